@@ -1,0 +1,41 @@
+"""Errors that a user can act on. Each message says what was found, what was expected and what to do."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class BagmillError(Exception):
+    """Shown to the user as it is, with no traceback."""
+
+
+class ProjectError(BagmillError):
+    """The project file, or a file that it names, is wrong."""
+
+
+class CaptureError(BagmillError):
+    """A capture cannot be converted as it is, so trying again would fail again."""
+
+
+class LabelError(BagmillError):
+    """A label has a value that cannot be understood."""
+
+
+class DatasetError(BagmillError):
+    """A dataset cannot be published."""
+
+
+class StoreError(BagmillError):
+    """The store is damaged, or its disk cannot hold one."""
+
+
+def listed(items: Iterable[object], most: int = 12) -> str:
+    """Join items for a message, cutting a long list short."""
+    texts = [str(item) for item in items]
+    more = f" and {len(texts) - most} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + more if texts else "none"
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known word, or nothing if none is near."""
+    nearest = difflib.get_close_matches(word, list(known), n=1)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""
