@@ -1,0 +1,90 @@
+"""Writes the demo project: its settings, its calibrations and its captures."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from bagmill.demo.captures import ARM_1, ARM_2, CALIBRATIONS, CAPTURES, Calibration, Robot
+from bagmill.demo.containers import write_bag, write_mcap
+from bagmill.demo.messages import Ros
+from bagmill.demo.rig import record
+
+
+def make_project(directory: Path, on_capture: Callable[[int, int], None] = lambda done, total: None) -> None:
+    """Fills an existing directory, with the same bytes each time. `on_capture` is told (done, total) after each."""
+    (directory / "bagmill.yaml").write_text(_project_file())
+    (directory / "calibrations").mkdir(exist_ok=True)
+    for calibration in CALIBRATIONS:
+        (directory / "calibrations" / f"{calibration.id}.yaml").write_text(_calibration_file(calibration))
+    ros_of = {robot: Ros(robot.ros_version) for robot in (ARM_1, ARM_2)}
+    for done, capture in enumerate(CAPTURES, start=1):
+        folder = directory / "captures" / capture.robot.name
+        folder.mkdir(parents=True, exist_ok=True)
+        ros = ros_of[capture.robot]
+        write, suffix = (write_bag, "bag") if ros.version == 1 else (write_mcap, "mcap")
+        write(folder / f"{capture.name}.{suffix}", record(capture, ros), ros)
+        on_capture(done, len(CAPTURES))
+
+
+def _project_file() -> str:
+    return f"""\
+# Two simulated arms. Change anything here, and `bagmill status` says what `bagmill run` would redo.
+
+robots:
+  arm-1:                        # ROS 2; its labels are inside each MCAP file
+    source: captures/arm-1      # searched recursively, and only ever read
+    profile: tabletop
+    labels: {{scene: bench-1}}    # defaults for this robot's episodes
+    camera_ids: {{top: SN-0421, wrist: SN-0588}}
+    calibrations:               # a capture gets the latest that starts before it
+{_calibration_list(ARM_1)}
+  arm-2:                        # ROS 1; its labels are in a JSON file beside each bag
+    source: captures/arm-2
+    profile: tabletop
+    labels: {{scene: bench-2}}
+    camera_ids: {{top: SN-0433, wrist: SN-0602}}
+    calibrations:
+{_calibration_list(ARM_2)}
+
+{_PROFILES_AND_DATASETS}"""
+
+
+_PROFILES_AND_DATASETS = """\
+profiles:                       # how one kind of robot's topics become steps
+  tabletop:
+    version: 1                  # raise it to convert every capture again
+    fps: 30
+    state:                      # achieved; joints are matched by name, as the two arms order them differently
+      arm:     {topic: /joint_states, field: position, names: [waist, shoulder, elbow, wrist]}
+      gripper: {topic: /joint_states, field: position, names: [finger]}
+    action:                     # commanded; each is held until the next
+      arm:     {topic: /arm/command, field: position, names: [waist, shoulder, elbow, wrist]}
+      gripper: {topic: /gripper/command, field: data, names: [finger]}
+    observations:               # anything else, each under its own key
+      qvel:     {topic: /joint_states, field: velocity, names: [waist, shoulder, elbow, wrist, finger]}
+      eef_pose: {topic: /tool_pose, field: pose}
+    cameras:                    # steps are in phase with the first
+      top:   {topic: /top/image_raw/compressed}
+      wrist: {topic: /wrist/image_raw/compressed}
+
+datasets:
+  demo:
+    where: success              # SQL over the catalog that `bagmill episodes` shows
+    formats: [hdf5, lerobot, rlds]
+"""
+
+
+def _calibration_list(robot: Robot) -> str:
+    return "\n".join(
+        f"      - {{id: {each.id}, from: {each.since.date()}, file: calibrations/{each.id}.yaml}}"
+        for each in CALIBRATIONS
+        if each.robot == robot
+    )
+
+
+def _calibration_file(calibration: Calibration) -> str:
+    lines = [f"# {calibration.note}", "joint_offsets:  # radians, added to measured and commanded positions alike"]
+    lines += [f"  {joint}: {offset}" for joint, offset in calibration.joint_offsets.items()]
+    if calibration.wrist_latency_s:
+        lines += ["latency_s:  # how much later a frame is stamped than it was taken"]
+        lines += [f"  wrist: {calibration.wrist_latency_s}"]
+    return "\n".join(lines) + "\n"
