@@ -1,0 +1,106 @@
+"""The episode model that stands between all readers and all formats."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Times = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One source's values at a step."""
+
+    source: str  # such as "state.arm" or "observations.eef_pose"
+    dtype: str
+    names: tuple[str, ...]
+
+    @property
+    def group(self) -> str:
+        return self.source.partition(".")[0]
+
+    @property
+    def name(self) -> str:
+        return self.source.partition(".")[2]
+
+
+@dataclass(frozen=True)
+class View:
+    """One camera's pictures, at the size that they are exported."""
+
+    name: str
+    width: int
+    height: int
+
+    @property
+    def source(self) -> str:
+        return f"cameras.{self.name}"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The shape and rate of an episode. The episodes of a dataset have the same one."""
+
+    rate: Fraction
+    features: tuple[Feature, ...]
+    views: tuple[View, ...]
+
+    def group(self, group: str) -> list[Feature]:
+        return [feature for feature in self.features if feature.group == group]
+
+    def names(self, group: str) -> list[str]:
+        """The names of a group's parts joined; where two parts share a name, each name takes its part's."""
+        pairs = [(feature.name, name) for feature in self.group(group) for name in feature.names]
+        distinct = len({name for _, name in pairs}) == len(pairs)
+        return [name if distinct else f"{part}.{name}" for part, name in pairs]
+
+    def parts(self, group: str) -> dict[str, list[int]]:
+        """Each part's half-open range in the joined vector."""
+        ends = np.cumsum([len(feature.names) for feature in self.group(group)]).tolist()
+        return {each.name: [end - len(each.names), end] for each, end in zip(self.group(group), ends, strict=True)}
+
+    @property
+    def sources(self) -> list[str]:
+        return [each.source for each in self.features] + [each.source for each in self.views]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "rate": str(self.rate),
+            "features": [[each.source, each.dtype, list(each.names)] for each in self.features],
+            "views": [[each.name, each.width, each.height] for each in self.views],
+        }
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Layout":
+        features = tuple(Feature(source, dtype, tuple(names)) for source, dtype, names in data["features"])
+        return cls(Fraction(data["rate"]), features, tuple(View(*view) for view in data["views"]))
+
+
+@dataclass(frozen=True)
+class Episode:
+    """Named columns with one row a step. It holds no pixels."""
+
+    time_ns: Times  # the grid, on the robot's clock
+    values: dict[str, Array]  # by source: (steps, names), each in its own dtype
+    stamps: dict[str, Times]  # by source: the original stamp of the sample used, or 0 where there was none
+    frames: dict[str, Times]  # by camera: which frame of its stream each step shows
+
+    def __len__(self) -> int:
+        return len(self.time_ns)
+
+    def to_arrays(self) -> dict[str, Array]:
+        arrays: dict[str, Array] = {"time_ns": self.time_ns}
+        for kind in ("values", "stamps", "frames"):
+            arrays.update({f"{kind}:{name}": array for name, array in getattr(self, kind).items()})
+        return arrays
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, Array]) -> "Episode":
+        def section(kind: str) -> dict[str, Array]:
+            return {key.removeprefix(kind): array for key, array in arrays.items() if key.startswith(kind)}
+
+        return cls(arrays["time_ns"], section("values:"), section("stamps:"), section("frames:"))

@@ -1,0 +1,97 @@
+"""What a label may hold, however it was typed."""
+
+import json
+import math
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from bagmill.errors import LabelError
+
+Labels = dict[str, Any]
+
+TEXT_LABELS = ("task", "instruction", "operator", "scene")
+STANDARD_LABELS = (*TEXT_LABELS, "objects", "success")
+
+_TRUTH = {
+    **dict.fromkeys(["true", "t", "yes", "y", "1", "1.0", "success", "succeeded", "pass", "ok"], True),
+    **dict.fromkeys(["false", "f", "no", "n", "0", "0.0", "failure", "failed", "fail"], False),
+    # What spreadsheets write in German, French, Spanish, Italian, Portuguese and Dutch.
+    **dict.fromkeys(["wahr", "vrai", "verdadero", "vero", "verdadeiro", "waar"], True),
+    **dict.fromkeys(["falsch", "faux", "falso", "onwaar"], False),
+    **dict.fromkeys(["", "null", "none", "unknown", "n/a", "na", "nan", "?"], None),
+}
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]{0,14}[1-9]|\.0)?")
+
+
+def clean_labels(found: Mapping[Any, Any], *, typed: bool = True) -> Labels:
+    """Give each label its one form. `typed` is false for a source that holds only text, such as a CSV file."""
+    labels: Labels = {}
+    for key, value in found.items():
+        name = label_name(str(key))
+        if name == "success":
+            labels[name] = _success(value)
+        elif name == "objects":
+            labels[name] = _objects(value)
+        elif name in TEXT_LABELS:
+            labels[name] = _text(value)
+        elif name:
+            labels[name] = _custom(value) if typed else _from_text(str(value))
+    return labels
+
+
+def as_text(value: object) -> str:
+    """A value for a place that holds only text."""
+    return (
+        "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+    )
+
+
+def label_name(key: str) -> str:
+    name = _storable(key)
+    return name.lower() if name.lower() in STANDARD_LABELS else name
+
+
+def _success(value: object) -> bool | None:
+    word = str(value).strip().lower()
+    if word not in _TRUTH:
+        raise LabelError(f"success is {value!r}, but must be true, false or empty (unknown).")
+    return _TRUTH[word]
+
+
+def _objects(value: object) -> list[str] | None:
+    if isinstance(value, str):
+        with suppress(ValueError, RecursionError):
+            value = json.loads(value) if value.lstrip().startswith("[") else value
+    if isinstance(value, str):
+        value = [item.strip().strip("'\"") for item in re.split("[,;]", value.strip().strip("[]"))]
+    items = value if isinstance(value, list) else [value]
+    return [text for item in items if (text := _text(item))] or None
+
+
+def _text(value: object) -> str | None:
+    return _storable(as_text(value)) or None
+
+
+def _storable(text: str) -> str:
+    # HDF5 cannot hold NUL, and no format can hold half of a surrogate pair.
+    return text.replace("\0", "").encode(errors="replace").decode().strip()
+
+
+def _custom(value: object) -> object:
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, int) and abs(value) < 2**63:
+        return value
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        return [_storable(item) for item in value]
+    return _text(value)
+
+
+def _from_text(text: str) -> object:
+    """Text becomes a number only if it would print the same again, so `007` and `1.10` stay as they are."""
+    text = text.strip()
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    return json.loads(text) if _PLAIN_NUMBER.fullmatch(text) else _text(text)

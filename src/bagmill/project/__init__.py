@@ -1,0 +1,1 @@
+"""bagmill.yaml and the calibrations that it names, as frozen, validated settings."""

@@ -1,0 +1,79 @@
+"""Finds a project and reads all its settings, once."""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from bagmill.errors import ProjectError
+from bagmill.project.calibration import Calibration, read_calibration
+from bagmill.project.settings import ProjectFile, in_force
+from bagmill.project.validation import parse
+from bagmill.yaml_files import Document
+
+PROJECT_FILE = "bagmill.yaml"
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    settings: ProjectFile
+    calibrations: dict[tuple[str, str], Calibration]  # by robot and ID
+    document: Document
+    digest: str  # changes with the project file or any file that it names
+
+    def path(self, written: str) -> Path:
+        return Path(os.path.normpath(self.root / Path(written).expanduser()))
+
+    @property
+    def store_path(self) -> Path:
+        return self.path(self.settings.store)
+
+    def profile_name(self, robot: str, time_ns: int) -> str | None:
+        entry = in_force(self.settings.robots[robot].profile, time_ns)
+        return entry.name if entry else None
+
+    def calibration(self, robot: str, time_ns: int) -> Calibration | None:
+        entry = in_force(self.settings.robots[robot].calibrations, time_ns)
+        return self.calibrations[robot, entry.id] if entry else None
+
+
+def find_project(given: str | Path | None = None) -> Path:
+    """The project's folder: the one given, or else BAGMILL_PROJECT, or else the current one."""
+    path = Path(given or os.environ.get("BAGMILL_PROJECT") or ".").expanduser().resolve()
+    return path.parent if path.name == PROJECT_FILE else path
+
+
+def load_project(given: str | Path | None = None) -> Project:
+    root = find_project(given)
+    file = root / PROJECT_FILE
+    try:
+        content = file.read_bytes()
+    except OSError as error:
+        raise ProjectError(
+            f"{file} cannot be read ({error.strerror}). Draft one with `bagmill init FOLDER`, "
+            "or name the project's folder with --project or BAGMILL_PROJECT."
+        ) from error
+    settings, document = parse(ProjectFile, content, str(file))
+    calibrations = _read_calibrations(root, settings, document)
+    digest = hashlib.sha256(content + "".join(each.sha256 for each in calibrations.values()).encode()).hexdigest()
+    return Project(root, settings, calibrations, document, digest)
+
+
+def _read_calibrations(root: Path, settings: ProjectFile, document: Document) -> dict[tuple[str, str], Calibration]:
+    found: dict[tuple[str, str], Calibration] = {}
+    for name, robot in settings.robots.items():
+        profiles = [settings.profiles[entry.name] for entry in robot.profile]
+        where = document.where(["robots", name, "calibrations"])
+        for entry in robot.calibrations:
+            path = root / Path(entry.file).expanduser() if entry.file else None
+            try:
+                calibration = read_calibration(entry.id, path, profiles)
+            except OSError as error:
+                raise ProjectError(
+                    f"{where}: {path}, the file of {entry.id}, cannot be read ({error.strerror}). "
+                    "Paths are relative to the project file."
+                ) from error
+            if found.setdefault((name, entry.id), calibration).sha256 != calibration.sha256:
+                raise ProjectError(f"{where}: two different files have the ID {entry.id!r}. Give each its own.")
+    return found

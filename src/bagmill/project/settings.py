@@ -1,0 +1,141 @@
+"""The project file, key by key."""
+
+import re
+from datetime import UTC, datetime
+from itertools import pairwise
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from bagmill.errors import LabelError, did_you_mean, listed
+from bagmill.labels import Labels, clean_labels
+from bagmill.project.profile import Profile
+from bagmill.project.validation import Settings, Text, as_list, wrong
+from bagmill.units import to_datetime
+
+FormatName = Literal["hdf5", "lerobot", "rlds"]
+FORMATS: tuple[FormatName, ...] = ("hdf5", "lerobot", "rlds")
+
+
+def _path_name(name: str) -> str:
+    if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", name):
+        raise wrong(f"{name!r} becomes a path, so it may hold only lower-case letters, digits, '_' and '-'.")
+    return name
+
+
+def _moment(value: Any) -> datetime:
+    try:
+        moment = datetime.fromisoformat(str(value))
+    except ValueError:
+        raise wrong(f"{value!r} is not a date. Write it as 2026-03-01 or 2026-03-01T14:30:00+01:00.") from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def _labels(found: dict[str, Any]) -> Labels:
+    try:
+        return clean_labels(found)
+    except LabelError as error:
+        raise wrong(str(error), "success") from None
+
+
+def _cron(line: str) -> str:
+    if not re.fullmatch(r"@(hourly|daily|weekly|monthly|yearly)|([\w*/,#-]+ +){4}[\w*/,#-]+", line):
+        raise wrong(f'{line!r} is not a cron line. Write five fields in quotes, such as "*/15 * * * *".')
+    return line
+
+
+def _by_name(value: Any) -> Any:
+    return [{"name": item} if isinstance(item, str | int) else item for item in as_list(value)]
+
+
+def _with_options(value: Any) -> Any:
+    chosen: dict[Any, Any] = {}
+    for item in as_list(value):
+        chosen.update(item if isinstance(item, dict) else {str(item): None})
+    for name in chosen:
+        if name not in FORMATS:
+            raise wrong(f"unknown format {name!r}.{did_you_mean(name, FORMATS)} The formats are {listed(FORMATS)}.")
+    return chosen
+
+
+PathName = Annotated[Text, AfterValidator(_path_name)]
+
+
+class Dated(Settings, frozen=True):
+    """Holds from a moment on, or with no `from`, from the beginning."""
+
+    since: Annotated[datetime, BeforeValidator(_moment)] = Field(datetime.min.replace(tzinfo=UTC), alias="from")
+
+
+D = TypeVar("D", bound=Dated)
+
+
+def _in_order(entries: tuple[D, ...]) -> tuple[D, ...]:
+    ordered = sorted(entries, key=lambda entry: entry.since)
+    for earlier, later in pairwise(ordered):
+        if earlier.since == later.since:
+            raise wrong("two entries start at the same moment. Give each its own `from`.", entries.index(later))
+    return tuple(ordered)
+
+
+def in_force(entries: tuple[D, ...], time_ns: int) -> D | None:
+    """The latest entry that starts at or before this time."""
+    moment = to_datetime(time_ns)
+    return next((entry for entry in reversed(entries) if entry.since <= moment), None)
+
+
+class DatedProfile(Dated, frozen=True):
+    name: Text
+
+
+class DatedCalibration(Dated, frozen=True):
+    id: Text
+    file: Text | None = None
+
+
+class Robot(Settings, frozen=True):
+    source: Text
+    profile: Annotated[
+        tuple[DatedProfile, ...], BeforeValidator(_by_name), AfterValidator(_in_order), Field(min_length=1)
+    ]
+    labels: Annotated[dict[Text, Any], AfterValidator(_labels)] = Field(default_factory=dict)
+    camera_ids: dict[Text, Text] = Field(default_factory=dict)
+    calibrations: Annotated[tuple[DatedCalibration, ...], BeforeValidator(as_list), AfterValidator(_in_order)] = ()
+    archive: Literal["copy", "in-place"] = "copy"
+    settle_s: Annotated[float, Field(ge=0)] | None = None
+
+
+class FormatOptions(Settings, frozen=True):
+    """A format's options. Each format has its default layout only."""
+
+
+class Dataset(Settings, frozen=True):
+    where: str | None = None
+    formats: Annotated[dict[FormatName, FormatOptions], BeforeValidator(_with_options), Field(min_length=1)]
+    valid: Annotated[float, Field(ge=0, lt=1)] = 0
+    keep: Annotated[int, Field(ge=1)] | None = None
+
+
+class ProjectFile(Settings, frozen=True):
+    store: Text = "store"
+    workers: Annotated[int, Field(ge=0, le=1024)] | None = None
+    settle_s: Annotated[float, Field(ge=0)] = 600
+    schedule: Annotated[str, AfterValidator(_cron)] | None = None
+    publish_every_s: Annotated[float, Field(ge=0)] = 3600
+    robots: dict[PathName, Robot]
+    profiles: dict[Text, Profile]
+    datasets: dict[PathName, Dataset] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _names_resolve(self) -> Self:
+        for name, robot in self.robots.items():
+            for entry in robot.profile:
+                if entry.name not in self.profiles:
+                    hint = did_you_mean(entry.name, self.profiles) or f" The profiles are {listed(self.profiles)}."
+                    raise wrong(f"no profile is named {entry.name!r}.{hint}", "robots", name, "profile")
+            cameras = [camera for entry in robot.profile for camera in self.profiles[entry.name].cameras]
+            for camera in robot.camera_ids:
+                if camera not in cameras:
+                    problem = f"the robot's profile has no camera {camera!r}. Its cameras are {listed(cameras)}."
+                    raise wrong(problem, "robots", name, "camera_ids", camera)
+        return self

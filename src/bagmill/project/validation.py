@@ -1,0 +1,71 @@
+"""The base of all settings, and how their errors are worded."""
+
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ValidationError, model_validator
+from pydantic_core import ErrorDetails, PydanticCustomError
+
+from bagmill.errors import ProjectError, did_you_mean, listed
+from bagmill.yaml_files import Document, YamlError
+
+
+def wrong(message: str, *keys: str | int) -> PydanticCustomError:
+    """An error for a validator to raise, about the value under these further keys."""
+    return PydanticCustomError("wrong", "{message}", {"message": message, "keys": keys})
+
+
+def as_list(value: Any) -> Any:
+    return value if value is None or isinstance(value, list | tuple) else [value]
+
+
+def _as_text(value: Any) -> Any:
+    if isinstance(value, float | bool):
+        raise wrong(f"YAML reads this as {value!r}, but text is expected. Put it in quotes.")
+    return str(value) if isinstance(value, int) else value
+
+
+Text = Annotated[str, BeforeValidator(_as_text)]
+
+
+class Settings(BaseModel, frozen=True, extra="forbid"):
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        if data is None:
+            return {}
+        if not isinstance(data, dict):
+            return data
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in data:
+            if key not in known:
+                hint = did_you_mean(str(key), known) or f" The keys here are {listed(known, 30)}."
+                raise wrong(f"unknown key {key!r}.{hint}", str(key))
+        # `cameras:` with nothing under it is how people empty a section.
+        return {key: value for key, value in data.items() if value is not None}
+
+
+S = TypeVar("S", bound=Settings)
+
+
+def parse(model: type[S], content: bytes, name: str) -> tuple[S, Document]:
+    try:
+        document = Document(content, name)
+        return model.model_validate(document.data), document
+    except YamlError as error:
+        raise ProjectError(str(error)) from error
+    except ValidationError as error:
+        raise ProjectError("\n".join(_explain(document, each) for each in error.errors()[:10])) from error
+
+
+def _explain(document: Document, error: ErrorDetails) -> str:
+    keys = [key for key in (*error["loc"], *error.get("ctx", {}).get("keys", ())) if key != "[key]"]
+    if error["type"] == "wrong":
+        problem = error["msg"]
+    elif error["type"] == "missing":
+        problem = f"the key {keys.pop()!r} is missing. Add it."
+    elif error["type"] in ("model_type", "dict_type"):
+        problem = f"found {error['input']!r:.80}, but expected keys with values. Check the indentation."
+    else:
+        problem = f"found {error['input']!r:.80}. {error['msg'].replace('Input should', 'It should')}."
+    path = ".".join(map(str, keys))
+    return f"{document.where(keys)}: {path + ': ' if path else ''}{problem}"
