@@ -1,0 +1,1 @@
+"""Containers become messages. A container's quirks end here."""

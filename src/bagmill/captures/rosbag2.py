@@ -1,0 +1,44 @@
+"""What rosbag2 writes about a recording: its parts, and the user's `custom_data`."""
+
+from dataclasses import dataclass, field
+from pathlib import Path, PureWindowsPath
+
+from bagmill.yaml_files import MAX_BYTES, Document, YamlError
+
+METADATA_FILE = "metadata.yaml"
+METADATA_RECORD = "rosbag2"
+_ROOT_KEY = "rosbag2_bagfile_information"
+
+
+@dataclass(frozen=True)
+class Metadata:
+    parts: list[str] = field(default_factory=list)
+    custom_data: dict[str, str] = field(default_factory=dict)
+
+
+def is_metadata(path: Path) -> bool:
+    """Whether rosbag2 wrote this metadata.yaml; people give the name to their own notes too."""
+    with path.open("rb") as file:
+        return _ROOT_KEY.encode() in file.read(4096)
+
+
+def read_metadata(path: Path) -> Metadata:
+    with path.open("rb") as file:
+        return _parse(file.read(MAX_BYTES + 1))
+
+
+def custom_data(record: dict[str, str]) -> dict[str, str]:
+    """The user's labels from the copy of the metadata that lies in each MCAP part."""
+    return _parse(record.get("serialized_metadata", "").encode()).custom_data
+
+
+def _parse(content: bytes) -> Metadata:
+    try:
+        data = Document(content, METADATA_FILE).data
+        data = data.get(_ROOT_KEY, data)
+        # Old recorders put the folder's name before each part's.
+        parts = [PureWindowsPath(name).name for name in data.get("relative_file_paths") or []]
+        return Metadata(parts, {str(key): str(value) for key, value in (data.get("custom_data") or {}).items()})
+    except (YamlError, AttributeError, TypeError):
+        # The parts hold every message, so they are read without it.
+        return Metadata()

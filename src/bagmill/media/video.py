@@ -1,0 +1,103 @@
+"""Pictures become video. A JPEG goes from its own YUV planes to the encoder, and is never RGB."""
+
+from fractions import Fraction
+from pathlib import Path
+from typing import Self
+
+import av
+from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
+
+from bagmill.media.picture import BadPictureError, Picture, Pixels, Size
+
+VIDEO_FILE = "video.mp4"
+CODEC = "h264"
+KEY_FRAME_EVERY = 2
+PRESET = "superfast"
+# No B-frames, and stitchable, so that clips can be joined by copying packets. One thread, since the bytes
+# vary with the number of threads.
+ENCODER_OPTIONS = {
+    "preset": PRESET,
+    "qp": "25",
+    "g": str(KEY_FRAME_EVERY),
+    "bf": "0",
+    "threads": "1",
+    "x264-params": "stitchable=1",
+}
+
+
+def pixel_format(size: Size) -> str:
+    """4:2:0 needs even sides; an odd size keeps its shape in 4:4:4."""
+    return "yuv444p" if size[0] % 2 or size[1] % 2 else "yuv420p"
+
+
+class FrameDecoder:
+    """Decodes pictures to frames of one size, in whichever pixel format costs least."""
+
+    def __init__(self, size: Size) -> None:
+        self._size = size
+        self._jpeg = av.CodecContext.create("mjpeg", "r")
+        self._jpeg.thread_count = 1
+        # By default the decoder would hide damage behind a smeared picture.
+        self._jpeg.options = {"err_detect": "explode"}
+        self._to_rgb = VideoReformatter()
+
+    def decode(self, picture: Picture) -> av.VideoFrame:
+        if not picture.is_plain_jpeg(self._size):
+            return av.VideoFrame.from_ndarray(picture.rgb(self._size), format="rgb24")
+        try:
+            [frame] = self._jpeg.decode(av.Packet(bytes(picture.data)))
+        except (av.FFmpegError, ValueError) as error:
+            raise BadPictureError("the JPEG file cannot be decoded") from error
+        return frame
+
+    def rgb(self, frame: av.VideoFrame) -> Pixels:
+        pixels: Pixels = self._to_rgb.reformat(frame, format="rgb24", threads=1).to_ndarray()  # type: ignore[assignment]
+        return pixels
+
+
+def check_decodes(picture: Picture) -> None:
+    """Raise BadPictureError unless every decoder that a format uses accepts the picture."""
+    FrameDecoder(picture.size).decode(picture)
+    picture.rgb(picture.size)
+
+
+class VideoWriter:
+    """Writes an mp4 in which frame k lies at exactly k / rate. Use as a context manager."""
+
+    def __init__(self, path: Path, size: Size, rate: Fraction) -> None:
+        self._file = av.open(path, "w", format="mp4", options={"video_track_timescale": str(_timescale(rate))})
+        self._stream = self._file.add_stream("libx264", rate=rate, options=ENCODER_OPTIONS)
+        self._stream.width, self._stream.height = size
+        self._stream.pix_fmt = self._format = pixel_format(size)
+        # Limited range in BT.601 is the one form that every reader shows in the right colours.
+        self._stream.codec_context.color_range, self._stream.codec_context.colorspace = 1, 6
+        self._reformatter = VideoReformatter()
+        self._tick, self._count = 1 / rate, 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        with self._file:
+            if error is None:
+                self._file.mux(self._stream.encode(None))
+
+    def add(self, frame: av.VideoFrame) -> None:
+        frame = self._reformatter.reformat(
+            frame,
+            format=self._format,
+            dst_colorspace=Colorspace.ITU601,
+            src_color_range=ColorRange.JPEG,
+            dst_color_range=ColorRange.MPEG,
+            threads=1,
+        )
+        frame.pts, frame.time_base = self._count, self._tick
+        # The JPEG decoder marks each frame as a key frame, and the encoder would obey.
+        frame.pict_type = av.video.frame.PictureType.NONE
+        self._file.mux(self._stream.encode(frame))
+        self._count += 1
+
+
+def _timescale(rate: Fraction) -> int:
+    """Ticks a second, such that a frame lasts a whole number of them."""
+    return rate.numerator * max(1, 10_000 // rate.numerator)

@@ -1,0 +1,1 @@
+"""Messages become stamped numbers, poses and frames."""

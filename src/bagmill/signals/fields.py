@@ -1,0 +1,116 @@
+"""Finds numbers, their names and the stamp in a decoded message."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bagmill.episode import Array
+from bagmill.errors import CaptureError, did_you_mean, listed
+from bagmill.project.profile import FIELD_STEP
+from bagmill.units import SECOND
+
+Subscript = int | slice | None
+
+_NAME_FIELDS = ("name", "names", "joint_names")
+_NOT_DATA = ("header", "layout", "stamp", "timestamp", "covariance")
+_POSES = (("position", "orientation"), ("translation", "rotation"))
+POSE_NAMES = ("x", "y", "z", "qx", "qy", "qz", "qw")
+
+
+class Numbers(NamedTuple):
+    values: Array  # flat
+    joints: tuple[str, ...] | None = None  # the names that the message carries for them
+    paths: tuple[str, ...] | None = None  # for a structure, where each number stands in it
+    quaternions: tuple[int, ...] = ()
+    subscript: Subscript = None  # not yet applied, since the joints' order may change
+
+
+def members(message: Any) -> dict[str, Any]:
+    return {name: value for name, value in vars(message).items() if not name.startswith("__")}
+
+
+def is_structure(value: Any) -> bool:
+    return hasattr(value, "__msgtype__")
+
+
+def stamp_of(message: Any) -> int:
+    """The message's own time, or 0 if it has none."""
+    holder = getattr(message, "header", message)
+    stamp = getattr(holder, "stamp", None) or getattr(holder, "timestamp", None)
+    return int(stamp.sec * SECOND + stamp.nanosec) if stamp and hasattr(stamp, "nanosec") else 0
+
+
+@lru_cache(maxsize=1024)
+def _steps(path: str) -> list[tuple[str, Subscript]]:
+    steps: list[tuple[str, Subscript]] = []
+    for name, text in FIELD_STEP.findall(path):
+        bounds = [int(bound) if bound else None for bound in text.split(":")]
+        steps.append((name, slice(*bounds) if ":" in text else bounds[0]))
+    return steps
+
+
+def numbers_at(message: Any, path: str) -> Numbers:
+    """The numbers at a field path. They are empty where the message does not report them."""
+    value, holders = message, []
+    steps = _steps(path)
+    for position, (name, subscript) in enumerate(steps, 1):
+        holders.append(value)
+        value = [_member(item, name) for item in value] if isinstance(value, list) else _member(value, name)
+        if position == len(steps) and isinstance(value, np.ndarray) and (joints := _joints(holders, list)):
+            return Numbers(value, joints, subscript=subscript)
+        if subscript is not None:
+            if not isinstance(value, list | np.ndarray):
+                raise CaptureError(f"its field {name!r} is not a list, so it takes no index. Remove the brackets.")
+            if isinstance(subscript, int) and not -len(value) <= subscript < len(value):
+                return Numbers(np.empty(0))
+            value = value[subscript]
+    if isinstance(value, np.ndarray):
+        return Numbers(value)
+    if isinstance(value, int | float | np.number | np.bool_):
+        return Numbers(np.array([value]), _joints(holders[-1:], str) if steps[-1][1] is None else None)
+    return _flatten(value, path)
+
+
+def _member(holder: Any, name: str) -> Any:
+    if is_structure(holder) and (value := getattr(holder, name, None)) is not None:
+        return value
+    known = list(members(holder)) if is_structure(holder) else []
+    raise CaptureError(
+        f"it has no field {name!r} there, only {listed(known)}.{did_you_mean(name, known)} Correct `field`."
+    )
+
+
+def _joints(holders: list[Any], kind: type[Any]) -> tuple[str, ...] | None:
+    for holder in reversed(holders):
+        for field in _NAME_FIELDS:
+            if (names := getattr(holder, field, None)) and isinstance(names, kind):
+                return (names,) if isinstance(names, str) else tuple(names)
+    return None
+
+
+def _flatten(value: Any, path: str) -> Numbers:
+    leaves = list(_leaves(value, ""))
+    if not leaves and value != []:
+        raise CaptureError(f"its field {path!r} holds no numbers. Choose another `field`.")
+    paths = tuple(name for name, _ in leaves)
+    quaternions = tuple(index - 3 for index, name in enumerate(paths) if name.rpartition(".")[2] == "qw")
+    return Numbers(np.array([number for _, number in leaves]), paths=paths, quaternions=quaternions)
+
+
+def _leaves(value: Any, prefix: str) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, int | float | np.number | np.bool_):
+        yield prefix.rstrip("."), value
+    elif isinstance(value, list | np.ndarray):
+        for index, item in enumerate(value):
+            yield from _leaves(item, f"{prefix}{index}.")
+    elif is_structure(value):
+        fields = members(value)
+        if fields.keys() == set("xyzw"):
+            yield from ((f"{prefix}q{axis}", float(fields[axis])) for axis in "xyzw")
+            return
+        pose = next((parts for parts in _POSES if fields.keys() == set(parts)), None)
+        for name in pose or fields:
+            if not name.endswith(_NOT_DATA):
+                yield from _leaves(fields[name], prefix if pose else f"{prefix}{name}.")

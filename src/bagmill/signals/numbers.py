@@ -1,0 +1,130 @@
+"""Gathers a source's numbers, matching joints by name in every message."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bagmill.captures.messages import Message
+from bagmill.episode import Array
+from bagmill.errors import CaptureError, did_you_mean, listed
+from bagmill.project.profile import Command, Source
+from bagmill.signals.fields import Numbers, numbers_at
+from bagmill.signals.signal import Rows, Signal
+
+_DTYPES = {"f": np.dtype(np.float64), "i": np.dtype(np.int64), "u": np.dtype(np.int64), "b": np.dtype(np.bool_)}
+_MAX_ORDERS = 10_000
+MAX_COLUMNS = 10_000
+
+
+@dataclass
+class _Publisher:
+    rows: Rows
+    keys: tuple[str, ...]  # its wanted joints, in the order of its rows
+
+
+class NumberCollector:
+    def __init__(self, name: str, source: Source) -> None:
+        self._name, self._source = name, source
+        self._wanted: tuple[str, ...] | None = source.names
+        self._selecting = True  # until the first message shows whether a subscript must be resolved
+        self._publishers: dict[tuple[object, ...], _Publisher] = {}
+        self._routes: dict[tuple[object, ...], tuple[_Publisher, Array] | None] = {}
+        self._quaternions: set[str] = set()
+        self.joints: dict[str, None] = {}  # every name that a message carried
+        self.dropped: Counter[str] = Counter()
+
+    def add(self, message: Message, decoded: Any, times: tuple[int, int, int]) -> None:
+        numbers = numbers_at(decoded, self._source.field)
+        size = len(numbers.values)
+        if size == 0:
+            self.dropped["not reported"] += 1
+            return
+        shape = message.channel.topic, numbers.joints, numbers.paths, size, numbers.values.dtype.kind
+        if shape not in self._routes:
+            if len(self._routes) > _MAX_ORDERS:
+                self._routes.clear()
+            self._routes[shape] = self._route(message.channel.topic, numbers, decoded)
+        if route := self._routes[shape]:
+            route[0].rows.add(times, numbers.values[route[1]])
+        elif numbers.joints and len(numbers.joints) != size:
+            self.dropped["names and values differ in number"] += 1
+
+    def _route(self, topic: str, numbers: Numbers, decoded: Any) -> tuple[_Publisher, Array] | None:
+        """Where messages of this shape go, and which of their values are taken."""
+        if len(numbers.values) > MAX_COLUMNS:
+            raise CaptureError(f"it has {len(numbers.values):,} numbers, over the limit of {MAX_COLUMNS:,}. Slice it.")
+        joints, positions = numbers.joints, np.arange(len(numbers.values))
+        self.joints.update(dict.fromkeys(joints or ()))
+        if joints and len(joints) != len(positions):
+            if decoded.__msgtype__.endswith("JointState") or set(joints) & set(self._source.names or ()):
+                return None
+            joints = None  # the names are for some other field
+        if joints is None and numbers.subscript is not None:
+            positions = _subscripted(positions, numbers.subscript)
+        keys = self._joint_keys(joints, numbers) if joints else self._positional_keys(numbers, len(positions))
+        self._quaternions.update(keys[first] for first in numbers.quaternions)
+        taken = dict(zip(keys, positions.tolist(), strict=True))
+        dtype = _DTYPES[numbers.values.dtype.kind]
+        identity = topic, frozenset(keys), dtype
+        if identity not in self._publishers:
+            wanted = tuple(key for key in taken if self._wanted is None or key in self._wanted)
+            if not wanted:
+                return None
+            self._publishers[identity] = _Publisher(Rows(topic, dtype), wanted)
+        publisher = self._publishers[identity]
+        return publisher, np.array([taken[key] for key in publisher.keys])
+
+    def _joint_keys(self, joints: tuple[str, ...], numbers: Numbers) -> tuple[str, ...]:
+        if self._selecting and numbers.subscript is not None and not set(self._wanted or [""]) <= set(joints):
+            # A subscript picks its joints in the first message; from then on they are followed by name.
+            self._wanted = tuple(_subscripted(np.array(joints), numbers.subscript).tolist())
+            self._check_count(len(self._wanted))
+        self._selecting = False
+        return joints
+
+    def _positional_keys(self, numbers: Numbers, count: int) -> tuple[str, ...]:
+        if numbers.paths and set(self._wanted or ()) <= set(numbers.paths):
+            return numbers.paths
+        self._check_count(count)
+        part = self._name.partition(".")[2]
+        keys = self._wanted or ((part,) if count == 1 else tuple(f"{part}_{index}" for index in range(count)))
+        if any(len(each.keys) != count for each in self._publishers.values()) and not self._source.names:
+            raise CaptureError(f"it has no names, and its length changes to {count}. Take a slice, such as data[0:6].")
+        return keys
+
+    def _check_count(self, count: int) -> None:
+        if self._source.names and len(self._source.names) != count:
+            raise CaptureError(
+                f"it has {count} unnamed values, but `names` lists {len(self._source.names)}. "
+                "List one name for each, or take a slice, such as data[0:6]."
+            )
+
+    def signal(self) -> Signal:
+        found = list(dict.fromkeys(key for publisher in self._publishers.values() for key in publisher.keys))
+        keys = self._wanted or tuple(found)
+        optional = isinstance(self._source, Command) and self._source.initial is not None
+        if missing := [key for key in keys if key not in found and not optional and (found or self.joints)]:
+            raise CaptureError(self._explain(missing))
+        tracks = tuple(each.rows.track(tuple(map(keys.index, each.keys))) for each in self._publishers.values())
+        # A rotation counts as one only if all four of its numbers were taken, in order.
+        quaternions = [
+            index
+            for index, key in enumerate(keys)
+            if key in self._quaternions and any(set(range(index, index + 4)) <= set(each.columns) for each in tracks)
+        ]
+        return Signal(self._source.names or keys, tracks, tuple(quaternions), self.dropped)
+
+    def _explain(self, missing: list[str]) -> str:
+        if all(name in self.joints for name in missing):
+            return f"it never reports {self._source.field!r} for {listed(missing)}. Choose another `field` or joint."
+        hint = did_you_mean(next(name for name in missing if name not in self.joints), self.joints)
+        never = ", or give `initial` if it may go uncommanded" if isinstance(self._source, Command) else ""
+        return f"it has joints {listed(self.joints, 20)}, but not {listed(missing)}.{hint} Correct `names`{never}."
+
+
+def _subscripted(items: Array, subscript: int | slice) -> Array:
+    if isinstance(subscript, int) and not -len(items) <= subscript < len(items):
+        raise CaptureError(f"it has {len(items)} values, so there is none at index {subscript}. Correct `field`.")
+    return np.atleast_1d(items[subscript])
