@@ -1,0 +1,1 @@
+"""Clocks, grid, resampling and splitting: pure functions on arrays."""

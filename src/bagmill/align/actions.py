@@ -1,0 +1,70 @@
+"""What an action is before its first command."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bagmill.align.sources import AlignedSource
+from bagmill.episode import Array, Times
+from bagmill.errors import CaptureError, listed
+from bagmill.project.profile import Command
+
+
+@dataclass(frozen=True)
+class ActionPart:
+    source: AlignedSource
+    initial: dict[int, float]  # by column
+    measured: dict[int, tuple[str, int]]  # by column: the state part and its column that stand in
+
+    @classmethod
+    def of(cls, source: AlignedSource, state: list[AlignedSource]) -> "ActionPart":
+        settings = source.settings
+        assert isinstance(settings, Command)
+        if isinstance(settings.initial, tuple):
+            # `initial` is written as the robot would command it, so it is corrected like any command.
+            part = cls(source, dict(enumerate(source.corrected(source.per_column("initial", 0)).tolist())), {})
+        elif settings.timeout_s:
+            part = cls(source, dict.fromkeys(range(len(source.names)), 0.0), {})
+        else:
+            part = cls(source, {}, {} if settings.is_rate else _same_joints(source, state))
+        commanded = {column for series in source.series for column in series.columns}
+        never = [name for column, name in enumerate(source.names) if column not in commanded and part._waits(column)]
+        if never or not source.names:
+            raise CaptureError(
+                f"{source.name} ({listed(settings.topic)}) is never commanded{' for ' + listed(never) if never else ''}"
+                ", and no measured joint of the same name can stand in. Give it `names` and a number as `initial`."
+            )
+        return part
+
+    @property
+    def ready_ns(self) -> int | None:
+        """When the last column that has no stand-in gets its first command."""
+        return max(
+            (int(each.time_ns[0]) for each in self.source.series if any(map(self._waits, each.columns))), default=None
+        )
+
+    @property
+    def is_ever_commanded(self) -> bool:
+        return sum(len(series.columns) for series in self.source.series) == len(self.source.names)
+
+    def at(self, grid: Times, state: dict[str, Array]) -> tuple[Array, Times]:
+        values, stamps, known = self.source.at(grid)
+        for column, value in self.initial.items():
+            values[~known[:, column], column] = value
+        for column, (part, theirs) in self.measured.items():
+            values[:, column] = np.where(known[:, column], values[:, column], state[part][:, theirs])
+        return values, stamps
+
+    def _waits(self, column: int) -> bool:
+        return column not in self.initial and column not in self.measured
+
+
+def _same_joints(source: AlignedSource, state: list[AlignedSource]) -> dict[int, tuple[str, int]]:
+    twin = source.name.replace("action.", "state.", 1)
+    found = {}
+    for column, name in enumerate(source.names):
+        holders = [each for each in state if name in each.names and not getattr(each.settings, "is_rate", False)]
+        holders = [each for each in holders if each.name == twin] or holders
+        if len(holders) == 1:
+            found[column] = holders[0].name, holders[0].names.index(name)
+    return found

@@ -1,0 +1,98 @@
+"""The lower envelope of log time minus stamp. Delays only ever add to a lag, so the envelope is the clock's."""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+
+from bagmill.episode import Array, Times
+from bagmill.units import MILLISECOND
+
+STEADY_NS = 10 * MILLISECOND
+_SHARED_NS = 200 * MILLISECOND
+_FEW = 8
+_BINS = 256
+
+
+@dataclass(frozen=True)
+class Envelope:
+    """A lag at any log time: `lag_ns`, plus a change that is interpolated between knots."""
+
+    kind: Literal["steady", "drifting", "uneven"]
+    origin_ns: int
+    lag_ns: int
+    knots: Array = field(default_factory=lambda: np.zeros(1))  # log time since the origin
+    changes: Array = field(default_factory=lambda: np.zeros(1))
+
+    @property
+    def drift(self) -> float:
+        return float((self.changes[-1] - self.changes[0]) / max(1, self.knots[-1] - self.knots[0]))
+
+    def to_stamp(self, log: Times) -> Times:
+        change = np.interp(log - self.origin_ns, self.knots, self.changes)
+        return log - self.lag_ns - change.round().astype(np.int64)
+
+    def to_log(self, stamp: Times) -> Times:
+        change = np.interp(stamp + self.lag_ns - self.origin_ns, self.knots - self.changes, self.changes)
+        return stamp + self.lag_ns + change.round().astype(np.int64)
+
+    def raised(self, by_ns: int) -> "Envelope":
+        return replace(self, lag_ns=self.lag_ns + by_ns)
+
+
+def steady_envelope(log: Times, stamp: Times) -> Envelope:
+    return Envelope("steady", int(log[0]), int((log - stamp).min()))
+
+
+def fit_envelope(log: Times, stamp: Times) -> Envelope:
+    """The simplest envelope that these samples touch at their start, middle and end. `log` must be sorted."""
+    steady = steady_envelope(log, stamp)
+    time, excess = (log - log[0]).astype(float), (log - stamp - steady.lag_ns).astype(float)
+    if time[-1] == 0 or (len(log) < _FEW and excess.max() < _SHARED_NS):
+        return steady
+    if len(log) >= _FEW:
+        ends = time[[0, -1]]
+        line = _line_below(time, excess, ends)
+        above = excess - np.interp(time, ends, line)
+        # Few or jittery samples seldom come near their envelope, and cannot show a small drift.
+        noise = 2 * np.partition(above, rank := max(5, len(log) // 20))[rank]
+        if abs(line[1] - line[0]) < STEADY_NS + min(noise, _SHARED_NS) and _touches(time, excess, noise):
+            return steady
+        if noise < 4 * STEADY_NS and _touches(time, above, noise) and not _is_stair(time, above, line):
+            return Envelope("drifting", steady.origin_ns, steady.lag_ns, ends, line)
+    # A simulator's clock follows no rule, so each sample is a knot.
+    rising = np.maximum.accumulate(stamp)
+    return Envelope("uneven", steady.origin_ns, steady.lag_ns, time, (log - rising - steady.lag_ns).astype(float))
+
+
+def _line_below(time: Array, lag: Array, at: Array) -> Array:
+    """The line under all points that lies closest to them: the edge of their lower hull at half time."""
+    bins = np.array_split(np.arange(len(time)), min(len(time), _BINS))
+    hull: list[tuple[float, float]] = []
+    for x, y in ((time[index], lag[index]) for index in (each[lag[each].argmin()] for each in bins)):
+        while len(hull) > 1:
+            (x0, y0), (x1, y1) = hull[-2:]
+            if (x1 - x0) * (y - y0) > (y1 - y0) * (x - x0):
+                break
+            hull.pop()
+        hull.append((x, y))
+    right = next((index for index in range(1, len(hull)) if hull[index][0] >= time[-1] / 2), len(hull) - 1)
+    (x0, y0), (x1, y1) = hull[right - 1], hull[right]
+    slope = (y1 - y0) / (x1 - x0) if x1 > x0 else 0.0
+    line: Array = (lag - slope * time).min() + slope * at
+    return line
+
+
+def _lowest(time: Array, above: Array, parts: int) -> list[float]:
+    edges = np.searchsorted(time, time[-1] * np.arange(1, parts) / parts)
+    return [float(part.min()) for part in np.split(above, edges) if len(part) >= 3]
+
+
+def _touches(time: Array, above: Array, noise: float) -> bool:
+    lowest = _lowest(time, above, 4)
+    return not lowest or max(lowest[0], min(lowest[1:-1], default=0), lowest[-1]) < STEADY_NS + noise
+
+
+def _is_stair(time: Array, above: Array, line: Array) -> bool:
+    """Whether a line only cuts the corner of a lag that rose or fell at once."""
+    return max(_lowest(time, above, 8), default=0) > max(STEADY_NS, abs(line[1] - line[0]) / 3)

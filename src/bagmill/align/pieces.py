@@ -1,0 +1,114 @@
+"""Finds the spans of a capture in which every source can be trusted."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from bagmill.align.actions import ActionPart
+from bagmill.align.series import Series
+from bagmill.align.sources import AlignedSource
+from bagmill.align.timeline import Timeline
+from bagmill.errors import CaptureError, listed
+from bagmill.project.profile import Camera
+from bagmill.units import MILLISECOND, SECOND, to_ns
+
+FIRST_COMMAND = "first command"
+
+# A frame's stamp and its step differ by rounding, which must not cost the last frame.
+_FRAME_SLACK_NS = MILLISECOND
+
+
+class Hole(NamedTuple):
+    """An open interval that no grid may enter."""
+
+    start_ns: int
+    end_ns: int
+    source: str
+    reason: str
+    end_log_ns: int | None = None  # when the sample that ended it was logged
+
+
+@dataclass(frozen=True)
+class Span:
+    start_ns: int
+    end_ns: int
+    before: Hole
+    after: Hole
+
+
+@dataclass(frozen=True)
+class Coverage:
+    spans: list[Span]
+    first_ns: int  # the first and last sample of any source
+    last_ns: int
+    commanded_ns: int  # when the action is known, or else first_ns
+
+
+def find_coverage(
+    measured: list[AlignedSource], actions: list[ActionPart], timeline: Timeline, rate: Fraction
+) -> Coverage:
+    commands = [series for part in actions for series in part.source.series]
+    if actions and not commands:
+        topics = listed(topic for part in actions for topic in part.source.settings.topic)
+        raise CaptureError(f"no command was given on {topics}, so it holds no demonstration.")
+    pairs = [(source, series) for source in measured for series in source.series]
+    everything = commands + [series for _, series in pairs]
+    earliest = min(int(series.time_ns[0]) for series in everything)
+    # A latched sample may be from long before the recording began.
+    began = int(timeline.robot.from_log(np.array([min(series.log_ns.min() for series in everything)]))[0])
+    first = earliest if earliest > began - SECOND else began
+    last = max(int(series.time_ns[-1]) for series in everything)
+    first_command = min((int(series.time_ns[0]) for series in commands), default=first)
+    commanded = max([first_command, *(ready for part in actions if (ready := part.ready_ns) is not None)])
+    early, late = earliest - SECOND, last + SECOND
+    holes = [
+        Hole(early, commanded, FIRST_COMMAND if actions else "", ""),
+        Hole(early, first, "", ""),
+        Hole(last, late, "", ""),
+    ]
+    for source, series in pairs:
+        holes.append(Hole(early, int(series.time_ns[0]), source.name, f"{source.name} began late"))
+        holes.extend(_silences(source, series, late, rate))
+    holes.extend(
+        Hole(jump.before_ns, jump.after_ns, name, f"the clock of {name} jumped by {jump.size_ns / SECOND:+.2f} s")
+        for name, jump in timeline.jumps
+    )
+    spans = _between(holes)
+    if not spans:
+        extents = listed(
+            f"{source.name} {(series.time_ns[0] - first) / SECOND:.1f} to {(series.time_ns[-1] - first) / SECOND:.1f} s"
+            for source, series in pairs + [(part.source, each) for part in actions for each in part.source.series]
+        )
+        raise CaptureError(f"its sources never run at the same time: {extents}. Check their `clock` and `latency_s`.")
+    return Coverage(spans, first, last, commanded)
+
+
+def _silences(source: AlignedSource, series: Series, late: int, rate: Fraction) -> list[Hole]:
+    settings, times = source.settings, series.time_ns
+    if settings.on_change:
+        return []
+    slack = _FRAME_SLACK_NS if isinstance(settings, Camera) else 0
+    limit = to_ns(settings.max_gap_s) if settings.max_gap_s else 4 * max(series.period_ns, round(SECOND / rate))
+    whose = source.name
+    if len(series.columns) < len(source.names):
+        whose += f" ({listed((source.names[column] for column in series.columns), 3)})"
+    holes = [Hole(int(times[-1]) + slack, late, source.name, f"{whose} stopped early")]
+    for row in np.flatnonzero(np.diff(times) > limit).tolist():
+        start, end = times[row : row + 2].tolist()
+        reason = f"{whose} was silent for {(end - start) / SECOND:.2f} s"
+        holes.append(Hole(start + slack, end, source.name, reason, int(series.log_ns[row + 1])))
+    return holes
+
+
+def _between(holes: list[Hole]) -> list[Span]:
+    # Of holes that begin together the longest comes first, and of those, one with a source to blame.
+    holes = sorted(holes, key=lambda hole: (hole.start_ns, -hole.end_ns, not hole.source))
+    spans, widest = [], holes[0]
+    for hole in holes[1:]:
+        if hole.start_ns >= widest.end_ns:
+            spans.append(Span(widest.end_ns, hole.start_ns, widest, hole))
+        if hole.end_ns > widest.end_ns:
+            widest = hole
+    return spans

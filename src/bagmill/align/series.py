@@ -1,0 +1,71 @@
+"""A source's valid samples in time order."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bagmill.align.stamps import period_of
+from bagmill.align.timeline import TimedTrack
+from bagmill.episode import Array, Times
+from bagmill.signals.signal import Signal
+
+
+@dataclass(frozen=True)
+class Series:
+    """Columns that were sampled together. Times rise strictly."""
+
+    columns: tuple[int, ...]
+    time_ns: Times
+    original_ns: Times
+    log_ns: Times
+    values: Array
+
+    @cached_property
+    def period_ns(self) -> int:
+        return period_of(self.time_ns)
+
+
+def split_into_series(signal: Signal, tracks: list[TimedTrack], latency_ns: int) -> tuple[list[Series], int]:
+    """Merge the publishers. A NaN is a missing sample of its own joint; returns how many there were too."""
+    valid = [_valid(each, signal.quaternions) for each in tracks]
+    together: dict[tuple[bytes | None, ...], list[int]] = defaultdict(list)
+    for column in range(len(signal.names)):
+        pattern = tuple(
+            np.packbits(mask[:, each.track.columns.index(column)]).tobytes() if column in each.track.columns else None
+            for each, mask in zip(tracks, valid, strict=True)
+        )
+        together[pattern].append(column)
+    series = []
+    for columns in together.values():
+        parts = []
+        for each, mask in zip(tracks, valid, strict=True):
+            if columns[0] in each.track.columns:
+                taken = [each.track.columns.index(column) for column in columns]
+                arrays = each.time_ns, each.original_ns, each.track.log_ns, each.track.values[:, taken]
+                rows = mask[:, taken[0]]
+                parts.append(arrays if rows.all() else tuple(array[rows] for array in arrays))
+        if sum(len(part[0]) for part in parts):
+            time, original, log, values = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+            kept = _last_at_each_time(time, log)
+            series.append(Series(tuple(columns), time[kept] - latency_ns, original[kept], log[kept], values[kept]))
+    return series, sum(int(np.count_nonzero(~mask.all(axis=1))) for mask in valid)
+
+
+def _valid(timed: TimedTrack, quaternions: tuple[int, ...]) -> Array:
+    valid: Array = np.isfinite(timed.track.values)
+    for first in quaternions:
+        if first in timed.track.columns:
+            taken = [timed.track.columns.index(first + axis) for axis in range(4)]
+            # Half a pose is no pose, and ROS 1 leaves an unset quaternion at zero.
+            valid &= valid.all(axis=1, keepdims=True) & timed.track.values[:, taken].any(axis=1, keepdims=True)
+    return valid
+
+
+def _last_at_each_time(time: Times, log: Times) -> Array | slice:
+    if np.all(time[1:] > time[:-1]):
+        return slice(None)
+    rows = np.lexsort((log, time))
+    last: Array = rows[np.append(time[rows][1:] > time[rows][:-1], True)]
+    return last

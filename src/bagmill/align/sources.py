@@ -1,0 +1,85 @@
+"""A source on the robot's clock, ready to give its value at any step."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bagmill.align import resample
+from bagmill.align.series import Series
+from bagmill.episode import Array, Times
+from bagmill.errors import CaptureError
+from bagmill.project.profile import Camera, Command, Source
+from bagmill.units import to_ns
+
+
+@dataclass(frozen=True)
+class AlignedSource:
+    name: str
+    settings: Source | Camera
+    names: tuple[str, ...]
+    series: list[Series]
+    quaternions: tuple[int, ...]
+    joint_offsets: Array | None
+
+    @property
+    def dtype(self) -> np.dtype[np.generic]:
+        dtypes = [each.values.dtype for each in self.series] or [np.dtype(np.float64)]
+        if isinstance(self.settings, Camera):
+            return dtypes[0]
+        offsets = self.joint_offsets is not None and self.joint_offsets.any()
+        changed = offsets or self.settings.scale or self.settings.offset or self.settings.resample == "linear"
+        return np.dtype(np.float64) if changed or isinstance(self.settings, Command) else np.result_type(*dtypes)
+
+    def per_column(self, key: str, default: float) -> Array:
+        given = getattr(self.settings, key, None) or (default,)
+        if len(given) not in (1, len(self.names)):
+            raise CaptureError(
+                f"{self.name} has {len(self.names)} values, but its `{key}` lists {len(given)}. Give one, or one each."
+            )
+        return np.broadcast_to(np.array(given, float), len(self.names))
+
+    def at(self, grid: Times) -> tuple[Array, Times, Array]:
+        """Values and original stamps at these times, and which values are known: commands start some time."""
+        values = np.zeros((len(grid), len(self.names)), self.dtype)
+        known = np.zeros(values.shape, bool)
+        stamps, best = np.zeros(len(grid), np.int64), np.full(len(grid), np.iinfo(np.int64).min)
+        for series in self.series:
+            columns = list(series.columns)
+            rows, values[:, columns] = self._sample(series, grid)
+            known[:, columns] = (grid >= series.time_ns[0])[:, None] if isinstance(self.settings, Command) else True
+            # Where joints were sampled apart, a step shows its stalest measurement, or its latest command.
+            age = abs(grid - series.time_ns[rows])
+            rank = -age if isinstance(self.settings, Command) else age
+            better = known[:, columns[0]] & (rank > best)
+            stamps[better], best[better] = series.original_ns[rows[better]], rank[better]
+        values = self.corrected(values)
+        if isinstance(self.settings, Command) and self.settings.timeout_s:
+            for series in self.series:
+                silence = grid - series.time_ns[resample.last_before(series.time_ns, grid)]
+                values[np.ix_(np.flatnonzero(silence > to_ns(self.settings.timeout_s)), np.array(series.columns))] = 0
+        for first in self.quaternions:
+            values[:, first : first + 4] = resample.with_continuous_signs(values[:, first : first + 4])
+        return values, stamps, known
+
+    def corrected(self, values: Array) -> Array:
+        if values.dtype.kind != "f":
+            return values
+        scaled: Array = values * self.per_column("scale", 1) + self.per_column("offset", 0)
+        return scaled if self.joint_offsets is None else scaled + self.joint_offsets
+
+    def _sample(self, series: Series, grid: Times) -> tuple[Times, Array]:
+        settings = self.settings
+        if isinstance(settings, Camera):
+            method = "hold" if settings.on_change else "nearest"
+        else:
+            held = isinstance(settings, Command) or settings.on_change or series.values.dtype.kind != "f"
+            method = settings.resample or ("hold" if held else "linear")
+        find = resample.last_before if method == "hold" else resample.nearest
+        rows = np.maximum(find(series.time_ns, grid), 0)
+        if method != "linear" or isinstance(settings, Camera):
+            return rows, series.values[rows]
+        turns = np.zeros(len(series.columns))
+        if not settings.is_rate and not self.quaternions:
+            turns = resample.turn_sizes(series.values, self.per_column("scale", 1)[list(series.columns)])
+        rotations = [series.columns.index(first) for first in self.quaternions if first in series.columns]
+        return rows, resample.interpolate(series, grid, rotations, turns)

@@ -1,0 +1,105 @@
+"""Finds what is wrong with one publisher's stamps: stray ones, and steps of its clock."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from bagmill.episode import Array, Times
+from bagmill.units import MILLISECOND, SECOND
+
+JUMP_NS = 250 * MILLISECOND  # a larger step splits the episode
+MAX_DRIFT = 0.002  # no clock runs faster or slower than this
+
+_LEAST_STEP_NS = 20 * MILLISECOND
+_WINDOW_NS = SECOND // 2
+_LEAST_SAMPLES = 3
+
+
+class Step(NamedTuple):
+    row: int  # the first sample after it
+    lag_change_ns: int
+    in_stamps: bool  # otherwise the stamps ran on evenly, and log time leapt or a simulator paused
+
+
+def period_of(times: Times) -> int:
+    """The usual time between samples, or 0 if there is none."""
+    intervals = np.diff(times)
+    intervals = intervals[intervals > 0]
+    return int(np.median(intervals)) if len(intervals) else 0
+
+
+def has_stamps(stamp: Times) -> bool:
+    """Stamps that are mostly zero, or were set once and never again, tell nothing."""
+    given = stamp[stamp != 0]
+    return 2 * len(given) > len(stamp) and (len(given) == 1 or bool(given.min() != given.max()))
+
+
+def mend_strays(log: Times, stamp: Times) -> tuple[Times, int]:
+    """Place zero and stray stamps by their log time, less the lag of the samples around them."""
+    good = stamp != 0
+    lag = (log - stamp)[good]
+    if len(lag) > 4 and np.any(abs(np.diff(lag)) > JUMP_NS):
+        # A stalled recorder makes lags stand out too, but leaves the stamps in order.
+        good[good] = ~(_stands_out(lag) & _stands_out(stamp[good]))
+    if good.all() or not good.any():
+        return stamp, 0
+    lag, known = (log - stamp)[good], log[good]
+    after = np.minimum(np.searchsorted(known, log), len(known) - 1)
+    before = np.maximum(after - 1, 0)
+    nearest = np.where(abs(known[before] - log) < abs(known[after] - log), before, after)
+    return np.where(good, stamp, log - lag[nearest]), int(np.count_nonzero(~good))
+
+
+def _stands_out(values: Times) -> Array:
+    windows = sliding_window_view(np.pad(values, 4, mode="reflect"), 9)
+    median = np.concatenate([np.partition(part, 4)[:, 4] for part in np.array_split(windows, 1 + len(values) // 65536)])
+    stray: Array = abs(values - median) > JUMP_NS
+    return stray
+
+
+def find_steps(log: Times, stamp: Times) -> list[Step]:
+    """Where the lag moves from one level to another, and no queue explains it."""
+    lag, period = log - stamp, period_of(stamp)
+    least = max(_LEAST_STEP_NS, min(JUMP_NS, period * 3 // 2))
+    surplus, change = np.diff(stamp) - period, np.diff(lag)
+    suspects = np.flatnonzero((abs(change) > JUMP_NS) | ((abs(change) > least / 2) & (abs(surplus) > least))) + 1
+    if len(suspects) == 0:
+        return []
+    allowance = ((log - log[0]) * MAX_DRIFT).astype(np.int64)
+    # The highest that the clock's own lag can be at each sample, given the lags still to come.
+    ceiling = np.minimum.accumulate((lag + allowance)[::-1])[::-1] - allowance
+    steps: list[Step] = []
+    begin = seen = 0
+    lowest = int(lag[0])
+    for index in suspects.tolist():
+        lowest, seen = min(lowest, int((lag[seen:index] - allowance[seen:index]).min())), index
+        if index - begin < _LEAST_SAMPLES or len(log) - index < _LEAST_SAMPLES:
+            continue
+        first = min(int(np.searchsorted(log, log[index - 1] - _WINDOW_NS)), index - _LEAST_SAMPLES)
+        last = max(int(np.searchsorted(log, log[index] + _WINDOW_NS)), index + _LEAST_SAMPLES)
+        before, after = lag[max(first, begin) : index], lag[index:last]
+        level, next_level = _level(before[::-1]), _level(after)
+        shift, leap = next_level - level, int(surplus[index - 1])
+        in_stamps = abs(leap + shift) < abs(shift) / 3 or (abs(shift) > JUMP_NS and leap * shift < -(JUMP_NS**2))
+        if abs(shift) <= least or (abs(shift) <= JUMP_NS and _spread(before) + _spread(after) > abs(shift)):
+            continue
+        if shift < 0:
+            # A queue that drops its backlog also leaps, but only back to where it was.
+            found = in_stamps and next_level < lowest + allowance[index] - least
+        else:
+            found = in_stamps or ceiling[index] > level + JUMP_NS
+        if found:
+            steps.append(Step(index, shift, in_stamps))
+            begin, lowest = index, int(lag[index] - allowance[index])
+    return steps
+
+
+def _level(lags: Times) -> int:
+    """The least of these lags, up to where the next step begins."""
+    leaps = np.flatnonzero(abs(np.diff(lags)) > JUMP_NS)
+    return int(lags[: leaps[0] + 1 if len(leaps) else None].min())
+
+
+def _spread(lags: Times) -> int:
+    return int(np.median(lags - lags.min()))
