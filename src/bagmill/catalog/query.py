@@ -1,0 +1,77 @@
+"""Reads and filters the catalog."""
+
+import io
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from bagmill.catalog.schema import JSON_COLUMNS
+from bagmill.errors import BagmillError, StoreError, did_you_mean, listed
+
+
+class QueryError(BagmillError):
+    """A SQL condition cannot be applied to the catalog."""
+
+
+def scan(path: Path) -> pl.LazyFrame:
+    if not path.exists():
+        raise StoreError(f"{path} does not exist yet. Make it with `bagmill run`.")
+    try:
+        # From memory, so that a run that replaces the catalog meanwhile does not change what is read.
+        table = pl.scan_parquet(io.BytesIO(path.read_bytes()))
+        table.collect_schema()
+    except pl.exceptions.PolarsError as error:
+        raise StoreError(f"{path} is damaged. `bagmill verify` says what can be remade.") from error
+    return table
+
+
+def condition(where: str) -> pl.Expr:
+    """Only an expression is taken, so a condition cannot read anything but its row."""
+    try:
+        return pl.sql_expr(where)
+    except pl.exceptions.PolarsError as error:
+        example = "task = 'pick' AND success"
+        raise QueryError(
+            f"{where!r} is not a SQL condition ({_first_line(error)}). Write one like: {example}"
+        ) from error
+
+
+def matching(table: pl.LazyFrame, where: str | None) -> pl.LazyFrame:
+    if not where or not where.strip():
+        return table
+    expression, columns = condition(where), table.collect_schema().names()
+    for name in expression.meta.root_names():
+        if name not in columns:
+            hint = did_you_mean(name, columns) or f" The columns are {listed(columns, 60)}."
+            raise QueryError(f"{where!r} names {name!r}, which is no column.{hint} Text goes in single quotes.")
+    return table.filter(expression)
+
+
+def collect(table: pl.LazyFrame, where: str | None) -> pl.DataFrame:
+    try:
+        return table.collect()
+    except pl.exceptions.PolarsError as error:
+        if not where:
+            raise StoreError(f"The catalog cannot be read ({_first_line(error)}). Run `bagmill verify`.") from error
+        raise QueryError(f"{where!r} cannot be applied to the catalog: {_first_line(error)}.") from error
+
+
+def select_rows(path: Path, where: str | None, **equal: str | bool | None) -> pl.LazyFrame:
+    tests = [pl.col(name) == pl.lit(value) for name, value in equal.items() if value is not None]
+    return matching(scan(path), where).filter(*tests or [pl.lit(True)])
+
+
+def plain_rows(table: pl.DataFrame) -> list[dict[str, Any]]:
+    """Rows as JSON values."""
+    rows = table.with_columns(pl.col(pl.Datetime).dt.to_string("%Y-%m-%dT%H:%M:%S%.6f%:z")).to_dicts()
+    for name in set(JSON_COLUMNS) & set(table.columns):
+        for row in rows:
+            row[name] = json.loads(row[name])
+    return rows
+
+
+def _first_line(error: Exception) -> str:
+    return re.sub(r"^sql parser error: ", "", str(error).strip().splitlines()[0])

@@ -1,0 +1,99 @@
+"""The catalog's columns, declared once for the Parquet files, Dagster's check and the docs."""
+
+from typing import NamedTuple
+
+import polars as pl
+
+
+class Column(NamedTuple):
+    dtype: pl.DataType
+    meaning: str
+
+
+_TEXT, _INTEGER, _NUMBER, _TRUTH = pl.String(), pl.Int64(), pl.Float64(), pl.Boolean()
+_TEXTS, _MOMENT = pl.List(pl.String), pl.Datetime("us", "UTC")
+
+SOURCE_FIELDS = {
+    "source": Column(_TEXT, "Its name in the profile, such as `cameras.top`"),
+    "rate_hz": Column(_NUMBER, "Its measured rate"),
+    "clock": Column(_TEXT, "`robot`, `other`, or `log` where it has no stamps"),
+    "offset_s": Column(_NUMBER, "What was added to its first stamp to put it on the robot's clock"),
+    "lag_s": Column(_NUMBER, "The least of log time minus stamp"),
+    "drift_ppm": Column(_NUMBER, "How fast its clock falls behind the recorder's"),
+    "latency_s": Column(_NUMBER, "The latency that was taken off"),
+    "stray_stamps": Column(_INTEGER, "Zero or wild stamps, placed by log time"),
+    "dropped": Column(_INTEGER, "The capture's messages that held a NaN, nothing, or a broken picture"),
+    "repeated": Column(_NUMBER, "For a camera, the share of steps that repeat the frame before"),
+}
+
+EPISODE_COLUMNS = {
+    "episode_id": Column(_TEXT, "Stays the same through any re-conversion"),
+    "episode_key": Column(_TEXT, "Changes with any re-conversion"),
+    "capture_id": Column(_TEXT, "The start of `capture_sha256`"),
+    "capture_name": Column(_TEXT, "The capture's path under its robot's source"),
+    "capture_sha256": Column(_TEXT, "The hash of the file; for a folder, of its files' hashes"),
+    "robot": Column(_TEXT, "The robot's name"),
+    "profile": Column(_TEXT, "The profile's name"),
+    "task": Column(_TEXT, "Label"),
+    "instruction": Column(_TEXT, "Label"),
+    "operator": Column(_TEXT, "Label"),
+    "scene": Column(_TEXT, "Label"),
+    "objects": Column(_TEXTS, "Label"),
+    "success": Column(_TRUTH, "Label; null where it is unknown, or the piece lacks the demonstration's end"),
+    "labels": Column(_TEXT, "All other labels, as JSON; each also has a column of its own"),
+    "recorded_at": Column(_MOMENT, "The log time of the first step"),
+    "start_ns": Column(_INTEGER, "The first step, on the robot's clock"),
+    "log_start_ns": Column(_INTEGER, "The log time of the first step"),
+    "log_end_ns": Column(_INTEGER, "The log time of the last step"),
+    "steps": Column(_INTEGER, "The number of steps"),
+    "duration_s": Column(_NUMBER, "`steps / fps`"),
+    "fps": Column(_NUMBER, "Steps a second"),
+    "camera_ids": Column(_TEXT, "Each camera's ID by its name, as JSON"),
+    "calibration_id": Column(_TEXT, "Null where no calibration covers the capture"),
+    "calibration_sha256": Column(_TEXT, "The hash of the calibration file"),
+    "converter_version": Column(_TEXT, "The code's versions, the profile's name and `version`, and its settings' hash"),
+    "status": Column(_TEXT, "`ok`, or `rejected`"),
+    "partial": Column(_TRUTH, "Whether some of the demonstration is missing"),
+    "reason": Column(_TEXT, "Why it is rejected or partial"),
+    "flags": Column(_TEXTS, "The checks that fired"),
+    "cut_start_s": Column(_NUMBER, "What the capture holds before the first step"),
+    "cut_start_by": Column(_TEXT, "The source that the piece waited for, or `first command`"),
+    "cut_end_s": Column(_NUMBER, "What the capture holds after the last step"),
+    "cut_end_by": Column(_TEXT, "The source that ended the piece"),
+    "sources": Column(
+        pl.List(pl.Struct({name: column.dtype for name, column in SOURCE_FIELDS.items()})),
+        "How each source was timed",
+    ),
+    "arrival": Column(_INTEGER, "Which run first saw the capture"),
+}
+
+CAPTURE_COLUMNS = {
+    "capture_id": Column(_TEXT, "Null until it is archived"),
+    "capture_name": Column(_TEXT, "Its path under its robot's source"),
+    "capture_sha256": Column(_TEXT, "The hash of the file; for a folder, of its files' hashes"),
+    "robot": Column(_TEXT, "The robot's name"),
+    "status": Column(_TEXT, "`ok`, `failed`, `pending`, `waiting`, `superseded` or `unsupported`"),
+    "reason": Column(_TEXT, "Why it is not `ok`"),
+    "episodes": Column(_INTEGER, "Its pieces, rejected ones included"),
+    "bytes": Column(_INTEGER, "Its size"),
+    "closed": Column(_TRUTH, "Whether the recorder finished it"),
+    "recorded_at": Column(_MOMENT, "The log time of its first message"),
+    "arrival": Column(_INTEGER, "Which run first saw it"),
+    "profile": Column(_TEXT, "The profile's name"),
+    "calibration_id": Column(_TEXT, "Null where no calibration covers it"),
+    "calibration_sha256": Column(_TEXT, "The hash of the calibration file"),
+    "converter_version": Column(_TEXT, "As for its episodes"),
+    "key": Column(_TEXT, "The key of its conversion"),
+    "superseded_by": Column(_TEXT, "The longer capture that it is the beginning of"),
+}
+
+JSON_COLUMNS = ("labels", "camera_ids")
+
+
+def dtypes(columns: dict[str, Column]) -> dict[str, pl.DataType]:
+    return {name: column.dtype for name, column in columns.items()}
+
+
+def label_column(label: str) -> str:
+    """A user's label has a column of its own name, unless the catalog needs that name."""
+    return f"label_{label}" if label in EPISODE_COLUMNS or label == "split" or label.startswith("label_") else label

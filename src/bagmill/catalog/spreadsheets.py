@@ -1,0 +1,97 @@
+"""CSV files, as spreadsheets save and open them."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TextIO
+
+import charset_normalizer
+
+from bagmill.errors import LabelError, listed
+from bagmill.labels import as_text
+
+ID_COLUMNS = ("episode_id", "capture_id", "capture_name")
+MAX_BYTES = 256 << 20
+
+_HEADER_WITHIN = 50
+# A spreadsheet runs a cell that begins like this; an apostrophe before it keeps it text.
+_FORMULA = re.compile(r"'*[\s\x00-\x1f]*[=+\-@＝＋－＠]|'*[\t\r]")  # noqa: RUF001
+
+
+@dataclass(frozen=True)
+class SheetRow:
+    line: int
+    cells: dict[str, str]  # those that are not empty
+    problem: str | None = None
+
+
+def write_csv(rows: Iterable[dict[str, Any]], columns: list[str], file: TextIO) -> None:
+    writer = csv.writer(file)
+    writer.writerow(map(_cell, columns))
+    writer.writerows([_cell(row[name]) for name in columns] for row in rows)
+
+
+def _cell(value: Any) -> str:
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else as_text(value)
+
+
+def read_sheet(path: Path, known_columns: Iterable[str]) -> Iterator[SheetRow]:
+    """The rows under the header, which is the first line that names an ID column."""
+    with path.open("rb") as file:
+        content = file.read(MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
+        raise LabelError(f"{path} is larger than {MAX_BYTES >> 20} MiB. Split it.")
+    text = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    if text is None or "\0" in str(text):
+        raise LabelError(f"{path} is not text. Save the sheet as CSV UTF-8.")
+    try:
+        yield from _rows(path, str(text), {_plain(name): name for name in known_columns})
+    except csv.Error as error:
+        raise LabelError(f"{path} is not CSV ({error}). Look for a quote that is never closed.") from error
+
+
+def _rows(path: Path, text: str, known: dict[str, str]) -> Iterator[SheetRow]:
+    for delimiter in ",;\t|":
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+        for _, first in zip(range(_HEADER_WITHIN), reader, strict=False):
+            header = [known.get(_plain(name), _unescaped(name)) for name in first]
+            if set(header) & set(ID_COLUMNS):
+                if twice := {name for name in header if name and header.count(name) > 1}:
+                    raise LabelError(f"{path}, line {reader.line_num}: {listed(twice)} heads two columns. Rename one.")
+                end = reader.line_num
+                for cells in reader:
+                    line, end = end + 1, reader.line_num
+                    if any(map(str.strip, cells)) and cells != first:
+                        yield _row(line, header, cells, delimiter)
+                return
+    found = text.lstrip().partition("\n")[0]
+    raise LabelError(f"{path} begins {found!r:.80}, but needs a header with one of {listed(ID_COLUMNS)}.")
+
+
+def _row(line: int, header: list[str], cells: list[str], delimiter: str) -> SheetRow:
+    if any(cell.strip() for cell in cells[len(header) :]):
+        return SheetRow(
+            line, {}, f"it has {len(cells)} cells under {len(header)} headings. Quote text with {delimiter!r}."
+        )
+    if any(
+        cell.count("\n") and cell.count(delimiter) >= len(header) - 1 > 0 and cell.endswith("\n") for cell in cells[-1:]
+    ):
+        return SheetRow(line, {}, "a quote opens here and is never closed, which hides the rows below. Close it.")
+    values = {name: _unescaped(cell) for name, cell in zip(header, cells, strict=False) if name and cell.strip()}
+    if delimiter == ";":  # the mark of a spreadsheet that writes decimal commas
+        values = {name: re.sub(r"^(-?\d+),(\d+)$", r"\1.\2", cell) for name, cell in values.items()}
+    return SheetRow(line, values)
+
+
+def _unescaped(cell: str) -> str:
+    cell = cell.strip()
+    if forced_text := re.fullmatch(r'="(.*)"', cell):
+        return forced_text[1]
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell[1:]) else cell
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_-]+", "_", name.strip().lower())

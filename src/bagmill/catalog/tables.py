@@ -1,0 +1,88 @@
+"""Rows become the catalog's Parquet files."""
+
+import hashlib
+import io
+import json
+from collections import Counter
+from typing import Any
+
+import polars as pl
+
+from bagmill.catalog.query import scan
+from bagmill.catalog.schema import CAPTURE_COLUMNS, EPISODE_COLUMNS, dtypes, label_column
+from bagmill.store.files import DamagedRecordError, checksum, read_sealed, sealed, write_whole
+from bagmill.store.store import Store
+
+Row = dict[str, Any]
+
+EPISODES_FILE, CAPTURES_FILE, CHECKSUMS_FILE = "episodes.parquet", "captures.parquet", "checksums.json"
+MAX_LABEL_COLUMNS = 200
+
+
+def episode_table(rows: list[Row]) -> pl.DataFrame:
+    """In a row, `sources`, `labels` and `camera_ids` are JSON text."""
+    schema = dtypes(EPISODE_COLUMNS)
+    table = pl.DataFrame({name: [row[name] for row in rows] for name in schema}, {**schema, "sources": pl.String()})
+    labels = [json.loads(row["labels"]) for row in rows]
+    counts = Counter(name for each in labels for name, value in each.items() if value is not None)
+    names = sorted(sorted(counts, key=lambda name: (-counts[name], name))[:MAX_LABEL_COLUMNS])
+    columns = [_label_series(label_column(name), [each.get(name) for each in labels]) for name in names]
+    return table.with_columns(pl.col("sources").str.json_decode(schema["sources"])).hstack(columns)
+
+
+def _label_series(name: str, values: list[Any]) -> pl.Series:
+    kinds = {type(value) for value in values if value is not None}
+    if len(kinds) == 1 and kinds != {list}:
+        return pl.Series(name, values)
+    if kinds == {list}:
+        return pl.Series(name, values, pl.List(pl.String))
+    if kinds == {int, float}:
+        return pl.Series(name, values, pl.Float64, strict=False)
+    return pl.Series(name, [each if each is None or isinstance(each, str) else json.dumps(each) for each in values])
+
+
+def capture_table(rows: list[Row]) -> pl.DataFrame:
+    return pl.DataFrame({name: [row.get(name) for row in rows] for name in CAPTURE_COLUMNS}, dtypes(CAPTURE_COLUMNS))
+
+
+def to_parquet(table: pl.DataFrame) -> bytes:
+    file = io.BytesIO()
+    table.rechunk().write_parquet(file)
+    return file.getvalue()
+
+
+def save_tables(store: Store, tables: dict[str, pl.DataFrame]) -> list[str]:
+    """Replace the files that differ, and return their names."""
+    contents = {name: to_parquet(table) for name, table in tables.items()}
+    new = {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()}
+    old = {name: checksum(path).sha256 for name in tables if (path := store.catalog / name).exists()}
+    known = known_checksums(store)
+    # The hashes go first, and allow the old file too, so that a kill in between does not look like damage.
+    if any(new[name] not in known.get(name, ()) for name in tables):
+        allowed = {name: [new[name], *({old.get(name)} & set(known.get(name, ())))] for name in tables}
+        write_whole(store.catalog / CHECKSUMS_FILE, sealed(allowed))
+    changed = [name for name in tables if old.get(name) != new[name]]
+    for name in changed:
+        write_whole(store.catalog / name, contents[name])
+    return changed
+
+
+def known_checksums(store: Store) -> dict[str, list[str]]:
+    try:
+        return dict(read_sealed(store.catalog / CHECKSUMS_FILE))
+    except (FileNotFoundError, DamagedRecordError):
+        return {}
+
+
+def catalog_faults(store: Store) -> dict[str, str]:
+    """By column, how the episodes file as written departs from its declaration."""
+    table = scan(store.catalog / EPISODES_FILE)
+    found = table.collect_schema()
+    faults = {
+        name: f"is {found.get(name, 'missing')}, not {dtype}"
+        for name, dtype in dtypes(EPISODE_COLUMNS).items()
+        if name not in found or found[name] != dtype
+    }
+    if not faults and table.select(pl.col("episode_id").is_duplicated().any()).collect().item():
+        faults["episode_id"] = "holds an ID twice"
+    return faults

@@ -1,0 +1,1 @@
+"""The writers. They know episodes, and no reader."""

@@ -1,0 +1,149 @@
+"""What a format is given, and what it must offer."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Protocol
+
+from bagmill.converters import code_version
+from bagmill.episode import Episode, Layout
+from bagmill.errors import DatasetError, listed
+from bagmill.media.picture import Picture
+from bagmill.store.derived import Derived, Draft, Result, StoredFile
+from bagmill.store.keys import key_in_family, key_of
+
+Files = dict[str, StoredFile]  # by path within the format's folder
+
+
+class Content(Protocol):
+    """An episode's data, which is read only when a result must be made."""
+
+    def episode(self) -> Episode: ...
+
+    def pictures(self, camera: str) -> Iterator[Picture]:
+        """One for each step. A frame that is shown again comes as the same object."""
+
+
+@dataclass(frozen=True, slots=True)
+class Clip:
+    """The keys of what one camera shows in one episode."""
+
+    frames: str  # which frames, at which size
+    statistics: str
+    video: str
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    """An episode in a dataset."""
+
+    facts: dict[str, Any]  # its labels and lineage, as JSON values
+    digest: str  # of the facts, which include the episode's key
+    clips: dict[str, Clip]
+    content: Content
+
+    @property
+    def id(self) -> str:
+        return str(self.facts["episode_id"])
+
+    @property
+    def steps(self) -> int:
+        return int(self.facts["steps"])
+
+    @property
+    def instruction(self) -> str:
+        return str(self.facts["instruction"] or self.facts["task"] or "")
+
+    @property
+    def about(self) -> str:
+        return f"{self.id} ({self.facts['robot']}/{self.facts['capture_name']})"
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A dataset's episodes, in order."""
+
+    name: str
+    key: str
+    layout: Layout
+    members: list[Member]
+
+    def refuse(self, members: Sequence[Member], problem: str) -> None:
+        if members:
+            raise DatasetError(
+                f"{problem}: {listed((each.about for each in members), 5)}. Leave them out with `where`."
+            )
+
+    def description(self, converters: str) -> bytes:
+        """The file that lets a copy of the set be traced, whichever format it is in."""
+        names = {group: self.layout.names(group) for group in ("state", "action")}
+        return json.dumps(
+            {
+                "dataset": self.name,
+                "dataset_key": self.key,
+                "format_version": converters,
+                "fps": float(self.layout.rate),
+                "names": names | {each.source: each.names for each in self.layout.group("observations")},
+                "parts": {group: self.layout.parts(group) for group in names},
+                "episodes": [member.facts for member in self.members],
+            },
+            ensure_ascii=False,
+        ).encode()
+
+
+DESCRIPTION_FILE = "bagmill.json"
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    kind: str
+    key: str
+    build: Callable[[Draft], None]  # runs in a worker, so it must pickle
+    about: str
+
+
+# The result is an earlier file with the same pictures, to copy them from.
+EpisodeWriter = Callable[[Member, Layout, str, Result | None, Draft], None]
+
+
+def episode_job(kind: str, write: EpisodeWriter, member: Member, layout: Layout, derived: Derived) -> Job:
+    """The job of a file that holds one episode with its pictures. `kind` is also the converter's name."""
+    version = code_version(kind)
+    family = key_of(version, [[name, clip.frames] for name, clip in member.clips.items()] or member.digest)
+    build = partial(_write_with_relative, write, member, layout, version, partial(derived.relative, kind, family))
+    return Job(kind, key_in_family(family, member.digest), build, member.about)
+
+
+def _write_with_relative(
+    write: EpisodeWriter, member: Member, layout: Layout, version: str, find: Callable[[], Result | None], draft: Draft
+) -> None:
+    write(member, layout, version, find() if layout.views else None, draft)
+
+
+class Workshop(Protocol):
+    @property
+    def derived(self) -> Derived: ...
+
+    def make(self, jobs: Sequence[Job]) -> list[Result]:
+        """Each job's result, from the store where it is there already."""
+
+    def make_here(self, job: Job) -> Result:
+        """The same for a job whose inputs are too large to send to a worker."""
+
+    def stored(self, kind: str, key: str) -> Result:
+        """A result that conversion has made."""
+
+
+class Format(Protocol):
+    """A module in this package."""
+
+    CONVERTERS: tuple[str, ...]
+
+    def check(self, selection: Selection, workshop: Workshop) -> int:
+        """Raise DatasetError if the format cannot hold these episodes; else return roughly the bytes it will write."""
+
+    def episode_jobs(self, selection: Selection, derived: Derived) -> list[Job]:
+        """The jobs whose results belong to one episode, and so serve any later version."""
+
+    def export(self, selection: Selection, workshop: Workshop) -> Files: ...

@@ -1,0 +1,82 @@
+"""Shards of steps and of episode rows, an mp4 for each episode and camera, and the metadata."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from bagmill.converters import code_version
+from bagmill.formats.contract import DESCRIPTION_FILE, Files, Job, Selection, Workshop
+from bagmill.formats.lerobot import metadata, paths
+from bagmill.formats.lerobot.shards import DATA_FILE, EPISODES_FILE, Shard, write_data, write_episodes
+from bagmill.formats.steps import bytes_a_step
+from bagmill.media.video import VIDEO_FILE
+from bagmill.store.derived import Derived
+from bagmill.store.keys import key_of
+
+CONVERTERS = ("video", "lerobot")
+
+SHARD_STEPS, SHARD_EPISODES = 100_000, 250
+_TOLERANCE_S = 1e-4
+
+
+def episode_jobs(selection: Selection, derived: Derived) -> list[Job]:
+    return []  # its videos are made with the episodes
+
+
+def check(selection: Selection, workshop: Workshop) -> int:
+    # lerobot finds a frame by a float32 timestamp, which grows too coarse in a long episode.
+    times = np.arange(max(member.steps for member in selection.members)) / float(selection.layout.rate)
+    [too_coarse] = np.nonzero(np.spacing(times.astype(np.float32)) / 2 > _TOLERANCE_S)
+    if selection.layout.views and len(too_coarse):
+        problem = f"lerobot cannot find video frames past {times[too_coarse[0]]:.0f} s, and these episodes are longer"
+        selection.refuse([member for member in selection.members if member.steps > too_coarse[0]], problem)
+    missing = [shard for shard in _shards(selection) if not workshop.derived.has("lerobot-data", _data_key(shard))]
+    return sum(member.steps for shard in missing for member in shard.members) * bytes_a_step(selection.layout)
+
+
+def export(selection: Selection, workshop: Workshop) -> Files:
+    shards = list(_shards(selection))
+    data = workshop.make(
+        [Job("lerobot-data", _data_key(each), partial(write_data, each), each.about) for each in shards]
+    )
+    tables = workshop.make(
+        [_episodes_job(each, result.folder, workshop.derived) for each, result in zip(shards, data, strict=True)]
+    )
+    write = partial(metadata.write_metadata, selection, code_version(*CONVERTERS), data, tables)
+    meta = workshop.make_here(Job("lerobot-meta", selection.key, write, "its metadata"))
+
+    files = {f"meta/{name}": meta.file(name) for name in ("info.json", "stats.json", "tasks.parquet", DESCRIPTION_FILE)}
+    for number, (steps, table) in enumerate(zip(data, tables, strict=True)):
+        files[paths.DATA.format(**paths.place(number))] = steps.file(DATA_FILE)
+        files[paths.EPISODES.format(**paths.place(number))] = table.file(EPISODES_FILE)
+    for index, member in enumerate(selection.members):
+        for camera, clip in member.clips.items():
+            path = paths.VIDEO.format(video_key=paths.camera_key(camera), **paths.place(index))
+            files[path] = workshop.stored("video", clip.video).file(VIDEO_FILE)
+    return files
+
+
+def _shards(selection: Selection) -> Iterator[Shard]:
+    """Filled in order, so that a new episode changes only the last."""
+    tasks = metadata.task_indices(selection)
+    shard, steps = Shard(0, 0, 0, selection.layout, code_version(*CONVERTERS), [], []), 0
+    for index, member in enumerate(selection.members):
+        if steps - shard.first_step >= SHARD_STEPS or len(shard.members) == SHARD_EPISODES:
+            yield shard
+            shard = replace(shard, number=shard.number + 1, first_episode=index, first_step=steps, members=[], tasks=[])
+        shard.members.append(member)
+        shard.tasks.append(tasks[member.instruction])
+        steps += member.steps
+    yield shard
+
+
+def _data_key(shard: Shard) -> str:
+    rows = [[member.id, member.facts["episode_key"], member.facts["success"]] for member in shard.members]
+    return key_of(code_version("lerobot"), shard.first_episode, shard.first_step, rows, shard.tasks)
+
+
+def _episodes_job(shard: Shard, data_folder: str, derived: Derived) -> Job:
+    key = key_of(shard.version, _data_key(shard), shard.number, [member.digest for member in shard.members])
+    return Job("lerobot-episodes", key, partial(write_episodes, shard, data_folder, derived), shard.about)

@@ -1,0 +1,110 @@
+"""The files under meta/ that describe the whole set."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from bagmill.episode import Layout, View
+from bagmill.formats.contract import DESCRIPTION_FILE, Selection
+from bagmill.formats.lerobot import paths, statistics
+from bagmill.formats.lerobot.shards import COLOURS_FILE, DATA_FILE
+from bagmill.formats.steps import exported, vector_groups
+from bagmill.media import video
+from bagmill.store.derived import Draft, Result
+
+
+def task_indices(selection: Selection) -> dict[str, int]:
+    """In order of first use, so that a new task renumbers none."""
+    return {task: index for index, task in enumerate(dict.fromkeys(each.instruction for each in selection.members))}
+
+
+def write_metadata(selection: Selection, version: str, data: list[Result], tables: list[Result], draft: Draft) -> None:
+    steps = sum(member.steps for member in selection.members)
+    tasks = list(task_indices(selection))
+    profiles = {member.facts["profile"] for member in selection.members}
+    info = {
+        "codebase_version": "v3.0",
+        "robot_type": profiles.pop() if len(profiles) == 1 else None,
+        "total_episodes": len(selection.members),
+        "total_frames": steps,
+        "total_tasks": len(tasks),
+        "chunks_size": paths.FILES_IN_CHUNK,
+        "data_files_size_in_mb": 100,
+        "video_files_size_in_mb": 200,
+        "fps": _fps(selection.layout),
+        "splits": {"train": f"0:{len(selection.members)}"},
+        "data_path": paths.DATA,
+        "video_path": paths.VIDEO if selection.layout.views else None,
+        "features": _features(selection.layout),
+    }
+    (draft.folder / "info.json").write_text(json.dumps(info, indent=2))
+    (draft.folder / "stats.json").write_text(json.dumps(_statistics(selection.layout, data, tables, steps), indent=2))
+    (draft.folder / DESCRIPTION_FILE).write_bytes(selection.description(version))
+    pq.write_table(_task_table(tasks), draft.folder / "tasks.parquet")
+
+
+def _fps(layout: Layout) -> float:
+    return int(layout.rate) if layout.rate.denominator == 1 else float(layout.rate)
+
+
+def _features(layout: Layout) -> dict[str, Any]:
+    def feature(dtype: str, names: Sequence[str] | None = None) -> dict[str, Any]:
+        return {"dtype": dtype, "shape": [len(names) if names else 1], "names": names}
+
+    observations = layout.group("observations")
+    return {
+        **{paths.VECTOR_KEYS[group]: feature("float32", layout.names(group)) for group in vector_groups(layout)},
+        **{paths.observation_key(each.name): feature(exported(each.dtype), each.names) for each in observations},
+        **{paths.camera_key(view.name): _camera(view, layout) for view in layout.views},
+        "timestamp": feature("float32"),
+        **{name: feature("int64") for name in ("frame_index", "episode_index", "index", "task_index")},
+        "next.reward": feature("float32"),
+        "next.done": feature("bool"),
+        "source.episode_id": feature("string"),
+        **{name: feature("int64") for name in ("source.step", "source.time_ns", *map(paths.stamp_key, layout.sources))},
+    }
+
+
+def _camera(view: View, layout: Layout) -> dict[str, Any]:
+    return {
+        "dtype": "video",
+        "shape": [view.height, view.width, 3],
+        "names": ["height", "width", "channels"],
+        "info": {
+            "video.height": view.height,
+            "video.width": view.width,
+            "video.codec": video.CODEC,
+            "video.pix_fmt": video.pixel_format((view.width, view.height)),
+            "video.fps": _fps(layout),
+            "video.channels": 3,
+            "video.g": video.KEY_FRAME_EVERY,
+            "video.preset": video.PRESET,
+            "has_audio": False,
+            "is_depth_map": False,
+        },
+    }
+
+
+def _statistics(layout: Layout, data: list[Result], tables: list[Result], steps: int) -> dict[str, Any]:
+    found = {}
+    for key in statistics.measured_keys(layout):
+        columns = (pq.read_table(result.path(DATA_FILE), columns=[key])[key] for result in data)
+        found[key] = statistics.of_numbers(map(statistics.as_matrix, columns), steps)
+    colours = np.sum([np.load(result.path(COLOURS_FILE)) for result in tables], axis=0)
+    for view, weights in zip(layout.views, colours, strict=True):
+        found[paths.camera_key(view.name)] = statistics.of_colours(weights, steps)
+    return found
+
+
+def _task_table(tasks: list[str]) -> pa.Table:
+    # lerobot reads the text from the pandas index; without this, every task silently becomes its number.
+    columns = [
+        {"name": name, "field_name": name, "pandas_type": kind, "numpy_type": held_as, "metadata": None}
+        for name, kind, held_as in (("task_index", "int64", "int64"), ("task", "unicode", "object"))
+    ]
+    pandas = {"index_columns": ["task"], "column_indexes": [], "columns": columns}
+    return pa.table({"task_index": range(len(tasks)), "task": tasks}, metadata={"pandas": json.dumps(pandas)})

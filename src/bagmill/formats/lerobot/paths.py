@@ -1,0 +1,26 @@
+"""LeRobot's names for files and features."""
+
+FILES_IN_CHUNK = 1000
+
+DATA = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
+EPISODES = "meta/episodes/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
+VIDEO = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
+
+VECTOR_KEYS = {"state": "observation.state", "action": "action"}
+
+
+def place(number: int) -> dict[str, int]:
+    return {"chunk_index": number // FILES_IN_CHUNK, "file_index": number % FILES_IN_CHUNK}
+
+
+def camera_key(camera: str) -> str:
+    return f"observation.images.{camera}"
+
+
+def observation_key(name: str) -> str:
+    return f"observation.{name}"
+
+
+def stamp_key(source: str) -> str:
+    """Not under `observation` or `action`, where a policy would take it for an input."""
+    return f"source.{source}_ns"

@@ -1,0 +1,113 @@
+"""The two Parquet files of a run of episodes: their steps, and a row for each."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from bagmill.episode import Array, Layout
+from bagmill.formats.contract import Member
+from bagmill.formats.lerobot import paths, statistics
+from bagmill.formats.steps import INTEGER_FACTS, LIST_FACTS, TRUTH_FACTS, Steps
+from bagmill.labels import as_text
+from bagmill.media.statistics import HISTOGRAM_FILE
+from bagmill.store.derived import Derived, Draft
+
+DATA_FILE, EPISODES_FILE, COLOURS_FILE = "data.parquet", "episodes.parquet", "colours.npy"
+
+
+@dataclass(frozen=True)
+class Shard:
+    number: int
+    first_episode: int
+    first_step: int
+    layout: Layout
+    version: str
+    members: list[Member]
+    tasks: list[int]  # each member's task_index
+
+    @property
+    def about(self) -> str:
+        return f"episodes {self.first_episode} to {self.first_episode + len(self.members) - 1}"
+
+
+def write_data(shard: Shard, draft: Draft) -> None:
+    first_step, tables = shard.first_step, []
+    for index, (member, task) in enumerate(zip(shard.members, shard.tasks, strict=True), shard.first_episode):
+        steps = Steps.of(member, shard.layout)
+        columns = {
+            **{paths.VECTOR_KEYS[group]: values for group, values in steps.vectors.items()},
+            **{paths.observation_key(name): values for name, values in steps.observations.items()},
+            "timestamp": (steps.step / float(shard.layout.rate)).astype(np.float32),
+            "frame_index": steps.step,
+            "episode_index": np.full_like(steps.step, index),
+            "index": first_step + steps.step,
+            "task_index": np.full_like(steps.step, task),
+            "next.reward": steps.reward,
+            "next.done": steps.is_last,
+            # On every step, since lerobot's tools renumber episodes and drop the episode table's extra columns.
+            "source.episode_id": np.full(member.steps, member.id),
+            "source.step": steps.step,
+            "source.time_ns": steps.time_ns,
+            **{paths.stamp_key(source): stamps for source, stamps in steps.source_ns.items()},
+        }
+        tables.append(pa.table({name: _column(values) for name, values in columns.items()}))
+        first_step += member.steps
+    with pq.ParquetWriter(draft.folder / DATA_FILE, tables[0].schema) as writer:
+        for table in tables:
+            writer.write_table(table, row_group_size=len(table))
+
+
+def _column(values: Array) -> pa.Array:
+    """One number a step is always a plain column."""
+    flat = pa.array(values.ravel())
+    return flat if values.size == len(values) else pa.FixedSizeListArray.from_arrays(flat, values.shape[1])
+
+
+def write_episodes(shard: Shard, data_folder: str, derived: Derived, draft: Draft) -> None:
+    data = pq.read_table(Path(data_folder, DATA_FILE), columns=statistics.measured_keys(shard.layout))
+    numbers = {key: statistics.as_matrix(data[key]) for key in data.column_names}
+    colours = np.zeros((len(shard.layout.views), 3, 256))
+    rows, start = [], 0
+    for index, member in enumerate(shard.members, shard.first_episode):
+        end = start + member.steps
+        row: dict[str, Any] = {
+            "episode_index": index,
+            "tasks": [member.instruction],
+            "length": member.steps,
+            "dataset_from_index": shard.first_step + start,
+            "dataset_to_index": shard.first_step + end,
+        }
+        for folder in ("data", "meta/episodes"):
+            row |= {f"{folder}/{name}": value for name, value in paths.place(shard.number).items()}
+        found = {key: statistics.of_numbers([values[start:end]], member.steps) for key, values in numbers.items()}
+        for number, view in enumerate(shard.layout.views):
+            key = paths.camera_key(view.name)
+            video = {
+                **paths.place(index),
+                "from_timestamp": 0.0,
+                "to_timestamp": float(member.steps / shard.layout.rate),
+            }
+            row |= {f"videos/{key}/{name}": value for name, value in video.items()}
+            histogram = np.load(Path(derived.folder("statistics", member.clips[view.name].statistics), HISTOGRAM_FILE))
+            found[key] = statistics.of_colours(histogram, member.steps)
+            colours[number] += histogram * (member.steps / histogram[0].sum())
+        rows.append(row | {f"stats/{key}/{name}": value for key in found for name, value in found[key].items()})
+        start = end
+    table = pa.Table.from_pylist(rows)
+    facts = [member.facts | {"format_version": shard.version} for member in shard.members]
+    for name in facts[0]:
+        table = table.append_column(name, _fact_column(name, [each[name] for each in facts]))
+    pq.write_table(table, draft.folder / EPISODES_FILE)
+    np.save(draft.folder / COLOURS_FILE, colours)
+
+
+def _fact_column(name: str, values: list[Any]) -> pa.Array:
+    # Typed by name, since the reader joins all shards and a column may be all null in one.
+    if name in INTEGER_FACTS + TRUTH_FACTS + LIST_FACTS:
+        dtype = pa.int64() if name in INTEGER_FACTS else pa.bool_() if name in TRUTH_FACTS else pa.list_(pa.string())
+        return pa.array(values, dtype)
+    return pa.array([value if value is None else as_text(value) for value in values], pa.string())

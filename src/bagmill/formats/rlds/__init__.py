@@ -1,0 +1,1 @@
+"""RLDS, as tensorflow-datasets reads it."""

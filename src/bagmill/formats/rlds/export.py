@@ -1,0 +1,118 @@
+"""A record for each episode, shards of records, and the two JSON files."""
+
+import json
+import re
+import shutil
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from bagmill.converters import code_version
+from bagmill.formats.contract import DESCRIPTION_FILE, Files, Job, Member, Selection, Workshop, episode_job
+from bagmill.formats.rlds import tfrecord
+from bagmill.formats.rlds.features import feature_tree
+from bagmill.formats.rlds.record import FILE, KIND, TOO_LARGE, episode_metadata, write_episode
+from bagmill.formats.steps import bytes_a_step
+from bagmill.store.derived import Derived, Draft, StoredFile
+from bagmill.store.keys import key_of
+
+CONVERTERS = ("rlds",)
+
+# A record with pictures is usually a shard by itself, and is linked. Only small ones are copied together.
+SHARD_BYTES = 16 << 20
+VERSION = "1.0.0"
+
+_SPLIT_NAMES = {"train": "train", "valid": "val"}  # Open X-Embodiment's loaders look for `val`
+
+
+def episode_jobs(selection: Selection, derived: Derived) -> list[Job]:
+    return [episode_job(KIND, write_episode, member, selection.layout, derived) for member in selection.members]
+
+
+def check(selection: Selection, workshop: Workshop) -> int:
+    sizes = [
+        (member, _size(member, selection, workshop))
+        for member, job in zip(selection.members, episode_jobs(selection, workshop.derived), strict=True)
+        if not workshop.derived.has(KIND, job.key)
+    ]
+    selection.refuse([member for member, size in sizes if size > tfrecord.MAX_PAYLOAD], TOO_LARGE)
+    return sum(size * (2 if size < SHARD_BYTES else 1) for _, size in sizes)
+
+
+def _size(member: Member, selection: Selection, workshop: Workshop) -> int:
+    pictures = sum(workshop.stored("statistics", clip.statistics).data["jpeg_bytes"] for clip in member.clips.values())
+    return int(pictures + member.steps * (bytes_a_step(selection.layout) + len(member.instruction)))
+
+
+def export(selection: Selection, workshop: Workshop) -> Files:
+    records = [each.file(FILE) for each in workshop.make(episode_jobs(selection, workshop.derived))]
+    name = tfds_name(selection.name)
+    files, splits = {}, []
+    for ours, split in _SPLIT_NAMES.items():
+        chosen = [
+            record for record, each in zip(records, selection.members, strict=True) if each.facts["split"] == ours
+        ]
+        groups = _grouped(chosen)
+        joined = iter(workshop.make([_joining(group) for group in groups if len(group) > 1]))
+        for number, group in enumerate(groups):
+            shard = next(joined).file(FILE) if len(group) > 1 else group[0]
+            files[f"{name}-{split}.tfrecord-{number:05d}-of-{len(groups):05d}"] = shard
+        if chosen:
+            splits.append(
+                {
+                    "name": split,
+                    "shardLengths": [str(len(group)) for group in groups],
+                    "numBytes": str(sum(each.size - tfrecord.HEADER_SIZE - tfrecord.FOOTER_SIZE for each in chosen)),
+                    "filepathTemplate": "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}",
+                }
+            )
+    # The shards' lengths follow the records' sizes, which a new JPEG library can change.
+    meta = workshop.make_here(
+        Job("rlds-meta", key_of(selection.key, splits), partial(_describe, selection, splits), "its metadata")
+    )
+    files |= {each: meta.file(each) for each in meta.files}
+    return {f"{name}/{VERSION}/{path}": file for path, file in files.items()}
+
+
+def tfds_name(name: str) -> str:
+    """`tfds.load` takes only lower snake case that begins with a letter."""
+    return re.sub(r"^(?=\d)", "set_", name.replace("-", "_"))
+
+
+def _grouped(records: list[StoredFile]) -> list[list[StoredFile]]:
+    groups: list[list[StoredFile]] = []
+    size = SHARD_BYTES
+    for record in records:
+        size += record.size
+        if size > SHARD_BYTES:
+            groups.append([])
+            size = record.size
+        groups[-1].append(record)
+    return groups
+
+
+def _joining(records: list[StoredFile]) -> Job:
+    key = key_of([record.sha256 for record in records])
+    return Job("rlds-shard", key, partial(_join, records), f"a shard of {len(records)} episodes")
+
+
+def _join(records: list[StoredFile], draft: Draft) -> None:
+    with (draft.folder / FILE).open("wb") as shard:
+        for record in records:
+            with Path(record.path).open("rb") as file:
+                shutil.copyfileobj(file, shard)
+
+
+def _describe(selection: Selection, splits: Sequence[object], draft: Draft) -> None:
+    version = code_version(*CONVERTERS)
+    info = {
+        "name": tfds_name(selection.name),
+        "version": VERSION,
+        "fileFormat": "tfrecord",
+        "description": f"Robot demonstrations at {float(selection.layout.rate):g} steps a second, made by bagmill.",
+        "splits": splits,
+    }
+    features = feature_tree(selection.layout, episode_metadata(selection.members[0], version))
+    (draft.folder / "dataset_info.json").write_text(json.dumps(info, indent=2))
+    (draft.folder / "features.json").write_text(json.dumps(features, indent=2))
+    (draft.folder / DESCRIPTION_FILE).write_bytes(selection.description(version))

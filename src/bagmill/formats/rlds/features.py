@@ -1,0 +1,69 @@
+"""features.json: the tree that tells tensorflow-datasets how to read a record."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from bagmill.episode import Layout
+from bagmill.formats.steps import exported, vector_groups
+
+Node = dict[str, Any]
+
+
+def feature_tree(layout: Layout, metadata: dict[str, Any]) -> Node:
+    steps = {
+        **{
+            "observation/state" if g == "state" else g: _vector("float32", layout.names(g))
+            for g in vector_groups(layout)
+        },
+        **{
+            f"observation/{each.name}": _vector(exported(each.dtype), each.names)
+            for each in layout.group("observations")
+        },
+        **{f"observation/{view.name}": _image(view.height, view.width) for view in layout.views},
+        **{name: _tensor("float32") for name in ("reward", "discount")},
+        **{name: _tensor("bool") for name in ("is_first", "is_last", "is_terminal")},
+        "language_instruction": _text(),
+        **{name: _tensor("int64") for name in ("step", "time_ns")},
+        **{f"source_ns/{source.replace('.', '/', 1)}": _tensor("int64") for source in layout.sources},
+    }
+    facts = {
+        f"episode_metadata/{name}": _text()
+        if isinstance(value, str)
+        else _tensor("bool" if isinstance(value, bool) else "int64")
+        for name, value in metadata.items()
+    }
+    sequence = _node("dataset_feature.Dataset", sequence={"feature": _nested(steps), "length": "-1"})
+    return _nested({"steps": sequence, **facts})
+
+
+def _node(kind: str, **body: Any) -> Node:
+    return {"pythonClassName": f"tensorflow_datasets.core.features.{kind}", **body}
+
+
+def _nested(flat: dict[str, Node]) -> Node:
+    features = {}
+    for first in dict.fromkeys(path.partition("/")[0] for path in flat):
+        below = {path.partition("/")[2]: node for path, node in flat.items() if path.startswith(f"{first}/")}
+        features[first] = _nested(below) if below else flat[first]
+    return _node("features_dict.FeaturesDict", featuresDict={"features": features})
+
+
+def _shape(*dimensions: int) -> Node:
+    return {"dimensions": [str(each) for each in dimensions]} if dimensions else {}
+
+
+def _tensor(dtype: str, *dimensions: int) -> Node:
+    return _node("tensor_feature.Tensor", tensor={"shape": _shape(*dimensions), "dtype": dtype, "encoding": "none"})
+
+
+def _vector(dtype: str, names: Sequence[str]) -> Node:
+    return _tensor(dtype, len(names)) | {"description": ", ".join(names)}
+
+
+def _image(height: int, width: int) -> Node:
+    image = {"shape": _shape(height, width, 3), "dtype": "uint8", "encodingFormat": "jpeg"}
+    return _node("image_feature.Image", image=image)
+
+
+def _text() -> Node:
+    return _node("text_feature.Text", text={})

@@ -1,0 +1,69 @@
+"""The wire format: a `tf.train.Example` inside a checksummed record."""
+
+import struct
+from collections.abc import Iterable
+from typing import BinaryIO
+
+import google_crc32c
+import numpy as np
+
+from bagmill.episode import Array
+
+MAX_PAYLOAD = 2**31 - 1
+HEADER_SIZE, FOOTER_SIZE = 12, 4
+
+_BYTES, _FLOATS, _INTEGERS = 1, 2, 3
+
+
+def field_head(number: int, size: int) -> bytes:
+    """What stands before `size` bytes of a length-delimited field."""
+    head = bytearray([number << 3 | 2])
+    while size > 0x7F:
+        head.append(size & 0x7F | 0x80)
+        size >>= 7
+    return bytes([*head, size])
+
+
+def entry_head(key: str, size: int, kind: int = _BYTES) -> bytes:
+    """What stands before `size` bytes of a feature's list."""
+    name, inner = key.encode(), field_head(kind, size)
+    head = field_head(1, len(name)) + name + field_head(2, len(inner) + size) + inner
+    return field_head(1, len(head) + size) + head
+
+
+def text_entry(key: str, texts: Iterable[str]) -> bytes:
+    body = b"".join(field_head(1, len(each)) + each for each in map(str.encode, texts))
+    return entry_head(key, len(body)) + body
+
+
+def number_entry(key: str, values: Array) -> bytes:
+    floats = values.dtype.kind == "f"
+    packed = values.astype("<f4").tobytes() if floats else _varints(values.astype(np.int64).ravel())
+    body = field_head(1, len(packed)) + packed
+    return entry_head(key, len(body), _FLOATS if floats else _INTEGERS) + body
+
+
+def _varints(values: Array) -> bytes:
+    groups = values.view(np.uint64)[:, None] >> np.arange(0, 70, 7, dtype=np.uint64)
+    used = groups > 0
+    used[:, 0] = True
+    digits = (groups & np.uint64(0x7F)).astype(np.uint8)
+    digits[:, :-1] |= used[:, 1:].astype(np.uint8) << 7
+    return bytes(digits[used].tobytes())
+
+
+def write_record(file: BinaryIO, entries: Iterable[bytes], size: int) -> int:
+    """Write an Example whose entries come in blocks of `size` bytes in all. Returns where in the file they begin."""
+    head = field_head(1, size)
+    length = struct.pack("<Q", len(head) + size)
+    file.write(length + _masked(google_crc32c.value(length)) + head)
+    start, crc = file.tell(), google_crc32c.value(head)
+    for block in entries:
+        crc = google_crc32c.extend(crc, block)
+        file.write(block)
+    file.write(_masked(crc))
+    return start
+
+
+def _masked(crc: int) -> bytes:
+    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)

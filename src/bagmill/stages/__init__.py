@@ -1,0 +1,1 @@
+"""Archive, convert, catalog, export and publish: the plain functions that the assets call."""

@@ -1,0 +1,173 @@
+"""The first stage: new captures go into the archive, each once."""
+
+import os
+import shutil
+import uuid
+from collections import defaultdict
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+
+from bagmill.captures.discovery import Found
+from bagmill.stages.kinship import Kinship
+from bagmill.stages.report import explain
+from bagmill.stages.run import Run
+from bagmill.stages.sidecars import take_sidecars
+from bagmill.stages.sources import SourceView
+from bagmill.stages.workers import Task
+from bagmill.store.damage import RAW, mark_damage, marked_damage
+from bagmill.store.files import move_into_place
+from bagmill.store.records import ID_LENGTH, Capture, now
+from bagmill.tasks.copying import Taken, take
+
+
+def archive_captures(run: Run) -> None:
+    archivist, survey = _Archivist(run), run.survey
+    wanted = [(view, found) for view in run.sources for found in archivist.unrecorded(view)]
+    with run.progress("Archiving", len(wanted)) as advance:
+        for (view, found), outcome in run.workers.in_order((each, archivist.task(*each)) for each in wanted):
+            archivist.receive(view, found, outcome)
+            advance(1)
+    survey.refresh()
+    for view in run.sources:
+        for found, capture_id in view.known:
+            survey.in_sources[capture_id] = found
+            capture = survey.records.captures.get(capture_id)
+            if capture and capture.robot not in run.project.settings.robots:
+                survey.records.adopt(capture, view.robot)
+        seen = {found.name: [found.signature, capture_id] for found, capture_id in view.known}
+        survey.sightings.captures[view.robot] = (
+            survey.sightings.captures.get(view.robot, {}) | seen if view.problem else seen
+        )
+        take_sidecars(run, view)
+        run.report.waiting += [f"{view.robot}/{found.name}" for found in view.waiting]
+        run.report.unsupported += [f"{view.robot}/{name}" for name in view.listing.unsupported]
+        if view.problem:
+            run.report.unreachable[view.robot] = view.problem
+    survey.refresh()
+    survey.sightings.save(run.store)
+    run.stages_done.add("archive")
+
+
+class _Archivist:
+    def __init__(self, run: Run) -> None:
+        self._run, self._records = run, run.survey.records
+        captures = self._records.captures.values()
+        self._arrival = max((capture.arrival for capture in captures), default=0) + 1
+        self._damaged = set(marked_damage(run.store).get(RAW, ()))
+        self._kinship = Kinship(captures, run.survey.files)
+        self._as_listed = {(capture.robot, capture.name, capture.signature): capture.id for capture in captures}
+        self._by_size: dict[int, list[Capture]] = defaultdict(list)
+        for capture in captures:
+            self._by_size[capture.size].append(capture)
+
+    def unrecorded(self, view: SourceView) -> list[Found]:
+        """What must be read. A run that was killed left no sightings, but its records tell the same."""
+        seen = view.known + [
+            (found, self._as_listed.get((view.robot, found.name, found.signature), "")) for found in view.new
+        ]
+        view.known, view.new = [], []
+        for found, capture_id in seen:
+            capture = self._records.captures.get(capture_id)
+            if capture_id in self._records.forgotten or (capture and not self._lacks_copy(capture, view)):
+                view.known.append((found, capture_id))
+            else:
+                view.new.append(found)
+        return view.new
+
+    def _copies(self, view: SourceView) -> bool:
+        return self._run.project.settings.robots[view.robot].archive == "copy"
+
+    def _lacks_copy(self, capture: Capture, view: SourceView) -> bool:
+        return self._copies(view) and not self._has_copy(capture)
+
+    def _has_copy(self, capture: Capture) -> bool:
+        return capture.id not in self._damaged and os.path.isdir(self._folder(capture))  # noqa: PTH112
+
+    def _folder(self, capture: Capture) -> str:
+        return f"{self._run.store.raw}/{self._run.survey.archive_folder(capture)}"
+
+    def task(self, view: SourceView, found: Found) -> Task:
+        same_size = self._by_size.get(found.size, [])
+        # Hashing first spares the copy where a file was only renamed or touched.
+        lookalikes = [each.sha256 for each in same_size[-100:] if not self._lacks_copy(each, view)]
+        return partial(take, found, self._run.store.scratch if self._copies(view) else None, frozenset(lookalikes))
+
+    def receive(self, view: SourceView, found: Found, outcome: Taken | Exception | None) -> None:
+        if outcome is None or isinstance(outcome, FileNotFoundError):
+            view.waiting.append(found)
+            self._run.report.try_again = True
+            return
+        try:
+            if isinstance(outcome, Exception):
+                raise outcome
+            view.known.append((found, self._keep(view, found, outcome)))
+        except Exception as error:
+            self._run.report.failures[f"{view.robot}/{found.name}"] = f"it cannot be archived: {explain(error)}"
+            self._run.report.try_again = True
+        if isinstance(outcome, Taken) and outcome.copy:
+            shutil.rmtree(outcome.copy, ignore_errors=True)
+
+    def _keep(self, view: SourceView, found: Found, taken: Taken) -> str:
+        if forgotten := self._forgotten(view.robot, taken):
+            return forgotten
+        known = self._records.captures.get(taken.sha256[:ID_LENGTH])
+        capture = known or self._describe(view, found, taken)
+        folder = Path(self._folder(capture))
+        if taken.copy and not (known and self._has_copy(known)):
+            for ours, theirs in zip(capture.files, taken.files, strict=True):
+                (taken.copy / theirs.name).replace(taken.copy / ours.name)
+            if folder.exists():  # damaged, or left without a record by a killed run
+                folder.replace(self._run.store.scratch / uuid.uuid4().hex)
+            move_into_place(taken.copy, folder)
+            if capture.id in self._damaged:
+                self._damaged.remove(capture.id)
+                mark_damage(self._run.store, marked_damage(self._run.store) | {RAW: sorted(self._damaged)})
+            self._run.just_hashed.add(capture.id)
+        self._run.survey.in_sources[capture.id] = found
+        if not known:
+            self._records.add_capture(capture)
+            self._kinship.add(capture)
+            self._run.report.archived += 1
+        return capture.id
+
+    def _describe(self, view: SourceView, found: Found, taken: Taken) -> Capture:
+        capture = Capture(
+            sha256=taken.sha256,
+            robot=view.robot,
+            name=found.name,
+            files=taken.files,
+            archive=f"{view.robot}/{taken.sha256[:ID_LENGTH]}" if taken.copy else None,
+            arrival=self._arrival,
+            archived_at=now(),
+            signature=found.signature,
+            start_ns=taken.start_ns,
+            closed=taken.closed,
+            beginning=asdict(taken.beginning) if taken.beginning else None,
+        )
+        paths = [taken.copy / file.name for file in taken.files] if taken.copy else found.files
+        shorter, longer = self._kinship.relatives(capture, paths)
+        if longer:
+            return replace(capture, part_of=longer.id)
+        if not shorter:
+            return capture
+        capture = replace(capture, supersedes=tuple(each.id for each in shorter))
+        # It takes the first one's episode IDs and place in line, unless that never held a message.
+        first = min(
+            (each for each in shorter if each.start_ns is not None and not each.part_of),
+            key=lambda each: (each.arrival, each.start_ns, each.size),
+            default=None,
+        )
+        return replace(capture, origin=first.first_id, arrival=first.arrival) if first else capture
+
+    def _forgotten(self, robot: str, taken: Taken) -> str | None:
+        """The ID of a forgotten capture that this is, holds, or is a part or a longer form of."""
+        hashes = {
+            taken.sha256,
+            *(file.sha256 for file in taken.files if taken.start_ns is not None and file.name.endswith(".mcap")),
+        }
+        for capture_id, gone in self._records.forgotten.items():
+            same_start = taken.start_ns is not None and (gone["robot"], gone["start_ns"]) == (robot, taken.start_ns)
+            if hashes & set(gone["hashes"]) or (same_start and not (gone["closed"] and taken.closed)):
+                return None if taken.sha256[:ID_LENGTH] in self._records.captures else capture_id
+        return None

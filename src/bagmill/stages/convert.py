@@ -1,0 +1,144 @@
+"""The second stage: captures become episodes, and their pictures are decoded once."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from functools import partial
+
+from bagmill.catalog.tables import Row
+from bagmill.errors import CaptureError
+from bagmill.media.picture import BadPictureError
+from bagmill.stages.catalog import catalogued_captures
+from bagmill.stages.recipes import failure_key
+from bagmill.stages.report import explain, is_passing
+from bagmill.stages.rows import capture_row
+from bagmill.stages.run import Run
+from bagmill.stages.survey import CaptureState
+from bagmill.stages.workers import Task
+from bagmill.store.derived import Derived
+from bagmill.tasks import aligning
+from bagmill.tasks.encoding import encode_clip
+
+
+def convert_captures(run: Run, only: Collection[str] | None = None) -> Iterator[CaptureState]:
+    """Convert what is out of date, or retry `only` these. Yields each capture whose result changed, as it is done."""
+    _ = run.sources
+    survey, before = run.survey, catalogued_captures(run.store)
+    states = [state for state in survey.states.values() if only is None or state.capture.id in only]
+    for calibration in run.project.calibrations.values():
+        survey.records.keep_calibration(calibration.sha256, calibration.content)
+    retry, pending = run.options.retry or only is not None, []
+    for state in states:
+        if retry and state.status == "failed" and state.key:
+            run.store.derived.discard("failures", failure_key(state.key))
+            state = survey.states[state.capture.id] = survey.look_at(state.capture)
+        row, old = capture_row(survey, state), before.get(state.capture.id, {})
+        if state.status == "pending":
+            pending.append(state)
+        elif state.status != "superseded" and (only is not None or _differ(row, old)):
+            # Nothing to make, but it is news: settings went back to a stored result, or a killed run did the work.
+            yield _note(run, state)
+
+    suspects: list[CaptureState] = []
+    yield from _convert(run, pending, suspects, decode=False)
+    # A picture with a sound header proved broken. Read again, trying every picture, so that it counts as missing.
+    yield from _convert(run, [replace(state, conversion=None) for state in suspects], [], decode=True)
+    run.stages_done.add("convert")
+
+
+def _differ(row: Row, old: Row) -> bool:
+    return any(row.get(name) != old.get(name) for name in ("key", "status", "calibration_id"))
+
+
+def _convert(
+    run: Run, states: list[CaptureState], suspects: list[CaptureState], *, decode: bool
+) -> Iterator[CaptureState]:
+    aligned = []
+    with run.progress("Aligning", len(states)) as advance:
+        for state, error in run.workers.map((state, _aligning(run, state, decode=decode)) for state in states):
+            advance(1)
+            if error:
+                yield _fail(run, state, error)
+                continue
+            run.report.aligned += state.conversion is None
+            if (state := run.survey.look_at(state.capture)).status == "ok":
+                yield _note(run, state)
+            else:
+                aligned.append(state)
+    yield from _encode(run, aligned, None if decode else suspects)
+
+
+def _aligning(run: Run, state: CaptureState, *, decode: bool) -> Task:
+    assert state.recipe is not None
+    return aligning.AlignTask(
+        run.store.derived,
+        state.capture,
+        run.survey.files(state.capture),
+        state.recipe.profile,
+        state.recipe.corrections,
+        key=None if state.conversion else state.key,
+        check=state.capture.id not in run.just_hashed,
+        decode=decode,
+    )
+
+
+def _encode(run: Run, states: list[CaptureState], suspects: list[CaptureState] | None) -> Iterator[CaptureState]:
+    derived, tasks = run.store.derived, []
+    for state in states:
+        assert state.conversion is not None
+        for piece, view in run.survey.missing_clips(state):
+            clip, steps = piece.clips[view.name], piece.facts["steps"]
+            rate = (
+                state.conversion.layout.rate
+                if run.survey.wants_video and not derived.has("video", clip.video)
+                else None
+            )
+            task = partial(encode_clip, derived, run.survey.content(state, piece), view, clip, steps, rate)
+            tasks.append(((state, steps, bool(rate)), task))
+    left, errors = Counter(state.capture.id for (state, _, _), _ in tasks), {}
+    with run.progress(
+        "Encoding" if run.survey.wants_video else "Decoding", sum(steps for (_, steps, _), _ in tasks)
+    ) as advance:
+        for (state, steps, encodes), error in run.workers.map(tasks):
+            advance(steps)
+            left[state.capture.id] -= 1
+            if error:
+                errors[state.capture.id] = error
+            elif encodes:
+                run.report.frames_encoded += steps
+            if left[state.capture.id]:
+                continue
+            error = errors.pop(state.capture.id, None)
+            if isinstance(error, BadPictureError) and suspects is not None:
+                suspects.append(state)
+            else:
+                yield _fail(run, state, error) if error else _note(run, run.survey.look_at(state.capture))
+
+
+def _fail(run: Run, state: CaptureState, error: Exception) -> CaptureState:
+    if isinstance(error, BadPictureError):
+        error = CaptureError(f"one of its pictures cannot be decoded: {error}. Copy it from the robot again.")
+    state = replace(state, status="pending", reason=explain(error), conversion=None)
+    if not is_passing(error) and _remember(run.store.derived, state):
+        return _note(run, replace(state, status="failed"))
+    run.report.try_again = True
+    return _note(run, state)
+
+
+def _remember(derived: Derived, state: CaptureState) -> bool:
+    try:
+        with derived.making("failures", failure_key(state.key or "")) as draft:
+            draft.data["reason"] = state.reason
+    except OSError:
+        return False
+    return True
+
+
+def _note(run: Run, state: CaptureState) -> CaptureState:
+    run.survey.states[state.capture.id] = state
+    row = capture_row(run.survey, state)
+    if row["status"] == "ok":
+        run.report.converted += 1
+        return state
+    run.report.failures.setdefault(run.survey.partitions[state.capture.id], row["reason"])
+    return replace(state, status="failed", reason=row["reason"])

@@ -1,0 +1,65 @@
+"""Finds whether a new capture is the longer or the shorter form of one that is known."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from bagmill.captures.beginnings import Beginning, begins_with, begins_with_bytes
+from bagmill.captures.discovery import stem
+from bagmill.captures.rosbag2 import METADATA_FILE
+from bagmill.store.records import Capture
+
+
+class Kinship:
+    def __init__(self, captures: Iterable[Capture], locate: Callable[[Capture], Sequence[str]]) -> None:
+        self._locate = locate
+        self._by_mark: dict[object, list[Capture]] = defaultdict(list)
+        for capture in captures:
+            self.add(capture)
+
+    def add(self, capture: Capture) -> None:
+        for mark in _marks(capture):
+            self._by_mark[mark].append(capture)
+
+    def relatives(self, new: Capture, paths: Sequence[Path]) -> tuple[list[Capture], Capture | None]:
+        """The known captures that are beginnings of the new one, and one that it is the beginning of."""
+        candidates = {each.id: each for mark in _wanted_marks(new) for each in self._by_mark.get(mark, ())}.values()
+        shorter = [old for old in candidates if _is_beginning(old, new, paths)]
+        others = (old for old in candidates if old not in shorter)
+        longer = next((old for old in others if _is_beginning(new, old, [*map(Path, self._locate(old))])), None)
+        return shorter, longer
+
+
+def _marks(capture: Capture) -> list[object]:
+    """What relatives have in common: a file, or else a robot and a first log time or a name."""
+    return [
+        *_parts(capture),
+        *((capture.robot, mark, capture.closed) for mark in (capture.start_ns, stem(capture.name)) if mark is not None),
+    ]
+
+
+def _wanted_marks(capture: Capture) -> list[object]:
+    # Two recordings that were both closed are two recordings, however alike they begin.
+    states = (False,) if capture.closed else (False, True)
+    return [
+        *_parts(capture),
+        *((capture.robot, mark, closed) for mark in (capture.start_ns, stem(capture.name)) for closed in states),
+    ]
+
+
+def _parts(capture: Capture) -> set[str]:
+    return {file.sha256 for file in capture.files if file.name != METADATA_FILE and capture.start_ns is not None}
+
+
+def _is_beginning(part: Capture, whole: Capture, paths: Sequence[Path]) -> bool:
+    if _parts(part) and _parts(part) <= _parts(whole):
+        return len(part.files) <= len(whole.files)
+    if part.closed or not paths:
+        return False
+    if part.beginning:
+        return part.start_ns == whole.start_ns and begins_with(paths, Beginning(**part.beginning))
+    # With no message to go by, any file of its kind could continue it, so only one of the same name counts.
+    first = part.files[0]
+    return stem(part.name) == stem(whole.name) and (
+        whole.start_ns is not None or begins_with_bytes(paths[0], first.size, first.sha256)
+    )

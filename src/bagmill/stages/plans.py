@@ -1,0 +1,168 @@
+"""What each dataset should hold now, and whether it may be published."""
+
+import hashlib
+import json
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import polars as pl
+
+from bagmill.catalog.query import QueryError, collect, matching, scan
+from bagmill.catalog.schema import JSON_COLUMNS
+from bagmill.catalog.tables import episode_table
+from bagmill.converters import code_version
+from bagmill.episode import Layout
+from bagmill.errors import DatasetError, StoreError, listed
+from bagmill.formats.contract import Member, Selection
+from bagmill.formats.registry import FORMATS
+from bagmill.project.settings import Dataset
+from bagmill.stages.rows import Entry, episode_entries, label_problem
+from bagmill.stages.survey import Survey
+from bagmill.store.damage import is_marked_damaged
+from bagmill.store.keys import key_of
+from bagmill.store.versions import MANIFEST, Version, latest_version
+
+# What every export carries for each episode.
+FACTS = (
+    *("episode_id", "episode_key", "capture_id", "capture_name", "capture_sha256", "robot", "profile"),
+    *("task", "instruction", "operator", "scene", "objects", "success", "labels", "camera_ids"),
+    *("calibration_id", "calibration_sha256", "converter_version", "start_ns", "steps"),
+    *("partial", "reason", "flags", "sources"),
+)
+
+
+@dataclass
+class Plan:
+    name: str
+    settings: Dataset
+    latest: Version | None
+    selection: Selection | None = None  # None if no episode matches, or there is a problem
+    manifest: pl.DataFrame | None = None
+    is_current: bool = False
+    problem: str | None = None
+    loss: str | None = None  # a problem that --accept-loss overrides
+
+
+class Plans:
+    def __init__(self, survey: Survey) -> None:
+        self.survey = survey
+        self.entries = episode_entries(survey)
+        self._members: dict[tuple[int, str], Member] = {}
+
+    @cached_property
+    def table(self) -> pl.DataFrame:
+        return episode_table([entry.row for entry in self.entries])
+
+    @cached_property
+    def datasets(self) -> dict[str, Plan]:
+        plans = {}
+        for name, settings in self.survey.project.settings.datasets.items():
+            plan = plans[name] = Plan(name, settings, latest_version(self.survey.store, name))
+            try:
+                self._fill(plan)
+            except QueryError as error:
+                plan.problem = f"{self.survey.project.document.where(['datasets', name, 'where'])}: {error}"
+            except DatasetError as error:
+                plan.problem = str(error)
+        return plans
+
+    def _fill(self, plan: Plan) -> None:
+        plan.loss = self._loss(plan.latest) if plan.latest else None
+        usable = self.table.with_row_index("_row").filter(status="ok")
+        # With no episode there is no label column either, so a condition cannot be judged yet.
+        where = plan.settings.where if len(usable) else None
+        chosen = collect(matching(usable.lazy(), where), where)
+        if chosen.is_empty():
+            if plan.latest:
+                raise DatasetError(plan.loss or "no episode matches it any more. Mend its `where`, or the labels.")
+            return
+        rows = chosen["_row"].to_list()
+        members = [self._member(row, _split(self.entries[row], plan.settings.valid)) for row in rows]
+        layout = _one_layout([self.entries[row] for row in rows])
+        formats = [[name, code_version(*FORMATS[name].CONVERTERS)] for name in sorted(plan.settings.formats)]
+        key = key_of(plan.name, formats, [member.digest for member in members])
+        plan.selection = Selection(plan.name, key, layout, members)
+        plan.manifest = chosen.drop("_row").with_columns(split=pl.Series([each.facts["split"] for each in members]))
+        plan.is_current = bool(
+            plan.latest and published_key(plan.latest) == key and not is_marked_damaged(self.survey.store, plan.latest)
+        )
+
+    def _member(self, row_number: int, split: str) -> Member:
+        if (row_number, split) not in self._members:
+            row, state, piece = self.entries[row_number]
+            facts: dict[str, Any] = {
+                name: json.loads(row[name]) if name in JSON_COLUMNS else row[name] for name in FACTS
+            }
+            facts.update(recorded_at=row["recorded_at"].isoformat(), split=split)
+            self._members[row_number, split] = Member(
+                facts, key_of(facts), piece.clips, self.survey.content(state, piece)
+            )
+        return self._members[row_number, split]
+
+    def _loss(self, latest: Version) -> str | None:
+        """Why the dataset would shrink through no choice of the user's."""
+        try:
+            held = collect(scan(latest.path / MANIFEST).select("capture_id").unique(maintain_order=True), None)
+        except StoreError:
+            return None
+        lost = []
+        for capture_id in held["capture_id"]:
+            state = self.survey.states.get(self.survey.current(capture_id))
+            if state is None:
+                continue
+            reason = state.reason or label_problem(self.survey, state)
+            if reason or not any(piece.usable for piece in state.pieces):
+                lost.append((state.title, reason or f"all its pieces are rejected: {state.pieces[0].facts['reason']}."))
+        if not lost:
+            return None
+        return (
+            f"it would lose {listed((title for title, _ in lost), 5)}. For {lost[0][0]}: {lost[0][1].rstrip('.')}. "
+            f"It stays at v{latest.number} until that is mended, or `bagmill run --accept-loss` is given."
+        )
+
+
+def published_key(version: Version) -> str | None:
+    try:
+        return str(version.settings["key"])
+    except (FileNotFoundError, StoreError):
+        return None
+
+
+def _split(entry: Entry, valid: float) -> str:
+    """By a hash of the demonstration, so that its pieces stay together and none changes sides as the set grows."""
+    draw = int(hashlib.sha256(entry.state.capture.first_id.encode()).hexdigest()[:13], 16) / 16**13
+    return "valid" if draw < valid else "train"
+
+
+def _one_layout(entries: list[Entry]) -> Layout:
+    groups: dict[int, list[Entry]] = defaultdict(list)
+    for entry in entries:
+        groups[id(entry.state.conversion and entry.state.conversion.layout)].append(entry)
+    kinds: dict[Layout, list[Entry]] = defaultdict(list)
+    for group in groups.values():
+        assert group[0].state.conversion is not None
+        kinds[group[0].state.conversion.layout] += group
+    usual, *others = sorted(kinds, key=lambda layout: -len(kinds[layout]))
+    if not others:
+        return usual
+
+    def some(layout: Layout) -> str:
+        return listed((f"{each.row['episode_id']} ({each.state.title})" for each in kinds[layout]), 3)
+
+    ours, theirs = _traits(usual), _traits(others[0])
+    name = next(name for name in (*ours, *theirs) if ours.get(name) != theirs.get(name))
+    raise DatasetError(
+        f"its episodes differ in {name}: {ours.get(name, 'none')} in {some(usual)}, but {theirs.get(name, 'none')} in "
+        f"{some(others[0])}. Make the profile give them one shape (`names`, `size`, `fps`), or part them with `where`."
+    )
+
+
+def _traits(layout: Layout) -> dict[str, str]:
+    return {
+        "rate": f"{float(layout.rate):g} fps",
+        **{each.source: f"{each.dtype} [{listed(each.names, 100)}]" for each in layout.features},
+        **{view.source: f"{view.width}x{view.height}" for view in layout.views},
+        "the order of their parts": listed(layout.sources, 100),
+    }

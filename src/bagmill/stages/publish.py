@@ -1,0 +1,94 @@
+"""The last stage: the formats' results are linked into a new version of each dataset that changed."""
+
+import os
+from contextlib import suppress
+from typing import Any
+
+from bagmill.catalog.tables import to_parquet
+from bagmill.converters import VERSIONS
+from bagmill.errors import StoreError
+from bagmill.stages.export import export_format, fail, is_due, outcome
+from bagmill.stages.plans import Plan, published_key
+from bagmill.stages.report import explain
+from bagmill.stages.run import Run
+from bagmill.stages.watch import note_run
+from bagmill.store import versions
+from bagmill.store.damage import mark_damage, marked_damage
+from bagmill.store.derived import StoredFile, library_versions
+from bagmill.store.files import beside, move_into_place
+from bagmill.store.inventory import take_inventory
+
+
+def publish_datasets(run: Run) -> None:
+    for plan in run.plans.datasets.values():
+        for name in plan.settings.formats:
+            if (plan.name, name) not in run.exports:
+                export_format(run, name)  # this asset was materialized without the format's
+        try:
+            if plan.latest:
+                versions.point_at_latest(run.store, plan.name)
+            if is_due(run, plan):
+                _publish(run, plan)
+        except FileNotFoundError as error:
+            fail(run, plan, f"{error.filename} is missing. Run `bagmill verify`, and the next run makes it again.")
+        except OSError as error:
+            fail(run, plan, explain(error))
+    take_inventory(run.store)
+    note_run(run)
+
+
+def _publish(run: Run, plan: Plan) -> None:
+    assert plan.selection is not None
+    assert plan.manifest is not None
+    exports = {name: run.exports[plan.name, name] for name in plan.settings.formats}
+    files = {f"{name}/{path}": file for name, exported in exports.items() for path, file in exported.files.items()}
+    still_damaged = _mend(run, plan.name, files)
+    if plan.latest and published_key(plan.latest) == plan.selection.key and str(plan.latest) not in still_damaged:
+        run.report.datasets[plan.name] = outcome(plan, "unchanged")
+        return
+    results = {result for exported in exports.values() for result in exported.results}
+    plan.latest = versions.publish(
+        run.store, plan.name, files, results, to_parquet(plan.manifest), version_settings(run, plan)
+    )
+    run.report.datasets[plan.name] = outcome(plan, "published")
+
+
+def version_settings(run: Run, plan: Plan) -> dict[str, Any]:
+    assert plan.selection is not None
+    members, project = plan.selection.members, run.project
+    used = {(member.facts["robot"], member.facts["calibration_id"]) for member in members}
+    return {
+        "dataset": plan.name,
+        "key": plan.selection.key,
+        "episodes": len(members),
+        "settings": plan.settings.model_dump(mode="json"),
+        "profiles": {
+            name: project.settings.profiles[name].model_dump(mode="json", exclude_none=True)
+            for name in sorted({member.facts["profile"] for member in members})
+        },
+        "calibrations": [
+            {"robot": robot, "id": each.id, "sha256": each.sha256, **each.corrections.model_dump(mode="json")}
+            for (robot, _), each in project.calibrations.items()
+            if (robot, each.id) in used
+        ],
+        "converters": VERSIONS,
+        "libraries": library_versions(),
+    }
+
+
+def _mend(run: Run, dataset: str, files: dict[str, StoredFile]) -> dict[str, list[str]]:
+    """Put back what `verify` found damaged, where the remade file has the very same bytes. Returns what is left."""
+    damage = marked_damage(run.store)
+    by_hash = {file.sha256: file for file in files.values()} if damage else {}
+    for version in (each for each in versions.versions_of(run.store, dataset) if str(each) in damage):
+        with suppress(FileNotFoundError, StoreError):
+            expected = version.files()
+            for name in list(damage[str(version)]):
+                if name in expected and (file := by_hash.get(expected[name].sha256)):
+                    os.link(file.path, draft := beside(version.path / name))
+                    move_into_place(draft, version.path / name)
+                    draft.unlink(missing_ok=True)  # renaming leaves it if both were already one file
+                    damage[str(version)].remove(name)
+    if damage:
+        mark_damage(run.store, damage)
+    return marked_damage(run.store)

@@ -1,0 +1,64 @@
+"""What a run did."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from bagmill.errors import BagmillError
+
+# Given a label and a total, opens a bar and returns the function that advances it.
+Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
+DatasetStatus = Literal["published", "unchanged", "empty", "deferred", "failed"]
+
+
+@contextmanager
+def no_progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
+    yield lambda _: None
+
+
+@dataclass(frozen=True)
+class DatasetOutcome:
+    status: DatasetStatus
+    episodes: int = 0
+    steps: int = 0
+    path: Path | None = None  # its newest version
+    formats: tuple[str, ...] = ()
+    reason: str | None = None
+
+
+@dataclass
+class Report:
+    archived: int = 0
+    converted: int = 0
+    aligned: int = 0
+    frames_encoded: int = 0
+    results_written: int = 0  # by the formats
+    episodes: int = 0
+    rejected: int = 0
+    partial: int = 0
+    failures: dict[str, str] = field(default_factory=dict)  # in this run: the reason, by robot and name
+    earlier_failures: dict[str, str] = field(default_factory=dict)
+    waiting: list[str] = field(default_factory=list)
+    unsupported: list[str] = field(default_factory=list)
+    unreachable: dict[str, str] = field(default_factory=dict)  # by robot
+    datasets: dict[str, DatasetOutcome] = field(default_factory=dict)
+    try_again: bool = False  # something failed that may work later
+
+    @property
+    def ok(self) -> bool:
+        return not self.failures and all(outcome.status != "failed" for outcome in self.datasets.values())
+
+
+def is_passing(error: BaseException) -> bool:
+    """Whether a failure is the machine's and not the capture's, and so is tried again."""
+    return isinstance(error, OSError | MemoryError)
+
+
+def explain(error: BaseException) -> str:
+    if isinstance(error, BagmillError):
+        return str(error)
+    if is_passing(error):
+        return f"{str(error).rstrip('.') or 'there is too little memory'}. The next run tries again."
+    return f"bagmill met an error of its own ({type(error).__name__}: {error}). Please report it."

@@ -1,0 +1,123 @@
+"""The catalog's rows: each stored piece, with its labels and lineage."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from bagmill.catalog.label_layers import labels_of_piece, recorded_labels
+from bagmill.catalog.tables import Row
+from bagmill.labels import STANDARD_LABELS
+from bagmill.stages.recipes import PieceEntry
+from bagmill.stages.survey import CaptureState, Survey
+from bagmill.store.keys import key_of
+from bagmill.store.records import Capture, LabelEntry
+from bagmill.units import MILLISECOND, to_datetime
+
+
+class Entry(NamedTuple):
+    row: Row
+    state: CaptureState
+    piece: PieceEntry
+
+
+def episode_entries(survey: Survey) -> list[Entry]:
+    """In the order that datasets have: by the run that first saw the capture, then by time."""
+    labelled = defaultdict(list)
+    for label in survey.records.labels:
+        labelled[survey.current(label.capture_id)].append(label)
+    entries = [
+        entry
+        for state in survey.states.values()
+        if state.status == "ok"
+        for entry in _entries(survey, state, labelled.get(state.capture.id, []))
+    ]
+    return sorted(
+        entries,
+        key=lambda each: (
+            each.row["arrival"],
+            each.row["log_start_ns"],
+            each.row["capture_name"],
+            each.row["episode_id"],
+        ),
+    )
+
+
+def label_problem(survey: Survey, state: CaptureState) -> str | None:
+    sidecar = survey.sidecar(state.capture.id) if state.status != "superseded" else None
+    return (
+        f"its label file cannot be used: {sidecar.problem} Mend or remove it." if sidecar and sidecar.problem else None
+    )
+
+
+def _entries(survey: Survey, state: CaptureState, labelled: list[LabelEntry]) -> Iterator[Entry]:
+    assert state.recipe is not None
+    assert state.conversion is not None
+    capture, recipe = state.capture, state.recipe
+    robot, sidecar = survey.project.settings.robots[capture.robot], survey.sidecar(capture.id)
+    recorded, flags = recorded_labels(state.conversion.metadata)
+    whole = robot.labels | recorded | (sidecar.labels if sidecar else {})
+    cameras = {
+        name: (calibrated.id if (calibrated := recipe.corrections.cameras.get(name)) else None)
+        or robot.camera_ids.get(name, camera.topic[0])
+        for name, camera in recipe.profile.cameras.items()
+    }
+    shared = {
+        "capture_id": capture.id,
+        "capture_name": capture.name,
+        "capture_sha256": capture.sha256,
+        "robot": capture.robot,
+        "arrival": capture.arrival,
+        "fps": float(state.conversion.layout.rate),
+        "camera_ids": json.dumps(cameras, ensure_ascii=False),
+        **recipe.lineage(),
+    }
+    problem, used = label_problem(survey, state), set[str]()
+    for piece in state.pieces:
+        labels = labels_of_piece(whole, labelled, piece.log_span_ns, holds_end=piece.holds_end)
+        others = {
+            name: labels[name] for name in sorted(labels) if name not in STANDARD_LABELS and labels[name] is not None
+        }
+        row = shared | piece.facts | {name: labels.get(name) for name in STANDARD_LABELS}
+        row.update(
+            episode_id=_episode_id(capture, piece, used),
+            episode_key=key_of(state.key, piece.number),
+            labels=json.dumps(others, ensure_ascii=False),
+            recorded_at=to_datetime(piece.log_span_ns[0]),
+            log_start_ns=piece.log_span_ns[0],
+            log_end_ns=piece.log_span_ns[1],
+            flags=piece.facts["flags"] + (flags if labels.get("success") is None else []),
+        )
+        if problem:
+            # Falling back on weaker labels could publish a failure as a success.
+            row.update(status="rejected", success=None, reason=problem)
+        yield Entry(row, state, piece)
+
+
+def _episode_id(capture: Capture, piece: PieceEntry, used: set[str]) -> str:
+    """The capture's ID, and how many milliseconds of log time into it the piece opens."""
+    opens = 0 if piece.opens_log_ns is None else abs(piece.opens_log_ns - (capture.start_ns or 0)) // MILLISECOND
+    while (episode_id := f"{capture.first_id}-{opens}") in used:
+        opens += 1
+    used.add(episode_id)
+    return episode_id
+
+
+def capture_row(survey: Survey, state: CaptureState) -> Row:
+    capture, problem = state.capture, label_problem(survey, state) if state.status == "ok" else None
+    return {
+        "capture_id": capture.id,
+        "capture_name": capture.name,
+        "capture_sha256": capture.sha256,
+        "robot": capture.robot,
+        "status": "failed" if problem else state.status,
+        "reason": problem or state.reason,
+        "episodes": len(state.pieces) if state.status == "ok" else 0,
+        "bytes": capture.size,
+        "closed": capture.closed,
+        "recorded_at": None if capture.start_ns is None else to_datetime(capture.start_ns),
+        "arrival": capture.arrival,
+        "key": state.key,
+        "superseded_by": survey.successors.get(capture.id),
+        **(state.recipe.lineage() if state.recipe else {}),
+    }

@@ -1,0 +1,90 @@
+"""One run: the store's lock, the workers, and settings and labels that are read once."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from bagmill.formats.contract import Files
+from bagmill.project.load import Project
+from bagmill.stages.plans import Plans
+from bagmill.stages.report import Progress, Report, no_progress
+from bagmill.stages.sources import SourceView, look_at_sources
+from bagmill.stages.survey import Survey
+from bagmill.stages.workers import Workers
+from bagmill.store.store import Store
+
+
+@dataclass(frozen=True)
+class Options:
+    retry: bool = False  # convert failed captures again
+    accept_loss: bool = False  # publish a dataset although a capture that it held no longer converts
+    unattended: bool = False  # publish no more often than `publish_every_s`
+
+
+@dataclass
+class Exported:
+    files: Files
+    results: set[tuple[str, str]]
+
+
+@dataclass
+class Run:
+    project: Project
+    store: Store
+    workers: Workers
+    options: Options = Options()
+    progress: Progress = no_progress
+    report: Report = field(default_factory=Report)
+    started_s: float = field(default_factory=time.time)
+    just_hashed: set[str] = field(default_factory=set)
+    stages_done: set[str] = field(default_factory=set)
+    exports: dict[tuple[str, str], Exported] = field(default_factory=dict)  # by dataset and format
+
+    @property
+    def is_complete(self) -> bool:
+        """Dagster can also materialize a few assets alone."""
+        return self.stages_done >= {"archive", "convert", "catalog"}
+
+    @cached_property
+    def survey(self) -> Survey:
+        return Survey(self.project, self.store)
+
+    @cached_property
+    def sources(self) -> list[SourceView]:
+        views = look_at_sources(self.project, self.survey.sightings)
+        self.survey.in_sources.update({capture_id: found for view in views for found, capture_id in view.known})
+        return views
+
+    @cached_property
+    def plans(self) -> Plans:
+        """Only for use once conversion is over."""
+        _ = self.sources
+        return Plans(self.survey)
+
+
+@contextmanager
+def open_run(
+    load: Callable[[], Project],
+    options: Options = Options(),
+    progress: Progress = no_progress,
+    on_wait: Callable[[], None] = lambda: None,
+) -> Iterator[Run]:
+    project, waited = load(), False
+    store = Store(project.store_path)
+
+    def wait() -> None:
+        nonlocal waited
+        waited = True
+        on_wait()
+
+    with store.locked(wait):
+        # A run that waited must not undo what the one before it did with newer settings.
+        if waited and (newer := load()).store_path == store.root:
+            project = newer
+        workers = Workers(project.settings.workers)
+        try:
+            yield Run(project, store, workers, options, progress)
+        finally:
+            workers.close()

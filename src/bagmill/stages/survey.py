@@ -1,0 +1,181 @@
+"""Where each capture stands, worked out from the project and the store. Changes nothing."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+from bagmill.captures.discovery import Found, stem
+from bagmill.episode import View
+from bagmill.errors import BagmillError, did_you_mean, listed
+from bagmill.project.load import Project
+from bagmill.stages.recipes import Conversion, PieceEntry, Recipe, failure_key
+from bagmill.store.records import Capture, Records, Sidecar
+from bagmill.store.sightings import Sightings
+from bagmill.store.store import Store
+from bagmill.tasks import aligning
+from bagmill.units import to_datetime
+
+
+@dataclass(frozen=True, slots=True)
+class CaptureState:
+    capture: Capture
+    status: Literal["ok", "failed", "pending", "superseded"]
+    reason: str | None = None
+    recipe: Recipe | None = None
+    key: str | None = None
+    conversion: Conversion | None = None
+
+    @property
+    def title(self) -> str:
+        return f"{self.capture.robot}/{self.capture.name}"
+
+    @property
+    def pieces(self) -> list[PieceEntry]:
+        return self.conversion.pieces if self.conversion else []
+
+
+class Survey:
+    def __init__(self, project: Project, store: Store) -> None:
+        self.project, self.store = project, store
+        self.records = Records.read(store)
+        self.sightings = Sightings.read(store)
+        self.in_sources: dict[str, Found] = {}  # by capture ID, once the sources have been listed
+        self.wants_video = any("lerobot" in dataset.formats for dataset in project.settings.datasets.values())
+        self._recipes: dict[tuple[str, str, str | None], Recipe] = {}
+
+    def refresh(self) -> None:
+        """After records were added."""
+        for name in ("successors", "families", "states", "partitions"):
+            self.__dict__.pop(name, None)
+
+    @cached_property
+    def successors(self) -> dict[str, str]:
+        return self.records.successors()
+
+    @cached_property
+    def families(self) -> dict[str, list[str]]:
+        """For each current capture, those that it superseded, oldest first, and then itself."""
+        found = defaultdict(list)
+        for capture in sorted(
+            self.records.captures.values(), key=lambda each: (each.id not in self.successors, each.size)
+        ):
+            found[self.current(capture.id)].append(capture.id)
+        return dict(found)
+
+    def current(self, capture_id: str) -> str:
+        return self.successors.get(capture_id, capture_id)
+
+    @cached_property
+    def states(self) -> dict[str, CaptureState]:
+        captures = sorted(
+            self.records.captures.values(), key=lambda c: (c.arrival, c.start_ns or 0, c.robot, c.name, c.id)
+        )
+        return {capture.id: self.look_at(capture) for capture in captures}
+
+    def look_at(self, capture: Capture) -> CaptureState:
+        if capture.id in self.successors:
+            longer = self.records.captures.get(self.successors[capture.id])
+            return CaptureState(capture, "superseded", f"it is the beginning of {longer.name if longer else 'another'}")
+        recipe = self.recipe(capture)
+        if isinstance(recipe, str):
+            return CaptureState(capture, "failed", recipe)
+        state = CaptureState(capture, "pending", "it has not been converted yet", recipe, key := recipe.key(capture))
+        if failure := self.store.derived.get("failures", failure_key(key)):
+            return replace(state, status="failed", reason=failure.data["reason"])
+        if result := self.store.derived.get(aligning.KIND, key):
+            state = replace(state, conversion=Conversion.of(result.data))
+            if not self.missing_clips(state):
+                return replace(state, status="ok", reason=None)
+        return state
+
+    def recipe(self, capture: Capture) -> Recipe | str:
+        """Its recipe, or the reason why it has none."""
+        robot, time_ns = capture.robot, capture.start_ns or 0
+        if robot not in self.project.settings.robots:
+            return f"the project file no longer has its robot, {robot}. Add it again, or `bagmill forget` the capture."
+        name, calibration = self.project.profile_name(robot, time_ns), self.project.calibration(robot, time_ns)
+        if name is None and capture.start_ns is None:
+            name = self.project.settings.robots[robot].profile[0].name  # so that reading it tells what is wrong
+        if name is None:
+            when = f"{to_datetime(time_ns):%Y-%m-%d %H:%M} UTC"
+            return f"it was recorded on {when}, before any profile of {robot} starts. Give the first an earlier `from`."
+        identity = robot, name, calibration.id if calibration else None
+        if identity not in self._recipes:
+            self._recipes[identity] = Recipe.of(name, self.project.settings.profiles[name], calibration)
+        return self._recipes[identity]
+
+    def missing_clips(self, state: CaptureState) -> list[tuple[PieceEntry, View]]:
+        has = self.store.derived.has
+        return [
+            (piece, view)
+            for piece in state.pieces
+            for view in (state.conversion.layout.views if state.conversion and piece.usable else ())
+            if not has("statistics", piece.clips[view.name].statistics)
+            or (self.wants_video and not has("video", piece.clips[view.name].video))
+        ]
+
+    def sidecar(self, capture_id: str) -> Sidecar | None:
+        histories = (self.records.sidecars.get(each) for each in reversed(self.families[capture_id]))
+        return next((history[-1] for history in histories if history), None)
+
+    def files(self, capture: Capture) -> tuple[str, ...]:
+        """Where its bytes can be read: the archive, or else its source. Empty if they are in neither."""
+        folder = f"{self.store.raw}/{self.archive_folder(capture)}"
+        if os.path.isdir(folder):  # noqa: PTH112
+            return tuple(f"{folder}/{file.name}" for file in capture.files)
+        return found.paths if (found := self.in_sources.get(capture.id)) else ()
+
+    def archive_folder(self, capture: Capture) -> str:
+        return capture.archive or f"{capture.robot}/{capture.id}"
+
+    def content(self, state: CaptureState, piece: PieceEntry) -> aligning.StoredPiece:
+        folder = self.store.derived.folder(aligning.KIND, state.key or "")
+        return aligning.StoredPiece(folder, piece.number, self.files(state.capture) if piece.clips else ())
+
+    @cached_property
+    def partitions(self) -> dict[str, str]:
+        """Each capture's name in Dagster. A capture that reuses another's name has its ID added."""
+        names, taken = {}, set()
+        for capture in sorted(self.records.captures.values(), key=lambda c: (c.archived_at, c.arrival, c.size, c.id)):
+            name = re.sub(r"[\x00-\x1f]|\.{3,}", "_", f"{capture.robot}/{capture.name}")
+            names[capture.id] = f"{name} ({capture.id[:8]})" if name in taken else name
+            taken.add(name)
+        return names
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Capture]]:
+        return self._index(lambda each: {each.name, f"{each.robot}/{each.name}"})
+
+    @cached_property
+    def _by_short_name(self) -> dict[str, list[Capture]]:
+        return self._index(lambda each: {stem(each.name), (last := each.name.rpartition("/")[2]), stem(last)})
+
+    def _index(self, names: Callable[[Capture], set[str]]) -> dict[str, list[Capture]]:
+        index = defaultdict(list)
+        for capture in self.records.captures.values():
+            for name in names(capture):
+                index[name].append(capture)
+        return index
+
+    def find(self, text: str) -> list[Capture]:
+        """The captures that a user may mean by an ID, the start of one, a name, or a robot and name."""
+        captures = self.records.captures
+        if text in captures:
+            return [captures[text]]
+        found = self._by_name.get(text.rstrip("/")) or self._by_short_name.get(text.rstrip("/"))
+        found = found or [each for each in captures.values() if len(text) >= 6 and each.sha256.startswith(text)]
+        return [each for each in found if self.current(each.id) == each.id] or found
+
+    def find_one(self, text: str) -> Capture:
+        found = self.find(text)
+        if len(found) > 1:
+            choices = listed(f"{each.id} ({each.robot}/{each.name})" for each in found)
+            raise BagmillError(f"{text!r} could be any of {choices}. Give its ID.")
+        if not found:
+            hint = did_you_mean(text, [each.name for each in self.records.captures.values()][:1000])
+            raise BagmillError(f"No capture has the ID or name {text!r}.{hint} `bagmill captures` lists them.")
+        return found[0]

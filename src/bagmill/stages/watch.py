@@ -1,0 +1,69 @@
+"""Tells cheaply, by listing and comparing, whether a run would have work."""
+
+import time
+from pathlib import Path
+
+from bagmill.catalog.tables import EPISODES_FILE
+from bagmill.converters import RELEASE, VERSIONS
+from bagmill.project.load import Project
+from bagmill.stages.export import next_publication_s
+from bagmill.stages.run import Run
+from bagmill.stages.sources import SourceView, look_at_sources
+from bagmill.store.files import DamagedRecordError, read_sealed, sealed, write_whole
+from bagmill.store.keys import key_of
+from bagmill.store.records import record_names
+from bagmill.store.sightings import Sightings
+from bagmill.store.store import Store
+
+TRY_AGAIN_AFTER_S = 300
+
+
+def _path(store: Store) -> Path:
+    return Path(store.derived.root, "last-run.json")
+
+
+def _inputs(project: Project, label_files: list[str], views: list[SourceView]) -> dict[str, str]:
+    """A digest of each thing that gives a run work, under the words that say so."""
+    captures, sidecars = [], []
+    for view in views:
+        waiting = {found.name for found in view.waiting}
+        captures.append([[each.name, each.signature] for each in view.listing.captures if each.name not in waiting])
+        sidecars.append([[each.name, each.signature] for each in view.listing.sidecars])
+    return {
+        "the project file or a calibration changed": project.digest,
+        "a converter changed": key_of(RELEASE, VERSIONS),
+        "the captures changed": key_of(captures, [view.listing.unsupported for view in views]),
+        "a label file changed": key_of(sidecars),
+        "episodes were labelled": key_of(label_files),
+        "a robot went away or came back": key_of([bool(view.problem) for view in views]),
+    }
+
+
+def note_run(run: Run) -> None:
+    """Keep what this run saw, and when one is next due even if nothing changes."""
+    deferred = [name for name, outcome in run.report.datasets.items() if outcome.status == "deferred"]
+    due = [next_publication_s(run, run.plans.datasets[name]) for name in deferred]
+    due += [time.time() + TRY_AGAIN_AFTER_S] if run.report.try_again else []
+    inputs = _inputs(run.project, run.survey.records.label_files, run.sources)
+    content, path = sealed({"inputs": inputs, "due_s": min(due, default=None)}), _path(run.store)
+    if run.is_complete and not (path.exists() and path.read_bytes() == content):
+        write_whole(path, content)
+
+
+def forget_last_run(store: Store) -> None:
+    """For a command that gives the next run work in a way that listing cannot see."""
+    _path(store).unlink(missing_ok=True)
+
+
+def find_work(project: Project) -> tuple[str | None, str]:
+    """Why a run is needed, or None; and a digest of what was seen."""
+    store = Store(project.store_path)
+    inputs = _inputs(project, record_names(store.records / "labels"), look_at_sources(project, Sightings.read(store)))
+    try:
+        last = read_sealed(_path(store))
+    except (FileNotFoundError, DamagedRecordError):
+        return "no finished run is on record", key_of(inputs)
+    reasons = [reason for reason, digest in inputs.items() if last["inputs"].get(reason) != digest]
+    reasons += ["the catalog is missing"] if not (store.catalog / EPISODES_FILE).exists() else []
+    reasons += ["work that was put off is due"] if last["due_s"] is not None and time.time() >= last["due_s"] else []
+    return "; ".join(reasons) or None, key_of(inputs, last)

@@ -1,0 +1,99 @@
+"""Files that appear whole: written aside, synced, then renamed into place."""
+
+import hashlib
+import json
+import os
+import uuid
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from bagmill.errors import StoreError
+
+READ_ONLY = 0o444
+UNFINISHED = ".unfinished-"
+
+_SEAL = b'{"sha256":"%s","content":%s}\n'
+_CONTENT = slice(87, -2)
+_BLOCK = 1 << 20
+
+
+class Checksum(NamedTuple):
+    size: int
+    sha256: str
+
+
+class DamagedRecordError(StoreError):
+    """A sealed file no longer matches the hash that it carries."""
+
+
+def checksum(path: Path) -> Checksum:
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256")
+        return Checksum(file.tell(), digest.hexdigest())
+
+
+def copy_with_checksum(source: Path, target: Path) -> Checksum:
+    digest = hashlib.sha256()
+    with source.open("rb") as reader, target.open("wb") as writer:
+        while block := reader.read(_BLOCK):
+            digest.update(block)
+            writer.write(block)
+        return Checksum(writer.tell(), digest.hexdigest())
+
+
+def sync(path: Path | str) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def finish(path: Path) -> None:
+    """Make a written file durable and read-only, since links will share it."""
+    path.chmod(READ_ONLY)
+    sync(path)
+
+
+def make_folder(path: Path) -> None:
+    if not path.is_dir():
+        make_folder(path.parent)
+        path.mkdir(exist_ok=True)
+        sync(path.parent)
+
+
+def move_into_place(draft: Path, target: Path) -> None:
+    make_folder(target.parent)
+    draft.replace(target)
+    sync(target.parent)
+
+
+def beside(target: Path) -> Path:
+    """A name to write under until the file is whole."""
+    make_folder(target.parent)
+    return target.with_name(f"{UNFINISHED}{uuid.uuid4().hex}")
+
+
+def write_whole(target: Path, content: bytes) -> None:
+    draft = beside(target)
+    try:
+        draft.write_bytes(content)
+        finish(draft)
+        move_into_place(draft, target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def sealed(value: object) -> bytes:
+    """JSON that carries its own hash, so that a changed byte is never believed."""
+    content = json.dumps(value, separators=(",", ":")).encode()
+    return _SEAL % (hashlib.sha256(content).hexdigest().encode(), content)
+
+
+def read_sealed(path: Path | str) -> Any:
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+        whole = file.read()
+    content = whole[_CONTENT]
+    if whole != _SEAL % (hashlib.sha256(content).hexdigest().encode(), content):
+        raise DamagedRecordError(f"{path} does not match its own hash. Restore it from a backup of the store.")
+    return json.loads(content)

@@ -1,0 +1,38 @@
+"""A list of the records and versions that have existed, since a hash cannot tell that its own file is gone."""
+
+import os
+from pathlib import Path
+
+from bagmill.store.files import DamagedRecordError, read_sealed, sealed, write_whole
+from bagmill.store.store import Store
+from bagmill.store.versions import dataset_names, versions_of
+
+
+def _path(store: Store) -> Path:
+    return store.catalog / "inventory.json"
+
+
+def kept_paths(store: Store) -> set[str]:
+    """Relative to the store."""
+    records = {
+        f"{folder[len(str(store.root)) + 1 :]}/{name}"
+        for folder, _, names in os.walk(store.records)
+        for name in names
+        if not name.startswith(".")
+    }
+    return records | {f"datasets/{each}" for name in dataset_names(store) for each in versions_of(store, name)}
+
+
+def last_inventory(store: Store) -> set[str]:
+    """Raises DamagedRecordError if it is damaged."""
+    return set(read_sealed(_path(store))) if _path(store).exists() else set()
+
+
+def take_inventory(store: Store, erased: frozenset[str] = frozenset()) -> None:
+    """What has gone missing stays listed, unless it was erased on purpose."""
+    try:
+        before = last_inventory(store)
+    except DamagedRecordError:
+        before = None
+    if (now := kept_paths(store) | (before or set()) - erased) != before:
+        write_whole(_path(store), sealed(sorted(now)))

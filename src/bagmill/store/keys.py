@@ -1,0 +1,20 @@
+"""A key is the hash of everything that a result depends on."""
+
+import hashlib
+import json
+
+KEY_LENGTH = 32
+
+
+def key_of(*inputs: object) -> str:
+    """Inputs are JSON values. The order of a mapping counts, as it does for the parts of a state."""
+    return hashlib.sha256(json.dumps(inputs, separators=(",", ":")).encode()).hexdigest()[:KEY_LENGTH]
+
+
+def key_in_family(family: str, *inputs: object) -> str:
+    """A key that begins like those of all results with the same costly part, so that one can be copied from."""
+    return family_prefix(family) + key_of(family, *inputs)[: KEY_LENGTH // 2 + 4]
+
+
+def family_prefix(family: str) -> str:
+    return family[: KEY_LENGTH // 2 + 4]

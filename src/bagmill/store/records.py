@@ -1,0 +1,165 @@
+"""The kept records: captures, their label files, labels and calibrations. A record is added, and never changed."""
+
+import os
+import uuid
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from bagmill.labels import Labels
+from bagmill.store.files import read_sealed, sealed, write_whole
+from bagmill.store.store import Store
+
+ID_LENGTH = 16
+
+
+class CaptureFile(NamedTuple):
+    name: str
+    size: int
+    sha256: str
+
+
+@dataclass(frozen=True, slots=True)
+class Capture:
+    sha256: str
+    robot: str
+    name: str  # its path under the source when it was first seen
+    files: tuple[CaptureFile, ...]
+    archive: str | None  # its folder under raw/, or None if it stays in its source
+    arrival: int  # which run first saw it, or the first capture that it supersedes
+    archived_at: str
+    signature: str  # how the source's listing showed it
+    start_ns: int | None  # the log time of its first message
+    closed: bool
+    beginning: dict[str, Any] | None = None  # of one that was not closed, to know the longer file by
+    supersedes: tuple[str, ...] = ()
+    origin: str | None = None  # the first capture of those that it supersedes
+    part_of: str | None = None  # a longer capture that was here before it
+
+    @property
+    def id(self) -> str:
+        return self.sha256[:ID_LENGTH]
+
+    @property
+    def first_id(self) -> str:
+        return self.origin or self.id
+
+    @property
+    def size(self) -> int:
+        return sum(file.size for file in self.files)
+
+
+@dataclass(frozen=True, slots=True)
+class Sidecar:
+    """The label files of one stem, as they were at one time."""
+
+    capture_id: str
+    stem: str
+    files: dict[str, str]  # their bytes, as Latin-1
+    labels: Labels
+    problem: str | None
+    at: str
+
+
+@dataclass(frozen=True, slots=True)
+class LabelEntry:
+    capture_id: str
+    labels: Labels
+    span_ns: tuple[int, int] | None = None  # log time; None is the whole capture
+    episode_id: str | None = None
+    at: str = ""
+    by: str = ""
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+@dataclass
+class Records:
+    """All records, read once."""
+
+    store: Store
+    captures: dict[str, Capture] = field(default_factory=dict)
+    sidecars: dict[str, list[Sidecar]] = field(default_factory=lambda: defaultdict(list))  # by capture, oldest first
+    labels: list[LabelEntry] = field(default_factory=list)  # oldest first
+    label_files: list[str] = field(default_factory=list)
+    forgotten: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, store: Store) -> "Records":
+        # Listed first, so that a file added meanwhile is never taken for one that was read.
+        records = cls(store, label_files=record_names(store.records / "labels"))
+        records.labels = read_labels(store)
+        records.forgotten = {each["capture_id"]: each for _, each in read_kind(store, "forgotten")}
+        for _, each in read_kind(store, "captures"):
+            files, earlier = tuple(CaptureFile(*file) for file in each["files"]), tuple(each["supersedes"])
+            capture = Capture(**{**each, "files": files, "supersedes": earlier})
+            records.captures[capture.id] = capture
+        for _, each in read_kind(store, "adoptions"):
+            if adopted := records.captures.get(each["capture_id"]):
+                records.captures[adopted.id] = replace(adopted, robot=each["robot"])
+        for _, each in read_kind(store, "sidecars"):
+            records.sidecars[each["capture_id"]].append(Sidecar(**each))
+        # A `forget` that was interrupted has left its record, and the capture must not come back.
+        for capture_id in records.forgotten:
+            records.captures.pop(capture_id, None)
+        return records
+
+    def successors(self) -> dict[str, str]:
+        """For each capture that was superseded, the current capture that stands in its place."""
+        later = {earlier: capture.id for capture in self.captures.values() for earlier in capture.supersedes}
+        later.update({capture.id: capture.part_of for capture in self.captures.values() if capture.part_of})
+        for earlier in later:
+            while later[earlier] in later:
+                later[earlier] = later[later[earlier]]
+        return later
+
+    def add_capture(self, capture: Capture) -> None:
+        write_whole(self.store.records / "captures" / f"{capture.id}.json", sealed(asdict(capture)))
+        self.captures[capture.id] = capture
+
+    def add_sidecar(self, sidecar: Sidecar) -> None:
+        history = self.sidecars[sidecar.capture_id]
+        name = f"{sidecar.capture_id}-{len(history):06d}.json"
+        write_whole(self.store.records / "sidecars" / name, sealed(asdict(sidecar)))
+        history.append(sidecar)
+
+    def adopt(self, capture: Capture, robot: str) -> None:
+        """Give a capture to the robot that now has it, after its own was renamed or removed."""
+        folder = self.store.records / "adoptions"
+        name = f"{capture.id}-{len(list(folder.glob(f'{capture.id}-*'))):06d}.json"
+        write_whole(folder / name, sealed({"capture_id": capture.id, "robot": robot, "at": now()}))
+        self.captures[capture.id] = replace(capture, robot=robot)
+
+    def keep_calibration(self, sha256: str, content: bytes) -> None:
+        if content and not (path := self.store.records / "calibrations" / f"{sha256}.yaml").exists():
+            write_whole(path, content)
+
+
+def read_kind(store: Store, kind: str) -> Iterator[tuple[str, Any]]:
+    folder = store.records / kind
+    for name in record_names(folder):
+        yield name, read_sealed(f"{folder}/{name}")
+
+
+def record_names(folder: Path) -> list[str]:
+    return sorted(name for name in os.listdir(folder) if not name.startswith(".")) if folder.is_dir() else []  # noqa: PTH208
+
+
+def read_labels(store: Store) -> list[LabelEntry]:
+    return [
+        LabelEntry(**{**entry, "span_ns": entry["span_ns"] and tuple(entry["span_ns"])})
+        for _, entries in read_kind(store, "labels")
+        for entry in entries
+    ]
+
+
+def add_labels(store: Store, entries: list[LabelEntry]) -> None:
+    """Needs no lock: each call adds a file of its own. Numbers, not clocks, give their order."""
+    folder = store.records / "labels"
+    number = max((int(name.partition("-")[0]) for name in record_names(folder)), default=0) + 1
+    write_whole(folder / f"{number:09d}-{uuid.uuid4().hex[:8]}.json", sealed([asdict(entry) for entry in entries]))

@@ -1,0 +1,32 @@
+"""Which capture each file in a source turned out to be, so that an unchanged file is never opened again."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from bagmill.store.files import DamagedRecordError, read_sealed, sealed, write_whole
+from bagmill.store.store import Store
+
+Seen = dict[str, dict[str, list[str]]]  # by robot and name: the listing's signature and the capture's ID
+
+
+@dataclass
+class Sightings:
+    """Disposable: without it, files are only hashed again."""
+
+    captures: Seen = field(default_factory=dict)
+    sidecars: Seen = field(default_factory=dict)
+
+    @staticmethod
+    def path(store: Store) -> Path:
+        return Path(store.derived.root, "sightings.json")
+
+    @classmethod
+    def read(cls, store: Store) -> "Sightings":
+        try:
+            return cls(**read_sealed(cls.path(store)))
+        except (FileNotFoundError, DamagedRecordError):
+            return cls()
+
+    def save(self, store: Store) -> None:
+        if self != self.read(store):
+            write_whole(self.path(store), sealed(vars(self)))

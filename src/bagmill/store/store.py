@@ -1,0 +1,107 @@
+"""The store's folders, its format version and its lock."""
+
+import json
+import shutil
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from bagmill.errors import StoreError
+from bagmill.store.derived import Derived
+from bagmill.store.files import make_folder, write_whole
+
+FORMAT_VERSION = 1
+
+
+class Store:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.raw = root / "raw"
+        self.records = root / "records"
+        self.datasets = root / "datasets"
+        self.catalog = root / "catalog"
+        self.dagster = root / "dagster"
+        self.format_file = root / "format.json"
+        # A folder for each holder of the lock, so that a killed run's workers cannot finish into a later run's.
+        self.scratch = root / "scratch" / uuid.uuid4().hex
+        self.derived = Derived(str(root / "derived"), self.scratch)
+        self._check_format()
+
+    def _check_format(self) -> None:
+        try:
+            found = json.loads(self.format_file.read_bytes())["format"]
+        except (FileNotFoundError, NotADirectoryError):
+            return
+        except (ValueError, KeyError, TypeError) as error:
+            raise StoreError(
+                f'{self.format_file} is damaged. It should hold {{"format": {FORMAT_VERSION}}}.'
+            ) from error
+        if found != FORMAT_VERSION:
+            raise StoreError(
+                f"{self.root} is a store of format {found}, but this bagmill knows format {FORMAT_VERSION}. "
+                "Upgrade bagmill."
+            )
+
+    def create(self) -> None:
+        if self.format_file.exists():
+            return
+        make_folder(self.root)
+        # Runs and `gc` delete things under these names, so they must not be somebody else's.
+        taken = [name for name in ("catalog", "datasets", "derived", "raw", "scratch") if (self.root / name).exists()]
+        if taken and not self.records.is_dir():
+            raise StoreError(f"{self.root} is no store, yet holds {taken[0]}/. Set `store:` to a folder of its own.")
+        make_folder(self.records)
+        write_whole(self.format_file, json.dumps({"format": FORMAT_VERSION}).encode() + b"\n")
+
+    def _lock(self) -> FileLock:
+        return FileLock(self.root / "lock", thread_local=False, fallback_to_soft=False)
+
+    def is_locked(self) -> bool:
+        if not self.format_file.exists():
+            return False
+        try:
+            with self._lock().acquire(blocking=False):
+                return False
+        except Timeout:
+            return True
+
+    @contextmanager
+    def locked(self, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
+        """Hold the one lock of everything that changes the store, waiting for it if need be."""
+        self.create()
+        lock = self._lock()
+        try:
+            try:
+                lock.acquire(blocking=False)
+            except Timeout:
+                on_wait()
+                lock.acquire(poll_interval=0.1)
+        except (OSError, NotImplementedError) as error:
+            raise StoreError(self._unfit("file locks", error)) from error
+        try:
+            self._fresh_scratch()
+            yield
+        finally:
+            shutil.rmtree(self.scratch, ignore_errors=True)
+            lock.release()
+
+    def _fresh_scratch(self) -> None:
+        self.scratch.mkdir(parents=True, exist_ok=True)
+        for left in [each for each in self.scratch.parent.iterdir() if each != self.scratch]:
+            shutil.rmtree(left.replace(self.scratch / left.name), ignore_errors=True)
+        probe = self.scratch / "probe"
+        probe.touch()
+        try:
+            (self.scratch / "hard").hardlink_to(probe)
+            (self.scratch / "soft").symlink_to(probe)
+        except (PermissionError, NotImplementedError) as error:
+            raise StoreError(self._unfit("links", error)) from error
+
+    def _unfit(self, feature: str, error: Exception) -> str:
+        return (
+            f"{self.root} lies on a disk without {feature} ({error}), which the store needs. "
+            "Set `store:` to a folder on another disk; the captures may stay where they are."
+        )

@@ -1,0 +1,136 @@
+"""Published dataset versions: folders of links that appear with one rename and never change."""
+
+import os
+import re
+import shutil
+import uuid
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from bagmill.errors import BagmillError, listed
+from bagmill.store.derived import StoredFile
+from bagmill.store.files import (
+    Checksum,
+    beside,
+    checksum,
+    finish,
+    move_into_place,
+    read_sealed,
+    sealed,
+    sync,
+    write_whole,
+)
+from bagmill.store.records import now, record_names
+from bagmill.store.store import Store
+
+MANIFEST, SETTINGS, CONTENTS = "manifest.parquet", "settings.json", "contents.json"
+
+
+@dataclass(frozen=True)
+class Version:
+    dataset: str
+    number: int
+    path: Path
+
+    def __str__(self) -> str:
+        return f"{self.dataset}/v{self.number}"
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        settings: dict[str, Any] = read_sealed(self.path / SETTINGS)
+        return settings
+
+    def files(self) -> dict[str, Checksum]:
+        return {name: Checksum(*each) for name, each in read_sealed(self.path / CONTENTS)["files"].items()}
+
+    def results(self) -> set[tuple[str, str]]:
+        """The kind and key of each derived result that went into it."""
+        return {(kind, key) for kind, key in read_sealed(self.path / CONTENTS)["results"]}
+
+
+def dataset_names(store: Store) -> list[str]:
+    return [name for name in record_names(store.datasets) if (store.datasets / name).is_dir()]
+
+
+def versions_of(store: Store, dataset: str) -> list[Version]:
+    """Oldest first."""
+    folder = store.datasets / dataset
+    numbers = sorted(int(name[1:]) for name in record_names(folder) if re.fullmatch(r"v[1-9][0-9]*", name))
+    return [Version(dataset, number, folder / f"v{number}") for number in numbers]
+
+
+def latest_version(store: Store, dataset: str) -> Version | None:
+    return next(reversed(versions_of(store, dataset)), None)
+
+
+def removed_numbers(store: Store, dataset: str) -> set[int]:
+    return {int(Path(name).stem[1:]) for name in record_names(store.records / "removed" / dataset)}
+
+
+def publish(
+    store: Store,
+    dataset: str,
+    files: dict[str, StoredFile],
+    results: set[tuple[str, str]],
+    manifest: bytes,
+    settings: dict[str, Any],
+) -> Version:
+    # A number is never given twice, or "v3" in a paper could mean two things.
+    number = max([0, *removed_numbers(store, dataset), *(each.number for each in versions_of(store, dataset))]) + 1
+    draft = store.scratch / uuid.uuid4().hex
+    folders = {draft / parent for folder in {name.rpartition("/")[0] for name in files} for parent in _lineage(folder)}
+    for folder in sorted(folders | {draft}):
+        folder.mkdir()
+    for name, file in files.items():
+        os.link(file.path, f"{draft}/{name}")
+    (draft / MANIFEST).write_bytes(manifest)
+    (draft / SETTINGS).write_bytes(sealed({**settings, "version": number, "published_at": now()}))
+    checksums = {name: Checksum(file.size, file.sha256) for name, file in files.items()}
+    checksums[MANIFEST] = checksum(draft / MANIFEST)
+    (draft / CONTENTS).write_bytes(sealed({"files": checksums, "results": sorted(results)}))
+    for name in (MANIFEST, SETTINGS, CONTENTS):
+        finish(draft / name)
+    for folder in folders | {draft}:
+        sync(folder)
+    version = Version(dataset, number, store.datasets / dataset / f"v{number}")
+    move_into_place(draft, version.path)
+    point_at_latest(store, dataset)
+    return version
+
+
+def _lineage(folder: str) -> list[Path]:
+    return [Path(folder), *Path(folder).parents]
+
+
+def point_at_latest(store: Store, dataset: str) -> None:
+    link, latest = store.datasets / dataset / "latest", latest_version(store, dataset)
+    if latest is None:
+        link.unlink(missing_ok=True)
+    elif not link.is_symlink() or link.readlink() != Path(latest.path.name):
+        if link.is_dir() and not link.is_symlink():
+            shutil.rmtree(link.replace(store.scratch / uuid.uuid4().hex))  # a copy of the store that followed links
+        draft = beside(link)
+        draft.symlink_to(latest.path.name)
+        move_into_place(draft, link)
+
+
+def remove_version(store: Store, version: Version, why: str) -> None:
+    record = store.records / "removed" / version.dataset / f"v{version.number}.json"
+    write_whole(record, sealed({"at": now(), "why": why}))
+    gone = version.path.replace(store.scratch / uuid.uuid4().hex)
+    point_at_latest(store, version.dataset)
+    shutil.rmtree(gone)
+
+
+def find_version(store: Store, text: str) -> Version | None:
+    """By `pick`, `pick/latest`, `pick/v2` or `pick@2`. None if no dataset has that name."""
+    name, which = re.fullmatch(r"([^/@:]*)[/@:]?(.*?)/?", text, re.DOTALL).groups()  # type: ignore[union-attr]
+    if name not in dataset_names(store) or not re.fullmatch(r"|latest|v?[0-9]+", which):
+        return None
+    found = versions_of(store, name)
+    chosen = [each for each in found if which in ("", "latest") or each.number == int(which.lstrip("v"))]
+    if not chosen:
+        raise BagmillError(f"{name} has no version {which}. Its versions are: {listed(f'v{v.number}' for v in found)}.")
+    return chosen[-1]

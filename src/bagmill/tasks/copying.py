@@ -1,0 +1,61 @@
+"""Hashes a capture, and copies it towards the archive."""
+
+import hashlib
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from bagmill.captures.beginnings import Beginning, beginning_of, first_log_time
+from bagmill.captures.discovery import Found
+from bagmill.captures.recording import Recording
+from bagmill.store.files import checksum, copy_with_checksum, finish, sync
+from bagmill.store.records import Capture, CaptureFile
+
+
+class ChangedError(OSError):
+    """A file is not what its hash or its listing said."""
+
+
+@dataclass(frozen=True)
+class Taken:
+    sha256: str
+    files: tuple[CaptureFile, ...]
+    copy: Path | None = None  # a folder in the scratch space
+    start_ns: int | None = None
+    closed: bool = False
+    beginning: Beginning | None = None
+
+
+def take(found: Found, scratch: Path | None, lookalikes: frozenset[str]) -> Taken | None:
+    """Copy into `scratch` if one is given, unless it has one of these hashes. None means that it is still changing."""
+    files = None
+    if lookalikes or scratch is None:
+        files = tuple(CaptureFile(path.name, *checksum(path)) for path in found.files)
+        if _hash_of(files) in lookalikes:
+            return Taken(_hash_of(files), files) if found.is_unchanged() else None
+    paths, copy = found.files, None
+    if scratch:
+        copy = scratch / uuid.uuid4().hex
+        copy.mkdir()
+        files = tuple(CaptureFile(path.name, *copy_with_checksum(path, copy / path.name)) for path in paths)
+        paths = [copy / file.name for file in files]
+        for path in paths:
+            finish(path)
+        sync(copy)
+    assert files is not None
+    with Recording(paths) as recording:
+        closed = recording.was_closed()
+    taken = Taken(_hash_of(files), files, copy, first_log_time(paths), closed, None if closed else beginning_of(paths))
+    return taken if found.is_unchanged() else None
+
+
+def _hash_of(files: Sequence[CaptureFile]) -> str:
+    """Names are left out, so that a renamed capture is the same one."""
+    return files[0].sha256 if len(files) == 1 else hashlib.sha256("".join(f.sha256 for f in files).encode()).hexdigest()
+
+
+def check_files(capture: Capture, paths: Sequence[Path]) -> None:
+    for file, path in zip(capture.files, paths, strict=True):
+        if checksum(path) != (file.size, file.sha256):
+            raise ChangedError(f"{path} no longer matches its recorded hash. Restore it, or `bagmill forget` it.")
