@@ -11,7 +11,6 @@ from bagmill.demo.rig import record
 
 def make_project(directory: Path, on_capture: Callable[[int, int], None] = lambda done, total: None) -> None:
     """Fills an existing directory, with the same bytes each time. `on_capture` is told (done, total) after each."""
-    (directory / "bagmill.yaml").write_text(_project_file())
     (directory / "calibrations").mkdir(exist_ok=True)
     for calibration in CALIBRATIONS:
         (directory / "calibrations" / f"{calibration.id}.yaml").write_text(_calibration_file(calibration))
@@ -23,6 +22,13 @@ def make_project(directory: Path, on_capture: Callable[[int, int], None] = lambd
         write, suffix = (write_bag, "bag") if ros.version == 1 else (write_mcap, "mcap")
         write(folder / f"{capture.name}.{suffix}", record(capture, ros), ros)
         on_capture(done, len(CAPTURES))
+    (directory / "bagmill.yaml").write_text(_project_file())
+
+
+def is_demo(directory: Path) -> bool:
+    """Whether `make_project` has filled this directory, which the user may have changed since."""
+    file = directory / "bagmill.yaml"
+    return file.is_file() and file.read_bytes().startswith(_project_file().partition("\n")[0].encode())
 
 
 def _project_file() -> str:

@@ -1,0 +1,1 @@
+"""Dagster assets: one thin module for each stage."""

@@ -1,0 +1,28 @@
+import dagster as dg
+
+from bagmill.assets.formats import format_assets
+from bagmill.assets.metadata import GROUP, Materialized, check, table
+from bagmill.stages.publish import publish_datasets
+from bagmill.stages.run import Run
+from bagmill.store.keys import key_of
+
+
+@dg.asset(
+    group_name=GROUP,
+    deps=format_assets,
+    check_specs=[dg.AssetCheckSpec("all_published", asset="datasets", description="No dataset is held back.")],
+)
+def datasets(run: dg.ResourceParam[Run]) -> Materialized:
+    """Published versions, which never change."""
+    publish_datasets(run)
+    outcomes = run.report.datasets
+    rows = [
+        {"dataset": name, "status": each.status, "episodes": each.episodes, "latest": str(each.path or "none")}
+        for name, each in outcomes.items()
+    ]
+    problems = {name: each.reason for name, each in outcomes.items() if each.reason}
+    return dg.MaterializeResult(
+        data_version=dg.DataVersion(key_of([row["latest"] for row in rows])),
+        metadata={"datasets": table(rows)},
+        check_results=[check("all_published", problems, dg.AssetCheckSeverity.ERROR)],
+    )

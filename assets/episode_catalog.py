@@ -1,0 +1,40 @@
+import dagster as dg
+
+from bagmill.assets.episodes import episodes
+from bagmill.assets.metadata import GROUP, Materialized, check, table
+from bagmill.catalog.schema import EPISODE_COLUMNS
+from bagmill.catalog.tables import EPISODES_FILE, catalog_faults, known_checksums
+from bagmill.stages.catalog import update_catalog
+from bagmill.stages.run import Run
+
+_SCHEMA = dg.TableSchema(
+    [dg.TableColumn(name, str(each.dtype), each.meaning) for name, each in EPISODE_COLUMNS.items()]
+)
+
+
+@dg.asset(
+    group_name=GROUP,
+    deps=[episodes],
+    kinds={"parquet"},
+    metadata={"dagster/column_schema": _SCHEMA},
+    check_specs=[
+        dg.AssetCheckSpec(
+            "well_formed", asset="episode_catalog", blocking=True, description="Declared columns and unique IDs."
+        )
+    ],
+)
+def episode_catalog(run: dg.ResourceParam[Run]) -> Materialized:
+    """A row for each episode, with its labels and lineage."""
+    rows = update_catalog(run)
+    tasks = rows.filter(status="ok").group_by("task", "success").len("episodes").sort("task", "success")
+    return dg.MaterializeResult(
+        data_version=dg.DataVersion(known_checksums(run.store)[EPISODES_FILE][0][:32]),
+        metadata={
+            "dagster/row_count": len(rows),
+            "rejected": run.report.rejected,
+            "partial": run.report.partial,
+            "tasks": table(tasks.to_dicts()),
+            "path": dg.MetadataValue.path(run.store.catalog / EPISODES_FILE),
+        },
+        check_results=[check("well_formed", catalog_faults(run.store), dg.AssetCheckSeverity.ERROR)],
+    )

@@ -1,0 +1,53 @@
+from collections import Counter
+
+import dagster as dg
+
+from bagmill.assets.capture import record, show_failed
+from bagmill.assets.metadata import GROUP, Materialized, check, table
+from bagmill.assets.raw_captures import raw_captures
+from bagmill.converters import code_version
+from bagmill.stages.convert import convert_captures
+from bagmill.stages.rows import capture_row
+from bagmill.stages.run import Run
+from bagmill.store.keys import key_of
+
+
+@dg.asset(
+    group_name=GROUP,
+    deps=[raw_captures],
+    code_version=code_version("read", "align", "video"),
+    check_specs=[dg.AssetCheckSpec("all_converted", asset="episodes", description="No capture has failed.")],
+)
+def episodes(context: dg.AssetExecutionContext, run: dg.ResourceParam[Run]) -> Materialized:
+    """Every source on one grid of steps. Only captures whose key changed are converted."""
+    names, survey = run.survey.partitions, run.survey
+    known = set(context.instance.get_dynamic_partitions("captures"))
+    context.instance.add_dynamic_partitions("captures", [name for name in names.values() if name not in known])
+    failed = []
+    for state in convert_captures(run):
+        if state.status == "ok":
+            record(context, run, state)
+        else:
+            context.log.warning(f"{state.title}: {state.reason}")
+            failed.append(state)
+    show_failed(context, run, failed)
+
+    rows = [capture_row(survey, state) for state in survey.states.values() if state.status != "superseded"]
+    recipes = Counter(
+        (row["robot"], row["calibration_id"], row["converter_version"]) for row in rows if row["episodes"]
+    )
+    lineage = [
+        {"robot": robot, "calibration_id": calibration or "none", "converter_version": version, "captures": count}
+        for (robot, calibration, version), count in recipes.items()
+    ]
+    problems = {names[row["capture_id"]]: row["reason"] for row in rows if row["status"] != "ok"}
+    return dg.MaterializeResult(
+        data_version=dg.DataVersion(key_of([row["key"] for row in rows if row["episodes"]])),
+        metadata={
+            "episodes": sum(row["episodes"] for row in rows),
+            "captures converted now": run.report.converted,
+            "frames encoded now": run.report.frames_encoded,
+            "lineage": table(lineage),
+        },
+        check_results=[check("all_converted", problems | run.report.failures, dg.AssetCheckSeverity.WARN)],
+    )

@@ -1,0 +1,27 @@
+import dagster as dg
+
+from bagmill.assets.metadata import GROUP, Materialized, check
+from bagmill.stages.archive import archive_captures
+from bagmill.stages.run import Run
+from bagmill.store.keys import key_of
+
+
+@dg.asset(
+    group_name=GROUP,
+    check_specs=[dg.AssetCheckSpec("robots_reachable", asset="raw_captures", description="Every source was listed.")],
+)
+def raw_captures(run: dg.ResourceParam[Run]) -> Materialized:
+    """The robots' recordings, archived byte for byte and known by their hashes."""
+    archive_captures(run)
+    captures = run.survey.records.captures
+    return dg.MaterializeResult(
+        data_version=dg.DataVersion(key_of(sorted(captures))),
+        metadata={
+            "captures": len(captures),
+            "new": run.report.archived,
+            "still arriving": len(run.report.waiting),
+            "bytes": sum(capture.size for capture in captures.values()),
+            "path": dg.MetadataValue.path(run.store.raw),
+        },
+        check_results=[check("robots_reachable", run.report.unreachable, dg.AssetCheckSeverity.WARN)],
+    )

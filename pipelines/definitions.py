@@ -1,0 +1,35 @@
+"""The code location. It serves the project in BAGMILL_PROJECT, or else in the current folder."""
+
+from pathlib import Path
+
+import dagster as dg
+
+from bagmill.assets.capture import capture
+from bagmill.errors import ProjectError
+from bagmill.pipelines.ingestion import new_work, on_schedule
+from bagmill.pipelines.jobs import PIPELINE, update
+from bagmill.project.load import find_project, load_project
+from bagmill.resources.project import ProjectResource
+from bagmill.resources.run import RunResource
+
+
+def definitions_for(root: Path, cron: str | None = None) -> dg.Definitions:
+    project = ProjectResource(path=str(root))
+    return dg.Definitions(
+        assets=[*PIPELINE, capture],
+        jobs=[update],
+        sensors=[] if cron else [new_work],
+        schedules=[on_schedule(cron)] if cron else [],
+        resources={"project": project, "run": RunResource(project=project)},
+        # The assets share one lock and one pool of workers, and fan out themselves.
+        executor=dg.in_process_executor,
+    )
+
+
+@dg.definitions
+def defs() -> dg.Definitions:
+    try:
+        cron = load_project().settings.schedule
+    except ProjectError:
+        cron = None  # the graph is the same for every project; the sensor and each run report the error
+    return definitions_for(find_project(), cron)

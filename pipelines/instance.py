@@ -1,0 +1,52 @@
+"""The Dagster instance that the command line and the UI share."""
+
+import json
+import os
+import uuid
+from collections.abc import Iterable
+from pathlib import Path
+
+import dagster as dg
+from dagster._core.instance.ref import InstanceRef
+
+from bagmill.store.files import move_into_place
+from bagmill.store.store import Store
+
+# Capturing a step's output would take the terminal from the progress bars.
+_ALWAYS = {
+    "telemetry": {"enabled": False},
+    "nux": {"enabled": False},
+    "compute_logs": {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"},
+}
+# A sensor that ticks each minute would otherwise fill the disk with skipped ticks.
+_SETTINGS = _ALWAYS | {"retention": {"sensor": {"purge_after_days": {"skipped": 2, "failure": 30, "success": 30}}}}
+
+
+def home_of(store: Store) -> Path:
+    return Path(os.environ.get("DAGSTER_HOME") or store.dagster).expanduser().resolve()
+
+
+def open_instance(store: Store) -> dg.DagsterInstance:
+    """The caller holds the store's lock, unless the instance exists already."""
+    home = home_of(store)
+    if home == store.dagster.resolve() and not home.exists():
+        # Made aside, since a half-made database would fail every later run.
+        draft = store.scratch / uuid.uuid4().hex
+        draft.mkdir()
+        (draft / "dagster.yaml").write_text(json.dumps(_SETTINGS, indent=2))
+        with _instance(draft) as instance:
+            _ = instance.run_storage, instance.event_log_storage, instance.schedule_storage
+        move_into_place(draft, home)
+    home.mkdir(parents=True, exist_ok=True)
+    return _instance(home)
+
+
+def drop_partitions(store: Store, names: Iterable[str]) -> None:
+    if home_of(store).exists():
+        with open_instance(store) as instance:
+            for name in names:
+                instance.delete_dynamic_partition("captures", name)
+
+
+def _instance(home: Path) -> dg.DagsterInstance:
+    return dg.DagsterInstance.from_ref(InstanceRef.from_dir(str(home), overrides=_ALWAYS))

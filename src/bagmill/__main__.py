@@ -1,0 +1,3 @@
+from bagmill.cli.main import main
+
+main()

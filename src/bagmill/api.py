@@ -1,0 +1,200 @@
+"""What `bagmill.open` returns. Each command is one of these methods.
+
+Imports are inside the methods, so that a question about the catalog does not wait for Dagster or the codecs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bagmill.errors import BagmillError, listed
+from bagmill.project.load import Project, find_project, load_project
+from bagmill.stages.report import Progress, Report, no_progress
+from bagmill.store.store import Store
+from bagmill.store.versions import Version, dataset_names, find_version, versions_of
+
+if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+
+    import polars as pl
+
+    from bagmill.reports.diff import Difference
+    from bagmill.reports.status import Status
+    from bagmill.stages.run import Run
+    from bagmill.upkeep.forget import Erasure
+    from bagmill.upkeep.gc import Garbage
+    from bagmill.upkeep.labelling import Labelled, Labeller
+    from bagmill.upkeep.verify import Verified
+
+
+class Mill:
+    """A project. Its file is read afresh by each call."""
+
+    def __init__(
+        self,
+        project: str | Path | None = None,
+        progress: Progress = no_progress,
+        on_wait: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.root = find_project(project)
+        self._progress, self._on_wait = progress, on_wait
+        self.store_path = self.settings().store_path
+
+    def __repr__(self) -> str:
+        return f"bagmill.open({str(self.root)!r})"
+
+    def settings(self) -> Project:
+        return load_project(self.root)
+
+    def run(self, *, retry: bool = False, accept_loss: bool = False) -> Report:
+        """Bring everything up to date, by materializing the Dagster assets."""
+        with self._locked(retry=retry, accept_loss=accept_loss) as run:
+            from bagmill.pipelines.launch import materialize
+
+            materialize(run)
+            return run.report
+
+    def status(self) -> Status:
+        """What the next run would do, and why."""
+        from bagmill.reports.status import find_status
+        from bagmill.stages.run import Run
+        from bagmill.stages.workers import Workers
+
+        return find_status(Run(self.settings(), self._store(), Workers(0)))
+
+    def episodes(
+        self,
+        where: str | None = None,
+        *,
+        task: str | None = None,
+        success: bool | None = None,
+        robot: str | None = None,
+    ) -> pl.DataFrame:
+        """The catalog's rows that match all that is given. `where` is a SQL condition."""
+        from bagmill.catalog.query import collect
+
+        return collect(self.scan_episodes(where, task=task, success=success, robot=robot), where)
+
+    def scan_episodes(
+        self,
+        where: str | None = None,
+        *,
+        task: str | None = None,
+        success: bool | None = None,
+        robot: str | None = None,
+    ) -> pl.LazyFrame:
+        """The same rows, not yet read."""
+        from bagmill.catalog.query import select_rows
+
+        return select_rows(self._store().catalog / "episodes.parquet", where, task=task, success=success, robot=robot)
+
+    def captures(
+        self, where: str | None = None, *, status: str | None = None, robot: str | None = None
+    ) -> pl.DataFrame:
+        """A row for every capture, with the reason where it was not converted."""
+        from bagmill.catalog.query import collect, select_rows
+
+        return collect(
+            select_rows(self._store().catalog / "captures.parquet", where, status=status, robot=robot), where
+        )
+
+    def dataset(self, name: str) -> Path:
+        """The folder of a version, such as `pick` (the newest) or `pick/v2`."""
+        return self._version(name).path
+
+    def lineage(self, of: str | Path) -> dict[str, Any]:
+        """From a dataset, episode, capture or calibration, or the path of an exported set."""
+        from bagmill.reports.lineage import Tracer, trace_copy
+
+        tracer = Tracer(self._store())
+        is_name = isinstance(of, str) and not Path(of).is_absolute() and self._names_version(of)
+        if not is_name and (copy := trace_copy(Path(of))):
+            return copy | ({"published_as": tracer.version_with_key(copy["key"])} if "key" in copy else {})
+        return tracer.trace(str(of))
+
+    def diff(self, old: str, new: str | None = None) -> Difference:
+        """Compare two versions, such as `pick/v1` and `pick/v2`. One alone is compared with the one before it."""
+        from bagmill.reports.diff import diff_versions
+
+        store, first = self._store(), self._version(old)
+        if new is not None:
+            return diff_versions(store, first, self._version(new))
+        earlier = [each for each in versions_of(store, first.dataset) if each.number < first.number]
+        if not earlier:
+            raise BagmillError(f"{first} has no earlier version to compare it with.")
+        return diff_versions(store, earlier[-1], first)
+
+    def label(
+        self,
+        ids: str | Iterable[str] = (),
+        labels: Mapping[str, Any] | None = None,
+        *,
+        where: str | None = None,
+        **more: Any,
+    ) -> Labelled:
+        """Label episodes or captures by ID or name, or the episodes that match `where`. None clears a label."""
+        ids, labels = [ids] if isinstance(ids, str) else list(ids), {**(labels or {}), **more}
+        if bool(ids) == (where is not None):
+            raise BagmillError("Say what to label with IDs or with a condition, but not both.")
+        return self._labeller().by_id(ids, labels) if where is None else self._labeller().by_condition(where, labels)
+
+    def label_from_csv(self, path: str | Path) -> Labelled:
+        return self._labeller().by_sheet(Path(path))
+
+    def label_history(self, of: str) -> list[dict[str, Any]]:
+        return self._labeller().history(of)
+
+    def verify(self) -> Verified:
+        from bagmill.upkeep.verify import verify_store
+
+        with self._locked() as run:
+            return verify_store(run)
+
+    def gc(self, *, dry_run: bool = False) -> Garbage:
+        from bagmill.upkeep.gc import collect_garbage
+
+        with self._locked() as run:
+            return collect_garbage(run.survey, dry_run=dry_run)
+
+    def forget(self, capture: str, confirm: Callable[[Erasure], bool]) -> Erasure | None:
+        """Erase a capture and all that came from it, if `confirm` agrees to what it is shown."""
+        from bagmill.pipelines.instance import drop_partitions
+        from bagmill.upkeep.forget import erase, plan_erasure
+
+        # The lock is given up while a person thinks, so what they agreed to is checked again under it.
+        shown = None
+        while True:
+            with self._locked() as run:
+                erasure = plan_erasure(run, capture)
+                if shown and (shown.captures, shown.versions) == (erasure.captures, erasure.versions):
+                    erase(run, erasure)
+                    drop_partitions(run.store, erasure.captures.values())
+                    return erasure
+            if not confirm(shown := erasure):
+                return None
+
+    def _store(self) -> Store:
+        return Store(self.store_path)
+
+    def _locked(self, **options: bool) -> AbstractContextManager[Run]:
+        from bagmill.stages.run import Options, open_run
+
+        return open_run(self.settings, Options(**options), self._progress, self._on_wait)
+
+    def _labeller(self) -> Labeller:
+        from bagmill.stages.survey import Survey
+        from bagmill.upkeep.labelling import Labeller
+
+        return Labeller(Survey(self.settings(), self._store()))
+
+    def _names_version(self, text: str) -> bool:
+        return find_version(self._store(), text) is not None
+
+    def _version(self, text: str) -> Version:
+        store, path = self._store(), Path(text).resolve()
+        inside = path.is_relative_to(store.datasets.resolve())
+        if version := find_version(store, str(path.relative_to(store.datasets.resolve())) if inside else text):
+            return version
+        raise BagmillError(f"{text!r} is no published dataset. There are: {listed(dataset_names(store))}.")

@@ -1,0 +1,50 @@
+"""The `bagmill` program."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from bagmill.cli import asking, running, starting, tending
+from bagmill.cli.options import ProjectOption
+from bagmill.converters import RELEASE
+from bagmill.errors import BagmillError, ProjectError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+for command in (
+    *(starting.demo, starting.init, starting.inspect),
+    *(running.run, running.status, running.ui),
+    *(asking.episodes, asking.captures, asking.lineage, asking.diff),
+    *(tending.label, tending.verify, tending.gc, tending.forget),
+):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"bagmill {RELEASE}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    project: ProjectOption = None,
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Turn robot recordings into HDF5, LeRobot and RLDS training sets, with lineage."""
+    if project:
+        os.environ["BAGMILL_PROJECT"] = str(project)
+
+
+def main() -> None:
+    try:
+        app(prog_name="bagmill")
+    except (BagmillError, OSError) as error:
+        from bagmill.cli.output import complain
+
+        complain(
+            f"{error.filename}: {error.strerror}." if isinstance(error, OSError) and error.filename else str(error)
+        )
+        sys.exit(2 if isinstance(error, ProjectError) else 1)

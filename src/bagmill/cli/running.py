@@ -1,0 +1,120 @@
+"""run, status and ui."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bagmill.cli.options import JsonOption, ProjectOption, open_mill
+
+if TYPE_CHECKING:
+    from bagmill.stages.report import Report
+
+
+def run(
+    project: ProjectOption = None,
+    retry: Annotated[bool, typer.Option("--retry", help="Convert the captures that failed before again.")] = False,
+    accept_loss: Annotated[
+        bool, typer.Option("--accept-loss", help="Publish a dataset although a capture in it stopped converting.")
+    ] = False,
+) -> None:
+    """Bring the archive, episodes, catalog and datasets up to date."""
+    report = open_mill(project).run(retry=retry, accept_loss=accept_loss)
+    _summarize(report)
+    if not report.ok:
+        raise typer.Exit(1)
+
+
+def _summarize(report: "Report") -> None:
+    from bagmill.cli.output import complain, count, note, say, say_some
+
+    for robot, problem in report.unreachable.items():
+        note(f"The robot {robot} cannot be reached: {problem}", "yellow")
+    for names, text in (
+        (report.waiting, "not closed, and may still be arriving; each is taken once it is `settle_s` old"),
+        (report.unsupported, "passed over, since bagmill reads only MCAP and ROS 1 bags"),
+        (
+            [f"{name}: {why}" for name, why in report.earlier_failures.items()],
+            "failed in an earlier run; `--retry` tries again",
+        ),
+    ):
+        if names:
+            note(f"{count(len(names), 'capture')} {text}:", "yellow")
+            say_some(names, note, 5)
+    if report.failures:
+        complain(f"{count(len(report.failures), 'capture')} failed (`bagmill captures` lists all):")
+        say_some([f"{name}: {why}" for name, why in report.failures.items()], complain, 20)
+
+    failed = f", {len(report.failures):,} failed" if report.failures else ""
+    say(f"Captures: {report.archived:,} new, {report.converted:,} converted{failed}")
+    others = [
+        f"{number:,} {word}"
+        for number, word in ((report.partial, "of them partial"), (report.rejected, "more rejected"))
+        if number
+    ]
+    say(f"Episodes: {', '.join([f'{report.episodes:,} usable', *others])}")
+    for name, outcome in report.datasets.items():
+        if outcome.status == "failed":
+            complain(f"The dataset {name} was not published: {outcome.reason}")
+        elif outcome.path is None:
+            say(f"Dataset {name}: no episode matches it yet")
+        else:
+            size = f"{count(outcome.episodes, 'episode')}, {count(outcome.steps, 'step')}"
+            say(f"Dataset {name}: {outcome.path.name} {outcome.status}, {size}", "bold")
+            for each in outcome.formats:
+                say(f"  {_shown(outcome.path / each)}")
+
+
+def _shown(path: Path) -> str:
+    return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
+
+
+def status(project: ProjectOption = None, json: JsonOption = False) -> None:
+    """Say what is out of date, and why. Changes nothing."""
+    from rich.filesize import decimal
+
+    from bagmill.cli.output import count, print_json, say, say_some
+
+    found = open_mill(project).status()
+    if json:
+        print_json({"up_to_date": found.up_to_date, **vars(found)})
+        return
+    sections = [(f"{count(len(found.new), 'new or changed file')} to archive and convert", found.new)]
+    for each in found.stale:
+        sections.append(
+            (
+                f"{count(each.episodes, 'episode')} of {count(len(each.captures), 'capture')} stale, "
+                f"because {each.why}",
+                each.captures,
+            )
+        )
+    sections += [
+        (f"{count(len(found.waiting), 'capture')} still arriving", found.waiting),
+        (f"{count(len(found.failed), 'capture')} failed", [f"{name}: {why}" for name, why in found.failed.items()]),
+        (
+            f"{count(len(found.unreachable), 'robot')} cannot be reached",
+            [f"{name}: {why}" for name, why in found.unreachable.items()],
+        ),
+    ]
+    for heading, lines in (section for section in sections if section[1]):
+        say(f"{heading}:", "bold")
+        say_some(lines)
+    if found.label_files:
+        say(f"{count(found.label_files, 'capture')} with a new or changed label file.", "bold")
+    if found.relabelled:
+        say(f"{count(found.relabelled, 'episode')} with labels that the catalog does not show yet.", "bold")
+    for name, why in found.datasets.items():
+        say(f"Dataset {name}: {why}")
+    disk = f"The run needs roughly {decimal(found.bytes_needed)} of disk; {decimal(found.bytes_free)} is free."
+    say("Everything is up to date." if found.up_to_date else disk)
+
+
+def ui(project: ProjectOption = None, port: Annotated[int, typer.Option(min=1, max=65535)] = 3000) -> None:
+    """Start Dagster's web UI on loopback. While it runs, new captures are ingested."""
+    from bagmill.cli.output import say
+
+    settings = open_mill(project).settings()
+    from bagmill.pipelines.launch import serve
+
+    serve(settings, port, lambda: say(f"Starting Dagster at http://127.0.0.1:{port} (Ctrl-C stops it)", "bold"))

@@ -1,0 +1,103 @@
+"""demo, init and inspect."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bagmill.cli import asking, running
+from bagmill.cli.options import JsonOption
+from bagmill.errors import BagmillError, CaptureError
+
+
+def demo(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")] = Path("demo")) -> None:
+    """Make a project with simulated recordings, and run it."""
+    from bagmill.cli.output import progress_bar, say
+    from bagmill.demo.captures import CAPTURES
+    from bagmill.demo.project import is_demo, make_project
+
+    folder.mkdir(parents=True, exist_ok=True)
+    if not is_demo(folder):
+        if any(folder.iterdir()):
+            raise BagmillError(f"{folder} is not empty, and nothing in it is overwritten. Give a new folder.")
+        with progress_bar("Recording", len(CAPTURES)) as advance:
+            make_project(folder, lambda *_: advance(1))
+    running.run(folder)
+    say()
+    asking.episodes(folder)
+    say("\nTry next:", "bold")
+    for command, why in (
+        (f"cd {shlex.quote(str(folder))}", ""),
+        ("bagmill episodes --task pick --success", "filter the catalog"),
+        ("bagmill lineage cal-02", "see what a calibration went into"),
+        ("bagmill inspect captures/arm-1/pick-005.mcap", "find the camera's dropout"),
+        ("bagmill status", "after editing calibrations/cal-02.yaml"),
+        ("bagmill ui", "the asset graph, in a browser"),
+    ):
+        say(f"  {command:<48}{'# ' + why if why else ''}".rstrip())
+
+
+def init(
+    path: Annotated[Path, typer.Argument(help="A capture, or a folder of them.")],
+    project: Annotated[Path, typer.Option(metavar="DIR", help="Where to write bagmill.yaml.")] = Path(),
+) -> None:
+    """Draft a commented bagmill.yaml from some captures."""
+    from bagmill.cli.output import count, note, say
+    from bagmill.draft.project_file import write_draft
+
+    drafted = write_draft(path, project)
+    for text in drafted.notes:
+        note(text, "yellow")
+    say(f"Wrote {drafted.path} for {count(drafted.captures, 'capture')}, at {drafted.guess.fps:g} fps.", "bold")
+    for group, sources in drafted.guess.groups.items():
+        parts = ", ".join(f"{name} ({line.settings['topic']})" for name, line in sources.items())
+        say(f"  {group:<13} {parts or 'none'}")
+    say(f"  {'formats':<13} {', '.join(drafted.formats)}")
+    say("Its comments say what was guessed and left out. Next: bagmill run")
+
+
+def inspect(
+    capture: Annotated[Path, typer.Argument(help="An MCAP file, a bag or a rosbag2 folder.")], json: JsonOption = False
+) -> None:
+    """Show a capture's topics, types, fields, rates, gaps and clocks."""
+    from bagmill.captures.discovery import list_source
+    from bagmill.cli.output import count, print_json, print_table, say
+    from bagmill.draft.overview import take_overview
+    from bagmill.units import to_datetime
+
+    found = list_source(capture).captures if capture.is_dir() else []
+    if capture.is_dir() and len(found) != 1:
+        example = f", such as {capture / found[0].name}" if found else ""
+        raise BagmillError(f"{capture} holds {count(len(found), 'capture')}. Give one{example}.")
+    try:
+        overview = take_overview(found[0].files if found else [capture])
+    except CaptureError as error:
+        raise BagmillError(f"{capture}: {error}") from error
+    if json:
+        print_json(overview)
+        return
+    began = "" if overview.start_ns is None else f" from {to_datetime(overview.start_ns):%Y-%m-%d %H:%M:%S} UTC"
+    say(
+        f"{capture}: {count(sum(each.count for each in overview.topics), 'message')}, "
+        f"{overview.duration_s:.1f} s{began}",
+        "bold",
+    )
+    for damage in overview.damage:
+        say(f"It is incomplete: {damage}.", "yellow")
+    for name, value in overview.metadata.items():
+        say(f"  {name}: {value:.200}")
+    say()
+    rows = [
+        (each.topic, each.type, each.count, each.rate_hz, each.longest_gap_s, each.clock) for each in overview.topics
+    ]
+    print_table(["topic", "type", "count", "Hz", "longest gap, s", "clock"], rows)
+    for each in (each for each in overview.topics if each.fields or each.picture or each.problem):
+        say(f"\n{each.topic}", "bold")
+        if each.picture:
+            say(f"  {each.picture.width}x{each.picture.height} {each.picture.encoding}")
+        if each.problem:
+            say(f"  {each.problem}", "yellow")
+        for path, field in each.fields.items():
+            what = ", ".join(field.names) or ("a pose" if field.is_pose else count(field.size, "number"))
+            say(f"  {path or '(the whole message)'}: {what}")

@@ -1,0 +1,1 @@
+"""Explains a capture, and drafts a project file from a few."""

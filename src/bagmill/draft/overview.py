@@ -1,0 +1,204 @@
+"""What a capture holds, topic by topic."""
+
+from array import array
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bagmill.align.clock import SHARED_NS, Clock
+from bagmill.align.stamps import has_stamps, mend_strays, period_of
+from bagmill.captures.decoding import MalformedMessageError, decoder
+from bagmill.captures.messages import Message, same_topic
+from bagmill.captures.recording import Recording
+from bagmill.episode import Times
+from bagmill.errors import CaptureError
+from bagmill.media.picture import BadPictureError
+from bagmill.media.statistics import gzip_ratio
+from bagmill.signals.fields import POSE_NAMES, is_structure, members, numbers_at, stamp_of
+from bagmill.signals.frames import is_picture, picture_of
+from bagmill.units import SECOND
+
+# Fields are examined in a topic's first messages, and then in one of this many.
+_EXAMINE_EVERY = 50
+_MAX_DEPTH = 6
+
+
+@dataclass
+class FieldInfo:
+    size: int
+    names: list[str] = field(default_factory=list)  # of the joints that have a value
+    is_pose: bool = False
+
+
+@dataclass(frozen=True)
+class PictureInfo:
+    encoding: str
+    width: int
+    height: int
+    jpeg_bytes: int
+    gzip_ratio: float
+
+
+@dataclass
+class TopicInfo:
+    topic: str
+    type: str
+    count: int = 0
+    duration_s: float = 0
+    rate_hz: float | None = None
+    longest_gap_s: float | None = None
+    is_regular: bool = False
+    clock: str = "no stamps"
+    lag_s: float | None = None
+    fields: dict[str, FieldInfo] = field(default_factory=dict)
+    order_varies: bool = False
+    picture: PictureInfo | None = None
+    problem: str | None = None
+
+    @property
+    def kind(self) -> str:
+        return self.type.rpartition("/")[2]
+
+
+@dataclass
+class Overview:
+    start_ns: int | None
+    duration_s: float
+    topics: list[TopicInfo]
+    metadata: dict[str, str]
+    damage: list[str]
+
+
+def take_overview(files: Sequence[Path]) -> Overview:
+    watchers: dict[str, _Watcher] = {}
+    with Recording(files) as recording:
+        for message in recording.messages():
+            if message.channel.topic not in watchers:
+                watchers[message.channel.topic] = _Watcher(
+                    TopicInfo(same_topic(message.channel.topic), message.channel.type)
+                )
+            watchers[message.channel.topic].add(message)
+    topics = {each.topic: TopicInfo(same_topic(each.topic), each.type) for each in recording.channels}
+    topics |= {topic: watcher.finish() for topic, watcher in watchers.items()}
+    ends = [end(watcher.log_ns) for watcher in watchers.values() for end in (min, max)]
+    duration = (max(ends) - min(ends)) / SECOND if ends else 0
+    return Overview(
+        min(ends, default=None),
+        duration,
+        sorted(topics.values(), key=lambda each: each.topic),
+        recording.metadata,
+        recording.damage,
+    )
+
+
+class _Watcher:
+    def __init__(self, info: TopicInfo) -> None:
+        self._info, self.log_ns, self._stamp_ns = info, array("q"), array("q")
+        self._orders: dict[frozenset[str], tuple[str, ...]] = {}
+        self._seen: set[object] = set()
+
+    def add(self, message: Message) -> None:
+        info, stamp = self._info, 0
+        try:
+            decoded = None if info.problem and not info.fields else decoder(message.channel)(message.data)
+            if decoded is not None:
+                stamp, names = stamp_of(decoded), str(getattr(decoded, "name", ""))
+                if info.count % _EXAMINE_EVERY == 0 or (names not in self._seen and len(self._seen) < 1000):
+                    self._seen.add(names)
+                    self._examine(decoded)
+        except CaptureError as error:
+            info.problem = str(error).removeprefix(f"{message.channel.topic} ").removesuffix(" Choose another topic.")
+        except (MalformedMessageError, BadPictureError):
+            self._seen.clear()
+        info.count += 1
+        self.log_ns.append(message.log_ns)
+        self._stamp_ns.append(stamp)
+
+    def _examine(self, decoded: Any) -> None:
+        info = self._info
+        if is_picture(decoded):
+            if info.picture is None:
+                picture = picture_of(decoded)
+                sizes = len(picture.jpeg(picture.size)), gzip_ratio(picture.rgb(picture.size))
+                info.picture = PictureInfo(picture.encoding, *picture.size, *sizes)
+            return
+        for path in _numeric_paths(decoded, ""):
+            numbers = numbers_at(decoded, path)
+            if len(numbers.values) == 0:
+                continue
+            found = info.fields.setdefault(path, FieldInfo(len(numbers.values), is_pose=numbers.paths == POSE_NAMES))
+            if numbers.joints and len(numbers.joints) == len(numbers.values):
+                info.order_varies |= (
+                    self._orders.setdefault(frozenset(numbers.joints), numbers.joints) != numbers.joints
+                )
+                valid = [name for name, value in zip(numbers.joints, numbers.values, strict=True) if np.isfinite(value)]
+                found.names = list(dict.fromkeys([*found.names, *valid]))
+                found.size = len(found.names)
+
+    def finish(self) -> TopicInfo:
+        info, log, stamp = self._info, np.array(self.log_ns), np.array(self._stamp_ns)
+        order = np.argsort(log, kind="stable")
+        log, times = log[order], log[order]
+        if has_stamps(stamp):
+            stamp = mend_strays(log, stamp[order])[0]
+            clock, times = Clock.of(log, stamp, camera=info.picture is not None)
+            info.clock, info.lag_s = _describe(clock), clock.stretches[0].lag.lag_ns / SECOND
+        _measure(info, np.sort(times))
+        if not (info.fields or info.picture or info.problem or self._seen):
+            info.problem = "its messages do not fit their type, or its pictures are broken."
+        return info
+
+
+def _numeric_paths(value: Any, path: str) -> Iterator[str]:
+    if isinstance(value, int | float | np.ndarray):
+        yield path
+    elif is_structure(value) and path.count(".") < _MAX_DEPTH:
+        fields = {name: each for name, each in members(value).items() if name not in ("header", "layout")}
+        if fields.keys() in (
+            {"position", "orientation"},
+            {"translation", "rotation"},
+            {"linear", "angular"},
+            set("xyz"),
+            set("xyzw"),
+        ):
+            yield path
+            return
+        for name, each in fields.items():
+            if not name.endswith(("covariance", "stamp", "structure_needs_at_least_one_member")):
+                yield from _numeric_paths(each, f"{path}.{name}".lstrip("."))
+
+
+def _measure(info: TopicInfo, times: Times) -> None:
+    intervals, period = np.diff(times), period_of(times)
+    info.duration_s = int(times[-1] - times[0]) / SECOND
+    if period:
+        # The mean over all but the gaps: exact enough to tell 29.97 from 30, which the median is not.
+        usual = intervals[intervals < 1.5 * period]
+        runs = np.split(times, np.flatnonzero(intervals >= 1.5 * period) + 1)
+        longest = max(runs, key=len)
+        steady = len(longest) > max(8, len(times) // 8)
+        slope = (
+            np.polyfit(np.arange(len(longest)), longest - longest[0], 1)[0]
+            if steady
+            else intervals[intervals < 8 * period].mean()
+        )
+        info.rate_hz, info.longest_gap_s = round(SECOND / float(slope), 3), int(intervals.max()) / SECOND
+        info.is_regular = len(intervals) > 8 and len(usual) > 0.6 * len(intervals)
+
+
+def _describe(clock: Clock) -> str:
+    lag = clock.stretches[0].lag
+    seconds = lag.lag_ns / SECOND
+    if clock.is_simulated:
+        text = f"stamps run at {1 - lag.drift:.2f} times log time" if abs(lag.drift) > 0.02 else "stamps lag unevenly"
+    elif 0 <= lag.lag_ns < SHARED_NS:
+        text = f"logged {seconds * 1000:.1f} ms after its stamps"
+    else:
+        amount = f"{abs(seconds) / 86400:,.0f} days" if abs(seconds) > 2 * 86400 else f"{abs(seconds):,.3f} s"
+        text = f"stamps {amount} {'behind' if seconds > 0 else 'ahead of'} log time"
+    if lag.kind == "drifting" and not clock.is_simulated:
+        text += f", drifting by {lag.drift * 1e6:+.0f} ppm"
+    return text + "".join(f", jumps by {jump.size_ns / SECOND:+.2f} s" for jump in clock.jumps[:3])

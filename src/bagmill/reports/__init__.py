@@ -1,0 +1,1 @@
+"""Questions about a project that change nothing: status, lineage and diff."""

@@ -1,0 +1,1 @@
+"""Commands that change the store outside a run: label, verify, gc and forget."""

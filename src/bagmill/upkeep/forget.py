@@ -1,0 +1,149 @@
+"""`bagmill forget`: erases a capture and all that came from it."""
+
+import shutil
+import uuid
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from bagmill.catalog.query import collect, scan
+from bagmill.catalog.schema import EPISODE_COLUMNS
+from bagmill.catalog.tables import CAPTURES_FILE, EPISODES_FILE, save_tables
+from bagmill.errors import StoreError
+from bagmill.stages.run import Run
+from bagmill.stages.survey import Survey
+from bagmill.stages.watch import forget_last_run
+from bagmill.store import versions
+from bagmill.store.files import UNFINISHED, sealed, write_whole
+from bagmill.store.inventory import take_inventory
+from bagmill.store.records import now, read_kind
+from bagmill.store.store import Store
+from bagmill.upkeep.gc import unneeded_results
+
+
+@dataclass(frozen=True)
+class Erasure:
+    captures: dict[str, str]  # by ID, robot and name: the one asked for, and its shorter and longer forms
+    episodes: list[str]
+    labels: int
+    versions: list[versions.Version]
+    unreachable: list[str]  # copies that bagmill cannot erase
+
+
+def plan_erasure(run: Run, text: str) -> Erasure:
+    survey, store = run.survey, run.store
+    if text in survey.records.forgotten:  # cut short before, and now finished
+        family = [
+            each
+            for each, gone in survey.records.forgotten.items()
+            if gone["with"] == survey.records.forgotten[text]["with"]
+        ]
+    else:
+        family = survey.families[survey.current(survey.find_one(text).id)]
+    holding = [
+        each
+        for name in versions.dataset_names(store)
+        for each in versions.versions_of(store, name)
+        if _holds(each, family)
+    ]
+    catalog = store.catalog / EPISODES_FILE
+    episodes: Iterable[str] = (
+        collect(scan(catalog).filter(pl.col("capture_id").is_in(family)), None)["episode_id"]
+        if catalog.exists()
+        else []
+    )
+    unreachable = []
+    for view in run.sources:
+        theirs = [found for found, capture_id in view.known if capture_id in family]
+        sizes = {each.size for each in survey.records.captures.values() if each.id in family}
+        stems = {name for found in theirs for name in found.stems}
+        beside = [found for found in view.listing.sidecars if found.stem in stems]
+        unreachable += [f"{path} (sources are only ever read)" for found in theirs + beside for path in found.paths]
+        unreachable += [f"perhaps {found.paths[0]}, which has its size" for found in view.new if found.size in sizes]
+        unreachable += [f"any copy in the source of {view.robot}, which cannot be listed"] if view.problem else []
+    unreachable += [f"any copy of {each}, and models trained on it" for each in holding]
+    unreachable += ["backups of the store", "its name and hash in the history of Dagster's runs"]
+    return Erasure(
+        {each: survey.partitions.get(each, each) for each in family},
+        list(episodes),
+        sum(entry.capture_id in family for entry in survey.records.labels)
+        + sum(len(survey.records.sidecars.get(each, ())) for each in family),
+        holding,
+        unreachable,
+    )
+
+
+def _holds(version: versions.Version, family: list[str]) -> bool:
+    try:
+        return bool(
+            collect(scan(version.path / versions.MANIFEST).select("capture_id"), None)["capture_id"].is_in(family).any()
+        )
+    except StoreError as error:
+        raise StoreError(
+            f"{version} has no readable manifest, so it may hold the capture. Restore or delete it."
+        ) from error
+
+
+def erase(run: Run, erasure: Erasure) -> None:
+    """Each step can be repeated, and the captures' records go last, so that an interrupted erasure can be finished."""
+    store, family = run.store, list(erasure.captures)
+    for capture in (run.survey.records.captures[each] for each in family if each in run.survey.records.captures):
+        # Only what is needed to know it again.
+        gone: dict[str, object] = {
+            "capture_id": capture.id,
+            "with": family[-1],
+            "robot": capture.robot,
+            "start_ns": capture.start_ns,
+        }
+        gone |= {
+            "closed": capture.closed,
+            "at": now(),
+            "hashes": [capture.sha256, *(file.sha256 for file in capture.files)],
+        }
+        write_whole(store.records / "forgotten" / f"{capture.id}.json", sealed(gone))
+    for version in erasure.versions:
+        versions.remove_version(store, version, "forget")
+    # Whatever no other capture needs goes, which leaves nothing of this one, under any key that it ever had.
+    for result in unneeded_results(Survey(run.project, store), []):
+        store.derived.discard(*result)
+    _erase_rows(store, family)
+    erased = _erase_labels(store, family)
+    for capture_id in family:
+        for folder in store.raw.glob(f"*/{capture_id}"):
+            shutil.rmtree(folder.replace(store.scratch / uuid.uuid4().hex))
+        erased += [
+            path
+            for kind in ("sidecars", "adoptions", "captures")
+            for path in (store.records / kind).glob(f"{capture_id}*")
+        ]
+    for path in [*store.catalog.glob(f"{UNFINISHED}*"), *store.records.glob(f"[cs]*/{UNFINISHED}*"), *erased]:
+        path.unlink()
+    take_inventory(store, frozenset(str(path.relative_to(store.root)) for path in erased))
+    forget_last_run(store)
+
+
+def _erase_rows(store: Store, family: list[str]) -> None:
+    tables = {}
+    for name in (name for name in (EPISODES_FILE, CAPTURES_FILE) if (store.catalog / name).exists()):
+        table = collect(scan(store.catalog / name).filter(~pl.col("capture_id").is_in(family).fill_null(False)), None)
+        unused = [
+            each.name
+            for each in table
+            if name == EPISODES_FILE and each.name not in EPISODE_COLUMNS and each.is_null().all()
+        ]
+        tables[name] = table.drop(unused)
+    save_tables(store, tables)
+
+
+def _erase_labels(store: Store, family: list[str]) -> list[Path]:
+    """The one case in which a record is rewritten. Returns the files that held nothing else."""
+    emptied = []
+    for name, entries in list(read_kind(store, "labels")):
+        others = [entry for entry in entries if entry["capture_id"] not in family]
+        if not others:
+            emptied.append(store.records / "labels" / name)
+        elif len(others) < len(entries):
+            write_whole(store.records / "labels" / name, sealed(others))
+    return emptied

@@ -1,0 +1,77 @@
+"""`bagmill gc`: frees derived data that nothing needs, and the versions that `keep` gives up."""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from bagmill.errors import StoreError
+from bagmill.formats.registry import FORMATS
+from bagmill.stages.plans import Plans
+from bagmill.stages.recipes import failure_key
+from bagmill.stages.survey import Survey
+from bagmill.store import versions
+from bagmill.store.files import UNFINISHED
+from bagmill.store.versions import Version
+from bagmill.tasks import aligning
+
+# Labelling holds no lock, so a younger unfinished file may still be in the writing.
+_ABANDONED_AFTER_S = 3600
+
+
+@dataclass(frozen=True)
+class Garbage:
+    results: list[tuple[str, str]]  # kind and key
+    versions: list[Version]
+    bytes: int
+
+
+def collect_garbage(survey: Survey, *, dry_run: bool) -> Garbage:
+    store, given_up = survey.store, []
+    for name, dataset in survey.project.settings.datasets.items():
+        given_up += versions.versions_of(store, name)[: -dataset.keep] if dataset.keep else []
+    results = unneeded_results(survey, given_up)
+    folders = [*(store.derived.folder(*each) for each in results), *(str(each.path) for each in given_up)]
+    garbage = Garbage(results, given_up, freed_bytes(folders))
+    if not dry_run:
+        for version in given_up:
+            versions.remove_version(store, version, "keep")
+        for result in results:
+            store.derived.discard(*result)
+        for folder, pattern in (
+            (store.records, "**/"),
+            (store.catalog, ""),
+            (Path(store.derived.root), ""),
+            (store.datasets, "*/"),
+        ):
+            for path in folder.glob(f"{pattern}{UNFINISHED}*"):
+                if time.time() - path.lstat().st_mtime > _ABANDONED_AFTER_S:
+                    path.unlink()
+    return garbage
+
+
+def unneeded_results(survey: Survey, leaving: list[Version]) -> list[tuple[str, str]]:
+    """Those that no current capture or dataset has, nor the newest version that stays of any dataset."""
+    store, needed = survey.store, set[tuple[str, str]]()
+    for state in (state for state in survey.states.values() if state.key):
+        needed |= {(aligning.KIND, state.key or ""), ("failures", failure_key(state.key or ""))}
+        for clip in (clip for piece in state.pieces for clip in piece.clips.values()):
+            needed |= {("statistics", clip.statistics), *([("video", clip.video)] if survey.wants_video else [])}
+    for plan in Plans(survey).datasets.values():
+        for name in plan.settings.formats:
+            jobs = FORMATS[name].episode_jobs(plan.selection, store.derived) if plan.selection else []
+            needed |= {(job.kind, job.key) for job in jobs}
+        for version in [each for each in versions.versions_of(store, plan.name) if each not in leaving][-1:]:
+            with suppress(FileNotFoundError, StoreError):
+                needed |= version.results()
+    return sorted(set(store.derived.everything()) - needed)
+
+
+def freed_bytes(folders: Iterable[Path | str]) -> int:
+    """A file's space comes back only with its last link."""
+    stats = [Path(folder, name).lstat() for top in folders for folder, _, names in os.walk(top) for name in names]
+    links = Counter(stat.st_ino for stat in stats)
+    return sum({stat.st_ino: stat.st_size for stat in stats if links[stat.st_ino] == stat.st_nlink}.values())

@@ -1,0 +1,171 @@
+"""`bagmill label`: appends labels, each tied to a capture and a span of its log time."""
+
+import getpass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from bagmill.catalog.query import collect, matching, scan
+from bagmill.catalog.schema import CAPTURE_COLUMNS, EPISODE_COLUMNS, label_column
+from bagmill.catalog.spreadsheets import ID_COLUMNS, SheetRow, read_sheet
+from bagmill.catalog.tables import EPISODES_FILE
+from bagmill.errors import BagmillError, LabelError
+from bagmill.labels import STANDARD_LABELS, Labels, as_text, clean_labels
+from bagmill.stages.survey import Survey
+from bagmill.store.records import LabelEntry, add_labels, now
+
+# Columns of `bagmill episodes --csv` and of a manifest that are not labels.
+_FACT_COLUMNS = {*EPISODE_COLUMNS, *CAPTURE_COLUMNS, "split"} - set(STANDARD_LABELS)
+
+
+@dataclass
+class Labelled:
+    entries: list[LabelEntry] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)  # rows that were left out
+
+
+class Labeller:
+    def __init__(self, survey: Survey) -> None:
+        self._survey = survey
+
+    def by_id(self, ids: Iterable[str], labels: Mapping[str, Any]) -> Labelled:
+        cleaned = _checked(labels)
+        return self._append([replace(self._target(each), labels=cleaned) for each in ids])
+
+    def by_condition(self, where: str, labels: Mapping[str, Any]) -> Labelled:
+        cleaned = _checked(labels)
+        if not where.strip():
+            raise LabelError("The condition is empty. Write `true` to label every episode.")
+        rows = collect(matching(self._catalog, where), where)
+        return self._append([replace(_span_of(row), labels=cleaned) for row in rows.iter_rows(named=True)])
+
+    def by_sheet(self, path: Path) -> Labelled:
+        """Rows with a problem are left out and listed; the others are applied."""
+        rows: dict[tuple[str, str | None], tuple[int, LabelEntry]] = {}
+        problems, disputed = [], set()
+        for row in list(read_sheet(path, [*_FACT_COLUMNS, *STANDARD_LABELS])):
+            try:
+                entry = self._from_row(row)
+                line, earlier = rows.get(target := (entry.capture_id, entry.episode_id), (row.line, entry))
+                if clash := [name for name, value in entry.labels.items() if earlier.labels.get(name, value) != value]:
+                    disputed.add(target)
+                    raise LabelError(f"it gives another {clash[0]} than line {line} does, so neither is used.")
+                rows[target] = line, replace(entry, labels=earlier.labels | entry.labels)
+            except BagmillError as error:
+                problems.append(f"{path}, line {row.line}: {error}")
+        entries = [self._only_news(entry) for target, (_, entry) in rows.items() if target not in disputed]
+        return replace(self._append([entry for entry in entries if entry.labels]), problems=problems)
+
+    def history(self, text: str) -> list[dict[str, Any]]:
+        """All that was ever said of an episode or capture after it was recorded, oldest first."""
+        target, records = self._target(text), self._survey.records
+        family = self._survey.families[self._survey.current(target.capture_id)]
+        files = [
+            {"at": each.at, "by": ", ".join(each.files) or "no file", "of": capture_id, "labels": each.labels}
+            for capture_id in family
+            for each in records.sidecars.get(capture_id, ())
+        ]
+        commands = [
+            {"at": each.at, "by": each.by, "of": each.episode_id or each.capture_id, "labels": each.labels}
+            for each in records.labels
+            if each.capture_id in family and _meet(each, target)
+        ]
+        return sorted(files + commands, key=lambda each: str(each["at"]))
+
+    @cached_property
+    def _catalog(self) -> pl.LazyFrame:
+        return scan(self._survey.store.catalog / EPISODES_FILE)
+
+    @cached_property
+    def _episodes(self) -> tuple[pl.DataFrame, dict[str, int]]:
+        table = collect(self._catalog.drop("sources"), None)
+        return table, {episode_id: row for row, episode_id in enumerate(table["episode_id"])}
+
+    def _episode(self, episode_id: str) -> dict[str, Any] | None:
+        table, rows = self._episodes
+        return table.row(rows[episode_id], named=True) if episode_id in rows else None
+
+    def _target(self, text: str) -> LabelEntry:
+        if row := self._episode(text):
+            return _span_of(row)
+        return LabelEntry(self._survey.find_one(text).id, {})
+
+    def _from_row(self, row: SheetRow) -> LabelEntry:
+        if row.problem:
+            raise LabelError(row.problem)
+        column = next((name for name in ID_COLUMNS if name in row.cells), None)
+        if column is None:
+            raise LabelError("it names no episode or capture.")
+        text = row.cells[column].replace("\\", "/") if column == "capture_name" else row.cells[column].lower()
+        if column == "episode_id" and not self._episode(text):
+            raise LabelError(f"no episode has the ID {text!r}. `bagmill episodes` lists them.")
+        if column == "capture_name" and "robot" in row.cells:
+            text = f"{row.cells['robot']}/{text}"
+        labels = {_label_of(name): cell for name, cell in row.cells.items() if name not in _FACT_COLUMNS}
+        return replace(self._target(text), labels=clean_labels(labels, typed=False))
+
+    def _only_news(self, entry: LabelEntry) -> LabelEntry:
+        """A sheet that was exported and edited repeats most labels, and must not freeze them against their sources."""
+        row = self._episode(entry.episode_id) if entry.episode_id else None
+        if row is None:
+            return entry
+        said = self._said.get(entry.capture_id, set())
+        current = {name: row.get(name if name in STANDARD_LABELS else label_column(name)) for name in entry.labels}
+        news = {
+            name: value for name, value in entry.labels.items() if name in said or value not in _forms(current[name])
+        }
+        return replace(entry, labels=news)
+
+    @cached_property
+    def _said(self) -> dict[str, set[str]]:
+        """By capture, the labels that a command has set, which the catalog may not show yet."""
+        said: dict[str, set[str]] = {}
+        for entry in self._survey.records.labels:
+            said.setdefault(self._survey.current(entry.capture_id), set()).update(entry.labels)
+        return said
+
+    def _append(self, entries: list[LabelEntry]) -> Labelled:
+        at, by = now(), _user()
+        entries = [replace(entry, at=at, by=by) for entry in entries]
+        if entries:
+            add_labels(self._survey.store, entries)
+        return Labelled(entries)
+
+
+def _checked(labels: Mapping[str, Any]) -> Labels:
+    if not (cleaned := clean_labels(labels)):
+        raise LabelError("No label was given. Write them as NAME=VALUE, such as task=pick success=true.")
+    return cleaned
+
+
+def _span_of(row: dict[str, Any]) -> LabelEntry:
+    return LabelEntry(row["capture_id"], {}, (row["log_start_ns"], row["log_end_ns"]), row["episode_id"])
+
+
+def _label_of(column: str) -> str:
+    name = column.removeprefix("label_")
+    return name if label_column(name) == column and name not in STANDARD_LABELS else column
+
+
+def _forms(value: Any) -> list[Any]:
+    """A value, and what it reads as when it comes back from a sheet."""
+    return [value, *clean_labels({"value": as_text(value)}, typed=False).values()]
+
+
+def _meet(one: LabelEntry, other: LabelEntry) -> bool:
+    return (
+        not one.span_ns
+        or not other.span_ns
+        or (one.span_ns[0] <= other.span_ns[1] and other.span_ns[0] <= one.span_ns[1])
+    )
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (OSError, KeyError):
+        return "unknown"
