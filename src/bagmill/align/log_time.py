@@ -1,7 +1,6 @@
 """Puts samples in the order in which they were logged, even where the recorder's clock stepped back."""
 
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
 
@@ -22,10 +21,7 @@ class LogTime:
     def of(cls, reference: Track) -> "LogTime":
         log = reference.log_ns
         starts = _steps_back(log)
-        spans = sorted((part.min(), part.max()) for part in np.split(log, starts))
-        overlap = any(later[0] < earlier[1] - JUMP_NS for earlier, later in pairwise(spans))
-        # Chunks out of order also step back, but they fill each other's holes and leave the lag as it was.
-        if not (overlap and _covers_twice(log, starts)) and not _lag_changes(reference, starts):
+        if len(starts) and _is_only_out_of_order(log, starts) and not _lag_changes(reference, starts):
             starts = starts[:0]
         steps = log[starts - 1] - log[starts] + period_of(log)
         return cls(reference, starts, np.concatenate([[0], np.cumsum(steps)]).astype(np.int64))
@@ -33,10 +29,18 @@ class LogTime:
     def rising(self, track: Track) -> tuple[Track, Times]:
         """The track in order, with rising log times, and the log times as they were recorded."""
         log = track.log_ns + self.shifts[self._stretches(track)] if len(self.starts) else track.log_ns
-        if np.all(log[1:] >= log[:-1]):
-            return replace(track, log_ns=log), track.log_ns
-        rows = np.argsort(log, kind="stable")
-        return replace(track, log_ns=log).take(rows), track.log_ns[rows]
+        recorded, track = track.log_ns, replace(track, log_ns=log)
+        if np.any(np.diff(log) < 0):
+            rows = np.argsort(log, kind="stable")
+            recorded, track = recorded[rows], track.take(rows)
+        if np.any(np.diff(track.stamp_ns) < 0) and track.stamp_ns.all():
+            track = replace(track.take(_burst_order(track.log_ns, track.stamp_ns)), log_ns=track.log_ns)
+        return track, recorded
+
+    def jumps(self) -> list[tuple[int, int, int]]:
+        """For each step back, the rising log times of the reference's samples around it, and its size."""
+        before, after = self.reference.log_ns[self.starts - 1], self.reference.log_ns[self.starts]
+        return list(zip(before + self.shifts[:-1], after + self.shifts[1:], after - before, strict=True))
 
     def recorded(self, rising_ns: int) -> int:
         begins = self.reference.log_ns[self.starts] + self.shifts[1:]
@@ -58,12 +62,21 @@ def _steps_back(log: Times) -> Times:
     return np.flatnonzero(np.diff(log) < -JUMP_NS) + 1
 
 
-def _covers_twice(log: Times, starts: Times) -> bool:
-    """Whether the stretches' samples mingle, once sorted."""
-    stretch = np.searchsorted(starts, np.arange(len(log)), side="right")
-    changes = np.count_nonzero(np.diff(stretch[np.argsort(log, kind="stable")]))
+def _is_only_out_of_order(log: Times, starts: Times) -> bool:
+    """Chunks out of order also step back, but once sorted they meet end to end, and cover no time twice."""
+    if len(log) < 10 * len(starts):
+        return True
+    rows = np.argsort(log, kind="stable")
+    seams = np.flatnonzero(np.diff(np.searchsorted(starts, rows, side="right")))
     holes = np.count_nonzero(np.diff(log) > JUMP_NS)
-    return bool(changes > 2 * (len(starts) + holes) and len(log) > 10 * len(starts))
+    meet = np.any(np.diff(log[rows])[seams] < max(JUMP_NS, 4 * period_of(log)))
+    return bool(meet and len(seams) <= 2 * (len(starts) + holes))
+
+
+def _burst_order(log: Times, stamp: Times) -> Times:
+    """Messages that were held up and then logged together may be in any order, and their stamps tell it."""
+    bursts = np.cumsum(np.diff(log, prepend=log[0]) >= period_of(np.sort(stamp)) // 2)
+    return np.lexsort((stamp, bursts))
 
 
 def _lag_changes(track: Track, starts: Times) -> bool:

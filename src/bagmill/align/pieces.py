@@ -18,6 +18,7 @@ FIRST_COMMAND = "first command"
 
 # A frame's stamp and its step differ by rounding, which must not cost the last frame.
 _FRAME_SLACK_NS = MILLISECOND
+_ROUNDING_NS = 1000  # so that a silence of exactly the limit is no gap
 
 
 class Hole(NamedTuple):
@@ -95,7 +96,7 @@ def _silences(source: AlignedSource, series: Series, late: int, rate: Fraction) 
     if len(series.columns) < len(source.names):
         whose += f" ({listed((source.names[column] for column in series.columns), 3)})"
     holes = [Hole(int(times[-1]) + slack, late, source.name, f"{whose} stopped early")]
-    for row in np.flatnonzero(np.diff(times) > limit).tolist():
+    for row in np.flatnonzero(np.diff(times) > limit + _ROUNDING_NS).tolist():
         start, end = times[row : row + 2].tolist()
         reason = f"{whose} was silent for {(end - start) / SECOND:.2f} s"
         holes.append(Hole(start + slack, end, source.name, reason, int(series.log_ns[row + 1])))

@@ -107,6 +107,9 @@ def build_timeline(signals: dict[str, Signal], sources: dict[str, Stamped]) -> T
     robot = computers[0].clock.settled(computers[0].least_ns, own=computers[0].own)
     timeline = Timeline(robot, log_time, {name: [] for name in sources}, [], set(), {})
     timeline.jumps.extend((first, jump) for jump in robot.jumps)
+    for *around, size in log_time.jumps():
+        before, after = robot.from_log(np.array(around)).tolist()
+        timeline.jumps.append(("the recorder", Jump(before, max(after, before + 1), int(size))))
     for publisher, times in computers[0].members:
         _place(timeline, publisher, times, robot, "robot" if publisher.stamped else "log")
     for computer in computers[1:]:

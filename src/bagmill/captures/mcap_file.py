@@ -48,7 +48,7 @@ class McapFile:
         try:
             while len(head := self._read(position, _RECORD.size)) == _RECORD.size:
                 opcode, length = _RECORD.unpack(head)
-                if opcode == Opcode.FOOTER:
+                if opcode == Opcode.FOOTER and self.was_closed():
                     return
                 if opcode == 0:
                     raise Damage("there are zeros where a record should be")

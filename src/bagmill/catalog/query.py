@@ -11,6 +11,9 @@ import polars as pl
 from bagmill.catalog.schema import JSON_COLUMNS
 from bagmill.errors import BagmillError, StoreError, did_you_mean, listed
 
+_QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
+_BEYOND_A_ROW = re.compile(r"\b(select|with|table|values)\b|\b[a-z]&?'|--|/\*|[;$`\\]", re.IGNORECASE)
+
 
 class QueryError(BagmillError):
     """A SQL condition cannot be applied to the catalog."""
@@ -28,26 +31,32 @@ def scan(path: Path) -> pl.LazyFrame:
     return table
 
 
-def condition(where: str) -> pl.Expr:
-    """Only an expression is taken, so a condition cannot read anything but its row."""
+def matching(table: pl.LazyFrame, where: str | None) -> pl.LazyFrame:
+    if not where or not where.strip():
+        return table
+    columns = table.collect_schema().names()
+    for name in _columns_of(where):
+        if name not in columns:
+            hint = did_you_mean(name, columns) or f" The columns are {listed(columns, 60)}."
+            raise QueryError(f"{where!r} names {name!r}, which is no column.{hint} Text goes in single quotes.")
     try:
-        return pl.sql_expr(where)
+        # As a query, since only that compares a time with a text such as '2026-03-01'.
+        return table.sql(f"SELECT * FROM self WHERE ({where})")
+    except pl.exceptions.PolarsError as error:
+        raise QueryError(f"{where!r} cannot be applied to the catalog: {_first_line(error)}.") from error
+
+
+def _columns_of(where: str) -> list[str]:
+    """Only a plain expression is taken. A subquery could read any file, and so could syntax that hides one."""
+    try:
+        if forbidden := _BEYOND_A_ROW.search(_QUOTED.sub("''", where)):
+            raise pl.exceptions.SQLSyntaxError(f"{forbidden[0]!r} is not allowed")
+        return pl.sql_expr(where).meta.root_names()
     except pl.exceptions.PolarsError as error:
         example = "task = 'pick' AND success"
         raise QueryError(
             f"{where!r} is not a SQL condition ({_first_line(error)}). Write one like: {example}"
         ) from error
-
-
-def matching(table: pl.LazyFrame, where: str | None) -> pl.LazyFrame:
-    if not where or not where.strip():
-        return table
-    expression, columns = condition(where), table.collect_schema().names()
-    for name in expression.meta.root_names():
-        if name not in columns:
-            hint = did_you_mean(name, columns) or f" The columns are {listed(columns, 60)}."
-            raise QueryError(f"{where!r} names {name!r}, which is no column.{hint} Text goes in single quotes.")
-    return table.filter(expression)
 
 
 def collect(table: pl.LazyFrame, where: str | None) -> pl.DataFrame:

@@ -41,6 +41,11 @@ def _label_series(name: str, values: list[Any]) -> pl.Series:
     return pl.Series(name, [each if each is None or isinstance(each, str) else json.dumps(each) for each in values])
 
 
+def without_unused_labels(episodes: pl.DataFrame) -> pl.DataFrame:
+    """Some rows of the catalog, less the columns that only other rows gave it."""
+    return episodes.drop(each.name for each in episodes if each.name not in EPISODE_COLUMNS and each.is_null().all())
+
+
 def capture_table(rows: list[Row]) -> pl.DataFrame:
     return pl.DataFrame({name: [row.get(name) for row in rows] for name in CAPTURE_COLUMNS}, dtypes(CAPTURE_COLUMNS))
 

@@ -1,6 +1,7 @@
 """The fourth stage: each format makes the keyed results that its datasets lack."""
 
 import shutil
+import time
 from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
@@ -84,7 +85,7 @@ def is_due(run: Run, plan: Plan) -> bool:
         run.report.datasets[plan.name] = outcome(plan, "failed", problem)
     elif plan.selection is None or plan.is_current:
         run.report.datasets[plan.name] = outcome(plan, "unchanged" if plan.is_current else "empty")
-    elif run.options.unattended and next_publication_s(run, plan) > run.started_s:
+    elif run.options.unattended and next_publication_s(run, plan) > time.time():
         run.report.datasets[plan.name] = outcome(plan, "deferred")
     return plan.name not in run.report.datasets
 

@@ -11,7 +11,7 @@ import polars as pl
 
 from bagmill.catalog.query import QueryError, collect, matching, scan
 from bagmill.catalog.schema import JSON_COLUMNS
-from bagmill.catalog.tables import episode_table
+from bagmill.catalog.tables import episode_table, without_unused_labels
 from bagmill.converters import code_version
 from bagmill.episode import Layout
 from bagmill.errors import DatasetError, StoreError, listed
@@ -84,7 +84,9 @@ class Plans:
         formats = [[name, code_version(*FORMATS[name].CONVERTERS)] for name in sorted(plan.settings.formats)]
         key = key_of(plan.name, formats, [member.digest for member in members])
         plan.selection = Selection(plan.name, key, layout, members)
-        plan.manifest = chosen.drop("_row").with_columns(split=pl.Series([each.facts["split"] for each in members]))
+        plan.manifest = without_unused_labels(chosen.drop("_row")).with_columns(
+            split=pl.Series([each.facts["split"] for each in members])
+        )
         plan.is_current = bool(
             plan.latest and published_key(plan.latest) == key and not is_marked_damaged(self.survey.store, plan.latest)
         )

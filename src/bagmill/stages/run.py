@@ -1,6 +1,5 @@
 """One run: the store's lock, the workers, and settings and labels that are read once."""
 
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -37,7 +36,6 @@ class Run:
     options: Options = Options()
     progress: Progress = no_progress
     report: Report = field(default_factory=Report)
-    started_s: float = field(default_factory=time.time)
     just_hashed: set[str] = field(default_factory=set)
     stages_done: set[str] = field(default_factory=set)
     exports: dict[tuple[str, str], Exported] = field(default_factory=dict)  # by dataset and format

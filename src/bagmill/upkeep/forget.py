@@ -9,8 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from bagmill.catalog.query import collect, scan
-from bagmill.catalog.schema import EPISODE_COLUMNS
-from bagmill.catalog.tables import CAPTURES_FILE, EPISODES_FILE, save_tables
+from bagmill.catalog.tables import CAPTURES_FILE, EPISODES_FILE, save_tables, without_unused_labels
 from bagmill.errors import StoreError
 from bagmill.stages.run import Run
 from bagmill.stages.survey import Survey
@@ -128,12 +127,7 @@ def _erase_rows(store: Store, family: list[str]) -> None:
     tables = {}
     for name in (name for name in (EPISODES_FILE, CAPTURES_FILE) if (store.catalog / name).exists()):
         table = collect(scan(store.catalog / name).filter(~pl.col("capture_id").is_in(family).fill_null(False)), None)
-        unused = [
-            each.name
-            for each in table
-            if name == EPISODES_FILE and each.name not in EPISODE_COLUMNS and each.is_null().all()
-        ]
-        tables[name] = table.drop(unused)
+        tables[name] = without_unused_labels(table) if name == EPISODES_FILE else table
     save_tables(store, tables)
 
 

@@ -1,0 +1,49 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+
+export HF_HUB_OFFLINE := 1
+export NO_GCE_CHECK := true
+export AWS_EC2_METADATA_DISABLED := true
+export BAGMILL_READERS ?= $(HOME)/.cache/bagmill
+
+.PHONY: install demo test lint test-slow test-readers soak bench-scale constraints
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+demo: $(INSTALLED)
+	$(BIN)/bagmill demo demo
+	@echo 'Those commands need the environment first: source $(BIN)/activate'
+
+test: $(INSTALLED)
+	$(BIN)/pytest -q -n auto --dist worksteal
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-slow: $(INSTALLED)
+	$(BIN)/pytest -q -n 2 --dist worksteal -m slow
+
+# The readers' environments take about 8 GB, and are kept between runs.
+test-readers: $(INSTALLED)
+	for name in lerobot_v3 rlds; do bash ../shared/readers/install $$name "$$BAGMILL_READERS/$$name" || exit 1; done
+	$(BIN)/pytest -q -m readers
+
+soak: $(INSTALLED)
+	$(BIN)/python tests/soak.py
+
+bench-scale: $(INSTALLED)
+	PYTHONPATH=tests $(BIN)/python benchmarks/scale.py
+
+constraints: $(INSTALLED)
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate \
+		--output-file constraints.txt pyproject.toml

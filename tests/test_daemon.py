@@ -1,0 +1,96 @@
+"""Dagster's real web server and daemon, on loopback."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from contextlib import contextmanager, suppress
+
+import pytest
+
+from conftest import CHECKOUT
+from lab import Lab
+
+pytestmark = pytest.mark.slow
+
+
+def eventually(test, seconds=240):
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with suppress(OSError):
+            if found := test():
+                return found
+        time.sleep(1)
+    pytest.fail(f"it did not happen within {seconds} s")
+
+
+@contextmanager
+def serving(*words, cwd, **environment):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    server = subprocess.Popen(
+        [sys.executable, "-m", *words, "--port", str(port)],
+        cwd=cwd,
+        env=os.environ | environment,
+        start_new_session=True,
+    )
+
+    def ask(query):
+        request = urllib.request.Request(
+            f"http://127.0.0.1:{port}/graphql",
+            json.dumps({"query": query}).encode(),
+            {"Content-Type": "application/json"},
+        )
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=60) as response:
+            return json.load(response)["data"]
+
+    try:
+        eventually(lambda: ask("{assetNodes {id}}")["assetNodes"])
+        yield ask
+        server.terminate()
+        server.wait(90)
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(server.pid, signal.SIGKILL)
+
+
+def stale_assets(ask):
+    nodes = ask("{assetNodes {assetKey {path} staleStatus staleCauses {category}}}")["assetNodes"]
+    return {each["assetKey"]["path"][0] for each in nodes if {"category": "CODE"} in each["staleCauses"]}
+
+
+def test_a_capture_dropped_into_a_robots_folder_is_published_with_no_command(tmp_path):
+    lab = Lab(tmp_path, workers=2)
+    with serving("bagmill", "ui", cwd=tmp_path) as ask:
+        eventually(lambda: (lab.store / "derived/last-run.json").exists())
+        lab.record(".arriving.mcap").rename(lab.source / "a.mcap")
+        assert eventually(lambda: lab.manifest()["capture_name"].to_list()) == ["a.mcap"]
+        [node] = ask('{assetNodes(assetKeys: [{path: ["capture"]}]) {partitionKeys}}')["assetNodes"]
+        assert node["partitionKeys"] == ["arm/a.mcap"]
+
+
+def test_a_schedule_runs_and_mends_what_a_converter_bump_shows_as_stale(tmp_path):
+    lab = Lab(tmp_path, schedule="0 0 1 1 *", publish_every_s=0)
+    lab.record("a.mcap")
+    older = "import bagmill.converters as c; c.VERSIONS['hdf5'] -= 1; import bagmill; bagmill.open().run()"
+    subprocess.run([sys.executable, "-c", older], cwd=tmp_path, check=True)
+    with serving("bagmill", "ui", cwd=tmp_path) as ask:
+        assert "hdf5" in stale_assets(ask)
+        assert "rlds" not in stale_assets(ask)
+        lab.settings["schedule"] = "* * * * *"
+        lab.save()
+        ask("mutation {reloadWorkspace {__typename}}")
+        eventually(lambda: lab.versions() == ["v1", "v2"])
+        eventually(lambda: not stale_assets(ask))
+
+
+def test_dagster_dev_works_from_the_checkout(tmp_path):
+    lab = Lab(tmp_path)
+    lab.record("a.mcap")
+    with serving("dagster", "dev", "-w", "workspace.yaml", cwd=CHECKOUT, BAGMILL_PROJECT=str(tmp_path)) as ask:
+        assert len(ask("{assetNodes {id}}")["assetNodes"]) == 8
+        assert eventually(lambda: len(lab.manifest())) == 1

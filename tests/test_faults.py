@@ -1,0 +1,80 @@
+"""Whatever goes wrong, what was published stays whole, and the next run does the rest."""
+
+import os
+import signal
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+import rig
+from bagmill.stages.workers import WorkerLostError, Workers
+from bagmill.tasks import aligning
+from lab import Lab
+
+HERE = Path(__file__).parent
+
+
+@pytest.mark.parametrize("stride", [23, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kind", ["error", "kill", "full disk"])
+def test_each_write_sync_and_rename_may_fail(tmp_path, kind, stride):
+    done = subprocess.run(
+        [sys.executable, HERE / "faulty.py", tmp_path, kind, str(stride)], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr[-3000:]
+    assert int(done.stdout) > 150, "that many operations were tried"
+
+
+def test_a_task_that_kills_its_worker_fails_alone():
+    workers = Workers(2)
+    tasks = [
+        (n, partial(signal.raise_signal, signal.SIGKILL) if n in (3, 11) else partial(pow, n, 2)) for n in range(20)
+    ]
+    try:
+        outcomes = dict(workers.in_order(tasks))
+    finally:
+        workers.close()
+    assert list(outcomes) == list(range(20))
+    assert {n for n, each in outcomes.items() if isinstance(each, WorkerLostError)} == {3, 11}
+    assert all(each == n * n for n, each in outcomes.items() if n not in (3, 11))
+
+
+def test_a_capture_whose_worker_crashes_is_tried_again_in_the_next_run(tmp_path, monkeypatch):
+    lab = Lab(tmp_path, rig.profile(cameras=()), workers=2)
+    lab.record("a.mcap"), lab.record("b.mcap")
+    real = aligning.AlignTask
+
+    def crashing(derived, capture, *arguments, **options):
+        return partial(os._exit, 1) if capture.name == "b.mcap" else real(derived, capture, *arguments, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("bagmill.stages.convert.aligning", type("Crashing", (), {"AlignTask": staticmethod(crashing)}))
+        report = lab.stages()
+    assert "worker process died" in report.failures["arm/b.mcap"]
+    assert report.datasets["all"].episodes == 1
+    report = lab.stages()
+    assert (report.aligned, report.datasets["all"].episodes) == (1, 2)
+
+
+def test_two_runs_at_once_do_the_work_once(tmp_path):
+    lab = Lab(tmp_path)
+    lab.record("a.mcap"), lab.record("b.bag")
+    runs = [
+        subprocess.Popen([sys.executable, "-m", "bagmill", "run"], cwd=tmp_path, stdout=subprocess.PIPE, text=True)
+        for _ in range(2)
+    ]
+    outputs = sorted(run.communicate()[0] for run in runs)
+    assert [run.returncode for run in runs] == [0, 0]
+    assert [each.splitlines()[0] for each in outputs] == [
+        "Captures: 0 new, 0 converted",
+        "Captures: 2 new, 2 converted",
+    ]
+    assert (lab.versions(), lab.mill.verify().faults) == (["v1"], [])
+
+
+@pytest.mark.slow
+def test_runs_killed_at_random_moments_lose_and_double_nothing(tmp_path):
+    done = subprocess.run([sys.executable, HERE / "soak.py", "--kills", "25", tmp_path], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-3000:]

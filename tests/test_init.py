@@ -1,0 +1,78 @@
+from types import SimpleNamespace
+
+import pytest
+
+import bagmill
+import rig
+from bagmill.draft import project_file
+from bagmill.draft.project_file import write_draft
+from bagmill.errors import BagmillError
+from bagmill.project.load import load_project
+from rig import Rig
+
+
+def drafted(tmp_path, source="My Arm"):
+    write_draft(tmp_path / source, tmp_path)
+    [profile] = load_project(tmp_path).settings.profiles.values()
+    return profile, (tmp_path / "bagmill.yaml").read_text()
+
+
+def test_the_draft_finds_state_commands_pose_cameras_and_rate_and_runs(tmp_path):
+    for number, gripper in enumerate([((0.5, 0.1),), ()]):
+        settings = {"cameras": ("wrist", "top"), "pose": True, "shuffle": True, "gripper": gripper}
+        messages = Rig(start_ns=rig.MARCH + number * rig.DAY, **settings).messages()
+        noise = rig.Sent("/notes\n}: x", "std_msgs/msg/String", messages[-1].log_ns, {"data": "hello"})
+        rig.write(tmp_path / f"My Arm/{number}.mcap", [*messages, noise])
+    (tmp_path / "My Arm/broken.mcap").write_text("junk")
+    profile, text = drafted(tmp_path)
+    assert {name: part.names for name, part in profile.state.items()} == {"arm": ("j1", "j2"), "gripper": ("finger",)}
+    assert {name: (*part.topic, part.field, part.initial) for name, part in profile.action.items()} == {
+        "arm": ("/arm/command", "position", None),
+        "gripper": ("/gripper/command", "data", "measured"),
+    }
+    assert (list(profile.observations), list(profile.cameras), profile.fps) == (["eef_pose"], ["top", "wrist"], 30)
+    for comment in ("# guessed from", "# Left out:", "/notes?}: x: it has no numbers", "broken.mcap was passed over"):
+        assert comment in text
+    outcome = bagmill.open(tmp_path).run().datasets["my-arm"]
+    assert (outcome.episodes, outcome.formats) == (2, ("hdf5", "lerobot", "rlds"))
+
+
+@pytest.mark.parametrize(("camera_hz", "fps"), [(29.97, 29.97), (30, 30), (14.9, 15), (7.5, 7.5), (None, 50)])
+def test_the_rate_is_the_cameras_or_else_the_commands(tmp_path, camera_hz, fps):
+    Rig(seconds=5, camera_hz=camera_hz, cameras=("top",) if camera_hz else (), jitter=0.01).write(tmp_path / "a.bag")
+    assert drafted(tmp_path, "a.bag")[0].fps == fps
+
+
+def test_a_format_that_would_crowd_the_disk_is_left_out_with_its_size(tmp_path, monkeypatch):
+    path = Rig(size=(1920, 1280)).write(tmp_path / "My Arm/a.mcap")
+    free = path.stat().st_size + 2 * 9_000_000
+    monkeypatch.setattr(project_file.shutil, "disk_usage", lambda _: SimpleNamespace(free=free))
+    monkeypatch.setattr("bagmill.draft.overview.gzip_ratio", lambda _: 0.7)
+    text = drafted(tmp_path)[1]
+    assert "formats: [lerobot, rlds]" in text
+    assert "# hdf5 is left out: it would take about 3" in text
+
+
+def test_a_project_file_is_never_overwritten(tmp_path):
+    Rig().write(tmp_path / "a.mcap")
+    (tmp_path / "bagmill.yaml").write_text("mine")
+    with pytest.raises(BagmillError, match="never overwritten"):
+        write_draft(tmp_path, tmp_path)
+    assert (tmp_path / "bagmill.yaml").read_text() == "mine"
+
+
+def test_a_folder_with_nothing_to_convert_says_so(tmp_path):
+    with pytest.raises(BagmillError, match="holds no"):
+        write_draft(tmp_path, tmp_path)
+    rig.write(tmp_path / "a.mcap", [each for each in Rig().messages() if "command" in each.topic])
+    with pytest.raises(BagmillError, match=r"measured state.*/arm/command"):
+        write_draft(tmp_path, tmp_path)
+    assert not (tmp_path / "bagmill.yaml").exists()
+
+
+def test_a_project_in_its_captures_folder_does_not_ingest_its_own_store(tmp_path):
+    Rig(cameras=()).write(tmp_path / "a.mcap")
+    write_draft(tmp_path, tmp_path)
+    mill = bagmill.open(tmp_path)
+    mill.run()
+    assert mill.status().up_to_date

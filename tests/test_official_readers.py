@@ -1,0 +1,128 @@
+"""The libraries that users train with read our sets, from a copy moved away from the store."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import read_back
+import rig
+from bagmill.formats.lerobot import export as lerobot_export
+from conftest import CHECKOUT, needed
+from lab import Lab, command
+
+pytestmark = pytest.mark.readers
+
+SCRIPTS = CHECKOUT.parent / "shared/readers"
+ENVIRONMENTS = Path(os.environ.get("BAGMILL_READERS", Path.home() / ".cache/bagmill"))
+
+
+def read_with(name, folder, stride=1):
+    python, script = needed(ENVIRONMENTS / name / "bin/python"), needed(SCRIPTS / f"{name}.py")
+    out = folder.parent / f"{name}.npz"
+    done = subprocess.run([python, "-B", script, folder, out, "--stride", str(stride)], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-3000:]
+    return dict(np.load(out)), json.loads(done.stdout.splitlines()[-1])
+
+
+def moved(version, root, to):
+    shutil.copytree(version, to)
+    shutil.rmtree(root)
+    return to
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    command("demo", "project", cwd=folder)
+    return moved(folder / "project/store/datasets/demo/v1", folder / "project", folder / "copy")
+
+
+@pytest.fixture(scope="module")
+def awkward(tmp_path_factory):
+    """Known signals at 29.97 fps, an odd size, integer and boolean observations, several shards and unknown labels."""
+    folder = tmp_path_factory.mktemp("awkward")
+    observed = {name: {"topic": "/status", "field": name} for name in ("mode", "contact")}
+    lab = Lab(folder / "project", rig.profile(("top", "wrist"), fps=29.97, observations=observed))
+    lab.profile["cameras"]["wrist"]["size"] = [99, 66]
+    for number, labels in enumerate([None, None, {"task": "push", "success": "true", "objects": "block"}]):
+        recorder = rig.Rig(
+            start_ns=rig.MARCH + number * rig.DAY, cameras=("top", "wrist"), camera_hz=29.97, seconds=1.5
+        )
+        recorder.encoding = ["jpeg", "bgr8", "png"][number]
+        status = [
+            rig.Sent("/status", "vendor/msg/Status", recorder.ns(k / 20), {"mode": k, "contact": k > 9})
+            for k in range(31)
+        ]
+        rig.write(lab.source / f"{number}.mcap", recorder.messages() + status, metadata=labels)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(lerobot_export, "SHARD_EPISODES", 2)
+        assert lab.run().ok
+    return moved(lab.latest(), lab.root, folder / "copy")
+
+
+@pytest.mark.parametrize("name", ["lerobot_v3", "rlds"])
+@pytest.mark.parametrize(("which", "stride"), [("demo", 5), ("awkward", 1)])
+def test_the_official_reader_returns_the_rows_of_the_hdf5(request, name, which, stride):
+    version = request.getfixturevalue(which)
+    folder = version / "lerobot" if name == "lerobot_v3" else next(version.glob("rlds/*/1.0.0"))
+    found, summary = read_with(name, folder, stride)
+    episodes = read_back.hdf5(version / "hdf5")
+    assert (summary["episodes"], summary["steps"]) == (len(episodes), sum(len(rows["step"]) for rows, _ in episodes))
+
+    def key_of(ours):
+        group, _, rest = ours.partition("/")
+        if ours in ("state", "action") or group == "images":
+            return ours
+        if name == "rlds":
+            return "extra/" + {
+                "observations": f"observation/{rest}",
+                "stamps": f"source_ns/{rest.replace('.', '/')}",
+            }.get(group, ours)
+        keys = {"observations": f"observation.{rest}", "stamps": f"source.{rest}_ns", "reward": "next.reward"}
+        return "extra/" + keys.get(group, f"source.{ours}")
+
+    for ours in episodes[0][0]:
+        expected = np.concatenate([rows[ours][::stride] for rows, _ in episodes])
+        theirs = found[key_of(ours)].reshape(expected.shape)
+        if not ours.startswith("images/"):
+            assert np.array_equal(theirs, expected), ours
+            continue
+        assert abs(theirs.astype(int) - expected).mean(axis=(1, 2, 3)).max() < 3, ours
+        if which == "awkward":
+            assert list(map(rig.time_shown, theirs)) == list(map(rig.time_shown, expected))
+            assert np.allclose(theirs[:, -6, 20], (220, 20, 20), atol=6), "red stays red"
+    facts = [episodes[index][1] for index in found["episode_index"]]
+    assert found["task"].tolist() == [each.get("instruction", each.get("task", "")) for each in facts]
+    ids = found["extra/source.episode_id" if name == "lerobot_v3" else "extra/episode/episode_metadata/episode_id"]
+    assert ids.tolist() == [each["episode_id"] for each in facts]
+
+
+@pytest.mark.parametrize("which", ["demo", "awkward"])
+def test_lerobot_trains_on_it(request, tmp_path, which):
+    settings = {
+        "dataset": {
+            "repo_id": "local/check",
+            "root": request.getfixturevalue(which) / "lerobot",
+            "video_backend": "pyav",
+        },
+        "policy": {"type": "act", "device": "cpu", "push_to_hub": "false", "pretrained_backbone_weights": "null"}
+        | {"chunk_size": 4, "n_action_steps": 4, "dim_model": 32, "dim_feedforward": 64, "n_heads": 2},
+        "trackio": {"enable": "false"},
+    }
+    options = [f"--{group}.{name}={value}" for group, values in settings.items() for name, value in values.items()]
+    options += ["--steps=2", "--batch_size=2", "--num_workers=0", "--log_freq=1", "--save_checkpoint=false"]
+    done = subprocess.run(
+        [needed(ENVIRONMENTS / "lerobot_v3/bin/lerobot-train"), *options, f"--output_dir={tmp_path / 'out'}"],
+        env=os.environ | {"HF_HOME": str(tmp_path / "hub")},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout[-3000:]
+    assert "step:2 " in done.stdout
+    assert "loss:nan" not in done.stdout
