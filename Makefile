@@ -6,6 +6,8 @@ INSTALLED := $(VENV)/.installed
 export HF_HUB_OFFLINE := 1
 export NO_GCE_CHECK := true
 export AWS_EC2_METADATA_DISABLED := true
+# Without cached bytecode, every command and worker compiles the source anew.
+unexport PYTHONDONTWRITEBYTECODE
 export BAGMILL_READERS ?= $(HOME)/.cache/bagmill
 
 .PHONY: install demo test lint test-slow test-readers soak bench-scale constraints

@@ -2,8 +2,10 @@
 
 import json
 import os
+import sqlite3
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import dagster as dg
@@ -39,6 +41,16 @@ def open_instance(store: Store) -> dg.DagsterInstance:
         move_into_place(draft, home)
     home.mkdir(parents=True, exist_ok=True)
     return _instance(home)
+
+
+@contextmanager
+def quick_writes(store: Store) -> Iterator[None]:
+    """Dagster opens its SQLite files for each event, and closing the last connection syncs and removes the log."""
+    with ExitStack() as stack:
+        for path in (home_of(store) / "history" / name for name in ("runs.db", "runs/index.db")):
+            if path.exists():
+                stack.enter_context(closing(sqlite3.connect(path))).execute("PRAGMA schema_version").fetchall()
+        yield
 
 
 def drop_partitions(store: Store, names: Iterable[str]) -> None:

@@ -12,7 +12,7 @@ import dagster as dg
 from bagmill.errors import BagmillError, ProjectError
 from bagmill.pipelines.definitions import definitions_for
 from bagmill.pipelines.ingestion import on_schedule
-from bagmill.pipelines.instance import home_of, open_instance
+from bagmill.pipelines.instance import home_of, open_instance, quick_writes
 from bagmill.pipelines.jobs import update
 from bagmill.project.load import Project
 from bagmill.stages.report import explain, is_passing
@@ -27,7 +27,7 @@ def materialize(run: Run) -> None:
     job = definitions_for(run.project.root).resolve_job_def(update.name)
     tags = {_STORE_TAG: str(run.store.root)}
     try:
-        with open_instance(run.store) as instance:
+        with open_instance(run.store) as instance, quick_writes(run.store):
             # We hold the lock, so any command-line run that still looks started was killed.
             for killed in instance.get_runs(dg.RunsFilter(tags=tags, statuses=[dg.DagsterRunStatus.STARTED])):
                 instance.report_run_failed(killed, "The process was killed. The next run did the rest.")

@@ -10,11 +10,12 @@ import resource
 import shutil
 import sys
 import traceback
+from contextlib import suppress
 from pathlib import Path
 
 import polars as pl
 
-import bagmill
+from bagmill.errors import StoreError
 from lab import Lab
 
 UNREACHED = 77
@@ -78,10 +79,8 @@ def run_with_fault(root, kind, nth):
     fsync = os.fsync
     os.fsync = lambda descriptor: (step(), fsync(descriptor))
     sys.addaudithook(audit)
-    try:
+    with suppress(OSError, StoreError):
         Lab.run_stages(mill)
-    except (OSError, bagmill.errors.StoreError):
-        pass
     return UNREACHED if count < nth else 0
 
 

@@ -144,9 +144,17 @@ def test_rotations_are_slerped_with_a_continuous_sign(tmp_path):
     rotations = Rotation.from_rotvec(np.c_[2 * times, np.sin(times), 0.3 * times])
     quaternions = rotations.as_quat() * np.random.default_rng(0).choice([-1, 1], (len(times), 1))
     poses = [
-        Sent("/pose", "geometry_msgs/msg/PoseStamped", at(t), {"header": {"stamp": at(t)}, "pose": {"position": {"x": t}, "orientation": dict(zip("xyzw", q, strict=True))}})
+        Sent(
+            "/pose",
+            "geometry_msgs/msg/PoseStamped",
+            at(t),
+            {
+                "header": {"stamp": at(t)},
+                "pose": {"position": {"x": t}, "orientation": dict(zip("xyzw", q, strict=True))},
+            },
+        )
         for t, q in zip(times, quaternions, strict=True)
-    ]  # fmt: skip
+    ]
     found = Aligned(record(tmp_path, poses), {"fps": 30, "state": {"tool": {"topic": "/pose", "field": "pose"}}})
     values, grid = found.values("state.tool"), seconds(found.only)
     assert found.layout.features[0].names == ("x", "y", "z", "qx", "qy", "qz", "qw")
@@ -158,9 +166,14 @@ def test_rotations_are_slerped_with_a_continuous_sign(tmp_path):
 
 def test_integers_and_booleans_are_held_and_keep_their_type(tmp_path):
     status = [
-        Sent("/status", "vendor/msg/Status", at(t), {"header": {"stamp": at(t)}, "mode": 10 * k, "contact": k % 2 == 1, "temperatures": [t, 2 * t]})
+        Sent(
+            "/status",
+            "vendor/msg/Status",
+            at(t),
+            {"header": {"stamp": at(t)}, "mode": 10 * k, "contact": k % 2 == 1, "temperatures": [t, 2 * t]},
+        )
         for k, t in enumerate(ticks(10))
-    ]  # fmt: skip
+    ]
     observed = {name: {"topic": "/status", "field": name} for name in ("mode", "contact", "temperatures")}
     found = Aligned(
         record(tmp_path, status, [joints(t, a=t) for t in ticks(100)]), state_only() | {"observations": observed}

@@ -53,7 +53,9 @@ def test_the_graph_is_the_designs(tmp_path):
         "capture": [],
     }
     assert graph.get(dg.AssetKey("episodes")).code_version.startswith("read")
-    assert [(each.name, each.default_status.value, each.minimum_interval_seconds) for each in defs.sensors] == [("new_work", "RUNNING", 60)]  # fmt: skip
+    assert [(each.name, each.default_status.value, each.minimum_interval_seconds) for each in defs.sensors] == [
+        ("new_work", "RUNNING", 60)
+    ]
     scheduled = definitions_for(tmp_path, "0 * * * *")
     assert (scheduled.sensors, [each.default_status.value for each in scheduled.schedules]) == ([], ["RUNNING"])
 
@@ -90,7 +92,7 @@ def test_failures_fail_checks_and_turn_their_partition_red_but_not_the_run(lab):
             "arm/day 1/a.mcap": "MATERIALIZED",
             "arm/junk_mcap": "FAILED",
         }
-        assert instance.get_runs(dg.RunsFilter(job_name="update"))[0].is_success  # fmt: skip
+        assert instance.get_runs(dg.RunsFilter(job_name="update"))[0].is_success
 
 
 def test_materializing_a_partition_retries_its_capture(lab, monkeypatch):

@@ -28,7 +28,18 @@ def test_an_install_runs_the_demo(tmp_path, source):
         assert all(name.startswith("bagmill") for name in names)
     uv = [sys.executable, "-m", "uv"]
     run(*uv, "venv", "--python", sys.executable, "venv", cwd=tmp_path)
-    run(*uv, "pip", "install", "--python", "venv/bin/python", "-c", CHECKOUT / "constraints.txt", package, cwd=tmp_path)
+    run(
+        *uv,
+        "pip",
+        "install",
+        "--compile-bytecode",
+        "--python",
+        "venv/bin/python",
+        "-c",
+        CHECKOUT / "constraints.txt",
+        package,
+        cwd=tmp_path,
+    )
     shown = run(tmp_path / "venv/bin/bagmill", "demo", "project", cwd=tmp_path)
     assert "Dataset demo: v1 published, 7 episodes" in shown
     assert "Try next" in shown

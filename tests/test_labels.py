@@ -164,7 +164,12 @@ def test_bad_rows_are_listed_by_line_and_stop_no_other(lab):
     ]
     (lab.root / "sheet.csv").write_text("\n".join(rows))
     errors = lab.command("label", "--csv", "sheet.csv", code=1).stderr
-    for expected in ("line 3: No capture", "line 4: success is 'perhaps'", "line 6: it gives another success than line 5", "line 7: it has 3 cells"):  # fmt: skip
+    for expected in (
+        "line 3: No capture",
+        "line 4: success is 'perhaps'",
+        "line 6: it gives another success than line 5",
+        "line 7: it has 3 cells",
+    ):
         assert expected in errors
     assert labels(lab, "success") == [True, None, None, None]
 

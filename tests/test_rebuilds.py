@@ -142,7 +142,9 @@ def test_a_new_capture_even_a_late_one_adds_itself_and_the_last_shard(lab):
     assert (status.new, status.bytes_needed > 0) == (["arm/late.mcap"], True)
     done = redone(lab)
     assert (done.opened, done.report.frames_encoded) == ({"late.mcap"}, 45)
-    assert done.results == METADATA | dict.fromkeys(["episodes", "video", "statistics", "hdf5", "lerobot-data", "lerobot-episodes", "rlds", "rlds-shard"], 1)  # fmt: skip
+    assert done.results == METADATA | dict.fromkeys(
+        ["episodes", "video", "statistics", "hdf5", "lerobot-data", "lerobot-episodes", "rlds", "rlds-shard"], 1
+    )
     assert lab.manifest()["episode_id"].to_list()[:5] == order
     written = sum((lab.store / name).stat().st_size for name in done.written if name.startswith(("raw", "datasets")))
     assert written / 5 < status.bytes_needed < written * 5
@@ -197,12 +199,19 @@ def test_any_sequence_of_changes_equals_a_rebuild(tmp_path, monkeypatch, seed):
         add,
         add,
         bump,
-        lambda: lab.mill.label(pick(*lab.episodes()["episode_id"][1:]), task=pick("a", "b", "skip"), success=pick(True, False, None)),
+        lambda: lab.mill.label(
+            pick(*lab.episodes()["episode_id"][1:]), task=pick("a", "b", "skip"), success=pick(True, False, None)
+        ),
         lambda: (lab.source / f"{random.integers(lab.recorded)}.yaml").write_text(f"scene: s{random.integers(9)}"),
-        lambda: lab.calibrate(f"cal-{(day := int(random.integers(1, 9)))}", day, joint_offsets={"j1": random.random()}, latency_s={"top": pick(0, 0.04)}),
+        lambda: lab.calibrate(
+            f"cal-{(day := int(random.integers(1, 9)))}",
+            day,
+            joint_offsets={"j1": random.random()},
+            latency_s={"top": pick(0, 0.04)},
+        ),
         lambda: lab.profile.update(version=int(random.integers(3)), fps=pick(30, 15)),
         lambda: lab.mill.gc(),
-    ]  # fmt: skip
+    ]
     lab.robot["labels"] = {"task": "a"}
     add(), add()
     for step in range(12):

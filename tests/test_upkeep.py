@@ -49,8 +49,14 @@ def test_verify_finds_a_changed_byte_in_any_file_and_any_missing_file(lab, tmp_p
 
 @pytest.mark.parametrize(
     "pattern",
-    ["derived/video/*/*/*.mp4", "datasets/all/v2/hdf5/*.hdf5", "derived/episodes/*/*/*.npz", "catalog/episodes.parquet", "raw/*/*/b.bag"],
-)  # fmt: skip
+    [
+        "derived/video/*/*/*.mp4",
+        "datasets/all/v2/hdf5/*.hdf5",
+        "derived/episodes/*/*/*.npz",
+        "catalog/episodes.parquet",
+        "raw/*/*/b.bag",
+    ],
+)
 def test_a_run_after_verify_mends_what_can_be_made_again(lab, pattern):
     before = lab.episodes()
     flip(next(lab.store.glob(pattern)))
@@ -144,5 +150,5 @@ def test_a_newer_store_is_refused_and_a_foreign_folder_is_not_taken_over(tmp_pat
         lab.stages()
     assert (lab.store / "scratch/mine").exists()
     (lab.store / "format.json").write_text(json.dumps({"format": 99}))
-    with pytest.raises(StoreError, match="format 99.*Upgrade"):
+    with pytest.raises(StoreError, match=r"format 99.*Upgrade"):
         lab.stages()

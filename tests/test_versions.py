@@ -54,9 +54,17 @@ def test_a_mistyped_topic_never_shrinks_a_published_set(lab):
 
 
 def test_a_dataset_waits_for_its_first_episode_and_a_wrong_where_stops_no_other(lab):
-    lab.settings["datasets"] |= {name: {"where": where, "formats": ["hdf5"]} for name, where in (("later", "task = 'x'"), ("typo", "tsak = 'pick'"), ("picks", "success"))}  # fmt: skip
+    lab.settings["datasets"] |= {
+        name: {"where": where, "formats": ["hdf5"]}
+        for name, where in (("later", "task = 'x'"), ("typo", "tsak = 'pick'"), ("picks", "success"))
+    }
     outcomes = lab.stages().datasets
-    assert {name: each.status for name, each in outcomes.items()} == {"all": "unchanged", "later": "empty", "typo": "failed", "picks": "published"}  # fmt: skip
+    assert {name: each.status for name, each in outcomes.items()} == {
+        "all": "unchanged",
+        "later": "empty",
+        "typo": "failed",
+        "picks": "published",
+    }
     assert "bagmill.yaml, line" in outcomes["typo"].reason
     assert "Did you mean 'task'?" in outcomes["typo"].reason
 

@@ -10,6 +10,7 @@ from bagmill.captures import rosbag2
 SUFFIXES = (".mcap", ".bag", ".bag.active")
 SIDECAR_SUFFIXES = (".json", ".yaml", ".yml")
 _UNREADABLE_SUFFIXES = (".db3", ".db3.zstd", ".mcap.zstd")
+_SUFFIX = re.compile(r"\.(mcap|bag|bag\.active|json|ya?ml)$", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,8 +30,10 @@ class Found:
     @property
     def stems(self) -> list[str]:
         """What its label files may be called: for a folder, beside it, or inside it after it or a part."""
+        if len(self.paths) == 1:
+            return [self.stem]
         inside = [self.name.rpartition("/")[2], *(stem(Path(path).name) for path in self.paths[:-1])]
-        return [self.stem, *(f"{self.name}/{each}" for each in inside if len(self.paths) > 1)]
+        return [self.stem, *(f"{self.name}/{each}" for each in inside)]
 
     @property
     def files(self) -> list[Path]:
@@ -49,7 +52,7 @@ class Listing:
 
 
 def stem(name: str) -> str:
-    return re.sub(r"\.(mcap|bag|bag\.active|json|ya?ml)$", "", name, flags=re.IGNORECASE)
+    return _SUFFIX.sub("", name)
 
 
 def natural_order(name: str) -> list[str | int]:

@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 from collections import Counter
+from functools import cache
 from typing import Any
 
 import polars as pl
@@ -18,16 +19,25 @@ Row = dict[str, Any]
 EPISODES_FILE, CAPTURES_FILE, CHECKSUMS_FILE = "episodes.parquet", "captures.parquet", "checksums.json"
 MAX_LABEL_COLUMNS = 200
 
+_ROW_GROUP = 20_000
+_BATCH = 500  # parsing JSON takes ten times the memory of its result
+
 
 def episode_table(rows: list[Row]) -> pl.DataFrame:
     """In a row, `sources`, `labels` and `camera_ids` are JSON text."""
-    schema = dtypes(EPISODE_COLUMNS)
-    table = pl.DataFrame({name: [row[name] for row in rows] for name in schema}, {**schema, "sources": pl.String()})
-    labels = [json.loads(row["labels"]) for row in rows]
+    table = pl.concat(_declared_columns(rows[start : start + _BATCH]) for start in range(0, max(len(rows), 1), _BATCH))
+    parse = cache(json.loads)
+    labels = [parse(row["labels"]) for row in rows]
     counts = Counter(name for each in labels for name, value in each.items() if value is not None)
     names = sorted(sorted(counts, key=lambda name: (-counts[name], name))[:MAX_LABEL_COLUMNS])
     columns = [_label_series(label_column(name), [each.get(name) for each in labels]) for name in names]
-    return table.with_columns(pl.col("sources").str.json_decode(schema["sources"])).hstack(columns)
+    return table.hstack(columns)
+
+
+def _declared_columns(rows: list[Row]) -> pl.DataFrame:
+    schema = dtypes(EPISODE_COLUMNS)
+    table = pl.DataFrame({name: [row[name] for row in rows] for name in schema}, {**schema, "sources": pl.String()})
+    return table.with_columns(pl.col("sources").str.json_decode(schema["sources"]))
 
 
 def _label_series(name: str, values: list[Any]) -> pl.Series:
@@ -52,7 +62,7 @@ def capture_table(rows: list[Row]) -> pl.DataFrame:
 
 def to_parquet(table: pl.DataFrame) -> bytes:
     file = io.BytesIO()
-    table.rechunk().write_parquet(file)
+    table.rechunk().write_parquet(file, row_group_size=_ROW_GROUP)
     return file.getvalue()
 
 

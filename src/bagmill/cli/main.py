@@ -1,5 +1,6 @@
 """The `bagmill` program."""
 
+import gc
 import os
 import sys
 from typing import Annotated
@@ -48,3 +49,5 @@ def main() -> None:
             f"{error.filename}: {error.strerror}." if isinstance(error, OSError) and error.filename else str(error)
         )
         sys.exit(2 if isinstance(error, ProjectError) else 1)
+    finally:
+        gc.freeze()  # or Python would spend half a second on its way out, looking for cycles among Dagster's objects

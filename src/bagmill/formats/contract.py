@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any, Protocol
 
 from bagmill.converters import code_version
@@ -14,6 +15,15 @@ from bagmill.store.derived import Derived, Draft, Result, StoredFile
 from bagmill.store.keys import key_in_family, key_of
 
 Files = dict[str, StoredFile]  # by path within the format's folder
+
+# What every export carries for each episode.
+FACTS = (
+    *("episode_id", "episode_key", "capture_id", "capture_name", "capture_sha256", "robot", "profile"),
+    *("task", "instruction", "operator", "scene", "objects", "success", "labels", "camera_ids"),
+    *("calibration_id", "calibration_sha256", "converter_version", "start_ns", "steps"),
+    *("partial", "reason", "flags", "sources"),
+)
+_JSON_FACTS = ("labels", "camera_ids")
 
 
 class Content(Protocol):
@@ -38,26 +48,37 @@ class Clip:
 class Member:
     """An episode in a dataset."""
 
-    facts: dict[str, Any]  # its labels and lineage, as JSON values
-    digest: str  # of the facts, which include the episode's key
+    row: dict[str, Any]  # its row of the catalog
+    split: str
+    digest: str  # of its facts, which include the episode's key
     clips: dict[str, Clip]
     content: Content
 
+    @classmethod
+    def of(cls, row: dict[str, Any], split: str, clips: dict[str, Clip], content: Content) -> "Member":
+        return cls(row, split, key_of([row[name] for name in FACTS], row["log_start_ns"], split), clips, content)
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """Its labels and lineage, as JSON values."""
+        facts = {name: json.loads(self.row[name]) if name in _JSON_FACTS else self.row[name] for name in FACTS}
+        return facts | {"recorded_at": self.row["recorded_at"].isoformat(), "split": self.split}
+
     @property
     def id(self) -> str:
-        return str(self.facts["episode_id"])
+        return str(self.row["episode_id"])
 
     @property
     def steps(self) -> int:
-        return int(self.facts["steps"])
+        return int(self.row["steps"])
 
     @property
     def instruction(self) -> str:
-        return str(self.facts["instruction"] or self.facts["task"] or "")
+        return str(self.row["instruction"] or self.row["task"] or "")
 
     @property
     def about(self) -> str:
-        return f"{self.id} ({self.facts['robot']}/{self.facts['capture_name']})"
+        return f"{self.id} ({self.row['robot']}/{self.row['capture_name']})"
 
 
 @dataclass(frozen=True)
@@ -75,21 +96,22 @@ class Selection:
                 f"{problem}: {listed((each.about for each in members), 5)}. Leave them out with `where`."
             )
 
-    def description(self, converters: str) -> bytes:
-        """The file that lets a copy of the set be traced, whichever format it is in."""
+    def describe(self, folder: Path, converters: str) -> None:
+        """Write the file that lets a copy of the set be traced, whichever format it is in."""
         names = {group: self.layout.names(group) for group in ("state", "action")}
-        return json.dumps(
-            {
-                "dataset": self.name,
-                "dataset_key": self.key,
-                "format_version": converters,
-                "fps": float(self.layout.rate),
-                "names": names | {each.source: each.names for each in self.layout.group("observations")},
-                "parts": {group: self.layout.parts(group) for group in names},
-                "episodes": [member.facts for member in self.members],
-            },
-            ensure_ascii=False,
-        ).encode()
+        about = {
+            "dataset": self.name,
+            "dataset_key": self.key,
+            "format_version": converters,
+            "fps": float(self.layout.rate),
+            "names": names | {each.source: each.names for each in self.layout.group("observations")},
+            "parts": {group: self.layout.parts(group) for group in names},
+        }
+        with (folder / DESCRIPTION_FILE).open("w") as file:
+            file.write(json.dumps(about).removesuffix("}") + ', "episodes": [')
+            for number, member in enumerate(self.members):
+                file.write(("," if number else "") + "\n" + json.dumps(member.facts))
+            file.write("]}\n")
 
 
 DESCRIPTION_FILE = "bagmill.json"

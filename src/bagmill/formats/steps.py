@@ -26,7 +26,7 @@ class Steps:
 
     @classmethod
     def of(cls, member: Member, layout: Layout) -> "Steps":
-        episode, success = member.content.episode(), member.facts["success"]
+        episode, success = member.content.episode(), member.row["success"]
         step = np.arange(len(episode), dtype=np.int64)
         last = step == len(episode) - 1
         return cls(

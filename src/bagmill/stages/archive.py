@@ -5,7 +5,7 @@ import shutil
 import uuid
 from collections import defaultdict
 from dataclasses import asdict, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from bagmill.captures.discovery import Found
@@ -55,11 +55,14 @@ class _Archivist:
         captures = self._records.captures.values()
         self._arrival = max((capture.arrival for capture in captures), default=0) + 1
         self._damaged = set(marked_damage(run.store).get(RAW, ()))
-        self._kinship = Kinship(captures, run.survey.files)
         self._as_listed = {(capture.robot, capture.name, capture.signature): capture.id for capture in captures}
         self._by_size: dict[int, list[Capture]] = defaultdict(list)
         for capture in captures:
             self._by_size[capture.size].append(capture)
+
+    @cached_property
+    def _kinship(self) -> Kinship:
+        return Kinship(self._records.captures.values(), self._run.survey.files)
 
     def unrecorded(self, view: SourceView) -> list[Found]:
         """What must be read. A run that was killed left no sightings, but its records tell the same."""

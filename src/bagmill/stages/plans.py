@@ -1,16 +1,13 @@
 """What each dataset should hold now, and whether it may be published."""
 
 import hashlib
-import json
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import polars as pl
 
 from bagmill.catalog.query import QueryError, collect, matching, scan
-from bagmill.catalog.schema import JSON_COLUMNS
 from bagmill.catalog.tables import episode_table, without_unused_labels
 from bagmill.converters import code_version
 from bagmill.episode import Layout
@@ -23,14 +20,6 @@ from bagmill.stages.survey import Survey
 from bagmill.store.damage import is_marked_damaged
 from bagmill.store.keys import key_of
 from bagmill.store.versions import MANIFEST, Version, latest_version
-
-# What every export carries for each episode.
-FACTS = (
-    *("episode_id", "episode_key", "capture_id", "capture_name", "capture_sha256", "robot", "profile"),
-    *("task", "instruction", "operator", "scene", "objects", "success", "labels", "camera_ids"),
-    *("calibration_id", "calibration_sha256", "converter_version", "start_ns", "steps"),
-    *("partial", "reason", "flags", "sources"),
-)
 
 
 @dataclass
@@ -85,7 +74,7 @@ class Plans:
         key = key_of(plan.name, formats, [member.digest for member in members])
         plan.selection = Selection(plan.name, key, layout, members)
         plan.manifest = without_unused_labels(chosen.drop("_row")).with_columns(
-            split=pl.Series([each.facts["split"] for each in members])
+            split=pl.Series([each.split for each in members])
         )
         plan.is_current = bool(
             plan.latest and published_key(plan.latest) == key and not is_marked_damaged(self.survey.store, plan.latest)
@@ -94,13 +83,7 @@ class Plans:
     def _member(self, row_number: int, split: str) -> Member:
         if (row_number, split) not in self._members:
             row, state, piece = self.entries[row_number]
-            facts: dict[str, Any] = {
-                name: json.loads(row[name]) if name in JSON_COLUMNS else row[name] for name in FACTS
-            }
-            facts.update(recorded_at=row["recorded_at"].isoformat(), split=split)
-            self._members[row_number, split] = Member(
-                facts, key_of(facts), piece.clips, self.survey.content(state, piece)
-            )
+            self._members[row_number, split] = Member.of(row, split, piece.clips, self.survey.content(state, piece))
         return self._members[row_number, split]
 
     def _loss(self, latest: Version) -> str | None:

@@ -56,7 +56,7 @@ def _publish(run: Run, plan: Plan) -> None:
 def version_settings(run: Run, plan: Plan) -> dict[str, Any]:
     assert plan.selection is not None
     members, project = plan.selection.members, run.project
-    used = {(member.facts["robot"], member.facts["calibration_id"]) for member in members}
+    used = {(member.row["robot"], member.row["calibration_id"]) for member in members}
     return {
         "dataset": plan.name,
         "key": plan.selection.key,
@@ -64,7 +64,7 @@ def version_settings(run: Run, plan: Plan) -> dict[str, Any]:
         "settings": plan.settings.model_dump(mode="json"),
         "profiles": {
             name: project.settings.profiles[name].model_dump(mode="json", exclude_none=True)
-            for name in sorted({member.facts["profile"] for member in members})
+            for name in sorted({member.row["profile"] for member in members})
         },
         "calibrations": [
             {"robot": robot, "id": each.id, "sha256": each.sha256, **each.corrections.model_dump(mode="json")}

@@ -1,5 +1,6 @@
 """One run: the store's lock, the workers, and settings and labels that are read once."""
 
+import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -63,6 +64,17 @@ class Run:
 
 
 @contextmanager
+def _rare_garbage_collection() -> Iterator[None]:
+    """A run keeps objects for every capture, and scanning them again and again would take a third of its time."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(50_000, 20, 100)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+@contextmanager
 def open_run(
     load: Callable[[], Project],
     options: Options = Options(),
@@ -77,7 +89,7 @@ def open_run(
         waited = True
         on_wait()
 
-    with store.locked(wait):
+    with store.locked(wait), _rare_garbage_collection():
         # A run that waited must not undo what the one before it did with newer settings.
         if waited and (newer := load()).store_path == store.root:
             project = newer

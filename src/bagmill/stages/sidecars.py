@@ -19,6 +19,8 @@ def changed_sidecars(
     survey: Survey, view: SourceView
 ) -> tuple[dict[str, tuple[str, list[Found]]], dict[str, list[str]]]:
     """By stem, the capture and its label files where they changed; and the sightings of all."""
+    if not view.listing.sidecars and not survey.records.sidecars:
+        return {}, {}
     by_stem = defaultdict(list)
     for found in view.listing.sidecars:
         by_stem[found.stem].append(found)
@@ -30,14 +32,15 @@ def changed_sidecars(
     owners = {
         stem(capture.name): (capture.id, [stem(capture.name)]) for capture in recorded if stem(capture.name) in by_stem
     }
-    for found, _ in view.known:
-        for name in found.stems:
+    stems_of = {found.name: found.stems for found, _ in view.known}
+    for names in stems_of.values():
+        for name in names:
             owners.pop(name, None)
     present = {found.name for found, _ in view.known}
     for found in (found for found in view.listing.captures if found.name not in present):
         owners.pop(found.stem, None)  # they are for the file that is arriving under this name
     pairs = [(name, *owner, False) for name, owner in owners.items()]
-    pairs += [(found.name, capture_id, found.stems, True) for found, capture_id in view.known]
+    pairs += [(found.name, capture_id, stems_of[found.name], True) for found, capture_id in view.known]
 
     before, changed, seen = survey.sightings.sidecars.get(view.robot, {}), {}, {}
     for name, capture_id, stems, is_there in pairs:

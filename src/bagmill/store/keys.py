@@ -5,10 +5,12 @@ import json
 
 KEY_LENGTH = 32
 
+_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
 
 def key_of(*inputs: object) -> str:
     """Inputs are JSON values. The order of a mapping counts, as it does for the parts of a state."""
-    return hashlib.sha256(json.dumps(inputs, separators=(",", ":")).encode()).hexdigest()[:KEY_LENGTH]
+    return hashlib.sha256(_encode(inputs).encode()).hexdigest()[:KEY_LENGTH]
 
 
 def key_in_family(family: str, *inputs: object) -> str:

@@ -29,7 +29,7 @@ def export(selection: Selection, workshop: Workshop) -> Files:
     files = {f"episode_{index}.hdf5": result.file(FILE) for index, result in enumerate(results)}
 
     def describe(draft: Draft) -> None:
-        (draft.folder / DESCRIPTION_FILE).write_bytes(selection.description(code_version(*CONVERTERS)))
+        selection.describe(draft.folder, code_version(*CONVERTERS))
 
     described = workshop.make_here(Job("hdf5-meta", selection.key, describe, "its description"))
     return files | {DESCRIPTION_FILE: described.file(DESCRIPTION_FILE)}

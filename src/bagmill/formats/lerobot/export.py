@@ -73,7 +73,7 @@ def _shards(selection: Selection) -> Iterator[Shard]:
 
 
 def _data_key(shard: Shard) -> str:
-    rows = [[member.id, member.facts["episode_key"], member.facts["success"]] for member in shard.members]
+    rows = [[member.id, member.row["episode_key"], member.row["success"]] for member in shard.members]
     return key_of(code_version("lerobot"), shard.first_episode, shard.first_step, rows, shard.tasks)
 
 

@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bagmill.episode import Layout, View
-from bagmill.formats.contract import DESCRIPTION_FILE, Selection
+from bagmill.formats.contract import Selection
 from bagmill.formats.lerobot import paths, statistics
 from bagmill.formats.lerobot.shards import COLOURS_FILE, DATA_FILE
-from bagmill.formats.steps import exported, vector_groups
+from bagmill.formats.steps import vector_groups
 from bagmill.media import video
 from bagmill.store.derived import Draft, Result
 
@@ -25,7 +25,7 @@ def task_indices(selection: Selection) -> dict[str, int]:
 def write_metadata(selection: Selection, version: str, data: list[Result], tables: list[Result], draft: Draft) -> None:
     steps = sum(member.steps for member in selection.members)
     tasks = list(task_indices(selection))
-    profiles = {member.facts["profile"] for member in selection.members}
+    profiles = {member.row["profile"] for member in selection.members}
     info = {
         "codebase_version": "v3.0",
         "robot_type": profiles.pop() if len(profiles) == 1 else None,
@@ -43,7 +43,7 @@ def write_metadata(selection: Selection, version: str, data: list[Result], table
     }
     (draft.folder / "info.json").write_text(json.dumps(info, indent=2))
     (draft.folder / "stats.json").write_text(json.dumps(_statistics(selection.layout, data, tables, steps), indent=2))
-    (draft.folder / DESCRIPTION_FILE).write_bytes(selection.description(version))
+    selection.describe(draft.folder, version)
     pq.write_table(_task_table(tasks), draft.folder / "tasks.parquet")
 
 
@@ -58,7 +58,7 @@ def _features(layout: Layout) -> dict[str, Any]:
     observations = layout.group("observations")
     return {
         **{paths.VECTOR_KEYS[group]: feature("float32", layout.names(group)) for group in vector_groups(layout)},
-        **{paths.observation_key(each.name): feature(exported(each.dtype), each.names) for each in observations},
+        **{paths.observation_key(each.name): feature("float32", each.names) for each in observations},
         **{paths.camera_key(view.name): _camera(view, layout) for view in layout.views},
         "timestamp": feature("float32"),
         **{name: feature("int64") for name in ("frame_index", "episode_index", "index", "task_index")},
@@ -90,10 +90,11 @@ def _camera(view: View, layout: Layout) -> dict[str, Any]:
 
 
 def _statistics(layout: Layout, data: list[Result], tables: list[Result], steps: int) -> dict[str, Any]:
-    found = {}
-    for key in statistics.measured_keys(layout):
-        columns = (pq.read_table(result.path(DATA_FILE), columns=[key])[key] for result in data)
-        found[key] = statistics.of_numbers(map(statistics.as_matrix, columns), steps)
+    summaries = {key: statistics.Summary(steps) for key in statistics.measured_keys(layout)}
+    for result in data:
+        for key, values in statistics.read_numbers(result.path(DATA_FILE), layout).items():
+            summaries[key].add(values)
+    found = {key: summary.statistics() for key, summary in summaries.items()}
     colours = np.sum([np.load(result.path(COLOURS_FILE)) for result in tables], axis=0)
     for view, weights in zip(layout.views, colours, strict=True):
         found[paths.camera_key(view.name)] = statistics.of_colours(weights, steps)

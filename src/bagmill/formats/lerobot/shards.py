@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bagmill.episode import Array, Layout
+from bagmill.errors import DatasetError
 from bagmill.formats.contract import Member
 from bagmill.formats.lerobot import paths, statistics
 from bagmill.formats.steps import INTEGER_FACTS, LIST_FACTS, TRUTH_FACTS, Steps
@@ -40,7 +41,7 @@ def write_data(shard: Shard, draft: Draft) -> None:
         steps = Steps.of(member, shard.layout)
         columns = {
             **{paths.VECTOR_KEYS[group]: values for group, values in steps.vectors.items()},
-            **{paths.observation_key(name): values for name, values in steps.observations.items()},
+            **{paths.observation_key(name): _floats(member, name, each) for name, each in steps.observations.items()},
             "timestamp": (steps.step / float(shard.layout.rate)).astype(np.float32),
             "frame_index": steps.step,
             "episode_index": np.full_like(steps.step, index),
@@ -61,6 +62,17 @@ def write_data(shard: Shard, draft: Draft) -> None:
             writer.write_table(table, row_group_size=len(table))
 
 
+def _floats(member: Member, name: str, values: Array) -> Array:
+    """lerobot normalises an observation in its own dtype, which fails for booleans and truncates for integers."""
+    floats = values.astype(np.float32)
+    if values.dtype.kind == "i" and not np.array_equal(floats.astype(np.int64), values):
+        raise DatasetError(
+            f"LeRobot holds observations as float32, which would round the integers of {name} in {member.about}. "
+            "Give that source an `offset` that makes them smaller, or `scale: 1` to accept the rounding."
+        )
+    return floats
+
+
 def _column(values: Array) -> pa.Array:
     """One number a step is always a plain column."""
     flat = pa.array(values.ravel())
@@ -68,8 +80,7 @@ def _column(values: Array) -> pa.Array:
 
 
 def write_episodes(shard: Shard, data_folder: str, derived: Derived, draft: Draft) -> None:
-    data = pq.read_table(Path(data_folder, DATA_FILE), columns=statistics.measured_keys(shard.layout))
-    numbers = {key: statistics.as_matrix(data[key]) for key in data.column_names}
+    numbers = statistics.read_numbers(Path(data_folder, DATA_FILE), shard.layout)
     colours = np.zeros((len(shard.layout.views), 3, 256))
     rows, start = [], 0
     for index, member in enumerate(shard.members, shard.first_episode):
@@ -83,7 +94,9 @@ def write_episodes(shard: Shard, data_folder: str, derived: Derived, draft: Draf
         }
         for folder in ("data", "meta/episodes"):
             row |= {f"{folder}/{name}": value for name, value in paths.place(shard.number).items()}
-        found = {key: statistics.of_numbers([values[start:end]], member.steps) for key, values in numbers.items()}
+        found = {
+            key: statistics.Summary(member.steps).add(values[start:end]).statistics() for key, values in numbers.items()
+        }
         for number, view in enumerate(shard.layout.views):
             key = paths.camera_key(view.name)
             video = {

@@ -1,10 +1,11 @@
 """The statistics that LeRobot normalises by."""
 
-from collections.abc import Iterable
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from bagmill.episode import Array, Layout
 from bagmill.formats.lerobot import paths
@@ -22,32 +23,37 @@ def measured_keys(layout: Layout) -> list[str]:
     return [*(paths.VECTOR_KEYS[group] for group in vector_groups(layout)), *observations, "next.reward"]
 
 
-def as_matrix(column: pa.ChunkedArray) -> Array:
-    array = column.combine_chunks()
-    values: Array = (array.flatten() if pa.types.is_fixed_size_list(array.type) else array).to_numpy(
-        zero_copy_only=False
-    )
-    return values.reshape(len(array), -1).astype(float)
+def read_numbers(path: Path, layout: Layout) -> dict[str, Array]:
+    """The columns of a data file that have statistics, each as (steps, names)."""
+    with pq.ParquetFile(path) as file:
+        table = file.read(measured_keys(layout), use_threads=False)
+    arrays = {key: table[key].combine_chunks() for key in table.column_names}
+    flat = {key: each.flatten() if pa.types.is_fixed_size_list(each.type) else each for key, each in arrays.items()}
+    return {key: each.to_numpy().reshape(len(table), -1).astype(float) for key, each in flat.items()}
 
 
-def of_numbers(parts: Iterable[Array], steps: int) -> Statistics:
-    """Of `steps` rows that come a part at a time."""
-    stride, count = -(-steps // EXACT_QUANTILE_STEPS), 0
-    sample, sizes, lows, highs, means, variances = [], [], [], [], [], []
-    for part in parts:
-        sample.append(part[-count % stride :: stride].copy())
-        count += len(part)
-        sizes.append(len(part))
-        lows.append(part.min(axis=0))
-        highs.append(part.max(axis=0))
-        means.append(part.mean(axis=0))
-        variances.append(part.var(axis=0))
-    mean = np.average(means, axis=0, weights=sizes)
-    variance = np.average(np.array(variances) + (np.array(means) - mean) ** 2, axis=0, weights=sizes)
-    quantiles = np.quantile(np.concatenate(sample), list(QUANTILES.values()), axis=0)
-    found = {"min": np.min(lows, axis=0), "max": np.max(highs, axis=0), "mean": mean, "std": np.sqrt(variance)}
-    found |= dict(zip(QUANTILES, quantiles, strict=True))
-    return {name: values.tolist() for name, values in found.items()} | {"count": [count]}
+class Summary:
+    """The statistics of `steps` rows that come a part at a time."""
+
+    def __init__(self, steps: int) -> None:
+        self._stride, self._count = -(-steps // EXACT_QUANTILE_STEPS), 0
+        self._sample: list[Array] = []
+        self._parts: list[tuple[int, Array, Array, Array, Array]] = []
+
+    def add(self, part: Array) -> Self:
+        self._sample.append(part[-self._count % self._stride :: self._stride].astype(np.float32))
+        self._parts.append((len(part), part.min(axis=0), part.max(axis=0), part.mean(axis=0), part.var(axis=0)))
+        self._count += len(part)
+        return self
+
+    def statistics(self) -> Statistics:
+        sizes, lows, highs, means, variances = map(np.array, zip(*self._parts, strict=True))
+        mean = np.average(means, axis=0, weights=sizes)
+        variance = np.average(variances + (means - mean) ** 2, axis=0, weights=sizes)
+        quantiles = np.quantile(np.concatenate(self._sample, dtype=float), list(QUANTILES.values()), axis=0)
+        found = {"min": lows.min(axis=0), "max": highs.max(axis=0), "mean": mean, "std": np.sqrt(variance)}
+        found |= dict(zip(QUANTILES, quantiles, strict=True))
+        return {name: values.tolist() for name, values in found.items()} | {"count": [self._count]}
 
 
 def of_colours(weights: Array, steps: int) -> Statistics:

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from bagmill.converters import code_version
-from bagmill.formats.contract import DESCRIPTION_FILE, Files, Job, Member, Selection, Workshop, episode_job
+from bagmill.formats.contract import Files, Job, Member, Selection, Workshop, episode_job
 from bagmill.formats.rlds import tfrecord
 from bagmill.formats.rlds.features import feature_tree
 from bagmill.formats.rlds.record import FILE, KIND, TOO_LARGE, episode_metadata, write_episode
@@ -49,9 +49,7 @@ def export(selection: Selection, workshop: Workshop) -> Files:
     name = tfds_name(selection.name)
     files, splits = {}, []
     for ours, split in _SPLIT_NAMES.items():
-        chosen = [
-            record for record, each in zip(records, selection.members, strict=True) if each.facts["split"] == ours
-        ]
+        chosen = [record for record, each in zip(records, selection.members, strict=True) if each.split == ours]
         groups = _grouped(chosen)
         joined = iter(workshop.make([_joining(group) for group in groups if len(group) > 1]))
         for number, group in enumerate(groups):
@@ -115,4 +113,4 @@ def _describe(selection: Selection, splits: Sequence[object], draft: Draft) -> N
     features = feature_tree(selection.layout, episode_metadata(selection.members[0], version))
     (draft.folder / "dataset_info.json").write_text(json.dumps(info, indent=2))
     (draft.folder / "features.json").write_text(json.dumps(features, indent=2))
-    (draft.folder / DESCRIPTION_FILE).write_bytes(selection.description(version))
+    selection.describe(draft.folder, version)

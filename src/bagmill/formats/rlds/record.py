@@ -41,9 +41,9 @@ def step_numbers(steps: Steps) -> dict[str, Array]:
 def episode_metadata(member: Member, version: str) -> dict[str, Any]:
     """Scalars only, since loaders repeat them along time. RLDS has no null, so `success_known` stands beside it."""
     facts = {name: value if isinstance(value, int) else as_text(value) for name, value in member.facts.items()}
-    success = member.facts["success"]
+    success = member.row["success"]
     own = {"success": bool(success), "success_known": success is not None, "format_version": version}
-    return facts | own | {"file_path": member.facts["capture_name"]}
+    return facts | own | {"file_path": member.row["capture_name"]}
 
 
 def write_episode(member: Member, layout: Layout, version: str, relative: Result | None, draft: Draft) -> None:

@@ -1,0 +1,68 @@
+"""The manual agrees with the code. `python tests/test_docs.py` rewrites the catalog's tables."""
+
+import re
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from bagmill.catalog import schema
+from bagmill.cli.main import app
+from bagmill.project import calibration, profile, settings
+from bagmill.project.validation import parse
+
+ROOT = Path(__file__).parents[1]
+MARK = "<!-- columns -->\n"
+
+
+def column_tables():
+    sections = {
+        "Episodes": schema.EPISODE_COLUMNS,
+        "Each of `sources`": schema.SOURCE_FIELDS,
+        "Captures": schema.CAPTURE_COLUMNS,
+    }
+    return "".join(
+        f"\n### {title}\n\n| column | type | meaning |\n|---|---|---|\n"
+        + "".join(
+            f"| `{name}` | {each.dtype.base_type().__name__.lower()} | {each.meaning} |\n"
+            for name, each in columns.items()
+        )
+        for title, columns in sections.items()
+    )
+
+
+def page(name):
+    return (ROOT / "docs" / name).read_text()
+
+
+def test_the_catalogs_columns_are_documented_as_declared():
+    assert page("catalog.md").partition(MARK)[2] == column_tables(), __doc__
+
+
+def test_every_key_and_command_is_documented():
+    models = [
+        each
+        for module in (settings, profile, calibration)
+        for each in vars(module).values()
+        if isinstance(each, type) and issubclass(each, BaseModel)
+    ]
+    keys = {field.alias or name for model in models for name, field in model.model_fields.items()}
+    text = page("project-file.md") + page("formats.md")
+    assert [key for key in sorted(keys) if not re.search(rf"[`{{ \n]{key}[`:]", text)] == []
+    assert [
+        each.callback for each in app.registered_commands if f"`{each.callback.__name__}" not in page("commands.md")
+    ] == []
+
+
+def test_the_example_project_file_is_valid():
+    example = re.search(r"```yaml\n(.*?)```", page("project-file.md"), re.DOTALL)[1]
+    assert list(parse(settings.ProjectFile, example.encode(), "example")[0].datasets) == ["pick"]
+
+
+def test_links_lead_somewhere():
+    for file in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for link in re.findall(r"\]\((?!http)([^)#]+)", file.read_text()):
+            assert (file.parent / link).exists(), (file, link)
+
+
+if __name__ == "__main__":
+    (ROOT / "docs/catalog.md").write_text(page("catalog.md").partition(MARK)[0] + MARK + column_tables())
