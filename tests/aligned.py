@@ -26,8 +26,9 @@ class Aligned:
         return self.only.episode.values[source]
 
     def pictures(self, piece, camera="top"):
-        pictures = self.reading.streams[camera].pictures(self.files, piece.episode.frames[camera])
-        return [picture.rgb(self.reading.sizes[camera]) for picture in pictures]
+        [view] = (view for view in self.layout.views if view.source == f"cameras.{camera}")
+        pictures = self.reading.streams[view.source].pictures(self.files, piece.episode.frames[view.source])
+        return [picture.rgb((view.width, view.height)) for picture in pictures]
 
     def camera_errors(self, camera="top"):
         """At each step of each piece, the true time of the frame less the true time of the state."""

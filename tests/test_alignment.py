@@ -55,13 +55,13 @@ def test_steps_lie_on_an_exact_grid(tmp_path, fps):
     found = Aligned(Rig(seconds=20, camera_hz=rate, joints_hz=50).write(tmp_path / "run.mcap"), rig.profile(fps=fps))
     episode = found.only.episode
     assert (episode.time_ns - episode.time_ns[0]).tolist() == [round(k * 1e9 / rate) for k in range(len(episode))]
-    assert episode.frames["top"].tolist() == list(range(int(19.987 * rate) + 1))
+    assert episode.frames["cameras.top"].tolist() == list(range(int(19.987 * rate) + 1))
 
 
 def test_a_camera_slightly_slower_than_the_grid_repeats_a_frame_and_never_drifts(tmp_path):
     found = Aligned(Rig(seconds=40, camera_hz=29.97, joints_hz=50).write(tmp_path / "run.mcap"))
     assert abs(found.camera_errors()).max() <= 0.5 / 29.97 + 0.001
-    assert np.count_nonzero(np.diff(found.only.episode.frames["top"]) == 0) == 1
+    assert np.count_nonzero(np.diff(found.only.episode.frames["cameras.top"]) == 0) == 1
     assert found.only.facts["sources"][-1]["repeated"] == round(1 / found.only.facts["steps"], 4)
 
 

@@ -35,10 +35,11 @@ class View:
     name: str
     width: int
     height: int
+    is_depth: bool = False  # uint16 millimetres, not RGB
 
     @property
     def source(self) -> str:
-        return f"cameras.{self.name}"
+        return f"{'depth' if self.is_depth else 'cameras'}.{self.name}"
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ class Layout:
         return {
             "rate": str(self.rate),
             "features": [[each.source, each.dtype, list(each.names)] for each in self.features],
-            "views": [[each.name, each.width, each.height] for each in self.views],
+            "views": [[each.name, each.width, each.height, each.is_depth] for each in self.views],
         }
 
     @classmethod
@@ -87,7 +88,7 @@ class Episode:
     time_ns: Times  # the grid, on the robot's clock
     values: dict[str, Array]  # by source: (steps, names), each in its own dtype
     stamps: dict[str, Times]  # by source: the original stamp of the sample used, or 0 where there was none
-    frames: dict[str, Times]  # by camera: which frame of its stream each step shows
+    frames: dict[str, Times]  # by source: which frame of its stream each step shows
 
     def __len__(self) -> int:
         return len(self.time_ns)

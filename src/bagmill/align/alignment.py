@@ -12,7 +12,7 @@ from bagmill.align.pieces import Coverage, Span, find_coverage
 from bagmill.align.series import split_into_series
 from bagmill.align.sources import AlignedSource
 from bagmill.align.timeline import Timeline, build_timeline
-from bagmill.episode import Episode, Feature, Layout, Times, View
+from bagmill.episode import Episode, Feature, Layout, Times
 from bagmill.errors import CaptureError, listed
 from bagmill.project.calibration import Corrections
 from bagmill.project.profile import Command, Profile, Source
@@ -83,8 +83,7 @@ class _Aligner:
             for name in (f"{group}.{part}" for part in getattr(self.profile, group)):
                 source = self.sources[self.followers.get(name, name)]
                 features.append(Feature(name, source.dtype.name, source.names))
-        views = [View(name, *self.reading.sizes[name]) for name in self.profile.cameras]
-        return Layout(self.profile.rate, tuple(features), tuple(views))
+        return Layout(self.profile.rate, tuple(features), self.reading.views)
 
     def pieces(self) -> list[Piece]:
         coverage = find_coverage(self.measured, self.actions, self.timeline, self.profile.rate)
@@ -98,8 +97,8 @@ class _Aligner:
 
     def _grid(self, span: Span) -> Times:
         start = span.start_ns
-        if self.profile.cameras:
-            lead = self.sources[f"cameras.{next(iter(self.profile.cameras))}"]
+        if self.reading.views:
+            lead = self.sources[self.reading.views[0].source]
             frames = lead.series[0].time_ns
             if not lead.settings.on_change:
                 start = max(start, int(frames[min(int(np.searchsorted(frames, start)), len(frames) - 1)]))
@@ -115,7 +114,7 @@ class _Aligner:
         steps = len(grid) - bool(self.followers)
         for name, followed in self.followers.items():
             values[name], stamps[name] = values[followed][1:], stamps[followed][1:]
-        frames = {name: values.pop(f"cameras.{name}")[:steps, 0] for name in self.profile.cameras}
+        frames = {view.source: values.pop(view.source)[:steps, 0] for view in self.reading.views}
         time_ns = grid[:steps] + (self.timeline.robot.to_stamp(int(grid[0])) - int(grid[0]))
         values, stamps = ({name: each[:steps] for name, each in part.items()} for part in (values, stamps))
         return Episode(time_ns, values, stamps, frames)
@@ -155,9 +154,7 @@ class _Aligner:
         return Piece(episode, opens, log_span, holds_end, facts)
 
     def _describe(self, source: AlignedSource, episode: Episode) -> dict[str, Any]:
-        frames = (
-            episode.frames.get(source.name.removeprefix("cameras.")) if source.name.startswith("cameras.") else None
-        )
+        frames = episode.frames.get(source.name)
         period = max((series.period_ns for series in source.series), default=0)
         return {
             "source": source.name,

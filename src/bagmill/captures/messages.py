@@ -34,6 +34,14 @@ class Message(NamedTuple):
     place: Place
 
 
+class Loss(NamedTuple):
+    """A stretch of log time in which messages are missing, though later ones could be read."""
+
+    start_ns: int
+    end_ns: int
+    topics: frozenset[str] | None  # those that lost messages, as `same_topic` gives them; None if unknown
+
+
 class Damage(Exception):
     """The file cannot be read past this point."""
 

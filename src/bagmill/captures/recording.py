@@ -1,20 +1,21 @@
 """A capture's files, open as one stream of messages."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO, Self
 
 from bagmill.captures import bag_file, mcap_file, rosbag2
-from bagmill.captures.messages import LOOSE, Channel, Container, Damage, Message, Place, Wanted
+from bagmill.captures.messages import LOOSE, Channel, Container, Damage, Loss, Message, Place, Wanted
 from bagmill.errors import CaptureError
 
 
 class Recording:
     """Use as a context manager. `channels`, `metadata` and `damage` are complete once `messages` has been read."""
 
-    def __init__(self, paths: Sequence[Path]) -> None:
+    def __init__(self, paths: Sequence[Path], definitions: Mapping[str, str] | None = None) -> None:
+        """`definitions` are the user's .msg texts by type, such as `pkg/msg/Type`, for channels that carry none."""
         self._paths = [path for path in paths if path.name != rosbag2.METADATA_FILE]
         self._folder = next((rosbag2.read_metadata(path) for path in paths if path not in self._paths), None)
         self._stack = ExitStack()
@@ -24,6 +25,8 @@ class Recording:
         self.channels: list[Channel] = []
         self.metadata: dict[str, str] = {}
         self.damage: list[str] = []
+        self.losses: list[Loss] = []  # stretches within the recording that damage took
+        self.is_cut = False  # whether its end is lost
 
     def __enter__(self) -> Self:
         return self
@@ -41,12 +44,14 @@ class Recording:
     def messages(self, wanted: Wanted = lambda _: True) -> Iterator[Message]:
         """The wanted messages in file order, which need not be time order. All that is whole is kept."""
         self.damage = [f"its part {name} is missing" for name in self._missing()]
+        self.is_cut = bool(self.damage)
         for number, path in enumerate(self._paths):
             _, container = self._container(number)
             try:
                 yield from container.messages(wanted)
             except Damage as damage:
                 self.damage.append(f"{path.name}: {damage}" if len(self._paths) > 1 else str(damage))
+                self.is_cut = True
             self.channels.extend(container.channels.values())
             for name, values in container.metadata:
                 self.metadata.update(rosbag2.custom_data(values) if name == rosbag2.METADATA_RECORD else values)

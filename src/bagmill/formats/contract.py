@@ -11,6 +11,7 @@ from bagmill.converters import code_version
 from bagmill.episode import Episode, Layout
 from bagmill.errors import DatasetError, listed
 from bagmill.media.picture import Picture
+from bagmill.project.settings import FormatOptions
 from bagmill.store.derived import Derived, Draft, Result, StoredFile
 from bagmill.store.keys import key_in_family, key_of
 
@@ -31,7 +32,7 @@ class Content(Protocol):
 
     def episode(self) -> Episode: ...
 
-    def pictures(self, camera: str) -> Iterator[Picture]:
+    def pictures(self, source: str) -> Iterator[Picture]:
         """One for each step. A frame that is shown again comes as the same object."""
 
 
@@ -51,7 +52,7 @@ class Member:
     row: dict[str, Any]  # its row of the catalog
     split: str
     digest: str  # of its facts, which include the episode's key
-    clips: dict[str, Clip]
+    clips: dict[str, Clip]  # by source
     content: Content
 
     @classmethod
@@ -89,6 +90,7 @@ class Selection:
     key: str
     layout: Layout
     members: list[Member]
+    options: dict[str, FormatOptions]  # by format
 
     def refuse(self, members: Sequence[Member], problem: str) -> None:
         if members:

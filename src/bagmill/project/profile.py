@@ -18,7 +18,7 @@ FIELD_STEP = re.compile(r"([A-Za-z_]\w*)(?:\[(-?\d+|-?\d*:-?\d*(?::[1-9]\d*)?)\]
 _RATE_WORDS = re.compile(r"velocit|(?<![a-z])q?vel(?![a-z])|effort|torque|force|accel|twist|wrench|linear|angular")
 
 # Keys that a format already uses beside the observations and cameras.
-_RESERVED = ("state", "qpos", "images")
+_RESERVED = ("state", "qpos", "images", "depth")
 
 
 def _key(name: str) -> str:
@@ -39,6 +39,10 @@ def _fraction(value: Any) -> Any:
     return value
 
 
+def _quarter_turns(value: Any) -> Any:
+    return value % 360 if isinstance(value, int) else value
+
+
 def _initial(value: Any) -> Any:
     if value == "measured" or all(isinstance(item, int | float) for item in as_list(value)):
         return value if value == "measured" else as_list(value)
@@ -47,6 +51,7 @@ def _initial(value: Any) -> Any:
 
 Key = Annotated[Text, AfterValidator(_key)]
 Side = Annotated[int, Field(gt=0, le=MAX_SIDE)]
+Corner = Annotated[int, Field(ge=0, le=MAX_SIDE)]
 Latency = Annotated[float, Field(ge=-60, le=60)]
 
 
@@ -109,7 +114,13 @@ class Command(Source, frozen=True):
 
 
 class Camera(Stamped, frozen=True):
+    """Pictures from a topic: colour under `cameras`, or distances under `depth`."""
+
+    crop: tuple[Corner, Corner, Side, Side] | None = None
+    rotate: Annotated[Literal[0, 90, 180, 270], BeforeValidator(_quarter_turns)] = 0
     size: tuple[Side, Side] | None = None
+    fit: Literal["pad", "crop", "stretch"] = "pad"
+    camera_info: Text | None = None
 
 
 class Episodes(Settings, frozen=True):
@@ -123,6 +134,7 @@ class Profile(Settings, frozen=True):
     action: dict[Key, Command] = Field(default_factory=dict)
     observations: dict[Key, Source] = Field(default_factory=dict)
     cameras: dict[Key, Camera] = Field(default_factory=dict)
+    depth: dict[Key, Camera] = Field(default_factory=dict)
     episodes: Episodes = Episodes()
 
     @model_validator(mode="after")
@@ -134,6 +146,9 @@ class Profile(Settings, frozen=True):
             for name in getattr(self, group):
                 if name in _RESERVED or name.endswith("_is_pad"):
                     raise wrong(f"the formats keep {name!r} for themselves. Choose another name.", group, name)
+        for name in self.depth:
+            if f"{name}_depth" in self.cameras or f"{name}_depth" in self.observations:
+                raise wrong(f"it is exported as {name}_depth, which is taken. Rename one of them.", "depth", name)
         for name in self.observations:
             if name in self.cameras:
                 raise wrong(f"{name!r} also names a camera. Rename one of them.", "observations", name)
@@ -148,7 +163,7 @@ class Profile(Settings, frozen=True):
 
     def sources(self) -> Iterator[tuple[str, Source | Camera]]:
         """Every source that reads a topic, by its full name, such as `state.arm`."""
-        for group in ("state", "action", "observations", "cameras"):
+        for group in ("state", "action", "observations", "cameras", "depth"):
             for name, source in getattr(self, group).items():
                 if source.topic:
                     yield f"{group}.{name}", source

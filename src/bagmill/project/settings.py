@@ -106,7 +106,7 @@ class Robot(Settings, frozen=True):
 
 
 class FormatOptions(Settings, frozen=True):
-    """A format's options. Each format has its default layout only."""
+    depth: bool | None = None  # by default LeRobot holds none, since its policies take depth for a camera
 
 
 class Dataset(Settings, frozen=True):

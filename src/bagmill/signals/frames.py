@@ -13,8 +13,9 @@ import numpy as np
 from bagmill.captures.decoding import decoder
 from bagmill.captures.messages import Channel, Message, Place
 from bagmill.captures.recording import Recording
-from bagmill.episode import Times
+from bagmill.episode import Times, View
 from bagmill.errors import CaptureError
+from bagmill.media.geometry import Geometry
 from bagmill.media.picture import BadPictureError, Picture, Size, compressed_picture, raw_picture
 from bagmill.media.video import check_decodes
 from bagmill.project.profile import Camera
@@ -63,7 +64,11 @@ class Stream:
 
 
 class FrameCollector:
-    def __init__(self, camera: Camera, *, decode: bool) -> None:
+    def __init__(self, source: str, camera: Camera, *, decode: bool) -> None:
+        self._source = source
+        self.geometry = Geometry(camera.crop, camera.rotate, camera.size, camera.fit)
+        self.recorded_size: Size | None = None
+        self.frame_id = ""  # the optical frame that its messages name
         self._camera, self._decode = camera, decode
         self._channels: dict[Channel, int] = {}
         self._places = array("q")
@@ -80,6 +85,8 @@ class FrameCollector:
             self.dropped["broken picture"] += 1
             return
         self.size = self.size or picture.size
+        self.recorded_size = self.recorded_size or picture.size
+        self.frame_id = self.frame_id or getattr(getattr(decoded, "header", decoded), "frame_id", "")
         if picture.size != self.size and not self._camera.size:
             was, now = ("x".join(map(str, size)) for size in (self.size, picture.size))
             raise CaptureError(f"its pictures change from {was} to {now}. Set the camera's `size`.")
@@ -91,6 +98,11 @@ class FrameCollector:
 
     def signal(self) -> Signal:
         return Signal(("frame",), tuple(rows.track((0,)) for rows in self._rows.values()), dropped=self.dropped)
+
+    def view(self) -> View:
+        assert self.size is not None
+        group, _, name = self._source.partition(".")
+        return View(name, *self.size, is_depth=group == "depth")
 
     def stream(self) -> Stream:
         return Stream(tuple(self._channels), np.frombuffer(self._places, np.int64).reshape(-1, 5))

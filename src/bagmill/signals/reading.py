@@ -8,8 +8,8 @@ from pathlib import Path
 from bagmill.captures.decoding import Decoder, MalformedMessageError, decoder
 from bagmill.captures.messages import same_topic
 from bagmill.captures.recording import Recording
+from bagmill.episode import View
 from bagmill.errors import CaptureError, did_you_mean, listed
-from bagmill.media.picture import Size
 from bagmill.project.profile import Camera, Command, Profile, Source
 from bagmill.signals.fields import stamp_of
 from bagmill.signals.frames import FrameCollector, Stream
@@ -22,8 +22,8 @@ Collector = NumberCollector | FrameCollector
 @dataclass(frozen=True)
 class Reading:
     signals: dict[str, Signal]  # by source
-    streams: dict[str, Stream]  # by camera
-    sizes: dict[str, Size]
+    streams: dict[str, Stream]  # by source
+    views: tuple[View, ...]
     joints: frozenset[str]  # every joint that the profile's topics name, used or not
     metadata: dict[str, str]
     damage: tuple[str, ...]
@@ -33,7 +33,9 @@ def read_capture(files: Sequence[Path], profile: Profile, *, decode: bool = Fals
     """Pictures are judged by their headers, unless `decode` asks to try each one, which is slow."""
     sources = dict(profile.sources())
     collectors: dict[str, Collector] = {
-        name: FrameCollector(source, decode=decode) if isinstance(source, Camera) else NumberCollector(name, source)
+        name: FrameCollector(name, source, decode=decode)
+        if isinstance(source, Camera)
+        else NumberCollector(name, source)
         for name, source in sources.items()
     }
     with Recording(files) as recording:
@@ -51,8 +53,8 @@ def read_capture(files: Sequence[Path], profile: Profile, *, decode: bool = Fals
     cameras = {name: each for name, each in collectors.items() if isinstance(each, FrameCollector)}
     return Reading(
         signals,
-        {name.partition(".")[2]: each.stream() for name, each in cameras.items()},
-        {name.partition(".")[2]: each.size for name, each in cameras.items() if each.size},
+        {name: each.stream() for name, each in cameras.items()},
+        tuple(each.view() for each in cameras.values()),
         frozenset(name for each in collectors.values() if isinstance(each, NumberCollector) for name in each.joints),
         recording.metadata,
         tuple(recording.damage),

@@ -87,7 +87,7 @@ def _encode(run: Run, states: list[CaptureState], suspects: list[CaptureState] |
     for state in states:
         assert state.conversion is not None
         for piece, view in run.survey.missing_clips(state):
-            clip, steps = piece.clips[view.name], piece.facts["steps"]
+            clip, steps = piece.clips[view.source], piece.facts["steps"]
             rate = (
                 state.conversion.layout.rate
                 if run.survey.wants_video and not derived.has("video", clip.video)

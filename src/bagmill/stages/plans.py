@@ -70,9 +70,14 @@ class Plans:
         rows = chosen["_row"].to_list()
         members = [self._member(row, _split(self.entries[row], plan.settings.valid)) for row in rows]
         layout = _one_layout([self.entries[row] for row in rows])
-        formats = [[name, code_version(*FORMATS[name].CONVERTERS)] for name in sorted(plan.settings.formats)]
+        formats = [
+            [name, code_version(*FORMATS[name].CONVERTERS), options.model_dump(exclude_defaults=True)]
+            for name, options in sorted(plan.settings.formats.items())
+        ]
         key = key_of(plan.name, formats, [member.digest for member in members])
-        plan.selection = Selection(plan.name, key, layout, members)
+        plan.selection = Selection(
+            plan.name, key, layout, members, {name: each for name, each in plan.settings.formats.items()}
+        )
         plan.manifest = without_unused_labels(chosen.drop("_row")).with_columns(
             split=pl.Series([each.split for each in members])
         )

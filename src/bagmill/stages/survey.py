@@ -114,8 +114,8 @@ class Survey:
             (piece, view)
             for piece in state.pieces
             for view in (state.conversion.layout.views if state.conversion and piece.usable else ())
-            if not has("statistics", piece.clips[view.name].statistics)
-            or (self.wants_video and not has("video", piece.clips[view.name].video))
+            if not has("statistics", piece.clips[view.source].statistics)
+            or (self.wants_video and not has("video", piece.clips[view.source].video))
         ]
 
     def sidecar(self, capture_id: str) -> Sidecar | None:

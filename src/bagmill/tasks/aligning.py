@@ -52,9 +52,9 @@ def _paths(files: tuple[str, ...]) -> list[Path]:
 
 def _keep(derived: Derived, key: str, sha256: str, reading: Reading, alignment: Alignment) -> None:
     arrays: dict[str, Any] = {}
-    for camera, stream in reading.streams.items():
-        arrays[f"places/{camera}"] = stream.places
-        arrays[f"channels/{camera}"] = np.frombuffer(json.dumps(stream.channels_to_json()).encode(), np.uint8)
+    for source, stream in reading.streams.items():
+        arrays[f"places/{source}"] = stream.places
+        arrays[f"channels/{source}"] = np.frombuffer(json.dumps(stream.channels_to_json()).encode(), np.uint8)
     for number, piece in enumerate(alignment.pieces):
         arrays.update({f"{number}/{name}": array for name, array in piece.episode.to_arrays().items()})
     with derived.making(KIND, key) as draft:
@@ -70,8 +70,8 @@ def _describe(piece: Piece, layout: Layout, reading: Reading, sha256: str) -> di
     frames = {}
     for view in layout.views:
         # Which bytes of which capture, at which size: all that a clip's pixels depend on.
-        places = reading.streams[view.name].places[piece.episode.frames[view.name], 1:]
-        frames[view.name] = key_of(sha256, hashlib.sha256(places.tobytes()).hexdigest(), view.width, view.height)
+        places = reading.streams[view.source].places[piece.episode.frames[view.source], 1:]
+        frames[view.source] = key_of(sha256, hashlib.sha256(places.tobytes()).hexdigest(), view.width, view.height)
     return {
         "opens_log_ns": piece.opens_log_ns,
         "log_span_ns": piece.log_span_ns,
@@ -92,10 +92,10 @@ class StoredPiece:
     def episode(self) -> Episode:
         return Episode.from_arrays(self._arrays(f"{self.number}/"))
 
-    def pictures(self, camera: str) -> Iterator[Picture]:
-        channels = json.loads(self._arrays("channels/")[camera].tobytes())
-        stream = Stream.from_json(channels, self._arrays("places/")[camera])
-        return stream.pictures(_paths(self.files), self._arrays(f"{self.number}/frames:")[camera])
+    def pictures(self, source: str) -> Iterator[Picture]:
+        channels = json.loads(self._arrays("channels/")[source].tobytes())
+        stream = Stream.from_json(channels, self._arrays("places/")[source])
+        return stream.pictures(_paths(self.files), self._arrays(f"{self.number}/frames:")[source])
 
     def _arrays(self, prefix: str) -> dict[str, Array]:
         with np.load(Path(self.folder, FILE)) as arrays:

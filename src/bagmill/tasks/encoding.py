@@ -22,7 +22,7 @@ def encode_clip(derived: Derived, content: Content, view: View, clip: Clip, step
         if rate:
             draft = stack.enter_context(derived.making("video", clip.video))
             writer = stack.enter_context(VideoWriter(draft.folder / VIDEO_FILE, size, rate))
-        for step, picture in enumerate(content.pictures(view.name)):
+        for step, picture in enumerate(content.pictures(view.source)):
             if picture is not last:
                 last, frame = picture, decoder.decode(picture)
             if step in sampled:

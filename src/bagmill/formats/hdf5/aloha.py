@@ -75,7 +75,7 @@ def _write_facts(file: h5py.File, member: Member, own: dict[str, object]) -> Non
 
 def _write_pictures(member: Member, view: View, target: h5py.Dataset) -> None:
     last, chunk = None, b""
-    for step, picture in enumerate(member.content.pictures(view.name)):
+    for step, picture in enumerate(member.content.pictures(view.source)):
         if picture is not last:
             last, chunk = picture, zlib.compress(picture.rgb((view.width, view.height)).data, GZIP_LEVEL)
         target.id.write_direct_chunk((step, 0, 0, 0), chunk)

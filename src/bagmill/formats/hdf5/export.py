@@ -19,7 +19,7 @@ def check(selection: Selection, workshop: Workshop) -> int:
         if not workshop.derived.has(KIND, job.key):
             size += member.steps * bytes_a_step(selection.layout)
             for view in selection.layout.views:
-                ratio = workshop.stored("statistics", member.clips[view.name].statistics).data["gzip_ratio"]
+                ratio = workshop.stored("statistics", member.clips[view.source].statistics).data["gzip_ratio"]
                 size += member.steps * view.width * view.height * 3 * ratio
     return int(size)
 

@@ -52,9 +52,9 @@ def export(selection: Selection, workshop: Workshop) -> Files:
         files[paths.DATA.format(**paths.place(number))] = steps.file(DATA_FILE)
         files[paths.EPISODES.format(**paths.place(number))] = table.file(EPISODES_FILE)
     for index, member in enumerate(selection.members):
-        for camera, clip in member.clips.items():
-            path = paths.VIDEO.format(video_key=paths.camera_key(camera), **paths.place(index))
-            files[path] = workshop.stored("video", clip.video).file(VIDEO_FILE)
+        for view in selection.layout.views:
+            path = paths.VIDEO.format(video_key=paths.camera_key(view.name), **paths.place(index))
+            files[path] = workshop.stored("video", member.clips[view.source].video).file(VIDEO_FILE)
     return files
 
 

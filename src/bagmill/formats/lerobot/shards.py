@@ -105,7 +105,9 @@ def write_episodes(shard: Shard, data_folder: str, derived: Derived, draft: Draf
                 "to_timestamp": float(member.steps / shard.layout.rate),
             }
             row |= {f"videos/{key}/{name}": value for name, value in video.items()}
-            histogram = np.load(Path(derived.folder("statistics", member.clips[view.name].statistics), HISTOGRAM_FILE))
+            histogram = np.load(
+                Path(derived.folder("statistics", member.clips[view.source].statistics), HISTOGRAM_FILE)
+            )
             found[key] = statistics.of_colours(histogram, member.steps)
             colours[number] += histogram * (member.steps / histogram[0].sum())
         rows.append(row | {f"stats/{key}/{name}": value for key in found for name, value in found[key].items()})

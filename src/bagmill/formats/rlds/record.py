@@ -74,7 +74,7 @@ def _spool(member: Member, view: View, stack: ExitStack, folder: Path) -> tuple[
     """A camera's entry and its size. The size stands before the pictures, so they wait on disk."""
     spool = stack.enter_context(tempfile.TemporaryFile(dir=folder))  # noqa: SIM115
     last, jpeg = None, memoryview(b"")
-    for picture in member.content.pictures(view.name):
+    for picture in member.content.pictures(view.source):
         if picture is not last:
             last, jpeg = picture, memoryview(picture.jpeg((view.width, view.height)))
         spool.write(tfrecord.field_head(1, len(jpeg)))
