@@ -1,6 +1,6 @@
 """A capture's signals become episodes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,7 @@ class Piece:
     log_span_ns: tuple[int, int]
     holds_end: bool  # whether the demonstration's end, and so its success, lies in this piece
     facts: dict[str, Any]  # for the catalog
+    labels: dict[str, Any] = field(default_factory=dict)  # from the capture's topics
 
 
 @dataclass(frozen=True)
@@ -147,6 +148,7 @@ class _Aligner:
             "cut_start_by": span.before.source or None,
             "cut_end_s": max(0, coverage.last_ns - int(grid[-1])) / SECOND if last else 0.0,
             "cut_end_by": span.after.source or None,
+            "calibration": {},
             "sources": [self._describe(source, episode) for source in self.sources.values()],
         }
         opens = None if first else span.before.end_log_ns or self.timeline.recorded_at(span.start_ns)

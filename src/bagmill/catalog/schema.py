@@ -52,6 +52,7 @@ EPISODE_COLUMNS = {
     "calibration_id": Column(_TEXT, "Null where no calibration covers the capture"),
     "calibration_sha256": Column(_TEXT, "The hash of the calibration file"),
     "converter_version": Column(_TEXT, "The code's versions, the profile's name and `version`, and its settings' hash"),
+    "calibration": Column(_TEXT, "Each camera's intrinsics and pose, the tool, and attached files, as JSON"),
     "status": Column(_TEXT, "`ok`, or `rejected`"),
     "partial": Column(_TRUTH, "Whether some of the demonstration is missing"),
     "reason": Column(_TEXT, "Why it is rejected or partial"),
@@ -87,7 +88,7 @@ CAPTURE_COLUMNS = {
     "superseded_by": Column(_TEXT, "The longer capture that it is the beginning of"),
 }
 
-JSON_COLUMNS = ("labels", "camera_ids")
+JSON_COLUMNS = ("labels", "camera_ids", "calibration")
 
 
 def dtypes(columns: dict[str, Column]) -> dict[str, pl.DataType]:

@@ -11,7 +11,7 @@ from bagmill.converters import code_version
 from bagmill.episode import Episode, Layout
 from bagmill.errors import DatasetError, listed
 from bagmill.media.picture import Picture
-from bagmill.project.settings import FormatOptions
+from bagmill.project.settings import FormatName, FormatOptions
 from bagmill.store.derived import Derived, Draft, Result, StoredFile
 from bagmill.store.keys import key_in_family, key_of
 
@@ -21,10 +21,10 @@ Files = dict[str, StoredFile]  # by path within the format's folder
 FACTS = (
     *("episode_id", "episode_key", "capture_id", "capture_name", "capture_sha256", "robot", "profile"),
     *("task", "instruction", "operator", "scene", "objects", "success", "labels", "camera_ids"),
-    *("calibration_id", "calibration_sha256", "converter_version", "start_ns", "steps"),
+    *("calibration_id", "calibration_sha256", "calibration", "converter_version", "start_ns", "steps"),
     *("partial", "reason", "flags", "sources"),
 )
-_JSON_FACTS = ("labels", "camera_ids")
+_JSON_FACTS = ("labels", "camera_ids", "calibration")
 
 
 class Content(Protocol):
@@ -90,7 +90,7 @@ class Selection:
     key: str
     layout: Layout
     members: list[Member]
-    options: dict[str, FormatOptions]  # by format
+    options: dict[FormatName, FormatOptions]
 
     def refuse(self, members: Sequence[Member], problem: str) -> None:
         if members:

@@ -75,9 +75,7 @@ class Plans:
             for name, options in sorted(plan.settings.formats.items())
         ]
         key = key_of(plan.name, formats, [member.digest for member in members])
-        plan.selection = Selection(
-            plan.name, key, layout, members, {name: each for name, each in plan.settings.formats.items()}
-        )
+        plan.selection = Selection(plan.name, key, layout, members, plan.settings.formats)
         plan.manifest = without_unused_labels(chosen.drop("_row")).with_columns(
             split=pl.Series([each.split for each in members])
         )

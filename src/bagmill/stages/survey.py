@@ -16,7 +16,7 @@ from bagmill.stages.recipes import Conversion, PieceEntry, Recipe, failure_key
 from bagmill.store.records import Capture, Records, Sidecar
 from bagmill.store.sightings import Sightings
 from bagmill.store.store import Store
-from bagmill.tasks import aligning
+from bagmill.tasks import stored_episodes
 from bagmill.units import to_datetime
 
 
@@ -86,7 +86,7 @@ class Survey:
         state = CaptureState(capture, "pending", "it has not been converted yet", recipe, key := recipe.key(capture))
         if failure := self.store.derived.get("failures", failure_key(key)):
             return replace(state, status="failed", reason=failure.data["reason"])
-        if result := self.store.derived.get(aligning.KIND, key):
+        if result := self.store.derived.get(stored_episodes.KIND, key):
             state = replace(state, conversion=Conversion.of(result.data))
             if not self.missing_clips(state):
                 return replace(state, status="ok", reason=None)
@@ -132,9 +132,9 @@ class Survey:
     def archive_folder(self, capture: Capture) -> str:
         return capture.archive or f"{capture.robot}/{capture.id}"
 
-    def content(self, state: CaptureState, piece: PieceEntry) -> aligning.StoredPiece:
-        folder = self.store.derived.folder(aligning.KIND, state.key or "")
-        return aligning.StoredPiece(folder, piece.number, self.files(state.capture) if piece.clips else ())
+    def content(self, state: CaptureState, piece: PieceEntry) -> stored_episodes.StoredPiece:
+        folder = self.store.derived.folder(stored_episodes.KIND, state.key or "")
+        return stored_episodes.StoredPiece(folder, piece.number, self.files(state.capture) if piece.clips else ())
 
     @cached_property
     def partitions(self) -> dict[str, str]:

@@ -16,7 +16,7 @@ from bagmill.stages.survey import Survey
 from bagmill.store import versions
 from bagmill.store.files import UNFINISHED
 from bagmill.store.versions import Version
-from bagmill.tasks import aligning
+from bagmill.tasks import stored_episodes
 
 # Labelling holds no lock, so a younger unfinished file may still be in the writing.
 _ABANDONED_AFTER_S = 3600
@@ -57,7 +57,7 @@ def unneeded_results(survey: Survey, leaving: list[Version]) -> list[tuple[str, 
     """Those that no current capture or dataset has, nor the newest version that stays of any dataset."""
     store, needed = survey.store, set[tuple[str, str]]()
     for state in (state for state in survey.states.values() if state.key):
-        needed |= {(aligning.KIND, state.key or ""), ("failures", failure_key(state.key or ""))}
+        needed |= {(stored_episodes.KIND, state.key or ""), ("failures", failure_key(state.key or ""))}
         for clip in (clip for piece in state.pieces for clip in piece.clips.values()):
             needed |= {("statistics", clip.statistics), *([("video", clip.video)] if survey.wants_video else [])}
     for plan in Plans(survey).datasets.values():

@@ -1,0 +1,81 @@
+"""The form in which a capture's alignment is kept in the store."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bagmill.align.alignment import Alignment, Piece
+from bagmill.episode import Array, Episode, Layout
+from bagmill.media.picture import Picture
+from bagmill.signals.frames import Stream
+from bagmill.signals.reading import Reading
+from bagmill.store.derived import Derived
+from bagmill.store.keys import key_of
+from bagmill.tasks.copying import ChangedError
+
+KIND, FILE = "episodes", "episodes.npz"
+
+
+def capture_paths(files: tuple[str, ...]) -> list[Path]:
+    if not files:
+        raise ChangedError("its file has changed or is gone, and it has no copy. Restore it, or `bagmill forget` it.")
+    return [Path(file) for file in files]
+
+
+def keep_alignment(derived: Derived, key: str, sha256: str, reading: Reading, alignment: Alignment) -> None:
+    arrays: dict[str, Any] = {}
+    for source, stream in reading.streams.items():
+        arrays[f"places/{source}"] = stream.places
+        arrays[f"channels/{source}"] = np.frombuffer(json.dumps(stream.channels_to_json()).encode(), np.uint8)
+    for number, piece in enumerate(alignment.pieces):
+        arrays.update({f"{number}/{name}": array for name, array in piece.episode.to_arrays().items()})
+    with derived.making(KIND, key) as draft:
+        np.savez(draft.folder / FILE, **arrays)
+        draft.data.update(
+            layout=json.dumps(alignment.layout.to_json()),
+            metadata=reading.metadata,
+            pieces=[_describe(piece, alignment.layout, reading, sha256) for piece in alignment.pieces],
+        )
+
+
+def _describe(piece: Piece, layout: Layout, reading: Reading, sha256: str) -> dict[str, Any]:
+    frames = {}
+    for view in layout.views:
+        # Which bytes of which capture, at which size: all that a clip's pixels depend on.
+        places = reading.streams[view.source].places[piece.episode.frames[view.source], 1:]
+        frames[view.source] = key_of(sha256, hashlib.sha256(places.tobytes()).hexdigest(), view.width, view.height)
+    return {
+        "opens_log_ns": piece.opens_log_ns,
+        "log_span_ns": piece.log_span_ns,
+        "holds_end": piece.holds_end,
+        "frames": frames,
+        "labels": piece.labels,
+        # As text, which takes a run over many captures far less memory.
+        "facts": piece.facts | {name: json.dumps(piece.facts[name]) for name in ("sources", "calibration")},
+    }
+
+
+@dataclass(frozen=True, slots=True)
+class StoredPiece:
+    """One piece of a stored alignment, with the way to its pictures."""
+
+    folder: str
+    number: int
+    files: tuple[str, ...]  # the capture's; empty if they cannot be found
+
+    def episode(self) -> Episode:
+        return Episode.from_arrays(self._arrays(f"{self.number}/"))
+
+    def pictures(self, source: str) -> Iterator[Picture]:
+        channels = json.loads(self._arrays("channels/")[source].tobytes())
+        stream = Stream.from_json(channels, self._arrays("places/")[source])
+        return stream.pictures(capture_paths(self.files), self._arrays(f"{self.number}/frames:")[source])
+
+    def _arrays(self, prefix: str) -> dict[str, Array]:
+        with np.load(Path(self.folder, FILE)) as arrays:
+            return {name.removeprefix(prefix): arrays[name] for name in arrays.files if name.startswith(prefix)}
