@@ -1,21 +1,27 @@
 """ROS 1 bags (format 2.0), read front to back, so that a bag with no index reads like any other."""
 
-import os
 import struct
+from bisect import bisect_right
 from collections.abc import Iterator
-from typing import BinaryIO
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import BinaryIO, NamedTuple
 
-from bagmill.captures.compression import check_size, unpack
-from bagmill.captures.messages import LOOSE, Channel, Damage, Message, Place, Wanted
+from bagmill.captures import limits
+from bagmill.captures.byte_file import ByteFile
+from bagmill.captures.compression import unpack
+from bagmill.captures.messages import LOOSE, Channel, Damage, Loss, Message, Place, Span, same_topic
+from bagmill.captures.scan import Scan
 from bagmill.errors import CaptureError
 from bagmill.units import SECOND
 
 MAGIC = b"#ROSBAG V2.0\n"
 
-_MESSAGE, _CHUNK, _CONNECTION = b"\x02", b"\x05", b"\x07"
+_MESSAGE, _HEADER, _INDEX, _CHUNK, _CHUNK_INFO, _CONNECTION = (bytes([op]) for op in range(2, 8))
 _UINT32 = struct.Struct("<I")
-_TIME = struct.Struct("<II")
-_MALFORMED = (struct.error, KeyError, UnicodeDecodeError)
+_UINT64 = struct.Struct("<Q")
+_PAIR = struct.Struct("<II")
+_MALFORMED = (Damage, struct.error, KeyError, UnicodeDecodeError)
 
 Fields = dict[bytes, bytes]
 
@@ -24,96 +30,186 @@ def _fields(header: bytes) -> Fields:
     fields, position = {}, 0
     while position < len(header):
         (size,) = _UINT32.unpack_from(header, position)
-        name, _, value = header[position + 4 : position + 4 + size].partition(b"=")
-        if not name:
-            raise Damage("a record's header is malformed")
-        fields[name] = value
+        name, equals, value = header[position + 4 : position + 4 + size].partition(b"=")
         position += 4 + size
+        if not equals or position > len(header):
+            raise Damage("is malformed")
+        fields[name] = value
     return fields
+
+
+def _time_ns(value: bytes) -> int:
+    seconds, nanoseconds = _PAIR.unpack(value)
+    return int(seconds * SECOND + nanoseconds)
+
+
+def _channel(header: Fields, data: bytes) -> Channel:
+    about = _fields(data)
+    definition = about.get(b"message_definition", b"")
+    return Channel(header[b"topic"].decode(), about[b"type"].decode(), "ros1", "ros1msg", definition)
+
+
+class _IndexedChunk(NamedTuple):
+    start_ns: int
+    end_ns: int
+    counts: dict[int, int]  # by connection
+
+
+@dataclass
+class _Index:
+    start: int  # where the chunks end
+    is_whole: bool = False
+    channels: dict[int, Channel] = field(default_factory=dict)
+    chunks: dict[int, _IndexedChunk] = field(default_factory=dict)  # by position
+
+    def loss(self, position: int) -> Loss | None:
+        if not (chunk := self.chunks.get(position)):
+            return None
+        known = chunk.counts.keys() <= self.channels.keys()
+        topics = frozenset(same_topic(self.channels[number].topic) for number in chunk.counts) if known else None
+        return Loss(chunk.start_ns, chunk.end_ns, topics)
 
 
 class BagFile:
     def __init__(self, file: BinaryIO, number: int) -> None:
-        self._file, self._number = file, number
-        self._size = file.seek(0, os.SEEK_END)
-        self._wanted: dict[int, bool] = {}
-        self.channels: dict[int, Channel] = {}
-        self.metadata: list[tuple[str, dict[str, str]]] = []
+        self._file, self._number = ByteFile(file), number
+        self._channels: dict[int, Channel | None] = {}
+        self._unpacked = 0
+        # Frames that were logged out of order step back and forth between neighbouring chunks.
+        self._block = lru_cache(maxsize=2)(self._chunk)
 
     def was_closed(self) -> bool:
+        return self._index.is_whole
+
+    def span(self) -> Span | None:
+        if not (chunks := [chunk for chunk in self._index.chunks.values() if chunk.counts]):
+            return None
+        count = sum(sum(chunk.counts.values()) for chunk in chunks)
+        return Span(min(chunk.start_ns for chunk in chunks), max(chunk.end_ns for chunk in chunks), count)
+
+    def fetch(self, place: Place) -> memoryview:
+        if place.block == LOOSE:
+            return memoryview(self._file.read(place.offset, place.size))
+        return self._block(place.block)[0][place.offset : place.offset + place.size]
+
+    def messages(self, scan: Scan) -> Iterator[Message]:
+        self._channels, self._unpacked = {}, 0
+        index = self._index
+        if not index.is_whole:
+            self._file.drop_unwritten_end()
+        last = min(index.start, self._file.size)
+        # No record reaches past the next chunk that the index lists, and reading can always go on from there.
+        stops = [*sorted(each for each in index.chunks if each < last), last]
+        position, reached_index = len(MAGIC), False
+        while position < last:
+            stop = end = stops[bisect_right(stops, position)]
+            try:
+                header, start, size = self._record(position)
+                if start + size > stop and index.is_whole:
+                    raise Damage("is malformed")
+                end = start + size
+                reached_index |= header[b"op"] == _CHUNK_INFO
+                found = self._take(header, position, start, size, scan)
+            except _MALFORMED as error:
+                damage = f"the record at byte {position:,} {error if isinstance(error, Damage) else 'is malformed'}"
+                if index.chunks and position not in index.chunks:
+                    scan.note(damage)  # messages lie only in chunks
+                elif index.is_whole or end < last:
+                    scan.lose(damage, index.loss(position))
+                found, end = [], stop if index.is_whole else end
+            yield from found
+            position = end
+        for channel in (each for number, each in index.channels.items() if number not in self._channels):
+            scan.admit(channel)
+        if not index.is_whole:
+            has_all = reached_index or position == index.start < self._file.size
+            (scan.note if has_all else scan.lose)(f"it ends at byte {self._file.size:,}, with no index")
+
+    @cached_property
+    def _index(self) -> _Index:
+        missing = _Index(self._file.size)
         try:
             header, _, _ = self._record(len(MAGIC))
-            (position,) = struct.unpack("<Q", header[b"index_pos"])
-            if position == 0:
-                return False
+            (position,) = _UINT64.unpack(header[b"index_pos"])
+            if position <= len(MAGIC):
+                return missing
+            index = _Index(position, is_whole=True)
             for _ in range(sum(_UINT32.unpack(header[name])[0] for name in (b"conn_count", b"chunk_count"))):
-                _, start, size = self._record(position)
-                position = start + size
-        except (Damage, *_MALFORMED):
-            return False
-        return bool(position <= self._size)
-
-    def messages(self, wanted: Wanted) -> Iterator[Message]:
-        position = len(MAGIC)
-        try:
-            while position < self._size:
-                header, start, size = self._record(position)
-                if header.get(b"encryptor"):
-                    raise CaptureError("the bag is encrypted. Run `rosbag decrypt` on a copy.")
-                if header[b"op"] != _CHUNK:
-                    if header[b"op"] in (_MESSAGE, _CONNECTION):
-                        record = self._read(position, start - position + check_size(size))
-                        yield from self._walk(memoryview(record), LOOSE, position, wanted)
-                elif header[b"compression"] == b"none":
-                    # A killed recorder leaves its last chunk's size at 0; those messages then read as loose ones.
-                    yield from self._walk(memoryview(self._read(start, check_size(size))), LOOSE, start, wanted)
+                fields, start, size = self._record(position)
+                data, position = self._file.read(start, size), start + size
+                if fields[b"op"] == _CONNECTION:
+                    index.channels[_UINT32.unpack(fields[b"conn"])[0]] = _channel(fields, data)
                 else:
-                    yield from self._walk(self.block(position), position, 0, wanted)
-                position = start + size
-        except _MALFORMED as error:
-            raise Damage(f"the record at byte {position:,} is malformed") from error
-        if not self.was_closed():
-            raise Damage(f"it ends at byte {self._size:,}, with no index")
-
-    def block(self, position: int) -> memoryview:
-        header, start, size = self._record(position)
-        if size == 0 or start + size > self._size:
-            raise Damage(f"it ends at byte {self._size:,}, inside a chunk")
-        (unpacked,) = _UINT32.unpack(header[b"size"])
-        return memoryview(unpack(self._read(start, check_size(size)), header[b"compression"].decode(), unpacked))
-
-    def _read(self, position: int, size: int) -> bytes:
-        if position >= self._size:
-            return b""
-        self._file.seek(position)
-        return self._file.read(min(size, self._size - position))
+                    times = _time_ns(fields[b"start_time"]), _time_ns(fields[b"end_time"])
+                    counts = {number: count for number, count in _PAIR.iter_unpack(data)}  # noqa: C416
+                    index.chunks[_UINT64.unpack(fields[b"chunk_pos"])[0]] = _IndexedChunk(*times, counts)
+        except _MALFORMED:
+            return missing
+        return index if position <= self._file.size else missing
 
     def _record(self, position: int) -> tuple[Fields, int, int]:
         """The header of the record here, and the position and size of its data."""
-        length = int.from_bytes(self._read(position, 4), "little")
-        head = self._read(position + 4, check_size(length) + 4)
+        length = int.from_bytes(self._file.read(position, 4), "little")
+        head = self._file.read(position + 4, length + 4) if 0 < length <= limits.MAX_SCHEMA else b""
         if len(head) < length + 4:
-            raise Damage(f"it ends at byte {self._size:,}, inside a record")
-        if length == 0:
-            raise Damage("there are zeros where a record should be")
-        return _fields(head[:length]), position + length + 8, _UINT32.unpack_from(head, length)[0]
+            raise Damage("is malformed")
+        header = _fields(head[:length])
+        if header.get(b"encryptor"):
+            raise CaptureError("the bag is encrypted. Run `rosbag decrypt` on a copy.")
+        return header, position + length + 8, _UINT32.unpack_from(head, length)[0]
 
-    def _walk(self, content: memoryview, block: int, base: int, wanted: Wanted) -> Iterator[Message]:
-        end, total = 0, len(content)
+    def _take(self, header: Fields, position: int, start: int, size: int, scan: Scan) -> list[Message]:
+        if header[b"op"] == _CHUNK:
+            # A killed recorder leaves its last chunk's size at 0; if it is plain, its messages then read as loose ones.
+            return self._walk(*self._chunk(position), scan, cut=start + size > self._file.size)
+        if position in self._index.chunks or header[b"op"] not in (_MESSAGE, _CONNECTION, _HEADER, _INDEX, _CHUNK_INFO):
+            raise Damage("is malformed")
+        if header[b"op"] in (_MESSAGE, _CONNECTION):
+            return self._walk(memoryview(self._file.read(position, start + size - position)), LOOSE, position, scan)
+        return []
+
+    def _chunk(self, position: int) -> tuple[memoryview, int, int]:
+        """A chunk's records, with the block and the offset that places within it count from."""
+        header, start, size = self._record(position)
+        stored = memoryview(self._file.read(start, size))
+        if header[b"compression"] == b"none":
+            return stored, LOOSE, start
+        (unpacked,) = _UINT32.unpack(header[b"size"])
+        return unpack(stored, header[b"compression"].decode(), unpacked, cut=len(stored) < size), position, 0
+
+    def _walk(self, content: memoryview, block: int, base: int, scan: Scan, *, cut: bool = False) -> list[Message]:
+        """All of their messages or none, since a wrong length spoils one before it shows."""
+        found, times, end, total = [], [], 0, len(content)
+        self._unpacked += total
+        limits.check_unpacked(self._unpacked, self._file.size)
         while end < total:
             start = end + 8 + int.from_bytes(content[end : end + 4], "little")
             raw_header, end = content[end + 4 : start - 4], start + int.from_bytes(content[start - 4 : start], "little")
             if end > total:
-                raise Damage("a record is cut short")
+                if cut:
+                    break
+                raise Damage("is malformed")
             header = _fields(bytes(raw_header))
             (number,) = _UINT32.unpack(header[b"conn"])
             if header[b"op"] == _CONNECTION:
-                about = _fields(bytes(content[start:end]))
-                channel = Channel(
-                    header[b"topic"].decode(), about[b"type"].decode(), "ros1", "ros1msg", about[b"message_definition"]
-                )
-                self._wanted[number] = wanted(self.channels.setdefault(number, channel))
-            elif header[b"op"] == _MESSAGE and self._wanted[number]:
-                seconds, nanoseconds = _TIME.unpack(header[b"time"])
+                self._channels[number] = scan.admit(_channel(header, bytes(content[start:end])))
+                continue
+            if number not in self._channels:
+                self._recover(number, scan)
+            times.append(_time_ns(header[b"time"]))
+            if channel := self._channels[number]:
+                limits.check_message(end - start, channel.topic)
                 place = Place(self._number, block, base + start, end - start)
-                yield Message(self.channels[number], seconds * SECOND + nanoseconds, content[start:end], place)
+                found.append(Message(channel, times[-1], content[start:end], place))
+        scan.saw(times)
+        return found
+
+    def _recover(self, number: int, scan: Scan) -> None:
+        """A connection whose record lay in a lost chunk."""
+        if channel := self._index.channels.get(number):
+            self._channels[number] = scan.admit(channel)
+        elif scan.damage and not self._index.is_whole:
+            scan.note(f"the topic of connection {number} is lost")
+            self._channels[number] = None
+        else:
+            raise Damage("has a message on no connection")

@@ -1,39 +1,104 @@
-"""Unpacks chunks, never past the size that they declare."""
+"""Unpacks chunks, messages and whole files, a piece at a time, so that a false size allocates nothing."""
 
 import bz2
+from collections.abc import Iterator
+from typing import BinaryIO
 
 import lz4.frame
 import zstandard
 
-from bagmill.captures.messages import Damage
-from bagmill.errors import CaptureError
+from bagmill.captures import limits
+from bagmill.captures.byte_file import ByteFile
+from bagmill.captures.messages import Damage, MalformedMessageError
 
-MAX_RECORD = 1 << 30
+ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+COMPRESSIONS = ("zstd", "lz4", "bz2")
+
+_PIECE = 4 << 20
+_ERRORS = (zstandard.ZstdError, RuntimeError, OSError, EOFError)
 
 
-def check_size(size: int) -> int:
-    if size > MAX_RECORD:
-        raise Damage(f"a record claims {size:,} bytes, over the limit of {MAX_RECORD >> 30} GiB")
-    return size
+def _zstd_pieces(source: memoryview | BinaryIO) -> Iterator[bytes]:
+    reader = zstandard.ZstdDecompressor().stream_reader(source, read_across_frames=True, closefd=False)
+    while piece := reader.read(_PIECE):
+        yield piece
 
 
-def unpack(data: bytes | memoryview, compression: str, size: int) -> bytes:
-    check_size(size)
-    content: bytes
+def _pieces(data: memoryview, compression: str) -> Iterator[bytes]:
+    if compression == "zstd":
+        yield from _zstd_pieces(data)
+        return
+    unpacker = lz4.frame.LZ4FrameDecompressor() if compression == "lz4" else bz2.BZ2Decompressor()
+    piece = unpacker.decompress(data, max_length=_PIECE)
+    while piece:
+        yield piece
+        piece = b"" if unpacker.eof else unpacker.decompress(b"", max_length=_PIECE)
+
+
+def _at_most(pieces: Iterator[bytes], most: int) -> memoryview:
+    """The pieces joined, stopping once they are longer than `most`."""
+    first = next(pieces, b"")
+    if len(first) > most or not (second := next(pieces, b"")):
+        return memoryview(first)
+    content = bytearray(first + second)
+    while len(content) <= most and (piece := next(pieces, b"")):
+        content += piece
+    return memoryview(content).toreadonly()
+
+
+def unpack(data: memoryview, compression: str, size: int, *, cut: bool = False) -> memoryview:
+    """A chunk's content, or as much as the beginning of a cut one holds."""
+    if compression not in COMPRESSIONS:
+        raise Damage(f"is compressed with {compression!r:.40}, not with zstd, lz4 or bz2")
+    if size > limits.MAX_CHUNK:
+        raise Damage(f"claims {size:,} bytes, over the limit of {limits.MAX_CHUNK >> 20} MiB")
     try:
-        if compression == "zstd":
-            content = zstandard.ZstdDecompressor().stream_reader(data, read_across_frames=True).read(size)
-        elif compression == "lz4":
-            content = lz4.frame.LZ4FrameDecompressor().decompress(data, max_length=size)
-        elif compression == "bz2":
-            content = bz2.BZ2Decompressor().decompress(data, max_length=size)
-        else:
-            raise CaptureError(
-                f"its chunks are compressed with {compression!r:.40}, but bagmill reads zstd, lz4 and bz2. "
-                "Rewrite it with one of those."
-            )
-    except (zstandard.ZstdError, RuntimeError, OSError, EOFError) as error:
-        raise Damage(f"a {compression} chunk cannot be unpacked") from error
-    if len(content) != size:
-        raise Damage(f"a {compression} chunk holds {len(content):,} bytes, not the {size:,} that it declares")
+        content = _at_most(_pieces(data, compression), size)
+    except _ERRORS as error:
+        raise Damage(f"cannot be unpacked as {compression}") from error
+    if len(content) > size or (len(content) < size and not cut):
+        raise Damage(f"does not hold the {size:,} bytes that it declares")
     return content
+
+
+def unpack_message(data: memoryview, topic: str) -> memoryview:
+    try:
+        limits.check_message(zstandard.frame_content_size(data), topic)
+        content = _at_most(_zstd_pieces(data), limits.MAX_MESSAGE)
+    except zstandard.ZstdError as error:
+        raise MalformedMessageError(str(error)) from error
+    limits.check_message(len(content), topic)
+    return content
+
+
+def unpack_file(packed: BinaryIO, target: BinaryIO) -> None:
+    """A cut file gives its beginning. One that is damaged gives nothing, since its checksum covers all of it."""
+    file = ByteFile(packed)
+    try:
+        limits.check_unpacked(zstandard.frame_content_size(file.read(0, 18)), file.size)
+        packed.seek(0)
+        for piece in _zstd_pieces(packed):
+            limits.check_unpacked(target.tell() + len(piece), file.size)
+            target.write(piece)
+    except zstandard.ZstdError as error:
+        raise Damage(f"it cannot be unpacked ({error})") from error
+
+
+def is_whole_zstd(packed: BinaryIO) -> bool:
+    """Steps over the blocks of each frame (RFC 8878), which is far quicker than unpacking them."""
+    file, position = ByteFile(packed), 0
+    while position < file.size:
+        head = file.read(position, 18)
+        if head[1:4] == b"\x2a\x4d\x18":  # a frame to be skipped
+            position += 8 + int.from_bytes(head[4:8], "little")
+            continue
+        if len(head) < 9 or not head.startswith(ZSTD_MAGIC):
+            return False
+        position, last = position + zstandard.frame_header_size(head), 0
+        while not last:
+            if not (block := int.from_bytes(file.read(position, 3), "little")):
+                return False
+            last, is_run = block & 1, block >> 1 & 3 == 1
+            position += 3 + (1 if is_run else block >> 3)
+        position += head[4] & 4  # the checksum, if it has one
+    return position == file.size

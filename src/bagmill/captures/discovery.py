@@ -1,23 +1,36 @@
-"""Finds the captures in a robot's folder, without opening any."""
+"""Finds the captures in a robot's folder. Only numbered files that were not seen before are opened."""
 
 import os
-import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from bagmill.captures import rosbag2
+from bagmill.captures.names import (
+    LOG_SUFFIX,
+    ROSBAG2_SUFFIXES,
+    SIDECAR_SUFFIXES,
+    SUFFIXES,
+    Split,
+    natural_order,
+    part_stems,
+    printable,
+    split_of,
+    stem,
+    storage,
+)
+from bagmill.captures.parts import Part
+from bagmill.captures.splits import continues
 
-SUFFIXES = (".mcap", ".bag", ".bag.active")
-SIDECAR_SUFFIXES = (".json", ".yaml", ".yml")
-_UNREADABLE_SUFFIXES = (".db3", ".db3.zstd", ".mcap.zstd")
-_SUFFIX = re.compile(r"\.(mcap|bag|bag\.active|json|ya?ml)$", re.IGNORECASE)
+__all__ = ["SIDECAR_SUFFIXES", "SUFFIXES", "Found", "Listing", "list_source", "natural_order", "stem"]
 
 
 @dataclass(frozen=True, slots=True)
 class Found:
     """A recording or a label file as it lies in a source."""
 
-    name: str  # its path under the source
+    name: str  # its path under the source: that of its folder, or of its first file
     paths: tuple[str, ...]
     signature: str  # changes when any of its files does
     modified_s: float
@@ -29,11 +42,15 @@ class Found:
 
     @property
     def stems(self) -> list[str]:
-        """What its label files may be called: for a folder, beside it, or inside it after it or a part."""
+        """What its label files may be called: after it, after a part, or after what the parts' names share."""
         if len(self.paths) == 1:
             return [self.stem]
-        inside = [self.name.rpartition("/")[2], *(stem(Path(path).name) for path in self.paths[:-1])]
-        return [self.stem, *(f"{self.name}/{each}" for each in inside)]
+        parts = part_stems(self.name, (path.rpartition("/")[2] for path in self.paths))
+        if parts[0] != self.stem:
+            shared = [f"{self.name}/{self.name.rpartition('/')[2]}"]
+        else:
+            shared = [self.stem.removesuffix("_0")] if len(parts) > 1 else []
+        return list(dict.fromkeys([self.stem, *shared, *parts]))
 
     @property
     def files(self) -> list[Path]:
@@ -51,26 +68,20 @@ class Listing:
     errors: list[str] = field(default_factory=list)
 
 
-def stem(name: str) -> str:
-    return _SUFFIX.sub("", name)
+def list_source(source: Path, skip: Path | None = None, known: Mapping[str, str] | None = None) -> Listing:
+    """List a folder and those below it, or one capture. Hidden names are the temporary files of copying tools.
 
-
-def natural_order(name: str) -> list[str | int]:
-    """A sort key under which part_2 comes before part_10."""
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", name))]
-
-
-def list_source(source: Path, skip: Path | None = None) -> Listing:
-    """List a folder and those below it, or one capture. Hidden names are the temporary files of copying tools."""
+    `known` has the signatures of an earlier listing by name. What has not changed is grouped as it was then.
+    """
     listing = Listing()
     if source.is_file():
-        beside = [f"{stem(source.name)}{suffix}" for suffix in SIDECAR_SUFFIXES]
-        _add_files(listing, str(source.parent), "", [source.name, *beside])
+        beside = [source.name + LOG_SUFFIX, *(f"{stem(source.name)}{suffix}" for suffix in SIDECAR_SUFFIXES)]
+        _Folder(str(source.parent), "", "", {}).add_to(listing, [source.name, *beside])
         return listing
     visited = {os.path.realpath(skip)} if skip else set()
 
     def note(error: OSError) -> None:
-        listing.errors.append(f"{error.filename} cannot be listed ({error.strerror})")
+        listing.errors.append(f"{error.filename or source} cannot be listed ({error.strerror or error})")
 
     for folder, folders, files in os.walk(source, onerror=note, followlinks=True):
         if (real := os.path.realpath(folder)) in visited:
@@ -79,37 +90,120 @@ def list_source(source: Path, skip: Path | None = None) -> Listing:
         visited.add(real)
         folders[:] = sorted((name for name in folders if not name.startswith(".")), key=natural_order)
         under = Path(folder).relative_to(source).as_posix()
+        name, prefix = (source.absolute().name, "") if under == "." else (under, f"{under}/")
         names = sorted((name for name in files if not name.startswith(".")), key=natural_order)
         try:
-            names = _take_rosbag2(listing, folder, source.name if under == "." else under, names)
+            _Folder(folder, printable(name), prefix, known or {}).add_to(listing, names)
         except OSError as error:
             note(error)
-            continue
-        _add_files(listing, folder, "" if under == "." else f"{under}/", names)
     return listing
 
 
-def _take_rosbag2(listing: Listing, folder: str, name: str, files: list[str]) -> list[str]:
-    """A rosbag2 folder is one capture, however many parts it has. Returns the files that are not part of it."""
-    parts = [file for file in files if file.lower().endswith(".mcap")]
-    if not parts or rosbag2.METADATA_FILE not in files or not rosbag2.is_metadata(Path(folder, rosbag2.METADATA_FILE)):
-        return files
-    taken = [*parts, rosbag2.METADATA_FILE]
-    listing.captures.append(_found(name, [f"{folder}/{file}" for file in taken]))
-    return [file for file in files if file not in taken]
+@dataclass(frozen=True)
+class _Folder:
+    path: str
+    name: str
+    prefix: str  # of the names of its files
+    known: Mapping[str, str]
 
+    def add_to(self, listing: Listing, files: list[str]) -> None:
+        present = set(files)
+        # While rosbag2 compresses a part, and after a user has unpacked one, it is there twice.
+        parts = self._look(
+            [
+                file
+                for file in files
+                if file.lower().endswith(SUFFIXES) and not (file.endswith(".zstd") and file[:-5] in present)
+            ],
+            present,
+        )
+        sidecars = self._look([file for file in files if file.lower().endswith(SIDECAR_SUFFIXES)], set())
+        if rosbag2.METADATA_FILE in sidecars and (own := self._rosbag2_parts(list(parts))):
+            listing.captures.append(_joined(self.name, [*map(parts.pop, own), sidecars.pop(rosbag2.METADATA_FILE)]))
+        series: dict[object, list[tuple[Split | None, Found]]] = defaultdict(list)
+        for file, found in parts.items():
+            split = split_of(file)
+            series[(split.prefix, split.storage) if split else file].append((split, found))
+        captures = []
+        for members in series.values():
+            members.sort(key=lambda member: member[0] or ())
+            captures += self._recordings([found for _, found in members])
+        order = {found.paths[0]: number for number, found in enumerate(parts.values())}
+        listing.captures += sorted(captures, key=lambda found: order[found.paths[0]])
+        listing.sidecars += sidecars.values()
 
-def _add_files(listing: Listing, folder: str, prefix: str, files: list[str]) -> None:
-    for file in files:
-        lower = file.lower()
-        if lower.endswith(_UNREADABLE_SUFFIXES):
-            listing.unsupported.append(_printable(prefix + file))
-        elif lower.endswith(SUFFIXES + SIDECAR_SUFFIXES) and os.path.isfile(path := f"{folder}/{file}"):  # noqa: PTH113
-            kind = listing.captures if lower.endswith(SUFFIXES) else listing.sidecars
+    def _look(self, files: list[str], present: set[str]) -> dict[str, Found]:
+        """Each file that is still there, with its write-ahead log. Whoever opens a database leaves an empty one."""
+        found = {}
+        for file in files:
+            path = f"{self.path}/{file}"
             try:
-                kind.append(_found(prefix + file, [path]))
+                if os.path.isfile(path):  # noqa: PTH113
+                    found[file] = _found(self.prefix + file, [path])
+                    if file + LOG_SUFFIX in present and Path(path + LOG_SUFFIX).stat().st_size:
+                        found[file] = _found(self.prefix + file, [path, path + LOG_SUFFIX])
             except FileNotFoundError:
                 continue  # renamed since the folder was listed; the next look finds it
+        return found
+
+    def _rosbag2_parts(self, files: list[str]) -> list[str]:
+        """The files that belong to the folder's metadata.yaml, whose list of them may be wrong."""
+        parts, metadata = [file for file in files if file.lower().endswith(ROSBAG2_SUFFIXES)], self._metadata
+        if not parts or not rosbag2.is_metadata(metadata):
+            return []
+        if len({_kind(part) for part in parts}) == 1:
+            return parts
+        # A converted or filtered copy beside the parts would double their messages.
+        kinds = {_kind(name) for name in rosbag2.read_metadata(metadata).parts}
+        return [part for part in parts if _kind(part) in kinds] or parts
+
+    @property
+    def _metadata(self) -> Path:
+        return Path(self.path, rosbag2.METADATA_FILE)
+
+    def _recordings(self, series: list[Found]) -> Iterator[Found]:
+        """Files with one prefix, in order, as the recordings that they are."""
+        group: list[Found] = []
+        position, last_was_known = 0, False
+        while position < len(series):
+            known = self._known_group(series, position)
+            following = known or series[position : position + 1]
+            if group and ((known and last_was_known) or not _continues(group[-1], following[0])):
+                yield self._capture(group)
+                group = []
+            group += following
+            position, last_was_known = position + len(following), bool(known)
+        yield self._capture(group)
+
+    def _known_group(self, series: list[Found], position: int) -> list[Found]:
+        for name in (series[position].name, self.name):
+            rest, end = f"{self.known.get(name)} ", position
+            while end < len(series) and rest.startswith(f"{series[end].signature} "):
+                rest, end = rest[len(series[end].signature) + 1 :], end + 1
+            if not rest:
+                return series[position:end]
+        return []
+
+    def _capture(self, group: list[Found]) -> Found:
+        if len(group) == 1:
+            return group[0]
+        # It has the name that it will keep once its metadata.yaml is there.
+        first = group[0].name.rpartition("/")[2]
+        is_rosbag2 = storage(first) != "bag" and stem(first) == f"{self.name.rpartition('/')[2]}_0"
+        return _joined(self.name if is_rosbag2 and not self._metadata.exists() else group[0].name, group)
+
+
+def _kind(file: str) -> tuple[str, str]:
+    return split.prefix if (split := split_of(file)) else stem(file), storage(file)
+
+
+def _continues(before: Found, after: Found) -> bool:
+    return continues(Part(*before.files), Part(*after.files), (before.signature, after.signature))
+
+
+def _joined(name: str, files: list[Found]) -> Found:
+    paths, signature = tuple(path for each in files for path in each.paths), " ".join(each.signature for each in files)
+    return Found(name, paths, signature, max(each.modified_s for each in files), sum(each.size for each in files))
 
 
 def _found(name: str, paths: list[str]) -> Found:
@@ -117,8 +211,4 @@ def _found(name: str, paths: list[str]) -> Found:
     signature = " ".join(f"{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}" for stat in stats)
     # A robot whose clock runs ahead dates its files in the future; they arrived no later than their ctime.
     modified = max(min(stat.st_mtime, stat.st_ctime) for stat in stats)
-    return Found(_printable(name), tuple(paths), signature, modified, sum(stat.st_size for stat in stats))
-
-
-def _printable(name: str) -> str:
-    return os.fsencode(name).decode(errors="backslashreplace")
+    return Found(printable(name), tuple(paths), signature, modified, sum(stat.st_size for stat in stats))

@@ -1,123 +1,216 @@
-"""MCAP files, read front to back.
+"""MCAP files, read front to back, so that loose messages and a file with no summary read like any other."""
 
-The mcap library parses the records; the walk is ours, since the library tells no positions,
-and loses a cut file's unfinished chunk.
-"""
-
-import io
-import os
 import struct
 import zlib
+from bisect import bisect_right
 from collections.abc import Iterator
-from typing import BinaryIO
+from functools import cached_property, lru_cache
+from typing import BinaryIO, NamedTuple
 
-from mcap import records
-from mcap.data_stream import ReadDataStream
-from mcap.exceptions import McapError
 from mcap.opcode import Opcode
 
-from bagmill.captures.compression import check_size, unpack
-from bagmill.captures.messages import LOOSE, Channel, Damage, Message, Place, Wanted
+from bagmill.captures import limits, mcap_records
+from bagmill.captures.byte_file import ByteFile
+from bagmill.captures.compression import unpack
+from bagmill.captures.mcap_records import MAGIC, MALFORMED, MESSAGE, RECORD, ChannelRecord, Cursor, Schema
+from bagmill.captures.mcap_summary import Summary, has_footer, read_summary
+from bagmill.captures.messages import LOOSE, Channel, Damage, Loss, Message, Place, Span
+from bagmill.captures.scan import Scan
 
-MAGIC = b"\x89MCAP0\r\n"
-
-_RECORD = struct.Struct("<BQ")
-_MESSAGE = struct.Struct("<HIQQ")
-_CHUNK = struct.Struct("<QQQII")
-_FOOTER_SIZE = 20
 _MESSAGE_OP = int(Opcode.MESSAGE)
 _READ = {Opcode.SCHEMA, Opcode.CHANNEL, Opcode.MESSAGE, Opcode.METADATA}
+_DATA_END = RECORD.pack(Opcode.DATA_END, 4)
+_LONGEST_CHUNK_HEAD = 256
+_FAILS_DATA_CHECKSUM = "lies in a data section that fails its checksum"
+
+
+class _Records(NamedTuple):
+    content: memoryview
+    block: int
+    base: int  # what places within it count from
+    cut: bool = False
+    checked: bool = False
 
 
 class McapFile:
     def __init__(self, file: BinaryIO, number: int) -> None:
-        self._file, self._number = file, number
-        self._size = file.seek(0, os.SEEK_END)
-        self._schemas: dict[int, records.Schema] = {}
-        self._wanted: dict[int, bool] = {}
-        self.channels: dict[int, Channel] = {}
-        self.metadata: list[tuple[str, dict[str, str]]] = []
+        self._file, self._number = ByteFile(file), number
+        self._closed = has_footer(self._file)
+        if not self._closed:
+            self._file.drop_unwritten_end()
+        self._schemas: dict[int, Schema] = {}
+        self._channels: dict[int, Channel | None] = {}
+        self._unpacked = 0
+        # Frames that were logged out of order step back and forth between neighbouring chunks.
+        self._block = lru_cache(maxsize=2)(self._chunk)
 
     def was_closed(self) -> bool:
-        footer = _RECORD.size + _FOOTER_SIZE + len(MAGIC)
-        tail = self._read(max(0, self._size - footer), footer)
-        return tail.startswith(_RECORD.pack(Opcode.FOOTER, _FOOTER_SIZE)) and tail.endswith(MAGIC)
+        return self._closed
 
-    def messages(self, wanted: Wanted) -> Iterator[Message]:
-        position = len(MAGIC)
-        try:
-            while len(head := self._read(position, _RECORD.size)) == _RECORD.size:
-                opcode, length = _RECORD.unpack(head)
-                if opcode == Opcode.FOOTER and self.was_closed():
-                    return
-                if opcode == 0:
-                    raise Damage("there are zeros where a record should be")
+    def span(self) -> Span | None:
+        return self._summary.span
+
+    def fetch(self, place: Place) -> memoryview:
+        if place.block == LOOSE:
+            return memoryview(self._file.read(place.offset, place.size))
+        return self._block(place.block).content[place.offset : place.offset + place.size]
+
+    def messages(self, scan: Scan) -> Iterator[Message]:
+        self._schemas, self._channels, self._unpacked = {}, {}, 0
+        summary, damaged = self._summary, len(scan.damage)
+        # No record reaches past the next chunk that the summary lists, and reading can always go on from there.
+        stops = [*sorted(each for each in summary.chunks if each < summary.start), summary.start]
+        position, indexes_end, ended = len(MAGIC), 0, False
+        while position < summary.start and not ended:
+            stop = stops[bisect_right(stops, position)]
+            opcode, end = self._record(position)
+            if position in summary.chunks:
+                opcode, indexes_end = Opcode.CHUNK, summary.chunks[position].end
+            if end > stop and not self._closed:
                 if opcode == Opcode.CHUNK:
-                    content, block, base = self._chunk(position)
-                    yield from self._walk(content, block, base, wanted)
-                elif opcode in _READ:
-                    record = memoryview(self._read(position, _RECORD.size + check_size(length)))
-                    yield from self._walk(record, LOOSE, position, wanted)
-                position += _RECORD.size + length
-        except (struct.error, McapError, UnicodeDecodeError, OverflowError) as error:
-            raise Damage(f"the record at byte {position:,} is malformed") from error
-        raise Damage(f"it ends at byte {self._size:,}, with no footer")
-
-    def block(self, position: int) -> memoryview:
-        return self._chunk(position)[0]
-
-    def _read(self, position: int, size: int) -> bytes:
-        if position >= self._size:
-            return b""
-        self._file.seek(position)
-        return self._file.read(min(size, self._size - position))
-
-    def _chunk(self, position: int) -> tuple[memoryview, int, int]:
-        """A chunk's records, with the block and the offset that places within it count from."""
-        _, length = _RECORD.unpack(self._read(position, _RECORD.size))
-        body = memoryview(self._read(position + _RECORD.size, check_size(length)))
-        _, _, size, crc, name_size = _CHUNK.unpack_from(body)
-        compression = bytes(body[_CHUNK.size : _CHUNK.size + name_size]).decode()
-        (stored,) = struct.unpack_from("<Q", body, _CHUNK.size + name_size)
-        start = _CHUNK.size + name_size + 8
-        content, cut = body[start : start + stored], len(body) < length
-        if compression and cut:
-            raise Damage(f"it ends at byte {self._size:,}, inside a chunk")
-        if compression:
-            content = memoryview(unpack(content, compression, size))
-        if crc and not cut and zlib.crc32(content) != crc:
-            raise Damage(f"the chunk at byte {position:,} fails its checksum")
-        return (content, position, 0) if compression else (content, LOOSE, position + _RECORD.size + start)
-
-    def _walk(self, content: memoryview, block: int, base: int, wanted: Wanted) -> Iterator[Message]:
-        end, total = 0, len(content)
-        while end < total:
-            start = end + _RECORD.size
-            opcode, length = _RECORD.unpack_from(content, end) if start <= total else (0, 0)
-            end = start + length
-            if end > total or opcode == 0:
-                raise Damage("a record is cut short")
-            if opcode != _MESSAGE_OP:
-                self._define(opcode, content[start:end], wanted)
+                    yield from self._salvage(position, scan)
+                break
+            if opcode == 0 or end > stop:
+                harmless = position < indexes_end and position not in summary.chunks
+                damage = f"the record at byte {position:,} is malformed"
+                scan.note(damage) if harmless else scan.lose(damage, summary.loss(position))
+                position = stop
                 continue
-            number, _, log_ns, _ = _MESSAGE.unpack_from(content, start)
-            if number not in self._wanted or length < _MESSAGE.size or log_ns >> 63:
-                raise Damage("a message is malformed")
-            if self._wanted[number]:
-                start += _MESSAGE.size
-                place = Place(self._number, block, base + start, end - start)
-                yield Message(self.channels[number], log_ns, content[start:end], place)
+            ended = self._ends_data(opcode, position, end)
+            yield from self._take(opcode, position, end, scan)
+            position = end
+        for number, record in summary.channels.items():
+            if number not in self._channels:
+                self._admit(number, record, scan)
+        if not self._closed:
+            (scan.note if ended else scan.lose)(f"it ends at byte {self._file.size:,}, with no footer")
+        if summary.problem:
+            scan.note(summary.problem)
+        if len(scan.damage) == damaged and self._data_fails:
+            scan.note("its data section fails its checksum, though every chunk passes its own")
 
-    def _define(self, opcode: int, body: memoryview, wanted: Wanted) -> None:
-        stream = ReadDataStream(io.BytesIO(body))
+    @cached_property
+    def _summary(self) -> Summary:
+        return read_summary(self._file) if self._closed else Summary(self._file.size)
+
+    @cached_property
+    def _data_fails(self) -> bool:
+        """Whether the data section has a checksum, and fails it. Most writers leave it out, which costs nothing."""
+        position = self._summary.start - len(_DATA_END) - 4
+        if not self._closed or self._summary.problem:
+            position = len(MAGIC)
+            while (record := self._record(position))[0] not in (0, Opcode.DATA_END):
+                position = record[1]
+        found = self._file.read(position, len(_DATA_END) + 4)
+        crc = int.from_bytes(found[-4:], "little") if found[:-4] == _DATA_END else 0
+        return crc != 0 and self._file.crc32(0, position) != crc
+
+    def _record(self, position: int) -> tuple[int, int]:
+        """The opcode of the record here, and its end."""
+        head = self._file.read(position, RECORD.size)
+        opcode, length = RECORD.unpack(head) if len(head) == RECORD.size else (0, 0)
+        return opcode, position + RECORD.size + length
+
+    def _ends_data(self, opcode: int, position: int, end: int) -> bool:
+        # With a sound summary the end is known, and a changed byte cannot move it.
+        unknown = not self._closed or bool(self._summary.problem)
+        return unknown and opcode == Opcode.DATA_END and end - position == RECORD.size + 4
+
+    def _take(self, opcode: int, position: int, end: int, scan: Scan) -> list[Message]:
+        try:
+            if opcode == Opcode.CHUNK:
+                return self._walk(self._chunk(position), scan)
+            if opcode in _READ:
+                return self._walk(
+                    _Records(memoryview(self._file.read(position, end - position)), LOOSE, position), scan
+                )
+            if opcode == Opcode.ATTACHMENT:
+                crc = int.from_bytes(self._file.read(end - 4, 4), "little")
+                if crc and self._file.crc32(position + RECORD.size, end - 4) != crc:
+                    raise Damage("fails its checksum")
+        except (Damage, *MALFORMED) as error:
+            problem = str(error) if isinstance(error, Damage) else "is malformed"
+            damage = f"the {Opcode(opcode).name.lower()} at byte {position:,} {problem}"
+            if opcode == Opcode.CHUNK:
+                scan.lose(damage, self._summary.loss(position) or self._declared_loss(position, problem))
+            else:
+                (scan.lose if opcode == Opcode.MESSAGE else scan.note)(damage)
+        return []
+
+    def _declared_loss(self, position: int, problem: str) -> Loss | None:
+        """A chunk's own times have no checksum, so they are believed only if the damage was found in its content."""
+        if problem != "fails its checksum" and not problem.startswith("cannot be unpacked"):
+            return None
+        start_ns, end_ns = struct.unpack("<QQ", self._file.read(position + RECORD.size, 16))
+        return Loss(start_ns, end_ns, None) if end_ns else None
+
+    def _salvage(self, position: int, scan: Scan) -> list[Message]:
+        try:
+            return self._walk(self._chunk(position), scan)
+        except (Damage, *MALFORMED):
+            return []
+
+    def _chunk(self, position: int) -> _Records:
+        head = Cursor(memoryview(self._file.read(position + RECORD.size, _LONGEST_CHUNK_HEAD)))
+        (_, _, size, crc), compression, (stored,) = head.numbers("QQQI"), head.text(), head.numbers("Q")
+        start = position + RECORD.size + head.position
+        if start + stored > self._record(position)[1]:
+            raise Damage("is malformed")
+        content = memoryview(self._file.read(start, stored))
+        cut = len(content) < stored
+        if compression:
+            content = unpack(content, compression, size, cut=cut)
+        elif stored != size:
+            raise Damage("is malformed")
+        checked = crc != 0 and len(content) == size
+        if checked and zlib.crc32(content) != crc:
+            raise Damage("fails its checksum")
+        return _Records(content, position if compression else LOOSE, 0 if compression else start, cut, checked)
+
+    def _walk(self, records: _Records, scan: Scan) -> list[Message]:
+        """All of their messages or none, since a wrong length spoils one before it shows."""
+        content, block, base, cut, checked = records
+        if not checked and self._data_fails:
+            raise Damage(_FAILS_DATA_CHECKSUM)
+        self._unpacked += len(content)
+        limits.check_unpacked(self._unpacked, self._file.size)
+        found, times = [], []
+        for opcode, start, end in mcap_records.records(content, cut=cut):
+            if opcode != _MESSAGE_OP:
+                self._define(opcode, content[start:end], scan)
+                continue
+            number, _, log_ns, _ = MESSAGE.unpack_from(content, start)
+            start += MESSAGE.size
+            if start > end or log_ns >> 63:
+                raise Damage("is malformed")
+            if number not in self._channels:
+                self._recover(number, scan)
+            times.append(log_ns)
+            if channel := self._channels[number]:
+                limits.check_message(end - start, channel.topic)
+                place = Place(self._number, block, base + start, end - start)
+                found.append(Message(channel, log_ns, content[start:end], place))
+        scan.saw(times)
+        return found
+
+    def _define(self, opcode: int, body: memoryview, scan: Scan) -> None:
         if opcode == Opcode.SCHEMA:
-            definition = records.Schema.read(stream)
-            self._schemas[definition.id] = definition
+            self._schemas.update([mcap_records.read_schema(body)])
         elif opcode == Opcode.METADATA:
-            metadata = records.Metadata.read(stream)
-            self.metadata.append((metadata.name, metadata.metadata))
+            scan.metadata.append(mcap_records.read_metadata(body))
         elif opcode == Opcode.CHANNEL:
-            found = records.Channel.read(stream)
-            schema = self._schemas.get(found.schema_id) or records.Schema(id=0, data=b"", encoding="", name="")
-            channel = Channel(found.topic, schema.name, found.message_encoding, schema.encoding, schema.data)
-            self._wanted[found.id] = wanted(self.channels.setdefault(found.id, channel))
+            self._admit(*mcap_records.read_channel(body), scan)
+
+    def _admit(self, number: int, record: ChannelRecord, scan: Scan) -> None:
+        schema = self._schemas.get(record.schema_id) or self._summary.schemas.get(record.schema_id)
+        self._channels[number] = scan.admit(record.channel(schema if schema and record.schema_id else Schema()))
+
+    def _recover(self, number: int, scan: Scan) -> None:
+        """A channel whose record lay in a lost chunk."""
+        if record := self._summary.channels.get(number):
+            self._admit(number, record, scan)
+        elif scan.damage and not self._summary.channels:
+            scan.note(f"the topic of channel {number} is lost")
+            self._channels[number] = None
+        else:
+            raise Damage("has a message on no channel")

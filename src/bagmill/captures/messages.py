@@ -1,8 +1,8 @@
 """What every container hands back."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 LOOSE = -1  # the block of a message that can be read straight from the file
 
@@ -23,7 +23,7 @@ class Place(NamedTuple):
 
     file: int
     block: int  # the position of its compressed chunk, or LOOSE
-    offset: int  # within that chunk, or else within the file
+    offset: int  # within that chunk, or else within the file; in SQLite, its row
     size: int
 
 
@@ -42,27 +42,23 @@ class Loss(NamedTuple):
     topics: frozenset[str] | None  # those that lost messages, as `same_topic` gives them; None if unknown
 
 
+class Span(NamedTuple):
+    """The log times of a file's first and last message."""
+
+    first_ns: int
+    last_ns: int
+    messages: int
+
+
 class Damage(Exception):
-    """The file cannot be read past this point."""
+    """Some of a file cannot be read."""
+
+
+class MalformedMessageError(Exception):
+    """One message does not fit its type."""
 
 
 Wanted = Callable[[Channel], bool]
-
-
-class Container(Protocol):
-    """One open file. `channels` and `metadata` fill as `messages` is read."""
-
-    channels: dict[int, Channel]
-    metadata: list[tuple[str, dict[str, str]]]
-
-    def was_closed(self) -> bool:
-        """Whether the recorder finished this file, and all of it is here."""
-
-    def messages(self, wanted: Wanted) -> Iterator[Message]:
-        """The wanted messages in file order. Raises Damage after the last whole one."""
-
-    def block(self, position: int) -> memoryview:
-        """The unpacked content of the chunk at this position."""
 
 
 def same_topic(topic: str) -> str:

@@ -2,13 +2,19 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
-from typing import BinaryIO, Self
+from typing import Self
 
-from bagmill.captures import bag_file, mcap_file, rosbag2
-from bagmill.captures.messages import LOOSE, Channel, Container, Damage, Loss, Message, Place, Wanted
-from bagmill.errors import CaptureError
+from bagmill.captures import rosbag2
+from bagmill.captures.messages import Channel, Damage, Loss, Message, Place, Wanted
+from bagmill.captures.names import LOG_SUFFIX, split_of, stem, storage
+from bagmill.captures.parts import NotARecordingError, Part
+from bagmill.captures.scan import Container, Scan
+from bagmill.errors import CaptureError, listed
+
+# A long recording can have more parts than a process has handles, or than its scratch space holds unpacked.
+_MOST_OPEN = 2
 
 
 class Recording:
@@ -16,12 +22,16 @@ class Recording:
 
     def __init__(self, paths: Sequence[Path], definitions: Mapping[str, str] | None = None) -> None:
         """`definitions` are the user's .msg texts by type, such as `pkg/msg/Type`, for channels that carry none."""
-        self._paths = [path for path in paths if path.name != rosbag2.METADATA_FILE]
-        self._folder = next((rosbag2.read_metadata(path) for path in paths if path not in self._paths), None)
-        self._stack = ExitStack()
-        self._open: tuple[int, BinaryIO, Container] | None = None
-        # Frames that were logged out of order step back and forth between neighbouring chunks.
-        self._block = lru_cache(maxsize=2)(lambda file, position: self._container(file)[1].block(position))
+        self._definitions = definitions
+        self._folder = next((rosbag2.read_metadata(path) for path in paths if path.name == rosbag2.METADATA_FILE), None)
+        logs = {path.name.removesuffix(LOG_SUFFIX): path for path in paths if path.name.endswith(LOG_SUFFIX)}
+        files = (path for path in paths if path.name != rosbag2.METADATA_FILE and not path.name.endswith(LOG_SUFFIX))
+        self._parts = [Part(path, logs.get(path.name)) for path in files]
+        self._listed = {stem(name): order for order, name in enumerate(self._folder.parts if self._folder else ())}
+        if all(stem(part.path.name) in self._listed for part in self._parts):
+            self._parts.sort(key=lambda part: self._listed[stem(part.path.name)])
+        self._open: dict[int, tuple[ExitStack, Container]] = {}
+        self._reading: int | None = None
         self.channels: list[Channel] = []
         self.metadata: dict[str, str] = {}
         self.damage: list[str] = []
@@ -32,58 +42,81 @@ class Recording:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._block.cache_clear()
-        self._stack.close()
+        while self._open:
+            self._open.popitem()[1][0].close()
 
     def was_closed(self) -> bool:
+        is_rosbag2 = any(storage(part.path.name) != "bag" for part in self._parts)
+        if self._missing() or (len(self._parts) > 1 and is_rosbag2 and not self._folder):
+            return False
         try:
-            return not self._missing() and all(self._container(n)[1].was_closed() for n in range(len(self._paths)))
-        except CaptureError:
+            return all(part.was_closed(vouched_for=bool(self._folder)) for part in self._parts)
+        except (CaptureError, Damage):
             return False
 
     def messages(self, wanted: Wanted = lambda _: True) -> Iterator[Message]:
         """The wanted messages in file order, which need not be time order. All that is whole is kept."""
-        self.damage = [f"its part {name} is missing" for name in self._missing()]
-        self.is_cut = bool(self.damage)
-        for number, path in enumerate(self._paths):
-            _, container = self._container(number)
-            try:
-                yield from container.messages(wanted)
-            except Damage as damage:
-                self.damage.append(f"{path.name}: {damage}" if len(self._paths) > 1 else str(damage))
-                self.is_cut = True
-            self.channels.extend(container.channels.values())
-            for name, values in container.metadata:
-                self.metadata.update(rosbag2.custom_data(values) if name == rosbag2.METADATA_RECORD else values)
+        scan, missing = Scan(wanted, self._definitions), self._missing()
+        self.channels, self.damage, self.losses = scan.channels, scan.damage, scan.losses
+        for number in range(len(self._parts) + 1):
+            scan.part = ""
+            if names := missing.get(number):
+                scan.lose(f"its part {names[0]} is missing" if len(names) == 1 else f"it lacks {listed(names, 3)}")
+            if number < len(self._parts):
+                yield from self._read(number, scan)
+        self.is_cut = scan.is_cut
+        for name, values in scan.metadata:
+            self.metadata.update(rosbag2.from_record(values).custom_data if name == rosbag2.METADATA_RECORD else values)
         if self._folder:
             self.metadata.update(self._folder.custom_data)
 
     def fetch(self, place: Place) -> memoryview:
-        if place.block != LOOSE:
-            return self._block(place.file, place.block)[place.offset : place.offset + place.size]
-        file, _ = self._container(place.file)
-        file.seek(place.offset)
-        return memoryview(file.read(place.size))
+        try:
+            return self._container(place.file).fetch(place)
+        except Damage as damage:
+            raise CaptureError(
+                f"a message that was read before is damaged ({damage}). Run `bagmill verify`."
+            ) from damage
 
-    def _missing(self) -> list[str]:
-        present = {path.name for path in self._paths}
-        return [name for name in self._folder.parts if name not in present] if self._folder else []
+    def _read(self, number: int, scan: Scan) -> Iterator[Message]:
+        part, self._reading = self._parts[number], number
+        scan.part = part.path.name if len(self._parts) > 1 else ""
+        try:
+            yield from self._container(number).messages(scan)
+        except Damage as damage:
+            scan.lose(str(damage))
+        except NotARecordingError as error:
+            if len(self._parts) == 1:
+                raise
+            scan.lose(error.found)
+        else:
+            if part.log and not self._folder and number == len(self._parts) - 1:
+                scan.lose("its recorder was stopped before it closed the write-ahead log")
 
-    def _container(self, number: int) -> tuple[BinaryIO, Container]:
-        # One file is open at a time, since a long recording can have more parts than a process has handles.
-        if self._open is None or self._open[0] != number:
-            self._stack.close()
-            self._open = None
-            file = self._stack.enter_context(self._paths[number].open("rb"))
-            self._open = number, file, _container(file, number)
-        return self._open[1:]
+    def _missing(self) -> dict[int, list[str]]:
+        """The names of the parts that are not here, by the number of the part that follows them."""
+        here = {stem(part.path.name): number for number, part in enumerate(self._parts)}
+        missing: dict[int, list[str]] = {}
+        if self._folder and here.keys() & self._listed.keys():
+            following = 0
+            for name in self._folder.parts:
+                if stem(name) in here:
+                    following = here[stem(name)] + 1
+                else:
+                    missing.setdefault(following, []).append(name)
+            return missing
+        # There is no list, or the files were renamed since it was written, so their numbers must tell.
+        for number, (before, after) in enumerate(pairwise(split_of(part.path.name) for part in self._parts), 1):
+            if before and after and before.prefix == after.prefix and after.number > before.number + 1:
+                missing[number] = [f"{before.prefix}_{before.number + 1}.{before.storage}"]
+        if self._folder and not missing and len(self._folder.parts) > len(here):
+            missing[len(here)] = self._folder.parts[len(here) :]
+        return missing
 
-
-def _container(file: BinaryIO, number: int) -> Container:
-    start = file.read(len(bag_file.MAGIC))
-    if start.startswith(mcap_file.MAGIC):
-        return mcap_file.McapFile(file, number)
-    if start == bag_file.MAGIC:
-        return bag_file.BagFile(file, number)
-    found = f"it begins with {start!r}" if start else "it is empty"
-    raise CaptureError(f"it is not an MCAP file or a ROS 1 bag of format 2.0: {found}. Copy it from the robot again.")
+    def _container(self, number: int) -> Container:
+        if number not in self._open:
+            if len(self._open) == _MOST_OPEN:
+                self._open.pop(next(each for each in self._open if each != self._reading))[0].close()
+            stack = ExitStack()
+            self._open[number] = stack, stack.enter_context(self._parts[number].open(number))
+        return self._open[number][1]

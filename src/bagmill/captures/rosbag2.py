@@ -7,6 +7,7 @@ from bagmill.yaml_files import MAX_BYTES, Document, YamlError
 
 METADATA_FILE = "metadata.yaml"
 METADATA_RECORD = "rosbag2"
+METADATA_KEY = "serialized_metadata"
 _ROOT_KEY = "rosbag2_bagfile_information"
 
 
@@ -14,6 +15,7 @@ _ROOT_KEY = "rosbag2_bagfile_information"
 class Metadata:
     parts: list[str] = field(default_factory=list)
     custom_data: dict[str, str] = field(default_factory=dict)
+    messages: int = 0
 
 
 def is_metadata(path: Path) -> bool:
@@ -27,9 +29,9 @@ def read_metadata(path: Path) -> Metadata:
         return _parse(file.read(MAX_BYTES + 1))
 
 
-def custom_data(record: dict[str, str]) -> dict[str, str]:
-    """The user's labels from the copy of the metadata that lies in each MCAP part."""
-    return _parse(record.get("serialized_metadata", "").encode()).custom_data
+def from_record(record: dict[str, str]) -> Metadata:
+    """The copy of the metadata that newer recorders keep in each part."""
+    return _parse(record.get(METADATA_KEY, "").encode())
 
 
 def _parse(content: bytes) -> Metadata:
@@ -38,7 +40,8 @@ def _parse(content: bytes) -> Metadata:
         data = data.get(_ROOT_KEY, data)
         # Old recorders put the folder's name before each part's.
         parts = [PureWindowsPath(name).name for name in data.get("relative_file_paths") or []]
-        return Metadata(parts, {str(key): str(value) for key, value in (data.get("custom_data") or {}).items()})
+        custom_data = {str(key): str(value) for key, value in (data.get("custom_data") or {}).items()}
+        return Metadata(parts, custom_data, count if isinstance(count := data.get("message_count"), int) else 0)
     except (YamlError, AttributeError, TypeError):
         # The parts hold every message, so they are read without it.
         return Metadata()

@@ -1,11 +1,11 @@
-"""Finds whether a new capture is the longer or the shorter form of one that is known."""
+"""Finds whether a new capture holds one that is known, or is held by one."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from bagmill.captures.beginnings import Beginning, begins_with, begins_with_bytes
-from bagmill.captures.discovery import stem
+from bagmill.captures.names import SUFFIXES, part_stems, stem
 from bagmill.captures.rosbag2 import METADATA_FILE
 from bagmill.store.records import Capture
 
@@ -22,7 +22,7 @@ class Kinship:
             self._by_mark[mark].append(capture)
 
     def relatives(self, new: Capture, paths: Sequence[Path]) -> tuple[list[Capture], Capture | None]:
-        """The known captures that are beginnings of the new one, and one that it is the beginning of."""
+        """The known captures that the new one holds, as its beginning or among its parts, and one that holds it."""
         candidates = {each.id: each for mark in _wanted_marks(new) for each in self._by_mark.get(mark, ())}.values()
         shorter = [old for old in candidates if _is_beginning(old, new, paths)]
         others = (old for old in candidates if old not in shorter)
@@ -34,7 +34,7 @@ def _marks(capture: Capture) -> list[object]:
     """What relatives have in common: a file, or else a robot and a first log time or a name."""
     return [
         *_parts(capture),
-        *((capture.robot, mark, capture.closed) for mark in (capture.start_ns, stem(capture.name)) if mark is not None),
+        *((capture.robot, mark, capture.closed) for mark in _signs(capture)),
     ]
 
 
@@ -43,8 +43,16 @@ def _wanted_marks(capture: Capture) -> list[object]:
     states = (False,) if capture.closed else (False, True)
     return [
         *_parts(capture),
-        *((capture.robot, mark, closed) for mark in (capture.start_ns, stem(capture.name)) for closed in states),
+        *((capture.robot, mark, closed) for mark in _signs(capture) for closed in states),
     ]
+
+
+def _signs(capture: Capture) -> set[object]:
+    return {capture.start_ns, stem(capture.name), *_part_stems(capture)} - {None}
+
+
+def _part_stems(capture: Capture) -> list[str]:
+    return part_stems(capture.name, (file.name for file in capture.files))
 
 
 def _parts(capture: Capture) -> set[str]:
@@ -56,10 +64,17 @@ def _is_beginning(part: Capture, whole: Capture, paths: Sequence[Path]) -> bool:
         return len(part.files) <= len(whole.files)
     if part.closed or not paths:
         return False
+    stems, first_stem = _part_stems(whole), next(iter(_part_stems(part)), None)
     if part.beginning:
-        return part.start_ns == whole.start_ns and begins_with(paths, Beginning(**part.beginning))
+        if part.start_ns == whole.start_ns:
+            return begins_with(paths, Beginning(**part.beginning))
+        if first_stem not in stems[1:]:
+            return False
+        # It was salvaged before the earlier splits came, so it begins where its namesake does.
+        starts = [number for number, file in enumerate(whole.files) if file.name.lower().endswith(SUFFIXES)]
+        return begins_with(paths[starts[stems.index(first_stem)] :], Beginning(**part.beginning))
     # With no message to go by, any file of its kind could continue it, so only one of the same name counts.
     first = part.files[0]
-    return stem(part.name) == stem(whole.name) and (
+    return (stem(part.name) == stem(whole.name) or first_stem in stems) and (
         whole.start_ns is not None or begins_with_bytes(paths[0], first.size, first.sha256)
     )

@@ -33,8 +33,9 @@ def look_at_sources(project: Project, sightings: Sightings) -> list[SourceView]:
     answering, views = _answering(paths), []
     for name, robot in robots.items():
         silent = Listing(errors=[f"{paths[name]} does not answer within {ANSWER_WITHIN_S} s"])
-        view = SourceView(name, list_source(paths[name], skip=project.store_path) if name in answering else silent)
         seen = sightings.captures.get(name, {})
+        known = {capture: signature for capture, (signature, _) in seen.items()}
+        view = SourceView(name, list_source(paths[name], project.store_path, known) if name in answering else silent)
         settle_s = project.settings.settle_s if robot.settle_s is None else robot.settle_s
         for found in view.listing.captures:
             signature, capture_id = seen.get(found.name, ("", ""))

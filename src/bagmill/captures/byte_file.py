@@ -1,0 +1,44 @@
+"""Reads from a file whose own lengths and offsets cannot be trusted."""
+
+import os
+import zlib
+from typing import BinaryIO
+
+from bagmill.captures.limits import MAX_CHUNK
+from bagmill.captures.messages import Damage
+
+_BLOCK = 1 << 20
+_SECTOR = 512
+
+
+class ByteFile:
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self.size = file.seek(0, os.SEEK_END)
+
+    def read(self, position: int, size: int) -> bytes:
+        """As much of this stretch as is there."""
+        size = min(size, self.size - position)
+        if size <= 0 or position < 0:
+            return b""
+        if size > MAX_CHUNK:
+            raise Damage(f"a record claims {size:,} bytes, over the limit of {MAX_CHUNK >> 20} MiB")
+        self._file.seek(position)
+        return self._file.read(size)
+
+    def crc32(self, start: int, end: int) -> int:
+        crc = 0
+        for position in range(start, min(end, self.size), _BLOCK):
+            crc = zlib.crc32(self.read(position, min(_BLOCK, end - position)), crc)
+        return crc
+
+    def drop_unwritten_end(self) -> None:
+        """A power cut, or a copy that reserved its space, leaves zeros, which would pass for a message's end."""
+        end = self.size
+        while end:
+            start = max(0, end - _BLOCK // 16)
+            end = start + len(self.read(start, end - start).rstrip(b"\0"))
+            if end > start:
+                break
+        if self.size - end >= _SECTOR:
+            self.size = end
