@@ -20,7 +20,7 @@ def hdf5(folder):
             rows = {name: file[name][:] for name in ("step", "time_ns", "reward", "action") if name in file}
             rows["state"] = file["observations/qpos"][:]
             for name, item in file["observations"].items():
-                if name not in ("qpos", "images") and not item.attrs.get("derived"):
+                if name not in ("qpos", "images", "depth") and not item.attrs.get("derived"):
                     rows[f"observations/{name}"] = item[:]
             rows |= {
                 f"stamps/{group}.{name}": each[:]
@@ -28,8 +28,17 @@ def hdf5(folder):
                 for name, each in file["source_ns"][group].items()
             }
             rows |= {f"images/{name}": each[:] for name, each in file["observations/images"].items()}
+            rows |= {f"depth/{name}": each[:] for name, each in file["observations"].get("depth", {}).items()}
             episodes.append((rows, dict(file.attrs)))
     return episodes
+
+
+def _depth_key(name):
+    return f"depth/{name.removesuffix('_depth')}"
+
+
+def _depth(files):
+    return np.array([Image.open(io.BytesIO(each), formats=["PNG"]) for each in files])
 
 
 def lerobot(folder):
@@ -51,6 +60,9 @@ def lerobot(folder):
                 rows[f"images/{key.rpartition('.')[2]}"] = np.array(
                     [each.to_ndarray(format="rgb24") for each in frames]
                 )
+                continue
+            if feature["dtype"] == "image":
+                rows[_depth_key(key.rpartition(".")[2])] = _depth(each["bytes"] for each in table[key].to_pylist())
                 continue
             values = np.array(table[key].to_pylist(), None if feature["dtype"] == "string" else feature["dtype"])
             values = values.reshape(len(values), -1) if feature["names"] else values
@@ -110,7 +122,10 @@ def rlds(folder):
         count, rows = len(record["steps/step"]), {}
         for key, values in record.items():
             path = key.split("/")[1:]
-            if key.startswith("steps/observation/") and "image" in observed[path[1]]:
+            image = observed[path[1]].get("image") if key.startswith("steps/observation/") else None
+            if image and image["dtype"] == "uint16":
+                rows[_depth_key(path[1])] = _depth(values)
+            elif image:
                 rows[f"images/{path[1]}"] = np.array([Image.open(io.BytesIO(each)).convert("RGB") for each in values])
             elif key.startswith("steps/observation/"):
                 name = "state" if path[1] == "state" else f"observations/{path[1]}"

@@ -14,6 +14,7 @@ import rig
 from bagmill.formats.lerobot import export as lerobot_export
 from conftest import CHECKOUT, needed
 from lab import Lab, command
+from test_depth import depth_lab, true_depth
 
 pytestmark = pytest.mark.readers
 
@@ -100,6 +101,18 @@ def test_the_official_reader_returns_the_rows_of_the_hdf5(request, name, which, 
     assert found["task"].tolist() == [each.get("instruction", each.get("task", "")) for each in facts]
     ids = found["extra/source.episode_id" if name == "lerobot_v3" else "extra/episode/episode_metadata/episode_id"]
     assert ids.tolist() == [each["episode_id"] for each in facts]
+
+
+@pytest.mark.parametrize("name", ["lerobot_v3", "rlds"])
+def test_the_official_reader_returns_exact_depth(tmp_path, name):
+    lab = depth_lab(tmp_path / "project")
+    assert lab.stages().ok
+    version = moved(lab.latest(), lab.root, tmp_path / "copy")
+    folder = version / "lerobot" if name == "lerobot_v3" else next(version.glob("rlds/*/1.0.0"))
+    found, summary = read_with(name, folder)
+    stamps = found["extra/source.depth.top_ns" if name == "lerobot_v3" else "extra/source_ns/depth/top"]
+    assert (summary["episodes"], summary["cameras"]) == (2, ["top"])
+    assert np.array_equal(found["depth/top_depth"], true_depth(stamps))
 
 
 @pytest.mark.parametrize("which", ["demo", "awkward"])

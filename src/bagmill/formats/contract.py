@@ -2,13 +2,13 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
 from bagmill.converters import code_version
-from bagmill.episode import Episode, Layout
+from bagmill.episode import Episode, Layout, View
 from bagmill.errors import DatasetError, listed
 from bagmill.media.picture import Picture
 from bagmill.project.settings import FormatName, FormatOptions
@@ -92,6 +92,14 @@ class Selection:
     members: list[Member]
     options: dict[FormatName, FormatOptions]
 
+    def held_by(self, name: FormatName) -> "Selection":
+        """Without its depth, unless the format holds that. LeRobot's policies take depth for a camera."""
+        chosen = self.options.get(name, FormatOptions()).depth
+        if name != "lerobot" if chosen is None else chosen:
+            return self
+        views = tuple(view for view in self.layout.views if not view.is_depth)
+        return replace(self, layout=replace(self.layout, views=views))
+
     def refuse(self, members: Sequence[Member], problem: str) -> None:
         if members:
             raise DatasetError(
@@ -119,6 +127,20 @@ class Selection:
 DESCRIPTION_FILE = "bagmill.json"
 
 
+def flat_name(view: View) -> str:
+    """For formats that keep colour and depth side by side."""
+    return f"{view.name}_depth" if view.is_depth else view.name
+
+
+def picture_files(member: Member, view: View) -> Iterator[bytes]:
+    """A file for each step: JPEG for colour, and 16-bit PNG for depth."""
+    last, file, size = None, b"", (view.width, view.height)
+    for picture in member.content.pictures(view.source):
+        if picture is not last:
+            last, file = picture, picture.depth_png(size) if view.is_depth else bytes(picture.jpeg(size))
+        yield file
+
+
 @dataclass(frozen=True, slots=True)
 class Job:
     kind: str
@@ -134,7 +156,8 @@ EpisodeWriter = Callable[[Member, Layout, str, Result | None, Draft], None]
 def episode_job(kind: str, write: EpisodeWriter, member: Member, layout: Layout, derived: Derived) -> Job:
     """The job of a file that holds one episode with its pictures. `kind` is also the converter's name."""
     version = code_version(kind)
-    family = key_of(version, [[name, clip.frames] for name, clip in member.clips.items()] or member.digest)
+    frames = [[view.source, member.clips[view.source].frames] for view in layout.views]
+    family = key_of(version, frames or member.digest)
     build = partial(_write_with_relative, write, member, layout, version, partial(derived.relative, kind, family))
     return Job(kind, key_in_family(family, member.digest), build, member.about)
 

@@ -56,6 +56,5 @@ class Geometry:
         for _ in range(self.rotate // 90):
             matrix, width, height = np.array([[0, -1, height], [1, 0, 0], [0, 0, 1]]) @ matrix, height, width
         x, y, wide, high = self.placed(recorded)
-        return np.asarray(
-            np.dot([[wide / width, 0, x - 0.5], [0, high / height, y - 0.5], [0, 0, 1]], matrix), np.float64
-        )
+        scaling = np.array([[wide / width, 0, x - 0.5], [0, high / height, y - 0.5], [0, 0, 1]])
+        return np.asarray(scaling @ matrix, np.float64)

@@ -1,23 +1,24 @@
-"""One camera frame, still in the form in which it was recorded."""
+"""One camera frame, which is decoded only when its pixels are asked for."""
 
 import io
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
-import numpy as np
-from numpy.typing import NDArray
-from PIL import Image, ImageOps
+import av
+from PIL import Image
 
-from bagmill.errors import CaptureError, listed
+from bagmill.episode import Array
+from bagmill.errors import CaptureError
+from bagmill.media.fitting import fitted
+from bagmill.media.geometry import Geometry, Size
 
 MAX_PIXELS = 64_000_000
+MAX_SIDE = 16_384
 JPEG_QUALITY = 95
 
-Pixels = NDArray[np.uint8]
-Size = tuple[int, int]
-
-# Bytes a pixel, and Pillow's names for the mode and the byte order.
-_RAW = {"rgb8": (3, "RGB", "RGB"), "bgr8": (3, "RGB", "BGR"), "mono8": (1, "L", "L"), "8uc1": (1, "L", "L")}
-_PIL_ERRORS = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
+# One channel of 16 bits can be a grey picture or millimetres, and only the profile knows which.
+Kind = Literal["colour", "depth", "either"]
 
 
 class BadPictureError(Exception):
@@ -26,81 +27,57 @@ class BadPictureError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Picture:
-    encoding: str  # jpeg, png or a raw encoding's ROS name
-    data: memoryview
-    width: int
-    height: int
-    step: int = 0  # bytes a row, which raw pictures may pad
-    swapped: bool = False  # a compressed picture that holds red and blue the wrong way round
+    encoding: str  # jpeg, png, a video codec or a raw encoding's ROS name
+    size: Size  # as recorded
+    decode: Callable[[], Array]  # uint8 RGB for the kind `colour`; else one channel of uint16
+    kind: Kind = "colour"
+    own_jpeg: memoryview | None = None  # the camera's file, if any reader would show it rightly
+    own_frame: av.VideoFrame | None = None  # the decoder's frame, if the encoder can take it as it is
+    geometry: Geometry = field(default_factory=Geometry)
 
-    @property
-    def size(self) -> Size:
-        return self.width, self.height
+    def is_unchanged(self, size: Size) -> bool:
+        return not replace(self.geometry, size=size).changes(self.size)
 
-    def is_plain_jpeg(self, size: Size) -> bool:
-        return self.encoding == "jpeg" and not self.swapped and self.size == size
+    def plain_jpeg(self, size: Size) -> memoryview | None:
+        return self.own_jpeg if self.is_unchanged(size) else None
 
-    def rgb(self, size: Size) -> Pixels:
-        """The pixels at this size, (height, width, 3). Another aspect ratio is padded with black, never stretched."""
-        return np.asarray(self._image(size))
+    def rgb(self, size: Size) -> Array:
+        """Cropped, rotated and fitted to this size: uint8 (height, width, 3)."""
+        pixels = self.decode()
+        return fitted(pixels if self.kind == "colour" else as_rgb(high_bytes(pixels)), self.geometry, size)
+
+    def depth_mm(self, size: Size) -> Array:
+        """Cropped, rotated and fitted to this size: uint16 (height, width), with 0 for no reading."""
+        return fitted(self.decode(), self.geometry, size)
 
     def jpeg(self, size: Size) -> bytes | memoryview:
         """The camera's own JPEG where it fits, so that nothing is lost twice."""
-        if self.is_plain_jpeg(size):
-            return self.data
-        file = io.BytesIO()
-        self._image(size).save(file, "JPEG", quality=JPEG_QUALITY, subsampling=0)
-        return file.getvalue()
+        return self.plain_jpeg(size) or _saved(self.rgb(size), "JPEG", quality=JPEG_QUALITY, subsampling=0)
 
-    def _image(self, size: Size) -> Image.Image:
-        try:
-            if self.encoding in _RAW:
-                _, mode, order = _RAW[self.encoding]
-                image = Image.frombytes(mode, self.size, self.data, "raw", order, self.step)
-            else:
-                image = Image.open(io.BytesIO(self.data), formats=["JPEG", "PNG"])
-                image.load()
-            image = image if image.mode == "RGB" else image.convert("RGB")
-        except _PIL_ERRORS as error:
-            raise BadPictureError(str(error)) from error
-        if self.swapped:
-            image = Image.merge("RGB", image.split()[::-1])
-        return image if image.size == size else ImageOps.pad(image, size, Image.Resampling.BILINEAR)
+    def depth_png(self, size: Size) -> bytes:
+        return _saved(self.depth_mm(size), "PNG", compress_level=1)
 
 
-def raw_picture(encoding: str, data: memoryview, size: Size, step: int) -> Picture:
-    encoding = encoding.lower()
-    if encoding not in _RAW:
-        raise CaptureError(f"its pictures are encoded as {encoding!r:.40}, but bagmill reads {listed(_RAW)}.")
-    width, height = _checked(size)
-    row = width * _RAW[encoding][0]
-    # Some drivers leave `step` at zero, or give it in pixels.
-    step = step if step >= row else row
-    if len(data) < step * (height - 1) + row:
-        raise BadPictureError(f"{len(data):,} bytes cannot hold {width}x{height} {encoding}")
-    return Picture(encoding, data, width, height, step)
+def high_bytes(samples: Array) -> Array:
+    return samples if samples.itemsize == 1 else (samples >> 8).astype("u1")
 
 
-def compressed_picture(data: memoryview, *, swapped: bool) -> Picture:
-    """Reads only the picture's header and its end mark; the content says what it is, whatever its label."""
-    content = bytes(data)
-    try:
-        image = Image.open(io.BytesIO(content), formats=["JPEG", "PNG"])
-    except _PIL_ERRORS as error:
-        raise BadPictureError("it is not a JPEG or PNG file") from error
-    encoding = "png" if image.format == "PNG" else "jpeg"
-    if image.mode.startswith("I"):
-        raise CaptureError("its pictures have 16 bits a pixel, but a camera's must have 8.")
-    whole = b"IEND" in content[-64:] if encoding == "png" else content.rfind(b"\xff\xd9") > content.rfind(b"\xff\xda")
-    if not whole:
-        raise BadPictureError(f"the {encoding.upper()} file is cut short")
-    return Picture(encoding, data, *_checked(image.size), swapped=swapped)
+def as_rgb(grey: Array) -> Array:
+    return grey[..., None].repeat(3, axis=2)
 
 
-def _checked(size: Size) -> Size:
-    width, height = size
-    if width * height > MAX_PIXELS:
-        raise CaptureError(f"its pictures claim {width}x{height} pixels, over the limit of {MAX_PIXELS:,}.")
-    if width * height == 0:
+def checked_size(width: int, height: int) -> Size:
+    if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE:
+        raise CaptureError(
+            f"its pictures claim {width}x{height} pixels, over the limit of {MAX_PIXELS:,} and {MAX_SIDE:,} a side. "
+            "Record smaller ones, or take the source out of the profile."
+        )
+    if min(width, height) <= 0:
         raise BadPictureError("it has no pixels")
-    return size
+    return width, height
+
+
+def _saved(pixels: Array, kind: str, **options: int) -> bytes:
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, kind, **options)
+    return file.getvalue()

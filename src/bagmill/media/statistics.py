@@ -1,36 +1,50 @@
-"""Colour statistics of a clip, as histograms, which add up exactly over a dataset."""
+"""Statistics of a clip's pixels, as histograms, which add up exactly over a dataset."""
 
 import zlib
+from pathlib import Path
 
 import numpy as np
 
-from bagmill.media.picture import Pixels
+from bagmill.episode import Array
+from bagmill.media.depth import MAX_MM
 
-HISTOGRAM_FILE = "histogram.npy"
 SAMPLED_FRAMES = 16
 _SAMPLED_SIDE = 128
+_HISTOGRAM_FILE = "histogram.npz"
 
 
 def sampled_steps(steps: int) -> set[int]:
     return set(np.linspace(0, steps - 1, min(steps, SAMPLED_FRAMES)).round().astype(int).tolist())
 
 
-class ColourCounts:
-    def __init__(self) -> None:
-        self.histogram = np.zeros((3, 256), np.int64)
-        self.frames = 0
+class LevelCounts:
+    """How often each level occurs: of red, green and blue, or of millimetres."""
+
+    def __init__(self, *, is_depth: bool) -> None:
+        self._histogram = np.zeros((1, MAX_MM + 1) if is_depth else (3, 256), np.int64)
+        self._frames = 0
         self.gzip_ratio = 1.0
 
-    def add(self, pixels: Pixels) -> None:
-        if self.frames == 0:
+    def add(self, pixels: Array) -> None:
+        if self._frames == 0:
             self.gzip_ratio = gzip_ratio(pixels)
         stride = max(1, max(pixels.shape[:2]) // _SAMPLED_SIDE)
-        for channel in range(3):
-            self.histogram[channel] += np.bincount(pixels[::stride, ::stride, channel].ravel(), minlength=256)
-        self.frames += 1
+        sample = np.atleast_3d(pixels[::stride, ::stride])
+        for channel, counts in enumerate(self._histogram):
+            counts += np.bincount(sample[..., channel].ravel(), minlength=len(counts))
+        self._frames += 1
+
+    def save(self, folder: Path) -> None:
+        np.savez_compressed(folder / _HISTOGRAM_FILE, counts=self._histogram)
 
 
-def gzip_ratio(pixels: Pixels) -> float:
+def read_histogram(folder: str) -> Array:
+    with np.load(Path(folder, _HISTOGRAM_FILE)) as arrays:
+        counts: Array = arrays["counts"]
+    return counts
+
+
+def gzip_ratio(pixels: Array) -> float:
     """How much of its size a picture keeps in HDF5, judged from every eighth band of its rows."""
     rows = pixels[np.arange(len(pixels)) % 64 < 8].tobytes()
     return round(len(zlib.compress(rows, 1)) / len(rows), 3)

@@ -1,4 +1,4 @@
-"""Pictures become video. A JPEG goes from its own YUV planes to the encoder, and is never RGB."""
+"""Pictures become video. A JPEG or a video frame goes from its own YUV planes to the encoder where it can."""
 
 from fractions import Fraction
 from pathlib import Path
@@ -7,7 +7,8 @@ from typing import Self
 import av
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
-from bagmill.media.picture import BadPictureError, Picture, Pixels, Size
+from bagmill.media.geometry import Size
+from bagmill.media.picture import BadPictureError, Picture
 
 VIDEO_FILE = "video.mp4"
 CODEC = "h264"
@@ -39,26 +40,24 @@ class FrameDecoder:
         self._jpeg.thread_count = 1
         # By default the decoder would hide damage behind a smeared picture.
         self._jpeg.options = {"err_detect": "explode"}
-        self._to_rgb = VideoReformatter()
 
     def decode(self, picture: Picture) -> av.VideoFrame:
-        if not picture.is_plain_jpeg(self._size):
+        if picture.own_frame and picture.is_unchanged(self._size):
+            return picture.own_frame
+        if (jpeg := picture.plain_jpeg(self._size)) is None:
             return av.VideoFrame.from_ndarray(picture.rgb(self._size), format="rgb24")
         try:
-            [frame] = self._jpeg.decode(av.Packet(bytes(picture.data)))
+            [frame] = self._jpeg.decode(av.Packet(bytes(jpeg)))
         except (av.FFmpegError, ValueError) as error:
             raise BadPictureError("the JPEG file cannot be decoded") from error
         return frame
 
-    def rgb(self, frame: av.VideoFrame) -> Pixels:
-        pixels: Pixels = self._to_rgb.reformat(frame, format="rgb24", threads=1).to_ndarray()  # type: ignore[assignment]
-        return pixels
-
 
 def check_decodes(picture: Picture) -> None:
     """Raise BadPictureError unless every decoder that a format uses accepts the picture."""
-    FrameDecoder(picture.size).decode(picture)
-    picture.rgb(picture.size)
+    picture.decode()
+    if picture.own_jpeg:
+        FrameDecoder(picture.size).decode(picture)
 
 
 class VideoWriter:
@@ -83,16 +82,18 @@ class VideoWriter:
                 self._file.mux(self._stream.encode(None))
 
     def add(self, frame: av.VideoFrame) -> None:
+        # Only a camera's video comes as yuv420p, in limited range. JPEG and RGB use the full range.
+        is_limited = frame.format.name == "yuv420p" and frame.color_range != ColorRange.JPEG
         frame = self._reformatter.reformat(
             frame,
             format=self._format,
             dst_colorspace=Colorspace.ITU601,
-            src_color_range=ColorRange.JPEG,
+            src_color_range=ColorRange.MPEG if is_limited else ColorRange.JPEG,
             dst_color_range=ColorRange.MPEG,
             threads=1,
         )
         frame.pts, frame.time_base = self._count, self._tick
-        # The JPEG decoder marks each frame as a key frame, and the encoder would obey.
+        # A decoder marks key frames, which for JPEG is all of them, and the encoder would obey.
         frame.pict_type = av.video.frame.PictureType.NONE
         self._file.mux(self._stream.encode(frame))
         self._count += 1

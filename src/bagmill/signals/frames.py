@@ -1,108 +1,127 @@
-"""Camera messages: noted while a capture is read, and fetched again one at a time when pixels are needed."""
+"""Notes a camera's messages while a capture is read, without keeping their pixels."""
 
-import re
 from array import array
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from bagmill.captures.decoding import decoder
-from bagmill.captures.messages import Channel, Message, Place
-from bagmill.captures.recording import Recording
-from bagmill.episode import Times, View
+from bagmill.captures.messages import Channel, Message
+from bagmill.episode import View
 from bagmill.errors import CaptureError
-from bagmill.media.geometry import Geometry
-from bagmill.media.picture import BadPictureError, Picture, Size, compressed_picture, raw_picture
+from bagmill.media.geometry import Geometry, Size
+from bagmill.media.picture import BadPictureError, Kind, checked_size
+from bagmill.media.streams.index import BROKEN, Indexer
 from bagmill.media.video import check_decodes
 from bagmill.project.profile import Camera
-from bagmill.signals.signal import Rows, Signal
+from bagmill.signals.picture_messages import codec_of, data_of, frame_id_of, is_picture, label_of, picture_of
+from bagmill.signals.signal import Signal, Track
+from bagmill.signals.stream import PLACE_COLUMNS, Stream
+
+__all__ = ["FrameCollector", "Stream", "is_picture"]
 
 
-def is_picture(decoded: Any) -> bool:
-    return hasattr(decoded, "data") and (hasattr(decoded, "format") or hasattr(decoded, "step"))
-
-
-def picture_of(decoded: Any) -> Picture:
-    if not is_picture(decoded):
-        raise CaptureError(f"it holds {decoded.__msgtype__}, not pictures. Choose an Image or CompressedImage topic.")
-    data = memoryview(decoded.data)
-    if hasattr(decoded, "step"):
-        return raw_picture(decoded.encoding, data, (decoded.width, decoded.height), decoded.step)
-    if re.search(r"depth|h26|hevc|av1|vp9", decoded.format.lower()):
-        raise CaptureError(f"its pictures are {decoded.format!r:.40}, but bagmill reads JPEG, PNG and raw pictures.")
-    # ROS hands BGR to OpenCV, which makes an ordinary file. One that stored RGB has red and blue swapped.
-    return compressed_picture(data, swapped="compressed rgb" in decoded.format)
-
-
-@dataclass(frozen=True)
-class Stream:
-    """Where a camera's frames lie in the archive."""
-
-    channels: tuple[Channel, ...]
-    places: Times  # a row a frame: its channel, then its Place
-
-    def channels_to_json(self) -> list[dict[str, str]]:
-        return [{**asdict(channel), "schema": channel.schema.decode("latin-1")} for channel in self.channels]
-
-    @classmethod
-    def from_json(cls, channels: list[dict[str, Any]], places: Times) -> "Stream":
-        return cls(tuple(Channel(**{**each, "schema": each["schema"].encode("latin-1")}) for each in channels), places)
-
-    def pictures(self, files: Sequence[Path], frames: Times) -> Iterator[Picture]:
-        """These frames in turn. A frame that is shown again comes as the same object."""
-        with Recording(files) as recording:
-            last = None
-            for frame in frames.tolist():
-                if frame != last:
-                    channel, *place = self.places[frame].tolist()
-                    last, picture = frame, picture_of(decoder(self.channels[channel])(recording.fetch(Place(*place))))
-                yield picture
+@dataclass
+class _Topic:
+    indexer: Indexer | None  # for video
+    times: "array[int]" = field(default_factory=lambda: array("q"))
+    places: "array[int]" = field(default_factory=lambda: array("q"))
 
 
 class FrameCollector:
     def __init__(self, source: str, camera: Camera, *, decode: bool) -> None:
-        self._source = source
+        group, _, self._name = source.partition(".")
+        self._is_depth, self._decode = group == "depth", decode
         self.geometry = Geometry(camera.crop, camera.rotate, camera.size, camera.fit)
         self.recorded_size: Size | None = None
         self.frame_id = ""  # the optical frame that its messages name
-        self._camera, self._decode = camera, decode
+        self.dropped: Counter[str] = Counter()  # complete once `signal` has been called
+        self._codec: str | None = None
         self._channels: dict[Channel, int] = {}
-        self._places = array("q")
-        self._rows: dict[str, Rows] = {}
-        self.size: Size | None = camera.size
-        self.dropped: Counter[str] = Counter()
+        self._topics: dict[str, _Topic] = {}
 
     def add(self, message: Message, decoded: Any, times: tuple[int, int, int]) -> None:
         try:
-            picture = picture_of(decoded)
-            if self._decode:
-                check_decodes(picture)
+            topic = self._topic(message.channel.topic, decoded)
+            if topic.indexer:
+                self._check_kind("colour", decoded)
+                if not topic.indexer.add(bytes(data_of(decoded)), getattr(decoded, "pts", None)):
+                    return
+                size = topic.indexer.size
+            else:
+                picture = picture_of(decoded)
+                self._check_kind(picture.kind, decoded)
+                if self._decode:
+                    check_decodes(picture)
+                size = picture.size
         except BadPictureError:
-            self.dropped["broken picture"] += 1
+            self.dropped[BROKEN] += 1
             return
-        self.size = self.size or picture.size
-        self.recorded_size = self.recorded_size or picture.size
-        self.frame_id = self.frame_id or getattr(getattr(decoded, "header", decoded), "frame_id", "")
-        if picture.size != self.size and not self._camera.size:
-            was, now = ("x".join(map(str, size)) for size in (self.size, picture.size))
-            raise CaptureError(f"its pictures change from {was} to {now}. Set the camera's `size`.")
-        topic = message.channel.topic
-        if topic not in self._rows:
-            self._rows[topic] = Rows(topic, np.dtype(np.int64))
-        self._rows[topic].add(times, np.array([len(self._places) // 5]))
-        self._places.extend((self._channels.setdefault(message.channel, len(self._channels)), *message.place))
+        if size and size != self.recorded_size:
+            self._check_size(size)
+        self.frame_id = self.frame_id or frame_id_of(decoded)
+        topic.times.extend(times)
+        topic.places.extend((self._channels.setdefault(message.channel, len(self._channels)), *message.place))
+
+    def _topic(self, name: str, decoded: Any) -> _Topic:
+        codec = codec_of(decoded)
+        if codec != self._codec:
+            if not len(decoded.data):
+                raise BadPictureError("it is empty")
+            if any(each.times for each in self._topics.values()):
+                was, now = (each or "single pictures" for each in (self._codec, codec))
+                raise CaptureError(f"it changes from {was} to {now}. Give a camera topics of one kind.")
+            self._codec, self._topics = codec, {}
+        if name not in self._topics:
+            self._topics[name] = _Topic(Indexer(codec, decode=self._decode) if codec else None)
+        return self._topics[name]
+
+    def _check_kind(self, kind: Kind, decoded: Any) -> None:
+        if kind == ("colour" if self._is_depth else "depth"):
+            found, wanted, group = ("colour or grey", "depth", "cameras") if self._is_depth else (kind, "colour", kind)
+            raise CaptureError(
+                f"its pictures are {found} ({label_of(decoded)!r:.60}), not {wanted}. "
+                f"Move it under `{group}` in the profile, or choose another topic."
+            )
+
+    def _check_size(self, size: Size) -> None:
+        if self.recorded_size and (self.geometry.crop or not self.geometry.size):
+            was, now = ("x".join(map(str, each)) for each in (self.recorded_size, size))
+            raise CaptureError(f"its pictures change from {was} to {now}. Set the camera's `size`, and no `crop`.")
+        self.geometry.cropped(size)
+        checked_size(*self.geometry.output(size))
+        self.recorded_size = self.recorded_size or size
+
+    @cached_property
+    def _settled(self) -> tuple[Signal, Stream]:
+        """Each topic's frames stand together, since a topic of video is decoded by itself."""
+        tracks, tables, sets, first = [], [], list[bytes](), 0
+        for name, topic in self._topics.items():
+            order, log_ns, stamp_ns = np.array(topic.times, np.int64).reshape(-1, 3).T
+            table, shown = np.array(topic.places, np.int64).reshape(-1, PLACE_COLUMNS), np.arange(len(order))
+            if topic.indexer:
+                index = topic.indexer.finish(log_ns, stamp_ns)
+                start = np.where(index.start < 0, -1, index.start + first)
+                table = np.column_stack([table, start, index.end + first, index.rank, index.parameters + len(sets)])
+                shown, order, log_ns, stamp_ns = index.shown, order[index.slots], log_ns[index.slots], index.stamp_ns
+                sets += topic.indexer.parameter_sets
+                self.dropped.update(index.dropped)
+            if len(shown):
+                tracks.append(Track(name, order, log_ns, stamp_ns, first + shown[:, None], (0,)))
+            tables.append(table)
+            first += len(table)
+        places = np.concatenate(tables) if tables else np.zeros((0, PLACE_COLUMNS), np.int64)
+        stream = Stream(tuple(self._channels), places, self.geometry, self._codec, tuple(sets))
+        return Signal(("frame",), tuple(tracks), dropped=self.dropped), stream
 
     def signal(self) -> Signal:
-        return Signal(("frame",), tuple(rows.track((0,)) for rows in self._rows.values()), dropped=self.dropped)
-
-    def view(self) -> View:
-        assert self.size is not None
-        group, _, name = self._source.partition(".")
-        return View(name, *self.size, is_depth=group == "depth")
+        return self._settled[0]
 
     def stream(self) -> Stream:
-        return Stream(tuple(self._channels), np.frombuffer(self._places, np.int64).reshape(-1, 5))
+        return self._settled[1]
+
+    def view(self) -> View:
+        assert self.recorded_size is not None
+        return View(self._name, *self.geometry.output(self.recorded_size), is_depth=self._is_depth)

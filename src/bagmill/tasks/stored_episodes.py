@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,8 @@ import numpy as np
 from bagmill.align.alignment import Alignment, Piece
 from bagmill.episode import Array, Episode, Layout
 from bagmill.media.picture import Picture
-from bagmill.signals.frames import Stream
 from bagmill.signals.reading import Reading
+from bagmill.signals.stream import Stream
 from bagmill.store.derived import Derived
 from bagmill.store.keys import key_of
 from bagmill.tasks.copying import ChangedError
@@ -31,7 +31,7 @@ def keep_alignment(derived: Derived, key: str, sha256: str, reading: Reading, al
     arrays: dict[str, Any] = {}
     for source, stream in reading.streams.items():
         arrays[f"places/{source}"] = stream.places
-        arrays[f"channels/{source}"] = np.frombuffer(json.dumps(stream.channels_to_json()).encode(), np.uint8)
+        arrays[f"streams/{source}"] = np.frombuffer(json.dumps(stream.to_json()).encode(), np.uint8)
     for number, piece in enumerate(alignment.pieces):
         arrays.update({f"{number}/{name}": array for name, array in piece.episode.to_arrays().items()})
     with derived.making(KIND, key) as draft:
@@ -46,9 +46,10 @@ def keep_alignment(derived: Derived, key: str, sha256: str, reading: Reading, al
 def _describe(piece: Piece, layout: Layout, reading: Reading, sha256: str) -> dict[str, Any]:
     frames = {}
     for view in layout.views:
-        # Which bytes of which capture, at which size: all that a clip's pixels depend on.
-        places = reading.streams[view.source].places[piece.episode.frames[view.source], 1:]
-        frames[view.source] = key_of(sha256, hashlib.sha256(places.tobytes()).hexdigest(), view.width, view.height)
+        # Which bytes of which capture, read as what and placed how: all that a clip's pixels depend on.
+        stream = reading.streams[view.source]
+        places = hashlib.sha256(stream.origins(piece.episode.frames[view.source]).tobytes()).hexdigest()
+        frames[view.source] = key_of(sha256, places, asdict(stream.geometry), view.width, view.height, view.is_depth)
     return {
         "opens_log_ns": piece.opens_log_ns,
         "log_span_ns": piece.log_span_ns,
@@ -72,8 +73,8 @@ class StoredPiece:
         return Episode.from_arrays(self._arrays(f"{self.number}/"))
 
     def pictures(self, source: str) -> Iterator[Picture]:
-        channels = json.loads(self._arrays("channels/")[source].tobytes())
-        stream = Stream.from_json(channels, self._arrays("places/")[source])
+        described = json.loads(self._arrays("streams/")[source].tobytes())
+        stream = Stream.from_json(described, self._arrays("places/")[source])
         return stream.pictures(capture_paths(self.files), self._arrays(f"{self.number}/frames:")[source])
 
     def _arrays(self, prefix: str) -> dict[str, Array]:

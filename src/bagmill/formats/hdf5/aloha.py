@@ -15,22 +15,25 @@ from bagmill.store.derived import Draft, Result
 KIND, FILE = "hdf5", "episode.hdf5"
 GZIP_LEVEL = 1
 
-_IMAGES = "observations/images"
+_IMAGES, _DEPTH = "observations/images", "observations/depth"
 
 
 def write_episode(member: Member, layout: Layout, version: str, relative: Result | None, draft: Draft) -> None:
     with h5py.File(draft.folder / FILE, "w", locking=False) as file:
         _write_steps(file, Steps.of(member, layout), layout)
         _write_facts(file, member, {"sim": False, "fps": float(layout.rate), "format_version": version})
-        images = file.create_group(_IMAGES)
+        file.create_group(_IMAGES)
         for view in layout.views:
-            shape = (view.height, view.width, 3)
-            target = images.create_dataset(
-                view.name, (member.steps, *shape), np.uint8, chunks=(1, *shape), compression=GZIP_LEVEL
+            path = f"{_DEPTH if view.is_depth else _IMAGES}/{view.name}"
+            shape, dtype = ((view.height, view.width), "<u2") if view.is_depth else ((view.height, view.width, 3), "u1")
+            target = file.create_dataset(
+                path, (member.steps, *shape), dtype, chunks=(1, *shape), compression=GZIP_LEVEL
             )
+            if view.is_depth:
+                target.attrs["unit"] = "mm"
             if relative:
                 with h5py.File(relative.path(FILE), locking=False) as source:
-                    _copy_pictures(source[_IMAGES][view.name], target)
+                    _copy_pictures(source[path], target)
             else:
                 _write_pictures(member, view, target)
 
@@ -74,13 +77,19 @@ def _write_facts(file: h5py.File, member: Member, own: dict[str, object]) -> Non
 
 
 def _write_pictures(member: Member, view: View, target: h5py.Dataset) -> None:
-    last, chunk = None, b""
+    last, chunk, size = None, b"", (view.width, view.height)
     for step, picture in enumerate(member.content.pictures(view.source)):
         if picture is not last:
-            last, chunk = picture, zlib.compress(picture.rgb((view.width, view.height)).data, GZIP_LEVEL)
-        target.id.write_direct_chunk((step, 0, 0, 0), chunk)
+            pixels = picture.depth_mm(size) if view.is_depth else picture.rgb(size)
+            last, chunk = picture, zlib.compress(pixels.astype(target.dtype, copy=False).data, GZIP_LEVEL)
+        target.id.write_direct_chunk(_corner(target, step), chunk)
 
 
 def _copy_pictures(source: h5py.Dataset, target: h5py.Dataset) -> None:
     for step in range(len(source)):
-        target.id.write_direct_chunk((step, 0, 0, 0), source.id.read_direct_chunk((step, 0, 0, 0))[1])
+        corner = _corner(target, step)
+        target.id.write_direct_chunk(corner, source.id.read_direct_chunk(corner)[1])
+
+
+def _corner(pictures: h5py.Dataset, step: int) -> tuple[int, ...]:
+    return step, *[0] * (pictures.ndim - 1)

@@ -10,17 +10,18 @@ CONVERTERS = ("hdf5",)
 
 
 def episode_jobs(selection: Selection, derived: Derived) -> list[Job]:
-    return [episode_job(KIND, write_episode, member, selection.layout, derived) for member in selection.members]
+    layout = selection.held_by("hdf5").layout
+    return [episode_job(KIND, write_episode, member, layout, derived) for member in selection.members]
 
 
 def check(selection: Selection, workshop: Workshop) -> int:
-    size = 0.0
+    selection, size = selection.held_by("hdf5"), 0.0
     for member, job in zip(selection.members, episode_jobs(selection, workshop.derived), strict=True):
         if not workshop.derived.has(KIND, job.key):
             size += member.steps * bytes_a_step(selection.layout)
             for view in selection.layout.views:
                 ratio = workshop.stored("statistics", member.clips[view.source].statistics).data["gzip_ratio"]
-                size += member.steps * view.width * view.height * 3 * ratio
+                size += member.steps * view.width * view.height * (2 if view.is_depth else 3) * ratio
     return int(size)
 
 

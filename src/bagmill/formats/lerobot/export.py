@@ -13,7 +13,7 @@ from bagmill.formats.lerobot.shards import DATA_FILE, EPISODES_FILE, Shard, writ
 from bagmill.formats.steps import bytes_a_step
 from bagmill.media.video import VIDEO_FILE
 from bagmill.store.derived import Derived
-from bagmill.store.keys import key_of
+from bagmill.store.keys import key_in_family, key_of
 
 CONVERTERS = ("video", "lerobot")
 
@@ -26,21 +26,23 @@ def episode_jobs(selection: Selection, derived: Derived) -> list[Job]:
 
 
 def check(selection: Selection, workshop: Workshop) -> int:
+    selection = selection.held_by("lerobot")
     # lerobot finds a frame by a float32 timestamp, which grows too coarse in a long episode.
     times = np.arange(max(member.steps for member in selection.members)) / float(selection.layout.rate)
     [too_coarse] = np.nonzero(np.spacing(times.astype(np.float32)) / 2 > _TOLERANCE_S)
-    if selection.layout.views and len(too_coarse):
+    if any(not view.is_depth for view in selection.layout.views) and len(too_coarse):
         problem = f"lerobot cannot find video frames past {times[too_coarse[0]]:.0f} s, and these episodes are longer"
         selection.refuse([member for member in selection.members if member.steps > too_coarse[0]], problem)
     missing = [shard for shard in _shards(selection) if not workshop.derived.has("lerobot-data", _data_key(shard))]
-    return sum(member.steps for shard in missing for member in shard.members) * bytes_a_step(selection.layout)
+    clips = [each.clips[view.source] for shard in missing for each in shard.members for view in shard.depth_views]
+    depth = sum(int(workshop.stored("statistics", clip.statistics).data["file_bytes"]) for clip in clips)
+    return depth + sum(member.steps for shard in missing for member in shard.members) * bytes_a_step(selection.layout)
 
 
 def export(selection: Selection, workshop: Workshop) -> Files:
+    selection = selection.held_by("lerobot")
     shards = list(_shards(selection))
-    data = workshop.make(
-        [Job("lerobot-data", _data_key(each), partial(write_data, each), each.about) for each in shards]
-    )
+    data = workshop.make([_data_job(each, workshop.derived) for each in shards])
     tables = workshop.make(
         [_episodes_job(each, result.folder, workshop.derived) for each, result in zip(shards, data, strict=True)]
     )
@@ -52,8 +54,8 @@ def export(selection: Selection, workshop: Workshop) -> Files:
         files[paths.DATA.format(**paths.place(number))] = steps.file(DATA_FILE)
         files[paths.EPISODES.format(**paths.place(number))] = table.file(EPISODES_FILE)
     for index, member in enumerate(selection.members):
-        for view in selection.layout.views:
-            path = paths.VIDEO.format(video_key=paths.camera_key(view.name), **paths.place(index))
+        for view in (view for view in selection.layout.views if not view.is_depth):
+            path = paths.VIDEO.format(video_key=paths.view_key(view), **paths.place(index))
             files[path] = workshop.stored("video", member.clips[view.source].video).file(VIDEO_FILE)
     return files
 
@@ -62,8 +64,10 @@ def _shards(selection: Selection) -> Iterator[Shard]:
     """Filled in order, so that a new episode changes only the last."""
     tasks = metadata.task_indices(selection)
     shard, steps = Shard(0, 0, 0, selection.layout, code_version(*CONVERTERS), [], []), 0
+    # Depth lies in the table of steps, and would all be written again for each episode that joined its shard.
+    most = 1 if shard.depth_views else SHARD_EPISODES
     for index, member in enumerate(selection.members):
-        if steps - shard.first_step >= SHARD_STEPS or len(shard.members) == SHARD_EPISODES:
+        if steps - shard.first_step >= SHARD_STEPS or len(shard.members) == most:
             yield shard
             shard = replace(shard, number=shard.number + 1, first_episode=index, first_step=steps, members=[], tasks=[])
         shard.members.append(member)
@@ -74,7 +78,18 @@ def _shards(selection: Selection) -> Iterator[Shard]:
 
 def _data_key(shard: Shard) -> str:
     rows = [[member.id, member.row["episode_key"], member.row["success"]] for member in shard.members]
-    return key_of(code_version("lerobot"), shard.first_episode, shard.first_step, rows, shard.tasks)
+    key = key_of(code_version("lerobot"), shard.first_episode, shard.first_step, rows, shard.tasks)
+    return key_in_family(_depth_family(shard), key) if shard.depth_views else key
+
+
+def _depth_family(shard: Shard) -> str:
+    frames = [[view.source, each.clips[view.source].frames] for each in shard.members for view in shard.depth_views]
+    return key_of(code_version("lerobot"), frames)
+
+
+def _data_job(shard: Shard, derived: Derived) -> Job:
+    find_relative = partial(derived.relative, "lerobot-data", _depth_family(shard))
+    return Job("lerobot-data", _data_key(shard), partial(write_data, shard, find_relative), shard.about)
 
 
 def _episodes_job(shard: Shard, data_folder: str, derived: Derived) -> Job:

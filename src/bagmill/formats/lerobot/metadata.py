@@ -11,7 +11,8 @@ import pyarrow.parquet as pq
 from bagmill.episode import Layout, View
 from bagmill.formats.contract import Selection
 from bagmill.formats.lerobot import paths, statistics
-from bagmill.formats.lerobot.shards import COLOURS_FILE, DATA_FILE
+from bagmill.formats.lerobot.depth import depth_feature
+from bagmill.formats.lerobot.shards import DATA_FILE, LEVELS_FILE
 from bagmill.formats.steps import vector_groups
 from bagmill.media import video
 from bagmill.store.derived import Draft, Result
@@ -38,7 +39,7 @@ def write_metadata(selection: Selection, version: str, data: list[Result], table
         "fps": _fps(selection.layout),
         "splits": {"train": f"0:{len(selection.members)}"},
         "data_path": paths.DATA,
-        "video_path": paths.VIDEO if selection.layout.views else None,
+        "video_path": paths.VIDEO if any(not view.is_depth for view in selection.layout.views) else None,
         "features": _features(selection.layout),
     }
     (draft.folder / "info.json").write_text(json.dumps(info, indent=2))
@@ -59,7 +60,10 @@ def _features(layout: Layout) -> dict[str, Any]:
     return {
         **{paths.VECTOR_KEYS[group]: feature("float32", layout.names(group)) for group in vector_groups(layout)},
         **{paths.observation_key(each.name): feature("float32", each.names) for each in observations},
-        **{paths.camera_key(view.name): _camera(view, layout) for view in layout.views},
+        **{
+            paths.view_key(view): depth_feature(view) if view.is_depth else _camera(view, layout)
+            for view in layout.views
+        },
         "timestamp": feature("float32"),
         **{name: feature("int64") for name in ("frame_index", "episode_index", "index", "task_index")},
         "next.reward": feature("float32"),
@@ -95,10 +99,11 @@ def _statistics(layout: Layout, data: list[Result], tables: list[Result], steps:
         for key, values in statistics.read_numbers(result.path(DATA_FILE), layout).items():
             summaries[key].add(values)
     found = {key: summary.statistics() for key, summary in summaries.items()}
-    colours = np.sum([np.load(result.path(COLOURS_FILE)) for result in tables], axis=0)
-    for view, weights in zip(layout.views, colours, strict=True):
-        found[paths.camera_key(view.name)] = statistics.of_colours(weights, steps)
-    return found
+    weights: dict[str, Any] = {}
+    for result in tables:
+        with np.load(result.path(LEVELS_FILE)) as levels:
+            weights = {key: weights.get(key, 0) + levels[key] for key in levels.files}
+    return found | {key: statistics.of_levels(each, steps) for key, each in weights.items()}
 
 
 def _task_table(tasks: list[str]) -> pa.Table:

@@ -1,5 +1,8 @@
 """LeRobot's names for files and features."""
 
+from bagmill.episode import View
+from bagmill.formats.contract import flat_name
+
 FILES_IN_CHUNK = 1000
 
 DATA = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
@@ -13,8 +16,8 @@ def place(number: int) -> dict[str, int]:
     return {"chunk_index": number // FILES_IN_CHUNK, "file_index": number % FILES_IN_CHUNK}
 
 
-def camera_key(camera: str) -> str:
-    return f"observation.images.{camera}"
+def view_key(view: View) -> str:
+    return f"observation.images.{flat_name(view)}"
 
 
 def observation_key(name: str) -> str:

@@ -1,6 +1,8 @@
 """The two Parquet files of a run of episodes: their steps, and a row for each."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -8,16 +10,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from bagmill.episode import Array, Layout
+from bagmill.episode import Array, Layout, View
 from bagmill.errors import DatasetError
 from bagmill.formats.contract import Member
 from bagmill.formats.lerobot import paths, statistics
+from bagmill.formats.lerobot.depth import with_depth
 from bagmill.formats.steps import INTEGER_FACTS, LIST_FACTS, TRUTH_FACTS, Steps
 from bagmill.labels import as_text
-from bagmill.media.statistics import HISTOGRAM_FILE
-from bagmill.store.derived import Derived, Draft
+from bagmill.media.statistics import read_histogram
+from bagmill.store.derived import Derived, Draft, Result
 
-DATA_FILE, EPISODES_FILE, COLOURS_FILE = "data.parquet", "episodes.parquet", "colours.npy"
+DATA_FILE, EPISODES_FILE, LEVELS_FILE = "data.parquet", "episodes.parquet", "levels.npz"
 
 
 @dataclass(frozen=True)
@@ -31,12 +34,28 @@ class Shard:
     tasks: list[int]  # each member's task_index
 
     @property
+    def depth_views(self) -> list[View]:
+        """A shard with any holds one episode."""
+        return [view for view in self.layout.views if view.is_depth]
+
+    @property
     def about(self) -> str:
         return f"episodes {self.first_episode} to {self.first_episode + len(self.members) - 1}"
 
 
-def write_data(shard: Shard, draft: Draft) -> None:
-    first_step, tables = shard.first_step, []
+def write_data(shard: Shard, find_relative: Callable[[], Result | None], draft: Draft) -> None:
+    groups = _step_tables(shard)
+    if shard.depth_views:
+        [table], [member], relative = groups, shard.members, find_relative()
+        groups = with_depth(table, member, shard.depth_views, str(relative.path(DATA_FILE)) if relative else None)
+    first = next(groups)
+    with pq.ParquetWriter(draft.folder / DATA_FILE, first.schema) as writer:
+        for group in chain([first], groups):
+            writer.write_table(group, row_group_size=len(group))
+
+
+def _step_tables(shard: Shard) -> Iterator[pa.Table]:
+    first_step = shard.first_step
     for index, (member, task) in enumerate(zip(shard.members, shard.tasks, strict=True), shard.first_episode):
         steps = Steps.of(member, shard.layout)
         columns = {
@@ -55,11 +74,8 @@ def write_data(shard: Shard, draft: Draft) -> None:
             "source.time_ns": steps.time_ns,
             **{paths.stamp_key(source): stamps for source, stamps in steps.source_ns.items()},
         }
-        tables.append(pa.table({name: _column(values) for name, values in columns.items()}))
+        yield pa.table({name: _column(values) for name, values in columns.items()})
         first_step += member.steps
-    with pq.ParquetWriter(draft.folder / DATA_FILE, tables[0].schema) as writer:
-        for table in tables:
-            writer.write_table(table, row_group_size=len(table))
 
 
 def _floats(member: Member, name: str, values: Array) -> Array:
@@ -81,7 +97,7 @@ def _column(values: Array) -> pa.Array:
 
 def write_episodes(shard: Shard, data_folder: str, derived: Derived, draft: Draft) -> None:
     numbers = statistics.read_numbers(Path(data_folder, DATA_FILE), shard.layout)
-    colours = np.zeros((len(shard.layout.views), 3, 256))
+    levels: dict[str, Any] = {}
     rows, start = [], 0
     for index, member in enumerate(shard.members, shard.first_episode):
         end = start + member.steps
@@ -97,19 +113,14 @@ def write_episodes(shard: Shard, data_folder: str, derived: Derived, draft: Draf
         found = {
             key: statistics.Summary(member.steps).add(values[start:end]).statistics() for key, values in numbers.items()
         }
-        for number, view in enumerate(shard.layout.views):
-            key = paths.camera_key(view.name)
-            video = {
-                **paths.place(index),
-                "from_timestamp": 0.0,
-                "to_timestamp": float(member.steps / shard.layout.rate),
-            }
-            row |= {f"videos/{key}/{name}": value for name, value in video.items()}
-            histogram = np.load(
-                Path(derived.folder("statistics", member.clips[view.source].statistics), HISTOGRAM_FILE)
-            )
-            found[key] = statistics.of_colours(histogram, member.steps)
-            colours[number] += histogram * (member.steps / histogram[0].sum())
+        video = {**paths.place(index), "from_timestamp": 0.0, "to_timestamp": float(member.steps / shard.layout.rate)}
+        for view in shard.layout.views:
+            key = paths.view_key(view)
+            if not view.is_depth:
+                row |= {f"videos/{key}/{name}": value for name, value in video.items()}
+            histogram = read_histogram(derived.folder("statistics", member.clips[view.source].statistics))
+            found[key] = statistics.of_levels(histogram, member.steps)
+            levels[key] = levels.get(key, 0) + histogram * (member.steps / histogram[0].sum())
         rows.append(row | {f"stats/{key}/{name}": value for key in found for name, value in found[key].items()})
         start = end
     table = pa.Table.from_pylist(rows)
@@ -117,7 +128,7 @@ def write_episodes(shard: Shard, data_folder: str, derived: Derived, draft: Draf
     for name in facts[0]:
         table = table.append_column(name, _fact_column(name, [each[name] for each in facts]))
     pq.write_table(table, draft.folder / EPISODES_FILE)
-    np.save(draft.folder / COLOURS_FILE, colours)
+    np.savez_compressed(draft.folder / LEVELS_FILE, **levels)
 
 
 def _fact_column(name: str, values: list[Any]) -> pa.Array:

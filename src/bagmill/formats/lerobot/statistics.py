@@ -56,15 +56,16 @@ class Summary:
         return {name: values.tolist() for name, values in found.items()} | {"count": [self._count]}
 
 
-def of_colours(weights: Array, steps: int) -> Statistics:
-    """From how often each level of red, green and blue occurs, shaped (3, 256)."""
-    levels, shares = np.arange(256) / 255, weights / weights.sum(axis=1, keepdims=True)
+def of_levels(weights: Array, steps: int) -> Statistics:
+    """From how often each level occurs: of red, green and blue, scaled to 1, or of one channel of millimetres."""
+    channels, count = weights.shape
+    levels, shares = np.arange(count) / (255 if channels == 3 else 1), weights / weights.sum(axis=1, keepdims=True)
     mean, below = shares @ levels, shares.cumsum(axis=1)
     found = {
         "min": levels[(shares > 0).argmax(axis=1)],
-        "max": levels[255 - (shares[:, ::-1] > 0).argmax(axis=1)],
+        "max": levels[count - 1 - (shares[:, ::-1] > 0).argmax(axis=1)],
         "mean": mean,
         "std": np.sqrt((shares * (levels - mean[:, None]) ** 2).sum(axis=1)),
         **{name: levels[(below >= share).argmax(axis=1)] for name, share in QUANTILES.items()},
     }
-    return {name: values.reshape(3, 1, 1).tolist() for name, values in found.items()} | {"count": [steps]}
+    return {name: values.reshape(channels, 1, 1).tolist() for name, values in found.items()} | {"count": [steps]}

@@ -26,10 +26,12 @@ _SPLIT_NAMES = {"train": "train", "valid": "val"}  # Open X-Embodiment's loaders
 
 
 def episode_jobs(selection: Selection, derived: Derived) -> list[Job]:
-    return [episode_job(KIND, write_episode, member, selection.layout, derived) for member in selection.members]
+    layout = selection.held_by("rlds").layout
+    return [episode_job(KIND, write_episode, member, layout, derived) for member in selection.members]
 
 
 def check(selection: Selection, workshop: Workshop) -> int:
+    selection = selection.held_by("rlds")
     sizes = [
         (member, _size(member, selection, workshop))
         for member, job in zip(selection.members, episode_jobs(selection, workshop.derived), strict=True)
@@ -40,11 +42,13 @@ def check(selection: Selection, workshop: Workshop) -> int:
 
 
 def _size(member: Member, selection: Selection, workshop: Workshop) -> int:
-    pictures = sum(workshop.stored("statistics", clip.statistics).data["jpeg_bytes"] for clip in member.clips.values())
+    clips = [member.clips[view.source] for view in selection.layout.views]
+    pictures = sum(workshop.stored("statistics", clip.statistics).data["file_bytes"] for clip in clips)
     return int(pictures + member.steps * (bytes_a_step(selection.layout) + len(member.instruction)))
 
 
 def export(selection: Selection, workshop: Workshop) -> Files:
+    selection = selection.held_by("rlds")
     records = [each.file(FILE) for each in workshop.make(episode_jobs(selection, workshop.derived))]
     name = tfds_name(selection.name)
     files, splits = {}, []

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from bagmill.episode import Layout
+from bagmill.episode import Layout, View
+from bagmill.formats.contract import flat_name
 from bagmill.formats.steps import exported, vector_groups
 
 Node = dict[str, Any]
@@ -19,7 +20,7 @@ def feature_tree(layout: Layout, metadata: dict[str, Any]) -> Node:
             f"observation/{each.name}": _vector(exported(each.dtype), each.names)
             for each in layout.group("observations")
         },
-        **{f"observation/{view.name}": _image(view.height, view.width) for view in layout.views},
+        **{f"observation/{flat_name(view)}": _image(view) for view in layout.views},
         **{name: _tensor("float32") for name in ("reward", "discount")},
         **{name: _tensor("bool") for name in ("is_first", "is_last", "is_terminal")},
         "language_instruction": _text(),
@@ -60,8 +61,9 @@ def _vector(dtype: str, names: Sequence[str]) -> Node:
     return _tensor(dtype, len(names)) | {"description": ", ".join(names)}
 
 
-def _image(height: int, width: int) -> Node:
-    image = {"shape": _shape(height, width, 3), "dtype": "uint8", "encodingFormat": "jpeg"}
+def _image(view: View) -> Node:
+    channels, dtype, file = (1, "uint16", "png") if view.is_depth else (3, "uint8", "jpeg")
+    image = {"shape": _shape(view.height, view.width, channels), "dtype": dtype, "encodingFormat": file}
     return _node("image_feature.Image", image=image)
 
 

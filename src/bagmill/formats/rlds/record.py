@@ -11,7 +11,7 @@ import numpy as np
 
 from bagmill.episode import Array, Layout, View
 from bagmill.errors import DatasetError
-from bagmill.formats.contract import Member
+from bagmill.formats.contract import Member, flat_name, picture_files
 from bagmill.formats.rlds import tfrecord
 from bagmill.formats.steps import Steps
 from bagmill.labels import as_text
@@ -73,14 +73,11 @@ def write_episode(member: Member, layout: Layout, version: str, relative: Result
 def _spool(member: Member, view: View, stack: ExitStack, folder: Path) -> tuple[Iterator[bytes], int]:
     """A camera's entry and its size. The size stands before the pictures, so they wait on disk."""
     spool = stack.enter_context(tempfile.TemporaryFile(dir=folder))  # noqa: SIM115
-    last, jpeg = None, memoryview(b"")
-    for picture in member.content.pictures(view.source):
-        if picture is not last:
-            last, jpeg = picture, memoryview(picture.jpeg((view.width, view.height)))
-        spool.write(tfrecord.field_head(1, len(jpeg)))
-        spool.write(jpeg)
+    for file in picture_files(member, view):
+        spool.write(tfrecord.field_head(1, len(file)))
+        spool.write(file)
     size = spool.tell()
-    head = tfrecord.entry_head(f"steps/observation/{view.name}", size)
+    head = tfrecord.entry_head(f"steps/observation/{flat_name(view)}", size)
     return chain([head], _blocks(spool, 0, size)), len(head) + size
 
 

@@ -1,0 +1,44 @@
+"""Depth as 16-bit PNG files in the table of steps, which unlike LeRobot's depth video is exact for all of uint16."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from bagmill.episode import View
+from bagmill.formats.contract import Member, picture_files
+from bagmill.formats.lerobot import paths
+
+IMAGE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
+
+_GROUP_BYTES = 64 << 20  # of pixels in a row group, which is held in memory
+
+
+def depth_feature(view: View) -> dict[str, Any]:
+    return {
+        "dtype": "image",
+        "shape": [view.height, view.width, 1],
+        "names": ["height", "width", "channels"],
+        "info": {"is_depth_map": True, "depth_unit": "mm"},
+    }
+
+
+def with_depth(table: pa.Table, member: Member, views: list[View], earlier: str | None) -> Iterator[pa.Table]:
+    """An episode's steps with a column for each view, a row group at a time. `earlier` has the same pictures."""
+    files = {
+        paths.view_key(view): _stored(earlier, paths.view_key(view)) if earlier else picture_files(member, view)
+        for view in views
+    }
+    rows = max(1, _GROUP_BYTES // sum(2 * view.width * view.height for view in views))
+    for start in range(0, len(table), rows):
+        part = table.slice(start, rows)
+        for key, each in files.items():
+            part = part.append_column(key, pa.array([{"bytes": next(each)} for _ in range(len(part))], IMAGE))
+        yield part
+
+
+def _stored(path: str, key: str) -> Iterator[bytes]:
+    with pq.ParquetFile(path) as file:
+        for group in range(file.num_row_groups):
+            yield from (row["bytes"] for row in file.read_row_group(group, [key], use_threads=False)[key].to_pylist())

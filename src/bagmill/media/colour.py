@@ -1,0 +1,50 @@
+"""Turns YUV and Bayer samples into RGB."""
+
+import threading
+from functools import lru_cache
+
+import av
+import numpy as np
+from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
+
+from bagmill.episode import Array
+from bagmill.media.picture import Picture, checked_size
+
+BAYER_PATTERNS = ("rggb", "bggr", "gbrg", "grbg")
+
+_BT601 = (2, 5, 6)  # libav's "unspecified", and its two names for BT.601
+_EXACT = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+
+
+@lru_cache(maxsize=8)
+def _reformatter(_thread: int) -> VideoReformatter:
+    """Kept, since setting one up costs more than converting a frame."""
+    return VideoReformatter()
+
+
+def rgb_of_frame(frame: av.VideoFrame) -> Array:
+    """By the frame's own matrix and range; without them it is limited-range BT.601."""
+    reformatter = _reformatter(threading.get_ident())
+    return reformatter.reformat(frame, format="rgb24", interpolation=_EXACT, threads=1).to_ndarray()
+
+
+def rgb_of_yuv(y: Array, u: Array, v: Array) -> Array:
+    """Limited-range BT.601, as cv_bridge reads it. `u` and `v` may have half as many rows or columns as `y`."""
+    height, width = y.shape
+    planes = [each.repeat(1 + (len(each) < height), 0).repeat(1 + (each.shape[1] < width), 1) for each in (u, v)]
+    full = np.stack([y, *(each[:height, :width] for each in planes)])
+    return rgb_of_frame(av.VideoFrame.from_ndarray(full, format="yuv444p"))
+
+
+def rgb_of_bayer(mosaic: Array, pattern: str) -> Array:
+    """ROS and libav both name a pattern by its top left four pixels. OpenCV's short names start a pixel further in."""
+    height, width = mosaic.shape
+    # A mirrored border keeps the pattern, and gives libav the even sides and the neighbours that it needs.
+    padded = np.pad(mosaic, ((2, 2 + height % 2), (2, 2 + width % 2)), "reflect")
+    return rgb_of_frame(av.VideoFrame.from_ndarray(padded, format=f"bayer_{pattern}8"))[2 : 2 + height, 2 : 2 + width]
+
+
+def video_picture(codec: str, frame: av.VideoFrame) -> Picture:
+    as_exported = frame.format.name == "yuv420p" and frame.color_range != ColorRange.JPEG and frame.colorspace in _BT601
+    size = checked_size(frame.width, frame.height)
+    return Picture(codec, size, lambda: rgb_of_frame(frame), own_frame=frame if as_exported else None)

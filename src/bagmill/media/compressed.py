@@ -1,0 +1,104 @@
+"""Pictures that are each a file: JPEG, PNG, WebP and compressedDepth. Only headers and end marks are read at first."""
+
+import io
+import re
+import struct
+import warnings
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from PIL import Image
+
+from bagmill.episode import Array
+from bagmill.errors import CaptureError
+from bagmill.media.colour import BAYER_PATTERNS, rgb_of_bayer
+from bagmill.media.depth import millimetres_of_inverse
+from bagmill.media.picture import MAX_PIXELS, BadPictureError, Picture, checked_size, high_bytes
+from bagmill.media.rvl import decode_rvl
+
+_FILES = ["JPEG", "PNG", "WEBP"]
+_PIL_ERRORS = (OSError, ValueError, SyntaxError, EOFError, struct.error)
+_DEPTH_HEADER = struct.Struct("<iff")
+_RVL_HEADER = struct.Struct("<II")
+
+
+def compressed_picture(label: str, data: memoryview) -> Picture:
+    """`label` is the message's `format`, such as `rgb8; jpeg compressed bgr8`."""
+    label = label.lower()
+    return _compressed_depth(label, data) if "compresseddepth" in label else _file(label, data)
+
+
+def _file(label: str, data: memoryview) -> Picture:
+    """The content says which kind of file it is, whatever its label."""
+    content = bytes(data)
+    try:
+        image = _open(content)
+    except BadPictureError:
+        if other := re.search(r"tiff|avif|jxl|zstd|qoi|theora|vp8|bmp", label):
+            raise CaptureError(
+                f"its pictures are {other[0]}, but bagmill reads JPEG, PNG, WebP, compressedDepth, H.264, H.265, AV1 "
+                "and VP9. Choose a topic with one of those, or with raw pictures."
+            ) from None
+        raise
+    encoding = {"PNG": "png", "WEBP": "webp"}.get(image.format or "", "jpeg")
+    size = checked_size(*image.size)
+    if (encoding == "png" and b"IEND" not in content[-64:]) or (
+        encoding == "jpeg" and content.rfind(b"\xff\xd9") < content.rfind(b"\xff\xda")
+    ):
+        raise BadPictureError(f"the {encoding.upper()} file is cut short")
+    is_wide = image.mode.startswith("I")
+    pattern = next((each for each in BAYER_PATTERNS if f"bayer_{each}" in label), None)
+    if pattern and (is_wide or image.mode == "L"):
+        return Picture(encoding, size, lambda: rgb_of_bayer(high_bytes(_pixels(content)), pattern))
+    if is_wide:
+        return Picture(encoding, size, partial(_pixels, content), "depth" if "16uc1" in label else "either")
+    # ROS hands BGR to OpenCV, which makes an ordinary file. One that stored RGB has red and blue swapped.
+    if "compressed rgb" in label:
+        return Picture(encoding, size, lambda: _pixels(content, "RGB")[..., ::-1])
+    is_plain = encoding == "jpeg" and image.mode in ("RGB", "L")
+    return Picture(encoding, size, partial(_pixels, content, "RGB"), own_jpeg=data if is_plain else None)
+
+
+def _compressed_depth(label: str, data: memoryview) -> Picture:
+    if len(data) < _DEPTH_HEADER.size + _RVL_HEADER.size:
+        raise BadPictureError("its compressedDepth header is cut short")
+    has_header = bytes(data[:4]) != b"\x89PNG"
+    body = data[_DEPTH_HEADER.size :] if has_header else data
+    if "rvl" in label:
+        size = checked_size(*_RVL_HEADER.unpack_from(body))
+        codes = Picture("rvl", size, partial(decode_rvl, body[_RVL_HEADER.size :], size), "depth")
+    else:
+        codes = _file("16uc1", body)
+    if codes.kind != "depth":
+        raise CaptureError("its compressedDepth pictures have 8 bits a sample, not 16. Choose the raw depth topic.")
+    codes = replace(codes, encoding=f"compressedDepth {codes.encoding}")
+    if "32fc1" not in label:
+        return codes
+    _, a, b = _DEPTH_HEADER.unpack_from(data)
+    if not (has_header and a > 0 and np.isfinite([a, b]).all()):
+        raise BadPictureError("its compressedDepth header gives no scale")
+    return replace(codes, decode=lambda: millimetres_of_inverse(codes.decode(), a, b))
+
+
+def _open(content: bytes) -> Image.Image:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of sizes that are over our own limit too
+            return Image.open(io.BytesIO(content), formats=_FILES)
+    except Image.DecompressionBombError as error:
+        raise CaptureError(
+            f"its pictures claim far more pixels than the limit of {MAX_PIXELS:,}. "
+            "Record smaller ones, or take the source out of the profile."
+        ) from error
+    except _PIL_ERRORS as error:
+        raise BadPictureError("it is not a JPEG, PNG or WebP file") from error
+
+
+def _pixels(content: bytes, mode: str | None = None) -> Array:
+    try:
+        image = _open(content)
+        image.load()
+        image.info.pop("transparency", None)
+        return np.asarray(image if mode in (None, image.mode) else image.convert(mode))
+    except _PIL_ERRORS as error:
+        raise BadPictureError(str(error)) from error

@@ -1,0 +1,69 @@
+"""Decodes chosen frames of a stream, each packet once as long as they are asked for in order."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+
+import av
+
+from bagmill.episode import Times
+from bagmill.media.picture import BadPictureError
+from bagmill.media.streams.codecs import PacketDecoder
+
+
+class Player:
+    def __init__(self, codec: str, parameter_sets: Sequence[bytes], links: Times, fetch: Callable[[int], bytes]):
+        """`links` has a row a packet: the start, end, rank and parameters of its Index."""
+        self._codec, self._parameter_sets, self._fetch = codec, parameter_sets, fetch
+        self._start, self._end, self._rank, self._parameters = links.T
+        self._decoder: PacketDecoder | None = None
+        self._ready: deque[av.VideoFrame] = deque()
+        self._first = self._next = 0
+        self._waiting: set[int] = set()  # packets that went in, and whose frames have not come out
+        self._last_out: int | None = None
+
+    def frame(self, row: int) -> av.VideoFrame:
+        start = int(self._start[row])
+        is_ahead = self._decoder is not None and self._first <= start < self._next <= row < self._end[self._first]
+        if not (is_ahead or row in self._waiting):
+            self.finish()
+            self._decoder, self._first, self._next, self._last_out = PacketDecoder(self._codec), start, start, None
+        while True:
+            while not self._ready:
+                self._feed()
+            frame = self._ready.popleft()
+            if self._checked(frame) == row:
+                return frame
+
+    def finish(self) -> None:
+        """A frame that is not yet due may be damaged, and have lent its pixels to those that were shown."""
+        frames = [*self._ready, *(self._decoder.finish() if self._decoder else ())]
+        self._decoder, self._ready, self._waiting = None, deque(), set()
+        if any(frame.is_corrupt for frame in frames):
+            raise BadPictureError("a frame of its video is damaged")
+
+    def _feed(self) -> None:
+        row = self._next
+        if self._decoder is None:
+            raise BadPictureError("a packet of its video gives no picture")
+        if row == self._end[self._first]:
+            self._ready.extend(self._decoder.finish())
+            self._decoder = None
+            return
+        self._next += 1
+        if self._start[row] >= self._first:
+            self._waiting.add(row)
+            parameters = self._parameter_sets[self._parameters[row]]
+            self._ready.extend(self._decoder.decode(row, parameters, self._fetch(row)))
+
+    def _checked(self, frame: av.VideoFrame) -> int:
+        row, last = frame.pts, self._last_out
+        if row is None or frame.is_corrupt:
+            raise BadPictureError("a frame of its video is damaged")
+        self._waiting.discard(row)
+        # A frame that comes out before its turn has the wrong stamp: only a full decoding can tell the true order.
+        ranks = [self._rank[each] for each in self._waiting if self._start[each] == self._start[row]]
+        is_late = last is not None and self._start[last] == self._start[row] and self._rank[last] > self._rank[row]
+        if is_late or min(ranks, default=self._rank[row]) < self._rank[row]:
+            raise BadPictureError("the frames of its video are not in the order that their packets give")
+        self._last_out = row
+        return row

@@ -1,0 +1,72 @@
+"""Fetches a camera's frames from the archive again, one at a time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bagmill.captures.decoding import decoder
+from bagmill.captures.messages import Channel, Place
+from bagmill.captures.recording import Recording
+from bagmill.episode import Times
+from bagmill.media.colour import video_picture
+from bagmill.media.geometry import Geometry
+from bagmill.media.picture import Picture
+from bagmill.media.streams.player import Player
+from bagmill.signals.picture_messages import data_of, picture_of
+
+PLACE_COLUMNS = 1 + len(Place._fields)
+
+
+@dataclass(frozen=True)
+class Stream:
+    """Where a camera's frames lie in the archive, and what is done to them."""
+
+    channels: tuple[Channel, ...]
+    places: Times  # a row a frame: its channel, its Place and, for video, the links that a Player needs
+    geometry: Geometry
+    codec: str | None = None
+    parameter_sets: tuple[bytes, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        """All but the places."""
+        return {
+            "channels": [{**asdict(each), "schema": each.schema.decode("latin-1")} for each in self.channels],
+            "geometry": asdict(self.geometry),
+            "codec": self.codec,
+            "parameter_sets": [each.hex() for each in self.parameter_sets],
+        }
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any], places: Times) -> "Stream":
+        channels = tuple(Channel(**{**each, "schema": each["schema"].encode("latin-1")}) for each in data["channels"])
+        geometry: dict[str, Any] = {
+            name: tuple(each) if isinstance(each, list) else each for name, each in data["geometry"].items()
+        }
+        sets = tuple(map(bytes.fromhex, data["parameter_sets"]))
+        return cls(channels, places, Geometry(**geometry), data["codec"], sets)
+
+    def origins(self, frames: Times) -> Times:
+        """The places in the capture that decide these frames' pixels: in video, their key frames' too."""
+        rows = np.append(frames, self.places[frames, PLACE_COLUMNS]) if self.codec else frames
+        return self.places[rows, 1:PLACE_COLUMNS]
+
+    def pictures(self, files: Sequence[Path], frames: Times) -> Iterator[Picture]:
+        """These frames in turn. A frame that is shown again comes as the same object."""
+        with Recording(files) as recording:
+
+            def message(row: int) -> Any:
+                channel, *place = self.places[row, :PLACE_COLUMNS].tolist()
+                return decoder(self.channels[channel])(recording.fetch(Place(*place)))
+
+            codec, links, last = self.codec or "", self.places[:, PLACE_COLUMNS:], None
+            player = codec and Player(codec, self.parameter_sets, links, lambda row: bytes(data_of(message(row))))
+            for frame in frames.tolist():
+                if frame != last:
+                    recorded = video_picture(codec, player.frame(frame)) if player else picture_of(message(frame))
+                    last, picture = frame, replace(recorded, geometry=self.geometry)
+                yield picture
+            if player:
+                player.finish()
