@@ -59,6 +59,7 @@ class _IndexedChunk(NamedTuple):
 class _Index:
     start: int  # where the chunks end
     is_whole: bool = False
+    declared: int = 0  # where the bag's header says that they do
     channels: dict[int, Channel] = field(default_factory=dict)
     chunks: dict[int, _IndexedChunk] = field(default_factory=dict)  # by position
 
@@ -108,7 +109,7 @@ class BagFile:
                 if start + size > stop and index.is_whole:
                     raise Damage("is malformed")
                 end = start + size
-                reached_index |= header[b"op"] == _CHUNK_INFO
+                reached_index |= end == index.declared <= self._file.size
                 found = self._take(header, position, start, size, scan)
             except _MALFORMED as error:
                 damage = f"the record at byte {position:,} {error if isinstance(error, Damage) else 'is malformed'}"
@@ -122,8 +123,7 @@ class BagFile:
         for channel in (each for number, each in index.channels.items() if number not in self._channels):
             scan.admit(channel)
         if not index.is_whole:
-            has_all = reached_index or position == index.start < self._file.size
-            (scan.note if has_all else scan.lose)(f"it ends at byte {self._file.size:,}, with no index")
+            (scan.note if reached_index else scan.lose)(f"it ends at byte {self._file.size:,}, with no index")
 
     @cached_property
     def _index(self) -> _Index:
@@ -133,7 +133,7 @@ class BagFile:
             (position,) = _UINT64.unpack(header[b"index_pos"])
             if position <= len(MAGIC):
                 return missing
-            index = _Index(position, is_whole=True)
+            index, missing.declared = _Index(position, is_whole=True), position
             for _ in range(sum(_UINT32.unpack(header[name])[0] for name in (b"conn_count", b"chunk_count"))):
                 fields, start, size = self._record(position)
                 data, position = self._file.read(start, size), start + size

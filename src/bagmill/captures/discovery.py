@@ -124,7 +124,7 @@ class _Folder:
         for file, found in parts.items():
             split = split_of(file)
             series[(split.prefix, split.storage) if split else file].append((split, found))
-        captures = []
+        captures: list[Found] = []
         for members in series.values():
             members.sort(key=lambda member: member[0] or ())
             captures += self._recordings([found for _, found in members])

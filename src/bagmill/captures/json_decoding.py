@@ -78,7 +78,7 @@ class JsonDecoder:
     def _structure(self, value: dict[str, Any], schema: Schema, name: str, depth: int) -> Structure:
         for pair in _TIME_FIELDS if len(value) == 2 else ():
             if all(isinstance(value.get(key), int | float) for key in pair):
-                return time_of(*(int(value[key]) for key in pair))
+                return time_of(int(value[pair[0]]), int(value[pair[1]]))
         properties = _object(schema.get("properties"))
         return Structure(name, {key: self._value(each, properties.get(key), depth) for key, each in value.items()})
 

@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-from google.protobuf.descriptor import FieldDescriptor
-from google.protobuf.message import DecodeError
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory  # type: ignore[import-untyped]
+from google.protobuf.descriptor import FieldDescriptor  # type: ignore[import-untyped]
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from bagmill.captures import limits
 from bagmill.captures.messages import Channel, MalformedMessageError
@@ -56,7 +56,8 @@ class ProtobufDecoder:
 
     def _field(self, message: Any, field: Any, within: tuple[str, ...], allowance: list[int]) -> Any:
         value, kind = getattr(message, field.name), field.message_type
-        if not field.is_repeated:
+        # protobuf 7 has only the first, and protobuf 5 only the second.
+        if not (field.is_repeated if hasattr(field, "is_repeated") else field.label == field.LABEL_REPEATED):
             # An unset message reads as its defaults, which for a type that holds itself would never end.
             if kind and kind.full_name in within and not message.HasField(field.name):
                 return None

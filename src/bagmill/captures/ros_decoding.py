@@ -136,7 +136,9 @@ class RosDecoder:
                 densities.append(0 if is_array else (1 + each.depth) / each.least_bytes)
                 return _Size(1, 4, each.depth)
             if about not in sizes and level < limits.MAX_DEPTH:
-                members = [measure(*field[1], level + 1) for field in types[about][1] if field != _PLACEHOLDER]
+                members = [
+                    measure(each[1][0], each[1][1], level + 1) for each in types[about][1] if each != _PLACEHOLDER
+                ]
                 least = sum(each.least_bytes for each in members) or int(self._is_cdr)
                 depth = 1 + max((each.depth for each in members), default=0)
                 sizes[about] = _Size(1 + sum(each.parts for each in members), least, depth)
@@ -175,7 +177,7 @@ def _standard(distribution: Stores) -> Types:
 @lru_cache(maxsize=1024)
 def _parse(name: str, text: str, is_idl: bool) -> Types:
     if is_idl:
-        return get_types_from_idl(text)
+        return get_types_from_idl(re.sub(r"(?m)^[ \t]*#.*$", "", text))
     lines = [f"{kind} {field}\n" for kind, field in fields(text)]
     if len(lines) > limits.MAX_FIXED_PARTS:
         raise ValueError(f"it has more than the limit of {limits.MAX_FIXED_PARTS:,} fields")

@@ -47,7 +47,7 @@ def _wanted_marks(capture: Capture) -> list[object]:
     ]
 
 
-def _signs(capture: Capture) -> set[object]:
+def _signs(capture: Capture) -> set[str | int | None]:
     return {capture.start_ns, stem(capture.name), *_part_stems(capture)} - {None}
 
 
