@@ -1,7 +1,7 @@
 import dagster as dg
 
 from bagmill.assets.episodes import episodes
-from bagmill.assets.metadata import GROUP, Materialized, check, table
+from bagmill.assets.metadata import GROUP, Materialized, check
 from bagmill.catalog.schema import EPISODE_COLUMNS
 from bagmill.catalog.tables import EPISODES_FILE, catalog_faults, known_checksums
 from bagmill.stages.catalog import update_catalog
@@ -26,14 +26,15 @@ _SCHEMA = dg.TableSchema(
 def episode_catalog(run: dg.ResourceParam[Run]) -> Materialized:
     """A row for each episode, with its labels and lineage."""
     rows = update_catalog(run)
-    tasks = rows.filter(status="ok").group_by("task", "success").len("episodes").sort("task", "success")
     return dg.MaterializeResult(
         data_version=dg.DataVersion(known_checksums(run.store)[EPISODES_FILE][0][:32]),
         metadata={
             "dagster/row_count": len(rows),
             "rejected": run.report.rejected,
             "partial": run.report.partial,
-            "tasks": table(tasks.to_dicts()),
+            # Counts, and no label's text, which `forget` could not erase from Dagster's history.
+            "tasks": rows["task"].drop_nulls().n_unique(),
+            "successes": int(rows["success"].sum()),
             "path": dg.MetadataValue.path(run.store.catalog / EPISODES_FILE),
         },
         check_results=[check("well_formed", catalog_faults(run.store), dg.AssetCheckSeverity.ERROR)],

@@ -8,7 +8,9 @@ from collections.abc import Callable
 from typing import NoReturn
 
 import dagster as dg
+from dagster._core.errors import DagsterAssetCheckFailedError
 
+from bagmill.catalog.tables import catalog_faults
 from bagmill.errors import BagmillError, ProjectError
 from bagmill.pipelines.definitions import definitions_for
 from bagmill.pipelines.ingestion import on_schedule
@@ -39,6 +41,10 @@ def materialize(run: Run) -> None:
             )
     except dg.DagsterExecutionInterruptedError:
         raise KeyboardInterrupt from None
+    except DagsterAssetCheckFailedError as error:
+        raise BagmillError(
+            f"Nothing was published, since the catalog is malformed: {catalog_faults(run.store)}."
+        ) from error
     except Exception as error:
         if is_passing(error):
             raise BagmillError(f"The run stopped: {explain(error)}") from error

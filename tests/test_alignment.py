@@ -378,3 +378,15 @@ def test_a_calibrated_latency_is_taken_off_and_the_original_stamp_kept(tmp_path)
 def test_a_source_that_does_not_fit_the_capture_says_why(tmp_path, source, message):
     with pytest.raises(CaptureError, match=message):
         Aligned(Rig().write(tmp_path / "run.mcap"), state_only(**source))
+
+
+def test_two_frames_far_apart_are_a_gap_and_not_a_period(tmp_path):
+    found = Aligned(Rig(seconds=6, silent={"/top/image": (0.02, 5.97)}).write(tmp_path / "run.mcap"))
+    assert {piece.facts["status"] for piece in found.pieces} == {"rejected"}
+
+
+def test_an_offset_never_reaches_the_state_without_its_nameless_command(tmp_path):
+    path, profile = Rig().write(tmp_path / "run.mcap"), rig.profile()
+    del profile["action"]["gripper"]["names"]
+    with pytest.raises(CaptureError, match=r"Give action.gripper its `names`"):
+        Aligned(path, profile, joint_offsets={"finger": 1})

@@ -229,3 +229,21 @@ def test_jitter_alone_is_never_taken_for_another_clock(tmp_path, seed):
     )
     assert abs(found.camera_errors()).max() <= 0.5 / [10, 15, 30][seed % 3] + 0.001
     assert found.only.facts["flags"] == []
+
+
+@pytest.mark.parametrize("topic", ["/arm/command", "/joint_states"])
+@pytest.mark.parametrize("since", [1, 4])
+def test_a_stamp_that_sticks_over_new_values_gives_way_to_log_time(tmp_path, topic, since):
+    messages = Rig(seconds=6).messages()
+    for each in (each for each in messages if each.topic == topic and each.true_s > since):
+        each.fields["header"]["stamp"] = rig.MARCH + since * rig.SECOND + 8_000_000
+    found = Aligned(rig.write(tmp_path / "run.mcap", messages))
+    assert_exact(found, slack=0.002)
+    assert found.only.facts["steps"] == 180
+
+
+def test_a_slowed_simulator_in_a_real_bag_keeps_its_own_seconds(recordings):
+    profile = {"fps": 50, "state": {"body": {"topic": "/joint_states", "field": "position"}}}
+    assert Aligned(recordings / "reem-wave-ros1/wave.bag", profile).only.facts["duration_s"] == pytest.approx(
+        10.4, abs=0.05
+    )

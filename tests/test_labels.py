@@ -194,3 +194,56 @@ def test_exported_text_stays_text_and_comes_back_as_it_was(lab):
     [entry] = lab.mill.label_from_csv(lab.root / "sheet.csv").entries
     assert entry.labels == {"task": '=SUM("x")'}
     assert labels(lab, "instruction", "operator", "objects", "labels") == [before[0][1:]]
+
+
+def test_an_old_export_does_not_undo_a_later_correction(lab):
+    lab.record("a.mcap", {"success": "true", "task": "pick", "weight": "2.0"})
+    lab.stages()
+    text = lab.command("episodes", "--csv", encoding="utf-8-sig").stdout
+    lab.mill.label("a.mcap", success=False, weight=3)
+    lab.stages()
+    (lab.root / "sheet.csv").write_text(text.replace("pick", "push").replace("true", "TRUE").replace(",2.0,h", ",2,h"))
+    lab.mill.label_from_csv(lab.root / "sheet.csv")
+    assert labels(lab, "task", "success", "weight") == [("push", False, 3)]
+
+
+def test_a_users_own_sheet_keeps_every_column(lab):
+    lab.record("a.mcap", {"quality": "1"})
+    lab.stages()
+    (lab.root / "sheet.csv").write_bytes("capture_name;Reason;QUALITY;objects\na.mcap;胳核;2,5;1,2\n".encode())
+    lab.mill.label_from_csv(lab.root / "sheet.csv")
+    assert labels(lab, "label_reason", "quality", "objects") == [("胳核", 2.5, ["1", "2"])]
+
+
+def test_a_condition_gives_no_success_to_a_piece_that_lost_its_end(lab):
+    lab.record("a.mcap", seconds=4, silent={"/joint_states": (2, 9)}), lab.record("b.mcap")
+    lab.stages()
+    assert lab.mill.label(where="true", success=True, task="pick").without_success == 1
+    assert labels(lab, "task", "success") == [("pick", None), ("pick", True)]
+
+
+def test_a_label_stays_with_its_piece_when_the_recorders_clock_stepped_back(lab):
+    lab.record("a.mcap", seconds=6, log_clock=lambda t: t - 3 * (t > 3))
+    lab.mill.label(labels(lab, "episode_id")[0], task="junk")
+    assert sorted(labels(lab, "task"), key=str) == [None, "junk"]
+
+
+def test_a_person_can_overrule_a_broken_label_file_that_is_gone(lab):
+    lab.record("a.mcap")
+    (lab.source / "a.json").write_text('{"succ')
+    assert labels(lab, "status") == ["rejected"]
+    for path in lab.source.iterdir():
+        path.unlink()
+    lab.mill.label("a.mcap", success=False)
+    assert labels(lab, "status", "success") == [("ok", False)]
+
+
+def test_any_label_name_is_safe_and_a_condition_may_name_one_that_nothing_has_yet(lab):
+    (
+        lab.record("a.mcap", {"_row": "3", "^x$": "4", "*": "5", "index": "6", "q": "n/a"}),
+        lab.record("b.mcap", {"q": "4"}),
+    )
+    lab.dataset["where"] = "discard IS NULL AND (q > 3 OR label__row = 3)"
+    outcome = lab.stages().datasets["all"]
+    assert (outcome.episodes, outcome.unknown_labels) == (2, ("discard",))
+    assert lab.mill.lineage("a.mcap")["datasets"][0]["indices"] == [0]

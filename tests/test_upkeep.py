@@ -152,3 +152,43 @@ def test_a_newer_store_is_refused_and_a_foreign_folder_is_not_taken_over(tmp_pat
     (lab.store / "format.json").write_text(json.dumps({"format": 99}))
     with pytest.raises(StoreError, match=r"format 99.*Upgrade"):
         lab.stages()
+
+
+def test_an_older_version_is_mended_from_the_newest(lab):
+    next(lab.store.glob("datasets/all/v1/lerobot/videos/*/*/*.mp4")).unlink()
+    assert len(lab.mill.verify().faults) == 1
+    lab.stages()
+    assert lab.mill.verify().faults == []
+
+
+def test_damage_to_a_result_is_not_remembered_as_the_captures_failure(lab):
+    shutil.rmtree(lab.store / "derived/video")
+    for path in lab.store.glob("derived/episodes/*/*/*.npz"):
+        path.chmod(0o644)
+        path.write_bytes(b"PK")
+    assert not lab.stages().ok
+    lab.mill.verify()
+    assert lab.stages().episodes == 2
+
+
+def test_forgetting_a_cut_capture_does_not_swallow_another_that_starts_at_the_same_time(tmp_path):
+    lab = Lab(tmp_path, rig.profile(cameras=()), settle_s=0)
+    cut = rig.Rig(cameras=(), seconds=4).write(lab.source / "cut.mcap")
+    cut.write_bytes(cut.read_bytes()[:-3000])
+    lab.stages()
+    lab.mill.forget("cut.mcap", lambda _: True)
+    rig.Rig(cameras=(), seconds=4).write(lab.source / "whole.mcap")
+    rig.Rig(cameras=(), joints_hz=60).write(lab.source / "other.mcap")
+    lab.stages()
+    assert lab.episodes()["capture_name"].to_list() == ["other.mcap"]
+
+
+def test_pictures_that_rotted_in_the_archive_are_never_exported(tmp_path):
+    lab = Lab(tmp_path, formats=["lerobot"])
+    rig.Rig(encoding="rgb8", seconds=1.1, size=(480, 320)).write(lab.source / "a.bag")
+    lab.stages()
+    flip(next(lab.store.glob("raw/*/*/a.bag")))
+    lab.dataset["formats"].append("hdf5")
+    assert "has changed since it was archived" in lab.stages().datasets["all"].reason
+    lab.mill.verify()
+    assert lab.stages().datasets["all"].status == "published"

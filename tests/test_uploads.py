@@ -221,3 +221,60 @@ def test_a_name_that_is_not_utf8_is_still_ingested(lab):
     os.rename(lab.record("a.mcap"), os.fsencode(lab.source) + b"/caf\xe9.mcap")  # noqa: PTH104
     assert lab.stages().ok
     assert lab.manifest()["capture_name"].to_list() == ["caf\\xe9.mcap"]
+
+
+@pytest.mark.parametrize("order", [("repaired", "whole"), ("whole", "repaired")])
+def test_a_repaired_copy_and_the_whole_file_leave_one_capture(lab, order):
+    messages = rig.Rig(cameras=(), seconds=6).messages()
+    cut = rig.write(lab.source / "cut.mcap", messages, compression=None)
+    cut.write_bytes(cut.read_bytes()[: cut.stat().st_size // 3])
+    age(cut)
+    lab.stages()
+    [episode_id] = lab.episodes()["episode_id"]
+    for name in order:
+        rig.write(lab.source / f"{name}.mcap", messages[: None if name == "whole" else 600])
+        lab.stages()
+    assert lab.manifest().select("episode_id", "capture_name").rows() == [(episode_id, "whole.mcap")]
+
+
+def test_a_label_file_that_comes_before_its_capture_does_not_stay_with_the_last_of_that_name(lab):
+    lab.record("run.mcap")
+    (lab.source / "run.yaml").write_text("{task: pick, success: false}")
+    lab.stages()
+    (lab.source / "run.yaml").write_text("{task: pour, success: true}")
+    lab.stages()
+    lab.record("run.mcap")
+    lab.stages()
+    assert lab.episodes().select("task", "success").rows() == [("pick", False), ("pour", True)]
+
+
+def test_a_label_file_left_behind_gives_no_success_to_the_next_of_that_name(lab):
+    (lab.source / "run.yaml").write_text("{task: pick, success: true}")
+    age(lab.source / "run.yaml"), age(lab.record("run.mcap"))
+    lab.stages()
+    lab.record("run.mcap", {"success": "false"})
+    lab.stages()
+    assert lab.episodes().select("task", "success").rows() == [("pick", True), ("pick", False)]
+
+
+def test_empty_files_pass_no_labels_between_recordings(lab):
+    for name in ("a.mcap", "b.mcap"):
+        (lab.source / name).touch()
+        age(lab.source / name)
+    (lab.source / "b.yaml").write_text("task: pour")
+    lab.stages()
+    lab.record("a.mcap", {"task": "pick"})
+    lab.stages()
+    assert lab.episodes()["task"].to_list() == ["pick"]
+
+
+def test_an_upload_may_finish_after_its_robot_was_renamed(lab):
+    path = lab.record("a.mcap", seconds=6)
+    content = path.read_bytes()
+    path.write_bytes(content[: len(content) // 2])
+    age(path)
+    lab.stages()
+    lab.settings["robots"] = {"left": lab.robot}
+    path.write_bytes(content)
+    assert lab.stages().ok
+    assert lab.manifest().select("robot", "steps").rows() == [("left", 180)]

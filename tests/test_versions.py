@@ -147,3 +147,22 @@ def test_a_copy_can_be_traced_with_no_project(lab, tmp_path, part):
         columns
     ).rows()
     assert lab.mill.lineage(tmp_path / "copy")["published_as"] == "all/v1"
+
+
+def test_a_mistyped_command_topic_never_swaps_real_actions_for_the_initial(lab):
+    lab.profile["action"]["gripper"] |= {"topic": "/griper/command", "initial": "measured"}
+    assert "now never commanded" in lab.stages().datasets["all"].reason
+
+
+def test_forgetting_one_capture_does_not_let_the_others_be_lost(lab):
+    lab.record("c.mcap", cameras=("top", "side"))
+    lab.stages()
+    lab.profile["cameras"]["top"]["topic"] = "/side/image"
+    lab.mill.forget("a.mcap", lambda _: True)
+    assert "would lose arm/b.bag" in lab.stages().datasets["all"].reason
+
+
+def test_the_number_of_a_deleted_version_is_not_given_again(lab):
+    shutil.rmtree(lab.latest())
+    lab.stages()
+    assert lab.versions() == ["v2"]

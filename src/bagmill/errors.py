@@ -24,6 +24,10 @@ class DatasetError(BagmillError):
     """A dataset cannot be published."""
 
 
+class PassingDatasetError(DatasetError):
+    """A dataset cannot be published now, but may be later with nothing changed."""
+
+
 class StoreError(BagmillError):
     """The store is damaged, or its disk cannot hold one."""
 
@@ -35,7 +39,7 @@ def listed(items: Iterable[object], most: int = 12) -> str:
     return ", ".join(texts[:most]) + more if texts else "none"
 
 
-def did_you_mean(word: str, known: Iterable[str]) -> str:
+def did_you_mean(word: str, known: Iterable[str], likeness: float = 0.6) -> str:
     """A sentence that offers the nearest known word, or nothing if none is near."""
-    nearest = difflib.get_close_matches(word, list(known), n=1)
+    nearest = difflib.get_close_matches(word, list(known), n=1, cutoff=likeness)
     return f" Did you mean {nearest[0]!r}?" if nearest else ""

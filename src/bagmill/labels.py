@@ -94,4 +94,6 @@ def _from_text(text: str) -> object:
     text = text.strip()
     if text.lower() in ("true", "false"):
         return text.lower() == "true"
+    if text.lower() in ("n/a", "#n/a", "nan", "null"):
+        return None
     return json.loads(text) if _PLAIN_NUMBER.fullmatch(text) else _text(text)

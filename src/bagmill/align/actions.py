@@ -7,7 +7,7 @@ import numpy as np
 from bagmill.align.sources import AlignedSource
 from bagmill.episode import Array, Times
 from bagmill.errors import CaptureError, listed
-from bagmill.project.profile import Command
+from bagmill.project.sources import Command
 
 
 @dataclass(frozen=True)
@@ -29,9 +29,10 @@ class ActionPart:
             part = cls(source, {}, {} if settings.is_rate else _same_joints(source, state))
         commanded = {column for series in source.series for column in series.columns}
         never = [name for column, name in enumerate(source.names) if column not in commanded and part._waits(column)]
-        if never or not source.names:
+        if never or not (source.names or settings.tf):
             raise CaptureError(
-                f"{source.name} ({listed(settings.topic)}) is never commanded{' for ' + listed(never) if never else ''}"
+                f"{source.name} ({listed(settings.topics)}) is never commanded"
+                f"{' for ' + listed(never) if never else ''}"
                 ", and no measured joint of the same name can stand in. Give it `names` and a number as `initial`."
             )
         return part

@@ -1,26 +1,32 @@
 """A capture's signals become episodes."""
 
-from dataclasses import dataclass, field
+from bisect import bisect_left
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from bagmill.align.actions import ActionPart
-from bagmill.align.grid import step_times
-from bagmill.align.offsets import joint_offsets
-from bagmill.align.pieces import Coverage, Span, find_coverage
-from bagmill.align.series import split_into_series
+from bagmill.align.demonstrations import Demonstration, marked
+from bagmill.align.grid import check_steps, step_times
+from bagmill.align.motion import Motion
+from bagmill.align.optics import describe_camera
+from bagmill.align.pieces import Span, find_coverage
 from bagmill.align.sources import AlignedSource
-from bagmill.align.timeline import Timeline, build_timeline
-from bagmill.episode import Episode, Feature, Layout, Times
-from bagmill.errors import CaptureError, listed
+from bagmill.align.steps import Stepper
+from bagmill.align.topic_labels import labels_of
+from bagmill.episode import Episode, Layout, Times
+from bagmill.errors import CaptureError
 from bagmill.project.calibration import Corrections
-from bagmill.project.profile import Command, Profile, Source
+from bagmill.project.named_files import NamedFiles
+from bagmill.project.profile import Profile
+from bagmill.project.sources import Camera
 from bagmill.signals.reading import Reading
-from bagmill.units import SECOND, to_ns
+from bagmill.units import SECOND
 
 LEAST_DURATION_NS = SECOND
 TOLERATED_LOSS_NS = SECOND
+MAX_PIECES = 20_000
 
 
 @dataclass(frozen=True)
@@ -30,7 +36,7 @@ class Piece:
     log_span_ns: tuple[int, int]
     holds_end: bool  # whether the demonstration's end, and so its success, lies in this piece
     facts: dict[str, Any]  # for the catalog
-    labels: dict[str, Any] = field(default_factory=dict)  # from the capture's topics
+    labels: dict[str, Any]  # from the capture's topics
 
 
 @dataclass(frozen=True)
@@ -39,138 +45,151 @@ class Alignment:
     pieces: list[Piece]
 
 
-def align(reading: Reading, profile: Profile, corrections: Corrections) -> Alignment:
-    aligner = _Aligner(reading, profile, corrections)
-    return Alignment(aligner.layout(), aligner.pieces())
+def align(reading: Reading, profile: Profile, corrections: Corrections, named: NamedFiles | None = None) -> Alignment:
+    stepper = Stepper(reading, profile, corrections, named or NamedFiles())
+    cutter, pieces = _Cutter(reading, profile, stepper), list[Piece]()
+    calibration = _calibration(reading, stepper, corrections)
+    for piece in cutter.pieces():
+        piece.facts["calibration"] = calibration
+        pieces.append(piece if pieces else replace(piece, opens_log_ns=None))
+        if len(pieces) > MAX_PIECES:
+            raise CaptureError(f"it falls into over {MAX_PIECES:,} pieces, which is the limit. Raise `max_gap_s`.")
+    if not any(len(piece.episode) for piece in pieces):
+        raise CaptureError("its sources run at the same time for less than one step, so it holds no episode.")
+    return Alignment(stepper.layout, pieces)
 
 
-class _Aligner:
-    def __init__(self, reading: Reading, profile: Profile, corrections: Corrections) -> None:
-        self.reading, self.profile = reading, profile
-        settings = dict(profile.sources())
-        self.timeline: Timeline = build_timeline(reading.signals, dict(settings))
-        numeric = {name: source for name, source in settings.items() if isinstance(source, Source)}
-        names = {name: reading.signals[name].names for name in numeric}
-        offsets = joint_offsets(corrections.joint_offsets, numeric, names, reading.joints)
-        self.sources: dict[str, AlignedSource] = {}
-        self.dropped: dict[str, int] = {}
-        self.flags: set[str] = set()
-        for name, source in settings.items():
-            signal, latency = reading.signals[name], corrections.latency_of(name)
-            latency = source.latency_s if latency is None else latency
-            if latency is None and name in self.timeline.by_arrival:
-                self.flags.add("arrival_time")
-            series, missing = split_into_series(signal, self.timeline.tracks[name], to_ns(latency or 0))
-            self.dropped[name] = missing + signal.dropped.total()
-            self.timeline.mappings.setdefault(name, {})["latency_s"] = latency or 0.0
-            self.sources[name] = AlignedSource(
-                name, source, signal.names, series, signal.quaternions, offsets.get(name)
+def _calibration(reading: Reading, stepper: Stepper, corrections: Corrections) -> dict[str, Any]:
+    cameras = {
+        name.removeprefix("cameras."): described
+        for name, source in stepper.sources.items()
+        if isinstance(source.settings, Camera)
+        and (
+            described := describe_camera(
+                name, source.settings, reading.optics[name], corrections.camera(name), reading.static
             )
-        self.measured = [each for each in self.sources.values() if not isinstance(each.settings, Command)]
-        for each in self.measured:
-            _check_measured(each)
-        state = [each for each in self.measured if each.name.startswith("state.")]
-        commands = [each for each in self.sources.values() if isinstance(each.settings, Command)]
-        self.actions = [ActionPart.of(each, state) for each in commands]
-        if not all(part.is_ever_commanded for part in self.actions):
-            self.flags.add("never_commanded")
-        self.followers = {
-            f"action.{name}": f"state.{part.next_state}" for name, part in profile.action.items() if part.next_state
-        }
+        )
+    }
+    sections = {"cameras": cameras, "joint_offsets": corrections.joint_offsets, "tool": corrections.tool}
+    return {name: section for name, section in sections.items() if section}
 
-    def layout(self) -> Layout:
-        features = []
-        for group in ("state", "action", "observations"):
-            for name in (f"{group}.{part}" for part in getattr(self.profile, group)):
-                source = self.sources[self.followers.get(name, name)]
-                features.append(Feature(name, source.dtype.name, source.names))
-        return Layout(self.profile.rate, tuple(features), self.reading.views)
 
-    def pieces(self) -> list[Piece]:
-        coverage = find_coverage(self.measured, self.actions, self.timeline, self.profile.rate)
-        gridded = [(span, grid) for span in coverage.spans if len(grid := self._grid(span)) > bool(self.followers)]
-        if not gridded:
-            raise CaptureError("its sources run at the same time for less than one step, so it holds no episode.")
-        return [
-            self._piece(span, grid, coverage, first=index == 0, last=index == len(gridded) - 1)
-            for index, (span, grid) in enumerate(gridded)
-        ]
+class _Cutter:
+    """Cuts each demonstration into the pieces in which every source can be trusted."""
+
+    def __init__(self, reading: Reading, profile: Profile, stepper: Stepper) -> None:
+        self._reading, self._profile, self._stepper = reading, profile, stepper
+        self._coverage = find_coverage(stepper.measured, stepper.actions, stepper.timeline, reading.losses, profile)
+        check_steps(sum(span.end_ns - span.start_ns for span in self._coverage.spans), profile.rate)
+        self._span_ends = [span.end_ns for span in self._coverage.spans]
+
+    def pieces(self) -> Iterator[Piece]:
+        settings, coverage, reports = self._profile.episodes, self._coverage, self._stepper.reports()
+        motion = Motion(self._stepper.state, coverage, settings) if settings.trim or settings.by == "idle" else None
+        if settings.by == "topic":
+            demonstrations = marked(settings, reports, coverage.last_ns)
+        elif settings.by == "idle" and motion:
+            demonstrations = motion.between_pauses()
+        else:
+            demonstrations = [Demonstration(coverage.first_ns, coverage.last_ns)]
+        for whole, labels in zip(demonstrations, labels_of(reports, demonstrations), strict=True):
+            kept = motion.trimmed(whole) if motion and settings.by != "idle" else whole
+            gridded = [
+                (span, grid) for span in self._spans(kept) if len(grid := self._grid(span)) > self._stepper.spare_steps
+            ]
+            for number, (span, grid) in enumerate(gridded):
+                yield self._piece(whole, kept, span, grid, labels, first=number == 0, last=number == len(gridded) - 1)
+            if not gridded:
+                yield self._empty_piece(whole, labels)
+
+    def _spans(self, demonstration: Demonstration) -> Iterator[Span]:
+        for number in range(bisect_left(self._span_ends, demonstration.start_ns), len(self._span_ends)):
+            span = self._coverage.spans[number]
+            if span.start_ns > demonstration.end_ns:
+                return
+            yield replace(
+                span, start_ns=max(span.start_ns, demonstration.start_ns), end_ns=min(span.end_ns, demonstration.end_ns)
+            )
 
     def _grid(self, span: Span) -> Times:
         start = span.start_ns
-        if self.reading.views:
-            lead = self.sources[self.reading.views[0].source]
+        if self._reading.views:
+            lead = self._stepper.sources[self._reading.views[0].source]
             frames = lead.series[0].time_ns
             if not lead.settings.on_change:
                 start = max(start, int(frames[min(int(np.searchsorted(frames, start)), len(frames) - 1)]))
-        return step_times(start, span.end_ns, self.profile.rate)
+        return step_times(start, span.end_ns, self._profile.rate)
 
-    def _episode(self, grid: Times) -> Episode:
-        values, stamps = {}, {}
-        for source in self.measured:
-            values[source.name], stamps[source.name], _ = source.at(grid)
-        for part in self.actions:
-            values[part.source.name], stamps[part.source.name] = part.at(grid, values)
-        # The last step has no next state to take its action from, so it serves only as the one before's.
-        steps = len(grid) - bool(self.followers)
-        for name, followed in self.followers.items():
-            values[name], stamps[name] = values[followed][1:], stamps[followed][1:]
-        frames = {view.source: values.pop(view.source)[:steps, 0] for view in self.reading.views}
-        time_ns = grid[:steps] + (self.timeline.robot.to_stamp(int(grid[0])) - int(grid[0]))
-        values, stamps = ({name: each[:steps] for name, each in part.items()} for part in (values, stamps))
-        return Episode(time_ns, values, stamps, frames)
-
-    def _piece(self, span: Span, grid: Times, coverage: Coverage, *, first: bool, last: bool) -> Piece:
-        episode = self._episode(grid)
-        lost_at_start = span.start_ns - max(coverage.first_ns, coverage.commanded_ns) if first else 0
-        lost_at_end = coverage.last_ns - span.end_ns if last else 0
+    def _piece(
+        self,
+        whole: Demonstration,
+        kept: Demonstration,
+        span: Span,
+        grid: Times,
+        labels: dict[str, Any],
+        *,
+        first: bool,
+        last: bool,
+    ) -> Piece:
+        episode, timeline = self._stepper.episode(grid), self._stepper.timeline
+        lost_at_start = span.start_ns - max(kept.start_ns, self._coverage.commanded_ns) if first else 0
+        lost_at_end = kept.end_ns - span.end_ns if last else 0
+        # Damage with no known place may have taken anything; a cut takes only what was still going on.
+        is_cut = self._reading.is_cut and (whole.end_by is None or whole.unfinished is not None)
+        is_damaged = is_cut or not (self._reading.is_cut or self._reading.losses)
         reasons = [
             f"{span.before.reason}: {lost_at_start / SECOND:.2f} s lost" * (lost_at_start > TOLERATED_LOSS_NS),
             f"{span.before.reason} before it" * (not first),
             f"{span.after.reason} after it" * (not last),
-            f"{span.after.reason}: {lost_at_end / SECOND:.2f} s lost" * (lost_at_end > TOLERATED_LOSS_NS),
-            *(f"the file is incomplete: {damage}" for damage in self.reading.damage),
+            f"{span.after.reason or 'its sources stopped'}: {lost_at_end / SECOND:.2f} s lost"
+            * (lost_at_end > TOLERATED_LOSS_NS),
+            whole.unfinished or "",
+            *(f"the file is incomplete: {damage}" for damage in self._reading.damage[:3] if is_damaged),
         ]
-        partial = any(reasons)
-        duration_s = float(len(episode) / self.profile.rate)
-        if too_short := duration_s * SECOND < LEAST_DURATION_NS:
-            reasons.insert(0, f"it lasts {duration_s:.2f} s, under the least of 1 s")
-        log_span = self.timeline.recorded_at(int(grid[0])), self.timeline.recorded_at(int(grid[-1]))
-        facts = {
-            "start_ns": int(episode.time_ns[0]),
+        facts = self._facts(episode, [each for each in reasons if each]) | {
+            "cut_start_s": max(0, int(grid[0]) - whole.start_ns) / SECOND if first else 0.0,
+            "cut_start_by": (kept.start_by if span.start_ns == kept.start_ns else None) or span.before.source or None,
+            "cut_end_s": max(0, whole.end_ns - int(grid[-1])) / SECOND if last else 0.0,
+            "cut_end_by": (kept.end_by if span.end_ns == kept.end_ns else None) or span.after.source or None,
+        }
+        opens = whole.opens_log_ns if first else span.before.end_log_ns or timeline.logged_at(span.start_ns)
+        holds_end = last and lost_at_end <= TOLERATED_LOSS_NS and not is_cut and not whole.unfinished
+        log_span = timeline.logged_at(int(grid[0])), timeline.logged_at(int(grid[-1]))
+        facts["recorded_ns"] = timeline.log_time.recorded(log_span[0])
+        return Piece(episode, opens, log_span, holds_end, facts, labels)
+
+    def _empty_piece(self, demonstration: Demonstration, labels: dict[str, Any]) -> Piece:
+        """A demonstration that was lost whole still has its row."""
+        timeline, episode = self._stepper.timeline, Episode(np.empty(0, np.int64), {}, {}, {})
+        episode.frames.update({view.source: episode.time_ns for view in self._reading.views})
+        facts = self._facts(episode, ["at no step of it do all sources have a value"])
+        facts |= {"start_ns": timeline.robot.to_stamp(demonstration.start_ns), "cut_start_s": 0.0, "cut_start_by": None}
+        facts |= {"cut_end_s": (demonstration.end_ns - demonstration.start_ns) / SECOND, "cut_end_by": None}
+        log_span = timeline.logged_at(demonstration.start_ns), timeline.logged_at(demonstration.end_ns)
+        facts["recorded_ns"] = timeline.log_time.recorded(log_span[0])
+        return Piece(episode, demonstration.opens_log_ns, log_span, False, facts, labels)
+
+    def _facts(self, episode: Episode, reasons: list[str]) -> dict[str, Any]:
+        duration_s = float(len(episode) / self._profile.rate)
+        too_short = [f"it lasts {duration_s:.2f} s, under the least of 1 s"] * (duration_s * SECOND < LEAST_DURATION_NS)
+        return {
+            "start_ns": int(episode.time_ns[0]) if len(episode) else None,
             "steps": len(episode),
             "duration_s": duration_s,
             "status": "rejected" if too_short else "ok",
-            "partial": partial,
-            "reason": "; ".join(filter(None, reasons)) or None,
-            "flags": sorted(self.flags),
-            "cut_start_s": max(0, int(grid[0]) - coverage.first_ns) / SECOND if first else 0.0,
-            "cut_start_by": span.before.source or None,
-            "cut_end_s": max(0, coverage.last_ns - int(grid[-1])) / SECOND if last else 0.0,
-            "cut_end_by": span.after.source or None,
-            "calibration": {},
-            "sources": [self._describe(source, episode) for source in self.sources.values()],
+            "partial": bool(reasons),
+            "reason": "; ".join(too_short + reasons) or None,
+            "flags": sorted(self._stepper.flags),
+            "sources": [self._describe(source, episode) for source in self._stepper.sources.values()],
         }
-        opens = None if first else span.before.end_log_ns or self.timeline.recorded_at(span.start_ns)
-        holds_end = last and lost_at_end <= TOLERATED_LOSS_NS and not self.reading.damage
-        return Piece(episode, opens, log_span, holds_end, facts)
 
     def _describe(self, source: AlignedSource, episode: Episode) -> dict[str, Any]:
-        frames = episode.frames.get(source.name)
-        period = max((series.period_ns for series in source.series), default=0)
+        frames = episode.frames.get(source.name, ())
+        rates = [series.rate_hz for series in source.series if series.rate_hz]
         return {
             "source": source.name,
-            "rate_hz": round(SECOND / period, 3) if period else None,
-            **self.timeline.mappings[source.name],
-            "dropped": self.dropped[source.name],
-            "repeated": None if frames is None else round(np.count_nonzero(np.diff(frames) == 0) / len(frames), 4),
+            "rate_hz": min(rates, default=None),
+            **self._stepper.timeline.mappings[source.name],
+            "dropped": self._stepper.dropped[source.name],
+            "repeated": round(int(np.count_nonzero(np.diff(frames) == 0)) / len(frames), 4) if len(frames) else None,
         }
-
-
-def _check_measured(source: AlignedSource) -> None:
-    present = {column for series in source.series for column in series.columns}
-    if missing := [name for column, name in enumerate(source.names) if column not in present]:
-        raise CaptureError(
-            f"{source.name} reads {listed(source.settings.topic)}, but every value of {listed(missing)} is NaN or "
-            "unset. Take it out of `names`, or choose another `field`."
-        )

@@ -26,14 +26,14 @@ class LogTime:
         steps = log[starts - 1] - log[starts] + period_of(log)
         return cls(reference, starts, np.concatenate([[0], np.cumsum(steps)]).astype(np.int64))
 
-    def rising(self, track: Track) -> tuple[Track, Times]:
+    def rising(self, track: Track, *, by_stamp: bool) -> tuple[Track, Times]:
         """The track in order, with rising log times, and the log times as they were recorded."""
         log = track.log_ns + self.shifts[self._stretches(track)] if len(self.starts) else track.log_ns
         recorded, track = track.log_ns, replace(track, log_ns=log)
         if np.any(np.diff(log) < 0):
             rows = np.argsort(log, kind="stable")
             recorded, track = recorded[rows], track.take(rows)
-        if np.any(np.diff(track.stamp_ns) < 0) and track.stamp_ns.all():
+        if by_stamp and np.any(np.diff(track.stamp_ns) < 0) and track.stamp_ns.all():
             track = replace(track.take(_burst_order(track.log_ns, track.stamp_ns)), log_ns=track.log_ns)
         return track, recorded
 

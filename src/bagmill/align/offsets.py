@@ -4,7 +4,7 @@ import numpy as np
 
 from bagmill.episode import Array
 from bagmill.errors import CaptureError, did_you_mean, listed
-from bagmill.project.profile import Source
+from bagmill.project.sources import Source
 
 
 def joint_offsets(
@@ -41,7 +41,17 @@ def joint_offsets(
             )
         return offsets[given[0]] if given else offsets.get(joint, 0.0)
 
-    return {name: np.array([offset(name.split(".", 1)[1], joint) for joint in names[name]]) for name in positions}
+    found = {name: np.array([offset(name.split(".", 1)[1], joint) for joint in names[name]]) for name in positions}
+    moved = [name for name in found if name.startswith("state.") and found[name].any()]
+    for name in (name for name in found if name.startswith("action.") and not found[name].any()):
+        part = name.partition(".")[2]
+        is_nameless = not sources[name].names and names[name][:1] in ((part,), (f"{part}_0",))
+        if twins := [each for each in moved if is_nameless and len(names[each]) <= len(names[name])]:
+            raise CaptureError(
+                f"its calibration moves the joints of {twins[0]}, but {name} has no names, so its commands would not "
+                f"move with them. Give {name} its `names`."
+            )
+    return found
 
 
 def _holds_positions(name: str, source: Source) -> bool:

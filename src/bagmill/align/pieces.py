@@ -1,5 +1,6 @@
 """Finds the spans of a capture in which every source can be trusted."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
@@ -10,8 +11,10 @@ from bagmill.align.actions import ActionPart
 from bagmill.align.series import Series
 from bagmill.align.sources import AlignedSource
 from bagmill.align.timeline import Timeline
+from bagmill.captures.messages import Loss, same_topic
 from bagmill.errors import CaptureError, listed
-from bagmill.project.profile import Camera
+from bagmill.project.profile import Profile
+from bagmill.project.sources import Camera, Command
 from bagmill.units import MILLISECOND, SECOND, to_ns
 
 FIRST_COMMAND = "first command"
@@ -48,11 +51,15 @@ class Coverage:
 
 
 def find_coverage(
-    measured: list[AlignedSource], actions: list[ActionPart], timeline: Timeline, rate: Fraction
+    measured: list[AlignedSource],
+    actions: list[ActionPart],
+    timeline: Timeline,
+    losses: Sequence[Loss],
+    profile: Profile,
 ) -> Coverage:
     commands = [series for part in actions for series in part.source.series]
     if actions and not commands:
-        topics = listed(topic for part in actions for topic in part.source.settings.topic)
+        topics = listed(topic for part in actions for topic in part.source.settings.topics)
         raise CaptureError(f"no command was given on {topics}, so it holds no demonstration.")
     pairs = [(source, series) for source in measured for series in source.series]
     everything = commands + [series for _, series in pairs]
@@ -60,7 +67,7 @@ def find_coverage(
     # A latched sample may be from long before the recording began.
     began = int(timeline.robot.from_log(np.array([min(series.log_ns.min() for series in everything)]))[0])
     first = earliest if earliest > began - SECOND else began
-    last = max(int(series.time_ns[-1]) for series in everything)
+    last = max(series.last_ns for series in everything)
     first_command = min((int(series.time_ns[0]) for series in commands), default=first)
     commanded = max([first_command, *(ready for part in actions if (ready := part.ready_ns) is not None)])
     early, late = earliest - SECOND, last + SECOND
@@ -71,11 +78,14 @@ def find_coverage(
     ]
     for source, series in pairs:
         holes.append(Hole(early, int(series.time_ns[0]), source.name, f"{source.name} began late"))
-        holes.extend(_silences(source, series, late, rate))
+        holes.extend(_silences(source, series, late, profile.rate))
     holes.extend(
         Hole(jump.before_ns, jump.after_ns, name, f"the clock of {name} jumped by {jump.size_ns / SECOND:+.2f} s")
         for name, jump in timeline.jumps
     )
+    sources = [*measured, *(part.source for part in actions)]
+    markers = [topic for each in profile.episodes.markers().values() for topic in each.topic]
+    holes.extend(hole for loss in losses for hole in _losses(loss, sources, markers, timeline, late))
     spans = _between(holes)
     if not spans:
         extents = listed(
@@ -91,7 +101,9 @@ def _silences(source: AlignedSource, series: Series, late: int, rate: Fraction) 
     if settings.on_change:
         return []
     slack = _FRAME_SLACK_NS if isinstance(settings, Camera) else 0
-    limit = to_ns(settings.max_gap_s) if settings.max_gap_s else 4 * max(series.period_ns, round(SECOND / rate))
+    # Two or three samples show no period. An observation may be that slow, but a state or a camera is not.
+    period = series.period_ns if len(times) > 4 or source.name.startswith("observations.") else 0
+    limit = to_ns(settings.max_gap_s) if settings.max_gap_s else 4 * max(period, round(SECOND / rate))
     whose = source.name
     if len(series.columns) < len(source.names):
         whose += f" ({listed((source.names[column] for column in series.columns), 3)})"
@@ -101,6 +113,31 @@ def _silences(source: AlignedSource, series: Series, late: int, rate: Fraction) 
         reason = f"{whose} was silent for {(end - start) / SECOND:.2f} s"
         holes.append(Hole(start + slack, end, source.name, reason, int(series.log_ns[row + 1])))
     return holes
+
+
+def _losses(
+    loss: Loss, sources: list[AlignedSource], markers: list[str], timeline: Timeline, late: int
+) -> Iterator[Hole]:
+    def is_hit(topics: Sequence[str]) -> bool:
+        return bool(topics) and (loss.topics is None or any(same_topic(topic) in loss.topics for topic in topics))
+
+    start, end = timeline.robot.from_log(np.array([loss.start_ns, loss.end_ns])).tolist()
+    if is_hit(markers):
+        yield Hole(start - 1, end + 1, "damage", "the file is damaged")
+    for source in (each for each in sources if is_hit(each.settings.topics)):
+        yield Hole(start - 1, end + 1, source.name, "the file is damaged")
+        if isinstance(source.settings, Command) or source.settings.on_change:
+            # What was held before may have been replaced unseen, so it is unknown until it is sent again.
+            for series in source.series:
+                before = int(np.searchsorted(series.log_ns, loss.start_ns)) - 1
+                again = int(np.searchsorted(series.log_ns, loss.end_ns, side="right"))
+                until = int(series.time_ns[again]) if again < len(series.time_ns) else late
+                # The lost one was stamped before it was logged, by about as much as the one before it.
+                delay = (
+                    timeline.robot.from_log(series.log_ns[[before]])[0] - series.time_ns[before] if before >= 0 else 0
+                )
+                since = start - 1 - int(np.clip(delay, 0, SECOND))
+                yield Hole(since, max(until, end), source.name, f"the file is damaged, and {source.name} is unknown")
 
 
 def _between(holes: list[Hole]) -> list[Span]:

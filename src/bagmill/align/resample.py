@@ -40,9 +40,8 @@ def interpolate(series: Series, grid: Times, quaternions: Sequence[int], turns: 
     return values
 
 
-def turn_sizes(values: Array, scale: Array) -> Array:
+def turn_sizes(extent: Array, scale: Array) -> Array:
     """A full turn in each column's recorded unit if the column stays within ±π, before or after scaling; else 0."""
-    extent = np.maximum(values.max(axis=0).astype(float), -values.min(axis=0).astype(float))
     limit = math.pi + _ROUNDING
     scaled = np.where((extent * abs(scale) <= limit) & (scale != 0), math.tau / np.maximum(abs(scale), 1e-300), 0)
     return np.where(extent <= limit, math.tau, scaled)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bagmill.align.stamps import period_of
+from bagmill.align.stamps import period_of, rate_of
 from bagmill.align.timeline import TimedTrack
 from bagmill.episode import Array, Times
 from bagmill.signals.signal import Signal
@@ -21,6 +21,21 @@ class Series:
     original_ns: Times
     log_ns: Times
     values: Array
+    planned_until_ns: int | None = None  # for setpoints from plans, which run ahead: when the last plan arrived
+
+    @property
+    def last_ns(self) -> int:
+        return int(self.time_ns[-1]) if self.planned_until_ns is None else self.planned_until_ns
+
+    @cached_property
+    def extent(self) -> Array:
+        """The largest magnitude in each column."""
+        extent: Array = np.maximum(self.values.max(axis=0).astype(float), -self.values.min(axis=0).astype(float))
+        return extent
+
+    @cached_property
+    def rate_hz(self) -> float | None:
+        return rate_of(self.time_ns if self.planned_until_ns is None else np.unique(self.log_ns))
 
     @cached_property
     def period_ns(self) -> int:

@@ -8,7 +8,7 @@ from bagmill.align import resample
 from bagmill.align.series import Series
 from bagmill.episode import Array, Times
 from bagmill.errors import CaptureError
-from bagmill.project.profile import Camera, Command, Source
+from bagmill.project.sources import Camera, Command, Source
 from bagmill.units import to_ns
 
 
@@ -57,8 +57,6 @@ class AlignedSource:
             for series in self.series:
                 silence = grid - series.time_ns[resample.last_before(series.time_ns, grid)]
                 values[np.ix_(np.flatnonzero(silence > to_ns(self.settings.timeout_s)), np.array(series.columns))] = 0
-        for first in self.quaternions:
-            values[:, first : first + 4] = resample.with_continuous_signs(values[:, first : first + 4])
         return values, stamps, known
 
     def corrected(self, values: Array) -> Array:
@@ -74,12 +72,14 @@ class AlignedSource:
         else:
             held = isinstance(settings, Command) or settings.on_change or series.values.dtype.kind != "f"
             method = settings.resample or ("hold" if held else "linear")
-        find = resample.last_before if method == "hold" else resample.nearest
+        planned = series.planned_until_ns is not None
+        method = "linear" if planned and getattr(settings, "resample", None) != "hold" else method
+        find = resample.last_before if method == "hold" or planned else resample.nearest
         rows = np.maximum(find(series.time_ns, grid), 0)
         if method != "linear" or isinstance(settings, Camera):
             return rows, series.values[rows]
         turns = np.zeros(len(series.columns))
-        if not settings.is_rate and not self.quaternions:
-            turns = resample.turn_sizes(series.values, self.per_column("scale", 1)[list(series.columns)])
+        if not (settings.is_rate or self.quaternions or planned):
+            turns = resample.turn_sizes(series.extent, self.per_column("scale", 1)[list(series.columns)])
         rotations = [series.columns.index(first) for first in self.quaternions if first in series.columns]
         return rows, resample.interpolate(series, grid, rotations, turns)

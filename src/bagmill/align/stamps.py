@@ -12,6 +12,7 @@ JUMP_NS = 250 * MILLISECOND  # a larger step splits the episode
 MAX_DRIFT = 0.002  # no clock runs faster or slower than this
 
 _LEAST_STEP_NS = 20 * MILLISECOND
+_FROZEN_NS = 50 * MILLISECOND
 _WINDOW_NS = SECOND // 2
 _LEAST_SAMPLES = 3
 
@@ -29,10 +30,33 @@ def period_of(times: Times) -> int:
     return int(np.median(intervals)) if len(intervals) else 0
 
 
+def rate_of(times: Times) -> float | None:
+    """The rate between gaps, exact enough to tell 29.97 from 30, which a median of jittery intervals is not."""
+    intervals, period = np.diff(times), period_of(times)
+    if not period:
+        return None
+    longest = max(np.split(times, np.flatnonzero(intervals >= 1.5 * period) + 1)[:1000], key=len)[:100_000]
+    if len(longest) > max(8, min(len(times), 100_000) // 8):
+        return round(SECOND / float(np.polyfit(np.arange(len(longest)), longest - longest[0], 1)[0]), 3)
+    return round(SECOND / float(intervals[intervals < 8 * period].mean()), 3)
+
+
 def has_stamps(stamp: Times) -> bool:
     """Stamps that are mostly zero, or were set once and never again, tell nothing."""
     given = stamp[stamp != 0]
     return 2 * len(given) > len(stamp) and (len(given) == 1 or bool(given.min() != given.max()))
+
+
+def frozen(log: Times, stamp: Times, values: Array) -> Array:
+    """The samples that repeat an old stamp over new values. A paused simulator repeats its values too."""
+    begins = np.append(True, np.diff(stamp) != 0)
+    if begins.all():
+        return ~begins
+    first = np.maximum.accumulate(np.where(begins, np.arange(len(stamp)), 0))
+    differs = (np.nan_to_num(values) != np.nan_to_num(values[first])).any(axis=1)
+    is_frozen = np.zeros(len(stamp), bool)
+    is_frozen[first[differs & (log - log[first] > _FROZEN_NS) & (stamp != 0)]] = True
+    return np.asarray(is_frozen[first] & ~begins)
 
 
 def mend_strays(log: Times, stamp: Times) -> tuple[Times, int]:

@@ -1,5 +1,6 @@
 """Brings every source onto the robot's clock."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,10 +9,10 @@ import numpy as np
 from bagmill.align.clock import SHARED_NS, Clock, Jump, is_queueing
 from bagmill.align.envelope import fit_envelope
 from bagmill.align.log_time import LogTime
-from bagmill.align.stamps import JUMP_NS, find_steps, has_stamps, mend_strays
+from bagmill.align.stamps import JUMP_NS, find_steps, frozen, has_stamps, mend_strays
 from bagmill.episode import Times
 from bagmill.errors import CaptureError
-from bagmill.project.profile import Camera, Stamped
+from bagmill.project.sources import Camera, Stamped
 from bagmill.signals.signal import Signal, Track
 from bagmill.units import SECOND
 
@@ -32,8 +33,9 @@ class Timeline:
     by_arrival: set[str]  # cameras that keep their transport delay
     mappings: dict[str, dict[str, Any]]  # by source, for the lineage
 
-    def recorded_at(self, time_ns: int) -> int:
-        return self.log_time.recorded(int(self.robot.to_log(np.array([time_ns]))[0]))
+    def logged_at(self, time_ns: int) -> int:
+        """In log time that only rises, so that no two moments of a capture share one."""
+        return int(self.robot.to_log(np.array([time_ns]))[0])
 
 
 @dataclass
@@ -94,11 +96,17 @@ class _Computer:
 def build_timeline(signals: dict[str, Signal], sources: dict[str, Stamped]) -> Timeline:
     """The first of the sources is the first state part, whose clock is the robot's."""
     first = next(iter(sources))
+    if not signals[first].tracks:
+        raise CaptureError(f"{first} never changes, so it cannot give the robot's clock. Put a measured part first.")
     reference = max(signals[first].tracks, key=lambda track: len(track.log_ns))
     log_time = LogTime.of(reference)
     pairs = [(name, track) for name in sources for track in signals[name].tracks]
     pairs.sort(key=lambda pair: (pair[1] is not reference, isinstance(sources[pair[0]], Camera), -len(pair[1].log_ns)))
-    leader, *others = (_publisher(name, sources[name], track, log_time) for name, track in pairs)
+    leader, *others = (
+        publisher
+        for name, track in pairs
+        for publisher in _publishers(name, sources[name], track, log_time, leads=track is reference)
+    )
     computers = [_Computer.of(leader)]
     for publisher in others:
         if publisher.stamped:
@@ -129,14 +137,25 @@ def build_timeline(signals: dict[str, Signal], sources: dict[str, Stamped]) -> T
     return timeline
 
 
-def _publisher(name: str, settings: Stamped, track: Track, log_time: LogTime) -> _Publisher:
-    track, logged = log_time.rising(track)
-    if settings.clock != "log" and has_stamps(track.stamp_ns):
-        stamp, strays = mend_strays(track.log_ns, track.stamp_ns)
-        return _Publisher(name, settings, track, True, stamp, np.where(track.stamp_ns, track.stamp_ns, logged), strays)
-    if settings.clock in ("header", "own"):
+def _publishers(name: str, settings: Stamped, track: Track, log_time: LogTime, *, leads: bool) -> Iterator[_Publisher]:
+    # A plan's stamp says when to start, not when it was sent.
+    by_stamp = settings.clock != "log" and track.due_ns is None
+    track, logged = log_time.rising(track, by_stamp=by_stamp)
+    stamp = track.stamp_ns
+    if by_stamp and has_stamps(stamp) and not isinstance(settings, Camera):
+        stuck = frozen(track.log_ns, stamp, track.values)
+        if leads or not stuck.any():
+            stamp = np.where(stuck, 0, stamp)
+        else:
+            yield _Publisher(name, settings, track.take(stuck), False, logged[stuck], logged[stuck], int(stuck.sum()))
+            track, logged, stamp = track.take(~stuck), logged[~stuck], stamp[~stuck]
+    if by_stamp and has_stamps(stamp):
+        mended, strays = mend_strays(track.log_ns, stamp)
+        yield _Publisher(name, settings, track, True, mended, np.where(stamp, stamp, logged), strays)
+    elif by_stamp and settings.clock:
         raise CaptureError(f"{name} sets `clock: {settings.clock}`, but {track.topic} has no stamps. Remove `clock`.")
-    return _Publisher(name, settings, track, False, logged, logged, 0)
+    else:
+        yield _Publisher(name, settings, track, False, logged, logged, 0)
 
 
 def _assign(publisher: _Publisher, computers: list[_Computer]) -> None:

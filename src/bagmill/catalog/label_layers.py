@@ -12,17 +12,17 @@ Span = tuple[int, int]
 _SLACK_NS = SECOND // 4  # a new rate or latency moves a piece's ends a little
 
 
-def recorded_labels(metadata: dict[str, str]) -> tuple[Labels, list[str]]:
+def recorded_labels(metadata: Labels, *, typed: bool) -> tuple[Labels, list[str]]:
     """A capture's own labels, and flags. It cannot be edited, so a success that makes no sense is just unknown."""
     try:
-        return clean_labels(metadata, typed=False), []
+        return clean_labels(metadata, typed=typed), []
     except LabelError:
         unclear = {"success": None, "success_as_recorded": _success_text(metadata)}
         others = {key: value for key, value in metadata.items() if label_name(key) != "success"}
-        return clean_labels(others, typed=False) | unclear, ["unclear_success"]
+        return clean_labels(others, typed=typed) | unclear, ["unclear_success"]
 
 
-def _success_text(metadata: dict[str, str]) -> object:
+def _success_text(metadata: Labels) -> object:
     [text, *_] = (value for key, value in metadata.items() if label_name(key) == "success")
     return clean_labels({"text": text})["text"]
 

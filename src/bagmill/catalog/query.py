@@ -43,7 +43,19 @@ def matching(table: pl.LazyFrame, where: str | None) -> pl.LazyFrame:
         # As a query, since only that compares a time with a text such as '2026-03-01'.
         return table.sql(f"SELECT * FROM self WHERE ({where})")
     except pl.exceptions.PolarsError as error:
-        raise QueryError(f"{where!r} cannot be applied to the catalog: {_first_line(error)}.") from error
+        raise _inapplicable(where, error) from error
+
+
+def unknown_labels(columns: list[str], where: str | None) -> list[str]:
+    """Names in a condition that are no column, and look like neither a typo nor text in the wrong quotes."""
+    names = _columns_of(where) if where and where.strip() else []
+    return sorted(
+        {
+            each
+            for each in names
+            if each not in columns and f'"{each}"' not in str(where) and not did_you_mean(each, columns, 0.75)
+        }
+    )
 
 
 def _columns_of(where: str) -> list[str]:
@@ -65,7 +77,14 @@ def collect(table: pl.LazyFrame, where: str | None) -> pl.DataFrame:
     except pl.exceptions.PolarsError as error:
         if not where:
             raise StoreError(f"The catalog cannot be read ({_first_line(error)}). Run `bagmill verify`.") from error
-        raise QueryError(f"{where!r} cannot be applied to the catalog: {_first_line(error)}.") from error
+        raise _inapplicable(where, error) from error
+
+
+def _inapplicable(where: str, error: Exception) -> QueryError:
+    # One stray text makes a whole label's column text.
+    hint = " To see which episodes have text there: NAME IS NOT NULL AND TRY_CAST(NAME AS DOUBLE) IS NULL"
+    mixed = "string" in str(error) and "numeric" in str(error)
+    return QueryError(f"{where!r} cannot be applied to the catalog: {_first_line(error)}.{hint * mixed}")
 
 
 def select_rows(path: Path, where: str | None, **equal: str | bool | None) -> pl.LazyFrame:

@@ -43,8 +43,8 @@ EPISODE_COLUMNS = {
     "labels": Column(_TEXT, "All other labels, as JSON; each also has a column of its own"),
     "recorded_at": Column(_MOMENT, "The log time of the first step"),
     "start_ns": Column(_INTEGER, "The first step, on the robot's clock"),
-    "log_start_ns": Column(_INTEGER, "The log time of the first step"),
-    "log_end_ns": Column(_INTEGER, "The log time of the last step"),
+    "log_start_ns": Column(_INTEGER, "The same, with any step back of the recorder's clock taken out"),
+    "log_end_ns": Column(_INTEGER, "Likewise, of the last step"),
     "steps": Column(_INTEGER, "The number of steps"),
     "duration_s": Column(_NUMBER, "`steps / fps`"),
     "fps": Column(_NUMBER, "Steps a second"),
@@ -52,9 +52,10 @@ EPISODE_COLUMNS = {
     "calibration_id": Column(_TEXT, "Null where no calibration covers the capture"),
     "calibration_sha256": Column(_TEXT, "The hash of the calibration file"),
     "converter_version": Column(_TEXT, "The code's versions, the profile's name and `version`, and its settings' hash"),
-    "calibration": Column(_TEXT, "Each camera's intrinsics and pose, the tool, and attached files, as JSON"),
+    "calibration": Column(_TEXT, "Each camera's intrinsics and pose, the joint offsets and the tool, as JSON"),
     "status": Column(_TEXT, "`ok`, or `rejected`"),
     "partial": Column(_TRUTH, "Whether some of the demonstration is missing"),
+    "holds_end": Column(_TRUTH, "Whether it holds the demonstration's end, without which it has no success"),
     "reason": Column(_TEXT, "Why it is rejected or partial"),
     "flags": Column(_TEXTS, "The checks that fired"),
     "cut_start_s": Column(_NUMBER, "What the capture holds before the first step"),
@@ -97,4 +98,6 @@ def dtypes(columns: dict[str, Column]) -> dict[str, pl.DataType]:
 
 def label_column(label: str) -> str:
     """A user's label has a column of its own name, unless the catalog needs that name."""
-    return f"label_{label}" if label in EPISODE_COLUMNS or label == "split" or label.startswith("label_") else label
+    # Polars takes * and ^...$ for patterns, and a leading underscore marks working columns.
+    is_taken = label in EPISODE_COLUMNS or label in ("split", "exported") or label.startswith(("label_", "_", "^", "*"))
+    return f"label_{label}" if is_taken else label

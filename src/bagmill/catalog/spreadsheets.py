@@ -2,7 +2,9 @@
 
 import csv
 import io
+import json
 import re
+import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,9 +13,10 @@ from typing import Any, TextIO
 import charset_normalizer
 
 from bagmill.errors import LabelError, listed
-from bagmill.labels import as_text
+from bagmill.labels import STANDARD_LABELS, as_text, clean_labels
 
 ID_COLUMNS = ("episode_id", "capture_id", "capture_name")
+MARKS_COLUMN = "exported"
 MAX_BYTES = 256 << 20
 
 _HEADER_WITHIN = 50
@@ -26,6 +29,20 @@ class SheetRow:
     line: int
     cells: dict[str, str]  # those that are not empty
     problem: str | None = None
+
+
+def label_marks(cells: dict[str, str]) -> dict[str, str]:
+    """By column, a short hash of what the cell means, so that saving 2.0 as 2 or true as TRUE is no edit."""
+    meanings = {
+        name: float(each) if type(each) is int else each for name, each in clean_labels(cells, typed=False).items()
+    }
+    return {name: f"h{zlib.crc32(json.dumps([name, each]).encode()):08x}" for name, each in meanings.items()}
+
+
+def with_marks(row: dict[str, Any], labels: Iterable[str]) -> dict[str, Any]:
+    """The marks tell later which cells were edited, so that an old export neither undoes nor freezes a label."""
+    cells = {name: as_text(row[name]) for name in labels if row[name] is not None}
+    return row | {MARKS_COLUMN: " ".join(label_marks(cells).values())}
 
 
 def write_csv(rows: Iterable[dict[str, Any]], columns: list[str], file: TextIO) -> None:
@@ -44,7 +61,8 @@ def read_sheet(path: Path, known_columns: Iterable[str]) -> Iterator[SheetRow]:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
         raise LabelError(f"{path} is larger than {MAX_BYTES >> 20} MiB. Split it.")
-    text = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    readings = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
+    text = min(readings, key=lambda each: "utf_8" not in each.could_be_from_charset, default=None)
     if text is None or "\0" in str(text):
         raise LabelError(f"{path} is not text. Save the sheet as CSV UTF-8.")
     try:
@@ -82,7 +100,10 @@ def _row(line: int, header: list[str], cells: list[str], delimiter: str) -> Shee
         return SheetRow(line, {}, "a quote opens here and is never closed, which hides the rows below. Close it.")
     values = {name: _unescaped(cell) for name, cell in zip(header, cells, strict=False) if name and cell.strip()}
     if delimiter == ";":  # the mark of a spreadsheet that writes decimal commas
-        values = {name: re.sub(r"^(-?\d+),(\d+)$", r"\1.\2", cell) for name, cell in values.items()}
+        values = {
+            name: cell if name in STANDARD_LABELS else re.sub(r"^(-?\d+),(\d+)$", r"\1.\2", cell)
+            for name, cell in values.items()
+        }
     return SheetRow(line, values)
 
 

@@ -84,12 +84,18 @@ def _print_rows(
         if json:
             print_json(plain_rows(table))
             return
-        from bagmill.catalog.spreadsheets import write_csv
+        from bagmill.catalog.schema import EPISODE_COLUMNS
+        from bagmill.catalog.spreadsheets import MARKS_COLUMN, with_marks, write_csv
+        from bagmill.labels import STANDARD_LABELS
 
         # The mark tells Excel that the file is UTF-8.
         sys.stdout.reconfigure(encoding="utf-8-sig", newline="")  # type: ignore[union-attr]
-        columns = [name for name in table.columns if name not in ("sources", "labels")]
-        write_csv((row for part in table.iter_slices() for row in plain_rows(part)), columns, sys.stdout)
+        columns = [name for name in table.columns if name not in ("sources", "labels", "calibration")]
+        lines = (row for part in table.iter_slices() for row in plain_rows(part))
+        if noun == "episode":
+            labels = [name for name in columns if name in STANDARD_LABELS or name not in EPISODE_COLUMNS]
+            lines, columns = (with_marks(row, labels) for row in lines), [*columns, MARKS_COLUMN]
+        write_csv(lines, columns, sys.stdout)
         return
     table = collect(rows.head(_TABLE_ROWS if limit is None else limit).select(shown), where)
     total = collect(rows.select(pl.len()), where).item()

@@ -55,6 +55,8 @@ def _summarize(report: "Report") -> None:
     ]
     say(f"Episodes: {', '.join([f'{report.episodes:,} usable', *others])}")
     for name, outcome in report.datasets.items():
+        for label in outcome.unknown_labels:
+            note(f"The `where` of {name} names {label!r}, which is no column or label yet, so it is null.", "yellow")
         if outcome.status == "failed":
             complain(f"The dataset {name} was not published: {outcome.reason}")
         elif outcome.path is None:

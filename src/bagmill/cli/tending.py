@@ -29,7 +29,7 @@ def label(
     json: JsonOption = False,
 ) -> None:
     """Label episodes or captures by ID, by a condition or from a CSV file."""
-    from bagmill.cli.output import complain, count, print_json, print_table, say, say_some
+    from bagmill.cli.output import complain, count, note, print_json, print_table, say, say_some
     from bagmill.labels import as_text, clean_labels
 
     # A capture's path may hold "=" too, as in day=3/run.mcap.
@@ -55,6 +55,11 @@ def label(
     else:
         then = " The next run applies them." if done.entries else ""
         say(f"Labelled {count(episodes, 'episode')} and {count(captures, 'capture')}.{then}")
+    if done.without_success:
+        note(
+            f"Success stays unknown for {count(done.without_success, 'piece')} without the demonstration's end.",
+            "yellow",
+        )
     if done.problems:
         complain(f"{count(len(done.problems), 'row')} left out:")
         say_some(done.problems, complain, 50)

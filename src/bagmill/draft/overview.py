@@ -15,10 +15,10 @@ from bagmill.captures.messages import Message, same_topic
 from bagmill.captures.recording import Recording
 from bagmill.episode import Times
 from bagmill.errors import CaptureError
-from bagmill.media.picture import BadPictureError
-from bagmill.media.statistics import gzip_ratio
-from bagmill.signals.fields import POSE_NAMES, is_structure, members, numbers_at, stamp_of
-from bagmill.signals.frames import is_picture, picture_of
+from bagmill.poses import POSE_NAMES
+from bagmill.signals.fields import is_structure, members, numbers_at, stamp_of
+from bagmill.signals.picture_messages import is_picture
+from bagmill.signals.picture_probe import PictureInfo, PictureProbe
 from bagmill.units import SECOND
 
 # Fields are examined in a topic's first messages, and then in one of this many.
@@ -31,15 +31,6 @@ class FieldInfo:
     size: int
     names: list[str] = field(default_factory=list)  # of the joints that have a value
     is_pose: bool = False
-
-
-@dataclass(frozen=True)
-class PictureInfo:
-    encoding: str
-    width: int
-    height: int
-    jpeg_bytes: int
-    gzip_ratio: float
 
 
 @dataclass
@@ -99,6 +90,7 @@ class _Watcher:
         self._info, self.log_ns, self._stamp_ns = info, array("q"), array("q")
         self._orders: dict[frozenset[str], tuple[str, ...]] = {}
         self._seen: set[object] = set()
+        self._probe = PictureProbe(info.topic)
 
     def add(self, message: Message) -> None:
         info, stamp = self._info, 0
@@ -106,12 +98,15 @@ class _Watcher:
             decoded = None if info.problem and not info.fields else decoder(message.channel)(message.data)
             if decoded is not None:
                 stamp, names = stamp_of(decoded), str(getattr(decoded, "name", ""))
-                if info.count % _EXAMINE_EVERY == 0 or (names not in self._seen and len(self._seen) < 1000):
+                if is_picture(decoded):
+                    self._probe.add(decoded)
+                    info.picture = self._probe.info
+                elif info.count % _EXAMINE_EVERY == 0 or (names not in self._seen and len(self._seen) < 1000):
                     self._seen.add(names)
                     self._examine(decoded)
         except CaptureError as error:
             info.problem = str(error).removeprefix(f"{message.channel.topic} ").removesuffix(" Choose another topic.")
-        except (MalformedMessageError, BadPictureError):
+        except MalformedMessageError:
             self._seen.clear()
         info.count += 1
         self.log_ns.append(message.log_ns)
@@ -119,12 +114,6 @@ class _Watcher:
 
     def _examine(self, decoded: Any) -> None:
         info = self._info
-        if is_picture(decoded):
-            if info.picture is None:
-                picture = picture_of(decoded)
-                sizes = len(picture.jpeg(picture.size)), gzip_ratio(picture.rgb(picture.size))
-                info.picture = PictureInfo(picture.encoding, *picture.size, *sizes)
-            return
         for path in _numeric_paths(decoded, ""):
             numbers = numbers_at(decoded, path)
             if len(numbers.values) == 0:

@@ -1,18 +1,27 @@
 """A calibration: corrections that hold for one robot from some date on."""
 
 import hashlib
+import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated, Any
 
-from pydantic import Field, FiniteFloat
+from pydantic import BeforeValidator, Field, FiniteFloat
 
 from bagmill.errors import ProjectError, did_you_mean, listed
-from bagmill.project.profile import Latency, Profile
+from bagmill.project.calibration_tools import ToolCamera, read_tool_file
+from bagmill.project.camera_calibration import CameraCalibration, Pose
+from bagmill.project.named_files import read_named
+from bagmill.project.profile import Profile
+from bagmill.project.sources import Camera, Latency
 from bagmill.project.validation import Settings, Text, parse
+from bagmill.yaml_files import Document, YamlError
+
+END_EFFECTOR = "eef_pose"
 
 
-class CameraCalibration(Settings, frozen=True):
-    id: Text | None = None
+def _by_pose(given: Any) -> Any:
+    return given if isinstance(given, dict) else {END_EFFECTOR: given}
 
 
 class Corrections(Settings, frozen=True):
@@ -21,30 +30,141 @@ class Corrections(Settings, frozen=True):
     joint_offsets: dict[Text, FiniteFloat] = Field(default_factory=dict)
     latency_s: dict[Text, Latency] = Field(default_factory=dict)
     cameras: dict[Text, CameraCalibration] = Field(default_factory=dict)
+    tool: Annotated[dict[Text, Pose], BeforeValidator(_by_pose)] = Field(default_factory=dict)
 
     def latency_of(self, source: str) -> float | None:
-        return self.latency_s.get(source, self.latency_s.get(source.removeprefix("cameras.")))
+        return self.latency_s.get(source, self.latency_s.get(_short(source)))
+
+    def camera(self, source: str) -> CameraCalibration:
+        return self.cameras.get(source) or self.cameras.get(_short(source)) or CameraCalibration()
+
+
+def _short(source: str) -> str:
+    return source.removeprefix("cameras.")
 
 
 @dataclass(frozen=True)
 class Calibration:
     id: str
-    content: bytes
-    sha256: str
+    files: dict[str, bytes]  # by name, all that it is made of
     corrections: Corrections
 
+    def hashes(self) -> dict[str, str]:
+        return {name: hashlib.sha256(content).hexdigest() for name, content in self.files.items()}
 
-def read_calibration(calibration_id: str, path: Path | None, profiles: list[Profile]) -> Calibration:
-    """Read a calibration for a robot with these profiles. With no file, it is only an ID."""
-    content = path.read_bytes() if path else b""
-    corrections, document = parse(Corrections, content, str(path))
-    cameras = [name for profile in profiles for name in profile.cameras]
-    sources = [name for profile in profiles for name, _ in profile.sources()]
-    for section, known in (("latency_s", cameras + sources), ("cameras", cameras)):
-        for name in getattr(corrections, section):
-            if name not in known:
+    def kept(self) -> dict[str, bytes]:
+        """Its files, and if there are several a list of them. The hash of the last is the calibration's."""
+        listing = "".join(f"{digest}  {name}\n" for name, digest in self.hashes().items())
+        return self.files | ({"SHA256SUMS.txt": listing.encode()} if len(self.files) > 1 else {})
+
+    @property
+    def sha256(self) -> str | None:
+        return hashlib.sha256([*self.kept().values()][-1]).hexdigest() if self.files else None
+
+
+class _Reader:
+    def __init__(self, profiles: list[Profile]) -> None:
+        sources = [pair for profile in profiles for pair in (*profile.sources(), *profile.computed())]
+        self._sources = list(dict.fromkeys(name for name, _ in sources))
+        self._cameras = [(_short(name), source) for name, source in sources if isinstance(source, Camera)]
+        self.files: dict[str, bytes] = {}
+        self.corrections = Corrections()
+
+    def attach(self, path: Path) -> bytes:
+        content, name = read_named(path), path.name
+        # Two cameras' files are often both called ost.yaml.
+        while self.files.setdefault(name, content) != content:
+            name = f"{path.stem}-{len(self.files)}{path.suffix}"
+        return content
+
+    def read(self, path: Path) -> None:
+        content = self.attach(path)
+        if (found := self._tool_cameras(path, content)) is not None:
+            matched = {name: each.calibration for each in found if (name := self._recognise(each, len(found)))}
+            if not matched:
+                raise ProjectError(
+                    f"{path} calibrates {listed(each.hint or each.name for each in found)}, "
+                    f"which matches no one of the cameras {listed(dict(self._cameras))}. "
+                    f"Name it in a file of your own: cameras: {{NAME: {{file: ...}}}}"
+                )
+            self._merge(Corrections().model_copy(update={"cameras": matched}))
+            return
+        try:
+            own, document = parse(Corrections, content, str(path))
+        except ProjectError as error:
+            raise ProjectError(f"{error}\nTo carry a file as it is, list it under `attach`, not `file`.") from error
+        self._check_names(own, document)
+        cameras = {_short(name): self._with_files(path.parent, name, each) for name, each in own.cameras.items()}
+        self._merge(own.model_copy(update={"cameras": cameras}))
+
+    def _merge(self, later: Corrections) -> None:
+        known = self.corrections
+        cameras = {name: each.over(known.camera(name)) for name, each in later.cameras.items()}
+        merged = {name: getattr(known, name) | values for name, values in later} | {"cameras": known.cameras | cameras}
+        self.corrections = known.model_copy(update=merged)
+
+    def _tool_cameras(self, path: Path, content: bytes) -> list[ToolCamera] | None:
+        try:
+            # OpenCV begins its files with a directive that is not YAML, and tags its matrices.
+            document = Document(re.sub(rb"\A%YAML:.*|!!opencv-matrix", b"", content), path)
+        except YamlError:
+            return None
+        return read_tool_file(document.data, str(path))
+
+    def _recognise(self, camera: ToolCamera, count: int) -> str | None:
+        hint, words = camera.hint.strip("/"), set(re.split(r"[/_-]", camera.hint))
+        colour = [(name, each) for name, each in self._cameras if not name.startswith("depth.")]
+        for matches in (
+            {
+                name
+                for name, each in self._cameras
+                if hint in (re.sub("/compressed$", "", t.strip("/")) for t in each.topic)
+            },
+            {name for name, _ in colour if name in (hint, camera.name)},
+            {name for name, each in colour if name in words or any(hint in topic.split("/") for topic in each.topic)},
+            {name for name, _ in colour if count == 1 and "/" not in hint},
+        ):
+            if len(matches) == 1:
+                return matches.pop()
+        return None
+
+    def _with_files(self, folder: Path, name: str, inline: CameraCalibration) -> CameraCalibration:
+        found = CameraCalibration()
+        for path in (folder / Path(written).expanduser() for written in inline.file):
+            cameras = self._tool_cameras(path, self.attach(path))
+            if cameras is None:
+                raise ProjectError(
+                    f"{path} is not a ROS camera_info, Kalibr or easy_handeye file. List it under `attach`."
+                )
+            chosen = [each for each in cameras if each.name == inline.camera]
+            if not chosen and len(cameras) > 1 and not inline.camera:
+                chosen = [each for each in cameras if self._recognise(each, len(cameras)) == _short(name)]
+            if len(cameras) > 1 and len(chosen) != 1:
+                raise ProjectError(
+                    f"{path} has {listed(each.name for each in cameras)}. Say which is {name} with `camera`."
+                )
+            found = (chosen or cameras)[0].calibration.over(found)
+        return inline.over(found).model_copy(update={"file": (), "camera": None})
+
+    def _check_names(self, own: Corrections, document: Document) -> None:
+        cameras = [name for name, _ in self._cameras]
+        poses = [END_EFFECTOR, *(name.partition(".")[2] for name in self._sources)]
+        known_in = {"latency_s": cameras + self._sources, "cameras": cameras, "tool": poses}
+        for section, known in known_in.items():
+            for name in (name for name in getattr(own, section) if name not in known):
                 raise ProjectError(
                     f"{document.where([section, name])}: {section}: the robot's profile has no {name!r}, "
                     f"only {listed(dict.fromkeys(known))}.{did_you_mean(name, known)} Correct or remove the line."
                 )
-    return Calibration(calibration_id, content, hashlib.sha256(content).hexdigest(), corrections)
+
+
+def read_calibration(
+    calibration_id: str, files: list[Path], attached: list[Path], profiles: list[Profile]
+) -> Calibration:
+    """For a robot with these profiles. Later files override earlier ones; with none, it is only an ID."""
+    reader = _Reader(profiles)
+    for path in files:
+        reader.read(path)
+    for path in attached:
+        reader.attach(path)
+    return Calibration(calibration_id, reader.files, reader.corrections)

@@ -2,11 +2,14 @@
 
 import hashlib
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from bagmill.errors import ProjectError
 from bagmill.project.calibration import Calibration, read_calibration
+from bagmill.project.named_files import NamedFiles, read_named_files
 from bagmill.project.settings import ProjectFile, in_force
 from bagmill.project.validation import parse
 from bagmill.yaml_files import Document
@@ -19,6 +22,7 @@ class Project:
     root: Path
     settings: ProjectFile
     calibrations: dict[tuple[str, str], Calibration]  # by robot and ID
+    named_files: dict[str, NamedFiles]  # by profile
     document: Document
     digest: str  # changes with the project file or any file that it names
 
@@ -56,8 +60,13 @@ def load_project(given: str | Path | None = None) -> Project:
         ) from error
     settings, document = parse(ProjectFile, content, str(file))
     calibrations = _read_calibrations(root, settings, document)
-    digest = hashlib.sha256(content + "".join(each.sha256 for each in calibrations.values()).encode()).hexdigest()
-    return Project(root, settings, calibrations, document, digest)
+    named = {}
+    for name, profile in settings.profiles.items():
+        with _named_at(document.where(["profiles", name])):
+            named[name] = read_named_files(root, profile)
+    hashes = [each.hashes() for each in calibrations.values()] + [each.hashes() for each in named.values()]
+    digest = hashlib.sha256(content + repr(hashes).encode()).hexdigest()
+    return Project(root, settings, calibrations, named, document, digest)
 
 
 def _read_calibrations(root: Path, settings: ProjectFile, document: Document) -> dict[tuple[str, str], Calibration]:
@@ -66,14 +75,19 @@ def _read_calibrations(root: Path, settings: ProjectFile, document: Document) ->
         profiles = [settings.profiles[entry.name] for entry in robot.profile]
         where = document.where(["robots", name, "calibrations"])
         for entry in robot.calibrations:
-            path = root / Path(entry.file).expanduser() if entry.file else None
-            try:
-                calibration = read_calibration(entry.id, path, profiles)
-            except OSError as error:
-                raise ProjectError(
-                    f"{where}: {path}, the file of {entry.id}, cannot be read ({error.strerror}). "
-                    "Paths are relative to the project file."
-                ) from error
+            files, attached = (
+                [root / Path(each).expanduser() for each in written] for written in (entry.file, entry.attach)
+            )
+            with _named_at(where):
+                calibration = read_calibration(entry.id, files, attached, profiles)
             if found.setdefault((name, entry.id), calibration).sha256 != calibration.sha256:
                 raise ProjectError(f"{where}: two different files have the ID {entry.id!r}. Give each its own.")
     return found
+
+
+@contextmanager
+def _named_at(where: str) -> Iterator[None]:
+    try:
+        yield
+    except ProjectError as error:
+        raise ProjectError(f"{where}: {error}") from error

@@ -90,7 +90,8 @@ class DatedProfile(Dated, frozen=True):
 
 class DatedCalibration(Dated, frozen=True):
     id: Text
-    file: Text | None = None
+    file: Annotated[tuple[Text, ...], BeforeValidator(as_list)] = ()
+    attach: Annotated[tuple[Text, ...], BeforeValidator(as_list)] = ()
 
 
 class Robot(Settings, frozen=True):

@@ -161,26 +161,13 @@ def _setting_changes(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
 
     def values(settings: dict[str, Any]) -> dict[str, Any]:
         # A profile or calibration that only one of them has shows in its episodes.
-        profiles = {
-            name: each
-            for name, each in settings["profiles"].items()
-            if all(name in other["profiles"] for other in (old, new))
+        shared = {
+            kind: {name: each for name, each in settings[kind].items() if name in old[kind] and name in new[kind]}
+            for kind in ("profiles", "calibrations")
         }
-        calibrations = {
-            f"{each['robot']}.{each['id']}": {**each, "sha256": None}
-            for each in settings["calibrations"]
-            if all(
-                any((each["robot"], each["id"]) == (same["robot"], same["id"]) for same in other["calibrations"])
-                for other in (old, new)
-            )
-        }
-        own = settings["settings"] | {
-            "formats": sorted(settings["settings"]["formats"]),
-            "options": settings["settings"]["formats"],
-        }
-        return dict(
-            flat(own | {"profiles": profiles, "calibrations": calibrations, "converters": settings["converters"]}, "")
-        )
+        formats = settings["settings"]["formats"]
+        own = settings["settings"] | {"formats": sorted(formats), "options": formats}
+        return dict(flat(own | shared | {"converters": settings["converters"]}, ""))
 
     was, now = values(old), values(new)
     yield from (

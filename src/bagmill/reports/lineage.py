@@ -104,10 +104,7 @@ class Tracer:
         for version in self._versions:
             try:
                 rows = collect(
-                    scan(version.path / versions.MANIFEST)
-                    .with_row_index("index")
-                    .filter(test)
-                    .select("index", *_BRIEF),
+                    scan(version.path / versions.MANIFEST).with_row_index("_row").filter(test).select("_row", *_BRIEF),
                     None,
                 )
             except StoreError:
@@ -120,7 +117,7 @@ class Tracer:
         return [
             {"dataset": version.dataset, "version": version.number, "path": str(version.path)}
             | _made_from(rows)
-            | {"episodes": [row["episode_id"] for row in rows], "indices": [row["index"] for row in rows]}
+            | {"episodes": [row["episode_id"] for row in rows], "indices": [row["_row"] for row in rows]}
             for version, rows in self._published(test)
         ]
 
@@ -146,6 +143,7 @@ class Tracer:
                 "partial",
                 "reason",
                 "flags",
+                "calibration",
                 "sources",
             )
             about = {"current": True} | {name: rows[0][name] for name in shown}
@@ -197,4 +195,5 @@ class Tracer:
         return {"archive": archive and str(archive), "calibration_file": calibration and str(calibration)}
 
     def _calibration_file(self, sha256: str) -> Path:
-        return self._store.records / "calibrations" / f"{sha256}.yaml"
+        folder = self._store.records / "calibrations"
+        return next(folder.glob(f"{sha256}*"), folder / sha256)

@@ -8,7 +8,7 @@ import numpy as np
 
 from bagmill.episode import Array
 from bagmill.errors import CaptureError, did_you_mean, listed
-from bagmill.project.profile import FIELD_STEP
+from bagmill.project.sources import FIELD_STEP
 from bagmill.units import SECOND
 
 Subscript = int | slice | None
@@ -16,7 +16,7 @@ Subscript = int | slice | None
 _NAME_FIELDS = ("name", "names", "joint_names")
 _NOT_DATA = ("header", "layout", "stamp", "timestamp", "covariance")
 _POSES = (("position", "orientation"), ("translation", "rotation"))
-POSE_NAMES = ("x", "y", "z", "qx", "qy", "qz", "qw")
+_PLANNED = ("positions", "velocities", "accelerations", "effort")
 
 
 class Numbers(NamedTuple):
@@ -39,7 +39,13 @@ def stamp_of(message: Any) -> int:
     """The message's own time, or 0 if it has none."""
     holder = getattr(message, "header", message)
     stamp = getattr(holder, "stamp", None) or getattr(holder, "timestamp", None)
-    return int(stamp.sec * SECOND + stamp.nanosec) if stamp and hasattr(stamp, "nanosec") else 0
+    return _to_ns(stamp) if hasattr(stamp, "nanosec") else 0
+
+
+def _to_ns(time: Any) -> int:
+    """0, which means unset, for a time that no clock shows."""
+    time_ns: float = time.sec * SECOND + time.nanosec
+    return int(time_ns) if abs(time_ns) < 2**62 else 0
 
 
 @lru_cache(maxsize=1024)
@@ -67,10 +73,38 @@ def numbers_at(message: Any, path: str) -> Numbers:
                 return Numbers(np.empty(0))
             value = value[subscript]
     if isinstance(value, np.ndarray):
-        return Numbers(value)
+        return Numbers(value.ravel())
     if isinstance(value, int | float | np.number | np.bool_):
         return Numbers(np.array([value]), _joints(holders[-1:], str) if steps[-1][1] is None else None)
     return _flatten(value, path)
+
+
+def value_at(message: Any, path: str) -> Any:
+    """Whatever lies at a field path, or None past the end of a list."""
+    for name, subscript in _steps(path):
+        message = _member(message, name)
+        if subscript is not None:
+            try:
+                message = message[subscript]
+            except (IndexError, TypeError):
+                return None
+    return message
+
+
+def plan_at(message: Any, path: str) -> tuple[int, list[tuple[int, Numbers]]] | None:
+    """If the path is a trajectory's `positions` or the like: the plan's stamp, and each point with when it is due."""
+    holder, _, leaf = path.rpartition(".")
+    name, subscript = _steps(leaf)[0] if leaf else ("", None)
+    if name not in _PLANNED or "[" in holder:
+        return None
+    plan = value_at(message, holder.removesuffix("points").rstrip("."))
+    if not hasattr(plan, "points") or not hasattr(plan, "joint_names"):
+        return None
+    joints = tuple(plan.joint_names) or None
+    return stamp_of(plan), [
+        (_to_ns(point.time_from_start), Numbers(_member(point, name), joints, subscript=subscript))
+        for point in plan.points
+    ]
 
 
 def _member(holder: Any, name: str) -> Any:

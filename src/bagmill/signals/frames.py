@@ -1,5 +1,6 @@
 """Notes a camera's messages while a capture is read, without keeping their pixels."""
 
+import zlib
 from array import array
 from collections import Counter
 from dataclasses import dataclass, field
@@ -15,12 +16,10 @@ from bagmill.media.geometry import Geometry, Size
 from bagmill.media.picture import BadPictureError, Kind, checked_size
 from bagmill.media.streams.index import BROKEN, Indexer
 from bagmill.media.video import check_decodes
-from bagmill.project.profile import Camera
-from bagmill.signals.picture_messages import codec_of, data_of, frame_id_of, is_picture, label_of, picture_of
+from bagmill.project.sources import Camera
+from bagmill.signals.picture_messages import codec_of, data_of, frame_id_of, label_of, picture_of
 from bagmill.signals.signal import Signal, Track
 from bagmill.signals.stream import PLACE_COLUMNS, Stream
-
-__all__ = ["FrameCollector", "Stream", "is_picture"]
 
 
 @dataclass
@@ -63,7 +62,8 @@ class FrameCollector:
             self._check_size(size)
         self.frame_id = self.frame_id or frame_id_of(decoded)
         topic.times.extend(times)
-        topic.places.extend((self._channels.setdefault(message.channel, len(self._channels)), *message.place))
+        channel = self._channels.setdefault(message.channel, len(self._channels))
+        topic.places.extend((channel, *message.place, zlib.crc32(message.data)))
 
     def _topic(self, name: str, decoded: Any) -> _Topic:
         codec = codec_of(decoded)

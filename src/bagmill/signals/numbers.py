@@ -1,6 +1,7 @@
 """Gathers a source's numbers, matching joints by name in every message."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,8 +10,8 @@ import numpy as np
 from bagmill.captures.messages import Message
 from bagmill.episode import Array
 from bagmill.errors import CaptureError, did_you_mean, listed
-from bagmill.project.profile import Command, Source
-from bagmill.signals.fields import Numbers, numbers_at
+from bagmill.project.sources import Command, Source
+from bagmill.signals.fields import Numbers, numbers_at, plan_at
 from bagmill.signals.signal import Rows, Signal
 
 _DTYPES = {"f": np.dtype(np.float64), "i": np.dtype(np.int64), "u": np.dtype(np.int64), "b": np.dtype(np.bool_)}
@@ -25,8 +26,10 @@ class _Publisher:
 
 
 class NumberCollector:
-    def __init__(self, name: str, source: Source) -> None:
-        self._name, self._source = name, source
+    def __init__(self, name: str, source: Source, function: Callable[[Any], Numbers] | None = None) -> None:
+        self._name, self._source, self._function = name, source, function
+        self._may_be_plan = function is None
+        self._cancels: dict[str, Rows] = {}
         self._wanted: tuple[str, ...] | None = source.names
         self._selecting = True  # until the first message shows whether a subscript must be resolved
         self._publishers: dict[tuple[object, ...], _Publisher] = {}
@@ -36,7 +39,26 @@ class NumberCollector:
         self.dropped: Counter[str] = Counter()
 
     def add(self, message: Message, decoded: Any, times: tuple[int, int, int]) -> None:
-        numbers = numbers_at(decoded, self._source.field)
+        plan = plan_at(decoded, self._source.field) if self._may_be_plan else None
+        if plan is None:
+            self._may_be_plan = self._may_be_plan and len(self._source.topic) > 1
+            numbers = self._function(decoded) if self._function else numbers_at(decoded, self._source.field)
+            self._add(message, decoded, numbers, times, None)
+            return
+        if not isinstance(self._source, Command):
+            raise CaptureError("it holds plans, which are commands. Put it under `action`.")
+        stamp, points = plan
+        for due_ns, numbers in points:
+            self._add(message, decoded, numbers, (times[0], times[1], stamp), due_ns)
+        if not points:  # which tells the controller to stop where it is
+            topic = message.channel.topic
+            rows = self._cancels.setdefault(topic, Rows(topic, np.dtype(np.float64)))
+            rows.add((times[0], times[1], stamp), np.empty(0))
+            rows.due_ns.append(0)
+
+    def _add(
+        self, message: Message, decoded: Any, numbers: Numbers, times: tuple[int, int, int], due_ns: int | None
+    ) -> None:
         size = len(numbers.values)
         if size == 0:
             self.dropped["not reported"] += 1
@@ -48,6 +70,8 @@ class NumberCollector:
             self._routes[shape] = self._route(message.channel.topic, numbers, decoded)
         if route := self._routes[shape]:
             route[0].rows.add(times, numbers.values[route[1]])
+            if due_ns is not None:
+                route[0].rows.due_ns.append(due_ns)
         elif numbers.joints and len(numbers.joints) != size:
             self.dropped["names and values differ in number"] += 1
 
@@ -66,6 +90,8 @@ class NumberCollector:
         keys = self._joint_keys(joints, numbers) if joints else self._positional_keys(numbers, len(positions))
         self._quaternions.update(keys[first] for first in numbers.quaternions)
         taken = dict(zip(keys, positions.tolist(), strict=True))
+        if numbers.values.dtype.kind not in _DTYPES:
+            raise CaptureError(f"its field {self._source.field!r} holds no numbers. Choose another `field`.")
         dtype = _DTYPES[numbers.values.dtype.kind]
         identity = topic, frozenset(keys), dtype
         if identity not in self._publishers:
@@ -108,6 +134,7 @@ class NumberCollector:
         if missing := [key for key in keys if key not in found and not optional and (found or self.joints)]:
             raise CaptureError(self._explain(missing))
         tracks = tuple(each.rows.track(tuple(map(keys.index, each.keys))) for each in self._publishers.values())
+        tracks += tuple(rows.track(()) for rows in self._cancels.values() if tracks)
         # A rotation counts as one only if all four of its numbers were taken, in order.
         quaternions = [
             index

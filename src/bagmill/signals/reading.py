@@ -1,115 +1,223 @@
 """Reads everything that a profile asks of a capture, in one pass."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Protocol
 
 from bagmill.captures.decoding import Decoder, MalformedMessageError, decoder
-from bagmill.captures.messages import same_topic
+from bagmill.captures.messages import Channel, Loss, Message, same_topic
 from bagmill.captures.recording import Recording
 from bagmill.episode import View
 from bagmill.errors import CaptureError, did_you_mean, listed
-from bagmill.project.profile import Camera, Command, Profile, Source
+from bagmill.media.geometry import Geometry, Size
+from bagmill.project.camera_calibration import Intrinsics
+from bagmill.project.named_files import NamedFiles
+from bagmill.project.profile import Profile
+from bagmill.project.sources import STATIC_TRANSFORMS, Camera, Command, Source
+from bagmill.signals.camera_info import CameraInfoCollector, info_topics
 from bagmill.signals.fields import stamp_of
-from bagmill.signals.frames import FrameCollector, Stream
+from bagmill.signals.frames import FrameCollector
+from bagmill.signals.functions import UserFunction
 from bagmill.signals.numbers import NumberCollector
+from bagmill.signals.reports import ReportCollector, Reports
 from bagmill.signals.signal import Signal
+from bagmill.signals.stream import Stream
+from bagmill.signals.transforms import Chain, StaticTransforms, TransformCollector
 
-Collector = NumberCollector | FrameCollector
+
+@dataclass(frozen=True)
+class Optics:
+    """What the capture itself says of a camera."""
+
+    recorded_size: Size
+    geometry: Geometry
+    frame_id: str
+    intrinsics: Intrinsics | None
 
 
 @dataclass(frozen=True)
 class Reading:
-    signals: dict[str, Signal]  # by source
-    streams: dict[str, Stream]  # by source
+    signals: dict[str, Signal]  # these five by source
+    streams: dict[str, Stream]
+    optics: dict[str, Optics]
+    chains: dict[str, Chain]
+    reports: dict[str, Reports]  # such as "labels.task" and "episodes.flag"
     views: tuple[View, ...]
+    static: StaticTransforms
     joints: frozenset[str]  # every joint that the profile's topics name, used or not
     metadata: dict[str, str]
     damage: tuple[str, ...]
+    losses: tuple[Loss, ...]
+    is_cut: bool
 
 
-def read_capture(files: Sequence[Path], profile: Profile, *, decode: bool = False) -> Reading:
+class _Collector(Protocol):
+    dropped: Counter[str]
+
+    def add(self, message: Message, decoded: Any, times: tuple[int, int, int]) -> None: ...
+
+
+@dataclass(frozen=True)
+class _Listener:
+    name: str
+    topics: tuple[str, ...]
+    collector: _Collector
+    optional: bool = False  # nobody asked for it, so it may be undecodable
+    is_held: bool = False  # a lost message leaves no gap to see, since the one before it stays in force
+
+    @property
+    def is_done(self) -> bool:
+        return isinstance(self.collector, CameraInfoCollector) and self.collector.intrinsics is not None
+
+
+def read_capture(
+    files: Sequence[Path], profile: Profile, named: NamedFiles | None = None, *, decode: bool = False
+) -> Reading:
     """Pictures are judged by their headers, unless `decode` asks to try each one, which is slow."""
-    sources = dict(profile.sources())
-    collectors: dict[str, Collector] = {
-        name: FrameCollector(name, source, decode=decode)
-        if isinstance(source, Camera)
-        else NumberCollector(name, source)
-        for name, source in sources.items()
-    }
-    with Recording(files) as recording:
-        _collect(recording, sources, collectors)
+    named, sources = named or NamedFiles(), dict(profile.sources())
+    collectors = {name: _collector(name, source, named, decode=decode) for name, source in sources.items()}
+    cameras = {name: each for name, each in collectors.items() if isinstance(each, FrameCollector)}
+    reported = {f"labels.{name}": each for name, each in profile.labels.items()}
+    reported |= {f"episodes.{name}": each for name, each in profile.episodes.markers().items()}
+    reports, infos, static = {name: ReportCollector(each) for name, each in reported.items()}, {}, StaticTransforms()
+    listeners = [
+        *(_Listener(name, each.topics, collectors[name], is_held=_is_held(each)) for name, each in sources.items()),
+        *(_Listener(name, each.topic, reports[name], is_held=True) for name, each in reported.items()),
+        *([_Listener("", (STATIC_TRANSFORMS,), static, optional=True)] if cameras else []),
+    ]
+    for name, camera in ((name, each) for name, each in sources.items() if isinstance(each, Camera)):
+        infos[name] = CameraInfoCollector()
+        listeners.append(_Listener(name, tuple(info_topics(camera)), infos[name], optional=not camera.camera_info))
+
+    with Recording(files, named.definitions) as recording:
+        losses = _collect(recording, listeners)
     topics = sorted({same_topic(channel.topic) for channel in recording.channels})
     signals, problems = {}, []
-    for name, collector in collectors.items():
+    for listener in listeners:
         try:
-            signals[name] = collector.signal()
-            _check_present(sources[name], signals[name], topics)
+            with _about(listener):
+                if listener.collector is collectors.get(listener.name):
+                    signals[listener.name] = collectors[listener.name].signal()
+                    _check_signal(sources[listener.name], signals[listener.name], topics)
+                elif not listener.optional and not listener.name.startswith("labels."):
+                    _check_topic(listener.topics, topics)
         except CaptureError as error:
-            problems.append(_about(name, sources[name], error))
+            problems.append(str(error))
     if problems:
         raise CaptureError(_summary(problems, recording))
-    cameras = {name: each for name, each in collectors.items() if isinstance(each, FrameCollector)}
     return Reading(
-        signals,
-        {name: each.stream() for name, each in cameras.items()},
-        tuple(each.view() for each in cameras.values()),
-        frozenset(name for each in collectors.values() if isinstance(each, NumberCollector) for name in each.joints),
-        recording.metadata,
-        tuple(recording.damage),
+        signals=signals,
+        streams={name: each.stream() for name, each in cameras.items()},
+        optics={name: _optics(each, infos[name]) for name, each in cameras.items()},
+        chains={name: each.chain() for name, each in collectors.items() if isinstance(each, TransformCollector)},
+        reports={name: each.reports() for name, each in reports.items()},
+        views=tuple(each.view() for each in cameras.values()),
+        static=static,
+        joints=frozenset(
+            name for each in collectors.values() if isinstance(each, NumberCollector) for name in each.joints
+        ),
+        metadata=recording.metadata,
+        damage=tuple(recording.damage),
+        losses=(*recording.losses, *losses),
+        is_cut=recording.is_cut,
     )
 
 
-def _collect(recording: Recording, sources: dict[str, Source | Camera], collectors: dict[str, Collector]) -> None:
-    by_topic: dict[str, list[str]] = defaultdict(list)
-    for name, source in sources.items():
-        for topic in dict.fromkeys(map(same_topic, source.topic)):
-            by_topic[topic].append(name)
-    # Keyed by identity, since hashing a channel for each message is slow; the recording keeps them alive.
-    routes: dict[int, tuple[Decoder, list[str]]] = {}
+def _collector(
+    name: str, source: Source | Camera, named: NamedFiles, *, decode: bool
+) -> FrameCollector | TransformCollector | NumberCollector:
+    if isinstance(source, Camera):
+        return FrameCollector(name, source, decode=decode)
+    if source.tf:
+        return TransformCollector(source.tf)
+    return NumberCollector(name, source, UserFunction(source.function, named.contents) if source.function else None)
+
+
+def _is_held(source: Source | Camera) -> bool:
+    return isinstance(source, Command) or source.on_change
+
+
+def _optics(frames: FrameCollector, info: CameraInfoCollector) -> Optics:
+    assert frames.recorded_size is not None
+    return Optics(
+        frames.recorded_size, frames.geometry, (frames.frame_id or info.frame_id).lstrip("/"), info.intrinsics
+    )
+
+
+def _collect(recording: Recording, listeners: list[_Listener]) -> list[Loss]:
+    """Returns the held messages that could not be decoded."""
+    by_topic: dict[str, list[_Listener]] = defaultdict(list)
+    for listener in listeners:
+        for topic in dict.fromkeys(map(same_topic, listener.topics)):
+            by_topic[topic].append(listener)
+    # Keyed by identity, since hashing a channel for each message is slow; the channel is kept alive beside it.
+    routes: dict[int, tuple[Channel, Decoder | None, list[_Listener]]] = {}
+    losses = []
     for order, message in enumerate(recording.messages(lambda channel: same_topic(channel.topic) in by_topic)):
         if id(message.channel) not in routes:
-            routes[id(message.channel)] = decoder(message.channel), by_topic[same_topic(message.channel.topic)]
-        decode, names = routes[id(message.channel)]
+            theirs = by_topic[same_topic(message.channel.topic)]
+            routes[id(message.channel)] = message.channel, _decoder(message.channel, theirs), theirs
+        _, decode, theirs = routes[id(message.channel)]
+        if decode is None or (len(theirs) == 1 and theirs[0].is_done):
+            continue
         try:
             decoded = decode(message.data)
         except MalformedMessageError:
-            for name in names:
-                collectors[name].dropped["malformed message"] += 1
+            for listener in theirs:
+                listener.collector.dropped["malformed message"] += 1
+            if any(listener.is_held for listener in theirs):
+                losses.append(Loss(message.log_ns, message.log_ns, frozenset([same_topic(message.channel.topic)])))
             continue
         times = order, message.log_ns, stamp_of(decoded)
-        for name in names:
+        for listener in theirs:
             try:
-                collectors[name].add(message, decoded, times)
+                listener.collector.add(message, decoded, times)
             except CaptureError as error:
-                raise CaptureError(_about(name, sources[name], error)) from error
+                if not listener.optional:
+                    raise CaptureError(f"{listener.name} reads {message.channel.topic}, but {error}") from error
+    return losses
 
 
-def _check_present(source: Source | Camera, signal: Signal, topics: list[str]) -> None:
-    command = isinstance(source, Command)
-    if command and (lost := signal.dropped.total() - signal.dropped["not reported"]):
-        # Unlike a lost measurement, a lost command leaves no gap to see: the one before it would be held.
-        raise CaptureError(f"{lost} of its commands cannot be decoded, so the action is unknown. Copy the file again.")
-    if signal.tracks:
+def _decoder(channel: Channel, listeners: list[_Listener]) -> Decoder | None:
+    try:
+        return decoder(channel)
+    except CaptureError:
+        if all(listener.optional for listener in listeners):
+            return None
+        raise
+
+
+def _check_signal(source: Source | Camera, signal: Signal, topics: list[str]) -> None:
+    if signal.tracks or signal.is_constant:
         return
     if signal.dropped:
         reasons = listed(f"{count} {reason}" for reason, count in signal.dropped.items())
         raise CaptureError(f"none of its messages can be used ({reasons}). Check it with `bagmill inspect`.")
-    if isinstance(source, Command) and source.initial is not None:
-        return
-    if not set(map(same_topic, source.topic)) & set(topics):
-        never = ", or give `initial` if it may go uncommanded" if command else ""
+    if not isinstance(source, Command):
+        _check_topic(source.topic, topics)
+        raise CaptureError("it has no messages. Check that its driver was running, or take it out of the profile.")
+    if source.initial is None:
+        _check_topic(source.topic, topics, ", or give `initial` if it may go uncommanded")
+
+
+def _check_topic(wanted: Iterable[str], topics: list[str], otherwise: str = "") -> None:
+    names = [same_topic(topic) for topic in wanted]
+    if not set(names) & set(topics):
         raise CaptureError(
             f"the capture has no such topic, only {listed(topics, 20)}."
-            f"{did_you_mean(same_topic(source.topic[0]), topics)} Correct `topic` in the profile{never}."
+            f"{did_you_mean(names[0], topics)} Correct `topic` in the profile{otherwise}."
         )
-    if not command:
-        raise CaptureError("it has no messages. Check that its driver was running, or take it out of the profile.")
 
 
-def _about(name: str, source: Source | Camera, error: CaptureError) -> str:
-    return f"{name} reads {' or '.join(source.topic)}, but {error}"
+@contextmanager
+def _about(listener: _Listener) -> Iterator[None]:
+    try:
+        yield
+    except CaptureError as error:
+        raise CaptureError(f"{listener.name} reads {' or '.join(listener.topics)}, but {error}") from error
 
 
 def _summary(problems: list[str], recording: Recording) -> str:

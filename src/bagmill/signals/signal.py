@@ -19,6 +19,7 @@ class Track:
     stamp_ns: Times  # 0 where the message has none
     values: Array  # (samples, columns); for a camera, each frame's index in its stream
     columns: tuple[int, ...]  # which of the signal's names these are
+    due_ns: Times | None = None  # for a trajectory, a row is a point, due so long after its plan's start
 
     def take(self, rows: Array) -> "Track":
         return replace(
@@ -27,6 +28,7 @@ class Track:
             log_ns=self.log_ns[rows],
             stamp_ns=self.stamp_ns[rows],
             values=self.values[rows],
+            due_ns=None if self.due_ns is None else self.due_ns[rows],
         )
 
 
@@ -36,6 +38,7 @@ class Signal:
     tracks: tuple[Track, ...]
     quaternions: tuple[int, ...] = ()  # the first column of each x, y, z, w
     dropped: Counter[str] = field(default_factory=Counter)  # messages left out, by reason
+    is_constant: bool = False  # it needs no samples
 
 
 class Rows:
@@ -45,6 +48,7 @@ class Rows:
         self._topic, self._dtype = topic, dtype
         self._times = array("q")
         self._values = bytearray()
+        self.due_ns = array("q")
 
     def add(self, times: tuple[int, int, int], values: Array) -> None:
         self._times.extend(times)
@@ -53,4 +57,5 @@ class Rows:
     def track(self, columns: tuple[int, ...]) -> Track:
         order, log_ns, stamp_ns = np.frombuffer(self._times, np.int64).reshape(-1, 3).T
         values = np.frombuffer(self._values, self._dtype).reshape(len(order), len(columns))
-        return Track(self._topic, order, log_ns, stamp_ns, values, columns)
+        due_ns = np.frombuffer(self.due_ns, np.int64) if self.due_ns else None
+        return Track(self._topic, order, log_ns, stamp_ns, values, columns, due_ns)

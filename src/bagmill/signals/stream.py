@@ -1,5 +1,6 @@
 """Fetches a camera's frames from the archive again, one at a time."""
 
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -8,16 +9,17 @@ from typing import Any
 import numpy as np
 
 from bagmill.captures.decoding import decoder
-from bagmill.captures.messages import Channel, Place
+from bagmill.captures.messages import Channel, Damage, Place
 from bagmill.captures.recording import Recording
 from bagmill.episode import Times
+from bagmill.errors import CaptureError
 from bagmill.media.colour import video_picture
 from bagmill.media.geometry import Geometry
 from bagmill.media.picture import Picture
 from bagmill.media.streams.player import Player
 from bagmill.signals.picture_messages import data_of, picture_of
 
-PLACE_COLUMNS = 1 + len(Place._fields)
+PLACE_COLUMNS = 2 + len(Place._fields)
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Stream:
     """Where a camera's frames lie in the archive, and what is done to them."""
 
     channels: tuple[Channel, ...]
-    places: Times  # a row a frame: its channel, its Place and, for video, the links that a Player needs
+    places: Times  # a row a frame: its channel, its Place, its CRC and, for video, the links that a Player needs
     geometry: Geometry
     codec: str | None = None
     parameter_sets: tuple[bytes, ...] = ()
@@ -58,8 +60,15 @@ class Stream:
         with Recording(files) as recording:
 
             def message(row: int) -> Any:
-                channel, *place = self.places[row, :PLACE_COLUMNS].tolist()
-                return decoder(self.channels[channel])(recording.fetch(Place(*place)))
+                channel, *place, crc = self.places[row, :PLACE_COLUMNS].tolist()
+                # A picture may be fetched years after its capture's hash was last checked.
+                try:
+                    data = recording.fetch(Place(*place))
+                except (Damage, CaptureError):
+                    data = None
+                if data is None or zlib.crc32(data) != crc:
+                    raise OSError(f"{files[0]} has changed since it was archived. Run `bagmill verify`")
+                return decoder(self.channels[channel])(data)
 
             codec, links, last = self.codec or "", self.places[:, PLACE_COLUMNS:], None
             player = codec and Player(codec, self.parameter_sets, links, lambda row: bytes(data_of(message(row))))

@@ -4,16 +4,16 @@ import os
 import shutil
 import uuid
 from collections import defaultdict
-from dataclasses import asdict, replace
-from functools import cached_property, partial
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 from bagmill.captures.discovery import Found
-from bagmill.stages.kinship import Kinship
 from bagmill.stages.report import explain
 from bagmill.stages.run import Run
 from bagmill.stages.sidecars import take_sidecars
 from bagmill.stages.sources import SourceView
+from bagmill.stages.succession import Succession
 from bagmill.stages.workers import Task
 from bagmill.store.damage import RAW, mark_damage, marked_damage
 from bagmill.store.files import move_into_place
@@ -54,15 +54,12 @@ class _Archivist:
         self._run, self._records = run, run.survey.records
         captures = self._records.captures.values()
         self._arrival = max((capture.arrival for capture in captures), default=0) + 1
+        self._succession = Succession(run.survey)
         self._damaged = set(marked_damage(run.store).get(RAW, ()))
         self._as_listed = {(capture.robot, capture.name, capture.signature): capture.id for capture in captures}
         self._by_size: dict[int, list[Capture]] = defaultdict(list)
         for capture in captures:
             self._by_size[capture.size].append(capture)
-
-    @cached_property
-    def _kinship(self) -> Kinship:
-        return Kinship(self._records.captures.values(), self._run.survey.files)
 
     def unrecorded(self, view: SourceView) -> list[Found]:
         """What must be read. A run that was killed left no sightings, but its records tell the same."""
@@ -112,10 +109,13 @@ class _Archivist:
             shutil.rmtree(outcome.copy, ignore_errors=True)
 
     def _keep(self, view: SourceView, found: Found, taken: Taken) -> str:
-        if forgotten := self._forgotten(view.robot, taken):
-            return forgotten
         known = self._records.captures.get(taken.sha256[:ID_LENGTH])
         capture = known or self._describe(view, found, taken)
+        if not known:
+            paths = [taken.copy / file.name for file in taken.files] if taken.copy else found.files
+            if forgotten := self._succession.forgotten_as(capture, paths):
+                return forgotten
+            capture = self._succession.placed(capture, paths)
         folder = Path(self._folder(capture))
         if taken.copy and not (known and self._has_copy(known)):
             for ours, theirs in zip(capture.files, taken.files, strict=True):
@@ -130,12 +130,12 @@ class _Archivist:
         self._run.survey.in_sources[capture.id] = found
         if not known:
             self._records.add_capture(capture)
-            self._kinship.add(capture)
+            self._succession.add(capture)
             self._run.report.archived += 1
         return capture.id
 
     def _describe(self, view: SourceView, found: Found, taken: Taken) -> Capture:
-        capture = Capture(
+        return Capture(
             sha256=taken.sha256,
             robot=view.robot,
             name=found.name,
@@ -148,29 +148,3 @@ class _Archivist:
             closed=taken.closed,
             beginning=asdict(taken.beginning) if taken.beginning else None,
         )
-        paths = [taken.copy / file.name for file in taken.files] if taken.copy else found.files
-        shorter, longer = self._kinship.relatives(capture, paths)
-        if longer:
-            return replace(capture, part_of=longer.id)
-        if not shorter:
-            return capture
-        capture = replace(capture, supersedes=tuple(each.id for each in shorter))
-        # It takes the first one's episode IDs and place in line, unless that never held a message.
-        first = min(
-            (each for each in shorter if each.start_ns is not None and not each.part_of),
-            key=lambda each: (each.arrival, each.start_ns, each.size),
-            default=None,
-        )
-        return replace(capture, origin=first.first_id, arrival=first.arrival) if first else capture
-
-    def _forgotten(self, robot: str, taken: Taken) -> str | None:
-        """The ID of a forgotten capture that this is, holds, or is a part or a longer form of."""
-        hashes = {
-            taken.sha256,
-            *(file.sha256 for file in taken.files if taken.start_ns is not None and file.name.endswith(".mcap")),
-        }
-        for capture_id, gone in self._records.forgotten.items():
-            same_start = taken.start_ns is not None and (gone["robot"], gone["start_ns"]) == (robot, taken.start_ns)
-            if hashes & set(gone["hashes"]) or (same_start and not (gone["closed"] and taken.closed)):
-                return None if taken.sha256[:ID_LENGTH] in self._records.captures else capture_id
-        return None

@@ -26,7 +26,9 @@ def convert_captures(run: Run, only: Collection[str] | None = None) -> Iterator[
     survey, before = run.survey, catalogued_captures(run.store)
     states = [state for state in survey.states.values() if only is None or state.capture.id in only]
     for calibration in run.project.calibrations.values():
-        survey.records.keep_calibration(calibration.sha256, calibration.content)
+        survey.records.keep_files("calibrations", calibration.kept())
+    for named in run.project.named_files.values():
+        survey.records.keep_files("files", named.everything())
     retry, pending = run.options.retry or only is not None, []
     for state in states:
         if retry and state.status == "failed" and state.key:
@@ -75,6 +77,7 @@ def _aligning(run: Run, state: CaptureState, *, decode: bool) -> Task:
         state.capture,
         run.survey.files(state.capture),
         state.recipe.profile,
+        state.recipe.named,
         state.recipe.corrections,
         key=None if state.conversion else state.key,
         check=state.capture.id not in run.just_hashed,
@@ -90,7 +93,7 @@ def _encode(run: Run, states: list[CaptureState], suspects: list[CaptureState] |
             clip, steps = piece.clips[view.source], piece.facts["steps"]
             rate = (
                 state.conversion.layout.rate
-                if run.survey.wants_video and not derived.has("video", clip.video)
+                if run.survey.wants_video and not view.is_depth and not derived.has("video", clip.video)
                 else None
             )
             task = partial(encode_clip, derived, run.survey.content(state, piece), view, clip, steps, rate)

@@ -8,11 +8,11 @@ from functools import partial
 
 from rich.filesize import decimal
 
-from bagmill.errors import DatasetError, StoreError
+from bagmill.errors import DatasetError, PassingDatasetError, StoreError
 from bagmill.formats.contract import Job
 from bagmill.formats.registry import FORMATS
 from bagmill.stages.plans import Plan
-from bagmill.stages.report import DatasetOutcome, DatasetStatus, explain
+from bagmill.stages.report import DatasetOutcome, DatasetStatus, explain, is_passing
 from bagmill.stages.run import Exported, Run
 from bagmill.store.derived import Derived, Result
 from bagmill.tasks.building import build
@@ -44,7 +44,8 @@ class RunWorkshop:
                 failures += [(job, error)] if error else []
         if failures:
             job, error = failures[0]
-            raise error if isinstance(error, DatasetError) else DatasetError(f"{job.about}: {explain(error)}")
+            kind = PassingDatasetError if is_passing(error) else DatasetError
+            raise error if isinstance(error, DatasetError) else kind(f"{job.about}: {explain(error)}")
         self.used.update(found)
         return [found[job.kind, job.key] or self.stored(job.kind, job.key) for job in jobs]
 
@@ -57,7 +58,7 @@ class RunWorkshop:
     def stored(self, kind: str, key: str) -> Result:
         if (result := self.derived.get(kind, key)) is None:
             self.derived.discard(kind, key)
-            raise DatasetError(f"{self.derived.folder(kind, key)} was damaged. The next run makes it again.")
+            raise PassingDatasetError(f"{self.derived.folder(kind, key)} was damaged. The next run makes it again.")
         self.used.add((kind, key))
         return result
 
@@ -73,7 +74,7 @@ def export_format(run: Run, name: str) -> list[Plan]:
                 _check(run, plan)
                 run.exports[plan.name, name] = Exported(FORMATS[name].export(plan.selection, workshop), workshop.used)
             except Exception as error:
-                fail(run, plan, explain(error))
+                fail(run, plan, error)
     return plans
 
 
@@ -106,20 +107,26 @@ def _check(run: Run, plan: Plan) -> None:
     free = shutil.disk_usage(run.store.root).free
     if sum(sizes.values()) + DISK_RESERVE > free:
         each = ", ".join(f"{name} {decimal(size)}" for name, size in sizes.items())
-        raise DatasetError(
+        raise PassingDatasetError(
             f"it needs about {decimal(sum(sizes.values()) + DISK_RESERVE)} ({each}), but the store's disk has "
             f"{decimal(free)} free. Free some space (`bagmill gc`), or leave a format out."
         )
 
 
-def fail(run: Run, plan: Plan, reason: str) -> None:
-    run.report.datasets[plan.name] = outcome(plan, "failed", reason)
-    run.report.try_again = True
+def fail(run: Run, plan: Plan, error: Exception) -> None:
+    run.report.datasets[plan.name] = outcome(plan, "failed", explain(error))
+    run.report.try_again |= is_passing(error)
 
 
 def outcome(plan: Plan, status: DatasetStatus, reason: str | None = None) -> DatasetOutcome:
     members = plan.selection.members if plan.selection else []
     path = plan.latest.path if plan.latest else None
     return DatasetOutcome(
-        status, len(members), sum(each.steps for each in members), path, tuple(plan.settings.formats), reason
+        status,
+        len(members),
+        sum(each.steps for each in members),
+        path,
+        tuple(plan.settings.formats),
+        reason,
+        tuple(plan.unknown_labels),
     )

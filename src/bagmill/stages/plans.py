@@ -2,12 +2,12 @@
 
 import hashlib
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import polars as pl
 
-from bagmill.catalog.query import QueryError, collect, matching, scan
+from bagmill.catalog.query import QueryError, collect, matching, unknown_labels
 from bagmill.catalog.tables import episode_table, without_unused_labels
 from bagmill.converters import code_version
 from bagmill.episode import Layout
@@ -15,11 +15,12 @@ from bagmill.errors import DatasetError, StoreError, listed
 from bagmill.formats.contract import Member, Selection
 from bagmill.formats.registry import FORMATS
 from bagmill.project.settings import Dataset
-from bagmill.stages.rows import Entry, episode_entries, label_problem
+from bagmill.stages.loss import find_loss
+from bagmill.stages.rows import Entry, episode_entries
 from bagmill.stages.survey import Survey
 from bagmill.store.damage import is_marked_damaged
 from bagmill.store.keys import key_of
-from bagmill.store.versions import MANIFEST, Version, latest_version
+from bagmill.store.versions import Version, latest_version
 
 
 @dataclass
@@ -30,6 +31,7 @@ class Plan:
     selection: Selection | None = None  # None if no episode matches, or there is a problem
     manifest: pl.DataFrame | None = None
     is_current: bool = False
+    unknown_labels: list[str] = field(default_factory=list)
     problem: str | None = None
     loss: str | None = None  # a problem that --accept-loss overrides
 
@@ -58,14 +60,21 @@ class Plans:
         return plans
 
     def _fill(self, plan: Plan) -> None:
-        plan.loss = self._loss(plan.latest) if plan.latest else None
+        plan.loss = find_loss(self.survey, plan.name, plan.latest)
         usable = self.table.with_row_index("_row").filter(status="ok")
-        # With no episode there is no label column either, so a condition cannot be judged yet.
         where = plan.settings.where if len(usable) else None
+        # A label that no episode has yet is null in all of them.
+        plan.unknown_labels = unknown_labels(usable.columns, where)
+        usable = usable.with_columns(pl.Series(name, [None] * len(usable)) for name in plan.unknown_labels)
         chosen = collect(matching(usable.lazy(), where), where)
         if chosen.is_empty():
             if plan.latest:
-                raise DatasetError(plan.loss or "no episode matches it any more. Mend its `where`, or the labels.")
+                why = (
+                    plan.loss.rpartition(" It stays at ")[0]
+                    if plan.loss
+                    else "no episode matches its `where` any more."
+                )
+                raise DatasetError(f"{why} An empty set is never published, so it stays at v{plan.latest.number}.")
             return
         rows = chosen["_row"].to_list()
         members = [self._member(row, _split(self.entries[row], plan.settings.valid)) for row in rows]
@@ -88,27 +97,6 @@ class Plans:
             row, state, piece = self.entries[row_number]
             self._members[row_number, split] = Member.of(row, split, piece.clips, self.survey.content(state, piece))
         return self._members[row_number, split]
-
-    def _loss(self, latest: Version) -> str | None:
-        """Why the dataset would shrink through no choice of the user's."""
-        try:
-            held = collect(scan(latest.path / MANIFEST).select("capture_id").unique(maintain_order=True), None)
-        except StoreError:
-            return None
-        lost = []
-        for capture_id in held["capture_id"]:
-            state = self.survey.states.get(self.survey.current(capture_id))
-            if state is None:
-                continue
-            reason = state.reason or label_problem(self.survey, state)
-            if reason or not any(piece.usable for piece in state.pieces):
-                lost.append((state.title, reason or f"all its pieces are rejected: {state.pieces[0].facts['reason']}."))
-        if not lost:
-            return None
-        return (
-            f"it would lose {listed((title for title, _ in lost), 5)}. For {lost[0][0]}: {lost[0][1].rstrip('.')}. "
-            f"It stays at v{latest.number} until that is mended, or `bagmill run --accept-loss` is given."
-        )
 
 
 def published_key(version: Version) -> str | None:

@@ -6,17 +6,17 @@ from typing import Any
 
 from bagmill.catalog.tables import to_parquet
 from bagmill.converters import VERSIONS
-from bagmill.errors import StoreError
+from bagmill.errors import DatasetError, StoreError
+from bagmill.project.calibration import Calibration
 from bagmill.stages.export import export_format, fail, is_due, outcome
 from bagmill.stages.plans import Plan, published_key
-from bagmill.stages.report import explain
 from bagmill.stages.run import Run
 from bagmill.stages.watch import note_run
 from bagmill.store import versions
 from bagmill.store.damage import mark_damage, marked_damage
 from bagmill.store.derived import StoredFile, library_versions
 from bagmill.store.files import beside, move_into_place
-from bagmill.store.inventory import take_inventory
+from bagmill.store.inventory import once_published, take_inventory
 
 
 def publish_datasets(run: Run) -> None:
@@ -29,10 +29,14 @@ def publish_datasets(run: Run) -> None:
                 versions.point_at_latest(run.store, plan.name)
             if is_due(run, plan):
                 _publish(run, plan)
+            elif plan.is_current and plan.latest and marked_damage(run.store):
+                sound = plan.latest.files().items()
+                _mend(run, plan.name, {name: StoredFile(f"{plan.latest.path}/{name}", *each) for name, each in sound})
         except FileNotFoundError as error:
-            fail(run, plan, f"{error.filename} is missing. Run `bagmill verify`, and the next run makes it again.")
+            remedy = "Run `bagmill verify`, and the next run makes it again."
+            fail(run, plan, DatasetError(f"{error.filename} is missing. {remedy}"))
         except OSError as error:
-            fail(run, plan, explain(error))
+            fail(run, plan, error)
     take_inventory(run.store)
     note_run(run)
 
@@ -42,21 +46,38 @@ def _publish(run: Run, plan: Plan) -> None:
     assert plan.manifest is not None
     exports = {name: run.exports[plan.name, name] for name in plan.settings.formats}
     files = {f"{name}/{path}": file for name, exported in exports.items() for path, file in exported.files.items()}
+    for calibration in _calibrations(run, plan).values():
+        # Each format's folder has them, so that a copy of one is complete.
+        for name, file in run.survey.records.keep_files("calibrations", calibration.files).items():
+            files |= {f"{each}/calibrations/{calibration.sha256}/{name}": file for each in exports}
     still_damaged = _mend(run, plan.name, files)
     if plan.latest and published_key(plan.latest) == plan.selection.key and str(plan.latest) not in still_damaged:
         run.report.datasets[plan.name] = outcome(plan, "unchanged")
         return
     results = {result for exported in exports.values() for result in exported.results}
     plan.latest = versions.publish(
-        run.store, plan.name, files, results, to_parquet(plan.manifest), version_settings(run, plan)
+        run.store,
+        plan.name,
+        files,
+        results,
+        to_parquet(plan.manifest),
+        version_settings(run, plan),
+        once_published(run.store, plan.name),
     )
     run.report.datasets[plan.name] = outcome(plan, "published")
+
+
+def _calibrations(run: Run, plan: Plan) -> dict[str, Calibration]:
+    """Those that its episodes have, by robot and ID."""
+    members = plan.selection.members if plan.selection else []
+    used = {(member.row["robot"], member.row["calibration_id"]) for member in members}
+    return {".".join(key): each for key, each in run.project.calibrations.items() if key in used}
 
 
 def version_settings(run: Run, plan: Plan) -> dict[str, Any]:
     assert plan.selection is not None
     members, project = plan.selection.members, run.project
-    used = {(member.row["robot"], member.row["calibration_id"]) for member in members}
+    profiles = sorted({member.row["profile"] for member in members})
     return {
         "dataset": plan.name,
         "key": plan.selection.key,
@@ -64,13 +85,13 @@ def version_settings(run: Run, plan: Plan) -> dict[str, Any]:
         "settings": plan.settings.model_dump(mode="json"),
         "profiles": {
             name: project.settings.profiles[name].model_dump(mode="json", exclude_none=True)
-            for name in sorted({member.row["profile"] for member in members})
+            | {"files": project.named_files[name].hashes()}
+            for name in profiles
         },
-        "calibrations": [
-            {"robot": robot, "id": each.id, "sha256": each.sha256, **each.corrections.model_dump(mode="json")}
-            for (robot, _), each in project.calibrations.items()
-            if (robot, each.id) in used
-        ],
+        "calibrations": {
+            name: each.corrections.model_dump(mode="json", exclude_defaults=True) | {"files": each.hashes()}
+            for name, each in _calibrations(run, plan).items()
+        },
         "converters": VERSIONS,
         "libraries": library_versions(),
     }

@@ -3,12 +3,14 @@
 import json
 from dataclasses import dataclass
 from functools import lru_cache
+from sys import intern
 from typing import Any
 
 from bagmill.converters import RELEASE, code_version
 from bagmill.episode import Layout
 from bagmill.formats.contract import Clip
 from bagmill.project.calibration import Calibration, Corrections
+from bagmill.project.named_files import NamedFiles
 from bagmill.project.profile import Profile
 from bagmill.store.keys import key_of
 from bagmill.store.records import Capture
@@ -18,18 +20,20 @@ from bagmill.store.records import Capture
 class Recipe:
     profile_name: str
     profile: Profile
+    named: NamedFiles
     calibration: Calibration | None
+    calibration_sha256: str | None
     converter_version: str
     digest: str
 
     @classmethod
-    def of(cls, name: str, profile: Profile, calibration: Calibration | None) -> "Recipe":
+    def of(cls, name: str, profile: Profile, named: NamedFiles, calibration: Calibration | None) -> "Recipe":
         # Defaults are left out, so that a new option changes no key until it is used.
-        settings = key_of(profile.model_dump(exclude_defaults=True))
+        settings = key_of(profile.model_dump(exclude_defaults=True), named.hashes())
         code = code_version("read", "align")
         version = f"{code}+{name}.v{profile.version}.{settings[:8]}"
-        content = calibration.sha256 if calibration and calibration.content else None
-        return cls(name, profile, calibration, version, key_of(code, settings, content))
+        content = calibration.sha256 if calibration else None
+        return cls(name, profile, named, calibration, content, version, key_of(code, settings, content))
 
     @property
     def corrections(self) -> Corrections:
@@ -42,7 +46,7 @@ class Recipe:
         return {
             "profile": self.profile_name,
             "calibration_id": self.calibration.id if self.calibration else None,
-            "calibration_sha256": self.calibration.sha256 if self.calibration and self.calibration.content else None,
+            "calibration_sha256": self.calibration_sha256,
             "converter_version": self.converter_version,
         }
 
@@ -59,6 +63,7 @@ class PieceEntry:
     opens_log_ns: int | None
     log_span_ns: tuple[int, int]
     holds_end: bool
+    labels: dict[str, Any]
     facts: dict[str, Any]
     clips: dict[str, Clip]
 
@@ -82,9 +87,15 @@ class Conversion:
                 camera: Clip(frames, key_of(version, frames), key_of(version, frames, str(layout.rate)))
                 for camera, frames in piece["frames"].items()
             }
+            # Most pieces of a fleet say the same, and one copy serves them all.
+            facts = {
+                intern(name): intern(each) if isinstance(each, str) else each for name, each in piece["facts"].items()
+            }
             start, end = piece["log_span_ns"]
             pieces.append(
-                PieceEntry(number, piece["opens_log_ns"], (start, end), piece["holds_end"], piece["facts"], clips)
+                PieceEntry(
+                    number, piece["opens_log_ns"], (start, end), piece["holds_end"], piece["labels"], facts, clips
+                )
             )
         return cls(layout, data["metadata"], pieces)
 

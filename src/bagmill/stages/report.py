@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from bagmill.errors import BagmillError
+from bagmill.errors import BagmillError, PassingDatasetError
 
 # Given a label and a total, opens a bar and returns the function that advances it.
 Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
@@ -26,6 +26,7 @@ class DatasetOutcome:
     path: Path | None = None  # its newest version
     formats: tuple[str, ...] = ()
     reason: str | None = None
+    unknown_labels: tuple[str, ...] = ()  # that its `where` names, and no episode has
 
 
 @dataclass
@@ -53,7 +54,7 @@ class Report:
 
 def is_passing(error: BaseException) -> bool:
     """Whether a failure is the machine's and not the capture's, and so is tried again."""
-    return isinstance(error, OSError | MemoryError)
+    return isinstance(error, OSError | MemoryError | PassingDatasetError)
 
 
 def explain(error: BaseException) -> str:

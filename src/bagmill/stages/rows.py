@@ -8,6 +8,7 @@ from typing import NamedTuple
 from bagmill.catalog.label_layers import labels_of_piece, recorded_labels
 from bagmill.catalog.tables import Row
 from bagmill.labels import STANDARD_LABELS
+from bagmill.project.sources import Camera
 from bagmill.stages.recipes import PieceEntry
 from bagmill.stages.survey import CaptureState, Survey
 from bagmill.store.keys import key_of
@@ -36,7 +37,7 @@ def episode_entries(survey: Survey) -> list[Entry]:
         entries,
         key=lambda each: (
             each.row["arrival"],
-            each.row["log_start_ns"],
+            each.row["recorded_at"],
             each.row["capture_name"],
             each.row["episode_id"],
         ),
@@ -45,9 +46,9 @@ def episode_entries(survey: Survey) -> list[Entry]:
 
 def label_problem(survey: Survey, state: CaptureState) -> str | None:
     sidecar = survey.sidecar(state.capture.id) if state.status != "superseded" else None
-    return (
-        f"its label file cannot be used: {sidecar.problem} Mend or remove it." if sidecar and sidecar.problem else None
-    )
+    if sidecar is None or not sidecar.problem:
+        return None
+    return f"its label file cannot be used: {sidecar.problem} Mend or remove it, or set `success` with `bagmill label`."
 
 
 def _entries(survey: Survey, state: CaptureState, labelled: list[LabelEntry]) -> Iterator[Entry]:
@@ -55,12 +56,12 @@ def _entries(survey: Survey, state: CaptureState, labelled: list[LabelEntry]) ->
     assert state.conversion is not None
     capture, recipe = state.capture, state.recipe
     robot, sidecar = survey.project.settings.robots[capture.robot], survey.sidecar(capture.id)
-    recorded, flags = recorded_labels(state.conversion.metadata)
-    whole = robot.labels | recorded | (sidecar.labels if sidecar else {})
+    recorded, flags = recorded_labels(state.conversion.metadata, typed=False)
     cameras = {
-        name: (calibrated.id if (calibrated := recipe.corrections.cameras.get(name)) else None)
-        or robot.camera_ids.get(name, camera.topic[0])
-        for name, camera in recipe.profile.cameras.items()
+        source.removeprefix("cameras."): recipe.corrections.camera(source).id
+        or robot.camera_ids.get(source.removeprefix("cameras."), camera.topic[0])
+        for source, camera in recipe.profile.sources()
+        if isinstance(camera, Camera)
     }
     shared = {
         "capture_id": capture.id,
@@ -74,19 +75,22 @@ def _entries(survey: Survey, state: CaptureState, labelled: list[LabelEntry]) ->
     }
     problem, used = label_problem(survey, state), set[str]()
     for piece in state.pieces:
+        reported, unclear = recorded_labels(piece.labels, typed=True)
+        whole = robot.labels | recorded | reported | (sidecar.labels if sidecar else {})
         labels = labels_of_piece(whole, labelled, piece.log_span_ns, holds_end=piece.holds_end)
         others = {
             name: labels[name] for name in sorted(labels) if name not in STANDARD_LABELS and labels[name] is not None
         }
-        row = shared | piece.facts | {name: labels.get(name) for name in STANDARD_LABELS}
+        row: Row = shared | piece.facts | {name: labels.get(name) for name in STANDARD_LABELS}
         row.update(
             episode_id=_episode_id(capture, piece, used),
             episode_key=key_of(state.key, piece.number),
             labels=json.dumps(others, ensure_ascii=False),
-            recorded_at=to_datetime(piece.log_span_ns[0]),
+            recorded_at=to_datetime(row.pop("recorded_ns")),
+            holds_end=piece.holds_end,
             log_start_ns=piece.log_span_ns[0],
             log_end_ns=piece.log_span_ns[1],
-            flags=piece.facts["flags"] + (flags if labels.get("success") is None else []),
+            flags=piece.facts["flags"] + ((flags or unclear) if labels.get("success") is None else []),
         )
         if problem:
             # Falling back on weaker labels could publish a failure as a success.

@@ -1,6 +1,7 @@
 """Keeps the label files that lie beside captures, whenever they arrive."""
 
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 from bagmill.captures.discovery import Found, stem
@@ -44,7 +45,13 @@ def changed_sidecars(
 
     before, changed, seen = survey.sightings.sidecars.get(view.robot, {}), {}, {}
     for name, capture_id, stems, is_there in pairs:
-        if (capture_id := survey.current(capture_id)) not in survey.records.captures:
+        # A file with no message, such as an empty one, may be the beginning of anything.
+        capture = survey.records.captures.get(capture_id)
+        if (
+            not capture
+            or capture.start_ns is None
+            or (capture_id := survey.current(capture_id)) not in survey.records.captures
+        ):
             continue
         if files := [found for each in stems for found in by_stem.get(each, ())]:
             seen[name] = [" ".join(f"{found.name}:{found.signature}" for found in files), capture_id]
@@ -58,14 +65,14 @@ def changed_sidecars(
 
 def take_sidecars(run: Run, view: SourceView) -> None:
     changed, seen = changed_sidecars(run.survey, view)
+    by_stem: dict[str, list[str]] = defaultdict(list)
+    for capture_id, history in run.survey.records.sidecars.items() if changed else ():
+        if history and (capture := run.survey.records.captures.get(capture_id)) and capture.robot == view.robot:
+            by_stem[history[-1].stem].append(capture_id)
     for name, (capture_id, files) in changed.items():
         title = f"{view.robot}/{run.survey.records.captures[capture_id].name}"
         try:
-            sidecar = _read(capture_id, stem(name), files)
-            history = run.survey.records.sidecars.get(capture_id, [])
-            last = next((each for each in reversed(history) if each.stem == sidecar.stem), None)
-            if last is None or last.files != sidecar.files:
-                run.survey.records.add_sidecar(sidecar)
+            _keep(run, _read(capture_id, stem(name), files), by_stem[stem(name)])
         except OSError as error:
             seen.pop(name, None)
             run.report.failures[title] = f"its label file cannot be kept: {explain(error)}"
@@ -75,6 +82,33 @@ def take_sidecars(run: Run, view: SourceView) -> None:
                 Sidecar(capture_id, stem(name), {}, {}, explain(error), now())
             )
     run.survey.sightings.sidecars[view.robot] = seen
+
+
+def _keep(run: Run, sidecar: Sidecar, namesakes: list[str]) -> None:
+    records = run.survey.records
+    last = next((each for each in reversed(records.sidecars[sidecar.capture_id]) if each.stem == sidecar.stem), None)
+    if last and (last.files, last.modified_s) == (sidecar.files, sidecar.modified_s):
+        return
+    # Where a name is reused, these very files may have been taken for an earlier capture's.
+    for other in (each for each in namesakes if run.survey.current(each) != sidecar.capture_id):
+        *earlier, theirs = records.sidecars[other]
+        if not sidecar.files or (theirs.files, theirs.modified_s) != (sidecar.files, sidecar.modified_s):
+            continue
+        ours, its = (
+            abs(records.captures[each].modified_s - sidecar.modified_s) for each in (sidecar.capture_id, other)
+        )
+        if ours < its or (earlier and ours < run.project.settings.settle_s):
+            # They only came before their capture, as rsync's order has it.
+            records.add_sidecar(
+                replace(earlier[-1], at=now()) if earlier else Sidecar(other, theirs.stem, {}, {}, None, now())
+            )
+        else:
+            # They were left behind. They may describe a series, but not how this attempt went.
+            sidecar = replace(
+                sidecar, labels={name: each for name, each in sidecar.labels.items() if name != "success"}
+            )
+    if last is None or (last.files, last.labels) != (sidecar.files, sidecar.labels):
+        records.add_sidecar(sidecar)
 
 
 def _read(capture_id: str, name: str, files: list[Found]) -> Sidecar:
@@ -95,4 +129,5 @@ def _read(capture_id: str, name: str, files: list[Found]) -> Sidecar:
         labels,
         problem,
         now(),
+        max((found.modified_s for found in files), default=0),
     )

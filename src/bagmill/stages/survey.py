@@ -49,7 +49,7 @@ class Survey:
 
     def refresh(self) -> None:
         """After records were added."""
-        for name in ("successors", "families", "states", "partitions"):
+        for name in ("successors", "families", "states", "partitions", "_success_set_at"):
             self.__dict__.pop(name, None)
 
     @cached_property
@@ -105,7 +105,9 @@ class Survey:
             return f"it was recorded on {when}, before any profile of {robot} starts. Give the first an earlier `from`."
         identity = robot, name, calibration.id if calibration else None
         if identity not in self._recipes:
-            self._recipes[identity] = Recipe.of(name, self.project.settings.profiles[name], calibration)
+            self._recipes[identity] = Recipe.of(
+                name, self.project.settings.profiles[name], self.project.named_files[name], calibration
+            )
         return self._recipes[identity]
 
     def missing_clips(self, state: CaptureState) -> list[tuple[PieceEntry, View]]:
@@ -115,12 +117,20 @@ class Survey:
             for piece in state.pieces
             for view in (state.conversion.layout.views if state.conversion and piece.usable else ())
             if not has("statistics", piece.clips[view.source].statistics)
-            or (self.wants_video and not has("video", piece.clips[view.source].video))
+            or (self.wants_video and not view.is_depth and not has("video", piece.clips[view.source].video))
         ]
 
     def sidecar(self, capture_id: str) -> Sidecar | None:
+        """The latest. A broken one gives way to the last sound one, once a person has said how it went."""
         histories = (self.records.sidecars.get(each) for each in reversed(self.families[capture_id]))
-        return next((history[-1] for history in histories if history), None)
+        history = next((history for history in histories if history), [])
+        if history and history[-1].problem and self._success_set_at.get(capture_id, "") >= history[-1].at:
+            history = [each for each in history if not each.problem]
+        return history[-1] if history else None
+
+    @cached_property
+    def _success_set_at(self) -> dict[str, str]:
+        return {self.current(each.capture_id): each.at for each in self.records.labels if "success" in each.labels}
 
     def files(self, capture: Capture) -> tuple[str, ...]:
         """Where its bytes can be read: the archive, or else its source. Empty if they are in neither."""

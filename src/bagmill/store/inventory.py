@@ -28,6 +28,16 @@ def last_inventory(store: Store) -> set[str]:
     return set(read_sealed(_path(store))) if _path(store).exists() else set()
 
 
+def once_published(store: Store, dataset: str) -> list[int]:
+    """The numbers of its versions, even of those that were deleted by hand."""
+    try:
+        return [
+            int(path.rpartition("/v")[2]) for path in last_inventory(store) if path.startswith(f"datasets/{dataset}/v")
+        ]
+    except DamagedRecordError:
+        return []
+
+
 def take_inventory(store: Store, erased: frozenset[str] = frozenset()) -> None:
     """What has gone missing stays listed, unless it was erased on purpose."""
     try:

@@ -1,5 +1,6 @@
 """The kept records: captures, their label files, labels and calibrations. A record is added, and never changed."""
 
+import hashlib
 import os
 import uuid
 from collections import defaultdict
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from bagmill.labels import Labels
+from bagmill.store.derived import StoredFile
 from bagmill.store.files import read_sealed, sealed, write_whole
 from bagmill.store.store import Store
 
@@ -48,6 +50,10 @@ class Capture:
         return self.origin or self.id
 
     @property
+    def modified_s(self) -> float:
+        return max(int(each.split(":")[1]) for each in self.signature.split()) / 1e9
+
+    @property
     def size(self) -> int:
         return sum(file.size for file in self.files)
 
@@ -62,6 +68,7 @@ class Sidecar:
     labels: Labels
     problem: str | None
     at: str
+    modified_s: float = 0  # when the files were last written
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +82,7 @@ class LabelEntry:
 
 
 def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
 @dataclass
@@ -135,9 +142,15 @@ class Records:
         write_whole(folder / name, sealed({"capture_id": capture.id, "robot": robot, "at": now()}))
         self.captures[capture.id] = replace(capture, robot=robot)
 
-    def keep_calibration(self, sha256: str, content: bytes) -> None:
-        if content and not (path := self.store.records / "calibrations" / f"{sha256}.yaml").exists():
-            write_whole(path, content)
+    def keep_files(self, kind: str, files: dict[str, bytes]) -> dict[str, StoredFile]:
+        """Files that the settings name, each under the hash of its content."""
+        kept = {}
+        for name, content in files.items():
+            digest = hashlib.sha256(content).hexdigest()
+            if not (path := self.store.records / kind / f"{digest}{Path(name).suffix[:16]}").exists():
+                write_whole(path, content)
+            kept[name] = StoredFile(str(path), len(content), digest)
+        return kept
 
 
 def read_kind(store: Store, kind: str) -> Iterator[tuple[str, Any]]:

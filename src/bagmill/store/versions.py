@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import uuid
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -69,6 +70,10 @@ def removed_numbers(store: Store, dataset: str) -> set[int]:
     return {int(Path(name).stem[1:]) for name in record_names(store.records / "removed" / dataset)}
 
 
+def removal_note(store: Store, dataset: str, number: int) -> dict[str, Any]:
+    return dict(read_sealed(store.records / "removed" / dataset / f"v{number}.json"))
+
+
 def publish(
     store: Store,
     dataset: str,
@@ -76,9 +81,20 @@ def publish(
     results: set[tuple[str, str]],
     manifest: bytes,
     settings: dict[str, Any],
+    once_published: Iterable[int],
 ) -> Version:
     # A number is never given twice, or "v3" in a paper could mean two things.
-    number = max([0, *removed_numbers(store, dataset), *(each.number for each in versions_of(store, dataset))]) + 1
+    number = (
+        max(
+            [
+                0,
+                *once_published,
+                *removed_numbers(store, dataset),
+                *(each.number for each in versions_of(store, dataset)),
+            ]
+        )
+        + 1
+    )
     draft = store.scratch / uuid.uuid4().hex
     folders = {draft / parent for folder in {name.rpartition("/")[0] for name in files} for parent in _lineage(folder)}
     for folder in sorted(folders | {draft}):
@@ -116,9 +132,9 @@ def point_at_latest(store: Store, dataset: str) -> None:
         move_into_place(draft, link)
 
 
-def remove_version(store: Store, version: Version, why: str) -> None:
+def remove_version(store: Store, version: Version, note: dict[str, Any]) -> None:
     record = store.records / "removed" / version.dataset / f"v{version.number}.json"
-    write_whole(record, sealed({"at": now(), "why": why}))
+    write_whole(record, sealed({"at": now(), **note}))
     gone = version.path.replace(store.scratch / uuid.uuid4().hex)
     point_at_latest(store, version.dataset)
     shutil.rmtree(gone)

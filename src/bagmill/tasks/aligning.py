@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from bagmill.align.alignment import align
 from bagmill.project.calibration import Corrections
+from bagmill.project.named_files import NamedFiles
 from bagmill.project.profile import Profile
 from bagmill.signals.reading import read_capture
 from bagmill.store.derived import Derived
@@ -18,6 +19,7 @@ class AlignTask:
     capture: Capture
     files: tuple[str, ...]
     profile: Profile
+    named: NamedFiles
     corrections: Corrections
     key: str | None  # None if the alignment is stored already, and only its pictures are still to be read
     check: bool  # the files' hashes, first
@@ -28,7 +30,11 @@ class AlignTask:
         if self.check:
             check_files(self.capture, paths)
         if self.key:
-            reading = read_capture(paths, self.profile, decode=self.decode)
+            reading = read_capture(paths, self.profile, self.named, decode=self.decode)
             keep_alignment(
-                self.derived, self.key, self.capture.sha256, reading, align(reading, self.profile, self.corrections)
+                self.derived,
+                self.key,
+                self.capture.sha256,
+                reading,
+                align(reading, self.profile, self.corrections, self.named),
             )

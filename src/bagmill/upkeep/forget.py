@@ -8,9 +8,11 @@ from pathlib import Path
 
 import polars as pl
 
+from bagmill.captures.beginnings import beginning_of
 from bagmill.catalog.query import collect, scan
 from bagmill.catalog.tables import CAPTURES_FILE, EPISODES_FILE, save_tables, without_unused_labels
 from bagmill.errors import StoreError
+from bagmill.stages.loss import held_captures
 from bagmill.stages.run import Run
 from bagmill.stages.survey import Survey
 from bagmill.stages.watch import forget_last_run
@@ -18,8 +20,11 @@ from bagmill.store import versions
 from bagmill.store.files import UNFINISHED, sealed, write_whole
 from bagmill.store.inventory import take_inventory
 from bagmill.store.records import now, read_kind
+from bagmill.store.sightings import Sightings
 from bagmill.store.store import Store
 from bagmill.upkeep.gc import unneeded_results
+
+_OPENING_MESSAGES = 30
 
 
 @dataclass(frozen=True)
@@ -63,7 +68,7 @@ def plan_erasure(run: Run, text: str) -> Erasure:
         unreachable += [f"perhaps {found.paths[0]}, which has its size" for found in view.new if found.size in sizes]
         unreachable += [f"any copy in the source of {view.robot}, which cannot be listed"] if view.problem else []
     unreachable += [f"any copy of {each}, and models trained on it" for each in holding]
-    unreachable += ["backups of the store", "its name and hash in the history of Dagster's runs"]
+    unreachable += ["backups of the store", "its name, hash and lineage in the history of Dagster's runs"]
     return Erasure(
         {each: survey.partitions.get(each, each) for each in family},
         list(episodes),
@@ -89,21 +94,28 @@ def erase(run: Run, erasure: Erasure) -> None:
     """Each step can be repeated, and the captures' records go last, so that an interrupted erasure can be finished."""
     store, family = run.store, list(erasure.captures)
     for capture in (run.survey.records.captures[each] for each in family if each in run.survey.records.captures):
-        # Only what is needed to know it again.
-        gone: dict[str, object] = {
+        # Only what is needed to know it again: hashes of its files, and of its first messages.
+        paths = [Path(file) for file in run.survey.files(capture)]
+        opening = beginning_of(paths, _OPENING_MESSAGES) if paths else None
+        gone = {
             "capture_id": capture.id,
             "with": family[-1],
-            "robot": capture.robot,
-            "start_ns": capture.start_ns,
-        }
-        gone |= {
-            "closed": capture.closed,
             "at": now(),
+            "start_ns": capture.start_ns,
+            "closed": capture.closed,
             "hashes": [capture.sha256, *(file.sha256 for file in capture.files)],
+            "opening": opening and (opening.messages, opening.digest),
         }
         write_whole(store.records / "forgotten" / f"{capture.id}.json", sealed(gone))
     for version in erasure.versions:
-        versions.remove_version(store, version, "forget")
+        # What else it held is kept, or the dataset could then shrink unnoticed.
+        others = {name: each for name, each in held_captures(version).items() if name not in family}
+        versions.remove_version(store, version, {"why": "forget", "held": others})
+    seen = Sightings.read(store)
+    for names in (*seen.captures.values(), *seen.sidecars.values()):
+        for name in [name for name, (_, capture_id) in names.items() if capture_id in family]:
+            del names[name]
+    seen.save(store)
     # Whatever no other capture needs goes, which leaves nothing of this one, under any key that it ever had.
     for result in unneeded_results(Survey(run.project, store), []):
         store.derived.discard(*result)

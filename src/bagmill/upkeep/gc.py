@@ -38,7 +38,7 @@ def collect_garbage(survey: Survey, *, dry_run: bool) -> Garbage:
     garbage = Garbage(results, given_up, freed_bytes(folders))
     if not dry_run:
         for version in given_up:
-            versions.remove_version(store, version, "keep")
+            versions.remove_version(store, version, {"why": "keep"})
         for result in results:
             store.derived.discard(*result)
         for folder, pattern in (

@@ -11,21 +11,22 @@ import polars as pl
 
 from bagmill.catalog.query import collect, matching, scan
 from bagmill.catalog.schema import CAPTURE_COLUMNS, EPISODE_COLUMNS, label_column
-from bagmill.catalog.spreadsheets import ID_COLUMNS, SheetRow, read_sheet
+from bagmill.catalog.spreadsheets import ID_COLUMNS, MARKS_COLUMN, SheetRow, label_marks, read_sheet
 from bagmill.catalog.tables import EPISODES_FILE
 from bagmill.errors import BagmillError, LabelError
-from bagmill.labels import STANDARD_LABELS, Labels, as_text, clean_labels
+from bagmill.labels import STANDARD_LABELS, Labels, clean_labels
 from bagmill.stages.survey import Survey
 from bagmill.store.records import LabelEntry, add_labels, now
 
 # Columns of `bagmill episodes --csv` and of a manifest that are not labels.
-_FACT_COLUMNS = {*EPISODE_COLUMNS, *CAPTURE_COLUMNS, "split"} - set(STANDARD_LABELS)
+_FACT_COLUMNS = {*EPISODE_COLUMNS, *CAPTURE_COLUMNS, "split", MARKS_COLUMN} - set(STANDARD_LABELS)
 
 
 @dataclass
 class Labelled:
     entries: list[LabelEntry] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # rows that were left out
+    without_success: int = 0  # pieces that a condition matched, but that lack the demonstration's end
 
 
 class Labeller:
@@ -41,13 +42,20 @@ class Labeller:
         if not where.strip():
             raise LabelError("The condition is empty. Write `true` to label every episode.")
         rows = collect(matching(self._catalog, where), where)
-        return self._append([replace(_span_of(row), labels=cleaned) for row in rows.iter_rows(named=True)])
+        # In bulk, nobody has looked at how a piece without the demonstration's end turned out.
+        endless = {name: value for name, value in cleaned.items() if name != "success" or value is None}
+        entries = [
+            replace(_span_of(row), labels=cleaned if row["holds_end"] else endless)
+            for row in rows.iter_rows(named=True)
+        ]
+        done = self._append([entry for entry in entries if entry.labels])
+        return replace(done, without_success=sum(entry.labels != cleaned for entry in entries))
 
     def by_sheet(self, path: Path) -> Labelled:
         """Rows with a problem are left out and listed; the others are applied."""
         rows: dict[tuple[str, str | None], tuple[int, LabelEntry]] = {}
         problems, disputed = [], set()
-        for row in list(read_sheet(path, [*_FACT_COLUMNS, *STANDARD_LABELS])):
+        for row in list(read_sheet(path, [*self._catalog.collect_schema(), *_FACT_COLUMNS])):
             try:
                 entry = self._from_row(row)
                 line, earlier = rows.get(target := (entry.capture_id, entry.episode_id), (row.line, entry))
@@ -57,7 +65,7 @@ class Labeller:
                 rows[target] = line, replace(entry, labels=earlier.labels | entry.labels)
             except BagmillError as error:
                 problems.append(f"{path}, line {row.line}: {error}")
-        entries = [self._only_news(entry) for target, (_, entry) in rows.items() if target not in disputed]
+        entries = [entry for target, (_, entry) in rows.items() if target not in disputed]
         return replace(self._append([entry for entry in entries if entry.labels]), problems=problems)
 
     def history(self, text: str) -> list[dict[str, Any]]:
@@ -105,28 +113,13 @@ class Labeller:
             raise LabelError(f"no episode has the ID {text!r}. `bagmill episodes` lists them.")
         if column == "capture_name" and "robot" in row.cells:
             text = f"{row.cells['robot']}/{text}"
-        labels = {_label_of(name): cell for name, cell in row.cells.items() if name not in _FACT_COLUMNS}
+        # In a sheet that bagmill wrote, the catalog's other columns are not labels. In the user's own, they are.
+        is_export = bool(row.cells.keys() & {"episode_key", "capture_sha256", MARKS_COLUMN})
+        ignored = _FACT_COLUMNS if is_export else {*ID_COLUMNS, "robot"}
+        cells = {name: cell for name, cell in row.cells.items() if name not in ignored}
+        unedited = {name for name, mark in label_marks(cells).items() if mark in row.cells.get(MARKS_COLUMN, "")}
+        labels = {_label_of(name): cell for name, cell in cells.items() if name not in unedited}
         return replace(self._target(text), labels=clean_labels(labels, typed=False))
-
-    def _only_news(self, entry: LabelEntry) -> LabelEntry:
-        """A sheet that was exported and edited repeats most labels, and must not freeze them against their sources."""
-        row = self._episode(entry.episode_id) if entry.episode_id else None
-        if row is None:
-            return entry
-        said = self._said.get(entry.capture_id, set())
-        current = {name: row.get(name if name in STANDARD_LABELS else label_column(name)) for name in entry.labels}
-        news = {
-            name: value for name, value in entry.labels.items() if name in said or value not in _forms(current[name])
-        }
-        return replace(entry, labels=news)
-
-    @cached_property
-    def _said(self) -> dict[str, set[str]]:
-        """By capture, the labels that a command has set, which the catalog may not show yet."""
-        said: dict[str, set[str]] = {}
-        for entry in self._survey.records.labels:
-            said.setdefault(self._survey.current(entry.capture_id), set()).update(entry.labels)
-        return said
 
     def _append(self, entries: list[LabelEntry]) -> Labelled:
         at, by = now(), _user()
@@ -149,11 +142,6 @@ def _span_of(row: dict[str, Any]) -> LabelEntry:
 def _label_of(column: str) -> str:
     name = column.removeprefix("label_")
     return name if label_column(name) == column and name not in STANDARD_LABELS else column
-
-
-def _forms(value: Any) -> list[Any]:
-    """A value, and what it reads as when it comes back from a sheet."""
-    return [value, *clean_labels({"value": as_text(value)}, typed=False).values()]
 
 
 def _meet(one: LabelEntry, other: LabelEntry) -> bool:

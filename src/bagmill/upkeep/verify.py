@@ -48,7 +48,9 @@ def verify_store(run: Run) -> Verified:
     checker = _Checker(run)
     records = checker.records()
     checker.compare([*records, *checker.captures(), *checker.versions(), *checker.derived(), *checker.catalog()])
-    for kind, key in checker.spoiled:
+    # Damage may have been taken for a capture's own failure.
+    failures = [each for each in run.store.derived.everything() if each[0] == "failures" and checker.found.faults]
+    for kind, key in (*checker.spoiled, *failures):
         run.store.derived.discard(kind, key)
     mark_damage(run.store, checker.damage)
     if checker.found.faults:
@@ -79,7 +81,7 @@ class _Checker:
         store, present = self._store, kept_paths(self._store)
         calibrations = []
         for path in (store.root / name for name in sorted(present) if name.startswith("records/")):
-            if path.parent.name == "calibrations":
+            if path.parent.name in ("calibrations", "files"):
                 calibrations.append(_Expected(str(path), (path.stem,), _RESTORE))
                 continue
             self._is_sealed(path, _RESTORE)

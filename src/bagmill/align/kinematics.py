@@ -1,0 +1,69 @@
+"""Forward kinematics: a pose from the joints of the same step."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bagmill.align.sources import AlignedSource
+from bagmill.episode import Array, Times
+from bagmill.errors import CaptureError, did_you_mean, listed
+from bagmill.poses import IDENTITY, compose, invert, pose, rotation
+from bagmill.project.sources import Source
+from bagmill.project.urdf import Joint, read_chain
+
+
+@dataclass(frozen=True)
+class Kinematics:
+    chain: list[tuple[Joint, bool]]
+    inputs: dict[str, tuple[str, int, float, float]]  # by joint: the source, its column, a multiplier and an offset
+
+    @classmethod
+    def of(cls, name: str, settings: Source, urdf: bytes, sources: dict[str, AlignedSource]) -> "Kinematics":
+        """A commanded pose takes commanded joints, and measured ones only for those that nothing commands."""
+        chain = read_chain(urdf, settings.urdf or "", settings.parent or "", settings.child or "")
+        groups = ("action", "state", "observations")[not name.startswith("action.") :]
+        offers = [
+            [each for each in sources.values() if each.name.startswith(f"{group}.") and each.joint_offsets is not None]
+            for group in groups
+        ]
+        inputs = {joint.name: _input(name, joint, offers) for joint, _ in chain if joint.kind != "fixed"}
+        if name.startswith("action.") and not any(source.startswith("action.") for source, *_ in inputs.values()):
+            raise CaptureError(f"{name} is a commanded pose, but no action part has any of {listed(inputs)}. Add one.")
+        return cls(chain, inputs)
+
+    def at(self, values: dict[str, Array], stamps: dict[str, Times], grid: Times) -> tuple[Array, Times]:
+        poses: Array = np.tile(IDENTITY, (len(grid), 1))
+        for joint, upward in self.chain:
+            step = pose(joint.xyz, rotation().from_euler("xyz", joint.rpy))
+            if joint.name in self.inputs:
+                source, column, multiplier, offset = self.inputs[joint.name]
+                along = (values[source][:, [column]] * multiplier + offset) * joint.axis / np.linalg.norm(joint.axis)
+                slides = joint.kind == "prismatic"
+                step = compose(step, pose(along * slides, rotation().from_rotvec(along * (not slides))))
+            poses = compose(poses, invert(step) if upward else step)
+        # The stamp of the joint nearest to the tip; a commanded one, if there is any.
+        used = sorted((source for source, *_ in reversed(self.inputs.values())), key=lambda each: each[0] != "a")
+        return poses, stamps[used[0]] if used else np.zeros_like(grid)
+
+
+def _input(name: str, joint: Joint, offers: list[list[AlignedSource]]) -> tuple[str, int, float, float]:
+    for sources in offers:
+        for wanted, multiplier, offset in filter(None, [(joint.name, 1.0, 0.0), joint.mimics]):
+            holders = [each for each in sources if wanted in each.names]
+            if len(holders) > 1:
+                # Two arms of one make: left_pose goes with left_arm.
+                words = set(name.partition(".")[2].split("_"))
+                holders = [each for each in holders if words & set(each.name.partition(".")[2].split("_"))]
+                if len(holders) != 1:
+                    raise CaptureError(
+                        f"{name} needs the joint {wanted!r}, which several parts have. Let its name share a word with "
+                        "one of them, as left_pose does with left_arm."
+                    )
+            if holders:
+                return holders[0].name, holders[0].names.index(wanted), multiplier, offset
+    known = [each for sources in offers for source in sources for each in source.names]
+    raise CaptureError(
+        f"{name} needs the position of the joint {joint.name!r}, "
+        f"but the profile gives {listed(dict.fromkeys(known), 20)}."
+        f"{did_you_mean(joint.name, known)} Add it to a state part's `names`."
+    )

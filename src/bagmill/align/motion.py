@@ -1,0 +1,79 @@
+"""When the robot moves, for dividing a capture at its pauses and trimming still ends."""
+
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from bagmill.align.demonstrations import Demonstration
+from bagmill.align.grid import step_times
+from bagmill.align.pieces import Coverage
+from bagmill.align.resample import nearest
+from bagmill.align.sources import AlignedSource
+from bagmill.episode import Array, Times
+from bagmill.errors import CaptureError
+from bagmill.project.episodes import Episodes
+from bagmill.units import SECOND, to_ns
+
+STILL = 0.01  # the most that a still joint moves in half a second, in its own unit
+
+_RATE, _REACH = 20, 5  # samples a second, and on each side of a moment
+_MOST_NOISE = 0.02  # of the range of a part's liveliest joint
+_BY = "stillness"
+
+
+class Motion:
+    def __init__(self, state: list[AlignedSource], coverage: Coverage, settings: Episodes) -> None:
+        self._state, self._coverage, self._settings = state, coverage, settings
+        grids = [step_times(span.start_ns, span.end_ns, Fraction(_RATE)) for span in coverage.spans]
+        self._times: Times = np.concatenate(grids)
+        self._moving = np.flatnonzero(np.any([self._moves(source, grids) for source in state], axis=0))
+
+    def _moves(self, source: AlignedSource, grids: list[Times]) -> Array:
+        parts = [source.at(grid)[0].astype(float) for grid in grids]
+        windows = (
+            sliding_window_view(np.pad(part, ((_REACH, _REACH), (0, 0)), "edge"), 2 * _REACH + 1, 0) for part in parts
+        )
+        is_rate = getattr(source.settings, "is_rate", False)
+        travel = np.concatenate([abs(each).max(axis=2) / 2 if is_rate else np.ptp(each, axis=2) for each in windows])
+        # A sensor in degrees or ticks trembles by more than the default, which its quietest moments show.
+        noise = np.minimum(
+            2 * np.quantile(travel, 0.1, axis=0), _MOST_NOISE * np.ptp(np.concatenate(parts), axis=0).max(initial=0)
+        )
+        return np.asarray((travel > (self._settings.still or np.maximum(STILL, noise))).any(axis=1))
+
+    def between_pauses(self) -> list[Demonstration]:
+        if len(self._moving) == 0:
+            raise CaptureError(
+                "its state never moves, so `episodes: {by: idle}` finds none. Lower `still`, if it should."
+            )
+        # Counted in samples, so that a gap, in which nothing is known, is not taken for a pause.
+        pause = to_ns(self._settings.idle_s) * _RATE // SECOND - 2 * _REACH
+        runs = np.split(self._moving, np.flatnonzero(np.diff(self._moving) > max(pause, 1)) + 1)
+        whole = Demonstration(self._coverage.first_ns, self._coverage.last_ns)
+        return [replace(self._narrowed(whole, run), opens_log_ns=self._logged(run[0])) for run in runs]
+
+    def trimmed(self, demonstration: Demonstration) -> Demonstration:
+        first, last = np.searchsorted(self._times, [demonstration.start_ns, demonstration.end_ns + 1])
+        rows = self._moving[np.searchsorted(self._moving, first) : np.searchsorted(self._moving, last)]
+        return self._narrowed(demonstration, rows, (int(first), int(last) - 1)) if len(rows) else demonstration
+
+    def _narrowed(
+        self, demonstration: Demonstration, rows: Times, within: tuple[int, int] | None = None
+    ) -> Demonstration:
+        """An end moves only where the robot was seen to be still; otherwise what is lost there must still count."""
+        first, last = within or (0, len(self._times) - 1)
+        if rows[0] > first:
+            demonstration = replace(demonstration, start_ns=int(self._times[rows[0]]), start_by=_BY)
+        # Only a pause ends a demonstration; one that is merely trimmed may have gone on after a source died.
+        seen_still = last - rows[-1] > (0 if within else _RATE)
+        is_whole = not within or demonstration.end_ns - self._times[last] <= SECOND
+        if seen_still and is_whole:
+            demonstration = replace(demonstration, end_ns=int(self._times[rows[-1]]), end_by=_BY)
+        return demonstration
+
+    def _logged(self, row: int) -> int:
+        """The log time of a state message, which no calibration moves."""
+        series = next(each for source in self._state for each in source.series)
+        return int(series.log_ns[nearest(series.time_ns, self._times[row : row + 1])[0]])

@@ -1,0 +1,137 @@
+"""All of a capture's sources on the robot's clock, ready to give an episode for any grid."""
+
+import numpy as np
+
+from bagmill.align.actions import ActionPart
+from bagmill.align.demonstrations import Report
+from bagmill.align.kinematics import Kinematics
+from bagmill.align.offsets import joint_offsets
+from bagmill.align.plans import follow_plans
+from bagmill.align.resample import with_continuous_signs
+from bagmill.align.series import split_into_series
+from bagmill.align.sources import AlignedSource
+from bagmill.align.timeline import build_timeline
+from bagmill.episode import Array, Episode, Feature, Layout, Times
+from bagmill.errors import CaptureError, listed
+from bagmill.poses import POSE_NAMES, compose
+from bagmill.project.calibration import Corrections
+from bagmill.project.named_files import NamedFiles
+from bagmill.project.profile import Profile
+from bagmill.project.sources import Camera, Command, Source, Stamped
+from bagmill.signals.reading import Reading
+from bagmill.signals.signal import Signal
+from bagmill.units import to_ns
+
+
+class Stepper:
+    def __init__(self, reading: Reading, profile: Profile, corrections: Corrections, named: NamedFiles) -> None:
+        self._reading, self._profile, self._corrections = reading, profile, corrections
+        settings = dict(profile.sources())
+        tracks = {name: Signal(("value",), (each.track,)) for name, each in reading.reports.items() if each.track}
+        self.timeline = build_timeline(reading.signals | tracks, {**settings, **dict.fromkeys(tracks, _BY_ARRIVAL)})
+        numeric = {name: each for name, each in settings.items() if isinstance(each, Source) and not each.tf}
+        names = {name: reading.signals[name].names for name in numeric}
+        offsets = joint_offsets(corrections.joint_offsets, numeric, names, reading.joints)
+        self.dropped: dict[str, int] = {}
+        self.flags: set[str] = set()
+        self.sources = {name: self._source(name, each, offsets.get(name)) for name, each in settings.items()}
+        self.measured = [each for each in self.sources.values() if not isinstance(each.settings, Command)]
+        self.state = [each for each in self.measured if each.name.startswith("state.") and each.series]
+        commands = [each for each in self.sources.values() if isinstance(each.settings, Command)]
+        self.actions = [ActionPart.of(each, self.state) for each in commands]
+        if not all(part.is_ever_commanded for part in self.actions):
+            self.flags.add("never_commanded")
+        if any(name.startswith("labels.") and name not in tracks for name in reading.reports):
+            self.flags.add("label_topic_silent")
+        self._kinematics = {
+            name: Kinematics.of(name, each, named.contents[each.urdf or ""], self.sources)
+            for name, each in profile.computed()
+        }
+        self._followers = {
+            f"action.{name}": f"state.{part.next_state}" for name, part in profile.action.items() if part.next_state
+        }
+        self.layout = Layout(profile.rate, tuple(self._features()), reading.views)
+        # The last step has no next state to take its action from, so it serves only as the one before's.
+        self.spare_steps = int(bool(self._followers))
+
+    def _source(self, name: str, settings: Source | Camera, offsets: Array | None) -> AlignedSource:
+        signal, tracks, latency = (
+            self._reading.signals[name],
+            self.timeline.tracks[name],
+            self._corrections.latency_of(name),
+        )
+        latency = settings.latency_s if latency is None else latency
+        if latency is None and name in self.timeline.by_arrival:
+            self.flags.add("arrival_time")
+        self.timeline.mappings.setdefault(name, {})["latency_s"] = latency or 0.0
+        if isinstance(settings, Command) and any(each.track.due_ns is not None for each in tracks):
+            hold, missing = settings.resample == "hold", 0
+            series = follow_plans(tracks, len(signal.names), self.timeline.robot, to_ns(latency or 0), hold=hold)
+        else:
+            series, missing = split_into_series(signal, tracks, to_ns(latency or 0))
+        self.dropped[name] = missing + signal.dropped.total()
+        present = {column for each in series for column in each.columns}
+        if not isinstance(settings, Command) and len(present) < len(signal.names):
+            never = [each for column, each in enumerate(signal.names) if column not in present]
+            raise CaptureError(
+                f"{name} reads {listed(settings.topics)}, but every value of {listed(never)} is NaN or unset. "
+                "Take it out of `names`, or choose another `field`."
+            )
+        return AlignedSource(name, settings, signal.names, series, signal.quaternions, offsets)
+
+    def _features(self) -> list[Feature]:
+        features = []
+        for group in ("state", "action", "observations"):
+            for name in (f"{group}.{part}" for part in getattr(self._profile, group)):
+                origin = self._followers.get(name, name)
+                if origin in self._kinematics or origin in self._reading.chains:
+                    features.append(Feature(name, "float64", POSE_NAMES))
+                else:
+                    features.append(Feature(name, self.sources[origin].dtype.name, self.sources[origin].names))
+        return features
+
+    def reports(self) -> dict[str, list[Report]]:
+        return {
+            name: [
+                Report(time, log, reports.values[index])
+                for timed in self.timeline.tracks.get(name, ())
+                for time, log, index in np.c_[timed.time_ns, timed.track.log_ns, timed.track.values].tolist()
+            ]
+            for name, reports in self._reading.reports.items()
+        }
+
+    def episode(self, grid: Times) -> Episode:
+        values, stamps = {}, {}
+        for source in self.measured:
+            values[source.name], stamps[source.name], _ = source.at(grid)
+        for part in self.actions:
+            values[part.source.name], stamps[part.source.name] = part.at(grid, values)
+        for name, kinematics in self._kinematics.items():
+            values[name], stamps[name] = kinematics.at(values, stamps, grid)
+        for name in (each.source for each in self.layout.features if each.source not in self._followers):
+            values[name] = self._as_pose(name, values[name])
+        for name, followed in self._followers.items():
+            values[name], stamps[name] = values[followed][1:], stamps[followed][1:]
+        steps = len(grid) - self.spare_steps
+        values, stamps = ({name: each[:steps] for name, each in part.items()} for part in (values, stamps))
+        frames = {view.source: values.pop(view.source)[:, 0] for view in self.layout.views}
+        return Episode(
+            grid[:steps] + (self.timeline.robot.to_stamp(int(grid[0])) - int(grid[0])), values, stamps, frames
+        )
+
+    def _as_pose(self, name: str, values: Array) -> Array:
+        """Multiply a chain out, add the calibrated tool, and keep the signs continuous. Other sources pass through."""
+        chain = self._reading.chains.get(name)
+        values = chain.at(values) if chain else values
+        quaternions = (3,) if chain or name in self._kinematics else self.sources[name].quaternions
+        if tool := self._corrections.tool.get(name.partition(".")[2]):
+            if values.shape[1] != len(POSE_NAMES) or quaternions != (3,):
+                raise CaptureError(f"its calibration gives a `tool` for {name}, which is not a pose. Correct the name.")
+            values = compose(values, tool)
+        for first in quaternions:
+            values[:, first : first + 4] = with_continuous_signs(values[:, first : first + 4])
+        return values
+
+
+# A flag or a verdict is an operator's, from any computer, and what matters is when it reached the robot.
+_BY_ARRIVAL = Stamped(topic=("",), clock="log")

@@ -1,0 +1,66 @@
+"""Rigid poses as arrays whose last axis is x y z qx qy qz qw, and paths through a tree of frames.
+
+scipy and NumPy are imported on use: every command loads the settings, and few need them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, NDArray
+
+POSE_NAMES = ("x", "y", "z", "qx", "qy", "qz", "qw")
+IDENTITY = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0)
+
+
+def rotation() -> Any:
+    from scipy.spatial.transform import Rotation
+
+    return Rotation
+
+
+def pose(xyz: ArrayLike, turn: Any) -> NDArray[Any]:
+    import numpy as np
+
+    position, quaternion = np.asarray(xyz, float), turn.as_quat()
+    shape = np.broadcast_shapes(position.shape[:-1], quaternion.shape[:-1])
+    return np.concatenate([np.broadcast_to(position, (*shape, 3)), np.broadcast_to(quaternion, (*shape, 4))], axis=-1)
+
+
+def _parts(given: ArrayLike) -> tuple[NDArray[Any], Any]:
+    import numpy as np
+
+    array = np.array(given, float)
+    return array[..., :3], rotation().from_quat(array[..., 3:])
+
+
+def compose(outer: ArrayLike, inner: ArrayLike) -> NDArray[Any]:
+    """From a in b and b in c, as `inner` and `outer`, a in c."""
+    (position, turn), (inner_position, inner_turn) = _parts(outer), _parts(inner)
+    return pose(position + turn.apply(inner_position), turn * inner_turn)
+
+
+def invert(given: ArrayLike) -> NDArray[Any]:
+    position, turn = _parts(given)
+    return pose(-turn.inv().apply(position), turn.inv())
+
+
+def ancestry(parents: Mapping[str, str], frame: str) -> list[str]:
+    """The frame and those above it. A loop ends it."""
+    line = {frame: None}
+    while frame in parents and (frame := parents[frame]) not in line:
+        line[frame] = None
+    return list(line)
+
+
+def path_between(parents: Mapping[str, str], start: str, end: str) -> list[tuple[str, bool]] | None:
+    """The edges from `start` to `end`, each as its child frame and whether it is walked upward. None if none do."""
+    up, down = ancestry(parents, start), ancestry(parents, end)
+    meeting = next((frame for frame in up if frame in set(down)), None)
+    if meeting is None:
+        return None
+    return [(each, True) for each in up[: up.index(meeting)]] + [
+        (each, False) for each in down[: down.index(meeting)][::-1]
+    ]

@@ -1,0 +1,77 @@
+"""The files that a profile names. Their content is read once, and is part of every key."""
+
+import ast
+import hashlib
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from bagmill.errors import ProjectError, did_you_mean, listed
+from bagmill.project.profile import Profile
+from bagmill.project.urdf import read_chain
+
+MAX_BYTES = 64 << 20
+
+
+@dataclass(frozen=True)
+class NamedFiles:
+    contents: dict[str, bytes] = field(default_factory=dict)  # URDFs and functions, by the path as written
+    definitions: dict[str, str] = field(default_factory=dict)  # .msg texts, by type
+
+    def everything(self) -> dict[str, bytes]:
+        return self.contents | {f"{name}.msg": text.encode() for name, text in self.definitions.items()}
+
+    def hashes(self) -> dict[str, str]:
+        return {name: hashlib.sha256(content).hexdigest() for name, content in self.everything().items()}
+
+
+def read_named(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ProjectError(
+            f"{path} cannot be read ({error.strerror}). A path is relative to the file that gives it."
+        ) from error
+    if len(content) > MAX_BYTES:
+        raise ProjectError(f"{path} is larger than {MAX_BYTES >> 20} MiB, the limit for a file that settings name.")
+    return content
+
+
+def read_named_files(root: Path, profile: Profile) -> NamedFiles:
+    contents = {}
+    for _, source in profile.computed():
+        assert source.urdf
+        contents[source.urdf] = read_named(root / Path(source.urdf).expanduser())
+        read_chain(contents[source.urdf], source.urdf, source.parent or "", source.child or "")
+    for written in (function for _, source in profile.sources() if (function := getattr(source, "function", None))):
+        file, _, name = written.rpartition(":")
+        contents[file] = read_named(root / Path(file).expanduser())
+        _check_function(contents[file], file, name)
+    return NamedFiles(contents, read_definitions([root / Path(folder).expanduser() for folder in profile.messages]))
+
+
+def _check_function(content: bytes, file: str, name: str) -> None:
+    """Parsed, not run: only a conversion runs the user's code."""
+    try:
+        statements = ast.parse(content, file).body
+    except (SyntaxError, ValueError) as error:
+        raise ProjectError(f"{file} is not valid Python: {error}.") from error
+    defined = [each.name for each in statements if isinstance(each, ast.FunctionDef)]
+    if name not in defined:
+        raise ProjectError(f"{file} defines no function {name!r}, only {listed(defined)}.{did_you_mean(name, defined)}")
+
+
+def read_definitions(folders: list[Path]) -> dict[str, str]:
+    """Each .msg file is a type of the package whose folder it lies in, directly or under `msg`."""
+    found: dict[str, tuple[Path, str]] = {}
+    for folder in folders:
+        paths = sorted(folder.resolve().rglob("*.msg"))
+        if not paths:
+            raise ProjectError(f"{folder} holds no .msg file. Give a package's folder, or one that holds several.")
+        for path in paths:
+            package = path.parent.parent.name if path.parent.name == "msg" else path.parent.name
+            text = "\n".join(read_named(path).decode("utf-8-sig", "replace").splitlines()) + "\n"
+            first, same = found.setdefault(f"{package}/msg/{path.stem}", (path, text))
+            if same != text:
+                raise ProjectError(f"{first} and {path} define one type in two ways. Name the folder of only one.")
+    return {name: text for name, (_, text) in found.items()}

@@ -1,0 +1,48 @@
+"""Tells when a dataset would shrink, or lose its commands, through no choice of the user's."""
+
+import polars as pl
+
+from bagmill.catalog.query import collect, scan
+from bagmill.errors import StoreError, listed
+from bagmill.stages.rows import label_problem
+from bagmill.stages.survey import CaptureState, Survey
+from bagmill.store.versions import MANIFEST, Version, removal_note, removed_numbers
+
+_UNCOMMANDED = "never_commanded"
+
+
+def held_captures(version: Version) -> dict[str, bool]:
+    """By ID, whether every action part of the capture was commanded."""
+    commanded = ~pl.col("flags").list.contains(_UNCOMMANDED)
+    return dict(collect(scan(version.path / MANIFEST).select("capture_id", commanded), None).rows())
+
+
+def find_loss(survey: Survey, dataset: str, latest: Version | None) -> str | None:
+    number, removed = latest.number if latest else 0, max(removed_numbers(survey.store, dataset), default=0)
+    try:
+        if removed > number:
+            held = removal_note(survey.store, dataset, removed).get("held", {})
+        else:
+            held = held_captures(latest) if latest else {}
+    except StoreError:
+        # With no record of what it held, any capture that once converted may have been in it.
+        held = {name: False for name, each in survey.states.items() if each.capture.start_ns is not None}
+    states = ((survey.states.get(survey.current(name)), commanded) for name, commanded in held.items())
+    lost = [(state.title, why) for state, commanded in states if state and (why := _why(survey, state, commanded))]
+    if not lost:
+        return None
+    return (
+        f"it would lose {listed((title for title, _ in lost), 5)}. For {lost[0][0]}: {lost[0][1].rstrip('.')}. "
+        f"It {f'stays at v{number}' if number else 'waits'} until that is mended, "
+        "or `bagmill run --accept-loss` is given."
+    )
+
+
+def _why(survey: Survey, state: CaptureState, was_commanded: bool) -> str | None:
+    if reason := state.reason or label_problem(survey, state):
+        return reason
+    if not any(piece.usable for piece in state.pieces):
+        return f"all its pieces are rejected: {state.pieces[0].facts['reason']}"
+    if was_commanded and _UNCOMMANDED in state.pieces[0].facts["flags"]:
+        return "an action part is now never commanded, so `initial` would stand in for it. Check its topic and names"
+    return None

@@ -1,0 +1,74 @@
+"""Gives a new capture its place among those that it continues, repeats or that were forgotten."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from bagmill.captures.beginnings import Beginning, beginning_of, begins_with
+from bagmill.captures.rosbag2 import METADATA_FILE
+from bagmill.stages.kinship import Kinship
+from bagmill.stages.survey import Survey
+from bagmill.store.records import Capture
+
+
+class Succession:
+    def __init__(self, survey: Survey) -> None:
+        self._survey = survey
+
+    @cached_property
+    def _kinship(self) -> Kinship:
+        robots, captures = self._survey.project.settings.robots, self._survey.records.captures.values()
+        # A capture whose robot was renamed may be continued under any name.
+        known = [
+            [each] if each.robot in robots else [replace(each, robot=name) for name in robots] for each in captures
+        ]
+        return Kinship((each for forms in known for each in forms), self._survey.files)
+
+    def add(self, capture: Capture) -> None:
+        self._kinship.add(capture)
+
+    def placed(self, capture: Capture, paths: Sequence[Path]) -> Capture:
+        shorter, longer = self._kinship.relatives(capture, paths)
+        successors = self._survey.records.successors() if shorter else {}
+        # Something else may have continued one of them already, such as a repaired copy of a cut file.
+        for rival_id in {successors[each.id] for each in shorter if each.id in successors} - {
+            each.id for each in shorter
+        }:
+            rival = self._survey.records.captures.get(rival_id)
+            theirs = [Path(file) for file in self._survey.files(rival)] if rival else []
+            if (
+                rival
+                and _begins(theirs, paths)
+                and not (rival.closed and not capture.closed and _begins(paths, theirs))
+            ):
+                shorter.append(rival)
+            elif rival and _begins(paths, theirs):
+                longer = rival
+            else:
+                shorter = [each for each in shorter if successors.get(each.id) != rival_id]
+        if longer:
+            return replace(capture, part_of=longer.id)
+        capture = replace(capture, supersedes=tuple(each.id for each in shorter))
+        # It takes the first one's episode IDs and place in line, unless that never held a message.
+        held = [each for each in shorter if each.start_ns is not None and not each.part_of]
+        first = min(held, key=lambda each: (each.start_ns, each.arrival, each.size), default=None)
+        return replace(capture, origin=first.first_id, arrival=first.arrival) if first else capture
+
+    def forgotten_as(self, capture: Capture, paths: Sequence[Path]) -> str | None:
+        """The ID of a forgotten capture that this is, holds, or is a shorter or longer form of."""
+        parts = [file.sha256 for file in capture.files if capture.start_ns is not None and file.name != METADATA_FILE]
+        for capture_id, gone in self._survey.records.forgotten.items():
+            if {capture.sha256, *parts} & set(gone["hashes"]):
+                return capture_id
+            may_be_kin = (
+                gone["opening"] and gone["start_ns"] == capture.start_ns and not (gone["closed"] and capture.closed)
+            )
+            if may_be_kin and begins_with(paths, Beginning(gone["opening"][0], gone["opening"][1], {})):
+                return capture_id
+        return None
+
+
+def _begins(part: Sequence[Path], whole: Sequence[Path]) -> bool:
+    beginning = beginning_of(part) if part and whole else None
+    return beginning is not None and begins_with(whole, replace(beginning, metadata={}))
