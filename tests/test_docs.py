@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from bagmill.catalog import schema
 from bagmill.cli.main import app
-from bagmill.project import calibration, profile, settings
+from bagmill.project import calibration, camera_calibration, datasets, episodes, profile, settings, sources
 from bagmill.project.validation import parse
 
 ROOT = Path(__file__).parents[1]
@@ -41,7 +41,7 @@ def test_the_catalogs_columns_are_documented_as_declared():
 def test_every_key_and_command_is_documented():
     models = [
         each
-        for module in (settings, profile, calibration)
+        for module in (calibration, camera_calibration, datasets, episodes, profile, settings, sources)
         for each in vars(module).values()
         if isinstance(each, type) and issubclass(each, BaseModel)
     ]

@@ -1,6 +1,6 @@
 """The episode model that stands between all readers and all formats."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
 
@@ -15,7 +15,7 @@ Times = NDArray[np.int64]
 class Feature:
     """One source's values at a step."""
 
-    source: str  # such as "state.arm" or "observations.eef_pose"
+    source: str  # such as "state.arm", "observations.eef_pose" or "signals.reward"
     dtype: str
     names: tuple[str, ...]
 
@@ -49,6 +49,7 @@ class Layout:
     rate: Fraction
     features: tuple[Feature, ...]
     views: tuple[View, ...]
+    is_stepped: bool = False  # its capture was already in steps, so every dtype is the source's and must be kept
 
     def group(self, group: str) -> list[Feature]:
         return [feature for feature in self.features if feature.group == group]
@@ -73,12 +74,13 @@ class Layout:
             "rate": str(self.rate),
             "features": [[each.source, each.dtype, list(each.names)] for each in self.features],
             "views": [[each.name, each.width, each.height, each.is_depth] for each in self.views],
+            "is_stepped": self.is_stepped,
         }
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Layout":
         features = tuple(Feature(source, dtype, tuple(names)) for source, dtype, names in data["features"])
-        return cls(Fraction(data["rate"]), features, tuple(View(*view) for view in data["views"]))
+        return cls(Fraction(data["rate"]), features, tuple(View(*view) for view in data["views"]), data["is_stepped"])
 
 
 @dataclass(frozen=True)
@@ -89,13 +91,15 @@ class Episode:
     values: dict[str, Array]  # by source: (steps, names), each in its own dtype
     stamps: dict[str, Times]  # by source: the original stamp of the sample used, or 0 where there was none
     frames: dict[str, Times]  # by source: which frame of its stream each step shows
+    # The observation after the last action, where the capture has one: by source, its values or its frame's index.
+    final: dict[str, Array] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.time_ns)
 
     def to_arrays(self) -> dict[str, Array]:
         arrays: dict[str, Array] = {"time_ns": self.time_ns}
-        for kind in ("values", "stamps", "frames"):
+        for kind in ("values", "stamps", "frames", "final"):
             arrays.update({f"{kind}:{name}": array for name, array in getattr(self, kind).items()})
         return arrays
 
@@ -104,4 +108,4 @@ class Episode:
         def section(kind: str) -> dict[str, Array]:
             return {key.removeprefix(kind): array for key, array in arrays.items() if key.startswith(kind)}
 
-        return cls(arrays["time_ns"], section("values:"), section("stamps:"), section("frames:"))
+        return cls(arrays["time_ns"], section("values:"), section("stamps:"), section("frames:"), section("final:"))

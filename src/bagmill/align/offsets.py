@@ -56,4 +56,4 @@ def joint_offsets(
 
 def _holds_positions(name: str, source: Source) -> bool:
     # An observation may give temperatures or currents under the joints' names.
-    return not source.is_rate and (not name.startswith("observations.") or "pos" in source.field)
+    return not source.is_rate and (name.startswith(("state.", "action.")) or "pos" in source.field)

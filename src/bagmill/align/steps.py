@@ -81,7 +81,7 @@ class Stepper:
 
     def _features(self) -> list[Feature]:
         features = []
-        for group in ("state", "action", "observations"):
+        for group in ("state", "action", "observations", "signals"):
             for name in (f"{group}.{part}" for part in getattr(self._profile, group)):
                 origin = self._followers.get(name, name)
                 if origin in self._kinematics or origin in self._reading.chains:

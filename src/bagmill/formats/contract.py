@@ -11,7 +11,7 @@ from bagmill.converters import code_version
 from bagmill.episode import Episode, Layout, View
 from bagmill.errors import DatasetError, listed
 from bagmill.media.picture import Picture
-from bagmill.project.settings import FormatName, FormatOptions
+from bagmill.project.datasets import FormatName, FormatOptions
 from bagmill.store.derived import Derived, Draft, Result, StoredFile
 from bagmill.store.keys import key_in_family, key_of
 
@@ -34,6 +34,9 @@ class Content(Protocol):
 
     def pictures(self, source: str) -> Iterator[Picture]:
         """One for each step. A frame that is shown again comes as the same object."""
+
+    def final_picture(self, source: str) -> Picture | None:
+        """The one after the last action, where the capture has it."""
 
 
 @dataclass(frozen=True, slots=True)

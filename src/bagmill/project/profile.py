@@ -12,6 +12,8 @@ from bagmill.project.episodes import Episodes, Reported
 from bagmill.project.sources import Camera, Command, Source
 from bagmill.project.validation import Settings, Text, as_list, wrong
 
+SIGNALS = ("reward", "discount", "terminated", "truncated", "success", "fail", "sim_state")
+
 # Keys that a format already uses beside the observations and cameras.
 _RESERVED = ("state", "qpos", "images", "depth")
 
@@ -39,6 +41,13 @@ class Profile(Settings, frozen=True):
     observations: dict[Key, Source] = Field(default_factory=dict)
     cameras: dict[Key, Camera] = Field(default_factory=dict)
     depth: dict[Key, Camera] = Field(default_factory=dict)
+    reward: Source | None = None
+    discount: Source | None = None
+    terminated: Source | None = None
+    truncated: Source | None = None
+    success: Source | None = None
+    fail: Source | None = None
+    sim_state: Source | None = None
     labels: dict[Text, Reported] = Field(default_factory=dict)
     episodes: Episodes = Episodes()
     messages: Annotated[tuple[Text, ...], BeforeValidator(as_list)] = ()
@@ -65,13 +74,18 @@ class Profile(Settings, frozen=True):
         return self
 
     @property
+    def signals(self) -> dict[str, Source]:
+        """What is known of each step besides what a policy sees and does."""
+        return {name: source for name in SIGNALS if (source := getattr(self, name))}
+
+    @property
     def rate(self) -> Fraction:
         """The exact rate: 29.97 stays 2997/100, and 29.97002997 is 30000/1001."""
         return Fraction(self.fps).limit_denominator(10_000)
 
     def sources(self) -> Iterator[tuple[str, Source | Camera]]:
         """Every source that reads a topic, by its full name, such as `state.arm`."""
-        for group in ("state", "action", "observations", "cameras", "depth"):
+        for group in ("state", "action", "observations", "signals", "cameras", "depth"):
             for name, source in getattr(self, group).items():
                 if source.topics:
                     yield f"{group}.{name}", source

@@ -9,12 +9,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from bagmill.errors import LabelError, did_you_mean, listed
 from bagmill.labels import Labels, clean_labels
+from bagmill.project.datasets import Dataset
 from bagmill.project.profile import Profile
 from bagmill.project.validation import Settings, Text, as_list, wrong
 from bagmill.units import to_datetime
-
-FormatName = Literal["hdf5", "lerobot", "rlds"]
-FORMATS: tuple[FormatName, ...] = ("hdf5", "lerobot", "rlds")
 
 
 def _path_name(name: str) -> str:
@@ -46,16 +44,6 @@ def _cron(line: str) -> str:
 
 def _by_name(value: Any) -> Any:
     return [{"name": item} if isinstance(item, str | int) else item for item in as_list(value)]
-
-
-def _with_options(value: Any) -> Any:
-    chosen: dict[Any, Any] = {}
-    for item in as_list(value):
-        chosen.update(item if isinstance(item, dict) else {str(item): None})
-    for name in chosen:
-        if name not in FORMATS:
-            raise wrong(f"unknown format {name!r}.{did_you_mean(name, FORMATS)} The formats are {listed(FORMATS)}.")
-    return chosen
 
 
 PathName = Annotated[Text, AfterValidator(_path_name)]
@@ -104,17 +92,6 @@ class Robot(Settings, frozen=True):
     calibrations: Annotated[tuple[DatedCalibration, ...], BeforeValidator(as_list), AfterValidator(_in_order)] = ()
     archive: Literal["copy", "in-place"] = "copy"
     settle_s: Annotated[float, Field(ge=0)] | None = None
-
-
-class FormatOptions(Settings, frozen=True):
-    depth: bool | None = None  # by default LeRobot holds none, since its policies take depth for a camera
-
-
-class Dataset(Settings, frozen=True):
-    where: str | None = None
-    formats: Annotated[dict[FormatName, FormatOptions], BeforeValidator(_with_options), Field(min_length=1)]
-    valid: Annotated[float, Field(ge=0, lt=1)] = 0
-    keep: Annotated[int, Field(ge=1)] | None = None
 
 
 class ProjectFile(Settings, frozen=True):

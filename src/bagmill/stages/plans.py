@@ -14,7 +14,7 @@ from bagmill.episode import Layout
 from bagmill.errors import DatasetError, StoreError, listed
 from bagmill.formats.contract import Member, Selection
 from bagmill.formats.registry import FORMATS
-from bagmill.project.settings import Dataset
+from bagmill.project.datasets import Dataset
 from bagmill.stages.loss import find_loss
 from bagmill.stages.rows import Entry, episode_entries
 from bagmill.stages.survey import Survey

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bagmill.align.alignment import Alignment, Piece
-from bagmill.episode import Array, Episode, Layout
+from bagmill.episode import Array, Episode, Layout, Times
 from bagmill.media.picture import Picture
 from bagmill.signals.reading import Reading
 from bagmill.signals.stream import Stream
@@ -48,7 +48,8 @@ def _describe(piece: Piece, layout: Layout, reading: Reading, sha256: str) -> di
     for view in layout.views:
         # Which bytes of which capture, read as what and placed how: all that a clip's pixels depend on.
         stream = reading.streams[view.source]
-        places = hashlib.sha256(stream.origins(piece.episode.frames[view.source]).tobytes()).hexdigest()
+        shown = np.append(piece.episode.frames[view.source], piece.episode.final.get(view.source, ())).astype(np.int64)
+        places = hashlib.sha256(stream.origins(shown).tobytes()).hexdigest()
         frames[view.source] = key_of(sha256, places, asdict(stream.geometry), view.width, view.height, view.is_depth)
     return {
         "opens_log_ns": piece.opens_log_ns,
@@ -73,9 +74,16 @@ class StoredPiece:
         return Episode.from_arrays(self._arrays(f"{self.number}/"))
 
     def pictures(self, source: str) -> Iterator[Picture]:
+        return self._pictures(source, self._arrays(f"{self.number}/frames:")[source])
+
+    def final_picture(self, source: str) -> Picture | None:
+        frame = self._arrays(f"{self.number}/final:").get(source)
+        return None if frame is None else list(self._pictures(source, frame))[0]  # noqa: RUF015
+
+    def _pictures(self, source: str, frames: Times) -> Iterator[Picture]:
         described = json.loads(self._arrays("streams/")[source].tobytes())
         stream = Stream.from_json(described, self._arrays("places/")[source])
-        return stream.pictures(capture_paths(self.files), self._arrays(f"{self.number}/frames:")[source])
+        return stream.pictures(capture_paths(self.files), frames)
 
     def _arrays(self, prefix: str) -> dict[str, Array]:
         with np.load(Path(self.folder, FILE)) as arrays:
