@@ -1,0 +1,116 @@
+"""A published set as a sequence of steps."""
+
+import operator
+import os
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from bagmill.episode import Array
+from bagmill.training.errors import TrainingError
+from bagmill.training.layouts.opening import open_set
+from bagmill.training.observing import Form, Observer, chosen_views, in_parts
+from bagmill.training.selection import select
+from bagmill.training.table import Table, widened
+from bagmill.training.tensors import on_device
+
+
+class StepDataset:
+    """A map-style dataset for PyTorch's DataLoader. Numbers are held in memory, and pictures read when asked for.
+
+    An item has `obs`, `action`, `terminated` and `truncated`, and `reward`, `success` and `fail` where known.
+    No option reaches across an episode's ends.
+
+    Args:
+        path: A version's folder, one of its formats' folders, or a copy of either.
+        load_count: How many episodes of the split to take, from the first. -1 takes all.
+        success_only: Keep the successful ones of those.
+        device: A torch device, for tensors there. Without one, items are NumPy.
+        split: "train" or "valid", as the dataset's `valid` divides it.
+        frame_stack: Observations get a first axis of this many steps, oldest first, padded with the episode's first.
+        action_repeat: Keep every n-th step, and sum the rewards. The other options count kept steps.
+        action_horizon: Actions get a first axis of this many steps, padded with the last, as `action_is_pad` shows.
+        observations: "named" (the default) has `state`, and each observation and camera by name; "parts" also divides
+            `state`; "joined" has `state`, `rgb` and `depth`; "flat" is one vector, without pictures.
+        actions: "flat" is one vector, and "parts" a dictionary.
+        cameras: Which to read, in the order in which they are joined.
+        rgb: Include colour.
+        depth: Include depth.
+        state: Include the state and the other numeric observations.
+        sep_depth: If false, observations are "joined", with colour and depth merged as `rgbd`.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        load_count: int = -1,
+        success_only: bool = False,
+        device: Any = None,
+        *,
+        split: Literal["train", "valid"] | None = None,
+        frame_stack: int | None = None,
+        action_repeat: int = 1,
+        action_horizon: int | None = None,
+        observations: Form | None = None,
+        actions: Literal["flat", "parts"] = "flat",
+        cameras: Sequence[str] | None = None,
+        rgb: bool = True,
+        depth: bool = True,
+        state: bool = True,
+        sep_depth: bool = True,
+    ) -> None:
+        check_count("load_count", load_count, default=-1)
+        check_count("frame_stack", frame_stack, default=None)
+        check_count("action_repeat", action_repeat, default=1)
+        check_count("action_horizon", action_horizon, default=None)
+        if actions not in ("flat", "parts"):
+            raise TrainingError(f"`actions` is {actions!r}. Choose from: flat, parts.")
+        on_device(np.zeros(1), device)  # so that a wrong device fails here, not in a worker
+        self.device, self._horizon, self._actions = device, action_horizon, actions
+        self._reader = reader = open_set(Path(path))
+        self.episodes = select(reader, split, load_count, success_only)
+        self.fps, self.names = reader.description.fps / action_repeat, reader.description.names
+        self.table = Table.load(reader, self.episodes, action_repeat)
+        self.ranges = [range(*ends) for ends in pairwise(self.table.bounds.tolist())]  # each episode's items
+        form = observations or ("named" if sep_depth else "joined")
+        views = [] if form == "flat" else chosen_views(reader.views, cameras, rgb, depth)
+        self.observe = Observer(reader, self.table, views, form, state, sep_depth, frame_stack)
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        row = operator.index(index)
+        if not -len(self) <= row < len(self):
+            raise IndexError(f"Step {row} was asked for, and the set has {len(self)}.")
+        rows = np.array(row % len(self))
+        outcomes = {name: values[row] for name, values in self.table.outcomes.items()}
+        item: dict[str, Any] = on_device({"obs": self.observe(rows), **self.actions_at(rows), **outcomes}, self.device)
+        return item
+
+    def actions_at(self, rows: Array) -> dict[str, Any]:
+        """`action` and its mask as NumPy, for many steps at once. Empty if the set has no action."""
+        if "action" not in self.table.vectors:
+            return {}
+        mask = {}
+        if self._horizon:
+            rows, mask["action_is_pad"] = self.table.around(rows, np.arange(self._horizon))
+        action, parts = self.table.vectors["action"].take(rows, 0), self._reader.description.parts["action"]
+        return {"action": in_parts(action, parts) if self._actions == "parts" else action, **mask}
+
+    def initial_states(self) -> dict[str, Any]:
+        """Each episode's first simulator state, as `reset_to_env_states` of ManiSkill's CachedResetWrapper."""
+        if "sim_state" not in self._reader.columns:
+            raise TrainingError(
+                "The set has no simulator states. Map `sim_state` in the profile, and run `bagmill run`."
+            )
+        firsts = [widened(each["sim_state"][0].ravel()) for each in self._reader.numbers(self.episodes, ["sim_state"])]
+        return {"env_states": on_device(np.stack(firsts), self.device)}
+
+
+def check_count(name: str, value: object, default: int | None) -> None:
+    if value != default and (isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1):
+        raise TrainingError(f"`{name}` is {value!r}. Give a whole number from 1, or leave it out.")

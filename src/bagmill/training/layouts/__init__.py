@@ -1,0 +1,1 @@
+"""Readers of the three default layouts. A layout's quirks end here."""

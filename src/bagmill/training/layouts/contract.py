@@ -1,0 +1,80 @@
+"""What a set says of itself, and what the reader of a layout must offer."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from bagmill.episode import Array, View
+from bagmill.training.errors import TrainingError, reading
+
+DESCRIPTION_FILE = "bagmill.json"
+SIGNALS = ("reward", "terminated", "truncated", "success", "fail", "sim_state")
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """An episode of a set."""
+
+    number: int  # its place in the whole set
+    id: str
+    steps: int
+    split: str
+    success: bool | None
+    instruction: str
+
+
+@dataclass(frozen=True)
+class Description:
+    fps: float
+    names: dict[str, list[str]]  # by column
+    parts: dict[str, dict[str, list[int]]]  # of "state" and "action": each part's half-open range
+    signals: list[str]  # those that were recorded, not made from an episode's label
+    episodes: list[Entry]
+
+    @classmethod
+    def read(cls, path: Path) -> "Description":
+        with reading(path):
+            about = json.loads(path.read_bytes())
+            episodes = [
+                Entry(
+                    number, e["episode_id"], e["steps"], e["split"], e["success"], e["instruction"] or e["task"] or ""
+                )
+                for number, e in enumerate(about["episodes"])
+            ]
+            return cls(about["fps"], about["names"], about["parts"], about.get("signals", []), episodes)
+
+    @property
+    def observations(self) -> list[str]:
+        """Their columns, in the profile's order."""
+        return [column for column in self.names if column.startswith("observations.")]
+
+
+class Reader(Protocol):
+    """It pickles, and may be used on both sides of a fork."""
+
+    description: Description
+    views: list[View]
+    columns: dict[str, str]  # its own key for those it has of "state", "action", "observations.NAME" and SIGNALS
+
+    def numbers(self, episodes: Sequence[Entry], columns: Sequence[str]) -> Iterator[dict[str, Array]]:
+        """Each episode's columns, with a row for each step."""
+
+    def picture(self, episode: Entry, view: View, step: int) -> Array:
+        """uint8 (H, W, 3), or for depth uint16 (H, W)."""
+
+
+def other_layout(folder: Path, found: str, default: str) -> TrainingError:
+    return TrainingError(
+        f"{folder} holds {found}, and StepDataset reads only the default layouts. Give it another format's folder, "
+        f"or publish the dataset with `formats: {{{default}: {{}}}}`."
+    )
+
+
+def check_identity(path: Path, found: str, episode: Entry) -> None:
+    if found != episode.id:
+        raise TrainingError(
+            f"{path} holds episode {found} where {DESCRIPTION_FILE} lists {episode.id}, so the folder mixes the files "
+            "of several versions. Copy one version into an empty folder."
+        )

@@ -1,0 +1,52 @@
+"""HDF5 in the ALOHA layout, with raw pictures."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import h5py
+
+from bagmill.episode import Array, View
+from bagmill.training.layouts.contract import SIGNALS, Description, Entry, check_identity, other_layout
+from bagmill.training.layouts.open_files import OpenFiles
+
+_GROUPS = {False: "observations/images", True: "observations/depth"}  # by is_depth
+
+
+class Hdf5Reader:
+    def __init__(self, folder: Path, description: Description) -> None:
+        self.folder, self.description = folder, description
+        self._files = OpenFiles(_open, most=64)
+        others = [each.name for each in (*folder.glob("*.h5"), *folder.glob("*.hdf5"))]
+        if others and not any(name.startswith("episode_") for name in others):
+            raise other_layout(folder, f"{others[0]}, in the robomimic or ManiSkill layout", "hdf5")
+        keys = {"state": "observations/qpos", "action": "action", **{name: name for name in SIGNALS}}
+        keys |= {column: column.replace(".", "/", 1) for column in description.observations}
+        with self._files.using(self._path(description.episodes[0])) as file:
+            if file.attrs.get("compress"):
+                raise other_layout(folder, "HDF5 with `images: jpeg`", "hdf5")
+            self.columns = {column: key for column, key in keys.items() if key in file}
+            self.views = [
+                View(name, pictures.shape[2], pictures.shape[1], is_depth)
+                for is_depth, group in _GROUPS.items()
+                for name, pictures in file.get(group, {}).items()
+            ]
+
+    def numbers(self, episodes: Sequence[Entry], columns: Sequence[str]) -> Iterator[dict[str, Array]]:
+        for episode in episodes:
+            with self._files.using(path := self._path(episode)) as file:
+                check_identity(path, file.attrs["episode_id"], episode)
+                found = {column: file[self.columns[column]][:] for column in columns}
+            yield found
+
+    def picture(self, episode: Entry, view: View, step: int) -> Array:
+        with self._files.using(self._path(episode)) as file:
+            pixels: Array = file[f"{_GROUPS[view.is_depth]}/{view.name}"][step]
+        return pixels
+
+    def _path(self, episode: Entry) -> Path:
+        return self.folder / f"episode_{episode.number}.hdf5"
+
+
+def _open(path: Path) -> h5py.File:
+    # A chunk is one frame, so a cache of chunks would only hold pictures. Locks fail on read-only and network disks.
+    return h5py.File(path, "r", locking=False, rdcc_nbytes=0)

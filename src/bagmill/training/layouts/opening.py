@@ -1,0 +1,45 @@
+"""From a folder to the reader of the set in it."""
+
+from pathlib import Path
+
+from bagmill.errors import listed
+from bagmill.training.errors import TrainingError
+from bagmill.training.layouts.contract import DESCRIPTION_FILE, Description, Reader
+from bagmill.training.layouts.hdf5 import Hdf5Reader
+from bagmill.training.layouts.lerobot import LerobotReader
+from bagmill.training.layouts.rlds import RldsReader
+
+# Where a description lies in a format's folder, then in a version's. HDF5 comes first, as its pictures lose nothing.
+_PLACES = ("", "meta/", "1.0.0/", "*/1.0.0/", "hdf5/", "lerobot/meta/", "rlds/*/1.0.0/")
+
+
+def open_set(path: Path) -> Reader:
+    # Resolved once, so that workers agree on the version even if `latest` moves or the directory changes.
+    folder = path.expanduser().resolve()
+    refusals = []
+    for place in _PLACES:
+        found = sorted(folder.glob(place + DESCRIPTION_FILE)) if folder.is_dir() else []
+        if len(found) > 1:
+            names = listed(each.parent.parent.name for each in found)
+            raise TrainingError(f"{folder} holds several sets: {names}. Give the folder of one.")
+        if found:
+            try:
+                return _reader(found[0])
+            except TrainingError as error:
+                refusals.append(error)
+    if refusals:
+        raise refusals[0]
+    seen = f"holds {listed(sorted(each.name for each in folder.iterdir()))}" if folder.is_dir() else "is no folder"
+    raise TrainingError(
+        f"{folder} {seen}, where a published set with a {DESCRIPTION_FILE} was expected. Give a version's folder, "
+        "such as store/datasets/NAME/latest, or the folder of one of its formats."
+    )
+
+
+def _reader(file: Path) -> Reader:
+    folder, description = file.parent, Description.read(file)
+    if (folder / "info.json").exists():
+        return LerobotReader(folder.parent, description)
+    if (folder / "dataset_info.json").exists():
+        return RldsReader(folder, description)
+    return Hdf5Reader(folder, description)

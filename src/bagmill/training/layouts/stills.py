@@ -1,0 +1,15 @@
+"""Pictures that are stored as JPEG or PNG files."""
+
+import io
+
+import numpy as np
+from PIL import Image
+
+from bagmill.episode import Array, View
+
+
+def decode_still(file: bytes, view: View) -> Array:
+    with Image.open(io.BytesIO(file), formats=("JPEG", "PNG")) as image:
+        if view.is_depth:
+            return np.asarray(image, np.uint16)
+        return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))

@@ -1,0 +1,111 @@
+"""Observations in the form that a policy takes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from bagmill.episode import Array, View
+from bagmill.errors import did_you_mean, listed
+from bagmill.training.errors import TrainingError
+from bagmill.training.layouts.contract import Reader
+from bagmill.training.table import Table
+
+Form = Literal["named", "parts", "joined", "flat"]
+
+
+def chosen_views(views: Sequence[View], cameras: Sequence[str] | None, rgb: bool, depth: bool) -> list[View]:
+    """Colour before depth, each in the order of `cameras` or else by name, which is the same in every layout."""
+    known = sorted({view.name for view in views})
+    names = known if cameras is None else [cameras] if isinstance(cameras, str) else list(cameras)
+    for name in names:
+        if name not in known:
+            raise TrainingError(
+                f"The set has no camera {name!r}. Choose from: {listed(known)}.{did_you_mean(name, known)}"
+            )
+    chosen = [view for view in views if view.name in names and (depth if view.is_depth else rgb)]
+    return sorted(chosen, key=lambda view: (view.is_depth, names.index(view.name)))
+
+
+@dataclass(frozen=True)
+class Observer:
+    reader: Reader
+    table: Table
+    views: list[View]
+    form: Form
+    state: bool
+    sep_depth: bool
+    frame_stack: int | None
+
+    def __post_init__(self) -> None:
+        if self.form not in get_args(Form):
+            raise TrainingError(f"`observations` is {self.form!r}. Choose from: {listed(get_args(Form))}.")
+        if not self.sep_depth and self.form != "joined":
+            raise TrainingError(f"`sep_depth=False` needs `observations='joined'`, not {self.form!r}. Leave that out.")
+        if not (self._columns or self.views):
+            raise TrainingError(
+                "These options leave nothing to observe. Turn on `state`, or a camera that the set has."
+            )
+        for key, views in self._joined_views.items() if self.form == "joined" else ():
+            if len({(view.width, view.height) for view in views}) > 1:
+                sizes = listed(f"{_key(view)} is {view.width}x{view.height}" for view in views)
+                raise TrainingError(
+                    f"`{key}` joins pictures of one size, but {sizes}. Choose `cameras` of one size, or give them one "
+                    "`size` in the profile."
+                )
+
+    def __call__(self, rows: Array) -> Any:
+        """New arrays, whose first axes are those of `rows`."""
+        if self.frame_stack:
+            rows, _ = self.table.around(rows, np.arange(1 - self.frame_stack, 1))
+        vectors = {name.removeprefix("observations."): self.table.vectors[name].take(rows, 0) for name in self._columns}
+        if self.form == "flat":
+            return _flattened(vectors)
+        if self.form == "joined":
+            return ({"state": _flattened(vectors)} if vectors else {}) | {
+                key: np.concatenate([self._pictures(view, rows) for view in views], axis=-1)
+                for key, views in self._joined_views.items()
+            }
+        found: dict[str, Any] = vectors | {_key(view): self._pictures(view, rows) for view in self.views}
+        if self.form == "parts" and "state" in vectors:
+            found["state"] = in_parts(vectors["state"], self.reader.description.parts["state"])
+        return found
+
+    @property
+    def _columns(self) -> list[str]:
+        return [name for name in self.table.vectors if name != "action" and self.state]
+
+    @property
+    def _joined_views(self) -> dict[str, list[View]]:
+        kinds = {
+            "depth" if v.is_depth else "rgb": [e for e in self.views if e.is_depth == v.is_depth] for v in self.views
+        }
+        return kinds if self.sep_depth or len(kinds) < 2 else {"rgbd": self.views}
+
+    def _pictures(self, view: View, rows: Array) -> Array:
+        channels, dtype = (1, np.int32) if view.is_depth else (3, np.uint8)
+        pictures = np.empty((rows.size, view.height, view.width, channels), dtype)
+        # In order and once each, since a decoder goes on more cheaply than it seeks.
+        flat, table, last = rows.ravel(), self.table, None
+        for place in np.argsort(flat):
+            if flat[place] != last:
+                last, episode = flat[place], int(table.episode_of(flat[place]))
+                step = int(last - table.bounds[episode]) * table.repeat
+                pixels = self.reader.picture(table.episodes[episode], view, step)
+            pictures[place] = pixels[..., None] if view.is_depth else pixels
+        return pictures.reshape(*rows.shape, *pictures.shape[1:])
+
+
+def in_parts(vector: Array, parts: dict[str, list[int]]) -> dict[str, Array]:
+    return {name: vector[..., start:end] for name, (start, end) in parts.items()}
+
+
+def _key(view: View) -> str:
+    return f"{view.name}_depth" if view.is_depth else view.name
+
+
+def _flattened(vectors: dict[str, Array]) -> Array:
+    # As in torch, and unlike NumPy, integers do not make float32 into float64.
+    dtype = np.result_type(np.float32, *(each.dtype for each in vectors.values() if each.dtype.kind == "f"))
+    return np.concatenate(list(vectors.values()), axis=-1, dtype=dtype)

@@ -1,0 +1,32 @@
+"""Which episodes of a set are loaded."""
+
+from dataclasses import replace
+
+from bagmill.training.errors import TrainingError
+from bagmill.training.layouts.contract import Entry, Reader
+
+
+def select(reader: Reader, split: str | None, load_count: int, success_only: bool) -> list[Entry]:
+    """As in ManiSkill, `load_count` counts episodes before `success_only` drops any."""
+    if split not in (None, "train", "valid"):
+        raise TrainingError(f"`split` is {split!r}. Give 'train', 'valid', or None for both.")
+    episodes = [each for each in reader.description.episodes if split in (None, each.split)]
+    if not episodes:
+        raise TrainingError(
+            f"The set has no episode in the split {split!r}. Change the dataset's `valid`, which is the share that "
+            "is held out, and run `bagmill run`."
+        )
+    if load_count != -1:
+        episodes = episodes[:load_count]
+    if not success_only:
+        return episodes
+    if "success" in reader.columns and any(each.success is None for each in episodes):
+        ends = [bool(each["success"][-1].item()) for each in reader.numbers(episodes, ["success"])]
+        episodes = [replace(e, success=end) if e.success is None else e for e, end in zip(episodes, ends, strict=True)]
+    if not any(each.success for each in episodes):
+        unknown = sum(each.success is None for each in episodes)
+        raise TrainingError(
+            f"`success_only` leaves no episode: {len(episodes) - unknown} failed, and {unknown} have no `success`. "
+            "Label them with `bagmill label`, raise `load_count`, or leave the option out."
+        )
+    return [each for each in episodes if each.success]

@@ -1,0 +1,16 @@
+"""NumPy to torch."""
+
+from typing import Any
+
+import numpy as np
+
+from bagmill.training.extras import needed
+
+
+def on_device(values: Any, device: Any) -> Any:
+    """Nested arrays as tensors of the same dtypes, or as they are without a device."""
+    if device is None:
+        return values
+    if isinstance(values, dict):
+        return {name: on_device(each, device) for name, each in values.items()}
+    return needed("torch", "`device`").as_tensor(np.asarray(values), device=device)
