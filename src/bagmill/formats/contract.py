@@ -117,7 +117,9 @@ class Selection:
             "dataset_key": self.key,
             "format_version": converters,
             "fps": float(self.layout.rate),
-            "names": names | {each.source: each.names for each in self.layout.group("observations")},
+            "is_stepped": self.layout.is_stepped,
+            "signals": [each.name for each in self.layout.group("signals")],
+            "names": names | {each.source: each.names for each in self.layout.features if each.group not in names},
             "parts": {group: self.layout.parts(group) for group in names},
         }
         with (folder / DESCRIPTION_FILE).open("w") as file:

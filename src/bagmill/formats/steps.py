@@ -4,13 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bagmill.episode import Array, Layout, Times
+from bagmill.episode import Array, Feature, Layout, Times
+from bagmill.errors import DatasetError, listed
 from bagmill.formats.contract import Member
 
 # Facts that are not text. The rest are text, or lists of text.
 INTEGER_FACTS = ("start_ns", "steps")
 TRUTH_FACTS = ("success", "partial")
 LIST_FACTS = ("objects", "flags")
+
+SIM_STATE = "sim_state"  # the one signal that is a vector
+_FLAGS = ("terminated", "truncated", "success", "fail")
 
 
 @dataclass(frozen=True)
@@ -19,8 +23,8 @@ class Steps:
     time_ns: Times
     vectors: dict[str, Array]  # "state", and "action" if there is one
     observations: dict[str, Array]
+    signals: dict[str, Array]  # the reward, and the others where they are mapped
     source_ns: dict[str, Times]  # by source
-    reward: Array
     is_last: Array
     is_terminal: Array
 
@@ -29,31 +33,67 @@ class Steps:
         episode, success = member.content.episode(), member.row["success"]
         step = np.arange(len(episode), dtype=np.int64)
         last = step == len(episode) - 1
+        signals = {"reward": (last & bool(success)).astype(np.float32)}
+        signals |= {each.name: _signal(each, episode.values[each.source], layout) for each in layout.group("signals")}
         return cls(
             step,
             episode.time_ns,
+            {group: _joined(episode.values, layout, group) for group in vector_groups(layout)},
             {
-                group: np.hstack([episode.values[each.source] for each in layout.group(group)]).astype(np.float32)
-                for group in vector_groups(layout)
-            },
-            {
-                each.name: episode.values[each.source].astype(exported(each.dtype))
+                each.name: episode.values[each.source].astype(exported(each, layout))
                 for each in layout.group("observations")
             },
+            signals,
             {source: episode.stamps[source] for source in layout.sources},
-            (last & bool(success)).astype(np.float32),
             last,
-            last & (success is not None),
+            signals.get("terminated", last & (success is not None)),
         )
+
+    @property
+    def discount(self) -> Array:
+        return self.signals.get("discount", np.ones(len(self.step), np.float32))
+
+    @property
+    def is_done(self) -> Array:
+        mapped = [self.signals[name] for name in ("terminated", "truncated") if name in self.signals]
+        return np.asarray(np.any(mapped, axis=0)) if mapped else self.is_last
+
+
+def _joined(values: dict[str, Array], layout: Layout, group: str) -> Array:
+    return np.hstack([values[each.source] for each in layout.group(group)]).astype(vector_dtype(layout, group))
+
+
+def _signal(feature: Feature, values: Array, layout: Layout) -> Array:
+    if feature.name != SIM_STATE and len(feature.names) != 1:
+        raise DatasetError(
+            f"the profile's `{feature.name}` has the values {listed(feature.names)}, but one number a step is "
+            "expected. Choose one with `field` or `names`."
+        )
+    return (values if feature.name == SIM_STATE else values[:, 0]).astype(exported(feature, layout))
 
 
 def vector_groups(layout: Layout) -> list[str]:
     return [group for group in ("state", "action") if layout.group(group)]
 
 
-def exported(dtype: str) -> str:
-    """LeRobot reads every float as float32, so all formats hold that."""
-    return "float32" if dtype.startswith("float") else dtype
+def vector_dtype(layout: Layout, group: str) -> str:
+    return np.result_type(*(each.dtype for each in layout.group(group))).name if layout.is_stepped else "float32"
+
+
+def exported(feature: Feature, layout: Layout) -> str:
+    """LeRobot reads every float as float32, so all formats hold that, but for data that must stay as it came."""
+    if feature.group == "signals" and feature.name in _FLAGS:
+        return "bool"
+    is_float = feature.dtype.startswith("float") or feature.group == "signals"
+    return "float32" if is_float and not layout.is_stepped else feature.dtype
+
+
+def signal_features(layout: Layout) -> dict[str, tuple[str, tuple[str, ...] | None]]:
+    """For each of `Steps.signals`, its dtype, and its names if it is a vector."""
+    return {"reward": ("float32", None)} | {
+        each.name: (exported(each, layout), each.names if each.name == SIM_STATE else None)
+        for each in layout.group("signals")
+    }
 
 
 def bytes_a_step(layout: Layout) -> int:

@@ -49,14 +49,14 @@ def _write_steps(file: h5py.File, steps: Steps, layout: Layout) -> None:
         dataset = file.create_dataset("observations/qvel", data=_velocity(steps.vectors["state"], float(layout.rate)))
         dataset.attrs["names"] = layout.names("state")
     file["observations/qvel"].attrs["derived"] = "qvel" not in steps.observations
-    file["step"], file["time_ns"], file["reward"] = steps.step, steps.time_ns, steps.reward
+    file.update(step=steps.step, time_ns=steps.time_ns, **steps.signals)
     for source, stamps in steps.source_ns.items():
         file[f"source_ns/{source.replace('.', '/', 1)}"] = stamps
 
 
 def _velocity(state: Array, fps: float) -> Array:
     if len(state) < 2:
-        return np.zeros_like(state)
+        return np.zeros(state.shape, np.float32)
     positions = state.astype(float)
     wraps = abs(positions).max(axis=0) < math.pi + 1e-3
     positions[:, wraps] = np.unwrap(positions[:, wraps], discont=1.5 * math.pi, axis=0)

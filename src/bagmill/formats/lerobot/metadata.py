@@ -13,7 +13,7 @@ from bagmill.formats.contract import Selection
 from bagmill.formats.lerobot import paths, statistics
 from bagmill.formats.lerobot.depth import depth_feature
 from bagmill.formats.lerobot.shards import DATA_FILE, LEVELS_FILE
-from bagmill.formats.steps import vector_groups
+from bagmill.formats.steps import signal_features, vector_dtype, vector_groups
 from bagmill.media import video
 from bagmill.store.derived import Draft, Result
 
@@ -58,15 +58,21 @@ def _features(layout: Layout) -> dict[str, Any]:
 
     observations = layout.group("observations")
     return {
-        **{paths.VECTOR_KEYS[group]: feature("float32", layout.names(group)) for group in vector_groups(layout)},
-        **{paths.observation_key(each.name): feature("float32", each.names) for each in observations},
+        **{
+            paths.VECTOR_KEYS[group]: feature(vector_dtype(layout, group), layout.names(group))
+            for group in vector_groups(layout)
+        },
+        **{
+            paths.observation_key(each.name): feature(each.dtype if layout.is_stepped else "float32", each.names)
+            for each in observations
+        },
         **{
             paths.view_key(view): depth_feature(view) if view.is_depth else _camera(view, layout)
             for view in layout.views
         },
         "timestamp": feature("float32"),
         **{name: feature("int64") for name in ("frame_index", "episode_index", "index", "task_index")},
-        "next.reward": feature("float32"),
+        **{paths.signal_key(name): feature(*each) for name, each in signal_features(layout).items()},
         "next.done": feature("bool"),
         "source.episode_id": feature("string"),
         **{name: feature("int64") for name in ("source.step", "source.time_ns", *map(paths.stamp_key, layout.sources))},

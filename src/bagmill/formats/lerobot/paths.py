@@ -2,6 +2,7 @@
 
 from bagmill.episode import View
 from bagmill.formats.contract import flat_name
+from bagmill.formats.steps import SIM_STATE
 
 FILES_IN_CHUNK = 1000
 
@@ -22,6 +23,10 @@ def view_key(view: View) -> str:
 
 def observation_key(name: str) -> str:
     return f"observation.{name}"
+
+
+def signal_key(name: str) -> str:
+    return f"{'source' if name == SIM_STATE else 'next'}.{name}"
 
 
 def stamp_key(source: str) -> str:

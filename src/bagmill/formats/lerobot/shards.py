@@ -60,14 +60,17 @@ def _step_tables(shard: Shard) -> Iterator[pa.Table]:
         steps = Steps.of(member, shard.layout)
         columns = {
             **{paths.VECTOR_KEYS[group]: values for group, values in steps.vectors.items()},
-            **{paths.observation_key(name): _floats(member, name, each) for name, each in steps.observations.items()},
+            **{
+                paths.observation_key(name): each if shard.layout.is_stepped else _floats(member, name, each)
+                for name, each in steps.observations.items()
+            },
             "timestamp": (steps.step / float(shard.layout.rate)).astype(np.float32),
             "frame_index": steps.step,
             "episode_index": np.full_like(steps.step, index),
             "index": first_step + steps.step,
             "task_index": np.full_like(steps.step, task),
-            "next.reward": steps.reward,
-            "next.done": steps.is_last,
+            **{paths.signal_key(name): values for name, values in steps.signals.items()},
+            "next.done": steps.is_done,
             # On every step, since lerobot's tools renumber episodes and drop the episode table's extra columns.
             "source.episode_id": np.full(member.steps, member.id),
             "source.step": steps.step,

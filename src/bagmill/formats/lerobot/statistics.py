@@ -29,7 +29,9 @@ def read_numbers(path: Path, layout: Layout) -> dict[str, Array]:
         table = file.read(measured_keys(layout), use_threads=False)
     arrays = {key: table[key].combine_chunks() for key in table.column_names}
     flat = {key: each.flatten() if pa.types.is_fixed_size_list(each.type) else each for key, each in arrays.items()}
-    return {key: each.to_numpy().reshape(len(table), -1).astype(float) for key, each in flat.items()}
+    return {
+        key: each.to_numpy(zero_copy_only=False).reshape(len(table), -1).astype(float) for key, each in flat.items()
+    }
 
 
 class Summary:

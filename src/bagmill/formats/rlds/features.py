@@ -5,7 +5,8 @@ from typing import Any
 
 from bagmill.episode import Layout, View
 from bagmill.formats.contract import flat_name
-from bagmill.formats.steps import exported, vector_groups
+from bagmill.formats.rlds.tfrecord import encoding_of
+from bagmill.formats.steps import exported, signal_features, vector_dtype, vector_groups
 
 Node = dict[str, Any]
 
@@ -13,15 +14,20 @@ Node = dict[str, Any]
 def feature_tree(layout: Layout, metadata: dict[str, Any]) -> Node:
     steps = {
         **{
-            "observation/state" if g == "state" else g: _vector("float32", layout.names(g))
+            "observation/state" if g == "state" else g: _vector(vector_dtype(layout, g), layout.names(g))
             for g in vector_groups(layout)
         },
         **{
-            f"observation/{each.name}": _vector(exported(each.dtype), each.names)
+            f"observation/{each.name}": _vector(exported(each, layout), each.names)
             for each in layout.group("observations")
         },
         **{f"observation/{flat_name(view)}": _image(view) for view in layout.views},
-        **{name: _tensor("float32") for name in ("reward", "discount")},
+        "discount": _tensor("float32"),
+        **{
+            name: _vector(dtype, names) if names else _tensor(dtype)
+            for name, (dtype, names) in signal_features(layout).items()
+            if name != "terminated"
+        },
         **{name: _tensor("bool") for name in ("is_first", "is_last", "is_terminal")},
         "language_instruction": _text(),
         **{name: _tensor("int64") for name in ("step", "time_ns")},
@@ -54,7 +60,9 @@ def _shape(*dimensions: int) -> Node:
 
 
 def _tensor(dtype: str, *dimensions: int) -> Node:
-    return _node("tensor_feature.Tensor", tensor={"shape": _shape(*dimensions), "dtype": dtype, "encoding": "none"})
+    return _node(
+        "tensor_feature.Tensor", tensor={"shape": _shape(*dimensions), "dtype": dtype, "encoding": encoding_of(dtype)}
+    )
 
 
 def _vector(dtype: str, names: Sequence[str]) -> Node:

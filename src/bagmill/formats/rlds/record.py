@@ -27,8 +27,8 @@ def step_numbers(steps: Steps) -> dict[str, Array]:
     return {
         **{"observation/state" if group == "state" else group: values for group, values in steps.vectors.items()},
         **{f"observation/{name}": values for name, values in steps.observations.items()},
-        "reward": steps.reward,
-        "discount": np.ones_like(steps.reward),
+        **{name: values for name, values in steps.signals.items() if name != "terminated"},
+        "discount": steps.discount,
         "is_first": steps.step == 0,
         "is_last": steps.is_last,
         "is_terminal": steps.is_terminal,

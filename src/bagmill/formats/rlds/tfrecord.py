@@ -32,11 +32,22 @@ def entry_head(key: str, size: int, kind: int = _BYTES) -> bytes:
 
 
 def text_entry(key: str, texts: Iterable[str]) -> bytes:
-    body = b"".join(field_head(1, len(each)) + each for each in map(str.encode, texts))
+    return _bytes_entry(key, map(str.encode, texts))
+
+
+def _bytes_entry(key: str, items: Iterable[bytes]) -> bytes:
+    body = b"".join(field_head(1, len(each)) + each for each in items)
     return entry_head(key, len(body)) + body
 
 
+def encoding_of(dtype: str) -> str:
+    """A list of floats holds only float32, so float64 goes as a buffer for each step."""
+    return "bytes" if dtype == "float64" else "none"
+
+
 def number_entry(key: str, values: Array) -> bytes:
+    if encoding_of(values.dtype.name) == "bytes":
+        return _bytes_entry(key, (row.tobytes() for row in values.astype("<f8")))
     floats = values.dtype.kind == "f"
     packed = values.astype("<f4").tobytes() if floats else _varints(values.astype(np.int64).ravel())
     body = field_head(1, len(packed)) + packed

@@ -1,0 +1,53 @@
+"""Rewards, flags and simulator states that a profile maps reach the default layouts."""
+
+import json
+
+import numpy as np
+import pyarrow.parquet as pq
+
+import read_back
+import rig
+from lab import Lab
+
+
+def scored_lab(root, cameras=(), **changes):
+    """Its reward counts tenths of a second, and it succeeds and terminates after one second."""
+    fields = {"reward": "mode", "discount": "temperatures[0]", "sim_state": "temperatures"}
+    fields |= {"terminated": "contact", "success": "contact"}
+    signals = {name: {"topic": "/status", "field": field} for name, field in fields.items()}
+    return Lab(root, rig.profile(cameras, fps=10, **signals, **changes))
+
+
+def record_scored(lab, number, labels=None, **settings):
+    recorder = rig.Rig(start_ns=rig.MARCH + number * rig.DAY, cameras=tuple(lab.profile["cameras"]), **settings)
+    status = [
+        rig.Sent(
+            "/status",
+            "vendor/msg/Status",
+            recorder.ns(k / 10),
+            {"mode": k, "contact": k >= 10, "temperatures": [0.5, k]},
+        )
+        for k in range(21)
+    ]
+    messages = sorted(recorder.messages() + status, key=lambda each: each.log_ns)
+    rig.write(lab.source / f"{number}.mcap", messages, metadata=labels)
+
+
+def test_mapped_signals_replace_the_derived_ones(tmp_path):
+    lab = scored_lab(tmp_path)
+    record_scored(lab, 0)
+    assert lab.stages().ok
+    with lab.hdf5() as file:
+        ours = {name: file[name][:] for name in ("reward", "discount", "terminated", "success", "sim_state")}
+        tenths = (file["time_ns"][:] - rig.MARCH) // 10**8
+        assert "fail" not in file
+    assert np.array_equal(ours["reward"], tenths)
+    assert np.array_equal(ours["terminated"], tenths >= 10)
+    assert np.allclose(ours["sim_state"][:, 1], tenths, atol=0.5)
+    table = pq.read_table(lab.latest() / "lerobot/data/chunk-000/file-000.parquet")
+    [(_, facts)] = read_back.rlds(lab.latest() / "rlds")
+    for name, values in ours.items():
+        assert table["source.sim_state" if name == "sim_state" else f"next.{name}"].to_pylist() == values.tolist()
+        assert facts["record"][f"steps/{name.replace('terminated', 'is_terminal')}"] == values.ravel().tolist()
+    assert table["next.done"].to_pylist() == ours["terminated"].tolist()
+    assert json.loads((lab.latest() / "hdf5/bagmill.json").read_text())["signals"] == list(ours)
