@@ -65,8 +65,12 @@ class Reader(Protocol):
         """uint8 (H, W, 3), or for depth uint16 (H, W)."""
 
 
-def other_layout(folder: Path, found: str, default: str) -> TrainingError:
-    return TrainingError(
+class OtherLayoutError(TrainingError):
+    """The set is sound, but in a layout that is not read here."""
+
+
+def other_layout(folder: Path, found: str, default: str) -> OtherLayoutError:
+    return OtherLayoutError(
         f"{folder} holds {found}, and StepDataset reads only the default layouts. Give it another format's folder, "
         f"or publish the dataset with `formats: {{{default}: {{}}}}`."
     )

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from bagmill.errors import listed
 from bagmill.training.errors import TrainingError
-from bagmill.training.layouts.contract import DESCRIPTION_FILE, Description, Reader
+from bagmill.training.layouts.contract import DESCRIPTION_FILE, Description, OtherLayoutError, Reader
 from bagmill.training.layouts.hdf5 import Hdf5Reader
 from bagmill.training.layouts.lerobot import LerobotReader
 from bagmill.training.layouts.rlds import RldsReader
@@ -25,7 +25,7 @@ def open_set(path: Path) -> Reader:
         if found:
             try:
                 return _reader(found[0])
-            except TrainingError as error:
+            except OtherLayoutError as error:
                 refusals.append(error)
     if refusals:
         raise refusals[0]
