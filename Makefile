@@ -35,9 +35,14 @@ lint: $(INSTALLED)
 test-slow: $(INSTALLED)
 	$(BIN)/pytest -q -n 2 --dist worksteal -m slow
 
-# The readers' environments take about 8 GB, and are kept between runs.
+# The readers' environments take about 16 GB, and are kept between runs. TorchRL needs the system's FFmpeg.
 test-readers: $(INSTALLED)
-	for name in lerobot_v3 rlds; do bash ../shared/readers/install $$name "$$BAGMILL_READERS/$$name" || exit 1; done
+	if [ "$$CI" = true ] && [ "$$(id -u)" = 0 ] && ! command -v ffmpeg >/dev/null; then \
+		apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends ffmpeg; fi
+	for name in lerobot_v3 lerobot_v21 rlds rlds_old; do \
+		bash ../shared/readers/install $$name "$$BAGMILL_READERS/$$name" || exit 1; done
+	for name in torchrl_lerobot robomimic maniskill; do \
+		bash ../shared/readers/install $$name "$$BAGMILL_READERS/lerobot_v3" || exit 1; done
 	$(BIN)/pytest -q -m readers
 
 soak: $(INSTALLED)

@@ -1,9 +1,9 @@
 """What a format is given, and what it must offer."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -26,6 +26,8 @@ FACTS = (
 )
 _JSON_FACTS = ("labels", "camera_ids", "calibration")
 
+RESIZED = "resized"  # the kind of result that holds a clip's video and histogram at a dataset's own size
+
 
 class Content(Protocol):
     """An episode's data, which is read only when a result must be made."""
@@ -46,6 +48,16 @@ class Clip:
     frames: str  # which frames, at which size
     statistics: str
     video: str
+    # Where a dataset resizes it: by how much its pixels multiply. `statistics` is still of the size before.
+    scale: float | None = None
+
+    @property
+    def video_result(self) -> tuple[str, str]:
+        return RESIZED if self.scale else "video", self.video
+
+    @property
+    def histogram_result(self) -> tuple[str, str]:
+        return self.video_result if self.scale else ("statistics", self.statistics)
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +69,8 @@ class Member:
     digest: str  # of its facts, which include the episode's key
     clips: dict[str, Clip]  # by source
     content: Content
+    shaping: str = ""  # the key of what its dataset does to its columns
+    action_convention: dict[str, Any] | None = None
 
     @classmethod
     def of(cls, row: dict[str, Any], split: str, clips: dict[str, Clip], content: Content) -> "Member":
@@ -66,6 +80,8 @@ class Member:
     def facts(self) -> dict[str, Any]:
         """Its labels and lineage, as JSON values."""
         facts = {name: json.loads(self.row[name]) if name in _JSON_FACTS else self.row[name] for name in FACTS}
+        if self.action_convention:
+            facts["action_convention"] = self.action_convention
         return facts | {"recorded_at": self.row["recorded_at"].isoformat(), "split": self.split}
 
     @property
@@ -103,24 +119,42 @@ class Selection:
         views = tuple(view for view in self.layout.views if not view.is_depth)
         return replace(self, layout=replace(self.layout, views=views))
 
+    @cached_property
+    def splits(self) -> dict[str, list[int]]:
+        """The episodes' numbers, for each split that has any."""
+        found: dict[str, list[int]] = {"train": [], "valid": []}
+        for index, member in enumerate(self.members):
+            found[member.split].append(index)
+        return {name: indices for name, indices in found.items() if indices}
+
+    def need_action(self, who: str) -> None:
+        if not self.layout.group("action"):
+            raise DatasetError(
+                f"its episodes have no action, but {who} needs one. Give the profile an `action`, or the dataset "
+                "`actions`."
+            )
+
     def refuse(self, members: Sequence[Member], problem: str) -> None:
         if members:
             raise DatasetError(
                 f"{problem}: {listed((each.about for each in members), 5)}. Leave them out with `where`."
             )
 
-    def describe(self, folder: Path, converters: str) -> None:
+    def describe(self, folder: Path, name: FormatName, converters: str) -> None:
         """Write the file that lets a copy of the set be traced, whichever format it is in."""
         names = {group: self.layout.names(group) for group in ("state", "action")}
         about = {
             "dataset": self.name,
             "dataset_key": self.key,
             "format_version": converters,
+            "options": self.options[name].model_dump(exclude_defaults=True),
             "fps": float(self.layout.rate),
             "is_stepped": self.layout.is_stepped,
             "signals": [each.name for each in self.layout.group("signals")],
             "names": names | {each.source: each.names for each in self.layout.features if each.group not in names},
             "parts": {group: self.layout.parts(group) for group in names},
+            "action_convention": self.members[0].action_convention,
+            "splits": self.splits,
         }
         with (folder / DESCRIPTION_FILE).open("w") as file:
             file.write(json.dumps(about).removesuffix("}") + ', "episodes": [')
@@ -137,10 +171,17 @@ def flat_name(view: View) -> str:
     return f"{view.name}_depth" if view.is_depth else view.name
 
 
-def picture_files(member: Member, view: View) -> Iterator[bytes]:
-    """A file for each step: JPEG for colour, and 16-bit PNG for depth."""
-    last, file, size = None, b"", (view.width, view.height)
+def pictures_and_final(member: Member, view: View) -> Iterator[Picture]:
+    """One more than there are steps: the one after the last action, or else the last again."""
     for picture in member.content.pictures(view.source):
+        yield picture
+    yield member.content.final_picture(view.source) or picture
+
+
+def picture_files(pictures: Iterable[Picture], view: View) -> Iterator[bytes]:
+    """A file for each: JPEG for colour, and 16-bit PNG for depth."""
+    last, file, size = None, b"", (view.width, view.height)
+    for picture in pictures:
         if picture is not last:
             last, file = picture, picture.depth_png(size) if view.is_depth else bytes(picture.jpeg(size))
         yield file
@@ -158,13 +199,18 @@ class Job:
 EpisodeWriter = Callable[[Member, Layout, str, Result | None, Draft], None]
 
 
-def episode_job(kind: str, write: EpisodeWriter, member: Member, layout: Layout, derived: Derived) -> Job:
-    """The job of a file that holds one episode with its pictures. `kind` is also the converter's name."""
+def episode_job(
+    kind: str, write: EpisodeWriter, member: Member, layout: Layout, derived: Derived, form: str, extra: object = None
+) -> Job:
+    """The job of a file that holds one episode with its pictures. `kind` is also the converter's name.
+
+    `form` says how the pictures are stored, and `extra` is whatever else the writer was given.
+    """
     version = code_version(kind)
     frames = [[view.source, member.clips[view.source].frames] for view in layout.views]
-    family = key_of(version, frames or member.digest)
+    family = key_of(version, form, member.steps, frames or member.digest)
     build = partial(_write_with_relative, write, member, layout, version, partial(derived.relative, kind, family))
-    return Job(kind, key_in_family(family, member.digest), build, member.about)
+    return Job(kind, key_in_family(family, member.digest, extra), build, member.about)
 
 
 def _write_with_relative(
@@ -185,6 +231,11 @@ class Workshop(Protocol):
 
     def stored(self, kind: str, key: str) -> Result:
         """A result that conversion has made."""
+
+
+def file_bytes(clip: Clip, workshop: Workshop) -> int:
+    """Roughly what `picture_files` gives in all."""
+    return int(workshop.stored("statistics", clip.statistics).data["file_bytes"] * (clip.scale or 1))
 
 
 class Format(Protocol):

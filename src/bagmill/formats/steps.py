@@ -1,10 +1,11 @@
 """The rows that every format holds, so that they cannot differ."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from bagmill.episode import Array, Feature, Layout, Times
+from bagmill.episode import Array, Episode, Feature, Layout, Times
 from bagmill.errors import DatasetError, listed
 from bagmill.formats.contract import Member
 
@@ -14,6 +15,8 @@ TRUTH_FACTS = ("success", "partial")
 LIST_FACTS = ("objects", "flags")
 
 SIM_STATE = "sim_state"  # the one signal that is a vector
+# Marks an episode that had no observation after its last action, in a layout that needs one.
+FINAL_IS_REPEATED = "final_is_repeated"
 _FLAGS = ("terminated", "truncated", "success", "fail")
 
 
@@ -27,6 +30,8 @@ class Steps:
     source_ns: dict[str, Times]  # by source
     is_last: Array
     is_terminal: Array
+    final: dict[str, Array]  # by source, or "state": the row after the last action, or else the last again
+    has_final: bool
 
     @classmethod
     def of(cls, member: Member, layout: Layout) -> "Steps":
@@ -35,6 +40,7 @@ class Steps:
         last = step == len(episode) - 1
         signals = {"reward": (last & bool(success)).astype(np.float32)}
         signals |= {each.name: _signal(each, episode.values[each.source], layout) for each in layout.group("signals")}
+        final = {each.source: following(episode, each.source)[-1:] for each in layout.features}
         return cls(
             step,
             episode.time_ns,
@@ -47,7 +53,24 @@ class Steps:
             {source: episode.stamps[source] for source in layout.sources},
             last,
             signals.get("terminated", last & (success is not None)),
+            final | {"state": _joined(final, layout, "state")},
+            bool(episode.final),
         )
+
+    def with_final(self, source: str, values: Array) -> Array:
+        return np.concatenate([values, self.final[source].astype(values.dtype)])
+
+    @property
+    def observed(self) -> dict[str, Array]:
+        """The state, and each observation by its source, with one row more than there are steps."""
+        found = {f"observations.{name}": values for name, values in self.observations.items()}
+        return {key: self.with_final(key, each) for key, each in ({"state": self.vectors["state"]} | found).items()}
+
+    @property
+    def times(self) -> dict[str, Array]:
+        """By their paths, in the formats that nest."""
+        stamps = {f"source_ns/{source.replace('.', '/', 1)}": each for source, each in self.source_ns.items()}
+        return {"step": self.step, "time_ns": self.time_ns, **stamps}
 
     @property
     def discount(self) -> Array:
@@ -57,6 +80,20 @@ class Steps:
     def is_done(self) -> Array:
         mapped = [self.signals[name] for name in ("terminated", "truncated") if name in self.signals]
         return np.asarray(np.any(mapped, axis=0)) if mapped else self.is_last
+
+
+def following(episode: Episode, source: str) -> Array:
+    """A source's values at the next step. After the last they are the final ones, or else the last again."""
+    values = episode.values[source]
+    return np.concatenate([values[1:], episode.final.get(source, values[-1]).reshape(1, -1)])
+
+
+def unwrapped(positions: Array) -> Array:
+    """Along the first axis, a joint that stays within ±π and leaps by nearly 2π goes the short way."""
+    positions = positions.astype(float)
+    wraps = abs(positions).reshape(-1, positions.shape[-1]).max(axis=0) < math.pi + 1e-3
+    positions[..., wraps] = np.unwrap(positions[..., wraps], discont=1.5 * math.pi, axis=0)
+    return positions
 
 
 def _joined(values: dict[str, Array], layout: Layout, group: str) -> Array:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Self
 
 import av
+from av.container import OutputContainer
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
 from bagmill.media.geometry import Size
@@ -64,7 +65,7 @@ class VideoWriter:
     """Writes an mp4 in which frame k lies at exactly k / rate. Use as a context manager."""
 
     def __init__(self, path: Path, size: Size, rate: Fraction) -> None:
-        self._file = av.open(path, "w", format="mp4", options={"video_track_timescale": str(_timescale(rate))})
+        self._file = open_mp4(path, rate)
         self._stream = self._file.add_stream("libx264", rate=rate, options=ENCODER_OPTIONS)
         self._stream.width, self._stream.height = size
         self._stream.pix_fmt = self._format = pixel_format(size)
@@ -99,6 +100,7 @@ class VideoWriter:
         self._count += 1
 
 
-def _timescale(rate: Fraction) -> int:
-    """Ticks a second, such that a frame lasts a whole number of them."""
-    return rate.numerator * max(1, 10_000 // rate.numerator)
+def open_mp4(path: Path, rate: Fraction) -> OutputContainer:
+    """For writing, with so many ticks a second that a frame lasts a whole number of them."""
+    timescale = rate.numerator * max(1, 10_000 // rate.numerator)
+    return av.open(path, "w", format="mp4", options={"video_track_timescale": str(timescale)})

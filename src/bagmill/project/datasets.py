@@ -1,32 +1,103 @@
-"""A dataset: which episodes, in which formats."""
+"""A dataset: which episodes, in which shape and formats."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from bagmill.errors import did_you_mean, listed
-from bagmill.project.validation import Settings, as_list, wrong
+from bagmill.project.validation import Settings, Text, as_list, wrong
 
 FormatName = Literal["hdf5", "lerobot", "rlds"]
 FORMATS: tuple[FormatName, ...] = ("hdf5", "lerobot", "rlds")
+RotationForm = Literal["rpy", "axis_angle", "quaternion", "6d"]
+
+_OPTIONS = {
+    "hdf5": ("depth", "layout", "images"),
+    "lerobot": ("depth", "version", "pack"),
+    "rlds": ("depth", "layout", "horizon"),
+}
+_LAYOUTS = {"hdf5": ("aloha", "robomimic", "maniskill"), "rlds": ("open_x", "robomimic")}  # the default first
+
+
+class FormatOptions(Settings, frozen=True):
+    depth: bool | None = None  # by default LeRobot holds none, since its policies take depth for a camera
+    layout: str | None = None
+    images: Literal["raw", "jpeg"] = "raw"
+    version: Literal["v3.0", "v2.1"] = "v3.0"
+    pack: bool = False
+    horizon: Annotated[int, Field(ge=1, lt=2**31)] | None = None
 
 
 def _with_options(value: Any) -> Any:
     chosen: dict[Any, Any] = {}
     for item in as_list(value):
         chosen.update(item if isinstance(item, dict) else {str(item): None})
-    for name in chosen:
+    for name, options in chosen.items():
         if name not in FORMATS:
             raise wrong(f"unknown format {name!r}.{did_you_mean(name, FORMATS)} The formats are {listed(FORMATS)}.")
+        for key in options if isinstance(options, dict) else ():
+            if key not in (known := _OPTIONS[name]):
+                hint = did_you_mean(str(key), known)
+                raise wrong(f"unknown key {key!r}.{hint} The options of {name} are {listed(known)}.", name, str(key))
     return chosen
 
 
-class FormatOptions(Settings, frozen=True):
-    depth: bool | None = None  # by default LeRobot holds none, since its policies take depth for a camera
+def _fitting_together(chosen: dict[FormatName, FormatOptions]) -> dict[FormatName, FormatOptions]:
+    for name, options in chosen.items():
+        if options.layout is not None and options.layout not in _LAYOUTS[name]:
+            raise wrong(f"found {options.layout!r}, but {name} has {listed(_LAYOUTS[name])}.", name, "layout")
+        for key, is_wrong, owner in (
+            ("images", options.images == "jpeg" and options.layout not in (None, "aloha"), "layout: aloha"),
+            ("pack", options.pack and options.version != "v3.0", "version: v3.0"),
+            ("depth", options.depth and options.version != "v3.0", "version: v3.0"),
+            ("horizon", options.horizon and options.layout != "robomimic", "layout: robomimic"),
+        ):
+            if is_wrong:
+                raise wrong(f"only `{owner}` has this. Choose that, or remove `{key}`.", name, key)
+    return chosen
+
+
+class ActionForm(Settings, frozen=True):
+    """What one part of the action becomes. `delta` and `pose` name a state part or an observation."""
+
+    delta: Text | None = None
+    pose: Text | None = None
+    target: Literal["next", "command"] | None = None
+    frame: Literal["base", "tool"] | None = None
+    rotation: RotationForm | None = None
+    threshold: Annotated[float, Field(allow_inf_nan=False)] | None = None
+    invert: bool = False
+
+    @model_validator(mode="after")
+    def _is_one_form(self) -> Self:
+        given = list(self.model_dump(exclude_defaults=True))
+        forms = (("delta", "target", "frame", "rotation"), ("pose", "rotation"), ("threshold", "invert"), ("rotation",))
+        keys = next((keys for keys in forms if keys[0] in given), None)
+        if keys is None:
+            raise wrong(f"found {listed(given)}, but expected `delta`, `pose`, `rotation` or `threshold`. Add one.")
+        for key in given:
+            if key not in keys:
+                raise wrong(f"`{key}` does not go with `{keys[0]}`. Remove one of them.", key)
+        return self
+
+
+def _camera_names(value: Any) -> Any:
+    return () if value == "none" else as_list(value)
+
+
+_Side = Annotated[int, Field(ge=2, le=8000)]
 
 
 class Dataset(Settings, frozen=True):
     where: str | None = None
-    formats: Annotated[dict[FormatName, FormatOptions], BeforeValidator(_with_options), Field(min_length=1)]
+    formats: Annotated[
+        dict[FormatName, FormatOptions],
+        BeforeValidator(_with_options),
+        Field(min_length=1),
+        AfterValidator(_fitting_together),
+    ]
     valid: Annotated[float, Field(ge=0, lt=1)] = 0
+    cameras: Annotated[tuple[Text, ...] | None, BeforeValidator(_camera_names)] = None
+    size: tuple[_Side, _Side] | None = None
+    actions: dict[Text, ActionForm] = Field(default_factory=dict)
     keep: Annotated[int, Field(ge=1)] | None = None

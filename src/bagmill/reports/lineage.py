@@ -49,9 +49,7 @@ def trace_copy(path: Path) -> Lineage | None:
     if file is None:
         return None
     try:
-        described = json.loads(file.read_bytes())
-        about = {"kind": "dataset", "dataset": described["dataset"], "key": described["dataset_key"], "path": str(path)}
-        return about | {"format_version": described["format_version"]} | _made_from(described["episodes"])
+        return _set(json.loads(file.read_bytes()), path)
     except (ValueError, KeyError, TypeError) as error:
         raise BagmillError(f"{file} is damaged. Copy the dataset again.") from error
 
@@ -59,11 +57,24 @@ def trace_copy(path: Path) -> Lineage | None:
 def _trace_hdf5(path: Path) -> Lineage:
     import h5py
 
+    def facts(group: h5py.Group) -> dict[str, Any]:
+        found = {name: group.attrs.get(name) for name in _BRIEF}
+        return {name: value.tolist() if hasattr(value, "tolist") else value for name, value in found.items()}
+
     with h5py.File(path, locking=False) as file:
-        facts = {name: value.tolist() if hasattr(value, "tolist") else value for name, value in file.attrs.items()}
-    if "episode_key" not in facts:
-        raise BagmillError(f"{path} carries no lineage, so bagmill did not write it.")
-    return {"kind": "episode", "path": str(path), **{name: facts.get(name) for name in _BRIEF}}
+        if "episode_key" in file.attrs:
+            return {"kind": "episode", "path": str(path), **facts(file)}
+        if "dataset_key" not in file.attrs:
+            raise BagmillError(f"{path} carries no lineage, so bagmill did not write it.")
+        # robomimic has data/demo_N, and ManiSkill has traj_N.
+        episodes = file.get("data", file)
+        names = sorted(episodes, key=lambda name: (len(name), name))
+        return _set(dict(file.attrs, episodes=[facts(episodes[name]) for name in names]), path)
+
+
+def _set(described: dict[str, Any], path: Path) -> Lineage:
+    about = {"kind": "dataset", "dataset": described["dataset"], "key": described["dataset_key"], "path": str(path)}
+    return about | {"format_version": described["format_version"]} | _made_from(described["episodes"])
 
 
 def _made_from(rows: list[dict[str, Any]]) -> Lineage:

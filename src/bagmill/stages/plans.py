@@ -1,6 +1,6 @@
 """What each dataset should hold now, and whether it may be published."""
 
-import hashlib
+import json
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,7 +13,9 @@ from bagmill.converters import code_version
 from bagmill.episode import Layout
 from bagmill.errors import DatasetError, StoreError, listed
 from bagmill.formats.contract import Member, Selection
+from bagmill.formats.masks import draw, given_masks
 from bagmill.formats.registry import FORMATS
+from bagmill.formats.shaping import Shape
 from bagmill.project.datasets import Dataset
 from bagmill.stages.loss import find_loss
 from bagmill.stages.rows import Entry, episode_entries
@@ -77,8 +79,13 @@ class Plans:
                 raise DatasetError(f"{why} An empty set is never published, so it stays at v{plan.latest.number}.")
             return
         rows = chosen["_row"].to_list()
-        members = [self._member(row, _split(self.entries[row], plan.settings.valid)) for row in rows]
-        layout = _one_layout([self.entries[row] for row in rows])
+        entries = [self.entries[row] for row in rows]
+        shapes = _shapes(entries, plan.settings)
+        layout = _one_layout(entries, shapes)
+        members = [
+            shape.member(self._member(row, _split(entry, plan.settings.valid, layout)))
+            for row, entry, shape in zip(rows, entries, shapes, strict=True)
+        ]
         formats = [
             [name, code_version(*FORMATS[name].CONVERTERS), options.model_dump(exclude_defaults=True)]
             for name, options in sorted(plan.settings.formats.items())
@@ -106,20 +113,31 @@ def published_key(version: Version) -> str | None:
         return None
 
 
-def _split(entry: Entry, valid: float) -> str:
+def _split(entry: Entry, valid: float, layout: Layout) -> str:
     """By a hash of the demonstration, so that its pieces stay together and none changes sides as the set grows."""
-    draw = int(hashlib.sha256(entry.state.capture.first_id.encode()).hexdigest()[:13], 16) / 16**13
-    return "valid" if draw < valid else "train"
+    if not valid:
+        return "train"
+    masks = given_masks(json.loads(entry.row["labels"])) or []
+    if "valid" in masks or "train" in masks:
+        return "valid" if "valid" in masks else "train"
+    demonstration = entry.row["episode_id"] if layout.is_stepped else entry.state.capture.first_id
+    return "valid" if draw(demonstration) < valid else "train"
 
 
-def _one_layout(entries: list[Entry]) -> Layout:
-    groups: dict[int, list[Entry]] = defaultdict(list)
-    for entry in entries:
-        groups[id(entry.state.conversion and entry.state.conversion.layout)].append(entry)
+def _shapes(entries: list[Entry], settings: Dataset) -> list[Shape]:
+    """One for each entry. Captures share their layout's object, which is far quicker to tell apart than to compare."""
+    layouts = [entry.state.conversion.layout for entry in entries if entry.state.conversion]
+    shapes = {key: Shape.of(settings, layout) for key, layout in {id(each): each for each in layouts}.items()}
+    return [shapes[id(layout)] for layout in layouts]
+
+
+def _one_layout(entries: list[Entry], shapes: list[Shape]) -> Layout:
+    groups: dict[int, tuple[Layout, list[Entry]]] = {}
+    for entry, shape in zip(entries, shapes, strict=True):
+        groups.setdefault(id(shape), (shape.layout, []))[1].append(entry)
     kinds: dict[Layout, list[Entry]] = defaultdict(list)
-    for group in groups.values():
-        assert group[0].state.conversion is not None
-        kinds[group[0].state.conversion.layout] += group
+    for layout, group in groups.values():
+        kinds[layout] += group
     usual, *others = sorted(kinds, key=lambda layout: -len(kinds[layout]))
     if not others:
         return usual
@@ -137,8 +155,9 @@ def _one_layout(entries: list[Entry]) -> Layout:
 
 def _traits(layout: Layout) -> dict[str, str]:
     return {
-        "rate": f"{float(layout.rate):g} fps",
+        "rate": f"{float(layout.rate):.10g} fps",
         **{each.source: f"{each.dtype} [{listed(each.names, 100)}]" for each in layout.features},
         **{view.source: f"{view.width}x{view.height}" for view in layout.views},
         "the order of their parts": listed(layout.sources, 100),
+        "origin": "a dataset's own steps" if layout.is_stepped else "steps that were aligned",
     }

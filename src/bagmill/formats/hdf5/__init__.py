@@ -1,1 +1,1 @@
-"""HDF5 in the ALOHA layout."""
+"""HDF5 in the ALOHA, robomimic and ManiSkill layouts."""

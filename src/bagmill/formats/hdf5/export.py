@@ -1,36 +1,85 @@
-"""A file for each episode."""
+"""A file for each episode, or one file for them all."""
+
+from functools import partial
+
+import h5py
 
 from bagmill.converters import code_version
-from bagmill.formats.contract import DESCRIPTION_FILE, Files, Job, Selection, Workshop, episode_job
-from bagmill.formats.hdf5.aloha import FILE, KIND, write_episode
+from bagmill.episode import View
+from bagmill.formats.contract import DESCRIPTION_FILE, Files, Job, Member, Selection, Workshop, episode_job, file_bytes
+from bagmill.formats.hdf5 import aloha, maniskill, robomimic
+from bagmill.formats.hdf5.frames import frames_job
+from bagmill.formats.masks import mask_names
 from bagmill.formats.steps import bytes_a_step
 from bagmill.store.derived import Derived, Draft
 
 CONVERTERS = ("hdf5",)
 
+_SINGLE_FILES = {
+    "robomimic": (robomimic.FILE, robomimic.write_set),
+    "maniskill": (maniskill.FILE, maniskill.write_set),
+}
+_SET_KIND = "hdf5-set"
+# A camera's own JPEG is encoded again at a higher quality, and padded to the longest.
+_JPEG_GROWTH = 2.5
+
 
 def episode_jobs(selection: Selection, derived: Derived) -> list[Job]:
-    layout = selection.held_by("hdf5").layout
-    return [episode_job(KIND, write_episode, member, layout, derived) for member in selection.members]
+    layout, options = selection.held_by("hdf5").layout, selection.options["hdf5"]
+    if options.layout in _SINGLE_FILES:
+        return [frames_job(member, view) for member in selection.members for view in layout.views]
+    write = partial(aloha.write_episode, jpeg=options.images == "jpeg")
+    return [episode_job(aloha.KIND, write, member, layout, derived, options.images) for member in selection.members]
 
 
 def check(selection: Selection, workshop: Workshop) -> int:
-    selection, size = selection.held_by("hdf5"), 0.0
-    for member, job in zip(selection.members, episode_jobs(selection, workshop.derived), strict=True):
-        if not workshop.derived.has(KIND, job.key):
-            size += member.steps * bytes_a_step(selection.layout)
-            for view in selection.layout.views:
-                ratio = workshop.stored("statistics", member.clips[view.source].statistics).data["gzip_ratio"]
-                size += member.steps * view.width * view.height * (2 if view.is_depth else 3) * ratio
+    selection, has = selection.held_by("hdf5"), workshop.derived.has
+    layout, options, size = selection.layout, selection.options["hdf5"], 0.0
+
+    def pictures(member: Member, view: View) -> float:
+        clip = member.clips[view.source]
+        if options.images == "jpeg" and not view.is_depth:
+            return file_bytes(clip, workshop) * _JPEG_GROWTH
+        ratio: float = workshop.stored("statistics", clip.statistics).data["gzip_ratio"]
+        return member.steps * view.width * view.height * (2 if view.is_depth else 3) * ratio
+
+    if options.layout not in _SINGLE_FILES:
+        for member, job in zip(selection.members, episode_jobs(selection, workshop.derived), strict=True):
+            if not has(job.kind, job.key):
+                size += member.steps * bytes_a_step(layout) + sum(pictures(member, view) for view in layout.views)
+        return int(size)
+    selection.need_action(f"the {options.layout} layout")
+    if options.layout == "robomimic":
+        mask_names(selection)
+    for member in () if has(_SET_KIND, selection.key) else selection.members:
+        size += 2 * member.steps * bytes_a_step(layout)
+        for view in layout.views:
+            job = frames_job(member, view)
+            size += pictures(member, view) * (1 if has(job.kind, job.key) else 2)
     return int(size)
 
 
 def export(selection: Selection, workshop: Workshop) -> Files:
+    selection, version = selection.held_by("hdf5"), code_version(*CONVERTERS)
     results = workshop.make(episode_jobs(selection, workshop.derived))
-    files = {f"episode_{index}.hdf5": result.file(FILE) for index, result in enumerate(results)}
+    if selection.options["hdf5"].layout in _SINGLE_FILES:
+        write = partial(_write_set, selection, version, workshop.derived)
+        whole = workshop.make_here(Job(_SET_KIND, selection.key, write, "its file"))
+        files = {path: whole.file(name) for path, name in whole.data["published"].items()}
+    else:
+        files = {f"episode_{index}.hdf5": result.file(aloha.FILE) for index, result in enumerate(results)}
 
     def describe(draft: Draft) -> None:
-        selection.describe(draft.folder, code_version(*CONVERTERS))
+        selection.describe(draft.folder, "hdf5", version)
 
     described = workshop.make_here(Job("hdf5-meta", selection.key, describe, "its description"))
     return files | {DESCRIPTION_FILE: described.file(DESCRIPTION_FILE)}
+
+
+def _write_set(selection: Selection, version: str, derived: Derived, draft: Draft) -> None:
+    name, write = _SINGLE_FILES[str(selection.options["hdf5"].layout)]
+    with h5py.File(draft.folder / name, "w", locking=False) as file:
+        file.attrs.update(
+            dataset=selection.name, dataset_key=selection.key, format_version=version, fps=float(selection.layout.rate)
+        )
+        draft.data["published"] = write(file, selection, derived, draft.folder)

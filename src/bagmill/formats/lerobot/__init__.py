@@ -1,1 +1,1 @@
-"""LeRobot v3.0."""
+"""LeRobot v3.0 and v2.1."""

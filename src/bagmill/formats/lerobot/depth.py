@@ -27,7 +27,9 @@ def depth_feature(view: View) -> dict[str, Any]:
 def with_depth(table: pa.Table, member: Member, views: list[View], earlier: str | None) -> Iterator[pa.Table]:
     """An episode's steps with a column for each view, a row group at a time. `earlier` has the same pictures."""
     files = {
-        paths.view_key(view): _stored(earlier, paths.view_key(view)) if earlier else picture_files(member, view)
+        paths.view_key(view): _stored(earlier, paths.view_key(view))
+        if earlier
+        else picture_files(member.content.pictures(view.source), view)
         for view in views
     }
     rows = max(1, _GROUP_BYTES // sum(2 * view.width * view.height for view in views))

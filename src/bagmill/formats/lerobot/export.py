@@ -1,17 +1,17 @@
-"""Shards of steps and of episode rows, an mp4 for each episode and camera, and the metadata."""
+"""Shards of steps and of episode rows, the videos, and the metadata."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import accumulate
 
 import numpy as np
 
 from bagmill.converters import code_version
-from bagmill.formats.contract import DESCRIPTION_FILE, Files, Job, Selection, Workshop
-from bagmill.formats.lerobot import metadata, paths
-from bagmill.formats.lerobot.shards import DATA_FILE, EPISODES_FILE, Shard, write_data, write_episodes
+from bagmill.formats.contract import Files, Job, Selection, Workshop, file_bytes
+from bagmill.formats.lerobot import card, metadata, paths, videos
+from bagmill.formats.lerobot.shards import DATA_FILE, EPISODES_FILE, Places, Shard, write_data, write_episodes
 from bagmill.formats.steps import bytes_a_step
-from bagmill.media.video import VIDEO_FILE
 from bagmill.store.derived import Derived
 from bagmill.store.keys import key_in_family, key_of
 
@@ -22,42 +22,63 @@ _TOLERANCE_S = 1e-4
 
 
 def episode_jobs(selection: Selection, derived: Derived) -> list[Job]:
-    return []  # its videos are made with the episodes
+    return videos.resizing_jobs(selection.held_by("lerobot"))  # other videos are made with the episodes
+
+
+def _is_v21(selection: Selection) -> bool:
+    return selection.options["lerobot"].version == "v2.1"
 
 
 def check(selection: Selection, workshop: Workshop) -> int:
     selection = selection.held_by("lerobot")
     # lerobot finds a frame by a float32 timestamp, which grows too coarse in a long episode.
     times = np.arange(max(member.steps for member in selection.members)) / float(selection.layout.rate)
-    [too_coarse] = np.nonzero(np.spacing(times.astype(np.float32)) / 2 > _TOLERANCE_S)
-    if any(not view.is_depth for view in selection.layout.views) and len(too_coarse):
+    # v2.1 checks the distance of every two, at load, which can be off by twice as much.
+    [too_coarse] = np.nonzero(np.spacing(times.astype(np.float32)) / (1 if _is_v21(selection) else 2) > _TOLERANCE_S)
+    if (_is_v21(selection) or any(not view.is_depth for view in selection.layout.views)) and len(too_coarse):
         problem = f"lerobot cannot find video frames past {times[too_coarse[0]]:.0f} s, and these episodes are longer"
         selection.refuse([member for member in selection.members if member.steps > too_coarse[0]], problem)
     missing = [shard for shard in _shards(selection) if not workshop.derived.has("lerobot-data", _data_key(shard))]
     clips = [each.clips[view.source] for shard in missing for each in shard.members for view in shard.depth_views]
-    depth = sum(int(workshop.stored("statistics", clip.statistics).data["file_bytes"]) for clip in clips)
-    return depth + sum(member.steps for shard in missing for member in shard.members) * bytes_a_step(selection.layout)
+    pictures = sum(file_bytes(clip, workshop) for clip in clips) + videos.missing_bytes(selection, workshop)
+    return pictures + sum(member.steps for shard in missing for member in shard.members) * bytes_a_step(
+        selection.layout
+    )
 
 
 def export(selection: Selection, workshop: Workshop) -> Files:
     selection = selection.held_by("lerobot")
-    shards = list(_shards(selection))
+    workshop.make(episode_jobs(selection, workshop.derived))
+    shards, reels = list(_shards(selection)), videos.reels_of(selection, workshop)
+    places = {paths.view_key(view): _places(each) for view, each in reels.items()}
     data = workshop.make([_data_job(each, workshop.derived) for each in shards])
     tables = workshop.make(
-        [_episodes_job(each, result.folder, workshop.derived) for each, result in zip(shards, data, strict=True)]
+        [
+            _episodes_job(each, places, result.folder, workshop.derived)
+            for each, result in zip(shards, data, strict=True)
+        ]
     )
     write = partial(metadata.write_metadata, selection, code_version(*CONVERTERS), data, tables)
     meta = workshop.make_here(Job("lerobot-meta", selection.key, write, "its metadata"))
 
-    files = {f"meta/{name}": meta.file(name) for name in ("info.json", "stats.json", "tasks.parquet", DESCRIPTION_FILE)}
-    for number, (steps, table) in enumerate(zip(data, tables, strict=True)):
-        files[paths.DATA.format(**paths.place(number))] = steps.file(DATA_FILE)
-        files[paths.EPISODES.format(**paths.place(number))] = table.file(EPISODES_FILE)
-    for index, member in enumerate(selection.members):
-        for view in (view for view in selection.layout.views if not view.is_depth):
-            path = paths.VIDEO.format(video_key=paths.view_key(view), **paths.place(index))
-            files[path] = workshop.stored("video", member.clips[view.source].video).file(VIDEO_FILE)
+    files = {name if name == card.FILE else f"meta/{name}": meta.file(name) for name in meta.files}
+    data_path, video_path, place = paths.DATA_V21, paths.VIDEO_V21, paths.place_v21
+    if not _is_v21(selection):
+        data_path, video_path, place = paths.DATA, paths.VIDEO, paths.place
+        files |= {paths.EPISODES.format(**place(n)): table.file(EPISODES_FILE) for n, table in enumerate(tables)}
+    files |= {data_path.format(**place(number)): steps.file(DATA_FILE) for number, steps in enumerate(data)}
+    for view, each in reels.items():
+        for number, file in enumerate(videos.video_files(each, view, selection.layout.rate, workshop)):
+            files[video_path.format(video_key=paths.view_key(view), **place(number))] = file
     return files
+
+
+def _places(reels: list[videos.Reel]) -> list[tuple[int, int]]:
+    return [
+        (number, before)
+        for number, reel in enumerate(reels)
+        for before in accumulate((member.steps for member in reel[:-1]), initial=0)
+    ]
 
 
 def _shards(selection: Selection) -> Iterator[Shard]:
@@ -65,7 +86,7 @@ def _shards(selection: Selection) -> Iterator[Shard]:
     tasks = metadata.task_indices(selection)
     shard, steps = Shard(0, 0, 0, selection.layout, code_version(*CONVERTERS), [], []), 0
     # Depth lies in the table of steps, and would all be written again for each episode that joined its shard.
-    most = 1 if shard.depth_views else SHARD_EPISODES
+    most = 1 if shard.depth_views or _is_v21(selection) else SHARD_EPISODES
     for index, member in enumerate(selection.members):
         if steps - shard.first_step >= SHARD_STEPS or len(shard.members) == most:
             yield shard
@@ -77,7 +98,7 @@ def _shards(selection: Selection) -> Iterator[Shard]:
 
 
 def _data_key(shard: Shard) -> str:
-    rows = [[member.id, member.row["episode_key"], member.row["success"]] for member in shard.members]
+    rows = [[member.id, member.row["episode_key"], member.row["success"], member.shaping] for member in shard.members]
     key = key_of(code_version("lerobot"), shard.first_episode, shard.first_step, rows, shard.tasks)
     return key_in_family(_depth_family(shard), key) if shard.depth_views else key
 
@@ -92,6 +113,7 @@ def _data_job(shard: Shard, derived: Derived) -> Job:
     return Job("lerobot-data", _data_key(shard), partial(write_data, shard, find_relative), shard.about)
 
 
-def _episodes_job(shard: Shard, data_folder: str, derived: Derived) -> Job:
-    key = key_of(shard.version, _data_key(shard), shard.number, [member.digest for member in shard.members])
-    return Job("lerobot-episodes", key, partial(write_episodes, shard, data_folder, derived), shard.about)
+def _episodes_job(shard: Shard, places: Places, data_folder: str, derived: Derived) -> Job:
+    own = {key: each[shard.first_episode : shard.first_episode + len(shard.members)] for key, each in places.items()}
+    key = key_of(shard.version, _data_key(shard), shard.number, [member.digest for member in shard.members], own)
+    return Job("lerobot-episodes", key, partial(write_episodes, shard, own, data_folder, derived), shard.about)

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from bagmill.episode import Layout, View
 from bagmill.formats.contract import Selection
-from bagmill.formats.lerobot import paths, statistics
+from bagmill.formats.lerobot import card, paths, statistics, v21
 from bagmill.formats.lerobot.depth import depth_feature
 from bagmill.formats.lerobot.shards import DATA_FILE, LEVELS_FILE
 from bagmill.formats.steps import signal_features, vector_dtype, vector_groups
@@ -27,7 +27,7 @@ def write_metadata(selection: Selection, version: str, data: list[Result], table
     steps = sum(member.steps for member in selection.members)
     tasks = list(task_indices(selection))
     profiles = {member.row["profile"] for member in selection.members}
-    info = {
+    info: dict[str, Any] = {
         "codebase_version": "v3.0",
         "robot_type": profiles.pop() if len(profiles) == 1 else None,
         "total_episodes": len(selection.members),
@@ -42,10 +42,15 @@ def write_metadata(selection: Selection, version: str, data: list[Result], table
         "video_path": paths.VIDEO if any(not view.is_depth for view in selection.layout.views) else None,
         "features": _features(selection.layout),
     }
+    if selection.options["lerobot"].version == "v2.1":
+        info = v21.as_v21(info, selection.layout)
+        v21.write_lists(selection, version, tasks, tables, draft.folder)
+    else:
+        pq.write_table(_task_table(tasks), draft.folder / "tasks.parquet")
     (draft.folder / "info.json").write_text(json.dumps(info, indent=2))
     (draft.folder / "stats.json").write_text(json.dumps(_statistics(selection.layout, data, tables, steps), indent=2))
-    selection.describe(draft.folder, version)
-    pq.write_table(_task_table(tasks), draft.folder / "tasks.parquet")
+    selection.describe(draft.folder, "lerobot", version)
+    (draft.folder / card.FILE).write_text(card.card(selection, info, tasks), encoding="utf-8")
 
 
 def _fps(layout: Layout) -> float:

@@ -22,6 +22,9 @@ from bagmill.store.derived import Derived, Draft, Result
 
 DATA_FILE, EPISODES_FILE, LEVELS_FILE = "data.parquet", "episodes.parquet", "levels.npz"
 
+# By camera, for each episode of a shard: the number of its video file, and how many frames lie before it there.
+Places = dict[str, list[tuple[int, int]]]
+
 
 @dataclass(frozen=True)
 class Shard:
@@ -98,7 +101,7 @@ def _column(values: Array) -> pa.Array:
     return flat if values.size == len(values) else pa.FixedSizeListArray.from_arrays(flat, values.shape[1])
 
 
-def write_episodes(shard: Shard, data_folder: str, derived: Derived, draft: Draft) -> None:
+def write_episodes(shard: Shard, places: Places, data_folder: str, derived: Derived, draft: Draft) -> None:
     numbers = statistics.read_numbers(Path(data_folder, DATA_FILE), shard.layout)
     levels: dict[str, Any] = {}
     rows, start = [], 0
@@ -116,12 +119,14 @@ def write_episodes(shard: Shard, data_folder: str, derived: Derived, draft: Draf
         found = {
             key: statistics.Summary(member.steps).add(values[start:end]).statistics() for key, values in numbers.items()
         }
-        video = {**paths.place(index), "from_timestamp": 0.0, "to_timestamp": float(member.steps / shard.layout.rate)}
         for view in shard.layout.views:
             key = paths.view_key(view)
             if not view.is_depth:
+                number, before = places[key][index - shard.first_episode]
+                begins, ends = (float(frames / shard.layout.rate) for frames in (before, before + member.steps))
+                video = {**paths.place(number), "from_timestamp": begins, "to_timestamp": ends}
                 row |= {f"videos/{key}/{name}": value for name, value in video.items()}
-            histogram = read_histogram(derived.folder("statistics", member.clips[view.source].statistics))
+            histogram = read_histogram(derived.folder(*member.clips[view.source].histogram_result))
             found[key] = statistics.of_levels(histogram, member.steps)
             levels[key] = levels.get(key, 0) + histogram * (member.steps / histogram[0].sum())
         rows.append(row | {f"stats/{key}/{name}": value for key in found for name, value in found[key].items()})

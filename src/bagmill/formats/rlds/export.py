@@ -4,14 +4,17 @@ import json
 import re
 import shutil
 from collections.abc import Sequence
+from dataclasses import astuple
 from functools import partial
 from pathlib import Path
 
 from bagmill.converters import code_version
-from bagmill.formats.contract import Files, Job, Member, Selection, Workshop, episode_job
+from bagmill.formats.contract import Files, Job, Member, Selection, Workshop, episode_job, file_bytes
+from bagmill.formats.masks import mask_names
 from bagmill.formats.rlds import tfrecord
+from bagmill.formats.rlds.columns import Demo, columns_of
 from bagmill.formats.rlds.features import feature_tree
-from bagmill.formats.rlds.record import FILE, KIND, TOO_LARGE, episode_metadata, write_episode
+from bagmill.formats.rlds.record import FILE, KIND, TOO_LARGE, write_episode
 from bagmill.formats.steps import bytes_a_step
 from bagmill.store.derived import Derived, Draft, StoredFile
 from bagmill.store.keys import key_of
@@ -26,12 +29,33 @@ _SPLIT_NAMES = {"train": "train", "valid": "val"}  # Open X-Embodiment's loaders
 
 
 def episode_jobs(selection: Selection, derived: Derived) -> list[Job]:
-    layout = selection.held_by("rlds").layout
-    return [episode_job(KIND, write_episode, member, layout, derived) for member in selection.members]
+    layout, jobs = selection.held_by("rlds").layout, []
+    for member, demo in zip(selection.members, _demos(selection), strict=True):
+        write, form = partial(write_episode, demo=demo), "robomimic" if demo else "open_x"
+        jobs.append(episode_job(KIND, write, member, layout, derived, form, demo and astuple(demo)))
+    return jobs
+
+
+def _is_robomimic(selection: Selection) -> bool:
+    return selection.options["rlds"].layout == "robomimic"
+
+
+def _demos(selection: Selection) -> Sequence[Demo | None]:
+    if not _is_robomimic(selection):
+        return [None] * len(selection.members)
+    masks, longest = mask_names(selection), max(member.steps for member in selection.members)
+
+    def horizon(member: Member) -> int:
+        label = member.facts["labels"].get("horizon")
+        return selection.options["rlds"].horizon or (label if type(label) is int and 0 < label < 2**31 else longest)
+
+    return [Demo(index, horizon(member), masks) for index, member in enumerate(selection.members)]
 
 
 def check(selection: Selection, workshop: Workshop) -> int:
     selection = selection.held_by("rlds")
+    if _is_robomimic(selection):
+        selection.need_action("the robomimic layout")
     sizes = [
         (member, _size(member, selection, workshop))
         for member, job in zip(selection.members, episode_jobs(selection, workshop.derived), strict=True)
@@ -42,8 +66,7 @@ def check(selection: Selection, workshop: Workshop) -> int:
 
 
 def _size(member: Member, selection: Selection, workshop: Workshop) -> int:
-    clips = [member.clips[view.source] for view in selection.layout.views]
-    pictures = sum(workshop.stored("statistics", clip.statistics).data["file_bytes"] for clip in clips)
+    pictures = sum(file_bytes(member.clips[view.source], workshop) for view in selection.layout.views)
     return int(pictures + member.steps * (bytes_a_step(selection.layout) + len(member.instruction)))
 
 
@@ -52,22 +75,25 @@ def export(selection: Selection, workshop: Workshop) -> Files:
     records = [each.file(FILE) for each in workshop.make(episode_jobs(selection, workshop.derived))]
     name = tfds_name(selection.name)
     files, splits = {}, []
-    for ours, split in _SPLIT_NAMES.items():
-        chosen = [record for record, each in zip(records, selection.members, strict=True) if each.split == ours]
+    # The robomimic layout has one split, and tells the held-out episodes by a mask.
+    for ours, indices in (
+        {"train": list(range(len(records)))} if _is_robomimic(selection) else selection.splits
+    ).items():
+        split = _SPLIT_NAMES[ours]
+        chosen = [records[index] for index in indices]
         groups = _grouped(chosen)
         joined = iter(workshop.make([_joining(group) for group in groups if len(group) > 1]))
         for number, group in enumerate(groups):
             shard = next(joined).file(FILE) if len(group) > 1 else group[0]
             files[f"{name}-{split}.tfrecord-{number:05d}-of-{len(groups):05d}"] = shard
-        if chosen:
-            splits.append(
-                {
-                    "name": split,
-                    "shardLengths": [str(len(group)) for group in groups],
-                    "numBytes": str(sum(each.size - tfrecord.HEADER_SIZE - tfrecord.FOOTER_SIZE for each in chosen)),
-                    "filepathTemplate": "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}",
-                }
-            )
+        splits.append(
+            {
+                "name": split,
+                "shardLengths": [str(len(group)) for group in groups],
+                "numBytes": str(sum(each.size - tfrecord.HEADER_SIZE - tfrecord.FOOTER_SIZE for each in chosen)),
+                "filepathTemplate": "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}",
+            }
+        )
     # The shards' lengths follow the records' sizes, which a new JPEG library can change.
     meta = workshop.make_here(
         Job("rlds-meta", key_of(selection.key, splits), partial(_describe, selection, splits), "its metadata")
@@ -114,7 +140,8 @@ def _describe(selection: Selection, splits: Sequence[object], draft: Draft) -> N
         "description": f"Robot demonstrations at {float(selection.layout.rate):g} steps a second, made by bagmill.",
         "splits": splits,
     }
-    features = feature_tree(selection.layout, episode_metadata(selection.members[0], version))
+    columns = columns_of(selection.members[0], selection.layout, version, _demos(selection)[0])
+    features = feature_tree(selection.layout, columns)
     (draft.folder / "dataset_info.json").write_text(json.dumps(info, indent=2))
     (draft.folder / "features.json").write_text(json.dumps(features, indent=2))
-    selection.describe(draft.folder, version)
+    selection.describe(draft.folder, "rlds", version)

@@ -3,41 +3,28 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from bagmill.episode import Layout, View
-from bagmill.formats.contract import flat_name
+from bagmill.formats.rlds.columns import INSTRUCTION, Columns
 from bagmill.formats.rlds.tfrecord import encoding_of
-from bagmill.formats.steps import exported, signal_features, vector_dtype, vector_groups
 
 Node = dict[str, Any]
 
 
-def feature_tree(layout: Layout, metadata: dict[str, Any]) -> Node:
+def feature_tree(layout: Layout, columns: Columns) -> Node:
+    """`columns` are those of any one episode."""
+    names: dict[str, Sequence[str]] = {"observation/state": layout.names("state"), "action": layout.names("action")}
+    names |= {f"observation/{each.name}": each.names for each in layout.group("observations")}
     steps = {
-        **{
-            "observation/state" if g == "state" else g: _vector(vector_dtype(layout, g), layout.names(g))
-            for g in vector_groups(layout)
-        },
-        **{
-            f"observation/{each.name}": _vector(exported(each, layout), each.names)
-            for each in layout.group("observations")
-        },
-        **{f"observation/{flat_name(view)}": _image(view) for view in layout.views},
-        "discount": _tensor("float32"),
-        **{
-            name: _vector(dtype, names) if names else _tensor(dtype)
-            for name, (dtype, names) in signal_features(layout).items()
-            if name != "terminated"
-        },
-        **{name: _tensor("bool") for name in ("is_first", "is_last", "is_terminal")},
-        "language_instruction": _text(),
-        **{name: _tensor("int64") for name in ("step", "time_ns")},
-        **{f"source_ns/{source.replace('.', '/', 1)}": _tensor("int64") for source in layout.sources},
+        key: _tensor(values.dtype.name, *values.shape[1:])
+        | ({"description": ", ".join(names[key])} if key in names else {})
+        for key, values in columns.steps.items()
     }
+    steps |= {key: _image(view) for key, view in columns.pictures.items()} | {INSTRUCTION: _text()}
     facts = {
-        f"episode_metadata/{name}": _text()
-        if isinstance(value, str)
-        else _tensor("bool" if isinstance(value, bool) else "int64")
-        for name, value in metadata.items()
+        key: _text() if isinstance(value, str) else _tensor(np.array(value).dtype.name)
+        for key, value in columns.episode.items()
     }
     sequence = _node("dataset_feature.Dataset", sequence={"feature": _nested(steps), "length": "-1"})
     return _nested({"steps": sequence, **facts})
@@ -63,10 +50,6 @@ def _tensor(dtype: str, *dimensions: int) -> Node:
     return _node(
         "tensor_feature.Tensor", tensor={"shape": _shape(*dimensions), "dtype": dtype, "encoding": encoding_of(dtype)}
     )
-
-
-def _vector(dtype: str, names: Sequence[str]) -> Node:
-    return _tensor(dtype, len(names)) | {"description": ", ".join(names)}
 
 
 def _image(view: View) -> Node:

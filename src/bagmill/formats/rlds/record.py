@@ -5,16 +5,15 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
-from bagmill.episode import Array, Layout, View
+from bagmill.episode import Layout, View
 from bagmill.errors import DatasetError
-from bagmill.formats.contract import Member, flat_name, picture_files
+from bagmill.formats.contract import Member, picture_files, pictures_and_final
 from bagmill.formats.rlds import tfrecord
-from bagmill.formats.steps import Steps
-from bagmill.labels import as_text
+from bagmill.formats.rlds.columns import INSTRUCTION, Demo, columns_of
 from bagmill.store.derived import Draft, Result
 
 KIND, FILE = "rlds", "episode.tfrecord"
@@ -23,37 +22,18 @@ TOO_LARGE = "An RLDS episode must stay under 2 GiB (give the cameras a smaller `
 _BLOCK = 1 << 20
 
 
-def step_numbers(steps: Steps) -> dict[str, Array]:
-    return {
-        **{"observation/state" if group == "state" else group: values for group, values in steps.vectors.items()},
-        **{f"observation/{name}": values for name, values in steps.observations.items()},
-        **{name: values for name, values in steps.signals.items() if name != "terminated"},
-        "discount": steps.discount,
-        "is_first": steps.step == 0,
-        "is_last": steps.is_last,
-        "is_terminal": steps.is_terminal,
-        "step": steps.step,
-        "time_ns": steps.time_ns,
-        **{f"source_ns/{source.replace('.', '/', 1)}": stamps for source, stamps in steps.source_ns.items()},
-    }
-
-
-def episode_metadata(member: Member, version: str) -> dict[str, Any]:
-    """Scalars only, since loaders repeat them along time. RLDS has no null, so `success_known` stands beside it."""
-    facts = {name: value if isinstance(value, int) else as_text(value) for name, value in member.facts.items()}
-    success = member.row["success"]
-    own = {"success": bool(success), "success_known": success is not None, "format_version": version}
-    return facts | own | {"file_path": member.row["capture_name"]}
-
-
-def write_episode(member: Member, layout: Layout, version: str, relative: Result | None, draft: Draft) -> None:
-    numbers = step_numbers(Steps.of(member, layout))
-    entries = [tfrecord.number_entry(f"steps/{key}", values) for key, values in numbers.items()]
-    entries.append(tfrecord.text_entry("steps/language_instruction", [member.instruction] * member.steps))
-    for name, value in episode_metadata(member, version).items():
-        key = f"episode_metadata/{name}"
+def write_episode(
+    member: Member, layout: Layout, version: str, relative: Result | None, draft: Draft, *, demo: Demo | None
+) -> None:
+    columns = columns_of(member, layout, version, demo)
+    entries = [tfrecord.number_entry(f"steps/{key}", values) for key, values in columns.steps.items()]
+    entries.append(tfrecord.text_entry(f"steps/{INSTRUCTION}", [member.instruction] * len(columns.steps["step"])))
+    for key, value in columns.episode.items():
         text = isinstance(value, str)
         entries.append(tfrecord.text_entry(key, [value]) if text else tfrecord.number_entry(key, np.array([value])))
+
+    def files(view: View) -> Iterator[bytes]:
+        return picture_files(pictures_and_final(member, view) if demo else member.content.pictures(view.source), view)
 
     with ExitStack() as stack:
         # The pictures come first and together, so that a record that differs only in labels can copy them.
@@ -61,7 +41,7 @@ def write_episode(member: Member, layout: Layout, version: str, relative: Result
             start, size = relative.data["pictures"]
             pictures: Iterator[bytes] = _blocks(stack.enter_context(relative.path(FILE).open("rb")), start, size)
         else:
-            parts = [_spool(member, view, stack, draft.folder) for view in layout.views]
+            parts = [_spool(key, files(view), stack, draft.folder) for key, view in columns.pictures.items()]
             pictures, size = chain.from_iterable(part for part, _ in parts), sum(size for _, size in parts)
         total = size + sum(map(len, entries))
         if total + 6 > tfrecord.MAX_PAYLOAD:
@@ -70,14 +50,14 @@ def write_episode(member: Member, layout: Layout, version: str, relative: Result
             draft.data["pictures"] = tfrecord.write_record(file, chain(pictures, entries), total), size
 
 
-def _spool(member: Member, view: View, stack: ExitStack, folder: Path) -> tuple[Iterator[bytes], int]:
+def _spool(key: str, files: Iterator[bytes], stack: ExitStack, folder: Path) -> tuple[Iterator[bytes], int]:
     """A camera's entry and its size. The size stands before the pictures, so they wait on disk."""
     spool = stack.enter_context(tempfile.TemporaryFile(dir=folder))  # noqa: SIM115
-    for file in picture_files(member, view):
+    for file in files:
         spool.write(tfrecord.field_head(1, len(file)))
         spool.write(file)
     size = spool.tell()
-    head = tfrecord.entry_head(f"steps/observation/{flat_name(view)}", size)
+    head = tfrecord.entry_head(f"steps/{key}", size)
     return chain([head], _blocks(spool, 0, size)), len(head) + size
 
 

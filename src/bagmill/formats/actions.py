@@ -1,0 +1,147 @@
+"""Gives the parts of an action the form that a trainer wants."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bagmill.episode import Array, Episode, Feature, Layout
+from bagmill.errors import DatasetError, did_you_mean, listed
+from bagmill.formats.steps import following, unwrapped
+from bagmill.poses import POSE_NAMES, rotation
+from bagmill.project.datasets import ActionForm, RotationForm
+
+_ROTATIONS: dict[RotationForm, tuple[tuple[str, ...], str]] = {
+    "rpy": (("roll", "pitch", "yaw"), "radians about the fixed x, y and z axes: R = Rz(yaw) Ry(pitch) Rx(roll)"),
+    "axis_angle": (("rx", "ry", "rz"), "the axis, times the angle in radians"),
+    "quaternion": (POSE_NAMES[3:], "x y z w; a delta has w >= 0"),
+    "6d": (("r00", "r10", "r20", "r01", "r11", "r21"), "the first two columns of the rotation matrix"),
+}
+_POSE_DELTAS = {
+    "base": "p = p_target - p[t], R = R_target R[t]^-1",
+    "tool": "p = R[t]^-1 (p_target - p[t]), R = R[t]^-1 R_target",
+}
+
+
+@dataclass(frozen=True)
+class FormedPart:
+    name: str
+    form: ActionForm
+    target: Feature  # the part's command, or what is measured, which is then taken at the next step
+    origin: Feature | None  # what a delta starts from
+
+    @property
+    def is_pose(self) -> bool:
+        return self.form.threshold is None and _is_pose(self.target)
+
+    @property
+    def rotation(self) -> RotationForm:
+        return self.form.rotation or "quaternion"
+
+    @property
+    def feature(self) -> Feature:
+        names = (*POSE_NAMES[:3], *_ROTATIONS[self.rotation][0]) if self.is_pose else self.target.names
+        names = tuple(f"delta_{name}" for name in names) if self.origin else names
+        return Feature(f"action.{self.name}", np.result_type(self.target.dtype, np.float32).name, names)
+
+    def convention(self) -> dict[str, Any]:
+        target = f"{self.target.source}[{'t' if self.target.group == 'action' else 't + 1'}]"
+        if self.form.threshold is not None:
+            rule = f"1 where {target} {'<=' if self.form.invert else '>'} {self.form.threshold}, else 0"
+            return {"form": "threshold", "threshold": self.form.threshold, "invert": self.form.invert, "rule": rule}
+        about: dict[str, Any] = {"form": "pose", "target": target}
+        if self.origin:
+            about |= {"form": "joint_delta", "delta": f"{self.origin.source}[t]", "rule": "q = q_target - q[t]"}
+        if self.origin and self.is_pose:
+            frame = self.form.frame or "base"
+            about |= {"form": "pose_delta", "frame": frame, "rule": _POSE_DELTAS[frame]}
+        if self.is_pose:
+            about |= {"rotation": self.rotation, "rotation_rule": _ROTATIONS[self.rotation][1]}
+        return about
+
+    def values(self, episode: Episode) -> Array:
+        source = self.target.source
+        target = episode.values[source] if self.target.group == "action" else following(episode, source)
+        if self.form.threshold is not None:
+            return np.asarray((target > self.form.threshold) != self.form.invert)
+        target = target.astype(float)
+        if self.origin is None:
+            return self._written(target[:, :3], rotation().from_quat(target[:, 3:]))
+        origin = episode.values[self.origin.source].astype(float)
+        if not self.is_pose:
+            return np.asarray(np.diff(unwrapped(np.stack([origin, target])), axis=0)[0])
+        shift, back = target[:, :3] - origin[:, :3], rotation().from_quat(origin[:, 3:]).inv()
+        turn = rotation().from_quat(target[:, 3:])
+        if self.form.frame == "tool":
+            return self._written(back.apply(shift), back * turn)
+        return self._written(shift, turn * back)
+
+    def stamps(self, episode: Episode) -> Array:
+        stamps = episode.stamps[self.target.source]
+        return stamps if self.target.group == "action" else np.append(stamps[1:], stamps[-1])
+
+    def _written(self, position: Array, turn: Any) -> Array:
+        match self.rotation:
+            case "rpy":
+                numbers = turn.as_euler("xyz")
+            case "axis_angle":
+                numbers = turn.as_rotvec()
+            case "quaternion":
+                numbers = turn.as_quat(canonical=self.origin is not None)
+            case "6d":
+                numbers = turn.as_matrix().transpose(0, 2, 1)[:, :2].reshape(-1, 6)
+        return np.hstack([position, numbers])
+
+
+def _is_pose(feature: Feature) -> bool:
+    return len(feature.names) == len(POSE_NAMES) and all(map(str.endswith, feature.names[3:], POSE_NAMES[3:]))
+
+
+def formed_part(name: str, form: ActionForm, layout: Layout) -> FormedPart:
+    """Raises DatasetError if these episodes lack what the form needs."""
+    commands = {each.name: each for each in layout.group("action")}
+    wanted = form.delta or form.pose
+    measured = _measured(name, wanted, layout) if wanted else None
+    from_command = measured is None or form.target == "command"
+    # Only a profile with no action gains parts, so that a mistyped name never adds one.
+    if name not in commands and (commands or from_command):
+        raise DatasetError(
+            f"`actions` names {name!r}, but the profile's action has {listed(commands)}.{did_you_mean(name, commands)} "
+            "Correct the name, or add that part to the profile."
+        )
+    part = FormedPart(
+        name, form, measured if measured and not from_command else commands[name], measured if form.delta else None
+    )
+    found = f"{part.target.source} has the values {listed(part.target.names)}"
+    if (form.pose or form.frame or form.rotation) and not part.is_pose:
+        raise DatasetError(
+            f"`actions.{name}` needs a pose, but {found}. Choose a source whose `names` are {listed(POSE_NAMES)}."
+        )
+    if part.origin and not _are_alike(part.origin, part.target):
+        raise DatasetError(
+            f"`actions.{name}` subtracts {part.origin.source}, with {listed(part.origin.names)}, but {found}. "
+            "Choose a source with the same values in the same order, or `target: next`."
+        )
+    return part
+
+
+def _are_alike(one: Feature, other: Feature) -> bool:
+    is_reordered = one.names != other.names and set(one.names) == set(other.names)
+    return len(one.names) == len(other.names) and _is_pose(one) == _is_pose(other) and not is_reordered
+
+
+def _measured(part: str, name: str, layout: Layout) -> Feature:
+    features = layout.group("observations") + layout.group("state")
+    known = {each.name: each for each in features} | {each.source: each for each in features}
+    if name not in known:
+        raise DatasetError(
+            f"`actions.{part}` names {name!r}, which is no state part or observation.{did_you_mean(name, known)} "
+            f"Choose from {listed(each.name for each in features)}."
+        )
+    return known[name]
+
+
+def with_actions(episode: Episode, parts: tuple[FormedPart, ...]) -> Episode:
+    values = {each.feature.source: each.values(episode).astype(each.feature.dtype) for each in parts}
+    stamps = {each.feature.source: each.stamps(episode) for each in parts}
+    return replace(episode, values=episode.values | values, stamps=episode.stamps | stamps)

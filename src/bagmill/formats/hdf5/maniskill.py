@@ -1,0 +1,67 @@
+"""All episodes in one file and a list of them beside it, as ManiSkillTrajectoryDataset reads them."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import h5py
+
+from bagmill.formats.contract import Member, Selection
+from bagmill.formats.hdf5.attributes import write_facts, write_named
+from bagmill.formats.hdf5.frames import stored_frames
+from bagmill.formats.hdf5.pictures import copy_pictures, create_pictures
+from bagmill.formats.steps import FINAL_IS_REPEATED, SIM_STATE, Steps
+from bagmill.store.derived import Derived
+
+FILE = "trajectory.h5"
+
+_PATHS = {"state": "agent/qpos", "observations.qvel": "agent/qvel"}
+
+
+def write_set(file: h5py.File, selection: Selection, derived: Derived, folder: Path) -> dict[str, str]:
+    """Returns the files that it is published as, each with its name in `folder`."""
+    entries = [
+        {"episode_id": index} | _write_trajectory(file.create_group(f"traj_{index}"), member, selection, derived)
+        for index, member in enumerate(selection.members)
+    ]
+    lists = {Path(FILE).stem: entries}
+    if "valid" in selection.splits:
+        # The loader takes the episodes that the list beside a file names, so a split is a link with a shorter list.
+        lists |= {f"splits/{name}": [entries[i] for i in indices] for name, indices in selection.splits.items()}
+    environment = {
+        "env_id": selection.name,
+        "env_kwargs": {"sim_config": {"control_freq": float(selection.layout.rate)}},
+    }
+    names: dict[str, str] = {}
+    for stem, episodes in lists.items():
+        # With `success_only`, the loader crashes unless the first that is listed succeeded.
+        first = next((each for each in episodes if each["success"]), episodes[0])
+        listing = {"env_info": environment, "episodes": [first, *(each for each in episodes if each is not first)]}
+        (path := folder / f"{Path(stem).name}.json").write_text(json.dumps(listing, indent=1))
+        names |= {f"{stem}.h5": FILE, f"{stem}.json": path.name}
+    return names
+
+
+def _write_trajectory(group: h5py.Group, member: Member, selection: Selection, derived: Derived) -> dict[str, Any]:
+    layout = selection.layout
+    steps = Steps.of(member, layout)
+    own = {FINAL_IS_REPEATED: not steps.has_final}
+    write_facts(group, member, own)
+    write_named(group, "actions", steps.vectors["action"], layout, "action")
+    signals = {"terminated": steps.is_terminal, "truncated": steps.is_last & ~steps.is_terminal} | steps.signals
+    signals["rewards"] = signals.pop("reward")
+    if SIM_STATE in signals:
+        signals["env_states"] = steps.with_final(f"signals.{SIM_STATE}", signals.pop(SIM_STATE))
+    group.update(steps.times | signals)
+    for source, values in steps.observed.items():
+        write_named(
+            group, f"obs/{_PATHS.get(source, source.replace('observations.', 'extra/'))}", values, layout, source
+        )
+    for view in layout.views:
+        path = f"obs/sensor_data/{view.name}/{'depth' if view.is_depth else 'rgb'}"
+        with stored_frames(derived, member, view) as frames:
+            copy_pictures(frames, create_pictures(group, path, view, len(frames)))
+    success = member.row["success"]
+    if success is None and "success" in signals:
+        success = bool(signals["success"][-1])
+    return {"elapsed_steps": member.steps, "success": success, "task": member.instruction, "split": member.split} | own

@@ -1,0 +1,70 @@
+"""All episodes in one file, as robomimic's SequenceDataset reads it."""
+
+import json
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from bagmill.episode import View
+from bagmill.formats.contract import Member, Selection, flat_name
+from bagmill.formats.hdf5.attributes import write_facts, write_named
+from bagmill.formats.hdf5.frames import stored_frames
+from bagmill.formats.hdf5.pictures import copy_pictures, create_pictures
+from bagmill.formats.masks import mask_names, masks_of
+from bagmill.formats.steps import FINAL_IS_REPEATED, SIM_STATE, Steps
+from bagmill.store.derived import Derived
+
+FILE = "dataset.hdf5"
+
+_GYM = 2  # robomimic's EnvType
+_SIGNAL_NAMES = {"reward": "rewards", SIM_STATE: "states"}
+
+
+def write_set(file: h5py.File, selection: Selection, derived: Derived, folder: Path) -> dict[str, str]:
+    """Returns the files that it is published as, each with its name in `folder`."""
+    data = file.create_group("data")
+    environment = {
+        "env_name": selection.name,
+        "type": _GYM,
+        "env_kwargs": {"control_freq": float(selection.layout.rate)},
+    }
+    data.attrs.update(total=sum(each.steps for each in selection.members), env_args=json.dumps(environment))
+    masks: dict[str, list[str]] = {name: [] for name in mask_names(selection)}
+    for index, member in enumerate(selection.members):
+        _write_demo(data.create_group(f"demo_{index}"), member, selection, derived)
+        for name in dict.fromkeys(masks_of(member)):
+            masks[name].append(f"demo_{index}")
+    file.update({f"mask/{name}": np.array(demos, "S") for name, demos in masks.items()})
+    return {FILE: FILE}
+
+
+def _write_demo(demo: h5py.Group, member: Member, selection: Selection, derived: Derived) -> None:
+    layout = selection.layout
+    steps = Steps.of(member, layout)
+    own = {"num_samples": member.steps, "ep_meta": {"lang": member.instruction}, FINAL_IS_REPEATED: not steps.has_final}
+    write_facts(demo, member, own)
+    write_named(demo, "actions", steps.vectors["action"], layout, "action")
+    demo.update({_SIGNAL_NAMES.get(name, name): values for name, values in steps.signals.items()})
+    demo.update(steps.times, dones=steps.is_done.astype(np.int64))
+    for source, values in steps.observed.items():
+        key = source.removeprefix("observations.")
+        write_named(demo, f"obs/{key}", values[:-1], layout, source)
+        demo[f"next_obs/{key}"] = values[1:]
+    for view in layout.views:
+        with stored_frames(derived, member, view) as frames:
+            _write_camera(demo, view, frames)
+
+
+def _write_camera(demo: h5py.Group, view: View, frames: h5py.Dataset) -> None:
+    """Its `next_obs` is a view of `obs` and of one more picture, and so takes no space."""
+    key, count = flat_name(view), len(frames) - 1
+    shown = create_pictures(demo, f"obs/{key}", view, count)
+    final = create_pictures(demo, f"final_obs/{key}", view, 1)
+    copy_pictures(frames, shown)
+    copy_pictures(frames, final, count)
+    following = h5py.VirtualLayout(shown.shape, shown.dtype)
+    if count > 1:
+        following[:-1] = h5py.VirtualSource(".", shown.name, shown.shape, shown.dtype)[1:]
+    following[-1:] = h5py.VirtualSource(".", final.name, final.shape, final.dtype)
+    demo.create_virtual_dataset(f"next_obs/{key}", following)

@@ -1,0 +1,63 @@
+"""The metadata that v2.1 has in place of tables, and what GR00T reads besides."""
+
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow.parquet as pq
+
+from bagmill.episode import Layout
+from bagmill.formats.contract import Selection
+from bagmill.formats.lerobot import paths
+from bagmill.formats.lerobot.shards import EPISODES_FILE
+from bagmill.formats.steps import vector_groups
+from bagmill.store.derived import Result
+
+
+def as_v21(info: dict[str, Any], layout: Layout) -> dict[str, Any]:
+    episodes = info["total_episodes"]
+    return {name: value for name, value in info.items() if not name.endswith("_size_in_mb")} | {
+        "codebase_version": "v2.1",
+        "total_videos": episodes * len(layout.views),
+        "total_chunks": -(-episodes // paths.FILES_IN_CHUNK),
+        "data_path": paths.DATA_V21,
+        "video_path": info["video_path"] and paths.VIDEO_V21,
+    }
+
+
+def write_lists(selection: Selection, version: str, tasks: list[str], tables: list[Result], folder: Path) -> None:
+    _write_lines(folder / "tasks.jsonl", ({"task_index": index, "task": task} for index, task in enumerate(tasks)))
+    episodes = (
+        {"episode_index": index, "tasks": [each.instruction], "length": each.steps, "format_version": version}
+        | each.facts
+        for index, each in enumerate(selection.members)
+    )
+    _write_lines(folder / "episodes.jsonl", episodes)
+    _write_lines(folder / "episodes_stats.jsonl", _statistics(tables))
+    (folder / "modality.json").write_text(json.dumps(_modality(selection.layout), indent=2))
+
+
+def _write_lines(path: Path, rows: Iterable[dict[str, Any]]) -> None:
+    with path.open("w") as file:
+        file.writelines(json.dumps(row) + "\n" for row in rows)
+
+
+def _statistics(tables: list[Result]) -> Iterator[dict[str, Any]]:
+    for row in (row for table in tables for row in pq.read_table(table.path(EPISODES_FILE)).to_pylist()):
+        found: dict[str, dict[str, Any]] = {}
+        for column in (column for column in row if column.startswith("stats/")):
+            _, key, name = column.split("/")
+            found.setdefault(key, {})[name] = row[column]
+        yield {"episode_index": row["episode_index"], "stats": found}
+
+
+def _modality(layout: Layout) -> dict[str, Any]:
+    return {
+        **{
+            group: {name: {"start": start, "end": end} for name, (start, end) in layout.parts(group).items()}
+            for group in vector_groups(layout)
+        },
+        "video": {view.name: {"original_key": paths.view_key(view)} for view in layout.views},
+        "annotation": {"human.task_description": {"original_key": "task_index"}},
+    }

@@ -1,0 +1,86 @@
+"""What a record holds, in each of the two layouts."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bagmill.episode import Array, Layout, View
+from bagmill.errors import DatasetError
+from bagmill.formats.contract import Member, flat_name
+from bagmill.formats.masks import masks_of
+from bagmill.formats.steps import FINAL_IS_REPEATED, SIM_STATE, Steps
+from bagmill.labels import as_text
+
+INSTRUCTION = "language_instruction"
+
+
+@dataclass(frozen=True)
+class Columns:
+    steps: dict[str, Array]
+    pictures: dict[str, View]
+    episode: dict[str, Any]  # scalars only, since loaders repeat them along time
+
+
+@dataclass(frozen=True)
+class Demo:
+    """What an episode in the robomimic layout takes from its set."""
+
+    index: int
+    horizon: int
+    masks: list[str]  # all that the set has
+
+
+def columns_of(member: Member, layout: Layout, version: str, demo: Demo | None) -> Columns:
+    steps = Steps.of(member, replace(layout, is_stepped=True) if demo else layout)
+    observed = {f"observation/{key.removeprefix('observations.')}": each for key, each in steps.observed.items()}
+    numbers = {
+        **({"action": steps.vectors["action"]} if "action" in steps.vectors else {}),
+        **{name: values for name, values in steps.signals.items() if name != "terminated"},
+        "discount": steps.discount,
+        **steps.times,
+    }
+    metadata = _metadata(member, version)
+    if demo is None:
+        numbers |= {key: values[:-1] for key, values in observed.items()} | _flags(steps.is_terminal)
+        return Columns(numbers, {f"observation/{flat_name(view)}": view for view in layout.views}, metadata)
+
+    if not np.array_equal(steps.discount, steps.discount.astype(np.int32)):
+        raise DatasetError(
+            f"the robomimic layout holds `discount` as an integer, but {member.about} has fractions. "
+            "Use the default layout, or take `discount` out of the profile."
+        )
+    numbers["states"] = numbers.pop(SIM_STATE, steps.vectors["state"])
+    numbers |= {key: numbers[key].astype(np.float64) for key in ("action", "reward", "states")}
+    numbers["discount"] = steps.discount.astype(np.int32)
+    # T actions make T + 1 steps, of which the last holds only an observation.
+    numbers = {key: np.concatenate([values, np.zeros_like(values[:1])]) for key, values in numbers.items()}
+    numbers |= {key: each.astype(np.float64) if each.dtype.kind == "f" else each for key, each in observed.items()}
+    own = masks_of(member)
+    episode = {"episode_id": f"demo_{demo.index}", "horizon": np.int32(demo.horizon)}
+    return Columns(
+        numbers | _flags(np.append(False, steps.is_terminal)),
+        {f"observation/{_image_name(view)}": view for view in layout.views},
+        episode
+        | {name: name in own for name in demo.masks}
+        | metadata
+        | {f"episode_metadata/{FINAL_IS_REPEATED}": not steps.has_final},
+    )
+
+
+def _image_name(view: View) -> str:
+    return flat_name(view) if view.is_depth or view.name.endswith("_image") else f"{view.name}_image"
+
+
+def _flags(is_terminal: Array) -> dict[str, Array]:
+    step = np.arange(len(is_terminal))
+    return {"is_first": step == 0, "is_last": step == step[-1], "is_terminal": is_terminal}
+
+
+def _metadata(member: Member, version: str) -> dict[str, Any]:
+    """RLDS has no null, so `success_known` stands beside `success`."""
+    facts = {name: value if isinstance(value, int) else as_text(value) for name, value in member.facts.items()}
+    success = member.row["success"]
+    own = {"success": bool(success), "success_known": success is not None, "format_version": version}
+    named = facts | own | {"file_path": member.row["capture_name"]}
+    return {f"episode_metadata/{name}": value for name, value in named.items()}

@@ -1,0 +1,115 @@
+"""Episodes as one dataset wants them: its cameras, at its size, with its form of action."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from bagmill.converters import code_version
+from bagmill.episode import Episode, Layout, View
+from bagmill.errors import DatasetError, did_you_mean, listed
+from bagmill.formats.actions import FormedPart, formed_part, with_actions
+from bagmill.formats.contract import Clip, Content, Member, flat_name
+from bagmill.media.geometry import Geometry, Size
+from bagmill.media.picture import Picture
+from bagmill.project.datasets import Dataset
+from bagmill.store.keys import key_of
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What a dataset's settings do to the episodes of one layout."""
+
+    given: Layout
+    views: tuple[View, ...]  # those that stay, at their size before
+    size: Size | None
+    actions: tuple[FormedPart, ...]
+
+    @classmethod
+    def of(cls, settings: Dataset, layout: Layout) -> "Shape":
+        known = [name for view in layout.views for name in dict.fromkeys((view.name, flat_name(view)))]
+        chosen = known if settings.cameras is None else settings.cameras
+        for name in chosen:
+            if name not in known:
+                raise DatasetError(
+                    f"`cameras` names {name!r}, but some of its episodes have {listed(dict.fromkeys(known))}."
+                    f"{did_you_mean(name, known)} Correct the name, or leave those out with `where`."
+                )
+        views = tuple(view for view in layout.views if view.name in chosen or flat_name(view) in chosen)
+        actions = tuple(formed_part(name, form, layout) for name, form in settings.actions.items())
+        return cls(layout, views, settings.size, actions)
+
+    @cached_property
+    def layout(self) -> Layout:
+        features = {each.source: each for each in (*self.given.features, *(part.feature for part in self.actions))}
+        views = (replace(view, width=self.size[0], height=self.size[1]) if self.size else view for view in self.views)
+        return replace(self.given, features=tuple(features.values()), views=tuple(views))
+
+    @cached_property
+    def resized(self) -> dict[str, View]:
+        """By source, the views whose size changes."""
+        return {view.source: view for view in self.views if self.size and self.size != (view.width, view.height)}
+
+    @cached_property
+    def _convention(self) -> dict[str, Any]:
+        return {part.name: part.convention() for part in self.actions}
+
+    def member(self, member: Member) -> Member:
+        if self.views == self.given.views and not self.resized and not self.actions:
+            return member
+        shaping = key_of(self.layout.sources, self._convention)
+        return replace(
+            member,
+            row=member.row | {"calibration": self._calibration(member.row["calibration"])},
+            digest=key_of(member.digest, shaping, self.size),
+            clips={view.source: self._clip(view, member.clips[view.source]) for view in self.views},
+            content=_ShapedContent(member.content, self),
+            shaping=shaping,
+            action_convention=self._convention or None,
+        )
+
+    def _clip(self, view: View, clip: Clip) -> Clip:
+        if self.size is None or view.source not in self.resized:
+            return clip
+        frames, scale = key_of(clip.frames, self.size), self.size[0] * self.size[1] / (view.width * view.height)
+        return Clip(frames, clip.statistics, key_of(code_version("video"), frames, str(self.given.rate)), scale)
+
+    def _calibration(self, text: str) -> str:
+        calibration = json.loads(text)
+        for source, view in self.resized.items():
+            camera = calibration.get("cameras", {}).get(source.removeprefix("cameras."), {})
+            if self.size and (intrinsics := camera.get("intrinsics")):
+                matrix = Geometry(size=self.size).matrix((view.width, view.height)) @ np.array(intrinsics["K"])
+                intrinsics.update(width=self.size[0], height=self.size[1], K=(matrix.round(9) + 0.0).tolist())
+        return json.dumps(calibration)
+
+
+@dataclass(frozen=True)
+class _ShapedContent:
+    content: Content
+    shape: Shape
+
+    def episode(self) -> Episode:
+        return with_actions(self.content.episode(), self.shape.actions)
+
+    def pictures(self, source: str) -> Iterator[Picture]:
+        last = None
+        for picture in self.content.pictures(source):
+            if picture is not last:
+                last, shaped = picture, self._to_be_padded(source, picture)
+            yield shaped
+
+    def final_picture(self, source: str) -> Picture | None:
+        picture = self.content.final_picture(source)
+        return picture and self._to_be_padded(source, picture)
+
+    def _to_be_padded(self, source: str, picture: Picture) -> Picture:
+        """The profile's picture as if it were the recorded one, so that the profile's `fit` never distorts it."""
+        if (view := self.shape.resized.get(source)) is None:
+            return picture
+        size = view.width, view.height
+        decode = partial(picture.depth_mm if view.is_depth else picture.rgb, size)
+        return Picture(picture.encoding, size, decode, "depth" if view.is_depth else "colour")

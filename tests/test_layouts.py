@@ -1,0 +1,252 @@
+"""The layouts and options for each trainer, read with general libraries."""
+
+import io
+import json
+from fractions import Fraction
+from types import SimpleNamespace
+
+import av
+import h5py
+import numpy as np
+import pytest
+from PIL import Image
+from scipy.spatial.transform import Rotation
+
+import read_back
+import rig
+from bagmill.episode import Episode, Feature, Layout
+from bagmill.errors import DatasetError, ProjectError
+from bagmill.formats.actions import formed_part
+from bagmill.formats.registry import FORMATS
+from bagmill.formats.steps import Steps
+from bagmill.poses import POSE_NAMES
+from bagmill.project.datasets import ActionForm, Dataset
+from bagmill.project.validation import parse
+from bagmill.reports.lineage import trace_copy
+from bagmill.stages.export import RunWorkshop
+from bagmill.stages.run import Options, open_run
+from lab import Lab
+
+TASK = "pick <b>it</b>\n```\n# up"
+OPENVLA = {"arm": {"delta": "eef_pose", "frame": "base", "rotation": "rpy"}, "gripper": {"threshold": 0.5}}
+DATASETS = {
+    "all": {"formats": ["hdf5", "lerobot", "rlds"]},
+    "mimic": {"formats": {"hdf5": {"layout": "robomimic"}, "rlds": {"layout": "robomimic"}}, "valid": 0.5},
+    "skill": {"formats": {"hdf5": {"layout": "maniskill"}, "lerobot": {"version": "v2.1"}}, "valid": 0.5},
+    "packed": {"formats": {"hdf5": {"images": "jpeg"}, "lerobot": {"pack": True}}},
+    "small": {"formats": ["hdf5", "lerobot", "rlds"], "cameras": ["top"], "size": [48, 48], "actions": OPENVLA},
+    "numbers": {"formats": ["hdf5", "lerobot", "rlds"], "cameras": []},
+}
+
+
+def trainers_lab(root):
+    """A failed episode, a successful one that is held out, and a successful one for training."""
+    profile = rig.profile(("top", "wrist"), fps=10, observations={"eef_pose": {"topic": "/tool_pose", "field": "pose"}})
+    lab = Lab(root, profile, datasets=DATASETS)
+    intrinsics = {"width": 96, "height": 64, "fx": 80, "fy": 80, "cx": 47.5, "cy": 31.5}
+    lab.calibrate("cal-01", 1, cameras={"top": {"intrinsics": intrinsics}})
+    for number, masks in enumerate([["train", "better"], ["valid"], ["train"]]):
+        path = lab.record(f"{number}.mcap", pose=True, seconds=1.3 + number / 10, camera_hz=10)
+        labels = {"task": TASK if number else "push", "success": number > 0, "masks": masks}
+        path.with_suffix(".json").write_text(json.dumps(labels))
+    return lab
+
+
+def assert_true_pictures(pictures, state):
+    assert np.allclose([rig.time_shown(each) for each in pictures], state[:, 0] / rig.RAMP, atol=0.051)
+    assert np.allclose(pictures[:, 56, 24], (220, 20, 20), atol=6), "red stays red"
+
+
+def assert_openvla_actions(action, is_last):
+    """The rig's tool moves along x at 1 m/s and turns about z at 2 rad/s."""
+    assert np.allclose(action[~is_last, :6], (0.1, 0, 0, 0, 0, 0.2), atol=1e-4)
+    assert np.allclose(action[is_last, :6], 0, atol=1e-7)
+    assert set(action[:, 6]) == {0, 1}
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    lab = trainers_lab(tmp_path_factory.mktemp("layouts"))
+    report = lab.stages()
+    assert report.ok, report.datasets
+    lab.truth = [rows for rows, _ in read_back.hdf5(lab.latest() / "hdf5")]
+    return lab
+
+
+def test_robomimic_has_masks_and_next_observations(lab):
+    with h5py.File(lab.latest("mimic") / "hdf5/dataset.hdf5") as file:
+        masks = {name: each[:].tolist() for name, each in file["mask"].items() if len(each)}
+        assert masks == {"train": [b"demo_0", b"demo_2"], "valid": [b"demo_1"], "better": [b"demo_0"]}
+        for demo, rows in zip(file["data"].values(), lab.truth, strict=True):
+            assert demo.attrs["final_is_repeated"]
+            assert np.array_equal(demo["actions"], rows["action"])
+            for key, ours in (("state", "state"), ("eef_pose", "observations/eef_pose"), ("top", "images/top")):
+                assert np.array_equal(demo[f"obs/{key}"], rows[ours])
+                assert np.array_equal(demo[f"next_obs/{key}"], [*rows[ours][1:], rows[ours][-1]])
+
+
+def test_maniskill_lists_a_success_first_and_links_its_splits(lab):
+    folder = lab.latest("skill") / "hdf5"
+    for stem, expected in (("trajectory", [1, 0, 2]), ("splits/train", [2, 0]), ("splits/valid", [1])):
+        assert [
+            each["episode_id"] for each in json.loads((folder / f"{stem}.json").read_text())["episodes"]
+        ] == expected
+        assert (folder / f"{stem}.h5").samefile(folder / "trajectory.h5")
+    with h5py.File(folder / "trajectory.h5") as file:
+        assert np.array_equal(file["traj_2/obs/sensor_data/top/rgb"][:-1], lab.truth[2]["images/top"])
+        assert np.array_equal(file["traj_2/obs/agent/qpos"][:-1], lab.truth[2]["state"])
+
+
+def test_alohas_jpegs_hold_red_and_blue_swapped(lab):
+    with h5py.File(lab.latest("packed") / "hdf5/episode_0.hdf5") as file:
+        assert file.attrs["compress"]
+        rows = zip(file["observations/images/wrist"], file["compress_len"][1], strict=True)
+        pictures = np.array([Image.open(io.BytesIO(row[: int(length)].tobytes())) for row, length in rows])
+    assert_true_pictures(pictures[..., ::-1], lab.truth[0]["state"])
+
+
+def test_packing_joins_the_very_same_frames(lab):
+    def frames(name):
+        for path in sorted(lab.latest(name).glob("lerobot/videos/*.top/*/*.mp4")):
+            with av.open(path) as video:
+                yield [each.to_ndarray() for each in video.decode(video=0)]
+
+    [packed] = frames("packed")
+    assert np.array_equal(packed, np.concatenate(list(frames("all"))))
+
+
+def test_users_text_stays_text_in_the_card(lab):
+    card = (lab.latest("skill") / "lerobot/README.md").read_text()
+    assert "<b>" not in card
+    assert json.loads(card.split("```json")[1].split("```")[0]) == ["push", TASK]
+
+
+def test_a_dataset_chooses_its_cameras_size_and_actions(lab):
+    for name, episodes in read_back.every_format(lab.latest("small")).items():
+        rows, facts = episodes[0]
+        assert [key for key in rows if "wrist" in key] == [], name
+        assert rows["images/top"].shape[1:] == (48, 48, 3)
+        assert rows["images/top"][:, :4].max() < 12, "it is padded, not stretched"
+        assert np.allclose(rows["images/top"][:, 36, 10], (220, 20, 20), atol=12)
+        matrix = json.loads(facts["calibration"])["cameras"]["top"]["intrinsics"]["K"]
+        assert matrix == [[40, 0, 23.5], [0, 40, 23.5], [0, 0, 1]]
+        assert_openvla_actions(rows["action"], rows["step"] == rows["step"][-1])
+        assert json.loads(facts["action_convention"])["arm"]["rotation"] == "rpy"
+    for episodes in read_back.every_format(lab.latest("numbers")).values():
+        assert [key for key in episodes[0][0] if "top" in key] == []
+
+
+def test_every_layout_can_be_traced(lab):
+    paths = [lab.latest(name) / each for name, dataset in DATASETS.items() for each in dataset["formats"]]
+    for path in (*paths, lab.latest("mimic") / "hdf5/dataset.hdf5", lab.latest("skill") / "hdf5/trajectory.h5"):
+        assert [each["episode_id"] for each in trace_copy(path)["episodes"]] == lab.episodes()["episode_id"].to_list()
+
+
+def test_after_gc_a_new_label_reads_no_picture(lab, monkeypatch):
+    lab.mill.gc()
+    monkeypatch.setattr("bagmill.tasks.stored_episodes.StoredPiece._pictures", None)
+    (lab.source / "2.json").write_text(json.dumps({"task": TASK, "success": True, "masks": ["train"], "scene": "new"}))
+    report = lab.stages()
+    assert {each.status for each in report.datasets.values()} == {"published"}, report.datasets
+
+
+def test_the_disk_estimate_covers_each_layout(lab):
+    unmade = {name: dataset | {"size": [960, 640], "cameras": ["top"]} for name, dataset in DATASETS.items()}
+    settings, lab.settings = lab.settings, lab.settings | {"datasets": unmade}
+    with open_run(lab.mill.settings, Options()) as run:
+        for plan in run.plans.datasets.values():
+            for name in plan.settings.formats:
+                assert FORMATS[name].check(plan.selection, RunWorkshop(run, plan.name)) > 300_000, (plan.name, name)
+    lab.settings = settings
+
+
+RANDOM = np.random.default_rng(0)
+POSES = np.c_[RANDOM.normal(size=(5, 3)), Rotation.from_rotvec(RANDOM.normal(size=(5, 3))).as_quat()]
+JOINTS = np.array([[3.1, 0], [-3.1, 1], [-3.0, 3], [-3.0, 6]])
+LAYOUT = Layout(
+    Fraction(10),
+    (
+        Feature("state.arm", "float64", ("a", "b")),
+        Feature("action.arm", "float64", ("a", "b")),
+        Feature("observations.eef", "float64", POSE_NAMES),
+    ),
+    (),
+    is_stepped=True,
+)
+EPISODE = Episode(
+    np.arange(4),
+    {"state.arm": JOINTS, "action.arm": JOINTS + 0.01, "observations.eef": POSES[:4]},
+    dict.fromkeys(LAYOUT.sources, np.arange(4)),
+    {},
+    {"observations.eef": POSES[4]},
+)
+
+
+def formed(**form):
+    return formed_part("arm", ActionForm(**form), LAYOUT).values(EPISODE)
+
+
+def from_columns(numbers):
+    first, second = numbers[:, :3], numbers[:, 3:]
+    return Rotation.from_matrix(np.stack([first, second, np.cross(first, second)], axis=2))
+
+
+@pytest.mark.parametrize(
+    ("form", "read"),
+    [
+        ("rpy", lambda numbers: Rotation.from_euler("ZYX", numbers[:, ::-1])),
+        ("axis_angle", Rotation.from_rotvec),
+        ("quaternion", Rotation.from_quat),
+        ("6d", from_columns),
+    ],
+)
+def test_a_pose_action_leads_to_the_next_pose(form, read):
+    here, turned = POSES[:4, :3], Rotation.from_quat(POSES[:4, 3:])
+    base, tool = (formed(delta="eef", frame=frame, rotation=form) for frame in ("base", "tool"))
+    absolute = formed(pose="eef", rotation=form)
+    for position, turn in (
+        (here + base[:, :3], read(base[:, 3:]) * turned),
+        (here + turned.apply(tool[:, :3]), turned * read(tool[:, 3:])),
+        (absolute[:, :3], read(absolute[:, 3:])),
+    ):
+        assert np.allclose(position, POSES[1:, :3])
+        assert np.allclose(turn.as_matrix(), Rotation.from_quat(POSES[1:, 3:]).as_matrix())
+
+
+def test_joint_deltas_go_the_short_way():
+    assert np.allclose(formed(delta="arm"), [[2 * np.pi - 6.2, 1], [0.1, 2], [0, 3], [0, 0]])
+    assert np.allclose(formed(delta="arm", target="command"), 0.01)
+
+
+def test_steps_that_came_as_steps_keep_their_dtype_and_final_observation():
+    steps = Steps.of(SimpleNamespace(content=SimpleNamespace(episode=lambda: EPISODE), row={"success": None}), LAYOUT)
+    assert np.array_equal(steps.observed["observations.eef"], POSES)
+    assert np.array_equal(steps.vectors["action"], JOINTS + 0.01)
+
+
+@pytest.mark.parametrize(
+    ("form", "message"),
+    [
+        ({"delta": "eff"}, "Did you mean 'eef'"),
+        ({"delta": "arm", "rotation": "rpy"}, "needs a pose, but state.arm has the values a, b"),
+        ({"delta": "eef", "target": "command"}, "subtracts observations.eef"),
+    ],
+)
+def test_an_action_that_the_episodes_cannot_give_is_explained(form, message):
+    with pytest.raises(DatasetError, match=message):
+        formed(**form)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("  hdf5:\n    pack: true", "The options of hdf5 are depth, layout, images"),
+        ("  rlds:\n    layout: maniskill", "rlds has open_x, robomimic"),
+        ("  lerobot:\n    {version: v2.1, pack: true}", "only `version: v3.0` has this"),
+        ("  hdf5:\n    {layout: robomimic, images: jpeg}", "only `layout: aloha` has this"),
+        ("  - hdf5\nactions: {arm: {threshold: 1, frame: tool}}", "`frame` does not go with `threshold`"),
+    ],
+)
+def test_an_option_out_of_place_is_an_error_with_its_line(text, message):
+    with pytest.raises(ProjectError, match=rf"file.*3.*{message}"):
+        parse(Dataset, f"formats:\n{text}".encode(), "file")
