@@ -278,6 +278,45 @@ def test_files_of_another_version_are_refused(scored, tmp_path, name):
         StepDataset(copy)
 
 
+@pytest.fixture(scope="module")
+def others(tmp_path_factory):
+    """The same episodes in the other layouts, at a rate that is no whole number."""
+    lab = Lab(tmp_path_factory.mktemp("others"), rig.profile(fps=29.97))
+    lab.settings["datasets"] |= {
+        "packed": {"formats": {"lerobot": {"pack": True}, "hdf5": {"images": "jpeg"}}},
+        "older": {"formats": {"lerobot": {"version": "v2.1"}, "hdf5": {"layout": "maniskill"}}},
+        "mimic": {"formats": {"rlds": {"layout": "robomimic"}, "hdf5": {"layout": "robomimic"}}},
+    }
+    for number in range(3):
+        lab.record(f"{number}.mcap", seconds=1.3 + number / 30, camera_hz=29.97, gripper=((0, number),))
+    return published(lab).parents[1]
+
+
+def test_episodes_that_share_a_video_get_their_own_frames(others):
+    assert len(list(others.glob("packed/v1/lerobot/videos/*/*/*.mp4"))) == 1
+    packed, apart = StepDataset(others / "packed/latest"), StepDataset(others / "all/latest/lerobot")
+    assert len(packed.ranges) == 3
+    for row in np.random.default_rng(0).permutation(len(apart)):
+        obs = packed[row]["obs"]
+        np.testing.assert_equal(packed[row], apart[row])
+        assert abs(rig.time_shown(obs["top"]) - seconds(obs["state"])) <= 0.5 / 30
+
+
+@pytest.mark.parametrize(
+    ("folder", "found"),
+    [
+        ("packed/v1/hdf5", "`images: jpeg`"),
+        ("older/v1", "ManiSkill layout"),
+        ("older/v1/lerobot", "LeRobot v2.1"),
+        ("mimic/v1/hdf5", "robomimic or"),
+        ("mimic/v1/rlds", "RLDS in the robomimic layout"),
+    ],
+)
+def test_other_layouts_are_refused_by_name(others, folder, found):
+    with pytest.raises(TrainingError, match=f"{found}.*only the default layouts"):
+        StepDataset(others / folder)
+
+
 def test_it_needs_no_project_and_names_the_extras_it_lacks(scored):
     program = f"""
 import sys

@@ -33,14 +33,16 @@ def with_torch(script, *words):
 
 @pytest.fixture(scope="module")
 def versions(tmp_path_factory):
-    return [published(make(tmp_path_factory.mktemp("set"))) for make in (scored_lab, depth_lab)]
+    lab = scored_lab(tmp_path_factory.mktemp("scored"))
+    lab.settings["datasets"]["theirs"] = {"formats": {"hdf5": {"layout": "maniskill"}}}
+    return [published(lab), published(depth_lab(tmp_path_factory.mktemp("deep")))]
 
 
 @pytest.fixture(scope="module")
 def found(versions, tmp_path_factory):
     """One launch serves every test, since importing torch takes longer than all the rest."""
     out = tmp_path_factory.mktemp("torch") / "found.pickle"
-    with_torch("tests/training_with_torch.py", out, *versions)
+    with_torch("tests/training_with_torch.py", out, *versions, versions[0].parents[1] / "theirs/v1/hdf5/trajectory.h5")
     return pickle.loads(out.read_bytes())
 
 
@@ -101,6 +103,24 @@ def test_torchrl_takes_the_datasets_options_and_a_transform(versions, found):
     assert np.allclose(batch["next"]["reward"][:, 0], 10 * (1 + seconds(batch["observation"][:, -1])), atol=0.11)
     assert np.array_equal(theirs["one"]["next"]["observation"], steps[4]["obs"])
     assert "multiple of `slice_len`" in theirs["refusal"]
+
+
+@pytest.mark.parametrize("choice", [(-1, False), (2, False), (-1, True), (2, True)])
+def test_items_are_those_of_maniskills_dataset(versions, found, choice):
+    theirs = stacked(found["maniskill"][choice])
+    obs = theirs["obs"]
+    cameras = {name: each["rgb"] for name, each in obs["sensor_data"].items()}
+    theirs["obs"] = {"state": obs["agent"]["qpos"], **obs["extra"], **cameras}
+    ours = stacked(StepDataset(versions[0], *choice))
+    assert_same(theirs, ours)
+    np.testing.assert_equal(theirs, ours)
+
+
+def test_maniskills_cached_resets_start_from_the_initial_states(versions, found):
+    steps = StepDataset(versions[0])
+    firsts = [steps[rows[0]]["obs"]["state"][1:] for rows in steps.ranges]
+    assert found["maniskill"]["resets"].shape == (40, 2)
+    assert np.array_equal(np.unique(found["maniskill"]["resets"], axis=0), np.unique(firsts, axis=0))
 
 
 def test_the_examples_policy_beats_the_mean_on_held_out_episodes(tmp_path):

@@ -52,8 +52,30 @@ def buffers(version):
     return found
 
 
+def maniskill(version, file):
+    import gymnasium
+    from mani_skill.trajectory.dataset import ManiSkillTrajectoryDataset
+    from mani_skill.utils.wrappers import CachedResetWrapper
+
+    class Simulator(gymnasium.Env):
+        """Observes the states that it is told to take."""
+
+        num_envs, device = 40, torch.device("cpu")
+
+        def reset(self, seed=None, options=None):
+            return options["reset_to_env_states"]["env_states"], {}
+
+    found = {"resets": arrays(CachedResetWrapper(Simulator(), StepDataset(version).initial_states()).reset()[0])}
+    for choice in (-1, False), (2, False), (-1, True), (2, True):
+        theirs = ManiSkillTrajectoryDataset(str(file), *choice)
+        # It gives the action as a tensor even without a device.
+        found[choice] = [each | {"action": arrays(each["action"])} for each in theirs]
+    return found
+
+
 if __name__ == "__main__":
-    out, *versions = map(Path, sys.argv[1:])
+    out, scored, deep, trajectories = map(Path, sys.argv[1:])
     torch.manual_seed(0)
     torch.set_num_threads(1)
-    out.write_bytes(pickle.dumps({"loaders": loaders(versions[:2]), "torchrl": buffers(versions[0])}))
+    found = {"loaders": loaders([scored, deep]), "torchrl": buffers(scored)}
+    out.write_bytes(pickle.dumps(found | {"maniskill": maniskill(scored, trajectories)}))
