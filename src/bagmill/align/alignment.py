@@ -48,7 +48,7 @@ class Alignment:
 def align(reading: Reading, profile: Profile, corrections: Corrections, named: NamedFiles | None = None) -> Alignment:
     stepper = Stepper(reading, profile, corrections, named or NamedFiles())
     cutter, pieces = _Cutter(reading, profile, stepper), list[Piece]()
-    calibration = _calibration(reading, stepper, corrections)
+    calibration = calibration_of(reading, stepper.sources, corrections)
     for piece in cutter.pieces():
         piece.facts["calibration"] = calibration
         pieces.append(piece if pieces else replace(piece, opens_log_ns=None))
@@ -59,10 +59,10 @@ def align(reading: Reading, profile: Profile, corrections: Corrections, named: N
     return Alignment(stepper.layout, pieces)
 
 
-def _calibration(reading: Reading, stepper: Stepper, corrections: Corrections) -> dict[str, Any]:
+def calibration_of(reading: Reading, sources: dict[str, AlignedSource], corrections: Corrections) -> dict[str, Any]:
     cameras = {
         name.removeprefix("cameras."): described
-        for name, source in stepper.sources.items()
+        for name, source in sources.items()
         if isinstance(source.settings, Camera)
         and (
             described := describe_camera(

@@ -71,7 +71,7 @@ class AlignedSource:
             method = "hold" if settings.on_change else "nearest"
         else:
             held = isinstance(settings, Command) or settings.on_change or series.values.dtype.kind != "f"
-            method = settings.resample or ("hold" if held else "linear")
+            method = settings.resample or ("hold" if held or self.name.startswith("signals.") else "linear")
         planned = series.planned_until_ns is not None
         method = "linear" if planned and getattr(settings, "resample", None) != "hold" else method
         find = resample.last_before if method == "hold" or planned else resample.nearest

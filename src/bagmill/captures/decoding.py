@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
+from bagmill.captures.arrays.decoding import ENCODING, ArrayDecoder
 from bagmill.captures.definitions import ROS_ENCODINGS
 from bagmill.captures.json_decoding import JsonDecoder
 from bagmill.captures.limits import MAX_SCHEMA
@@ -24,6 +25,8 @@ def decoder(channel: Channel) -> Decoder:
         )
     if channel.encoding in ROS_ENCODINGS and channel.schema_encoding != "omgidl":
         return RosDecoder(channel)
+    if channel.encoding == ENCODING:
+        return ArrayDecoder(channel)
     if channel.encoding == "json":
         return JsonDecoder(channel)
     if channel.encoding == "protobuf":

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from bagmill.captures import rosbag2
+from bagmill.captures.arrays.listing import SET_MARK, InSet, list_arrays
 from bagmill.captures.names import (
     LOG_SUFFIX,
     ROSBAG2_SUFFIXES,
@@ -35,6 +36,7 @@ class Found:
     signature: str  # changes when any of its files does
     modified_s: float
     size: int
+    in_set: InSet | None = None
 
     @property
     def stem(self) -> str:
@@ -43,6 +45,8 @@ class Found:
     @property
     def stems(self) -> list[str]:
         """What its label files may be called: after it, after a part, or after what the parts' names share."""
+        if self.in_set:
+            return self.in_set.stems(self.name)
         if len(self.paths) == 1:
             return [self.stem]
         parts = part_stems(self.name, (path.rpartition("/")[2] for path in self.paths))
@@ -54,9 +58,15 @@ class Found:
 
     @property
     def files(self) -> list[Path]:
-        return [Path(path) for path in self.paths]
+        return self.in_set.files(self.name) if self.in_set else [Path(path) for path in self.paths]
+
+    def has(self, signature: str) -> bool:
+        """Whether it is as it was when it had this signature, though the rest of its set may not be."""
+        return signature.partition(SET_MARK)[0] == self.signature.partition(SET_MARK)[0]
 
     def is_unchanged(self) -> bool:
+        if self.in_set:
+            return self.has(self.in_set.signature(self.in_set.files(self.name).excerpt))
         return _found(self.name, list(self.paths)).signature == self.signature
 
 
@@ -77,8 +87,10 @@ def list_source(source: Path, skip: Path | None = None, known: Mapping[str, str]
     if source.is_file():
         beside = [source.name + LOG_SUFFIX, *(f"{stem(source.name)}{suffix}" for suffix in SIDECAR_SUFFIXES)]
         _Folder(str(source.parent), "", "", {}).add_to(listing, [source.name, *beside])
+        listing.captures += [Found(*each) for each in list_arrays(source.parent, [source.name, *beside], known or {})]
         return listing
     visited = {os.path.realpath(skip)} if skip else set()
+    everything: list[str] = []
 
     def note(error: OSError) -> None:
         listing.errors.append(f"{error.filename or source} cannot be listed ({error.strerror or error})")
@@ -92,10 +104,12 @@ def list_source(source: Path, skip: Path | None = None, known: Mapping[str, str]
         under = Path(folder).relative_to(source).as_posix()
         name, prefix = (source.absolute().name, "") if under == "." else (under, f"{under}/")
         names = sorted((name for name in files if not name.startswith(".")), key=natural_order)
+        everything += [prefix + each for each in names]
         try:
             _Folder(folder, printable(name), prefix, known or {}).add_to(listing, names)
         except OSError as error:
             note(error)
+    listing.captures += [Found(*each) for each in list_arrays(source, everything, known or {})]
     return listing
 
 

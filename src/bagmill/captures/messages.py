@@ -50,6 +50,17 @@ class Span(NamedTuple):
     messages: int
 
 
+@dataclass(frozen=True)
+class Stepping:
+    """What a capture that is already in steps says of them."""
+
+    steps: int
+    fps: float | None  # None if it states no rate
+    fps_is_measured: bool  # from timestamps, so only roughly
+    rows: dict[str, int]  # these two by topic
+    dtypes: dict[str, str]  # of those that are no pictures
+
+
 class Damage(Exception):
     """Some of a file cannot be read."""
 

@@ -9,7 +9,7 @@ SUFFIXES = (*ROSBAG2_SUFFIXES, ".bag", ".bag.active")
 SIDECAR_SUFFIXES = (".json", ".yaml", ".yml")
 LOG_SUFFIX = "-wal"
 
-_SUFFIX = re.compile(r"\.((mcap|db3)(\.zstd)?|bag|bag\.active|json|ya?ml)$", re.IGNORECASE)
+_SUFFIX = re.compile(r"\.((mcap|db3)(\.zstd)?|bag|bag\.active|json|ya?ml|h5|hdf5|parquet|csv|npz)$", re.IGNORECASE)
 # Unless it is given a whole name, `rosbag record` puts the time at which each split began before its number.
 _SPLIT = re.compile(r"(.*?)(\d{4}(?:-\d\d){5})?_([0-9]{1,9})", re.DOTALL)
 

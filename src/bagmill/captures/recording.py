@@ -4,14 +4,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from itertools import pairwise
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from bagmill.captures import rosbag2
-from bagmill.captures.messages import Channel, Damage, Loss, Message, Place, Wanted
+from bagmill.captures.arrays.episode_file import EpisodeFile
+from bagmill.captures.arrays.excerpt import holds_arrays
+from bagmill.captures.messages import Channel, Damage, Loss, Message, Place, Stepping, Wanted
 from bagmill.captures.names import LOG_SUFFIX, split_of, stem, storage
 from bagmill.captures.parts import NotARecordingError, Part
 from bagmill.captures.scan import Container, Scan
 from bagmill.errors import CaptureError, listed
+from bagmill.labels import as_text
 
 # A long recording can have more parts than a process has handles, or than its scratch space holds unpacked.
 _MOST_OPEN = 2
@@ -20,8 +23,15 @@ _MOST_OPEN = 2
 class Recording:
     """Use as a context manager. `channels`, `metadata` and `damage` are complete once `messages` has been read."""
 
-    def __init__(self, paths: Sequence[Path], definitions: Mapping[str, str] | None = None) -> None:
-        """`definitions` are the user's .msg texts by type, such as `pkg/msg/Type`, for channels that carry none."""
+    def __init__(
+        self, paths: Sequence[Path], definitions: Mapping[str, str] | None = None, fps: float | None = None
+    ) -> None:
+        """`definitions` are the user's .msg texts by type, such as `pkg/msg/Type`, for channels that carry none.
+
+        `fps` gives log times to rows that have none, in a file that states no rate.
+        """
+        self._arrays = EpisodeFile(paths, fps) if holds_arrays(paths) else None
+        paths = () if self._arrays else paths
         self._definitions = definitions
         self._folder = next((rosbag2.read_metadata(path) for path in paths if path.name == rosbag2.METADATA_FILE), None)
         logs = {path.name.removesuffix(LOG_SUFFIX): path for path in paths if path.name.endswith(LOG_SUFFIX)}
@@ -34,6 +44,8 @@ class Recording:
         self._reading: int | None = None
         self.channels: list[Channel] = []
         self.metadata: dict[str, str] = {}
+        self.labels: dict[str, Any] = {}  # the metadata with its types, where the capture keeps them
+        self.stepping: Stepping | None = None
         self.damage: list[str] = []
         self.losses: list[Loss] = []  # stretches within the recording that damage took
         self.is_cut = False  # whether its end is lost
@@ -42,10 +54,14 @@ class Recording:
         return self
 
     def __exit__(self, *_: object) -> None:
+        if self._arrays:
+            self._arrays.close()
         while self._open:
             self._open.popitem()[1][0].close()
 
     def was_closed(self) -> bool:
+        if self._arrays:
+            return self._arrays.was_closed()
         is_rosbag2 = any(storage(part.path.name) != "bag" for part in self._parts)
         if self._missing() or (len(self._parts) > 1 and is_rosbag2 and not self._folder):
             return False
@@ -56,6 +72,11 @@ class Recording:
 
     def messages(self, wanted: Wanted = lambda _: True) -> Iterator[Message]:
         """The wanted messages in file order, which need not be time order. All that is whole is kept."""
+        if arrays := self._arrays:
+            self.channels, self.stepping, self.labels = arrays.channels, arrays.stepping, arrays.contents.labels
+            self.metadata = {name: as_text(value) for name, value in self.labels.items()}
+            yield from arrays.messages(wanted)
+            return
         scan, missing = Scan(wanted, self._definitions), self._missing()
         self.channels, self.damage, self.losses = scan.channels, scan.damage, scan.losses
         for number in range(len(self._parts) + 1):
@@ -71,6 +92,8 @@ class Recording:
             self.metadata.update(self._folder.custom_data)
 
     def fetch(self, place: Place) -> memoryview:
+        if self._arrays:
+            return self._arrays.fetch(place)
         try:
             return self._container(place.file).fetch(place)
         except Damage as damage:

@@ -16,7 +16,7 @@ _TEXTS, _MOMENT = pl.List(pl.String), pl.Datetime("us", "UTC")
 SOURCE_FIELDS = {
     "source": Column(_TEXT, "Its name in the profile, such as `cameras.top`"),
     "rate_hz": Column(_NUMBER, "Its measured rate"),
-    "clock": Column(_TEXT, "`robot`, `other`, or `log` where it has no stamps"),
+    "clock": Column(_TEXT, "`robot`, `other`, `log` where it has no stamps, or `steps`"),
     "offset_s": Column(_NUMBER, "What was added to its first stamp to put it on the robot's clock"),
     "lag_s": Column(_NUMBER, "The least of log time minus stamp"),
     "drift_ppm": Column(_NUMBER, "How fast its clock falls behind the recorder's"),
@@ -40,6 +40,11 @@ EPISODE_COLUMNS = {
     "scene": Column(_TEXT, "Label"),
     "objects": Column(_TEXTS, "Label"),
     "success": Column(_TRUTH, "Label; null where it is unknown, or the piece lacks the demonstration's end"),
+    "return": Column(_NUMBER, "The sum of the rewards; this and the next four are null where no signal gives them"),
+    "success_once": Column(_TRUTH, "Whether the `success` signal is true at any step"),
+    "success_at_end": Column(_TRUTH, "Whether it is true at the last step"),
+    "fail_once": Column(_TRUTH, "Whether the `fail` signal is true at any step"),
+    "fail_at_end": Column(_TRUTH, "Whether it is true at the last step"),
     "labels": Column(_TEXT, "All other labels, as JSON; each also has a column of its own"),
     "recorded_at": Column(_MOMENT, "The log time of the first step"),
     "start_ns": Column(_INTEGER, "The first step, on the robot's clock"),
@@ -89,6 +94,7 @@ CAPTURE_COLUMNS = {
     "superseded_by": Column(_TEXT, "The longer capture that it is the beginning of"),
 }
 
+METRIC_COLUMNS = ("return", "success_once", "success_at_end", "fail_once", "fail_at_end")
 JSON_COLUMNS = ("labels", "camera_ids", "calibration")
 
 

@@ -58,16 +58,19 @@ def init(
 
 
 def inspect(
-    capture: Annotated[Path, typer.Argument(help="An MCAP file, a bag or a rosbag2 folder.")], json: JsonOption = False
+    capture: Annotated[Path, typer.Argument(help="An MCAP file, a bag, a rosbag2 folder, a set or an episode.")],
+    json: JsonOption = False,
 ) -> None:
     """Show a capture's topics, types, fields, rates, gaps and clocks."""
-    from bagmill.captures.discovery import list_source
-    from bagmill.cli.output import count, print_json, print_table, say
+    from bagmill.cli.output import count, note, print_json, print_table, say
     from bagmill.draft.overview import take_overview
+    from bagmill.draft.pointing import captures_at
     from bagmill.units import to_datetime
 
-    found = list_source(capture).captures if capture.is_dir() else []
-    if capture.is_dir() and len(found) != 1:
+    found = captures_at(capture)
+    if len(found) > 1 and all(each.in_set for each in found):
+        note(f"{capture} holds {len(found)} episodes. This is the first, {found[0].name}.")
+    elif capture.is_dir() and len(found) != 1:
         example = f", such as {capture / found[0].name}" if found else ""
         raise BagmillError(f"{capture} holds {count(len(found), 'capture')}. Give one{example}.")
     try:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from bagmill.captures.discovery import natural_order
+from bagmill.draft.array_guess import guess_arrays, holds_arrays
 from bagmill.draft.overview import FieldInfo, Overview, TopicInfo
 
 _COMMAND = re.compile(
@@ -35,6 +36,8 @@ class Guess:
     )
     left_out: dict[str, str] = field(default_factory=dict)  # by topic, the reason
     cameras: list[TopicInfo] = field(default_factory=list)
+    signals: dict[str, dict[str, Any]] = field(default_factory=dict)  # such as the reward
+    notes: list[str] = field(default_factory=list)
 
     def add(self, group: str, name: str, comment: str = "", **settings: Any) -> None:
         taken = {
@@ -53,6 +56,8 @@ class Guess:
 
 
 def guess_profile(overviews: list[Overview]) -> Guess:
+    if holds_arrays(overviews):
+        return guess_arrays(Guess(), overviews)
     topics, seen_in = _merged(overviews)
     guess, usual = Guess(), []
     for info in topics:

@@ -11,7 +11,7 @@ import numpy as np
 from bagmill.align.clock import SHARED_NS, Clock
 from bagmill.align.stamps import has_stamps, mend_strays, period_of
 from bagmill.captures.decoding import MalformedMessageError, decoder
-from bagmill.captures.messages import Message, same_topic
+from bagmill.captures.messages import Message, Stepping, same_topic
 from bagmill.captures.recording import Recording
 from bagmill.episode import Times
 from bagmill.errors import CaptureError
@@ -61,6 +61,7 @@ class Overview:
     topics: list[TopicInfo]
     metadata: dict[str, str]
     damage: list[str]
+    stepping: Stepping | None = None
 
 
 def take_overview(files: Sequence[Path]) -> Overview:
@@ -82,6 +83,7 @@ def take_overview(files: Sequence[Path]) -> Overview:
         sorted(topics.values(), key=lambda each: each.topic),
         recording.metadata,
         recording.damage,
+        recording.stepping,
     )
 
 

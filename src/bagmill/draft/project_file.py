@@ -46,6 +46,7 @@ def write_draft(source: Path, folder: Path) -> Drafted:
         raise BagmillError(f"{source} holds no .mcap or .bag file.{others} Give a capture, or a folder of them.")
     sampled, notes = _sample(listing.captures)
     guess = guess_profile([overview for _, overview in sampled])
+    notes += guess.notes
     if not guess.groups["state"]:
         topics = listed((f"{each.topic} ({each.kind})" for _, overview in sampled[:1] for each in overview.topics), 20)
         raise BagmillError(
@@ -114,6 +115,7 @@ def _lines(name: str, source: str, guess: Guess, formats: list[str], notes: list
         "action": "commanded",
         "observations": "anything else",
         "cameras": "the first leads the grid",
+        "depth": "millimetres",
     }
     for group, sources in guess.groups.items():
         lines += [f"    {group}:  # {meanings[group]}"] if sources else []
@@ -126,6 +128,7 @@ def _lines(name: str, source: str, guess: Guess, formats: list[str], notes: list
                 "    # No topic looks like a command. To take the next state as the action:",
                 f"    # action: {{{first}: {{next_state: {first}}}}}",
             ]
+    lines += [f"    {name}: {_yaml(settings)}" for name, settings in guess.signals.items()]
     lines += ["    # Left out:"] if guess.left_out else []
     lines += [f"    {_comment(f'  {topic}: {why}')}" for topic, why in sorted(guess.left_out.items())]
     lines += ["", "datasets:", f"  {key}:", "    # where: task = 'pick' AND success"]

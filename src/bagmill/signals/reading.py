@@ -3,12 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
 from bagmill.captures.decoding import Decoder, MalformedMessageError, decoder
-from bagmill.captures.messages import Channel, Loss, Message, same_topic
+from bagmill.captures.messages import Channel, Loss, Message, Stepping, same_topic
 from bagmill.captures.recording import Recording
 from bagmill.episode import View
 from bagmill.errors import CaptureError, did_you_mean, listed
@@ -52,6 +52,8 @@ class Reading:
     damage: tuple[str, ...]
     losses: tuple[Loss, ...]
     is_cut: bool
+    labels: dict[str, Any] = field(default_factory=dict)  # the capture's own, where they have types
+    stepping: Stepping | None = None
 
 
 class _Collector(Protocol):
@@ -92,7 +94,7 @@ def read_capture(
         infos[name] = CameraInfoCollector()
         listeners.append(_Listener(name, tuple(info_topics(camera)), infos[name], optional=not camera.camera_info))
 
-    with Recording(files, named.definitions) as recording:
+    with Recording(files, named.definitions, profile.fps) as recording:
         losses = _collect(recording, listeners)
     topics = sorted({same_topic(channel.topic) for channel in recording.channels})
     signals, problems = {}, []
@@ -123,6 +125,8 @@ def read_capture(
         damage=tuple(recording.damage),
         losses=(*recording.losses, *losses),
         is_cut=recording.is_cut,
+        labels=recording.labels,
+        stepping=recording.stepping,
     )
 
 

@@ -8,6 +8,7 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
+from bagmill.captures.arrays.excerpt import holds_arrays
 from bagmill.captures.discovery import Found
 from bagmill.stages.report import explain
 from bagmill.stages.run import Run
@@ -19,6 +20,7 @@ from bagmill.store.damage import RAW, mark_damage, marked_damage
 from bagmill.store.files import move_into_place
 from bagmill.store.records import ID_LENGTH, Capture, now
 from bagmill.tasks.copying import Taken, take
+from bagmill.tasks.copying_arrays import take_episode, take_file
 
 
 def archive_captures(run: Run) -> None:
@@ -58,8 +60,10 @@ class _Archivist:
         self._damaged = set(marked_damage(run.store).get(RAW, ()))
         self._as_listed = {(capture.robot, capture.name, capture.signature): capture.id for capture in captures}
         self._by_size: dict[int, list[Capture]] = defaultdict(list)
+        self._by_name: dict[str, list[Capture]] = defaultdict(list)
         for capture in captures:
             self._by_size[capture.size].append(capture)
+            self._by_name[capture.name].append(capture)
 
     def unrecorded(self, view: SourceView) -> list[Found]:
         """What must be read. A run that was killed left no sightings, but its records tell the same."""
@@ -88,10 +92,14 @@ class _Archivist:
         return f"{self._run.store.raw}/{self._run.survey.archive_folder(capture)}"
 
     def task(self, view: SourceView, found: Found) -> Task:
+        if found.in_set:  # always copied, since a set's files are rewritten as it grows
+            known = frozenset(each.sha256 for each in self._by_name.get(found.name, ()) if self._has_copy(each))
+            return partial(take_episode, found, self._run.store.scratch, known)
+        taking = take_file if holds_arrays(found.files) else take
         same_size = self._by_size.get(found.size, [])
         # Hashing first spares the copy where a file was only renamed or touched.
         lookalikes = [each.sha256 for each in same_size[-100:] if not self._lacks_copy(each, view)]
-        return partial(take, found, self._run.store.scratch if self._copies(view) else None, frozenset(lookalikes))
+        return partial(taking, found, self._run.store.scratch if self._copies(view) else None, frozenset(lookalikes))
 
     def receive(self, view: SourceView, found: Found, outcome: Taken | Exception | None) -> None:
         if outcome is None or isinstance(outcome, FileNotFoundError):
@@ -147,4 +155,5 @@ class _Archivist:
             start_ns=taken.start_ns,
             closed=taken.closed,
             beginning=asdict(taken.beginning) if taken.beginning else None,
+            arrays=taken.arrays,
         )

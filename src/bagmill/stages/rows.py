@@ -5,7 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from bagmill.captures.names import natural_order
 from bagmill.catalog.label_layers import labels_of_piece, recorded_labels
+from bagmill.catalog.schema import METRIC_COLUMNS
 from bagmill.catalog.tables import Row
 from bagmill.labels import STANDARD_LABELS
 from bagmill.project.sources import Camera
@@ -23,7 +25,7 @@ class Entry(NamedTuple):
 
 
 def episode_entries(survey: Survey) -> list[Entry]:
-    """In the order that datasets have: by the run that first saw the capture, then by time."""
+    """In the order that datasets have: by the run that first saw the capture, then by time, or arrays by name."""
     labelled = defaultdict(list)
     for label in survey.records.labels:
         labelled[survey.current(label.capture_id)].append(label)
@@ -37,6 +39,7 @@ def episode_entries(survey: Survey) -> list[Entry]:
         entries,
         key=lambda each: (
             each.row["arrival"],
+            natural_order(each.state.capture.name) if each.state.capture.arrays else [],
             each.row["recorded_at"],
             each.row["capture_name"],
             each.row["episode_id"],
@@ -71,6 +74,7 @@ def _entries(survey: Survey, state: CaptureState, labelled: list[LabelEntry]) ->
         "arrival": capture.arrival,
         "fps": float(state.conversion.layout.rate),
         "camera_ids": json.dumps(cameras, ensure_ascii=False),
+        **dict.fromkeys(METRIC_COLUMNS),
         **recipe.lineage(),
     }
     problem, used = label_problem(survey, state), set[str]()
@@ -82,11 +86,12 @@ def _entries(survey: Survey, state: CaptureState, labelled: list[LabelEntry]) ->
             name: labels[name] for name in sorted(labels) if name not in STANDARD_LABELS and labels[name] is not None
         }
         row: Row = shared | piece.facts | {name: labels.get(name) for name in STANDARD_LABELS}
+        recorded_ns = row.pop("recorded_ns")
         row.update(
             episode_id=_episode_id(capture, piece, used),
             episode_key=key_of(state.key, piece.number),
             labels=json.dumps(others, ensure_ascii=False),
-            recorded_at=to_datetime(row.pop("recorded_ns")),
+            recorded_at=to_datetime(capture.start_ns or 0 if recorded_ns is None else recorded_ns),
             holds_end=piece.holds_end,
             log_start_ns=piece.log_span_ns[0],
             log_end_ns=piece.log_span_ns[1],

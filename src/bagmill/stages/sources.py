@@ -39,7 +39,7 @@ def look_at_sources(project: Project, sightings: Sightings) -> list[SourceView]:
         settle_s = project.settings.settle_s if robot.settle_s is None else robot.settle_s
         for found in view.listing.captures:
             signature, capture_id = seen.get(found.name, ("", ""))
-            if signature == found.signature:
+            if found.has(signature):
                 view.known.append((found, capture_id))
             elif time.time() - found.modified_s >= settle_s or _was_closed(found):
                 view.new.append(found)

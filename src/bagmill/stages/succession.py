@@ -7,6 +7,7 @@ from pathlib import Path
 
 from bagmill.captures.beginnings import Beginning, beginning_of, begins_with
 from bagmill.captures.rosbag2 import METADATA_FILE
+from bagmill.stages.array_kinship import ArrayKinship
 from bagmill.stages.kinship import Kinship
 from bagmill.stages.survey import Survey
 from bagmill.store.records import Capture
@@ -23,12 +24,18 @@ class Succession:
         known = [
             [each] if each.robot in robots else [replace(each, robot=name) for name in robots] for each in captures
         ]
-        return Kinship((each for forms in known for each in forms), self._survey.files)
+        return Kinship((each for forms in known for each in forms if not each.arrays), self._survey.files)
+
+    @cached_property
+    def _array_kinship(self) -> ArrayKinship:
+        return ArrayKinship(self._survey)
 
     def add(self, capture: Capture) -> None:
-        self._kinship.add(capture)
+        (self._array_kinship if capture.arrays else self._kinship).add(capture)
 
     def placed(self, capture: Capture, paths: Sequence[Path]) -> Capture:
+        if capture.arrays:
+            return self._array_kinship.placed(capture, paths)
         shorter, longer = self._kinship.relatives(capture, paths)
         successors = self._survey.records.successors() if shorter else {}
         # Something else may have continued one of them already, such as a repaired copy of a cut file.
@@ -57,6 +64,11 @@ class Succession:
 
     def forgotten_as(self, capture: Capture, paths: Sequence[Path]) -> str | None:
         """The ID of a forgotten capture that this is, holds, or is a shorter or longer form of."""
+        if capture.arrays:  # its files may hold other episodes too
+            own = {capture.sha256, capture.arrays["numbers"]}
+            return next(
+                (name for name, gone in self._survey.records.forgotten.items() if own & {*gone["hashes"]}), None
+            )
         parts = [file.sha256 for file in capture.files if capture.start_ns is not None and file.name != METADATA_FILE]
         for capture_id, gone in self._survey.records.forgotten.items():
             if {capture.sha256, *parts} & set(gone["hashes"]):

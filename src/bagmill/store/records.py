@@ -40,6 +40,7 @@ class Capture:
     supersedes: tuple[str, ...] = ()
     origin: str | None = None  # the first capture of those that it supersedes
     part_of: str | None = None  # a longer capture that was here before it
+    arrays: dict[str, Any] | None = None  # of one that is no bag: its set, a hash of its numbers, its count of cameras
 
     @property
     def id(self) -> str:

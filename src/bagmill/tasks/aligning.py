@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from bagmill.align.alignment import align
+from bagmill.align.stepped import align_steps, keeps_steps
 from bagmill.project.calibration import Corrections
 from bagmill.project.named_files import NamedFiles
 from bagmill.project.profile import Profile
@@ -31,10 +32,11 @@ class AlignTask:
             check_files(self.capture, paths)
         if self.key:
             reading = read_capture(paths, self.profile, self.named, decode=self.decode)
+            aligner = align_steps if keeps_steps(reading, self.profile) else align
             keep_alignment(
                 self.derived,
                 self.key,
                 self.capture.sha256,
                 reading,
-                align(reading, self.profile, self.corrections, self.named),
+                aligner(reading, self.profile, self.corrections, self.named),
             )

@@ -4,12 +4,14 @@ import hashlib
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from bagmill.captures.beginnings import Beginning, beginning_of, first_log_time
 from bagmill.captures.discovery import Found
 from bagmill.captures.recording import Recording
-from bagmill.store.files import checksum, copy_with_checksum, finish, sync
+from bagmill.store.files import Checksum, checksum, copy_with_checksum, finish, sync
 from bagmill.store.records import Capture, CaptureFile
 
 
@@ -25,6 +27,7 @@ class Taken:
     start_ns: int | None = None
     closed: bool = False
     beginning: Beginning | None = None
+    arrays: dict[str, Any] | None = None
 
 
 def take(found: Found, scratch: Path | None, lookalikes: frozenset[str]) -> Taken | None:
@@ -55,7 +58,21 @@ def _hash_of(files: Sequence[CaptureFile]) -> str:
     return files[0].sha256 if len(files) == 1 else hashlib.sha256("".join(f.sha256 for f in files).encode()).hexdigest()
 
 
+def shared_checksum(path: Path) -> Checksum:
+    """A file that holds many episodes is linked into each one's folder, and need be hashed only once."""
+    stat = path.stat()
+    state = stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+    if not (known := _hashed(state)):
+        known.append(checksum(path))
+    return known[0]
+
+
+@lru_cache(maxsize=256)
+def _hashed(_state: tuple[int, ...]) -> list[Checksum]:
+    return []
+
+
 def check_files(capture: Capture, paths: Sequence[Path]) -> None:
     for file, path in zip(capture.files, paths, strict=True):
-        if checksum(path) != (file.size, file.sha256):
+        if (shared_checksum(path) if capture.arrays else checksum(path)) != (file.size, file.sha256):
             raise ChangedError(f"{path} no longer matches its recorded hash. Restore it, or `bagmill forget` it.")

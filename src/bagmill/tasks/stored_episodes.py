@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from bagmill.align.alignment import Alignment, Piece
+from bagmill.align.metrics import episode_metrics
 from bagmill.episode import Array, Episode, Layout, Times
 from bagmill.media.picture import Picture
 from bagmill.signals.reading import Reading
@@ -51,14 +52,20 @@ def _describe(piece: Piece, layout: Layout, reading: Reading, sha256: str) -> di
         shown = np.append(piece.episode.frames[view.source], piece.episode.final.get(view.source, ())).astype(np.int64)
         places = hashlib.sha256(stream.origins(shown).tobytes()).hexdigest()
         frames[view.source] = key_of(sha256, places, asdict(stream.geometry), view.width, view.height, view.is_depth)
+    metrics = episode_metrics(piece.episode)
+    own = reading.labels | piece.labels
+    if metrics["success_at_end"] is not None and "success" not in own | reading.metadata:
+        own["success"] = metrics["success_at_end"]
     return {
         "opens_log_ns": piece.opens_log_ns,
         "log_span_ns": piece.log_span_ns,
         "holds_end": piece.holds_end,
         "frames": frames,
-        "labels": piece.labels,
+        "labels": own,
         # As text, which takes a run over many captures far less memory.
-        "facts": piece.facts | {name: json.dumps(piece.facts[name]) for name in ("sources", "calibration")},
+        "facts": piece.facts
+        | {name: each for name, each in metrics.items() if each is not None}
+        | {name: json.dumps(piece.facts[name]) for name in ("sources", "calibration")},
     }
 
 

@@ -68,6 +68,8 @@ def plan_erasure(run: Run, text: str) -> Erasure:
         unreachable += [f"perhaps {found.paths[0]}, which has its size" for found in view.new if found.size in sizes]
         unreachable += [f"any copy in the source of {view.robot}, which cannot be listed"] if view.problem else []
     unreachable += [f"any copy of {each}, and models trained on it" for each in holding]
+    if any(map(_shares_files, (survey.files(each) for each in survey.records.captures.values() if each.id in family))):
+        unreachable += ["its rows in the archived files that it shares with other episodes, until those are forgotten"]
     unreachable += ["backups of the store", "its name, hash and lineage in the history of Dagster's runs"]
     return Erasure(
         {each: survey.partitions.get(each, each) for each in family},
@@ -77,6 +79,10 @@ def plan_erasure(run: Run, text: str) -> Erasure:
         holding,
         unreachable,
     )
+
+
+def _shares_files(files: tuple[str, ...]) -> bool:
+    return any(Path(file).exists() and Path(file).stat().st_nlink > 1 for file in files[1:])
 
 
 def _holds(version: versions.Version, family: list[str]) -> bool:
@@ -97,13 +103,14 @@ def erase(run: Run, erasure: Erasure) -> None:
         # Only what is needed to know it again: hashes of its files, and of its first messages.
         paths = [Path(file) for file in run.survey.files(capture)]
         opening = beginning_of(paths, _OPENING_MESSAGES) if paths else None
+        numbers = [capture.arrays["numbers"]] if capture.arrays and capture.arrays["numbers"] else []
         gone = {
             "capture_id": capture.id,
             "with": family[-1],
             "at": now(),
             "start_ns": capture.start_ns,
             "closed": capture.closed,
-            "hashes": [capture.sha256, *(file.sha256 for file in capture.files)],
+            "hashes": [capture.sha256, *(file.sha256 for file in capture.files), *numbers],
             "opening": opening and (opening.messages, opening.digest),
         }
         write_whole(store.records / "forgotten" / f"{capture.id}.json", sealed(gone))

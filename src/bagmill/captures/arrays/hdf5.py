@@ -1,0 +1,141 @@
+"""HDF5 in the ALOHA, robomimic and ManiSkill layouts."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from bagmill.captures.arrays.contents import (
+    MAX_ARRAYS,
+    MAX_EPISODES,
+    Column,
+    Contents,
+    Frames,
+    check_array,
+    check_count,
+    file_form,
+    raw_form,
+)
+from bagmill.captures.arrays.excerpt import Excerpt
+from bagmill.captures.arrays.facts import is_exported, labels_in, metadata_text, parsed, plain, rate_in
+from bagmill.captures.arrays.hdf5_links import datasets, member
+from bagmill.captures.names import natural_order
+from bagmill.errors import CaptureError
+
+_TRAJECTORY = re.compile(r"traj_(\d+)")
+_LEADS = ("action", "actions", "observations/qpos")
+
+
+def list_episodes(folder: Path, files: Collection[str]) -> Iterator[Excerpt]:
+    """`files` are the file and, for ManiSkill, its JSON. One that is an episode by itself has no key."""
+    name, *beside = files
+    with h5py.File(folder / name, "r", locking=False) as file:
+        check_count(len(file), MAX_EPISODES, "groups")
+        data = member(file, "data") if "data" in list(file) else None
+        if trajectories := sorted(filter(_TRAJECTORY.fullmatch, file), key=natural_order):
+            described = parsed(metadata_text(folder / beside[0])) if beside else {}
+            yield from _maniskill(name, trajectories, described)
+        elif isinstance(data, h5py.Group) and (demos := [each for each in data if re.search(r"\d$", each)]):
+            yield from _robomimic(name, file, sorted(demos, key=natural_order))
+        elif {"action", "actions", "observations", "obs", "qpos", "state"} & set(file):
+            yield Excerpt("hdf5", "", [name])
+
+
+def _robomimic(name: str, file: Any, demos: list[str]) -> Iterator[Excerpt]:
+    facts, masks = _attributes(file) | _attributes(member(file, "data")), defaultdict(list)
+    environment = parsed(facts.get("env_args"))
+    for mask, dataset in datasets(group) if isinstance(group := member(file, "mask"), h5py.Group) else ():
+        check_array(mask, dataset.shape, dataset.dtype.itemsize)
+        for demo in np.ravel(dataset[()]):
+            masks[plain(demo)].append(mask)
+    fps = rate_in(facts) or rate_in(parsed(environment.get("env_kwargs")))
+    for demo in demos:
+        labels = labels_in({"task": environment.get("env_name"), "masks": masks[demo]})
+        yield Excerpt("hdf5", demo, [name], {"group": f"data/{demo}"}, labels, fps)
+
+
+def _maniskill(name: str, trajectories: list[str], described: dict[str, Any]) -> Iterator[Excerpt]:
+    environment = parsed(described.get("env_info"))
+    settings = parsed(environment.get("env_kwargs"))
+    fps = rate_in(described) or rate_in(settings) or rate_in(parsed(settings.get("sim_config")))
+    rows = {f"traj_{row.get('episode_id')}": row for row in map(parsed, described.get("episodes") or ())}
+    for key in trajectories:
+        row = rows.get(key, {})
+        facts = {label: each for label, each in row.items() if label not in ("episode_id", "elapsed_steps")}
+        labels = labels_in({"task": environment.get("env_id")} | facts)
+        # Its JSON may still be on its way.
+        yield Excerpt("hdf5", key, [name], {"group": key}, labels, fps, is_whole=bool(row))
+
+
+def read_episode(folder: Path, excerpt: Excerpt, stack: ExitStack) -> Contents:
+    file = stack.enter_context(h5py.File(folder / excerpt.files[0], "r", locking=False))
+    group = member(file, excerpt.where.get("group", "/"))
+    facts, arrays = _attributes(group), dict(islice(datasets(group), MAX_ARRAYS + 1))
+    check_count(len(arrays), MAX_ARRAYS, "arrays in one episode")
+    lengths = {name: each.shape[0] for name, each in arrays.items() if each.shape}
+    if not lengths:
+        raise CaptureError("it holds no array with a row for each step. Give an ALOHA, robomimic or ManiSkill file.")
+    leads = [lengths[name] for name in (*_LEADS, "terminated", "rewards") if name in lengths]
+    steps = leads[0] if leads else Counter(lengths.values()).most_common(1)[0][0]
+    contents = Contents(steps=steps, fps=rate_in(facts) or excerpt.fps)
+    for name, dataset in arrays.items():
+        if dataset.shape == ():
+            facts.setdefault(name, plain(dataset[()]))
+        elif name in lengths and name != "compress_len" and not name.startswith("next_obs/"):
+            following = arrays.get(f"next_{name}") if lengths.get(f"next_{name}") == lengths[name] == steps else None
+            if found := _topic(name, dataset, following, is_swapped=bool(facts.get("compress"))):
+                contents.topics[name] = found
+    _join_states(contents)
+    facts = parsed(facts.get("ep_meta")) | facts
+    masks = {name: each for name, each in excerpt.labels.items() if name == "masks"}
+    contents.labels = labels_in(facts) | masks if is_exported(facts) else excerpt.labels | labels_in(facts)
+    return contents
+
+
+def _attributes(holder: Any) -> dict[str, Any]:
+    return {name: plain(holder.attrs[name]) for name in holder.attrs}
+
+
+def _topic(name: str, dataset: Any, following: Any, *, is_swapped: bool) -> Column | Frames | None:
+    """`following` is robomimic's `next_obs`, whose last row is the final observation."""
+    rows, dtype = len(dataset), dataset.dtype
+    count = rows + (following is not None and rows > 0)
+    check_array(name, (rows,), 1)
+    check_array(name, (1, *dataset.shape[1:]), dtype.itemsize)
+
+    def row(index: int) -> bytes:
+        return bytes(np.asarray(dataset[index] if index < rows else following[rows - 1].astype(dtype)).tobytes())
+
+    if form := raw_form(name, dataset.shape[1:], dtype):
+        return Frames(count, form, row)
+    is_bytes = (dtype == np.uint8 and dataset.ndim == 2) or h5py.check_vlen_dtype(dtype) == np.uint8
+    if rows and (is_bytes or dtype.kind == "S") and row(0).startswith((b"\xff\xd8\xff", b"\x89PNG")):
+        # ALOHA hands RGB to OpenCV, which takes it for BGR.
+        form = {"format": "jpeg compressed rgb8"} if is_swapped and "depth" not in name else file_form(name)
+        return Frames(count, form, lambda index: row(index).rstrip(b"\0"))
+    check_array(name, dataset.shape, dtype.itemsize)
+    if h5py.check_string_dtype(dtype) and dataset.ndim == 1:
+        return Column(np.array([plain(each) for each in dataset[()]], object))
+    if dtype.kind not in "fiub":
+        return None
+    values = np.concatenate([dataset[()], following[rows - 1 :]]) if count > rows else dataset[()]
+    names = plain(dataset.attrs.get("names"))
+    return Column(values, [str(each) for each in names] if isinstance(names, list) else None)
+
+
+def _join_states(contents: Contents) -> None:
+    """ManiSkill keeps a simulator's state as a tree. As one topic, each number is named by its path."""
+    parts = {
+        name.removeprefix("env_states/"): each.values.reshape(len(each.values), -1)
+        for name, each in contents.topics.items()
+        if name.startswith("env_states/") and isinstance(each, Column) and each.values.size
+    }
+    if len({len(each) for each in parts.values()}) == 1:
+        names = [f"{name}/{index}" for name, each in parts.items() for index in range(each.shape[1])]
+        contents.topics["env_states"] = Column(np.hstack(list(parts.values())), names)

@@ -1,0 +1,131 @@
+"""LeRobot v2.0, v2.1 and v3.0."""
+
+import json
+import re
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow.parquet as pq
+
+from bagmill.captures.arrays.contents import MAX_EPISODES, Column, Contents, UnfinishedError, check_count, stated_rate
+from bagmill.captures.arrays.excerpt import Excerpt
+from bagmill.captures.arrays.facts import is_exported, labels_in, metadata_text
+from bagmill.captures.arrays.parquet import read_parquet
+from bagmill.captures.arrays.video_file import video_frames
+from bagmill.errors import CaptureError
+
+_FIELD = re.compile(r"\{(\w+)(?::0?(\d)d)?\}")
+_EPISODE_FILE = re.compile(r"data/.*episode_(\d{1,9})\.parquet")
+_BOOKKEEPING = re.compile(r"episode_index|tasks|dataset_(from|to)_index|.*/.*")
+
+
+def list_episodes(folder: Path, files: Collection[str]) -> Iterator[Excerpt]:
+    """Paths from the metadata are only looked up among `files`, so they cannot lead elsewhere."""
+    info = json.loads(metadata_text(folder / "meta/info.json"))
+    version = str(info.get("codebase_version"))
+    if not version.startswith(("v2.", "v3.")):
+        raise CaptureError(f"it is LeRobot {version:.20}, but bagmill reads v2.0, v2.1 and v3.0. Convert it first.")
+    is_packed, features = version.startswith("v3."), info["features"]
+    fps, folders = stated_rate(info.get("fps")), {part for name in files for part in name.split("/")[:-1]}
+    cameras = [key for key, each in features.items() if each.get("dtype") == "video" and not _is_depth(each)]
+    names = {key: found for key, each in features.items() if (found := _names(each.get("names")))}
+    tasks = _tasks(folder, files)
+    for row in _packed_rows(folder, files) if is_packed else _rows(folder, files):
+        index = int(row["episode_index"])
+        place = {"episode_index": index, "episode_chunk": index // (info.get("chunks_size") or 1000)}
+        data = _filled(info["data_path"], place | _place(row, "data"))
+        if data not in files:
+            continue
+        videos, is_whole = {}, True
+        for key in cameras:
+            path = _filled(info.get("video_path") or "", place | _place(row, f"videos/{key}") | {"video_key": key})
+            if path in files:
+                ends = [row[f"videos/{key}/{end}_timestamp"] for end in ("from", "to")] if is_packed else None
+                videos[key] = [path, ends]
+            elif key in folders:
+                is_whole = False  # other episodes have this camera, so its file may be on its way
+        own = [str(each) for each in row.get("tasks") or ()]
+        where = {"episode": index if is_packed else None, "length": row.get("length"), "videos": videos}
+        where |= {"names": names, "tasks": {str(n): each for n, each in tasks.items() if not own or each in own}}
+        labels = labels_in({name: each for name, each in row.items() if not _BOOKKEEPING.fullmatch(name)})
+        where["first_task"] = None if is_exported(row) else next(iter(own), "")
+        paths = list(dict.fromkeys([data, *(path for path, _ in videos.values())]))
+        yield Excerpt("lerobot", f"episode_{index:06d}", paths, where, labels, fps, is_whole)
+
+
+def read_episode(folder: Path, excerpt: Excerpt, stack: ExitStack) -> Contents:
+    where = excerpt.where
+    topics = read_parquet(folder / excerpt.files[0], stack, where["episode"])
+    columns = {name: each for name, each in topics.items() if isinstance(each, Column)}
+    steps = max((len(each.values) for each in columns.values()), default=0)
+    if where["episode"] is not None and where["length"] not in (None, steps):
+        raise UnfinishedError(
+            f"its metadata gives it {where['length']} rows, but {excerpt.files[0]} has {steps}. Copy the set again."
+        )
+    topics |= {name: replace(each, names=where["names"].get(name)) for name, each in columns.items()}
+    half_s = 0.5 / (excerpt.fps or 30)
+    for key, (path, ends) in where["videos"].items():
+        topics[key] = video_frames(folder / path, stack, ends and (ends[0] - half_s, ends[1] - half_s))[0]
+    labels = dict(excerpt.labels)
+    if where["first_task"] is not None:
+        index = columns["task_index"].values.flat[0] if "task_index" in columns and steps else None
+        if task := where["tasks"].get(str(index), where["first_task"]):
+            labels = {"task": task, "instruction": task} | labels
+    return Contents(topics, labels, steps, excerpt.fps)
+
+
+def _is_depth(feature: dict[str, Any]) -> bool:
+    info = feature.get("info") or feature.get("video_info") or {}
+    return bool(info.get("is_depth_map") or info.get("video.is_depth_map"))
+
+
+def _names(names: Any) -> list[str]:
+    """They may be a list, a list in a list, or lists by group."""
+    if isinstance(names, dict):
+        names = list(names) if all(isinstance(each, int) for each in names.values()) else list(names.values())
+    if isinstance(names, list):
+        return [name for each in names for name in _names(each)]
+    return [names] if isinstance(names, str) else []
+
+
+def _filled(template: str, values: dict[str, Any]) -> str:
+    return _FIELD.sub(lambda found: str(values.get(found[1])).zfill(int(found[2] or 0)), template)
+
+
+def _place(row: dict[str, Any], prefix: str) -> dict[str, Any]:
+    return {name: row.get(f"{prefix}/{name}") for name in ("chunk_index", "file_index")}
+
+
+def _lines(folder: Path, files: Collection[str], name: str) -> list[dict[str, Any]]:
+    text = metadata_text(folder / name) if name in files else ""
+    return [json.loads(line) for line in text.split("\n") if line.strip()]
+
+
+def _rows(folder: Path, files: Collection[str]) -> list[dict[str, Any]]:
+    """Those that have a file, if the metadata lists them: lerobot lists an episode once it is saved."""
+    listed = {row["episode_index"]: row for row in _lines(folder, files, "meta/episodes.jsonl")}
+    if "meta/episodes.jsonl" not in files and any(map(_EPISODE_FILE.fullmatch, files)):
+        raise CaptureError("it lacks meta/episodes.jsonl. Copy the set again.")
+    return [listed[index] for index in sorted(listed)]
+
+
+def _packed_rows(folder: Path, files: Collection[str]) -> list[dict[str, Any]]:
+    rows: list[dict[str, Any]] = []
+    for name in (each for each in files if each.startswith("meta/episodes/") and each.endswith(".parquet")):
+        with pq.ParquetFile(folder / name) as file:
+            check_count(len(rows) + file.metadata.num_rows, MAX_EPISODES, "episodes")
+            rows += file.read([each for each in file.schema_arrow.names if not each.startswith("stats/")]).to_pylist()
+    return sorted({row["episode_index"]: row for row in rows}.values(), key=lambda row: row["episode_index"])
+
+
+def _tasks(folder: Path, files: Collection[str]) -> dict[int, str]:
+    rows = _lines(folder, files, "meta/tasks.jsonl")
+    if "meta/tasks.parquet" in files:
+        with pq.ParquetFile(folder / "meta/tasks.parquet") as file:
+            check_count(file.metadata.num_rows, MAX_EPISODES, "tasks")
+            rows = file.read().to_pylist()
+    # pandas keeps the text as its index, which may have no name.
+    return {row["task_index"]: str(row.get("task", row.get("__index_level_0__", ""))) for row in rows}

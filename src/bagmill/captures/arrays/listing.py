@@ -1,0 +1,177 @@
+"""Lists each episode of a source's sets as a capture. A set whose files have not changed is not opened."""
+
+import hashlib
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from importlib import import_module
+from pathlib import Path
+from stat import S_ISREG
+from typing import NamedTuple
+
+from bagmill.captures.arrays.contents import translated
+from bagmill.captures.arrays.excerpt import EpisodeFiles, Excerpt
+from bagmill.captures.arrays.grouping import Group, groups_of
+from bagmill.captures.names import natural_order, printable, stem
+from bagmill.errors import CaptureError
+
+# After it, a signature tells the state of the whole set, which may change while the episode does not.
+SET_MARK = "#"
+
+Stats = dict[str, os.stat_result]
+
+
+@dataclass(frozen=True)
+class InSet:
+    """An episode that is not one file by itself."""
+
+    source: Path
+    group: Group
+    excerpt: Excerpt | None  # None if the set was not opened
+
+    @property
+    def set_name(self) -> str:
+        return printable(self.group.name or self.source.absolute().name)
+
+    def stems(self, name: str) -> list[str]:
+        """A label file beside an HDF5 file describes all its episodes, but ManiSkill's JSON is its own."""
+        is_shared = self.group.layout == "hdf5" and not name.rpartition("/")[2].startswith("traj_")
+        return [stem(name), *([stem(self.set_name)] if is_shared else [])]
+
+    def files(self, name: str) -> EpisodeFiles:
+        excerpt = self.excerpt or next((each for each in _excerpts(self) if _name(self, each) == name), None)
+        if excerpt is None:
+            raise FileNotFoundError(name)
+        return EpisodeFiles(self.source / self.group.folder, excerpt)
+
+    def signature(self, excerpt: Excerpt, stats: Stats | None = None) -> str:
+        folder = self.source / self.group.folder
+        own = [stats[name] if stats else (folder / name).stat() for name in excerpt.files]
+        latest = max((each.st_mtime_ns for each in own), default=0)
+        return f"{len(own)}:{latest}:{_digest(excerpt.to_bytes(), *map(_signature, own))}"
+
+
+class Listed(NamedTuple):
+    name: str
+    paths: tuple[str, ...]
+    signature: str
+    modified_s: float
+    size: int
+    in_set: InSet | None = None
+
+
+def list_arrays(source: Path, names: list[str], known: Mapping[str, str]) -> list[Listed]:
+    """`names` are all the files under the source."""
+    by_state = defaultdict(list)
+    for name, signature in known.items():
+        if SET_MARK in signature:
+            by_state[signature.partition(SET_MARK)[2].partition("/")[0]].append((name, signature))
+    found: list[Listed] = []
+    for group in groups_of(names, source.absolute().name):
+        stats = _stats(source / group.folder, group.files)
+        group = group._replace(described_by=tuple(_stats(source, list(group.described_by))))
+        if group.files[0] in stats or (stats and group.layout in ("lerobot", "rlds")):
+            found += _listed(InSet(source, group._replace(files=list(stats)), None), stats, known, by_state)
+    return sorted(found, key=lambda each: natural_order(each.name))
+
+
+def _listed(
+    unopened: InSet, stats: Stats, known: Mapping[str, str], by_state: Mapping[str, list[tuple[str, str]]]
+) -> Iterator[Listed]:
+    group, folder = unopened.group, unopened.source / unopened.group.folder
+    first, described = stats[group.files[0]], _stats(unopened.source, list(group.described_by))
+    alone = Listed(
+        unopened.set_name, (str(folder / group.files[0]),), _signature(first), _modified(first), first.st_size
+    )
+    if known.get(alone.name) == alone.signature and (group.layout == "hdf5" or len(stats) + len(described) == 1):
+        yield alone
+        return
+    everything = [*stats.items(), *described.items()]
+    state = _digest(alone.name, *(f"{name} {_signature(each)}" for name, each in everything))
+    modified, size = max(_modified(each) for _, each in everything), sum(each.st_size for each in stats.values())
+    before = by_state.get(state, [])
+    if before and before[0][1].endswith(f"/{len(before)}"):
+        paths = (str(unopened.source / group.name),)
+        yield from (Listed(name, paths, each, modified, size // len(before), unopened) for name, each in before)
+        return
+    excerpts = _excerpts(unopened)
+    for excerpt in excerpts:
+        if excerpt.key or excerpt.problem:
+            signature = f"{unopened.signature(excerpt, stats)}{SET_MARK}{state}/{len(excerpts)}"
+            paths = tuple(str(folder / name) for name in excerpt.files) or alone.paths
+            in_set = replace(unopened, excerpt=excerpt)
+            yield Listed(_name(unopened, excerpt), paths, signature, modified, size // len(excerpts), in_set)
+        else:
+            yield alone
+
+
+def _name(in_set: InSet, excerpt: Excerpt) -> str:
+    if in_set.group.layout == "tables" or not excerpt.key:
+        return in_set.set_name
+    return printable(f"{in_set.group.name}/{excerpt.key}".lstrip("/"))
+
+
+def _excerpts(in_set: InSet) -> list[Excerpt]:
+    group, folder = in_set.group, in_set.source / in_set.group.folder
+    # As with a bag, a link to one file is that file.
+    is_one_file = group.layout == "hdf5" or len(group.files) == 1
+    outside = set() if is_one_file else _outside(folder, group.files)
+    try:
+        with translated(in_set.set_name.rpartition("/")[2]):
+            if strays := [name for name in outside if name.startswith("meta/") or name.endswith(".json")]:
+                raise CaptureError(_leads_outside(min(strays)))
+            if group.layout == "tables":
+                if outside:
+                    raise CaptureError(_leads_outside(min(outside)))
+                lister = import_module("bagmill.captures.arrays.table_listing")
+                excerpts = list(lister.list_episodes(in_set.source, group))
+            else:
+                lister = import_module(f"bagmill.captures.arrays.{group.layout}")
+                excerpts = list(lister.list_episodes(folder, dict.fromkeys(group.files)))
+    except (CaptureError, OSError) as error:
+        if group.layout == "hdf5" and error.__cause__:
+            return [Excerpt("hdf5", "", group.files[:1])]
+        return [Excerpt(group.layout, "", [], is_whole=False, problem=str(error))]
+    return [
+        Excerpt(each.layout, each.key, [], problem=_leads_outside(min(stray)))
+        if (stray := outside.intersection(each.files))
+        else each
+        for each in excerpts
+    ]
+
+
+def _outside(folder: Path, files: list[str]) -> set[str]:
+    real = folder.resolve()
+    return {name for name in files if not (folder / name).resolve().is_relative_to(real)}
+
+
+def _leads_outside(name: str) -> str:
+    return (
+        f"its {name!r:.200} is a link that leads out of the set, which bagmill never follows. "
+        "Copy the set with `cp -rL`, or download it into a folder of its own."
+    )
+
+
+def _stats(folder: Path, files: list[str]) -> Stats:
+    """Of those that are plain files, and still there."""
+    found = {}
+    for name in files:
+        try:
+            if S_ISREG((stat := (folder / name).stat()).st_mode):
+                found[name] = stat
+        except OSError:
+            continue
+    return found
+
+
+def _signature(stat: os.stat_result) -> str:
+    return f"{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}"
+
+
+def _modified(stat: os.stat_result) -> float:
+    return min(stat.st_mtime, stat.st_ctime)
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]

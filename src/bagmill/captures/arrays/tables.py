@@ -1,0 +1,154 @@
+"""An episode that is tables, with picture files or videos beside them."""
+
+import re
+from collections import Counter, defaultdict
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from bagmill.captures.arrays.contents import Array, Column, Contents, Frames, UnfinishedError, file_form
+from bagmill.captures.arrays.excerpt import PICTURE_SUFFIXES, TABLE_SUFFIXES, VIDEO_SUFFIXES, Excerpt
+from bagmill.captures.arrays.facts import labels_in, plain, rate_in
+from bagmill.captures.arrays.table_files import Table, read_table
+from bagmill.captures.arrays.video_file import video_frames
+from bagmill.captures.limits import MAX_MESSAGE
+from bagmill.errors import CaptureError
+from bagmill.units import SECOND
+
+TIME = re.compile(r"(?:t|time|timestamps?|stamp)(?:[_ ]?[\[(]?(s|sec|ms|us|ns)[\])]?)?", re.IGNORECASE)
+
+_UNITS_NS = {"s": SECOND, "sec": SECOND, "ms": 10**6, "us": 10**3, "ns": 1}
+_PART = re.compile(
+    r"((?:obs(?:ervations?)?[._/])?(?:state|action|qpos|qvel))[._/].+|(.*[^\d._\[ ])[._\[ ]?\d+\]?|(.+)[./][^./]+"
+)
+_TEXT_LABELS = ("task", "instruction", "language_instruction", "prompt", "operator", "scene")
+
+
+def read_episode(folder: Path, excerpt: Excerpt, stack: ExitStack) -> Contents:
+    contents, own = Contents(labels=dict(excerpt.labels), fps=excerpt.fps), excerpt.where.get("prefix", "")
+    tables = [name for name in excerpt.files if name.lower().endswith(TABLE_SUFFIXES)]
+    for name in tables:
+        table, facts = read_table(folder / name, stack)
+        contents.labels |= labels_in(facts)
+        contents.fps = rate_in(facts) or contents.fps
+        prefix = f"{_topic(name, own)}/" if len(tables) > 1 else ""
+        contents.topics |= {prefix + key: each for key, each in _timed(name, _joined(table)).items()}
+    series, shown = defaultdict(list), {}
+    for name in excerpt.files:
+        if name.lower().endswith(VIDEO_SUFFIXES):
+            contents.topics[_topic(name, own)], shown[_topic(name, own)] = video_frames(folder / name, stack)
+        elif name.lower().endswith(PICTURE_SUFFIXES):
+            path = re.sub(r"[\d.]+$", "", _topic(name, own))
+            series[re.sub(r"(/(frame|img|image))?[-_/]*$", "", path) or "camera"].append(folder / name)
+    for topic, files in series.items():
+        contents.topics[topic] = Frames(len(files), file_form(topic), partial(_picture, files), _named_times(files))
+    for topic, each in contents.topics.items():
+        if isinstance(each, Column) and each.values.size and topic.rpartition("/")[2] in _TEXT_LABELS:
+            contents.labels |= labels_in({topic.rpartition("/")[2]: plain(each.values.flat[0])})
+    _find_steps(contents, shown)
+    return contents
+
+
+def _topic(name: str, own: str) -> str:
+    """A file's path, less its suffix and the episode's name."""
+    return str(PurePosixPath(name).with_suffix("")).removeprefix(own).lstrip("-_./") or "camera"
+
+
+def _picture(files: list[Path], index: int) -> bytes:
+    with files[index].open("rb") as file:
+        return file.read(MAX_MESSAGE)
+
+
+def _joined(table: Table) -> Table:
+    """Single columns such as action_0 and action_1 become one topic, whose numbers have their names."""
+    groups: dict[str, dict[str, Array]] = defaultdict(dict)
+    for name, each in table.items():
+        is_single = isinstance(each, Column) and each.values.ndim == 1 and each.values.dtype.kind in "fiu"
+        if is_single and isinstance(each, Column) and (found := _PART.fullmatch(name)) and not name.startswith("next"):
+            groups[found[1] or found[2] or found[3]][name] = each.values
+    joined = dict(table)
+    for name, parts in groups.items():
+        if len(parts) > 1 and name not in table and len({len(each) for each in parts.values()}) == 1:
+            joined = {key: each for key, each in joined.items() if key not in parts}
+            joined[name] = Column(np.column_stack(list(parts.values())), list(parts))
+    return joined
+
+
+def _timed(file: str, table: Table) -> Table:
+    for name, each in table.items():
+        if (found := TIME.fullmatch(name)) and isinstance(each, Column) and each.values.dtype.kind in "fiuM":
+            times = _nanoseconds(file, each.values.ravel(), (found[1] or "").lower())
+            others = {key: other for key, other in table.items() if key != name}
+            return {key: replace(it, times_ns=times) if _rows(it) == len(times) else it for key, it in others.items()}
+    return {key: each for key, each in table.items() if isinstance(each, Frames) or each.values.dtype.kind != "M"}
+
+
+def _nanoseconds(file: str, times: Array, unit: str) -> Array:
+    if times.dtype.kind == "M":
+        times, unit = np.where(np.isnat(times), 2**63 - 1, times.astype("datetime64[ns]").view(np.int64)), "ns"
+    if not unit and len(times):
+        # Without a unit, today's date tells it, or else a step that lasts from a tenth of a millisecond to 5 s.
+        last, step = float(abs(times[-1])), float(np.median(np.diff(times))) if len(times) > 1 else 0
+        dated = [each for each, ns in _UNITS_NS.items() if 1e18 < last * ns < 4e18]
+        unit = next(iter(dated + [each for each, ns in _UNITS_NS.items() if step * ns < 5 * SECOND]), "ns")
+    scale = _UNITS_NS[unit or "s"]
+    if not (abs(times.astype(float)) * scale < 2**62).all():
+        raise CaptureError(f"a time in {file} is missing or out of range. Give every row its time.")
+    whole = times.astype(np.int64)
+    return whole * scale + np.round((times - whole if times.dtype.kind == "f" else 0) * scale).astype(np.int64)
+
+
+def _named_times(files: list[Path]) -> Array | None:
+    """A name like 1772010251619682157.jpeg is a time; one like 000012.png is only a number."""
+    found = [re.search(r"\d{10,19}(\.\d+)?$", file.stem) for file in files]
+    if not all(found):
+        return None
+    numbers = np.array([float(each[0]) if each[1] else int(each[0]) for each in found if each])
+    return _nanoseconds(files[0].name, numbers, "") if numbers.min() > 1e9 else None
+
+
+def _rows(topic: Column | Frames) -> int:
+    return topic.count if isinstance(topic, Frames) else len(topic.values)
+
+
+def _find_steps(contents: Contents, shown: dict[str, list[float]]) -> None:
+    """It is in steps if all its arrays have one row for each, and any times that they have are the same and even."""
+    columns = {name: each for name, each in contents.topics.items() if isinstance(each, Column)}
+    if not columns:
+        raise CaptureError("its tables hold no numbers. Give each a header, and a row for each sample.")
+    clocks = [each.times_ns for each in columns.values() if each.times_ns is not None]
+    if not clocks:
+        actions = [_rows(each) for name, each in columns.items() if "action" in name]
+        contents.steps = actions[0] if actions else Counter(map(_rows, columns.values())).most_common(1)[0][0]
+        contents.fps = contents.fps or next(
+            (round((len(each) - 1) / (each[-1] - each[0]), 3) for each in shown.values() if len(each) > 1), None
+        )
+        return
+    times, steps = max(clocks, key=len), np.diff(max(clocks, key=len))
+    period = float(np.median(steps)) if len(steps) else 0
+    cameras = [each for each in contents.topics.values() if isinstance(each, Frames)]
+    if (
+        all(np.array_equal(each, times) for each in clocks)
+        and all(each.count - len(times) in (0, 1) for each in cameras)
+        and ((steps > 0) & (steps < 1.75 * period)).all()
+    ):
+        contents.steps = len(times)
+        if len(steps) and not contents.fps:
+            contents.fps, contents.fps_is_measured = SECOND / float(steps.mean()), True
+        return
+    for name, each in list(contents.topics.items()):
+        if each.times_ns is None and _rows(each) == len(times):
+            contents.topics[name] = replace(each, times_ns=times)
+        elif each.times_ns is None and name in shown:
+            seconds = np.array(shown[name])
+            contents.topics[name] = replace(each, times_ns=times[0] + ((seconds - seconds[:1]) * SECOND).astype(int))
+        elif each.times_ns is None and isinstance(each, Frames):
+            raise UnfinishedError(
+                f"it has {each.count} pictures of {name} for {len(times)} rows, and nothing tells their times. "
+                "Give a picture for each row, or name each file by its time."
+            )
+        elif each.times_ns is None:
+            del contents.topics[name]

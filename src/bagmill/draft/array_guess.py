@@ -1,0 +1,138 @@
+"""Guesses a profile for episodes that were never a bag, from the names that their layouts give to arrays."""
+
+import re
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from bagmill.captures.names import natural_order
+from bagmill.draft.overview import Overview, TopicInfo
+from bagmill.signals.numbers import MAX_COLUMNS
+
+if TYPE_CHECKING:
+    from bagmill.draft.guess import Guess
+
+# By a topic's words, the likeliest first.
+_SIGNALS = {
+    "reward": ("reward", "rewards", "next/reward"),
+    "discount": ("discount", "next/discount"),
+    "terminated": ("terminated", "next/terminated", "is_terminal", "dones", "done", "next/done"),
+    "truncated": ("truncated", "next/truncated"),
+    "success": ("success", "next/success", "is_success"),
+    "fail": ("fail", "next/fail"),
+    "sim_state": ("sim_state", "next/sim_state", "source/sim_state", "env_states", "states"),
+}
+_STATES = (
+    r"(obs|observations?)/state",
+    r"(obs|observations?)/(agent/)?qpos",
+    r"state|qpos|obs|observations?",
+    r"obs/robot\d+_(joint_pos|gripper_qpos)",
+    r".*(qpos|joint_?pos(itions?)?)",
+    r"(.*/)?(state|joints?|q|pos|positions?)(/value)?",
+    r"(obs|observations?)/.*",
+    r"states|env_states",
+    r".*",
+)
+_ACTION = re.compile(r"(.*/)?(base_action|actions?|commands?|cmd)([/_].*)?")
+_BOOKKEEPING = re.compile(
+    r"timestamp|(frame_|episode_|task_)?index|is_first|is_last|step|frame|time_ns|source(_ns)?/.*|env_states/.*"
+)
+_FILLER = ("obs", "observation", "observations", "action", "actions", "images", "cameras", "sensor_data", "value")
+_RESERVED = ("state", "qpos", "images", "depth")
+_USUAL_FPS = {"/observations/qpos": (50, "ALOHA's"), "/actions": (20, "robomimic's and ManiSkill's")}
+
+
+def holds_arrays(overviews: list[Overview]) -> bool:
+    return all(info.type.startswith("array/") for overview in overviews for info in overview.topics)
+
+
+def guess_arrays(guess: "Guess", overviews: list[Overview]) -> "Guess":
+    seen = Counter(info.topic for overview in overviews for info in overview.topics)
+    longest = max(overviews, key=lambda each: each.duration_s)
+    best = {info.topic: info for overview in (*overviews, longest) for info in overview.topics}
+    numbers, pictures = {}, []
+    for topic in sorted(best, key=natural_order):
+        info, steps = best[topic], longest.stepping.steps if longest.stepping else None
+        if seen[topic] < len(overviews) and not (info.picture and 2 * seen[topic] > len(overviews)):
+            guess.left_out[topic] = f"only {seen[topic]} of {len(overviews)} captures have it"
+        elif info.picture and steps is None and info.duration_s < longest.duration_s / 4:
+            guess.left_out[topic] = f"its {info.count} pictures cover only {info.duration_s:.2f} s"
+        elif info.picture:
+            pictures.append(info)
+        elif "data" not in info.fields:
+            guess.left_out[topic] = info.problem or "it has no numbers"
+        elif info.fields["data"].size > MAX_COLUMNS:
+            guess.left_out[topic] = f"it has over {MAX_COLUMNS:,} numbers a row"
+        elif steps is not None and info in longest.topics and info.count - steps not in (0, 1):
+            guess.left_out[topic] = f"it has {info.count} rows for {steps} steps"
+        elif _BOOKKEEPING.fullmatch(_words(info)):
+            guess.left_out[topic] = "it only numbers or times the rows, or repeats another topic"
+        else:
+            numbers[_words(info)] = info
+    _guess_numbers(guess, numbers)
+    for info in pictures:
+        assert info.picture
+        group, name = "depth" if info.picture.is_depth else "cameras", _name(info, "camera", "rgb", "depth")
+        guess.groups.setdefault(group, {})
+        name = name.removesuffix("_depth") if info.picture.is_depth else name
+        guess.add(group, name, f"{info.picture.width}x{info.picture.height}", topic=info.topic)
+    guess.cameras = pictures
+    _guess_rate(guess, longest, best)
+    return guess
+
+
+def _words(info: TopicInfo) -> str:
+    return info.topic.strip("/").lower().replace(".", "/")
+
+
+def _name(info: TopicInfo, default: str, *fillers: str) -> str:
+    words = [word for word in re.split(r"[/.]", info.topic) if word and word not in (*_FILLER, *fillers)]
+    return re.sub(r"[^A-Za-z0-9_-]+", "_", "_".join(words)).strip("_-")[-56:].lstrip("_-") or default
+
+
+def _guess_numbers(guess: "Guess", numbers: dict[str, TopicInfo]) -> None:
+    for signal, topics in _SIGNALS.items():
+        fitting = (each for each in topics if each in numbers)
+        if found := next((e for e in fitting if signal == "sim_state" or numbers[e].fields["data"].size == 1), None):
+            guess.signals[signal] = {"topic": numbers[found].topic, "field": "data"}
+    taken = {each["topic"] for each in guess.signals.values()}
+    actions = {words: info for words, info in numbers.items() if _ACTION.fullmatch(words) and "annotation" not in words}
+    others = {words: info for words, info in numbers.items() if words not in actions}
+    candidates = [
+        [info for words, info in others.items() if re.fullmatch(pattern, words)]
+        for pattern in _STATES
+        if pattern != ".*" or others.keys()
+    ]
+    candidates[-1:] = [[info for info in each if info.topic not in taken] for each in candidates[-1:]]
+    states = next(filter(None, candidates), [])
+    for info in states:
+        guess.add("state", _name(info, "state", "state") if states[1:] else "robot", topic=info.topic, field="data")
+    # Where there is a whole action, others are views of it.
+    whole = [actions[words] for words in ("action", "actions", "base_action") if words in actions]
+    parts = whole if {"action", "actions"} & actions.keys() else list(actions.values())
+    for info in parts:
+        name = _name(info, "robot") if parts[1:] else "robot"
+        guess.add("action", name, topic=info.topic, field="data")
+    for words, info in numbers.items():
+        if words == "next/done" and info.topic not in taken:
+            guess.left_out[info.topic] = "it follows from `terminated` and `truncated`"
+        elif info not in states and info not in parts and info.topic not in taken:
+            name = _name(info, "value").replace("image", "img").removesuffix("_is_pad")
+            guess.add("observations", f"{name}_value" if name in _RESERVED else name, topic=info.topic, field="data")
+
+
+def _guess_rate(guess: "Guess", overview: Overview, topics: dict[str, TopicInfo]) -> None:
+    stepping = overview.stepping
+    if stepping and stepping.fps and not stepping.fps_is_measured:
+        guess.fps, guess.fps_comment = stepping.fps, "as the files state it; any other rate resamples them"
+    elif stepping and not stepping.fps:
+        usual = next((each for topic, each in _USUAL_FPS.items() if topic in topics), None)
+        guess.fps, whose = usual or ((10, "a common one in RLDS") if "/is_first" in topics else (30, "a common one"))
+        guess.fps_comment = f"a guess: the files state no rate, and this is {whose}. Changing it keeps every row"
+        guess.notes.append(f"The files state no rate, so `fps: {guess.fps:g}` is a guess. Correct it if you know it.")
+    else:
+        lines = [line for group in ("cameras", "action", "state") for line in guess.groups[group].values()]
+        rates = [(topic, topics[topic].rate_hz) for topic in (line.settings["topic"] for line in lines)]
+        topic, rate = next(((topic, rate) for topic, rate in rates if rate), ("its tables", 30.0))
+        rate = stepping.fps or rate if stepping else min(rate, 50)
+        guess.fps = round(rate) if abs(round(rate) - rate) < 0.02 * rate else round(rate, 2) or 1
+        guess.fps_comment = f"measured from the timestamps of {topic}"

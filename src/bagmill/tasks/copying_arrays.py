@@ -1,0 +1,90 @@
+"""Hashes an episode that was never a bag, and copies it towards the archive."""
+
+import hashlib
+import json
+import shutil
+import uuid
+from dataclasses import replace
+from pathlib import Path
+
+from filelock import FileLock
+
+from bagmill.captures.arrays.excerpt import EXCERPT_FILE, EpisodeFiles
+from bagmill.captures.arrays.identity import Identity, identity_of
+from bagmill.captures.discovery import Found
+from bagmill.captures.recording import Recording
+from bagmill.store.files import checksum, copy_with_checksum, finish, sync
+from bagmill.store.keys import key_of
+from bagmill.store.records import CaptureFile
+from bagmill.tasks.copying import Taken, shared_checksum, take
+from bagmill.units import SECOND
+
+_MOST_LINKS = 30_000  # ext4 allows 65,000
+
+
+def take_file(found: Found, scratch: Path | None, lookalikes: frozenset[str]) -> Taken | None:
+    """A file that is an episode by itself is known by its bytes, like a bag."""
+    taken = take(found, scratch, lookalikes)
+    if taken is None or taken.sha256 in lookalikes:
+        return taken
+    paths = [taken.copy / taken.files[0].name] if taken.copy else found.files
+    return _with_identity(replace(taken, beginning=None), found, found.name, identity_of(paths, pictures=False))
+
+
+def take_episode(found: Found, scratch: Path, known: frozenset[str]) -> Taken | None:
+    """Nothing is copied if it has one of the `known` hashes. None means that it is still changing."""
+    paths = found.files
+    assert isinstance(paths, EpisodeFiles)
+    assert found.in_set
+    excerpt, identity = paths.excerpt, identity_of(paths, pictures=True)
+    held = identity.whole if identity else [excerpt.problem, found.name, *map(shared_checksum, paths)]
+    taken = Taken(hashlib.sha256(json.dumps([excerpt.key, held]).encode()).hexdigest(), ())
+    if taken.sha256 not in known:
+        copy = scratch / uuid.uuid4().hex
+        copy.mkdir()
+        (copy / EXCERPT_FILE).write_bytes(excerpt.to_bytes())
+        finish(copy / EXCERPT_FILE)
+        files = [CaptureFile(EXCERPT_FILE, *checksum(copy / EXCERPT_FILE))]
+        for name, path in zip(excerpt.files, paths, strict=True):
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            place = _copy if excerpt.layout == "tables" else _link
+            files.append(CaptureFile(name, *place(path, copy / name, scratch)))
+        for folder in {copy / each for name in excerpt.files for each in Path(name).parents} | {copy}:
+            sync(folder)
+        with Recording(paths) as recording:
+            taken = replace(taken, files=tuple(files), copy=copy, closed=recording.was_closed())
+    if found.is_unchanged():
+        return _with_identity(taken, found, found.in_set.set_name, identity)
+    if taken.copy:
+        shutil.rmtree(taken.copy)
+    return None
+
+
+def _with_identity(taken: Taken, found: Found, set_name: str, identity: Identity | None) -> Taken:
+    if identity is None:
+        return replace(taken, start_ns=None, arrays={"set": set_name, "numbers": None, "cameras": 0})
+    # Profiles and calibrations are chosen by date, and a file's is the only one that most sets have.
+    start_ns = identity.start_ns or int(found.modified_s * SECOND)
+    arrays = {"set": set_name, "numbers": identity.numbers, "cameras": identity.cameras}
+    return replace(taken, start_ns=start_ns, arrays=arrays)
+
+
+def _copy(source: Path, target: Path, _: Path) -> tuple[int, str]:
+    copied = copy_with_checksum(source, target)
+    finish(target)
+    return copied
+
+
+def _link(source: Path, target: Path, scratch: Path) -> tuple[int, str]:
+    """A file that holds many episodes is copied once, and linked into each one's folder."""
+    stat = source.stat()
+    shared = scratch / key_of(stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+    note = shared.with_suffix(".json")
+    with FileLock(shared.with_suffix(".lock")):
+        if not note.exists() or shared.stat().st_nlink > _MOST_LINKS:
+            note.unlink(missing_ok=True)
+            shared.unlink(missing_ok=True)
+            note.write_text(json.dumps(_copy(source, shared, scratch)))
+        target.hardlink_to(shared)
+        size, sha256 = json.loads(note.read_text())
+    return size, sha256
