@@ -10,7 +10,7 @@ export AWS_EC2_METADATA_DISABLED := true
 unexport PYTHONDONTWRITEBYTECODE
 export BAGMILL_READERS ?= $(HOME)/.cache/bagmill
 
-.PHONY: install demo test lint test-slow test-readers soak bench-scale constraints
+.PHONY: install demo test lint test-slow test-readers soak bench-scale bench-length constraints
 
 install: $(INSTALLED)
 
@@ -45,6 +45,9 @@ soak: $(INSTALLED)
 
 bench-scale: $(INSTALLED)
 	PYTHONPATH=tests $(BIN)/python benchmarks/scale.py
+
+bench-length: $(INSTALLED)
+	PYTHONPATH=tests $(BIN)/python benchmarks/length.py
 
 constraints: $(INSTALLED)
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate \

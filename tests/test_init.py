@@ -1,6 +1,7 @@
 from types import SimpleNamespace
 
 import pytest
+from scipy.spatial.transform import Rotation
 
 import bagmill
 import rig
@@ -8,7 +9,11 @@ from bagmill.draft import project_file
 from bagmill.draft.project_file import write_draft
 from bagmill.errors import BagmillError
 from bagmill.project.load import load_project
-from rig import Rig
+from lab import Lab
+from rig import Rig, Sent
+from test_alignment import at, joints, record, ticks
+from test_demonstrations import said
+from test_signals import plan, tf, transform
 
 
 def drafted(tmp_path, source="My Arm"):
@@ -47,7 +52,7 @@ def test_a_format_that_would_crowd_the_disk_is_left_out_with_its_size(tmp_path, 
     path = Rig(size=(1920, 1280)).write(tmp_path / "My Arm/a.mcap")
     free = path.stat().st_size + 2 * 9_000_000
     monkeypatch.setattr(project_file.shutil, "disk_usage", lambda _: SimpleNamespace(free=free))
-    monkeypatch.setattr("bagmill.draft.overview.gzip_ratio", lambda _: 0.7)
+    monkeypatch.setattr("bagmill.signals.picture_probe.gzip_ratio", lambda _: 0.7)
     text = drafted(tmp_path)[1]
     assert "formats: [lerobot, rlds]" in text
     assert "# hdf5 is left out: it would take about 3" in text
@@ -76,3 +81,64 @@ def test_a_project_in_its_captures_folder_does_not_ingest_its_own_store(tmp_path
     mill = bagmill.open(tmp_path)
     mill.run()
     assert mill.status().up_to_date
+
+
+def names_of(parts):
+    return {name: part.names for name, part in parts.items()}
+
+
+def test_a_two_armed_rig_on_a_mobile_base_gets_its_parts(tmp_path):
+    arms = {f"{side}_{joint}": 0.0 for side in ("right", "left") for joint in ("waist", "elbow", "left_finger")}
+    tips = [
+        transform(parent, child, 0, (0, 0, 1), Rotation.identity())
+        for side in ("left", "right")
+        for parent, child in (("base_link", f"{side}_tool0"), (f"{side}_tool0", f"{side}_tcp"))
+    ]
+    odometry = {"pose": {"pose": {"orientation": {"w": 1.0}}}}
+    streams = [
+        [joints(t, **arms) for t in ticks(50, 4)],
+        [plan(1, [(0, [0, 0]), (1, [1, 1])], names=("left_elbow", "left_waist"))],
+        [Sent("/right/arm/commands", "std_msgs/msg/Float64MultiArray", at(t), {"data": [0, 1]}) for t in ticks(20, 4)],
+        [Sent("/odom", "nav_msgs/msg/Odometry", at(t), odometry) for t in ticks(20, 4)],
+        [
+            Sent(topic, "geometry_msgs/msg/Twist", at(t), {})
+            for topic, hz in (("/cmd_vel", 10), ("/cmd_vel_raw", 5))
+            for t in ticks(hz, 4)
+        ],
+        [Sent("/move_base/goal", "geometry_msgs/msg/PoseStamped", at(1), {})],
+        [tf(0, *tips, topic="/tf_static")],
+        said("/recording", (0.5, True), (2, False), (2.5, True), (3.9, False)) + said("/task", (0, "fold")),
+    ]
+    record(tmp_path / "My Arm", *streams)
+    profile, text = drafted(tmp_path)
+    assert names_of(profile.state) == {
+        **{f"{side}_arm": (f"{side}_waist", f"{side}_elbow") for side in ("left", "right")},
+        **{f"{side}_gripper": (f"{side}_left_finger",) for side in ("left", "right")},
+        "base": ("linear.x", "linear.y", "angular.z"),
+    }
+    assert {name: part.topic[0] for name, part in profile.action.items()} == {
+        "left_arm": "/plan",
+        "right_arm": "/right/arm/commands",
+        "base": "/cmd_vel",
+    }
+    assert {name: each.tf and each.tf.child for name, each in profile.observations.items()} == {
+        "base_pose": None,
+        "left_tcp_pose": "left_tcp",
+        "right_tcp_pose": "right_tcp",
+    }
+    assert "/cmd_vel_raw: base is commanded by /cmd_vel too" in text
+    mill = bagmill.open(tmp_path)
+    assert Lab.run_stages(mill).ok
+    assert mill.episodes()["task"].to_list() == ["fold", "fold"]
+
+
+def test_unlike_captures_get_their_own_robots_profiles_and_datasets(tmp_path):
+    kinds = {"desk_1.mcap": ("top",), "desk_2.bag": ("top",), "lab/a.mcap": ("top", "wrist"), "mobile_01.mcap": ()}
+    for day, (name, cameras) in enumerate(kinds.items()):
+        Rig(start_ns=rig.MARCH + day * rig.DAY, cameras=cameras, seconds=1.2).write(tmp_path / "in" / name)
+    rig.write(tmp_path / "in/log [1].mcap", said("/note", (0, "nothing to convert")))
+    assert "looks like a robot's state: log [[]" in write_draft(tmp_path / "in", tmp_path).notes[0]
+    Rig(start_ns=rig.MARCH + 9 * rig.DAY, cameras=(), seconds=1.2).write(tmp_path / "in/mobile_02.mcap")
+    report = Lab.run_stages(bagmill.open(tmp_path))
+    assert report.ok
+    assert {name: each.episodes for name, each in report.datasets.items()} == {"desk": 2, "lab": 1, "mobile": 2}

@@ -10,6 +10,11 @@ from bagmill.cli import asking, running
 from bagmill.cli.options import JsonOption
 from bagmill.errors import BagmillError, CaptureError
 
+MessagesOption = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="DIR", help="A folder of .msg files, for types that a capture does not define."),
+]
+
 
 def demo(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")] = Path("demo")) -> None:
     """Make a project with simulated recordings, and run it."""
@@ -41,37 +46,44 @@ def demo(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or em
 def init(
     path: Annotated[Path, typer.Argument(help="A capture, or a folder of them.")],
     project: Annotated[Path, typer.Option(metavar="DIR", help="Where to write bagmill.yaml.")] = Path(),
+    messages: MessagesOption = None,
 ) -> None:
     """Draft a commented bagmill.yaml from some captures."""
     from bagmill.cli.output import count, note, say
     from bagmill.draft.project_file import write_draft
 
-    drafted = write_draft(path, project)
+    drafted = write_draft(path, project, messages or ())
     for text in drafted.notes:
         note(text, "yellow")
-    say(f"Wrote {drafted.path} for {count(drafted.captures, 'capture')}, at {drafted.guess.fps:g} fps.", "bold")
-    for group, sources in drafted.guess.groups.items():
-        parts = ", ".join(f"{name} ({line.settings['topic']})" for name, line in sources.items())
-        say(f"  {group:<13} {parts or 'none'}")
-    say(f"  {'formats':<13} {', '.join(drafted.formats)}")
+    say(f"Wrote {drafted.path}")
+    for robot in drafted.robots:
+        say(f"{robot.name}: {count(robot.captures, 'capture')}, at {robot.guess.fps:g} fps", "bold")
+        for group, sources in robot.guess.groups.items():
+            parts = ", ".join(f"{name} ({line.settings.get('topic', '/tf')})" for name, line in sources.items())
+            if parts or group in ("action", "cameras"):
+                say(f"  {group:<13} {parts or 'none'}")
+        say(f"  {'formats':<13} {', '.join(robot.formats)}")
     say("Its comments say what was guessed and left out. Next: bagmill run")
 
 
 def inspect(
-    capture: Annotated[Path, typer.Argument(help="An MCAP file, a bag or a rosbag2 folder.")], json: JsonOption = False
+    capture: Annotated[Path, typer.Argument(help="An MCAP file, a bag or a rosbag2 folder.")],
+    json: JsonOption = False,
+    messages: MessagesOption = None,
 ) -> None:
     """Show a capture's topics, types, fields, rates, gaps and clocks."""
     from bagmill.captures.discovery import list_source
     from bagmill.cli.output import count, print_json, print_table, say
     from bagmill.draft.overview import take_overview
+    from bagmill.project.named_files import read_definitions
     from bagmill.units import to_datetime
 
-    found = list_source(capture).captures if capture.is_dir() else []
+    found = list_source(capture).captures
     if capture.is_dir() and len(found) != 1:
         example = f", such as {capture / found[0].name}" if found else ""
         raise BagmillError(f"{capture} holds {count(len(found), 'capture')}. Give one{example}.")
     try:
-        overview = take_overview(found[0].files if found else [capture])
+        overview = take_overview(found[0].files if found else [capture], read_definitions(messages or []))
     except CaptureError as error:
         raise BagmillError(f"{capture}: {error}") from error
     if json:
@@ -92,10 +104,12 @@ def inspect(
         (each.topic, each.type, each.count, each.rate_hz, each.longest_gap_s, each.clock) for each in overview.topics
     ]
     print_table(["topic", "type", "count", "Hz", "longest gap, s", "clock"], rows)
-    for each in (each for each in overview.topics if each.fields or each.picture or each.problem):
+    for each in (each for each in overview.topics if each.fields or each.frames or each.picture or each.problem):
         say(f"\n{each.topic}", "bold")
         if each.picture:
             say(f"  {each.picture.width}x{each.picture.height} {each.picture.encoding}")
+        for child, parent in list(each.frames.items())[:100]:
+            say(f"  {parent} → {child}")
         if each.problem:
             say(f"  {each.problem}", "yellow")
         for path, field in each.fields.items():

@@ -1,7 +1,7 @@
 """What a capture holds, topic by topic."""
 
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,21 +9,23 @@ from typing import Any
 import numpy as np
 
 from bagmill.align.clock import SHARED_NS, Clock
-from bagmill.align.stamps import has_stamps, mend_strays, period_of
+from bagmill.align.stamps import has_stamps, mend_strays, period_of, rate_of
 from bagmill.captures.decoding import MalformedMessageError, decoder
 from bagmill.captures.messages import Message, same_topic
 from bagmill.captures.recording import Recording
 from bagmill.episode import Times
 from bagmill.errors import CaptureError
 from bagmill.poses import POSE_NAMES
-from bagmill.signals.fields import is_structure, members, numbers_at, stamp_of
+from bagmill.signals.fields import is_structure, members, numbers_at, plan_at, stamp_of
 from bagmill.signals.picture_messages import is_picture
 from bagmill.signals.picture_probe import PictureInfo, PictureProbe
+from bagmill.signals.transforms import MAX_FRAMES, transforms_in
 from bagmill.units import SECOND
 
 # Fields are examined in a topic's first messages, and then in one of this many.
 _EXAMINE_EVERY = 50
 _MAX_DEPTH = 6
+_TRANSFORMS = ("TFMessage", "tfMessage", "FrameTransform", "FrameTransforms")
 
 
 @dataclass
@@ -46,12 +48,13 @@ class TopicInfo:
     lag_s: float | None = None
     fields: dict[str, FieldInfo] = field(default_factory=dict)
     order_varies: bool = False
+    frames: dict[str, str] = field(default_factory=dict)  # for tf: each frame's parent
     picture: PictureInfo | None = None
     problem: str | None = None
 
     @property
     def kind(self) -> str:
-        return self.type.rpartition("/")[2]
+        return self.type.replace(".", "/").rpartition("/")[2]
 
 
 @dataclass
@@ -63,15 +66,22 @@ class Overview:
     damage: list[str]
 
 
-def take_overview(files: Sequence[Path]) -> Overview:
+def take_overview(
+    files: Sequence[Path], definitions: Mapping[str, str] | None = None, *, glance: int | None = None
+) -> Overview:
+    """A glance reads only so many bytes, unless that is under ten seconds, and decodes only some messages."""
     watchers: dict[str, _Watcher] = {}
-    with Recording(files) as recording:
+    read, first_ns = 0, None
+    with Recording(files, definitions) as recording:
         for message in recording.messages():
+            read, first_ns = read + len(message.data), first_ns or message.log_ns
+            if glance and read > glance and message.log_ns - first_ns > 10 * SECOND:
+                break
             if message.channel.topic not in watchers:
                 watchers[message.channel.topic] = _Watcher(
                     TopicInfo(same_topic(message.channel.topic), message.channel.type)
                 )
-            watchers[message.channel.topic].add(message)
+            watchers[message.channel.topic].add(message, glance=bool(glance))
     topics = {each.topic: TopicInfo(same_topic(each.topic), each.type) for each in recording.channels}
     topics |= {topic: watcher.finish() for topic, watcher in watchers.items()}
     ends = [end(watcher.log_ns) for watcher in watchers.values() for end in (min, max)]
@@ -92,15 +102,20 @@ class _Watcher:
         self._seen: set[object] = set()
         self._probe = PictureProbe(info.topic)
 
-    def add(self, message: Message) -> None:
+    def add(self, message: Message, *, glance: bool) -> None:
         info, stamp = self._info, 0
+        is_known = glance and info.count > 4 * _EXAMINE_EVERY and info.count % (_EXAMINE_EVERY - 1) > 0
         try:
-            decoded = None if info.problem and not info.fields else decoder(message.channel)(message.data)
+            decoded = None if is_known or (info.problem and not info.fields) else decoder(message.channel)(message.data)
             if decoded is not None:
                 stamp, names = stamp_of(decoded), str(getattr(decoded, "name", ""))
                 if is_picture(decoded):
                     self._probe.add(decoded)
                     info.picture = self._probe.info
+                elif info.kind in _TRANSFORMS:
+                    self._seen.add(info.kind)
+                    found = {child: parent for parent, child, _, _ in transforms_in(decoded)}
+                    info.frames |= found if len(info.frames) < MAX_FRAMES else {}
                 elif info.count % _EXAMINE_EVERY == 0 or (names not in self._seen and len(self._seen) < 1000):
                     self._seen.add(names)
                     self._examine(decoded)
@@ -115,7 +130,8 @@ class _Watcher:
     def _examine(self, decoded: Any) -> None:
         info = self._info
         for path in _numeric_paths(decoded, ""):
-            numbers = numbers_at(decoded, path)
+            plan = plan_at(decoded, path)
+            numbers = plan[1][0][1] if plan else numbers_at(decoded, path)
             if len(numbers.values) == 0:
                 continue
             found = info.fields.setdefault(path, FieldInfo(len(numbers.values), is_pose=numbers.paths == POSE_NAMES))
@@ -144,6 +160,8 @@ class _Watcher:
 def _numeric_paths(value: Any, path: str) -> Iterator[str]:
     if isinstance(value, int | float | np.ndarray):
         yield path
+    elif hasattr(value, "joint_names") and getattr(value, "points", None) and hasattr(value.points[0], "positions"):
+        yield from (f"{path}.{name}".lstrip(".") for name in ("positions", "velocities"))
     elif is_structure(value) and path.count(".") < _MAX_DEPTH:
         fields = {name: each for name, each in members(value).items() if name not in ("header", "layout")}
         if fields.keys() in (
@@ -164,18 +182,8 @@ def _measure(info: TopicInfo, times: Times) -> None:
     intervals, period = np.diff(times), period_of(times)
     info.duration_s = int(times[-1] - times[0]) / SECOND
     if period:
-        # The mean over all but the gaps: exact enough to tell 29.97 from 30, which the median is not.
-        usual = intervals[intervals < 1.5 * period]
-        runs = np.split(times, np.flatnonzero(intervals >= 1.5 * period) + 1)
-        longest = max(runs, key=len)
-        steady = len(longest) > max(8, len(times) // 8)
-        slope = (
-            np.polyfit(np.arange(len(longest)), longest - longest[0], 1)[0]
-            if steady
-            else intervals[intervals < 8 * period].mean()
-        )
-        info.rate_hz, info.longest_gap_s = round(SECOND / float(slope), 3), int(intervals.max()) / SECOND
-        info.is_regular = len(intervals) > 8 and len(usual) > 0.6 * len(intervals)
+        info.rate_hz, info.longest_gap_s = rate_of(times), int(intervals.max()) / SECOND
+        info.is_regular = bool(len(intervals) > 8 and np.mean(intervals < 1.5 * period) > 0.6)
 
 
 def _describe(clock: Clock) -> str:

@@ -1,79 +1,108 @@
-"""`bagmill init`: writes a commented project file that is ready to run."""
+"""`bagmill init`: drafts a project file that is ready to run."""
 
-import json
 import os
 import re
 import shutil
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from rich.filesize import decimal
 
-from bagmill.captures.discovery import Found, list_source, stem
-from bagmill.draft.guess import Guess, guess_profile
+from bagmill.captures.discovery import Found, list_source
+from bagmill.captures.names import stem
+from bagmill.draft.guess_profile import guess_profile
+from bagmill.draft.kinds import Kind, sort_into_kinds
 from bagmill.draft.overview import Overview, take_overview
+from bagmill.draft.text import DraftedRobot, project_text
 from bagmill.errors import BagmillError, CaptureError, listed
 from bagmill.project.load import PROJECT_FILE
+from bagmill.project.named_files import read_definitions
 
 SAMPLED_CAPTURES = 6
-_DISK_SHARE = 0.5  # of the free space, that a drafted dataset may take
+_DISK_SHARE = 0.5  # of the free space, that the drafted datasets may take
 _VIDEO_BYTES_A_PIXEL = 0.04
 
 
 @dataclass(frozen=True)
 class Drafted:
     path: Path
-    captures: int
-    guess: Guess
-    formats: list[str]
+    robots: list[DraftedRobot]
     notes: list[str]
 
 
-def write_draft(source: Path, folder: Path) -> Drafted:
-    target = folder / PROJECT_FILE
+def write_draft(source: Path, folder: Path, messages: Sequence[Path] = ()) -> Drafted:
+    target, definitions = folder / PROJECT_FILE, read_definitions(list(messages))
     if target.exists() or target.is_symlink():
         raise BagmillError(
             f"{target} exists, and is never overwritten. Edit it, or run `bagmill init` in another folder."
         )
     if not source.exists():
         raise BagmillError(f"{source} does not exist. Give a capture, or a folder of them.")
-    listing = list_source(source, skip=folder / "store")
-    if not listing.captures:
-        others = (
-            f" It has {listed(listing.unsupported, 3)}, which bagmill does not read." if listing.unsupported else ""
-        )
-        raise BagmillError(f"{source} holds no .mcap or .bag file.{others} Give a capture, or a folder of them.")
-    sampled, notes = _sample(listing.captures)
-    guess = guess_profile([overview for _, overview in sampled])
-    if not guess.groups["state"]:
-        topics = listed((f"{each.topic} ({each.kind})" for _, overview in sampled[:1] for each in overview.topics), 20)
+    captures = list_source(source, skip=folder / "store").captures
+    if not captures:
         raise BagmillError(
-            f"No topic of {sampled[0][0].name} looks like a robot's measured state. Its topics are: {topics}. "
-            "See their fields with `bagmill inspect`, and write the profile by hand."
+            f"{source} holds no capture, such as an .mcap, .bag or .db3 file. Give one, or a folder of them."
         )
-    total = sum(found.size for found in listing.captures)
-    seconds = total * sum(each.duration_s for _, each in sampled) / max(1, sum(found.size for found, _ in sampled))
     folder.mkdir(parents=True, exist_ok=True)
-    formats, crowded = _fitting_formats(guess, seconds, shutil.disk_usage(folder).free - total)
-    name = re.sub(r"[^a-z0-9_-]+", "-", stem(source.resolve().name).lower()).strip("-_")[:48] or "robot"
-    inside = source.absolute().is_relative_to(folder.absolute()) or not source.is_absolute()
-    written = os.path.relpath(source, folder) if inside else str(source)
-    about = (
-        f"Drafted from {len(sampled)} of {len(listing.captures)} captures. Check the guesses, then type: bagmill run"
-    )
+    total = sum(found.size for found in captures)
+    free, notes, robots = shutil.disk_usage(folder).free - total, list[str](), list[DraftedRobot]()
+    first, *others = sort_into_kinds(captures, definitions)
+    for kind in (first, *others):
+        sampled = _sample(kind.captures, definitions, notes) if kind is first or kind.traits else []
+        guess = guess_profile([overview for _, overview in sampled])
+        if not guess.groups["state"] and kind is first:
+            raise BagmillError(_no_state(*sampled[0]))
+        if not guess.groups["state"]:
+            notes.append(f"Left out, since no topic looks like a robot's state: {listed(kind.patterns)}")
+            continue
+        robot = DraftedRobot(
+            _name(source, kind, robots, alone=not others), _written(source, folder), len(kind.captures), guess
+        )
+        robot.include, robot.exclude = (
+            kind.patterns,
+            [each for other in others for each in other.patterns if kind is first],
+        )
+        robot.messages = [_written(each, folder) for each in messages]
+        size = sum(found.size for found in kind.captures)
+        seconds = size * sum(each.duration_s for _, each in sampled) / max(1, sum(found.size for found, _ in sampled))
+        _choose_formats(robot, seconds, free, size / max(total, 1))
+        robots.append(robot)
     with target.open("x", encoding="utf-8") as file:
-        file.write("\n".join(_lines(name, written, guess, formats, [about, *notes], crowded)) + "\n")
-    return Drafted(target, len(listing.captures), guess, formats, notes + crowded)
+        file.write(project_text(robots, notes))
+    return Drafted(target, robots, notes + [each for robot in robots for each in robot.crowded])
 
 
-def _sample(captures: list[Found]) -> tuple[list[tuple[Found, Overview]], list[str]]:
+def _no_state(found: Found, overview: Overview) -> str:
+    topics = listed((f"{each.topic} ({each.kind})" for each in overview.topics), 20)
+    undecoded = next((f" {each.topic} {each.problem}" for each in overview.topics if each.problem), "")
+    return (
+        f"No topic of {found.name} looks like a robot's measured state. Its topics are: {topics}.{undecoded} "
+        "See their fields with `bagmill inspect`, and write the profile by hand."
+    )
+
+
+def _written(path: Path, folder: Path) -> str:
+    is_near = path.absolute().is_relative_to(folder.absolute()) or not path.is_absolute()
+    return os.path.relpath(path, folder) if is_near else str(path)
+
+
+def _name(source: Path, kind: Kind, robots: list[DraftedRobot], *, alone: bool) -> str:
+    shared = "" if alone else os.path.commonprefix([found.name for found in kind.captures])  # noqa: RUF071
+    shared = shared.partition("/")[0] if "/" in shared else stem(shared).rstrip("0123456789")
+    words = (
+        re.sub(r"[^a-z0-9_-]+", "-", each.lower()).strip("-_")[:48] for each in (shared, stem(source.resolve().name))
+    )
+    name, taken = next((each for each in words if len(each) > 1), "robot"), {robot.name for robot in robots}
+    return next(each for each in (name, *(f"{name}-{n}" for n in range(2, len(taken) + 3))) if each not in taken)
+
+
+def _sample(captures: list[Found], definitions: Mapping[str, str], notes: list[str]) -> list[tuple[Found, Overview]]:
     """Some from all over the folder; one that cannot be read gives way to another."""
-    stride = max(1, len(captures) // SAMPLED_CAPTURES)
-    sampled, notes = [], []
+    stride, sampled = max(1, len(captures) // SAMPLED_CAPTURES), []
     for index in sorted(range(len(captures)), key=lambda each: each % stride)[: 5 * SAMPLED_CAPTURES]:
         try:
-            overview = take_overview(captures[index].files)
+            overview = take_overview(captures[index].files, definitions)
             if overview.start_ns is None:
                 raise CaptureError(f"it has no messages{': ' + overview.damage[0] if overview.damage else ''}.")
             sampled.append((captures[index], overview))
@@ -83,68 +112,21 @@ def _sample(captures: list[Found]) -> tuple[list[tuple[Found, Overview]], list[s
             break
     if not sampled:
         raise BagmillError(f"No capture can be read. {notes[0]}")
-    return sampled, notes
+    return sampled
 
 
-def _fitting_formats(guess: Guess, seconds: float, free: int) -> tuple[list[str], list[str]]:
-    pictures = [info.picture for info in guess.cameras if info.picture]
+def _choose_formats(robot: DraftedRobot, seconds: float, free: int, share: float) -> None:
+    pictures = [info.picture for info in robot.guess.cameras if info.picture]
     a_step = {
-        "hdf5": sum(each.width * each.height * 3 * each.gzip_ratio for each in pictures),
-        "lerobot": sum(each.width * each.height * _VIDEO_BYTES_A_PIXEL for each in pictures),
+        "hdf5": sum(each.width * each.height * (2 if each.is_depth else 3) * each.gzip_ratio for each in pictures),
+        "lerobot": sum(each.width * each.height * _VIDEO_BYTES_A_PIXEL for each in pictures if not each.is_depth),
         "rlds": sum(each.jpeg_bytes for each in pictures),
     }
-    sizes, crowded = {name: int((size + 300) * guess.fps * seconds) for name, size in a_step.items()}, []
-    while len(sizes) > 1 and sum(sizes.values()) > free * _DISK_SHARE:
+    sizes = {name: int((size + 300) * robot.guess.fps * seconds) for name, size in a_step.items()}
+    while len(sizes) > 1 and sum(sizes.values()) > free * _DISK_SHARE * share:
         largest = max(sizes, key=lambda name: sizes[name])
-        crowded.append(
-            f"{largest} is left out: it would take about {decimal(sizes.pop(largest))}, "
-            f"and the disk has {decimal(max(0, free))} free."
+        size = decimal(sizes.pop(largest))
+        robot.crowded.append(
+            f"{largest} is left out: it would take about {size}, and the disk has {decimal(max(0, free))} free."
         )
-    return list(sizes), crowded
-
-
-def _lines(name: str, source: str, guess: Guess, formats: list[str], notes: list[str], crowded: list[str]) -> list[str]:
-    key = _yaml(name)
-    lines = [*map(_comment, notes), "", "robots:", f"  {key}:", f"    source: {_yaml(source)}", f"    profile: {key}"]
-    lines += ["    # labels: {task: pick, scene: kitchen}"]
-    lines += ["    # calibrations: [{id: cal-01, from: 2026-01-01, file: cal-01.yaml}]", ""]
-    lines += ["profiles:", f"  {key}:", "    version: 1", f"    fps: {guess.fps:g}  {_comment(guess.fps_comment)}"]
-    meanings = {
-        "state": "achieved",
-        "action": "commanded",
-        "observations": "anything else",
-        "cameras": "the first leads the grid",
-    }
-    for group, sources in guess.groups.items():
-        lines += [f"    {group}:  # {meanings[group]}"] if sources else []
-        for part, line in sources.items():
-            lines += [f"      {_comment(line.comment)}"] if line.comment else []
-            lines += [f"      {_yaml(part)}: {_yaml(line.settings)}"]
-        if group == "action" and not sources:
-            first = next(iter(guess.groups["state"]))
-            lines += [
-                "    # No topic looks like a command. To take the next state as the action:",
-                f"    # action: {{{first}: {{next_state: {first}}}}}",
-            ]
-    lines += ["    # Left out:"] if guess.left_out else []
-    lines += [f"    {_comment(f'  {topic}: {why}')}" for topic, why in sorted(guess.left_out.items())]
-    lines += ["", "datasets:", f"  {key}:", "    # where: task = 'pick' AND success"]
-    return [*lines, *(f"    {_comment(each)}" for each in crowded), f"    formats: {_yaml(formats)}"]
-
-
-def _comment(text: str) -> str:
-    """Names come from the capture, and a line break in one must not end the comment."""
-    return "# " + "".join(each if each.isprintable() else "?" for each in text)
-
-
-def _yaml(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{key}: {_yaml(each)}" for key, each in value.items()) + "}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_yaml, value))}]"
-    is_word = isinstance(value, str) and re.fullmatch(r"(\.{0,2}/|[A-Za-z_])[\w./-]*", value, re.ASCII)
-    if is_word and value.lower() not in ("true", "false", "null", "yes", "no", "on", "off"):
-        return str(value)
-    return "".join(
-        each if each.isprintable() else f"\\U{ord(each):08x}" for each in json.dumps(value, ensure_ascii=False)
-    )
+    robot.formats = list(sizes)

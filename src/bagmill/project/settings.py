@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from fnmatch import fnmatchcase
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -96,6 +97,8 @@ class DatedCalibration(Dated, frozen=True):
 
 class Robot(Settings, frozen=True):
     source: Text
+    include: Annotated[tuple[Text, ...], BeforeValidator(as_list)] = ("*",)
+    exclude: Annotated[tuple[Text, ...], BeforeValidator(as_list)] = ()
     profile: Annotated[
         tuple[DatedProfile, ...], BeforeValidator(_by_name), AfterValidator(_in_order), Field(min_length=1)
     ]
@@ -104,6 +107,12 @@ class Robot(Settings, frozen=True):
     calibrations: Annotated[tuple[DatedCalibration, ...], BeforeValidator(as_list), AfterValidator(_in_order)] = ()
     archive: Literal["copy", "in-place"] = "copy"
     settle_s: Annotated[float, Field(ge=0)] | None = None
+
+    def takes(self, capture_name: str) -> bool:
+        included, excluded = (
+            any(fnmatchcase(capture_name, each) for each in patterns) for patterns in (self.include, self.exclude)
+        )
+        return included and not excluded
 
 
 class FormatOptions(Settings, frozen=True):

@@ -1,0 +1,100 @@
+"""Guesses a profile from what some like captures hold."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+
+from bagmill.captures.names import natural_order
+from bagmill.draft.guess import Guess, Line
+from bagmill.draft.guess_actions import guess_actions, is_command
+from bagmill.draft.guess_cameras import guess_cameras
+from bagmill.draft.guess_state import guess_observations, guess_state
+from bagmill.draft.overview import Overview, TopicInfo
+
+_COMMON_RATES = (23.976, 29.97, 59.94)
+_LABELS = {
+    "task": "task(_name)?",
+    "instruction": "(language_)?instruction|prompt",
+    "success": "(episode_|task_|is_)?success",
+}
+_RECORDING = "(is_)?recording|episode_(active|running)"
+
+
+def guess_profile(overviews: list[Overview]) -> Guess:
+    topics, seen_in = _merged(overviews)
+    guess, usual = Guess(), []
+    for info in topics:
+        if info.problem or info.count == 0:
+            guess.left_out[info.topic] = info.problem or "it has no messages"
+        elif 2 * seen_in[info.topic] <= len(overviews) and not is_command(info) and len(overviews) > 2:
+            guess.left_out[info.topic] = f"only {seen_in[info.topic]} of {len(overviews)} captures have it"
+        else:
+            usual.append(info)
+    measured = [info for info in usual if info.fields and not is_command(info) and info.count > 1]
+    states = guess_state(guess, measured)
+    sometimes = {topic for topic, count in seen_in.items() if count < len(overviews)}
+    commands = guess_actions(guess, [info for info in usual if info.fields and is_command(info)], sometimes)
+    frames = {child: parent for info in usual for child, parent in info.frames.items()}
+    guess_observations(guess, states, [info for info in measured if info not in states], frames)
+    guess_cameras(guess, [info for info in usual if info.picture], states)
+    _guess_rate(guess, states, commands)
+    _guess_reports(guess, usual)
+    for info in (info for info in usual if info.topic not in guess.topics()):
+        guess.left_out.setdefault(info.topic, _what_it_offers(info))
+    for topic in guess.topics():
+        guess.left_out.pop(topic, None)
+    return guess
+
+
+def _merged(overviews: list[Overview]) -> tuple[list[TopicInfo], Counter[str]]:
+    """Each topic as the capture with most of it shows it."""
+    everything = [info for overview in overviews for info in overview.topics]
+    best = {info.topic: info for info in sorted(everything, key=lambda each: each.count)}
+    first = {info.topic: info for info in reversed(everything) if info.fields}
+    for topic, info in first.items():
+        # The joints' order is the first capture's, where it has the same ones.
+        fields = {
+            path: mine if (mine := info.fields.get(path)) and set(mine.names) == set(each.names) else each
+            for path, each in best[topic].fields.items()
+        }
+        best[topic] = replace(best[topic], fields=fields, order_varies=info.order_varies)
+    return sorted(best.values(), key=lambda each: natural_order(each.topic)), Counter(
+        each.topic for each in everything if each.count
+    )
+
+
+def _guess_reports(guess: Guess, topics: list[TopicInfo]) -> None:
+    for info in (info for info in topics if info.kind in ("String", "Bool")):
+        last = info.topic.rpartition("/")[2].lower()
+        for label in (label for label, word in _LABELS.items() if re.fullmatch(word, last)):
+            if label not in guess.groups["labels"]:
+                guess.add("labels", label, "guessed from the topic's name", topic=info.topic)
+        if info.kind == "Bool" and re.fullmatch(_RECORDING, last):
+            guess.others["episodes"] = Line(
+                {"by": "topic", "topic": info.topic}, "guessed to be true during each episode"
+            )
+
+
+def _guess_rate(guess: Guess, states: list[TopicInfo], commands: list[TopicInfo]) -> None:
+    regular = [info for info in commands if info.is_regular and (info.rate_hz or 0) >= 4]
+    if guess.cameras:
+        rate, guess.fps_comment = guess.cameras[0].rate_hz or 30, f"the rate of {guess.cameras[0].topic}"
+    elif states:
+        leader = max(regular, key=lambda info: info.rate_hz or 0) if regular else states[0]
+        rate = min(leader.rate_hz or 30, states[0].rate_hz or 30, 50)
+        guess.fps_comment = f"the rate of {leader.topic}" + (", capped" if rate < 0.98 * (leader.rate_hz or 0) else "")
+    else:
+        return
+    candidates = [
+        each for each in (*_COMMON_RATES, round(rate)) if abs(each - rate) < rate * (0.0003 if each % 1 else 0.02)
+    ]
+    guess.fps = min(candidates, key=lambda each: abs(each - rate), default=round(rate, 1) or 1)
+
+
+def _what_it_offers(info: TopicInfo) -> str:
+    if info.kind in ("CameraInfo", "CameraCalibration") or info.topic == "/tf_static":
+        return "it is read by itself, for the cameras' calibration"
+    if info.frames:
+        return "a pose between two of its frames would be {tf: {parent: ..., child: ...}}"
+    offers = ", ".join(path or "numbers" for path in list(info.fields)[:6])
+    return f"it has {offers or 'no numbers'}"
