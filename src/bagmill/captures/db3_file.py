@@ -15,7 +15,8 @@ MAGIC = b"SQLite format 3\0"
 
 _LAST_ROW = 1 << 40
 _NOT_ITS_FAULT = (sqlite3.SQLITE_IOERR, sqlite3.SQLITE_FULL, sqlite3.SQLITE_CANTOPEN)
-_MALFORMED = (sqlite3.DatabaseError, UnicodeDecodeError)
+# SQLite answers a row that claims an absurd size as if it were out of memory.
+_MALFORMED = (sqlite3.DatabaseError, UnicodeDecodeError, MemoryError)
 
 
 def whole_pages(path: Path) -> int | None:
@@ -96,14 +97,19 @@ class Db3File:
             scan.lose("it ends before its last page")
 
     def _message_rows(self, select: str, scan: Scan) -> Iterator[Any]:
-        row = -1
+        row, held = -1, None
         try:
+            # A garbled row number would fetch another message, so a row counts only once the next is seen to follow it.
             for found in self._db.execute(f"{select} ORDER BY rowid"):
-                if found[0] <= row:
+                if held and found[0] <= held[0]:
+                    scan.lose(f"the rows after row {max(row, 0):,} are out of order")
                     break
-                row = found[0]
-                yield found
+                if held:
+                    row = held[0]
+                    yield held
+                held = found
             else:
+                yield from [held] if held else []
                 return
         except _MALFORMED as error:
             _check_cause(error)
@@ -113,7 +119,7 @@ class Db3File:
             try:
                 if not (rows := self._rows(f"{select} WHERE rowid >= {row + 1} ORDER BY rowid LIMIT 1")):
                     return
-                if rows[0][0] <= row:
+                if rows[0][0] != row + 1:
                     raise Damage
             except Damage:
                 if not misses:
