@@ -278,3 +278,17 @@ def test_an_upload_may_finish_after_its_robot_was_renamed(lab):
     path.write_bytes(content)
     assert lab.stages().ok
     assert lab.manifest().select("robot", "steps").rows() == [("left", 180)]
+
+
+def test_splits_that_leave_the_source_while_later_ones_come_are_one_recording(lab, tmp_path):
+    rosbag2_folder(tmp_path / "robot", 4)
+    lab.settings["settle_s"] = 0
+    (lab.source / "run").mkdir()
+    for number in range(4):
+        (lab.source / f"run/run_{number - 2}.mcap").unlink(missing_ok=True)
+        shutil.copy(tmp_path / f"robot/run_{number}.mcap", lab.source / "run")
+        assert lab.stages().ok
+    (lab.store / "derived/sightings.json").unlink()
+    lab.stages()
+    assert lab.episodes()["steps"].to_list() == [120]
+    assert lab.mill.verify().faults == []

@@ -23,8 +23,6 @@ from bagmill.captures.names import (
 from bagmill.captures.parts import Part
 from bagmill.captures.splits import continues
 
-__all__ = ["SIDECAR_SUFFIXES", "SUFFIXES", "Found", "Listing", "list_source", "natural_order", "stem"]
-
 
 @dataclass(frozen=True, slots=True)
 class Found:
@@ -64,7 +62,6 @@ class Found:
 class Listing:
     captures: list[Found] = field(default_factory=list)
     sidecars: list[Found] = field(default_factory=list)
-    unsupported: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
 
 

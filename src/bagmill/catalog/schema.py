@@ -74,7 +74,7 @@ CAPTURE_COLUMNS = {
     "capture_name": Column(_TEXT, "Its path under its robot's source"),
     "capture_sha256": Column(_TEXT, "The hash of the file; for a folder, of its files' hashes"),
     "robot": Column(_TEXT, "The robot's name"),
-    "status": Column(_TEXT, "`ok`, `failed`, `pending`, `waiting`, `superseded` or `unsupported`"),
+    "status": Column(_TEXT, "`ok`, `failed`, `pending`, `waiting` or `superseded`"),
     "reason": Column(_TEXT, "Why it is not `ok`"),
     "episodes": Column(_INTEGER, "Its pieces, rejected ones included"),
     "bytes": Column(_INTEGER, "Its size"),

@@ -33,7 +33,6 @@ def _summarize(report: "Report") -> None:
         note(f"The robot {robot} cannot be reached: {problem}", "yellow")
     for names, text in (
         (report.waiting, "not closed, and may still be arriving; each is taken once it is `settle_s` old"),
-        (report.unsupported, "passed over, since bagmill reads only MCAP and ROS 1 bags"),
         (
             [f"{name}: {why}" for name, why in report.earlier_failures.items()],
             "failed in an earlier run; `--retry` tries again",

@@ -18,7 +18,7 @@ from bagmill.stages.workers import Task
 from bagmill.store.damage import RAW, mark_damage, marked_damage
 from bagmill.store.files import move_into_place
 from bagmill.store.records import ID_LENGTH, Capture, now
-from bagmill.tasks.copying import Taken, take
+from bagmill.tasks.copying import Taken, take, with_splits
 
 
 def archive_captures(run: Run) -> None:
@@ -41,7 +41,6 @@ def archive_captures(run: Run) -> None:
         )
         take_sidecars(run, view)
         run.report.waiting += [f"{view.robot}/{found.name}" for found in view.waiting]
-        run.report.unsupported += [f"{view.robot}/{name}" for name in view.listing.unsupported]
         if view.problem:
             run.report.unreachable[view.robot] = view.problem
     survey.refresh()
@@ -109,6 +108,12 @@ class _Archivist:
             shutil.rmtree(outcome.copy, ignore_errors=True)
 
     def _keep(self, view: SourceView, found: Found, taken: Taken) -> str:
+        if (
+            taken.copy
+            and len(taken.files) > 1
+            and (removed := self._succession.removed_splits(self._describe(view, found, taken)))
+        ):
+            taken = with_splits(taken, removed)
         known = self._records.captures.get(taken.sha256[:ID_LENGTH])
         capture = known or self._describe(view, found, taken)
         if not known:

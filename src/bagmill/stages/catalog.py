@@ -12,7 +12,6 @@ from bagmill.stages.run import Run
 from bagmill.store.store import Store
 
 WAITING = "it was not closed, and may still be arriving; it is taken once it has not changed for `settle_s`"
-UNSUPPORTED = "bagmill reads MCAP and ROS 1 bags. Convert it with `ros2 bag convert`."
 
 
 def update_catalog(run: Run) -> pl.DataFrame:
@@ -28,8 +27,6 @@ def update_catalog(run: Run) -> pl.DataFrame:
             status = "waiting" if found.name in waiting else "pending"
             reason = report.failures.get(f"{view.robot}/{found.name}", WAITING if status == "waiting" else None)
             rows.append({"capture_name": found.name, "robot": view.robot, "status": status, "reason": reason})
-        for name in view.listing.unsupported:
-            rows.append({"capture_name": name, "robot": view.robot, "status": "unsupported", "reason": UNSUPPORTED})
     save_tables(run.store, {EPISODES_FILE: episodes, CAPTURES_FILE: capture_table(rows)})
     usable = episodes.filter(status="ok")
     report.episodes, report.rejected, report.partial = (

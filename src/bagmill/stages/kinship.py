@@ -29,6 +29,11 @@ class Kinship:
         longer = next((old for old in others if _is_beginning(new, old, [*map(Path, self._locate(old))])), None)
         return shorter, longer
 
+    def overlapping(self, new: Capture) -> list[Capture]:
+        """Those that share some splits with it, though each has splits that the other lacks."""
+        sharing = {each.id: each for part in _parts(new) for each in self._by_mark.get(part, ())}.values()
+        return [old for old in sharing if not (_parts(old) <= _parts(new) or _parts(new) <= _parts(old))]
+
 
 def _marks(capture: Capture) -> list[object]:
     """What relatives have in common: a file, or else a robot and a first log time or a name."""

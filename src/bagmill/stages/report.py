@@ -42,7 +42,6 @@ class Report:
     failures: dict[str, str] = field(default_factory=dict)  # in this run: the reason, by robot and name
     earlier_failures: dict[str, str] = field(default_factory=dict)
     waiting: list[str] = field(default_factory=list)
-    unsupported: list[str] = field(default_factory=list)
     unreachable: dict[str, str] = field(default_factory=dict)  # by robot
     datasets: dict[str, DatasetOutcome] = field(default_factory=dict)
     try_again: bool = False  # something failed that may work later

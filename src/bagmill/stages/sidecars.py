@@ -4,7 +4,8 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
-from bagmill.captures.discovery import Found, stem
+from bagmill.captures.discovery import Found
+from bagmill.captures.names import stem
 from bagmill.catalog.sidecars import read_sidecars
 from bagmill.errors import LabelError
 from bagmill.labels import Labels

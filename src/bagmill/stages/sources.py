@@ -36,6 +36,8 @@ def look_at_sources(project: Project, sightings: Sightings) -> list[SourceView]:
         seen = sightings.captures.get(name, {})
         known = {capture: signature for capture, (signature, _) in seen.items()}
         view = SourceView(name, list_source(paths[name], project.store_path, known) if name in answering else silent)
+        if robot.exclude or robot.include != ("*",):
+            view.listing.captures = [found for found in view.listing.captures if robot.takes(found.name)]
         settle_s = project.settings.settle_s if robot.settle_s is None else robot.settle_s
         for found in view.listing.captures:
             signature, capture_id = seen.get(found.name, ("", ""))

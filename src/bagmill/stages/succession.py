@@ -9,7 +9,7 @@ from bagmill.captures.beginnings import Beginning, beginning_of, begins_with
 from bagmill.captures.rosbag2 import METADATA_FILE
 from bagmill.stages.kinship import Kinship
 from bagmill.stages.survey import Survey
-from bagmill.store.records import Capture
+from bagmill.store.records import Capture, CaptureFile
 
 
 class Succession:
@@ -28,8 +28,19 @@ class Succession:
     def add(self, capture: Capture) -> None:
         self._kinship.add(capture)
 
+    def removed_splits(self, capture: Capture) -> dict[CaptureFile, str]:
+        """Where a recording's early splits were removed from the source while later ones came: their archived files."""
+        found: dict[CaptureFile, str] = {}
+        for old in self._kinship.overlapping(capture):
+            found.update(zip(old.files, self._survey.files(old), strict=False))
+        return {
+            file: path for file, path in found.items() if file.sha256 not in {each.sha256 for each in capture.files}
+        }
+
     def placed(self, capture: Capture, paths: Sequence[Path]) -> Capture:
         shorter, longer = self._kinship.relatives(capture, paths)
+        # In place, the splits that the source lost are gone, and what is left of that capture would be doubled.
+        shorter += [each for each in self._kinship.overlapping(capture) if each not in shorter]
         successors = self._survey.records.successors() if shorter else {}
         # Something else may have continued one of them already, such as a repaired copy of a cut file.
         for rival_id in {successors[each.id] for each in shorter if each.id in successors} - {

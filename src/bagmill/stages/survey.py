@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
-from bagmill.captures.discovery import Found, stem
+from bagmill.captures.discovery import Found
+from bagmill.captures.names import stem
 from bagmill.episode import View
 from bagmill.errors import BagmillError, did_you_mean, listed
 from bagmill.project.load import Project

@@ -32,7 +32,7 @@ def _inputs(project: Project, label_files: list[str], views: list[SourceView]) -
     return {
         "the project file or a calibration changed": project.digest,
         "a converter changed": key_of(RELEASE, VERSIONS),
-        "the captures changed": key_of(captures, [view.listing.unsupported for view in views]),
+        "the captures changed": key_of(captures),
         "a label file changed": key_of(sidecars),
         "episodes were labelled": key_of(label_files),
         "a robot went away or came back": key_of([bool(view.problem) for view in views]),

@@ -8,7 +8,9 @@ from pathlib import Path
 
 from bagmill.captures.beginnings import Beginning, beginning_of, first_log_time
 from bagmill.captures.discovery import Found
+from bagmill.captures.names import natural_order
 from bagmill.captures.recording import Recording
+from bagmill.captures.rosbag2 import METADATA_FILE
 from bagmill.store.files import checksum, copy_with_checksum, finish, sync
 from bagmill.store.records import Capture, CaptureFile
 
@@ -44,10 +46,28 @@ def take(found: Found, scratch: Path | None, lookalikes: frozenset[str]) -> Take
             finish(path)
         sync(copy)
     assert files is not None
+    taken = _described(files, paths, copy)
+    return taken if found.is_unchanged() else None
+
+
+def with_splits(taken: Taken, others: dict[CaptureFile, str]) -> Taken:
+    """Add splits from the archive that the source no longer has, by linking them into the copy."""
+    assert taken.copy is not None
+    names = {file.name for file in taken.files}
+    added = {file.name: file for file in others if file.name not in names}
+    for file in added.values():
+        (taken.copy / file.name).hardlink_to(others[file])
+    sync(taken.copy)
+    files = sorted(
+        [*taken.files, *added.values()], key=lambda file: (file.name == METADATA_FILE, natural_order(file.name))
+    )
+    return _described(tuple(files), [taken.copy / file.name for file in files], taken.copy)
+
+
+def _described(files: tuple[CaptureFile, ...], paths: Sequence[Path], copy: Path | None) -> Taken:
     with Recording(paths) as recording:
         closed = recording.was_closed()
-    taken = Taken(_hash_of(files), files, copy, first_log_time(paths), closed, None if closed else beginning_of(paths))
-    return taken if found.is_unchanged() else None
+    return Taken(_hash_of(files), files, copy, first_log_time(paths), closed, None if closed else beginning_of(paths))
 
 
 def _hash_of(files: Sequence[CaptureFile]) -> str:
