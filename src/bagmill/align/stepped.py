@@ -175,7 +175,10 @@ class _Rows:
             "reason": None,
             "flags": sorted(self.flags),
             "sources": [self._describe(name, episode) for name in self.sources],
-            "cut_start_s": 0.0, "cut_start_by": None, "cut_end_s": 0.0, "cut_end_by": None,
+            "cut_start_s": 0.0,
+            "cut_start_by": None,
+            "cut_end_s": 0.0,
+            "cut_end_by": None,
         }
 
     def _describe(self, name: str, episode: Episode) -> dict[str, Any]:

@@ -2,14 +2,11 @@
 
 import re
 from collections import Counter
-from typing import TYPE_CHECKING
 
 from bagmill.captures.names import natural_order
+from bagmill.draft.guess import Guess, Line
 from bagmill.draft.overview import Overview, TopicInfo
 from bagmill.signals.numbers import MAX_COLUMNS
-
-if TYPE_CHECKING:
-    from bagmill.draft.guess import Guess
 
 # By a topic's words, the likeliest first.
 _SIGNALS = {
@@ -42,10 +39,12 @@ _USUAL_FPS = {"/observations/qpos": (50, "ALOHA's"), "/actions": (20, "robomimic
 
 
 def holds_arrays(overviews: list[Overview]) -> bool:
-    return all(info.type.startswith("array/") for overview in overviews for info in overview.topics)
+    types = [info.type for overview in overviews for info in overview.topics]
+    return bool(types) and all(each.startswith("array/") for each in types)
 
 
-def guess_arrays(guess: "Guess", overviews: list[Overview]) -> "Guess":
+def guess_arrays(overviews: list[Overview]) -> Guess:
+    guess = Guess()
     seen = Counter(info.topic for overview in overviews for info in overview.topics)
     longest = max(overviews, key=lambda each: each.duration_s)
     best = {info.topic: info for overview in (*overviews, longest) for info in overview.topics}
@@ -72,7 +71,6 @@ def guess_arrays(guess: "Guess", overviews: list[Overview]) -> "Guess":
     for info in pictures:
         assert info.picture
         group, name = "depth" if info.picture.is_depth else "cameras", _name(info, "camera", "rgb", "depth")
-        guess.groups.setdefault(group, {})
         name = name.removesuffix("_depth") if info.picture.is_depth else name
         guess.add(group, name, f"{info.picture.width}x{info.picture.height}", topic=info.topic)
     guess.cameras = pictures
@@ -89,12 +87,12 @@ def _name(info: TopicInfo, default: str, *fillers: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]+", "_", "_".join(words)).strip("_-")[-56:].lstrip("_-") or default
 
 
-def _guess_numbers(guess: "Guess", numbers: dict[str, TopicInfo]) -> None:
+def _guess_numbers(guess: Guess, numbers: dict[str, TopicInfo]) -> None:
     for signal, topics in _SIGNALS.items():
         fitting = (each for each in topics if each in numbers)
         if found := next((e for e in fitting if signal == "sim_state" or numbers[e].fields["data"].size == 1), None):
-            guess.signals[signal] = {"topic": numbers[found].topic, "field": "data"}
-    taken = {each["topic"] for each in guess.signals.values()}
+            guess.others[signal] = Line({"topic": numbers[found].topic, "field": "data"}, "")
+    taken = guess.topics()
     actions = {words: info for words, info in numbers.items() if _ACTION.fullmatch(words) and "annotation" not in words}
     others = {words: info for words, info in numbers.items() if words not in actions}
     candidates = [
@@ -120,7 +118,7 @@ def _guess_numbers(guess: "Guess", numbers: dict[str, TopicInfo]) -> None:
             guess.add("observations", f"{name}_value" if name in _RESERVED else name, topic=info.topic, field="data")
 
 
-def _guess_rate(guess: "Guess", overview: Overview, topics: dict[str, TopicInfo]) -> None:
+def _guess_rate(guess: Guess, overview: Overview, topics: dict[str, TopicInfo]) -> None:
     stepping = overview.stepping
     if stepping and stepping.fps and not stepping.fps_is_measured:
         guess.fps, guess.fps_comment = stepping.fps, "as the files state it; any other rate resamples them"
