@@ -10,7 +10,7 @@ export AWS_EC2_METADATA_DISABLED := true
 unexport PYTHONDONTWRITEBYTECODE
 export BAGMILL_READERS ?= $(HOME)/.cache/bagmill
 
-.PHONY: install demo test lint test-slow test-readers soak bench-scale bench-length constraints
+.PHONY: install demo test lint test-slow test-readers soak bench bench-scale bench-length constraints
 
 install: $(INSTALLED)
 
@@ -47,6 +47,13 @@ test-readers: $(INSTALLED)
 
 soak: $(INSTALLED)
 	$(BIN)/python tests/soak.py
+
+# The peers run in the readers' environments. PARTS chooses some of the benchmark, such as PARTS='floor joints'.
+bench: $(INSTALLED)
+	for name in lerobot_v3 rlds; do bash ../shared/readers/install $$name "$$BAGMILL_READERS/$$name" && \
+		$(BIN)/uv pip install --quiet --python "$$BAGMILL_READERS/$$name" rosbags==0.11.9 h5py==3.16.0 \
+			opencv-python-headless==4.14.0.94 || exit 1; done
+	PYTHONPATH=tests $(BIN)/python benchmarks/speed.py $(PARTS)
 
 bench-scale: $(INSTALLED)
 	PYTHONPATH=tests $(BIN)/python benchmarks/scale.py

@@ -4,10 +4,10 @@ import heapq
 import tempfile
 from pathlib import Path
 
-from scale import show, timed
-
 import rig
 from lab import Lab
+from scale import show
+from timing import bagmill
 
 MINUTE = 60 * rig.SECOND
 
@@ -30,7 +30,7 @@ def main():
                 streams = [minutes_of(each, count) for each in topics]
                 merged = heapq.merge(*streams, key=lambda each: each.log_ns if order == "in time order" else 0)
                 rig.write(lab.source / "long.mcap", merged, chunk_size=1 << 20)
-                show(f"minutes, {order}", count, *timed(lab, "run"))
+                show(f"minutes, {order}", count, bagmill(lab, "run"))
                 assert lab.episodes()["steps"].to_list() == [count * 1800]
 
 

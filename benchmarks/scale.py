@@ -2,34 +2,21 @@
 
 import argparse
 import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import polars as pl
 
 import rig
 from lab import Lab
+from timing import bagmill
 
 BATCH = 1000
 
 
-def timed(lab, *words):
-    """Seconds, and the peak memory in MB of the command's largest process."""
-    began = time.monotonic()
-    process = subprocess.Popen(
-        [sys.executable, "-m", "bagmill", *words], cwd=lab.root, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    assert process.returncode == 0, words
-    return time.monotonic() - began, usage.ru_maxrss / 1024
-
-
-def show(what, count, seconds, megabytes):
-    print(f"{what:<34}{count:>10,}{seconds:>9.2f} s{megabytes:>7.0f} MB", flush=True)
+def show(what, count, timing):
+    memory = f"{timing.main_mb:>7.0f} MB{timing.worker_mb:>7.0f} MB a worker"
+    print(f"{what:<34}{count:>10,}{timing.seconds:>9.2f} s{memory}", flush=True)
 
 
 def record(lab, numbers):
@@ -52,12 +39,12 @@ def measure_runs(root, count):
     lab = Lab(root, rig.profile(fps=10), formats=["lerobot"], workers=None)
     record(lab, range(count))
     os.sync()
-    show("first run", count, *timed(lab, "run"))
-    show("run with nothing to do", count, *min(timed(lab, "run") for _ in range(3)))
+    show("first run", count, bagmill(lab, "run"))
+    show("run with nothing to do", count, min(bagmill(lab, "run") for _ in range(3)))
     record(lab, [-1])
-    show("run with one late upload", count, *timed(lab, "run"))
+    show("run with one late upload", count, bagmill(lab, "run"))
     assert len(lab.manifest()) == count + 1
-    show("status", count, *timed(lab, "status"))
+    show("status", count, bagmill(lab, "status"))
     return lab
 
 
@@ -74,7 +61,7 @@ def measure_catalog(lab, rows):
     path = lab.store / "catalog/episodes.parquet"
     path.unlink()
     table.with_columns(unique(name, words) for name, words in names.items()).drop("index").write_parquet(path)
-    show("episodes --task X", rows, *min(timed(lab, "episodes", "--task", "task-7") for _ in range(3)))
+    show("episodes --task X", rows, min(bagmill(lab, "episodes", "--task", "task-7") for _ in range(3)))
 
 
 def main():

@@ -15,7 +15,7 @@ import read_back
 import rig
 from aligned import Aligned
 from bagmill.converters import VERSIONS
-from bagmill.media import video
+from bagmill.media.encoders import Encoder
 from lab import Lab
 
 PINS = json.loads(Path(__file__).with_name("converter_pins.json").read_text())
@@ -72,7 +72,7 @@ def outputs(tmp_path_factory):
     return {
         "read": [signals, aligned.reading.metadata],
         "align": [aligned.layout.to_json(), [vars(each) | {"episode": vars(each.episode)} for each in aligned.pieces]],
-        "video": [video.ENCODER_OPTIONS, [rows["images/top"] for rows, _ in formats["lerobot"]]],
+        "video": [Encoder().options, [rows["images/top"] for rows, _ in formats["lerobot"]]],
         "hdf5": formats["hdf5"],
         "lerobot": [formats["lerobot"], files["info.json"], files["stats.json"]],
         "rlds": [formats["rlds"], files["features.json"]],

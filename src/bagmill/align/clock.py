@@ -47,7 +47,11 @@ class Clock:
         steps = [step for step in find_steps(log, stamp) if not _is_pause(step, log, stamp)]
         edges = [0, *(step.row for step in steps), len(log)]
         lags = [_envelope(log[a:b], stamp[a:b], camera=camera) for a, b in pairwise(edges)]
-        stretches, jumps, times = [Stretch(int(log[0]), int(stamp[0]), 0, lags[0])], [], stamp.copy()
+        stretches, jumps, times = (
+            [Stretch(int(log[0]), int(stamp[0]), 0, lags[0])],
+            [],
+            stamp.copy() if steps else stamp,
+        )
         for step, lag, end in zip(steps, lags[1:], edges[2:], strict=True):
             index, last = step.row, stretches[-1]
             at = log[index : index + 1]
@@ -66,6 +70,8 @@ class Clock:
         return any(each.lag.kind == "uneven" or abs(each.lag.drift) > 2 * MAX_DRIFT for each in self.stretches)
 
     def from_log(self, log: Times) -> Times:
+        if len(self.stretches) == 1:
+            return self.stretches[0].lag.to_stamp(log)
         times = np.empty_like(log)
         chosen = self._at_log(log)
         for number in np.unique(chosen).tolist():

@@ -1,6 +1,7 @@
 """The lower envelope of log time minus stamp. Delays only ever add to a lag, so the envelope is the clock's."""
 
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from typing import Literal
 
 import numpy as np
@@ -29,6 +30,8 @@ class Envelope:
         return float((self.changes[-1] - self.changes[0]) / max(1, self.knots[-1] - self.knots[0]))
 
     def to_stamp(self, log: Times) -> Times:
+        if self.kind == "steady":
+            return log - self.lag_ns
         change = np.interp(log - self.origin_ns, self.knots, self.changes)
         return log - self.lag_ns - change.round().astype(np.int64)
 
@@ -67,9 +70,13 @@ def fit_envelope(log: Times, stamp: Times) -> Envelope:
 
 def _line_below(time: Array, lag: Array, at: Array) -> Array:
     """The line under all points that lies closest to them: the edge of their lower hull at half time."""
-    bins = np.array_split(np.arange(len(time)), min(len(time), _BINS))
+    bins = np.array_split(lag, min(len(time), _BINS))
+    firsts = accumulate(map(len, bins), initial=0)
     hull: list[tuple[float, float]] = []
-    for x, y in ((time[index], lag[index]) for index in (each[lag[each].argmin()] for each in bins)):
+    for x, y in (
+        (time[index], lag[index])
+        for index in (first + each.argmin() for each, first in zip(bins, firsts, strict=False))
+    ):
         while len(hull) > 1:
             (x0, y0), (x1, y1) = hull[-2:]
             if (x1 - x0) * (y - y0) > (y1 - y0) * (x - x0):

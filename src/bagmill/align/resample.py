@@ -7,6 +7,7 @@ import numpy as np
 
 from bagmill.align.series import Series
 from bagmill.episode import Array, Times
+from bagmill.signals.spool import rows_of
 
 _WRAP_LEAP = 0.75  # of a turn
 _ROUNDING = 1e-3  # float32 and encoder steps put a joint slightly past half a turn
@@ -29,7 +30,7 @@ def interpolate(series: Series, grid: Times, quaternions: Sequence[int], turns: 
     before = np.clip(last_before(times, grid), 0, len(times) - 1)
     after = np.minimum(before + 1, len(times) - 1)
     share = np.clip((grid - times[before]) / np.maximum(times[after] - times[before], 1), 0, 1)[:, None]
-    start, end = series.values[before].astype(float), series.values[after].astype(float)
+    start, end = (rows_of(series.values, rows).astype(float) for rows in (before, after))
     change = end - start
     wraps = (turns > 0) & (abs(change) > _WRAP_LEAP * turns)
     values: Array = start + share * (change - wraps * np.sign(change) * turns)

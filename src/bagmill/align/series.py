@@ -10,6 +10,7 @@ from bagmill.align.stamps import period_of, rate_of
 from bagmill.align.timeline import TimedTrack
 from bagmill.episode import Array, Times
 from bagmill.signals.signal import Signal
+from bagmill.signals.spool import blocks
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,9 @@ class Series:
     @cached_property
     def extent(self) -> Array:
         """The largest magnitude in each column."""
-        extent: Array = np.maximum(self.values.max(axis=0).astype(float), -self.values.min(axis=0).astype(float))
+        extent = np.zeros(len(self.columns))
+        for _, block in blocks(self.values):
+            extent = np.maximum(extent, abs(np.ascontiguousarray(block.T, float)).max(axis=1))
         return extent
 
     @cached_property
@@ -44,7 +47,11 @@ class Series:
 
 def split_into_series(signal: Signal, tracks: list[TimedTrack], latency_ns: int) -> tuple[list[Series], int]:
     """Merge the publishers. A NaN is a missing sample of its own joint; returns how many there were too."""
-    valid = [_valid(each, signal.quaternions) for each in tracks]
+    if len(tracks) == 1 and _is_clean(tracks[0], signal):
+        [timed] = tracks
+        time_ns = timed.time_ns - latency_ns if latency_ns else timed.time_ns
+        return [Series(timed.track.columns, time_ns, timed.original_ns, timed.track.log_ns, timed.track.values)], 0
+    valid = [_valid(each.track.values, each.track.columns, signal.quaternions) for each in tracks]
     together: dict[tuple[bytes | None, ...], list[int]] = defaultdict(list)
     for column in range(len(signal.names)):
         pattern = tuple(
@@ -68,13 +75,21 @@ def split_into_series(signal: Signal, tracks: list[TimedTrack], latency_ns: int)
     return series, sum(int(np.count_nonzero(~mask.all(axis=1))) for mask in valid)
 
 
-def _valid(timed: TimedTrack, quaternions: tuple[int, ...]) -> Array:
-    valid: Array = np.isfinite(timed.track.values)
+def _is_clean(timed: TimedTrack, signal: Signal) -> bool:
+    """Whether it can serve as it is, with no copy."""
+    columns, times = timed.track.columns, timed.time_ns
+    if not len(times) or list(columns) != sorted(columns) or not np.all(times[1:] > times[:-1]):
+        return False
+    return all(_valid(block, columns, signal.quaternions).all() for _, block in blocks(timed.track.values))
+
+
+def _valid(values: Array, columns: tuple[int, ...], quaternions: tuple[int, ...]) -> Array:
+    valid: Array = np.isfinite(values)
     for first in quaternions:
-        if first in timed.track.columns:
-            taken = [timed.track.columns.index(first + axis) for axis in range(4)]
+        if first in columns:
+            taken = [columns.index(first + axis) for axis in range(4)]
             # Half a pose is no pose, and ROS 1 leaves an unset quaternion at zero.
-            valid &= valid.all(axis=1, keepdims=True) & timed.track.values[:, taken].any(axis=1, keepdims=True)
+            valid &= valid.all(axis=1, keepdims=True) & values[:, taken].any(axis=1, keepdims=True)
     return valid
 
 

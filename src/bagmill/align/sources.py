@@ -9,6 +9,7 @@ from bagmill.align.series import Series
 from bagmill.episode import Array, Times
 from bagmill.errors import CaptureError
 from bagmill.project.sources import Camera, Command, Source
+from bagmill.signals.spool import rows_of
 from bagmill.units import to_ns
 
 
@@ -77,7 +78,7 @@ class AlignedSource:
         find = resample.last_before if method == "hold" or planned else resample.nearest
         rows = np.maximum(find(series.time_ns, grid), 0)
         if method != "linear" or isinstance(settings, Camera):
-            return rows, series.values[rows]
+            return rows, rows_of(series.values, rows)
         turns = np.zeros(len(series.columns))
         if not (settings.is_rate or self.quaternions or planned):
             turns = resample.turn_sizes(series.extent, self.per_column("scale", 1)[list(series.columns)])

@@ -26,8 +26,8 @@ class Step(NamedTuple):
 def period_of(times: Times) -> int:
     """The usual time between samples, or 0 if there is none."""
     intervals = np.diff(times)
-    intervals = intervals[intervals > 0]
-    return int(np.median(intervals)) if len(intervals) else 0
+    intervals = intervals if intervals.min(initial=1) > 0 else intervals[intervals > 0]
+    return int(np.median(intervals, overwrite_input=True)) if len(intervals) else 0
 
 
 def rate_of(times: Times) -> float | None:
@@ -43,7 +43,7 @@ def rate_of(times: Times) -> float | None:
 
 def has_stamps(stamp: Times) -> bool:
     """Stamps that are mostly zero, or were set once and never again, tell nothing."""
-    given = stamp[stamp != 0]
+    given = stamp if stamp.all() else stamp[stamp != 0]
     return 2 * len(given) > len(stamp) and (len(given) == 1 or bool(given.min() != given.max()))
 
 

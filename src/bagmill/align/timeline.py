@@ -145,13 +145,14 @@ def _publishers(name: str, settings: Stamped, track: Track, log_time: LogTime, *
     if by_stamp and has_stamps(stamp) and not isinstance(settings, Camera):
         stuck = frozen(track.log_ns, stamp, track.values)
         if leads or not stuck.any():
-            stamp = np.where(stuck, 0, stamp)
+            stamp = np.where(stuck, 0, stamp) if stuck.any() else stamp
         else:
             yield _Publisher(name, settings, track.take(stuck), False, logged[stuck], logged[stuck], int(stuck.sum()))
             track, logged, stamp = track.take(~stuck), logged[~stuck], stamp[~stuck]
     if by_stamp and has_stamps(stamp):
         mended, strays = mend_strays(track.log_ns, stamp)
-        yield _Publisher(name, settings, track, True, mended, np.where(stamp, stamp, logged), strays)
+        original = stamp if stamp.all() else np.where(stamp, stamp, logged)
+        yield _Publisher(name, settings, track, True, mended, original, strays)
     elif by_stamp and settings.clock:
         raise CaptureError(f"{name} sets `clock: {settings.clock}`, but {track.topic} has no stamps. Remove `clock`.")
     else:
@@ -160,6 +161,11 @@ def _publishers(name: str, settings: Stamped, track: Track, log_time: LogTime, *
 
 def _assign(publisher: _Publisher, computers: list[_Computer]) -> None:
     robot, choice = computers[0], publisher.settings.clock
+    for computer in computers:
+        for other, times in computer.members:
+            if other.stamp is publisher.stamp and (other.settings.clock, other.camera) == (choice, publisher.camera):
+                computer.members.append((publisher, times))
+                return
     if choice == "header":
         robot.members.append((publisher, robot.clock.times_of(publisher.track.log_ns, publisher.stamp)))
         _check_order(*robot.members[-1])

@@ -8,9 +8,10 @@ from functools import cached_property, lru_cache
 from typing import BinaryIO, NamedTuple
 
 from bagmill.captures import limits
+from bagmill.captures.batch import Batch
 from bagmill.captures.byte_file import ByteFile
 from bagmill.captures.compression import unpack
-from bagmill.captures.messages import LOOSE, Channel, Damage, Loss, Message, Place, Span, same_topic
+from bagmill.captures.messages import LOOSE, Channel, Damage, Loss, Place, Span, same_topic
 from bagmill.captures.scan import Scan
 from bagmill.errors import CaptureError
 from bagmill.units import SECOND
@@ -22,6 +23,14 @@ _UINT32 = struct.Struct("<I")
 _UINT64 = struct.Struct("<Q")
 _PAIR = struct.Struct("<II")
 _MALFORMED = (Damage, struct.error, KeyError, UnicodeDecodeError)
+
+_OP, _CONN, _TIME = b"\4\0\0\0op=\2", b"\t\0\0\0conn=", b"\r\0\0\0time="
+_HEAD_SIZE = 46
+# What stands before a message's data, with its fields in the C++ recorder's order and in Python's.
+_USUAL_HEADS = (
+    (struct.Struct("<13sI17sIII"), b"&\0\0\0" + _CONN, _OP + _TIME),
+    (struct.Struct("<21sI9sIII"), b"&\0\0\0" + _OP + _CONN, _TIME),
+)
 
 Fields = dict[bytes, bytes]
 
@@ -74,7 +83,7 @@ class _Index:
 class BagFile:
     def __init__(self, file: BinaryIO, number: int) -> None:
         self._file, self._number = ByteFile(file), number
-        self._channels: dict[int, Channel | None] = {}
+        self._channels: dict[int, int | None] = {}
         self._unpacked = 0
         # Frames that were logged out of order step back and forth between neighbouring chunks.
         self._block = lru_cache(maxsize=2)(self._chunk)
@@ -93,7 +102,7 @@ class BagFile:
             return memoryview(self._file.read(place.offset, place.size))
         return self._block(place.block)[0][place.offset : place.offset + place.size]
 
-    def messages(self, scan: Scan) -> Iterator[Message]:
+    def batches(self, scan: Scan) -> Iterator[Batch]:
         self._channels, self._unpacked = {}, 0
         index = self._index
         if not index.is_whole:
@@ -158,7 +167,7 @@ class BagFile:
             raise CaptureError("the bag is encrypted. Run `rosbag decrypt` on a copy.")
         return header, position + length + 8, _UINT32.unpack_from(head, length)[0]
 
-    def _take(self, header: Fields, position: int, start: int, size: int, scan: Scan) -> list[Message]:
+    def _take(self, header: Fields, position: int, start: int, size: int, scan: Scan) -> list[Batch]:
         if header[b"op"] == _CHUNK:
             # A killed recorder leaves its last chunk's size at 0; if it is plain, its messages then read as loose ones.
             return self._walk(*self._chunk(position), scan, cut=start + size > self._file.size)
@@ -177,32 +186,40 @@ class BagFile:
         (unpacked,) = _UINT32.unpack(header[b"size"])
         return unpack(stored, header[b"compression"].decode(), unpacked, cut=len(stored) < size), position, 0
 
-    def _walk(self, content: memoryview, block: int, base: int, scan: Scan, *, cut: bool = False) -> list[Message]:
+    def _walk(self, content: memoryview, block: int, base: int, scan: Scan, *, cut: bool = False) -> list[Batch]:
         """All of their messages or none, since a wrong length spoils one before it shows."""
-        found, times, end, total = [], [], 0, len(content)
+        table, times, end, total = list[int](), [], 0, len(content)
         self._unpacked += total
         limits.check_unpacked(self._unpacked, self._file.size)
+        head, before, between = _USUAL_HEADS[content[4:12] == _OP]
         while end < total:
-            start = end + 8 + int.from_bytes(content[end : end + 4], "little")
-            raw_header, end = content[end + 4 : start - 4], start + int.from_bytes(content[start - 4 : start], "little")
-            if end > total:
-                if cut:
-                    break
-                raise Damage("is malformed")
-            header = _fields(bytes(raw_header))
-            (number,) = _UINT32.unpack(header[b"conn"])
-            if header[b"op"] == _CONNECTION:
-                self._channels[number] = scan.admit(_channel(header, bytes(content[start:end])))
-                continue
+            start = end + _HEAD_SIZE
+            usual = head.unpack_from(content, end) if start <= total else None
+            if usual and usual[0] == before and usual[2] == between and start + usual[5] <= total:
+                number, log_ns, end = usual[1], usual[3] * SECOND + usual[4], start + usual[5]
+            else:
+                start = end + 8 + int.from_bytes(content[end : end + 4], "little")
+                raw_header = content[end + 4 : start - 4]
+                end = start + int.from_bytes(content[start - 4 : start], "little")
+                if end > total:
+                    if cut:
+                        break
+                    raise Damage("is malformed")
+                header = _fields(bytes(raw_header))
+                (number,) = _UINT32.unpack(header[b"conn"])
+                if header[b"op"] == _CONNECTION:
+                    self._channels[number] = scan.admit(_channel(header, bytes(content[start:end])))
+                    continue
+                log_ns, (head, before, between) = _time_ns(header[b"time"]), _USUAL_HEADS[raw_header[:8] == _OP]
             if number not in self._channels:
                 self._recover(number, scan)
-            times.append(_time_ns(header[b"time"]))
-            if channel := self._channels[number]:
-                limits.check_message(end - start, channel.topic)
-                place = Place(self._number, block, base + start, end - start)
-                found.append(Message(channel, times[-1], content[start:end], place))
+            times.append(log_ns)
+            if (channel := self._channels[number]) is not None:
+                table += channel, log_ns, start, end - start, base + start
+        batch = Batch(content, scan.channels, table, self._number, block)
+        limits.check_messages(batch)
         scan.saw(times)
-        return found
+        return [batch]
 
     def _recover(self, number: int, scan: Scan) -> None:
         """A connection whose record lay in a lost chunk."""

@@ -1,8 +1,9 @@
 """Reads from a file whose own lengths and offsets cannot be trusted."""
 
 import os
-import zlib
 from typing import BinaryIO
+
+from isal import isal_zlib
 
 from bagmill.captures.limits import MAX_CHUNK
 from bagmill.captures.messages import Damage
@@ -29,7 +30,7 @@ class ByteFile:
     def crc32(self, start: int, end: int) -> int:
         crc = 0
         for position in range(start, min(end, self.size), _BLOCK):
-            crc = zlib.crc32(self.read(position, min(_BLOCK, end - position)), crc)
+            crc = isal_zlib.crc32(self.read(position, min(_BLOCK, end - position)), crc)
         return crc
 
     def drop_unwritten_end(self) -> None:

@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from bagmill.captures import limits, rosbag2
-from bagmill.captures.messages import LOOSE, Channel, Damage, Message, Place, Span
+from bagmill.captures.batch import Batch
+from bagmill.captures.messages import LOOSE, Channel, Damage, Place, Span
 from bagmill.captures.scan import Scan
 from bagmill.errors import CaptureError
 
 MAGIC = b"SQLite format 3\0"
 
+_BATCH_BYTES = 1 << 20
 _LAST_ROW = 1 << 40
 _NOT_ITS_FAULT = (sqlite3.SQLITE_IOERR, sqlite3.SQLITE_FULL, sqlite3.SQLITE_CANTOPEN)
 # SQLite answers a row that claims an absurd size as if it were out of memory.
@@ -75,24 +77,31 @@ class Db3File:
             raise Damage(f"row {place.offset} is gone")
         return memoryview(rows[0][0])
 
-    def messages(self, scan: Scan) -> Iterator[Message]:
+    def batches(self, scan: Scan) -> Iterator[Batch]:
         tables = self._tables()
         channels = {number: scan.admit(channel) for number, channel in self._channels(tables)}
         try:
             scan.metadata += [(rosbag2.METADATA_RECORD, record) for record in self._metadata(tables)]
         except Damage:
             scan.note("its metadata table is malformed")
-        wanted = ", ".join(str(number) for number, channel in channels.items() if channel)
+        wanted = ", ".join(str(number) for number, channel in channels.items() if channel is not None)
         columns = f"rowid, topic_id, timestamp, CASE WHEN topic_id IN ({wanted}) THEN data END"
+        content, table, most = bytearray(), list[int](), 1
         for row, number, log_ns, data in self._message_rows(f"SELECT {columns} FROM messages", scan):
             channel = channels.get(number)
             has_time = isinstance(log_ns, int) and log_ns >= 0
-            if number not in channels or not has_time or (channel and not isinstance(data, bytes)):
+            if number not in channels or not has_time or (channel is not None and not isinstance(data, bytes)):
                 scan.lose(f"row {row:,} is malformed")
                 continue
             scan.saw([log_ns])
-            if channel:
-                yield Message(channel, log_ns, memoryview(data), Place(self._number, LOOSE, row, len(data)))
+            if channel is not None:
+                table += channel, log_ns, len(content), len(data), row
+                content += data
+            if len(content) + len(table) >= most:
+                yield Batch(memoryview(bytes(content)), scan.channels, table, self._number, LOOSE)
+                # The first are small, for those who want only a glimpse.
+                content, table, most = bytearray(), [], min(4 * most, _BATCH_BYTES)
+        yield Batch(memoryview(bytes(content)), scan.channels, table, self._number, LOOSE)
         if self._is_cut:
             scan.lose("it ends before its last page")
 

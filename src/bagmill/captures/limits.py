@@ -1,5 +1,6 @@
 """The most that a capture may ask of a reader. Each is far above what robots record."""
 
+from bagmill.captures.batch import Batch
 from bagmill.errors import CaptureError
 
 MAX_MESSAGE = 256 << 20
@@ -12,6 +13,11 @@ MAX_FIXED_PARTS = 20_000  # fields and elements of fixed arrays, but for numbers
 MAX_OBJECTS = 4_000_000  # in one decoded message; an array of numbers is one, except in JSON
 FREE_UNPACKED = 1 << 30  # what any file may unpack to,
 MAX_RATIO = 1_000  # and how much more for each of its bytes
+
+
+def check_messages(batch: Batch) -> None:
+    for message in batch if len(batch.content) > MAX_MESSAGE else ():
+        check_message(len(message.data), message.channel.topic)
 
 
 def check_message(size: int, topic: str) -> None:

@@ -1,23 +1,25 @@
 """MCAP files, read front to back, so that loose messages and a file with no summary read like any other."""
 
 import struct
-import zlib
 from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
 from typing import BinaryIO, NamedTuple
 
+from isal.isal_zlib import crc32
 from mcap.opcode import Opcode
 
 from bagmill.captures import limits, mcap_records
+from bagmill.captures.batch import Batch
 from bagmill.captures.byte_file import ByteFile
 from bagmill.captures.compression import unpack
-from bagmill.captures.mcap_records import MAGIC, MALFORMED, MESSAGE, RECORD, ChannelRecord, Cursor, Schema
+from bagmill.captures.mcap_records import MAGIC, MALFORMED, RECORD, ChannelRecord, Cursor, Schema
 from bagmill.captures.mcap_summary import Summary, has_footer, read_summary
-from bagmill.captures.messages import LOOSE, Channel, Damage, Loss, Message, Place, Span
+from bagmill.captures.messages import LOOSE, Damage, Loss, Place, Span
 from bagmill.captures.scan import Scan
 
 _MESSAGE_OP = int(Opcode.MESSAGE)
+_MESSAGE_HEAD = struct.Struct("<BQH4xQ8x")  # opcode, length, channel and log time
 _READ = {Opcode.SCHEMA, Opcode.CHANNEL, Opcode.MESSAGE, Opcode.METADATA}
 _DATA_END = RECORD.pack(Opcode.DATA_END, 4)
 _LONGEST_CHUNK_HEAD = 256
@@ -39,7 +41,7 @@ class McapFile:
         if not self._closed:
             self._file.drop_unwritten_end()
         self._schemas: dict[int, Schema] = {}
-        self._channels: dict[int, Channel | None] = {}
+        self._channels: dict[int, int | None] = {}
         self._unpacked = 0
         # Frames that were logged out of order step back and forth between neighbouring chunks.
         self._block = lru_cache(maxsize=2)(self._chunk)
@@ -55,7 +57,7 @@ class McapFile:
             return memoryview(self._file.read(place.offset, place.size))
         return self._block(place.block).content[place.offset : place.offset + place.size]
 
-    def messages(self, scan: Scan) -> Iterator[Message]:
+    def batches(self, scan: Scan) -> Iterator[Batch]:
         self._schemas, self._channels, self._unpacked = {}, {}, 0
         summary, damaged = self._summary, len(scan.damage)
         # No record reaches past the next chunk that the summary lists, and reading can always go on from there.
@@ -116,7 +118,7 @@ class McapFile:
         unknown = not self._closed or bool(self._summary.problem)
         return unknown and opcode == Opcode.DATA_END and end - position == RECORD.size + 4
 
-    def _take(self, opcode: int, position: int, end: int, scan: Scan) -> list[Message]:
+    def _take(self, opcode: int, position: int, end: int, scan: Scan) -> list[Batch]:
         try:
             if opcode == Opcode.CHUNK:
                 return self._walk(self._chunk(position), scan)
@@ -144,7 +146,7 @@ class McapFile:
         start_ns, end_ns = struct.unpack("<QQ", self._file.read(position + RECORD.size, 16))
         return Loss(start_ns, end_ns, None) if end_ns else None
 
-    def _salvage(self, position: int, scan: Scan) -> list[Message]:
+    def _salvage(self, position: int, scan: Scan) -> list[Batch]:
         try:
             return self._walk(self._chunk(position), scan)
         except (Damage, *MALFORMED):
@@ -163,35 +165,44 @@ class McapFile:
         elif stored != size:
             raise Damage("is malformed")
         checked = crc != 0 and len(content) == size
-        if checked and zlib.crc32(content) != crc:
+        if checked and crc32(content) != crc:
             raise Damage("fails its checksum")
         return _Records(content, position if compression else LOOSE, 0 if compression else start, cut, checked)
 
-    def _walk(self, records: _Records, scan: Scan) -> list[Message]:
+    def _walk(self, records: _Records, scan: Scan) -> list[Batch]:
         """All of their messages or none, since a wrong length spoils one before it shows."""
         content, block, base, cut, checked = records
         if not checked and self._data_fails:
             raise Damage(_FAILS_DATA_CHECKSUM)
         self._unpacked += len(content)
         limits.check_unpacked(self._unpacked, self._file.size)
-        found, times = [], []
-        for opcode, start, end in mcap_records.records(content, cut=cut):
-            if opcode != _MESSAGE_OP:
+        table: list[int] = []
+        times: list[int] = []
+        channels, read_head, total, end = self._channels, _MESSAGE_HEAD.unpack_from, len(content), 0
+        # The one loop that runs for every message, so it calls as little as it can.
+        while end < total:
+            start = end + _MESSAGE_HEAD.size
+            opcode, length, number, log_ns = read_head(content, end) if start <= total else (0, 0, 0, 0)
+            if opcode == _MESSAGE_OP and start <= (stop := end + 9 + length) <= total:
+                if number not in channels:
+                    self._recover(number, scan)
+                times.append(log_ns)
+                if (channel := channels[number]) is not None:
+                    table += channel, log_ns, start, stop - start, base + start
+                end = stop
+            elif record := mcap_records.record_at(content, end, cut=cut):
+                opcode, start, end = record
+                if opcode == _MESSAGE_OP:
+                    raise Damage("is malformed")
                 self._define(opcode, content[start:end], scan)
-                continue
-            number, _, log_ns, _ = MESSAGE.unpack_from(content, start)
-            start += MESSAGE.size
-            if start > end or log_ns >> 63:
-                raise Damage("is malformed")
-            if number not in self._channels:
-                self._recover(number, scan)
-            times.append(log_ns)
-            if channel := self._channels[number]:
-                limits.check_message(end - start, channel.topic)
-                place = Place(self._number, block, base + start, end - start)
-                found.append(Message(channel, log_ns, content[start:end], place))
+            else:
+                break
+        if max(times, default=0) >> 63:
+            raise Damage("is malformed")
+        batch = Batch(content, scan.channels, table, self._number, block)
+        limits.check_messages(batch)
         scan.saw(times)
-        return found
+        return [batch]
 
     def _define(self, opcode: int, body: memoryview, scan: Scan) -> None:
         if opcode == Opcode.SCHEMA:

@@ -9,7 +9,6 @@ from bagmill.captures.messages import Channel
 MAGIC = b"\x89MCAP0\r\n"
 
 RECORD = struct.Struct("<BQ")
-MESSAGE = struct.Struct("<HIQQ")
 FOOTER = struct.Struct("<QQI")
 MALFORMED = (struct.error, UnicodeDecodeError)
 
@@ -72,15 +71,19 @@ def read_metadata(body: memoryview) -> tuple[str, dict[str, str]]:
     return name, values
 
 
-def records(content: memoryview, *, cut: bool = False) -> Iterator[tuple[int, int, int]]:
-    """Each record's opcode, and where its body starts and ends. In `cut` content, the last may be unfinished."""
-    end, total = 0, len(content)
-    while end < total:
-        start = end + RECORD.size
-        opcode, length = RECORD.unpack_from(content, end) if start <= total else (0, 0)
-        end = start + length
-        if end > total and cut:
-            return
-        if end > total or opcode == 0:
-            raise struct.error("a record is longer than what holds it")
-        yield opcode, start, end
+def record_at(content: memoryview, position: int, *, cut: bool = False) -> tuple[int, int, int] | None:
+    """Its opcode, and where its body starts and ends. In `cut` content, None for one that is unfinished."""
+    start = position + RECORD.size
+    opcode, length = RECORD.unpack_from(content, position) if start <= len(content) else (0, 0)
+    if start + length > len(content) and cut:
+        return None
+    if start + length > len(content) or opcode == 0:
+        raise struct.error("a record is longer than what holds it")
+    return opcode, start, start + length
+
+
+def records(content: memoryview) -> Iterator[tuple[int, int, int]]:
+    end = 0
+    while end < len(content) and (record := record_at(content, end)):
+        yield record
+        end = record[2]

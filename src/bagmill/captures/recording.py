@@ -9,6 +9,7 @@ from typing import Any, Self
 from bagmill.captures import rosbag2
 from bagmill.captures.arrays.episode_file import EpisodeFile
 from bagmill.captures.arrays.excerpt import holds_arrays
+from bagmill.captures.batch import Batch
 from bagmill.captures.messages import Channel, Damage, Loss, Message, Place, Stepping, Wanted
 from bagmill.captures.names import LOG_SUFFIX, split_of, stem, storage
 from bagmill.captures.parts import NotARecordingError, Part
@@ -72,10 +73,14 @@ class Recording:
 
     def messages(self, wanted: Wanted = lambda _: True) -> Iterator[Message]:
         """The wanted messages in file order, which need not be time order. All that is whole is kept."""
+        for batch in self.batches(wanted):
+            yield from batch
+
+    def batches(self, wanted: Wanted) -> Iterator[Batch | list[Message]]:
         if arrays := self._arrays:
             self.channels, self.stepping, self.labels = arrays.channels, arrays.stepping, arrays.contents.labels
             self.metadata = {name: as_text(value) for name, value in self.labels.items()}
-            yield from arrays.messages(wanted)
+            yield from ([message] for message in arrays.messages(wanted))
             return
         scan, missing = Scan(wanted, self._definitions), self._missing()
         self.channels, self.damage, self.losses = scan.channels, scan.damage, scan.losses
@@ -101,11 +106,11 @@ class Recording:
                 f"a message that was read before is damaged ({damage}). Run `bagmill verify`."
             ) from damage
 
-    def _read(self, number: int, scan: Scan) -> Iterator[Message]:
+    def _read(self, number: int, scan: Scan) -> Iterator[Batch]:
         part, self._reading = self._parts[number], number
         scan.part = part.path.name if len(self._parts) > 1 else ""
         try:
-            yield from self._container(number).messages(scan)
+            yield from self._container(number).batches(scan)
         except Damage as damage:
             scan.lose(str(damage))
         except NotARecordingError as error:

@@ -15,6 +15,7 @@ from bagmill.captures import limits
 from bagmill.captures.compression import ZSTD_MAGIC, unpack_message
 from bagmill.captures.definitions import fields, full_name, own_and_supplied
 from bagmill.captures.messages import Channel, MalformedMessageError
+from bagmill.captures.stencil import Stencil
 from bagmill.errors import CaptureError
 
 Types = dict[str, Any]  # as rosbags describes them: by name, constants and fields
@@ -39,6 +40,7 @@ class _Size(NamedTuple):
 class _Layout(NamedTuple):
     deserialize: Callable[[memoryview, str], Any]
     longest: int  # a longer message could hold too many objects
+    types: Types
 
 
 class RosDecoder:
@@ -67,6 +69,15 @@ class RosDecoder:
                 except MalformedMessageError:
                     continue
             raise
+
+    def stencil(self, data: memoryview) -> Stencil | None:
+        """None unless the message is plain, and has the most trusted layout."""
+        assert self._first
+        try:
+            stencil = Stencil(self._first.types, self._decode(self._first, data), data, is_cdr=self._is_cdr)
+        except (MalformedMessageError, TypeError, IndexError):
+            return None
+        return stencil if stencil.is_whole else None
 
     @cached_property
     def _others(self) -> list[_Layout]:
@@ -155,7 +166,7 @@ class RosDecoder:
         store.register({name: each for name, each in types.items() if name not in store.fielddefs})
         store.get_msgdef(self._name)
         longest = int(limits.MAX_OBJECTS / max(densities)) if max(densities) else limits.MAX_MESSAGE
-        return _Layout(store.deserialize_cdr if self._is_cdr else store.deserialize_ros1, longest)
+        return _Layout(store.deserialize_cdr if self._is_cdr else store.deserialize_ros1, longest, store.fielddefs)
 
     def _too_large(self, limit: str) -> CaptureError:
         return CaptureError(f"the type of {self._channel.topic} is over the limit of {limit}. Choose another topic.")

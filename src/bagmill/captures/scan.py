@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import Protocol
 
+from bagmill.captures.batch import Batch
 from bagmill.captures.definitions import with_supplied
 from bagmill.captures.limits import MAX_CHANNELS
-from bagmill.captures.messages import Channel, Loss, Message, Place, Span, Wanted
+from bagmill.captures.messages import Channel, Loss, Place, Span, Wanted
 from bagmill.errors import CaptureError
 
 _MOST_LINES = 20
@@ -14,7 +15,7 @@ _MOST_LINES = 20
 class Scan:
     def __init__(self, wanted: Wanted, definitions: Mapping[str, str] | None = None) -> None:
         self._wanted, self._definitions = wanted, definitions or {}
-        self._admitted: dict[Channel, Channel | None] = {}
+        self._admitted: dict[Channel, int | None] = {}
         self._in_gap = False
         self.part = ""  # the file being read, where there are several
         self.channels: list[Channel] = []
@@ -23,14 +24,14 @@ class Scan:
         self.losses: list[Loss] = []
         self.span: Span | None = None
 
-    def admit(self, recorded: Channel) -> Channel | None:
-        """The one object that stands for this channel in every part, or None if it is not wanted."""
+    def admit(self, recorded: Channel) -> int | None:
+        """The index in `channels` that stands for this one in every part, or None if it is not wanted."""
         if recorded not in self._admitted:
             if len(self.channels) == MAX_CHANNELS:
                 raise CaptureError(f"it has more than the limit of {MAX_CHANNELS:,} channels. Record fewer topics.")
             channel = with_supplied(recorded, self._definitions)
             self.channels.append(channel)
-            self._admitted[recorded] = channel if self._wanted(channel) else None
+            self._admitted[recorded] = len(self.channels) - 1 if self._wanted(channel) else None
         return self._admitted[recorded]
 
     def saw(self, times: list[int]) -> None:
@@ -73,8 +74,8 @@ class Container(Protocol):
     def span(self) -> Span | None:
         """What its index says, if it has one."""
 
-    def messages(self, scan: Scan) -> Iterator[Message]:
+    def batches(self, scan: Scan) -> Iterator[Batch]:
         """The wanted messages that are whole, in file order."""
 
     def fetch(self, place: Place) -> memoryview:
-        """The data of a message that `messages` gave."""
+        """The data of a message that `batches` gave."""

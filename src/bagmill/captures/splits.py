@@ -52,10 +52,10 @@ def _glimpse(part: Part, _signature: str) -> _Glimpse:
     scan = Scan(lambda _: True)
     try:
         with part.open() as container:
-            span, messages = container.span(), container.messages(scan)
-            next(messages, None)
+            span, batches = container.span(), container.batches(scan)
+            next(filter(None, batches), None)
             if not span and container.was_closed():
-                for _ in messages:
+                for _ in batches:
                     pass
                 span = scan.span
     except (CaptureError, Damage, FileNotFoundError, PermissionError):

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Protocol
@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from bagmill.converters import code_version
 from bagmill.episode import Episode, Layout, View
 from bagmill.errors import DatasetError, listed
+from bagmill.media.encoders import Encoder
 from bagmill.media.picture import Picture
 from bagmill.project.datasets import FormatName, FormatOptions
 from bagmill.store.derived import Derived, Draft, Result, StoredFile
@@ -50,6 +51,9 @@ class Clip:
     video: str
     # Where a dataset resizes it: by how much its pixels multiply. `statistics` is still of the size before.
     scale: float | None = None
+
+    def encoded(self, encoder: Encoder) -> "Clip":
+        return self if encoder == Encoder() else replace(self, video=key_of(self.video, astuple(encoder)))
 
     @property
     def video_result(self) -> tuple[str, str]:
@@ -164,6 +168,10 @@ class Selection:
 
 
 DESCRIPTION_FILE = "bagmill.json"
+
+
+def encoder_of(options: FormatOptions) -> Encoder:
+    return Encoder.of(options.video.codec, options.video.quality, options.video.gop)
 
 
 def flat_name(view: View) -> str:

@@ -6,6 +6,7 @@ import struct
 import warnings
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -23,6 +24,16 @@ _DEPTH_HEADER = struct.Struct("<iff")
 _RVL_HEADER = struct.Struct("<II")
 
 
+class _Header(NamedTuple):
+    content: bytes
+    format: str | None
+    size: tuple[int, int]
+    mode: str
+
+
+_KNOWN_HEADERS: list[_Header] = []
+
+
 def compressed_picture(label: str, data: memoryview) -> Picture:
     """`label` is the message's `format`, such as `rgb8; jpeg compressed bgr8`."""
     label = label.lower()
@@ -33,7 +44,7 @@ def _file(label: str, data: memoryview) -> Picture:
     """The content says which kind of file it is, whatever its label."""
     content = bytes(data)
     try:
-        image = _open(content)
+        image = _header(content)
     except BadPictureError:
         if other := re.search(r"tiff|avif|jxl|zstd|qoi|theora|vp8|bmp", label):
             raise CaptureError(
@@ -44,7 +55,7 @@ def _file(label: str, data: memoryview) -> Picture:
     encoding = {"PNG": "png", "WEBP": "webp"}.get(image.format or "", "jpeg")
     size = checked_size(*image.size)
     if (encoding == "png" and b"IEND" not in content[-64:]) or (
-        encoding == "jpeg" and content.rfind(b"\xff\xd9") < content.rfind(b"\xff\xda")
+        encoding == "jpeg" and content.find(b"\xff\xda", max(0, content.rfind(b"\xff\xd9"))) >= 0
     ):
         raise BadPictureError(f"the {encoding.upper()} file is cut short")
     is_wide = image.mode.startswith("I")
@@ -79,6 +90,18 @@ def _compressed_depth(label: str, data: memoryview) -> Picture:
     if not (has_header and a > 0 and np.isfinite([a, b]).all()):
         raise BadPictureError("its compressedDepth header gives no scale")
     return replace(codes, decode=lambda: millimetres_of_inverse(codes.decode(), a, b))
+
+
+def _header(content: bytes) -> _Header:
+    """A camera's JPEG files all begin alike, and parsing one takes a tenth of the time of decoding it."""
+    for known in _KNOWN_HEADERS:
+        if content.startswith(known.content):
+            return known
+    image = _open(content)
+    header = _Header(content[: image.fp.tell()] if image.fp else content, image.format, image.size, image.mode)
+    if image.format == "JPEG":
+        _KNOWN_HEADERS[:] = header, *_KNOWN_HEADERS[:15]
+    return header
 
 
 def _open(content: bytes) -> Image.Image:

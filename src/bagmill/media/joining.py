@@ -22,7 +22,7 @@ def join_videos(parts: Sequence[str], path: Path, rate: Fraction) -> None:
                 # Packets under another encoder's settings decode to wrong pictures, with no error.
                 if file.streams.video[0].codec_context.extradata != settings:
                     raise DatasetError(
-                        f"{part} and {parts[0]} come from encoders that differ, so `pack` cannot join them. "
+                        f"{part} and {parts[0]} come from encoders that differ, so they cannot be joined. "
                         "Delete the store's `derived` folder to encode them again, or remove `pack`."
                     )
                 for packet in (each for each in file.demux(video=0) if each.size):

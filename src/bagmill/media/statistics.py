@@ -1,9 +1,9 @@
 """Statistics of a clip's pixels, as histograms, which add up exactly over a dataset."""
 
-import zlib
 from pathlib import Path
 
 import numpy as np
+from isal import isal_zlib
 
 from bagmill.episode import Array
 from bagmill.media.depth import MAX_MM
@@ -34,6 +34,10 @@ class LevelCounts:
             counts += np.bincount(sample[..., channel].ravel(), minlength=len(counts))
         self._frames += 1
 
+    def include(self, later: "LevelCounts") -> None:
+        self._histogram += later._histogram
+        self._frames += later._frames
+
     def save(self, folder: Path) -> None:
         np.savez_compressed(folder / _HISTOGRAM_FILE, counts=self._histogram)
 
@@ -47,4 +51,4 @@ def read_histogram(folder: str) -> Array:
 def gzip_ratio(pixels: Array) -> float:
     """How much of its size a picture keeps in HDF5, judged from every eighth band of its rows."""
     rows = pixels[np.arange(len(pixels)) % 64 < 8].tobytes()
-    return round(len(zlib.compress(rows, 1)) / len(rows), 3)
+    return round(len(isal_zlib.compress(rows)) / len(rows), 3)

@@ -8,28 +8,11 @@ import av
 from av.container import OutputContainer
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
+from bagmill.media.encoders import Encoder
 from bagmill.media.geometry import Size
 from bagmill.media.picture import BadPictureError, Picture
 
 VIDEO_FILE = "video.mp4"
-CODEC = "h264"
-KEY_FRAME_EVERY = 2
-PRESET = "superfast"
-# No B-frames, and stitchable, so that clips can be joined by copying packets. One thread, since the bytes
-# vary with the number of threads.
-ENCODER_OPTIONS = {
-    "preset": PRESET,
-    "qp": "25",
-    "g": str(KEY_FRAME_EVERY),
-    "bf": "0",
-    "threads": "1",
-    "x264-params": "stitchable=1",
-}
-
-
-def pixel_format(size: Size) -> str:
-    """4:2:0 needs even sides; an odd size keeps its shape in 4:4:4."""
-    return "yuv444p" if size[0] % 2 or size[1] % 2 else "yuv420p"
 
 
 class FrameDecoder:
@@ -37,21 +20,37 @@ class FrameDecoder:
 
     def __init__(self, size: Size) -> None:
         self._size = size
-        self._jpeg = av.CodecContext.create("mjpeg", "r")
-        self._jpeg.thread_count = 1
-        # By default the decoder would hide damage behind a smeared picture.
-        self._jpeg.options = {"err_detect": "explode"}
+        self._jpeg, self._small_jpeg = _jpeg_decoder(), _jpeg_decoder(lowres="3")
 
     def decode(self, picture: Picture) -> av.VideoFrame:
         if picture.own_frame and picture.is_unchanged(self._size):
             return picture.own_frame
         if (jpeg := picture.plain_jpeg(self._size)) is None:
             return av.VideoFrame.from_ndarray(picture.rgb(self._size), format="rgb24")
-        try:
-            [frame] = self._jpeg.decode(av.Packet(bytes(jpeg)))
-        except (av.FFmpegError, ValueError) as error:
-            raise BadPictureError("the JPEG file cannot be decoded") from error
-        return frame
+        return _frame_of(jpeg, self._jpeg)
+
+    def check(self, picture: Picture) -> None:
+        """Raise what `decode` would, with less work."""
+        if jpeg := picture.plain_jpeg(self._size):
+            _frame_of(jpeg, self._small_jpeg)
+        elif not picture.own_frame:
+            picture.decode()
+
+
+def _jpeg_decoder(**options: str) -> av.VideoCodecContext:
+    decoder = av.CodecContext.create("mjpeg", "r")
+    decoder.thread_count = 1
+    # By default the decoder would hide damage behind a smeared picture.
+    decoder.options = {"err_detect": "explode", **options}
+    return decoder
+
+
+def _frame_of(jpeg: memoryview, decoder: av.VideoCodecContext) -> av.VideoFrame:
+    try:
+        [frame] = decoder.decode(av.Packet(bytes(jpeg)))
+    except (av.FFmpegError, ValueError) as error:
+        raise BadPictureError("the JPEG file cannot be decoded") from error
+    return frame
 
 
 def check_decodes(picture: Picture) -> None:
@@ -64,11 +63,13 @@ def check_decodes(picture: Picture) -> None:
 class VideoWriter:
     """Writes an mp4 in which frame k lies at exactly k / rate. Use as a context manager."""
 
-    def __init__(self, path: Path, size: Size, rate: Fraction) -> None:
+    def __init__(self, path: Path, size: Size, rate: Fraction, encoder: Encoder) -> None:
         self._file = open_mp4(path, rate)
-        self._stream = self._file.add_stream("libx264", rate=rate, options=ENCODER_OPTIONS)
+        stream = self._file.add_stream(encoder.library, rate=rate, options=encoder.options)
+        assert isinstance(stream, av.VideoStream)
+        self._stream = stream
         self._stream.width, self._stream.height = size
-        self._stream.pix_fmt = self._format = pixel_format(size)
+        self._stream.pix_fmt = self._format = encoder.pixel_format(size)
         # Limited range in BT.601 is the one form that every reader shows in the right colours.
         self._stream.codec_context.color_range, self._stream.codec_context.colorspace = 1, 6
         self._reformatter = VideoReformatter()

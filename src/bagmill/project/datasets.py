@@ -12,17 +12,40 @@ FORMATS: tuple[FormatName, ...] = ("hdf5", "lerobot", "rlds")
 RotationForm = Literal["rpy", "axis_angle", "quaternion", "6d"]
 
 _OPTIONS = {
-    "hdf5": ("depth", "layout", "images"),
-    "lerobot": ("depth", "version", "pack"),
+    "hdf5": ("depth", "layout", "images", "compression"),
+    "lerobot": ("depth", "version", "pack", "video"),
     "rlds": ("depth", "layout", "horizon"),
 }
 _LAYOUTS = {"hdf5": ("aloha", "robomimic", "maniskill"), "rlds": ("open_x", "robomimic")}  # the default first
+
+
+class Video(Settings, frozen=True):
+    codec: Literal["h264", "av1"] = "h264"
+    quality: Annotated[int, Field(ge=1, le=63)] | None = None  # the codec's own scale, on which less is finer
+    gop: Annotated[int, Field(ge=1, le=600)] = 2
+
+    @model_validator(mode="after")
+    def _is_on_the_scale(self) -> Self:
+        if self.codec == "h264" and (self.quality or 0) > 51:
+            raise wrong(f"found {self.quality}, but H.264 goes from 1, the finest, to 51. Give less.", "quality")
+        return self
+
+
+def _compression(value: Any) -> Any:
+    """h5py's own words: None for no compression, and a number for gzip's level."""
+    if value is None or value is False:
+        return "none"
+    if value is True or value not in ("gzip", "lzf", "none", *range(1, 10)):
+        raise wrong(f"found {value!r}, but expected gzip, lzf, none, or a level of gzip from 1 to 9. Give one.")
+    return value
 
 
 class FormatOptions(Settings, frozen=True):
     depth: bool | None = None  # by default LeRobot holds none, since its policies take depth for a camera
     layout: str | None = None
     images: Literal["raw", "jpeg"] = "raw"
+    compression: Annotated[str | int, BeforeValidator(_compression)] = "gzip"
+    video: Video = Video()
     version: Literal["v3.0", "v2.1"] = "v3.0"
     pack: bool = False
     horizon: Annotated[int, Field(ge=1, lt=2**31)] | None = None

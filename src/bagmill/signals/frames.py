@@ -1,6 +1,5 @@
 """Notes a camera's messages while a capture is read, without keeping their pixels."""
 
-import zlib
 from array import array
 from collections import Counter
 from dataclasses import dataclass, field
@@ -8,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from isal.isal_zlib import crc32
 
 from bagmill.captures.messages import Channel, Message
 from bagmill.episode import View
@@ -63,7 +63,7 @@ class FrameCollector:
         self.frame_id = self.frame_id or frame_id_of(decoded)
         topic.times.extend(times)
         channel = self._channels.setdefault(message.channel, len(self._channels))
-        topic.places.extend((channel, *message.place, zlib.crc32(message.data)))
+        topic.places.extend((channel, *message.place, crc32(message.data)))
 
     def _topic(self, name: str, decoded: Any) -> _Topic:
         codec = codec_of(decoded)

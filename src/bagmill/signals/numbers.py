@@ -63,7 +63,7 @@ class NumberCollector:
         if size == 0:
             self.dropped["not reported"] += 1
             return
-        shape = message.channel.topic, numbers.joints, numbers.paths, size, numbers.values.dtype.kind
+        shape = _shape(message.channel.topic, numbers)
         if shape not in self._routes:
             if len(self._routes) > _MAX_ORDERS:
                 self._routes.clear()
@@ -74,6 +74,17 @@ class NumberCollector:
                 route[0].rows.due_ns.append(due_ns)
         elif numbers.joints and len(numbers.joints) != size:
             self.dropped["names and values differ in number"] += 1
+
+    def destination(self, topic: str, decoded: Any, positions: Any) -> list[tuple[Rows, list[int], Array]] | None:
+        """Where `add` put this message, and the positions and values that it took. None if it did more than that."""
+        if self._function or plan_at(decoded, self._source.field):
+            return None
+        numbers, traced = numbers_at(decoded, self._source.field), numbers_at(positions, self._source.field)
+        route = self._routes.get(_shape(topic, numbers))
+        if route is None:
+            is_for_others = _shape(topic, numbers) in self._routes and len(numbers.joints or ()) == len(numbers.values)
+            return [] if is_for_others else None
+        return [(route[0].rows, traced.values[route[1]].astype(int).tolist(), numbers.values[route[1]])]
 
     def _route(self, topic: str, numbers: Numbers, decoded: Any) -> tuple[_Publisher, Array] | None:
         """Where messages of this shape go, and which of their values are taken."""
@@ -149,6 +160,10 @@ class NumberCollector:
         hint = did_you_mean(next(name for name in missing if name not in self.joints), self.joints)
         never = ", or give `initial` if it may go uncommanded" if isinstance(self._source, Command) else ""
         return f"it has joints {listed(self.joints, 20)}, but not {listed(missing)}.{hint} Correct `names`{never}."
+
+
+def _shape(topic: str, numbers: Numbers) -> tuple[object, ...]:
+    return topic, numbers.joints, numbers.paths, len(numbers.values), numbers.values.dtype.kind
 
 
 def _subscripted(items: Array, subscript: int | slice) -> Array:

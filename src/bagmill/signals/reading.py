@@ -1,14 +1,12 @@
 """Reads everything that a profile asks of a capture, in one pass."""
 
-from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
-from bagmill.captures.decoding import Decoder, MalformedMessageError, decoder
-from bagmill.captures.messages import Channel, Loss, Message, Stepping, same_topic
+from bagmill.captures.messages import Loss, Stepping, same_topic
 from bagmill.captures.recording import Recording
 from bagmill.episode import View
 from bagmill.errors import CaptureError, did_you_mean, listed
@@ -18,12 +16,12 @@ from bagmill.project.named_files import NamedFiles
 from bagmill.project.profile import Profile
 from bagmill.project.sources import STATIC_TRANSFORMS, Camera, Command, Source
 from bagmill.signals.camera_info import CameraInfoCollector, info_topics
-from bagmill.signals.fields import stamp_of
+from bagmill.signals.delivery import Listener, deliver
 from bagmill.signals.frames import FrameCollector
 from bagmill.signals.functions import UserFunction
 from bagmill.signals.numbers import NumberCollector
 from bagmill.signals.reports import ReportCollector, Reports
-from bagmill.signals.signal import Signal
+from bagmill.signals.signal import Signal, sharing_times
 from bagmill.signals.stream import Stream
 from bagmill.signals.transforms import Chain, StaticTransforms, TransformCollector
 
@@ -56,25 +54,6 @@ class Reading:
     stepping: Stepping | None = None
 
 
-class _Collector(Protocol):
-    dropped: Counter[str]
-
-    def add(self, message: Message, decoded: Any, times: tuple[int, int, int]) -> None: ...
-
-
-@dataclass(frozen=True)
-class _Listener:
-    name: str
-    topics: tuple[str, ...]
-    collector: _Collector
-    optional: bool = False  # nobody asked for it, so it may be undecodable
-    is_held: bool = False  # a lost message leaves no gap to see, since the one before it stays in force
-
-    @property
-    def is_done(self) -> bool:
-        return isinstance(self.collector, CameraInfoCollector) and self.collector.intrinsics is not None
-
-
 def read_capture(
     files: Sequence[Path], profile: Profile, named: NamedFiles | None = None, *, decode: bool = False
 ) -> Reading:
@@ -86,16 +65,16 @@ def read_capture(
     reported |= {f"episodes.{name}": each for name, each in profile.episodes.markers().items()}
     reports, infos, static = {name: ReportCollector(each) for name, each in reported.items()}, {}, StaticTransforms()
     listeners = [
-        *(_Listener(name, each.topics, collectors[name], is_held=_is_held(each)) for name, each in sources.items()),
-        *(_Listener(name, each.topic, reports[name], is_held=True) for name, each in reported.items()),
-        *([_Listener("", (STATIC_TRANSFORMS,), static, optional=True)] if cameras else []),
+        *(Listener(name, each.topics, collectors[name], is_held=_is_held(each)) for name, each in sources.items()),
+        *(Listener(name, each.topic, reports[name], is_held=True) for name, each in reported.items()),
+        *([Listener("", (STATIC_TRANSFORMS,), static, optional=True)] if cameras else []),
     ]
     for name, camera in ((name, each) for name, each in sources.items() if isinstance(each, Camera)):
         infos[name] = CameraInfoCollector()
-        listeners.append(_Listener(name, tuple(info_topics(camera)), infos[name], optional=not camera.camera_info))
+        listeners.append(Listener(name, tuple(info_topics(camera)), infos[name], optional=not camera.camera_info))
 
     with Recording(files, named.definitions, profile.fps) as recording:
-        losses = _collect(recording, listeners)
+        losses = deliver(recording, listeners)
     topics = sorted({same_topic(channel.topic) for channel in recording.channels})
     signals, problems = {}, []
     for listener in listeners:
@@ -111,7 +90,7 @@ def read_capture(
     if problems:
         raise CaptureError(_summary(problems, recording))
     return Reading(
-        signals=signals,
+        signals=sharing_times(signals),
         streams={name: each.stream() for name, each in cameras.items()},
         optics={name: _optics(each, infos[name]) for name, each in cameras.items()},
         chains={name: each.chain() for name, each in collectors.items() if isinstance(each, TransformCollector)},
@@ -151,49 +130,6 @@ def _optics(frames: FrameCollector, info: CameraInfoCollector) -> Optics:
     )
 
 
-def _collect(recording: Recording, listeners: list[_Listener]) -> list[Loss]:
-    """Returns the held messages that could not be decoded."""
-    by_topic: dict[str, list[_Listener]] = defaultdict(list)
-    for listener in listeners:
-        for topic in dict.fromkeys(map(same_topic, listener.topics)):
-            by_topic[topic].append(listener)
-    # Keyed by identity, since hashing a channel for each message is slow; the channel is kept alive beside it.
-    routes: dict[int, tuple[Channel, Decoder | None, list[_Listener]]] = {}
-    losses = []
-    for order, message in enumerate(recording.messages(lambda channel: same_topic(channel.topic) in by_topic)):
-        if id(message.channel) not in routes:
-            theirs = by_topic[same_topic(message.channel.topic)]
-            routes[id(message.channel)] = message.channel, _decoder(message.channel, theirs), theirs
-        _, decode, theirs = routes[id(message.channel)]
-        if decode is None or (len(theirs) == 1 and theirs[0].is_done):
-            continue
-        try:
-            decoded = decode(message.data)
-        except MalformedMessageError:
-            for listener in theirs:
-                listener.collector.dropped["malformed message"] += 1
-            if any(listener.is_held for listener in theirs):
-                losses.append(Loss(message.log_ns, message.log_ns, frozenset([same_topic(message.channel.topic)])))
-            continue
-        times = order, message.log_ns, stamp_of(decoded)
-        for listener in theirs:
-            try:
-                listener.collector.add(message, decoded, times)
-            except CaptureError as error:
-                if not listener.optional:
-                    raise CaptureError(f"{listener.name} reads {message.channel.topic}, but {error}") from error
-    return losses
-
-
-def _decoder(channel: Channel, listeners: list[_Listener]) -> Decoder | None:
-    try:
-        return decoder(channel)
-    except CaptureError:
-        if all(listener.optional for listener in listeners):
-            return None
-        raise
-
-
 def _check_signal(source: Source | Camera, signal: Signal, topics: list[str]) -> None:
     if signal.tracks or signal.is_constant:
         return
@@ -217,7 +153,7 @@ def _check_topic(wanted: Iterable[str], topics: list[str], otherwise: str = "") 
 
 
 @contextmanager
-def _about(listener: _Listener) -> Iterator[None]:
+def _about(listener: Listener) -> Iterator[None]:
     try:
         yield
     except CaptureError as error:

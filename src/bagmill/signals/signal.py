@@ -7,6 +7,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from bagmill.episode import Array, Times
+from bagmill.signals.spool import Spool, are_equal, release
+
+_MOST_RECENT = 30_000
 
 
 @dataclass(frozen=True)
@@ -42,20 +45,56 @@ class Signal:
 
 
 class Rows:
-    """A track as it grows, packed: an hour at 1 kHz is millions of rows."""
+    """A track as it grows, packed."""
 
     def __init__(self, topic: str, dtype: np.dtype[np.generic]) -> None:
-        self._topic, self._dtype = topic, dtype
-        self._times = array("q")
-        self._values = bytearray()
+        self._topic, self.dtype = topic, dtype
+        self._recent = array("q")  # times that are not yet spooled
+        self._times, self._values = (Spool(), Spool(), Spool()), Spool()
         self.due_ns = array("q")
 
     def add(self, times: tuple[int, int, int], values: Array) -> None:
-        self._times.extend(times)
-        self._values += values.astype(self._dtype, copy=False).tobytes()
+        self._recent.extend(times)
+        self._values.add(values.astype(self.dtype, copy=False).tobytes())
+        if len(self._recent) > _MOST_RECENT:
+            self._spool_recent()
+
+    def add_many(self, times: Times, values: Array) -> None:
+        """They may come out of turn."""
+        self._recent.frombytes(times.tobytes())
+        self._values.add(values.tobytes())
+        self._spool_recent()
 
     def track(self, columns: tuple[int, ...]) -> Track:
-        order, log_ns, stamp_ns = np.frombuffer(self._times, np.int64).reshape(-1, 3).T
-        values = np.frombuffer(self._values, self._dtype).reshape(len(order), len(columns))
+        self._spool_recent()
+        order, log_ns, stamp_ns = (each.array(np.dtype(np.int64)) for each in self._times)
+        values = self._values.array(self.dtype).reshape(len(order), len(columns))
+        if np.any(order[1:] < order[:-1]):
+            rows = np.argsort(order, kind="stable")
+            moved = np.flatnonzero(rows != np.arange(len(rows)))
+            for each in (order, log_ns, stamp_ns, values):
+                each[moved] = each[rows[moved]]
+                release(each)
+        release(order)
         due_ns = np.frombuffer(self.due_ns, np.int64) if self.due_ns else None
         return Track(self._topic, order, log_ns, stamp_ns, values, columns, due_ns)
+
+    def _spool_recent(self) -> None:
+        for number, spool in enumerate(self._times):
+            spool.add(np.frombuffer(self._recent, np.int64)[number::3].tobytes())
+        self._recent = array("q")
+
+
+def sharing_times(signals: dict[str, Signal]) -> dict[str, Signal]:
+    """Sources that read the same messages get the same arrays of times, so that their clock is worked out once."""
+    known: list[Track] = []
+
+    def shared(track: Track) -> Track:
+        for other in known:
+            names = ("order", "log_ns", "stamp_ns")
+            if other.topic == track.topic and all(are_equal(getattr(other, n), getattr(track, n)) for n in names):
+                return replace(track, order=other.order, log_ns=other.log_ns, stamp_ns=other.stamp_ns)
+        known.append(track)
+        return track
+
+    return {name: replace(each, tracks=tuple(map(shared, each.tracks))) for name, each in signals.items()}

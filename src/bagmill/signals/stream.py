@@ -1,12 +1,12 @@
 """Fetches a camera's frames from the archive again, one at a time."""
 
-import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from isal.isal_zlib import crc32
 
 from bagmill.captures.decoding import decoder
 from bagmill.captures.messages import Channel, Damage, Place
@@ -55,6 +55,13 @@ class Stream:
         rows = np.append(frames, self.places[frames, PLACE_COLUMNS]) if self.codec else frames
         return self.places[rows, 1:PLACE_COLUMNS]
 
+    def longest_lead_in(self) -> int:
+        """The most frames that must be decoded before any one can be."""
+        if not self.codec:
+            return 0
+        starts = self.places[:, PLACE_COLUMNS]
+        return int((np.arange(len(starts)) - starts)[starts >= 0].max(initial=0))
+
     def pictures(self, files: Sequence[Path], frames: Times) -> Iterator[Picture]:
         """These frames in turn. A frame that is shown again comes as the same object."""
         with Recording(files) as recording:
@@ -66,7 +73,7 @@ class Stream:
                     data = recording.fetch(Place(*place))
                 except (Damage, CaptureError):
                     data = None
-                if data is None or zlib.crc32(data) != crc:
+                if data is None or crc32(data) != crc:
                     raise OSError(f"{files[0]} has changed since it was archived. Run `bagmill verify`")
                 return decoder(self.channels[channel])(data)
 

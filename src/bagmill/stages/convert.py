@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from functools import partial
 
 from bagmill.catalog.tables import Row
 from bagmill.errors import CaptureError
@@ -13,11 +12,12 @@ from bagmill.stages.recipes import failure_key
 from bagmill.stages.report import explain, is_passing
 from bagmill.stages.rows import capture_row
 from bagmill.stages.run import Run
+from bagmill.stages.segments import make_clips
 from bagmill.stages.survey import CaptureState
 from bagmill.stages.workers import Task
 from bagmill.store.derived import Derived
 from bagmill.tasks import aligning
-from bagmill.tasks.encoding import encode_clip
+from bagmill.tasks.encoding import ClipTask
 
 
 def convert_captures(run: Run, only: Collection[str] | None = None) -> Iterator[CaptureState]:
@@ -86,29 +86,23 @@ def _aligning(run: Run, state: CaptureState, *, decode: bool) -> Task:
 
 
 def _encode(run: Run, states: list[CaptureState], suspects: list[CaptureState] | None) -> Iterator[CaptureState]:
-    derived, tasks = run.store.derived, []
+    survey, clips = run.survey, dict[ClipTask, CaptureState]()
     for state in states:
         assert state.conversion is not None
-        for piece, view in run.survey.missing_clips(state):
-            clip, steps = piece.clips[view.source], piece.facts["steps"]
-            rate = (
-                state.conversion.layout.rate
-                if run.survey.wants_video and not view.is_depth and not derived.has("video", clip.video)
-                else None
-            )
-            task = partial(encode_clip, derived, run.survey.content(state, piece), view, clip, steps, rate)
-            tasks.append(((state, steps, bool(rate)), task))
-    left, errors = Counter(state.capture.id for (state, _, _), _ in tasks), {}
-    with run.progress(
-        "Encoding" if run.survey.wants_video else "Decoding", sum(steps for (_, steps, _), _ in tasks)
-    ) as advance:
-        for (state, steps, encodes), error in run.workers.map(tasks):
-            advance(steps)
+        for piece, view in survey.missing_clips(state):
+            clip, content, rate = piece.clips[view.source], survey.content(state, piece), state.conversion.layout.rate
+            encoders = survey.missing_videos(clip, view)
+            clips[ClipTask(run.store.derived, content, view, clip, piece.facts["steps"], rate, encoders)] = state
+    left, errors = Counter(state.capture.id for state in clips.values()), {}
+    title = "Encoding" if any(each.encoders for each in clips) else "Decoding"
+    with run.progress(title, sum(each.steps for each in clips)) as advance:
+        for task, error in make_clips(run.workers, clips, advance):
+            state = clips[task]
             left[state.capture.id] -= 1
             if error:
                 errors[state.capture.id] = error
-            elif encodes:
-                run.report.frames_encoded += steps
+            else:
+                run.report.frames_encoded += task.steps * len(task.encoders)
             if left[state.capture.id]:
                 continue
             error = errors.pop(state.capture.id, None)

@@ -12,8 +12,11 @@ from bagmill.captures.discovery import Found
 from bagmill.captures.names import stem
 from bagmill.episode import View
 from bagmill.errors import BagmillError, did_you_mean, listed
+from bagmill.formats.contract import Clip
+from bagmill.media.encoders import Encoder
 from bagmill.project.load import Project
 from bagmill.stages.recipes import Conversion, PieceEntry, Recipe, failure_key
+from bagmill.stages.videos import WantedVideos
 from bagmill.store.records import Capture, Records, Sidecar
 from bagmill.store.sightings import Sightings
 from bagmill.store.store import Store
@@ -45,7 +48,7 @@ class Survey:
         self.records = Records.read(store)
         self.sightings = Sightings.read(store)
         self.in_sources: dict[str, Found] = {}  # by capture ID, once the sources have been listed
-        self.wants_video = any("lerobot" in dataset.formats for dataset in project.settings.datasets.values())
+        self.videos = WantedVideos(project.settings.datasets.values())
         self._recipes: dict[tuple[str, str, str | None], Recipe] = {}
 
     def refresh(self) -> None:
@@ -118,8 +121,12 @@ class Survey:
             for piece in state.pieces
             for view in (state.conversion.layout.views if state.conversion and piece.usable else ())
             if not has("statistics", piece.clips[view.source].statistics)
-            or (self.wants_video and not view.is_depth and not has("video", piece.clips[view.source].video))
+            or self.missing_videos(piece.clips[view.source], view)
         ]
+
+    def missing_videos(self, clip: Clip, view: View) -> tuple[Encoder, ...]:
+        has = self.store.derived.has
+        return tuple(each for each in self.videos.of(view) if not has("video", clip.encoded(each).video))
 
     def sidecar(self, capture_id: str) -> Sidecar | None:
         """The latest. A broken one gives way to the last sound one, once a person has said how it went."""

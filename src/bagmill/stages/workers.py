@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import loky
 
-from bagmill.tasks.lifeline import follow
+from bagmill.tasks.lifeline import follow, load_tasks
 
 T = TypeVar("T")
 Task = Callable[[], Any]
@@ -28,6 +28,11 @@ class Workers:
     def __init__(self, count: int | None) -> None:
         self.count = loky.cpu_count() if count is None else count
         self._pool: Any = None
+
+    def start(self) -> None:
+        """Let the processes load their code now, while the caller does something else."""
+        for _ in range(self.count):
+            self._submit(load_tasks)
 
     def close(self) -> None:
         if self._pool:

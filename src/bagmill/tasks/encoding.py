@@ -1,60 +1,84 @@
-"""Decodes one camera's pictures once, for its statistics and its video."""
+"""Makes one camera's statistics and videos. A long clip is made in segments, which workers share."""
 
+import shutil
+import uuid
+from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import cached_property
+from pathlib import Path
 
 from bagmill.episode import View
-from bagmill.formats.contract import Clip, Content
-from bagmill.media.colour import rgb_of_frame
-from bagmill.media.statistics import LevelCounts, sampled_steps
-from bagmill.media.video import VIDEO_FILE, FrameDecoder, VideoWriter
+from bagmill.formats.contract import Clip
+from bagmill.media.clips import Tally, pass_over
+from bagmill.media.encoders import Encoder
+from bagmill.media.joining import join_videos
+from bagmill.media.statistics import sampled_steps
+from bagmill.media.video import VIDEO_FILE, VideoWriter
 from bagmill.store.derived import Derived
+from bagmill.tasks.stored_episodes import StoredPiece
+
+# Fixed, so that the bytes do not depend on the number of workers.
+SEGMENT_STEPS = 600
 
 
-def encode_clip(derived: Derived, content: Content, view: View, clip: Clip, steps: int, rate: Fraction | None) -> None:
-    """Without a rate no video is made, but every frame is still decoded, so that a broken one is found now."""
-    counts = LevelCounts(is_depth=view.is_depth)
-    if view.is_depth:
-        file_bytes = _count_depth(content, view, steps, counts)
-    else:
+@dataclass(frozen=True, eq=False)
+class ClipTask:
+    """Call `encode` for each of its segments, in any order and process, and then `keep`."""
+
+    derived: Derived
+    content: StoredPiece
+    view: View
+    clip: Clip
+    steps: int
+    rate: Fraction
+    encoders: tuple[Encoder, ...]
+    name: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    @cached_property
+    def segments(self) -> list[range]:
+        # Each segment of a camera's own video is decoded from the key frame before it.
+        if self.steps <= SEGMENT_STEPS or self.content.longest_lead_in(self.view.source) > SEGMENT_STEPS:
+            return [range(self.steps)]
+        return [range(first, min(first + SEGMENT_STEPS, self.steps)) for first in range(0, self.steps, SEGMENT_STEPS)]
+
+    def whole(self) -> None:
+        try:
+            self.keep([self.encode(segment) for segment in self.segments])
+        finally:
+            self.discard()
+
+    def encode(self, segment: range) -> Tally:
+        self._folder.mkdir(exist_ok=True)
+        size = self.view.width, self.view.height
         with ExitStack() as stack:
-            writer = None
-            if rate:
-                draft = stack.enter_context(derived.making("video", clip.video))
-                writer = stack.enter_context(VideoWriter(draft.folder / VIDEO_FILE, (view.width, view.height), rate))
-            file_bytes = _encode_colour(content, view, steps, counts, writer)
-    if not derived.has("statistics", clip.statistics):
-        with derived.making("statistics", clip.statistics) as draft:
-            counts.save(draft.folder)
-            draft.data.update(gzip_ratio=counts.gzip_ratio, file_bytes=file_bytes)
+            writers = [
+                stack.enter_context(VideoWriter(self._file(number, segment), size, self.rate, encoder))
+                for number, encoder in enumerate(self.encoders)
+            ]
+            pictures = enumerate(self.content.pictures(self.view.source, segment), segment.start)
+            return pass_over(pictures, self.view, sampled_steps(self.steps), writers)
 
+    def keep(self, tallies: Sequence[Tally]) -> None:
+        for number, encoder in enumerate(self.encoders):
+            first, *others = files = [self._file(number, segment) for segment in self.segments]
+            with self.derived.making("video", self.clip.encoded(encoder).video) as draft:
+                target = draft.folder / VIDEO_FILE
+                join_videos([str(each) for each in files], target, self.rate) if others else first.replace(target)
+        if not self.derived.has("statistics", self.clip.statistics):
+            for later in tallies[1:]:
+                tallies[0].include(later)
+            with self.derived.making("statistics", self.clip.statistics) as draft:
+                tallies[0].counts.save(draft.folder)
+                draft.data.update(gzip_ratio=tallies[0].counts.gzip_ratio, file_bytes=tallies[0].file_bytes)
 
-def _encode_colour(content: Content, view: View, steps: int, counts: LevelCounts, writer: VideoWriter | None) -> int:
-    """Returns roughly the bytes of its frames as JPEG files."""
-    size, sampled = (view.width, view.height), sampled_steps(steps)
-    decoder, last, jpeg_size, total = FrameDecoder(size), None, 0, 0
-    for step, picture in enumerate(content.pictures(view.source)):
-        if picture is not last:
-            last, frame = picture, decoder.decode(picture)
-        if step in sampled:
-            counts.add(rgb_of_frame(frame))
-        if step == 0 or picture.plain_jpeg(size):
-            jpeg_size = len(picture.jpeg(size))
-        total += jpeg_size
-        if writer:
-            writer.add(frame)
-    return total
+    def discard(self) -> None:
+        shutil.rmtree(self._folder, ignore_errors=True)
 
+    @property
+    def _folder(self) -> Path:
+        return self.derived.scratch / self.name
 
-def _count_depth(content: Content, view: View, steps: int, counts: LevelCounts) -> int:
-    """Returns roughly the bytes of its frames as PNG files."""
-    size, sampled = (view.width, view.height), sampled_steps(steps)
-    last, png_size, total = None, 0, 0
-    for step, picture in enumerate(content.pictures(view.source)):
-        if picture is not last:
-            last, depth_mm = picture, picture.depth_mm(size)
-        if step in sampled:
-            counts.add(depth_mm)
-            png_size = len(picture.depth_png(size))
-        total += png_size
-    return total
+    def _file(self, encoder: int, segment: range) -> Path:
+        return self._folder / f"{encoder}-{segment.start}.mp4"

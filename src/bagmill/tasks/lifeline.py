@@ -1,5 +1,6 @@
-"""Ties a worker's life to the run that started it."""
+"""The start of a worker, whose life is tied to its run."""
 
+import importlib
 import os
 import signal
 import threading
@@ -16,3 +17,8 @@ def follow(parent: int) -> None:
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+def load_tasks() -> None:
+    for name in ("tasks.aligning", "tasks.encoding", "formats.registry"):
+        importlib.import_module(f"bagmill.{name}")

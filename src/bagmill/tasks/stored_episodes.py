@@ -80,17 +80,25 @@ class StoredPiece:
     def episode(self) -> Episode:
         return Episode.from_arrays(self._arrays(f"{self.number}/"))
 
-    def pictures(self, source: str) -> Iterator[Picture]:
-        return self._pictures(source, self._arrays(f"{self.number}/frames:")[source])
+    def pictures(self, source: str, steps: range | None = None) -> Iterator[Picture]:
+        frames = self._array(f"{self.number}/frames:{source}")
+        return self._pictures(source, frames if steps is None else frames[steps.start : steps.stop])
+
+    def longest_lead_in(self, source: str) -> int:
+        return self._stream(source).longest_lead_in()
 
     def final_picture(self, source: str) -> Picture | None:
         frame = self._arrays(f"{self.number}/final:").get(source)
         return None if frame is None else list(self._pictures(source, frame))[0]  # noqa: RUF015
 
     def _pictures(self, source: str, frames: Times) -> Iterator[Picture]:
-        described = json.loads(self._arrays("streams/")[source].tobytes())
-        stream = Stream.from_json(described, self._arrays("places/")[source])
-        return stream.pictures(capture_paths(self.files), frames)
+        return self._stream(source).pictures(capture_paths(self.files), frames)
+
+    def _stream(self, source: str) -> Stream:
+        return Stream.from_json(json.loads(self._array(f"streams/{source}").tobytes()), self._array(f"places/{source}"))
+
+    def _array(self, name: str) -> Array:
+        return self._arrays(name)[""]
 
     def _arrays(self, prefix: str) -> dict[str, Array]:
         with np.load(Path(self.folder, FILE)) as arrays:

@@ -58,8 +58,10 @@ def unneeded_results(survey: Survey, leaving: list[Version]) -> list[tuple[str, 
     store, needed = survey.store, set[tuple[str, str]]()
     for state in (state for state in survey.states.values() if state.key):
         needed |= {(stored_episodes.KIND, state.key or ""), ("failures", failure_key(state.key or ""))}
-        for clip in (clip for piece in state.pieces for clip in piece.clips.values()):
-            needed |= {("statistics", clip.statistics), *([("video", clip.video)] if survey.wants_video else [])}
+        for view in state.conversion.layout.views if state.conversion else ():
+            for clip in (piece.clips[view.source] for piece in state.pieces):
+                needed.add(("statistics", clip.statistics))
+                needed |= {("video", clip.encoded(each).video) for each in survey.videos.of(view)}
     for plan in Plans(survey).datasets.values():
         for name in plan.settings.formats:
             jobs = FORMATS[name].episode_jobs(plan.selection, store.derived) if plan.selection else []

@@ -9,7 +9,7 @@ import numpy as np
 from bagmill.episode import Array, Layout, View
 from bagmill.formats.contract import Member
 from bagmill.formats.hdf5.attributes import write_facts, write_named
-from bagmill.formats.hdf5.pictures import copy_pictures, create_pictures, write_pictures
+from bagmill.formats.hdf5.pictures import Compression, copy_pictures, create_pictures, write_pictures
 from bagmill.formats.steps import Steps, unwrapped
 from bagmill.media.picture import Picture
 from bagmill.store.derived import Draft, Result
@@ -20,7 +20,14 @@ _IMAGES, _DEPTH, _LENGTHS = "observations/images", "observations/depth", "compre
 
 
 def write_episode(
-    member: Member, layout: Layout, version: str, relative: Result | None, draft: Draft, *, jpeg: bool
+    member: Member,
+    layout: Layout,
+    version: str,
+    relative: Result | None,
+    draft: Draft,
+    *,
+    jpeg: bool,
+    compression: Compression,
 ) -> None:
     with h5py.File(draft.folder / FILE, "w", locking=False) as file:
         _write_steps(file, Steps.of(member, layout), layout)
@@ -29,7 +36,7 @@ def write_episode(
         file.create_group(_IMAGES)
         compressed = sorted((view for view in layout.views if jpeg and not view.is_depth), key=lambda view: view.name)
         for view in (view for view in layout.views if view not in compressed):
-            target = create_pictures(file, _path(view), view, member.steps, flat_depth=True)
+            target = create_pictures(file, _path(view), view, member.steps, compression, flat_depth=True)
             if relative:
                 with h5py.File(relative.path(FILE), locking=False) as source:
                     copy_pictures(source[_path(view)], target)

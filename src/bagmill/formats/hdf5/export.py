@@ -27,9 +27,10 @@ _JPEG_GROWTH = 2.5
 def episode_jobs(selection: Selection, derived: Derived) -> list[Job]:
     layout, options = selection.held_by("hdf5").layout, selection.options["hdf5"]
     if options.layout in _SINGLE_FILES:
-        return [frames_job(member, view) for member in selection.members for view in layout.views]
-    write = partial(aloha.write_episode, jpeg=options.images == "jpeg")
-    return [episode_job(aloha.KIND, write, member, layout, derived, options.images) for member in selection.members]
+        return [frames_job(member, view, options.compression) for member in selection.members for view in layout.views]
+    write = partial(aloha.write_episode, jpeg=options.images == "jpeg", compression=options.compression)
+    form = f"{options.images} {options.compression}"
+    return [episode_job(aloha.KIND, write, member, layout, derived, form) for member in selection.members]
 
 
 def check(selection: Selection, workshop: Workshop) -> int:
@@ -41,6 +42,7 @@ def check(selection: Selection, workshop: Workshop) -> int:
         if options.images == "jpeg" and not view.is_depth:
             return file_bytes(clip, workshop) * _JPEG_GROWTH
         ratio: float = workshop.stored("statistics", clip.statistics).data["gzip_ratio"]
+        ratio = ratio if options.compression not in ("none", "lzf") else 1
         return member.steps * view.width * view.height * (2 if view.is_depth else 3) * ratio
 
     if options.layout not in _SINGLE_FILES:
@@ -54,7 +56,7 @@ def check(selection: Selection, workshop: Workshop) -> int:
     for member in () if has(_SET_KIND, selection.key) else selection.members:
         size += 2 * member.steps * bytes_a_step(layout)
         for view in layout.views:
-            job = frames_job(member, view)
+            job = frames_job(member, view, options.compression)
             size += pictures(member, view) * (1 if has(job.kind, job.key) else 2)
     return int(size)
 

@@ -8,26 +8,28 @@ import h5py
 
 from bagmill.converters import code_version
 from bagmill.episode import View
-from bagmill.formats.contract import Job, Member, pictures_and_final
-from bagmill.formats.hdf5.pictures import create_pictures, write_pictures
+from bagmill.formats.contract import Job, Member, Selection, pictures_and_final
+from bagmill.formats.hdf5.pictures import Compression, create_pictures, write_pictures
 from bagmill.store.derived import Derived, Draft
 from bagmill.store.keys import key_of
 
 _KIND, _FILE, _PATH = "hdf5-frames", "frames.hdf5", "frames"
 
 
-def frames_job(member: Member, view: View) -> Job:
+def frames_job(member: Member, view: View, compression: Compression) -> Job:
     # The frames' key lists the final one among the others, so the number of steps tells them apart.
-    key = key_of(code_version("hdf5"), member.clips[view.source].frames, member.steps)
-    return Job(_KIND, key, partial(_write, member, view), member.about)
+    key = key_of(code_version("hdf5"), member.clips[view.source].frames, member.steps, compression)
+    return Job(_KIND, key, partial(_write, member, view, compression), member.about)
 
 
-def _write(member: Member, view: View, draft: Draft) -> None:
+def _write(member: Member, view: View, compression: Compression, draft: Draft) -> None:
     with h5py.File(draft.folder / _FILE, "w", locking=False) as file:
-        write_pictures(pictures_and_final(member, view), view, create_pictures(file, _PATH, view, member.steps + 1))
+        target = create_pictures(file, _PATH, view, member.steps + 1, compression)
+        write_pictures(pictures_and_final(member, view), view, target)
 
 
 @contextmanager
-def stored_frames(derived: Derived, member: Member, view: View) -> Iterator[h5py.Dataset]:
-    with h5py.File(f"{derived.folder(_KIND, frames_job(member, view).key)}/{_FILE}", locking=False) as file:
+def stored_frames(derived: Derived, selection: Selection, member: Member, view: View) -> Iterator[h5py.Dataset]:
+    job = frames_job(member, view, selection.options["hdf5"].compression)
+    with h5py.File(f"{derived.folder(_KIND, job.key)}/{_FILE}", locking=False) as file:
         yield file[_PATH]

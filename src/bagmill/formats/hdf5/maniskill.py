@@ -9,7 +9,7 @@ import h5py
 from bagmill.formats.contract import Member, Selection
 from bagmill.formats.hdf5.attributes import write_facts, write_named
 from bagmill.formats.hdf5.frames import stored_frames
-from bagmill.formats.hdf5.pictures import copy_pictures, create_pictures
+from bagmill.formats.hdf5.pictures import compression_of, copy_pictures, create_pictures
 from bagmill.formats.steps import FINAL_IS_REPEATED, SIM_STATE, Steps
 from bagmill.store.derived import Derived
 
@@ -59,8 +59,8 @@ def _write_trajectory(group: h5py.Group, member: Member, selection: Selection, d
         )
     for view in layout.views:
         path = f"obs/sensor_data/{view.name}/{'depth' if view.is_depth else 'rgb'}"
-        with stored_frames(derived, member, view) as frames:
-            copy_pictures(frames, create_pictures(group, path, view, len(frames)))
+        with stored_frames(derived, selection, member, view) as frames:
+            copy_pictures(frames, create_pictures(group, path, view, len(frames), compression_of(frames)))
     success = member.row["success"]
     if success is None and "success" in signals:
         success = bool(signals["success"][-1])

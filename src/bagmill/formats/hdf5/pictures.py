@@ -1,39 +1,76 @@
-"""Pictures as arrays with a gzip chunk for each frame, which are copied without being unpacked."""
+"""Pictures as arrays with a chunk for each frame, which are copied without being unpacked."""
 
 import zlib
+from collections import deque
 from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import h5py
+import numpy as np
+from isal import isal_zlib
 
-from bagmill.episode import View
+from bagmill.episode import Array, View
 from bagmill.media.picture import Picture
 
-GZIP_LEVEL = 1
+Compression = str | int  # gzip, lzf, none, or a level of gzip
+
+_IN_FLIGHT = 3
 
 
-def create_pictures(group: h5py.Group, path: str, view: View, count: int, *, flat_depth: bool = False) -> h5py.Dataset:
+def create_pictures(
+    group: h5py.Group, path: str, view: View, count: int, compression: Compression, *, flat_depth: bool = False
+) -> h5py.Dataset:
     channels = (3,) if not view.is_depth else () if flat_depth else (1,)
     shape, dtype = (view.height, view.width, *channels), "<u2" if view.is_depth else "u1"
-    target = group.create_dataset(path, (count, *shape), dtype, chunks=(1, *shape), compression=GZIP_LEVEL)
+    packing = {"gzip": 1, "none": None}.get(str(compression), compression)
+    target = group.create_dataset(path, (count, *shape), dtype, chunks=(1, *shape), compression=packing)
     if view.is_depth:
         target.attrs["unit"] = "mm"
     return target
 
 
 def write_pictures(pictures: Iterable[Picture], view: View, target: h5py.Dataset) -> None:
-    last, chunk, size = None, b"", (view.width, view.height)
-    for step, picture in enumerate(pictures):
-        if picture is not last:
-            pixels = picture.depth_mm(size) if view.is_depth else picture.rgb(size)
-            last, chunk = picture, zlib.compress(pixels.astype(target.dtype, copy=False).data, GZIP_LEVEL)
-        target.id.write_direct_chunk(_corner(target, step), chunk)
+    size, dtype, shape = (view.width, view.height), target.dtype, target.shape[1:]
+    level = target.compression_opts if target.compression == "gzip" else None
+
+    def packed(pixels: Array) -> bytes | Array:
+        pixels = np.ascontiguousarray(pixels, dtype).reshape(shape)
+        if level is None:
+            return pixels
+        # ISA-L is five times as quick as zlib's lightest level, for 5% more bytes.
+        return isal_zlib.compress(pixels.data) if level == 1 else zlib.compress(pixels.data, level)
+
+    def write(step: int, chunk: Future[bytes | Array]) -> None:
+        if level is None:
+            target[step] = chunk.result()
+        else:
+            target.id.write_direct_chunk(_corner(target, step), chunk.result())
+
+    # Packing beside decoding lets one long episode use a second core.
+    with ThreadPoolExecutor(1) as pool:
+        last, waiting = None, deque[tuple[int, Future[bytes | Array]]]()
+        for step, picture in enumerate(pictures):
+            if picture is not last:
+                last, chunk = (
+                    picture,
+                    pool.submit(packed, picture.depth_mm(size) if view.is_depth else picture.rgb(size)),
+                )
+            waiting.append((step, chunk))
+            if len(waiting) > _IN_FLIGHT:
+                write(*waiting.popleft())
+        while waiting:
+            write(*waiting.popleft())
+
+
+def compression_of(pictures: h5py.Dataset) -> Compression:
+    return pictures.compression_opts or pictures.compression or "none"
 
 
 def copy_pictures(source: h5py.Dataset, target: h5py.Dataset, first: int = 0) -> None:
     for step in range(len(target)):
-        target.id.write_direct_chunk(
-            _corner(target, step), source.id.read_direct_chunk(_corner(source, first + step))[1]
-        )
+        # LZF leaves a chunk that it cannot shrink as it is, and the mask says so.
+        mask, chunk = source.id.read_direct_chunk(_corner(source, first + step))
+        target.id.write_direct_chunk(_corner(target, step), chunk, mask)
 
 
 def _corner(pictures: h5py.Dataset, step: int) -> tuple[int, ...]:

@@ -10,7 +10,7 @@ from bagmill.episode import View
 from bagmill.formats.contract import Member, Selection, flat_name
 from bagmill.formats.hdf5.attributes import write_facts, write_named
 from bagmill.formats.hdf5.frames import stored_frames
-from bagmill.formats.hdf5.pictures import copy_pictures, create_pictures
+from bagmill.formats.hdf5.pictures import compression_of, copy_pictures, create_pictures
 from bagmill.formats.masks import mask_names, masks_of
 from bagmill.formats.steps import FINAL_IS_REPEATED, SIM_STATE, Steps
 from bagmill.store.derived import Derived
@@ -52,15 +52,15 @@ def _write_demo(demo: h5py.Group, member: Member, selection: Selection, derived:
         write_named(demo, f"obs/{key}", values[:-1], layout, source)
         demo[f"next_obs/{key}"] = values[1:]
     for view in layout.views:
-        with stored_frames(derived, member, view) as frames:
+        with stored_frames(derived, selection, member, view) as frames:
             _write_camera(demo, view, frames)
 
 
 def _write_camera(demo: h5py.Group, view: View, frames: h5py.Dataset) -> None:
     """Its `next_obs` is a view of `obs` and of one more picture, and so takes no space."""
     key, count = flat_name(view), len(frames) - 1
-    shown = create_pictures(demo, f"obs/{key}", view, count)
-    final = create_pictures(demo, f"final_obs/{key}", view, 1)
+    shown = create_pictures(demo, f"obs/{key}", view, count, compression_of(frames))
+    final = create_pictures(demo, f"final_obs/{key}", view, 1, compression_of(frames))
     copy_pictures(frames, shown)
     copy_pictures(frames, final, count)
     following = h5py.VirtualLayout(shown.shape, shown.dtype)

@@ -22,7 +22,11 @@ _TOLERANCE_S = 1e-4
 
 
 def episode_jobs(selection: Selection, derived: Derived) -> list[Job]:
-    return videos.resizing_jobs(selection.held_by("lerobot"))  # other videos are made with the episodes
+    return videos.resizing_jobs(_held(selection))  # other videos are made with the episodes
+
+
+def _held(selection: Selection) -> Selection:
+    return videos.with_own_videos(selection.held_by("lerobot"))
 
 
 def _is_v21(selection: Selection) -> bool:
@@ -30,7 +34,7 @@ def _is_v21(selection: Selection) -> bool:
 
 
 def check(selection: Selection, workshop: Workshop) -> int:
-    selection = selection.held_by("lerobot")
+    selection = _held(selection)
     # lerobot finds a frame by a float32 timestamp, which grows too coarse in a long episode.
     times = np.arange(max(member.steps for member in selection.members)) / float(selection.layout.rate)
     # v2.1 checks the distance of every two, at load, which can be off by twice as much.
@@ -47,8 +51,8 @@ def check(selection: Selection, workshop: Workshop) -> int:
 
 
 def export(selection: Selection, workshop: Workshop) -> Files:
-    selection = selection.held_by("lerobot")
-    workshop.make(episode_jobs(selection, workshop.derived))
+    selection = _held(selection)
+    workshop.make(videos.resizing_jobs(selection))
     shards, reels = list(_shards(selection)), videos.reels_of(selection, workshop)
     places = {paths.view_key(view): _places(each) for view, each in reels.items()}
     data = workshop.make([_data_job(each, workshop.derived) for each in shards])

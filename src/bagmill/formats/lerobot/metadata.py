@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bagmill.episode import Layout, View
-from bagmill.formats.contract import Selection
+from bagmill.formats.contract import Selection, encoder_of
 from bagmill.formats.lerobot import card, paths, statistics, v21
 from bagmill.formats.lerobot.depth import depth_feature
 from bagmill.formats.lerobot.shards import DATA_FILE, LEVELS_FILE
 from bagmill.formats.steps import signal_features, vector_dtype, vector_groups
-from bagmill.media import video
+from bagmill.media.encoders import Encoder
 from bagmill.store.derived import Draft, Result
 
 
@@ -40,7 +40,7 @@ def write_metadata(selection: Selection, version: str, data: list[Result], table
         "splits": {"train": f"0:{len(selection.members)}"},
         "data_path": paths.DATA,
         "video_path": paths.VIDEO if any(not view.is_depth for view in selection.layout.views) else None,
-        "features": _features(selection.layout),
+        "features": _features(selection.layout, encoder_of(selection.options["lerobot"])),
     }
     if selection.options["lerobot"].version == "v2.1":
         info = v21.as_v21(info, selection.layout)
@@ -57,7 +57,7 @@ def _fps(layout: Layout) -> float:
     return int(layout.rate) if layout.rate.denominator == 1 else float(layout.rate)
 
 
-def _features(layout: Layout) -> dict[str, Any]:
+def _features(layout: Layout, encoder: Encoder) -> dict[str, Any]:
     def feature(dtype: str, names: Sequence[str] | None = None) -> dict[str, Any]:
         return {"dtype": dtype, "shape": [len(names) if names else 1], "names": names}
 
@@ -72,7 +72,7 @@ def _features(layout: Layout) -> dict[str, Any]:
             for each in observations
         },
         **{
-            paths.view_key(view): depth_feature(view) if view.is_depth else _camera(view, layout)
+            paths.view_key(view): depth_feature(view) if view.is_depth else _camera(view, layout, encoder)
             for view in layout.views
         },
         "timestamp": feature("float32"),
@@ -84,7 +84,7 @@ def _features(layout: Layout) -> dict[str, Any]:
     }
 
 
-def _camera(view: View, layout: Layout) -> dict[str, Any]:
+def _camera(view: View, layout: Layout, encoder: Encoder) -> dict[str, Any]:
     return {
         "dtype": "video",
         "shape": [view.height, view.width, 3],
@@ -92,12 +92,12 @@ def _camera(view: View, layout: Layout) -> dict[str, Any]:
         "info": {
             "video.height": view.height,
             "video.width": view.width,
-            "video.codec": video.CODEC,
-            "video.pix_fmt": video.pixel_format((view.width, view.height)),
+            "video.codec": encoder.codec,
+            "video.pix_fmt": encoder.pixel_format((view.width, view.height)),
             "video.fps": _fps(layout),
             "video.channels": 3,
-            "video.g": video.KEY_FRAME_EVERY,
-            "video.preset": video.PRESET,
+            "video.g": encoder.gop,
+            "video.preset": encoder.preset,
             "has_audio": False,
             "is_depth_map": False,
         },

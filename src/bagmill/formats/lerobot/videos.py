@@ -1,13 +1,16 @@
 """The mp4 files of a set: the episodes' own, resized where the dataset asks, and joined where it packs them."""
 
+from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 
 from bagmill.episode import View
-from bagmill.formats.contract import RESIZED, Job, Member, Selection, Workshop, file_bytes
+from bagmill.formats.contract import RESIZED, Job, Member, Selection, Workshop, encoder_of, file_bytes
+from bagmill.media.clips import pass_over
+from bagmill.media.encoders import Encoder
 from bagmill.media.joining import join_videos
-from bagmill.media.statistics import LevelCounts, sampled_steps
-from bagmill.media.video import VIDEO_FILE, FrameDecoder, VideoWriter
+from bagmill.media.statistics import sampled_steps
+from bagmill.media.video import VIDEO_FILE, VideoWriter
 from bagmill.store.derived import Draft, StoredFile
 from bagmill.store.keys import key_of
 
@@ -16,29 +19,35 @@ PACK_BYTES = 200 << 20
 Reel = list[Member]  # the episodes in one file
 
 
+def with_own_videos(selection: Selection) -> Selection:
+    """Its clips name the videos that its `video` option asks for."""
+    if (encoder := encoder_of(selection.options["lerobot"])) == Encoder():
+        return selection
+    members = [
+        replace(member, clips={source: clip.encoded(encoder) for source, clip in member.clips.items()})
+        for member in selection.members
+    ]
+    return replace(selection, members=members)
+
+
 def resizing_jobs(selection: Selection) -> list[Job]:
+    rate, encoder = selection.layout.rate, encoder_of(selection.options["lerobot"])
     return [
-        Job(RESIZED, clip.video, partial(_resize, member, view, selection.layout.rate), member.about)
+        Job(RESIZED, clip.video, partial(_resize, member, view, rate, encoder), member.about)
         for member in selection.members
         for view in selection.layout.views
         if (clip := member.clips[view.source]).scale
     ]
 
 
-def _resize(member: Member, view: View, rate: Fraction, draft: Draft) -> None:
-    size, counts, sampled = (view.width, view.height), LevelCounts(is_depth=view.is_depth), sampled_steps(member.steps)
-    pictures = enumerate(member.content.pictures(view.source))
+def _resize(member: Member, view: View, rate: Fraction, encoder: Encoder, draft: Draft) -> None:
+    pictures, sampled = enumerate(member.content.pictures(view.source)), sampled_steps(member.steps)
     if view.is_depth:
-        for picture in (picture for step, picture in pictures if step in sampled):
-            counts.add(picture.depth_mm(size))
+        tally = pass_over(((step, each) for step, each in pictures if step in sampled), view, sampled)
     else:
-        decoder = FrameDecoder(size)
-        with VideoWriter(draft.folder / VIDEO_FILE, size, rate) as writer:
-            for step, picture in pictures:
-                writer.add(frame := decoder.decode(picture))
-                if step in sampled:
-                    counts.add(frame.to_ndarray(format="rgb24"))
-    counts.save(draft.folder)
+        with VideoWriter(draft.folder / VIDEO_FILE, (view.width, view.height), rate, encoder) as writer:
+            tally = pass_over(pictures, view, sampled, [writer])
+    tally.counts.save(draft.folder)
 
 
 def reels_of(selection: Selection, workshop: Workshop) -> dict[View, list[Reel]]:

@@ -1,0 +1,171 @@
+"""bagmill beside the scripts that people write and beside av alone, on the same captures. Prints the ratios."""
+
+import argparse
+import os
+import shutil
+import sys
+import tempfile
+from functools import cache
+from pathlib import Path
+
+import workloads
+from fidelity import fidelity
+from lab import FORMATS, Lab
+from timing import bagmill, timed
+
+HERE = Path(__file__).parent
+KEPT = Path(os.environ.get("BAGMILL_READERS", Path.home() / ".cache/bagmill"))
+SCRATCH = tempfile.TemporaryDirectory(prefix="bagmill-bench-")
+WORK = Path(SCRATCH.name)
+misses = []
+
+
+def captures(**kind):
+    """Read once beforehand, so that every contender finds them in memory."""
+    folder = workloads.captures(KEPT / "benchmark", **kind)
+    for path in folder.iterdir():
+        with path.open("rb") as file:
+            while file.read(1 << 24):
+                pass
+    os.sync()
+    return folder
+
+
+def show(what, seconds, timing):
+    workers = f", {timing.worker_mb:.0f} MB a worker" if timing.worker_mb else ""
+    print(f"  {what:<52}{seconds:>8.2f} s   {timing.main_mb:.0f} MB{workers}", flush=True)
+
+
+def target(what, value, *, least=None, most=None):
+    met = value >= least if most is None else value <= most
+    bound = f"at least {least}" if most is None else f"at most {most}"
+    print(f"{'met   ' if met else 'MISSED'} {what:<48}{value:>7.2f}     ({bound})", flush=True)
+    misses.extend([] if met else [what])
+
+
+def ours(what, formats, *, keep=False, **kind):
+    """The whole of `bagmill run`, on an empty store."""
+    lab = Lab(WORK / what.replace(" ", "-"), workloads.profile(kind.get("cameras", 2)), formats, workers=None)
+    lab.robot["source"] = str(captures(**kind))
+    lab.save()
+    timing = bagmill(lab, "run")
+    show(f"bagmill, {what}", timing.seconds, timing)
+    assert sum(lab.manifest()["steps"]) >= kind.get("number", 12) * (kind.get("seconds", 15) * workloads.FPS - 1)
+    if not keep:
+        shutil.rmtree(lab.root)
+    return timing, lab
+
+
+def peer(what, script, environment, source, *words, keep=False):
+    python = KEPT / environment / "bin/python" if environment else sys.executable
+    out = WORK / what.replace(" ", "-")
+    timing = timed(python, HERE / script, source, out, *words)
+    show(what, seconds := float(timing.output.split()[-1]), timing)
+    if not keep:
+        shutil.rmtree(out, ignore_errors=True)
+    return seconds, out
+
+
+@cache
+def start_up():
+    """Python's, Dagster's and a new store's: a run on an empty folder."""
+    labs = [Lab(WORK / f"empty-{number}", workers=None) for number in range(3)]
+    timing = min(bagmill(lab, "run") for lab in labs)
+    show("bagmill, no captures", timing.seconds, timing)
+    return timing.seconds
+
+
+@cache
+def batch(*formats):
+    return ours(f"to {' and '.join(formats)}", formats, keep=formats == ("lerobot",))
+
+
+@cache
+def streaming():
+    return peer("lerobot streaming", "peers/to_lerobot.py", "lerobot_v3", captures(), "streaming", keep=True)
+
+
+def floor():
+    seconds, _ = peer("the floor", "floor.py", None, captures())
+    target("LeRobot less start-up, over the floor", (batch("lerobot")[0].seconds - start_up()) / seconds, most=1.25)
+
+
+def lerobot():
+    (timing, lab), (seconds, folder) = batch("lerobot"), streaming()
+    tuned, _ = peer("lerobot tuned", "peers/to_lerobot.py", "lerobot_v3", captures(), "tuned")
+    target("LeRobot, times the streaming peer", seconds / timing.seconds, least=6)
+    target("LeRobot, times the tuned peer", tuned / timing.seconds, least=2)
+    mine, theirs = fidelity(lab.latest() / "lerobot", captures()), fidelity(folder, captures())
+    for name, each in (("bagmill", mine), ("lerobot streaming", theirs)):
+        print(f"  {name}'s video: {each.decibels:.1f} dB, {each.megabytes:.1f} MB, {each.seek_ms:.1f} ms a seek")
+    target("video, dB worse", theirs.decibels - mine.decibels, most=1)
+    target("video, times the size", mine.megabytes / theirs.megabytes, most=1.25)
+    target("video, times the seek", mine.seek_ms / theirs.seek_ms, most=1)
+
+
+def loader():
+    def item_ms(python, folder, name):
+        milliseconds = 1000 * float(timed(python, HERE / "peers/load.py", folder, name).output.split()[-1])
+        print(f"  a random item with {name}: {milliseconds:.1f} ms")
+        return milliseconds
+
+    theirs = min(item_ms(KEPT / "lerobot_v3/bin/python", streaming()[1], name) for name in ("pyav", "torchcodec"))
+    mine = item_ms(sys.executable, batch("lerobot")[1].latest() / "lerobot", "bagmill")
+    target("StepDataset, times LeRobotDataset", theirs / mine, least=2)
+
+
+def rlds():
+    seconds, _ = peer("tfds builder", "peers/to_rlds.py", "rlds", captures(), "jpeg")
+    target("RLDS, times the tfds builder", seconds / batch("rlds")[0].seconds, least=10)
+
+
+def hdf5():
+    seconds, _ = peer("h5py script", "peers/to_hdf5.py", "lerobot_v3", captures())
+    target("HDF5, times the h5py script", seconds / batch("hdf5")[0].seconds, least=1.5)
+
+
+def together():
+    alone = sum(batch(name)[0].seconds - start_up() for name in FORMATS)
+    target("three formats together, over their sum", (batch(*FORMATS)[0].seconds - start_up()) / alone, most=1)
+    target("three formats, MB a worker", batch(*FORMATS)[0].worker_mb, most=500)
+
+
+def long():
+    one, _ = ours("one capture", ["lerobot"], number=1)
+    timing, _ = ours("10 minutes with 3 cameras", ["lerobot"], number=1, seconds=600, cameras=3)
+    many = batch("lerobot")[0]
+    target("10 minutes, share of the batch's frame rate", 600 * 3 / timing.seconds / (360 / many.seconds), least=0.85)
+    target("MB a worker at 12 times the count, over one's", many.worker_mb / one.worker_mb, most=1.25)
+    target("MB a worker at 40 times the length, over one's", timing.worker_mb / one.worker_mb, most=1.25)
+
+
+def joints():
+    kind = {"number": 1, "seconds": 3600, "cameras": 0, "joints_hz": 1000}
+    seconds, _ = peer("rosbags loop", "peers/deserialize.py", None, captures(**kind))
+    timing, _ = ours("an hour at 1 kHz", FORMATS, **kind)
+    target("an hour at 1 kHz, times the rosbags loop", seconds / timing.seconds, least=5)
+    target("an hour at 1 kHz, MB a worker", timing.worker_mb, most=500)
+
+
+def raw():
+    seconds, _ = peer(
+        "lerobot streaming from rgb8", "peers/to_lerobot.py", "lerobot_v3", captures(raw=True), "streaming"
+    )
+    timing, _ = ours("rgb8 to lerobot", ["lerobot"], raw=True)
+    target("rgb8 in zstd, times the streaming peer", seconds / timing.seconds, least=3)
+
+
+def commands():
+    for word, most in (("--help", 0.3), ("episodes", 0.8)):
+        target(f"{word}, seconds", min(bagmill(batch("lerobot")[1], word).seconds for _ in range(5)), most=most)
+
+
+PARTS = {each.__name__: each for each in (floor, lerobot, loader, rlds, hdf5, together, long, joints, raw, commands)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; by default all")
+    with SCRATCH:
+        for name in parser.parse_args().parts or PARTS:
+            PARTS[name]()
+    print(f"Missed: {'; '.join(misses)}." if misses else "Every target is met.")

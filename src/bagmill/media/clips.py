@@ -1,0 +1,59 @@
+"""One pass over a camera's pictures, which decodes each once for its statistics and all its videos."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from bagmill.episode import View
+from bagmill.media.colour import rgb_of_frame
+from bagmill.media.picture import Picture
+from bagmill.media.statistics import LevelCounts
+from bagmill.media.video import FrameDecoder, VideoWriter
+
+
+@dataclass
+class Tally:
+    counts: LevelCounts
+    file_bytes: int = 0  # roughly, of its frames as JPEG files, or depth as PNG files
+
+    def include(self, later: "Tally") -> None:
+        self.counts.include(later.counts)
+        self.file_bytes += later.file_bytes
+
+
+def pass_over(
+    pictures: Iterable[tuple[int, Picture]], view: View, sampled: set[int], writers: Sequence[VideoWriter] = ()
+) -> Tally:
+    """Takes each picture with its step. Without a writer each is still decoded, so that a broken one is found now."""
+    size, tally = (view.width, view.height), Tally(LevelCounts(is_depth=view.is_depth))
+    if view.is_depth:
+        _count_depth(pictures, view, sampled, tally)
+        return tally
+    decoder, last, frame, jpeg_size = FrameDecoder(size), None, None, 0
+    for step, picture in pictures:
+        is_shown = bool(writers) or step in sampled
+        if picture is not last:
+            last, frame = picture, None
+            if not is_shown:
+                decoder.check(picture)
+        if is_shown:
+            frame = frame or decoder.decode(picture)
+            if step in sampled:
+                tally.counts.add(rgb_of_frame(frame))
+            for writer in writers:
+                writer.add(frame)
+        if not jpeg_size or picture.plain_jpeg(size):
+            jpeg_size = len(picture.jpeg(size))
+        tally.file_bytes += jpeg_size
+    return tally
+
+
+def _count_depth(pictures: Iterable[tuple[int, Picture]], view: View, sampled: set[int], tally: Tally) -> None:
+    size, last, png_size = (view.width, view.height), None, 0
+    for step, picture in pictures:
+        if picture is not last:
+            last, depth_mm = picture, picture.depth_mm(size)
+        if step in sampled:
+            tally.counts.add(depth_mm)
+        if step in sampled or not png_size:
+            png_size = len(picture.depth_png(size))
+        tally.file_bytes += png_size

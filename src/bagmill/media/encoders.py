@@ -1,0 +1,41 @@
+"""The settings of each video codec."""
+
+import os
+from dataclasses import dataclass
+
+from bagmill.media.geometry import Size
+
+# SVT-AV1 would print a page about itself for each clip.
+os.environ.setdefault("SVT_LOG", "1")
+
+
+@dataclass(frozen=True, order=True)
+class Encoder:
+    codec: str = "h264"
+    quality: int = 25
+    gop: int = 2
+
+    @classmethod
+    def of(cls, codec: str, quality: int | None, gop: int) -> "Encoder":
+        return cls(codec, quality or {"h264": 25, "av1": 30}[codec], gop)
+
+    @property
+    def library(self) -> str:
+        return {"h264": "libx264", "av1": "libsvtav1"}[self.codec]
+
+    @property
+    def preset(self) -> str | int:
+        return "superfast" if self.codec == "h264" else 10
+
+    @property
+    def options(self) -> dict[str, str]:
+        """One thread, since the bytes vary with the number of threads."""
+        shared = {"preset": str(self.preset), "g": str(self.gop), "threads": "1"}
+        if self.codec == "av1":
+            return shared | {"crf": str(self.quality), "svtav1-params": "lp=1"}
+        # No B-frames, and stitchable, so that clips can be joined by copying packets.
+        return shared | {"qp": str(self.quality), "bf": "0", "x264-params": "stitchable=1"}
+
+    def pixel_format(self, size: Size) -> str:
+        """In H.264, 4:2:0 needs even sides; an odd size keeps its shape in 4:4:4."""
+        return "yuv444p" if self.codec == "h264" and (size[0] % 2 or size[1] % 2) else "yuv420p"

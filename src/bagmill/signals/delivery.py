@@ -1,0 +1,114 @@
+"""Hands each message of a recording to those who listen on its topic."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from bagmill.captures.batch import COLUMNS, Batch
+from bagmill.captures.decoding import Decoder, MalformedMessageError, decoder
+from bagmill.captures.messages import Channel, Loss, Message, same_topic
+from bagmill.captures.recording import Recording
+from bagmill.captures.ros_decoding import RosDecoder
+from bagmill.errors import CaptureError
+from bagmill.signals.bulk import LEAST_BATCH, BulkReader
+from bagmill.signals.camera_info import CameraInfoCollector
+from bagmill.signals.fields import stamp_of
+from bagmill.signals.numbers import NumberCollector
+
+
+class _Collector(Protocol):
+    dropped: Counter[str]
+
+    def add(self, message: Message, decoded: Any, times: tuple[int, int, int]) -> None: ...
+
+
+@dataclass(frozen=True)
+class Listener:
+    name: str
+    topics: tuple[str, ...]
+    collector: _Collector
+    optional: bool = False  # nobody asked for it, so it may be undecodable
+    is_held: bool = False  # a lost message leaves no gap to see, since the one before it stays in force
+
+    @property
+    def is_done(self) -> bool:
+        return isinstance(self.collector, CameraInfoCollector) and self.collector.intrinsics is not None
+
+
+class _Route(NamedTuple):
+    channel: Channel  # kept alive, since routes are found by its identity: hashing it for each message is slow
+    decode: Decoder | None
+    listeners: list[Listener]
+    bulk: BulkReader | None
+
+
+def deliver(recording: Recording, listeners: list[Listener]) -> list[Loss]:
+    """Returns the held messages that could not be decoded."""
+    by_topic: dict[str, list[Listener]] = defaultdict(list)
+    for listener in listeners:
+        for topic in dict.fromkeys(map(same_topic, listener.topics)):
+            by_topic[topic].append(listener)
+    routes: dict[int, _Route] = {}
+    losses, first = list[Loss](), 0
+    for batch in recording.batches(lambda channel: same_topic(channel.topic) in by_topic):
+        is_large = isinstance(batch, Batch) and len(batch) >= LEAST_BATCH
+        for row in _left_by_bulk(batch, routes, first) if isinstance(batch, Batch) and is_large else range(len(batch)):
+            message = batch[row]
+            if id(message.channel) not in routes:
+                routes[id(message.channel)] = _route(message.channel, by_topic[same_topic(message.channel.topic)])
+            route = routes[id(message.channel)]
+            decoded = _hand_over(message, first + row, route, losses)
+            if is_large and route.bulk and decoded is not None:
+                route.bulk.learn(message, decoded)
+        first += len(batch)
+    return losses
+
+
+def _route(channel: Channel, listeners: list[Listener]) -> _Route:
+    decode = _decoder(channel, listeners)
+    numeric = [each.collector for each in listeners if isinstance(each.collector, NumberCollector)]
+    bulk = BulkReader(decode, numeric) if isinstance(decode, RosDecoder) and len(numeric) == len(listeners) else None
+    return _Route(channel, decode, listeners, bulk)
+
+
+def _decoder(channel: Channel, listeners: list[Listener]) -> Decoder | None:
+    try:
+        return decoder(channel)
+    except CaptureError:
+        if all(listener.optional for listener in listeners):
+            return None
+        raise
+
+
+def _left_by_bulk(batch: Batch, routes: dict[int, _Route], first: int) -> Iterable[int]:
+    table, left = np.array(batch.table, np.int64).reshape(-1, COLUMNS), []
+    for index in np.unique(table[:, 0]).tolist():
+        rows, route = np.flatnonzero(table[:, 0] == index), routes.get(id(batch.channels[index]))
+        left += (route.bulk.take(batch, table, rows, first) if route and route.bulk else rows).tolist()
+    return sorted(left)
+
+
+def _hand_over(message: Message, order: int, route: _Route, losses: list[Loss]) -> Any:
+    """Returns it decoded, if it was."""
+    _, decode, listeners, _ = route
+    if decode is None or (len(listeners) == 1 and listeners[0].is_done):
+        return None
+    try:
+        decoded = decode(message.data)
+    except MalformedMessageError:
+        for listener in listeners:
+            listener.collector.dropped["malformed message"] += 1
+        if any(listener.is_held for listener in listeners):
+            losses.append(Loss(message.log_ns, message.log_ns, frozenset([same_topic(message.channel.topic)])))
+        return None
+    times = order, message.log_ns, stamp_of(decoded)
+    for listener in listeners:
+        try:
+            listener.collector.add(message, decoded, times)
+        except CaptureError as error:
+            if not listener.optional:
+                raise CaptureError(f"{listener.name} reads {message.channel.topic}, but {error}") from error
+    return decoded

@@ -1,0 +1,27 @@
+"""Which videos of a camera the project's datasets need, so that one decoding serves them all."""
+
+from collections.abc import Iterable
+
+from bagmill.episode import View
+from bagmill.formats.contract import encoder_of, flat_name
+from bagmill.media.encoders import Encoder
+from bagmill.project.datasets import Dataset
+
+
+class WantedVideos:
+    def __init__(self, datasets: Iterable[Dataset]) -> None:
+        self._datasets = [each for each in datasets if "lerobot" in each.formats]
+        self._by_view: dict[View, tuple[Encoder, ...]] = {}
+
+    def of(self, view: View) -> tuple[Encoder, ...]:
+        """At the view's own size. A dataset that resizes it makes its own."""
+        if view not in self._by_view:
+            found = {
+                encoder_of(each.formats["lerobot"])
+                for each in self._datasets
+                if not view.is_depth
+                and each.size in (None, (view.width, view.height))
+                and (each.cameras is None or flat_name(view) in each.cameras)
+            }
+            self._by_view[view] = tuple(sorted(found))
+        return self._by_view[view]
