@@ -97,17 +97,17 @@ def _header(content: bytes) -> _Header:
     for known in _KNOWN_HEADERS:
         if content.startswith(known.content):
             return known
-    image = _open(content)
-    header = _Header(content[: image.fp.tell()] if image.fp else content, image.format, image.size, image.mode)
+    image = _open(file := io.BytesIO(content))
+    header = _Header(content[: file.tell()], image.format, image.size, image.mode)
     if image.format == "JPEG":
         _KNOWN_HEADERS[:] = header, *_KNOWN_HEADERS[:15]
     return header
 
 
-def _open(content: bytes) -> Image.Image:
+def _open(file: io.BytesIO) -> Image.Image:
     try:
         with warnings.catch_warnings(action="ignore"):  # of sizes that are over our own limit too
-            return Image.open(io.BytesIO(content), formats=_FILES)
+            return Image.open(file, formats=_FILES)
     except Image.DecompressionBombError as error:
         raise CaptureError(
             f"its pictures claim far more pixels than the limit of {MAX_PIXELS:,}. "
@@ -119,7 +119,7 @@ def _open(content: bytes) -> Image.Image:
 
 def _pixels(content: bytes, mode: str | None = None) -> Array:
     try:
-        image = _open(content)
+        image = _open(io.BytesIO(content))
         image.load()
         image.info.pop("transparency", None)
         return np.asarray(image if mode in (None, image.mode) else image.convert(mode))
