@@ -10,7 +10,7 @@ export AWS_EC2_METADATA_DISABLED := true
 unexport PYTHONDONTWRITEBYTECODE
 export BAGMILL_READERS ?= $(HOME)/.cache/bagmill
 
-.PHONY: install demo test lint test-slow test-readers soak bench bench-scale bench-length constraints
+.PHONY: install demo test lint test-slow test-readers soak bench bench-scale bench-length bench-cluster constraints
 
 install: $(INSTALLED)
 
@@ -60,6 +60,9 @@ bench-scale: $(INSTALLED)
 
 bench-length: $(INSTALLED)
 	PYTHONPATH=tests $(BIN)/python benchmarks/length.py
+
+bench-cluster: $(INSTALLED)
+	PYTHONPATH=tests $(BIN)/python benchmarks/cluster.py
 
 constraints: $(INSTALLED)
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate \

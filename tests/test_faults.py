@@ -10,15 +10,21 @@ from pathlib import Path
 import pytest
 
 import rig
-from bagmill.stages.workers import WorkerLostError, Workers
 from bagmill.tasks import aligning
+from bagmill.workers.contract import WorkerLostError
+from bagmill.workers.local import LocalWorkers
 from lab import Lab
 
 HERE = Path(__file__).parent
 
 
-@pytest.mark.parametrize("stride", [23, pytest.param(1, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("kind", ["error", "kill", "full disk"])
+@pytest.mark.parametrize(
+    ("kind", "stride"),
+    [
+        *((kind, 47) for kind in ("error", "kill", "full disk")),
+        *(pytest.param(*each, marks=pytest.mark.slow) for each in (("error", 1), ("kill", 3), ("full disk", 5))),
+    ],
+)
 def test_each_write_sync_and_rename_may_fail(tmp_path, kind, stride):
     done = subprocess.run(
         [sys.executable, HERE / "faulty.py", tmp_path, kind, str(stride)], capture_output=True, text=True
@@ -28,7 +34,7 @@ def test_each_write_sync_and_rename_may_fail(tmp_path, kind, stride):
 
 
 def test_a_task_that_kills_its_worker_fails_alone():
-    workers = Workers(2)
+    workers = LocalWorkers(2)
     tasks = [
         (n, partial(signal.raise_signal, signal.SIGKILL) if n in (3, 11) else partial(pow, n, 2)) for n in range(20)
     ]

@@ -62,9 +62,9 @@ class Mill:
         """What the next run would do, and why."""
         from bagmill.reports.status import find_status
         from bagmill.stages.run import Run
-        from bagmill.stages.workers import Workers
+        from bagmill.workers.local import LocalWorkers
 
-        return find_status(Run(self.settings(), self._store(), Workers(0)))
+        return find_status(Run(self.settings(), self._store(), LocalWorkers(0)))
 
     def episodes(
         self,

@@ -1,7 +1,8 @@
 """Errors that a user can act on. Each message says what was found, what was expected and what to do."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class BagmillError(Exception):
@@ -43,3 +44,14 @@ def did_you_mean(word: str, known: Iterable[str], likeness: float = 0.6) -> str:
     """A sentence that offers the nearest known word, or nothing if none is near."""
     nearest = difflib.get_close_matches(word, list(known), n=1, cutoff=likeness)
     return f" Did you mean {nearest[0]!r}?" if nearest else ""
+
+
+@contextmanager
+def needing_extra(extra: str, who: str) -> Iterator[None]:
+    """Around the import of what only an extra installs."""
+    try:
+        yield
+    except ImportError as error:
+        raise ProjectError(
+            f"{who} needs {error.name}, which is missing. Run: pip install 'bagmill[{extra}]'"
+        ) from error

@@ -31,6 +31,7 @@ def _summarize(report: "Report") -> None:
 
     for robot, problem in report.unreachable.items():
         note(f"The robot {robot} cannot be reached: {problem}", "yellow")
+    say_some([f"The worker {name} was refused, since {why}." for name, why in report.refused_workers.items()], note, 5)
     for names, text in (
         (report.waiting, "not closed, and may still be arriving; each is taken once it is `settle_s` old"),
         (

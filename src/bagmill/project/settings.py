@@ -43,6 +43,12 @@ def _cron(line: str) -> str:
     return line
 
 
+def _scheduler(address: str) -> str:
+    if not re.fullmatch(r"((tcp|tls)://)?[^\s/@]+:\d{1,5}/?", address):
+        raise wrong("this is not a scheduler's address. Write it as tcp://HOST:PORT.")
+    return address.rstrip("/")
+
+
 def _by_name(value: Any) -> Any:
     return [{"name": item} if isinstance(item, str | int) else item for item in as_list(value)]
 
@@ -103,9 +109,23 @@ class Robot(Settings, frozen=True):
         return included and not excluded
 
 
+class Cluster(Settings, frozen=True):
+    dask: Annotated[str, AfterValidator(_scheduler)]
+    wait_s: Annotated[float, Field(ge=0)] = 120
+
+
+def _workers(value: Any) -> Any:
+    """Told apart here, so that an error speaks of one form only."""
+    if isinstance(value, dict):
+        return Cluster.model_validate(value)
+    if type(value) is int and 0 <= value <= 1024:
+        return value
+    raise wrong(f"found {value!r}, but expected a count from 0 to 1024, or {{dask: tcp://HOST:PORT}}. Give one.")
+
+
 class ProjectFile(Settings, frozen=True):
     store: Text = "store"
-    workers: Annotated[int, Field(ge=0, le=1024)] | None = None
+    workers: Annotated[int | Cluster | None, BeforeValidator(_workers)] = None
     settle_s: Annotated[float, Field(ge=0)] = 600
     schedule: Annotated[str, AfterValidator(_cron)] | None = None
     publish_every_s: Annotated[float, Field(ge=0)] = 3600

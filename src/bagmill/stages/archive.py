@@ -10,17 +10,18 @@ from pathlib import Path
 
 from bagmill.captures.arrays.excerpt import holds_arrays
 from bagmill.captures.discovery import Found
+from bagmill.project.settings import Cluster
 from bagmill.stages.report import explain
 from bagmill.stages.run import Run
 from bagmill.stages.sidecars import take_sidecars
 from bagmill.stages.sources import SourceView
 from bagmill.stages.succession import Succession
-from bagmill.stages.workers import Task
 from bagmill.store.damage import RAW, mark_damage, marked_damage
 from bagmill.store.files import move_into_place
 from bagmill.store.records import ID_LENGTH, Capture, now
 from bagmill.tasks.copying import Taken, take, with_splits
 from bagmill.tasks.copying_arrays import take_episode, take_file
+from bagmill.workers.contract import Task
 
 
 def archive_captures(run: Run) -> None:
@@ -48,6 +49,12 @@ def archive_captures(run: Run) -> None:
     survey.refresh()
     survey.sightings.save(run.store)
     run.stages_done.add("archive")
+
+
+def _unseen_by_worker(found: Found) -> OSError | None:
+    if not all(map(os.path.exists, found.paths)):
+        return None
+    return OSError(f"its worker cannot see {found.paths[0]}. Mount the robot's source on the workers, at the same path")
 
 
 class _Archivist:
@@ -101,6 +108,8 @@ class _Archivist:
         return partial(taking, found, self._run.store.scratch if self._copies(view) else None, frozenset(lookalikes))
 
     def receive(self, view: SourceView, found: Found, outcome: Taken | Exception | None) -> None:
+        if isinstance(outcome, FileNotFoundError) and isinstance(self._run.project.settings.workers, Cluster):
+            outcome = _unseen_by_worker(found) or outcome
         if outcome is None or isinstance(outcome, FileNotFoundError):
             view.waiting.append(found)
             self._run.report.try_again = True

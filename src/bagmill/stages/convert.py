@@ -14,10 +14,10 @@ from bagmill.stages.rows import capture_row
 from bagmill.stages.run import Run
 from bagmill.stages.segments import make_clips
 from bagmill.stages.survey import CaptureState
-from bagmill.stages.workers import Task
 from bagmill.store.derived import Derived
 from bagmill.tasks import aligning
 from bagmill.tasks.encoding import ClipTask
+from bagmill.workers.contract import Task
 
 
 def convert_captures(run: Run, only: Collection[str] | None = None) -> Iterator[CaptureState]:

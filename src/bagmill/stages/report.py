@@ -43,6 +43,7 @@ class Report:
     earlier_failures: dict[str, str] = field(default_factory=dict)
     waiting: list[str] = field(default_factory=list)
     unreachable: dict[str, str] = field(default_factory=dict)  # by robot
+    refused_workers: dict[str, str] = field(default_factory=dict)  # by address
     datasets: dict[str, DatasetOutcome] = field(default_factory=dict)
     try_again: bool = False  # something failed that may work later
 

@@ -12,8 +12,9 @@ from bagmill.stages.plans import Plans
 from bagmill.stages.report import Progress, Report, no_progress
 from bagmill.stages.sources import SourceView, look_at_sources
 from bagmill.stages.survey import Survey
-from bagmill.stages.workers import Workers
 from bagmill.store.store import Store
+from bagmill.workers.choice import workers_for
+from bagmill.workers.contract import Workers
 
 
 @dataclass(frozen=True)
@@ -93,8 +94,8 @@ def open_run(
         # A run that waited must not undo what the one before it did with newer settings.
         if waited and (newer := load()).store_path == store.root:
             project = newer
-        workers = Workers(project.settings.workers)
+        workers = workers_for(project.settings.workers, store.scratch)
         try:
-            yield Run(project, store, workers, options, progress)
+            yield Run(project, store, workers, options, progress, Report(refused_workers=workers.refused))
         finally:
             workers.close()

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from bagmill.media.clips import Tally
-from bagmill.stages.workers import Task, Workers
 from bagmill.tasks.encoding import ClipTask
+from bagmill.workers.contract import Task, Workers
 
 # A segment's number of steps, and its first; None for the task that completes its clip.
 _Tag = tuple[ClipTask, int, int | None]

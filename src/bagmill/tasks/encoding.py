@@ -52,13 +52,15 @@ class ClipTask:
     def encode(self, segment: range) -> Tally:
         self._folder.mkdir(exist_ok=True)
         size = self.view.width, self.view.height
+        # A worker that was given up for lost may still be writing the same segment.
+        drafts = {encoder: self._folder / uuid.uuid4().hex for encoder in self.encoders}
         with ExitStack() as stack:
-            writers = [
-                stack.enter_context(VideoWriter(self._file(number, segment), size, self.rate, encoder))
-                for number, encoder in enumerate(self.encoders)
-            ]
+            writers = [stack.enter_context(VideoWriter(path, size, self.rate, each)) for each, path in drafts.items()]
             pictures = enumerate(self.content.pictures(self.view.source, segment), segment.start)
-            return pass_over(pictures, self.view, sampled_steps(self.steps), writers)
+            tally = pass_over(pictures, self.view, sampled_steps(self.steps), writers)
+        for number, draft in enumerate(drafts.values()):
+            draft.replace(self._file(number, segment))
+        return tally
 
     def keep(self, tallies: Sequence[Tally]) -> None:
         for number, encoder in enumerate(self.encoders):

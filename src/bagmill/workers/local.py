@@ -1,36 +1,29 @@
-"""A pool of processes in which a task that kills its worker fails alone."""
+"""A pool of processes on this machine."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any
 
 import loky
 
-from bagmill.tasks.lifeline import follow, load_tasks
-
-T = TypeVar("T")
-Task = Callable[[], Any]
+from bagmill.workers.contract import T, Task, WorkerLostError, Workers, outcome_of
+from bagmill.workers.lifeline import follow, load_tasks
 
 _QUEUED_EACH = 4
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 
 
-class WorkerLostError(OSError):
-    def __init__(self) -> None:
-        super().__init__("its worker process died, perhaps for lack of memory; fewer `workers` would leave each more")
-
-
-class Workers:
+class LocalWorkers(Workers):
     """With a count of 0, tasks run in this process, where a debugger or profiler can see them."""
 
     def __init__(self, count: int | None) -> None:
+        super().__init__()
         self.count = loky.cpu_count() if count is None else count
         self._pool: Any = None
 
     def start(self) -> None:
-        """Let the processes load their code now, while the caller does something else."""
         for _ in range(self.count):
             self._submit(load_tasks)
 
@@ -40,9 +33,8 @@ class Workers:
             self._pool = None
 
     def map(self, tasks: Iterable[tuple[T, Task]]) -> Iterator[tuple[T, Any]]:
-        """Each task's tag with its result, or with the exception that it raised, as they finish."""
         if self.count == 0:
-            yield from ((tag, _outcome(task)) for tag, task in tasks)
+            yield from ((tag, outcome_of(task)) for tag, task in tasks)
             return
         running: dict[Future[Any], tuple[T, Task]] = {}
         for entry in chain(tasks, [None]):
@@ -54,15 +46,7 @@ class Workers:
                     yield from self._recover(running)
                     continue
                 for future in done:
-                    yield running.pop(future)[0], _outcome(future.result)
-
-    def in_order(self, tasks: Iterable[tuple[T, Task]]) -> Iterator[tuple[T, Any]]:
-        early, due = {}, 0
-        for (number, tag), outcome in self.map(((number, tag), task) for number, (tag, task) in enumerate(tasks)):
-            early[number] = tag, outcome
-            while due in early:
-                yield early.pop(due)
-                due += 1
+                    yield running.pop(future)[0], outcome_of(future.result)
 
     def _submit(self, task: Task) -> Future[Any]:
         if self._pool is None:
@@ -88,15 +72,8 @@ class Workers:
                 self.close()
                 yield tag, WorkerLostError()
             else:
-                yield tag, _outcome(future.result)
+                yield tag, outcome_of(future.result)
 
 
 def _is_lost(future: Future[Any]) -> bool:
     return isinstance(future.exception(), loky.BrokenProcessPool)
-
-
-def _outcome(task: Task) -> Any:
-    try:
-        return task()
-    except Exception as error:
-        return error

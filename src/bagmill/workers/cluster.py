@@ -1,0 +1,160 @@
+"""A Dask cluster whose workers share the store's file system.
+
+Each task is pinned to a worker that was found fit. Left to Dask, a task that kills its worker would go on to kill
+three more, and take the tasks that were queued beside it along.
+"""
+
+import logging
+import pickle
+import queue
+import time
+import uuid
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import distributed
+
+from bagmill.errors import listed
+from bagmill.workers.contract import T, Task, WorkerLostError, Workers
+from bagmill.workers.fitness import own_versions, run_if_fit, unfitness
+
+_CONNECT_WITHIN_S = 15
+_ROSTER_EVERY_S = 1
+
+
+class ClusterError(OSError):
+    """No task can run, whichever it is."""
+
+
+@dataclass(frozen=True)
+class _Order:
+    tag: Any
+    task: bytes
+    is_suspect: bool = False  # it was on a worker that died, and so gets one to itself
+
+
+class DaskWorkers(Workers):
+    def __init__(self, address: str, wait_s: float, scratch: Path) -> None:
+        super().__init__()
+        self._address, self._wait_s, self._scratch = address, wait_s, str(scratch)
+        self._client: Any = None
+        self._threads: dict[str, int] = {}  # of the fit workers
+        self._counted_at = 0.0
+        self._failure: ClusterError | None = None
+        # It would print a traceback for each thing that the run goes on to explain.
+        logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
+
+    def start(self) -> None:
+        """They are running already."""
+
+    def close(self) -> None:
+        if self._client:
+            with suppress(OSError):
+                self._client.close(timeout=5)
+            self._client = None
+
+    def map(self, tasks: Iterable[tuple[T, Task]]) -> Iterator[tuple[T, Any]]:
+        fresh = (_Order(tag, pickle.dumps(task)) for tag, task in tasks)
+        waiting, finished = deque[_Order](), queue.SimpleQueue[Any]()
+        running: dict[str, dict[Any, _Order]] = {}  # by worker and future
+        idle_since = time.monotonic()
+        while True:
+            waiting.extend([order] if not waiting and (order := next(fresh, None)) else [])
+            if not waiting and not any(running.values()):
+                return
+            self._count_workers()
+            for worker in running.keys() - self._threads.keys():
+                yield from self._lose(running.pop(worker), waiting)
+            while waiting and (worker := self._free(running, alone=waiting[0].is_suspect)):
+                order = waiting.popleft()
+                running.setdefault(worker, {})[self._submit(order, worker, finished)] = order
+                waiting.extend([order] if not waiting and (order := next(fresh, None)) else [])
+            if self._threads:
+                idle_since = time.monotonic()
+            elif (self.refused and time.monotonic() - idle_since > 5) or time.monotonic() - idle_since > self._wait_s:
+                raise self._fail(self._no_worker())
+            yield from self._collect(finished, running, waiting)
+
+    def _free(self, running: dict[str, dict[Any, _Order]], *, alone: bool) -> str:
+        """The least busy worker with room. One task beyond its threads hides the time that messages take."""
+        loads = [
+            (len(orders) / threads, worker)
+            for worker, threads in self._threads.items()
+            if len(orders := running.get(worker, {})) <= (0 if alone else threads)
+            and not any(each.is_suspect for each in orders.values())
+        ]
+        return min(loads, default=(0, ""))[1]
+
+    def _submit(self, order: _Order, worker: str, finished: "queue.SimpleQueue[Any]") -> Any:
+        key = f"bagmill-{uuid.uuid4().hex}"
+        try:
+            future = self._client.submit(run_if_fit, own_versions(), order.task, key=key, workers=[worker])
+        except Exception as error:
+            raise self._fail(f"was lost ({error})") from error
+        future.add_done_callback(lambda done: finished.put((worker, done)))
+        return future
+
+    def _collect(
+        self, finished: "queue.SimpleQueue[Any]", running: dict[str, dict[Any, _Order]], waiting: deque[_Order]
+    ) -> Iterator[tuple[Any, Any]]:
+        done = []
+        with suppress(queue.Empty):
+            done.append(finished.get(timeout=_ROSTER_EVERY_S))
+            while True:
+                done.append(finished.get_nowait())
+        for worker, future in (each for each in done if each[1] in running.get(each[0], ())):
+            order = running[worker].pop(future)
+            try:
+                # The result lies on the worker, which may have died since.
+                outcome = future.result(timeout=_CONNECT_WITHIN_S)
+            except Exception:
+                self._counted_at = 0
+                yield from self._lose({future: order}, waiting)
+            else:
+                future.release()
+                yield order.tag, outcome
+
+    def _lose(self, orders: dict[Any, _Order], waiting: deque[_Order]) -> Iterator[tuple[Any, Any]]:
+        for future, order in orders.items():
+            future.release()
+            if order.is_suspect:
+                yield order.tag, WorkerLostError()
+            else:
+                waiting.appendleft(_Order(order.tag, order.task, is_suspect=True))
+
+    def _count_workers(self) -> None:
+        """Workers may come and go at any time."""
+        if self._failure:
+            raise self._failure
+        if time.monotonic() - self._counted_at < _ROSTER_EVERY_S:
+            return
+        try:
+            self._client = self._client or distributed.Client(
+                self._address, timeout=_CONNECT_WITHIN_S, set_as_default=False, name="bagmill"
+            )
+            threads = self._client.nthreads()
+            new = [each for each in threads if each not in self._threads and each not in self.refused]
+            ask = own_versions(), self._scratch
+            answers = self._client.run(unfitness, *ask, workers=new, on_error="return") if new else {}
+        except Exception as error:
+            raise self._fail(f"cannot be reached ({error}). Check that it runs, or remove `workers`") from error
+        for worker, answer in answers.items():
+            if answer and not isinstance(answer, OSError):
+                self.refused[worker] = answer if isinstance(answer, str) else f"it cannot run bagmill ({answer})"
+        fit = {*self._threads, *(worker for worker, answer in answers.items() if answer is None)}
+        self._threads = {worker: count for worker, count in threads.items() if worker in fit}
+        self._counted_at = time.monotonic()
+
+    def _no_worker(self) -> str:
+        if not self.refused:
+            return f"has had no worker for {self._wait_s:g} s. Start some, or raise `wait_s`"
+        reasons = listed((f"{worker} is refused, since {why}" for worker, why in self.refused.items()), 3)
+        return f"has no fit worker: {reasons}"
+
+    def _fail(self, problem: str) -> ClusterError:
+        self._failure = ClusterError(f"The Dask scheduler at {self._address} {problem}")
+        return self._failure

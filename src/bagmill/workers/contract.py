@@ -1,0 +1,46 @@
+"""What the stages ask of any workers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+Task = Callable[[], Any]
+
+
+class WorkerLostError(OSError):
+    def __init__(self) -> None:
+        super().__init__("its worker process died, perhaps for lack of memory; fewer workers would leave each more")
+
+
+class Workers(ABC):
+    """A task that kills its worker fails alone."""
+
+    def __init__(self) -> None:
+        self.refused: dict[str, str] = {}  # by a worker's address, why it is given no task
+
+    @abstractmethod
+    def map(self, tasks: Iterable[tuple[T, Task]]) -> Iterator[tuple[T, Any]]:
+        """Each task's tag with its result, or with the exception that it raised, as they finish."""
+
+    @abstractmethod
+    def start(self) -> None:
+        """Get ready now, while the caller does something else."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def in_order(self, tasks: Iterable[tuple[T, Task]]) -> Iterator[tuple[T, Any]]:
+        early, due = {}, 0
+        for (number, tag), outcome in self.map(((number, tag), task) for number, (tag, task) in enumerate(tasks)):
+            early[number] = tag, outcome
+            while due in early:
+                yield early.pop(due)
+                due += 1
+
+
+def outcome_of(task: Task) -> Any:
+    try:
+        return task()
+    except Exception as error:
+        return error
