@@ -68,6 +68,44 @@ def test_a_bad_chunk_is_passed_in_a_file_with_no_summary(tmp_path):
     assert (messages[-1], recording.is_cut) == (whole[-1], False)
 
 
+@pytest.mark.parametrize("compressed", [True, False])
+@pytest.mark.parametrize("suffix", ["mcap", "bag"])
+@pytest.mark.parametrize("damage", ["a little", "past other chunks", "past the end", "zeros"])
+def test_reading_goes_on_at_the_next_chunk_after_a_wrong_length_with_no_index(tmp_path, suffix, compressed, damage):
+    path = rig.write(tmp_path / f"run.{suffix}", MESSAGES, compression="lz4" if compressed else None, chunk_size=6000)
+    whole, positions = read(path)[0], chunk_positions(path)
+    content = bytearray(path.read_bytes()[:-1500])
+    place = positions[2] + (1 if suffix == "mcap" else 4 + content[positions[2]])
+    if damage == "zeros":
+        content[positions[2] : positions[2] + 512] = bytes(512)
+    else:
+        more = {"a little": 7, "past other chunks": positions[5] - positions[2] + 3, "past the end": 1 << 24}[damage]
+        struct.pack_into("<I", content, place, struct.unpack_from("<I", content, place)[0] + more)
+    path.write_bytes(content[: positions[2]] + content[positions[3] :])
+    without = read(path)[0]
+    path.write_bytes(content)
+    messages, recording = read(path)
+    assert 0.7 * len(whole) < len(without) < len(whole)
+    assert messages in (without, whole)
+    assert not recording.is_cut
+    if messages != whole:
+        assert_accounted_for(whole, messages, recording)
+
+
+@pytest.mark.parametrize("compression", ["", "zstd"])
+def test_a_chunk_that_was_being_streamed_gives_its_whole_messages(tmp_path, compression):
+    path = rig.write(tmp_path / "run.mcap", MESSAGES, compression=None, chunk_size=1 << 24)
+    whole, [position], content = read(path)[0], chunk_positions(path), path.read_bytes()
+    records = content[position + 49 : content.index(whole[300][2]) + 5]
+    if compression:
+        packer = zstandard.ZstdCompressor().compressobj()
+        records = packer.compress(records) + packer.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK)
+    head = struct.pack("<BqQQqiI", 6, -1, 0, 0, -1, -1, len(compression)) + compression.encode() + b"\xff" * 8
+    path.write_bytes(content[:position] + head + records)
+    messages, recording = read(path)
+    assert (messages, recording.is_cut) == (whole[:300], True)
+
+
 @pytest.mark.parametrize(("gone", "is_cut"), [(0, False), (1, False), (2, True)])
 def test_a_missing_split_is_a_loss_or_a_cut(tmp_path, gone, is_cut):
     parts = write_splits(tmp_path, "run_{}.mcap", MESSAGES)

@@ -69,6 +69,15 @@ def test_splits_without_metadata_wait_and_are_then_one_capture(lab, steps, suffi
     assert episodes(lab) == [("run", steps, False)]
 
 
+@pytest.mark.parametrize("suffix", ["mcap", "db3"])
+def test_splits_with_their_number_first_are_one_capture_without_metadata(lab, steps, suffix):
+    folder = lab.source / "rosbag2_2026_03_01-10_00_00"
+    for number, share in enumerate(shares(MESSAGES, 11)):
+        write_part(folder / f"{number}_rosbag2_2026_03_01-10_00_{number // 2:02}.{suffix}", share)
+    settle(lab)
+    assert episodes(lab) == [(folder.name, steps, False)]
+
+
 def test_a_write_ahead_log_is_read_and_gives_way_to_the_closed_file(lab, steps):
     path = write_db3(lab.source / "run/run_0.db3", MESSAGES, in_log=150)
     settle(lab)

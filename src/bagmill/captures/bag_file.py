@@ -1,8 +1,10 @@
 """ROS 1 bags (format 2.0), read front to back, so that a bag with no index reads like any other."""
 
+import re
 import struct
 from bisect import bisect_right
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import BinaryIO, NamedTuple
@@ -21,6 +23,8 @@ _MESSAGE, _HEADER, _INDEX, _CHUNK, _CHUNK_INFO, _CONNECTION = (bytes([op]) for o
 _UINT32 = struct.Struct("<I")
 _UINT64 = struct.Struct("<Q")
 _PAIR = struct.Struct("<II")
+_CHUNK_FIELD = re.compile(re.escape(b"\4\0\0\0op=" + _CHUNK))
+_LONGEST_CHUNK_HEADER = 48
 _MALFORMED = (Damage, struct.error, KeyError, UnicodeDecodeError)
 
 Fields = dict[bytes, bytes]
@@ -101,7 +105,7 @@ class BagFile:
         last = min(index.start, self._file.size)
         # No record reaches past the next chunk that the index lists, and reading can always go on from there.
         stops = [*sorted(each for each in index.chunks if each < last), last]
-        position, reached_index = len(MAGIC), False
+        position, last_chunk, reached_index = len(MAGIC), 0, False
         while position < last:
             stop = end = stops[bisect_right(stops, position)]
             try:
@@ -109,10 +113,17 @@ class BagFile:
                 if start + size > stop and index.is_whole:
                     raise Damage("is malformed")
                 end = start + size
+                if header[b"op"] == _CHUNK:
+                    last_chunk = max(last_chunk, position)
+                if end > last and self._next_chunk(last_chunk) < last:
+                    raise Damage("is malformed")
                 reached_index |= end == index.declared <= self._file.size
                 found = self._take(header, position, start, size, scan)
             except _MALFORMED as error:
                 damage = f"the record at byte {position:,} {error if isinstance(error, Damage) else 'is malformed'}"
+                # A wrong length may have led past some chunks before it showed.
+                if not index.is_whole and (last_chunk := self._next_chunk(last_chunk)) < last:
+                    end = last_chunk
                 if index.chunks and position not in index.chunks:
                     scan.note(damage)  # messages lie only in chunks
                 elif index.is_whole or end < last:
@@ -157,6 +168,16 @@ class BagFile:
         if header.get(b"encryptor"):
             raise CaptureError("the bag is encrypted. Run `rosbag decrypt` on a copy.")
         return header, position + length + 8, _UINT32.unpack_from(head, length)[0]
+
+    def _next_chunk(self, after: int) -> int:
+        """Where reading can go on in a bag with no index. Writers differ in the order of a header's fields."""
+        for found in self._file.find(_CHUNK_FIELD, after + 1, self._file.size):
+            for position in range(max(after + 1, found - _LONGEST_CHUNK_HEADER), found):
+                if 0 < int.from_bytes(self._file.read(position, 4), "little") <= _LONGEST_CHUNK_HEADER:
+                    with suppress(*_MALFORMED):
+                        if self._record(position)[0].keys() == {b"op", b"compression", b"size"}:
+                            return position
+        return self._file.size
 
     def _take(self, header: Fields, position: int, start: int, size: int, scan: Scan) -> list[Message]:
         if header[b"op"] == _CHUNK:

@@ -1,7 +1,9 @@
 """Reads from a file whose own lengths and offsets cannot be trusted."""
 
 import os
+import re
 import zlib
+from collections.abc import Iterator
 from typing import BinaryIO
 
 from bagmill.captures.limits import MAX_CHUNK
@@ -9,6 +11,7 @@ from bagmill.captures.messages import Damage
 
 _BLOCK = 1 << 20
 _SECTOR = 512
+_LONGEST_MATCH = 64
 
 
 class ByteFile:
@@ -31,6 +34,13 @@ class ByteFile:
         for position in range(start, min(end, self.size), _BLOCK):
             crc = zlib.crc32(self.read(position, min(_BLOCK, end - position)), crc)
         return crc
+
+    def find(self, pattern: re.Pattern[bytes], start: int, end: int) -> Iterator[int]:
+        """Where a short pattern begins within this stretch."""
+        for position in range(start, min(end, self.size), _BLOCK):
+            for found in pattern.finditer(self.read(position, _BLOCK + _LONGEST_MATCH)):
+                if found.start() < min(_BLOCK, end - position):
+                    yield position + found.start()
 
     def drop_unwritten_end(self) -> None:
         """A power cut, or a copy that reserved its space, leaves zeros, which would pass for a message's end."""

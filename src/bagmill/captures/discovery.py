@@ -199,8 +199,8 @@ class _Folder:
         if len(group) == 1:
             return group[0]
         # It has the name that it will keep once its metadata.yaml is there.
-        first = group[0].name.rpartition("/")[2]
-        is_rosbag2 = storage(first) != "bag" and stem(first) == f"{self.name.rpartition('/')[2]}_0"
+        first = split_of(group[0].name.rpartition("/")[2])
+        is_rosbag2 = first and first.number == 0 and first.is_named_for(self.name.rpartition("/")[2])
         return _joined(self.name if is_rosbag2 and not self._metadata.exists() else group[0].name, group)
 
 

@@ -1,5 +1,6 @@
 """MCAP files, read front to back, so that loose messages and a file with no summary read like any other."""
 
+import re
 import struct
 import zlib
 from bisect import bisect_right
@@ -21,6 +22,10 @@ _MESSAGE_OP = int(Opcode.MESSAGE)
 _READ = {Opcode.SCHEMA, Opcode.CHANNEL, Opcode.MESSAGE, Opcode.METADATA}
 _DATA_END = RECORD.pack(Opcode.DATA_END, 4)
 _LONGEST_CHUNK_HEAD = 256
+# The opcode, two sizes under 4 GiB around the times, the checksum, and a known compression.
+_CHUNK_HEAD = re.compile(rb"\x06(?=.{4}\0{4}.{20}\0{4}.{4}(?:\x04\0{3}zstd|\x03\0{3}lz4|\0{4}))", re.DOTALL)
+# The Rust writer, which Foxglove's SDK uses, writes a chunk as it grows and fills in its sizes only at the end.
+_NOT_YET_KNOWN = (1 << 64) - 1
 _FAILS_DATA_CHECKSUM = "lies in a data section that fails its checksum"
 
 
@@ -60,16 +65,23 @@ class McapFile:
         summary, damaged = self._summary, len(scan.damage)
         # No record reaches past the next chunk that the summary lists, and reading can always go on from there.
         stops = [*sorted(each for each in summary.chunks if each < summary.start), summary.start]
-        position, indexes_end, ended = len(MAGIC), 0, False
+        position, indexes_end, last_chunk, ended = len(MAGIC), 0, 0, False
         while position < summary.start and not ended:
             stop = stops[bisect_right(stops, position)]
             opcode, end = self._record(position)
             if position in summary.chunks:
                 opcode, indexes_end = Opcode.CHUNK, summary.chunks[position].end
-            if end > stop and not self._closed:
+            if opcode == Opcode.CHUNK and self._is_chunk(position):
+                last_chunk = position
+            if (opcode == 0 or end > stop) and not summary.chunks:
                 if opcode == Opcode.CHUNK:
                     yield from self._salvage(position, scan)
-                break
+                # A wrong length may have led past some chunks before it showed.
+                last_chunk = stop = self._next_chunk(last_chunk)
+                if stop < summary.start or self._closed or end <= stop:
+                    scan.lose(f"the record at byte {position:,} is malformed")
+                position = stop
+                continue
             if opcode == 0 or end > stop:
                 harmless = position < indexes_end and position not in summary.chunks
                 damage = f"the record at byte {position:,} is malformed"
@@ -110,6 +122,20 @@ class McapFile:
         head = self._file.read(position, RECORD.size)
         opcode, length = RECORD.unpack(head) if len(head) == RECORD.size else (0, 0)
         return opcode, position + RECORD.size + length
+
+    def _is_chunk(self, position: int) -> bool:
+        """Whether a chunk's head lies here, with the two lengths that agree."""
+        head = Cursor(memoryview(self._file.read(position + RECORD.size, _LONGEST_CHUNK_HEAD)))
+        try:
+            _, _, (stored,) = head.numbers("QQQI"), head.text(), head.numbers("Q")
+        except MALFORMED:
+            return False
+        return position + RECORD.size + head.position + stored == self._record(position)[1]
+
+    def _next_chunk(self, after: int) -> int:
+        """Where reading can go on in a file with no index."""
+        end = self._summary.start
+        return next(filter(self._is_chunk, self._file.find(_CHUNK_HEAD, after + 1, end)), end)
 
     def _ends_data(self, opcode: int, position: int, end: int) -> bool:
         # With a sound summary the end is known, and a changed byte cannot move it.
@@ -154,6 +180,9 @@ class McapFile:
         head = Cursor(memoryview(self._file.read(position + RECORD.size, _LONGEST_CHUNK_HEAD)))
         (_, _, size, crc), compression, (stored,) = head.numbers("QQQI"), head.text(), head.numbers("Q")
         start = position + RECORD.size + head.position
+        if stored == size == _NOT_YET_KNOWN and not self._closed:
+            stored, size, crc = self._file.size - start + 1, limits.MAX_CHUNK, 0
+            size = size if compression else stored
         if start + stored > self._record(position)[1]:
             raise Damage("is malformed")
         content = memoryview(self._file.read(start, stored))

@@ -12,15 +12,29 @@ LOG_SUFFIX = "-wal"
 _SUFFIX = re.compile(r"\.((mcap|db3)(\.zstd)?|bag|bag\.active|json|ya?ml|h5|hdf5|parquet|csv|npz)$", re.IGNORECASE)
 # Unless it is given a whole name, `rosbag record` puts the time at which each split began before its number.
 _SPLIT = re.compile(r"(.*?)(\d{4}(?:-\d\d){5})?_([0-9]{1,9})", re.DOTALL)
+# Since Lyrical, rosbag2 puts the number first, then the folder's name without its time, then the split's own time.
+_ROSBAG2_TIME = r"_(\d{4}_\d\d_\d\d-\d\d_\d\d_\d\d)"
+_NUMBER_FIRST = re.compile(rf"([0-9]{{1,9}})_(.*){_ROSBAG2_TIME}", re.DOTALL)
 
 
 class Split(NamedTuple):
-    """A name like run_3.mcap."""
+    """A name like run_3.mcap, or 3_run_2026_05_23-10_30_00.mcap."""
 
     prefix: str
     storage: str
     began: str
     number: int
+    number_first: bool = False
+
+    def is_named_for(self, folder: str) -> bool:
+        """As rosbag2 names its parts."""
+        folder = re.sub(f"{_ROSBAG2_TIME}$", "", folder) if self.number_first else folder
+        return self.storage != "bag" and folder == self.prefix + ("" if self.number_first else self.began)
+
+    @property
+    def next_name(self) -> str:
+        name = f"{self.number + 1}_{self.prefix}_*" if self.number_first else f"{self.prefix}_{self.number + 1}"
+        return f"{name}.{self.storage}"
 
 
 def stem(name: str) -> str:
@@ -33,6 +47,8 @@ def storage(name: str) -> str:
 
 
 def split_of(name: str) -> Split | None:
+    if found := _NUMBER_FIRST.fullmatch(stem(name)):
+        return Split(found[2], storage(name), found[3], int(found[1]), number_first=True)
     found = _SPLIT.fullmatch(stem(name))
     return Split(found[1], storage(name), found[2] or "", int(found[3])) if found else None
 

@@ -131,7 +131,7 @@ class Recording:
         # There is no list, or the files were renamed since it was written, so their numbers must tell.
         for number, (before, after) in enumerate(pairwise(split_of(part.path.name) for part in self._parts), 1):
             if before and after and before.prefix == after.prefix and after.number > before.number + 1:
-                missing[number] = [f"{before.prefix}_{before.number + 1}.{before.storage}"]
+                missing[number] = [before.next_name]
         if self._folder and not missing and len(self._folder.parts) > len(here):
             missing[len(here)] = self._folder.parts[len(here) :]
         return missing

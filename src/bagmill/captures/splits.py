@@ -30,7 +30,7 @@ def continues(before: Part, after: Part, signatures: tuple[str, str]) -> bool:
     if not old or not new or new.number <= old.number:
         return False
     # rosbag2 names its parts for their folder, and nothing else writes SQLite or .zstd recordings.
-    named_for_folder = new.storage != "bag" and after.path.absolute().parent.name == new.prefix
+    named_for_folder = new.is_named_for(after.path.absolute().parent.name)
     if named_for_folder and any(part.path.suffix.lower() != ".mcap" for part in (before, after)):
         return True
     first, second = _glimpse(before, signatures[0]), _glimpse(after, signatures[1])
