@@ -26,7 +26,7 @@ class ActionPart:
         elif settings.timeout_s:
             part = cls(source, dict.fromkeys(range(len(source.names)), 0.0), {})
         else:
-            part = cls(source, {}, {} if settings.is_rate else _same_joints(source, state))
+            part = cls(source, {}, _same_joints(source, state))
         commanded = {column for series in source.series for column in series.columns}
         never = [name for column, name in enumerate(source.names) if column not in commanded and part._waits(column)]
         if never or not (source.names or settings.tf):
@@ -60,7 +60,20 @@ class ActionPart:
         return column not in self.initial and column not in self.measured
 
 
+def before_commands(source: AlignedSource, state: list[AlignedSource], time_ns: int) -> Array:
+    """What stands in for each column at this time, as the robot would command it; NaN where nothing does."""
+    if isinstance(getattr(source.settings, "initial", None), tuple):
+        return source.per_column("initial", 0)
+    values = np.full(len(source.names), np.nan)
+    for column, (part, theirs) in _same_joints(source, state).items():
+        values[column] = next(each for each in state if each.name == part).at(np.array([time_ns]))[0][0, theirs]
+    with np.errstate(all="ignore"):
+        return np.asarray((values - source.corrected(np.zeros(len(values)))) / source.per_column("scale", 1))
+
+
 def _same_joints(source: AlignedSource, state: list[AlignedSource]) -> dict[int, tuple[str, int]]:
+    if getattr(source.settings, "is_rate", False):
+        return {}
     twin = source.name.replace("action.", "state.", 1)
     found = {}
     for column, name in enumerate(source.names):

@@ -1,6 +1,7 @@
 """Trajectories become the setpoint that was in force at each moment."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,7 @@ from bagmill.units import SECOND
 
 # A plan's stamp may be in the future, so its lag cannot tell its clock. One this near a known clock is on that clock.
 _NEAR_NS = 60 * SECOND
+_STREAMED_NS = SECOND // 2
 
 
 @dataclass(frozen=True)
@@ -26,8 +28,13 @@ class _Plan:
     points: Array
 
 
-def follow_plans(tracks: list[TimedTrack], count: int, robot: Clock, latency_ns: int, *, hold: bool) -> list[Series]:
-    """A series for each set of joints that are planned together."""
+def follow_plans(
+    tracks: list[TimedTrack], count: int, robot: Clock, latency_ns: int, resting: Callable[[int], Array], *, hold: bool
+) -> list[Series]:
+    """A series for each set of joints that are planned together.
+
+    `resting` gives every column's setpoint at a time before any plan, or NaN if it is unknown.
+    """
     together: dict[tuple[bool, ...], list[int]] = defaultdict(list)
     for column in range(count):
         together[tuple(column in each.track.columns for each in tracks)].append(column)
@@ -35,7 +42,9 @@ def follow_plans(tracks: list[TimedTrack], count: int, robot: Clock, latency_ns:
     for columns in together.values():
         theirs = [each for each in tracks if columns[0] in each.track.columns or not each.track.columns]
         plans = [plan for each in theirs for plan in _plans(each, columns, robot)]
-        if knots := _knots(sorted(plans, key=lambda plan: (plan.arrived_ns, plan.order)), hold=hold):
+        plans.sort(key=lambda plan: (plan.arrived_ns, plan.order))
+        first = next((max(plan.start_ns, plan.arrived_ns) for plan in plans if len(plan.points)), None)
+        if first is not None and (knots := _knots(plans, resting(first - latency_ns)[columns], hold=hold)):
             time, original, log, values = map(np.array, zip(*knots, strict=True))
             last = max(plan.arrived_ns for plan in plans) - latency_ns
             series.append(Series(tuple(columns), time - latency_ns, original, log, values, planned_until_ns=last))
@@ -60,26 +69,29 @@ def _plans(timed: TimedTrack, columns: list[int], robot: Clock) -> list[_Plan]:
     return plans
 
 
-def _knots(plans: list[_Plan], *, hold: bool) -> list[tuple[int, int, int, Array]]:
+def _knots(plans: list[_Plan], resting: Array, *, hold: bool) -> list[tuple[int, int, int, Array]]:
     """Time, original stamp, log time and value. The setpoint runs straight from each to the next."""
     knots: list[tuple[int, int, int, Array]] = []
-    for plan in plans:
+    is_near = np.diff([plan.arrived_ns for plan in plans]) < _STREAMED_NS
+    for plan, is_streamed in zip(plans, np.append(False, is_near) | np.append(is_near, False), strict=True):
         takes_over = max(plan.start_ns, plan.arrived_ns)
         # What the plans before had left to do is never executed.
         undone = None
         while knots and knots[-1][0] >= takes_over:
             undone = knots.pop()
         times, points = (plan.start_ns + plan.due_ns).tolist(), list(plan.points)
+        value = resting if len(points) and np.isfinite(resting).all() else None
         if knots:
             time, original, log, value = knots[-1]
             if undone and not hold:
                 value = value + (undone[3] - value) * (takes_over - time) / (undone[0] - time)
             if time < takes_over - 1:
                 knots.append((takes_over - 1, original, log, value))
-            if len(times) != 1 and (not times or times[0] > takes_over):
-                times, points = [takes_over, *times], [value, *points]
-        # A plan of one point is how teleoperation streams its target, each replaced long before it is due.
-        times = [takes_over] if len(plan.points) == 1 else times
+        if len(points) == 1 and (is_streamed or value is None):
+            # This is how teleoperation streams its target, each replaced long before it is due.
+            times = [takes_over]
+        elif value is not None and (not times or times[0] > takes_over):
+            times, points = [takes_over, *times], [value, *points]
         if past := sum(time <= takes_over for time in times):
             now = points[past - 1]
             if past < len(times) and not hold:

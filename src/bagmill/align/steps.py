@@ -1,8 +1,10 @@
 """All of a capture's sources on the robot's clock, ready to give an episode for any grid."""
 
+from functools import partial
+
 import numpy as np
 
-from bagmill.align.actions import ActionPart
+from bagmill.align.actions import ActionPart, before_commands
 from bagmill.align.demonstrations import Report
 from bagmill.align.kinematics import Kinematics
 from bagmill.align.offsets import joint_offsets
@@ -34,9 +36,16 @@ class Stepper:
         offsets = joint_offsets(corrections.joint_offsets, numeric, names, reading.joints)
         self.dropped: dict[str, int] = {}
         self.flags: set[str] = set()
-        self.sources = {name: self._source(name, each, offsets.get(name)) for name, each in settings.items()}
+        state = {
+            name: self._source(name, each, offsets.get(name))
+            for name, each in settings.items()
+            if name.startswith("state.")
+        }
+        self.state = [each for each in state.values() if each.series]
+        self.sources = {
+            name: state.get(name) or self._source(name, each, offsets.get(name)) for name, each in settings.items()
+        }
         self.measured = [each for each in self.sources.values() if not isinstance(each.settings, Command)]
-        self.state = [each for each in self.measured if each.name.startswith("state.") and each.series]
         commands = [each for each in self.sources.values() if isinstance(each.settings, Command)]
         self.actions = [ActionPart.of(each, self.state) for each in commands]
         if not all(part.is_ever_commanded for part in self.actions):
@@ -66,7 +75,9 @@ class Stepper:
         self.timeline.mappings.setdefault(name, {})["latency_s"] = latency or 0.0
         if isinstance(settings, Command) and any(each.track.due_ns is not None for each in tracks):
             hold, missing = settings.resample == "hold", 0
-            series = follow_plans(tracks, len(signal.names), self.timeline.robot, to_ns(latency or 0), hold=hold)
+            resting = partial(before_commands, AlignedSource(name, settings, signal.names, [], (), offsets), self.state)
+            robot = self.timeline.robot
+            series = follow_plans(tracks, len(signal.names), robot, to_ns(latency or 0), resting, hold=hold)
         else:
             series, missing = split_into_series(signal, tracks, to_ns(latency or 0))
         self.dropped[name] = missing + signal.dropped.total()
