@@ -173,8 +173,14 @@ def test_a_small_step_is_taken_out_without_a_split(tmp_path, whose, by):
 
 @pytest.mark.parametrize(
     "wall",
-    [lambda t: t * 1.5, lambda t: t / 2, lambda t: t + (4 if t > 2 else 0), lambda t: 1.6 * t + 0.3 * np.sin(2 * t)],
-    ids=["slow", "fast", "paused", "uneven"],
+    [
+        lambda t: t * 1.5,
+        lambda t: t / 2,
+        lambda t: t + (4 if t > 2 else 0),
+        lambda t: 1.6 * t + 0.3 * np.sin(2 * t),
+        lambda t: t + 3 * (t // 0.5),
+    ],
+    ids=["slow", "fast", "paused", "uneven", "in lockstep"],
 )
 def test_a_simulated_robot_gets_simulated_seconds(tmp_path, wall):
     simulated = offset(100 - rig.MARCH / 1e9)
@@ -184,6 +190,22 @@ def test_a_simulated_robot_gets_simulated_seconds(tmp_path, wall):
     assert_exact(found)
     assert found.only.facts["steps"] == 120
     assert 3.0 <= found.true_times()[found.values("action.gripper")[:, 0] == 0.1][0] <= 3.045
+
+
+@pytest.mark.parametrize("delay", [0.4, 1.2])
+def test_a_simulated_camera_that_is_slow_to_render_keeps_its_stamps(tmp_path, delay):
+    simulated = offset(100 - rig.MARCH / 1e9)
+    clocks = {"robot_clock": simulated, "camera_clock": simulated, "log_clock": lambda t: 1.3 * t}
+    assert_exact(found := aligned(tmp_path, seconds=4, camera_delay=delay, **clocks))
+    assert (found.only.facts["steps"], found.only.facts["flags"]) == (120, [])
+
+
+def test_the_silence_of_a_reset_is_blamed_on_the_jump(tmp_path):
+    clock = stepping(2.5, -2.5, then=1 - rig.MARCH / 1e9)
+    messages = Rig(seconds=5, robot_clock=clock, camera_clock=clock).messages()
+    paused = [each._replace(log_ns=each.log_ns + 3 * rig.SECOND * (each.true_s >= 2.5)) for each in messages]
+    assert_exact(found := Aligned(rig.write(tmp_path / "run.mcap", paused)), slack=0.003)
+    assert ["clock of state.arm jumped" in piece.facts["reason"] for piece in found.pieces] == [True, True]
 
 
 @pytest.mark.parametrize("logged_in", ["wall time", "simulated time"])

@@ -65,6 +65,10 @@ class Clock:
     def is_simulated(self) -> bool:
         return any(each.lag.kind == "uneven" or abs(each.lag.drift) > 2 * MAX_DRIFT for each in self.stretches)
 
+    @property
+    def is_far_from_log(self) -> bool:
+        return all(abs(each.lag.lag_ns) > _DAY_NS for each in self.stretches)
+
     def from_log(self, log: Times) -> Times:
         times = np.empty_like(log)
         chosen = self._at_log(log)

@@ -10,6 +10,7 @@ from bagmill.units import MILLISECOND
 
 STEADY_NS = 10 * MILLISECOND
 _SHARED_NS = 200 * MILLISECOND
+_SLOWED = 0.02
 _FEW = 8
 _BINS = 256
 
@@ -58,7 +59,9 @@ def fit_envelope(log: Times, stamp: Times) -> Envelope:
         noise = 2 * np.partition(above, rank := max(5, len(log) // 20))[rank]
         if abs(line[1] - line[0]) < STEADY_NS + min(noise, _SHARED_NS) and _touches(time, excess, noise):
             return steady
-        if noise < 4 * STEADY_NS and _touches(time, above, noise) and not _is_stair(time, above, line):
+        # A simulator that waits for its policy at every step keeps a mean pace, but seldom lies on it.
+        pauses = line[1] - line[0] > _SLOWED * time[-1] and np.quantile(above, 0.9) > 4 * STEADY_NS
+        if noise < 4 * STEADY_NS and _touches(time, above, noise) and not (pauses or _is_stair(time, above, line)):
             return Envelope("drifting", steady.origin_ns, steady.lag_ns, ends, line)
     # A simulator's clock follows no rule, so each sample is a knot.
     rising = np.maximum.accumulate(stamp)

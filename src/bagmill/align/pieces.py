@@ -10,6 +10,7 @@ import numpy as np
 from bagmill.align.actions import ActionPart
 from bagmill.align.series import Series
 from bagmill.align.sources import AlignedSource
+from bagmill.align.stamps import JUMP_NS
 from bagmill.align.timeline import Timeline
 from bagmill.captures.messages import Loss, same_topic
 from bagmill.errors import CaptureError, listed
@@ -79,10 +80,11 @@ def find_coverage(
     for source, series in pairs:
         holes.append(Hole(early, int(series.time_ns[0]), source.name, f"{source.name} began late"))
         holes.extend(_silences(source, series, late, profile.rate))
-    holes.extend(
+    jumps = [
         Hole(jump.before_ns, jump.after_ns, name, f"the clock of {name} jumped by {jump.size_ns / SECOND:+.2f} s")
         for name, jump in timeline.jumps
-    )
+    ]
+    holes = [_blamed(hole, jumps) for hole in holes] + jumps
     sources = [*measured, *(part.source for part in actions)]
     markers = [topic for each in profile.episodes.markers().values() for topic in each.topic]
     holes.extend(hole for loss in losses for hole in _losses(loss, sources, markers, timeline, late))
@@ -94,6 +96,14 @@ def find_coverage(
         )
         raise CaptureError(f"its sources never run at the same time: {extents}. Check their `clock` and `latency_s`.")
     return Coverage(spans, first, last, commanded)
+
+
+def _blamed(hole: Hole, jumps: list[Hole]) -> Hole:
+    """Every source falls silent while a simulator is reset, which is no fault of theirs."""
+    for jump in jumps if hole.end_log_ns else ():
+        if abs(hole.start_ns - jump.start_ns) + abs(hole.end_ns - jump.end_ns) < JUMP_NS:
+            return hole._replace(source=jump.source, reason=jump.reason)
+    return hole
 
 
 def _silences(source: AlignedSource, series: Series, late: int, rate: Fraction) -> list[Hole]:

@@ -16,6 +16,8 @@ from bagmill.project.sources import Camera, Stamped
 from bagmill.signals.signal import Signal, Track
 from bagmill.units import SECOND
 
+_SLOWEST_RENDERING_NS = 10 * SECOND
+
 
 @dataclass(frozen=True)
 class TimedTrack:
@@ -85,7 +87,13 @@ class _Computer:
 
     def takes(self, publisher: _Publisher) -> bool:
         times, lag = self.lag_of(publisher)
-        if lag is None or abs(lag) >= SHARED_NS or _steps_back(times):
+        # No other clock shows nearly the time that a simulator does, so a camera that lags it is only slow to render.
+        renders = publisher.camera and self.clock.is_simulated and self.clock.is_far_from_log
+        if (
+            lag is None
+            or not -SHARED_NS < lag < (_SLOWEST_RENDERING_NS if renders else SHARED_NS)
+            or _steps_back(times)
+        ):
             return False
         self.members.append((publisher, times))
         # Against a simulator's envelope, a lag is too noisy to correct it by.
