@@ -121,6 +121,22 @@ def test_no_loss_among_b_frames_gives_a_wrong_picture(tmp_path, codec):
         assert {*ALL[:10], *ALL[30:]} <= set(kept)
 
 
+@pytest.mark.parametrize("codec", CODECS)
+def test_packets_in_chunks_that_are_out_of_order_are_decoded_as_they_were_sent(tmp_path, codec):
+    sent = video(packets(codec), codec)
+    path = rig.write(tmp_path / "a.mcap", sent[33:] + sent[:14] + sent[17:33] + sent[14:17], chunk_size=1000)
+    assert shown(path) == (ALL, {})
+
+
+def test_packets_stay_in_file_order_where_log_time_is_what_runs_back(tmp_path):
+    sent = video(packets("h264", b_frames=3), "h264", FFMPEG)
+    by_showing = [each._replace(log_ns=each.fields["timestamp"]) for each in sent]
+    assert shown(rig.write(tmp_path / "a.mcap", by_showing)) == (ALL, {})
+    sent = video(packets("vp9"), "vp9")
+    stepped = sent[:35] + [each._replace(log_ns=each.log_ns - rig.SECOND) for each in sent[35:]]
+    assert shown(rig.write(tmp_path / "b.mcap", stepped)) == (ALL, {})
+
+
 @pytest.mark.parametrize("broken", [10, 14])
 @pytest.mark.parametrize("codec", CODECS)
 def test_frames_after_a_broken_packet_are_missing_until_a_key_frame(tmp_path, codec, broken):

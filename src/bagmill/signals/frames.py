@@ -3,18 +3,20 @@
 import zlib
 from array import array
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from bagmill.captures.messages import Channel, Message
+from bagmill.captures.decoding import decoder
+from bagmill.captures.messages import Channel, Message, Place
 from bagmill.episode import View
 from bagmill.errors import CaptureError
 from bagmill.media.geometry import Geometry, Size
 from bagmill.media.picture import BadPictureError, Kind, checked_size
-from bagmill.media.streams.index import BROKEN, Indexer
+from bagmill.media.streams.index import BROKEN, Indexer, logged_order
 from bagmill.media.video import check_decodes
 from bagmill.project.sources import Camera
 from bagmill.signals.picture_messages import codec_of, data_of, frame_id_of, label_of, picture_of
@@ -93,6 +95,24 @@ class FrameCollector:
         self.geometry.cropped(size)
         checked_size(*self.geometry.output(size))
         self.recorded_size = self.recorded_size or size
+
+    def restore_order(self, fetch: Callable[[Place], memoryview]) -> None:
+        """Where chunks lie out of order, a video's packets are indexed again in the order of their log times."""
+        channels = list(self._channels)
+        for name, topic in self._topics.items():
+            if not topic.indexer or (rows := logged_order(np.array(topic.times[1::3]))) is None:
+                continue
+            times, places = np.array(topic.times).reshape(-1, 3), np.array(topic.places).reshape(-1, PLACE_COLUMNS)
+            tried = []
+            # A writer may also log B-frames by the time at which they are shown, so the decoder is the judge.
+            for order in (np.arange(len(rows)), rows):
+                indexer = topic.indexer.afresh()
+                for channel, *place, _ in places[order].tolist():
+                    decoded = decoder(channels[channel])(fetch(Place(*place)))
+                    indexer.add(bytes(data_of(decoded)), getattr(decoded, "pts", None))
+                again = _Topic(indexer, array("q", times[order].tobytes()), array("q", places[order].tobytes()))
+                tried.append((len(indexer.finish(*times[order, 1:].T).shown), again))
+            self._topics[name] = tried[tried[1][0] > tried[0][0]][1]
 
     @cached_property
     def _settled(self) -> tuple[Signal, Stream]:

@@ -96,6 +96,8 @@ def read_capture(
 
     with Recording(files, named.definitions, profile.fps) as recording:
         losses = _collect(recording, listeners)
+        for frames in cameras.values():
+            frames.restore_order(recording.fetch)
     topics = sorted({same_topic(channel.topic) for channel in recording.channels})
     signals, problems = {}, []
     for listener in listeners:

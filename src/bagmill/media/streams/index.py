@@ -66,6 +66,13 @@ class Indexer:
             self._try(row, packet, data)
         return True
 
+    def afresh(self) -> "Indexer":
+        """One that tries every packet, and knows the parameter sets, which may have come in packets of their own."""
+        indexer = Indexer(self.codec, decode=True)
+        with suppress(BadPictureError):
+            indexer._scanner.scan(next(filter(None, self.parameter_sets), b""))
+        return indexer
+
     def _measure(self, data: bytes) -> None:
         parameters = self._scanner.parameters
         if parameters not in self._sizes:
@@ -125,6 +132,16 @@ class Indexer:
         falls = (np.diff(stamp_ns[slots]) < 0) & (np.diff(groups) == 0)
         stamps = np.where(np.isin(groups, groups[1:][falls]), stamp_ns[shown], stamp_ns[slots])
         return Index(start, end, rank, notes["parameters"], shown, slots, stamps, dropped)
+
+
+def logged_order(log_ns: Times) -> Times | None:
+    """The packets by log time, if that only joins stretches end to end. A clock that stepped back mingles them."""
+    steps = np.diff(log_ns)
+    if not np.any(steps < 0):
+        return None
+    rows = np.argsort(log_ns, kind="stable")
+    breaks = np.count_nonzero((steps < 0) | (steps > 1.5 * np.median(np.diff(log_ns[rows]))))
+    return rows if np.count_nonzero(np.diff(rows) != 1) <= 2 * breaks else None
 
 
 def _after_silence(is_key: Times, follows: Times, log_ns: Times, stamp_ns: Times) -> Array:
