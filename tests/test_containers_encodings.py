@@ -92,6 +92,17 @@ def test_supplied_definitions_mend_a_stub_and_travel_with_the_channel(tmp_path):
     assert [each.x for each in decoder(channel)(memoryview(data)).b] == [1.5, 2.5]
 
 
+def test_a_folder_of_definitions_need_not_be_named_for_its_package(tmp_path):
+    kinds = ("lab/msg/Point", "geometry_msgs/msg/Point")
+    channels = [
+        (Channel(f"/{n}", kind, "cdr", "", b""), CDR + struct.pack("<3d", 1, 2, 3)) for n, kind in enumerate(kinds)
+    ]
+    definitions = {"copied/msg/Point": "Part[3] parts", "copied/msg/Part": "float64 size"}
+    found = read(write_mcap(tmp_path / "a.mcap", channels), definitions=definitions)[1].channels
+    ours, standard = (decoder(each)(memoryview(channels[0][1])) for each in found)
+    assert ([each.size for each in ours.parts], standard.z) == ([1, 2, 3], 3)
+
+
 def test_an_encoding_that_is_not_read_says_which_are():
     with pytest.raises(CaptureError, match=r"holds flatbuffer messages.*protobuf and JSON"):
         decode(b"", encoding="flatbuffer")

@@ -12,6 +12,7 @@ import read_back
 import rig
 from aligned import Aligned
 from bagmill.errors import CaptureError, ProjectError
+from bagmill.project.urdf import read_chain
 from lab import Lab
 from rig import SECOND, Sent
 from test_alignment import at, joints, record, seconds, state_only, ticks
@@ -55,6 +56,21 @@ def test_a_trajectory_gives_the_setpoint_in_force(tmp_path, later, expected):
 
 def test_a_trajectory_can_be_held_point_by_point(tmp_path):
     assert list(setpoints(tmp_path, [plan(0, RAMP)], resample="hold").values()) == [0, 0, 1, 1, 2, 2, 2, 2, 2]
+
+
+@pytest.mark.parametrize(
+    ("plans", "source", "expected"),
+    [
+        ([plan(1, [(1, [4, 9])]), plan(2.5, [(1, [2, 9])])], {}, [0, 2, 4, 4, 3, 2, 2]),
+        ([plan(1, [(2, [8, 9])]), plan(2, [(1, [0, 9])])], {}, [0, 2, 4, 2, 0, 0, 0]),
+        ([plan(1, [(1, [4, 9]), (2, [6, 9])])], {}, [0, 2, 4, 5, 6, 6, 6]),
+        ([plan(1, [(1, [4, 9])])], {"scale": 2, "offset": 1}, [0, 4.5, 9, 9, 9, 9, 9]),
+        ([plan(1, [(1, [4, 9])])], {"initial": 2}, [2, 3, 4, 4, 4, 4, 4]),
+    ],
+    ids=["single goals", "a goal replaced", "several points", "scaled", "from its initial"],
+)
+def test_the_setpoint_runs_to_a_first_point_from_where_the_joint_is(tmp_path, plans, source, expected):
+    assert setpoints(tmp_path, plans, **source) == dict(zip(ticks(2, 4, 1), expected, strict=True))
 
 
 def test_streamed_single_points_are_commands_though_none_is_ever_due(tmp_path):
@@ -236,6 +252,38 @@ def test_a_urdf_is_checked_at_once_and_is_part_of_the_key(tmp_path):
     lab.profile["observations"]["tip"]["child"] = "c"
     with pytest.raises(ProjectError, match=r"bagmill.yaml, line \d+: r.urdf has no link 'c'"):
         lab.stages()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b'\n<!-- a -- b -->\n<?xml version="1.0"?>' + (URDF % 2).encode(),
+        (URDF % 2).replace("</robot>", "<!-- <xacro:include/> --><gazebo><sensor:camera/></gazebo></robot>").encode(),
+        (URDF % 2).encode("utf-16"),
+        (URDF % 2).encode("utf-8-sig"),
+    ],
+    ids=["a banner", "other tools' tags", "UTF-16", "a byte order mark"],
+)
+def test_a_urdf_is_read_as_people_leave_it(content):
+    [(joint, _)] = read_chain(content, "r.urdf", "a", "b")
+    assert (joint.name, joint.xyz) == ("j1", (0, 2, 0))
+
+
+def test_tf_in_a_namespace_takes_the_static_transforms_beside_it(tmp_path):
+    path = record(tmp_path, [each._replace(topic=each.topic.replace("/tf", "/ur/tf")) for each in planar_arm()])
+    profile = with_tf("fore", "tool")
+    profile["observations"]["eef_pose"]["topic"] = "/ur/tf"
+    assert np.allclose(Aligned(path, profile).values("observations.eef_pose"), [0.5, 0, 0, 0, 0, 0, 1])
+
+
+def test_an_array_whose_names_say_quaternion_is_turned_and_not_blended(tmp_path):
+    stream = [
+        Sent("/it", "std_msgs/msg/Float64MultiArray", at(t), {"data": [t, *(-1) ** n * about_z(t).as_quat()]})
+        for n, t in enumerate(ticks(20))
+    ]
+    source = {"topic": "/it", "field": "data", "names": ["x", "qx", "qy", "qz", "qw"]}
+    values = Aligned(record(tmp_path, stream), {"fps": 30, "state": {"it": source}}).values("state.it")
+    assert np.allclose(values[:, 1:], about_z(values[:, 0]).as_quat())
 
 
 def test_a_users_function_is_a_source_and_its_code_is_part_of_the_key(tmp_path):

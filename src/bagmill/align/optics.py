@@ -1,5 +1,6 @@
 """Each camera's intrinsics and pose, for the pictures as they are exported."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from bagmill.signals.transforms import StaticTransforms
 
 _TANGENTIAL = ("plumb_bob", "rational_polynomial")
 _SAME_SHAPE = 0.01
+_RECTIFIED = re.compile(r"(?<![a-z])rect(ified)?(?![a-z])", re.IGNORECASE)
 
 
 def describe_camera(
@@ -24,7 +26,9 @@ def describe_camera(
     if intrinsics := given.intrinsics or optics.intrinsics:
         width, height = optics.recorded_size
         if abs(intrinsics.width * height / (intrinsics.height * width) - 1) < _SAME_SHAPE:
-            described["intrinsics"] = _exported(intrinsics, optics, rectified="rect" in settings.topic[0])
+            described["intrinsics"] = _exported(
+                intrinsics, optics, rectified=bool(_RECTIFIED.search(settings.topic[0]))
+            )
             described["intrinsics"]["from"] = "calibration" if given.intrinsics else "capture"
         elif given.intrinsics:
             raise CaptureError(

@@ -1,8 +1,10 @@
 """The text of ROS type definitions, and how a user's own travel with a channel."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cache
 
 from bagmill.captures.limits import MAX_SCHEMA
 from bagmill.captures.messages import Channel
@@ -44,6 +46,7 @@ def with_supplied(channel: Channel, definitions: Mapping[str, str]) -> Channel:
         return channel
     name = full_name(channel.type)
     own = sections(channel.schema.decode(errors="replace"), name)
+    definitions = _adopted(definitions, name.partition("/")[0], own)
     pending, reached = [name], {name}
     for each in pending:
         for kind, _ in fields(f"{own.get(each, '')}\n{definitions.get(each, '')}"):
@@ -52,6 +55,22 @@ def with_supplied(channel: Channel, definitions: Mapping[str, str]) -> Channel:
                 pending.append(needed)
     supplied = "".join(f"{_RULE}\nMSG: {each}\n{definitions[each]}\n" for each in pending if each in definitions)
     return replace(channel, schema=channel.schema + _SUPPLIED + supplied.encode()) if supplied else channel
+
+
+def _adopted(definitions: Mapping[str, str], package: str, own: Mapping[str, str]) -> Mapping[str, str]:
+    """A folder of .msg files is often not named for its package, so a package that nothing defines takes them."""
+    if any(name.startswith(f"{package}/") for name in (*definitions, *own)) or package in _standard_packages():
+        return definitions
+    counts = Counter(name.rpartition("/")[2] for name in definitions)
+    renamed = {f"{package}/msg/{name.rpartition('/')[2]}": text for name, text in definitions.items()}
+    return {**definitions, **{name: text for name, text in renamed.items() if counts[name.rpartition("/")[2]] == 1}}
+
+
+@cache
+def _standard_packages() -> set[str]:
+    from rosbags.typesys import Stores, get_typestore  # slow to load, and listing a source does without it
+
+    return {name.partition("/")[0] for name in get_typestore(Stores.LATEST).fielddefs}
 
 
 def own_and_supplied(channel: Channel) -> tuple[dict[str, str], dict[str, str]]:

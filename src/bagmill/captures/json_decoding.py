@@ -13,7 +13,7 @@ from bagmill.captures.structure import Structure, time_of
 
 Schema = dict[str, Any]
 
-_TIME_FIELDS = (("sec", "nsec"), ("sec", "nanosec"), ("secs", "nsecs"))
+_TIME_FIELDS = (("sec", "nsec"), ("sec", "nanosec"), ("secs", "nsecs"), ("seconds", "nanos"))
 _INTEGER = {"type": "integer"}
 _SIZED = dict.fromkeys(("width", "height", "step", "is_bigendian", "binning_x", "binning_y"), _INTEGER)
 _WITH_BYTES = _SIZED | {"data": {"type": "string", "contentEncoding": "base64"}}

@@ -61,6 +61,9 @@ class ProtobufDecoder:
             # An unset message reads as its defaults, which for a type that holds itself would never end.
             if kind and kind.full_name in within and not message.HasField(field.name):
                 return None
+            # An `optional` number that was left out is not reported, which is not zero.
+            if isinstance(value, float) and field.containing_oneof and not message.HasField(field.name):
+                return np.nan
             return self._value(value, within, allowance)
         if field.cpp_type in _DTYPES:
             return np.fromiter(value, _DTYPES[field.cpp_type], len(value))

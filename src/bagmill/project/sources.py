@@ -105,7 +105,10 @@ class Source(Stamped, frozen=True):
 
     @property
     def topics(self) -> tuple[str, ...]:
-        return (*(self.topic or ("/tf",)), STATIC_TRANSFORMS) if self.tf else self.topic
+        if not self.tf:
+            return self.topic
+        beside = (f"{each}_static" for each in self.topic if each.endswith("/tf"))  # in a robot's namespace
+        return tuple(dict.fromkeys((*(self.topic or ("/tf",)), STATIC_TRANSFORMS, *beside)))
 
     @model_validator(mode="after")
     def _names_differ(self) -> Self:

@@ -1,8 +1,10 @@
 """The joints between two links of a URDF. Only kinematics is read, so no mesh is needed."""
 
 import math
+import re
 from dataclasses import dataclass
 from xml.etree import ElementTree
+from xml.parsers import expat
 
 from bagmill.errors import ProjectError, did_you_mean, listed
 from bagmill.poses import path_between
@@ -22,12 +24,13 @@ class Joint:
 
 def read_chain(content: bytes, file: str, parent: str, child: str) -> list[tuple[Joint, bool]]:
     """The joints from `parent` to `child`, each with whether it is passed from its child to its parent."""
+    content = re.sub(rb"(?s)<!--.*?(-->|\Z)", b"", content)
     if b"<xacro:" in content:
         raise ProjectError(f"{file} is a xacro file. Expand it first: xacro {file} > robot.urdf")
     try:
-        robot = ElementTree.fromstring(content)
+        robot = _parsed(content)
         joints = {_link(each, "child"): (_link(each, "parent"), _joint(each)) for each in robot.findall("joint")}
-    except (ElementTree.ParseError, KeyError, ValueError, LookupError) as error:
+    except (expat.ExpatError, KeyError, ValueError, LookupError) as error:
         raise ProjectError(
             f"{file} is not a URDF ({type(error).__name__}: {error}). Check it with check_urdf."
         ) from error
@@ -45,6 +48,14 @@ def read_chain(content: bytes, file: str, parent: str, child: str) -> list[tuple
         if joint.kind != "fixed" and not any(joint.axis):
             raise ProjectError(f"{file}: {joint.name} has an axis of zero length. Correct it.")
     return chain
+
+
+def _parsed(content: bytes) -> ElementTree.Element:
+    """As leniently as ROS does: Gazebo's and Drake's tags often use a prefix that the file does not declare."""
+    builder, parser = ElementTree.TreeBuilder(), expat.ParserCreate()
+    parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
+    parser.Parse(content.lstrip(), True)
+    return builder.close()
 
 
 def _link(joint: ElementTree.Element, end: str) -> str:

@@ -13,7 +13,7 @@ from bagmill.units import SECOND
 
 Subscript = int | slice | None
 
-_NAME_FIELDS = ("name", "names", "joint_names")
+_NAME_FIELDS = ("name", "names", "joint_names", "dof_names")
 _NOT_DATA = ("header", "layout", "stamp", "timestamp", "covariance")
 _POSES = (("position", "orientation"), ("translation", "rotation"))
 _PLANNED = ("positions", "velocities", "accelerations", "effort")
@@ -66,6 +66,8 @@ def numbers_at(message: Any, path: str) -> Numbers:
         value = [_member(item, name) for item in value] if isinstance(value, list) else _member(value, name)
         if position == len(steps) and isinstance(value, np.ndarray) and (joints := _joints(holders, list)):
             return Numbers(value, joints, subscript=subscript)
+        if position == len(steps) and subscript is None and (joints := _own_names(holders[-1], value)):
+            return Numbers(np.array(value), joints)
         if subscript is not None:
             if not isinstance(value, list | np.ndarray):
                 raise CaptureError(f"its field {name!r} is not a list, so it takes no index. Remove the brackets.")
@@ -122,6 +124,14 @@ def _joints(holders: list[Any], kind: type[Any]) -> tuple[str, ...] | None:
             if (names := getattr(holder, field, None)) and isinstance(names, kind):
                 return (names,) if isinstance(names, str) else tuple(names)
     return None
+
+
+def _own_names(items: Any, values: Any) -> tuple[str, ...] | None:
+    """For a list of joints that each have a name and a number, as in `joints.position`."""
+    if not isinstance(items, list) or not all(isinstance(each, int | float) for each in values):
+        return None
+    names = tuple(getattr(item, "name", "") for item in items)
+    return names if all(name and isinstance(name, str) for name in names) and len(set(names)) == len(names) else None
 
 
 def _flatten(value: Any, path: str) -> Numbers:

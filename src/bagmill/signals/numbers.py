@@ -88,7 +88,7 @@ class NumberCollector:
         if joints is None and numbers.subscript is not None:
             positions = _subscripted(positions, numbers.subscript)
         keys = self._joint_keys(joints, numbers) if joints else self._positional_keys(numbers, len(positions))
-        self._quaternions.update(keys[first] for first in numbers.quaternions)
+        self._quaternions.update(keys[first] for first in numbers.quaternions or _named_quaternions(keys))
         taken = dict(zip(keys, positions.tolist(), strict=True))
         if numbers.values.dtype.kind not in _DTYPES:
             raise CaptureError(f"its field {self._source.field!r} holds no numbers. Choose another `field`.")
@@ -149,6 +149,15 @@ class NumberCollector:
         hint = did_you_mean(next(name for name in missing if name not in self.joints), self.joints)
         never = ", or give `initial` if it may go uncommanded" if isinstance(self._source, Command) else ""
         return f"it has joints {listed(self.joints, 20)}, but not {listed(missing)}.{hint} Correct `names`{never}."
+
+
+def _named_quaternions(keys: tuple[str, ...]) -> list[int]:
+    """In a bare array, only the names can tell that four numbers are a rotation."""
+    return [
+        first
+        for first, key in enumerate(keys)
+        if set(keys[first : first + 4]) == {f"{key[:-2]}q{axis}" for axis in "xyzw"}
+    ]
 
 
 def _subscripted(items: Array, subscript: int | slice) -> Array:
