@@ -50,7 +50,9 @@ def say_some(lines: Sequence[str], show: Callable[[str], None] = say, most: int 
 
 def print_json(value: object) -> None:
     def plain(each: Any) -> Any:
-        return vars(each) if dataclasses.is_dataclass(each) else str(each)
+        if not dataclasses.is_dataclass(each):
+            return str(each)
+        return {field.name: getattr(each, field.name) for field in dataclasses.fields(each) if field.repr}
 
     print(json.dumps(value, indent=2, default=plain))
 

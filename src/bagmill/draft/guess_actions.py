@@ -2,49 +2,93 @@
 
 import re
 
+import numpy as np
+
 from bagmill.draft.guess import Guess, short_name
-from bagmill.draft.guess_state import GRIPPER, MOST_COLUMNS, PLANAR_TWIST
+from bagmill.draft.guess_state import GRIPPER, MOST_COLUMNS, PLANAR_TWIST, velocities
 from bagmill.draft.overview import TopicInfo
+from bagmill.draft.samples import Samples, distances
+from bagmill.project.sources import Source
 
 _COMMAND = re.compile(
-    r"command|(?<![a-z])cmd|target|goal|desired|setpoint|reference|action(?![a-z])|leader|master|teleop|gello"
+    r"command|(?<![a-z])cmd|target|goal|desired|setpoint|reference|(?<![a-z])action(?![a-z])|leader|master|teleop|gello"
 )
+_SEEN_THING = re.compile(r"object|marker|(?<![a-z])tag|aruco|detect")
+_REPORTER = re.compile(r"state_(broadcaster|controller)")
+_SETPOINTS = ("reference.positions", "desired.positions")  # in a trajectory controller's state
 _FIELDS = ("position", "positions", "cmd", "command", "commands", "data", "pose", "twist", "", "velocity", "velocities")
+_FOLLOWS = 0.25  # of its range: the most that a joint is, on average, from its command
 
 
 def is_command(info: TopicInfo) -> bool:
-    named_so = _COMMAND.search(info.topic.lower()) or info.kind.endswith(("Command", "JointTrajectory"))
+    topic = info.topic.lower()
+    named_so = (_COMMAND.search(topic) and not _SEEN_THING.search(topic)) or info.kind.endswith(
+        ("Command", "JointTrajectory")
+    )
     return bool(named_so) and not info.topic.endswith(("status", "feedback", "result"))
 
 
-def guess_actions(guess: Guess, commands: list[TopicInfo], sometimes: set[str]) -> list[TopicInfo]:
+def guess_actions(
+    guess: Guess, topics: list[TopicInfo], sometimes: set[str], samples: list[dict[str, Samples]]
+) -> list[TopicInfo]:
     """`sometimes` are the topics that only some captures have. Returns those that it took."""
-    # Where a command passes through several topics, the one that says so by name, or else the busiest, is taken.
-    for info in sorted(commands, key=lambda each: (not re.search("command|cmd", each.topic), -each.count)):
-        _add(guess, info, sometimes=info.topic in sometimes)
+    commands = [info for info in topics if _field(info) is not None]
+    for info in sorted(commands, key=_rank):
+        arms, driving = _arms(guess), _arm_commands(guess, commands)
+        repeats = _is_report(info) and _driven(guess, info, _field(info) or "").keys() <= set(arms)
+        if (repeats or _is_cartesian(info)) and 0 < len(arms) <= len(driving):
+            guess.left_out[info.topic] = f"the arm is commanded by {driving[0]} too"
+        else:
+            _add(guess, info, samples, sometimes=info.topic in sometimes)
     order = {name: number for number, name in enumerate(guess.groups["state"])}
     guess.groups["action"] = dict(
         sorted(guess.groups["action"].items(), key=lambda pair: order.get(pair[0], len(order)))
     )
-    return [info for info in commands if info.topic in guess.topics()]
+    taken = {line.settings["topic"] for line in guess.groups["action"].values()}
+    return [info for info in commands if info.topic in taken]
 
 
-def _add(guess: Guess, info: TopicInfo, *, sometimes: bool) -> None:
+def _field(info: TopicInfo) -> str | None:
+    """Where its commands are. An action's goals are seldom recorded, but its controller reports its setpoint."""
+    if not is_command(info):
+        is_state = not info.topic.endswith("feedback")
+        return next((path for path in _SETPOINTS if is_state and path in info.fields and info.fields[path].names), None)
     only = next(iter(info.fields)) if len(info.fields) == 1 else None
     path = next((each for name in _FIELDS for each in info.fields if each.rpartition(".")[2] == name), only)
-    if path is None or not 0 < info.fields[path].size <= MOST_COLUMNS:
-        return
+    return path if path is not None and 0 < info.fields[path].size <= MOST_COLUMNS else None
+
+
+def _is_report(info: TopicInfo) -> bool:
+    return not is_command(info) or bool(_REPORTER.search(info.topic))
+
+
+def _is_cartesian(info: TopicInfo) -> bool:
+    is_base = re.search("cmd_vel|base|drive", info.topic)
+    return not is_base and (info.fields[_field(info) or ""].is_pose or "Twist" in info.kind)
+
+
+def _rank(info: TopicInfo) -> tuple[object, ...]:
+    """Where a command passes through several topics, the first in this order is taken."""
+    return _is_report(info), _is_cartesian(info), not re.search("command|cmd", info.topic), -info.count
+
+
+def _add(guess: Guess, info: TopicInfo, samples: list[dict[str, Samples]], *, sometimes: bool) -> None:
+    path = _field(info) or ""
     if info.fields[path].is_pose and not info.is_regular:
         guess.left_out[info.topic] = "it is sent seldom, like a goal and not a command"
         return
-    comment = "guessed from the topic's name" + (
-        "; it has no stamps, so log time is used" if info.lag_s is None else ""
-    )
+    comment = "guessed from the topic's name" if is_command(info) else "the setpoint that the controller reports"
+    comment += "; it has no stamps, so log time is used" if info.lag_s is None else ""
     parts = _driven(guess, info, path)
-    if not info.fields[path].names and any(parts.values()) and "Twist" not in info.kind:
-        comment += "; it has no names, so check that these are in its order"
     if "Twist" in info.kind:
         comment += "; add `timeout_s` if the robot stops when it falls silent"
+    elif not info.fields[path].names and not info.fields[path].is_pose:
+        if followed := _followed(guess, info, path, parts, samples):
+            parts, comment = followed, f"{comment}; it has no names, but these joints follow it"
+        elif any(parts.values()):
+            comment += "; it has no names, so check that these are in its order and its unit"
+    if not info.is_regular and not any(parts.values()):
+        comment += "; episodes wait for its first command, unless you give it `names` and an `initial`"
     commanded = guess.joints("action")
     for name, names in parts.items():
         if name in commanded and (not names or not commanded[name] or set(names) & set(commanded[name])):
@@ -59,6 +103,55 @@ def _add(guess: Guess, info: TopicInfo, *, sometimes: bool) -> None:
             guess.left_out[info.topic] = "only some captures have it; to use it, give it an `initial`"
             continue
         guess.add("action", name, comment, topic=info.topic, field=path, names=names, initial=initial)
+
+
+def _arm_commands(guess: Guess, commands: list[TopicInfo]) -> list[str]:
+    """The topics taken so far that drive an arm, by its joints or by its end effector."""
+    cartesian = {info.topic for info in commands if _is_cartesian(info)}
+    taken = {name: line.settings["topic"] for name, line in guess.groups["action"].items()}
+    return [topic for name, topic in taken.items() if topic in cartesian or name in _arms(guess)]
+
+
+def _arms(guess: Guess) -> list[str]:
+    return [name for name in guess.groups["state"] if "arm" in name and "gripper" not in name]
+
+
+def _followed(
+    guess: Guess, info: TopicInfo, path: str, named: dict[str, list[str]], samples: list[dict[str, Samples]]
+) -> dict[str, list[str]] | None:
+    """The joints whose values follow a bare array's. Its order is the controller's, and seldom the state's."""
+    from scipy.optimize import linear_sum_assignment
+
+    [(own, assumed)], size = named.items(), info.fields[path].size
+    lines = guess.groups["state"]
+    free = [
+        name
+        for name in lines
+        if name not in guess.groups["action"] and name != "base" and lines[name].settings.get("names")
+    ]
+    free = [name for name in free if "gripper" in name or not (GRIPPER.search(info.topic) or size == 1)]
+    if side := next((side for side in ("left", "right") if side in re.split("[/_]", info.topic)), None):
+        free = [name for name in free if side in name]
+    joints = [(name, joint) for name in free for joint in lines[name].settings["names"]]
+    if not size <= len(joints) <= MOST_COLUMNS:
+        return None
+    is_rate = Source.model_construct(topic=(info.topic,), field=path).is_rate
+    theirs = (
+        (each["topic"], velocities(each["field"]) if is_rate else each["field"], each["names"])
+        for each in (lines[name].settings for name in free)
+    )
+    apart = np.hstack([distances(samples, (info.topic, path, range(size)), each) for each in theirs])
+    # Joints that move alike cannot be told apart, so the names' order stands unless another fits far better.
+    is_assumed = np.array([[pair == (own, joint) for pair in joints] for joint in assumed or [""] * size])
+    rows, columns = linear_sum_assignment(np.where(is_assumed, apart / 2 - 0.01, apart) + 1e-6 * np.arange(len(joints)))
+    owners, names = zip(*(joints[column] for column in columns), strict=True)
+    if apart[rows, columns].max() > _FOLLOWS or len(set(names)) < size:
+        return None
+    if len(set(owners)) > 1:
+        return {own if own not in lines else short_name(info.topic, [], "command"): list(names)}
+    if set(names) == set(lines[owners[0]].settings["names"]):
+        lines[owners[0]].settings["names"] = list(names)  # so that a column means one joint in both
+    return {owners[0]: list(names)}
 
 
 def _driven(guess: Guess, info: TopicInfo, path: str) -> dict[str, list[str]]:

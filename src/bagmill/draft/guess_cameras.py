@@ -10,8 +10,7 @@ _TRANSPORT = re.compile(r"/(compressed|compressedDepth|ffmpeg|foxglove)$")
 
 def guess_cameras(guess: Guess, pictures: list[TopicInfo], states: list[TopicInfo]) -> None:
     longest, chosen = max((info.duration_s for info in states), default=0), dict[str, TopicInfo]()
-    # Of one camera's transports, a compressed one is the quickest to convert.
-    for info in sorted(pictures, key=lambda each: not each.topic.endswith(("compressed", "compressedDepth"))):
+    for info in sorted(pictures, key=_preference):
         if (info.rate_hz or 0) < 1 or info.duration_s < longest / 4 or info.count < 5:
             guess.left_out[info.topic] = f"it has only {info.count} pictures"
         elif (twin := chosen.setdefault(_TRANSPORT.sub("", info.topic), info)) is not info:
@@ -31,6 +30,11 @@ def guess_cameras(guess: Guess, pictures: list[TopicInfo], states: list[TopicInf
             re.sub(r"(aligned_)?depth\w*", "", info.topic) if info.picture.is_depth else info.topic, alike, "camera"
         )
         guess.add("depth" if info.picture.is_depth else "cameras", name, comment, topic=info.topic)
+
+
+def _preference(info: TopicInfo) -> tuple[bool, bool]:
+    """Of one camera's transports, a compressed one is the quickest to convert. But JPEG makes mere grey of depth."""
+    return not (info.picture and info.picture.is_depth), not info.topic.endswith(("compressed", "compressedDepth"))
 
 
 def _rank(info: TopicInfo) -> tuple[object, ...]:

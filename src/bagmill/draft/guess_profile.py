@@ -34,9 +34,10 @@ def guess_profile(overviews: list[Overview]) -> Guess:
         else:
             usual.append(info)
     measured = [info for info in usual if info.fields and not is_command(info) and info.count > 1]
-    states = guess_state(guess, measured)
+    samples = [overview.samples for overview in overviews]
+    states = guess_state(guess, measured, samples)
     sometimes = {topic for topic, count in seen_in.items() if count < len(overviews)}
-    commands = guess_actions(guess, [info for info in usual if info.fields and is_command(info)], sometimes)
+    commands = guess_actions(guess, usual, sometimes, samples)
     frames = {child: parent for info in usual for child, parent in info.frames.items()}
     guess_observations(guess, states, [info for info in measured if info not in states], frames)
     guess_cameras(guess, [info for info in usual if info.picture], states)

@@ -6,6 +6,7 @@ from collections import defaultdict
 from bagmill.captures.names import natural_order
 from bagmill.draft.guess import Guess, short_name
 from bagmill.draft.overview import FieldInfo, TopicInfo
+from bagmill.draft.samples import Samples, distances
 from bagmill.poses import ancestry
 
 MOST_COLUMNS = 100
@@ -15,31 +16,34 @@ PLANAR_TWIST = ("linear.x", "linear.y", "angular.z")
 _WHEEL = re.compile(r"wheel|caster|steer", re.IGNORECASE)
 _SIDES = {side: re.compile(rf"(?<![a-z])({side}|{side[0]})(?![a-z])", re.IGNORECASE) for side in ("left", "right")}
 _TOOL = re.compile(r"(?<![a-z])(eef?|tcp|tool0?)(?![a-z])|effector|cartesian", re.IGNORECASE)
+_POSITIONS = re.compile(r"(?!desired|reference|error|output)(.*[._])?(positions?|q?pos|q)")
+_VELOCITIES = {"position": "velocity", "positions": "velocities", "pos": "vel", "q": "dq"}
 _NOTHING = FieldInfo(0)
+_SAME_VALUES = 0.02  # of a joint's range
 
 
-def guess_state(guess: Guess, measured: list[TopicInfo]) -> list[TopicInfo]:
+def guess_state(guess: Guess, measured: list[TopicInfo], samples: list[dict[str, Samples]]) -> list[TopicInfo]:
     """Returns the topics that it took."""
-    chosen = _joint_topics(guess, measured)
-    arms = [info for info in chosen if any("arm" in part for part in _parts(info.fields["position"].names))]
+    chosen = _joint_topics(guess, measured, samples)
+    arms = [info for info in chosen if any("arm" in part for part in _parts(_joints(info)))]
     for info in chosen:
-        names = info.fields["position"].names
+        names, path = _joints(info), _positions(info)
         parts = _parts(sorted(names, key=natural_order) if info.order_varies else names)
         prefix = short_name(info.topic, [each.topic for each in chosen], "") if len(arms) > 1 else ""
         for part, each in parts.items():
             name = f"{prefix}_{part}" if prefix and part not in prefix else prefix or part
-            if part == "wheels" and set(each) <= set(info.fields.get("velocity", _NOTHING).names):
+            if part == "wheels" and set(each) <= set(info.fields.get(velocities(path), _NOTHING).names):
                 guess.add(
                     "state",
                     name,
                     "their speed, since their angles only grow",
                     topic=info.topic,
-                    field="velocity",
+                    field=velocities(path),
                     names=each,
                 )
             else:
                 comment = "guessed from the joints' names" if len(parts) > 1 and part != "arm" else ""
-                guess.add("state", name, comment, topic=info.topic, field="position", names=each)
+                guess.add("state", name, comment, topic=info.topic, field=path, names=each)
     odometry = sorted(
         (info for info in measured if info.kind == "Odometry" and info.is_regular), key=lambda each: len(each.topic)
     )
@@ -51,13 +55,43 @@ def guess_state(guess: Guess, measured: list[TopicInfo]) -> list[TopicInfo]:
     return chosen or _likeliest(guess, measured)
 
 
-def _joint_topics(guess: Guess, measured: list[TopicInfo]) -> list[TopicInfo]:
-    joints = [info for info in measured if info.fields.get("position", _NOTHING).names]
-    joints.sort(key=lambda info: (info.topic != "/joint_states", -info.fields["position"].size))
-    merged = set(joints[0].fields["position"].names) if joints and joints[0].topic == "/joint_states" else set()
-    for info in (info for info in joints[1:] if set(info.fields["position"].names) <= merged):
-        guess.left_out[info.topic] = "its joints are in /joint_states too"
-    return [info for info in joints if info.topic not in guess.left_out]
+def velocities(path: str) -> str:
+    """The field that stands beside these positions."""
+    return re.sub(r"positions?$|pos$|q$", lambda found: _VELOCITIES[found[0]], path)
+
+
+def _positions(info: TopicInfo) -> str:
+    return min(
+        (path for path, each in info.fields.items() if each.names and _POSITIONS.fullmatch(path)), key=len, default=""
+    )
+
+
+def _joints(info: TopicInfo) -> list[str]:
+    return info.fields[path].names if (path := _positions(info)) else []
+
+
+def _joint_topics(guess: Guess, measured: list[TopicInfo], samples: list[dict[str, Samples]]) -> list[TopicInfo]:
+    joints, chosen = [info for info in measured if _joints(info)], list[TopicInfo]()
+    joints.sort(key=lambda info: (info.topic != "/joint_states", _positions(info) != "position", -len(_joints(info))))
+    for info in joints:
+        if twin := next((each for each in chosen if _repeats(info, each, samples)), None):
+            guess.left_out[info.topic] = f"its joints are in {twin.topic} too"
+        else:
+            chosen.append(info)
+    return chosen
+
+
+def _repeats(info: TopicInfo, other: TopicInfo, samples: list[dict[str, Samples]]) -> bool:
+    """Drivers and controllers publish one arm several times, but two arms of one make share their names too."""
+    names = _joints(info)
+    if not set(names) <= set(_joints(other)) or len(names) > MOST_COLUMNS:
+        return False
+    if other.topic == "/joint_states":
+        return True
+    if re.sub(r"left|right|\d", "", info.topic) == re.sub(r"left|right|\d", "", other.topic):
+        return False
+    apart = distances(samples, *((each.topic, _positions(each), names) for each in (info, other)))
+    return bool(apart.diagonal().max() < _SAME_VALUES)
 
 
 def _parts(names: list[str]) -> dict[str, list[str]]:
@@ -110,8 +144,9 @@ def _likeliest(guess: Guess, measured: list[TopicInfo]) -> list[TopicInfo]:
 
 def guess_observations(guess: Guess, states: list[TopicInfo], others: list[TopicInfo], frames: dict[str, str]) -> None:
     names = [name for joints in guess.joints("state").values() for name in joints]
-    if len(states) == 1 and names and set(names) <= set(states[0].fields.get("velocity", _NOTHING).names):
-        guess.add("observations", "qvel", topic=states[0].topic, field="velocity", names=names)
+    path = velocities(_positions(states[0])) if len(states) == 1 else ""
+    if path and names and set(names) <= set(states[0].fields.get(path, _NOTHING).names):
+        guess.add("observations", "qvel", topic=states[0].topic, field=path, names=names)
     if not any("arm" in part for part in guess.groups["state"]):
         return
     longest = max(info.duration_s for info in states)

@@ -13,6 +13,7 @@ from bagmill.align.stamps import has_stamps, mend_strays, period_of, rate_of
 from bagmill.captures.decoding import MalformedMessageError, decoder
 from bagmill.captures.messages import Message, Stepping, same_topic
 from bagmill.captures.recording import Recording
+from bagmill.draft.samples import Samples
 from bagmill.episode import Times
 from bagmill.errors import CaptureError
 from bagmill.poses import POSE_NAMES
@@ -65,6 +66,7 @@ class Overview:
     metadata: dict[str, str]
     damage: list[str]
     stepping: Stepping | None = None
+    samples: dict[str, Samples] = field(default_factory=dict, repr=False)  # by topic
 
 
 def take_overview(
@@ -94,6 +96,7 @@ def take_overview(
         recording.metadata,
         recording.damage,
         recording.stepping,
+        {same_topic(topic): watcher.samples for topic, watcher in watchers.items()},
     )
 
 
@@ -102,7 +105,7 @@ class _Watcher:
         self._info, self.log_ns, self._stamp_ns = info, array("q"), array("q")
         self._orders: dict[frozenset[str], tuple[str, ...]] = {}
         self._seen: set[object] = set()
-        self._probe = PictureProbe(info.topic)
+        self._probe, self.samples = PictureProbe(info.topic), Samples()
 
     def add(self, message: Message, *, glance: bool) -> None:
         info, stamp = self._info, 0
@@ -126,6 +129,7 @@ class _Watcher:
         except MalformedMessageError:
             self._seen.clear()
         info.count += 1
+        self.samples.add(message)
         self.log_ns.append(message.log_ns)
         self._stamp_ns.append(stamp)
 
@@ -164,6 +168,8 @@ def _numeric_paths(value: Any, path: str) -> Iterator[str]:
         yield path
     elif hasattr(value, "joint_names") and getattr(value, "points", None) and hasattr(value.points[0], "positions"):
         yield from (f"{path}.{name}".lstrip(".") for name in ("positions", "velocities"))
+    elif isinstance(value, list) and value and isinstance(getattr(value[0], "name", None), str):
+        yield from (f"{path}.{name}" for name, each in members(value[0]).items() if isinstance(each, float))
     elif is_structure(value) and path.count(".") < _MAX_DEPTH:
         fields = {name: each for name, each in members(value).items() if name not in ("header", "layout")}
         if fields.keys() in (

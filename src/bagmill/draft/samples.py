@@ -1,0 +1,80 @@
+"""Some messages from all over a topic, whose values tell which numbers go with which joint."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from bagmill.captures.decoding import MalformedMessageError, decoder
+from bagmill.captures.messages import Channel, Message
+from bagmill.episode import Array
+from bagmill.errors import CaptureError
+from bagmill.signals.fields import numbers_at
+
+Column = str | int  # a joint's name, or a place in a bare array
+Trace = dict[int, float]  # by slot
+
+_MOST = 256
+_LONGEST = 4096
+_NARROWEST, _WIDEST = 24, 44  # a slot of log time lasts 2**bits nanoseconds
+
+
+class Samples:
+    """The first in each slot of time. All topics' slots nest, so their samples are of the same moments."""
+
+    def __init__(self) -> None:
+        self.bits = _NARROWEST
+        self._kept: dict[tuple[int, int], tuple[Channel, bytes]] = {}
+
+    def add(self, message: Message) -> None:
+        # Publishers that share a topic differ in their messages' length.
+        key = message.log_ns >> self.bits, len(message.data)
+        if key in self._kept or key[1] > _LONGEST or self.bits == _WIDEST:
+            return
+        self._kept[key] = message.channel, bytes(message.data)
+        if len(self._kept) > _MOST:
+            self.bits += 1
+            self._kept = {(slot >> 1, size): each for (slot, size), each in sorted(self._kept.items(), reverse=True)}
+
+    def traces(self, path: str, bits: int) -> dict[Column, Trace]:
+        traces: dict[Column, Trace] = defaultdict(dict)
+        for (slot, _), (channel, data) in sorted(self._kept.items()):
+            with suppress(CaptureError, MalformedMessageError):
+                numbers = numbers_at(decoder(channel)(memoryview(data)), path)
+                is_named = numbers.joints and len(numbers.joints) == len(numbers.values)
+                for place, value in enumerate(numbers.values.tolist()):
+                    if isinstance(value, int | float) and np.isfinite(value):
+                        column = numbers.joints[place] if numbers.joints and is_named else place
+                        traces[column].setdefault(slot >> (bits - self.bits), value)
+        return traces
+
+
+def distances(
+    captures: Sequence[dict[str, Samples]],
+    ours: tuple[str, str, Sequence[Column]],
+    theirs: tuple[str, str, Sequence[Column]],
+) -> Array:
+    """How far each of our columns, held like a command, is from each of theirs, as a share of their joint range.
+
+    Each side is a topic, a field and its columns. The distance is 1 where nothing is known.
+    """
+    pairs: dict[tuple[int, int], list[Array]] = defaultdict(list)
+    for samples in (each for each in captures if ours[0] in each and theirs[0] in each):
+        bits = max(samples[ours[0]].bits, samples[theirs[0]].bits)
+        held, measured = (samples[topic].traces(path, bits) for topic, path, _ in (ours, theirs))
+        for row, first in enumerate(_arrays(held, ours[2])):
+            for column, second in enumerate(_arrays(measured, theirs[2])):
+                last = np.searchsorted(first[0], second[0], side="right") - 1
+                if np.any(last >= 0):
+                    pairs[row, column].append(np.stack([first[1][last[last >= 0]], second[1][last >= 0]]))
+    found = np.ones((len(ours[2]), len(theirs[2])))
+    for place, parts in pairs.items():
+        both = np.hstack(parts)
+        # A joint that stands still has a range of noise, which must not count.
+        found[place] = np.mean(abs(both[0] - both[1])) / max(np.ptp(both), 0.02)
+    return found
+
+
+def _arrays(traces: dict[Column, Trace], columns: Sequence[Column]) -> list[tuple[Array, Array]]:
+    return [(np.array(list(traces[each]), np.int64), np.array(list(traces[each].values()), float)) for each in columns]
