@@ -60,8 +60,11 @@ def test_a_bare_array_gets_the_names_of_the_joints_that_follow_it(tmp_path):
 
 def test_one_array_may_drive_the_arm_and_the_gripper(tmp_path):
     commands = [array("/commands", t, [*angles(t).values(), robotiq(t)["left_knuckle"]]) for t in ticks(25, 4)]
-    [names] = names_of(converted(tmp_path, ur_states(), commands)[0].action).values()
-    assert names == (*UR, "left_knuckle")
+    leader = [joints(t, "/leader/joint_states", **{f"l{n}": 0.0 for n in range(7)}) for t in ticks(50, 4)]
+    profile, _, found = converted(tmp_path, ur_states(), commands, leader)
+    assert names_of(profile.action) == {"arm": UR, "gripper": ("left_knuckle",)}
+    assert abs(found.values("action.arm") - found.values("state.arm")).max() < 0.1
+    assert found.values("action.gripper")[[0, -1], 0].tolist() == [0, 0.8]
 
 
 def test_a_command_in_another_unit_is_not_named_after_a_joint(tmp_path):

@@ -1,6 +1,8 @@
 """Guesses which topics are commands, and which part of the state each one drives."""
 
 import re
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 
@@ -35,8 +37,7 @@ def guess_actions(
     commands = [info for info in topics if _field(info) is not None]
     for info in sorted(commands, key=_rank):
         arms, driving = _arms(guess), _arm_commands(guess, commands)
-        repeats = _is_report(info) and _driven(guess, info, _field(info) or "").keys() <= set(arms)
-        if (repeats or _is_cartesian(info)) and 0 < len(arms) <= len(driving):
+        if 0 < len(arms) <= len(driving) and _is_for_an_arm(guess, info):
             guess.left_out[info.topic] = f"the arm is commanded by {driving[0]} too"
         else:
             _add(guess, info, samples, sometimes=info.topic in sometimes)
@@ -89,8 +90,10 @@ def _add(guess: Guess, info: TopicInfo, samples: list[dict[str, Samples]], *, so
             comment += "; it has no names, so check that these are in its order and its unit"
     if not info.is_regular and not any(parts.values()):
         comment += "; episodes wait for its first command, unless you give it `names` and an `initial`"
-    commanded = guess.joints("action")
+    commanded, end = guess.joints("action"), 0
     for name, names in parts.items():
+        start, end = end, end + len(names)
+        field = f"{path}[{start}:{end}]" if len(parts) > 1 and not info.fields[path].names else path
         if name in commanded and (not names or not commanded[name] or set(names) & set(commanded[name])):
             guess.left_out[info.topic] = f"{name} is commanded by {guess.groups['action'][name].settings['topic']} too"
             continue
@@ -102,7 +105,7 @@ def _add(guess: Guess, info: TopicInfo, samples: list[dict[str, Samples]], *, so
         elif sometimes:
             guess.left_out[info.topic] = "only some captures have it; to use it, give it an `initial`"
             continue
-        guess.add("action", name, comment, topic=info.topic, field=path, names=names, initial=initial)
+        guess.add("action", name, comment, topic=info.topic, field=field, names=names, initial=initial)
 
 
 def _arm_commands(guess: Guess, commands: list[TopicInfo]) -> list[str]:
@@ -110,6 +113,17 @@ def _arm_commands(guess: Guess, commands: list[TopicInfo]) -> list[str]:
     cartesian = {info.topic for info in commands if _is_cartesian(info)}
     taken = {name: line.settings["topic"] for name, line in guess.groups["action"].items()}
     return [topic for name, topic in taken.items() if topic in cartesian or name in _arms(guess)]
+
+
+def _is_for_an_arm(guess: Guess, info: TopicInfo) -> bool:
+    """Whether it would add nothing but another form of an arm's command, as a leader arm's joints do."""
+    path, state, arms = _field(info) or "", guess.joints("state"), _arms(guess)
+    parts = _driven(guess, info, path)
+    if _is_cartesian(info) or (_is_report(info) and parts.keys() <= set(arms)):
+        return True
+    extra = info.fields[path].size - max(len(state[name]) for name in arms)
+    is_other = "Twist" in info.kind or re.search("hand|head", info.topic) or GRIPPER.search(info.topic)
+    return not is_other and not parts.keys() & state.keys() and 0 <= extra <= 2
 
 
 def _arms(guess: Guess) -> list[str]:
@@ -147,11 +161,15 @@ def _followed(
     owners, names = zip(*(joints[column] for column in columns), strict=True)
     if apart[rows, columns].max() > _FOLLOWS or len(set(names)) < size:
         return None
-    if len(set(owners)) > 1:
+    runs = [
+        (owner, [name for _, name in run]) for owner, run in groupby(zip(owners, names, strict=True), itemgetter(0))
+    ]
+    if len(runs) > len(set(owners)):  # no slice can take such parts apart
         return {own if own not in lines else short_name(info.topic, [], "command"): list(names)}
-    if set(names) == set(lines[owners[0]].settings["names"]):
-        lines[owners[0]].settings["names"] = list(names)  # so that a column means one joint in both
-    return {owners[0]: list(names)}
+    for owner, run in runs:
+        if set(run) == set(lines[owner].settings["names"]):
+            lines[owner].settings["names"] = run  # so that a column means one joint in both
+    return dict(runs)
 
 
 def _driven(guess: Guess, info: TopicInfo, path: str) -> dict[str, list[str]]:
