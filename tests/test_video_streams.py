@@ -180,6 +180,16 @@ def test_each_packet_is_decoded_once_and_only_when_needed(tmp_path, decoded):
     assert decoded == ALL[20:28] + ALL[30:35] + ALL[50:53]
 
 
+@pytest.mark.parametrize("codec", CODECS)
+def test_episodes_after_a_single_key_frame_do_not_each_decode_from_it(tmp_path, decoded, monkeypatch, codec):
+    monkeypatch.setattr("bagmill.media.streams.player._FAR", 5)
+    path = record(tmp_path / "a.mcap", video(packets(codec, key_every=60), codec))
+    for first in (5, 25, 45):
+        assert shown(path, slice(first, first + 10))[0] == ALL[first : first + 10]
+    assert [number for number in decoded if number] == ALL[1:55]
+    assert shown(path, slice(20, 30))[0] == ALL[20:30]
+
+
 def test_two_topics_of_one_camera_are_decoded_apart(tmp_path):
     cameras = video(packets("h264"), "h264"), video(packets("h264", key_every=60), "h264", topic="/other")
     path = record(tmp_path / "a.mcap", *cameras)

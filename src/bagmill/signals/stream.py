@@ -1,5 +1,6 @@
 """Fetches a camera's frames from the archive again, one at a time."""
 
+import hashlib
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -70,12 +71,18 @@ class Stream:
                     raise OSError(f"{files[0]} has changed since it was archived. Run `bagmill verify`")
                 return decoder(self.channels[channel])(data)
 
+            def packet(row: int) -> bytes:
+                return bytes(data_of(message(row)))
+
             codec, links, last = self.codec or "", self.places[:, PLACE_COLUMNS:], None
-            player = codec and Player(codec, self.parameter_sets, links, lambda row: bytes(data_of(message(row))))
+            key = codec and (*map(str, files), hashlib.sha256(self.places.tobytes()).digest())
+            player = codec and (Player.resume(key) or Player(codec, self.parameter_sets, links))
             for frame in frames.tolist():
                 if frame != last:
-                    recorded = video_picture(codec, player.frame(frame)) if player else picture_of(message(frame))
+                    recorded = (
+                        video_picture(codec, player.frame(frame, packet)) if player else picture_of(message(frame))
+                    )
                     last, picture = frame, replace(recorded, geometry=self.geometry)
                 yield picture
             if player:
-                player.finish()
+                player.pause(key)

@@ -1,7 +1,7 @@
 """Decodes chosen frames of a stream, each packet once as long as they are asked for in order."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 import av
 
@@ -9,11 +9,19 @@ from bagmill.episode import Times
 from bagmill.media.picture import BadPictureError
 from bagmill.media.streams.codecs import PacketDecoder
 
+_FAR = 300  # packets from a key frame
+_MOST_PAUSED = 6
+
+Fetch = Callable[[int], bytes]
+
+# A stream with a single key frame would otherwise be decoded from its start for each of its episodes.
+_paused: dict[Hashable, "Player"] = {}
+
 
 class Player:
-    def __init__(self, codec: str, parameter_sets: Sequence[bytes], links: Times, fetch: Callable[[int], bytes]):
+    def __init__(self, codec: str, parameter_sets: Sequence[bytes], links: Times):
         """`links` has a row a packet: the start, end, rank and parameters of its Index."""
-        self._codec, self._parameter_sets, self._fetch = codec, parameter_sets, fetch
+        self._codec, self._parameter_sets = codec, parameter_sets
         self._start, self._end, self._rank, self._parameters = links.T
         self._decoder: PacketDecoder | None = None
         self._ready: deque[av.VideoFrame] = deque()
@@ -21,7 +29,20 @@ class Player:
         self._waiting: set[int] = set()  # packets that went in, and whose frames have not come out
         self._last_out: int | None = None
 
-    def frame(self, row: int) -> av.VideoFrame:
+    @staticmethod
+    def resume(stream: Hashable) -> "Player | None":
+        return _paused.pop(stream, None)
+
+    def pause(self, stream: Hashable) -> None:
+        """Finish, unless all that went in has come out, and the next episode would have far to decode again."""
+        if self._waiting or not self._decoder or self._next - self._start[self._next - 1] < _FAR:
+            self.finish()
+            return
+        _paused[stream] = self
+        if len(_paused) > _MOST_PAUSED:
+            del _paused[next(iter(_paused))]
+
+    def frame(self, row: int, fetch: Fetch) -> av.VideoFrame:
         start = int(self._start[row])
         is_ahead = self._decoder is not None and self._first <= start < self._next <= row < self._end[self._first]
         if not (is_ahead or row in self._waiting):
@@ -29,7 +50,7 @@ class Player:
             self._decoder, self._first, self._next, self._last_out = PacketDecoder(self._codec), start, start, None
         while True:
             while not self._ready:
-                self._feed()
+                self._feed(fetch)
             frame = self._ready.popleft()
             if self._checked(frame) == row:
                 return frame
@@ -41,7 +62,7 @@ class Player:
         if any(frame.is_corrupt for frame in frames):
             raise BadPictureError("a frame of its video is damaged")
 
-    def _feed(self) -> None:
+    def _feed(self, fetch: Fetch) -> None:
         row = self._next
         if self._decoder is None:
             raise BadPictureError("a packet of its video gives no picture")
@@ -53,7 +74,7 @@ class Player:
         if self._start[row] >= self._first:
             self._waiting.add(row)
             parameters = self._parameter_sets[self._parameters[row]]
-            self._ready.extend(self._decoder.decode(row, parameters, self._fetch(row)))
+            self._ready.extend(self._decoder.decode(row, parameters, fetch(row)))
 
     def _checked(self, frame: av.VideoFrame) -> int:
         row, last = frame.pts, self._last_out
