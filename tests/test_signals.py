@@ -11,8 +11,10 @@ from scipy.spatial.transform import Rotation
 import read_back
 import rig
 from aligned import Aligned
+from bagmill.captures.messages import Channel
 from bagmill.errors import CaptureError, ProjectError
 from bagmill.project.urdf import read_chain
+from containers import write_mcap
 from lab import Lab
 from rig import SECOND, Sent
 from test_alignment import at, joints, record, seconds, state_only, ticks
@@ -274,6 +276,17 @@ def test_tf_in_a_namespace_takes_the_static_transforms_beside_it(tmp_path):
     profile = with_tf("fore", "tool")
     profile["observations"]["eef_pose"]["topic"] = "/ur/tf"
     assert np.allclose(Aligned(path, profile).values("observations.eef_pose"), [0.5, 0, 0, 0, 0, 0, 1])
+
+
+def test_a_foxglove_transform_that_is_sent_once_is_fixed(tmp_path):
+    def link(parent, child, x):
+        pose = {"translation": {"x": x, "y": 0, "z": 0}, "rotation": {"x": 0, "y": 0, "z": 0, "w": 1}}
+        sent = json.dumps({"parent_frame_id": parent, "child_frame_id": child, **pose}).encode()
+        return Channel("/tf", "foxglove.FrameTransform", "json", "", b""), sent
+
+    path = write_mcap(tmp_path / "a.mcap", [link("arm", "tool", 0.5), *(link("base", "arm", x) for x in range(101))])
+    found = Aligned(path, {"fps": 50, "state": {"tool": {"tf": {"parent": "base", "child": "tool"}}}})
+    assert found.values("state.tool")[:, 0].tolist() == [0.5, 20.5, 40.5, 60.5, 80.5, 100.5]
 
 
 def test_an_array_whose_names_say_quaternion_is_turned_and_not_blended(tmp_path):

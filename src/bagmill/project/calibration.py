@@ -106,7 +106,7 @@ class _Reader:
     def _tool_cameras(self, path: Path, content: bytes) -> list[ToolCamera] | None:
         try:
             # OpenCV begins its files with a directive that is not YAML, and tags its matrices.
-            document = Document(re.sub(rb"\A%YAML:.*|!!opencv-matrix", b"", content), path)
+            document = Document(re.sub(rb"%YAML:[\d.]+|!!opencv-matrix", b"", content), path)
         except YamlError:
             return None
         return read_tool_file(document.data, str(path))

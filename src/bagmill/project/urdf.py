@@ -24,7 +24,7 @@ class Joint:
 
 def read_chain(content: bytes, file: str, parent: str, child: str) -> list[tuple[Joint, bool]]:
     """The joints from `parent` to `child`, each with whether it is passed from its child to its parent."""
-    content = re.sub(rb"(?s)<!--.*?(-->|\Z)", b"", content)
+    content = re.sub(rb"(?s)<!--.*?(-->|\Z)", lambda comment: b"\n" * comment[0].count(b"\n"), content)
     if b"<xacro:" in content:
         raise ProjectError(f"{file} is a xacro file. Expand it first: xacro {file} > robot.urdf")
     try:

@@ -30,6 +30,10 @@ def transforms_in(decoded: Any) -> Iterator[tuple[str, str, Array, int]]:
         raise CaptureError(f"it holds {decoded.__msgtype__}, not transforms. Choose a tf topic.") from error
 
 
+def _is_pose(numbers: Array) -> bool:
+    return bool(np.isfinite(numbers).all() and numbers[3:].any())
+
+
 class StaticTransforms:
     """They hold at all times, whatever their stamp. Each broadcaster sends only its own, and the last value wins."""
 
@@ -40,7 +44,7 @@ class StaticTransforms:
 
     def add(self, message: Message, decoded: Any, times: tuple[int, int, int]) -> None:
         for parent, child, numbers, _ in transforms_in(decoded):
-            if np.isfinite(numbers).all() and numbers[3:].any() and len(self.parents) < MAX_FRAMES:
+            if _is_pose(numbers) and len(self.parents) < MAX_FRAMES:
                 self.parents[child], self.poses[child] = parent, numbers
 
     def top(self, frame: str) -> str:
@@ -79,6 +83,7 @@ class TransformCollector:
         self._parents: dict[str, str] = {}
         self._moved: set[str] = set()  # to another parent
         self._rows: dict[str, Rows] = {}
+        self._sent_once: dict[str, Array] = {}  # Foxglove has no static transforms, but holds the last one sent
         self._needed: set[str] | None = None  # once the chain is known, the other frames are not kept
         self.dropped: Counter[str] = Counter()
 
@@ -91,7 +96,10 @@ class TransformCollector:
                 if self._parents.setdefault(child, parent) != parent:
                     self._moved.add(child)
                 if self._needed is None or child in self._needed:
+                    self._sent_once.pop(child, None)
                     if child not in self._rows:
+                        if "FrameTransform" in decoded.__msgtype__ and _is_pose(numbers):
+                            self._sent_once[child] = numbers
                         self._rows[child] = Rows(message.channel.topic, np.dtype(np.float64))
                     self._rows[child].add((times[0], times[1], stamp), numbers)
         if len(self._parents) > MAX_FRAMES:
@@ -104,7 +112,7 @@ class TransformCollector:
 
     def signal(self) -> Signal:
         path = self._checked_path()
-        moving = [frame for frame, _ in path if frame in self._rows]
+        moving = [frame for frame, _ in path if frame in self._rows and frame not in self._sent_once]
         names = tuple(f"{frame}.{name}" for frame in moving for name in POSE_NAMES)
         tracks = tuple(self._rows[frame].track(tuple(range(7 * n, 7 * n + 7))) for n, frame in enumerate(moving))
         signal = Signal(names, tracks, tuple(range(3, len(names), 7)), self.dropped)
@@ -112,10 +120,9 @@ class TransformCollector:
 
     def chain(self) -> Chain:
         path = self._checked_path()
-        moving = [frame for frame, _ in path if frame in self._rows]
-        return Chain(
-            tuple((7 * moving.index(each) if each in moving else self._static.poses[each], up) for each, up in path)
-        )
+        moving = [frame for frame, _ in path if frame in self._rows and frame not in self._sent_once]
+        fixed = self._static.poses | self._sent_once
+        return Chain(tuple((7 * moving.index(each) if each in moving else fixed[each], up) for each, up in path))
 
     def _checked_path(self) -> list[tuple[str, bool]]:
         parents = self._static.parents | self._parents
