@@ -103,6 +103,11 @@ def test_a_folder_of_definitions_need_not_be_named_for_its_package(tmp_path):
     assert ([each.size for each in ours.parts], standard.z) == ([1, 2, 3], 3)
 
 
+def test_a_wide_string_is_named_as_the_cause():
+    with pytest.raises(CaptureError, match="has a wstring"):
+        decode(CDR + bytes(4), schema="wstring note")
+
+
 def test_an_encoding_that_is_not_read_says_which_are():
     with pytest.raises(CaptureError, match=r"holds flatbuffer messages.*protobuf and JSON"):
         decode(b"", encoding="flatbuffer")

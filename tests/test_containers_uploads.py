@@ -78,6 +78,14 @@ def test_splits_with_their_number_first_are_one_capture_without_metadata(lab, st
     assert episodes(lab) == [(folder.name, steps, False)]
 
 
+@pytest.mark.parametrize(("pause_s", "captures"), [(0.5, 1), (3, 2)])
+def test_rosbag2_may_stall_as_it_splits(tmp_path, pause_s, captures):
+    first, second = shares(MESSAGES, 2)
+    rig.write(tmp_path / "run/run_0.mcap", first)
+    rig.write(tmp_path / "run/run_1.mcap", [each._replace(log_ns=each.log_ns + int(pause_s * 1e9)) for each in second])
+    assert len(names(tmp_path)) == captures
+
+
 def test_a_write_ahead_log_is_read_and_gives_way_to_the_closed_file(lab, steps):
     path = write_db3(lab.source / "run/run_0.db3", MESSAGES, in_log=150)
     settle(lab)

@@ -73,6 +73,17 @@ def test_a_command_in_another_unit_is_not_named_after_a_joint(tmp_path):
     assert "episodes wait for its first command" in text
 
 
+def test_a_gripper_that_reports_one_number_is_part_of_the_state(tmp_path):
+    def number(topic, t, value):
+        return Sent(topic, "std_msgs/msg/Float64", at(t), {"data": value})
+
+    streams = [[number(f"/gripper/{name}", t, 0.08 * (t < 2)) for t in ticks(20, 4)] for name in ("force", "width")]
+    arm = [[joints(t, topic, **angles(t)) for t in ticks(50, 4)] for topic in ("/joint_states", "/arm/command")]
+    profile, _, found = converted(tmp_path, *arm, *streams, [number("/gripper/command", 1.9, 0.0)])
+    assert profile.state["gripper"].topic == ("/gripper/width",)
+    assert found.values("action.gripper")[[0, -1], 0].tolist() == [0.08, 0]
+
+
 def test_with_no_command_recorded_the_action_is_the_controllers_setpoint(tmp_path):
     def report(t):
         points = {

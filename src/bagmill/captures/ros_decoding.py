@@ -163,6 +163,8 @@ class RosDecoder:
     def _refusal(self) -> CaptureError:
         error, about = self._problems[0], f"{self._channel.topic} has type {self._channel.type or 'unknown'}"
         remedy = "Give its package's definitions in the profile, as `messages: [folders of .msg]`."
+        if str(error).endswith("/wstring"):
+            return CaptureError(f"{about}, which has a wstring, and middlewares differ on those. Choose another topic.")
         if isinstance(error, _UnknownTypeError):
             return CaptureError(f"{about}, but the capture has no definition of {error!s:.200}. {remedy}")
         reason = f"{type(error).__name__}: {str(error).partition(chr(10))[0]:.80}"

@@ -43,6 +43,8 @@ def continues(before: Part, after: Part, signatures: tuple[str, str]) -> bool:
     if second.first_ns is None:
         return named_for_folder  # killed before it wrote a chunk
     usual_ns = (first.span.last_ns - first.span.first_ns) // max(1, first.span.messages - 1)
+    # rosbag2 receives nothing while it writes out its cache, which takes a while with cameras.
+    usual_ns = _LONGEST_PAUSE_NS if named_for_folder else usual_ns
     allowed_ns = min(max(_ANY_PAUSE_NS, _USUAL_PAUSES * usual_ns), _LONGEST_PAUSE_NS)
     return second.first_ns > first.span.first_ns and abs(second.first_ns - first.span.last_ns) <= allowed_ns
 

@@ -17,6 +17,7 @@ _WHEEL = re.compile(r"wheel|caster|steer", re.IGNORECASE)
 _SIDES = {side: re.compile(rf"(?<![a-z])({side}|{side[0]})(?![a-z])", re.IGNORECASE) for side in ("left", "right")}
 _TOOL = re.compile(r"(?<![a-z])(eef?|tcp|tool0?)(?![a-z])|effector|cartesian", re.IGNORECASE)
 _POSITIONS = re.compile(r"(?!desired|reference|error|output)(.*[._])?(positions?|q?pos|q)")
+_OPENING = re.compile(r"data|position|pos|width|g_?po", re.IGNORECASE)
 _VELOCITIES = {"position": "velocity", "positions": "velocities", "pos": "vel", "q": "dq"}
 _NOTHING = FieldInfo(0)
 _SAME_VALUES = 0.02  # of a joint's range
@@ -44,6 +45,8 @@ def guess_state(guess: Guess, measured: list[TopicInfo], samples: list[dict[str,
             else:
                 comment = "guessed from the joints' names" if len(parts) > 1 and part != "arm" else ""
                 guess.add("state", name, comment, topic=info.topic, field=path, names=each)
+    if arms and not any("gripper" in part for part in guess.groups["state"]):
+        chosen += _bare_grippers(guess, measured)
     odometry = sorted(
         (info for info in measured if info.kind == "Odometry" and info.is_regular), key=lambda each: len(each.topic)
     )
@@ -53,6 +56,19 @@ def guess_state(guess: Guess, measured: list[TopicInfo], samples: list[dict[str,
             guess.add("observations", "base_pose", "x y z qx qy qz qw", topic=info.topic, field="pose.pose")
             chosen.append(info)
     return chosen or _likeliest(guess, measured)
+
+
+def _bare_grippers(guess: Guess, measured: list[TopicInfo]) -> list[TopicInfo]:
+    """Grippers that report their opening as one number, with no joint's name."""
+    taken = []
+    for info in (info for info in measured if "grip" in info.topic.lower() and info.is_regular):
+        path = next((path for path, each in info.fields.items() if each.size == 1 and _OPENING.fullmatch(path)), None)
+        name = next((f"{side}_gripper" for side, word in _SIDES.items() if word.search(info.topic)), "gripper")
+        is_opening = path != "data" or (info.kind != "Bool" and re.search("pos|width|state|open", info.topic))
+        if path and is_opening and name not in guess.groups["state"]:
+            guess.add("state", name, "guessed from the topic's name", topic=info.topic, field=path, names=[name])
+            taken.append(info)
+    return taken
 
 
 def velocities(path: str) -> str:
