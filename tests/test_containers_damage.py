@@ -92,6 +92,16 @@ def test_reading_goes_on_at_the_next_chunk_after_a_wrong_length_with_no_index(tm
         assert_accounted_for(whole, messages, recording)
 
 
+@pytest.mark.parametrize("suffix", ["mcap", "bag"])
+def test_a_chunk_whose_opcode_changed_is_not_passed_over_in_silence(tmp_path, suffix):
+    path = rig.write(tmp_path / f"run.{suffix}", MESSAGES)
+    whole, position, content = read(path)[0], chunk_positions(path)[2], bytearray(path.read_bytes()[:-1500])
+    content[position if suffix == "mcap" else content.index(b"op=", position) + 3] ^= 1
+    path.write_bytes(content)
+    messages, recording = read(path)
+    assert messages == whole or assert_accounted_for(whole, messages, recording)
+
+
 @pytest.mark.parametrize("compression", ["", "zstd"])
 def test_a_chunk_that_was_being_streamed_gives_its_whole_messages(tmp_path, compression):
     path = rig.write(tmp_path / "run.mcap", MESSAGES, compression=None, chunk_size=1 << 24)

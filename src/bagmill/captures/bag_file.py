@@ -183,7 +183,8 @@ class BagFile:
         if header[b"op"] == _CHUNK:
             # A killed recorder leaves its last chunk's size at 0; if it is plain, its messages then read as loose ones.
             return self._walk(*self._chunk(position), scan, cut=start + size > self._file.size)
-        if position in self._index.chunks or header[b"op"] not in (_MESSAGE, _CONNECTION, _HEADER, _INDEX, _CHUNK_INFO):
+        was_chunk = position in self._index.chunks or b"compression" in header
+        if was_chunk or header[b"op"] not in (_MESSAGE, _CONNECTION, _HEADER, _INDEX, _CHUNK_INFO):
             raise Damage("is malformed")
         if header[b"op"] in (_MESSAGE, _CONNECTION):
             return self._walk(memoryview(self._file.read(position, start + size - position)), LOOSE, position, scan)

@@ -71,8 +71,9 @@ class McapFile:
             opcode, end = self._record(position)
             if position in summary.chunks:
                 opcode, indexes_end = Opcode.CHUNK, summary.chunks[position].end
-            if opcode == Opcode.CHUNK and self._is_chunk(position):
-                last_chunk = position
+            elif not summary.chunks and opcode != _MESSAGE_OP and self._is_chunk(position):
+                # With a changed opcode it would pass for a record that readers skip.
+                opcode, last_chunk = Opcode.CHUNK, position
             if (opcode == 0 or end > stop) and not summary.chunks:
                 if opcode == Opcode.CHUNK:
                     yield from self._salvage(position, scan)
