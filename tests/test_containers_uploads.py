@@ -69,6 +69,23 @@ def test_splits_without_metadata_wait_and_are_then_one_capture(lab, steps, suffi
     assert episodes(lab) == [("run", steps, False)]
 
 
+@pytest.mark.parametrize("suffix", ["mcap", "db3"])
+def test_splits_with_their_number_first_are_one_capture_without_metadata(lab, steps, suffix):
+    folder = lab.source / "rosbag2_2026_03_01-10_00_00"
+    for number, share in enumerate(shares(MESSAGES, 11)):
+        write_part(folder / f"{number}_rosbag2_2026_03_01-10_00_{number // 2:02}.{suffix}", share)
+    settle(lab)
+    assert episodes(lab) == [(folder.name, steps, False)]
+
+
+@pytest.mark.parametrize(("pause_s", "captures"), [(0.5, 1), (3, 2)])
+def test_rosbag2_may_stall_as_it_splits(tmp_path, pause_s, captures):
+    first, second = shares(MESSAGES, 2)
+    rig.write(tmp_path / "run/run_0.mcap", first)
+    rig.write(tmp_path / "run/run_1.mcap", [each._replace(log_ns=each.log_ns + int(pause_s * 1e9)) for each in second])
+    assert len(names(tmp_path)) == captures
+
+
 def test_a_write_ahead_log_is_read_and_gives_way_to_the_closed_file(lab, steps):
     path = write_db3(lab.source / "run/run_0.db3", MESSAGES, in_log=150)
     settle(lab)

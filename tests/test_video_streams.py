@@ -121,6 +121,22 @@ def test_no_loss_among_b_frames_gives_a_wrong_picture(tmp_path, codec):
         assert {*ALL[:10], *ALL[30:]} <= set(kept)
 
 
+@pytest.mark.parametrize("codec", CODECS)
+def test_packets_in_chunks_that_are_out_of_order_are_decoded_as_they_were_sent(tmp_path, codec):
+    sent = video(packets(codec), codec)
+    path = rig.write(tmp_path / "a.mcap", sent[33:] + sent[:14] + sent[17:33] + sent[14:17], chunk_size=1000)
+    assert shown(path) == (ALL, {})
+
+
+def test_packets_stay_in_file_order_where_log_time_is_what_runs_back(tmp_path):
+    sent = video(packets("h264", b_frames=3), "h264", FFMPEG)
+    by_showing = [each._replace(log_ns=each.fields["timestamp"]) for each in sent]
+    assert shown(rig.write(tmp_path / "a.mcap", by_showing)) == (ALL, {})
+    sent = video(packets("vp9"), "vp9")
+    stepped = sent[:35] + [each._replace(log_ns=each.log_ns - rig.SECOND) for each in sent[35:]]
+    assert shown(rig.write(tmp_path / "b.mcap", stepped)) == (ALL, {})
+
+
 @pytest.mark.parametrize("broken", [10, 14])
 @pytest.mark.parametrize("codec", CODECS)
 def test_frames_after_a_broken_packet_are_missing_until_a_key_frame(tmp_path, codec, broken):
@@ -162,6 +178,16 @@ def test_each_packet_is_decoded_once_and_only_when_needed(tmp_path, decoded):
     decoded.clear()
     assert len(list(stream.pictures([path], signal.tracks[0].values[[25, 25, 27, 31, 34, 52], 0]))) == 6
     assert decoded == ALL[20:28] + ALL[30:35] + ALL[50:53]
+
+
+@pytest.mark.parametrize("codec", CODECS)
+def test_episodes_after_a_single_key_frame_do_not_each_decode_from_it(tmp_path, decoded, monkeypatch, codec):
+    monkeypatch.setattr("bagmill.media.streams.player._FAR", 5)
+    path = record(tmp_path / "a.mcap", video(packets(codec, key_every=60), codec))
+    for first in (5, 25, 45):
+        assert shown(path, slice(first, first + 10))[0] == ALL[first : first + 10]
+    assert [number for number in decoded if number] == ALL[1:55]
+    assert shown(path, slice(20, 30))[0] == ALL[20:30]
 
 
 def test_two_topics_of_one_camera_are_decoded_apart(tmp_path):

@@ -30,7 +30,7 @@ def continues(before: Part, after: Part, signatures: tuple[str, str]) -> bool:
     if not old or not new or new.number <= old.number:
         return False
     # rosbag2 names its parts for their folder, and nothing else writes SQLite or .zstd recordings.
-    named_for_folder = new.storage != "bag" and after.path.absolute().parent.name == new.prefix
+    named_for_folder = new.is_named_for(after.path.absolute().parent.name)
     if named_for_folder and any(part.path.suffix.lower() != ".mcap" for part in (before, after)):
         return True
     first, second = _glimpse(before, signatures[0]), _glimpse(after, signatures[1])
@@ -43,6 +43,8 @@ def continues(before: Part, after: Part, signatures: tuple[str, str]) -> bool:
     if second.first_ns is None:
         return named_for_folder  # killed before it wrote a chunk
     usual_ns = (first.span.last_ns - first.span.first_ns) // max(1, first.span.messages - 1)
+    # rosbag2 receives nothing while it writes out its cache, which takes a while with cameras.
+    usual_ns = _LONGEST_PAUSE_NS if named_for_folder else usual_ns
     allowed_ns = min(max(_ANY_PAUSE_NS, _USUAL_PAUSES * usual_ns), _LONGEST_PAUSE_NS)
     return second.first_ns > first.span.first_ns and abs(second.first_ns - first.span.last_ns) <= allowed_ns
 
