@@ -45,8 +45,9 @@ def align_steps(reading: Reading, profile: Profile, corrections: Corrections, na
     for name, settings in profile.computed():
         kinematics = Kinematics.of(name, settings, named.contents[settings.urdf or ""], rows.sources)
         count = min((len(values[each]) for each, *_ in kinematics.inputs.values()), default=len(rows.grid))
-        cut = ({key: each[:count] for key, each in part.items()} for part in (values, stamps))
-        (values[name], stamps[name]), names[name] = kinematics.at(*cut, np.zeros(count, np.int64)), POSE_NAMES
+        joints, times = ({key: each[:count] for key, each in part.items()} for part in (values, stamps))
+        values[name], stamps[name] = kinematics.at(joints, times, np.zeros(count, np.int64))
+        names[name] = POSE_NAMES
     for name in values:
         if tool := corrections.tool.get(name.partition(".")[2]):
             if values[name].shape[1] != len(POSE_NAMES):

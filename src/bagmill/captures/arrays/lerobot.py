@@ -39,7 +39,7 @@ def list_episodes(folder: Path, files: Collection[str]) -> Iterator[Excerpt]:
         data = _filled(info["data_path"], place | _place(row, "data"))
         if data not in files:
             continue
-        videos, is_whole = {}, True
+        videos, is_whole = dict[str, Any](), True
         for key in cameras:
             path = _filled(info.get("video_path") or "", place | _place(row, f"videos/{key}") | {"video_key": key})
             if path in files:

@@ -92,7 +92,7 @@ def _listed(
     modified, size = max(_modified(each) for _, each in everything), sum(each.st_size for each in stats.values())
     before = by_state.get(state, [])
     if before and before[0][1].endswith(f"/{len(before)}"):
-        paths = (str(unopened.source / group.name),)
+        paths: tuple[str, ...] = (str(unopened.source / group.name),)
         yield from (Listed(name, paths, each, modified, size // len(before), unopened) for name, each in before)
         return
     excerpts = _excerpts(unopened)

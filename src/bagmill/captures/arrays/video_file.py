@@ -31,7 +31,7 @@ class _Video:
     def __init__(self, path: Path, stack: ExitStack, span_s: tuple[float, float] | None) -> None:
         self._name = path.name
         self._container: Any = stack.enter_context(av.open(stack.enter_context(path.open("rb")), "r", options=_OPTIONS))
-        self._stream = self._container.streams.video[0]
+        self._stream: Any = self._container.streams.video[0]
         codec = self._stream.codec_context
         codec.thread_count = 1
         self.form = {"format": "video file", "width": codec.width, "height": codec.height}

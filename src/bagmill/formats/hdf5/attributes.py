@@ -14,7 +14,7 @@ def write_facts(group: h5py.Group, member: Member, own: Mapping[str, object]) ->
     facts = member.facts
     labels = {name: value for name, value in facts["labels"].items() if len(name) < 256}
     # A label never takes the place of lineage, or of an attribute that a loader acts on.
-    for name, value in (labels | facts | own).items():
+    for name, value in {**labels, **facts, **own}.items():
         if isinstance(value, list) and all(isinstance(item, str) for item in value) and len(value) < 1000:
             group.attrs[name] = np.array(value, h5py.string_dtype())
         elif isinstance(value, list | dict):
