@@ -51,3 +51,21 @@ def test_mapped_signals_replace_the_derived_ones(tmp_path):
         assert facts["record"][f"steps/{name.replace('terminated', 'is_terminal')}"] == values.ravel().tolist()
     assert table["next.done"].to_pylist() == ours["terminated"].tolist()
     assert json.loads((lab.latest() / "hdf5/bagmill.json").read_text())["signals"] == list(ours)
+
+
+def test_the_catalog_sums_up_the_signals_of_a_bag(tmp_path):
+    lab, metrics = scored_lab(tmp_path), ("return", "success_once", "success_at_end", "fail_once", "fail_at_end")
+    record_scored(lab, 0)
+    assert lab.stages().ok
+    with lab.hdf5() as file:
+        assert lab.episodes().select("success", *metrics).row(0) == (
+            True,
+            file["reward"][:].sum(),
+            True,
+            True,
+            None,
+            None,
+        )
+    lab.profile = lab.settings["profiles"]["table"] = rig.profile((), fps=10, fail=lab.profile["success"])
+    assert lab.stages().ok
+    assert lab.episodes().select("success", *metrics).row(0) == (None, None, None, None, True, True)

@@ -13,7 +13,7 @@ from bagmill.align.kinematics import Kinematics
 from bagmill.align.offsets import joint_offsets
 from bagmill.align.series import Series
 from bagmill.align.sources import AlignedSource
-from bagmill.captures.messages import Stepping
+from bagmill.captures.messages import STALL, Stepping
 from bagmill.episode import Array, Episode, Feature, Layout, Times
 from bagmill.errors import CaptureError, listed
 from bagmill.poses import POSE_NAMES, compose
@@ -96,9 +96,14 @@ class _Rows:
         self._is_resampled = stepping.fps is not None and abs(stepping.fps / profile.fps - 1) > tolerance
         self._rate = Fraction(stepping.fps or 0).limit_denominator(10_000) if self._is_resampled else profile.rate
         self._times = step_times(0, int((stepping.steps + 1) * SECOND / self._rate), self._rate)[: stepping.steps + 1]
-        self.grid = step_times(0, int(self._times[-2]), profile.rate)
         self.flags = {"resampled"} if self._is_resampled else set[str]()
         settings = dict(profile.sources())
+        stamps = next((track.stamp_ns for track in reading.signals[next(iter(settings))].tracks), self._times[:0])
+        if len(stamps := stamps[: stepping.steps]) == stepping.steps > 1 and stamps.any():
+            self.flags |= {"uneven_steps"} if np.diff(stamps).max() > STALL * np.median(np.diff(stamps)) else set()
+            if self._is_resampled:
+                self._times = np.append(stamps, stamps[-1] + self._times[1]) - stamps[0]
+        self.grid = step_times(0, int(self._times[-2]), profile.rate)
         numeric = {name: each for name, each in settings.items() if isinstance(each, Source)}
         names = {name: reading.signals[name].names for name in numeric}
         offsets = joint_offsets(corrections.joint_offsets, numeric, names, reading.joints)
@@ -107,12 +112,14 @@ class _Rows:
             for name, each in settings.items()
         }
         self.sources = {
-            name: AlignedSource(name, each, reading.signals[name].names, [self._series(name)], (), offsets.get(name))
+            name: AlignedSource(
+                name, each, reading.signals[name].names, [self._series(name, each)], (), offsets.get(name)
+            )
             for name, each in settings.items()
         }
         self.first_stamp_ns = int(next(iter(self.sources.values())).series[0].original_ns[0])
 
-    def _series(self, name: str) -> Series:
+    def _series(self, name: str, settings: Source | Camera) -> Series:
         signal, steps = self._reading.signals[name], self._stepping.steps
         track = next((each for each in signal.tracks if len(each.columns) == len(signal.names)), None)
         if track is None:
@@ -124,7 +131,8 @@ class _Rows:
                     f"{name} reads {track.topic}, which has {len(track.values)} rows for {steps} steps. "
                     "Choose a topic with a row for each step."
                 )
-            values, stamps = track.values[:, np.argsort(track.columns)].astype(dtype), track.stamp_ns
+            values, stamps = track.values[:, np.argsort(track.columns)], track.stamp_ns
+            values = values if getattr(settings, "function", None) else values.astype(dtype)
         else:
             # Rows that could not be decoded are missing from the track, and their neighbours stand in.
             whole = self._reading.streams[name].places[track.values[:, 0], 3]

@@ -75,10 +75,13 @@ class Listing:
     errors: list[str] = field(default_factory=list)
 
 
-def list_source(source: Path, skip: Path | None = None, known: Mapping[str, str] | None = None) -> Listing:
+def list_source(
+    source: Path, skip: Path | None = None, known: Mapping[str, str] | None = None, *, had_bags: bool = False
+) -> Listing:
     """List a folder and those below it, or one capture. Hidden names are the temporary files of copying tools.
 
     `known` has the signatures of an earlier listing by name. What has not changed is grouped as it was then.
+    Tables are not episodes in a source that has bags, or `had_bags` before it was wiped.
     """
     listing = Listing()
     if source.is_file():
@@ -106,7 +109,7 @@ def list_source(source: Path, skip: Path | None = None, known: Mapping[str, str]
             _Folder(folder, printable(name), prefix, known or {}).add_to(listing, names)
         except OSError as error:
             note(error)
-    listing.captures += [Found(*each) for each in list_arrays(source, everything, known or {})]
+    listing.captures += [Found(*each) for each in list_arrays(source, everything, known or {}, had_bags=had_bags)]
     return listing
 
 

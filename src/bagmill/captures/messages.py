@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 LOOSE = -1  # the block of a message that can be read straight from the file
+STALL = 1.75  # a step that lasts so many usual ones has missed a beat
 
 
 @dataclass(frozen=True)

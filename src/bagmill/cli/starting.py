@@ -91,12 +91,14 @@ def inspect(
     if json:
         print_json(overview)
         return
-    began = "" if overview.start_ns is None else f" from {to_datetime(overview.start_ns):%Y-%m-%d %H:%M:%S} UTC"
-    say(
-        f"{capture}: {count(sum(each.count for each in overview.topics), 'message')}, "
-        f"{overview.duration_s:.1f} s{began}",
-        "bold",
-    )
+    stepping, size = overview.stepping, count(sum(each.count for each in overview.topics), "message")
+    # Rows that have no times of their own begin at zero.
+    began = f" from {to_datetime(overview.start_ns):%Y-%m-%d %H:%M:%S} UTC" if overview.start_ns else ""
+    if stepping:
+        rate = f"at {stepping.fps:g} fps" if stepping.fps else "at a rate that it does not state"
+        say(f"{capture}: {count(stepping.steps, 'step')} {rate}{began}", "bold")
+    else:
+        say(f"{capture}: {size}, {overview.duration_s:.1f} s{began}", "bold")
     for damage in overview.damage:
         say(f"It is incomplete: {damage}.", "yellow")
     for name, value in overview.metadata.items():
@@ -105,7 +107,8 @@ def inspect(
     rows = [
         (each.topic, each.type, each.count, each.rate_hz, each.longest_gap_s, each.clock) for each in overview.topics
     ]
-    print_table(["topic", "type", "count", "Hz", "longest gap, s", "clock"], rows)
+    shown = 3 if stepping else None
+    print_table(["topic", "type", "count", "Hz", "longest gap, s", "clock"][:shown], [row[:shown] for row in rows])
     for each in (each for each in overview.topics if each.fields or each.frames or each.picture or each.problem):
         say(f"\n{each.topic}", "bold")
         if each.picture:

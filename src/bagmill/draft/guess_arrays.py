@@ -8,11 +8,12 @@ from bagmill.draft.guess import Guess, Line
 from bagmill.draft.overview import Overview, TopicInfo
 from bagmill.signals.numbers import MAX_COLUMNS
 
+_DONE = ("dones", "done", "next/done")
 # By a topic's words, the likeliest first.
 _SIGNALS = {
     "reward": ("reward", "rewards", "next/reward"),
     "discount": ("discount", "next/discount"),
-    "terminated": ("terminated", "next/terminated", "is_terminal", "dones", "done", "next/done"),
+    "terminated": ("terminated", "next/terminated", "is_terminal", *_DONE),
     "truncated": ("truncated", "next/truncated"),
     "success": ("success", "next/success", "is_success"),
     "fail": ("fail", "next/fail"),
@@ -24,16 +25,15 @@ _STATES = (
     r"state|qpos|obs|observations?",
     r"obs/robot\d+_(joint_pos|gripper_qpos)",
     r".*(qpos|joint_?pos(itions?)?)",
-    r"(.*/)?(state|joints?|q|pos|positions?)(/value)?",
+    r"(.*/)?(state|joints?|j|q|pos|positions?)(/value)?|gripper(_(pos|position|width))?",
     r"(obs|observations?)/.*",
     r"states|env_states",
-    r".*",
 )
 _ACTION = re.compile(r"(.*/)?(base_action|actions?|commands?|cmd)([/_].*)?")
 _BOOKKEEPING = re.compile(
-    r"timestamp|(frame_|episode_|task_)?index|is_first|is_last|step|frame|time_ns|source(_ns)?/.*|env_states/.*"
+    r"timestamp|(frame_|episode_|task_)?index|is_first|is_last|step|frame|time_ns|source(_ns)?/(?!sim_state).*|env_states/.*"
 )
-_FILLER = ("obs", "observation", "observations", "action", "actions", "images", "cameras", "sensor_data", "value")
+_FILLER = re.compile("obs|observations?|actions?|images|cameras|sensor_data|agent|extra|value")
 _RESERVED = ("state", "qpos", "images", "depth")
 _USUAL_FPS = {"/observations/qpos": (50, "ALOHA's"), "/actions": (20, "robomimic's and ManiSkill's")}
 
@@ -55,8 +55,10 @@ def guess_arrays(overviews: list[Overview]) -> Guess:
             guess.left_out[topic] = f"only {seen[topic]} of {len(overviews)} captures have it"
         elif info.picture and steps is None and info.duration_s < longest.duration_s / 4:
             guess.left_out[topic] = f"its {info.count} pictures cover only {info.duration_s:.2f} s"
-        elif info.picture:
+        elif info.picture and (steps is None or abs(info.count - steps) <= 2 or info not in longest.topics):
             pictures.append(info)
+        elif info.picture:
+            guess.left_out[topic] = f"it has {info.count} pictures for {steps} steps"
         elif "data" not in info.fields:
             guess.left_out[topic] = info.problem or "it has no numbers"
         elif info.fields["data"].size > MAX_COLUMNS:
@@ -65,6 +67,10 @@ def guess_arrays(overviews: list[Overview]) -> Guess:
             guess.left_out[topic] = f"it has {info.count} rows for {steps} steps"
         elif _BOOKKEEPING.fullmatch(_words(info)):
             guess.left_out[topic] = "it only numbers or times the rows, or repeats another topic"
+        elif _words(info).startswith("annotation/"):
+            guess.left_out[topic] = "its numbers point into this set's own list of tasks"
+        elif _words(info) in _DONE and {"/time_ns", "/source.time_ns"} & best.keys():
+            guess.left_out[topic] = "bagmill derived it, and does so again"
         else:
             numbers[_words(info)] = info
     _guess_numbers(guess, numbers)
@@ -83,7 +89,9 @@ def _words(info: TopicInfo) -> str:
 
 
 def _name(info: TopicInfo, default: str, *fillers: str) -> str:
-    words = [word for word in re.split(r"[/.]", info.topic) if word and word not in (*_FILLER, *fillers)]
+    words = [
+        word for word in re.split(r"[/.]", info.topic) if word and word not in fillers and not _FILLER.fullmatch(word)
+    ]
     return re.sub(r"[^A-Za-z0-9_-]+", "_", "_".join(words)).strip("_-")[-56:].lstrip("_-") or default
 
 
@@ -93,25 +101,23 @@ def _guess_numbers(guess: Guess, numbers: dict[str, TopicInfo]) -> None:
         if found := next((e for e in fitting if signal == "sim_state" or numbers[e].fields["data"].size == 1), None):
             guess.others[signal] = Line({"topic": numbers[found].topic, "field": "data"}, "")
     taken = guess.topics()
-    actions = {words: info for words, info in numbers.items() if _ACTION.fullmatch(words) and "annotation" not in words}
+    actions = {words: info for words, info in numbers.items() if _ACTION.fullmatch(words)}
     others = {words: info for words, info in numbers.items() if words not in actions}
-    candidates = [
-        [info for words, info in others.items() if re.fullmatch(pattern, words)]
-        for pattern in _STATES
-        if pattern != ".*" or others.keys()
-    ]
-    candidates[-1:] = [[info for info in each if info.topic not in taken] for each in candidates[-1:]]
-    states = next(filter(None, candidates), [])
-    for info in states:
+    candidates = ([info for words, info in others.items() if re.fullmatch(pattern, words)] for pattern in _STATES)
+    states = next(filter(None, candidates), [info for info in others.values() if info.topic not in taken])
+    # What is commanded under the same name is state too, as a lifter beside two arms.
+    commanded = {_name(info, "") for info in actions.values()} - {""}
+    states += [info for info in others.values() if info not in states and _name(info, "") in commanded]
+    for info in sorted(states, key=lambda each: "gripper" in each.topic):
         guess.add("state", _name(info, "state", "state") if states[1:] else "robot", topic=info.topic, field="data")
     # Where there is a whole action, others are views of it.
     whole = [actions[words] for words in ("action", "actions", "base_action") if words in actions]
     parts = whole if {"action", "actions"} & actions.keys() else list(actions.values())
-    for info in parts:
-        name = _name(info, "robot") if parts[1:] else "robot"
-        guess.add("action", name, topic=info.topic, field="data")
+    for info in sorted(parts, key=lambda each: "gripper" in each.topic):
+        # Unnamed values take their part's name, and a measured one stands in for its namesake until it is commanded.
+        guess.add("action", _name(info, "command") if parts[1:] else "command", topic=info.topic, field="data")
     for words, info in numbers.items():
-        if words == "next/done" and info.topic not in taken:
+        if words in _DONE and info.topic not in taken:
             guess.left_out[info.topic] = "it follows from `terminated` and `truncated`"
         elif info not in states and info not in parts and info.topic not in taken:
             name = _name(info, "value").replace("image", "img").removesuffix("_is_pad")

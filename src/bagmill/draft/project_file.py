@@ -42,7 +42,8 @@ def write_draft(source: Path, folder: Path, messages: Sequence[Path] = ()) -> Dr
     captures = list_source(source, skip=folder / "store").captures
     if not captures:
         raise BagmillError(
-            f"{source} holds no capture, such as an .mcap, .bag or .db3 file. Give one, or a folder of them."
+            f"{source} holds no capture, such as an .mcap, .bag, .db3 or .hdf5 file, a LeRobot or RLDS set, or "
+            "a table for each episode. Give one, or a folder of them."
         )
     folder.mkdir(parents=True, exist_ok=True)
     total = sum(found.size for found in captures)

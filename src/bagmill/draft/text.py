@@ -48,7 +48,7 @@ def _robot(robot: DraftedRobot, several: bool) -> Iterator[str]:
 def _profile(robot: DraftedRobot, several: bool) -> Iterator[str]:
     guess = robot.guess
     yield "version: 1"
-    yield f"fps: {guess.fps:g}  {_comment(guess.fps_comment)}"
+    yield f"fps: {guess.fps:.12g}  {_comment(guess.fps_comment)}"
     yield from [f"messages: {_yaml(robot.messages)}"] * bool(robot.messages)
     for group, meaning in GROUPS.items():
         if guess.groups[group]:

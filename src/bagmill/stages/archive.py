@@ -4,7 +4,8 @@ import os
 import shutil
 import uuid
 from collections import defaultdict
-from dataclasses import asdict
+from contextlib import suppress
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
@@ -46,6 +47,7 @@ def archive_captures(run: Run) -> None:
         if view.problem:
             run.report.unreachable[view.robot] = view.problem
     survey.refresh()
+    survey.sightings.with_bags = sorted({each.robot for each in survey.records.captures.values() if not each.arrays})
     survey.sightings.save(run.store)
     run.stages_done.add("archive")
 
@@ -91,9 +93,11 @@ class _Archivist:
         return f"{self._run.store.raw}/{self._run.survey.archive_folder(capture)}"
 
     def task(self, view: SourceView, found: Found) -> Task:
-        if found.in_set:  # always copied, since a set's files are rewritten as it grows
+        if found.in_set:
             known = frozenset(each.sha256 for each in self._by_name.get(found.name, ()) if self._has_copy(each))
-            return partial(take_episode, found, self._run.store.scratch, known)
+            with suppress(FileNotFoundError):  # the worker finds the same, and it waits
+                found = replace(found, in_set=found.in_set.opened(found.in_set.files(found.name).excerpt))
+            return partial(take_episode, found, self._run.store.scratch, known, copies=self._copies(view))
         taking = take_file if holds_arrays(found.files) else take
         same_size = self._by_size.get(found.size, [])
         # Hashing first spares the copy where a file was only renamed or touched.
@@ -118,6 +122,7 @@ class _Archivist:
     def _keep(self, view: SourceView, found: Found, taken: Taken) -> str:
         if (
             taken.copy
+            and not taken.arrays
             and len(taken.files) > 1
             and (removed := self._succession.removed_splits(self._describe(view, found, taken)))
         ):

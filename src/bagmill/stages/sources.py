@@ -4,6 +4,7 @@ import os
 import threading
 import time
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from bagmill.captures.discovery import Found, Listing, list_source
@@ -35,7 +36,8 @@ def look_at_sources(project: Project, sightings: Sightings) -> list[SourceView]:
         silent = Listing(errors=[f"{paths[name]} does not answer within {ANSWER_WITHIN_S} s"])
         seen = sightings.captures.get(name, {})
         known = {capture: signature for capture, (signature, _) in seen.items()}
-        view = SourceView(name, list_source(paths[name], project.store_path, known) if name in answering else silent)
+        look = partial(list_source, paths[name], project.store_path, known, had_bags=name in sightings.with_bags)
+        view = SourceView(name, look() if name in answering else silent)
         if robot.exclude or robot.include != ("*",):
             view.listing.captures = [found for found in view.listing.captures if robot.takes(found.name)]
         settle_s = project.settings.settle_s if robot.settle_s is None else robot.settle_s

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
+from bagmill.captures.arrays.excerpt import InPlace
 from bagmill.captures.discovery import Found
 from bagmill.captures.names import stem
 from bagmill.episode import View
@@ -138,7 +139,11 @@ class Survey:
         folder = f"{self.store.raw}/{self.archive_folder(capture)}"
         if os.path.isdir(folder):  # noqa: PTH112
             return tuple(f"{folder}/{file.name}" for file in capture.files)
-        return found.paths if (found := self.in_sources.get(capture.id)) else ()
+        found = self.in_sources.get(capture.id)
+        if found and found.in_set:
+            excerpt = (capture.arrays or {}).get("excerpt")
+            return InPlace.of(found.in_set.folder, excerpt) if excerpt else ()
+        return found.paths if found else ()
 
     def archive_folder(self, capture: Capture) -> str:
         return capture.archive or f"{capture.robot}/{capture.id}"

@@ -15,6 +15,7 @@ class Sightings:
 
     captures: Seen = field(default_factory=dict)
     sidecars: Seen = field(default_factory=dict)
+    with_bags: list[str] = field(default_factory=list)  # the robots that ever had one
 
     @staticmethod
     def path(store: Store) -> Path:

@@ -17,7 +17,6 @@ from bagmill.store.files import checksum, copy_with_checksum, finish, sync
 from bagmill.store.keys import key_of
 from bagmill.store.records import CaptureFile
 from bagmill.tasks.copying import Taken, shared_checksum, take
-from bagmill.units import SECOND
 
 _MOST_LINKS = 30_000  # ext4 allows 65,000
 
@@ -31,28 +30,18 @@ def take_file(found: Found, scratch: Path | None, lookalikes: frozenset[str]) ->
     return _with_identity(replace(taken, beginning=None), found, found.name, identity_of(paths, pictures=False))
 
 
-def take_episode(found: Found, scratch: Path, known: frozenset[str]) -> Taken | None:
+def take_episode(found: Found, scratch: Path, known: frozenset[str], *, copies: bool) -> Taken | None:
     """Nothing is copied if it has one of the `known` hashes. None means that it is still changing."""
     paths = found.files
     assert isinstance(paths, EpisodeFiles)
     assert found.in_set
     excerpt, identity = paths.excerpt, identity_of(paths, pictures=True)
     held = identity.whole if identity else [excerpt.problem, found.name, *map(shared_checksum, paths)]
-    taken = Taken(hashlib.sha256(json.dumps([excerpt.key, held]).encode()).hexdigest(), ())
+    taken = Taken(_hash(excerpt.key, held), ())
     if taken.sha256 not in known:
-        copy = scratch / uuid.uuid4().hex
-        copy.mkdir()
-        (copy / EXCERPT_FILE).write_bytes(excerpt.to_bytes())
-        finish(copy / EXCERPT_FILE)
-        files = [CaptureFile(EXCERPT_FILE, *checksum(copy / EXCERPT_FILE))]
-        for name, path in zip(excerpt.files, paths, strict=True):
-            (copy / name).parent.mkdir(parents=True, exist_ok=True)
-            place = _copy if excerpt.layout == "tables" else _link
-            files.append(CaptureFile(name, *place(path, copy / name, scratch)))
-        for folder in {copy / each for name in excerpt.files for each in Path(name).parents} | {copy}:
-            sync(folder)
         with Recording(paths) as recording:
-            taken = replace(taken, files=tuple(files), copy=copy, closed=recording.was_closed())
+            taken = replace(taken, closed=recording.was_closed())
+        taken = _copied(taken, paths, scratch) if copies or not paths else _left_in_place(taken, paths)
     if found.is_unchanged():
         return _with_identity(taken, found, found.in_set.set_name, identity)
     if taken.copy:
@@ -60,13 +49,39 @@ def take_episode(found: Found, scratch: Path, known: frozenset[str]) -> Taken | 
     return None
 
 
+def _copied(taken: Taken, paths: EpisodeFiles, scratch: Path) -> Taken:
+    copy, excerpt = scratch / uuid.uuid4().hex, paths.excerpt
+    copy.mkdir()
+    (copy / EXCERPT_FILE).write_bytes(excerpt.to_bytes())
+    finish(copy / EXCERPT_FILE)
+    files = [CaptureFile(EXCERPT_FILE, *checksum(copy / EXCERPT_FILE))]
+    for name, path in zip(excerpt.files, paths, strict=True):
+        (copy / name).parent.mkdir(parents=True, exist_ok=True)
+        place = _copy if excerpt.layout == "tables" else _link
+        files.append(CaptureFile(name, *place(path, copy / name, scratch)))
+    for folder in {copy / each for name in excerpt.files for each in Path(name).parents} | {copy}:
+        sync(folder)
+    return replace(taken, files=tuple(files), copy=copy)
+
+
+def _left_in_place(taken: Taken, paths: EpisodeFiles) -> Taken:
+    """Its files are part of what it is: once one is rewritten, a successor must vouch for the new bytes."""
+    files = tuple(CaptureFile(name, *shared_checksum(paths.folder / name)) for name in paths.excerpt.files)
+    excerpt = json.loads(paths.excerpt.to_bytes())
+    return replace(taken, sha256=_hash(taken.sha256, files), files=files, arrays={"excerpt": excerpt})
+
+
+def _hash(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+
 def _with_identity(taken: Taken, found: Found, set_name: str, identity: Identity | None) -> Taken:
+    arrays = (taken.arrays or {}) | {"set": set_name, "numbers": None, "cameras": 0}
     if identity is None:
-        return replace(taken, start_ns=None, arrays={"set": set_name, "numbers": None, "cameras": 0})
+        return replace(taken, start_ns=None, arrays=arrays)
     # Profiles and calibrations are chosen by date, and a file's is the only one that most sets have.
-    start_ns = identity.start_ns or int(found.modified_s * SECOND)
-    arrays = {"set": set_name, "numbers": identity.numbers, "cameras": identity.cameras}
-    return replace(taken, start_ns=start_ns, arrays=arrays)
+    start_ns = identity.start_ns or min((stat := found.files[0].stat()).st_mtime_ns, stat.st_ctime_ns)
+    return replace(taken, start_ns=start_ns, arrays=arrays | {"numbers": identity.numbers, "cameras": identity.cameras})
 
 
 def _copy(source: Path, target: Path, _: Path) -> tuple[int, str]:

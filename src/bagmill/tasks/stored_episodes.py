@@ -11,6 +11,7 @@ import numpy as np
 
 from bagmill.align.alignment import Alignment, Piece
 from bagmill.align.metrics import episode_metrics
+from bagmill.captures.arrays.excerpt import InPlace
 from bagmill.episode import Array, Episode, Layout, Times
 from bagmill.media.picture import Picture
 from bagmill.signals.reading import Reading
@@ -25,7 +26,7 @@ KIND, FILE = "episodes", "episodes.npz"
 def capture_paths(files: tuple[str, ...]) -> list[Path]:
     if not files:
         raise ChangedError("its file has changed or is gone, and it has no copy. Restore it, or `bagmill forget` it.")
-    return [Path(file) for file in files]
+    return files.files if isinstance(files, InPlace) else [Path(file) for file in files]
 
 
 def keep_alignment(derived: Derived, key: str, sha256: str, reading: Reading, alignment: Alignment) -> None:

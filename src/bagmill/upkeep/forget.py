@@ -102,7 +102,7 @@ def erase(run: Run, erasure: Erasure) -> None:
     for capture in (run.survey.records.captures[each] for each in family if each in run.survey.records.captures):
         # Only what is needed to know it again: hashes of its files, and of its first messages.
         paths = [Path(file) for file in run.survey.files(capture)]
-        opening = beginning_of(paths, _OPENING_MESSAGES) if paths else None
+        opening = beginning_of(paths, _OPENING_MESSAGES) if paths and not capture.arrays else None
         numbers = [capture.arrays["numbers"]] if capture.arrays and capture.arrays["numbers"] else []
         gone = {
             "capture_id": capture.id,

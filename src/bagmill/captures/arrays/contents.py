@@ -32,6 +32,10 @@ class Column:
     names: Sequence[str] | None = None
     times_ns: Array | None = None
 
+    @property
+    def count(self) -> int:
+        return len(self.values)
+
 
 @dataclass(frozen=True)
 class Frames:
@@ -43,15 +47,20 @@ class Frames:
     times_ns: Array | None = None
 
 
+Table = dict[str, Column | Frames]
+
+
 @dataclass
 class Contents:
     """One episode. An array with one row more than `steps` ends with the final observation."""
 
-    topics: dict[str, Column | Frames] = field(default_factory=dict)
+    topics: Table = field(default_factory=dict)
     labels: dict[str, Any] = field(default_factory=dict)
     steps: int | None = None  # None if its arrays have times of their own, and must be aligned
     fps: float | None = None  # as the file states it
     fps_is_measured: bool = False  # from timestamps, so only roughly
+    unread: dict[str, str] = field(default_factory=dict)  # by topic, why; it matters only if the profile reads it
+    final_is_repeated: bool = False  # its layout needs a final observation, but there was none
 
 
 def check_array(name: str, shape: Sequence[int], itemsize: int) -> None:
@@ -76,6 +85,8 @@ def raw_form(name: str, shape: Sequence[int], dtype: np.dtype[Any]) -> dict[str,
     """How an array's rows look as pictures, or None if they are plain numbers."""
     if len(shape) not in (2, 3) or min(shape[:2]) < 2:
         return None
+    if len(shape) == 3 and shape[0] == 3 and shape[2] > 4 and dtype == np.uint8:  # as PyTorch holds them
+        return {"encoding": "rgb8", "height": int(shape[1]), "width": int(shape[2]), "step": 0, "planes": 3}
     channels, kind = shape[2] if len(shape) == 3 else 1, f"{dtype.kind}{dtype.itemsize}"
     if "depth" in name.lower() and channels == 1:
         encoding = {"u2": "16UC1", "i2": "16UC1", "f4": "32FC1", "f8": "64FC1"}.get(kind)

@@ -9,6 +9,7 @@ import numpy as np
 
 from bagmill.captures.messages import Channel
 from bagmill.captures.structure import Structure, time_of
+from bagmill.errors import CaptureError
 
 ENCODING = "array"
 STAMP = struct.Struct("<q")  # before a row that has a time of its own
@@ -24,6 +25,9 @@ class VideoRow(bytes):
 class ArrayDecoder:
     def __init__(self, channel: Channel) -> None:
         self._type, self._fields = channel.type, json.loads(channel.schema)
+        if problem := self._fields.get("problem"):
+            raise CaptureError(f"{channel.topic} {problem}")
+        self._planes = self._fields.pop("planes", None)
         self._is_stamped, self._dtype = self._fields.pop("stamped"), self._fields.pop("dtype", None)
 
     def __call__(self, data: memoryview) -> Structure:
@@ -35,6 +39,8 @@ class ArrayDecoder:
             data = data[STAMP.size :]
         if self._dtype == "text":
             fields["data"] = bytes(data).decode(errors="replace")
+        elif self._planes:
+            fields["data"] = np.frombuffer(data, np.uint8).reshape(self._planes, -1).T.tobytes()
         else:
             fields["data"] = np.frombuffer(data, self._dtype) if self._dtype else data
         return Structure(self._type, fields)

@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
@@ -17,7 +18,8 @@ from bagmill.errors import CaptureError
 from bagmill.units import SECOND
 
 _ASSUMED_FPS = 30.0
-_LAYOUTS = ("lerobot", "rlds", "hdf5", "tables")
+_NOTHING = Column(np.array([""], object))
+_OUR_TIMES = ("time_ns", "source.time_ns")
 
 
 class EpisodeFile:
@@ -34,18 +36,29 @@ class EpisodeFile:
         excerpt = self._files.excerpt
         if excerpt.problem:
             raise CaptureError(excerpt.problem)
-        assert excerpt.layout in _LAYOUTS
         # Each loads a large library, and a project of bags needs none of them.
         reader = import_module(f"bagmill.captures.arrays.{excerpt.layout}")
         with translated(self._title):
             contents: Contents = reader.read_episode(self._files.folder, excerpt, self._stack)
         if contents.steps == 0:
             raise UnfinishedError("it has no rows. Remove it, or copy it again.")
+        if contents.steps:
+            contents.topics = {name: _finished(each, contents) for name, each in contents.topics.items()}
         return contents
 
     @cached_property
     def _topics(self) -> list[tuple[Channel, Column | Frames]]:
-        return [(_channel(name, each), each) for name, each in sorted(self.contents.topics.items())]
+        found = [(_channel(name, each), each) for name, each in sorted(self.contents.topics.items())]
+        # One empty message, so that whoever asks for the topic is told why it cannot be had.
+        return found + [
+            (
+                Channel(
+                    same_topic(name), f"{ENCODING}/unread", ENCODING, "json", json.dumps({"problem": why}).encode()
+                ),
+                _NOTHING,
+            )
+            for name, why in sorted(self.contents.unread.items())
+        ]
 
     @property
     def channels(self) -> list[Channel]:
@@ -56,16 +69,14 @@ class EpisodeFile:
         found = self.contents
         if found.steps is None:
             return None
-        rows = {channel.topic: _count(each) for channel, each in self._topics}
+        rows = {channel.topic: each.count for channel, each in self._topics}
         dtypes = {channel.topic: each.values.dtype.name for channel, each in self._topics if isinstance(each, Column)}
         return Stepping(found.steps, found.fps, found.fps_is_measured, rows, dtypes)
 
     def was_closed(self) -> bool:
-        from bagmill.captures.arrays.table_files import ends_whole
-
         try:
             sheets = (path for path in self._files if path.suffix.lower() == ".csv")
-            return self._files.excerpt.is_whole and all(map(ends_whole, sheets)) and bool(self.contents)
+            return self._files.excerpt.is_whole and all(map(_ends_whole, sheets)) and bool(self.contents)
         except CaptureError as error:
             # What is wrong with a file that could be read will not mend by waiting.
             return error.__cause__ is None and not isinstance(error, UnfinishedError)
@@ -75,7 +86,7 @@ class EpisodeFile:
         for number, (channel, topic) in enumerate(self._topics):
             if wanted(channel):
                 with translated(self._title):
-                    for row in range(_count(topic)):
+                    for row in range(topic.count):
                         log_ns = round(row * period_ns) if topic.times_ns is None else int(topic.times_ns[row])
                         data = _data(topic, row)
                         yield Message(channel, log_ns, memoryview(data), Place(number, LOOSE, row, len(data)))
@@ -84,12 +95,29 @@ class EpisodeFile:
         with translated(self._title):
             data = _data(self._topics[place.file][1], place.offset)
         if isinstance(data, VideoRow):
-            data.frame = data.decode_frame()  # now, since a picture may outlive its file's handle
+            # Now, since a picture may outlive its file's handle. A broken frame raises again when it is used.
+            with suppress(CaptureError):
+                data.frame = data.decode_frame()
         return memoryview(data)
 
 
-def _count(topic: Column | Frames) -> int:
-    return topic.count if isinstance(topic, Frames) else len(topic.values)
+def _ends_whole(path: Path) -> bool:
+    """A CSV file has no mark at its end, but one that is being copied seldom stops between lines."""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - 2))
+        return file.read().rstrip(b"\0").endswith((b"\n", b"\r"))
+
+
+def _finished(topic: Column | Frames, contents: Contents) -> Column | Frames:
+    """A set that bagmill exported tells the time of each step, and whether its final observation is a real one."""
+    steps = contents.steps or 0
+    if contents.final_is_repeated and topic.count == steps + 1:
+        topic = replace(topic, count=steps) if isinstance(topic, Frames) else replace(topic, values=topic.values[:-1])
+    times = next((contents.topics[name] for name in _OUR_TIMES if name in contents.topics), None)
+    if not isinstance(times, Column) or times.values.dtype != np.int64 or times.values.size != steps:
+        return topic
+    beyond = np.arange(1, topic.count - steps + 1) * round(SECOND / (contents.fps or _ASSUMED_FPS))
+    return replace(topic, times_ns=np.append(times.values, times.values.flat[-1] + beyond))
 
 
 def _channel(name: str, topic: Column | Frames) -> Channel:

@@ -39,6 +39,19 @@ class EpisodeFiles(list[Path]):
         self.folder, self.excerpt = folder, excerpt
 
 
+class InPlace(tuple[str, ...]):
+    """The paths of an episode that was left in its set. They carry its excerpt, since no archived file does."""
+
+    files: EpisodeFiles
+
+    @classmethod
+    def of(cls, folder: Path, excerpt: dict[str, Any]) -> "InPlace":
+        files = EpisodeFiles(folder, Excerpt(**excerpt))
+        paths = cls(map(str, files))
+        paths.files = files
+        return paths
+
+
 def holds_arrays(paths: Sequence[Path]) -> bool:
     suffixes = (EXCERPT_FILE, *HDF5_SUFFIXES, *TABLE_SUFFIXES)
     return isinstance(paths, EpisodeFiles) or (bool(paths) and paths[0].name.lower().endswith(suffixes))

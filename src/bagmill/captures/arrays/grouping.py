@@ -12,8 +12,10 @@ from bagmill.captures.names import SIDECAR_SUFFIXES, SUFFIXES, stem
 METADATA_NAMES = tuple(f"{name}{suffix}" for name in ("metadata", "meta", "labels") for suffix in SIDECAR_SUFFIXES)
 
 _WORD = r"(?:episode|ep|demo|traj|trajectory|run|trial|take|rollout)"
-_EPISODE = re.compile(rf"(?:.*[-_ ])?{_WORD}[-_ ]?\d[\d_-]*|\d[\d_-]*", re.IGNORECASE)
+EPISODE = re.compile(rf"(?:.*[-_ ])?{_WORD}[-_ ]?\d[\d_-]*|\d[\d_-]*", re.IGNORECASE)
 _OF_A_SET = re.compile(r"(.*/)?((data|videos)/(.*/)?chunk-\d+|meta)/.*")
+_MARKS = (*HDF5_SUFFIXES, *TABLE_SUFFIXES, "features.json")
+_OUR_SPLIT = re.compile(r"(.*/|)splits/(train|valid)\.h5")
 _PICTURES = (*PICTURE_SUFFIXES, *VIDEO_SUFFIXES)
 
 
@@ -25,7 +27,9 @@ class Group(NamedTuple):
     described_by: tuple[str, ...] = ()  # metadata files under the source, the nearest last
 
 
-def groups_of(names: list[str], source_name: str) -> Iterator[Group]:
+def groups_of(names: list[str], source_name: str, *, had_bags: bool) -> Iterator[Group]:
+    if not any(name.lower().endswith(_MARKS) for name in names):
+        return
     present, sets, loose = set(names), {}, []
     for name in names:
         if f"/{name}".endswith("/meta/info.json"):
@@ -45,9 +49,11 @@ def groups_of(names: list[str], source_name: str) -> Iterator[Group]:
     with_bags = {_folder(name) for name in names if name.lower().endswith(SUFFIXES)}
     arrays = [name for name in loose if name.lower().endswith(HDF5_SUFFIXES) and _folder(name) not in with_bags]
     for name in arrays:
+        if (split := _OUR_SPLIT.fullmatch(name)) and f"{split[1]}bagmill.json" in present:
+            continue  # a link to the file that has them all
         files = [name, *({f"{stem(name)}.json"} & present)]
         yield Group("hdf5", name, _folder(name), [posixpath.basename(each) for each in files])
-    if not with_bags:
+    if not with_bags and not had_bags:
         yield from _tables([name for name in loose if not _OF_A_SET.fullmatch(name)], present, source_name)
 
 
@@ -76,12 +82,12 @@ def _tables(names: list[str], present: set[str], source_name: str) -> Iterator[G
 
     def owner(table: str) -> str:
         """The folder that is its episode, or else its own stem."""
-        if _EPISODE.fullmatch(posixpath.basename(stem(table))):
+        if EPISODE.fullmatch(posixpath.basename(stem(table))):
             return stem(table)
         for folder in _above(table):
             own = posixpath.basename(folder.rstrip("/")) or source_name
             # A day's folder is a number too, and holds numbered episodes.
-            if _EPISODE.fullmatch(own) and (not own[0].isdigit() or series[re.sub(r"\d+$", "", stem(table))] == 1):
+            if EPISODE.fullmatch(own) and (not own[0].isdigit() or series[re.sub(r"\d+$", "", stem(table))] == 1):
                 return folder
         is_alone = beneath[_folder(table)] == 1 and _folder(table) in with_pictures and stem(table) not in named_after
         return _folder(table) if is_alone else stem(table)

@@ -29,6 +29,7 @@ from bagmill.captures.names import natural_order
 from bagmill.errors import CaptureError
 
 _TRAJECTORY = re.compile(r"traj_(\d+)")
+_REPEATS = re.compile("compress_len$|next_obs/|final_obs/")
 _LEADS = ("action", "actions", "observations/qpos")
 
 
@@ -56,7 +57,9 @@ def _robomimic(name: str, file: Any, demos: list[str]) -> Iterator[Excerpt]:
             masks[plain(demo)].append(mask)
     fps = rate_in(facts) or rate_in(parsed(environment.get("env_kwargs")))
     for demo in demos:
-        labels = labels_in({"task": environment.get("env_name"), "masks": masks[demo]})
+        labels = labels_in({"task": environment.get("env_name")})
+        # A demonstration that the file's masks leave out must not be drawn into them again.
+        labels |= {"masks": masks.get(demo, [])} if masks else {}
         yield Excerpt("hdf5", demo, [name], {"group": f"data/{demo}"}, labels, fps)
 
 
@@ -65,7 +68,8 @@ def _maniskill(name: str, trajectories: list[str], described: dict[str, Any]) ->
     settings = parsed(environment.get("env_kwargs"))
     fps = rate_in(described) or rate_in(settings) or rate_in(parsed(settings.get("sim_config")))
     rows = {f"traj_{row.get('episode_id')}": row for row in map(parsed, described.get("episodes") or ())}
-    for key in trajectories:
+    # Like ManiSkill's loader, it takes those that the JSON lists.
+    for key in [each for each in trajectories if each in rows] or trajectories:
         row = rows.get(key, {})
         facts = {label: each for label, each in row.items() if label not in ("episode_id", "elapsed_steps")}
         labels = labels_in({"task": environment.get("env_id")} | facts)
@@ -87,11 +91,18 @@ def read_episode(folder: Path, excerpt: Excerpt, stack: ExitStack) -> Contents:
     for name, dataset in arrays.items():
         if dataset.shape == ():
             facts.setdefault(name, plain(dataset[()]))
-        elif name in lengths and name != "compress_len" and not name.startswith("next_obs/"):
+        elif (
+            name in lengths
+            and not _REPEATS.match(name)
+            and not (name.endswith("qvel") and dataset.attrs.get("derived"))
+        ):
             following = arrays.get(f"next_{name}") if lengths.get(f"next_{name}") == lengths[name] == steps else None
             if found := _topic(name, dataset, following, is_swapped=bool(facts.get("compress"))):
                 contents.topics[name] = found
+            else:
+                contents.unread[name] = f"holds {dataset.dtype}, but plain numbers, text or pictures are expected."
     _join_states(contents)
+    contents.final_is_repeated = bool(facts.get("final_is_repeated"))
     facts = parsed(facts.get("ep_meta")) | facts
     masks = {name: each for name, each in excerpt.labels.items() if name == "masks"}
     contents.labels = labels_in(facts) | masks if is_exported(facts) else excerpt.labels | labels_in(facts)

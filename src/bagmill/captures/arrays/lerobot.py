@@ -18,7 +18,8 @@ from bagmill.captures.arrays.video_file import video_frames
 from bagmill.errors import CaptureError
 
 _FIELD = re.compile(r"\{(\w+)(?::0?(\d)d)?\}")
-_EPISODE_FILE = re.compile(r"data/.*episode_(\d{1,9})\.parquet")
+_DEPTH = "is depth kept as video, which bagmill does not read. Save it with the dtype `image`."
+_ABSENT = "is a video that the set lacks. Fetch it, or take the camera out of the profile."
 _BOOKKEEPING = re.compile(r"episode_index|tasks|dataset_(from|to)_index|.*/.*")
 
 
@@ -30,17 +31,20 @@ def list_episodes(folder: Path, files: Collection[str]) -> Iterator[Excerpt]:
         raise CaptureError(f"it is LeRobot {version:.20}, but bagmill reads v2.0, v2.1 and v3.0. Convert it first.")
     is_packed, features = version.startswith("v3."), info["features"]
     fps, folders = stated_rate(info.get("fps")), {part for name in files for part in name.split("/")[:-1]}
-    cameras = [key for key, each in features.items() if each.get("dtype") == "video" and not _is_depth(each)]
+    cameras = {key: _is_depth(each) for key, each in features.items() if each.get("dtype") == "video"}
     names = {key: found for key, each in features.items() if (found := _names(each.get("names")))}
     tasks = _tasks(folder, files)
+    numbers = {text: str(number) for number, text in tasks.items()}
+    is_empty = True
     for row in _packed_rows(folder, files) if is_packed else _rows(folder, files):
         index = int(row["episode_index"])
         place = {"episode_index": index, "episode_chunk": index // (info.get("chunks_size") or 1000)}
         data = _filled(info["data_path"], place | _place(row, "data"))
         if data not in files:
-            continue
+            continue  # many sets are fetched in part
+        is_empty = False
         videos, is_whole = dict[str, Any](), True
-        for key in cameras:
+        for key in (key for key, is_depth in cameras.items() if not is_depth):
             path = _filled(info.get("video_path") or "", place | _place(row, f"videos/{key}") | {"video_key": key})
             if path in files:
                 ends = [row[f"videos/{key}/{end}_timestamp"] for end in ("from", "to")] if is_packed else None
@@ -49,18 +53,25 @@ def list_episodes(folder: Path, files: Collection[str]) -> Iterator[Excerpt]:
                 is_whole = False  # other episodes have this camera, so its file may be on its way
         own = [str(each) for each in row.get("tasks") or ()]
         where = {"episode": index if is_packed else None, "length": row.get("length"), "videos": videos}
-        where |= {"names": names, "tasks": {str(n): each for n, each in tasks.items() if not own or each in own}}
+        where |= {"names": names, "tasks": {numbers[each]: each for each in own or numbers if each in numbers}}
+        where["unread"] = {key: _DEPTH if cameras[key] else _ABSENT for key in cameras if key not in videos}
         labels = labels_in({name: each for name, each in row.items() if not _BOOKKEEPING.fullmatch(name)})
         where["first_task"] = None if is_exported(row) else next(iter(own), "")
         paths = list(dict.fromkeys([data, *(path for path, _ in videos.values())]))
         yield Excerpt("lerobot", f"episode_{index:06d}", paths, where, labels, fps, is_whole)
+    if is_empty:
+        raise CaptureError(
+            f"none of the episodes that it lists has its file at {info['data_path']!r:.200}, within the set. "
+            "Copy the set again, or correct `data_path` in meta/info.json."
+        )
 
 
 def read_episode(folder: Path, excerpt: Excerpt, stack: ExitStack) -> Contents:
     where = excerpt.where
-    topics = read_parquet(folder / excerpt.files[0], stack, where["episode"])
+    contents = read_parquet(folder / excerpt.files[0], stack, where["episode"])
+    topics = contents.topics
     columns = {name: each for name, each in topics.items() if isinstance(each, Column)}
-    steps = max((len(each.values) for each in columns.values()), default=0)
+    steps = max((each.count for each in columns.values()), default=0)
     if where["episode"] is not None and where["length"] not in (None, steps):
         raise UnfinishedError(
             f"its metadata gives it {where['length']} rows, but {excerpt.files[0]} has {steps}. Copy the set again."
@@ -74,7 +85,7 @@ def read_episode(folder: Path, excerpt: Excerpt, stack: ExitStack) -> Contents:
         index = columns["task_index"].values.flat[0] if "task_index" in columns and steps else None
         if task := where["tasks"].get(str(index), where["first_task"]):
             labels = {"task": task, "instruction": task} | labels
-    return Contents(topics, labels, steps, excerpt.fps)
+    return Contents(topics, labels, steps, excerpt.fps, unread=contents.unread | where["unread"])
 
 
 def _is_depth(feature: dict[str, Any]) -> bool:
@@ -107,7 +118,7 @@ def _lines(folder: Path, files: Collection[str], name: str) -> list[dict[str, An
 def _rows(folder: Path, files: Collection[str]) -> list[dict[str, Any]]:
     """Those that have a file, if the metadata lists them: lerobot lists an episode once it is saved."""
     listed = {row["episode_index"]: row for row in _lines(folder, files, "meta/episodes.jsonl")}
-    if "meta/episodes.jsonl" not in files and any(map(_EPISODE_FILE.fullmatch, files)):
+    if "meta/episodes.jsonl" not in files:
         raise CaptureError("it lacks meta/episodes.jsonl. Copy the set again.")
     return [listed[index] for index in sorted(listed)]
 
@@ -118,6 +129,8 @@ def _packed_rows(folder: Path, files: Collection[str]) -> list[dict[str, Any]]:
         with pq.ParquetFile(folder / name) as file:
             check_count(len(rows) + file.metadata.num_rows, MAX_EPISODES, "episodes")
             rows += file.read([each for each in file.schema_arrow.names if not each.startswith("stats/")]).to_pylist()
+    if not rows:
+        raise CaptureError("it lists no episode in meta/episodes. Copy the set again, or finalize it with lerobot.")
     return sorted({row["episode_index"]: row for row in rows}.values(), key=lambda row: row["episode_index"])
 
 

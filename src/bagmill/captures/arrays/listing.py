@@ -4,7 +4,8 @@ import hashlib
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from stat import S_ISREG
@@ -31,6 +32,10 @@ class InSet:
     excerpt: Excerpt | None  # None if the set was not opened
 
     @property
+    def folder(self) -> Path:
+        return self.source / self.group.folder
+
+    @property
     def set_name(self) -> str:
         return printable(self.group.name or self.source.absolute().name)
 
@@ -40,14 +45,21 @@ class InSet:
         return [stem(name), *([stem(self.set_name)] if is_shared else [])]
 
     def files(self, name: str) -> EpisodeFiles:
-        excerpt = self.excerpt or next((each for each in _excerpts(self) if _name(self, each) == name), None)
+        excerpt = self.excerpt or self._by_name.get(name)
         if excerpt is None:
             raise FileNotFoundError(name)
-        return EpisodeFiles(self.source / self.group.folder, excerpt)
+        return EpisodeFiles(self.folder, excerpt)
+
+    @cached_property
+    def _by_name(self) -> dict[str, Excerpt]:
+        return {_name(self, each): each for each in _excerpts(self)}
+
+    def opened(self, excerpt: Excerpt) -> "InSet":
+        """Without the rest of its set, which would be sent to a worker with every episode."""
+        return InSet(self.source, self.group._replace(files=[]), excerpt)
 
     def signature(self, excerpt: Excerpt, stats: Stats | None = None) -> str:
-        folder = self.source / self.group.folder
-        own = [stats[name] if stats else (folder / name).stat() for name in excerpt.files]
+        own = [stats[name] if stats else (self.folder / name).stat() for name in excerpt.files]
         latest = max((each.st_mtime_ns for each in own), default=0)
         return f"{len(own)}:{latest}:{_digest(excerpt.to_bytes(), *map(_signature, own))}"
 
@@ -61,14 +73,14 @@ class Listed(NamedTuple):
     in_set: InSet | None = None
 
 
-def list_arrays(source: Path, names: list[str], known: Mapping[str, str]) -> list[Listed]:
+def list_arrays(source: Path, names: list[str], known: Mapping[str, str], *, had_bags: bool = False) -> list[Listed]:
     """`names` are all the files under the source."""
     by_state = defaultdict(list)
     for name, signature in known.items():
         if SET_MARK in signature:
             by_state[signature.partition(SET_MARK)[2].partition("/")[0]].append((name, signature))
     found: list[Listed] = []
-    for group in groups_of(names, source.absolute().name):
+    for group in groups_of(names, source.absolute().name, had_bags=had_bags):
         stats = _stats(source / group.folder, group.files)
         group = group._replace(described_by=tuple(_stats(source, list(group.described_by))))
         if group.files[0] in stats or (stats and group.layout in ("lerobot", "rlds")):
@@ -79,7 +91,7 @@ def list_arrays(source: Path, names: list[str], known: Mapping[str, str]) -> lis
 def _listed(
     unopened: InSet, stats: Stats, known: Mapping[str, str], by_state: Mapping[str, list[tuple[str, str]]]
 ) -> Iterator[Listed]:
-    group, folder = unopened.group, unopened.source / unopened.group.folder
+    group, folder = unopened.group, unopened.folder
     first, described = stats[group.files[0]], _stats(unopened.source, list(group.described_by))
     alone = Listed(
         unopened.set_name, (str(folder / group.files[0]),), _signature(first), _modified(first), first.st_size
@@ -100,7 +112,7 @@ def _listed(
         if excerpt.key or excerpt.problem:
             signature = f"{unopened.signature(excerpt, stats)}{SET_MARK}{state}/{len(excerpts)}"
             paths = tuple(str(folder / name) for name in excerpt.files) or alone.paths
-            in_set = replace(unopened, excerpt=excerpt)
+            in_set = unopened.opened(excerpt)
             yield Listed(_name(unopened, excerpt), paths, signature, modified, size // len(excerpts), in_set)
         else:
             yield alone
@@ -113,7 +125,7 @@ def _name(in_set: InSet, excerpt: Excerpt) -> str:
 
 
 def _excerpts(in_set: InSet) -> list[Excerpt]:
-    group, folder = in_set.group, in_set.source / in_set.group.folder
+    group, folder = in_set.group, in_set.folder
     # As with a bag, a link to one file is that file.
     is_one_file = group.layout == "hdf5" or len(group.files) == 1
     outside = set() if is_one_file else _outside(folder, group.files)
@@ -143,7 +155,9 @@ def _excerpts(in_set: InSet) -> list[Excerpt]:
 
 def _outside(folder: Path, files: list[str]) -> set[str]:
     real = folder.resolve()
-    return {name for name in files if not (folder / name).resolve().is_relative_to(real)}
+    # In Hugging Face's cache, every file of a snapshot is a link to a blob beside it.
+    homes = [real, *(each.parent / "blobs" for each in real.parents if each.name == "snapshots")]
+    return {name for name in files if not any(map((folder / name).resolve().is_relative_to, homes))}
 
 
 def _leads_outside(name: str) -> str:

@@ -1,7 +1,9 @@
 """The columns of a Parquet file, or of one episode's rows in it."""
 
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -15,43 +17,70 @@ from bagmill.captures.arrays.contents import (
     MAX_ROWS,
     Array,
     Column,
+    Contents,
     Frames,
     check_count,
     file_form,
 )
-from bagmill.errors import CaptureError
 
 _PICTURES_AT_ONCE = 8
 
 
-def read_parquet(path: Path, stack: ExitStack, episode: int | None = None) -> dict[str, Column | Frames]:
-    file = stack.enter_context(pq.ParquetFile(stack.enter_context(path.open("rb")), buffer_size=1 << 20))
+def read_parquet(path: Path, stack: ExitStack, episode: int | None = None) -> Contents:
+    handle = stack.enter_context(path.open("rb"))
+    stat = os.fstat(handle.fileno())
+    known = _Known() if episode is None else _known(stat.st_dev, stat.st_ino, stat.st_size, stat.st_ctime_ns)
+    file = stack.enter_context(pq.ParquetFile(handle, metadata=known.metadata, buffer_size=1 << 20))
     check_count(file.metadata.num_columns, MAX_ARRAYS, "columns")
-    groups, rows = _rows_of(file, episode)
     pictures = [each.name for each in file.schema_arrow if _holds_files(each.type)]
-    chunks = (file.metadata.row_group(group).column(n) for group in groups for n in range(file.metadata.num_columns))
-    values = sum(each.num_values for each in chunks)
-    check_count(values, MAX_ARRAY_BYTES // 4, "values in the row groups of one episode")
-    table = file.read_row_groups(groups, [name for name in file.schema_arrow.names if name not in pictures])
+    groups, rows = known.rows_of(file, episode)
+    table, contents = known.table(file, groups, pictures), Contents()
     table = table.take(rows).flatten() if table.num_columns else table
-    columns = {name: _values(name, table[name].combine_chunks()) for name in table.column_names}
-    found: dict[str, Column | Frames] = {name: Column(each) for name, each in columns.items() if each is not None}
-    return found | {name: Frames(len(rows), file_form(name), _Files(file, groups, rows, name)) for name in pictures}
+    for name in table.column_names:
+        if (values := _values(table[name].combine_chunks())) is not None:
+            contents.topics[name] = Column(values)
+        else:
+            contents.unread[name] = f"holds {table[name].type}, but text or as many numbers in each row are expected."
+    contents.topics |= {name: Frames(len(rows), file_form(name), _Files(file, groups, rows, name)) for name in pictures}
+    return contents
 
 
-def _rows_of(file: Any, episode: int | None) -> tuple[list[int], Array]:
-    """The row groups that hold the episode, and its rows in them."""
-    if episode is None:
-        check_count(file.metadata.num_rows, MAX_ROWS, "rows")
-        return list(range(file.num_row_groups)), np.arange(file.metadata.num_rows)
-    column, groups = [each.path for each in file.schema].index("episode_index"), []
-    for number in range(file.num_row_groups):
-        known = file.metadata.row_group(number).column(column).statistics
-        if known is None or not known.has_min_max or known.min <= episode <= known.max:
-            groups.append(number)
-    check_count(sum(file.metadata.row_group(each).num_rows for each in groups), 10 * MAX_ROWS, "rows in a row group")
-    indexes = _values("episode_index", file.read_row_groups(groups, ["episode_index"])[0].combine_chunks())
-    return groups, np.flatnonzero(indexes == episode)
+class _Known:
+    """What one episode of a file has learnt for the next, without which time would grow with their square."""
+
+    def __init__(self) -> None:
+        self.metadata: Any = None
+        self._order = self._episodes = self._starts = np.empty(0, np.int64)
+        self._last: tuple[list[int], Any] | None = None
+
+    def rows_of(self, file: Any, episode: int | None) -> tuple[list[int], Array]:
+        """The row groups that hold the episode, and its rows in them."""
+        check_count(file.metadata.num_rows, MAX_ROWS * (1 if episode is None else 10), "rows in one file")
+        if episode is None:
+            return list(range(file.num_row_groups)), np.arange(file.metadata.num_rows)
+        if self.metadata is None:
+            episodes = np.array(_values(file.read(["episode_index"], use_threads=False)[0].combine_chunks())).ravel()
+            self._order = np.argsort(episodes, kind="stable")
+            self._starts = np.cumsum([0, *(file.metadata.row_group(n).num_rows for n in range(file.num_row_groups))])
+            self._episodes, self.metadata = episodes[self._order], file.metadata
+        rows = self._order[slice(*np.searchsorted(self._episodes, [episode, episode + 1]))]
+        groups = np.searchsorted(self._starts, rows, "right") - 1
+        first, end = (int(groups[0]), int(groups[-1]) + 1) if len(rows) else (0, 0)
+        return list(range(first, end)), rows - self._starts[first]
+
+    def table(self, file: Any, groups: list[int], pictures: list[str]) -> Any:
+        if (last := self._last) is None or last[0] != groups:
+            columns = range(file.metadata.num_columns)
+            values = sum(file.metadata.row_group(group).column(n).num_values for group in groups for n in columns)
+            check_count(values, MAX_ARRAY_BYTES // 4, "values in the row groups of one episode")
+            names = [name for name in file.schema_arrow.names if name not in pictures]
+            last = self._last = groups, file.read_row_groups(groups, names, use_threads=False)
+        return last[1]
+
+
+@lru_cache(maxsize=2)
+def _known(*_state: int) -> _Known:
+    return _Known()
 
 
 def _holds_files(kind: Any) -> bool:
@@ -60,7 +89,7 @@ def _holds_files(kind: Any) -> bool:
     return bool(pa.types.is_binary(kind) or pa.types.is_large_binary(kind))
 
 
-def _values(name: str, column: Any) -> Array | None:
+def _values(column: Any) -> Array | None:
     rows = len(column)
     column = column.storage if isinstance(column, pa.ExtensionArray) else column
     column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
@@ -71,9 +100,7 @@ def _values(name: str, column: Any) -> Array | None:
     is_list = False
     while hasattr(column, "value_lengths"):
         if column.null_count or len(column.value_lengths().unique()) > 1:
-            if not pa.types.is_floating(column.type.value_type):
-                return None
-            raise CaptureError(f"the rows of its column {name!r:.100} differ in length. Give each the same length.")
+            return None
         column, is_list = column.flatten(), True
     if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type) or pa.types.is_boolean(column.type)):
         return None

@@ -40,17 +40,19 @@ def list_episodes(folder: Path, files: Collection[str]) -> Iterator[Excerpt]:
     )
     said = re.search(r"at (\d+\.?\d*) steps a second", str(info.get("description")))
     fps = rate_in(own) or (stated_rate(float(said[1])) if said else None)
-    for name in sorted(files, key=natural_order):
-        if shard := SHARD.fullmatch(name):
-            # The number of shards is left out of the name, since it changes as the set grows.
-            key, masks = f"{shard[1]}/{shard[2]}", ["valid" if shard[1] in ("val", "validation") else shard[1]]
-            offsets, is_whole = record_offsets(folder / name)
-            for number, offset in enumerate(offsets):
-                where = {"offset": offset, "masks": masks}
-                yield Excerpt("rlds", f"{key}/{number}", [name, FEATURES], where, {}, fps, is_whole)
-            if not is_whole:
-                problem = f"{name} is cut short or damaged after {len(offsets)} episodes. Copy it again."
-                yield Excerpt("rlds", f"{key}/{len(offsets)}", [name], is_whole=False, problem=problem)
+    shards = [shard for name in sorted(files, key=natural_order) if (shard := SHARD.fullmatch(name))]
+    # Every set has a `train` split, which says nothing unless there is another.
+    is_split = any(shard[1] != "train" for shard in shards)
+    for shard in shards:
+        # The number of shards is left out of the name, since it changes as the set grows.
+        name, key = shard[0], f"{shard[1]}/{shard[2]}"
+        masks = ["valid" if shard[1] in ("val", "validation") else shard[1]] if is_split else []
+        offsets, is_whole = record_offsets(folder / name)
+        for number, offset in enumerate(offsets):
+            yield Excerpt("rlds", f"{key}/{number}", [name, FEATURES], {"offset": offset, "masks": masks}, {}, fps)
+        if not is_whole:
+            problem = f"{name} is cut short or damaged after {len(offsets)} episodes. Copy it again."
+            yield Excerpt("rlds", f"{key}/{len(offsets)}", [name], is_whole=False, problem=problem)
 
 
 def read_episode(folder: Path, excerpt: Excerpt, _: ExitStack) -> Contents:
@@ -62,22 +64,25 @@ def read_episode(folder: Path, excerpt: Excerpt, _: ExitStack) -> Contents:
             contents.topics[key.removeprefix("steps/")] = found
         elif isinstance(found, Column) and found.values.size == 1:
             facts[key.removeprefix("episode_metadata/")] = plain(found.values.flat[0])
+        elif key.startswith("steps/"):
+            contents.unread[key.removeprefix("steps/")] = "is ragged, or of a kind that bagmill does not read."
     columns = {name: each.values for name, each in contents.topics.items() if isinstance(each, Column)}
     if not columns:
         raise CaptureError("its record has no `steps`, so it is not RLDS. Give a set of episodes.")
     contents.steps = len(columns.get("is_first", next(iter(columns.values()))))
     masks = excerpt.where["masks"]
     if is_robomimic := {"horizon", "train", "valid"} <= facts.keys():
-        named = [name for name in facts if re.fullmatch(r"train|valid|\d+_percent(_train|_valid)?", name)]
+        named = [name for name, each in facts.items() if name in example and isinstance(each, bool)]
         masks = [name for name in named if facts.pop(name)]
-    if contents.steps > 1 and (is_robomimic or (is_exported(facts) and facts.get("steps") == contents.steps - 1)):
+    if contents.steps > 1 and is_robomimic:
         _take_off_last_step(contents)
-    contents.labels = labels_in(facts)
+    contents.labels = labels_in(facts) | ({"masks": masks} if is_robomimic else {})
+    contents.final_is_repeated = bool(facts.get("final_is_repeated"))
     if not is_exported(facts):
         texts = (each for name, each in columns.items() if name.rpartition("/")[2] in _INSTRUCTIONS)
         if said := next((text for each in texts for text in each.flat if isinstance(text, str) and text), None):
             contents.labels = {"task": said, "instruction": said} | contents.labels
-        contents.labels |= {"masks": masks} if masks else {}
+    contents.labels = ({"masks": masks} if masks else {}) | contents.labels
     contents.fps = contents.fps or rate_in(facts)
     return contents
 

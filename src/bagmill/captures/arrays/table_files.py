@@ -1,17 +1,20 @@
 """One CSV, NPZ or Parquet file as named columns."""
 
-import io
+import csv
 import math
 import re
 import zipfile
+from collections import Counter
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from statistics import median_low
+from typing import IO
 
 import charset_normalizer
 import numpy as np
 import polars as pl
+import pyarrow.parquet as pq
 
 from bagmill.captures.arrays.contents import (
     MAX_ARRAY_BYTES,
@@ -19,29 +22,27 @@ from bagmill.captures.arrays.contents import (
     MAX_ROWS,
     Array,
     Column,
+    Contents,
     Frames,
+    Table,
     check_array,
     check_count,
     raw_form,
     translated,
 )
-from bagmill.captures.arrays.facts import plain
+from bagmill.captures.arrays.facts import labels_in, plain, rate_in
 from bagmill.captures.arrays.parquet import read_parquet
 from bagmill.errors import CaptureError
 
-Table = dict[str, Column | Frames]
-
-_DELIMITERS = ",;\t|"
 _EXACT = 2**53
-_HEAD_BYTES = 1 << 16
+_HEAD_BYTES, _HEAD_LINES = 1 << 16, 30
 
 
-def read_table(path: Path, stack: ExitStack) -> tuple[Table, dict[str, Any]]:
-    """Its columns, and its single values."""
+def read_table(path: Path, stack: ExitStack) -> Contents:
     with translated(path.name):
         if path.suffix.lower() == ".npz":
             return _npz(path, stack)
-        return read_parquet(path, stack) if path.suffix.lower() == ".parquet" else _csv(path), {}
+        return read_parquet(path, stack) if path.suffix.lower() == ".parquet" else Contents(_csv(path))
 
 
 def column_names(path: Path) -> list[str]:
@@ -49,19 +50,27 @@ def column_names(path: Path) -> list[str]:
         if path.suffix.lower() == ".npz":
             with zipfile.ZipFile(path) as archive:
                 return [name.removesuffix(".npy") for name in archive.namelist()]
+        if path.suffix.lower() == ".parquet":
+            return list(pq.read_schema(path).names)
         with path.open("rb") as file:
-            if path.suffix.lower() == ".parquet":
-                return list(pl.read_parquet_schema(file))
-            head = file.read(_HEAD_BYTES).replace(b"\0", b"").decode(errors="ignore").lstrip("\ufeff")
-    head = re.sub(r"^sep=.\r?\n", "", head)
-    return [name.strip('" #') for name in re.split(f"[{_DELIMITERS}]", head.splitlines()[0])] if head else []
+            head = file.read(_HEAD_BYTES).replace(b"\0", b"").decode(errors="ignore")
+    lines, first, delimiter = _header(head)
+    return [name.strip('" #') for name in lines[first].split(delimiter)] if lines[first] else []
 
 
-def ends_whole(path: Path) -> bool:
-    """A CSV file has no mark at its end, but one that is being copied seldom stops between lines."""
-    with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - 2))
-        return file.read().rstrip(b"\0").endswith((b"\n", b"\r"))
+def _header(text: str) -> tuple[list[str], int, str]:
+    """Its lines, the number of the header among them, and the delimiter. Titles and comments have fewer cells."""
+    lines = re.split(r"\r\n?|\n", text.lstrip("\ufeff"))
+    head = lines[:_HEAD_LINES]
+    # Commas come last, since they may be decimal ones.
+    delimiter = next((each for each in "\t;|" if 2 * sum(each in line for line in head) > sum(map(bool, head))), ",")
+    widths = [sum(bool(cell.strip()) for cell in cells) for cells in csv.reader(head, delimiter=delimiter)]
+    usual = median_low([each for each in widths if each] or [0])
+    return (
+        lines,
+        next((number for number, each in enumerate(widths) if 2 * each > usual and each >= min(usual, 2)), 0),
+        delimiter,
+    )
 
 
 def _csv(path: Path) -> Table:
@@ -71,34 +80,40 @@ def _csv(path: Path) -> Table:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError:
         text = str(charset_normalizer.from_bytes(content, cp_isolation=["utf_16", "cp1252"], threshold=1).best() or "")
-    text = re.sub(r"^sep=.\n", "", re.sub(r"\r\n?", "\n", text)).strip("\n")
-    header = text.partition("\n")[0]
-    if not header or "\0" in text:
+    lines, first, delimiter = _header(text)
+    if not lines[first] or "\0" in text:
         raise CaptureError(f"{path.name} is empty, or not text. Save it as CSV UTF-8.")
-    delimiter = max(_DELIMITERS, key=header.count)
-    check_count(text.count("\n"), MAX_ROWS, "rows")
-    check_count(header.count(delimiter), MAX_ARRAYS, "columns")
-    if '"' not in text:
-        for number, line in enumerate(text.split("\n"), 1):
-            if line and line.count(delimiter) != header.count(delimiter):
-                raise CaptureError(
-                    f"line {number} of {path.name} has {line.count(delimiter) + 1} cells, but its header has "
-                    f"{header.count(delimiter) + 1}. If it is cut short, copy it again; if its numbers have decimal "
-                    "commas, save it with semicolons between the cells."
-                )
-    table = pl.read_csv(io.BytesIO(text.encode()), separator=delimiter, infer_schema=False)
-    table = table.filter(pl.any_horizontal(pl.all().is_not_null()))
-    named = {each.name.strip(" #"): each for each in table}
-    return {name: Column(_cells(path, name, each)) for name, each in named.items() if name}
+    check_count(len(lines), MAX_ROWS, "rows")
+    reader = csv.reader(lines[first:], delimiter=delimiter, skipinitialspace=True)
+    names, rows = [name.strip(" #") for name in next(reader)], []
+    check_count(len(names), MAX_ARRAYS, "columns")
+    if all(re.fullmatch(r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?|-\d+|", name) for name in names[1:] or names):
+        raise CaptureError(f"line {first + 1} of {path.name} holds numbers, not a header. Name the columns above it.")
+    if twice := [name for name, count in Counter(names).items() if name and count > 1]:
+        raise CaptureError(f"{path.name} has several columns called {twice[0]!r:.60}. Give each its own name.")
+    for cells in (cells for cells in reader if "".join(cells).strip()):
+        if len(cells) < len(names) or any(cells[len(names) :]):
+            raise CaptureError(
+                f"line {first + reader.line_num} of {path.name} has {len(cells)} cells, but its header has "
+                f"{len(names)}. If it is cut short, copy it again; if its numbers have decimal commas, save it with "
+                "semicolons between the cells."
+            )
+        rows.append(cells)
+    return {
+        name: Column(_cells(path, name, pl.Series([row[number] for row in rows], dtype=pl.String), delimiter))
+        for number, name in enumerate(names)
+        if name
+    }
 
 
-def _cells(path: Path, name: str, texts: pl.Series) -> Array:
+def _cells(path: Path, name: str, texts: pl.Series, delimiter: str) -> Array:
     """Numbers are floats unless that would round them, so that files agree whatever their values."""
     texts = texts.str.strip_chars().replace(["", "NA", "N/A", "#N/A", "null"], None)
     whole = texts.cast(pl.Int64, strict=False)
     if not whole.null_count() and (abs(whole.to_numpy()) > _EXACT).any():
         return whole.to_numpy()
-    numbers = texts.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    # Between commas, one in a number may as well mark thousands.
+    numbers = (texts if delimiter == "," else texts.str.replace(",", ".", literal=True)).cast(pl.Float64, strict=False)
     odd = (numbers.is_null() & texts.is_not_null()).arg_true()
     if not len(odd):
         return numbers.to_numpy()
@@ -108,16 +123,16 @@ def _cells(path: Path, name: str, texts: pl.Series) -> Array:
         return np.array([each[1:-1].replace(",", " ").split() for each in texts], float)
     if texts.str.contains(r"^\d{4}-\d\d-\d\d[T ]\d\d:").all():
         return texts.str.to_datetime(time_unit="ns", time_zone="UTC").to_numpy()
-    if 2 * len(odd) < len(texts) - texts.null_count():
+    if 2 * len(odd) < len(texts) - texts.null_count() or texts.str.contains(r"^[-+]?\d+,\d+$").all():
         raise CaptureError(
             f"row {odd[0] + 1} of {path.name} has {texts[odd[0]]!r:.40} among the numbers of {name!r:.60}. "
-            "Write a plain number there, with no unit and no thousands separator."
+            "Write a plain number there, with a decimal point and no unit or thousands separator."
         )
     return np.array(texts.fill_null("").to_list(), object)
 
 
-def _npz(path: Path, stack: ExitStack) -> tuple[Table, dict[str, Any]]:
-    archive, table, facts = stack.enter_context(zipfile.ZipFile(path)), Table(), {}
+def _npz(path: Path, stack: ExitStack) -> Contents:
+    archive, table, facts, unread = stack.enter_context(zipfile.ZipFile(path)), Table(), {}, {}
     check_count(len(archive.namelist()), MAX_ARRAYS, "arrays")
     for entry in (each for each in archive.namelist() if each.endswith(".npy")):
         name, file = entry.removesuffix(".npy"), stack.enter_context(archive.open(entry))
@@ -125,10 +140,8 @@ def _npz(path: Path, stack: ExitStack) -> tuple[Table, dict[str, Any]]:
         read_header = np.lib.format.read_array_header_1_0 if is_first else np.lib.format.read_array_header_2_0
         shape, is_transposed, dtype = read_header(file)
         if dtype.hasobject:
-            raise CaptureError(
-                f"the array {name!r:.60} of {path.name} is pickled, and bagmill unpickles nothing. "
-                "Save it as plain arrays of numbers or text."
-            )
+            unread[name] = "is pickled, and bagmill unpickles nothing. Save it as plain arrays of numbers or text."
+            continue
         if not is_transposed and (form := raw_form(name, shape[1:], dtype)):
             check_array(name, (1, *shape[1:]), dtype.itemsize)
             check_array(name, shape[:1], 1)
@@ -144,7 +157,7 @@ def _npz(path: Path, stack: ExitStack) -> tuple[Table, dict[str, Any]]:
             table[name] = Column(values)
         elif dtype.kind in "SU" and len(shape) == 1:
             table[name] = Column(np.array([plain(each) for each in values], object))
-    return table, facts
+    return Contents(table, labels_in(facts), fps=rate_in(facts), unread=unread)
 
 
 def _row(file: IO[bytes], start: int, size: int, index: int) -> bytes:

@@ -9,7 +9,7 @@ from typing import Any
 
 from bagmill.captures.arrays.excerpt import TABLE_SUFFIXES, Excerpt
 from bagmill.captures.arrays.facts import labels_in, metadata_text, parsed, rate_in
-from bagmill.captures.arrays.grouping import Group
+from bagmill.captures.arrays.grouping import EPISODE, Group
 from bagmill.captures.arrays.table_files import column_names
 from bagmill.captures.arrays.tables import TIME
 from bagmill.captures.names import stem
@@ -29,7 +29,7 @@ def list_episodes(source: Path, group: Group) -> Iterator[Excerpt]:
     is_folder, facts = group.name == group.folder.rstrip("/"), dict[str, Any]()
     title = stem(group.name.rpartition("/")[2])
     for name in group.described_by:
-        facts |= _facts(_read(source / name, (source / name).stat().st_ctime_ns), title)
+        facts |= _facts(*_read(source / name, (source / name).stat().st_ctime_ns), title)
     labels, fps = labels_in(facts), rate_in(facts)
     is_alone = not is_folder and len(files) == 1 and not labels and not fps
     yield Excerpt(
@@ -42,25 +42,28 @@ def _holds_samples(path: Path) -> bool:
         names = column_names(path)
     except CaptureError:
         return True  # it may be on its way; if not, reading it says what is wrong
-    if _OF_A_SHEET & set(names) or re.search("label|calib|stats", path.name.lower()):
+    if _OF_A_SHEET & set(names) or re.search("label|calib|stats|summary", path.name.lower()):
         return False
-    return not names or any(TIME.fullmatch(name) or _OF_A_ROBOT.search(name) for name in names)
+    is_named = not names or any(TIME.fullmatch(name) or _OF_A_ROBOT.search(name) for name in names)
+    return is_named or bool(EPISODE.fullmatch(stem(path.name)))
 
 
 @lru_cache(maxsize=8)
-def _read(path: Path, _changed_ns: int) -> dict[str, Any]:
+def _read(path: Path, _changed_ns: int) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A set's file may list `episodes` by `id`, each with a `task_index` into `tasks`."""
     try:
         text = metadata_text(path)
-        return parsed(json.loads(text) if path.suffix == ".json" else Document(text.encode(), path.name).data)
+        metadata = parsed(json.loads(text) if path.suffix == ".json" else Document(text.encode(), path.name).data)
     except (YamlError, ValueError) as error:
         raise CaptureError(f"its {path.name} cannot be read ({error}). Mend it, or copy it again.") from error
+    episodes = map(parsed, listed if isinstance(listed := metadata.get("episodes"), list) else ())
+    return metadata, {str(each.get("id", each.get("episode_index"))): each for each in episodes}
 
 
-def _facts(metadata: dict[str, Any], title: str) -> dict[str, Any]:
-    """A set's file may list `episodes` by `id`, each with a `task_index` into `tasks`."""
-    episodes, tasks = (each if isinstance(each := metadata.get(name), list) else [] for name in ("episodes", "tasks"))
-    ids = {title, *(each.lstrip("0") or "0" for each in re.findall(r"\d+$", title))}
-    own = next((each for each in map(parsed, episodes) if str(each.get("id", each.get("episode_index"))) in ids), {})
+def _facts(metadata: dict[str, Any], episodes: dict[str, Any], title: str) -> dict[str, Any]:
+    tasks = listed if isinstance(listed := metadata.get("tasks"), list) else []
+    ids = [title, *(each.lstrip("0") or "0" for each in re.findall(r"\d+$", title))]
+    own: dict[str, Any] = next((episodes[each] for each in ids if each in episodes), {})
     facts = metadata | own
     if isinstance(index := own.get("task_index"), int) and 0 <= index < len(tasks):
         said = parsed(tasks[index]).get("prompt") if isinstance(tasks[index], dict) else tasks[index]

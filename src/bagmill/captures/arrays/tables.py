@@ -9,12 +9,13 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from bagmill.captures.arrays.contents import Array, Column, Contents, Frames, UnfinishedError, file_form
+from bagmill.captures.arrays.contents import Array, Column, Contents, Frames, Table, UnfinishedError, file_form
 from bagmill.captures.arrays.excerpt import PICTURE_SUFFIXES, TABLE_SUFFIXES, VIDEO_SUFFIXES, Excerpt
-from bagmill.captures.arrays.facts import labels_in, plain, rate_in
-from bagmill.captures.arrays.table_files import Table, read_table
+from bagmill.captures.arrays.facts import labels_in, plain
+from bagmill.captures.arrays.table_files import read_table
 from bagmill.captures.arrays.video_file import video_frames
 from bagmill.captures.limits import MAX_MESSAGE
+from bagmill.captures.messages import STALL
 from bagmill.errors import CaptureError
 from bagmill.units import SECOND
 
@@ -31,11 +32,13 @@ def read_episode(folder: Path, excerpt: Excerpt, stack: ExitStack) -> Contents:
     contents, own = Contents(labels=dict(excerpt.labels), fps=excerpt.fps), excerpt.where.get("prefix", "")
     tables = [name for name in excerpt.files if name.lower().endswith(TABLE_SUFFIXES)]
     for name in tables:
-        table, facts = read_table(folder / name, stack)
-        contents.labels |= labels_in(facts)
-        contents.fps = rate_in(facts) or contents.fps
+        part = read_table(folder / name, stack)
+        _check_one_episode(name, part.topics)
+        contents.labels |= part.labels
+        contents.fps = part.fps or contents.fps
         prefix = f"{_topic(name, own)}/" if len(tables) > 1 else ""
-        contents.topics |= {prefix + key: each for key, each in _timed(name, _joined(table)).items()}
+        contents.topics |= {prefix + key: each for key, each in _timed(name, _joined(part.topics)).items()}
+        contents.unread |= {prefix + key: why for key, why in part.unread.items()}
     series, shown = defaultdict(list), {}
     for name in excerpt.files:
         if name.lower().endswith(VIDEO_SUFFIXES):
@@ -50,6 +53,12 @@ def read_episode(folder: Path, excerpt: Excerpt, stack: ExitStack) -> Contents:
             contents.labels |= labels_in({topic.rpartition("/")[2]: plain(each.values.flat[0])})
     _find_steps(contents, shown)
     return contents
+
+
+def _check_one_episode(file: str, table: Table) -> None:
+    for name in ("episode", "episode_id", "episode_index"):
+        if isinstance(each := table.get(name), Column) and (count := len(set(each.values.ravel().tolist()))) > 1:
+            raise CaptureError(f"{file} has {count} values of {name!r}, but one is expected. Save a file for each.")
 
 
 def _topic(name: str, own: str) -> str:
@@ -82,7 +91,7 @@ def _timed(file: str, table: Table) -> Table:
         if (found := TIME.fullmatch(name)) and isinstance(each, Column) and each.values.dtype.kind in "fiuM":
             times = _nanoseconds(file, each.values.ravel(), (found[1] or "").lower())
             others = {key: other for key, other in table.items() if key != name}
-            return {key: replace(it, times_ns=times) if _rows(it) == len(times) else it for key, it in others.items()}
+            return {key: replace(it, times_ns=times) if it.count == len(times) else it for key, it in others.items()}
     return {key: each for key, each in table.items() if isinstance(each, Frames) or each.values.dtype.kind != "M"}
 
 
@@ -110,37 +119,37 @@ def _named_times(files: list[Path]) -> Array | None:
     return _nanoseconds(files[0].name, numbers, "") if numbers.min() > 1e9 else None
 
 
-def _rows(topic: Column | Frames) -> int:
-    return topic.count if isinstance(topic, Frames) else len(topic.values)
-
-
 def _find_steps(contents: Contents, shown: dict[str, list[float]]) -> None:
-    """It is in steps if all its arrays have one row for each, and any times that they have are the same and even."""
+    """It is in steps if all its arrays have one row for each, and any times that they have are the same."""
     columns = {name: each for name, each in contents.topics.items() if isinstance(each, Column)}
     if not columns:
-        raise CaptureError("its tables hold no numbers. Give each a header, and a row for each sample.")
+        why = next((f"{name} {why}" for name, why in contents.unread.items()), "give each a header and a row a sample.")
+        raise CaptureError(f"its tables hold no numbers: {why}")
     clocks = [each.times_ns for each in columns.values() if each.times_ns is not None]
     if not clocks:
-        actions = [_rows(each) for name, each in columns.items() if "action" in name]
-        contents.steps = actions[0] if actions else Counter(map(_rows, columns.values())).most_common(1)[0][0]
+        actions = [each.count for name, each in columns.items() if "action" in name]
+        contents.steps = (
+            actions[0] if actions else Counter(each.count for each in columns.values()).most_common(1)[0][0]
+        )
         contents.fps = contents.fps or next(
             (round((len(each) - 1) / (each[-1] - each[0]), 3) for each in shown.values() if len(each) > 1), None
         )
         return
-    times, steps = max(clocks, key=len), np.diff(max(clocks, key=len))
-    period = float(np.median(steps)) if len(steps) else 0
-    cameras = [each for each in contents.topics.values() if isinstance(each, Frames)]
-    if (
-        all(np.array_equal(each, times) for each in clocks)
-        and all(each.count - len(times) in (0, 1) for each in cameras)
-        and ((steps > 0) & (steps < 1.75 * period)).all()
+    times = max(clocks, key=len)
+    # An encoder often loses the last frame or two.
+    extra = {name: each.count - len(times) for name, each in contents.topics.items() if isinstance(each, Frames)}
+    if all(np.array_equal(each, times) for each in clocks) and all(
+        (-2 if name in shown else 0) <= each <= 1 for name, each in extra.items()
     ):
-        contents.steps = len(times)
-        if len(steps) and not contents.fps:
-            contents.fps, contents.fps_is_measured = SECOND / float(steps.mean()), True
+        contents.steps, steps = len(times), np.diff(times)
+        if (steps < 0).any():
+            raise CaptureError(f"its time goes back after row {np.argmax(steps < 0) + 1}. Sort it, or split it there.")
+        if steps.any() and not contents.fps:
+            usual = steps[steps < STALL * np.median(steps[steps > 0])]
+            contents.fps, contents.fps_is_measured = SECOND / float(usual.mean()), True
         return
     for name, each in list(contents.topics.items()):
-        if each.times_ns is None and _rows(each) == len(times):
+        if each.times_ns is None and each.count == len(times):
             contents.topics[name] = replace(each, times_ns=times)
         elif each.times_ns is None and name in shown:
             seconds = np.array(shown[name])

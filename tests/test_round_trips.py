@@ -1,0 +1,63 @@
+"""What bagmill exports in any layout, it takes in again with no number lost."""
+
+import numpy as np
+import pytest
+
+import read_back
+import rig
+from stored import drafted
+from test_signal_columns import record_scored, scored_lab
+
+LAYOUTS = {
+    "aloha": {"hdf5": None},
+    "aloha-jpeg": {"hdf5": {"images": "jpeg"}},
+    "robomimic": {"hdf5": {"layout": "robomimic"}},
+    "maniskill": {"hdf5": {"layout": "maniskill"}},
+    "lerobot-2": {"lerobot": {"version": "v2.1"}},
+    "lerobot-3": {"lerobot": None},
+    "lerobot-packed": {"lerobot": {"pack": True}},
+    "rlds": {"rlds": None},
+    "rlds-robomimic": {"rlds": {"layout": "robomimic"}},
+}
+LABELS = [
+    {"task": "push", "success": "false", "objects": "cup, plate", "lighting": "dim"},
+    {"task": "pick", "instruction": "pick it up", "success": "true"},
+]
+
+
+@pytest.fixture(scope="module")
+def first(tmp_path_factory):
+    pose = {"eef_pose": {"topic": "/tool_pose", "field": "pose"}}
+    lab = scored_lab(tmp_path_factory.mktemp("first"), ("top",), observations=pose)
+    lab.profile["discount"] = {"topic": "/status", "field": "mode"}  # whole numbers, which all layouts hold
+    lab.settings["datasets"] |= {name: {"formats": formats} for name, formats in LAYOUTS.items()}
+    lab.dataset["formats"], lab.settings["datasets"]["maniskill"]["valid"] = ["hdf5"], 0.5
+    for number, labels in enumerate(LABELS):
+        record_scored(lab, number, labels, pose=True, camera_hz=10, seconds=1.3 + number / 5)
+    for number, side in enumerate(("valid", "train")):
+        (lab.source / f"{number}.json").write_text(f'{{"masks": ["{side}"]}}')
+    assert lab.stages().ok
+    return lab
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_round_trip_loses_no_number(first, tmp_path, layout):
+    second = drafted(tmp_path, source=first.latest(layout) / next(iter(LAYOUTS[layout])))
+    assert second.stages().ok
+    columns = "task", "instruction", "objects", "success", "lighting", "masks", "steps", "fps", "start_ns", "return"
+    assert second.episodes().select(columns).rows() == first.episodes().select(columns).rows()
+    for index, (rows, _) in enumerate(read_back.hdf5(second.latest() / "hdf5")):
+        with first.hdf5(index) as before, second.hdf5(index) as after:
+            names = ["observations/qpos", "observations/eef_pose", "action", "time_ns"]
+            names += ["reward", "terminated", "success", "sim_state"]
+            for name in [*names, "discount"]:
+                assert np.array_equal(after[name][:].astype(before[name].dtype), before[name]), name
+                # That schema holds float64, and so more than the first export does.
+                assert after[name].dtype == before[name].dtype or layout == "rlds-robomimic", name
+            assert np.allclose(after["observations/qvel"], before["observations/qvel"], atol=1e-4)
+            assert after["observations/qvel"].attrs["derived"]
+            theirs = before["observations/images/top"][:]
+        [ours] = (each for name, each in rows.items() if name.startswith("images/"))
+        assert list(map(rig.time_shown, ours)) == list(map(rig.time_shown, theirs))
+        assert np.allclose(ours[:, 56, 24], (220, 20, 20), atol=6), "red stays red"
+        assert np.array_equal(ours, theirs) or layout not in ("aloha", "robomimic", "maniskill")

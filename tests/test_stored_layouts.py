@@ -1,0 +1,229 @@
+"""Episodes that other tools stored keep every row, dtype and label."""
+
+import json
+import shutil
+
+import h5py
+import numpy as np
+import polars as pl
+import pytest
+from PIL import Image
+
+import read_back
+import stored
+from bagmill.captures.recording import Recording
+from stored import drafted, numbers, pictures, shown
+
+MIMIC, SKILL = ({"hdf5": {"layout": name}} for name in ("robomimic", "maniskill"))
+
+
+def same(ours, theirs):
+    ours, theirs = np.asarray(ours), np.asarray(theirs)
+    assert ours.dtype == theirs.dtype
+    assert np.array_equal(ours, theirs, equal_nan=True)
+
+
+def published(root, formats=("hdf5",), **profile):
+    lab = drafted(root)
+    lab.dataset["formats"] = formats
+    lab.profile.update(profile)
+    report = lab.stages()
+    assert report.ok, report
+    return lab
+
+
+@pytest.mark.parametrize("jpeg", [False, True])
+def test_acts_recordings_keep_their_numbers_order_and_colours(tmp_path, jpeg):
+    paths = [stored.write_aloha(tmp_path / f"arm/episode_{n}.hdf5", n, n, jpeg) for n in (1, 9, 10)]
+    lab = published(tmp_path)
+    assert "fps: 50  # a guess" in (tmp_path / "draft/bagmill.yaml").read_text()
+    for index, path in enumerate(paths):
+        with lab.hdf5(index) as ours, h5py.File(path) as theirs:
+            for name in ("observations/qpos", "observations/qvel", "observations/effort", "action"):
+                same(ours[name], theirs[name])
+            assert shown(ours["observations/images/cam_high"][:]) == list(range(len(theirs["action"])))
+
+
+def test_robomimics_files_keep_states_masks_and_the_final_observation(tmp_path):
+    path = stored.add_robomimic(tmp_path / "arm/lift.hdf5", [3, 1, *[2] * 9])
+    with h5py.File(path, "a") as file:
+        file.update({"mask/train": [b"demo_0", b"demo_10"], "mask/valid": [b"demo_9"], "mask/better": [b"demo_1"]})
+    lab = published(tmp_path, MIMIC)
+    assert lab.episodes().select("task", "fps", "return").row(0) == ("Lift", 20, 1)
+    with h5py.File(lab.latest() / "hdf5/dataset.hdf5") as file, h5py.File(path) as source:
+        assert {name: each[:].tolist() for name, each in file["mask"].items() if len(each)} == {
+            name: each[:].tolist() for name, each in source["mask"].items()
+        }
+        for demo, theirs in source["data"].items():
+            ours = file["data"][demo]
+            for name in ("actions", "states", "rewards", "dones"):
+                same(ours[name], theirs[name])
+            for side in ("obs", "next_obs"):
+                same(ours[f"{side}/object"], theirs[f"{side}/object"])
+                same(ours[f"{side}/agentview_image"], theirs[f"{side}/agentview_image"])
+                joints = [theirs[f"{side}/robot0_{part}"] for part in ("joint_pos", "gripper_qpos")]
+                same(ours[f"{side}/state"], np.hstack(joints))
+
+
+def test_maniskills_files_keep_nested_observations_flags_and_states(tmp_path):
+    path = stored.write_maniskill(tmp_path / "arm/trajectory.h5", [[False, False, True], [False, True, False], [False]])
+    lab = published(tmp_path, SKILL)
+    columns = "task", "episode_seed", "success", "return", "success_once", "success_at_end", "fail_once", "fail_at_end"
+    assert lab.episodes().select(columns).rows() == [
+        ("PickCube-v1", 7, True, 0.75, True, True, True, False),
+        ("PickCube-v1", 8, False, 0.75, True, False, True, False),
+        ("PickCube-v1", 9, False, 0.25, False, False, True, True),
+    ]
+    assert lab.mill.episodes(where="success_once AND NOT success_at_end AND return > 0.5")["episode_seed"][0] == 8
+    with h5py.File(lab.latest() / "hdf5/trajectory.h5") as file, h5py.File(path) as source:
+        for ours, theirs in ((file[name], each) for name, each in source.items()):
+            names = ["actions", "rewards", "success", "fail", "terminated", "truncated"]
+            names += ["obs/agent/qpos", "obs/agent/qvel", "obs/extra/tcp_pose", "obs/sensor_data/base_camera/rgb"]
+            for name in names:
+                same(ours[name], theirs[name])
+            same(ours["obs/extra/is_grasped"][:, 0], theirs["obs/extra/is_grasped"])
+            assert np.array_equal(*(each["obs/sensor_data/base_camera/depth"] for each in (ours, theirs)))
+            parts = [theirs[f"env_states/{name}"] for name in ("actors/cube", "articulations/panda")]
+            same(ours["env_states"], np.hstack(parts))
+
+
+def test_maniskills_bare_demonstrations_take_the_simulators_state_as_theirs(tmp_path):
+    with h5py.File(stored.write_maniskill(tmp_path / "arm/trajectory.h5", [[True, True]]), "a") as file:
+        del file["traj_0/obs"]
+        file.create_group("traj_0/obs")
+    with published(tmp_path).hdf5() as ours:
+        same(ours["observations/qpos"], ours["sim_state"])
+        assert ours["sim_state"].shape == (2, 44)
+
+
+@pytest.mark.parametrize(
+    ("version", "camera", "group_rows"), [("v3.0", "video", None), ("v3.0", "image", 4), ("v2.1", "image", None)]
+)
+def test_lerobot_episodes_are_told_apart_within_their_files(tmp_path, version, camera, group_rows):
+    stored.write_lerobot(tmp_path / "arm", [5, 1, 7], version, camera, group_rows)
+    episodes = read_back.hdf5(published(tmp_path).latest() / "hdf5")
+    assert [shown(rows["images/top"]) for rows, _ in episodes] == [[0, 1, 2, 3, 4], [5], [6, 7, 8, 9, 10, 11, 12]]
+    for index, (rows, facts) in enumerate(episodes):
+        same(rows["state"], numbers(index, len(rows["step"]), 2))
+        assert facts["task"] == f"task {index}"
+
+
+def test_a_lerobot_set_without_its_videos_gives_its_numbers(tmp_path):
+    shutil.rmtree(stored.write_lerobot(tmp_path / "arm", [3, 4]) / "videos")
+    lab = published(tmp_path)
+    assert "images.top: is a video that the set lacks" in (tmp_path / "draft/bagmill.yaml").read_text()
+    with lab.hdf5(1) as ours:
+        same(ours["action"], numbers([1, 1], 4, 2))
+        assert list(ours["action"].attrs["names"]) == ["a", "b"]
+    before = lab.episodes()["episode_id"].to_list()
+    stored.write_lerobot(tmp_path / "arm", [3, 4])
+    lab.profile["cameras"] = {"top": {"topic": "/observation.images.top"}}
+    assert lab.stages().ok
+    assert lab.episodes()["episode_id"].to_list() == before
+
+
+@pytest.mark.parametrize(("fps", "rows"), [(10, [0, 2, 4, 6]), (40, np.arange(15) / 2)])
+def test_another_rate_resamples_and_loses_no_reward_or_flag(tmp_path, fps, rows):
+    with h5py.File(stored.add_robomimic(tmp_path / "arm/lift.hdf5", [8])) as file:
+        theirs = {name: file[f"data/demo_0/{name}"][:] for name in ("actions", "obs/object", "rewards")}
+    lab = published(tmp_path, fps=fps)
+    assert lab.episodes()["flags"].to_list() == [["resampled"]]
+    with lab.hdf5() as ours:
+        same(ours["action"], theirs["actions"][np.array(rows, int)])
+        assert np.allclose(ours["observations/object"][:, 0], np.interp(rows, range(8), theirs["obs/object"][:, 0]))
+        assert np.isclose(ours["reward"][:].sum(), theirs["rewards"].sum())
+        assert np.flatnonzero(ours["terminated"]).tolist() == [len(rows) - 1]
+        assert np.allclose(shown(ours["observations/images/agentview_image"][:]), rows, atol=0.5)
+
+
+def test_a_rate_that_was_only_guessed_can_change_without_resampling(tmp_path):
+    stored.write_aloha(tmp_path / "arm/episode_0.hdf5")
+    assert published(tmp_path, fps=15).episodes().select("steps", "fps", "flags").row(0) == (6, 15, [])
+
+
+def test_a_function_may_turn_integers_into_fractions(tmp_path):
+    (tmp_path / "arm").mkdir()
+    np.savez(tmp_path / "arm/episode_0.npz", state=np.array([[1], [3]]))
+    (tmp_path / "half.py").write_text("def half(row):\n    return row.data / 2\n")
+    with published(tmp_path, state={"arm": {"topic": "/state", "function": "half.py:half"}}).hdf5() as ours:
+        assert ours["observations/qpos"][:].tolist() == [[0.5], [1.5]]
+
+
+def table(seed, steps=12):
+    """A loop at about 10 Hz, which stalls once in the episode with the seed 2."""
+    times = 1772000000 + 100 * seed + np.arange(steps) / 10 + numbers(seed, steps, dtype="f8") / 1000
+    times[6:] += 0.5 * (seed == 2)
+    values = numbers(seed, steps, 4, dtype="f8")
+    columns = dict(zip(("joint_0", "joint_1", "action_0", "action_1"), values.T, strict=True))
+    return pl.DataFrame({"timestamp": times, **columns, "reward": np.arange(steps), "task": f"task {seed}"}), values
+
+
+def csv_and_pictures(folder, seed):
+    (folder / f"episode_{seed}/wrist").mkdir(parents=True)
+    table(seed)[0].write_csv(folder / f"episode_{seed}/data.csv")
+    for number, frame in enumerate(pictures(12)):
+        Image.fromarray(frame).save(folder / f"episode_{seed}/wrist/frame_{number}.png")
+
+
+def parquet_and_video(folder, seed):
+    stored.write_video(folder / f"ep{seed}_wrist.mp4", pictures(12))
+    table(seed)[0].write_parquet(folder / f"ep{seed}.parquet")
+
+
+def npz_with_planes(folder, seed):
+    rows, values = table(seed)
+    folder.mkdir(exist_ok=True)
+    arrays = {"t": rows["timestamp"], "qpos": values[:, :2], "actions": values[:, 2:], "rewards": rows["reward"]}
+    wrist = np.ascontiguousarray(pictures(12).transpose(0, 3, 1, 2))
+    np.savez_compressed(folder / f"traj_{seed}.npz", **arrays, wrist=wrist, task=f"task {seed}", config={"a": 1})
+
+
+@pytest.mark.parametrize("write", [csv_and_pictures, parquet_and_video, npz_with_planes])
+def test_tables_keep_every_row_and_its_picture(tmp_path, write):
+    for seed in (2, 10):
+        write(tmp_path / "arm", seed)
+    lab = published(tmp_path)
+    assert lab.episodes().select("task", "fps", "return", "flags").rows() == [
+        ("task 2", 10, 66, ["uneven_steps"]),
+        ("task 10", 10, 66, []),
+    ]
+    for seed, (rows, _) in zip((2, 10), read_back.hdf5(lab.latest() / "hdf5"), strict=True):
+        same(np.hstack([rows["state"], rows["action"]]), table(seed)[1])
+        assert np.allclose(rows["stamps/state.robot"] / 1e9, table(seed)[0]["timestamp"], rtol=0, atol=1e-6)
+        assert shown(rows["images/wrist"]) == list(range(12))
+
+
+def test_a_table_is_resampled_by_its_own_times(tmp_path):
+    (tmp_path / "arm").mkdir()
+    (tmp_path / "arm/episode_0.csv").write_text("time,state\n0,0\n0.1,1\n0.2,2\n0.6,6\n0.7,7\n")
+    with published(tmp_path, fps=5).hdf5() as ours:
+        assert np.allclose(ours["observations/qpos"][:, 0], [0, 2, 4, 6])
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"\xef\xbb\xbfq0,q1\r\n1.5,-2\r\n\r\n3,4.25\r\n",
+        b"sep=;\nq0;q1\n1,5;-2\n3;4,25\n;\n",
+        "q0\tq1\n1.5\t-2\n3\t4.25\n".encode("utf-16"),
+        b'Run of Monday\n\n"q0", "q1"\n"1.5", -2\n3, 4.25',
+        b"# q0,q1\n1.500000e+00,-2.000000e+00\n3.000000e+00,4.250000e+00\n",
+        b",q0,q1\n0,1.5,-2\n1,3,4.25\n",
+    ],
+)
+def test_csv_is_read_as_people_save_it(tmp_path, content):
+    (path := tmp_path / "episode_0.csv").write_bytes(content)
+    with Recording([path]) as recording:
+        assert [np.frombuffer(each.data).tolist() for each in recording.messages()] == [[1.5, -2], [3, 4.25]]
+
+
+def test_a_sets_metadata_file_gives_each_episode_its_labels_and_rate(tmp_path):
+    for number in (0, 1):
+        (folder := tmp_path / f"arm/{number}").mkdir(parents=True)
+        np.savez(folder / "data.npz", state=numbers(number, 3, 2))
+    about = {"fps": 15, "operator": "ann", "episodes": [{"id": 1, "success": True}]}
+    (tmp_path / "arm/metadata.json").write_text(json.dumps(about))
+    assert published(tmp_path).episodes().select("fps", "operator", "success").rows() == [
+        (15, "ann", None),
+        (15, "ann", True),
+    ]
