@@ -81,6 +81,7 @@ def test_calibrations_labels_and_upkeep_work_on_episodes_that_share_a_file(tmp_p
     path.with_suffix(".json").write_text('{"operator": "ann"}')
     lab = drafted(tmp_path)
     lab.profile["state"] = {"arm": {"topic": "/obs/robot0_gripper_qpos", "field": "data", "names": ["left", "right"]}}
+    del lab.profile["action"]  # which has no names for an offset to go by
     lab.calibrate("early", 1, joint_offsets={"right": 0.5}, latency_s={"agentview_image": 0.05})
     lab.calibrate("late", 9)
     assert lab.command("status").stdout.count("3 new") >= 1
@@ -194,6 +195,7 @@ def test_a_cut_rlds_shard_gives_its_whole_records(tmp_path):
         ("time,state\n0,1\n0.1\n", "line 3 of episode_1.csv has 1 cells, but its header has 2"),
         ("time,state\n0,1\n0.1,2 mm\n0.2,3\n", "row 2 of episode_1.csv has '2 mm'"),
         ('time,state\n0,"1,234"\n', "has '1,234'"),
+        ("time,state\n0,(1.5)\n", "has '(1.5)'"),
         ("time,state\n0,1\n0.1,2\n0,3\n", "its time goes back after row 2"),
         ("episode,state\n0,1\n1,2\n", "has 2 values of 'episode'"),
         ("state,state\n0,1\n", "several columns called 'state'"),

@@ -34,6 +34,8 @@ from bagmill.captures.arrays.facts import labels_in, plain, rate_in
 from bagmill.captures.arrays.parquet import read_parquet
 from bagmill.errors import CaptureError
 
+# Were a column of these taken for text, a joint would go missing with no error.
+_ODD_NUMBER = r"^[-+\u2212(]?\d+([,\s]\d{3})*([.,]\d+)?[-)]?$|^-?\d+(\.\d{3})*,\d+$"
 _EXACT = 2**53
 _HEAD_BYTES, _HEAD_LINES = 1 << 16, 30
 
@@ -84,7 +86,7 @@ def _csv(path: Path) -> Table:
     if not lines[first] or "\0" in text:
         raise CaptureError(f"{path.name} is empty, or not text. Save it as CSV UTF-8.")
     check_count(len(lines), MAX_ROWS, "rows")
-    reader = csv.reader(lines[first:], delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader((f"{line}\n" for line in lines[first:]), delimiter=delimiter, skipinitialspace=True)
     names, rows = [name.strip(" #") for name in next(reader)], []
     check_count(len(names), MAX_ARRAYS, "columns")
     if all(re.fullmatch(r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?|-\d+|", name) for name in names[1:] or names):
@@ -108,7 +110,7 @@ def _csv(path: Path) -> Table:
 
 def _cells(path: Path, name: str, texts: pl.Series, delimiter: str) -> Array:
     """Numbers are floats unless that would round them, so that files agree whatever their values."""
-    texts = texts.str.strip_chars().replace(["", "NA", "N/A", "#N/A", "null"], None)
+    texts = texts.str.strip_chars().replace(["", "NA", "N/A", "n/a", "#N/A", "null"], None)
     whole = texts.cast(pl.Int64, strict=False)
     if not whole.null_count() and (abs(whole.to_numpy()) > _EXACT).any():
         return whole.to_numpy()
@@ -123,10 +125,10 @@ def _cells(path: Path, name: str, texts: pl.Series, delimiter: str) -> Array:
         return np.array([each[1:-1].replace(",", " ").split() for each in texts], float)
     if texts.str.contains(r"^\d{4}-\d\d-\d\d[T ]\d\d:").all():
         return texts.str.to_datetime(time_unit="ns", time_zone="UTC").to_numpy()
-    if 2 * len(odd) < len(texts) - texts.null_count() or texts.str.contains(r"^[-+]?\d+,\d+$").all():
+    if 2 * len(odd) < len(texts) - texts.null_count() or texts.str.contains(_ODD_NUMBER).all():
         raise CaptureError(
             f"row {odd[0] + 1} of {path.name} has {texts[odd[0]]!r:.40} among the numbers of {name!r:.60}. "
-            "Write a plain number there, with a decimal point and no unit or thousands separator."
+            "Write a plain number there, such as -1200.5."
         )
     return np.array(texts.fill_null("").to_list(), object)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from bagmill.captures.arrays.contents import Array, Column, Contents, Frames, Table, UnfinishedError, file_form
 from bagmill.captures.arrays.excerpt import PICTURE_SUFFIXES, TABLE_SUFFIXES, VIDEO_SUFFIXES, Excerpt
-from bagmill.captures.arrays.facts import labels_in, plain
+from bagmill.captures.arrays.facts import labels_in
 from bagmill.captures.arrays.table_files import read_table
 from bagmill.captures.arrays.video_file import video_frames
 from bagmill.captures.limits import MAX_MESSAGE
@@ -49,8 +49,9 @@ def read_episode(folder: Path, excerpt: Excerpt, stack: ExitStack) -> Contents:
     for topic, files in series.items():
         contents.topics[topic] = Frames(len(files), file_form(topic), partial(_picture, files), _named_times(files))
     for topic, each in contents.topics.items():
-        if isinstance(each, Column) and each.values.size and topic.rpartition("/")[2] in _TEXT_LABELS:
-            contents.labels |= labels_in({topic.rpartition("/")[2]: plain(each.values.flat[0])})
+        label = topic.rpartition("/")[2].lower()
+        if label in _TEXT_LABELS and isinstance(each, Column) and each.count and each.values.dtype == object:
+            contents.labels |= labels_in({label: each.values[0]})
     _find_steps(contents, shown)
     return contents
 
@@ -127,7 +128,7 @@ def _find_steps(contents: Contents, shown: dict[str, list[float]]) -> None:
         raise CaptureError(f"its tables hold no numbers: {why}")
     clocks = [each.times_ns for each in columns.values() if each.times_ns is not None]
     if not clocks:
-        actions = [each.count for name, each in columns.items() if "action" in name]
+        actions = [each.count for name, each in columns.items() if "action" in name.lower()]
         contents.steps = (
             actions[0] if actions else Counter(each.count for each in columns.values()).most_common(1)[0][0]
         )
