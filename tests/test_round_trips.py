@@ -5,6 +5,7 @@ import pytest
 
 import read_back
 import rig
+import stored
 from stored import drafted
 from test_signal_columns import record_scored, scored_lab
 
@@ -61,3 +62,17 @@ def test_a_round_trip_loses_no_number(first, tmp_path, layout):
         assert list(map(rig.time_shown, ours)) == list(map(rig.time_shown, theirs))
         assert np.allclose(ours[:, 56, 24], (220, 20, 20), atol=6), "red stays red"
         assert np.array_equal(ours, theirs) or layout not in ("aloha", "robomimic", "maniskill")
+
+
+@pytest.mark.parametrize(
+    "formats", [{"hdf5": None}, {"hdf5": {"layout": "robomimic"}}, {"lerobot": {"depth": True}}, {"rlds": None}]
+)
+def test_depth_comes_back_exactly(tmp_path, formats):
+    stored.write_maniskill(tmp_path / "first/arm/trajectory.h5", [[False, True]])
+    first = drafted(tmp_path / "first")
+    first.dataset["formats"] = formats
+    assert first.stages().ok
+    second = drafted(tmp_path, source=first.latest() / next(iter(formats)))
+    assert second.stages().ok
+    [(rows, _)] = read_back.hdf5(second.latest() / "hdf5")
+    assert np.array_equal(rows["depth/base_camera"], stored.pictures(2)[..., 0].astype(int) * 9)

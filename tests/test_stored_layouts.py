@@ -227,3 +227,30 @@ def test_a_sets_metadata_file_gives_each_episode_its_labels_and_rate(tmp_path):
         (15, "ann", None),
         (15, "ann", True),
     ]
+
+
+def test_poses_and_actions_can_be_derived_from_rows(tmp_path):
+    stored.write_lerobot(tmp_path / "arm", [4], camera=None)
+    (tmp_path / "slide.urdf").write_text(
+        '<robot name="r"><link name="base"/><link name="tip"/><joint name="a" type="prismatic"><parent link="base"/>'
+        '<child link="tip"/><axis xyz="1 0 0"/><limit effort="1" velocity="1"/></joint></robot>'
+    )
+    pose = {"pose": {"urdf": "slide.urdf", "parent": "base", "child": "tip"}}
+    with published(tmp_path, observations=pose, action={"robot": {"next_state": "robot"}}).hdf5() as ours:
+        same(ours["action"], numbers(0, 4, 2)[1:])
+        assert np.allclose(ours["observations/pose"][:, 0], numbers(0, 4, 2)[:3, 0])
+
+
+def test_a_vector_can_be_sliced_into_parts(tmp_path):
+    stored.write_lerobot(tmp_path / "arm", [4], camera=None)
+    parts = {"gripper": {"topic": "/action", "field": "data[1]"}, "arm": {"topic": "/action", "field": "data[0:1]"}}
+    with published(tmp_path, action=parts).hdf5() as ours:
+        same(ours["action"], numbers([0, 1], 4, 2)[:, ::-1])
+
+
+def test_a_renamed_folder_of_tables_is_the_same_capture(tmp_path):
+    csv_and_pictures(tmp_path / "arm", 1)
+    lab = published(tmp_path)
+    (lab.source / "episode_1").rename(lab.source / "episode_5")
+    assert lab.stages().archived == 0
+    assert len(lab.episodes()) == 1

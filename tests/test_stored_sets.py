@@ -285,3 +285,46 @@ def test_what_is_sent_to_a_worker_does_not_grow_with_the_set(tmp_path):
         for name, count in (("a", 10), ("b", 99))
     ]
     assert sizes[1] - sizes[0] < 10
+
+
+@pytest.mark.slow
+def test_workers_read_a_set_that_is_left_in_place(tmp_path):
+    stored.write_lerobot(tmp_path / "first/arm", [3, 4])
+    lab = drafted(tmp_path, source=tmp_path / "first/arm")
+    lab.robot["archive"], lab.settings["workers"] = "in-place", 2
+    lab.command("run")
+    lab.command("forget", "episode_000000", "--yes")
+    lab.robot["source"] = str((tmp_path / "first/arm").rename(tmp_path / "moved"))
+    lab.profile["version"] = 2
+    lab.command("run")
+    with lab.hdf5() as ours:
+        assert stored.shown(ours["observations/images/top"][:]) == [3, 4, 5, 6]
+    lab.robot["archive"] = "copy"
+    lab.command("run")
+    shutil.rmtree(tmp_path / "moved")
+    assert lab.manifest()["steps"].to_list() == [4]
+    assert not lab.mill.verify().faults
+
+
+def test_a_new_episode_that_repeats_an_old_one_is_kept(tmp_path):
+    with h5py.File(path := stored.add_robomimic(tmp_path / "arm/lift.hdf5", [3, 4]), "a") as file:
+        file.move("data/demo_0", "data/demo_5")
+    lab = drafted(tmp_path)
+    lab.stages()
+    with h5py.File(path, "a") as file:
+        file.copy("data/demo_5", "data/demo_2")
+    lab.stages()
+    assert lab.manifest()["steps"].to_list() == [4, 3, 3]
+
+
+def test_episodes_that_are_renumbered_are_not_doubled(tmp_path):
+    path = stored.add_robomimic(tmp_path / "arm/lift.hdf5", [3, 4, 5])
+    lab = drafted(tmp_path)
+    lab.stages()
+    before = sorted(lab.episodes()["episode_id"])
+    with h5py.File(path, "a") as file:
+        del file["data/demo_0"]
+        for number in (1, 2):
+            file.move(f"data/demo_{number}", f"data/demo_{number - 1}")
+    assert lab.stages().ok
+    assert sorted(lab.episodes()["episode_id"]) == before

@@ -78,7 +78,8 @@ class _Archivist:
                 view.known.append((found, capture_id))
             else:
                 view.new.append(found)
-        return view.new
+        # A set's earlier episodes go first, so that a new one that repeats one of them is not taken for it.
+        return sorted(view.new, key=lambda found: not (found.in_set and found.name in self._by_name))
 
     def _copies(self, view: SourceView) -> bool:
         return self._run.project.settings.robots[view.robot].archive == "copy"

@@ -37,7 +37,8 @@ def take_episode(found: Found, scratch: Path, known: frozenset[str], *, copies: 
     assert found.in_set
     excerpt, identity = paths.excerpt, identity_of(paths, pictures=True)
     held = identity.whole if identity else [excerpt.problem, found.name, *map(shared_checksum, paths)]
-    taken = Taken(_hash(excerpt.key, held), ())
+    # A set may hold the same episode twice, but a folder of tables under another name is only a copy.
+    taken = Taken(_hash("" if excerpt.layout == "tables" else excerpt.key, held), ())
     if taken.sha256 not in known:
         with Recording(paths) as recording:
             taken = replace(taken, closed=recording.was_closed())
