@@ -5,6 +5,7 @@ RELEASE = "0.1.0"
 VERSIONS = {
     "read": 1,
     "align": 1,
+    "quality": 1,
     "video": 1,
     "hdf5": 1,
     "lerobot": 1,

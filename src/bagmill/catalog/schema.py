@@ -26,6 +26,38 @@ SOURCE_FIELDS = {
     "repeated": Column(_NUMBER, "For a camera, the share of steps that repeat the frame before"),
 }
 
+FINDING_FIELDS = {
+    "flag": Column(_TEXT, "The flag that it raises"),
+    "source": Column(_TEXT, "Its name in the profile; null where it is the whole episode's"),
+    "start_s": Column(_NUMBER, "When it begins, in seconds from the episode's first step"),
+    "end_s": Column(_NUMBER, "When it ends"),
+    "value": Column(_NUMBER, "The measurement that passed the threshold"),
+    "detail": Column(_TEXT, "What was found, in a sentence"),
+}
+
+# Each is the worst of the episode's sources, and null where it cannot be measured.
+MEASURED_COLUMNS = {
+    "frozen_s": Column(_NUMBER, "The longest that a live picture stands still while the robot moves"),
+    "stuck_s": Column(_NUMBER, "The longest that a reading stands still while its command moves on"),
+    "jump_ratio": Column(_NUMBER, "The largest leap of the state, as a multiple of its fastest ordinary step"),
+    "brightness": Column(_NUMBER, "Of the brightest parts of the picture in its darkest second, from 0 to 1"),
+    "dropped_share": Column(_NUMBER, "The share of a camera's frames that are missing"),
+    "tracking_lag_s": Column(_NUMBER, "How long the state usually takes to follow its command"),
+    "tracking_error": Column(_NUMBER, "Command against state after that lag, at worst, as a share of their travel"),
+    "motion": Column(_NUMBER, "The widest range of any value of the state, in its own unit, less its noise"),
+    "copied_share": Column(_NUMBER, "The share of moving steps at which the action equals the state"),
+    "camera_latency_s": Column(_NUMBER, "How much later a camera is stamped than the joints"),
+}
+COMPARED_COLUMNS = {
+    "duplicate_share": Column(_NUMBER, "The share of its moments that an episode that stays in also holds"),
+    "outlier_score": Column(_NUMBER, "How far it lies from its task's other episodes, in robust standard deviations"),
+}
+
+
+def _structs(fields: dict[str, Column]) -> pl.DataType:
+    return pl.List(pl.Struct({name: column.dtype for name, column in fields.items()}))
+
+
 EPISODE_COLUMNS = {
     "episode_id": Column(_TEXT, "Stays the same through any re-conversion"),
     "episode_key": Column(_TEXT, "Changes with any re-conversion"),
@@ -63,14 +95,14 @@ EPISODE_COLUMNS = {
     "holds_end": Column(_TRUTH, "Whether it holds the demonstration's end, without which it has no success"),
     "reason": Column(_TEXT, "Why it is rejected or partial"),
     "flags": Column(_TEXTS, "The checks that fired"),
+    "findings": Column(_structs(FINDING_FIELDS), "For each flag, the source, the span of time and the reason"),
+    **MEASURED_COLUMNS,
+    **COMPARED_COLUMNS,
     "cut_start_s": Column(_NUMBER, "What the capture holds before the first step"),
     "cut_start_by": Column(_TEXT, "The source that the piece waited for, or `first command`"),
     "cut_end_s": Column(_NUMBER, "What the capture holds after the last step"),
     "cut_end_by": Column(_TEXT, "The source that ended the piece"),
-    "sources": Column(
-        pl.List(pl.Struct({name: column.dtype for name, column in SOURCE_FIELDS.items()})),
-        "How each source was timed",
-    ),
+    "sources": Column(_structs(SOURCE_FIELDS), "How each source was timed"),
     "arrival": Column(_INTEGER, "Which run first saw the capture"),
 }
 

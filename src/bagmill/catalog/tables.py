@@ -24,7 +24,7 @@ _BATCH = 500  # parsing JSON takes ten times the memory of its result
 
 
 def episode_table(rows: list[Row]) -> pl.DataFrame:
-    """In a row, `sources`, `labels` and `camera_ids` are JSON text."""
+    """In a row, `sources`, `findings`, `labels` and `camera_ids` are JSON text."""
     table = pl.concat(_declared_columns(rows[start : start + _BATCH]) for start in range(0, max(len(rows), 1), _BATCH))
     parse = cache(json.loads)
     labels = [parse(row["labels"]) for row in rows]
@@ -35,9 +35,9 @@ def episode_table(rows: list[Row]) -> pl.DataFrame:
 
 
 def _declared_columns(rows: list[Row]) -> pl.DataFrame:
-    schema = dtypes(EPISODE_COLUMNS)
-    table = pl.DataFrame({name: [row[name] for row in rows] for name in schema}, {**schema, "sources": pl.String()})
-    return table.with_columns(pl.col("sources").str.json_decode(schema["sources"]))
+    schema, texts = dtypes(EPISODE_COLUMNS), dict.fromkeys(("sources", "findings"), pl.String())
+    table = pl.DataFrame({name: [row[name] for row in rows] for name in schema}, {**schema, **texts})
+    return table.with_columns(pl.col(name).str.json_decode(schema[name]) for name in texts)
 
 
 def _label_series(name: str, values: list[Any]) -> pl.Series:

@@ -56,6 +56,10 @@ class Clip:
         return self if encoder == Encoder() else replace(self, video=key_of(self.video, astuple(encoder)))
 
     @property
+    def glimpses(self) -> str:
+        return key_of(code_version("quality"), self.frames)
+
+    @property
     def video_result(self) -> tuple[str, str]:
         return RESIZED if self.scale else "video", self.video
 

@@ -1,10 +1,11 @@
-"""One pass over a camera's pictures, which decodes each once for its statistics and all its videos."""
+"""One pass over a camera's pictures, which decodes each once for its statistics, glimpses and videos."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from bagmill.episode import View
 from bagmill.media.colour import rgb_of_frame
+from bagmill.media.glimpses import GlimpseWriter
 from bagmill.media.picture import Picture
 from bagmill.media.statistics import LevelCounts
 from bagmill.media.video import FrameDecoder, VideoWriter
@@ -21,26 +22,24 @@ class Tally:
 
 
 def pass_over(
-    pictures: Iterable[tuple[int, Picture]], view: View, sampled: set[int], writers: Sequence[VideoWriter] = ()
+    pictures: Iterable[tuple[int, Picture]],
+    view: View,
+    sampled: set[int],
+    writers: Sequence[VideoWriter | GlimpseWriter] = (),
 ) -> Tally:
     """Takes each picture with its step. Without a writer each is still decoded, so that a broken one is found now."""
     size, tally = (view.width, view.height), Tally(LevelCounts(is_depth=view.is_depth))
     if view.is_depth:
         _count_depth(pictures, view, sampled, tally)
         return tally
-    decoder, last, frame, jpeg_size = FrameDecoder(size), None, None, 0
+    decoder, last, jpeg_size = FrameDecoder(size), None, 0
     for step, picture in pictures:
-        is_shown = bool(writers) or step in sampled
         if picture is not last:
-            last, frame = picture, None
-            if not is_shown:
-                decoder.check(picture)
-        if is_shown:
-            frame = frame or decoder.decode(picture)
-            if step in sampled:
-                tally.counts.add(rgb_of_frame(frame))
-            for writer in writers:
-                writer.add(frame)
+            last, frame = picture, decoder.decode(picture)
+        if step in sampled:
+            tally.counts.add(rgb_of_frame(frame))
+        for writer in writers:
+            writer.add(frame)
         if not jpeg_size or picture.plain_jpeg(size):
             jpeg_size = len(picture.jpeg(size))
         tally.file_bytes += jpeg_size

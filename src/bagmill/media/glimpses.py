@@ -1,16 +1,25 @@
 """A very small grey copy of every frame, from which checks and latencies are measured without the capture."""
 
 from pathlib import Path
+from typing import Self
 
 import av
 import numpy as np
+from isal import isal_zlib
 from PIL import Image
 
 from bagmill.episode import Array
 from bagmill.media.geometry import Size
+from bagmill.media.video import is_limited_range
 
-GLIMPSES_FILE = "glimpses.u8"
+GLIMPSES_FILE, GRAIN_FILE = "glimpses.u8", "grain.bin"
 LONGEST_SIDE = 40
+
+# What a block's mean hides: a checksum of the frame, and single pixels from all over it, which show a sensor's noise.
+_GRAIN_SIDE = 12
+GRAIN = np.dtype([("checksum", "<u4"), ("pixels", "u1", (_GRAIN_SIDE, _GRAIN_SIDE))])
+
+_FULL_RANGE = np.clip(((np.arange(256) - 16) * 255 / 219).round(), 0, 255).astype(np.uint8)
 
 
 def glimpse_size(size: Size) -> Size:
@@ -23,12 +32,49 @@ def glimpse(frame: av.VideoFrame) -> Array:
     size, plane = (frame.width, frame.height), frame.planes[0]
     mode = "RGB" if frame.format.name == "rgb24" else "L"
     image = Image.frombuffer(mode, size, memoryview(plane), "raw", mode, plane.line_size, 1)  # type: ignore[arg-type]
-    return np.asarray(image.reduce(_block(size)).convert("L"))
+    means = np.asarray(image.reduce(_block(size)).convert("L"))
+    return _FULL_RANGE[means] if is_limited_range(frame) else means
+
+
+def grain(frame: av.VideoFrame) -> Array:
+    """One record of GRAIN."""
+    plane, channels = frame.planes[0], 3 if frame.format.name == "rgb24" else 1
+    # Rows are padded with whatever the memory held.
+    rows = np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)[: frame.height, : frame.width * channels]
+    down, across = ((2 * np.arange(_GRAIN_SIDE) + 1) * side // (2 * _GRAIN_SIDE) for side in (len(rows), frame.width))
+    pixels = rows[down[:, None], across * channels + channels // 2]
+    return np.array((isal_zlib.crc32(np.ascontiguousarray(rows).data), pixels), GRAIN)
+
+
+class GlimpseWriter:
+    """Writes each step's glimpse and grain, in files that can be joined end to end. Use as a context manager."""
+
+    def __init__(self, glimpses: Path, grains: Path) -> None:
+        self._glimpses, self._grains = glimpses.open("wb"), grains.open("wb")
+        self._frame: av.VideoFrame | None = None
+        self._bytes = b"", b""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._glimpses:
+            self._grains.close()
+
+    def add(self, frame: av.VideoFrame) -> None:
+        if frame is not self._frame:
+            self._frame, self._bytes = frame, (glimpse(frame).tobytes(), grain(frame).tobytes())
+        self._glimpses.write(self._bytes[0])
+        self._grains.write(self._bytes[1])
 
 
 def read_glimpses(path: Path, size: Size) -> Array:
     """(steps, height, width), read only as it is used."""
     return np.memmap(path, np.uint8, "r").reshape(-1, *glimpse_size(size)[::-1])
+
+
+def read_grain(path: Path) -> Array:
+    return np.fromfile(path, GRAIN)
 
 
 def _block(size: Size) -> int:

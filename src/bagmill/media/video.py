@@ -20,7 +20,7 @@ class FrameDecoder:
 
     def __init__(self, size: Size) -> None:
         self._size = size
-        self._jpeg, self._small_jpeg = _jpeg_decoder(), _jpeg_decoder(lowres="3")
+        self._jpeg = _jpeg_decoder()
 
     def decode(self, picture: Picture) -> av.VideoFrame:
         if picture.own_frame and picture.is_unchanged(self._size):
@@ -29,19 +29,12 @@ class FrameDecoder:
             return av.VideoFrame.from_ndarray(picture.rgb(self._size), format="rgb24")
         return _frame_of(jpeg, self._jpeg)
 
-    def check(self, picture: Picture) -> None:
-        """Raise what `decode` would, with less work."""
-        if jpeg := picture.plain_jpeg(self._size):
-            _frame_of(jpeg, self._small_jpeg)
-        elif not picture.own_frame:
-            picture.decode()
 
-
-def _jpeg_decoder(**options: str) -> av.VideoCodecContext:
+def _jpeg_decoder() -> av.VideoCodecContext:
     decoder = av.CodecContext.create("mjpeg", "r")
     decoder.thread_count = 1
     # By default the decoder would hide damage behind a smeared picture.
-    decoder.options = {"err_detect": "explode", **options}
+    decoder.options = {"err_detect": "explode"}
     return decoder
 
 
@@ -51,6 +44,11 @@ def _frame_of(jpeg: memoryview, decoder: av.VideoCodecContext) -> av.VideoFrame:
     except (av.FFmpegError, ValueError) as error:
         raise BadPictureError("the JPEG file cannot be decoded") from error
     return frame
+
+
+def is_limited_range(frame: av.VideoFrame) -> bool:
+    """Only a camera's video comes as yuv420p, in limited range. JPEG and RGB use the full range."""
+    return frame.format.name == "yuv420p" and frame.color_range != ColorRange.JPEG
 
 
 def check_decodes(picture: Picture) -> None:
@@ -84,13 +82,11 @@ class VideoWriter:
                 self._file.mux(self._stream.encode(None))
 
     def add(self, frame: av.VideoFrame) -> None:
-        # Only a camera's video comes as yuv420p, in limited range. JPEG and RGB use the full range.
-        is_limited = frame.format.name == "yuv420p" and frame.color_range != ColorRange.JPEG
         frame = self._reformatter.reformat(
             frame,
             format=self._format,
             dst_colorspace=Colorspace.ITU601,
-            src_color_range=ColorRange.MPEG if is_limited else ColorRange.JPEG,
+            src_color_range=ColorRange.MPEG if is_limited_range(frame) else ColorRange.JPEG,
             dst_color_range=ColorRange.MPEG,
             threads=1,
         )

@@ -61,6 +61,7 @@ def _publish(run: Run, plan: Plan) -> None:
         files,
         results,
         to_parquet(plan.manifest),
+        [],
         version_settings(run, plan),
         once_published(run.store, plan.name),
     )

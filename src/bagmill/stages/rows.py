@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from bagmill.captures.names import natural_order
 from bagmill.catalog.label_layers import labels_of_piece, recorded_labels
-from bagmill.catalog.schema import METRIC_COLUMNS
+from bagmill.catalog.schema import COMPARED_COLUMNS, MEASURED_COLUMNS, METRIC_COLUMNS
 from bagmill.catalog.tables import Row
 from bagmill.labels import STANDARD_LABELS
 from bagmill.project.sources import Camera
@@ -74,7 +74,8 @@ def _entries(survey: Survey, state: CaptureState, labelled: list[LabelEntry]) ->
         "arrival": capture.arrival,
         "fps": float(state.conversion.layout.rate),
         "camera_ids": json.dumps(cameras, ensure_ascii=False),
-        **dict.fromkeys(METRIC_COLUMNS),
+        **dict.fromkeys((*METRIC_COLUMNS, *MEASURED_COLUMNS, *COMPARED_COLUMNS)),
+        "findings": "[]",
         **recipe.lineage(),
     }
     problem, used = label_problem(survey, state), set[str]()

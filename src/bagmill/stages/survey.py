@@ -21,7 +21,7 @@ from bagmill.stages.videos import WantedVideos
 from bagmill.store.records import Capture, Records, Sidecar
 from bagmill.store.sightings import Sightings
 from bagmill.store.store import Store
-from bagmill.tasks import stored_episodes
+from bagmill.tasks import measuring, stored_episodes
 from bagmill.units import to_datetime
 
 
@@ -122,6 +122,7 @@ class Survey:
             for piece in state.pieces
             for view in (state.conversion.layout.views if state.conversion and piece.usable else ())
             if not has("statistics", piece.clips[view.source].statistics)
+            or not (view.is_depth or has(measuring.GLIMPSES, piece.clips[view.source].glimpses))
             or self.missing_videos(piece.clips[view.source], view)
         ]
 

@@ -1,10 +1,11 @@
 """Published dataset versions: folders of links that appear with one rename and never change."""
 
+import json
 import os
 import re
 import shutil
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -26,7 +27,7 @@ from bagmill.store.files import (
 from bagmill.store.records import now, record_names
 from bagmill.store.store import Store
 
-MANIFEST, SETTINGS, CONTENTS = "manifest.parquet", "settings.json", "contents.json"
+MANIFEST, SETTINGS, CONTENTS, CHECKS = "manifest.parquet", "settings.json", "contents.json", "checks.json"
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,10 @@ class Version:
     def settings(self) -> dict[str, Any]:
         settings: dict[str, Any] = read_sealed(self.path / SETTINGS)
         return settings
+
+    def checks(self) -> list[dict[str, Any]]:
+        """The dataset's own checks: each one's `check`, `passed` and `detail`."""
+        return list(json.loads((self.path / CHECKS).read_bytes()))
 
     def files(self) -> dict[str, Checksum]:
         return {name: Checksum(*each) for name, each in read_sealed(self.path / CONTENTS)["files"].items()}
@@ -80,6 +85,7 @@ def publish(
     files: dict[str, StoredFile],
     results: set[tuple[str, str]],
     manifest: bytes,
+    checks: Sequence[Mapping[str, Any]],
     settings: dict[str, Any],
     once_published: Iterable[int],
 ) -> Version:
@@ -102,11 +108,12 @@ def publish(
     for name, file in files.items():
         os.link(file.path, f"{draft}/{name}")
     (draft / MANIFEST).write_bytes(manifest)
+    (draft / CHECKS).write_text(json.dumps(checks, indent=1))
     (draft / SETTINGS).write_bytes(sealed({**settings, "version": number, "published_at": now()}))
     checksums = {name: Checksum(file.size, file.sha256) for name, file in files.items()}
-    checksums[MANIFEST] = checksum(draft / MANIFEST)
+    checksums |= {name: checksum(draft / name) for name in (MANIFEST, CHECKS)}
     (draft / CONTENTS).write_bytes(sealed({"files": checksums, "results": sorted(results)}))
-    for name in (MANIFEST, SETTINGS, CONTENTS):
+    for name in (MANIFEST, CHECKS, SETTINGS, CONTENTS):
         finish(draft / name)
     for folder in folders | {draft}:
         sync(folder)

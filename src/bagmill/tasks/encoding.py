@@ -1,4 +1,4 @@
-"""Makes one camera's statistics and videos. A long clip is made in segments, which workers share."""
+"""Makes one camera's statistics, glimpses and videos. A long clip is made in segments, which workers share."""
 
 import shutil
 import uuid
@@ -13,10 +13,12 @@ from bagmill.episode import View
 from bagmill.formats.contract import Clip
 from bagmill.media.clips import Tally, pass_over
 from bagmill.media.encoders import Encoder
+from bagmill.media.glimpses import GLIMPSES_FILE, GRAIN_FILE, GlimpseWriter
 from bagmill.media.joining import join_videos
 from bagmill.media.statistics import sampled_steps
 from bagmill.media.video import VIDEO_FILE, VideoWriter
 from bagmill.store.derived import Derived
+from bagmill.tasks.measuring import GLIMPSES
 from bagmill.tasks.stored_episodes import StoredPiece
 
 # Fixed, so that the bytes do not depend on the number of workers.
@@ -53,13 +55,18 @@ class ClipTask:
         self._folder.mkdir(exist_ok=True)
         size = self.view.width, self.view.height
         # A worker that was given up for lost may still be writing the same segment.
-        drafts = {encoder: self._folder / uuid.uuid4().hex for encoder in self.encoders}
+        drafts = {name: self._folder / uuid.uuid4().hex for name in (*range(len(self.encoders)), *self._glimpse_files)}
         with ExitStack() as stack:
-            writers = [stack.enter_context(VideoWriter(path, size, self.rate, each)) for each, path in drafts.items()]
+            writers: list[VideoWriter | GlimpseWriter] = [
+                stack.enter_context(VideoWriter(drafts[number], size, self.rate, each))
+                for number, each in enumerate(self.encoders)
+            ]
+            if self._glimpse_files:
+                writers.append(stack.enter_context(GlimpseWriter(drafts[GLIMPSES_FILE], drafts[GRAIN_FILE])))
             pictures = enumerate(self.content.pictures(self.view.source, segment), segment.start)
             tally = pass_over(pictures, self.view, sampled_steps(self.steps), writers)
-        for number, draft in enumerate(drafts.values()):
-            draft.replace(self._file(number, segment))
+        for name, draft in drafts.items():
+            draft.replace(self._file(name, segment))
         return tally
 
     def keep(self, tallies: Sequence[Tally]) -> None:
@@ -68,6 +75,11 @@ class ClipTask:
             with self.derived.making("video", self.clip.encoded(encoder).video) as draft:
                 target = draft.folder / VIDEO_FILE
                 join_videos([str(each) for each in files], target, self.rate) if others else first.replace(target)
+        if self._glimpse_files and not self.derived.has(GLIMPSES, self.clip.glimpses):
+            with self.derived.making(GLIMPSES, self.clip.glimpses) as draft:
+                for name in self._glimpse_files:
+                    with (draft.folder / name).open("wb") as joined:
+                        joined.writelines(self._file(name, segment).read_bytes() for segment in self.segments)
         if not self.derived.has("statistics", self.clip.statistics):
             for later in tallies[1:]:
                 tallies[0].include(later)
@@ -82,5 +94,10 @@ class ClipTask:
     def _folder(self) -> Path:
         return self.derived.scratch / self.name
 
-    def _file(self, encoder: int, segment: range) -> Path:
-        return self._folder / f"{encoder}-{segment.start}.mp4"
+    @property
+    def _glimpse_files(self) -> tuple[str, ...]:
+        return () if self.view.is_depth else (GLIMPSES_FILE, GRAIN_FILE)
+
+    def _file(self, name: object, segment: range) -> Path:
+        """Of an encoder, by its number, or of the glimpses."""
+        return self._folder / f"{segment.start}-{name}"

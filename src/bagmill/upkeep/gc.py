@@ -16,7 +16,7 @@ from bagmill.stages.survey import Survey
 from bagmill.store import versions
 from bagmill.store.files import UNFINISHED
 from bagmill.store.versions import Version
-from bagmill.tasks import stored_episodes
+from bagmill.tasks import measuring, stored_episodes
 
 # Labelling holds no lock, so a younger unfinished file may still be in the writing.
 _ABANDONED_AFTER_S = 3600
@@ -60,7 +60,7 @@ def unneeded_results(survey: Survey, leaving: list[Version]) -> list[tuple[str, 
         needed |= {(stored_episodes.KIND, state.key or ""), ("failures", failure_key(state.key or ""))}
         for view in state.conversion.layout.views if state.conversion else ():
             for clip in (piece.clips[view.source] for piece in state.pieces):
-                needed.add(("statistics", clip.statistics))
+                needed |= {("statistics", clip.statistics), (measuring.GLIMPSES, clip.glimpses)}
                 needed |= {("video", clip.encoded(each).video) for each in survey.videos.of(view)}
     for plan in Plans(survey).datasets.values():
         for name in plan.settings.formats:

@@ -1,0 +1,1 @@
+"""Finds bad episodes: measurements on arrays, and the thresholds that turn them into flags."""
