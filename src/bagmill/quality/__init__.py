@@ -1,0 +1,1 @@
+"""Measurements of episodes, as functions on arrays."""
