@@ -10,7 +10,7 @@ export AWS_EC2_METADATA_DISABLED := true
 unexport PYTHONDONTWRITEBYTECODE
 export BAGMILL_READERS ?= $(HOME)/.cache/bagmill
 
-.PHONY: install demo test lint test-slow test-readers soak bench bench-scale bench-length bench-cluster constraints
+.PHONY: install demo test lint test-slow test-readers soak bench bench-scale bench-length bench-cluster bench-checks constraints
 
 install: $(INSTALLED)
 
@@ -63,6 +63,9 @@ bench-length: $(INSTALLED)
 
 bench-cluster: $(INSTALLED)
 	PYTHONPATH=tests $(BIN)/python benchmarks/cluster.py
+
+bench-checks: $(INSTALLED)
+	PYTHONPATH=tests $(BIN)/python benchmarks/checks.py
 
 constraints: $(INSTALLED)
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate \

@@ -1,7 +1,11 @@
+from contextlib import suppress
+
 import dagster as dg
 
 from bagmill.assets.formats import format_assets
 from bagmill.assets.metadata import GROUP, Materialized, check, table
+from bagmill.errors import StoreError
+from bagmill.quality.datasets import CHECKS
 from bagmill.stages.publish import publish_datasets
 from bagmill.stages.run import Run
 from bagmill.store.keys import key_of
@@ -10,19 +14,37 @@ from bagmill.store.keys import key_of
 @dg.asset(
     group_name=GROUP,
     deps=format_assets,
-    check_specs=[dg.AssetCheckSpec("all_published", asset="datasets", description="No dataset is held back.")],
+    check_specs=[
+        dg.AssetCheckSpec("all_published", asset="datasets", description="No dataset is held back."),
+        *(dg.AssetCheckSpec(name, asset="datasets", description=text) for name, text in CHECKS.items()),
+    ],
 )
 def datasets(run: dg.ResourceParam[Run]) -> Materialized:
     """Published versions, which never change."""
     publish_datasets(run)
     outcomes = run.report.datasets
     rows = [
-        {"dataset": name, "status": each.status, "episodes": each.episodes, "latest": str(each.path or "none")}
+        {
+            "dataset": name,
+            "status": each.status,
+            "episodes": each.episodes,
+            "kept out": sum(each.kept_out.values()),
+            "latest": str(each.path or "none"),
+        }
         for name, each in outcomes.items()
     ]
     problems = {name: each.reason for name, each in outcomes.items() if each.reason}
+    failed: dict[str, dict[str, str]] = {name: {} for name in CHECKS}
+    for plan in run.plans.datasets.values():
+        with suppress(StoreError):  # `verify` tells of it
+            for each in plan.latest.checks() if plan.latest else ():
+                if not each["passed"] and each["check"] in failed:
+                    failed[each["check"]][plan.name] = each["detail"]
     return dg.MaterializeResult(
         data_version=dg.DataVersion(key_of([row["latest"] for row in rows])),
         metadata={"datasets": table(rows)},
-        check_results=[check("all_published", problems, dg.AssetCheckSeverity.ERROR)],
+        check_results=[
+            check("all_published", problems, dg.AssetCheckSeverity.ERROR),
+            *(check(name, found, dg.AssetCheckSeverity.WARN) for name, found in failed.items()),
+        ],
     )

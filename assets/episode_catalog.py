@@ -1,7 +1,7 @@
 import dagster as dg
 
 from bagmill.assets.episodes import episodes
-from bagmill.assets.metadata import GROUP, Materialized, check
+from bagmill.assets.metadata import GROUP, Materialized, check, table
 from bagmill.catalog.schema import EPISODE_COLUMNS
 from bagmill.catalog.tables import EPISODES_FILE, catalog_faults, known_checksums
 from bagmill.stages.catalog import update_catalog
@@ -32,6 +32,7 @@ def episode_catalog(run: dg.ResourceParam[Run]) -> Materialized:
             "dagster/row_count": len(rows),
             "rejected": run.report.rejected,
             "partial": run.report.partial,
+            "flags": table([{"flag": flag, "episodes": count} for flag, count in run.report.flagged.items()]),
             # Counts, and no label's text, which `forget` could not erase from Dagster's history.
             "tasks": rows["task"].drop_nulls().n_unique(),
             "successes": int(rows["success"].sum()),

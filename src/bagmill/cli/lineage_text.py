@@ -6,7 +6,7 @@ from bagmill.cli.output import count, print_table, say, say_some
 from bagmill.labels import as_text
 
 _MOST_ROWS = 30
-_NOT_FACTS = ("kind", "episodes", "captures", "datasets", "sources", "libraries")
+_NOT_FACTS = ("kind", "episodes", "captures", "datasets", "sources", "libraries", "findings", "checks")
 
 
 def print_lineage(lineage: dict[str, Any]) -> None:
@@ -16,6 +16,15 @@ def print_lineage(lineage: dict[str, Any]) -> None:
     for key, value in lineage.items():
         if key not in _NOT_FACTS and (value not in (None, [], {}) or key == "calibration_id"):
             say(f"  {key:<20} {', '.join(value) if isinstance(value, list) else as_text(value) or 'none'}")
+    if findings := lineage.get("findings"):
+        say("\nFindings", "bold")
+        for each in findings:
+            source = f"{each['source']}, " if each["source"] else ""
+            say(f"  {each['flag']:<20} {source}{each['start_s']:.2f} to {each['end_s']:.2f} s: {each['detail']}")
+    if checks := lineage.get("checks"):
+        say("\nChecks", "bold")
+        for each in checks:
+            say(f"  {each['check']:<20} {'passed' if each['passed'] else each['detail']}")
     if sources := lineage.get("sources"):
         say("\nTiming", "bold")
         columns = ["source", "clock", "rate_hz", "lag_s", "offset_s", "drift_ppm", "latency_s", "dropped"]

@@ -54,18 +54,25 @@ def _summarize(report: "Report") -> None:
         if number
     ]
     say(f"Episodes: {', '.join([f'{report.episodes:,} usable', *others])}")
+    if report.flagged:
+        say(f"Flags: {_counts(report.flagged)} (`bagmill lineage EPISODE` says where and why)")
     for name, outcome in report.datasets.items():
+        out = f"{sum(outcome.kept_out.values()):,} kept out ({_counts(outcome.kept_out)})" if outcome.kept_out else ""
         for label in outcome.unknown_labels:
             note(f"The `where` of {name} names {label!r}, which is no column or label yet, so it is null.", "yellow")
         if outcome.status == "failed":
             complain(f"The dataset {name} was not published: {outcome.reason}")
         elif outcome.path is None:
-            say(f"Dataset {name}: no episode matches it yet")
+            say(f"Dataset {name}: " + (f"no episode is in it yet; {out}" if out else "no episode matches it yet"))
         else:
             size = f"{count(outcome.episodes, 'episode')}, {count(outcome.steps, 'step')}"
-            say(f"Dataset {name}: {outcome.path.name} {outcome.status}, {size}", "bold")
+            say(f"Dataset {name}: {outcome.path.name} {outcome.status}, {size}{out and '; '}{out}", "bold")
             for each in outcome.formats:
                 say(f"  {_shown(outcome.path / each)}")
+
+
+def _counts(counts: dict[str, int]) -> str:
+    return ", ".join(f"{number:,} {'excluded' if name == 'exclude' else name}" for name, number in counts.items())
 
 
 def _shown(path: Path) -> str:
@@ -106,6 +113,8 @@ def status(project: ProjectOption = None, json: JsonOption = False) -> None:
         say(f"{count(found.label_files, 'capture')} with a new or changed label file.", "bold")
     if found.relabelled:
         say(f"{count(found.relabelled, 'episode')} with labels that the catalog does not show yet.", "bold")
+    if found.reflagged:
+        say(f"{count(found.reflagged, 'episode')} with flags that the catalog does not show yet.", "bold")
     for name, why in found.datasets.items():
         say(f"Dataset {name}: {why}")
     disk = f"The run needs roughly {decimal(found.bytes_needed)} of disk; {decimal(found.bytes_free)} is free."

@@ -1,7 +1,7 @@
 """What a format is given, and what it must offer."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -118,6 +118,7 @@ class Selection:
     layout: Layout
     members: list[Member]
     options: dict[FormatName, FormatOptions]
+    checks: Callable[[], Sequence[Mapping[str, Any]]] = list  # of the set as a whole, made only for a new version
 
     def held_by(self, name: FormatName) -> "Selection":
         """Without its depth, unless the format holds that. LeRobot's policies take depth for a camera."""
@@ -163,6 +164,7 @@ class Selection:
             "parts": {group: self.layout.parts(group) for group in names},
             "action_convention": self.members[0].action_convention,
             "splits": self.splits,
+            "checks": self.checks(),
         }
         with (folder / DESCRIPTION_FILE).open("w") as file:
             file.write(json.dumps(about).removesuffix("}") + ', "episodes": [')

@@ -14,16 +14,20 @@ _Floor = Annotated[float, Field(ge=0)]
 
 
 class Checks(Settings, frozen=True):
-    """Each is named after the catalog's column that it applies to."""
-
-    frozen_s: _Limit = 0.4
-    stuck_s: _Limit = 0.4
+    # Each of these is named after the catalog's column that it applies to.
+    frozen_s: _Limit = 0.35
+    stuck_s: _Limit = 0.35
     jump_ratio: _Limit = 5
     duplicate_share: _Limit = 0.25
-    brightness: _Floor = 0.08
-    dropped_share: _Limit = 0.05
+    brightness: _Floor = 0.16
+    dropped_share: _Limit = 0.02
     tracking_error: _Limit = 0.15
-    motion: _Floor = 0.02
+    motion: _Floor = 0.01
     copied_share: _Limit = 0.9
-    camera_latency_s: _Limit = 0.04
-    outlier_score: _Limit = 6
+    camera_latency_s: _Limit = 0.03
+    outlier_score: _Limit = 5
+    # For a dataset as a whole.
+    least_deviation: _Floor = 0.001
+    unit_ratio: _Limit = 10
+    task_ratio: _Limit = 5
+    success_share: _Floor = 0.5

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from bagmill.errors import did_you_mean, listed
+from bagmill.project.checks import WRONG_DATA
 from bagmill.project.validation import Settings, Text, as_list, wrong
 
 FormatName = Literal["hdf5", "lerobot", "rlds"]
@@ -108,11 +109,19 @@ def _camera_names(value: Any) -> Any:
     return () if value == "none" else as_list(value)
 
 
+def _allowed(flags: tuple[str, ...]) -> tuple[str, ...]:
+    for flag in flags:
+        if flag not in WRONG_DATA:
+            raise wrong(f"{flag!r} keeps no episode out.{did_you_mean(flag, WRONG_DATA)} Only {listed(WRONG_DATA)} do.")
+    return flags
+
+
 _Side = Annotated[int, Field(ge=2, le=8000)]
 
 
 class Dataset(Settings, frozen=True):
     where: str | None = None
+    allow: Annotated[tuple[Text, ...], BeforeValidator(as_list), AfterValidator(_allowed)] = ()
     formats: Annotated[
         dict[FormatName, FormatOptions],
         BeforeValidator(_with_options),

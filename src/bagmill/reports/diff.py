@@ -12,6 +12,7 @@ from bagmill.catalog.query import collect, plain_rows, scan
 from bagmill.catalog.tables import CAPTURES_FILE, EPISODES_FILE
 from bagmill.errors import StoreError
 from bagmill.labels import STANDARD_LABELS
+from bagmill.quality.flags import KEPT_OUT
 from bagmill.store.store import Store
 from bagmill.store.versions import MANIFEST, Version
 
@@ -71,6 +72,7 @@ class _Present:
     def why_gone(self, row: Row) -> list[str]:
         if now := self.episodes.get(row["episode_id"]):
             found = [f"it is rejected: {now['reason']}"] if now["status"] != "ok" else list(_label_changes(row, now))
+            found += [f"it has the flag {flag}" for flag in now["flags"] if flag in KEPT_OUT]
             return [f"in today's catalog, {each}" for each in found]
         capture = self.captures.get(row["capture_id"])
         return (
@@ -118,7 +120,11 @@ def _change(row: Row, why: list[str]) -> Change:
 
 
 def _matches(new_where: bool, verb: str) -> str:
-    return f"it {verb}: `where` changed" if new_where else f"it {verb}: its labels or its capture's conversion changed"
+    return (
+        f"it {verb}: `where` changed"
+        if new_where
+        else f"it {verb}: its labels, its flags, `allow` or its capture's conversion changed"
+    )
 
 
 def _resplit(old: Row | None, new: Row | None) -> list[str]:
@@ -167,7 +173,7 @@ def _setting_changes(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
         }
         formats = settings["settings"]["formats"]
         own = settings["settings"] | {"formats": sorted(formats), "options": formats}
-        return dict(flat(own | shared | {"converters": settings["converters"]}, ""))
+        return dict(flat(own | shared | {name: settings[name] for name in ("checks", "converters")}, ""))
 
     was, now = values(old), values(new)
     yield from (

@@ -138,7 +138,7 @@ class Tracer:
             name: version.settings[name]
             for name in ("dataset", "version", "key", "published_at", "settings", "converters", "libraries")
         }
-        return {"kind": "dataset", **about, "path": str(version.path), **_made_from(rows)}
+        return {"kind": "dataset", **about, "path": str(version.path), "checks": version.checks(), **_made_from(rows)}
 
     def _episode(self, text: str) -> Lineage | None:
         test = (pl.col("episode_id") == text) | (pl.col("episode_key") == text)
@@ -154,6 +154,7 @@ class Tracer:
                 "partial",
                 "reason",
                 "flags",
+                "findings",
                 "calibration",
                 "sources",
             )

@@ -41,6 +41,7 @@ class Status:
     waiting: list[str] = field(default_factory=list)
     stale: list[Stale] = field(default_factory=list)
     relabelled: int = 0  # episodes whose labels the catalog does not show yet
+    reflagged: int = 0  # likewise, their flags
     label_files: int = 0  # that are new or changed
     failed: dict[str, str] = field(default_factory=dict)
     unreachable: dict[str, str] = field(default_factory=dict)
@@ -50,7 +51,7 @@ class Status:
 
     @property
     def up_to_date(self) -> bool:
-        return not (self.new or self.stale or self.relabelled or self.label_files or self.datasets)
+        return not (self.new or self.stale or self.relabelled or self.reflagged or self.label_files or self.datasets)
 
 
 def find_status(run: Run) -> Status:
@@ -75,7 +76,8 @@ def find_status(run: Run) -> Status:
             groups[why].episodes += old["episodes"] if old else len(state.pieces)
             unconverted += state.capture.size if state.status == "pending" else 0
     status.stale = list(groups.values())
-    status.relabelled = _count_relabelled(run)
+    status.relabelled = _count_changed(run, [*STANDARD_LABELS, "labels", "camera_ids"])
+    status.reflagged = _count_changed(run, ["flags"])
     unsettled = bool(
         status.new or status.label_files or any(each.status == "pending" for each in survey.states.values())
     )
@@ -110,7 +112,7 @@ def _why_stale(state: CaptureState, row: dict[str, Any], old: dict[str, Any] | N
         reasons.append(f"the profile {row['profile']} changed")
     if not reasons and state.status == "pending":
         lacking = (
-            "their videos are missing or from another converter"
+            "their videos or measurements are missing, or from another converter"
             if state.conversion
             else "their results are not in the store"
         )
@@ -118,8 +120,8 @@ def _why_stale(state: CaptureState, row: dict[str, Any], old: dict[str, Any] | N
     return " and ".join(reasons) or None
 
 
-def _count_relabelled(run: Run) -> int:
-    columns = ["episode_id", *STANDARD_LABELS, "labels", "camera_ids"]
+def _count_changed(run: Run, names: list[str]) -> int:
+    columns = ["episode_id", *names]
     try:
         shown = collect(scan(run.store.catalog / EPISODES_FILE).select(columns), None)
     except BagmillError:

@@ -1,5 +1,6 @@
 """The third stage: the catalog is rewritten from the store."""
 
+from collections import Counter
 from typing import Any
 
 import polars as pl
@@ -34,6 +35,7 @@ def update_catalog(run: Run) -> pl.DataFrame:
         len(episodes) - len(usable),
         int(usable["partial"].sum()),
     )
+    report.flagged = dict(sorted(Counter(usable["flags"].explode(empty_as_null=False).drop_nulls()).items()))
     run.stages_done.add("catalog")
     return episodes
 

@@ -1,4 +1,4 @@
-"""The second stage: captures become episodes, and their pictures are decoded once."""
+"""The second stage: captures become episodes, their pictures are decoded once, and they are measured."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -13,9 +13,9 @@ from bagmill.stages.report import explain, is_passing
 from bagmill.stages.rows import capture_row
 from bagmill.stages.run import Run
 from bagmill.stages.segments import make_clips
-from bagmill.stages.survey import CaptureState
+from bagmill.stages.survey import CaptureState, Survey
 from bagmill.store.derived import Derived
-from bagmill.tasks import aligning
+from bagmill.tasks import aligning, measuring
 from bagmill.tasks.encoding import ClipTask
 from bagmill.workers.contract import Task
 
@@ -55,7 +55,10 @@ def _differ(row: Row, old: Row) -> bool:
 def _convert(
     run: Run, states: list[CaptureState], suspects: list[CaptureState], *, decode: bool
 ) -> Iterator[CaptureState]:
-    aligned = []
+    # One that lacks only its measurements needs nothing from its capture.
+    aligned = [state for state in states if state.conversion and not run.survey.missing_clips(state)]
+    ready = {state.capture.id for state in aligned}
+    states = [state for state in states if state.capture.id not in ready]
     with run.progress("Aligning", len(states)) as advance:
         for state, error in run.workers.map((state, _aligning(run, state, decode=decode)) for state in states):
             advance(1)
@@ -67,7 +70,23 @@ def _convert(
                 yield _note(run, state)
             else:
                 aligned.append(state)
-    yield from _encode(run, aligned, None if decode else suspects)
+    decoded: list[CaptureState] = []
+    yield from _encode(run, aligned, decoded, None if decode else suspects)
+    with run.progress("Checking", len(decoded)) as advance:
+        for state, error in run.workers.map((state, measuring_task(run.survey, state)) for state in decoded):
+            advance(1)
+            yield _fail(run, state, error) if error else _note(run, run.survey.look_at(state.capture))
+
+
+def measuring_task(survey: Survey, state: CaptureState) -> measuring.MeasureTask:
+    assert state.conversion is not None
+    assert state.recipe is not None
+    pieces = [
+        measuring.Piece(survey.content(state, each), each.clips, each.facts["sources"]) if each.usable else None
+        for each in state.pieces
+    ]
+    key = measuring.measurements_key(state.key or "")
+    return measuring.MeasureTask(survey.store.derived, key, state.conversion.layout, state.recipe.profile, pieces)
 
 
 def _aligning(run: Run, state: CaptureState, *, decode: bool) -> Task:
@@ -85,7 +104,10 @@ def _aligning(run: Run, state: CaptureState, *, decode: bool) -> Task:
     )
 
 
-def _encode(run: Run, states: list[CaptureState], suspects: list[CaptureState] | None) -> Iterator[CaptureState]:
+def _encode(
+    run: Run, states: list[CaptureState], decoded: list[CaptureState], suspects: list[CaptureState] | None
+) -> Iterator[CaptureState]:
+    """Yields those that fail, and adds the others to `decoded`."""
     survey, clips = run.survey, dict[ClipTask, CaptureState]()
     for state in states:
         assert state.conversion is not None
@@ -94,6 +116,7 @@ def _encode(run: Run, states: list[CaptureState], suspects: list[CaptureState] |
             encoders = survey.missing_videos(clip, view)
             clips[ClipTask(run.store.derived, content, view, clip, piece.facts["steps"], rate, encoders)] = state
     left, errors = Counter(state.capture.id for state in clips.values()), {}
+    decoded += [state for state in states if not left[state.capture.id]]
     title = "Encoding" if any(each.encoders for each in clips) else "Decoding"
     with run.progress(title, sum(each.steps for each in clips)) as advance:
         for task, error in make_clips(run.workers, clips, advance):
@@ -108,8 +131,10 @@ def _encode(run: Run, states: list[CaptureState], suspects: list[CaptureState] |
             error = errors.pop(state.capture.id, None)
             if isinstance(error, BadPictureError) and suspects is not None:
                 suspects.append(state)
+            elif error:
+                yield _fail(run, state, error)
             else:
-                yield _fail(run, state, error) if error else _note(run, run.survey.look_at(state.capture))
+                decoded.append(state)
 
 
 def _fail(run: Run, state: CaptureState, error: Exception) -> CaptureState:

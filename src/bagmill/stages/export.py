@@ -129,4 +129,5 @@ def outcome(plan: Plan, status: DatasetStatus, reason: str | None = None) -> Dat
         tuple(plan.settings.formats),
         reason,
         tuple(plan.unknown_labels),
+        plan.kept_out_for(),
     )

@@ -3,8 +3,10 @@
 import polars as pl
 
 from bagmill.catalog.query import collect, scan
+from bagmill.converters import VERSIONS
 from bagmill.errors import StoreError, listed
-from bagmill.stages.rows import label_problem
+from bagmill.quality.flags import EXCLUDE
+from bagmill.stages.rows import Entry, label_problem
 from bagmill.stages.survey import CaptureState, Survey
 from bagmill.store.versions import MANIFEST, Version, removal_note, removed_numbers
 
@@ -29,6 +31,41 @@ def find_loss(survey: Survey, dataset: str, latest: Version | None) -> str | Non
         held = {name: False for name, each in survey.states.items() if each.capture.start_ns is not None}
     states = ((survey.states.get(survey.current(name)), commanded) for name, commanded in held.items())
     lost = [(state.title, why) for state, commanded in states if state and (why := _why(survey, state, commanded))]
+    return _refusal(lost, number)
+
+
+def newly_flagged(
+    latest: Version | None,
+    entries: list[Entry],
+    kept_out: dict[int, list[str]],
+    twins: dict[int, int],
+    staying: set[int],
+) -> str | None:
+    """A label, a threshold and `allow` are choices. A flag that a new conversion brings may be a typo in a `scale`."""
+    if latest is None:
+        return None
+    try:
+        rows = collect(scan(latest.path / MANIFEST).select("episode_id", "capture_id", "episode_key", "flags"), None)
+        same_checks = latest.settings["converters"]["quality"] == VERSIONS["quality"]
+    except (FileNotFoundError, StoreError):
+        return None
+    held, lost = {episode_id: rest for episode_id, *rest in rows.rows()}, []
+    for number, reasons in kept_out.items():
+        row, title = entries[number].row, entries[number].state.title
+        if EXCLUDE in reasons or row["episode_id"] not in held:
+            continue
+        capture_id, key, flags = held[row["episode_id"]]
+        new = [each for each in reasons if each not in flags and each != "duplicate"]
+        if new and capture_id == row["capture_id"] and not (same_checks and key == row["episode_key"]):
+            lost.append((title, f"its new conversion has the flag {new[0]}, which `allow` would let in"))
+        elif "duplicate" in reasons and twins[number] not in staying:
+            twin = entries[twins[number]]
+            if twin.row["arrival"] > row["arrival"] and twins[number] not in kept_out:
+                lost.append((title, f"it is a duplicate of {twin.state.title}, which the `where` does not match"))
+    return _refusal(lost, latest.number)
+
+
+def _refusal(lost: list[tuple[str, str]], number: int) -> str | None:
     if not lost:
         return None
     return (

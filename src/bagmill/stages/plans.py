@@ -1,13 +1,14 @@
 """What each dataset should hold now, and whether it may be published."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import polars as pl
 
 from bagmill.catalog.query import QueryError, collect, matching, unknown_labels
+from bagmill.catalog.schema import COMPARED_COLUMNS
 from bagmill.catalog.tables import episode_table, without_unused_labels
 from bagmill.converters import code_version
 from bagmill.episode import Layout
@@ -17,7 +18,11 @@ from bagmill.formats.masks import draw, given_masks
 from bagmill.formats.registry import FORMATS
 from bagmill.formats.shaping import Shape
 from bagmill.project.datasets import Dataset
-from bagmill.stages.loss import find_loss
+from bagmill.quality.datasets import THRESHOLDS, DatasetCheck, check_dataset
+from bagmill.quality.flags import AMONG_OTHERS, EXCLUDE, KEPT_OUT
+from bagmill.quality.measurements import Summaries
+from bagmill.stages.comparison import compare_episodes
+from bagmill.stages.loss import find_loss, newly_flagged
 from bagmill.stages.rows import Entry, episode_entries
 from bagmill.stages.survey import Survey
 from bagmill.store.damage import is_marked_damaged
@@ -34,19 +39,25 @@ class Plan:
     manifest: pl.DataFrame | None = None
     is_current: bool = False
     unknown_labels: list[str] = field(default_factory=list)
+    kept_out: dict[int, list[str]] = field(default_factory=dict)  # of the entries that match: their flags, or `exclude`
     problem: str | None = None
     loss: str | None = None  # a problem that --accept-loss overrides
+
+    def kept_out_for(self) -> dict[str, int]:
+        """How many episodes, each under its first reason."""
+        return dict(Counter(reasons[0] for reasons in self.kept_out.values()).most_common())
 
 
 class Plans:
     def __init__(self, survey: Survey) -> None:
         self.survey = survey
         self.entries = episode_entries(survey)
+        self.comparison = compare_episodes(self.entries, survey.project.settings.checks)
         self._members: dict[tuple[int, str], Member] = {}
 
     @cached_property
     def table(self) -> pl.DataFrame:
-        return episode_table([entry.row for entry in self.entries])
+        return episode_table(self.comparison.rows)
 
     @cached_property
     def datasets(self) -> dict[str, Plan]:
@@ -69,11 +80,19 @@ class Plans:
         plan.unknown_labels = unknown_labels(usable.columns, where)
         usable = usable.with_columns(pl.Series(name, [None] * len(usable)) for name in plan.unknown_labels)
         chosen = collect(matching(usable.lazy(), where), where)
+        plan.kept_out = {row: out for row in chosen["_row"] if (out := self._reasons_out(row, plan.settings))}
+        if plan.kept_out:
+            chosen = chosen.filter(~pl.col("_row").is_in(list(plan.kept_out)))
+            plan.loss = plan.loss or newly_flagged(
+                plan.latest, self.entries, plan.kept_out, self.comparison.twins, set(chosen["_row"])
+            )
         if chosen.is_empty():
             if plan.latest:
                 why = (
                     plan.loss.rpartition(" It stays at ")[0]
                     if plan.loss
+                    else f"all its episodes are kept out ({listed(plan.kept_out_for())})."
+                    if plan.kept_out
                     else "no episode matches its `where` any more."
                 )
                 raise DatasetError(f"{why} An empty set is never published, so it stays at v{plan.latest.number}.")
@@ -90,20 +109,48 @@ class Plans:
             [name, code_version(*FORMATS[name].CONVERTERS), options.model_dump(exclude_defaults=True)]
             for name, options in sorted(plan.settings.formats.items())
         ]
-        key = key_of(plan.name, formats, [member.digest for member in members])
-        plan.selection = Selection(plan.name, key, layout, members, plan.settings.formats)
-        plan.manifest = without_unused_labels(chosen.drop("_row")).with_columns(
+        thresholds = self.survey.project.settings.checks.model_dump(include=THRESHOLDS, exclude_defaults=True)
+        checked = [code_version("quality"), thresholds, [entry.row["findings"] for entry in entries]]
+        key = key_of(plan.name, formats, [member.digest for member in members], checked)
+        checks = cache(partial(self._checks, entries))
+        plan.selection = Selection(plan.name, key, layout, members, plan.settings.formats, checks)
+        plan.manifest = _on_their_own(without_unused_labels(chosen.drop("_row"))).with_columns(
             split=pl.Series([each.split for each in members])
         )
         plan.is_current = bool(
             plan.latest and published_key(plan.latest) == key and not is_marked_damaged(self.survey.store, plan.latest)
         )
 
+    def _reasons_out(self, row_number: int, settings: Dataset) -> list[str]:
+        flags = self.comparison.rows[row_number]["flags"]
+        wrong = [flag for flag in flags if flag in KEPT_OUT and flag not in settings.allow]
+        return [EXCLUDE, *wrong] if self.entries[row_number].is_excluded else wrong
+
+    def _checks(self, entries: list[Entry]) -> list[DatasetCheck]:
+        groups = defaultdict(list)
+        for entry in entries:
+            groups[id(entry.layout)].append(entry)
+        parts = [
+            (group[0].layout, [each.row for each in group], Summaries.of([each.measured for each in group]))
+            for group in groups.values()
+        ]
+        return check_dataset([each.row for each in entries], parts, self.survey.project.settings.checks)
+
     def _member(self, row_number: int, split: str) -> Member:
         if (row_number, split) not in self._members:
-            row, state, piece = self.entries[row_number]
+            row, state, piece, _ = self.entries[row_number]
             self._members[row_number, split] = Member.of(row, split, piece.clips, self.survey.content(state, piece))
         return self._members[row_number, split]
+
+
+def _on_their_own(rows: pl.DataFrame) -> pl.DataFrame:
+    """Without what depends on other episodes, so that a version follows from its own."""
+    flag = pl.element().struct.field("flag")
+    return rows.with_columns(
+        pl.col("flags").list.filter(~pl.element().is_in(AMONG_OTHERS)),
+        pl.col("findings").list.filter(~flag.is_in(AMONG_OTHERS)),
+        *(pl.lit(None, column.dtype).alias(name) for name, column in COMPARED_COLUMNS.items()),
+    )
 
 
 def published_key(version: Version) -> str | None:

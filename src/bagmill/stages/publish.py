@@ -61,7 +61,7 @@ def _publish(run: Run, plan: Plan) -> None:
         files,
         results,
         to_parquet(plan.manifest),
-        [],
+        plan.selection.checks(),
         version_settings(run, plan),
         once_published(run.store, plan.name),
     )
@@ -93,6 +93,7 @@ def version_settings(run: Run, plan: Plan) -> dict[str, Any]:
             name: each.corrections.model_dump(mode="json", exclude_defaults=True) | {"files": each.hashes()}
             for name, each in _calibrations(run, plan).items()
         },
+        "checks": project.settings.checks.model_dump(mode="json"),
         "converters": VERSIONS,
         "libraries": library_versions(),
     }

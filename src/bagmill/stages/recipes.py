@@ -52,7 +52,7 @@ class Recipe:
 
 
 def failure_key(key: str) -> str:
-    return key_of(key, RELEASE, code_version("video"))
+    return key_of(key, RELEASE, code_version("quality", "video"))
 
 
 @dataclass(frozen=True, slots=True)

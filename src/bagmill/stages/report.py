@@ -27,6 +27,7 @@ class DatasetOutcome:
     formats: tuple[str, ...] = ()
     reason: str | None = None
     unknown_labels: tuple[str, ...] = ()  # that its `where` names, and no episode has
+    kept_out: dict[str, int] = field(default_factory=dict)  # of those that match, by flag, or `exclude`
 
 
 @dataclass
@@ -39,6 +40,7 @@ class Report:
     episodes: int = 0
     rejected: int = 0
     partial: int = 0
+    flagged: dict[str, int] = field(default_factory=dict)  # of the usable episodes, by flag
     failures: dict[str, str] = field(default_factory=dict)  # in this run: the reason, by robot and name
     earlier_failures: dict[str, str] = field(default_factory=dict)
     waiting: list[str] = field(default_factory=list)

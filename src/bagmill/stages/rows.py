@@ -9,19 +9,41 @@ from bagmill.captures.names import natural_order
 from bagmill.catalog.label_layers import labels_of_piece, recorded_labels
 from bagmill.catalog.schema import COMPARED_COLUMNS, MEASURED_COLUMNS, METRIC_COLUMNS
 from bagmill.catalog.tables import Row
+from bagmill.episode import Layout
 from bagmill.labels import STANDARD_LABELS
 from bagmill.project.sources import Camera
+from bagmill.quality.flags import EXCLUDE, NOTES, Finding, findings_of
+from bagmill.quality.measurements import Measurements
 from bagmill.stages.recipes import PieceEntry
 from bagmill.stages.survey import CaptureState, Survey
 from bagmill.store.keys import key_of
 from bagmill.store.records import Capture, LabelEntry
-from bagmill.units import MILLISECOND, to_datetime
+from bagmill.units import MILLISECOND, SECOND, to_datetime
 
 
 class Entry(NamedTuple):
     row: Row
     state: CaptureState
     piece: PieceEntry
+    is_excluded: bool = False
+
+    @property
+    def layout(self) -> Layout:
+        assert self.state.conversion is not None
+        return self.state.conversion.layout
+
+    @property
+    def measured(self) -> Measurements:
+        """Only a piece that is not rejected has them."""
+        measured = self.state.measurements[self.piece.number]
+        assert measured is not None
+        return measured
+
+    @property
+    def last_step_ns(self) -> int:
+        """After the first, as on the grid."""
+        rate = self.layout.rate
+        return int((2 * (self.row["steps"] - 1) * SECOND * rate.denominator + rate.numerator) // (2 * rate.numerator))
 
 
 def episode_entries(survey: Survey) -> list[Entry]:
@@ -75,7 +97,6 @@ def _entries(survey: Survey, state: CaptureState, labelled: list[LabelEntry]) ->
         "fps": float(state.conversion.layout.rate),
         "camera_ids": json.dumps(cameras, ensure_ascii=False),
         **dict.fromkeys((*METRIC_COLUMNS, *MEASURED_COLUMNS, *COMPARED_COLUMNS)),
-        "findings": "[]",
         **recipe.lineage(),
     }
     problem, used = label_problem(survey, state), set[str]()
@@ -88,6 +109,11 @@ def _entries(survey: Survey, state: CaptureState, labelled: list[LabelEntry]) ->
         }
         row: Row = shared | piece.facts | {name: labels.get(name) for name in STANDARD_LABELS}
         recorded_ns = row.pop("recorded_ns")
+        notes = piece.facts["flags"] + ((flags or unclear) if labels.get("success") is None else [])
+        findings = [Finding(flag, None, 0.0, round(row["duration_s"], 4), None, NOTES[flag]) for flag in notes]
+        if measured := state.measurements[piece.number]:
+            findings += findings_of(measured, survey.project.settings.checks, row["fps"])
+            row.update(measured.numbers)
         row.update(
             episode_id=_episode_id(capture, piece, used),
             episode_key=key_of(state.key, piece.number),
@@ -96,12 +122,13 @@ def _entries(survey: Survey, state: CaptureState, labelled: list[LabelEntry]) ->
             holds_end=piece.holds_end,
             log_start_ns=piece.log_span_ns[0],
             log_end_ns=piece.log_span_ns[1],
-            flags=piece.facts["flags"] + ((flags or unclear) if labels.get("success") is None else []),
+            flags=list(dict.fromkeys(each.flag for each in findings)),
+            findings=json.dumps([each._asdict() for each in findings]) if findings else "[]",
         )
         if problem:
             # Falling back on weaker labels could publish a failure as a success.
             row.update(status="rejected", success=None, reason=problem)
-        yield Entry(row, state, piece)
+        yield Entry(row, state, piece, labels.get(EXCLUDE) in (True, "true", "yes"))
 
 
 def _episode_id(capture: Capture, piece: PieceEntry, used: set[str]) -> str:

@@ -16,6 +16,7 @@ from bagmill.errors import BagmillError, did_you_mean, listed
 from bagmill.formats.contract import Clip
 from bagmill.media.encoders import Encoder
 from bagmill.project.load import Project
+from bagmill.quality.measurements import Measurements
 from bagmill.stages.recipes import Conversion, PieceEntry, Recipe, failure_key
 from bagmill.stages.videos import WantedVideos
 from bagmill.store.records import Capture, Records, Sidecar
@@ -33,6 +34,7 @@ class CaptureState:
     recipe: Recipe | None = None
     key: str | None = None
     conversion: Conversion | None = None
+    measurements: tuple[Measurements | None, ...] = ()  # by piece, once it is `ok`
 
     @property
     def title(self) -> str:
@@ -93,8 +95,10 @@ class Survey:
             return replace(state, status="failed", reason=failure.data["reason"])
         if result := self.store.derived.get(stored_episodes.KIND, key):
             state = replace(state, conversion=Conversion.of(result.data))
-            if not self.missing_clips(state):
-                return replace(state, status="ok", reason=None)
+            measured = self.store.derived.get(measuring.KIND, measuring.measurements_key(key))
+            if measured and not self.missing_clips(state):
+                measurements = tuple(each and Measurements.of(each) for each in measured.data["pieces"])
+                return CaptureState(capture, "ok", None, recipe, key, state.conversion, measurements)
         return state
 
     def recipe(self, capture: Capture) -> Recipe | str:

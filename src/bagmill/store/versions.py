@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from bagmill.errors import BagmillError, listed
+from bagmill.errors import BagmillError, StoreError, listed
 from bagmill.store.derived import StoredFile
 from bagmill.store.files import (
     Checksum,
@@ -46,7 +46,10 @@ class Version:
 
     def checks(self) -> list[dict[str, Any]]:
         """The dataset's own checks: each one's `check`, `passed` and `detail`."""
-        return list(json.loads((self.path / CHECKS).read_bytes()))
+        try:
+            return list(json.loads((self.path / CHECKS).read_bytes()))
+        except (FileNotFoundError, ValueError, TypeError) as error:
+            raise StoreError(f"{self.path / CHECKS} is damaged. `bagmill verify` says what can be remade.") from error
 
     def files(self) -> dict[str, Checksum]:
         return {name: Checksum(*each) for name, each in read_sealed(self.path / CONTENTS)["files"].items()}

@@ -1,15 +1,75 @@
-"""Measures a capture's episodes for the checks, from their stored numbers and glimpses."""
+"""Measures a capture's episodes for the checks, from their stored numbers and glimpses. It opens no capture."""
 
+import json
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from bagmill.episode import Array, View
+import numpy as np
+
+from bagmill.converters import code_version
+from bagmill.episode import Array, Episode, Layout, Times, View
 from bagmill.formats.contract import Clip
-from bagmill.media.glimpses import GLIMPSES_FILE, read_glimpses
+from bagmill.media.glimpses import GLIMPSES_FILE, GRAIN_FILE, read_glimpses, read_grain
+from bagmill.project.profile import Profile
+from bagmill.quality.measure import Footage, Subject, measure
 from bagmill.store.derived import Derived
+from bagmill.store.keys import key_of
+from bagmill.tasks.stored_episodes import StoredPiece
+from bagmill.units import SECOND, to_ns
 
-GLIMPSES = "glimpses"
+KIND, GLIMPSES = "measurements", "glimpses"
+
+
+def measurements_key(conversion_key: str) -> str:
+    return key_of(code_version("quality"), conversion_key)
 
 
 def glimpses_of(derived: Derived, clip: Clip, view: View) -> Array:
     """A colour camera's small grey picture at each step: uint8 (steps, height, width)."""
     return read_glimpses(Path(derived.folder(GLIMPSES, clip.glimpses), GLIMPSES_FILE), (view.width, view.height))
+
+
+def frame_times(episode: Episode, timing: dict[str, Any]) -> Times:
+    """When each step's frame was taken, on the clock of the steps. `timing` is the camera's entry in `sources`."""
+    if timing["clock"] == "steps":
+        return episode.time_ns
+    apart = episode.stamps[timing["source"]] - episode.time_ns + to_ns(timing["offset_s"] - timing["latency_s"])
+    # Where a clock drifted or jumped, the offset no longer holds; but each frame is the nearest to its step.
+    if abs(np.median(apart)) > SECOND / 2 / (timing["rate_hz"] or 1):
+        apart -= int(np.median(apart))
+    return np.where(abs(apart) < SECOND, episode.time_ns + apart, episode.time_ns)
+
+
+class Piece(NamedTuple):
+    content: StoredPiece
+    clips: dict[str, Clip]
+    sources: str  # as in the catalog
+
+
+@dataclass(frozen=True)
+class MeasureTask:
+    derived: Derived
+    key: str
+    layout: Layout
+    profile: Profile
+    pieces: list[Piece | None]  # None where one is rejected
+
+    def __call__(self) -> None:
+        found = [piece and measure(self.subject(piece)) for piece in self.pieces]
+        with self.derived.making(KIND, self.key) as draft:
+            draft.data["pieces"] = found
+
+    def subject(self, piece: Piece) -> Subject:
+        episode, timings = piece.content.episode(), {each["source"]: each for each in json.loads(piece.sources)}
+        cameras = {
+            view.source: Footage(
+                glimpses_of(self.derived, piece.clips[view.source], view),
+                read_grain(Path(self.derived.folder(GLIMPSES, piece.clips[view.source].glimpses), GRAIN_FILE)),
+                frame_times(episode, timings[view.source]),
+            )
+            for view in self.layout.views
+            if not view.is_depth
+        }
+        rates_hz = {name: each["rate_hz"] for name, each in timings.items()}
+        return Subject(episode, self.layout, self.profile, rates_hz, cameras)

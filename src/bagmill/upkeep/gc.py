@@ -58,6 +58,7 @@ def unneeded_results(survey: Survey, leaving: list[Version]) -> list[tuple[str, 
     store, needed = survey.store, set[tuple[str, str]]()
     for state in (state for state in survey.states.values() if state.key):
         needed |= {(stored_episodes.KIND, state.key or ""), ("failures", failure_key(state.key or ""))}
+        needed.add((measuring.KIND, measuring.measurements_key(state.key or "")))
         for view in state.conversion.layout.views if state.conversion else ():
             for clip in (piece.clips[view.source] for piece in state.pieces):
                 needed |= {("statistics", clip.statistics), (measuring.GLIMPSES, clip.glimpses)}

@@ -1,6 +1,7 @@
 """The dataset card, which the Hugging Face hub shows."""
 
 import json
+from collections import Counter
 from typing import Any
 
 from bagmill.formats.contract import Selection
@@ -14,7 +15,14 @@ def card(selection: Selection, info: dict[str, Any], tasks: list[str]) -> str:
     """Users' text stands only in JSON strings inside code blocks, where it cannot become markup."""
     counts = ", ".join(f"{name} {len(indices)}" for name, indices in selection.splits.items())
     title = "Tasks" if len(tasks) <= _MOST_TASKS else f"The first {_MOST_TASKS} tasks"
-    sections = {title: tasks[:_MOST_TASKS], "Actions": selection.members[0].action_convention, "Structure": info}
+    flags = Counter(flag for member in selection.members for flag in member.row["flags"])
+    sections = {
+        title: tasks[:_MOST_TASKS],
+        "Checks": selection.checks(),
+        "Episodes with each flag": dict(sorted(flags.items())),
+        "Actions": selection.members[0].action_convention,
+        "Structure": info,
+    }
     return f"""\
 ---
 pretty_name: {json.dumps(selection.name)}

@@ -1,0 +1,170 @@
+"""A live picture that stops while the robot moves.
+
+A picture also stands still where the camera cannot see what moves, if it has no noise: a simulator's, or one whose
+video skips what has not changed. So it is frozen only where its noise stops, or where it stops or starts again as
+nothing in a scene would.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from bagmill.episode import Array, Times
+from bagmill.quality.joints import Part
+from bagmill.quality.spans import Span, correlation, least_within, ranked
+
+_LEAST_S = 0.2
+_LIVE = 6  # so many pictures in quick succession are a live camera
+_CODING = 2  # levels by which a block may vary where a frozen picture was compressed again
+_PLAIN = 8  # levels by which a block changes where something has plainly moved
+_BATCH = 1000
+
+
+def frozen_pictures(source: str, glimpses: Array, grain: Array, frames: Times, state: list[Part]) -> Iterator[Span]:
+    blocks = glimpses.reshape(len(glimpses), -1)
+    peaks, means = np.zeros(len(blocks)), np.zeros(len(blocks))
+    for first in range(1, len(blocks), _BATCH):
+        batch = np.asarray(blocks[first - 1 : first + _BATCH])
+        changes = np.maximum(batch[1:], batch[:-1]) - np.minimum(batch[1:], batch[:-1])
+        peaks[first : first + _BATCH] = changes.max(axis=1)
+        means[first : first + _BATCH] = changes.sum(axis=1, dtype=np.uint32) / blocks.shape[1]
+    taken = np.zeros(len(blocks), bool)
+    for differs, is_exact in ((np.diff(grain["checksum"]) != 0, True), (peaks[1:] > _CODING, False)):
+        film = _Film(glimpses, grain["pixels"], peaks, means, np.flatnonzero(np.append(True, differs)), state)
+        for picture in film.long_holds():
+            start, end = film.bounds[picture : picture + 2].tolist()
+            # One frame that is shown for many steps is a slow camera's.
+            if (
+                frames[end - 1] - frames[start] >= 2
+                and not taken[start:end].any()
+                and film.is_frozen(picture, is_exact)
+            ):
+                taken[start:end] = True
+                yield Span("frozen_camera", source, start, end, (end - start - 1) / state[0].fps)
+
+
+class _Film:
+    """A camera's different pictures, each held from one bound to the next."""
+
+    def __init__(
+        self, glimpses: Array, pixels: Array, peaks: Array, means: Array, firsts: Times, state: list[Part]
+    ) -> None:
+        self._glimpses, self._pixels, self._state, self._steps_in = glimpses, pixels, state, state[0].steps_in
+        self._peaks, self._changes = peaks[firsts], means[firsts]  # of the step that brings each picture
+        self.bounds = np.append(firsts, len(glimpses))
+        self._holds = np.diff(self.bounds)
+        self._usual_hold = int(ranked(self._holds, 0.75))
+        self._quick = self._holds <= 2 * self._usual_hold
+
+    def long_holds(self) -> list[int]:
+        least = max(self._steps_in(_LEAST_S), 4 * self._usual_hold)
+        return list(np.flatnonzero(self._holds > least).tolist()) if len(self._holds) > _LIVE else []
+
+    def is_frozen(self, picture: int, is_exact: bool) -> bool:
+        start, end = self.bounds[picture : picture + 2].tolist()
+        shown = self._glimpses[start].astype(int)
+        # A blank picture has nothing to change, and a slow drift is a change.
+        if np.ptp(shown) < _PLAIN or abs(self._glimpses[end - 1] - shown).max() > 2 * _CODING:
+            return False
+        if not (np.ptp(self._joints[start:end], axis=0) > 0.04).any():
+            return False
+        is_last = picture == len(self._holds) - 1
+        live_before, live_after = self._is_live(picture - _LIVE), self._is_live(picture + 1)
+        if is_exact and (
+            (live_before and self._trembles(picture - _LIVE + 1, picture))
+            or (live_after and self._trembles(picture + 1, picture + 1))
+        ):
+            return True
+        stops = live_before and self._stops_dead(picture)
+        if is_last:
+            return (stops and self._goes_on(start, end)) or (
+                is_exact and live_before and self._sees_robot and self._rests_and_goes_on(picture)
+            )
+        if self._leaps(picture + 1):
+            return (stops and live_after) or (self._sees_robot and (is_exact or stops or picture == 0))
+        return (
+            stops and live_after and self._is_wide(picture) and self._is_wide(picture + 1) and self._goes_on(start, end)
+        )
+
+    @cached_property
+    def _joints(self) -> Array:
+        """Those that move, as shares of how far their part does."""
+        found = []
+        for part in self._state:
+            ranges = np.ptp(part.positions, axis=0)
+            scales = np.where(part.grippers | part.is_rate, ranges, np.maximum(ranges, part.usual_range))
+            moves = (ranges > np.maximum(10 * part.noise, 0.01)) & (~part.rates | part.is_rate)
+            found.append(part.positions[:, moves] / np.maximum(scales, 50 * part.noise)[moves])
+        return np.hstack(found)
+
+    @cached_property
+    def _motion(self) -> Array:
+        """The robot's, from each picture's predecessor to it."""
+        joints = self._joints[self.bounds[:-1]]
+        return np.asarray(np.linalg.norm(np.diff(joints, axis=0, prepend=joints[:1]), axis=1))
+
+    @cached_property
+    def _ordinary(self) -> Array:
+        """The pictures that follow soon on the one before."""
+        return np.append(False, self._quick[:-1])
+
+    @cached_property
+    def _sees_robot(self) -> bool:
+        ordinary = self._ordinary
+        return bool(ordinary.sum() >= _LIVE and correlation(self._changes[ordinary], self._motion[ordinary]) > 0.3)
+
+    def _is_live(self, first: int) -> bool:
+        return 0 <= first <= len(self._holds) - _LIVE and bool(self._quick[first : first + _LIVE].all())
+
+    def _trembles(self, first: int, nearest: int) -> bool:
+        """Whether these pictures have a sensor's noise all over, which does not die away beside the hold."""
+        pixels = self._pixels[self.bounds[first : first + _LIVE]].reshape(_LIVE, -1).astype(int)
+        changes = np.diff(pixels, axis=0)
+        shares = (changes != 0).mean(axis=1)
+        trembling = (np.ptp(pixels, axis=0) <= 24) & (changes > 0).any(axis=0) & (changes < 0).any(axis=0)
+        beside = shares[0] if nearest == first else shares[-1]
+        return bool(trembling.mean() > 0.3 and shares.min() > 0.1 and beside > 0.5 * ranked(shares, 0.5))
+
+    def _leaps(self, picture: int) -> bool:
+        """It catches up with all that it missed. What comes back into view starts small."""
+        following = self._changes[picture + 1 : picture + 4][self._ordinary[picture + 1 : picture + 4]]
+        return bool(self._peaks[picture] >= _PLAIN and self._changes[picture] > 2 * following.max(initial=0))
+
+    def _stops_dead(self, picture: int) -> bool:
+        """What leaves the view, or goes behind something, changes ever less of the picture."""
+        last, earlier = self._changes[picture], self._changes[picture - 4 : picture]
+        usual = ranked(self._changes[self._ordinary], 0.5)
+        if self._peaks[picture] < _PLAIN or last < 0.6 * ranked(earlier, 0.5) or last < 0.4 * usual:
+            return False
+        changed = self._changed(picture)
+        return bool(changed[3:-3, 3:-3].sum() > 0.25 * changed.sum())
+
+    def _is_wide(self, picture: int) -> bool:
+        return bool((self._changed(picture) > _PLAIN).mean() > 0.03)
+
+    def _changed(self, picture: int) -> Array:
+        step = self.bounds[picture]
+        return np.asarray(abs(self._glimpses[step].astype(int) - self._glimpses[step - 1]))
+
+    def _goes_on(self, start: int, end: int) -> bool:
+        """Every joint that was moving keeps on. One of two arms may be all that the camera sees."""
+        reach = min(self._steps_in(0.15), start, end - start - 1)
+        before, after = (abs(self._joints[at + reach] - self._joints[at]) for at in (start - reach, start))
+        moving = before > 0.2 * before.max()
+        is_lively = self._sees_robot or self._quick.sum() * self._usual_hold >= self._steps_in(1)
+        return bool(is_lively and before.max() > 0.005 and (after[moving] > 0.25 * before[moving]).all())
+
+    def _rests_and_goes_on(self, picture: int) -> bool:
+        """The picture came to rest with the robot, in plain view, and the same joints then moved again."""
+        start, end = self.bounds[picture : picture + 2].tolist()
+        lately = slice(picture - _LIVE + 1, picture + 1)
+        shown = self._changes[self._ordinary].sum() / self._motion[self._ordinary].sum()
+        if self._changes[lately].sum() < 0.4 * shown * self._motion[lately].sum():
+            return False
+        speeds = abs(np.diff(self._joints[start : start + self._steps_in(0.2) + 1], axis=0)).max(axis=1)
+        before = np.ptp(self._joints[max(0, start - self._steps_in(0.5)) : start + 1], axis=0)
+        moved = before > 0.1 * before.max()
+        again = np.ptp(self._joints[start:end], axis=0)[moved] > np.maximum(0.5 * before[moved], 0.04)
+        rests = least_within(-speeds, 2).max() > -0.1 / self._state[0].fps
+        return bool(rests and before.max() > 0.02 and again.all())

@@ -1,0 +1,108 @@
+"""A part of the state or action, with what the checks need to know of each of its values."""
+
+import math
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bagmill.episode import Array
+from bagmill.quality.spans import ranked
+
+_GRIPPER = re.compile(r"grip|finger|thumb|jaw|claw|knuckle|hand|suction|vacuum|index|middle|pinky|(?<![a-z])ring")
+_RATE = re.compile(r"vel(?![b-np-z])|speed|effort|torque|force|current|accel|twist|wrench|load|contact")
+_NUMBERED = re.compile(r"(^|_)\d+$")
+_TURNS = (math.tau, 2 * math.tau, 360, 1024, 4096, 65536)  # in radians, degrees, and the ticks of common encoders
+_LARGEST = 1e30
+
+
+@dataclass(frozen=True)
+class Part:
+    source: str
+    names: tuple[str, ...]
+    values: Array  # (steps, names): finite, and without the leaps of an angle that wraps
+    fps: float
+    is_rate: bool = False  # velocities or forces
+    stride: int = 1  # steps for each sample, where the source is slower than the grid
+
+    @classmethod
+    def of(
+        cls, source: str, names: tuple[str, ...], given: Array, fps: float, *, is_rate: bool = False, stride: int = 1
+    ) -> "Part":
+        values = given.astype(np.float64, order="F")
+        sound = abs(values) < _LARGEST
+        for column in np.flatnonzero(~sound.all(axis=0)):
+            rows = np.flatnonzero(sound[:, column])
+            values[:, column] = np.interp(np.arange(len(values)), rows, values[rows, column]) if len(rows) else 0
+        if not is_rate:
+            for column in np.flatnonzero(np.ptp(values, axis=0) > 0.8 * math.tau):
+                _unwrap(values[:, column], stride + 1)
+        return cls(source, names, values, fps, is_rate, stride)
+
+    def steps_in(self, seconds: float) -> int:
+        return max(1, round(seconds * self.fps))
+
+    @cached_property
+    def changes(self) -> Array:
+        return np.diff(self.values, axis=0)
+
+    @cached_property
+    def ranges(self) -> Array:
+        return np.asarray(np.ptp(self.values, axis=0))
+
+    @cached_property
+    def magnitude(self) -> float:
+        return float(abs(self.values).max())
+
+    @cached_property
+    def noise(self) -> Array:
+        """Roughly each value's standard deviation at rest. Smooth motion has next to no third difference."""
+        rough = abs(np.diff(self.changes, 2, axis=0))
+        return ranked(rough, 0.5) / 3 if len(rough) else np.zeros(len(self.names))
+
+    @cached_property
+    def rates(self) -> Array:
+        """Which values are velocities or forces, which may leap."""
+        return np.array([self.is_rate or bool(_RATE.search(name.lower())) for name in self.names])
+
+    @cached_property
+    def grippers(self) -> Array:
+        """Which values may be a gripper's: it is quick, and is told to close further than an object lets it."""
+        count, part = len(self.names), self.source.lower()
+        is_gripper = bool(_GRIPPER.search(part)) and count != 7  # seven are a hand's pose
+        # Where values are only numbered, an arm's last is its gripper by custom.
+        last = {7: (6,), 8: (6, 7), 9: (7, 8), 14: (6, 13), 16: (7, 15)}.get(count, ())
+        return np.array(
+            [
+                is_gripper or bool(_GRIPPER.search(name.lower()) or (column in last and _NUMBERED.search(name)))
+                for column, name in enumerate(self.names)
+            ]
+        )
+
+    @cached_property
+    def usual_range(self) -> float:
+        """Of its livelier values. Not the widest, which may be a gripper's in a unit of its own."""
+        ranges = self.ranges[~self.grippers & ~self.rates]
+        return float((ranges if len(ranges) else self.ranges).max())
+
+    @cached_property
+    def positions(self) -> Array:
+        """Where the robot is: velocities are summed up."""
+        return np.cumsum(self.values, axis=0) / self.fps if self.is_rate else self.values
+
+
+def _unwrap(values: Array, most_steps: int) -> None:
+    """In place. Where a wrap was interpolated, it is spread over some steps."""
+    low, high = values.min(), values.max()
+    for turn in _TURNS:
+        lies_within = any(abs(low - at) < 0.1 * turn and abs(high - at - turn) < 0.1 * turn for at in (0, -turn / 2))
+        if not lies_within or high - low > 1.01 * turn:
+            continue
+        changes = np.diff(values)
+        for steps in range(1, min(most_steps, len(changes)) + 1):
+            for start in np.flatnonzero(abs(values[steps:] - values[:-steps]) > 0.8 * turn).tolist():
+                if abs(leap := changes[start : start + steps].sum()) > 0.8 * turn:
+                    changes[start : start + steps] = (leap - math.copysign(turn, leap)) / steps
+        values[1:] = values[0] + np.cumsum(changes)
+        return

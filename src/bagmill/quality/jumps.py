@@ -1,0 +1,122 @@
+"""A state that leaps as no body can move."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from bagmill.episode import Array
+from bagmill.quality.following import Following
+from bagmill.quality.joints import Part
+from bagmill.quality.spans import Span, correlation, ranked
+
+_LEAST_SAMPLES = 20
+_LEAST_LEAP = 0.01  # in the part's own unit, for each unit of the ratio
+_ANSWER_S = 0.6  # so long after a sudden command, the state may be sudden too
+_MOST_LOOKED_AT = 24
+
+
+def state_jumps(
+    part: Part, state: list[Part], action: list[Part], following: Following | None, resets: Array
+) -> Iterator[Span]:
+    """`resets` marks the steps after which the simulator starts again."""
+    values = part.values[:: part.stride]
+    if part.rates.all() or len(values) < _LEAST_SAMPLES:
+        return
+    changes = np.diff(values, axis=0)
+    # Interpolation spreads a leap over two steps.
+    excess = changes - _median_of_five(changes)
+    leaps = np.maximum(abs(excess[:-1]), abs(excess[:-1] + excess[1:]))
+    ratios = leaps / _ordinary(part, values, excess)
+    # The first and last rows of a simulated episode often lie on the other side of a reset.
+    ratios[0] = ratios[-1] = ratios[:, part.rates] = 0
+    ratios[1] *= abs(changes[0]) < abs(changes[1:3]).max(axis=0)
+    found = 0
+    for _ in range(_MOST_LOOKED_AT):
+        sample, column = divmod(int(ratios.argmax()), ratios.shape[1])
+        ratio, start = float(ratios[sample, column]), sample * part.stride
+        end = min(start + 2 * part.stride + 1, len(part.values))
+        if found and ratio < 2:
+            return
+        near = slice(max(0, sample - 2), sample + 3)
+        if ratio < 1:
+            yield Span("state_jump", part.source, start, end, ratio, part.names[column])
+            return
+        if _is_no_position(part, column, state, following):
+            ratios[:, column] = 0
+        elif resets[max(0, start - 1) : end].any():
+            ratios[near] = 0
+        elif _is_turned_over(part, column, start, end) or _is_commanded(part, column, start, end, action, following):
+            ratios[near, column] = 0
+        else:
+            found += 1
+            ratios[near] = 0
+            yield Span("state_jump", part.source, start, end, ratio, part.names[column])
+
+
+def _ordinary(part: Part, values: Array, excess: Array) -> Array:
+    """For each value, a sudden change that would still be nothing special."""
+    speeds = abs(np.diff(_median_of_five(values), axis=0))
+    fastest = ranked(speeds, 1 - 4 / (len(speeds) - 1))
+    arm = fastest[~part.grippers & ~part.rates]
+    shared = float(arm.max(initial=0)) / 3
+    floor = max(_LEAST_LEAP, 0.005 * part.magnitude, shared)
+    ordinary = np.maximum(np.maximum(fastest / 2, 2 * ranked(abs(excess), 0.85)), floor)
+    # A gripper may cross its whole range within a step, so only a leap well beyond that counts.
+    stroke = np.ptp(_median_of_five(values), axis=0)
+    return np.asarray(np.maximum(ordinary, part.grippers * np.maximum(stroke / 2, 0.05)))
+
+
+def _median_of_five(values: Array) -> Array:
+    padded = np.concatenate([values[2:0:-1], values, values[-2:-4:-1]])
+    a, b, c, d, e = (padded[shift : shift + len(values)] for shift in range(5))
+    low, high = np.maximum(np.minimum(a, b), np.minimum(c, d)), np.minimum(np.maximum(a, b), np.maximum(c, d))
+    return np.asarray(np.maximum(np.minimum(low, high), np.minimum(np.maximum(low, high), e)))
+
+
+def _is_no_position(part: Part, column: int, state: list[Part], following: Following | None) -> bool:
+    """A switch or a counter, which only ever leaps; or another value's velocity."""
+    changes, values = abs(part.changes[:, column]), part.values[:, column]
+    is_joint = following and following.same_units and column in following.columns
+    if is_joint:
+        return False
+    if np.count_nonzero((changes > 0) & (changes < 0.1 * changes.max())) <= np.count_nonzero(changes) / 2:
+        return True
+    between = (values[1:] + values[:-1])[:, None]
+    fits = (
+        correlation(each.changes, between)[np.arange(len(each.names)) != (column if each is part else -1)]
+        for each in state
+    )
+    return any((each > 0.9).any() for each in fits)
+
+
+def _is_turned_over(part: Part, column: int, start: int, end: int) -> bool:
+    """The same rotation written the other way: a quaternion or rotation vector negated, or Euler angles at a pole."""
+    before, after = part.values[start], part.values[end - 1]
+    for size, norm in ((4, 1), (3, math.pi)):
+        for first in range(max(0, column - size + 1), min(column, len(before) - size) + 1):
+            one, other = before[first : first + size], after[first : first + size]
+            if abs(np.linalg.norm(one) / norm - 1) < 0.1 and np.linalg.norm(one + other) < 0.3 * norm:
+                return True
+    leaps = abs(after - before)
+    return any(
+        abs(abs(before[first + 1]) / half - 0.5) < 0.1 and min(leaps[first], leaps[first + 2]) > 0.1 * half
+        for half in (math.pi, 180)
+        for first in (column - 2, column)
+        if 0 <= first < len(before) - 2 and np.ptp(part.values[start:end, first + 1]) < 0.05 * half
+    )
+
+
+def _is_commanded(
+    part: Part, column: int, start: int, end: int, action: list[Part], following: Following | None
+) -> bool:
+    lately = slice(max(0, start - part.steps_in(_ANSWER_S)), end + 1)
+    size = float(np.ptp(part.values[start:end, column]))
+    if following and (number := np.flatnonzero((following.columns == column) & following.follows)).size:
+        expected = following.expected[lately.start : end + part.steps_in(0.2), number[0]]
+        return bool(abs(expected[2:] - expected[:-2]).max() > size / 2)
+    # With no command of its own, any that is switched just then may be the cause.
+    return any(
+        ((abs(each.changes[lately]).max(axis=0) > 0.5 * each.ranges) & ((each.changes != 0).mean(axis=0) < 0.2)).any()
+        for each in action
+    )

@@ -1,0 +1,123 @@
+"""Everything that is measured of one episode. No threshold has a part in it, so that a new one measures nothing."""
+
+import base64
+import json
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bagmill.episode import Array, Episode, Layout, Times
+from bagmill.project.profile import Profile
+from bagmill.quality.cameras import darkness, dropped_frames
+from bagmill.quality.duplicates import trace_of
+from bagmill.quality.flags import RULES
+from bagmill.quality.following import followings
+from bagmill.quality.frozen import frozen_pictures
+from bagmill.quality.joints import Part
+from bagmill.quality.jumps import state_jumps
+from bagmill.quality.latency import episode_latency
+from bagmill.quality.spans import Span
+from bagmill.quality.stuck import stuck_readings
+from bagmill.quality.tracking import copied_action, motion, tracking_error
+
+MOST_SPANS = 8  # of one flag and source: the worst
+
+
+class Footage(NamedTuple):
+    glimpses: Array
+    grain: Array
+    frame_ns: Times  # of each step's frame, on the clock of the steps
+
+
+@dataclass(frozen=True)
+class Subject:
+    episode: Episode
+    layout: Layout
+    profile: Profile
+    rates_hz: dict[str, float | None]  # by source
+    cameras: dict[str, Footage]
+
+
+def measure(subject: Subject) -> dict[str, Any]:
+    """The fields of `Measurements`, as JSON values."""
+    state, action = _parts(subject, "state"), _parts(subject, "action")
+    numbers: dict[str, float] = {}
+    groups = defaultdict(list)
+    with np.errstate(all="ignore"):
+        for span in _spans(subject, state, action, numbers) if state and len(subject.episode) > 3 else ():
+            if math.isfinite(span.value):
+                groups[span.flag, span.source].append(span._replace(value=float(f"{span.value:.4g}")))
+        spans = [span for each in groups.values() for span in sorted(each, key=_severity)[::-1][:MOST_SPANS]]
+        numbers |= {RULES[span.flag].column: span.value for span in sorted(spans, key=_severity)}
+        return {
+            "numbers": numbers,
+            "spans": json.dumps(spans, separators=(",", ":")),
+            "summary": _packed(_summary(subject, state)),
+            "trace": _packed(trace_of(subject.episode.time_ns, state)) if not subject.layout.is_stepped else "",
+        }
+
+
+def _severity(span: Span) -> float:
+    return -span.value if RULES[span.flag].is_floor else abs(span.value)
+
+
+def _parts(subject: Subject, group: str) -> list[Part]:
+    parts, fps = [], float(subject.layout.rate)
+    for feature in subject.layout.group(group):
+        settings = getattr(subject.profile, group)[feature.name]
+        # An action that is the next state by design says nothing of a command.
+        if feature.names and not getattr(settings, "next_state", None):
+            stride = 1 if settings.on_change else math.ceil(0.9 * fps / (subject.rates_hz.get(feature.source) or fps))
+            values = subject.episode.values[feature.source]
+            parts.append(Part.of(feature.source, feature.names, values, fps, is_rate=settings.is_rate, stride=stride))
+    return parts
+
+
+def _spans(subject: Subject, state: list[Part], action: list[Part], numbers: dict[str, float]) -> Iterator[Span]:
+    episode, profile = subject.episode, subject.profile
+    sampled = [part for part in state if not profile.state[part.source.partition(".")[2]].on_change]
+    followed = {each.state.source: each for each in followings(state, action)}
+    resets = np.zeros(len(episode), bool)
+    for name in {"signals.terminated", "signals.truncated"} & set(episode.values):
+        resets |= episode.values[name].any(axis=1)
+    yield from motion(state)
+    for part in sampled:
+        yield from state_jumps(part, state, action, followed.get(part.source), resets)
+    for following in followed.values():
+        numbers["stuck_s"] = 0.0
+        if any(following.state is each for each in sampled):
+            yield from stuck_readings(following)
+        yield from tracking_error(following)
+        yield from copied_action(following)
+    by_size = sorted(followed.values(), key=lambda each: -len(each.columns))
+    if lags := [each.lag_s for each in by_size if each.lag_s is not None]:
+        numbers["tracking_lag_s"] = round(lags[0], 4)
+    for source, footage in subject.cameras.items():
+        numbers["frozen_s"] = 0.0
+        yield from darkness(source, footage.glimpses, state[0].fps)
+        yield from frozen_pictures(source, footage.glimpses, footage.grain, episode.frames[source], state)
+        joints = np.hstack([part.positions for part in state])
+        if found := episode_latency(footage.glimpses, footage.frame_ns, joints, episode.time_ns):
+            yield Span("camera_latency", source, 0, len(episode), found.latency_s, "", round(found.uncertainty_s, 4))
+    for view in subject.layout.views:
+        if not (profile.depth if view.is_depth else profile.cameras)[view.name].on_change:
+            yield from dropped_frames(view.source, episode.frames[view.source], episode.stamps[view.source])
+
+
+def _summary(subject: Subject, state: list[Part]) -> Array:
+    """As `Summaries` reads it."""
+    features = [*subject.layout.group("state"), *subject.layout.group("action")]
+    values = np.hstack([subject.episode.values[each.source].astype(float) for each in features])
+    values = np.where(abs(values) < 1e30, values, 0).copy(order="F")
+    # Five looks a second, so that noise adds little to the way.
+    looks = [part.positions[:: part.steps_in(0.2), ~part.rates | part.is_rate] for part in state]
+    travel = sum(abs(np.diff(each, axis=0)).sum() for each in looks)
+    return np.hstack([travel, values.mean(axis=0), values.std(axis=0), values.min(axis=0), values.max(axis=0)])
+
+
+def _packed(numbers: Array) -> str:
+    return base64.b64encode(numbers.astype("<f4").tobytes()).decode()

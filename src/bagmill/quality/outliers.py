@@ -1,0 +1,32 @@
+"""How far each episode of a task lies from the others: in its length, in how far it travels, and in where it is."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bagmill.episode import Array, Layout
+from bagmill.quality.measurements import Summaries
+
+LEAST_EPISODES = 5
+
+
+def outlier_scores(summaries: Summaries, durations_s: Sequence[float], layout: Layout) -> tuple[Array, Array]:
+    """Each episode's score, and which of `traits` gave it."""
+    count = len(layout.names("state"))
+    ranges = np.median((summaries.highs - summaries.lows)[:, :count], axis=0)
+    scales = np.maximum(ranges, 0.1 * np.median(abs(summaries.means[:, :count]), axis=0))
+    for start, end in layout.parts("state").values():
+        scales[start:end] = scales[start:end].max(initial=0.01)
+    travel = summaries.travel + 0.1 * np.median(summaries.travel) + 0.01
+    values = np.c_[np.log(durations_s), np.log(travel), summaries.means[:, :count]]
+    # Episodes that happen to be much alike must not make an outlier of one that differs a little.
+    least = np.r_[0.12, 0.15, 0.15 * scales]
+    apart = abs(values - np.median(values, axis=0))
+    scores = apart / np.maximum(1.4826 * np.median(apart, axis=0), least)
+    return scores.max(axis=1), scores.argmax(axis=1)
+
+
+def traits(layout: Layout) -> list[tuple[str | None, str]]:
+    """The source of each, and its name."""
+    means = [(each.source, f"mean of {name}") for each in layout.group("state") for name in each.names]
+    return [(None, "length"), (None, "distance travelled"), *means]

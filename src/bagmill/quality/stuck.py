@@ -1,0 +1,124 @@
+"""A reading that stands still while its command moves on.
+
+So does a joint at its limit, an arm against a table and a gripper on an object. Their command stays on one side, and
+they start again smoothly. A reading is stuck only on evidence that none of these could give.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from bagmill.episode import Array
+from bagmill.quality.following import Following
+from bagmill.quality.spans import Span, least_within, ranked, runs_of
+
+_LEAST_S = 0.2
+_REACTION_S = 0.15  # a command must stay away for so long after the usual lag
+
+
+def stuck_readings(following: Following) -> Iterator[Span]:
+    part = following.state
+    if part.is_rate:
+        return
+    still = part.changes == 0
+    least = max(part.steps_in(_LEAST_S), 3 * part.stride)
+    if len(still) < least:
+        return
+    for number in np.flatnonzero(least_within(still[:, following.columns], least).any(axis=0)).tolist():
+        column = following.columns[number]
+        runs = runs_of(still[:, column])
+        reading = _Reading(following, number, runs[:, 1] - runs[:, 0])
+        for start, last in runs[runs[:, 1] - runs[:, 0] >= least].tolist():
+            if not part.rates[column] and reading.is_stuck(start, last + 1):
+                yield Span("stuck_sensor", part.source, start, last + 1, (last - start) / part.fps, part.names[column])
+
+
+class _Reading:
+    def __init__(self, following: Following, number: int, pauses: Array) -> None:
+        self._following, self._part = following, following.state
+        self._column, self._number, self._pauses = following.columns[number], number, pauses
+        self._values, self._expected = self._part.values[:, self._column], following.expected[:, number]
+        self._changes, self._follows = self._part.changes[:, self._column], bool(following.follows[number])
+        self._is_gripper = bool(following.grippers[number])
+        self._travel = float(np.ptp(self._expected))
+        live = abs(self._values - self._expected)[1:][self._changes != 0]
+        usual_error = float(ranked(live, 0.5)) if len(live) else 0
+        # Friction, play and an encoder's steps hide a small command.
+        scale = 0 if self._is_gripper else max(0.03 * self._part.usual_range, 0.01 * self._part.magnitude)
+        self._slack = max(0.1 * self._travel, 2 * usual_error, scale, 0.01)
+
+    def is_stuck(self, start: int, end: int) -> bool:
+        part, value = self._part, self._values[start]
+        away = self._expected[start:end] - value
+        if np.ptp(away) <= self._slack:
+            return False
+        reaction = part.steps_in(_REACTION_S)
+        above, below = (bool(least_within(side > self._slack, reaction).any()) for side in (away, -away))
+        if end - start == len(self._values):
+            return self._is_dead(above, below)
+        if not self._follows:
+            return self._stops_with_all(start, end)
+        if above and below and not self._is_gripper:
+            return True
+        if self._is_gripper:
+            return (above and below and self._passes(value, 1) and self._passes(value, -1)) or (
+                (above or below) and self._stops_with_all(start, end)
+            )
+        if self._catches_up(start, end):
+            return True
+        if not (above or below):
+            return False
+        is_far = abs(away).max() > max(0.4 * self._travel, 0.2 * part.usual_range)
+        return (
+            self._stops_with_all(start, end)
+            or (self._is_noisy(end - start) and not _is_round(value))
+            or (end == len(self._values) and is_far and self._passes(value, 1 if above else -1))
+        )
+
+    def _passes(self, value: float, side: int) -> bool:
+        """Whether the reading goes beyond this value at another time, so that it is no limit."""
+        return bool((side * (self._values - value)).max() > self._slack)
+
+    def _catches_up(self, start: int, end: int) -> bool:
+        """A joint that comes free speeds up. A reading that comes back leaps, although its command does not."""
+        reach = self._part.stride + 1
+        if end + reach + 2 > len(self._values):
+            return False
+        leap = abs(self._values[end - 1 + reach] - self._values[end - 1])
+        after = abs(self._changes[end - 1 + reach : end + 2 * reach]).max()
+        commanded = abs(np.diff(self._expected[max(start, end - 1 - self._part.steps_in(0.3)) : end + reach])).max()
+        is_slow_sensor = (self._pauses >= (end - start) / 3).sum() > 4 and not self._is_noisy(end - start)
+        return bool(leap > self._slack and leap > (5 if is_slow_sensor else 1.5) * reach * max(after, commanded))
+
+    def _is_noisy(self, length: int) -> bool:
+        """Whether it otherwise trembles and never repeats itself, as a fine sensor does even against a stop."""
+        others = self._pauses[self._pauses < length - 1].sum()
+        turns = (self._changes[1:] * self._changes[:-1] < 0).sum()
+        live = int(np.count_nonzero(self._changes))
+        return bool(live >= 10 and others <= 0.02 * live and turns >= max(4, 0.05 * live))
+
+    def _stops_with_all(self, start: int, end: int) -> bool:
+        """All the part's values stop at once, some of them at speed. An arm that is stopped slows down first."""
+        part, reach = self._part, self._part.stride + 1
+        if start < 2 * reach or np.ptp(part.values[start + 1 : end - 1], axis=0).any():
+            return False
+        last, earlier = (abs(part.changes[start - n * reach : start - (n - 1) * reach]).max(axis=0) for n in (1, 2))
+        quick = (last * part.fps > 0.1 * part.usual_range) & (last > 0.6 * earlier) & ~part.grippers
+        return bool(quick.sum() >= 2 and self._following.follows.any())
+
+    def _is_dead(self, above: bool, below: bool) -> bool:
+        """It never changes, so only the rest of the part can show that the command is its own."""
+        following = self._following
+        if self._is_gripper or not (above or below):
+            return False
+        if following.same_units:
+            others = np.delete(self._part.changes, self._column, axis=1)
+            return (above and below) or bool((others != 0).mean() > 0.98 and not _is_round(self._values[0]))
+        travel, first = np.ptp(following.commands, axis=0), self._part.values[0, following.columns]
+        begins_there = (abs(following.commands[0] - first) < 0.05 * travel) & (abs(first) > 0.1 * travel)
+        return bool(not self._part.ranges.any() and begins_there.sum() >= 2)
+
+
+def _is_round(value: float) -> bool:
+    """As the bound is to which a reading is clipped."""
+    return bool(abs(value - round(value, 3)) <= 1e-7 * abs(value))

@@ -1,0 +1,51 @@
+"""How the state and its commands relate: too far apart, the very same, or not moving at all."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from bagmill.quality.following import Following
+from bagmill.quality.joints import Part
+from bagmill.quality.spans import Span, least_within, ranked, run_around
+
+_LASTING_S = 0.3  # an error counts if it lasts this long, so that the answer to a sudden command is none
+_LEAST_TRAVEL = 0.1  # in the part's own unit; an arm that stands still has no large error
+
+
+def tracking_error(following: Following) -> Iterator[Span]:
+    part, columns = following.state, following.columns
+    judged = following.follows & ~following.grippers & ~part.rates[columns]
+    if not judged.any():
+        return
+    expected, columns = following.expected[:, judged], columns[judged]
+    travel = max(float(np.ptp(expected, axis=0).max()), _LEAST_TRAVEL, 0.05 * part.magnitude)
+    errors = abs(part.values[:, columns] - expected) / travel
+    lasting = least_within(errors, part.steps_in(_LASTING_S))
+    step, column = divmod(int(lasting.argmax()), len(columns))
+    worst = float(lasting[step, column])
+    start, end = run_around(errors[:, column] >= worst / 2, step)
+    yield Span("tracking_error", part.source, start, end, worst, part.names[columns[column]])
+
+
+def copied_action(following: Following) -> Iterator[Span]:
+    """A command that is a copy of the state never leads it. One that was held may be up to a step old."""
+    part, columns = following.state, following.columns
+    if following.grippers.all():
+        return
+    changes, noise = part.changes[:, columns], part.noise[columns]
+    moving = (abs(changes) > np.maximum(10 * noise, 1e-3 * part.usual_range)) & ~following.grippers
+    if moving.any(axis=1).sum() < 5:
+        return
+    ahead = (following.commands[1:] - part.values[1:, columns])[moving] / changes[moving]
+    yield Span("action_equals_state", part.source, 0, len(part.values), float(((ahead > -1) & (ahead < 0.25)).mean()))
+
+
+def motion(state: list[Part]) -> Iterator[Span]:
+    magnitude, widest = max(part.magnitude for part in state), []
+    for part in state:
+        # Noise spans a few of its own steps, and an encoder may flicker by a tick.
+        steps = abs(part.changes)
+        trembling = 3 * ranked(steps, max(0.5, 1 - 5 / len(steps))) + 0.002 * part.magnitude
+        ranges = np.ptp(part.positions, axis=0) - (0 if part.is_rate else np.minimum(trembling, 0.1 * magnitude))
+        widest.append(float(ranges[~part.rates | part.is_rate].max(initial=0)))
+    yield Span("no_motion", state[int(np.argmax(widest))].source, 0, len(state[0].values), max(widest))
