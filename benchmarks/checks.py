@@ -87,9 +87,8 @@ def judge_planted(root):
     for flag in (*KEPT_OUT, *ADVICE):
         shares = (f"{counts[flag, robot, 'found']}/{counts[flag, robot, 'all']}" for robot in FAULTS_EACH)
         print(f"{flag:<22}" + "".join(f"{each:>12}" for each in shares))
-    print(
-        f"Of {counts['sound']} sound episodes, {counts['kept out']} are kept out and {counts['untrue']} get untrue advice.\n"
-    )
+    sound, out, untrue = (counts[each] for each in ("sound", "kept out", "untrue"))
+    print(f"Of {sound} sound episodes, {out} are kept out and {untrue} get untrue advice.\n")
 
 
 def list_unchanged(root):

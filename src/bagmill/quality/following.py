@@ -68,6 +68,8 @@ def _fitted(part: Part, columns: Array, commands: Array) -> Following:
     fits = abs(correlation(ours, theirs)) * (counts >= 5)
     # Whatever its name, what is only ever told to open or to close is a gripper.
     is_switched = ((commands == commands.min(axis=0)) | (commands == commands.max(axis=0))).all(axis=0) & (travel > 0)
+    changing = (np.diff(commands, axis=0) != 0).mean(axis=0)
+    is_switched |= (changing > 0) & (changing < 0.03) & (changing.max() > 0.5)
     grippers = part.grippers[columns] | is_switched
     arm = ~grippers | grippers.all()
     lively = arm & (travel > 0.05 * travel[arm].max())

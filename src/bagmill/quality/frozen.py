@@ -12,11 +12,11 @@ import numpy as np
 
 from bagmill.episode import Array, Times
 from bagmill.quality.joints import Part
-from bagmill.quality.spans import Span, correlation, least_within, ranked
+from bagmill.quality.spans import Span, correlation, least_within, ranked, run_around, runs_of
 
 _LEAST_S = 0.2
 _LIVE = 6  # so many pictures in quick succession are a live camera
-_CODING = 2  # levels by which a block may vary where a frozen picture was compressed again
+_CODING = 4  # levels by which a block may vary where a frozen picture was compressed again
 _PLAIN = 8  # levels by which a block changes where something has plainly moved
 _BATCH = 1000
 
@@ -29,19 +29,36 @@ def frozen_pictures(source: str, glimpses: Array, grain: Array, frames: Times, s
         changes = np.maximum(batch[1:], batch[:-1]) - np.minimum(batch[1:], batch[:-1])
         peaks[first : first + _BATCH] = changes.max(axis=1)
         means[first : first + _BATCH] = changes.sum(axis=1, dtype=np.uint32) / blocks.shape[1]
-    taken = np.zeros(len(blocks), bool)
-    for differs, is_exact in ((np.diff(grain["checksum"]) != 0, True), (peaks[1:] > _CODING, False)):
-        film = _Film(glimpses, grain["pixels"], peaks, means, np.flatnonzero(np.append(True, differs)), state)
+    differs, taken = np.append(True, np.diff(grain["checksum"]) != 0), np.zeros(len(blocks), bool)
+    least = state[0].steps_in(_LEAST_S)
+    found: list[tuple[int, int]] = []
+    for is_exact in (True, False):
+        firsts = np.flatnonzero(differs if is_exact else differs & ~_nearly_held(blocks, peaks, least))
+        film = _Film(glimpses, grain["pixels"], peaks, means, firsts, state)
         for picture in film.long_holds():
             start, end = film.bounds[picture : picture + 2].tolist()
             # One frame that is shown for many steps is a slow camera's.
-            if (
-                frames[end - 1] - frames[start] >= 2
-                and not taken[start:end].any()
-                and film.is_frozen(picture, is_exact)
-            ):
+            is_new = frames[end - 1] - frames[start] >= 2 and taken[start:end].mean() < 0.6
+            if is_new and film.is_frozen(picture, is_exact):
+                if taken[start:end].any():
+                    found = [each for each in found if not start <= each[0] < end]
                 taken[start:end] = True
-                yield Span("frozen_camera", source, start, end, (end - start - 1) / state[0].fps)
+                found.append((start, end))
+    return (Span("frozen_camera", source, start, end, (end - start - 1) / state[0].fps) for start, end in found)
+
+
+def _nearly_held(blocks: Array, peaks: Array, least: int) -> Array:
+    """The steps at which a picture has long changed by no more than compression makes it."""
+    held, runs = np.zeros(len(peaks), bool), runs_of(peaks <= _CODING)
+    for start, end in runs[runs[:, 1] - runs[:, 0] >= least].tolist():
+        # Slow motion adds up, so only what is like the middle of the run belongs to it.
+        middle, first = (start + end) // 2, max(0, start - 1)
+        steps = np.unique(np.linspace(first, end - 1, min(end - first, _BATCH)).astype(int))
+        alike = abs(blocks[steps].astype(np.int16) - blocks[middle]).max(axis=1) <= _CODING + 1
+        alike[at := int(np.searchsorted(steps, middle))] = True
+        start, end = run_around(alike, at)
+        held[steps[start] + 1 : steps[end - 1] + 1] = True
+    return held
 
 
 class _Film:
@@ -51,6 +68,7 @@ class _Film:
         self, glimpses: Array, pixels: Array, peaks: Array, means: Array, firsts: Times, state: list[Part]
     ) -> None:
         self._glimpses, self._pixels, self._state, self._steps_in = glimpses, pixels, state, state[0].steps_in
+        self._means = means
         self._peaks, self._changes = peaks[firsts], means[firsts]  # of the step that brings each picture
         self.bounds = np.append(firsts, len(glimpses))
         self._holds = np.diff(self.bounds)
@@ -63,9 +81,7 @@ class _Film:
 
     def is_frozen(self, picture: int, is_exact: bool) -> bool:
         start, end = self.bounds[picture : picture + 2].tolist()
-        shown = self._glimpses[start].astype(int)
-        # A blank picture has nothing to change, and a slow drift is a change.
-        if np.ptp(shown) < _PLAIN or abs(self._glimpses[end - 1] - shown).max() > 2 * _CODING:
+        if np.ptp(self._glimpses[start]) < _PLAIN:  # a blank picture has nothing to change
             return False
         if not (np.ptp(self._joints[start:end], axis=0) > 0.04).any():
             return False
@@ -76,10 +92,10 @@ class _Film:
             or (live_after and self._trembles(picture + 1, picture + 1))
         ):
             return True
-        stops = live_before and self._stops_dead(picture)
+        stops = live_before and (self._stops_dead(picture) or self._noise_ends(picture))
         if is_last:
             return (stops and self._goes_on(start, end)) or (
-                is_exact and live_before and self._sees_robot and self._rests_and_goes_on(picture)
+                live_before and self._sees_robot and self._rests_and_goes_on(picture)
             )
         if self._leaps(picture + 1):
             return (stops and live_after) or (self._sees_robot and (is_exact or stops or picture == 0))
@@ -89,11 +105,13 @@ class _Film:
 
     @cached_property
     def _joints(self) -> Array:
-        """Those that move, as shares of how far their part does."""
+        """Those that move, as shares of how far their part does. A gripper changes little of a picture."""
         found = []
         for part in self._state:
             ranges = np.ptp(part.positions, axis=0)
-            scales = np.where(part.grippers | part.is_rate, ranges, np.maximum(ranges, part.usual_range))
+            scales = np.where(
+                part.grippers | part.is_rate, ranges * (1 + 7 * part.grippers), np.maximum(ranges, part.usual_range)
+            )
             moves = (ranges > np.maximum(10 * part.noise, 0.01)) & (~part.rates | part.is_rate)
             found.append(part.positions[:, moves] / np.maximum(scales, 50 * part.noise)[moves])
         return np.hstack(found)
@@ -126,6 +144,14 @@ class _Film:
         beside = shares[0] if nearest == first else shares[-1]
         return bool(trembling.mean() > 0.3 and shares.min() > 0.1 and beside > 0.5 * ranked(shares, 0.5))
 
+    def _noise_ends(self, picture: int) -> bool:
+        """Compressed again, a frozen picture still varies, but far less than a live one of a still scene."""
+        start, end = self.bounds[picture : picture + 2].tolist()
+        calmest = ranked(self._changes[self._ordinary], 0.1)
+        return self._trembles(picture - _LIVE + 1, picture) and bool(
+            ranked(self._means[start + 1 : end], 0.75) < 0.25 * min(calmest, self._changes[picture])
+        )
+
     def _leaps(self, picture: int) -> bool:
         """It catches up with all that it missed. What comes back into view starts small."""
         following = self._changes[picture + 1 : picture + 4][self._ordinary[picture + 1 : picture + 4]]
@@ -150,7 +176,8 @@ class _Film:
     def _goes_on(self, start: int, end: int) -> bool:
         """Every joint that was moving keeps on. One of two arms may be all that the camera sees."""
         reach = min(self._steps_in(0.15), start, end - start - 1)
-        before, after = (abs(self._joints[at + reach] - self._joints[at]) for at in (start - reach, start))
+        before = abs(self._joints[start] - self._joints[start - reach])
+        after = np.ptp(self._joints[start : min(start + 3 * reach, end)], axis=0)
         moving = before > 0.2 * before.max()
         is_lively = self._sees_robot or self._quick.sum() * self._usual_hold >= self._steps_in(1)
         return bool(is_lively and before.max() > 0.005 and (after[moving] > 0.25 * before[moving]).all())
@@ -160,7 +187,7 @@ class _Film:
         start, end = self.bounds[picture : picture + 2].tolist()
         lately = slice(picture - _LIVE + 1, picture + 1)
         shown = self._changes[self._ordinary].sum() / self._motion[self._ordinary].sum()
-        if self._changes[lately].sum() < 0.4 * shown * self._motion[lately].sum():
+        if self._peaks[lately].max() < _PLAIN or self._changes[lately].sum() < 0.4 * shown * self._motion[lately].sum():
             return False
         speeds = abs(np.diff(self._joints[start : start + self._steps_in(0.2) + 1], axis=0)).max(axis=1)
         before = np.ptp(self._joints[max(0, start - self._steps_in(0.5)) : start + 1], axis=0)

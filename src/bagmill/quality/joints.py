@@ -99,10 +99,12 @@ def _unwrap(values: Array, most_steps: int) -> None:
         lies_within = any(abs(low - at) < 0.1 * turn and abs(high - at - turn) < 0.1 * turn for at in (0, -turn / 2))
         if not lies_within or high - low > 1.01 * turn:
             continue
-        changes = np.diff(values)
-        for steps in range(1, min(most_steps, len(changes)) + 1):
-            for start in np.flatnonzero(abs(values[steps:] - values[:-steps]) > 0.8 * turn).tolist():
-                if abs(leap := changes[start : start + steps].sum()) > 0.8 * turn:
-                    changes[start : start + steps] = (leap - math.copysign(turn, leap)) / steps
-        values[1:] = values[0] + np.cumsum(changes)
+        changes, steps = np.diff(values), np.arange(len(values))
+        onward = np.r_[False, changes[1:] * changes[:-1] > 0, False]
+        crossing = np.zeros(len(values), bool)
+        for reach in range(2, min(most_steps, len(changes)) + 1):
+            starts = np.flatnonzero(abs(values[reach:] - values[:-reach]) > 0.8 * turn)
+            crossing[starts[:, None] + np.arange(1, reach)] = True
+        kept = ~(crossing & onward)
+        values[:] = np.interp(steps, steps[kept], np.unwrap(values[kept], period=turn))
         return

@@ -31,6 +31,7 @@ def state_jumps(
     # The first and last rows of a simulated episode often lie on the other side of a reset.
     ratios[0] = ratios[-1] = ratios[:, part.rates] = 0
     ratios[1] *= abs(changes[0]) < abs(changes[1:3]).max(axis=0)
+    ratios[-2] *= abs(changes[-2:]).max(axis=0) < abs(changes[-3])
     found = 0
     for _ in range(_MOST_LOOKED_AT):
         sample, column = divmod(int(ratios.argmax()), ratios.shape[1])

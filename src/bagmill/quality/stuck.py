@@ -45,7 +45,9 @@ class _Reading:
         usual_error = float(ranked(live, 0.5)) if len(live) else 0
         # Friction, play and an encoder's steps hide a small command.
         scale = 0 if self._is_gripper else max(0.03 * self._part.usual_range, 0.01 * self._part.magnitude)
-        self._slack = max(0.1 * self._travel, 2 * usual_error, scale, 0.01)
+        ticks = abs(self._changes[self._changes != 0])
+        tick = float(ranked(ticks, 0.25)) if len(pauses) > 2 and len(ticks) else 0
+        self._slack = max((0.25 if self._is_gripper else 0.1) * self._travel, 2 * usual_error, 2 * tick, scale, 0.01)
 
     def is_stuck(self, start: int, end: int) -> bool:
         part, value = self._part, self._values[start]
@@ -57,7 +59,7 @@ class _Reading:
         if end - start == len(self._values):
             return self._is_dead(above, below)
         if not self._follows:
-            return self._stops_with_all(start, end)
+            return self._stops_with_all(start, end) or self._is_left_behind(start, end)
         if above and below and not self._is_gripper:
             return True
         if self._is_gripper:
@@ -71,7 +73,7 @@ class _Reading:
         is_far = abs(away).max() > max(0.4 * self._travel, 0.2 * part.usual_range)
         return (
             self._stops_with_all(start, end)
-            or (self._is_noisy(end - start) and not _is_round(value))
+            or (self._is_noisy(end - start, 0.5 if is_far else 0.02) and not _is_round(value))
             or (end == len(self._values) and is_far and self._passes(value, 1 if above else -1))
         )
 
@@ -87,15 +89,16 @@ class _Reading:
         leap = abs(self._values[end - 1 + reach] - self._values[end - 1])
         after = abs(self._changes[end - 1 + reach : end + 2 * reach]).max()
         commanded = abs(np.diff(self._expected[max(start, end - 1 - self._part.steps_in(0.3)) : end + reach])).max()
-        is_slow_sensor = (self._pauses >= (end - start) / 3).sum() > 4 and not self._is_noisy(end - start)
+        is_slow_sensor = (self._pauses >= (end - start) / 3).sum() > 4 and not self._is_noisy(end - start, 0.02)
         return bool(leap > self._slack and leap > (5 if is_slow_sensor else 1.5) * reach * max(after, commanded))
 
-    def _is_noisy(self, length: int) -> bool:
-        """Whether it otherwise trembles and never repeats itself, as a fine sensor does even against a stop."""
-        others = self._pauses[self._pauses < length - 1].sum()
+    def _is_noisy(self, length: int, repeats: float) -> bool:
+        """Whether it otherwise trembles and seldom repeats itself, as a fine sensor does even against a stop."""
+        others = self._pauses[self._pauses < length - 1]
         turns = (self._changes[1:] * self._changes[:-1] < 0).sum()
         live = int(np.count_nonzero(self._changes))
-        return bool(live >= 10 and others <= 0.02 * live and turns >= max(4, 0.05 * live))
+        is_unlike = others.sum() <= repeats * live and others.max(initial=0) < 0.2 * length
+        return bool(live >= 10 and is_unlike and turns >= max(4, 0.05 * live))
 
     def _stops_with_all(self, start: int, end: int) -> bool:
         """All the part's values stop at once, some of them at speed. An arm that is stopped slows down first."""
@@ -114,9 +117,16 @@ class _Reading:
         if following.same_units:
             others = np.delete(self._part.changes, self._column, axis=1)
             return (above and below) or bool((others != 0).mean() > 0.98 and not _is_round(self._values[0]))
-        travel, first = np.ptp(following.commands, axis=0), self._part.values[0, following.columns]
-        begins_there = (abs(following.commands[0] - first) < 0.05 * travel) & (abs(first) > 0.1 * travel)
-        return bool(not self._part.ranges.any() and begins_there.sum() >= 2)
+        return self._is_left_behind(0, len(self._values))
+
+    def _is_left_behind(self, start: int, end: int) -> bool:
+        """The whole part stands still, while several commands set out from its very values, and go far."""
+        commands, values = self._following.commands[start:end], self._part.values[start, self._following.columns]
+        travel = np.ptp(commands, axis=0)
+        sets_out = (abs(commands[0] - values) < 0.1 * travel) & (abs(values) > 0.2 * travel)
+        goes_far = (travel > max(0.1, 0.05 * self._part.magnitude)) & ~self._following.grippers
+        is_still = not np.ptp(self._part.values[start + 1 : end - 1], axis=0).any()
+        return bool(is_still and (sets_out & goes_far).sum() >= 2)
 
 
 def _is_round(value: float) -> bool:

@@ -20,6 +20,7 @@ def tracking_error(following: Following) -> Iterator[Span]:
     expected, columns = following.expected[:, judged], columns[judged]
     travel = max(float(np.ptp(expected, axis=0).max()), _LEAST_TRAVEL, 0.05 * part.magnitude)
     errors = abs(part.values[:, columns] - expected) / travel
+    errors[: part.steps_in(_LASTING_S)] = 0  # it may still be on its way to the first command
     lasting = least_within(errors, part.steps_in(_LASTING_S))
     step, column = divmod(int(lasting.argmax()), len(columns))
     worst = float(lasting[step, column])
