@@ -2,6 +2,7 @@ import dagster as dg
 
 from bagmill.assets.formats import format_assets
 from bagmill.assets.metadata import GROUP, Materialized, check, table
+from bagmill.reports.notices import tell_of
 from bagmill.stages.publish import publish_datasets
 from bagmill.stages.run import Run
 from bagmill.store.keys import key_of
@@ -15,6 +16,7 @@ from bagmill.store.keys import key_of
 def datasets(run: dg.ResourceParam[Run]) -> Materialized:
     """Published versions, which never change."""
     publish_datasets(run)
+    tell_of(run)
     outcomes = run.report.datasets
     rows = [
         {"dataset": name, "status": each.status, "episodes": each.episodes, "latest": str(each.path or "none")}

@@ -8,17 +8,18 @@ from bagmill.assets.capture import capture
 from bagmill.errors import ProjectError
 from bagmill.pipelines.ingestion import new_work, on_schedule
 from bagmill.pipelines.jobs import PIPELINE, update
-from bagmill.project.load import find_project, load_project
+from bagmill.pipelines.notifying import troubles
+from bagmill.project.load import find_project, load_notify, load_project
 from bagmill.resources.project import ProjectResource
 from bagmill.resources.run import RunResource
 
 
-def definitions_for(root: Path, cron: str | None = None) -> dg.Definitions:
+def definitions_for(root: Path, cron: str | None = None, *, notify: bool = False) -> dg.Definitions:
     project = ProjectResource(path=str(root))
     return dg.Definitions(
         assets=[*PIPELINE, capture],
         jobs=[update],
-        sensors=[] if cron else [new_work],
+        sensors=[new_work] * (not cron) + [troubles] * notify,
         schedules=[on_schedule(cron)] if cron else [],
         resources={"project": project, "run": RunResource(project=project)},
         # The assets share one lock and one pool of workers, and fan out themselves.
@@ -32,4 +33,4 @@ def defs() -> dg.Definitions:
         cron = load_project().settings.schedule
     except ProjectError:
         cron = None  # the graph is the same for every project; the sensor and each run report the error
-    return definitions_for(find_project(), cron)
+    return definitions_for(find_project(), cron, notify=load_notify(find_project())[1] is not None)

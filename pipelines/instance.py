@@ -14,6 +14,8 @@ from dagster._core.instance.ref import InstanceRef
 from bagmill.store.files import move_into_place
 from bagmill.store.store import Store
 
+STORE_TAG = "bagmill/store"  # on runs from the command line
+
 # Capturing a step's output would take the terminal from the progress bars.
 _ALWAYS = {
     "telemetry": {"enabled": False},

@@ -5,6 +5,7 @@ import signal
 import socket
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NoReturn
 
 import dagster as dg
@@ -14,20 +15,35 @@ from bagmill.catalog.tables import catalog_faults
 from bagmill.errors import BagmillError, ProjectError
 from bagmill.pipelines.definitions import definitions_for
 from bagmill.pipelines.ingestion import on_schedule
-from bagmill.pipelines.instance import home_of, open_instance, quick_writes
+from bagmill.pipelines.instance import STORE_TAG, home_of, open_instance, quick_writes
 from bagmill.pipelines.jobs import update
 from bagmill.project.load import Project
+from bagmill.reports.notices import notices
 from bagmill.stages.report import explain, is_passing
 from bagmill.stages.run import Run
 from bagmill.store.store import Store
 
-_STORE_TAG = "bagmill/store"
-
 
 def materialize(run: Run) -> None:
     """Execute the job in this process, on a run that is open already."""
+    try:
+        _execute(run)
+    except Exception as error:
+        _tell(run, explain(error))
+        raise
+    _tell(run, None)
+
+
+def _tell(run: Run, failure: str | None) -> None:
+    if run.project.settings.notify:
+        with suppress(OSError), notices(run.project.root) as told:
+            if told:
+                told.note_whole("run_failed", failure)
+
+
+def _execute(run: Run) -> None:
     job = definitions_for(run.project.root).resolve_job_def(update.name)
-    tags = {_STORE_TAG: str(run.store.root)}
+    tags = {STORE_TAG: str(run.store.root)}
     try:
         with open_instance(run.store) as instance, quick_writes(run.store):
             # We hold the lock, so any command-line run that still looks started was killed.

@@ -7,12 +7,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from pydantic import BaseModel, ValidationError
+
 from bagmill.errors import ProjectError
 from bagmill.project.calibration import Calibration, read_calibration
 from bagmill.project.named_files import NamedFiles, read_named_files
+from bagmill.project.notify import Notify, Webhook
 from bagmill.project.settings import ProjectFile, in_force
-from bagmill.project.validation import parse
-from bagmill.yaml_files import Document
+from bagmill.project.validation import Text, parse
+from bagmill.yaml_files import Document, YamlError
 
 PROJECT_FILE = "bagmill.yaml"
 
@@ -67,6 +70,20 @@ def load_project(given: str | Path | None = None) -> Project:
     hashes = [each.hashes() for each in calibrations.values()] + [each.hashes() for each in named.values()]
     digest = hashlib.sha256(content + repr(hashes).encode()).hexdigest()
     return Project(root, settings, calibrations, named, document, digest)
+
+
+class _Notifying(BaseModel, extra="ignore"):
+    store: Text | None = None
+    notify: Notify = None
+
+
+def load_notify(root: Path) -> tuple[Path, Webhook | None]:
+    """The store and the webhook, even where the rest of the project file is wrong."""
+    try:
+        found = _Notifying.model_validate(Document((root / PROJECT_FILE).read_bytes(), PROJECT_FILE).data)
+    except (OSError, YamlError, ValidationError):
+        found = _Notifying()
+    return Path(os.path.normpath(root / Path(found.store or "store").expanduser())), found.notify
 
 
 def _read_calibrations(root: Path, settings: ProjectFile, document: Document) -> dict[tuple[str, str], Calibration]:

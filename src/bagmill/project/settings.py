@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from bagmill.errors import LabelError, did_you_mean, listed
 from bagmill.labels import Labels, clean_labels
 from bagmill.project.datasets import Dataset
+from bagmill.project.notify import Notify
 from bagmill.project.profile import Profile
 from bagmill.project.validation import Settings, Text, as_list, wrong
 from bagmill.units import to_datetime
@@ -129,6 +130,7 @@ class ProjectFile(Settings, frozen=True):
     settle_s: Annotated[float, Field(ge=0)] = 600
     schedule: Annotated[str, AfterValidator(_cron)] | None = None
     publish_every_s: Annotated[float, Field(ge=0)] = 3600
+    notify: Notify = None
     robots: dict[PathName, Robot]
     profiles: dict[Text, Profile]
     datasets: dict[PathName, Dataset] = Field(default_factory=dict)

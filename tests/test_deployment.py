@@ -1,0 +1,69 @@
+"""What docs/deployment.md tells an operator to do."""
+
+import os
+import re
+import shutil
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+import dagster as dg
+import pytest
+
+from conftest import CHECKOUT, needed
+from lab import Lab
+
+
+def test_a_moved_project_rebuilds_nothing_and_a_backup_gives_the_same_back(tmp_path):
+    lab = Lab(tmp_path / "old")
+    lab.record("a.mcap")
+    lab.stages()
+    episodes = lab.episodes()
+    subprocess.run(["flock", "old/store/lock", "cp", "-a", "old", "new"], cwd=tmp_path, check=True)
+    shutil.rmtree(lab.root)
+    moved = Lab(tmp_path / "new")
+    report = moved.stages()
+    assert (report.archived, report.aligned, report.results_written, moved.versions()) == (0, 0, 0, ["v1"])
+    assert moved.latest().is_relative_to(moved.root)
+    for name in ("derived", "catalog", "scratch"):
+        shutil.rmtree(moved.store / name)
+    assert moved.mill.verify().faults == []
+    assert moved.stages().ok
+    assert (moved.episodes().equals(episodes), moved.versions()) == (True, ["v1"])
+
+
+@pytest.fixture
+def postgres():
+    programs = needed(max(Path("/usr/lib/postgresql").glob("*/bin"), default=Path("/usr/lib/postgresql/bin")))
+    user = "nobody" if os.geteuid() == 0 else None  # Postgres refuses to be root
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.chown(folder, user or os.geteuid())
+
+        def run(program, *words):
+            subprocess.run([programs / program, "-D", "data", *words], cwd=folder, user=user, check=True)
+
+        run("initdb", "--auth=trust", "--username=dagster", "--no-sync", "--encoding=UTF8")
+        run("pg_ctl", "start", "-l", "log", "-o", f"-h 127.0.0.1 -p {port} -k '' -F")
+        yield f"postgresql://dagster@127.0.0.1:{port}/postgres"
+        run("pg_ctl", "stop", "-m", "immediate")
+
+
+@pytest.mark.servers
+def test_dagster_keeps_its_history_in_postgres(tmp_path, postgres, monkeypatch):
+    [settings] = re.findall(r"```yaml\n(storage:.*?)```", (CHECKOUT / "docs/deployment.md").read_text(), re.DOTALL)
+    (home := tmp_path / "home").mkdir()
+    (home / "dagster.yaml").write_text(settings)
+    monkeypatch.setenv("DAGSTER_HOME", str(home))
+    monkeypatch.setenv("DAGSTER_POSTGRES_URL", postgres)
+    lab = Lab(tmp_path / "project")
+    lab.record("a.mcap"), lab.record("b.mcap")
+    assert "v1 published" in lab.command("run").stdout
+    lab.command("forget", "b.mcap", "--yes")
+    with dg.DagsterInstance.get() as instance:
+        assert [each.is_success for each in instance.get_runs()] == [True]
+        assert instance.get_dynamic_partitions("captures") == ["arm/a.mcap"]
+        assert instance.get_materialized_partitions(dg.AssetKey("capture")) >= {"arm/a.mcap"}
+    assert not [*home.rglob("*.db"), *lab.store.rglob("*.db")]
