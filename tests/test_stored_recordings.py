@@ -94,6 +94,7 @@ def test_bridges_records_run_unedited(recordings, tmp_path):
     assert masks == [["train"]] * 25 + [["valid"]] * 25
 
 
+@pytest.mark.slow
 def test_openarms_tables_have_rates_of_their_own_and_so_are_aligned(recordings, tmp_path):
     source = recordings / "openarm-episodes"
     version = run_unedited(source, tmp_path)
