@@ -38,9 +38,8 @@ _RESERVED = ("state", "qpos", "images", "depth")
 _USUAL_FPS = {"/observations/qpos": (50, "ALOHA's"), "/actions": (20, "robomimic's and ManiSkill's")}
 
 
-def holds_arrays(overviews: list[Overview]) -> bool:
-    types = [info.type for overview in overviews for info in overview.topics]
-    return bool(types) and all(each.startswith("array/") for each in types)
+def holds_arrays(overview: Overview) -> bool:
+    return any(info.type.startswith("array/") for info in overview.topics)
 
 
 def guess_arrays(overviews: list[Overview]) -> Guess:

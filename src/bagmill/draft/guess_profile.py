@@ -22,8 +22,9 @@ _RECORDING = "(is_)?recording|episode_(active|running)"
 
 
 def guess_profile(overviews: list[Overview]) -> Guess:
-    if holds_arrays(overviews):
-        return guess_arrays(overviews)
+    # A damaged bag tells no kind, and so may be sampled among episodes of a set.
+    if 2 * len(arrays := [each for each in overviews if holds_arrays(each)]) >= max(len(overviews), 1):
+        return guess_arrays(arrays)
     topics, seen_in = _merged(overviews)
     guess, usual = Guess(), []
     for info in topics:
