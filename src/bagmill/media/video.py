@@ -102,5 +102,9 @@ class VideoWriter:
 
 def open_mp4(path: Path, rate: Fraction) -> OutputContainer:
     """For writing, with so many ticks a second that a frame lasts a whole number of them."""
-    timescale = rate.numerator * max(1, 10_000 // rate.numerator)
-    return av.open(path, "w", format="mp4", options={"video_track_timescale": str(timescale)})
+    # What FFmpeg chooses by itself. lerobot's merge appends files to one that it wrote so, and fails on any other.
+    timescale = rate.numerator
+    while timescale < 10_000:
+        timescale *= 2
+    options = dict.fromkeys(("video_track_timescale", "movie_timescale"), str(timescale))
+    return av.open(path, "w", format="mp4", options=options)
