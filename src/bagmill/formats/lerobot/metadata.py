@@ -42,13 +42,14 @@ def write_metadata(selection: Selection, version: str, data: list[Result], table
         "video_path": paths.VIDEO if any(not view.is_depth for view in selection.layout.views) else None,
         "features": _features(selection.layout),
     }
+    found = _statistics(selection.layout, data, tables, steps)
     if selection.options["lerobot"].version == "v2.1":
-        info = v21.as_v21(info, selection.layout)
+        info, found = v21.as_v21(info, selection.layout), v21.without_counts(found)
         v21.write_lists(selection, version, tasks, tables, draft.folder)
     else:
         pq.write_table(_task_table(tasks), draft.folder / "tasks.parquet")
     (draft.folder / "info.json").write_text(json.dumps(info, indent=2))
-    (draft.folder / "stats.json").write_text(json.dumps(_statistics(selection.layout, data, tables, steps), indent=2))
+    (draft.folder / "stats.json").write_text(json.dumps(found, indent=2))
     selection.describe(draft.folder, "lerobot", version)
     (draft.folder / card.FILE).write_text(card.card(selection, info, tasks), encoding="utf-8")
 

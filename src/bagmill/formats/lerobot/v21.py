@@ -26,6 +26,11 @@ def as_v21(info: dict[str, Any], layout: Layout) -> dict[str, Any]:
     }
 
 
+def without_counts(statistics: dict[str, Any]) -> dict[str, Any]:
+    """GR00T slices every statistic by a part's range, and fails on `count`. lerobot reads the episodes' own."""
+    return {key: {name: each for name, each in found.items() if name != "count"} for key, found in statistics.items()}
+
+
 def write_lists(selection: Selection, version: str, tasks: list[str], tables: list[Result], folder: Path) -> None:
     _write_lines(folder / "tasks.jsonl", ({"task_index": index, "task": task} for index, task in enumerate(tasks)))
     episodes = (
