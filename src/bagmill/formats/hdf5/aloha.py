@@ -8,7 +8,7 @@ import numpy as np
 
 from bagmill.episode import Array, Layout, View
 from bagmill.formats.contract import Member
-from bagmill.formats.hdf5.attributes import write_facts, write_named
+from bagmill.formats.hdf5.attributes import with_names, write_facts, write_named
 from bagmill.formats.hdf5.pictures import copy_pictures, create_pictures, write_pictures
 from bagmill.formats.steps import Steps, unwrapped
 from bagmill.media.picture import Picture
@@ -53,8 +53,8 @@ def _write_steps(file: h5py.File, steps: Steps, layout: Layout) -> None:
     for each in layout.group("observations"):
         write_named(file, f"observations/{each.name}", steps.observations[each.name], layout, each.source)
     if "qvel" not in steps.observations:
-        dataset = file.create_dataset("observations/qvel", data=_velocity(steps.vectors["state"], float(layout.rate)))
-        dataset.attrs["names"] = layout.names("state")
+        velocity = _velocity(steps.vectors["state"], float(layout.rate))
+        with_names(file, "observations/qvel", velocity, layout.names("state"))
     file["observations/qvel"].attrs["derived"] = "qvel" not in steps.observations
     file.update(steps.times | steps.signals)
 

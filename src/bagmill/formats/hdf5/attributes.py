@@ -1,7 +1,7 @@
 """Labels, lineage and names, as attributes."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import h5py
 import numpy as np
@@ -14,7 +14,7 @@ def write_facts(group: h5py.Group, member: Member, own: Mapping[str, object]) ->
     facts = member.facts
     labels = {name: value for name, value in facts["labels"].items() if len(name) < 256}
     # A label never takes the place of lineage, or of an attribute that a loader acts on.
-    for name, value in (labels | facts | own).items():
+    for name, value in {**labels, **facts, **own}.items():
         if isinstance(value, list) and all(isinstance(item, str) for item in value) and len(value) < 1000:
             group.attrs[name] = np.array(value, h5py.string_dtype())
         elif isinstance(value, list | dict):
@@ -25,8 +25,14 @@ def write_facts(group: h5py.Group, member: Member, own: Mapping[str, object]) ->
 
 def write_named(group: h5py.Group, path: str, values: Array, layout: Layout, source: str) -> None:
     """`source` is a feature's, or a group whose parts are joined."""
-    attributes = group.create_dataset(path, data=values).attrs
     if layout.group(source):
-        attributes.update(names=layout.names(source), parts=json.dumps(layout.parts(source)))
+        with_names(group, path, values, layout.names(source)).attrs["parts"] = json.dumps(layout.parts(source))
     else:
-        attributes["names"] = next(each.names for each in layout.features if each.source == source)
+        with_names(group, path, values, next(each.names for each in layout.features if each.source == source))
+
+
+def with_names(group: h5py.Group, path: str, values: Array, names: Sequence[str]) -> h5py.Dataset:
+    # Only an object that tracks order can have an attribute of over 64 KiB, which is 4,096 names.
+    dataset = group.create_dataset(path, data=values, track_order=len(names) > 1000)
+    dataset.attrs["names"] = names
+    return dataset
