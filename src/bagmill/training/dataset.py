@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from bagmill.episode import Array
+from bagmill.state_trees import as_tree
 from bagmill.training.errors import TrainingError
 from bagmill.training.layouts.opening import open_set
 from bagmill.training.observing import Form, Observer, chosen_views, in_parts
@@ -108,7 +109,8 @@ class StepDataset:
                 "The set has no simulator states. Map `sim_state` in the profile, and run `bagmill run`."
             )
         firsts = [widened(each["sim_state"][0].ravel()) for each in self._reader.numbers(self.episodes, ["sim_state"])]
-        return {"env_states": on_device(np.stack(firsts), self.device)}
+        states = as_tree(self.names.get("signals.sim_state", ()), np.stack(firsts))
+        return {"env_states": on_device(states, self.device)}
 
 
 def check_count(name: str, value: object, default: int | None) -> None:

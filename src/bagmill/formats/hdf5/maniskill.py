@@ -1,27 +1,32 @@
 """All episodes in one file and a list of them beside it, as ManiSkillTrajectoryDataset reads them."""
 
 import json
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import h5py
 
+from bagmill.episode import Layout
 from bagmill.formats.contract import Member, Selection
 from bagmill.formats.hdf5.attributes import write_facts, write_named
 from bagmill.formats.hdf5.frames import stored_frames
 from bagmill.formats.hdf5.pictures import copy_pictures, create_pictures
 from bagmill.formats.steps import FINAL_IS_REPEATED, SIM_STATE, Steps
+from bagmill.state_trees import as_tree
 from bagmill.store.derived import Derived
 
 FILE = "trajectory.h5"
 
+_SIGNAL_NAMES = {"reward": "rewards"}
 _PATHS = {"state": "agent/qpos", "observations.qvel": "agent/qvel"}
 
 
 def write_set(file: h5py.File, selection: Selection, derived: Derived, folder: Path) -> dict[str, str]:
     """Returns the files that it is published as, each with its name in `folder`."""
+    write = partial(_write_trajectory, layout=selection.layout, derived=derived, unknown=_unknown(selection))
     entries = [
-        {"episode_id": index} | _write_trajectory(file.create_group(f"traj_{index}"), member, selection, derived)
+        {"episode_id": index} | write(file.create_group(f"traj_{index}"), member)
         for index, member in enumerate(selection.members)
     ]
     lists = {Path(FILE).stem: entries}
@@ -42,17 +47,28 @@ def write_set(file: h5py.File, selection: Selection, derived: Derived, folder: P
     return names
 
 
-def _write_trajectory(group: h5py.Group, member: Member, selection: Selection, derived: Derived) -> dict[str, Any]:
-    layout = selection.layout
+def _unknown(selection: Selection) -> set[str]:
+    """The loader needs a signal in every episode or in none. What is left out here, StepDataset leaves out too."""
+    labelled = [member.row["success"] is not None for member in selection.members]
+    from_labels = {"reward": any(labelled), "success": all(labelled)}
+    recorded = {each.name for each in selection.layout.group("signals")}
+    return {name for name, is_known in from_labels.items() if not is_known} - recorded
+
+
+def _write_trajectory(
+    group: h5py.Group, member: Member, layout: Layout, derived: Derived, unknown: set[str]
+) -> dict[str, Any]:
     steps = Steps.of(member, layout)
     own = {FINAL_IS_REPEATED: not steps.has_final}
     write_facts(group, member, own)
     write_named(group, "actions", steps.vectors["action"], layout, "action")
-    signals = {"terminated": steps.is_terminal, "truncated": steps.is_last & ~steps.is_terminal} | steps.signals
-    signals["rewards"] = signals.pop("reward")
-    if SIM_STATE in signals:
-        signals["env_states"] = steps.with_final(f"signals.{SIM_STATE}", signals.pop(SIM_STATE))
-    group.update(steps.times | signals)
+    success = member.row["success"]
+    signals = {"terminated": steps.is_terminal, "truncated": steps.is_last & ~steps.is_terminal}
+    signals |= {"success": steps.is_last & bool(success)} | steps.signals
+    for states in (each for each in layout.group("signals") if each.name == SIM_STATE):
+        _write_tree(group, "env_states", as_tree(states.names, steps.with_final(states.source, signals.pop(SIM_STATE))))
+    group.update({_SIGNAL_NAMES.get(name, name): each for name, each in signals.items() if name not in unknown})
+    group.update(steps.times)
     for source, values in steps.observed.items():
         write_named(
             group, f"obs/{_PATHS.get(source, source.replace('observations.', 'extra/'))}", values, layout, source
@@ -61,7 +77,15 @@ def _write_trajectory(group: h5py.Group, member: Member, selection: Selection, d
         path = f"obs/sensor_data/{view.name}/{'depth' if view.is_depth else 'rgb'}"
         with stored_frames(derived, member, view) as frames:
             copy_pictures(frames, create_pictures(group, path, view, len(frames)))
-    success = member.row["success"]
-    if success is None and "success" in signals:
+    if success is None and "success" in steps.signals:
         success = bool(signals["success"][-1])
     return {"elapsed_steps": member.steps, "success": success, "task": member.instruction, "split": member.split} | own
+
+
+def _write_tree(group: h5py.Group, name: str, tree: Any) -> None:
+    if not isinstance(tree, dict):
+        group[name] = tree
+        return
+    branch = group.create_group(name, track_order=True)  # the order of a flat state is the order of creation
+    for key, each in tree.items():
+        _write_tree(branch, key, each)
