@@ -1,5 +1,6 @@
 """Gives the parts of an action the form that a trainer wants."""
 
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -42,7 +43,7 @@ class FormedPart:
     def feature(self) -> Feature:
         names = (*POSE_NAMES[:3], *_ROTATIONS[self.rotation][0]) if self.is_pose else self.target.names
         names = tuple(f"delta_{name}" for name in names) if self.origin else names
-        return Feature(f"action.{self.name}", np.result_type(self.target.dtype, np.float32).name, names)
+        return Feature(f"action.{self.name}", "float64" if self.target.dtype == "float64" else "float32", names)
 
     def convention(self) -> dict[str, Any]:
         target = f"{self.target.source}[{'t' if self.target.group == 'action' else 't + 1'}]"
@@ -66,12 +67,12 @@ class FormedPart:
             return np.asarray((target > self.form.threshold) != self.form.invert)
         target = target.astype(float)
         if self.origin is None:
-            return self._written(target[:, :3], rotation().from_quat(target[:, 3:]))
+            return self._written(target[:, :3], _turns(self.target, target))
         origin = episode.values[self.origin.source].astype(float)
         if not self.is_pose:
             return np.asarray(np.diff(unwrapped(np.stack([origin, target])), axis=0)[0])
-        shift, back = target[:, :3] - origin[:, :3], rotation().from_quat(origin[:, 3:]).inv()
-        turn = rotation().from_quat(target[:, 3:])
+        shift, back = target[:, :3] - origin[:, :3], _turns(self.origin, origin).inv()
+        turn = _turns(self.target, target)
         if self.form.frame == "tool":
             return self._written(back.apply(shift), back * turn)
         return self._written(shift, turn * back)
@@ -83,7 +84,9 @@ class FormedPart:
     def _written(self, position: Array, turn: Any) -> Array:
         match self.rotation:
             case "rpy":
-                numbers = turn.as_euler("xyz")
+                # At a pitch of 90° scipy warns that other angles would give the same rotation.
+                with warnings.catch_warnings(action="ignore", category=UserWarning):
+                    numbers = turn.as_euler("xyz")
             case "axis_angle":
                 numbers = turn.as_rotvec()
             case "quaternion":
@@ -94,7 +97,20 @@ class FormedPart:
 
 
 def _is_pose(feature: Feature) -> bool:
-    return len(feature.names) == len(POSE_NAMES) and all(map(str.endswith, feature.names[3:], POSE_NAMES[3:]))
+    """A position, and then a quaternion in any order: ManiSkill's has w first."""
+    return sorted(name[-2:] for name in feature.names[3:]) == sorted(POSE_NAMES[3:])
+
+
+def _turns(feature: Feature, poses: Array) -> Any:
+    order = [name[-2:] for name in feature.names[3:]]
+    quaternions = poses[:, [3 + order.index(name) for name in POSE_NAMES[3:]]]
+    lengths = np.linalg.norm(quaternions, axis=1)
+    if len(unusable := np.flatnonzero(~np.isfinite(lengths) | (lengths == 0))):
+        raise DatasetError(
+            f"`actions` needs rotations, but {feature.source} has the quaternion {quaternions[unusable[0]].tolist()} "
+            f"near step {unusable[0]}. Choose another source, or leave the episode out with `where`."
+        )
+    return rotation().from_quat(quaternions)
 
 
 def formed_part(name: str, form: ActionForm, layout: Layout) -> FormedPart:
@@ -115,7 +131,8 @@ def formed_part(name: str, form: ActionForm, layout: Layout) -> FormedPart:
     found = f"{part.target.source} has the values {listed(part.target.names)}"
     if (form.pose or form.frame or form.rotation) and not part.is_pose:
         raise DatasetError(
-            f"`actions.{name}` needs a pose, but {found}. Choose a source whose `names` are {listed(POSE_NAMES)}."
+            f"`actions.{name}` needs a pose, but {found}. Choose a source whose `names` are {listed(POSE_NAMES)}, "
+            "or give it those `names`, with the quaternion's in the order that it has."
         )
     if part.origin and not _are_alike(part.origin, part.target):
         raise DatasetError(
@@ -126,8 +143,10 @@ def formed_part(name: str, form: ActionForm, layout: Layout) -> FormedPart:
 
 
 def _are_alike(one: Feature, other: Feature) -> bool:
+    if _is_pose(one) or _is_pose(other):
+        return _is_pose(one) and _is_pose(other)
     is_reordered = one.names != other.names and set(one.names) == set(other.names)
-    return len(one.names) == len(other.names) and _is_pose(one) == _is_pose(other) and not is_reordered
+    return len(one.names) == len(other.names) and not is_reordered
 
 
 def _measured(part: str, name: str, layout: Layout) -> Feature:

@@ -66,7 +66,7 @@ class Shape:
             row=member.row | {"calibration": self._calibration(member.row["calibration"])},
             digest=key_of(member.digest, shaping, self.size),
             clips={view.source: self._clip(view, member.clips[view.source]) for view in self.views},
-            content=_ShapedContent(member.content, self),
+            content=_ShapedContent(member.content, self, member.about),
             shaping=shaping,
             action_convention=self._convention or None,
         )
@@ -91,9 +91,14 @@ class Shape:
 class _ShapedContent:
     content: Content
     shape: Shape
+    about: str
 
     def episode(self) -> Episode:
-        return with_actions(self.content.episode(), self.shape.actions)
+        episode = self.content.episode()
+        try:
+            return with_actions(episode, self.shape.actions)
+        except DatasetError as error:
+            raise DatasetError(f"{self.about}: {error}") from error
 
     def pictures(self, source: str) -> Iterator[Picture]:
         last = None
