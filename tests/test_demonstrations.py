@@ -93,6 +93,18 @@ def test_success_and_other_labels_come_from_topics(tmp_path, verdicts):
     ]
 
 
+def test_the_demonstrations_of_one_capture_fall_on_both_sides_with_their_pieces(tmp_path):
+    lab = Lab(tmp_path, rig.profile((), episodes=BY_FLAG, fps=10), ["hdf5"])
+    marks = said("/rec", *((4 * number + t, t < 1) for number in range(12) for t in (0.2, 3.8)))
+    joints = Rig(seconds=48, joints_hz=20, cameras=()).messages()
+    record(lab.source, [each for each in joints if not 1.7 < each.true_s % 4 < 2.3], marks)
+    lab.dataset["valid"] = 0.5
+    assert lab.stages().datasets["all"].episodes == 24
+    sides = lab.manifest()["split"].to_list()
+    assert sides[::2] == sides[1::2]
+    assert set(sides) == {"train", "valid"}
+
+
 def test_a_verdict_never_carries_over_and_each_episode_has_its_own_id_and_labels(tmp_path):
     lab = Lab(tmp_path, rig.profile(episodes=BY_FLAG, labels={"success": {"topic": "/ok"}, "task": {"topic": "/task"}}))
     marks = said("/rec", (1, True), (3, False), (4, True), (4.01, False), (5, True), (8, False)) + said(

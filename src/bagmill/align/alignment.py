@@ -37,6 +37,7 @@ class Piece:
     holds_end: bool  # whether the demonstration's end, and so its success, lies in this piece
     facts: dict[str, Any]  # for the catalog
     labels: dict[str, Any]  # from the capture's topics
+    continues: bool = False  # whether it belongs to the demonstration of the piece before
 
 
 @dataclass(frozen=True)
@@ -156,7 +157,7 @@ class _Cutter:
         holds_end = last and lost_at_end <= TOLERATED_LOSS_NS and not is_cut and not whole.unfinished
         log_span = timeline.logged_at(int(grid[0])), timeline.logged_at(int(grid[-1]))
         facts["recorded_ns"] = timeline.log_time.recorded(log_span[0])
-        return Piece(episode, opens, log_span, holds_end, facts, labels)
+        return Piece(episode, opens, log_span, holds_end, facts, labels, continues=not first)
 
     def _empty_piece(self, demonstration: Demonstration, labels: dict[str, Any]) -> Piece:
         """A demonstration that was lost whole still has its row."""

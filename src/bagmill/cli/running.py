@@ -62,6 +62,7 @@ def _summarize(report: "Report") -> None:
             say(f"Dataset {name}: no episode matches it yet")
         else:
             size = f"{count(outcome.episodes, 'episode')}, {count(outcome.steps, 'step')}"
+            size += "" if outcome.held_out is None else f"; {count(outcome.held_out, 'episode')} held out"
             say(f"Dataset {name}: {outcome.path.name} {outcome.status}, {size}", "bold")
             for each in outcome.formats:
                 say(f"  {_shown(outcome.path / each)}")

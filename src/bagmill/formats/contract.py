@@ -66,6 +66,7 @@ class Member:
 
     row: dict[str, Any]  # its row of the catalog
     split: str
+    masks: tuple[str, ...]
     digest: str  # of its facts, which include the episode's key
     clips: dict[str, Clip]  # by source
     content: Content
@@ -73,8 +74,11 @@ class Member:
     action_convention: dict[str, Any] | None = None
 
     @classmethod
-    def of(cls, row: dict[str, Any], split: str, clips: dict[str, Clip], content: Content) -> "Member":
-        return cls(row, split, key_of([row[name] for name in FACTS], row["log_start_ns"], split), clips, content)
+    def of(
+        cls, row: dict[str, Any], split: str, masks: tuple[str, ...], clips: dict[str, Clip], content: Content
+    ) -> "Member":
+        digest = key_of([row[name] for name in FACTS], row["log_start_ns"], split, masks)
+        return cls(row, split, masks, digest, clips, content)
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -112,12 +116,12 @@ class Selection:
     options: dict[FormatName, FormatOptions]
 
     def held_by(self, name: FormatName) -> "Selection":
-        """Without its depth, unless the format holds that. LeRobot's policies take depth for a camera."""
-        chosen = self.options.get(name, FormatOptions()).depth
-        if name != "lerobot" if chosen is None else chosen:
-            return self
-        views = tuple(view for view in self.layout.views if not view.is_depth)
-        return replace(self, layout=replace(self.layout, views=views))
+        """With the depth and dtypes that the format's options give it. LeRobot's policies take depth for a camera."""
+        options = self.options.get(name, FormatOptions())
+        has_depth = name != "lerobot" if options.depth is None else options.depth
+        views = tuple(view for view in self.layout.views if has_depth or not view.is_depth)
+        is_stepped = self.layout.is_stepped and options.dtypes == "source"
+        return replace(self, layout=replace(self.layout, views=views, is_stepped=is_stepped))
 
     @cached_property
     def splits(self) -> dict[str, list[int]]:

@@ -13,8 +13,8 @@ RotationForm = Literal["rpy", "axis_angle", "quaternion", "6d"]
 
 _OPTIONS = {
     "hdf5": ("depth", "layout", "images"),
-    "lerobot": ("depth", "version", "pack"),
-    "rlds": ("depth", "layout", "horizon"),
+    "lerobot": ("depth", "version", "pack", "dtypes"),
+    "rlds": ("depth", "layout", "horizon", "dtypes"),
 }
 _LAYOUTS = {"hdf5": ("aloha", "robomimic", "maniskill"), "rlds": ("open_x", "robomimic")}  # the default first
 
@@ -26,6 +26,7 @@ class FormatOptions(Settings, frozen=True):
     version: Literal["v3.0", "v2.1"] = "v3.0"
     pack: bool = False
     horizon: Annotated[int, Field(ge=1, lt=2**31)] | None = None
+    dtypes: Literal["source", "float32"] = "source"
 
 
 def _with_options(value: Any) -> Any:
@@ -51,6 +52,7 @@ def _fitting_together(chosen: dict[FormatName, FormatOptions]) -> dict[FormatNam
             ("pack", options.pack and options.version != "v3.0", "version: v3.0"),
             ("depth", options.depth and options.version != "v3.0", "version: v3.0"),
             ("horizon", options.horizon and options.layout != "robomimic", "layout: robomimic"),
+            ("dtypes", options.dtypes != "source" and options.layout == "robomimic", "layout: open_x"),
         ):
             if is_wrong:
                 raise wrong(f"only `{owner}` has this. Choose that, or remove `{key}`.", name, key)

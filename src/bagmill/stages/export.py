@@ -129,4 +129,5 @@ def outcome(plan: Plan, status: DatasetStatus, reason: str | None = None) -> Dat
         tuple(plan.settings.formats),
         reason,
         tuple(plan.unknown_labels),
+        sum(each.split == "valid" for each in members) if plan.settings.valid else None,
     )

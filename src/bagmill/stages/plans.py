@@ -1,6 +1,5 @@
 """What each dataset should hold now, and whether it may be published."""
 
-import json
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,7 +12,7 @@ from bagmill.converters import code_version
 from bagmill.episode import Layout
 from bagmill.errors import DatasetError, StoreError, listed
 from bagmill.formats.contract import Member, Selection
-from bagmill.formats.masks import draw, given_masks
+from bagmill.formats.masks import masks_of, split_of
 from bagmill.formats.registry import FORMATS
 from bagmill.formats.shaping import Shape
 from bagmill.project.datasets import Dataset
@@ -42,7 +41,7 @@ class Plans:
     def __init__(self, survey: Survey) -> None:
         self.survey = survey
         self.entries = episode_entries(survey)
-        self._members: dict[tuple[int, str], Member] = {}
+        self._members: dict[tuple[int, float], Member] = {}
 
     @cached_property
     def table(self) -> pl.DataFrame:
@@ -83,8 +82,7 @@ class Plans:
         shapes = _shapes(entries, plan.settings)
         layout = _one_layout(entries, shapes)
         members = [
-            shape.member(self._member(row, _split(entry, plan.settings.valid, layout)))
-            for row, entry, shape in zip(rows, entries, shapes, strict=True)
+            shape.member(self._member(row, plan.settings.valid)) for row, shape in zip(rows, shapes, strict=True)
         ]
         formats = [
             [name, code_version(*FORMATS[name].CONVERTERS), options.model_dump(exclude_defaults=True)]
@@ -99,11 +97,13 @@ class Plans:
             plan.latest and published_key(plan.latest) == key and not is_marked_damaged(self.survey.store, plan.latest)
         )
 
-    def _member(self, row_number: int, split: str) -> Member:
-        if (row_number, split) not in self._members:
-            row, state, piece = self.entries[row_number]
-            self._members[row_number, split] = Member.of(row, split, piece.clips, self.survey.content(state, piece))
-        return self._members[row_number, split]
+    def _member(self, row_number: int, valid: float) -> Member:
+        if (row_number, valid) not in self._members:
+            row, state, piece, demonstration = self.entries[row_number]
+            split = split_of(row, demonstration, valid)
+            masks, content = masks_of(row, demonstration, split, valid), self.survey.content(state, piece)
+            self._members[row_number, valid] = Member.of(row, split, masks, piece.clips, content)
+        return self._members[row_number, valid]
 
 
 def published_key(version: Version) -> str | None:
@@ -111,17 +111,6 @@ def published_key(version: Version) -> str | None:
         return str(version.settings["key"])
     except (FileNotFoundError, StoreError):
         return None
-
-
-def _split(entry: Entry, valid: float, layout: Layout) -> str:
-    """By a hash of the demonstration, so that its pieces stay together and none changes sides as the set grows."""
-    if not valid:
-        return "train"
-    masks = given_masks(json.loads(entry.row["labels"])) or []
-    if "valid" in masks or "train" in masks:
-        return "valid" if "valid" in masks else "train"
-    demonstration = entry.row["episode_id"] if layout.is_stepped else entry.state.capture.first_id
-    return "valid" if draw(demonstration) < valid else "train"
 
 
 def _shapes(entries: list[Entry], settings: Dataset) -> list[Shape]:

@@ -66,6 +66,7 @@ class PieceEntry:
     labels: dict[str, Any]
     facts: dict[str, Any]
     clips: dict[str, Clip]
+    continues: bool
 
     @property
     def usable(self) -> bool:
@@ -94,7 +95,14 @@ class Conversion:
             start, end = piece["log_span_ns"]
             pieces.append(
                 PieceEntry(
-                    number, piece["opens_log_ns"], (start, end), piece["holds_end"], piece["labels"], facts, clips
+                    number,
+                    piece["opens_log_ns"],
+                    (start, end),
+                    piece["holds_end"],
+                    piece["labels"],
+                    facts,
+                    clips,
+                    piece["continues"],
                 )
             )
         return cls(layout, data["metadata"], pieces)

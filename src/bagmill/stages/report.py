@@ -27,6 +27,7 @@ class DatasetOutcome:
     formats: tuple[str, ...] = ()
     reason: str | None = None
     unknown_labels: tuple[str, ...] = ()  # that its `where` names, and no episode has
+    held_out: int | None = None  # episodes, where it has `valid`
 
 
 @dataclass

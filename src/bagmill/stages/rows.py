@@ -22,6 +22,7 @@ class Entry(NamedTuple):
     row: Row
     state: CaptureState
     piece: PieceEntry
+    demonstration: str  # the ID of its first piece
 
 
 def episode_entries(survey: Survey) -> list[Entry]:
@@ -77,7 +78,7 @@ def _entries(survey: Survey, state: CaptureState, labelled: list[LabelEntry]) ->
         **dict.fromkeys(METRIC_COLUMNS),
         **recipe.lineage(),
     }
-    problem, used = label_problem(survey, state), set[str]()
+    problem, used, demonstration = label_problem(survey, state), set[str](), ""
     for piece in state.pieces:
         reported, unclear = recorded_labels(piece.labels, typed=True)
         whole = robot.labels | recorded | reported | (sidecar.labels if sidecar else {})
@@ -100,7 +101,8 @@ def _entries(survey: Survey, state: CaptureState, labelled: list[LabelEntry]) ->
         if problem:
             # Falling back on weaker labels could publish a failure as a success.
             row.update(status="rejected", success=None, reason=problem)
-        yield Entry(row, state, piece)
+        demonstration = demonstration if piece.continues else row["episode_id"]
+        yield Entry(row, state, piece, demonstration)
 
 
 def _episode_id(capture: Capture, piece: PieceEntry, used: set[str]) -> str:

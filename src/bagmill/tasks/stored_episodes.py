@@ -60,6 +60,7 @@ def _describe(piece: Piece, layout: Layout, reading: Reading, sha256: str) -> di
         "opens_log_ns": piece.opens_log_ns,
         "log_span_ns": piece.log_span_ns,
         "holds_end": piece.holds_end,
+        "continues": piece.continues,
         "frames": frames,
         "labels": own,
         # As text, which takes a run over many captures far less memory.

@@ -11,7 +11,7 @@ from bagmill.formats.contract import Member, Selection, flat_name
 from bagmill.formats.hdf5.attributes import write_facts, write_named
 from bagmill.formats.hdf5.frames import stored_frames
 from bagmill.formats.hdf5.pictures import copy_pictures, create_pictures
-from bagmill.formats.masks import mask_names, masks_of
+from bagmill.formats.masks import mask_names
 from bagmill.formats.steps import FINAL_IS_REPEATED, SIM_STATE, Steps
 from bagmill.store.derived import Derived
 
@@ -33,7 +33,7 @@ def write_set(file: h5py.File, selection: Selection, derived: Derived, folder: P
     masks: dict[str, list[str]] = {name: [] for name in mask_names(selection)}
     for index, member in enumerate(selection.members):
         _write_demo(data.create_group(f"demo_{index}"), member, selection, derived)
-        for name in dict.fromkeys(masks_of(member)):
+        for name in member.masks:
             masks[name].append(f"demo_{index}")
     file.update({f"mask/{name}": np.array(demos, "S") for name, demos in masks.items()})
     return {FILE: FILE}

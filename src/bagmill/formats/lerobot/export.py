@@ -99,7 +99,9 @@ def _shards(selection: Selection) -> Iterator[Shard]:
 
 def _data_key(shard: Shard) -> str:
     rows = [[member.id, member.row["episode_key"], member.row["success"], member.shaping] for member in shard.members]
-    key = key_of(code_version("lerobot"), shard.first_episode, shard.first_step, rows, shard.tasks)
+    key = key_of(
+        code_version("lerobot"), shard.first_episode, shard.first_step, rows, shard.tasks, shard.layout.is_stepped
+    )
     return key_in_family(_depth_family(shard), key) if shard.depth_views else key
 
 

@@ -8,7 +8,6 @@ import numpy as np
 from bagmill.episode import Array, Layout, View
 from bagmill.errors import DatasetError
 from bagmill.formats.contract import Member, flat_name
-from bagmill.formats.masks import masks_of
 from bagmill.formats.steps import FINAL_IS_REPEATED, SIM_STATE, Steps
 from bagmill.labels import as_text
 
@@ -56,13 +55,12 @@ def columns_of(member: Member, layout: Layout, version: str, demo: Demo | None) 
     # T actions make T + 1 steps, of which the last holds only an observation.
     numbers = {key: np.concatenate([values, np.zeros_like(values[:1])]) for key, values in numbers.items()}
     numbers |= {key: each.astype(np.float64) if each.dtype.kind == "f" else each for key, each in observed.items()}
-    own = masks_of(member)
     episode = {"episode_id": f"demo_{demo.index}", "horizon": np.int32(demo.horizon)}
     return Columns(
         numbers | _flags(np.append(False, steps.is_terminal)),
         {f"observation/{_image_name(view)}": view for view in layout.views},
         episode
-        | {name: name in own for name in demo.masks}
+        | {name: name in member.masks for name in demo.masks}
         | metadata
         | {f"episode_metadata/{FINAL_IS_REPEATED}": not steps.has_final},
     )

@@ -32,7 +32,9 @@ def episode_jobs(selection: Selection, derived: Derived) -> list[Job]:
     layout, jobs = selection.held_by("rlds").layout, []
     for member, demo in zip(selection.members, _demos(selection), strict=True):
         write, form = partial(write_episode, demo=demo), "robomimic" if demo else "open_x"
-        jobs.append(episode_job(KIND, write, member, layout, derived, form, demo and astuple(demo)))
+        jobs.append(
+            episode_job(KIND, write, member, layout, derived, form, astuple(demo) if demo else layout.is_stepped)
+        )
     return jobs
 
 
