@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -26,6 +27,18 @@ def needed(path):
 @pytest.fixture(scope="session")
 def recordings():
     return needed(CHECKOUT.parent / "shared/recordings")
+
+
+@pytest.fixture(scope="session")
+def published_demo(tmp_path_factory):
+    """A copy of the demo's version, whose project is gone."""
+    from lab import command
+
+    folder = tmp_path_factory.mktemp("demo")
+    command("demo", "project", cwd=folder)
+    shutil.copytree(folder / "project/store/datasets/demo/v1", folder / "copy")
+    shutil.rmtree(folder / "project")
+    return folder / "copy"
 
 
 @pytest.fixture

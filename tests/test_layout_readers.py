@@ -1,6 +1,5 @@
 """Each trainer's layout is read back by its own library."""
 
-import json
 import os
 import subprocess
 
@@ -8,14 +7,17 @@ import numpy as np
 import pytest
 
 import read_back
+import rig
+from lab import Lab
 from test_layouts import TASK, assert_openvla_actions, assert_true_pictures, trainers_lab
 from test_official_readers import moved, python_of, read_with
 
 pytestmark = pytest.mark.readers
 
 EDITS = """
-import json, sys
+import sys
 from pathlib import Path
+import numpy as np
 from lerobot.datasets.dataset_tools import delete_episodes, merge_datasets, split_dataset
 from lerobot.datasets.lerobot_dataset import LeRobotDataset
 
@@ -27,10 +29,12 @@ for number, each in enumerate(sets):
     made[f"split{number}"] = split_dataset(each, {"a": [0], "b": [1, 2]}, output_dir=out / f"split{number}")["b"]
 found = {}
 for name, each in made.items():
-    last = LeRobotDataset("local/check", root=each.root, video_backend="pyav")[len(each) - 1]
-    picture = (last["observation.images.top"] * 255).round().permute(1, 2, 0)
-    found[name] = [each.meta.total_episodes, last["observation.state"].tolist(), picture.tolist()]
-print(json.dumps(found))
+    steps = list(LeRobotDataset("local/check", root=each.root, video_backend="pyav"))
+    found[f"{name}/state"] = np.stack([step["observation.state"] for step in steps])
+    pictures = np.stack([step["observation.images.top"] for step in steps])
+    found[f"{name}/top"] = (pictures * 255).round().astype("u1").transpose(0, 2, 3, 1)
+    found[f"{name}/ids"] = [step["source.episode_id"] for step in steps]
+np.savez(out / "found.npz", **found)
 """
 
 
@@ -61,6 +65,9 @@ def test_the_library_returns_the_true_steps(sets, name, path, options, episodes)
     found, _ = read_with(name, sets / path, 1, *options)
     for key in ("state", "action"):
         assert np.array_equal(found[key], truth(sets, key, episodes)), key
+    t = found["state"][:, 0] / rig.RAMP
+    assert np.allclose(found["state"], np.transpose(list(rig.joints_at(t).values())), atol=1e-3)
+    assert np.allclose(found["action"][:, :2], np.transpose(list(rig.command_at(t - 0.01).values())), atol=0.021)
     assert found["task"][-1] == TASK
     for camera in ("top", "wrist"):
         assert_true_pictures(found[f"images/{camera}"], found["state"])
@@ -88,11 +95,37 @@ def test_tensorflow_returns_the_robomimic_schema(sets):
     assert_true_pictures(found["images/top_image"], found["state"])
 
 
-def test_lerobots_own_merge_split_and_delete_accept_our_sets(sets, tmp_path):
-    words = [python_of("lerobot_v3"), "-c", EDITS, tmp_path, sets / "all/v1/lerobot", sets / "packed/v1/lerobot"]
+def test_robomimic_returns_joint_deltas(sets):
+    found, _ = read_with("robomimic", sets / "joints/v1/hdf5")
+    t, is_last = found["state"][:, 0] / rig.RAMP, np.diff(found["episode_index"], append=3) > 0
+    moves = np.c_[np.full_like(t, 0.1 * rig.RAMP), np.sin(2 * t + 0.2) - np.sin(2 * t)]
+    assert np.allclose(found["action"][:, :2], moves * ~is_last[:, None], atol=1e-3)
+
+
+def test_lerobot_returns_moves_in_the_tools_frame_with_six_number_rotations(sets):
+    """The rig's tool moves along x at 1 m/s and turns about z at 2 rad/s."""
+    found, _ = read_with("lerobot_v3", sets / "tool/v1/lerobot")
+    moving = np.diff(found["episode_index"], append=3) == 0
+    action, angle = found["action"][moving], 2 * found["state"][moving, 0] / rig.RAMP
+    assert np.allclose(action[:, :3], 0.1 * np.c_[np.cos(angle), -np.sin(angle), 0 * angle], atol=1e-4)
+    assert np.allclose(action[:, 3:9], (np.cos(0.2), np.sin(0.2), 0, -np.sin(0.2), np.cos(0.2), 0), atol=1e-4)
+
+
+def test_lerobots_own_merge_split_and_delete_accept_our_sets(tmp_path):
+    """At 30 fps, an episode lasts no whole number of milliseconds."""
+    datasets = {"all": {"formats": ["hdf5", "lerobot"]}, "packed": {"formats": {"lerobot": {"pack": True}}}}
+    lab = Lab(tmp_path / "project", datasets=datasets)
+    for number in range(3):
+        lab.record(f"{number}.mcap", seconds=1.3 + number / 30)
+    assert lab.stages().ok
+    words = [python_of("lerobot_v3"), "-c", EDITS, tmp_path, *(lab.latest(name) / "lerobot" for name in datasets)]
     done = subprocess.run(words, capture_output=True, text=True, env=os.environ | {"HF_HOME": str(tmp_path / "hub")})
     assert done.returncode == 0, done.stderr[-3000:]
-    for name, (episodes, state, picture) in json.loads(done.stdout.splitlines()[-1]).items():
-        assert episodes == (6 if name == "merged" else 2)
-        assert state == truth(sets, "state")[-1].tolist()
-        assert abs(np.array(picture) - truth(sets, "images/top")[-1]).mean() < 4
+    found, episodes = np.load(tmp_path / "found.npz"), read_back.hdf5(lab.latest() / "hdf5")
+    kept = {"merged": [0, 1, 2] * 2, "deleted0": [0, 2], "deleted1": [0, 2], "split0": [1, 2], "split1": [1, 2]}
+    for name, numbers in kept.items():
+        chosen = [episodes[number] for number in numbers]
+        assert np.array_equal(found[f"{name}/state"], np.concatenate([rows["state"] for rows, _ in chosen]))
+        assert found[f"{name}/ids"].tolist() == [facts["episode_id"] for rows, facts in chosen for _ in rows["step"]]
+        shown = [rig.time_shown(each) for each in found[f"{name}/top"]]
+        assert shown == [rig.time_shown(each) for rows, _ in chosen for each in rows["images/top"]], name

@@ -19,6 +19,7 @@ from bagmill.errors import DatasetError, ProjectError
 from bagmill.formats.actions import formed_part
 from bagmill.formats.registry import FORMATS
 from bagmill.formats.steps import Steps
+from bagmill.media.video import open_mp4
 from bagmill.poses import POSE_NAMES
 from bagmill.project.datasets import ActionForm, Dataset
 from bagmill.project.validation import parse
@@ -29,6 +30,7 @@ from lab import Lab
 
 TASK = "pick <b>it</b>\n```\n# up"
 OPENVLA = {"arm": {"delta": "eef_pose", "frame": "base", "rotation": "rpy"}, "gripper": {"threshold": 0.5}}
+TOOL = {"delta": "eef_pose", "frame": "tool", "rotation": "6d"}
 DATASETS = {
     "all": {"formats": ["hdf5", "lerobot", "rlds"]},
     "mimic": {"formats": {"hdf5": {"layout": "robomimic"}, "rlds": {"layout": "robomimic"}}, "valid": 0.5},
@@ -36,6 +38,8 @@ DATASETS = {
     "packed": {"formats": {"hdf5": {"images": "jpeg"}, "lerobot": {"pack": True}}},
     "small": {"formats": ["hdf5", "lerobot", "rlds"], "cameras": ["top"], "size": [48, 48], "actions": OPENVLA},
     "numbers": {"formats": ["hdf5", "lerobot", "rlds"], "cameras": []},
+    "joints": {"formats": {"hdf5": {"layout": "robomimic"}}, "cameras": [], "actions": {"arm": {"delta": "arm"}}},
+    "tool": {"formats": ["lerobot"], "cameras": [], "actions": {"arm": TOOL}},
 }
 
 
@@ -95,6 +99,60 @@ def test_maniskill_lists_a_success_first_and_links_its_splits(lab):
     with h5py.File(folder / "trajectory.h5") as file:
         assert np.array_equal(file["traj_2/obs/sensor_data/top/rgb"][:-1], lab.truth[2]["images/top"])
         assert np.array_equal(file["traj_2/obs/agent/qpos"][:-1], lab.truth[2]["state"])
+
+
+@pytest.mark.parametrize(
+    ("labels", "known"), [((None, None), []), (("yes", None), ["rewards"]), (("no", "yes"), ["rewards", "success"])]
+)
+def test_maniskill_holds_the_signals_that_labels_give(tmp_path, labels, known):
+    lab = Lab(tmp_path, rig.profile((), fps=10), datasets={"all": {"formats": {"hdf5": {"layout": "maniskill"}}}})
+    for number, success in enumerate(labels):
+        lab.record(f"{number}.mcap", success and {"success": success}, seconds=1.2)
+    assert lab.stages().ok
+    with h5py.File(lab.latest() / "hdf5/trajectory.h5") as file:
+        for group, success in zip(file.values(), labels, strict=True):
+            assert [name for name in ("rewards", "success") if name in group] == known
+            for name in known:
+                assert group[name][:].tolist() == [0] * (len(group["actions"]) - 1) + [success == "yes"]
+
+
+def test_with_valid_an_episode_with_masks_of_its_own_is_on_one_side(tmp_path):
+    mimic = {"formats": {"hdf5": {"layout": "robomimic"}}}
+    lab = Lab(tmp_path, rig.profile((), fps=10), datasets={"all": mimic, "parted": mimic | {"valid": 1e-9}})
+    lab.record("0.mcap", seconds=1.2).with_suffix(".json").write_text('{"masks": ["better"]}')
+    outcomes = lab.stages().datasets
+    assert (outcomes["all"].held_out, outcomes["parted"].held_out) == (None, 0)
+    for name, expected in ("all", ["better"]), ("parted", ["better", "train"]):
+        with h5py.File(lab.latest(name) / "hdf5/dataset.hdf5") as file:
+            assert [mask for mask, demos in file["mask"].items() if len(demos)] == expected
+
+
+def test_gr00t_can_slice_every_statistic_by_its_parts(lab):
+    modality, statistics = (
+        json.loads((lab.latest("skill") / f"lerobot/meta/{name}.json").read_text()) for name in ("modality", "stats")
+    )
+    assert modality["video"]["top"] == {"original_key": "observation.images.top"}
+    for group, key in ("state", "observation.state"), ("action", "action"):
+        part, true = modality[group]["gripper"], np.concatenate([rows[group][:, 2] for rows in lab.truth])
+        # As GR00T's loader does it.
+        found = {name: np.array(each)[np.arange(part["start"], part["end"])] for name, each in statistics[key].items()}
+        for name, expected in ("mean", true.mean()), ("std", true.std()), ("q99", np.quantile(true, 0.99)):
+            assert found[name] == pytest.approx([expected], abs=1e-6)
+
+
+def test_statistics_are_of_the_formed_action(lab):
+    found = json.loads((lab.latest("small") / "lerobot/meta/stats.json").read_text())["action"]
+    assert np.allclose([found["min"], found["max"]], [[0] * 7, [0.1, 0, 0, 0, 0, 0.2, 1]], atol=1e-4)
+
+
+@pytest.mark.parametrize("rate", [Fraction(30), Fraction(10), Fraction(2997, 100)])
+def test_videos_have_the_time_base_of_those_that_lerobot_writes(tmp_path, rate):
+    for file in open_mp4(tmp_path / "ours", rate), av.open(tmp_path / "theirs", "w", "mp4"):
+        with file:
+            stream = file.add_stream("libx264", rate=rate, width=16, height=16)
+            file.mux(stream.encode(av.VideoFrame(16, 16, "yuv420p")) + stream.encode(None))
+    with av.open(tmp_path / "ours") as ours, av.open(tmp_path / "theirs") as theirs:
+        assert ours.streams.video[0].time_base == theirs.streams.video[0].time_base
 
 
 def test_alohas_jpegs_hold_red_and_blue_swapped(lab):
@@ -243,6 +301,7 @@ def test_an_action_that_the_episodes_cannot_give_is_explained(form, message):
         ("  hdf5:\n    pack: true", "The options of hdf5 are depth, layout, images"),
         ("  rlds:\n    layout: maniskill", "rlds has open_x, robomimic"),
         ("  lerobot:\n    {version: v2.1, pack: true}", "only `version: v3.0` has this"),
+        ("  rlds:\n    {layout: robomimic, dtypes: float32}", "only `layout: open_x` has this"),
         ("  hdf5:\n    {layout: robomimic, images: jpeg}", "only `layout: aloha` has this"),
         ("  - hdf5\nactions: {arm: {threshold: 1, frame: tool}}", "`frame` does not go with `threshold`"),
     ],

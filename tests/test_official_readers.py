@@ -13,7 +13,7 @@ import read_back
 import rig
 from bagmill.formats.lerobot import export as lerobot_export
 from conftest import CHECKOUT, needed
-from lab import Lab, command
+from lab import Lab
 from test_depth import depth_lab, true_depth
 
 pytestmark = pytest.mark.readers
@@ -42,10 +42,8 @@ def moved(version, root, to):
 
 
 @pytest.fixture(scope="module")
-def demo(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("demo")
-    command("demo", "project", cwd=folder)
-    return moved(folder / "project/store/datasets/demo/v1", folder / "project", folder / "copy")
+def demo(published_demo):
+    return published_demo
 
 
 @pytest.fixture(scope="module")

@@ -205,7 +205,8 @@ def test_depth_is_joined_apart_or_merged_with_colour(tmp_path):
 @pytest.mark.parametrize("name", FORMATS)
 def test_initial_states_are_each_episodes_first(scored, name):
     steps = StepDataset(scored / name, success_only=True)
-    true = rig.joints_at(np.array([seconds(steps[rows[0]]["obs"]["state"]) for rows in steps.ranges]))
+    t = np.array([seconds(steps[rows[0]]["obs"]["state"]) for rows in steps.ranges])
+    true = rig.joints_at(np.floor(t * 100) / 100)  # a signal is held, not blended
     [(key, states)] = steps.initial_states().items()
     assert (key, states.shape) == ("env_states", (2, 2))
     assert np.allclose(states, np.c_[true["j2"], true["finger"]], atol=1e-3)

@@ -5,13 +5,15 @@ import pickle
 import re
 import subprocess
 
+import h5py
 import numpy as np
 import pytest
 
 import rig
 from bagmill.training import StepDataset
 from conftest import CHECKOUT, needed
-from lab import FORMATS, command
+from lab import FORMATS, Lab
+from simulated import simulated_lab
 from test_depth import depth_lab
 from test_official_readers import ENVIRONMENTS
 from test_training import SUCCESS, published, scored_lab, seconds, stacked
@@ -33,16 +35,20 @@ def with_torch(script, *words):
 
 @pytest.fixture(scope="module")
 def versions(tmp_path_factory):
-    lab = scored_lab(tmp_path_factory.mktemp("scored"))
-    lab.settings["datasets"]["theirs"] = {"formats": {"hdf5": {"layout": "maniskill"}}}
-    return [published(lab), published(depth_lab(tmp_path_factory.mktemp("deep")))]
+    scored, labelled = scored_lab(tmp_path_factory.mktemp("scored")), Lab(tmp_path_factory.mktemp("labelled"))
+    for number, success in enumerate(SUCCESS):
+        labelled.record(f"{number}.mcap", {"success": str(success)}, seconds=1.2 + number / 10)
+    for lab in scored, labelled:
+        lab.settings["datasets"]["theirs"] = {"formats": {"hdf5": {"layout": "maniskill"}}}
+    deep, simulated = depth_lab(tmp_path_factory.mktemp("deep")), simulated_lab(tmp_path_factory.mktemp("simulated"))
+    return [published(each) for each in (scored, deep, labelled, simulated)]
 
 
 @pytest.fixture(scope="module")
 def found(versions, tmp_path_factory):
     """One launch serves every test, since importing torch takes longer than all the rest."""
     out = tmp_path_factory.mktemp("torch") / "found.pickle"
-    with_torch("tests/training_with_torch.py", out, *versions, versions[0].parents[1] / "theirs/v1/hdf5/trajectory.h5")
+    with_torch("tests/training_with_torch.py", out, *versions)
     return pickle.loads(out.read_bytes())
 
 
@@ -59,7 +65,9 @@ def assert_same(theirs, ours):
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_a_dataloaders_workers_give_the_same_items(versions, found, method):
-    sets = [StepDataset(version / name, frame_stack=2, action_horizon=3) for version in versions for name in FORMATS]
+    sets = [
+        StepDataset(version / name, frame_stack=2, action_horizon=3) for version in versions[:2] for name in FORMATS
+    ]
     for batch, item in zip(found["loaders"][method], (item for steps in sets for item in steps), strict=True):
         assert_same(batch, stacked([item]))
 
@@ -106,26 +114,34 @@ def test_torchrl_takes_the_datasets_options_and_a_transform(versions, found):
 
 
 @pytest.mark.parametrize("choice", [(-1, False), (2, False), (-1, True), (2, True)])
-def test_items_are_those_of_maniskills_dataset(versions, found, choice):
-    theirs = stacked(found["maniskill"][choice])
+@pytest.mark.parametrize("which", [0, 2], ids=["signals", "labels"])
+def test_items_are_those_of_maniskills_dataset(versions, found, which, choice):
+    theirs = stacked(found["maniskill"][which][choice])
     obs = theirs["obs"]
     cameras = {name: each["rgb"] for name, each in obs["sensor_data"].items()}
-    theirs["obs"] = {"state": obs["agent"]["qpos"], **obs["extra"], **cameras}
-    ours = stacked(StepDataset(versions[0], *choice))
+    theirs["obs"] = {"state": obs["agent"]["qpos"], **obs.get("extra", {}), **cameras}
+    ours = stacked(StepDataset(versions[which], *choice))
     assert_same(theirs, ours)
     np.testing.assert_equal(theirs, ours)
 
 
+def test_options_do_what_maniskills_wrappers_do(versions, found):
+    for options, theirs in found["online"]["items"]:
+        steps = StepDataset(versions[3], observations="joined", frame_stack=3, action_repeat=2, **options)
+        for batch, item in zip(theirs, steps, strict=True):
+            assert_same(batch, stacked([item]))
+
+
 def test_maniskills_cached_resets_start_from_the_initial_states(versions, found):
-    steps = StepDataset(versions[0])
-    firsts = [steps[rows[0]]["obs"]["state"][1:] for rows in steps.ranges]
-    assert found["maniskill"]["resets"].shape == (40, 2)
-    assert np.array_equal(np.unique(found["maniskill"]["resets"], axis=0), np.unique(firsts, axis=0))
+    resets = stacked(found["online"]["resets"])
+    with h5py.File(versions[3].parents[3] / "arm/trajectory.h5") as file:
+        for kind, name in ("actors", "cube"), ("articulations", "panda"):
+            firsts = [each[f"env_states/{kind}/{name}"][0] for each in file.values()]
+            assert np.array_equal(np.unique(resets[kind][name][:, 0], axis=0), np.unique(firsts, axis=0))
 
 
-def test_the_examples_policy_beats_the_mean_on_held_out_episodes(tmp_path):
-    command("demo", "demo", cwd=tmp_path)
-    said = with_torch("examples/train_policy.py", tmp_path / "demo/store/datasets/demo/latest", "--epochs", "10")
+def test_the_examples_policy_beats_the_mean_on_held_out_episodes(published_demo):
+    said = with_torch("examples/train_policy.py", published_demo, "--epochs", "10")
     assert "5 to train on, 2 held out" in said
     baseline, policy = (float(re.search(rf"{name}: (\S+)", said)[1]) for name in ("predict the mean", "policy"))
     assert policy < baseline / 10

@@ -4,12 +4,15 @@ import pickle
 import sys
 from pathlib import Path
 
+import gymnasium
+import h5py
 import torch
 from torch.utils.data import DataLoader
 
 from bagmill.training import StepDataset, TrainingError
 
 FORMATS = ("hdf5", "lerobot", "rlds")
+STEP_RESULTS = ("rewards", "terminated", "truncated", "success")
 
 
 def arrays(values):
@@ -52,30 +55,79 @@ def buffers(version):
     return found
 
 
-def maniskill(version, file):
-    import gymnasium
+def trajectories(version):
+    """Of the same episodes, which the dataset `theirs` holds."""
     from mani_skill.trajectory.dataset import ManiSkillTrajectoryDataset
-    from mani_skill.utils.wrappers import CachedResetWrapper
 
-    class Simulator(gymnasium.Env):
-        """Observes the states that it is told to take."""
-
-        num_envs, device = 40, torch.device("cpu")
-
-        def reset(self, seed=None, options=None):
-            return options["reset_to_env_states"]["env_states"], {}
-
-    found = {"resets": arrays(CachedResetWrapper(Simulator(), StepDataset(version).initial_states()).reset()[0])}
+    file, found = version.parents[1] / "theirs/v1/hdf5/trajectory.h5", {}
     for choice in (-1, False), (2, False), (-1, True), (2, True):
-        theirs = ManiSkillTrajectoryDataset(str(file), *choice)
         # It gives the action as a tensor even without a device.
-        found[choice] = [each | {"action": arrays(each["action"])} for each in theirs]
+        found[choice] = [e | {"action": arrays(e["action"])} for e in ManiSkillTrajectoryDataset(str(file), *choice)]
     return found
 
 
+class Playback(gymnasium.Env):
+    """Plays one recorded episode to ManiSkill's wrappers, whatever the actions."""
+
+    num_envs, device = 1, torch.device("cpu")
+
+    def __init__(self, episode):
+        self.episode, self.time = episode, 0
+        self._init_raw_obs = self.observed()
+
+    def row(self, node, time):
+        if isinstance(node, h5py.Group):
+            return {name: self.row(each, time) for name, each in node.items()}
+        values = node[time : time + 1]
+        return torch.as_tensor(values.astype("i4") if values.dtype == "u2" else values)
+
+    def observed(self):
+        return self.row(self.episode["obs"], self.time) | {"sensor_param": {}}
+
+    def update_obs_space(self, obs):
+        self._init_raw_obs = obs
+        self.observation_space = gymnasium.spaces.Dict(dict.fromkeys(obs, gymnasium.spaces.Discrete(1)))
+
+    def reset(self, seed=None, options=None):
+        return self.observed(), options
+
+    def step(self, action):
+        *ends, success = (self.row(self.episode[name], self.time) for name in STEP_RESULTS)
+        self.time += 1
+        return self.observed(), *ends, {"success": success}
+
+
+def wrapped(file, **options):
+    from mani_skill.utils.wrappers import ActionRepeatWrapper, FlattenRGBDObservationWrapper, FrameStack
+
+    items = []
+    for episode in file.values():
+        playback = Playback(episode)
+        env = FrameStack(FlattenRGBDObservationWrapper(ActionRepeatWrapper(playback, 2), **options), 3)
+        obs, _ = env.reset()
+        while playback.time < len(episode["actions"]):
+            action = playback.row(episode["actions"], playback.time)
+            after, reward, terminated, truncated, info = env.step(action)
+            item = {"obs": obs, "action": action, "reward": reward, "terminated": terminated, "truncated": truncated}
+            items.append(arrays(item | info))
+            obs = after
+    return items
+
+
+def online(version):
+    """ManiSkill's wrappers around the file that the version was made from."""
+    from mani_skill.utils.wrappers import CachedResetWrapper
+
+    choices = [{}, {"sep_depth": False}, {"rgb": False, "sep_depth": False}, {"depth": False, "state": False}]
+    with h5py.File(version.parents[3] / "arm/trajectory.h5") as file:
+        env = CachedResetWrapper(Playback(file["traj_0"]), StepDataset(version).initial_states())
+        resets = [arrays(env.reset()[1]["reset_to_env_states"]["env_states"]) for _ in range(40)]
+        return {"resets": resets, "items": [(options, wrapped(file, **options)) for options in choices]}
+
+
 if __name__ == "__main__":
-    out, scored, deep, trajectories = map(Path, sys.argv[1:])
+    out, scored, deep, labelled, simulated = map(Path, sys.argv[1:])
     torch.manual_seed(0)
     torch.set_num_threads(1)
-    found = {"loaders": loaders([scored, deep]), "torchrl": buffers(scored)}
-    out.write_bytes(pickle.dumps(found | {"maniskill": maniskill(scored, trajectories)}))
+    found = {"loaders": loaders([scored, deep]), "torchrl": buffers(scored), "online": online(simulated)}
+    out.write_bytes(pickle.dumps(found | {"maniskill": {0: trajectories(scored), 2: trajectories(labelled)}}))
