@@ -35,10 +35,12 @@ lint: $(INSTALLED)
 test-slow: $(INSTALLED)
 	$(BIN)/pytest -q -n 2 --dist worksteal -m slow
 
-# The readers' environments take about 16 GB, and are kept between runs. TorchRL needs the system's FFmpeg.
+# The readers' environments take about 16 GB, and are kept between runs. They need Python 3.11 and 3.12, and Debian's
+# ffmpeg, which also brings the libGL and GLib that ManiSkill's OpenCV loads.
 test-readers: $(INSTALLED)
-	if [ "$$CI" = true ] && [ "$$(id -u)" = 0 ] && ! command -v ffmpeg >/dev/null; then \
-		apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends ffmpeg; fi
+	command -v ffmpeg >/dev/null || { \
+		[ "$$(id -u)" = 0 ] || { echo 'The readers need FFmpeg. Run: sudo apt-get install ffmpeg' >&2; exit 1; }; \
+		apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends ffmpeg; }
 	for name in lerobot_v3 lerobot_v21 rlds rlds_old; do \
 		bash ../shared/readers/install $$name "$$BAGMILL_READERS/$$name" || exit 1; done
 	for name in torchrl_lerobot robomimic maniskill; do \
