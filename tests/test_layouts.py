@@ -127,6 +127,20 @@ def test_with_valid_an_episode_with_masks_of_its_own_is_on_one_side(tmp_path):
             assert [mask for mask, demos in file["mask"].items() if len(demos)] == expected
 
 
+def test_a_rig_without_commands_gives_openvlas_numbers(tmp_path):
+    profile = rig.profile((), fps=10, action={}, observations={"eef_pose": {"topic": "/tool_pose", "field": "pose"}})
+    datasets = {
+        "all": {"formats": ["rlds"], "actions": OPENVLA},
+        "mimic": {"formats": {"hdf5": {"layout": "robomimic"}}},
+    }
+    lab = Lab(tmp_path, profile, datasets=datasets)
+    lab.record("0.mcap", pose=True)
+    assert "no action, but the robomimic layout needs one" in lab.stages().datasets["mimic"].reason
+    [(rows, _)] = read_back.rlds(lab.latest() / "rlds")
+    assert_openvla_actions(rows["action"], rows["step"] == rows["step"][-1])
+    assert np.array_equal(rows["action"][:-1, 6], rows["state"][1:, 2] > 0.5)
+
+
 def test_gr00t_can_slice_every_statistic_by_its_parts(lab):
     modality, statistics = (
         json.loads((lab.latest("skill") / f"lerobot/meta/{name}.json").read_text()) for name in ("modality", "stats")

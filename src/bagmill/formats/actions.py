@@ -116,7 +116,8 @@ def _turns(feature: Feature, poses: Array) -> Any:
 def formed_part(name: str, form: ActionForm, layout: Layout) -> FormedPart:
     """Raises DatasetError if these episodes lack what the form needs."""
     commands = {each.name: each for each in layout.group("action")}
-    wanted = form.delta or form.pose
+    # A rig that records no commands has its gripper's next state to go by.
+    wanted = form.delta or form.pose or (name if form.threshold is not None and not commands else None)
     measured = _measured(name, wanted, layout) if wanted else None
     from_command = measured is None or form.target == "command"
     # Only a profile with no action gains parts, so that a mistyped name never adds one.
