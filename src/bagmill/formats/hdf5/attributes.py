@@ -1,7 +1,7 @@
 """Labels, lineage and names, as attributes."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import h5py
 import numpy as np
@@ -25,8 +25,14 @@ def write_facts(group: h5py.Group, member: Member, own: Mapping[str, object]) ->
 
 def write_named(group: h5py.Group, path: str, values: Array, layout: Layout, source: str) -> None:
     """`source` is a feature's, or a group whose parts are joined."""
-    attributes = group.create_dataset(path, data=values).attrs
     if layout.group(source):
-        attributes.update(names=layout.names(source), parts=json.dumps(layout.parts(source)))
+        with_names(group, path, values, layout.names(source)).attrs["parts"] = json.dumps(layout.parts(source))
     else:
-        attributes["names"] = next(each.names for each in layout.features if each.source == source)
+        with_names(group, path, values, next(each.names for each in layout.features if each.source == source))
+
+
+def with_names(group: h5py.Group, path: str, values: Array, names: Sequence[str]) -> h5py.Dataset:
+    # Only an object that tracks order can have an attribute of over 64 KiB, which is 4,096 names.
+    dataset = group.create_dataset(path, data=values, track_order=len(names) > 1000)
+    dataset.attrs["names"] = names
+    return dataset
