@@ -7,7 +7,6 @@ from typing import Any
 
 import h5py
 
-from bagmill.episode import Layout
 from bagmill.formats.contract import Member, Selection
 from bagmill.formats.hdf5.attributes import write_facts, write_named
 from bagmill.formats.hdf5.frames import stored_frames
@@ -24,7 +23,7 @@ _PATHS = {"state": "agent/qpos", "observations.qvel": "agent/qvel"}
 
 def write_set(file: h5py.File, selection: Selection, derived: Derived, folder: Path) -> dict[str, str]:
     """Returns the files that it is published as, each with its name in `folder`."""
-    write = partial(_write_trajectory, layout=selection.layout, derived=derived, unknown=_unknown(selection))
+    write = partial(_write_trajectory, selection=selection, derived=derived, unknown=_unknown(selection))
     entries = [
         {"episode_id": index} | write(file.create_group(f"traj_{index}"), member)
         for index, member in enumerate(selection.members)
@@ -56,9 +55,9 @@ def _unknown(selection: Selection) -> set[str]:
 
 
 def _write_trajectory(
-    group: h5py.Group, member: Member, layout: Layout, derived: Derived, unknown: set[str]
+    group: h5py.Group, member: Member, selection: Selection, derived: Derived, unknown: set[str]
 ) -> dict[str, Any]:
-    steps = Steps.of(member, layout)
+    steps = Steps.of(member, layout := selection.layout)
     own = {FINAL_IS_REPEATED: not steps.has_final}
     write_facts(group, member, own)
     write_named(group, "actions", steps.vectors["action"], layout, "action")
