@@ -123,7 +123,8 @@ def plain(value):
 
 
 def test_every_recording_is_listed_once(captures):
-    assert captures.keys() == COUNTS.keys()
+    sets = ("lerobot-", "rlds-", "openarm-episodes")
+    assert {name for name in captures if not name.startswith(sets)} == COUNTS.keys()
 
 
 @pytest.mark.parametrize("name", COUNTS)

@@ -46,7 +46,7 @@ def test_every_key_and_command_is_documented():
         if isinstance(each, type) and issubclass(each, BaseModel)
     ]
     keys = {field.alias or name for model in models for name, field in model.model_fields.items()}
-    text = "".join(page(f"{name}.md") for name in ("project-file", "calibration", "cameras", "formats"))
+    text = "".join(page(f"{name}.md") for name in ("project-file", "calibration", "cameras", "formats", "deployment"))
     assert [key for key in sorted(keys) if not re.search(rf"[`{{ \n]{key}[`:]", text)] == []
     assert [
         each.callback for each in app.registered_commands if f"`{each.callback.__name__}" not in page("commands.md")

@@ -78,13 +78,12 @@ def test_maniskills_files_keep_nested_observations_flags_and_states(tmp_path):
     with h5py.File(lab.latest() / "hdf5/trajectory.h5") as file, h5py.File(path) as source:
         for ours, theirs in ((file[name], each) for name, each in source.items()):
             names = ["actions", "rewards", "success", "fail", "terminated", "truncated"]
+            names += ["env_states/actors/cube", "env_states/articulations/panda"]
             names += ["obs/agent/qpos", "obs/agent/qvel", "obs/extra/tcp_pose", "obs/sensor_data/base_camera/rgb"]
             for name in names:
                 same(ours[name], theirs[name])
             same(ours["obs/extra/is_grasped"][:, 0], theirs["obs/extra/is_grasped"])
             assert np.array_equal(*(each["obs/sensor_data/base_camera/depth"] for each in (ours, theirs)))
-            parts = [theirs[f"env_states/{name}"] for name in ("actors/cube", "articulations/panda")]
-            same(ours["env_states"], np.hstack(parts))
 
 
 def test_maniskills_bare_demonstrations_take_the_simulators_state_as_theirs(tmp_path):
