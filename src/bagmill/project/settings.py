@@ -12,6 +12,7 @@ from bagmill.errors import LabelError, did_you_mean, listed
 from bagmill.labels import Labels, clean_labels
 from bagmill.project.checks import Checks
 from bagmill.project.datasets import Dataset
+from bagmill.project.notify import Notify
 from bagmill.project.profile import Profile
 from bagmill.project.validation import Settings, Text, as_list, wrong
 from bagmill.units import to_datetime
@@ -131,6 +132,7 @@ class ProjectFile(Settings, frozen=True):
     schedule: Annotated[str, AfterValidator(_cron)] | None = None
     publish_every_s: Annotated[float, Field(ge=0)] = 3600
     checks: Checks = Checks()
+    notify: Notify = None
     robots: dict[PathName, Robot]
     profiles: dict[Text, Profile]
     datasets: dict[PathName, Dataset] = Field(default_factory=dict)

@@ -68,7 +68,6 @@ class _Film:
         self, glimpses: Array, pixels: Array, peaks: Array, means: Array, firsts: Times, state: list[Part]
     ) -> None:
         self._glimpses, self._pixels, self._state, self._steps_in = glimpses, pixels, state, state[0].steps_in
-        self._means = means
         self._peaks, self._changes = peaks[firsts], means[firsts]  # of the step that brings each picture
         self.bounds = np.append(firsts, len(glimpses))
         self._holds = np.diff(self.bounds)
@@ -97,7 +96,7 @@ class _Film:
             return (stops and self._goes_on(start, end)) or (
                 live_before and self._sees_robot and self._rests_and_goes_on(picture)
             )
-        if self._leaps(picture + 1):
+        if self._leaps(picture + 1, 1.5 if stops and self._sees_robot and self._goes_on(start, end) else 2):
             return (stops and live_after) or (self._sees_robot and (is_exact or stops or picture == 0))
         return (
             stops and live_after and self._is_wide(picture) and self._is_wide(picture + 1) and self._goes_on(start, end)
@@ -147,15 +146,16 @@ class _Film:
     def _noise_ends(self, picture: int) -> bool:
         """Compressed again, a frozen picture still varies, but far less than a live one of a still scene."""
         start, end = self.bounds[picture : picture + 2].tolist()
-        calmest = ranked(self._changes[self._ordinary], 0.1)
-        return self._trembles(picture - _LIVE + 1, picture) and bool(
-            ranked(self._means[start + 1 : end], 0.75) < 0.25 * min(calmest, self._changes[picture])
+        live, held = (
+            ranked((np.diff(self._pixels[steps], axis=0) != 0).mean(axis=(1, 2)), 0.5)
+            for steps in (self.bounds[picture - _LIVE + 1 : picture + 1], slice(start, end))
         )
+        return bool(held < 0.3 * live) and self._trembles(picture - _LIVE + 1, picture)
 
-    def _leaps(self, picture: int) -> bool:
+    def _leaps(self, picture: int, factor: float) -> bool:
         """It catches up with all that it missed. What comes back into view starts small."""
         following = self._changes[picture + 1 : picture + 4][self._ordinary[picture + 1 : picture + 4]]
-        return bool(self._peaks[picture] >= _PLAIN and self._changes[picture] > 2 * following.max(initial=0))
+        return bool(self._peaks[picture] >= _PLAIN and self._changes[picture] > factor * following.max(initial=0))
 
     def _stops_dead(self, picture: int) -> bool:
         """What leaves the view, or goes behind something, changes ever less of the picture."""
@@ -175,7 +175,7 @@ class _Film:
 
     def _goes_on(self, start: int, end: int) -> bool:
         """Every joint that was moving keeps on. One of two arms may be all that the camera sees."""
-        reach = min(self._steps_in(0.15), start, end - start - 1)
+        reach = min(self._steps_in(0.2), start, end - start - 1)
         before = abs(self._joints[start] - self._joints[start - reach])
         after = np.ptp(self._joints[start : min(start + 3 * reach, end)], axis=0)
         moving = before > 0.2 * before.max()

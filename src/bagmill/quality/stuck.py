@@ -97,7 +97,7 @@ class _Reading:
         others = self._pauses[self._pauses < length - 1]
         turns = (self._changes[1:] * self._changes[:-1] < 0).sum()
         live = int(np.count_nonzero(self._changes))
-        is_unlike = others.sum() <= repeats * live and others.max(initial=0) < 0.2 * length
+        is_unlike = others.sum() <= repeats * live and others.max(initial=0) < 0.3 * length
         return bool(live >= 10 and is_unlike and turns >= max(4, 0.05 * live))
 
     def _stops_with_all(self, start: int, end: int) -> bool:

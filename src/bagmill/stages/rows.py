@@ -25,7 +25,8 @@ class Entry(NamedTuple):
     row: Row
     state: CaptureState
     piece: PieceEntry
-    is_excluded: bool = False
+    demonstration: str  # the ID of its first piece
+    is_excluded: bool
 
     @property
     def layout(self) -> Layout:
@@ -99,7 +100,7 @@ def _entries(survey: Survey, state: CaptureState, labelled: list[LabelEntry]) ->
         **dict.fromkeys((*METRIC_COLUMNS, *MEASURED_COLUMNS, *COMPARED_COLUMNS)),
         **recipe.lineage(),
     }
-    problem, used = label_problem(survey, state), set[str]()
+    problem, used, demonstration = label_problem(survey, state), set[str](), ""
     for piece in state.pieces:
         reported, unclear = recorded_labels(piece.labels, typed=True)
         whole = robot.labels | recorded | reported | (sidecar.labels if sidecar else {})
@@ -128,7 +129,8 @@ def _entries(survey: Survey, state: CaptureState, labelled: list[LabelEntry]) ->
         if problem:
             # Falling back on weaker labels could publish a failure as a success.
             row.update(status="rejected", success=None, reason=problem)
-        yield Entry(row, state, piece, labels.get(EXCLUDE) in (True, "true", "yes"))
+        demonstration = demonstration if piece.continues else row["episode_id"]
+        yield Entry(row, state, piece, demonstration, labels.get(EXCLUDE) in (True, "true", "yes"))
 
 
 def _episode_id(capture: Capture, piece: PieceEntry, used: set[str]) -> str:
