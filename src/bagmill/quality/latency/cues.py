@@ -1,0 +1,87 @@
+"""What pictures say of motion, as columns of numbers: the brightness of pixels, and the flow and change of patches."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bagmill.episode import Array
+from bagmill.quality.latency.excerpts import Excerpt
+
+_BLACK = 8  # added to every level, so that ratios of dark pixels stay tame
+_PATCHES = 4  # along the longer side
+
+
+class Movement(NamedTuple):
+    """A row for each interval between an excerpt's times, and columns for the patches and the whole picture."""
+
+    flow: Array  # in pixels a frame
+    change: Array  # the squared difference
+
+
+def brightness(excerpts: list[Excerpt], most: int) -> Array:
+    """At each of the excerpts' times, the levels of pixels that often change, with flicker taken out."""
+    frames = np.concatenate([each.frames[:: each.stride] for each in excerpts]) + _BLACK
+    usual = _usual(frames)
+    frames /= _gain(frames, usual)
+    levels = _blurred(frames - usual, 0.6).reshape(len(frames), -1)
+    # The root counts how often a pixel changes more than by how much, which a passer-by would win.
+    busiest = np.argsort(-np.sqrt(np.abs(np.diff(levels, axis=0))).sum(axis=0), kind="stable")
+    busiest = busiest[: len(busiest) // 2]
+    return levels[:, busiest[(np.linspace(0, 1, most, endpoint=False) ** 1.5 * len(busiest)).astype(int)]]
+
+
+def movement(excerpt: Excerpt) -> Movement:
+    """Lucas and Kanade's flow, from frame to frame."""
+    frames = _blurred(excerpt.frames, 1.2, every=2) + _BLACK
+    gain = np.sqrt(_gain(frames[1:], frames[:-1]))
+    before, after = frames[:-1] * gain, frames[1:] / gain
+    middle, change, usual = (before + after) / 2, after - before, _usual(frames)
+    # Edges that stand still, of the background or of a gripper, would hold the flow back.
+    down, right = np.gradient(middle - usual * _gain(middle, usual), axis=(1, 2))
+    height, width = frames.shape[1:]
+    side = max(height, width) / _PATCHES
+    ys, xs = ((np.arange(count := max(2, round(n / side))) + 0.5) * n / count - 0.5 for n in (height, width))
+    patches = np.kron(_bells(height, ys, side / 2), _bells(width, xs, side / 2)).T
+    xx, xy, yy, xt, yt, tt = (
+        (a * b).reshape(-1, excerpt.stride, height * width).sum(axis=1) @ patches.astype(float)
+        for a, b in ((right, right), (right, down), (down, down), (right, change), (down, change), (change, change))
+    )
+    damping = 0.03 * (xx + yy).mean(axis=0) + 1e-3
+    determinant = (xx + damping) * (yy + damping) - xy * xy
+    local = (xy * yt - (yy + damping) * xt) / determinant, (xy * xt - (xx + damping) * yt) / determinant
+
+    # One affine flow for the whole picture, in which a patch that changes much has no more say than another.
+    places = np.array([(1, 2 * x / width - 1, 2 * y / height - 1) for y in ys for x in xs])
+    say = 1 / (xx + yy + tt + damping)
+    pairs = (places[:, :, None] * places[:, None]).reshape(-1, 9)
+    a, b, c = (((each * say) @ pairs).reshape(-1, 3, 3) for each in (xx, xy, yy))
+    pulls = np.hstack([(xt * say) @ places, (yt * say) @ places])
+    u, ux, uy, v, vx, vy = -np.linalg.solve(np.block([[a, b], [b, c]]) + 0.01 * np.eye(6), pulls[..., None])[..., 0].T
+    return Movement(np.c_[*local, u, v, ux + vy, vx - uy], np.c_[tt, tt.mean(axis=1)])
+
+
+def _usual(frames: Array) -> Array:
+    return _middle(frames[:: max(1, len(frames) // 25)], 0)
+
+
+def _gain(frames: Array, others: Array) -> Array:
+    every = max(1, frames.shape[2] // 10)
+    ratios = frames[:, ::every, ::every] / others[..., ::every, ::every]
+    return _middle(ratios.reshape(len(frames), -1), 1)[:, None, None]
+
+
+def _middle(values: Array, axis: int) -> Array:
+    """Quicker than np.median."""
+    return np.sort(values, axis).take(values.shape[axis] // 2, axis)
+
+
+def _blurred(frames: Array, sigma: float, every: int = 1) -> Array:
+    down, across = (_bells(n, np.arange(0, n, every), sigma) for n in frames.shape[1:])
+    blurred: Array = down @ frames @ across.T
+    return blurred
+
+
+def _bells(length: int, centres: Array, sigma: float) -> Array:
+    distances = np.abs(centres[:, None] - np.arange(length)) / sigma
+    bells: Array = np.where(distances < 5, np.exp(-0.5 * distances**2), 0)
+    return (bells / bells.sum(axis=1, keepdims=True)).astype(np.float32)

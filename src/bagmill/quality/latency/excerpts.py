@@ -1,0 +1,79 @@
+"""The bounded part of an episode that a latency is measured on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bagmill.episode import Array, Times
+from bagmill.units import SECOND
+
+ROW_S = 0.1  # pictures are compared about this far apart; closer ones say little more
+_FRAME_S = 1 / 30
+_MARGIN_S = 0.2  # of frames left out at either end, where a lag would need joints that were not recorded
+_LEAST_ROWS = 12
+_LEAST_SIDE = 8
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    frames: Array  # float32 (frames, height, width), of which every `stride`th bounds a row
+    stride: int
+    times_s: Array  # of those, from the first step
+    state: Array
+    step_s: float
+
+    def joints(self, lags_s: Array) -> Array:
+        """(lags, rows + 1, joints): the state that each picture shows, if it is stamped that much later."""
+        pad = int(np.abs(lags_s).max() / self.step_s) + 3
+        state = np.pad(self.state, ((pad, pad), (0, 0)), "reflect", reflect_type="odd")
+        return interpolate(state, (self.times_s - lags_s[:, None]) / self.step_s + pad)
+
+
+def interpolate(samples: Array, places: Array) -> Array:
+    """Catmull-Rom, along the first axis. Straight lines would cut corners between samples, and so favour some lags."""
+    below = np.floor(places).astype(int)
+    share = (places - below)[..., None]
+    a, b, c, d = (samples[np.clip(below + each, 0, len(samples) - 1)] for each in (-1, 0, 1, 2))
+    found: Array = b + share / 2 * (c - a + share * (2 * a - 5 * b + 4 * c - d + share * (3 * (b - c) + d - a)))
+    return found
+
+
+def excerpt_of(glimpses: Array, frame_ns: Times, state: Array, step_ns: Times, longest_s: float) -> Excerpt | None:
+    """The stretch in which the joints move most, or None if there is too little to look at."""
+    if len(step_ns) <= _LEAST_ROWS or not state.size or min(glimpses.shape[1:]) < _LEAST_SIDE:
+        return None
+    step_s = float(step_ns[-1] - step_ns[0]) / (len(step_ns) - 1) / SECOND
+    steps = _liveliest(state, max(round(longest_s / step_s), 2))
+    state, times_s = _filled(state[steps]), (frame_ns[steps] - step_ns[steps.start]) / SECOND
+    is_new = np.diff(np.maximum.accumulate(times_s), prepend=-np.inf) > 0
+    shown = np.flatnonzero(is_new & (times_s >= _MARGIN_S) & (times_s <= (len(state) - 1) * step_s - _MARGIN_S))
+    if len(shown) <= _LEAST_ROWS or not np.ptp(state, axis=0).any():
+        return None
+    shown = shown[:: max(1, int(_FRAME_S / np.diff(times_s[shown]).mean() + 0.1))]
+    stride = max(1, int(ROW_S / np.diff(times_s[shown]).mean() + 0.3)) if len(shown) > 1 else 1
+    rows = (len(shown) - 1) // stride
+    if rows < _LEAST_ROWS:
+        return None
+    shown = shown[: rows * stride + 1]
+    frames = np.asarray(glimpses[steps][shown], np.float32)
+    return Excerpt(frames, stride, times_s[shown[::stride]], state, step_s)
+
+
+def _liveliest(state: Array, length: int) -> slice:
+    if len(state) <= length:
+        return slice(0, len(state))
+    every = max(1, length // 30)
+    speeds = np.abs(np.diff(_filled(state[::every]), axis=0))
+    # The root prefers long motion to one leap.
+    travelled = np.r_[0, np.sqrt((speeds / (speeds.mean(axis=0) + 1e-12)).sum(axis=1)).cumsum()]
+    span = min(length // every, len(travelled) - 1)
+    start = min(int((travelled[span:] - travelled[: len(travelled) - span]).argmax()) * every, len(state) - length)
+    return slice(start, start + length)
+
+
+def _filled(state: Array) -> Array:
+    state, steps = state.astype(float), np.arange(len(state))
+    for joint in state.T:
+        if not (known := np.isfinite(joint)).all():
+            joint[:] = np.interp(steps, steps[known], joint[known]) if known.any() else 0
+    return state

@@ -1,0 +1,129 @@
+"""Three ways to explain pictures by joints. None is given a velocity beside a position, which could absorb a lag."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from bagmill.episode import Array
+from bagmill.quality.latency.excerpts import Excerpt
+from bagmill.quality.latency.regression import Misfit, regress
+
+_MOST_JOINTS = 32
+_BELLS = (12, 30, 40, 40)  # over one joint, two, three and four
+
+
+class Motion:
+    """The joints that move, in standard units, as each row's two pictures show them at each lag."""
+
+    def __init__(self, excerpts: list[Excerpt], lags_s: Array) -> None:
+        joints = np.concatenate([each.joints(lags_s) for each in excerpts], axis=1)
+        ends = np.cumsum([0, *(len(each.times_s) for each in excerpts)])
+        self.starts = np.concatenate([np.arange(first, last - 1) for first, last in pairwise(ends)])
+        self.episodes = np.searchsorted(ends, self.starts, "right") - 1
+        self.unshifted = len(lags_s) // 2
+        usual = joints[self.unshifted]
+        # Units differ, so a joint is told from noise by its smoothness and not by its range.
+        roughness = np.square(usual[self.starts + 1] - usual[self.starts]).mean(axis=0) / (usual.var(axis=0) + 1e-30)
+        moving = np.flatnonzero((np.ptp(usual, axis=0) > 1e-9) & (roughness > 1e-9) & (roughness < 1.2))
+        moving = np.sort(moving[np.argsort(-usual.std(axis=0)[moving], kind="stable")[:_MOST_JOINTS]])
+        spread = usual[:, moving].std(axis=0)
+        self.joints = ((joints[..., moving] - usual[:, moving].mean(axis=0)) / spread).astype(np.float32)
+        self.count = len(moving)
+        before, after = self.joints[:, self.starts], self.joints[:, self.starts + 1]
+        self.places, self.moves = (before + after) / 2, after - before
+
+    def novelty(self) -> float:
+        """The share of the velocity that the position does not give away.
+
+        Along a line or round an ellipse it is none: the joints of a moment ago are then just other joints of now.
+        """
+        places, moves = self.places[self.unshifted].astype(float), self.moves[self.unshifted].astype(float)
+        left = []
+        for rows in (self.episodes == each for each in np.unique(self.episodes)):
+            left.append(moves[rows] - moves[rows].mean(axis=0))
+        terms = self.centred(places)
+        rest = np.concatenate(left)
+        rest -= terms @ np.linalg.solve(terms.T @ terms + 1e-3 * len(terms) * np.eye(self.count), terms.T @ rest)
+        return float(np.square(rest).sum() / np.square(moves).sum())
+
+    def fresh(self, values: Array) -> Array:
+        """From values at the times to rows, less much of the value before: errors are alike from one to the next."""
+        return self.centred(values[..., self.starts + 1, :] - 0.5 * values[..., self.starts, :])
+
+    def centred(self, values: Array) -> Array:
+        """Less each episode's mean, along the rows: scenes differ."""
+        parts = np.split(values, np.flatnonzero(np.diff(self.episodes)) + 1, axis=-2)
+        return np.concatenate([part - part.mean(axis=-2, keepdims=True) for part in parts], axis=-2)
+
+
+def by_position(motion: Motion, levels: Array, probes: list[int], most: int) -> list[Misfit]:
+    """A pixel's level is some function of a few joints: those that carry the link that passes over it."""
+
+    def fit(joints: tuple[int, ...], lags: list[int] | slice) -> Misfit:
+        places = motion.joints[..., joints]
+        centres, width = _centres(places[motion.unshifted], min(_BELLS[len(joints) - 1], len(columns) // 2))
+        places, centres = places[lags] / width, centres / width
+        nearness = places @ centres.T - 0.5 * (np.square(places).sum(axis=2)[..., None] + np.square(centres).sum(axis=1))
+        return regress(motion.fresh(np.exp(np.maximum(nearness, -15))), columns)
+
+    columns, tried, stems = motion.fresh(levels), {}, [()]
+    for _ in range(min(motion.count, len(_BELLS))):
+        grown = {tuple(sorted({*stem, joint})) for stem in stems for joint in range(motion.count) if joint not in stem}
+        level = {each: fit(each, probes).held_out.sum(axis=1).min(axis=0) for each in sorted(grown)}
+        stems, tried = _cover(level, 2), tried | level
+    return [fit(each, slice(None)) for each in _cover(tried, most)]
+
+
+def by_appearance(motion: Motion, levels: Array) -> list[Misfit]:
+    """The other way round: a joint's position is a weighted sum of pixels, in which whatever else moves cancels."""
+    pixels, joints = motion.fresh(levels), motion.fresh(motion.joints)
+    terms = pixels / np.sqrt(pixels.std(axis=0) + 1e-6)
+    terms = terms @ np.linalg.eigh(terms.T @ terms)[1][:, -(len(terms) // 3) :]
+    misfit = regress(terms[None], joints.transpose(1, 0, 2).reshape(len(terms), -1))
+    return [Misfit(*(each.reshape(-1, len(joints), motion.count).transpose(1, 0, 2) for each in misfit))]
+
+
+def by_velocity(motion: Motion, flow: Array) -> list[Misfit]:
+    """Flow is the joints' velocity times a Jacobian, which is constant or turns slowly as they move."""
+    moves, places = _principal(motion, motion.moves, 10), _principal(motion, motion.places, 4)
+    size = np.linalg.norm(flow / (flow.std(axis=0) + 1e-9), axis=1, keepdims=True)
+    weights = 1 / (size + 0.3 * size.mean() + 1e-9)  # fast motion is measured worst
+    turning = 0.5 * (moves[..., :7, None] * places[..., None, :]).reshape(*moves.shape[:2], -1)
+    return [regress(terms * weights, flow * weights) for terms in (moves, np.concatenate([moves, turning], axis=2))]
+
+
+def by_speed(motion: Motion, change: Array) -> list[Misfit]:
+    """The squared difference of two pictures is a quadratic form of the joints' motion, whatever the texture."""
+    moves = _principal(motion, motion.moves, 7)
+    first, second = np.triu_indices(moves.shape[2])
+    terms = np.concatenate([np.ones_like(moves[..., :1]), moves[..., first] * moves[..., second]], axis=2)
+    weights = 1 / (change[:, -1:] + 0.3 * change[:, -1].mean() + 1e-9)
+    usual = (change * weights**2).sum(axis=0) / (weights**2).sum()
+    return [regress(terms * weights, (change - usual) * weights)]
+
+
+def _principal(motion: Motion, values: Array, most: int) -> Array:
+    usual = values[motion.unshifted]
+    found: Array = values @ np.linalg.eigh(usual.T @ usual)[1][:, : -most - 1 : -1]
+    return found / np.sqrt(np.square(usual).sum(axis=1).mean())
+
+
+def _centres(points: Array, count: int) -> tuple[Array, float]:
+    """Points that lie far apart, and a width at which bells around them overlap."""
+    chosen, distances = [], np.full(len(points), np.inf)
+    for _ in range(count):
+        chosen.append(points[distances.argmax()])
+        distances = np.minimum(distances, np.square(points - chosen[-1]).sum(axis=1))
+    return np.array(chosen), max(1.7 * float(np.sqrt(distances.max())), 0.1)
+
+
+def _cover(errors: dict[tuple[int, ...], Array], most: int) -> list[tuple[int, ...]]:
+    """The few sets of joints that between them explain most of the pixels."""
+    names, logs = list(errors), np.log(np.array(list(errors.values())) + 1e-4)
+    chosen, best = list[int](), np.zeros(logs.shape[1])
+    for _ in range(min(most, len(names))):
+        totals = np.minimum(best, logs).sum(axis=1)
+        totals[chosen] = np.inf
+        chosen.append(int(totals.argmin()))
+        best = np.minimum(best, logs[chosen[-1]])
+    return [names[each] for each in chosen]
