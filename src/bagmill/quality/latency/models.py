@@ -1,6 +1,7 @@
-"""Three ways to explain pictures by joints. None is given a velocity beside a position, which could absorb a lag."""
+"""Four ways to relate pictures to joints. None may add a velocity to a position, which would absorb a lag."""
 
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,14 +9,22 @@ from bagmill.episode import Array
 from bagmill.quality.latency.excerpts import Excerpt
 from bagmill.quality.latency.regression import Misfit, regress
 
-_MOST_JOINTS = 32
 _BELLS = (12, 30, 40, 40)  # over one joint, two, three and four
+
+
+class Search(NamedTuple):
+    """How hard to look for the sets of joints that pixels depend on."""
+
+    probes: list[int]  # the lags at which a set is tried
+    largest: int
+    beam: int  # sets of each size that are grown further
+    kept: int
 
 
 class Motion:
     """The joints that move, in standard units, as each row's two pictures show them at each lag."""
 
-    def __init__(self, excerpts: list[Excerpt], lags_s: Array) -> None:
+    def __init__(self, excerpts: list[Excerpt], lags_s: Array, most_joints: int) -> None:
         joints = np.concatenate([each.joints(lags_s) for each in excerpts], axis=1)
         ends = np.cumsum([0, *(len(each.times_s) for each in excerpts)])
         self.starts = np.concatenate([np.arange(first, last - 1) for first, last in pairwise(ends)])
@@ -25,7 +34,7 @@ class Motion:
         # Units differ, so a joint is told from noise by its smoothness and not by its range.
         roughness = np.square(usual[self.starts + 1] - usual[self.starts]).mean(axis=0) / (usual.var(axis=0) + 1e-30)
         moving = np.flatnonzero((np.ptp(usual, axis=0) > 1e-9) & (roughness > 1e-9) & (roughness < 1.2))
-        moving = np.sort(moving[np.argsort(-usual.std(axis=0)[moving], kind="stable")[:_MOST_JOINTS]])
+        moving = np.sort(moving[np.argsort(-usual.std(axis=0)[moving], kind="stable")[:most_joints]])
         spread = usual[:, moving].std(axis=0)
         self.joints = ((joints[..., moving] - usual[:, moving].mean(axis=0)) / spread).astype(np.float32)
         self.count = len(moving)
@@ -38,11 +47,7 @@ class Motion:
         Along a line or round an ellipse it is none: the joints of a moment ago are then just other joints of now.
         """
         places, moves = self.places[self.unshifted].astype(float), self.moves[self.unshifted].astype(float)
-        left = []
-        for rows in (self.episodes == each for each in np.unique(self.episodes)):
-            left.append(moves[rows] - moves[rows].mean(axis=0))
-        terms = self.centred(places)
-        rest = np.concatenate(left)
+        terms, rest = self.centred(places), self.centred(moves)
         rest -= terms @ np.linalg.solve(terms.T @ terms + 1e-3 * len(terms) * np.eye(self.count), terms.T @ rest)
         return float(np.square(rest).sum() / np.square(moves).sum())
 
@@ -51,27 +56,28 @@ class Motion:
         return self.centred(values[..., self.starts + 1, :] - 0.5 * values[..., self.starts, :])
 
     def centred(self, values: Array) -> Array:
-        """Less each episode's mean, along the rows: scenes differ."""
+        """Less each episode's mean, since scenes differ."""
         parts = np.split(values, np.flatnonzero(np.diff(self.episodes)) + 1, axis=-2)
         return np.concatenate([part - part.mean(axis=-2, keepdims=True) for part in parts], axis=-2)
 
 
-def by_position(motion: Motion, levels: Array, probes: list[int], most: int) -> list[Misfit]:
+def by_position(motion: Motion, levels: Array, search: Search) -> list[Misfit]:
     """A pixel's level is some function of a few joints: those that carry the link that passes over it."""
 
     def fit(joints: tuple[int, ...], lags: list[int] | slice) -> Misfit:
         places = motion.joints[..., joints]
-        centres, width = _centres(places[motion.unshifted], min(_BELLS[len(joints) - 1], len(columns) // 2))
+        bells = int(_BELLS[len(joints) - 1] * np.clip(len(columns) / 600, 1, 1.6))
+        centres, width = _centres(places[motion.unshifted], min(bells, len(columns) // 2))
         places, centres = places[lags] / width, centres / width
         nearness = places @ centres.T - 0.5 * (np.square(places).sum(axis=2)[..., None] + np.square(centres).sum(axis=1))
         return regress(motion.fresh(np.exp(np.maximum(nearness, -15))), columns)
 
-    columns, tried, stems = motion.fresh(levels), {}, [()]
-    for _ in range(min(motion.count, len(_BELLS))):
+    columns, tried, stems = motion.fresh(levels), dict[tuple[int, ...], Array](), list[tuple[int, ...]]([()])
+    for _ in range(min(motion.count, search.largest)):
         grown = {tuple(sorted({*stem, joint})) for stem in stems for joint in range(motion.count) if joint not in stem}
-        level = {each: fit(each, probes).held_out.sum(axis=1).min(axis=0) for each in sorted(grown)}
-        stems, tried = _cover(level, 2), tried | level
-    return [fit(each, slice(None)) for each in _cover(tried, most)]
+        level = {each: fit(each, search.probes).held_out.sum(axis=1).min(axis=0) for each in sorted(grown)}
+        stems, tried = _cover(level, search.beam), tried | level
+    return [fit(each, slice(None)) for each in _cover(tried, search.kept)]
 
 
 def by_appearance(motion: Motion, levels: Array) -> list[Misfit]:
@@ -110,11 +116,14 @@ def _principal(motion: Motion, values: Array, most: int) -> Array:
 
 def _centres(points: Array, count: int) -> tuple[Array, float]:
     """Points that lie far apart, and a width at which bells around them overlap."""
-    chosen, distances = [], np.full(len(points), np.inf)
-    for _ in range(count):
-        chosen.append(points[distances.argmax()])
-        distances = np.minimum(distances, np.square(points - chosen[-1]).sum(axis=1))
-    return np.array(chosen), max(1.7 * float(np.sqrt(distances.max())), 0.1)
+    points = points[:: len(points) // 400 + 1]
+    squares = np.square(points).sum(axis=1)
+    apart = squares[:, None] + squares - 2 * points @ points.T
+    chosen, nearest = [0], apart[0]
+    for _ in range(count - 1):
+        chosen.append(int(nearest.argmax()))
+        nearest = np.minimum(nearest, apart[chosen[-1]])
+    return points[chosen], 1.7 * float(np.sqrt(max(nearest.max(), 0.003)))
 
 
 def _cover(errors: dict[tuple[int, ...], Array], most: int) -> list[tuple[int, ...]]:

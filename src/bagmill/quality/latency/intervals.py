@@ -1,0 +1,63 @@
+"""From a model's misfit at each lag to the best lag, and the range of those that cannot be ruled out."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bagmill.episode import Array
+from bagmill.quality.latency.excerpts import interpolate
+from bagmill.quality.latency.regression import BLOCK_ROWS, Misfit
+
+_RESOLUTION_S = 0.001
+_LEAST_S = 0.002  # of any uncertainty
+_LEAST_GAIN = 0.5
+_MOST_COLUMNS = 48
+_MOST_GROUPS = 16
+_TINY = 1e-4
+
+
+class Interval(NamedTuple):
+    lag_s: float
+    reach_s: float  # to the farthest lag that fits about as well
+    gain: float  # the log of how many times smaller the held-out error is than with no model
+
+
+def interval_of(misfits: list[Misfit], lags_s: Array, episodes: Array) -> Interval | None:
+    """Each column takes the misfit that predicts it best. `episodes` has the episode of each row."""
+    held_out = np.array([each.held_out.sum(axis=1).min(axis=0) for each in misfits])
+    gains = np.maximum(-np.log(held_out.min(axis=0) + _TINY) - 0.1, 0)
+    columns = np.argsort(-gains, kind="stable")[:_MOST_COLUMNS]
+    if not (weights := gains[columns] ** 2).any():
+        return None
+    weights /= weights.sum()
+    if (gain := float(weights @ gains[columns])) < _LEAST_GAIN:
+        return None
+    errors = np.stack([misfits[held_out[:, each].argmin()].fitted[..., each] for each in columns], axis=2)
+    fine_s = np.arange(lags_s[0], lags_s[-1], _RESOLUTION_S)
+
+    def costs(errors: Array) -> Array:
+        # A squared error is nearly a parabola in the lag, and its log is not, so the log is taken after interpolating.
+        coarse = np.exp(np.log(np.maximum(errors, 0) + _TINY) @ weights)
+        return np.log(np.maximum(interpolate(coarse, (fine_s - lags_s[0]) / (lags_s[1] - lags_s[0])), _TINY))
+
+    total = errors.sum(axis=1, keepdims=True)
+    cost = costs(total)[:, 0]
+    best = int(cost.argmin())
+
+    def standard_error(firsts: Array) -> Array:
+        """Of each lag's cost above the best's, by a jackknife over groups of blocks."""
+        without = costs(total - np.add.reduceat(errors, firsts, axis=1))
+        spread: Array = (without - without[best]).std(axis=1) * np.sqrt(len(firsts) - 1)
+        return spread
+
+    groups = min(errors.shape[1], _MOST_GROUPS)
+    doubt = np.maximum(
+        standard_error(np.arange(groups) * errors.shape[1] // groups) * (1 + 3 / groups),
+        standard_error(np.unique(episodes[::BLOCK_ROWS], return_index=True)[1]),
+    )
+    # The cost rises as the square of the distance, so one standard error of it spans two of the lag. The constant
+    # is for what a model gets wrong in every block alike, which no resampling shows.
+    plausible = np.flatnonzero(cost - cost[best] <= doubt + 0.1 / groups)
+    if plausible[0] == 0 or plausible[-1] == len(cost) - 1:
+        return None
+    return Interval(float(fine_s[best]), float(np.abs(plausible - best).max() * _RESOLUTION_S + _LEAST_S), gain)
