@@ -14,6 +14,7 @@ import pytest
 import read_back
 import rig
 from aligned import Aligned
+from bagmill.catalog.schema import MEASURED_COLUMNS
 from bagmill.converters import VERSIONS
 from bagmill.media.encoders import Encoder
 from lab import Lab
@@ -72,6 +73,10 @@ def outputs(tmp_path_factory):
     return {
         "read": [signals, aligned.reading.metadata],
         "align": [aligned.layout.to_json(), [vars(each) | {"episode": vars(each.episode)} for each in aligned.pieces]],
+        "quality": [
+            lab.episodes().select(*MEASURED_COLUMNS, "findings").to_dicts(),
+            json.loads((lab.latest() / "checks.json").read_text()),
+        ],
         "video": [Encoder().options, [rows["images/top"] for rows, _ in formats["lerobot"]]],
         "hdf5": formats["hdf5"],
         "lerobot": [formats["lerobot"], files["info.json"], files["stats.json"]],

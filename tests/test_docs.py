@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from bagmill.catalog import schema
 from bagmill.cli.main import app
-from bagmill.project import calibration, camera_calibration, datasets, episodes, profile, settings, sources
+from bagmill.project import calibration, camera_calibration, checks, datasets, episodes, profile, settings, sources
 from bagmill.project.validation import parse
 
 ROOT = Path(__file__).parents[1]
@@ -18,6 +18,7 @@ def column_tables():
     sections = {
         "Episodes": schema.EPISODE_COLUMNS,
         "Each of `sources`": schema.SOURCE_FIELDS,
+        "Each of `findings`": schema.FINDING_FIELDS,
         "Captures": schema.CAPTURE_COLUMNS,
     }
     return "".join(
@@ -41,12 +42,14 @@ def test_the_catalogs_columns_are_documented_as_declared():
 def test_every_key_and_command_is_documented():
     models = [
         each
-        for module in (calibration, camera_calibration, datasets, episodes, profile, settings, sources)
+        for module in (calibration, camera_calibration, checks, datasets, episodes, profile, settings, sources)
         for each in vars(module).values()
         if isinstance(each, type) and issubclass(each, BaseModel)
     ]
     keys = {field.alias or name for model in models for name, field in model.model_fields.items()}
-    text = "".join(page(f"{name}.md") for name in ("project-file", "calibration", "cameras", "formats", "deployment"))
+    text = "".join(
+        page(f"{name}.md") for name in ("project-file", "calibration", "cameras", "formats", "quality", "deployment")
+    )
     assert [key for key in sorted(keys) if not re.search(rf"[`{{ \n]{key}[`:]", text)] == []
     assert [
         each.callback for each in app.registered_commands if f"`{each.callback.__name__}" not in page("commands.md")

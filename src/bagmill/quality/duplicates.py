@@ -20,6 +20,7 @@ _MARK_NS = SECOND // 4  # doubled until an episode has few enough
 _MOST_MARKS = 32
 _NEIGHBOURS = 3
 _AGREEING = 0.9
+_FAR_LONGER = 2
 _CALENDAR_NS = 10**18  # the year 2001; an earlier time counts from a boot or a simulation's start
 
 
@@ -29,6 +30,7 @@ class Candidate(NamedTuple):
     end_ns: int  # the last step
     log_start_ns: int
     trace: str
+    is_sound: bool
 
 
 class Duplicate(NamedTuple):
@@ -70,19 +72,24 @@ def find_duplicates(ranked: Sequence[Candidate], least_share: float) -> dict[int
     for number in sorted(alike):
         twins = {found[each].twin if each in found else each for each in alike[number]}
         twins = {each for each in twins if ranked[each].capture != ranked[number].capture}
-        if duplicate := against(number, sorted(twins)):
+        parts = [twin for twin in sorted(twins) if _takes_place_of(ranked[number], ranked[twin], least_share)]
+        if duplicate := against(number, sorted(twins - set(parts))):
             found[number] = duplicate
             displaced[duplicate.twin].append(number)
             continue
-        # It is far longer than they are, and takes their place.
-        for twin in sorted(twins):
-            if against(twin, [number]):
-                for each in (twin, *displaced.pop(twin, ())):
-                    found.pop(each, None)
-                    if duplicate := against(each, [number]):
-                        found[each] = duplicate
-                        displaced[number].append(each)
+        for each in [each for twin in parts for each in (twin, *displaced.pop(twin, ()))]:
+            found.pop(each, None)
+            if duplicate := against(each, [number]):
+                found[each] = duplicate
+                displaced[number].append(each)
     return found
+
+
+def _takes_place_of(later: Candidate, earlier: Candidate, least_share: float) -> bool:
+    """Only a far longer one does, so that a second recording of the same leaves a dataset as it is."""
+    is_longer = later.end_ns - later.start_ns > _FAR_LONGER * (earlier.end_ns - earlier.start_ns)
+    is_covered = _shared(earlier, later, 0).share > least_share
+    return later.is_sound and is_covered and (is_longer or _shared(later, earlier, 0).share <= least_share)
 
 
 def _shared(one: Candidate, other: Candidate, twin: int) -> Duplicate:

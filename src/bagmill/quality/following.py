@@ -66,10 +66,11 @@ def _fitted(part: Part, columns: Array, commands: Array) -> Following:
     gains = (ours * theirs).sum(axis=0) / np.maximum((theirs * theirs).sum(axis=0), 1e-300)
     travel = np.ptp(commands, axis=0)
     fits = abs(correlation(ours, theirs)) * (counts >= 5)
-    # Whatever its name, what is only ever told to open or to close is a gripper.
+    # Whatever its name, what is only ever told to open or to close, or to go further than it can, is a gripper.
     is_switched = ((commands == commands.min(axis=0)) | (commands == commands.max(axis=0))).all(axis=0) & (travel > 0)
     changing = (np.diff(commands, axis=0) != 0).mean(axis=0)
     is_switched |= (changing > 0) & (changing < 0.03) & (changing.max() > 0.5)
+    is_switched |= (travel == 0) & (abs(means[0] - means[1]) > 0.25 * max(part.usual_range, 1)) & (counts >= 5)
     grippers = part.grippers[columns] | is_switched
     arm = ~grippers | grippers.all()
     lively = arm & (travel > 0.05 * travel[arm].max())

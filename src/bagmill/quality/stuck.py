@@ -71,10 +71,11 @@ class _Reading:
         if not (above or below):
             return False
         is_far = abs(away).max() > max(0.4 * self._travel, 0.2 * part.usual_range)
+        is_last, passes = end == len(self._values), self._passes(value, 1 if above else -1)
         return (
             self._stops_with_all(start, end)
-            or (self._is_noisy(end - start, 0.5 if is_far else 0.02) and not _is_round(value))
-            or (end == len(self._values) and is_far and self._passes(value, 1 if above else -1))
+            or (self._is_noisy(end - start, 1 if is_far else 0.02) and (passes or (is_last and not _is_round(value))))
+            or (is_last and is_far and passes)
         )
 
     def _passes(self, value: float, side: int) -> bool:
@@ -131,4 +132,6 @@ class _Reading:
 
 def _is_round(value: float) -> bool:
     """As the bound is to which a reading is clipped."""
-    return bool(abs(value - round(value, 3)) <= 1e-7 * abs(value))
+    return any(
+        abs(each - round(each, digits)) <= 1e-7 * abs(each) for each, digits in ((value, 4), (np.degrees(value), 1))
+    )

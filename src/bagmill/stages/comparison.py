@@ -58,16 +58,27 @@ def _by_layout(entries: list[Entry], tasks: dict[tuple[str, str, int], list[int]
 def _mark_duplicates(comparison: Comparison, entries: list[Entry], numbers: list[int], checks: Checks) -> None:
     def rank(number: int) -> tuple[bool, int, bool, bool, int]:
         """The one that stays is sound, came first, and has most to offer."""
-        entry, row = entries[number], entries[number].row
-        is_out = entry.is_excluded or any(flag in KEPT_OUT for flag in row["flags"])
-        return is_out, row["arrival"], row["partial"], row["task"] is row["success"] is None, -row["steps"]
+        row = entries[number].row
+        return (
+            not is_sound[number],
+            row["arrival"],
+            row["partial"],
+            row["task"] is row["success"] is None,
+            -row["steps"],
+        )
 
+    wrong = set(KEPT_OUT)
+    is_sound = {
+        each: not entries[each].is_excluded and wrong.isdisjoint(entries[each].row["flags"]) for each in numbers
+    }
     numbers, candidates = sorted(numbers, key=rank), []
     for number in numbers:
         row = comparison.rows[number]
         row["duplicate_share"], end_ns = 0.0, row["start_ns"] + entries[number].last_step_ns
         trace = entries[number].measured.trace
-        candidates.append(Candidate(row["capture_id"], row["start_ns"], end_ns, row["log_start_ns"], trace))
+        candidates.append(
+            Candidate(row["capture_id"], row["start_ns"], end_ns, row["log_start_ns"], trace, is_sound[number])
+        )
     for index, found in find_duplicates(candidates, checks.duplicate_share).items():
         number, twin, share = numbers[index], entries[numbers[found.twin]], round(found.share, 4)
         row, source = comparison.rows[number], twin.layout.features[0].source

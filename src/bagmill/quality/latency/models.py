@@ -69,7 +69,9 @@ def by_position(motion: Motion, levels: Array, search: Search) -> list[Misfit]:
         bells = int(_BELLS[len(joints) - 1] * np.clip(len(columns) / 600, 1, 1.6))
         centres, width = _centres(places[motion.unshifted], min(bells, len(columns) // 2))
         places, centres = places[lags] / width, centres / width
-        nearness = places @ centres.T - 0.5 * (np.square(places).sum(axis=2)[..., None] + np.square(centres).sum(axis=1))
+        nearness = places @ centres.T - 0.5 * (
+            np.square(places).sum(axis=2)[..., None] + np.square(centres).sum(axis=1)
+        )
         return regress(motion.fresh(np.exp(np.maximum(nearness, -15))), columns)
 
     columns, tried, stems = motion.fresh(levels), dict[tuple[int, ...], Array](), list[tuple[int, ...]]([()])
