@@ -67,6 +67,9 @@ bench-cluster: $(INSTALLED)
 bench-checks: $(INSTALLED)
 	PYTHONPATH=tests $(BIN)/python benchmarks/checks.py
 
+bench-latency: $(INSTALLED)
+	OPENBLAS_NUM_THREADS=1 PYTHONPATH=tests $(BIN)/python benchmarks/latency.py
+
 constraints: $(INSTALLED)
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate \
 		--output-file constraints.txt pyproject.toml

@@ -105,7 +105,9 @@ class Rig:
         own = np.random.default_rng([self.seed, episode, 2])
         step_s = np.arange(round(self.seconds * self.fps)) / self.fps
         frame_s = step_s + own.uniform(-0.4, 0.4) / self.fps + own.normal(0, 0.001, len(step_s))
-        glimpses = [np.asarray(Image.open(jpeg(each)).reduce(4)) for each in self.film(episode, camera, frame_s - latency_s)]
+        glimpses = [
+            np.asarray(Image.open(jpeg(each)).reduce(4)) for each in self.film(episode, camera, frame_s - latency_s)
+        ]
         state = self.joints(episode)(step_s)
         state += own.normal(0, 0.0005, state.shape)
         return np.array(glimpses), (frame_s * 1e9).astype(np.int64), state, (step_s * 1e9).astype(np.int64)
@@ -156,7 +158,9 @@ def _scene(floor, things, shades, eye, facing):
     rays = facing @ np.linalg.inv(_LENS)
     onto = np.array([[-eye[2], 0, eye[0] + 3], [0, -eye[2], eye[1] + 3], [0, 0, 0.01]]) @ rays
     terms = (onto / onto[2, 2]).ravel()[:8]
-    image = floor.transform((WIDTH, HEIGHT), Image.Transform.PERSPECTIVE, terms, Image.Resampling.BILINEAR, fillcolor=90)
+    image = floor.transform(
+        (WIDTH, HEIGHT), Image.Transform.PERSPECTIVE, terms, Image.Resampling.BILINEAR, fillcolor=90
+    )
     draw = ImageDraw.Draw(image)
     for (x, y), depth, shade in zip(*_project(things, eye, facing), shades, strict=False):
         if depth > 0.08:

@@ -128,6 +128,18 @@ class Mill:
             raise BagmillError(f"{first} has no earlier version to compare it with.")
         return diff_versions(store, earlier[-1], first)
 
+    def latency(self, where: str | None = None, *, robot: str | None = None, write: bool | str = False) -> pl.DataFrame:
+        """How much later each camera is stamped than the joints. `write`, or an ID, adds that as a calibration."""
+        from bagmill.reports.latency import measure_latencies, table_of
+        from bagmill.stages.survey import Survey
+        from bagmill.upkeep.calibrating import check_id, write_latencies
+
+        project, wanted = self.settings(), write if isinstance(write, str) else None
+        if wanted is not None:
+            check_id(project, [robot] if robot else list(project.settings.robots), wanted)
+        found = measure_latencies(Survey(project, self._store()), robot, where, self._progress)
+        return table_of(found if write is False else write_latencies(project, found, wanted))
+
     def label(
         self,
         ids: str | Iterable[str] = (),

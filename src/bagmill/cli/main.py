@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from bagmill.cli import asking, running, starting, tending
+from bagmill.cli import asking, latency, running, starting, tending
 from bagmill.cli.options import ProjectOption
 from bagmill.converters import RELEASE
 from bagmill.errors import BagmillError, ProjectError
@@ -18,6 +18,7 @@ for command in (
     *(starting.demo, starting.init, starting.inspect),
     *(running.run, running.status, running.ui),
     *(asking.episodes, asking.captures, asking.lineage, asking.diff),
+    latency.latency,
     *(tending.label, tending.verify, tending.gc, tending.forget),
 ):
     app.command()(command)

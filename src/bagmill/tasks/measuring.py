@@ -3,20 +3,18 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from bagmill.converters import code_version
-from bagmill.episode import Array, Episode, Layout, Times, View
+from bagmill.episode import Array, Layout, View
 from bagmill.formats.contract import Clip
 from bagmill.media.glimpses import GLIMPSES_FILE, GRAIN_FILE, read_glimpses, read_grain
 from bagmill.project.profile import Profile
+from bagmill.quality.latency.frame_times import frame_times
 from bagmill.quality.measure import Footage, Subject, measure
 from bagmill.store.derived import Derived
 from bagmill.store.keys import key_of
 from bagmill.tasks.stored_episodes import StoredPiece
-from bagmill.units import SECOND, to_ns
 
 KIND, GLIMPSES = "measurements", "glimpses"
 
@@ -28,17 +26,6 @@ def measurements_key(conversion_key: str) -> str:
 def glimpses_of(derived: Derived, clip: Clip, view: View) -> Array:
     """A colour camera's small grey picture at each step: uint8 (steps, height, width)."""
     return read_glimpses(Path(derived.folder(GLIMPSES, clip.glimpses), GLIMPSES_FILE), (view.width, view.height))
-
-
-def frame_times(episode: Episode, timing: dict[str, Any]) -> Times:
-    """When each step's frame was taken, on the clock of the steps. `timing` is the camera's entry in `sources`."""
-    if timing["clock"] == "steps":
-        return episode.time_ns
-    apart = episode.stamps[timing["source"]] - episode.time_ns + to_ns(timing["offset_s"] - timing["latency_s"])
-    # Where a clock drifted or jumped, the offset no longer holds; but each frame is the nearest to its step.
-    if abs(np.median(apart)) > SECOND / 2 / (timing["rate_hz"] or 1):
-        apart -= int(np.median(apart))
-    return np.where(abs(apart) < SECOND, episode.time_ns + apart, episode.time_ns)
 
 
 class Piece(NamedTuple):
@@ -66,7 +53,7 @@ class MeasureTask:
             view.source: Footage(
                 glimpses_of(self.derived, piece.clips[view.source], view),
                 read_grain(Path(self.derived.folder(GLIMPSES, piece.clips[view.source].glimpses), GRAIN_FILE)),
-                frame_times(episode, timings[view.source]),
+                frame_times(episode, timings, view.source),
             )
             for view in self.layout.views
             if not view.is_depth

@@ -72,7 +72,7 @@ def _gain(frames: Array, others: Array) -> Array:
 
 def _middle(values: Array, axis: int) -> Array:
     """Quicker than np.median."""
-    return np.sort(values, axis).take(values.shape[axis] // 2, axis)
+    return np.asarray(np.sort(values, axis).take(values.shape[axis] // 2, axis))
 
 
 def _blurred(frames: Array, sigma: float, every: int = 1) -> Array:
@@ -84,4 +84,4 @@ def _blurred(frames: Array, sigma: float, every: int = 1) -> Array:
 def _bells(length: int, centres: Array, sigma: float) -> Array:
     distances = np.abs(centres[:, None] - np.arange(length)) / sigma
     bells: Array = np.where(distances < 5, np.exp(-0.5 * distances**2), 0)
-    return (bells / bells.sum(axis=1, keepdims=True)).astype(np.float32)
+    return np.asarray(bells / bells.sum(axis=1, keepdims=True), np.float32)

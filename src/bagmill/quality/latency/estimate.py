@@ -61,7 +61,7 @@ def pooled_latency(episodes: Sequence[Filmed]) -> Estimate | None:
     if pooled := _estimate(excerpts, _THOROUGH):
         return pooled
     # A camera that was moved between episodes fits no one model, though each episode may tell.
-    singles = [found for each in episodes if len(episodes) > 2 and (found := episode_latency(*each))]
+    singles = [single for each in episodes if len(episodes) > 2 and (single := episode_latency(*each))]
     if len(singles) < max(3, len(episodes) / 2):
         return None
     lags_s, reaches_s = np.array([(each.latency_s, each.uncertainty_s) for each in singles]).T

@@ -12,6 +12,7 @@ _FRAME_S = 1 / 30
 _MARGIN_S = 0.2  # of frames left out at either end, where a lag would need joints that were not recorded
 _LEAST_ROWS = 12
 _LEAST_SIDE = 8
+_WILD = 1e30  # no reading is this large
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,6 @@ def _liveliest(state: Array, length: int) -> slice:
 def _filled(state: Array) -> Array:
     state, steps = state.astype(float), np.arange(len(state))
     for joint in state.T:
-        if not (known := np.isfinite(joint)).all():
+        if not (known := np.abs(joint) < _WILD).all():
             joint[:] = np.interp(steps, steps[known], joint[known]) if known.any() else 0
     return state

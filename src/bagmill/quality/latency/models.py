@@ -69,7 +69,9 @@ def by_position(motion: Motion, levels: Array, search: Search) -> list[Misfit]:
         bells = int(_BELLS[len(joints) - 1] * np.clip(len(columns) / 600, 1, 1.6))
         centres, width = _centres(places[motion.unshifted], min(bells, len(columns) // 2))
         places, centres = places[lags] / width, centres / width
-        nearness = places @ centres.T - 0.5 * (np.square(places).sum(axis=2)[..., None] + np.square(centres).sum(axis=1))
+        nearness = places @ centres.T - 0.5 * (
+            np.square(places).sum(axis=2)[..., None] + np.square(centres).sum(axis=1)
+        )
         return regress(motion.fresh(np.exp(np.maximum(nearness, -15))), columns)
 
     columns, tried, stems = motion.fresh(levels), dict[tuple[int, ...], Array](), list[tuple[int, ...]]([()])
@@ -110,8 +112,8 @@ def by_speed(motion: Motion, change: Array) -> list[Misfit]:
 
 def _principal(motion: Motion, values: Array, most: int) -> Array:
     usual = values[motion.unshifted]
-    found: Array = values @ np.linalg.eigh(usual.T @ usual)[1][:, : -most - 1 : -1]
-    return found / np.sqrt(np.square(usual).sum(axis=1).mean())
+    axes = np.linalg.eigh(usual.T @ usual)[1][:, : -most - 1 : -1]
+    return np.asarray(values @ axes / np.sqrt(np.square(usual).sum(axis=1).mean()))
 
 
 def _centres(points: Array, count: int) -> tuple[Array, float]:
