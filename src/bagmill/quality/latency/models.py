@@ -112,8 +112,8 @@ def by_speed(motion: Motion, change: Array) -> list[Misfit]:
 
 def _principal(motion: Motion, values: Array, most: int) -> Array:
     usual = values[motion.unshifted]
-    found: Array = values @ np.linalg.eigh(usual.T @ usual)[1][:, : -most - 1 : -1]
-    return found / np.sqrt(np.square(usual).sum(axis=1).mean())
+    axes = np.linalg.eigh(usual.T @ usual)[1][:, : -most - 1 : -1]
+    return np.asarray(values @ axes / np.sqrt(np.square(usual).sum(axis=1).mean()))
 
 
 def _centres(points: Array, count: int) -> tuple[Array, float]:
