@@ -49,7 +49,9 @@ def main():
     rows = [*sorted(results.items(), key=lambda each: (each[0][0] in "tu", each[0]))]
     rows += [("single episodes, at ingestion", singles), ("single episodes unable to tell", mute)]
 
-    print("| cases | count | answered | within 10 ms | within the uncertainty | median error | worst | median uncertainty |")
+    print(
+        "| cases | count | answered | within 10 ms | within the uncertainty | median error | worst | median uncertainty |"
+    )
     print("|---" * 8 + "|")
     for title, cases in rows:
         answers = [(abs(found.latency_s - planted_s), found.uncertainty_s) for planted_s, found in cases if found]

@@ -43,7 +43,9 @@ def write_latencies(project: Project, found: list[CameraLatency], wanted: str | 
         if each.period in wrong and each.latency_s is not None and (each.is_wrong or not _is_given(project, each)):
             fixes[each.period].append(each)
     ids = _write(project, fixes, wanted) if fixes else {}
-    return [replace(each, written_id=ids[each.period]) if each in fixes.get(each.period, ()) else each for each in found]
+    return [
+        replace(each, written_id=ids[each.period]) if each in fixes.get(each.period, ()) else each for each in found
+    ]
 
 
 def _is_given(project: Project, found: CameraLatency) -> bool:

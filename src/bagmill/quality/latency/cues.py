@@ -8,7 +8,9 @@ from bagmill.episode import Array
 from bagmill.quality.latency.excerpts import Excerpt
 
 _BLACK = 8  # added to every level, so that ratios of dark pixels stay tame
-_PATCHES = 4  # along the longer side
+_RARE = 0.1  # the share of a pixel's levels that is clipped at either end
+_ROUNDS = 3  # of reweighting the patches
+_PATCHES = 6  # along the longer side
 
 
 class Movement(NamedTuple):
@@ -24,6 +26,9 @@ def brightness(excerpts: list[Excerpt], most: int) -> Array:
     usual = _usual(frames)
     frames /= _gain(frames, usual)
     levels = _blurred(frames - usual, 0.6).reshape(len(frames), -1)
+    # Whatever passes by is brief and may be far brighter than the arm. A clipped level is still a function of joints.
+    ranked, rare = np.sort(levels, axis=0), int(_RARE * len(levels))
+    levels = np.clip(levels, ranked[rare], ranked[-1 - rare])
     # The root counts how often a pixel changes more than by how much, which a passer-by would win.
     busiest = np.argsort(-np.sqrt(np.abs(np.diff(levels, axis=0))).sum(axis=0), kind="stable")
     busiest = busiest[: len(busiest) // 2]
@@ -41,7 +46,7 @@ def movement(excerpt: Excerpt) -> Movement:
     height, width = frames.shape[1:]
     side = max(height, width) / _PATCHES
     ys, xs = ((np.arange(count := max(2, round(n / side))) + 0.5) * n / count - 0.5 for n in (height, width))
-    patches = np.kron(_bells(height, ys, side / 2), _bells(width, xs, side / 2)).T
+    patches = np.kron(_bells(height, ys, side / 3), _bells(width, xs, side / 3)).T
     xx, xy, yy, xt, yt, tt = (
         (a * b).reshape(-1, excerpt.stride, height * width).sum(axis=1) @ patches.astype(float)
         for a, b in ((right, right), (right, down), (down, down), (right, change), (down, change), (change, change))
@@ -50,13 +55,19 @@ def movement(excerpt: Excerpt) -> Movement:
     determinant = (xx + damping) * (yy + damping) - xy * xy
     local = (xy * yt - (yy + damping) * xt) / determinant, (xy * xt - (xx + damping) * yt) / determinant
 
-    # One affine flow for the whole picture, in which a patch that changes much has no more say than another.
+    # One affine flow for the whole picture. Patches that it does not fit, such as a passer-by's, lose their say.
     places = np.array([(1, 2 * x / width - 1, 2 * y / height - 1) for y in ys for x in xs])
-    say = 1 / (xx + yy + tt + damping)
     pairs = (places[:, :, None] * places[:, None]).reshape(-1, 9)
-    a, b, c = (((each * say) @ pairs).reshape(-1, 3, 3) for each in (xx, xy, yy))
-    pulls = np.hstack([(xt * say) @ places, (yt * say) @ places])
-    u, ux, uy, v, vx, vy = -np.linalg.solve(np.block([[a, b], [b, c]]) + 0.01 * np.eye(6), pulls[..., None])[..., 0].T
+    say = 1 / (xx + yy + tt + damping)
+    for _ in range(_ROUNDS):
+        say /= ((xx + yy) * say).mean(axis=1, keepdims=True) + 1e-9
+        a, b, c = (((each * say) @ pairs).reshape(-1, 3, 3) for each in (xx, xy, yy))
+        pulls = np.hstack([(xt * say) @ places, (yt * say) @ places])
+        terms = -np.linalg.solve(np.block([[a, b], [b, c]]) + 0.01 * np.eye(6), pulls[..., None])[..., 0]
+        dx, dy = terms[:, :3] @ places.T, terms[:, 3:] @ places.T
+        misfit = np.abs(tt + 2 * (dx * xt + dy * yt + dx * dy * xy) + dx * dx * xx + dy * dy * yy)
+        say = 1 / (misfit + 0.3 * _middle(misfit, 1)[:, None] + 1e-3)
+    u, ux, uy, v, vx, vy = terms.T
     return Movement(np.c_[*local, u, v, ux + vy, vx - uy], np.c_[tt, tt.mean(axis=1)])
 
 
