@@ -50,7 +50,8 @@ def main():
     rows += [("single episodes, at ingestion", singles), ("single episodes unable to tell", mute)]
 
     print(
-        "| cases | count | answered | within 10 ms | within the uncertainty | median error | worst | median uncertainty |"
+        "| cases | count | answered | within 10 ms | within the uncertainty "
+        "| median error | worst | median uncertainty |"
     )
     print("|---" * 8 + "|")
     for title, cases in rows:
