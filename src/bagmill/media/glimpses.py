@@ -1,5 +1,6 @@
 """A very small grey copy of every frame, from which checks and latencies are measured without the capture."""
 
+from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
@@ -29,10 +30,13 @@ def glimpse_size(size: Size) -> Size:
 
 def glimpse(frame: av.VideoFrame) -> Array:
     """The mean brightness of each square block: uint8 (height, width)."""
-    size, plane = (frame.width, frame.height), frame.planes[0]
+    block, plane = _block((frame.width, frame.height)), frame.planes[0]
+    # Of a large block, every second row gives the same mean in half the time.
+    skip = 2 if block >= 16 and block % 2 == frame.height % 2 == 0 else 1
+    size, line = (frame.width, frame.height // skip), plane.line_size * skip
     mode = "RGB" if frame.format.name == "rgb24" else "L"
-    image = Image.frombuffer(mode, size, memoryview(plane), "raw", mode, plane.line_size, 1)  # type: ignore[arg-type]
-    means = np.asarray(image.reduce(_block(size)).convert("L"))
+    image = Image.frombuffer(mode, size, memoryview(plane), "raw", mode, line, 1)  # type: ignore[arg-type]
+    means = np.asarray(image.reduce((block, block // skip)).convert("L"))
     return _FULL_RANGE[means] if is_limited_range(frame) else means
 
 
@@ -43,8 +47,7 @@ def grain(frame: av.VideoFrame) -> Array:
     rows = np.frombuffer(memoryview(plane), np.uint8).reshape(-1, plane.line_size)[
         : frame.height, : frame.width * channels
     ]
-    down, across = ((2 * np.arange(_GRAIN_SIDE) + 1) * side // (2 * _GRAIN_SIDE) for side in (len(rows), frame.width))
-    pixels = rows[down[:, None], across * channels + channels // 2]
+    pixels = rows[_grain_places(frame.width, frame.height, channels)]
     return np.array((isal_zlib.crc32(np.ascontiguousarray(rows).data), pixels), GRAIN)
 
 
@@ -77,6 +80,12 @@ def read_glimpses(path: Path, size: Size) -> Array:
 
 def read_grain(path: Path) -> Array:
     return np.fromfile(path, GRAIN)
+
+
+@lru_cache(maxsize=16)
+def _grain_places(width: int, height: int, channels: int) -> tuple[Array, Array]:
+    down, across = ((2 * np.arange(_GRAIN_SIDE) + 1) * side // (2 * _GRAIN_SIDE) for side in (height, width))
+    return down[:, None], across * channels + channels // 2
 
 
 def _block(size: Size) -> int:
