@@ -20,9 +20,10 @@ def datasets(run: dg.ResourceParam[Run]) -> Materialized:
     outcomes = run.report.datasets
     rows = [
         {"dataset": name, "status": each.status, "episodes": each.episodes, "latest": str(each.path or "none")}
+        | {"bucket": run.report.uploads.get(name, "")}
         for name, each in outcomes.items()
     ]
-    problems = {name: each.reason for name, each in outcomes.items() if each.reason}
+    problems = {name: each.reason for name, each in outcomes.items() if each.reason} | run.report.upload_failures
     return dg.MaterializeResult(
         data_version=dg.DataVersion(key_of([row["latest"] for row in rows])),
         metadata={"datasets": table(rows)},

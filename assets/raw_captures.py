@@ -20,6 +20,7 @@ def raw_captures(run: dg.ResourceParam[Run]) -> Materialized:
             "captures": len(captures),
             "new": run.report.archived,
             "still arriving": len(run.report.waiting),
+            "changed or gone": len(run.report.absent),
             "bytes": sum(capture.size for capture in captures.values()),
             "path": dg.MetadataValue.path(run.store.raw),
         },

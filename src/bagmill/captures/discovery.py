@@ -2,8 +2,9 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 from bagmill.captures import rosbag2
@@ -23,6 +24,8 @@ from bagmill.captures.names import (
 )
 from bagmill.captures.parts import Part
 from bagmill.captures.splits import continues
+from bagmill.remote.files import RemoteFile
+from bagmill.remote.urls import is_url
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +58,17 @@ class Found:
         return list(dict.fromkeys([self.stem, *shared, *parts]))
 
     @property
+    def is_remote(self) -> bool:
+        return is_url(self.paths[0])
+
+    @property
+    def remote_files(self) -> list[RemoteFile]:
+        return [RemoteFile.of(*each) for each in zip(self.paths, self.signature.split(), strict=True)]
+
+    @property
     def files(self) -> list[Path]:
+        if self.is_remote:
+            return [each.as_path() for each in self.remote_files]
         return self.in_set.files(self.name) if self.in_set else [Path(path) for path in self.paths]
 
     def has(self, signature: str) -> bool:
@@ -73,6 +86,7 @@ class Listing:
     captures: list[Found] = field(default_factory=list)
     sidecars: list[Found] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
+    refused: dict[str, str] = field(default_factory=dict)  # by name, why it cannot be taken from a server
 
 
 def list_source(
@@ -86,7 +100,7 @@ def list_source(
     listing = Listing()
     if source.is_file():
         beside = [source.name + LOG_SUFFIX, *(f"{stem(source.name)}{suffix}" for suffix in SIDECAR_SUFFIXES)]
-        _Folder(str(source.parent), "", "", {}).add_to(listing, [source.name, *beside])
+        Folder(str(source.parent), "", "", {}.get).add_to(listing, [source.name, *beside])
         listing.captures += [Found(*each) for each in list_arrays(source.parent, [source.name, *beside], known or {})]
         return listing
     visited = {os.path.realpath(skip)} if skip else set()
@@ -106,7 +120,7 @@ def list_source(
         names = sorted((name for name in files if not name.startswith(".")), key=natural_order)
         everything += [prefix + each for each in names]
         try:
-            _Folder(folder, printable(name), prefix, known or {}).add_to(listing, names)
+            Folder(folder, printable(name), prefix, (known or {}).get).add_to(listing, names)
         except OSError as error:
             note(error)
     listing.captures += [Found(*each) for each in list_arrays(source, everything, known or {}, had_bags=had_bags)]
@@ -114,11 +128,27 @@ def list_source(
 
 
 @dataclass(frozen=True)
-class _Folder:
+class Folder:
+    """Groups one folder's files into captures. A remote one replaces `found`, `has_metadata` and `is_wanted`."""
+
     path: str
     name: str
     prefix: str  # of the names of its files
-    known: Mapping[str, str]
+    known: Callable[[str], str | None]  # a name's signature in an earlier listing
+
+    def found(self, file: str) -> Found | None:
+        path = f"{self.path}/{file}"
+        try:
+            return _found(self.prefix + file, [path]) if os.path.isfile(path) else None  # noqa: PTH113
+        except FileNotFoundError:
+            return None  # renamed since the folder was listed; the next look finds it
+
+    @property
+    def has_metadata(self) -> bool:
+        return Path(self.path, rosbag2.METADATA_FILE).exists()
+
+    def is_wanted(self, series: list[Found]) -> bool:
+        return True
 
     def add_to(self, listing: Listing, files: list[str]) -> None:
         present = set(files)
@@ -132,14 +162,14 @@ class _Folder:
             present,
         )
         sidecars = self._look([file for file in files if file.lower().endswith(SIDECAR_SUFFIXES)], set())
-        if rosbag2.METADATA_FILE in sidecars and (own := self._rosbag2_parts(list(parts))):
+        if rosbag2.METADATA_FILE in sidecars and (own := self._rosbag2_parts(parts, sidecars[rosbag2.METADATA_FILE])):
             listing.captures.append(_joined(self.name, [*map(parts.pop, own), sidecars.pop(rosbag2.METADATA_FILE)]))
         series: dict[object, list[tuple[Split | None, Found]]] = defaultdict(list)
         for file, found in parts.items():
             split = split_of(file)
             series[(split.prefix, split.storage) if split else file].append((split, found))
         captures: list[Found] = []
-        for members in series.values():
+        for members in (each for each in series.values() if self.is_wanted([found for _, found in each])):
             members.sort(key=lambda member: member[0] or ())
             captures += self._recordings([found for _, found in members])
         order = {found.paths[0]: number for number, found in enumerate(parts.values())}
@@ -150,30 +180,23 @@ class _Folder:
         """Each file that is still there, with its write-ahead log. Whoever opens a database leaves an empty one."""
         found = {}
         for file in files:
-            path = f"{self.path}/{file}"
-            try:
-                if os.path.isfile(path):  # noqa: PTH113
-                    found[file] = _found(self.prefix + file, [path])
-                    if file + LOG_SUFFIX in present and Path(path + LOG_SUFFIX).stat().st_size:
-                        found[file] = _found(self.prefix + file, [path, path + LOG_SUFFIX])
-            except FileNotFoundError:
-                continue  # renamed since the folder was listed; the next look finds it
+            if own := self.found(file):
+                log = self.found(file + LOG_SUFFIX) if file + LOG_SUFFIX in present else None
+                found[file] = _joined(own.name, [own, log]) if log and log.size else own
         return found
 
-    def _rosbag2_parts(self, files: list[str]) -> list[str]:
+    def _rosbag2_parts(self, files: dict[str, Found], metadata: Found) -> list[str]:
         """The files that belong to the folder's metadata.yaml, whose list of them may be wrong."""
-        parts, metadata = [file for file in files if file.lower().endswith(ROSBAG2_SUFFIXES)], self._metadata
-        if not parts or not rosbag2.is_metadata(metadata):
+        parts = [file for file in files if file.lower().endswith(ROSBAG2_SUFFIXES)]
+        if parts and self.known(self.name) == _joined("", [*(files[each] for each in parts), metadata]).signature:
+            return parts
+        if not parts or (listed := _listed_parts(metadata)) is None:
             return []
         if len({_kind(part) for part in parts}) == 1:
             return parts
         # A converted or filtered copy beside the parts would double their messages.
-        kinds = {_kind(name) for name in rosbag2.read_metadata(metadata).parts}
+        kinds = {_kind(name) for name in listed}
         return [part for part in parts if _kind(part) in kinds] or parts
-
-    @property
-    def _metadata(self) -> Path:
-        return Path(self.path, rosbag2.METADATA_FILE)
 
     def _recordings(self, series: list[Found]) -> Iterator[Found]:
         """Files with one prefix, in order, as the recordings that they are."""
@@ -191,7 +214,7 @@ class _Folder:
 
     def _known_group(self, series: list[Found], position: int) -> list[Found]:
         for name in (series[position].name, self.name):
-            rest, end = f"{self.known.get(name)} ", position
+            rest, end = f"{self.known(name)} ", position
             while end < len(series) and rest.startswith(f"{series[end].signature} "):
                 rest, end = rest[len(series[end].signature) + 1 :], end + 1
             if not rest:
@@ -204,7 +227,13 @@ class _Folder:
         # It has the name that it will keep once its metadata.yaml is there.
         first = split_of(group[0].name.rpartition("/")[2])
         is_rosbag2 = first and first.number == 0 and first.is_named_for(self.name.rpartition("/")[2])
-        return _joined(self.name if is_rosbag2 and not self._metadata.exists() else group[0].name, group)
+        return _joined(self.name if is_rosbag2 and not self.has_metadata else group[0].name, group)
+
+
+@lru_cache(maxsize=4096)
+def _listed_parts(metadata: Found) -> list[str] | None:
+    """None if rosbag2 did not write it."""
+    return rosbag2.read_metadata(*metadata.files).parts if rosbag2.is_metadata(*metadata.files) else None
 
 
 def _kind(file: str) -> tuple[str, str]:

@@ -12,6 +12,7 @@ from bagmill.captures import bag_file, db3_file, mcap_file, mcap_records
 from bagmill.captures.compression import ZSTD_MAGIC, is_whole_zstd, unpack_file
 from bagmill.captures.scan import Container
 from bagmill.errors import CaptureError
+from bagmill.remote.urls import is_url
 
 
 class NotARecordingError(CaptureError):
@@ -58,25 +59,32 @@ class Part(NamedTuple):
                 return is_whole_zstd(packed)
         if start == db3_file.MAGIC and vouched_for:
             return db3_file.whole_pages(self.path) is None
-        if start == db3_file.MAGIC and db3_file.whole_pages(self.path) is not None:
+        # SQLite opens only local files, and a remote one is not fetched merely to be asked.
+        if start == db3_file.MAGIC and (is_url(str(self.path)) or db3_file.whole_pages(self.path) is not None):
             return False
         with self.open() as container:
             return container.was_closed()
 
     def _database(self, path: Path, number: int, stack: ExitStack) -> db3_file.Db3File:
         whole = db3_file.whole_pages(path)
-        if path == self.path and (self.log or whole is not None):
-            path = Path(shutil.copyfile(path, _scratch(stack)))
+        if path == self.path and (self.log or whole is not None or is_url(str(path))):
+            path = _copy(path, _scratch(stack))
         if whole is not None:
             os.truncate(path, whole)
         if self.log:
-            shutil.copyfile(self.log, f"{path}-wal")
+            _copy(self.log, Path(f"{path}-wal"))
         return db3_file.Db3File(path, number, has_log=bool(self.log), is_cut=whole is not None)
 
 
 def _start(path: Path) -> bytes:
     with path.open("rb") as file:
         return file.read(len(db3_file.MAGIC))
+
+
+def _copy(source: Path, target: Path) -> Path:
+    with source.open("rb") as reader, target.open("wb") as writer:
+        shutil.copyfileobj(reader, writer, 1 << 20)
+    return target
 
 
 def _scratch(stack: ExitStack) -> Path:

@@ -9,6 +9,7 @@ from bagmill.captures.names import split_of, stem
 from bagmill.captures.parts import Part
 from bagmill.captures.scan import Scan
 from bagmill.errors import CaptureError
+from bagmill.remote.server import RefusedError
 from bagmill.units import SECOND
 
 # A recorder loses nothing when it splits, so the pause between two parts is like any other between messages.
@@ -60,7 +61,7 @@ def _glimpse(part: Part, _signature: str) -> _Glimpse:
                 for _ in batches:
                     pass
                 span = scan.span
-    except (CaptureError, Damage, FileNotFoundError, PermissionError):
+    except (CaptureError, Damage, FileNotFoundError, PermissionError, RefusedError):
         return _Glimpse()  # taking it will say what is wrong
     records = [values for name, values in scan.metadata if name == rosbag2.METADATA_RECORD]
     listed = tuple(stem(name) for name in rosbag2.from_record(records[-1]).parts) if records else ()

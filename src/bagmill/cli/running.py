@@ -31,6 +31,7 @@ def _summarize(report: "Report") -> None:
 
     for robot, problem in report.unreachable.items():
         note(f"The robot {robot} cannot be reached: {problem}", "yellow")
+    say_some([f"{name}: {why}" for name, why in report.absent.items()], complain, 20)
     say_some([f"The worker {name} was refused, since {why}." for name, why in report.refused_workers.items()], note, 5)
     for names, text in (
         (report.waiting, "not closed, and may still be arriving; each is taken once it is `settle_s` old"),
@@ -67,6 +68,11 @@ def _summarize(report: "Report") -> None:
             say(f"Dataset {name}: {outcome.path.name} {outcome.status}, {size}", "bold")
             for each in outcome.formats:
                 say(f"  {_shown(outcome.path / each)}")
+            if name in report.uploads:
+                say(f"  {report.uploads[name]}/")
+    if report.upload_failures:
+        complain("The bucket is not up to date:")
+        say_some([f"{url}: {why}" for url, why in report.upload_failures.items()], complain, 5)
 
 
 def _shown(path: Path) -> str:
@@ -94,6 +100,7 @@ def status(project: ProjectOption = None, json: JsonOption = False) -> None:
         )
     sections += [
         (f"{count(len(found.waiting), 'capture')} still arriving", found.waiting),
+        (f"{count(len(found.absent), 'capture')} lost", [f"{name}: {why}" for name, why in found.absent.items()]),
         (f"{count(len(found.failed), 'capture')} failed", [f"{name}: {why}" for name, why in found.failed.items()]),
         (
             f"{count(len(found.unreachable), 'robot')} cannot be reached",

@@ -44,15 +44,16 @@ def demo(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or em
 
 
 def init(
-    path: Annotated[Path, typer.Argument(help="A capture, or a folder of them.")],
+    path: Annotated[str, typer.Argument(help="A capture, or a folder of them; also as s3://… or sftp://….")],
     project: Annotated[Path, typer.Option(metavar="DIR", help="Where to write bagmill.yaml.")] = Path(),
     messages: MessagesOption = None,
 ) -> None:
     """Draft a commented bagmill.yaml from some captures."""
     from bagmill.cli.output import count, note, say
+    from bagmill.draft.pointing import place
     from bagmill.draft.project_file import write_draft
 
-    drafted = write_draft(path, project, messages or ())
+    drafted = write_draft(place(path), project, messages or ())
     for text in drafted.notes:
         note(text, "yellow")
     say(f"Wrote {drafted.path}")
@@ -67,25 +68,30 @@ def init(
 
 
 def inspect(
-    capture: Annotated[Path, typer.Argument(help="An MCAP file, a bag, a rosbag2 folder, a set or an episode.")],
+    where: Annotated[
+        str,
+        typer.Argument(
+            metavar="CAPTURE", help="An MCAP file, a bag or a rosbag2 folder, also by URL; a set or an episode."
+        ),
+    ],
     json: JsonOption = False,
     messages: MessagesOption = None,
 ) -> None:
     """Show a capture's topics, types, fields, rates, gaps and clocks."""
     from bagmill.cli.output import count, note, print_json, print_table, say
     from bagmill.draft.overview import take_overview
-    from bagmill.draft.pointing import captures_at
+    from bagmill.draft.pointing import captures_at, place
     from bagmill.project.named_files import read_definitions
     from bagmill.units import to_datetime
 
-    found = captures_at(capture)
+    found = captures_at(capture := place(where))
     if len(found) > 1 and all(each.in_set for each in found):
         note(f"{capture} holds {len(found)} episodes. This is the first, {found[0].name}.")
-    elif capture.is_dir() and len(found) != 1:
+    elif len(found) > 1 or (not found and Path(where).is_dir()):
         example = f", such as {capture / found[0].name}" if found else ""
         raise BagmillError(f"{capture} holds {count(len(found), 'capture')}. Give one{example}.")
     try:
-        overview = take_overview(found[0].files if found else [capture], read_definitions(messages or []))
+        overview = take_overview(found[0].files if found else [Path(where)], read_definitions(messages or []))
     except CaptureError as error:
         raise BagmillError(f"{capture}: {error}") from error
     if json:

@@ -98,7 +98,7 @@ def gc(
     garbage = open_mill(project).gc(dry_run=dry_run)
     what = f"{count(len(garbage.results), 'derived result')} and {count(len(garbage.versions), 'dataset version')}"
     say(f"{'Would free' if dry_run else 'Freed'} {decimal(garbage.bytes)}: {what}.")
-    say_some([str(each) for each in garbage.versions], most=100)
+    say_some([*map(str, garbage.versions), *garbage.notes], most=100)
 
 
 def forget(
@@ -107,7 +107,7 @@ def forget(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
 ) -> None:
     """Erase a capture, all that came from it, and the dataset versions that hold it."""
-    from bagmill.cli.output import count, say, say_some
+    from bagmill.cli.output import complain, count, say, say_some
 
     def confirm(erasure: "Erasure") -> bool:
         say("This erases, for good:", "bold")
@@ -116,7 +116,9 @@ def forget(
             f"its {count(len(erasure.episodes), 'episode')}, its {count(erasure.labels, 'label record')}, "
             "and all derived from it"
         ]
-        say_some([*lines, *(f"the dataset version {each}" for each in erasure.versions)], most=1000)
+        say_some(
+            [*lines, *(f"the dataset version {each}" for each in (*erasure.versions, *erasure.uploads))], most=1000
+        )
         return yes or typer.confirm("Erase all this?", err=True)
 
     erased = open_mill(project).forget(capture, confirm)
@@ -126,3 +128,7 @@ def forget(
     say("It is erased, and will not be ingested again. The next run publishes its datasets without it.")
     say("bagmill cannot reach:", "bold")
     say_some(erased.unreachable, most=1000)
+    if erased.left:
+        complain("These are still in their bucket, and each run tries to erase them:")
+        say_some([f"{url}: {why}" for url, why in erased.left.items()], complain, 1000)
+        raise typer.Exit(1)

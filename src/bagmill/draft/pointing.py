@@ -1,13 +1,30 @@
-"""Which captures a path on the command line means."""
+"""Which captures a path or URL on the command line means."""
 
 from pathlib import Path
 
 from bagmill.captures.arrays.excerpt import holds_arrays
 from bagmill.captures.discovery import Found, list_source
+from bagmill.captures.remote_discovery import list_remote
+from bagmill.errors import BagmillError
+from bagmill.remote.urls import Url, checked_url, is_url
 
 
-def captures_at(path: Path) -> list[Found]:
+def place(text: str) -> Path | Url:
+    return checked_url(text) if is_url(text) else Path(text)
+
+
+def captures_on_server(url: Url) -> list[Found]:
+    listing = list_remote(url)
+    if listing.captures:
+        return listing.captures
+    why = [*(f"{each}." for each in listing.errors), *(f"{name}: {each}" for name, each in listing.refused.items())]
+    raise BagmillError(next(iter(why), f"{url} holds no .mcap, .bag or .db3 file. Give one, or a folder of them."))
+
+
+def captures_at(path: Path | Url) -> list[Found]:
     """An episode of a set is named like a file in it, as in demos.hdf5/demo_3. A bag is left to its reader."""
+    if isinstance(path, Url):
+        return captures_on_server(path)
     if path.exists():
         return list_source(path).captures if path.is_dir() or holds_arrays([path]) else []
     holder = next(each for each in path.absolute().parents if each.exists())

@@ -14,10 +14,12 @@ from bagmill.captures.names import stem
 from bagmill.draft.guess_profile import guess_profile
 from bagmill.draft.kinds import Kind, sort_into_kinds
 from bagmill.draft.overview import Overview, take_overview
+from bagmill.draft.pointing import captures_on_server
 from bagmill.draft.text import DraftedRobot, project_text
 from bagmill.errors import BagmillError, CaptureError, listed
 from bagmill.project.load import PROJECT_FILE
 from bagmill.project.named_files import read_definitions
+from bagmill.remote.urls import Url
 
 SAMPLED_CAPTURES = 6
 _DISK_SHARE = 0.5  # of the free space, that the drafted datasets may take
@@ -31,15 +33,15 @@ class Drafted:
     notes: list[str]
 
 
-def write_draft(source: Path, folder: Path, messages: Sequence[Path] = ()) -> Drafted:
+def write_draft(source: Path | Url, folder: Path, messages: Sequence[Path] = ()) -> Drafted:
     target, definitions = folder / PROJECT_FILE, read_definitions(list(messages))
     if target.exists() or target.is_symlink():
         raise BagmillError(
             f"{target} exists, and is never overwritten. Edit it, or run `bagmill init` in another folder."
         )
-    if not source.exists():
+    if isinstance(source, Path) and not source.exists():
         raise BagmillError(f"{source} does not exist. Give a capture, or a folder of them.")
-    captures = list_source(source, skip=folder / "store").captures
+    captures = captures_on_server(source) if isinstance(source, Url) else list_source(source, folder / "store").captures
     if not captures:
         raise BagmillError(
             f"{source} holds no capture, such as an .mcap, .bag, .db3 or .hdf5 file, a LeRobot or RLDS set, or "
@@ -84,17 +86,18 @@ def _no_state(found: Found, overview: Overview) -> str:
     )
 
 
-def _written(path: Path, folder: Path) -> str:
+def _written(path: Path | Url, folder: Path) -> str:
+    if isinstance(path, Url):
+        return str(path)
     is_near = path.absolute().is_relative_to(folder.absolute()) or not path.is_absolute()
     return os.path.relpath(path, folder) if is_near else str(path)
 
 
-def _name(source: Path, kind: Kind, robots: list[DraftedRobot], *, alone: bool) -> str:
+def _name(source: Path | Url, kind: Kind, robots: list[DraftedRobot], *, alone: bool) -> str:
     shared = "" if alone else os.path.commonprefix([found.name for found in kind.captures])  # noqa: RUF071
     shared = shared.partition("/")[0] if "/" in shared else stem(shared).rstrip("0123456789")
-    words = (
-        re.sub(r"[^a-z0-9_-]+", "-", each.lower()).strip("-_")[:48] for each in (shared, stem(source.resolve().name))
-    )
+    own = source.resolve().name if isinstance(source, Path) else source.name or source.host
+    words = (re.sub(r"[^a-z0-9_-]+", "-", each.lower()).strip("-_")[:48] for each in (shared, stem(own)))
     name, taken = next((each for each in words if len(each) > 1), "robot"), {robot.name for robot in robots}
     return next(each for each in (name, *(f"{name}-{n}" for n in range(2, len(taken) + 3))) if each not in taken)
 

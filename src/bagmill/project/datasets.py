@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from bagmill.errors import did_you_mean, listed
-from bagmill.project.validation import Settings, Text, as_list, wrong
+from bagmill.project.validation import Settings, Text, as_list, as_url, wrong
+from bagmill.remote.urls import Url
 
 FormatName = Literal["hdf5", "lerobot", "rlds"]
 FORMATS: tuple[FormatName, ...] = ("hdf5", "lerobot", "rlds")
@@ -126,3 +127,8 @@ class Dataset(Settings, frozen=True):
     size: tuple[_Side, _Side] | None = None
     actions: dict[Text, ActionForm] = Field(default_factory=dict)
     keep: Annotated[int, Field(ge=1)] | None = None
+    publish: Annotated[Text, AfterValidator(lambda text: as_url(text, "s3"))] | None = None
+
+    @property
+    def url(self) -> Url | None:
+        return Url.of(self.publish) if self.publish else None

@@ -13,7 +13,8 @@ from bagmill.labels import Labels, clean_labels
 from bagmill.project.datasets import Dataset
 from bagmill.project.notify import Notify
 from bagmill.project.profile import Profile
-from bagmill.project.validation import Settings, Text, as_list, wrong
+from bagmill.project.validation import Settings, Text, as_list, as_url, wrong
+from bagmill.remote.urls import Url, is_url
 from bagmill.units import to_datetime
 
 
@@ -91,7 +92,7 @@ class DatedCalibration(Dated, frozen=True):
 
 
 class Robot(Settings, frozen=True):
-    source: Text
+    source: Annotated[Text, AfterValidator(lambda text: as_url(text, "s3", "sftp") if is_url(text) else text)]
     include: Annotated[tuple[Text, ...], BeforeValidator(as_list)] = ("*",)
     exclude: Annotated[tuple[Text, ...], BeforeValidator(as_list)] = ()
     profile: Annotated[
@@ -102,6 +103,10 @@ class Robot(Settings, frozen=True):
     calibrations: Annotated[tuple[DatedCalibration, ...], BeforeValidator(as_list), AfterValidator(_in_order)] = ()
     archive: Literal["copy", "in-place"] = "copy"
     settle_s: Annotated[float, Field(ge=0)] | None = None
+
+    @property
+    def url(self) -> Url | None:
+        return Url.of(self.source) if is_url(self.source) else None
 
     def takes(self, capture_name: str) -> bool:
         included, excluded = (

@@ -5,7 +5,8 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BaseModel, BeforeValidator, ValidationError, model_validator
 from pydantic_core import ErrorDetails, PydanticCustomError
 
-from bagmill.errors import ProjectError, did_you_mean, listed
+from bagmill.errors import BagmillError, ProjectError, did_you_mean, listed
+from bagmill.remote.urls import checked_url, without_secrets
 from bagmill.yaml_files import Document, YamlError
 
 
@@ -25,6 +26,13 @@ def _as_text(value: Any) -> Any:
 
 
 Text = Annotated[str, BeforeValidator(_as_text)]
+
+
+def as_url(text: str, *schemes: str) -> str:
+    try:
+        return str(checked_url(text, schemes)).rstrip("/")
+    except BagmillError as error:
+        raise wrong(str(error)) from None
 
 
 class Settings(BaseModel, frozen=True, extra="forbid"):
@@ -52,9 +60,11 @@ def parse(model: type[S], content: bytes, name: str) -> tuple[S, Document]:
         document = Document(content, name)
         return model.model_validate(document.data), document
     except YamlError as error:
-        raise ProjectError(str(error)) from error
+        problem = without_secrets(str(error))
     except ValidationError as error:
-        raise ProjectError("\n".join(_explain(document, each) for each in error.errors()[:10])) from error
+        problem = "\n".join(_explain(document, each) for each in error.errors()[:10])
+    # With no cause, which would quote the file to Dagster's event log.
+    raise ProjectError(problem)
 
 
 def _explain(document: Document, error: ErrorDetails) -> str:
@@ -68,4 +78,4 @@ def _explain(document: Document, error: ErrorDetails) -> str:
     else:
         problem = f"found {error['input']!r:.80}. {error['msg'].replace('Input should', 'It should')}."
     path = ".".join(map(str, keys))
-    return f"{document.where(keys)}: {path + ': ' if path else ''}{problem}"
+    return without_secrets(f"{document.where(keys)}: {path + ': ' if path else ''}{problem}")

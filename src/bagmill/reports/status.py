@@ -9,10 +9,11 @@ import polars as pl
 
 from bagmill.catalog.query import collect, scan
 from bagmill.catalog.tables import EPISODES_FILE
-from bagmill.errors import BagmillError
+from bagmill.errors import BagmillError, listed
 from bagmill.formats.registry import FORMATS
 from bagmill.labels import STANDARD_LABELS
 from bagmill.reports.diff import compare
+from bagmill.stages.absences import find_absences
 from bagmill.stages.catalog import catalogued_captures
 from bagmill.stages.export import RunWorkshop
 from bagmill.stages.plans import Plan
@@ -21,6 +22,7 @@ from bagmill.stages.rows import capture_row
 from bagmill.stages.run import Run
 from bagmill.stages.sidecars import changed_sidecars
 from bagmill.stages.survey import CaptureState
+from bagmill.stages.upload import doomed, unsent
 from bagmill.store.damage import is_marked_damaged
 from bagmill.store.versions import MANIFEST
 
@@ -43,6 +45,7 @@ class Status:
     relabelled: int = 0  # episodes whose labels the catalog does not show yet
     label_files: int = 0  # that are new or changed
     failed: dict[str, str] = field(default_factory=dict)
+    absent: dict[str, str] = field(default_factory=dict)  # archived in place, and changed or gone
     unreachable: dict[str, str] = field(default_factory=dict)
     datasets: dict[str, str] = field(default_factory=dict)  # those that are not up to date, with the reason
     bytes_needed: int = 0
@@ -62,6 +65,7 @@ def find_status(run: Run) -> Status:
         status.waiting += [f"{view.robot}/{found.name}" for found in view.waiting]
         status.label_files += len(changed_sidecars(survey, view)[0])
         status.unreachable |= {view.robot: view.problem} if view.problem else {}
+        status.failed |= {f"{view.robot}/{name}": why for name, why in view.listing.refused.items()}
         unconverted += (size := sum(found.size for found in view.new))
         status.bytes_needed += size if run.project.settings.robots[view.robot].archive == "copy" else 0
     groups: dict[str, Stale] = defaultdict(lambda: Stale(""))
@@ -74,14 +78,16 @@ def find_status(run: Run) -> Status:
             groups[why].captures.append(state.title)
             groups[why].episodes += old["episodes"] if old else len(state.pieces)
             unconverted += state.capture.size if state.status == "pending" else 0
-    status.stale = list(groups.values())
+    status.stale, status.absent = list(groups.values()), find_absences(run)
     status.relabelled = _count_relabelled(run)
     unsettled = bool(
         status.new or status.label_files or any(each.status == "pending" for each in survey.states.values())
     )
     for plan in run.plans.datasets.values():
-        if why := _why_unpublished(run, plan, unsettled=unsettled):
+        if why := _why_unpublished(run, plan, unsettled=unsettled) or _why_unsent(run, plan):
             status.datasets[plan.name] = why
+    for upload in doomed(run.store):
+        status.datasets[upload.dataset] = f"{upload.url} holds a forgotten capture, and is still to be erased"
     status.bytes_needed += _export_bytes(run, unconverted)
     status.bytes_free = shutil.disk_usage(
         next(each for each in (run.store.root, *run.store.root.parents) if each.exists())
@@ -141,6 +147,12 @@ def _why_unpublished(run: Run, plan: Plan, *, unsettled: bool) -> str | None:
         return f"v{plan.latest.number} is damaged"
     assert plan.manifest is not None
     return f"since v{plan.latest.number}: {compare(plan.latest, plan.manifest, version_settings(run, plan)).summary()}"
+
+
+def _why_unsent(run: Run, plan: Plan) -> str | None:
+    url = plan.settings.url
+    names = [each.path.name for each in unsent(run.store, plan.name, url / plan.name)] if url else []
+    return f"{url}/{plan.name} still lacks {listed(names)}" if names else None
 
 
 def _export_bytes(run: Run, unconverted: int) -> int:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 import uuid
 from collections import defaultdict
 from contextlib import suppress
@@ -12,15 +13,18 @@ from pathlib import Path
 from bagmill.captures.arrays.excerpt import holds_arrays
 from bagmill.captures.discovery import Found
 from bagmill.project.settings import Cluster
+from bagmill.remote.server import UnreachableError
+from bagmill.stages.absences import find_absences
 from bagmill.stages.report import explain
 from bagmill.stages.run import Run
 from bagmill.stages.sidecars import take_sidecars
 from bagmill.stages.sources import SourceView
 from bagmill.stages.succession import Succession
 from bagmill.store.damage import RAW, mark_damage, marked_damage
+from bagmill.store.fetches import note_fetches
 from bagmill.store.files import move_into_place
 from bagmill.store.records import ID_LENGTH, Capture, now
-from bagmill.tasks.copying import Taken, take, with_splits
+from bagmill.tasks.copying import Taken, take, take_remote, with_splits
 from bagmill.tasks.copying_arrays import take_episode, take_file
 from bagmill.workers.contract import Task
 
@@ -40,17 +44,34 @@ def archive_captures(run: Run) -> None:
             if capture and capture.robot not in run.project.settings.robots:
                 survey.records.adopt(capture, view.robot)
         seen = {found.name: [found.signature, capture_id] for found, capture_id in view.known}
+        _note_server(run, view, seen)
         survey.sightings.captures[view.robot] = (
             survey.sightings.captures.get(view.robot, {}) | seen if view.problem else seen
         )
         take_sidecars(run, view)
         run.report.waiting += [f"{view.robot}/{found.name}" for found in view.waiting]
+        view.new = [found for found in view.new if found.name not in seen]
         if view.problem:
             run.report.unreachable[view.robot] = view.problem
     survey.refresh()
+    run.report.absent = find_absences(run)
     survey.sightings.with_bags = sorted({each.robot for each in survey.records.captures.values() if not each.arrays})
     survey.sightings.save(run.store)
     run.stages_done.add("archive")
+
+
+def _note_server(run: Run, view: SourceView, seen: dict[str, list[str]]) -> None:
+    sightings, url = run.survey.sightings, run.project.settings.robots[view.robot].url
+    if url is None:
+        sightings.urls.pop(view.robot, None)
+        return
+    note_fetches(run.store, str(url), {name: each for name, each in seen.items() if view.seen(name) != each})
+    run.report.failures |= {f"{view.robot}/{name}": why for name, why in view.listing.refused.items()}
+    if not view.problem:
+        before, marks = sightings.ahead.get(view.robot, {}), [f"{each.name} {each.signature}" for each in view.ahead]
+        sightings.ahead[view.robot] = {mark: before.get(mark, time.time()) for mark in marks}
+        sightings.urls[view.robot] = str(url)
+        run.report.try_again |= bool(marks)
 
 
 def _unseen_by_worker(found: Found) -> OSError | None:
@@ -101,6 +122,8 @@ class _Archivist:
         return f"{self._run.store.raw}/{self._run.survey.archive_folder(capture)}"
 
     def task(self, view: SourceView, found: Found) -> Task:
+        if found.is_remote:
+            return partial(take_remote, found, self._run.store.scratch, copies=self._copies(view))
         if found.in_set:
             known = frozenset(each.sha256 for each in self._by_name.get(found.name, ()) if self._has_copy(each))
             with suppress(FileNotFoundError):  # the worker finds the same, and it waits
@@ -123,6 +146,9 @@ class _Archivist:
             if isinstance(outcome, Exception):
                 raise outcome
             view.known.append((found, self._keep(view, found, outcome)))
+        except UnreachableError as error:
+            self._run.report.unreachable[view.robot] = explain(error)
+            self._run.report.try_again = True
         except Exception as error:
             self._run.report.failures[f"{view.robot}/{found.name}"] = f"it cannot be archived: {explain(error)}"
             self._run.report.try_again = True

@@ -7,6 +7,7 @@ from dataclasses import replace
 from bagmill.catalog.tables import Row
 from bagmill.errors import CaptureError
 from bagmill.media.picture import BadPictureError
+from bagmill.remote import cache
 from bagmill.stages.catalog import catalogued_captures
 from bagmill.stages.recipes import failure_key
 from bagmill.stages.report import explain, is_passing
@@ -42,10 +43,25 @@ def convert_captures(run: Run, only: Collection[str] | None = None) -> Iterator[
             yield _note(run, state)
 
     suspects: list[CaptureState] = []
-    yield from _convert(run, pending, suspects, decode=False)
+    for batch in _batches(run, pending):
+        yield from _convert(run, batch, suspects, decode=False)
     # A picture with a sound header proved broken. Read again, trying every picture, so that it counts as missing.
     yield from _convert(run, [replace(state, conversion=None) for state in suspects], [], decode=True)
     run.stages_done.add("convert")
+
+
+def _batches(run: Run, states: list[CaptureState]) -> Iterator[list[CaptureState]]:
+    """Captures that stay on a server are aligned and encoded while the run's cache holds them."""
+    batch: list[CaptureState] = []
+    size, count, room = 0, 0, cache.room(run.store.scratch) // 2
+    for state in states:
+        if not state.capture.archive and isinstance(run.survey.files(state.capture), cache.OnServer):
+            size, count = size + state.capture.size, count + len(state.capture.files)
+        batch.append(state)
+        if size > room or count > cache.MOST_FILES // 2:
+            yield batch
+            batch, size, count = [], 0, 0
+    yield batch
 
 
 def _differ(row: Row, old: Row) -> bool:

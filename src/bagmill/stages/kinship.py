@@ -7,6 +7,7 @@ from pathlib import Path
 from bagmill.captures.beginnings import Beginning, begins_with, begins_with_bytes
 from bagmill.captures.names import SUFFIXES, part_stems, stem
 from bagmill.captures.rosbag2 import METADATA_FILE
+from bagmill.remote.cache import as_paths
 from bagmill.store.records import Capture
 
 
@@ -26,7 +27,7 @@ class Kinship:
         candidates = {each.id: each for mark in _wanted_marks(new) for each in self._by_mark.get(mark, ())}.values()
         shorter = [old for old in candidates if _is_beginning(old, new, paths)]
         others = (old for old in candidates if old not in shorter)
-        longer = next((old for old in others if _is_beginning(new, old, [*map(Path, self._locate(old))])), None)
+        longer = next((old for old in others if _is_beginning(new, old, as_paths(self._locate(old)))), None)
         return shorter, longer
 
     def overlapping(self, new: Capture) -> list[Capture]:

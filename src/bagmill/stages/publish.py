@@ -11,6 +11,7 @@ from bagmill.project.calibration import Calibration
 from bagmill.stages.export import export_format, fail, is_due, outcome
 from bagmill.stages.plans import Plan, published_key
 from bagmill.stages.run import Run
+from bagmill.stages.upload import upload_datasets
 from bagmill.stages.watch import note_run
 from bagmill.store import versions
 from bagmill.store.damage import mark_damage, marked_damage
@@ -37,6 +38,7 @@ def publish_datasets(run: Run) -> None:
             fail(run, plan, DatasetError(f"{error.filename} is missing. {remedy}"))
         except OSError as error:
             fail(run, plan, error)
+    upload_datasets(run)
     take_inventory(run.store)
     note_run(run)
 

@@ -44,13 +44,20 @@ class Report:
     earlier_failures: dict[str, str] = field(default_factory=dict)
     waiting: list[str] = field(default_factory=list)
     unreachable: dict[str, str] = field(default_factory=dict)  # by robot
+    absent: dict[str, str] = field(default_factory=dict)  # archived in place, and changed or gone
     refused_workers: dict[str, str] = field(default_factory=dict)  # by address
     datasets: dict[str, DatasetOutcome] = field(default_factory=dict)
+    uploads: dict[str, str] = field(default_factory=dict)  # by dataset, the URL of its newest version
+    upload_failures: dict[str, str] = field(default_factory=dict)  # by a version's URL
     try_again: bool = False  # something failed that may work later
 
     @property
     def ok(self) -> bool:
-        return not self.failures and all(outcome.status != "failed" for outcome in self.datasets.values())
+        return (
+            not self.failures
+            and not self.upload_failures
+            and all(outcome.status != "failed" for outcome in self.datasets.values())
+        )
 
 
 def is_passing(error: BaseException) -> bool:

@@ -9,6 +9,7 @@ from bagmill.captures.names import stem
 from bagmill.catalog.sidecars import read_sidecars
 from bagmill.errors import LabelError
 from bagmill.labels import Labels
+from bagmill.remote.server import UnreachableError
 from bagmill.stages.report import explain
 from bagmill.stages.run import Run
 from bagmill.stages.sources import SourceView
@@ -73,10 +74,13 @@ def take_sidecars(run: Run, view: SourceView) -> None:
     for name, (capture_id, files) in changed.items():
         title = f"{view.robot}/{run.survey.records.captures[capture_id].name}"
         try:
-            _keep(run, _read(capture_id, stem(name), files), by_stem[stem(name)])
+            _keep(run, _read(capture_id, stem(name), files, run.store.scratch), by_stem[stem(name)])
         except OSError as error:
             seen.pop(name, None)
-            run.report.failures[title] = f"its label file cannot be kept: {explain(error)}"
+            if isinstance(error, UnreachableError):
+                run.report.unreachable[view.robot] = explain(error)
+            else:
+                run.report.failures[title] = f"its label file cannot be kept: {explain(error)}"
             run.report.try_again = True
             # Until it can be read, the capture is treated as if it were broken; nothing is written.
             run.survey.records.sidecars[capture_id].append(
@@ -112,10 +116,11 @@ def _keep(run: Run, sidecar: Sidecar, namesakes: list[str]) -> None:
         records.add_sidecar(sidecar)
 
 
-def _read(capture_id: str, name: str, files: list[Found]) -> Sidecar:
+def _read(capture_id: str, name: str, files: list[Found], scratch: Path) -> Sidecar:
     contents = {}
     for found in files:
-        with Path(found.paths[0]).open("rb") as file:
+        path = replace(found.remote_files[0], scratch=scratch).as_path() if found.is_remote else found.files[0]
+        with path.open("rb") as file:
             contents[found.name] = file.read(MAX_BYTES + 1)
     labels: Labels = {}
     problem = None

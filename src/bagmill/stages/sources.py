@@ -3,16 +3,26 @@
 import os
 import threading
 import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 from bagmill.captures.discovery import Found, Listing, list_source
 from bagmill.captures.recording import Recording
+from bagmill.captures.remote_discovery import list_remote
 from bagmill.project.load import Project
+from bagmill.remote.connections import server_kind
+from bagmill.remote.server import UnreachableError
+from bagmill.remote.urls import Url
+from bagmill.store.fetches import read_fetches
 from bagmill.store.sightings import Sightings
+from bagmill.store.store import Store
 
 ANSWER_WITHIN_S = 20
+
+Seen = Callable[[str], list[str] | None]  # by name, a signature and its capture's ID
 
 
 @dataclass
@@ -22,35 +32,93 @@ class SourceView:
     known: list[tuple[Found, str]] = field(default_factory=list)  # unchanged, with the capture's ID
     new: list[Found] = field(default_factory=list)
     waiting: list[Found] = field(default_factory=list)
+    seen: Seen = lambda _: None  # before this look
 
     @property
     def problem(self) -> str | None:
         return f"{self.listing.errors[0]}. Check its `source`." if self.listing.errors else None
 
+    @property
+    def ahead(self) -> list[Found]:
+        """Waiting, and dated in the future by a remote clock, so that only our own can tell when they have settled."""
+        now_s = time.time() + 60
+        return [each for each in self.waiting if each.modified_s > now_s]
 
-def look_at_sources(project: Project, sightings: Sightings) -> list[SourceView]:
-    robots = project.settings.robots
-    paths = {name: project.path(robot.source) for name, robot in robots.items()}
-    answering, views = _answering(paths), []
-    for name, robot in robots.items():
-        silent = Listing(errors=[f"{paths[name]} does not answer within {ANSWER_WITHIN_S} s"])
+
+def look_at_sources(project: Project, sightings: Sightings, within_s: float | None = None) -> list[SourceView]:
+    """Servers are asked side by side. One that takes longer than `within_s` counts as away."""
+    began, robots = time.monotonic(), project.settings.robots
+    for url in (robot.url for robot in robots.values() if robot.url):
+        server_kind(url)
+    remote = {
+        name: _in_background(partial(_look_at_server, project, name, robot.url, sightings))
+        for name, robot in robots.items()
+        if robot.url
+    }
+    paths = {name: project.path(robot.source) for name, robot in robots.items() if not robot.url}
+    answering, views = _answering(paths), {}
+    for name, path in paths.items():
         seen = sightings.captures.get(name, {})
         known = {capture: signature for capture, (signature, _) in seen.items()}
-        look = partial(list_source, paths[name], project.store_path, known, had_bags=name in sightings.with_bags)
-        view = SourceView(name, look() if name in answering else silent)
-        if robot.exclude or robot.include != ("*",):
-            view.listing.captures = [found for found in view.listing.captures if robot.takes(found.name)]
-        settle_s = project.settings.settle_s if robot.settle_s is None else robot.settle_s
-        for found in view.listing.captures:
-            signature, capture_id = seen.get(found.name, ("", ""))
-            if found.has(signature):
-                view.known.append((found, capture_id))
-            elif time.time() - found.modified_s >= settle_s or _was_closed(found):
-                view.new.append(found)
-            else:
-                view.waiting.append(found)
-        views.append(view)
-    return views
+        look = partial(list_source, path, project.store_path, known, had_bags=name in sightings.with_bags)
+        silent = Listing(errors=[f"{path} does not answer within {ANSWER_WITHIN_S} s"])
+        views[name] = _sorted(project, SourceView(name, look() if name in answering else silent, seen=seen.get), {})
+    wait(remote.values(), None if within_s is None else max(0, began + within_s - time.monotonic()))
+    for name, view in remote.items():
+        slow = Listing(errors=[f"{robots[name].source} takes long to list"])
+        views[name] = view.result() if view.done() else SourceView(name, slow)
+    return [views[name] for name in robots]
+
+
+def _look_at_server(project: Project, robot: str, url: Url, sightings: Sightings) -> SourceView:
+    is_sighted = sightings.urls.get(robot) == str(url)
+    seen = sightings.captures.get(robot, {}).get if is_sighted else read_fetches(Store(project.store_path), str(url))
+    listing = list_remote(
+        url,
+        lambda name: (seen(name) or [""])[0],
+        skip=[each.url / name for name, each in project.settings.datasets.items() if each.url],
+        takes=project.settings.robots[robot].takes,
+        had_bags=robot in sightings.with_bags,
+    )
+    # A bucket has no folders, so a mistyped prefix only shows by being empty.
+    is_empty = not (listing.captures or listing.sidecars or listing.refused or listing.errors)
+    if is_empty and url.scheme == "s3" and robot not in sightings.with_bags:
+        listing.errors.append(f"{url} holds no capture yet")
+    view = SourceView(robot, listing, seen=seen)
+    try:
+        return _sorted(project, view, sightings.ahead.get(robot, {}))
+    except UnreachableError as error:
+        return SourceView(robot, Listing(errors=[str(error)]), seen=seen)
+
+
+def _sorted(project: Project, view: SourceView, first_seen_s: dict[str, float]) -> SourceView:
+    robot = project.settings.robots[view.robot]
+    if robot.exclude or robot.include != ("*",):
+        view.listing.captures = [found for found in view.listing.captures if robot.takes(found.name)]
+    settle_s = project.settings.settle_s if robot.settle_s is None else robot.settle_s
+    for found in view.listing.captures:
+        signature, capture_id = view.seen(found.name) or ("", "")
+        if found.has(signature):
+            view.known.append((found, capture_id))
+            continue
+        since_s = min(found.modified_s, first_seen_s.get(f"{found.name} {found.signature}", time.time()))
+        is_ready = time.time() - since_s >= settle_s or _was_closed(found)
+        (view.new if is_ready else view.waiting).append(found)
+    return view
+
+
+def _in_background(look: Callable[[], SourceView]) -> Future[SourceView]:
+    """On a daemon thread, which unlike a pool's does not keep the program from ending."""
+    future = Future[SourceView]()
+
+    def work() -> None:
+        try:
+            future.set_result(look())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    return future
 
 
 def _answering(paths: dict[str, Path]) -> set[str]:
@@ -68,9 +136,19 @@ def _answering(paths: dict[str, Path]) -> set[str]:
 
 def _was_closed(found: Found) -> bool:
     try:
-        with Recording(found.files) as recording:
-            return recording.was_closed()
+        return _remembered_closure(found) if found.is_remote else _closure(found)
     except FileNotFoundError:
         return False
+    except UnreachableError:
+        raise
     except OSError:
         return True  # taking it will fail, and say why
+
+
+def _closure(found: Found) -> bool:
+    with Recording(found.files) as recording:
+        return recording.was_closed()
+
+
+# The sensor looks each minute, and a file that waits is read again only if it has changed.
+_remembered_closure = lru_cache(maxsize=4096)(_closure)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from bagmill.captures.beginnings import Beginning, beginning_of, begins_with
 from bagmill.captures.rosbag2 import METADATA_FILE
+from bagmill.remote.cache import as_paths
 from bagmill.stages.array_kinship import ArrayKinship
 from bagmill.stages.kinship import Kinship
 from bagmill.stages.survey import Survey
@@ -54,7 +55,7 @@ class Succession:
             each.id for each in shorter
         }:
             rival = self._survey.records.captures.get(rival_id)
-            theirs = [Path(file) for file in self._survey.files(rival)] if rival else []
+            theirs = as_paths(self._survey.files(rival)) if rival else []
             if (
                 rival
                 and _begins(theirs, paths)

@@ -16,6 +16,7 @@ from bagmill.errors import BagmillError, did_you_mean, listed
 from bagmill.formats.contract import Clip
 from bagmill.media.encoders import Encoder
 from bagmill.project.load import Project
+from bagmill.remote.cache import OnServer
 from bagmill.stages.recipes import Conversion, PieceEntry, Recipe, failure_key
 from bagmill.stages.videos import WantedVideos
 from bagmill.store.records import Capture, Records, Sidecar
@@ -150,6 +151,8 @@ class Survey:
         if found and found.in_set:
             excerpt = (capture.arrays or {}).get("excerpt")
             return InPlace.of(found.in_set.folder, excerpt) if excerpt else ()
+        if found and found.is_remote:
+            return OnServer.of(found.remote_files, [file[1:] for file in capture.files], self.store.scratch)
         return found.paths if found else ()
 
     def archive_folder(self, capture: Capture) -> str:

@@ -16,6 +16,7 @@ from bagmill.store.sightings import Sightings
 from bagmill.store.store import Store
 
 TRY_AGAIN_AFTER_S = 300
+_LOOK_WITHIN_S = 40  # Dagster gives a sensor a minute; a server that takes longer is left to a run
 
 
 def _path(store: Store) -> Path:
@@ -28,6 +29,9 @@ def _inputs(project: Project, label_files: list[str], views: list[SourceView]) -
     for view in views:
         waiting = {found.name for found in view.waiting}
         captures.append([[each.name, each.signature] for each in view.listing.captures if each.name not in waiting])
+        captures += (
+            [[*view.listing.refused, *(each.name for each in view.ahead)]] if view.listing.refused or view.ahead else []
+        )
         sidecars.append([[each.name, each.signature] for each in view.listing.sidecars])
     return {
         "the project file or a calibration changed": project.digest,
@@ -58,7 +62,8 @@ def forget_last_run(store: Store) -> None:
 def find_work(project: Project) -> tuple[str | None, str]:
     """Why a run is needed, or None; and a digest of what was seen."""
     store = Store(project.store_path)
-    inputs = _inputs(project, record_names(store.records / "labels"), look_at_sources(project, Sightings.read(store)))
+    views = look_at_sources(project, Sightings.read(store), _LOOK_WITHIN_S)
+    inputs = _inputs(project, record_names(store.records / "labels"), views)
     try:
         last = read_sealed(_path(store))
     except (FileNotFoundError, DamagedRecordError):

@@ -16,6 +16,8 @@ class Sightings:
     captures: Seen = field(default_factory=dict)
     sidecars: Seen = field(default_factory=dict)
     with_bags: list[str] = field(default_factory=list)  # the robots that ever had one
+    urls: dict[str, str] = field(default_factory=dict)  # by robot, the remote source that its captures were seen in
+    ahead: dict[str, dict[str, float]] = field(default_factory=dict)  # when files dated in the future were first seen
 
     @staticmethod
     def path(store: Store) -> Path:

@@ -1,6 +1,7 @@
 """Reads and aligns a capture."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from bagmill.align.alignment import align
 from bagmill.align.stepped import align_steps, keeps_steps
@@ -27,7 +28,10 @@ class AlignTask:
     decode: bool  # every picture, to find the broken ones
 
     def __call__(self) -> None:
-        paths = capture_paths(self.files)
+        with capture_paths(self.files) as paths:
+            self._align(paths)
+
+    def _align(self, paths: list[Path]) -> None:
         if self.check:
             check_files(self.capture, paths)
         if self.key:

@@ -3,7 +3,7 @@
 import hashlib
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from bagmill.captures.discovery import Found
 from bagmill.captures.names import natural_order
 from bagmill.captures.recording import Recording
 from bagmill.captures.rosbag2 import METADATA_FILE
+from bagmill.remote.cache import fetched
 from bagmill.store.files import Checksum, checksum, copy_with_checksum, finish, sync
 from bagmill.store.records import Capture, CaptureFile
 
@@ -51,6 +52,19 @@ def take(found: Found, scratch: Path | None, lookalikes: frozenset[str]) -> Take
     assert files is not None
     taken = _described(files, paths, copy)
     return taken if found.is_unchanged() else None
+
+
+def take_remote(found: Found, scratch: Path, *, copies: bool) -> Taken:
+    """One that stays on its server is left in the run's cache, where its conversion may still find it."""
+    with fetched(found.remote_files, scratch, keep=not copies) as (paths, checksums):
+        files = tuple(CaptureFile(path.name, *each) for path, each in zip(paths, checksums, strict=True))
+        taken = _described(files, paths, None)
+        if not copies:
+            return taken
+        for path in paths:
+            finish(path)
+        sync(paths[0].parent)
+        return replace(taken, copy=paths[0].parent.replace(scratch / uuid.uuid4().hex))
 
 
 def with_splits(taken: Taken, others: dict[CaptureFile, str]) -> Taken:

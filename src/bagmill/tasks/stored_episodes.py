@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from bagmill.align.metrics import episode_metrics
 from bagmill.captures.arrays.excerpt import InPlace
 from bagmill.episode import Array, Episode, Layout, Times
 from bagmill.media.picture import Picture
+from bagmill.remote.cache import OnServer, fetched
 from bagmill.signals.reading import Reading
 from bagmill.signals.stream import Stream
 from bagmill.store.derived import Derived
@@ -23,10 +25,20 @@ from bagmill.tasks.copying import ChangedError
 KIND, FILE = "episodes", "episodes.npz"
 
 
-def capture_paths(files: tuple[str, ...]) -> list[Path]:
+@contextmanager
+def capture_paths(files: tuple[str, ...]) -> Iterator[list[Path]]:
     if not files:
-        raise ChangedError("its file has changed or is gone, and it has no copy. Restore it, or `bagmill forget` it.")
-    return files.files if isinstance(files, InPlace) else [Path(file) for file in files]
+        raise ChangedError(
+            "its file has changed or is gone, or its source is away, and it has no copy. "
+            "Restore it, or `bagmill forget` it."
+        )
+    if not isinstance(files, OnServer):
+        yield files.files if isinstance(files, InPlace) else [Path(file) for file in files]
+        return
+    with fetched(files.files, files.scratch) as (paths, checksums):
+        if checksums != files.checksums:
+            raise ChangedError(f"{files[0]} no longer matches its recorded hash. Restore it, or `bagmill forget` it.")
+        yield paths
 
 
 def keep_alignment(derived: Derived, key: str, sha256: str, reading: Reading, alignment: Alignment) -> None:
@@ -94,7 +106,8 @@ class StoredPiece:
         return None if frame is None else list(self._pictures(source, frame))[0]  # noqa: RUF015
 
     def _pictures(self, source: str, frames: Times) -> Iterator[Picture]:
-        return self._stream(source).pictures(capture_paths(self.files), frames)
+        with capture_paths(self.files) as paths:
+            yield from self._stream(source).pictures(paths, frames)
 
     def _stream(self, source: str) -> Stream:
         return Stream.from_json(json.loads(self._array(f"streams/{source}").tobytes()), self._array(f"places/{source}"))

@@ -1,20 +1,25 @@
 """`bagmill forget`: erases a capture and all that came from it."""
 
+import os
 import shutil
 import uuid
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import polars as pl
 
-from bagmill.captures.beginnings import beginning_of
+from bagmill.captures.beginnings import Beginning, beginning_of
 from bagmill.catalog.query import collect, scan
 from bagmill.catalog.tables import CAPTURES_FILE, EPISODES_FILE, save_tables, without_unused_labels
 from bagmill.errors import StoreError
+from bagmill.remote.cache import as_paths
+from bagmill.remote.server import GoneError, RemoteError
 from bagmill.stages.loss import held_captures
+from bagmill.stages.report import explain
 from bagmill.stages.run import Run
 from bagmill.stages.survey import Survey
+from bagmill.stages.upload import erase_doomed
 from bagmill.stages.watch import forget_last_run
 from bagmill.store import versions
 from bagmill.store.files import UNFINISHED, sealed, write_whole
@@ -22,6 +27,7 @@ from bagmill.store.inventory import take_inventory
 from bagmill.store.records import now, read_kind
 from bagmill.store.sightings import Sightings
 from bagmill.store.store import Store
+from bagmill.store.uploads import Upload, read_uploads
 from bagmill.upkeep.gc import unneeded_results
 
 _OPENING_MESSAGES = 30
@@ -34,6 +40,8 @@ class Erasure:
     labels: int
     versions: list[versions.Version]
     unreachable: list[str]  # copies that bagmill cannot erase
+    uploads: list[str]  # the URLs of the versions that hold it
+    left: dict[str, str] = field(default_factory=dict)  # of those, the ones that could not be erased yet, and why
 
 
 def plan_erasure(run: Run, text: str) -> Erasure:
@@ -70,6 +78,8 @@ def plan_erasure(run: Run, text: str) -> Erasure:
     unreachable += [f"any copy of {each}, and models trained on it" for each in holding]
     if any(map(_shares_files, (survey.files(each) for each in survey.records.captures.values() if each.id in family))):
         unreachable += ["its rows in the archived files that it shares with other episodes, until those are forgotten"]
+    uploads = [str(each.url) for each in _uploads(store, family)]
+    unreachable += ["earlier forms of the erased objects, if their bucket keeps versions"] if uploads else []
     unreachable += ["backups of the store", "its name, hash and lineage in the history of Dagster's runs"]
     return Erasure(
         {each: survey.partitions.get(each, each) for each in family},
@@ -78,11 +88,24 @@ def plan_erasure(run: Run, text: str) -> Erasure:
         + sum(len(survey.records.sidecars.get(each, ())) for each in family),
         holding,
         unreachable,
+        uploads,
     )
 
 
+def _uploads(store: Store, family: list[str]) -> list[Upload]:
+    """Also of versions that `keep` gave up, and to buckets that the project no longer names."""
+    return [each for each in read_uploads(store) if "erased" not in each.steps and each.holds(family)]
+
+
+def _opening(files: tuple[str, ...]) -> Beginning | None:
+    try:
+        return beginning_of(as_paths(files), _OPENING_MESSAGES) if files else None
+    except (RemoteError, GoneError):
+        return None  # its hashes still keep it out
+
+
 def _shares_files(files: tuple[str, ...]) -> bool:
-    return any(Path(file).exists() and Path(file).stat().st_nlink > 1 for file in files[1:])
+    return any(os.path.exists(file) and Path(file).stat().st_nlink > 1 for file in files[1:])  # noqa: PTH110
 
 
 def _holds(version: versions.Version, family: list[str]) -> bool:
@@ -101,8 +124,7 @@ def erase(run: Run, erasure: Erasure) -> None:
     store, family = run.store, list(erasure.captures)
     for capture in (run.survey.records.captures[each] for each in family if each in run.survey.records.captures):
         # Only what is needed to know it again: hashes of its files, and of its first messages.
-        paths = [Path(file) for file in run.survey.files(capture)]
-        opening = beginning_of(paths, _OPENING_MESSAGES) if paths and not capture.arrays else None
+        opening = None if capture.arrays else _opening(run.survey.files(capture))
         numbers = [capture.arrays["numbers"]] if capture.arrays and capture.arrays["numbers"] else []
         gone = {
             "capture_id": capture.id,
@@ -114,6 +136,8 @@ def erase(run: Run, erasure: Erasure) -> None:
             "opening": opening and (opening.messages, opening.digest),
         }
         write_whole(store.records / "forgotten" / f"{capture.id}.json", sealed(gone))
+    for upload in _uploads(store, family):
+        upload.note("doomed")
     for version in erasure.versions:
         # What else it held is kept, or the dataset could then shrink unnoticed.
         others = {name: each for name, each in held_captures(version).items() if name not in family}
@@ -122,6 +146,7 @@ def erase(run: Run, erasure: Erasure) -> None:
     for names in (*seen.captures.values(), *seen.sidecars.values()):
         for name in [name for name, (_, capture_id) in names.items() if capture_id in family]:
             del names[name]
+    seen.urls.clear()  # the next look goes by the records, and so does not fetch it again
     seen.save(store)
     # Whatever no other capture needs goes, which leaves nothing of this one, under any key that it ever had.
     for result in unneeded_results(Survey(run.project, store), []):
@@ -138,6 +163,7 @@ def erase(run: Run, erasure: Erasure) -> None:
         ]
     for path in [*store.catalog.glob(f"{UNFINISHED}*"), *store.records.glob(f"[cs]*/{UNFINISHED}*"), *erased]:
         path.unlink()
+    erasure.left.update({url: explain(error) for url, error in erase_doomed(store).items()})
     take_inventory(store, frozenset(str(path.relative_to(store.root)) for path in erased))
     forget_last_run(store)
 

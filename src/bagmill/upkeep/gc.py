@@ -13,6 +13,7 @@ from bagmill.formats.registry import FORMATS
 from bagmill.stages.plans import Plans
 from bagmill.stages.recipes import failure_key
 from bagmill.stages.survey import Survey
+from bagmill.stages.upload import unsent
 from bagmill.store import versions
 from bagmill.store.files import UNFINISHED
 from bagmill.store.versions import Version
@@ -27,15 +28,22 @@ class Garbage:
     results: list[tuple[str, str]]  # kind and key
     versions: list[Version]
     bytes: int
+    notes: list[str]  # on what `keep` leaves because of `publish`
 
 
 def collect_garbage(survey: Survey, *, dry_run: bool) -> Garbage:
-    store, given_up = survey.store, []
+    store, given_up, notes = survey.store, [], []
     for name, dataset in survey.project.settings.datasets.items():
-        given_up += versions.versions_of(store, name)[: -dataset.keep] if dataset.keep else []
+        old = versions.versions_of(store, name)[: -dataset.keep] if dataset.keep else []
+        if old and dataset.url:
+            waiting = unsent(store, name, home := dataset.url / name)
+            notes += [f"{each} stays until it is in {home}." for each in old if each in waiting]
+            old = [each for each in old if each not in waiting]
+            notes += [f"`keep` leaves the copies in {home} alone."] if old else []
+        given_up += old
     results = unneeded_results(survey, given_up)
     folders = [*(store.derived.folder(*each) for each in results), *(str(each.path) for each in given_up)]
-    garbage = Garbage(results, given_up, freed_bytes(folders))
+    garbage = Garbage(results, given_up, freed_bytes(folders), notes)
     if not dry_run:
         for version in given_up:
             versions.remove_version(store, version, {"why": "keep"})

@@ -3,19 +3,23 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 from bagmill.catalog.tables import CAPTURES_FILE, CHECKSUMS_FILE, EPISODES_FILE, known_checksums
 from bagmill.errors import StoreError
+from bagmill.remote.server import RemoteError
 from bagmill.stages.run import Run
+from bagmill.stages.shelf import Shelf
 from bagmill.stages.watch import forget_last_run
 from bagmill.store import versions
-from bagmill.store.damage import RAW, mark_damage
+from bagmill.store.damage import RAW, mark_damage, marked_damage
 from bagmill.store.derived import RESULT_FILE
 from bagmill.store.files import Checksum, checksum, read_sealed
 from bagmill.store.inventory import kept_paths, last_inventory
+from bagmill.store.records import Capture
+from bagmill.store.uploads import uploads_to
 
 _RESTORE = "Restore it from a backup."
 _REMADE = "The next run makes it again."
@@ -48,6 +52,8 @@ def verify_store(run: Run) -> Verified:
     checker = _Checker(run)
     records = checker.records()
     checker.compare([*records, *checker.captures(), *checker.versions(), *checker.derived(), *checker.catalog()])
+    checker.on_servers()
+    checker.uploads()
     # Damage may have been taken for a capture's own failure.
     failures = [each for each in run.store.derived.everything() if each[0] == "failures" and checker.found.faults]
     for kind, key in (*checker.spoiled, *failures):
@@ -64,6 +70,7 @@ class _Checker:
         self.found = Verified()
         self.damage: dict[str, list[str]] = defaultdict(list)
         self.spoiled: set[tuple[str, str]] = set()
+        self._remote: list[Capture] = []
 
     def _fault(self, path: Path | str, problem: str, remedy: str) -> None:
         self.found.faults.append(Fault(str(path), problem, remedy))
@@ -107,14 +114,72 @@ class _Checker:
                 remedy = f"The next run copies it again if its robot still has it. Otherwise: {_RESTORE.lower()}"
             elif capture.id in survey.successors:
                 continue  # it grew in place into its successor
+            elif (robot := self._run.project.settings.robots.get(capture.robot)) and robot.url:
+                self._remote.append(capture)
+                continue
             else:
-                robot = self._run.project.settings.robots.get(capture.robot)
                 at = self._run.project.path(robot.source if robot else ".")
                 at = at if at.is_file() else at / capture.name
                 guess = [str(at / file.name) for file in capture.files] if len(capture.files) > 1 else [str(at)]
                 paths, remedy = list(survey.files(capture)) or guess, f"It is archived in place. {_RESTORE}"
             for path, file in zip(paths, capture.files, strict=True):
                 yield _Expected(path, (file.sha256,), remedy, partial(self.damage[RAW].append, capture.id))
+
+    def on_servers(self) -> None:
+        """Captures that are archived in a bucket or on a robot are read through, and not kept."""
+        if not self._remote:
+            return
+        run, remedy, tasks = self._run, f"It is archived in place. {_RESTORE}", []
+        views = {view.robot: view for view in run.sources}
+        listed = {(view.robot, found.name): found for view in run.sources for found in view.listing.captures}
+        for capture in self._remote:
+            found = run.survey.in_sources.get(capture.id) or listed.get((capture.robot, capture.name))
+            at = f"{run.project.settings.robots[capture.robot].source}/{capture.name}"
+            if found is None and (problem := views[capture.robot].problem):
+                self._fault(at, "cannot be checked", problem)
+            elif found is None or len(found.paths) != len(capture.files):
+                self._fault(at, "has changed" if found else "is missing", remedy)
+            else:
+                files = (
+                    [replace(each, scratch=run.store.scratch) for each in found.remote_files] if found.is_remote else []
+                )
+                tasks += [
+                    ((file, own), partial(file.download, None)) for file, own in zip(files, capture.files, strict=False)
+                ]
+        with run.progress("Verifying remote captures", len(tasks)) as advance:
+            for (file, own), outcome in run.workers.in_order(tasks):
+                advance(1)
+                self.found.files += 1
+                if isinstance(outcome, Exception):
+                    self._fault(str(file), "cannot be checked", f"{outcome}.")
+                    continue
+                self.found.bytes += outcome[0]
+                if outcome != (own.size, own.sha256):
+                    self._fault(str(file), "has changed", remedy)
+
+    def uploads(self) -> None:
+        """By their sizes, so that nothing is downloaded."""
+        for name, dataset in self._run.project.settings.datasets.items():
+            if not dataset.url:
+                continue
+            shelf = Shelf(home := dataset.url / name)
+            sent = {each.number for each in uploads_to(self._store, home) if "whole" in each.steps}
+            for version in (each for each in versions.versions_of(self._store, name) if each.number in sent):
+                try:
+                    lacking = shelf.lacking(version)
+                except RemoteError as error:
+                    self._fault(str(home), "cannot be checked", f"{error}.")
+                    self.damage[str(home)] = marked_damage(self._store).get(str(home), [])
+                    break
+                except (FileNotFoundError, StoreError):
+                    continue  # the version itself is damaged, which has been noted
+                self.damage[str(home)] += [version.path.name] if lacking else []
+                for inside in lacking:
+                    self._fault(
+                        f"{home}/{version.path.name}/{inside}",
+                        "is missing or has changed",
+                        "The next run sends it again.",
+                    )
 
     def versions(self) -> Iterator[_Expected]:
         remedy = f"The next run puts it back if the dataset still holds the same file. Otherwise: {_RESTORE.lower()}"

@@ -1,0 +1,92 @@
+"""Local copies of captures that stay on their server: shared by a run's tasks, bounded, and gone with the run."""
+
+import hashlib
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from filelock import FileLock
+
+from bagmill.remote.files import RemoteFile
+
+MOST_BYTES = 20 << 30
+MOST_FILES = 1000
+_DISK_SHARE = 4
+
+Checksums = list[tuple[int, str]]
+
+
+class OnServer(tuple[str, ...]):
+    """The URLs of a capture that has no copy in the store, with what a task needs to fetch and check it."""
+
+    files: list[RemoteFile]
+    checksums: Checksums
+    scratch: Path
+
+    @classmethod
+    def of(cls, files: list[RemoteFile], checksums: Checksums, scratch: Path) -> "OnServer":
+        urls = cls(map(str, files))
+        urls.files, urls.checksums, urls.scratch = files, checksums, scratch
+        return urls
+
+
+def as_paths(files: Sequence[str]) -> list[Path]:
+    """For a look into a bag, wherever it lies."""
+    return [each.as_path() for each in files.files] if isinstance(files, OnServer) else [Path(each) for each in files]
+
+
+def room(scratch: Path) -> int:
+    return min(MOST_BYTES, shutil.disk_usage(scratch).free // _DISK_SHARE)
+
+
+@contextmanager
+def fetched(files: Sequence[RemoteFile], scratch: Path, *, keep: bool = True) -> Iterator[tuple[list[Path], Checksums]]:
+    """The files under their own names, in one folder. They are links, so the cache can drop its own at any time."""
+    cache, own = scratch / "fetched", scratch / uuid.uuid4().hex
+    for folder in (cache, scratch / "fetching", own):
+        folder.mkdir(exist_ok=True)
+    try:
+        checksums = [
+            _link(file, own / file.name, cache) if keep else replace(file, scratch=scratch).download(own / file.name)
+            for file in files
+        ]
+        yield [own / file.name for file in files], checksums
+    finally:
+        shutil.rmtree(own, ignore_errors=True)
+
+
+def _link(file: RemoteFile, target: Path, cache: Path) -> tuple[int, str]:
+    key, scratch = hashlib.sha256(repr(file.entry).encode()).hexdigest(), cache.parent
+    kept, note = cache / key, scratch / "fetching" / f"{key}.json"
+    with FileLock(scratch / "fetching" / f"{key[:3]}.lock"):
+        with suppress(FileNotFoundError):
+            size, sha256 = json.loads(note.read_text())
+            os.utime(kept)
+            target.hardlink_to(kept)
+            return size, sha256
+        _make_room(cache, file.entry.size)
+        size, sha256 = replace(file, scratch=scratch).download(target)
+        kept.unlink(missing_ok=True)
+        (draft := note.with_suffix(".part")).write_text(json.dumps([size, sha256]))
+        draft.replace(note)
+        kept.hardlink_to(target)
+        return size, sha256
+
+
+def _make_room(cache: Path, size: int) -> None:
+    """Drop what has lain longest, and that no task holds."""
+    found = []
+    for path in cache.iterdir():
+        with suppress(FileNotFoundError):
+            found.append((path.stat(), path))
+    excess, count = sum(stat.st_size for stat, _ in found) + size - room(cache), len(found)
+    for stat, path in sorted(found, key=lambda each: each[0].st_mtime_ns):
+        if stat.st_nlink == 1 and (excess > 0 or count >= MOST_FILES):
+            path.unlink(missing_ok=True)
+            (cache.parent / "fetching" / f"{path.name}.json").unlink(missing_ok=True)
+            excess, count = excess - stat.st_size, count - 1

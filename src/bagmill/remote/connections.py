@@ -1,0 +1,49 @@
+"""One connection to each server in each process, made anew after a failure."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from bagmill.errors import needing_extra
+from bagmill.remote.server import Server, UnreachableError
+from bagmill.remote.urls import Url
+
+T = TypeVar("T")
+
+_open: dict[Url, Server] = {}
+_locks: dict[Url, threading.Lock] = {}
+
+
+def server_kind(url: Url) -> Callable[[Url], Server]:
+    with needing_extra(url.scheme, f"{url.scheme}://"):
+        if url.scheme == "s3":
+            from bagmill.remote.s3 import Bucket
+
+            return Bucket
+        from bagmill.remote.sftp import Robot
+
+        return Robot
+
+
+def ask(url: Url, question: Callable[[Server], T], patience_s: float = 1) -> T:
+    """Tries again for so long. A moment is enough to replace a connection that went stale."""
+    deadline, pause_s = time.monotonic() + patience_s, 0.2
+    while True:
+        server = None
+        try:
+            with _locks.setdefault(url.server, threading.Lock()):
+                server = _open[url.server] = _open.get(url.server) or server_kind(url)(url.server)
+            return question(server)
+        except UnreachableError:
+            if server and _open.get(url.server) is server:
+                disconnect(url)
+            if time.monotonic() + pause_s > deadline:
+                raise
+        time.sleep(pause_s)
+        pause_s = min(2 * pause_s, 2)
+
+
+def disconnect(url: Url) -> None:
+    if server := _open.pop(url.server, None):
+        server.close()

@@ -1,0 +1,146 @@
+"""A file on a server as it was listed, which readers can open as they do a path."""
+
+import hashlib
+import io
+import re
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from types import SimpleNamespace
+from typing import Any, BinaryIO, TypeVar, cast
+from urllib.parse import quote, unquote
+
+from bagmill.remote.connections import ask
+from bagmill.remote.server import Entry, GoneError, RefusedError, Server, UnreachableError
+from bagmill.remote.urls import Url
+
+T = TypeVar("T")
+
+# How long a transfer waits for its server. A bucket comes back soon, and a robot may be off for the night.
+PATIENCE_S = {"s3": 60.0, "sftp": 10.0}
+_LEAST, _MOST = 1 << 16, 1 << 24
+_QUICK_S = 1
+
+
+@dataclass(frozen=True, slots=True)
+class RemoteFile:
+    entry: Entry
+    scratch: Path | None = None  # the run's, for a transfer; a mere look does not wait for a server to come back
+
+    @classmethod
+    def of(cls, url: str, signature: str) -> "RemoteFile":
+        size, modified_ns, tag = signature.split(":")
+        return cls(Entry(Url.of(url), int(size), int(modified_ns) // 10**9, unquote(tag)))
+
+    @property
+    def signature(self) -> str:
+        return f"{self.entry.size}:{self.entry.modified_s * 10**9}:{quote(self.entry.tag)}"
+
+    def as_path(self) -> Path:
+        """It has all that the readers of bags ask of a path: the five members below."""
+        return cast(Path, self)
+
+    @property
+    def name(self) -> str:
+        return self.entry.url.name
+
+    @property
+    def suffix(self) -> str:
+        return self.absolute().suffix
+
+    def absolute(self) -> PurePosixPath:
+        return PurePosixPath(self.entry.url.host, *self.entry.url.path.split("/"))
+
+    def stat(self) -> Any:
+        return SimpleNamespace(st_size=self.entry.size)
+
+    def open(self, _mode: str = "rb") -> BinaryIO:
+        return io.BufferedReader(_Ranges(self))
+
+    def __str__(self) -> str:
+        return str(self.entry.url)
+
+    def download(self, target: Path | None) -> tuple[int, str]:
+        """Its size and SHA-256. With no target it is only hashed."""
+        earlier = set()
+        for _ in range(3):
+            sha256, md5 = hashlib.sha256(), hashlib.md5(usedforsecurity=False)
+            with self.open() as reader, target.open("wb") if target else io.BytesIO() as writer:
+                while block := reader.read(1 << 20):
+                    sha256.update(block)
+                    md5.update(block)
+                    writer.write(block if target else b"")
+            # S3 refuses to give a part of any other form of it, but SFTP has no such request.
+            if not self.entry.tag and self.ask(lambda server: server.entry(self.entry.url)) != self.entry:
+                raise GoneError.at(self.entry.url)
+            # An ETag of this form is the MD5, unless the object is encrypted. Then two transfers must agree.
+            is_md5 = re.fullmatch(r"[0-9a-f]{32}", self.entry.tag)
+            if not is_md5 or md5.hexdigest() == self.entry.tag or sha256.digest() in earlier:
+                return self.entry.size, sha256.hexdigest()
+            earlier.add(sha256.digest())
+        raise RefusedError(f"{self} arrived with other bytes each time")
+
+    def ask(self, question: Callable[[Server], T]) -> T:
+        url = self.entry.url
+        if self.scratch is None:
+            return ask(url, question)
+        # Once one task has given a server up, the run's others do not wait for it again.
+        given_up = self.scratch / f"away-{hashlib.sha256(str(url.server).encode()).hexdigest()[:16]}"
+        if given_up.exists():
+            raise UnreachableError(given_up.read_text() or f"{url.server} does not answer")
+        try:
+            return ask(url, question, PATIENCE_S[url.scheme])
+        except UnreachableError as error:
+            try:
+                ask(url, lambda server: server.entry(url), 0)
+            except UnreachableError:
+                given_up.write_text(str(error))
+                raise error from None
+            raise RefusedError(f"{url} cannot be read, though its server is there: {error}") from None
+
+
+class _Ranges(io.RawIOBase):
+    """Asks for little at first, and for more while reading goes straight on and the line is quick."""
+
+    def __init__(self, file: RemoteFile) -> None:
+        self._file, self._size = file, file.entry.size
+        self._position, self._ahead = 0, _LEAST
+        self._blocks: list[tuple[int, bytes]] = []  # the last two, since readers go back and forth to the index
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0, /) -> int:
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
+
+    def readinto(self, buffer: Any, /) -> int:
+        if self._position >= self._size:
+            return 0
+        held = (each for each in self._blocks if 0 <= self._position - each[0] < len(each[1]))
+        start, block = next(held, None) or self._fetch()
+        part = memoryview(block)[self._position - start :][: len(buffer)]
+        buffer[: len(part)] = part
+        self._position += len(part)
+        return len(part)
+
+    def _fetch(self) -> tuple[int, bytes]:
+        goes_on = any(start + len(block) == self._position for start, block in self._blocks)
+        start = self._position if goes_on else max(0, min(self._position, self._size - _LEAST))
+
+        def read(server: Server) -> bytes:
+            # If this fails, the next try asks for little.
+            ahead, self._ahead, began = self._ahead if goes_on else _LEAST, _LEAST, time.monotonic()
+            block = server.read(self._file.entry, start, min(self._size, start + ahead))
+            self._ahead = min(_MOST, 4 * ahead) if time.monotonic() - began < _QUICK_S else max(_LEAST, ahead // 2)
+            return block
+
+        block = self._file.ask(read)
+        if start + len(block) <= self._position:
+            raise GoneError.at(self._file.entry.url)
+        self._blocks = [*self._blocks[-1:], (start, block)]
+        return start, block

@@ -1,0 +1,50 @@
+"""What is asked of a bucket or a robot, and how it can fail."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol
+
+from bagmill.remote.urls import Url
+
+ANSWER_WITHIN_S = 15
+
+
+class RemoteError(OSError):
+    """The server's own words and the libraries' are left out, since they may quote a credential."""
+
+
+class RefusedError(RemoteError):
+    """Asking again would not help."""
+
+
+class UnreachableError(RemoteError):
+    """The server does not answer, or cannot serve just now."""
+
+
+class GoneError(FileNotFoundError):
+    """A file is no longer as it was listed."""
+
+    @classmethod
+    def at(cls, url: Url) -> "GoneError":
+        return cls(f"{url} has changed or is gone")
+
+
+class Entry(NamedTuple):
+    url: Url
+    size: int
+    modified_s: int
+    tag: str = ""  # S3's ETag
+
+
+class Server(Protocol):
+    def walk(self, url: Url, problems: list[str]) -> Iterator[Entry]:
+        """Every file under a folder, asked for afresh. Folders that cannot be listed are added to `problems`."""
+
+    def beside(self, url: Url, start: str) -> Iterator[Entry]:
+        """The files of a folder whose names start so."""
+
+    def entry(self, url: Url) -> Entry | None:
+        """None if it is no file."""
+
+    def read(self, entry: Entry, start: int, end: int) -> bytes: ...
+
+    def close(self) -> None: ...

@@ -1,0 +1,70 @@
+"""s3://bucket/prefix and sftp://user@host:port/path. A path is taken as it is written, with no percent escapes."""
+
+import re
+from typing import NamedTuple
+
+from bagmill.errors import BagmillError
+
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
+_BUCKET = re.compile(r"[A-Za-z0-9][\w.-]*", re.ASCII)
+LOGIN = re.compile(r"(?:(?P<user>\w[\w.@-]*)@)?(?P<host>\w[\w.-]*|\[[0-9A-Fa-f:]+\])(?::(?P<port>\d{1,5}))?", re.ASCII)
+_FORMS = {"s3": "s3://BUCKET/PREFIX", "sftp": "sftp://USER@HOST/PATH"}
+
+
+class Url(NamedTuple):
+    scheme: str
+    host: str  # a bucket, or a login with its port
+    path: str  # with no slash before it
+
+    @classmethod
+    def of(cls, text: str) -> "Url":
+        scheme, _, rest = text.partition("://")
+        host, _, path = rest.partition("/")
+        return cls(scheme, host, path)
+
+    def __str__(self) -> str:
+        return f"{self.scheme}://{self.host}/{self.path}"
+
+    def __truediv__(self, name: str) -> "Url":
+        return self._replace(path=f"{self.path}/{name}" if self.path else name)
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def parent(self) -> "Url":
+        return self._replace(path=self.path.rpartition("/")[0])
+
+    @property
+    def server(self) -> "Url":
+        return self._replace(path="")
+
+
+def is_url(text: str) -> bool:
+    return _URL.match(text.lstrip()) is not None
+
+
+def checked_url(text: str, schemes: tuple[str, ...] = ("s3", "sftp")) -> Url:
+    """No message repeats the text, which may hold a secret."""
+    url, forms = Url.of(text.strip().rstrip("/")), " or ".join(_FORMS[each] for each in schemes)
+    if (
+        "?" in text
+        or re.search(r"://[^/]*:(?!\d{1,5}/).*@", text, re.DOTALL)
+        or (url.scheme == "s3" and "@" in url.host)
+    ):
+        raise BagmillError(
+            "this URL holds a password, a key or a query, which would end up in the store and the logs. "
+            f"Write it as {forms}; credentials come from the AWS variables and files, or from ssh keys."
+        )
+    found = (_BUCKET if url.scheme == "s3" else LOGIN).fullmatch(url.host)
+    if url.scheme not in schemes or not found or int(found.groupdict().get("port") or 0) > 65535:
+        raise BagmillError(f"this is no URL that bagmill can use. Write it as {forms}.")
+    if not url.path.isprintable() or {".", ".."} & set(url.path.split("/")):
+        raise BagmillError(f"this URL's path holds '.', '..' or a control character. Write it in full, as {forms}.")
+    return url
+
+
+def without_secrets(message: str) -> str:
+    """For a message that quotes what a user wrote, perhaps cut short. Forms such as tcp://HOST:PORT stay."""
+    return re.sub(r"(?<=://)(?![A-Z]+[@:/][A-Z/]+\b)(?=\S*[:@?]\S)\S+", "…", message)
