@@ -46,3 +46,57 @@ def lab(tmp_path):
     from lab import Lab
 
     return Lab(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    from servers import S3
+
+    with S3(tmp_path_factory.mktemp("s3")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def sshd(tmp_path_factory):
+    from servers import Ssh
+
+    with Ssh(tmp_path_factory.mktemp("ssh")) as server:
+        yield server
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    """With none of the developer's keys or settings, and no connection left from another test."""
+    from bagmill.remote import connections
+
+    for name in [each for each in os.environ if each.upper().startswith(("AWS_", "SSH_")) or "PROXY" in each.upper()]:
+        monkeypatch.delenv(name)
+    (tmp_path / "home/.ssh").mkdir(parents=True)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    yield tmp_path / "home"
+    for url in list(connections._open):
+        connections.disconnect(url)
+
+
+@pytest.fixture
+def s3_line(s3, home, monkeypatch):
+    from servers import KEY, SECRET, Line
+
+    line = Line(s3.port)
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{line.port}")
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", KEY)
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
+    yield line
+    line.close()
+
+
+@pytest.fixture
+def ssh_line(sshd, home):
+    from servers import Line
+
+    line = Line(sshd.port)
+    (home / ".ssh/id_ed25519").write_bytes((sshd.folder / "user").read_bytes())
+    (home / ".ssh/known_hosts").write_text(sshd.known_host(line.port))
+    yield line
+    line.close()

@@ -100,7 +100,7 @@ def list_source(
     listing = Listing()
     if source.is_file():
         beside = [source.name + LOG_SUFFIX, *(f"{stem(source.name)}{suffix}" for suffix in SIDECAR_SUFFIXES)]
-        Folder(str(source.parent), "", "", {}.get).add_to(listing, [source.name, *beside])
+        Folder(str(source.parent), "", "", lambda _: None).add_to(listing, [source.name, *beside])
         listing.captures += [Found(*each) for each in list_arrays(source.parent, [source.name, *beside], known or {})]
         return listing
     visited = {os.path.realpath(skip)} if skip else set()

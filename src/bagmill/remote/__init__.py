@@ -1,1 +1,1 @@
-"""Buckets and robots that are reached over the network. Nothing here holds a credential, so all of it may be pickled."""
+"""Buckets and robots on the network. What goes to a worker holds URLs, and never a credential."""

@@ -86,7 +86,7 @@ class Robot:
         return filter(None, (_entry(child, found) for child, found, _ in self._children(url, start)))
 
     def _children(self, folder: Url, start: str) -> Iterator[tuple[Url, asyncssh.SFTPAttrs, bool]]:
-        names, listed = self._sftp.scandir(_path(folder)), list[asyncssh.SFTPName]()
+        names, listed = self._sftp.scandir(_path(folder)), list[Any]()
 
         async def more() -> bool:
             async for each in names:

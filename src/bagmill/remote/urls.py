@@ -67,4 +67,4 @@ def checked_url(text: str, schemes: tuple[str, ...] = ("s3", "sftp")) -> Url:
 
 def without_secrets(message: str) -> str:
     """For a message that quotes what a user wrote, perhaps cut short. Forms such as tcp://HOST:PORT stay."""
-    return re.sub(r"(?<=://)(?![A-Z]+[@:/][A-Z/]+\b)(?=\S*[:@?]\S)\S+", "…", message)
+    return re.sub(r"(?<=://)(?!HOST:PORT|USER@HOST/PATH)(?=\S*[:@?]\S)\S+", "…", message)

@@ -94,7 +94,7 @@ class Shelf:
 
     def _earlier(self, version: Version, wanted: Iterable[Checksum]) -> dict[Checksum, Url]:
         """Where the bucket has these files already."""
-        left, found = set(wanted), {}
+        left, found = set(wanted), dict[Checksum, Url]()
         for number in [each for each in self._numbers() if each != version.number][::-1][:_COPIED_FROM]:
             same = {name: each for name, each in self._listed(number, version.path.parent).items() if each in left}
             there = self._files(self._folder(number)) if same else {}

@@ -1,7 +1,10 @@
 """Keeps the label files that lie beside captures, whenever they arrive."""
 
 from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from bagmill.captures.discovery import Found
@@ -16,6 +19,8 @@ from bagmill.stages.sources import SourceView
 from bagmill.stages.survey import Survey
 from bagmill.store.records import Sidecar, now
 from bagmill.yaml_files import MAX_BYTES
+
+_READ_AT_ONCE = 8
 
 
 def changed_sidecars(
@@ -71,10 +76,11 @@ def take_sidecars(run: Run, view: SourceView) -> None:
     for capture_id, history in run.survey.records.sidecars.items() if changed else ():
         if history and (capture := run.survey.records.captures.get(capture_id)) and capture.robot == view.robot:
             by_stem[history[-1].stem].append(capture_id)
-    for name, (capture_id, files) in changed.items():
+    reads = _reads(run, view, changed)
+    for name, (capture_id, _) in changed.items():
         title = f"{view.robot}/{run.survey.records.captures[capture_id].name}"
         try:
-            _keep(run, _read(capture_id, stem(name), files, run.store.scratch), by_stem[stem(name)])
+            _keep(run, reads.pop(name)(), by_stem[stem(name)])
         except OSError as error:
             seen.pop(name, None)
             if isinstance(error, UnreachableError):
@@ -86,7 +92,21 @@ def take_sidecars(run: Run, view: SourceView) -> None:
             run.survey.records.sidecars[capture_id].append(
                 Sidecar(capture_id, stem(name), {}, {}, explain(error), now())
             )
-    run.survey.sightings.sidecars[view.robot] = seen
+    # Those that an offline robot could not show need not be read again when it is back.
+    unlisted = run.survey.sightings.sidecars.get(view.robot, {}) if view.problem else {}
+    run.survey.sightings.sidecars[view.robot] = unlisted | seen
+
+
+def _reads(run: Run, view: SourceView, changed: dict[str, tuple[str, list[Found]]]) -> dict[str, Callable[[], Sidecar]]:
+    """Remote ones are asked for side by side, since each takes a round trip."""
+    reads: dict[str, Callable[[], Sidecar]] = {
+        name: partial(_read, capture_id, stem(name), files, run.store.scratch)
+        for name, (capture_id, files) in changed.items()
+    }
+    if not run.project.settings.robots[view.robot].url:
+        return reads
+    with ThreadPoolExecutor(_READ_AT_ONCE) as pool:
+        return {name: pool.submit(read).result for name, read in reads.items()}
 
 
 def _keep(run: Run, sidecar: Sidecar, namesakes: list[str]) -> None:

@@ -17,7 +17,7 @@ from bagmill.store.versions import Version, versions_of
 
 def unsent(store: Store, dataset: str, home: Url) -> list[Version]:
     """By the store's own records, so that a run with nothing to do needs no bucket."""
-    whole = {each.number for each in uploads_to(store, home) if "whole" in each.steps}
+    whole = {each.number for each in uploads_to(store, home) if each.steps & {"whole", "doomed"}}
     damaged = marked_damage(store).get(str(home), ())
     return [each for each in versions_of(store, dataset) if each.number not in whole or each.path.name in damaged]
 

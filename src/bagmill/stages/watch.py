@@ -25,7 +25,7 @@ def _path(store: Store) -> Path:
 
 def _inputs(project: Project, label_files: list[str], views: list[SourceView]) -> dict[str, str]:
     """A digest of each thing that gives a run work, under the words that say so."""
-    captures, sidecars = [], []
+    captures, sidecars = list[object](), []
     for view in views:
         waiting = {found.name for found in view.waiting}
         captures.append([[each.name, each.signature] for each in view.listing.captures if each.name not in waiting])
