@@ -10,7 +10,7 @@ export AWS_EC2_METADATA_DISABLED := true
 unexport PYTHONDONTWRITEBYTECODE
 export BAGMILL_READERS ?= $(HOME)/.cache/bagmill
 
-.PHONY: install demo test lint test-slow test-readers soak bench bench-scale bench-length bench-cluster constraints
+.PHONY: install demo test lint test-slow test-servers test-readers soak bench bench-scale bench-length bench-cluster constraints
 
 install: $(INSTALLED)
 
@@ -34,6 +34,15 @@ lint: $(INSTALLED)
 
 test-slow: $(INSTALLED)
 	$(BIN)/pytest -q -n 2 --dist worksteal -m slow
+
+# SeaweedFS, an S3 server, comes from conda-forge and is kept between runs.
+test-servers: $(INSTALLED)
+	[ -x /usr/sbin/sshd ] || { \
+		[ "$$(id -u)" = 0 ] || { echo 'These tests need OpenSSH. Run: sudo apt-get install openssh-server' >&2; exit 1; }; \
+		apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends openssh-server; }
+	[ -x "$$BAGMILL_READERS/servers/bin/weed" ] || \
+		micromamba create --yes --quiet --prefix "$$BAGMILL_READERS/servers" --channel conda-forge seaweedfs=4.18
+	$(BIN)/pytest -q -n 2 --dist worksteal -m servers
 
 # The readers' environments take about 16 GB, and are kept between runs. They need Python 3.11 and 3.12, and Debian's
 # ffmpeg, which also brings the libGL and GLib that ManiSkill's OpenCV loads.

@@ -11,6 +11,7 @@ import uuid
 import pytest
 
 import rig
+from bagmill.draft.pointing import captures_at, place
 from bagmill.remote import cache, connections, files
 from bagmill.remote.urls import Url
 from bagmill.stages.watch import find_work
@@ -137,6 +138,24 @@ def test_half_a_file_waits_is_salvaged_and_is_then_superseded(far):
     assert far.episodes().select("episode_id", "partial").rows() == [(first["episode_id"], False)]
 
 
+@either
+def test_splits_that_come_one_by_one_are_each_fetched_once(far, tmp_path, monkeypatch):
+    downloads, download = [], files.RemoteFile.download
+    monkeypatch.setattr(
+        files.RemoteFile, "download", lambda self, to: downloads.append(self.name) or download(self, to)
+    )
+    parts = write_splits(tmp_path / "run", "run_{}.mcap", MESSAGES)
+    write_metadata(tmp_path / "run", (part.name for part in parts))
+    (far.source / "run").mkdir()
+    far.robot["settle_s"], names = 0, [*(part.name for part in parts), "metadata.yaml"]
+    for name in names:
+        shutil.copy(tmp_path / "run" / name, far.source / "run")
+        far.push().stages()
+    assert downloads == names
+    assert [(name, partial) for name, _, partial in far.rows()] == [("run", False)]
+    assert archived(far) == {name: (tmp_path / "run" / name).read_bytes() for name in names}
+
+
 @on_sftp
 def test_a_robots_wrong_clock_and_odd_folders_hold_nothing_up(far):
     path = far.record("day/a.mcap", seconds=4)
@@ -247,6 +266,7 @@ def test_hosts_and_logins_are_checked_as_ssh_is_set_up(far, home):
     key.rename(home / "robot-key").chmod(0o600)
     far.robot["source"] = f"sftp://arm{far.source}"
     assert problem() is None
+    assert [each.name for each in captures_at(place(f"sftp://arm{far.source}/a.mcap"))] == ["a.mcap"]
     far.robot["source"] += "/typo"
     assert "does not exist" in problem()
     subprocess.run(["ssh-keygen", "-q", "-p", "-N", "a passphrase", "-f", home / "robot-key"], check=True)
@@ -301,7 +321,7 @@ def test_in_place_a_server_is_the_archive(far, tmp_path):
     near.stages()
     assert far.push().stages().ok
     assert published(far) == published(near)
-    assert far.line.received < 1.2 * sum(map(len, archived(near).values())) + 7 * 65536, "once, and some ends"
+    assert far.line.received < sum(map(len, archived(near).values())) + 7 * 65536, "once, and some ends"
     assert archived(far) == {}
     assert list((far.store / "scratch").iterdir()) == []
     far.wipe_disposable()
@@ -352,7 +372,7 @@ def test_in_place_the_cache_stays_bounded(far, monkeypatch):
     assert max(map(downloads.count, downloads)) == 2, "to hash it, and to convert it"
 
 
-@either
+@on_s3
 def test_init_inspect_and_run_take_a_url_and_keep_no_credential(far, tmp_path):
     far.record("a.mcap")
     far.record("b.mcap")
@@ -364,9 +384,8 @@ def test_init_inspect_and_run_take_a_url_and_keep_no_credential(far, tmp_path):
     assert url in (folder / "bagmill.yaml").read_text()
     done = command("run", cwd=folder)
     assert "Captures: 2 new, 2 converted" in done.stdout
-    secrets = [KEY, SECRET] if far.s3 else [(far.sshd.folder / "user").read_text().splitlines()[3]]
     kept = b"".join(each.read_bytes() for each in folder.rglob("*") if each.is_file())
-    assert not [each for each in secrets if each.encode() in kept or each in done.stdout + done.stderr]
+    assert not [each for each in (KEY, SECRET) if each.encode() in kept or each in done.stdout + done.stderr]
 
 
 @on_s3

@@ -222,12 +222,13 @@ class Folder:
         return []
 
     def _capture(self, group: list[Found]) -> Found:
-        if len(group) == 1:
-            return group[0]
-        # It has the name that it will keep once its metadata.yaml is there.
-        first = split_of(group[0].name.rpartition("/")[2])
-        is_rosbag2 = first and first.number == 0 and first.is_named_for(self.name.rpartition("/")[2])
-        return _joined(self.name if is_rosbag2 and not self.has_metadata else group[0].name, group)
+        return group[0] if len(group) == 1 else _joined(self.joined_name(group[0]), group)
+
+    def joined_name(self, first: Found) -> str:
+        """Splits have the name that they will keep once their metadata.yaml is there."""
+        split = split_of(first.name.rpartition("/")[2])
+        is_rosbag2 = split and split.number == 0 and split.is_named_for(self.name.rpartition("/")[2])
+        return self.name if is_rosbag2 and not self.has_metadata else first.name
 
 
 @lru_cache(maxsize=4096)

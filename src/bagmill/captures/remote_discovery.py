@@ -94,4 +94,4 @@ class _RemoteFolder(Folder):
         return rosbag2.METADATA_FILE in self.files
 
     def is_wanted(self, series: list[Found]) -> bool:
-        return self.takes(self.name) or any(self.takes(each.name) for each in series)
+        return any(self.takes(name) for each in series for name in (each.name, self.joined_name(each)))

@@ -45,17 +45,13 @@ def room(scratch: Path) -> int:
 
 
 @contextmanager
-def fetched(files: Sequence[RemoteFile], scratch: Path, *, keep: bool = True) -> Iterator[tuple[list[Path], Checksums]]:
-    """The files under their own names, in one folder. They are links, so the cache can drop its own at any time."""
+def fetched(files: Sequence[RemoteFile], scratch: Path) -> Iterator[tuple[list[Path], Checksums]]:
+    """The files under their own names. They are links, so the cache can drop its own at any time."""
     cache, own = scratch / "fetched", scratch / uuid.uuid4().hex
     for folder in (cache, scratch / "fetching", own):
         folder.mkdir(exist_ok=True)
     try:
-        checksums = [
-            _link(file, own / file.name, cache) if keep else replace(file, scratch=scratch).download(own / file.name)
-            for file in files
-        ]
-        yield [own / file.name for file in files], checksums
+        yield [own / file.name for file in files], [_link(file, own / file.name, cache) for file in files]
     finally:
         shutil.rmtree(own, ignore_errors=True)
 

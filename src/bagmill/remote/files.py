@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from types import SimpleNamespace
 from typing import Any, BinaryIO, TypeVar, cast
@@ -100,6 +101,12 @@ class RemoteFile:
             raise RefusedError(f"{url} cannot be read, though its server is there: {error}") from None
 
 
+@lru_cache(maxsize=64)
+def _glance(entry: Entry, start: int) -> bytes:
+    """A look opens a file several times, for the same two ends."""
+    return ask(entry.url, lambda server: server.read(entry, start, min(entry.size, start + _LEAST)))
+
+
 class _Ranges(io.RawIOBase):
     """Asks for little at first, and for more while reading goes straight on and the line is quick."""
 
@@ -139,7 +146,7 @@ class _Ranges(io.RawIOBase):
             self._ahead = min(_MOST, 4 * ahead) if time.monotonic() - began < _QUICK_S else max(_LEAST, ahead // 2)
             return block
 
-        block = self._file.ask(read)
+        block = self._file.ask(read) if goes_on or self._file.scratch else _glance(self._file.entry, start)
         if start + len(block) <= self._position:
             raise GoneError.at(self._file.entry.url)
         self._blocks = [*self._blocks[-1:], (start, block)]

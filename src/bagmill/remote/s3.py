@@ -124,7 +124,7 @@ def _meaning(error: BaseException, url: Url) -> OSError:
         code = re.sub(r"\W", "", str(error.response.get("Error", {}).get("Code")))[:40]
         if code in _GONE:
             return GoneError.at(url)
-        if code in _BUSY or error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0) >= 500:
+        if code in _BUSY or error.response.get("ResponseMetadata", {}).get("HTTPStatusCode") in (500, 502, 503, 504):
             return UnreachableError(f"the server of {url.server} cannot serve now ({code})")
         remedy = {
             "NoSuchBucket": "Check the bucket's name, and AWS_ENDPOINT_URL",

@@ -22,9 +22,9 @@ from bagmill.stages.sources import SourceView
 from bagmill.stages.succession import Succession
 from bagmill.store.damage import RAW, mark_damage, marked_damage
 from bagmill.store.fetches import note_fetches
-from bagmill.store.files import move_into_place
+from bagmill.store.files import Checksum, move_into_place
 from bagmill.store.records import ID_LENGTH, Capture, now
-from bagmill.tasks.copying import Taken, take, take_remote, with_splits
+from bagmill.tasks.copying import Taken, hash_remote, take, take_remote, with_splits
 from bagmill.tasks.copying_arrays import take_episode, take_file
 from bagmill.workers.contract import Task
 
@@ -122,8 +122,10 @@ class _Archivist:
         return f"{self._run.store.raw}/{self._run.survey.archive_folder(capture)}"
 
     def task(self, view: SourceView, found: Found) -> Task:
+        if found.is_remote and self._copies(view):
+            return partial(take_remote, found, self._run.store.scratch, self._archived_parts(view, found))
         if found.is_remote:
-            return partial(take_remote, found, self._run.store.scratch, copies=self._copies(view))
+            return partial(hash_remote, found, self._run.store.scratch)
         if found.in_set:
             known = frozenset(each.sha256 for each in self._by_name.get(found.name, ()) if self._has_copy(each))
             with suppress(FileNotFoundError):  # the worker finds the same, and it waits
@@ -134,6 +136,20 @@ class _Archivist:
         # Hashing first spares the copy where a file was only renamed or touched.
         lookalikes = [each.sha256 for each in same_size[-100:] if not self._lacks_copy(each, view)]
         return partial(taking, found, self._run.store.scratch if self._copies(view) else None, frozenset(lookalikes))
+
+    def _archived_parts(self, view: SourceView, found: Found) -> dict[str, tuple[Path, Checksum]]:
+        """Those of its files that an earlier form of it had, listed just as they are now."""
+        listed = {file.name: file for file in found.remote_files}
+        forms = (
+            each for name in (found.name, f"{found.name}/{next(iter(listed))}") for each in self._by_name.get(name, ())
+        )
+        return {
+            file.name: (Path(self._folder(old), file.name), Checksum(file.size, file.sha256))
+            for old in forms
+            if old.robot == view.robot and len(signatures := old.signature.split()) == len(old.files)
+            for file, signature in zip(old.files, signatures, strict=True)
+            if file.name in listed and listed[file.name].signature == signature
+        }
 
     def receive(self, view: SourceView, found: Found, outcome: Taken | Exception | None) -> None:
         if isinstance(outcome, FileNotFoundError) and isinstance(self._run.project.settings.workers, Cluster):

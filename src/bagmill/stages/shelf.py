@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeVar, cast
 from bagmill.errors import DatasetError, StoreError
 from bagmill.remote.connections import ask
 from bagmill.remote.files import PATIENCE_S
-from bagmill.remote.server import Entry, GoneError
+from bagmill.remote.server import Entry, GoneError, RefusedError
 from bagmill.remote.urls import Url
 from bagmill.store.files import Checksum, checksum, read_sealed
 from bagmill.store.versions import CONTENTS, MANIFEST, SETTINGS, Version
@@ -82,7 +82,7 @@ class Shelf:
 
         def send_one(name: str) -> None:
             if source := earlier.get(lacking[name]):
-                with suppress(GoneError):
+                with suppress(GoneError, RefusedError):
                     return self._ask(lambda bucket: bucket.copy(source, folder / name))
             path = version.path / name
             if not path.exists() or checksum(path) != lacking[name]:

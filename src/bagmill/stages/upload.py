@@ -6,7 +6,7 @@ from bagmill.errors import BagmillError
 from bagmill.remote.server import RemoteError
 from bagmill.remote.urls import Url
 from bagmill.stages.loss import held_captures
-from bagmill.stages.report import explain, is_passing
+from bagmill.stages.report import explain
 from bagmill.stages.run import Run
 from bagmill.stages.shelf import Shelf
 from bagmill.store.damage import mark_damage, marked_damage
@@ -24,7 +24,7 @@ def unsent(store: Store, dataset: str, home: Url) -> list[Version]:
 
 def upload_datasets(run: Run) -> None:
     for url, error in erase_doomed(run.store).items():
-        _fail(run, url, f"it holds a forgotten capture, and is not erased yet: {explain(error)}", error)
+        _fail(run, url, f"it holds a forgotten capture, and is not erased yet: {explain(error)}")
     for name, dataset in run.project.settings.datasets.items():
         if not dataset.url:
             continue
@@ -33,7 +33,7 @@ def upload_datasets(run: Run) -> None:
             try:
                 _upload(run, shelf, version)
             except (BagmillError, OSError) as error:
-                _fail(run, str(home / version.path.name), explain(error), error)
+                _fail(run, str(home / version.path.name), explain(error))
                 if isinstance(error, RemoteError):
                     break
         newest = versions_of(run.store, name)[-1:]
@@ -41,9 +41,9 @@ def upload_datasets(run: Run) -> None:
             run.report.uploads[name] = str(home / newest[0].path.name)
 
 
-def _fail(run: Run, url: str, reason: str, error: Exception) -> None:
+def _fail(run: Run, url: str, reason: str) -> None:
     run.report.upload_failures[url] = reason
-    run.report.try_again |= is_passing(error)
+    run.report.try_again = True  # what mends it happens in the bucket, where the sensor does not look
 
 
 def _upload(run: Run, shelf: Shelf, version: Version) -> None:

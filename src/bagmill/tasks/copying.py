@@ -1,6 +1,7 @@
 """Hashes a capture, and copies it towards the archive."""
 
 import hashlib
+import shutil
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -54,17 +55,29 @@ def take(found: Found, scratch: Path | None, lookalikes: frozenset[str]) -> Take
     return taken if found.is_unchanged() else None
 
 
-def take_remote(found: Found, scratch: Path, *, copies: bool) -> Taken:
-    """One that stays on its server is left in the run's cache, where its conversion may still find it."""
-    with fetched(found.remote_files, scratch, keep=not copies) as (paths, checksums):
+def take_remote(found: Found, scratch: Path, archived: dict[str, tuple[Path, Checksum]]) -> Taken:
+    """What is `archived` already, by name, such as the earlier splits of a recording that grew, is not fetched."""
+    copy, files = scratch / uuid.uuid4().hex, []
+    copy.mkdir()
+    try:
+        for file in found.remote_files:
+            target, (ours, expected) = copy / file.name, archived.get(file.name, (None, None))
+            if not (ours and ours.exists() and (got := copy_with_checksum(ours, target)) == expected):
+                got = Checksum(*replace(file, scratch=scratch).download(target))
+            finish(target)
+            files.append(CaptureFile(file.name, *got))
+    except OSError:
+        shutil.rmtree(copy)
+        raise
+    sync(copy)
+    return _described(tuple(files), [copy / file.name for file in files], copy)
+
+
+def hash_remote(found: Found, scratch: Path) -> Taken:
+    """It is left in the run's cache, where its conversion may still find it."""
+    with fetched(found.remote_files, scratch) as (paths, checksums):
         files = tuple(CaptureFile(path.name, *each) for path, each in zip(paths, checksums, strict=True))
-        taken = _described(files, paths, None)
-        if not copies:
-            return taken
-        for path in paths:
-            finish(path)
-        sync(paths[0].parent)
-        return replace(taken, copy=paths[0].parent.replace(scratch / uuid.uuid4().hex))
+        return _described(files, paths, None)
 
 
 def with_splits(taken: Taken, others: dict[CaptureFile, str]) -> Taken:
