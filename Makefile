@@ -35,11 +35,14 @@ lint: $(INSTALLED)
 test-slow: $(INSTALLED)
 	$(BIN)/pytest -q -n 2 --dist worksteal -m slow
 
+# $(call debian,TEST,PACKAGE): installs the package unless the test passes.
+debian = $(1) || { [ "$$(id -u)" = 0 ] || { echo 'Run: sudo apt-get install $(2)' >&2; exit 1; }; \
+	apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $(2); }
+
 # SeaweedFS, an S3 server, comes from conda-forge and is kept between runs.
 test-servers: $(INSTALLED)
-	[ -x /usr/sbin/sshd ] || { \
-		[ "$$(id -u)" = 0 ] || { echo 'These tests need OpenSSH. Run: sudo apt-get install openssh-server' >&2; exit 1; }; \
-		apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends openssh-server; }
+	$(call debian,[ -x /usr/sbin/sshd ],openssh-server)
+	$(call debian,ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1,postgresql)
 	[ -x "$$BAGMILL_READERS/servers/bin/weed" ] || \
 		micromamba create --yes --quiet --prefix "$$BAGMILL_READERS/servers" --channel conda-forge seaweedfs=4.18
 	$(BIN)/pytest -q -n 2 --dist worksteal -m servers
@@ -47,9 +50,7 @@ test-servers: $(INSTALLED)
 # The readers' environments take about 16 GB, and are kept between runs. They need Python 3.11 and 3.12, and Debian's
 # ffmpeg, which also brings the libGL and GLib that ManiSkill's OpenCV loads.
 test-readers: $(INSTALLED)
-	command -v ffmpeg >/dev/null || { \
-		[ "$$(id -u)" = 0 ] || { echo 'The readers need FFmpeg. Run: sudo apt-get install ffmpeg' >&2; exit 1; }; \
-		apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends ffmpeg; }
+	$(call debian,command -v ffmpeg >/dev/null,ffmpeg)
 	for name in lerobot_v3 lerobot_v21 rlds rlds_old; do \
 		bash ../shared/readers/install $$name "$$BAGMILL_READERS/$$name" || exit 1; done
 	for name in torchrl_lerobot robomimic maniskill; do \
