@@ -102,6 +102,27 @@ def real(recordings, number):
     return Take(tuple(names), tuple(range(14)), times, state, times, commands, times, frames[: len(times)], "lift")
 
 
+def there_and_back(take):
+    """Twice as long: its second half is the first, played backwards."""
+    turn = 2 * take.seconds + 0.01
+
+    def times(each):
+        return np.r_[each, turn - each[::-1]]
+
+    def rows(each):
+        return np.r_[each, each[::-1]]
+
+    return replace(
+        take,
+        state_s=times(take.state_s),
+        state=rows(take.state),
+        command_s=times(take.state_s),
+        commands=rows(take.state)[np.minimum(np.arange(2 * len(take.state)) + 6, 2 * len(take.state) - 1)],
+        frame_s=times(take.frame_s),
+        frames=take.frames + take.frames[::-1],
+    )
+
+
 def compressed(frames, crf):
     """As they come out of H.264, which skips what has not changed."""
     file = io.BytesIO()

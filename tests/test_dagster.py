@@ -8,6 +8,7 @@ from bagmill.assets.capture import capture
 from bagmill.pipelines.definitions import definitions_for
 from bagmill.pipelines.ingestion import new_work
 from bagmill.pipelines.instance import open_instance
+from bagmill.quality.datasets import CHECKS
 from bagmill.stages import watch
 from bagmill.store.store import Store
 from lab import Lab, age
@@ -69,7 +70,7 @@ def test_a_run_leaves_each_changed_captures_lineage_in_dagster(lab):
         for name in ("capture_sha256", "calibration_id", "converter_version"):
             assert event.metadata[name].value == row[name]
         assert len(events(instance, "datasets")) == 2
-        assert set(checks(instance).values()) == {True}
+        assert [name for name, passed in checks(instance).items() if not passed] == ["labels_present"]
         assert not instance.telemetry_enabled
 
 
@@ -79,7 +80,8 @@ def test_failures_fail_checks_and_turn_their_partition_red_but_not_the_run(lab):
     age(lab.source / "junk....mcap")
     lab.run()
     with instance_of(lab) as instance:
-        assert checks(instance) == {
+        assert checks(instance) == dict.fromkeys(CHECKS, True) | {
+            "labels_present": False,
             "robots_reachable": False,
             "all_converted": False,
             "well_formed": True,

@@ -1,9 +1,10 @@
 """Hashes a capture, and copies it towards the archive."""
 
 import hashlib
+import shutil
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from bagmill.captures.discovery import Found
 from bagmill.captures.names import natural_order
 from bagmill.captures.recording import Recording
 from bagmill.captures.rosbag2 import METADATA_FILE
+from bagmill.remote.cache import fetched
 from bagmill.store.files import Checksum, checksum, copy_with_checksum, finish, sync
 from bagmill.store.records import Capture, CaptureFile
 
@@ -51,6 +53,31 @@ def take(found: Found, scratch: Path | None, lookalikes: frozenset[str]) -> Take
     assert files is not None
     taken = _described(files, paths, copy)
     return taken if found.is_unchanged() else None
+
+
+def take_remote(found: Found, scratch: Path, archived: dict[str, tuple[Path, Checksum]]) -> Taken:
+    """What is `archived` already, by name, such as the earlier splits of a recording that grew, is not fetched."""
+    copy, files = scratch / uuid.uuid4().hex, []
+    copy.mkdir()
+    try:
+        for file in found.remote_files:
+            target, (ours, expected) = copy / file.name, archived.get(file.name, (None, None))
+            if not (ours and ours.exists() and (got := copy_with_checksum(ours, target)) == expected):
+                got = Checksum(*replace(file, scratch=scratch).download(target))
+            finish(target)
+            files.append(CaptureFile(file.name, *got))
+    except OSError:
+        shutil.rmtree(copy)
+        raise
+    sync(copy)
+    return _described(tuple(files), [copy / file.name for file in files], copy)
+
+
+def hash_remote(found: Found, scratch: Path) -> Taken:
+    """It is left in the run's cache, where its conversion may still find it."""
+    with fetched(found.remote_files, scratch) as (paths, checksums):
+        files = tuple(CaptureFile(path.name, *each) for path, each in zip(paths, checksums, strict=True))
+        return _described(files, paths, None)
 
 
 def with_splits(taken: Taken, others: dict[CaptureFile, str]) -> Taken:
