@@ -32,10 +32,11 @@ def datasets(run: dg.ResourceParam[Run]) -> Materialized:
             "episodes": each.episodes,
             "kept out": sum(each.kept_out.values()),
             "latest": str(each.path or "none"),
+            "bucket": run.report.uploads.get(name, ""),
         }
         for name, each in outcomes.items()
     ]
-    problems = {name: each.reason for name, each in outcomes.items() if each.reason}
+    problems = {name: each.reason for name, each in outcomes.items() if each.reason} | run.report.upload_failures
     failed: dict[str, dict[str, str]] = {name: {} for name in CHECKS}
     for plan in run.plans.datasets.values():
         with suppress(StoreError):  # `verify` tells of it

@@ -42,7 +42,7 @@ def check_all(root, takes, seed, changes):
     return by_name(lab.episodes()), truths
 
 
-OWN_FAULTS = [each for each in planted.FAULTS if each is not planted.outlier]
+OWN_FAULTS = [each for each in planted.FAULTS if each not in (planted.outlier, planted.camera_latency)]
 
 
 @pytest.fixture(scope="module")
@@ -69,12 +69,22 @@ def test_the_lag_of_the_servo_is_measured(checked):
 
 @pytest.mark.slow
 def test_real_footage_with_and_without_faults(recordings, tmp_path):
-    faults = [each for each in OWN_FAULTS if each is not planted.camera_latency]
-    rows, truths = check_all(tmp_path, [planted.real(recordings, 0)], 1, [*faults, *planted.ODDITIES])
-    for flag in (each.__name__ for each in faults):
+    rows, truths = check_all(tmp_path, [planted.real(recordings, 0)], 1, [*OWN_FAULTS, *planted.ODDITIES])
+    for flag in (each.__name__ for each in OWN_FAULTS):
         assert planted.is_found(rows[flag], flag, truths[flag]), flag
     for oddity, true in planted.ODDITIES.items():
-        assert set(rows[oddity.__name__]["flags"]) <= set(true), oddity
+        assert set(rows[oddity.__name__]["flags"]) <= {*true, "camera_latency"}, oddity  # its camera is late
+
+
+def test_a_late_camera_is_flagged_until_it_is_calibrated(tmp_path):
+    take = planted.there_and_back(planted.simulated(0))
+    lab = take_lab(tmp_path, take)
+    replace(take, frame_s=take.frame_s + 0.12).write(lab.source / "a.mcap", rig.MARCH)
+    assert lab.stages().flagged == {"camera_latency": 1}
+    assert lab.episodes()["camera_latency_s"][0] == pytest.approx(0.12, abs=0.02)
+    lab.calibrate("cal", 1, latency_s={"top": 0.12})
+    assert lab.stages().flagged == {}
+    assert lab.episodes()["camera_latency_s"][0] == pytest.approx(0, abs=0.02)
 
 
 def test_an_arm_that_the_camera_cannot_see_may_move_alone(tmp_path):

@@ -95,6 +95,7 @@ def test_one_calibration_redoes_only_its_captures_and_no_video(lab):
     assert (done.opened, done.report.frames_encoded) == ({"d.mcap", "e.mcap"}, 0)
     assert done.results == METADATA | {
         "episodes": 2,
+        "measurements": 2,
         "hdf5": 2,
         "lerobot-data": 2,
         "lerobot-episodes": 2,
@@ -144,7 +145,7 @@ def test_a_new_capture_even_a_late_one_adds_itself_and_the_last_shard(lab):
     assert (done.opened, done.report.frames_encoded) == ({"late.mcap"}, 45)
     assert done.results == METADATA | dict.fromkeys(
         ["episodes", "video", "statistics", "hdf5", "lerobot-data", "lerobot-episodes", "rlds", "rlds-shard"], 1
-    )
+    ) | {"glimpses": 1, "measurements": 1}
     assert lab.manifest()["episode_id"].to_list()[:5] == order
     written = sum((lab.store / name).stat().st_size for name in done.written if name.startswith(("raw", "datasets")))
     assert written / 5 < status.bytes_needed < written * 5

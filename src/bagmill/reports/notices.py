@@ -66,7 +66,7 @@ class Notices:
         report, heard = run.report, self._state.heard_s
         self.note("capture_failed", report.failures)
         failed = {name: each.reason for name, each in report.datasets.items() if each.reason}
-        self.note("dataset_failed", failed)
+        self.note("dataset_failed", failed | report.upload_failures)
         latest: dict[str, str] = {}
         for capture in run.survey.records.captures.values():
             latest[capture.robot] = max(capture.archived_at, latest.get(capture.robot, ""))

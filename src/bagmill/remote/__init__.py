@@ -1,0 +1,1 @@
+"""Buckets and robots on the network. What goes to a worker holds URLs, and never a credential."""
