@@ -62,6 +62,12 @@ def test_a_frame_that_two_steps_share_counts_at_its_own_time(one):
     assert found.latency_s == pytest.approx(0.12, abs=0.01)
 
 
+def test_a_picture_that_is_stamped_twice_counts_between_its_stamps(one):
+    shown = np.arange(len(one.step_ns)) // 2 * 2
+    found = episode_latency(*one._replace(glimpses=one.glimpses[shown]))
+    assert found.latency_s == pytest.approx(0.12 + 0.5 / 15, abs=0.01)
+
+
 def test_of_a_long_episode_only_the_liveliest_part_is_read(one):
     before = 50_000
     state = np.vstack([np.tile(one.state[0], (before, 1)), one.state])
@@ -104,6 +110,7 @@ def test_episodes_that_disagree_give_no_narrow_answer():
     assert found is None or found.uncertainty_s > 0.025
 
 
+@pytest.mark.slow
 def test_single_episodes_of_a_real_robot_agree_or_give_none(recordings):
     folder, episodes = recordings / "lerobot-v21-g1", []
     for table in sorted(folder.glob("data/*/*.parquet")):

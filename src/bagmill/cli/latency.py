@@ -10,7 +10,7 @@ from bagmill.cli.options import JsonOption, ProjectOption, WhereOption, open_mil
 
 def latency(
     new_id: Annotated[
-        str | None, typer.Argument(metavar="[ID]", help="With --write, the new calibration's ID [default: latency-N].")
+        str | None, typer.Argument(metavar="ID", help="With --write, the new calibration's ID [default: latency-N].")
     ] = None,
     project: ProjectOption = None,
     robot: Annotated[str | None, typer.Option(help="Only this robot.")] = None,

@@ -50,14 +50,25 @@ def excerpt_of(glimpses: Array, frame_ns: Times, state: Array, step_ns: Times, l
     shown = np.flatnonzero(is_new & (times_s >= _MARGIN_S) & (times_s <= (len(state) - 1) * step_s - _MARGIN_S))
     if len(shown) <= _LEAST_ROWS or not np.ptp(state, axis=0).any():
         return None
-    shown = shown[:: max(1, int(_FRAME_S / np.diff(times_s[shown]).mean() + 0.1))]
-    stride = max(1, int(ROW_S / np.diff(times_s[shown]).mean() + 0.3)) if len(shown) > 1 else 1
-    rows = (len(shown) - 1) // stride
+    frames, times_s = _without_repeats(glimpses[steps][shown], times_s[shown])
+    every = max(1, int(_FRAME_S / np.diff(times_s).mean() + 0.1))
+    stride = max(1, int(ROW_S / np.diff(times_s).mean() / every + 0.3))
+    rows = (len(times_s) - 1) // (every * stride)
     if rows < _LEAST_ROWS:
         return None
-    shown = shown[: rows * stride + 1]
-    frames = np.asarray(glimpses[steps][shown], np.float32)
-    return Excerpt(frames, stride, times_s[shown[::stride]], state, step_s)
+    kept = slice(0, rows * every * stride + 1, every)
+    return Excerpt(np.asarray(frames[kept], np.float32), stride, times_s[kept][::stride], state, step_s)
+
+
+def _without_repeats(frames: Array, times_s: Array) -> tuple[Array, Array]:
+    """A recorder that polls a slower camera stamps one picture several times. It counts once, at their middle."""
+    changes = np.abs(np.diff(frames[:, ::2, ::2].astype(np.int16), axis=0)).mean(axis=(1, 2))
+    around = np.pad(changes, 2)
+    is_repeat = changes < 0.15 * np.minimum(np.maximum(around[:-4], around[1:-3]), np.maximum(around[3:-1], around[4:]))
+    if is_repeat.mean() < 0.1:
+        return frames, times_s
+    firsts = np.flatnonzero(np.r_[True, ~is_repeat])
+    return frames[firsts], np.add.reduceat(times_s, firsts) / np.diff(firsts, append=len(frames))
 
 
 def _liveliest(state: Array, length: int) -> slice:
