@@ -91,7 +91,7 @@ def simulated(seed):
 
 @cache
 def real(recordings, number):
-    """An episode of a Unitree G1."""
+    """An episode of a Unitree G1, less the latency that bagmill measures in its camera."""
     folder = recordings / "lerobot-v21-g1"
     [names] = json.loads((folder / "meta/info.json").read_text())["features"]["observation.state"]["names"]
     table = pq.read_table(sorted(folder.glob("data/*/*.parquet"))[number])
@@ -99,7 +99,7 @@ def real(recordings, number):
     with av.open(str(sorted(folder.rglob("*.mp4"))[number])) as video:
         frames = [small(frame.to_image()) for frame in video.decode(video=0)]
     times = np.arange(len(state)) / FPS
-    return Take(tuple(names), tuple(range(14)), times, state, times, commands, times, frames[: len(times)], "lift")
+    return Take(tuple(names), tuple(range(14)), times, state, times, commands, times[4:] - 0.118, frames[4 : len(times)], "lift")
 
 
 def there_and_back(take):

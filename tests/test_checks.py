@@ -73,7 +73,7 @@ def test_real_footage_with_and_without_faults(recordings, tmp_path):
     for flag in (each.__name__ for each in OWN_FAULTS):
         assert planted.is_found(rows[flag], flag, truths[flag]), flag
     for oddity, true in planted.ODDITIES.items():
-        assert set(rows[oddity.__name__]["flags"]) <= {*true, "camera_latency"}, oddity  # its camera is late
+        assert set(rows[oddity.__name__]["flags"]) <= set(true), oddity
 
 
 def test_a_late_camera_is_flagged_until_it_is_calibrated(tmp_path):

@@ -97,7 +97,8 @@ class _Film:
                 live_before and self._sees_robot and self._rests_and_goes_on(picture)
             )
         if self._leaps(picture + 1, 1.5 if stops and self._sees_robot and self._goes_on(start, end) else 2):
-            return (stops and live_after) or (self._sees_robot and (is_exact or stops or picture == 0))
+            is_plain = is_exact or stops or picture == 0 or (live_after and self._leaps(picture + 1, 5))
+            return (stops and live_after) or (self._sees_robot and is_plain)
         return (
             stops and live_after and self._is_wide(picture) and self._is_wide(picture + 1) and self._goes_on(start, end)
         )
@@ -159,9 +160,14 @@ class _Film:
 
     def _stops_dead(self, picture: int) -> bool:
         """What leaves the view, or goes behind something, changes ever less of the picture."""
-        last, earlier = self._changes[picture], self._changes[picture - 4 : picture]
-        usual = ranked(self._changes[self._ordinary], 0.5)
-        if self._peaks[picture] < _PLAIN or last < 0.6 * ranked(earlier, 0.5) or last < 0.4 * usual:
+
+        def keeps_up(sizes: Array) -> bool:
+            earlier, usual = (ranked(each, 0.5) for each in (sizes[picture - 4 : picture], sizes[self._ordinary]))
+            return bool(sizes[picture] >= max(0.6 * earlier, 0.4 * usual))
+
+        # It also changes less as the robot slows down.
+        for_its_motion = self._sees_robot and keeps_up(self._changes / np.maximum(self._motion, 1e-3))
+        if self._peaks[picture] < _PLAIN or not (for_its_motion or keeps_up(self._changes)):
             return False
         changed = self._changed(picture)
         return bool(changed[3:-3, 3:-3].sum() > 0.25 * changed.sum())

@@ -44,9 +44,11 @@ class _Reading:
         live = abs(self._values - self._expected)[1:][self._changes != 0]
         usual_error = float(ranked(live, 0.5)) if len(live) else 0
         # Friction, play and an encoder's steps hide a small command.
-        scale = 0 if self._is_gripper else max(0.03 * self._part.usual_range, 0.01 * self._part.magnitude)
+        scale = 0 if self._is_gripper else max(0.05 * self._part.usual_range, 0.01 * self._part.magnitude)
         ticks = abs(self._changes[self._changes != 0])
         tick = float(ranked(ticks, 0.25)) if len(pauses) > 2 and len(ticks) else 0
+        finest = abs(self._part.changes[self._part.changes != 0])
+        tick = max(tick, float(finest.min()) if len(finest) > 20 else 0)
         self._slack = max((0.25 if self._is_gripper else 0.1) * self._travel, 2 * usual_error, 2 * tick, scale, 0.01)
 
     def is_stuck(self, start: int, end: int) -> bool:
