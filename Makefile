@@ -10,7 +10,7 @@ export AWS_EC2_METADATA_DISABLED := true
 unexport PYTHONDONTWRITEBYTECODE
 export BAGMILL_READERS ?= $(HOME)/.cache/bagmill
 
-.PHONY: install demo test lint test-slow test-readers soak bench bench-scale bench-length bench-cluster constraints
+.PHONY: install demo test lint test-slow test-browser test-readers soak bench bench-scale bench-length bench-cluster constraints
 
 install: $(INSTALLED)
 
@@ -34,6 +34,11 @@ lint: $(INSTALLED)
 
 test-slow: $(INSTALLED)
 	$(BIN)/pytest -q -n 2 --dist worksteal -m slow
+
+test-browser: $(INSTALLED)
+	if [ "$$CI" = true ] && [ "$$(id -u)" = 0 ] && ! command -v chromium >/dev/null; then \
+		apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends chromium; fi
+	$(BIN)/pytest -q -m browser
 
 # The readers' environments take about 16 GB, and are kept between runs. TorchRL needs the system's FFmpeg.
 test-readers: $(INSTALLED)

@@ -7,6 +7,7 @@ from typing import Any
 import dagster as dg
 
 from bagmill.assets.metadata import table
+from bagmill.assets.pictures import pictures
 from bagmill.stages.convert import convert_captures
 from bagmill.stages.run import Run
 from bagmill.stages.survey import CaptureState
@@ -14,6 +15,8 @@ from bagmill.stages.watch import forget_last_run
 
 CAPTURES = dg.DynamicPartitionsDefinition(name="captures")
 
+# Of one run. Pictures make an event five times as large, and 10,000 of them would take a minute to draw.
+MOST_PICTURED = 50
 # Each costs a small run of its own. The `all_converted` check lists them all.
 _MOST_SHOWN_FAILED = 20
 
@@ -33,14 +36,14 @@ warnings.filterwarnings("ignore", "Parameter `backfill_policy`", dg.BetaWarning)
     backfill_policy=dg.BackfillPolicy.multi_run(200),
 )
 def capture(context: dg.AssetExecutionContext, config: KnownFailure, run: dg.ResourceParam[Run]) -> Iterator[Any]:
-    """Each capture's converter version, calibration and hash. Materialize a partition to convert it again."""
+    """Each capture's converter version, calibration, hash and pictures. Materialize a partition to convert it again."""
     if config.error:
         raise dg.Failure(config.error)
     keys = set(context.partition_keys)
     errors = []
     for state in convert_captures(run, {each for each, name in run.survey.partitions.items() if name in keys}):
         if state.status == "ok":
-            record(context, run, state)
+            record(context, run, state, with_pictures=True)
         else:
             errors.append(f"{state.title}: {state.reason}")
     forget_last_run(run.store)
@@ -49,7 +52,7 @@ def capture(context: dg.AssetExecutionContext, config: KnownFailure, run: dg.Res
     yield from ()  # an output would mark every partition of the run as done
 
 
-def record(context: dg.AssetExecutionContext, run: Run, state: CaptureState) -> None:
+def record(context: dg.AssetExecutionContext, run: Run, state: CaptureState, *, with_pictures: bool) -> None:
     assert state.recipe is not None
     pieces = [{name: piece.facts[name] for name in ("status", "steps", "partial", "reason")} for piece in state.pieces]
     lineage = {name: value or "none" for name, value in state.recipe.lineage().items()}
@@ -65,6 +68,7 @@ def record(context: dg.AssetExecutionContext, run: Run, state: CaptureState) -> 
                 **lineage,
                 "episodes": len(pieces),
                 "pieces": table([piece | {"reason": piece["reason"] or ""} for piece in pieces]),
+                **(pictures(run, state) if with_pictures else {"pictures": "Materialize this partition to see them."}),
             },
         )
     )

@@ -1,8 +1,9 @@
 from collections import Counter
+from itertools import count
 
 import dagster as dg
 
-from bagmill.assets.capture import record, show_failed
+from bagmill.assets.capture import MOST_PICTURED, record, show_failed
 from bagmill.assets.metadata import GROUP, Materialized, check, table
 from bagmill.assets.raw_captures import raw_captures
 from bagmill.converters import code_version
@@ -23,10 +24,10 @@ def episodes(context: dg.AssetExecutionContext, run: dg.ResourceParam[Run]) -> M
     names, survey = run.survey.partitions, run.survey
     known = set(context.instance.get_dynamic_partitions("captures"))
     context.instance.add_dynamic_partitions("captures", [name for name in names.values() if name not in known])
-    failed = []
+    failed, recorded = [], count()
     for state in convert_captures(run):
         if state.status == "ok":
-            record(context, run, state)
+            record(context, run, state, with_pictures=next(recorded) < MOST_PICTURED)
         else:
             context.log.warning(f"{state.title}: {state.reason}")
             failed.append(state)
@@ -37,8 +38,8 @@ def episodes(context: dg.AssetExecutionContext, run: dg.ResourceParam[Run]) -> M
         (row["robot"], row["calibration_id"], row["converter_version"]) for row in rows if row["episodes"]
     )
     lineage = [
-        {"robot": robot, "calibration_id": calibration or "none", "converter_version": version, "captures": count}
-        for (robot, calibration, version), count in recipes.items()
+        {"robot": robot, "calibration_id": calibration or "none", "converter_version": version, "captures": number}
+        for (robot, calibration, version), number in recipes.items()
     ]
     problems = {names[row["capture_id"]]: row["reason"] for row in rows if row["status"] != "ok"}
     return dg.MaterializeResult(

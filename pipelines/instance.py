@@ -53,12 +53,5 @@ def quick_writes(store: Store) -> Iterator[None]:
         yield
 
 
-def drop_partitions(store: Store, names: Iterable[str]) -> None:
-    if home_of(store).exists():
-        with open_instance(store) as instance:
-            for name in names:
-                instance.delete_dynamic_partition("captures", name)
-
-
 def _instance(home: Path) -> dg.DagsterInstance:
     return dg.DagsterInstance.from_ref(InstanceRef.from_dir(str(home), overrides=_ALWAYS))

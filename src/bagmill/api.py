@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     import polars as pl
 
     from bagmill.reports.diff import Difference
+    from bagmill.reports.opened_episode import OpenedEpisode
     from bagmill.reports.status import Status
     from bagmill.stages.run import Run
     from bagmill.upkeep.forget import Erasure
@@ -92,6 +93,14 @@ class Mill:
 
         return select_rows(self._store().catalog / "episodes.parquet", where, task=task, success=success, robot=robot)
 
+    def episode(self, episode_id: str) -> OpenedEpisode:
+        """Its arrays and frames, as in `.state`, `.action` and `.frames("top")[10]`."""
+        from bagmill.catalog.query import scan
+        from bagmill.reports.opened_episode import OpenedEpisode
+
+        captures = scan(self._store().catalog / "captures.parquet")
+        return OpenedEpisode(self.settings(), self._store(), self.scan_episodes(), captures, episode_id)
+
     def captures(
         self, where: str | None = None, *, status: str | None = None, robot: str | None = None
     ) -> pl.DataFrame:
@@ -162,7 +171,7 @@ class Mill:
 
     def forget(self, capture: str, confirm: Callable[[Erasure], bool]) -> Erasure | None:
         """Erase a capture and all that came from it, if `confirm` agrees to what it is shown."""
-        from bagmill.pipelines.instance import drop_partitions
+        from bagmill.pipelines.erasure import erase_history
         from bagmill.upkeep.forget import erase, plan_erasure
 
         # The lock is given up while a person thinks, so what they agreed to is checked again under it.
@@ -172,7 +181,7 @@ class Mill:
                 erasure = plan_erasure(run, capture)
                 if shown and (shown.captures, shown.versions) == (erasure.captures, erasure.versions):
                     erase(run, erasure)
-                    drop_partitions(run.store, erasure.captures.values())
+                    erase_history(run.store, erasure.captures, erasure.captures.values())
                     return erasure
             if not confirm(shown := erasure):
                 return None

@@ -29,7 +29,10 @@ def _success_text(metadata: Labels) -> object:
 
 def labels_of_piece(whole: Labels, entries: Sequence[LabelEntry], span: Span, *, holds_end: bool) -> Labels:
     """`whole` describes the demonstration; the entries, oldest first, are stronger."""
-    labels = whole if holds_end else {**whole, "success": None}
+    return with_entries(whole if holds_end else {**whole, "success": None}, entries, span, holds_end=holds_end)
+
+
+def with_entries(labels: Labels, entries: Sequence[LabelEntry], span: Span, *, holds_end: bool) -> Labels:
     for entry in entries:
         if entry.span_ns is None:
             applies, has_end = True, holds_end

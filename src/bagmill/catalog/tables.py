@@ -30,7 +30,7 @@ def episode_table(rows: list[Row]) -> pl.DataFrame:
     labels = [parse(row["labels"]) for row in rows]
     counts = Counter(name for each in labels for name, value in each.items() if value is not None)
     names = sorted(sorted(counts, key=lambda name: (-counts[name], name))[:MAX_LABEL_COLUMNS])
-    columns = [_label_series(label_column(name), [each.get(name) for each in labels]) for name in names]
+    columns = [label_series(label_column(name), [each.get(name) for each in labels]) for name in names]
     return table.hstack(columns)
 
 
@@ -40,7 +40,7 @@ def _declared_columns(rows: list[Row]) -> pl.DataFrame:
     return table.with_columns(pl.col("sources").str.json_decode(schema["sources"]))
 
 
-def _label_series(name: str, values: list[Any]) -> pl.Series:
+def label_series(name: str, values: list[Any]) -> pl.Series:
     kinds = {type(value) for value in values if value is not None}
     if len(kinds) == 1 and kinds != {list}:
         return pl.Series(name, values)

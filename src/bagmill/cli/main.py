@@ -16,7 +16,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 
 for command in (
     *(starting.demo, starting.init, starting.inspect),
-    *(running.run, running.status, running.ui),
+    *(running.run, running.status, running.ui, running.view),
     *(asking.episodes, asking.captures, asking.lineage, asking.diff),
     *(tending.label, tending.verify, tending.gc, tending.forget),
 ):

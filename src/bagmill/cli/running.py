@@ -1,4 +1,4 @@
-"""run, status and ui."""
+"""run, status, ui and view."""
 
 import os
 from pathlib import Path
@@ -120,3 +120,14 @@ def ui(project: ProjectOption = None, port: Annotated[int, typer.Option(min=1, m
     from bagmill.pipelines.launch import serve
 
     serve(settings, port, lambda: say(f"Starting Dagster at http://127.0.0.1:{port} (Ctrl-C stops it)", "bold"))
+
+
+def view(
+    project: ProjectOption = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 3001,
+) -> None:
+    """Browse, play and label the episodes, in a web page on loopback."""
+    from bagmill.cli.output import say
+    from bagmill.viewer.server import serve
+
+    serve(open_mill(project).settings(), port, lambda url: say(f"The viewer is at {url} (Ctrl-C stops it)", "bold"))

@@ -34,6 +34,7 @@ def demo(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or em
     say("\nTry next:", "bold")
     for command, why in (
         (f"cd {shlex.quote(str(folder))}", ""),
+        ("bagmill view", "play and label the episodes, in a browser"),
         ("bagmill episodes --task pick --success", "filter the catalog"),
         ("bagmill lineage cal-02", "see what a calibration went into"),
         ("bagmill inspect captures/arm-1/pick-005.mcap", "find the camera's dropout"),

@@ -108,6 +108,9 @@ class Tracer:
     def version_with_key(self, key: str) -> str | None:
         return next((str(each) for each in self._versions if each.settings["key"] == key), None)
 
+    def published_in(self, episode_id: str) -> list[Lineage]:
+        return self._went_into(pl.col("episode_id") == episode_id)
+
     def _rows(self, file: str, *tests: pl.Expr) -> pl.DataFrame:
         return collect(scan(self._store.catalog / file).filter(*tests or [pl.lit(True)]), None)
 

@@ -1,7 +1,7 @@
 """Fetches a camera's frames from the archive again, one at a time."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -63,7 +63,7 @@ class Stream:
         starts = self.places[:, PLACE_COLUMNS]
         return int((np.arange(len(starts)) - starts)[starts >= 0].max(initial=0))
 
-    def pictures(self, files: Sequence[Path], frames: Times) -> Iterator[Picture]:
+    def pictures(self, files: Sequence[Path], frames: Iterable[int]) -> Iterator[Picture]:
         """These frames in turn. A frame that is shown again comes as the same object."""
         with Recording(files) as recording:
 
@@ -84,7 +84,7 @@ class Stream:
             codec, links, last = self.codec or "", self.places[:, PLACE_COLUMNS:], None
             key = codec and (*map(str, files), hashlib.sha256(self.places.tobytes()).digest())
             player = codec and (Player.resume(key) or Player(codec, self.parameter_sets, links))
-            for frame in frames.tolist():
+            for frame in map(int, frames):
                 if frame != last:
                     recorded = (
                         video_picture(codec, player.frame(frame, packet)) if player else picture_of(message(frame))

@@ -44,13 +44,17 @@ class CaptureState:
 
 
 class Survey:
-    def __init__(self, project: Project, store: Store) -> None:
+    def __init__(self, project: Project, store: Store, records: Records | None = None) -> None:
+        """With `records`, it knows only their captures."""
         self.project, self.store = project, store
-        self.records = Records.read(store)
-        self.sightings = Sightings.read(store)
+        self.records = records or Records.read(store)
         self.in_sources: dict[str, Found] = {}  # by capture ID, once the sources have been listed
         self.videos = WantedVideos(project.settings.datasets.values())
         self._recipes: dict[tuple[str, str, str | None], Recipe] = {}
+
+    @cached_property
+    def sightings(self) -> Sightings:
+        return Sightings.read(self.store)
 
     def refresh(self) -> None:
         """After records were added."""

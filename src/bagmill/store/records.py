@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -104,8 +105,7 @@ class Records:
         records.labels = read_labels(store)
         records.forgotten = {each["capture_id"]: each for _, each in read_kind(store, "forgotten")}
         for _, each in read_kind(store, "captures"):
-            files, earlier = tuple(CaptureFile(*file) for file in each["files"]), tuple(each["supersedes"])
-            capture = Capture(**{**each, "files": files, "supersedes": earlier})
+            capture = _capture(each)
             records.captures[capture.id] = capture
         for _, each in read_kind(store, "adoptions"):
             if adopted := records.captures.get(each["capture_id"]):
@@ -115,6 +115,19 @@ class Records:
         # A `forget` that was interrupted has left its record, and the capture must not come back.
         for capture_id in records.forgotten:
             records.captures.pop(capture_id, None)
+        return records
+
+    @classmethod
+    def read_some(cls, store: Store, capture_ids: list[str]) -> "Records":
+        """Only these captures and their label files, in a time that does not grow with the store."""
+        records = cls(store)
+        for each in capture_ids:
+            path = store.records / "captures" / f"{each}.json"
+            if path.exists() and not (store.records / "forgotten" / path.name).exists():
+                records.captures[each] = _capture(read_sealed(path))
+                for adoption in _numbered(store.records / "adoptions", each):
+                    records.captures[each] = replace(records.captures[each], robot=adoption["robot"])
+                records.sidecars[each] = [Sidecar(**found) for found in _numbered(store.records / "sidecars", each)]
         return records
 
     def successors(self) -> dict[str, str]:
@@ -154,6 +167,15 @@ class Records:
         return kept
 
 
+def _capture(record: dict[str, Any]) -> Capture:
+    files, earlier = tuple(CaptureFile(*file) for file in record["files"]), tuple(record["supersedes"])
+    return Capture(**{**record, "files": files, "supersedes": earlier})
+
+
+def _numbered(folder: Path, capture_id: str) -> Iterator[Any]:
+    return map(read_sealed, takewhile(Path.exists, (folder / f"{capture_id}-{each:06d}.json" for each in count())))
+
+
 def read_kind(store: Store, kind: str) -> Iterator[tuple[str, Any]]:
     folder = store.records / kind
     for name in record_names(folder):
@@ -165,11 +187,12 @@ def record_names(folder: Path) -> list[str]:
 
 
 def read_labels(store: Store) -> list[LabelEntry]:
-    return [
-        LabelEntry(**{**entry, "span_ns": entry["span_ns"] and tuple(entry["span_ns"])})
-        for _, entries in read_kind(store, "labels")
-        for entry in entries
-    ]
+    return [entry for name in record_names(store.records / "labels") for entry in read_label_file(store, name)]
+
+
+def read_label_file(store: Store, name: str) -> list[LabelEntry]:
+    entries = read_sealed(f"{store.records}/labels/{name}")
+    return [LabelEntry(**{**entry, "span_ns": entry["span_ns"] and tuple(entry["span_ns"])}) for entry in entries]
 
 
 def add_labels(store: Store, entries: list[LabelEntry]) -> None:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -83,16 +83,17 @@ class StoredPiece:
 
     def pictures(self, source: str, steps: range | None = None) -> Iterator[Picture]:
         frames = self._array(f"{self.number}/frames:{source}")
-        return self._pictures(source, frames if steps is None else frames[steps.start : steps.stop])
+        return self.frames(source, frames if steps is None else frames[steps.start : steps.stop])
 
     def longest_lead_in(self, source: str) -> int:
         return self._stream(source).longest_lead_in()
 
     def final_picture(self, source: str) -> Picture | None:
         frame = self._arrays(f"{self.number}/final:").get(source)
-        return None if frame is None else list(self._pictures(source, frame))[0]  # noqa: RUF015
+        return None if frame is None else list(self.frames(source, frame))[0]  # noqa: RUF015
 
-    def _pictures(self, source: str, frames: Times) -> Iterator[Picture]:
+    def frames(self, source: str, frames: Iterable[int]) -> Iterator[Picture]:
+        """By their numbers in the stream, each taken from `frames` only when its picture is asked for."""
         return self._stream(source).pictures(capture_paths(self.files), frames)
 
     def _stream(self, source: str) -> Stream:

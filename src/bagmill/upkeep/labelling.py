@@ -30,8 +30,9 @@ class Labelled:
 
 
 class Labeller:
-    def __init__(self, survey: Survey) -> None:
-        self._survey = survey
+    def __init__(self, survey: Survey, rows: pl.LazyFrame | None = None) -> None:
+        """`rows` are those of the catalog that may be named, if the caller has read them already."""
+        self._survey, self._rows = survey, rows
 
     def by_id(self, ids: Iterable[str], labels: Mapping[str, Any]) -> Labelled:
         cleaned = _checked(labels)
@@ -86,7 +87,7 @@ class Labeller:
 
     @cached_property
     def _catalog(self) -> pl.LazyFrame:
-        return scan(self._survey.store.catalog / EPISODES_FILE)
+        return scan(self._survey.store.catalog / EPISODES_FILE) if self._rows is None else self._rows
 
     @cached_property
     def _episodes(self) -> tuple[pl.DataFrame, dict[str, int]]:

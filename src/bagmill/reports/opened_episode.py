@@ -1,0 +1,129 @@
+"""One episode's arrays and frames, whichever formats were exported. Takes no lock, and reads only its own records."""
+
+from collections.abc import Callable
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from bagmill.catalog.query import collect, plain_rows
+from bagmill.episode import Array, Episode, Layout, Times
+from bagmill.errors import BagmillError, StoreError, did_you_mean, listed
+from bagmill.media.strips import STRIP_FILE
+from bagmill.project.load import Project
+from bagmill.reports.frames import Frames
+from bagmill.stages.recipes import Conversion, PieceEntry
+from bagmill.stages.sources import look_at_sources
+from bagmill.stages.survey import Survey
+from bagmill.store.keys import key_of
+from bagmill.store.records import Records
+from bagmill.store.store import Store
+from bagmill.tasks.stored_episodes import KIND, StoredPiece
+
+
+class NotFoundError(BagmillError):
+    """What was asked for by name or ID does not exist."""
+
+
+class OpenedEpisode:
+    """`state`, `action` and `time_ns` have a row a step, and `frames(CAMERA)` a picture a step."""
+
+    def __init__(
+        self, project: Project, store: Store, episodes: pl.LazyFrame, captures: pl.LazyFrame, episode_id: str
+    ) -> None:
+        rows = plain_rows(collect(episodes.filter(pl.col("episode_id") == episode_id), None))
+        if not rows:
+            raise NotFoundError(f"No episode has the ID {episode_id!r}. `bagmill episodes` lists them.")
+        self.row: dict[str, Any] = rows[0]
+        self._project, self._store = project, store
+        keys = collect(captures.filter(pl.col("capture_id") == self.row["capture_id"]).select("key"), None)["key"]
+        self._key = next(iter(keys), None) or "none"
+        self.layout, self._piece = self._stored()
+
+    def _stored(self) -> tuple[Layout, PieceEntry]:
+        if result := self._store.derived.get(KIND, self._key):
+            conversion = Conversion.of(result.data)
+            for piece in conversion.pieces:
+                if key_of(self._key, piece.number) == self.row["episode_key"]:
+                    return conversion.layout, piece
+        raise StoreError(f"The arrays of {self.row['episode_id']} are not in the store. `bagmill run` makes them.")
+
+    def __repr__(self) -> str:
+        return f"<Episode {self.row['episode_id']}: {len(self)} steps of {listed(self.layout.sources, 20)}>"
+
+    def __len__(self) -> int:
+        return int(self.row["steps"])
+
+    @property
+    def time_ns(self) -> Times:
+        return self._episode.time_ns
+
+    @property
+    def values(self) -> dict[str, Array]:
+        """By source, such as `state.arm` or `observations.qvel`."""
+        return self._episode.values
+
+    @property
+    def stamps(self) -> dict[str, Times]:
+        """By source, the original stamp of the sample that each step used."""
+        return self._episode.stamps
+
+    @property
+    def state(self) -> Array:
+        return self._joined("state")
+
+    @property
+    def action(self) -> Array:
+        return self._joined("action")
+
+    @property
+    def names(self) -> dict[str, list[str]]:
+        """The columns of `state`, of `action`, and of each of `values`."""
+        own = {each.source: list(each.names) for each in self.layout.features}
+        return {group: self.layout.names(group) for group in ("state", "action")} | own
+
+    def frames(self, camera: str) -> Frames:
+        """By its name, or as `depth.NAME` where a colour camera has that name too."""
+        found = [each for each in self._frames.values() if camera in (each.view.source, each.view.name)]
+        if not found:
+            hint = did_you_mean(camera, [each.name for each in self.layout.views])
+            raise NotFoundError(f"The episode has no camera {camera!r}.{hint} It has: {listed(self._frames)}.")
+        return min(found, key=lambda each: each.view.is_depth)
+
+    def strip(self) -> Path | None:
+        """Small frames of its first camera. A rejected episode has none."""
+        clips = [self._piece.clips[each.source] for each in self.layout.views if not each.is_depth]
+        path = Path(self._store.derived.folder("statistics", clips[0].statistics), STRIP_FILE) if clips else None
+        return path if path and path.exists() else None
+
+    def _joined(self, group: str) -> Array:
+        parts = [self.values[each.source] for each in self.layout.group(group) if each.source in self.values]
+        return np.hstack(parts) if parts else np.empty((len(self), len(self.layout.names(group))), np.float32)
+
+    @cached_property
+    def _episode(self) -> Episode:
+        return StoredPiece(self._store.derived.folder(KIND, self._key), self._piece.number, ()).episode()
+
+    @cached_property
+    def _frames(self) -> dict[str, Frames]:
+        piece = _finder(self._project, self._store, self.row["capture_id"], self._key, self._piece.number)
+        return {each.source: Frames(each, self._episode.frames[each.source], piece) for each in self.layout.views}
+
+
+def _finder(project: Project, store: Store, capture_id: str, key: str, number: int) -> Callable[[], StoredPiece]:
+    """It holds no episode, so that an episode that is dropped closes its files at once."""
+
+    @cache
+    def find() -> StoredPiece:
+        survey = Survey(project, store, Records.read_some(store, [capture_id]))
+        capture = survey.records.captures.get(capture_id)
+        if capture and not survey.files(capture):  # it was left in its source
+            views = look_at_sources(project, survey.sightings)
+            survey.in_sources.update({each: found for view in views for found, each in view.known})
+        if not capture or not (files := survey.files(capture)):
+            raise StoreError(f"The capture {capture_id} is neither in the archive nor in its source. Restore it.")
+        return StoredPiece(store.derived.folder(KIND, key), number, files)
+
+    return find

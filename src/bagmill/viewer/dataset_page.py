@@ -1,0 +1,60 @@
+"""What the page of a dataset is drawn from."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from bagmill.catalog.query import collect, scan
+from bagmill.errors import StoreError
+from bagmill.reports.diff import diff_versions
+from bagmill.store.store import Store
+from bagmill.store.versions import MANIFEST, Version, versions_of
+from bagmill.viewer.listing import counts, flags_of
+
+_COUNTED = ("task", "success", "robot", "operator", "scene", "calibration_id", "split")
+_MOST_BARS, _MOST_REASONS, _MOST_EXAMPLES = 12, 30, 8
+
+
+def summary(version: Version) -> dict[str, Any]:
+    try:
+        about = {name: version.settings[name] for name in ("episodes", "published_at", "settings")}
+    except (FileNotFoundError, StoreError):
+        about = {"damaged": True}
+    return {"dataset": version.dataset, "number": version.number, **about}
+
+
+def describe(store: Store, version: Version) -> dict[str, Any]:
+    rows = collect(scan(version.path / MANIFEST).select(*_COUNTED, "flags", "steps", "duration_s"), None)
+    durations = rows["duration_s"].to_numpy()
+    heights, edges = np.histogram(durations, int(np.clip(np.sqrt(len(rows)) * 2, 1, _MOST_BARS)))
+    checks = version.path / "checks.json"
+    return summary(version) | {
+        "path": str(version.path),
+        "steps": rows["steps"].sum(),
+        "duration_s": float(durations.sum()),
+        "versions": [summary(each) for each in reversed(versions_of(store, version.dataset))],
+        "counts": {name: counts(rows[name], _MOST_BARS) for name in _COUNTED}
+        | {"flags": counts(flags_of(rows), _MOST_BARS)},
+        "durations": list(zip(edges[:-1].tolist(), edges[1:].tolist(), heights.tolist(), strict=True)),
+        "checks": json.loads(checks.read_bytes()) if checks.exists() else [],
+    }
+
+
+def difference(store: Store, old: Version, new: Version) -> dict[str, Any]:
+    found = diff_versions(store, old, new)
+    kinds = {kind: getattr(found, kind) for kind in ("added", "removed", "changed")}
+    return {
+        "counts": {kind: len(changes) for kind, changes in kinds.items()} | {"unchanged": found.unchanged},
+        "settings": found.settings,
+        "reasons": [
+            {
+                "kind": kind,
+                "why": why,
+                "count": count,
+                "examples": [(each.episode_id, each.capture) for each in changes if why in each.why][:_MOST_EXAMPLES],
+            }
+            for kind, changes in kinds.items()
+            for why, count in found.reasons(kind).most_common(_MOST_REASONS)
+        ],
+    }

@@ -1,0 +1,86 @@
+"""What the page of one episode is drawn from."""
+
+import io
+import struct
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+from PIL import Image
+
+from bagmill.episode import Array
+from bagmill.media.false_colour import depth_colours, depth_range
+from bagmill.reports.ages import ages_s, gaps
+from bagmill.reports.opened_episode import NotFoundError, OpenedEpisode
+from bagmill.reports.sketch import paired_columns
+from bagmill.viewer.live_catalog import Snapshot
+
+MOST_FRAMES = 32
+_MOST_COLUMNS = 64  # of one source; a simulator's state can have thousands
+_MOST_GAPS = 2000  # of one source
+_NEAR_PIECES = 20
+
+
+class EpisodePage:
+    def __init__(self, episode: OpenedEpisode) -> None:
+        self._episode = episode
+        self._depth: dict[str, tuple[tuple[int, int], Array]] = {}
+
+    @cached_property
+    def _ages(self) -> dict[str, Array]:
+        return ages_s(self._episode)
+
+    def outline(self) -> dict[str, Any]:
+        layout = self._episode.layout
+        others = [each for each in layout.features if each.group not in ("state", "action")]
+        return {
+            "views": [{"source": each.source, "width": each.width, "height": each.height} for each in layout.views],
+            "joints": [each for each in paired_columns(layout) if max(each[1] or 0, each[2] or 0) < _MOST_COLUMNS],
+            "others": {each.source: each.names[:_MOST_COLUMNS] for each in others},
+            "ages": list(self._ages),
+            "gaps": {name: spans[:_MOST_GAPS] for name, spans in gaps(self._episode, self._ages).items()},
+        }
+
+    def numbers(self, name: str) -> bytes:
+        """Column after column of float64: of `state`, `action`, `ages` in milliseconds, or one source."""
+        if name == "ages":
+            return b"".join((each * 1000).astype("<f8").tobytes() for each in self._ages.values())
+        values = getattr(self._episode, name) if name in ("state", "action") else self._episode.values.get(name)
+        if values is None:
+            raise NotFoundError(f"The episode has no source {name!r}.")
+        return bytes(values[:, :_MOST_COLUMNS].T.astype("<f8").tobytes())
+
+    def pictures(self, source: str, start: int, count: int) -> tuple[bytes, dict[str, str]]:
+        """A JPEG file for each step, after its length; and headers."""
+        frames, headers = self._episode.frames(source), {}
+        if not 0 <= start < len(frames):
+            raise NotFoundError(f"The episode has no step {start}.")
+        steps = range(start, min(start + min(count, MOST_FRAMES), len(frames)))
+        if frames.view.is_depth:
+            if source not in self._depth:
+                span = depth_range(frames[np.linspace(0, len(frames) - 1, 3).astype(int)])
+                self._depth[source] = span, depth_colours(*span)
+            (near_mm, far_mm), colours = self._depth[source]
+            files, headers["x-depth-mm"] = [_jpeg(colours.take(frames[each], 0)) for each in steps], f"{near_mm} {far_mm}"
+        else:
+            files = [frames.jpeg(each) for each in steps]
+        return b"".join(struct.pack("<I", len(each)) + each for each in files), headers
+
+
+def pieces_around(catalog: Snapshot, row: dict[str, Any]) -> list[dict[str, Any]]:
+    """The nearest episodes of its capture and itself, in seconds from its own start. Between them lie the gaps."""
+    pieces = (
+        catalog.episodes.lazy()
+        .filter(capture_id=row["capture_id"])
+        .sort("log_start_ns")
+        .select("episode_id", "reason", "duration_s", start_s=(pl.col("log_start_ns") - row["log_start_ns"]) / 1e9)
+        .collect()
+    )
+    place = pieces["episode_id"].index_of(row["episode_id"]) or 0
+    return pieces[max(0, place - _NEAR_PIECES) : place + _NEAR_PIECES + 1].to_dicts()
+
+
+def _jpeg(rgb: Array) -> bytes:
+    Image.fromarray(rgb).save(file := io.BytesIO(), "JPEG", quality=90, subsampling=0)
+    return file.getvalue()

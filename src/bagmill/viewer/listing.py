@@ -1,0 +1,91 @@
+"""A page of the catalog, and an episode's neighbours in it."""
+
+from typing import Any, Literal
+
+import polars as pl
+from pydantic import BaseModel, Field
+
+from bagmill.catalog.query import collect, plain_rows, scan
+from bagmill.reports.opened_episode import NotFoundError
+from bagmill.store.store import Store
+from bagmill.store.versions import MANIFEST, find_version
+from bagmill.viewer.conditions import Conditions
+
+PAGE_ROWS = 50
+MOST_CHOICES = 300
+
+_SHOWN = ("episode_id", "robot", "capture_name", "task", "success", "recorded_at", "duration_s", "steps", "status")
+
+
+class Filter(BaseModel, frozen=True):
+    task: str | None = None
+    success: Literal["true", "false", "unknown"] | None = None
+    robot: str | None = None
+    flag: str | None = None  # or `any`, or `none`
+    dataset: str | None = None
+    where: str = ""
+    sort: Literal["recorded_at", "duration_s", "task", "success", "capture_name"] | None = None
+    descending: bool = False
+    page: int = Field(default=1, ge=1)
+
+
+def matches(table: pl.DataFrame, wanted: Filter, store: Store, conditions: Conditions) -> pl.DataFrame:
+    """Each episode's `_row` and `episode_id` in the order asked for, and whether it `matches`."""
+    tests = [pl.col(name) == pl.lit(value) for name in ("task", "robot") if (value := getattr(wanted, name))]
+    if wanted.success:
+        tests.append(pl.col("success").eq_missing({"true": True, "false": False}.get(wanted.success)))
+    if wanted.flag:
+        count = pl.col("flags").list.len()
+        tests.append({"any": count > 0, "none": count == 0}.get(wanted.flag, pl.col("flags").list.contains(wanted.flag)))
+    if wanted.dataset:
+        if not (version := find_version(store, wanted.dataset)):
+            raise NotFoundError(f"{wanted.dataset!r} is no published dataset.")
+        held = collect(scan(version.path / MANIFEST).select("episode_id"), None)["episode_id"]
+        tests.append(pl.col("episode_id").is_in(held.implode()))
+    if wanted.where.strip():
+        tests.append(pl.col("_row").is_in(conditions.rows(table, wanted.where).implode()))
+    rows = table.lazy().with_columns(_matches=pl.all_horizontal(pl.lit(True), *tests).fill_null(False))
+    if wanted.sort:
+        rows = rows.sort(wanted.sort, descending=wanted.descending, nulls_last=True, maintain_order=True)
+    return rows.select("_row", "episode_id", matches="_matches").collect()
+
+
+def page_of(table: pl.DataFrame, found: pl.DataFrame, page: int) -> dict[str, Any]:
+    rows = found.filter("matches")["_row"]
+    pages = max(1, -(-len(rows) // PAGE_ROWS))
+    page = min(page, pages)
+    shown = table.select(*_SHOWN, "partial", "reason", "flags", "labels")[rows.slice((page - 1) * PAGE_ROWS, PAGE_ROWS)]
+    return {
+        "rows": plain_rows(shown),
+        "page": page,
+        "pages": pages,
+        "matches": len(rows),
+        "total": len(table),
+        "duration_s": table["duration_s"].gather(rows).sum(),
+    }
+
+
+def neighbours(found: pl.DataFrame, episode_id: str) -> dict[str, Any]:
+    """Also of an episode that no longer matches, as one does that was just labelled."""
+    place = found["episode_id"].index_of(episode_id)
+    if place is None:
+        raise NotFoundError(f"No episode has the ID {episode_id!r}.")
+    before, after = (each.filter("matches")["episode_id"] for each in (found[:place], found[place + 1 :]))
+    is_in = found["matches"][place]
+    return {
+        "previous": before.last(),
+        "next": after.first(),
+        "place": len(before) + 1 if is_in else None,
+        "matches": len(before) + len(after) + is_in,
+        "page": len(before) // PAGE_ROWS + 1,
+    }
+
+
+def counts(values: pl.Series, most: int = MOST_CHOICES) -> list[tuple[Any, int]]:
+    """The commonest values, with their counts."""
+    counted = values.rename("value").value_counts().sort("count", "value", descending=[True, False], nulls_last=True)
+    return counted.head(most).rows()
+
+
+def flags_of(table: pl.DataFrame) -> pl.Series:
+    return table["flags"].explode().drop_nulls()

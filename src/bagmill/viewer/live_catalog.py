@@ -1,0 +1,80 @@
+"""The catalog in memory, with the labels that were given since the last run already on it."""
+
+import json
+import threading
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from functools import cache
+
+import polars as pl
+
+from bagmill.catalog.label_layers import with_entries
+from bagmill.catalog.query import collect, scan
+from bagmill.catalog.schema import EPISODE_COLUMNS, label_column
+from bagmill.catalog.tables import CAPTURES_FILE, EPISODES_FILE, MAX_LABEL_COLUMNS, label_series
+from bagmill.labels import STANDARD_LABELS
+from bagmill.store.records import LabelEntry, read_label_file, record_names
+from bagmill.store.store import Store
+
+_LABELS = [*STANDARD_LABELS, "labels"]
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    episodes: pl.DataFrame  # with `_row`, its place in the catalog
+    captures: pl.DataFrame
+    labels: dict[str, list[LabelEntry]]  # by current capture, oldest first
+
+
+class LiveCatalog:
+    def __init__(self, store: Store) -> None:
+        self._store, self._lock = store, threading.Lock()
+        self._signature: list[tuple[int, int]] = []
+        self._label_files: list[str] = []
+        self._snapshot: Snapshot | None = None
+
+    def now(self) -> Snapshot:
+        with self._lock:
+            paths = [self._store.catalog / name for name in (EPISODES_FILE, CAPTURES_FILE)]
+            signature = [(stat.st_ino, stat.st_mtime_ns) for stat in (each.stat() for each in paths if each.exists())]
+            names, snapshot, applied = record_names(self._store.records / "labels"), self._snapshot, self._label_files
+            if snapshot is None or signature != self._signature or names[: len(applied)] != applied:
+                episodes, captures = (collect(scan(each), None).rechunk() for each in paths)
+                # These labels are the strongest, so it does no harm to apply again those that the catalog has.
+                snapshot, applied = Snapshot(episodes.with_row_index("_row"), captures, {}), []
+            if entries := [entry for name in names[len(applied) :] for entry in read_label_file(self._store, name)]:
+                snapshot = _with_labels(snapshot, entries)
+            self._snapshot, self._signature, self._label_files = snapshot, signature, names
+            return snapshot
+
+
+def _with_labels(snapshot: Snapshot, entries: list[LabelEntry]) -> Snapshot:
+    successors = dict(snapshot.captures.select("capture_id", "superseded_by").drop_nulls().iter_rows())
+    new = defaultdict(list)
+    for entry in entries:
+        new[successors.get(entry.capture_id, entry.capture_id)].append(entry)
+    labels = snapshot.labels | {capture: snapshot.labels.get(capture, []) + each for capture, each in new.items()}
+    return replace(snapshot, episodes=_relabelled(snapshot.episodes, new), labels=labels)
+
+
+def _relabelled(table: pl.DataFrame, entries: dict[str, list[LabelEntry]]) -> pl.DataFrame:
+    parse, changes, custom = cache(json.loads), [], set[str]()
+    rows = table.select("_row", "capture_id", "log_start_ns", "log_end_ns", "holds_end", *_LABELS)
+    for row in rows.filter(pl.col("capture_id").is_in(list(entries))).iter_rows(named=True):
+        old = {name: row[name] for name in STANDARD_LABELS} | parse(row["labels"])
+        span = row["log_start_ns"], row["log_end_ns"]
+        new = with_entries(old, entries[row["capture_id"]], span, holds_end=row["holds_end"])
+        if changed := {name for name, value in new.items() if value != old.get(name)}:
+            others = {name: new[name] for name in sorted(new) if name not in STANDARD_LABELS and new[name] is not None}
+            changes.append(row | {name: new[name] for name in STANDARD_LABELS})
+            changes[-1]["labels"] = json.dumps(others, ensure_ascii=False)
+            custom |= changed - set(STANDARD_LABELS)
+    if not changes:
+        return table
+    patch = pl.DataFrame(changes, rows.schema).select("_row", *_LABELS)
+    table = table.with_columns(table.select(patch.columns).update(patch, on="_row", include_nulls=True))
+    for name in sorted(custom):
+        if label_column(name) in table.columns or table.width <= len(EPISODE_COLUMNS) + MAX_LABEL_COLUMNS:
+            values = [parse(each).get(name) for each in table["labels"]]
+            table = table.with_columns(label_series(label_column(name), values))
+    return table
