@@ -21,7 +21,11 @@ def pictures(run: Run, state: CaptureState) -> dict[str, dg.MarkdownMetadataValu
     usable = [piece for piece in state.pieces if piece.usable]
     if not usable or not state.conversion:
         return {}
-    piece, layout, derived = max(usable, key=lambda each: each.facts["steps"]), state.conversion.layout, run.store.derived
+    piece, layout, derived = (
+        max(usable, key=lambda each: each.facts["steps"]),
+        state.conversion.layout,
+        run.store.derived,
+    )
     cameras = [view.source for view in layout.views if not view.is_depth][:_MOST_CAMERAS]
     strips = [Path(derived.folder("statistics", piece.clips[each].statistics), STRIP_FILE) for each in cameras]
     shown = {}

@@ -9,7 +9,7 @@ os.environ.update(DAGSTER_DISABLE_TELEMETRY="1")
 for name in ("DAGSTER_HOME", "BAGMILL_PROJECT"):
     os.environ.pop(name, None)
 
-pytest.register_assert_rewrite("aligned", "lab", "read_back")
+pytest.register_assert_rewrite("aligned", "lab", "read_back", "viewing")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

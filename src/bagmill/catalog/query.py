@@ -12,7 +12,12 @@ from bagmill.catalog.schema import JSON_COLUMNS
 from bagmill.errors import BagmillError, StoreError, did_you_mean, listed
 
 _QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
-_BEYOND_A_ROW = re.compile(r"\b(select|with|table|values)\b|\b[a-z]&?'|--|/\*|[;$`\\]", re.IGNORECASE)
+# A query may also begin with FROM, and a letter before a quote changes where the text ends.
+_BEYOND_A_ROW = re.compile(
+    r"\b(select|with|table|values|union|intersect|except|minus)\b|[(,]\s*from\b|\|>|\w&?'|--|/\*|[;$`\\]", re.IGNORECASE
+)
+_TABLE_FUNCTION = re.compile(r"read_(csv|ipc|json|parquet)\W*\(", re.IGNORECASE)
+_EXCLUDE = re.compile(rf"({_QUOTED.pattern})|\bexclude\b")
 
 
 class QueryError(BagmillError):
@@ -41,7 +46,7 @@ def matching(table: pl.LazyFrame, where: str | None) -> pl.LazyFrame:
             raise QueryError(f"{where!r} names {name!r}, which is no column.{hint} Text goes in single quotes.")
     try:
         # As a query, since only that compares a time with a text such as '2026-03-01'.
-        return table.sql(f"SELECT * FROM self WHERE ({where})")
+        return table.sql(f"SELECT * FROM self WHERE ({_as_sql(where)})")
     except pl.exceptions.PolarsError as error:
         raise _inapplicable(where, error) from error
 
@@ -61,14 +66,19 @@ def unknown_labels(columns: list[str], where: str | None) -> list[str]:
 def _columns_of(where: str) -> list[str]:
     """Only a plain expression is taken. A subquery could read any file, and so could syntax that hides one."""
     try:
-        if forbidden := _BEYOND_A_ROW.search(_QUOTED.sub("''", where)):
+        if forbidden := _BEYOND_A_ROW.search(_QUOTED.sub("''", where)) or _TABLE_FUNCTION.search(where):
             raise pl.exceptions.SQLSyntaxError(f"{forbidden[0]!r} is not allowed")
-        return pl.sql_expr(where).meta.root_names()
+        return pl.sql_expr(_as_sql(where)).meta.root_names()
     except pl.exceptions.PolarsError as error:
         example = "task = 'pick' AND success"
         raise QueryError(
             f"{where!r} is not a SQL condition ({_first_line(error)}). Write one like: {example}"
         ) from error
+
+
+def _as_sql(where: str) -> str:
+    """The label `exclude` is also a word of SQL's, which no condition needs."""
+    return _EXCLUDE.sub(lambda found: found[1] or '"exclude"', where)
 
 
 def collect(table: pl.LazyFrame, where: str | None) -> pl.DataFrame:

@@ -1,13 +1,14 @@
 """One pass over a camera's pictures, which decodes each once for its statistics, glimpses and videos."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from bagmill.episode import View
+from bagmill.episode import Array, View
 from bagmill.media.colour import rgb_of_frame
 from bagmill.media.glimpses import GlimpseWriter
 from bagmill.media.picture import Picture
 from bagmill.media.statistics import LevelCounts
+from bagmill.media.strips import strip_steps, tile
 from bagmill.media.video import FrameDecoder, VideoWriter
 
 
@@ -15,10 +16,12 @@ from bagmill.media.video import FrameDecoder, VideoWriter
 class Tally:
     counts: LevelCounts
     file_bytes: int = 0  # roughly, of its frames as JPEG files, or depth as PNG files
+    tiles: list[Array] = field(default_factory=list)  # for its strip
 
     def include(self, later: "Tally") -> None:
         self.counts.include(later.counts)
         self.file_bytes += later.file_bytes
+        self.tiles += later.tiles
 
 
 def pass_over(
@@ -37,7 +40,8 @@ def pass_over(
         if picture is not last:
             last, frame = picture, decoder.decode(picture)
         if step in sampled:
-            tally.counts.add(rgb_of_frame(frame))
+            tally.counts.add(rgb := rgb_of_frame(frame))
+            tally.tiles += [tile(rgb)] if step in strip_steps(sampled) else []
         for writer in writers:
             writer.add(frame)
         if not jpeg_size or picture.plain_jpeg(size):

@@ -40,7 +40,9 @@ def grain(frame: av.VideoFrame) -> Array:
     """One record of GRAIN."""
     plane, channels = frame.planes[0], 3 if frame.format.name == "rgb24" else 1
     # Rows are padded with whatever the memory held.
-    rows = np.frombuffer(memoryview(plane), np.uint8).reshape(-1, plane.line_size)[: frame.height, : frame.width * channels]
+    rows = np.frombuffer(memoryview(plane), np.uint8).reshape(-1, plane.line_size)[
+        : frame.height, : frame.width * channels
+    ]
     down, across = ((2 * np.arange(_GRAIN_SIDE) + 1) * side // (2 * _GRAIN_SIDE) for side in (len(rows), frame.width))
     pixels = rows[down[:, None], across * channels + channels // 2]
     return np.array((isal_zlib.crc32(np.ascontiguousarray(rows).data), pixels), GRAIN)

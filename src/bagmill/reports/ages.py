@@ -16,7 +16,9 @@ def ages_s(episode: OpenedEpisode) -> dict[str, Array]:
     for source in (each for each in episode.row["sources"] if each["source"] in episode.stamps):
         stamps = episode.stamps[source["source"]]
         if (known := stamps != 0).any():
-            ages[source["source"]] = np.where(known, _age_s(episode, source, known) + (source["latency_s"] or 0), np.nan)
+            ages[source["source"]] = np.where(
+                known, _age_s(episode, source, known) + (source["latency_s"] or 0), np.nan
+            )
     return ages
 
 
@@ -24,7 +26,8 @@ def _age_s(episode: OpenedEpisode, source: dict[str, Any], known: Array) -> Arra
     row, stamps = episode.row, episode.stamps[source["source"]]
     if source["clock"] == "log":
         first_ns = round(datetime.fromisoformat(row["recorded_at"]).timestamp() * 1e6) * 1000
-        return (first_ns - stamps + np.linspace(0, row["log_end_ns"] - row["log_start_ns"], len(stamps))) / SECOND
+        since_ns: Array = np.linspace(0, row["log_end_ns"] - row["log_start_ns"], len(stamps))
+        return (first_ns - stamps + since_ns) / SECOND
     age_s = (episode.time_ns - stamps) / SECOND
     if source["clock"] != "other":
         return age_s

@@ -62,7 +62,7 @@ def _envelope(values: Array) -> Array:
     starts = np.unique(np.linspace(0, len(values) - 1, _WIDTH // 2).astype(int))
     ends = [each.reduceat(values.astype(np.float64), starts) for each in (np.fmin, np.fmax)]
     points = np.column_stack([starts.repeat(2) / max(len(values) - 1, 1), np.column_stack(ends).ravel()])
-    return points[np.abs(points[:, 1]) < 1e150]
+    return points.compress(np.abs(points[:, 1]) < 1e150, axis=0)
 
 
 @cache

@@ -16,6 +16,7 @@ from bagmill.media.encoders import Encoder
 from bagmill.media.glimpses import GLIMPSES_FILE, GRAIN_FILE, GlimpseWriter
 from bagmill.media.joining import join_videos
 from bagmill.media.statistics import sampled_steps
+from bagmill.media.strips import save_strip
 from bagmill.media.video import VIDEO_FILE, VideoWriter
 from bagmill.store.derived import Derived
 from bagmill.tasks.measuring import GLIMPSES
@@ -85,6 +86,7 @@ class ClipTask:
                 tallies[0].include(later)
             with self.derived.making("statistics", self.clip.statistics) as draft:
                 tallies[0].counts.save(draft.folder)
+                save_strip(tallies[0].tiles, draft.folder)
                 draft.data.update(gzip_ratio=tallies[0].counts.gzip_ratio, file_bytes=tallies[0].file_bytes)
 
     def discard(self) -> None:

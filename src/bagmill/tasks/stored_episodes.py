@@ -12,7 +12,7 @@ import numpy as np
 from bagmill.align.alignment import Alignment, Piece
 from bagmill.align.metrics import episode_metrics
 from bagmill.captures.arrays.excerpt import InPlace
-from bagmill.episode import Array, Episode, Layout, Times
+from bagmill.episode import Array, Episode, Layout
 from bagmill.media.picture import Picture
 from bagmill.signals.reading import Reading
 from bagmill.signals.stream import Stream

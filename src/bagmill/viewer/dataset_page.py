@@ -1,6 +1,5 @@
 """What the page of a dataset is drawn from."""
 
-import json
 from typing import Any
 
 import numpy as np
@@ -28,7 +27,6 @@ def describe(store: Store, version: Version) -> dict[str, Any]:
     rows = collect(scan(version.path / MANIFEST).select(*_COUNTED, "flags", "steps", "duration_s"), None)
     durations = rows["duration_s"].to_numpy()
     heights, edges = np.histogram(durations, int(np.clip(np.sqrt(len(rows)) * 2, 1, _MOST_BARS)))
-    checks = version.path / "checks.json"
     return summary(version) | {
         "path": str(version.path),
         "steps": rows["steps"].sum(),
@@ -37,7 +35,7 @@ def describe(store: Store, version: Version) -> dict[str, Any]:
         "counts": {name: counts(rows[name], _MOST_BARS) for name in _COUNTED}
         | {"flags": counts(flags_of(rows), _MOST_BARS)},
         "durations": list(zip(edges[:-1].tolist(), edges[1:].tolist(), heights.tolist(), strict=True)),
-        "checks": json.loads(checks.read_bytes()) if checks.exists() else [],
+        "checks": version.checks(),
     }
 
 

@@ -62,7 +62,10 @@ class EpisodePage:
                 span = depth_range(frames[np.linspace(0, len(frames) - 1, 3).astype(int)])
                 self._depth[source] = span, depth_colours(*span)
             (near_mm, far_mm), colours = self._depth[source]
-            files, headers["x-depth-mm"] = [_jpeg(colours.take(frames[each], 0)) for each in steps], f"{near_mm} {far_mm}"
+            files, headers["x-depth-mm"] = (
+                [_jpeg(colours.take(frames[each], 0)) for each in steps],
+                f"{near_mm} {far_mm}",
+            )
         else:
             files = [frames.jpeg(each) for each in steps]
         return b"".join(struct.pack("<I", len(each)) + each for each in files), headers

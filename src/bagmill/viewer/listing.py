@@ -6,6 +6,7 @@ import polars as pl
 from pydantic import BaseModel, Field
 
 from bagmill.catalog.query import collect, plain_rows, scan
+from bagmill.quality.flags import EXCLUDE
 from bagmill.reports.opened_episode import NotFoundError
 from bagmill.store.store import Store
 from bagmill.store.versions import MANIFEST, find_version
@@ -21,7 +22,7 @@ class Filter(BaseModel, frozen=True):
     task: str | None = None
     success: Literal["true", "false", "unknown"] | None = None
     robot: str | None = None
-    flag: str | None = None  # or `any`, or `none`
+    flag: str | None = None  # or `any`, `none` or `excluded`
     dataset: str | None = None
     where: str = ""
     sort: Literal["recorded_at", "duration_s", "task", "success", "capture_name"] | None = None
@@ -35,8 +36,10 @@ def matches(table: pl.DataFrame, wanted: Filter, store: Store, conditions: Condi
     if wanted.success:
         tests.append(pl.col("success").eq_missing({"true": True, "false": False}.get(wanted.success)))
     if wanted.flag:
-        count = pl.col("flags").list.len()
-        tests.append({"any": count > 0, "none": count == 0}.get(wanted.flag, pl.col("flags").list.contains(wanted.flag)))
+        flags = pl.col("flags").list
+        excluded = pl.col("labels").str.json_path_match(f"$.{EXCLUDE}") == "true"
+        kinds = {"any": flags.len() > 0, "none": flags.len() == 0, "excluded": excluded}
+        tests.append(kinds.get(wanted.flag, flags.contains(wanted.flag)))
     if wanted.dataset:
         if not (version := find_version(store, wanted.dataset)):
             raise NotFoundError(f"{wanted.dataset!r} is no published dataset.")

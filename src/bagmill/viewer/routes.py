@@ -16,7 +16,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from bagmill.catalog.query import plain_rows
-from bagmill.errors import BagmillError, LabelError
+from bagmill.errors import BagmillError
 from bagmill.labels import clean_labels
 from bagmill.project.load import Project
 from bagmill.quality.flags import KEPT_OUT

@@ -1,0 +1,24 @@
+// The address holds the page, its filters and its step, so that any view can be linked to.
+
+export function withQuery(path, query = {}) {
+  const given = Object.entries(query).filter(([, value]) => value != null && value !== "");
+  return given.length ? `${path}?${new URLSearchParams(given)}` : path;
+}
+
+export const link = (parts, query) => withQuery(`#/${[parts].flat().map(encodeURIComponent).join("/")}`, query);
+
+export function here() {
+  const [, path, query] = location.hash.match(/^#?\/?([^?]*)\??(.*)$/s);
+  return { parts: path.split("/").map(decodeURIComponent), query: Object.fromEntries(new URLSearchParams(query)) };
+}
+
+/** At once, so that the next key already belongs to the next page. */
+export function go(address) {
+  history.pushState(null, "", address);
+  dispatchEvent(new HashChangeEvent("hashchange"));
+}
+
+/** Changes the address of the page that is shown. */
+export function amend(query) {
+  history.replaceState(null, "", link(here().parts, query));
+}

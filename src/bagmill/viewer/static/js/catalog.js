@@ -1,0 +1,126 @@
+// The list of episodes, with its filters.
+
+import { amend, link } from "./address.js";
+import { episodePath, get } from "./api.js";
+import { fill, h, pager } from "./dom.js";
+import { chips, count, duration, moment, outcome, whole } from "./format.js";
+import { undoKey } from "./labels.js";
+
+const COLUMNS = [
+  ["Episode", "capture_name", ""],
+  ["Task", "task", ".wide-only"],
+  ["Outcome", "success", ".wide-only"],
+  ["Flags", null, ".wide-only"],
+  ["Length", "duration_s", ".number"],
+  ["Recorded, UTC", "recorded_at", ".number.optional"],
+];
+
+export async function catalogPage({ query: { from, ...query }, overview, signal }) {
+  const [summary, problem, results] = [h("p.muted", { role: "status" }), h("p.problem", { role: "alert" }), h("div.stack")];
+  const sql = h("input", { name: "where", value: query.where, placeholder: "duration_s > 4.5 AND NOT partial", spellcheck: "false", autocomplete: "off" });
+  let asking = new AbortController();
+  let listed = { page: 1, pages: 1 };
+
+  async function load(changes) {
+    asking.abort();
+    const ours = AbortSignal.any([signal, (asking = new AbortController()).signal]);
+    query = { ...query, ...changes };
+    amend(query);
+    try {
+      listed = await get("episodes", query, ours);
+    } catch (error) {
+      if (ours.aborted) return;
+      // Rows that the filters did not choose must not stay under them.
+      [summary, results].forEach((each) => fill(each));
+      return void fill(problem, error.message);
+    }
+    fill(problem);
+    const part = listed.matches < listed.total ? `${whole(listed.matches)} of ` : "";
+    fill(summary, `${part}${count(listed.total, "episode")} · ${duration(listed.duration_s)}`);
+    const hadFocus = results.contains(document.activeElement);
+    const list = listed.matches ? listOf(listed.rows, query, overview, change) : h("p.card.empty", "No episode matches.");
+    fill(results, list, pager(listed, turn));
+    if (hadFocus) results.querySelector("tbody a")?.focus();
+  }
+
+  const change = (changes) => load({ where: sql.value.trim(), page: null, ...changes });
+  const turn = (page) => page >= 1 && page <= listed.pages && load({ page }).then(() => scrollTo(0, 0));
+  const counted = (pairs) => pairs.map(([value, number]) => [value, `${value} (${whole(number)})`]);
+
+  function choice(title, name, options) {
+    const all = [["", "All"], ...options];
+    if (query[name] && !all.some(([value]) => value === query[name])) all.push([query[name], query[name]]);
+    const select = h(
+      "select",
+      { name, "aria-label": title, onchange: () => change({ [name]: select.value }) },
+      all.map(([value, text]) => h("option", { value, selected: value === query[name] }, text)),
+    );
+    return h("label", h("span", title), select);
+  }
+
+  function move(by) {
+    const links = [...results.querySelectorAll("tbody a")];
+    links[Math.max(0, links.indexOf(document.activeElement) + by)]?.focus();
+  }
+
+  const filters = h(
+    "form.row.filters",
+    { role: "search", onsubmit: (event) => (event.preventDefault(), change()) },
+    choice("Task", "task", counted(overview.task)),
+    choice("Outcome", "success", [["true", "Success"], ["false", "Failure"], ["unknown", "Unknown"]]),
+    choice("Robot", "robot", counted(overview.robot)),
+    choice("Flag", "flag", [["any", "Any flag"], ["none", "No flag"], ["excluded", "Excluded"], ...counted(overview.flag)]),
+    query.dataset && choice("Dataset", "dataset", []),
+    h("label.sql", h("span", "SQL condition"), sql),
+    h("button", "Apply"),
+  );
+  const columns = h("details", h("summary.muted", "Columns for SQL"), h("p.wrap", h("code", overview.columns.join(", "))));
+  await load();
+  return {
+    title: "Episodes",
+    view: h("div.stack", h("header.row", h("h1", "Episodes"), summary), filters, problem, results, columns),
+    shown: () => [...results.querySelectorAll("tbody a")].find((each) => each.dataset.id === from)?.focus(),
+    keys: [
+      { keys: ["j"], does: "Next row; Enter opens it", act: () => move(1), repeats: true },
+      { keys: ["k"], does: "Previous row", act: () => move(-1), repeats: true },
+      { keys: ["n"], does: "Next page", act: () => turn(listed.page + 1) },
+      { keys: ["p"], does: "Previous page", act: () => turn(listed.page - 1) },
+      { keys: ["/"], does: "Write a SQL condition; Esc leaves it", act: () => sql.select() },
+      undoKey,
+    ],
+  };
+}
+
+function listOf(rows, query, overview, change) {
+  const headings = COLUMNS.map(([title, sort, kind]) => {
+    const order = sort && query.sort === sort && (query.descending ? "descending" : "ascending");
+    const sorted = { sort, descending: order === "ascending" ? "true" : null };
+    const onclick = (event) => (event.preventDefault(), change(sorted));
+    const text = [title, order && (order === "ascending" ? " ↑" : " ↓")];
+    return h(`th${kind}`, { scope: "col", "aria-sort": order }, sort ? h("a", { href: link("episodes", { ...query, ...sorted }), onclick }, text) : title);
+  });
+  const head = h("thead", h("tr", h("th.pictures", { scope: "col" }, "Frames"), headings));
+  return h("div.card", h("table.catalog", head, h("tbody", rows.map((row) => rowOf(row, query, overview.kept_out)))));
+}
+
+function rowOf(row, query, keptOut) {
+  const strip = h("img.strip", { alt: "", loading: "lazy", src: `/api/${episodePath(row.episode_id, "strip")}` });
+  strip.addEventListener("error", () => strip.replaceWith(h("span.strip")));
+  const href = link(["episodes", row.episode_id], { ...query, page: null });
+  return h(
+    "tr",
+    h("td", strip),
+    h(
+      "th.wrap",
+      { scope: "row" },
+      h("a", { href, "data-id": row.episode_id }, `${row.robot}/${row.capture_name}`),
+      h("div.muted.wide-only", h("code", row.episode_id)),
+      h("div.row.brief", row.task && h("span", row.task), outcome(row.success), chips(row, keptOut)),
+    ),
+    h("td.wrap.wide-only", row.task ?? h("span.muted", "–")),
+    h("td.wide-only", outcome(row.success)),
+    h("td.wrap.wide-only", chips(row, keptOut)),
+    h("td.number", duration(row.duration_s)),
+    h("td.number.muted.optional", moment(row.recorded_at)),
+  );
+}

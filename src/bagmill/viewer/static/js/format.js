@@ -1,0 +1,46 @@
+// Numbers, times and labels, as they are shown.
+
+import { h } from "./dom.js";
+
+export const whole = (number) => number.toLocaleString("en");
+export const count = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const moment = (iso) => iso && `${iso.slice(0, 10)} ${iso.slice(11, 16)}`;
+export const text = (value) => (Array.isArray(value) ? value.join(", ") : value == null ? null : String(value));
+export const bare = (source) => source.slice(source.indexOf(".") + 1);
+
+export function duration(seconds) {
+  if (seconds < 120) return `${seconds.toFixed(1)} s`;
+  return seconds < 7200 ? `${(seconds / 60).toFixed(1)} min` : `${whole(Math.round(seconds / 360) / 10)} h`;
+}
+
+export function clock(seconds, digits) {
+  const rounded = Number(seconds.toFixed(digits));
+  const rest = (rounded % 60).toFixed(digits);
+  return rounded < 60 ? `${rest} s` : `${Math.floor(rounded / 60)}:${rest.padStart(digits ? digits + 3 : 2, "0")}`;
+}
+
+export function reading(value, digits = 3) {
+  if (value == null || !Number.isFinite(value)) return "–";
+  const size = Math.abs(value);
+  const shown = size >= 1e6 ? value.toExponential(1) : value.toFixed(Math.min(digits, size >= 1000 ? 0 : size >= 10 ? 1 : 3));
+  return (Number(shown) ? shown : shown.replace("-", "")).replace(/^-/, "−");
+}
+
+export function outcome(success) {
+  return success == null ? h("span.muted", "unknown") : success ? h("span.good", "✓ success") : h("span.bad", "✗ failure");
+}
+
+export function flagChip(flag, keptOut) {
+  const isOut = keptOut.includes(flag);
+  return h(`span.chip.${isOut ? "bad" : "warn"}`, { title: isOut ? "Kept out of datasets that do not allow it" : "Advice" }, flag);
+}
+
+export function chips(row, keptOut) {
+  return h(
+    "span.chips",
+    row.labels.exclude === true && h("span.chip.bad", "excluded"),
+    row.status !== "ok" && h("span.chip.bad", row.status),
+    row.partial && h("span.chip.muted", "partial"),
+    row.flags.map((flag) => flagChip(flag, keptOut)),
+  );
+}

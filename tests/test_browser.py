@@ -1,0 +1,194 @@
+"""The viewer's page, in Chromium."""
+
+import base64
+import io
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import expect, sync_playwright
+
+import rig
+from bagmill.store.store import Store
+from conftest import needed
+from viewing import HOSTILE, ids_of, make_lab, serving, true_times
+
+pytestmark = pytest.mark.browser
+expect.set_options(timeout=20_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = needed(Path(shutil.which("chromium") or "/usr/bin/chromium"))
+    # Playwright itself turns off Chromium's background networking and updates.
+    flags = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=flags)
+
+
+@pytest.fixture(scope="module")
+def viewed(browser, tmp_path_factory):
+    lab = make_lab(tmp_path_factory.mktemp("viewed"))
+    lab.mill.label(ids_of(lab)["<"], scene=HOSTILE)
+    lab.stages()
+    with serving(lab.root) as server:
+        yield lab, server, ids_of(lab)
+
+
+@pytest.fixture
+def page(browser, viewed):
+    """It fails its test on any error of a script or breach of the page's policy, and on a request to elsewhere."""
+    page, problems = browser.new_page(base_url=viewed[1].url, viewport={"width": 1280, "height": 800}), []
+    page.on("pageerror", lambda error: problems.append(error.stack))
+    page.on("console", lambda said: "status of 400" in said.text or problems.append(said.text))
+    page.on("request", lambda request: request.url.startswith(viewed[1].url) or problems.append(request.url))
+    yield page
+    page.close()
+    assert problems == []
+
+
+def visit(page, path, heading):
+    page.goto(f"/#/{path}")
+    arrive(page, heading)
+
+
+def arrive(page, heading):
+    expect(page.locator("main:not([inert]) h1")).to_have_text(heading)
+
+
+def step_of(page):
+    return page.get_by_role("spinbutton", name="Step")
+
+
+def screens(page):
+    """The step, and what each camera's canvas holds at the same instant."""
+    step, *urls = page.evaluate(
+        "[document.querySelector('[aria-label=Step]').value,"
+        " ...[...document.querySelectorAll('.cameras canvas')].map((each) => each.toDataURL())]"
+    )
+    files = (io.BytesIO(base64.b64decode(url.partition(",")[2])) for url in urls)
+    return int(step), [np.asarray(Image.open(each).convert("RGB")) for each in files]
+
+
+def assert_shows(page, times, step=None):
+    if step is not None:
+        expect(step_of(page)).to_have_value(str(step))
+    step, (top, wrist, depth) = screens(page)
+    assert [rig.time_shown(top), rig.time_shown(wrist)] == pytest.approx([times[step]] * 2, abs=1e-3)
+    return depth
+
+
+def test_filters_and_sql_choose_the_rows_and_survive_a_reload(page):
+    visit(page, "episodes", "Episodes")
+    rows = page.locator("tbody a")
+    expect(rows).to_have_count(4)
+    expect(page.locator("img.strip").first).to_have_js_property("naturalWidth", 768)
+    page.get_by_label("Task", exact=True).select_option("pick")
+    expect(rows).to_have_text(["arm/a.mcap", "arm/b.mcap"])
+    page.get_by_label("Outcome", exact=True).select_option("Success")
+    expect(rows).to_have_text(["arm/a.mcap"])
+    visit(page, "episodes?robot=arm", "Episodes")
+    expect(rows).to_have_count(3)
+    page.get_by_label("Flag", exact=True).select_option("arrival_time")
+    expect(rows).to_have_text(["arm/b.mcap"])
+    page.get_by_label("Flag", exact=True).select_option("All")
+    page.get_by_label("SQL condition").fill("tsak = 'pick'")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("Did you mean 'task'?")
+    expect(rows).to_have_count(0)
+    page.get_by_label("SQL condition").fill("duration_s > 2.2")
+    page.keyboard.press("Enter")
+    expect(rows).to_have_text(["arm/b.mcap"])
+    page.reload()
+    expect(rows).to_have_text(["arm/b.mcap"])
+    page.keyboard.press("j")
+    page.keyboard.press("Enter")
+    arrive(page, "arm/b.mcap")
+
+
+def test_scrubbing_finds_each_cameras_picture_and_the_numbers_of_that_step(page, viewed):
+    lab, _, ids = viewed
+    times = true_times(lab, ids["r"])
+    visit(page, f"episodes/{ids['r']}?step=13", "rich/r.mcap")
+    near = assert_shows(page, times, 13)
+    page.get_by_role("slider", name="Timeline").fill("37")
+    assert assert_shows(page, times, 37)[-1, -1].sum() < near[-1, -1].sum()
+    for key, step in (("ArrowLeft", 36), ("Shift+ArrowLeft", 6), ("End", len(times) - 1), ("Home", 0)):
+        page.keyboard.press(key)
+        assert_shows(page, times, step)
+    plot = page.get_by_role("img", name="Plot of j2")
+    plot.click(position={"x": plot.bounding_box()["width"] * 21 / (len(times) - 1), "y": 20})
+    assert_shows(page, times, 21)
+    shown = page.locator(".lane", has=plot).locator(".state").inner_text()
+    assert float(shown) == pytest.approx(rig.joints_at(times[21])["j2"], abs=1e-3)
+    page.keyboard.type("++")
+    page.keyboard.press("End")
+    assert_shows(page, times, len(times) - 1)
+    assert int(page.get_by_role("slider").get_attribute("min")) > len(times) / 2
+
+
+def test_playing_keeps_the_cameras_in_step_to_the_end(page, viewed):
+    lab, _, ids = viewed
+    times = true_times(lab, ids["r"])
+    visit(page, f"episodes/{ids['r']}", "rich/r.mcap")
+    page.keyboard.press("Space")
+    expect(step_of(page)).not_to_have_value("0")
+    while page.get_by_role("button", name="Pause").is_visible():
+        assert_shows(page, times)
+        page.wait_for_timeout(100)
+    assert_shows(page, times, len(times) - 1)
+
+
+def test_a_lost_frame_is_marked_where_it_was_lost(page, viewed):
+    lab, _, ids = viewed
+    visit(page, f"episodes/{ids['a']}", "arm/a.mcap")
+    page.locator(".lane", has_text="no sample").locator(".mark").click()
+    expect(step_of(page)).to_have_value(str(np.abs(true_times(lab, ids["a"]) - 1.013).argmin()))
+    age = page.locator(".lane", has=page.get_by_role("img", name="Plot of top")).locator(".state")
+    expect(age).to_contain_text("33.3")
+
+
+def test_review_by_keyboard_gives_ordinary_labels_and_undo_appends(page, viewed):
+    lab, _, ids = viewed
+    with Store(lab.store).locked():
+        visit(page, f"episodes/{ids['a']}?task=pick", "arm/a.mcap")
+        page.keyboard.type("fxtsand box")
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("button", name="Exclude", pressed=True)).to_be_visible()
+        page.keyboard.press("n")
+        arrive(page, "arm/b.mcap")
+        page.keyboard.press("s")
+        page.keyboard.press("Escape")
+        expect(page.locator("tbody tr")).to_contain_text(["success"])
+        expect(page.locator("tbody a")).to_have_text(["arm/b.mcap"])
+        page.keyboard.press("z")
+        arrive(page, "arm/b.mcap")
+        expect(page.get_by_role("button", name="Unknown", pressed=True)).to_be_visible()
+        page.keyboard.press("z")
+        arrive(page, "arm/a.mcap")
+        page.keyboard.type("zz")
+        expect(page.get_by_role("button", name="Success", pressed=True)).to_be_visible()
+    given = [{"success": False}, {"exclude": True}, {"task": "sand box"}]
+    undone = [{"task": "pick"}, {"exclude": None}, {"success": True}]
+    assert [each["labels"] for each in lab.mill.label_history(ids["a"])] == given + undone
+    assert [each["labels"] for each in lab.mill.label_history(ids["b"])] == [{"success": True}, {"success": None}]
+    page.keyboard.press("?")
+    expect(page.get_by_role("dialog")).to_contain_text("Label as failure")
+
+
+@pytest.mark.parametrize("width", [1280, 360])
+def test_hostile_text_is_text_on_every_page_and_none_overflows(page, viewed, width):
+    page.set_viewport_size({"width": width, "height": 800})
+    for path, heading, text in (
+        ("episodes", "Episodes", f"arm/{HOSTILE}.mcap"),
+        (f"episodes/{viewed[2]['<']}", f"arm/{HOSTILE}.mcap", f"scene: {HOSTILE}"),
+        ("datasets/all", "all/v2", f"1 changed · 2 unchanged1 episode changed: scene: null → \"{HOSTILE[:30]}"),
+        ("captures", "Captures", f"arm/broken {HOSTILE}.mcap"),
+        ("datasets", "Datasets", "robot = 'arm'"),
+    ):
+        visit(page, path, heading)
+        expect(page.locator("main")).to_contain_text(text)
+        assert page.locator("main :is(img:not(.strip), b)").count() == 0
+        assert page.evaluate("[window.hacked, document.documentElement.scrollWidth]") == [None, width]
