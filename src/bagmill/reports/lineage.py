@@ -141,7 +141,7 @@ class Tracer:
             name: version.settings[name]
             for name in ("dataset", "version", "key", "published_at", "settings", "converters", "libraries")
         }
-        return {"kind": "dataset", **about, "path": str(version.path), **_made_from(rows)}
+        return {"kind": "dataset", **about, "path": str(version.path), "checks": version.checks(), **_made_from(rows)}
 
     def _episode(self, text: str) -> Lineage | None:
         test = (pl.col("episode_id") == text) | (pl.col("episode_key") == text)
@@ -157,6 +157,7 @@ class Tracer:
                 "partial",
                 "reason",
                 "flags",
+                "findings",
                 "calibration",
                 "sources",
             )
