@@ -36,7 +36,7 @@ test-slow: $(INSTALLED)
 	$(BIN)/pytest -q -n 2 --dist worksteal -m slow
 
 test-browser: $(INSTALLED)
-	if [ "$$CI" = true ] && [ "$$(id -u)" = 0 ] && ! command -v chromium >/dev/null; then \
+	if [ "$$(id -u)" = 0 ] && ! command -v chromium >/dev/null; then \
 		apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends chromium; fi
 	$(BIN)/pytest -q -m browser
 

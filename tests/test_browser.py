@@ -184,7 +184,7 @@ def test_hostile_text_is_text_on_every_page_and_none_overflows(page, viewed, wid
     for path, heading, text in (
         ("episodes", "Episodes", f"arm/{HOSTILE}.mcap"),
         (f"episodes/{viewed[2]['<']}", f"arm/{HOSTILE}.mcap", f"scene: {HOSTILE}"),
-        ("datasets/all", "all/v2", f"1 changed · 2 unchanged1 episode changed: scene: null → \"{HOSTILE[:30]}"),
+        ("datasets/all", "all/v2", f'1 changed · 2 unchanged1 episode changed: scene: null → "{HOSTILE[:30]}'),
         ("captures", "Captures", f"arm/broken {HOSTILE}.mcap"),
         ("datasets", "Datasets", "robot = 'arm'"),
     ):

@@ -31,7 +31,10 @@ def names(server, **filters):
 
 def pictures(response):
     file = io.BytesIO(response.content)
-    return [np.asarray(Image.open(io.BytesIO(file.read(*struct.unpack("<I", size))))) for size in iter(lambda: file.read(4), b"")]
+    return [
+        np.asarray(Image.open(io.BytesIO(file.read(*struct.unpack("<I", size)))))
+        for size in iter(lambda: file.read(4), b"")
+    ]
 
 
 def test_an_episode_gives_its_arrays_and_frames_in_any_order(viewed):
@@ -95,7 +98,9 @@ def test_pictures_numbers_and_gaps_are_those_of_their_steps(viewed):
     for source, start in (("cameras.top", 8), ("cameras.wrist", 24), ("cameras.wrist", 8)):
         shown = pictures(server.ask(f"{path}/pictures", source=source, start=start, count=8))
         assert list(map(rig.time_shown, shown)) == pytest.approx(times[start : start + 8], abs=1e-3)
-    near, far = (pictures(server.ask(f"{path}/pictures", source="depth.range", start=k))[0] for k in (0, len(times) - 1))
+    near, far = (
+        pictures(server.ask(f"{path}/pictures", source="depth.range", start=k))[0] for k in (0, len(times) - 1)
+    )
     assert (near[-1, -1].sum() > 450, far[-1, -1].sum() < 200, near[0, 0].sum() < 10) == (True,) * 3
     state = np.frombuffer(server.ask(f"{path}/numbers", of="state").content).reshape(3, -1)
     assert state[0] == pytest.approx(rig.RAMP * times, abs=1e-6)
@@ -117,16 +122,23 @@ def test_labels_show_at_once_under_the_lock_and_as_a_run_then_gives_them(tmp_pat
             lab.mill.label("arm/b.mcap", task="push", objects="cup, lid")
             assert names(server, where="exclude AND NOT success") == names(server, flag="excluded") == "a"
             assert names(server, task="push") == "b"
-            assert "success is" in server.json(f"episodes/{ids['a']}/labels", {"labels": {"success": "so-so"}}, 400)["error"]
+            assert (
+                "success is"
+                in server.json(f"episodes/{ids['a']}/labels", {"labels": {"success": "so-so"}}, 400)["error"]
+            )
             server.json(f"episodes/{ids['a']}/labels", {"labels": {"task": "x" * 70_000}}, 413)
         before = [server.json(f"episodes/{each}") for each in ids.values()]
         assert [each["labels"] for each in lab.mill.label_history(ids["a"])] == [{"success": False, "exclude": True}]
         lab.stages()
         assert lab.episodes().filter(episode_id=ids["a"]).select("success", "exclude").row(0) == (False, True)
         after = [server.json(f"episodes/{each}") for each in ids.values()]
-        assert [(each["labels"], each["history"]) for each in after] == [(each["labels"], each["history"]) for each in before]
+        assert [(each["labels"], each["history"]) for each in after] == [
+            (each["labels"], each["history"]) for each in before
+        ]
         reasons = server.json("difference", old="all/v1", new="all/v2")["reasons"]
-        assert ('task: "pick" → "push"', [[ids["b"], "arm/b.mcap"]]) in [(each["why"], each["examples"]) for each in reasons]
+        assert ('task: "pick" → "push"', [[ids["b"], "arm/b.mcap"]]) in [
+            (each["why"], each["examples"]) for each in reasons
+        ]
 
 
 @pytest.mark.parametrize(
@@ -150,7 +162,12 @@ def test_other_hosts_and_origins_are_refused(viewed, headers):
 
 def test_nothing_is_served_from_outside_the_store_and_no_form_can_write(viewed):
     lab, server, ids = viewed
-    for path in ("/static/../routes.py", "/static/%2e%2e/routes.py", f"/static/{lab.root}/bagmill.yaml", "/bagmill.yaml"):
+    for path in (
+        "/static/../routes.py",
+        "/static/%2e%2e/routes.py",
+        f"/static/{lab.root}/bagmill.yaml",
+        "/bagmill.yaml",
+    ):
         assert server.ask(path).status == 404
     for version in ("..", "all/../../..", str(lab.latest())):
         server.json("dataset", version=version, status=404)

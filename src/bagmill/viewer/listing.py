@@ -37,7 +37,7 @@ def matches(table: pl.DataFrame, wanted: Filter, store: Store, conditions: Condi
         tests.append(pl.col("success").eq_missing({"true": True, "false": False}.get(wanted.success)))
     if wanted.flag:
         flags = pl.col("flags").list
-        excluded = pl.col("labels").str.json_path_match(f"$.{EXCLUDE}") == "true"
+        excluded = pl.col("labels").str.json_path_match(f"$.{EXCLUDE}").is_in(["true", "yes", "1"])
         kinds = {"any": flags.len() > 0, "none": flags.len() == 0, "excluded": excluded}
         tests.append(kinds.get(wanted.flag, flags.contains(wanted.flag)))
     if wanted.dataset:

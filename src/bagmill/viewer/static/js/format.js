@@ -6,6 +6,7 @@ export const whole = (number) => number.toLocaleString("en");
 export const count = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const moment = (iso) => iso && `${iso.slice(0, 10)} ${iso.slice(11, 16)}`;
 export const text = (value) => (Array.isArray(value) ? value.join(", ") : value == null ? null : String(value));
+export const isExcluded = (labels) => [true, 1, "true", "yes"].includes(labels.exclude);
 export const bare = (source) => source.slice(source.indexOf(".") + 1);
 
 export function duration(seconds) {
@@ -38,7 +39,7 @@ export function flagChip(flag, keptOut) {
 export function chips(row, keptOut) {
   return h(
     "span.chips",
-    row.labels.exclude === true && h("span.chip.bad", "excluded"),
+    isExcluded(row.labels) && h("span.chip.bad", "excluded"),
     row.status !== "ok" && h("span.chip.bad", row.status),
     row.partial && h("span.chip.muted", "partial"),
     row.flags.map((flag) => flagChip(flag, keptOut)),

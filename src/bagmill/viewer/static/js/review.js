@@ -1,7 +1,7 @@
 // The controls that label an episode, and the history of its labels.
 
 import { facts, fill, h } from "./dom.js";
-import { moment, text } from "./format.js";
+import { isExcluded, moment, text } from "./format.js";
 import { canUndo, inWords, label, labelEvents, undo, undoKey } from "./labels.js";
 
 export function review(episode, tasks, signal) {
@@ -11,7 +11,7 @@ export function review(episode, tasks, signal) {
     ["Success", "s", "good", () => labels.success === true, () => ({ success: true })],
     ["Failure", "f", "bad", () => labels.success === false, () => ({ success: false })],
     ["Unknown", "u", "muted", () => labels.success == null, () => ({ success: null })],
-    ["Exclude", "x", "bad", () => labels.exclude === true, () => ({ exclude: labels.exclude === true ? null : true })],
+    ["Exclude", "x", "bad", () => isExcluded(labels), () => ({ exclude: isExcluded(labels) ? null : true })],
   ].map(([title, key, tone, isOn, choose]) => {
     const act = () => label(id, choose);
     const button = h(`button.${tone}`, { onclick: act, "aria-keyshortcuts": key }, title, hint(key));
