@@ -113,11 +113,12 @@ def playback(root):
             shown, seconds = page.evaluate("""async () => {
                 const [play, step] = [".play", "[aria-label=Step]"].map((each) => document.querySelector(each));
                 const [seen, began] = [new Set([step.value]), performance.now()];
-                for (play.click(); play.textContent === "Pause"; seen.add(step.value)) await new Promise(requestAnimationFrame);
+                for (play.click(); play.textContent === "Pause"; seen.add(step.value))
+                    await new Promise(requestAnimationFrame);
                 return [seen.size, (performance.now() - began) / 1000];
             }""")
             print(
-                f"three 640x480 {lab.root.name} cameras: {shown} of {steps} steps shown, at {steps / seconds:.1f} a second"
+                f"3 x 640x480 {lab.root.name}: {shown} of {steps} steps shown, at {steps / seconds:.1f} fps"
             )
 
 

@@ -26,8 +26,8 @@ def _age_s(episode: OpenedEpisode, source: dict[str, Any], known: Array) -> Arra
     row, stamps = episode.row, episode.stamps[source["source"]]
     if source["clock"] == "log":
         first_ns = round(datetime.fromisoformat(row["recorded_at"]).timestamp() * 1e6) * 1000
-        since_ns: Array = np.linspace(0, row["log_end_ns"] - row["log_start_ns"], len(stamps))
-        return (first_ns - stamps + since_ns) / SECOND
+        since_ns = np.linspace(0, row["log_end_ns"] - row["log_start_ns"], len(stamps))
+        return np.asarray((first_ns - stamps + since_ns) / SECOND)
     age_s = (episode.time_ns - stamps) / SECOND
     if source["clock"] != "other":
         return age_s
