@@ -117,9 +117,7 @@ def playback(root):
                     await new Promise(requestAnimationFrame);
                 return [seen.size, (performance.now() - began) / 1000];
             }""")
-            print(
-                f"3 x 640x480 {lab.root.name}: {shown} of {steps} steps shown, at {steps / seconds:.1f} fps"
-            )
+            print(f"3 x 640x480 {lab.root.name}: {shown} of {steps} steps shown, at {steps / seconds:.1f} fps")
 
 
 def hour(root):

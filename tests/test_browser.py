@@ -150,6 +150,23 @@ def test_a_lost_frame_is_marked_where_it_was_lost(page, viewed):
     expect(age).to_contain_text("33.3")
 
 
+def test_a_frozen_camera_is_marked_over_its_span(browser, lab):
+    messages = rig.Rig(seconds=4).messages()
+    frozen = [each for each in messages if each.topic == "/top/image" and 1 < each.true_s < 3]
+    for each in frozen:
+        each.fields["data"] = frozen[0].fields["data"]
+    rig.write(lab.source / "a.mcap", messages)
+    lab.stages()
+    with serving(lab.root) as server, browser.new_page(base_url=server.url) as page:
+        visit(page, "episodes?flag=frozen_camera", "Episodes")
+        page.get_by_role("link", name="arm/a.mcap").click()
+        lane = page.locator(".lane", has_text="frozen_camera")
+        expect(lane).to_contain_text("cameras.top")
+        mark, track = (lane.locator(each).bounding_box() for each in (".mark.bad", ".track"))
+        span = [(mark["x"] + width - track["x"]) / track["width"] for width in (0, mark["width"])]
+        assert span == pytest.approx([0.25, 0.75], abs=0.03)
+
+
 def test_review_by_keyboard_gives_ordinary_labels_and_undo_appends(page, viewed):
     lab, _, ids = viewed
     with Store(lab.store).locked():

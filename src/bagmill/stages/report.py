@@ -28,6 +28,7 @@ class DatasetOutcome:
     reason: str | None = None
     unknown_labels: tuple[str, ...] = ()  # that its `where` names, and no episode has
     kept_out: dict[str, int] = field(default_factory=dict)  # of those that match, by flag, or `exclude`
+    held_out: int | None = None  # episodes, where it has `valid`
 
 
 @dataclass

@@ -18,12 +18,15 @@ export function review(episode, tasks, signal) {
     return { button, isOn, keys: [key], does: key === "x" ? "Exclude from datasets, or take it back" : `Label as ${title.toLowerCase()}`, act };
   });
   const task = h("input", { list: "tasks", autocomplete: "off", placeholder: "none", "aria-keyshortcuts": "t" });
+  let edited = false;
   const saveTask = () => {
     const typed = task.value.trim() || null;
-    if (typed !== labels.task) label(id, () => ({ task: typed }));
+    if (edited && typed !== labels.task) label(id, () => ({ task: typed }));
+    edited = false;
   };
+  task.addEventListener("input", () => (edited = true));
   task.addEventListener("keydown", ({ key, isComposing }) => {
-    if (key === "Escape") task.value = labels.task ?? "";
+    if (key === "Escape") [task.value, edited] = [labels.task ?? "", false];
     if (key === "Enter" && !isComposing) document.querySelector("main").focus({ preventScroll: true });
   });
   task.addEventListener("blur", () => document.hasFocus() && saveTask());
