@@ -28,13 +28,13 @@ def _age_s(episode: OpenedEpisode, source: dict[str, Any], known: Array) -> Arra
         first_ns = round(datetime.fromisoformat(row["recorded_at"]).timestamp() * 1e6) * 1000
         since_ns = np.linspace(0, row["log_end_ns"] - row["log_start_ns"], len(stamps))
         return np.asarray((first_ns - stamps + since_ns) / SECOND)
-    age_s = (episode.time_ns - stamps) / SECOND
+    age_s: Array = (episode.time_ns - stamps) / SECOND
     if source["clock"] != "other":
         return age_s
     # The catalog has another clock's offset as it was at the capture's start, and its drift from then on.
     drift = (source["drift_ppm"] - row["sources"][0]["drift_ppm"]) / 1e6
     since_s = int(row["episode_id"].rpartition("-")[2]) / 1000 + row["cut_start_s"] + np.arange(len(age_s)) / row["fps"]
-    age_s = age_s - source["offset_s"] - drift * since_s
+    age_s -= source["offset_s"] + drift * since_s
     # After a jump of either clock that offset no longer holds, but steps still take the samples nearest to them.
     usual_s = float(np.median(age_s[known])) + (source["latency_s"] or 0)
     return age_s - usual_s if abs(usual_s) > 0.2 and not source["source"].startswith("action.") else age_s
