@@ -10,9 +10,11 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
+import planted
 import rig
 from bagmill.store.store import Store
 from conftest import needed
+from lab import Lab
 from viewing import HOSTILE, ids_of, make_lab, serving, true_times
 
 pytestmark = pytest.mark.browser
@@ -150,12 +152,10 @@ def test_a_lost_frame_is_marked_where_it_was_lost(page, viewed):
     expect(age).to_contain_text("33.3")
 
 
-def test_a_frozen_camera_is_marked_over_its_span(browser, lab):
-    messages = rig.Rig(seconds=4).messages()
-    frozen = [each for each in messages if each.topic == "/top/image" and 1 < each.true_s < 3]
-    for each in frozen:
-        each.fields["data"] = frozen[0].fields["data"]
-    rig.write(lab.source / "a.mcap", messages)
+def test_a_frozen_camera_is_marked_over_its_span(browser, tmp_path):
+    take = planted.frozen_camera(planted.simulated(0), np.random.default_rng(0))
+    lab = Lab(tmp_path, take.profile(), datasets={})
+    take.write(lab.source / "a.mcap", rig.MARCH)
     lab.stages()
     with serving(lab.root) as server, browser.new_page(base_url=server.url) as page:
         visit(page, "episodes?flag=frozen_camera", "Episodes")
@@ -164,7 +164,7 @@ def test_a_frozen_camera_is_marked_over_its_span(browser, lab):
         expect(lane).to_contain_text("cameras.top")
         mark, track = (lane.locator(each).bounding_box() for each in (".mark.bad", ".track"))
         span = [(mark["x"] + width - track["x"]) / track["width"] for width in (0, mark["width"])]
-        assert span == pytest.approx([0.25, 0.75], abs=0.03)
+        assert span == pytest.approx(np.divide(take.truth[1:], take.seconds), abs=0.03)
 
 
 def test_review_by_keyboard_gives_ordinary_labels_and_undo_appends(page, viewed):
