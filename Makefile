@@ -10,7 +10,7 @@ export AWS_EC2_METADATA_DISABLED := true
 unexport PYTHONDONTWRITEBYTECODE
 export BAGMILL_READERS ?= $(HOME)/.cache/bagmill
 
-.PHONY: install demo test lint test-slow test-browser test-readers soak bench bench-scale bench-length bench-cluster bench-checks bench-viewer constraints
+.PHONY: install demo test lint test-slow test-browser test-readers soak bench bench-scale bench-length bench-cluster bench-checks bench-latency bench-viewer constraints
 
 install: $(INSTALLED)
 

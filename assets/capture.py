@@ -15,7 +15,7 @@ from bagmill.stages.watch import forget_last_run
 
 CAPTURES = dg.DynamicPartitionsDefinition(name="captures")
 
-# Of one run. Pictures make an event five times as large, and 10,000 of them would take a minute to draw.
+# Of one run. Pictures add 12 kB a camera and 4 ms to an event.
 MOST_PICTURED = 50
 # Each costs a small run of its own. The `all_converted` check lists them all.
 _MOST_SHOWN_FAILED = 20

@@ -4,7 +4,9 @@ import { withQuery } from "./address.js";
 
 export async function ask(path, query, options) {
   const response = await fetch(withQuery(`/api/${path}`, query), options).catch((error) => {
-    throw error.name === "AbortError" ? error : new Error("The viewer does not answer. Is `bagmill view` still running?");
+    throw error.name === "AbortError"
+      ? error
+      : new Error("The viewer does not answer. Is `bagmill view` still running?");
   });
   if (response.ok) return response;
   const told = await response.json().catch(() => ({}));

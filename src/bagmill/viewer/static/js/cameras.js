@@ -7,7 +7,13 @@ import { Reel } from "./reel.js";
 
 export function cameras({ row, views }, signal) {
   const screens = views.map(({ source, width, height }) => {
-    const canvas = h("canvas", { width, height, role: "img", "aria-label": `The picture of ${source}`, "data-source": source });
+    const canvas = h("canvas", {
+      width,
+      height,
+      role: "img",
+      "aria-label": `The picture of ${source}`,
+      "data-source": source,
+    });
     const caption = h("figcaption", bare(source));
     return {
       source,
@@ -32,7 +38,7 @@ export function cameras({ row, views }, signal) {
         else context.reset();
         picture?.close();
         const [near, far] = reel.depthRange?.map((each) => (each / 1000).toFixed(2)) ?? [];
-        if (near) caption.textContent = `${bare(source)} · depth, ${near} m (yellow) to ${far} m`;
+        if (near) caption.textContent = `${bare(source)} · ${near} (yellow) to ${far} m`;
       }
       const failure = pictures.find(({ reason }) => reason)?.reason.message ?? "";
       if (problem.textContent !== failure) problem.textContent = failure;
@@ -40,5 +46,14 @@ export function cameras({ row, views }, signal) {
   }
 
   const crowd = views.length > 4 ? ".many" : views.length > 2 ? ".three" : "";
-  return { prepare, view: [h(`div.cameras${crowd}`, screens.map(({ view }) => view)), problem] };
+  return {
+    prepare,
+    view: [
+      h(
+        `div.cameras${crowd}`,
+        screens.map(({ view }) => view),
+      ),
+      problem,
+    ],
+  };
 }

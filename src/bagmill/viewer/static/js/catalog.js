@@ -16,8 +16,18 @@ const COLUMNS = [
 ];
 
 export async function catalogPage({ query: { from, ...query }, overview, signal }) {
-  const [summary, problem, results] = [h("p.muted", { role: "status" }), h("p.problem", { role: "alert" }), h("div.stack")];
-  const sql = h("input", { name: "where", value: query.where, placeholder: "duration_s > 4.5 AND NOT partial", spellcheck: "false", autocomplete: "off" });
+  const [summary, problem, results] = [
+    h("p.muted", { role: "status" }),
+    h("p.problem", { role: "alert" }),
+    h("div.stack"),
+  ];
+  const sql = h("input", {
+    name: "where",
+    value: query.where,
+    placeholder: "duration_s > 4.5 AND NOT partial",
+    spellcheck: "false",
+    autocomplete: "off",
+  });
   let asking = new AbortController();
   let listed = { page: 1, pages: 1 };
 
@@ -38,7 +48,9 @@ export async function catalogPage({ query: { from, ...query }, overview, signal 
     const part = listed.matches < listed.total ? `${whole(listed.matches)} of ` : "";
     fill(summary, `${part}${count(listed.total, "episode")} · ${duration(listed.duration_s)}`);
     const hadFocus = results.contains(document.activeElement);
-    const list = listed.matches ? listOf(listed.rows, query, overview, change) : h("p.card.empty", "No episode matches.");
+    const list = listed.matches
+      ? listOf(listed.rows, query, overview, change)
+      : h("p.card.empty", "No episode matches.");
     fill(results, list, pager(listed, turn));
     if (hadFocus) results.querySelector("tbody a")?.focus();
   }
@@ -67,14 +79,27 @@ export async function catalogPage({ query: { from, ...query }, overview, signal 
     "form.row.filters",
     { role: "search", onsubmit: (event) => (event.preventDefault(), change()) },
     choice("Task", "task", counted(overview.task)),
-    choice("Outcome", "success", [["true", "Success"], ["false", "Failure"], ["unknown", "Unknown"]]),
+    choice("Outcome", "success", [
+      ["true", "Success"],
+      ["false", "Failure"],
+      ["unknown", "Unknown"],
+    ]),
     choice("Robot", "robot", counted(overview.robot)),
-    choice("Flag", "flag", [["any", "Any flag"], ["none", "No flag"], ["excluded", "Excluded"], ...counted(overview.flag)]),
+    choice("Flag", "flag", [
+      ["any", "Any flag"],
+      ["none", "No flag"],
+      ["excluded", "Excluded"],
+      ...counted(overview.flag),
+    ]),
     query.dataset && choice("Dataset", "dataset", []),
     h("label.sql", h("span", "SQL condition"), sql),
     h("button", "Apply"),
   );
-  const columns = h("details", h("summary.muted", "Columns for SQL"), h("p.wrap", h("code", overview.columns.join(", "))));
+  const columns = h(
+    "details",
+    h("summary.muted", "Columns for SQL"),
+    h("p.wrap", h("code", overview.columns.join(", "))),
+  );
   await load();
   return {
     title: "Episodes",
@@ -97,10 +122,24 @@ function listOf(rows, query, overview, change) {
     const sorted = { sort, descending: order === "ascending" ? "true" : null };
     const onclick = (event) => (event.preventDefault(), change(sorted));
     const text = [title, order && (order === "ascending" ? " ↑" : " ↓")];
-    return h(`th${kind}`, { scope: "col", "aria-sort": order }, sort ? h("a", { href: link("episodes", { ...query, ...sorted }), onclick }, text) : title);
+    return h(
+      `th${kind}`,
+      { scope: "col", "aria-sort": order },
+      sort ? h("a", { href: link("episodes", { ...query, ...sorted }), onclick }, text) : title,
+    );
   });
   const head = h("thead", h("tr", h("th.pictures", { scope: "col" }, "Frames"), headings));
-  return h("div.card", h("table.catalog", head, h("tbody", rows.map((row) => rowOf(row, query, overview.kept_out)))));
+  return h(
+    "div.card",
+    h(
+      "table.catalog",
+      head,
+      h(
+        "tbody",
+        rows.map((row) => rowOf(row, query, overview.kept_out)),
+      ),
+    ),
+  );
 }
 
 function rowOf(row, query, keptOut) {

@@ -26,19 +26,27 @@ export function card(title, ...children) {
 /** A list of [name, value], less those without a value. */
 export function facts(pairs) {
   const given = pairs.filter(([, value]) => value != null && value !== "");
-  return h("dl.facts", given.map(([name, value]) => [h("dt", name), h("dd", value)]));
+  return h(
+    "dl.facts",
+    given.map(([name, value]) => [h("dt", name), h("dd", value)]),
+  );
 }
 
 /** A heading is its text, or [text, classes]. */
 export function table(headings, rows) {
-  const cells = headings.map((each) => [each].flat()).map(([text, kind = ""]) => h(`th${kind}`, { scope: "col" }, text));
+  const cells = headings
+    .map((each) => [each].flat())
+    .map(([text, kind = ""]) => h(`th${kind}`, { scope: "col" }, text));
   return h("table", h("thead", h("tr", cells)), h("tbody", rows));
 }
 
 export function pager({ page, pages }, go) {
-  const turn = (text, by) => h("button", { disabled: page + by < 1 || page + by > pages, onclick: () => go(page + by) }, text);
+  const turn = (text, by) =>
+    h("button", { disabled: page + by < 1 || page + by > pages, onclick: () => go(page + by) }, text);
   const place = h("span.muted", `Page ${page.toLocaleString("en")} of ${pages.toLocaleString("en")}`);
-  return pages > 1 && h("nav.row.push", { "aria-label": "Pages of the list" }, place, turn("Previous", -1), turn("Next", 1));
+  return (
+    pages > 1 && h("nav.row.push", { "aria-label": "Pages of the list" }, place, turn("Previous", -1), turn("Next", 1))
+  );
 }
 
 export const percent = (share) => `${100 * share}%`;

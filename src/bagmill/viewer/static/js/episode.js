@@ -23,7 +23,8 @@ export async function episodePage({ name: id, query: { step, ...query }, overvie
   const reviewing = review(episode, overview.task, signal);
 
   const badges = h("span", chips(row, overview.kept_out));
-  const showBadges = ({ detail }) => detail.id === id && fill(badges, chips({ ...row, labels: detail.labels }, overview.kept_out));
+  const showBadges = ({ detail }) =>
+    detail.id === id && fill(badges, chips({ ...row, labels: detail.labels }, overview.kept_out));
   labelEvents.addEventListener("saved", showBadges, { signal });
   const stage = row.steps
     ? [h("div.deck", screens.view, timeline(episode, player, overview.kept_out)), plots(episode, player, signal)]
@@ -37,8 +38,10 @@ export async function episodePage({ name: id, query: { step, ...query }, overvie
 
   const around = await finding;
   const back = link("episodes", { ...query, page: around.page > 1 ? around.page : null, from: id });
-  const turn = (way) => (around[way] ? go(link(["episodes", around[way]], query)) : tell(`There is no ${way} episode in this list`));
-  const turner = (text, way, key) => h("button", { disabled: !around[way], onclick: () => turn(way), "aria-keyshortcuts": key }, `${text} `, hint(key));
+  const turn = (way) =>
+    around[way] ? go(link(["episodes", around[way]], query)) : tell(`There is no ${way} episode in this list`);
+  const turner = (text, way, key) =>
+    h("button", { disabled: !around[way], onclick: () => turn(way), "aria-keyshortcuts": key }, `${text} `, hint(key));
   const header = h(
     "header.row",
     h("h1", title),
@@ -47,13 +50,26 @@ export async function episodePage({ name: id, query: { step, ...query }, overvie
     h(
       "nav.row.push",
       { "aria-label": "Episodes in this list" },
-      h("a", { href: back, title: "Back to the list" }, around.place ? `${whole(around.place)} of ${whole(around.matches)}` : "Back to the list"),
+      h(
+        "a",
+        { href: back, title: "Back to the list" },
+        around.place ? `${whole(around.place)} of ${whole(around.matches)}` : "Back to the list",
+      ),
       turner("Previous", "previous", "p"),
       turner("Next", "next", "n"),
     ),
   );
-  const about = [findingsCard(episode, player, overview.kept_out), captureCard(episode, query), lineageCard(episode, signal)];
-  const aside = h("aside.stack", { "aria-label": "About the episode" }, about, card("History of labels", reviewing.history));
+  const about = [
+    findingsCard(episode, player, overview.kept_out),
+    captureCard(episode, query),
+    lineageCard(episode, signal),
+  ];
+  const aside = h(
+    "aside.stack",
+    { "aria-label": "About the episode" },
+    about,
+    card("History of labels", reviewing.history),
+  );
   return {
     title,
     view: h("div.episode", header, h("div.card.stage", stage), reviewing.view, aside),

@@ -23,17 +23,26 @@ export function clock(seconds, digits) {
 export function reading(value, digits = 3) {
   if (value == null || !Number.isFinite(value)) return "–";
   const size = Math.abs(value);
-  const shown = size >= 1e6 ? value.toExponential(1) : value.toFixed(Math.min(digits, size >= 1000 ? 0 : size >= 10 ? 1 : 3));
+  const shown =
+    size >= 1e6 ? value.toExponential(1) : value.toFixed(Math.min(digits, size >= 1000 ? 0 : size >= 10 ? 1 : 3));
   return (Number(shown) ? shown : shown.replace("-", "")).replace(/^-/, "−");
 }
 
 export function outcome(success) {
-  return success == null ? h("span.muted", "unknown") : success ? h("span.good", "✓ success") : h("span.bad", "✗ failure");
+  return success == null
+    ? h("span.muted", "unknown")
+    : success
+      ? h("span.good", "✓ success")
+      : h("span.bad", "✗ failure");
 }
 
 export function flagChip(flag, keptOut) {
   const isOut = keptOut.includes(flag);
-  return h(`span.chip.${isOut ? "bad" : "warn"}`, { title: isOut ? "Kept out of datasets that do not allow it" : "Advice" }, flag);
+  return h(
+    `span.chip.${isOut ? "bad" : "warn"}`,
+    { title: isOut ? "Kept out of datasets that do not allow it" : "Advice" },
+    flag,
+  );
 }
 
 export function chips(row, keptOut) {

@@ -13,7 +13,13 @@ export function useKeys(ofPage) {
 }
 
 function showHelp() {
-  const rows = bindings.map(({ keys, does }) => [h("dt", keys.map((key) => h("kbd", NAMES[key] ?? key))), h("dd", does)]);
+  const rows = bindings.map(({ keys, does }) => [
+    h(
+      "dt",
+      keys.map((key) => h("kbd", NAMES[key] ?? key)),
+    ),
+    h("dd", does),
+  ]);
   fill(dialog.querySelector("dl"), rows);
   dialog.showModal();
 }

@@ -51,7 +51,8 @@ async function show() {
 function showOverview({ project, failed }, section) {
   document.querySelector("#project").textContent = project;
   Object.assign(document.querySelector("#failed"), { hidden: !failed, textContent: `${whole(failed)} failed` });
-  for (const each of document.querySelectorAll(".top nav a")) each.ariaCurrent = each.hash === `#/${section}` ? "page" : null;
+  for (const each of document.querySelectorAll(".top nav a"))
+    each.ariaCurrent = each.hash === `#/${section}` ? "page" : null;
 }
 
 addEventListener("hashchange", show);

@@ -7,12 +7,21 @@ import { clock, flagChip, moment, reading } from "./format.js";
 
 export function findingsCard({ row }, player, keptOut) {
   const found = row.findings.map(({ flag, source, start_s, end_s, detail }) => {
-    const jump = h("button.quiet.push", { onclick: () => player.seek(start_s * row.fps), title: "Go there" }, `${clock(start_s, 2)} – ${clock(end_s, 2)}`);
-    return h("li", h("div.row", flagChip(flag, keptOut), jump), h("p", source && !detail?.includes(source) && `${source}: `, detail));
+    const jump = h(
+      "button.quiet.push",
+      { onclick: () => player.seek(start_s * row.fps), title: "Go there" },
+      `${clock(start_s, 2)} – ${clock(end_s, 2)}`,
+    );
+    return h(
+      "li",
+      h("div.row", flagChip(flag, keptOut), jump),
+      h("p", source && !detail?.includes(source) && `${source}: `, detail),
+    );
   });
   const others = row.flags.filter((flag) => !row.findings.some((each) => each.flag === flag));
   const all = [...found, ...others.map((flag) => h("li", flagChip(flag, keptOut)))];
-  return card("Checks", all.length ? h("ul.notes", all) : h("p.muted.notes", "No check raised a flag."));
+  const none = row.status === "ok" ? "No check raised a flag." : "A rejected episode is not checked.";
+  return card("Checks", all.length ? h("ul.notes", all) : h("p.muted.notes", none));
 }
 
 export function captureCard({ row, pieces }, query) {
@@ -29,20 +38,34 @@ export function captureCard({ row, pieces }, query) {
     }),
   );
   const state = row.status !== "ok" ? "Rejected" : "Partial";
-  return card("In its capture", pieces.length > 1 && h("div.pieces", bars), row.reason && h("p.notes", `${state}: ${row.reason}`));
+  return card(
+    "In its capture",
+    pieces.length > 1 && h("div.pieces", bars),
+    row.reason && h("p.notes", `${state}: ${row.reason}`),
+  );
 }
 
 export function lineageCard({ row }, signal) {
   const published = h("span.examples", "…");
   const versionLink = ({ dataset, version, indices }) =>
-    h("a", { href: link(["datasets", dataset], { version }), title: `As episode ${indices[0]}` }, `${dataset}/v${version}`);
+    h(
+      "a",
+      { href: link(["datasets", dataset], { version }), title: `As episode ${indices[0]}` },
+      `${dataset}/v${version}`,
+    );
   get(episodePath(row.episode_id, "lineage"), {}, signal).then(
     (versions) => fill(published, versions.length ? versions.toReversed().map(versionLink) : "no dataset"),
     (error) => fill(published, error.message),
   );
   const cut = (seconds, by) => (seconds >= 0.05 ? `${seconds.toFixed(2)} s${by ? `, by ${by}` : ""}` : null);
   const timing = row.sources.map(({ source, rate_hz, clock, latency_s }) =>
-    h("tr", h("th.wrap", { scope: "row" }, source), h("td", clock), h("td.number", reading(rate_hz, 0)), h("td.number", reading(latency_s * 1000, 0))),
+    h(
+      "tr",
+      h("th.wrap", { scope: "row" }, source),
+      h("td", clock),
+      h("td.number", reading(rate_hz, 0)),
+      h("td.number", reading(latency_s * 1000, 0)),
+    ),
   );
   return card(
     "Lineage",
@@ -52,11 +75,20 @@ export function lineageCard({ row }, signal) {
       ["Recorded", `${moment(row.recorded_at)} UTC`],
       ["Calibration", row.calibration_id ?? "none"],
       ["Converter", row.converter_version],
-      ["Cameras", Object.entries(row.camera_ids).map((pair) => pair.join(" ")).join(", ")],
+      [
+        "Cameras",
+        Object.entries(row.camera_ids)
+          .map((pair) => pair.join(" "))
+          .join(", "),
+      ],
       ["Cut before", cut(row.cut_start_s, row.cut_start_by)],
       ["Cut after", cut(row.cut_end_s, row.cut_end_by)],
       ["Published in", published],
     ]),
-    h("details.notes", h("summary.muted", "Clocks"), table(["Source", "Clock", ["Hz", ".number"], ["Latency, ms", ".number"]], timing)),
+    h(
+      "details.notes",
+      h("summary.muted", "Clocks"),
+      table(["Source", "Clock", ["Hz", ".number"], ["Latency, ms", ".number"]], timing),
+    ),
   );
 }

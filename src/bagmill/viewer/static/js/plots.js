@@ -7,7 +7,10 @@ import { lane, lanes, track } from "./lanes.js";
 import { complain } from "./notice.js";
 
 const darkness = matchMedia("(prefers-color-scheme: dark)");
-const opened = new Map([["Command and state", true], ["Age of each source", true]]);
+const opened = new Map([
+  ["Command and state", true],
+  ["Age of each source", true],
+]);
 
 export function plots(episode, player, signal) {
   const { episode_id, episode_key, steps, fps } = episode.row;
@@ -19,7 +22,9 @@ export function plots(episode, player, signal) {
     return Array.from({ length: numbers.length / steps }, (_, column) => {
       const values = numbers.subarray(column * steps, (column + 1) * steps);
       // uPlot breaks a line at null.
-      return values.every(Number.isFinite) ? values : Array.from(values, (each) => (Number.isFinite(each) ? each : null));
+      return values.every(Number.isFinite)
+        ? values
+        : Array.from(values, (each) => (Number.isFinite(each) ? each : null));
     });
   }
 
@@ -38,11 +43,24 @@ export function plots(episode, player, signal) {
   const plot = (name, series, scale) => plotLane(name, x, series, scale, player, signal);
   const joints = async () => {
     const [state, action] = await Promise.all([columns("state"), columns("action")]);
-    return episode.joints.map(([name, inState, inAction]) => plot(name, [["state", state[inState]], ["command", action[inAction]]]));
+    return episode.joints.map(([name, inState, inAction]) =>
+      plot(name, [
+        ["state", state[inState]],
+        ["command", action[inAction]],
+      ]),
+    );
   };
-  const single = (of, names, scale) => async () => h("div.short", (await columns(of)).map((each, column) => plot(names[column], [["state", each]], scale)));
+  const single = (of, names, scale) => async () =>
+    h(
+      "div.short",
+      (await columns(of)).map((each, column) => plot(names[column], [["state", each]], scale)),
+    );
   // An age of under a step is as it should be, and looks it.
-  const ages = single("ages", episode.ages.map((each) => each.replace(/^(observations|cameras)\./, "")), { digits: 1, leastSpan: 2000 / fps });
+  const ages = single(
+    "ages",
+    episode.ages.map((each) => each.replace(/^(observations|cameras)\./, "")),
+    { digits: 1, leastSpan: 2000 / fps },
+  );
   return h(
     "div.plots",
     section("Command and state", [h("span.state", "state"), h("span.command", "command")], joints),
@@ -55,8 +73,12 @@ export function plots(episode, player, signal) {
 function plotLane(name, x, series, { digits = 3, leastSpan = 0.004 } = {}, player, signal) {
   const [area, range] = [track(player), h("small")];
   const values = series.map(([kind]) => h(`span.${kind}`));
-  const drawn = series.map(([kind, data], number) => ({ kind, data, sample: values[number] })).filter(({ data }) => data).reverse();
-  const showValues = () => drawn.forEach(({ data, sample }) => (sample.textContent = reading(data[player.step], digits)));
+  const drawn = series
+    .map(([kind, data], number) => ({ kind, data, sample: values[number] }))
+    .filter(({ data }) => data)
+    .reverse();
+  const showValues = () =>
+    drawn.forEach(({ data, sample }) => (sample.textContent = reading(data[player.step], digits)));
   let chart;
 
   function yRange(_, least, most) {

@@ -22,7 +22,8 @@ export class Reel {
 
   fetchAhead(step) {
     const first = Math.floor(step / BLOCK) + 1;
-    for (let number = first; number < first + BLOCKS_AHEAD && number * BLOCK < this.steps; number++) this.#block(number);
+    for (let number = first; number < first + BLOCKS_AHEAD && number * BLOCK < this.steps; number++)
+      this.#block(number);
   }
 
   #block(number) {
@@ -39,7 +40,11 @@ export class Reel {
   }
 
   async #fetch(number) {
-    const response = await ask(this.path, { ...this.query, start: number * BLOCK, count: BLOCK }, { signal: this.signal });
+    const response = await ask(
+      this.path,
+      { ...this.query, start: number * BLOCK, count: BLOCK },
+      { signal: this.signal },
+    );
     this.depthRange = response.headers.get("x-depth-mm")?.split(" ").map(Number);
     const bytes = new DataView(await response.arrayBuffer());
     const files = [];

@@ -15,7 +15,13 @@ export function review(episode, tasks, signal) {
   ].map(([title, key, tone, isOn, choose]) => {
     const act = () => label(id, choose);
     const button = h(`button.${tone}`, { onclick: act, "aria-keyshortcuts": key }, title, hint(key));
-    return { button, isOn, keys: [key], does: key === "x" ? "Exclude from datasets, or take it back" : `Label as ${title.toLowerCase()}`, act };
+    return {
+      button,
+      isOn,
+      keys: [key],
+      does: key === "x" ? "Exclude from datasets, or take it back" : `Label as ${title.toLowerCase()}`,
+      act,
+    };
   });
   const task = h("input", { list: "tasks", autocomplete: "off", placeholder: "none", "aria-keyshortcuts": "t" });
   let edited = false;
@@ -40,7 +46,9 @@ export function review(episode, tasks, signal) {
     undoButton.disabled = !canUndo();
     const rest = Object.entries(labels).filter(([name]) => !["task", "success", "exclude"].includes(name));
     fill(others, facts(rest.map(([name, value]) => [name, text(value)])));
-    const entries = now.history.toReversed().map((each) => h("li", inWords(each.labels), h("div.muted", `${moment(each.at)} UTC · ${each.by}`)));
+    const entries = now.history
+      .toReversed()
+      .map((each) => h("li", inWords(each.labels), h("div.muted", `${moment(each.at)} UTC · ${each.by}`)));
     fill(history, entries.length ? entries : h("li.muted", "No label was added after the recording."));
   }
 
@@ -50,13 +58,24 @@ export function review(episode, tasks, signal) {
     view: h(
       "section.card.padded.review",
       h("div.row", h("h2", "Review"), undoButton),
-      h("div.verdicts", verdicts.map(({ button }) => button)),
+      h(
+        "div.verdicts",
+        verdicts.map(({ button }) => button),
+      ),
       h("label.task", h("span.muted", "Task"), task, hint("t")),
-      h("datalist", { id: "tasks" }, tasks.map(([value]) => h("option", { value }))),
+      h(
+        "datalist",
+        { id: "tasks" },
+        tasks.map(([value]) => h("option", { value })),
+      ),
       others,
     ),
     history,
-    keys: [...verdicts, { keys: ["t"], does: "Edit the task; Enter saves it, Esc does not", act: () => (task.focus(), task.select()) }, undoKey],
+    keys: [
+      ...verdicts,
+      { keys: ["t"], does: "Edit the task; Enter saves it, Esc does not", act: () => (task.focus(), task.select()) },
+      undoKey,
+    ],
   };
 }
 
