@@ -1,7 +1,6 @@
 """One episode's arrays and frames, whichever formats were exported. Takes no lock, and reads only its own records."""
 
-from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +13,9 @@ from bagmill.errors import BagmillError, StoreError, did_you_mean, listed
 from bagmill.media.strips import STRIP_FILE
 from bagmill.project.load import Project
 from bagmill.reports.frames import Frames
+from bagmill.reports.piece_finder import PieceFinder
 from bagmill.stages.recipes import Conversion, PieceEntry
-from bagmill.stages.sources import look_at_sources
-from bagmill.stages.survey import Survey
 from bagmill.store.keys import key_of
-from bagmill.store.records import Records
 from bagmill.store.store import Store
 from bagmill.tasks.stored_episodes import KIND, StoredPiece
 
@@ -108,22 +105,5 @@ class OpenedEpisode:
 
     @cached_property
     def _frames(self) -> dict[str, Frames]:
-        piece = _finder(self._project, self._store, self.row["capture_id"], self._key, self._piece.number)
+        piece = PieceFinder(self._project, self._store, self.row["capture_id"], self._key, self._piece.number)
         return {each.source: Frames(each, self._episode.frames[each.source], piece) for each in self.layout.views}
-
-
-def _finder(project: Project, store: Store, capture_id: str, key: str, number: int) -> Callable[[], StoredPiece]:
-    """It holds no episode, so that an episode that is dropped closes its files at once."""
-
-    @cache
-    def find() -> StoredPiece:
-        survey = Survey(project, store, Records.read_some(store, [capture_id]))
-        capture = survey.records.captures.get(capture_id)
-        if capture and not survey.files(capture):  # it was left in its source
-            views = look_at_sources(project, survey.sightings)
-            survey.in_sources.update({each: found for view in views for found, each in view.known})
-        if not capture or not (files := survey.files(capture)):
-            raise StoreError(f"The capture {capture_id} is neither in the archive nor in its source. Restore it.")
-        return StoredPiece(store.derived.folder(KIND, key), number, files)
-
-    return find

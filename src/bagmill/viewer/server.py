@@ -1,6 +1,7 @@
 """Serves the viewer on loopback."""
 
 import os
+import signal
 import socket
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -23,6 +24,7 @@ def serve(project: Project, port: int, on_start: Callable[[str], None]) -> None:
             f"Port {port} cannot be used ({os.strerror(error.errno or 0)}). Choose another with --port."
         ) from error
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that downloaded captures are removed
     with listener, closing(Conditions()) as conditions, suppress(KeyboardInterrupt):
         viewer = Viewer(project, conditions)
         viewer.catalog.now()
