@@ -79,9 +79,9 @@ def find_status(run: Run) -> Status:
             groups[why].captures.append(state.title)
             groups[why].episodes += old["episodes"] if old else len(state.pieces)
             unconverted += state.capture.size if state.status == "pending" else 0
-    status.stale, status.absent = list(groups.values()), find_absences(run)
     status.relabelled = _count_changed(run, [*STANDARD_LABELS, "labels", "camera_ids"])
     status.reflagged = _count_changed(run, ["flags"])
+    status.stale, status.absent = list(groups.values()), find_absences(run)
     unsettled = bool(
         status.new or status.label_files or any(each.status == "pending" for each in survey.states.values())
     )
