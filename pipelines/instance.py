@@ -4,7 +4,7 @@ import json
 import os
 import sqlite3
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
@@ -53,13 +53,6 @@ def quick_writes(store: Store) -> Iterator[None]:
             if path.exists():
                 stack.enter_context(closing(sqlite3.connect(path))).execute("PRAGMA schema_version").fetchall()
         yield
-
-
-def drop_partitions(store: Store, names: Iterable[str]) -> None:
-    if home_of(store).exists():
-        with open_instance(store) as instance:
-            for name in names:
-                instance.delete_dynamic_partition("captures", name)
 
 
 def _instance(home: Path) -> dg.DagsterInstance:

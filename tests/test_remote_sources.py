@@ -323,6 +323,8 @@ def test_in_place_a_server_is_the_archive(far, tmp_path):
     assert published(far) == published(near)
     assert far.line.received < sum(map(len, archived(near).values())) + 7 * 65536, "once, and some ends"
     assert archived(far) == {}
+    shown = [each.mill.episode(far.episodes()["episode_id"][0]).frames("top")[7] for each in (far, near)]
+    assert (shown[0] == shown[1]).all()
     assert list((far.store / "scratch").iterdir()) == []
     far.wipe_disposable()
     assert far.mill.verify().faults == []
