@@ -99,7 +99,9 @@ def real(recordings, number):
     with av.open(str(sorted(folder.rglob("*.mp4"))[number])) as video:
         frames = [small(frame.to_image()) for frame in video.decode(video=0)]
     times = np.arange(len(state)) / FPS
-    return Take(tuple(names), tuple(range(14)), times, state, times, commands, times[4:] - 0.118, frames[4 : len(times)], "lift")
+    return Take(
+        tuple(names), tuple(range(14)), times, state, times, commands, times[4:] - 0.118, frames[4 : len(times)], "lift"
+    )
 
 
 def there_and_back(take):

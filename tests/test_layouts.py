@@ -216,7 +216,7 @@ def test_every_layout_can_be_traced(lab):
 
 def test_after_gc_a_new_label_reads_no_picture(lab, monkeypatch):
     lab.mill.gc()
-    monkeypatch.setattr("bagmill.tasks.stored_episodes.StoredPiece._pictures", None)
+    monkeypatch.setattr("bagmill.tasks.stored_episodes.StoredPiece.frames", None)
     (lab.source / "2.json").write_text(json.dumps({"task": TASK, "success": True, "masks": ["train"], "scene": "new"}))
     report = lab.stages()
     assert {each.status for each in report.datasets.values()} == {"published"}, report.datasets
