@@ -98,3 +98,100 @@ def test_samples_that_lie_on_disk_give_the_same_steps(lab, monkeypatch):
         seconds = (file["time_ns"][:] - rig.MARCH - 3600 * rig.SECOND) / rig.SECOND
         assert len(seconds) > 80
         assert np.allclose(file["observations/qpos"], np.transpose(list(rig.joints_at(seconds).values())), atol=1e-5)
+
+
+NUMBERS = ["bool", "byte", "char", "float32", "float64"] + [f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64)]
+EDGES = [0, 1, 2, 127, 128, 255]
+
+
+def odd_type(random, ros):
+    """Its definition, the paths of its fields, and a function that packs one with any bytes for its numbers."""
+    inner = [(str(kind), "") for kind in random.choice(NUMBERS, 3)]
+    kinds = [*NUMBERS, "string", "Inner", "Inner"]
+    outer = [(str(random.choice(kinds)), str(random.choice(["", "", "[]", "[3]"]))) for _ in range(6)]
+
+    def pack(is_tame, lengths):
+        data = bytearray()
+
+        def put(content, size):
+            data.extend(bytes(-len(data) % size if ros == 2 else 0) + content)
+
+        def field(kind, form, length):
+            put(length.to_bytes(4, "little"), 4) if form == "[]" else None
+            for _ in range({"": 1, "[]": length, "[3]": 3}[form]):
+                if kind == "Inner":
+                    [field(*each, 0) for each in inner]
+                elif kind == "string":
+                    put((length + ros - 1).to_bytes(4, "little") + b"a" * length + bytes(ros - 1), 4)
+                else:
+                    size = int("".join(filter(str.isdigit, kind)) or 8) // 8
+                    put(bytes(size) if is_tame else bytes(EDGES[each] for each in random.integers(6, size=size)), size)
+
+        [field(*each, length) for each, length in zip(outer, lengths, strict=True)]
+        return b"\0\1\0\0" * (ros - 1) + bytes(data)
+
+    def text(fields):
+        return "".join(f"{kind}{form} f{number}\n" for number, (kind, form) in enumerate(fields))
+
+    paths = [f"f{n}" for n, (kind, _) in enumerate(outer) if kind != "string"]
+    paths += [f"f{n}[-1]" for n, (kind, form) in enumerate(outer) if kind != "string" and form]
+    paths += [f"f{n}.f1" for n, (kind, _) in enumerate(outer) if kind == "Inner"]
+    return f"{text(outer)}{'=' * 80}\nMSG: odd/Inner\n{text(inner)}", paths, pack
+
+
+def content(track):
+    arrays = track.order, track.log_ns, track.stamp_ns, track.values
+    return track.topic, track.columns, [(each.dtype, (each + 0).tobytes()) for each in arrays]
+
+
+def read_both_ways(monkeypatch, files, sources):
+    found = []
+    for least in (1, 10**9):
+        monkeypatch.setattr("bagmill.signals.delivery.LEAST_BATCH", least)
+        signals = read_capture(files, Profile(fps=30, state=sources)).signals
+        found.append({name: (each.names, each.dropped, [*map(content, each.tracks)]) for name, each in signals.items()})
+    return found
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.parametrize("seed", range(24))
+def test_odd_types_read_the_same_in_bulk(tmp_path, monkeypatch, decoded, seed):
+    """A shape is learnt from zeros, which look alike in any type, and then meets the edges of each."""
+    monkeypatch.setattr("bagmill.signals.bulk._LEAST_SEEN", 1)
+    random, ros = np.random.default_rng(seed), 1 + seed % 2
+    text, paths, pack = odd_type(random, ros)
+    about = ("odd/msg/Outer", "cdr", "ros2msg") if ros == 2 else ("odd/Outer", "ros1", "ros1msg")
+    channels, lengths = [Channel(topic, *about, text.encode()) for topic in ("/a", "/b")], random.integers(3, size=6)
+    paths = [each for each in paths if lengths[int(each[1])]]
+    messages = [(channels[random.integers(2)], pack(number < 12, lengths.tolist())) for number in range(60)]
+    path = containers.write_mcap(tmp_path / "a.mcap", messages, chunk_size=1000)
+    sources = {f"p{number}": {"topic": ["/a", "/b"], "field": each} for number, each in enumerate(paths)}
+    for name, source in sources.items():
+        in_bulk, singly = read_both_ways(monkeypatch, [path], {name: source})
+        assert in_bulk == singly, f"{source} of\n{text}"
+    assert len(decoded) < 120 * len(sources)
+
+
+@pytest.mark.parametrize(
+    ("name", "topic", "fields"),
+    [
+        ("wx250-puppet-ros1", "/wx250/commands/joint_group", ["cmd", "cmd[1:3]"]),
+        ("pr2-joints-ros1", "joint_states", ["position", "effort[3]"]),
+        ("turtlesim-lz4-ros1", ["/turtle1/pose", "/turtle2/pose"], ["x", "theta"]),
+        ("mobile-arm-sim-mcap", "/imu/data", ["orientation", "angular_velocity.z"]),
+        ("old-format-db3", "/pose", ["pose"]),
+    ],
+)
+def test_real_recordings_read_the_same_in_bulk(recordings, monkeypatch, decoded, name, topic, fields):
+    path = min(each for each in (recordings / name).rglob("*") if each.suffix in (".bag", ".mcap", ".db3"))
+    sources = {f"p{number}": {"topic": topic, "field": each} for number, each in enumerate(fields)}
+    in_bulk, singly = read_both_ways(monkeypatch, [path], sources)
+    assert in_bulk == singly
+    assert decoded
+
+
+def test_threads_that_share_a_decoder_each_find_all_its_layouts():
+    """A stub definition needs the standard one, which a second thread may be the first to store."""
+    decoder = RosDecoder(Channel("/joints", JOINTS, "cdr", "ros2msg", b"uint8 stub"))
+    first, second = (RosDecoder._others.func(decoder) for _ in range(2))
+    assert len(first) == len(second) > 0

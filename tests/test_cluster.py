@@ -5,6 +5,7 @@ import signal
 import socket
 import sys
 import threading
+from contextlib import closing
 from functools import partial
 
 import pytest
@@ -13,6 +14,7 @@ import rig
 from bagmill.errors import ProjectError
 from bagmill.workers.cluster import DaskWorkers
 from bagmill.workers.contract import WorkerLostError
+from bagmill.workers.local import LocalWorkers
 from dask_cluster import DaskCluster, wait_until
 from lab import Lab
 
@@ -74,6 +76,44 @@ def test_a_task_that_kills_its_worker_fails_alone(tmp_path, cluster):
     assert isinstance(outcomes.pop(7), WorkerLostError)
     assert isinstance(outcomes.pop(30), ValueError)
     assert outcomes == {n: n * n for n in range(30) if n != 7}
+
+
+class Odd(OSError):
+    def __init__(self, first, second):
+        super().__init__(f"{first} and {second}")
+
+
+def raise_odd():
+    raise Odd("this", "that")
+
+
+@pytest.mark.parametrize("kind", ["local", pytest.param("dask", marks=slow)])
+def test_an_outcome_that_cannot_be_pickled_keeps_its_reason(request, tmp_path, kind):
+    if kind == "dask":
+        (cluster := request.getfixturevalue("cluster")).add_workers(1, "--no-nanny")
+    with closing(DaskWorkers(cluster.address, 60, tmp_path) if kind == "dask" else LocalWorkers(1)) as workers:
+        odd, lock, sound = dict(workers.in_order(enumerate([raise_odd, threading.Lock, partial(pow, 3, 2)]))).values()
+    assert (type(odd), str(odd), sound) == (OSError, "this and that", 9)
+    assert "cannot pickle" in str(lock)
+
+
+@slow
+def test_a_paused_worker_or_a_frozen_scheduler_holds_no_run_for_ever(tmp_path, cluster, monkeypatch):
+    def pause(dask_worker):
+        dask_worker.memory_manager.memory_pause_fraction = 1e-9
+
+    cluster.add_workers(2, "--no-nanny")
+    tasks = [(n, partial(pow, n, 2)) for n in range(9)]
+    with closing(DaskWorkers(cluster.address, 2, tmp_path)) as workers:
+        assert dict(workers.map(tasks[:1])) == {0: 0}
+        cluster.client.run(pause, workers=[min(cluster.client.nthreads())])
+        wait_until(lambda: len(cluster.client.sync(cluster.client.scheduler.ncores_running)) == 1)
+        assert dict(workers.map(tasks)) == {n: n * n for n in range(9)}
+        monkeypatch.setattr("bagmill.workers.cluster._ANSWER_WITHIN_S", 1)
+        cluster.scheduler.send_signal(signal.SIGSTOP)
+        with pytest.raises(OSError, match="it does not answer"):
+            list(workers.map(tasks))
+        cluster.scheduler.send_signal(signal.SIGCONT)
 
 
 @slow

@@ -142,3 +142,21 @@ def test_lerobot_trains_on_it(request, tmp_path, which):
     assert done.returncode == 0, done.stdout[-3000:]
     assert "step:2 " in done.stdout
     assert "loss:nan" not in done.stdout
+
+
+@pytest.mark.parametrize(("name", "layout"), [("lerobot_v3", "v3.0"), ("lerobot_v21", "v2.1")])
+def test_the_official_reader_returns_av1_of_an_odd_size_that_was_joined(tmp_path, monkeypatch, name, layout):
+    monkeypatch.setattr("bagmill.tasks.encoding.SEGMENT_STEPS", 20)
+    lab = Lab(tmp_path / "project")
+    options = {"version": layout, "video": {"codec": "av1", "gop": 7}} | ({"pack": True} if layout == "v3.0" else {})
+    lab.dataset["formats"] = {"hdf5": {}, "lerobot": options}
+    for number in range(2):
+        lab.record(f"{number}.mcap", seconds=1.5, size=(97, 65))
+    assert lab.stages().ok
+    version = moved(lab.latest(), lab.root, tmp_path / "copy")
+    assert len(list(version.rglob("*.mp4"))) == (1 if layout == "v3.0" else 2)
+    theirs = read_with(name, version / "lerobot")[0]["images/top"]
+    expected = np.concatenate([rows["images/top"] for rows, _ in read_back.hdf5(version / "hdf5")])
+    assert theirs.shape == expected.shape
+    assert list(map(rig.time_shown, theirs)) == list(map(rig.time_shown, expected))
+    assert np.allclose(theirs[:, 58, 20], (220, 20, 20), atol=12), "red stays red"

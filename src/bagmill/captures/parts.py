@@ -23,9 +23,6 @@ class NotARecordingError(CaptureError):
             "Copy it from the robot again."
         )
 
-    def __reduce__(self) -> tuple[type[CaptureError], tuple[str]]:
-        return CaptureError, (str(self),)
-
 
 class Part(NamedTuple):
     path: Path

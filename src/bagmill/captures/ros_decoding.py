@@ -41,6 +41,7 @@ class _Layout(NamedTuple):
     deserialize: Callable[[memoryview, str], Any]
     longest: int  # a longer message could hold too many objects
     types: Types
+    gathered: Types  # what it was made from
 
 
 class RosDecoder:
@@ -50,7 +51,6 @@ class RosDecoder:
         self._channel, self._name = channel, full_name(channel.type)
         self._is_cdr = channel.encoding == "cdr"
         self._problems: list[Exception] = []
-        self._tried: list[Types] = []
         self._first = next(self._layouts(), None)
         if not self._first:
             raise self._refusal()
@@ -81,7 +81,9 @@ class RosDecoder:
 
     @cached_property
     def _others(self) -> list[_Layout]:
-        return list(self._layouts())
+        """Threads share a decoder, so each that comes here must find them all."""
+        assert self._first
+        return list(self._layouts(self._first.gathered))
 
     def _decode(self, layout: _Layout, data: memoryview) -> Any:
         if len(data) > layout.longest:
@@ -91,8 +93,9 @@ class RosDecoder:
         except (SerdeError, IndexError, AssertionError, OverflowError) as error:
             raise MalformedMessageError(str(error)) from error
 
-    def _layouts(self) -> Iterator[_Layout]:
-        """Those not yet tried, most trusted first."""
+    def _layouts(self, *known: Types) -> Iterator[_Layout]:
+        """All but the known, most trusted first."""
+        tried = list(known)
         own, supplied = own_and_supplied(self._channel)
         is_idl = self._channel.schema_encoding == "ros2idl"
         ours = {name: (text, is_idl) for name, text in own.items()}
@@ -101,8 +104,8 @@ class RosDecoder:
             for distribution in _NEWEST_FIRST if self._is_cdr else [Stores.ROS1_NOETIC]:
                 try:
                     types = self._gather(texts, _standard(distribution))
-                    if types not in self._tried:
-                        self._tried.append(types)
+                    if types not in tried:
+                        tried.append(types)
                         yield self._layout(types)
                 except (_UnknownTypeError, *_UNUSABLE) as error:
                     self._problems.append(error)
@@ -166,7 +169,8 @@ class RosDecoder:
         store.register({name: each for name, each in types.items() if name not in store.fielddefs})
         store.get_msgdef(self._name)
         longest = int(limits.MAX_OBJECTS / max(densities)) if max(densities) else limits.MAX_MESSAGE
-        return _Layout(store.deserialize_cdr if self._is_cdr else store.deserialize_ros1, longest, store.fielddefs)
+        deserialize = store.deserialize_cdr if self._is_cdr else store.deserialize_ros1
+        return _Layout(deserialize, longest, store.fielddefs, types)
 
     def _too_large(self, limit: str) -> CaptureError:
         return CaptureError(f"the type of {self._channel.topic} is over the limit of {limit}. Choose another topic.")

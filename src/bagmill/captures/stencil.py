@@ -8,7 +8,7 @@ from rosbags.interfaces import Nodetype
 
 from bagmill.episode import Array
 
-_ALIASES = {"byte": "uint8", "char": "uint8", "octet": "uint8"}
+_ALIASES = {"byte": "int8", "char": "uint8"}  # as rosbags reads them
 
 
 class Stencil:

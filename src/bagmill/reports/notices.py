@@ -99,8 +99,10 @@ class Notices:
             return f"the variable {self._webhook.url_env} is not set"
         try:
             # A redirect would turn it into a GET, which loses the message.
-            status = requests.post(address, json=body, timeout=_ANSWER_WITHIN_S, allow_redirects=False).status_code
-        except requests.RequestException as error:
+            # The answer's body is not read, since it may never end.
+            with requests.post(address, json=body, timeout=_ANSWER_WITHIN_S, allow_redirects=False, stream=True) as got:
+                status = got.status_code
+        except (OSError, ValueError) as error:  # urllib3 raises the second for a malformed host
             return type(error).__name__  # its text has the URL
         return f"it answered {status}" if status >= 300 else None
 

@@ -13,17 +13,19 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import distributed
 
 from bagmill.errors import listed
-from bagmill.workers.contract import T, Task, WorkerLostError, Workers
+from bagmill.workers.contract import T, Task, WorkerLostError, Workers, unpickled_outcome
 from bagmill.workers.fitness import own_versions, run_if_fit, unfitness
 
 _CONNECT_WITHIN_S = 15
 _ROSTER_EVERY_S = 1
+_ANSWER_WITHIN_S = 120
 
 
 class ClusterError(OSError):
@@ -43,7 +45,9 @@ class DaskWorkers(Workers):
         self._address, self._wait_s, self._scratch = address, wait_s, str(scratch)
         self._client: Any = None
         self._threads: dict[str, int] = {}  # of the fit workers
+        self._paused: dict[str, float] = {}  # since when; Dask pauses a worker that is short of memory
         self._counted_at = 0.0
+        self._had_fit = False  # then one that restarts is waited for, whoever else is refused
         self._failure: ClusterError | None = None
         # It would print a traceback for each thing that the run goes on to explain.
         logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
@@ -73,9 +77,9 @@ class DaskWorkers(Workers):
                 order = waiting.popleft()
                 running.setdefault(worker, {})[self._submit(order, worker, finished)] = order
                 waiting.extend([order] if not waiting and (order := next(fresh, None)) else [])
-            if self._threads:
+            if self._threads.keys() - self._paused.keys():
                 idle_since = time.monotonic()
-            elif (self.refused and time.monotonic() - idle_since > 5) or time.monotonic() - idle_since > self._wait_s:
+            elif time.monotonic() - idle_since > (min(5, self._wait_s) if self._all_refused else self._wait_s):
                 raise self._fail(self._no_worker())
             yield from self._collect(finished, running, waiting)
 
@@ -85,6 +89,7 @@ class DaskWorkers(Workers):
             (len(orders) / threads, worker)
             for worker, threads in self._threads.items()
             if len(orders := running.get(worker, {})) <= (0 if alone else threads)
+            and worker not in self._paused
             and not any(each.is_suspect for each in orders.values())
         ]
         return min(loads, default=(0, ""))[1]
@@ -116,7 +121,7 @@ class DaskWorkers(Workers):
                 yield from self._lose({future: order}, waiting)
             else:
                 future.release()
-                yield order.tag, outcome
+                yield order.tag, unpickled_outcome(outcome)
 
     def _lose(self, orders: dict[Any, _Order], waiting: deque[_Order]) -> Iterator[tuple[Any, Any]]:
         for future, order in orders.items():
@@ -136,21 +141,42 @@ class DaskWorkers(Workers):
             self._client = self._client or distributed.Client(
                 self._address, timeout=_CONNECT_WITHIN_S, set_as_default=False, name="bagmill"
             )
-            threads = self._client.nthreads()
+            threads = self._roster()
             new = [each for each in threads if each not in self._threads and each not in self.refused]
-            ask = own_versions(), self._scratch
-            answers = self._client.run(unfitness, *ask, workers=new, on_error="return") if new else {}
         except Exception as error:
-            raise self._fail(f"cannot be reached ({error}). Check that it runs, or remove `workers`") from error
+            why = str(error) or "it does not answer"
+            raise self._fail(f"cannot be reached ({why}). Check that it runs, or remove `workers`") from error
+        answers = self._examine(new)
         for worker, answer in answers.items():
             if answer and not isinstance(answer, OSError):
                 self.refused[worker] = answer if isinstance(answer, str) else f"it cannot run bagmill ({answer})"
         fit = {*self._threads, *(worker for worker, answer in answers.items() if answer is None)}
         self._threads = {worker: count for worker, count in threads.items() if worker in fit}
+        self._had_fit |= bool(self._threads)
         self._counted_at = time.monotonic()
 
+    def _roster(self) -> dict[str, int]:
+        """Each worker's threads. A task would wait for ever on one that stays paused, which so counts as lost."""
+        ask, scheduler, now = partial(self._client.sync, callback_timeout=_ANSWER_WITHIN_S), self._client.scheduler, time.monotonic()
+        threads, running = ask(scheduler.ncores), ask(scheduler.ncores_running)
+        self._paused = {each: self._paused.get(each, now) for each in threads.keys() - running.keys()}
+        return {each: count for each, count in threads.items() if now - self._paused.get(each, now) <= self._wait_s}
+
+    def _examine(self, workers: list[str]) -> dict[str, Any]:
+        """A worker that gives no answer is asked again with the next roster."""
+        with suppress(OSError):
+            ask = partial(self._client.run, unfitness, own_versions(), self._scratch, on_error="return")
+            return dict(ask(workers=workers, callback_timeout=_ANSWER_WITHIN_S)) if workers else {}
+        return {}
+
+    @property
+    def _all_refused(self) -> bool:
+        return bool(self.refused) and not self._had_fit
+
     def _no_worker(self) -> str:
-        if not self.refused:
+        if self._paused:
+            return f"has had only workers that are paused for lack of memory for {self._wait_s:g} s. Give each more"
+        if not self._all_refused:
             return f"has had no worker for {self._wait_s:g} s. Start some, or raise `wait_s`"
         reasons = listed((f"{worker} is refused, since {why}" for worker, why in self.refused.items()), 3)
         return f"has no fit worker: {reasons}"

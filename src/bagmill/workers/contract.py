@@ -1,8 +1,12 @@
 """What the stages ask of any workers."""
 
+import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import Any, TypeVar
+
+from bagmill.errors import CaptureError
 
 T = TypeVar("T")
 Task = Callable[[], Any]
@@ -44,3 +48,23 @@ def outcome_of(task: Task) -> Any:
         return task()
     except Exception as error:
         return error
+
+
+def pickled_outcome(task: Task) -> bytes:
+    """Called on a worker. Left to the engines, what cannot be pickled would pass for a dead worker."""
+    outcome = outcome_of(task)
+    if not isinstance(outcome, Exception):
+        try:
+            return pickle.dumps(outcome)
+        except Exception as error:
+            outcome = error
+    with suppress(Exception):
+        if str(pickle.loads(pickled := pickle.dumps(outcome))) == str(outcome):
+            return pickled
+    # Its kind decides whether the capture is tried again.
+    kind = next(each for each in (CaptureError, OSError, MemoryError, Exception) if isinstance(outcome, each))
+    return pickle.dumps(kind(str(outcome) if kind is not Exception else f"{type(outcome).__name__}: {outcome}"))
+
+
+def unpickled_outcome(pickled: bytes) -> Any:
+    return outcome_of(lambda: pickle.loads(pickled))

@@ -5,12 +5,11 @@ import pickle
 import sys
 from functools import cache
 from importlib import metadata
-from typing import Any
 
 import av
 
 from bagmill.converters import RELEASE, VERSIONS
-from bagmill.workers.contract import outcome_of
+from bagmill.workers.contract import pickled_outcome
 
 Versions = dict[str, str]
 
@@ -46,7 +45,7 @@ def unfitness(wanted: Versions, scratch: str) -> str | None:
     return None
 
 
-def run_if_fit(wanted: Versions, pickled_task: bytes) -> Any:
+def run_if_fit(wanted: Versions, pickled_task: bytes) -> bytes:
     if own_versions() != wanted:
-        return UnfitWorkerError("its worker was restarted with other versions of the software")
-    return outcome_of(lambda: pickle.loads(pickled_task)())
+        return pickle.dumps(UnfitWorkerError("its worker was restarted with other versions of the software"))
+    return pickled_outcome(lambda: pickle.loads(pickled_task)())

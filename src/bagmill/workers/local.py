@@ -8,7 +8,7 @@ from typing import Any
 
 import loky
 
-from bagmill.workers.contract import T, Task, WorkerLostError, Workers, outcome_of
+from bagmill.workers.contract import T, Task, WorkerLostError, Workers, outcome_of, pickled_outcome, unpickled_outcome
 from bagmill.workers.lifeline import follow, load_tasks
 
 _QUEUED_EACH = 4
@@ -46,7 +46,7 @@ class LocalWorkers(Workers):
                     yield from self._recover(running)
                     continue
                 for future in done:
-                    yield running.pop(future)[0], outcome_of(future.result)
+                    yield running.pop(future)[0], _outcome(future)
 
     def _submit(self, task: Task) -> Future[Any]:
         if self._pool is None:
@@ -55,7 +55,7 @@ class LocalWorkers(Workers):
             )
         future: Future[Any] = Future()
         try:
-            future = self._pool.submit(task)
+            future = self._pool.submit(pickled_outcome, task)
         except loky.BrokenProcessPool as error:
             future.set_exception(error)
         return future
@@ -72,7 +72,11 @@ class LocalWorkers(Workers):
                 self.close()
                 yield tag, WorkerLostError()
             else:
-                yield tag, outcome_of(future.result)
+                yield tag, _outcome(future)
+
+
+def _outcome(future: Future[Any]) -> Any:
+    return future.exception() or unpickled_outcome(future.result())
 
 
 def _is_lost(future: Future[Any]) -> bool:

@@ -1,5 +1,6 @@
 """Decodes chosen frames of a stream, each packet once as long as they are asked for in order."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Hashable, Sequence
 
@@ -16,6 +17,7 @@ Fetch = Callable[[int], bytes]
 
 # A stream with a single key frame would otherwise be decoded from its start for each of its episodes.
 _paused: dict[Hashable, "Player"] = {}
+_pausing = threading.Lock()  # a Dask worker runs tasks in threads
 
 
 class Player:
@@ -31,16 +33,18 @@ class Player:
 
     @staticmethod
     def resume(stream: Hashable) -> "Player | None":
-        return _paused.pop(stream, None)
+        with _pausing:
+            return _paused.pop(stream, None)
 
     def pause(self, stream: Hashable) -> None:
         """Finish, unless all that went in has come out, and the next episode would have far to decode again."""
         if self._waiting or not self._decoder or self._next - self._start[self._next - 1] < _FAR:
             self.finish()
             return
-        _paused[stream] = self
-        if len(_paused) > _MOST_PAUSED:
-            del _paused[next(iter(_paused))]
+        with _pausing:
+            _paused[stream] = self
+            if len(_paused) > _MOST_PAUSED:
+                del _paused[next(iter(_paused))]
 
     def frame(self, row: int, fetch: Fetch) -> av.VideoFrame:
         start = int(self._start[row])
