@@ -5,6 +5,7 @@ import signal
 import socket
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 
@@ -12,6 +13,7 @@ import pytest
 
 import rig
 from bagmill.errors import ProjectError
+from bagmill.store.derived import Derived
 from bagmill.workers.cluster import DaskWorkers
 from bagmill.workers.contract import WorkerLostError
 from bagmill.workers.local import LocalWorkers
@@ -97,6 +99,19 @@ def test_an_outcome_that_cannot_be_pickled_keeps_its_reason(request, tmp_path, k
     assert "cannot pickle" in str(lock)
 
 
+def test_tasks_that_make_the_same_result_at_once_all_succeed(tmp_path):
+    derived, together = Derived(str(tmp_path / "derived"), tmp_path), threading.Barrier(4)
+
+    def make(number):
+        with derived.making("video", f"key{number // 8}") as draft:
+            draft.data["number"] = number // 8
+            together.wait(10)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(make, range(160)))
+    assert [derived.get("video", f"key{n}").data["number"] for n in range(20)] == list(range(20))
+
+
 @slow
 def test_a_paused_worker_or_a_frozen_scheduler_holds_no_run_for_ever(tmp_path, cluster, monkeypatch):
     def pause(dask_worker):
@@ -111,7 +126,7 @@ def test_a_paused_worker_or_a_frozen_scheduler_holds_no_run_for_ever(tmp_path, c
         assert dict(workers.map(tasks)) == {n: n * n for n in range(9)}
         monkeypatch.setattr("bagmill.workers.cluster._ANSWER_WITHIN_S", 1)
         cluster.scheduler.send_signal(signal.SIGSTOP)
-        with pytest.raises(OSError, match="it does not answer"):
+        with pytest.raises(OSError, match="cannot be reached"):
             list(workers.map(tasks))
         cluster.scheduler.send_signal(signal.SIGCONT)
 

@@ -42,6 +42,27 @@ def test_a_codec_with_its_key_frames(lab, codec, size):
     assert (info["info"]["video.codec"], info["info"]["video.g"]) == (codec, 10)
 
 
+def test_pictures_too_small_for_av1_stop_only_its_datasets(lab):
+    av1 = {"lerobot": {"video": {"codec": "av1"}}}
+    lab.profile["cameras"]["top"]["size"], lab.dataset["formats"] = [8, 8], ["lerobot"]
+    lab.settings["datasets"] |= {"av1": {"formats": av1}, "smaller": {"formats": av1, "size": [4, 4]}}
+    lab.record("a.mcap", seconds=1.2)
+    report = lab.stages()
+    assert (report.failures, report.datasets["all"].status) == ({}, "published")
+    assert "are 8x8, but AV1 needs 16" in report.datasets["av1"].reason
+    assert "are 4x4, but AV1 needs 16" in report.datasets["smaller"].reason
+
+
+def test_av1_keeps_a_rate_above_its_encoders_limit(lab):
+    lab.profile["fps"], lab.dataset["formats"] = 250, {"lerobot": {"video": {"codec": "av1", "gop": 50}}}
+    lab.record("a.mcap", seconds=1.1, camera_hz=250, joints_hz=250)
+    assert lab.stages().ok
+    [(rows, _)] = read_back.lerobot(lab.latest() / "lerobot")
+    assert shows_its_own_time(rows)
+    with av.open(video_of(lab)) as video:
+        assert [each.pts * each.time_base * 250 for each in video.decode(video=0)] == rows["step"].tolist()
+
+
 def test_each_wanted_video_is_encoded_once_and_no_other(lab):
     lab.dataset["formats"] = {"hdf5": {}, "lerobot": {"video": {"quality": 40}}}
     lab.settings["datasets"]["small"] = {"formats": ["lerobot"], "size": [48, 32]}

@@ -13,6 +13,7 @@ from bagmill.errors import BagmillError, ProjectError
 from bagmill.pipelines.definitions import definitions_for
 from bagmill.pipelines.instance import open_instance
 from bagmill.pipelines.notifying import troubles
+from bagmill.reports.notices import notices
 from bagmill.resources.project import ProjectResource
 from bagmill.store.store import Store
 from lab import Lab, age
@@ -103,6 +104,24 @@ def test_failed_runs_are_told_from_the_command_line_and_from_the_daemon(lab, hoo
     tick(lab), tick(lab)
     assert "catalog" in hook.posts[0]["text"]
     assert heard(hook) == [("run_failed", "fleet")]
+
+
+def test_a_trouble_is_not_told_again_for_its_figures(lab, hook):
+    Store(lab.store).create()
+    for reason in (f"scratch/{'a1' * 16} has 1.5 GB", f"scratch/{'2b' * 16} has 980.1 MB", "it is something else"):
+        with notices(lab.root) as told:
+            told.note("dataset_failed", {"all": reason})
+    assert [post["events"][0]["reason"][-4:] for post in hook.posts] == ["5 GB", "else"]
+
+
+def test_a_malformed_address_fails_no_run(lab, monkeypatch, caplog):
+    lab.settings["notify"] = {"url_env": "HOOK"}
+    monkeypatch.setenv("NO_PROXY", "*")
+    monkeypatch.setenv("HOOK", f"http://127.0.0..1{SECRET}")
+    age(rig.write(lab.source / "a.mcap", []))
+    assert list(lab.run().failures) == ["arm/a.mcap"]
+    assert "webhook was not told" in caplog.text
+    assert SECRET not in caplog.text
 
 
 @pytest.mark.parametrize("notify", [f"chat.invalid{SECRET}", [f"https://chat.invalid{SECRET}"], {"quiet_after_s": 5}])

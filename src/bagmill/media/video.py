@@ -14,6 +14,9 @@ from bagmill.media.picture import BadPictureError, Picture
 
 VIDEO_FILE = "video.mp4"
 
+# SVT-AV1 overruns its memory on smaller pictures, and refuses higher rates.
+AV1_LEAST_SIDE, _AV1_MOST_RATE = 16, Fraction(240)
+
 
 class FrameDecoder:
     """Decodes pictures to frames of one size, in whichever pixel format costs least."""
@@ -60,10 +63,15 @@ def check_decodes(picture: Picture) -> None:
         FrameDecoder(picture.size).decode(picture)
 
 
+def can_encode(encoder: Encoder, size: Size) -> bool:
+    return encoder.codec != "av1" or min(size) >= AV1_LEAST_SIDE
+
+
 class VideoWriter:
     """Writes an mp4 in which frame k lies at exactly k / rate. Use as a context manager."""
 
     def __init__(self, path: Path, size: Size, rate: Fraction, encoder: Encoder) -> None:
+        assert can_encode(encoder, size)
         self._file = open_mp4(path, rate)
         stream = self._file.add_stream(encoder.library, rate=rate, options=encoder.options)
         assert isinstance(stream, av.VideoStream)
@@ -72,6 +80,9 @@ class VideoWriter:
         self._stream.pix_fmt = self._format = encoder.pixel_format(size)
         # Limited range in BT.601 is the one form that every reader shows in the right colours.
         self._stream.codec_context.color_range, self._stream.codec_context.colorspace = 1, 6
+        if encoder.codec == "av1" and rate > _AV1_MOST_RATE:
+            # The frames' times come from the time base, which stays.
+            self._stream.codec_context.time_base, self._stream.codec_context.framerate = 1 / rate, _AV1_MOST_RATE
         self._reformatter = VideoReformatter()
         self._tick, self._count = 1 / rate, 0
 

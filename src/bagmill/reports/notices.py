@@ -1,6 +1,7 @@
 """Tells a webhook of each trouble once, and again only after it was over."""
 
 import logging
+import re
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -54,7 +55,7 @@ class Notices:
         state.unsent += [
             {"kind": kind, "subject": subject, "reason": reason[:_LONGEST_REASON]}
             for subject, reason in troubles.items()
-            if before.get(subject) != reason
+            if subject not in before or _gist(before[subject]) != _gist(reason)
         ]
         state.untold += len(state.unsent[_MOST_EVENTS:])
         state.unsent, state.standing[kind] = state.unsent[-_MOST_EVENTS:], dict(troubles)
@@ -105,6 +106,11 @@ class Notices:
         except (OSError, ValueError) as error:  # urllib3 raises the second for a malformed host
             return type(error).__name__  # its text has the URL
         return f"it answered {status}" if status >= 300 else None
+
+
+def _gist(reason: str) -> str:
+    """Without what differs at each try, such as a scratch folder's name or the disk's free space."""
+    return re.sub(r"[0-9a-f]{32}|\d[\d.,]*(?: [kMGT]B| bytes)?", "", reason)
 
 
 @contextmanager

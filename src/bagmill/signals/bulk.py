@@ -88,7 +88,7 @@ class BulkReader:
                 return None
             for rows, positions, values in found:
                 # Among other integers, a uint64 makes floats of them all, but only while it is large.
-                if rows.dtype.kind != "f" and any(stencil.dtypes[each].str[1:] == "u8" for each in positions):
+                if any(stencil.dtypes[each].str[1:] == "u8" for each in positions):
                     return None
                 if stencil.read(data, positions, rows.dtype).tobytes() != values.astype(rows.dtype).tobytes():
                     return None

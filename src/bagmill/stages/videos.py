@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from bagmill.episode import View
 from bagmill.formats.contract import encoder_of, flat_name
 from bagmill.media.encoders import Encoder
+from bagmill.media.video import can_encode
 from bagmill.project.datasets import Dataset
 
 
@@ -14,7 +15,7 @@ class WantedVideos:
         self._by_view: dict[View, tuple[Encoder, ...]] = {}
 
     def of(self, view: View) -> tuple[Encoder, ...]:
-        """At the view's own size. A dataset that resizes it makes its own."""
+        """At the view's own size. A dataset that resizes it makes its own, and one that cannot have it is refused."""
         if view not in self._by_view:
             found = {
                 encoder_of(each.formats["lerobot"])
@@ -23,5 +24,5 @@ class WantedVideos:
                 and each.size in (None, (view.width, view.height))
                 and (each.cameras is None or flat_name(view) in each.cameras)
             }
-            self._by_view[view] = tuple(sorted(found))
+            self._by_view[view] = tuple(each for each in sorted(found) if can_encode(each, (view.width, view.height)))
         return self._by_view[view]

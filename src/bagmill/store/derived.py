@@ -1,5 +1,6 @@
 """Results by key. Each is a folder that is either whole or absent."""
 
+import errno
 import os
 import shutil
 import uuid
@@ -105,13 +106,22 @@ class Derived:
                 finish(draft.folder / name)
             sync(draft.folder)
             self.discard(kind, key)
-            move_into_place(draft.folder, Path(self.folder(kind, key)))
+            try:
+                move_into_place(draft.folder, Path(self.folder(kind, key)))
+            except OSError as error:
+                # Another task has just made the same, as a worker that was given up for lost may.
+                if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+                    raise
         finally:
             shutil.rmtree(draft.folder, ignore_errors=True)
 
     def discard(self, kind: str, key: str) -> None:
         if (folder := Path(self.folder(kind, key))).exists():
-            shutil.rmtree(folder.replace(self.scratch / uuid.uuid4().hex))
+            try:
+                shutil.rmtree(folder.replace(self.scratch / uuid.uuid4().hex))
+            except FileNotFoundError:
+                if not self.scratch.exists():  # or else another task was first
+                    raise
 
     def everything(self) -> Iterator[tuple[str, str]]:
         """The kind and key of every result."""

@@ -144,8 +144,7 @@ class DaskWorkers(Workers):
             threads = self._roster()
             new = [each for each in threads if each not in self._threads and each not in self.refused]
         except Exception as error:
-            why = str(error) or "it does not answer"
-            raise self._fail(f"cannot be reached ({why}). Check that it runs, or remove `workers`") from error
+            raise self._fail(f"cannot be reached ({error}). Check that it runs, or remove `workers`") from error
         answers = self._examine(new)
         for worker, answer in answers.items():
             if answer and not isinstance(answer, OSError):
@@ -157,7 +156,11 @@ class DaskWorkers(Workers):
 
     def _roster(self) -> dict[str, int]:
         """Each worker's threads. A task would wait for ever on one that stays paused, which so counts as lost."""
-        ask, scheduler, now = partial(self._client.sync, callback_timeout=_ANSWER_WITHIN_S), self._client.scheduler, time.monotonic()
+        ask, scheduler, now = (
+            partial(self._client.sync, callback_timeout=_ANSWER_WITHIN_S),
+            self._client.scheduler,
+            time.monotonic(),
+        )
         threads, running = ask(scheduler.ncores), ask(scheduler.ncores_running)
         self._paused = {each: self._paused.get(each, now) for each in threads.keys() - running.keys()}
         return {each: count for each, count in threads.items() if now - self._paused.get(each, now) <= self._wait_s}

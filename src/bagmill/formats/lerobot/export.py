@@ -35,6 +35,7 @@ def _is_v21(selection: Selection) -> bool:
 
 def check(selection: Selection, workshop: Workshop) -> int:
     selection = _held(selection)
+    videos.check_sizes(selection)
     # lerobot finds a frame by a float32 timestamp, which grows too coarse in a long episode.
     times = np.arange(max(member.steps for member in selection.members)) / float(selection.layout.rate)
     # v2.1 checks the distance of every two, at load, which can be off by twice as much.

@@ -5,12 +5,13 @@ from fractions import Fraction
 from functools import partial
 
 from bagmill.episode import View
+from bagmill.errors import DatasetError
 from bagmill.formats.contract import RESIZED, Job, Member, Selection, Workshop, encoder_of, file_bytes
 from bagmill.media.clips import pass_over
 from bagmill.media.encoders import Encoder
 from bagmill.media.joining import join_videos
 from bagmill.media.statistics import sampled_steps
-from bagmill.media.video import VIDEO_FILE, VideoWriter
+from bagmill.media.video import AV1_LEAST_SIDE, VIDEO_FILE, VideoWriter, can_encode
 from bagmill.store.derived import Draft, StoredFile
 from bagmill.store.keys import key_of
 
@@ -28,6 +29,16 @@ def with_own_videos(selection: Selection) -> Selection:
         for member in selection.members
     ]
     return replace(selection, members=members)
+
+
+def check_sizes(selection: Selection) -> None:
+    encoder = encoder_of(selection.options["lerobot"])
+    for view in selection.layout.views:
+        if not view.is_depth and not can_encode(encoder, (view.width, view.height)):
+            raise DatasetError(
+                f"the pictures of {view.source} are {view.width}x{view.height}, but AV1 needs {AV1_LEAST_SIDE} pixels "
+                "a side. Choose `codec: h264`, or a larger `size`."
+            )
 
 
 def resizing_jobs(selection: Selection) -> list[Job]:
