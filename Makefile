@@ -10,7 +10,7 @@ export AWS_EC2_METADATA_DISABLED := true
 unexport PYTHONDONTWRITEBYTECODE
 export BAGMILL_READERS ?= $(HOME)/.cache/bagmill
 
-.PHONY: install demo test lint test-slow test-servers test-readers soak bench bench-scale bench-length bench-cluster constraints
+.PHONY: install demo test lint test-slow test-browser test-servers test-readers soak bench bench-scale bench-length bench-cluster bench-checks bench-latency bench-viewer constraints
 
 install: $(INSTALLED)
 
@@ -38,6 +38,10 @@ test-slow: $(INSTALLED)
 # $(call debian,TEST,PACKAGE): installs the package unless the test passes.
 debian = $(1) || { [ "$$(id -u)" = 0 ] || { echo 'Run: sudo apt-get install $(2)' >&2; exit 1; }; \
 	apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $(2); }
+
+test-browser: $(INSTALLED)
+	$(call debian,command -v chromium >/dev/null,chromium)
+	$(BIN)/pytest -q -m browser
 
 # SeaweedFS, an S3 server, comes from conda-forge and is kept between runs.
 test-servers: $(INSTALLED)
@@ -75,6 +79,15 @@ bench-length: $(INSTALLED)
 
 bench-cluster: $(INSTALLED)
 	PYTHONPATH=tests $(BIN)/python benchmarks/cluster.py
+
+bench-checks: $(INSTALLED)
+	PYTHONPATH=tests $(BIN)/python benchmarks/checks.py
+
+bench-viewer: $(INSTALLED)
+	PYTHONPATH=tests $(BIN)/python benchmarks/viewer.py
+
+bench-latency: $(INSTALLED)
+	OPENBLAS_NUM_THREADS=1 PYTHONPATH=tests $(BIN)/python benchmarks/latency.py
 
 constraints: $(INSTALLED)
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate \

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from bagmill.cli import asking, running, starting, tending
+from bagmill.cli import asking, latency, running, starting, tending
 from bagmill.cli.options import ProjectOption
 from bagmill.converters import RELEASE
 from bagmill.errors import BagmillError, ProjectError
@@ -16,8 +16,9 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 
 for command in (
     *(starting.demo, starting.init, starting.inspect),
-    *(running.run, running.status, running.ui),
+    *(running.run, running.status, running.ui, running.view),
     *(asking.episodes, asking.captures, asking.lineage, asking.diff),
+    latency.latency,
     *(tending.label, tending.verify, tending.gc, tending.forget),
 ):
     app.command()(command)

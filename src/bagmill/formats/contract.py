@@ -1,7 +1,7 @@
 """What a format is given, and what it must offer."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -54,6 +54,10 @@ class Clip:
 
     def encoded(self, encoder: Encoder) -> "Clip":
         return self if encoder == Encoder() else replace(self, video=key_of(self.video, astuple(encoder)))
+
+    @property
+    def glimpses(self) -> str:
+        return key_of(code_version("quality"), self.frames)
 
     @property
     def video_result(self) -> tuple[str, str]:
@@ -118,6 +122,7 @@ class Selection:
     layout: Layout
     members: list[Member]
     options: dict[FormatName, FormatOptions]
+    checks: Callable[[], Sequence[Mapping[str, Any]]] = list  # of the set as a whole, made only for a new version
 
     def held_by(self, name: FormatName) -> "Selection":
         """With the depth and dtypes that the format's options give it. LeRobot's policies take depth for a camera."""
@@ -163,6 +168,7 @@ class Selection:
             "parts": {group: self.layout.parts(group) for group in names},
             "action_convention": self.members[0].action_convention,
             "splits": self.splits,
+            "checks": self.checks(),
         }
         with (folder / DESCRIPTION_FILE).open("w") as file:
             file.write(json.dumps(about).removesuffix("}") + ', "episodes": [')

@@ -108,6 +108,9 @@ class Tracer:
     def version_with_key(self, key: str) -> str | None:
         return next((str(each) for each in self._versions if each.settings["key"] == key), None)
 
+    def published_in(self, episode_id: str) -> list[Lineage]:
+        return self._went_into(pl.col("episode_id") == episode_id)
+
     def _rows(self, file: str, *tests: pl.Expr) -> pl.DataFrame:
         return collect(scan(self._store.catalog / file).filter(*tests or [pl.lit(True)]), None)
 
@@ -138,7 +141,7 @@ class Tracer:
             name: version.settings[name]
             for name in ("dataset", "version", "key", "published_at", "settings", "converters", "libraries")
         }
-        return {"kind": "dataset", **about, "path": str(version.path), **_made_from(rows)}
+        return {"kind": "dataset", **about, "path": str(version.path), "checks": version.checks(), **_made_from(rows)}
 
     def _episode(self, text: str) -> Lineage | None:
         test = (pl.col("episode_id") == text) | (pl.col("episode_key") == text)
@@ -154,6 +157,7 @@ class Tracer:
                 "partial",
                 "reason",
                 "flags",
+                "findings",
                 "calibration",
                 "sources",
             )

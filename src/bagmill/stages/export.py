@@ -129,5 +129,6 @@ def outcome(plan: Plan, status: DatasetStatus, reason: str | None = None) -> Dat
         tuple(plan.settings.formats),
         reason,
         tuple(plan.unknown_labels),
+        plan.kept_out_for(),
         sum(each.split == "valid" for each in members) if plan.settings.valid else None,
     )
