@@ -10,7 +10,13 @@ export AWS_EC2_METADATA_DISABLED := true
 unexport PYTHONDONTWRITEBYTECODE
 export BAGMILL_READERS ?= $(HOME)/.cache/bagmill
 
-.PHONY: install demo test lint test-slow test-browser test-servers test-readers soak bench bench-scale bench-length bench-cluster bench-checks bench-latency bench-viewer constraints
+BENCHMARKS := $(addprefix bench-,scale length cluster checks latency viewer)
+# The tests that lean most on av and numpy.
+LIBRARY_TESTS := alignment bulk_reading converter_versions depth encoding_choices formats picture_encodings \
+	round_trips training video_streams
+
+.PHONY: install demo test lint test-slow test-browser test-servers test-readers test-python soak bench constraints
+.PHONY: $(BENCHMARKS)
 
 install: $(INSTALLED)
 
@@ -33,7 +39,13 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 test-slow: $(INSTALLED)
-	$(BIN)/pytest -q -n 2 --dist worksteal -m slow
+	$(BIN)/pytest -q -n 3 --dist worksteal -m slow
+
+# Python 3.11 gets older releases of av and numpy than 3.13 does. OTHER is the other end of that range.
+test-python: $(INSTALLED)
+	$(BIN)/uv venv --quiet --clear --no-python-downloads --python '$(OTHER)' .cache/other-python
+	$(BIN)/uv pip install --quiet --python .cache/other-python --constraint constraints.txt --editable '.[dev]'
+	.cache/other-python/bin/pytest -q -n 2 --dist worksteal $(LIBRARY_TESTS:%=tests/test_%.py) tests/test_commands.py
 
 # $(call debian,TEST,PACKAGE): installs the package unless the test passes.
 debian = $(1) || { [ "$$(id -u)" = 0 ] || { echo 'Run: sudo apt-get install $(2)' >&2; exit 1; }; \
@@ -59,7 +71,7 @@ test-readers: $(INSTALLED)
 		bash ../shared/readers/install $$name "$$BAGMILL_READERS/$$name" || exit 1; done
 	for name in torchrl_lerobot robomimic maniskill; do \
 		bash ../shared/readers/install $$name "$$BAGMILL_READERS/lerobot_v3" || exit 1; done
-	$(BIN)/pytest -q -m readers
+	$(BIN)/pytest -q -n 2 --dist loadfile -m readers
 
 soak: $(INSTALLED)
 	$(BIN)/python tests/soak.py
@@ -71,23 +83,8 @@ bench: $(INSTALLED)
 			opencv-python-headless==4.14.0.94 || exit 1; done
 	PYTHONPATH=tests $(BIN)/python benchmarks/speed.py $(PARTS)
 
-bench-scale: $(INSTALLED)
-	PYTHONPATH=tests $(BIN)/python benchmarks/scale.py
-
-bench-length: $(INSTALLED)
-	PYTHONPATH=tests $(BIN)/python benchmarks/length.py
-
-bench-cluster: $(INSTALLED)
-	PYTHONPATH=tests $(BIN)/python benchmarks/cluster.py
-
-bench-checks: $(INSTALLED)
-	PYTHONPATH=tests $(BIN)/python benchmarks/checks.py
-
-bench-viewer: $(INSTALLED)
-	PYTHONPATH=tests $(BIN)/python benchmarks/viewer.py
-
-bench-latency: $(INSTALLED)
-	OPENBLAS_NUM_THREADS=1 PYTHONPATH=tests $(BIN)/python benchmarks/latency.py
+$(BENCHMARKS): bench-%: $(INSTALLED)
+	OPENBLAS_NUM_THREADS=1 PYTHONPATH=tests $(BIN)/python benchmarks/$*.py
 
 constraints: $(INSTALLED)
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate \

@@ -115,8 +115,11 @@ def loader():
 
 
 def rlds():
-    seconds, _ = peer("tfds builder", "peers/to_rlds.py", "rlds", captures(), "jpeg")
-    target("RLDS, times the tfds builder", seconds / batch("rlds")[0].seconds, least=10)
+    """tfds encodes PNG unless told otherwise. That is so slow that it gets one capture, which counts twelve times."""
+    png, _ = peer("tfds builder, PNG, one capture", "peers/to_rlds.py", "rlds", captures(number=1), "png")
+    jpeg, _ = peer("tfds builder, JPEG", "peers/to_rlds.py", "rlds", captures(), "jpeg")
+    target("RLDS, times the tfds builder's default", 12 * png / batch("rlds")[0].seconds, least=10)
+    target("RLDS, times the tfds builder with JPEG", jpeg / batch("rlds")[0].seconds, least=10)
 
 
 def hdf5():
