@@ -19,7 +19,7 @@ from bagmill.quality.following import followings
 from bagmill.quality.frozen import frozen_pictures
 from bagmill.quality.joints import Part
 from bagmill.quality.jumps import state_jumps
-from bagmill.quality.lateness import lateness
+from bagmill.quality.latency import episode_latency
 from bagmill.quality.spans import Span
 from bagmill.quality.stuck import stuck_readings
 from bagmill.quality.tracking import copied_action, motion, tracking_error
@@ -101,7 +101,7 @@ def _spans(subject: Subject, state: list[Part], action: list[Part], numbers: dic
         yield from darkness(source, footage.glimpses, state[0].fps)
         yield from frozen_pictures(source, footage.glimpses, footage.grain, episode.frames[source], state)
         joints = np.hstack([part.positions for part in state])
-        if found := lateness(footage.glimpses, footage.frame_ns, joints, episode.time_ns):
+        if found := episode_latency(footage.glimpses, footage.frame_ns, joints, episode.time_ns):
             yield Span("camera_latency", source, 0, len(episode), found.latency_s, "", round(found.uncertainty_s, 4))
     # A set that was already in steps has flags of its own for what it lacks.
     for view in () if subject.layout.is_stepped else subject.layout.views:

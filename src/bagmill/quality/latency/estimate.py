@@ -2,18 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from bagmill.episode import Array, Times
 from bagmill.quality.latency import cues, models
-from bagmill.quality.latency.excerpts import Excerpt, excerpt_of
-from bagmill.quality.latency.intervals import Interval, interval_of
+from bagmill.quality.latency.excerpts import ROW_S, Excerpt, excerpt_of
+from bagmill.quality.latency.intervals import Interval, blended, curve_of, interval_of
+from bagmill.units import SECOND
 
 POOLED_S = 240  # of footage, shared among the episodes
 _EPISODE_S = 15
-_LEAST_ROWS = 50
+_SHORT_S, _SHORT_ROW_S = 8, 0.06  # a short episode has pictures compared more often
+_MOST_JOINTS, _JOINTS_IN_VIEW = 32, 8
+_LEAST_MODELS = 3  # of a blend
+# Of position, appearance, velocity and speed. Appearance has most terms to fit a wrong lag with, and velocity fewest.
+_TRUST = (1, 0.5, 2, 1)
 _LEAST_NOVELTY = 0.1
 _LEAST_GAIN_ALONE = 1.4
 _WIDEST_OPINION_S = 0.15
@@ -38,19 +44,21 @@ class Filmed(NamedTuple):
 class _Effort(NamedTuple):
     lags_s: Array
     pixels: int
-    joints: int
     search: models.Search
+    least_s: float  # of footage
+    widest_s: float  # of an uncertainty
 
 
-_QUICK = _Effort(np.linspace(-0.4, 0.4, 15), 64, 10, models.Search([5, 9], largest=3, beam=1, kept=3))
-_THOROUGH = _Effort(np.linspace(-0.48, 0.48, 25), 192, 32, models.Search([8, 12, 16], largest=4, beam=2, kept=5))
+_QUICK = _Effort(np.linspace(-0.4, 0.4, 15), 64, models.Search([5, 9], largest=3, beam=1, kept=3), 2, 0.15)
+_THOROUGH = _Effort(
+    np.linspace(-0.48, 0.48, 25), 192, models.Search([8, 12, 16], largest=4, beam=2, kept=5), 5, _WIDEST_S
+)
 
 
 def episode_latency(glimpses: Array, frame_ns: Times, state: Array, step_ns: Times) -> Estimate | None:
-    """A quick look at the liveliest seconds of one episode. None where its motion cannot tell."""
-    if len(step_ns) <= _LEAST_ROWS:
-        return None
-    excerpt = excerpt_of(glimpses, frame_ns, state, step_ns, _EPISODE_S)
+    """A quick look at the liveliest seconds of one episode, which may be rough. None where its motion cannot tell."""
+    row_s = _SHORT_ROW_S if len(step_ns) and step_ns[-1] - step_ns[0] < _SHORT_S * SECOND else ROW_S
+    excerpt = excerpt_of(glimpses, frame_ns, state, step_ns, _EPISODE_S, row_s)
     return _estimate([excerpt], _QUICK) if excerpt else None
 
 
@@ -62,30 +70,41 @@ def pooled_latency(episodes: Sequence[Filmed]) -> Estimate | None:
         return pooled
     # A camera that was moved between episodes fits no one model, though each episode may tell.
     singles = [single for each in episodes if len(episodes) > 2 and (single := episode_latency(*each))]
+    singles = [each for each in singles if each.uncertainty_s <= _WIDEST_S]
     if len(singles) < max(3, len(episodes) / 2):
         return None
     lags_s, reaches_s = np.array([(each.latency_s, each.uncertainty_s) for each in singles]).T
-    return _if_narrow(np.median(lags_s), max(np.median(reaches_s), 2 * lags_s.std(ddof=1)))
+    return _if_narrow(np.median(lags_s), max(np.median(reaches_s), 2 * lags_s.std(ddof=1)), _WIDEST_S)
 
 
 def _estimate(excerpts: list[Excerpt], effort: _Effort) -> Estimate | None:
-    rows = sum(len(each.times_s) - 1 for each in excerpts)
-    if rows < _LEAST_ROWS:
+    seconds = sum(each.times_s[-1] - each.times_s[0] for each in excerpts)
+    if seconds < effort.least_s or sum(len(each.times_s) - 1 for each in excerpts) < effort.least_s / ROW_S:
         return None
-    motion = models.Motion(excerpts, effort.lags_s, effort.joints)
-    if not motion.count or motion.novelty() < _LEAST_NOVELTY:
+    motion = models.Motion(excerpts, effort.lags_s, _MOST_JOINTS)
+    if not motion.count:
         return None
     levels = cues.brightness(excerpts, effort.pixels)
     flow, change = map(np.concatenate, zip(*map(cues.movement, excerpts), strict=True))
+    motion = models.in_view(motion, flow, _JOINTS_IN_VIEW)
     fits = (
         models.by_position(motion, levels, effort.search),
         models.by_appearance(motion, levels),
         models.by_velocity(motion, flow),
         models.by_speed(motion, change),
     )
-    intervals = (interval_of(each, effort.lags_s, motion.episodes) for each in fits)
+    every = [curve_of(each, effort.lags_s, motion.episodes) for each in fits]
+    curves, trust = [each for each in every if each], list(compress(_TRUST, every))
+    opinions = [each for each in map(interval_of, curves) if each and each.reach_s < _WIDEST_OPINION_S]
     # In a few seconds of motion, a model's errors have had little chance to show.
-    return _agreed([each for each in intervals if each and each.reach_s < _WIDEST_OPINION_S], 1 + (70 / rows) ** 2)
+    found = _agreed(opinions, 1 + (7 / seconds) ** 2)
+    if len(curves) >= _LEAST_MODELS and (blend := interval_of(blended(curves, trust))):
+        # One sharp model is finer than the blend, but is believed only near its middle.
+        if not found or abs(found.latency_s - blend.lag_s) > blend.reach_s / 2:
+            found = _if_narrow(blend.lag_s, blend.reach_s, effort.widest_s)
+    if found and motion.novelty(int(np.abs(effort.lags_s - found.latency_s).argmin())) < _LEAST_NOVELTY:
+        return None
+    return found
 
 
 def _agreed(intervals: list[Interval], caution: float) -> Estimate | None:
@@ -97,8 +116,8 @@ def _agreed(intervals: list[Interval], caution: float) -> Estimate | None:
     beyond_s = np.abs(lags_s - lag_s) - reaches_s
     if np.count_nonzero(beyond_s <= 0) < 2 and gains[reaches_s.argmin()] < _LEAST_GAIN_ALONE:
         return None
-    return _if_narrow(lag_s, caution * (reaches_s.min() + max(beyond_s.max(), 0)))
+    return _if_narrow(lag_s, caution * (reaches_s.min() + max(beyond_s.max(), 0)), _WIDEST_S)
 
 
-def _if_narrow(lag_s: float, reach_s: float) -> Estimate | None:
-    return Estimate(round(float(lag_s), 4), round(float(reach_s), 4)) if reach_s <= _WIDEST_S else None
+def _if_narrow(lag_s: float, reach_s: float, widest_s: float) -> Estimate | None:
+    return Estimate(round(float(lag_s), 4), round(float(reach_s), 4)) if reach_s <= widest_s else None

@@ -39,7 +39,9 @@ def interpolate(samples: Array, places: Array) -> Array:
     return found
 
 
-def excerpt_of(glimpses: Array, frame_ns: Times, state: Array, step_ns: Times, longest_s: float) -> Excerpt | None:
+def excerpt_of(
+    glimpses: Array, frame_ns: Times, state: Array, step_ns: Times, longest_s: float, row_s: float = ROW_S
+) -> Excerpt | None:
     """The stretch in which the joints move most, or None if there is too little to look at."""
     if len(step_ns) <= _LEAST_ROWS or not state.size or min(glimpses.shape[1:]) < _LEAST_SIDE:
         return None
@@ -52,7 +54,7 @@ def excerpt_of(glimpses: Array, frame_ns: Times, state: Array, step_ns: Times, l
         return None
     frames, times_s = _without_repeats(glimpses[steps][shown], times_s[shown])
     every = max(1, int(_FRAME_S / np.diff(times_s).mean() + 0.1))
-    stride = max(1, int(ROW_S / np.diff(times_s).mean() / every + 0.3))
+    stride = max(1, int(row_s / np.diff(times_s).mean() / every + 0.3))
     rows = (len(times_s) - 1) // (every * stride)
     if rows < _LEAST_ROWS:
         return None

@@ -22,7 +22,17 @@ class Interval(NamedTuple):
     gain: float  # the log of how many times smaller the held-out error is than with no model
 
 
-def interval_of(misfits: list[Misfit], lags_s: Array, episodes: Array) -> Interval | None:
+class Curve(NamedTuple):
+    """The log of a model's misfit at finely spaced lags."""
+
+    lags_s: Array
+    cost: Array
+    without_blocks: Array  # (lags, groups): the cost with each group of blocks left out
+    without_episodes: Array
+    gain: float
+
+
+def curve_of(misfits: list[Misfit], lags_s: Array, episodes: Array) -> Curve | None:
     """Each column takes the misfit that predicts it best. `episodes` has the episode of each row."""
     held_out = np.array([each.held_out.sum(axis=1).min(axis=0) for each in misfits])
     gains = np.maximum(-np.log(held_out.min(axis=0) + _TINY) - 0.1, 0)
@@ -41,23 +51,37 @@ def interval_of(misfits: list[Misfit], lags_s: Array, episodes: Array) -> Interv
         return np.log(np.maximum(interpolate(coarse, (fine_s - lags_s[0]) / (lags_s[1] - lags_s[0])), _TINY))
 
     total = errors.sum(axis=1, keepdims=True)
-    cost = costs(total)[:, 0]
-    best = int(cost.argmin())
+    groups = min(errors.shape[1], _MOST_GROUPS)
+    blocks, episodes = (
+        costs(total - np.add.reduceat(errors, firsts, axis=1))
+        for firsts in (
+            np.arange(groups) * errors.shape[1] // groups,
+            np.unique(episodes[::BLOCK_ROWS], return_index=True)[1],
+        )
+    )
+    return Curve(fine_s, costs(total)[:, 0], blocks, episodes, gain)
 
-    def standard_error(firsts: Array) -> Array:
-        """Of each lag's cost above the best's, by a jackknife over groups of blocks."""
-        without = costs(total - np.add.reduceat(errors, firsts, axis=1))
-        spread: Array = (without - without[best]).std(axis=1) * np.sqrt(len(firsts) - 1)
+
+def blended(curves: list[Curve], weights: list[float]) -> Curve:
+    """The models' mean. What each gets wrong in its own blocks cancels, and the valley that they share stays."""
+    cost, blocks, episodes, gain = (np.average(each, 0, weights) for each in list(zip(*curves, strict=True))[1:])
+    return Curve(curves[0].lags_s, cost, blocks, episodes, float(gain))
+
+
+def interval_of(curve: Curve) -> Interval | None:
+    """None if a lag at either end of the range cannot be ruled out."""
+    cost, best, groups = curve.cost, int(curve.cost.argmin()), curve.without_blocks.shape[1]
+
+    def standard_error(without: Array) -> Array:
+        """Of each lag's cost above the best's, by a jackknife."""
+        spread: Array = (without - without[best]).std(axis=1) * np.sqrt(without.shape[1] - 1)
         return spread
 
-    groups = min(errors.shape[1], _MOST_GROUPS)
-    doubt = np.maximum(
-        standard_error(np.arange(groups) * errors.shape[1] // groups) * (1 + 3 / groups),
-        standard_error(np.unique(episodes[::BLOCK_ROWS], return_index=True)[1]),
-    )
+    doubt = np.maximum(standard_error(curve.without_blocks) * (1 + 3 / groups), standard_error(curve.without_episodes))
     # The cost rises as the square of the distance, so one standard error of it spans two of the lag. The constant
     # is for what a model gets wrong in every block alike, which no resampling shows.
     plausible = np.flatnonzero(cost - cost[best] <= doubt + 0.1 / groups)
     if plausible[0] == 0 or plausible[-1] == len(cost) - 1:
         return None
-    return Interval(float(fine_s[best]), float(np.abs(plausible - best).max() * _RESOLUTION_S + _LEAST_S), gain)
+    reach_s = np.abs(plausible - best).max() * _RESOLUTION_S + _LEAST_S
+    return Interval(float(curve.lags_s[best]), float(reach_s), curve.gain)

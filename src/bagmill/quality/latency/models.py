@@ -1,5 +1,6 @@
 """Four ways to relate pictures to joints. None may add a velocity to a position, which would absorb a lag."""
 
+from copy import copy
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -32,24 +33,31 @@ class Motion:
         self.unshifted = len(lags_s) // 2
         usual = joints[self.unshifted]
         # Units differ, so a joint is told from noise by its smoothness and not by its range.
-        roughness = np.square(usual[self.starts + 1] - usual[self.starts]).mean(axis=0) / (usual.var(axis=0) + 1e-30)
-        moving = np.flatnonzero((np.ptp(usual, axis=0) > 1e-9) & (roughness > 1e-9) & (roughness < 1.2))
-        moving = np.sort(moving[np.argsort(-usual.std(axis=0)[moving], kind="stable")[:most_joints]])
-        spread = usual[:, moving].std(axis=0)
-        self.joints = ((joints[..., moving] - usual[:, moving].mean(axis=0)) / spread).astype(np.float32)
+        # Over all lags, since a gripper that closes in the first moments is seen only at some.
+        spread = np.sqrt(joints.var(axis=1).mean(axis=0))
+        roughness = np.square(np.diff(joints, axis=1)[:, self.starts]).mean(axis=(0, 1)) / (spread**2 + 1e-30)
+        moving = np.flatnonzero((spread > 1e-9) & (roughness > 1e-9) & (roughness < 1.2))
+        moving = np.sort(moving[np.argsort(-spread[moving], kind="stable")[:most_joints]])
+        self.joints = ((joints[..., moving] - usual[:, moving].mean(axis=0)) / spread[moving]).astype(np.float32)
         self.count = len(moving)
         before, after = self.joints[:, self.starts], self.joints[:, self.starts + 1]
         self.places, self.moves = (before + after) / 2, after - before
 
-    def novelty(self) -> float:
-        """The share of the velocity that the position does not give away.
+    def novelty(self, lag: int) -> float:
+        """The share of the velocity that the position does not give away, at the lag with this index.
 
         Along a line or round an ellipse it is none: the joints of a moment ago are then just other joints of now.
         """
-        places, moves = self.places[self.unshifted].astype(float), self.moves[self.unshifted].astype(float)
+        places, moves = self.places[lag].astype(float), self.moves[lag].astype(float)
         terms, rest = self.centred(places), self.centred(moves)
         rest -= terms @ np.linalg.solve(terms.T @ terms + 1e-3 * len(terms) * np.eye(self.count), terms.T @ rest)
-        return float(np.square(rest).sum() / np.square(moves).sum())
+        return float(np.square(rest).sum() / (np.square(moves).sum() + 1e-30))
+
+    def only(self, chosen: list[int]) -> "Motion":
+        part = copy(self)
+        part.joints, part.places, part.moves = (each[..., chosen] for each in (self.joints, self.places, self.moves))
+        part.count = len(chosen)
+        return part
 
     def fresh(self, values: Array) -> Array:
         """From values at the times to rows, less much of the value before: errors are alike from one to the next."""
@@ -94,8 +102,7 @@ def by_appearance(motion: Motion, levels: Array) -> list[Misfit]:
 def by_velocity(motion: Motion, flow: Array) -> list[Misfit]:
     """Flow is the joints' velocity times a Jacobian, which is constant or turns slowly as they move."""
     moves, places = _principal(motion, motion.moves, 10), _principal(motion, motion.places, 4)
-    size = np.linalg.norm(flow / (flow.std(axis=0) + 1e-9), axis=1, keepdims=True)
-    weights = 1 / (size + 0.3 * size.mean() + 1e-9)  # fast motion is measured worst
+    weights = _flow_weights(flow)
     turning = 0.5 * (moves[..., :7, None] * places[..., None, :]).reshape(*moves.shape[:2], -1)
     return [regress(terms * weights, flow * weights) for terms in (moves, np.concatenate([moves, turning], axis=2))]
 
@@ -108,6 +115,34 @@ def by_speed(motion: Motion, change: Array) -> list[Misfit]:
     weights = 1 / (change[:, -1:] + 0.3 * change[:, -1].mean() + 1e-9)
     usual = (change * weights**2).sum(axis=0) / (weights**2).sum()
     return [regress(terms * weights, (change - usual) * weights)]
+
+
+def in_view(motion: Motion, flow: Array, most: int) -> Motion:
+    """The joints that best explain the flow, at any lag. A humanoid's many idle ones would drown them."""
+    if motion.count <= most:
+        return motion
+    weights = _flow_weights(flow)
+    terms, columns = (
+        each / (np.linalg.norm(each, axis=-2, keepdims=True) + 1e-9)
+        for each in (motion.moves[::2] * weights, flow * weights)
+    )
+    gram, pulls = terms.transpose(0, 2, 1) @ terms, terms.transpose(0, 2, 1) @ columns
+    chosen, explained = list[int](), np.zeros((len(terms), 1))
+    for _ in range(most):
+        sizes = np.diagonal(gram, axis1=1, axis2=2) + 0.01
+        totals = explained + np.square(pulls).sum(axis=2) / sizes
+        totals[:, chosen] = -1
+        chosen.append(best := int(totals.max(axis=0).argmax()))
+        shares = gram[..., best, None] / sizes[:, best, None, None]
+        gram, pulls = gram - shares * gram[:, None, best], pulls - shares * pulls[:, None, best]
+        explained = totals[:, best, None]
+    return motion.only(sorted(chosen))
+
+
+def _flow_weights(flow: Array) -> Array:
+    """Fast motion is measured worst."""
+    size = np.linalg.norm(flow / (flow.std(axis=0) + 1e-9), axis=1, keepdims=True)
+    return np.asarray(1 / (size + 0.3 * size.mean() + 1e-9))
 
 
 def _principal(motion: Motion, values: Array, most: int) -> Array:
