@@ -7,7 +7,7 @@ from bagmill.assets.metadata import GROUP, Materialized, check, table
 from bagmill.errors import StoreError
 from bagmill.quality.datasets import CHECKS
 from bagmill.reports.notices import tell_of
-from bagmill.stages.publish import publish_datasets
+from bagmill.stages.publishing.publish import publish_datasets
 from bagmill.stages.run import Run
 from bagmill.store.keys import key_of
 

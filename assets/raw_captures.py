@@ -1,7 +1,7 @@
 import dagster as dg
 
 from bagmill.assets.metadata import GROUP, Materialized, check
-from bagmill.stages.archive import archive_captures
+from bagmill.stages.intake.archive import archive_captures
 from bagmill.stages.run import Run
 from bagmill.store.keys import key_of
 

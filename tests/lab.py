@@ -12,11 +12,11 @@ import polars as pl
 
 import bagmill
 import rig
-from bagmill.stages.archive import archive_captures
 from bagmill.stages.catalog import update_catalog
 from bagmill.stages.convert import convert_captures
-from bagmill.stages.export import export_format
-from bagmill.stages.publish import publish_datasets
+from bagmill.stages.intake.archive import archive_captures
+from bagmill.stages.publishing.export import export_format
+from bagmill.stages.publishing.publish import publish_datasets
 from bagmill.stages.run import Options, open_run
 
 FORMATS = ["hdf5", "lerobot", "rlds"]

@@ -24,7 +24,7 @@ from bagmill.poses import POSE_NAMES
 from bagmill.project.datasets import ActionForm, Dataset
 from bagmill.project.validation import parse
 from bagmill.reports.lineage import trace_copy
-from bagmill.stages.export import RunWorkshop
+from bagmill.stages.publishing.export import RunWorkshop
 from bagmill.stages.run import Options, open_run
 from lab import Lab
 

@@ -7,7 +7,7 @@ import pytest
 
 import read_back
 import rig
-from bagmill.stages import export
+from bagmill.stages.publishing import export
 from lab import Lab, command
 
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_serializer, model_validator
 
 from bagmill.errors import did_you_mean, listed
 from bagmill.project.checks import WRONG_DATA
@@ -141,3 +141,7 @@ class Dataset(Settings, frozen=True):
     @property
     def url(self) -> Url | None:
         return Url.of(self.publish) if self.publish else None
+
+    @field_serializer("formats")
+    def _own_options(self, formats: dict[FormatName, FormatOptions]) -> dict[str, Any]:
+        return {name: each.model_dump(include=set(_OPTIONS[name])) for name, each in formats.items()}

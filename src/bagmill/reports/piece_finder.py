@@ -9,7 +9,7 @@ from pathlib import Path
 from bagmill.errors import StoreError
 from bagmill.project.load import Project
 from bagmill.remote.cache import OnServer
-from bagmill.stages.sources import ANSWER_WITHIN_S, look_at_sources
+from bagmill.stages.intake.sources import ANSWER_WITHIN_S, look_at_sources
 from bagmill.stages.survey import Survey
 from bagmill.store.records import Records
 from bagmill.store.store import Store

@@ -13,16 +13,16 @@ from bagmill.errors import BagmillError, listed
 from bagmill.formats.registry import FORMATS
 from bagmill.labels import STANDARD_LABELS
 from bagmill.reports.diff import compare
-from bagmill.stages.absences import find_absences
 from bagmill.stages.catalog import catalogued_captures
-from bagmill.stages.export import RunWorkshop
-from bagmill.stages.plans import Plan
-from bagmill.stages.publish import version_settings
+from bagmill.stages.intake.absences import find_absences
+from bagmill.stages.intake.sidecars import changed_sidecars
+from bagmill.stages.publishing.export import RunWorkshop
+from bagmill.stages.publishing.plans import Plan
+from bagmill.stages.publishing.publish import version_settings
+from bagmill.stages.publishing.upload import doomed, unsent
 from bagmill.stages.rows import capture_row
 from bagmill.stages.run import Run
-from bagmill.stages.sidecars import changed_sidecars
 from bagmill.stages.survey import CaptureState
-from bagmill.stages.upload import doomed, unsent
 from bagmill.store.damage import is_marked_damaged
 from bagmill.store.versions import MANIFEST
 

@@ -8,9 +8,9 @@ from functools import cached_property
 
 from bagmill.formats.contract import Files
 from bagmill.project.load import Project
-from bagmill.stages.plans import Plans
+from bagmill.stages.intake.sources import SourceView, look_at_sources
+from bagmill.stages.publishing.plans import Plans
 from bagmill.stages.report import Progress, Report, no_progress
-from bagmill.stages.sources import SourceView, look_at_sources
 from bagmill.stages.survey import Survey
 from bagmill.store.store import Store
 from bagmill.workers.choice import workers_for

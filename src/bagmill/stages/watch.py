@@ -6,9 +6,9 @@ from pathlib import Path
 from bagmill.catalog.tables import EPISODES_FILE
 from bagmill.converters import RELEASE, VERSIONS
 from bagmill.project.load import Project
-from bagmill.stages.export import next_publication_s
+from bagmill.stages.intake.sources import SourceView, look_at_sources
+from bagmill.stages.publishing.export import next_publication_s
 from bagmill.stages.run import Run
-from bagmill.stages.sources import SourceView, look_at_sources
 from bagmill.store.files import DamagedRecordError, read_sealed, sealed, write_whole
 from bagmill.store.keys import key_of
 from bagmill.store.records import record_names

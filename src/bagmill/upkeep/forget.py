@@ -15,11 +15,11 @@ from bagmill.catalog.tables import CAPTURES_FILE, EPISODES_FILE, save_tables, wi
 from bagmill.errors import StoreError
 from bagmill.remote.cache import as_paths
 from bagmill.remote.server import GoneError, RemoteError
-from bagmill.stages.loss import held_captures
+from bagmill.stages.publishing.loss import held_captures
+from bagmill.stages.publishing.upload import erase_doomed
 from bagmill.stages.report import explain
 from bagmill.stages.run import Run
 from bagmill.stages.survey import Survey
-from bagmill.stages.upload import erase_doomed
 from bagmill.stages.watch import forget_last_run
 from bagmill.store import versions
 from bagmill.store.files import UNFINISHED, sealed, write_whole

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from bagmill.errors import StoreError
 from bagmill.formats.registry import FORMATS
-from bagmill.stages.plans import Plans
+from bagmill.stages.publishing.plans import Plans
+from bagmill.stages.publishing.upload import unsent
 from bagmill.stages.recipes import failure_key
 from bagmill.stages.survey import Survey
-from bagmill.stages.upload import unsent
 from bagmill.store import versions
 from bagmill.store.files import UNFINISHED
 from bagmill.store.versions import Version

@@ -10,8 +10,8 @@ from pathlib import Path
 from bagmill.catalog.tables import CAPTURES_FILE, CHECKSUMS_FILE, EPISODES_FILE, known_checksums
 from bagmill.errors import StoreError
 from bagmill.remote.server import RemoteError
+from bagmill.stages.publishing.shelf import Shelf
 from bagmill.stages.run import Run
-from bagmill.stages.shelf import Shelf
 from bagmill.stages.watch import forget_last_run
 from bagmill.store import versions
 from bagmill.store.damage import RAW, mark_damage, marked_damage

@@ -11,7 +11,7 @@ from rich.filesize import decimal
 from bagmill.errors import DatasetError, PassingDatasetError, StoreError
 from bagmill.formats.contract import Job
 from bagmill.formats.registry import FORMATS
-from bagmill.stages.plans import Plan
+from bagmill.stages.publishing.plans import Plan
 from bagmill.stages.report import DatasetOutcome, DatasetStatus, explain, is_passing
 from bagmill.stages.run import Exported, Run
 from bagmill.store.derived import Derived, Result

@@ -14,12 +14,12 @@ from bagmill.captures.arrays.excerpt import holds_arrays
 from bagmill.captures.discovery import Found
 from bagmill.project.settings import Cluster
 from bagmill.remote.server import UnreachableError
-from bagmill.stages.absences import find_absences
+from bagmill.stages.intake.absences import find_absences
+from bagmill.stages.intake.sidecars import take_sidecars
+from bagmill.stages.intake.sources import SourceView
+from bagmill.stages.intake.succession import Succession
 from bagmill.stages.report import explain
 from bagmill.stages.run import Run
-from bagmill.stages.sidecars import take_sidecars
-from bagmill.stages.sources import SourceView
-from bagmill.stages.succession import Succession
 from bagmill.store.damage import RAW, mark_damage, marked_damage
 from bagmill.store.fetches import note_fetches
 from bagmill.store.files import Checksum, move_into_place

@@ -21,7 +21,7 @@ from bagmill.quality.datasets import THRESHOLDS, DatasetCheck, check_dataset
 from bagmill.quality.flags import AMONG_OTHERS, EXCLUDE, KEPT_OUT
 from bagmill.quality.measurements import Summaries
 from bagmill.stages.comparison import compare_episodes
-from bagmill.stages.loss import find_loss, newly_flagged
+from bagmill.stages.publishing.loss import find_loss, newly_flagged
 from bagmill.stages.rows import Entry, episode_entries
 from bagmill.stages.survey import Survey
 from bagmill.store.damage import is_marked_damaged

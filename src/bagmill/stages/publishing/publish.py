@@ -8,10 +8,10 @@ from bagmill.catalog.tables import to_parquet
 from bagmill.converters import VERSIONS
 from bagmill.errors import DatasetError, StoreError
 from bagmill.project.calibration import Calibration
-from bagmill.stages.export import export_format, fail, is_due, outcome
-from bagmill.stages.plans import Plan, published_key
+from bagmill.stages.publishing.export import export_format, fail, is_due, outcome
+from bagmill.stages.publishing.plans import Plan, published_key
+from bagmill.stages.publishing.upload import upload_datasets
 from bagmill.stages.run import Run
-from bagmill.stages.upload import upload_datasets
 from bagmill.stages.watch import note_run
 from bagmill.store import versions
 from bagmill.store.damage import mark_damage, marked_damage

@@ -8,8 +8,8 @@ from pathlib import Path
 from bagmill.captures.beginnings import Beginning, beginning_of, begins_with
 from bagmill.captures.rosbag2 import METADATA_FILE
 from bagmill.remote.cache import as_paths
-from bagmill.stages.array_kinship import ArrayKinship
-from bagmill.stages.kinship import Kinship
+from bagmill.stages.intake.array_kinship import ArrayKinship
+from bagmill.stages.intake.kinship import Kinship
 from bagmill.stages.survey import Survey
 from bagmill.store.records import Capture, CaptureFile
 

@@ -5,10 +5,10 @@ from contextlib import suppress
 from bagmill.errors import BagmillError
 from bagmill.remote.server import RemoteError
 from bagmill.remote.urls import Url
-from bagmill.stages.loss import held_captures
+from bagmill.stages.publishing.loss import held_captures
+from bagmill.stages.publishing.shelf import Shelf
 from bagmill.stages.report import explain
 from bagmill.stages.run import Run
-from bagmill.stages.shelf import Shelf
 from bagmill.store.damage import mark_damage, marked_damage
 from bagmill.store.store import Store
 from bagmill.store.uploads import Upload, mark_of, place_of, read_uploads, uploads_to

@@ -13,9 +13,9 @@ from bagmill.catalog.sidecars import read_sidecars
 from bagmill.errors import LabelError
 from bagmill.labels import Labels
 from bagmill.remote.server import UnreachableError
+from bagmill.stages.intake.sources import SourceView
 from bagmill.stages.report import explain
 from bagmill.stages.run import Run
-from bagmill.stages.sources import SourceView
 from bagmill.stages.survey import Survey
 from bagmill.store.records import Sidecar, now
 from bagmill.yaml_files import MAX_BYTES

@@ -1,0 +1,1 @@
+"""From the robots' sources into the archive."""

@@ -1,0 +1,1 @@
+"""From the catalog to published versions, in the store and in a bucket."""
