@@ -5,7 +5,7 @@ import json
 import re
 from typing import Any
 
-from bagmill.formats.contract import Selection
+from bagmill.formats.selection import Selection
 
 _SIDES = ("valid", "train")
 _SHARES = {"20_percent": 0.2, "50_percent": 0.5}

@@ -12,7 +12,8 @@ from bagmill.converters import code_version
 from bagmill.episode import Episode, Layout, View
 from bagmill.errors import DatasetError, did_you_mean, listed
 from bagmill.formats.actions import FormedPart, formed_part, with_actions
-from bagmill.formats.contract import Clip, Content, Member, flat_name
+from bagmill.formats.pictures import flat_name
+from bagmill.formats.selection import Clip, Content, Member
 from bagmill.media.geometry import Geometry, Size
 from bagmill.media.picture import Picture
 from bagmill.project.datasets import Dataset

@@ -7,7 +7,7 @@ import numpy as np
 
 from bagmill.episode import Array, Episode, Feature, Layout, Times
 from bagmill.errors import DatasetError, listed
-from bagmill.formats.contract import Member
+from bagmill.formats.selection import Member
 
 # Facts that are not text. The rest are text, or lists of text.
 INTEGER_FACTS = ("start_ns", "steps")

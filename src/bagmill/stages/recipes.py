@@ -8,7 +8,7 @@ from typing import Any
 
 from bagmill.converters import RELEASE, code_version
 from bagmill.episode import Layout
-from bagmill.formats.contract import Clip
+from bagmill.formats.selection import Clip
 from bagmill.project.calibration import Calibration, Corrections
 from bagmill.project.named_files import NamedFiles
 from bagmill.project.profile import Profile

@@ -13,7 +13,7 @@ from bagmill.captures.discovery import Found
 from bagmill.captures.names import stem
 from bagmill.episode import View
 from bagmill.errors import BagmillError, did_you_mean, listed
-from bagmill.formats.contract import Clip
+from bagmill.formats.selection import Clip
 from bagmill.media.encoders import Encoder
 from bagmill.project.load import Project
 from bagmill.quality.measurements import Measurements

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 
 from bagmill.episode import View
-from bagmill.formats.contract import encoder_of, flat_name
+from bagmill.formats.pictures import flat_name
+from bagmill.formats.selection import encoder_of
 from bagmill.media.encoders import Encoder
 from bagmill.media.video import can_encode
 from bagmill.project.datasets import Dataset

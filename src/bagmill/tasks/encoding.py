@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from bagmill.episode import View
-from bagmill.formats.contract import Clip
+from bagmill.formats.selection import Clip
 from bagmill.media.clips import Tally, pass_over
 from bagmill.media.encoders import Encoder
 from bagmill.media.glimpses import GLIMPSES_FILE, GRAIN_FILE, GlimpseWriter

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from bagmill.converters import code_version
 from bagmill.episode import Array, Layout, View
-from bagmill.formats.contract import Clip
+from bagmill.formats.selection import Clip
 from bagmill.media.glimpses import GLIMPSES_FILE, GRAIN_FILE, read_glimpses, read_grain
 from bagmill.project.profile import Profile
 from bagmill.quality.latency.frame_times import frame_times

@@ -7,9 +7,9 @@ import h5py
 import numpy as np
 
 from bagmill.episode import Array, Layout, View
-from bagmill.formats.contract import Member
 from bagmill.formats.hdf5.attributes import with_names, write_facts, write_named
 from bagmill.formats.hdf5.pictures import Compression, copy_pictures, create_pictures, write_pictures
+from bagmill.formats.selection import Member
 from bagmill.formats.steps import Steps, unwrapped
 from bagmill.media.picture import Picture
 from bagmill.store.derived import Draft, Result

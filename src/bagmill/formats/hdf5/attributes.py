@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 
 from bagmill.episode import Array, Layout
-from bagmill.formats.contract import Member
+from bagmill.formats.selection import Member
 
 
 def write_facts(group: h5py.Group, member: Member, own: Mapping[str, object]) -> None:

@@ -6,10 +6,11 @@ import h5py
 
 from bagmill.converters import code_version
 from bagmill.episode import View
-from bagmill.formats.contract import DESCRIPTION_FILE, Files, Job, Member, Selection, Workshop, episode_job, file_bytes
+from bagmill.formats.contract import Files, Job, Workshop, episode_job, file_bytes
 from bagmill.formats.hdf5 import aloha, maniskill, robomimic
 from bagmill.formats.hdf5.frames import frames_job
 from bagmill.formats.masks import mask_names
+from bagmill.formats.selection import DESCRIPTION_FILE, Member, Selection
 from bagmill.formats.steps import bytes_a_step
 from bagmill.store.derived import Derived, Draft
 

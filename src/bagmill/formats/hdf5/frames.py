@@ -8,8 +8,10 @@ import h5py
 
 from bagmill.converters import code_version
 from bagmill.episode import View
-from bagmill.formats.contract import Job, Member, Selection, pictures_and_final
+from bagmill.formats.contract import Job
 from bagmill.formats.hdf5.pictures import Compression, create_pictures, write_pictures
+from bagmill.formats.pictures import pictures_and_final
+from bagmill.formats.selection import Member, Selection
 from bagmill.store.derived import Derived, Draft
 from bagmill.store.keys import key_of
 

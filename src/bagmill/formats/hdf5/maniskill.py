@@ -7,10 +7,10 @@ from typing import Any
 
 import h5py
 
-from bagmill.formats.contract import Member, Selection
 from bagmill.formats.hdf5.attributes import write_facts, write_named
 from bagmill.formats.hdf5.frames import stored_frames
 from bagmill.formats.hdf5.pictures import compression_of, copy_pictures, create_pictures
+from bagmill.formats.selection import Member, Selection
 from bagmill.formats.steps import FINAL_IS_REPEATED, SIM_STATE, Steps
 from bagmill.state_trees import as_tree
 from bagmill.store.derived import Derived

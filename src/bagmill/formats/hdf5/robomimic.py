@@ -7,11 +7,12 @@ import h5py
 import numpy as np
 
 from bagmill.episode import View
-from bagmill.formats.contract import Member, Selection, flat_name
 from bagmill.formats.hdf5.attributes import write_facts, write_named
 from bagmill.formats.hdf5.frames import stored_frames
 from bagmill.formats.hdf5.pictures import compression_of, copy_pictures, create_pictures
 from bagmill.formats.masks import mask_names
+from bagmill.formats.pictures import flat_name
+from bagmill.formats.selection import Member, Selection
 from bagmill.formats.steps import FINAL_IS_REPEATED, SIM_STATE, Steps
 from bagmill.store.derived import Derived
 

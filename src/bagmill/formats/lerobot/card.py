@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from typing import Any
 
-from bagmill.formats.contract import Selection
+from bagmill.formats.selection import Selection
 
 FILE = "README.md"
 

@@ -7,8 +7,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bagmill.episode import View
-from bagmill.formats.contract import Member, picture_files
 from bagmill.formats.lerobot import paths
+from bagmill.formats.pictures import picture_files
+from bagmill.formats.selection import Member
 
 IMAGE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
 

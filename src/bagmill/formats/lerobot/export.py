@@ -8,9 +8,10 @@ from itertools import accumulate
 import numpy as np
 
 from bagmill.converters import code_version
-from bagmill.formats.contract import Files, Job, Selection, Workshop, file_bytes
+from bagmill.formats.contract import Files, Job, Workshop, file_bytes
 from bagmill.formats.lerobot import card, metadata, paths, videos
 from bagmill.formats.lerobot.shards import DATA_FILE, EPISODES_FILE, Places, Shard, write_data, write_episodes
+from bagmill.formats.selection import Selection
 from bagmill.formats.steps import bytes_a_step
 from bagmill.store.derived import Derived
 from bagmill.store.keys import key_in_family, key_of

@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bagmill.episode import Layout, View
-from bagmill.formats.contract import Selection, encoder_of
 from bagmill.formats.lerobot import card, paths, statistics, v21
 from bagmill.formats.lerobot.depth import depth_feature
 from bagmill.formats.lerobot.shards import DATA_FILE, LEVELS_FILE
+from bagmill.formats.selection import Selection, encoder_of
 from bagmill.formats.steps import signal_features, vector_dtype, vector_groups
 from bagmill.media.encoders import Encoder
 from bagmill.store.derived import Draft, Result

@@ -1,7 +1,7 @@
 """LeRobot's names for files and features."""
 
 from bagmill.episode import View
-from bagmill.formats.contract import flat_name
+from bagmill.formats.pictures import flat_name
 from bagmill.formats.steps import SIM_STATE
 
 FILES_IN_CHUNK = 1000

@@ -12,9 +12,9 @@ import pyarrow.parquet as pq
 
 from bagmill.episode import Array, Layout, View
 from bagmill.errors import DatasetError
-from bagmill.formats.contract import Member
 from bagmill.formats.lerobot import paths, statistics
 from bagmill.formats.lerobot.depth import with_depth
+from bagmill.formats.selection import Member
 from bagmill.formats.steps import INTEGER_FACTS, LIST_FACTS, TRUTH_FACTS, Steps
 from bagmill.labels import as_text
 from bagmill.media.statistics import read_histogram

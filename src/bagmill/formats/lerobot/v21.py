@@ -8,9 +8,9 @@ from typing import Any
 import pyarrow.parquet as pq
 
 from bagmill.episode import Layout
-from bagmill.formats.contract import Selection
 from bagmill.formats.lerobot import paths
 from bagmill.formats.lerobot.shards import EPISODES_FILE
+from bagmill.formats.selection import Selection
 from bagmill.formats.steps import vector_groups
 from bagmill.store.derived import Result
 

@@ -6,7 +6,8 @@ from functools import partial
 
 from bagmill.episode import View
 from bagmill.errors import DatasetError
-from bagmill.formats.contract import RESIZED, Job, Member, Selection, Workshop, encoder_of, file_bytes
+from bagmill.formats.contract import Job, Workshop, file_bytes
+from bagmill.formats.selection import RESIZED, Member, Selection, encoder_of
 from bagmill.media.clips import pass_over
 from bagmill.media.encoders import Encoder
 from bagmill.media.joining import join_videos

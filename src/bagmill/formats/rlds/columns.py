@@ -7,7 +7,8 @@ import numpy as np
 
 from bagmill.episode import Array, Layout, View
 from bagmill.errors import DatasetError
-from bagmill.formats.contract import Member, flat_name
+from bagmill.formats.pictures import flat_name
+from bagmill.formats.selection import Member
 from bagmill.formats.steps import FINAL_IS_REPEATED, SIM_STATE, Steps
 from bagmill.labels import as_text
 

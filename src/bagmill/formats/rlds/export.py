@@ -9,12 +9,13 @@ from functools import partial
 from pathlib import Path
 
 from bagmill.converters import code_version
-from bagmill.formats.contract import Files, Job, Member, Selection, Workshop, episode_job, file_bytes
+from bagmill.formats.contract import Files, Job, Workshop, episode_job, file_bytes
 from bagmill.formats.masks import mask_names
 from bagmill.formats.rlds import tfrecord
 from bagmill.formats.rlds.columns import Demo, columns_of
 from bagmill.formats.rlds.features import feature_tree
 from bagmill.formats.rlds.record import FILE, KIND, TOO_LARGE, write_episode
+from bagmill.formats.selection import Member, Selection
 from bagmill.formats.steps import bytes_a_step
 from bagmill.store.derived import Derived, Draft, StoredFile
 from bagmill.store.keys import key_of

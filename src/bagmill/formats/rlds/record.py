@@ -11,9 +11,10 @@ import numpy as np
 
 from bagmill.episode import Layout, View
 from bagmill.errors import DatasetError
-from bagmill.formats.contract import Member, picture_files, pictures_and_final
+from bagmill.formats.pictures import picture_files, pictures_and_final
 from bagmill.formats.rlds import tfrecord
 from bagmill.formats.rlds.columns import INSTRUCTION, Demo, columns_of
+from bagmill.formats.selection import Member
 from bagmill.store.derived import Draft, Result
 
 KIND, FILE = "rlds", "episode.tfrecord"

@@ -12,9 +12,9 @@ from bagmill.catalog.tables import episode_table, without_unused_labels
 from bagmill.converters import code_version
 from bagmill.episode import Layout
 from bagmill.errors import DatasetError, StoreError, listed
-from bagmill.formats.contract import Member, Selection
 from bagmill.formats.masks import masks_of, split_of
 from bagmill.formats.registry import FORMATS
+from bagmill.formats.selection import Member, Selection
 from bagmill.formats.shaping import Shape
 from bagmill.project.datasets import Dataset
 from bagmill.quality.datasets import THRESHOLDS, DatasetCheck, check_dataset
