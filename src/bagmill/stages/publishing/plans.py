@@ -12,16 +12,16 @@ from bagmill.catalog.tables import episode_table, without_unused_labels
 from bagmill.converters import code_version
 from bagmill.episode import Layout
 from bagmill.errors import DatasetError, StoreError, listed
-from bagmill.formats.contract import Member, Selection
 from bagmill.formats.masks import masks_of, split_of
 from bagmill.formats.registry import FORMATS
+from bagmill.formats.selection import Member, Selection
 from bagmill.formats.shaping import Shape
 from bagmill.project.datasets import Dataset
 from bagmill.quality.datasets import THRESHOLDS, DatasetCheck, check_dataset
 from bagmill.quality.flags import AMONG_OTHERS, EXCLUDE, KEPT_OUT
 from bagmill.quality.measurements import Summaries
 from bagmill.stages.comparison import compare_episodes
-from bagmill.stages.loss import find_loss, newly_flagged
+from bagmill.stages.publishing.loss import find_loss, newly_flagged
 from bagmill.stages.rows import Entry, episode_entries
 from bagmill.stages.survey import Survey
 from bagmill.store.damage import is_marked_damaged
