@@ -15,6 +15,7 @@ from bagmill.quality.joints import Part
 from bagmill.quality.spans import Span, correlation, least_within, ranked, run_around, runs_of
 
 _LEAST_S = 0.2
+_LATE_S = 0.2  # a camera may be stamped this early or late
 _LIVE = 6  # so many pictures in quick succession are a live camera
 _CODING = 4  # levels by which a block may vary where a frozen picture was compressed again
 _PLAIN = 8  # levels by which a block changes where something has plainly moved
@@ -91,6 +92,8 @@ class _Film:
             or (live_after and self._trembles(picture + 1, picture + 1))
         ):
             return True
+        if is_exact and (self._halts_in_view(picture, -1) or self._halts_in_view(picture, 1)):
+            return True
         stops = live_before and (self._stops_dead(picture) or self._noise_ends(picture))
         if is_last:
             return (stops and self._goes_on(start, end)) or (
@@ -98,7 +101,9 @@ class _Film:
             )
         if self._leaps(picture + 1, 1.5 if stops and self._sees_robot and self._goes_on(start, end) else 2):
             is_plain = is_exact or stops or picture == 0 or (live_after and self._leaps(picture + 1, 5))
-            return (stops and live_after) or (self._sees_robot and is_plain)
+            # At a steady speed no correlation shows that the camera sees the robot, but its picture moves on.
+            moves_on = is_exact and live_after and self._peaks[picture + 2 : picture + _LIVE].min() >= _PLAIN
+            return bool(moves_on or (stops and live_after) or (self._sees_robot and is_plain))
         return (
             stops and live_after and self._is_wide(picture) and self._is_wide(picture + 1) and self._goes_on(start, end)
         )
@@ -141,8 +146,42 @@ class _Film:
         changes = np.diff(pixels, axis=0)
         shares = (changes != 0).mean(axis=1)
         trembling = (np.ptp(pixels, axis=0) <= 24) & (changes > 0).any(axis=0) & (changes < 0).any(axis=0)
-        beside = shares[0] if nearest == first else shares[-1]
-        return bool(trembling.mean() > 0.3 and shares.min() > 0.1 and beside > 0.5 * ranked(shares, 0.5))
+        beside = shares[-1]
+        if nearest == first:  # noise comes back everywhere at once, unlike an arm
+            beside = min(shares[0], (self._pixels[self.bounds[first] - 1].ravel() != pixels[0]).mean())
+        # JPEG makes a texture tremble as it creeps to a halt, but ever less of it.
+        sizes = self._changes[first + 1 : first + _LIVE]
+        eases = sizes[0 if nearest == first else -1] < 0.5 * sizes.max() and beside < 0.8 * shares.max()
+        return bool(trembling.mean() > 0.3 and shares.min() > 0.1 and beside > 0.5 * ranked(shares, 0.5) and not eases)
+
+    @cached_property
+    def _backdrop(self) -> Array:
+        steps = self.bounds[: -1 : len(self._holds) // 40 + 1]
+        return ranked(self._glimpses[steps].astype(np.int16), 0.5)
+
+    def _halts_in_view(self, picture: int, side: int) -> bool:
+        """Just before the hold (-1) or after it (1) something moves in plain view, by joints that all move within it.
+
+        What is in view covers as much of the backdrop as it bares. What comes or goes does only one of the two.
+        """
+        near = picture + (side > 0)
+        far, (start, end) = near + 3 * side, self.bounds[picture : picture + 2].tolist()
+        margin = self._steps_in(_LATE_S)
+        if not 0 <= far < len(self._holds) or end - start < 3 * margin:
+            return False
+        first, last = sorted(self.bounds[[near, far]].tolist())
+        if last - first > 2 * margin:
+            return False
+        lately = slice(max(0, first - margin), last + 1) if side < 0 else slice(first, last + margin)
+        beside = np.ptp(self._joints[lately], axis=0)
+        within = np.ptp(self._joints[start + margin : end - margin], axis=0)
+        moved = beside > 0.003
+        if not moved.any() or within[moved].max() < 0.1 or (within < np.minimum(0.25 * beside, 0.03))[moved].any():
+            return False
+        one, other = (abs(self._glimpses[self.bounds[each]] - self._backdrop) for each in (near, near + 2 * side))
+        change = (one - other)[2:-2, 2:-2]
+        covered, bared = change[change >= _PLAIN].sum(), -change[change <= -_PLAIN].sum()
+        return bool(min(covered, bared) > max(0.4 * max(covered, bared), 4 * _PLAIN))
 
     def _noise_ends(self, picture: int) -> bool:
         """Compressed again, a frozen picture still varies, but far less than a live one of a still scene."""
@@ -151,12 +190,14 @@ class _Film:
             ranked((np.diff(self._pixels[steps], axis=0) != 0).mean(axis=(1, 2)), 0.5)
             for steps in (self.bounds[picture - _LIVE + 1 : picture + 1], slice(start, end))
         )
-        return bool(held < 0.3 * live) and self._trembles(picture - _LIVE + 1, picture)
+        is_sudden = self._changes[picture] > 0.5 * self._changes[picture - _LIVE + 2 : picture + 1].max()
+        return bool(held < 0.3 * live and is_sudden) and self._trembles(picture - _LIVE + 1, picture)
 
     def _leaps(self, picture: int, factor: float) -> bool:
         """It catches up with all that it missed. What comes back into view starts small."""
         following = self._changes[picture + 1 : picture + 4][self._ordinary[picture + 1 : picture + 4]]
-        return bool(self._peaks[picture] >= _PLAIN and self._changes[picture] > factor * following.max(initial=0))
+        least = max(factor * following.max(initial=0), ranked(self._changes, 0.5))
+        return bool(self._peaks[picture] >= _PLAIN and self._changes[picture] > least)
 
     def _stops_dead(self, picture: int) -> bool:
         """What leaves the view, or goes behind something, changes ever less of the picture."""

@@ -47,7 +47,9 @@ def state_jumps(
             ratios[:, column] = 0
         elif resets[max(0, start - 1) : end].any():
             ratios[near] = 0
-        elif _is_turned_over(part, column, start, end) or _is_commanded(part, column, start, end, action, following):
+        elif _is_turned_over(part, column, start, end) or _is_commanded(
+            part, column, start, end, float(leaps[sample, column]), action, following
+        ):
             ratios[near, column] = 0
         else:
             found += 1
@@ -109,13 +111,15 @@ def _is_turned_over(part: Part, column: int, start: int, end: int) -> bool:
 
 
 def _is_commanded(
-    part: Part, column: int, start: int, end: int, action: list[Part], following: Following | None
+    part: Part, column: int, start: int, end: int, leap: float, action: list[Part], following: Following | None
 ) -> bool:
     lately = slice(max(0, start - part.steps_in(_ANSWER_S)), end + 1)
-    size = float(np.ptp(part.values[start:end, column]))
+    size = max(leap, float(np.ptp(part.values[start:end, column])))
     if following and (number := np.flatnonzero((following.columns == column) & following.follows)).size:
         expected = following.expected[lately.start : end + part.steps_in(0.2), number[0]]
-        return bool(abs(expected[2:] - expected[:-2]).max() > size / 2)
+        # A brisk but steady command asks for no leap.
+        moves = expected[2:] - expected[:-2]
+        return bool(abs(moves).max() > size or (abs(moves).max() > size / 2 and abs(np.diff(moves)).max() > size / 4))
     # With no command of its own, any that is switched just then may be the cause.
     return any(
         ((abs(each.changes[lately]).max(axis=0) > 0.5 * each.ranges) & ((each.changes != 0).mean(axis=0) < 0.2)).any()

@@ -153,7 +153,7 @@ def remove_version(store: Store, version: Version, note: dict[str, Any]) -> None
 def find_version(store: Store, text: str) -> Version | None:
     """By `pick`, `pick/latest`, `pick/v2` or `pick@2`. None if no dataset has that name."""
     name, which = re.fullmatch(r"([^/@:]*)[/@:]?(.*?)/?", text, re.DOTALL).groups()  # type: ignore[union-attr]
-    if name not in dataset_names(store) or not re.fullmatch(r"|latest|v?[0-9]+", which):
+    if name not in dataset_names(store) or not re.fullmatch(r"|latest|v?[0-9]{1,18}", which):
         return None
     found = versions_of(store, name)
     chosen = [each for each in found if which in ("", "latest") or each.number == int(which.lstrip("v"))]
