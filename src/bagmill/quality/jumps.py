@@ -114,12 +114,14 @@ def _is_commanded(
     part: Part, column: int, start: int, end: int, leap: float, action: list[Part], following: Following | None
 ) -> bool:
     lately = slice(max(0, start - part.steps_in(_ANSWER_S)), end + 1)
-    size = max(leap, float(np.ptp(part.values[start:end, column])))
+    size = float(np.ptp(part.values[start:end, column]))
     if following and (number := np.flatnonzero((following.columns == column) & following.follows)).size:
         expected = following.expected[lately.start : end + part.steps_in(0.2), number[0]]
-        # A brisk but steady command asks for no leap.
         moves = expected[2:] - expected[:-2]
-        return bool(abs(moves).max() > size or (abs(moves).max() > size / 2 and abs(np.diff(moves)).max() > size / 4))
+        # A brisk but steady command is no excuse for a value that kept to it smoothly until then.
+        errors = part.values[lately.start : start + 1, column] - expected[: start + 1 - lately.start]
+        was_smooth = max(abs(np.diff(each)).max(initial=0) for each in (errors, moves)) < leap / 4
+        return bool(abs(moves).max() > (leap if was_smooth else size / 2))
     # With no command of its own, any that is switched just then may be the cause.
     return any(
         ((abs(each.changes[lately]).max(axis=0) > 0.5 * each.ranges) & ((each.changes != 0).mean(axis=0) < 0.2)).any()
