@@ -56,6 +56,13 @@ def test_one_episode_tells_whatever_the_units_clock_or_stray_values(one):
     assert episode_latency(*one) == episode_latency(*one)
 
 
+def test_many_joints_that_the_camera_does_not_see_hide_nothing(one):
+    random, times_s = np.random.default_rng(0), one.step_ns[:, None] / 1e9
+    unseen = sum(3 * np.sin(times_s * random.uniform(0.5, 4, 20) + random.uniform(0, 7, 20)) for _ in range(3))
+    found = episode_latency(*one._replace(state=np.c_[unseen, one.state]))
+    assert abs(found.latency_s - 0.12) <= min(0.02, found.uncertainty_s)
+
+
 def test_a_frame_that_two_steps_share_counts_at_its_own_time(one):
     shown = np.arange(len(one.step_ns)) // 2 * 2
     found = episode_latency(one.glimpses[shown], one.frame_ns[shown], one.state, one.step_ns)
@@ -111,7 +118,7 @@ def test_episodes_that_disagree_give_no_narrow_answer():
 
 
 @pytest.mark.slow
-def test_single_episodes_of_a_real_robot_agree_or_give_none(recordings):
+def test_single_episodes_of_a_real_robot_agree_and_follow_a_planted_shift(recordings):
     folder, episodes = recordings / "lerobot-v21-g1", []
     for table in sorted(folder.glob("data/*/*.parquet")):
         state = np.array(pl.read_parquet(table)["observation.state"].to_list())
@@ -120,6 +127,10 @@ def test_single_episodes_of_a_real_robot_agree_or_give_none(recordings):
         step_ns = np.arange(len(state)) * 10**9 // 30
         episodes.append(Filmed(glimpses, step_ns, state, step_ns))
     assert len(episodes) == 3
-    found = [pooled_latency([each]) for each in episodes] + [episode_latency(*each) for each in episodes]
-    found = [each for each in [*found, pooled_latency(episodes)] if each]
+    singles, pooled = [episode_latency(*each) for each in episodes], pooled_latency(episodes)
+    assert all(singles)
+    found = [each for each in [*singles, pooled, *(pooled_latency([each]) for each in episodes)] if each]
     assert all(abs(a.latency_s - b.latency_s) <= a.uncertainty_s + b.uncertainty_s for a in found for b in found)
+    for shift_ms in (-200, 90):
+        shifted = pooled_latency([each._replace(frame_ns=each.frame_ns + shift_ms * 10**6) for each in episodes])
+        assert shifted.latency_s - pooled.latency_s == pytest.approx(shift_ms / 1000, abs=0.015)

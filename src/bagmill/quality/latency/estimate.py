@@ -98,10 +98,10 @@ def _estimate(excerpts: list[Excerpt], effort: _Effort) -> Estimate | None:
     opinions = [each for each in map(interval_of, curves) if each and each.reach_s < _WIDEST_OPINION_S]
     # In a few seconds of motion, a model's errors have had little chance to show.
     found = _agreed(opinions, 1 + (7 / seconds) ** 2)
-    if len(curves) >= _LEAST_MODELS and (blend := interval_of(blended(curves, trust))):
-        # One sharp model is finer than the blend, but is believed only near its middle.
-        if not found or abs(found.latency_s - blend.lag_s) > blend.reach_s / 2:
-            found = _if_narrow(blend.lag_s, blend.reach_s, effort.widest_s)
+    blend = interval_of(blended(curves, trust)) if len(curves) >= _LEAST_MODELS else None
+    # One sharp model is finer than the blend, but is believed only near its middle.
+    if blend and (not found or abs(found.latency_s - blend.lag_s) > blend.reach_s / 2):
+        found = _if_narrow(blend.lag_s, blend.reach_s, effort.widest_s)
     if found and motion.novelty(int(np.abs(effort.lags_s - found.latency_s).argmin())) < _LEAST_NOVELTY:
         return None
     return found
