@@ -131,5 +131,5 @@ def test_a_recording_with_no_state_says_so_and_can_be_inspected(recordings, tmp_
         write_draft(recordings / name, tmp_path)
     assert WITHOUT_STATE[name] in str(refusal.value)
     for found in list_source(recordings / name).captures:
-        inspect(found.files[0].parent if len(found.files) > 1 else found.files[0])
+        inspect(str(found.files[0].parent if len(found.files) > 1 else found.files[0]))
     assert WITHOUT_STATE[name].split()[0] in capsys.readouterr().out
