@@ -10,6 +10,7 @@ import pytest
 import read_back
 import rig
 from bagmill.errors import ProjectError
+from bagmill.media.video import _in_limited_range
 from bagmill.tasks.encoding import SEGMENT_STEPS
 from lab import Lab
 
@@ -141,3 +142,11 @@ def test_a_broken_picture_in_one_segment_counts_as_missing(lab, monkeypatch):
     [(rows, _)] = read_back.lerobot(lab.latest() / "lerobot")
     assert shows_its_own_time(rows, rig.MARCH)
     assert broken.fields["header"]["stamp"] not in rows["stamps/cameras.top"]
+
+
+def test_every_level_of_a_jpeg_keeps_its_value_in_limited_range():
+    levels = np.arange(256, dtype=np.uint8).reshape(16, 16)
+    planes = np.concatenate([np.tile(levels, (2, 2)).ravel(), levels.ravel(), levels.ravel()])
+    limited = _in_limited_range(av.VideoFrame.from_ndarray(planes.reshape(48, 32), "yuvj420p")).to_ndarray().ravel()
+    exact = np.concatenate([16 + planes[:1024] * (219 / 255), 128 + (planes[1024:] - 128.0) * (224 / 255)])
+    assert abs(limited - exact).max() < 0.6

@@ -18,7 +18,7 @@ ROWS = {"hdf5", "rlds", "rlds-shard"} | LEROBOT
 # Each change comes on top of those before, with the kinds of result that it may make besides descriptions.
 CHANGES = [
     ("lerobot", {"pack": True}, {"lerobot-video", "lerobot-episodes"}),
-    ("lerobot", {"video": {"gop": 4}}, {"video", "lerobot-video"}),
+    ("lerobot", {"video": {"gop": 5}}, {"video", "lerobot-video"}),
     ("hdf5", {"compression": "lzf"}, {"hdf5"}),
     ("lerobot", {"dtypes": "float32"}, LEROBOT),
     ("lerobot", {"depth": True}, LEROBOT),

@@ -51,9 +51,10 @@ class Mill:
 
     def run(self, *, retry: bool = False, accept_loss: bool = False) -> Report:
         """Bring everything up to date, by materializing the Dagster assets."""
+        from bagmill.stages.intake.archive import copy_ahead
+
         with self._locked(retry=retry, accept_loss=accept_loss) as run:
-            if any(view.new for view in run.sources):
-                run.workers.start()  # Dagster takes seconds to load
+            copy_ahead(run)
             from bagmill.pipelines.launch import materialize
 
             materialize(run)

@@ -8,16 +8,20 @@ from bagmill.media.geometry import Size
 # SVT-AV1 would print a page about itself for each clip.
 os.environ.setdefault("SVT_LOG", "1")
 
+# With a key frame every 4 frames, this takes two thirds of the time of the plain preset with one every 2. Size,
+# fidelity and the time to seek are about the same.
+_QUICK = "cabac=0:partitions=none:weightp=0:scenecut=0"
+
 
 @dataclass(frozen=True, order=True)
 class Encoder:
     codec: str = "h264"
-    quality: int = 25
-    gop: int = 2
+    quality: int = 22
+    gop: int = 4
 
     @classmethod
     def of(cls, codec: str, quality: int | None, gop: int) -> "Encoder":
-        return cls(codec, quality or {"h264": 25, "av1": 30}[codec], gop)
+        return cls(codec, quality or {"h264": 22, "av1": 30}[codec], gop)
 
     @property
     def library(self) -> str:
@@ -34,7 +38,7 @@ class Encoder:
         if self.codec == "av1":
             return shared | {"crf": str(self.quality), "svtav1-params": "lp=1"}
         # No B-frames, and stitchable, so that clips can be joined by copying packets.
-        return shared | {"qp": str(self.quality), "bf": "0", "x264-params": "stitchable=1"}
+        return shared | {"qp": str(self.quality), "bf": "0", "x264-params": f"stitchable=1:{_QUICK}"}
 
     def pixel_format(self, size: Size) -> str:
         """In H.264, 4:2:0 needs even sides; an odd size keeps its shape in 4:4:4."""

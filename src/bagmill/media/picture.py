@@ -3,6 +3,7 @@
 import io
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Literal
 
 import av
@@ -36,7 +37,7 @@ class Picture:
     geometry: Geometry = field(default_factory=Geometry)
 
     def is_unchanged(self, size: Size) -> bool:
-        return not replace(self.geometry, size=size).changes(self.size)
+        return _is_unchanged(self.geometry, self.size, size)
 
     def plain_jpeg(self, size: Size) -> memoryview | None:
         return self.own_jpeg if self.is_unchanged(size) else None
@@ -56,6 +57,11 @@ class Picture:
 
     def depth_png(self, size: Size) -> bytes:
         return _saved(self.depth_mm(size), "PNG", compress_level=1)
+
+
+@lru_cache(maxsize=64)
+def _is_unchanged(geometry: Geometry, recorded: Size, size: Size) -> bool:
+    return not replace(geometry, size=size).changes(recorded)
 
 
 def high_bytes(samples: Array) -> Array:

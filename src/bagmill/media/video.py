@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Self
 
 import av
+import numpy as np
 from av.container import OutputContainer
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
@@ -13,6 +14,8 @@ from bagmill.media.geometry import Size
 from bagmill.media.picture import BadPictureError, Picture
 
 VIDEO_FILE = "video.mp4"
+# In 256ths and with rounding: 0 to 255 becomes 16 to 235 for brightness, and 16 to 240 for colour.
+_TO_LIMITED = ((220, 4206), (225, 4096), (225, 4096))
 
 # SVT-AV1 overruns its memory on smaller pictures, and refuses higher rates.
 AV1_LEAST_SIDE, _AV1_MOST_RATE = 16, Fraction(240)
@@ -93,19 +96,36 @@ class VideoWriter:
                 self._file.mux(self._stream.encode(None))
 
     def add(self, frame: av.VideoFrame) -> None:
-        frame = self._reformatter.reformat(
-            frame,
-            format=self._format,
-            dst_colorspace=Colorspace.ITU601,
-            src_color_range=ColorRange.MPEG if is_limited_range(frame) else ColorRange.JPEG,
-            dst_color_range=ColorRange.MPEG,
-            threads=1,
-        )
+        if frame.format.name == "yuvj420p" and not (frame.width % 2 or frame.height % 2):
+            frame = _in_limited_range(frame)
+        else:
+            frame = self._reformatter.reformat(
+                frame,
+                format=self._format,
+                dst_colorspace=Colorspace.ITU601,
+                src_color_range=ColorRange.MPEG if is_limited_range(frame) else ColorRange.JPEG,
+                dst_color_range=ColorRange.MPEG,
+                threads=1,
+            )
         frame.pts, frame.time_base = self._count, self._tick
         # A decoder marks key frames, which for JPEG is all of them, and the encoder would obey.
         frame.pict_type = av.video.frame.PictureType.NONE
         self._file.mux(self._stream.encode(frame))
         self._count += 1
+
+
+def _in_limited_range(frame: av.VideoFrame) -> av.VideoFrame:
+    """The usual JPEG's case, in half the time that libav's scaler takes."""
+    width, height = frame.width, frame.height
+    samples = np.empty(width * height * 3 // 2, np.uint16)
+    parts = np.split(samples, [width * height, width * height * 5 // 4])
+    for plane, part, (gain, offset) in zip(frame.planes, parts, _TO_LIMITED, strict=True):
+        shape = plane.height, plane.width
+        part.reshape(shape)[:] = np.ndarray(shape, np.uint8, memoryview(plane), strides=(plane.line_size, 1))
+        part *= gain
+        part += offset
+    samples >>= 8
+    return av.VideoFrame.from_numpy_buffer(samples.astype(np.uint8).reshape(-1, width), "yuv420p")
 
 
 def open_mp4(path: Path, rate: Fraction) -> OutputContainer:

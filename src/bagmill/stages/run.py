@@ -14,7 +14,7 @@ from bagmill.stages.report import Progress, Report, no_progress
 from bagmill.stages.survey import Survey
 from bagmill.store.store import Store
 from bagmill.workers.choice import workers_for
-from bagmill.workers.contract import Workers
+from bagmill.workers.contract import Task, Workers
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,7 @@ class Run:
     progress: Progress = no_progress
     report: Report = field(default_factory=Report)
     just_hashed: set[str] = field(default_factory=set)
+    begun: dict[tuple[str, str], Task] = field(default_factory=dict)  # copies under way, by robot and name
     stages_done: set[str] = field(default_factory=set)
     exports: dict[tuple[str, str], Exported] = field(default_factory=dict)  # by dataset and format
 

@@ -52,9 +52,6 @@ class DaskWorkers(Workers):
         # It would print a traceback for each thing that the run goes on to explain.
         logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
 
-    def start(self) -> None:
-        """They are running already."""
-
     def close(self) -> None:
         if self._client:
             with suppress(OSError):

@@ -2,7 +2,7 @@
 
 import pickle
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -27,9 +27,9 @@ class Workers(ABC):
     def map(self, tasks: Iterable[tuple[T, Task]]) -> Iterator[tuple[T, Any]]:
         """Each task's tag with its result, or with the exception that it raised, as they finish."""
 
-    @abstractmethod
-    def start(self) -> None:
-        """Get ready now, while the caller does something else."""
+    def begin(self, tasks: Sequence[Task]) -> list[Task]:
+        """Get ready, and start on these while the caller does something else. Returns what to give `map` for them."""
+        return list(tasks)
 
     @abstractmethod
     def close(self) -> None: ...

@@ -1,8 +1,9 @@
 """A pool of processes on this machine."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
@@ -15,6 +16,15 @@ _QUEUED_EACH = 4
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 
 
+@dataclass(frozen=True)
+class _Begun:
+    task: Task
+    future: Future[Any]
+
+    def __call__(self) -> Any:
+        return self.task()
+
+
 class LocalWorkers(Workers):
     """With a count of 0, tasks run in this process, where a debugger or profiler can see them."""
 
@@ -23,9 +33,11 @@ class LocalWorkers(Workers):
         self.count = loky.cpu_count() if count is None else count
         self._pool: Any = None
 
-    def start(self) -> None:
+    def begin(self, tasks: Sequence[Task]) -> list[Task]:
+        begun = [_Begun(task, self._submit(task)) if self.count else task for task in tasks]
         for _ in range(self.count):
             self._submit(load_tasks)
+        return begun
 
     def close(self) -> None:
         if self._pool:
@@ -38,7 +50,9 @@ class LocalWorkers(Workers):
             return
         running: dict[Future[Any], tuple[T, Task]] = {}
         for entry in chain(tasks, [None]):
-            if entry is not None:
+            if entry is not None and isinstance(entry[1], _Begun):
+                running[entry[1].future] = entry[0], entry[1].task
+            elif entry is not None:
                 running[self._submit(entry[1])] = entry
             while len(running) >= (self.count * _QUEUED_EACH if entry else 1):
                 done, _ = wait(running, return_when=FIRST_COMPLETED)

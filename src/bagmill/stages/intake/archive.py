@@ -8,6 +8,7 @@ from collections import defaultdict
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from bagmill.captures.arrays.excerpt import holds_arrays
@@ -27,6 +28,18 @@ from bagmill.store.records import ID_LENGTH, Capture, now
 from bagmill.tasks.copying import Taken, hash_remote, take, take_remote, with_splits
 from bagmill.tasks.copying_arrays import take_episode, take_file
 from bagmill.workers.contract import Task
+
+_COPIED_AHEAD = 16
+
+
+def copy_ahead(run: Run) -> None:
+    """Dagster takes seconds to load. Meanwhile the workers load too, and hash and copy into the scratch folder."""
+    if any(view.new for view in run.sources):
+        archivist = _Archivist(run)
+        new = ((view, found) for view in run.sources for found in archivist.unrecorded(view) if not found.in_set)
+        first = list(islice(new, _COPIED_AHEAD))
+        tasks = run.workers.begin([archivist.task(*each) for each in first])
+        run.begun = {(view.robot, found.name): task for (view, found), task in zip(first, tasks, strict=True)}
 
 
 def archive_captures(run: Run) -> None:
@@ -122,6 +135,8 @@ class _Archivist:
         return f"{self._run.store.raw}/{self._run.survey.archive_folder(capture)}"
 
     def task(self, view: SourceView, found: Found) -> Task:
+        if begun := self._run.begun.pop((view.robot, found.name), None):
+            return begun
         if found.is_remote and self._copies(view):
             return partial(take_remote, found, self._run.store.scratch, self._archived_parts(view, found))
         if found.is_remote:
