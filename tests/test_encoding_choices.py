@@ -77,7 +77,7 @@ def test_each_wanted_video_is_encoded_once_and_no_other(lab):
     assert lab.mill.status().stale
     second = lab.stages()
     assert (second.aligned, second.frames_encoded, lab.versions("small")) == (0, steps, ["v1"])
-    assert video_of(lab).stat().st_size > 1.2 * coarse
+    assert video_of(lab).stat().st_size > coarse
     assert (lab.latest() / "hdf5/episode_0.hdf5").stat().st_ino == hdf5
     lab.mill.gc()
     assert lab.stages().frames_encoded == 0

@@ -85,16 +85,21 @@ class Observer:
 
     def _pictures(self, view: View, rows: Array) -> Array:
         channels, dtype = (1, np.int32) if view.is_depth else (3, np.uint8)
+        if rows.ndim == 0 and not view.is_depth:
+            return np.require(self._picture(view, int(rows)), requirements=["C", "W"])
         pictures = np.empty((rows.size, view.height, view.width, channels), dtype)
         # In order and once each, since a decoder goes on more cheaply than it seeks.
-        flat, table, last = rows.ravel(), self.table, None
+        flat, last = rows.ravel(), None
         for place in np.argsort(flat):
             if flat[place] != last:
-                last, episode = flat[place], int(table.episode_of(flat[place]))
-                step = int(last - table.bounds[episode]) * table.repeat
-                pixels = self.reader.picture(table.episodes[episode], view, step)
+                last, pixels = flat[place], self._picture(view, int(flat[place]))
             pictures[place] = pixels[..., None] if view.is_depth else pixels
         return pictures.reshape(*rows.shape, *pictures.shape[1:])
+
+    def _picture(self, view: View, row: int) -> Array:
+        episode = int(self.table.episode_of(np.array(row)))
+        step = (row - int(self.table.bounds[episode])) * self.table.repeat
+        return self.reader.picture(self.table.episodes[episode], view, step)
 
 
 def in_parts(vector: Array, parts: dict[str, list[int]]) -> dict[str, Array]:
