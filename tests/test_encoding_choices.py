@@ -9,6 +9,7 @@ import pytest
 
 import read_back
 import rig
+from bagmill.captures import compression
 from bagmill.errors import ProjectError
 from bagmill.media.video import _in_limited_range
 from bagmill.tasks.encoding import SEGMENT_STEPS
@@ -87,8 +88,8 @@ def test_each_wanted_video_is_encoded_once_and_no_other(lab):
 def test_hdf5_compressions_hold_the_same_pixels(lab, layout):
     lab.record("a.mcap", seconds=1.2)
     found = {}
-    for compression in ("gzip", "none", "lzf", 9):
-        lab.dataset["formats"] = {"hdf5": {"layout": layout, "compression": compression}}
+    for choice in ("gzip", "none", "lzf", 9):
+        lab.dataset["formats"] = {"hdf5": {"layout": layout, "compression": choice}}
         lab.stages()
         with h5py.File(next(lab.latest().glob("hdf5/*.hdf5"))) as file:
             pictures = file["observations/images/top" if layout == "aloha" else "data/demo_0/obs/top"]
@@ -150,3 +151,19 @@ def test_every_level_of_a_jpeg_keeps_its_value_in_limited_range():
     limited = _in_limited_range(av.VideoFrame.from_ndarray(planes.reshape(48, 32), "yuvj420p")).to_ndarray().ravel()
     exact = np.concatenate([16 + planes[:1024] * (219 / 255), 128 + (planes[1024:] - 128.0) * (224 / 255)])
     assert abs(limited - exact).max() < 0.6
+
+
+@pytest.mark.parametrize("segment_steps", [600, 20])
+def test_large_cameras_in_compressed_chunks_unpack_each_once_for_all(tmp_path, monkeypatch, segment_steps):
+    monkeypatch.setattr("bagmill.tasks.encoding.SEGMENT_STEPS", segment_steps)
+    sizes, unpack = [], compression._unpack
+    monkeypatch.setattr(compression, "_unpack", lambda *given: sizes.append(given[2]) or unpack(*given))
+    lab = Lab(tmp_path, rig.profile(cameras=("top", "side")), ["lerobot"])
+    robot = rig.Rig(seconds=1.2, start_ns=rig.MARCH, cameras=("top", "side"), encoding="rgb8", size=(384, 256))
+    robot.write(lab.source / "a.mcap", chunk_size=1 << 20)
+    assert lab.stages().ok
+    [(rows, _)] = read_back.lerobot(lab.latest() / "lerobot")
+    assert shows_its_own_time(rows, rig.MARCH)
+    shown = [rig.time_shown(each) for each in rows["images/side"]]
+    assert np.allclose(shown, (rows["stamps/cameras.side"] - rig.MARCH) / rig.SECOND, atol=0.001)
+    assert sum(sizes) < 2.3 * 2 * 36 * 384 * 256 * 3, "once to align, and once to encode"

@@ -15,6 +15,9 @@ ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 COMPRESSIONS = ("zstd", "lz4", "bz2")
 
 _PIECE = 4 << 20
+# Cameras that are read side by side want the same chunks.
+_RECENT: list[tuple[object, memoryview]] = []
+_LARGEST_RECENT = 16 << 20
 _ERRORS = (zstandard.ZstdError, RuntimeError, OSError, EOFError)
 
 
@@ -52,6 +55,16 @@ def unpack(data: memoryview, compression: str, size: int, *, cut: bool = False) 
         raise Damage(f"is compressed with {compression!r:.40}, not with zstd, lz4 or bz2")
     if size > limits.MAX_CHUNK:
         raise Damage(f"claims {size:,} bytes, over the limit of {limits.MAX_CHUNK >> 20} MiB")
+    key = bytes(data) if size <= _LARGEST_RECENT and not cut else None, compression, size
+    content = next((content for known, content in _RECENT if known == key), None) or _unpack(
+        data, compression, size, cut
+    )
+    if key[0] and all(known != key for known, _ in _RECENT):
+        _RECENT[:] = (key, content), *_RECENT[:2]
+    return content
+
+
+def _unpack(data: memoryview, compression: str, size: int, cut: bool) -> memoryview:
     try:
         content = _at_most(_pieces(data, compression), size)
     except _ERRORS as error:

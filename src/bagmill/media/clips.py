@@ -1,7 +1,8 @@
 """One pass over a camera's pictures, which decodes each once for its statistics, glimpses and videos."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from bagmill.episode import Array, View
 from bagmill.media.colour import rgb_of_frame
@@ -24,16 +25,29 @@ class Tally:
         self.tiles += later.tiles
 
 
+T = TypeVar("T")
+Stepwise = Generator[None, None, T]  # work that pauses after each picture
+
+
+def finished(work: Stepwise[T]) -> T:
+    while True:
+        try:
+            next(work)
+        except StopIteration as end:
+            result: T = end.value
+            return result
+
+
 def pass_over(
     pictures: Iterable[tuple[int, Picture]],
     view: View,
     sampled: set[int],
     writers: Sequence[VideoWriter | GlimpseWriter] = (),
-) -> Tally:
+) -> Stepwise[Tally]:
     """Takes each picture with its step. Without a writer each is still decoded, so that a broken one is found now."""
     size, tally = (view.width, view.height), Tally(LevelCounts(is_depth=view.is_depth))
     if view.is_depth:
-        _count_depth(pictures, view, sampled, tally)
+        yield from _count_depth(pictures, view, sampled, tally)
         return tally
     decoder, last, jpeg_size = FrameDecoder(size), None, 0
     for step, picture in pictures:
@@ -47,10 +61,13 @@ def pass_over(
         if not jpeg_size or picture.plain_jpeg(size):
             jpeg_size = len(picture.jpeg(size))
         tally.file_bytes += jpeg_size
+        yield
     return tally
 
 
-def _count_depth(pictures: Iterable[tuple[int, Picture]], view: View, sampled: set[int], tally: Tally) -> None:
+def _count_depth(
+    pictures: Iterable[tuple[int, Picture]], view: View, sampled: set[int], tally: Tally
+) -> Stepwise[None]:
     size, last, png_size = (view.width, view.height), None, 0
     for step, picture in pictures:
         if picture is not last:
@@ -60,3 +77,4 @@ def _count_depth(pictures: Iterable[tuple[int, Picture]], view: View, sampled: s
         if step in sampled or not png_size:
             png_size = len(picture.depth_png(size))
         tally.file_bytes += png_size
+        yield

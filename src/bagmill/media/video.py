@@ -32,8 +32,16 @@ class FrameDecoder:
         if picture.own_frame and picture.is_unchanged(self._size):
             return picture.own_frame
         if (jpeg := picture.plain_jpeg(self._size)) is None:
-            return av.VideoFrame.from_ndarray(picture.rgb(self._size), format="rgb24")
+            return _frame_of_rgb(picture.rgb(self._size))
         return _frame_of(jpeg, self._jpeg)
+
+
+def _frame_of_rgb(pixels: Array) -> av.VideoFrame:
+    """With one copy, where `from_ndarray` makes two. With none, the scaler would read past the array's end."""
+    frame = av.VideoFrame(pixels.shape[1], pixels.shape[0], "rgb24")
+    plane = frame.planes[0]
+    np.ndarray(pixels.shape, np.uint8, memoryview(plane), strides=(plane.line_size, 3, 1))[:] = pixels
+    return frame
 
 
 def _jpeg_decoder() -> av.VideoCodecContext:
@@ -117,15 +125,16 @@ class VideoWriter:
 def _in_limited_range(frame: av.VideoFrame) -> av.VideoFrame:
     """The usual JPEG's case, in half the time that libav's scaler takes."""
     width, height = frame.width, frame.height
-    samples = np.empty(width * height * 3 // 2, np.uint16)
-    parts = np.split(samples, [width * height, width * height * 5 // 4])
+    ends = [width * height * quarters // 4 for quarters in (4, 5, 6)]
+    samples = np.empty(ends[-1] + 64, np.uint16)  # codecs read a little past the end
+    parts = np.split(samples, ends)[:3]
     for plane, part, (gain, offset) in zip(frame.planes, parts, _TO_LIMITED, strict=True):
         shape = plane.height, plane.width
         part.reshape(shape)[:] = np.ndarray(shape, np.uint8, memoryview(plane), strides=(plane.line_size, 1))
         part *= gain
         part += offset
     samples >>= 8
-    return av.VideoFrame.from_numpy_buffer(samples.astype(np.uint8).reshape(-1, width), "yuv420p")
+    return av.VideoFrame.from_numpy_buffer(samples.astype(np.uint8)[: ends[-1]].reshape(-1, width), "yuv420p")
 
 
 def open_mp4(path: Path, rate: Fraction) -> OutputContainer:

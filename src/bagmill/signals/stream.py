@@ -10,7 +10,7 @@ import numpy as np
 from isal.isal_zlib import crc32
 
 from bagmill.captures.decoding import decoder
-from bagmill.captures.messages import Channel, Damage, Place
+from bagmill.captures.messages import LOOSE, Channel, Damage, Place
 from bagmill.captures.recording import Recording
 from bagmill.episode import Times
 from bagmill.errors import CaptureError
@@ -62,6 +62,11 @@ class Stream:
             return 0
         starts = self.places[:, PLACE_COLUMNS]
         return int((np.arange(len(starts)) - starts)[starts >= 0].max(initial=0))
+
+    def packed_size(self) -> int:
+        """The bytes of its first message if that lies in a compressed chunk, or else 0."""
+        place = Place(*self.places[0, 1 : PLACE_COLUMNS - 1].tolist())
+        return place.size if place.block != LOOSE else 0
 
     def pictures(self, files: Sequence[Path], frames: Iterable[int]) -> Iterator[Picture]:
         """These frames in turn. A frame that is shown again comes as the same object."""

@@ -2,7 +2,7 @@
 
 import shutil
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -11,7 +11,7 @@ from pathlib import Path
 
 from bagmill.episode import View
 from bagmill.formats.selection import Clip
-from bagmill.media.clips import Tally, pass_over
+from bagmill.media.clips import Stepwise, Tally, pass_over
 from bagmill.media.encoders import Encoder
 from bagmill.media.glimpses import GLIMPSES_FILE, GRAIN_FILE, GlimpseWriter
 from bagmill.media.joining import join_videos
@@ -24,6 +24,7 @@ from bagmill.tasks.stored_episodes import StoredPiece
 
 # Fixed, so that the bytes do not depend on the number of workers.
 SEGMENT_STEPS = 600
+_LARGE_FRAME_BYTES = 200_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,13 +47,23 @@ class ClipTask:
             return [range(self.steps)]
         return [range(first, min(first + SEGMENT_STEPS, self.steps)) for first in range(0, self.steps, SEGMENT_STEPS)]
 
-    def whole(self) -> None:
+    @cached_property
+    def shares_chunks(self) -> bool:
+        """Whether its frames are large, and lie in compressed chunks, which hold the other cameras' too."""
+        is_light = all(each.codec == "h264" for each in self.encoders)
+        is_large = self.view.width * self.view.height * 3 >= _LARGE_FRAME_BYTES
+        return is_light and is_large and self.content.packed_size(self.view.source) >= _LARGE_FRAME_BYTES
+
+    def whole(self) -> Stepwise[None]:
         try:
-            self.keep([self.encode(segment) for segment in self.segments])
+            tallies = []
+            for segment in self.segments:
+                tallies.append((yield from self.encode(segment)))
+            self.keep(tallies)
         finally:
             self.discard()
 
-    def encode(self, segment: range) -> Tally:
+    def encode(self, segment: range) -> Stepwise[Tally]:
         self._folder.mkdir(exist_ok=True)
         size = self.view.width, self.view.height
         # A worker that was given up for lost may still be writing the same segment.
@@ -65,7 +76,7 @@ class ClipTask:
             if self._glimpse_files:
                 writers.append(stack.enter_context(GlimpseWriter(drafts[GLIMPSES_FILE], drafts[GRAIN_FILE])))
             pictures = enumerate(self.content.pictures(self.view.source, segment), segment.start)
-            tally = pass_over(pictures, self.view, sampled_steps(self.steps), writers)
+            tally = yield from pass_over(pictures, self.view, sampled_steps(self.steps), writers)
         for name, draft in drafts.items():
             draft.replace(self._file(name, segment))
         return tally
@@ -103,3 +114,16 @@ class ClipTask:
     def _file(self, name: object, segment: range) -> Path:
         """Of an encoder, by its number, or of the glimpses."""
         return self._folder / f"{segment.start}-{name}"
+
+
+def side_by_side(works: Sequence[Callable[[], Stepwise[object]]]) -> list[object]:
+    """A picture of each in turn, so that a chunk is unpacked once. Gives each one's result, or its exception."""
+    running, outcomes = dict(enumerate(work() for work in works)), list[object]([None] * len(works))
+    while running:
+        for number, work in list(running.items()):
+            try:
+                next(work)
+            except Exception as end:
+                outcomes[number] = end.value if isinstance(end, StopIteration) else end
+                del running[number]
+    return outcomes

@@ -101,6 +101,9 @@ class StoredPiece:
     def longest_lead_in(self, source: str) -> int:
         return self._stream(source).longest_lead_in()
 
+    def packed_size(self, source: str) -> int:
+        return self._stream(source).packed_size()
+
     def final_picture(self, source: str) -> Picture | None:
         frame = self._arrays(f"{self.number}/final:").get(source)
         return None if frame is None else list(self.frames(source, frame))[0]  # noqa: RUF015

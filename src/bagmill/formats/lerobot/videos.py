@@ -8,7 +8,7 @@ from bagmill.episode import View
 from bagmill.errors import DatasetError
 from bagmill.formats.contract import Job, Workshop, file_bytes
 from bagmill.formats.selection import RESIZED, Member, Selection, encoder_of
-from bagmill.media.clips import pass_over
+from bagmill.media.clips import finished, pass_over
 from bagmill.media.encoders import Encoder
 from bagmill.media.joining import join_videos
 from bagmill.media.statistics import sampled_steps
@@ -55,10 +55,10 @@ def resizing_jobs(selection: Selection) -> list[Job]:
 def _resize(member: Member, view: View, rate: Fraction, encoder: Encoder, draft: Draft) -> None:
     pictures, sampled = enumerate(member.content.pictures(view.source)), sampled_steps(member.steps)
     if view.is_depth:
-        tally = pass_over(((step, each) for step, each in pictures if step in sampled), view, sampled)
+        tally = finished(pass_over(((step, each) for step, each in pictures if step in sampled), view, sampled))
     else:
         with VideoWriter(draft.folder / VIDEO_FILE, (view.width, view.height), rate, encoder) as writer:
-            tally = pass_over(pictures, view, sampled, [writer])
+            tally = finished(pass_over(pictures, view, sampled, [writer]))
     tally.counts.save(draft.folder)
 
 
