@@ -333,3 +333,13 @@ for attempt in lambda: StepDataset({str(scored)!r}, device="cpu"), lambda: __imp
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     expected = ["(64, 96, 3) (64, 96, 3) (64, 96, 3)", "pip install 'bagmill[torch]'", "pip install 'bagmill[torchrl]'"]
     assert done.stdout.splitlines() == expected, done.stderr
+
+
+@pytest.mark.parametrize("name", ["lerobot", "rlds"])
+def test_large_cameras_that_are_decoded_side_by_side_keep_their_own_pictures(tmp_path, name):
+    lab = Lab(tmp_path, rig.profile(("top", "side")), [name])
+    lab.record("a.mcap", seconds=1.2, size=(480, 320))
+    steps = StepDataset(published(lab))
+    for item in (steps[index] for index in (20, 3, 4, 31)):
+        top, side = (rig.time_shown(item["obs"][camera]) for camera in ("top", "side"))
+        assert (top, side) == pytest.approx(seconds(item["obs"]["state"]) + np.array([0, 0.011]), abs=0.002)

@@ -9,6 +9,7 @@ import numpy as np
 from av.container import OutputContainer
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
+from bagmill.episode import Array
 from bagmill.media.encoders import Encoder
 from bagmill.media.geometry import Size
 from bagmill.media.picture import BadPictureError, Picture

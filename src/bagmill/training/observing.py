@@ -1,6 +1,7 @@
 """Observations in the form that a policy takes."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
@@ -26,6 +27,9 @@ def chosen_views(views: Sequence[View], cameras: Sequence[str] | None, rgb: bool
             )
     chosen = [view for view in views if view.name in names and (depth if view.is_depth else rgb)]
     return sorted(chosen, key=lambda view: (view.is_depth, names.index(view.name)))
+
+
+_LARGE_PIXELS, _MOST_THREADS = 150_000, 3
 
 
 @dataclass(frozen=True)
@@ -62,12 +66,13 @@ class Observer:
         vectors = {name.removeprefix("observations."): self.table.vectors[name].take(rows, 0) for name in self._columns}
         if self.form == "flat":
             return _flattened(vectors)
+        pictures = self._of_each_view(rows)
         if self.form == "joined":
             return ({"state": _flattened(vectors)} if vectors else {}) | {
-                key: np.concatenate([self._pictures(view, rows) for view in views], axis=-1)
+                key: np.concatenate([pictures[view] for view in views], axis=-1)
                 for key, views in self._joined_views.items()
             }
-        found: dict[str, Any] = vectors | {_key(view): self._pictures(view, rows) for view in self.views}
+        found: dict[str, Any] = vectors | {_key(view): each for view, each in pictures.items()}
         if self.form == "parts" and "state" in vectors:
             found["state"] = in_parts(vectors["state"], self.reader.description.parts["state"])
         return found
@@ -82,6 +87,14 @@ class Observer:
             "depth" if v.is_depth else "rgb": [e for e in self.views if e.is_depth == v.is_depth] for v in self.views
         }
         return kinds if self.sep_depth or len(kinds) < 2 else {"rgbd": self.views}
+
+    def _of_each_view(self, rows: Array) -> dict[View, Array]:
+        """Large cameras are decoded side by side. No thread outlives the call, so the process may fork."""
+        large = [view for view in self.views if view.width * view.height >= _LARGE_PIXELS and not view.is_depth]
+        with ThreadPoolExecutor(_MOST_THREADS) as pool:
+            aside = {view: pool.submit(self._pictures, view, rows) for view in large[1:]}
+            here = {view: self._pictures(view, rows) for view in self.views if view not in aside}
+            return {view: aside[view].result() if view in aside else here[view] for view in self.views}
 
     def _pictures(self, view: View, rows: Array) -> Array:
         channels, dtype = (1, np.int32) if view.is_depth else (3, np.uint8)

@@ -34,14 +34,18 @@ class OpenFiles(Generic[File]):
     def using(self, path: Path) -> Iterator[File]:
         if self._pid != os.getpid():
             self._start()  # a forked worker shares its parent's file positions
-        with self._lock, reading(path):
-            # Taken out while in use, so that one that fails is opened anew the next time.
-            file = self._files.pop(path) if path in self._files else self._open(path)
+        with reading(path):
+            # Taken out while in use, so that no other thread gets it, and one that fails is opened anew the next time.
+            with self._lock:
+                kept = self._files.pop(path, None)
+            file = self._open(path) if kept is None else kept
             try:
                 yield file
             except BaseException:
                 file.close()
                 raise
-            self._files[path] = file
-            if len(self._files) > self._most:
-                self._files.popitem(last=False)[1].close()
+            with self._lock:
+                if self._files.setdefault(path, file) is not file:
+                    file.close()
+                elif len(self._files) > self._most:
+                    self._files.popitem(last=False)[1].close()
