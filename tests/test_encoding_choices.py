@@ -37,7 +37,7 @@ def test_a_codec_with_its_key_frames(lab, codec, size):
     assert rows["images/top"].shape[1:] == (size[1], size[0], 3)
     assert abs(rows["images/top"][:, 58, 20].astype(int) - (220, 20, 20)).max() < 12
     with av.open(video_of(lab)) as video:
-        assert video.streams.video[0].codec.canonical_name == codec
+        assert video.streams.video[0].codec_context.codec.canonical_name == codec
         keys = [number for number, each in enumerate(video.demux(video=0)) if each.is_keyframe]
     assert keys == list(range(0, len(rows["step"]), 10))
     info = json.loads((lab.latest() / "lerobot/meta/info.json").read_text())["features"]["observation.images.top"]

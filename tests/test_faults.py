@@ -21,7 +21,7 @@ HERE = Path(__file__).parent
 @pytest.mark.parametrize(
     ("kind", "stride"),
     [
-        *((kind, 47) for kind in ("error", "kill", "full disk")),
+        ("kill", 47),
         *(pytest.param(*each, marks=pytest.mark.slow) for each in (("error", 1), ("kill", 3), ("full disk", 5))),
     ],
 )

@@ -31,6 +31,7 @@ def flip(path):
         file.write(bytes([byte[0] ^ 1]))
 
 
+@pytest.mark.slow
 def test_verify_finds_a_changed_byte_in_any_file_and_any_missing_file(lab, tmp_path):
     assert lab.mill.verify().faults == []
     disposable = ("derived/sightings.json", "derived/last-run.json", "catalog/inventory.json", "format.json")

@@ -86,8 +86,8 @@ class VideoWriter:
         stream = self._file.add_stream(encoder.library, rate=rate, options=encoder.options)
         assert isinstance(stream, av.VideoStream)
         self._stream = stream
-        self._stream.width, self._stream.height = size
-        self._stream.pix_fmt = self._format = encoder.pixel_format(size)
+        stream.codec_context.width, stream.codec_context.height = size
+        stream.codec_context.pix_fmt = self._format = encoder.pixel_format(size)
         # Limited range in BT.601 is the one form that every reader shows in the right colours.
         self._stream.codec_context.color_range, self._stream.codec_context.colorspace = 1, 6
         if encoder.codec == "av1" and rate > _AV1_MOST_RATE:
