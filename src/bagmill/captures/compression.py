@@ -55,12 +55,14 @@ def unpack(data: memoryview, compression: str, size: int, *, cut: bool = False) 
         raise Damage(f"is compressed with {compression!r:.40}, not with zstd, lz4 or bz2")
     if size > limits.MAX_CHUNK:
         raise Damage(f"claims {size:,} bytes, over the limit of {limits.MAX_CHUNK >> 20} MiB")
-    key = bytes(data) if size <= _LARGEST_RECENT and not cut else None, compression, size
-    content = next((content for known, content in _RECENT if known == key), None) or _unpack(
-        data, compression, size, cut
-    )
-    if key[0] and all(known != key for known, _ in _RECENT):
-        _RECENT[:] = (key, content), *_RECENT[:2]
+    if cut or size > _LARGEST_RECENT:
+        return _unpack(data, compression, size, cut)
+    key = bytes(data), compression, size
+    for known, content in _RECENT:
+        if known == key:
+            return content
+    content = _unpack(data, compression, size, cut)
+    _RECENT[:] = (key, content), *_RECENT[:2]
     return content
 
 

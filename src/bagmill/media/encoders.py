@@ -21,7 +21,7 @@ class Encoder:
 
     @classmethod
     def of(cls, codec: str, quality: int | None, gop: int) -> "Encoder":
-        return cls(codec, quality or {"h264": 22, "av1": 30}[codec], gop)
+        return cls(codec, quality or {"h264": cls.quality, "av1": 30}[codec], gop)
 
     @property
     def library(self) -> str:

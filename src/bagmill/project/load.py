@@ -30,7 +30,7 @@ class Project:
     digest: str  # changes with the project file or any file that it names
 
     def path(self, written: str) -> Path:
-        return Path(os.path.normpath(self.root / Path(written).expanduser()))
+        return _path_in(self.root, written)
 
     @property
     def store_path(self) -> Path:
@@ -43,6 +43,10 @@ class Project:
     def calibration(self, robot: str, time_ns: int) -> Calibration | None:
         entry = in_force(self.settings.robots[robot].calibrations, time_ns)
         return self.calibrations[robot, entry.id] if entry else None
+
+
+def _path_in(root: Path, written: str) -> Path:
+    return Path(os.path.normpath(root / Path(written).expanduser()))
 
 
 def find_project(given: str | Path | None = None) -> Path:
@@ -83,7 +87,7 @@ def load_notify(root: Path) -> tuple[Path, Webhook | None]:
         found = _Notifying.model_validate(Document((root / PROJECT_FILE).read_bytes(), PROJECT_FILE).data)
     except (OSError, YamlError, ValidationError):
         found = _Notifying()
-    return Path(os.path.normpath(root / Path(found.store or "store").expanduser())), found.notify
+    return _path_in(root, found.store or "store"), found.notify
 
 
 def _read_calibrations(root: Path, settings: ProjectFile, document: Document) -> dict[tuple[str, str], Calibration]:
