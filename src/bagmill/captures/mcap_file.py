@@ -4,7 +4,7 @@ import re
 import struct
 from bisect import bisect_right
 from collections.abc import Iterator
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import BinaryIO, NamedTuple
 
 from isal.isal_zlib import crc32
@@ -49,7 +49,7 @@ class McapFile:
         self._channels: dict[int, int | None] = {}
         self._unpacked = 0
         # Frames that were logged out of order step back and forth between neighbouring chunks.
-        self._block = lru_cache(maxsize=2)(self._chunk)
+        self._block = lru_cache(maxsize=2)(partial(self._chunk, check=False))
 
     def was_closed(self) -> bool:
         return self._closed
@@ -179,7 +179,8 @@ class McapFile:
         except (Damage, *MALFORMED):
             return []
 
-    def _chunk(self, position: int) -> _Records:
+    def _chunk(self, position: int, *, check: bool = True) -> _Records:
+        """A message that is fetched again needs no `check`, since its own checksum was kept."""
         head = Cursor(memoryview(self._file.read(position + RECORD.size, _LONGEST_CHUNK_HEAD)))
         (_, _, size, crc), compression, (stored,) = head.numbers("QQQI"), head.text(), head.numbers("Q")
         start = position + RECORD.size + head.position
@@ -194,7 +195,7 @@ class McapFile:
             content = unpack(content, compression, size, cut=cut)
         elif stored != size:
             raise Damage("is malformed")
-        checked = crc != 0 and len(content) == size
+        checked = check and crc != 0 and len(content) == size
         if checked and crc32(content) != crc:
             raise Damage("fails its checksum")
         return _Records(content, position if compression else LOOSE, 0 if compression else start, cut, checked)

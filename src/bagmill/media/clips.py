@@ -1,16 +1,23 @@
 """One pass over a camera's pictures, which decodes each once for its statistics, glimpses and videos."""
 
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
+from math import prod
 from typing import TypeVar
 
 from bagmill.episode import Array, View
 from bagmill.media.colour import rgb_of_frame
+from bagmill.media.geometry import Size
 from bagmill.media.glimpses import GlimpseWriter
 from bagmill.media.picture import Picture
 from bagmill.media.statistics import LevelCounts
 from bagmill.media.strips import strip_steps, tile
 from bagmill.media.video import FrameDecoder, VideoWriter
+
+# A codec empties the processor's caches, after which the same Python takes three times as long. So each kind of work
+# is done for a batch of pictures at a time.
+_BATCH_PICTURES, _BATCH_PIXELS = 32, 6_000_000
 
 
 @dataclass
@@ -49,20 +56,34 @@ def pass_over(
     if view.is_depth:
         yield from _count_depth(pictures, view, sampled, tally)
         return tally
-    decoder, last, jpeg_size = FrameDecoder(size), None, 0
-    for step, picture in pictures:
-        if picture is not last:
-            last, frame = picture, decoder.decode(picture)
-        if step in sampled:
-            tally.counts.add(rgb := rgb_of_frame(frame))
-            tally.tiles += [tile(rgb)] if step in strip_steps(sampled) else []
+    decoder, last, jpeg_size, shown = FrameDecoder(size), None, 0, strip_steps(sampled)
+    remaining = iter(pictures)
+    while batch := (yield from _next_batch(remaining, size)):
+        frames = []
+        for _, picture in batch:
+            if picture is not last:
+                last, frame = picture, decoder.decode(picture)
+            frames.append(frame)
         for writer in writers:
-            writer.add(frame)
-        if not jpeg_size or picture.plain_jpeg(size):
-            jpeg_size = len(picture.jpeg(size))
-        tally.file_bytes += jpeg_size
-        yield
+            writer.add(frames)
+        for (step, picture), frame in zip(batch, frames, strict=True):
+            if step in sampled:
+                tally.counts.add(rgb := rgb_of_frame(frame))
+                tally.tiles += [tile(rgb)] if step in shown else []
+            if not jpeg_size or picture.plain_jpeg(size):
+                jpeg_size = len(picture.jpeg(size))
+            tally.file_bytes += jpeg_size
     return tally
+
+
+def _next_batch(pictures: Iterator[tuple[int, Picture]], size: Size) -> Stepwise[list[tuple[int, Picture]]]:
+    batch, pixels = [], 0
+    for step, picture in islice(pictures, _BATCH_PICTURES):
+        batch.append((step, picture))
+        yield
+        if (pixels := pixels + max(prod(picture.size), prod(size))) >= _BATCH_PIXELS:
+            break
+    return batch
 
 
 def _count_depth(

@@ -20,8 +20,8 @@ class Encoder:
     gop: int = 4
 
     @classmethod
-    def of(cls, codec: str, quality: int | None, gop: int) -> "Encoder":
-        return cls(codec, quality or {"h264": cls.quality, "av1": 30}[codec], gop)
+    def of(cls, codec: str, quality: int | None, gop: int | None) -> "Encoder":
+        return cls(codec, quality or {"h264": cls.quality, "av1": 30}[codec], gop or cls.gop)
 
     @property
     def library(self) -> str:

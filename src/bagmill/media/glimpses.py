@@ -1,5 +1,6 @@
 """A very small grey copy of every frame, from which checks and latencies are measured without the capture."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Self
@@ -56,8 +57,6 @@ class GlimpseWriter:
 
     def __init__(self, glimpses: Path, grains: Path) -> None:
         self._glimpses, self._grains = glimpses.open("wb"), grains.open("wb")
-        self._frame: av.VideoFrame | None = None
-        self._bytes = b"", b""
 
     def __enter__(self) -> Self:
         return self
@@ -66,11 +65,9 @@ class GlimpseWriter:
         with self._glimpses:
             self._grains.close()
 
-    def add(self, frame: av.VideoFrame) -> None:
-        if frame is not self._frame:
-            self._frame, self._bytes = frame, (glimpse(frame).tobytes(), grain(frame).tobytes())
-        self._glimpses.write(self._bytes[0])
-        self._grains.write(self._bytes[1])
+    def add(self, frames: Sequence[av.VideoFrame]) -> None:
+        self._glimpses.writelines([glimpse(each).tobytes() for each in frames])
+        self._grains.writelines([grain(each).tobytes() for each in frames])
 
 
 def read_glimpses(path: Path, size: Size) -> Array:

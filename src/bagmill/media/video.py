@@ -1,5 +1,6 @@
 """Pictures become video. A JPEG or a video frame goes from its own YUV planes to the encoder where it can."""
 
+from collections.abc import Sequence
 from fractions import Fraction
 from pathlib import Path
 from typing import Self
@@ -7,7 +8,7 @@ from typing import Self
 import av
 import numpy as np
 from av.container import OutputContainer
-from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
+from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
 
 from bagmill.episode import Array
 from bagmill.media.encoders import Encoder
@@ -17,6 +18,8 @@ from bagmill.media.picture import BadPictureError, Picture
 VIDEO_FILE = "video.mp4"
 # In 256ths and with rounding: 0 to 255 becomes 16 to 235 for brightness, and 16 to 240 for colour.
 _TO_LIMITED = ((220, 4206), (225, 4096), (225, 4096))
+# From RGB, this is closer than the scaler's default, and takes half the time.
+_MEAN_CHROMA = Interpolation.AREA | Interpolation.FULL_CHR_H_INP
 
 # SVT-AV1 overruns its memory on smaller pictures, and refuses higher rates.
 AV1_LEAST_SIDE, _AV1_MOST_RATE = 16, Fraction(240)
@@ -104,23 +107,28 @@ class VideoWriter:
             if error is None:
                 self._file.mux(self._stream.encode(None))
 
-    def add(self, frame: av.VideoFrame) -> None:
+    def add(self, frames: Sequence[av.VideoFrame]) -> None:
+        packets = []
+        for frame in [self._converted(each) for each in frames]:
+            frame.pts, frame.time_base = self._count, self._tick
+            # A decoder marks key frames, which for JPEG is all of them, and the encoder would obey.
+            frame.pict_type = av.video.frame.PictureType.NONE
+            packets += self._stream.encode(frame)
+            self._count += 1
+        self._file.mux(packets)
+
+    def _converted(self, frame: av.VideoFrame) -> av.VideoFrame:
         if frame.format.name == "yuvj420p" and not (frame.width % 2 or frame.height % 2):
-            frame = _in_limited_range(frame)
-        else:
-            frame = self._reformatter.reformat(
-                frame,
-                format=self._format,
-                dst_colorspace=Colorspace.ITU601,
-                src_color_range=ColorRange.MPEG if is_limited_range(frame) else ColorRange.JPEG,
-                dst_color_range=ColorRange.MPEG,
-                threads=1,
-            )
-        frame.pts, frame.time_base = self._count, self._tick
-        # A decoder marks key frames, which for JPEG is all of them, and the encoder would obey.
-        frame.pict_type = av.video.frame.PictureType.NONE
-        self._file.mux(self._stream.encode(frame))
-        self._count += 1
+            return _in_limited_range(frame)
+        return self._reformatter.reformat(
+            frame,
+            format=self._format,
+            dst_colorspace=Colorspace.ITU601,
+            src_color_range=ColorRange.MPEG if is_limited_range(frame) else ColorRange.JPEG,
+            dst_color_range=ColorRange.MPEG,
+            interpolation=_MEAN_CHROMA,
+            threads=1,
+        )
 
 
 def _in_limited_range(frame: av.VideoFrame) -> av.VideoFrame:

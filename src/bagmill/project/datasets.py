@@ -24,7 +24,7 @@ _LAYOUTS = {"hdf5": ("aloha", "robomimic", "maniskill"), "rlds": ("open_x", "rob
 class Video(Settings, frozen=True):
     codec: Literal["h264", "av1"] = "h264"
     quality: Annotated[int, Field(ge=1, le=63)] | None = None  # the codec's own scale, on which less is finer
-    gop: Annotated[int, Field(ge=1, le=600)] = 4
+    gop: Annotated[int, Field(ge=1, le=600)] | None = None
 
     @model_validator(mode="after")
     def _is_on_the_scale(self) -> Self:

@@ -81,7 +81,8 @@ class Stream:
                     data = None
                 if data is None or crc32(data) != crc:
                     raise OSError(f"{files[0]} has changed since it was archived. Run `bagmill verify`")
-                return decoder(self.channels[channel])(data)
+                # A copy, since a picture that is kept would otherwise keep its whole chunk.
+                return decoder(self.channels[channel])(memoryview(bytes(data)))
 
             def packet(row: int) -> bytes:
                 return bytes(data_of(message(row)))
