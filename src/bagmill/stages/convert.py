@@ -1,6 +1,5 @@
 """The second stage: captures become episodes, their pictures are decoded once, and they are measured."""
 
-from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
@@ -13,7 +12,7 @@ from bagmill.stages.recipes import failure_key
 from bagmill.stages.report import explain, is_passing
 from bagmill.stages.rows import capture_row
 from bagmill.stages.run import Run
-from bagmill.stages.segments import make_clips
+from bagmill.stages.segments import ClipWork
 from bagmill.stages.survey import CaptureState, Survey
 from bagmill.store.derived import Derived
 from bagmill.tasks import aligning, measuring
@@ -86,12 +85,7 @@ def _convert(
                 yield _note(run, state)
             else:
                 aligned.append(state)
-    decoded: list[CaptureState] = []
-    yield from _encode(run, aligned, decoded, None if decode else suspects)
-    with run.progress("Checking", len(decoded)) as advance:
-        for state, error in run.workers.map((state, measuring_task(run.survey, state)) for state in decoded):
-            advance(1)
-            yield _fail(run, state, error) if error else _note(run, run.survey.look_at(state.capture))
+    yield from _encode_and_measure(run, aligned, None if decode else suspects)
 
 
 def measuring_task(survey: Survey, state: CaptureState) -> measuring.MeasureTask:
@@ -120,37 +114,39 @@ def _aligning(run: Run, state: CaptureState, *, decode: bool) -> Task:
     )
 
 
-def _encode(
-    run: Run, states: list[CaptureState], decoded: list[CaptureState], suspects: list[CaptureState] | None
+def _encode_and_measure(
+    run: Run, states: list[CaptureState], suspects: list[CaptureState] | None
 ) -> Iterator[CaptureState]:
-    """Yields those that fail, and adds the others to `decoded`."""
-    survey, clips = run.survey, dict[ClipTask, CaptureState]()
-    for state in states:
-        assert state.conversion is not None
-        for piece, view in survey.missing_clips(state):
-            clip, content, rate = piece.clips[view.source], survey.content(state, piece), state.conversion.layout.rate
-            encoders = survey.missing_videos(clip, view)
-            clips[ClipTask(run.store.derived, content, view, clip, piece.facts["steps"], rate, encoders)] = state
-    left, errors = Counter(state.capture.id for state in clips.values()), {}
-    decoded += [state for state in states if not left[state.capture.id]]
-    title = "Encoding" if any(each.encoders for each in clips) else "Decoding"
-    with run.progress(title, sum(each.steps for each in clips)) as advance:
-        for task, error in make_clips(run.workers, clips, advance):
-            state = clips[task]
-            left[state.capture.id] -= 1
-            if error:
-                errors[state.capture.id] = error
-            else:
-                run.report.frames_encoded += task.steps * len(task.encoders)
-            if left[state.capture.id]:
+    """Yields each as it is done, so that it is reported while the workers go on."""
+    survey, by_id = run.survey, {state.capture.id: state for state in states}
+    clips = {clip: state.capture.id for state in states for clip in _clip_tasks(survey, state)}
+    without_clips = by_id.keys() - clips.values()
+    title = "Encoding" if any(each.encoders for each in clips) else "Checking"
+    with run.progress(title, sum(each.steps for each in clips) + len(without_clips)) as advance:
+        work = ClipWork(clips, advance, run.report)
+        for state in (state for state in states if state.capture.id in without_clips):
+            work.backlog.add(state, measuring_task(survey, state))
+        for tag, outcome in run.workers.map(work.backlog):
+            if isinstance(tag, CaptureState):
+                advance(int(tag.capture.id in without_clips))
+                yield _fail(run, tag, outcome) if outcome else _note(run, survey.look_at(tag.capture))
                 continue
-            error = errors.pop(state.capture.id, None)
-            if isinstance(error, BadPictureError) and suspects is not None:
-                suspects.append(state)
-            elif error:
-                yield _fail(run, state, error)
-            else:
-                decoded.append(state)
+            for capture_id, error in work.receive(tag, outcome):
+                state = by_id[capture_id]
+                if not error:
+                    work.backlog.add(state, measuring_task(survey, state))
+                elif isinstance(error, BadPictureError) and suspects is not None:
+                    suspects.append(state)
+                else:
+                    yield _fail(run, state, error)
+
+
+def _clip_tasks(survey: Survey, state: CaptureState) -> Iterator[ClipTask]:
+    assert state.conversion is not None
+    for piece, view in survey.missing_clips(state):
+        clip, content, rate = piece.clips[view.source], survey.content(state, piece), state.conversion.layout.rate
+        encoders = survey.missing_videos(clip, view)
+        yield ClipTask(survey.store.derived, content, view, clip, piece.facts["steps"], rate, encoders)
 
 
 def _fail(run: Run, state: CaptureState, error: Exception) -> CaptureState:

@@ -1,14 +1,16 @@
 """Spreads clips over the workers: a long one by its segments, and cameras that share chunks together."""
 
-from collections import deque
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import groupby
 from typing import Any
 
 from bagmill.media.clips import Tally
+from bagmill.stages.report import Report
 from bagmill.tasks.encoding import ClipTask, side_by_side
-from bagmill.workers.contract import Task, Workers
+from bagmill.workers.backlog import Backlog
+from bagmill.workers.contract import Task
 
 # A segment's number of steps, and its first; None for the work that completes its clip.
 _Tag = tuple[ClipTask, int, int | None]
@@ -16,38 +18,44 @@ _Tag = tuple[ClipTask, int, int | None]
 _MOST_TOGETHER = 4
 
 
-def make_clips(
-    workers: Workers, clips: Iterable[ClipTask], advance: Callable[[int], None]
-) -> Iterator[tuple[ClipTask, Exception | None]]:
-    """Each clip once, when it is stored or has failed."""
-    begun: dict[ClipTask, dict[int, Tally | Exception]] = {}
-    joins: deque[tuple[list[_Tag], Task]] = deque()
+class ClipWork:
+    """Give `backlog` to the workers, and each of its results to `receive`."""
 
-    def with_joins(tasks: Iterator[tuple[list[_Tag], Task]]) -> Iterator[tuple[list[_Tag], Task]]:
-        while task := (joins.popleft() if joins else next(tasks, None)):
-            yield task
+    def __init__(self, clips: dict[ClipTask, str], advance: Callable[[int], None], report: Report) -> None:
+        """Each clip comes with its capture's ID."""
+        self.backlog: Backlog[Any] = Backlog(task for group in _groups(clips) for task in _tasks(group))
+        self._captures, self._advance, self._report = clips, advance, report
+        self._left, self._errors = Counter(clips.values()), dict[str, Exception]()
+        self._begun: dict[ClipTask, dict[int, Tally | Exception]] = {}
 
-    tasks = (task for group in _groups(clips) for task in _tasks(group))
-    for _ in range(2):  # the last joins come due only when the other tasks have run out
-        for (clip, steps, first), outcome in _singly(workers.map(with_joins(tasks))):
-            advance(steps)
+    def receive(self, tags: list[_Tag], outcomes: Any) -> Iterator[tuple[str, Exception | None]]:
+        """Each capture once, when all its clips are stored or have failed."""
+        for clip, error in self._ended(tags, outcomes):
+            capture_id = self._captures[clip]
+            self._left[capture_id] -= 1
+            if error:
+                self._errors[capture_id] = error
+            else:
+                self._report.frames_encoded += clip.steps * len(clip.encoders)
+            if not self._left[capture_id]:
+                yield capture_id, self._errors.pop(capture_id, None)
+
+    def _ended(self, tags: list[_Tag], outcomes: Any) -> Iterator[tuple[ClipTask, Exception | None]]:
+        outcomes = outcomes if isinstance(outcomes, list) else [outcomes] * len(tags)
+        for (clip, steps, first), outcome in zip(tags, outcomes, strict=True):
+            self._advance(steps)
             if first is not None:
-                begun.setdefault(clip, {})[first] = outcome
-                if len(begun[clip]) < len(clip.segments):
+                self._begun.setdefault(clip, {})[first] = outcome
+                if len(self._begun[clip]) < len(clip.segments):
                     continue
-                outcomes = [each for _, each in sorted(begun.pop(clip).items())]
-                tallies = [each for each in outcomes if isinstance(each, Tally)]
-                if len(tallies) == len(outcomes):
-                    joins.append(([(clip, 0, None)], partial(clip.keep, tallies)))
+                parts = [each for _, each in sorted(self._begun.pop(clip).items())]
+                tallies = [each for each in parts if isinstance(each, Tally)]
+                if len(tallies) == len(parts):
+                    self.backlog.add([(clip, 0, None)], partial(clip.keep, tallies))
                     continue
-                outcome = next(each for each in outcomes if isinstance(each, Exception))
+                outcome = next(each for each in parts if isinstance(each, Exception))
             clip.discard()
             yield clip, outcome
-
-
-def _singly(finished: Iterable[tuple[list[_Tag], Any]]) -> Iterator[tuple[_Tag, Any]]:
-    for tags, outcome in finished:
-        yield from zip(tags, outcome if isinstance(outcome, list) else [outcome] * len(tags), strict=True)
 
 
 def _groups(clips: Iterable[ClipTask]) -> Iterator[list[ClipTask]]:

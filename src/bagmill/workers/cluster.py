@@ -14,6 +14,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +60,7 @@ class DaskWorkers(Workers):
             self._client = None
 
     def map(self, tasks: Iterable[tuple[T, Task]]) -> Iterator[tuple[T, Any]]:
-        fresh = (_Order(tag, pickle.dumps(task)) for tag, task in tasks)
+        fresh = starmap(lambda tag, task: _Order(tag, pickle.dumps(task)), tasks)
         waiting, finished = deque[_Order](), queue.SimpleQueue[Any]()
         running: dict[str, dict[Any, _Order]] = {}  # by worker and future
         idle_since = time.monotonic()

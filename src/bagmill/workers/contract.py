@@ -25,7 +25,10 @@ class Workers(ABC):
 
     @abstractmethod
     def map(self, tasks: Iterable[tuple[T, Task]]) -> Iterator[tuple[T, Any]]:
-        """Each task's tag with its result, or with the exception that it raised, as they finish."""
+        """Each task's tag with its result, or with the exception that it raised, as they finish.
+
+        `tasks` is asked again after each result, so a Backlog may grow meanwhile.
+        """
 
     def begin(self, tasks: Sequence[Task]) -> list[Task]:
         """Get ready, and start on these while the caller does something else. Returns what to give `map` for them."""

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
-from itertools import chain
+from itertools import islice
 from typing import Any
 
 import loky
@@ -48,19 +48,18 @@ class LocalWorkers(Workers):
         if self.count == 0:
             yield from ((tag, outcome_of(task)) for tag, task in tasks)
             return
-        running: dict[Future[Any], tuple[T, Task]] = {}
-        for entry in chain(tasks, [None]):
-            if entry is not None and isinstance(entry[1], _Begun):
-                running[entry[1].future] = entry[0], entry[1].task
-            elif entry is not None:
-                running[self._submit(entry[1])] = entry
-            while len(running) >= (self.count * _QUEUED_EACH if entry else 1):
-                done, _ = wait(running, return_when=FIRST_COMPLETED)
-                if any(_is_lost(future) for future in done):
-                    yield from self._recover(running)
-                    continue
-                for future in done:
-                    yield running.pop(future)[0], _outcome(future)
+        fresh, running = iter(tasks), dict[Future[Any], tuple[T, Task]]()
+        while True:
+            for tag, task in islice(fresh, self.count * _QUEUED_EACH - len(running)):
+                begun = task if isinstance(task, _Begun) else _Begun(task, self._submit(task))
+                running[begun.future] = tag, begun.task
+            if not running:
+                return
+            done, _ = wait(running, return_when=FIRST_COMPLETED)
+            if any(_is_lost(future) for future in done):
+                yield from self._recover(running)
+            else:
+                yield from ((running.pop(future)[0], _outcome(future)) for future in done)
 
     def _submit(self, task: Task) -> Future[Any]:
         if self._pool is None:
