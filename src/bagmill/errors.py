@@ -13,6 +13,10 @@ class ProjectError(BagmillError):
     """The project file, or a file that it names, is wrong."""
 
 
+class MissingExtraError(ProjectError, ImportError):
+    """A library that only an extra installs is not there."""
+
+
 class CaptureError(BagmillError):
     """A capture cannot be converted as it is, so trying again would fail again."""
 
@@ -52,6 +56,6 @@ def needing_extra(extra: str, who: str) -> Iterator[None]:
     try:
         yield
     except ImportError as error:
-        raise ProjectError(
+        raise MissingExtraError(
             f"{who} needs {error.name}, which is missing. Run: pip install 'bagmill[{extra}]'"
         ) from error

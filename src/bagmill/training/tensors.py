@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bagmill.training.extras import needed
+from bagmill.errors import needing_extra
 
 
 def on_device(values: Any, device: Any) -> Any:
@@ -13,4 +13,6 @@ def on_device(values: Any, device: Any) -> Any:
         return values
     if isinstance(values, dict):
         return {name: on_device(each, device) for name, each in values.items()}
-    return needed("torch", "`device`").as_tensor(np.asarray(values), device=device)
+    with needing_extra("torch", "`device`"):
+        import torch
+    return torch.as_tensor(np.asarray(values), device=device)

@@ -5,17 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from bagmill.errors import needing_extra
 from bagmill.training.dataset import StepDataset, check_count
 from bagmill.training.errors import TrainingError
-from bagmill.training.extras import needed
 from bagmill.training.tensors import on_device
 
-needed("torchrl", "bagmill.training.torchrl")
-
-from tensordict import TensorDict  # noqa: E402
-from torchrl.data import ImmutableDatasetWriter, SliceSampler, TensorDictReplayBuffer, TensorStorage  # noqa: E402
-from torchrl.data.datasets import register_dataset  # noqa: E402
-from torchrl.envs.transforms import Transform  # noqa: E402
+with needing_extra("torchrl", "bagmill.training.torchrl"):
+    from tensordict import TensorDict
+    from torchrl.data import ImmutableDatasetWriter, SliceSampler, TensorDictReplayBuffer, TensorStorage
+    from torchrl.data.datasets import register_dataset
+    from torchrl.envs.transforms import Transform
 
 
 def replay_buffer(
