@@ -86,6 +86,50 @@ def test_maniskills_files_keep_nested_observations_flags_and_states(tmp_path):
             assert np.array_equal(*(each["obs/sensor_data/base_camera/depth"] for each in (ours, theirs)))
 
 
+def by_way_of(root, formats):
+    """The folder that holds the source, after it was published in these formats, if any."""
+    if formats:
+        shutil.copytree(published(root, formats).latest() / "hdf5", root / "again/arm")
+    return root / "again" if formats else root
+
+
+@pytest.mark.parametrize("between", [None, ["hdf5"], SKILL])
+def test_robomimics_simulator_can_be_set_up_from_the_export(tmp_path, between):
+    path = stored.add_robomimic(tmp_path / "arm/lift.hdf5", [2, 3], camera=False)
+    with h5py.File(path, "a") as file:
+        file["data/demo_1"].attrs.update(model_file="<mujoco>é</mujoco>" * 9000, ep_meta='{"layout_id": 3}')
+    lab = published(by_way_of(tmp_path, between), MIMIC)
+    with h5py.File(lab.latest() / "hdf5/dataset.hdf5") as file, h5py.File(path) as source:
+        assert json.loads(file["data"].attrs["env_args"]) == json.loads(source["data"].attrs["env_args"])
+        assert json.loads(file["data/demo_1"].attrs["ep_meta"])["layout_id"] == 3
+        for demo, theirs in source["data"].items():
+            assert file["data"][demo].attrs["model_file"] == theirs.attrs["model_file"]
+            for name in (f"{side}/{key}" for side in ("obs", "next_obs") for key in theirs[side] if not between):
+                same(file["data"][demo][name], theirs[name])
+
+
+@pytest.mark.parametrize("between", [None, MIMIC])
+def test_maniskills_simulator_can_be_reset_from_the_export(tmp_path, between):
+    path = stored.write_maniskill(tmp_path / "arm/trajectory.h5", [[True], [False]]).with_suffix(".json")
+    theirs = json.loads(path.read_text())
+    for each in theirs["episodes"]:
+        each.update(reset_kwargs={"seed": each["episode_seed"], "options": {}}, control_mode="pd_joint_pos")
+    path.write_text(json.dumps(theirs))
+    ours = json.loads((published(by_way_of(tmp_path, between), SKILL).latest() / "hdf5/trajectory.json").read_text())
+    assert ours["env_info"] == theirs["env_info"]
+    assert [{key: each[key] for key in theirs["episodes"][0]} for each in ours["episodes"]] == theirs["episodes"]
+
+
+def test_episodes_of_two_simulators_are_not_said_to_be_of_one(tmp_path):
+    stored.add_robomimic(tmp_path / "arm/lift.hdf5", [2], camera=False)
+    with h5py.File(stored.add_robomimic(tmp_path / "arm/can.hdf5", [3], camera=False), "a") as file:
+        file["data"].attrs["env_args"] = file["data"].attrs["env_args"].replace("Lift", "Can")
+    with h5py.File(published(tmp_path, MIMIC).latest() / "hdf5/dataset.hdf5") as file:
+        assert json.loads(file["data"].attrs["env_args"])["env_name"] == "all"
+        own = [json.loads(each.attrs["simulator_settings"]) for each in file["data"].values()]
+    assert [each["env_args"]["env_name"] for each in own] == ["Can", "Lift"]
+
+
 def test_maniskills_bare_demonstrations_take_the_simulators_state_as_theirs(tmp_path):
     with h5py.File(stored.write_maniskill(tmp_path / "arm/trajectory.h5", [[True, True]]), "a") as file:
         del file["traj_0/obs"]

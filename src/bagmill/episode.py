@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Times = NDArray[np.int64]
 
+# What ManiSkill lists for an episode, to reset its simulator by.
+RESET_KEYS = ("episode_seed", "reset_kwargs", "control_mode")
+
 
 @dataclass(frozen=True)
 class Feature:

@@ -32,6 +32,9 @@ class Content(Protocol):
 
     def episode(self) -> Episode: ...
 
+    def simulator(self) -> dict[str, Any]:
+        """What its capture says of the simulator that made it, if one did."""
+
     def pictures(self, source: str) -> Iterator[Picture]:
         """One for each step. A frame that is shown again comes as the same object."""
 

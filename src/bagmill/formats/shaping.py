@@ -101,6 +101,9 @@ class _ShapedContent:
         except DatasetError as error:
             raise DatasetError(f"{self.about}: {error}") from error
 
+    def simulator(self) -> dict[str, Any]:
+        return self.content.simulator()
+
     def pictures(self, source: str) -> Iterator[Picture]:
         last = None
         for picture in self.content.pictures(source):

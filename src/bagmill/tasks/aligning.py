@@ -5,6 +5,7 @@ from pathlib import Path
 
 from bagmill.align.alignment import align
 from bagmill.align.stepped import align_steps, keeps_steps
+from bagmill.captures.arrays.simulator import simulator_of
 from bagmill.project.calibration import Corrections
 from bagmill.project.named_files import NamedFiles
 from bagmill.project.profile import Profile
@@ -43,4 +44,5 @@ class AlignTask:
                 self.capture.sha256,
                 reading,
                 aligner(reading, self.profile, self.corrections, self.named),
+                simulator_of(paths),
             )

@@ -41,11 +41,11 @@ def capture_paths(files: tuple[str, ...]) -> Iterator[list[Path]]:
         yield paths
 
 
-def keep_alignment(derived: Derived, key: str, sha256: str, reading: Reading, alignment: Alignment) -> None:
-    arrays: dict[str, Any] = {}
+def keep_alignment(derived: Derived, key: str, sha256: str, reading: Reading, alignment: Alignment, simulator: dict[str, Any]) -> None:
+    arrays: dict[str, Any] = {"simulator": _as_array(simulator)} if simulator else {}
     for source, stream in reading.streams.items():
         arrays[f"places/{source}"] = stream.places
-        arrays[f"streams/{source}"] = np.frombuffer(json.dumps(stream.to_json()).encode(), np.uint8)
+        arrays[f"streams/{source}"] = _as_array(stream.to_json())
     for number, piece in enumerate(alignment.pieces):
         arrays.update({f"{number}/{name}": array for name, array in piece.episode.to_arrays().items()})
     with derived.making(KIND, key) as draft:
@@ -55,6 +55,10 @@ def keep_alignment(derived: Derived, key: str, sha256: str, reading: Reading, al
             metadata=reading.metadata,
             pieces=[_describe(piece, alignment.layout, reading, sha256) for piece in alignment.pieces],
         )
+
+
+def _as_array(value: object) -> Array:
+    return np.frombuffer(json.dumps(value).encode(), np.uint8)
 
 
 def _describe(piece: Piece, layout: Layout, reading: Reading, sha256: str) -> dict[str, Any]:
@@ -93,6 +97,10 @@ class StoredPiece:
 
     def episode(self) -> Episode:
         return Episode.from_arrays(self._arrays(f"{self.number}/"))
+
+    def simulator(self) -> dict[str, Any]:
+        found = self._arrays("simulator")
+        return json.loads(found[""].tobytes()) if found else {}
 
     def pictures(self, source: str, steps: range | None = None) -> Iterator[Picture]:
         frames = self._array(f"{self.number}/frames:{source}")

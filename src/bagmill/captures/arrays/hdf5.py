@@ -26,6 +26,7 @@ from bagmill.captures.arrays.excerpt import Excerpt
 from bagmill.captures.arrays.facts import is_exported, labels_in, metadata_text, parsed, plain, rate_in
 from bagmill.captures.arrays.hdf5_links import datasets, member
 from bagmill.captures.names import natural_order
+from bagmill.episode import RESET_KEYS
 from bagmill.errors import CaptureError
 
 _TRAJECTORY = re.compile(r"traj_(\d+)")
@@ -36,7 +37,7 @@ _LEADS = ("action", "actions", "observations/qpos")
 def list_episodes(folder: Path, files: Collection[str]) -> Iterator[Excerpt]:
     """`files` are the file and, for ManiSkill, its JSON. One that is an episode by itself has no key."""
     name, *beside = files
-    with h5py.File(folder / name, "r", locking=False) as file:
+    with _opened(folder / name) as file:
         check_count(len(file), MAX_EPISODES, "groups")
         data = member(file, "data") if "data" in list(file) else None
         if trajectories := sorted(filter(_TRAJECTORY.fullmatch, file), key=natural_order):
@@ -73,12 +74,27 @@ def _maniskill(name: str, trajectories: list[str], described: dict[str, Any]) ->
         row = rows.get(key, {})
         facts = {label: each for label, each in row.items() if label not in ("episode_id", "elapsed_steps")}
         labels = labels_in({"task": environment.get("env_id")} | facts)
+        simulator = {"env_info": environment} if environment else {}
+        where = {"group": key, "simulator": simulator | {each: row[each] for each in RESET_KEYS if each in row}}
         # Its JSON may still be on its way.
-        yield Excerpt("hdf5", key, [name], {"group": key}, labels, fps, is_whole=bool(row))
+        yield Excerpt("hdf5", key, [name], where, labels, fps, is_whole=bool(row))
+
+
+def read_simulator(folder: Path, excerpt: Excerpt) -> dict[str, Any]:
+    with _opened(folder / excerpt.files[0]) as file:
+        group = member(file, excerpt.where.get("group", "/"))
+        facts = _attributes(group.parent) | _attributes(group)
+    found = {"model_file": facts.get("model_file")}
+    if is_exported(facts):  # the environment that its file names may only stand in for one
+        found |= parsed(facts.get("simulator_settings"))
+    else:
+        found |= {name: parsed(facts.get(name)) or None for name in ("env_args", "ep_meta")}
+        found |= excerpt.where.get("simulator", {})
+    return {name: each for name, each in found.items() if each is not None}
 
 
 def read_episode(folder: Path, excerpt: Excerpt, stack: ExitStack) -> Contents:
-    file = stack.enter_context(h5py.File(folder / excerpt.files[0], "r", locking=False))
+    file = stack.enter_context(_opened(folder / excerpt.files[0]))
     group = member(file, excerpt.where.get("group", "/"))
     facts, arrays = _attributes(group), dict(islice(datasets(group), MAX_ARRAYS + 1))
     check_count(len(arrays), MAX_ARRAYS, "arrays in one episode")
@@ -107,6 +123,10 @@ def read_episode(folder: Path, excerpt: Excerpt, stack: ExitStack) -> Contents:
     masks = {name: each for name, each in excerpt.labels.items() if name == "masks"}
     contents.labels = labels_in(facts) | masks if is_exported(facts) else excerpt.labels | labels_in(facts)
     return contents
+
+
+def _opened(path: Path) -> Any:
+    return h5py.File(path, "r", locking=False)
 
 
 def _attributes(holder: Any) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bagmill.captures.arrays.episode_file import EpisodeFile
+from bagmill.captures.arrays.simulator import simulator_of
 from bagmill.errors import CaptureError
 
 # LeRobot's tools renumber these when they delete or merge episodes.
@@ -16,7 +17,7 @@ _YEAR_2000_NS = 946_684_800 * 10**9
 
 
 class Identity(NamedTuple):
-    whole: str  # of its numbers, pictures, labels and rate
+    whole: str  # of its numbers, pictures, labels, rate and simulator
     numbers: str
     cameras: int
     start_ns: int | None  # if its rows are dated
@@ -34,7 +35,8 @@ def identity_of(paths: Sequence[Path], *, pictures: bool) -> Identity | None:
                 whole.update(message.data)
                 if not channel.type.endswith("pictures") and channel.topic not in _POSITIONS:
                     numbers.update(message.data)
-            whole.update(json.dumps([episode.contents.labels, episode.contents.fps], default=str).encode())
+            facts = episode.contents.labels, episode.contents.fps, simulator_of(paths)
+            whole.update(json.dumps(facts, default=str).encode())
             cameras = sum(each.type.endswith("pictures") for each in episode.channels)
     except CaptureError:
         return None

@@ -9,6 +9,7 @@ import numpy as np
 from bagmill.episode import Array, Layout, View
 from bagmill.formats.hdf5.attributes import with_names, write_facts, write_named
 from bagmill.formats.hdf5.pictures import Compression, copy_pictures, create_pictures, write_pictures
+from bagmill.formats.hdf5.simulators import write_simulator
 from bagmill.formats.selection import Member
 from bagmill.formats.steps import Steps, unwrapped
 from bagmill.media.picture import Picture
@@ -33,6 +34,7 @@ def write_episode(
         _write_steps(file, Steps.of(member, layout), layout)
         own = {"sim": False, "compress": jpeg or None, "fps": float(layout.rate), "format_version": version}
         write_facts(file, member, own)
+        write_simulator(file, member)
         file.create_group(_IMAGES)
         compressed = sorted((view for view in layout.views if jpeg and not view.is_depth), key=lambda view: view.name)
         for view in (view for view in layout.views if view not in compressed):

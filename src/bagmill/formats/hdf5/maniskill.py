@@ -7,9 +7,11 @@ from typing import Any
 
 import h5py
 
+from bagmill.episode import RESET_KEYS
 from bagmill.formats.hdf5.attributes import write_facts, write_named
 from bagmill.formats.hdf5.frames import stored_frames
 from bagmill.formats.hdf5.pictures import compression_of, copy_pictures, create_pictures
+from bagmill.formats.hdf5.simulators import shared_setting, write_simulator
 from bagmill.formats.selection import Member, Selection
 from bagmill.formats.steps import FINAL_IS_REPEATED, SIM_STATE, Steps
 from bagmill.state_trees import as_tree
@@ -32,15 +34,17 @@ def write_set(file: h5py.File, selection: Selection, derived: Derived, folder: P
     if "valid" in selection.splits:
         # The loader takes the episodes that the list beside a file names, so a split is a link with a shorter list.
         lists |= {f"splits/{name}": [entries[i] for i in indices] for name, indices in selection.splits.items()}
-    environment = {
+    fps = float(selection.layout.rate)
+    environment = shared_setting(selection, "env_info") or {
         "env_id": selection.name,
-        "env_kwargs": {"sim_config": {"control_freq": float(selection.layout.rate)}},
+        "env_kwargs": {"sim_config": {"control_freq": fps}},
     }
     names: dict[str, str] = {}
     for stem, episodes in lists.items():
         # With `success_only`, the loader crashes unless the first that is listed succeeded.
         first = next((each for each in episodes if each["success"]), episodes[0])
-        listing = {"env_info": environment, "episodes": [first, *(each for each in episodes if each is not first)]}
+        ordered = [first, *(each for each in episodes if each is not first)]
+        listing = {"env_info": environment, "fps": fps, "episodes": ordered}
         (path := folder / f"{Path(stem).name}.json").write_text(json.dumps(listing, indent=1))
         names |= {f"{stem}.h5": FILE, f"{stem}.json": path.name}
     return names
@@ -60,6 +64,7 @@ def _write_trajectory(
     steps = Steps.of(member, layout := selection.layout)
     own = {FINAL_IS_REPEATED: not steps.has_final}
     write_facts(group, member, own)
+    own |= {name: each for name, each in write_simulator(group, member).items() if name in RESET_KEYS}
     write_named(group, "actions", steps.vectors["action"], layout, "action")
     success = member.row["success"]
     signals = {"terminated": steps.is_terminal, "truncated": steps.is_last & ~steps.is_terminal}

@@ -10,6 +10,7 @@ from bagmill.episode import View
 from bagmill.formats.hdf5.attributes import write_facts, write_named
 from bagmill.formats.hdf5.frames import stored_frames
 from bagmill.formats.hdf5.pictures import compression_of, copy_pictures, create_pictures
+from bagmill.formats.hdf5.simulators import shared_setting, write_simulator
 from bagmill.formats.masks import mask_names
 from bagmill.formats.pictures import flat_name
 from bagmill.formats.selection import Member, Selection
@@ -25,7 +26,7 @@ _SIGNAL_NAMES = {"reward": "rewards", SIM_STATE: "states"}
 def write_set(file: h5py.File, selection: Selection, derived: Derived, folder: Path) -> dict[str, str]:
     """Returns the files that it is published as, each with its name in `folder`."""
     data = file.create_group("data")
-    environment = {
+    environment = shared_setting(selection, "env_args") or {
         "env_name": selection.name,
         "type": _GYM,
         "env_kwargs": {"control_freq": float(selection.layout.rate)},
@@ -43,8 +44,9 @@ def write_set(file: h5py.File, selection: Selection, derived: Derived, folder: P
 def _write_demo(demo: h5py.Group, member: Member, selection: Selection, derived: Derived) -> None:
     layout = selection.layout
     steps = Steps.of(member, layout)
-    own = {"num_samples": member.steps, "ep_meta": {"lang": member.instruction}, FINAL_IS_REPEATED: not steps.has_final}
-    write_facts(demo, member, own)
+    simulator = write_simulator(demo, member)
+    about = simulator.get("ep_meta", {}) | {"lang": member.instruction}
+    write_facts(demo, member, {"num_samples": member.steps, "ep_meta": about, FINAL_IS_REPEATED: not steps.has_final})
     write_named(demo, "actions", steps.vectors["action"], layout, "action")
     demo.update({_SIGNAL_NAMES.get(name, name): values for name, values in steps.signals.items()})
     demo.update(steps.times, dones=steps.is_done.astype(np.int64))
@@ -52,6 +54,11 @@ def _write_demo(demo: h5py.Group, member: Member, selection: Selection, derived:
         key = source.removeprefix("observations.")
         write_named(demo, f"obs/{key}", values[:-1], layout, source)
         demo[f"next_obs/{key}"] = values[1:]
+    if "env_args" in simulator and len(parts := layout.parts("state")) > 1:
+        # In a rollout the simulator gives each part under its own name, and no `state`.
+        taken, state = {*demo["obs"], *map(flat_name, layout.views)}, steps.observed["state"]
+        for name, (start, end) in ((name, ends) for name, ends in parts.items() if name not in taken):
+            demo[f"obs/{name}"], demo[f"next_obs/{name}"] = state[:-1, start:end], state[1:, start:end]
     for view in layout.views:
         with stored_frames(derived, selection, member, view) as frames:
             _write_camera(demo, view, frames)

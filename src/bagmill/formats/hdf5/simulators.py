@@ -1,0 +1,25 @@
+"""The settings of the simulator that episodes came from, which go on to every HDF5 layout."""
+
+import json
+from typing import Any
+
+import h5py
+
+from bagmill.formats.selection import Member, Selection
+
+
+def write_simulator(group: h5py.Group, member: Member) -> dict[str, Any]:
+    """Returns them, for a layout that has places of its own. The model is large, so it is written only once."""
+    simulator = member.content.simulator()
+    if "model_file" in simulator:
+        group.attrs["model_file"] = simulator["model_file"]
+    if others := {name: each for name, each in simulator.items() if name != "model_file"}:
+        group.attrs["simulator_settings"] = json.dumps(others)
+    return simulator
+
+
+def shared_setting(selection: Selection, name: str) -> Any:
+    """A file names one environment, so this is None unless all its episodes agree."""
+    settings = (member.content.simulator().get(name) for member in selection.members)
+    first = next(settings)
+    return first if first and all(each == first for each in settings) else None
