@@ -293,19 +293,15 @@ def test_refused_credentials_are_explained_and_never_shown(far, monkeypatch):
 
 
 @either
-def test_odd_names_and_stored_sets_are_reported_and_stop_nothing(far):
+def test_odd_names_are_reported_and_stop_nothing(far):
     far.record("good.mcap")
     far.record("two\nlines.mcap")
-    for name in ("pusht/meta/info.json", "pusht/data/chunk-000/file-000.parquet"):
-        (far.source / name).parent.mkdir(parents=True)
-        (far.source / name).write_text("{}")
     if far.s3:
         far.s3.put(f"{far.prefix}/folder.mcap/", b"")
     report = far.push().stages()
     assert "control character" in report.failures.pop("arm/two\\nlines.mcap")
-    assert "Copy it into a folder" in report.failures.pop("arm/pusht")
     assert (report.failures, list(archived(far))) == ({}, ["good.mcap"])
-    far.robot["exclude"] = ["pusht/*", "two*"]
+    far.robot["exclude"] = "two*"
     assert far.stages().ok
 
 

@@ -6,18 +6,15 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from bagmill.captures import rosbag2
-from bagmill.captures.arrays.grouping import groups_of
+from bagmill.captures.arrays.excerpt import HDF5_SUFFIXES, TABLE_SUFFIXES
+from bagmill.captures.arrays.listing import list_arrays
 from bagmill.captures.discovery import Folder, Found, Listing
 from bagmill.captures.names import LOG_SUFFIX, SIDECAR_SUFFIXES, SUFFIXES, natural_order, printable, stem
 from bagmill.remote.connections import ask
-from bagmill.remote.files import RemoteFile
+from bagmill.remote.files import RemoteFile, RemoteFolder
 from bagmill.remote.server import Entry, Server, UnreachableError
 from bagmill.remote.urls import Url
 
-NOT_A_BAG = (
-    "only MCAP files, bags and rosbag2 folders are read from a URL, and this is a stored set or a table. "
-    "Copy it into a folder (`aws s3 sync`, `rsync`) and make that a robot's `source`, or `exclude` it."
-)
 _BAD_NAME = "its name holds a control character, or is too long for a file. Rename it, or `exclude` it."
 _LONGEST_NAME = 255
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -30,8 +27,12 @@ def list_remote(
     skip: Iterable[Url] = (),
     takes: Callable[[str], bool] = lambda _: True,
     had_bags: bool = False,
+    sighted: Mapping[str, str] | None = None,
 ) -> Listing:
-    """Of a file that is not `known`, at most its ends are read. What the robot never `takes` is not read at all."""
+    """Of a file that is not `known`, at most its ends or its index are read, and nothing if the robot never `takes` it.
+
+    `sighted` has the signatures of the last listing by name, which spare reading the index of an unchanged set.
+    """
     try:
         files, problems = ask(source, lambda server: _files(server, source))
     except OSError as error:
@@ -44,7 +45,7 @@ def list_remote(
             continue
         if _is_fit(name):
             folders[folder + slash][file] = RemoteFile(files[name])
-        elif file.lower().endswith(SUFFIXES) and takes(name):
+        elif file.lower().endswith((*SUFFIXES, *HDF5_SUFFIXES, *TABLE_SUFFIXES)) and takes(name):
             listing.refused[ascii(name)[1:-1]] = _BAD_NAME
     own_name = source.name or source.host
     for prefix in sorted(folders, key=lambda each: [natural_order(part) for part in each.split("/")]):
@@ -57,11 +58,24 @@ def list_remote(
         except OSError as error:
             listing.errors.append(str(error))
             if isinstance(error, UnreachableError):
-                break
-    names = [prefix + file for prefix, own in folders.items() for file in own]
-    sets = (printable(group.name or own_name) for group in groups_of(names, own_name, had_bags=had_bags))
-    listing.refused |= {name: NOT_A_BAG for name in sets if takes(name) and takes(f"{name}/0")}
+                return listing
+    entries = {prefix + file: each.entry for prefix, own in folders.items() for file, each in own.items()}
+    root = RemoteFolder(source, entries).as_path()
+    arrays = list_arrays(
+        root, list(entries), sighted or {}, had_bags=had_bags, recall=known, takes=takes, problems=listing.errors
+    )
+    listing.captures += [(_InRemoteSet if each.in_set else Found)(*each) for each in arrays]
     return listing
+
+
+class _InRemoteSet(Found):
+    """It shares its files with other episodes, so it is read and archived through its set, as one in a folder is."""
+
+    __slots__ = ()
+
+    @property
+    def is_remote(self) -> bool:
+        return False
 
 
 def _files(server: Server, source: Url) -> tuple[dict[str, Entry], list[str]]:

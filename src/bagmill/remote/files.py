@@ -4,10 +4,11 @@ import hashlib
 import io
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
+from stat import S_IFREG
 from types import SimpleNamespace
 from typing import Any, BinaryIO, TypeVar, cast
 from urllib.parse import quote, unquote
@@ -39,7 +40,7 @@ class RemoteFile:
         return f"{self.entry.size}:{self.entry.modified_s * 10**9}:{quote(self.entry.tag)}"
 
     def as_path(self) -> Path:
-        """It has all that the readers of bags ask of a path: the five members below."""
+        """It has all that the readers of captures ask of a path: the members from here to `open`."""
         return cast(Path, self)
 
     @property
@@ -50,11 +51,20 @@ class RemoteFile:
     def suffix(self) -> str:
         return self.absolute().suffix
 
+    @property
+    def parent(self) -> "RemoteFolder":
+        return RemoteFolder(self.entry.url.parent, {self.name: self.entry})
+
     def absolute(self) -> PurePosixPath:
         return PurePosixPath(self.entry.url.host, *self.entry.url.path.split("/"))
 
     def stat(self) -> Any:
-        return SimpleNamespace(st_size=self.entry.size)
+        """Its URL tells it from others as an inode does, and its ETag shows a change as a ctime does."""
+        url, size, modified_s, tag = self.entry
+        times = {"st_mtime": modified_s, "st_ctime": modified_s, "st_mtime_ns": modified_s * 10**9}
+        return SimpleNamespace(
+            st_mode=S_IFREG, st_dev=0, st_ino=str(url), st_size=size, st_ctime_ns=quote(tag), **times
+        )
 
     def open(self, _mode: str = "rb") -> BinaryIO:
         return io.BufferedReader(_Ranges(self))
@@ -99,6 +109,34 @@ class RemoteFile:
                 given_up.write_text(str(error))
                 raise error from None
             raise RefusedError(f"{url} cannot be read, though its server is there: {error}") from None
+
+
+@dataclass(frozen=True)
+class RemoteFolder:
+    """A folder as it was listed, in which the readers of a set can find its files."""
+
+    url: Url
+    entries: Mapping[str, Entry]  # by path under `url`
+    prefix: str = ""  # of a folder within it, with its last slash
+
+    def as_path(self) -> Path:
+        return cast(Path, self)
+
+    def __truediv__(self, name: str) -> "RemoteFile | RemoteFolder":
+        if entry := self.entries.get(self.prefix + name):
+            return RemoteFile(entry)
+        return RemoteFolder(self.url, self.entries, f"{self.prefix}{name.removesuffix('/')}/") if name else self
+
+    def absolute(self) -> PurePosixPath:
+        return PurePosixPath(str(self))
+
+    def only(self, names: Iterable[str]) -> "RemoteFolder":
+        return RemoteFolder(
+            self.url, {self.prefix + name: self.entries[self.prefix + name] for name in names}, self.prefix
+        )
+
+    def __str__(self) -> str:
+        return str(self.url / self.prefix).rstrip("/")
 
 
 @lru_cache(maxsize=64)

@@ -9,6 +9,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from bagmill.captures.arrays.excerpt import holds_arrays
+from bagmill.captures.arrays.identity import Identity, identity_of
 from bagmill.captures.beginnings import Beginning, beginning_of, first_log_time
 from bagmill.captures.discovery import Found
 from bagmill.captures.names import natural_order
@@ -70,14 +72,32 @@ def take_remote(found: Found, scratch: Path, archived: dict[str, tuple[Path, Che
         shutil.rmtree(copy)
         raise
     sync(copy)
-    return _described(tuple(files), [copy / file.name for file in files], copy)
+    paths = [copy / file.name for file in files]
+    return known_by_rows(_described(tuple(files), paths, copy), found, paths)
 
 
 def hash_remote(found: Found, scratch: Path) -> Taken:
     """It is left in the run's cache, where its conversion may still find it."""
     with fetched(found.remote_files, scratch) as (paths, checksums):
         files = tuple(CaptureFile(path.name, *each) for path, each in zip(paths, checksums, strict=True))
-        return _described(files, paths, None)
+        return known_by_rows(_described(files, paths, None), found, paths)
+
+
+def known_by_rows(taken: Taken, found: Found, paths: Sequence[Path]) -> Taken:
+    """A file that is an episode by itself has no messages to begin with, so its kin are found by its numbers."""
+    if not holds_arrays(paths):
+        return taken
+    return with_identity(replace(taken, beginning=None), found, found.name, identity_of(paths, pictures=False))
+
+
+def with_identity(taken: Taken, found: Found, set_name: str, identity: Identity | None) -> Taken:
+    arrays = (taken.arrays or {}) | {"set": set_name, "numbers": None, "cameras": 0}
+    if identity is None:
+        return replace(taken, start_ns=None, arrays=arrays)
+    # Profiles and calibrations are chosen by date, and a file's is the only one that most sets have.
+    stat = found.files[0].stat()
+    start_ns = identity.start_ns or (stat.st_mtime_ns if stat.st_mtime <= stat.st_ctime else stat.st_ctime_ns)
+    return replace(taken, start_ns=start_ns, arrays=arrays | {"numbers": identity.numbers, "cameras": identity.cameras})
 
 
 def with_splits(taken: Taken, others: dict[CaptureFile, str]) -> Taken:

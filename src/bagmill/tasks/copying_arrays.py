@@ -10,15 +10,21 @@ from pathlib import Path
 from filelock import FileLock
 
 from bagmill.captures.arrays.excerpt import EXCERPT_FILE, EpisodeFiles
-from bagmill.captures.arrays.identity import Identity, identity_of
+from bagmill.captures.arrays.identity import identity_of
 from bagmill.captures.discovery import Found
 from bagmill.captures.recording import Recording
+from bagmill.errors import BagmillError
+from bagmill.remote.files import RemoteFile, RemoteFolder
 from bagmill.store.files import checksum, copy_with_checksum, finish, sync
 from bagmill.store.keys import key_of
 from bagmill.store.records import CaptureFile
-from bagmill.tasks.copying import Taken, shared_checksum, take
+from bagmill.tasks.copying import Taken, known_by_rows, shared_checksum, take, with_identity
 
 _MOST_LINKS = 30_000  # ext4 allows 65,000
+_NOT_IN_PLACE = (
+    "it is an episode of a set, and from a URL `archive: in-place` takes only bags and files that hold one episode. "
+    "Set `archive: copy` for its robot, or `exclude` it."
+)
 
 
 def take_file(found: Found, scratch: Path | None, lookalikes: frozenset[str]) -> Taken | None:
@@ -26,8 +32,7 @@ def take_file(found: Found, scratch: Path | None, lookalikes: frozenset[str]) ->
     taken = take(found, scratch, lookalikes)
     if taken is None or taken.sha256 in lookalikes:
         return taken
-    paths = [taken.copy / taken.files[0].name] if taken.copy else found.files
-    return _with_identity(replace(taken, beginning=None), found, found.name, identity_of(paths, pictures=False))
+    return known_by_rows(taken, found, [taken.copy / taken.files[0].name] if taken.copy else found.files)
 
 
 def take_episode(found: Found, scratch: Path, known: frozenset[str], *, copies: bool) -> Taken | None:
@@ -35,22 +40,33 @@ def take_episode(found: Found, scratch: Path, known: frozenset[str], *, copies: 
     paths = found.files
     assert isinstance(paths, EpisodeFiles)
     assert found.in_set
+    fetched = None
+    if isinstance(paths.folder, RemoteFolder):
+        if not copies:
+            raise BagmillError(_NOT_IN_PLACE)
+        # First, so that it is read from the disk.
+        fetched = _copied(paths, scratch)
+        paths = EpisodeFiles(fetched[1], paths.excerpt)
     excerpt, identity = paths.excerpt, identity_of(paths, pictures=True)
     held = identity.whole if identity else [excerpt.problem, found.name, *map(shared_checksum, paths)]
     # A set may hold the same episode twice, but a folder of tables under another name is only a copy.
     taken = Taken(_hash("" if excerpt.layout == "tables" else excerpt.key, held), ())
-    if taken.sha256 not in known:
+    if fetched or taken.sha256 not in known:
         with Recording(paths) as recording:
             taken = replace(taken, closed=recording.was_closed())
-        taken = _copied(taken, paths, scratch) if copies or not paths else _left_in_place(taken, paths)
+        if copies or not paths:
+            files, copy = fetched or _copied(paths, scratch)
+            taken = replace(taken, files=files, copy=copy)
+        else:
+            taken = _left_in_place(taken, paths)
     if found.is_unchanged():
-        return _with_identity(taken, found, found.in_set.set_name, identity)
+        return with_identity(taken, found, found.in_set.set_name, identity)
     if taken.copy:
         shutil.rmtree(taken.copy)
     return None
 
 
-def _copied(taken: Taken, paths: EpisodeFiles, scratch: Path) -> Taken:
+def _copied(paths: EpisodeFiles, scratch: Path) -> tuple[tuple[CaptureFile, ...], Path]:
     copy, excerpt = scratch / uuid.uuid4().hex, paths.excerpt
     copy.mkdir()
     (copy / EXCERPT_FILE).write_bytes(excerpt.to_bytes())
@@ -62,7 +78,7 @@ def _copied(taken: Taken, paths: EpisodeFiles, scratch: Path) -> Taken:
         files.append(CaptureFile(name, *place(path, copy / name, scratch)))
     for folder in {copy / each for name in excerpt.files for each in Path(name).parents} | {copy}:
         sync(folder)
-    return replace(taken, files=tuple(files), copy=copy)
+    return tuple(files), copy
 
 
 def _left_in_place(taken: Taken, paths: EpisodeFiles) -> Taken:
@@ -76,17 +92,11 @@ def _hash(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
-def _with_identity(taken: Taken, found: Found, set_name: str, identity: Identity | None) -> Taken:
-    arrays = (taken.arrays or {}) | {"set": set_name, "numbers": None, "cameras": 0}
-    if identity is None:
-        return replace(taken, start_ns=None, arrays=arrays)
-    # Profiles and calibrations are chosen by date, and a file's is the only one that most sets have.
-    start_ns = identity.start_ns or min((stat := found.files[0].stat()).st_mtime_ns, stat.st_ctime_ns)
-    return replace(taken, start_ns=start_ns, arrays=arrays | {"numbers": identity.numbers, "cameras": identity.cameras})
-
-
-def _copy(source: Path, target: Path, _: Path) -> tuple[int, str]:
-    copied = copy_with_checksum(source, target)
+def _copy(source: Path, target: Path, scratch: Path) -> tuple[int, str]:
+    if isinstance(source, RemoteFile):
+        copied = replace(source, scratch=scratch).download(target)
+    else:
+        copied = copy_with_checksum(source, target)
     finish(target)
     return copied
 

@@ -41,7 +41,9 @@ def capture_paths(files: tuple[str, ...]) -> Iterator[list[Path]]:
         yield paths
 
 
-def keep_alignment(derived: Derived, key: str, sha256: str, reading: Reading, alignment: Alignment, simulator: dict[str, Any]) -> None:
+def keep_alignment(
+    derived: Derived, key: str, sha256: str, reading: Reading, alignment: Alignment, simulator: dict[str, Any]
+) -> None:
     arrays: dict[str, Any] = {"simulator": _as_array(simulator)} if simulator else {}
     for source, stream in reading.streams.items():
         arrays[f"places/{source}"] = stream.places

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bagmill.errors import CaptureError
+from bagmill.remote.server import GoneError, RemoteError
 
 Array = NDArray[Any]
 
@@ -18,6 +19,8 @@ MAX_ARRAY_BYTES = 1 << 30  # of one episode's array, pictures aside
 MAX_ARRAYS = 5_000  # in one episode
 MAX_EPISODES = 1_000_000  # in one file
 MAX_METADATA_BYTES = 256 << 20
+
+SERVER_ERRORS = RemoteError, GoneError  # which say nothing about the file
 
 
 class UnfinishedError(CaptureError):
@@ -108,7 +111,7 @@ def translated(what: str) -> Iterator[None]:
     """Libraries raise many kinds of error for a damaged file. Only the system's own, with a number, may pass."""
     try:
         yield
-    except (CaptureError, MemoryError):
+    except (CaptureError, MemoryError, *SERVER_ERRORS):
         raise
     except Exception as error:
         if type(error).__module__ == "builtins" and getattr(error, "errno", None) not in (None, 22):

@@ -38,7 +38,8 @@ def parsed(value: Any) -> dict[str, Any]:
 def metadata_text(path: Path) -> str:
     if path.stat().st_size > MAX_METADATA_BYTES:
         raise CaptureError(f"its {path.name} is over the limit of {MAX_METADATA_BYTES >> 20} MiB. Split the set.")
-    return path.read_text("utf-8-sig")
+    with path.open("rb") as file:
+        return file.read().decode("utf-8-sig")
 
 
 def rate_in(facts: Mapping[str, Any]) -> float | None:

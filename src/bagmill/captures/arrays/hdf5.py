@@ -126,7 +126,7 @@ def read_episode(folder: Path, excerpt: Excerpt, stack: ExitStack) -> Contents:
 
 
 def _opened(path: Path) -> Any:
-    return h5py.File(path, "r", locking=False)
+    return h5py.File(path, "r", locking=False) if isinstance(path, Path) else h5py.File(path.open("rb"))
 
 
 def _attributes(holder: Any) -> dict[str, Any]:

@@ -126,9 +126,10 @@ def _rows(folder: Path, files: Collection[str]) -> list[dict[str, Any]]:
 def _packed_rows(folder: Path, files: Collection[str]) -> list[dict[str, Any]]:
     rows: list[dict[str, Any]] = []
     for name in (each for each in files if each.startswith("meta/episodes/") and each.endswith(".parquet")):
-        with pq.ParquetFile(folder / name) as file:
+        with (folder / name).open("rb") as handle, pq.ParquetFile(handle) as file:
             check_count(len(rows) + file.metadata.num_rows, MAX_EPISODES, "episodes")
-            rows += file.read([each for each in file.schema_arrow.names if not each.startswith("stats/")]).to_pylist()
+            names = [each for each in file.schema_arrow.names if not each.startswith("stats/")]
+            rows += file.read(names, use_threads=False).to_pylist()
     if not rows:
         raise CaptureError("it lists no episode in meta/episodes. Copy the set again, or finalize it with lerobot.")
     return sorted({row["episode_index"]: row for row in rows}.values(), key=lambda row: row["episode_index"])
@@ -137,8 +138,8 @@ def _packed_rows(folder: Path, files: Collection[str]) -> list[dict[str, Any]]:
 def _tasks(folder: Path, files: Collection[str]) -> dict[int, str]:
     rows = _lines(folder, files, "meta/tasks.jsonl")
     if "meta/tasks.parquet" in files:
-        with pq.ParquetFile(folder / "meta/tasks.parquet") as file:
+        with (folder / "meta/tasks.parquet").open("rb") as handle, pq.ParquetFile(handle) as file:
             check_count(file.metadata.num_rows, MAX_EPISODES, "tasks")
-            rows = file.read().to_pylist()
+            rows = file.read(use_threads=False).to_pylist()
     # pandas keeps the text as its index, which may have no name.
     return {row["task_index"]: str(row.get("task", row.get("__index_level_0__", ""))) for row in rows}

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
@@ -11,11 +11,13 @@ from pathlib import Path
 from stat import S_ISREG
 from typing import NamedTuple
 
-from bagmill.captures.arrays.contents import translated
+from bagmill.captures.arrays.contents import SERVER_ERRORS, translated
 from bagmill.captures.arrays.excerpt import EpisodeFiles, Excerpt
-from bagmill.captures.arrays.grouping import Group, groups_of
+from bagmill.captures.arrays.grouping import EPISODE, Group, groups_of
 from bagmill.captures.names import natural_order, printable, stem
 from bagmill.errors import CaptureError
+from bagmill.remote.files import RemoteFolder
+from bagmill.remote.server import UnreachableError
 
 # After it, a signature tells the state of the whole set, which may change while the episode does not.
 SET_MARK = "#"
@@ -45,7 +47,10 @@ class InSet:
         return [stem(name), *([stem(self.set_name)] if is_shared else [])]
 
     def files(self, name: str) -> EpisodeFiles:
-        excerpt = self.excerpt or self._by_name.get(name)
+        try:
+            excerpt = self.excerpt or self._by_name.get(name)
+        except SERVER_ERRORS:
+            excerpt = None  # so it waits for the next look
         if excerpt is None:
             raise FileNotFoundError(name)
         return EpisodeFiles(self.folder, excerpt)
@@ -56,7 +61,10 @@ class InSet:
 
     def opened(self, excerpt: Excerpt) -> "InSet":
         """Without the rest of its set, which would be sent to a worker with every episode."""
-        return InSet(self.source, self.group._replace(files=[]), excerpt)
+        source = self.source
+        if isinstance(source, RemoteFolder):
+            source = source.only(self.group.folder + name for name in excerpt.files).as_path()
+        return InSet(source, self.group._replace(files=[]), excerpt)
 
     def signature(self, excerpt: Excerpt, stats: Stats | None = None) -> str:
         own = [stats[name] if stats else (self.folder / name).stat() for name in excerpt.files]
@@ -73,19 +81,46 @@ class Listed(NamedTuple):
     in_set: InSet | None = None
 
 
-def list_arrays(source: Path, names: list[str], known: Mapping[str, str], *, had_bags: bool = False) -> list[Listed]:
-    """`names` are all the files under the source."""
+def list_arrays(
+    source: Path,
+    names: list[str],
+    known: Mapping[str, str],
+    *,
+    had_bags: bool = False,
+    recall: Callable[[str], str | None] = lambda _: None,
+    takes: Callable[[str], bool] = lambda _: True,
+    problems: list[str] | None = None,
+) -> list[Listed]:
+    """`names` are all the files under the source.
+
+    The last three are for a server: signatures that are known only to one who has the name; which captures are
+    wanted; and a place for what the server would not show.
+    """
+    sets = [InSet(source, group, None) for group in groups_of(names, source.absolute().name, had_bags=had_bags)]
+    known = {each.set_name: signature for each in sets if (signature := recall(each.set_name))} | dict(known)
     by_state = defaultdict(list)
     for name, signature in known.items():
         if SET_MARK in signature:
             by_state[signature.partition(SET_MARK)[2].partition("/")[0]].append((name, signature))
     found: list[Listed] = []
-    for group in groups_of(names, source.absolute().name, had_bags=had_bags):
+    for group in (each.group for each in sets if takes(each.set_name) or not _is_one_episode(each.group)):
         stats = _stats(source / group.folder, group.files)
         group = group._replace(described_by=tuple(_stats(source, list(group.described_by))))
         if group.files[0] in stats or (stats and group.layout in ("lerobot", "rlds")):
-            found += _listed(InSet(source, group._replace(files=list(stats)), None), stats, known, by_state)
+            try:
+                found += _listed(InSet(source, group._replace(files=list(stats)), None), stats, known, by_state)
+            except SERVER_ERRORS as error:
+                assert problems is not None
+                problems.append(str(error))
+                if isinstance(error, UnreachableError):
+                    break
     return sorted(found, key=lambda each: natural_order(each.name))
+
+
+def _is_one_episode(group: Group) -> bool:
+    """By its name alone. Any other must be opened, to learn the names of its episodes."""
+    is_named_so = group.layout == "hdf5" and EPISODE.fullmatch(stem(group.files[0]))
+    return group.layout == "tables" or bool(is_named_so)
 
 
 def _listed(
@@ -128,7 +163,7 @@ def _excerpts(in_set: InSet) -> list[Excerpt]:
     group, folder = in_set.group, in_set.folder
     # As with a bag, a link to one file is that file.
     is_one_file = group.layout == "hdf5" or len(group.files) == 1
-    outside = set() if is_one_file else _outside(folder, group.files)
+    outside = set() if is_one_file or isinstance(folder, RemoteFolder) else _outside(folder, group.files)
     try:
         with translated(in_set.set_name.rpartition("/")[2]):
             if strays := [name for name in outside if name.startswith("meta/") or name.endswith(".json")]:
@@ -141,6 +176,8 @@ def _excerpts(in_set: InSet) -> list[Excerpt]:
             else:
                 lister = import_module(f"bagmill.captures.arrays.{group.layout}")
                 excerpts = list(lister.list_episodes(folder, dict.fromkeys(group.files)))
+    except SERVER_ERRORS:
+        raise
     except (CaptureError, OSError) as error:
         if group.layout == "hdf5" and error.__cause__:
             return [Excerpt("hdf5", "", group.files[:1])]

@@ -1,6 +1,5 @@
 """The columns of a Parquet file, or of one episode's rows in it."""
 
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import lru_cache
@@ -27,9 +26,12 @@ _PICTURES_AT_ONCE = 8
 
 
 def read_parquet(path: Path, stack: ExitStack, episode: int | None = None) -> Contents:
-    handle = stack.enter_context(path.open("rb"))
-    stat = os.fstat(handle.fileno())
-    known = _Known() if episode is None else _known(stat.st_dev, stat.st_ino, stat.st_size, stat.st_ctime_ns)
+    stat, handle = path.stat(), stack.enter_context(path.open("rb"))
+    known = (
+        _Known()
+        if episode is None
+        else _known(stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+    )
     file = stack.enter_context(pq.ParquetFile(handle, metadata=known.metadata, buffer_size=1 << 20))
     check_count(file.metadata.num_columns, MAX_ARRAYS, "columns")
     pictures = [each.name for each in file.schema_arrow if _holds_files(each.type)]
@@ -79,7 +81,7 @@ class _Known:
 
 
 @lru_cache(maxsize=2)
-def _known(*_state: int) -> _Known:
+def _known(*_state: object) -> _Known:
     return _Known()
 
 

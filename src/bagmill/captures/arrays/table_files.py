@@ -48,14 +48,13 @@ def read_table(path: Path, stack: ExitStack) -> Contents:
 
 
 def column_names(path: Path) -> list[str]:
-    with translated(path.name):
+    with translated(path.name), path.open("rb") as file:
         if path.suffix.lower() == ".npz":
-            with zipfile.ZipFile(path) as archive:
+            with zipfile.ZipFile(file) as archive:
                 return [name.removesuffix(".npy") for name in archive.namelist()]
         if path.suffix.lower() == ".parquet":
-            return list(pq.read_schema(path).names)
-        with path.open("rb") as file:
-            head = file.read(_HEAD_BYTES).replace(b"\0", b"").decode(errors="ignore")
+            return list(pq.read_schema(file).names)
+        head = file.read(_HEAD_BYTES).replace(b"\0", b"").decode(errors="ignore")
     lines, first, delimiter = _header(head)
     return [name.strip('" #') for name in lines[first].split(delimiter)] if lines[first] else []
 
@@ -77,7 +76,8 @@ def _header(text: str) -> tuple[list[str], int, str]:
 
 def _csv(path: Path) -> Table:
     check_count(path.stat().st_size, MAX_ARRAY_BYTES, "bytes of CSV")
-    content = path.read_bytes()
+    with path.open("rb") as file:
+        content = file.read()
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError:
@@ -134,7 +134,8 @@ def _cells(path: Path, name: str, texts: pl.Series, delimiter: str) -> Array:
 
 
 def _npz(path: Path, stack: ExitStack) -> Contents:
-    archive, table, facts, unread = stack.enter_context(zipfile.ZipFile(path)), Table(), {}, {}
+    archive = stack.enter_context(zipfile.ZipFile(stack.enter_context(path.open("rb"))))
+    table, facts, unread = Table(), {}, {}
     check_count(len(archive.namelist()), MAX_ARRAYS, "arrays")
     for entry in (each for each in archive.namelist() if each.endswith(".npy")):
         name, file = entry.removesuffix(".npy"), stack.enter_context(archive.open(entry))

@@ -113,7 +113,7 @@ def _nanoseconds(file: str, times: Array, unit: str) -> Array:
 
 def _named_times(files: list[Path]) -> Array | None:
     """A name like 1772010251619682157.jpeg is a time; one like 000012.png is only a number."""
-    found = [re.search(r"\d{10,19}(\.\d+)?$", file.stem) for file in files]
+    found = [re.search(r"\d{10,19}(\.\d+)?$", PurePosixPath(file.name).stem) for file in files]
     if not all(found):
         return None
     numbers = np.array([float(each[0]) if each[1] else int(each[0]) for each in found if each])

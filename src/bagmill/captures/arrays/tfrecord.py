@@ -1,6 +1,5 @@
 """Reads checksummed records, and the `tf.train.Example` in each."""
 
-import os
 import struct
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,22 +15,21 @@ _BLOCK = 1 << 20
 
 def record_offsets(path: Path) -> tuple[list[int], bool]:
     """Where each whole record begins, and whether the last one ends the file."""
-    offsets, position = list[int](), 0
+    offsets, position, size = list[int](), 0, path.stat().st_size
     with path.open("rb") as file:
-        size = os.fstat(file.fileno()).st_size
-        while len(head := os.pread(file.fileno(), _HEAD.size, position)) == _HEAD.size:
+        while len(head := file.read(_HEAD.size)) == _HEAD.size:
             length, crc = _HEAD.unpack(head)
             if crc != _checksum(memoryview(head)[:8]) or position + _HEAD.size + length + 4 > size:
                 break
             offsets.append(position)
             check_count(len(offsets), MAX_EPISODES, "records")
-            position += _HEAD.size + length + 4
+            position = file.seek(position + _HEAD.size + length + 4)
     return offsets, position == size > 0
 
 
 def read_example(path: Path, offset: int) -> dict[str, list[memoryview] | Array]:
-    """By key, its numbers or its byte strings. The file is mapped, so pictures stay on disk until they are read."""
-    data = np.memmap(path, np.uint8, "r").data[offset:]
+    """By key, its numbers or its byte strings."""
+    data = _record(path, offset)
     end = _HEAD.size + _HEAD.unpack_from(data)[0]
     payload = data[_HEAD.size : end]
     if struct.unpack_from("<I", data, end)[0] != _checksum(payload):
@@ -48,6 +46,16 @@ def read_example(path: Path, offset: int) -> dict[str, list[memoryview] | Array]
                 else:
                     found[key] = np.frombuffer(b"".join(items), "<f4") if kind == 2 else _varints(b"".join(items))
     return found
+
+
+def _record(path: Path, offset: int) -> memoryview:
+    """A local file is mapped, so that pictures stay on disk until they are read."""
+    if isinstance(path, Path):
+        return np.memmap(path, np.uint8, "r").data[offset:]
+    with path.open("rb") as file:
+        file.seek(offset)
+        head = file.read(_HEAD.size)
+        return memoryview(head + file.read(_HEAD.unpack(head)[0] + 4))
 
 
 def _checksum(data: memoryview) -> int:
