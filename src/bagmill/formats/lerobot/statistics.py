@@ -35,27 +35,44 @@ def read_numbers(path: Path, layout: Layout) -> dict[str, Array]:
 
 
 class Summary:
-    """The statistics of `steps` rows that come a part at a time."""
+    """The statistics of `steps` rows that come a part at a time. One NaN would make them all NaN, so none counts."""
 
     def __init__(self, steps: int) -> None:
         self._stride, self._count = -(-steps // EXACT_QUANTILE_STEPS), 0
         self._sample: list[Array] = []
-        self._parts: list[tuple[int, Array, Array, Array, Array]] = []
+        self._parts: list[tuple[Array, ...]] = []
 
     def add(self, part: Array) -> Self:
         self._sample.append(part[-self._count % self._stride :: self._stride].astype(np.float32))
-        self._parts.append((len(part), part.min(axis=0), part.max(axis=0), part.mean(axis=0), part.var(axis=0)))
+        known = np.isfinite(part)
+        size = known.sum(axis=0)
+        mean = part.sum(axis=0, where=known) / np.maximum(size, 1)
+        squares = np.square(part - mean).sum(axis=0, where=known)
+        low, high = part.min(axis=0, where=known, initial=np.inf), part.max(axis=0, where=known, initial=-np.inf)
+        self._parts.append((size, low, high, mean, squares))
         self._count += len(part)
         return self
 
     def statistics(self) -> Statistics:
-        sizes, lows, highs, means, variances = map(np.array, zip(*self._parts, strict=True))
-        mean = np.average(means, axis=0, weights=sizes)
-        variance = np.average(variances + (means - mean) ** 2, axis=0, weights=sizes)
-        quantiles = np.quantile(np.concatenate(self._sample, dtype=float), list(QUANTILES.values()), axis=0)
+        sizes, lows, highs, means, squares = map(np.array, zip(*self._parts, strict=True))
+        size = np.maximum(sizes.sum(axis=0), 1)
+        mean = (means * sizes).sum(axis=0) / size
+        variance = (squares + sizes * (means - mean) ** 2).sum(axis=0) / size
+        quantiles = _quantiles(np.concatenate(self._sample, dtype=float))
         found = {"min": lows.min(axis=0), "max": highs.max(axis=0), "mean": mean, "std": np.sqrt(variance)}
         found |= dict(zip(QUANTILES, quantiles, strict=True))
-        return {name: values.tolist() for name, values in found.items()} | {"count": [self._count]}
+        # A column with no number at all gets zeros.
+        return {name: np.where(sizes.any(axis=0), each, 0).tolist() for name, each in found.items()} | {
+            "count": [self._count]
+        }
+
+
+def _quantiles(sample: Array) -> Array:
+    shares, known = list(QUANTILES.values()), np.isfinite(sample)
+    if known.all():
+        return np.quantile(sample, shares, axis=0)
+    columns = (each[rows] if rows.any() else [0.0] for each, rows in zip(sample.T, known.T, strict=True))
+    return np.transpose([np.quantile(each, shares) for each in columns])
 
 
 def of_levels(weights: Array, steps: int) -> Statistics:
