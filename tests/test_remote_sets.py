@@ -9,12 +9,14 @@ import pytest
 import yaml
 
 import stored
+import test_remote_sources
 from bagmill.draft.pointing import place
 from bagmill.draft.project_file import write_draft
 from bagmill.remote import files
-from test_remote_sources import either, far, on_s3  # noqa: F401
+from test_remote_sources import either, on_s3
 
 pytestmark = pytest.mark.servers
+far = test_remote_sources.far
 
 
 def write_aloha(folder):

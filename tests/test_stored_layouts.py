@@ -297,3 +297,63 @@ def test_a_renamed_folder_of_tables_is_the_same_capture(tmp_path):
     (lab.source / "episode_1").rename(lab.source / "episode_5")
     assert lab.stages().archived == 0
     assert len(lab.episodes()) == 1
+
+
+def test_a_dated_tables_pictures_take_its_times(tmp_path):
+    stored.write_video(tmp_path / "arm/episode_0_top.mp4", pictures(4))
+    times = 1_700_000_000 * 10**9 + np.arange(4) * 10**8
+    pl.DataFrame({"time_ns": times, "state": numbers(0, 4)}).write_parquet(tmp_path / "arm/episode_0.parquet")
+    lab = published(tmp_path)
+    assert "formats: [hdf5, lerobot, rlds]" in (tmp_path / "draft/bagmill.yaml").read_text()
+    assert lab.episodes()["recorded_at"][0].timestamp() == 1_700_000_000
+    with lab.hdf5() as ours:
+        same(ours["source_ns/cameras/top"], times)
+
+
+@pytest.mark.parametrize(
+    ("state", "action"),
+    [("{}_pos", "{}_cmd"), ("{}.pos", "cmd_{}_pos"), ("follower_{}", "leader_{}"), ("q{1}", "a{1}")],
+)
+def test_init_tells_measured_columns_from_commanded_ones(tmp_path, state, action):
+    (tmp_path / "arm").mkdir()
+    joints = [("elbow", 0), ("gripper", 1)]
+    values, names = numbers(0, 3, 4, dtype="f8"), [each.format(*joint) for each in (state, action) for joint in joints]
+    pl.DataFrame(values, names).write_csv(tmp_path / "arm/episode_0.csv")
+    with published(tmp_path).hdf5() as ours:
+        same(np.hstack([ours["observations/qpos"], ours["action"]]), values)
+
+
+def test_arrays_of_transitions_give_no_policy_the_next_step(tmp_path):
+    (tmp_path / "arm").mkdir()
+    seen, pad, last = numbers(0, 4, 2), np.arange(48, dtype="u1").reshape(3, 4, 4), np.arange(3) == 2
+    arrays = {"observations": seen[:-1], "next_observations": seen[1:], "actions": seen[1:] * 2, "tactile": pad}
+    np.savez(tmp_path / "arm/episode_0.npz", **arrays, terminals=~last, timeouts=last)
+    with published(tmp_path).hdf5() as ours:
+        assert set(ours["observations"]) == {"qpos", "qvel", "images", "tactile"}
+        same(ours["observations/tactile"], pad.reshape(3, 16))
+        same([ours["terminated"], ours["truncated"]], [~last, last])
+
+
+def test_next_observations_that_are_no_repeat_are_not_lost_unsaid(tmp_path):
+    with h5py.File(stored.add_robomimic(tmp_path / "arm/lift.hdf5", [3], camera=False), "a") as file:
+        file["data/demo_0/next_obs/object"][...] = following = numbers(9, 3, 10, dtype="f8")
+        file["mask/valid"] = [b"demo_0"]
+    lab = published(tmp_path, observations={"after": {"topic": "/next_obs/object", "field": "data"}})
+    draft = (tmp_path / "draft/bagmill.yaml").read_text()
+    assert ("/next_obs/object: it shows the step after" in draft, "next_obs/robot0" in draft) == (True, False)
+    assert "The files hold some episodes out" in draft
+    with lab.hdf5() as ours:
+        same(ours["observations/after"], following)
+
+
+def test_a_missing_number_spoils_no_statistic(tmp_path):
+    for number in range(2):
+        with h5py.File(stored.write_aloha(tmp_path / f"arm/episode_{number}.hdf5", number), "a") as file:
+            file["action"][2, 0], file["action"][:, 1] = np.inf, np.nan if number else 7
+            file["observations/effort"][:] = np.nan
+    found = json.loads((published(tmp_path, ["lerobot"]).latest() / "lerobot/meta/stats.json").read_text())
+    known = np.concatenate([np.delete(numbers([number, 3], 6, 14)[:, 0], 2) for number in range(2)])
+    expected = {"min": known.min(), "max": known.max(), "mean": known.mean(), "std": known.std()}
+    for name, value in (expected | {"q50": np.median(known)}).items():
+        assert found["action"][name][:2] == pytest.approx([value, 0 if name == "std" else 7], abs=1e-6)
+        assert found["observation.effort"][name] == [0] * 14

@@ -101,7 +101,7 @@ def test_calibrations_labels_and_upkeep_work_on_episodes_that_share_a_file(tmp_p
     assert not lab.mill.verify().faults
     assert lab.stages().aligned == 0
 
-    archived = min(lab.store.glob("raw/*/*/lift.hdf5"))
+    archived = max(lab.store.glob("raw/*/*/lift.hdf5"), key=os.path.getsize)  # the form that the source still has
     archived.chmod(0o644)
     archived.write_bytes(b"damaged")
     assert lab.mill.verify().faults

@@ -13,8 +13,8 @@ _DONE = ("dones", "done", "next/done")
 _SIGNALS = {
     "reward": ("reward", "rewards", "next/reward"),
     "discount": ("discount", "next/discount"),
-    "terminated": ("terminated", "next/terminated", "is_terminal", *_DONE),
-    "truncated": ("truncated", "next/truncated"),
+    "terminated": ("terminated", "next/terminated", "is_terminal", "terminals", "terminations", *_DONE),
+    "truncated": ("truncated", "next/truncated", "timeouts", "truncations"),
     "success": ("success", "next/success", "is_success"),
     "fail": ("fail", "next/fail"),
     "sim_state": ("sim_state", "next/sim_state", "source/sim_state", "env_states", "states"),
@@ -23,15 +23,17 @@ _STATES = (
     r"(obs|observations?)/state",
     r"(obs|observations?)/(agent/)?qpos",
     r"state|qpos|obs|observations?",
-    r"obs/robot\d+_(joint_pos|gripper_qpos)",
+    r"obs/robot\d+_(joint_pos|eef_pos|eef_quat|gripper_qpos)",
     r".*(qpos|joint_?pos(itions?)?)",
-    r"(.*/)?(state|joints?|j|q|pos|positions?)(/value)?|gripper(_(pos|position|width))?",
+    r"(.*/)?(state|joints?|j|q|pos|positions?|follower)(/value)?|gripper(_(pos|position|width))?",
     r"(obs|observations?)/.*",
     r"states|env_states",
 )
 _ACTION = re.compile(r"(.*/)?(base_action|actions?|commands?|cmd)([/_].*)?")
+_LIKELY_ACTION = re.compile("a|act|ctrl|leader")
 _BOOKKEEPING = re.compile(
-    r"timestamp|(frame_|episode_|task_)?index|is_first|is_last|step|frame|time_ns|source(_ns)?/(?!sim_state).*|env_states/.*"
+    r"timestamp|(frame_|episode_|task_)?index|episode(_id)?|is_first|is_last|step|frame|time_ns"
+    r"|source(_ns)?/(?!sim_state).*|env_states/.*"
 )
 _FILLER = re.compile("obs|observations?|actions?|images|cameras|sensor_data|agent|extra|value")
 _RESERVED = ("state", "qpos", "images", "depth")
@@ -52,6 +54,8 @@ def guess_arrays(overviews: list[Overview]) -> Guess:
         info, steps = best[topic], longest.stepping.steps if longest.stepping else None
         if seen[topic] < len(overviews) and not (info.picture and 2 * seen[topic] > len(overviews)):
             guess.left_out[topic] = f"only {seen[topic]} of {len(overviews)} captures have it"
+        elif topic.startswith("/next_") and topic.replace("next_", "", 1) in best:
+            guess.left_out[topic] = "it shows the step after, which a policy must not see"
         elif info.picture and steps is None and info.duration_s < longest.duration_s / 4:
             guess.left_out[topic] = f"its {info.count} pictures cover only {info.duration_s:.2f} s"
         elif info.picture and (steps is None or abs(info.count - steps) <= 2 or info not in longest.topics):
@@ -80,6 +84,8 @@ def guess_arrays(overviews: list[Overview]) -> Guess:
         guess.add(group, name, f"{info.picture.width}x{info.picture.height}", topic=info.topic)
     guess.cameras = pictures
     _guess_rate(guess, longest, best)
+    if any(f'"{side}"' in each.metadata.get("masks", "") for each in overviews for side in ("train", "valid")):
+        guess.notes.append("The files hold some episodes out. Give the dataset `valid: 0.1` to keep those apart.")
     return guess
 
 
@@ -101,9 +107,12 @@ def _guess_numbers(guess: Guess, numbers: dict[str, TopicInfo]) -> None:
             guess.others[signal] = Line({"topic": numbers[found].topic, "field": "data"}, "")
     taken = guess.topics()
     actions = {words: info for words, info in numbers.items() if _ACTION.fullmatch(words)}
+    actions = actions or {words: info for words, info in numbers.items() if _LIKELY_ACTION.fullmatch(words)}
     others = {words: info for words, info in numbers.items() if words not in actions}
     candidates = ([info for words, info in others.items() if re.fullmatch(pattern, words)] for pattern in _STATES)
     states = next(filter(None, candidates), [info for info in others.values() if info.topic not in taken])
+    if any(info.topic.endswith("_joint_pos") for info in states):  # robomimic's tool stands in only for want of joints
+        states = [info for info in states if "_eef_" not in info.topic]
     # What is commanded under the same name is state too, as a lifter beside two arms.
     commanded = {_name(info, "") for info in actions.values()} - {""}
     states += [info for info in others.values() if info not in states and _name(info, "") in commanded]

@@ -1,6 +1,7 @@
 """What every reader of arrays hands back."""
 
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ MAX_ARRAY_BYTES = 1 << 30  # of one episode's array, pictures aside
 MAX_ARRAYS = 5_000  # in one episode
 MAX_EPISODES = 1_000_000  # in one file
 MAX_METADATA_BYTES = 256 << 20
+_LARGEST_GRID = 1024
 
 SERVER_ERRORS = RemoteError, GoneError  # which say nothing about the file
 
@@ -88,6 +90,8 @@ def raw_form(name: str, shape: Sequence[int], dtype: np.dtype[Any]) -> dict[str,
     """How an array's rows look as pictures, or None if they are plain numbers."""
     if len(shape) not in (2, 3) or min(shape[:2]) < 2:
         return None
+    if len(shape) == 2 and math.prod(shape) <= _LARGEST_GRID and not re.search("im(age|g)|cam|depth", name.lower()):
+        return None  # such as a tactile pad's numbers, which a video would not keep
     if len(shape) == 3 and shape[0] == 3 and shape[2] > 4 and dtype == np.uint8:  # as PyTorch holds them
         return {"encoding": "rgb8", "height": int(shape[1]), "width": int(shape[2]), "step": 0, "planes": 3}
     channels, kind = shape[2] if len(shape) == 3 else 1, f"{dtype.kind}{dtype.itemsize}"

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bagmill.captures.arrays.contents import Column, Contents, Frames, UnfinishedError, translated
+from bagmill.captures.arrays.contents import Array, Column, Contents, Frames, UnfinishedError, translated
 from bagmill.captures.arrays.decoding import ENCODING, STAMP, VideoRow
 from bagmill.captures.arrays.excerpt import described
 from bagmill.captures.messages import LOOSE, Channel, Message, Place, Stepping, Wanted, same_topic
@@ -43,7 +43,8 @@ class EpisodeFile:
         if contents.steps == 0:
             raise UnfinishedError("it has no rows. Remove it, or copy it again.")
         if contents.steps:
-            contents.topics = {name: _finished(each, contents) for name, each in contents.topics.items()}
+            times = _step_times(contents)
+            contents.topics = {name: _finished(each, contents, times) for name, each in contents.topics.items()}
         return contents
 
     @cached_property
@@ -108,16 +109,23 @@ def _ends_whole(path: Path) -> bool:
         return file.read().rstrip(b"\0").endswith((b"\n", b"\r"))
 
 
-def _finished(topic: Column | Frames, contents: Contents) -> Column | Frames:
-    """A set that bagmill exported tells the time of each step, and whether its final observation is a real one."""
+def _step_times(contents: Contents) -> Array | None:
+    """A table's time column, or what a set that bagmill exported tells."""
+    columns = {name: each for name, each in contents.topics.items() if isinstance(each, Column)}
+    ours = (each.values.ravel() for name, each in columns.items() if name in _OUR_TIMES)
+    clocks = *ours, *(each.times_ns for each in columns.values() if each.times_ns is not None)
+    return next((each for each in clocks if each.dtype == np.int64 and len(each) == contents.steps), None)
+
+
+def _finished(topic: Column | Frames, contents: Contents, times: Array | None) -> Column | Frames:
+    """Without a final observation that is only a repeat, and on the steps' times if it has none of its own."""
     steps = contents.steps or 0
     if contents.final_is_repeated and topic.count == steps + 1:
         topic = replace(topic, count=steps) if isinstance(topic, Frames) else replace(topic, values=topic.values[:-1])
-    times = next((contents.topics[name] for name in _OUR_TIMES if name in contents.topics), None)
-    if not isinstance(times, Column) or times.values.dtype != np.int64 or times.values.size != steps:
+    if times is None or topic.times_ns is not None:
         return topic
     beyond = np.arange(1, topic.count - steps + 1) * round(SECOND / (contents.fps or _ASSUMED_FPS))
-    return replace(topic, times_ns=np.append(times.values, times.values.flat[-1] + beyond))
+    return replace(topic, times_ns=np.append(times, times[-1] + beyond))
 
 
 def _channel(name: str, topic: Column | Frames) -> Channel:

@@ -117,6 +117,8 @@ def read_episode(folder: Path, excerpt: Excerpt, stack: ExitStack) -> Contents:
                 contents.topics[name] = found
             else:
                 contents.unread[name] = f"holds {dataset.dtype}, but plain numbers, text or pictures are expected."
+            if isinstance(found, Column) and following is not None and not _follows(following, found):
+                contents.topics[f"next_{name}"] = Column(following[()])
     _join_states(contents)
     contents.final_is_repeated = bool(facts.get("final_is_repeated"))
     facts = parsed(facts.get("ep_meta")) | facts
@@ -158,6 +160,12 @@ def _topic(name: str, dataset: Any, following: Any, *, is_swapped: bool) -> Colu
     values = np.concatenate([dataset[()], following[rows - 1 :]]) if count > rows else dataset[()]
     names = plain(dataset.attrs.get("names"))
     return Column(values, [str(each) for each in names] if isinstance(names, list) else None)
+
+
+def _follows(following: Any, observed: Column) -> bool:
+    """Whether `next_obs` only repeats `obs`, as it does unless steps were left out between its rows."""
+    values = observed.values
+    return values.dtype.kind not in "fiub" or np.array_equal(following[()], values[1:], equal_nan=True)
 
 
 def _join_states(contents: Contents) -> None:

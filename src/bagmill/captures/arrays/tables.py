@@ -22,8 +22,12 @@ from bagmill.units import SECOND
 TIME = re.compile(r"(?:t|time|timestamps?|stamp)(?:[_ ]?[\[(]?(s|sec|ms|us|ns)[\])]?)?", re.IGNORECASE)
 
 _UNITS_NS = {"s": SECOND, "sec": SECOND, "ms": 10**6, "us": 10**3, "ns": 1}
+# In a column's name, the vector that it is a part of: as in action.x, elbow_pos, joint_3 and force/x.
 _PART = re.compile(
-    r"((?:obs(?:ervations?)?[._/])?(?:state|action|qpos|qvel))[._/].+|(.*[^\d._\[ ])[._\[ ]?\d+\]?|(.+)[./][^./]+"
+    r"((?:obs(?:ervations?)?[._/])?(?:state|action|qpos|qvel)|cmd|command|target|leader|follower)[._/].+"
+    r"|.+[._/](pos|position|vel|velocity|effort|torque|cmd|command|target)"
+    r"|(.*[^\d._\[ ])[._\[ ]?\d+\]?"
+    r"|(.+)[./][^./]+"
 )
 _TEXT_LABELS = ("task", "instruction", "language_instruction", "prompt", "operator", "scene")
 
@@ -78,7 +82,7 @@ def _joined(table: Table) -> Table:
     for name, each in table.items():
         is_single = isinstance(each, Column) and each.values.ndim == 1 and each.values.dtype.kind in "fiu"
         if is_single and isinstance(each, Column) and (found := _PART.fullmatch(name)) and not name.startswith("next"):
-            groups[found[1] or found[2] or found[3]][name] = each.values
+            groups[found[found.lastindex or 0]][name] = each.values
     joined = dict(table)
     for name, parts in groups.items():
         if len(parts) > 1 and name not in table and len({len(each) for each in parts.values()}) == 1:
