@@ -35,10 +35,8 @@ def write_set(file: h5py.File, selection: Selection, derived: Derived, folder: P
         # The loader takes the episodes that the list beside a file names, so a split is a link with a shorter list.
         lists |= {f"splits/{name}": [entries[i] for i in indices] for name, indices in selection.splits.items()}
     fps = float(selection.layout.rate)
-    environment = shared_setting(selection, "env_info") or {
-        "env_id": selection.name,
-        "env_kwargs": {"sim_config": {"control_freq": fps}},
-    }
+    environment = {"env_id": selection.name, "env_kwargs": {"sim_config": {"control_freq": fps}}}
+    environment |= shared_setting(selection, "env_info")
     names: dict[str, str] = {}
     for stem, episodes in lists.items():
         # With `success_only`, the loader crashes unless the first that is listed succeeded.

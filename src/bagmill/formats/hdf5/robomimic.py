@@ -26,11 +26,11 @@ _SIGNAL_NAMES = {"reward": "rewards", SIM_STATE: "states"}
 def write_set(file: h5py.File, selection: Selection, derived: Derived, folder: Path) -> dict[str, str]:
     """Returns the files that it is published as, each with its name in `folder`."""
     data = file.create_group("data")
-    environment = shared_setting(selection, "env_args") or {
+    environment = {
         "env_name": selection.name,
         "type": _GYM,
         "env_kwargs": {"control_freq": float(selection.layout.rate)},
-    }
+    } | shared_setting(selection, "env_args")
     data.attrs.update(total=sum(each.steps for each in selection.members), env_args=json.dumps(environment))
     masks: dict[str, list[str]] = {name: [] for name in mask_names(selection)}
     for index, member in enumerate(selection.members):

@@ -18,8 +18,8 @@ def write_simulator(group: h5py.Group, member: Member) -> dict[str, Any]:
     return simulator
 
 
-def shared_setting(selection: Selection, name: str) -> Any:
-    """A file names one environment, so this is None unless all its episodes agree."""
+def shared_setting(selection: Selection, name: str) -> dict[str, Any]:
+    """A file names one environment, so this is empty unless all its episodes agree."""
     settings = (member.content.simulator().get(name) for member in selection.members)
     first = next(settings)
-    return first if first and all(each == first for each in settings) else None
+    return first if first and all(each == first for each in settings) else {}
