@@ -86,6 +86,50 @@ def test_maniskills_files_keep_nested_observations_flags_and_states(tmp_path):
             assert np.array_equal(*(each["obs/sensor_data/base_camera/depth"] for each in (ours, theirs)))
 
 
+def by_way_of(root, formats):
+    """The folder that holds the source, after it was published in these formats, if any."""
+    if formats:
+        shutil.copytree(published(root, formats).latest() / "hdf5", root / "again/arm")
+    return root / "again" if formats else root
+
+
+@pytest.mark.parametrize("between", [None, ["hdf5"], SKILL])
+def test_robomimics_simulator_can_be_set_up_from_the_export(tmp_path, between):
+    path = stored.add_robomimic(tmp_path / "arm/lift.hdf5", [2, 3], camera=False)
+    with h5py.File(path, "a") as file:
+        file["data/demo_1"].attrs.update(model_file="<mujoco>é</mujoco>" * 9000, ep_meta='{"layout_id": 3}')
+    lab = published(by_way_of(tmp_path, between), MIMIC)
+    with h5py.File(lab.latest() / "hdf5/dataset.hdf5") as file, h5py.File(path) as source:
+        assert json.loads(file["data"].attrs["env_args"]) == json.loads(source["data"].attrs["env_args"])
+        assert json.loads(file["data/demo_1"].attrs["ep_meta"])["layout_id"] == 3
+        for demo, theirs in source["data"].items():
+            assert file["data"][demo].attrs["model_file"] == theirs.attrs["model_file"]
+            for name in (f"{side}/{key}" for side in ("obs", "next_obs") for key in theirs[side] if not between):
+                same(file["data"][demo][name], theirs[name])
+
+
+@pytest.mark.parametrize("between", [None, MIMIC])
+def test_maniskills_simulator_can_be_reset_from_the_export(tmp_path, between):
+    path = stored.write_maniskill(tmp_path / "arm/trajectory.h5", [[True], [False]]).with_suffix(".json")
+    theirs = json.loads(path.read_text())
+    for each in theirs["episodes"]:
+        each.update(reset_kwargs={"seed": each["episode_seed"], "options": {}}, control_mode="pd_joint_pos")
+    path.write_text(json.dumps(theirs))
+    ours = json.loads((published(by_way_of(tmp_path, between), SKILL).latest() / "hdf5/trajectory.json").read_text())
+    assert ours["env_info"] == theirs["env_info"]
+    assert [{key: each[key] for key in theirs["episodes"][0]} for each in ours["episodes"]] == theirs["episodes"]
+
+
+def test_episodes_of_two_simulators_are_not_said_to_be_of_one(tmp_path):
+    stored.add_robomimic(tmp_path / "arm/lift.hdf5", [2], camera=False)
+    with h5py.File(stored.add_robomimic(tmp_path / "arm/can.hdf5", [3], camera=False), "a") as file:
+        file["data"].attrs["env_args"] = file["data"].attrs["env_args"].replace("Lift", "Can")
+    with h5py.File(published(tmp_path, MIMIC).latest() / "hdf5/dataset.hdf5") as file:
+        assert json.loads(file["data"].attrs["env_args"])["env_name"] == "all"
+        own = [json.loads(each.attrs["simulator_settings"]) for each in file["data"].values()]
+    assert [each["env_args"]["env_name"] for each in own] == ["Can", "Lift"]
+
+
 def test_maniskills_bare_demonstrations_take_the_simulators_state_as_theirs(tmp_path):
     with h5py.File(stored.write_maniskill(tmp_path / "arm/trajectory.h5", [[True, True]]), "a") as file:
         del file["traj_0/obs"]
@@ -253,3 +297,63 @@ def test_a_renamed_folder_of_tables_is_the_same_capture(tmp_path):
     (lab.source / "episode_1").rename(lab.source / "episode_5")
     assert lab.stages().archived == 0
     assert len(lab.episodes()) == 1
+
+
+def test_a_dated_tables_pictures_take_its_times(tmp_path):
+    stored.write_video(tmp_path / "arm/episode_0_top.mp4", pictures(4))
+    times = 1_700_000_000 * 10**9 + np.arange(4) * 10**8
+    pl.DataFrame({"time_ns": times, "state": numbers(0, 4)}).write_parquet(tmp_path / "arm/episode_0.parquet")
+    lab = published(tmp_path)
+    assert "formats: [hdf5, lerobot, rlds]" in (tmp_path / "draft/bagmill.yaml").read_text()
+    assert lab.episodes()["recorded_at"][0].timestamp() == 1_700_000_000
+    with lab.hdf5() as ours:
+        same(ours["source_ns/cameras/top"], times)
+
+
+@pytest.mark.parametrize(
+    ("state", "action"),
+    [("{}_pos", "{}_cmd"), ("{}.pos", "cmd_{}_pos"), ("follower_{}", "leader_{}"), ("q{1}", "a{1}")],
+)
+def test_init_tells_measured_columns_from_commanded_ones(tmp_path, state, action):
+    (tmp_path / "arm").mkdir()
+    joints = [("elbow", 0), ("gripper", 1)]
+    values, names = numbers(0, 3, 4, dtype="f8"), [each.format(*joint) for each in (state, action) for joint in joints]
+    pl.DataFrame(values, names).write_csv(tmp_path / "arm/episode_0.csv")
+    with published(tmp_path).hdf5() as ours:
+        same(np.hstack([ours["observations/qpos"], ours["action"]]), values)
+
+
+def test_arrays_of_transitions_give_no_policy_the_next_step(tmp_path):
+    (tmp_path / "arm").mkdir()
+    seen, pad, last = numbers(0, 4, 2), np.arange(48, dtype="u1").reshape(3, 4, 4), np.arange(3) == 2
+    arrays = {"observations": seen[:-1], "next_observations": seen[1:], "actions": seen[1:] * 2, "tactile": pad}
+    np.savez(tmp_path / "arm/episode_0.npz", **arrays, terminals=~last, timeouts=last)
+    with published(tmp_path).hdf5() as ours:
+        assert set(ours["observations"]) == {"qpos", "qvel", "images", "tactile"}
+        same(ours["observations/tactile"], pad.reshape(3, 16))
+        same([ours["terminated"], ours["truncated"]], [~last, last])
+
+
+def test_next_observations_that_are_no_repeat_are_not_lost_unsaid(tmp_path):
+    with h5py.File(stored.add_robomimic(tmp_path / "arm/lift.hdf5", [3], camera=False), "a") as file:
+        file["data/demo_0/next_obs/object"][...] = following = numbers(9, 3, 10, dtype="f8")
+        file["mask/valid"] = [b"demo_0"]
+    lab = published(tmp_path, observations={"after": {"topic": "/next_obs/object", "field": "data"}})
+    draft = (tmp_path / "draft/bagmill.yaml").read_text()
+    assert ("/next_obs/object: it shows the step after" in draft, "next_obs/robot0" in draft) == (True, False)
+    assert "The files hold some episodes out" in draft
+    with lab.hdf5() as ours:
+        same(ours["observations/after"], following)
+
+
+def test_a_missing_number_spoils_no_statistic(tmp_path):
+    for number in range(2):
+        with h5py.File(stored.write_aloha(tmp_path / f"arm/episode_{number}.hdf5", number), "a") as file:
+            file["action"][2, 0], file["action"][:, 1] = np.inf, np.nan if number else 7
+            file["observations/effort"][:] = np.nan
+    found = json.loads((published(tmp_path, ["lerobot"]).latest() / "lerobot/meta/stats.json").read_text())
+    known = np.concatenate([np.delete(numbers([number, 3], 6, 14)[:, 0], 2) for number in range(2)])
+    expected = {"min": known.min(), "max": known.max(), "mean": known.mean(), "std": known.std()}
+    for name, value in (expected | {"q50": np.median(known)}).items():
+        assert found["action"][name][:2] == pytest.approx([value, 0 if name == "std" else 7], abs=1e-6)
+        assert found["observation.effort"][name] == [0] * 14
