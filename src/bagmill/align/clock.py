@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bagmill.align.envelope import Envelope, fit_envelope, steady_envelope
+from bagmill.align.envelope import SHARED_NS, Envelope, fit_envelope, steady_envelope
 from bagmill.align.stamps import JUMP_NS, MAX_DRIFT, Step, find_steps
 from bagmill.episode import Times
-from bagmill.units import MILLISECOND, SECOND
+from bagmill.units import SECOND
 
-SHARED_NS = 200 * MILLISECOND  # lags closer than this come from one clock
 _DAY_NS = 86_400 * SECOND
 
 

@@ -1,16 +1,16 @@
 """The lower envelope of log time minus stamp. Delays only ever add to a lag, so the envelope is the clock's."""
 
 from dataclasses import dataclass, field, replace
-from itertools import accumulate
 from typing import Literal
 
 import numpy as np
 
+from bagmill.align.stamps import excerpt, least_lag
 from bagmill.episode import Array, Times
 from bagmill.units import MILLISECOND
 
 STEADY_NS = 10 * MILLISECOND
-_SHARED_NS = 200 * MILLISECOND
+SHARED_NS = 200 * MILLISECOND  # lags closer than this come from one clock
 _SLOWED = 0.02
 _FEW = 8
 _BINS = 256
@@ -45,41 +45,40 @@ class Envelope:
 
 
 def steady_envelope(log: Times, stamp: Times) -> Envelope:
-    return Envelope("steady", int(log[0]), int((log - stamp).min()))
+    return Envelope("steady", int(log[0]), least_lag(log, stamp))
 
 
 def fit_envelope(log: Times, stamp: Times) -> Envelope:
     """The simplest envelope that these samples touch at their start, middle and end. `log` must be sorted."""
     steady = steady_envelope(log, stamp)
-    time, excess = (log - log[0]).astype(float), (log - stamp - steady.lag_ns).astype(float)
-    if time[-1] == 0 or (len(log) < _FEW and excess.max() < _SHARED_NS):
+    logged, stamped = excerpt(log).ravel(), excerpt(stamp).ravel()
+    time, excess = (logged - log[0]).astype(float), (logged - stamped - steady.lag_ns).astype(float)
+    if time[-1] == 0 or (len(log) < _FEW and excess.max() < SHARED_NS):
         return steady
     if len(log) >= _FEW:
         ends = time[[0, -1]]
         line = _line_below(time, excess, ends)
         above = excess - np.interp(time, ends, line)
         # Few or jittery samples seldom come near their envelope, and cannot show a small drift.
-        noise = 2 * np.partition(above, rank := max(5, len(log) // 20))[rank]
-        if abs(line[1] - line[0]) < STEADY_NS + min(noise, _SHARED_NS) and _touches(time, excess, noise):
+        noise = 2 * np.partition(above, rank := max(5, len(time) // 20))[rank]
+        if abs(line[1] - line[0]) < STEADY_NS + min(noise, SHARED_NS) and _touches(time, excess, noise):
             return steady
         # A simulator that waits for its policy at every step keeps a mean pace, but seldom lies on it.
         pauses = line[1] - line[0] > _SLOWED * time[-1] and np.quantile(above, 0.9) > 4 * STEADY_NS
         if noise < 4 * STEADY_NS and _touches(time, above, noise) and not (pauses or _is_stair(time, above, line)):
             return Envelope("drifting", steady.origin_ns, steady.lag_ns, ends, line)
     # A simulator's clock follows no rule, so each sample is a knot.
-    rising = np.maximum.accumulate(stamp)
-    return Envelope("uneven", steady.origin_ns, steady.lag_ns, time, (log - rising - steady.lag_ns).astype(float))
+    changes = (log - np.maximum.accumulate(stamp) - steady.lag_ns).astype(float)
+    return Envelope("uneven", steady.origin_ns, steady.lag_ns, (log - log[0]).astype(float), changes)
 
 
 def _line_below(time: Array, lag: Array, at: Array) -> Array:
     """The line under all points that lies closest to them: the edge of their lower hull at half time."""
-    bins = np.array_split(lag, min(len(time), _BINS))
-    firsts = accumulate(map(len, bins), initial=0)
+    width = -(-len(lag) // _BINS)
+    bins = np.append(lag, np.full(-len(lag) % width, np.inf)).reshape(-1, width)
+    lowest = width * np.arange(len(bins)) + bins.argmin(axis=1)
     hull: list[tuple[float, float]] = []
-    for x, y in (
-        (time[index], lag[index])
-        for index in (first + each.argmin() for each, first in zip(bins, firsts, strict=False))
-    ):
+    for x, y in zip(time[lowest].tolist(), lag[lowest].tolist(), strict=True):
         while len(hull) > 1:
             (x0, y0), (x1, y1) = hull[-2:]
             if (x1 - x0) * (y - y0) > (y1 - y0) * (x - x0):

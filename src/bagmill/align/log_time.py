@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bagmill.align.stamps import JUMP_NS, period_of
+from bagmill.align.stamps import JUMP_NS, falls, period_of
 from bagmill.episode import Times
 from bagmill.signals.signal import Track
 
@@ -20,7 +20,7 @@ class LogTime:
     @classmethod
     def of(cls, reference: Track) -> "LogTime":
         log = reference.log_ns
-        starts = _steps_back(log)
+        starts = falls(log, JUMP_NS)
         if len(starts) and _is_only_out_of_order(log, starts) and not _lag_changes(reference, starts):
             starts = starts[:0]
         steps = log[starts - 1] - log[starts] + period_of(log)
@@ -30,10 +30,10 @@ class LogTime:
         """The track in order, with rising log times, and the log times as they were recorded."""
         log = track.log_ns + self.shifts[self._stretches(track)] if len(self.starts) else track.log_ns
         recorded, track = track.log_ns, replace(track, log_ns=log)
-        if np.any(np.diff(log) < 0):
+        if falls(log).size:
             rows = np.argsort(log, kind="stable")
             recorded, track = recorded[rows], track.take(rows)
-        if by_stamp and np.any(np.diff(track.stamp_ns) < 0) and track.stamp_ns.all():
+        if by_stamp and falls(track.stamp_ns).size and track.stamp_ns.all():
             track = replace(track.take(_burst_order(track.log_ns, track.stamp_ns)), log_ns=track.log_ns)
         return track, recorded
 
@@ -47,7 +47,7 @@ class LogTime:
         return rising_ns - int(self.shifts[np.searchsorted(begins, rising_ns, side="right")])
 
     def _stretches(self, track: Track) -> Times:
-        own = _steps_back(track.log_ns)
+        own = falls(track.log_ns, JUMP_NS)
         if len(own) == len(self.starts):
             return np.searchsorted(own, np.arange(len(track.log_ns)), side="right")
         # A sparse track may not show the step, so its samples go with their neighbours in the file.
@@ -56,10 +56,6 @@ class LogTime:
         before = np.maximum(after - 1, 0)
         nearer = np.where(abs(log[before] - track.log_ns) <= abs(log[after] - track.log_ns), before, after)
         return np.searchsorted(self.starts, nearer, side="right")
-
-
-def _steps_back(log: Times) -> Times:
-    return np.flatnonzero(np.diff(log) < -JUMP_NS) + 1
 
 
 def _is_only_out_of_order(log: Times, starts: Times) -> bool:

@@ -16,6 +16,7 @@ from bagmill.captures.messages import Loss, same_topic
 from bagmill.errors import CaptureError, listed
 from bagmill.project.profile import Profile
 from bagmill.project.sources import Camera, Command
+from bagmill.signals.spool import blocks, neighbours
 from bagmill.units import MILLISECOND, SECOND, to_ns
 
 FIRST_COMMAND = "first command"
@@ -66,7 +67,8 @@ def find_coverage(
     everything = commands + [series for _, series in pairs]
     earliest = min(int(series.time_ns[0]) for series in everything)
     # A latched sample may be from long before the recording began.
-    began = int(timeline.robot.from_log(np.array([min(series.log_ns.min() for series in everything)]))[0])
+    first_logged = min(block.min() for series in everything for _, block in blocks(series.log_ns))
+    began = int(timeline.robot.from_log(np.array([first_logged]))[0])
     first = earliest if earliest > began - SECOND else began
     last = max(series.last_ns for series in everything)
     first_command = min((int(series.time_ns[0]) for series in commands), default=first)
@@ -118,10 +120,11 @@ def _silences(source: AlignedSource, series: Series, late: int, rate: Fraction) 
     if len(series.columns) < len(source.names):
         whose += f" ({listed((source.names[column] for column in series.columns), 3)})"
     holes = [Hole(int(times[-1]) + slack, late, source.name, f"{whose} stopped early")]
-    for row in np.flatnonzero(np.diff(times) > limit + _ROUNDING_NS).tolist():
-        start, end = times[row : row + 2].tolist()
-        reason = f"{whose} was silent for {(end - start) / SECOND:.2f} s"
-        holes.append(Hole(start + slack, end, source.name, reason, int(series.log_ns[row + 1])))
+    for first, [part] in neighbours(times):
+        for row in np.flatnonzero(np.diff(part) > limit + _ROUNDING_NS).tolist():
+            start, end = part[row : row + 2].tolist()
+            reason = f"{whose} was silent for {(end - start) / SECOND:.2f} s"
+            holes.append(Hole(start + slack, end, source.name, reason, int(series.log_ns[first + row + 1])))
     return holes
 
 

@@ -9,7 +9,7 @@ from bagmill.align.series import Series
 from bagmill.episode import Array, Times
 from bagmill.errors import CaptureError
 from bagmill.project.sources import Camera, Command, Source
-from bagmill.signals.spool import rows_of
+from bagmill.signals.spool import blocks, release, rows_of
 from bagmill.units import to_ns
 
 
@@ -42,8 +42,16 @@ class AlignedSource:
     def at(self, grid: Times) -> tuple[Array, Times, Array]:
         """Values and original stamps at these times, and which values are known: commands start some time."""
         values = np.zeros((len(grid), len(self.names)), self.dtype)
-        known = np.zeros(values.shape, bool)
-        stamps, best = np.zeros(len(grid), np.int64), np.full(len(grid), np.iinfo(np.int64).min)
+        stamps, known = np.zeros(len(grid), np.int64), np.zeros(values.shape, bool)
+        for first, block in blocks(values):
+            steps = slice(first, first + len(block))
+            self._fill(grid[steps], block, stamps[steps], known[steps])
+            for series in self.series:
+                release(series.time_ns)
+        return values, stamps, known
+
+    def _fill(self, grid: Times, values: Array, stamps: Times, known: Array) -> None:
+        best = np.full(len(grid), np.iinfo(np.int64).min)
         for series in self.series:
             columns = list(series.columns)
             rows, values[:, columns] = self._sample(series, grid)
@@ -53,12 +61,11 @@ class AlignedSource:
             rank = -age if isinstance(self.settings, Command) else age
             better = known[:, columns[0]] & (rank > best)
             stamps[better], best[better] = series.original_ns[rows[better]], rank[better]
-        values = self.corrected(values)
+        values[:] = self.corrected(values)
         if isinstance(self.settings, Command) and self.settings.timeout_s:
             for series in self.series:
                 silence = grid - series.time_ns[resample.last_before(series.time_ns, grid)]
                 values[np.ix_(np.flatnonzero(silence > to_ns(self.settings.timeout_s)), np.array(series.columns))] = 0
-        return values, stamps, known
 
     def corrected(self, values: Array) -> Array:
         if values.dtype.kind != "f":

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from bagmill.episode import Array, Times
+from bagmill.signals.spool import neighbours, rows_of
 from bagmill.units import MILLISECOND, SECOND
 
 JUMP_NS = 250 * MILLISECOND  # a larger step splits the episode
@@ -15,6 +16,8 @@ _LEAST_STEP_NS = 20 * MILLISECOND
 _FROZEN_NS = 50 * MILLISECOND
 _WINDOW_NS = SECOND // 2
 _LEAST_SAMPLES = 3
+_RUNS = _RUN = 256
+_MOST_FITTED = 100_000
 
 
 class Step(NamedTuple):
@@ -23,20 +26,38 @@ class Step(NamedTuple):
     in_stamps: bool  # otherwise the stamps ran on evenly, and log time leapt or a simulator paused
 
 
+def excerpt(times: Times) -> Times:
+    """A row of neighbours from each part of a long track, which tell as much as all of it. A short one is one row."""
+    if len(times) <= 2 * _RUNS * _RUN:
+        return times[None]
+    firsts = np.linspace(0, len(times) - _RUN, _RUNS).astype(np.int64)
+    return rows_of(times, (firsts[:, None] + np.arange(_RUN)).ravel()).reshape(_RUNS, _RUN)
+
+
+def least_lag(log: Times, stamp: Times) -> int:
+    return min(int((logged - stamped).min()) for _, (logged, stamped) in neighbours(log, stamp))
+
+
+def falls(times: Times, by_ns: int = 0) -> Times:
+    """The samples that lie more than so long before the one before them."""
+    return np.concatenate([first + 1 + np.flatnonzero(np.diff(part) < -by_ns) for first, [part] in neighbours(times)])
+
+
 def period_of(times: Times) -> int:
     """The usual time between samples, or 0 if there is none."""
-    intervals = np.diff(times)
+    intervals = np.diff(excerpt(times)).ravel()
     intervals = intervals if intervals.min(initial=1) > 0 else intervals[intervals > 0]
     return int(np.median(intervals, overwrite_input=True)) if len(intervals) else 0
 
 
 def rate_of(times: Times) -> float | None:
     """The rate between gaps, exact enough to tell 29.97 from 30, which a median of jittery intervals is not."""
+    times = times[:_MOST_FITTED]
     intervals, period = np.diff(times), period_of(times)
     if not period:
         return None
-    longest = max(np.split(times, np.flatnonzero(intervals >= 1.5 * period) + 1)[:1000], key=len)[:100_000]
-    if len(longest) > max(8, min(len(times), 100_000) // 8):
+    longest = max(np.split(times, np.flatnonzero(intervals >= 1.5 * period) + 1)[:1000], key=len)
+    if len(longest) > max(8, len(times) // 8):
         return round(SECOND / float(np.polyfit(np.arange(len(longest)), longest - longest[0], 1)[0]), 3)
     return round(SECOND / float(intervals[intervals < 8 * period].mean()), 3)
 
@@ -49,7 +70,7 @@ def has_stamps(stamp: Times) -> bool:
 
 def frozen(log: Times, stamp: Times, values: Array) -> Array:
     """The samples that repeat an old stamp over new values. A paused simulator repeats its values too."""
-    begins = np.append(True, np.diff(stamp) != 0)
+    begins = np.append(True, stamp[1:] != stamp[:-1])
     if begins.all():
         return ~begins
     first = np.maximum.accumulate(np.where(begins, np.arange(len(stamp)), 0))
@@ -62,8 +83,10 @@ def frozen(log: Times, stamp: Times, values: Array) -> Array:
 def mend_strays(log: Times, stamp: Times) -> tuple[Times, int]:
     """Place zero and stray stamps by their log time, less the lag of the samples around them."""
     good = stamp != 0
+    if good.all() and not any(_leaps(logged - stamped).size for _, (logged, stamped) in neighbours(log, stamp)):
+        return stamp, 0
     lag = (log - stamp)[good]
-    if len(lag) > 4 and np.any(abs(np.diff(lag)) > JUMP_NS):
+    if len(lag) > 4 and _leaps(lag).size:
         # A stalled recorder makes lags stand out too, but leaves the stamps in order.
         good[good] = ~(_stands_out(lag) & _stands_out(stamp[good]))
     if good.all() or not good.any():
@@ -84,19 +107,20 @@ def _stands_out(values: Times) -> Array:
 
 def find_steps(log: Times, stamp: Times) -> list[Step]:
     """Where the lag moves from one level to another, and no queue explains it."""
-    lag, period = log - stamp, period_of(stamp)
+    period, suspects = period_of(stamp), list[int]()
     least = max(_LEAST_STEP_NS, min(JUMP_NS, period * 3 // 2))
-    surplus, change = np.diff(stamp) - period, np.diff(lag)
-    suspects = np.flatnonzero((abs(change) > JUMP_NS) | ((abs(change) > least / 2) & (abs(surplus) > least))) + 1
-    if len(suspects) == 0:
+    for first, (logged, stamped) in neighbours(log, stamp):
+        surplus, change = abs(np.diff(stamped) - period), abs(np.diff(logged - stamped))
+        suspects += (first + 1 + np.flatnonzero((change > JUMP_NS) | ((change > least / 2) & (surplus > least)))).tolist()
+    if not suspects:
         return []
-    allowance = ((log - log[0]) * MAX_DRIFT).astype(np.int64)
+    lag, allowance = log - stamp, ((log - log[0]) * MAX_DRIFT).astype(np.int64)
     # The highest that the clock's own lag can be at each sample, given the lags still to come.
     ceiling = np.minimum.accumulate((lag + allowance)[::-1])[::-1] - allowance
     steps: list[Step] = []
     begin = seen = 0
     lowest = int(lag[0])
-    for index in suspects.tolist():
+    for index in suspects:
         lowest, seen = min(lowest, int((lag[seen:index] - allowance[seen:index]).min())), index
         if index - begin < _LEAST_SAMPLES or len(log) - index < _LEAST_SAMPLES:
             continue
@@ -104,7 +128,7 @@ def find_steps(log: Times, stamp: Times) -> list[Step]:
         last = max(int(np.searchsorted(log, log[index] + _WINDOW_NS)), index + _LEAST_SAMPLES)
         before, after = lag[max(first, begin) : index], lag[index:last]
         level, next_level = _level(before[::-1]), _level(after)
-        shift, leap = next_level - level, int(surplus[index - 1])
+        shift, leap = next_level - level, int(stamp[index] - stamp[index - 1]) - period
         in_stamps = abs(leap + shift) < abs(shift) / 3 or (abs(shift) > JUMP_NS and leap * shift < -(JUMP_NS**2))
         if abs(shift) <= least or (abs(shift) <= JUMP_NS and _spread(before) + _spread(after) > abs(shift)):
             continue
@@ -121,8 +145,12 @@ def find_steps(log: Times, stamp: Times) -> list[Step]:
 
 def _level(lags: Times) -> int:
     """The least of these lags, up to where the next step begins."""
-    leaps = np.flatnonzero(abs(np.diff(lags)) > JUMP_NS)
+    leaps = _leaps(lags)
     return int(lags[: leaps[0] + 1 if len(leaps) else None].min())
+
+
+def _leaps(lags: Times) -> Times:
+    return np.flatnonzero(abs(np.diff(lags)) > JUMP_NS)
 
 
 def _spread(lags: Times) -> int:

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from bagmill.align.clock import SHARED_NS, Clock, Jump, is_queueing
-from bagmill.align.envelope import fit_envelope
+from bagmill.align.clock import Clock, Jump, is_queueing
+from bagmill.align.envelope import SHARED_NS, fit_envelope
 from bagmill.align.log_time import LogTime
-from bagmill.align.stamps import JUMP_NS, find_steps, frozen, has_stamps, mend_strays
+from bagmill.align.stamps import JUMP_NS, falls, find_steps, frozen, has_stamps, least_lag, mend_strays
 from bagmill.episode import Times
 from bagmill.errors import CaptureError
 from bagmill.project.sources import Camera, Stamped
@@ -194,7 +194,7 @@ def _assign(publisher: _Publisher, computers: list[_Computer]) -> None:
 
 
 def _steps_back(times: Times) -> bool:
-    return bool(np.any(times < np.maximum.accumulate(times) - JUMP_NS))
+    return bool(falls(times).size and np.any(times < np.maximum.accumulate(times) - JUMP_NS))
 
 
 def _check_order(publisher: _Publisher, times: Times) -> None:
@@ -213,7 +213,7 @@ def _place(timeline: Timeline, publisher: _Publisher, times: Times, clock: Clock
         {
             "clock": kind,
             "offset_s": int(times[0] - publisher.stamp[0]) / SECOND,
-            "lag_s": int((publisher.track.log_ns - publisher.stamp)[shown].min()) / SECOND,
+            "lag_s": least_lag(publisher.track.log_ns[shown], publisher.stamp[shown]) / SECOND,
             "drift_ppm": round(clock.stretches[0].lag.drift * 1e6, 1) if clock else 0.0,
             "stray_stamps": publisher.strays,
         },

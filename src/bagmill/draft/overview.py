@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from bagmill.align.clock import SHARED_NS, Clock
+from bagmill.align.clock import Clock
+from bagmill.align.envelope import SHARED_NS
 from bagmill.align.stamps import has_stamps, mend_strays, period_of, rate_of
 from bagmill.captures.decoding import MalformedMessageError, decoder
 from bagmill.captures.messages import Message, Stepping, same_topic

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from bagmill.captures.batch import Batch
 from bagmill.captures.messages import Message
@@ -17,9 +16,9 @@ from bagmill.signals.numbers import NumberCollector
 from bagmill.signals.signal import Rows
 from bagmill.units import SECOND
 
-LEAST_BATCH = 48  # fewer messages are quicker one by one
+LEAST_BATCH = 16  # fewer messages are quicker one by one
 
-_LEAST_SEEN = 100
+_LEAST_SEEN = 20
 _MOST_SHAPES = 16
 _LONGEST = 16 << 10
 
@@ -50,11 +49,12 @@ class BulkReader:
 
     def take(self, batch: Batch, table: Times, rows: Times, first_order: int) -> Times:
         """Of these rows of the batch's table, reads those that it can, and returns the others."""
-        content = np.frombuffer(batch.content, np.uint8)
         for shape in self._shapes:
-            [sized] = np.nonzero(table[rows, 3] == shape.stencil.size)
+            size = shape.stencil.size
+            [sized] = np.nonzero(table[rows, 3] == size)
             if len(sized):
-                messages = sliding_window_view(content, shape.stencil.size)[table[rows[sized], 2]]
+                from_each_byte = np.ndarray((len(batch.content) - size + 1, size), np.uint8, batch.content, 0, (1, 1))
+                messages = from_each_byte[table[rows[sized], 2]]
                 fits = shape.stencil.fits(messages)
                 taken = rows[sized[fits]]
                 shape.read(messages if fits.all() else messages[fits], first_order + taken, table[taken, 1])
@@ -64,7 +64,7 @@ class BulkReader:
     def learn(self, message: Message, decoded: Any) -> None:
         """From a message that the collectors have just been given."""
         self._seen += 1
-        if self._seen < _LEAST_SEEN * (1 + self._tried) or self._tried == 4 * _MOST_SHAPES:
+        if self._seen < _LEAST_SEEN * (1 + self._tried) ** 2 or self._tried == 4 * _MOST_SHAPES:
             return
         self._tried += 1
         data = np.frombuffer(message.data, np.uint8)[None]

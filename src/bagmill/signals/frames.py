@@ -119,8 +119,8 @@ class FrameCollector:
         """Each topic's frames stand together, since a topic of video is decoded by itself."""
         tracks, tables, sets, first = [], [], list[bytes](), 0
         for name, topic in self._topics.items():
-            order, log_ns, stamp_ns = np.array(topic.times, np.int64).reshape(-1, 3).T
-            table, shown = np.array(topic.places, np.int64).reshape(-1, PLACE_COLUMNS), np.arange(len(order))
+            order, log_ns, stamp_ns = np.frombuffer(topic.times, np.int64).reshape(-1, 3).T
+            table, shown = np.frombuffer(topic.places, np.int64).reshape(-1, PLACE_COLUMNS), np.arange(len(order))
             if topic.indexer:
                 index = topic.indexer.finish(log_ns, stamp_ns)
                 start = np.where(index.start < 0, -1, index.start + first)
@@ -132,7 +132,7 @@ class FrameCollector:
                 tracks.append(Track(name, order, log_ns, stamp_ns, first + shown[:, None], (0,)))
             tables.append(table)
             first += len(table)
-        places = np.concatenate(tables) if tables else np.zeros((0, PLACE_COLUMNS), np.int64)
+        places = tables[0] if len(tables) == 1 else np.concatenate(tables or [np.zeros((0, PLACE_COLUMNS), np.int64)])
         stream = Stream(tuple(self._channels), places, self.geometry, self._codec, tuple(sets))
         return Signal(("frame",), tuple(tracks), dropped=self.dropped), stream
 

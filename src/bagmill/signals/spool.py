@@ -9,7 +9,7 @@ import numpy as np
 
 from bagmill.episode import Array, Times
 
-BLOCK_BYTES = 4 << 20
+BLOCK_BYTES = 1 << 20
 
 
 class Spool:
@@ -43,6 +43,15 @@ def blocks(values: Array) -> Iterator[tuple[int, Array]]:
     for first in range(0, len(values), step):
         yield first, values[first : first + step]
         release(values)
+
+
+def neighbours(*arrays: Times) -> Iterator[tuple[int, list[Times]]]:
+    """Blocks of times that overlap by a row, so that each two neighbours lie in one, with the number of its first."""
+    step = BLOCK_BYTES // 8
+    for first in range(0, max(1, len(arrays[0]) - 1), step):
+        yield first, [each[first : first + step + 1] for each in arrays]
+        for each in arrays:
+            release(each)
 
 
 def rows_of(values: Array, rows: Times) -> Array:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple, cast
 
 import av
@@ -28,6 +29,7 @@ CODECS = {
 }
 
 
+@lru_cache(maxsize=64)
 def codec_named(label: str) -> str | None:
     return next((name for name, codec in CODECS.items() if re.search(codec.labels, label.lower())), None)
 
