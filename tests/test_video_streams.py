@@ -141,9 +141,7 @@ def test_packets_stay_in_file_order_where_log_time_is_what_runs_back(tmp_path):
 @pytest.mark.parametrize("codec", CODECS)
 def test_frames_after_a_broken_packet_are_missing_until_a_key_frame(tmp_path, codec, broken):
     sent = list(packets(codec))
-    # The decoders of H.265 and VP9 notice only a cut that reaches the frame's header.
-    data = sent[broken][1]
-    sent[broken] = broken, data[: {"h265": data.rfind(b"\0\0\1") + 6, "vp9": 7}.get(codec, -15)]
+    sent[broken] = broken, sent[broken][1][:-15]
     kept, dropped = converted(record(tmp_path / "a.mcap", video(sent, codec)))
     assert kept == ALL[:broken] + ALL[20:]
     assert dropped == {"broken picture": 1, "after a lost or broken packet": 19 - broken}

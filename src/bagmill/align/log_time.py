@@ -71,7 +71,8 @@ def _is_only_out_of_order(log: Times, starts: Times) -> bool:
 
 def _burst_order(log: Times, stamp: Times) -> Times:
     """Messages that were held up and then logged together may be in any order, and their stamps tell it."""
-    bursts = np.cumsum(np.diff(log, prepend=log[0]) >= period_of(np.sort(stamp)) // 2)
+    usual = min(period_of(np.sort(stamp)), int(log[-1] - log[0]) // len(log))  # a simulator may run fast
+    bursts = np.cumsum(np.diff(log, prepend=log[0]) >= usual // 2)
     return np.lexsort((stamp, bursts))
 
 

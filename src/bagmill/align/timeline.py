@@ -10,9 +10,10 @@ from bagmill.align.clock import Clock, Jump, is_queueing
 from bagmill.align.envelope import SHARED_NS, fit_envelope
 from bagmill.align.log_time import LogTime
 from bagmill.align.stamps import JUMP_NS, falls, find_steps, frozen, has_stamps, least_lag, mend_strays
+from bagmill.align.ticks import is_coarse, is_on, spread
 from bagmill.episode import Times
 from bagmill.errors import CaptureError
-from bagmill.project.sources import Camera, Stamped
+from bagmill.project.sources import Camera, Command, Stamped
 from bagmill.signals.signal import Signal, Track
 from bagmill.units import SECOND
 
@@ -110,10 +111,11 @@ def build_timeline(signals: dict[str, Signal], sources: dict[str, Stamped]) -> T
     log_time = LogTime.of(reference)
     pairs = [(name, track) for name in sources for track in signals[name].tracks]
     pairs.sort(key=lambda pair: (pair[1] is not reference, isinstance(sources[pair[0]], Camera), -len(pair[1].log_ns)))
+    ticks = reference.stamp_ns[: None if is_coarse(reference) else 0]
     leader, *others = (
         publisher
         for name, track in pairs
-        for publisher in _publishers(name, sources[name], track, log_time, leads=track is reference)
+        for publisher in _publishers(name, sources[name], track, log_time, ticks, leads=track is reference)
     )
     computers = [_Computer.of(leader)]
     for publisher in others:
@@ -145,12 +147,15 @@ def build_timeline(signals: dict[str, Signal], sources: dict[str, Stamped]) -> T
     return timeline
 
 
-def _publishers(name: str, settings: Stamped, track: Track, log_time: LogTime, *, leads: bool) -> Iterator[_Publisher]:
+def _publishers(name: str, settings: Stamped, track: Track, log_time: LogTime, ticks: Times, *, leads: bool) -> Iterator[_Publisher]:
     # A plan's stamp says when to start, not when it was sent.
     by_stamp = settings.clock != "log" and track.due_ns is None
     track, logged = log_time.rising(track, by_stamp=by_stamp)
     stamp = track.stamp_ns
-    if by_stamp and has_stamps(stamp) and not isinstance(settings, Camera):
+    if by_stamp and (is_on(ticks, stamp) or is_coarse(track)):
+        # A coarse stamp is up to a tick early, which would bring a command from the future.
+        by_stamp, stamp = bool(settings.clock) or not isinstance(settings, Command), spread(stamp)
+    elif by_stamp and has_stamps(stamp) and not isinstance(settings, Camera):
         stuck = frozen(track.log_ns, stamp, track.values)
         if leads or not stuck.any():
             stamp = np.where(stuck, 0, stamp) if stuck.any() else stamp
@@ -159,7 +164,7 @@ def _publishers(name: str, settings: Stamped, track: Track, log_time: LogTime, *
             track, logged, stamp = track.take(~stuck), logged[~stuck], stamp[~stuck]
     if by_stamp and has_stamps(stamp):
         mended, strays = mend_strays(track.log_ns, stamp)
-        original = stamp if stamp.all() else np.where(stamp, stamp, logged)
+        original = track.stamp_ns if stamp.all() else np.where(stamp, track.stamp_ns, logged)
         yield _Publisher(name, settings, track, True, mended, original, strays)
     elif by_stamp and settings.clock:
         raise CaptureError(f"{name} sets `clock: {settings.clock}`, but {track.topic} has no stamps. Remove `clock`.")

@@ -23,7 +23,12 @@ def decoder(channel: Channel) -> Decoder:
         raise CaptureError(
             f"the definitions of {channel.topic} are over the limit of {MAX_SCHEMA >> 20} MiB. Choose another topic."
         )
-    if channel.encoding in ROS_ENCODINGS and channel.schema_encoding != "omgidl":
+    if channel.schema_encoding == "omgidl":
+        raise CaptureError(
+            f"{channel.topic} is defined in `omgidl`, as plain DDS is, but bagmill decodes CDR only by the `ros2msg` "
+            "and `ros2idl` definitions of ROS 2. Choose another topic."
+        )
+    if channel.encoding in ROS_ENCODINGS:
         return RosDecoder(channel)
     if channel.encoding == ENCODING:
         return ArrayDecoder(channel)

@@ -69,6 +69,12 @@ class Damage(Exception):
 class MalformedMessageError(Exception):
     """One message does not fit its type."""
 
+    reason = "malformed message"  # under which it is counted
+
+
+class UnreadFormError(MalformedMessageError):
+    reason = "written as XCDR2 or a CDR parameter list, while bagmill reads only the plain CDR of ROS 2"
+
 
 Wanted = Callable[[Channel], bool]
 

@@ -14,7 +14,7 @@ from rosbags.typesys.stores import empty
 from bagmill.captures import limits
 from bagmill.captures.compression import ZSTD_MAGIC, unpack_message
 from bagmill.captures.definitions import fields, full_name, own_and_supplied
-from bagmill.captures.messages import Channel, MalformedMessageError
+from bagmill.captures.messages import Channel, MalformedMessageError, UnreadFormError
 from bagmill.captures.stencil import Stencil
 from bagmill.errors import CaptureError
 
@@ -23,9 +23,16 @@ Types = dict[str, Any]  # as rosbags describes them: by name, constants and fiel
 _NEWEST_FIRST = [store for store in reversed(Stores) if store.name.startswith("ROS2")]
 _UNUSABLE = (TypesysError, KeyError, SyntaxError, RecursionError, AssertionError, ValueError, TypeError, NameError)
 _PLACEHOLDER = ("structure_needs_at_least_one_member", (Nodetype.BASE, ("uint8", 0)))
+_UNREAD_FORMS = [bytes([0, form]) for form in (2, 3, *range(6, 12), *range(0x10, 0x16))]  # RTPS's and XTypes' numbers
+_UNREAD_TYPES = ("wstring", "wchar", "float128")
+_BOUND = re.compile(r"<=\d+")  # it takes no room in a message
 
 
 class _UnknownTypeError(Exception):
+    pass
+
+
+class _UnreadTypeError(ValueError):
     pass
 
 
@@ -62,7 +69,9 @@ class RosDecoder:
             data = unpack_message(data, self._channel.topic)
         try:
             return self._decode(self._first, data)
-        except MalformedMessageError:
+        except MalformedMessageError as error:
+            if self._is_cdr and data[:2] in _UNREAD_FORMS:
+                raise UnreadFormError(UnreadFormError.reason) from error
             for layout in self._others:
                 try:
                     return self._decode(layout, data)
@@ -103,14 +112,14 @@ class RosDecoder:
         for texts in (theirs | ours, ours | theirs, theirs):
             for distribution in _NEWEST_FIRST if self._is_cdr else [Stores.ROS1_NOETIC]:
                 try:
-                    types = self._gather(texts, _standard(distribution))
+                    types = self._gather(texts, distribution)
                     if types not in tried:
                         tried.append(types)
                         yield self._layout(types)
                 except (_UnknownTypeError, *_UNUSABLE) as error:
                     self._problems.append(error)
 
-    def _gather(self, texts: dict[str, tuple[str, bool]], standard: Types) -> Types:
+    def _gather(self, texts: dict[str, tuple[str, bool]], distribution: Stores) -> Types:
         types: Types = {}
         parsed: Types = {}
         pending = [self._name]
@@ -119,18 +128,29 @@ class RosDecoder:
                 continue
             if name in texts and name not in empty.FIELDDEFS:
                 parsed |= _parse(name, *texts[name])
-            elif name not in parsed and name not in standard:
+            elif name not in parsed and not _standard(name, distribution):
                 # The types of an action or a service share one IDL file.
                 for other in (each for each in texts if texts[each][1]):
                     parsed |= _parse(other, *texts[other])
-            if not (found := parsed.get(name) or standard.get(name)):
+            if not (found := parsed.get(name) or _standard(name, distribution)):
                 raise _UnknownTypeError(name)
-            types[name] = [], found[1] or ([_PLACEHOLDER] if self._is_cdr else [])
+            members = [(field, self._sized(*described)) for field, described in found[1]]
+            types[name] = [], members or ([_PLACEHOLDER] if self._is_cdr else [])
             elements = (about[0] if kind >= Nodetype.ARRAY else (kind, about) for _, (kind, about) in found[1])
             pending += [about for kind, about in elements if kind == Nodetype.NAME]
             if len(types) > limits.MAX_TYPES:
                 raise self._too_large(f"{limits.MAX_TYPES:,} types")
         return types
+
+    def _sized(self, kind: Nodetype, about: Any) -> tuple[Nodetype, Any]:
+        """`byte` is signed in ROS 1 and unsigned in ROS 2, and `char` is unsigned in both. rosbags signs every `byte`."""
+        if kind >= Nodetype.ARRAY:
+            return kind, (self._sized(*about[0]), about[1])
+        if (name := about[0] if kind == Nodetype.BASE else about.rpartition("/")[2]) in _UNREAD_TYPES:
+            raise _UnreadTypeError(name)
+        if kind == Nodetype.BASE and name in ("byte", "char"):
+            return kind, ("uint8" if self._is_cdr or name == "char" else "int8", 0)
+        return kind, about
 
     def _layout(self, types: Types) -> _Layout:
         sizes: dict[str, _Size] = {}
@@ -178,16 +198,21 @@ class RosDecoder:
     def _refusal(self) -> CaptureError:
         error, about = self._problems[0], f"{self._channel.topic} has type {self._channel.type or 'unknown'}"
         remedy = "Give its package's definitions in the profile, as `messages: [folders of .msg]`."
-        if str(error).endswith("/wstring"):
-            return CaptureError(f"{about}, which has a wstring, and middlewares differ on those. Choose another topic.")
+        if isinstance(error, _UnreadTypeError):
+            return CaptureError(f"{about}, which has a {error}, and middlewares differ on those. Choose another topic.")
         if isinstance(error, _UnknownTypeError):
             return CaptureError(f"{about}, but the capture has no definition of {error!s:.200}. {remedy}")
         reason = f"{type(error).__name__}: {str(error).partition(chr(10))[0]:.80}"
         return CaptureError(f"{about}, whose definition cannot be used ({reason}). {remedy}")
 
 
+def _standard(name: str, distribution: Stores) -> Any:
+    return empty.FIELDDEFS.get(name) or _types_of(distribution).get(name)
+
+
 @cache
-def _standard(distribution: Stores) -> Types:
+def _types_of(distribution: Stores) -> Types:
+    """Slow to load, and not needed for a capture that defines all its types."""
     return get_typestore(distribution).fielddefs
 
 
@@ -195,7 +220,7 @@ def _standard(distribution: Stores) -> Types:
 def _parse(name: str, text: str, is_idl: bool) -> Types:
     if is_idl:
         return get_types_from_idl(re.sub(r"(?m)^[ \t]*#.*$", "", text))
-    lines = [f"{kind} {field}\n" for kind, field in fields(text)]
+    lines = [f"{_BOUND.sub('', kind)} {field}\n" for kind, field in fields(text)]
     if len(lines) > limits.MAX_FIXED_PARTS:
         raise ValueError(f"it has more than the limit of {limits.MAX_FIXED_PARTS:,} fields")
     [found] = get_types_from_msg("".join(lines), name).values()

@@ -8,8 +8,6 @@ from rosbags.interfaces import Nodetype
 
 from bagmill.episode import Array
 
-_ALIASES = {"byte": "int8", "char": "uint8"}  # as rosbags reads them
-
 
 class Stencil:
     """`positions` is the message with each number replaced by its position in the bytes."""
@@ -58,7 +56,7 @@ class Stencil:
         return [self._walk(inner_kind, inner, each) for each in value]
 
     def _numbers(self, name: str, count: int) -> range:
-        dtype = np.dtype(_ALIASES.get(name, name)).newbyteorder(self._order)  # type: ignore[arg-type]
+        dtype = np.dtype(name).newbyteorder(self._order)  # type: ignore[arg-type]
         if count:
             self._align(dtype.itemsize)
         found = range(self._position, self._position + count * dtype.itemsize, dtype.itemsize)

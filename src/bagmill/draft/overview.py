@@ -12,7 +12,7 @@ from bagmill.align.clock import Clock
 from bagmill.align.envelope import SHARED_NS
 from bagmill.align.stamps import has_stamps, mend_strays, period_of, rate_of
 from bagmill.captures.decoding import MalformedMessageError, decoder
-from bagmill.captures.messages import Message, Stepping, same_topic
+from bagmill.captures.messages import Message, Stepping, UnreadFormError, same_topic
 from bagmill.captures.recording import Recording
 from bagmill.draft.samples import Samples
 from bagmill.episode import Times
@@ -106,6 +106,7 @@ class _Watcher:
         self._info, self.log_ns, self._stamp_ns = info, array("q"), array("q")
         self._orders: dict[frozenset[str], tuple[str, ...]] = {}
         self._seen: set[object] = set()
+        self._misfit = "do not fit their type, or its pictures are broken"
         self._probe, self.samples = PictureProbe(info.topic), Samples()
 
     def add(self, message: Message, *, glance: bool) -> None:
@@ -127,8 +128,9 @@ class _Watcher:
                     self._examine(decoded)
         except CaptureError as error:
             info.problem = str(error).removeprefix(f"{message.channel.topic} ").removesuffix(" Choose another topic.")
-        except MalformedMessageError:
+        except MalformedMessageError as error:
             self._seen.clear()
+            self._misfit = f"are {error.reason}" if isinstance(error, UnreadFormError) else self._misfit
         info.count += 1
         self.samples.add(message)
         self.log_ns.append(message.log_ns)
@@ -160,7 +162,7 @@ class _Watcher:
             info.clock, info.lag_s = _describe(clock), clock.stretches[0].lag.lag_ns / SECOND
         _measure(info, np.sort(times))
         if not (info.fields or info.picture or info.problem or self._seen):
-            info.problem = "its messages do not fit their type, or its pictures are broken."
+            info.problem = f"its messages {self._misfit}."
         return info
 
 

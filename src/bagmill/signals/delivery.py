@@ -98,9 +98,9 @@ def _hand_over(message: Message, order: int, route: _Route, losses: list[Loss]) 
         return None
     try:
         decoded = decode(message.data)
-    except MalformedMessageError:
+    except MalformedMessageError as error:
         for listener in listeners:
-            listener.collector.dropped["malformed message"] += 1
+            listener.collector.dropped[error.reason] += 1
         if any(listener.is_held for listener in listeners):
             losses.append(Loss(message.log_ns, message.log_ns, frozenset([same_topic(message.channel.topic)])))
         return None

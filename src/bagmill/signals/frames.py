@@ -128,6 +128,10 @@ class FrameCollector:
                 shown, order, log_ns, stamp_ns = index.shown, order[index.slots], log_ns[index.slots], index.stamp_ns
                 sets += topic.indexer.parameter_sets
                 self.dropped.update(index.dropped)
+            else:
+                # A message that is sent again, stamp and all, is the same frame.
+                shown[1:][(np.diff(table[:, -1]) == 0) & (np.diff(stamp_ns) == 0) & (stamp_ns[1:] != 0)] = 0
+                shown = np.maximum.accumulate(shown)
             if len(shown):
                 tracks.append(Track(name, order, log_ns, stamp_ns, first + shown[:, None], (0,)))
             tables.append(table)

@@ -104,6 +104,11 @@ class Av1Scanner:
         self._hint_bits = bits.take(3) + 1 if has_hints else 0
 
 
+def vp9_is_open_ended(data: bytes) -> bool:
+    """Whether it lacks the index that ends a packet of several frames, and gives their lengths."""
+    return bool(data) and data[-1] >> 5 != 6
+
+
 class Vp9Scanner:
     parameters = b""
 

@@ -1,16 +1,20 @@
 """The video codecs, and a decoder that never hides damage."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple, cast
 
 import av
+import numpy as np
 
+from bagmill.episode import Array
 from bagmill.media.picture import MAX_PIXELS, BadPictureError
-from bagmill.media.streams.av1 import Av1Scanner, Vp9Scanner
-from bagmill.media.streams.h26x import H264Scanner, H265Scanner
+from bagmill.media.streams.av1 import Av1Scanner, Vp9Scanner, vp9_is_open_ended
+from bagmill.media.streams.h26x import H264Scanner, H265Scanner, h265_is_open_ended
 from bagmill.media.streams.packets import Scanner
+
+_ONES = b"\xff" * 16
 
 
 class Codec(NamedTuple):
@@ -18,14 +22,15 @@ class Codec(NamedTuple):
     decoder: str
     scanner: Callable[[], Scanner]
     checks: str = "crccheck+explode"
+    is_open_ended: Callable[[bytes], bool] | None = None  # for a decoder that reads past a packet's end unawares
 
 
 CODECS = {
     # It marks damaged frames as corrupt. With `explode` it would also refuse to begin at an open key frame.
     "h264": Codec(r"[hx]\.?264|\bavc", "h264", H264Scanner, checks="crccheck"),
-    "h265": Codec(r"[hx]\.?265|hevc", "hevc", H265Scanner),
+    "h265": Codec(r"[hx]\.?265|hevc", "hevc", H265Scanner, is_open_ended=h265_is_open_ended),
     "av1": Codec(r"av1|rav1e|libaom", "libdav1d", Av1Scanner),
-    "vp9": Codec(r"vp9", "vp9", Vp9Scanner),
+    "vp9": Codec(r"vp9", "vp9", Vp9Scanner, is_open_ended=vp9_is_open_ended),
 }
 
 
@@ -35,28 +40,67 @@ def codec_named(label: str) -> str | None:
 
 
 class PacketDecoder:
-    """Frames come out in the order in which they are shown, each with the number of its packet as `pts`."""
+    """Frames come out in the order in which they are shown, each with the number of its packet as `pts`.
+
+    libav fills a cut packet of some codecs up with zeros, and reports nothing. So a twin decodes it filled up with
+    ones: only a packet that is whole gives the same picture both ways.
+    """
 
     def __init__(self, codec: str) -> None:
-        self._context = cast("av.VideoCodecContext", av.CodecContext.create(CODECS[codec].decoder, "r"))
-        self._context.thread_count = 1
-        # No flags, since by default libav makes up the frames that it lacks.
-        self._context.options = {"err_detect": CODECS[codec].checks, "max_pixels": str(MAX_PIXELS), "flags": "0"}
-        self._parameters = b""
+        self._codec, self._parameters = CODECS[codec], b""
+        self._context = _context(self._codec)
+        self._twin = _context(self._codec) if self._codec.is_open_ended else None
+        self._differing: set[int | None] = set()
 
     def decode(self, number: int, parameters: bytes, data: bytes) -> list[av.VideoFrame]:
-        content = data if parameters == self._parameters else parameters + data
-        # A packet that libav allocates has the zeroed tail that its decoders read into.
-        packet, self._parameters = av.Packet(len(content)), parameters
-        packet.update(content)
-        packet.pts = number
-        return self._frames(packet)
+        content, self._parameters = data if parameters == self._parameters else parameters + data, parameters
+        frames = _frames(self._context, _packet(number, content))
+        if self._codec.is_open_ended:
+            self._compare(frames, _packet(number, content + _ONES * self._codec.is_open_ended(data)))
+        return frames
 
     def finish(self) -> list[av.VideoFrame]:
-        return self._frames(None)
+        frames = _frames(self._context, None)
+        self._compare(frames, None)
+        return frames
 
-    def _frames(self, packet: "av.Packet[Any] | None") -> list[av.VideoFrame]:
-        try:
-            return self._context.decode(packet)
-        except av.FFmpegError as error:
-            raise BadPictureError("a packet of its video is broken, or follows a lost one") from error
+    def is_damaged(self, frame: av.VideoFrame) -> bool:
+        return frame.is_corrupt or frame.pts in self._differing
+
+    def _compare(self, frames: list[av.VideoFrame], packet: "av.Packet[Any] | None") -> None:
+        if self._twin:
+            twins = {each.pts: each for each in _frames(self._twin, packet)}
+            self._differing.update(each.pts for each in frames if not _are_alike(each, twins.get(each.pts)))
+
+
+def _context(codec: Codec) -> av.VideoCodecContext:
+    context = cast("av.VideoCodecContext", av.CodecContext.create(codec.decoder, "r"))
+    context.thread_count = 1
+    # No flags, since by default libav makes up the frames that it lacks.
+    context.options = {"err_detect": codec.checks, "max_pixels": str(MAX_PIXELS), "flags": "0"}
+    return context
+
+
+def _packet(number: int, content: bytes) -> "av.Packet[Any]":
+    # A packet that libav allocates has the zeroed tail that its decoders read into.
+    packet: av.Packet[Any] = av.Packet(len(content))
+    packet.update(content)
+    packet.pts = number
+    return packet
+
+
+def _frames(context: av.VideoCodecContext, packet: "av.Packet[Any] | None") -> list[av.VideoFrame]:
+    try:
+        return context.decode(packet)
+    except av.FFmpegError as error:
+        raise BadPictureError("a packet of its video is broken, or follows a lost one") from error
+
+
+def _are_alike(frame: av.VideoFrame, twin: av.VideoFrame | None) -> bool:
+    return twin is not None and all(map(np.array_equal, _samples(frame), _samples(twin)))
+
+
+def _samples(frame: av.VideoFrame) -> Iterator[Array]:
+    size = (frame.format.components[0].bits + 7) // 8
+    for plane in frame.planes:
+        yield np.ndarray((plane.height, plane.width * size), np.uint8, memoryview(plane), 0, (plane.line_size, 1))

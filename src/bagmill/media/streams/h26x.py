@@ -26,6 +26,12 @@ def _bits(payload: bytes) -> Bits:
     return Bits(payload.replace(b"\0\0\3", b"\0\0"))
 
 
+def h265_is_open_ended(data: bytes) -> bool:
+    """Whether its last unit is a slice, which has no length."""
+    header = data[data.rfind(_START) + 3 :][:1]
+    return bool(header) and header[0] >> 1 & 63 < 32
+
+
 class _ParameterSets:
     def __init__(self) -> None:
         self._sets: dict[tuple[int, int], bytes] = {}

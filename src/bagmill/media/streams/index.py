@@ -90,7 +90,7 @@ class Indexer:
             self._decoder = self._decoder or PacketDecoder(self.codec)
         if self._decoder:
             try:
-                self._note_frames(self._decoder.decode(row, self._scanner.parameters, data))
+                self._note_frames(self._decoder, self._decoder.decode(row, self._scanner.parameters, data))
             except BadPictureError:
                 self._notes["broken"][row] = True
                 self._stop()
@@ -98,14 +98,14 @@ class Indexer:
     def _stop(self) -> None:
         if self._decoder:
             with suppress(BadPictureError):
-                self._note_frames(self._decoder.finish())
+                self._note_frames(self._decoder, self._decoder.finish())
         self._decoder = None
 
-    def _note_frames(self, frames: list[av.VideoFrame]) -> None:
+    def _note_frames(self, decoder: PacketDecoder, frames: list[av.VideoFrame]) -> None:
         for frame in frames:
             if frame.pts is not None:
                 self._notes["rank"][frame.pts], self._frames_out = self._frames_out, self._frames_out + 1
-                self._notes["broken"][frame.pts] |= frame.is_corrupt
+                self._notes["broken"][frame.pts] |= decoder.is_damaged(frame)
 
     def finish(self, log_ns: Times, stamp_ns: Times) -> Index:
         self._stop()

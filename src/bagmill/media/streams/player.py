@@ -26,7 +26,7 @@ class Player:
         self._codec, self._parameter_sets = codec, parameter_sets
         self._start, self._end, self._rank, self._parameters = links.T
         self._decoder: PacketDecoder | None = None
-        self._ready: deque[av.VideoFrame] = deque()
+        self._ready: deque[tuple[av.VideoFrame, bool]] = deque()  # each with whether it is damaged
         self._first = self._next = 0
         self._waiting: set[int] = set()  # packets that went in, and whose frames have not come out
         self._last_out: int | None = None
@@ -55,15 +55,16 @@ class Player:
         while True:
             while not self._ready:
                 self._feed(fetch)
-            frame = self._ready.popleft()
-            if self._checked(frame) == row:
+            frame, is_damaged = self._ready.popleft()
+            if self._checked(frame.pts, is_damaged=is_damaged) == row:
                 return frame
 
     def finish(self) -> None:
         """A frame that is not yet due may be damaged, and have lent its pixels to those that were shown."""
-        frames = [*self._ready, *(self._decoder.finish() if self._decoder else ())]
-        self._decoder, self._ready, self._waiting = None, deque(), set()
-        if any(frame.is_corrupt for frame in frames):
+        if self._decoder:
+            self._keep(self._decoder, self._decoder.finish())
+        frames, self._decoder, self._ready, self._waiting = self._ready, None, deque(), set()
+        if any(is_damaged for _, is_damaged in frames):
             raise BadPictureError("a frame of its video is damaged")
 
     def _feed(self, fetch: Fetch) -> None:
@@ -71,18 +72,21 @@ class Player:
         if self._decoder is None:
             raise BadPictureError("a packet of its video gives no picture")
         if row == self._end[self._first]:
-            self._ready.extend(self._decoder.finish())
+            self._keep(self._decoder, self._decoder.finish())
             self._decoder = None
             return
         self._next += 1
         if self._start[row] >= self._first:
             self._waiting.add(row)
             parameters = self._parameter_sets[self._parameters[row]]
-            self._ready.extend(self._decoder.decode(row, parameters, fetch(row)))
+            self._keep(self._decoder, self._decoder.decode(row, parameters, fetch(row)))
 
-    def _checked(self, frame: av.VideoFrame) -> int:
-        row, last = frame.pts, self._last_out
-        if row is None or frame.is_corrupt:
+    def _keep(self, decoder: PacketDecoder, frames: list[av.VideoFrame]) -> None:
+        self._ready.extend((frame, decoder.is_damaged(frame)) for frame in frames)
+
+    def _checked(self, row: int | None, *, is_damaged: bool) -> int:
+        last = self._last_out
+        if row is None or is_damaged:
             raise BadPictureError("a frame of its video is damaged")
         self._waiting.discard(row)
         # A frame that comes out before its turn has the wrong stamp: only a full decoding can tell the true order.

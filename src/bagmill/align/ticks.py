@@ -1,0 +1,51 @@
+"""Stamps from a clock that ticks more slowly than samples come, as a simulator's /clock does at 10 Hz."""
+
+import numpy as np
+
+from bagmill.align.stamps import has_stamps, period_of
+from bagmill.episode import Times
+from bagmill.signals.signal import Track
+
+_EXAMINED = 100_000  # samples
+_RECALLED = 4  # ticks
+
+
+def is_coarse(track: Track) -> bool:
+    """Whether new values come under an old stamp at many ticks. A stamp that sticks does so once, and for long."""
+    stamp = track.stamp_ns[:_EXAMINED]
+    repeats = stamp[1:] == stamp[:-1]
+    if not (repeats.any() and has_stamps(stamp)):
+        return False
+    log, values = track.log_ns[:_EXAMINED], np.nan_to_num(track.values[:_EXAMINED])
+    changes, tick = (values[1:] != values[:-1]).any(axis=1), np.cumsum(~repeats)
+    # Samples that were stamped as one packet arrive together, unless the recorder reads the coarse clock too.
+    apart = (np.diff(log) > (log[-1] - log[0]) / len(log) / 4) | np.isin(log[1:], stamp)
+    return len(np.unique(tick[changes & repeats & apart])) > max(2, np.count_nonzero(changes & ~repeats) / 4)
+
+
+def is_on(ticks: Times, stamp: Times) -> bool:
+    """Whether these stamps were read from the clock that gave `ticks`."""
+    return bool(len(ticks) and np.isin(stamp[:_EXAMINED], ticks[:_EXAMINED]).mean() > 0.5)
+
+
+def spread(stamp: Times) -> Times:
+    """The samples of each tick, evenly over it. Log times cannot place them, since they may be as coarse."""
+    firsts = np.flatnonzero(np.append(True, stamp[1:] != stamp[:-1]))
+    ticks, counts = stamp[firsts], np.diff(firsts, append=len(stamp))
+    lengths = np.diff(ticks, append=ticks[-1])
+    is_followed = (lengths > 0) & (lengths < 1.5 * period_of(stamp))
+    # At the start, and after a gap or a reset, only the end of a tick was seen.
+    is_first = is_followed & ~np.append(False, is_followed[:-1])
+    if not (is_whole := is_followed & ~is_first).any():
+        return stamp
+    period = lengths[is_whole].sum() / counts[is_whole].sum()
+    late = np.where(is_first, np.maximum(lengths - counts * period, 0), 0)
+    # Where the rates are no multiples, the ticks before show how late in its own the first sample comes.
+    for back in range(1, _RECALLED):
+        shown = (firsts[back:] - firsts[:-back]) * period - (ticks[back:] - ticks[:-back])
+        late[back:] = np.maximum(late[back:], np.where(shown < np.minimum(period, lengths[back:]), shown, 0))
+    even = np.where(lengths > 0, (lengths - late + np.append(late[1:], 0)) / counts, period)
+    spacing = np.where(is_followed, even, np.minimum(even, period))
+    place = np.arange(len(stamp)) - np.repeat(firsts, counts)
+    within = np.repeat(late, counts) + place * np.repeat(spacing, counts)
+    return np.where(stamp, stamp + within.round().astype(np.int64), 0)
