@@ -5,6 +5,7 @@ import pytest
 
 import rig
 from aligned import Aligned
+from bagmill.align.clock import Clock
 from bagmill.errors import CaptureError
 from rig import Rig
 
@@ -192,6 +193,38 @@ def test_a_simulated_robot_gets_simulated_seconds(tmp_path, wall):
     assert 3.0 <= found.true_times()[found.values("action.gripper")[:, 0] == 0.1][0] <= 3.045
 
 
+@pytest.mark.parametrize("robot", ["coarse", "exact"])
+@pytest.mark.parametrize(
+    "wall", [lambda t: 1.5 * t, lambda t: t / 3 + (4 if t > 2 else 0)], ids=["slow", "fast, paused"]
+)
+def test_stamps_from_a_coarse_clock_still_give_simulated_seconds(tmp_path, robot, wall):
+    exact = offset(100 - rig.MARCH // rig.SECOND)
+
+    def coarse(t):
+        return exact((t + 1e-9) // 0.1 / 10)
+
+    clocks = {"robot_clock": coarse if robot == "coarse" else exact, "camera_clock": coarse, "log_clock": wall}
+    assert_exact(found := aligned(tmp_path, seconds=4, **clocks), slack=0.001)
+    assert (found.only.facts["steps"], found.only.facts["flags"]) == (119, [])
+    assert abs(found.only.episode.time_ns / 1e9 - 100 - found.true_times()).max() < 1e-5
+
+
+def test_a_frame_that_is_sent_twice_keeps_its_stamp(tmp_path):
+    messages = Rig(camera_hz=15).messages()
+    messages += [each._replace(log_ns=each.log_ns + 33_000_000) for each in messages if each.topic == "/top/image"]
+    path = rig.write(tmp_path / "run.mcap", sorted(messages, key=lambda each: each.log_ns))
+    assert abs(Aligned(path, rig.profile(fps=50)).camera_errors()).max() <= 0.5 / 15 + 0.001
+
+
+def test_a_long_track_shows_its_drift_and_its_jump_wherever_that_falls():
+    true = np.arange(400_000) * 10**6
+    log = rig.MARCH + true + np.random.default_rng(0).integers(0, 500_000, len(true))
+    for row in (2**17, 2**17 + 1):
+        clock, times = Clock.of(log, true + true // 1000 + 5 * rig.SECOND * (true >= true[row]), camera=False)
+        assert [jump.after_ns for jump in clock.jumps] == [times[row]]
+        assert abs(clock.to_log(times) - rig.MARCH - true).max() < 100_000
+
+
 @pytest.mark.parametrize("delay", [0.4, 1.2])
 def test_a_simulated_camera_that_is_slow_to_render_keeps_its_stamps(tmp_path, delay):
     simulated = offset(100 - rig.MARCH / 1e9)
@@ -208,10 +241,10 @@ def test_the_silence_of_a_reset_is_blamed_on_the_jump(tmp_path):
     assert ["clock of state.arm jumped" in piece.facts["reason"] for piece in found.pieces] == [True, True]
 
 
-@pytest.mark.parametrize("logged_in", ["wall time", "simulated time"])
+@pytest.mark.parametrize("logged_in", ["wall time", "a quarter of the time", "simulated time"])
 def test_a_simulator_that_is_reset_gives_two_pieces(tmp_path, logged_in):
     clock = stepping(2.5, -2.5, then=1 - rig.MARCH / 1e9)
-    log_clock = rig.on_time if logged_in == "wall time" else clock
+    log_clock = {"wall time": rig.on_time, "a quarter of the time": lambda t: t / 4}.get(logged_in, clock)
     found = aligned(tmp_path, seconds=5, robot_clock=clock, camera_clock=clock, log_clock=log_clock)
     assert_exact(found, slack=0.003)
     assert [abs(piece.facts["start_ns"] - 1e9) < 0.1e9 for piece in found.pieces] == [True, True]

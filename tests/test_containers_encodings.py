@@ -14,7 +14,10 @@ import rig
 from bagmill.captures import limits
 from bagmill.captures.decoding import MalformedMessageError, decoder
 from bagmill.captures.messages import Channel
+from bagmill.draft.overview import take_overview
 from bagmill.errors import CaptureError
+from bagmill.project.profile import Profile
+from bagmill.signals.reading import read_capture
 from containers import read, write_mcap
 
 CDR = b"\0\1\0\0"
@@ -103,11 +106,6 @@ def test_a_folder_of_definitions_need_not_be_named_for_its_package(tmp_path):
     assert ([each.size for each in ours.parts], standard.z) == ([1, 2, 3], 3)
 
 
-def test_a_wide_string_is_named_as_the_cause():
-    with pytest.raises(CaptureError, match="has a wstring"):
-        decode(CDR + bytes(4), schema="wstring note")
-
-
 def test_an_encoding_that_is_not_read_says_which_are():
     with pytest.raises(CaptureError, match=r"holds flatbuffer messages.*protobuf and JSON"):
         decode(b"", encoding="flatbuffer")
@@ -154,3 +152,30 @@ def test_a_message_that_unpacks_or_decodes_to_too_much_is_refused(monkeypatch):
     packer = zstandard.ZstdCompressor().compressobj()
     with pytest.raises(CaptureError, match="over the limit of 1 MiB"):
         decode(packer.compress(bytes(16 << 20)) + packer.flush(), schema="uint8[] a")
+
+
+@pytest.mark.parametrize(("encoding", "byte"), [("cdr", 200), ("ros1", -56)])
+def test_a_byte_is_signed_only_in_ros_1_and_a_char_never(encoding, byte):
+    data = CDR * (encoding == "cdr") + b"\xc8" * 4 + struct.pack("<I", 1) + b"\xc8"
+    found = decode(data, schema="byte a\nchar b\nchar[2] c\nbyte[] d", encoding=encoding)
+    assert [found.a, found.b, *found.c, *found.d] == [byte, 200, 200, 200, byte]
+
+
+@pytest.mark.parametrize(
+    ("schema_encoding", "schema", "head", "said"),
+    [
+        ("ros2msg", "wstring<=4[] a", CDR, "has a wstring"),
+        ("ros2idl", "module lab { module msg { struct A { wchar a; }; }; };", CDR, "has a wchar"),
+        ("omgidl", "struct A { double a; };", CDR, "defined in `omgidl`"),
+        ("ros2msg", "float64 a", b"\0\7\0\0", "XCDR2"),
+    ],
+)
+def test_what_is_not_decoded_is_named_and_matters_only_if_it_is_read(tmp_path, schema_encoding, schema, head, said):
+    odd = Channel("/odd", "lab/msg/A", "cdr", schema_encoding, schema.encode())
+    plain = Channel("/plain", "std_msgs/msg/Float64", "cdr", "ros2msg", b"float64 data")
+    path = write_mcap(tmp_path / "a.mcap", [(odd, head + bytes(8)), (plain, CDR + struct.pack("<d", 2))])
+    signals = read_capture([path], Profile(fps=30, state={"a": {"topic": "/plain"}})).signals
+    assert signals["state.a"].tracks[0].values.tolist() == [[2]]
+    with pytest.raises(CaptureError, match=said):
+        read_capture([path], Profile(fps=30, state={"a": {"topic": "/odd"}}))
+    assert said in take_overview([path]).topics[0].problem

@@ -87,9 +87,11 @@ def _valid(values: Array, columns: tuple[int, ...], quaternions: tuple[int, ...]
     valid: Array = np.isfinite(values)
     for first in quaternions:
         if first in columns:
-            taken = [columns.index(first + axis) for axis in range(4)]
+            rotation = [columns.index(first + axis) for axis in range(4)]
+            pose = [place for place, column in enumerate(columns) if first - 3 <= column < first + 4]
             # Half a pose is no pose, and ROS 1 leaves an unset quaternion at zero.
-            valid &= valid.all(axis=1, keepdims=True) & values[:, taken].any(axis=1, keepdims=True)
+            is_set = values[:, rotation].any(axis=1, keepdims=True)
+            valid[:, pose] = valid[:, pose].all(axis=1, keepdims=True) & is_set
     return valid
 
 

@@ -111,7 +111,9 @@ def find_steps(log: Times, stamp: Times) -> list[Step]:
     least = max(_LEAST_STEP_NS, min(JUMP_NS, period * 3 // 2))
     for first, (logged, stamped) in neighbours(log, stamp):
         surplus, change = abs(np.diff(stamped) - period), abs(np.diff(logged - stamped))
-        suspects += (first + 1 + np.flatnonzero((change > JUMP_NS) | ((change > least / 2) & (surplus > least)))).tolist()
+        suspects += (
+            first + 1 + np.flatnonzero((change > JUMP_NS) | ((change > least / 2) & (surplus > least)))
+        ).tolist()
     if not suspects:
         return []
     lag, allowance = log - stamp, ((log - log[0]) * MAX_DRIFT).astype(np.int64)

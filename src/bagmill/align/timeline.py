@@ -147,7 +147,9 @@ def build_timeline(signals: dict[str, Signal], sources: dict[str, Stamped]) -> T
     return timeline
 
 
-def _publishers(name: str, settings: Stamped, track: Track, log_time: LogTime, ticks: Times, *, leads: bool) -> Iterator[_Publisher]:
+def _publishers(
+    name: str, settings: Stamped, track: Track, log_time: LogTime, ticks: Times, *, leads: bool
+) -> Iterator[_Publisher]:
     # A plan's stamp says when to start, not when it was sent.
     by_stamp = settings.clock != "log" and track.due_ns is None
     track, logged = log_time.rising(track, by_stamp=by_stamp)

@@ -22,7 +22,9 @@ def labels_of(reports: dict[str, list[Report]], demonstrations: list[Demonstrati
             after = said[ended : min(ended + 1, bisect_left(times, next_start))]
             if label_name(name) == "success":
                 during = said[max(ended - 1, bisect_left(times, each.start_ns) if number else 0) : ended]
-                chosen = _verdict(during, after, each.end_ns)
+                soon = said[ended : bisect_left(times, min(next_start, each.end_ns + _AT_THE_END_NS))]
+                # A flag that is sent all the time may rise only once the stop is known.
+                chosen = [report for report in soon if report.value is True] or _verdict(during, after, each.end_ns)
             else:
                 chosen = said[max(ended - 1, 0) : ended] or after
             if chosen:

@@ -143,7 +143,7 @@ class RosDecoder:
         return types
 
     def _sized(self, kind: Nodetype, about: Any) -> tuple[Nodetype, Any]:
-        """`byte` is signed in ROS 1 and unsigned in ROS 2, and `char` is unsigned in both. rosbags signs every `byte`."""
+        """`byte` is signed only in ROS 1, though rosbags always signs it. `char` never is."""
         if kind >= Nodetype.ARRAY:
             return kind, (self._sized(*about[0]), about[1])
         if (name := about[0] if kind == Nodetype.BASE else about.rpartition("/")[2]) in _UNREAD_TYPES:

@@ -7,13 +7,14 @@ from operator import itemgetter
 import numpy as np
 
 from bagmill.draft.guess import Guess, short_name
-from bagmill.draft.guess_state import GRIPPER, MOST_COLUMNS, PLANAR_TWIST, velocities
+from bagmill.draft.guess_state import GRIPPER, MOST_COLUMNS, PLANAR_TWIST, positions_of, velocities
 from bagmill.draft.overview import TopicInfo
 from bagmill.draft.samples import Samples, distances
 from bagmill.project.sources import Source
 
 _COMMAND = re.compile(
     r"command|(?<![a-z])cmd|target|goal|desired|setpoint|reference|(?<![a-z])action(?![a-z])|leader|master|teleop|gello"
+    r"|equilibrium"
 )
 _SEEN_THING = re.compile(r"object|marker|(?<![a-z])tag|aruco|detect")
 _REPORTER = re.compile(r"state_(broadcaster|controller)")
@@ -34,6 +35,8 @@ def guess_actions(
     guess: Guess, topics: list[TopicInfo], sometimes: set[str], samples: list[dict[str, Samples]]
 ) -> list[TopicInfo]:
     """`sometimes` are the topics that only some captures have. Returns those that it took."""
+    if twin := _in_the_states_form(guess, topics):
+        return [twin]
     commands = [info for info in topics if _field(info) is not None]
     for info in sorted(commands, key=_rank):
         arms, driving = _arms(guess), _arm_commands(guess, commands)
@@ -49,6 +52,19 @@ def guess_actions(
     return [info for info in commands if info.topic in taken]
 
 
+def _in_the_states_form(guess: Guess, topics: list[TopicInfo]) -> TopicInfo | None:
+    """A rig whose own messages have no names often commands in the fields that it reports."""
+    state = {name: line.settings for name, line in guess.groups["state"].items()}
+    if "arm" not in state or any(each.get("names") for each in state.values()):
+        return None
+    for info in filter(is_command, topics):
+        if state["arm"].get("field") in info.fields:
+            for name in (name for name, each in state.items() if each["field"] in info.fields):
+                guess.add("action", name, "guessed from the topic's name", topic=info.topic, field=state[name]["field"])
+            return info
+    return None
+
+
 def _field(info: TopicInfo) -> str | None:
     """Where its commands are. An action's goals are seldom recorded, but its controller reports its setpoint."""
     if not is_command(info):
@@ -56,6 +72,7 @@ def _field(info: TopicInfo) -> str | None:
         return next((path for path in _SETPOINTS if is_state and path in info.fields and info.fields[path].names), None)
     only = next(iter(info.fields)) if len(info.fields) == 1 else None
     path = next((each for name in _FIELDS for each in info.fields if each.rpartition(".")[2] == name), only)
+    path = positions_of(info) or None if path is None else path
     return path if path is not None and 0 < info.fields[path].size <= MOST_COLUMNS else None
 
 

@@ -16,8 +16,9 @@ PLANAR_TWIST = ("linear.x", "linear.y", "angular.z")
 _WHEEL = re.compile(r"wheel|caster|steer", re.IGNORECASE)
 _SIDES = {side: re.compile(rf"(?<![a-z])({side}|{side[0]})(?![a-z])", re.IGNORECASE) for side in ("left", "right")}
 _TOOL = re.compile(r"(?<![a-z])(eef?|tcp|tool0?)(?![a-z])|effector|cartesian", re.IGNORECASE)
-_POSITIONS = re.compile(r"(?!desired|reference|error|output)(.*[._])?(positions?|q?pos|q)")
+_POSITIONS = re.compile(r"(?!desired|reference|error|output)(.*[._])?(positions?|q?pos|q|joints|angles)")
 _OPENING = re.compile(r"data|position|pos|width|g_?po", re.IGNORECASE)
+_WIDTH = re.compile(r"gripper([._](position|pos|width|opening))?")
 _VELOCITIES = {"position": "velocity", "positions": "velocities", "pos": "vel", "q": "dq"}
 _NOTHING = FieldInfo(0)
 _SAME_VALUES = 0.02  # of a joint's range
@@ -28,7 +29,7 @@ def guess_state(guess: Guess, measured: list[TopicInfo], samples: list[dict[str,
     chosen = _joint_topics(guess, measured, samples)
     arms = [info for info in chosen if any("arm" in part for part in _parts(_joints(info)))]
     for info in chosen:
-        names, path = _joints(info), _positions(info)
+        names, path = _joints(info), positions_of(info)
         parts = _parts(sorted(names, key=natural_order) if info.order_varies else names)
         prefix = short_name(info.topic, [each.topic for each in chosen], "") if len(arms) > 1 else ""
         for part, each in parts.items():
@@ -73,22 +74,22 @@ def _bare_grippers(guess: Guess, measured: list[TopicInfo]) -> list[TopicInfo]:
 
 def velocities(path: str) -> str:
     """The field that stands beside these positions."""
-    return re.sub(r"positions?$|pos$|q$", lambda found: _VELOCITIES[found[0]], path)
+    return re.sub(r"positions?$|pos$|q$|joints$|angles$", lambda found: _VELOCITIES.get(found[0], "velocities"), path)
 
 
-def _positions(info: TopicInfo) -> str:
+def positions_of(info: TopicInfo) -> str:
     return min(
         (path for path, each in info.fields.items() if each.names and _POSITIONS.fullmatch(path)), key=len, default=""
     )
 
 
 def _joints(info: TopicInfo) -> list[str]:
-    return info.fields[path].names if (path := _positions(info)) else []
+    return info.fields[path].names if (path := positions_of(info)) else []
 
 
 def _joint_topics(guess: Guess, measured: list[TopicInfo], samples: list[dict[str, Samples]]) -> list[TopicInfo]:
     joints, chosen = [info for info in measured if _joints(info)], list[TopicInfo]()
-    joints.sort(key=lambda info: (info.topic != "/joint_states", _positions(info) != "position", -len(_joints(info))))
+    joints.sort(key=lambda info: (info.topic != "/joint_states", positions_of(info) != "position", -len(_joints(info))))
     for info in joints:
         if twin := next((each for each in chosen if _repeats(info, each, samples)), None):
             guess.left_out[info.topic] = f"its joints are in {twin.topic} too"
@@ -106,7 +107,7 @@ def _repeats(info: TopicInfo, other: TopicInfo, samples: list[dict[str, Samples]
         return True
     if re.sub(r"left|right|\d", "", info.topic) == re.sub(r"left|right|\d", "", other.topic):
         return False
-    apart = distances(samples, *((each.topic, _positions(each), names) for each in (info, other)))
+    apart = distances(samples, *((each.topic, positions_of(each), names) for each in (info, other)))
     return bool(apart.diagonal().max() < _SAME_VALUES)
 
 
@@ -145,6 +146,12 @@ def _likeliest(guess: Guess, measured: list[TopicInfo]) -> list[TopicInfo]:
         and info.kind not in ("Clock", "Log", "CameraInfo", "CameraCalibration")
     ]
     for info in sorted(fitting, key=rank)[:1]:
+        arrays = [path for path, each in info.fields.items() if each.size > 3 and _POSITIONS.fullmatch(path)]
+        if arrays and not info.fields[arrays[0]].is_pose:
+            guess.add("state", "arm", "guessed from the field's name", topic=info.topic, field=arrays[0])
+            for path in [path for path, each in info.fields.items() if each.size == 1 and _WIDTH.fullmatch(path)][:1]:
+                guess.add("state", "gripper", topic=info.topic, field=path)
+            return [info]
         only = next(iter(info.fields)) if len(info.fields) == 1 else ""
         path = next((path for path, each in info.fields.items() if each.is_pose), only)
         guess.add(
@@ -160,7 +167,7 @@ def _likeliest(guess: Guess, measured: list[TopicInfo]) -> list[TopicInfo]:
 
 def guess_observations(guess: Guess, states: list[TopicInfo], others: list[TopicInfo], frames: dict[str, str]) -> None:
     names = [name for joints in guess.joints("state").values() for name in joints]
-    path = velocities(_positions(states[0])) if len(states) == 1 else ""
+    path = velocities(positions_of(states[0])) if len(states) == 1 else ""
     if path and names and set(names) <= set(states[0].fields.get(path, _NOTHING).names):
         guess.add("observations", "qvel", topic=states[0].topic, field=path, names=names)
     if not any("arm" in part for part in guess.groups["state"]):

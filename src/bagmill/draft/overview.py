@@ -18,7 +18,7 @@ from bagmill.draft.samples import Samples
 from bagmill.episode import Times
 from bagmill.errors import CaptureError
 from bagmill.poses import POSE_NAMES
-from bagmill.signals.fields import is_structure, members, numbers_at, plan_at, stamp_of
+from bagmill.signals.fields import is_structure, is_time, members, numbers_at, plan_at, stamp_of, value_at
 from bagmill.signals.picture_messages import is_picture
 from bagmill.signals.picture_probe import PictureInfo, PictureProbe
 from bagmill.signals.transforms import MAX_FRAMES, transforms_in
@@ -27,6 +27,7 @@ from bagmill.units import SECOND
 # Fields are examined in a topic's first messages, and then in one of this many.
 _EXAMINE_EVERY = 50
 _MAX_DEPTH = 6
+_GEOMETRY = ({"position", "orientation"}, {"translation", "rotation"}, {"linear", "angular"}, set("xyz"), set("xyzw"))
 _TRANSFORMS = ("TFMessage", "tfMessage", "FrameTransform", "FrameTransforms")
 
 
@@ -144,11 +145,12 @@ class _Watcher:
             if len(numbers.values) == 0:
                 continue
             found = info.fields.setdefault(path, FieldInfo(len(numbers.values), is_pose=numbers.paths == POSE_NAMES))
-            if numbers.joints and len(numbers.joints) == len(numbers.values):
-                info.order_varies |= (
-                    self._orders.setdefault(frozenset(numbers.joints), numbers.joints) != numbers.joints
-                )
-                valid = [name for name, value in zip(numbers.joints, numbers.values, strict=True) if np.isfinite(value)]
+            joints = numbers.joints or (
+                numbers.paths if numbers.paths and _is_joint_map(value_at(decoded, path)) else None
+            )
+            if joints and len(joints) == len(numbers.values):
+                info.order_varies |= self._orders.setdefault(frozenset(joints), joints) != joints
+                valid = [name for name, value in zip(joints, numbers.values, strict=True) if np.isfinite(value)]
                 found.names = list(dict.fromkeys([*found.names, *valid]))
                 found.size = len(found.names)
 
@@ -175,18 +177,20 @@ def _numeric_paths(value: Any, path: str) -> Iterator[str]:
         yield from (f"{path}.{name}" for name, each in members(value[0]).items() if isinstance(each, float))
     elif is_structure(value) and path.count(".") < _MAX_DEPTH:
         fields = {name: each for name, each in members(value).items() if name not in ("header", "layout")}
-        if fields.keys() in (
-            {"position", "orientation"},
-            {"translation", "rotation"},
-            {"linear", "angular"},
-            set("xyz"),
-            set("xyzw"),
-        ):
+        if fields.keys() in _GEOMETRY or (path and _is_joint_map(value)):
             yield path
             return
         for name, each in fields.items():
-            if not name.endswith(("covariance", "stamp", "structure_needs_at_least_one_member")):
+            if not name.endswith(("covariance", "stamp", "structure_needs_at_least_one_member")) and not is_time(each):
                 yield from _numeric_paths(each, f"{path}.{name}".lstrip("."))
+
+
+def _is_joint_map(value: Any) -> bool:
+    """A JSON object of numbers by name."""
+    fields = members(value) if getattr(value, "__msgtype__", "") == "object" else {}
+    return (
+        len(fields) > 1 and fields.keys() not in _GEOMETRY and all(isinstance(each, float) for each in fields.values())
+    )
 
 
 def _measure(info: TopicInfo, times: Times) -> None:

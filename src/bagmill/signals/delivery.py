@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -15,7 +15,7 @@ from bagmill.captures.ros_decoding import RosDecoder
 from bagmill.errors import CaptureError
 from bagmill.signals.bulk import LEAST_BATCH, BulkReader
 from bagmill.signals.camera_info import CameraInfoCollector
-from bagmill.signals.fields import stamp_of
+from bagmill.signals.fields import NoFieldError, stamp_of
 from bagmill.signals.numbers import NumberCollector
 
 
@@ -25,13 +25,32 @@ class _Collector(Protocol):
     def add(self, message: Message, decoded: Any, times: tuple[int, int, int]) -> None: ...
 
 
-@dataclass(frozen=True)
+@dataclass
 class Listener:
     name: str
     topics: tuple[str, ...]
     collector: _Collector
     optional: bool = False  # nobody asked for it, so it may be undecodable
     is_held: bool = False  # a lost message leaves no gap to see, since the one before it stays in force
+    _has_heard: bool = field(default=False, init=False)
+    _lack: CaptureError | None = field(default=None, init=False)
+
+    def hear(self, message: Message, decoded: Any, times: tuple[int, int, int]) -> None:
+        try:
+            self.collector.add(message, decoded, times)
+            self._has_heard = True
+        except CaptureError as error:
+            if self.optional:
+                return
+            self._lack = CaptureError(f"{self.name} reads {message.channel.topic}, but {error}")
+            # The messages of a JSON topic need not all have the same fields.
+            if not (isinstance(error, NoFieldError) and message.channel.encoding == "json"):
+                raise self._lack from error
+            self.collector.dropped["not reported"] += 1
+
+    def finish(self) -> None:
+        if self._lack and not self._has_heard:
+            raise self._lack
 
     @property
     def is_done(self) -> bool:
@@ -64,6 +83,8 @@ def deliver(recording: Recording, listeners: list[Listener]) -> list[Loss]:
             if is_large and route.bulk and decoded is not None:
                 route.bulk.learn(message, decoded)
         first += len(batch)
+    for listener in listeners:
+        listener.finish()
     return losses
 
 
@@ -106,9 +127,5 @@ def _hand_over(message: Message, order: int, route: _Route, losses: list[Loss]) 
         return None
     times = order, message.log_ns, stamp_of(decoded)
     for listener in listeners:
-        try:
-            listener.collector.add(message, decoded, times)
-        except CaptureError as error:
-            if not listener.optional:
-                raise CaptureError(f"{listener.name} reads {message.channel.topic}, but {error}") from error
+        listener.hear(message, decoded, times)
     return decoded

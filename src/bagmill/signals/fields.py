@@ -19,6 +19,10 @@ _POSES = (("position", "orientation"), ("translation", "rotation"))
 _PLANNED = ("positions", "velocities", "accelerations", "effort")
 
 
+class NoFieldError(CaptureError):
+    pass
+
+
 class Numbers(NamedTuple):
     values: Array  # flat
     joints: tuple[str, ...] | None = None  # the names that the message carries for them
@@ -33,6 +37,10 @@ def members(message: Any) -> dict[str, Any]:
 
 def is_structure(value: Any) -> bool:
     return hasattr(value, "__msgtype__")
+
+
+def is_time(value: Any) -> bool:
+    return getattr(value, "__msgtype__", "") == "builtin_interfaces/msg/Time"
 
 
 def stamp_of(message: Any) -> int:
@@ -63,7 +71,12 @@ def numbers_at(message: Any, path: str) -> Numbers:
     steps = _steps(path)
     for position, (name, subscript) in enumerate(steps, 1):
         holders.append(value)
-        value = [_member(item, name) for item in value] if isinstance(value, list) else _member(value, name)
+        if isinstance(value, list):
+            value = [_member(item, name) for item in value]
+            if isinstance(subscript, int) and value and all(isinstance(each, np.ndarray) for each in value):
+                return _of_each(value, subscript, _joints(holders, list))
+        else:
+            value = _member(value, name)
         if position == len(steps) and isinstance(value, np.ndarray) and (joints := _joints(holders, list)):
             return Numbers(value, joints, subscript=subscript)
         if position == len(steps) and subscript is None and (joints := _own_names(holders[-1], value)):
@@ -79,6 +92,11 @@ def numbers_at(message: Any, path: str) -> Numbers:
     if isinstance(value, int | float | np.number | np.bool_):
         return Numbers(np.array([value]), _joints(holders[-1:], str) if steps[-1][1] is None else None)
     return _flatten(value, path)
+
+
+def _of_each(arrays: list[Array], index: int, joints: tuple[str, ...] | None) -> Numbers:
+    """One number from each item of a list, as in `interface_values.values[0]`."""
+    return Numbers(np.array([each[index] if -len(each) <= index < len(each) else np.nan for each in arrays]), joints)
 
 
 def value_at(message: Any, path: str) -> Any:
@@ -113,7 +131,7 @@ def _member(holder: Any, name: str) -> Any:
     if is_structure(holder) and (value := getattr(holder, name, None)) is not None:
         return value
     known = list(members(holder)) if is_structure(holder) else []
-    raise CaptureError(
+    raise NoFieldError(
         f"it has no field {name!r} there, only {listed(known)}.{did_you_mean(name, known)} Correct `field`."
     )
 
@@ -121,7 +139,7 @@ def _member(holder: Any, name: str) -> Any:
 def _joints(holders: list[Any], kind: type[Any]) -> tuple[str, ...] | None:
     for holder in reversed(holders):
         for field in _NAME_FIELDS:
-            if (names := getattr(holder, field, None)) and isinstance(names, kind):
+            if isinstance(names := getattr(holder, field, None), kind) and names and isinstance(names[0], str):
                 return (names,) if isinstance(names, str) else tuple(names)
     return None
 
@@ -143,12 +161,18 @@ def _flatten(value: Any, path: str) -> Numbers:
     return Numbers(np.array([number for _, number in leaves]), paths=paths, quaternions=quaternions)
 
 
-def _leaves(value: Any, prefix: str) -> Iterator[tuple[str, Any]]:
+def _leaves(value: Any, prefix: str, joints: tuple[str, ...] | None = None) -> Iterator[tuple[str, Any]]:
+    """A joint's numbers stand under its name, since its place may change."""
     if isinstance(value, int | float | np.number | np.bool_):
         yield prefix.rstrip("."), value
     elif isinstance(value, list | np.ndarray):
-        for index, item in enumerate(value):
-            yield from _leaves(item, f"{prefix}{index}.")
+        keys = (
+            joints
+            if joints and len(set(joints)) == len(joints) == len(value)
+            else _own_names(value, ()) or range(len(value))
+        )
+        for key, item in zip(keys, value, strict=True):
+            yield from _leaves(item, f"{prefix}{key}.")
     elif is_structure(value):
         fields = members(value)
         if fields.keys() == set("xyzw"):
@@ -156,5 +180,5 @@ def _leaves(value: Any, prefix: str) -> Iterator[tuple[str, Any]]:
             return
         pose = next((parts for parts in _POSES if fields.keys() == set(parts)), None)
         for name in pose or fields:
-            if not name.endswith(_NOT_DATA):
-                yield from _leaves(fields[name], prefix if pose else f"{prefix}{name}.")
+            if not name.endswith(_NOT_DATA) and not is_time(fields[name]):
+                yield from _leaves(fields[name], prefix if pose else f"{prefix}{name}.", _joints([value], list))

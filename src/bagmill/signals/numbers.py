@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from bagmill.captures.arrays.decoding import ENCODING
 from bagmill.captures.messages import Message
 from bagmill.episode import Array
 from bagmill.errors import CaptureError, did_you_mean, listed
@@ -35,6 +36,7 @@ class NumberCollector:
         self._publishers: dict[tuple[object, ...], _Publisher] = {}
         self._routes: dict[tuple[object, ...], tuple[_Publisher, Array] | None] = {}
         self._quaternions: set[str] = set()
+        self._labels: dict[str, str] | None = None  # by path, where `names` renames a structure's numbers
         self.joints: dict[str, None] = {}  # every name that a message carried
         self.dropped: Counter[str] = Counter()
 
@@ -60,9 +62,13 @@ class NumberCollector:
         self, message: Message, decoded: Any, numbers: Numbers, times: tuple[int, int, int], due_ns: int | None
     ) -> None:
         size = len(numbers.values)
-        if size == 0:
+        # JSON's null stands for an array of any length.
+        if size == 0 or (size == 1 and message.channel.encoding == "json" and numbers.values[0] != numbers.values[0]):
             self.dropped["not reported"] += 1
             return
+        # As an int64 it would be negative. Only a table's column gets its own dtype back.
+        if numbers.values.dtype == np.uint64 and numbers.values.max() >> 63 and message.channel.encoding != ENCODING:
+            numbers = numbers._replace(values=numbers.values.astype(float))
         shape = _shape(message.channel.topic, numbers)
         if shape not in self._routes:
             if len(self._routes) > _MAX_ORDERS:
@@ -98,7 +104,10 @@ class NumberCollector:
             joints = None  # the names are for some other field
         if joints is None and numbers.subscript is not None:
             positions = _subscripted(positions, numbers.subscript)
-        keys = self._joint_keys(joints, numbers) if joints else self._positional_keys(numbers, len(positions))
+        if joints:
+            keys = self._joint_keys(joints, numbers)
+        else:
+            keys = self._path_keys(numbers.paths) if numbers.paths else self._positional_keys(len(positions))
         self._quaternions.update(keys[first] for first in numbers.quaternions or _named_quaternions(keys))
         taken = dict(zip(keys, positions.tolist(), strict=True))
         if numbers.values.dtype.kind not in _DTYPES:
@@ -121,9 +130,19 @@ class NumberCollector:
         self._selecting = False
         return joints
 
-    def _positional_keys(self, numbers: Numbers, count: int) -> tuple[str, ...]:
-        if numbers.paths and set(self._wanted or ()) <= set(numbers.paths):
-            return numbers.paths
+    def _path_keys(self, paths: tuple[str, ...]) -> tuple[str, ...]:
+        """`names` selects among a structure's numbers, unless it has one for each and moves none: then it renames."""
+        names = self._source.names or ()
+        if self._labels is None:
+            pairs = dict(zip(paths, names, strict=True)) if len(names) == len(paths) else {}
+            words = {word for path in paths for word in (path, *path.split("."))}
+            moves = any(name in words - {path, *path.split(".")} for path, name in pairs.items())
+            self._labels = {} if moves else pairs
+        keys = tuple(self._labels.get(path, path) for path in paths)
+        self.joints.update(dict.fromkeys(keys))
+        return keys
+
+    def _positional_keys(self, count: int) -> tuple[str, ...]:
         self._check_count(count)
         part = self._name.partition(".")[2]
         keys = self._wanted or ((part,) if count == 1 else tuple(f"{part}_{index}" for index in range(count)))
@@ -159,7 +178,8 @@ class NumberCollector:
             return f"it never reports {self._source.field!r} for {listed(missing)}. Choose another `field` or joint."
         hint = did_you_mean(next(name for name in missing if name not in self.joints), self.joints)
         never = ", or give `initial` if it may go uncommanded" if isinstance(self._source, Command) else ""
-        return f"it has joints {listed(self.joints, 20)}, but not {listed(missing)}.{hint} Correct `names`{never}."
+        found = f"{'joints' if self._labels is None else 'numbers'} {listed(self.joints, 20)}"
+        return f"it has {found}, but not {listed(missing)}.{hint} Correct `names`{never}."
 
 
 def _shape(topic: str, numbers: Numbers) -> tuple[object, ...]:

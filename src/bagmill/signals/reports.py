@@ -29,6 +29,8 @@ class ReportCollector:
     def add(self, message: Message, decoded: Any, times: tuple[int, int, int]) -> None:
         value = value_at(decoded, self._field) if self._field else True
         value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+        if value != value:  # NaN, or JSON's null
+            return
         if isinstance(value, list) and all(isinstance(each, str) for each in value):
             value = tuple(value)
         if not isinstance(value, str | int | float | tuple | None):

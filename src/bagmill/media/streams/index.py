@@ -117,6 +117,8 @@ class Indexer:
         reason = BEFORE_KEY
         for row in range(count):
             is_key, is_broken = notes["key"][row], notes["broken"][row]
+            # A frame that leans on a broken one seems broken too.
+            is_broken = is_broken and (is_key or key >= 0 or reason == BEFORE_KEY)
             if key >= 0 and (is_broken or (is_lost[row] and (not is_key or notes["open"][row]))):
                 end[first:row], key, reason = row, -1, AFTER_LOSS
             if is_key and not is_broken:
