@@ -1,7 +1,10 @@
+import tracemalloc
+
 import pytest
 from mcap.reader import make_reader
 from rosbags.rosbag1 import Reader
 
+import rig
 from aligned import Aligned
 from bagmill.captures.discovery import list_source
 from bagmill.captures.recording import Recording
@@ -116,3 +119,17 @@ def test_a_listing_has_recordings_and_none_of_the_clutter_of_copying(tmp_path):
     (tmp_path / "day 2/loop").symlink_to(tmp_path)
     (tmp_path / "gone.mcap").symlink_to(tmp_path / "nowhere")
     assert [each.name for each in list_source(tmp_path, skip=tmp_path / "store").captures] == wanted
+
+
+@pytest.mark.parametrize("name", ["a.mcap", "a.bag"])
+def test_a_closed_recording_keeps_no_chunk_for_the_cycle_collector(tmp_path, name):
+    # Too large to be kept as a recent chunk.
+    sent = [rig.Sent("/a", "std_msgs/msg/UInt8MultiArray", rig.MARCH, {"data": bytes(17 << 20)})]
+    path = rig.write(tmp_path / name, sent, compression="lz4")
+    with Recording([path]) as recording:
+        [place] = [message.place for message in recording.messages()]
+        tracemalloc.start()
+        assert len(recording.fetch(place)) > 17 << 20
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 1 << 20

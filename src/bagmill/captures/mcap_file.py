@@ -51,6 +51,10 @@ class McapFile:
         # Frames that were logged out of order step back and forth between neighbouring chunks.
         self._block = lru_cache(maxsize=2)(self._chunk)
 
+    def close(self) -> None:
+        """The cache refers back to this object, so its chunks would stay until the cycle collector runs."""
+        self._block.cache_clear()
+
     def was_closed(self) -> bool:
         return self._closed
 

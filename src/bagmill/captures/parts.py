@@ -38,9 +38,9 @@ class Part(NamedTuple):
                     unpack_file(packed, target)
             start = _start(path)
             if start.startswith(mcap_records.MAGIC):
-                yield mcap_file.McapFile(stack.enter_context(path.open("rb")), number)
+                yield stack.enter_context(closing(mcap_file.McapFile(stack.enter_context(path.open("rb")), number)))
             elif start.startswith(bag_file.MAGIC):
-                yield bag_file.BagFile(stack.enter_context(path.open("rb")), number)
+                yield stack.enter_context(closing(bag_file.BagFile(stack.enter_context(path.open("rb")), number)))
             elif start == db3_file.MAGIC:
                 yield stack.enter_context(closing(self._database(path, number, stack)))
             else:
