@@ -119,8 +119,8 @@ class FrameCollector:
         """Each topic's frames stand together, since a topic of video is decoded by itself."""
         tracks, tables, sets, first = [], [], list[bytes](), 0
         for name, topic in self._topics.items():
-            order, log_ns, stamp_ns = np.array(topic.times, np.int64).reshape(-1, 3).T
-            table, shown = np.array(topic.places, np.int64).reshape(-1, PLACE_COLUMNS), np.arange(len(order))
+            order, log_ns, stamp_ns = np.frombuffer(topic.times, np.int64).reshape(-1, 3).T
+            table, shown = np.frombuffer(topic.places, np.int64).reshape(-1, PLACE_COLUMNS), np.arange(len(order))
             if topic.indexer:
                 index = topic.indexer.finish(log_ns, stamp_ns)
                 start = np.where(index.start < 0, -1, index.start + first)
@@ -128,11 +128,15 @@ class FrameCollector:
                 shown, order, log_ns, stamp_ns = index.shown, order[index.slots], log_ns[index.slots], index.stamp_ns
                 sets += topic.indexer.parameter_sets
                 self.dropped.update(index.dropped)
+            else:
+                # A message that is sent again, stamp and all, is the same frame.
+                shown[1:][(np.diff(table[:, -1]) == 0) & (np.diff(stamp_ns) == 0) & (stamp_ns[1:] != 0)] = 0
+                shown = np.maximum.accumulate(shown)
             if len(shown):
                 tracks.append(Track(name, order, log_ns, stamp_ns, first + shown[:, None], (0,)))
             tables.append(table)
             first += len(table)
-        places = np.concatenate(tables) if tables else np.zeros((0, PLACE_COLUMNS), np.int64)
+        places = tables[0] if len(tables) == 1 else np.concatenate(tables or [np.zeros((0, PLACE_COLUMNS), np.int64)])
         stream = Stream(tuple(self._channels), places, self.geometry, self._codec, tuple(sets))
         return Signal(("frame",), tuple(tracks), dropped=self.dropped), stream
 
