@@ -53,6 +53,7 @@ def capture(context: dg.AssetExecutionContext, config: KnownFailure, run: dg.Res
 
 
 def record(context: dg.AssetExecutionContext, run: Run, state: CaptureState, *, with_pictures: bool) -> None:
+    state = state if state.conversion else run.survey.look_at(state.capture)
     assert state.recipe is not None
     pieces = [{name: piece.facts[name] for name in ("status", "steps", "partial", "reason")} for piece in state.pieces]
     lineage = {name: value or "none" for name, value in state.recipe.lineage().items()}

@@ -33,19 +33,23 @@ def episodes(context: dg.AssetExecutionContext, run: dg.ResourceParam[Run]) -> M
             failed.append(state)
     show_failed(context, run, failed)
 
-    rows = [capture_row(survey, state) for state in survey.states.values() if state.status != "superseded"]
-    recipes = Counter(
-        (row["robot"], row["calibration_id"], row["converter_version"]) for row in rows if row["episodes"]
-    )
+    recipes, keys, problems = Counter[tuple[str, str | None, str]](), [], {}
+    count_of_episodes = 0
+    for row in (capture_row(survey, state) for state in survey.states.values() if state.status != "superseded"):
+        if row["status"] == "ok":
+            recipes[row["robot"], row["calibration_id"], row["converter_version"]] += 1
+            count_of_episodes += row["episodes"]
+            keys.append(row["key"])
+        else:
+            problems[names[row["capture_id"]]] = row["reason"]
     lineage = [
         {"robot": robot, "calibration_id": calibration or "none", "converter_version": version, "captures": number}
         for (robot, calibration, version), number in recipes.items()
     ]
-    problems = {names[row["capture_id"]]: row["reason"] for row in rows if row["status"] != "ok"}
     return dg.MaterializeResult(
-        data_version=dg.DataVersion(key_of([row["key"] for row in rows if row["episodes"]])),
+        data_version=dg.DataVersion(key_of(keys)),
         metadata={
-            "episodes": sum(row["episodes"] for row in rows),
+            "episodes": count_of_episodes,
             "captures converted now": run.report.converted,
             "frames encoded now": run.report.frames_encoded,
             "lineage": table(lineage),

@@ -185,9 +185,10 @@ def test_glimpses_are_the_frames_whatever_the_formats_and_segments(tmp_path, mon
         found.append([each.read_bytes() for each in sorted(lab.store.glob("derived/glimpses/*/*/g*"))])
     assert found[0] == found[1]
     with open_run(lab.mill.settings) as opened:
-        [entry] = opened.plans.entries
-        glimpses = glimpses_of(opened.store.derived, entry.piece.clips["cameras.top"], entry.layout.views[0])
-    first_s = (entry.row["start_ns"] - rig.MARCH) % MINUTE / rig.SECOND
+        [state] = map(opened.survey.look_at, opened.survey.records.captures.values())
+        [piece] = state.pieces
+        glimpses = glimpses_of(opened.store.derived, piece.clips["cameras.top"], state.conversion.layout.views[0])
+    first_s = (piece.facts["start_ns"] - rig.MARCH) % MINUTE / rig.SECOND
     for step, glimpse in enumerate(glimpses):
         expected = Image.fromarray(rig.picture_at(first_s + step / 30)).convert("L").reduce(3)
         assert abs(glimpse - np.asarray(expected, int)).max() < 8

@@ -4,13 +4,15 @@ import hashlib
 import io
 import json
 from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
 from functools import cache
+from itertools import islice
 from typing import Any
 
 import polars as pl
 
 from bagmill.catalog.query import scan
-from bagmill.catalog.schema import CAPTURE_COLUMNS, EPISODE_COLUMNS, dtypes, label_column
+from bagmill.catalog.schema import EPISODE_COLUMNS, dtypes, label_column
 from bagmill.store.files import DamagedRecordError, checksum, read_sealed, sealed, write_whole
 from bagmill.store.store import Store
 
@@ -23,21 +25,24 @@ _ROW_GROUP = 20_000
 _BATCH = 500  # parsing JSON takes ten times the memory of its result
 
 
-def episode_table(rows: list[Row]) -> pl.DataFrame:
-    """In a row, `sources`, `findings`, `labels` and `camera_ids` are JSON text."""
-    table = pl.concat(_declared_columns(rows[start : start + _BATCH]) for start in range(0, max(len(rows), 1), _BATCH))
-    parse = cache(json.loads)
-    labels = [parse(row["labels"]) for row in rows]
+def table_of(rows: Iterable[Row], schema: Mapping[str, pl.DataType], parsed: Collection[str] = ()) -> pl.DataFrame:
+    """The rows are taken a batch at a time. They have the `parsed` columns as JSON text."""
+    rows, parts, given = iter(rows), [pl.DataFrame(schema=schema)], {**schema, **dict.fromkeys(parsed, pl.String())}
+    while batch := list(islice(rows, _BATCH)):
+        part = pl.DataFrame({name: [row.get(name) for row in batch] for name in schema}, given)
+        parts.append(part.with_columns(pl.col(name).str.json_decode(schema[name]) for name in parsed))
+    return pl.concat(parts)
+
+
+def episode_table(ledger: pl.DataFrame) -> pl.DataFrame:
+    """The catalog's form of some of the ledger's rows, with a column for each label that they have."""
+    texts, dtype = ledger["findings"], EPISODE_COLUMNS["findings"].dtype
+    findings = [texts.slice(start, _BATCH).str.json_decode(dtype) for start in range(0, max(len(texts), 1), _BATCH)]
+    table = ledger.with_columns(sources=ledger["_sources"], findings=pl.concat(findings))[list(EPISODE_COLUMNS)]
+    labels = list(map(cache(json.loads), table["labels"]))
     counts = Counter(name for each in labels for name, value in each.items() if value is not None)
     names = sorted(sorted(counts, key=lambda name: (-counts[name], name))[:MAX_LABEL_COLUMNS])
-    columns = [label_series(label_column(name), [each.get(name) for each in labels]) for name in names]
-    return table.hstack(columns)
-
-
-def _declared_columns(rows: list[Row]) -> pl.DataFrame:
-    schema, texts = dtypes(EPISODE_COLUMNS), dict.fromkeys(("sources", "findings"), pl.String())
-    table = pl.DataFrame({name: [row[name] for row in rows] for name in schema}, {**schema, **texts})
-    return table.with_columns(pl.col(name).str.json_decode(schema[name]) for name in texts)
+    return table.hstack([label_series(label_column(name), [each.get(name) for each in labels]) for name in names])
 
 
 def label_series(name: str, values: list[Any]) -> pl.Series:
@@ -54,10 +59,6 @@ def label_series(name: str, values: list[Any]) -> pl.Series:
 def without_unused_labels(episodes: pl.DataFrame) -> pl.DataFrame:
     """Some rows of the catalog, less the columns that only other rows gave it."""
     return episodes.drop(each.name for each in episodes if each.name not in EPISODE_COLUMNS and each.is_null().all())
-
-
-def capture_table(rows: list[Row]) -> pl.DataFrame:
-    return pl.DataFrame({name: [row.get(name) for row in rows] for name in CAPTURE_COLUMNS}, dtypes(CAPTURE_COLUMNS))
 
 
 def to_parquet(table: pl.DataFrame) -> bytes:

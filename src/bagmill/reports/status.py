@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from bagmill.catalog.query import collect, scan
+from bagmill.catalog.row_views import RowView
 from bagmill.catalog.tables import EPISODES_FILE
 from bagmill.errors import BagmillError, listed
 from bagmill.formats.registry import FORMATS
@@ -77,7 +78,7 @@ def find_status(run: Run) -> Status:
         elif why := _why_stale(state, row, old):
             groups[why].why = why
             groups[why].captures.append(state.title)
-            groups[why].episodes += old["episodes"] if old else len(state.pieces)
+            groups[why].episodes += old["episodes"] if old else state.episodes
             unconverted += state.capture.size if state.status == "pending" else 0
     status.relabelled = _count_changed(run, [*STANDARD_LABELS, "labels", "camera_ids"])
     status.reflagged = _count_changed(run, ["flags"])
@@ -97,7 +98,7 @@ def find_status(run: Run) -> Status:
     return status
 
 
-def _why_stale(state: CaptureState, row: dict[str, Any], old: dict[str, Any] | None) -> str | None:
+def _why_stale(state: CaptureState, row: dict[str, Any], old: RowView | None) -> str | None:
     if state.status == "superseded":
         return None
     if old is None or old["converter_version"] is None:
@@ -119,7 +120,7 @@ def _why_stale(state: CaptureState, row: dict[str, Any], old: dict[str, Any] | N
     if not reasons and state.status == "pending":
         lacking = (
             "their videos or measurements are missing, or from another converter"
-            if state.conversion
+            if state.episodes
             else "their results are not in the store"
         )
         reasons.append(lacking if old["status"] == "ok" else "they failed before, and are tried again")
@@ -147,8 +148,8 @@ def _why_unpublished(run: Run, plan: Plan, *, unsettled: bool) -> str | None:
         return f"it has no version yet; {len(plan.selection.members)} episodes match"
     if is_marked_damaged(run.store, plan.latest):
         return f"v{plan.latest.number} is damaged"
-    assert plan.manifest is not None
-    return f"since v{plan.latest.number}: {compare(plan.latest, plan.manifest, version_settings(run, plan)).summary()}"
+    difference = compare(plan.latest, plan.manifest(), version_settings(run, plan))
+    return f"since v{plan.latest.number}: {difference.summary()}"
 
 
 def _why_unsent(run: Run, plan: Plan) -> str | None:
@@ -165,7 +166,8 @@ def _export_bytes(run: Run, unconverted: int) -> int:
                 if plan.selection and not plan.is_current:
                     total += FORMATS[name].check(plan.selection, RunWorkshop(run, plan.name))
                 # Datasets share the files of an episode, so each format counts once.
-                shares[name] = _measured_share(run, plan, name) or shares.get(name, _TYPICAL_SHARE[name])
+                if unconverted:
+                    shares[name] = _measured_share(run, plan, name) or shares.get(name, _TYPICAL_SHARE[name])
             except (BagmillError, FileNotFoundError):
                 continue
     return total + int(unconverted * sum(shares.values()))

@@ -2,100 +2,96 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, field
 
-from bagmill.catalog.tables import Row
+import polars as pl
+
+from bagmill.catalog.schema import COMPARED_COLUMNS
+from bagmill.episode import Layout
 from bagmill.project.checks import Checks
 from bagmill.quality.duplicates import Candidate, find_duplicates
 from bagmill.quality.flags import KEPT_OUT, Finding
-from bagmill.quality.measurements import Summaries
+from bagmill.quality.measurements import Measurements, Summaries
 from bagmill.quality.outliers import LEAST_EPISODES, outlier_scores, traits
-from bagmill.stages.rows import Entry
 from bagmill.units import SECOND
 
+_IS_SOUND = ~pl.col("_is_excluded") & ~pl.any_horizontal(pl.col("flags").list.contains(each) for each in KEPT_OUT)
+# The one that stays is sound, came first, and has most to offer.
+_RANK = [~_IS_SOUND, "arrival", "partial", pl.col("task").is_null() & pl.col("success").is_null(), -pl.col("steps")]
 
-@dataclass
+
 class Comparison:
-    """By the number of each entry. An entry's own row stays as it is, since exported files are made from that."""
+    """By the number of each of the ledger's rows. Those stay as they are, since exported files are made from them."""
 
-    rows: list[Row]
-    twins: dict[int, int] = field(default_factory=dict)  # of each duplicate, the one that stays in
-
-    def add(self, number: int, finding: Finding) -> None:
-        row = self.rows[number]
-        row["flags"] = [*row["flags"], finding.flag]
-        row["findings"] = json.dumps([*json.loads(row["findings"]), finding._asdict()])
-
-
-def compare_episodes(entries: list[Entry], checks: Checks) -> Comparison:
-    comparison = Comparison([entry.row.copy() for entry in entries])
-    robots, tasks = defaultdict(list), defaultdict(list)
-    for number, entry in enumerate(entries):
-        if (row := entry.row)["status"] == "ok":
+    def __init__(self, ledger: pl.DataFrame, layouts: list[Layout], checks: Checks) -> None:
+        self._ledger, self._layouts, self._checks = ledger, layouts, checks
+        self._columns: dict[str, list[float | None]] = {name: [None] * len(ledger) for name in COMPARED_COLUMNS}
+        self.findings: dict[int, Finding] = {}
+        self.twins: dict[int, int] = {}  # of each duplicate, the one that stays in
+        robots, tasks = defaultdict(list), defaultdict(list)
+        usable = ledger.lazy().with_row_index("_row").filter(status="ok")
+        rows = usable.select("_row", "robot", "profile", pl.coalesce("task", "instruction"), "partial").collect()
+        for number, robot, profile, task, is_partial in rows.iter_rows():
             # A set that was already in steps starts every episode at zero.
-            if not entry.layout.is_stepped:
-                robots[row["robot"]].append(number)
-            if (task := row["task"] or row["instruction"]) and not row["partial"]:
-                tasks[task, row["profile"], id(entry.layout)].append(number)
-    for numbers in robots.values():
-        _mark_duplicates(comparison, entries, numbers, checks)
-    for numbers in _by_layout(entries, tasks):
-        numbers = [each for each in numbers if each not in comparison.twins]
-        if len(numbers) >= LEAST_EPISODES:
-            _mark_outliers(comparison, entries, numbers, checks)
-    return comparison
+            if not layouts[number].is_stepped:
+                robots[robot].append(number)
+            if task and not is_partial:
+                tasks[task, profile, id(layouts[number])].append(number)
+        for numbers in robots.values():
+            self._mark_duplicates(numbers)
+        for numbers in tasks.values():
+            numbers = [each for each in numbers if each not in self.twins]
+            if len(numbers) >= LEAST_EPISODES:
+                self._mark_outliers(numbers)
+
+    def applied(self) -> pl.DataFrame:
+        """The ledger, with what was found."""
+        table = self._ledger.with_columns(pl.Series(name, each, pl.Float64) for name, each in self._columns.items())
+        if not self.findings:
+            return table
+        flags, findings = table["flags"].list.join(" ").to_list(), table["findings"].to_list()
+        for number, finding in self.findings.items():
+            flags[number] += f" {finding.flag}"
+            findings[number] = json.dumps([*json.loads(findings[number]), finding._asdict()])
+        return table.with_columns(flags=pl.Series(flags).str.extract_all(r"\S+"), findings=pl.Series(findings))
+
+    def _mark_duplicates(self, numbers: list[int]) -> None:
+        ledger, shares = self._ledger, self._columns["duplicate_share"]
+        ranks = ledger["flags", "_is_excluded", "arrival", "partial", "task", "success", "steps"][numbers]
+        ranked = ranks.with_columns(_row=pl.Series(numbers)).sort(_RANK, maintain_order=True)
+        numbers, candidates = ranked["_row"].to_list(), []
+        rows = ledger["capture_id", "start_ns", "steps", "log_start_ns", "_trace"][numbers].iter_rows()
+        for number, is_sound, row in zip(numbers, ranked.select(_IS_SOUND).to_series(), rows, strict=True):
+            capture_id, start_ns, steps, log_start_ns, trace = row
+            shares[number], end_ns = 0.0, start_ns + _last_step_ns(steps, self._layouts[number])
+            candidates.append(Candidate(capture_id, start_ns, end_ns, log_start_ns, trace, is_sound))
+        for index, found in find_duplicates(candidates, self._checks.duplicate_share).items():
+            number, twin, share = numbers[index], numbers[found.twin], round(found.share, 4)
+            shares[number], self.twins[number] = share, twin
+            first_ns, source = candidates[index].start_ns, self._layouts[twin].features[0].source
+            start_s, end_s = (round((each - first_ns) / SECOND, 4) for each in (found.start_ns, found.end_ns))
+            episode_id, robot, name = (ledger[twin, each] for each in ("episode_id", "robot", "capture_name"))
+            detail = f"{share:.0%} of its moments are also in {episode_id} ({robot}/{name})."
+            self.findings[number] = Finding("duplicate", source, start_s, end_s, share, detail)
+
+    def _mark_outliers(self, numbers: list[int]) -> None:
+        layout, durations_s = self._layouts[numbers[0]], self._ledger["duration_s"].gather(numbers).to_list()
+        scores, which = outlier_scores(summaries_of(self._ledger, numbers), durations_s, layout)
+        named = traits(layout)
+        for number, score, trait, duration_s in zip(
+            numbers, scores.round(2).tolist(), which.tolist(), durations_s, strict=True
+        ):
+            self._columns["outlier_score"][number] = score
+            if score > self._checks.outlier_score:
+                source, name = named[trait]
+                detail = f"Its {name} is {score:.0f} standard deviations from that of its task's other episodes."
+                self.findings[number] = Finding("outlier", source, 0.0, round(duration_s, 4), score, detail)
 
 
-def _by_layout(entries: list[Entry], tasks: dict[tuple[str, str, int], list[int]]) -> Iterator[list[int]]:
-    """Layouts were told apart by their objects, which is quick, but two objects may be equal."""
-    groups: dict[object, list[int]] = defaultdict(list)
-    for (task, profile, _), numbers in tasks.items():
-        groups[task, profile, entries[numbers[0]].layout] += numbers
-    yield from groups.values()
+def summaries_of(ledger: pl.DataFrame, numbers: list[int]) -> Summaries:
+    return Summaries.of([Measurements({}, "", summary, "") for summary in ledger["_summary"].gather(numbers)])
 
 
-def _mark_duplicates(comparison: Comparison, entries: list[Entry], numbers: list[int], checks: Checks) -> None:
-    def rank(number: int) -> tuple[bool, int, bool, bool, int]:
-        """The one that stays is sound, came first, and has most to offer."""
-        row = entries[number].row
-        return (
-            not is_sound[number],
-            row["arrival"],
-            row["partial"],
-            row["task"] is row["success"] is None,
-            -row["steps"],
-        )
-
-    wrong = set(KEPT_OUT)
-    is_sound = {
-        each: not entries[each].is_excluded and wrong.isdisjoint(entries[each].row["flags"]) for each in numbers
-    }
-    numbers, candidates = sorted(numbers, key=rank), []
-    for number in numbers:
-        row = comparison.rows[number]
-        row["duplicate_share"], end_ns = 0.0, row["start_ns"] + entries[number].last_step_ns
-        trace = entries[number].measured.trace
-        candidates.append(
-            Candidate(row["capture_id"], row["start_ns"], end_ns, row["log_start_ns"], trace, is_sound[number])
-        )
-    for index, found in find_duplicates(candidates, checks.duplicate_share).items():
-        number, twin, share = numbers[index], entries[numbers[found.twin]], round(found.share, 4)
-        row, source = comparison.rows[number], twin.layout.features[0].source
-        row["duplicate_share"], comparison.twins[number] = share, numbers[found.twin]
-        start_s, end_s = (round((each - row["start_ns"]) / SECOND, 4) for each in (found.start_ns, found.end_ns))
-        detail = f"{share:.0%} of its moments are also in {twin.row['episode_id']} ({twin.state.title})."
-        comparison.add(number, Finding("duplicate", source, start_s, end_s, share, detail))
-
-
-def _mark_outliers(comparison: Comparison, entries: list[Entry], numbers: list[int], checks: Checks) -> None:
-    layout, summaries = entries[numbers[0]].layout, Summaries.of([entries[each].measured for each in numbers])
-    scores, which = outlier_scores(summaries, [entries[each].row["duration_s"] for each in numbers], layout)
-    named = traits(layout)
-    for number, score, trait in zip(numbers, scores.round(2).tolist(), which.tolist(), strict=True):
-        row = comparison.rows[number]
-        row["outlier_score"] = score
-        if score > checks.outlier_score:
-            source, name = named[trait]
-            detail = f"Its {name} is {score:.0f} standard deviations from that of its task's other episodes."
-            comparison.add(number, Finding("outlier", source, 0.0, round(row["duration_s"], 4), score, detail))
+def _last_step_ns(steps: int, layout: Layout) -> int:
+    """After the first, as on the grid."""
+    count, seconds = layout.rate.as_integer_ratio()
+    return (2 * (steps - 1) * SECOND * seconds + count) // (2 * count)

@@ -1,8 +1,9 @@
 """The second stage: captures become episodes, their pictures are decoded once, and they are measured."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
+from typing import Any
 
 from bagmill.catalog.tables import Row
 from bagmill.errors import CaptureError
@@ -20,6 +21,8 @@ from bagmill.tasks import aligning, measuring
 from bagmill.tasks.encoding import ClipTask
 from bagmill.workers.contract import Task
 
+_MOST_AT_ONCE = 1000  # each holds some kilobytes until it is done
+
 
 def convert_captures(run: Run, only: Collection[str] | None = None) -> Iterator[CaptureState]:
     """Convert what is out of date, or retry `only` these. Yields each capture whose result changed, as it is done."""
@@ -35,7 +38,7 @@ def convert_captures(run: Run, only: Collection[str] | None = None) -> Iterator[
         if retry and state.status == "failed" and state.key:
             run.store.derived.discard("failures", failure_key(state.key))
             state = survey.states[state.capture.id] = survey.look_at(state.capture)
-        row, old = capture_row(survey, state), before.get(state.capture.id, {})
+        row, old = capture_row(survey, state), before.get(state.capture.id, dict[str, Any]())
         if state.status == "pending":
             pending.append(state)
         elif state.status != "superseded" and (only is not None or _differ(row, old)):
@@ -57,14 +60,14 @@ def _batches(run: Run, states: list[CaptureState]) -> Iterator[list[CaptureState
     for state in states:
         if not state.capture.archive and isinstance(run.survey.files(state.capture), cache.OnServer):
             size, count = size + state.capture.size, count + len(state.capture.files)
-        batch.append(state)
-        if size > room or count > cache.MOST_FILES // 2:
+        batch.append(run.survey.look_at(state.capture))
+        if len(batch) == _MOST_AT_ONCE or size > room or count > cache.MOST_FILES // 2:
             yield batch
             batch, size, count = [], 0, 0
     yield batch
 
 
-def _differ(row: Row, old: Row) -> bool:
+def _differ(row: Row, old: Mapping[str, Any]) -> bool:
     return any(row.get(name) != old.get(name) for name in ("key", "status", "calibration_id"))
 
 
@@ -173,7 +176,7 @@ def _remember(derived: Derived, state: CaptureState) -> bool:
 
 
 def _note(run: Run, state: CaptureState) -> CaptureState:
-    run.survey.states[state.capture.id] = state
+    run.survey.states[state.capture.id] = state.brief
     row = capture_row(run.survey, state)
     if row["status"] == "ok":
         run.report.converted += 1

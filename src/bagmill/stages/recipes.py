@@ -3,7 +3,6 @@
 import json
 from dataclasses import dataclass
 from functools import lru_cache
-from sys import intern
 from typing import Any
 
 from bagmill.converters import RELEASE, code_version
@@ -81,16 +80,12 @@ class Conversion:
 
     @classmethod
     def of(cls, data: dict[str, Any]) -> "Conversion":
-        layout, version = _layout(data["layout"]), code_version("video")
+        layout, version = layout_of(data["layout"]), code_version("video")
         pieces = []
         for number, piece in enumerate(data["pieces"]):
             clips = {
                 camera: Clip(frames, key_of(version, frames), key_of(version, frames, str(layout.rate)))
                 for camera, frames in piece["frames"].items()
-            }
-            # Most pieces of a fleet say the same, and one copy serves them all.
-            facts = {
-                intern(name): intern(each) if isinstance(each, str) else each for name, each in piece["facts"].items()
             }
             start, end = piece["log_span_ns"]
             pieces.append(
@@ -100,7 +95,7 @@ class Conversion:
                     (start, end),
                     piece["holds_end"],
                     piece["labels"],
-                    facts,
+                    piece["facts"],
                     clips,
                     piece["continues"],
                 )
@@ -109,6 +104,6 @@ class Conversion:
 
 
 @lru_cache(maxsize=256)
-def _layout(text: str) -> Layout:
+def layout_of(text: str) -> Layout:
     """One object for all the captures that share a layout."""
     return Layout.from_json(json.loads(text))

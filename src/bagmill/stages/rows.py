@@ -1,73 +1,40 @@
 """The catalog's rows: each stored piece, with its labels and lineage."""
 
 import json
-from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
+
+import polars as pl
 
 from bagmill.captures.names import natural_order
 from bagmill.catalog.label_layers import labels_of_piece, recorded_labels
 from bagmill.catalog.schema import COMPARED_COLUMNS, MEASURED_COLUMNS, METRIC_COLUMNS
-from bagmill.catalog.tables import Row
-from bagmill.episode import Layout
+from bagmill.catalog.tables import Row, table_of
+from bagmill.formats.selection import Member
 from bagmill.labels import STANDARD_LABELS
 from bagmill.project.sources import Camera
 from bagmill.quality.flags import EXCLUDE, NOTES, Finding, findings_of
-from bagmill.quality.measurements import Measurements
+from bagmill.stages.ledger import COLUMNS, clips_text, layout_text
 from bagmill.stages.recipes import PieceEntry
 from bagmill.stages.survey import CaptureState, Survey
 from bagmill.store.keys import key_of
-from bagmill.store.records import Capture, LabelEntry
-from bagmill.units import MILLISECOND, SECOND, to_datetime
+from bagmill.store.records import Capture
+from bagmill.units import MILLISECOND, to_datetime
+
+# Of datasets: by the run that first saw the capture, then by time, or arrays by name.
+_ORDER = ["arrival", "_set_order", "recorded_at", "capture_name", "episode_id"]
 
 
-class Entry(NamedTuple):
-    row: Row
-    state: CaptureState
-    piece: PieceEntry
-    demonstration: str  # the ID of its first piece
-    is_excluded: bool
-
-    @property
-    def layout(self) -> Layout:
-        assert self.state.conversion is not None
-        return self.state.conversion.layout
-
-    @property
-    def measured(self) -> Measurements:
-        """Only a piece that is not rejected has them."""
-        measured = self.state.measurements[self.piece.number]
-        assert measured is not None
-        return measured
-
-    @property
-    def last_step_ns(self) -> int:
-        """After the first, as on the grid."""
-        rate = self.layout.rate
-        return int((2 * (self.row["steps"] - 1) * SECOND * rate.denominator + rate.numerator) // (2 * rate.numerator))
-
-
-def episode_entries(survey: Survey) -> list[Entry]:
-    """In the order that datasets have: by the run that first saw the capture, then by time, or arrays by name."""
-    labelled = defaultdict(list)
-    for label in survey.records.labels:
-        labelled[survey.current(label.capture_id)].append(label)
-    entries = [
-        entry
-        for state in survey.states.values()
-        if state.status == "ok"
-        for entry in _entries(survey, state, labelled.get(state.capture.id, []))
-    ]
-    return sorted(
-        entries,
-        key=lambda each: (
-            each.row["arrival"],
-            natural_order(each.state.capture.name) if each.state.capture.arrays else [],
-            each.row["recorded_at"],
-            each.row["capture_name"],
-            each.row["episode_id"],
-        ),
-    )
+def current_ledger(survey: Survey) -> pl.DataFrame | None:
+    """The ledger as it should be now, or None if it is so already."""
+    converted = [state for state in survey.states.values() if state.status == "ok"]
+    changed = [state.capture for state in converted if not state.in_ledger]
+    if not changed and sum(state.episodes for state in converted) == len(survey.ledger):
+        return None
+    same = pl.Series([state.capture.id for state in converted if state.in_ledger], dtype=pl.String)
+    # `status` holds no lock, so a result may have gone since.
+    states = (state for state in map(survey.look_at, changed) if state.status == "ok")
+    new = table_of((row for state in states for row in _rows(survey, state)), COLUMNS, parsed=["_sources"])
+    return pl.concat([survey.ledger.filter(pl.col("capture_id").is_in(same.implode())), new]).sort(_ORDER)
 
 
 def label_problem(survey: Survey, state: CaptureState) -> str | None:
@@ -77,10 +44,12 @@ def label_problem(survey: Survey, state: CaptureState) -> str | None:
     return f"its label file cannot be used: {sidecar.problem} Mend or remove it, or set `success` with `bagmill label`."
 
 
-def _entries(survey: Survey, state: CaptureState, labelled: list[LabelEntry]) -> Iterator[Entry]:
+def _rows(survey: Survey, state: CaptureState) -> Iterator[Row]:
+    """Whatever this reads of the settings and records must be in the survey's `stamp`."""
     assert state.recipe is not None
     assert state.conversion is not None
-    capture, recipe = state.capture, state.recipe
+    capture, recipe, layout = state.capture, state.recipe, state.conversion.layout
+    labelled = survey.labelled.get(capture.id, [])
     robot, sidecar = survey.project.settings.robots[capture.robot], survey.sidecar(capture.id)
     recorded, flags = recorded_labels(state.conversion.metadata, typed=False)
     cameras = {
@@ -95,10 +64,13 @@ def _entries(survey: Survey, state: CaptureState, labelled: list[LabelEntry]) ->
         "capture_sha256": capture.sha256,
         "robot": capture.robot,
         "arrival": capture.arrival,
-        "fps": float(state.conversion.layout.rate),
+        "fps": float(layout.rate),
         "camera_ids": json.dumps(cameras, ensure_ascii=False),
         **dict.fromkeys((*METRIC_COLUMNS, *MEASURED_COLUMNS, *COMPARED_COLUMNS)),
         **recipe.lineage(),
+        "_stamp": survey.stamp(state),
+        "_set_order": _sortable(capture.name) if capture.arrays else "",
+        "_layout": layout_text(layout),
     }
     problem, used, demonstration = label_problem(survey, state), set[str](), ""
     for piece in state.pieces:
@@ -114,7 +86,7 @@ def _entries(survey: Survey, state: CaptureState, labelled: list[LabelEntry]) ->
         findings = [Finding(flag, None, 0.0, round(row["duration_s"], 4), None, NOTES[flag]) for flag in notes]
         if measured := state.measurements[piece.number]:
             findings += findings_of(measured, survey.project.settings.checks, row["fps"])
-            row.update(measured.numbers)
+            row.update(measured.numbers, _summary=measured.summary, _trace=measured.trace)
         row.update(
             episode_id=_episode_id(capture, piece, used),
             episode_key=key_of(state.key, piece.number),
@@ -130,7 +102,19 @@ def _entries(survey: Survey, state: CaptureState, labelled: list[LabelEntry]) ->
             # Falling back on weaker labels could publish a failure as a success.
             row.update(status="rejected", success=None, reason=problem)
         demonstration = demonstration if piece.continues else row["episode_id"]
-        yield Entry(row, state, piece, demonstration, labels.get(EXCLUDE) in (True, "true", "yes"))
+        yield row | {
+            "_sources": row["sources"],
+            "_digest": Member.of(row, "", (), piece.clips, survey.content(state, piece)).digest,
+            "_piece": piece.number,
+            "_demonstration": demonstration,
+            "_is_excluded": labels.get(EXCLUDE) in (True, "true", "yes"),
+            "_clips": clips_text(piece.clips, layout) if piece.usable else "",
+        }
+
+
+def _sortable(name: str) -> str:
+    """Text that sorts in the name's natural order."""
+    return "\0".join(each if isinstance(each, str) else f"{len(str(each)):04d}{each}" for each in natural_order(name))
 
 
 def _episode_id(capture: Capture, piece: PieceEntry, used: set[str]) -> str:
@@ -151,7 +135,7 @@ def capture_row(survey: Survey, state: CaptureState) -> Row:
         "robot": capture.robot,
         "status": "failed" if problem else state.status,
         "reason": problem or state.reason,
-        "episodes": len(state.pieces) if state.status == "ok" else 0,
+        "episodes": state.episodes if state.status == "ok" else 0,
         "bytes": capture.size,
         "closed": capture.closed,
         "recorded_at": None if capture.start_ns is None else to_datetime(capture.start_ns),

@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
+import polars as pl
+
 from bagmill.captures.arrays.excerpt import InPlace
 from bagmill.captures.discovery import Found
 from bagmill.captures.names import stem
@@ -18,9 +20,11 @@ from bagmill.media.encoders import Encoder
 from bagmill.project.load import Project
 from bagmill.quality.measurements import Measurements
 from bagmill.remote.cache import OnServer
+from bagmill.stages.ledger import clips_of, layouts, read_ledger
 from bagmill.stages.recipes import Conversion, PieceEntry, Recipe, failure_key
 from bagmill.stages.videos import WantedVideos
-from bagmill.store.records import Capture, Records, Sidecar
+from bagmill.store.keys import key_of
+from bagmill.store.records import Capture, LabelEntry, Records, Sidecar
 from bagmill.store.sightings import Sightings
 from bagmill.store.store import Store
 from bagmill.tasks import measuring, stored_episodes
@@ -34,12 +38,20 @@ class CaptureState:
     reason: str | None = None
     recipe: Recipe | None = None
     key: str | None = None
+    episodes: int = 0  # its pieces, once it is aligned
+    in_ledger: bool = False  # its rows there still hold
+    # Only `look_at` gives these.
     conversion: Conversion | None = None
     measurements: tuple[Measurements | None, ...] = ()  # by piece, once it is `ok`
 
     @property
     def title(self) -> str:
         return f"{self.capture.robot}/{self.capture.name}"
+
+    @property
+    def brief(self) -> "CaptureState":
+        """Without its results, which are too large to keep for a whole fleet."""
+        return replace(self, conversion=None, measurements=())
 
     @property
     def pieces(self) -> list[PieceEntry]:
@@ -54,6 +66,7 @@ class Survey:
         self.in_sources: dict[str, Found] = {}  # by capture ID, once the sources have been listed
         self.videos = WantedVideos(project.settings.datasets.values())
         self._recipes: dict[tuple[str, str, str | None], Recipe] = {}
+        self._settings_keys: dict[tuple[str, int], str] = {}
 
     @cached_property
     def sightings(self) -> Sightings:
@@ -61,7 +74,7 @@ class Survey:
 
     def refresh(self) -> None:
         """After records were added."""
-        for name in ("successors", "families", "states", "partitions", "_success_set_at"):
+        for name in ("successors", "families", "states", "partitions", "labelled", "_success_set_at"):
             self.__dict__.pop(name, None)
 
     @cached_property
@@ -86,7 +99,61 @@ class Survey:
         captures = sorted(
             self.records.captures.values(), key=lambda c: (c.arrival, c.start_ns or 0, c.robot, c.name, c.id)
         )
-        return {capture.id: self.look_at(capture) for capture in captures}
+        stamps = self._stamps_in_ledger()
+        return {
+            capture.id: (capture.id in stamps and self._as_in_ledger(capture, *stamps[capture.id]))
+            or self.look_at(capture).brief
+            for capture in captures
+        }
+
+    @cached_property
+    def ledger(self) -> pl.DataFrame:
+        return read_ledger(self.store.derived)
+
+    def _stamps_in_ledger(self) -> dict[str, tuple[str, int]]:
+        """The stamp and the number of rows of each capture that lacks no clip."""
+        found, lacking = dict[str, tuple[str, int]](), set()
+        rows = self.ledger["capture_id", "_stamp", "_clips"].iter_rows()
+        for (capture_id, stamp, clips), layout in zip(rows, layouts(self.ledger), strict=True):
+            found[capture_id] = stamp, found[capture_id][1] + 1 if capture_id in found else 1
+            if any(map(self._lacks, clips_of(clips), layout.views)):
+                lacking.add(capture_id)
+        for capture_id in lacking:
+            del found[capture_id]
+        return found
+
+    def _as_in_ledger(self, capture: Capture, stamp: str, episodes: int) -> CaptureState | None:
+        if capture.id in self.successors or isinstance(recipe := self.recipe(capture), str):
+            return None
+        state = CaptureState(capture, "ok", None, recipe, key := recipe.key(capture), episodes, in_ledger=True)
+        return (
+            state if stamp == self.stamp(state) and not self.store.derived.has("failures", failure_key(key)) else None
+        )
+
+    def stamp(self, state: CaptureState) -> str:
+        """Of all that a converted capture's rows are made from."""
+        capture, key, written_ns = state.capture, state.key or "", self.store.derived.written_ns
+        if (identity := (capture.robot, id(state.recipe))) not in self._settings_keys:
+            robot, checks = self.project.settings.robots[capture.robot], self.project.settings.checks
+            lineage = state.recipe and state.recipe.lineage()
+            self._settings_keys[identity] = key_of(robot.labels, robot.camera_ids, checks.model_dump_json(), lineage)
+        sidecar = self.sidecar(capture.id)
+        return key_of(
+            key,
+            self._settings_keys[identity],
+            [capture.robot, capture.name, capture.arrival, capture.start_ns, capture.origin, bool(capture.arrays)],
+            sidecar and [sidecar.labels, sidecar.problem],
+            [[each.labels, each.span_ns] for each in self.labelled.get(capture.id, ())],
+            [written_ns(stored_episodes.KIND, key), written_ns(measuring.KIND, measuring.measurements_key(key))],
+        )
+
+    @cached_property
+    def labelled(self) -> dict[str, list[LabelEntry]]:
+        """By current capture, oldest first."""
+        found = defaultdict(list)
+        for label in self.records.labels:
+            found[self.current(label.capture_id)].append(label)
+        return dict(found)
 
     def look_at(self, capture: Capture) -> CaptureState:
         if capture.id in self.successors:
@@ -99,11 +166,11 @@ class Survey:
         if failure := self.store.derived.get("failures", failure_key(key)):
             return replace(state, status="failed", reason=failure.data["reason"])
         if result := self.store.derived.get(stored_episodes.KIND, key):
-            state = replace(state, conversion=Conversion.of(result.data))
+            state = replace(state, episodes=len(result.data["pieces"]), conversion=Conversion.of(result.data))
             measured = self.store.derived.get(measuring.KIND, measuring.measurements_key(key))
             if measured and not self.missing_clips(state):
                 measurements = tuple(each and Measurements.of(each) for each in measured.data["pieces"])
-                return CaptureState(capture, "ok", None, recipe, key, state.conversion, measurements)
+                return replace(state, status="ok", reason=None, measurements=measurements)
         return state
 
     def recipe(self, capture: Capture) -> Recipe | str:
@@ -125,15 +192,17 @@ class Survey:
         return self._recipes[identity]
 
     def missing_clips(self, state: CaptureState) -> list[tuple[PieceEntry, View]]:
-        has = self.store.derived.has
         return [
             (piece, view)
             for piece in state.pieces
             for view in (state.conversion.layout.views if state.conversion and piece.usable else ())
-            if not has("statistics", piece.clips[view.source].statistics)
-            or not (view.is_depth or has(measuring.GLIMPSES, piece.clips[view.source].glimpses))
-            or self.missing_videos(piece.clips[view.source], view)
+            if self._lacks(piece.clips[view.source], view)
         ]
+
+    def _lacks(self, clip: Clip, view: View) -> bool:
+        has = self.store.derived.has
+        is_measured = has("statistics", clip.statistics) and (view.is_depth or has(measuring.GLIMPSES, clip.glimpses))
+        return not is_measured or bool(self.missing_videos(clip, view))
 
     def missing_videos(self, clip: Clip, view: View) -> tuple[Encoder, ...]:
         has = self.store.derived.has
@@ -141,6 +210,8 @@ class Survey:
 
     def sidecar(self, capture_id: str) -> Sidecar | None:
         """The latest. A broken one gives way to the last sound one, once a person has said how it went."""
+        if not self.records.sidecars:
+            return None
         histories = (self.records.sidecars.get(each) for each in reversed(self.families[capture_id]))
         history = next((history for history in histories if history), [])
         if history and history[-1].problem and self._success_set_at.get(capture_id, "") >= history[-1].at:
@@ -168,8 +239,11 @@ class Survey:
         return capture.archive or f"{capture.robot}/{capture.id}"
 
     def content(self, state: CaptureState, piece: PieceEntry) -> stored_episodes.StoredPiece:
+        return self.stored_piece(state, piece.number, has_pictures=bool(piece.clips))
+
+    def stored_piece(self, state: CaptureState, number: int, *, has_pictures: bool) -> stored_episodes.StoredPiece:
         folder = self.store.derived.folder(stored_episodes.KIND, state.key or "")
-        return stored_episodes.StoredPiece(folder, piece.number, self.files(state.capture) if piece.clips else ())
+        return stored_episodes.StoredPiece(folder, number, self.files(state.capture) if has_pictures else ())
 
     @cached_property
     def partitions(self) -> dict[str, str]:

@@ -73,6 +73,13 @@ class Derived:
     def has(self, kind: str, key: str) -> bool:
         return os.access(f"{self.folder(kind, key)}/{RESULT_FILE}", os.F_OK)
 
+    def written_ns(self, kind: str, key: str) -> int | None:
+        """When its description was last written, if it is there."""
+        try:
+            return os.stat(f"{self.folder(kind, key)}/{RESULT_FILE}").st_mtime_ns  # noqa: PTH116
+        except FileNotFoundError:
+            return None
+
     def get(self, kind: str, key: str) -> Result | None:
         """The result, or None if it must be made: it is absent, or its description is damaged."""
         folder = self.folder(kind, key)

@@ -15,6 +15,7 @@ from bagmill.catalog.tables import CAPTURES_FILE, EPISODES_FILE, save_tables, wi
 from bagmill.errors import StoreError
 from bagmill.remote.cache import as_paths
 from bagmill.remote.server import GoneError, RemoteError
+from bagmill.stages import ledger
 from bagmill.stages.publishing.loss import held_captures
 from bagmill.stages.publishing.upload import erase_doomed
 from bagmill.stages.report import explain
@@ -151,6 +152,7 @@ def erase(run: Run, erasure: Erasure) -> None:
     # Whatever no other capture needs goes, which leaves nothing of this one, under any key that it ever had.
     for result in unneeded_results(Survey(run.project, store), []):
         store.derived.discard(*result)
+    store.derived.discard(ledger.KIND, ledger.ledger_key())
     _erase_rows(store, family)
     erased = _erase_labels(store, family)
     for capture_id in family:

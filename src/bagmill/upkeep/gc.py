@@ -10,6 +10,7 @@ from pathlib import Path
 
 from bagmill.errors import StoreError
 from bagmill.formats.registry import FORMATS
+from bagmill.stages import ledger
 from bagmill.stages.publishing.plans import Plans
 from bagmill.stages.publishing.upload import unsent
 from bagmill.stages.recipes import failure_key
@@ -63,8 +64,8 @@ def collect_garbage(survey: Survey, *, dry_run: bool) -> Garbage:
 
 def unneeded_results(survey: Survey, leaving: list[Version]) -> list[tuple[str, str]]:
     """Those that no current capture or dataset has, nor the newest version that stays of any dataset."""
-    store, needed = survey.store, set[tuple[str, str]]()
-    for state in (state for state in survey.states.values() if state.key):
+    store, needed = survey.store, {(ledger.KIND, ledger.ledger_key())}
+    for state in (survey.look_at(state.capture) for state in survey.states.values() if state.key):
         needed |= {(stored_episodes.KIND, state.key or ""), ("failures", failure_key(state.key or ""))}
         needed.add((measuring.KIND, measuring.measurements_key(state.key or "")))
         for view in state.conversion.layout.views if state.conversion else ():

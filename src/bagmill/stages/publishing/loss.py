@@ -3,14 +3,18 @@
 import polars as pl
 
 from bagmill.catalog.query import collect, scan
+from bagmill.catalog.row_views import RowView, RowViews
 from bagmill.converters import VERSIONS
 from bagmill.errors import StoreError, listed
 from bagmill.quality.flags import EXCLUDE
-from bagmill.stages.rows import Entry, label_problem
-from bagmill.stages.survey import CaptureState, Survey
+from bagmill.stages.rows import label_problem
+from bagmill.stages.survey import Survey
 from bagmill.store.versions import MANIFEST, Version, removal_note, removed_numbers
 
 _UNCOMMANDED = "never_commanded"
+_NOW_UNCOMMANDED = (
+    "an action part is now never commanded, so `initial` would stand in for it. Check its topic and names"
+)
 
 
 def held_captures(version: Version) -> dict[str, bool]:
@@ -19,7 +23,7 @@ def held_captures(version: Version) -> dict[str, bool]:
     return dict(collect(scan(version.path / MANIFEST).select("capture_id", commanded), None).rows())
 
 
-def find_loss(survey: Survey, dataset: str, latest: Version | None) -> str | None:
+def find_loss(survey: Survey, ledger: pl.DataFrame, dataset: str, latest: Version | None) -> str | None:
     number, removed = latest.number if latest else 0, max(removed_numbers(survey.store, dataset), default=0)
     try:
         if removed > number:
@@ -29,14 +33,19 @@ def find_loss(survey: Survey, dataset: str, latest: Version | None) -> str | Non
     except StoreError:
         # With no record of what it held, any capture that once converted may have been in it.
         held = {name: False for name, each in survey.states.items() if each.capture.start_ns is not None}
-    states = ((survey.states.get(survey.current(name)), commanded) for name, commanded in held.items())
-    lost = [(state.title, why) for state, commanded in states if state and (why := _why(survey, state, commanded))]
+    rejected, uncommanded = _unfit(ledger)
+    lost = []
+    for name, was_commanded in held.items():
+        if state := survey.states.get(name := survey.current(name)):
+            why = state.reason or label_problem(survey, state) or rejected.get(name)
+            why = why or (_NOW_UNCOMMANDED if was_commanded and name in uncommanded else None)
+            lost += [(state.title, why)] if why else []
     return _refusal(lost, number)
 
 
 def newly_flagged(
     latest: Version | None,
-    entries: list[Entry],
+    ledger: RowViews,
     kept_out: dict[int, list[str]],
     twins: dict[int, int],
     staying: set[int],
@@ -51,7 +60,7 @@ def newly_flagged(
         return None
     held, lost = {episode_id: rest for episode_id, *rest in rows.rows()}, []
     for number, reasons in kept_out.items():
-        row, title = entries[number].row, entries[number].state.title
+        title = _title(row := ledger[number])
         if EXCLUDE in reasons or row["episode_id"] not in held:
             continue
         capture_id, key, flags = held[row["episode_id"]]
@@ -59,9 +68,9 @@ def newly_flagged(
         if new and capture_id == row["capture_id"] and not (same_checks and key == row["episode_key"]):
             lost.append((title, f"its new conversion has the flag {new[0]}, which `allow` would let in"))
         elif "duplicate" in reasons and twins[number] not in staying:
-            twin = entries[twins[number]]
-            if twin.row["arrival"] > row["arrival"] and twins[number] not in kept_out:
-                lost.append((title, f"it is a duplicate of {twin.state.title}, which the `where` does not match"))
+            twin = ledger[twins[number]]
+            if twin["arrival"] > row["arrival"] and twins[number] not in kept_out:
+                lost.append((title, f"it is a duplicate of {_title(twin)}, which the `where` does not match"))
     return _refusal(lost, latest.number)
 
 
@@ -75,11 +84,14 @@ def _refusal(lost: list[tuple[str, str]], number: int) -> str | None:
     )
 
 
-def _why(survey: Survey, state: CaptureState, was_commanded: bool) -> str | None:
-    if reason := state.reason or label_problem(survey, state):
-        return reason
-    if not any(piece.usable for piece in state.pieces):
-        return f"all its pieces are rejected: {state.pieces[0].facts['reason']}"
-    if was_commanded and _UNCOMMANDED in state.pieces[0].facts["flags"]:
-        return "an action part is now never commanded, so `initial` would stand in for it. Check its topic and names"
-    return None
+def _title(row: RowView) -> str:
+    return f"{row['robot']}/{row['capture_name']}"
+
+
+def _unfit(ledger: pl.DataFrame) -> tuple[dict[str, str], set[str]]:
+    """The captures with no usable piece, and why; and those with an action part that is never commanded."""
+    firsts = ledger.lazy().filter(_piece=0)
+    unusable = firsts.join(ledger.lazy().filter(status="ok"), on="capture_id", how="anti")
+    reasons = unusable.select("capture_id", "reason").collect().rows()
+    uncommanded = firsts.filter(pl.col("flags").list.contains(_UNCOMMANDED)).select("capture_id").collect()
+    return {name: f"all its pieces are rejected: {why}" for name, why in reasons}, set(uncommanded.to_series())

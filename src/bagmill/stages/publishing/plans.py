@@ -1,14 +1,18 @@
 """What each dataset should hold now, and whether it may be published."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
+from sys import intern
+from typing import cast
 
 import polars as pl
 
 from bagmill.catalog.query import QueryError, collect, matching, unknown_labels
-from bagmill.catalog.schema import COMPARED_COLUMNS
-from bagmill.catalog.tables import episode_table, without_unused_labels
+from bagmill.catalog.row_views import RowViews
+from bagmill.catalog.schema import EPISODE_COLUMNS
+from bagmill.catalog.tables import Row, episode_table
 from bagmill.converters import code_version
 from bagmill.episode import Layout
 from bagmill.errors import DatasetError, StoreError, listed
@@ -18,11 +22,11 @@ from bagmill.formats.selection import Member, Selection
 from bagmill.formats.shaping import Shape
 from bagmill.project.datasets import Dataset
 from bagmill.quality.datasets import THRESHOLDS, DatasetCheck, check_dataset
-from bagmill.quality.flags import AMONG_OTHERS, EXCLUDE, KEPT_OUT
-from bagmill.quality.measurements import Summaries
-from bagmill.stages.comparison import compare_episodes
+from bagmill.quality.flags import EXCLUDE, KEPT_OUT
+from bagmill.stages.comparison import Comparison, summaries_of
+from bagmill.stages.ledger import clips_of, layouts
 from bagmill.stages.publishing.loss import find_loss, newly_flagged
-from bagmill.stages.rows import Entry, episode_entries
+from bagmill.stages.rows import current_ledger
 from bagmill.stages.survey import Survey
 from bagmill.store.damage import is_marked_damaged
 from bagmill.store.keys import key_of
@@ -35,10 +39,10 @@ class Plan:
     settings: Dataset
     latest: Version | None
     selection: Selection | None = None  # None if no episode matches, or there is a problem
-    manifest: pl.DataFrame | None = None
+    manifest: Callable[[], pl.DataFrame] = pl.DataFrame
     is_current: bool = False
     unknown_labels: list[str] = field(default_factory=list)
-    kept_out: dict[int, list[str]] = field(default_factory=dict)  # of the entries that match: their flags, or `exclude`
+    kept_out: dict[int, list[str]] = field(default_factory=dict)  # of the rows that match: their flags, or `exclude`
     problem: str | None = None
     loss: str | None = None  # a problem that --accept-loss overrides
 
@@ -49,14 +53,17 @@ class Plan:
 
 class Plans:
     def __init__(self, survey: Survey) -> None:
-        self.survey = survey
-        self.entries = episode_entries(survey)
-        self.comparison = compare_episodes(self.entries, survey.project.settings.checks)
-        self._members: dict[tuple[int, float], Member] = {}
+        self.survey, newer = survey, current_ledger(survey)
+        self.has_new_rows = newer is not None
+        self.ledger = survey.ledger = survey.ledger if newer is None else newer
+        self.layouts = layouts(self.ledger)
+        self.comparison = Comparison(self.ledger, self.layouts, survey.project.settings.checks)
+        self._rows = RowViews(self.ledger[list(EPISODE_COLUMNS)])
+        self._members: dict[float, dict[int, Member]] = defaultdict(dict)  # by the share held out, and by row
 
     @cached_property
     def table(self) -> pl.DataFrame:
-        return episode_table(self.comparison.rows)
+        return episode_table(self.comparison.applied())
 
     @cached_property
     def datasets(self) -> dict[str, Plan]:
@@ -72,20 +79,9 @@ class Plans:
         return plans
 
     def _fill(self, plan: Plan) -> None:
-        plan.loss = find_loss(self.survey, plan.name, plan.latest)
-        usable = self.table.with_row_index("_row").filter(status="ok")
-        where = plan.settings.where if len(usable) else None
-        # A label that no episode has yet is null in all of them.
-        plan.unknown_labels = unknown_labels(usable.columns, where)
-        usable = usable.with_columns(pl.Series(name, [None] * len(usable)) for name in plan.unknown_labels)
-        chosen = collect(matching(usable.lazy(), where), where)
-        plan.kept_out = {row: out for row in chosen["_row"] if (out := self._reasons_out(row, plan.settings))}
-        if plan.kept_out:
-            chosen = chosen.filter(~pl.col("_row").is_in(list(plan.kept_out)))
-            plan.loss = plan.loss or newly_flagged(
-                plan.latest, self.entries, plan.kept_out, self.comparison.twins, set(chosen["_row"])
-            )
-        if chosen.is_empty():
+        plan.loss = find_loss(self.survey, self.ledger, plan.name, plan.latest)
+        rows = self._chosen(plan)
+        if not rows:
             if plan.latest:
                 why = (
                     plan.loss.rpartition(" It stays at ")[0]
@@ -96,61 +92,70 @@ class Plans:
                 )
                 raise DatasetError(f"{why} An empty set is never published, so it stays at v{plan.latest.number}.")
             return
-        rows = chosen["_row"].to_list()
-        entries = [self.entries[row] for row in rows]
-        shapes = _shapes(entries, plan.settings)
-        layout = _one_layout(entries, shapes)
-        members = [
-            shape.member(self._member(row, plan.settings.valid)) for row, shape in zip(rows, shapes, strict=True)
-        ]
+        shapes = _shapes([self.layouts[row] for row in rows], plan.settings)
+        members = list(map(Shape.member, shapes, self._members_of(rows, plan.settings.valid)))
+        layout = _one_layout(members, shapes)
         formats = [
             [name, code_version(*FORMATS[name].CONVERTERS), options.model_dump(exclude_defaults=True)]
             for name, options in sorted(plan.settings.formats.items())
         ]
         thresholds = self.survey.project.settings.checks.model_dump(include=THRESHOLDS, exclude_defaults=True)
-        checked = [code_version("quality"), thresholds, [entry.row["findings"] for entry in entries]]
+        checked = [code_version("quality"), thresholds, self.ledger["findings"].gather(rows).to_list()]
         key = key_of(plan.name, formats, [member.digest for member in members], checked)
-        checks = cache(partial(self._checks, entries))
+        checks = cache(partial(self._checks, rows))
         plan.selection = Selection(plan.name, key, layout, members, plan.settings.formats, checks)
-        plan.manifest = _on_their_own(without_unused_labels(chosen.drop("_row"))).with_columns(
-            split=pl.Series([each.split for each in members])
-        )
+        plan.manifest = partial(self._manifest, rows, members)
         plan.is_current = bool(
             plan.latest and published_key(plan.latest) == key and not is_marked_damaged(self.survey.store, plan.latest)
         )
 
-    def _reasons_out(self, row_number: int, settings: Dataset) -> list[str]:
-        flags = self.comparison.rows[row_number]["flags"]
-        wrong = [flag for flag in flags if flag in KEPT_OUT and flag not in settings.allow]
-        return [EXCLUDE, *wrong] if self.entries[row_number].is_excluded else wrong
+    def _chosen(self, plan: Plan) -> list[int]:
+        """The rows that match and are not kept out. Notes those that are."""
+        where = plan.settings.where if (self.table["status"] == "ok").any() else None
+        # A label that no episode has yet is null in all of them.
+        plan.unknown_labels = unknown_labels(self.table.columns, where)
+        table = self.table.with_columns(pl.Series(name, [None] * len(self.table)) for name in plan.unknown_labels)
+        usable = table.with_columns(self.ledger["_is_excluded"]).lazy().with_row_index("_row").filter(status="ok")
+        wrong = [flag for flag in KEPT_OUT if flag not in plan.settings.allow]
+        columns = pl.col("_row", "_is_excluded"), pl.col("flags").list.filter(pl.element().is_in(wrong))
+        rows = []
+        for row, is_excluded, flags in collect(matching(usable, where).select(columns), where).iter_rows():
+            if is_excluded or flags:
+                plan.kept_out[row] = [EXCLUDE] * is_excluded + flags
+            else:
+                rows.append(row)
+        if plan.kept_out and not plan.loss:
+            plan.loss = newly_flagged(plan.latest, self._rows, plan.kept_out, self.comparison.twins, set(rows))
+        return rows
 
-    def _checks(self, entries: list[Entry]) -> list[DatasetCheck]:
+    def _members_of(self, rows: list[int], valid: float) -> list[Member]:
+        members = self._members[valid]
+        lacking = [number for number in rows if number not in members]
+        columns = self.ledger["capture_id", "_piece", "_digest", "_demonstration", "_clips"][lacking].iter_rows()
+        for number, (capture_id, piece, digest, demonstration, keys) in zip(lacking, columns, strict=True):
+            row = cast(Row, self._rows[number])
+            split = split_of(row, demonstration, valid)
+            masks = masks_of(row, demonstration, split, valid)
+            views = self.layouts[number].views
+            clips = {intern(view.source): clip for view, clip in zip(views, clips_of(keys), strict=True)}
+            content = self.survey.stored_piece(self.survey.states[capture_id], piece, has_pictures=bool(clips))
+            members[number] = Member(row, split, masks, key_of(digest, split, masks), clips, content)
+        return [members[number] for number in rows]
+
+    def _manifest(self, rows: list[int], members: list[Member]) -> pl.DataFrame:
+        """Without what depends on other episodes, so that a version follows from its own."""
+        ledger = self.ledger if len(rows) == len(self.ledger) else self.ledger[rows]
+        return episode_table(ledger).with_columns(split=pl.Series([each.split for each in members]))
+
+    def _checks(self, rows: list[int]) -> list[DatasetCheck]:
         groups = defaultdict(list)
-        for entry in entries:
-            groups[id(entry.layout)].append(entry)
+        for row in rows:
+            groups[id(self.layouts[row])].append(row)
         parts = [
-            (group[0].layout, [each.row for each in group], Summaries.of([each.measured for each in group]))
+            (self.layouts[group[0]], [self._rows[each] for each in group], summaries_of(self.ledger, group))
             for group in groups.values()
         ]
-        return check_dataset([each.row for each in entries], parts, self.survey.project.settings.checks)
-
-    def _member(self, row_number: int, valid: float) -> Member:
-        if (row_number, valid) not in self._members:
-            row, state, piece, demonstration, _ = self.entries[row_number]
-            split = split_of(row, demonstration, valid)
-            masks, content = masks_of(row, demonstration, split, valid), self.survey.content(state, piece)
-            self._members[row_number, valid] = Member.of(row, split, masks, piece.clips, content)
-        return self._members[row_number, valid]
-
-
-def _on_their_own(rows: pl.DataFrame) -> pl.DataFrame:
-    """Without what depends on other episodes, so that a version follows from its own."""
-    flag = pl.element().struct.field("flag")
-    return rows.with_columns(
-        pl.col("flags").list.filter(~pl.element().is_in(AMONG_OTHERS)),
-        pl.col("findings").list.filter(~flag.is_in(AMONG_OTHERS)),
-        *(pl.lit(None, column.dtype).alias(name) for name, column in COMPARED_COLUMNS.items()),
-    )
+        return check_dataset([self._rows[each] for each in rows], parts, self.survey.project.settings.checks)
 
 
 def published_key(version: Version) -> str | None:
@@ -160,18 +165,17 @@ def published_key(version: Version) -> str | None:
         return None
 
 
-def _shapes(entries: list[Entry], settings: Dataset) -> list[Shape]:
-    """One for each entry. Captures share their layout's object, which is far quicker to tell apart than to compare."""
-    layouts = [entry.state.conversion.layout for entry in entries if entry.state.conversion]
+def _shapes(layouts: list[Layout], settings: Dataset) -> list[Shape]:
+    """One for each. Equal layouts are one object, which is far quicker to tell apart than to compare."""
     shapes = {key: Shape.of(settings, layout) for key, layout in {id(each): each for each in layouts}.items()}
     return [shapes[id(layout)] for layout in layouts]
 
 
-def _one_layout(entries: list[Entry], shapes: list[Shape]) -> Layout:
-    groups: dict[int, tuple[Layout, list[Entry]]] = {}
-    for entry, shape in zip(entries, shapes, strict=True):
-        groups.setdefault(id(shape), (shape.layout, []))[1].append(entry)
-    kinds: dict[Layout, list[Entry]] = defaultdict(list)
+def _one_layout(members: list[Member], shapes: list[Shape]) -> Layout:
+    groups: dict[int, tuple[Layout, list[Member]]] = {}
+    for member, shape in zip(members, shapes, strict=True):
+        groups.setdefault(id(shape), (shape.layout, []))[1].append(member)
+    kinds: dict[Layout, list[Member]] = defaultdict(list)
     for layout, group in groups.values():
         kinds[layout] += group
     usual, *others = sorted(kinds, key=lambda layout: -len(kinds[layout]))
@@ -179,7 +183,7 @@ def _one_layout(entries: list[Entry], shapes: list[Shape]) -> Layout:
         return usual
 
     def some(layout: Layout) -> str:
-        return listed((f"{each.row['episode_id']} ({each.state.title})" for each in kinds[layout]), 3)
+        return listed((each.about for each in kinds[layout]), 3)
 
     ours, theirs = _traits(usual), _traits(others[0])
     name = next(name for name in (*ours, *theirs) if ours.get(name) != theirs.get(name))

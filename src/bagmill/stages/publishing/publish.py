@@ -45,7 +45,6 @@ def publish_datasets(run: Run) -> None:
 
 def _publish(run: Run, plan: Plan) -> None:
     assert plan.selection is not None
-    assert plan.manifest is not None
     exports = {name: run.exports[plan.name, name] for name in plan.settings.formats}
     files = {f"{name}/{path}": file for name, exported in exports.items() for path, file in exported.files.items()}
     for calibration in _calibrations(run, plan).values():
@@ -62,7 +61,7 @@ def _publish(run: Run, plan: Plan) -> None:
         plan.name,
         files,
         results,
-        to_parquet(plan.manifest),
+        to_parquet(plan.manifest()),
         plan.selection.checks(),
         version_settings(run, plan),
         once_published(run.store, plan.name),

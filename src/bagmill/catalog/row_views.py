@@ -1,0 +1,51 @@
+"""A table's rows as mappings that hold no values of their own, since a fleet's rows as dicts would fill the memory."""
+
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import polars as pl
+
+_BLOCK = 500
+
+
+class RowViews:
+    """Quick where rows are read in order: each column is turned into Python's values a block at a time."""
+
+    def __init__(self, table: pl.DataFrame) -> None:
+        self.columns = table.to_dict()
+        self._blocks: dict[str, tuple[int, list[Any]]] = dict.fromkeys(self.columns, (-1, []))
+
+    def __getitem__(self, number: int) -> "RowView":
+        return RowView(self, number)
+
+    def value(self, name: str, number: int) -> Any:
+        block, values = self._blocks[name]
+        if block != number // _BLOCK:
+            block = number // _BLOCK
+            values = self.columns[name].slice(block * _BLOCK, _BLOCK).to_list()
+            self._blocks[name] = block, values
+        return values[number % _BLOCK]
+
+
+class RowView(Mapping[str, Any]):
+    __slots__ = ("_number", "_rows")
+
+    def __init__(self, rows: RowViews, number: int) -> None:
+        self._rows, self._number = rows, number
+
+    def __getitem__(self, name: str) -> Any:
+        return self._rows.value(name, self._number)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._rows.columns)
+
+    def __len__(self) -> int:
+        return len(self._rows.columns)
+
+    def __or__(self, changes: dict[str, Any]) -> Mapping[str, Any]:
+        return ChainMap(changes, self)  # type: ignore[arg-type]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker gets the values, and not the table."""
+        return dict, (dict(self),)

@@ -1,0 +1,86 @@
+"""Every episode's own row as the last run made it, so that a run reads the results of only the captures that changed.
+
+A capture's rows carry a stamp of all that went into them, and are used only while that is still the same.
+"""
+
+import hashlib
+import io
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import astuple
+from functools import lru_cache
+
+import polars as pl
+
+from bagmill.catalog.schema import EPISODE_COLUMNS, dtypes
+from bagmill.converters import RELEASE, VERSIONS
+from bagmill.episode import Layout
+from bagmill.formats.selection import FACTS, Clip
+from bagmill.stages.recipes import layout_of
+from bagmill.store.derived import Derived
+from bagmill.store.keys import key_of
+
+KIND, _FILE = "ledger", "ledger.parquet"
+
+# The catalog's columns, less what comparing episodes adds, with `sources` and `findings` as JSON text.
+COLUMNS = dtypes(EPISODE_COLUMNS) | {
+    "sources": pl.String(),
+    "findings": pl.String(),
+    "_sources": EPISODE_COLUMNS["sources"].dtype,
+    "_stamp": pl.String(),
+    "_digest": pl.String(),  # of what an export says of it
+    "_piece": pl.Int32(),  # its number in its capture
+    "_set_order": pl.String(),  # empty for a bag's
+    "_demonstration": pl.String(),  # the ID of its first piece
+    "_is_excluded": pl.Boolean(),
+    "_layout": pl.String(),
+    "_clips": pl.String(),  # empty if alignment rejected it, as the next two are null
+    "_summary": pl.String(),
+    "_trace": pl.String(),
+}
+
+
+def ledger_key() -> str:
+    return key_of(RELEASE, VERSIONS, list(COLUMNS), FACTS)
+
+
+def read_ledger(derived: Derived) -> pl.DataFrame:
+    """Empty if there is none, or it is damaged."""
+    with suppress(OSError):
+        if result := derived.get(KIND, ledger_key()):
+            content = result.path(_FILE).read_bytes()
+            if hashlib.sha256(content).hexdigest() == result.files[_FILE].sha256:
+                return pl.read_parquet(content)
+    return pl.DataFrame(schema=COLUMNS)
+
+
+def save_ledger(derived: Derived, table: pl.DataFrame) -> None:
+    # Written by Python, whose error for a full disk is an OSError.
+    table.write_parquet(content := io.BytesIO(), row_group_size=2000, statistics=False)
+    with derived.making(KIND, ledger_key()) as draft:
+        (draft.folder / _FILE).write_bytes(content.getbuffer())
+
+
+@lru_cache(maxsize=256)
+def layout_text(layout: Layout) -> str:
+    return json.dumps(layout.to_json())
+
+
+def layouts(ledger: pl.DataFrame) -> list[Layout]:
+    """Each row's. Equal ones are the same object."""
+    texts = ledger["_layout"].unique()
+    distinct = [layout_of(text) for text in texts]
+    numbers = ledger["_layout"].replace_strict(texts, range(len(texts)), return_dtype=pl.Int32)
+    return [distinct[number] for number in numbers]
+
+
+def clips_text(clips: dict[str, Clip], layout: Layout) -> str:
+    return ",".join(" ".join(astuple(clips[view.source])[:3]) for view in layout.views)
+
+
+def clips_of(text: str) -> Iterator[Clip]:
+    """In the order of the layout's views."""
+    for each in text.split(",") if text else ():
+        frames, statistics, video = each.split()
+        yield Clip(frames, statistics, video)
