@@ -1,19 +1,20 @@
 """A table's rows as mappings that hold no values of their own, since a fleet's rows as dicts would fill the memory."""
 
+import json
 from collections import ChainMap
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import polars as pl
 
-_BLOCK = 500
+_BLOCK = 250
 
 
 class RowViews:
     """Quick where rows are read in order: each column is turned into Python's values a block at a time."""
 
-    def __init__(self, table: pl.DataFrame) -> None:
-        self.columns = table.to_dict()
+    def __init__(self, table: pl.DataFrame, as_json: Collection[str] = ()) -> None:
+        self.columns, self._as_json = table.to_dict(), as_json
         self._blocks: dict[str, tuple[int, list[Any]]] = dict.fromkeys(self.columns, (-1, []))
 
     def __getitem__(self, number: int) -> "RowView":
@@ -24,6 +25,7 @@ class RowViews:
         if block != number // _BLOCK:
             block = number // _BLOCK
             values = self.columns[name].slice(block * _BLOCK, _BLOCK).to_list()
+            values = list(map(json.dumps, values)) if name in self._as_json else values
             self._blocks[name] = block, values
         return values[number % _BLOCK]
 

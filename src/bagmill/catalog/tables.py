@@ -21,7 +21,7 @@ Row = dict[str, Any]
 EPISODES_FILE, CAPTURES_FILE, CHECKSUMS_FILE = "episodes.parquet", "captures.parquet", "checksums.json"
 MAX_LABEL_COLUMNS = 200
 
-_ROW_GROUP = 20_000
+_ROW_GROUP = 5_000
 _BATCH = 500  # parsing JSON takes ten times the memory of its result
 
 
@@ -29,16 +29,30 @@ def table_of(rows: Iterable[Row], schema: Mapping[str, pl.DataType], parsed: Col
     """The rows are taken a batch at a time. They have the `parsed` columns as JSON text."""
     rows, parts, given = iter(rows), [pl.DataFrame(schema=schema)], {**schema, **dict.fromkeys(parsed, pl.String())}
     while batch := list(islice(rows, _BATCH)):
-        part = pl.DataFrame({name: [row.get(name) for row in batch] for name in schema}, given)
+        part = pl.DataFrame([_series(name, [row.get(name) for row in batch], given[name]) for name in schema])
         parts.append(part.with_columns(pl.col(name).str.json_decode(schema[name]) for name in parsed))
     return pl.concat(parts)
+
+
+def _series(name: str, values: list[Any], dtype: pl.DataType) -> pl.Series:
+    if dtype != pl.String:
+        return pl.Series(name, values, dtype)
+    # Gathered texts share their bytes, and most rows have the same long ones.
+    numbers = {text: number for number, text in enumerate(dict.fromkeys(values))}
+    return pl.Series(name, list(numbers), dtype).gather([numbers[text] for text in values])
+
+
+def rearranged(table: pl.DataFrame, rows: pl.Series | None = None) -> pl.DataFrame:
+    """These rows, or all, in one piece. It empties `table` a column at a time, so that no two copies are held."""
+    columns = map(table.drop_in_place, table.columns)
+    return pl.DataFrame([each.rechunk() if rows is None else each.gather(rows).rechunk() for each in columns])
 
 
 def episode_table(ledger: pl.DataFrame) -> pl.DataFrame:
     """The catalog's form of some of the ledger's rows, with a column for each label that they have."""
     texts, dtype = ledger["findings"], EPISODE_COLUMNS["findings"].dtype
     findings = [texts.slice(start, _BATCH).str.json_decode(dtype) for start in range(0, max(len(texts), 1), _BATCH)]
-    table = ledger.with_columns(sources=ledger["_sources"], findings=pl.concat(findings))[list(EPISODE_COLUMNS)]
+    table = ledger.with_columns(findings=pl.concat(findings).rechunk())[list(EPISODE_COLUMNS)]
     labels = list(map(cache(json.loads), table["labels"]))
     counts = Counter(name for each in labels for name, value in each.items() if value is not None)
     names = sorted(sorted(counts, key=lambda name: (-counts[name], name))[:MAX_LABEL_COLUMNS])

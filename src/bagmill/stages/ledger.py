@@ -14,6 +14,7 @@ from functools import lru_cache
 import polars as pl
 
 from bagmill.catalog.schema import EPISODE_COLUMNS, dtypes
+from bagmill.catalog.tables import rearranged
 from bagmill.converters import RELEASE, VERSIONS
 from bagmill.episode import Layout
 from bagmill.formats.selection import FACTS, Clip
@@ -23,11 +24,9 @@ from bagmill.store.keys import key_of
 
 KIND, _FILE = "ledger", "ledger.parquet"
 
-# The catalog's columns, less what comparing episodes adds, with `sources` and `findings` as JSON text.
+# The catalog's columns, less what comparing episodes adds, with `findings` as JSON text.
 COLUMNS = dtypes(EPISODE_COLUMNS) | {
-    "sources": pl.String(),
     "findings": pl.String(),
-    "_sources": EPISODE_COLUMNS["sources"].dtype,
     "_stamp": pl.String(),
     "_digest": pl.String(),  # of what an export says of it
     "_piece": pl.Int32(),  # its number in its capture
@@ -51,13 +50,13 @@ def read_ledger(derived: Derived) -> pl.DataFrame:
         if result := derived.get(KIND, ledger_key()):
             content = result.path(_FILE).read_bytes()
             if hashlib.sha256(content).hexdigest() == result.files[_FILE].sha256:
-                return pl.read_parquet(content)
+                return rearranged(pl.read_parquet(content))
     return pl.DataFrame(schema=COLUMNS)
 
 
 def save_ledger(derived: Derived, table: pl.DataFrame) -> None:
     # Written by Python, whose error for a full disk is an OSError.
-    table.write_parquet(content := io.BytesIO(), row_group_size=2000, statistics=False)
+    table.write_parquet(content := io.BytesIO(), row_group_size=5000, statistics=False)
     with derived.making(KIND, ledger_key()) as draft:
         (draft.folder / _FILE).write_bytes(content.getbuffer())
 

@@ -8,7 +8,7 @@ import polars as pl
 from bagmill.captures.names import natural_order
 from bagmill.catalog.label_layers import labels_of_piece, recorded_labels
 from bagmill.catalog.schema import COMPARED_COLUMNS, MEASURED_COLUMNS, METRIC_COLUMNS
-from bagmill.catalog.tables import Row, table_of
+from bagmill.catalog.tables import Row, rearranged, table_of
 from bagmill.formats.selection import Member
 from bagmill.labels import STANDARD_LABELS
 from bagmill.project.sources import Camera
@@ -33,8 +33,11 @@ def current_ledger(survey: Survey) -> pl.DataFrame | None:
     same = pl.Series([state.capture.id for state in converted if state.in_ledger], dtype=pl.String)
     # `status` holds no lock, so a result may have gone since.
     states = (state for state in map(survey.look_at, changed) if state.status == "ok")
-    new = table_of((row for state in states for row in _rows(survey, state)), COLUMNS, parsed=["_sources"])
-    return pl.concat([survey.ledger.filter(pl.col("capture_id").is_in(same.implode())), new]).sort(_ORDER)
+    new = table_of((row for state in states for row in _rows(survey, state)), COLUMNS, parsed=["sources"])
+    stays = pl.col("capture_id").is_in(same.implode()) | (pl.col("_row") >= len(survey.ledger))
+    both = pl.concat([survey.ledger, new])
+    del new  # so that each of its columns is freed once it is copied
+    return rearranged(both, both["capture_id", *_ORDER].with_row_index("_row").filter(stays).sort(_ORDER)["_row"])
 
 
 def label_problem(survey: Survey, state: CaptureState) -> str | None:
@@ -103,7 +106,6 @@ def _rows(survey: Survey, state: CaptureState) -> Iterator[Row]:
             row.update(status="rejected", success=None, reason=problem)
         demonstration = demonstration if piece.continues else row["episode_id"]
         yield row | {
-            "_sources": row["sources"],
             "_digest": Member.of(row, "", (), piece.clips, survey.content(state, piece)).digest,
             "_piece": piece.number,
             "_demonstration": demonstration,

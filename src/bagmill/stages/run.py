@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from bagmill.formats.contract import Files
 from bagmill.project.load import Project
@@ -14,7 +15,10 @@ from bagmill.stages.report import Progress, Report, no_progress
 from bagmill.stages.survey import Survey
 from bagmill.store.store import Store
 from bagmill.workers.choice import workers_for
-from bagmill.workers.contract import Task, Workers
+from bagmill.workers.contract import Workers
+
+if TYPE_CHECKING:
+    from bagmill.stages.intake.archive import Archivist
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,7 @@ class Run:
     progress: Progress = no_progress
     report: Report = field(default_factory=Report)
     just_hashed: set[str] = field(default_factory=set)
-    begun: dict[tuple[str, str], Task] = field(default_factory=dict)  # copies under way, by robot and name
+    archivist: "Archivist | None" = None  # one that has begun to copy
     stages_done: set[str] = field(default_factory=set)
     exports: dict[tuple[str, str], Exported] = field(default_factory=dict)  # by dataset and format
 

@@ -9,7 +9,7 @@ from bagmill.project.load import Project
 from bagmill.stages.intake.sources import SourceView, look_at_sources
 from bagmill.stages.publishing.export import next_publication_s
 from bagmill.stages.run import Run
-from bagmill.store.files import DamagedRecordError, read_sealed, sealed, write_whole
+from bagmill.store.files import DamagedRecordError, read_sealed, sealed, write_if_changed
 from bagmill.store.keys import key_of
 from bagmill.store.records import record_names
 from bagmill.store.sightings import Sightings
@@ -49,9 +49,8 @@ def note_run(run: Run) -> None:
     due = [next_publication_s(run, run.plans.datasets[name]) for name in deferred]
     due += [time.time() + TRY_AGAIN_AFTER_S] if run.report.try_again else []
     inputs = _inputs(run.project, run.survey.records.label_files, run.sources)
-    content, path = sealed({"inputs": inputs, "due_s": min(due, default=None)}), _path(run.store)
-    if run.is_complete and not (path.exists() and path.read_bytes() == content):
-        write_whole(path, content)
+    if run.is_complete:
+        write_if_changed(_path(run.store), sealed({"inputs": inputs, "due_s": min(due, default=None)}))
 
 
 def forget_last_run(store: Store) -> None:

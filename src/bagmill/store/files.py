@@ -84,6 +84,11 @@ def write_whole(target: Path, content: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
+def write_if_changed(target: Path, content: bytes) -> None:
+    if not target.exists() or target.read_bytes() != content:
+        write_whole(target, content)
+
+
 def sealed(value: object) -> bytes:
     """JSON that carries its own hash, so that a changed byte is never believed."""
     content = json.dumps(value, separators=(",", ":")).encode()

@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from itertools import count, takewhile
 from pathlib import Path
+from sys import intern
 from typing import Any, NamedTuple
 
 from bagmill.labels import Labels
@@ -168,8 +169,10 @@ class Records:
 
 
 def _capture(record: dict[str, Any]) -> Capture:
-    files, earlier = tuple(CaptureFile(*file) for file in record["files"]), tuple(record["supersedes"])
-    return Capture(**{**record, "files": files, "supersedes": earlier})
+    # A fleet's records are all held at once, so equal texts are kept as one.
+    sha256, robot = record["sha256"], intern(record["robot"])
+    files = tuple(CaptureFile(name, size, sha256 if own == sha256 else own) for name, size, own in record["files"])
+    return Capture(**{**record, "robot": robot, "files": files, "supersedes": tuple(record["supersedes"])})
 
 
 def _numbered(folder: Path, capture_id: str) -> Iterator[Any]:

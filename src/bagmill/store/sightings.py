@@ -3,10 +3,12 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bagmill.store.files import DamagedRecordError, read_sealed, sealed, write_whole
+from bagmill.store.files import DamagedRecordError, read_sealed, sealed, write_if_changed
 from bagmill.store.store import Store
 
 Seen = dict[str, dict[str, list[str]]]  # by robot and name: the listing's signature and the capture's ID
+
+_BY_NAME = ("captures", "sidecars", "ahead")
 
 
 @dataclass
@@ -31,5 +33,10 @@ class Sightings:
             return cls()
 
     def save(self, store: Store) -> None:
-        if self != self.read(store):
-            write_whole(self.path(store), sealed(vars(self)))
+        # In order of name, so that the same sightings are the same bytes.
+        named = {kind: {robot: _ordered(each) for robot, each in getattr(self, kind).items()} for kind in _BY_NAME}
+        write_if_changed(self.path(store), sealed(vars(self) | named))
+
+
+def _ordered(by_name: dict[str, object]) -> dict[str, object]:
+    return {name: by_name[name] for name in sorted(by_name)}

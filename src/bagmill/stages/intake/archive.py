@@ -5,9 +5,10 @@ import shutil
 import time
 import uuid
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 
@@ -35,20 +36,13 @@ _COPIED_AHEAD = 16
 def copy_ahead(run: Run) -> None:
     """Dagster takes seconds to load. Meanwhile the workers load too, and hash and copy into the scratch folder."""
     if any(view.new for view in run.sources):
-        archivist = _Archivist(run)
-        new = ((view, found) for view in run.sources for found in archivist.unrecorded(view) if not found.in_set)
-        first = list(islice(new, _COPIED_AHEAD))
-        tasks = run.workers.begin([archivist.task(*each) for each in first])
-        run.begun = {(view.robot, found.name): task for (view, found), task in zip(first, tasks, strict=True)}
+        run.archivist = Archivist(run)
+        run.archivist.begin()
 
 
 def archive_captures(run: Run) -> None:
-    archivist, survey = _Archivist(run), run.survey
-    wanted = [(view, found) for view in run.sources for found in archivist.unrecorded(view)]
-    with run.progress("Archiving", len(wanted)) as advance:
-        for (view, found), outcome in run.workers.in_order((each, archivist.task(*each)) for each in wanted):
-            archivist.receive(view, found, outcome)
-            advance(1)
+    (run.archivist or Archivist(run)).take_all()
+    run.archivist, survey = None, run.survey
     survey.refresh()
     for view in run.sources:
         for found, capture_id in view.known:
@@ -93,25 +87,48 @@ def _unseen_by_worker(found: Found) -> OSError | None:
     return OSError(f"its worker cannot see {found.paths[0]}. Mount the robot's source on the workers, at the same path")
 
 
-class _Archivist:
+class Archivist:
     def __init__(self, run: Run) -> None:
         self._run, self._records = run, run.survey.records
-        captures = self._records.captures.values()
-        self._arrival = max((capture.arrival for capture in captures), default=0) + 1
+        self._before = list(self._records.captures.values())
+        self._arrival = max((capture.arrival for capture in self._before), default=0) + 1
         self._succession = Succession(run.survey)
         self._damaged = set(marked_damage(run.store).get(RAW, ()))
-        self._as_listed = {(capture.robot, capture.name, capture.signature): capture.id for capture in captures}
-        self._by_size: dict[int, list[Capture]] = defaultdict(list)
-        self._by_name: dict[str, list[Capture]] = defaultdict(list)
-        for capture in captures:
-            self._by_size[capture.size].append(capture)
-            self._by_name[capture.name].append(capture)
+        self._begun: dict[tuple[str, str], Task] = {}  # by robot and name
+        self._wanted = [(view, found) for view in run.sources for found in self._unrecorded(view)]
 
-    def unrecorded(self, view: SourceView) -> list[Found]:
+    def begin(self) -> None:
+        first = list(islice(((view, found) for view, found in self._wanted if not found.in_set), _COPIED_AHEAD))
+        tasks = self._run.workers.begin([self._task(*each) for each in first])
+        self._begun = {(view.robot, found.name): task for (view, found), task in zip(first, tasks, strict=True)}
+
+    def take_all(self) -> None:
+        with self._run.progress("Archiving", len(self._wanted)) as advance:
+            for (view, found), outcome in self._run.workers.in_order((each, self._task(*each)) for each in self._wanted):
+                self._receive(view, found, outcome)
+                advance(1)
+
+    @cached_property
+    def _by_size(self) -> dict[object, list[Capture]]:
+        return self._index(lambda capture: capture.size)
+
+    @cached_property
+    def _by_name(self) -> dict[object, list[Capture]]:
+        return self._index(lambda capture: capture.name)
+
+    def _index(self, mark: Callable[[Capture], object]) -> dict[object, list[Capture]]:
+        index = defaultdict(list)
+        for capture in self._before:
+            index[mark(capture)].append(capture)
+        return index
+
+    def _as_listed(self, robot: str, found: Found) -> str:
+        namesakes = reversed(self._by_name.get(found.name, []))
+        return next((each.id for each in namesakes if (each.robot, each.signature) == (robot, found.signature)), "")
+
+    def _unrecorded(self, view: SourceView) -> list[Found]:
         """What must be read. A run that was killed left no sightings, but its records tell the same."""
-        seen = view.known + [
-            (found, self._as_listed.get((view.robot, found.name, found.signature), "")) for found in view.new
-        ]
+        seen = view.known + [(found, self._as_listed(view.robot, found)) for found in view.new]
         view.known, view.new = [], []
         for found, capture_id in seen:
             capture = self._records.captures.get(capture_id)
@@ -134,8 +151,8 @@ class _Archivist:
     def _folder(self, capture: Capture) -> str:
         return f"{self._run.store.raw}/{self._run.survey.archive_folder(capture)}"
 
-    def task(self, view: SourceView, found: Found) -> Task:
-        if begun := self._run.begun.pop((view.robot, found.name), None):
+    def _task(self, view: SourceView, found: Found) -> Task:
+        if begun := self._begun.pop((view.robot, found.name), None):
             return begun
         if found.is_remote and self._copies(view):
             return partial(take_remote, found, self._run.store.scratch, self._archived_parts(view, found))
@@ -166,7 +183,7 @@ class _Archivist:
             if file.name in listed and listed[file.name].signature == signature
         }
 
-    def receive(self, view: SourceView, found: Found, outcome: Taken | Exception | None) -> None:
+    def _receive(self, view: SourceView, found: Found, outcome: Taken | Exception | None) -> None:
         if isinstance(outcome, FileNotFoundError) and isinstance(self._run.project.settings.workers, Cluster):
             outcome = _unseen_by_worker(found) or outcome
         if outcome is None or isinstance(outcome, FileNotFoundError):

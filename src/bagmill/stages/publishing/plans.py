@@ -58,7 +58,7 @@ class Plans:
         self.ledger = survey.ledger = survey.ledger if newer is None else newer
         self.layouts = layouts(self.ledger)
         self.comparison = Comparison(self.ledger, self.layouts, survey.project.settings.checks)
-        self._rows = RowViews(self.ledger[list(EPISODE_COLUMNS)])
+        self._rows = RowViews(self.ledger[list(EPISODE_COLUMNS)], as_json=["sources"])
         self._members: dict[float, dict[int, Member]] = defaultdict(dict)  # by the share held out, and by row
 
     @cached_property
