@@ -15,8 +15,6 @@ from bagmill.stages.watch import forget_last_run
 
 CAPTURES = dg.DynamicPartitionsDefinition(name="captures")
 
-# Of one run. Pictures add 12 kB a camera and 4 ms to an event.
-MOST_PICTURED = 50
 # Each costs a small run of its own. The `all_converted` check lists them all.
 _MOST_SHOWN_FAILED = 20
 
@@ -43,7 +41,7 @@ def capture(context: dg.AssetExecutionContext, config: KnownFailure, run: dg.Res
     errors = []
     for state in convert_captures(run, {each for each, name in run.survey.partitions.items() if name in keys}):
         if state.status == "ok":
-            record(context, run, state, with_pictures=True)
+            record(context, run, state)
         else:
             errors.append(f"{state.title}: {state.reason}")
     forget_last_run(run.store)
@@ -52,7 +50,7 @@ def capture(context: dg.AssetExecutionContext, config: KnownFailure, run: dg.Res
     yield from ()  # an output would mark every partition of the run as done
 
 
-def record(context: dg.AssetExecutionContext, run: Run, state: CaptureState, *, with_pictures: bool) -> None:
+def record(context: dg.AssetExecutionContext, run: Run, state: CaptureState) -> None:
     state = state if state.conversion else run.survey.look_at(state.capture)
     assert state.recipe is not None
     pieces = [{name: piece.facts[name] for name in ("status", "steps", "partial", "reason")} for piece in state.pieces]
@@ -69,10 +67,12 @@ def record(context: dg.AssetExecutionContext, run: Run, state: CaptureState, *, 
                 **lineage,
                 "episodes": len(pieces),
                 "pieces": table([piece | {"reason": piece["reason"] or ""} for piece in pieces]),
-                **(pictures(run, state) if with_pictures else {"pictures": "Materialize this partition to see them."}),
+                **pictures(run, state),
             },
         )
     )
+    # It is in the event log by now. Dagster would also keep it in memory, pictures and all, until the run ends.
+    list(context.consume_events())
 
 
 def show_failed(context: dg.AssetExecutionContext, run: Run, failed: list[CaptureState]) -> None:

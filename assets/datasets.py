@@ -6,7 +6,7 @@ from bagmill.assets.formats import format_assets
 from bagmill.assets.metadata import GROUP, Materialized, check, table
 from bagmill.errors import StoreError
 from bagmill.quality.datasets import CHECKS
-from bagmill.reports.notices import tell_of
+from bagmill.reports.notices import tell
 from bagmill.stages.publishing.publish import publish_datasets
 from bagmill.stages.run import Run
 from bagmill.store.keys import key_of
@@ -23,7 +23,7 @@ from bagmill.store.keys import key_of
 def datasets(run: dg.ResourceParam[Run]) -> Materialized:
     """Published versions, which never change."""
     publish_datasets(run)
-    tell_of(run)
+    tell(run, lambda told: told.note_run(run))
     outcomes = run.report.datasets
     rows = [
         {

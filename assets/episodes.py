@@ -1,9 +1,8 @@
 from collections import Counter
-from itertools import count
 
 import dagster as dg
 
-from bagmill.assets.capture import MOST_PICTURED, record, show_failed
+from bagmill.assets.capture import record, show_failed
 from bagmill.assets.metadata import GROUP, Materialized, check, table
 from bagmill.assets.raw_captures import raw_captures
 from bagmill.converters import code_version
@@ -24,21 +23,21 @@ def episodes(context: dg.AssetExecutionContext, run: dg.ResourceParam[Run]) -> M
     names, survey = run.survey.partitions, run.survey
     known = set(context.instance.get_dynamic_partitions("captures"))
     context.instance.add_dynamic_partitions("captures", [name for name in names.values() if name not in known])
-    failed, recorded = [], count()
+    failed = []
     for state in convert_captures(run):
         if state.status == "ok":
-            record(context, run, state, with_pictures=next(recorded) < MOST_PICTURED)
+            record(context, run, state)
         else:
             context.log.warning(f"{state.title}: {state.reason}")
             failed.append(state)
     show_failed(context, run, failed)
 
     recipes, keys, problems = Counter[tuple[str, str | None, str]](), [], {}
-    count_of_episodes = 0
+    total = 0
     for row in (capture_row(survey, state) for state in survey.states.values() if state.status != "superseded"):
         if row["status"] == "ok":
             recipes[row["robot"], row["calibration_id"], row["converter_version"]] += 1
-            count_of_episodes += row["episodes"]
+            total += row["episodes"]
             keys.append(row["key"])
         else:
             problems[names[row["capture_id"]]] = row["reason"]
@@ -49,7 +48,7 @@ def episodes(context: dg.AssetExecutionContext, run: dg.ResourceParam[Run]) -> M
     return dg.MaterializeResult(
         data_version=dg.DataVersion(key_of(keys)),
         metadata={
-            "episodes": count_of_episodes,
+            "episodes": total,
             "captures converted now": run.report.converted,
             "frames encoded now": run.report.frames_encoded,
             "lineage": table(lineage),

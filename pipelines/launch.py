@@ -5,7 +5,6 @@ import signal
 import socket
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from typing import NoReturn
 
 import dagster as dg
@@ -18,7 +17,7 @@ from bagmill.pipelines.ingestion import on_schedule
 from bagmill.pipelines.instance import STORE_TAG, home_of, open_instance, quick_writes
 from bagmill.pipelines.jobs import update
 from bagmill.project.load import Project
-from bagmill.reports.notices import notices
+from bagmill.reports.notices import tell
 from bagmill.stages.report import explain, is_passing
 from bagmill.stages.run import Run
 from bagmill.store.store import Store
@@ -29,16 +28,10 @@ def materialize(run: Run) -> None:
     try:
         _execute(run)
     except Exception as error:
-        _tell(run, explain(error))
+        failure = explain(error)
+        tell(run, lambda told: told.note_whole("run_failed", failure))
         raise
-    _tell(run, None)
-
-
-def _tell(run: Run, failure: str | None) -> None:
-    if run.project.settings.notify:
-        with suppress(OSError), notices(run.project.root) as told:
-            if told:
-                told.note_whole("run_failed", failure)
+    tell(run, lambda told: told.note_whole("run_failed", None))
 
 
 def _execute(run: Run) -> None:

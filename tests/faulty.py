@@ -56,6 +56,19 @@ def published(lab):
     return {name: each for name, each in files.items() if name != "manifest.parquet"}
 
 
+def on_each_write(folder, step):
+    """Calls `step` before it, for the rest of this process."""
+
+    def audit(event, arguments):
+        is_write = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
+        if (is_write or event in _EVENTS) and str(folder) in str(arguments[:2]):
+            step()
+
+    fsync = os.fsync
+    os.fsync = lambda descriptor: (step(), fsync(descriptor))
+    sys.addaudithook(audit)
+
+
 def run_with_fault(root, kind, nth):
     mill, count = reopen(root).mill, 0
 
@@ -71,14 +84,7 @@ def run_with_fault(root, kind, nth):
         # From here on no file grows past a few bytes, whichever library writes it.
         resource.setrlimit(resource.RLIMIT_FSIZE, (9, 9))
 
-    def audit(event, arguments):
-        is_write = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
-        if (is_write or event in _EVENTS) and str(root) in str(arguments[:2]):
-            step()
-
-    fsync = os.fsync
-    os.fsync = lambda descriptor: (step(), fsync(descriptor))
-    sys.addaudithook(audit)
+    on_each_write(root, step)
     with suppress(OSError, StoreError):
         Lab.run_stages(mill)
     return UNREACHED if count < nth else 0

@@ -15,7 +15,7 @@ from botocore.config import Config
 from botocore.session import Session
 
 from conftest import needed
-from dask_cluster import wait_until
+from waiting import wait_until
 
 KEY, SECRET = "AKIABAGMILLTESTKEY77", "plantedSecret7f3a9c1e5b"
 _PARTS = ("master", "volume", "filer", "s3")

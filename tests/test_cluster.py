@@ -17,8 +17,9 @@ from bagmill.store.derived import Derived
 from bagmill.workers.cluster import DaskWorkers
 from bagmill.workers.contract import WorkerLostError
 from bagmill.workers.local import LocalWorkers
-from dask_cluster import DaskCluster, wait_until
+from dask_cluster import DaskCluster
 from lab import Lab
+from waiting import wait_until
 
 slow = pytest.mark.slow
 

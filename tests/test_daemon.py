@@ -6,7 +6,6 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 import urllib.request
 from contextlib import contextmanager, suppress
 
@@ -14,18 +13,9 @@ import pytest
 
 from conftest import CHECKOUT
 from lab import Lab
+from waiting import wait_until
 
 pytestmark = pytest.mark.slow
-
-
-def eventually(test, seconds=240):
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
-        with suppress(OSError):
-            if found := test():
-                return found
-        time.sleep(1)
-    pytest.fail(f"it did not happen within {seconds} s")
 
 
 @contextmanager
@@ -49,7 +39,7 @@ def serving(*words, cwd, **environment):
             return json.load(response)["data"]
 
     try:
-        eventually(lambda: ask("{assetNodes {id}}")["assetNodes"])
+        wait_until(lambda: ask("{assetNodes {id}}")["assetNodes"])
         yield ask
         server.terminate()
         server.wait(90)
@@ -66,9 +56,9 @@ def stale_assets(ask):
 def test_a_capture_dropped_into_a_robots_folder_is_published_with_no_command(tmp_path):
     lab = Lab(tmp_path, workers=2)
     with serving("bagmill", "ui", cwd=tmp_path) as ask:
-        eventually(lambda: (lab.store / "derived/last-run.json").exists())
+        wait_until(lambda: (lab.store / "derived/last-run.json").exists())
         lab.record(".arriving.mcap").rename(lab.source / "a.mcap")
-        assert eventually(lambda: lab.manifest()["capture_name"].to_list()) == ["a.mcap"]
+        assert wait_until(lambda: lab.manifest()["capture_name"].to_list()) == ["a.mcap"]
         [node] = ask('{assetNodes(assetKeys: [{path: ["capture"]}]) {partitionKeys}}')["assetNodes"]
         assert node["partitionKeys"] == ["arm/a.mcap"]
 
@@ -84,8 +74,8 @@ def test_a_schedule_runs_and_mends_what_a_converter_bump_shows_as_stale(tmp_path
         lab.settings["schedule"] = "* * * * *"
         lab.save()
         ask("mutation {reloadWorkspace {__typename}}")
-        eventually(lambda: lab.versions() == ["v1", "v2"])
-        eventually(lambda: not stale_assets(ask))
+        wait_until(lambda: lab.versions() == ["v1", "v2"])
+        wait_until(lambda: not stale_assets(ask))
 
 
 def test_dagster_dev_works_from_the_checkout(tmp_path):
@@ -93,4 +83,4 @@ def test_dagster_dev_works_from_the_checkout(tmp_path):
     lab.record("a.mcap")
     with serving("dagster", "dev", "-w", "workspace.yaml", cwd=CHECKOUT, BAGMILL_PROJECT=str(tmp_path)) as ask:
         assert len(ask("{assetNodes {id}}")["assetNodes"]) == 8
-        assert eventually(lambda: len(lab.manifest())) == 1
+        assert wait_until(lambda: len(lab.manifest())) == 1

@@ -65,8 +65,8 @@ def test_dagster_keeps_its_history_in_postgres(tmp_path, postgres, monkeypatch):
     with dg.DagsterInstance.get() as instance:
         assert [each.is_success for each in instance.get_runs()] == [True]
         assert instance.get_dynamic_partitions("captures") == ["arm/a.mcap"]
-        assert instance.get_materialized_partitions(dg.AssetKey("capture")) >= {"arm/a.mcap"}
+        assert instance.get_materialized_partitions(dg.AssetKey("capture")) == {"arm/a.mcap"}
         events = instance.fetch_materializations(dg.AssetKey("capture"), 9).records
         plots = {each.partition_key: each.asset_materialization.metadata["plot"].value for each in events}
-        assert ("data:image" in plots["arm/a.mcap"], plots["arm/b.mcap"]) == (True, "Forgotten.")
+        assert {name: "data:image" in plot for name, plot in plots.items()} == {"arm/a.mcap": True}
     assert not [*home.rglob("*.db"), *lab.store.rglob("*.db")]

@@ -53,6 +53,12 @@ def test_each_version_arrives_whole_and_only_new_files_are_sent(lab, s3, s3_line
     lab.record("b.mcap")
     lab.stages()
     assert bucket("v2") == local(lab, "v2")
+    order = [target.partition("/v2/")[2] for method, target, _ in s3_line.requests if method == "PUT"]
+    first_opened = ["hdf5/episode_0.hdf5", "hdf5/bagmill.json", "lerobot/meta/info.json", "manifest.parquet"]
+    assert sorted(first_opened, key=order.index) == first_opened
+    assert order.index("hdf5/episode_0.hdf5") > max(
+        n for n, each in enumerate(order) if each.endswith(("1.hdf5", "mp4"))
+    )
     assert s3.get(f"{prefix}/all/latest") == b"v2\n"
     old = {name for name, content in local(lab, "v2").items() if content in local(lab, "v1").values()}
     assert len(old) >= 2

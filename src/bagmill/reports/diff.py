@@ -9,14 +9,18 @@ from typing import Any
 import polars as pl
 
 from bagmill.catalog.query import collect, plain_rows, scan
-from bagmill.catalog.tables import CAPTURES_FILE, EPISODES_FILE
+from bagmill.catalog.tables import CAPTURES_FILE, EPISODES_FILE, Row
 from bagmill.errors import StoreError
 from bagmill.labels import STANDARD_LABELS
 from bagmill.quality.flags import KEPT_OUT
 from bagmill.store.store import Store
 from bagmill.store.versions import MANIFEST, Version
 
-Row = dict[str, Any]
+_FACTS = ("robot", "camera_ids", "steps", "partial", "flags", "split")
+_COMPARED = [
+    *("episode_id", "capture_id", "capture_name", "arrival", "calibration_id", "calibration_sha256"),
+    *("converter_version", *STANDARD_LABELS, "labels", *_FACTS),
+]
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,7 @@ class Difference:
 
 
 def diff_versions(store: Store, old: Version, new: Version) -> Difference:
-    difference = compare(old, _manifest(new), new.settings, _Present(store))
+    difference = compare(old, _manifest(new), new.settings, store)
     difference.new = str(new)
     return difference
 
@@ -57,15 +61,13 @@ def diff_versions(store: Store, old: Version, new: Version) -> Difference:
 class _Present:
     """Today's catalog, which may still know what became of an episode that a version lacks."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, gone: pl.DataFrame) -> None:
+        def rows(file: str, column: str) -> dict[str, Row]:
+            theirs = scan(store.catalog / file).filter(pl.col(column).is_in(gone[column].implode()))
+            return {row[column]: row for row in plain_rows(collect(theirs.drop("sources", strict=False), None))}
+
         try:
-            self.episodes = {
-                row["episode_id"]: row
-                for row in plain_rows(collect(scan(store.catalog / EPISODES_FILE).drop("sources"), None))
-            }
-            self.captures = {
-                row["capture_id"]: row for row in collect(scan(store.catalog / CAPTURES_FILE), None).to_dicts()
-            }
+            self.episodes, self.captures = rows(EPISODES_FILE, "episode_id"), rows(CAPTURES_FILE, "capture_id")
         except StoreError:
             self.episodes, self.captures = {}, {}
 
@@ -82,15 +84,20 @@ class _Present:
         )
 
 
-def compare(
-    old: Version, manifest: pl.DataFrame, settings: dict[str, Any], present: _Present | None = None
-) -> Difference:
+def compare(old: Version, manifest: pl.DataFrame, settings: dict[str, Any], store: Store | None = None) -> Difference:
+    """With `store`, its catalog is asked why an episode went."""
+    was, now = _manifest(old).select(_COMPARED), manifest.select(_COMPARED)
+    # Only the captures with a row that differs are looked at one by one.
+    differing = pl.concat([was, now]).filter(pl.struct(pl.all()).is_unique())["capture_id"].implode()
     before, after = (
-        {row["episode_id"]: row for row in plain_rows(each.drop("sources"))} for each in (_manifest(old), manifest)
+        {row["episode_id"]: row for row in plain_rows(each.filter(pl.col("capture_id").is_in(differing)))}
+        for each in (was, now)
     )
+    present = store and _Present(store, was.join(now, "episode_id", "anti"))
     difference = Difference(str(old), settings=list(_setting_changes(old.settings, settings)))
+    difference.unchanged = len(now) - len(after)
     new_where = old.settings["settings"]["where"] != settings["settings"]["where"]
-    last_arrival = max(row["arrival"] for row in before.values())
+    last_arrival = max(was["arrival"])
     old_captures, new_captures = ({row["capture_id"]: row for row in rows.values()} for rows in (before, after))
     for episode_id, row in after.items():
         if episode_id in before:
@@ -153,8 +160,7 @@ def _label_changes(old: Row, new: Row) -> Iterator[str]:
 def _changes(old: Row, new: Row) -> Iterator[str]:
     yield from _conversion_changes(old, new)
     yield from _label_changes(old, new)
-    others = ("robot", "camera_ids", "steps", "partial", "flags", "split")
-    yield from (_arrow(name, old[name], new[name]) for name in others if old[name] != new[name])
+    yield from (_arrow(name, old[name], new[name]) for name in _FACTS if old[name] != new[name])
 
 
 def _setting_changes(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:

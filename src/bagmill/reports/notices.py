@@ -3,8 +3,8 @@
 import logging
 import re
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -64,6 +64,8 @@ class Notices:
         self.note(kind, {self._name: reason} if reason else {})
 
     def note_run(self, run: Run) -> None:
+        if not run.is_complete:
+            return
         report, heard = run.report, self._state.heard_s
         self.note("capture_failed", report.failures)
         failed = {name: each.reason for name, each in report.datasets.items() if each.reason}
@@ -135,8 +137,9 @@ def notices(root: Path) -> Iterator[Notices | None]:
             write_whole(path, sealed(asdict(state)))
 
 
-def tell_of(run: Run) -> None:
-    if run.project.settings.notify and run.is_complete:
-        with notices(run.project.root) as told:
+def tell(run: Run, note: Callable[[Notices], None]) -> None:
+    """A disk that is too full to keep what was told fails no run."""
+    if run.project.settings.notify:
+        with suppress(OSError), notices(run.project.root) as told:
             if told:
-                told.note_run(run)
+                note(told)

@@ -81,7 +81,7 @@ def plan_erasure(run: Run, text: str) -> Erasure:
         unreachable += ["its rows in the archived files that it shares with other episodes, until those are forgotten"]
     uploads = [str(each.url) for each in _uploads(store, family)]
     unreachable += ["earlier forms of the erased objects, if their bucket keeps versions"] if uploads else []
-    unreachable += ["backups of the store", "its name, hash and lineage in the history of Dagster's runs"]
+    unreachable += ["backups of the store", "its name, where a webhook was told it or a Dagster backfill chose it"]
     return Erasure(
         {each: survey.partitions.get(each, each) for each in family},
         list(episodes),

@@ -104,7 +104,9 @@ class Archivist:
 
     def take_all(self) -> None:
         with self._run.progress("Archiving", len(self._wanted)) as advance:
-            for (view, found), outcome in self._run.workers.in_order((each, self._task(*each)) for each in self._wanted):
+            for (view, found), outcome in self._run.workers.in_order(
+                (each, self._task(*each)) for each in self._wanted
+            ):
                 self._receive(view, found, outcome)
                 advance(1)
 

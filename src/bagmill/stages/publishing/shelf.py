@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar, cast
 
 from bagmill.errors import DatasetError, StoreError
+from bagmill.formats.selection import DESCRIPTION_FILE
 from bagmill.remote.connections import ask
 from bagmill.remote.files import PATIENCE_S
 from bagmill.remote.server import Entry, GoneError, RefusedError
@@ -22,8 +23,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _CLAIMS, _LATEST = ".claims", "latest"
-# A bucket has no rename. So what a reader opens first is sent last, and contents.json says that all is there.
-_ENTRANCES = ("info.json", "dataset_info.json", "bagmill.json", MANIFEST, SETTINGS)
+# A bucket has no rename. So what a reader opens first is sent last, in this order.
+_ENTRANCES = ("episode_0.hdf5", DESCRIPTION_FILE, "info.json", "dataset_info.json", SETTINGS, MANIFEST, CONTENTS)
 _AT_ONCE = 8
 _COPIED_FROM = 10  # of the earlier versions
 
@@ -89,8 +90,8 @@ class Shelf:
                 raise StoreError(f"{path} is damaged, and so is not sent. Run `bagmill verify`.")
             return self._ask(lambda bucket: bucket.upload(path, folder / name, lacking[name].size))
 
-        for turn in range(3):
-            _each(send_one, [name for name in lacking if _turn(name) == turn], advance)
+        for names in _in_turns(lacking):
+            _each(send_one, names, advance)
 
     def _earlier(self, version: Version, wanted: Iterable[Checksum]) -> dict[Checksum, Url]:
         """Where the bucket has these files already."""
@@ -125,15 +126,18 @@ class Shelf:
         def remove(name: str) -> None:
             self._ask(lambda bucket: bucket.remove(folder / name))
 
-        names = list(self._files(folder))
+        turns = _in_turns(self._files(folder))
         remove(CONTENTS)
         self.point_at_latest()
-        for turn in (1, 0):
-            _each(remove, [name for name in names if _turn(name) == turn], lambda _: None)
+        for names in reversed(turns[:-1]):
+            _each(remove, names, lambda _: None)
 
 
-def _turn(name: str) -> int:
-    return 2 if name == CONTENTS else int(name.rpartition("/")[2] in _ENTRANCES)
+def _in_turns(names: Iterable[str]) -> list[list[str]]:
+    turns: dict[str | None, list[str]] = {each: [] for each in (None, *_ENTRANCES)}
+    for name in names:
+        turns.get(name.rpartition("/")[2], turns[None]).append(name)
+    return list(turns.values())
 
 
 def _each(work: Callable[[str], None], names: list[str], advance: Callable[[int], None]) -> None:
