@@ -5,7 +5,9 @@ import json
 import pytest
 
 import rig
+from bagmill.catalog.spreadsheets import read_sheet
 from bagmill.errors import BagmillError, LabelError
+from bagmill.labels import clean_labels
 from lab import Lab
 
 
@@ -147,6 +149,13 @@ def test_a_sheet_means_the_same_however_it_was_saved(lab, content):
     assert lab.mill.label_from_csv(lab.root / "sheet.csv").problems == []
     expected = [("crème, brûlée", True, ["cup", "lid"], 1.5), ("push", False, None, 2.0)]
     assert labels(lab, "task", "success", "objects", "weight") == expected
+
+
+@pytest.mark.parametrize(("delimiter", "cell"), [(",", "1.5E-05"), (";", "1,50E-05")])
+def test_a_small_number_stays_a_number_as_a_spreadsheet_writes_it(tmp_path, delimiter, cell):
+    (tmp_path / "sheet.csv").write_text("capture_id,drift,commit\na,{},12e345".replace(",", delimiter).format(cell))
+    [row] = read_sheet(tmp_path / "sheet.csv", ["capture_id"])
+    assert clean_labels(row.cells, typed=False) == {"capture_id": "a", "drift": 0.000015, "commit": "12e345"}
 
 
 def test_bad_rows_are_listed_by_line_and_stop_no_other(lab):

@@ -26,6 +26,7 @@ def work(lab):
     done, before = SimpleNamespace(), lab.inodes()
     _opened.append([])
     yield done
+    done.read = Counter(path.split("/")[-4] for path in _opened[-1] if re.search("/derived/.*/result.json", path))
     done.opened = {path.rpartition("/")[2] for path in _opened.pop() if path.endswith((".mcap", ".bag"))}
     done.written = [name for name, identity in lab.inodes().items() if identity not in before.values()]
     done.results = Counter(
@@ -62,6 +63,7 @@ LEDGER = {"ledger": 1}
 def test_no_change_opens_no_capture_and_writes_no_file(lab):
     done = redone(lab)
     assert (done.opened, done.written, lab.versions()) == (set(), [], ["v1"])
+    assert done.read == LEDGER
     assert lab.mill.status().up_to_date
 
 
@@ -170,6 +172,37 @@ def test_the_kept_data_alone_gives_everything_back(lab):
         shutil.rmtree(lab.store / name)
     assert lab.run().datasets["all"].status == "unchanged"
     assert lab.episodes().equals(before)
+
+
+def test_rows_from_the_ledger_are_those_that_the_results_give(tmp_path, monkeypatch):
+    monkeypatch.setattr("bagmill.catalog.row_views._BLOCK", 2)
+    monkeypatch.setattr("bagmill.catalog.tables._BATCH", 2)
+    monkeypatch.setattr("bagmill.stages.convert._MOST_AT_ONCE", 2)
+    lab = Lab(tmp_path, formats=["lerobot"])
+    lab.calibrate("cal-01", 2, joint_offsets={"j2": 0.1})
+    for day, name in enumerate("cab", 1):
+        lab.record(f"{name}.mcap", day=day, seconds=1.1)
+    lab.stages()
+    facts = json.loads((lab.latest() / "lerobot/meta/bagmill.json").read_text())["episodes"]
+    assert [each["capture_name"] for each in facts] == ["c.mcap", "a.mcap", "b.mcap"]
+    for change, column, expected in (
+        (lambda: lab.robot.update(labels={"scene": "sink"}), "scene", ["sink"] * 3),
+        (lambda: lab.robot.update(camera_ids={"top": "SN-1"}), "camera_ids", ['{"top": "SN-1"}'] * 3),
+        (lambda: lab.robot["calibrations"][0].update(id="renamed"), "calibration_id", [None, "renamed", "renamed"]),
+        (lambda: lab.settings.update(checks={"motion": 99}), "flags", [["no_motion"]] * 3),
+        (lambda: (lab.source / "a.yaml").write_text("task: ["), "status", ["ok", "rejected", "ok"]),
+        (lambda: (lab.source / "a.yaml").write_text("task: pick"), "task", [None, "pick", None]),
+        (lambda: lab.settings.update(robots={"new": lab.robot}), "robot", ["new"] * 3),
+    ):
+        change()
+        lab.stages()
+        assert lab.episodes()[column].to_list() == expected
+    for kind in ("episodes", "measurements", "video", "statistics", "glimpses", "ledger"):
+        description = next(lab.store.glob(f"derived/{kind}/*/*/result.json"))
+        description.unlink()
+        if kind in ("episodes", "measurements", "ledger"):
+            description.write_text("damaged")
+        assert redone(lab).results[kind] == 1, kind
 
 
 def contents(version):

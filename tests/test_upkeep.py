@@ -55,6 +55,7 @@ def test_verify_finds_a_changed_byte_in_any_file_and_any_missing_file(lab, tmp_p
         "datasets/all/v2/hdf5/*.hdf5",
         "derived/episodes/*/*/*.npz",
         "catalog/episodes.parquet",
+        "derived/ledger/*/*/*.parquet",
         "raw/*/*/b.bag",
     ],
 )
@@ -130,8 +131,11 @@ def test_forget_shows_asks_and_leaves_no_trace(lab):
     for name in lab.inodes():
         content = (lab.store / name).read_bytes()
         assert b"secret" not in content, name
+        assert b"private" not in content, name
         assert sha256.encode() not in content or name.startswith("records/forgotten"), name
     assert lab.captures()["capture_name"].to_list() == ["b.bag"]
+    assert not list(lab.store.glob("derived/ledger/*/*"))
+    assert lab.mill.status().new == []
     assert lab.mill.verify().faults == []
 
     content = (lab.source / "private.mcap").read_bytes()
@@ -142,6 +146,8 @@ def test_forget_shows_asks_and_leaves_no_trace(lab):
     assert (report.archived, report.frames_encoded, lab.versions()) == (0, 0, ["v4"])
     assert lab.manifest().select("capture_name", "task").rows() == [("b.bag", "pick")]
     assert len(list(lab.store.glob("raw/*/*"))) == 1
+    assert not [name for name in lab.inodes() if b"private" in (lab.store / name).read_bytes()]
+    assert lab.mill.status().up_to_date
 
 
 def test_a_newer_store_is_refused_and_a_foreign_folder_is_not_taken_over(tmp_path):

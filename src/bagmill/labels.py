@@ -23,6 +23,7 @@ _TRUTH = {
     **dict.fromkeys(["", "null", "none", "unknown", "n/a", "na", "nan", "?"], None),
 }
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]{0,14}[1-9]|\.0)?")
+_SCIENTIFIC = re.compile(r"-?[0-9](\.[0-9]+)?[eE][+-][0-9]{2}")  # as spreadsheets write a very small or large one
 
 
 def clean_labels(found: Mapping[Any, Any], *, typed: bool = True) -> Labels:
@@ -96,4 +97,4 @@ def _from_text(text: str) -> object:
         return text.lower() == "true"
     if text.lower() in ("n/a", "#n/a", "nan", "null"):
         return None
-    return json.loads(text) if _PLAIN_NUMBER.fullmatch(text) else _text(text)
+    return json.loads(text) if _PLAIN_NUMBER.fullmatch(text) or _SCIENTIFIC.fullmatch(text) else _text(text)

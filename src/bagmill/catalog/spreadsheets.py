@@ -101,7 +101,7 @@ def _row(line: int, header: list[str], cells: list[str], delimiter: str) -> Shee
     values = {name: _unescaped(cell) for name, cell in zip(header, cells, strict=False) if name and cell.strip()}
     if delimiter == ";":  # the mark of a spreadsheet that writes decimal commas
         values = {
-            name: cell if name in STANDARD_LABELS else re.sub(r"^(-?\d+),(\d+)$", r"\1.\2", cell)
+            name: cell if name in STANDARD_LABELS else re.sub(r"^(-?\d+),(\d+(?:[eE][+-]\d+)?)$", r"\1.\2", cell)
             for name, cell in values.items()
         }
     return SheetRow(line, values)

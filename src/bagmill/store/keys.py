@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 
 KEY_LENGTH = 32
 
@@ -11,6 +12,10 @@ _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 def key_of(*inputs: object) -> str:
     """Inputs are JSON values. The order of a mapping counts, as it does for the parts of a state."""
     return hashlib.sha256(_encode(inputs).encode()).hexdigest()[:KEY_LENGTH]
+
+
+def is_key(text: str) -> bool:
+    return re.fullmatch(f"[0-9a-f]{{{KEY_LENGTH}}}", text) is not None
 
 
 def key_in_family(family: str, *inputs: object) -> str:

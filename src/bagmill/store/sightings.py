@@ -1,14 +1,15 @@
 """Which capture each file in a source turned out to be, so that an unchanged file is never opened again."""
 
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from bagmill.captures.arrays.listing import SET_MARK
 from bagmill.store.files import DamagedRecordError, read_sealed, sealed, write_if_changed
+from bagmill.store.keys import is_key, key_of
 from bagmill.store.store import Store
 
 Seen = dict[str, dict[str, list[str]]]  # by robot and name: the listing's signature and the capture's ID
-
-_BY_NAME = ("captures", "sidecars", "ahead")
 
 
 @dataclass
@@ -32,11 +33,25 @@ class Sightings:
         except (FileNotFoundError, DamagedRecordError):
             return cls()
 
-    def save(self, store: Store) -> None:
-        # In order of name, so that the same sightings are the same bytes.
-        named = {kind: {robot: _ordered(each) for robot, each in getattr(self, kind).items()} for kind in _BY_NAME}
-        write_if_changed(self.path(store), sealed(vars(self) | named))
+    def seen(self, robot: str) -> Callable[[str], list[str] | None]:
+        """Gives a name's signature and capture ID."""
+        by_name = self.captures.get(robot, {})
+        return lambda name: by_name.get(name) or by_name.get(key_of(name))
+
+    def save(self, store: Store, forgotten: Container[str]) -> None:
+        """In order of name, so that the same sightings are the same bytes."""
+        kept = {
+            "captures": {robot: _ordered(_hidden(each, forgotten)) for robot, each in self.captures.items()},
+            "sidecars": {robot: _ordered(each) for robot, each in self.sidecars.items()},
+        }
+        write_if_changed(self.path(store), sealed(vars(self) | kept))
 
 
-def _ordered(by_name: dict[str, object]) -> dict[str, object]:
+def _ordered(by_name: dict[str, list[str]]) -> dict[str, list[str]]:
     return {name: by_name[name] for name in sorted(by_name)}
+
+
+def _hidden(by_name: dict[str, list[str]], forgotten: Container[str]) -> dict[str, list[str]]:
+    """A forgotten capture's name is kept as its hash. A set is listed by its episodes' names, which tell nothing."""
+    hidden = {name for name, (signature, each) in by_name.items() if each in forgotten and SET_MARK not in signature}
+    return {key_of(name) if name in hidden and not is_key(name) else name: each for name, each in by_name.items()}

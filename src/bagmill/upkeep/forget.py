@@ -144,11 +144,10 @@ def erase(run: Run, erasure: Erasure) -> None:
         others = {name: each for name, each in held_captures(version).items() if name not in family}
         versions.remove_version(store, version, {"why": "forget", "held": others})
     seen = Sightings.read(store)
-    for names in (*seen.captures.values(), *seen.sidecars.values()):
+    for names in seen.sidecars.values():
         for name in [name for name, (_, capture_id) in names.items() if capture_id in family]:
             del names[name]
-    seen.urls.clear()  # the next look goes by the records, and so does not fetch it again
-    seen.save(store)
+    seen.save(store, family)
     # Whatever no other capture needs goes, which leaves nothing of this one, under any key that it ever had.
     for result in unneeded_results(Survey(run.project, store), []):
         store.derived.discard(*result)

@@ -63,7 +63,7 @@ def archive_captures(run: Run) -> None:
     survey.refresh()
     run.report.absent = find_absences(run)
     survey.sightings.with_bags = sorted({each.robot for each in survey.records.captures.values() if not each.arrays})
-    survey.sightings.save(run.store)
+    survey.sightings.save(run.store, survey.records.forgotten)
     run.stages_done.add("archive")
 
 

@@ -58,21 +58,21 @@ def look_at_sources(project: Project, sightings: Sightings, within_s: float | No
     paths = {name: project.path(robot.source) for name, robot in robots.items() if not robot.url}
     answering, views = _answering(paths), {}
     for name, path in paths.items():
-        seen = sightings.captures.get(name, {})
-        known = {capture: signature for capture, (signature, _) in seen.items()}
+        known = {capture: signature for capture, (signature, _) in sightings.captures.get(name, {}).items()}
         look = partial(list_source, path, project.store_path, known, had_bags=name in sightings.with_bags)
         silent = Listing(errors=[f"{path} does not answer within {ANSWER_WITHIN_S} s"])
-        views[name] = _sorted(project, SourceView(name, look() if name in answering else silent, seen=seen.get), {})
+        view = SourceView(name, look() if name in answering else silent, seen=sightings.seen(name))
+        views[name] = _sorted(project, view, {})
     wait(remote.values(), None if within_s is None else max(0, began + within_s - time.monotonic()))
-    for name, view in remote.items():
+    for name, future in remote.items():
         slow = Listing(errors=[f"{robots[name].source} takes long to list"])
-        views[name] = view.result() if view.done() else SourceView(name, slow)
+        views[name] = future.result() if future.done() else SourceView(name, slow)
     return [views[name] for name in robots]
 
 
 def _look_at_server(project: Project, robot: str, url: Url, sightings: Sightings) -> SourceView:
     is_sighted = sightings.urls.get(robot) == str(url)
-    seen = sightings.captures.get(robot, {}).get if is_sighted else read_fetches(Store(project.store_path), str(url))
+    seen = sightings.seen(robot) if is_sighted else read_fetches(Store(project.store_path), str(url))
     listing = list_remote(
         url,
         lambda name: (seen(name) or [""])[0],
