@@ -24,20 +24,22 @@ from bagmill.units import MILLISECOND, to_datetime
 _ORDER = ["arrival", "_set_order", "recorded_at", "capture_name", "episode_id"]
 
 
-def current_ledger(survey: Survey) -> pl.DataFrame | None:
-    """The ledger as it should be now, or None if it is so already."""
+def update_ledger(survey: Survey) -> bool:
+    """The survey's own, in memory. Returns whether it changed."""
     converted = [state for state in survey.states.values() if state.status == "ok"]
     changed = [state.capture for state in converted if not state.in_ledger]
     if not changed and sum(state.episodes for state in converted) == len(survey.ledger):
-        return None
+        return False
     same = pl.Series([state.capture.id for state in converted if state.in_ledger], dtype=pl.String)
     # `status` holds no lock, so a result may have gone since.
     states = (state for state in map(survey.look_at, changed) if state.status == "ok")
     new = table_of((row for state in states for row in _rows(survey, state)), COLUMNS, parsed=["sources"])
     stays = pl.col("capture_id").is_in(same.implode()) | (pl.col("_row") >= len(survey.ledger))
     both = pl.concat([survey.ledger, new])
-    del new  # so that each of its columns is freed once it is copied
-    return rearranged(both, both["capture_id", *_ORDER].with_row_index("_row").filter(stays).sort(_ORDER)["_row"])
+    order = both["capture_id", *_ORDER].with_row_index("_row").filter(stays).sort(_ORDER)["_row"]
+    del new, survey.ledger  # so that each column is freed once it is copied
+    survey.ledger = rearranged(both, order)
+    return True
 
 
 def label_problem(survey: Survey, state: CaptureState) -> str | None:

@@ -26,7 +26,7 @@ from bagmill.quality.flags import EXCLUDE, KEPT_OUT
 from bagmill.stages.comparison import Comparison, summaries_of
 from bagmill.stages.ledger import clips_of, layouts
 from bagmill.stages.publishing.loss import find_loss, newly_flagged
-from bagmill.stages.rows import current_ledger
+from bagmill.stages.rows import update_ledger
 from bagmill.stages.survey import Survey
 from bagmill.store.damage import is_marked_damaged
 from bagmill.store.keys import key_of
@@ -53,9 +53,8 @@ class Plan:
 
 class Plans:
     def __init__(self, survey: Survey) -> None:
-        self.survey, newer = survey, current_ledger(survey)
-        self.has_new_rows = newer is not None
-        self.ledger = survey.ledger = survey.ledger if newer is None else newer
+        self.survey, self.has_new_rows = survey, update_ledger(survey)
+        self.ledger = survey.ledger
         self.layouts = layouts(self.ledger)
         self.comparison = Comparison(self.ledger, self.layouts, survey.project.settings.checks)
         self._rows = RowViews(self.ledger[list(EPISODE_COLUMNS)], as_json=["sources"])
