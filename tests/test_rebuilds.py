@@ -26,6 +26,7 @@ def work(lab):
     done, before = SimpleNamespace(), lab.inodes()
     _opened.append([])
     yield done
+    done.read = Counter(path.split("/")[-4] for path in _opened[-1] if re.search("/derived/.*/result.json", path))
     done.opened = {path.rpartition("/")[2] for path in _opened.pop() if path.endswith((".mcap", ".bag"))}
     done.written = [name for name, identity in lab.inodes().items() if identity not in before.values()]
     done.results = Counter(
@@ -56,11 +57,13 @@ def lab(tmp_path, monkeypatch):
 
 
 METADATA = {"hdf5-meta": 1, "lerobot-meta": 1, "rlds-meta": 1}
+LEDGER = {"ledger": 1}
 
 
 def test_no_change_opens_no_capture_and_writes_no_file(lab):
     done = redone(lab)
     assert (done.opened, done.written, lab.versions()) == (set(), [], ["v1"])
+    assert done.read == LEDGER
     assert lab.mill.status().up_to_date
 
 
@@ -70,7 +73,7 @@ def test_a_label_copies_the_files_that_hold_it(lab):
     assert (status.relabelled, status.datasets) == (1, {"all": "since v1: episodes: 1 changed"})
     done = redone(lab)
     assert (done.opened, done.report.aligned, done.report.frames_encoded) == (set(), 0, 0)
-    assert done.results == METADATA | {"hdf5": 1, "lerobot-episodes": 1, "rlds": 1, "rlds-shard": 1}
+    assert done.results == METADATA | LEDGER | {"hdf5": 1, "lerobot-episodes": 1, "rlds": 1, "rlds-shard": 1}
     before, after = (read_back.every_format(lab.store / f"datasets/all/v{n}") for n in (1, 2))
     for name in before:
         assert after[name][2][1]["operator"] == "op-2"
@@ -93,7 +96,7 @@ def test_one_calibration_redoes_only_its_captures_and_no_video(lab):
     assert lab.inodes() == before, "status changes nothing"
     done = redone(lab)
     assert (done.opened, done.report.frames_encoded) == ({"d.mcap", "e.mcap"}, 0)
-    assert done.results == METADATA | {
+    assert done.results == METADATA | LEDGER | {
         "episodes": 2,
         "measurements": 2,
         "hdf5": 2,
@@ -143,7 +146,7 @@ def test_a_new_capture_even_a_late_one_adds_itself_and_the_last_shard(lab):
     assert (status.new, status.bytes_needed > 0) == (["arm/late.mcap"], True)
     done = redone(lab)
     assert (done.opened, done.report.frames_encoded) == ({"late.mcap"}, 45)
-    assert done.results == METADATA | dict.fromkeys(
+    assert done.results == METADATA | LEDGER | dict.fromkeys(
         ["episodes", "video", "statistics", "hdf5", "lerobot-data", "lerobot-episodes", "rlds", "rlds-shard"], 1
     ) | {"glimpses": 1, "measurements": 1}
     assert lab.manifest()["episode_id"].to_list()[:5] == order
@@ -156,7 +159,7 @@ def test_going_back_to_earlier_settings_reuses_what_is_stored(lab):
     lab.stages()
     lab.profile["fps"] = 30
     done = redone(lab)
-    assert (done.opened, done.results, lab.versions()) == (set(), {}, ["v1", "v2", "v3"])
+    assert (done.opened, done.results, lab.versions()) == (set(), LEDGER, ["v1", "v2", "v3"])
 
 
 def test_the_kept_data_alone_gives_everything_back(lab):
@@ -169,6 +172,37 @@ def test_the_kept_data_alone_gives_everything_back(lab):
         shutil.rmtree(lab.store / name)
     assert lab.run().datasets["all"].status == "unchanged"
     assert lab.episodes().equals(before)
+
+
+def test_rows_from_the_ledger_are_those_that_the_results_give(tmp_path, monkeypatch):
+    monkeypatch.setattr("bagmill.catalog.row_views._BLOCK", 2)
+    monkeypatch.setattr("bagmill.catalog.tables._BATCH", 2)
+    monkeypatch.setattr("bagmill.stages.convert._MOST_AT_ONCE", 2)
+    lab = Lab(tmp_path, formats=["lerobot"])
+    lab.calibrate("cal-01", 2, joint_offsets={"j2": 0.1})
+    for day, name in enumerate("cab", 1):
+        lab.record(f"{name}.mcap", day=day, seconds=1.1)
+    lab.stages()
+    facts = json.loads((lab.latest() / "lerobot/meta/bagmill.json").read_text())["episodes"]
+    assert [each["capture_name"] for each in facts] == ["c.mcap", "a.mcap", "b.mcap"]
+    for change, column, expected in (
+        (lambda: lab.robot.update(labels={"scene": "sink"}), "scene", ["sink"] * 3),
+        (lambda: lab.robot.update(camera_ids={"top": "SN-1"}), "camera_ids", ['{"top": "SN-1"}'] * 3),
+        (lambda: lab.robot["calibrations"][0].update(id="renamed"), "calibration_id", [None, "renamed", "renamed"]),
+        (lambda: lab.settings.update(checks={"motion": 99}), "flags", [["no_motion"]] * 3),
+        (lambda: (lab.source / "a.yaml").write_text("task: ["), "status", ["ok", "rejected", "ok"]),
+        (lambda: (lab.source / "a.yaml").write_text("task: pick"), "task", [None, "pick", None]),
+        (lambda: lab.settings.update(robots={"new": lab.robot}), "robot", ["new"] * 3),
+    ):
+        change()
+        lab.stages()
+        assert lab.episodes()[column].to_list() == expected
+    for kind in ("episodes", "measurements", "video", "statistics", "glimpses", "ledger"):
+        description = next(lab.store.glob(f"derived/{kind}/*/*/result.json"))
+        description.unlink()
+        if kind in ("episodes", "measurements", "ledger"):
+            description.write_text("damaged")
+        assert redone(lab).results[kind] == 1, kind
 
 
 def contents(version):

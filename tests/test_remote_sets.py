@@ -92,7 +92,7 @@ def test_each_layout_gives_what_a_folder_gives_and_is_fetched_once(far, tmp_path
     far.reads.clear()
     assert far.mill.status().up_to_date
     assert far.stages().datasets["all"].status == "unchanged"
-    assert not far.reads or layout not in ("aloha", "tables")
+    assert far.reads == []
     far.wipe_disposable()
     assert far.stages().datasets["all"].status == "unchanged"
     assert downloads == []

@@ -15,6 +15,7 @@ from bagmill.catalog.tables import CAPTURES_FILE, EPISODES_FILE, save_tables, wi
 from bagmill.errors import StoreError
 from bagmill.remote.cache import as_paths
 from bagmill.remote.server import GoneError, RemoteError
+from bagmill.stages import ledger
 from bagmill.stages.publishing.loss import held_captures
 from bagmill.stages.publishing.upload import erase_doomed
 from bagmill.stages.report import explain
@@ -80,7 +81,7 @@ def plan_erasure(run: Run, text: str) -> Erasure:
         unreachable += ["its rows in the archived files that it shares with other episodes, until those are forgotten"]
     uploads = [str(each.url) for each in _uploads(store, family)]
     unreachable += ["earlier forms of the erased objects, if their bucket keeps versions"] if uploads else []
-    unreachable += ["backups of the store", "its name, hash and lineage in the history of Dagster's runs"]
+    unreachable += ["backups of the store", "its name, where a webhook was told it or a Dagster backfill chose it"]
     return Erasure(
         {each: survey.partitions.get(each, each) for each in family},
         list(episodes),
@@ -143,14 +144,14 @@ def erase(run: Run, erasure: Erasure) -> None:
         others = {name: each for name, each in held_captures(version).items() if name not in family}
         versions.remove_version(store, version, {"why": "forget", "held": others})
     seen = Sightings.read(store)
-    for names in (*seen.captures.values(), *seen.sidecars.values()):
+    for names in seen.sidecars.values():
         for name in [name for name, (_, capture_id) in names.items() if capture_id in family]:
             del names[name]
-    seen.urls.clear()  # the next look goes by the records, and so does not fetch it again
-    seen.save(store)
+    seen.save(store, family)
     # Whatever no other capture needs goes, which leaves nothing of this one, under any key that it ever had.
     for result in unneeded_results(Survey(run.project, store), []):
         store.derived.discard(*result)
+    store.derived.discard(ledger.KIND, ledger.ledger_key())
     _erase_rows(store, family)
     erased = _erase_labels(store, family)
     for capture_id in family:
