@@ -101,12 +101,15 @@ def test_calibrations_labels_and_upkeep_work_on_episodes_that_share_a_file(tmp_p
     assert not lab.mill.verify().faults
     assert lab.stages().aligned == 0
 
-    archived = max(lab.store.glob("raw/*/*/lift.hdf5"), key=os.path.getsize)  # the form that the source still has
-    archived.chmod(0o644)
-    archived.write_bytes(b"damaged")
-    assert lab.mill.verify().faults
-    lab.stages()
-    assert not lab.mill.verify().faults
+    for choose in (max, min):  # the form that the source has, and the one before it grew
+        archived = choose(lab.store.glob("raw/*/*/lift.hdf5"), key=os.path.getsize)
+        archived.chmod(0o644)
+        archived.write_bytes(b"damaged")
+        assert lab.mill.verify().faults
+        assert lab.stages().ok
+        assert not lab.mill.verify().faults
+    lab.wipe_disposable()
+    assert lab.stages().datasets["all"].status == "unchanged"
 
 
 def test_other_files_beside_bags_are_not_captures(tmp_path):

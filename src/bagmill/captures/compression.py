@@ -21,15 +21,16 @@ _LARGEST_RECENT = 16 << 20
 _ERRORS = (zstandard.ZstdError, RuntimeError, OSError, EOFError)
 
 
-def _zstd_pieces(source: memoryview | BinaryIO) -> Iterator[bytes]:
+def _zstd_pieces(source: memoryview | BinaryIO, most: int = _PIECE) -> Iterator[bytes]:
     reader = zstandard.ZstdDecompressor().stream_reader(source, read_across_frames=True, closefd=False)
-    while piece := reader.read(_PIECE):
+    while piece := reader.read(most):
         yield piece
 
 
-def _pieces(data: memoryview, compression: str) -> Iterator[bytes]:
+def _pieces(data: memoryview, compression: str, size: int) -> Iterator[bytes]:
     if compression == "zstd":
-        yield from _zstd_pieces(data)
+        # Asking for far more than is there fragments the heap.
+        yield from _zstd_pieces(data, min(_PIECE, size + 1))
         return
     unpacker = lz4.frame.LZ4FrameDecompressor() if compression == "lz4" else bz2.BZ2Decompressor()
     piece = unpacker.decompress(data, max_length=_PIECE)
@@ -68,7 +69,7 @@ def unpack(data: memoryview, compression: str, size: int, *, cut: bool = False) 
 
 def _unpack(data: memoryview, compression: str, size: int, cut: bool) -> memoryview:
     try:
-        content = _at_most(_pieces(data, compression), size)
+        content = _at_most(_pieces(data, compression, size), size)
     except _ERRORS as error:
         raise Damage(f"cannot be unpacked as {compression}") from error
     if len(content) > size or (len(content) < size and not cut):

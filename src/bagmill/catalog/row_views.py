@@ -1,7 +1,6 @@
 """A table's rows as mappings that hold no values of their own, since a fleet's rows as dicts would fill the memory."""
 
 import json
-from collections import ChainMap
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
@@ -44,9 +43,6 @@ class RowView(Mapping[str, Any]):
 
     def __len__(self) -> int:
         return len(self._rows.columns)
-
-    def __or__(self, changes: dict[str, Any]) -> Mapping[str, Any]:
-        return ChainMap(changes, self)  # type: ignore[arg-type]
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker gets the values, and not the table."""

@@ -98,13 +98,8 @@ def status(project: ProjectOption = None, json: JsonOption = False) -> None:
         return
     sections = [(f"{count(len(found.new), 'new or changed file')} to archive and convert", found.new)]
     for each in found.stale:
-        sections.append(
-            (
-                f"{count(each.episodes, 'episode')} of {count(len(each.captures), 'capture')} stale, "
-                f"because {each.why}",
-                each.captures,
-            )
-        )
+        episodes = f"{count(each.episodes, 'episode')} of " if each.episodes else ""
+        sections.append((f"{episodes}{count(len(each.captures), 'capture')} stale, because {each.why}", each.captures))
     sections += [
         (f"{count(len(found.waiting), 'capture')} still arriving", found.waiting),
         (f"{count(len(found.absent), 'capture')} lost", [f"{name}: {why}" for name, why in found.absent.items()]),

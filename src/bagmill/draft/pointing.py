@@ -18,7 +18,7 @@ def captures_on_server(url: Url) -> list[Found]:
     if listing.captures:
         return listing.captures
     why = [*(f"{each}." for each in listing.errors), *(f"{name}: {each}" for name, each in listing.refused.items())]
-    raise BagmillError(next(iter(why), f"{url} holds no .mcap, .bag or .db3 file. Give one, or a folder of them."))
+    raise BagmillError(next(iter(why), f"{url} holds no capture. Give a recording or a dataset, or a folder of them."))
 
 
 def captures_at(path: Path | Url) -> list[Found]:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from bagmill.formats.selection import Selection
@@ -13,7 +14,7 @@ _USUAL = ("train", "valid", *(f"{name}{side}" for name in _SHARES for side in ("
 _NAME = re.compile(r"(?!(steps|episode_id|episode_metadata|horizon)$)\w[\w.-]{0,127}", re.ASCII)
 
 
-def split_of(row: dict[str, Any], demonstration: str, valid: float) -> str:
+def split_of(row: Mapping[str, Any], demonstration: str, valid: float) -> str:
     """By a hash of the demonstration, so that its pieces stay together and none changes sides as the set grows."""
     if not valid:
         return "train"
@@ -21,7 +22,7 @@ def split_of(row: dict[str, Any], demonstration: str, valid: float) -> str:
     return next((side for side in _SIDES if side in given), "valid" if drawn < valid else "train")
 
 
-def masks_of(row: dict[str, Any], demonstration: str, split: str, valid: float) -> tuple[str, ...]:
+def masks_of(row: Mapping[str, Any], demonstration: str, split: str, valid: float) -> tuple[str, ...]:
     if (given := _given(row)) is not None:
         return tuple(dict.fromkeys([*given, split] if valid else given))
     drawn = _draw(f"share {demonstration}")
@@ -43,6 +44,6 @@ def _draw(text: str) -> float:
     return int(hashlib.sha256(text.encode()).hexdigest()[:13], 16) / 16**13
 
 
-def _given(row: dict[str, Any]) -> list[str] | None:
+def _given(row: Mapping[str, Any]) -> list[str] | None:
     masks = json.loads(row["labels"]).get("masks")
     return [str(each) for each in masks] if isinstance(masks, list) else [masks] if isinstance(masks, str) else None

@@ -72,7 +72,7 @@ class Clip:
 class Member:
     """An episode in a dataset."""
 
-    row: dict[str, Any]  # its row of the catalog
+    row: Mapping[str, Any]  # its row of the catalog
     split: str
     masks: tuple[str, ...]
     digest: str  # of its facts, which include the episode's key
@@ -83,7 +83,7 @@ class Member:
 
     @classmethod
     def of(
-        cls, row: dict[str, Any], split: str, masks: tuple[str, ...], clips: dict[str, Clip], content: Content
+        cls, row: Mapping[str, Any], split: str, masks: tuple[str, ...], clips: dict[str, Clip], content: Content
     ) -> "Member":
         digest = key_of([row[name] for name in FACTS], row["log_start_ns"], split, masks)
         return cls(row, split, masks, digest, clips, content)

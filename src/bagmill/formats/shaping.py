@@ -1,6 +1,7 @@
 """Episodes as one dataset wants them: its cameras, at its size, with its form of action."""
 
 import json
+from collections import ChainMap
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -64,7 +65,7 @@ class Shape:
         shaping = key_of(self.layout.sources, self._convention)
         return replace(
             member,
-            row=member.row | {"calibration": self._calibration(member.row["calibration"])},
+            row=ChainMap({"calibration": self._calibration(member.row["calibration"])}, member.row),  # type: ignore[arg-type]
             digest=key_of(member.digest, shaping, self.size),
             clips={view.source: self._clip(view, member.clips[view.source]) for view in self.views},
             content=_ShapedContent(member.content, self, member.about),

@@ -44,11 +44,13 @@ def convert_captures(run: Run, only: Collection[str] | None = None) -> Iterator[
             # Nothing to make, but it is news: settings went back to a stored result, or a killed run did the work.
             yield _note(run, state)
 
-    suspects: list[CaptureState] = []
+    suspects, done = list[CaptureState](), 0
     for batch in _batches(run, pending):
-        yield from _convert(run, batch, suspects, decode=False)
+        share = f" ({done / len(pending):.0%} done)" if len(batch) < len(pending) else ""
+        yield from _convert(run, batch, suspects, share, decode=False)
+        done += len(batch)
     # A picture with a sound header proved broken. Read again, trying every picture, so that it counts as missing.
-    yield from _convert(run, [replace(state, conversion=None) for state in suspects], [], decode=True)
+    yield from _convert(run, [replace(state, conversion=None) for state in suspects], [], "", decode=True)
     run.stages_done.add("convert")
 
 
@@ -71,13 +73,14 @@ def _differ(row: Row, old: Mapping[str, Any]) -> bool:
 
 
 def _convert(
-    run: Run, states: list[CaptureState], suspects: list[CaptureState], *, decode: bool
+    run: Run, states: list[CaptureState], suspects: list[CaptureState], share: str, *, decode: bool
 ) -> Iterator[CaptureState]:
+    """`share` tells the progress bars how far the whole run has come."""
     # One that lacks only its measurements needs nothing from its capture.
     aligned = [state for state in states if state.conversion and not run.survey.missing_clips(state)]
     ready = {state.capture.id for state in aligned}
     states = [state for state in states if state.capture.id not in ready]
-    with run.progress("Aligning", len(states)) as advance:
+    with run.progress(f"Aligning{share}", len(states)) as advance:
         for state, error in run.workers.map((state, _aligning(run, state, decode=decode)) for state in states):
             advance(1)
             if error:
@@ -88,7 +91,7 @@ def _convert(
                 yield _note(run, state)
             else:
                 aligned.append(state)
-    yield from _encode_and_measure(run, aligned, None if decode else suspects)
+    yield from _encode_and_measure(run, aligned, None if decode else suspects, share)
 
 
 def measuring_task(survey: Survey, state: CaptureState) -> measuring.MeasureTask:
@@ -118,14 +121,14 @@ def _aligning(run: Run, state: CaptureState, *, decode: bool) -> Task:
 
 
 def _encode_and_measure(
-    run: Run, states: list[CaptureState], suspects: list[CaptureState] | None
+    run: Run, states: list[CaptureState], suspects: list[CaptureState] | None, share: str
 ) -> Iterator[CaptureState]:
     """Yields each as it is done, so that it is reported while the workers go on."""
     survey, by_id = run.survey, {state.capture.id: state for state in states}
     clips = {clip: state.capture.id for state in states for clip in _clip_tasks(survey, state)}
     without_clips = by_id.keys() - clips.values()
     title = "Encoding" if any(each.encoders for each in clips) else "Checking"
-    with run.progress(title, sum(each.steps for each in clips) + len(without_clips)) as advance:
+    with run.progress(title + share, sum(each.steps for each in clips) + len(without_clips)) as advance:
         work = ClipWork(clips, advance, run.report)
         for state in (state for state in states if state.capture.id in without_clips):
             work.backlog.add(state, measuring_task(survey, state))

@@ -5,7 +5,7 @@ import os
 import uuid
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from itertools import count, takewhile
 from pathlib import Path
@@ -108,9 +108,9 @@ class Records:
         for _, each in read_kind(store, "captures"):
             capture = _capture(each)
             records.captures[capture.id] = capture
-        for _, each in read_kind(store, "adoptions"):
-            if adopted := records.captures.get(each["capture_id"]):
-                records.captures[adopted.id] = replace(adopted, robot=each["robot"])
+        for _, each in read_kind(store, "amendments"):
+            if amended := records.captures.get(each["capture_id"]):
+                records.captures[amended.id] = _amended(amended, each)
         for _, each in read_kind(store, "sidecars"):
             records.sidecars[each["capture_id"]].append(Sidecar(**each))
         # A `forget` that was interrupted has left its record, and the capture must not come back.
@@ -126,8 +126,8 @@ class Records:
             path = store.records / "captures" / f"{each}.json"
             if path.exists() and not (store.records / "forgotten" / path.name).exists():
                 records.captures[each] = _capture(read_sealed(path))
-                for adoption in _numbered(store.records / "adoptions", each):
-                    records.captures[each] = replace(records.captures[each], robot=adoption["robot"])
+                for amendment in _numbered(store.records / "amendments", each):
+                    records.captures[each] = _amended(records.captures[each], amendment)
                 records.sidecars[each] = [Sidecar(**found) for found in _numbered(store.records / "sidecars", each)]
         return records
 
@@ -150,12 +150,12 @@ class Records:
         write_whole(self.store.records / "sidecars" / name, sealed(asdict(sidecar)))
         history.append(sidecar)
 
-    def adopt(self, capture: Capture, robot: str) -> None:
-        """Give a capture to the robot that now has it, after its own was renamed or removed."""
-        folder = self.store.records / "adoptions"
-        name = f"{capture.id}-{len(list(folder.glob(f'{capture.id}-*'))):06d}.json"
-        write_whole(folder / name, sealed({"capture_id": capture.id, "robot": robot, "at": now()}))
-        self.captures[capture.id] = replace(capture, robot=robot)
+    def amend(self, capture: Capture, **changes: Any) -> None:
+        """It has another robot, since its own was renamed, or its rows are now kept in other files."""
+        folder, amendment = self.store.records / "amendments", {"capture_id": capture.id, "changes": changes}
+        name = f"{capture.id}-{len(list(_numbered(folder, capture.id))):06d}.json"
+        write_whole(folder / name, sealed(amendment | {"at": now()}))
+        self.captures[capture.id] = _amended(capture, amendment)
 
     def keep_files(self, kind: str, files: dict[str, bytes]) -> dict[str, StoredFile]:
         """Files that the settings name, each under the hash of its content."""
@@ -173,6 +173,10 @@ def _capture(record: dict[str, Any]) -> Capture:
     sha256, robot = record["sha256"], intern(record["robot"])
     files = tuple(CaptureFile(name, size, sha256 if own == sha256 else own) for name, size, own in record["files"])
     return Capture(**{**record, "robot": robot, "files": files, "supersedes": tuple(record["supersedes"])})
+
+
+def _amended(capture: Capture, amendment: dict[str, Any]) -> Capture:
+    return _capture(asdict(capture) | amendment["changes"])
 
 
 def _numbered(folder: Path, capture_id: str) -> Iterator[Any]:

@@ -159,7 +159,7 @@ def erase(run: Run, erasure: Erasure) -> None:
             shutil.rmtree(folder.replace(store.scratch / uuid.uuid4().hex))
         erased += [
             path
-            for kind in ("sidecars", "adoptions", "captures")
+            for kind in ("sidecars", "amendments", "captures")
             for path in (store.records / kind).glob(f"{capture_id}*")
         ]
     for path in [*store.catalog.glob(f"{UNFINISHED}*"), *store.records.glob(f"[cs]*/{UNFINISHED}*"), *erased]:

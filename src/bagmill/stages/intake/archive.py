@@ -25,7 +25,7 @@ from bagmill.stages.run import Run
 from bagmill.store.damage import RAW, mark_damage, marked_damage
 from bagmill.store.fetches import note_fetches
 from bagmill.store.files import Checksum, move_into_place
-from bagmill.store.records import ID_LENGTH, Capture, now
+from bagmill.store.records import ID_LENGTH, Capture, CaptureFile, now
 from bagmill.tasks.copying import Taken, hash_remote, take, take_remote, with_splits
 from bagmill.tasks.copying_arrays import take_episode, take_file
 from bagmill.workers.contract import Task
@@ -49,7 +49,7 @@ def archive_captures(run: Run) -> None:
             survey.in_sources[capture_id] = found
             capture = survey.records.captures.get(capture_id)
             if capture and capture.robot not in run.project.settings.robots:
-                survey.records.adopt(capture, view.robot)
+                survey.records.amend(capture, robot=view.robot)
         seen = {found.name: [found.signature, capture_id] for found, capture_id in view.known}
         _note_server(run, view, seen)
         survey.sightings.captures[view.robot] = (
@@ -220,23 +220,29 @@ class Archivist:
             if forgotten := self._succession.forgotten_as(capture, paths):
                 return forgotten
             capture = self._succession.placed(capture, paths)
-        folder = Path(self._folder(capture))
         if taken.copy and not (known and self._has_copy(known)):
-            for ours, theirs in zip(capture.files, taken.files, strict=True):
-                (taken.copy / theirs.name).replace(taken.copy / ours.name)
-            if folder.exists():  # damaged, or left without a record by a killed run
-                folder.replace(self._run.store.scratch / uuid.uuid4().hex)
-            move_into_place(taken.copy, folder)
-            if capture.id in self._damaged:
-                self._damaged.remove(capture.id)
-                mark_damage(self._run.store, marked_damage(self._run.store) | {RAW: sorted(self._damaged)})
-            self._run.just_hashed.add(capture.id)
+            self._put_in_place(capture, taken.copy, taken.files)
         self._run.survey.in_sources[capture.id] = found
         if not known:
             self._records.add_capture(capture)
             self._succession.add(capture)
             self._run.report.archived += 1
         return capture.id
+
+    def _put_in_place(self, capture: Capture, copy: Path, files: tuple[CaptureFile, ...]) -> None:
+        # An episode of a set is known by its rows, and the file that it shares may have grown since.
+        has_same_bytes = [each.sha256 for each in capture.files] == [each.sha256 for each in files]
+        for ours, theirs in zip(capture.files, files, strict=True) if has_same_bytes else ():
+            (copy / theirs.name).replace(copy / ours.name)
+        if (folder := Path(self._folder(capture))).exists():  # damaged, or left without a record by a killed run
+            folder.replace(self._run.store.scratch / uuid.uuid4().hex)
+        move_into_place(copy, folder)
+        if not has_same_bytes:
+            self._records.amend(capture, files=files)
+        if capture.id in self._damaged:
+            self._damaged.remove(capture.id)
+            mark_damage(self._run.store, marked_damage(self._run.store) | {RAW: sorted(self._damaged)})
+        self._run.just_hashed.add(capture.id)
 
     def _describe(self, view: SourceView, found: Found, taken: Taken) -> Capture:
         return Capture(

@@ -5,14 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
 from sys import intern
-from typing import cast
 
 import polars as pl
 
 from bagmill.catalog.query import QueryError, collect, matching, unknown_labels
 from bagmill.catalog.row_views import RowViews
 from bagmill.catalog.schema import EPISODE_COLUMNS
-from bagmill.catalog.tables import Row, episode_table
+from bagmill.catalog.tables import episode_table
 from bagmill.converters import code_version
 from bagmill.episode import Layout
 from bagmill.errors import DatasetError, StoreError, listed
@@ -132,7 +131,7 @@ class Plans:
         lacking = [number for number in rows if number not in members]
         columns = self.ledger["capture_id", "_piece", "_digest", "_demonstration", "_clips"][lacking].iter_rows()
         for number, (capture_id, piece, digest, demonstration, keys) in zip(lacking, columns, strict=True):
-            row = cast(Row, self._rows[number])
+            row = self._rows[number]
             split = split_of(row, demonstration, valid)
             masks = masks_of(row, demonstration, split, valid)
             views = self.layouts[number].views
