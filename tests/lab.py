@@ -3,6 +3,7 @@
 import copy
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -113,6 +114,10 @@ class Lab:
 
     def hdf5(self, index=0):
         return h5py.File(self.latest() / f"hdf5/episode_{index}.hdf5")
+
+    def wipe_disposable(self):
+        for name in ("derived", "catalog", "scratch"):
+            shutil.rmtree(self.store / name)
 
     def inodes(self):
         """Every file of the store but Dagster's and the lock, so that any write shows."""

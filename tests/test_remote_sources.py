@@ -43,10 +43,6 @@ class Far(Lab):
         if self.s3:
             self.s3.delete(f"{self.prefix}/{name}")
 
-    def wipe_disposable(self):
-        for name in ("derived", "catalog", "scratch"):
-            shutil.rmtree(self.store / name)
-
     def rows(self):
         return self.episodes().select("capture_name", "steps", "partial").sort("capture_name").rows()
 

@@ -73,16 +73,17 @@ class Stream:
         with Recording(files) as recording:
 
             def message(row: int) -> Any:
-                channel, *place, crc = self.places[row, :PLACE_COLUMNS].tolist()
+                channel, *numbers, crc = self.places[row, :PLACE_COLUMNS].tolist()
+                place = Place(*numbers)
                 # A picture may be fetched years after its capture's hash was last checked.
                 try:
-                    data = recording.fetch(Place(*place))
+                    data = recording.fetch(place)
                 except (Damage, CaptureError):
                     data = None
                 if data is None or crc32(data) != crc:
                     raise OSError(f"{files[0]} has changed since it was archived. Run `bagmill verify`")
-                # A copy, since a picture that is kept would otherwise keep its whole chunk.
-                return decoder(self.channels[channel])(memoryview(bytes(data)))
+                # A picture that is kept must not keep its whole chunk.
+                return decoder(self.channels[channel])(data if place.block == LOOSE else memoryview(bytes(data)))
 
             def packet(row: int) -> bytes:
                 return bytes(data_of(message(row)))
