@@ -338,10 +338,10 @@ def reset_at_the_end(take, random):
 # With the advice that is true of each.
 ODDITIES = {
     clean: (),
-    blind_camera: (),
-    narrow_view: ("dark_camera",),
+    blind_camera: ("still_camera",),
+    narrow_view: ("dark_camera", "still_camera"),
     screened_view: (),
-    skipping_video: ("dark_camera",),
+    skipping_video: ("dark_camera", "still_camera"),
     slow_camera: ("camera_latency",),
     joint_limit: ("tracking_error",),
     coarse_encoders: (),

@@ -10,6 +10,7 @@ from bagmill.quality.spans import Span, least_within, ranked, run_around
 _DARK_S = 0.5
 _LOOKS_A_SECOND = 10
 _BATCH = 1000
+_STEADY = 4  # so many equal gaps in a row show a camera's rate
 
 
 def darkness(source: str, glimpses: Array, fps: float) -> Iterator[Span]:
@@ -29,7 +30,7 @@ def dropped_frames(source: str, frames: Times, stamps: Times) -> Iterator[Span]:
     """Against the camera's own rate, so that one slower than the grid has dropped nothing."""
     fresh = np.flatnonzero(np.diff(frames, prepend=-1))
     taken, gaps = np.diff(frames[fresh]), np.diff(stamps[fresh])
-    if len(taken) < 5 or (taken <= 0).any() or (period := float(ranked(gaps / taken, 0.5))) <= 0:
+    if len(taken) < 5 or (taken <= 0).any() or (period := _period(gaps / taken)) <= 0:
         return
     # A frame that was only late is made up for by the next.
     missing = np.rint(gaps / period) - taken
@@ -40,3 +41,11 @@ def dropped_frames(source: str, frames: Times, stamps: Times) -> Iterator[Span]:
     else:
         start, end = int(fresh[holes[0]]), int(fresh[holes[-1] + 1])
         yield Span("dropped_frames", source, start, end, float(missing.sum() / (missing.sum() + taken.sum() + 1)))
+
+
+def _period(gaps: Array) -> float:
+    """The usual gap, unless the camera shows for a while that it is two to four times as quick."""
+    usual = float(ranked(gaps, 0.5))
+    shortest, longest = least_within(gaps, _STEADY), -least_within(-gaps, _STEADY)
+    quick = (longest < 1.3 * shortest) & (longest < 0.6 * usual) & (shortest > 0.22 * usual)
+    return float((shortest + longest)[quick].mean() / 2) if quick.any() else usual

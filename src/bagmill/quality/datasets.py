@@ -53,7 +53,7 @@ class _Values:
         for layout, rows, summaries in parts:
             first, steps = 0, np.array([row["steps"] for row in rows], float)[:, None]
             for feature in (*layout.group("state"), *layout.group("action")):
-                own = [each[:, first : first + len(feature.names)] for each in summaries[1:]]
+                own = [each[:, first : first + len(feature.names)] for each in summaries[2:]]
                 found[feature.source, feature.names].append([np.broadcast_to(steps, own[0].shape), *own])
                 first += len(feature.names)
         self._parts = {key: np.concatenate(each, axis=1) for key, each in found.items() if key[1]}

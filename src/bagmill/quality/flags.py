@@ -9,7 +9,7 @@ from bagmill.quality.spans import Span
 
 KEPT_OUT: tuple[str, ...] = WRONG_DATA  # of a dataset, unless it lists the flag under `allow`
 ADVICE = (
-    *("dark_camera", "dropped_frames", "tracking_error", "no_motion"),
+    *("dark_camera", "still_camera", "dropped_frames", "tracking_error", "no_motion"),
     *("action_equals_state", "camera_latency", "outlier"),
 )
 # These depend on the other episodes, so only the catalog has them: a new capture rewrites no exported episode.
@@ -27,11 +27,13 @@ class Finding(NamedTuple):
 
 
 class Rule(NamedTuple):
-    column: str  # of the catalog, and its threshold's name
+    column: str | None  # of the catalog, and its threshold's name; None for what either is so or is not
     detail: str
     is_floor: bool = False
 
     def fires(self, value: float, checks: Checks, doubt: float = 0) -> bool:
+        if self.column is None:
+            return True
         threshold: float = getattr(checks, self.column)
         return value < threshold if self.is_floor else abs(value) - doubt > threshold
 
@@ -41,6 +43,9 @@ RULES = {
     "stuck_sensor": Rule("stuck_s", "{about} reads the same for {value:.2f} s while its command moves on."),
     "state_jump": Rule("jump_ratio", "{about} leaps {value:.0f} times as far as an ordinary sudden change."),
     "dark_camera": Rule("brightness", "The picture's brightest parts reach {value:.0%} of white.", is_floor=True),
+    "still_camera": Rule(
+        None, "The picture never changes while the robot moves: the camera is frozen, or has no noise and sees nothing."
+    ),
     "dropped_frames": Rule("dropped_share", "{value:.0%} of the camera's frames are missing."),
     "tracking_error": Rule("tracking_error", "{about} is off its command by {value:.0%} of the part's travel."),
     "no_motion": Rule("motion", "No value of the state moves by more than {value:.2g} and its noise.", is_floor=True),
@@ -61,10 +66,13 @@ NOTES = {
     "uneven_steps": "The set's own timestamps show a stall between two steps.",
 }
 _BY_COLUMN = {rule.column: rule for rule in RULES.values()}
+_WITHOUT_COLUMN = [json.dumps(flag) for flag, rule in RULES.items() if rule.column is None]
 
 
 def findings_of(measured: Measurements, checks: Checks, fps: float) -> list[Finding]:
-    if not any(name in _BY_COLUMN and _BY_COLUMN[name].fires(each, checks) for name, each in measured.numbers.items()):
+    # Most episodes have none, and their spans stay text.
+    fired = (name in _BY_COLUMN and _BY_COLUMN[name].fires(each, checks) for name, each in measured.numbers.items())
+    if not any(fired) and not any(flag in measured.spans for flag in _WITHOUT_COLUMN):
         return []
     spans = sorted((Span(*each) for each in json.loads(measured.spans)), key=lambda span: span.start)
     return [

@@ -1,8 +1,8 @@
-"""A live picture that stops while the robot moves.
+"""A live picture that stops while the robot moves, and a picture that is never live.
 
 A picture also stands still where the camera cannot see what moves, if it has no noise: a simulator's, or one whose
-video skips what has not changed. So it is frozen only where its noise stops, or where it stops or starts again as
-nothing in a scene would.
+video skips what has not changed. So it is frozen where its noise stops, or else where what moved has neither left the
+view nor come to rest.
 """
 
 from collections.abc import Iterator
@@ -12,14 +12,27 @@ import numpy as np
 
 from bagmill.episode import Array, Times
 from bagmill.quality.joints import Part
-from bagmill.quality.spans import Span, correlation, least_within, ranked, run_around, runs_of
+from bagmill.quality.seen_joints import SeenJoints, moving_joints
+from bagmill.quality.spans import Span, ranked, run_around, runs_of
 
 _LEAST_S = 0.2
-_LATE_S = 0.2  # a camera may be stamped this early or late
+_LONG_S = 0.6  # a shorter hold must end in a leap
 _LIVE = 6  # so many pictures in quick succession are a live camera
 _CODING = 4  # levels by which a block may vary where a frozen picture was compressed again
 _PLAIN = 8  # levels by which a block changes where something has plainly moved
+_QUIET = 0.1  # a sensor's noise changes a larger share of the pixels in every frame
 _BATCH = 1000
+
+
+def still_picture(source: str, glimpses: Array, grain: Array, frames: Times, state: list[Part]) -> Iterator[Span]:
+    """Frozen from first to last, or a sound camera with no noise and nothing to see: no episode can tell which."""
+    looks = glimpses[:: len(glimpses) // 50 + 1]
+    is_black, is_sent_on = looks.max() < _PLAIN, frames[-1] - frames[0] >= _LIVE
+    if is_black or not is_sent_on or np.ptp(looks, axis=0).max() > _CODING:
+        return
+    is_quiet = _restless_share(grain["pixels"][np.flatnonzero(np.diff(frames, prepend=-1))]) < _QUIET
+    if is_quiet and np.ptp(glimpses, axis=0).max() <= _CODING and moving_joints(state).size:
+        yield Span("still_camera", source, 0, len(glimpses), len(glimpses) / state[0].fps)
 
 
 def frozen_pictures(source: str, glimpses: Array, grain: Array, frames: Times, state: list[Part]) -> Iterator[Span]:
@@ -81,61 +94,39 @@ class _Film:
 
     def is_frozen(self, picture: int, is_exact: bool) -> bool:
         start, end = self.bounds[picture : picture + 2].tolist()
-        if np.ptp(self._glimpses[start]) < _PLAIN:  # a blank picture has nothing to change
+        # A blank picture has nothing to change.
+        if np.ptp(self._glimpses[start]) < _PLAIN or not self._seen.any_moves(start, end):
             return False
-        if not (np.ptp(self._joints[start:end], axis=0) > 0.04).any():
-            return False
-        is_last = picture == len(self._holds) - 1
         live_before, live_after = self._is_live(picture - _LIVE), self._is_live(picture + 1)
         if is_exact and (
             (live_before and self._trembles(picture - _LIVE + 1, picture))
             or (live_after and self._trembles(picture + 1, picture + 1))
         ):
             return True
-        if is_exact and (self._halts_in_view(picture, -1) or self._halts_in_view(picture, 1)):
+        noise_ends = live_before and self._noise_ends(picture)
+        if not (noise_ends or self._is_in_view(picture, -1) or self._is_in_view(picture, 1)):
+            return False
+        stops = noise_ends or (live_before and self._stops_dead(picture))
+        if live_after and (is_exact or stops) and self._leaps(picture + 1, 3) and self._is_far(picture + 1):
             return True
-        stops = live_before and (self._stops_dead(picture) or self._noise_ends(picture))
-        if is_last:
-            return (stops and self._goes_on(start, end)) or (
-                live_before and self._sees_robot and self._rests_and_goes_on(picture)
-            )
-        if self._leaps(picture + 1, 1.5 if stops and self._sees_robot and self._goes_on(start, end) else 2):
-            is_plain = is_exact or stops or picture == 0 or (live_after and self._leaps(picture + 1, 5))
-            # At a steady speed no correlation shows that the camera sees the robot, but its picture moves on.
-            moves_on = is_exact and live_after and self._peaks[picture + 2 : picture + _LIVE].min() >= _PLAIN
-            return bool(moves_on or (stops and live_after) or (self._sees_robot and is_plain))
-        return (
-            stops and live_after and self._is_wide(picture) and self._is_wide(picture + 1) and self._goes_on(start, end)
-        )
+        is_lively = self._quick.sum() * self._usual_hold >= self._steps_in(1) or self._seen.shows_robot
+        if not is_lively or self._seen.may_rest(start, end):
+            return False
+        leaps = self._leaps(picture + 1, 1.5 if stops else 2)
+        if is_exact or noise_ends or _restless_share(self._pixels[start:end]) < _QUIET:
+            return leaps or end - start >= self._steps_in(_LONG_S)
+        return (stops and (leaps or end == len(self._glimpses))) or self._leaps(picture + 1, 5)
 
     @cached_property
-    def _joints(self) -> Array:
-        """Those that move, as shares of how far their part does. A gripper changes little of a picture."""
-        found = []
-        for part in self._state:
-            ranges = np.ptp(part.positions, axis=0)
-            scales = np.where(
-                part.grippers | part.is_rate, ranges * (1 + 7 * part.grippers), np.maximum(ranges, part.usual_range)
-            )
-            moves = (ranges > np.maximum(10 * part.noise, 0.01)) & (~part.rates | part.is_rate)
-            found.append(part.positions[:, moves] / np.maximum(scales, 50 * part.noise)[moves])
-        return np.hstack(found)
-
-    @cached_property
-    def _motion(self) -> Array:
-        """The robot's, from each picture's predecessor to it."""
-        joints = self._joints[self.bounds[:-1]]
-        return np.asarray(np.linalg.norm(np.diff(joints, axis=0, prepend=joints[:1]), axis=1))
+    def _seen(self) -> SeenJoints:
+        pictures = np.flatnonzero(self._ordinary)
+        changes, is_plain = self._changes[pictures], self._peaks[pictures] >= _PLAIN
+        return SeenJoints(self._state, self.bounds[pictures - 1], self.bounds[pictures], changes, is_plain)
 
     @cached_property
     def _ordinary(self) -> Array:
         """The pictures that follow soon on the one before."""
         return np.append(False, self._quick[:-1])
-
-    @cached_property
-    def _sees_robot(self) -> bool:
-        ordinary = self._ordinary
-        return bool(ordinary.sum() >= _LIVE and correlation(self._changes[ordinary], self._motion[ordinary]) > 0.3)
 
     def _is_live(self, first: int) -> bool:
         return 0 <= first <= len(self._holds) - _LIVE and bool(self._quick[first : first + _LIVE].all())
@@ -159,86 +150,52 @@ class _Film:
         steps = self.bounds[: -1 : len(self._holds) // 40 + 1]
         return ranked(self._glimpses[steps].astype(np.int16), 0.5)
 
-    def _halts_in_view(self, picture: int, side: int) -> bool:
-        """Just before the hold (-1) or after it (1) something moves in plain view, by joints that all move within it.
+    def _is_in_view(self, picture: int, side: int) -> bool:
+        """Whether what moves just before the hold (-1) or after it (1) is in the held picture too.
 
-        What is in view covers as much of the backdrop as it bares. What comes or goes does only one of the two.
+        What moves in view brightens as much as it darkens, and covers as much of the backdrop as it bares. What comes
+        or goes does only one of each.
         """
-        near = picture + (side > 0)
-        far, (start, end) = near + 3 * side, self.bounds[picture : picture + 2].tolist()
-        margin = self._steps_in(_LATE_S)
-        if not 0 <= far < len(self._holds) or end - start < 3 * margin:
-            return False
-        first, last = sorted(self.bounds[[near, far]].tolist())
-        if last - first > 2 * margin:
-            return False
-        lately = slice(max(0, first - margin), last + 1) if side < 0 else slice(first, last + margin)
-        beside = np.ptp(self._joints[lately], axis=0)
-        within = np.ptp(self._joints[start + margin : end - margin], axis=0)
-        moved = beside > 0.003
-        if not moved.any() or within[moved].max() < 0.1 or (within < np.minimum(0.25 * beside, 0.03))[moved].any():
-            return False
-        one, other = (abs(self._glimpses[self.bounds[each]] - self._backdrop) for each in (near, near + 2 * side))
-        change = (one - other)[2:-2, 2:-2]
-        covered, bared = change[change >= _PLAIN].sum(), -change[change <= -_PLAIN].sum()
-        return bool(min(covered, bared) > max(0.4 * max(covered, bared), 4 * _PLAIN))
+        held = self._glimpses[self.bounds[picture]].astype(np.int16)
+        for other in (picture + side * reach for reach in (1, 2, 4, 8)):
+            if 0 <= other < len(self._holds):
+                near = self._glimpses[self.bounds[other]]
+                change = held - near
+                if abs(change)[abs(change) >= _PLAIN].sum() > 10 * _PLAIN:
+                    return _is_even(change) and _is_even(abs(held - self._backdrop) - abs(near - self._backdrop))
+        return False
 
     def _noise_ends(self, picture: int) -> bool:
         """Compressed again, a frozen picture still varies, but far less than a live one of a still scene."""
         start, end = self.bounds[picture : picture + 2].tolist()
-        live, held = (
-            ranked((np.diff(self._pixels[steps], axis=0) != 0).mean(axis=(1, 2)), 0.5)
-            for steps in (self.bounds[picture - _LIVE + 1 : picture + 1], slice(start, end))
-        )
+        live = _restless_share(self._pixels[self.bounds[picture - _LIVE + 1 : picture + 1]])
         is_sudden = self._changes[picture] > 0.5 * self._changes[picture - _LIVE + 2 : picture + 1].max()
-        return bool(held < 0.3 * live and is_sudden) and self._trembles(picture - _LIVE + 1, picture)
+        is_quieter = _restless_share(self._pixels[start:end]) < 0.3 * live
+        return bool(is_quieter and is_sudden) and self._trembles(picture - _LIVE + 1, picture)
 
     def _leaps(self, picture: int, factor: float) -> bool:
-        """It catches up with all that it missed. What comes back into view starts small."""
+        """It catches up with all that it missed. What sets off from a rest starts small."""
+        if picture == len(self._holds):
+            return False
         following = self._changes[picture + 1 : picture + 4][self._ordinary[picture + 1 : picture + 4]]
         least = max(factor * following.max(initial=0), ranked(self._changes, 0.5))
         return bool(self._peaks[picture] >= _PLAIN and self._changes[picture] > least)
 
+    def _is_far(self, picture: int) -> bool:
+        """Too far for any rest to explain. What is drawn in whole pixels leaps by one however slowly it moves."""
+        return bool(self._changes[picture] > 1.5 * ranked(self._changes[self._peaks >= _PLAIN], 0.5))
+
     def _stops_dead(self, picture: int) -> bool:
-        """What leaves the view, or goes behind something, changes ever less of the picture."""
+        """What slows down changes ever less of the picture."""
+        lately, usually = (ranked(self._changes[each], 0.5) for each in (slice(picture - 4, picture), self._ordinary))
+        return bool(self._peaks[picture] >= _PLAIN and self._changes[picture] >= max(0.6 * lately, 0.4 * usually))
 
-        def keeps_up(sizes: Array) -> bool:
-            earlier, usual = (ranked(each, 0.5) for each in (sizes[picture - 4 : picture], sizes[self._ordinary]))
-            return bool(sizes[picture] >= max(0.6 * earlier, 0.4 * usual))
 
-        # It also changes less as the robot slows down.
-        for_its_motion = self._sees_robot and keeps_up(self._changes / np.maximum(self._motion, 1e-3))
-        if self._peaks[picture] < _PLAIN or not (for_its_motion or keeps_up(self._changes)):
-            return False
-        changed = self._changed(picture)
-        return bool(changed[3:-3, 3:-3].sum() > 0.25 * changed.sum())
+def _restless_share(pixels: Array) -> float:
+    """Of the pixels, those that usually change from one of these pictures to the next."""
+    return float(ranked((np.diff(pixels, axis=0) != 0).mean(axis=(1, 2)), 0.5))
 
-    def _is_wide(self, picture: int) -> bool:
-        return bool((self._changed(picture) > _PLAIN).mean() > 0.03)
 
-    def _changed(self, picture: int) -> Array:
-        step = self.bounds[picture]
-        return np.asarray(abs(self._glimpses[step].astype(int) - self._glimpses[step - 1]))
-
-    def _goes_on(self, start: int, end: int) -> bool:
-        """Every joint that was moving keeps on. One of two arms may be all that the camera sees."""
-        reach = min(self._steps_in(0.2), start, end - start - 1)
-        before = abs(self._joints[start] - self._joints[start - reach])
-        after = np.ptp(self._joints[start : min(start + 3 * reach, end)], axis=0)
-        moving = before > 0.2 * before.max()
-        is_lively = self._sees_robot or self._quick.sum() * self._usual_hold >= self._steps_in(1)
-        return bool(is_lively and before.max() > 0.005 and (after[moving] > 0.25 * before[moving]).all())
-
-    def _rests_and_goes_on(self, picture: int) -> bool:
-        """The picture came to rest with the robot, in plain view, and the same joints then moved again."""
-        start, end = self.bounds[picture : picture + 2].tolist()
-        lately = slice(picture - _LIVE + 1, picture + 1)
-        shown = self._changes[self._ordinary].sum() / self._motion[self._ordinary].sum()
-        if self._peaks[lately].max() < _PLAIN or self._changes[lately].sum() < 0.4 * shown * self._motion[lately].sum():
-            return False
-        speeds = abs(np.diff(self._joints[start : start + self._steps_in(0.2) + 1], axis=0)).max(axis=1)
-        before = np.ptp(self._joints[max(0, start - self._steps_in(0.5)) : start + 1], axis=0)
-        moved = before > 0.1 * before.max()
-        again = np.ptp(self._joints[start:end], axis=0)[moved] > np.maximum(0.5 * before[moved], 0.04)
-        rests = least_within(-speeds, 2).max() > -0.1 / self._state[0].fps
-        return bool(rests and before.max() > 0.02 and again.all())
+def _is_even(change: Array) -> bool:
+    up, down = change[change >= _CODING].sum(), -change[change <= -_CODING].sum()
+    return bool(min(up, down) > 0.3 * max(up, down))

@@ -4,6 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -25,20 +26,20 @@ class Part:
     fps: float
     is_rate: bool = False  # velocities or forces
     stride: int = 1  # steps for each sample, where the source is slower than the grid
+    has_gripper_apart: bool = False  # another part is the gripper
 
     @classmethod
-    def of(
-        cls, source: str, names: tuple[str, ...], given: Array, fps: float, *, is_rate: bool = False, stride: int = 1
-    ) -> "Part":
+    def of(cls, source: str, names: tuple[str, ...], given: Array, fps: float, **traits: Any) -> "Part":
         values = given.astype(np.float64, order="F")
         sound = abs(values) < _LARGEST
         for column in np.flatnonzero(~sound.all(axis=0)):
             rows = np.flatnonzero(sound[:, column])
             values[:, column] = np.interp(np.arange(len(values)), rows, values[rows, column]) if len(rows) else 0
-        if not is_rate:
+        part = cls(source, names, values, fps, **traits)
+        if not part.is_rate:
             for column in np.flatnonzero(np.ptp(values, axis=0) > 0.8 * math.tau):
-                _unwrap(values[:, column], stride + 1)
-        return cls(source, names, values, fps, is_rate, stride)
+                _unwrap(values[:, column], part.stride + 1)
+        return part
 
     def steps_in(self, seconds: float) -> int:
         return max(1, round(seconds * self.fps))
@@ -69,10 +70,9 @@ class Part:
     @cached_property
     def grippers(self) -> Array:
         """Which values may be a gripper's: it is quick, and is told to close further than an object lets it."""
-        count, part = len(self.names), self.source.lower()
-        is_gripper = bool(_GRIPPER.search(part)) and count != 7  # seven are a hand's pose
+        is_gripper, count = is_gripper_part(self.source, self.names), len(self.names)
         # Where values are only numbered, an arm's last is its gripper by custom.
-        last = {7: (6,), 8: (6, 7), 9: (7, 8), 14: (6, 13), 16: (7, 15)}.get(count, ())
+        last = {7: (6,), 8: (6, 7), 9: (7, 8), 14: (6, 13), 16: (7, 15)}.get(0 if self.has_gripper_apart else count, ())
         return np.array(
             [
                 is_gripper or bool(_GRIPPER.search(name.lower()) or (column in last and _NUMBERED.search(name)))
@@ -90,6 +90,10 @@ class Part:
     def positions(self) -> Array:
         """Where the robot is: velocities are summed up."""
         return np.cumsum(self.values, axis=0) / self.fps if self.is_rate else self.values
+
+
+def is_gripper_part(source: str, names: tuple[str, ...]) -> bool:
+    return bool(_GRIPPER.search(source.lower())) and len(names) != 7  # seven are a hand's pose
 
 
 def _unwrap(values: Array, most_steps: int) -> None:

@@ -8,10 +8,11 @@ import numpy as np
 from bagmill.episode import Array
 from bagmill.quality.following import Following
 from bagmill.quality.joints import Part
-from bagmill.quality.spans import Span, correlation, ranked
+from bagmill.quality.spans import Span, correlation, least_within, ranked
 
 _LEAST_SAMPLES = 20
 _LEAST_LEAP = 0.01  # in the part's own unit, for each unit of the ratio
+_FRICTION_RAD = 0.15
 _ANSWER_S = 0.6  # so long after a sudden command, the state may be sudden too
 _MOST_LOOKED_AT = 24
 
@@ -27,7 +28,7 @@ def state_jumps(
     # Interpolation spreads a leap over two steps.
     excess = changes - _median_of_five(changes)
     leaps = np.maximum(abs(excess[:-1]), abs(excess[:-1] + excess[1:]))
-    ratios = leaps / _ordinary(part, values, excess)
+    ratios = leaps / _ordinary(part, values, excess, leaps)
     # The first and last rows of a simulated episode often lie on the other side of a reset.
     ratios[0] = ratios[-1] = ratios[:, part.rates] = 0
     ratios[1] *= abs(changes[0]) < abs(changes[1:3]).max(axis=0)
@@ -57,17 +58,33 @@ def state_jumps(
             yield Span("state_jump", part.source, start, end, ratio, part.names[column])
 
 
-def _ordinary(part: Part, values: Array, excess: Array) -> Array:
-    """For each value, a sudden change that would still be nothing special."""
-    speeds = abs(np.diff(_median_of_five(values), axis=0))
+def _ordinary(part: Part, values: Array, excess: Array, leaps: Array) -> Array:
+    """For each value at each sample, a sudden change that would still be nothing special."""
+    smooth, arm = _median_of_five(values), ~part.grippers & ~part.rates
+    speeds = abs(np.diff(smooth, axis=0))
     fastest = ranked(speeds, 1 - 4 / (len(speeds) - 1))
-    arm = fastest[~part.grippers & ~part.rates]
-    shared = float(arm.max(initial=0)) / 3
-    floor = max(_LEAST_LEAP, 0.005 * part.magnitude, shared)
-    ordinary = np.maximum(np.maximum(fastest / 2, 2 * ranked(abs(excess), 0.85)), floor)
+    brisk = np.maximum(fastest / 2, fastest[arm].max(initial=0) / 3)
+    # An arm that is fast, but never sudden, is judged more finely.
+    roughest = ranked(leaps, 1 - 8 / (len(leaps) - 1))[arm].max(initial=0)
+    fine = np.maximum(_late_samples(np.diff(values, axis=0) - excess, leaps, arm) / 5, roughest)
+    fine = np.maximum(fine, _lurch(part) / 5)
+    ordinary = np.maximum(2 * ranked(abs(excess), 0.85), max(_LEAST_LEAP, 0.005 * part.magnitude))
     # A gripper may cross its whole range within a step, so only a leap well beyond that counts.
-    stroke = np.ptp(_median_of_five(values), axis=0)
-    return np.asarray(np.maximum(ordinary, part.grippers * np.maximum(stroke / 2, 0.05)))
+    strokes = part.grippers * np.maximum(np.ptp(smooth, axis=0) / 2, 0.05)
+    return np.asarray(np.maximum(np.maximum(ordinary, strokes), np.where(arm, np.minimum(brisk, fine), brisk)))
+
+
+def _lurch(part: Part) -> float:
+    """As far as a joint may lurch when it breaks free. Values too large for radians are taken as degrees."""
+    return _FRICTION_RAD if part.magnitude < 7 else math.degrees(_FRICTION_RAD)
+
+
+def _late_samples(velocities: Array, leaps: Array, arm: Array) -> Array:
+    """How far each value may leap because a sample was late, which shows in all the joints that move."""
+    speeds = -least_within(np.pad(-abs(velocities), ((4, 3), (0, 0))), 9) * arm
+    shown, weights = (each.sum(axis=1, keepdims=True) - each for each in (leaps * speeds, speeds**2))
+    doubt = (0.1 * speeds) ** 2 + 1e-30
+    return np.asarray(speeds * (0.5 + 2 * (shown + doubt) / (weights + doubt)))
 
 
 def _median_of_five(values: Array) -> Array:
@@ -116,12 +133,13 @@ def _is_commanded(
     lately = slice(max(0, start - part.steps_in(_ANSWER_S)), end + 1)
     size = float(np.ptp(part.values[start:end, column]))
     if following and (number := np.flatnonzero((following.columns == column) & following.follows)).size:
-        expected = following.expected[lately.start : end + part.steps_in(0.2), number[0]]
+        expected, around = following.expected[:, number[0]], slice(lately.start, end + part.steps_in(0.2))
         moves = expected[2:] - expected[:-2]
-        # A brisk but steady command is no excuse for a value that kept to it smoothly until then.
-        errors = part.values[lately.start : start + 1, column] - expected[: start + 1 - lately.start]
-        was_smooth = max(abs(np.diff(each)).max(initial=0) for each in (errors, moves)) < leap / 4
-        return bool(abs(moves).max() > (leap if was_smooth else size / 2))
+        if abs(moves - _median_of_five(moves))[around].max() > leap / 2:
+            return True
+        # A brisk but steady command is an excuse only for a lurch, or for a value that had fallen behind it.
+        behind = abs(part.values[:, column] - expected)[max(0, start - 2 * part.stride) : start + 1].min()
+        return bool((leap < _lurch(part) or behind > leap / 2) and abs(moves[around]).max() > size / 2)
     # With no command of its own, any that is switched just then may be the cause.
     return any(
         ((abs(each.changes[lately]).max(axis=0) > 0.5 * each.ranges) & ((each.changes != 0).mean(axis=0) < 0.2)).any()

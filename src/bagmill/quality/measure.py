@@ -16,8 +16,8 @@ from bagmill.quality.cameras import darkness, dropped_frames
 from bagmill.quality.duplicates import trace_of
 from bagmill.quality.flags import RULES
 from bagmill.quality.following import followings
-from bagmill.quality.frozen import frozen_pictures
-from bagmill.quality.joints import Part
+from bagmill.quality.frozen import frozen_pictures, still_picture
+from bagmill.quality.joints import Part, is_gripper_part
 from bagmill.quality.jumps import state_jumps
 from bagmill.quality.latency import episode_latency
 from bagmill.quality.spans import Span
@@ -52,7 +52,7 @@ def measure(subject: Subject) -> dict[str, Any]:
             if math.isfinite(span.value):
                 groups[span.flag, span.source].append(span._replace(value=float(f"{span.value:.4g}")))
         spans = [span for each in groups.values() for span in sorted(each, key=_severity)[::-1][:MOST_SPANS]]
-        numbers |= {RULES[span.flag].column: span.value for span in sorted(spans, key=_severity)}
+        numbers |= {column: each.value for each in sorted(spans, key=_severity) if (column := RULES[each.flag].column)}
         return {
             "numbers": numbers,
             "spans": json.dumps(spans, separators=(",", ":")),
@@ -67,13 +67,16 @@ def _severity(span: Span) -> float:
 
 def _parts(subject: Subject, group: str) -> list[Part]:
     parts, fps = [], float(subject.layout.rate)
-    for feature in subject.layout.group(group):
+    features = subject.layout.group(group)
+    is_apart = any(is_gripper_part(each.source, each.names) for each in features)
+    for feature in features:
         settings = getattr(subject.profile, group)[feature.name]
         # An action that is the next state by design says nothing of a command.
         if feature.names and not getattr(settings, "next_state", None):
             stride = 1 if settings.on_change else math.ceil(0.9 * fps / (subject.rates_hz.get(feature.source) or fps))
             values = subject.episode.values[feature.source]
-            parts.append(Part.of(feature.source, feature.names, values, fps, is_rate=settings.is_rate, stride=stride))
+            traits = {"is_rate": settings.is_rate, "stride": stride, "has_gripper_apart": is_apart}
+            parts.append(Part.of(feature.source, feature.names, values, fps, **traits))
     return parts
 
 
@@ -99,7 +102,8 @@ def _spans(subject: Subject, state: list[Part], action: list[Part], numbers: dic
     for source, footage in subject.cameras.items():
         numbers["frozen_s"] = 0.0
         yield from darkness(source, footage.glimpses, state[0].fps)
-        yield from frozen_pictures(source, footage.glimpses, footage.grain, episode.frames[source], state)
+        for check in (frozen_pictures, still_picture):
+            yield from check(source, footage.glimpses, footage.grain, episode.frames[source], state)
         joints = np.hstack([part.positions for part in state])
         if found := episode_latency(footage.glimpses, footage.frame_ns, joints, episode.time_ns):
             yield Span("camera_latency", source, 0, len(episode), found.latency_s, "", round(found.uncertainty_s, 4))
@@ -117,7 +121,9 @@ def _summary(subject: Subject, state: list[Part]) -> Array:
     # Five looks a second, so that noise adds little to the way.
     looks = [part.positions[:: part.steps_in(0.2), ~part.rates | part.is_rate] for part in state]
     travel = sum(abs(np.diff(each, axis=0)).sum() for each in looks)
-    return np.hstack([travel, values.mean(axis=0), values.std(axis=0), values.min(axis=0), values.max(axis=0)])
+    # Where the lack of frames is even, only other episodes can show that the camera is not just slow.
+    pace = sum(math.log(np.ptp(subject.episode.frames[each]) + 1) - math.log(len(values)) for each in subject.cameras)
+    return np.hstack([travel, pace, values.mean(axis=0), values.std(axis=0), values.min(axis=0), values.max(axis=0)])
 
 
 def _packed(numbers: Array) -> str:

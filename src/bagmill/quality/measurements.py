@@ -23,9 +23,10 @@ class Measurements(NamedTuple):
 
 
 class Summaries(NamedTuple):
-    """Of episodes with one layout. All but the first are (episodes, values of the state and then of the action)."""
+    """Of episodes with one layout. All but the first two are (episodes, values of the state and then of the action)."""
 
     travel: Array
+    pace: Array  # the log of the frames for each step, summed over the cameras
     means: Array
     deviations: Array
     lows: Array
@@ -34,7 +35,7 @@ class Summaries(NamedTuple):
     @classmethod
     def of(cls, episodes: Sequence[Measurements]) -> "Summaries":
         rows = unpacked([each.summary for each in episodes]).reshape(len(episodes), -1)
-        return cls(rows[:, 0], *np.split(rows[:, 1:], 4, axis=1))
+        return cls(rows[:, 0], rows[:, 1], *np.split(rows[:, 2:], 4, axis=1))
 
 
 def unpacked(texts: Sequence[str]) -> Array:

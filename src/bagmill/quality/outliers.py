@@ -1,4 +1,4 @@
-"""How far each episode of a task lies from the others: in its length, in how far it travels, and in where it is."""
+"""How far each episode of a task lies from the others: in its length, travel, frame rate and place."""
 
 from collections.abc import Sequence
 
@@ -18,9 +18,9 @@ def outlier_scores(summaries: Summaries, durations_s: Sequence[float], layout: L
     for start, end in layout.parts("state").values():
         scales[start:end] = scales[start:end].max(initial=0.01)
     travel = summaries.travel + 0.1 * np.median(summaries.travel) + 0.01
-    values = np.c_[np.log(durations_s), np.log(travel), summaries.means[:, :count]]
+    values = np.c_[np.log(durations_s), np.log(travel), summaries.pace, summaries.means[:, :count]]
     # Episodes that happen to be much alike must not make an outlier of one that differs a little.
-    least = np.r_[0.12, 0.15, 0.15 * scales]
+    least = np.r_[0.12, 0.15, 0.08, 0.15 * scales]
     apart = abs(values - np.median(values, axis=0))
     scores = apart / np.maximum(1.4826 * np.median(apart, axis=0), least)
     return scores.max(axis=1), scores.argmax(axis=1)
@@ -29,4 +29,4 @@ def outlier_scores(summaries: Summaries, durations_s: Sequence[float], layout: L
 def traits(layout: Layout) -> list[tuple[str | None, str]]:
     """The source of each, and its name."""
     means = [(each.source, f"mean of {name}") for each in layout.group("state") for name in each.names]
-    return [(None, "length"), (None, "distance travelled"), *means]
+    return [(None, "length"), (None, "distance travelled"), (None, "cameras' frame rate"), *means]

@@ -74,9 +74,11 @@ class _Reading:
             return False
         is_far = abs(away).max() > max(0.4 * self._travel, 0.2 * part.usual_range)
         is_last, passes = end == len(self._values), self._passes(value, 1 if above else -1)
+        is_no_limit = passes or (is_last and not _is_round(value) and value not in self._values[: max(0, start - 1)])
         return (
             self._stops_with_all(start, end)
-            or (self._is_noisy(end - start, 1 if is_far else 0.02) and (passes or (is_last and not _is_round(value))))
+            or (is_no_limit and self._is_fine(start, end))
+            or (is_no_limit and is_far and self._is_noisy(end - start, 1))
             or (is_last and is_far and passes)
         )
 
@@ -93,7 +95,14 @@ class _Reading:
         after = abs(self._changes[end - 1 + reach : end + 2 * reach]).max()
         commanded = abs(np.diff(self._expected[max(start, end - 1 - self._part.steps_in(0.3)) : end + reach])).max()
         is_slow_sensor = (self._pauses >= (end - start) / 3).sum() > 4 and not self._is_noisy(end - start, 0.02)
-        return bool(leap > self._slack and leap > (5 if is_slow_sensor else 1.5) * reach * max(after, commanded))
+        least = self._slack * (0.3 if self._is_fine(start, end) else 1)
+        return bool(leap > least and leap > (5 if is_slow_sensor else 1.5) * reach * max(after, commanded))
+
+    def _is_fine(self, start: int, end: int) -> bool:
+        """Whether it otherwise answers every move of its command. Such a reading also gives a little against a stop."""
+        told = abs(np.diff(self._expected)) > 1e-4 * self._travel
+        told[max(0, start - 1) : end] = False
+        return bool(told.sum() >= 10 and (self._changes[told] == 0).mean() <= 0.02)
 
     def _is_noisy(self, length: int, repeats: float) -> bool:
         """Whether it otherwise trembles and seldom repeats itself, as a fine sensor does even against a stop."""

@@ -1,0 +1,70 @@
+"""Which joints a camera may be showing: a picture rightly stands still while those rest, whatever the others do."""
+
+import numpy as np
+
+from bagmill.episode import Array, Times
+from bagmill.quality.joints import Part
+from bagmill.quality.spans import correlation, ranked
+
+_LATE_S = 0.2  # a camera may be stamped this early or late
+_STILL, _SLOW = 0.004, 0.04  # as shares of a part's range
+
+
+def moving_joints(state: list[Part]) -> Array:
+    """(steps, joints), as shares of how far their part moves. A gripper changes little of a picture."""
+    found = []
+    for part in state:
+        ranges = np.ptp(part.positions, axis=0)
+        scales = np.where(
+            part.grippers | part.is_rate, ranges * (1 + 7 * part.grippers), np.maximum(ranges, part.usual_range)
+        )
+        moves = (ranges > np.maximum(10 * part.noise, 0.01)) & (~part.rates | part.is_rate)
+        found.append(part.positions[:, moves] / np.maximum(scales, 50 * part.noise)[moves])
+    return np.hstack(found)
+
+
+class SeenJoints:
+    """`changes` says how much the picture changed from each of the steps `befores` to each of `afters`."""
+
+    def __init__(self, state: list[Part], befores: Times, afters: Times, changes: Array, is_plain: Array) -> None:
+        self._joints, self._late = moving_joints(state), state[0].steps_in(_LATE_S)
+        self._befores, self._afters, self._changes, self._is_plain = befores, afters, changes, is_plain
+
+    def any_moves(self, start: int, end: int) -> bool:
+        return bool((np.ptp(self._joints[start:end], axis=0) > _SLOW).any())
+
+    @property
+    def shows_robot(self) -> bool:
+        return self._fit(np.ones(self._joints.shape[1], bool)) > 0.3
+
+    def may_rest(self, start: int, end: int) -> bool:
+        """Whether the joints that rest over these steps may be all that is in view, as one of two arms is."""
+        joints, margin = self._joints, min(self._late, (end - start) // 4)
+        noise = 2 * ranked(abs(np.diff(joints[start:end], min(3, end - start - 1), axis=0)), 0.5)
+        within = np.ptp(joints[start + margin * (start > 0) : end - margin * (end < len(joints))], axis=0) - noise
+        # That joints stand quite still for just as long as the picture is seldom chance, so they need fit less well.
+        still, slow = within < _STILL, within < _SLOW
+        if still.any() and self._accompany(still, noise) and self._fit(still) > self._fit(~still) - 0.4:
+            return True
+        sides = [joints[max(0, start - 2 * self._late) : start + margin + 1]] * (start > 0)
+        sides += [joints[end - margin - 1 : end + 2 * self._late]] * (end < len(joints))
+        move_beside = all((np.ptp(each, axis=0) > 0.003 + 0.5 * noise)[slow].any() for each in sides)
+        return move_beside and self._fit(slow) > max(self._fit(~slow), 0.2) - 0.03
+
+    def _accompany(self, chosen: Array, noise: Array) -> bool:
+        """Whether one of these joints moved whenever the picture did."""
+        around = self._at(np.array([self._befores - self._late, self._afters, self._afters + self._late]), chosen)
+        moved = (np.ptp(around, axis=0) > 0.002 + 0.7 * noise[chosen]).any(axis=1)
+        return bool(self._changes[self._is_plain & moved].sum() >= 0.8 * self._changes[self._is_plain].sum())
+
+    def _fit(self, chosen: Array) -> float:
+        """How well the picture's changes go with the motion of these joints, or of one of them, at any latency."""
+        if len(self._changes) < 3 or not chosen.any():
+            return 0
+        lags = np.linspace(-self._late, self._late, 5).round().astype(int)
+        moves = abs(self._at(self._afters[:, None] - lags, chosen) - self._at(self._befores[:, None] - lags, chosen))
+        moves = np.dstack([moves, np.linalg.norm(moves, axis=2)])
+        return float(correlation(moves, self._changes[:, None, None]).max(initial=0))
+
+    def _at(self, steps: Times, chosen: Array) -> Array:
+        return np.asarray(self._joints[:, chosen].take(steps, axis=0, mode="clip"))
