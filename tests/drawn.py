@@ -17,6 +17,7 @@ from bagmill.media.glimpses import glimpse, grain
 from bagmill.project.checks import Checks
 from bagmill.project.profile import Profile
 from bagmill.quality.flags import findings_of
+from bagmill.quality.latency import Filmed
 from bagmill.quality.measure import Footage, Subject, measure
 from bagmill.quality.measurements import Measurements
 
@@ -98,6 +99,20 @@ class Take:
             {f"cameras.{name}": Footage(*(each[shown] for each in self.film), frame_ns) for name in cameras},
         )
 
+    def within_joints(self):
+        return self.with_frames(_during(self.frame_s, (0, self.seconds)))
+
+    def with_frames(self, chosen):
+        return replace(self, frame_s=self.frame_s[chosen], film=tuple(each[chosen] for each in self.film))
+
+    def episodes(self, count):
+        """It is cut into so many, as `bagmill latency` sees them."""
+        subject = self.subject()
+        footage, parts = subject.cameras["cameras.top"], subject.layout.group("state")
+        state = np.hstack([subject.episode.values[each.source] for each in parts])
+        whole = footage.glimpses, footage.frame_ns, state, subject.episode.time_ns
+        return [Filmed(*each) for each in zip(*(np.array_split(each, count) for each in whole), strict=True)]
+
     def findings(self):
         return findings_of(Measurements.of(measure(self.subject())), Checks(), self.fps)
 
@@ -147,7 +162,9 @@ def pictures(take, scene, recordings=None, late_s=0.0):
     """Grey arrays, with a sensor's noise for two takes in five."""
     random, (width, height) = np.random.default_rng([take.seed, 1]), SIZE
     texture = Image.fromarray(random.integers(50, 200, (36, 36), np.uint8)).resize((400, 400), Image.Resampling.BICUBIC)
-    backdrop = texture.crop((0, 0, *SIZE)) if random.random() < 0.5 else Image.new("L", SIZE, int(random.integers(50, 130)))
+    backdrop = (
+        texture.crop((0, 0, *SIZE)) if random.random() < 0.5 else Image.new("L", SIZE, int(random.integers(50, 130)))
+    )
     noise = random.normal(0, random.choice([0, 0, 0, 2, 5]), 50 * width * height).round().astype(np.int16)
     thickness, speed, first = int(random.integers(3, 10)), random.uniform(15, 90), random.integers(300)
     for time_s, joints in zip(take.frame_s, sampled(take.frame_s - late_s, _FINE, take.seen), strict=True):
@@ -189,7 +206,9 @@ def filmed(take, arrays, codec=None):
         encoder.options = {"crf": "23", "g": "30", "preset": "veryfast", "tune": "zerolatency", "threads": "1"}
         packets = [packet for each in [*frames, None] for packet in encoder.encode(each)]
         frames = [frame for each in [*packets, None] for frame in decoder.decode(each)]
-    return replace(take, film=(np.array([glimpse(each) for each in frames]), np.array([grain(each) for each in frames])))
+    return replace(
+        take, film=(np.array([glimpse(each) for each in frames]), np.array([grain(each) for each in frames]))
+    )
 
 
 def _as_jpeg(pixels):
@@ -221,6 +240,10 @@ def frozen_camera(take, random):
     if span := busy_span(take, random, _FINE, take.seen[:, :1]):
         return replace(take, film=tuple(each[held_frames(take, span)] for each in take.film), truth=span)
     return None
+
+
+def still_camera(take, _):
+    return replace(take, film=tuple(each[[0] * len(each)] for each in take.film))
 
 
 def stuck_sensor(take, random):
@@ -255,11 +278,11 @@ def dropped_frames(take, random):
     lost = [numbers % 2 == 1, numbers % 3 == 1, numbers % 3 > 0][random.integers(3)] & _during(take.frame_s, span)
     if random.random() < 0.25:
         lost, span = (random.random(len(numbers)) < 0.15) & (numbers % 3 > 0), (0, np.inf)
-    return replace(take, frame_s=take.frame_s[~lost], film=tuple(each[~lost] for each in take.film), truth=span)
+    return replace(take.with_frames(~lost), truth=span)
 
 
 def tracking_error(take, random):
-    """One joint drifts 0.4 to 0.8 rad from its command for a while, is as far off throughout, or goes half as far."""
+    """One joint drifts 0.4 to 0.8 rad from its command for a while or is as far off throughout, or all fall short."""
     column, state, start = random.integers(take.arm), take.state.copy(), random.uniform(0, take.seconds - 3)
     size, kind = random.choice([-1, 1]) * random.uniform(0.4, 0.8), random.integers(3)
     if kind == 0:
@@ -278,3 +301,6 @@ def no_motion(take, random):
 
 def action_equals_state(take, _):
     return replace(take, command_s=take.state_s, commands=take.state)
+
+
+JOINT_FAULTS = (stuck_sensor, state_jump, tracking_error, no_motion, action_equals_state)

@@ -27,8 +27,8 @@ def brightness(excerpts: list[Excerpt], most: int) -> Array:
     frames /= _gain(frames, usual)
     levels = _blurred(frames - usual, 0.6).reshape(len(frames), -1)
     # Whatever passes by is brief and may be far brighter than the arm. A clipped level is still a function of joints.
-    ranked, rare = np.sort(levels, axis=0), int(_RARE * len(levels))
-    levels = np.clip(levels, ranked[rare], ranked[-1 - rare])
+    ranked, rare = np.sort(np.ascontiguousarray(levels.T)), int(_RARE * len(levels))
+    levels = np.minimum(np.maximum(levels, ranked[:, rare].copy()), ranked[:, -1 - rare].copy())
     # The root counts how often a pixel changes more than by how much, which a passer-by would win.
     busiest = np.argsort(-np.sqrt(np.abs(np.diff(levels, axis=0))).sum(axis=0), kind="stable")
     busiest = busiest[: len(busiest) // 2]
@@ -48,7 +48,7 @@ def movement(excerpt: Excerpt) -> Movement:
     ys, xs = ((np.arange(count := max(2, round(n / side))) + 0.5) * n / count - 0.5 for n in (height, width))
     patches = np.kron(_bells(height, ys, side / 3), _bells(width, xs, side / 3)).T
     xx, xy, yy, xt, yt, tt = (
-        (a * b).reshape(-1, excerpt.stride, height * width).sum(axis=1) @ patches.astype(float)
+        ((a * b).reshape(len(a), -1) @ patches).reshape(-1, excerpt.stride, len(ys) * len(xs)).sum(axis=1, dtype=float)
         for a, b in ((right, right), (right, down), (down, down), (right, change), (down, change), (change, change))
     )
     damping = 0.03 * (xx + yy).mean(axis=0) + 1e-3
@@ -88,7 +88,7 @@ def _middle(values: Array, axis: int) -> Array:
 
 def _blurred(frames: Array, sigma: float, every: int = 1) -> Array:
     down, across = (_bells(n, np.arange(0, n, every), sigma) for n in frames.shape[1:])
-    blurred: Array = down @ frames @ across.T
+    blurred: Array = down @ (frames.reshape(-1, frames.shape[2]) @ across.T).reshape(*frames.shape[:2], -1)
     return blurred
 
 

@@ -10,7 +10,8 @@ import numpy as np
 from bagmill.episode import Array, Times
 from bagmill.quality.latency import cues, models
 from bagmill.quality.latency.excerpts import ROW_S, Excerpt, excerpt_of
-from bagmill.quality.latency.intervals import Interval, blended, curve_of, interval_of
+from bagmill.quality.latency.intervals import Curve, Interval, blended, curve_of, interval_of
+from bagmill.quality.latency.regression import Misfit
 from bagmill.units import SECOND
 
 POOLED_S = 240  # of footage, shared among the episodes
@@ -21,7 +22,7 @@ _LEAST_MODELS = 3  # of a blend
 # Of position, appearance, velocity and speed. Appearance has most terms to fit a wrong lag with, and velocity fewest.
 _TRUST = (1, 0.5, 2, 1)
 _LEAST_NOVELTY = 0.1
-_LEAST_GAIN_ALONE = 1.4
+_LEAST_GAIN_ALONE, _LEAST_GAIN_BACKING = 1.4, 0.75
 _WIDEST_OPINION_S = 0.15
 _WIDEST_S = 0.05
 
@@ -87,18 +88,21 @@ def _estimate(excerpts: list[Excerpt], effort: _Effort) -> Estimate | None:
     levels = cues.brightness(excerpts, effort.pixels)
     flow, change = map(np.concatenate, zip(*map(cues.movement, excerpts), strict=True))
     motion = models.in_view(motion, flow, _JOINTS_IN_VIEW)
-    fits = (
-        models.by_position(motion, levels, effort.search),
-        models.by_appearance(motion, levels),
-        models.by_velocity(motion, flow),
-        models.by_speed(motion, change),
-    )
-    every = [curve_of(each, effort.lags_s, motion.episodes) for each in fits]
+
+    def curve(misfits: list[Misfit]) -> Curve | None:
+        return curve_of(misfits, effort.lags_s, motion.episodes)
+
+    appearance = curve(models.by_appearance(motion, levels))
+    of_motion = curve(models.by_velocity(motion, flow)), curve(models.by_speed(motion, change))
+    # The models of levels have terms enough to fit slow footage of something else, so alone they must agree well.
+    is_backed = any(each and each.gain >= _LEAST_GAIN_BACKING for each in of_motion)
+    if not is_backed and not _opinions([appearance, *of_motion], is_backed):
+        return None
+    every = [curve(models.by_position(motion, levels, effort.search)), appearance, *of_motion]
     curves, trust = [each for each in every if each], list(compress(_TRUST, every))
-    opinions = [each for each in map(interval_of, curves) if each and each.reach_s < _WIDEST_OPINION_S]
     # In a few seconds of motion, a model's errors have had little chance to show.
-    found = _agreed(opinions, 1 + (7 / seconds) ** 2)
-    blend = interval_of(blended(curves, trust)) if len(curves) >= _LEAST_MODELS else None
+    found = _agreed(_opinions(every, is_backed), 1 + (7 / seconds) ** 2, is_backed)
+    blend = interval_of(blended(curves, trust)) if is_backed and len(curves) >= _LEAST_MODELS else None
     # One sharp model is finer than the blend, but is believed only near its middle.
     if blend and (not found or abs(found.latency_s - blend.lag_s) > blend.reach_s / 2):
         found = _if_narrow(blend.lag_s, blend.reach_s, effort.widest_s)
@@ -107,14 +111,19 @@ def _estimate(excerpts: list[Excerpt], effort: _Effort) -> Estimate | None:
     return found
 
 
-def _agreed(intervals: list[Interval], caution: float) -> Estimate | None:
+def _opinions(curves: Sequence[Curve | None], is_backed: bool) -> list[Interval]:
+    intervals = (interval_of(each) for each in curves if each)
+    return [each for each in intervals if each and each.reach_s < _WIDEST_OPINION_S / (1 if is_backed else 2)]
+
+
+def _agreed(intervals: list[Interval], caution: float, is_backed: bool) -> Estimate | None:
     if not intervals:
         return None
     lags_s, reaches_s, gains = np.array(intervals).T
     # The models see the same pictures, so their agreement narrows nothing, but their disagreement widens it.
     lag_s = np.average(lags_s, weights=reaches_s**-3)
     beyond_s = np.abs(lags_s - lag_s) - reaches_s
-    if np.count_nonzero(beyond_s <= 0) < 2 and gains[reaches_s.argmin()] < _LEAST_GAIN_ALONE:
+    if np.count_nonzero(beyond_s <= 0) < 2 and not (is_backed and gains[reaches_s.argmin()] >= _LEAST_GAIN_ALONE):
         return None
     return _if_narrow(lag_s, caution * (reaches_s.min() + max(beyond_s.max(), 0)), _WIDEST_S)
 

@@ -34,8 +34,10 @@ def interpolate(samples: Array, places: Array) -> Array:
     """Catmull-Rom, along the first axis. Straight lines would cut corners between samples, and so favour some lags."""
     below = np.floor(places).astype(int)
     share = (places - below)[..., None]
-    a, b, c, d = (samples[np.clip(below + each, 0, len(samples) - 1)] for each in (-1, 0, 1, 2))
-    found: Array = b + share / 2 * (c - a + share * (2 * a - 5 * b + 4 * c - d + share * (3 * (b - c) + d - a)))
+    rest = 1 - share
+    a, b, c, d = (samples.take(below + each, axis=0, mode="clip") for each in (-1, 0, 1, 2))
+    found: Array = b + (c - b) * (share * share * (3 - 2 * share)) + (c - a) * (share * rest * rest / 2)
+    found -= (d - b) * (share * share * rest / 2)
     return found
 
 

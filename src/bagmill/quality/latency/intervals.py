@@ -42,7 +42,7 @@ def curve_of(misfits: list[Misfit], lags_s: Array, episodes: Array) -> Curve | N
     weights /= weights.sum()
     if (gain := float(weights @ gains[columns])) < _LEAST_GAIN:
         return None
-    errors = np.stack([misfits[held_out[:, each].argmin()].fitted[..., each] for each in columns], axis=2)
+    errors = np.choose(held_out[:, columns].argmin(axis=0), [each.fitted[..., columns] for each in misfits])
     fine_s = np.arange(lags_s[0], lags_s[-1], _RESOLUTION_S)
 
     def costs(errors: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from bagmill.episode import Array
 from bagmill.quality.latency.excerpts import Excerpt
-from bagmill.quality.latency.regression import Misfit, regress
+from bagmill.quality.latency.regression import Misfit, regress, rough_errors
 
 _BELLS = (12, 30, 40, 40)  # over one joint, two, three and four
 
@@ -61,33 +61,38 @@ class Motion:
 
     def fresh(self, values: Array) -> Array:
         """From values at the times to rows, less much of the value before: errors are alike from one to the next."""
-        return self.centred(values[..., self.starts + 1, :] - 0.5 * values[..., self.starts, :])
+        rows = values[..., 1:, :] - 0.5 * values[..., :-1, :]
+        return self.centred(rows if len(self.starts) == rows.shape[-2] else rows[..., self.starts, :])
 
     def centred(self, values: Array) -> Array:
         """Less each episode's mean, since scenes differ."""
-        parts = np.split(values, np.flatnonzero(np.diff(self.episodes)) + 1, axis=-2)
-        return np.concatenate([part - part.mean(axis=-2, keepdims=True) for part in parts], axis=-2)
+        members = (self.episodes == np.arange(self.episodes[-1] + 1)[:, None]).astype(values.dtype)
+        means = members / members.sum(axis=1, keepdims=True) @ values
+        return np.asarray(values - (means if len(members) == 1 else members.T @ means))
 
 
 def by_position(motion: Motion, levels: Array, search: Search) -> list[Misfit]:
     """A pixel's level is some function of a few joints: those that carry the link that passes over it."""
 
-    def fit(joints: tuple[int, ...], lags: list[int] | slice) -> Misfit:
-        places = motion.joints[..., joints]
-        bells = int(_BELLS[len(joints) - 1] * np.clip(len(columns) / 600, 1, 1.6))
-        centres, width = _centres(places[motion.unshifted], min(bells, len(columns) // 2))
-        places, centres = places[lags] / width, centres / width
-        nearness = places @ centres.T - 0.5 * (
-            np.square(places).sum(axis=2)[..., None] + np.square(centres).sum(axis=1)
+    def terms(sets: list[tuple[int, ...]], lags: list[int] | slice) -> Array:
+        """(sets, lags, rows, bells), for sets of one size."""
+        places = np.moveaxis(motion.joints[..., sets], 2, 0)
+        bells = int(_BELLS[len(sets[0]) - 1] * np.clip(len(columns) / 600, 1, 1.6))
+        return motion.fresh(
+            _bells(places[:, lags], *_centres(places[:, motion.unshifted], min(bells, len(columns) // 2)))
         )
-        return regress(motion.fresh(np.exp(np.maximum(nearness, -15))), columns)
 
     columns, tried, stems = motion.fresh(levels), dict[tuple[int, ...], Array](), list[tuple[int, ...]]([()])
     for _ in range(min(motion.count, search.largest)):
         grown = {tuple(sorted({*stem, joint})) for stem in stems for joint in range(motion.count) if joint not in stem}
-        level = {each: fit(each, search.probes).held_out.sum(axis=1).min(axis=0) for each in sorted(grown)}
+        level = dict(
+            zip(sorted(grown), rough_errors(terms(sorted(grown), search.probes), columns).min(axis=1), strict=True)
+        )
         stems, tried = _cover(level, search.beam), tried | level
-    return [fit(each, slice(None)) for each in _cover(tried, search.kept)]
+    kept = _cover(tried, search.kept)
+    best = np.argmin([tried[each] for each in kept], axis=0)
+    fits = [regress(terms([kept[each]], slice(None))[0], columns[:, best == each]) for each in np.unique(best)]
+    return [Misfit(*(np.concatenate(each, axis=2) for each in zip(*fits, strict=True)))]
 
 
 def by_appearance(motion: Motion, levels: Array) -> list[Misfit]:
@@ -151,16 +156,25 @@ def _principal(motion: Motion, values: Array, most: int) -> Array:
     return np.asarray(values @ axes / np.sqrt(np.square(usual).sum(axis=1).mean()))
 
 
-def _centres(points: Array, count: int) -> tuple[Array, float]:
-    """Points that lie far apart, and a width at which bells around them overlap."""
-    points = points[:: len(points) // 400 + 1]
-    squares = np.square(points).sum(axis=1)
-    apart = squares[:, None] + squares - 2 * points @ points.T
-    chosen, nearest = [0], apart[0]
-    for _ in range(count - 1):
-        chosen.append(int(nearest.argmax()))
-        nearest = np.minimum(nearest, apart[chosen[-1]])
-    return points[chosen], 1.7 * float(np.sqrt(max(nearest.max(), 0.003)))
+def _centres(points: Array, count: int) -> tuple[Array, Array]:
+    """Of each set's points, some that lie far apart, and a width at which bells around them overlap."""
+    points, sets = points[:, :: points.shape[1] // 400 + 1], np.arange(len(points))
+    squares = np.square(points).sum(axis=2)
+    apart = squares[..., None] + squares[:, None] - 2 * points @ points.transpose(0, 2, 1)
+    chosen, nearest = np.zeros((count, len(sets)), int), apart[:, 0]
+    for number in range(1, count):
+        chosen[number] = farthest = nearest.argmax(axis=1)
+        nearest = np.minimum(nearest, apart[sets, farthest])
+    return points[sets[:, None], chosen.T], 1.7 * np.sqrt(np.maximum(nearest.max(axis=1), 0.003))
+
+
+def _bells(places: Array, centres: Array, widths: Array) -> Array:
+    """How near each of a set's places, at each lag, is to each of its centres."""
+    places, centres = places / widths[:, None, None, None], (centres / widths[:, None, None])[:, None]
+    nearness = places @ centres.swapaxes(2, 3)
+    nearness -= 0.5 * np.square(places).sum(axis=3)[..., None]
+    nearness -= 0.5 * np.square(centres).sum(axis=3)[:, :, None]
+    return np.asarray(np.exp(np.maximum(nearness, -15, out=nearness), out=nearness))
 
 
 def _cover(errors: dict[tuple[int, ...], Array], most: int) -> list[tuple[int, ...]]:
