@@ -69,7 +69,7 @@ def judge_latency(first):
     print(
         f"Of {RIGS - len(unrelated)} latencies {len(error)} are answered, {(error <= 10).sum()} within 10 ms and "
         f"{(error <= stated).sum()} within their uncertainty; the median error is {np.median(error):.1f} ms and the "
-        f"worst {error.max():.1f} ms.\nOf {len(unrelated)} cameras that do not show the robot, {sum(unrelated)} get one."
+        f"worst {error.max():.1f} ms.\nOf {len(unrelated)} cameras that show no robot, {sum(unrelated)} get one."
     )
 
 

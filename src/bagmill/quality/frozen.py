@@ -162,7 +162,9 @@ class _Film:
                 near = self._glimpses[self.bounds[other]]
                 change = held - near
                 if abs(change)[abs(change) >= _PLAIN].sum() > 10 * _PLAIN:
-                    return _is_even(change) and _is_even(abs(held - self._backdrop) - abs(near - self._backdrop))
+                    cover = abs(held - self._backdrop) - abs(near - self._backdrop)
+                    # The backdrop is only a guess, which takes in whatever lingers.
+                    return _evenness(change) > (0.3 if _evenness(cover) > 0.3 else 0.7)
         return False
 
     def _noise_ends(self, picture: int) -> bool:
@@ -196,6 +198,6 @@ def _restless_share(pixels: Array) -> float:
     return float(ranked((np.diff(pixels, axis=0) != 0).mean(axis=(1, 2)), 0.5))
 
 
-def _is_even(change: Array) -> bool:
+def _evenness(change: Array) -> float:
     up, down = change[change >= _CODING].sum(), -change[change <= -_CODING].sum()
-    return bool(min(up, down) > 0.3 * max(up, down))
+    return float(min(up, down) / max(up, down, 1))

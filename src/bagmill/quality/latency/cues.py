@@ -28,7 +28,7 @@ def brightness(excerpts: list[Excerpt], most: int) -> Array:
     levels = _blurred(frames - usual, 0.6).reshape(len(frames), -1)
     # Whatever passes by is brief and may be far brighter than the arm. A clipped level is still a function of joints.
     ranked, rare = np.sort(np.ascontiguousarray(levels.T)), int(_RARE * len(levels))
-    levels = np.minimum(np.maximum(levels, ranked[:, rare].copy()), ranked[:, -1 - rare].copy())
+    np.clip(levels, ranked[:, rare].copy(), ranked[:, -1 - rare].copy(), out=levels)
     # The root counts how often a pixel changes more than by how much, which a passer-by would win.
     busiest = np.argsort(-np.sqrt(np.abs(np.diff(levels, axis=0))).sum(axis=0), kind="stable")
     busiest = busiest[: len(busiest) // 2]

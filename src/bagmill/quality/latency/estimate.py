@@ -105,7 +105,10 @@ def _estimate(excerpts: list[Excerpt], effort: _Effort) -> Estimate | None:
     blend = interval_of(blended(curves, trust)) if is_backed and len(curves) >= _LEAST_MODELS else None
     # One sharp model is finer than the blend, but is believed only near its middle.
     if blend and (not found or abs(found.latency_s - blend.lag_s) > blend.reach_s / 2):
-        found = _if_narrow(blend.lag_s, blend.reach_s, effort.widest_s)
+        # It is as doubtful as it is far from what the velocity allows, which is the hardest model to mislead.
+        trusted = _opinions(of_motion[:1], is_backed)
+        beyond_s = max([0, *(abs(each.lag_s - blend.lag_s) - each.reach_s for each in trusted)])
+        found = _if_narrow(blend.lag_s, blend.reach_s + 2 * beyond_s, effort.widest_s)
     if found and motion.novelty(int(np.abs(effort.lags_s - found.latency_s).argmin())) < _LEAST_NOVELTY:
         return None
     return found
