@@ -67,7 +67,9 @@ def _ordinary(part: Part, values: Array, excess: Array, leaps: Array) -> Array:
     # An arm that is fast, but never sudden, is judged more finely.
     roughest = ranked(leaps, 1 - 8 / (len(leaps) - 1))[arm].max(initial=0)
     fine = np.maximum(_late_samples(np.diff(values, axis=0) - excess, leaps, arm) / 5, roughest)
-    fine = np.maximum(fine, _lurch(part) / 5)
+    jerks = np.pad(abs(np.diff(values, 3, axis=0)), ((5, 0), (0, 0)))
+    lately = -least_within(-jerks, 3)[: len(leaps)]
+    fine = np.maximum(np.maximum(fine, lately), _lurch(part) / 5)
     ordinary = np.maximum(2 * ranked(abs(excess), 0.85), max(_LEAST_LEAP, 0.005 * part.magnitude))
     # A gripper may cross its whole range within a step, so only a leap well beyond that counts.
     strokes = part.grippers * np.maximum(np.ptp(smooth, axis=0) / 2, 0.05)

@@ -96,27 +96,31 @@ def _estimate(excerpts: list[Excerpt], effort: _Effort) -> Estimate | None:
     of_motion = curve(models.by_velocity(motion, flow)), curve(models.by_speed(motion, change))
     # The models of levels have terms enough to fit slow footage of something else, so alone they must agree well.
     is_backed = any(each and each.gain >= _LEAST_GAIN_BACKING for each in of_motion)
-    if not is_backed and not _opinions([appearance, *of_motion], is_backed):
+    widest_s = _WIDEST_OPINION_S / (1 if is_backed else 2)
+    if not is_backed and not _opinions([appearance, *of_motion], widest_s):
         return None
     every = [curve(models.by_position(motion, levels, effort.search)), appearance, *of_motion]
     curves, trust = [each for each in every if each], list(compress(_TRUST, every))
     # In a few seconds of motion, a model's errors have had little chance to show.
-    found = _agreed(_opinions(every, is_backed), 1 + (7 / seconds) ** 2, is_backed)
+    found = _agreed(_opinions(every, widest_s), 1 + (7 / seconds) ** 2, is_backed)
     blend = interval_of(blended(curves, trust)) if is_backed and len(curves) >= _LEAST_MODELS else None
     # One sharp model is finer than the blend, but is believed only near its middle.
     if blend and (not found or abs(found.latency_s - blend.lag_s) > blend.reach_s / 2):
-        # It is as doubtful as it is far from what the velocity allows, which is the hardest model to mislead.
-        trusted = _opinions(of_motion[:1], is_backed)
-        beyond_s = max([0, *(abs(each.lag_s - blend.lag_s) - each.reach_s for each in trusted)])
-        found = _if_narrow(blend.lag_s, blend.reach_s + 2 * beyond_s, effort.widest_s)
+        found = _if_narrow(blend.lag_s, blend.reach_s + _doubt(blend, of_motion[0]), effort.widest_s)
     if found and motion.novelty(int(np.abs(effort.lags_s - found.latency_s).argmin())) < _LEAST_NOVELTY:
         return None
     return found
 
 
-def _opinions(curves: Sequence[Curve | None], is_backed: bool) -> list[Interval]:
+def _opinions(curves: Sequence[Curve | None], widest_s: float) -> list[Interval]:
     intervals = (interval_of(each) for each in curves if each)
-    return [each for each in intervals if each and each.reach_s < _WIDEST_OPINION_S / (1 if is_backed else 2)]
+    return [each for each in intervals if each and each.reach_s < widest_s]
+
+
+def _doubt(blend: Interval, velocity: Curve | None) -> float:
+    """How far the blend is from what the velocity allows, which is the hardest model to mislead."""
+    own = interval_of(velocity) if velocity else None
+    return max(abs(own.lag_s - blend.lag_s) - min(own.reach_s, _WIDEST_OPINION_S / 2), 0) if own else 0
 
 
 def _agreed(intervals: list[Interval], caution: float, is_backed: bool) -> Estimate | None:
