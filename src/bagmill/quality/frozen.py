@@ -119,7 +119,8 @@ class _Film:
 
     @cached_property
     def _seen(self) -> SeenJoints:
-        pictures = np.flatnonzero(self._ordinary)
+        # A sample, since a long episode may have many holds to judge.
+        pictures = np.flatnonzero(self._ordinary)[:: len(self._holds) // _BATCH + 1]
         changes, is_plain = self._changes[pictures], self._peaks[pictures] >= _PLAIN
         return SeenJoints(self._state, self.bounds[pictures - 1], self.bounds[pictures], changes, is_plain)
 

@@ -67,4 +67,4 @@ class SeenJoints:
         return float(correlation(moves, self._changes[:, None, None]).max(initial=0))
 
     def _at(self, steps: Times, chosen: Array) -> Array:
-        return np.asarray(self._joints[:, chosen].take(steps, axis=0, mode="clip"))
+        return np.asarray(self._joints.take(steps, axis=0, mode="clip")[..., chosen])
