@@ -84,7 +84,7 @@ def judge_planted(root):
         else:
             print(f"missed: {robot} {row['capture_name']} {truth}")
     print(f"\n{'found':<22}{'simulated':>12}{'real':>12}")
-    for flag in (*KEPT_OUT, *ADVICE):
+    for flag in (each for each in (*KEPT_OUT, *ADVICE) if counts[each, "real", "all"]):
         shares = (f"{counts[flag, robot, 'found']}/{counts[flag, robot, 'all']}" for robot in FAULTS_EACH)
         print(f"{flag:<22}" + "".join(f"{each:>12}" for each in shares))
     sound, out, untrue = (counts[each] for each in ("sound", "kept out", "untrue"))

@@ -284,3 +284,13 @@ def test_only_a_flag_that_keeps_out_can_be_allowed(lab):
     lab.dataset["allow"] = ["frozen_cam"]
     assert "frozen_camera" in lab.command("status", code=2).stderr
     assert not set(ADVICE) & set(KEPT_OUT)
+
+
+def test_a_freeze_is_found_in_the_demos_wrist_camera(tmp_path):
+    take = planted.simulated(1)
+    lab = take_lab(tmp_path, take)
+    lab.settings["datasets"] = {}
+    for number, start in enumerate((56, 87)):
+        frames = [take.frames[start if start < each < start + 36 else each] for each in range(len(take.frames))]
+        replace(take, frames=frames).write(lab.source / f"{start}.mcap", rig.MARCH + number * MINUTE)
+    assert lab.stages().flagged == {"frozen_camera": 2}

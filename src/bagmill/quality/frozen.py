@@ -104,18 +104,19 @@ class _Film:
         ):
             return True
         noise_ends = live_before and self._noise_ends(picture)
-        if not (noise_ends or self._is_in_view(picture, -1) or self._is_in_view(picture, 1)):
-            return False
         stops = noise_ends or (live_before and self._stops_dead(picture))
         if live_after and (is_exact or stops) and self._leaps(picture + 1, 3) and self._is_far(picture + 1):
             return True
+        leaps, is_last = self._leaps(picture + 1, 1.5 if stops else 2), end == len(self._glimpses)
+        before, after = (self._in_view(picture, side) for side in (-1, 1))
+        # A picture that sets off again with no leap is most likely sound.
+        is_in_view = max(before, after) > 0.3 if leaps or is_last else min(before, after) > 0.6
         is_lively = self._quick.sum() * self._usual_hold >= self._steps_in(1) or self._seen.shows_robot
-        if not is_lively or self._seen.may_rest(start, end):
+        if not (noise_ends or is_in_view) or not is_lively or self._seen.may_rest(start, end):
             return False
-        leaps = self._leaps(picture + 1, 1.5 if stops else 2)
         if is_exact or noise_ends or _restless_share(self._pixels[start:end]) < _QUIET:
             return leaps or end - start >= self._steps_in(_LONG_S)
-        return (stops and (leaps or end == len(self._glimpses))) or self._leaps(picture + 1, 5)
+        return (stops and (leaps or is_last)) or self._leaps(picture + 1, 5)
 
     @cached_property
     def _seen(self) -> SeenJoints:
@@ -151,11 +152,11 @@ class _Film:
         steps = self.bounds[: -1 : len(self._holds) // 40 + 1]
         return ranked(self._glimpses[steps].astype(np.int16), 0.5)
 
-    def _is_in_view(self, picture: int, side: int) -> bool:
-        """Whether what moves just before the hold (-1) or after it (1) is in the held picture too.
+    def _in_view(self, picture: int, side: int) -> float:
+        """How clearly, from 0 to 1, what moves just before the hold (-1) or after it (1) is in the held picture too.
 
         What moves in view brightens as much as it darkens, and covers as much of the backdrop as it bares. What comes
-        or goes does only one of each.
+        or goes does only one of each, and only in a narrow strip.
         """
         held = self._glimpses[self.bounds[picture]].astype(np.int16)
         for other in (picture + side * reach for reach in (1, 2, 4, 8)):
@@ -163,10 +164,12 @@ class _Film:
                 near = self._glimpses[self.bounds[other]]
                 change = held - near
                 if abs(change)[abs(change) >= _PLAIN].sum() > 10 * _PLAIN:
-                    cover = abs(held - self._backdrop) - abs(near - self._backdrop)
+                    if min((abs(change) >= _CODING).any(axis=axis).mean() for axis in (0, 1)) > 0.3:
+                        return 1
+                    light, cover = _evenness(change), _evenness(abs(held - self._backdrop) - abs(near - self._backdrop))
                     # The backdrop is only a guess, which takes in whatever lingers.
-                    return _evenness(change) > (0.3 if _evenness(cover) > 0.3 else 0.7)
-        return False
+                    return light if cover > 0.3 or light > 0.7 else 0
+        return 0
 
     def _noise_ends(self, picture: int) -> bool:
         """Compressed again, a frozen picture still varies, but far less than a live one of a still scene."""

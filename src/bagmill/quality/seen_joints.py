@@ -7,7 +7,7 @@ from bagmill.quality.joints import Part
 from bagmill.quality.spans import correlation, ranked
 
 _LATE_S = 0.2  # a camera may be stamped this early or late
-_STILL, _SLOW = 0.004, 0.04  # as shares of a part's range
+_STILL, _SLOW = 0.012, 0.04  # as shares of a part's range
 
 
 def moving_joints(state: list[Part]) -> Array:
@@ -43,19 +43,17 @@ class SeenJoints:
         noise = 2 * ranked(abs(np.diff(joints[start:end], min(3, end - start - 1), axis=0)), 0.5)
         within = np.ptp(joints[start + margin * (start > 0) : end - margin * (end < len(joints))], axis=0) - noise
         # That joints stand quite still for just as long as the picture is seldom chance, so they need fit less well.
-        still, slow = within < _STILL, within < _SLOW
-        if still.any() and self._accompany(still, noise) and self._fit(still) > self._fit(~still) - 0.4:
-            return True
-        sides = [joints[max(0, start - 2 * self._late) : start + margin + 1]] * (start > 0)
-        sides += [joints[end - margin - 1 : end + 2 * self._late]] * (end < len(joints))
-        move_beside = all((np.ptp(each, axis=0) > 0.003 + 0.5 * noise)[slow].any() for each in sides)
-        return move_beside and self._fit(slow) > max(self._fit(~slow), 0.2) - 0.03
+        return any(
+            self._accompany(resting, noise) and self._fit(resting) > max(self._fit(~resting), 0.2) - allowance
+            for resting, allowance in ((within < _STILL, 0.4), (within < _SLOW, 0.03))
+            if resting.any()
+        )
 
     def _accompany(self, chosen: Array, noise: Array) -> bool:
         """Whether one of these joints moved whenever the picture did."""
         around = self._at(np.array([self._befores - self._late, self._afters, self._afters + self._late]), chosen)
         moved = (np.ptp(around, axis=0) > 0.002 + 0.7 * noise[chosen]).any(axis=1)
-        return bool(self._changes[self._is_plain & moved].sum() >= 0.8 * self._changes[self._is_plain].sum())
+        return bool(self._changes[self._is_plain & moved].sum() >= 0.92 * self._changes[self._is_plain].sum())
 
     def _fit(self, chosen: Array) -> float:
         """How well the picture's changes go with the motion of these joints, or of one of them, at any latency."""
