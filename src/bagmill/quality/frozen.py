@@ -105,12 +105,19 @@ class _Film:
             return True
         noise_ends = live_before and self._noise_ends(picture)
         stops = noise_ends or (live_before and self._stops_dead(picture))
-        if live_after and (is_exact or stops) and self._leaps(picture + 1, 3) and self._is_far(picture + 1):
+        if (
+            live_after
+            and (stops or (is_exact and live_before))
+            and self._leaps(picture + 1, 3)
+            and self._is_far(picture + 1)
+        ):
             return True
         leaps, is_last = self._leaps(picture + 1, 1.5 if stops else 2), end == len(self._glimpses)
         before, after = (self._in_view(picture, side) for side in (-1, 1))
+        # A first picture has only this side to go by. What comes into view starts smaller than it goes on.
+        leaps |= picture == 0 and bool(self._peaks[1] >= _PLAIN and self._changes[1] > 0.8 * self._changes[2:5].max())
         # A picture that sets off again with no leap is most likely sound.
-        is_in_view = max(before, after) > 0.3 if leaps or is_last else min(before, after) > 0.6
+        is_in_view = max(before, after) > 0.3 if leaps or is_last else min(before, after) > 0.5
         is_lively = self._quick.sum() * self._usual_hold >= self._steps_in(1) or self._seen.shows_robot
         if not (noise_ends or is_in_view) or not is_lively or self._seen.may_rest(start, end):
             return False

@@ -22,7 +22,7 @@ _LEAST_MODELS = 3  # of a blend
 # Of position, appearance, velocity and speed. Appearance has most terms to fit a wrong lag with, and velocity fewest.
 _TRUST = (1, 0.5, 2, 1)
 _LEAST_NOVELTY = 0.1
-_LEAST_GAIN_ALONE, _LEAST_GAIN_BACKING = 1.4, 0.75
+_LEAST_GAIN_ALONE, _LEAST_GAIN_BACKING = 1.4, 0.65
 _WIDEST_OPINION_S = 0.15
 _WIDEST_S = 0.05
 
