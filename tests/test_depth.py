@@ -91,3 +91,21 @@ def test_a_source_that_does_not_fit_its_topic_says_why(tmp_path, group, settings
     lab = depth_lab(tmp_path)
     lab.profile[group]["top"] = settings
     assert words in lab.stages().failures["arm/16UC1.mcap"]
+
+
+def test_frozen_depth_is_kept_out(tmp_path):
+    lab = Lab(tmp_path, rig.profile(depth={"top": {"topic": "/top/depth"}}))
+    lab.settings["datasets"] = {}
+    colour = stills(lambda t: rig.Rig().frame(rig.picture_at(t)))
+
+    def box_before_wall(t):
+        row = np.where(abs(np.arange(62) - 10 - 20 * t) < 6, 600, 1500).astype(np.uint16)
+        return raw("16UC1", np.tile(row, (42, 1)), (62, 42))
+
+    for name, held_s in ("live", 0), ("frozen", 0.7):
+        depth = stills(lambda t, s=held_s: box_before_wall(0.6 if 0.6 < t < 0.6 + s else t), "/top/depth")
+        footage.record(lab.source / f"{name}.mcap", colour, depth)
+    assert lab.stages().ok
+    rows = lab.episodes().select("capture_name", "findings").rows()
+    found = [(name, each["source"]) for name, findings in rows for each in findings if each["flag"] == "frozen_camera"]
+    assert found == [("frozen.mcap", "depth.top")]

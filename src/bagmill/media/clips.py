@@ -9,7 +9,7 @@ from typing import TypeVar
 from bagmill.episode import Array, View
 from bagmill.media.colour import rgb_of_frame
 from bagmill.media.geometry import Size
-from bagmill.media.glimpses import GlimpseWriter
+from bagmill.media.glimpses import GlimpseWriter, depth_frame
 from bagmill.media.picture import Picture
 from bagmill.media.statistics import LevelCounts
 from bagmill.media.strips import strip_steps, tile
@@ -54,7 +54,7 @@ def pass_over(
     """Takes each picture with its step. Without a writer each is still decoded, so that a broken one is found now."""
     size, tally = (view.width, view.height), Tally(LevelCounts(is_depth=view.is_depth))
     if view.is_depth:
-        yield from _count_depth(pictures, view, sampled, tally)
+        yield from _count_depth(pictures, view, sampled, tally, writers)
         return tally
     decoder, last, jpeg_size, shown = FrameDecoder(size), None, 0, strip_steps(sampled)
     remaining = iter(pictures)
@@ -87,12 +87,19 @@ def _next_batch(pictures: Iterator[tuple[int, Picture]], size: Size) -> Stepwise
 
 
 def _count_depth(
-    pictures: Iterable[tuple[int, Picture]], view: View, sampled: set[int], tally: Tally
+    pictures: Iterable[tuple[int, Picture]],
+    view: View,
+    sampled: set[int],
+    tally: Tally,
+    writers: Sequence[VideoWriter | GlimpseWriter],
 ) -> Stepwise[None]:
     size, last, png_size = (view.width, view.height), None, 0
     for step, picture in pictures:
         if picture is not last:
             last, depth_mm = picture, picture.depth_mm(size)
+            frame = depth_frame(depth_mm)
+        for writer in writers:
+            writer.add([frame])
         if step in sampled:
             tally.counts.add(depth_mm)
         if step in sampled or not png_size:

@@ -22,6 +22,12 @@ _GRAIN_SIDE = 12
 GRAIN = np.dtype([("checksum", "<u4"), ("pixels", "u1", (_GRAIN_SIDE, _GRAIN_SIDE))])
 
 _FULL_RANGE = np.clip(((np.arange(256) - 16) * 255 / 219).round(), 0, 255).astype(np.uint8)
+# Depth as a grey level, in equal ratios from 0.2 to 8 m. No reading is black.
+_DEPTH_LEVELS = np.clip(48 * np.log2(np.maximum(np.arange(65_536), 1) / 200), 0, 255).astype(np.uint8)
+
+
+def depth_frame(depth_mm: Array) -> av.VideoFrame:
+    return av.VideoFrame.from_ndarray(_DEPTH_LEVELS.take(depth_mm), "gray")
 
 
 def glimpse_size(size: Size) -> Size:

@@ -6,10 +6,10 @@ import numpy as np
 
 from bagmill.episode import Array, Times
 from bagmill.quality.spans import Span, least_within, ranked, run_around
+from bagmill.signals.spool import blocks
 
 _DARK_S = 0.5
 _LOOKS_A_SECOND = 10
-_BATCH = 1000
 _STEADY = 4  # so many equal gaps in a row show a camera's rate
 
 
@@ -17,7 +17,7 @@ def darkness(source: str, glimpses: Array, fps: float) -> Iterator[Span]:
     """By the brightest hundredth of the picture: a black backdrop is not dark, and one small lamp is no light."""
     stride = max(1, round(fps / _LOOKS_A_SECOND))
     looks = glimpses.reshape(len(glimpses), -1)[::stride]
-    batches = (looks[first : first + _BATCH].astype(np.int32) for first in range(0, len(looks), _BATCH))
+    batches = (each.astype(np.int32) for _, each in blocks(looks))
     index = int(0.99 * (looks.shape[1] - 1))
     levels = np.concatenate([np.partition(each, index, axis=1)[:, index] for each in batches])
     lasting = -least_within(-levels, max(1, round(_DARK_S * fps / stride)))

@@ -12,8 +12,6 @@ ADVICE = (
     *("dark_camera", "still_camera", "dropped_frames", "tracking_error", "no_motion"),
     *("action_equals_state", "camera_latency", "outlier"),
 )
-# These depend on the other episodes, so only the catalog has them: a new capture rewrites no exported episode.
-AMONG_OTHERS = ("duplicate", "outlier")
 EXCLUDE = "exclude"  # the label by which a person keeps an episode out
 
 

@@ -75,8 +75,8 @@ def _fitted(part: Part, columns: Array, commands: Array) -> Following:
     arm = ~grippers | grippers.all()
     lively = arm & (travel > 0.05 * travel[arm].max())
     near = abs(means[0] - means[1]) < np.maximum(travel[arm].max(), part.usual_range)
-    # A weak or sluggish servo goes less far than it is told, but sets out from the same place.
-    sets_out = abs(values[0] - commands[0]) < 0.1 * np.minimum(travel, 2 * abs(values[0]))
+    # A weak or sluggish servo goes less far than it is told, from where it set out or from zero. Units differ by more.
+    sets_out = np.minimum(abs(values[0] - commands[0]), abs(values[0] - gains * commands[0])) < 0.1 * travel
     falls_short = (gains > 0.2) & (gains < 1) & sets_out
     one_to_one = ((fits > 0.8) & near & (abs(gains - 1) < 0.3)) | ((fits > 0.5) & falls_short)
     same_units = bool(one_to_one[lively].any() and 2 * one_to_one[lively].sum() >= (lively & (counts >= 5)).sum())

@@ -14,6 +14,7 @@ from bagmill.episode import Array, Times
 from bagmill.quality.joints import Part
 from bagmill.quality.seen_joints import SeenJoints, moving_joints
 from bagmill.quality.spans import Span, ranked, run_around, runs_of
+from bagmill.signals import spool
 
 _LEAST_S = 0.2
 _LONG_S = 0.6  # a shorter hold must end in a leap
@@ -31,7 +32,8 @@ def still_picture(source: str, glimpses: Array, grain: Array, frames: Times, sta
     if is_black or not is_sent_on or np.ptp(looks, axis=0).max() > _CODING:
         return
     is_quiet = _restless_share(grain["pixels"][np.flatnonzero(np.diff(frames, prepend=-1))]) < _QUIET
-    if is_quiet and np.ptp(glimpses, axis=0).max() <= _CODING and moving_joints(state).size:
+    extremes = (end for _, each in spool.blocks(glimpses) for end in (each.min(axis=0), each.max(axis=0)))
+    if is_quiet and np.ptp(list(extremes), axis=0).max() <= _CODING and moving_joints(state).size:
         yield Span("still_camera", source, 0, len(glimpses), len(glimpses) / state[0].fps)
 
 
@@ -43,6 +45,7 @@ def frozen_pictures(source: str, glimpses: Array, grain: Array, frames: Times, s
         changes = np.maximum(batch[1:], batch[:-1]) - np.minimum(batch[1:], batch[:-1])
         peaks[first : first + _BATCH] = changes.max(axis=1)
         means[first : first + _BATCH] = changes.sum(axis=1, dtype=np.uint32) / blocks.shape[1]
+        spool.release(blocks)
     differs, taken = np.append(True, np.diff(grain["checksum"]) != 0), np.zeros(len(blocks), bool)
     least = state[0].steps_in(_LEAST_S)
     found: list[tuple[int, int]] = []
@@ -58,6 +61,7 @@ def frozen_pictures(source: str, glimpses: Array, grain: Array, frames: Times, s
                     found = [each for each in found if not start <= each[0] < end]
                 taken[start:end] = True
                 found.append((start, end))
+            spool.release(blocks)
     return (Span("frozen_camera", source, start, end, (end - start - 1) / state[0].fps) for start, end in found)
 
 
@@ -68,7 +72,7 @@ def _nearly_held(blocks: Array, peaks: Array, least: int) -> Array:
         # Slow motion adds up, so only what is like the middle of the run belongs to it.
         middle, first = (start + end) // 2, max(0, start - 1)
         steps = np.unique(np.linspace(first, end - 1, min(end - first, _BATCH)).astype(int))
-        alike = abs(blocks[steps].astype(np.int16) - blocks[middle]).max(axis=1) <= _CODING + 1
+        alike = abs(spool.rows_of(blocks, steps).astype(np.int16) - blocks[middle]).max(axis=1) <= _CODING + 1
         alike[at := int(np.searchsorted(steps, middle))] = True
         start, end = run_around(alike, at)
         held[steps[start] + 1 : steps[end - 1] + 1] = True

@@ -101,9 +101,11 @@ def _spans(subject: Subject, state: list[Part], action: list[Part], numbers: dic
         numbers["tracking_lag_s"] = round(lags[0], 4)
     for source, footage in subject.cameras.items():
         numbers["frozen_s"] = 0.0
-        yield from darkness(source, footage.glimpses, state[0].fps)
         for check in (frozen_pictures, still_picture):
             yield from check(source, footage.glimpses, footage.grain, episode.frames[source], state)
+        if source.startswith("depth."):
+            continue
+        yield from darkness(source, footage.glimpses, state[0].fps)
         joints = np.hstack([part.positions for part in state])
         if found := episode_latency(footage.glimpses, footage.frame_ns, joints, episode.time_ns):
             yield Span("camera_latency", source, 0, len(episode), found.latency_s, "", round(found.uncertainty_s, 4))

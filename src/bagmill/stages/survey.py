@@ -201,7 +201,7 @@ class Survey:
 
     def _lacks(self, clip: Clip, view: View) -> bool:
         has = self.store.derived.has
-        is_measured = has("statistics", clip.statistics) and (view.is_depth or has(measuring.GLIMPSES, clip.glimpses))
+        is_measured = has("statistics", clip.statistics) and has(measuring.GLIMPSES, clip.glimpses)
         return not is_measured or bool(self.missing_videos(clip, view))
 
     def missing_videos(self, clip: Clip, view: View) -> tuple[Encoder, ...]:

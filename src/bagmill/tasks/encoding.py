@@ -24,6 +24,7 @@ from bagmill.tasks.stored_episodes import StoredPiece
 
 # Fixed, so that the bytes do not depend on the number of workers.
 SEGMENT_STEPS = 600
+_GLIMPSE_FILES = GLIMPSES_FILE, GRAIN_FILE
 _LARGE_FRAME_BYTES = 200_000
 
 
@@ -67,14 +68,13 @@ class ClipTask:
         self._folder.mkdir(exist_ok=True)
         size = self.view.width, self.view.height
         # A worker that was given up for lost may still be writing the same segment.
-        drafts = {name: self._folder / uuid.uuid4().hex for name in (*range(len(self.encoders)), *self._glimpse_files)}
+        drafts = {name: self._folder / uuid.uuid4().hex for name in (*range(len(self.encoders)), *_GLIMPSE_FILES)}
         with ExitStack() as stack:
             writers: list[VideoWriter | GlimpseWriter] = [
                 stack.enter_context(VideoWriter(drafts[number], size, self.rate, each))
                 for number, each in enumerate(self.encoders)
             ]
-            if self._glimpse_files:
-                writers.append(stack.enter_context(GlimpseWriter(drafts[GLIMPSES_FILE], drafts[GRAIN_FILE])))
+            writers.append(stack.enter_context(GlimpseWriter(drafts[GLIMPSES_FILE], drafts[GRAIN_FILE])))
             pictures = enumerate(self.content.pictures(self.view.source, segment), segment.start)
             tally = yield from pass_over(pictures, self.view, sampled_steps(self.steps), writers)
         for name, draft in drafts.items():
@@ -87,9 +87,9 @@ class ClipTask:
             with self.derived.making("video", self.clip.encoded(encoder).video) as draft:
                 target = draft.folder / VIDEO_FILE
                 join_videos([str(each) for each in files], target, self.rate) if others else first.replace(target)
-        if self._glimpse_files and not self.derived.has(GLIMPSES, self.clip.glimpses):
+        if not self.derived.has(GLIMPSES, self.clip.glimpses):
             with self.derived.making(GLIMPSES, self.clip.glimpses) as draft:
-                for name in self._glimpse_files:
+                for name in _GLIMPSE_FILES:
                     with (draft.folder / name).open("wb") as joined:
                         joined.writelines(self._file(name, segment).read_bytes() for segment in self.segments)
         if not self.derived.has("statistics", self.clip.statistics):
@@ -106,10 +106,6 @@ class ClipTask:
     @property
     def _folder(self) -> Path:
         return self.derived.scratch / self.name
-
-    @property
-    def _glimpse_files(self) -> tuple[str, ...]:
-        return () if self.view.is_depth else (GLIMPSES_FILE, GRAIN_FILE)
 
     def _file(self, name: object, segment: range) -> Path:
         """Of an encoder, by its number, or of the glimpses."""

@@ -24,7 +24,7 @@ def measurements_key(conversion_key: str) -> str:
 
 
 def glimpses_of(derived: Derived, clip: Clip, view: View) -> Array:
-    """A colour camera's small grey picture at each step: uint8 (steps, height, width)."""
+    """A camera's small grey picture at each step: uint8 (steps, height, width)."""
     return read_glimpses(Path(derived.folder(GLIMPSES, clip.glimpses), GLIMPSES_FILE), (view.width, view.height))
 
 
@@ -56,7 +56,6 @@ class MeasureTask:
                 frame_times(episode, timings, view.source),
             )
             for view in self.layout.views
-            if not view.is_depth
         }
         rates_hz = {name: each["rate_hz"] for name, each in timings.items()}
         return Subject(episode, self.layout, self.profile, rates_hz, cameras)
