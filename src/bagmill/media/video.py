@@ -18,6 +18,7 @@ from bagmill.media.picture import BadPictureError, Picture
 VIDEO_FILE = "video.mp4"
 # In 256ths and with rounding: 0 to 255 becomes 16 to 235 for brightness, and 16 to 240 for colour.
 _TO_LIMITED = ((220, 4206), (225, 4096), (225, 4096))
+_STRIP = 80_000  # samples at a time, so that they stay in the processor's cache
 # From RGB, this is closer than the scaler's default, and takes half the time.
 _MEAN_CHROMA = Interpolation.AREA | Interpolation.FULL_CHR_H_INP
 
@@ -132,18 +133,23 @@ class VideoWriter:
 
 
 def _in_limited_range(frame: av.VideoFrame) -> av.VideoFrame:
-    """The usual JPEG's case, in half the time that libav's scaler takes."""
-    width, height = frame.width, frame.height
-    ends = [width * height * quarters // 4 for quarters in (4, 5, 6)]
-    samples = np.empty(ends[-1] + 64, np.uint16)  # codecs read a little past the end
-    parts = np.split(samples, ends)[:3]
-    for plane, part, (gain, offset) in zip(frame.planes, parts, _TO_LIMITED, strict=True):
-        shape = plane.height, plane.width
-        part.reshape(shape)[:] = np.ndarray(shape, np.uint8, memoryview(plane), strides=(plane.line_size, 1))
-        part *= gain
-        part += offset
-    samples >>= 8
-    return av.VideoFrame.from_numpy_buffer(samples.astype(np.uint8)[: ends[-1]].reshape(-1, width), "yuv420p")
+    """The usual JPEG's case, in a third of the time that libav's scaler takes."""
+    limited, strip = av.VideoFrame(frame.width, frame.height, "yuv420p"), np.empty(2 * _STRIP + 1, np.uint8)
+    for source, target, (gain, offset) in zip(frame.planes, limited.planes, _TO_LIMITED, strict=True):
+        given, made, rows = _samples(source), _samples(target), _STRIP // source.width
+        for first in range(0, source.height, rows):
+            part = given[first : first + rows]
+            words = np.ndarray(part.shape, "<u2", strip)
+            words[:] = part
+            words *= gain
+            words += offset
+            # Read a byte further on, each word has its high byte in the low place, which spares a shift.
+            made[first : first + rows] = np.ndarray(part.shape, "<u2", strip, 1)
+    return limited
+
+
+def _samples(plane: av.video.plane.VideoPlane) -> Array:
+    return np.ndarray((plane.height, plane.width), np.uint8, memoryview(plane), strides=(plane.line_size, 1))
 
 
 def open_mp4(path: Path, rate: Fraction) -> OutputContainer:
