@@ -67,17 +67,27 @@ def peer(what, script, environment, source, *words, keep=False):
 
 
 @cache
+def rounds():
+    """The median of three of: the start (a run on an empty folder), the floor, and the batch to LeRobot.
+
+    They are taken in turn, since a machine's pace drifts by more than the margins between them.
+    """
+    starts, floors, batches = [], [], []
+    for number in range(1, 4):
+        starts.append(timing := bagmill(Lab(WORK / f"empty-{number}", workers=None), "run"))
+        show("bagmill, no captures", timing.seconds, timing)
+        floors.append(peer("the floor", "floor.py", None, captures())[0])
+        batches.append(ours(f"to lerobot, round {number}", ["lerobot"], keep=True))
+    return sorted(starts)[1].seconds, sorted(floors)[1], sorted(batches, key=lambda each: each[0])[1]
+
+
 def start_up():
-    """Python's, Dagster's and a new store's: a run on an empty folder."""
-    labs = [Lab(WORK / f"empty-{number}", workers=None) for number in range(3)]
-    timing = min(bagmill(lab, "run") for lab in labs)
-    show("bagmill, no captures", timing.seconds, timing)
-    return timing.seconds
+    return rounds()[0]
 
 
 @cache
 def batch(*formats):
-    return ours(f"to {' and '.join(formats)}", formats, keep=formats == ("lerobot",))
+    return rounds()[2] if formats == ("lerobot",) else ours(f"to {' and '.join(formats)}", formats)
 
 
 @cache
@@ -86,8 +96,8 @@ def streaming():
 
 
 def floor():
-    seconds, _ = peer("the floor", "floor.py", None, captures())
-    target("LeRobot less start-up, over the floor", (batch("lerobot")[0].seconds - start_up()) / seconds, most=1.25)
+    start_s, floor_s, (timing, _) = rounds()
+    target("LeRobot less start-up, over the floor", (timing.seconds - start_s) / floor_s, most=1.25)
 
 
 def lerobot():

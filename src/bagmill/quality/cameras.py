@@ -19,7 +19,7 @@ def darkness(source: str, glimpses: Array, fps: float) -> Iterator[Span]:
     looks = glimpses.reshape(len(glimpses), -1)[::stride]
     batches = (each.astype(np.int32) for _, each in blocks(looks))
     index = int(0.99 * (looks.shape[1] - 1))
-    levels = np.concatenate([np.partition(each, index, axis=1)[:, index] for each in batches])
+    levels = np.concatenate([np.partition(each, index, axis=1).take(index, axis=1) for each in batches])
     lasting = -least_within(-levels, max(1, round(_DARK_S * fps / stride)))
     darkest = int(lasting.argmin())
     start, end = run_around(levels <= 1.5 * lasting[darkest] + 4, darkest)
