@@ -230,15 +230,16 @@ class Archivist:
         return capture.id
 
     def _put_in_place(self, capture: Capture, copy: Path, files: tuple[CaptureFile, ...]) -> None:
-        # An episode of a set is known by its rows, and the file that it shares may have grown since.
-        has_same_bytes = [each.sha256 for each in capture.files] == [each.sha256 for each in files]
-        for ours, theirs in zip(capture.files, files, strict=True) if has_same_bytes else ():
-            (copy / theirs.name).replace(copy / ours.name)
+        if [each.sha256 for each in capture.files] == [each.sha256 for each in files]:
+            for ours, theirs in zip(capture.files, files, strict=True):
+                (copy / theirs.name).replace(copy / ours.name)
+        else:
+            # An episode of a set is known by its rows, and the file that it shares may have grown since.
+            # The record goes first: after a kill in between, the next run finds no sound copy, and takes it again.
+            self._records.amend(capture, files=files)
         if (folder := Path(self._folder(capture))).exists():  # damaged, or left without a record by a killed run
             folder.replace(self._run.store.scratch / uuid.uuid4().hex)
         move_into_place(copy, folder)
-        if not has_same_bytes:
-            self._records.amend(capture, files=files)
         if capture.id in self._damaged:
             self._damaged.remove(capture.id)
             mark_damage(self._run.store, marked_damage(self._run.store) | {RAW: sorted(self._damaged)})
