@@ -44,6 +44,9 @@ def take_episode(found: Found, scratch: Path, known: frozenset[str], *, copies: 
     if isinstance(paths.folder, RemoteFolder):
         if not copies:
             raise BagmillError(_NOT_IN_PLACE)
+        # A key is any text, and as a path this one would lead out of the store.
+        if stray := next((path for name, path in zip(paths.excerpt.files, paths, strict=True) if name[0] == "/"), None):
+            raise BagmillError(f"the name of {stray} has two slashes in a row. Rename it, or `exclude` its episode.")
         # First, so that it is read from the disk.
         fetched = _copied(paths, scratch)
         paths = EpisodeFiles(fetched[1], paths.excerpt)
