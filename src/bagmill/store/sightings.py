@@ -4,7 +4,7 @@ from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bagmill.captures.arrays.listing import SET_MARK
+from bagmill.captures.arrays.listing import is_alone
 from bagmill.store.files import DamagedRecordError, read_sealed, sealed, write_if_changed
 from bagmill.store.keys import is_key, key_of
 from bagmill.store.store import Store
@@ -38,6 +38,10 @@ class Sightings:
         by_name = self.captures.get(robot, {})
         return lambda name: by_name.get(name) or by_name.get(key_of(name))
 
+    def signatures(self, robot: str) -> dict[str, str]:
+        """By name, and so without those whose name is hidden."""
+        return {name: signature for name, (signature, _) in self.captures.get(robot, {}).items() if not is_key(name)}
+
     def save(self, store: Store, forgotten: Container[str]) -> None:
         """In order of name, so that the same sightings are the same bytes."""
         kept = {
@@ -52,6 +56,6 @@ def _ordered(by_name: dict[str, list[str]]) -> dict[str, list[str]]:
 
 
 def _hidden(by_name: dict[str, list[str]], forgotten: Container[str]) -> dict[str, list[str]]:
-    """A forgotten capture's name is kept as its hash. A set is listed by its episodes' names, which tell nothing."""
-    hidden = {name for name, (signature, each) in by_name.items() if each in forgotten and SET_MARK not in signature}
+    """A forgotten capture's name is kept as its hash, unless its set has other episodes, and is listed by them all."""
+    hidden = {name for name, (signature, each) in by_name.items() if each in forgotten and is_alone(signature)}
     return {key_of(name) if name in hidden and not is_key(name) else name: each for name, each in by_name.items()}

@@ -162,7 +162,7 @@ def erase(run: Run, erasure: Erasure) -> None:
             for kind in ("sidecars", "amendments", "captures")
             for path in (store.records / kind).glob(f"{capture_id}*")
         ]
-    for path in [*store.catalog.glob(f"{UNFINISHED}*"), *store.records.glob(f"[cs]*/{UNFINISHED}*"), *erased]:
+    for path in [*store.catalog.glob(f"{UNFINISHED}*"), *store.records.glob(f"[acs]*/{UNFINISHED}*"), *erased]:
         path.unlink()
     erasure.left.update({url: explain(error) for url, error in erase_doomed(store).items()})
     take_inventory(store, frozenset(str(path.relative_to(store.root)) for path in erased))

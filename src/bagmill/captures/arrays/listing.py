@@ -117,6 +117,11 @@ def list_arrays(
     return sorted(found, key=lambda each: natural_order(each.name))
 
 
+def is_alone(signature: str) -> bool:
+    """Whether it is of a capture that shares a set with no other."""
+    return SET_MARK not in signature or signature.endswith("/1")
+
+
 def _is_one_episode(group: Group) -> bool:
     """By its name alone. Any other must be opened, to learn the names of its episodes."""
     is_named_so = group.layout == "hdf5" and EPISODE.fullmatch(stem(group.files[0]))

@@ -58,7 +58,7 @@ def look_at_sources(project: Project, sightings: Sightings, within_s: float | No
     paths = {name: project.path(robot.source) for name, robot in robots.items() if not robot.url}
     answering, views = _answering(paths), {}
     for name, path in paths.items():
-        known = {capture: signature for capture, (signature, _) in sightings.captures.get(name, {}).items()}
+        known = sightings.signatures(name)
         look = partial(list_source, path, project.store_path, known, had_bags=name in sightings.with_bags)
         silent = Listing(errors=[f"{path} does not answer within {ANSWER_WITHIN_S} s"])
         view = SourceView(name, look() if name in answering else silent, seen=sightings.seen(name))
@@ -79,7 +79,7 @@ def _look_at_server(project: Project, robot: str, url: Url, sightings: Sightings
         skip=[each.url / name for name, each in project.settings.datasets.items() if each.url],
         takes=project.settings.robots[robot].takes,
         had_bags=robot in sightings.with_bags,
-        sighted={name: each[0] for name, each in sightings.captures.get(robot, {}).items() if is_sighted},
+        sighted=sightings.signatures(robot) if is_sighted else None,
     )
     # A bucket has no folders, so a mistyped prefix only shows by being empty.
     is_empty = not (listing.captures or listing.sidecars or listing.refused or listing.errors)
