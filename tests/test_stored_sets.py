@@ -5,6 +5,7 @@ import os
 import pickle
 import shutil
 import sys
+from types import SimpleNamespace
 
 import h5py
 import numpy as np
@@ -12,6 +13,9 @@ import pytest
 
 import stored
 from bagmill.captures.discovery import list_source
+from bagmill.remote.server import Entry
+from bagmill.remote.urls import Url
+from bagmill.store.files import move_into_place
 from lab import Lab
 from stored import drafted, numbers
 
@@ -110,6 +114,65 @@ def test_calibrations_labels_and_upkeep_work_on_episodes_that_share_a_file(tmp_p
         assert not lab.mill.verify().faults
     lab.wipe_disposable()
     assert lab.stages().datasets["all"].status == "unchanged"
+
+
+def test_a_run_that_is_killed_while_it_copies_again_from_a_grown_file_leaves_no_damage(tmp_path, monkeypatch):
+    path = stored.add_robomimic(tmp_path / "arm/lift.hdf5", [3])
+    lab = drafted(tmp_path)
+    assert lab.stages().ok
+    shutil.rmtree(next(lab.store.glob("raw/*/*")))
+    stored.add_robomimic(path, [4])
+
+    def move_and_die(copy, folder):
+        move_into_place(copy, folder)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr("bagmill.stages.intake.archive.move_into_place", move_and_die)
+        with pytest.raises(KeyboardInterrupt):
+            lab.stages()
+    lab.wipe_disposable()
+    assert lab.stages().ok
+    assert lab.manifest()["steps"].to_list() == [3, 4]
+    assert not lab.mill.verify().faults
+
+
+def test_the_name_of_a_forgotten_folder_of_tables_is_not_kept(tmp_path):
+    for number, name in enumerate(["private_run_1", "run_2"]):
+        (folder := tmp_path / "arm" / name).mkdir(parents=True)
+        np.savez(folder / "state.npz", state=numbers(number, 4, 2))
+        np.savez(folder / "action.npz", action=numbers([number, 1], 4, 2))
+    lab = drafted(tmp_path)
+    assert lab.stages().ok
+    lab.mill.forget("private_run_1", lambda _: True)
+    assert lab.stages().archived == 0
+    assert lab.mill.status().up_to_date
+    assert not [name for name in lab.inodes() if b"private" in (lab.store / name).read_bytes()]
+
+
+def test_a_key_with_two_slashes_leads_no_file_of_a_set_out_of_the_store(tmp_path, monkeypatch):
+    """A bucket's keys are any text, so `set/` and an absolute path make one."""
+    folder, outside = stored.write_lerobot(tmp_path / "arm", [3], "v2.1"), tmp_path / "outside"
+    lab = drafted(tmp_path)
+    info = json.loads((folder / "meta/info.json").read_text())
+    (folder / "meta/info.json").write_text(json.dumps(info | {"video_path": f"{outside}/top.mp4"}))
+    objects = {
+        f"set/{outside}/top.mp4" if path.suffix == ".mp4" else f"set/{path.relative_to(folder)}": path.read_bytes()
+        for path in folder.rglob("*")
+        if path.is_file()
+    }
+    entries = {key: Entry(Url("s3", "slashes", key), len(content), 10**9, "tag") for key, content in objects.items()}
+    bucket = SimpleNamespace(
+        walk=lambda *_: entries.values(),
+        entry=lambda url: entries.get(url.path),
+        read=lambda entry, start, end: objects[entry.url.path][start:end],
+    )
+    monkeypatch.setattr("bagmill.remote.connections._open", {})
+    monkeypatch.setattr("bagmill.remote.connections.server_kind", lambda _: lambda _: bucket)
+    lab.robot["source"] = "s3://slashes/set"
+    report = lab.stages()
+    assert not outside.exists()
+    assert "two slashes in a row" in report.failures["arm/episode_000000"]
 
 
 def test_other_files_beside_bags_are_not_captures(tmp_path):
