@@ -8,6 +8,7 @@ import google_crc32c
 import numpy as np
 
 from bagmill.captures.arrays.contents import MAX_EPISODES, Array, check_count
+from bagmill.tf_wire import BYTES, FLOATS, FOOTER_SIZE, masked, unpacked_varints
 
 _HEAD = struct.Struct("<QI")
 _BLOCK = 1 << 20
@@ -19,11 +20,11 @@ def record_offsets(path: Path) -> tuple[list[int], bool]:
     with path.open("rb") as file:
         while len(head := file.read(_HEAD.size)) == _HEAD.size:
             length, crc = _HEAD.unpack(head)
-            if crc != _checksum(memoryview(head)[:8]) or position + _HEAD.size + length + 4 > size:
+            if crc != _checksum(memoryview(head)[:8]) or position + _HEAD.size + length + FOOTER_SIZE > size:
                 break
             offsets.append(position)
             check_count(len(offsets), MAX_EPISODES, "records")
-            position = file.seek(position + _HEAD.size + length + 4)
+            position = file.seek(position + _HEAD.size + length + FOOTER_SIZE)
     return offsets, position == size > 0
 
 
@@ -41,10 +42,11 @@ def read_example(path: Path, offset: int) -> dict[str, list[memoryview] | Array]
             for kind, body in _fields(parts.get(2, memoryview(b""))):
                 items = [item for _, item in _fields(body)]
                 key = bytes(parts[1]).decode()
-                if kind == 1:
+                if kind == BYTES:
                     found[key] = items
                 else:
-                    found[key] = np.frombuffer(b"".join(items), "<f4") if kind == 2 else _varints(b"".join(items))
+                    packed = b"".join(items)
+                    found[key] = np.frombuffer(packed, "<f4") if kind == FLOATS else unpacked_varints(packed)
     return found
 
 
@@ -55,14 +57,14 @@ def _record(path: Path, offset: int) -> memoryview:
     with path.open("rb") as file:
         file.seek(offset)
         head = file.read(_HEAD.size)
-        return memoryview(head + file.read(_HEAD.unpack(head)[0] + 4))
+        return memoryview(head + file.read(_HEAD.unpack(head)[0] + FOOTER_SIZE))
 
 
 def _checksum(data: memoryview) -> int:
     crc = 0
     for start in range(0, len(data), _BLOCK):
         crc = google_crc32c.extend(crc, bytes(data[start : start + _BLOCK]))
-    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+    return masked(crc)
 
 
 def _varint(data: memoryview, position: int) -> tuple[int, int]:
@@ -85,13 +87,3 @@ def _fields(data: memoryview) -> Iterator[tuple[int, memoryview]]:
         else:
             position = _varint(data, start)[1] if tag & 7 == 0 else start + {1: 8, 5: 4}[tag & 7]
         yield tag >> 3, data[start:position]
-
-
-def _varints(packed: bytes) -> Array:
-    digits = np.frombuffer(packed, np.uint8)
-    if not len(digits):
-        return np.empty(0, np.int64)
-    starts = np.flatnonzero(np.append(True, digits[:-1] < 0x80))
-    shifts = 7 * (np.arange(len(digits)) - np.repeat(starts, np.diff(starts, append=len(digits))))
-    values: Array = np.add.reduceat((digits & 0x7F).astype(np.uint64) << shifts.astype(np.uint64), starts)
-    return values.view(np.int64)

@@ -19,6 +19,7 @@ from bagmill.formats.selection import Member, Selection
 from bagmill.formats.steps import bytes_a_step
 from bagmill.store.derived import Derived, Draft, StoredFile
 from bagmill.store.keys import key_of
+from bagmill.tf_wire import FOOTER_SIZE, HEADER_SIZE
 
 CONVERTERS = ("rlds",)
 
@@ -93,7 +94,7 @@ def export(selection: Selection, workshop: Workshop) -> Files:
             {
                 "name": split,
                 "shardLengths": [str(len(group)) for group in groups],
-                "numBytes": str(sum(each.size - tfrecord.HEADER_SIZE - tfrecord.FOOTER_SIZE for each in chosen)),
+                "numBytes": str(sum(each.size - HEADER_SIZE - FOOTER_SIZE for each in chosen)),
                 "filepathTemplate": "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}",
             }
         )

@@ -8,11 +8,9 @@ import google_crc32c
 import numpy as np
 
 from bagmill.episode import Array
+from bagmill.tf_wire import BYTES, FLOATS, INTEGERS, masked, packed_varints
 
 MAX_PAYLOAD = 2**31 - 1
-HEADER_SIZE, FOOTER_SIZE = 12, 4
-
-_BYTES, _FLOATS, _INTEGERS = 1, 2, 3
 
 
 def field_head(number: int, size: int) -> bytes:
@@ -24,7 +22,7 @@ def field_head(number: int, size: int) -> bytes:
     return bytes([*head, size])
 
 
-def entry_head(key: str, size: int, kind: int = _BYTES) -> bytes:
+def entry_head(key: str, size: int, kind: int = BYTES) -> bytes:
     """What stands before `size` bytes of a feature's list."""
     name, inner = key.encode(), field_head(kind, size)
     head = field_head(1, len(name)) + name + field_head(2, len(inner) + size) + inner
@@ -49,18 +47,9 @@ def number_entry(key: str, values: Array) -> bytes:
     if encoding_of(values.dtype.name) == "bytes":
         return _bytes_entry(key, (row.tobytes() for row in values.astype("<f8")))
     floats = values.dtype.kind == "f"
-    packed = values.astype("<f4").tobytes() if floats else _varints(values.astype(np.int64).ravel())
+    packed = values.astype("<f4").tobytes() if floats else packed_varints(values.astype(np.int64).ravel())
     body = field_head(1, len(packed)) + packed
-    return entry_head(key, len(body), _FLOATS if floats else _INTEGERS) + body
-
-
-def _varints(values: Array) -> bytes:
-    groups = values.view(np.uint64)[:, None] >> np.arange(0, 70, 7, dtype=np.uint64)
-    used = groups > 0
-    used[:, 0] = True
-    digits = (groups & np.uint64(0x7F)).astype(np.uint8)
-    digits[:, :-1] |= used[:, 1:].astype(np.uint8) << 7
-    return bytes(digits[used].tobytes())
+    return entry_head(key, len(body), FLOATS if floats else INTEGERS) + body
 
 
 def write_record(file: BinaryIO, entries: Iterable[bytes], size: int) -> int:
@@ -77,4 +66,4 @@ def write_record(file: BinaryIO, entries: Iterable[bytes], size: int) -> int:
 
 
 def _masked(crc: int) -> bytes:
-    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+    return struct.pack("<I", masked(crc))

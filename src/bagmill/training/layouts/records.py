@@ -8,10 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bagmill.episode import Array
-
-BYTES, FLOATS = 1, 2
-
-_HEADER_SIZE, _FOOTER_SIZE = 12, 4
+from bagmill.tf_wire import BYTES, FLOATS, FOOTER_SIZE, HEADER_SIZE, unpacked_varints
 
 
 class Field(NamedTuple):
@@ -36,11 +33,11 @@ class Records:
     def payloads(self) -> Iterator[Field]:
         at, size = 0, os.fstat(self._file).st_size
         while at < size:
-            end = at + _HEADER_SIZE + int.from_bytes(os.pread(self._file, 8, at), "little")
-            if end + _FOOTER_SIZE > size:
+            end = at + HEADER_SIZE + int.from_bytes(os.pread(self._file, 8, at), "little")
+            if end + FOOTER_SIZE > size:
                 raise ValueError(f"the record at byte {at} is cut short")
-            yield Field(0, at + _HEADER_SIZE, end)
-            at = end + _FOOTER_SIZE
+            yield Field(0, at + HEADER_SIZE, end)
+            at = end + FOOTER_SIZE
 
     def features(self, payload: Field) -> dict[str, Field]:
         """Each feature's list. Its number says of which kind it is."""
@@ -73,12 +70,4 @@ class Records:
         packed = b"".join(map(self.read, self.within(feature)))
         if feature.number == BYTES:
             return np.frombuffer(packed, np.dtype(dtype).newbyteorder("<"))
-        return (np.frombuffer(packed, "<f4") if feature.number == FLOATS else _varints(packed)).astype(dtype)
-
-
-def _varints(packed: bytes) -> Array:
-    digits = np.frombuffer(packed, np.uint8)
-    starts = np.flatnonzero(np.r_[True, digits[:-1] < 0x80])
-    places = np.arange(len(digits)) - np.repeat(starts, np.diff(starts, append=len(digits)))
-    shifted = (digits & 0x7F).astype(np.uint64) << (7 * places).astype(np.uint64)
-    return np.bitwise_or.reduceat(shifted, starts).view(np.int64)
+        return (np.frombuffer(packed, "<f4") if feature.number == FLOATS else unpacked_varints(packed)).astype(dtype)
