@@ -7,12 +7,12 @@ from math import prod
 from typing import TypeVar
 
 from bagmill.episode import Array, View
-from bagmill.media.colour import rgb_of_frame
+from bagmill.media.colour import rgb_of_frame, rgb_sample
 from bagmill.media.geometry import Size
 from bagmill.media.glimpses import GlimpseWriter, depth_frame
 from bagmill.media.picture import Picture
-from bagmill.media.statistics import LevelCounts
-from bagmill.media.strips import strip_steps, tile
+from bagmill.media.statistics import LevelCounts, gzip_ratio
+from bagmill.media.strips import TILE, strip_steps, tile
 from bagmill.media.video import FrameDecoder, VideoWriter
 
 # A codec empties the processor's caches, after which the same Python takes three times as long. So each kind of work
@@ -24,6 +24,7 @@ _BATCH_PICTURES, _BATCH_PIXELS = 32, 6_000_000
 class Tally:
     counts: LevelCounts
     file_bytes: int = 0  # roughly, of its frames as JPEG files, or depth as PNG files
+    gzip_ratio: float = 1.0  # of its first frame
     tiles: list[Array] = field(default_factory=list)  # for its strip
 
     def include(self, later: "Tally") -> None:
@@ -67,8 +68,10 @@ def pass_over(
         for writer in writers:
             writer.add(frames)
         for (step, picture), frame in zip(batch, frames, strict=True):
+            if step == 0:
+                tally.gzip_ratio = gzip_ratio(rgb_of_frame(frame))
             if step in sampled:
-                tally.counts.add(rgb := rgb_of_frame(frame))
+                tally.counts.add(rgb := rgb_sample(frame, 2 * TILE[0]))
                 tally.tiles += [tile(rgb)] if step in shown else []
             if not jpeg_size or picture.plain_jpeg(size):
                 jpeg_size = len(picture.jpeg(size))
@@ -100,6 +103,8 @@ def _count_depth(
             frame = depth_frame(depth_mm)
         for writer in writers:
             writer.add([frame])
+        if step == 0:
+            tally.gzip_ratio = gzip_ratio(depth_mm)
         if step in sampled:
             tally.counts.add(depth_mm)
         if step in sampled or not png_size:

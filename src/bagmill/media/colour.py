@@ -14,10 +14,11 @@ BAYER_PATTERNS = ("rggb", "bggr", "gbrg", "grbg")
 
 _BT601 = (2, 5, 6)  # libav's "unspecified", and its two names for BT.601
 _EXACT = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+_EXACT_POINTS = Interpolation.POINT | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 
 
 @lru_cache(maxsize=8)
-def _reformatter(_thread: int) -> VideoReformatter:
+def _reformatter(_thread: int, *, is_for_samples: bool = False) -> VideoReformatter:
     """Kept, since setting one up costs more than converting a frame."""
     return VideoReformatter()
 
@@ -26,6 +27,16 @@ def rgb_of_frame(frame: av.VideoFrame) -> Array:
     """By the frame's own matrix and range; without them it is limited-range BT.601."""
     reformatter = _reformatter(threading.get_ident())
     return reformatter.reformat(frame, format="rgb24", interpolation=_EXACT, threads=1).to_ndarray()
+
+
+def rgb_sample(frame: av.VideoFrame, least_width: int) -> Array:
+    """Every so many pixels each way, in a fraction of the time that all would take."""
+    stride = max(1, frame.width // least_width)
+    if frame.format.name == "rgb24":  # which the scaler would take through YUV
+        return frame.to_ndarray()[::stride, ::stride]
+    width, height = (-(-side // stride) for side in (frame.width, frame.height))
+    reformatter = _reformatter(threading.get_ident(), is_for_samples=True)
+    return reformatter.reformat(frame, width, height, "rgb24", interpolation=_EXACT_POINTS, threads=1).to_ndarray()
 
 
 def rgb_of_yuv(y: Array, u: Array, v: Array) -> Array:

@@ -8,9 +8,9 @@ from bagmill.media.geometry import Size
 # SVT-AV1 would print a page about itself for each clip.
 os.environ.setdefault("SVT_LOG", "1")
 
-# With a key frame every 4 frames, this takes two thirds of the time of the plain preset with one every 2. Size,
+# With a key frame every 4 frames, this takes a little over half the time of the plain preset with one every 2. Size,
 # fidelity and the time to seek are about the same.
-_QUICK = "cabac=0:partitions=none:weightp=0:scenecut=0"
+_QUICK = "cabac=0:partitions=none:weightp=0:scenecut=0:subme=0"
 
 
 @dataclass(frozen=True, order=True)

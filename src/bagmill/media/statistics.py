@@ -22,21 +22,15 @@ class LevelCounts:
 
     def __init__(self, *, is_depth: bool) -> None:
         self._histogram = np.zeros((1, MAX_MM + 1) if is_depth else (3, 256), np.int64)
-        self._frames = 0
-        self.gzip_ratio = 1.0
 
     def add(self, pixels: Array) -> None:
-        if self._frames == 0:
-            self.gzip_ratio = gzip_ratio(pixels)
         stride = max(1, max(pixels.shape[:2]) // _SAMPLED_SIDE)
         sample = np.atleast_3d(pixels[::stride, ::stride])
         for channel, counts in enumerate(self._histogram):
             counts += np.bincount(sample[..., channel].ravel(), minlength=len(counts))
-        self._frames += 1
 
     def include(self, later: "LevelCounts") -> None:
         self._histogram += later._histogram
-        self._frames += later._frames
 
     def save(self, folder: Path) -> None:
         np.savez_compressed(folder / _HISTOGRAM_FILE, counts=self._histogram)

@@ -98,7 +98,7 @@ class ClipTask:
             with self.derived.making("statistics", self.clip.statistics) as draft:
                 tallies[0].counts.save(draft.folder)
                 save_strip(tallies[0].tiles, draft.folder)
-                draft.data.update(gzip_ratio=tallies[0].counts.gzip_ratio, file_bytes=tallies[0].file_bytes)
+                draft.data.update(gzip_ratio=tallies[0].gzip_ratio, file_bytes=tallies[0].file_bytes)
 
     def discard(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
