@@ -23,6 +23,12 @@ def _reformatter(_thread: int, *, is_for_samples: bool = False) -> VideoReformat
     return VideoReformatter()
 
 
+def rows_of_plane(plane: av.video.plane.VideoPlane, pixel_bytes: int = 1) -> Array:
+    """Its own bytes, without the padding of each row, which holds whatever the memory did."""
+    shape = plane.height, plane.width * pixel_bytes
+    return np.ndarray(shape, np.uint8, memoryview(plane), strides=(plane.line_size, 1))
+
+
 def rgb_of_frame(frame: av.VideoFrame) -> Array:
     """By the frame's own matrix and range; without them it is limited-range BT.601."""
     reformatter = _reformatter(threading.get_ident())

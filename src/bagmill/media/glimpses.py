@@ -11,6 +11,7 @@ from isal import isal_zlib
 from PIL import Image
 
 from bagmill.episode import Array
+from bagmill.media.colour import rows_of_plane
 from bagmill.media.geometry import Size
 from bagmill.media.video import is_limited_range
 
@@ -49,11 +50,8 @@ def glimpse(frame: av.VideoFrame) -> Array:
 
 def grain(frame: av.VideoFrame) -> Array:
     """One record of GRAIN."""
-    plane, channels = frame.planes[0], 3 if frame.format.name == "rgb24" else 1
-    # Rows are padded with whatever the memory held.
-    rows = np.frombuffer(memoryview(plane), np.uint8).reshape(-1, plane.line_size)[
-        : frame.height, : frame.width * channels
-    ]
+    channels = 3 if frame.format.name == "rgb24" else 1
+    rows = rows_of_plane(frame.planes[0], channels)
     pixels = rows[_grain_places(frame.width, frame.height, channels)]
     return np.array((isal_zlib.crc32(np.ascontiguousarray(rows).data), pixels), GRAIN)
 
@@ -72,8 +70,10 @@ class GlimpseWriter:
             self._grains.close()
 
     def add(self, frames: Sequence[av.VideoFrame]) -> None:
-        self._glimpses.writelines([glimpse(each).tobytes() for each in frames])
-        self._grains.writelines([grain(each).tobytes() for each in frames])
+        distinct = {id(each): each for each in frames}  # a slow camera's frame is shown for several steps
+        for file, reduced in ((self._glimpses, glimpse), (self._grains, grain)):
+            made = {identity: reduced(each).tobytes() for identity, each in distinct.items()}
+            file.writelines(made[id(each)] for each in frames)
 
 
 def read_glimpses(path: Path, size: Size) -> Array:

@@ -11,6 +11,7 @@ from av.container import OutputContainer
 from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
 
 from bagmill.episode import Array
+from bagmill.media.colour import rows_of_plane
 from bagmill.media.encoders import Encoder
 from bagmill.media.geometry import Size
 from bagmill.media.picture import BadPictureError, Picture
@@ -136,7 +137,7 @@ def _in_limited_range(frame: av.VideoFrame) -> av.VideoFrame:
     """The usual JPEG's case, in a third of the time that libav's scaler takes."""
     limited, strip = av.VideoFrame(frame.width, frame.height, "yuv420p"), np.empty(2 * _STRIP + 1, np.uint8)
     for source, target, (gain, offset) in zip(frame.planes, limited.planes, _TO_LIMITED, strict=True):
-        given, made, rows = _samples(source), _samples(target), _STRIP // source.width
+        given, made, rows = rows_of_plane(source), rows_of_plane(target), _STRIP // source.width
         for first in range(0, source.height, rows):
             part = given[first : first + rows]
             words = np.ndarray(part.shape, "<u2", strip)
@@ -146,10 +147,6 @@ def _in_limited_range(frame: av.VideoFrame) -> av.VideoFrame:
             # Read a byte further on, each word has its high byte in the low place, which spares a shift.
             made[first : first + rows] = np.ndarray(part.shape, "<u2", strip, 1)
     return limited
-
-
-def _samples(plane: av.video.plane.VideoPlane) -> Array:
-    return np.ndarray((plane.height, plane.width), np.uint8, memoryview(plane), strides=(plane.line_size, 1))
 
 
 def open_mp4(path: Path, rate: Fraction) -> OutputContainer:

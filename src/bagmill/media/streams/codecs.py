@@ -9,6 +9,7 @@ import av
 import numpy as np
 
 from bagmill.episode import Array
+from bagmill.media.colour import rows_of_plane
 from bagmill.media.picture import MAX_PIXELS, BadPictureError
 from bagmill.media.streams.av1 import Av1Scanner, Vp9Scanner, vp9_is_open_ended
 from bagmill.media.streams.h26x import H264Scanner, H265Scanner, h265_is_open_ended
@@ -102,5 +103,4 @@ def _are_alike(frame: av.VideoFrame, twin: av.VideoFrame | None) -> bool:
 
 def _samples(frame: av.VideoFrame) -> Iterator[Array]:
     size = (frame.format.components[0].bits + 7) // 8
-    for plane in frame.planes:
-        yield np.ndarray((plane.height, plane.width * size), np.uint8, memoryview(plane), 0, (plane.line_size, 1))
+    return (rows_of_plane(plane, size) for plane in frame.planes)
