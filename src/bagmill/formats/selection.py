@@ -81,12 +81,10 @@ class Member:
     shaping: str = ""  # the key of what its dataset does to its columns
     action_convention: dict[str, Any] | None = None
 
-    @classmethod
-    def of(
-        cls, row: Mapping[str, Any], split: str, masks: tuple[str, ...], clips: dict[str, Clip], content: Content
-    ) -> "Member":
-        digest = key_of([row[name] for name in FACTS], row["log_start_ns"], split, masks)
-        return cls(row, split, masks, digest, clips, content)
+    @staticmethod
+    def digest_of(row: Mapping[str, Any]) -> str:
+        """Of what an export says of it, whichever its split and masks."""
+        return key_of([row[name] for name in FACTS], row["log_start_ns"])
 
     @property
     def facts(self) -> dict[str, Any]:

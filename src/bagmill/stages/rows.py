@@ -108,7 +108,7 @@ def _rows(survey: Survey, state: CaptureState) -> Iterator[Row]:
             row.update(status="rejected", success=None, reason=problem)
         demonstration = demonstration if piece.continues else row["episode_id"]
         yield row | {
-            "_digest": Member.of(row, "", (), piece.clips, survey.content(state, piece)).digest,
+            "_digest": Member.digest_of(row),
             "_piece": piece.number,
             "_demonstration": demonstration,
             "_is_excluded": labels.get(EXCLUDE) in (True, "true", "yes"),
