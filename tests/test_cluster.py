@@ -1,5 +1,6 @@
 """A Dask cluster makes what one machine makes, whatever happens to its workers."""
 
+import gc
 import os
 import signal
 import socket
@@ -79,6 +80,18 @@ def test_a_task_that_kills_its_worker_fails_alone(tmp_path, cluster):
     assert isinstance(outcomes.pop(7), WorkerLostError)
     assert isinstance(outcomes.pop(30), ValueError)
     assert outcomes == {n: n * n for n in range(30) if n != 7}
+
+
+@slow
+def test_a_worker_that_dies_as_it_hands_over_a_result_leaves_no_traceback(tmp_path, cluster, caplog):
+    dying = "import os; dask_setup = lambda worker: worker.handlers.update(get_data=lambda *_, **__: os._exit(1))"
+    cluster.add_workers(1, "--no-nanny", "--preload", dying)
+    cluster.add_workers(1, "--no-nanny")
+    with closing(DaskWorkers(cluster.address, 60, tmp_path)) as workers:
+        assert dict(workers.map((n, partial(pow, n, 2)) for n in range(6))) == {n: n * n for n in range(6)}
+    assert cluster.workers[0].wait(60) == 1
+    gc.collect()  # asyncio reports a failed task when it is freed
+    assert [each.getMessage() for each in caplog.records if each.name == "asyncio"] == []
 
 
 class Odd(OSError):

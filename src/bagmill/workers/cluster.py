@@ -10,7 +10,7 @@ import queue
 import time
 import uuid
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -50,8 +50,9 @@ class DaskWorkers(Workers):
         self._counted_at = 0.0
         self._had_fit = False  # then one that restarts is waited for, whoever else is refused
         self._failure: ClusterError | None = None
-        # It would print a traceback for each thing that the run goes on to explain.
-        logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
+        # They would print a traceback for each thing that the run goes on to explain.
+        for name in ("distributed", "distributed.client", "tornado.application"):
+            logging.getLogger(name).setLevel(logging.CRITICAL)
 
     def close(self) -> None:
         if self._client:
@@ -111,15 +112,21 @@ class DaskWorkers(Workers):
                 done.append(finished.get_nowait())
         for worker, future in (each for each in done if each[1] in running.get(each[0], ())):
             order = running[worker].pop(future)
-            try:
-                # The result lies on the worker, which may have died since.
-                outcome = future.result(timeout=_CONNECT_WITHIN_S)
-            except Exception:
-                self._counted_at = 0
-                yield from self._lose({future: order}, waiting)
-            else:
+            if outcome := self._fetch(future.key):
                 future.release()
                 yield order.tag, unpickled_outcome(outcome)
+            else:
+                self._counted_at = 0
+                yield from self._lose({future: order}, waiting)
+
+    def _fetch(self, key: str) -> bytes:
+        """Empty if the worker has died since. `Future.result` would wait for it to come back and do the task again."""
+        with suppress(Exception):
+            return bytes(self._ask(self._client.scheduler.gather, keys=[key])["data"][key])
+        return b""
+
+    def _ask(self, question: Callable[..., Any], **terms: Any) -> Any:
+        return self._client.sync(question, **terms, callback_timeout=_ANSWER_WITHIN_S)
 
     def _lose(self, orders: dict[Any, _Order], waiting: deque[_Order]) -> Iterator[tuple[Any, Any]]:
         for future, order in orders.items():
@@ -136,9 +143,7 @@ class DaskWorkers(Workers):
         if time.monotonic() - self._counted_at < _ROSTER_EVERY_S:
             return
         try:
-            self._client = self._client or distributed.Client(
-                self._address, timeout=_CONNECT_WITHIN_S, set_as_default=False, name="bagmill"
-            )
+            self._client = self._client or self._connect()
             threads = self._roster()
             new = [each for each in threads if each not in self._threads and each not in self.refused]
         except Exception as error:
@@ -152,14 +157,16 @@ class DaskWorkers(Workers):
         self._had_fit |= bool(self._threads)
         self._counted_at = time.monotonic()
 
+    def _connect(self) -> Any:
+        client = distributed.Client(self._address, timeout=_CONNECT_WITHIN_S, set_as_default=False, name="bagmill")
+        # The loop is this client's own. What fails in it for a lost peer, nobody awaits, and asyncio would print.
+        client.loop.asyncio_loop.set_exception_handler(lambda *_: None)
+        return client
+
     def _roster(self) -> dict[str, int]:
         """Each worker's threads. A task would wait for ever on one that stays paused, which so counts as lost."""
-        ask, scheduler, now = (
-            partial(self._client.sync, callback_timeout=_ANSWER_WITHIN_S),
-            self._client.scheduler,
-            time.monotonic(),
-        )
-        threads, running = ask(scheduler.ncores), ask(scheduler.ncores_running)
+        scheduler, now = self._client.scheduler, time.monotonic()
+        threads, running = self._ask(scheduler.ncores), self._ask(scheduler.ncores_running)
         self._paused = {each: self._paused.get(each, now) for each in threads.keys() - running.keys()}
         return {each: count for each, count in threads.items() if now - self._paused.get(each, now) <= self._wait_s}
 
