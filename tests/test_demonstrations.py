@@ -93,6 +93,29 @@ def test_success_and_other_labels_come_from_topics(tmp_path, verdicts):
     ]
 
 
+@pytest.mark.parametrize(
+    ("label", "told", "expected"),
+    [
+        ("success", [(2.99, True), (4.99, False), (7.99, True)], [True, False, True]),
+        ("success", [(3.01, True), (5.01, False), (8.01, True)], [True, False, True]),
+        ("success", [(0.1, False), (3.8, True), (5.9, False), (8.7, True)], [True, False, True]),
+        ("success", [(3.01, True), (4.99, False)], [True, False, None]),
+        ("success", [(5.01, True)], [None, True, None]),
+        ("success", [(4, True)], [None, True, None]),
+        ("success", [(1.01, False), (2, True), (3.01, False), (5.01, False), (7, True)], [True, False, True]),
+        ("task", [(0.99, "a"), (2.99, "b"), (4.99, "c")], ["a", "b", "c"]),
+        ("task", [(1.01, "a"), (3.01, "b"), (5.01, "c")], ["a", "b", "c"]),
+        ("task", [(0.5, "a"), (3.01, "b"), (5.01, "c"), (8.01, "d")], ["a", "b", "c"]),
+        ("grade", [(2.99, "a"), (4.99, "b"), (7.99, "c")], ["a", "b", "c"]),
+        ("grade", [(3.01, "a"), (5.01, "b"), (8.01, "c")], ["a", "b", "c"]),
+    ],
+)
+def test_back_to_back_episodes_keep_their_own_labels_whichever_message_comes_first(tmp_path, label, told, expected):
+    marks = said("/rec", (1, 1), (3, 2), (5, 3), (8, 0)) + said("/told", *told)
+    found = cut(tmp_path, marks, BY_FLAG, {label: {"topic": "/told"}})
+    assert [each.labels.get(label) for each in found.pieces] == expected
+
+
 def test_the_demonstrations_of_one_capture_fall_on_both_sides_with_their_pieces(tmp_path):
     lab = Lab(tmp_path, rig.profile((), episodes=BY_FLAG, fps=10), ["hdf5"])
     marks = said("/rec", *((4 * number + t, t < 1) for number in range(12) for t in (0.2, 3.8)))

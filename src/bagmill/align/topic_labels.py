@@ -1,6 +1,8 @@
 """Which message of a label's topic describes which demonstration."""
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 from bagmill.align.demonstrations import Demonstration, Report
@@ -8,31 +10,68 @@ from bagmill.labels import label_name
 from bagmill.units import SECOND
 
 _AT_THE_END_NS = SECOND // 2
+_NEVER = 2**64
+
+Chosen = list[Report]  # the first counts, if there is any
 
 
 def labels_of(reports: dict[str, list[Report]], demonstrations: list[Demonstration]) -> list[dict[str, Any]]:
     found: list[dict[str, Any]] = [{} for _ in demonstrations]
-    next_starts = [each.start_ns for each in demonstrations[1:]] + [2**63]
     for name, said in (
         (name.removeprefix("labels."), each) for name, each in reports.items() if name.startswith("labels.")
     ):
-        times = [report.time_ns for report in said]
-        for number, (each, next_start) in enumerate(zip(demonstrations, next_starts, strict=True)):
-            ended = bisect_right(times, each.end_ns)
-            after = said[ended : min(ended + 1, bisect_left(times, next_start))]
-            if label_name(name) == "success":
-                during = said[max(ended - 1, bisect_left(times, each.start_ns) if number else 0) : ended]
-                soon = said[ended : bisect_left(times, min(next_start, each.end_ns + _AT_THE_END_NS))]
-                # A flag that is sent all the time may rise only once the stop is known.
-                chosen = [report for report in soon if report.value is True] or _verdict(during, after, each.end_ns)
-            else:
-                chosen = said[max(ended - 1, 0) : ended] or after
+        if label_name(name) == "success":
+            # What it says before the first start is only its initial state.
+            since = [each for each in said if demonstrations and each.time_ns >= demonstrations[0].start_ns]
+            choices = _one_after_each(since, demonstrations) or _verdicts(said, demonstrations)
+        else:
+            choices = _one_after_each(said, demonstrations) or _descriptions(said, demonstrations)
+        for labels, chosen in zip(found, choices, strict=True):
             if chosen:
-                found[number][name] = chosen[0].value
+                labels[name] = chosen[0].value
     return found
 
 
-def _verdict(during: list[Report], after: list[Report], end_ns: int) -> list[Report]:
+def _one_after_each(said: list[Report], demonstrations: list[Demonstration]) -> list[Chosen]:
+    """Each message is then about what has just ended, even if the next demonstration is under way."""
+    ends = [each.end_ns for each in demonstrations]
+    fits = len(said) == len(ends) > 1 and all(
+        end < report.time_ns < (end + next_end) // 2
+        for report, (end, next_end) in zip(said, pairwise([*ends, _NEVER]), strict=True)
+    )
+    return [[each] for each in said] if fits else []
+
+
+def _descriptions(said: list[Report], demonstrations: list[Demonstration]) -> Iterator[Chosen]:
+    times = [report.time_ns for report in said]
+    for each, next_start in _with_next_starts(demonstrations):
+        until = each.end_ns
+        if times and times[0] <= demonstrations[0].start_ns + _AT_THE_END_NS:
+            # The topic announces, and so what it says just before the next start is about that one.
+            until = min(until, max(next_start - _AT_THE_END_NS, (each.start_ns + until) // 2))
+        ended = bisect_right(times, until)
+        yield said[max(ended - 1, 0) : ended] or said[ended : min(ended + 1, bisect_left(times, next_start))]
+
+
+def _verdicts(said: list[Report], demonstrations: list[Demonstration]) -> Iterator[Chosen]:
+    times, first = [report.time_ns for report in said], 0
+    for each, next_start in _with_next_starts(demonstrations):
+        last, late = max(first, bisect_left(times, next_start)), bisect_left(times, each.end_ns + _AT_THE_END_NS)
+        if max(first, bisect_left(times, each.start_ns)) == last < late:
+            last += 1  # Nothing was said since its start, so this is no reset: the next start overtook its verdict.
+        ended = max(first, bisect_right(times, each.end_ns))
+        during, after = said[max(ended - 1, first) : ended], said[ended : min(ended + 1, last)]
+        # A flag that is sent all the time may rise only once the stop is known.
+        risen = [report for report in said[ended : min(last, late)] if report.value is True]
+        yield risen or _verdict(during, after, each.end_ns)
+        first = last
+
+
+def _with_next_starts(demonstrations: list[Demonstration]) -> Iterator[tuple[Demonstration, int]]:
+    return zip(demonstrations, [*(each.start_ns for each in demonstrations[1:]), _NEVER], strict=False)
+
+
+def _verdict(during: list[Report], after: list[Report], end_ns: int) -> Chosen:
     """It is given around the end, and never carries over. What is said long before or after is a reset."""
     if during and end_ns - during[0].time_ns <= _AT_THE_END_NS:
         return during
