@@ -116,7 +116,10 @@ class DaskWorkers(Workers):
                 future.release()
                 yield order.tag, unpickled_outcome(outcome)
             else:
+                # The scheduler may not know yet that the worker is dead, so it is examined like a new one.
+                self._threads.pop(worker, None)
                 self._counted_at = 0
+                self._count_workers()
                 yield from self._lose({future: order}, waiting)
 
     def _fetch(self, key: str) -> bytes:
