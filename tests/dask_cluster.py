@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import distributed
@@ -25,7 +26,8 @@ class DaskCluster:
         return self
 
     def __exit__(self, *_):
-        self.client.close(timeout=2)
+        with suppress(OSError):  # a test may have killed the scheduler
+            self.client.close(timeout=2)
         for process in reversed(self.processes):
             os.killpg(process.pid, 9) if process.poll() is None else None
             process.wait()

@@ -8,24 +8,19 @@ import signal
 import socket
 import subprocess
 import threading
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from botocore.config import Config
 from botocore.session import Session
 
 from conftest import needed
+from ports import free_ports
 from waiting import wait_until
 
 KEY, SECRET = "AKIABAGMILLTESTKEY77", "plantedSecret7f3a9c1e5b"
 _PARTS = ("master", "volume", "filer", "s3")
 PROGRAMS = Path(os.environ.get("BAGMILL_READERS", Path.home() / ".cache/bagmill"), "servers/bin")
-
-
-def free_ports(count):
-    with ExitStack() as stack:
-        held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [each.getsockname()[1] for each in held]
 
 
 class Server:

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import socket
 import subprocess
 import tempfile
 from pathlib import Path
@@ -13,6 +12,7 @@ import pytest
 
 from conftest import CHECKOUT, needed
 from lab import Lab
+from ports import free_ports
 
 
 def test_a_moved_project_rebuilds_nothing_and_a_backup_gives_the_same_back(tmp_path):
@@ -37,8 +37,7 @@ def test_a_moved_project_rebuilds_nothing_and_a_backup_gives_the_same_back(tmp_p
 def postgres():
     programs = needed(max(Path("/usr/lib/postgresql").glob("*/bin"), default=Path("/usr/lib/postgresql/bin")))
     user = "nobody" if os.geteuid() == 0 else None  # Postgres refuses to be root
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    [port] = free_ports(1)
     with tempfile.TemporaryDirectory() as folder:
         shutil.chown(folder, user or os.geteuid())
 

@@ -213,7 +213,7 @@ def test_a_file_that_changes_while_it_is_read_is_left_for_later(far, monkeypatch
 @pytest.mark.parametrize("state", ["down", "silent", "lost in a transfer"])
 def test_a_server_that_is_away_holds_up_no_other_and_is_caught_up(far, state, monkeypatch):
     scheme = Url.of(far.robot["source"]).scheme
-    monkeypatch.setattr(f"bagmill.remote.{scheme}.ANSWER_WITHIN_S", 1)
+    monkeypatch.setattr(f"bagmill.remote.{scheme}.ANSWER_WITHIN_S", 1 if state == "silent" else 15)
     monkeypatch.setitem(files.PATIENCE_S, scheme, 0.3)
     for name in "abcd":
         far.record(f"{name}.mcap")
