@@ -16,6 +16,7 @@ from bagmill.captures.discovery import Found
 from bagmill.captures.names import natural_order
 from bagmill.captures.recording import Recording
 from bagmill.captures.rosbag2 import METADATA_FILE
+from bagmill.file_states import state_of
 from bagmill.remote.cache import fetched
 from bagmill.store.files import Checksum, checksum, copy_with_checksum, finish, sync
 from bagmill.store.records import Capture, CaptureFile
@@ -127,9 +128,7 @@ def _hash_of(files: Sequence[CaptureFile]) -> str:
 
 def shared_checksum(path: Path) -> Checksum:
     """A file that holds many episodes is linked into each one's folder, and need be hashed only once."""
-    stat = path.stat()
-    state = stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
-    if not (known := _hashed(state)):
+    if not (known := _hashed(state_of(path.stat()))):
         known.append(checksum(path))
     return known[0]
 

@@ -14,6 +14,7 @@ from bagmill.captures.arrays.identity import identity_of
 from bagmill.captures.discovery import Found
 from bagmill.captures.recording import Recording
 from bagmill.errors import BagmillError
+from bagmill.file_states import state_of
 from bagmill.remote.files import RemoteFile, RemoteFolder
 from bagmill.store.files import checksum, copy_with_checksum, finish, sync
 from bagmill.store.keys import key_of
@@ -106,8 +107,7 @@ def _copy(source: Path, target: Path, scratch: Path) -> tuple[int, str]:
 
 def _link(source: Path, target: Path, scratch: Path) -> tuple[int, str]:
     """A file that holds many episodes is copied once, and linked into each one's folder."""
-    stat = source.stat()
-    shared = scratch / key_of(stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+    shared = scratch / key_of(*state_of(source.stat()))
     note = shared.with_suffix(".json")
     with FileLock(shared.with_suffix(".lock")):
         if not note.exists() or shared.stat().st_nlink > _MOST_LINKS:

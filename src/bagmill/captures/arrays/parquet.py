@@ -21,17 +21,14 @@ from bagmill.captures.arrays.contents import (
     check_count,
     file_form,
 )
+from bagmill.file_states import state_of
 
 _PICTURES_AT_ONCE = 8
 
 
 def read_parquet(path: Path, stack: ExitStack, episode: int | None = None) -> Contents:
     stat, handle = path.stat(), stack.enter_context(path.open("rb"))
-    known = (
-        _Known()
-        if episode is None
-        else _known(stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-    )
+    known = _Known() if episode is None else _known(*state_of(stat))
     file = stack.enter_context(pq.ParquetFile(handle, metadata=known.metadata, buffer_size=1 << 20))
     check_count(file.metadata.num_columns, MAX_ARRAYS, "columns")
     pictures = [each.name for each in file.schema_arrow if _holds_files(each.type)]
