@@ -7,6 +7,8 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import suppress
+from pathlib import Path
 
 import h5py
 import polars as pl
@@ -121,9 +123,11 @@ class Lab:
 
     def inodes(self):
         """Every file of the store but Dagster's and the lock, so that any write shows."""
-        files = (each for each in self.store.rglob("*") if each.is_file() and each.name != "lock")
-        return {
-            name: (each.stat().st_ino, each.stat().st_mtime_ns)
-            for each in files
-            if not (name := each.relative_to(self.store).as_posix()).startswith("dagster/")
-        }
+        found = {}
+        for path in (Path(folder, name) for folder, _, names in os.walk(self.store) for name in names):
+            name = path.relative_to(self.store).as_posix()
+            if path.name != "lock" and not name.startswith("dagster/"):
+                with suppress(FileNotFoundError):  # a killed run's worker may still move its draft
+                    stat = path.stat()
+                    found[name] = stat.st_ino, stat.st_mtime_ns
+        return found
