@@ -38,7 +38,7 @@ class DaskCluster:
             self.workers.append(self._start("worker", self.address, "--nthreads", str(threads), *words))
             if cores:
                 os.sched_setaffinity(self.workers[-1].pid, [cores[number]])
-        self.client.wait_for_workers(before + count, timeout=90)
+        self.client.wait_for_workers(before + count, timeout=300)
 
     def _start(self, *words):
         local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]

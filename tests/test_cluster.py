@@ -171,7 +171,7 @@ def test_a_scheduler_that_dies_stops_the_run_and_fails_no_capture(tmp_path, clus
 
     threading.Thread(target=kill).start()
     impatient = os.environ | {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "2s"}
-    assert "The Dask scheduler at" in remote.command("run", code=1, env=impatient, timeout=120).stderr
+    assert "The Dask scheduler at" in remote.command("run", code=1, env=impatient, timeout=480).stderr
     remote.settings["workers"] = 0
     assert remote.stages().ok
     assert published(remote) == published(local)

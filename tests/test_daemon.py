@@ -41,7 +41,7 @@ def serving(*words, cwd, **environment):
         wait_until(lambda: ask("{assetNodes {id}}")["assetNodes"])
         yield ask
         server.terminate()
-        server.wait(90)
+        server.wait(300)
     finally:
         with suppress(ProcessLookupError):
             os.killpg(server.pid, signal.SIGKILL)

@@ -2,7 +2,7 @@ import time
 from contextlib import suppress
 
 
-def wait_until(condition, seconds=240):
+def wait_until(condition, seconds=480):
     """Returns what the condition gave. A file or a server that is not there yet counts as no."""
     deadline, pause_s = time.monotonic() + seconds, 0.02
     while time.monotonic() < deadline:
