@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from bagmill.captures import bag_file, db3_file, mcap_file, mcap_records
+from bagmill.captures import bag_file, db3_file, lfs, mcap_file, mcap_records
 from bagmill.captures.compression import ZSTD_MAGIC, is_whole_zstd, unpack_file
 from bagmill.captures.scan import Container
 from bagmill.errors import CaptureError
@@ -16,11 +16,13 @@ from bagmill.remote.urls import is_url
 
 
 class NotARecordingError(CaptureError):
-    def __init__(self, start: bytes) -> None:
+    def __init__(self, start: bytes, *, is_pointer: bool) -> None:
         self.found = f"it begins with {start!r}" if start else "it is empty"
+        remedy = "Copy it from the robot again."
+        if is_pointer:
+            self.found, remedy = "it is only a Git LFS pointer", lfs.REMEDY
         super().__init__(
-            f"it is not an MCAP file or a ROS 1 bag of format 2.0, nor rosbag2's SQLite: {self.found}. "
-            "Copy it from the robot again."
+            f"it is not an MCAP file or a ROS 1 bag of format 2.0, nor rosbag2's SQLite: {self.found}. {remedy}"
         )
 
 
@@ -44,7 +46,7 @@ class Part(NamedTuple):
             elif start == db3_file.MAGIC:
                 yield stack.enter_context(closing(self._database(path, number, stack)))
             else:
-                raise NotARecordingError(start)
+                raise NotARecordingError(start, is_pointer=lfs.is_pointer(path))
 
     def was_closed(self, *, vouched_for: bool) -> bool:
         """`vouched_for` by a metadata.yaml, which rosbag2 writes last; the file then only has to be all here."""

@@ -12,6 +12,7 @@ from rosbags.typesys.store import Typestore
 from rosbags.typesys.stores import empty
 
 from bagmill.captures import limits
+from bagmill.captures.common_types import versions_of
 from bagmill.captures.compression import ZSTD_MAGIC, unpack_message
 from bagmill.captures.definitions import fields, full_name, own_and_supplied
 from bagmill.captures.messages import Channel, MalformedMessageError, UnreadFormError
@@ -109,7 +110,8 @@ class RosDecoder:
         is_idl = self._channel.schema_encoding == "ros2idl"
         ours = {name: (text, is_idl) for name, text in own.items()}
         theirs = {name: (text, False) for name, text in supplied.items()}
-        for texts in (theirs | ours, ours | theirs, theirs):
+        common = [{name: (text, False) for name, text in each.items()} for each in versions_of(self._name)]
+        for texts in (theirs | ours, ours | theirs, theirs, *(common if self._is_cdr else ())):
             for distribution in _NEWEST_FIRST if self._is_cdr else [Stores.ROS1_NOETIC]:
                 try:
                     types = self._gather(texts, distribution)

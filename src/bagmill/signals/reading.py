@@ -163,7 +163,9 @@ def _about(listener: Listener) -> Iterator[None]:
 
 
 def _summary(problems: list[str], recording: Recording) -> str:
-    if recording.damage and not recording.channels:
+    if not (recording.channels or recording.damage):
+        return "it has no messages: the recorder heard no topic. Check the topics that it is told to record."
+    if not recording.channels:
         return f"nothing in it can be read: {recording.damage[0]}. Copy it from the robot again."
     damage = f"The file is incomplete ({recording.damage[0]}). " if recording.damage else ""
     others = f" ({len(problems) - 1} more sources have a problem.)" if len(problems) > 1 else ""

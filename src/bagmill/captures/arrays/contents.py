@@ -2,14 +2,16 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bagmill.captures import lfs
 from bagmill.errors import CaptureError
 from bagmill.remote.server import GoneError, RemoteError
 
@@ -111,8 +113,11 @@ def file_form(name: str) -> dict[str, Any]:
 
 
 @contextmanager
-def translated(what: str) -> Iterator[None]:
-    """Libraries raise many kinds of error for a damaged file. Only the system's own, with a number, may pass."""
+def translated(what: str, files: Iterable[Path] = ()) -> Iterator[None]:
+    """Libraries raise many kinds of error for a damaged file. Only the system's own, with a number, may pass.
+
+    The `files` are opened only to explain an error.
+    """
     try:
         yield
     except (CaptureError, MemoryError, *SERVER_ERRORS):
@@ -120,6 +125,8 @@ def translated(what: str) -> Iterator[None]:
     except Exception as error:
         if type(error).__module__ == "builtins" and getattr(error, "errno", None) not in (None, 22):
             raise
+        if pointer := next(filter(lfs.is_pointer, files), None):
+            raise CaptureError(f"{pointer.name} is only a Git LFS pointer. {lfs.REMEDY}") from error
         cause = (str(error).strip().splitlines() or [""])[0]
         raise CaptureError(
             f"{what} is cut short, damaged or not what its name says ({type(error).__name__}: {cause:.200}). "

@@ -38,7 +38,7 @@ class EpisodeFile:
             raise CaptureError(excerpt.problem)
         # Each loads a large library, and a project of bags needs none of them.
         reader = import_module(f"bagmill.captures.arrays.{excerpt.layout}")
-        with translated(self._title):
+        with translated(self._title, (self._files.folder / name for name in excerpt.files[:1])):
             contents: Contents = reader.read_episode(self._files.folder, excerpt, self._stack)
         if contents.steps == 0:
             raise UnfinishedError("it has no rows. Remove it, or copy it again.")

@@ -120,11 +120,25 @@ def read_episode(folder: Path, excerpt: Excerpt, stack: ExitStack) -> Contents:
             if isinstance(found, Column) and following is not None and not _follows(following, found):
                 contents.topics[f"next_{name}"] = Column(following[()])
     _join_states(contents)
+    if "group" not in excerpt.where:
+        _check_one_episode(contents)
     contents.final_is_repeated = bool(facts.get("final_is_repeated"))
     facts = parsed(facts.get("ep_meta")) | facts
     masks = {name: each for name, each in excerpt.labels.items() if name == "masks"}
     contents.labels = labels_in(facts) | masks if is_exported(facts) else excerpt.labels | labels_in(facts)
     return contents
+
+
+def _check_one_episode(contents: Contents) -> None:
+    """D4RL lays its episodes end to end, and marks the last row of each."""
+    for name in ("terminals", "timeouts"):
+        if isinstance(ends := contents.topics.get(name), Column) and ends.values.dtype.kind in "fiub":
+            is_end = ends.values.ravel() != 0
+            if count := np.count_nonzero(is_end[:-1] & ~is_end[1:]):
+                raise CaptureError(
+                    f"its {name!r} mark {count + 1:,} episodes, but one is expected. Save a file for each, "
+                    "or a group for each under `data`."
+                )
 
 
 def _opened(path: Path) -> Any:

@@ -10,7 +10,15 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
-from bagmill.captures.arrays.contents import MAX_EPISODES, Column, Contents, UnfinishedError, check_count, stated_rate
+from bagmill.captures.arrays.contents import (
+    MAX_EPISODES,
+    Column,
+    Contents,
+    UnfinishedError,
+    check_count,
+    stated_rate,
+    translated,
+)
 from bagmill.captures.arrays.excerpt import Excerpt
 from bagmill.captures.arrays.facts import is_exported, labels_in, metadata_text
 from bagmill.captures.arrays.parquet import read_parquet
@@ -25,7 +33,8 @@ _BOOKKEEPING = re.compile(r"episode_index|tasks|dataset_(from|to)_index|.*/.*")
 
 def list_episodes(folder: Path, files: Collection[str]) -> Iterator[Excerpt]:
     """Paths from the metadata are only looked up among `files`, so they cannot lead elsewhere."""
-    info = json.loads(metadata_text(folder / "meta/info.json"))
+    with translated("its meta/info.json", [folder / "meta/info.json"]):
+        info = json.loads(metadata_text(folder / "meta/info.json"))
     version = str(info.get("codebase_version"))
     if not version.startswith(("v2.", "v3.")):
         raise CaptureError(f"it is LeRobot {version:.20}, but bagmill reads v2.0, v2.1 and v3.0. Convert it first.")
@@ -38,7 +47,8 @@ def list_episodes(folder: Path, files: Collection[str]) -> Iterator[Excerpt]:
     is_empty = True
     for row in _packed_rows(folder, files) if is_packed else _rows(folder, files):
         index = int(row["episode_index"])
-        place = {"episode_index": index, "episode_chunk": index // (info.get("chunks_size") or 1000)}
+        chunk = index // (info.get("chunks_size") or 1000)
+        place = {"episode_index": index, "episode_chunk": chunk, "chunk_index": chunk}
         data = _filled(info["data_path"], place | _place(row, "data"))
         if data not in files:
             continue  # many sets are fetched in part
@@ -107,7 +117,7 @@ def _filled(template: str, values: dict[str, Any]) -> str:
 
 
 def _place(row: dict[str, Any], prefix: str) -> dict[str, Any]:
-    return {name: row.get(f"{prefix}/{name}") for name in ("chunk_index", "file_index")}
+    return {name: row[key] for name in ("chunk_index", "file_index") if (key := f"{prefix}/{name}") in row}
 
 
 def _lines(folder: Path, files: Collection[str], name: str) -> list[dict[str, Any]]:

@@ -169,8 +169,9 @@ def _excerpts(in_set: InSet) -> list[Excerpt]:
     # As with a bag, a link to one file is that file.
     is_one_file = group.layout == "hdf5" or len(group.files) == 1
     outside = set() if is_one_file or isinstance(folder, RemoteFolder) else _outside(folder, group.files)
+    metadata = (folder / name for name in group.files if name.startswith("meta/"))
     try:
-        with translated(in_set.set_name.rpartition("/")[2]):
+        with translated(in_set.set_name.rpartition("/")[2], metadata):
             if strays := [name for name in outside if name.startswith("meta/") or name.endswith(".json")]:
                 raise CaptureError(_leads_outside(min(strays)))
             if group.layout == "tables":

@@ -41,14 +41,14 @@ _HEAD_BYTES, _HEAD_LINES = 1 << 16, 30
 
 
 def read_table(path: Path, stack: ExitStack) -> Contents:
-    with translated(path.name):
+    with translated(path.name, [path]):
         if path.suffix.lower() == ".npz":
             return _npz(path, stack)
         return read_parquet(path, stack) if path.suffix.lower() == ".parquet" else Contents(_csv(path))
 
 
 def column_names(path: Path) -> list[str]:
-    with translated(path.name), path.open("rb") as file:
+    with translated(path.name, [path]), path.open("rb") as file:
         if path.suffix.lower() == ".npz":
             with zipfile.ZipFile(file) as archive:
                 return [name.removesuffix(".npy") for name in archive.namelist()]

@@ -22,7 +22,7 @@ _REORDERED = 16  # packets that may stand before one that is shown earlier
 
 def video_frames(path: Path, stack: ExitStack, span_s: tuple[float, float] | None = None) -> tuple[Frames, list[float]]:
     """Its frames, and when each is shown."""
-    with translated(f"its video {path.name}"):
+    with translated(f"its video {path.name}", [path]):
         video = _Video(path, stack, span_s)
     return Frames(len(video.packets), video.form, video.row), video.seconds()
 
