@@ -70,7 +70,7 @@ def test_a_folder_with_nothing_to_convert_says_so(tmp_path):
     with pytest.raises(BagmillError, match="holds no"):
         write_draft(tmp_path, tmp_path)
     rig.write(tmp_path / "a.mcap", [each for each in Rig().messages() if "command" in each.topic])
-    with pytest.raises(BagmillError, match=r"measured state.*/arm/command"):
+    with pytest.raises(BagmillError, match=r"measured state.*/arm/command \(JointState, a command\)"):
         write_draft(tmp_path, tmp_path)
     assert not (tmp_path / "bagmill.yaml").exists()
 

@@ -11,10 +11,12 @@ import footage
 import rig
 from aligned import Aligned
 from bagmill.captures.messages import Channel
+from bagmill.draft.overview import take_overview
 from containers import write_mcap
 from rig import Sent
 from test_alignment import at, joints, record, seconds, ticks
 from test_init import drafted, names_of
+from test_signals import about_z, plan, tf, transform
 
 UR = ("shoulder_pan", "shoulder_lift", "elbow", "wrist_1", "wrist_2", "wrist_3")
 AS_BROADCAST = (*UR[1:], UR[0])
@@ -96,9 +98,86 @@ def test_with_no_command_recorded_the_action_is_the_controllers_setpoint(tmp_pat
 
     profile, _, found = converted(tmp_path, ur_states(), map(report, ticks(50, 4)))
     assert (list(profile.state), list(profile.action)) == (["arm", "gripper"], ["arm"])
-    assert np.allclose(
-        found.values("action.arm"), [[*angles(t, AS_BROADCAST).values()] for t in seconds(found.only)], atol=0.03
-    )
+    assert profile.state["arm"].names == UR, "the controller's order, and not the broadcaster's"
+    assert np.allclose(found.values("action.arm"), [[*angles(t).values()] for t in seconds(found.only)], atol=0.03)
+
+
+def setpoints(topic, hz, of):
+    def report(t):
+        fields = {"header": {"stamp": at(t)}, "joint_names": list(of(t)), "reference": {"positions": [*of(t).values()]}}
+        return Sent(topic, CONTROLLER, at(t), fields)
+
+    return map(report, ticks(hz, 4))
+
+
+def test_a_controllers_setpoint_is_preferred_to_a_plan_that_was_only_one_of_its_goals(tmp_path):
+    homing = plan(0.1, [(0.5, [0] * 6)], names=UR)._replace(topic="/arm/joint_trajectory")
+    profile, _, found = converted(tmp_path, ur_states(), [homing], setpoints("/arm/controller_state", 50, angles))
+    assert [part.topic for part in profile.action.values()] == [("/arm/controller_state",)]
+    assert abs(found.values("action.arm") - found.values("state.arm")).max() < 0.1
+
+
+def test_each_controller_of_a_mobile_manipulator_gives_its_joints_once(tmp_path):
+    def head(t):
+        return {"head_1": t}
+
+    def hand(t):
+        return {"rh_l1": t, "rh_r1": -t}
+
+    springs = {"suspension_left": 0.0, "suspension_right": 0.0}
+    states = [joints(t, **head(t), **angles(t), **hand(t), **springs) for t in ticks(50, 4)]
+    reports = [
+        setpoints(f"/{name}_controller/{topic}", hz, of)
+        for name, hz, of in (("head", 50, head), ("arm", 20, angles), ("gripper", 20, hand))
+        for topic in ("state", "controller_state")
+    ]
+    profile = converted(tmp_path, states, *reports)[0]
+    assert names_of(profile.state) == {"arm": ("head_1", *UR, *springs), "gripper": ("rh_l1", "rh_r1")}
+    assert names_of(profile.action) == {"arm": UR, "head_controller": ("head_1",), "gripper": ("rh_l1", "rh_r1")}
+
+
+def test_a_topic_for_each_joint_commands_the_joint_that_it_is_named_for(tmp_path):
+    states = [joints(t, **angles(t - 0.06), finger=0.0) for t in ticks(50, 4)]
+    commands = [
+        [
+            Sent(f"/ur/{name}_position_controller/command", "std_msgs/msg/Float64", at(t), {"data": angles(t)[name]})
+            for t in ticks(25 + number, 4)
+        ]
+        for number, name in enumerate(UR)
+    ]
+    profile, _, found = converted(tmp_path, states, *commands)
+    assert list(names_of(profile.action).values()) == [(name,) for name in UR]
+    assert abs(np.hstack([found.values(f"action.{name}") for name in UR]) - found.values("state.arm")).max() < 0.1
+
+
+def twists(topic, hz):
+    return [Sent(topic, "geometry_msgs/msg/Twist", at(t), {}) for t in ticks(hz, 4)]
+
+
+def test_a_robot_gets_its_own_command_and_not_its_neighbours(tmp_path):
+    fields = {"pose": {"pose": {"orientation": {"w": 1.0}}}}
+    odometry = [Sent("/one/odom", "nav_msgs/msg/Odometry", at(t), fields) for t in ticks(20, 4)]
+    profile = converted(tmp_path, odometry, twists("/one/cmd_vel", 10), twists("/another/cmd_vel", 20))[0]
+    assert [part.topic for part in profile.action.values()] == [("/one/cmd_vel",)]
+
+
+def test_a_base_that_reports_only_through_tf_has_its_pose_as_the_state(tmp_path):
+    moves = [tf(t, transform("odom", "base_footprint", t, (t, 0, 0), about_z(0))) for t in ticks(20, 4)]
+    mount = tf(0, transform("base_footprint", "base_link", 0, (0, 0, 1), about_z(0)), topic="/tf_static")
+    profile, _, found = converted(tmp_path, moves, [mount], twists("/cmd_vel", 10))
+    assert list(profile.action) == ["base"]
+    assert np.allclose(found.values("state.base_pose")[:, :3], np.outer(seconds(found.only), [1, 0, 0]), atol=1e-6)
+
+
+def test_a_tools_pose_is_in_the_base_frame_and_not_in_a_turned_twin_of_it(tmp_path):
+    links = (("base_link", "base_link_inertia", np.pi), ("base_link_inertia", "tool0", 0))
+    mounts = tf(0, *(transform(a, b, 0, (1, 0, 0), about_z(turn)) for a, b, turn in links), topic="/tf_static")
+    assert converted(tmp_path, ur_states(), [mounts])[0].observations["eef_pose"].tf.parent == "base_link"
+
+
+def test_the_rate_of_a_topic_that_comes_in_bursts_is_its_mean(tmp_path):
+    path = record(tmp_path, [joints(t + number * 1e-5, a=0.0) for t in ticks(20, 4) for number in range(3)])
+    assert take_overview([path]).topics[0].rate_hz == pytest.approx(60, rel=0.02)
 
 
 def poses(topic):

@@ -28,7 +28,7 @@ WITHOUT_STATE = {
     "split-db3": "/HHH (String)",
     "split-mcap": "/HHH (String)",
     "unsorted-chunks-ros1": "/foo (String)",
-    "wx250-puppet-ros1": "/wx250/commands/joint_group (JointGroupCommand)",
+    "wx250-puppet-ros1": "/wx250/commands/joint_group (JointGroupCommand, a command)",
     "zstd-file": "/rosout (Log)",
     "zstd-message-db3": "/topic (String)",
 }

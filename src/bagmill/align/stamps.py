@@ -59,7 +59,9 @@ def rate_of(times: Times) -> float | None:
     longest = max(np.split(times, np.flatnonzero(intervals >= 1.5 * period) + 1)[:1000], key=len)
     if len(longest) > max(8, len(times) // 8):
         return round(SECOND / float(np.polyfit(np.arange(len(longest)), longest - longest[0], 1)[0]), 3)
-    return round(SECOND / float(intervals[intervals < 8 * period].mean()), 3)
+    # Where messages come in bursts, the waits between those are their pace, and no gaps.
+    usual = max(period, np.quantile(intervals, 0.9, method="lower"))
+    return round(SECOND / float(intervals[intervals < 8 * usual].mean()), 3)
 
 
 def has_stamps(stamp: Times) -> bool:

@@ -16,7 +16,7 @@ GROUPS = {
 }
 
 _FILLER = re.compile(
-    r"joint_?states?|states?|commands?|cmd|image\w*|compressed\w*|color|rgb|raw|rect|data|video|ffmpeg"
+    r"(joint_?|controller_)?states?|commands?|cmd|image\w*|compressed\w*|color|rgb|raw|rect|data|video|ffmpeg"
 )
 
 

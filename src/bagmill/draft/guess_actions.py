@@ -1,12 +1,13 @@
 """Guesses which topics are commands, and which part of the state each one drives."""
 
 import re
-from itertools import groupby
+from collections import Counter
+from itertools import chain, groupby
 from operator import itemgetter
 
 import numpy as np
 
-from bagmill.draft.guess import Guess, short_name
+from bagmill.draft.guess import Guess, Line, short_name
 from bagmill.draft.guess_state import GRIPPER, MOST_COLUMNS, PLANAR_TWIST, positions_of, velocities
 from bagmill.draft.overview import TopicInfo
 from bagmill.draft.samples import Samples, distances
@@ -38,18 +39,36 @@ def guess_actions(
     if twin := _in_the_states_form(guess, topics):
         return [twin]
     commands = [info for info in topics if _field(info) is not None]
-    for info in sorted(commands, key=_rank):
+    measured = guess.topics()
+    for info in sorted(commands, key=lambda each: _rank(each, measured)):
         arms, driving = _arms(guess), _arm_commands(guess, commands)
-        if 0 < len(arms) <= len(driving) and _is_for_an_arm(guess, info):
+        if report := _setpoint_of(info, commands):
+            guess.left_out[info.topic] = f"{report.topic} has its plans, and those sent as an action's goals too"
+        elif 0 < len(arms) <= len(driving) and _is_for_an_arm(guess, info):
             guess.left_out[info.topic] = f"the arm is commanded by {driving[0]} too"
         else:
             _add(guess, info, samples, sometimes=info.topic in sometimes)
-    order = {name: number for number, name in enumerate(guess.groups["state"])}
-    guess.groups["action"] = dict(
-        sorted(guess.groups["action"].items(), key=lambda pair: order.get(pair[0], len(order)))
-    )
+    guess.groups["action"] = dict(sorted(guess.groups["action"].items(), key=lambda pair: _place(guess, *pair)))
     taken = {line.settings["topic"] for line in guess.groups["action"].values()}
     return [info for info in commands if info.topic in taken]
+
+
+def _place(guess: Guess, name: str, line: Line) -> tuple[int, int]:
+    """Actions stand in the order of what they drive."""
+    state, first = guess.joints("state"), next(iter(line.settings.get("names", ())), None)
+    part = name if name in state else next((part for part, joints in state.items() if first in joints), None)
+    joints = state.get(part or "", [])
+    return [*state, None].index(part), joints.index(first) if first in joints else 0
+
+
+def _setpoint_of(info: TopicInfo, commands: list[TopicInfo]) -> TopicInfo | None:
+    """For a topic of occasional plans, its controller's report. MoveIt's plans bypass the topic."""
+    if info.kind != "JointTrajectory" or info.is_regular:
+        return None
+    controller = info.topic.rpartition("/")[0]
+    return next(
+        (each for each in commands if not is_command(each) and each.topic.rpartition("/")[0] == controller), None
+    )
 
 
 def _in_the_states_form(guess: Guess, topics: list[TopicInfo]) -> TopicInfo | None:
@@ -85,9 +104,27 @@ def _is_cartesian(info: TopicInfo) -> bool:
     return not is_base and (info.fields[_field(info) or ""].is_pose or "Twist" in info.kind)
 
 
-def _rank(info: TopicInfo) -> tuple[object, ...]:
-    """Where a command passes through several topics, the first in this order is taken."""
-    return _is_report(info), _is_cartesian(info), not re.search("command|cmd", info.topic), -info.count
+def _is_rate(info: TopicInfo, path: str) -> bool:
+    return Source.model_construct(topic=(info.topic,), field=path).is_rate
+
+
+def _rank(info: TopicInfo, measured: set[str]) -> tuple[object, ...]:
+    """Where a command passes through several topics, or several robots have one, the first in this order is taken."""
+    is_near = any(_namespace(info.topic) == _namespace(each) != "" for each in measured)
+    joints = len(info.fields[_field(info) or ""].names)
+    return (
+        _is_report(info),
+        _is_cartesian(info),
+        not re.search("command|cmd", info.topic),
+        not is_near,
+        -joints,
+        -info.count,
+    )
+
+
+def _namespace(topic: str) -> str:
+    first, _, rest = topic.lstrip("/").partition("/")
+    return first if rest else ""
 
 
 def _add(guess: Guess, info: TopicInfo, samples: list[dict[str, Samples]], *, sometimes: bool) -> None:
@@ -100,6 +137,8 @@ def _add(guess: Guess, info: TopicInfo, samples: list[dict[str, Samples]], *, so
     parts = _driven(guess, info, path)
     if "Twist" in info.kind:
         comment += "; add `timeout_s` if the robot stops when it falls silent"
+    elif joint := _named_joint(guess, info, path):
+        comment += f", which names {joint}"
     elif not info.fields[path].names and not info.fields[path].is_pose:
         if followed := _followed(guess, info, path, parts, samples):
             parts, comment = followed, f"{comment}; it has no names, but these joints follow it"
@@ -107,22 +146,49 @@ def _add(guess: Guess, info: TopicInfo, samples: list[dict[str, Samples]], *, so
             comment += "; it has no names, so check that these are in its order and its unit"
     if not info.is_regular and not any(parts.values()):
         comment += "; episodes wait for its first command, unless you give it `names` and an `initial`"
-    commanded, end = guess.joints("action"), 0
+    state, end = guess.joints("state"), 0
     for name, names in parts.items():
         start, end = end, end + len(names)
         field = f"{path}[{start}:{end}]" if len(parts) > 1 and not info.fields[path].names else path
-        if name in commanded and (not names or not commanded[name] or set(names) & set(commanded[name])):
-            guess.left_out[info.topic] = f"{name} is commanded by {guess.groups['action'][name].settings['topic']} too"
+        if rival := _rival(guess, name, names):
+            guess.left_out[info.topic] = f"{name} is commanded by {rival.settings['topic']} too"
             continue
         initial: object = None
         if sometimes and "Twist" in info.kind:
             initial = 0
-        elif sometimes and names and set(names) <= set(guess.joints("state").get(name, ())):
+        elif (
+            sometimes
+            and names
+            and not _is_rate(info, path)
+            and set(names) <= set(state.get(name, chain(*state.values())))
+        ):
             initial = "measured"
         elif sometimes:
             guess.left_out[info.topic] = "only some captures have it; to use it, give it an `initial`"
             continue
-        guess.add("action", name, comment, topic=info.topic, field=field, names=names, initial=initial)
+        if names and set(names) == set(state.get(name, ())):
+            guess.groups["state"][name].settings["names"] = list(names)  # so that a column means one joint in both
+        own = short_name(info.topic, [], name) if name in guess.groups["action"] else name
+        guess.add("action", own, comment, topic=info.topic, field=field, names=names, initial=initial)
+
+
+def _rival(guess: Guess, part: str, names: list[str]) -> Line | None:
+    """An action that drives this part or one of its joints already. Two arms of one make share their joints' names."""
+    counts = Counter(chain(*guess.joints("state").values()))
+    for name, theirs in guess.joints("action").items():
+        shared = set(names) & set(theirs)
+        if (name == part and (shared or not names or not theirs)) or any(counts[joint] == 1 for joint in shared):
+            return guess.groups["action"][name]
+    return None
+
+
+def _named_joint(guess: Guess, info: TopicInfo, path: str) -> str | None:
+    """The joint that a topic of one number is named for, as in /arm/elbow_position_controller/command."""
+    if info.fields[path].size > 1 or info.fields[path].names:
+        return None
+    topic = f"_{info.topic.replace('/', '_')}_"
+    named = [joint for joint in chain(*guess.joints("state").values()) if f"_{joint.removesuffix('_joint')}_" in topic]
+    return named[0] if len(named) == 1 and not GRIPPER.search(info.topic) else None
 
 
 def _arm_commands(guess: Guess, commands: list[TopicInfo]) -> list[str]:
@@ -136,8 +202,11 @@ def _is_for_an_arm(guess: Guess, info: TopicInfo) -> bool:
     """Whether it would add nothing but another form of an arm's command, as a leader arm's joints do."""
     path, state, arms = _field(info) or "", guess.joints("state"), _arms(guess)
     parts = _driven(guess, info, path)
-    if _is_cartesian(info) or (_is_report(info) and parts.keys() <= set(arms)):
+    if _is_cartesian(info):
         return True
+    if _is_report(info) and parts.keys() <= set(arms):
+        # One part may have several controllers, as for an arm, a torso and a head.
+        return not parts.keys() <= guess.groups["action"].keys()
     extra = info.fields[path].size - max(len(state[name]) for name in arms)
     is_other = "Twist" in info.kind or re.search("hand|head", info.topic) or GRIPPER.search(info.topic)
     return not is_other and not parts.keys() & state.keys() and 0 <= extra <= 2
@@ -166,7 +235,7 @@ def _followed(
     joints = [(name, joint) for name in free for joint in lines[name].settings["names"]]
     if not size <= len(joints) <= MOST_COLUMNS:
         return None
-    is_rate = Source.model_construct(topic=(info.topic,), field=path).is_rate
+    is_rate = _is_rate(info, path)
     theirs = (
         (each["topic"], velocities(each["field"]) if is_rate else each["field"], each["names"])
         for each in (lines[name].settings for name in free)
@@ -183,9 +252,6 @@ def _followed(
     ]
     if len(runs) > len(set(owners)):  # no slice can take such parts apart
         return {own if own not in lines else short_name(info.topic, [], "command"): list(names)}
-    for owner, run in runs:
-        if set(run) == set(lines[owner].settings["names"]):
-            lines[owner].settings["names"] = run  # so that a column means one joint in both
     return dict(runs)
 
 
@@ -197,10 +263,14 @@ def _driven(guess: Guess, info: TopicInfo, path: str) -> dict[str, list[str]]:
     if "Twist" in info.kind:
         drives_base = "base" in state or not any("arm" in name for name in state)
         return {"base": list(PLANAR_TWIST)} if drives_base and "vel" in info.topic else {own: []}
+    if joint := _named_joint(guess, info, path):
+        return {next((name for name in state if state[name] == [joint]), short_name(joint, [], "joint")): [joint]}
     if found.names:
         parts, left = {}, list(found.names)
         for name in near:
-            if shared := [joint for joint in state[name] if joint in left]:
+            # A controller lists its joints from base to tip, and a broadcaster in any order.
+            order = state[name] if is_command(info) else found.names
+            if shared := [joint for joint in order if joint in left and joint in state[name]]:
                 parts[name], left = shared, [joint for joint in left if joint not in shared]
         return parts | ({own if own not in parts else f"{own}_other": left} if left else {})
     free = [] if found.is_pose else [name for name in near if name not in guess.groups["action"] and name != "base"]

@@ -9,7 +9,7 @@ from bagmill.draft.guess import Guess, Line
 from bagmill.draft.guess_actions import guess_actions, is_command
 from bagmill.draft.guess_arrays import guess_arrays, holds_arrays
 from bagmill.draft.guess_cameras import guess_cameras
-from bagmill.draft.guess_state import guess_observations, guess_state
+from bagmill.draft.guess_state import GRIPPER, guess_frame, guess_observations, guess_state
 from bagmill.draft.overview import Overview, TopicInfo
 
 _COMMON_RATES = (23.976, 29.97, 59.94)
@@ -36,7 +36,7 @@ def guess_profile(overviews: list[Overview]) -> Guess:
             usual.append(info)
     measured = [info for info in usual if info.fields and not is_command(info) and info.count > 1]
     samples = [overview.samples for overview in overviews]
-    states = guess_state(guess, measured, samples)
+    states = guess_state(guess, measured, samples, _grippers_joints(usual)) or guess_frame(guess, usual)
     sometimes = {topic for topic, count in seen_in.items() if count < len(overviews)}
     commands = guess_actions(guess, usual, sometimes, samples)
     frames = {child: parent for info in usual for child, parent in info.frames.items()}
@@ -68,6 +68,11 @@ def _merged(overviews: list[Overview]) -> tuple[list[TopicInfo], Counter[str]]:
     )
 
 
+def _grippers_joints(topics: list[TopicInfo]) -> list[set[str]]:
+    """The joints that each gripper's topic names."""
+    return [set(each.names) for info in topics if GRIPPER.search(info.topic) for each in info.fields.values()]
+
+
 def _guess_reports(guess: Guess, topics: list[TopicInfo]) -> None:
     for info in (info for info in topics if info.kind in ("String", "Bool")):
         last = info.topic.rpartition("/")[2].lower()
@@ -93,7 +98,7 @@ def _guess_rate(guess: Guess, states: list[TopicInfo], commands: list[TopicInfo]
     candidates = [
         each for each in (*_COMMON_RATES, round(rate)) if abs(each - rate) < rate * (0.0003 if each % 1 else 0.02)
     ]
-    guess.fps = min(candidates, key=lambda each: abs(each - rate), default=round(rate, 1) or 1)
+    guess.fps = min(candidates, key=lambda each: abs(each - rate), default=round(rate, 1) or float(f"{rate:.1g}"))
 
 
 def _what_it_offers(info: TopicInfo) -> str:

@@ -11,11 +11,13 @@ from bagmill.poses import ancestry
 
 MOST_COLUMNS = 100
 GRIPPER = re.compile(r"grip|finger|jaw|knuckle|claw|thumb", re.IGNORECASE)
+NEVER_STATE = ("Bool", "Clock", "Log", "CameraInfo", "CameraCalibration")
 PLANAR_TWIST = ("linear.x", "linear.y", "angular.z")
 
 _WHEEL = re.compile(r"wheel|caster|steer", re.IGNORECASE)
 _SIDES = {side: re.compile(rf"(?<![a-z])({side}|{side[0]})(?![a-z])", re.IGNORECASE) for side in ("left", "right")}
 _TOOL = re.compile(r"(?<![a-z])(eef?|tcp|tool0?)(?![a-z])|effector|cartesian", re.IGNORECASE)
+_BASE = re.compile(r"base_(link|footprint)$")
 _POSITIONS = re.compile(r"(?!desired|reference|error|output)(.*[._])?(positions?|q?pos|q|joints|angles)")
 _OPENING = re.compile(r"data|position|pos|width|g_?po", re.IGNORECASE)
 _WIDTH = re.compile(r"gripper([._](position|pos|width|opening))?")
@@ -24,13 +26,15 @@ _NOTHING = FieldInfo(0)
 _SAME_VALUES = 0.02  # of a joint's range
 
 
-def guess_state(guess: Guess, measured: list[TopicInfo], samples: list[dict[str, Samples]]) -> list[TopicInfo]:
-    """Returns the topics that it took."""
+def guess_state(
+    guess: Guess, measured: list[TopicInfo], samples: list[dict[str, Samples]], grippers: list[set[str]]
+) -> list[TopicInfo]:
+    """`grippers` are the joints that grippers' topics name. Returns the topics that it took."""
     chosen = _joint_topics(guess, measured, samples)
-    arms = [info for info in chosen if any("arm" in part for part in _parts(_joints(info)))]
+    arms = [info for info in chosen if any("arm" in part for part in _parts(_joints(info), grippers))]
     for info in chosen:
         names, path = _joints(info), positions_of(info)
-        parts = _parts(sorted(names, key=natural_order) if info.order_varies else names)
+        parts = _parts(sorted(names, key=natural_order) if info.order_varies else names, grippers)
         prefix = short_name(info.topic, [each.topic for each in chosen], "") if len(arms) > 1 else ""
         for part, each in parts.items():
             name = f"{prefix}_{part}" if prefix and part not in prefix else prefix or part
@@ -111,16 +115,19 @@ def _repeats(info: TopicInfo, other: TopicInfo, samples: list[dict[str, Samples]
     return bool(apart.diagonal().max() < _SAME_VALUES)
 
 
-def _parts(names: list[str]) -> dict[str, list[str]]:
-    kinds = {name: "wheels" if _WHEEL.search(name) else "gripper" if GRIPPER.search(name) else "arm" for name in names}
+def _parts(names: list[str], grippers: list[set[str]]) -> dict[str, list[str]]:
+    # A topic that names most of the joints is the whole arm's, whatever it is called.
+    fingers = set(filter(GRIPPER.search, names)).union(*(each for each in grippers if 2 * len(each) <= len(names)))
+    kinds = {name: "wheels" if _WHEEL.search(name) else "gripper" if name in fingers else "arm" for name in names}
     sides = {
         name: min(
             ((found.start(), side) for side, word in _SIDES.items() if (found := word.search(name))), default=(0, "")
         )[1]
         for name in names
     }
-    # One gripper has a left and a right finger too, so only arms tell that there are two sides.
-    two_armed = {sides[name] for name in names if kinds[name] == "arm"} >= set(_SIDES)
+    # Fingers and a base's suspension have sides too, but only two arms give one to most joints.
+    of_arms = [sides[name] for name in names if kinds[name] == "arm"]
+    two_armed = set(of_arms) >= set(_SIDES) and 2 * of_arms.count("") <= len(of_arms)
     parts = defaultdict(list)
     for name, kind in kinds.items():
         if two_armed and kind != "wheels":
@@ -142,8 +149,7 @@ def _likeliest(guess: Guess, measured: list[TopicInfo]) -> list[TopicInfo]:
         info
         for info in measured
         if info.is_regular and (info.rate_hz or 0) < 10_000 and info.duration_s >= 1
-        if 0 < sum(each.size for each in info.fields.values()) <= MOST_COLUMNS
-        and info.kind not in ("Clock", "Log", "CameraInfo", "CameraCalibration")
+        if 0 < sum(each.size for each in info.fields.values()) <= MOST_COLUMNS and info.kind not in NEVER_STATE
     ]
     for info in sorted(fitting, key=rank)[:1]:
         arrays = [path for path, each in info.fields.items() if each.size > 3 and _POSITIONS.fullmatch(path)]
@@ -165,6 +171,36 @@ def _likeliest(guess: Guess, measured: list[TopicInfo]) -> list[TopicInfo]:
     return []
 
 
+def guess_frame(guess: Guess, topics: list[TopicInfo]) -> list[TopicInfo]:
+    """With no other state, the pose that /tf gives of a tool, or else of a mobile base."""
+    frames = {child: parent for info in topics for child, parent in info.frames.items()}
+    for info in (info for info in topics if info.topic == "/tf" and info.duration_s >= 1):
+        poses = [("eef_pose", pose) for pose in _tools(frames)]
+        poses += [
+            ("base_pose", {"parent": parent, "child": child})
+            for child, parent in info.frames.items()
+            if _BASE.search(child) and not _BASE.search(parent)
+        ]
+        for name, pose in poses:
+            line = ancestry(frames, pose["child"])
+            if info.frames.keys() & line[: line.index(pose["parent"])]:
+                guess.add("state", name, "x y z qx qy qz qw; a guess: no topic has named joints", tf=pose)
+                return [info]
+    return []
+
+
+def _tools(frames: dict[str, str]) -> list[dict[str, str]]:
+    """Each end effector's frame, as the child of its robot's base."""
+    tips = [frame for frame in frames if _TOOL.search(frame) and "controller" not in frame]
+    # Of a flange and the tool on it, the tool.
+    lines = [ancestry(frames, tip) for tip in tips if not any(tip in ancestry(frames, other)[1:] for other in tips)]
+    # Not Universal Robots' base_link_inertia, which is turned half round.
+    return [
+        {"parent": next((frame for frame in line[1:] if frame.endswith("base_link")), line[-1]), "child": line[0]}
+        for line in lines
+    ]
+
+
 def guess_observations(guess: Guess, states: list[TopicInfo], others: list[TopicInfo], frames: dict[str, str]) -> None:
     names = [name for joints in guess.joints("state").values() for name in joints]
     path = velocities(positions_of(states[0])) if len(states) == 1 else ""
@@ -180,16 +216,7 @@ def guess_observations(guess: Guess, states: list[TopicInfo], others: list[Topic
     for info, path in tools:
         own = short_name(info.topic, [each.topic for each, _ in tools], "tool").replace("image", "img")
         guess.add("observations", own if len(tools) > 1 else "eef_pose", comment, topic=info.topic, field=path)
-    tips = [] if tools else [frame for frame in frames if _TOOL.search(frame) and "controller" not in frame]
-    # Of a flange and the tool on it, the tool.
-    tips = [tip for tip in tips if not any(tip in ancestry(frames, other)[1:] for other in tips)]
-    for tip in tips[: 2 if "left_arm" in guess.groups["state"] else 1]:
-        line = ancestry(frames, tip)
-        base = next((frame for frame in line if "base_link" in frame), line[-1])
-        own = short_name(tip, [], "tool").replace("image", "img") + "_pose"
-        guess.add(
-            "observations",
-            own if "left_arm" in guess.groups["state"] else "eef_pose",
-            comment,
-            tf={"parent": base, "child": tip},
-        )
+    two_armed = "left_arm" in guess.groups["state"]
+    for pose in [] if tools else _tools(frames)[: 1 + two_armed]:
+        own = short_name(pose["child"], [], "tool").replace("image", "img") + "_pose"
+        guess.add("observations", own if two_armed else "eef_pose", comment, tf=pose)

@@ -11,9 +11,11 @@ from rich.filesize import decimal
 
 from bagmill.captures.discovery import Found, list_source
 from bagmill.captures.names import stem
+from bagmill.draft.guess_actions import is_command
 from bagmill.draft.guess_profile import guess_profile
+from bagmill.draft.guess_state import NEVER_STATE
 from bagmill.draft.kinds import Kind, sort_into_kinds
-from bagmill.draft.overview import Overview, take_overview
+from bagmill.draft.overview import Overview, TopicInfo, take_overview
 from bagmill.draft.pointing import captures_on_server
 from bagmill.draft.text import DraftedRobot, project_text
 from bagmill.errors import BagmillError, CaptureError, listed
@@ -44,8 +46,8 @@ def write_draft(source: Path | Url, folder: Path, messages: Sequence[Path] = ())
     captures = captures_on_server(source) if isinstance(source, Url) else list_source(source, folder / "store").captures
     if not captures:
         raise BagmillError(
-            f"{source} holds no capture, such as an .mcap, .bag, .db3 or .hdf5 file, a LeRobot or RLDS set, or "
-            "a table for each episode. Give one, or a folder of them."
+            f"{source} holds no capture, such as an .mcap, .bag, .db3 or .hdf5 file, a LeRobot or RLDS set with its "
+            "data files, or a table for each episode. Give one, or a folder of them."
         )
     folder.mkdir(parents=True, exist_ok=True)
     total = sum(found.size for found in captures)
@@ -78,12 +80,24 @@ def write_draft(source: Path | Url, folder: Path, messages: Sequence[Path] = ())
 
 
 def _no_state(found: Found, overview: Overview) -> str:
-    topics = listed((f"{each.topic} ({each.kind})" for each in overview.topics), 20)
+    topics = listed(map(_unfit, overview.topics), 20)
     undecoded = next((f" {each.topic} {each.problem}" for each in overview.topics if each.problem), "")
     return (
         f"No topic of {found.name} looks like a robot's measured state. Its topics are: {topics}.{undecoded} "
         "See their fields with `bagmill inspect`, and write the profile by hand."
     )
+
+
+def _unfit(info: TopicInfo) -> str:
+    """A topic, and where it has numbers, why they are no state."""
+    reasons = {
+        "a command": is_command(info),
+        "under a second long": info.duration_s < 1,
+        "at no steady rate": not info.is_regular,
+    }
+    might_be = info.fields and info.kind not in NEVER_STATE
+    why = next((f", {reason}" for reason, holds in reasons.items() if holds and might_be), "")
+    return f"{info.topic} ({info.kind}{why})"
 
 
 def _written(path: Path | Url, folder: Path) -> str:
