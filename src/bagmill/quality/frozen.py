@@ -22,6 +22,7 @@ _LIVE = 6  # so many pictures in quick succession are a live camera
 _CODING = 4  # levels by which a block may vary where a frozen picture was compressed again
 _PLAIN = 8  # levels by which a block changes where something has plainly moved
 _QUIET = 0.1  # a sensor's noise changes a larger share of the pixels in every frame
+_SETTLING = 3  # frames in which video still perfects a picture that has stopped, by changes that are not plain
 _BATCH = 1000
 
 
@@ -122,7 +123,7 @@ class _Film:
         leaps |= picture == 0 and bool(self._peaks[1] >= _PLAIN and self._changes[1] > 0.8 * self._changes[2:5].max())
         # A picture that sets off again with no leap is most likely sound.
         is_in_view = max(before, after) > 0.3 if leaps or is_last else min(before, after) > 0.5
-        is_lively = self._quick.sum() * self._usual_hold >= self._steps_in(1) or self._seen.shows_robot
+        is_lively = self._quick.sum() * self._usual_hold >= self._steps_in(1) or (picture > 0 and self._seen.shows_robot)
         if not (noise_ends or is_in_view) or not is_lively or self._seen.may_rest(start, end):
             return False
         if is_exact or noise_ends or _restless_share(self._pixels[start:end]) < _QUIET:
@@ -204,7 +205,9 @@ class _Film:
 
     def _stops_dead(self, picture: int) -> bool:
         """What slows down changes ever less of the picture."""
-        lately, usually = (ranked(self._changes[each], 0.5) for each in (slice(picture - 4, picture), self._ordinary))
+        picture -= int((self._peaks[picture : picture - _SETTLING - 1 : -1] >= _PLAIN).argmax())
+        before = slice(max(0, picture - 4), picture)
+        lately, usually = (ranked(self._changes[each], 0.5) for each in (before, self._ordinary))
         return bool(self._peaks[picture] >= _PLAIN and self._changes[picture] >= max(0.6 * lately, 0.4 * usually))
 
 

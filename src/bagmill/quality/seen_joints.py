@@ -42,17 +42,19 @@ class SeenJoints:
         joints, margin = self._joints, min(self._late, (end - start) // 4)
         noise = 2 * ranked(abs(np.diff(joints[start:end], min(3, end - start - 1), axis=0)), 0.5)
         within = np.ptp(joints[start + margin * (start > 0) : end - margin * (end < len(joints))], axis=0) - noise
+        # What a joint does during the hold does not show, so it takes more than that to change the picture.
+        unseen = np.maximum(within, 0.002) + 0.7 * noise
         # That joints stand quite still for just as long as the picture is seldom chance, so they need fit less well.
         return any(
-            self._accompany(resting, noise) and self._fit(resting) > max(self._fit(~resting), 0.2) - allowance
+            self._accompany(resting, unseen) and self._fit(resting) > max(self._fit(~resting), 0.2) - allowance
             for resting, allowance in ((within < _STILL, 0.4), (within < _SLOW, 0.03))
             if resting.any()
         )
 
-    def _accompany(self, chosen: Array, noise: Array) -> bool:
-        """Whether one of these joints moved whenever the picture did."""
+    def _accompany(self, chosen: Array, unseen: Array) -> bool:
+        """Whether one of these joints moved by more than `unseen` whenever the picture did."""
         around = self._at(np.array([self._befores - self._late, self._afters, self._afters + self._late]), chosen)
-        moved = (np.ptp(around, axis=0) > 0.002 + 0.7 * noise[chosen]).any(axis=1)
+        moved = (np.ptp(around, axis=0) > unseen[chosen]).any(axis=1)
         return bool(self._changes[self._is_plain & moved].sum() >= 0.92 * self._changes[self._is_plain].sum())
 
     def _fit(self, chosen: Array) -> float:
