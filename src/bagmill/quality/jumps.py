@@ -24,11 +24,14 @@ def state_jumps(
     values = part.values[:: part.stride]
     if part.rates.all() or len(values) < _LEAST_SAMPLES:
         return
-    changes = np.diff(values, axis=0)
+    changes, smooth = np.diff(values, axis=0), _median_of_five(values)
     # Interpolation spreads a leap over two steps.
     excess = changes - _median_of_five(changes)
     leaps = np.maximum(abs(excess[:-1]), abs(excess[:-1] + excess[1:]))
-    ratios = leaps / _ordinary(part, values, excess, leaps)
+    # A spike leaps out and back, which counts as both. A reading that only stalls and catches up never turns back.
+    turns_back = abs(values - smooth)[1:-1] > leaps / 3
+    leaps = np.maximum(leaps, turns_back * ~part.grippers * abs(np.diff(excess, axis=0)))
+    ratios = leaps / _ordinary(part, values, smooth, excess, leaps)
     # The first and last rows of a simulated episode often lie on the other side of a reset.
     ratios[0] = ratios[-1] = ratios[:, part.rates] = 0
     ratios[1] *= abs(changes[0]) < abs(changes[1:3]).max(axis=0)
@@ -58,9 +61,9 @@ def state_jumps(
             yield Span("state_jump", part.source, start, end, ratio, part.names[column])
 
 
-def _ordinary(part: Part, values: Array, excess: Array, leaps: Array) -> Array:
+def _ordinary(part: Part, values: Array, smooth: Array, excess: Array, leaps: Array) -> Array:
     """For each value at each sample, a sudden change that would still be nothing special."""
-    smooth, arm = _median_of_five(values), ~part.grippers & ~part.rates
+    arm = ~part.grippers & ~part.rates
     speeds = abs(np.diff(smooth, axis=0))
     fastest = ranked(speeds, 1 - 4 / (len(speeds) - 1))
     brisk = np.maximum(fastest / 2, fastest[arm].max(initial=0) / 3)
