@@ -21,6 +21,7 @@ def filmed(rig, camera, latency_s, episodes=3):
         (Rig(2, "planar-3", "wander", fps=15, passer_by=True), "wrist", 0.2),
         (Rig(3, "scara", "reaches", fps=10, second_arm=True), "fixed", 0.047),
         (Rig(4, "six", "reaches", fps=30, seconds=6), "wrist", -0.083),
+        (Rig(718, "five", "sines", fps=10, seconds=12), "wrist", 0.02),
     ],
 )
 def test_a_planted_latency_is_found_within_10_ms_and_its_uncertainty(rig, camera, latency_s):

@@ -11,6 +11,7 @@ _BLACK = 8  # added to every level, so that ratios of dark pixels stay tame
 _RARE = 0.1  # the share of a pixel's levels that is clipped at either end
 _ROUNDS = 3  # of reweighting the patches
 _PATCHES = 6  # along the longer side
+_LOOKS = 25  # pictures that show what is usual
 
 
 class Movement(NamedTuple):
@@ -20,8 +21,8 @@ class Movement(NamedTuple):
     change: Array  # the squared difference
 
 
-def brightness(excerpts: list[Excerpt], most: int) -> Array:
-    """At each of the excerpts' times, the levels of pixels that often change, with flicker taken out."""
+def brightness(excerpts: list[Excerpt], busy: int, slow: int) -> Array:
+    """At each of the excerpts' times, the levels of pixels that change often, or far but slowly, without flicker."""
     frames = np.concatenate([each.frames[:: each.stride] for each in excerpts]) + _BLACK
     usual = _usual(frames)
     frames /= _gain(frames, usual)
@@ -29,10 +30,14 @@ def brightness(excerpts: list[Excerpt], most: int) -> Array:
     # Whatever passes by is brief and may be far brighter than the arm. A clipped level is still a function of joints.
     ranked, rare = np.sort(np.ascontiguousarray(levels.T)), int(_RARE * len(levels))
     np.clip(levels, ranked[:, rare].copy(), ranked[:, -1 - rare].copy(), out=levels)
+    changes = np.abs(np.diff(levels, axis=0))
     # The root counts how often a pixel changes more than by how much, which a passer-by would win.
-    busiest = np.argsort(-np.sqrt(np.abs(np.diff(levels, axis=0))).sum(axis=0), kind="stable")
-    busiest = busiest[: len(busiest) // 2]
-    return levels[:, busiest[(np.linspace(0, 1, most, endpoint=False) ** 1.5 * len(busiest)).astype(int)]]
+    busiest = np.argsort(-np.sqrt(changes).sum(axis=0), kind="stable")[: levels.shape[1] // 2]
+    chosen = busiest[(np.linspace(0, 1, busy, endpoint=False) ** 1.5 * len(busiest)).astype(int)]
+    if slow:  # a wrist camera's busiest pixels show the scene that rushes by, and these its fingers
+        slowest = np.argsort(-levels.var(axis=0) / (changes.mean(axis=0) + 1), kind="stable")
+        chosen = np.union1d(chosen, slowest[:slow])
+    return levels[:, chosen]
 
 
 def movement(excerpt: Excerpt) -> Movement:
@@ -40,9 +45,7 @@ def movement(excerpt: Excerpt) -> Movement:
     frames = _blurred(excerpt.frames, 1.2, every=2) + _BLACK
     gain = np.sqrt(_gain(frames[1:], frames[:-1]))
     before, after = frames[:-1] * gain, frames[1:] / gain
-    middle, change, usual = (before + after) / 2, after - before, _usual(frames)
-    # Edges that stand still, of the background or of a gripper, would hold the flow back.
-    down, right = np.gradient(middle - usual * _gain(middle, usual), axis=(1, 2))
+    change, (down, right) = after - before, _moving_edges((before + after) / 2)
     height, width = frames.shape[1:]
     side = max(height, width) / _PATCHES
     ys, xs = ((np.arange(count := max(2, round(n / side))) + 0.5) * n / count - 0.5 for n in (height, width))
@@ -71,8 +74,17 @@ def movement(excerpt: Excerpt) -> Movement:
     return Movement(np.c_[*local, u, v, ux + vy, vx - uy], np.c_[tt, tt.mean(axis=1)])
 
 
+def _moving_edges(frames: Array) -> list[Array]:
+    """The slopes down and across. Edges that stand still, of a backdrop or a gripper, would hold the flow back."""
+    usual = _usual(frames)
+    gain, slopes, every = _gain(frames, usual), np.array(np.gradient(usual)), len(frames) // _LOOKS + 1
+    # Where the scene moves, as nearly all of a wrist camera's does, the usual picture is only a ghost.
+    slopes *= _middle(np.abs(frames[::every] - usual * gain[::every]), 0) < 0.25 * np.hypot(*slopes) + 0.5
+    return [each - still * gain for each, still in zip(np.gradient(frames, axis=(1, 2)), slopes, strict=True)]
+
+
 def _usual(frames: Array) -> Array:
-    return _middle(frames[:: max(1, len(frames) // 25)], 0)
+    return _middle(frames[:: max(1, len(frames) // _LOOKS)], 0)
 
 
 def _gain(frames: Array, others: Array) -> Array:

@@ -18,11 +18,10 @@ POOLED_S = 240  # of footage, shared among the episodes
 _EPISODE_S = 15
 _SHORT_S, _SHORT_ROW_S = 8, 0.06  # a short episode has pictures compared more often
 _MOST_JOINTS, _JOINTS_IN_VIEW = 32, 8
-_LEAST_MODELS = 3  # of a blend
 # Of position, appearance, velocity and speed. Appearance has most terms to fit a wrong lag with, and velocity fewest.
 _TRUST = (1, 0.5, 2, 1)
 _LEAST_NOVELTY = 0.1
-_LEAST_GAIN_ALONE, _LEAST_GAIN_BACKING = 1.4, 0.65
+_LEAST_GAIN_ALONE, _LEAST_GAIN_BACKING = 1, 0.65
 _WIDEST_OPINION_S = 0.15
 _WIDEST_S = 0.05
 
@@ -44,15 +43,15 @@ class Filmed(NamedTuple):
 
 class _Effort(NamedTuple):
     lags_s: Array
-    pixels: int
+    pixels: tuple[int, int]  # busy and slow
     search: models.Search
     least_s: float  # of footage
     widest_s: float  # of an uncertainty
 
 
-_QUICK = _Effort(np.linspace(-0.4, 0.4, 15), 64, models.Search([5, 9], largest=3, beam=1, kept=3), 2, 0.15)
+_QUICK = _Effort(np.linspace(-0.4, 0.4, 15), (64, 0), models.Search([5, 9], largest=3, beam=1, kept=3), 2, 0.15)
 _THOROUGH = _Effort(
-    np.linspace(-0.48, 0.48, 25), 192, models.Search([8, 12, 16], largest=4, beam=2, kept=5), 5, _WIDEST_S
+    np.linspace(-0.48, 0.48, 25), (144, 48), models.Search([8, 12, 16], largest=4, beam=2, kept=5), 5, _WIDEST_S
 )
 
 
@@ -85,7 +84,7 @@ def _estimate(excerpts: list[Excerpt], effort: _Effort) -> Estimate | None:
     motion = models.Motion(excerpts, effort.lags_s, _MOST_JOINTS)
     if not motion.count:
         return None
-    levels = cues.brightness(excerpts, effort.pixels)
+    levels = cues.brightness(excerpts, *effort.pixels)
     flow, change = map(np.concatenate, zip(*map(cues.movement, excerpts), strict=True))
     motion = models.in_view(motion, flow, _JOINTS_IN_VIEW)
 
@@ -97,42 +96,46 @@ def _estimate(excerpts: list[Excerpt], effort: _Effort) -> Estimate | None:
     # The models of levels have terms enough to fit slow footage of something else, so alone they must agree well.
     is_backed = any(each and each.gain >= _LEAST_GAIN_BACKING for each in of_motion)
     widest_s = _WIDEST_OPINION_S / (1 if is_backed else 2)
-    if not is_backed and not _opinions([appearance, *of_motion], widest_s):
+    intervals = [interval_of(each) if each else None for each in (appearance, *of_motion)]
+    velocity = intervals[1]
+    if not any(each and each.reach_s < widest_s for each in intervals):
         return None
-    every = [curve(models.by_position(motion, levels, effort.search)), appearance, *of_motion]
-    curves, trust = [each for each in every if each], list(compress(_TRUST, every))
+    position = curve(models.by_position(motion, levels, effort.search))
+    intervals.append(interval_of(position) if position else None)
+    agreed = _agreed([each for each in intervals if each and each.reach_s < widest_s], velocity)
+    if not agreed:
+        return None
     # In a few seconds of motion, a model's errors have had little chance to show.
-    found = _agreed(_opinions(every, widest_s), 1 + (7 / seconds) ** 2, is_backed)
-    blend = interval_of(blended(curves, trust)) if is_backed and len(curves) >= _LEAST_MODELS else None
-    # One sharp model is finer than the blend, but is believed only near its middle.
-    if blend and (not found or abs(found.latency_s - blend.lag_s) > blend.reach_s / 2):
-        found = _if_narrow(blend.lag_s, blend.reach_s + _doubt(blend, of_motion[0]), effort.widest_s)
-    if found and motion.novelty(int(np.abs(effort.lags_s - found.latency_s).argmin())) < _LEAST_NOVELTY:
+    lag_s, reach_s = agreed[0], agreed[1] * (1 + (5 / seconds) ** 2)
+    every = [position, appearance, *of_motion]
+    curves, trust = [each for each in every if each], list(compress(_TRUST, every))
+    if is_backed and len(curves) > 1 and (blend := interval_of(blended(curves, trust))):
+        blend_reach_s = blend.reach_s + _doubt(blend, velocity)
+        # One sharp model is finer than the blend, but is believed only near its middle.
+        if abs(lag_s - blend.lag_s) > blend.reach_s / 2 or reach_s > max(blend_reach_s, _WIDEST_S):
+            lag_s, reach_s = blend.lag_s, blend_reach_s
+    if motion.novelty(int(np.abs(effort.lags_s - lag_s).argmin())) < _LEAST_NOVELTY:
         return None
-    return found
+    return _if_narrow(lag_s, reach_s, effort.widest_s)
 
 
-def _opinions(curves: Sequence[Curve | None], widest_s: float) -> list[Interval]:
-    intervals = (interval_of(each) for each in curves if each)
-    return [each for each in intervals if each and each.reach_s < widest_s]
+def _doubt(blend: Interval, velocity: Interval | None) -> float:
+    """How far the blend is from what the velocity allows."""
+    if not velocity:
+        return 0
+    return max(abs(velocity.lag_s - blend.lag_s) - min(velocity.reach_s, _WIDEST_OPINION_S / 2), 0)
 
 
-def _doubt(blend: Interval, velocity: Curve | None) -> float:
-    """How far the blend is from what the velocity allows, which is the hardest model to mislead."""
-    own = interval_of(velocity) if velocity else None
-    return max(abs(own.lag_s - blend.lag_s) - min(own.reach_s, _WIDEST_OPINION_S / 2), 0) if own else 0
-
-
-def _agreed(intervals: list[Interval], caution: float, is_backed: bool) -> Estimate | None:
-    if not intervals:
-        return None
+def _agreed(intervals: list[Interval], velocity: Interval | None) -> tuple[float, float] | None:
+    """The lag and its reach. Only the velocity, which is the hardest model to mislead, is believed alone."""
     lags_s, reaches_s, gains = np.array(intervals).T
     # The models see the same pictures, so their agreement narrows nothing, but their disagreement widens it.
-    lag_s = np.average(lags_s, weights=reaches_s**-3)
+    lag_s, sharpest = np.average(lags_s, weights=reaches_s**-3), reaches_s.argmin()
     beyond_s = np.abs(lags_s - lag_s) - reaches_s
-    if np.count_nonzero(beyond_s <= 0) < 2 and not (is_backed and gains[reaches_s.argmin()] >= _LEAST_GAIN_ALONE):
+    is_sure = intervals[sharpest] is velocity and gains[sharpest] >= _LEAST_GAIN_ALONE
+    if np.count_nonzero(beyond_s <= 0) < 2 and not is_sure:
         return None
-    return _if_narrow(lag_s, caution * (reaches_s.min() + max(beyond_s.max(), 0)), _WIDEST_S)
+    return lag_s, reaches_s[sharpest] + max(beyond_s.max(), 0)
 
 
 def _if_narrow(lag_s: float, reach_s: float, widest_s: float) -> Estimate | None:

@@ -35,7 +35,9 @@ class Curve(NamedTuple):
 def curve_of(misfits: list[Misfit], lags_s: Array, episodes: Array) -> Curve | None:
     """Each column takes the misfit that predicts it best. `episodes` has the episode of each row."""
     held_out = np.array([each.held_out.sum(axis=1).min(axis=0) for each in misfits])
-    gains = np.maximum(-np.log(held_out.min(axis=0) + _TINY) - 0.1, 0)
+    least = held_out.min(axis=0)
+    # A column that never changes, such as a blank wall's, is fitted perfectly at every lag.
+    gains = np.maximum(-np.log(least + _TINY) - 0.1, 0) * (least > _TINY)
     columns = np.argsort(-gains, kind="stable")[:_MOST_COLUMNS]
     if not (weights := gains[columns] ** 2).any():
         return None
