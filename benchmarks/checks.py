@@ -41,9 +41,9 @@ def plant(root, seed):
         return start_ns
 
     for robot, own in takes.items():
-        for index, change in enumerate((*planted.FAULTS, *planted.ODDITIES)):
+        for index, change in enumerate((*planted.FAULTS, *planted.ODDITIES, planted.frozen_video)):
             random = np.random.default_rng([seed, index])
-            number = (FAULTS_EACH if change in planted.FAULTS else ODDITIES_EACH)[robot]
+            number = (ODDITIES_EACH if change in planted.ODDITIES else FAULTS_EACH)[robot]
             for each in range(3 * FAULTS_EACH[robot] // 2 if change is planted.clean else number):
                 take = own[each % len(own)]
                 start_ns = record(robot, change.__name__, change(take, random))
@@ -79,12 +79,12 @@ def judge_planted(root):
             counts.update({"sound": 1, "kept out": bool(wrong), "untrue": bool(untrue)})
             for each in wrong + untrue:
                 print(f"false: {robot} {row['capture_name']} {each}")
-        elif planted.is_found(row, kind, truth):
+        elif planted.is_found(row, "frozen_camera" if kind == "frozen_video" else kind, truth):
             counts[kind, robot, "found"] += 1
         else:
             print(f"missed: {robot} {row['capture_name']} {truth}")
     print(f"\n{'found':<22}{'simulated':>12}{'real':>12}")
-    for flag in (each for each in (*KEPT_OUT, *ADVICE) if counts[each, "real", "all"]):
+    for flag in (each for each in ("frozen_video", *KEPT_OUT, *ADVICE) if counts[each, "real", "all"]):
         shares = (f"{counts[flag, robot, 'found']}/{counts[flag, robot, 'all']}" for robot in FAULTS_EACH)
         print(f"{flag:<22}" + "".join(f"{each:>12}" for each in shares))
     sound, out, untrue = (counts[each] for each in ("sound", "kept out", "untrue"))
@@ -108,7 +108,7 @@ def list_unchanged(root):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=2)
+    parser.add_argument("--seed", type=int, default=3)
     parser.add_argument("--keep", type=Path, help="make the planted project in this folder, or use the one there")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as other:

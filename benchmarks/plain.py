@@ -36,7 +36,12 @@ def cases(seed):
         yield "sound, screened", None, drawn.filmed(take, drawn.screened(pictures, random))
     both = drawn.take(seed, arms=2)
     codec = "h264" if seed % 7 == 0 else None
-    yield "sound, two arms", None, drawn.filmed(both, drawn.pictures(both, drawn.SCENES[seed % 4]), codec)
+    one_of_two = list(drawn.pictures(both, drawn.SCENES[seed % 4]))
+    yield "sound, two arms", None, drawn.filmed(both, one_of_two, codec)
+    depth = drawn.ranged(take, pictures)
+    yield "frozen_camera, in depth", "frozen_camera", drawn.frozen_camera(depth, random)
+    yield "sound, in depth", None, depth
+    yield "sound, in depth", None, drawn.ranged(both, one_of_two)
 
 
 def judge_checks(first):

@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from bagmill.episode import Episode, Feature, Layout, View
-from bagmill.media.glimpses import glimpse, grain
+from bagmill.media.glimpses import depth_frame, glimpse, grain
 from bagmill.project.checks import Checks
 from bagmill.project.profile import Profile
 from bagmill.quality.flags import findings_of
@@ -69,6 +69,7 @@ class Take:
     frame_s: np.ndarray
     film: tuple | None = None  # glimpses and grain, for each frame
     truth: tuple = (0, np.inf)
+    is_depth: bool = False
 
     @property
     def seconds(self):
@@ -87,16 +88,17 @@ class Take:
         values = {f"{group}.{part}": rows[group][:, each] for group in rows for part, each in parts.items()}
         features = tuple(Feature(each, "float64", tuple(names[parts[each.partition(".")[2]]])) for each in values)
         sources = {part: {"topic": "/t", "field": "position", "names": names[each]} for part, each in parts.items()}
-        cameras = {"top": {"topic": "/top"}} if self.film else {}
-        profile = Profile.model_validate({"fps": self.fps, "state": sources, "action": sources, "cameras": cameras})
+        view = View("top", *SIZE, self.is_depth)
+        cameras = {view.source.partition(".")[0]: {"top": {"topic": "/top"}}} if self.film else {}
+        profile = Profile.model_validate({"fps": self.fps, "state": sources, "action": sources, **cameras})
         shown = abs(steps_s[:, None] - 1e-4 - self.frame_s).argmin(axis=1)
         step_ns, frame_ns = ((each * 1e9).round().astype(np.int64) for each in (steps_s, self.frame_s[shown]))
         return Subject(
-            Episode(step_ns, values, {"cameras.top": frame_ns}, {"cameras.top": shown}),
-            Layout(Fraction(self.fps), features, tuple(View(name, *SIZE) for name in cameras)),
+            Episode(step_ns, values, {view.source: frame_ns}, {view.source: shown}),
+            Layout(Fraction(self.fps), features, (view,) if self.film else ()),
             profile,
             dict.fromkeys(values, 1 / (self.state_s[1] - self.state_s[0])),
-            {f"cameras.{name}": Footage(*(each[shown] for each in self.film), frame_ns) for name in cameras},
+            {view.source: Footage(*(each[shown] for each in self.film), frame_ns)} if self.film else {},
         )
 
     def within_joints(self):
@@ -206,9 +208,16 @@ def filmed(take, arrays, codec=None):
         encoder.options = {"crf": "23", "g": "30", "preset": "veryfast", "tune": "zerolatency", "threads": "1"}
         packets = [packet for each in [*frames, None] for packet in encoder.encode(each)]
         frames = [frame for each in [*packets, None] for frame in decoder.decode(each)]
-    return replace(
-        take, film=(np.array([glimpse(each) for each in frames]), np.array([grain(each) for each in frames]))
-    )
+    return replace(take, film=_film(frames))
+
+
+def ranged(take, arrays):
+    """As depth, in which what is brighter is nearer, by 2 mm for each level."""
+    return replace(take, film=_film([depth_frame(1200 - 2 * each.astype(np.uint16)) for each in arrays]), is_depth=True)
+
+
+def _film(frames):
+    return np.array([glimpse(each) for each in frames]), np.array([grain(each) for each in frames])
 
 
 def _as_jpeg(pixels):

@@ -160,13 +160,17 @@ def during(times, span):
     return (times >= span[0]) & (times < span[1])
 
 
-def frozen_camera(take, random):
+def frozen_camera(take, random, compressed_share=0.2):
     span = busy_span(take, random, take.arm)
     held = np.flatnonzero(during(take.frame_s, span))
     frames = [take.frames[held[0] if held[0] <= number <= held[-1] else number] for number in range(len(take.frames))]
-    return replace(
-        take, frames=compressed(frames, 23) if random.random() < 0.2 else frames, truth=("cameras.top", *span)
-    )
+    frames = compressed(frames, 23) if random.random() < compressed_share else frames
+    return replace(take, frames=frames, truth=("cameras.top", *span))
+
+
+def frozen_video(take, random):
+    """The hardest kind of frozen camera, since no two of its pictures need be the same."""
+    return frozen_camera(take, random, compressed_share=1)
 
 
 def stuck_sensor(take, random):

@@ -16,14 +16,27 @@ def flags(take):
     return {each.flag for each in take.findings()}
 
 
-def film(seed, scene, arms=1):
+def film(seed, scene, arms=1, codec=None):
     take = drawn.take(seed, arms)
-    return drawn.filmed(take, drawn.pictures(take, scene))
+    return drawn.filmed(take, drawn.pictures(take, scene), codec)
 
 
 @pytest.mark.parametrize(("seed", "scene"), [(22, "bar"), (56, "arm"), (151, "disc"), (81, "wrist")])
 def test_the_arm_in_view_may_rest_while_another_works(seed, scene):
     assert flags(film(seed, scene, arms=2)) == set()
+
+
+@pytest.mark.parametrize(("seed", "scene"), [(1158, "bar"), (3002, "bar"), (3077, "wrist"), (3370, "bar")])
+def test_a_rest_in_video_is_no_freeze(seed, scene):
+    assert "frozen_camera" not in flags(film(seed, scene, arms=2, codec="h264"))
+
+
+@pytest.mark.parametrize("seed", [353, 359, 503])
+def test_depth_that_changes_faintly_is_live_until_it_freezes(recordings, seed):
+    take = drawn.take(seed)
+    depth = drawn.ranged(take, drawn.pictures(take, "footage", recordings))
+    assert flags(depth) == set()
+    assert drawn.frozen_camera(depth, np.random.default_rng(seed)).shows("frozen_camera")
 
 
 @pytest.mark.parametrize(("seed", "scene"), [(19, "bar"), (56, "disc"), (120, "arm")])
@@ -68,11 +81,23 @@ def test_a_slight_fault_of_the_joints_is_found(fault, seed):
     assert fault(take, np.random.default_rng([seed, 9])).shows(fault.__name__)
 
 
+@pytest.mark.parametrize("seed", [197, 323, 459])
+def test_a_spike_that_interpolation_flattens_is_found(seed):
+    assert drawn.state_jump(drawn.take(seed), np.random.default_rng([seed, 4]), 0.2).shows("state_jump")
+
+
 def test_a_late_sample_is_no_jump():
     take = drawn.take(18)
     for start_s in np.arange(1, 5, 0.3):
         late_s = take.state_s - (take.state_s < start_s) * 1.2 / take.fps
         assert "state_jump" not in flags(replace(take, state=drawn.sampled(late_s, take.state_s, take.state)))
+
+
+@pytest.mark.parametrize(("seed", "scene", "late_s"), [(93, "disc", -0.165), (31, "wrist", 0.15), (199, "wrist", 0.15)])
+def test_one_episode_shows_a_latency_before_a_blank_wall_or_by_its_flow_alone(seed, scene, late_s):
+    take = film(seed, scene)
+    assert flags(take) == set()
+    assert replace(take, frame_s=take.frame_s + late_s).within_joints().shows("camera_latency")
 
 
 def test_footage_of_something_else_gives_no_latency(recordings):

@@ -21,8 +21,9 @@ _LONG_S = 0.6  # a shorter hold must end in a leap
 _LIVE = 6  # so many pictures in quick succession are a live camera
 _CODING = 4  # levels by which a block may vary where a frozen picture was compressed again
 _PLAIN = 8  # levels by which a block changes where something has plainly moved
+_BOLD = 16  # and more than a dim scene, or video that is settling, gives
 _QUIET = 0.1  # a sensor's noise changes a larger share of the pixels in every frame
-_SETTLING = 3  # frames in which video still perfects a picture that has stopped, by changes that are not plain
+_SETTLING = 3  # frames in which video still perfects a picture that has stopped
 _BATCH = 1000
 
 
@@ -123,12 +124,18 @@ class _Film:
         leaps |= picture == 0 and bool(self._peaks[1] >= _PLAIN and self._changes[1] > 0.8 * self._changes[2:5].max())
         # A picture that sets off again with no leap is most likely sound.
         is_in_view = max(before, after) > 0.3 if leaps or is_last else min(before, after) > 0.5
-        is_lively = self._quick.sum() * self._usual_hold >= self._steps_in(1) or (picture > 0 and self._seen.shows_robot)
-        if not (noise_ends or is_in_view) or not is_lively or self._seen.may_rest(start, end):
+        if not (noise_ends or is_in_view) or self._eases_in(picture + 1):
             return False
-        if is_exact or noise_ends or _restless_share(self._pixels[start:end]) < _QUIET:
-            return leaps or end - start >= self._steps_in(_LONG_S)
-        return (stops and (leaps or is_last)) or self._leaps(picture + 1, 5)
+        is_lively = self._quick.sum() * self._usual_hold >= self._steps_in(1)
+        if not (is_lively or (picture > 0 and self._seen.shows_robot)) or self._seen.may_rest(start, end):
+            return False
+        is_long = end - start >= self._steps_in(_LONG_S)
+        if is_exact:
+            return leaps or is_long
+        # What is dim or slow changes as little as compression makes it, so the hold must begin or end abruptly.
+        if noise_ends or _restless_share(self._pixels[start:end]) < _QUIET:
+            return leaps or (is_long and self._last_bold(picture) is not None)
+        return stops if is_last else self._leaps(picture + 1, 1.5 if stops else 5) and self._is_far(picture + 1)
 
     @cached_property
     def _seen(self) -> SeenJoints:
@@ -192,20 +199,30 @@ class _Film:
         return bool(is_quieter and is_sudden) and self._trembles(picture - _LIVE + 1, picture)
 
     def _leaps(self, picture: int, factor: float) -> bool:
-        """It catches up with all that it missed. What sets off from a rest starts small."""
+        """It catches up with all that it missed."""
         if picture == len(self._holds):
             return False
         following = self._changes[picture + 1 : picture + 4][self._ordinary[picture + 1 : picture + 4]]
         least = max(factor * following.max(initial=0), ranked(self._changes, 0.5))
         return bool(self._peaks[picture] >= _PLAIN and self._changes[picture] > least)
 
+    def _eases_in(self, picture: int) -> bool:
+        """What sets off from a rest starts small."""
+        changes = self._changes[picture : picture + 4]
+        return bool(len(changes) and changes[0] < 0.3 * changes.max())
+
     def _is_far(self, picture: int) -> bool:
         """Too far for any rest to explain. What is drawn in whole pixels leaps by one however slowly it moves."""
-        return bool(self._changes[picture] > 1.5 * ranked(self._changes[self._peaks >= _PLAIN], 0.5))
+        return bool(self._changes[picture] > 2 * ranked(self._changes[self._peaks >= _PLAIN], 0.5))
+
+    def _last_bold(self, picture: int) -> int | None:
+        """The last picture to bring a bold change, if this one is at most the video's settling after it."""
+        lately = range(picture, max(0, picture - _SETTLING - 1), -1)
+        return next((each for each in lately if self._peaks[each] >= _BOLD), None)
 
     def _stops_dead(self, picture: int) -> bool:
         """What slows down changes ever less of the picture."""
-        picture -= int((self._peaks[picture : picture - _SETTLING - 1 : -1] >= _PLAIN).argmax())
+        picture = self._last_bold(picture) or picture
         before = slice(max(0, picture - 4), picture)
         lately, usually = (ranked(self._changes[each], 0.5) for each in (before, self._ordinary))
         return bool(self._peaks[picture] >= _PLAIN and self._changes[picture] >= max(0.6 * lately, 0.4 * usually))
