@@ -44,8 +44,9 @@ def _series(name: str, values: list[Any], dtype: pl.DataType) -> pl.Series:
 
 def rearranged(table: pl.DataFrame, rows: pl.Series | None = None) -> pl.DataFrame:
     """These rows, or all, in one piece. It empties `table` a column at a time, so that no two copies are held."""
-    columns = map(table.drop_in_place, table.columns)
-    return pl.DataFrame([each.rechunk() if rows is None else each.gather(rows).rechunk() for each in columns])
+    # Joined first: to gather from several pieces, polars makes an array of each row's list and a copy of each text.
+    columns = (table.drop_in_place(name).rechunk() for name in table.columns)
+    return pl.DataFrame([each if rows is None else each.gather(rows) for each in columns])
 
 
 def episode_table(ledger: pl.DataFrame) -> pl.DataFrame:
