@@ -14,19 +14,18 @@ class RowViews:
 
     def __init__(self, table: pl.DataFrame, as_json: Collection[str] = ()) -> None:
         self.columns, self._as_json = table.to_dict(), as_json
-        self._blocks: dict[str, tuple[int, list[Any]]] = dict.fromkeys(self.columns, (-1, []))
+        # By column, the last that was loaded: its first row, and its values.
+        self.blocks: dict[str, tuple[int, list[Any]]] = dict.fromkeys(self.columns, (-_BLOCK, []))
 
     def __getitem__(self, number: int) -> "RowView":
         return RowView(self, number)
 
-    def value(self, name: str, number: int) -> Any:
-        block, values = self._blocks[name]
-        if block != number // _BLOCK:
-            block = number // _BLOCK
-            values = self.columns[name].slice(block * _BLOCK, _BLOCK).to_list()
-            values = list(map(json.dumps, values)) if name in self._as_json else values
-            self._blocks[name] = block, values
-        return values[number % _BLOCK]
+    def load(self, name: str, number: int) -> tuple[int, list[Any]]:
+        """The block that holds this row."""
+        first = number - number % _BLOCK
+        values = self.columns[name].slice(first, _BLOCK).to_list()
+        self.blocks[name] = block = first, list(map(json.dumps, values)) if name in self._as_json else values
+        return block
 
 
 class RowView(Mapping[str, Any]):
@@ -36,7 +35,10 @@ class RowView(Mapping[str, Any]):
         self._rows, self._number = rows, number
 
     def __getitem__(self, name: str) -> Any:
-        return self._rows.value(name, self._number)
+        first, values = self._rows.blocks[name]
+        if not 0 <= self._number - first < _BLOCK:
+            first, values = self._rows.load(name, self._number)
+        return values[self._number - first]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._rows.columns)

@@ -20,10 +20,18 @@ def run(
     ] = False,
 ) -> None:
     """Bring the archive, episodes, catalog and datasets up to date."""
+    _free_memory_at_once()
     report = open_mill(project).run(retry=retry, accept_loss=accept_loss)
     _summarize(report)
     if not report.ok:
         raise typer.Exit(1)
+
+
+def _free_memory_at_once() -> None:
+    """Polars' allocator would keep what is freed for a second or more, and so a fleet's table twice over."""
+    # Read when polars is imported. A parent that imported it has left its default here, and the last setting counts.
+    inherited = os.environ.get("_RJEM_MALLOC_CONF", "")
+    os.environ["_RJEM_MALLOC_CONF"] = f"{inherited},dirty_decay_ms:0,muzzy_decay_ms:0".lstrip(",")
 
 
 def _summarize(report: "Report") -> None:
@@ -128,6 +136,7 @@ def ui(project: ProjectOption = None, port: Annotated[int, typer.Option(min=1, m
     """Start Dagster's web UI on loopback. While it runs, new captures are ingested."""
     from bagmill.cli.output import say
 
+    _free_memory_at_once()
     settings = open_mill(project).settings()
     from bagmill.pipelines.launch import serve
 

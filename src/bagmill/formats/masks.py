@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 from bagmill.formats.selection import Selection
@@ -26,7 +27,11 @@ def masks_of(row: Mapping[str, Any], demonstration: str, split: str, valid: floa
     if (given := _given(row)) is not None:
         return tuple(dict.fromkeys([*given, split] if valid else given))
     drawn = _draw(f"share {demonstration}")
-    shares = [name for name, share in _SHARES.items() if drawn < share]
+    return _usual_masks(split, *(name for name, share in _SHARES.items() if drawn < share))
+
+
+@cache
+def _usual_masks(split: str, *shares: str) -> tuple[str, ...]:
     return split, *shares, *(f"{name}_{split}" for name in shares)
 
 

@@ -76,7 +76,7 @@ class Member:
     split: str
     masks: tuple[str, ...]
     digest: str  # of its facts, which include the episode's key
-    clips: dict[str, Clip]  # by source
+    clips: Mapping[str, Clip]  # by source
     content: Content
     shaping: str = ""  # the key of what its dataset does to its columns
     action_convention: dict[str, Any] | None = None

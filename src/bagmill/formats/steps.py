@@ -40,7 +40,7 @@ class Steps:
         last = step == len(episode) - 1
         signals = {"reward": (last & bool(success)).astype(np.float32)}
         signals |= {each.name: _signal(each, episode.values[each.source], layout) for each in layout.group("signals")}
-        final = {each.source: following(episode, each.source)[-1:] for each in layout.features}
+        final = {each.source: _final(episode, each.source) for each in layout.features}
         return cls(
             step,
             episode.time_ns,
@@ -83,9 +83,14 @@ class Steps:
 
 
 def following(episode: Episode, source: str) -> Array:
-    """A source's values at the next step. After the last they are the final ones, or else the last again."""
+    """A source's values at the next step."""
+    return np.concatenate([episode.values[source][1:], _final(episode, source)])
+
+
+def _final(episode: Episode, source: str) -> Array:
+    """One row: the values after the last step, or else the last again."""
     values = episode.values[source]
-    return np.concatenate([values[1:], episode.final.get(source, values[-1]).reshape(1, -1)])
+    return np.concatenate([values[:0], episode.final.get(source, values[-1]).reshape(1, -1)])
 
 
 def unwrapped(positions: Array) -> Array:

@@ -80,6 +80,13 @@ def clips_text(clips: dict[str, Clip], layout: Layout) -> str:
 
 def clips_of(text: str) -> Iterator[Clip]:
     """In the order of the layout's views."""
-    for each in text.split(",") if text else ():
-        frames, statistics, video = each.split()
-        yield Clip(frames, statistics, video)
+    return map(_clip, text.split(",") if text else ())
+
+
+def clip_at(text: str, place: int) -> Clip:
+    return _clip(text.split(",")[place])
+
+
+def _clip(text: str) -> Clip:
+    frames, statistics, video = text.split()
+    return Clip(frames, statistics, video)

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import uuid
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ UNFINISHED = ".unfinished-"
 
 _SEAL = b'{"sha256":"%s","content":%s}\n'
 _CONTENT = slice(87, -2)
+_COMPACT = (",", ":")
 _BLOCK = 1 << 20
 
 
@@ -91,8 +93,22 @@ def write_if_changed(target: Path, content: bytes) -> None:
 
 def sealed(value: object) -> bytes:
     """JSON that carries its own hash, so that a changed byte is never believed."""
-    content = json.dumps(value, separators=(",", ":")).encode()
+    content = json.dumps(value, separators=_COMPACT).encode()
     return _SEAL % (hashlib.sha256(content).hexdigest().encode(), content)
+
+
+def write_sealed(path: Path, value: object) -> None:
+    """What `sealed` gives, for a value whose text is too long to hold."""
+    head, tail = _SEAL.rsplit(b"%s", 1)
+    parts, digest = json.JSONEncoder(separators=_COMPACT).iterencode(value), hashlib.sha256()
+    with path.open("wb") as file:
+        file.seek(_CONTENT.start)
+        while block := "".join(islice(parts, 1000)).encode():
+            digest.update(block)
+            file.write(block)
+        file.write(tail)
+        file.seek(0)
+        file.write(head % digest.hexdigest().encode())
 
 
 def read_sealed(path: Path | str) -> Any:

@@ -22,6 +22,7 @@ from bagmill.store.files import (
     read_sealed,
     sealed,
     sync,
+    write_sealed,
     write_whole,
 )
 from bagmill.store.records import now, record_names
@@ -115,7 +116,7 @@ def publish(
     (draft / SETTINGS).write_bytes(sealed({**settings, "version": number, "published_at": now()}))
     checksums = {name: Checksum(file.size, file.sha256) for name, file in files.items()}
     checksums |= {name: checksum(draft / name) for name in (MANIFEST, CHECKS)}
-    (draft / CONTENTS).write_bytes(sealed({"files": checksums, "results": sorted(results)}))
+    write_sealed(draft / CONTENTS, {"files": checksums, "results": sorted(results)})
     for name in (MANIFEST, CHECKS, SETTINGS, CONTENTS):
         finish(draft / name)
     for folder in folders | {draft}:

@@ -1,5 +1,6 @@
 """The statistics that LeRobot normalises by."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ from bagmill.formats.steps import vector_groups
 QUANTILES = {"q01": 0.01, "q10": 0.10, "q50": 0.50, "q90": 0.90, "q99": 0.99}
 # Past this many steps, quantiles come from evenly spaced ones, so that memory stays flat.
 EXACT_QUANTILE_STEPS = 1_000_000
+_SORTED_AT_ONCE = 50_000  # values, or else one column; sorting takes four times the memory of the sample
 
 Statistics = dict[str, Any]
 
@@ -58,13 +60,18 @@ class Summary:
         size = np.maximum(sizes.sum(axis=0), 1)
         mean = (means * sizes).sum(axis=0) / size
         variance = (squares + sizes * (means - mean) ** 2).sum(axis=0) / size
-        quantiles = _quantiles(np.concatenate(self._sample, dtype=float))
+        quantiles = np.hstack([_quantiles(each) for each in self._sampled_columns()])
         found = {"min": lows.min(axis=0), "max": highs.max(axis=0), "mean": mean, "std": np.sqrt(variance)}
         found |= dict(zip(QUANTILES, quantiles, strict=True))
         # A column with no number at all gets zeros.
         return {name: np.where(sizes.any(axis=0), each, 0).tolist() for name, each in found.items()} | {
             "count": [self._count]
         }
+
+    def _sampled_columns(self) -> Iterator[Array]:
+        width = max(1, _SORTED_AT_ONCE // sum(map(len, self._sample)))
+        for first in range(0, self._sample[0].shape[1], width):
+            yield np.concatenate([each[:, first : first + width] for each in self._sample], dtype=float)
 
 
 def _quantiles(sample: Array) -> Array:

@@ -18,7 +18,7 @@ from bagmill.project.settings import Cluster
 from bagmill.remote.server import UnreachableError
 from bagmill.stages.intake.absences import find_absences
 from bagmill.stages.intake.sidecars import take_sidecars
-from bagmill.stages.intake.sources import SourceView
+from bagmill.stages.intake.sources import SourceView, never_seen
 from bagmill.stages.intake.succession import Succession
 from bagmill.stages.report import explain
 from bagmill.stages.run import Run
@@ -52,6 +52,7 @@ def archive_captures(run: Run) -> None:
                 survey.records.amend(capture, robot=view.robot)
         seen = {found.name: [found.signature, capture_id] for found, capture_id in view.known}
         _note_server(run, view, seen)
+        view.seen = never_seen  # which frees the earlier sightings
         survey.sightings.captures[view.robot] = (
             survey.sightings.captures.get(view.robot, {}) | seen if view.problem else seen
         )
@@ -64,6 +65,7 @@ def archive_captures(run: Run) -> None:
     run.report.absent = find_absences(run)
     survey.sightings.with_bags = sorted({each.robot for each in survey.records.captures.values() if not each.arrays})
     survey.sightings.save(run.store, survey.records.forgotten)
+    del survey.sightings  # no later stage reads them
     run.stages_done.add("archive")
 
 

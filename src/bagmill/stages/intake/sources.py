@@ -25,6 +25,10 @@ ANSWER_WITHIN_S = 20
 Seen = Callable[[str], list[str] | None]  # by name, a signature and its capture's ID
 
 
+def never_seen(name: str) -> None:
+    return None
+
+
 @dataclass
 class SourceView:
     robot: str
@@ -32,7 +36,7 @@ class SourceView:
     known: list[tuple[Found, str]] = field(default_factory=list)  # unchanged, with the capture's ID
     new: list[Found] = field(default_factory=list)
     waiting: list[Found] = field(default_factory=list)
-    seen: Seen = lambda _: None  # before this look
+    seen: Seen = never_seen  # before this look; only until its captures are archived
 
     @property
     def problem(self) -> str | None:

@@ -4,18 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
-from sys import intern
 
 import polars as pl
 
 from bagmill.catalog.query import QueryError, collect, matching, unknown_labels
-from bagmill.catalog.row_views import RowViews
-from bagmill.catalog.schema import EPISODE_COLUMNS
 from bagmill.catalog.tables import episode_table
 from bagmill.converters import code_version
 from bagmill.episode import Layout
 from bagmill.errors import DatasetError, StoreError, listed
-from bagmill.formats.masks import masks_of, split_of
 from bagmill.formats.registry import FORMATS
 from bagmill.formats.selection import Member, Selection
 from bagmill.formats.shaping import Shape
@@ -23,8 +19,9 @@ from bagmill.project.datasets import Dataset
 from bagmill.quality.datasets import THRESHOLDS, DatasetCheck, check_dataset
 from bagmill.quality.flags import EXCLUDE, KEPT_OUT
 from bagmill.stages.comparison import Comparison, summaries_of
-from bagmill.stages.ledger import clips_of, layouts
+from bagmill.stages.ledger import layouts
 from bagmill.stages.publishing.loss import find_loss, newly_flagged
+from bagmill.stages.publishing.members import Members
 from bagmill.stages.rows import update_ledger
 from bagmill.stages.survey import Survey
 from bagmill.store.damage import is_marked_damaged
@@ -56,8 +53,8 @@ class Plans:
         self.ledger = survey.ledger
         self.layouts = layouts(self.ledger)
         self.comparison = Comparison(self.ledger, self.layouts, survey.project.settings.checks)
-        self._rows = RowViews(self.ledger[list(EPISODE_COLUMNS)], as_json=["sources"])
-        self._members: dict[float, dict[int, Member]] = defaultdict(dict)  # by the share held out, and by row
+        self._members = Members(survey, self.layouts)
+        self._rows = self._members.rows
 
     @cached_property
     def table(self) -> pl.DataFrame:
@@ -91,7 +88,9 @@ class Plans:
                 raise DatasetError(f"{why} An empty set is never published, so it stays at v{plan.latest.number}.")
             return
         shapes = _shapes([self.layouts[row] for row in rows], plan.settings)
-        members = list(map(Shape.member, shapes, self._members_of(rows, plan.settings.valid)))
+        members = [
+            shape.member(self._members.of(row, plan.settings.valid)) for shape, row in zip(shapes, rows, strict=True)
+        ]
         layout = _one_layout(members, shapes)
         formats = [
             [name, code_version(*FORMATS[name].CONVERTERS), options.model_dump(exclude_defaults=True)]
@@ -125,20 +124,6 @@ class Plans:
         if plan.kept_out and not plan.loss:
             plan.loss = newly_flagged(plan.latest, self._rows, plan.kept_out, self.comparison.twins, set(rows))
         return rows
-
-    def _members_of(self, rows: list[int], valid: float) -> list[Member]:
-        members = self._members[valid]
-        lacking = [number for number in rows if number not in members]
-        columns = self.ledger["capture_id", "_piece", "_digest", "_demonstration", "_clips"][lacking].iter_rows()
-        for number, (capture_id, piece, digest, demonstration, keys) in zip(lacking, columns, strict=True):
-            row = self._rows[number]
-            split = split_of(row, demonstration, valid)
-            masks = masks_of(row, demonstration, split, valid)
-            views = self.layouts[number].views
-            clips = {intern(view.source): clip for view, clip in zip(views, clips_of(keys), strict=True)}
-            content = self.survey.stored_piece(self.survey.states[capture_id], piece, has_pictures=bool(clips))
-            members[number] = Member(row, split, masks, key_of(digest, split, masks), clips, content)
-        return [members[number] for number in rows]
 
     def _manifest(self, rows: list[int], members: list[Member]) -> pl.DataFrame:
         """Without what depends on other episodes, so that a version follows from its own."""

@@ -38,6 +38,7 @@ def publish_datasets(run: Run) -> None:
             fail(run, plan, DatasetError(f"{error.filename} is missing. {remedy}"))
         except OSError as error:
             fail(run, plan, error)
+    run.exports.clear()  # they list every file, and what follows can use their memory
     upload_datasets(run)
     take_inventory(run.store)
     note_run(run)
