@@ -108,7 +108,7 @@ def list_unchanged(root):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=3)
+    parser.add_argument("--seed", type=int, default=13)
     parser.add_argument("--keep", type=Path, help="make the planted project in this folder, or use the one there")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as other:

@@ -8,7 +8,7 @@ import numpy as np
 from bagmill.quality.latency import Filmed, episode_latency, pooled_latency
 from filmed_arms import BUILDS, MOTIONS, Rig
 
-SEED = 5000
+SEED = 70000
 RIGS, MUTE_RIGS, EPISODES = 56, 21, 4
 
 

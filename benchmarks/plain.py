@@ -80,7 +80,7 @@ def judge_latency(first):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=8000, help="of the first take")
+    parser.add_argument("--seed", type=int, default=60000, help="of the first take")
     first = parser.parse_args().seed
     judge_checks(first)
     judge_latency(first)

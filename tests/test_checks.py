@@ -78,14 +78,14 @@ def test_real_footage_with_and_without_faults(recordings, tmp_path):
 
 @pytest.mark.slow
 def test_a_real_freeze_is_found_in_video_although_some_joints_only_creep(recordings, tmp_path):
-    take = planted.real(recordings, 0)
-    lab = take_lab(tmp_path, take)
+    lab = take_lab(tmp_path, planted.real(recordings, 0))
     lab.settings["datasets"] = {}
-    for number, (start, end) in enumerate(((150, 999), (175, 228))):
+    for number, (episode, start, end) in enumerate(((0, 150, 999), (0, 175, 228), (2, 203, 999))):
+        take = planted.real(recordings, episode)
         frames = [take.frames[start if start < each < end else each] for each in range(len(take.frames))]
         video = replace(take, frames=planted.compressed(frames, 23))
         video.write(lab.source / f"{start}.mcap", rig.MARCH + number * MINUTE)
-    assert lab.stages().flagged["frozen_camera"] == 2
+    assert lab.stages().flagged["frozen_camera"] == 3
 
 
 def test_a_late_camera_is_flagged_until_it_is_calibrated(tmp_path):

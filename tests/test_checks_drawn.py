@@ -21,7 +21,7 @@ def film(seed, scene, arms=1, codec=None):
     return drawn.filmed(take, drawn.pictures(take, scene), codec)
 
 
-@pytest.mark.parametrize(("seed", "scene"), [(22, "bar"), (56, "arm"), (151, "disc"), (81, "wrist")])
+@pytest.mark.parametrize(("seed", "scene"), [(22, "bar"), (56, "arm"), (151, "disc"), (81, "wrist"), (30032, "arm")])
 def test_the_arm_in_view_may_rest_while_another_works(seed, scene):
     assert flags(film(seed, scene, arms=2)) == set()
 
@@ -29,6 +29,11 @@ def test_the_arm_in_view_may_rest_while_another_works(seed, scene):
 @pytest.mark.parametrize(("seed", "scene"), [(1158, "bar"), (3002, "bar"), (3077, "wrist"), (3370, "bar")])
 def test_a_rest_in_video_is_no_freeze(seed, scene):
     assert "frozen_camera" not in flags(film(seed, scene, arms=2, codec="h264"))
+
+
+@pytest.mark.parametrize(("seed", "scene"), [(20040, "arm"), (20049, "disc"), (20227, "wrist")])
+def test_a_far_leap_shows_a_freeze_although_some_joints_rest(seed, scene):
+    assert drawn.frozen_camera(film(seed, scene), np.random.default_rng([seed, 9])).shows("frozen_camera")
 
 
 @pytest.mark.parametrize("seed", [353, 359, 503])

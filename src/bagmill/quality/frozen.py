@@ -111,12 +111,8 @@ class _Film:
             return True
         noise_ends = live_before and self._noise_ends(picture)
         stops = noise_ends or (live_before and self._stops_dead(picture))
-        if (
-            live_after
-            and (stops or (is_exact and live_before))
-            and self._leaps(picture + 1, 3)
-            and self._is_far(picture + 1)
-        ):
+        leaps_far = self._leaps(picture + 1, 3) and self._is_far(picture + 1)
+        if leaps_far and live_after and (stops or (is_exact and live_before)):
             return True
         leaps, is_last = self._leaps(picture + 1, 1.5 if stops else 2), end == len(self._glimpses)
         before, after = (self._in_view(picture, side) for side in (-1, 1))
@@ -127,14 +123,16 @@ class _Film:
         if not (noise_ends or is_in_view) or self._eases_in(picture + 1):
             return False
         is_lively = self._quick.sum() * self._usual_hold >= self._steps_in(1)
-        if not (is_lively or (picture > 0 and self._seen.shows_robot)) or self._seen.may_rest(start, end):
+        if not (is_lively or (picture > 0 and self._seen.shows_robot)):
+            return False
+        if not leaps_far and self._seen.may_rest(start, end):
             return False
         is_long = end - start >= self._steps_in(_LONG_S)
         if is_exact:
             return leaps or is_long
         # What is dim or slow changes as little as compression makes it, so the hold must begin or end abruptly.
         if noise_ends or _restless_share(self._pixels[start:end]) < _QUIET:
-            return leaps or (is_long and self._last_bold(picture) is not None)
+            return leaps or (is_long and ((stops and is_last) or self._last_bold(picture) is not None))
         return stops if is_last else self._leaps(picture + 1, 1.5 if stops else 5) and self._is_far(picture + 1)
 
     @cached_property
