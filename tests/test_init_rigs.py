@@ -169,6 +169,13 @@ def test_a_base_that_reports_only_through_tf_has_its_pose_as_the_state(tmp_path)
     assert np.allclose(found.values("state.base_pose")[:, :3], np.outer(seconds(found.only), [1, 0, 0]), atol=1e-6)
 
 
+def test_a_frame_with_another_parent_in_tf_static_has_the_one_in_tf(tmp_path):
+    moves = [tf(t, transform("odom", "base_link", t, (t, 0, 0), about_z(0))) for t in ticks(20, 4)]
+    mount = tf(0, transform("base_footprint", "base_link", 0, (0, 0, 1), about_z(0)), topic="/tf_static")
+    found = converted(tmp_path, moves, [mount])[2]
+    assert np.allclose(found.values("state.base_pose")[:, :3], np.outer(seconds(found.only), [1, 0, 0]), atol=1e-6)
+
+
 def test_a_tools_pose_is_in_the_base_frame_and_not_in_a_turned_twin_of_it(tmp_path):
     links = (("base_link", "base_link_inertia", np.pi), ("base_link_inertia", "tool0", 0))
     mounts = tf(0, *(transform(a, b, 0, (1, 0, 0), about_z(turn)) for a, b, turn in links), topic="/tf_static")

@@ -39,8 +39,7 @@ def guess_profile(overviews: list[Overview]) -> Guess:
     states = guess_state(guess, measured, samples, _grippers_joints(usual)) or guess_frame(guess, usual)
     sometimes = {topic for topic, count in seen_in.items() if count < len(overviews)}
     commands = guess_actions(guess, usual, sometimes, samples)
-    frames = {child: parent for info in usual for child, parent in info.frames.items()}
-    guess_observations(guess, states, [info for info in measured if info not in states], frames)
+    guess_observations(guess, states, [info for info in measured if info not in states], usual)
     guess_cameras(guess, [info for info in usual if info.picture], states)
     _guess_rate(guess, states, commands)
     _guess_reports(guess, usual)

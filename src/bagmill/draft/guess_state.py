@@ -173,9 +173,9 @@ def _likeliest(guess: Guess, measured: list[TopicInfo]) -> list[TopicInfo]:
 
 def guess_frame(guess: Guess, topics: list[TopicInfo]) -> list[TopicInfo]:
     """With no other state, the pose that /tf gives of a tool, or else of a mobile base."""
-    frames = {child: parent for info in topics for child, parent in info.frames.items()}
+    frames = _parents(topics)
     for info in (info for info in topics if info.topic == "/tf" and info.duration_s >= 1):
-        poses = [("eef_pose", pose) for pose in _tools(frames)]
+        poses = [("eef_pose", pose) for pose in _tools(topics)]
         poses += [
             ("base_pose", {"parent": parent, "child": child})
             for child, parent in info.frames.items()
@@ -189,8 +189,15 @@ def guess_frame(guess: Guess, topics: list[TopicInfo]) -> list[TopicInfo]:
     return []
 
 
-def _tools(frames: dict[str, str]) -> list[dict[str, str]]:
+def _parents(topics: list[TopicInfo]) -> dict[str, str]:
+    """Where a frame is given two, the one in /tf counts, as it does in conversion."""
+    in_order = sorted(topics, key=lambda info: info.topic == "/tf")
+    return {child: parent for info in in_order for child, parent in info.frames.items()}
+
+
+def _tools(topics: list[TopicInfo]) -> list[dict[str, str]]:
     """Each end effector's frame, as the child of its robot's base."""
+    frames = _parents(topics)
     tips = [frame for frame in frames if _TOOL.search(frame) and "controller" not in frame]
     # Of a flange and the tool on it, the tool.
     lines = [ancestry(frames, tip) for tip in tips if not any(tip in ancestry(frames, other)[1:] for other in tips)]
@@ -201,7 +208,7 @@ def _tools(frames: dict[str, str]) -> list[dict[str, str]]:
     ]
 
 
-def guess_observations(guess: Guess, states: list[TopicInfo], others: list[TopicInfo], frames: dict[str, str]) -> None:
+def guess_observations(guess: Guess, states: list[TopicInfo], others: list[TopicInfo], topics: list[TopicInfo]) -> None:
     names = [name for joints in guess.joints("state").values() for name in joints]
     path = velocities(positions_of(states[0])) if len(states) == 1 else ""
     if path and names and set(names) <= set(states[0].fields.get(path, _NOTHING).names):
@@ -217,6 +224,6 @@ def guess_observations(guess: Guess, states: list[TopicInfo], others: list[Topic
         own = short_name(info.topic, [each.topic for each, _ in tools], "tool").replace("image", "img")
         guess.add("observations", own if len(tools) > 1 else "eef_pose", comment, topic=info.topic, field=path)
     two_armed = "left_arm" in guess.groups["state"]
-    for pose in [] if tools else _tools(frames)[: 1 + two_armed]:
+    for pose in [] if tools else _tools(topics)[: 1 + two_armed]:
         own = short_name(pose["child"], [], "tool").replace("image", "img") + "_pose"
         guess.add("observations", own if two_armed else "eef_pose", comment, tf=pose)
