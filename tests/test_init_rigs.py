@@ -182,6 +182,14 @@ def test_a_tools_pose_is_in_the_base_frame_and_not_in_a_turned_twin_of_it(tmp_pa
     assert converted(tmp_path, ur_states(), [mounts])[0].observations["eef_pose"].tf.parent == "base_link"
 
 
+def test_a_tools_pose_is_in_the_arms_base_frame_and_not_in_its_grippers(tmp_path):
+    moves = [tf(t, transform("arm_base_link", "tool0", t, (t, 0, 0), about_z(0))) for t in ticks(20, 4)]
+    links = (("base_link", "arm_base_link"), ("tool0", "robotiq_85_base_link"), ("robotiq_85_base_link", "tcp"))
+    mounts = tf(0, *(transform(a, b, 0, (0, 0, 1), about_z(0)) for a, b in links), topic="/tf_static")
+    pose = converted(tmp_path, ur_states(), moves, [mounts])[0].observations["eef_pose"].tf
+    assert (pose.parent, pose.child) == ("arm_base_link", "tcp")
+
+
 def test_the_rate_of_a_topic_that_comes_in_bursts_is_its_mean(tmp_path):
     path = record(tmp_path, [joints(t + number * 1e-5, a=0.0) for t in ticks(20, 4) for number in range(3)])
     assert take_overview([path]).topics[0].rate_hz == pytest.approx(60, rel=0.02)

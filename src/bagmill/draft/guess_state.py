@@ -201,11 +201,15 @@ def _tools(topics: list[TopicInfo]) -> list[dict[str, str]]:
     tips = [frame for frame in frames if _TOOL.search(frame) and "controller" not in frame]
     # Of a flange and the tool on it, the tool.
     lines = [ancestry(frames, tip) for tip in tips if not any(tip in ancestry(frames, other)[1:] for other in tips)]
+    moving = {child for info in topics if info.topic == "/tf" for child in info.frames}
+    return [{"parent": _base_of(line, moving), "child": line[0]} for line in lines]
+
+
+def _base_of(line: list[str], moving: set[str]) -> str:
     # Not Universal Robots' base_link_inertia, which is turned half round.
-    return [
-        {"parent": next((frame for frame in line[1:] if frame.endswith("base_link")), line[-1]), "child": line[0]}
-        for line in lines
-    ]
+    bases = [frame for frame in line[1:] if frame.endswith("base_link")] or line[-1:]
+    # A gripper has a base too, in which its tool never moves.
+    return next((base for base in bases if moving.intersection(line[: line.index(base)])), bases[0])
 
 
 def guess_observations(guess: Guess, states: list[TopicInfo], others: list[TopicInfo], topics: list[TopicInfo]) -> None:
