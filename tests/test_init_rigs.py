@@ -117,6 +117,15 @@ def test_a_controllers_setpoint_is_preferred_to_a_plan_that_was_only_one_of_its_
     assert abs(found.values("action.arm") - found.values("state.arm")).max() < 0.1
 
 
+def test_plans_are_preferred_to_a_setpoint_that_some_captures_lack(tmp_path):
+    plans = [plan(t, [(0.3, [t] * 6)], names=UR)._replace(topic="/arm/joint_trajectory") for t in (0.1, 0.5, 2.9)]
+    reported = [*ur_states(), *plans, *setpoints("/arm/controller_state", 50, angles)]
+    rig.write(tmp_path / "My Arm/reported.mcap", sorted(reported, key=lambda each: each.log_ns))
+    profile, _, found = converted(tmp_path, ur_states(), plans)
+    assert [part.topic for part in profile.action.values()] == [("/arm/joint_trajectory",)]
+    assert found.values("action.arm")[-1] == pytest.approx([2.9] * 6)
+
+
 def test_each_controller_of_a_mobile_manipulator_gives_its_joints_once(tmp_path):
     def head(t):
         return {"head_1": t}

@@ -42,7 +42,8 @@ def guess_actions(
     measured = guess.topics()
     for info in sorted(commands, key=lambda each: _rank(each, measured)):
         arms, driving = _arms(guess), _arm_commands(guess, commands)
-        if report := _setpoint_of(info, commands):
+        report = _setpoint_of(info, commands)
+        if report and (info.topic in sometimes or report.topic not in sometimes):
             guess.left_out[info.topic] = f"{report.topic} has its plans, and those sent as an action's goals too"
         elif 0 < len(arms) <= len(driving) and _is_for_an_arm(guess, info):
             guess.left_out[info.topic] = f"the arm is commanded by {driving[0]} too"
