@@ -154,7 +154,8 @@ def test_a_topic_for_each_joint_commands_the_joint_that_it_is_named_for(tmp_path
         ]
         for number, name in enumerate(UR)
     ]
-    profile, _, found = converted(tmp_path, states, *commands)
+    profile, text, found = converted(tmp_path, states, *commands)
+    assert "guessed from the topic's name, which names elbow; it has no stamps" in text
     assert list(names_of(profile.action).values()) == [(name,) for name in UR]
     assert abs(np.hstack([found.values(f"action.{name}") for name in UR]) - found.values("state.arm")).max() < 0.1
 

@@ -134,13 +134,12 @@ def _add(guess: Guess, info: TopicInfo, samples: list[dict[str, Samples]], *, so
         guess.left_out[info.topic] = "it is sent seldom, like a goal and not a command"
         return
     comment = "guessed from the topic's name" if is_command(info) else "the setpoint that the controller reports"
+    comment += f", which names {joint}" if (joint := _named_joint(guess, info, path)) else ""
     comment += "; it has no stamps, so log time is used" if info.lag_s is None else ""
     parts = _driven(guess, info, path)
     if "Twist" in info.kind:
         comment += "; add `timeout_s` if the robot stops when it falls silent"
-    elif joint := _named_joint(guess, info, path):
-        comment += f", which names {joint}"
-    elif not info.fields[path].names and not info.fields[path].is_pose:
+    elif not joint and not info.fields[path].names and not info.fields[path].is_pose:
         if followed := _followed(guess, info, path, parts, samples):
             parts, comment = followed, f"{comment}; it has no names, but these joints follow it"
         elif any(parts.values()):
