@@ -200,6 +200,11 @@ def test_a_tools_pose_is_in_the_arms_base_frame_and_not_in_its_grippers(tmp_path
     assert (pose.parent, pose.child) == ("arm_base_link", "tcp")
 
 
+def test_a_state_slower_than_any_rate_allowed_still_gives_a_sound_draft(tmp_path):
+    record(tmp_path / "My Arm", [joints(t, a=t) for t in ticks(1 / 300, 6000)])
+    assert drafted(tmp_path)[0].fps == 0.01
+
+
 def test_the_rate_of_a_topic_that_comes_in_bursts_is_its_mean(tmp_path):
     path = record(tmp_path, [joints(t + number * 1e-5, a=0.0) for t in ticks(20, 4) for number in range(3)])
     assert take_overview([path]).topics[0].rate_hz == pytest.approx(60, rel=0.02)

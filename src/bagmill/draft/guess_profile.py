@@ -13,6 +13,7 @@ from bagmill.draft.guess_state import GRIPPER, guess_frame, guess_observations, 
 from bagmill.draft.overview import Overview, TopicInfo
 
 _COMMON_RATES = (23.976, 29.97, 59.94)
+_LEAST_FPS = 0.01  # that a profile may have
 _LABELS = {
     "task": "task(_name)?",
     "instruction": "(language_)?instruction|prompt",
@@ -97,7 +98,8 @@ def _guess_rate(guess: Guess, states: list[TopicInfo], commands: list[TopicInfo]
     candidates = [
         each for each in (*_COMMON_RATES, round(rate)) if abs(each - rate) < rate * (0.0003 if each % 1 else 0.02)
     ]
-    guess.fps = min(candidates, key=lambda each: abs(each - rate), default=round(rate, 1) or float(f"{rate:.1g}"))
+    rounded = round(rate, 1) or max(round(rate, 2), _LEAST_FPS)
+    guess.fps = min(candidates, key=lambda each: abs(each - rate), default=rounded)
 
 
 def _what_it_offers(info: TopicInfo) -> str:
