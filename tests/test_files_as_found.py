@@ -78,5 +78,6 @@ def test_episodes_laid_end_to_end_are_not_taken_for_one(tmp_path):
         return take_overview(captures_at(path)[0].files)
 
     assert overview([0, 0, 1, 1]).stepping.steps == 4
+    assert overview([[0, 0], [0, 0], [1, 0], [1, 1]]).stepping.steps == 4, "a column for each of two agents"
     with pytest.raises(CaptureError, match="'terminals' mark 2 episodes"):
         overview([0, 1, 0, 1])

@@ -133,7 +133,7 @@ def _check_one_episode(contents: Contents) -> None:
     """D4RL lays its episodes end to end, and marks the last row of each."""
     for name in ("terminals", "timeouts"):
         if isinstance(ends := contents.topics.get(name), Column) and ends.values.dtype.kind in "fiub":
-            is_end = ends.values.ravel() != 0
+            is_end = np.ravel(ends.values.any(axis=tuple(range(1, ends.values.ndim))))
             if count := np.count_nonzero(is_end[:-1] & ~is_end[1:]):
                 raise CaptureError(
                     f"its {name!r} mark {count + 1:,} episodes, but one is expected. Save a file for each, "
