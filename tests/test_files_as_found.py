@@ -44,7 +44,9 @@ def test_a_controllers_state_is_read_without_its_definition_in_each_of_its_forms
     assert [getattr(found, name).positions[0] for name in names] == list(range(len(names)))
 
 
-@pytest.mark.parametrize("name", ["run.mcap", "run.bag", "run.db3", "episode_0.hdf5", "episode_0.parquet"])
+@pytest.mark.parametrize(
+    "name", ["run.mcap", "run.bag", "run.db3", "episode_0.hdf5", "episode_0.parquet", "episode_0.csv"]
+)
 def test_a_git_lfs_pointer_is_named_as_the_cause(tmp_path, name):
     (tmp_path / name).write_text(POINTER)
     with pytest.raises(BagmillError, match=r"Git LFS pointer.*git lfs pull"):

@@ -126,7 +126,7 @@ def translated(what: str, files: Iterable[Path] = ()) -> Iterator[None]:
         if type(error).__module__ == "builtins" and getattr(error, "errno", None) not in (None, 22):
             raise
         if pointer := next(filter(lfs.is_pointer, files), None):
-            raise CaptureError(f"{pointer.name} is only a Git LFS pointer. {lfs.REMEDY}") from error
+            raise lfs.refusal(pointer) from error
         cause = (str(error).strip().splitlines() or [""])[0]
         raise CaptureError(
             f"{what} is cut short, damaged or not what its name says ({type(error).__name__}: {cause:.200}). "

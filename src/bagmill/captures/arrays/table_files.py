@@ -16,6 +16,7 @@ import numpy as np
 import polars as pl
 import pyarrow.parquet as pq
 
+from bagmill.captures import lfs
 from bagmill.captures.arrays.contents import (
     MAX_ARRAY_BYTES,
     MAX_ARRAYS,
@@ -76,6 +77,8 @@ def _header(text: str) -> tuple[list[str], int, str]:
 
 def _csv(path: Path) -> Table:
     check_count(path.stat().st_size, MAX_ARRAY_BYTES, "bytes of CSV")
+    if lfs.is_pointer(path):  # which would pass for a table of one column
+        raise lfs.refusal(path)
     with path.open("rb") as file:
         content = file.read()
     try:
