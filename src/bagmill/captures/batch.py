@@ -13,7 +13,7 @@ class Batch:
     content: memoryview
     channels: Sequence[Channel]
     # For each message in turn: its channel's index, its log time, its start and size here, and its Place's offset.
-    table: list[int]
+    table: Sequence[int]
     file: int
     block: int
 

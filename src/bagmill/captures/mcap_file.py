@@ -15,6 +15,7 @@ from bagmill.captures.batch import Batch
 from bagmill.captures.byte_file import ByteFile
 from bagmill.captures.compression import unpack
 from bagmill.captures.mcap_records import MAGIC, MALFORMED, RECORD, ChannelRecord, Cursor, Schema
+from bagmill.captures.mcap_runs import plain_run
 from bagmill.captures.mcap_summary import Summary, has_footer, read_summary
 from bagmill.captures.messages import LOOSE, Damage, Loss, Place, Span
 from bagmill.captures.scan import Scan
@@ -211,10 +212,17 @@ class McapFile:
             raise Damage(_FAILS_DATA_CHECKSUM)
         self._unpacked += len(content)
         limits.check_unpacked(self._unpacked, self._file.size)
+        table, span = plain_run(content, base, self._channels) or self._one_by_one(content, base, scan, cut=cut)
+        batch = Batch(content, scan.channels, table, self._number, block)
+        limits.check_messages(batch)
+        if span:
+            scan.saw_span(span)
+        return [batch]
+
+    def _one_by_one(self, content: memoryview, base: int, scan: Scan, *, cut: bool) -> tuple[list[int], Span | None]:
         table: list[int] = []
         times: list[int] = []
         channels, read_head, total, end = self._channels, _MESSAGE_HEAD.unpack_from, len(content), 0
-        # The one loop that runs for every message, so it calls as little as it can.
         while end < total:
             start = end + _MESSAGE_HEAD.size
             opcode, length, number, log_ns = read_head(content, end) if start <= total else (0, 0, 0, 0)
@@ -234,10 +242,7 @@ class McapFile:
                 break
         if max(times, default=0) >> 63:
             raise Damage("is malformed")
-        batch = Batch(content, scan.channels, table, self._number, block)
-        limits.check_messages(batch)
-        scan.saw(times)
-        return [batch]
+        return table, Span(min(times), max(times), len(times)) if times else None
 
     def _define(self, opcode: int, body: memoryview, scan: Scan) -> None:
         if opcode == Opcode.SCHEMA:

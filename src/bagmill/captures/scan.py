@@ -36,14 +36,16 @@ class Scan:
 
     def saw(self, times: list[int]) -> None:
         """Note the log times of whole messages, wanted or not."""
-        if not times:
-            return
-        first, last = min(times), max(times)
+        if times:
+            self.saw_span(Span(min(times), max(times), len(times)))
+
+    def saw_span(self, span: Span) -> None:
+        first, last = span.first_ns, span.last_ns
         before = self.span or Span(first, first, 0)
         if self._in_gap:
             self.losses.append(Loss(min(before.last_ns, first), max(before.last_ns, first), None))
             self._in_gap = False
-        self.span = Span(min(before.first_ns, first), max(before.last_ns, last), before.messages + len(times))
+        self.span = Span(min(before.first_ns, first), max(before.last_ns, last), before.messages + span.messages)
 
     def note(self, damage: str) -> None:
         """Damage that took no message."""

@@ -105,7 +105,7 @@ def _decoder(channel: Channel, listeners: list[Listener]) -> Decoder | None:
 
 
 def _left_by_bulk(batch: Batch, routes: dict[int, _Route], first: int) -> Iterable[int]:
-    table, left = np.array(batch.table, np.int64).reshape(-1, COLUMNS), []
+    table, left = np.asarray(batch.table, np.int64).reshape(-1, COLUMNS), []
     for index in np.unique(table[:, 0]).tolist():
         rows, route = np.flatnonzero(table[:, 0] == index), routes.get(id(batch.channels[index]))
         left += (route.bulk.take(batch, table, rows, first) if route and route.bulk else rows).tolist()
