@@ -77,7 +77,9 @@ soak: $(INSTALLED)
 	$(BIN)/python tests/soak.py
 
 # The peers run in the readers' environments. PARTS chooses some of the benchmark, such as PARTS='floor joints'.
+# One of lerobot's two video decoders loads the libraries of ffmpeg.
 bench: $(INSTALLED)
+	$(call debian,command -v ffmpeg >/dev/null,ffmpeg)
 	for name in lerobot_v3 rlds; do bash ../shared/readers/install $$name "$$BAGMILL_READERS/$$name" && \
 		$(BIN)/uv pip install --quiet --python "$$BAGMILL_READERS/$$name" rosbags==0.11.9 h5py==3.16.0 \
 			opencv-python-headless==4.14.0.94 || exit 1; done
