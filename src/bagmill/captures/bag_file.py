@@ -244,7 +244,7 @@ class BagFile:
                 table += channel, log_ns, start, end - start, base + start
         batch = Batch(content, scan.channels, table, self._number, block)
         limits.check_messages(batch)
-        scan.saw(times)
+        scan.saw(Span.of(times))
         return [batch]
 
     def _recover(self, number: int, scan: Scan) -> None:

@@ -93,7 +93,7 @@ class Db3File:
             if number not in channels or not has_time or (channel is not None and not isinstance(data, bytes)):
                 scan.lose(f"row {row:,} is malformed")
                 continue
-            scan.saw([log_ns])
+            scan.saw(Span(log_ns, log_ns, 1))
             if channel is not None:
                 table += channel, log_ns, len(content), len(data), row
                 content += data

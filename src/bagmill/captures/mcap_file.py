@@ -215,8 +215,7 @@ class McapFile:
         table, span = plain_run(content, base, self._channels) or self._one_by_one(content, base, scan, cut=cut)
         batch = Batch(content, scan.channels, table, self._number, block)
         limits.check_messages(batch)
-        if span:
-            scan.saw_span(span)
+        scan.saw(span)
         return [batch]
 
     def _one_by_one(self, content: memoryview, base: int, scan: Scan, *, cut: bool) -> tuple[list[int], Span | None]:
@@ -242,7 +241,7 @@ class McapFile:
                 break
         if max(times, default=0) >> 63:
             raise Damage("is malformed")
-        return table, Span(min(times), max(times), len(times)) if times else None
+        return table, Span.of(times)
 
     def _define(self, opcode: int, body: memoryview, scan: Scan) -> None:
         if opcode == Opcode.SCHEMA:

@@ -50,6 +50,10 @@ class Span(NamedTuple):
     last_ns: int
     messages: int
 
+    @staticmethod
+    def of(times: list[int]) -> "Span | None":
+        return Span(min(times), max(times), len(times)) if times else None
+
 
 @dataclass(frozen=True)
 class Stepping:

@@ -34,12 +34,10 @@ class Scan:
             self._admitted[recorded] = len(self.channels) - 1 if self._wanted(channel) else None
         return self._admitted[recorded]
 
-    def saw(self, times: list[int]) -> None:
+    def saw(self, span: Span | None) -> None:
         """Note the log times of whole messages, wanted or not."""
-        if times:
-            self.saw_span(Span(min(times), max(times), len(times)))
-
-    def saw_span(self, span: Span) -> None:
+        if span is None:
+            return
         first, last = span.first_ns, span.last_ns
         before = self.span or Span(first, first, 0)
         if self._in_gap:
