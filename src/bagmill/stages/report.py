@@ -47,6 +47,8 @@ class Report:
     waiting: list[str] = field(default_factory=list)
     unreachable: dict[str, str] = field(default_factory=dict)  # by robot
     absent: dict[str, str] = field(default_factory=dict)  # archived in place, and changed or gone
+    ignored: dict[str, str] = field(default_factory=dict)  # files that are no capture: the reason, by robot and name
+    gone: dict[str, str] = field(default_factory=dict)  # archived, and no longer in their source: the name, by ID
     refused_workers: dict[str, str] = field(default_factory=dict)  # by address
     datasets: dict[str, DatasetOutcome] = field(default_factory=dict)
     uploads: dict[str, str] = field(default_factory=dict)  # by dataset, the URL of its newest version
