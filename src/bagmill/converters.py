@@ -3,9 +3,9 @@
 RELEASE = "0.1.0"
 
 VERSIONS = {
-    "read": 1,
-    "align": 1,
-    "quality": 1,
+    "read": 2,
+    "align": 2,
+    "quality": 2,
     "video": 1,
     "hdf5": 1,
     "lerobot": 1,

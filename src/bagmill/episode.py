@@ -100,6 +100,14 @@ class Episode:
     def __len__(self) -> int:
         return len(self.time_ns)
 
+    def part(self, start: int, end: int) -> "Episode":
+        """These steps. Only a part that ends with the episode has its final observation."""
+        values, stamps, frames = (
+            {name: each[start:end] for name, each in columns.items()}
+            for columns in (self.values, self.stamps, self.frames)
+        )
+        return Episode(self.time_ns[start:end], values, stamps, frames, self.final if end == len(self) else {})
+
     def to_arrays(self) -> dict[str, Array]:
         arrays: dict[str, Array] = {"time_ns": self.time_ns}
         for kind in ("values", "stamps", "frames", "final"):

@@ -64,11 +64,25 @@ def before_commands(source: AlignedSource, state: list[AlignedSource], time_ns: 
     """What stands in for each column at this time, as the robot would command it; NaN where nothing does."""
     if isinstance(getattr(source.settings, "initial", None), tuple):
         return source.per_column("initial", 0)
-    values = np.full(len(source.names), np.nan)
-    for column, (part, theirs) in _same_joints(source, state).items():
-        values[column] = next(each for each in state if each.name == part).at(np.array([time_ns]))[0][0, theirs]
+    return np.asarray(_as_commanded(source, _same_joints(source, state), state, np.array([time_ns]))[0])
+
+
+def measured_joints(source: AlignedSource, state: list[AlignedSource], times: Times) -> Array:
+    """For each column, the joint of its name at these times, as the robot would command it; NaN where there is none."""
+    values = _as_commanded(source, _same_joints(source, state), state, times)
+    values[times > max(series.last_ns for each in state for series in each.series)] = np.nan
+    return values
+
+
+def _as_commanded(
+    source: AlignedSource, joints: dict[int, tuple[str, int]], state: list[AlignedSource], times: Times
+) -> Array:
+    parts = {each.name: each.at(times)[0] for each in state if each.name in dict(joints.values())}
+    values = np.full((len(times), len(source.names)), np.nan)
+    for column, (part, theirs) in joints.items():
+        values[:, column] = parts[part][:, theirs]
     with np.errstate(all="ignore"):
-        return np.asarray((values - source.corrected(np.zeros(len(values)))) / source.per_column("scale", 1))
+        return np.asarray((values - source.corrected(np.zeros(len(source.names)))) / source.per_column("scale", 1))
 
 
 def _same_joints(source: AlignedSource, state: list[AlignedSource]) -> dict[int, tuple[str, int]]:

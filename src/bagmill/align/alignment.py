@@ -147,7 +147,8 @@ class _Cutter:
             whole.unfinished or "",
             *(f"the file is incomplete: {damage}" for damage in self._reading.damage[:3] if is_damaged),
         ]
-        facts = self._facts(episode, [each for each in reasons if each]) | {
+        wrong = [each.reason for each in self._stepper.defects if each.start_ns < grid[-1] and each.end_ns > grid[0]]
+        facts = self._facts(episode, [each for each in reasons if each], wrong[:1]) | {
             "cut_start_s": max(0, int(grid[0]) - whole.start_ns) / SECOND if first else 0.0,
             "cut_start_by": (kept.start_by if span.start_ns == kept.start_ns else None) or span.before.source or None,
             "cut_end_s": max(0, whole.end_ns - int(grid[-1])) / SECOND if last else 0.0,
@@ -163,23 +164,24 @@ class _Cutter:
         """A demonstration that was lost whole still has its row."""
         timeline, episode = self._stepper.timeline, Episode(np.empty(0, np.int64), {}, {}, {})
         episode.frames.update({view.source: episode.time_ns for view in self._reading.views})
-        facts = self._facts(episode, ["at no step of it do all sources have a value"])
+        facts = self._facts(episode, ["at no step of it do all sources have a value"], [])
         facts |= {"start_ns": timeline.robot.to_stamp(demonstration.start_ns), "cut_start_s": 0.0, "cut_start_by": None}
         facts |= {"cut_end_s": (demonstration.end_ns - demonstration.start_ns) / SECOND, "cut_end_by": None}
         log_span = timeline.logged_at(demonstration.start_ns), timeline.logged_at(demonstration.end_ns)
         facts["recorded_ns"] = timeline.log_time.recorded(log_span[0])
         return Piece(episode, demonstration.opens_log_ns, log_span, False, facts, labels)
 
-    def _facts(self, episode: Episode, reasons: list[str]) -> dict[str, Any]:
+    def _facts(self, episode: Episode, reasons: list[str], wrong: list[str]) -> dict[str, Any]:
+        """`reasons` make it partial, and what is `wrong` rejects it."""
         duration_s = float(len(episode) / self._profile.rate)
         too_short = [f"it lasts {duration_s:.2f} s, under the least of 1 s"] * (duration_s * SECOND < LEAST_DURATION_NS)
         return {
             "start_ns": int(episode.time_ns[0]) if len(episode) else None,
             "steps": len(episode),
             "duration_s": duration_s,
-            "status": "rejected" if too_short else "ok",
+            "status": "rejected" if too_short or wrong else "ok",
             "partial": bool(reasons),
-            "reason": "; ".join(too_short + reasons) or None,
+            "reason": "; ".join(wrong + too_short + reasons) or None,
             "flags": sorted(self._stepper.flags),
             "sources": [self._describe(source, episode) for source in self._stepper.sources.values()],
         }

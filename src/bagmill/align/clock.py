@@ -111,12 +111,16 @@ class Clock:
             chosen = np.where(near & (misfit(other) < misfit(chosen)), other, chosen)
         return np.asarray(stamp + shifts[chosen])
 
-    def settled(self, least_ns: int, *, own: bool) -> "Clock":
-        """The final mapping to log time, given how far the promptest publisher's lag lies below the envelope."""
+    def settled(self, least_ns: int, *, is_recorders: bool | None) -> "Clock":
+        """The final mapping to log time, given how far the promptest publisher's lag lies below the envelope.
+
+        Unless the profile says whether it is the recorder's clock, its lag does.
+        """
         lags = [stretch.lag.raised(least_ns) for stretch in self.stretches]
-        recorders = [not own and lag.kind == "steady" and 0 <= lag.lag_ns < SHARED_NS for lag in lags]
+        seems = [lag.kind == "steady" and 0 <= lag.lag_ns < SHARED_NS for lag in lags]
+        recorders = seems if is_recorders is None else [is_recorders] * len(lags)
         # While this was the recorder's clock, its lag was all transport delay, which a step does not change.
-        delay = next((lag.lag_ns for lag, is_recorders in zip(lags, recorders, strict=True) if is_recorders), 0)
+        delay = next((lag.lag_ns for lag, is_shared in zip(lags, recorders, strict=True) if is_shared), 0)
         stretches = (replace(each, lag=lag.raised(-delay)) for each, lag in zip(self.stretches, lags, strict=True))
         return Clock(tuple(stretches), self.jumps, any(recorders))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from bagmill.errors import CaptureError, listed
@@ -10,6 +11,7 @@ from bagmill.units import SECOND
 
 # A start that comes again this soon is a state being repeated, not a new demonstration.
 _REPEAT_NS = 2 * SECOND
+_BOUNCE_NS, _TAP_NS, _KEY_DELAY_NS = SECOND // 8, SECOND // 4, SECOND * 7 // 10
 _WORDS = {"true": True, "false": False, "1": True, "0": False, "": False}
 
 
@@ -73,17 +75,45 @@ def _flag_edges(reports: list[Report]) -> Iterator[tuple[Report, bool]]:
 
 
 def _event_edges(settings: Episodes, reports: dict[str, list[Report]]) -> Iterator[tuple[Report, bool]]:
-    events = [
-        (report, starts)
-        for name, event, starts in (("stop", settings.stop, False), ("start", settings.start, True))
-        for report in reports[f"episodes.{name}"]
-        if event and _is_event(report.value, event)
-    ]
+    assert settings.start
+    assert settings.stop
+    starts, stops = (
+        [each for each in reports[f"episodes.{name}"] if _is_event(each.value, event)]
+        for name, event in (("start", settings.start), ("stop", settings.stop))
+    )
+    markers = settings.markers()
+    if markers["start"] == markers["stop"] and any(_is_event(each.value, settings.stop) for each in starts):
+        yield from _toggled_edges(reports["episodes.start"], settings.start, settings.stop)
+        return
+    events = [(each, False) for each in stops] + [(each, True) for each in starts]
     last_start = None
-    for report, starts in sorted(events, key=lambda event: event[0].time_ns):
-        if not (starts and last_start is not None and report.time_ns - last_start < _REPEAT_NS):
-            yield report, starts
-        last_start = report.time_ns if starts else None
+    for report, is_start in sorted(events, key=lambda event: event[0].time_ns):
+        if not (is_start and last_start is not None and report.time_ns - last_start < _REPEAT_NS):
+            yield report, is_start
+        last_start = report.time_ns if is_start else None
+
+
+def _toggled_edges(reports: list[Report], start: Event, stop: Event) -> Iterator[tuple[Report, bool]]:
+    """One pedal both starts and stops. A pedal that is held, or bounces, is pressed once."""
+    presses = [each.time_ns for each in reports if _is_event(each.value, start) and _is_event(each.value, stop)]
+    tells_release = any(not (_is_event(each.value, start) or _is_event(each.value, stop)) for each in reports)
+    waits = pairwise(later - earlier for earlier, later in pairwise([-(2**62), *presses, 2**63]))
+    is_open = is_down = False
+    for report in reports:
+        starts, stops = _is_event(report.value, start), _is_event(report.value, stop)
+        if starts and stops:
+            since, until = next(waits)
+            # A keyboard waits a moment, and then repeats its key quickly.
+            is_held = (
+                since < _REPEAT_NS if tells_release else since < (_KEY_DELAY_NS if until < _BOUNCE_NS else _TAP_NS)
+            )
+            if since > _BOUNCE_NS and not (is_down and is_held):
+                is_open = not is_open
+                yield report, is_open
+        elif (starts or stops) and starts != is_open:
+            is_open = starts
+            yield report, is_open
+        is_down = starts and stops
 
 
 def _is_event(value: Any, event: Event) -> bool:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bagmill.align.actions import ActionPart
+from bagmill.align.lost_commands import lost_commands
 from bagmill.align.series import Series
 from bagmill.align.sources import AlignedSource
 from bagmill.align.stamps import JUMP_NS
@@ -82,6 +83,8 @@ def find_coverage(
     for source, series in pairs:
         holes.append(Hole(early, int(series.time_ns[0]), source.name, f"{source.name} began late"))
         holes.extend(_silences(source, series, late, profile.rate))
+    state = [each for each in measured if each.name.startswith("state.") and each.series]
+    holes.extend(_lost_commands([part.source for part in actions], state, late, profile.rate))
     jumps = [
         Hole(jump.before_ns, jump.after_ns, name, f"the clock of {name} jumped by {jump.size_ns / SECOND:+.2f} s")
         for name, jump in timeline.jumps
@@ -126,6 +129,20 @@ def _silences(source: AlignedSource, series: Series, late: int, rate: Fraction) 
             reason = f"{whose} was silent for {(end - start) / SECOND:.2f} s"
             holes.append(Hole(start + slack, end, source.name, reason, int(series.log_ns[first + row + 1])))
     return holes
+
+
+def _lost_commands(
+    commands: list[AlignedSource], state: list[AlignedSource], late: int, rate: Fraction
+) -> Iterator[Hole]:
+    for source, series in [(part, each) for part in commands for each in part.series]:
+        for row in lost_commands(source, series, commands, state, rate):
+            start = int(series.time_ns[row]) + series.period_ns
+            if row + 1 == len(series.time_ns):
+                yield Hole(start, late, source.name, f"{source.name} stopped while the robot moved on")
+            else:
+                end = int(series.time_ns[row + 1])
+                reason = f"{source.name} was silent for {(end - start) / SECOND:.2f} s while the robot moved on"
+                yield Hole(start, end, source.name, reason, int(series.log_ns[row + 1]))
 
 
 def _losses(

@@ -4,12 +4,16 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from bagmill.align.series import Series
+from bagmill.align.splines import on_spline
 from bagmill.episode import Array, Times
 from bagmill.signals.spool import rows_of
+from bagmill.units import SECOND
 
 _WRAP_LEAP = 0.75  # of a turn
+_LEAST_LEAP = 0.02  # of a column's range; to blend a smaller one does no harm
 _ROUNDING = 1e-3  # float32 and encoder steps put a joint slightly past half a turn
 
 
@@ -24,21 +28,68 @@ def nearest(times: Times, grid: Times) -> Times:
     return np.where(abs(grid - times[before]) <= abs(times[after] - grid), before, after)
 
 
-def interpolate(series: Series, grid: Times, quaternions: Sequence[int], turns: Array) -> Array:
-    """Linear, but the short way round for columns that wrap (`turns`, else 0) and by slerp for rotations."""
-    times = series.time_ns
-    before = np.clip(last_before(times, grid), 0, len(times) - 1)
-    after = np.minimum(before + 1, len(times) - 1)
-    share = np.clip((grid - times[before]) / np.maximum(times[after] - times[before], 1), 0, 1)[:, None]
+def interpolate(series: Series, grid: Times, quaternions: Sequence[int], turns: Array, *, is_rate: bool) -> Array:
+    """Linear, but the short way round for columns that wrap (`turns`, else 0) and by slerp for rotations.
+
+    Only what is continuous is blended. Across any other leap, the nearer sample is taken.
+    """
+    before, after, share = _around(series.time_ns, grid)
     start, end = (rows_of(series.values, rows).astype(float) for rows in (before, after))
     change = end - start
     wraps = (turns > 0) & (abs(change) > _WRAP_LEAP * turns)
     values: Array = start + share * (change - wraps * np.sign(change) * turns)
     values -= (wraps & (share > 0) & (abs(values) > turns / 2)) * np.sign(values) * turns
+    leaps = _leaps(series, before, abs(change), is_rate=is_rate) & ~wraps
+    # A rotation that is written the other way negates its small numbers too, and one may pass zero just then.
+    is_negated = start * end < 0
+    [rows] = np.nonzero((leaps | wraps).any(axis=1) & (is_negated.sum(axis=1) > 1))
+    leaps[rows] |= sliding_window_view(np.pad(is_negated[rows], ((0, 0), (1, 1))), 3, axis=1).any(axis=2)
+    values = np.where(leaps, np.where(share <= 0.5, start, end), values)
     for first in quaternions:
         rotation = slice(first, first + 4)
         values[:, rotation] = _slerp(start[:, rotation], end[:, rotation], share)
     return values
+
+
+def follow_setpoints(series: Series, grid: Times) -> Array:
+    before, after, share = _around(series.time_ns, grid)
+    assert series.derivatives is not None
+    start, end = (np.hstack([series.values[rows, None], series.derivatives[rows]]) for rows in (before, after))
+    return on_spline(start, end, (series.time_ns[after] - series.time_ns[before])[:, None] / SECOND, share)[:, 0]
+
+
+def _around(times: Times, grid: Times) -> tuple[Times, Times, Array]:
+    """The samples on both sides of each step, and as a column, how far it lies from the first to the second."""
+    before = np.clip(last_before(times, grid), 0, len(times) - 1)
+    after = np.minimum(before + 1, len(times) - 1)
+    return before, after, np.clip((grid - times[before]) / np.maximum(times[after] - times[before], 1), 0, 1)[:, None]
+
+
+def _leaps(series: Series, before: Times, changes: Array, *, is_rate: bool) -> Array:
+    """Which of these changes, each from a sample to the next, are far for this signal."""
+    ranges, times = series.extents.ranges, series.time_ns
+    leaps = np.zeros(changes.shape, bool)
+    [steps] = np.nonzero((changes > _LEAST_LEAP * ranges).any(axis=1))
+    if len(times) < 5 or not len(steps):
+        return leaps
+    first, changes = before[steps], changes[steps]
+    duration, nearby = times[first + 1] - times[first], []
+    for shift in (-2, -1, 1, 2):
+        other = np.clip(first + shift, 0, len(times) - 2)
+        change = abs(rows_of(series.values, other + 1).astype(float) - rows_of(series.values, other))
+        # Where samples are missing, there was more time to move.
+        nearby.append(
+            change * (np.maximum(1, duration / (times[other + 1] - times[other])) * (other != first))[:, None]
+        )
+    # One large neighbour may be the way back from this leap.
+    stands_out = (changes > 4 * np.sort(nearby, axis=0)[-2]) & (changes > 8 * series.usual_changes)
+    flickers = (changes > ranges / 2) & (changes > 16 * series.usual_changes)
+    is_timely = (duration < 1.5 * series.period_ns)[:, None]
+    if is_rate:  # velocities and forces are rough, and have no second way of being written
+        leaps[steps] = (changes > ranges / 2) & stands_out
+    else:
+        leaps[steps] = (changes > _LEAST_LEAP * ranges) & (stands_out | (flickers & is_timely))
+    return leaps
 
 
 def turn_sizes(extent: Array, scale: Array) -> Array:

@@ -1,16 +1,20 @@
 """A source's valid samples in time order."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from bagmill.align.bad_readings import Quantity, bad_readings, may_have_bad_readings
+from bagmill.align.extents import Extents
 from bagmill.align.stamps import period_of, rate_of
 from bagmill.align.timeline import TimedTrack
 from bagmill.episode import Array, Times
 from bagmill.signals.signal import Signal
-from bagmill.signals.spool import blocks
+from bagmill.signals.spool import blocks, rows_of
+
+_MOST_COMPARED = 2048
 
 
 @dataclass(frozen=True)
@@ -22,19 +26,25 @@ class Series:
     original_ns: Times
     log_ns: Times
     values: Array
+    publishers: Times | None = None  # where several tracks were merged: the number of each sample's
     planned_until_ns: int | None = None  # for setpoints from plans, which run ahead: when the last plan arrived
+    derivatives: Array | None = None  # for those setpoints: (samples, 2, columns), and NaN where a point gives none
 
     @property
     def last_ns(self) -> int:
         return int(self.time_ns[-1]) if self.planned_until_ns is None else self.planned_until_ns
 
     @cached_property
-    def extent(self) -> Array:
-        """The largest magnitude in each column."""
-        extent = np.zeros(len(self.columns))
-        for _, block in blocks(self.values):
-            extent = np.maximum(extent, abs(np.ascontiguousarray(block.T, float)).max(axis=1))
-        return extent
+    def extents(self) -> Extents:
+        return Extents.of(self.values)
+
+    @cached_property
+    def usual_changes(self) -> Array:
+        """For each column, from one sample to the next. A change of sign or across the whole range counts as small."""
+        rows = np.arange(0, len(self.values) - 1, len(self.values) // _MOST_COMPARED + 1)
+        before, after = (rows_of(self.values, each).astype(float) for each in (rows, rows + 1))
+        changes = np.min([abs(after - before), abs(after + before), self.extents.ranges - abs(after - before)], axis=0)
+        return np.asarray(np.median(changes, axis=0))
 
     @cached_property
     def rate_hz(self) -> float | None:
@@ -44,14 +54,31 @@ class Series:
     def period_ns(self) -> int:
         return period_of(self.time_ns)
 
+    def take(self, rows: Array) -> "Series":
+        return replace(
+            self,
+            time_ns=self.time_ns[rows],
+            original_ns=self.original_ns[rows],
+            log_ns=self.log_ns[rows],
+            values=self.values[rows],
+            publishers=None if self.publishers is None else self.publishers[rows],
+        )
 
-def split_into_series(signal: Signal, tracks: list[TimedTrack], latency_ns: int) -> tuple[list[Series], int]:
-    """Merge the publishers. A NaN is a missing sample of its own joint; returns how many there were too."""
-    if len(tracks) == 1 and _is_clean(tracks[0], signal):
+
+def split_into_series(
+    signal: Signal, tracks: list[TimedTrack], latency_ns: int, quantity: Quantity
+) -> tuple[list[Series], int]:
+    """Merge the publishers. A bad reading is a missing sample of its own joint; returns how many there were too."""
+    if len(tracks) == 1:
         [timed] = tracks
         time_ns = timed.time_ns - latency_ns if latency_ns else timed.time_ns
-        return [Series(timed.track.columns, time_ns, timed.original_ns, timed.track.log_ns, timed.track.values)], 0
-    valid = [_valid(each.track.values, each.track.columns, signal.quaternions) for each in tracks]
+        whole = Series(timed.track.columns, time_ns, timed.original_ns, timed.track.log_ns, timed.track.values)
+        if _is_clean(whole, signal, quantity):
+            return [whole], 0
+    valid = [
+        _with_whole_poses(~bad_readings(each.track.values, each.time_ns, quantity), each, signal.quaternions)
+        for each in tracks
+    ]
     together: dict[tuple[bytes | None, ...], list[int]] = defaultdict(list)
     for column in range(len(signal.names)):
         pattern = tuple(
@@ -62,42 +89,54 @@ def split_into_series(signal: Signal, tracks: list[TimedTrack], latency_ns: int)
     series = []
     for columns in together.values():
         parts = []
-        for each, mask in zip(tracks, valid, strict=True):
+        for number, (each, mask) in enumerate(zip(tracks, valid, strict=True)):
             if columns[0] in each.track.columns:
                 taken = [each.track.columns.index(column) for column in columns]
-                arrays = each.time_ns, each.original_ns, each.track.log_ns, each.track.values[:, taken]
+                publisher = np.full(len(each.time_ns), number, np.int32)
+                arrays = each.time_ns, each.original_ns, each.track.log_ns, each.track.values[:, taken], publisher
                 rows = mask[:, taken[0]]
                 parts.append(arrays if rows.all() else tuple(array[rows] for array in arrays))
         if sum(len(part[0]) for part in parts):
-            time, original, log, values = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
-            kept = _last_at_each_time(time, log)
-            series.append(Series(tuple(columns), time[kept] - latency_ns, original[kept], log[kept], values[kept]))
+            time, original, log, values, publishers = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+            merged = Series(tuple(columns), time - latency_ns, original, log, values, publishers if parts[1:] else None)
+            series.append(merged if np.all(time[1:] > time[:-1]) else _in_order(merged, quantity))
     return series, sum(int(np.count_nonzero(~mask.all(axis=1))) for mask in valid)
 
 
-def _is_clean(timed: TimedTrack, signal: Signal) -> bool:
+def _is_clean(series: Series, signal: Signal, quantity: Quantity) -> bool:
     """Whether it can serve as it is, with no copy."""
-    columns, times = timed.track.columns, timed.time_ns
+    columns, times = series.columns, series.time_ns
     if not len(times) or list(columns) != sorted(columns) or not np.all(times[1:] > times[:-1]):
         return False
-    return all(_valid(block, columns, signal.quaternions).all() for _, block in blocks(timed.track.values))
+    if may_have_bad_readings(series.extents, quantity) and bad_readings(series.values, times, quantity).any():
+        return False
+    rotations = [columns.index(first) for first in signal.quaternions if first in columns]
+    return all(block[:, n : n + 4].any(axis=1).all() for n in rotations for _, block in blocks(series.values))
 
 
-def _valid(values: Array, columns: tuple[int, ...], quaternions: tuple[int, ...]) -> Array:
-    valid: Array = np.isfinite(values)
+def _with_whole_poses(valid: Array, timed: TimedTrack, quaternions: tuple[int, ...]) -> Array:
+    columns = timed.track.columns
     for first in quaternions:
         if first in columns:
             rotation = [columns.index(first + axis) for axis in range(4)]
             pose = [place for place, column in enumerate(columns) if first - 3 <= column < first + 4]
             # Half a pose is no pose, and ROS 1 leaves an unset quaternion at zero.
-            is_set = values[:, rotation].any(axis=1, keepdims=True)
+            is_set = timed.track.values[:, rotation].any(axis=1, keepdims=True)
             valid[:, pose] = valid[:, pose].all(axis=1, keepdims=True) & is_set
     return valid
 
 
-def _last_at_each_time(time: Times, log: Times) -> Array | slice:
-    if np.all(time[1:] > time[:-1]):
-        return slice(None)
-    rows = np.lexsort((log, time))
-    last: Array = rows[np.append(time[rows][1:] > time[rows][:-1], True)]
-    return last
+def _in_order(series: Series, quantity: Quantity) -> Series:
+    """Of samples at one time, the last to arrive holds.
+
+    Where merged topics again and again give different values for one time, the others stay too, a nanosecond before
+    it, so that their disagreement is seen.
+    """
+    series = series.take(np.lexsort((series.log_ns, series.time_ns)))
+    is_last = np.append(np.diff(series.time_ns) > 0, True)
+    differs = np.append((series.values[1:] != series.values[:-1]).any(axis=1), True)
+    if series.publishers is None or quantity == "other" or np.count_nonzero(differs & ~is_last) < 3:
+        return series.take(is_last)
+    series = series.take(is_last | differs)
+    order = np.arange(len(series.time_ns))
+    return replace(series, time_ns=np.minimum.accumulate((series.time_ns - order)[::-1])[::-1] + order)

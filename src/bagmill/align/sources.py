@@ -86,8 +86,10 @@ class AlignedSource:
         rows = np.maximum(find(series.time_ns, grid), 0)
         if method != "linear" or isinstance(settings, Camera):
             return rows, rows_of(series.values, rows)
+        if planned:
+            return rows, resample.follow_setpoints(series, grid)
         turns = np.zeros(len(series.columns))
-        if not (settings.is_rate or self.quaternions or planned):
-            turns = resample.turn_sizes(series.extent, self.per_column("scale", 1)[list(series.columns)])
+        if not (settings.is_rate or self.quaternions):
+            turns = resample.turn_sizes(series.extents.magnitudes, self.per_column("scale", 1)[list(series.columns)])
         rotations = [series.columns.index(first) for first in self.quaternions if first in series.columns]
-        return rows, resample.interpolate(series, grid, rotations, turns)
+        return rows, resample.interpolate(series, grid, rotations, turns, is_rate=settings.is_rate)

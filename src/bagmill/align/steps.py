@@ -1,15 +1,21 @@
 """All of a capture's sources on the robot's clock, ready to give an episode for any grid."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from bagmill.align.actions import ActionPart, before_commands
+from bagmill.align.actions import ActionPart, before_commands, measured_joints
+from bagmill.align.bad_readings import quantity_of
+from bagmill.align.bursts import spread_bursts
+from bagmill.align.defects import Defect
 from bagmill.align.demonstrations import Report
 from bagmill.align.kinematics import Kinematics
 from bagmill.align.offsets import joint_offsets
+from bagmill.align.pairing import paired
 from bagmill.align.plans import follow_plans
 from bagmill.align.resample import with_continuous_signs
+from bagmill.align.rivals import rival_publishers
 from bagmill.align.series import split_into_series
 from bagmill.align.sources import AlignedSource
 from bagmill.align.timeline import build_timeline
@@ -35,7 +41,9 @@ class Stepper:
         names = {name: reading.signals[name].names for name in numeric}
         offsets = joint_offsets(corrections.joint_offsets, numeric, names, reading.joints)
         self.dropped: dict[str, int] = {}
-        self.flags: set[str] = set()
+        self.flags = {*reading.guesses, *self.timeline.guesses}
+        self.defects: list[Defect] = []
+        self._latencies: dict[str, float | None] = {}
         state = {
             name: self._source(name, each, offsets.get(name))
             for name, each in settings.items()
@@ -45,6 +53,10 @@ class Stepper:
         self.sources = {
             name: state.get(name) or self._source(name, each, offsets.get(name)) for name, each in settings.items()
         }
+        cameras = [self.sources[view.source] for view in reading.views]
+        for camera in paired(cameras, self._latencies):
+            self.sources[camera.name] = camera
+        self.defects += (each for source in self.sources.values() for each in rival_publishers(source))
         self.measured = [each for each in self.sources.values() if not isinstance(each.settings, Command)]
         commands = [each for each in self.sources.values() if isinstance(each.settings, Command)]
         self.actions = [ActionPart.of(each, self.state) for each in commands]
@@ -69,24 +81,34 @@ class Stepper:
             self.timeline.tracks[name],
             self._corrections.latency_of(name),
         )
-        latency = settings.latency_s if latency is None else latency
+        latency = self._latencies[name] = settings.latency_s if latency is None else latency
         if latency is None and name in self.timeline.by_arrival:
             self.flags.add("arrival_time")
         self.timeline.mappings.setdefault(name, {})["latency_s"] = latency or 0.0
         if isinstance(settings, Command) and any(each.track.due_ns is not None for each in tracks):
-            hold, missing = settings.resample == "hold", 0
-            resting = partial(before_commands, AlignedSource(name, settings, signal.names, [], (), offsets), self.state)
-            robot = self.timeline.robot
-            series = follow_plans(tracks, len(signal.names), robot, to_ns(latency or 0), resting, hold=hold)
+            bare, missing = AlignedSource(name, settings, signal.names, [], (), offsets), 0
+            series, unknown = follow_plans(
+                tracks,
+                len(signal.names),
+                self.timeline.robot,
+                to_ns(latency or 0),
+                partial(before_commands, bare, self.state),
+                partial(measured_joints, bare, self.state),
+                hold=settings.resample == "hold",
+            )
+            self.defects += (Defect(*each, f"{name} {_UNKNOWN_CONTROLLER}") for each in unknown)
         else:
-            series, missing = split_into_series(signal, tracks, to_ns(latency or 0))
+            # A command takes effect when it arrives, and one that is sent on change has no pace to restore.
+            if not (isinstance(settings, Command) or settings.on_change):
+                tracks = [replace(each, time_ns=spread_bursts(each.time_ns, each.track.values)) for each in tracks]
+            series, missing = split_into_series(signal, tracks, to_ns(latency or 0), quantity_of(name, settings))
         self.dropped[name] = missing + signal.dropped.total()
         present = {column for each in series for column in each.columns}
         if not isinstance(settings, Command) and len(present) < len(signal.names):
             never = [each for column, each in enumerate(signal.names) if column not in present]
             raise CaptureError(
-                f"{name} reads {listed(settings.topics)}, but every value of {listed(never)} is NaN or unset. "
-                "Take it out of `names`, or choose another `field`."
+                f"{name} reads {listed(settings.topics)}, but every value of {listed(never)} is NaN, unset or out "
+                "of range. Take it out of `names`, or choose another `field`."
             )
         return AlignedSource(name, settings, signal.names, series, signal.quaternions, offsets)
 
@@ -144,5 +166,9 @@ class Stepper:
         return values
 
 
+_UNKNOWN_CONTROLLER = (
+    "has a plan that is empty, or stamped before or after its arrival. Controllers treat those differently, and no "
+    "measured joint shows what this one did. Put the plan's joints into the state, under the same names"
+)
 # A flag or a verdict is an operator's, from any computer, and what matters is when it reached the robot.
 _BY_ARRIVAL = Stamped(topic=("",), clock="log")

@@ -5,12 +5,14 @@ import numpy as np
 from bagmill.align.stamps import has_stamps, period_of
 from bagmill.episode import Times
 from bagmill.signals.signal import Track
+from bagmill.units import MILLISECOND
 
 _EXAMINED = 100_000  # samples
 _RECALLED = 4  # ticks
+_COARSE_NS = 40 * MILLISECOND
 
 
-def is_coarse(track: Track) -> bool:
+def is_coarse(track: Track, *, logs_ticks: bool) -> bool:
     """Whether new values come under an old stamp at many ticks. A stamp that sticks does so once, and for long."""
     stamp = track.stamp_ns[:_EXAMINED]
     repeats = stamp[1:] == stamp[:-1]
@@ -19,8 +21,31 @@ def is_coarse(track: Track) -> bool:
     log, values = track.log_ns[:_EXAMINED], np.nan_to_num(track.values[:_EXAMINED])
     changes, tick = (values[1:] != values[:-1]).any(axis=1), np.cumsum(~repeats)
     # Samples that were stamped as one packet arrive together, unless the recorder reads the coarse clock too.
-    apart = (np.diff(log) > (log[-1] - log[0]) / len(log) / 4) | np.isin(log[1:], stamp)
+    apart = (np.diff(log) > (log[-1] - log[0]) / len(log) / 4) | (logs_ticks & np.isin(log[1:], stamp))
     return len(np.unique(tick[changes & repeats & apart])) > max(2, np.count_nonzero(changes & ~repeats) / 4)
+
+
+def skips_ticks(track: Track) -> bool:
+    """Whether samples that arrive evenly are stamped now more and now fewer ticks apart, as slow ones are."""
+    stamped, logged = np.diff(track.stamp_ns[:_EXAMINED]), np.diff(track.log_ns[:_EXAMINED])
+    if len(stamped) < 8 or stamped.min() < _COARSE_NS or (tick := tick_of(track.stamp_ns)) < _COARSE_NS:
+        return False
+    is_long = stamped > stamped.min() + tick / 2
+    if min(np.count_nonzero(is_long), np.count_nonzero(~is_long)) < 2:
+        return False
+    # After a dropped frame, the next arrives later too.
+    return bool(np.median(logged[is_long]) < np.median(logged[~is_long]) * (1 + 0.3 * tick / stamped.min()))
+
+
+def tick_of(stamp: Times) -> int:
+    """The longest time of which nearly all intervals are multiples, or 0."""
+    intervals = np.diff(stamp[:_EXAMINED])
+    if not len(intervals := intervals[intervals > 0]):
+        return 0
+    for tick in np.quantile(intervals, 0.05, method="lower") / np.arange(1, 6):
+        if (abs(intervals / tick - np.rint(intervals / tick)) < 0.02).mean() > 0.9:
+            return round(float(tick))
+    return 0
 
 
 def is_on(ticks: Times, stamp: Times) -> bool:

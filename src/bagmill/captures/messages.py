@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
 
 LOOSE = -1  # the block of a message that can be read straight from the file
 STALL = 1.75  # a step that lasts so many usual ones has missed a beat
@@ -62,8 +64,11 @@ class Stepping:
     steps: int
     fps: float | None  # None if it states no rate
     fps_is_measured: bool  # from timestamps, so only roughly
-    rows: dict[str, int]  # these two by topic
+    elapsed_ns: NDArray[Any] | None  # from the first row to each, unless they are evenly spaced
+    rows: dict[str, int]  # these by topic
     dtypes: dict[str, str]  # of those that are no pictures
+    picture_rows: dict[str, NDArray[Any]]  # the row of each picture, unless picture k belongs to row k
+    assumed_channels: dict[str, str]  # rgb or bgr, of pictures that may have either
 
 
 class Damage(Exception):

@@ -14,7 +14,7 @@ from PIL import Image
 from bagmill.episode import Array
 from bagmill.errors import CaptureError
 from bagmill.media.colour import BAYER_PATTERNS, rgb_of_bayer
-from bagmill.media.depth import millimetres_of_inverse
+from bagmill.media.depth import distances_of_inverse
 from bagmill.media.picture import MAX_PIXELS, BadPictureError, Picture, checked_size, high_bytes
 from bagmill.media.rvl import decode_rvl
 
@@ -89,7 +89,7 @@ def _compressed_depth(label: str, data: memoryview) -> Picture:
     _, a, b = _DEPTH_HEADER.unpack_from(data)
     if not (has_header and a > 0 and np.isfinite([a, b]).all()):
         raise BadPictureError("its compressedDepth header gives no scale")
-    return replace(codes, decode=lambda: millimetres_of_inverse(codes.decode(), a, b))
+    return replace(codes, decode=lambda: distances_of_inverse(codes.decode(), a, b))
 
 
 def _header(content: bytes) -> _Header:

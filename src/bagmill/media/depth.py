@@ -7,14 +7,19 @@ from bagmill.episode import Array
 MAX_MM = 65_535
 
 
-def millimetres(metres: Array) -> Array:
-    """What uint16 cannot hold is no reading, since the nearest value that it can hold would be a false one."""
+def millimetres(recorded: Array, scale: float | None = None) -> Array:
+    """`scale` is millimetres for each recorded unit. Without it, floats are metres and integers millimetres.
+
+    What uint16 cannot hold is no reading, since the nearest value that it can hold would be a false one.
+    """
+    if recorded.dtype.kind != "f" and scale in (None, 1):
+        return recorded.astype(np.uint16, copy=False)
     with np.errstate(invalid="ignore", over="ignore"):
-        rounded = np.rint(metres.astype(np.float64) * 1000)
+        rounded = np.rint(recorded.astype(np.float64) * (scale or 1000))
         return np.where((rounded > 0) & (rounded <= MAX_MM), rounded, 0).astype(np.uint16)
 
 
-def millimetres_of_inverse(codes: Array, a: float, b: float) -> Array:
+def distances_of_inverse(codes: Array, a: float, b: float) -> Array:
     """compressed_depth_image_transport sends 32FC1 as these codes."""
     with np.errstate(all="ignore"):
-        return millimetres(np.where(codes == 0, 0, a / (codes.astype(np.float64) - b)))
+        return np.where(codes == 0, 0, a / (codes.astype(np.float64) - b))

@@ -11,6 +11,7 @@ from PIL import Image
 
 from bagmill.episode import Array
 from bagmill.errors import CaptureError
+from bagmill.media.depth import millimetres
 from bagmill.media.fitting import fitted
 from bagmill.media.geometry import Geometry, Size
 
@@ -30,11 +31,15 @@ class BadPictureError(Exception):
 class Picture:
     encoding: str  # jpeg, png, a video codec or a raw encoding's ROS name
     size: Size  # as recorded
-    decode: Callable[[], Array]  # uint8 RGB for the kind `colour`; else one channel of uint16
+    decode: Callable[[], Array]  # uint8 RGB for the kind `colour`; else one channel of uint16, or for depth of floats
     kind: Kind = "colour"
     own_jpeg: memoryview | None = None  # the camera's file, if any reader would show it rightly
     own_frame: av.VideoFrame | None = None  # the decoder's frame, if the encoder can take it as it is
     geometry: Geometry = field(default_factory=Geometry)
+    depth_scale: float | None = None  # millimetres for each recorded unit, if not the usual
+
+    def with_red_and_blue_swapped(self) -> "Picture":
+        return replace(self, decode=lambda: self.decode()[..., ::-1], own_jpeg=None, own_frame=None)
 
     def is_unchanged(self, size: Size) -> bool:
         return _is_unchanged(self.geometry, self.size, size)
@@ -49,7 +54,7 @@ class Picture:
 
     def depth_mm(self, size: Size) -> Array:
         """Cropped, rotated and fitted to this size: uint16 (height, width), with 0 for no reading."""
-        return fitted(self.decode(), self.geometry, size)
+        return fitted(millimetres(self.decode(), self.depth_scale), self.geometry, size)
 
     def jpeg(self, size: Size) -> bytes | memoryview:
         """The camera's own JPEG where it fits, so that nothing is lost twice."""

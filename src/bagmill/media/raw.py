@@ -8,7 +8,6 @@ import numpy as np
 from bagmill.episode import Array
 from bagmill.errors import CaptureError
 from bagmill.media.colour import BAYER_PATTERNS, rgb_of_bayer, rgb_of_yuv
-from bagmill.media.depth import millimetres
 from bagmill.media.geometry import Size
 from bagmill.media.picture import BadPictureError, Kind, Picture, as_rgb, checked_size, high_bytes
 
@@ -92,7 +91,7 @@ def _planar(order: str, luma: Array, chroma: Array) -> Array:
 def _packed(packing: _Packing, rows: Array, width: int) -> Array:
     order = packing.order
     if packing.kind != "colour":
-        return millimetres(rows) if rows.dtype.kind == "f" else rows.astype(np.uint16)
+        return rows if rows.dtype.kind == "f" else rows.astype(np.uint16)
     rows = high_bytes(rows)
     if order == "y":
         return as_rgb(rows)

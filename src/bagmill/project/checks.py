@@ -6,7 +6,7 @@ from pydantic import Field
 
 from bagmill.project.validation import Settings
 
-WrongData = Literal["frozen_camera", "stuck_sensor", "state_jump", "duplicate"]
+WrongData = Literal["frozen_camera", "stuck_sensor", "state_jump", "impossible_values", "no_depth", "duplicate"]
 WRONG_DATA: tuple[WrongData, ...] = get_args(WrongData)
 
 _Limit = Annotated[float, Field(gt=0)]

@@ -63,6 +63,9 @@ class Profile(Settings, frozen=True):
             for name in getattr(self, group):
                 if name in _RESERVED or name.endswith("_is_pad"):
                     raise wrong(f"the formats keep {name!r} for themselves. Choose another name.", group, name)
+        for group, key, owner in (("cameras", "scale", "depth"), ("depth", "channels", "cameras")):
+            for name in (name for name, camera in getattr(self, group).items() if getattr(camera, key)):
+                raise wrong(f"only a source under `{owner}` takes `{key}`. Remove it.", group, name, key)
         for name in self.depth:
             if f"{name}_depth" in self.cameras or f"{name}_depth" in self.observations:
                 raise wrong(f"it is exported as {name}_depth, which is taken. Rename one of them.", "depth", name)

@@ -50,7 +50,7 @@ class Stamped(Settings, frozen=True):
     """What every source has: where its messages are, and how to read their time."""
 
     topic: Topics = ()
-    clock: Literal["header", "log", "own"] | None = None
+    clock: Literal["header", "log", "own", "recorder"] | None = None
     latency_s: Latency | None = None
     max_gap_s: Annotated[float, Field(gt=0)] | None = None
 
@@ -150,3 +150,5 @@ class Camera(Stamped, frozen=True):
     size: tuple[Side, Side] | None = None
     fit: Literal["pad", "crop", "stretch"] = "pad"
     camera_info: Text | None = None
+    scale: Annotated[FiniteFloat, Field(gt=0)] | None = None  # of depth: millimetres for each recorded unit
+    channels: Literal["rgb", "bgr"] | None = None  # the order of colours, where a dataset's pictures do not state it

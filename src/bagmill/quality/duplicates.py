@@ -14,14 +14,13 @@ import numpy as np
 from bagmill.episode import Array, Times
 from bagmill.quality.joints import Part
 from bagmill.quality.measurements import unpacked
-from bagmill.units import SECOND
+from bagmill.units import CALENDAR_NS, SECOND
 
 _MARK_NS = SECOND // 4  # doubled until an episode has few enough
 _MOST_MARKS = 32
 _NEIGHBOURS = 3
 _AGREEING = 0.9
 _FAR_LONGER = 2
-_CALENDAR_NS = 10**18  # the year 2001; an earlier time counts from a boot or a simulation's start
 
 
 class Candidate(NamedTuple):
@@ -108,9 +107,9 @@ def _pairs(episodes: Sequence[Candidate]) -> Iterator[tuple[int, int]]:
     timeless: dict[tuple[int, int, str], int] = {}
     clocks: tuple[list[tuple[int, int, int]], ...] = ([], [])
     for number, each in enumerate(episodes):
-        if each.start_ns >= _CALENDAR_NS:
+        if each.start_ns >= CALENDAR_NS:
             clocks[0].append((each.start_ns, each.end_ns, number))
-        elif each.log_start_ns >= _CALENDAR_NS:
+        elif each.log_start_ns >= CALENDAR_NS:
             clocks[1].append((each.log_start_ns, each.log_start_ns + each.end_ns - each.start_ns, number))
         elif (first := timeless.setdefault((each.start_ns, each.log_start_ns, each.trace), number)) != number:
             yield first, number

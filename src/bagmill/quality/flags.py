@@ -40,6 +40,8 @@ RULES = {
     "frozen_camera": Rule("frozen_s", "The picture stands still for {value:.2f} s while the robot moves."),
     "stuck_sensor": Rule("stuck_s", "{about} reads the same for {value:.2f} s while its command moves on."),
     "state_jump": Rule("jump_ratio", "{about} leaps {value:.0f} times as far as an ordinary sudden change."),
+    "impossible_values": Rule(None, "No robot could have done this: {about}."),
+    "no_depth": Rule(None, "No depth picture has a reading."),
     "dark_camera": Rule("brightness", "The picture's brightest parts reach {value:.0%} of white.", is_floor=True),
     "still_camera": Rule(
         None, "The picture never changes while the robot moves: the camera is frozen, or has no noise and sees nothing."
@@ -56,6 +58,19 @@ RULES = {
 # The flags that reading and aligning raise, which concern the whole episode.
 NOTES = {
     "arrival_time": "A source is timed by its arrival, so it keeps its transport delay until `latency_s` is set.",
+    "assumed_bgr": (
+        "An HDF5 file's JPEGs were taken to hold blue first, as ALOHA's do. If red and blue are swapped, set "
+        "`channels: rgb` on the camera; `channels: bgr` confirms the guess."
+    ),
+    "assumed_rgb": (
+        "An HDF5 file's JPEGs were taken to be ordinary ones. If red and blue are swapped, set `channels: bgr` on the "
+        "camera; `channels: rgb` confirms the guess."
+    ),
+    "assumed_robot_clock": (
+        "The robot's clock is a little ahead of the recorder's, and a camera was taken to share it. Set "
+        "`clock: header` on the camera if it does, or else `clock: recorder`."
+    ),
+    "mended_values": "Rows that lacked a value took it from their neighbours, or were cut from the ends.",
     "label_topic_silent": "A topic that should give a label sent nothing.",
     "never_commanded": "An action part is never commanded, so `initial` or the measured position stands in.",
     "repeated_frames": "Some pictures are missing or broken, and their neighbours stand in.",

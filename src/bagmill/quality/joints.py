@@ -54,7 +54,11 @@ class Part:
 
     @cached_property
     def magnitude(self) -> float:
-        return float(abs(self.values).max())
+        """Of its joints. A gripper, or one or two values far larger than the rest, may have a unit of their own."""
+        sizes = abs(self.values).max(axis=0)
+        sizes = np.sort(sizes if self.grippers.all() else sizes[~self.grippers])[::-1]
+        others = (n for n in (2, 1) if len(sizes) > 2 * n and sizes[n - 1] > 30 * sizes[n] > 10)
+        return float(sizes[next(others, 0)])
 
     @cached_property
     def noise(self) -> Array:

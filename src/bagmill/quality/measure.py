@@ -12,7 +12,9 @@ import numpy as np
 
 from bagmill.episode import Array, Episode, Layout, Times
 from bagmill.project.profile import Profile
+from bagmill.quality.audit import absurd_commands, not_finite, two_tracks
 from bagmill.quality.cameras import darkness, dropped_frames
+from bagmill.quality.copies import fingerprint_of
 from bagmill.quality.duplicates import trace_of
 from bagmill.quality.flags import RULES
 from bagmill.quality.following import followings
@@ -31,6 +33,7 @@ class Footage(NamedTuple):
     glimpses: Array
     grain: Array
     frame_ns: Times  # of each step's frame, on the clock of the steps
+    is_blank: bool = False  # depth with no reading
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,8 @@ def measure(subject: Subject) -> dict[str, Any]:
     numbers: dict[str, float] = {}
     groups = defaultdict(list)
     with np.errstate(all="ignore"):
-        for span in _spans(subject, state, action, numbers) if state and len(subject.episode) > 3 else ():
+        judged = _spans(subject, state, action, numbers) if state and len(subject.episode) > 3 else ()
+        for span in (*not_finite(subject.episode, subject.layout), *_blank_depth(subject), *judged):
             if math.isfinite(span.value):
                 groups[span.flag, span.source].append(span._replace(value=float(f"{span.value:.4g}")))
         spans = [span for each in groups.values() for span in sorted(each, key=_severity)[::-1][:MOST_SPANS]]
@@ -57,7 +61,9 @@ def measure(subject: Subject) -> dict[str, Any]:
             "numbers": numbers,
             "spans": json.dumps(spans, separators=(",", ":")),
             "summary": _packed(_summary(subject, state)),
-            "trace": _packed(trace_of(subject.episode.time_ns, state)) if not subject.layout.is_stepped else "",
+            "trace": _packed(
+                _fingerprint(subject) if subject.layout.is_stepped else trace_of(subject.episode.time_ns, state)
+            ),
         }
 
 
@@ -89,11 +95,13 @@ def _spans(subject: Subject, state: list[Part], action: list[Part], numbers: dic
         resets |= episode.values[name].any(axis=1)
     yield from motion(state)
     for part in sampled:
+        yield from two_tracks(part)
         yield from state_jumps(part, state, action, followed.get(part.source), resets)
     for following in followed.values():
         numbers["stuck_s"] = 0.0
         if any(following.state is each for each in sampled):
             yield from stuck_readings(following)
+        yield from absurd_commands(following)
         yield from tracking_error(following)
         yield from copied_action(following)
     by_size = sorted(followed.values(), key=lambda each: -len(each.columns))
@@ -113,6 +121,19 @@ def _spans(subject: Subject, state: list[Part], action: list[Part], numbers: dic
     for view in () if subject.layout.is_stepped else subject.layout.views:
         if not (profile.depth if view.is_depth else profile.cameras)[view.name].on_change:
             yield from dropped_frames(view.source, episode.frames[view.source], episode.stamps[view.source])
+
+
+def _blank_depth(subject: Subject) -> Iterator[Span]:
+    blank = (source for source, footage in subject.cameras.items() if footage.is_blank)
+    return (Span("no_depth", source, 0, len(subject.episode), 1.0) for source in blank)
+
+
+def _fingerprint(subject: Subject) -> Array:
+    """Of the state alone, since a copy may have its action in another form."""
+    rows = np.hstack([subject.episode.values[each.source].astype(float) for each in subject.layout.group("state")])
+    return fingerprint_of(
+        rows, [each.glimpses for name, each in subject.cameras.items() if name.startswith("cameras.")]
+    )
 
 
 def _summary(subject: Subject, state: list[Part]) -> Array:

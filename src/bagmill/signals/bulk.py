@@ -12,7 +12,7 @@ from bagmill.captures.ros_decoding import RosDecoder
 from bagmill.captures.stencil import Stencil
 from bagmill.episode import Array, Times
 from bagmill.signals.fields import stamp_of
-from bagmill.signals.numbers import NumberCollector
+from bagmill.signals.numbers import STAMP, NumberCollector
 from bagmill.signals.signal import Rows
 from bagmill.units import SECOND
 
@@ -87,8 +87,8 @@ class BulkReader:
             if found is None:
                 return None
             for rows, positions, values in found:
-                # Among other integers, a uint64 makes floats of them all, but only while it is large.
-                if any(stencil.dtypes[each].str[1:] == "u8" for each in positions):
+                # Among other integers, a uint64 makes floats of them all, but only while it is large. No stamp is.
+                if collector.name != STAMP and any(stencil.dtypes[each].str[1:] == "u8" for each in positions):
                     return None
                 if stencil.read(data, positions, rows.dtype).tobytes() != values.astype(rows.dtype).tobytes():
                     return None

@@ -13,10 +13,13 @@ from bagmill.captures.messages import Channel, Loss, Message, same_topic
 from bagmill.captures.recording import Recording
 from bagmill.captures.ros_decoding import RosDecoder
 from bagmill.errors import CaptureError
+from bagmill.project.sources import Source
 from bagmill.signals.bulk import LEAST_BATCH, BulkReader
 from bagmill.signals.camera_info import CameraInfoCollector
 from bagmill.signals.fields import NoFieldError, stamp_of
-from bagmill.signals.numbers import NumberCollector
+from bagmill.signals.numbers import STAMP, NumberCollector
+from bagmill.signals.numeric_stamps import stamp_field
+from bagmill.signals.signal import Signal
 
 
 class _Collector(Protocol):
@@ -32,6 +35,7 @@ class Listener:
     collector: _Collector
     optional: bool = False  # nobody asked for it, so it may be undecodable
     is_held: bool = False  # a lost message leaves no gap to see, since the one before it stays in force
+    is_stamped: bool = False  # its samples are placed by their stamps
     _has_heard: bool = field(default=False, init=False)
     _lack: CaptureError | None = field(default=None, init=False)
 
@@ -64,20 +68,24 @@ class _Route(NamedTuple):
     bulk: BulkReader | None
 
 
-def deliver(recording: Recording, listeners: list[Listener]) -> list[Loss]:
-    """Returns the held messages that could not be decoded."""
+class Delivered(NamedTuple):
+    losses: list[Loss]  # the held messages that could not be decoded
+    stamp_numbers: dict[str, Signal]  # by topic, a number in its messages that may be their stamp
+
+
+def deliver(recording: Recording, listeners: list[Listener]) -> Delivered:
     by_topic: dict[str, list[Listener]] = defaultdict(list)
     for listener in listeners:
         for topic in dict.fromkeys(map(same_topic, listener.topics)):
             by_topic[topic].append(listener)
     routes: dict[int, _Route] = {}
-    losses, first = list[Loss](), 0
+    losses, first, stamps = list[Loss](), 0, dict[str, NumberCollector]()
     for batch in recording.batches(lambda channel: same_topic(channel.topic) in by_topic):
         is_large = isinstance(batch, Batch) and len(batch) >= LEAST_BATCH
         for row in _left_by_bulk(batch, routes, first) if isinstance(batch, Batch) and is_large else range(len(batch)):
             message = batch[row]
             if id(message.channel) not in routes:
-                routes[id(message.channel)] = _route(message.channel, by_topic[same_topic(message.channel.topic)])
+                routes[id(message.channel)] = _route(message, by_topic[same_topic(message.channel.topic)], stamps)
             route = routes[id(message.channel)]
             decoded = _hand_over(message, first + row, route, losses)
             if is_large and route.bulk and decoded is not None:
@@ -85,14 +93,26 @@ def deliver(recording: Recording, listeners: list[Listener]) -> list[Loss]:
         first += len(batch)
     for listener in listeners:
         listener.finish()
-    return losses
+    return Delivered(losses, {topic: each.signal() for topic, each in stamps.items()})
 
 
-def _route(channel: Channel, listeners: list[Listener]) -> _Route:
+def _route(first: Message, listeners: list[Listener], stamps: dict[str, NumberCollector]) -> _Route:
+    channel = first.channel
     decode = _decoder(channel, listeners)
+    if decode and any(each.is_stamped for each in listeners) and (path := _stamp_field(decode, first)):
+        collector = NumberCollector(STAMP, Source(topic=(channel.topic,), field=path))
+        listeners = [*listeners, Listener(STAMP, (), stamps.setdefault(channel.topic, collector), optional=True)]
     numeric = [each.collector for each in listeners if isinstance(each.collector, NumberCollector)]
     bulk = BulkReader(decode, numeric) if isinstance(decode, RosDecoder) and len(numeric) == len(listeners) else None
     return _Route(channel, decode, listeners, bulk)
+
+
+def _stamp_field(decode: Decoder, message: Message) -> str | None:
+    try:
+        decoded = decode(message.data)
+    except MalformedMessageError:
+        return None
+    return None if stamp_of(decoded) else stamp_field(decoded)
 
 
 def _decoder(channel: Channel, listeners: list[Listener]) -> Decoder | None:

@@ -29,6 +29,7 @@ class Numbers(NamedTuple):
     paths: tuple[str, ...] | None = None  # for a structure, where each number stands in it
     quaternions: tuple[int, ...] = ()
     subscript: Subscript = None  # not yet applied, since the joints' order may change
+    derivatives: tuple[Array, ...] = ()  # of a plan's positions: its velocities and accelerations, which may be empty
 
 
 def members(message: Any) -> dict[str, Any]:
@@ -121,10 +122,12 @@ def plan_at(message: Any, path: str) -> tuple[int, list[tuple[int, Numbers]]] | 
     if not hasattr(plan, "points") or not hasattr(plan, "joint_names"):
         return None
     joints = tuple(plan.joint_names) or None
-    return stamp_of(plan), [
-        (_to_ns(point.time_from_start), Numbers(_member(point, name), joints, subscript=subscript))
-        for point in plan.points
-    ]
+
+    def numbers(point: Any) -> Numbers:
+        derivatives = tuple(getattr(point, each, np.empty(0)) for each in _PLANNED[1:3] if name == "positions")
+        return Numbers(_member(point, name), joints, subscript=subscript, derivatives=derivatives)
+
+    return stamp_of(plan), [(_to_ns(point.time_from_start), numbers(point)) for point in plan.points]
 
 
 def _member(holder: Any, name: str) -> Any:

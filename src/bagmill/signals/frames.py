@@ -3,13 +3,14 @@
 from array import array
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from isal.isal_zlib import crc32
 
+from bagmill.captures.arrays.decoding import ENCODING as ARRAY_ENCODING
 from bagmill.captures.decoding import decoder
 from bagmill.captures.messages import Channel, Message, Place
 from bagmill.episode import View
@@ -19,6 +20,7 @@ from bagmill.media.picture import BadPictureError, Kind, checked_size
 from bagmill.media.streams.index import BROKEN, Indexer, logged_order
 from bagmill.media.video import check_decodes
 from bagmill.project.sources import Camera
+from bagmill.signals.depth_check import DepthCheck
 from bagmill.signals.picture_messages import codec_of, data_of, frame_id_of, label_of, picture_of
 from bagmill.signals.signal import Signal, Track
 from bagmill.signals.stream import PLACE_COLUMNS, Stream
@@ -35,6 +37,8 @@ class FrameCollector:
     def __init__(self, source: str, camera: Camera, *, decode: bool) -> None:
         group, _, self._name = source.partition(".")
         self._is_depth, self._decode = group == "depth", decode
+        self._camera, self._swaps_channels = camera, False
+        self._depth_check = DepthCheck(camera.scale) if self._is_depth else None
         self.geometry = Geometry(camera.crop, camera.rotate, camera.size, camera.fit)
         self.recorded_size: Size | None = None
         self.frame_id = ""  # the optical frame that its messages name
@@ -56,12 +60,15 @@ class FrameCollector:
                 self._check_kind(picture.kind, decoded)
                 if self._decode:
                     check_decodes(picture)
+                if self._depth_check:
+                    self._depth_check.add(picture)
                 size = picture.size
         except BadPictureError:
             self.dropped[BROKEN] += 1
             return
         if size and size != self.recorded_size:
             self._check_size(size)
+            self._choose_channels(message.channel, decoded)
         self.frame_id = self.frame_id or frame_id_of(decoded)
         topic.times.extend(times)
         channel = self._channels.setdefault(message.channel, len(self._channels))
@@ -87,6 +94,14 @@ class FrameCollector:
                 f"its pictures are {found} ({label_of(decoded)!r:.60}), not {wanted}. "
                 f"Move it under `{group}` in the profile, or choose another topic."
             )
+
+    def _choose_channels(self, channel: Channel, decoded: Any) -> None:
+        given = self._camera.channels
+        if given and channel.encoding != ARRAY_ENCODING:
+            raise CaptureError("its messages state the order of their colours themselves. Remove `channels`.")
+        self._swaps_channels = given is not None and given != (
+            "bgr" if "compressed rgb" in label_of(decoded) else "rgb"
+        )
 
     def _check_size(self, size: Size) -> None:
         if self.recorded_size and (self.geometry.crop or not self.geometry.size):
@@ -138,9 +153,12 @@ class FrameCollector:
             first += len(table)
         places = tables[0] if len(tables) == 1 else np.concatenate(tables or [np.zeros((0, PLACE_COLUMNS), np.int64)])
         stream = Stream(tuple(self._channels), places, self.geometry, self._codec, tuple(sets))
+        stream = replace(stream, depth_scale=self._camera.scale, swaps_channels=self._swaps_channels)
         return Signal(("frame",), tuple(tracks), dropped=self.dropped), stream
 
     def signal(self) -> Signal:
+        if self._depth_check and self._settled[0].tracks:
+            self._depth_check.finish()
         return self._settled[0]
 
     def stream(self) -> Stream:

@@ -18,6 +18,7 @@ from bagmill.signals.signal import Rows, Signal
 _DTYPES = {"f": np.dtype(np.float64), "i": np.dtype(np.int64), "u": np.dtype(np.int64), "b": np.dtype(np.bool_)}
 _MAX_ORDERS = 10_000
 MAX_COLUMNS = 10_000
+STAMP = "stamp"  # the name of a collector of numbers that may be stamps
 
 
 @dataclass
@@ -28,7 +29,7 @@ class _Publisher:
 
 class NumberCollector:
     def __init__(self, name: str, source: Source, function: Callable[[Any], Numbers] | None = None) -> None:
-        self._name, self._source, self._function = name, source, function
+        self.name, self._source, self._function = name, source, function
         self._may_be_plan = function is None
         self._cancels: dict[str, Rows] = {}
         self._wanted: tuple[str, ...] | None = source.names
@@ -37,6 +38,7 @@ class NumberCollector:
         self._routes: dict[tuple[object, ...], tuple[_Publisher, Array] | None] = {}
         self._quaternions: set[str] = set()
         self._labels: dict[str, str] | None = None  # by path, where `names` renames a structure's numbers
+        self._uneven: tuple[int, int] | None = None  # of a message whose names and values differ in number
         self.joints: dict[str, None] = {}  # every name that a message carried
         self.dropped: Counter[str] = Counter()
 
@@ -52,7 +54,7 @@ class NumberCollector:
         stamp, points = plan
         for due_ns, numbers in points:
             self._add(message, decoded, numbers, (times[0], times[1], stamp), due_ns)
-        if not points:  # which tells the controller to stop where it is
+        if not points:  # which some controllers take for a stop
             topic = message.channel.topic
             rows = self._cancels.setdefault(topic, Rows(topic, np.dtype(np.float64)))
             rows.add((times[0], times[1], stamp), np.empty(0))
@@ -78,7 +80,10 @@ class NumberCollector:
             route[0].rows.add(times, numbers.values[route[1]])
             if due_ns is not None:
                 route[0].rows.due_ns.append(due_ns)
+                for each in numbers.derivatives or ((), ()):
+                    route[0].rows.derivatives.extend((each if len(each) == size else np.full(size, np.nan))[route[1]])
         elif numbers.joints and len(numbers.joints) != size:
+            self._uneven = len(numbers.joints), size
             self.dropped["names and values differ in number"] += 1
 
     def destination(self, topic: str, decoded: Any, positions: Any) -> list[tuple[Rows, list[int], Array]] | None:
@@ -144,7 +149,7 @@ class NumberCollector:
 
     def _positional_keys(self, count: int) -> tuple[str, ...]:
         self._check_count(count)
-        part = self._name.partition(".")[2]
+        part = self.name.partition(".")[2]
         keys = self._wanted or ((part,) if count == 1 else tuple(f"{part}_{index}" for index in range(count)))
         if any(len(each.keys) != count for each in self._publishers.values()) and not self._source.names:
             raise CaptureError(f"it has no names, and its length changes to {count}. Take a slice, such as data[0:6].")
@@ -163,6 +168,8 @@ class NumberCollector:
         optional = isinstance(self._source, Command) and self._source.initial is not None
         if missing := [key for key in keys if key not in found and not optional and (found or self.joints)]:
             raise CaptureError(self._explain(missing))
+        if self._uneven and not found:
+            raise CaptureError(self._explain([]))
         tracks = tuple(each.rows.track(tuple(map(keys.index, each.keys))) for each in self._publishers.values())
         tracks += tuple(rows.track(()) for rows in self._cancels.values() if tracks)
         # A rotation counts as one only if all four of its numbers were taken, in order.
@@ -174,6 +181,11 @@ class NumberCollector:
         return Signal(self._source.names or keys, tracks, tuple(quaternions), self.dropped)
 
     def _explain(self, missing: list[str]) -> str:
+        if self._uneven and all(name in self.joints for name in missing):
+            return (
+                f"its messages have {self._uneven[0]} names and {self._uneven[1]} values of {self._source.field!r}, so "
+                "no value can be matched to its joint. Mend the driver, or choose the values with a `function`."
+            )
         if all(name in self.joints for name in missing):
             return f"it never reports {self._source.field!r} for {listed(missing)}. Choose another `field` or joint."
         hint = did_you_mean(next(name for name in missing if name not in self.joints), self.joints)

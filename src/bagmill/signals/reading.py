@@ -20,6 +20,7 @@ from bagmill.signals.delivery import Listener, deliver
 from bagmill.signals.frames import FrameCollector
 from bagmill.signals.functions import UserFunction
 from bagmill.signals.numbers import NumberCollector
+from bagmill.signals.numeric_stamps import with_stamps
 from bagmill.signals.reports import ReportCollector, Reports
 from bagmill.signals.signal import Signal, sharing_times
 from bagmill.signals.stream import Stream
@@ -52,6 +53,7 @@ class Reading:
     is_cut: bool
     labels: dict[str, Any] = field(default_factory=dict)  # the capture's own, where they have types
     stepping: Stepping | None = None
+    guesses: frozenset[str] = frozenset()  # as flags
 
 
 def read_capture(
@@ -65,7 +67,10 @@ def read_capture(
     reported |= {f"episodes.{name}": each for name, each in profile.episodes.markers().items()}
     reports, infos, static = {name: ReportCollector(each) for name, each in reported.items()}, {}, StaticTransforms()
     listeners = [
-        *(Listener(name, each.topics, collectors[name], is_held=_is_held(each)) for name, each in sources.items()),
+        *(
+            Listener(name, each.topics, collectors[name], is_held=_is_held(each), is_stamped=True)
+            for name, each in sources.items()
+        ),
         *(Listener(name, each.topic, reports[name], is_held=True) for name, each in reported.items()),
         *([Listener("", (STATIC_TRANSFORMS,), static, optional=True)] if cameras else []),
     ]
@@ -74,7 +79,7 @@ def read_capture(
         listeners.append(Listener(name, tuple(info_topics(camera)), infos[name], optional=not camera.camera_info))
 
     with Recording(files, named.definitions, profile.fps) as recording:
-        losses = deliver(recording, listeners)
+        losses, stamp_numbers = deliver(recording, listeners)
         for frames in cameras.values():
             frames.restore_order(recording.fetch)
     topics = sorted({same_topic(channel.topic) for channel in recording.channels})
@@ -83,7 +88,7 @@ def read_capture(
         try:
             with _about(listener):
                 if listener.collector is collectors.get(listener.name):
-                    signals[listener.name] = collectors[listener.name].signal()
+                    signals[listener.name] = with_stamps(collectors[listener.name].signal(), stamp_numbers)
                     _check_signal(sources[listener.name], signals[listener.name], topics)
                 elif not listener.optional and not listener.name.startswith("labels."):
                     _check_topic(listener.topics, topics)
@@ -108,6 +113,7 @@ def read_capture(
         is_cut=recording.is_cut,
         labels=recording.labels,
         stepping=recording.stepping,
+        guesses=frozenset(_guesses(profile, recording.stepping)),
     )
 
 
@@ -119,6 +125,12 @@ def _collector(
     if source.tf:
         return TransformCollector(source.tf)
     return NumberCollector(name, source, UserFunction(source.function, named.contents) if source.function else None)
+
+
+def _guesses(profile: Profile, stepping: Stepping | None) -> Iterator[str]:
+    topics = [same_topic(topic) for each in profile.cameras.values() if not each.channels for topic in each.topic]
+    assumed = stepping.assumed_channels if stepping else {}
+    return (f"assumed_{assumed[topic]}" for topic in topics if topic in assumed)
 
 
 def _is_held(source: Source | Camera) -> bool:
@@ -166,7 +178,11 @@ def _summary(problems: list[str], recording: Recording) -> str:
     if not (recording.channels or recording.damage):
         return "it has no messages: the recorder heard no topic. Check the topics that it is told to record."
     if not recording.channels:
-        return f"nothing in it can be read: {recording.damage[0]}. Copy it from the robot again."
-    damage = f"The file is incomplete ({recording.damage[0]}). " if recording.damage else ""
+        return f"it is damaged, and nothing in it can be read: {recording.damage[0]}. Copy it from the robot again."
+    damage = (
+        f"The file is {'incomplete' if recording.is_cut else 'damaged'} ({recording.damage[0]}). "
+        if recording.damage
+        else ""
+    )
     others = f" ({len(problems) - 1} more sources have a problem.)" if len(problems) > 1 else ""
     return damage + problems[0] + others

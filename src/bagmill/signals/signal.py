@@ -23,6 +23,7 @@ class Track:
     values: Array  # (samples, columns); for a camera, each frame's index in its stream
     columns: tuple[int, ...]  # which of the signal's names these are
     due_ns: Times | None = None  # for a trajectory, a row is a point, due so long after its plan's start
+    derivatives: Array | None = None  # (points, 2, columns): their velocities and accelerations, or NaN
 
     def take(self, rows: Array) -> "Track":
         return replace(
@@ -32,6 +33,7 @@ class Track:
             stamp_ns=self.stamp_ns[rows],
             values=self.values[rows],
             due_ns=None if self.due_ns is None else self.due_ns[rows],
+            derivatives=None if self.derivatives is None else self.derivatives[rows],
         )
 
 
@@ -51,7 +53,7 @@ class Rows:
         self._topic, self.dtype = topic, dtype
         self._recent = array("q")  # times that are not yet spooled
         self._times, self._values = (Spool(), Spool(), Spool()), Spool()
-        self.due_ns = array("q")
+        self.due_ns, self.derivatives = array("q"), array("d")
 
     def add(self, times: tuple[int, int, int], values: Array) -> None:
         self._recent.extend(times)
@@ -77,7 +79,8 @@ class Rows:
                 release(each)
         release(order)
         due_ns = np.frombuffer(self.due_ns, np.int64) if self.due_ns else None
-        return Track(self._topic, order, log_ns, stamp_ns, values, columns, due_ns)
+        derivatives = np.frombuffer(self.derivatives).reshape(len(order), 2, -1) if self.derivatives else None
+        return Track(self._topic, order, log_ns, stamp_ns, values, columns, due_ns, derivatives)
 
     def _spool_recent(self) -> None:
         for number, spool in enumerate(self._times):

@@ -32,6 +32,8 @@ class Stream:
     geometry: Geometry
     codec: str | None = None
     parameter_sets: tuple[bytes, ...] = ()
+    depth_scale: float | None = None
+    swaps_channels: bool = False  # red and blue, against what the reader takes them for
 
     def to_json(self) -> dict[str, Any]:
         """All but the places."""
@@ -40,6 +42,8 @@ class Stream:
             "geometry": asdict(self.geometry),
             "codec": self.codec,
             "parameter_sets": [each.hex() for each in self.parameter_sets],
+            "depth_scale": self.depth_scale,
+            "swaps_channels": self.swaps_channels,
         }
 
     @classmethod
@@ -49,7 +53,9 @@ class Stream:
             name: tuple(each) if isinstance(each, list) else each for name, each in data["geometry"].items()
         }
         sets = tuple(map(bytes.fromhex, data["parameter_sets"]))
-        return cls(channels, places, Geometry(**geometry), data["codec"], sets)
+        return cls(
+            channels, places, Geometry(**geometry), data["codec"], sets, data["depth_scale"], data["swaps_channels"]
+        )
 
     def origins(self, frames: Times) -> Times:
         """The places in the capture that decide these frames' pixels: in video, their key frames' too."""
@@ -96,7 +102,8 @@ class Stream:
                     recorded = (
                         video_picture(codec, player.frame(frame, packet)) if player else picture_of(message(frame))
                     )
-                    last, picture = frame, replace(recorded, geometry=self.geometry)
+                    recorded = recorded.with_red_and_blue_swapped() if self.swaps_channels else recorded
+                    last, picture = frame, replace(recorded, geometry=self.geometry, depth_scale=self.depth_scale)
                 yield picture
             if player:
                 player.pause(key)

@@ -1,4 +1,4 @@
-"""What only the whole fleet can tell of an episode: that it repeats another, or is unlike the rest of its task."""
+"""What only the whole fleet can tell of an episode: that it repeats another, has a frozen camera, or is an outlier."""
 
 import json
 from collections import defaultdict
@@ -8,6 +8,7 @@ import polars as pl
 from bagmill.catalog.schema import COMPARED_COLUMNS
 from bagmill.episode import Layout
 from bagmill.project.checks import Checks
+from bagmill.quality.copies import Take, find_copies
 from bagmill.quality.duplicates import Candidate, find_duplicates
 from bagmill.quality.flags import KEPT_OUT, Finding
 from bagmill.quality.measurements import Measurements, Summaries
@@ -25,19 +26,20 @@ class Comparison:
     def __init__(self, ledger: pl.DataFrame, layouts: list[Layout], checks: Checks) -> None:
         self._ledger, self._layouts, self._checks = ledger, layouts, checks
         self._columns: dict[str, list[float | None]] = {name: [None] * len(ledger) for name in COMPARED_COLUMNS}
-        self.findings: dict[int, Finding] = {}
+        self.findings: dict[int, list[Finding]] = defaultdict(list)
         self.twins: dict[int, int] = {}  # of each duplicate, the one that stays in
-        robots, tasks = defaultdict(list), defaultdict(list)
+        robots, tasks, stepped = defaultdict[str, list[int]](list), defaultdict(list), list[int]()
         usable = ledger.lazy().with_row_index("_row").filter(status="ok")
         rows = usable.select("_row", "robot", "profile", pl.coalesce("task", "instruction"), "partial").collect()
         for number, robot, profile, task, is_partial in rows.iter_rows():
             # A set that was already in steps starts every episode at zero.
-            if not layouts[number].is_stepped:
-                robots[robot].append(number)
+            (stepped if layouts[number].is_stepped else robots[robot]).append(number)
             if task and not is_partial:
                 tasks[task, profile, id(layouts[number])].append(number)
+        self._mark_frozen(usable)
         for numbers in robots.values():
             self._mark_duplicates(numbers)
+        self._mark_copies(stepped)
         for numbers in tasks.values():
             numbers = [each for each in numbers if each not in self.twins]
             if len(numbers) >= LEAST_EPISODES:
@@ -49,15 +51,62 @@ class Comparison:
         if not self.findings:
             return table
         flags, findings = table["flags"].list.join(" ").to_list(), table["findings"].to_list()
-        for number, finding in self.findings.items():
-            flags[number] += f" {finding.flag}"
-            findings[number] = json.dumps([*json.loads(findings[number]), finding._asdict()])
+        for number, found in self.findings.items():
+            flags[number] = " ".join(dict.fromkeys([*flags[number].split(), *(each.flag for each in found)]))
+            findings[number] = json.dumps([*json.loads(findings[number]), *(each._asdict() for each in found)])
         return table.with_columns(flags=pl.Series(flags).str.extract_all(r"\S+"), findings=pl.Series(findings))
 
+    def _mark_frozen(self, usable: pl.LazyFrame) -> None:
+        """A picture that never changes may be a sound simulator's, but not if that camera is live in other takes."""
+        columns = "_row", "robot", "camera_ids", "flags", "findings"
+        still = usable.filter(pl.col("flags").list.contains("still_camera")).select(columns).collect()
+        if still.is_empty():
+            return
+        live: dict[tuple[str, str, str], int] = {}
+        others = usable.filter(
+            pl.col("robot").is_in(still["robot"].implode()), ~pl.col("flags").list.contains("no_motion")
+        )
+        for number, robot, cameras, _, findings in others.select(columns).collect().iter_rows():
+            dead = {each["source"] for each in json.loads(findings) if each["flag"] in ("still_camera", "dark_camera")}
+            live |= {
+                (robot, cameras, view.source): number for view in self._layouts[number].views if view.source not in dead
+            }
+        for number, robot, cameras, _, findings in still.iter_rows():
+            for each in (Finding(**each) for each in json.loads(findings) if each["flag"] == "still_camera"):
+                other = live.get((robot, cameras, each.source or ""))
+                if other is not None and each.end_s > self._checks.frozen_s:
+                    detail = f"The picture never changes, but the same camera is live in {self._title(other)}."
+                    self.findings[number].append(each._replace(flag="frozen_camera", detail=detail))
+
+    def _title(self, number: int) -> str:
+        episode_id, robot, name = (self._ledger[number, each] for each in ("episode_id", "robot", "capture_name"))
+        return f"{episode_id} ({robot}/{name})"
+
+    def _ranked(self, numbers: list[int]) -> pl.DataFrame:
+        ranks = self._ledger["flags", "_is_excluded", "arrival", "partial", "task", "success", "steps"][numbers]
+        is_frozen = pl.Series([number in self.findings for number in numbers], dtype=pl.Boolean)
+        ranks = ranks.with_columns(
+            _row=pl.Series(numbers, dtype=pl.Int64), _is_excluded=ranks["_is_excluded"] | is_frozen
+        )
+        return ranks.sort(_RANK, maintain_order=True)
+
+    def _mark_copies(self, numbers: list[int]) -> None:
+        numbers, shares = self._ranked(numbers)["_row"].to_list(), self._columns["duplicate_share"]
+        for number in numbers:
+            shares[number] = 0.0
+        rows = self._ledger["_trace", "capture_id", "robot", "capture_name", "steps"][numbers].iter_rows()
+        takes = [Take(trace, each, (robot, name.rpartition("/")[0]), steps) for trace, each, robot, name, steps in rows]
+        for index, found in find_copies(takes).items():
+            number, twin, share = numbers[index], numbers[found.twin], round(found.share, 4)
+            shares[number] = share
+            if share > self._checks.duplicate_share:
+                self.twins[number], end_s = twin, round(self._ledger[number, "duration_s"], 4)
+                detail = f"Its rows are also those of {self._title(twin)}."
+                source = self._layouts[number].features[0].source
+                self.findings[number].append(Finding("duplicate", source, 0.0, end_s, share, detail))
+
     def _mark_duplicates(self, numbers: list[int]) -> None:
-        ledger, shares = self._ledger, self._columns["duplicate_share"]
-        ranks = ledger["flags", "_is_excluded", "arrival", "partial", "task", "success", "steps"][numbers]
-        ranked = ranks.with_columns(_row=pl.Series(numbers)).sort(_RANK, maintain_order=True)
+        ledger, shares, ranked = self._ledger, self._columns["duplicate_share"], self._ranked(numbers)
         numbers, candidates = ranked["_row"].to_list(), []
         rows = ledger["capture_id", "start_ns", "steps", "log_start_ns", "_trace"][numbers].iter_rows()
         for number, is_sound, row in zip(numbers, ranked.select(_IS_SOUND).to_series(), rows, strict=True):
@@ -69,9 +118,8 @@ class Comparison:
             shares[number], self.twins[number] = share, twin
             first_ns, source = candidates[index].start_ns, self._layouts[twin].features[0].source
             start_s, end_s = (round((each - first_ns) / SECOND, 4) for each in (found.start_ns, found.end_ns))
-            episode_id, robot, name = (ledger[twin, each] for each in ("episode_id", "robot", "capture_name"))
-            detail = f"{share:.0%} of its moments are also in {episode_id} ({robot}/{name})."
-            self.findings[number] = Finding("duplicate", source, start_s, end_s, share, detail)
+            detail = f"{share:.0%} of its moments are also in {self._title(twin)}."
+            self.findings[number].append(Finding("duplicate", source, start_s, end_s, share, detail))
 
     def _mark_outliers(self, numbers: list[int]) -> None:
         layout, durations_s = self._layouts[numbers[0]], self._ledger["duration_s"].gather(numbers).to_list()
@@ -84,7 +132,7 @@ class Comparison:
             if score > self._checks.outlier_score:
                 source, name = named[trait]
                 detail = f"Its {name} is {score:.0f} standard deviations from that of its task's other episodes."
-                self.findings[number] = Finding("outlier", source, 0.0, round(duration_s, 4), score, detail)
+                self.findings[number].append(Finding("outlier", source, 0.0, round(duration_s, 4), score, detail))
 
 
 def summaries_of(ledger: pl.DataFrame, numbers: list[int]) -> Summaries:

@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from bagmill.align.alignment import align
+from bagmill.align.alignment import Alignment, align
 from bagmill.align.stepped import align_steps, keeps_steps
 from bagmill.captures.arrays.simulator import simulator_of
+from bagmill.errors import CaptureError, listed
 from bagmill.project.calibration import Corrections
 from bagmill.project.named_files import NamedFiles
 from bagmill.project.profile import Profile
-from bagmill.signals.reading import read_capture
+from bagmill.signals.reading import Reading, read_capture
 from bagmill.store.derived import Derived
 from bagmill.store.records import Capture
 from bagmill.tasks.copying import check_files
@@ -37,12 +38,20 @@ class AlignTask:
             check_files(self.capture, paths)
         if self.key:
             reading = read_capture(paths, self.profile, self.named, decode=self.decode)
-            aligner = align_steps if keeps_steps(reading, self.profile) else align
-            keep_alignment(
-                self.derived,
-                self.key,
-                self.capture.sha256,
-                reading,
-                aligner(reading, self.profile, self.corrections, self.named),
-                simulator_of(paths),
-            )
+            alignment = self._aligned(reading)
+            keep_alignment(self.derived, self.key, self.capture.sha256, reading, alignment, simulator_of(paths))
+
+    def _aligned(self, reading: Reading) -> Alignment:
+        """Where damage leaves no episode, the damage is the cause to name."""
+        aligner = align_steps if keeps_steps(reading, self.profile) else align
+        damage = f"it is damaged ({listed(reading.damage, 2)}), and what is left gives no episode"
+        remedy = "Copy it from the robot again."
+        try:
+            alignment = aligner(reading, self.profile, self.corrections, self.named)
+        except CaptureError as error:
+            if not reading.damage:
+                raise
+            raise CaptureError(f"{damage}. {remedy} Of what is left: {error}") from error
+        if reading.damage and self.capture.closed and all(each.facts["status"] != "ok" for each in alignment.pieces):
+            raise CaptureError(f"{damage}. {remedy}")
+        return alignment

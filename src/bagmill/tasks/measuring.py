@@ -9,6 +9,7 @@ from bagmill.converters import code_version
 from bagmill.episode import Array, Layout, View
 from bagmill.formats.selection import Clip
 from bagmill.media.glimpses import GLIMPSES_FILE, GRAIN_FILE, read_glimpses, read_grain
+from bagmill.media.statistics import read_histogram
 from bagmill.project.profile import Profile
 from bagmill.quality.latency.frame_times import frame_times
 from bagmill.quality.measure import Footage, Subject, measure
@@ -54,8 +55,14 @@ class MeasureTask:
                 glimpses_of(self.derived, piece.clips[view.source], view),
                 read_grain(Path(self.derived.folder(GLIMPSES, piece.clips[view.source].glimpses), GRAIN_FILE)),
                 frame_times(episode, timings, view.source),
+                view.is_depth and self._is_blank(piece.clips[view.source], view),
             )
             for view in self.layout.views
         }
         rates_hz = {name: each["rate_hz"] for name, each in timings.items()}
         return Subject(episode, self.layout, self.profile, rates_hz, cameras)
+
+    def _is_blank(self, clip: Clip, view: View) -> bool:
+        """The statistics see only some frames, and the glimpses show what is very near as black."""
+        counts = read_histogram(self.derived.folder("statistics", clip.statistics))
+        return not counts[0, 1:].any() and not glimpses_of(self.derived, clip, view).any()

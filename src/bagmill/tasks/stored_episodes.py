@@ -70,7 +70,10 @@ def _describe(piece: Piece, layout: Layout, reading: Reading, sha256: str) -> di
         stream = reading.streams[view.source]
         shown = np.append(piece.episode.frames[view.source], piece.episode.final.get(view.source, ())).astype(np.int64)
         places = hashlib.sha256(stream.origins(shown).tobytes()).hexdigest()
-        frames[view.source] = key_of(sha256, places, asdict(stream.geometry), view.width, view.height, view.is_depth)
+        # Defaults are left out, so that a new option encodes no video again.
+        options = [[stream.depth_scale, stream.swaps_channels]] if stream.depth_scale or stream.swaps_channels else []
+        shape = asdict(stream.geometry), view.width, view.height, view.is_depth
+        frames[view.source] = key_of(sha256, places, *shape, *options)
     metrics = episode_metrics(piece.episode)
     own = reading.labels | piece.labels
     if metrics["success_at_end"] is not None and "success" not in own | reading.metadata:

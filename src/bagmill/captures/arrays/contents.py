@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +52,14 @@ class Frames:
     form: dict[str, Any]  # the fields of their messages, but for `data`
     read: Callable[[int], bytes]
     times_ns: Array | None = None
+    shown_s: Array | None = None  # of a video: when each frame is shown, from where the episode begins in it
+    numbers: Array | None = None  # of picture files: the number in each one's name
+    rows: Array | None = None  # the row that each belongs to, unless picture k belongs to row k
+    assumed_channels: str | None = None  # rgb or bgr, where the file may have either
+
+    def refused(self, problem: str) -> "Frames":
+        """It matters only if the profile reads it."""
+        return replace(self, form=self.form | {"problem": problem})
 
 
 Table = dict[str, Column | Frames]

@@ -13,6 +13,8 @@ import numpy as np
 from bagmill.captures.arrays.contents import Array, Column, Contents, Frames, UnfinishedError, translated
 from bagmill.captures.arrays.decoding import ENCODING, STAMP, VideoRow
 from bagmill.captures.arrays.excerpt import described
+from bagmill.captures.arrays.picture_rows import with_rows
+from bagmill.captures.arrays.row_times import RowTimes, row_times
 from bagmill.captures.messages import LOOSE, Channel, Message, Place, Stepping, Wanted, same_topic
 from bagmill.errors import CaptureError
 from bagmill.units import SECOND
@@ -27,6 +29,7 @@ class EpisodeFile:
         self._files, self._stack = described(paths), ExitStack()
         self._title = next(iter(self._files.excerpt.files), "it")
         self._assumed_fps = fps or _ASSUMED_FPS
+        self._row_times = RowTimes(None)  # known once `contents` is
 
     def close(self) -> None:
         self._stack.close()
@@ -44,7 +47,10 @@ class EpisodeFile:
             raise UnfinishedError("it has no rows. Remove it, or copy it again.")
         if contents.steps:
             times = _step_times(contents)
-            contents.topics = {name: _finished(each, contents, times) for name, each in contents.topics.items()}
+            self._row_times = row_times(contents, times)
+            for name, each in contents.topics.items():
+                placed = with_rows(each, contents.steps, self._row_times) if isinstance(each, Frames) else each
+                contents.topics[name] = _finished(placed, contents, times)
         return contents
 
     @cached_property
@@ -72,25 +78,36 @@ class EpisodeFile:
             return None
         rows = {channel.topic: each.count for channel, each in self._topics}
         dtypes = {channel.topic: each.values.dtype.name for channel, each in self._topics if isinstance(each, Column)}
-        return Stepping(found.steps, found.fps, found.fps_is_measured, rows, dtypes)
+        pictures = {channel.topic: each for channel, each in self._topics if isinstance(each, Frames)}
+        places = {topic: each.rows for topic, each in pictures.items() if each.rows is not None}
+        assumed = {topic: each.assumed_channels for topic, each in pictures.items() if each.assumed_channels}
+        fps, is_measured, elapsed_ns, _ = self._row_times
+        return Stepping(found.steps, fps, is_measured, elapsed_ns, rows, dtypes, places, assumed)
 
     def was_closed(self) -> bool:
         try:
             sheets = (path for path in self._files if path.suffix.lower() == ".csv")
-            return self._files.excerpt.is_whole and all(map(_ends_whole, sheets)) and bool(self.contents)
+            if not (self._files.excerpt.is_whole and all(map(_ends_whole, sheets))):
+                return False
+            # Picture files that do not match the rows may still be arriving.
+            pictures = [each for each in self.contents.topics.values() if isinstance(each, Frames)]
+            return all(each.numbers is None or ("problem" not in each.form and each.rows is None) for each in pictures)
         except CaptureError as error:
             # What is wrong with a file that could be read will not mend by waiting.
             return error.__cause__ is None and not isinstance(error, UnfinishedError)
 
     def messages(self, wanted: Wanted) -> Iterator[Message]:
-        period_ns = SECOND / (self.contents.fps or self._assumed_fps)
         for number, (channel, topic) in enumerate(self._topics):
             if wanted(channel):
+                times = self._elapsed_ns(topic) if topic.times_ns is None else topic.times_ns
                 with translated(self._title):
-                    for row in range(topic.count):
-                        log_ns = round(row * period_ns) if topic.times_ns is None else int(topic.times_ns[row])
+                    for row, log_ns in enumerate(times[: topic.count].tolist()):
                         data = _data(topic, row)
                         yield Message(channel, log_ns, memoryview(data), Place(number, LOOSE, row, len(data)))
+
+    def _elapsed_ns(self, topic: Column | Frames) -> Array:
+        elapsed = np.zeros(1, np.int64) if self._row_times.elapsed_ns is None else self._row_times.elapsed_ns
+        return _times_of(topic, elapsed, SECOND / (self._row_times.fps or self._assumed_fps))
 
     def fetch(self, place: Place) -> memoryview:
         with translated(self._title):
@@ -124,8 +141,16 @@ def _finished(topic: Column | Frames, contents: Contents, times: Array | None) -
         topic = replace(topic, count=steps) if isinstance(topic, Frames) else replace(topic, values=topic.values[:-1])
     if times is None or topic.times_ns is not None:
         return topic
-    beyond = np.arange(1, topic.count - steps + 1) * round(SECOND / (contents.fps or _ASSUMED_FPS))
-    return replace(topic, times_ns=np.append(times, times[-1] + beyond))
+    return replace(topic, times_ns=_times_of(topic, times, round(SECOND / (contents.fps or _ASSUMED_FPS))))
+
+
+def _times_of(topic: Column | Frames, times: Array, period_ns: float) -> Array:
+    """Of each of its samples, given the times of the first rows. Any others follow at this period."""
+    rows = topic.rows if isinstance(topic, Frames) and topic.rows is not None else np.arange(topic.count)
+    within = np.clip(rows, 0, len(times) - 1)
+    before = within.astype(np.int64)
+    between = (within - before) * (times[np.minimum(before + 1, len(times) - 1)] - times[before])
+    return np.asarray(times[before] + (between + (rows - within) * period_ns).round().astype(np.int64))
 
 
 def _channel(name: str, topic: Column | Frames) -> Channel:

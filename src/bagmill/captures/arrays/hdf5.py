@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -114,6 +115,8 @@ def read_episode(folder: Path, excerpt: Excerpt, stack: ExitStack) -> Contents:
         ):
             following = arrays.get(f"next_{name}") if lengths.get(f"next_{name}") == lengths[name] == steps else None
             if found := _topic(name, dataset, following, is_swapped=bool(facts.get("compress"))):
+                if isinstance(found, Frames) and is_exported(facts):
+                    found = replace(found, assumed_channels=None)
                 contents.topics[name] = found
             else:
                 contents.unread[name] = f"holds {dataset.dtype}, but plain numbers, text or pictures are expected."
@@ -165,7 +168,8 @@ def _topic(name: str, dataset: Any, following: Any, *, is_swapped: bool) -> Colu
     if rows and (is_bytes or dtype.kind == "S") and row(0).startswith((b"\xff\xd8\xff", b"\x89PNG")):
         # ALOHA hands RGB to OpenCV, which takes it for BGR.
         form = {"format": "jpeg compressed rgb8"} if is_swapped and "depth" not in name else file_form(name)
-        return Frames(count, form, lambda index: row(index).rstrip(b"\0"))
+        assumed = None if "depth" in name.lower() else "bgr" if is_swapped else "rgb"
+        return Frames(count, form, lambda index: row(index).rstrip(b"\0"), assumed_channels=assumed)
     check_array(name, dataset.shape, dtype.itemsize)
     if h5py.check_string_dtype(dtype) and dataset.ndim == 1:
         return Column(np.array([plain(each) for each in dataset[()]], object))

@@ -1,7 +1,9 @@
 """LeRobot v2.0, v2.1 and v3.0."""
 
 import json
+import math
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
@@ -45,7 +47,9 @@ def list_episodes(folder: Path, files: Collection[str]) -> Iterator[Excerpt]:
     tasks = _tasks(folder, files)
     numbers = {text: str(number) for number, text in tasks.items()}
     is_empty = True
-    for row in _packed_rows(folder, files) if is_packed else _rows(folder, files):
+    rows = _packed_rows(folder, files) if is_packed else _rows(folder, files)
+    contested = _contested(rows, cameras, 0.5 / (fps or 30)) if is_packed else {}
+    for row in rows:
         index = int(row["episode_index"])
         chunk = index // (info.get("chunks_size") or 1000)
         place = {"episode_index": index, "episode_chunk": chunk, "chunk_index": chunk}
@@ -65,6 +69,7 @@ def list_episodes(folder: Path, files: Collection[str]) -> Iterator[Excerpt]:
         where = {"episode": index if is_packed else None, "length": row.get("length"), "videos": videos}
         where |= {"names": names, "tasks": {numbers[each]: each for each in own or numbers if each in numbers}}
         where["unread"] = {key: _DEPTH if cameras[key] else _ABSENT for key in cameras if key not in videos}
+        where |= {"contested": contested[index]} if index in contested else {}
         labels = labels_in({name: each for name, each in row.items() if not _BOOKKEEPING.fullmatch(name)})
         where["first_task"] = None if is_exported(row) else next(iter(own), "")
         paths = list(dict.fromkeys([data, *(path for path, _ in videos.values())]))
@@ -87,15 +92,37 @@ def read_episode(folder: Path, excerpt: Excerpt, stack: ExitStack) -> Contents:
             f"its metadata gives it {where['length']} rows, but {excerpt.files[0]} has {steps}. Copy the set again."
         )
     topics |= {name: replace(each, names=where["names"].get(name)) for name, each in columns.items()}
-    half_s = 0.5 / (excerpt.fps or 30)
     for key, (path, ends) in where["videos"].items():
-        topics[key] = video_frames(folder / path, stack, ends and (ends[0] - half_s, ends[1] - half_s))[0]
+        topics[key] = frames = video_frames(folder / path, stack, ends)
+        if (other := where.get("contested", {}).get(key)) is not None:
+            topics[key] = frames.refused(
+                f"is given {ends[0]:.2f} to {ends[1]:.2f} s of {path}, which episode {other} claims too. Correct "
+                "`from_timestamp` and `to_timestamp` in meta/episodes."
+            )
     labels = dict(excerpt.labels)
     if where["first_task"] is not None:
         index = columns["task_index"].values.flat[0] if "task_index" in columns and steps else None
         if task := where["tasks"].get(str(index), where["first_task"]):
             labels = {"task": task, "instruction": task} | labels
     return Contents(topics, labels, steps, excerpt.fps, unread=contents.unread | where["unread"])
+
+
+def _contested(rows: list[dict[str, Any]], cameras: Collection[str], slack_s: float) -> dict[int, dict[str, int]]:
+    """By episode and camera, another episode that claims some of the same stretch of video."""
+    found: dict[int, dict[str, int]] = defaultdict(dict)
+    for key in cameras:
+        by_file: dict[object, list[Any]] = defaultdict(list)
+        for row in rows:
+            span = [row.get(f"videos/{key}/{end}_timestamp") for end in ("from", "to")]
+            if None not in span:
+                by_file[tuple(_place(row, f"videos/{key}").values())].append((*span, int(row["episode_index"])))
+        for spans in by_file.values():
+            latest_s, holder = -math.inf, 0
+            for start_s, end_s, episode in sorted(spans):
+                if start_s < latest_s - slack_s:
+                    found[episode][key], found[holder][key] = holder, episode
+                latest_s, holder = max((latest_s, holder), (end_s, episode))
+    return found
 
 
 def _is_depth(feature: dict[str, Any]) -> bool:

@@ -12,16 +12,15 @@ import numpy as np
 from bagmill.captures.arrays.contents import Array, Column, Contents, Frames, Table, UnfinishedError, file_form
 from bagmill.captures.arrays.excerpt import PICTURE_SUFFIXES, TABLE_SUFFIXES, VIDEO_SUFFIXES, Excerpt
 from bagmill.captures.arrays.facts import labels_in
+from bagmill.captures.arrays.picture_rows import check_length
+from bagmill.captures.arrays.row_times import TIME as TIME
+from bagmill.captures.arrays.row_times import measured_rate, nanoseconds
 from bagmill.captures.arrays.table_files import read_table
 from bagmill.captures.arrays.video_file import video_frames
 from bagmill.captures.limits import MAX_MESSAGE
-from bagmill.captures.messages import STALL
 from bagmill.errors import CaptureError
-from bagmill.units import SECOND
+from bagmill.units import CALENDAR_NS, SECOND
 
-TIME = re.compile(r"(?:t|time|timestamps?|stamp)(?:[_ ]?[\[(]?(s|sec|ms|us|ns)[\])]?)?", re.IGNORECASE)
-
-_UNITS_NS = {"s": SECOND, "sec": SECOND, "ms": 10**6, "us": 10**3, "ns": 1}
 # In a column's name, the vector that it is a part of: as in action.x, elbow_pos, joint_3 and force/x.
 _PART = re.compile(
     r"((?:obs(?:ervations?)?[._/])?(?:state|action|qpos|qvel)|cmd|command|target|leader|follower)[._/].+"
@@ -41,22 +40,26 @@ def read_episode(folder: Path, excerpt: Excerpt, stack: ExitStack) -> Contents:
         contents.labels |= part.labels
         contents.fps = part.fps or contents.fps
         prefix = f"{_topic(name, own)}/" if len(tables) > 1 else ""
-        contents.topics |= {prefix + key: each for key, each in _timed(name, _joined(part.topics)).items()}
+        contents.topics |= {
+            prefix + key: each for key, each in _timed(name, _joined(part.topics), contents.fps).items()
+        }
         contents.unread |= {prefix + key: why for key, why in part.unread.items()}
-    series, shown = defaultdict(list), {}
+    series = defaultdict(list)
     for name in excerpt.files:
         if name.lower().endswith(VIDEO_SUFFIXES):
-            contents.topics[_topic(name, own)], shown[_topic(name, own)] = video_frames(folder / name, stack)
+            contents.topics[_topic(name, own)] = video_frames(folder / name, stack)
         elif name.lower().endswith(PICTURE_SUFFIXES):
             path = re.sub(r"[\d.]+$", "", _topic(name, own))
             series[re.sub(r"(/(frame|img|image))?[-_/]*$", "", path) or "camera"].append(folder / name)
     for topic, files in series.items():
-        contents.topics[topic] = Frames(len(files), file_form(topic), partial(_picture, files), _named_times(files))
+        times = _named_times(files)
+        numbers = _numbers(files) if times is None else None
+        contents.topics[topic] = Frames(len(files), file_form(topic), partial(_picture, files), times, numbers=numbers)
     for topic, each in contents.topics.items():
         label = topic.rpartition("/")[2].lower()
         if label in _TEXT_LABELS and isinstance(each, Column) and each.count and each.values.dtype == object:
             contents.labels |= labels_in({label: each.values[0]})
-    _find_steps(contents, shown)
+    _find_steps(contents)
     return contents
 
 
@@ -91,28 +94,15 @@ def _joined(table: Table) -> Table:
     return joined
 
 
-def _timed(file: str, table: Table) -> Table:
+def _timed(file: str, table: Table, fps: float | None) -> Table:
     for name, each in table.items():
         if (found := TIME.fullmatch(name)) and isinstance(each, Column) and each.values.dtype.kind in "fiuM":
-            times = _nanoseconds(file, each.values.ravel(), (found[1] or "").lower())
+            times = nanoseconds(file, each.values.ravel(), found[1] or "", fps)
             others = {key: other for key, other in table.items() if key != name}
+            if times is None:
+                return _timed(file, others, fps)
             return {key: replace(it, times_ns=times) if it.count == len(times) else it for key, it in others.items()}
     return {key: each for key, each in table.items() if isinstance(each, Frames) or each.values.dtype.kind != "M"}
-
-
-def _nanoseconds(file: str, times: Array, unit: str) -> Array:
-    if times.dtype.kind == "M":
-        times, unit = np.where(np.isnat(times), 2**63 - 1, times.astype("datetime64[ns]").view(np.int64)), "ns"
-    if not unit and len(times):
-        # Without a unit, today's date tells it, or else a step that lasts from a tenth of a millisecond to 5 s.
-        last, step = float(abs(times[-1])), float(np.median(np.diff(times))) if len(times) > 1 else 0
-        dated = [each for each, ns in _UNITS_NS.items() if 1e18 < last * ns < 4e18]
-        unit = next(iter(dated + [each for each, ns in _UNITS_NS.items() if step * ns < 5 * SECOND]), "ns")
-    scale = _UNITS_NS[unit or "s"]
-    if not (abs(times.astype(float)) * scale < 2**62).all():
-        raise CaptureError(f"a time in {file} is missing or out of range. Give every row its time.")
-    whole = times.astype(np.int64)
-    return whole * scale + np.round((times - whole if times.dtype.kind == "f" else 0) * scale).astype(np.int64)
 
 
 def _named_times(files: list[Path]) -> Array | None:
@@ -121,12 +111,18 @@ def _named_times(files: list[Path]) -> Array | None:
     if not all(found):
         return None
     numbers = np.array([float(each[0]) if each[1] else int(each[0]) for each in found if each])
-    return _nanoseconds(files[0].name, numbers, "") if numbers.min() > 1e9 else None
+    return nanoseconds(files[0].name, numbers) if numbers.min() > 1e9 else None
 
 
-def _find_steps(contents: Contents, shown: dict[str, list[float]]) -> None:
+def _numbers(files: list[Path]) -> Array | None:
+    found = [re.search(r"(?<![\d.])\d{1,9}$", PurePosixPath(file.name).stem) for file in files]
+    return np.array([int(each[0]) for each in found if each]) if all(found) else None
+
+
+def _find_steps(contents: Contents) -> None:
     """It is in steps if all its arrays have one row for each, and any times that they have are the same."""
     columns = {name: each for name, each in contents.topics.items() if isinstance(each, Column)}
+    pictures = {name: each for name, each in contents.topics.items() if isinstance(each, Frames)}
     if not columns:
         why = next((f"{name} {why}" for name, why in contents.unread.items()), "give each a header and a row a sample.")
         raise CaptureError(f"its tables hold no numbers: {why}")
@@ -136,33 +132,47 @@ def _find_steps(contents: Contents, shown: dict[str, list[float]]) -> None:
         contents.steps = (
             actions[0] if actions else Counter(each.count for each in columns.values()).most_common(1)[0][0]
         )
-        contents.fps = contents.fps or next(
-            (round((len(each) - 1) / (each[-1] - each[0]), 3) for each in shown.values() if len(each) > 1), None
-        )
+        videos = (each.shown_s for each in pictures.values() if each.shown_s is not None and each.count > 1)
+        rates = (round(measured_rate(np.diff(each) * SECOND), 3) for each in videos)
+        contents.fps = contents.fps or next(rates, None)
         return
     times = max(clocks, key=len)
-    # An encoder often loses the last frame or two.
-    extra = {name: each.count - len(times) for name, each in contents.topics.items() if isinstance(each, Frames)}
-    if all(np.array_equal(each, times) for each in clocks) and all(
-        (-2 if name in shown else 0) <= each <= 1 for name, each in extra.items()
-    ):
-        contents.steps, steps = len(times), np.diff(times)
+    steps = np.diff(times)
+    period_ns = float(np.median(steps)) if len(steps) else 0
+    is_shared = all(np.array_equal(each, times) for each in clocks)
+    if is_shared and all(_goes_with_rows(each, times, period_ns) for each in pictures.values()):
+        contents.steps = len(times)
         if (steps < 0).any():
             raise CaptureError(f"its time goes back after row {np.argmax(steps < 0) + 1}. Sort it, or split it there.")
         if steps.any() and not contents.fps:
-            usual = steps[steps < STALL * np.median(steps[steps > 0])]
-            contents.fps, contents.fps_is_measured = SECOND / float(usual.mean()), True
+            contents.fps, contents.fps_is_measured = measured_rate(steps), True
         return
     for name, each in list(contents.topics.items()):
-        if each.times_ns is None and each.count == len(times):
+        if each.times_ns is not None:
+            continue
+        if each.count == len(times):
             contents.topics[name] = replace(each, times_ns=times)
-        elif each.times_ns is None and name in shown:
-            seconds = np.array(shown[name])
-            contents.topics[name] = replace(each, times_ns=times[0] + ((seconds - seconds[:1]) * SECOND).astype(int))
-        elif each.times_ns is None and isinstance(each, Frames):
+        elif isinstance(each, Frames) and each.shown_s is not None:
+            each = check_length(each, (times[-1] - times[0]) / SECOND, period_ns / SECOND)
+            assert each.shown_s is not None
+            elapsed_ns = ((each.shown_s - each.shown_s[:1]) * SECOND).astype(int)
+            contents.topics[name] = replace(each, times_ns=times[0] + elapsed_ns)
+        elif isinstance(each, Frames):
             raise UnfinishedError(
                 f"it has {each.count} pictures of {name} for {len(times)} rows, and nothing tells their times. "
                 "Give a picture for each row, or name each file by its time."
             )
-        elif each.times_ns is None:
+        else:
             del contents.topics[name]
+
+
+def _goes_with_rows(pictures: Frames, times: Array, period_ns: float) -> bool:
+    """Whether it was saved by the loop that wrote the rows, and not at a pace of its own."""
+    extra = pictures.count - len(times)
+    if pictures.shown_s is not None:
+        return -2 <= extra <= 1  # an encoder often loses the last frame or two
+    if pictures.numbers is not None or not 0 <= extra <= 1:
+        return pictures.numbers is not None
+    # Rows that count from their own start cannot be compared with a date.
+    is_comparable = pictures.times_ns is not None and times[0] >= CALENDAR_NS
+    return not is_comparable or bool(abs(np.asarray(pictures.times_ns)[: len(times)] - times).max() < period_ns)

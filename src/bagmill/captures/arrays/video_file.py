@@ -2,13 +2,14 @@
 
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import av
+import numpy as np
 
 from bagmill.captures.arrays.contents import MAX_ROWS, Frames, check_count, translated
 from bagmill.captures.arrays.decoding import VideoRow
@@ -20,15 +21,16 @@ _NEAR = 30  # frames that are quicker to decode than to seek past
 _REORDERED = 16  # packets that may stand before one that is shown earlier
 
 
-def video_frames(path: Path, stack: ExitStack, span_s: tuple[float, float] | None = None) -> tuple[Frames, list[float]]:
-    """Its frames, and when each is shown."""
+def video_frames(path: Path, stack: ExitStack, span_s: Sequence[float] | None = None) -> Frames:
     with translated(f"its video {path.name}", [path]):
         video = _Video(path, stack, span_s)
-    return Frames(len(video.packets), video.form, video.row), video.seconds()
+    return Frames(
+        len(video.packets), video.form, video.row, shown_s=np.array(video.seconds()) - (span_s[0] if span_s else 0)
+    )
 
 
 class _Video:
-    def __init__(self, path: Path, stack: ExitStack, span_s: tuple[float, float] | None) -> None:
+    def __init__(self, path: Path, stack: ExitStack, span_s: Sequence[float] | None) -> None:
         self._name = path.name
         self._container: Any = stack.enter_context(av.open(stack.enter_context(path.open("rb")), "r", options=_OPTIONS))
         self._stream: Any = self._container.streams.video[0]
@@ -44,8 +46,10 @@ class _Video:
     def seconds(self) -> list[float]:
         return [float(pts * self._stream.time_base) for pts, _ in self.packets]
 
-    def _index(self, span_s: tuple[float, float] | None) -> Iterator[tuple[int, int]]:
-        first, end = (each / self._stream.time_base for each in span_s) if span_s else (-float("inf"), float("inf"))
+    def _index(self, span_s: Sequence[float] | None) -> Iterator[tuple[int, int]]:
+        # The ends of a span are frames' times, but rounded.
+        half_s = 0.5 / float(self._stream.guessed_rate or 30)
+        first, end = ((each - half_s) / self._stream.time_base for each in span_s or (-float("inf"), float("inf")))
         if first > 0:
             self._container.seek(int(first), stream=self._stream)
         beyond = 0

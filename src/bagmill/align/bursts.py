@@ -1,0 +1,51 @@
+"""Spreads samples that were held up on their way, and so were stamped, or logged, together on arrival."""
+
+import numpy as np
+
+from bagmill.align.stamps import excerpt
+from bagmill.episode import Array, Times
+from bagmill.signals.spool import neighbours, rows_of
+from bagmill.units import SECOND
+
+_LONGEST_CYCLE_NS = SECOND * 11 // 10  # a longer silence says nothing of the pace
+_CLOSE = 0.25  # of the mean period
+_MOST_COMPARED = 10_000
+
+
+def spread_bursts(time_ns: Times, values: Array) -> Times:
+    """The last sample of a burst is the freshest. Those before it were taken evenly since the burst before."""
+    if len(time_ns) < 12:
+        return time_ns
+    usual = np.diff(excerpt(time_ns))
+    period = float(usual[usual < _LONGEST_CYCLE_NS].sum()) / usual.size
+    if period <= 0 or all(np.diff(part).min() >= _CLOSE * period for _, [part] in neighbours(time_ns)):
+        return time_ns
+    intervals = np.diff(time_ns)
+    is_close = intervals < _CLOSE * period
+    if intervals.min() < 0 or not _are_successive(values, is_close):
+        return time_ns
+    lasts = np.flatnonzero(np.append(~is_close, True))
+    counts, waits = np.diff(lasts, prepend=-1), np.diff(time_ns[lasts], prepend=time_ns[lasts[0]])
+    if is_close.mean() > 0.5 and len(lasts) > 2:
+        period = float(np.median(waits[1:] / counts[1:]))
+    # A wait that is too long for its samples has lost some, and stays a gap.
+    spacing = np.where((waits > 0) & (waits < 1.5 * period * counts), waits / counts, period)
+    ahead = np.repeat(lasts, counts) - np.arange(len(time_ns))
+    ends = time_ns[lasts]
+    if is_close.mean() > 0.5 and len(lasts) > 2 and waits[-1] > period * (counts[-1] + 1):
+        # The sender stopped before its last burst was full.
+        ends[-1], spacing[-1] = ends[-2] + round(period * counts[-1]), period
+    spread = np.repeat(ends, counts) - (ahead * np.repeat(spacing, counts)).round().astype(np.int64)
+    return np.asarray(np.minimum(spread, time_ns))
+
+
+def _are_successive(values: Array, is_close: Array) -> bool:
+    """Whether the values move on within a burst as they do between two. Copies of one sample do not."""
+
+    def change(rows: Times) -> float:
+        rows = rows[:: len(rows) // _MOST_COMPARED + 1]
+        with np.errstate(all="ignore"):
+            changes = abs(rows_of(values, rows + 1).astype(float) - rows_of(values, rows)).sum(axis=1)
+        return float(np.quantile(np.nan_to_num(changes), 0.75)) if len(rows) else 0
+
+    return change(np.flatnonzero(is_close)) > 0.4 * change(np.flatnonzero(~is_close))

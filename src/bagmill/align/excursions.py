@@ -1,0 +1,99 @@
+"""Finds where a signal leaps away and straight back, as it does where two publishers take turns."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from bagmill.episode import Array, Times
+
+_TURNS = np.array([math.tau, 360, 1024, 4096, 65536])  # in radians, degrees, and the ticks of common encoders
+_SEVERAL = 4
+_MOST_COMPARED = 100_000
+_ROTATIONS = ((4, 1.0), (3, math.pi), (3, 180.0))  # the size and length of a vector that may be negated
+
+
+class Excursions(NamedTuple):
+    """Of one column, in order."""
+
+    starts: Times  # the first sample that is away
+    ends: Times  # the first that is back
+    heights: Array  # signed
+
+
+def excursions(values: Array, column: int, least: float, longest: int = 1) -> Excursions:
+    """Those higher than `least`, of up to `longest` samples. An angle or a rotation written another way is none."""
+    readings = values[:, column].astype(float)
+    changes = np.pad(np.diff(readings), longest + 1)[longest:]  # so that changes[n] leads to sample n
+    leaps = np.flatnonzero(abs(changes) > least)
+    if not (np.diff(leaps) <= longest)[changes[leaps[1:]] * changes[leaps[:-1]] < 0].any():
+        return Excursions(leaps[:0], leaps[:0], changes[:0])
+    found = []
+    for length in range(1, longest + 1):
+        starts = leaps[(leaps + length < len(readings)) & (changes[leaps] * changes[leaps + length] < 0)]
+        out, back = changes[starts], changes[starts + length]
+        height, side = np.minimum(abs(out), abs(back)), np.sign(out)
+        is_sharp = (height > least) & (abs(readings[starts + length] - readings[starts - 1]) < height / 2)
+        # The peak of a quick but smooth swing is reached and left in several steps.
+        is_sharp &= (side * changes[starts - 1] < height / 2) & (-side * changes[starts + length + 1] < height / 2)
+        for inner in range(1, length):
+            is_sharp &= abs(changes[starts + inner]) < height / 2
+        found.append((starts[is_sharp], starts[is_sharp] + length, (side * height)[is_sharp]))
+    starts, ends, heights = map(np.concatenate, zip(*found, strict=True))
+    rows = np.flatnonzero(~_is_rewritten(values[starts - 1].astype(float), values[starts].astype(float), column))
+    rows = rows[np.argsort(starts[rows], kind="stable")]
+    return Excursions(starts[rows], ends[rows], heights[rows])
+
+
+def usual_change(values: Array) -> float:
+    """From one sample to the next of the same track, even if two tracks are interleaved. Of the liveliest column."""
+    values = values[:_MOST_COMPARED].reshape(min(len(values), _MOST_COMPARED), -1).astype(float)
+    padded = np.pad(values, ((2, 2), (0, 0)), constant_values=np.inf)
+    changes = [abs(values - padded[n : n + len(values)]).max(axis=1) for n in (0, 1, 3, 4)]
+    return float(np.median(np.min(changes, axis=0)))
+
+
+def second_track(values: Array, least: dict[int, float], longest: int = 1) -> dict[int, Excursions]:
+    """By column, excursions that stand far out from the ordinary changes, and lead to much the same place.
+
+    `least` has the columns to look at, each with the least height that counts.
+    """
+    found = {column: excursions(values, column, height, longest) for column, height in least.items()}
+    found = {column: each for column, each in found.items() if len(each.starts) >= _SEVERAL}
+    # A switch has only a few values, and goes back and forth between them as it should.
+    found = {column: each for column, each in found.items() if len(np.unique(values[:, column])) > 7}
+    if not found:
+        return {}
+    # Noise makes one column stand out now and then, but hardly several at once.
+    usual = usual_change(values[:_MOST_COMPARED, list(least)])
+    starts = np.concatenate([each.starts[abs(each.heights) > 8 * usual] for each in found.values()])
+    shared = np.flatnonzero(np.bincount(starts) > 1)
+    # However fast the robot moves, most of its joints do not come back to the very same values together.
+    parked = np.concatenate([each.starts[_is_commonest(values[each.starts, column])] for column, each in found.items()])
+    shared = np.union1d(shared, np.flatnonzero(np.bincount(parked) > max(1, len(least) / 2)))
+    tracks = {}
+    for column, each in found.items():
+        is_high = np.isin(each.starts, shared) | (abs(each.heights) > 30 * usual_change(values[:, column]))
+        for side in (is_high & (each.heights > 0), is_high & (each.heights < 0)):
+            away, heights = values[each.starts[side], column].astype(float), abs(each.heights[side])
+            if len(away) >= _SEVERAL and np.median(abs(np.diff(away)) / heights[1:]) < 0.3:
+                tracks[column] = Excursions(*(part[is_high] for part in each))
+    return tracks
+
+
+def _is_commonest(readings: Array) -> Array:
+    """Whether each is the one value that a good share of them have."""
+    distinct, counts = np.unique(readings, return_counts=True)
+    return np.asarray((readings == distinct[counts.argmax()]) & (counts.max() >= max(_SEVERAL, 0.4 * len(readings))))
+
+
+def _is_rewritten(before: Array, after: Array, column: int) -> Array:
+    """Whether each leap is a whole turn, or a quaternion or rotation vector that was negated."""
+    leaps = abs(after[:, column] - before[:, column])
+    same: Array = (abs(leaps[:, None] / _TURNS - 1) < 0.05).any(axis=1)
+    for size, length in _ROTATIONS:
+        for first in range(max(0, column - size + 1), min(column, before.shape[1] - size) + 1):
+            one, other = before[:, first : first + size], after[:, first : first + size]
+            is_rotation = abs(np.linalg.norm(one, axis=1) / length - 1) < 0.1
+            same |= is_rotation & (np.linalg.norm(one + other, axis=1) < 0.3 * length)
+    return same

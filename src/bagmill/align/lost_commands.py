@@ -1,0 +1,134 @@
+"""Finds where a steady stream of commands fell silent while the robot moved on, so that the last one is stale.
+
+A command that is sent only on change falls silent too, but then the robot comes to rest where it was told.
+"""
+
+from collections.abc import Iterator
+from fractions import Fraction
+
+import numpy as np
+
+from bagmill.align.resample import last_before
+from bagmill.align.series import Series
+from bagmill.align.sources import AlignedSource
+from bagmill.episode import Array, Times
+from bagmill.signals.spool import neighbours, rows_of
+from bagmill.units import MILLISECOND, SECOND, to_ns
+
+_STEADY, _LONG_STREAM = 8, 40  # so many commands in a row are a stream: if they come evenly, and however they come
+_SERVO_LAG_NS = 100 * MILLISECOND
+_RECALLED_NS = SECOND // 2  # the robot may still be following commands that are this old
+_SETTLING_NS = SECOND
+_LOOK_NS = 20 * MILLISECOND
+_MOST_LOOKS = 2000
+
+
+def lost_commands(
+    command: AlignedSource, series: Series, commands: list[AlignedSource], state: list[AlignedSource], rate: Fraction
+) -> Iterator[int]:
+    """The samples after which commands were lost."""
+    settings, times = command.settings, series.time_ns
+    if settings.on_change or series.planned_until_ns is not None or len(times) < _STEADY:
+        return
+    limit = to_ns(settings.max_gap_s) if settings.max_gap_s else 4 * max(series.period_ns, round(SECOND / rate))
+    end_ns = max(each.last_ns for part in state for each in part.series)
+    rows = [
+        row + first for first, [part] in neighbours(times) for row in np.flatnonzero(np.diff(part) > limit).tolist()
+    ]
+    rows += [len(times) - 1] * bool(end_ns - times[-1] > limit)
+    rows = [row for row in rows if _was_steady(times[max(0, row - _LONG_STREAM) : row + 1], limit)]
+    if rows:
+        robot = _Robot(command, series, commands, state)
+        yield from (row for row in rows if robot.moves_on(row, min([*times[row + 1 : row + 2].tolist(), end_ns])))
+
+
+def _was_steady(times: Times, limit: int) -> bool:
+    intervals = np.diff(times)
+    intervals = intervals[max(np.flatnonzero(intervals > limit), default=-1) + 1 :]
+    if len(intervals) < _STEADY - 1 or intervals.sum() < SECOND // 10:
+        return False
+    return len(intervals) == _LONG_STREAM or bool((abs(intervals / np.median(intervals) - 1) < 0.3).mean() > 0.8)
+
+
+class _Robot:
+    """What the state shows of one stream of commands."""
+
+    def __init__(
+        self, command: AlignedSource, series: Series, commands: list[AlignedSource], state: list[AlignedSource]
+    ) -> None:
+        self._command, self._series, self._state = command, series, state
+        self._others = [each for part in commands for each in part.series if each is not series]
+        times = rows_of(series.time_ns, np.arange(0, len(series.time_ns), len(series.time_ns) // _MOST_LOOKS + 1))
+        told, found = self._told(times), self._measured(times + _SERVO_LAG_NS)
+        self._ranges = np.ptp(found, axis=0)
+        # Whatever their names and units, the joints that follow a command show it in their values.
+        told, found = told - (told_mean := told.mean(axis=0)), found - (found_mean := found.mean(axis=0))
+        products, squares = told.T @ found, (told**2).sum(axis=0)
+        fits = abs(products) / np.maximum(np.sqrt(np.outer(squares, (found**2).sum(axis=0))), 1e-300)
+        names = [name for part in state for name in part.names]
+        is_namesake = np.array([[command.names[column] == name for name in names] for column in series.columns])
+        fits = np.where(is_namesake.any(axis=1, keepdims=True), is_namesake * (fits > 0.8), fits * (fits > 0.97))
+        self._columns = np.flatnonzero(fits.any(axis=1) & (not getattr(command.settings, "is_rate", False)))
+        self._joints = fits.argmax(axis=1)[self._columns]
+        self._gains = products[self._columns, self._joints] / squares[self._columns]
+        self._offsets = found_mean[self._joints] - self._gains * told_mean[self._columns]
+        self._errors = np.median(abs(found[:, self._joints] - self._gains * told[:, self._columns]), axis=0)
+        twin = command.name.replace("action.", "state.", 1)
+        self._own = is_namesake.any(axis=0) | np.array([part.name == twin for part in state for _ in part.names])
+
+    def _told(self, times: Times) -> Array:
+        return rows_of(self._series.values, np.maximum(last_before(self._series.time_ns, times), 0)).astype(float)
+
+    def _measured(self, times: Times) -> Array:
+        return np.hstack([part.at(times)[0].astype(float) for part in self._state])
+
+    def moves_on(self, row: int, end_ns: int) -> bool:
+        start_ns = int(self._series.time_ns[row])
+        times = np.arange(start_ns, end_ns, max(_LOOK_NS, (end_ns - start_ns) // _MOST_LOOKS))
+        if len(times) < 2:
+            return False
+        found = self._measured(times)
+        if len(self._columns):
+            lately = self._told(start_ns + np.arange(-_RECALLED_NS, 1, _LOOK_NS))[:, self._columns]
+            if self._leaves(found[:, self._joints], lately * self._gains + self._offsets):
+                return True
+        return not self._may_drive_on(row) and self._keeps_moving(row, times, found)
+
+    def _leaves(self, joints: Array, targets: Array) -> bool:
+        """Whether a joint goes further from its last command than the way there, or an overshoot, explains."""
+        way = abs(np.vstack([targets, joints[:1]]) - targets[-1]).max(axis=0)
+        ahead = np.sign(targets[-1] - joints[0]) * (joints - targets[-1])
+        ranges = self._ranges[self._joints]
+        slack = np.maximum(0.05 * np.maximum(ranges, np.median(ranges)), 0.01) + 2 * self._errors
+        turns_back = np.maximum.accumulate(ahead) - ahead
+        overshoot = 0.5 * abs(targets[-1] - joints[0])
+        return bool(((ahead > slack + overshoot) | (turns_back > slack + way)).any())
+
+    def _may_drive_on(self, row: int) -> bool:
+        """Some controllers hold a velocity until the next one comes."""
+        settings = self._command.settings
+        is_held = getattr(settings, "is_rate", False) and not getattr(settings, "timeout_s", None)
+        return bool(is_held and self._series.values[row].any())
+
+    def _keeps_moving(self, row: int, times: Times, found: Array) -> bool:
+        """For commands that no joint mirrors, such as poses: the robot still moves when it should have settled."""
+        if len(self._columns):
+            return False
+        times_sent = (each.time_ns for each in self._others)
+        is_alone = not any(np.diff(np.searchsorted(each, times[[0, -1]])).any() for each in times_sent)
+        timeout_ns = to_ns(getattr(self._command.settings, "timeout_s", None) or 0)
+        settling = min(_SETTLING_NS, (times[-1] - times[0]) // 2) if self._resumes_elsewhere(row) else _SETTLING_NS
+        judged = self._own if self._own.any() else np.full(len(self._own), is_alone)
+        late = found[times >= times[0] + timeout_ns + settling][:, judged]
+        if not late.size:
+            return False
+        ranges = np.maximum(self._ranges, np.median(self._ranges))[judged]
+        # Medians, so that a sensor's noise is no motion.
+        places = [np.median(each, axis=0) for each in np.array_split(late, min(len(late), max(3, len(late) // 10)))]
+        return bool((np.ptp(places, axis=0) > np.maximum(0.1 * ranges, 0.02)).any())
+
+    def _resumes_elsewhere(self, row: int) -> bool:
+        """A stream that was cut goes on from where its sender has got to meanwhile."""
+        changes = abs(np.diff(self._series.values[row + 1 - _STEADY : row + _STEADY].astype(float), axis=0)).max(axis=1)
+        usual = np.delete(changes, np.s_[_STEADY - 1 : _STEADY])
+        return bool(len(changes) >= _STEADY and np.median(usual) > 0 and changes[_STEADY - 1] > 3 * usual.max())

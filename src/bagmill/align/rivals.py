@@ -1,0 +1,99 @@
+"""Finds where two publishers give different values for the same joints, so that neither can be trusted."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from bagmill.align.bad_readings import Quantity, quantity_of
+from bagmill.align.defects import Defect
+from bagmill.align.excursions import Excursions, excursions, second_track, usual_change
+from bagmill.align.series import Series
+from bagmill.align.sources import AlignedSource
+from bagmill.episode import Array, Times
+from bagmill.errors import listed
+from bagmill.units import SECOND
+
+_LEAST_SHARE = 0.02  # of the part's travel; publishers that differ by less agree
+_AT_ONCE_NS = SECOND // 2  # a longer turn is a take-over
+_CROSSING_NS = 2 * SECOND  # while two tracks cross, no leap shows
+_LONGEST_TURN = 4  # rows
+_SHORT_RUN, _LONG_RUN = 3, 10
+
+
+def rival_publishers(source: AlignedSource, *, is_stepped: bool = False) -> Iterator[Defect]:
+    """In data that `is_stepped`, a loop has sampled the publishers, and so their own rates no longer show."""
+    quantity, topics = quantity_of(source.name, source.settings), listed(source.settings.topics)
+    # Frame numbers, counters and flags of an observation may do as they like.
+    for series in (each for each in source.series if quantity != "other" or each.values.dtype.kind == "f"):
+        for column, found in _disagreements(series, quantity, is_stepped=is_stepped):
+            reason = (
+                f"{source.name} ({topics}) alternates between two tracks, as when two publishers disagree: "
+                f"{source.names[series.columns[column]]} leaps by up to {abs(found.heights).max():.3g} and back "
+                f"{len(found.starts):,} times. Record one publisher, or give `topic` only the one that is in charge"
+            )
+            starts, ends = series.time_ns[found.starts - 1], series.time_ns[found.ends]
+            is_first = np.append(True, starts[1:] - ends[:-1] > _CROSSING_NS)
+            for start, end in zip(starts[is_first].tolist(), ends[np.roll(is_first, -1)].tolist(), strict=True):
+                yield Defect(start, end, reason)
+
+
+def _disagreements(series: Series, quantity: Quantity, *, is_stepped: bool) -> Iterator[tuple[int, Excursions]]:
+    """Each column in which a second publisher shows, with the samples that show it."""
+    extents = series.extents
+    if len(series.time_ns) < 5 or series.planned_until_ns is not None:
+        return
+    # An encoder may flicker by a tick. The median keeps a gripper in its own unit from setting the scale for joints.
+    travel, magnitude = (np.maximum(each, np.median(each)) for each in (extents.ranges, extents.magnitudes))
+    least = np.maximum(np.maximum(_LEAST_SHARE * travel, 0.005 * magnitude), 0.01)
+    columns = {column: least[column] for column in np.flatnonzero(extents.largest_changes > least).tolist()}
+    for column, height in () if is_stepped else columns.items():
+        found = excursions(series.values, column, height)
+        if len(found.starts):
+            is_rival = _from_another_topic(series, found) | _in_rhythm(
+                series.values[:, column], found, height, quantity
+            )
+            if is_rival.any():
+                yield column, Excursions(*(each[is_rival] for each in found))
+    # A command may be a tap on a key, and a force may be a blow. A position cannot leap at all.
+    yield from (
+        second_track(series.values, columns, _LONGEST_TURN if is_stepped else 1).items()
+        if quantity == "position"
+        else ()
+    )
+
+
+def _from_another_topic(series: Series, found: Excursions) -> Array:
+    """A sample of one topic amid those of another, which goes on as if it had not been sent."""
+    if series.publishers is None:
+        return np.zeros(len(found.starts), bool)
+    before, own, after = (series.publishers[each] for each in (found.starts - 1, found.starts, found.ends))
+    is_amid = series.time_ns[found.ends] - series.time_ns[found.starts - 1] < _AT_ONCE_NS
+    return np.asarray((before == after) & (own != before) & is_amid)
+
+
+def _in_rhythm(readings: Array, found: Excursions, least: float, quantity: Quantity) -> Array:
+    """A publisher has a rate of its own. Noise, contacts and taps on a key have none."""
+    regular, usual = np.zeros(len(found.starts), bool), None
+    for side in (np.flatnonzero(found.heights > 0), np.flatnonzero(found.heights < 0)):
+        if len(side) < 3:
+            continue
+        intervals, heights = np.diff(found.starts[side]), abs(found.heights[side])
+        # Rates that are no multiples of each other move a sample by one place.
+        is_even = abs(intervals - np.median(intervals)) <= max(1, 0.05 * np.median(intervals))
+        is_alike = abs(np.diff(heights)) < 0.3 * heights[1:]
+        regular[side[_in_runs(is_even & is_alike, _LONG_RUN)]] = True
+        usual = usual_change(readings) if usual is None else usual
+        is_high = np.minimum(heights[1:], heights[:-1]) > max(30 * usual, 5 * least)
+        # A few are enough where they stand far out from a signal that moves, or are too far apart for a hand to time.
+        if (usual or np.median(intervals) >= 20) and is_even.mean() > 0.7:
+            regular[
+                side[_in_runs(is_even & is_high, _SHORT_RUN if quantity in ("position", "command") else _LONG_RUN)]
+            ] = True
+    return regular
+
+
+def _in_runs(is_linked: Array, least: int) -> Times:
+    """Given which neighbours are linked, the items in chains of at least so many links."""
+    runs = np.flatnonzero(np.diff(is_linked, prepend=False, append=False)).reshape(-1, 2)
+    chains = [np.arange(start, end + 1) for start, end in runs[runs[:, 1] - runs[:, 0] >= least]]
+    return np.concatenate([np.empty(0, np.int64), *chains])
