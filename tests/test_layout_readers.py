@@ -42,6 +42,7 @@ np.savez(out / "found.npz", **found)
 def sets(tmp_path_factory):
     folder = tmp_path_factory.mktemp("trainers")
     lab = trainers_lab(folder / "project")
+    lab.settings["datasets"] = lab.settings["datasets"] | {"parted": {"formats": ["lerobot"], "valid": 0.5}}
     assert lab.stages().ok
     return moved(lab.store / "datasets", lab.root, folder / "copy")
 
@@ -56,7 +57,10 @@ def truth(sets, key, episodes=(0, 1, 2)):
     [
         ("robomimic", "mimic/v1/hdf5", ["--mask", "train"], (0, 2)),
         ("maniskill", "skill/v1/hdf5", ["--success-only"], (1, 2)),
-        ("lerobot_v21", "skill/v1/lerobot", [], (0, 1, 2)),
+        ("lerobot_v21", "skill/v1/lerobot", [], (0, 2)),
+        ("lerobot_v21", "skill/v1/valid/lerobot", [], (1,)),
+        ("lerobot_v3", "parted/v1/lerobot", [], (0, 2)),
+        ("lerobot_v3", "parted/v1/valid/lerobot", [], (1,)),
         ("lerobot_v3", "packed/v1/lerobot", [], (0, 1, 2)),
         ("torchrl_lerobot", "packed/v1/lerobot", [], (0, 1, 2)),
     ],

@@ -28,7 +28,7 @@ CHANGES = [
     ("rlds", {"dtypes": "float32"}, {"rlds", "rlds-shard"}),
     ("rlds", {"layout": "robomimic", "dtypes": "source"}, {"rlds", "rlds-shard"}),
     ("rlds", {"horizon": 50}, {"rlds", "rlds-shard"}),
-    (None, {"valid": 0.9}, ROWS - {"lerobot-data"}),
+    (None, {"valid": 0.9}, ROWS),
     (None, {"actions": {"robot": {"threshold": 0}}}, ROWS),
     (None, {"actions": {"robot": {"threshold": 0.5}}}, ROWS),
     (None, {"actions": {"robot": {"delta": "tcp_pose", "frame": "tool"}}}, ROWS),

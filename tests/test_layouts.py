@@ -147,7 +147,7 @@ def test_gr00t_can_slice_every_statistic_by_its_parts(lab):
     )
     assert modality["video"]["top"] == {"original_key": "observation.images.top"}
     for group, key in ("state", "observation.state"), ("action", "action"):
-        part, true = modality[group]["gripper"], np.concatenate([rows[group][:, 2] for rows in lab.truth])
+        part, true = modality[group]["gripper"], np.concatenate([rows[group][:, 2] for rows in lab.truth[::2]])
         # As GR00T's loader does it.
         found = {name: np.array(each)[np.arange(part["start"], part["end"])] for name, each in statistics[key].items()}
         for name, expected in ("mean", true.mean()), ("std", true.std()), ("q99", np.quantile(true, 0.99)):
@@ -211,7 +211,8 @@ def test_a_dataset_chooses_its_cameras_size_and_actions(lab):
 def test_every_layout_can_be_traced(lab):
     paths = [lab.latest(name) / each for name, dataset in DATASETS.items() for each in dataset["formats"]]
     for path in (*paths, lab.latest("mimic") / "hdf5/dataset.hdf5", lab.latest("skill") / "hdf5/trajectory.h5"):
-        assert [each["episode_id"] for each in trace_copy(path)["episodes"]] == lab.episodes()["episode_id"].to_list()
+        held = lab.episodes()["episode_id"].to_list()[:: 2 if path == lab.latest("skill") / "lerobot" else 1]
+        assert [each["episode_id"] for each in trace_copy(path)["episodes"]] == held
 
 
 def test_after_gc_a_new_label_reads_no_picture(lab, monkeypatch):

@@ -1,11 +1,13 @@
 """What bagmill exports in any layout, it takes in again with no number lost."""
 
+import h5py
 import numpy as np
 import pytest
 
 import read_back
 import rig
 import stored
+from lab import age
 from stored import drafted
 from test_signal_columns import record_scored, scored_lab
 
@@ -76,3 +78,17 @@ def test_depth_comes_back_exactly(tmp_path, formats):
     assert second.stages().ok
     [(rows, _)] = read_back.hdf5(second.latest() / "hdf5")
     assert np.array_equal(rows["depth/base_camera"], stored.pictures(2)[..., 0].astype(int) * 9)
+
+
+@pytest.mark.parametrize("sim", [True, False])
+def test_alohas_sim_keeps_its_sources_value_through_two_trips(tmp_path, sim):
+    stored.write_aloha(path := tmp_path / "0/arm/episode_0.hdf5")
+    with h5py.File(path, "r+") as file:
+        file.attrs["sim"] = sim
+    source = age(path).parent
+    for trip in "01":
+        lab = drafted(tmp_path / trip, source=source)
+        assert lab.stages().ok
+        with lab.hdf5() as file:
+            assert file.attrs["sim"] is np.bool_(sim)
+        source = lab.latest() / "hdf5"

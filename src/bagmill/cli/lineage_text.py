@@ -54,5 +54,8 @@ def print_lineage(lineage: dict[str, Any]) -> None:
 def _published(version: dict[str, Any]) -> str:
     indices = version["indices"]
     which = f"episode {indices[0]}" if len(indices) == 1 else count(len(indices), "episode")
+    if len(indices) == 1 and "on_side" in version:
+        [(split, index)] = version["on_side"]
+        which += f", number {index} of the {split} side"
     made_by = ", ".join([*version["calibrations"], *version["converter_versions"]])
     return f"{version['dataset']}/v{version['version']}: {which} ({made_by})"

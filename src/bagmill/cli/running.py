@@ -77,7 +77,7 @@ def _summarize(report: "Report") -> None:
             size = f"{count(outcome.episodes, 'episode')}, {count(outcome.steps, 'step')}"
             size += "" if outcome.held_out is None else f"; {count(outcome.held_out, 'episode')} held out"
             say(f"Dataset {name}: {outcome.path.name} {outcome.status}, {size}{out and '; '}{out}", "bold")
-            for each in outcome.formats:
+            for each in outcome.folders:
                 say(f"  {_shown(outcome.path / each)}")
             if name in report.uploads:
                 say(f"  {report.uploads[name]}/")

@@ -10,8 +10,10 @@ from bagmill.episode import Layout
 from bagmill.formats.selection import Clip, Member, Selection
 from bagmill.store.derived import Derived, Draft, Result, StoredFile
 from bagmill.store.keys import key_in_family, key_of
+from bagmill.store.versions import HELD_OUT
 
 Files = dict[str, StoredFile]  # by path within the format's folder
+Folders = dict[str, Files]  # by the folder's path within the version
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +67,11 @@ def file_bytes(clip: Clip, workshop: Workshop) -> int:
     return int(workshop.stored("statistics", clip.statistics).data["file_bytes"] * (clip.scale or 1))
 
 
+def folder_of(name: str, selection: Selection) -> str:
+    """Where a format's files lie within the version."""
+    return f"{HELD_OUT}/{name}" if selection.side == "valid" else name
+
+
 class Format(Protocol):
     """A module in this package."""
 
@@ -76,4 +83,5 @@ class Format(Protocol):
     def episode_jobs(self, selection: Selection, derived: Derived) -> list[Job]:
         """The jobs whose results belong to one episode, and so serve any later version."""
 
-    def export(self, selection: Selection, workshop: Workshop) -> Files: ...
+    def export(self, selection: Selection, workshop: Workshop) -> Folders:
+        """A layout whose trainers read all that it holds puts the held-out episodes in a folder of their own."""

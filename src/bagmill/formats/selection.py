@@ -121,6 +121,22 @@ class Selection:
     members: list[Member]
     options: dict[FormatName, FormatOptions]
     checks: Callable[[], Sequence[Mapping[str, Any]]] = list  # of the set as a whole, made only for a new version
+    side: str | None = None  # the one split that it holds, where the other lies in another folder
+    manifest_rows: Sequence[int] = ()  # of such a side's episodes
+
+    @property
+    def result_key(self) -> str:
+        """Of the results that describe it as a whole."""
+        return key_of(self.key, self.side) if self.side else self.key
+
+    def sides(self) -> list["Selection"]:
+        """The training episodes and then the held-out ones, without a side that is empty."""
+        if "valid" not in self.splits:
+            return [self]
+        return [
+            replace(self, members=[self.members[row] for row in rows], side=split, manifest_rows=rows)
+            for split, rows in self.splits.items()
+        ]
 
     def held_by(self, name: FormatName) -> "Selection":
         """With the depth and dtypes that the format's options give it. LeRobot's policies take depth for a camera."""
@@ -166,6 +182,7 @@ class Selection:
             "parts": {group: self.layout.parts(group) for group in names},
             "action_convention": self.members[0].action_convention,
             "splits": self.splits,
+            **({"side": self.side, "manifest_rows": self.manifest_rows} if self.side else {}),
             "checks": self.checks(),
         }
         with (folder / DESCRIPTION_FILE).open("w") as file:

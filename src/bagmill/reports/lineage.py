@@ -34,6 +34,8 @@ _DESCRIPTIONS = (
     "*/meta/bagmill.json",
     "*/1.0.0/bagmill.json",
     "*/*/1.0.0/bagmill.json",
+    f"{versions.HELD_OUT}/*/bagmill.json",
+    f"{versions.HELD_OUT}/*/meta/bagmill.json",
 )
 
 
@@ -49,9 +51,23 @@ def trace_copy(path: Path) -> Lineage | None:
     if file is None:
         return None
     try:
-        return _set(json.loads(file.read_bytes()), path)
+        described = json.loads(file.read_bytes())
+        if (held_out := path / versions.HELD_OUT / file.relative_to(path)).exists():
+            described = _both_sides(described, json.loads((file := held_out).read_bytes()))
+        return _set(described, path)
     except (ValueError, KeyError, TypeError) as error:
         raise BagmillError(f"{file} is damaged. Copy the dataset again.") from error
+
+
+def _both_sides(training: dict[str, Any], held_out: dict[str, Any]) -> dict[str, Any]:
+    if training["dataset_key"] != held_out["dataset_key"]:
+        raise ValueError("it is of another version")
+    rows = {
+        row: episode
+        for side in (training, held_out)
+        for row, episode in zip(side["manifest_rows"], side["episodes"], strict=True)
+    }
+    return training | {"side": None, "episodes": [rows[row] for row in sorted(rows)]}
 
 
 def _trace_hdf5(path: Path) -> Lineage:
@@ -74,6 +90,7 @@ def _trace_hdf5(path: Path) -> Lineage:
 
 def _set(described: dict[str, Any], path: Path) -> Lineage:
     about = {"kind": "dataset", "dataset": described["dataset"], "key": described["dataset_key"], "path": str(path)}
+    about |= {"side": described["side"]} if described.get("side") else {}
     return about | {"format_version": described["format_version"]} | _made_from(described["episodes"])
 
 
@@ -117,10 +134,9 @@ class Tracer:
     def _published(self, test: pl.Expr) -> Iterator[tuple[versions.Version, list[dict[str, Any]]]]:
         for version in self._versions:
             try:
-                rows = collect(
-                    scan(version.path / versions.MANIFEST).with_row_index("_row").filter(test).select("_row", *_BRIEF),
-                    None,
-                )
+                manifest = scan(version.path / versions.MANIFEST).with_row_index("_row")
+                manifest = manifest.with_columns(_on_side=pl.int_range(pl.len()).over("split"))
+                rows = collect(manifest.filter(test).select("_row", "split", "_on_side", *_BRIEF), None)
             except StoreError:
                 continue  # `verify` tells of it
             if len(rows):
@@ -132,6 +148,8 @@ class Tracer:
             {"dataset": version.dataset, "version": version.number, "path": str(version.path)}
             | _made_from(rows)
             | {"episodes": [row["episode_id"] for row in rows], "indices": [row["_row"] for row in rows]}
+            # A format that keeps the sides in two folders numbers each from zero.
+            | ({"on_side": [(row["split"], row["_on_side"]) for row in rows]} if version.has_held_out_folder else {})
             for version, rows in self._published(test)
         ]
 

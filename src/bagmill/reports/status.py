@@ -178,6 +178,5 @@ def _measured_share(run: Run, plan: Plan, name: str) -> float | None:
         return None
     held = collect(scan(plan.latest.path / MANIFEST).select("capture_id").unique(), None)["capture_id"]
     captured = sum(capture.size for each in held if (capture := run.survey.records.captures.get(each)))
-    return sum(each.size for path, each in plan.latest.files().items() if path.startswith(f"{name}/")) / max(
-        captured, 1
-    )
+    folders = tuple(f"{folder}/" for folder in plan.latest.folders([name]))
+    return sum(each.size for path, each in plan.latest.files().items() if path.startswith(folders)) / max(captured, 1)

@@ -29,6 +29,7 @@ class DatasetOutcome:
     unknown_labels: tuple[str, ...] = ()  # that its `where` names, and no episode has
     kept_out: dict[str, int] = field(default_factory=dict)  # of those that match, by flag, or `exclude`
     held_out: int | None = None  # episodes, where it has `valid`
+    folders: tuple[str, ...] = ()  # under `path`: each format's, and then those of the held-out episodes
 
 
 @dataclass

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from bagmill.formats.contract import Files
+from bagmill.formats.contract import Folders
 from bagmill.project.load import Project
 from bagmill.stages.intake.sources import SourceView, look_at_sources
 from bagmill.stages.publishing.plans import Plans
@@ -30,7 +30,7 @@ class Options:
 
 @dataclass
 class Exported:
-    files: Files
+    folders: Folders
     results: set[tuple[str, str]]
 
 

@@ -29,6 +29,7 @@ from bagmill.store.records import now, record_names
 from bagmill.store.store import Store
 
 MANIFEST, SETTINGS, CONTENTS, CHECKS = "manifest.parquet", "settings.json", "contents.json", "checks.json"
+HELD_OUT = "valid"  # the folder of the held-out episodes, for the formats that cannot mark them
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,15 @@ class Version:
             return list(json.loads((self.path / CHECKS).read_bytes()))
         except (FileNotFoundError, ValueError, TypeError) as error:
             raise StoreError(f"{self.path / CHECKS} is damaged. `bagmill verify` says what can be remade.") from error
+
+    @property
+    def has_held_out_folder(self) -> bool:
+        return (self.path / HELD_OUT).is_dir()
+
+    def folders(self, formats: Iterable[str]) -> list[str]:
+        """Those that it has of these formats, with the held-out episodes' last."""
+        names = [*formats]
+        return [each for each in (*names, *(f"{HELD_OUT}/{name}" for name in names)) if (self.path / each).is_dir()]
 
     def files(self) -> dict[str, Checksum]:
         return {name: Checksum(*each) for name, each in read_sealed(self.path / CONTENTS)["files"].items()}

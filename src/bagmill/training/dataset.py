@@ -30,7 +30,7 @@ class StepDataset:
         load_count: How many episodes of the split to take, from the first. -1 takes all.
         success_only: Keep the successful ones of those.
         device: A torch device, for tensors there. Without one, items are NumPy.
-        split: "train" or "valid", as the dataset's `valid` divides it.
+        split: "train" or "valid", as the dataset's `valid` divides it. By default, both.
         frame_stack: Observations get a first axis of this many steps, oldest first, padded with the episode's first.
         action_repeat: Keep every n-th step, and sum the rewards. The other options count kept steps.
         action_horizon: Actions get a first axis of this many steps, padded with the last, as `action_is_pad` shows.

@@ -11,6 +11,16 @@ def select(reader: Reader, split: str | None, load_count: int, success_only: boo
     if split not in (None, "train", "valid"):
         raise TrainingError(f"`split` is {split!r}. Give 'train', 'valid', or None for both.")
     episodes = [each for each in reader.description.episodes if split in (None, each.split)]
+    if not episodes and reader.description.side == "train":
+        raise TrainingError(
+            "This folder has only the training episodes. The held-out ones are in the folder `valid` of its version. "
+            "Give that folder, or the version's."
+        )
+    if not episodes and reader.description.side == "valid":
+        raise TrainingError(
+            "This folder has only held-out episodes. Give its version's folder, or if that has no others, lower the "
+            "dataset's `valid` and run `bagmill run`."
+        )
     if not episodes:
         raise TrainingError(
             f"The set has no episode in the split {split!r}. Change the dataset's `valid`, which is the share that "

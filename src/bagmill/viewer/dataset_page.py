@@ -6,6 +6,7 @@ import numpy as np
 
 from bagmill.catalog.query import collect, scan
 from bagmill.errors import StoreError
+from bagmill.project.datasets import FORMATS
 from bagmill.reports.diff import diff_versions
 from bagmill.store.store import Store
 from bagmill.store.versions import MANIFEST, Version, versions_of
@@ -29,6 +30,7 @@ def describe(store: Store, version: Version) -> dict[str, Any]:
     heights, edges = np.histogram(durations, int(np.clip(np.sqrt(len(rows)) * 2, 1, _MOST_BARS)))
     return summary(version) | {
         "path": str(version.path),
+        "folders": version.folders(FORMATS),
         "steps": rows["steps"].sum(),
         "duration_s": float(durations.sum()),
         "versions": [summary(each) for each in reversed(versions_of(store, version.dataset))],

@@ -1,5 +1,6 @@
 """One episode as the ACT and ALOHA loaders read it."""
 
+import json
 import tempfile
 from pathlib import Path
 
@@ -32,7 +33,12 @@ def write_episode(
 ) -> None:
     with h5py.File(draft.folder / FILE, "w", locking=False) as file:
         _write_steps(file, Steps.of(member, layout), layout)
-        own = {"sim": False, "compress": jpeg or None, "fps": float(layout.rate), "format_version": version}
+        own = {
+            "sim": _is_simulated(member),
+            "compress": jpeg or None,
+            "fps": float(layout.rate),
+            "format_version": version,
+        }
         write_facts(file, member, own)
         write_simulator(file, member)
         file.create_group(_IMAGES)
@@ -50,6 +56,11 @@ def write_episode(
                     source.copy(path, file, path)
         elif compressed:
             file[_LENGTHS] = np.array([_write_jpegs(file, member, view, draft.folder) for view in compressed], "f4")
+
+
+def _is_simulated(member: Member) -> bool:
+    """Unless `sim` is true, ACT shifts the actions by a step. The label comes from an ALOHA source's attribute."""
+    return str(json.loads(member.row["labels"]).get("sim")).lower() in ("true", "1", "1.0")
 
 
 def _path(view: View) -> str:

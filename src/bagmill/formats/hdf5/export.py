@@ -6,7 +6,7 @@ import h5py
 
 from bagmill.converters import code_version
 from bagmill.episode import View
-from bagmill.formats.contract import Files, Job, Workshop, episode_job, file_bytes
+from bagmill.formats.contract import Files, Folders, Job, Workshop, episode_job, file_bytes, folder_of
 from bagmill.formats.hdf5 import aloha, maniskill, robomimic
 from bagmill.formats.hdf5.frames import frames_job
 from bagmill.formats.masks import mask_names
@@ -62,8 +62,15 @@ def check(selection: Selection, workshop: Workshop) -> int:
     return int(size)
 
 
-def export(selection: Selection, workshop: Workshop) -> Files:
-    selection, version = selection.held_by("hdf5"), code_version(*CONVERTERS)
+def export(selection: Selection, workshop: Workshop) -> Folders:
+    selection = selection.held_by("hdf5")
+    # ACT trains on every file in its folder and below. The single files mark their held-out episodes.
+    sides = [selection] if selection.options["hdf5"].layout in _SINGLE_FILES else selection.sides()
+    return {folder_of("hdf5", side): _export_folder(side, workshop) for side in sides}
+
+
+def _export_folder(selection: Selection, workshop: Workshop) -> Files:
+    version = code_version(*CONVERTERS)
     results = workshop.make(episode_jobs(selection, workshop.derived))
     if selection.options["hdf5"].layout in _SINGLE_FILES:
         write = partial(_write_set, selection, version, workshop.derived)
@@ -75,7 +82,7 @@ def export(selection: Selection, workshop: Workshop) -> Files:
     def describe(draft: Draft) -> None:
         selection.describe(draft.folder, "hdf5", version)
 
-    described = workshop.make_here(Job("hdf5-meta", selection.key, describe, "its description"))
+    described = workshop.make_here(Job("hdf5-meta", selection.result_key, describe, "its description"))
     return files | {DESCRIPTION_FILE: described.file(DESCRIPTION_FILE)}
 
 

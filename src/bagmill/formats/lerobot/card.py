@@ -9,6 +9,11 @@ from bagmill.formats.selection import Selection
 FILE = "README.md"
 
 _MOST_TASKS = 100
+_SIDES = {
+    None: "",
+    "train": "These are the training episodes. The held-out ones are a set of their own.\n",
+    "valid": "These are the held-out episodes. `meta/stats.json` is that of the training episodes, if there are any.\n",
+}
 
 
 def card(selection: Selection, info: dict[str, Any], tasks: list[str]) -> str:
@@ -41,7 +46,7 @@ configs:
 {info["total_episodes"]} episodes ({counts}) with {info["total_frames"]} steps, at {info["fps"]:g} steps a second.
 Made by bagmill, in the LeRobot {info["codebase_version"]} format.
 
-`meta/bagmill.json` lists the episodes of each split, and the labels, capture and calibration of each episode.
+{_SIDES[selection.side]}`meta/bagmill.json` lists the labels, capture and calibration of each episode.
 """ + "".join(f"\n## {title}\n\n```json\n{_as_json(value)}\n```\n" for title, value in sections.items() if value)
 
 

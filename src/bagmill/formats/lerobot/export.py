@@ -8,7 +8,7 @@ from itertools import accumulate
 import numpy as np
 
 from bagmill.converters import code_version
-from bagmill.formats.contract import Files, Job, Workshop, file_bytes
+from bagmill.formats.contract import Files, Folders, Job, Workshop, file_bytes, folder_of
 from bagmill.formats.lerobot import card, metadata, paths, videos
 from bagmill.formats.lerobot.shards import DATA_FILE, EPISODES_FILE, Places, Shard, write_data, write_episodes
 from bagmill.formats.selection import Selection
@@ -44,6 +44,10 @@ def check(selection: Selection, workshop: Workshop) -> int:
     if (_is_v21(selection) or any(not view.is_depth for view in selection.layout.views)) and len(too_coarse):
         problem = f"lerobot cannot find video frames past {times[too_coarse[0]]:.0f} s, and these episodes are longer"
         selection.refuse([member for member in selection.members if member.steps > too_coarse[0]], problem)
+    return sum(_missing_bytes(side, workshop) for side in selection.sides())
+
+
+def _missing_bytes(selection: Selection, workshop: Workshop) -> int:
     missing = [shard for shard in _shards(selection) if not workshop.derived.has("lerobot-data", _data_key(shard))]
     clips = [each.clips[view.source] for shard in missing for each in shard.members for view in shard.depth_views]
     pictures = sum(file_bytes(clip, workshop) for clip in clips) + videos.missing_bytes(selection, workshop)
@@ -52,9 +56,19 @@ def check(selection: Selection, workshop: Workshop) -> int:
     )
 
 
-def export(selection: Selection, workshop: Workshop) -> Files:
+def export(selection: Selection, workshop: Workshop) -> Folders:
+    """lerobot, openpi and GR00T train on all that a set holds, so each side is a set of its own."""
     selection = _held(selection)
     workshop.make(videos.resizing_jobs(selection))
+    folders = {folder_of("lerobot", side): _export_folder(side, workshop) for side in selection.sides()}
+    if len(folders) > 1:
+        # A policy is evaluated with the normalisation that it was trained with.
+        (training, held_out), statistics = folders.values(), f"meta/{metadata.STATISTICS_FILE}"
+        held_out[statistics] = training[statistics]
+    return folders
+
+
+def _export_folder(selection: Selection, workshop: Workshop) -> Files:
     shards, reels = list(_shards(selection)), videos.reels_of(selection, workshop)
     places = {paths.view_key(view): _places(each) for view, each in reels.items()}
     data = workshop.make([_data_job(each, workshop.derived) for each in shards])
@@ -65,7 +79,7 @@ def export(selection: Selection, workshop: Workshop) -> Files:
         ]
     )
     write = partial(metadata.write_metadata, selection, code_version(*CONVERTERS), data, tables)
-    meta = workshop.make_here(Job("lerobot-meta", selection.key, write, "its metadata"))
+    meta = workshop.make_here(Job("lerobot-meta", selection.result_key, write, "its metadata"))
 
     files = {name if name == card.FILE else f"meta/{name}": meta.file(name) for name in meta.files}
     data_path, video_path, place = paths.DATA_V21, paths.VIDEO_V21, paths.place_v21

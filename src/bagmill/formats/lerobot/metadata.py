@@ -17,6 +17,8 @@ from bagmill.formats.steps import signal_features, vector_dtype, vector_groups
 from bagmill.media.encoders import Encoder
 from bagmill.store.derived import Draft, Result
 
+STATISTICS_FILE = "stats.json"
+
 
 def task_indices(selection: Selection) -> dict[str, int]:
     """In order of first use, so that a new task renumbers none."""
@@ -49,7 +51,7 @@ def write_metadata(selection: Selection, version: str, data: list[Result], table
     else:
         pq.write_table(_task_table(tasks), draft.folder / "tasks.parquet")
     (draft.folder / "info.json").write_text(json.dumps(info, indent=2))
-    (draft.folder / "stats.json").write_text(json.dumps(found, indent=2))
+    (draft.folder / STATISTICS_FILE).write_text(json.dumps(found, indent=2))
     selection.describe(draft.folder, "lerobot", version)
     (draft.folder / card.FILE).write_text(card.card(selection, info, tasks), encoding="utf-8")
 

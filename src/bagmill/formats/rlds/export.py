@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from bagmill.converters import code_version
-from bagmill.formats.contract import Files, Job, Workshop, episode_job, file_bytes
+from bagmill.formats.contract import Folders, Job, Workshop, episode_job, file_bytes
 from bagmill.formats.masks import mask_names
 from bagmill.formats.rlds import tfrecord
 from bagmill.formats.rlds.columns import Demo, columns_of
@@ -74,7 +74,7 @@ def _size(member: Member, selection: Selection, workshop: Workshop) -> int:
     return int(pictures + member.steps * (bytes_a_step(selection.layout) + len(member.instruction)))
 
 
-def export(selection: Selection, workshop: Workshop) -> Files:
+def export(selection: Selection, workshop: Workshop) -> Folders:
     selection = selection.held_by("rlds")
     records = [each.file(FILE) for each in workshop.make(episode_jobs(selection, workshop.derived))]
     name = tfds_name(selection.name)
@@ -103,7 +103,7 @@ def export(selection: Selection, workshop: Workshop) -> Files:
         Job("rlds-meta", key_of(selection.key, splits), partial(_describe, selection, splits), "its metadata")
     )
     files |= {each: meta.file(each) for each in meta.files}
-    return {f"{name}/{VERSION}/{path}": file for path, file in files.items()}
+    return {"rlds": {f"{name}/{VERSION}/{path}": file for path, file in files.items()}}
 
 
 def tfds_name(name: str) -> str:

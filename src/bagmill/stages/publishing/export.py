@@ -131,4 +131,5 @@ def outcome(plan: Plan, status: DatasetStatus, reason: str | None = None) -> Dat
         tuple(plan.unknown_labels),
         plan.kept_out_for(),
         sum(each.split == "valid" for each in members) if plan.settings.valid else None,
+        tuple(plan.latest.folders(plan.settings.formats)) if plan.latest else (),
     )

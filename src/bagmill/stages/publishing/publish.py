@@ -47,11 +47,12 @@ def publish_datasets(run: Run) -> None:
 def _publish(run: Run, plan: Plan) -> None:
     assert plan.selection is not None
     exports = {name: run.exports[plan.name, name] for name in plan.settings.formats}
-    files = {f"{name}/{path}": file for name, exported in exports.items() for path, file in exported.files.items()}
+    folders = {folder: held for exported in exports.values() for folder, held in exported.folders.items()}
+    files = {f"{folder}/{path}": file for folder, held in folders.items() for path, file in held.items()}
     for calibration in _calibrations(run, plan).values():
         # Each format's folder has them, so that a copy of one is complete.
         for name, file in run.survey.records.keep_files("calibrations", calibration.files).items():
-            files |= {f"{each}/calibrations/{calibration.sha256}/{name}": file for each in exports}
+            files |= {f"{each}/calibrations/{calibration.sha256}/{name}": file for each in folders}
     still_damaged = _mend(run, plan.name, files)
     if plan.latest and published_key(plan.latest) == plan.selection.key and str(plan.latest) not in still_damaged:
         run.report.datasets[plan.name] = outcome(plan, "unchanged")

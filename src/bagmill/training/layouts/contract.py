@@ -17,7 +17,7 @@ SIGNALS = ("reward", "terminated", "truncated", "success", "fail", "sim_state")
 class Entry:
     """An episode of a set."""
 
-    number: int  # its place in the whole set
+    number: int  # its place among those that were opened
     id: str
     steps: int
     split: str
@@ -32,6 +32,9 @@ class Description:
     parts: dict[str, dict[str, list[int]]]  # of "state" and "action": each part's half-open range
     signals: list[str]  # those that were recorded, not made from an episode's label
     episodes: list[Entry]
+    key: str  # of its version
+    side: str | None  # the one split that it holds, where the other lies in another folder
+    manifest_rows: list[int]  # of such a side's episodes
 
     @classmethod
     def read(cls, path: Path) -> "Description":
@@ -43,7 +46,8 @@ class Description:
                 )
                 for number, e in enumerate(about["episodes"])
             ]
-            return cls(about["fps"], about["names"], about["parts"], about.get("signals", []), episodes)
+            place = about["dataset_key"], about.get("side"), about.get("manifest_rows", [])
+            return cls(about["fps"], about["names"], about["parts"], about.get("signals", []), episodes, *place)
 
     @property
     def observations(self) -> list[str]:

@@ -8,9 +8,13 @@ from bagmill.training.layouts.contract import DESCRIPTION_FILE, Description, Oth
 from bagmill.training.layouts.hdf5 import Hdf5Reader
 from bagmill.training.layouts.lerobot import LerobotReader
 from bagmill.training.layouts.rlds import RldsReader
+from bagmill.training.layouts.sides import BothSides
 
 # Where a description lies in a format's folder, then in a version's. HDF5 comes first, as its pictures lose nothing.
-_PLACES = ("", "meta/", "1.0.0/", "*/1.0.0/", "hdf5/", "lerobot/meta/", "rlds/*/1.0.0/")
+_PLACES = (
+    *("", "meta/", "1.0.0/", "*/1.0.0/"),
+    *("hdf5/", "valid/hdf5/", "lerobot/meta/", "valid/lerobot/meta/", "rlds/*/1.0.0/"),
+)
 
 
 def open_set(path: Path) -> Reader:
@@ -24,7 +28,7 @@ def open_set(path: Path) -> Reader:
             raise TrainingError(f"{folder} holds several sets: {names}. Give the folder of one.")
         if found:
             try:
-                return _reader(found[0])
+                return _with_held_out(found[0])
             except OtherLayoutError as error:
                 refusals.append(error)
     if refusals:
@@ -34,6 +38,18 @@ def open_set(path: Path) -> Reader:
         f"{folder} {seen}, where a published set with a {DESCRIPTION_FILE} was expected. Give a version's folder, "
         "such as store/datasets/NAME/latest, or the folder of one of its formats."
     )
+
+
+def _with_held_out(file: Path) -> Reader:
+    """A training folder comes with the held-out folder of its version, if that is still beside it."""
+    reader, folder = _reader(file), file.parent
+    folder = folder.parent if (folder / "info.json").exists() else folder
+    other = folder.parent / "valid" / file.relative_to(folder.parent)
+    if reader.description.side != "train" or not other.exists():
+        return reader
+    if (held_out := _reader(other)).description.key != reader.description.key:
+        raise TrainingError(f"{other} is of another version than {file}. Copy one version into an empty folder.")
+    return BothSides(reader, held_out)
 
 
 def _reader(file: Path) -> Reader:

@@ -66,6 +66,7 @@ export async function datasetPage({ name, query, signal }) {
       ["Allows", version.settings?.allow?.join(", ")],
       ["Formats", formatsOf(version)],
       ["Folder", h("code", version.path)],
+      ["Held out in", version.folders.filter((folder) => folder.includes("/")).join(", ")],
     ]),
   );
   const halves = h(

@@ -47,10 +47,13 @@ export function captureCard({ row, pieces }, query) {
 
 export function lineageCard({ row }, signal) {
   const published = h("span.examples", "…");
-  const versionLink = ({ dataset, version, indices }) =>
+  const versionLink = ({ dataset, version, indices, on_side }) =>
     h(
       "a",
-      { href: link(["datasets", dataset], { version }), title: `As episode ${indices[0]}` },
+      {
+        href: link(["datasets", dataset], { version }),
+        title: `As episode ${indices[0]}${on_side ? `, number ${on_side[0][1]} of the ${on_side[0][0]} side` : ""}`,
+      },
       `${dataset}/v${version}`,
     );
   get(episodePath(row.episode_id, "lineage"), {}, signal).then(

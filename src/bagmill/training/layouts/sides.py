@@ -1,0 +1,35 @@
+"""The training folder and the held-out folder of a format, read as one set."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from bagmill.episode import Array, View
+from bagmill.training.layouts.contract import Entry, Reader
+
+
+class BothSides:
+    """Its episodes are in the manifest's order, as in the formats that have one folder."""
+
+    def __init__(self, training: Reader, held_out: Reader) -> None:
+        self._readers = {"train": training, "valid": held_out}
+        self.views, self.columns = training.views, training.columns
+        rows = {
+            row: episode
+            for side in (training.description, held_out.description)
+            for row, episode in zip(side.manifest_rows, side.episodes, strict=True)
+        }
+        self._own = [rows[row] for row in sorted(rows)]  # as each side numbers them
+        episodes = [replace(episode, number=number) for number, episode in enumerate(self._own)]
+        self.description = replace(training.description, episodes=episodes, side=None, manifest_rows=[])
+
+    def numbers(self, episodes: Sequence[Entry], columns: Sequence[str]) -> Iterator[dict[str, Array]]:
+        # One pass over each side, since a file may hold many episodes.
+        sides = {
+            split: reader.numbers([self._own[each.number] for each in episodes if each.split == split], columns)
+            for split, reader in self._readers.items()
+        }
+        for episode in episodes:
+            yield next(sides[episode.split])
+
+    def picture(self, episode: Entry, view: View, step: int) -> Array:
+        return self._readers[episode.split].picture(self._own[episode.number], view, step)
