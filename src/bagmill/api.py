@@ -179,7 +179,7 @@ class Mill:
     def gc(self, *, dry_run: bool = False) -> Garbage:
         from bagmill.upkeep.gc import collect_garbage
 
-        with self._locked() as run:
+        with self._locked(only_frees=True) as run:
             return collect_garbage(run.survey, dry_run=dry_run)
 
     def forget(self, capture: str, confirm: Callable[[Erasure], bool]) -> Erasure | None:

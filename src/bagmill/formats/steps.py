@@ -8,6 +8,7 @@ import numpy as np
 from bagmill.episode import Array, Episode, Feature, Layout, Times
 from bagmill.errors import DatasetError, listed
 from bagmill.formats.selection import Member
+from bagmill.heartbeat import beat
 
 # Facts that are not text. The rest are text, or lists of text.
 INTEGER_FACTS = ("start_ns", "steps")
@@ -35,6 +36,7 @@ class Steps:
 
     @classmethod
     def of(cls, member: Member, layout: Layout) -> "Steps":
+        beat()
         episode, success = member.content.episode(), member.row["success"]
         step = np.arange(len(episode), dtype=np.int64)
         last = step == len(episode) - 1

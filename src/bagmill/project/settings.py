@@ -18,6 +18,8 @@ from bagmill.project.validation import Settings, Text, as_list, as_url, wrong
 from bagmill.remote.urls import Url, is_url
 from bagmill.units import to_datetime
 
+STALL_S = 900.0
+
 
 def _path_name(name: str) -> str:
     if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", name):
@@ -133,6 +135,7 @@ def _workers(value: Any) -> Any:
 class ProjectFile(Settings, frozen=True):
     store: Text = "store"
     workers: Annotated[int | Cluster | None, BeforeValidator(_workers)] = None
+    stall_s: Annotated[float, Field(gt=0)] = STALL_S
     settle_s: Annotated[float, Field(ge=0)] = 600
     schedule: Annotated[str, AfterValidator(_cron)] | None = None
     publish_every_s: Annotated[float, Field(ge=0)] = 3600

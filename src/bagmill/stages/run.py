@@ -26,6 +26,7 @@ class Options:
     retry: bool = False  # convert failed captures again
     accept_loss: bool = False  # publish a dataset although a capture that it held no longer converts
     unattended: bool = False  # publish no more often than `publish_every_s`
+    only_frees: bool = False  # it makes nothing, and so may begin on a full disk
 
 
 @dataclass
@@ -95,11 +96,11 @@ def open_run(
         waited = True
         on_wait()
 
-    with store.locked(wait), _rare_garbage_collection():
+    with store.locked(wait, only_frees=options.only_frees), _rare_garbage_collection():
         # A run that waited must not undo what the one before it did with newer settings.
         if waited and (newer := load()).store_path == store.root:
             project = newer
-        workers = workers_for(project.settings.workers, store.scratch)
+        workers = workers_for(project.settings, store.scratch)
         try:
             yield Run(project, store, workers, options, progress, Report(refused_workers=workers.refused))
         finally:

@@ -130,6 +130,18 @@ class Derived:
                 if not self.scratch.exists():  # or else another task was first
                     raise
 
+    def delete(self, kind: str, key: str) -> None:
+        """In place, which needs no room on the disk. Only while no task runs, since one might be making it."""
+        folder = Path(self.folder(kind, key))
+        if folder.is_dir():
+            (folder / RESULT_FILE).unlink(missing_ok=True)  # from here on it counts as absent
+            shutil.rmtree(folder)
+        else:
+            folder.unlink(missing_ok=True)
+
+    def keys(self, kind: str) -> list[str]:
+        return [folder.name for folder in Path(self.root, kind).glob("??/*")]
+
     def everything(self) -> Iterator[tuple[str, str]]:
         """The kind and key of every result."""
         for folder in Path(self.root).glob("*/??/*"):

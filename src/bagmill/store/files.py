@@ -1,5 +1,6 @@
 """Files that appear whole: written aside, synced, then renamed into place."""
 
+import errno
 import hashlib
 import json
 import os
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from bagmill.errors import StoreError
+from bagmill.heartbeat import beat
 
 READ_ONLY = 0o444
 UNFINISHED = ".unfinished-"
@@ -28,9 +30,16 @@ class DamagedRecordError(StoreError):
     """A sealed file no longer matches the hash that it carries."""
 
 
+def is_disk_full(error: OSError) -> bool:
+    return error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
 def checksum(path: Path) -> Checksum:
-    with path.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256")
+    digest = hashlib.sha256()
+    with path.open("rb", buffering=0) as file:
+        while block := file.read(_BLOCK // 4):
+            digest.update(block)
+            beat()
         return Checksum(file.tell(), digest.hexdigest())
 
 
@@ -40,6 +49,7 @@ def copy_with_checksum(source: Path, target: Path) -> Checksum:
         while block := reader.read(_BLOCK):
             digest.update(block)
             writer.write(block)
+            beat()
         return Checksum(writer.tell(), digest.hexdigest())
 
 

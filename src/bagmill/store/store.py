@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from bagmill.errors import StoreError
 from bagmill.store.derived import Derived
-from bagmill.store.files import make_folder, write_whole
+from bagmill.store.files import is_disk_full, make_folder, write_whole
 
 FORMAT_VERSION = 1
 
@@ -69,8 +69,11 @@ class Store:
             return True
 
     @contextmanager
-    def locked(self, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
-        """Hold the one lock of everything that changes the store, waiting for it if need be."""
+    def locked(self, on_wait: Callable[[], None] = lambda: None, *, only_frees: bool = False) -> Iterator[None]:
+        """Hold the one lock of everything that changes the store, waiting for it if need be.
+
+        A holder that `only_frees` space goes on without a scratch folder where the disk is too full for one.
+        """
         self.create()
         lock = self._lock()
         try:
@@ -82,7 +85,12 @@ class Store:
         except (OSError, NotImplementedError) as error:
             raise StoreError(self._unfit("file locks", error)) from error
         try:
-            self._fresh_scratch()
+            try:
+                self._fresh_scratch()
+            except OSError as error:
+                if not (only_frees and is_disk_full(error)):
+                    raise
+                shutil.rmtree(self.scratch.parent, ignore_errors=True)
             yield
         finally:
             shutil.rmtree(self.scratch, ignore_errors=True)

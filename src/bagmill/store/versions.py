@@ -154,11 +154,22 @@ def point_at_latest(store: Store, dataset: str) -> None:
 
 
 def remove_version(store: Store, version: Version, note: dict[str, Any]) -> None:
-    record = store.records / "removed" / version.dataset / f"v{version.number}.json"
-    write_whole(record, sealed({"at": now(), **note}))
+    _note_removal(store, version, note)
     gone = version.path.replace(store.scratch / uuid.uuid4().hex)
     point_at_latest(store, version.dataset)
     shutil.rmtree(gone)
+
+
+def remove_in_place(store: Store, version: Version, note: dict[str, Any]) -> None:
+    """For a full disk, and never the newest: its files go first, which makes room for the record of its removal."""
+    for path in [*version.path.iterdir()]:
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    _note_removal(store, version, note)
+    version.path.rmdir()
+
+
+def _note_removal(store: Store, version: Version, note: dict[str, Any]) -> None:
+    write_whole(store.records / "removed" / version.dataset / f"v{version.number}.json", sealed({"at": now(), **note}))
 
 
 def find_version(store: Store, text: str) -> Version | None:

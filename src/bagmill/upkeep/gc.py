@@ -16,7 +16,8 @@ from bagmill.stages.publishing.upload import unsent
 from bagmill.stages.recipes import failure_key
 from bagmill.stages.survey import Survey
 from bagmill.store import versions
-from bagmill.store.files import UNFINISHED
+from bagmill.store.files import UNFINISHED, is_disk_full
+from bagmill.store.store import Store
 from bagmill.store.versions import Version
 from bagmill.tasks import measuring, stored_episodes
 
@@ -46,10 +47,11 @@ def collect_garbage(survey: Survey, *, dry_run: bool) -> Garbage:
     folders = [*(store.derived.folder(*each) for each in results), *(str(each.path) for each in given_up)]
     garbage = Garbage(results, given_up, freed_bytes(folders), notes)
     if not dry_run:
-        for version in given_up:
-            versions.remove_version(store, version, {"why": "keep"})
+        # Results go first, since deleting them needs no room on the disk.
         for result in results:
-            store.derived.discard(*result)
+            store.derived.delete(*result)
+        for version in given_up:
+            _remove(store, version)
         for folder, pattern in (
             (store.records, "**/"),
             (store.catalog, ""),
@@ -60,6 +62,17 @@ def collect_garbage(survey: Survey, *, dry_run: bool) -> Garbage:
                 if time.time() - path.lstat().st_mtime > _ABANDONED_AFTER_S:
                     path.unlink()
     return garbage
+
+
+def _remove(store: Store, version: Version) -> None:
+    note = {"why": "keep"}
+    try:
+        store.scratch.mkdir(parents=True, exist_ok=True)
+        versions.remove_version(store, version, note)
+    except OSError as error:
+        if not is_disk_full(error):
+            raise
+        versions.remove_in_place(store, version, note)
 
 
 def unneeded_results(survey: Survey, leaving: list[Version]) -> list[tuple[str, str]]:

@@ -3,14 +3,17 @@
 from pathlib import Path
 
 from bagmill.errors import needing_extra
-from bagmill.project.settings import Cluster
+from bagmill.project.settings import Cluster, ProjectFile
 from bagmill.workers.contract import Workers
 from bagmill.workers.local import LocalWorkers
 
 
-def workers_for(settings: int | Cluster | None, scratch: Path) -> Workers:
-    if not isinstance(settings, Cluster):
-        return LocalWorkers(settings)
+def workers_for(settings: ProjectFile, scratch: Path) -> Workers:
+    workers = settings.workers
+    if workers == 0 and "stall_s" in settings.model_fields_set:
+        workers = 1  # a task in the run's own process could not be stopped
+    if not isinstance(workers, Cluster):
+        return LocalWorkers(workers, settings.stall_s)
     with needing_extra("dask", "`workers: {dask: ...}`"):
         from bagmill.workers.cluster import DaskWorkers
-    return DaskWorkers(settings.dask, settings.wait_s, scratch)
+    return DaskWorkers(workers.dask, workers.wait_s, scratch, settings.stall_s)

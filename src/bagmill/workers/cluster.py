@@ -21,8 +21,10 @@ from typing import Any
 import distributed
 
 from bagmill.errors import listed
+from bagmill.project.settings import STALL_S
 from bagmill.workers.contract import T, Task, WorkerLostError, Workers, unpickled_outcome
 from bagmill.workers.fitness import own_versions, run_if_fit, unfitness
+from bagmill.workers.watchdog import run_watched
 
 _CONNECT_WITHIN_S = 15
 _ROSTER_EVERY_S = 1
@@ -41,9 +43,10 @@ class _Order:
 
 
 class DaskWorkers(Workers):
-    def __init__(self, address: str, wait_s: float, scratch: Path) -> None:
+    def __init__(self, address: str, wait_s: float, scratch: Path, stall_s: float = STALL_S) -> None:
         super().__init__()
         self._address, self._wait_s, self._scratch = address, wait_s, str(scratch)
+        self._stall_s = stall_s
         self._client: Any = None
         self._threads: dict[str, int] = {}  # of the fit workers
         self._paused: dict[str, float] = {}  # since when; Dask pauses a worker that is short of memory
@@ -94,9 +97,9 @@ class DaskWorkers(Workers):
         return min(loads, default=(0, ""))[1]
 
     def _submit(self, order: _Order, worker: str, finished: "queue.SimpleQueue[Any]") -> Any:
-        key = f"bagmill-{uuid.uuid4().hex}"
+        key, task = f"bagmill-{uuid.uuid4().hex}", pickle.dumps(partial(run_if_fit, own_versions(), order.task))
         try:
-            future = self._client.submit(run_if_fit, own_versions(), order.task, key=key, workers=[worker])
+            future = self._client.submit(run_watched, task, self._stall_s, key=key, workers=[worker])
         except Exception as error:
             raise self._fail(f"was lost ({error})") from error
         future.add_done_callback(lambda done: finished.put((worker, done)))
@@ -135,7 +138,7 @@ class DaskWorkers(Workers):
         for future, order in orders.items():
             future.release()
             if order.is_suspect:
-                yield order.tag, WorkerLostError()
+                yield order.tag, WorkerLostError("two Dask workers were lost while they held it. Their logs say why")
             else:
                 waiting.appendleft(_Order(order.tag, order.task, is_suspect=True))
 

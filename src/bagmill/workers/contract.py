@@ -13,12 +13,16 @@ Task = Callable[[], Any]
 
 
 class WorkerLostError(OSError):
-    def __init__(self) -> None:
-        super().__init__("its worker process died, perhaps for lack of memory; fewer workers would leave each more")
+    def __init__(self, cause: str = "its worker process died, and left no word of why") -> None:
+        super().__init__(cause)
+
+
+class StalledError(CaptureError):
+    """A task made no progress for `stall_s`. It is not tried again unasked, since each try would take that long."""
 
 
 class Workers(ABC):
-    """A task that kills its worker fails alone."""
+    """A task that hangs, or kills its process, fails alone."""
 
     def __init__(self) -> None:
         self.refused: dict[str, str] = {}  # by a worker's address, why it is given no task

@@ -1,7 +1,6 @@
 """Whether a worker on another machine would make what this one would."""
 
 import os
-import pickle
 import sys
 from functools import cache
 from importlib import metadata
@@ -9,7 +8,7 @@ from importlib import metadata
 import av
 
 from bagmill.converters import RELEASE, VERSIONS
-from bagmill.workers.contract import pickled_outcome
+from bagmill.workers.task_process import run_pickled
 
 Versions = dict[str, str]
 
@@ -45,7 +44,7 @@ def unfitness(wanted: Versions, scratch: str) -> str | None:
     return None
 
 
-def run_if_fit(wanted: Versions, pickled_task: bytes) -> bytes:
+def run_if_fit(wanted: Versions, pickled_task: bytes) -> object:
     if own_versions() != wanted:
-        return pickle.dumps(UnfitWorkerError("its worker was restarted with other versions of the software"))
-    return pickled_outcome(lambda: pickle.loads(pickled_task)())
+        raise UnfitWorkerError("its worker was restarted with other versions of the software")
+    return run_pickled(pickled_task)

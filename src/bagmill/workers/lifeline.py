@@ -1,10 +1,14 @@
 """The start of a worker, whose life is tied to its run."""
 
+import ctypes
 import importlib
 import os
 import signal
+import sys
 import threading
 import time
+
+_PR_SET_PDEATHSIG = 1
 
 
 def follow(parent: int) -> None:
@@ -17,6 +21,12 @@ def follow(parent: int) -> None:
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+def die_with_parent() -> None:
+    """The thread of `follow` cannot run while C code hangs. Linux sends this when the parent's thread ends."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 def load_tasks() -> None:

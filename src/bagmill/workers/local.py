@@ -1,6 +1,7 @@
 """A pool of processes on this machine."""
 
 import os
+import pickle
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
@@ -9,8 +10,10 @@ from typing import Any
 
 import loky
 
-from bagmill.workers.contract import T, Task, WorkerLostError, Workers, outcome_of, pickled_outcome, unpickled_outcome
+from bagmill.project.settings import STALL_S
+from bagmill.workers.contract import T, Task, WorkerLostError, Workers, outcome_of, unpickled_outcome
 from bagmill.workers.lifeline import follow, load_tasks
+from bagmill.workers.watchdog import run_watched
 
 _QUEUED_EACH = 4
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
@@ -26,11 +29,12 @@ class _Begun:
 
 
 class LocalWorkers(Workers):
-    """With a count of 0, tasks run in this process, where a debugger or profiler can see them."""
+    """With a count of 0, tasks run in this process, where a debugger can see them and nothing stops them."""
 
-    def __init__(self, count: int | None) -> None:
+    def __init__(self, count: int | None, stall_s: float = STALL_S) -> None:
         super().__init__()
         self.count = loky.cpu_count() if count is None else count
+        self._stall_s = stall_s
         self._pool: Any = None
 
     def begin(self, tasks: Sequence[Task]) -> list[Task]:
@@ -68,13 +72,13 @@ class LocalWorkers(Workers):
             )
         future: Future[Any] = Future()
         try:
-            future = self._pool.submit(pickled_outcome, task)
+            future = self._pool.submit(run_watched, pickle.dumps(task), self._stall_s)
         except loky.BrokenProcessPool as error:
             future.set_exception(error)
         return future
 
     def _recover(self, running: dict[Future[Any], tuple[T, Task]]) -> Iterator[tuple[T, Any]]:
-        """A dead worker fails every task in the pool. Running them singly shows which one is to blame."""
+        """A dead watchdog fails every task in the pool. Running them singly shows which one is to blame."""
         wait(running)
         self.close()
         while running:

@@ -10,6 +10,7 @@ import numpy as np
 from isal import isal_zlib
 
 from bagmill.episode import Array, View
+from bagmill.heartbeat import beat
 from bagmill.media.picture import Picture
 
 Compression = str | int  # gzip, lzf, none, or a level of gzip
@@ -71,6 +72,7 @@ def copy_pictures(source: h5py.Dataset, target: h5py.Dataset, first: int = 0) ->
         # LZF leaves a chunk that it cannot shrink as it is, and the mask says so.
         mask, chunk = source.id.read_direct_chunk(_corner(source, first + step))
         target.id.write_direct_chunk(_corner(target, step), chunk, mask)
+        beat()
 
 
 def _corner(pictures: h5py.Dataset, step: int) -> tuple[int, ...]:

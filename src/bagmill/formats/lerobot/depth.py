@@ -10,6 +10,7 @@ from bagmill.episode import View
 from bagmill.formats.lerobot import paths
 from bagmill.formats.pictures import picture_files
 from bagmill.formats.selection import Member
+from bagmill.heartbeat import beat
 
 IMAGE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
 
@@ -38,6 +39,7 @@ def with_depth(table: pa.Table, member: Member, views: list[View], earlier: str 
         part = table.slice(start, rows)
         for key, each in files.items():
             part = part.append_column(key, pa.array([{"bytes": next(each)} for _ in range(len(part))], IMAGE))
+        beat()
         yield part
 
 

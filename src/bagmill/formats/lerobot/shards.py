@@ -16,6 +16,7 @@ from bagmill.formats.lerobot import paths, statistics
 from bagmill.formats.lerobot.depth import with_depth
 from bagmill.formats.selection import Member
 from bagmill.formats.steps import INTEGER_FACTS, LIST_FACTS, TRUTH_FACTS, Steps
+from bagmill.heartbeat import beat
 from bagmill.labels import as_text
 from bagmill.media.statistics import read_histogram
 from bagmill.store.derived import Derived, Draft, Result
@@ -106,6 +107,7 @@ def write_episodes(shard: Shard, places: Places, data_folder: str, derived: Deri
     levels: dict[str, Any] = {}
     rows, start = [], 0
     for index, member in enumerate(shard.members, shard.first_episode):
+        beat()
         end = start + member.steps
         row: dict[str, Any] = {
             "episode_index": index,

@@ -8,6 +8,7 @@ import google_crc32c
 import numpy as np
 
 from bagmill.episode import Array
+from bagmill.heartbeat import beat
 from bagmill.tf_wire import BYTES, FLOATS, INTEGERS, masked, packed_varints
 
 MAX_PAYLOAD = 2**31 - 1
@@ -61,6 +62,7 @@ def write_record(file: BinaryIO, entries: Iterable[bytes], size: int) -> int:
     for block in entries:
         crc = google_crc32c.extend(crc, block)
         file.write(block)
+        beat()
     file.write(_masked(crc))
     return start
 

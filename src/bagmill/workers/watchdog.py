@@ -1,0 +1,124 @@
+"""Runs a worker's tasks in a child process, and stops one that makes no progress.
+
+Only another process can end a hang in C code, or tell which signal a crash was. A pool's own worker cannot be that
+child: killing it would fail every task in a local pool, and a Dask worker may have nothing to restart it.
+"""
+
+import os
+import pickle
+import re
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from multiprocessing.connection import Pipe, wait
+from pathlib import Path
+
+from bagmill.workers.contract import StalledError, WorkerLostError
+from bagmill.workers.task_process import BEAT, WHERE_ARE_YOU
+
+_START = "import sys; sys.path[:] = {path!r}; from bagmill.workers.task_process import serve; serve(*{arguments!r})"
+_FRAME = re.compile(r'File "(.*)", line (\d+) in (.*)')
+_CAUSES: dict[int, str] = {
+    signal.SIGKILL: "was killed (SIGKILL), which the system does for lack of memory. Fewer `workers` would "
+    "leave each more",
+    signal.SIGSEGV: "crashed with a segmentation fault (SIGSEGV){where}",
+    signal.SIGBUS: "crashed with a bus error (SIGBUS){where}",
+    signal.SIGABRT: "was aborted by a library (SIGABRT){where}",
+    signal.SIGILL: "met an instruction that this processor lacks (SIGILL){where}",
+}
+
+_threads = threading.local()  # a Dask worker may run several tasks at once
+
+
+def run_watched(pickled_task: bytes, stall_s: float) -> bytes:
+    """Called on a worker. Returns the pickled outcome, which is an error if the task stalled or crashed."""
+    child: _Child | None = getattr(_threads, "child", None)
+    try:
+        if child is None or not child.is_alive or child.stall_s != stall_s:
+            if child:
+                child.end()
+            child = _threads.child = _Child(stall_s)
+        return child.run(pickled_task)
+    except (StalledError, OSError) as error:
+        return pickle.dumps(error)
+
+
+class _Child:
+    def __init__(self, stall_s: float) -> None:
+        self.stall_s, self._tick_s = stall_s, min(1, stall_s / 10)
+        self._tasks, tasks = Pipe()
+        self._beats, beats = os.pipe()
+        self._has_started, self._traceback = False, b""
+        start = _START.format(path=sys.path, arguments=(os.getpid(), tasks.fileno(), beats, self._tick_s))
+        try:
+            self._process = subprocess.Popen([sys.executable, "-c", start], pass_fds=(tasks.fileno(), beats))
+        finally:
+            tasks.close()
+            os.close(beats)
+
+    @property
+    def is_alive(self) -> bool:
+        return not self._tasks.closed and self._process.poll() is None
+
+    def run(self, pickled_task: bytes) -> bytes:
+        # Counted in ticks and not by the clock, so that time in which all was suspended does not count.
+        quiet_s = 0.0
+        with suppress(EOFError, ConnectionError):
+            if not self._has_started:
+                self._tasks.recv_bytes()
+                self._has_started = True
+            self._tasks.send_bytes(pickled_task)
+            while True:
+                ready = wait([self._tasks, self._beats], self._tick_s)
+                if self._tasks in ready:
+                    return self._tasks.recv_bytes()
+                quiet_s = 0 if ready and self._hear() else quiet_s + self._tick_s * (not ready)
+                if self._process.poll() is not None:
+                    break
+                if quiet_s > self.stall_s + self._tick_s:
+                    raise self._stalled()
+        raise self._died()
+
+    def end(self) -> None:
+        if not self._tasks.closed:
+            self._process.kill()
+            # One that waits for a dead network disk outlives even that.
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(1)
+            self._tasks.close()
+            os.close(self._beats)
+
+    def _hear(self) -> bytes:
+        heard = os.read(self._beats, 1 << 16)
+        self._traceback += heard.replace(BEAT, b"")
+        return heard
+
+    def _stalled(self) -> StalledError:
+        self._process.send_signal(WHERE_ARE_YOU)
+        where = self._where()
+        self.end()
+        return StalledError(
+            f"it made no progress for {self.stall_s:g} s{where}, and was stopped. Mend what hangs, or raise `stall_s`; "
+            "then `bagmill run --retry` tries again."
+        )
+
+    def _died(self) -> WorkerLostError:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(5)
+        where = self._where()
+        self.end()
+        if (code := self._process.returncode or 0) >= 0:
+            return WorkerLostError(f"its worker process died: it exited with the status {code}")
+        cause = _CAUSES.get(-code, f"was ended by the signal {-code} ({signal.strsignal(-code)}){{where}}")
+        return WorkerLostError(f"its worker process died: it {cause.format(where=where)}")
+
+    def _where(self) -> str:
+        """The innermost line of Python. The main thread comes last in the dump."""
+        for _ in range(10_000):
+            if not wait([self._beats], 0.2) or not self._hear().strip(BEAT):
+                break
+        threads = self._traceback.decode(errors="replace").split("(most recent call first)")
+        frame = _FRAME.search(threads[-1])
+        return f", in {frame[3]} ({Path(frame[1]).name}, line {frame[2]})" if frame else ""
