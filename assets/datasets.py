@@ -1,10 +1,7 @@
-from contextlib import suppress
-
 import dagster as dg
 
 from bagmill.assets.formats import format_assets
 from bagmill.assets.metadata import GROUP, Materialized, check, table
-from bagmill.errors import StoreError
 from bagmill.quality.datasets import CHECKS
 from bagmill.reports.notices import tell
 from bagmill.stages.publishing.publish import publish_datasets
@@ -37,12 +34,10 @@ def datasets(run: dg.ResourceParam[Run]) -> Materialized:
         for name, each in outcomes.items()
     ]
     problems = {name: each.reason for name, each in outcomes.items() if each.reason} | run.report.upload_failures
-    failed: dict[str, dict[str, str]] = {name: {} for name in CHECKS}
-    for plan in run.plans.datasets.values():
-        with suppress(StoreError):  # `verify` tells of it
-            for each in plan.latest.checks() if plan.latest else ():
-                if not each["passed"] and each["check"] in failed:
-                    failed[each["check"]][plan.name] = each["detail"]
+    failed = {
+        kind: {name: each.failed_checks[kind] for name, each in outcomes.items() if kind in each.failed_checks}
+        for kind in CHECKS
+    }
     return dg.MaterializeResult(
         data_version=dg.DataVersion(key_of([row["latest"] for row in rows])),
         metadata={"datasets": table(rows)},

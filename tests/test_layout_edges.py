@@ -111,5 +111,6 @@ def test_a_pose_without_a_rotation_is_named(tmp_path):
         file["traj_3/obs/extra/tcp_pose"][0] = 0
     age(lab.file)
     lab.settings["datasets"] = {"moves": DATASETS["moves"]}
-    reason = lab.stages().datasets["moves"].reason
-    assert "traj_3): `actions` needs rotations, but observations.tcp_pose has the quaternion [0.0, 0.0" in reason
+    [(_, capture, reason)] = lab.stages().datasets["moves"].left_out
+    assert capture.endswith("traj_3")
+    assert "`actions` needs rotations, but observations.tcp_pose has the quaternion [0.0, 0.0" in reason

@@ -69,14 +69,6 @@ def test_a_dataset_waits_for_its_first_episode_and_a_wrong_where_stops_no_other(
     assert "Did you mean 'task'?" in outcomes["typo"].reason
 
 
-def test_episodes_that_differ_in_shape_are_named(lab):
-    lab.record("big.mcap", size=(192, 128))
-    reason = lab.stages().datasets["all"].reason
-    assert "differ in cameras.top: 96x64 in" in reason
-    assert "but 192x128 in" in reason
-    assert "arm/big.mcap" in reason
-
-
 def test_a_dataset_that_the_disk_cannot_hold_writes_nothing(lab, monkeypatch):
     lab.record("c.mcap")
     monkeypatch.setattr(export.shutil, "disk_usage", lambda _: SimpleNamespace(free=export.DISK_RESERVE + 1000))

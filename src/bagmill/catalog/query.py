@@ -3,11 +3,14 @@
 import io
 import json
 import re
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from bagmill.catalog.mixed_labels import Kinds, labels_among, read_as, readings
 from bagmill.catalog.schema import JSON_COLUMNS
 from bagmill.errors import BagmillError, StoreError, did_you_mean, listed
 
@@ -18,6 +21,7 @@ _BEYOND_A_ROW = re.compile(
 )
 _TABLE_FUNCTION = re.compile(r"read_(csv|ipc|json|parquet)\W*\(", re.IGNORECASE)
 _EXCLUDE = re.compile(rf"({_QUOTED.pattern})|\bexclude\b")
+_MOST_READINGS = 243  # all that five labels have
 
 
 class QueryError(BagmillError):
@@ -44,11 +48,55 @@ def matching(table: pl.LazyFrame, where: str | None) -> pl.LazyFrame:
         if name not in columns:
             hint = did_you_mean(name, columns) or f" The columns are {listed(columns, 60)}."
             raise QueryError(f"{where!r} names {name!r}, which is no column.{hint} Text goes in single quotes.")
+    return _filtered(table, where, _kinds(table, where))
+
+
+def undecided(table: pl.LazyFrame, where: str | None) -> pl.LazyFrame:
+    """The rows that a condition cannot judge because of a label, each with its `_why`.
+
+    That label has a text where a number or a boolean is needed. Or it is missing, as `n/a` in a sheet leaves it,
+    although most rows have it.
+    """
+    schema, reasons = table.collect_schema(), []
+    labels = labels_among(schema, _columns_of(where)) if where and where.strip() else []
+    kinds = _kinds(table, where) if where and labels else {}
+    for name, kind in kinds.items():
+        needed = "a number" if kind == "number" else "true or false"
+        why = pl.lit(f"its `{name}` is '") + pl.col(name).str.head(60) + pl.lit(f"', but the condition needs {needed}")
+        reasons.append(pl.when(read_as(name, kind).is_null()).then(why))
+    for name in (name for name in labels if name in kinds or schema[name].is_numeric() or schema[name] == pl.Boolean):
+        is_usual = 2 * table.select(pl.col(name).count()).collect().item() >= table.select(pl.len()).collect().item()
+        why = pl.lit(f"it has no `{name}`, which the condition needs")
+        reasons += [pl.when(pl.col(name).is_null()).then(why)] if is_usual else []
+    if not where or not reasons:
+        return table.clear().with_columns(_why=pl.lit(""))
+    return _filtered(table, where, kinds, "IS NULL").with_columns(_why=pl.coalesce(reasons)).drop_nulls("_why")
+
+
+def _filtered(table: pl.LazyFrame, where: str, kinds: Kinds, test: str = "") -> pl.LazyFrame:
+    kept = {f"_text_{name}": name for name in kinds}
+    table = table.with_columns(
+        *(pl.col(name).alias(aside) for aside, name in kept.items()), *(read_as(*each) for each in kinds.items())
+    )
     try:
         # As a query, since only that compares a time with a text such as '2026-03-01'.
-        return table.sql(f"SELECT * FROM self WHERE ({_as_sql(where)})")
+        rows = table.sql(f"SELECT * FROM self WHERE ({_as_sql(where)}) {test}")
     except pl.exceptions.PolarsError as error:
         raise _inapplicable(where, error) from error
+    return rows.with_columns(pl.col(aside).alias(name) for aside, name in kept.items()).drop(*kept)
+
+
+def _kinds(table: pl.LazyFrame, where: str) -> Kinds:
+    """The first reading of its text labels with which the condition can be applied."""
+    schema, names = table.collect_schema(), list(dict.fromkeys(_columns_of(where)))
+    if not (texts := [name for name in labels_among(schema, names) if schema[name] == pl.String]):
+        return {}
+    named = collect(table.select(names), where)
+    for kinds in islice(readings(named.select(texts), where), _MOST_READINGS):
+        with suppress(QueryError):
+            collect(_filtered(named.lazy(), where, kinds), where)
+            return kinds
+    return {}
 
 
 def unknown_labels(columns: list[str], where: str | None) -> list[str]:
@@ -91,10 +139,7 @@ def collect(table: pl.LazyFrame, where: str | None) -> pl.DataFrame:
 
 
 def _inapplicable(where: str, error: Exception) -> QueryError:
-    # One stray text makes a whole label's column text.
-    hint = " To see which episodes have text there: NAME IS NOT NULL AND TRY_CAST(NAME AS DOUBLE) IS NULL"
-    mixed = "string" in str(error) and "numeric" in str(error)
-    return QueryError(f"{where!r} cannot be applied to the catalog: {_first_line(error)}.{hint * mixed}")
+    return QueryError(f"{where!r} cannot be applied to the catalog: {_first_line(error)}.")
 
 
 def select_rows(path: Path, where: str | None, **equal: str | bool | None) -> pl.LazyFrame:

@@ -33,18 +33,27 @@ def episodes(
     """List the catalog's episodes."""
     import polars as pl
 
-    rows = open_mill(project).scan_episodes(where, task=task, success=success, robot=robot)
-    note = (
-        pl.when(pl.col("status") != "ok").then("status").when("partial").then(pl.lit("partial")).otherwise(pl.lit(""))
-    )
+    from bagmill.catalog.query import collect, undecided
+    from bagmill.cli import output
+
+    mill = open_mill(project)
+    rows = mill.scan_episodes(where, task=task, success=success, robot=robot)
+    excluded = pl.when(pl.col("labels").str.json_path_match("$.exclude") == "true").then(pl.lit("excluded"))
+    note = pl.when(pl.col("status") != "ok").then("status").when("partial").then(pl.lit("partial"))
     shown = [
         pl.col("episode_id"),
         pl.concat_str("robot", "capture_name", separator="/").alias("capture"),
         pl.col("task", "success", "steps"),
         pl.col("calibration_id").alias("calibration"),
-        pl.concat_list(note, "flags").list.join(" ").str.strip_chars().alias("note"),
+        pl.concat_list(excluded, note, "flags").list.join(" ").alias("note"),
     ]
     _print_rows(rows, shown, "episode", where, limit, json=json, csv=csv)
+    if where:
+        others = undecided(mill.scan_episodes(task=task, success=success, robot=robot), where)
+        named = pl.format("{}/{} ({}): {}.", "robot", "capture_name", "episode_id", "_why")
+        if lines := collect(others.select(named), where).to_series().to_list():
+            output.note(f"{output.count(len(lines), 'episode')} could not be judged:", "yellow")
+            output.say_some(lines, output.note, 5)
 
 
 def captures(

@@ -14,15 +14,19 @@ if TYPE_CHECKING:
 
 def run(
     project: ProjectOption = None,
-    retry: Annotated[bool, typer.Option("--retry", help="Convert the captures that failed before again.")] = False,
+    retry: Annotated[bool, typer.Option("--retry", help="Convert and export what failed before again.")] = False,
     accept_loss: Annotated[
-        bool, typer.Option("--accept-loss", help="Publish a dataset although a capture in it stopped converting.")
+        bool, typer.Option("--accept-loss", help="Publish a dataset although it loses episodes that it had.")
     ] = False,
 ) -> None:
     """Bring the archive, episodes, catalog and datasets up to date."""
     _free_memory_at_once()
-    report = open_mill(project).run(retry=retry, accept_loss=accept_loss)
+    mill = open_mill(project)
+    report = mill.run(retry=retry, accept_loss=accept_loss)
+    from bagmill.cli.attention import print_attention
+
     _summarize(report)
+    print_attention(report, None if mill.root.resolve() == Path.cwd().resolve() else Path(_shown(mill.root)))
     if not report.ok:
         raise typer.Exit(1)
 

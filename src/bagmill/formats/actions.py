@@ -8,7 +8,7 @@ import numpy as np
 
 from bagmill.episode import Array, Episode, Feature, Layout
 from bagmill.errors import DatasetError, did_you_mean, listed
-from bagmill.formats.steps import following, unwrapped
+from bagmill.formats.steps import following, held_as, unwrapped
 from bagmill.poses import POSE_NAMES, rotation
 from bagmill.project.datasets import ActionForm, RotationForm
 
@@ -64,6 +64,7 @@ class FormedPart:
         source = self.target.source
         target = episode.values[source] if self.target.group == "action" else following(episode, source)
         if self.form.threshold is not None:
+            _check_finite(target, source)
             return np.asarray((target > self.form.threshold) != self.form.invert)
         target = target.astype(float)
         if self.origin is None:
@@ -108,7 +109,7 @@ def _turns(feature: Feature, poses: Array) -> Any:
     if len(unusable := np.flatnonzero(~np.isfinite(lengths) | (lengths == 0))):
         raise DatasetError(
             f"`actions` needs rotations, but {feature.source} has the quaternion {quaternions[unusable[0]].tolist()} "
-            f"near step {unusable[0]}. Choose another source, or leave the episode out with `where`."
+            f"near step {unusable[0]}. Check its recording, or choose another source."
         )
     return rotation().from_quat(quaternions)
 
@@ -161,7 +162,20 @@ def _measured(part: str, name: str, layout: Layout) -> Feature:
     return known[name]
 
 
+def _check_finite(values: Array, what: str) -> None:
+    if len(steps := np.flatnonzero(~np.isfinite(values).all(axis=1))):
+        raise DatasetError(
+            f"`actions` needs numbers, but {what} is NaN or infinite near step {steps[0]}. Check its recording, or "
+            "choose another source."
+        )
+
+
 def with_actions(episode: Episode, parts: tuple[FormedPart, ...]) -> Episode:
-    values = {each.feature.source: each.values(episode).astype(each.feature.dtype) for each in parts}
+    values = {}
+    for part in parts:
+        feature = part.feature
+        with np.errstate(over="ignore", invalid="ignore"):
+            values[feature.source] = held_as(part.values(episode), feature.dtype, feature.source)
+        _check_finite(values[feature.source], f"the formed {feature.source}")
     stamps = {each.feature.source: each.stamps(episode) for each in parts}
     return replace(episode, values=episode.values | values, stamps=episode.stamps | stamps)

@@ -1,12 +1,13 @@
 """What a format must offer, and the jobs by which it makes its results."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
 from bagmill.converters import code_version
 from bagmill.episode import Layout
+from bagmill.errors import DatasetError
 from bagmill.formats.selection import Clip, Member, Selection
 from bagmill.store.derived import Derived, Draft, Result, StoredFile
 from bagmill.store.keys import key_in_family, key_of
@@ -22,6 +23,16 @@ class Job:
     key: str
     build: Callable[[Draft], None]  # runs in a worker, so it must pickle
     about: str
+    member: Member | None = None  # the episode that is kept out if it fails
+    trials: Callable[[], Iterable["Job"]] = tuple  # of a job for many episodes: the same work for each alone
+
+
+class FailedEpisodesError(DatasetError):
+    """These episodes cannot be exported, but the others may be."""
+
+    def __init__(self, failures: Sequence[tuple[Member, Exception]]) -> None:
+        super().__init__(f"{failures[0][0].about}: {failures[0][1]}")
+        self.failures = failures
 
 
 # The result is an earlier file with the same pictures, to copy them from.
@@ -39,7 +50,7 @@ def episode_job(
     frames = [[view.source, member.clips[view.source].frames] for view in layout.views]
     family = key_of(version, form, member.steps, frames or member.digest)
     build = partial(_write_with_relative, write, member, layout, version, partial(derived.relative, kind, family))
-    return Job(kind, key_in_family(family, member.digest, extra), build, member.about)
+    return Job(kind, key_in_family(family, member.digest, extra), build, member.about, member)
 
 
 def _write_with_relative(
@@ -77,8 +88,11 @@ class Format(Protocol):
 
     CONVERTERS: tuple[str, ...]
 
+    def refusals(self, selection: Selection) -> Iterator[tuple[Member, str]]:
+        """The episodes whose rows show that it cannot hold them, and why. Raises DatasetError if it can hold none."""
+
     def check(self, selection: Selection, workshop: Workshop) -> int:
-        """Raise DatasetError if the format cannot hold these episodes; else return roughly the bytes it will write."""
+        """Roughly the bytes that it will write. Raises FailedEpisodesError for episodes that would be too large."""
 
     def episode_jobs(self, selection: Selection, derived: Derived) -> list[Job]:
         """The jobs whose results belong to one episode, and so serve any later version."""

@@ -3,11 +3,11 @@
 import hashlib
 import json
 import re
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Iterator, Mapping
+from functools import cache, lru_cache
 from typing import Any
 
-from bagmill.formats.selection import Selection
+from bagmill.formats.selection import Member, Selection
 
 _SIDES = ("valid", "train")
 _SHARES = {"20_percent": 0.2, "50_percent": 0.5}
@@ -35,12 +35,19 @@ def _usual_masks(split: str, *shares: str) -> tuple[str, ...]:
     return split, *shares, *(f"{name}_{split}" for name in shares)
 
 
+def with_bad_masks(selection: Selection) -> Iterator[tuple[Member, str]]:
+    for member in selection.members:
+        if (name := _bad_name(member.masks)) is not None:
+            rule = "may hold only letters, digits, '_', '.' and '-', and may not be a field of an RLDS episode"
+            yield member, f"its label `masks` has {name!r:.60}, but a mask's name {rule}. Correct the label."
+
+
+@lru_cache(maxsize=256)
+def _bad_name(masks: tuple[str, ...]) -> str | None:
+    return next((name for name in masks if not _NAME.fullmatch(name)), None)
+
+
 def mask_names(selection: Selection) -> list[str]:
-    selection.refuse(
-        [member for member in selection.members if not all(map(_NAME.fullmatch, member.masks))],
-        "A mask's name may hold only letters, digits, '_', '.' and '-', and may not be a field of an RLDS episode. "
-        "The label `masks` breaks that in",
-    )
     return [*_USUAL, *sorted({name for member in selection.members for name in member.masks} - set(_USUAL))]
 
 

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from bagmill.converters import code_version
 from bagmill.episode import Episode, Layout
-from bagmill.errors import DatasetError, listed
+from bagmill.errors import DatasetError
 from bagmill.media.encoders import Encoder
 from bagmill.media.picture import Picture
 from bagmill.project.datasets import FormatName, FormatOptions
@@ -157,14 +157,7 @@ class Selection:
     def need_action(self, who: str) -> None:
         if not self.layout.group("action"):
             raise DatasetError(
-                f"its episodes have no action, but {who} needs one. Give the profile an `action`, or the dataset "
-                "`actions`."
-            )
-
-    def refuse(self, members: Sequence[Member], problem: str) -> None:
-        if members:
-            raise DatasetError(
-                f"{problem}: {listed((each.about for each in members), 5)}. Leave them out with `where`."
+                f"it has no action, but {who} needs one. Give the profile an `action`, or the dataset `actions`."
             )
 
     def describe(self, folder: Path, name: FormatName, converters: str) -> None:

@@ -1,8 +1,8 @@
-"""Episodes as one dataset wants them: its cameras, at its size, with its form of action."""
+"""Episodes as one dataset wants them: its cameras, at its size, in its order, with its form of action."""
 
 import json
 from collections import ChainMap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -13,8 +13,10 @@ from bagmill.converters import code_version
 from bagmill.episode import Episode, Layout, View
 from bagmill.errors import DatasetError, did_you_mean, listed
 from bagmill.formats.actions import FormedPart, formed_part, with_actions
+from bagmill.formats.ordering import in_order_of, moved, moves
 from bagmill.formats.pictures import flat_name
 from bagmill.formats.selection import Clip, Content, Member
+from bagmill.formats.steps import check_signals
 from bagmill.media.geometry import Geometry, Size
 from bagmill.media.picture import Picture
 from bagmill.project.datasets import Dataset
@@ -26,27 +28,42 @@ class Shape:
     """What a dataset's settings do to the episodes of one layout."""
 
     given: Layout
-    views: tuple[View, ...]  # those that stay, at their size before
+    ordered: Layout  # in the dataset's order, with the views that stay, at their size before
     size: Size | None
     actions: tuple[FormedPart, ...]
 
     @classmethod
-    def of(cls, settings: Dataset, layout: Layout) -> "Shape":
+    def of(cls, settings: Dataset, layout: Layout, models: Sequence[Layout] = ()) -> "Shape":
+        """The first of the `models` that has the same values gives their order."""
+        check_signals(layout)
         known = [name for view in layout.views for name in dict.fromkeys((view.name, flat_name(view)))]
         chosen = known if settings.cameras is None else settings.cameras
         for name in chosen:
             if name not in known:
                 raise DatasetError(
-                    f"`cameras` names {name!r}, but some of its episodes have {listed(dict.fromkeys(known))}."
-                    f"{did_you_mean(name, known)} Correct the name, or leave those out with `where`."
+                    f"`cameras` names {name!r}, but it has {listed(dict.fromkeys(known))}."
+                    f"{did_you_mean(name, known)} Correct the name, or leave it out with `where`."
                 )
         views = tuple(view for view in layout.views if view.name in chosen or flat_name(view) in chosen)
-        actions = tuple(formed_part(name, form, layout) for name, form in settings.actions.items())
-        return cls(layout, views, settings.size, actions)
+        ordered = in_order_of(replace(layout, views=views), models)
+        actions = tuple(formed_part(name, form, ordered) for name, form in settings.actions.items())
+        return cls(layout, ordered, settings.size, actions)
+
+    @property
+    def views(self) -> tuple[View, ...]:
+        return self.ordered.views
+
+    @cached_property
+    def moves(self) -> dict[str, list[int]]:
+        return moves(self.given, self.ordered)
+
+    @cached_property
+    def _changes_nothing(self) -> bool:
+        return self.ordered == self.given and not self.resized and not self.actions
 
     @cached_property
     def layout(self) -> Layout:
-        features = {each.source: each for each in (*self.given.features, *(part.feature for part in self.actions))}
+        features = {each.source: each for each in (*self.ordered.features, *(part.feature for part in self.actions))}
         views = (replace(view, width=self.size[0], height=self.size[1]) if self.size else view for view in self.views)
         return replace(self.given, features=tuple(features.values()), views=tuple(views))
 
@@ -60,15 +77,15 @@ class Shape:
         return {part.name: part.convention() for part in self.actions}
 
     def member(self, member: Member) -> Member:
-        if self.views == self.given.views and not self.resized and not self.actions:
+        if self._changes_nothing:
             return member
-        shaping = key_of(self.layout.sources, self._convention)
+        shaping = key_of(self.layout.sources, self._convention, *self.moves.items())
         return replace(
             member,
             row=ChainMap({"calibration": self._calibration(member.row["calibration"])}, member.row),  # type: ignore[arg-type]
             digest=key_of(member.digest, shaping, self.size),
             clips={view.source: self._clip(view, member.clips[view.source]) for view in self.views},
-            content=_ShapedContent(member.content, self, member.about),
+            content=_ShapedContent(member.content, self),
             shaping=shaping,
             action_convention=self._convention or None,
         )
@@ -93,14 +110,9 @@ class Shape:
 class _ShapedContent:
     content: Content
     shape: Shape
-    about: str
 
     def episode(self) -> Episode:
-        episode = self.content.episode()
-        try:
-            return with_actions(episode, self.shape.actions)
-        except DatasetError as error:
-            raise DatasetError(f"{self.about}: {error}") from error
+        return with_actions(moved(self.content.episode(), self.shape.moves), self.shape.actions)
 
     def simulator(self) -> dict[str, Any]:
         return self.content.simulator()

@@ -48,7 +48,7 @@ class Steps:
             episode.time_ns,
             {group: _joined(episode.values, layout, group) for group in vector_groups(layout)},
             {
-                each.name: episode.values[each.source].astype(exported(each, layout))
+                each.name: held_as(episode.values[each.source], exported(each, layout), each.source)
                 for each in layout.group("observations")
             },
             signals,
@@ -60,7 +60,7 @@ class Steps:
         )
 
     def with_final(self, source: str, values: Array) -> Array:
-        return np.concatenate([values, self.final[source].astype(values.dtype)])
+        return np.concatenate([values, held_as(self.final[source], values.dtype.name, source)])
 
     @property
     def observed(self) -> dict[str, Array]:
@@ -104,16 +104,32 @@ def unwrapped(positions: Array) -> Array:
 
 
 def _joined(values: dict[str, Array], layout: Layout, group: str) -> Array:
-    return np.hstack([values[each.source] for each in layout.group(group)]).astype(vector_dtype(layout, group))
+    return held_as(np.hstack([values[each.source] for each in layout.group(group)]), vector_dtype(layout, group), group)
+
+
+def held_as(values: Array, dtype: str, source: str) -> Array:
+    """Raises DatasetError where a number would become infinite."""
+    with np.errstate(over="ignore"):
+        held = values.astype(dtype)
+    if held.dtype.kind == "f" and held.dtype != values.dtype and (lost := np.isinf(held) & np.isfinite(values)).any():
+        raise DatasetError(
+            f"its {source} reaches {values[lost][0]:.3g}, which {dtype} cannot hold. Check its recording, and the "
+            "`scale` of that source."
+        )
+    return held
+
+
+def check_signals(layout: Layout) -> None:
+    for feature in layout.group("signals"):
+        if feature.name != SIM_STATE and len(feature.names) != 1:
+            raise DatasetError(
+                f"the profile's `{feature.name}` has the values {listed(feature.names)}, but one number a step is "
+                "expected. Choose one with `field` or `names`."
+            )
 
 
 def _signal(feature: Feature, values: Array, layout: Layout) -> Array:
-    if feature.name != SIM_STATE and len(feature.names) != 1:
-        raise DatasetError(
-            f"the profile's `{feature.name}` has the values {listed(feature.names)}, but one number a step is "
-            "expected. Choose one with `field` or `names`."
-        )
-    return (values if feature.name == SIM_STATE else values[:, 0]).astype(exported(feature, layout))
+    return held_as(values if feature.name == SIM_STATE else values[:, 0], exported(feature, layout), feature.source)
 
 
 def vector_groups(layout: Layout) -> list[str]:

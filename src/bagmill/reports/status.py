@@ -14,13 +14,14 @@ from bagmill.errors import BagmillError, listed
 from bagmill.formats.registry import FORMATS
 from bagmill.labels import STANDARD_LABELS
 from bagmill.reports.diff import compare
+from bagmill.stages.attention import left_out
 from bagmill.stages.catalog import catalogued_captures
 from bagmill.stages.intake.absences import find_absences
 from bagmill.stages.intake.sidecars import changed_sidecars
-from bagmill.stages.publishing.export import RunWorkshop
 from bagmill.stages.publishing.plans import Plan
 from bagmill.stages.publishing.publish import version_settings
 from bagmill.stages.publishing.upload import doomed, unsent
+from bagmill.stages.publishing.workshop import RunWorkshop
 from bagmill.stages.rows import capture_row
 from bagmill.stages.run import Run
 from bagmill.stages.survey import CaptureState
@@ -50,6 +51,7 @@ class Status:
     absent: dict[str, str] = field(default_factory=dict)  # archived in place, and changed or gone
     unreachable: dict[str, str] = field(default_factory=dict)
     datasets: dict[str, str] = field(default_factory=dict)  # those that are not up to date, with the reason
+    kept_out: dict[str, list[dict[str, str]]] = field(default_factory=dict)  # by dataset: episodes, with the reason
     bytes_needed: int = 0
     bytes_free: int = 0
 
@@ -89,6 +91,8 @@ def find_status(run: Run) -> Status:
     for plan in run.plans.datasets.values():
         if why := _why_unpublished(run, plan, unsettled=unsettled) or _why_unsent(run, plan):
             status.datasets[plan.name] = why
+        if episodes := left_out(run.plans.table, plan):
+            status.kept_out[plan.name] = [episode._asdict() for episode in episodes]
     for upload in doomed(run.store):
         status.datasets[upload.dataset] = f"{upload.url} holds a forgotten capture, and is still to be erased"
     status.bytes_needed += _export_bytes(run, unconverted)

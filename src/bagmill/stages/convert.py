@@ -9,6 +9,7 @@ from bagmill.errors import CaptureError
 from bagmill.media.picture import BadPictureError
 from bagmill.remote import cache
 from bagmill.stages.catalog import catalogued_captures
+from bagmill.stages.publishing.refusals import forget_refusals
 from bagmill.stages.recipes import failure_key
 from bagmill.stages.report import explain, is_passing
 from bagmill.stages.rows import capture_row
@@ -32,6 +33,8 @@ def convert_captures(run: Run, only: Collection[str] | None = None) -> Iterator[
         survey.records.keep_files("calibrations", calibration.kept())
     for named in run.project.named_files.values():
         survey.records.keep_files("files", named.everything())
+    if run.options.retry:
+        forget_refusals(run.store.derived)
     retry, pending = run.options.retry or only is not None, []
     for state in states:
         if retry and state.status == "failed" and state.key:

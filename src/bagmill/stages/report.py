@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from bagmill.errors import BagmillError, PassingDatasetError
 
@@ -18,6 +18,19 @@ def no_progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
     yield lambda _: None
 
 
+class LeftOut(NamedTuple):
+    episode_id: str
+    capture: str  # its robot and name
+    reason: str
+
+
+class LateCamera(NamedTuple):
+    robot: str
+    camera: str
+    latency_s: float  # the median, of the episodes that have the flag
+    episodes: int
+
+
 @dataclass(frozen=True)
 class DatasetOutcome:
     status: DatasetStatus
@@ -27,9 +40,12 @@ class DatasetOutcome:
     formats: tuple[str, ...] = ()
     reason: str | None = None
     unknown_labels: tuple[str, ...] = ()  # that its `where` names, and no episode has
-    kept_out: dict[str, int] = field(default_factory=dict)  # of those that match, by flag, or `exclude`
+    kept_out: dict[str, int] = field(default_factory=dict)  # counted by flag, `exclude`, or kind of reason
     held_out: int | None = None  # episodes, where it has `valid`
     folders: tuple[str, ...] = ()  # under `path`: each format's, and then those of the held-out episodes
+    left_out: list[LeftOut] = field(default_factory=list)  # those kept out, but for the ones that a person excluded
+    failed_checks: dict[str, str] = field(default_factory=dict)  # of its newest version: the detail, by check
+    gone: list[str] = field(default_factory=list)  # captures of that version which their source no longer has
 
 
 @dataclass
@@ -43,6 +59,8 @@ class Report:
     rejected: int = 0
     partial: int = 0
     flagged: dict[str, int] = field(default_factory=dict)  # of the usable episodes, by flag
+    rejections: list[LeftOut] = field(default_factory=list)  # the newest first
+    late_cameras: list[LateCamera] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)  # in this run: the reason, by robot and name
     earlier_failures: dict[str, str] = field(default_factory=dict)
     waiting: list[str] = field(default_factory=list)

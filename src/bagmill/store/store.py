@@ -83,6 +83,8 @@ class Store:
                 on_wait()
                 lock.acquire(poll_interval=0.1)
         except (OSError, NotImplementedError) as error:
+            if isinstance(error, OSError) and is_disk_full(error):
+                raise
             raise StoreError(self._unfit("file locks", error)) from error
         try:
             try:

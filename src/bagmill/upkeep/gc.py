@@ -86,6 +86,7 @@ def unneeded_results(survey: Survey, leaving: list[Version]) -> list[tuple[str, 
                 needed |= {("statistics", clip.statistics), (measuring.GLIMPSES, clip.glimpses)}
                 needed |= {("video", clip.encoded(each).video) for each in survey.videos.of(view)}
     for plan in Plans(survey).datasets.values():
+        needed |= plan.refusals.used
         for name in plan.settings.formats:
             jobs = FORMATS[name].episode_jobs(plan.selection, store.derived) if plan.selection else []
             needed |= {(job.kind, job.key) for job in jobs}

@@ -10,6 +10,7 @@ from pathlib import Path
 from bagmill.catalog.tables import CAPTURES_FILE, CHECKSUMS_FILE, EPISODES_FILE, known_checksums
 from bagmill.errors import StoreError
 from bagmill.remote.server import RemoteError
+from bagmill.stages.publishing import refusals
 from bagmill.stages.publishing.shelf import Shelf
 from bagmill.stages.run import Run
 from bagmill.stages.watch import forget_last_run
@@ -55,7 +56,8 @@ def verify_store(run: Run) -> Verified:
     checker.on_servers()
     checker.uploads()
     # Damage may have been taken for a capture's own failure.
-    failures = [each for each in run.store.derived.everything() if each[0] == "failures" and checker.found.faults]
+    kinds = ("failures", refusals.KIND) if checker.found.faults else ()
+    failures = [(kind, key) for kind in kinds for key in run.store.derived.keys(kind)]
     for kind, key in (*checker.spoiled, *failures):
         run.store.derived.discard(kind, key)
     mark_damage(run.store, checker.damage)

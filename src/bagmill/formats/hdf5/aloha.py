@@ -12,7 +12,7 @@ from bagmill.formats.hdf5.attributes import with_names, write_facts, write_named
 from bagmill.formats.hdf5.pictures import Compression, copy_pictures, create_pictures, write_pictures
 from bagmill.formats.hdf5.simulators import write_simulator
 from bagmill.formats.selection import Member
-from bagmill.formats.steps import Steps, unwrapped
+from bagmill.formats.steps import Steps, held_as, unwrapped
 from bagmill.media.picture import Picture
 from bagmill.store.derived import Draft, Result
 
@@ -82,8 +82,7 @@ def _write_steps(file: h5py.File, steps: Steps, layout: Layout) -> None:
 def _velocity(state: Array, fps: float) -> Array:
     if len(state) < 2:
         return np.zeros(state.shape, np.float32)
-    velocity: Array = (np.gradient(unwrapped(state), axis=0) * fps).astype(np.float32)
-    return velocity
+    return held_as(np.gradient(unwrapped(state), axis=0) * fps, "float32", "velocity")
 
 
 def _write_jpegs(file: h5py.File, member: Member, view: View, folder: Path) -> list[int]:

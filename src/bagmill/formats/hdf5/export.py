@@ -1,5 +1,7 @@
 """A file for each episode, or one file for them all."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import h5py
@@ -9,7 +11,7 @@ from bagmill.episode import View
 from bagmill.formats.contract import Files, Folders, Job, Workshop, episode_job, file_bytes, folder_of
 from bagmill.formats.hdf5 import aloha, maniskill, robomimic
 from bagmill.formats.hdf5.frames import frames_job
-from bagmill.formats.masks import mask_names
+from bagmill.formats.masks import with_bad_masks
 from bagmill.formats.selection import DESCRIPTION_FILE, Member, Selection
 from bagmill.formats.steps import bytes_a_step
 from bagmill.store.derived import Derived, Draft
@@ -34,6 +36,13 @@ def episode_jobs(selection: Selection, derived: Derived) -> list[Job]:
     return [episode_job(aloha.KIND, write, member, layout, derived, form) for member in selection.members]
 
 
+def refusals(selection: Selection) -> Iterator[tuple[Member, str]]:
+    if (layout := selection.options["hdf5"].layout) in _SINGLE_FILES:
+        selection.need_action(f"the {layout} layout")
+    if layout == "robomimic":
+        yield from with_bad_masks(selection)
+
+
 def check(selection: Selection, workshop: Workshop) -> int:
     selection, has = selection.held_by("hdf5"), workshop.derived.has
     layout, options, size = selection.layout, selection.options["hdf5"], 0.0
@@ -51,9 +60,6 @@ def check(selection: Selection, workshop: Workshop) -> int:
             if not has(job.kind, job.key):
                 size += member.steps * bytes_a_step(layout) + sum(pictures(member, view) for view in layout.views)
         return int(size)
-    selection.need_action(f"the {options.layout} layout")
-    if options.layout == "robomimic":
-        mask_names(selection)
     for member in () if has(_SET_KIND, selection.key) else selection.members:
         size += 2 * member.steps * bytes_a_step(layout)
         for view in layout.views:
@@ -74,7 +80,8 @@ def _export_folder(selection: Selection, workshop: Workshop) -> Files:
     results = workshop.make(episode_jobs(selection, workshop.derived))
     if selection.options["hdf5"].layout in _SINGLE_FILES:
         write = partial(_write_set, selection, version, workshop.derived)
-        whole = workshop.make_here(Job(_SET_KIND, selection.key, write, "its file"))
+        trials = partial(_each_alone, selection, version, workshop.derived)
+        whole = workshop.make_here(Job(_SET_KIND, selection.key, write, "its file", trials=trials))
         files = {path: whole.file(name) for path, name in whole.data["published"].items()}
     else:
         files = {f"episode_{index}.hdf5": result.file(aloha.FILE) for index, result in enumerate(results)}
@@ -84,6 +91,12 @@ def _export_folder(selection: Selection, workshop: Workshop) -> Files:
 
     described = workshop.make_here(Job("hdf5-meta", selection.result_key, describe, "its description"))
     return files | {DESCRIPTION_FILE: described.file(DESCRIPTION_FILE)}
+
+
+def _each_alone(selection: Selection, version: str, derived: Derived) -> Iterator[Job]:
+    for member in selection.members:
+        alone = replace(selection, members=[member], checks=list)
+        yield Job(_SET_KIND, "", partial(_write_set, alone, version, derived), member.about, member)
 
 
 def _write_set(selection: Selection, version: str, derived: Derived, draft: Draft) -> None:

@@ -21,7 +21,7 @@ _KIND, _FILE, _PATH = "hdf5-frames", "frames.hdf5", "frames"
 def frames_job(member: Member, view: View, compression: Compression) -> Job:
     # The frames' key lists the final one among the others, so the number of steps tells them apart.
     key = key_of(code_version("hdf5"), member.clips[view.source].frames, member.steps, compression)
-    return Job(_KIND, key, partial(_write, member, view, compression), member.about)
+    return Job(_KIND, key, partial(_write, member, view, compression), member.about, member)
 
 
 def _write(member: Member, view: View, compression: Compression, draft: Draft) -> None:

@@ -11,7 +11,7 @@ from bagmill.converters import code_version
 from bagmill.formats.contract import Files, Folders, Job, Workshop, file_bytes, folder_of
 from bagmill.formats.lerobot import card, metadata, paths, videos
 from bagmill.formats.lerobot.shards import DATA_FILE, EPISODES_FILE, Places, Shard, write_data, write_episodes
-from bagmill.formats.selection import Selection
+from bagmill.formats.selection import Member, Selection
 from bagmill.formats.steps import bytes_a_step
 from bagmill.store.derived import Derived
 from bagmill.store.keys import key_in_family, key_of
@@ -34,17 +34,24 @@ def _is_v21(selection: Selection) -> bool:
     return selection.options["lerobot"].version == "v2.1"
 
 
-def check(selection: Selection, workshop: Workshop) -> int:
-    selection = _held(selection)
+def refusals(selection: Selection) -> Iterator[tuple[Member, str]]:
+    selection = selection.held_by("lerobot")
     videos.check_sizes(selection)
     # lerobot finds a frame by a float32 timestamp, which grows too coarse in a long episode.
     times = np.arange(max(member.steps for member in selection.members)) / float(selection.layout.rate)
     # v2.1 checks the distance of every two, at load, which can be off by twice as much.
     [too_coarse] = np.nonzero(np.spacing(times.astype(np.float32)) / (1 if _is_v21(selection) else 2) > _TOLERANCE_S)
     if (_is_v21(selection) or any(not view.is_depth for view in selection.layout.views)) and len(too_coarse):
-        problem = f"lerobot cannot find video frames past {times[too_coarse[0]]:.0f} s, and these episodes are longer"
-        selection.refuse([member for member in selection.members if member.steps > too_coarse[0]], problem)
-    return sum(_missing_bytes(side, workshop) for side in selection.sides())
+        limit = f"lerobot cannot find video frames past {times[too_coarse[0]]:.0f} s"
+        for member in (member for member in selection.members if member.steps > too_coarse[0]):
+            yield (
+                member,
+                f"it lasts {member.row['duration_s']:.0f} s, but {limit}. Split it with the profile's `episodes`.",
+            )
+
+
+def check(selection: Selection, workshop: Workshop) -> int:
+    return sum(_missing_bytes(side, workshop) for side in _held(selection).sides())
 
 
 def _missing_bytes(selection: Selection, workshop: Workshop) -> int:
@@ -132,7 +139,14 @@ def _depth_family(shard: Shard) -> str:
 
 def _data_job(shard: Shard, derived: Derived) -> Job:
     find_relative = partial(derived.relative, "lerobot-data", _depth_family(shard))
-    return Job("lerobot-data", _data_key(shard), partial(write_data, shard, find_relative), shard.about)
+    job = Job("lerobot-data", _data_key(shard), partial(write_data, shard, find_relative), shard.about)
+    if len(shard.members) == 1:
+        return replace(job, member=shard.members[0])
+    return replace(job, trials=partial(_each_alone, shard, derived))
+
+
+def _each_alone(shard: Shard, derived: Derived) -> Iterator[Job]:
+    return (_data_job(replace(shard, members=[member], tasks=[0]), derived) for member in shard.members)
 
 
 def _episodes_job(shard: Shard, places: Places, data_folder: str, derived: Derived) -> Job:

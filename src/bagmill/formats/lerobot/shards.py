@@ -65,7 +65,7 @@ def _step_tables(shard: Shard) -> Iterator[pa.Table]:
         columns = {
             **{paths.VECTOR_KEYS[group]: values for group, values in steps.vectors.items()},
             **{
-                paths.observation_key(name): each if shard.layout.is_stepped else _floats(member, name, each)
+                paths.observation_key(name): each if shard.layout.is_stepped else _floats(name, each)
                 for name, each in steps.observations.items()
             },
             "timestamp": (steps.step / float(shard.layout.rate)).astype(np.float32),
@@ -85,12 +85,12 @@ def _step_tables(shard: Shard) -> Iterator[pa.Table]:
         first_step += member.steps
 
 
-def _floats(member: Member, name: str, values: Array) -> Array:
+def _floats(name: str, values: Array) -> Array:
     """lerobot normalises an observation in its own dtype, which fails for booleans and truncates for integers."""
     floats = values.astype(np.float32)
     if values.dtype.kind == "i" and not np.array_equal(floats.astype(np.int64), values):
         raise DatasetError(
-            f"LeRobot holds observations as float32, which would round the integers of {name} in {member.about}. "
+            f"LeRobot holds observations as float32, which would round its integers of {name}. "
             "Give that source an `offset` that makes them smaller, or `scale: 1` to accept the rounding."
         )
     return floats

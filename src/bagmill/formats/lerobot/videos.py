@@ -45,7 +45,7 @@ def check_sizes(selection: Selection) -> None:
 def resizing_jobs(selection: Selection) -> list[Job]:
     rate, encoder = selection.layout.rate, encoder_of(selection.options["lerobot"])
     return [
-        Job(RESIZED, clip.video, partial(_resize, member, view, rate, encoder), member.about)
+        Job(RESIZED, clip.video, partial(_resize, member, view, rate, encoder), member.about, member)
         for member in selection.members
         for view in selection.layout.views
         if (clip := member.clips[view.source]).scale

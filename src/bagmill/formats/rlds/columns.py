@@ -47,7 +47,7 @@ def columns_of(member: Member, layout: Layout, version: str, demo: Demo | None) 
 
     if not np.array_equal(steps.discount, steps.discount.astype(np.int32)):
         raise DatasetError(
-            f"the robomimic layout holds `discount` as an integer, but {member.about} has fractions. "
+            "the robomimic layout holds `discount` as an integer, but it has fractions. "
             "Use the default layout, or take `discount` out of the profile."
         )
     numbers["states"] = numbers.pop(SIM_STATE, steps.vectors["state"])

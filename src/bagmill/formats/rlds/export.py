@@ -3,14 +3,15 @@
 import json
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import astuple
 from functools import partial
 from pathlib import Path
 
 from bagmill.converters import code_version
-from bagmill.formats.contract import Folders, Job, Workshop, episode_job, file_bytes
-from bagmill.formats.masks import mask_names
+from bagmill.errors import DatasetError
+from bagmill.formats.contract import FailedEpisodesError, Folders, Job, Workshop, episode_job, file_bytes
+from bagmill.formats.masks import mask_names, with_bad_masks
 from bagmill.formats.rlds import tfrecord
 from bagmill.formats.rlds.columns import Demo, columns_of
 from bagmill.formats.rlds.features import feature_tree
@@ -56,16 +57,21 @@ def _demos(selection: Selection) -> Sequence[Demo | None]:
     return [Demo(index, horizon(member), masks) for index, member in enumerate(selection.members)]
 
 
-def check(selection: Selection, workshop: Workshop) -> int:
-    selection = selection.held_by("rlds")
+def refusals(selection: Selection) -> Iterator[tuple[Member, str]]:
     if _is_robomimic(selection):
         selection.need_action("the robomimic layout")
+        yield from with_bad_masks(selection)
+
+
+def check(selection: Selection, workshop: Workshop) -> int:
+    selection = selection.held_by("rlds")
     sizes = [
         (member, _size(member, selection, workshop))
         for member, job in zip(selection.members, episode_jobs(selection, workshop.derived), strict=True)
         if not workshop.derived.has(KIND, job.key)
     ]
-    selection.refuse([member for member, size in sizes if size > tfrecord.MAX_PAYLOAD], TOO_LARGE)
+    if too_large := [(member, DatasetError(TOO_LARGE)) for member, size in sizes if size > tfrecord.MAX_PAYLOAD]:
+        raise FailedEpisodesError(too_large)
     return sum(size * (2 if size < SHARD_BYTES else 1) for _, size in sizes)
 
 

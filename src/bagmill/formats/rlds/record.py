@@ -18,7 +18,7 @@ from bagmill.formats.selection import Member
 from bagmill.store.derived import Draft, Result
 
 KIND, FILE = "rlds", "episode.tfrecord"
-TOO_LARGE = "An RLDS episode must stay under 2 GiB (give the cameras a smaller `size`), and these do not"
+TOO_LARGE = "it needs over 2 GiB, which is the most for an RLDS episode. Give the cameras a smaller `size`."
 
 _BLOCK = 1 << 20
 
@@ -46,7 +46,7 @@ def write_episode(
             pictures, size = chain.from_iterable(part for part, _ in parts), sum(size for _, size in parts)
         total = size + sum(map(len, entries))
         if total + 6 > tfrecord.MAX_PAYLOAD:
-            raise DatasetError(f"{TOO_LARGE}: {member.about}. Leave them out with `where`.")
+            raise DatasetError(TOO_LARGE)
         with (draft.folder / FILE).open("wb") as file:
             draft.data["pictures"] = tfrecord.write_record(file, chain(pictures, entries), total), size
 

@@ -2,80 +2,52 @@
 
 import shutil
 import time
-from collections.abc import Sequence
 from datetime import datetime
-from functools import partial
 
 from rich.filesize import decimal
 
-from bagmill.errors import DatasetError, PassingDatasetError, StoreError
-from bagmill.formats.contract import Job
+from bagmill.errors import BagmillError, DatasetError, PassingDatasetError, StoreError
+from bagmill.formats.contract import FailedEpisodesError
 from bagmill.formats.registry import FORMATS
 from bagmill.stages.publishing.plans import Plan
+from bagmill.stages.publishing.workshop import DISK_RESERVE, RunWorkshop
 from bagmill.stages.report import DatasetOutcome, DatasetStatus, explain, is_passing
 from bagmill.stages.run import Exported, Run
-from bagmill.store.derived import Derived, Result
-from bagmill.tasks.building import build
-
-DISK_RESERVE = 64 << 20
-
-
-class RunWorkshop:
-    """Makes a format's results on the run's workers, and notes which were used."""
-
-    def __init__(self, run: Run, dataset: str) -> None:
-        self._run, self._dataset = run, dataset
-        self.used: set[tuple[str, str]] = set()
-
-    @property
-    def derived(self) -> Derived:
-        return self._run.store.derived
-
-    def make(self, jobs: Sequence[Job]) -> list[Result]:
-        found = {(job.kind, job.key): self.derived.get(job.kind, job.key) for job in jobs}
-        missing = {(job.kind, job.key): job for job in jobs if found[job.kind, job.key] is None}
-        failures: list[tuple[Job, Exception]] = []
-        # After a failure nothing more is started, but what is running is waited for.
-        tasks = ((job, partial(build, self.derived, job)) for job in missing.values() if not failures)
-        with self._run.progress(f"{self._dataset}: {jobs[0].kind}" if jobs else "", len(missing)) as advance:
-            for job, error in self._run.workers.map(tasks):
-                advance(1)
-                self._run.report.results_written += not error
-                failures += [(job, error)] if error else []
-        if failures:
-            job, error = failures[0]
-            kind = PassingDatasetError if is_passing(error) else DatasetError
-            raise error if isinstance(error, DatasetError) else kind(f"{job.about}: {explain(error)}")
-        self.used.update(found)
-        return [found[job.kind, job.key] or self.stored(job.kind, job.key) for job in jobs]
-
-    def make_here(self, job: Job) -> Result:
-        if self.derived.get(job.kind, job.key) is None:
-            build(self.derived, job)
-            self._run.report.results_written += 1
-        return self.stored(job.kind, job.key)
-
-    def stored(self, kind: str, key: str) -> Result:
-        if (result := self.derived.get(kind, key)) is None:
-            self.derived.discard(kind, key)
-            raise PassingDatasetError(f"{self.derived.folder(kind, key)} was damaged. The next run makes it again.")
-        self.used.add((kind, key))
-        return result
 
 
 def export_format(run: Run, name: str) -> list[Plan]:
     """Returns the plans of the datasets that have this format."""
     plans = [plan for plan in run.plans.datasets.values() if name in plan.settings.formats]
     for plan in plans:
-        if is_due(run, plan) and (plan.name, name) not in run.exports:
-            assert plan.selection is not None
-            workshop = RunWorkshop(run, plan.name)
-            try:
-                _check(run, plan)
-                run.exports[plan.name, name] = Exported(FORMATS[name].export(plan.selection, workshop), workshop.used)
-            except Exception as error:
-                fail(run, plan, error)
+        export_dataset(run, plan, name)
     return plans
+
+
+def export_dataset(run: Run, plan: Plan, name: str) -> None:
+    while is_due(run, plan) and (plan.name, name) not in run.exports:
+        assert plan.selection is not None
+        workshop = RunWorkshop(run, plan.name)
+        try:
+            _check(run, plan)
+            run.exports[plan.name, name] = Exported(FORMATS[name].export(plan.selection, workshop), workshop.used)
+        except FailedEpisodesError as error:
+            _go_on_without(run, plan, name, error)
+        except Exception as error:
+            fail(run, plan, error)
+
+
+def _go_on_without(run: Run, plan: Plan, name: str, failed: FailedEpisodesError) -> None:
+    """In every format, since all hold the same episodes. What was made of the others is in the store."""
+    for member, error in failed.failures:
+        is_refusal = isinstance(error, DatasetError)
+        reason = explain(error) if is_refusal else f"its export to {name} failed: {explain(error)}"
+        plan.refusals.add(member, reason, lasting=isinstance(error, BagmillError) and not is_passing(error))
+        run.report.try_again |= is_passing(error)
+        if not is_refusal:
+            run.report.failures.setdefault(run.survey.partitions[member.row["capture_id"]], reason)
+    for each in plan.settings.formats:
+        run.exports.pop((plan.name, each), None)
+    run.plans.revise(plan)
 
 
 def is_due(run: Run, plan: Plan) -> bool:

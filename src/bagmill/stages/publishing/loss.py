@@ -1,5 +1,7 @@
 """Tells when a dataset would shrink, or lose its commands, through no choice of the user's."""
 
+from collections.abc import Iterable
+
 import polars as pl
 
 from bagmill.catalog.query import collect, scan
@@ -23,13 +25,43 @@ def held_captures(version: Version) -> dict[str, bool]:
     return dict(collect(scan(version.path / MANIFEST).select("capture_id", commanded), None).rows())
 
 
-def find_loss(survey: Survey, ledger: pl.DataFrame, dataset: str, latest: Version | None) -> str | None:
-    number, removed = latest.number if latest else 0, max(removed_numbers(survey.store, dataset), default=0)
+def _last_held(survey: Survey, dataset: str, latest: Version | None) -> dict[str, bool]:
+    """The captures of the last version, even if `forget` has removed it."""
+    if (removed := max(removed_numbers(survey.store, dataset), default=0)) > (latest.number if latest else 0):
+        return dict(removal_note(survey.store, dataset, removed).get("held", {}))
+    return held_captures(latest) if latest else {}
+
+
+def held_rows(survey: Survey, ledger: pl.DataFrame, dataset: str, latest: Version | None) -> dict[int, bool]:
+    """The ledger's rows that the last version had, each with whether that is known of the episode itself.
+
+    Where a capture has been split anew, or the version is gone, it is known only of the capture.
+    """
     try:
-        if removed > number:
-            held = removal_note(survey.store, dataset, removed).get("held", {})
-        else:
-            held = held_captures(latest) if latest else {}
+        captures = [survey.current(name) for name in _last_held(survey, dataset, latest)]
+        ids = collect(scan(latest.path / MANIFEST).select("episode_id"), None)["episode_id"] if latest else None
+    except StoreError:
+        return {}
+    rows = ledger.select("capture_id", is_known=pl.col("episode_id").is_in(pl.Series(ids, dtype=pl.String).implode()))
+    is_theirs = pl.col("capture_id").is_in(pl.Series(captures, dtype=pl.String).implode())
+    is_held = is_theirs & (pl.col("is_known") | ~pl.col("is_known").any().over("capture_id"))
+    return dict(rows.with_row_index("row").filter(is_held).select("row", "is_known").rows())
+
+
+def newly_unfit(
+    latest: Version | None, ledger: RowViews, held: dict[int, bool], unfit: dict[int, str], staying: Iterable[int]
+) -> str | None:
+    rows = [row for row in sorted(unfit) if row in held]
+    remaining = {ledger[row]["capture_id"] for row in staying} if not all(held[row] for row in rows) else set()
+    lost = [
+        (_title(ledger[row]), unfit[row]) for row in rows if held[row] or ledger[row]["capture_id"] not in remaining
+    ]
+    return _refusal(lost, latest.number if latest else 0)
+
+
+def find_loss(survey: Survey, ledger: pl.DataFrame, dataset: str, latest: Version | None) -> str | None:
+    try:
+        held = _last_held(survey, dataset, latest)
     except StoreError:
         # With no record of what it held, any capture that once converted may have been in it.
         held = {name: False for name, each in survey.states.items() if each.capture.start_ns is not None}
@@ -40,7 +72,7 @@ def find_loss(survey: Survey, ledger: pl.DataFrame, dataset: str, latest: Versio
             why = state.reason or label_problem(survey, state) or rejected.get(name)
             why = why or (_NOW_UNCOMMANDED if was_commanded and name in uncommanded else None)
             lost += [(state.title, why)] if why else []
-    return _refusal(lost, number)
+    return _refusal(lost, latest.number if latest else 0)
 
 
 def newly_flagged(

@@ -1,32 +1,40 @@
 """What each dataset should hold now, and whether it may be published."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
+from typing import Any
 
 import polars as pl
 
-from bagmill.catalog.query import QueryError, collect, matching, unknown_labels
+from bagmill.catalog.query import QueryError, collect, matching, undecided, unknown_labels
 from bagmill.catalog.tables import episode_table
 from bagmill.converters import code_version
 from bagmill.episode import Layout
 from bagmill.errors import DatasetError, StoreError, listed
+from bagmill.formats.ordering import joined_columns
 from bagmill.formats.registry import FORMATS
 from bagmill.formats.selection import Member, Selection
 from bagmill.formats.shaping import Shape
 from bagmill.project.datasets import Dataset
 from bagmill.quality.datasets import THRESHOLDS, DatasetCheck, check_dataset
 from bagmill.quality.flags import EXCLUDE, KEPT_OUT
+from bagmill.quality.measurements import Summaries
 from bagmill.stages.comparison import Comparison, summaries_of
 from bagmill.stages.ledger import layouts
-from bagmill.stages.publishing.loss import find_loss, newly_flagged
+from bagmill.stages.publishing.fitting import Fit, fit_together
+from bagmill.stages.publishing.loss import find_loss, held_rows, newly_flagged, newly_unfit
 from bagmill.stages.publishing.members import Members
+from bagmill.stages.publishing.refusals import Refusals
 from bagmill.stages.rows import update_ledger
 from bagmill.stages.survey import Survey
 from bagmill.store.damage import is_marked_damaged
 from bagmill.store.keys import key_of
 from bagmill.store.versions import Version, latest_version
+
+UNUSABLE_LABEL = "unusable_label"
 
 
 @dataclass
@@ -34,13 +42,19 @@ class Plan:
     name: str
     settings: Dataset
     latest: Version | None
+    refusals: Refusals
     selection: Selection | None = None  # None if no episode matches, or there is a problem
     manifest: Callable[[], pl.DataFrame] = pl.DataFrame
     is_current: bool = False
     unknown_labels: list[str] = field(default_factory=list)
-    kept_out: dict[int, list[str]] = field(default_factory=dict)  # of the rows that match: their flags, or `exclude`
+    kept_out: dict[int, list[str]] = field(default_factory=dict)  # by row: its flags, `exclude`, or a kind of reason
+    reasons: dict[int, str] = field(default_factory=dict)  # of those that neither a flag nor `exclude` explains
+    order: dict[str, Any] = field(default_factory=dict)  # of its values, for the next version to keep
     problem: str | None = None
     loss: str | None = None  # a problem that --accept-loss overrides
+
+    def keep_out(self, row: int, kind: str, reason: str) -> None:
+        self.kept_out[row], self.reasons[row] = [kind], reason
 
     def kept_out_for(self) -> dict[str, int]:
         """How many episodes, each under its first reason."""
@@ -62,49 +76,53 @@ class Plans:
 
     @cached_property
     def datasets(self) -> dict[str, Plan]:
-        plans = {}
+        store, plans = self.survey.store, {}
         for name, settings in self.survey.project.settings.datasets.items():
-            plan = plans[name] = Plan(name, settings, latest_version(self.survey.store, name))
-            try:
-                self._fill(plan)
-            except QueryError as error:
-                plan.problem = f"{self.survey.project.document.where(['datasets', name, 'where'])}: {error}"
-            except DatasetError as error:
-                plan.problem = str(error)
+            plans[name] = Plan(name, settings, latest_version(store, name), Refusals(store.derived, _formats(settings)))
+            self.revise(plans[name])
         return plans
+
+    def revise(self, plan: Plan) -> None:
+        """Work it out, or do so again after an episode was refused."""
+        plan.selection, plan.is_current, plan.kept_out, plan.reasons = None, False, {}, {}
+        try:
+            self._fill(plan)
+        except QueryError as error:
+            plan.problem = f"{self.survey.project.document.where(['datasets', plan.name, 'where'])}: {error}"
+        except DatasetError as error:
+            plan.problem = str(error)
 
     def _fill(self, plan: Plan) -> None:
         plan.loss = find_loss(self.survey, self.ledger, plan.name, plan.latest)
-        rows = self._chosen(plan)
-        if not rows:
+        fit = self._fitting(plan, self._chosen(plan))
+        if not fit.members:
             if plan.latest:
-                why = (
-                    plan.loss.rpartition(" It stays at ")[0]
-                    if plan.loss
-                    else f"all its episodes are kept out ({listed(plan.kept_out_for())})."
-                    if plan.kept_out
-                    else "no episode matches its `where` any more."
-                )
-                raise DatasetError(f"{why} An empty set is never published, so it stays at v{plan.latest.number}.")
+                ending = f" An empty set is never published, so it stays at v{plan.latest.number}."
+                raise DatasetError(self._why_empty(plan, fit) + ending)
+            if fit.unfit:
+                raise DatasetError(self._why_empty(plan, fit))
             return
-        shapes = _shapes([self.layouts[row] for row in rows], plan.settings)
-        members = [
-            shape.member(self._members.of(row, plan.settings.valid)) for shape, row in zip(shapes, rows, strict=True)
-        ]
-        layout = _one_layout(members, shapes)
-        formats = [
-            [name, code_version(*FORMATS[name].CONVERTERS), options.model_dump(exclude_defaults=True)]
-            for name, options in sorted(plan.settings.formats.items())
-        ]
+        rows, members, (shape, _) = list(fit.members), list(fit.members.values()), fit.shapes[0]
         thresholds = self.survey.project.settings.checks.model_dump(include=THRESHOLDS, exclude_defaults=True)
         checked = [code_version("quality"), thresholds, self.ledger["findings"].gather(rows).to_list()]
-        key = key_of(plan.name, formats, [member.digest for member in members], checked)
-        checks = cache(partial(self._checks, rows))
-        plan.selection = Selection(plan.name, key, layout, members, plan.settings.formats, checks)
+        key = key_of(plan.name, _formats(plan.settings), [member.digest for member in members], checked)
+        checks = cache(partial(self._checks, rows, fit.shapes))
+        plan.selection = Selection(plan.name, key, shape.layout, members, plan.settings.formats, checks)
         plan.manifest = partial(self._manifest, rows, members)
+        plan.order = {"layout": shape.ordered.to_json(), "profiles": self._profiles(rows)}
         plan.is_current = bool(
             plan.latest and published_key(plan.latest) == key and not is_marked_damaged(self.survey.store, plan.latest)
         )
+
+    def _why_empty(self, plan: Plan, fit: Fit) -> str:
+        if fit.unfit:
+            row, reason = self._rows[min(fit.unfit)], plan.reasons[min(fit.unfit)]
+            return f"none of its episodes can be exported. For {row['robot']}/{row['capture_name']}: {reason}"
+        if plan.loss:
+            return plan.loss.rpartition(" It stays at ")[0]
+        if plan.kept_out:
+            return f"all its episodes are kept out ({listed(plan.kept_out_for())})."
+        return "no episode matches its `where` any more."
 
     def _chosen(self, plan: Plan) -> list[int]:
         """The rows that match and are not kept out. Notes those that are."""
@@ -123,22 +141,59 @@ class Plans:
                 rows.append(row)
         if plan.kept_out and not plan.loss:
             plan.loss = newly_flagged(plan.latest, self._rows, plan.kept_out, self.comparison.twins, set(rows))
+        unjudged = undecided(usable, where).filter(~pl.col("_is_excluded")).select("_row", "_why")
+        for row, why in collect(unjudged, where).iter_rows():
+            plan.keep_out(row, UNUSABLE_LABEL, f"{why}. Set it with `bagmill label`.")
         return rows
+
+    def _fitting(self, plan: Plan, rows: list[int]) -> Fit:
+        # Equal layouts are one object, which is far quicker to tell apart than to compare.
+        by_identity = defaultdict(list)
+        for row in rows:
+            by_identity[id(self.layouts[row])].append(row)
+        groups = {self.layouts[group[0]]: group for group in by_identity.values()}
+        held = cache(partial(held_rows, self.survey, self.ledger, plan.name, plan.latest))
+        order = self._published_order(plan.latest, groups, rows)
+        fit = fit_together(plan.settings, groups, self._members, plan.refusals, held, order)
+        for row, (kind, reason) in fit.unfit.items():
+            plan.keep_out(row, kind, reason)
+        if fit.unfit and not plan.loss:
+            reasons = {row: plan.reasons[row] for row in fit.unfit}
+            plan.loss = newly_unfit(plan.latest, self._rows, held(), reasons, fit.members)
+        return fit
+
+    def _published_order(self, latest: Version | None, layouts: Iterable[Layout], rows: list[int]) -> Layout | None:
+        """A policy knows values only by their place, so that stays until an edit of the profiles moves them."""
+        with suppress(FileNotFoundError, StoreError):
+            if order := latest and latest.settings.get("order"):
+                published = Layout.from_json(order["layout"])
+                is_native = any(layout.features == published.features for layout in layouts)
+                return published if is_native or set(order["profiles"]) & set(self._profiles(rows)) else None
+        return None
+
+    def _profiles(self, rows: list[int]) -> list[str]:
+        """Their names, each with the hash of its settings."""
+        return sorted({each.partition("+")[2] for each in self.ledger["converter_version"].gather(rows).unique()})
 
     def _manifest(self, rows: list[int], members: list[Member]) -> pl.DataFrame:
         """Without what depends on other episodes, so that a version follows from its own."""
         ledger = self.ledger if len(rows) == len(self.ledger) else self.ledger[rows]
         return episode_table(ledger).with_columns(split=pl.Series([each.split for each in members]))
 
-    def _checks(self, rows: list[int]) -> list[DatasetCheck]:
-        groups = defaultdict(list)
-        for row in rows:
-            groups[id(self.layouts[row])].append(row)
-        parts = [
-            (self.layouts[group[0]], [self._rows[each] for each in group], summaries_of(self.ledger, group))
-            for group in groups.values()
-        ]
+    def _checks(self, rows: list[int], shapes: list[tuple[Shape, list[int]]]) -> list[DatasetCheck]:
+        parts = []
+        for shape, group in shapes:
+            found, columns = summaries_of(self.ledger, group), joined_columns(shape.given, shape.ordered)
+            summaries = Summaries(*(each[:, columns] if each.ndim == 2 else each for each in found))
+            parts.append((shape.ordered, [self._rows[each] for each in group], summaries))
         return check_dataset([self._rows[each] for each in rows], parts, self.survey.project.settings.checks)
+
+
+def _formats(settings: Dataset) -> list[list[object]]:
+    return [
+        [name, code_version(*FORMATS[name].CONVERTERS), options.model_dump(exclude_defaults=True)]
+        for name, options in sorted(settings.formats.items())
+    ]
 
 
 def published_key(version: Version) -> str | None:
@@ -146,41 +201,3 @@ def published_key(version: Version) -> str | None:
         return str(version.settings["key"])
     except (FileNotFoundError, StoreError):
         return None
-
-
-def _shapes(layouts: list[Layout], settings: Dataset) -> list[Shape]:
-    """One for each. Equal layouts are one object, which is far quicker to tell apart than to compare."""
-    shapes = {key: Shape.of(settings, layout) for key, layout in {id(each): each for each in layouts}.items()}
-    return [shapes[id(layout)] for layout in layouts]
-
-
-def _one_layout(members: list[Member], shapes: list[Shape]) -> Layout:
-    groups: dict[int, tuple[Layout, list[Member]]] = {}
-    for member, shape in zip(members, shapes, strict=True):
-        groups.setdefault(id(shape), (shape.layout, []))[1].append(member)
-    kinds: dict[Layout, list[Member]] = defaultdict(list)
-    for layout, group in groups.values():
-        kinds[layout] += group
-    usual, *others = sorted(kinds, key=lambda layout: -len(kinds[layout]))
-    if not others:
-        return usual
-
-    def some(layout: Layout) -> str:
-        return listed((each.about for each in kinds[layout]), 3)
-
-    ours, theirs = _traits(usual), _traits(others[0])
-    name = next(name for name in (*ours, *theirs) if ours.get(name) != theirs.get(name))
-    raise DatasetError(
-        f"its episodes differ in {name}: {ours.get(name, 'none')} in {some(usual)}, but {theirs.get(name, 'none')} in "
-        f"{some(others[0])}. Make the profile give them one shape (`names`, `size`, `fps`), or part them with `where`."
-    )
-
-
-def _traits(layout: Layout) -> dict[str, str]:
-    return {
-        "rate": f"{float(layout.rate):.10g} fps",
-        **{each.source: f"{each.dtype} [{listed(each.names, 100)}]" for each in layout.features},
-        **{view.source: f"{view.width}x{view.height}" for view in layout.views},
-        "the order of their parts": listed(layout.sources, 100),
-        "origin": "a dataset's own steps" if layout.is_stepped else "steps that were aligned",
-    }

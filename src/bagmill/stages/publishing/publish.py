@@ -8,7 +8,8 @@ from bagmill.catalog.tables import to_parquet
 from bagmill.converters import VERSIONS
 from bagmill.errors import DatasetError, StoreError
 from bagmill.project.calibration import Calibration
-from bagmill.stages.publishing.export import export_format, fail, is_due, outcome
+from bagmill.stages.attention import note_attention
+from bagmill.stages.publishing.export import export_dataset, fail, is_due, outcome
 from bagmill.stages.publishing.plans import Plan, published_key
 from bagmill.stages.publishing.upload import upload_datasets
 from bagmill.stages.run import Run
@@ -22,9 +23,11 @@ from bagmill.store.inventory import once_published, take_inventory
 
 def publish_datasets(run: Run) -> None:
     for plan in run.plans.datasets.values():
-        for name in plan.settings.formats:
-            if (plan.name, name) not in run.exports:
-                export_format(run, name)  # this asset was materialized without the format's
+        # This asset was materialized without a format's, or a later format kept out an episode that an earlier one has.
+        while is_due(run, plan) and (
+            missing := [name for name in plan.settings.formats if (plan.name, name) not in run.exports]
+        ):
+            export_dataset(run, plan, missing[0])
         try:
             if plan.latest:
                 versions.point_at_latest(run.store, plan.name)
@@ -39,6 +42,7 @@ def publish_datasets(run: Run) -> None:
         except OSError as error:
             fail(run, plan, error)
     run.exports.clear()  # they list every file, and what follows can use their memory
+    note_attention(run)
     upload_datasets(run)
     take_inventory(run.store)
     note_run(run)
@@ -86,6 +90,7 @@ def version_settings(run: Run, plan: Plan) -> dict[str, Any]:
         "dataset": plan.name,
         "key": plan.selection.key,
         "episodes": len(members),
+        "order": plan.order,
         "settings": plan.settings.model_dump(mode="json"),
         "profiles": {
             name: project.settings.profiles[name].model_dump(mode="json", exclude_none=True)

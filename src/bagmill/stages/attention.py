@@ -1,0 +1,68 @@
+"""Gathers what a person should look at after a run."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import polars as pl
+
+from bagmill.errors import StoreError
+from bagmill.quality.flags import EXCLUDE
+from bagmill.stages.publishing.loss import held_captures
+from bagmill.stages.publishing.plans import Plan
+from bagmill.stages.report import LateCamera, LeftOut
+from bagmill.stages.run import Run
+
+_TITLE = pl.concat_str("robot", "capture_name", separator="/")
+
+
+def note_attention(run: Run) -> None:
+    table, report = run.plans.table, run.report
+    rejected = table.lazy().filter(pl.col("status") != "ok").select("episode_id", _TITLE, "reason").reverse()
+    report.rejections = [LeftOut(*row) for row in rejected.collect().iter_rows()]
+    report.late_cameras = _late_cameras(table) if "camera_latency" in report.flagged else []
+    for name, outcome in report.datasets.items():
+        plan = run.plans.datasets[name]
+        report.datasets[name] = replace(
+            outcome, left_out=left_out(table, plan), failed_checks=_failed_checks(plan), gone=_gone(run, plan)
+        )
+
+
+def left_out(table: pl.DataFrame, plan: Plan) -> list[LeftOut]:
+    """Those with a flag come last, since the catalog shows them too. Among either kind, the newest come first."""
+    rows = [row for row, kinds in plan.kept_out.items() if EXCLUDE not in kinds]
+    rows.sort(key=lambda row: (row not in plan.reasons, -row))
+    chosen = table["episode_id", "robot", "capture_name", "findings"][rows].select("episode_id", _TITLE, "findings")
+    return [
+        LeftOut(episode_id, title, plan.reasons.get(row) or _flag_reason(plan.kept_out[row][0], findings))
+        for row, (episode_id, title, findings) in zip(rows, chosen.iter_rows(), strict=True)
+    ]
+
+
+def _flag_reason(flag: str, findings: list[dict[str, str]]) -> str:
+    for finding in (finding for finding in findings if finding["flag"] == flag):
+        return f"{flag}{' in ' + finding['source'] if finding['source'] else ''}. {finding['detail']}"
+    return flag
+
+
+def _late_cameras(table: pl.DataFrame) -> list[LateCamera]:
+    flagged = table.lazy().filter(pl.col("flags").list.contains("camera_latency"), status="ok")
+    findings = flagged.select("robot", "findings").explode("findings").unnest("findings").filter(flag="camera_latency")
+    cameras = findings.group_by("robot", pl.col("source").str.strip_prefix("cameras."))
+    found = cameras.agg(pl.col("value").median(), pl.len()).sort("robot", "source")
+    return [LateCamera(*row) for row in found.collect().iter_rows()]
+
+
+def _failed_checks(plan: Plan) -> dict[str, str]:
+    with suppress(StoreError):  # `verify` tells of it
+        checks = plan.latest.checks() if plan.latest else []
+        return {check["check"]: check["detail"] for check in checks if not check["passed"]}
+    return {}
+
+
+def _gone(run: Run, plan: Plan) -> list[str]:
+    """One that was archived in place is not just gone but lost, which the report says elsewhere."""
+    gone, survey = run.report.gone, run.survey
+    with suppress(StoreError):
+        held = dict.fromkeys(map(survey.current, held_captures(plan.latest))) if gone and plan.latest else {}
+        return [gone[name] for name in held if name in gone and survey.records.captures[name].archive]
+    return []

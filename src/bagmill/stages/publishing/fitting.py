@@ -1,0 +1,98 @@
+"""Which of a dataset's episodes fit together and into its formats. The others hold back only themselves."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from bagmill.episode import Layout
+from bagmill.errors import DatasetError, listed
+from bagmill.formats.registry import FORMATS
+from bagmill.formats.selection import Member, Selection
+from bagmill.formats.shaping import Shape
+from bagmill.project.datasets import Dataset
+from bagmill.stages.publishing.members import Members
+from bagmill.stages.publishing.refusals import Refusals
+
+OTHER_SHAPE, NOT_EXPORTABLE = "other_shape", "not_exportable"
+
+Held = Callable[[], Collection[int]]  # the rows that the newest version has
+
+
+@dataclass
+class Fit:
+    """By the ledger's rows."""
+
+    members: dict[int, Member] = field(default_factory=dict)  # those that stay, in order
+    shapes: list[tuple[Shape, list[int]]] = field(default_factory=list)  # theirs, which all give one layout
+    unfit: dict[int, tuple[str, str]] = field(default_factory=dict)  # the kind of reason, and the reason
+
+
+def fit_together(
+    settings: Dataset,
+    groups: Mapping[Layout, list[int]],
+    members: Members,
+    refusals: Refusals,
+    held: Held,
+    published_order: Layout | None,
+) -> Fit:
+    """`groups` has the rows by their own layout."""
+    fit, models = Fit(), [*([published_order] if published_order else []), *_ranked(groups, held)]
+    shapes, rows_of = defaultdict(list), defaultdict[Layout, list[int]](list)
+    for given, rows in groups.items():
+        try:
+            shape = Shape.of(settings, given, models)
+            group = {row: shape.member(members.of(row, settings.valid)) for row in rows}
+            refused = dict(_refused(settings, shape.layout, group, refusals))
+        except DatasetError as error:
+            fit.unfit |= dict.fromkeys(rows, (NOT_EXPORTABLE, str(error)))
+            continue
+        fit.unfit |= {row: (NOT_EXPORTABLE, reason) for row, reason in refused.items()}
+        if rows := [row for row in rows if row not in refused]:
+            fit.members |= group
+            shapes[shape.layout].append((shape, rows))
+            rows_of[shape.layout] += rows
+    if not rows_of:
+        return fit
+    layout, *others = _ranked(rows_of, held)
+    for other in others:
+        fit.unfit |= dict.fromkeys(rows_of[other], (OTHER_SHAPE, _difference(other, layout)))
+    return Fit({row: fit.members[row] for row in sorted(rows_of[layout])}, shapes[layout], fit.unfit)
+
+
+def _ranked(groups: Mapping[Layout, list[int]], held: Held) -> list[Layout]:
+    """What is published counts first, so that newcomers never push it out. Then the most, and then the earliest."""
+    had = held() if len(groups) > 1 else ()
+    votes = {key: (-sum(row in had for row in rows), -len(rows), min(rows)) for key, rows in groups.items()}
+    return sorted(votes, key=votes.__getitem__)
+
+
+def _refused(
+    settings: Dataset, layout: Layout, group: dict[int, Member], refusals: Refusals
+) -> Iterator[tuple[int, str]]:
+    selection = Selection("", "", layout, list(group.values()), settings.formats)
+    reasons = {id(member): why for name in settings.formats for member, why in FORMATS[name].refusals(selection)}
+    for row, member in group.items() if reasons or refusals else ():
+        if reason := reasons.get(id(member)) or refusals.reason(member):
+            yield row, reason
+
+
+def _difference(own: Layout, datasets: Layout) -> str:
+    ours, theirs = _traits(own), _traits(datasets)
+    name = next((name for name in (*theirs, *ours) if ours.get(name) != theirs.get(name)), None)
+    found = (
+        f"{name}: it has {ours.get(name, 'none')}, and they have {theirs.get(name, 'none')}" if name else "its names"
+    )
+    return (
+        f"it differs from the other episodes in {found}. Make the profile give them one shape (`names`, `size`, "
+        "`fps`), or give it a dataset of its own with `where`."
+    )
+
+
+def _traits(layout: Layout) -> dict[str, str]:
+    return {
+        "rate": f"{float(layout.rate):.10g} fps",
+        **{each.source: f"{each.dtype} [{listed(each.names, 100)}]" for each in layout.features},
+        **{view.source: f"{view.width}x{view.height}" for view in layout.views},
+        "the order of its parts": listed(layout.sources, 100),
+        "origin": "a dataset's own steps" if layout.is_stepped else "steps that were aligned",
+    }
