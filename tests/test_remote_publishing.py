@@ -42,6 +42,16 @@ def written(line, version, *, copied=False):
     return [target.partition(f"/{version}/")[2] for target in puts if f"/{version}/" in target]
 
 
+def test_the_held_out_folders_arrive_too(lab, bucket):
+    lab.dataset["valid"] = 0.5
+    lab.record("b.mcap")
+    for name, side in ("a", "train"), ("b", "valid"):
+        (lab.source / f"{name}.json").write_text(f'{{"masks": ["{side}"]}}')
+    assert lab.stages().ok
+    assert bucket("v1") == local(lab, "v1")
+    assert {"hdf5/episode_0.hdf5", "valid/hdf5/episode_0.hdf5", "valid/lerobot/meta/stats.json"} <= bucket("v1").keys()
+
+
 def test_each_version_arrives_whole_and_only_new_files_are_sent(lab, s3, s3_line, bucket, prefix):
     assert lab.stages().uploads == {"all": f"s3://fleet/{prefix}/all/v1"}
     assert bucket("v1") == local(lab, "v1")

@@ -16,6 +16,12 @@ def beat() -> None:
         _listener()
 
 
+def keep_waiting() -> bool:
+    """A `cancel_check` for a lock that another task holds. That one is watched itself, so the wait is no stall."""
+    beat()
+    return False
+
+
 def listen(listener: Callable[[], object], every_s: float) -> None:
     """For the rest of this process, it is called at a beat, but at most once in `every_s`."""
     global _listener, _every_s, _due_s
