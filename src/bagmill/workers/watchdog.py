@@ -7,6 +7,7 @@ child: killing it would fail every task in a local pool, and a Dask worker may h
 import os
 import pickle
 import re
+import select
 import signal
 import subprocess
 import sys
@@ -50,6 +51,9 @@ class _Child:
         self.stall_s, self._tick_s = stall_s, min(1, stall_s / 10)
         self._tasks, tasks = Pipe()
         self._beats, beats = os.pipe()
+        self._either = select.poll()
+        for descriptor in (self._tasks.fileno(), self._beats):
+            self._either.register(descriptor, select.POLLIN)
         self._has_started, self._traceback = False, b""
         start = _START.format(path=sys.path, arguments=(os.getpid(), tasks.fileno(), beats, self._tick_s))
         try:
@@ -71,8 +75,8 @@ class _Child:
                 self._has_started = True
             self._tasks.send_bytes(pickled_task)
             while True:
-                ready = wait([self._tasks, self._beats], self._tick_s)
-                if self._tasks in ready:
+                ready = dict(self._either.poll(1000 * self._tick_s))
+                if self._tasks.fileno() in ready:
                     return self._tasks.recv_bytes()
                 quiet_s = 0 if ready and self._hear() else quiet_s + self._tick_s * (not ready)
                 if self._process.poll() is not None:
