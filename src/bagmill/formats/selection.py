@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from bagmill.converters import code_version
 from bagmill.episode import Episode, Layout
-from bagmill.errors import DatasetError, listed
+from bagmill.errors import DatasetError
 from bagmill.media.encoders import Encoder
 from bagmill.media.picture import Picture
 from bagmill.project.datasets import FormatName, FormatOptions
@@ -121,6 +121,22 @@ class Selection:
     members: list[Member]
     options: dict[FormatName, FormatOptions]
     checks: Callable[[], Sequence[Mapping[str, Any]]] = list  # of the set as a whole, made only for a new version
+    side: str | None = None  # the one split that it holds, where the other lies in another folder
+    manifest_rows: Sequence[int] = ()  # of such a side's episodes
+
+    @property
+    def result_key(self) -> str:
+        """Of the results that describe it as a whole."""
+        return key_of(self.key, self.side) if self.side else self.key
+
+    def sides(self) -> list["Selection"]:
+        """The training episodes and then the held-out ones, without a side that is empty."""
+        if "valid" not in self.splits:
+            return [self]
+        return [
+            replace(self, members=[self.members[row] for row in rows], side=split, manifest_rows=rows)
+            for split, rows in self.splits.items()
+        ]
 
     def held_by(self, name: FormatName) -> "Selection":
         """With the depth and dtypes that the format's options give it. LeRobot's policies take depth for a camera."""
@@ -141,14 +157,7 @@ class Selection:
     def need_action(self, who: str) -> None:
         if not self.layout.group("action"):
             raise DatasetError(
-                f"its episodes have no action, but {who} needs one. Give the profile an `action`, or the dataset "
-                "`actions`."
-            )
-
-    def refuse(self, members: Sequence[Member], problem: str) -> None:
-        if members:
-            raise DatasetError(
-                f"{problem}: {listed((each.about for each in members), 5)}. Leave them out with `where`."
+                f"it has no action, but {who} needs one. Give the profile an `action`, or the dataset `actions`."
             )
 
     def describe(self, folder: Path, name: FormatName, converters: str) -> None:
@@ -166,6 +175,7 @@ class Selection:
             "parts": {group: self.layout.parts(group) for group in names},
             "action_convention": self.members[0].action_convention,
             "splits": self.splits,
+            **({"side": self.side, "manifest_rows": self.manifest_rows} if self.side else {}),
             "checks": self.checks(),
         }
         with (folder / DESCRIPTION_FILE).open("w") as file:

@@ -29,6 +29,7 @@ from bagmill.store.records import now, record_names
 from bagmill.store.store import Store
 
 MANIFEST, SETTINGS, CONTENTS, CHECKS = "manifest.parquet", "settings.json", "contents.json", "checks.json"
+HELD_OUT = "valid"  # the folder of the held-out episodes, for the formats that cannot mark them
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,15 @@ class Version:
             return list(json.loads((self.path / CHECKS).read_bytes()))
         except (FileNotFoundError, ValueError, TypeError) as error:
             raise StoreError(f"{self.path / CHECKS} is damaged. `bagmill verify` says what can be remade.") from error
+
+    @property
+    def has_held_out_folder(self) -> bool:
+        return (self.path / HELD_OUT).is_dir()
+
+    def folders(self, formats: Iterable[str]) -> list[str]:
+        """Those that it has of these formats, with the held-out episodes' last."""
+        names = [*formats]
+        return [each for each in (*names, *(f"{HELD_OUT}/{name}" for name in names)) if (self.path / each).is_dir()]
 
     def files(self) -> dict[str, Checksum]:
         return {name: Checksum(*each) for name, each in read_sealed(self.path / CONTENTS)["files"].items()}
@@ -144,11 +154,22 @@ def point_at_latest(store: Store, dataset: str) -> None:
 
 
 def remove_version(store: Store, version: Version, note: dict[str, Any]) -> None:
-    record = store.records / "removed" / version.dataset / f"v{version.number}.json"
-    write_whole(record, sealed({"at": now(), **note}))
+    _note_removal(store, version, note)
     gone = version.path.replace(store.scratch / uuid.uuid4().hex)
     point_at_latest(store, version.dataset)
     shutil.rmtree(gone)
+
+
+def remove_in_place(store: Store, version: Version, note: dict[str, Any]) -> None:
+    """For a full disk, and never the newest: its files go first, which makes room for the record of its removal."""
+    for path in [*version.path.iterdir()]:
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    _note_removal(store, version, note)
+    version.path.rmdir()
+
+
+def _note_removal(store: Store, version: Version, note: dict[str, Any]) -> None:
+    write_whole(store.records / "removed" / version.dataset / f"v{version.number}.json", sealed({"at": now(), **note}))
 
 
 def find_version(store: Store, text: str) -> Version | None:

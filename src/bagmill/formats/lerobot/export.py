@@ -8,10 +8,10 @@ from itertools import accumulate
 import numpy as np
 
 from bagmill.converters import code_version
-from bagmill.formats.contract import Files, Job, Workshop, file_bytes
+from bagmill.formats.contract import Files, Folders, Job, Workshop, file_bytes, folder_of
 from bagmill.formats.lerobot import card, metadata, paths, videos
 from bagmill.formats.lerobot.shards import DATA_FILE, EPISODES_FILE, Places, Shard, write_data, write_episodes
-from bagmill.formats.selection import Selection
+from bagmill.formats.selection import Member, Selection
 from bagmill.formats.steps import bytes_a_step
 from bagmill.store.derived import Derived
 from bagmill.store.keys import key_in_family, key_of
@@ -34,16 +34,27 @@ def _is_v21(selection: Selection) -> bool:
     return selection.options["lerobot"].version == "v2.1"
 
 
-def check(selection: Selection, workshop: Workshop) -> int:
-    selection = _held(selection)
+def refusals(selection: Selection) -> Iterator[tuple[Member, str]]:
+    selection = selection.held_by("lerobot")
     videos.check_sizes(selection)
     # lerobot finds a frame by a float32 timestamp, which grows too coarse in a long episode.
     times = np.arange(max(member.steps for member in selection.members)) / float(selection.layout.rate)
     # v2.1 checks the distance of every two, at load, which can be off by twice as much.
     [too_coarse] = np.nonzero(np.spacing(times.astype(np.float32)) / (1 if _is_v21(selection) else 2) > _TOLERANCE_S)
     if (_is_v21(selection) or any(not view.is_depth for view in selection.layout.views)) and len(too_coarse):
-        problem = f"lerobot cannot find video frames past {times[too_coarse[0]]:.0f} s, and these episodes are longer"
-        selection.refuse([member for member in selection.members if member.steps > too_coarse[0]], problem)
+        limit = f"lerobot cannot find video frames past {times[too_coarse[0]]:.0f} s"
+        for member in (member for member in selection.members if member.steps > too_coarse[0]):
+            yield (
+                member,
+                f"it lasts {member.row['duration_s']:.0f} s, but {limit}. Split it with the profile's `episodes`.",
+            )
+
+
+def check(selection: Selection, workshop: Workshop) -> int:
+    return sum(_missing_bytes(side, workshop) for side in _held(selection).sides())
+
+
+def _missing_bytes(selection: Selection, workshop: Workshop) -> int:
     missing = [shard for shard in _shards(selection) if not workshop.derived.has("lerobot-data", _data_key(shard))]
     clips = [each.clips[view.source] for shard in missing for each in shard.members for view in shard.depth_views]
     pictures = sum(file_bytes(clip, workshop) for clip in clips) + videos.missing_bytes(selection, workshop)
@@ -52,9 +63,19 @@ def check(selection: Selection, workshop: Workshop) -> int:
     )
 
 
-def export(selection: Selection, workshop: Workshop) -> Files:
+def export(selection: Selection, workshop: Workshop) -> Folders:
+    """lerobot, openpi and GR00T train on all that a set holds, so each side is a set of its own."""
     selection = _held(selection)
     workshop.make(videos.resizing_jobs(selection))
+    folders = {folder_of("lerobot", side): _export_folder(side, workshop) for side in selection.sides()}
+    if len(folders) > 1:
+        # A policy is evaluated with the normalisation that it was trained with.
+        (training, held_out), statistics = folders.values(), f"meta/{metadata.STATISTICS_FILE}"
+        held_out[statistics] = training[statistics]
+    return folders
+
+
+def _export_folder(selection: Selection, workshop: Workshop) -> Files:
     shards, reels = list(_shards(selection)), videos.reels_of(selection, workshop)
     places = {paths.view_key(view): _places(each) for view, each in reels.items()}
     data = workshop.make([_data_job(each, workshop.derived) for each in shards])
@@ -65,7 +86,7 @@ def export(selection: Selection, workshop: Workshop) -> Files:
         ]
     )
     write = partial(metadata.write_metadata, selection, code_version(*CONVERTERS), data, tables)
-    meta = workshop.make_here(Job("lerobot-meta", selection.key, write, "its metadata"))
+    meta = workshop.make_here(Job("lerobot-meta", selection.result_key, write, "its metadata"))
 
     files = {name if name == card.FILE else f"meta/{name}": meta.file(name) for name in meta.files}
     data_path, video_path, place = paths.DATA_V21, paths.VIDEO_V21, paths.place_v21
@@ -118,7 +139,14 @@ def _depth_family(shard: Shard) -> str:
 
 def _data_job(shard: Shard, derived: Derived) -> Job:
     find_relative = partial(derived.relative, "lerobot-data", _depth_family(shard))
-    return Job("lerobot-data", _data_key(shard), partial(write_data, shard, find_relative), shard.about)
+    job = Job("lerobot-data", _data_key(shard), partial(write_data, shard, find_relative), shard.about)
+    if len(shard.members) == 1:
+        return replace(job, member=shard.members[0])
+    return replace(job, trials=partial(_each_alone, shard, derived))
+
+
+def _each_alone(shard: Shard, derived: Derived) -> Iterator[Job]:
+    return (_data_job(replace(shard, members=[member], tasks=[0]), derived) for member in shard.members)
 
 
 def _episodes_job(shard: Shard, places: Places, data_folder: str, derived: Derived) -> Job:
