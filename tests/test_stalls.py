@@ -122,3 +122,12 @@ def test_a_task_that_hangs_in_c_does_not_outlive_a_killed_run(tmp_path):
         wait_until(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text())
         run.kill()
     wait_until(lambda: not Path("/proc", (tmp_path / "pid").read_text(), "exe").exists())
+
+
+@slow
+def test_a_slow_function_that_advances_is_never_stopped(tmp_path):
+    observed = {"speed": {"topic": "/joint_states", "function": "own.py:speed"}}
+    lab = Lab(tmp_path, rig.profile(observations=observed), stall_s=1.5)
+    (tmp_path / "own.py").write_text("import time\ndef speed(message):\n    time.sleep(0.03)\n    return 1.0")
+    lab.record("a.mcap")
+    assert lab.stages().datasets["all"].episodes == 1

@@ -17,6 +17,7 @@ from bagmill.align.steps import Stepper
 from bagmill.align.topic_labels import labels_of
 from bagmill.episode import Episode, Layout, Times
 from bagmill.errors import CaptureError
+from bagmill.heartbeat import beat
 from bagmill.project.calibration import Corrections
 from bagmill.project.named_files import NamedFiles
 from bagmill.project.profile import Profile
@@ -51,6 +52,7 @@ def align(reading: Reading, profile: Profile, corrections: Corrections, named: N
     cutter, pieces = _Cutter(reading, profile, stepper), list[Piece]()
     calibration = calibration_of(reading, stepper.sources, corrections)
     for piece in cutter.pieces():
+        beat()
         piece.facts["calibration"] = calibration
         pieces.append(piece if pieces else replace(piece, opens_log_ns=None))
         if len(pieces) > MAX_PIECES:

@@ -9,6 +9,7 @@ from isal import isal_zlib
 
 from bagmill.captures.limits import MAX_CHUNK
 from bagmill.captures.messages import Damage
+from bagmill.heartbeat import beat
 
 _BLOCK = 1 << 20
 _SECTOR = 512
@@ -27,6 +28,7 @@ class ByteFile:
             return b""
         if size > MAX_CHUNK:
             raise Damage(f"a record claims {size:,} bytes, over the limit of {MAX_CHUNK >> 20} MiB")
+        beat()
         self._file.seek(position)
         return self._file.read(size)
 

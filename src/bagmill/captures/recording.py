@@ -15,6 +15,7 @@ from bagmill.captures.names import LOG_SUFFIX, split_of, stem, storage
 from bagmill.captures.parts import NotARecordingError, Part
 from bagmill.captures.scan import Container, Scan
 from bagmill.errors import CaptureError, listed
+from bagmill.heartbeat import beat
 from bagmill.labels import as_text
 
 # A long recording can have more parts than a process has handles, or than its scratch space holds unpacked.
@@ -110,7 +111,9 @@ class Recording:
         part, self._reading = self._parts[number], number
         scan.part = part.path.name if len(self._parts) > 1 else ""
         try:
-            yield from self._container(number).batches(scan)
+            for batch in self._container(number).batches(scan):
+                beat()
+                yield batch
         except Damage as damage:
             scan.lose(str(damage))
         except NotARecordingError as error:

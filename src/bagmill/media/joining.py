@@ -7,6 +7,7 @@ from pathlib import Path
 import av
 
 from bagmill.errors import DatasetError
+from bagmill.heartbeat import beat
 from bagmill.media.video import open_mp4
 
 
@@ -31,3 +32,4 @@ def join_videos(parts: Sequence[str], path: Path, rate: Fraction) -> None:
                     packet.pts, packet.dts, packet.duration = count, count, 1
                     whole.mux(packet)
                     count += 1
+                    beat()

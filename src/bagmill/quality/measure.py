@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bagmill.episode import Array, Episode, Layout, Times
+from bagmill.heartbeat import beat
 from bagmill.project.profile import Profile
 from bagmill.quality.audit import absurd_commands, not_finite, two_tracks
 from bagmill.quality.cameras import darkness, dropped_frames
@@ -72,6 +73,7 @@ def _severity(span: Span) -> float:
 
 
 def _parts(subject: Subject, group: str) -> list[Part]:
+    beat()
     parts, fps = [], float(subject.layout.rate)
     features = subject.layout.group(group)
     is_apart = any(is_gripper_part(each.source, each.names) for each in features)
@@ -108,6 +110,7 @@ def _spans(subject: Subject, state: list[Part], action: list[Part], numbers: dic
     if lags := [each.lag_s for each in by_size if each.lag_s is not None]:
         numbers["tracking_lag_s"] = round(lags[0], 4)
     for source, footage in subject.cameras.items():
+        beat()
         numbers["frozen_s"] = 0.0
         for check in (frozen_pictures, still_picture):
             yield from check(source, footage.glimpses, footage.grain, episode.frames[source], state)

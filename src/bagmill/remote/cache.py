@@ -12,6 +12,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from bagmill.heartbeat import keep_waiting
 from bagmill.remote.files import RemoteFile
 
 MOST_BYTES = 20 << 30
@@ -59,7 +60,7 @@ def fetched(files: Sequence[RemoteFile], scratch: Path) -> Iterator[tuple[list[P
 def _link(file: RemoteFile, target: Path, cache: Path) -> tuple[int, str]:
     key, scratch = hashlib.sha256(repr(file.entry).encode()).hexdigest(), cache.parent
     kept, note = cache / key, scratch / "fetching" / f"{key}.json"
-    with FileLock(scratch / "fetching" / f"{key[:3]}.lock"):
+    with FileLock(scratch / "fetching" / f"{key[:3]}.lock").acquire(cancel_check=keep_waiting):
         with suppress(FileNotFoundError):
             size, sha256 = json.loads(note.read_text())
             os.utime(kept)

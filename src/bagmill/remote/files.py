@@ -13,6 +13,7 @@ from types import SimpleNamespace
 from typing import Any, BinaryIO, TypeVar, cast
 from urllib.parse import quote, unquote
 
+from bagmill.heartbeat import beat
 from bagmill.remote.connections import ask
 from bagmill.remote.server import Entry, GoneError, RefusedError, Server, UnreachableError
 from bagmill.remote.urls import Url
@@ -81,6 +82,7 @@ class RemoteFile:
                 while block := reader.read(1 << 20):
                     sha256.update(block)
                     md5.update(block)
+                    beat()
                     writer.write(block if target else b"")
             # S3 refuses to give a part of any other form of it, but SFTP has no such request.
             if not self.entry.tag and self.ask(lambda server: server.entry(self.entry.url)) != self.entry:

@@ -14,6 +14,7 @@ from bagmill.captures.recording import Recording
 from bagmill.captures.ros_decoding import RosDecoder
 from bagmill.errors import CaptureError
 from bagmill.project.sources import Source
+from bagmill.heartbeat import beat
 from bagmill.signals.bulk import LEAST_BATCH, BulkReader
 from bagmill.signals.camera_info import CameraInfoCollector
 from bagmill.signals.fields import NoFieldError, stamp_of
@@ -83,6 +84,7 @@ def deliver(recording: Recording, listeners: list[Listener]) -> Delivered:
     for batch in recording.batches(lambda channel: same_topic(channel.topic) in by_topic):
         is_large = isinstance(batch, Batch) and len(batch) >= LEAST_BATCH
         for row in _left_by_bulk(batch, routes, first) if isinstance(batch, Batch) and is_large else range(len(batch)):
+            beat()
             message = batch[row]
             if id(message.channel) not in routes:
                 routes[id(message.channel)] = _route(message, by_topic[same_topic(message.channel.topic)], stamps)

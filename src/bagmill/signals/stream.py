@@ -14,6 +14,7 @@ from bagmill.captures.messages import LOOSE, Channel, Damage, Place
 from bagmill.captures.recording import Recording
 from bagmill.episode import Times
 from bagmill.errors import CaptureError
+from bagmill.heartbeat import beat
 from bagmill.media.colour import video_picture
 from bagmill.media.geometry import Geometry
 from bagmill.media.picture import Picture
@@ -104,6 +105,7 @@ class Stream:
                     )
                     recorded = recorded.with_red_and_blue_swapped() if self.swaps_channels else recorded
                     last, picture = frame, replace(recorded, geometry=self.geometry, depth_scale=self.depth_scale)
+                beat()
                 yield picture
             if player:
                 player.pause(key)

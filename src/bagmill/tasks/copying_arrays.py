@@ -15,6 +15,7 @@ from bagmill.captures.discovery import Found
 from bagmill.captures.recording import Recording
 from bagmill.errors import BagmillError
 from bagmill.file_states import state_of
+from bagmill.heartbeat import keep_waiting
 from bagmill.remote.files import RemoteFile, RemoteFolder
 from bagmill.store.files import checksum, copy_with_checksum, finish, sync
 from bagmill.store.keys import key_of
@@ -109,7 +110,7 @@ def _link(source: Path, target: Path, scratch: Path) -> tuple[int, str]:
     """A file that holds many episodes is copied once, and linked into each one's folder."""
     shared = scratch / key_of(*state_of(source.stat()))
     note = shared.with_suffix(".json")
-    with FileLock(shared.with_suffix(".lock")):
+    with FileLock(shared.with_suffix(".lock")).acquire(cancel_check=keep_waiting):
         if not note.exists() or shared.stat().st_nlink > _MOST_LINKS:
             note.unlink(missing_ok=True)
             shared.unlink(missing_ok=True)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from bagmill.captures.arrays.episode_file import EpisodeFile
 from bagmill.captures.arrays.simulator import simulator_of
 from bagmill.errors import CaptureError
+from bagmill.heartbeat import beat
 
 # LeRobot's tools renumber these when they delete or merge episodes.
 _POSITIONS = ("/index", "/episode_index", "/task_index")
@@ -32,6 +33,7 @@ def identity_of(paths: Sequence[Path], *, pictures: bool) -> Identity | None:
                 if message.channel is not channel:
                     channel, start_ns = message.channel, min(start_ns, message.log_ns)
                     whole.update(repr(channel).encode())
+                beat()
                 whole.update(message.data)
                 if not channel.type.endswith("pictures") and channel.topic not in _POSITIONS:
                     numbers.update(message.data)

@@ -133,8 +133,13 @@ class Plans:
         usable = table.with_columns(self.ledger["_is_excluded"]).lazy().with_row_index("_row").filter(status="ok")
         wrong = [flag for flag in KEPT_OUT if flag not in plan.settings.allow]
         columns = pl.col("_row", "_is_excluded"), pl.col("flags").list.filter(pl.element().is_in(wrong))
-        rows = []
-        for row, is_excluded, flags in collect(matching(usable, where).select(columns), where).iter_rows():
+        rows, matched = [], collect(matching(usable, where).select(columns), where)
+        present = set(matched["_row"]) if self.comparison.twins else set()
+        for row, is_excluded, flags in matched.iter_rows():
+            # A set may be in a project twice on purpose, as for two datasets. Each dataset holds a take once.
+            if flags == ["duplicate"] and self.layouts[row].is_stepped and self.comparison.twins[row] not in present:
+                present.add(self.comparison.twins[row])
+                flags = []
             if is_excluded or flags:
                 plan.kept_out[row] = [EXCLUDE] * is_excluded + flags
             else:
