@@ -342,7 +342,7 @@ def reset_at_the_end(take, random):
 # With the advice that is true of each.
 ODDITIES = {
     clean: (),
-    blind_camera: ("still_camera",),
+    blind_camera: ("still_camera", "frozen_camera"),  # the second where the same camera is live in other takes
     narrow_view: ("dark_camera", "still_camera"),
     screened_view: (),
     skipping_video: ("dark_camera", "still_camera"),

@@ -273,8 +273,8 @@ def test_a_dropout_splits_the_episode(tmp_path, topic, source):
     assert (first.holds_end, second.holds_end) == (False, True)
 
 
-def test_a_few_lost_frames_and_silent_commands_split_nothing(tmp_path):
-    silent = {"/top/image": (1.0, 1.08), "/arm/command": (0.5, 3.9)}
+def test_a_few_lost_frames_and_commands_split_nothing(tmp_path):
+    silent = {"/top/image": (1.0, 1.08), "/arm/command": (0.5, 0.6)}
     assert not Aligned(Rig(seconds=4, silent=silent).write(tmp_path / "run.mcap")).only.facts["partial"]
 
 

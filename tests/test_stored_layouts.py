@@ -346,14 +346,14 @@ def test_next_observations_that_are_no_repeat_are_not_lost_unsaid(tmp_path):
         same(ours["observations/after"], following)
 
 
-def test_a_missing_number_spoils_no_statistic(tmp_path):
+def test_a_missing_observation_spoils_no_statistic(tmp_path):
     for number in range(2):
         with h5py.File(stored.write_aloha(tmp_path / f"arm/episode_{number}.hdf5", number), "a") as file:
-            file["action"][2, 0], file["action"][:, 1] = np.inf, np.nan if number else 7
+            file["observations/qvel"][2, 0], file["observations/qvel"][:, 1] = np.inf, np.nan if number else 7
             file["observations/effort"][:] = np.nan
     found = json.loads((published(tmp_path, ["lerobot"]).latest() / "lerobot/meta/stats.json").read_text())
-    known = np.concatenate([np.delete(numbers([number, 3], 6, 14)[:, 0], 2) for number in range(2)])
+    known = np.concatenate([np.delete(numbers([number, 1], 6, 14)[:, 0], 2) for number in range(2)])
     expected = {"min": known.min(), "max": known.max(), "mean": known.mean(), "std": known.std()}
     for name, value in (expected | {"q50": np.median(known)}).items():
-        assert found["action"][name][:2] == pytest.approx([value, 0 if name == "std" else 7], abs=1e-6)
+        assert found["observation.qvel"][name][:2] == pytest.approx([value, 0 if name == "std" else 7], abs=1e-6)
         assert found["observation.effort"][name] == [0] * 14

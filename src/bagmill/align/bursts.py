@@ -40,12 +40,20 @@ def spread_bursts(time_ns: Times, values: Array) -> Times:
 
 
 def _are_successive(values: Array, is_close: Array) -> bool:
-    """Whether the values move on within a burst as they do between two. Copies of one sample do not."""
+    """Whether the values move on within a burst as they do between two.
 
-    def change(rows: Times) -> float:
-        rows = rows[:: len(rows) // _MOST_COMPARED + 1]
+    Copies of one sample do not move. The samples of two publishers move too far, and then back.
+    """
+    close, apart = (np.flatnonzero(each[1:-1]) + 1 for each in (is_close, ~is_close))
+    if not len(close):
+        return False
+    close, apart = (rows[:: len(rows) // _MOST_COMPARED + 1] for rows in (close, apart))
+
+    def changes(rows: Times, reach: int) -> Array:
         with np.errstate(all="ignore"):
-            changes = abs(rows_of(values, rows + 1).astype(float) - rows_of(values, rows)).sum(axis=1)
-        return float(np.quantile(np.nan_to_num(changes), 0.75)) if len(rows) else 0
+            return np.nan_to_num(abs(rows_of(values, rows + reach).astype(float) - rows_of(values, rows)).sum(axis=1))
 
-    return change(np.flatnonzero(is_close)) > 0.4 * change(np.flatnonzero(~is_close))
+    within, across = (
+        np.quantile(each, 0.75) for each in (changes(close, 1), np.minimum(changes(close - 1, 2), changes(close, 2)))
+    )
+    return bool(2 * across > within > 0.4 * (np.quantile(changes(apart, 1), 0.75) if len(apart) else 0))
