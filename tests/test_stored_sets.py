@@ -81,8 +81,7 @@ def test_a_run_with_nothing_to_do_opens_no_capture(tmp_path):
 
 def test_calibrations_labels_and_upkeep_work_on_episodes_that_share_a_file(tmp_path):
     path = stored.add_robomimic(tmp_path / "arm/lift.hdf5", [3, 4, 5])
-    os.utime(path, (1773000000, 1773000000))  # 8 March 2026
-    path.with_suffix(".json").write_text('{"operator": "ann"}')
+    path.with_suffix(".json").write_text('{"operator": "ann", "recorded_at": "2026-03-08"}')
     lab = drafted(tmp_path)
     lab.profile["state"] = {"arm": {"topic": "/obs/robot0_gripper_qpos", "field": "data", "names": ["left", "right"]}}
     del lab.profile["action"]  # which has no names for an offset to go by
@@ -188,7 +187,8 @@ def test_other_files_beside_bags_are_not_captures(tmp_path):
     bag.unlink()  # as when a robot is wiped
     (lab.source / "a.h5").unlink()
     assert lab.stages().ok
-    assert lab.captures().select("capture_name", "status").rows() == [("arm/a.mcap", "ok")]
+    taken, *others = lab.captures().select("capture_name", "status").rows()
+    assert (taken, {status for _, status in others}) == (("arm/a.mcap", "ok"), {"ignored"})
 
 
 def cut(path):

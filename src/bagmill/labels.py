@@ -13,6 +13,7 @@ Labels = dict[str, Any]
 
 TEXT_LABELS = ("task", "instruction", "operator", "scene")
 STANDARD_LABELS = (*TEXT_LABELS, "objects", "success")
+RECORDED_AT = "recorded_at"
 
 _TRUTH = {
     **dict.fromkeys(["true", "t", "yes", "y", "1", "1.0", "success", "succeeded", "pass", "ok"], True),
@@ -22,6 +23,7 @@ _TRUTH = {
     **dict.fromkeys(["falsch", "faux", "falso", "onwaar"], False),
     **dict.fromkeys(["", "null", "none", "unknown", "n/a", "na", "nan", "?"], None),
 }
+_RECORDED_AT = re.compile(r"recorded[ _-]?at", re.IGNORECASE)
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]{0,14}[1-9]|\.0)?")
 _SCIENTIFIC = re.compile(r"-?[0-9](\.[0-9]+)?[eE][+-][0-9]{2}")  # as spreadsheets write a very small or large one
 
@@ -32,7 +34,10 @@ def clean_labels(found: Mapping[Any, Any], *, typed: bool = True) -> Labels:
     for key, value in found.items():
         name = label_name(str(key))
         if name == "success":
-            labels[name] = _success(value)
+            labels[name] = _truth(name, value)
+        elif name == "exclude":
+            # Where two spellings disagree, the episode stays out.
+            labels[name] = labels.get(name) or _truth(name, value)
         elif name == "objects":
             labels[name] = _objects(value)
         elif name in TEXT_LABELS:
@@ -51,13 +56,20 @@ def as_text(value: object) -> str:
 
 def label_name(key: str) -> str:
     name = _storable(key)
-    return name.lower() if name.lower() in STANDARD_LABELS else name
+    if name.lower() in STANDARD_LABELS or name.lower() == "exclude":
+        return name.lower()
+    return RECORDED_AT if _RECORDED_AT.fullmatch(name) else name
 
 
-def _success(value: object) -> bool | None:
+def date_among(found: Mapping[Any, Any]) -> Any:
+    """The label `recorded_at`, among labels that were not cleaned."""
+    return next((value for key, value in found.items() if label_name(str(key)) == RECORDED_AT), None)
+
+
+def _truth(name: str, value: object) -> bool | None:
     word = str(value).strip().lower()
     if word not in _TRUTH:
-        raise LabelError(f"success is {value!r}, but must be true, false or empty (unknown).")
+        raise LabelError(f"{name} is {value!r:.80}, but must be true, false or empty (unknown).")
     return _TRUTH[word]
 
 

@@ -2,19 +2,22 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
 from bagmill.captures import rosbag2
-from bagmill.captures.arrays.listing import SET_MARK, InSet, list_arrays
+from bagmill.captures.arrays.listing import FIRST_LOOK, SET_MARK, Arrays, Earlier, InSet, Note, list_arrays
+from bagmill.captures.arrays.wanted import ANYTHING, Wanted
+from bagmill.captures.leftovers import HIDDEN, LISTED_TWICE, NO_PLAIN_FILE, OUR_OWN, UNPACKED, leftovers
 from bagmill.captures.names import (
     LOG_SUFFIX,
     ROSBAG2_SUFFIXES,
     SIDECAR_SUFFIXES,
     SUFFIXES,
     Split,
+    folded,
     natural_order,
     part_stems,
     printable,
@@ -45,17 +48,22 @@ class Found:
 
     @property
     def stems(self) -> list[str]:
-        """What its label files may be called: after it, after a part, or after what the parts' names share."""
+        """What its label files may be called: after it, after a part, or after what the parts' names share.
+
+        A name's suffix may be left off or not, as in a.json and a.mcap.json.
+        """
         if self.in_set:
             return self.in_set.stems(self.name)
         if len(self.paths) == 1:
-            return [self.stem]
+            return [self.stem, self.name]
         parts = part_stems(self.name, (path.rpartition("/")[2] for path in self.paths))
         if parts[0] != self.stem:
             shared = [f"{self.name}/{self.name.rpartition('/')[2]}"]
         else:
             shared = [self.stem.removesuffix("_0")] if len(parts) > 1 else []
-        return list(dict.fromkeys([self.stem, *shared, *parts]))
+        folder = parts[0][: parts[0].rfind("/") + 1]
+        files = (folder + printable(path.rpartition("/")[2]) for path in self.paths)
+        return list(dict.fromkeys([self.stem, self.name, *shared, *parts, *files]))
 
     @property
     def is_remote(self) -> bool:
@@ -87,44 +95,75 @@ class Listing:
     sidecars: list[Found] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     refused: dict[str, str] = field(default_factory=dict)  # by name, why it cannot be taken from a server
+    ignored: dict[str, str] = field(default_factory=dict)  # by name, why it is no capture or part of one
+    unopened: list[Found] = field(default_factory=list)  # what a server has, and the robot does not take
+    metadata: set[str] = field(default_factory=set)  # those of the label files that describe a set or tables
+    notes: dict[str, Note] = field(default_factory=dict)
+
+    def add_arrays(self, arrays: Arrays, names: list[str], in_set: type[Found] = Found) -> None:
+        """`names` are all the files under the source."""
+        self.captures += [(in_set if each.in_set else Found)(*each) for each in arrays.episodes]
+        self.unopened += [Found(*each) for each in arrays.unopened]
+        self.errors += arrays.problems
+        self.ignored |= leftovers(names, arrays.grouped) | arrays.ignored
+        self.metadata |= arrays.metadata
+        self.notes = arrays.notes
+        # ManiSkill's JSON is a part of its HDF5 file, and no label file.
+        trajectories = (each.in_set for each in arrays.episodes if each.name.rpartition("/")[2].startswith("traj_"))
+        if own := {f"{stem(each.set_name)}.json" for each in trajectories if each and each.group.layout == "hdf5"}:
+            self.sidecars = [each for each in self.sidecars if each.name not in own]
 
 
 def list_source(
-    source: Path, skip: Path | None = None, known: Mapping[str, str] | None = None, *, had_bags: bool = False
+    source: Path, skip: Path | None = None, earlier: Earlier = FIRST_LOOK, wanted: Wanted = ANYTHING
 ) -> Listing:
-    """List a folder and those below it, or one capture. Hidden names are the temporary files of copying tools.
-
-    `known` has the signatures of an earlier listing by name. What has not changed is grouped as it was then.
-    Tables are not episodes in a source that has bags, or `had_bags` before it was wiped.
-    """
+    """List a folder and those below it, or one capture. What has not changed is grouped as it was `earlier`."""
     listing = Listing()
     if source.is_file():
-        beside = [source.name + LOG_SUFFIX, *(f"{stem(source.name)}{suffix}" for suffix in SIDECAR_SUFFIXES)]
-        Folder(str(source.parent), "", "", lambda _: None).add_to(listing, [source.name, *beside])
-        listing.captures += [Found(*each) for each in list_arrays(source.parent, [source.name, *beside], known or {})]
+        names = with_companions(source.name, _names_in(source.parent))
+        Folder(str(source.parent), "", "", lambda _: None).add_to(listing, names)
+        listing.add_arrays(list_arrays(source.parent, names, (), earlier, wanted), names)
         return listing
-    visited = {os.path.realpath(skip)} if skip else set()
+    visited = {os.path.realpath(skip): OUR_OWN} if skip else {}
     everything: list[str] = []
 
     def note(error: OSError) -> None:
         listing.errors.append(f"{error.filename or source} cannot be listed ({error.strerror or error})")
 
     for folder, folders, files in os.walk(source, onerror=note, followlinks=True):
-        if (real := os.path.realpath(folder)) in visited:
-            folders.clear()
-            continue
-        visited.add(real)
-        folders[:] = sorted((name for name in folders if not name.startswith(".")), key=natural_order)
         under = Path(folder).relative_to(source).as_posix()
         name, prefix = (source.absolute().name, "") if under == "." else (under, f"{under}/")
+        if (real := os.path.realpath(folder)) in visited:
+            listing.ignored[printable(f"{name}/")] = visited[real]
+            folders.clear()
+            continue
+        visited[real] = LISTED_TWICE
+        hidden = [f"{each}/" for each in folders if each.startswith(".")] + [each for each in files if each[0] == "."]
+        listing.ignored |= {printable(prefix + each): HIDDEN for each in hidden}
+        folders[:] = sorted((name for name in folders if not name.startswith(".")), key=natural_order)
         names = sorted((name for name in files if not name.startswith(".")), key=natural_order)
         everything += [prefix + each for each in names]
         try:
-            Folder(folder, printable(name), prefix, (known or {}).get).add_to(listing, names)
+            Folder(folder, printable(name), prefix, earlier.signatures.get).add_to(listing, names)
         except OSError as error:
             note(error)
-    listing.captures += [Found(*each) for each in list_arrays(source, everything, known or {}, had_bags=had_bags)]
+    bags = {each.name for each in listing.captures}
+    listing.add_arrays(list_arrays(source, everything, bags, earlier, wanted), everything)
     return listing
+
+
+def with_companions(capture: str, beside: Collection[str]) -> list[str]:
+    """A source that is one file comes with its write-ahead log and its label files."""
+    stems = {folded(capture), folded(stem(capture))}
+    labels = (each for each in beside if each.lower().endswith(SIDECAR_SUFFIXES) and folded(stem(each)) in stems)
+    return [capture, *(each for each in beside if each == capture + LOG_SUFFIX), *sorted(labels)]
+
+
+def _names_in(folder: Path) -> list[str]:
+    try:
+        return os.listdir(folder)  # noqa: PTH208
+    except OSError:
+        return []
 
 
 @dataclass(frozen=True)
@@ -153,15 +192,11 @@ class Folder:
     def add_to(self, listing: Listing, files: list[str]) -> None:
         present = set(files)
         # While rosbag2 compresses a part, and after a user has unpacked one, it is there twice.
-        parts = self._look(
-            [
-                file
-                for file in files
-                if file.lower().endswith(SUFFIXES) and not (file.endswith(".zstd") and file[:-5] in present)
-            ],
-            present,
-        )
-        sidecars = self._look([file for file in files if file.lower().endswith(SIDECAR_SUFFIXES)], set())
+        bags = [file for file in files if file.lower().endswith(SUFFIXES)]
+        packed = {file for file in bags if file.endswith(".zstd") and file[:-5] in present}
+        listing.ignored |= {printable(self.prefix + file): UNPACKED for file in packed}
+        parts = self._look(listing, [file for file in bags if file not in packed], present)
+        sidecars = self._look(listing, [file for file in files if file.lower().endswith(SIDECAR_SUFFIXES)], set())
         if rosbag2.METADATA_FILE in sidecars and (own := self._rosbag2_parts(parts, sidecars[rosbag2.METADATA_FILE])):
             listing.captures.append(_joined(self.name, [*map(parts.pop, own), sidecars.pop(rosbag2.METADATA_FILE)]))
         series: dict[object, list[tuple[Split | None, Found]]] = defaultdict(list)
@@ -169,20 +204,25 @@ class Folder:
             split = split_of(file)
             series[(split.prefix, split.storage) if split else file].append((split, found))
         captures: list[Found] = []
-        for members in (each for each in series.values() if self.is_wanted([found for _, found in each])):
+        for members in series.values():
             members.sort(key=lambda member: member[0] or ())
-            captures += self._recordings([found for _, found in members])
+            if self.is_wanted(in_order := [found for _, found in members]):
+                captures += self._recordings(in_order)
+            else:
+                listing.unopened += in_order
         order = {found.paths[0]: number for number, found in enumerate(parts.values())}
         listing.captures += sorted(captures, key=lambda found: order[found.paths[0]])
         listing.sidecars += sidecars.values()
 
-    def _look(self, files: list[str], present: set[str]) -> dict[str, Found]:
+    def _look(self, listing: Listing, files: list[str], present: set[str]) -> dict[str, Found]:
         """Each file that is still there, with its write-ahead log. Whoever opens a database leaves an empty one."""
         found = {}
         for file in files:
             if own := self.found(file):
                 log = self.found(file + LOG_SUFFIX) if file + LOG_SUFFIX in present else None
                 found[file] = _joined(own.name, [own, log]) if log and log.size else own
+            else:
+                listing.ignored[printable(self.prefix + file)] = NO_PLAIN_FILE
         return found
 
     def _rosbag2_parts(self, files: dict[str, Found], metadata: Found) -> list[str]:

@@ -1,6 +1,7 @@
 """How recorders name their files."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -39,6 +40,13 @@ class Split(NamedTuple):
 
 def stem(name: str) -> str:
     return _SUFFIX.sub("", name)
+
+
+def folded(name: str) -> str:
+    """The same for names that differ only in letter case or in Unicode's normal form, which macOS changes."""
+    return (
+        name.lower() if name.isascii() else unicodedata.normalize("NFD", unicodedata.normalize("NFD", name).casefold())
+    )
 
 
 def storage(name: str) -> str:

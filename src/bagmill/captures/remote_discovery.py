@@ -7,65 +7,93 @@ from dataclasses import dataclass
 
 from bagmill.captures import rosbag2
 from bagmill.captures.arrays.excerpt import HDF5_SUFFIXES, TABLE_SUFFIXES
-from bagmill.captures.arrays.listing import list_arrays
-from bagmill.captures.discovery import Folder, Found, Listing
-from bagmill.captures.names import LOG_SUFFIX, SIDECAR_SUFFIXES, SUFFIXES, natural_order, printable, stem
+from bagmill.captures.arrays.listing import FIRST_LOOK, Earlier, list_arrays
+from bagmill.captures.arrays.wanted import ANYTHING, Wanted
+from bagmill.captures.discovery import Folder, Found, Listing, with_companions
+from bagmill.captures.leftovers import HIDDEN, LISTED_TWICE, NO_PLAIN_FILE, OUR_OWN
+from bagmill.captures.names import SUFFIXES, natural_order, printable, stem
 from bagmill.remote.connections import ask
 from bagmill.remote.files import RemoteFile, RemoteFolder
-from bagmill.remote.server import Entry, Server, UnreachableError
+from bagmill.remote.server import Entry, Oddities, Server, UnreachableError
 from bagmill.remote.urls import Url
 
-_BAD_NAME = "its name holds a control character, or is too long for a file. Rename it, or `exclude` it."
+_UNFIT = "its name holds a control character, or is too long for a file"
+_BAD_NAME = f"{_UNFIT}. Rename it, or `exclude` it."
+_HIDDEN = re.compile(r"(?:[^/]*/)*?\.[^/]*/?")
+_WHY_PASSED_OVER = {
+    "hidden": HIDDEN,
+    "hidden folder": HIDDEN,
+    "special": NO_PLAIN_FILE,
+    "repeated folder": LISTED_TWICE,
+}
 _LONGEST_NAME = 255
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 def list_remote(
     source: Url,
-    known: Callable[[str], str | None] = lambda _: None,
+    earlier: Earlier = FIRST_LOOK,
+    wanted: Wanted = ANYTHING,
     *,
     skip: Iterable[Url] = (),
     takes: Callable[[str], bool] = lambda _: True,
-    had_bags: bool = False,
-    sighted: Mapping[str, str] | None = None,
 ) -> Listing:
-    """Of a file that is not `known`, at most its ends or its index are read, and nothing if the robot never `takes` it.
-
-    `sighted` has the signatures of the last listing by name, which spare reading the index of an unchanged set.
-    """
+    """Of a file that is new, at most its ends or its index are read, and nothing if the robot never `takes` it."""
     try:
-        files, problems = ask(source, lambda server: _files(server, source))
+        files, problems, oddities = ask(source, lambda server: _files(server, source))
     except OSError as error:
         return Listing(errors=[str(error)])
-    listing, skipped = Listing(errors=problems), tuple(f"{each}/" for each in skip)
-    folders: dict[str, dict[str, RemoteFile]] = defaultdict(dict)
-    for name in sorted(files, key=natural_order):
-        folder, slash, file = name.rpartition("/")
-        if not file or "/." in f"/{name}" or str(files[name].url).startswith(skipped):
-            continue
-        if _is_fit(name):
-            folders[folder + slash][file] = RemoteFile(files[name])
-        elif file.lower().endswith((*SUFFIXES, *HDF5_SUFFIXES, *TABLE_SUFFIXES)) and takes(name):
-            listing.refused[ascii(name)[1:-1]] = _BAD_NAME
+    listing, start = Listing(errors=problems), len((source / "").path)
+    for url, kind in oddities.passed_over.items():
+        listing.ignored[_shown(url.path[start:] + "/" * kind.endswith("folder"))] = _WHY_PASSED_OVER[kind]
+    folders = _by_folder(files, listing, source, tuple(f"{each}/" for each in skip), takes)
     own_name = source.name or source.host
     for prefix in sorted(folders, key=lambda each: [natural_order(part) for part in each.split("/")]):
         own = folders[prefix]
         path, name = str(next(iter(own.values())).entry.url.parent), printable(prefix[:-1] or own_name)
+        folder, names = _RemoteFolder(path, name, prefix, earlier.recall, own, takes), list(own)
         if not any(takes(each) for each in (name, *(printable(prefix + file) for file in own))):
-            own = {file: each for file, each in own.items() if not file.lower().endswith(SUFFIXES)}
+            listing.unopened += filter(None, (folder.found(file) for file in own if file.lower().endswith(SUFFIXES)))
+            listing.metadata.add(printable(prefix + rosbag2.METADATA_FILE))
+            names = [file for file in own if not file.lower().endswith(SUFFIXES)]
         try:
-            _RemoteFolder(path, name, prefix, known, own, takes).add_to(listing, list(own))
+            folder.add_to(listing, names)
         except OSError as error:
             listing.errors.append(str(error))
             if isinstance(error, UnreachableError):
                 return listing
     entries = {prefix + file: each.entry for prefix, own in folders.items() for file, each in own.items()}
-    root = RemoteFolder(source, entries).as_path()
-    arrays = list_arrays(
-        root, list(entries), sighted or {}, had_bags=had_bags, recall=known, takes=takes, problems=listing.errors
-    )
-    listing.captures += [(_InRemoteSet if each.in_set else Found)(*each) for each in arrays]
+    root = RemoteFolder(source, entries, links={url.path[start:]: real for url, real in oddities.links.items()})
+    bags = {each.name for each in listing.captures}
+    arrays = list_arrays(root.as_path(), list(entries), bags, earlier, wanted, takes)
+    listing.add_arrays(arrays, list(entries), _InRemoteSet)
     return listing
+
+
+def _by_folder(
+    files: dict[str, Entry], listing: Listing, source: Url, skipped: tuple[str, ...], takes: Callable[[str], bool]
+) -> dict[str, dict[str, RemoteFile]]:
+    """Notes in the listing those that are passed over."""
+    folders: dict[str, dict[str, RemoteFile]] = defaultdict(dict)
+    for name in sorted(files, key=natural_order):
+        folder, slash, file = name.rpartition("/")
+        if not file:
+            continue  # a bucket's mark for a folder
+        if hidden := _HIDDEN.match(name):
+            listing.ignored[_shown(hidden[0])] = HIDDEN
+        elif ours := next((each for each in skipped if str(files[name].url).startswith(each)), None):
+            listing.ignored[_shown(ours.removeprefix(f"{source}/"))] = OUR_OWN
+        elif _is_fit(name):
+            folders[folder + slash][file] = RemoteFile(files[name])
+        elif file.lower().endswith((*SUFFIXES, *HDF5_SUFFIXES, *TABLE_SUFFIXES)) and takes(name):
+            listing.refused[ascii(name)[1:-1]] = _BAD_NAME
+        else:
+            listing.ignored[_shown(name)] = _UNFIT
+    return folders
+
+
+def _shown(name: str) -> str:
+    return printable(name) if _is_fit(name) else ascii(name)[1:-1]
 
 
 class _InRemoteSet(Found):
@@ -78,15 +106,14 @@ class _InRemoteSet(Found):
         return False
 
 
-def _files(server: Server, source: Url) -> tuple[dict[str, Entry], list[str]]:
-    """By path under the source. One capture comes with the files that share its stem."""
-    problems: list[str] = []
+def _files(server: Server, source: Url) -> tuple[dict[str, Entry], list[str], Oddities]:
+    """By path under the source."""
+    problems, oddities = list[str](), Oddities()
     if stem(source.name) != source.name and server.entry(source):
-        own = {source.name, source.name + LOG_SUFFIX, *(stem(source.name) + each for each in SIDECAR_SUFFIXES)}
-        beside = server.beside(source.parent, stem(source.name))
-        return {each.url.name: each for each in beside if each.url.name in own}, problems
+        beside = {each.url.name: each for each in server.beside(source.parent, "")}
+        return {name: beside[name] for name in with_companions(source.name, beside) if name in beside}, [], oddities
     start = len((source / "").path)
-    return {each.url.path[start:]: each for each in server.walk(source, problems)}, problems
+    return {each.url.path[start:]: each for each in server.walk(source, problems, oddities)}, problems, oddities
 
 
 def _is_fit(name: str) -> bool:

@@ -1,48 +1,78 @@
 """Which labels a piece has, from all the places that can give them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from bagmill.catalog.credentials import without_credentials
 from bagmill.errors import LabelError
-from bagmill.labels import Labels, clean_labels, label_name
+from bagmill.labels import RECORDED_AT, Labels, clean_labels, label_name
 from bagmill.store.records import LabelEntry
 from bagmill.units import SECOND
 
 Span = tuple[int, int]
 
 _SLACK_NS = SECOND // 4  # a new rate or latency moves a piece's ends a little
+# What a word that is neither true nor false counts as. Neither can put a wrong episode into a dataset.
+_IF_UNCLEAR = {"success": None, "exclude": True}
 
 
-def recorded_labels(metadata: Labels, *, typed: bool) -> tuple[Labels, list[str]]:
-    """A capture's own labels, and flags. It cannot be edited, so a success that makes no sense is just unknown."""
+def settled_labels(found: Labels, *, typed: bool = True, by_hand: bool = False) -> tuple[Labels, list[str]]:
+    """For labels that can no longer be edited, in a capture or a record. Also the names of the credentials left out."""
     try:
-        return clean_labels(metadata, typed=typed), []
+        labels = clean_labels(found, typed=typed)
     except LabelError:
-        unclear = {"success": None, "success_as_recorded": _success_text(metadata)}
-        others = {key: value for key, value in metadata.items() if label_name(key) != "success"}
-        return clean_labels(others, typed=typed) | unclear, ["unclear_success"]
+        unclear = {key: value for key, value in found.items() if not _is_clear(key, value)}
+        labels = clean_labels({key: value for key, value in found.items() if key not in unclear}, typed=typed)
+        for key, value in unclear.items():
+            name = label_name(key)
+            labels |= {name: _IF_UNCLEAR[name]} | clean_labels({f"{name}_as_recorded": value})
+    return without_credentials(labels, by_hand=by_hand)
 
 
-def _success_text(metadata: Labels) -> object:
-    [text, *_] = (value for key, value in metadata.items() if label_name(key) == "success")
-    return clean_labels({"text": text})["text"]
+def entry_labels(entry: LabelEntry) -> tuple[Labels, list[str]]:
+    return settled_labels(entry.labels, by_hand=True)
 
 
-def labels_of_piece(whole: Labels, entries: Sequence[LabelEntry], span: Span, *, holds_end: bool) -> Labels:
-    """`whole` describes the demonstration; the entries, oldest first, are stronger."""
-    return with_entries(whole if holds_end else {**whole, "success": None}, entries, span, holds_end=holds_end)
+def _is_clear(key: str, value: object) -> bool:
+    try:
+        clean_labels({key: value})
+    except LabelError:
+        return False
+    return True
 
 
-def with_entries(labels: Labels, entries: Sequence[LabelEntry], span: Span, *, holds_end: bool) -> Labels:
+def overlaid(weakest: Labels, *stronger: Labels) -> Labels:
+    """An instruction that only repeats the task, as a set's does, follows a new task."""
+    labels = weakest
+    for layer in stronger:
+        repeats_task = labels.get("instruction") is not None and labels["instruction"] == labels.get("task")
+        labels = labels | ({"instruction": layer["task"]} if repeats_task and "task" in layer else {}) | layer
+    return labels
+
+
+def with_entries(
+    labels: Labels,
+    entries: Sequence[LabelEntry],
+    span: Span | None,
+    *,
+    holds_end: bool,
+    filed_at: Mapping[str, str] | None = None,
+) -> Labels:
+    """The entries, oldest first, are stronger. With no `span`, the piece is the whole capture.
+
+    `filed_at` tells when a label file gave each label. A label that was cleared before then has its value again.
+    """
+    weaker, filed_at = labels, filed_at or {}
     for entry in entries:
-        if entry.span_ns is None:
-            applies, has_end = True, holds_end
-        else:
-            applies, has_end = (
-                _mostly_overlap(entry.span_ns, span),
-                holds_end or entry.span_ns[1] <= span[1] + _SLACK_NS,
-            )
-        if applies:
-            labels = labels | {name: value for name, value in entry.labels.items() if has_end or name != "success"}
+        applies, has_end = True, holds_end
+        if entry.span_ns and span:
+            applies = _mostly_overlap(entry.span_ns, span)
+            has_end = holds_end or entry.span_ns[1] <= span[1] + _SLACK_NS
+        given = {
+            name: weaker.get(name) if value is None and filed_at.get(name, "") > entry.at else value
+            for name, value in entry_labels(entry)[0].items()
+            if (applies or name == RECORDED_AT) and (has_end or name != "success")
+        }
+        labels = overlaid(labels, given)
     return labels
 
 

@@ -12,8 +12,11 @@ from typing import Any, TextIO
 
 import charset_normalizer
 
+from bagmill.catalog.credentials import masked
+from bagmill.catalog.dates import Period, readings
 from bagmill.errors import LabelError, listed
-from bagmill.labels import STANDARD_LABELS, as_text, clean_labels
+from bagmill.labels import RECORDED_AT, STANDARD_LABELS, as_text, clean_labels
+from bagmill.units import SECOND
 
 ID_COLUMNS = ("episode_id", "capture_id", "capture_name")
 MARKS_COLUMN = "exported"
@@ -29,6 +32,14 @@ class SheetRow:
     line: int
     cells: dict[str, str]  # those that are not empty
     problem: str | None = None
+    is_export: bool = False  # whether bagmill wrote its sheet
+
+
+def date_marks(cell: str) -> set[str]:
+    """One for each minute that it may mean, since a spreadsheet saves a date in its own form and without seconds."""
+    return {
+        f"d{zlib.crc32(str(each.first_ns // (60 * SECOND)).encode()):08x}" for each in readings(cell) or [Period(0, 0)]
+    }
 
 
 def label_marks(cells: dict[str, str]) -> dict[str, str]:
@@ -42,7 +53,7 @@ def label_marks(cells: dict[str, str]) -> dict[str, str]:
 def with_marks(row: dict[str, Any], labels: Iterable[str]) -> dict[str, Any]:
     """The marks tell later which cells were edited, so that an old export neither undoes nor freezes a label."""
     cells = {name: as_text(row[name]) for name in labels if row[name] is not None}
-    return row | {MARKS_COLUMN: " ".join(label_marks(cells).values())}
+    return row | {MARKS_COLUMN: " ".join([*date_marks(row[RECORDED_AT]), *label_marks(cells).values()])}
 
 
 def write_csv(rows: Iterable[dict[str, Any]], columns: list[str], file: TextIO) -> None:
@@ -61,8 +72,8 @@ def read_sheet(path: Path, known_columns: Iterable[str]) -> Iterator[SheetRow]:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
         raise LabelError(f"{path} is larger than {MAX_BYTES >> 20} MiB. Split it.")
-    readings = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
-    text = min(readings, key=lambda each: "utf_8" not in each.could_be_from_charset, default=None)
+    decoded = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
+    text = min(decoded, key=lambda each: "utf_8" not in each.could_be_from_charset, default=None)
     if text is None or "\0" in str(text):
         raise LabelError(f"{path} is not text. Save the sheet as CSV UTF-8.")
     try:
@@ -86,7 +97,7 @@ def _rows(path: Path, text: str, known: dict[str, str]) -> Iterator[SheetRow]:
                         yield _row(line, header, cells, delimiter)
                 return
     found = text.lstrip().partition("\n")[0]
-    raise LabelError(f"{path} begins {found!r:.80}, but needs a header with one of {listed(ID_COLUMNS)}.")
+    raise LabelError(f"{path} begins {masked(found)!r:.80}, but needs a header with one of {listed(ID_COLUMNS)}.")
 
 
 def _row(line: int, header: list[str], cells: list[str], delimiter: str) -> SheetRow:
@@ -104,7 +115,7 @@ def _row(line: int, header: list[str], cells: list[str], delimiter: str) -> Shee
             name: cell if name in STANDARD_LABELS else re.sub(r"^(-?\d+),(\d+(?:[eE][+-]\d+)?)$", r"\1.\2", cell)
             for name, cell in values.items()
         }
-    return SheetRow(line, values)
+    return SheetRow(line, values, is_export=not {"episode_key", "capture_sha256", MARKS_COLUMN}.isdisjoint(header))
 
 
 def _unescaped(cell: str) -> str:

@@ -14,6 +14,7 @@ from bagmill.align.stamps import has_stamps, mend_strays, period_of, rate_of
 from bagmill.captures.decoding import MalformedMessageError, decoder
 from bagmill.captures.messages import Message, Stepping, UnreadFormError, same_topic
 from bagmill.captures.recording import Recording
+from bagmill.catalog.credentials import WITHHELD, without_credentials
 from bagmill.draft.samples import Samples
 from bagmill.episode import Times
 from bagmill.errors import CaptureError
@@ -91,11 +92,12 @@ def take_overview(
     topics |= {topic: watcher.finish() for topic, watcher in watchers.items()}
     ends = [end(watcher.log_ns) for watcher in watchers.values() for end in (min, max)]
     duration = (max(ends) - min(ends)) / SECOND if ends else 0
+    metadata, credentials = without_credentials(recording.metadata)
     return Overview(
         min(ends, default=None),
         duration,
         sorted(topics.values(), key=lambda each: each.topic),
-        recording.metadata,
+        metadata | dict.fromkeys(credentials, WITHHELD),
         recording.damage,
         recording.stepping,
         {same_topic(topic): watcher.samples for topic, watcher in watchers.items()},

@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, FiniteFloat
 from bagmill.errors import ProjectError, did_you_mean, listed
 from bagmill.project.calibration_tools import ToolCamera, read_tool_file
 from bagmill.project.camera_calibration import CameraCalibration, Pose
-from bagmill.project.named_files import read_named
+from bagmill.project.named_files import is_blank, read_named
 from bagmill.project.profile import Profile
 from bagmill.project.sources import Camera, Latency
 from bagmill.project.validation import Settings, Text, parse
@@ -72,6 +72,8 @@ class _Reader:
 
     def attach(self, path: Path) -> bytes:
         content, name = read_named(path), path.name
+        if is_blank(content):
+            raise _emptied(path)
         # Two cameras' files are often both called ost.yaml.
         while self.files.setdefault(name, content) != content:
             name = f"{path.stem}-{len(self.files)}{path.suffix}"
@@ -93,6 +95,8 @@ class _Reader:
             own, document = parse(Corrections, content, str(path))
         except ProjectError as error:
             raise ProjectError(f"{error}\nTo carry a file as it is, list it under `attach`, not `file`.") from error
+        if document.data is None:
+            raise _emptied(path)
         self._check_names(own, document)
         cameras = {_short(name): self._with_files(path.parent, name, each) for name, each in own.cameras.items()}
         self._merge(own.model_copy(update={"cameras": cameras}))
@@ -156,6 +160,13 @@ class _Reader:
                     f"{document.where([section, name])}: {section}: the robot's profile has no {name!r}, "
                     f"only {listed(dict.fromkeys(known))}.{did_you_mean(name, known)} Correct or remove the line."
                 )
+
+
+def _emptied(path: Path) -> ProjectError:
+    return ProjectError(
+        f"{path} is empty, as after a full disk or a cut copy, but a calibration is expected. Restore it. "
+        "For a calibration that corrects nothing, take the file out of its entry."
+    )
 
 
 def read_calibration(

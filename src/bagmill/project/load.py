@@ -15,6 +15,7 @@ from bagmill.project.named_files import NamedFiles, read_named_files
 from bagmill.project.notify import Notify, Webhook
 from bagmill.project.settings import ProjectFile, in_force
 from bagmill.project.validation import Text, parse
+from bagmill.units import to_datetime
 from bagmill.yaml_files import Document, YamlError
 
 PROJECT_FILE = "bagmill.yaml"
@@ -43,6 +44,21 @@ class Project:
     def calibration(self, robot: str, time_ns: int) -> Calibration | None:
         entry = in_force(self.settings.robots[robot].calibrations, time_ns)
         return self.calibrations[robot, entry.id] if entry else None
+
+    def change_between(self, robot: str, first_ns: int, last_ns: int) -> str | None:
+        """The first other profile or calibration that the robot gets between these times, in words."""
+        settings, first, last = self.settings.robots[robot], to_datetime(first_ns), to_datetime(last_ns)
+        profile, calibration = self.profile_name(robot, first_ns), self.calibration(robot, first_ns)
+        changes = [(each.since, f"the profile {each.name}") for each in settings.profile if each.name != profile]
+        changes += [
+            (each.since, f"the calibration {each.id}")
+            for each in settings.calibrations
+            if not calibration or each.id != calibration.id
+        ]
+        if not (between := [each for each in changes if first < each[0] <= last]):
+            return None
+        since, what = min(between)
+        return f"{what} holds only from {since.isoformat().removesuffix('T00:00:00+00:00')}"
 
 
 def _path_in(root: Path, written: str) -> Path:

@@ -37,6 +37,11 @@ def read_named(path: Path) -> bytes:
     return content
 
 
+def is_blank(content: bytes) -> bool:
+    """Whether it holds only white space, a byte order mark, or the zeros that a crash leaves."""
+    return not content.strip(b" \t\r\n\f\v\0\xef\xbb\xbf\xfe\xff")
+
+
 def read_named_files(root: Path, profile: Profile) -> NamedFiles:
     contents = {}
     for _, source in profile.computed():

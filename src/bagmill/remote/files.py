@@ -5,7 +5,7 @@ import io
 import re
 import time
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from stat import S_IFREG
@@ -118,6 +118,7 @@ class RemoteFolder:
     url: Url
     entries: Mapping[str, Entry]  # by path under `url`
     prefix: str = ""  # of a folder within it, with its last slash
+    links: Mapping[str, str] = field(default_factory=dict)  # by path under `url`, where each really is
 
     def as_path(self) -> Path:
         return cast(Path, self)
@@ -125,7 +126,13 @@ class RemoteFolder:
     def __truediv__(self, name: str) -> "RemoteFile | RemoteFolder":
         if entry := self.entries.get(self.prefix + name):
             return RemoteFile(entry)
-        return RemoteFolder(self.url, self.entries, f"{self.prefix}{name.removesuffix('/')}/") if name else self
+        return replace(self, prefix=f"{self.prefix}{name.removesuffix('/')}/") if name else self
+
+    def real(self, name: str) -> PurePosixPath:
+        """Its path on the server, with every link followed."""
+        parts = (self.prefix + name).split("/")
+        end = next((end for end in range(len(parts), 0, -1) if "/".join(parts[:end]) in self.links), 0)
+        return PurePosixPath(self.links.get("/".join(parts[:end]), "/"), *parts[end:])
 
     def absolute(self) -> PurePosixPath:
         return PurePosixPath(str(self))

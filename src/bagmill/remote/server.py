@@ -1,7 +1,8 @@
 """What is asked of a bucket or a robot, and how it can fail."""
 
 from collections.abc import Iterator
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, Protocol
 
 from bagmill.remote.urls import Url
 
@@ -35,8 +36,18 @@ class Entry(NamedTuple):
     tag: str = ""  # S3's ETag
 
 
+@dataclass
+class Oddities:
+    """What a walk over a robot's disk meets besides plain files. A bucket has none of it."""
+
+    passed_over: dict[Url, Literal["hidden", "hidden folder", "special", "repeated folder"]] = field(
+        default_factory=dict
+    )
+    links: dict[Url, str] = field(default_factory=dict)  # the real path of each, and of where the walk began
+
+
 class Server(Protocol):
-    def walk(self, url: Url, problems: list[str]) -> Iterator[Entry]:
+    def walk(self, url: Url, problems: list[str], oddities: Oddities) -> Iterator[Entry]:
         """Every file under a folder, asked for afresh. Folders that cannot be listed are added to `problems`."""
 
     def beside(self, url: Url, start: str) -> Iterator[Entry]:

@@ -11,7 +11,7 @@ import asyncssh
 from fsspec.asyn import sync
 from sshfs import SSHFileSystem
 
-from bagmill.remote.server import ANSWER_WITHIN_S, Entry, GoneError, RefusedError, UnreachableError
+from bagmill.remote.server import ANSWER_WITHIN_S, Entry, GoneError, Oddities, RefusedError, UnreachableError
 from bagmill.remote.urls import LOGIN, Url
 
 T = TypeVar("T")
@@ -55,21 +55,31 @@ class Robot:
             result: T = sync(self._fs.loop, answer, timeout=ANSWER_WITHIN_S)
         return result
 
-    def walk(self, url: Url, problems: list[str]) -> Iterator[Entry]:
+    def walk(self, url: Url, problems: list[str], oddities: Oddities) -> Iterator[Entry]:
         pending, visited = [(url, self._real(url))], set()
+        oddities.links[url] = pending[0][1]
         while pending:
             folder, real = pending.pop()
             if real in visited:
+                oddities.passed_over[folder] = "repeated folder"
                 continue
             visited.add(real)
             try:
                 for child, found, is_link in self._children(folder, ""):
-                    if stat.S_ISDIR(found.permissions or 0):
-                        # Links go last, so that a folder is listed under its own name.
-                        place = (child, self._real(child) if is_link else f"{real.rstrip('/')}/{child.name}")
-                        pending.insert(0 if is_link else len(pending), place)
-                    elif entry := _entry(child, found):
-                        yield entry
+                    is_folder = stat.S_ISDIR(found.permissions or 0)
+                    if child.name.startswith("."):
+                        oddities.passed_over[child] = "hidden folder" if is_folder else "hidden"
+                    elif not is_folder and not _entry(child, found):
+                        oddities.passed_over[child] = "special"
+                    else:
+                        if is_link:
+                            oddities.links[child] = self._real(child)
+                        if entry := _entry(child, found):
+                            yield entry
+                        else:
+                            # Links go last, so that a folder is listed under its own name.
+                            place = child, oddities.links.get(child, f"{real.rstrip('/')}/{child.name}")
+                            pending.insert(0 if is_link else len(pending), place)
             except UnreachableError:
                 raise
             except OSError as error:
@@ -98,10 +108,9 @@ class Robot:
         while self._call(folder, more):
             pass
         for name, found in sorted(((str(each.filename), each.attrs) for each in listed), key=lambda each: each[0]):
-            if name and name.startswith(start) and not name.startswith(".") and "/" not in name:
-                is_link = stat.S_ISLNK(found.permissions or 0)
-                if target := self._stat(folder / name) if is_link else found:
-                    yield folder / name, target, is_link
+            if name not in ("", ".", "..") and name.startswith(start) and "/" not in name:
+                is_link = stat.S_ISLNK(found.permissions or 0) and not name.startswith(".")
+                yield folder / name, (self._stat(folder / name) if is_link else None) or found, is_link
 
     def _stat(self, url: Url) -> asyncssh.SFTPAttrs | None:
         try:

@@ -1,18 +1,21 @@
 """The third stage: the catalog is rewritten from the store."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 import polars as pl
 
+from bagmill.catalog.credentials import left_out_note
 from bagmill.catalog.query import collect, scan
 from bagmill.catalog.row_views import RowView, RowViews
 from bagmill.catalog.schema import CAPTURE_COLUMNS, dtypes
 from bagmill.catalog.tables import CAPTURES_FILE, EPISODES_FILE, Row, save_tables, table_of
 from bagmill.errors import StoreError
+from bagmill.stages.intake.ignored import folded_rows, ignored_files
 from bagmill.stages.ledger import save_ledger
 from bagmill.stages.rows import capture_row
 from bagmill.stages.run import Run
+from bagmill.stages.survey import CaptureState
 from bagmill.store.store import Store
 
 WAITING = "it was not closed, and may still be arriving; it is taken once it has not changed for `settle_s`"
@@ -36,10 +39,16 @@ def update_catalog(run: Run) -> pl.DataFrame:
 
 
 def _capture_rows(run: Run) -> Iterator[Row]:
-    """Notes the earlier failures on the way."""
+    """Notes on the way the earlier failures, and what is ignored."""
     report, survey = run.report, run.survey
+    credentials = dict(run.plans.ledger["capture_id", "_credentials"].drop_nulls().rows())
+    withheld: dict[str, dict[str, str]] = defaultdict(dict)
     for state in survey.states.values():
-        yield (row := capture_row(survey, state))
+        row = capture_row(survey, state)
+        if row["status"] == "ok" and state.capture.id in credentials:
+            row["reason"] = left_out_note(credentials[state.capture.id])
+            withheld[state.capture.robot][state.capture.name] = row["reason"]
+        yield row
         if row["status"] == "failed" and (name := survey.partitions[row["capture_id"]]) not in report.failures:
             report.earlier_failures[name] = row["reason"]
     for view in run.sources:
@@ -49,6 +58,15 @@ def _capture_rows(run: Run) -> Iterator[Row]:
             status = "waiting" if found.name in waiting else "pending"
             reason = report.failures.get(f"{view.robot}/{found.name}", WAITING if status == "waiting" else None)
             yield {"capture_name": found.name, "robot": view.robot, "status": status, "reason": reason}
+    for capture_id, why in survey.left_out.items():
+        state = CaptureState(survey.records.captures[capture_id], "ignored", f"{why}; it stays in the archive")
+        report.ignored[survey.partitions[capture_id]] = state.reason or ""
+        yield capture_row(survey, state)
+    for (robot, name), why in ignored_files(survey, run.sources).items():
+        report.ignored[f"{robot}/{name}"] = why
+        yield {"capture_name": name, "robot": robot, "status": "ignored", "reason": why}
+    for robot, notes in withheld.items():
+        report.ignored |= {f"{robot}/{name} (a label)": why for name, why in folded_rows(notes).items()}
 
 
 def catalogued_captures(store: Store) -> dict[str, RowView]:

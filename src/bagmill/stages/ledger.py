@@ -33,6 +33,7 @@ COLUMNS = dtypes(EPISODE_COLUMNS) | {
     "_set_order": pl.String(),  # empty for a bag's
     "_demonstration": pl.String(),  # the ID of its first piece
     "_is_excluded": pl.Boolean(),
+    "_credentials": pl.String(),  # the names of those that were left out of its labels; null if none was
     "_layout": pl.String(),
     "_clips": pl.String(),  # empty if alignment rejected it, as the next two are null
     "_summary": pl.String(),

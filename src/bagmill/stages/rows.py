@@ -2,18 +2,21 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 
 import polars as pl
 
 from bagmill.captures.names import natural_order
-from bagmill.catalog.label_layers import labels_of_piece, recorded_labels
+from bagmill.catalog.dates import is_date, period_of
 from bagmill.catalog.schema import COMPARED_COLUMNS, MEASURED_COLUMNS, METRIC_COLUMNS
 from bagmill.catalog.tables import Row, rearranged, table_of
+from bagmill.errors import LabelError
 from bagmill.formats.selection import Member
-from bagmill.labels import STANDARD_LABELS
+from bagmill.labels import RECORDED_AT, STANDARD_LABELS
 from bagmill.project.sources import Camera
 from bagmill.quality.flags import EXCLUDE, NOTES, Finding, findings_of
 from bagmill.stages.ledger import COLUMNS, clips_text, layout_text
+from bagmill.stages.piece_labels import labels_of_pieces
 from bagmill.stages.recipes import PieceEntry
 from bagmill.stages.survey import CaptureState, Survey
 from bagmill.store.keys import key_of
@@ -43,10 +46,7 @@ def update_ledger(survey: Survey) -> bool:
 
 
 def label_problem(survey: Survey, state: CaptureState) -> str | None:
-    sidecar = survey.sidecar(state.capture.id) if state.status != "superseded" else None
-    if sidecar is None or not sidecar.problem:
-        return None
-    return f"its label file cannot be used: {sidecar.problem} Mend or remove it, or set `success` with `bagmill label`."
+    return survey.given.problem(state.capture.id) if state.status != "superseded" else None
 
 
 def _rows(survey: Survey, state: CaptureState) -> Iterator[Row]:
@@ -54,9 +54,7 @@ def _rows(survey: Survey, state: CaptureState) -> Iterator[Row]:
     assert state.recipe is not None
     assert state.conversion is not None
     capture, recipe, layout = state.capture, state.recipe, state.conversion.layout
-    labelled = survey.labelled.get(capture.id, [])
-    robot, sidecar = survey.project.settings.robots[capture.robot], survey.sidecar(capture.id)
-    recorded, flags = recorded_labels(state.conversion.metadata, typed=False)
+    robot = survey.project.settings.robots[capture.robot]
     cameras = {
         source.removeprefix("cameras."): recipe.corrections.camera(source).id
         or robot.camera_ids.get(source.removeprefix("cameras."), camera.topic[0])
@@ -78,16 +76,12 @@ def _rows(survey: Survey, state: CaptureState) -> Iterator[Row]:
         "_layout": layout_text(layout),
     }
     problem, used, demonstration = label_problem(survey, state), set[str](), ""
-    for piece in state.pieces:
-        reported, unclear = recorded_labels(piece.labels, typed=True)
-        whole = robot.labels | recorded | reported | (sidecar.labels if sidecar else {})
-        labels = labels_of_piece(whole, labelled, piece.log_span_ns, holds_end=piece.holds_end)
+    for piece, (labels, is_unclear, credentials) in zip(state.pieces, labels_of_pieces(survey, state), strict=True):
         others = {
             name: labels[name] for name in sorted(labels) if name not in STANDARD_LABELS and labels[name] is not None
         }
         row: Row = shared | piece.facts | {name: labels.get(name) for name in STANDARD_LABELS}
-        recorded_ns = row.pop("recorded_ns")
-        notes = piece.facts["flags"] + ((flags or unclear) if labels.get("success") is None else [])
+        notes = piece.facts["flags"] + ["unclear_success"] * is_unclear
         findings = [Finding(flag, None, 0.0, round(row["duration_s"], 4), None, NOTES[flag]) for flag in notes]
         if measured := state.measurements[piece.number]:
             findings += findings_of(measured, survey.project.settings.checks, row["fps"])
@@ -96,7 +90,7 @@ def _rows(survey: Survey, state: CaptureState) -> Iterator[Row]:
             episode_id=_episode_id(capture, piece, used),
             episode_key=key_of(state.key, piece.number),
             labels=json.dumps(others, ensure_ascii=False),
-            recorded_at=to_datetime(capture.start_ns or 0 if recorded_ns is None else recorded_ns),
+            recorded_at=to_datetime(_recorded_ns(state, piece, labels.get(RECORDED_AT))),
             holds_end=piece.holds_end,
             log_start_ns=piece.log_span_ns[0],
             log_end_ns=piece.log_span_ns[1],
@@ -111,9 +105,21 @@ def _rows(survey: Survey, state: CaptureState) -> Iterator[Row]:
             "_digest": Member.digest_of(row),
             "_piece": piece.number,
             "_demonstration": demonstration,
-            "_is_excluded": labels.get(EXCLUDE) in (True, "true", "yes"),
+            "_is_excluded": labels.get(EXCLUDE) is True,
+            "_credentials": ", ".join(credentials) or None,
             "_clips": clips_text(piece.clips, layout) if piece.usable else "",
         }
+
+
+def _recorded_ns(state: CaptureState, piece: PieceEntry, label: object) -> int:
+    """The label dates the first piece of a capture whose files give no date, and the others follow."""
+    logged_ns = piece.facts["recorded_ns"]
+    if is_date(own_ns := piece.log_span_ns[0] if logged_ns is None else logged_ns):
+        return int(own_ns)
+    if label is not None:
+        with suppress(LabelError):
+            return period_of(label).first_ns + piece.log_span_ns[0] - state.pieces[0].log_span_ns[0]
+    return state.capture.start_ns or 0 if logged_ns is None else int(logged_ns)
 
 
 def _sortable(name: str) -> str:
@@ -132,6 +138,7 @@ def _episode_id(capture: Capture, piece: PieceEntry, used: set[str]) -> str:
 
 def capture_row(survey: Survey, state: CaptureState) -> Row:
     capture, problem = state.capture, label_problem(survey, state) if state.status == "ok" else None
+    recorded_ns = survey.dating.recorded_ns(capture)
     return {
         "capture_id": capture.id,
         "capture_name": capture.name,
@@ -142,7 +149,8 @@ def capture_row(survey: Survey, state: CaptureState) -> Row:
         "episodes": state.episodes if state.status == "ok" else 0,
         "bytes": capture.size,
         "closed": capture.closed,
-        "recorded_at": None if capture.start_ns is None else to_datetime(capture.start_ns),
+        "recorded_at": None if recorded_ns is None else to_datetime(recorded_ns),
+        "labellings": len(survey.given.entries(capture.id)),
         "arrival": capture.arrival,
         "key": state.key,
         "superseded_by": survey.successors.get(capture.id),

@@ -12,7 +12,7 @@ import polars as pl
 
 from bagmill.captures.arrays.excerpt import InPlace
 from bagmill.captures.discovery import Found
-from bagmill.captures.names import stem
+from bagmill.captures.names import folded, stem
 from bagmill.episode import View
 from bagmill.errors import BagmillError, did_you_mean, listed
 from bagmill.formats.selection import Clip
@@ -20,11 +20,14 @@ from bagmill.media.encoders import Encoder
 from bagmill.project.load import Project
 from bagmill.quality.measurements import Measurements
 from bagmill.remote.cache import OnServer
+from bagmill.stages.dating import Dating
+from bagmill.stages.given_labels import GivenLabels
+from bagmill.stages.intake.patterns import is_choosy, why_left_out
 from bagmill.stages.ledger import clips_of, layouts, read_ledger
 from bagmill.stages.recipes import Conversion, PieceEntry, Recipe, failure_key
 from bagmill.stages.videos import WantedVideos
 from bagmill.store.keys import key_of
-from bagmill.store.records import Capture, LabelEntry, Records, Sidecar
+from bagmill.store.records import Capture, Records
 from bagmill.store.sightings import Sightings
 from bagmill.store.store import Store
 from bagmill.tasks import measuring, stored_episodes
@@ -34,7 +37,7 @@ from bagmill.units import to_datetime
 @dataclass(frozen=True, slots=True)
 class CaptureState:
     capture: Capture
-    status: Literal["ok", "failed", "pending", "superseded"]
+    status: Literal["ok", "failed", "pending", "superseded", "ignored"]
     reason: str | None = None
     recipe: Recipe | None = None
     key: str | None = None
@@ -74,7 +77,7 @@ class Survey:
 
     def refresh(self) -> None:
         """After records were added."""
-        for name in ("successors", "families", "states", "partitions", "labelled", "_success_set_at"):
+        for name in ("successors", "families", "states", "partitions", "left_out", "given", "dating"):
             self.__dict__.pop(name, None)
 
     @cached_property
@@ -95,10 +98,22 @@ class Survey:
         return self.successors.get(capture_id, capture_id)
 
     @cached_property
+    def left_out(self) -> dict[str, str]:
+        """The current captures that their robot's `include` or `exclude` no longer takes, and why."""
+        choosy = {name: robot for name, robot in self.project.settings.robots.items() if is_choosy(robot)}
+        return {
+            capture.id: why_left_out(robot, capture.name)
+            for capture in (self.records.captures.values() if choosy else ())
+            if (robot := choosy.get(capture.robot))
+            and capture.id not in self.successors
+            and not robot.takes(capture.name)
+        }
+
+    @cached_property
     def states(self) -> dict[str, CaptureState]:
-        captures = sorted(
-            self.records.captures.values(), key=lambda c: (c.arrival, c.start_ns or 0, c.robot, c.name, c.id)
-        )
+        """Without those that are left out, which count as no loss."""
+        taken = (each for each in self.records.captures.values() if each.id not in self.left_out)
+        captures = sorted(taken, key=lambda c: (c.arrival, c.start_ns or 0, c.robot, c.name, c.id))
         stamps = self._stamps_in_ledger()
         return {
             capture.id: (capture.id in stamps and self._as_in_ledger(capture, *stamps[capture.id]))
@@ -137,28 +152,30 @@ class Survey:
             robot, checks = self.project.settings.robots[capture.robot], self.project.settings.checks
             lineage = state.recipe and state.recipe.lineage()
             self._settings_keys[identity] = key_of(robot.labels, robot.camera_ids, checks.model_dump_json(), lineage)
-        sidecar = self.sidecar(capture.id)
+        sidecar = self.given.sidecar(capture.id)
         return key_of(
             key,
             self._settings_keys[identity],
             [capture.robot, capture.name, capture.arrival, capture.start_ns, capture.origin, bool(capture.arrays)],
-            sidecar and [sidecar.labels, sidecar.problem],
-            [[each.labels, each.span_ns] for each in self.labelled.get(capture.id, ())],
+            sidecar and [sidecar.labels, sidecar.problem, self.given.shares_label_file(capture)],
+            [[each.labels, each.span_ns] for each in self.given.entries(capture.id)],
+            self.given.filed_at(capture.id),
             [written_ns(stored_episodes.KIND, key), written_ns(measuring.KIND, measuring.measurements_key(key))],
         )
 
     @cached_property
-    def labelled(self) -> dict[str, list[LabelEntry]]:
-        """By current capture, oldest first."""
-        found = defaultdict(list)
-        for label in self.records.labels:
-            found[self.current(label.capture_id)].append(label)
-        return dict(found)
+    def given(self) -> GivenLabels:
+        return GivenLabels(self.records, self.successors)
+
+    @cached_property
+    def dating(self) -> Dating:
+        return Dating(self.project, self.store, self.given, self.files)
 
     def look_at(self, capture: Capture) -> CaptureState:
         if capture.id in self.successors:
-            longer = self.records.captures.get(self.successors[capture.id])
-            return CaptureState(capture, "superseded", f"it is the beginning of {longer.name if longer else 'another'}")
+            current = self.records.captures.get(self.successors[capture.id])
+            relation = "another form" if capture.arrays else "the beginning"
+            return CaptureState(capture, "superseded", f"it is {relation} of {current.name if current else 'another'}")
         recipe = self.recipe(capture)
         if isinstance(recipe, str):
             return CaptureState(capture, "failed", recipe)
@@ -175,12 +192,12 @@ class Survey:
 
     def recipe(self, capture: Capture) -> Recipe | str:
         """Its recipe, or the reason why it has none."""
-        robot, time_ns = capture.robot, capture.start_ns or 0
+        robot = capture.robot
         if robot not in self.project.settings.robots:
             return f"the project file no longer has its robot, {robot}. Add it again, or `bagmill forget` the capture."
+        if isinstance(time_ns := self.dating.choosing_ns(capture), str):
+            return self.given.problem(capture.id) or time_ns  # a broken label file may be what should date it
         name, calibration = self.project.profile_name(robot, time_ns), self.project.calibration(robot, time_ns)
-        if name is None and capture.start_ns is None:
-            name = self.project.settings.robots[robot].profile[0].name  # so that reading it tells what is wrong
         if name is None:
             when = f"{to_datetime(time_ns):%Y-%m-%d %H:%M} UTC"
             return f"it was recorded on {when}, before any profile of {robot} starts. Give the first an earlier `from`."
@@ -207,20 +224,6 @@ class Survey:
     def missing_videos(self, clip: Clip, view: View) -> tuple[Encoder, ...]:
         has = self.store.derived.has
         return tuple(each for each in self.videos.of(view) if not has("video", clip.encoded(each).video))
-
-    def sidecar(self, capture_id: str) -> Sidecar | None:
-        """The latest. A broken one gives way to the last sound one, once a person has said how it went."""
-        if not self.records.sidecars:
-            return None
-        histories = (self.records.sidecars.get(each) for each in reversed(self.families[capture_id]))
-        history = next((history for history in histories if history), [])
-        if history and history[-1].problem and self._success_set_at.get(capture_id, "") >= history[-1].at:
-            history = [each for each in history if not each.problem]
-        return history[-1] if history else None
-
-    @cached_property
-    def _success_set_at(self) -> dict[str, str]:
-        return {self.current(each.capture_id): each.at for each in self.records.labels if "success" in each.labels}
 
     def files(self, capture: Capture) -> tuple[str, ...]:
         """Where its bytes can be read: the archive, or else its source. Empty if they are in neither."""
@@ -261,7 +264,15 @@ class Survey:
 
     @cached_property
     def _by_short_name(self) -> dict[str, list[Capture]]:
-        return self._index(lambda each: {stem(each.name), (last := each.name.rpartition("/")[2]), stem(last)})
+        return self._index(_short_names)
+
+    @cached_property
+    def _by_folded_name(self) -> dict[str, list[Capture]]:
+        return self._index(lambda each: {folded(each.name), folded(f"{each.robot}/{each.name}")})
+
+    @cached_property
+    def _by_folded_short_name(self) -> dict[str, list[Capture]]:
+        return self._index(lambda each: set(map(folded, _short_names(each))))
 
     def _index(self, names: Callable[[Capture], set[str]]) -> dict[str, list[Capture]]:
         index = defaultdict(list)
@@ -275,8 +286,10 @@ class Survey:
         captures = self.records.captures
         if text in captures:
             return [captures[text]]
-        found = self._by_name.get(text.rstrip("/")) or self._by_short_name.get(text.rstrip("/"))
-        found = found or [each for each in captures.values() if len(text) >= 6 and each.sha256.startswith(text)]
+        name = text.rstrip("/")
+        found = self._by_name.get(name) or self._by_short_name.get(name)
+        found = found or self._by_folded_name.get(folded(name)) or self._by_folded_short_name.get(folded(name))
+        found = found or [each for each in captures.values() if len(text) >= 6 and each.sha256.startswith(text.lower())]
         return [each for each in found if self.current(each.id) == each.id] or found
 
     def find_one(self, text: str) -> Capture:
@@ -288,3 +301,8 @@ class Survey:
             hint = did_you_mean(text, [each.name for each in self.records.captures.values()][:1000])
             raise BagmillError(f"No capture has the ID or name {text!r}.{hint} `bagmill captures` lists them.")
         return found[0]
+
+
+def _short_names(capture: Capture) -> set[str]:
+    last = capture.name.rpartition("/")[2]
+    return {stem(capture.name), f"{capture.robot}/{stem(capture.name)}", last, stem(last)}

@@ -3,14 +3,16 @@
 import time
 from pathlib import Path
 
+from bagmill.captures.leftovers import HIDDEN
 from bagmill.catalog.tables import EPISODES_FILE
 from bagmill.converters import RELEASE, VERSIONS
 from bagmill.project.load import Project
+from bagmill.stages.intake.ignored import folded_rows
 from bagmill.stages.intake.sources import SourceView, look_at_sources
 from bagmill.stages.publishing.export import next_publication_s
 from bagmill.stages.run import Run
 from bagmill.store.files import DamagedRecordError, read_sealed, sealed, write_if_changed
-from bagmill.store.keys import key_of
+from bagmill.store.keys import is_key, key_of
 from bagmill.store.records import record_names
 from bagmill.store.sightings import Sightings
 from bagmill.store.store import Store
@@ -38,9 +40,20 @@ def _inputs(project: Project, label_files: list[str], views: list[SourceView]) -
         "a converter changed": key_of(RELEASE, VERSIONS),
         "the captures changed": key_of(captures),
         "a label file changed": key_of(sidecars),
+        "the ignored files changed": key_of([_ignored_kinds(view) for view in views]),
         "episodes were labelled": key_of(label_files),
         "a robot went away or came back": key_of([bool(view.problem) for view in views]),
     }
+
+
+def _ignored_kinds(view: SourceView) -> list[str]:
+    """Neither a log that grows, nor one more picture among thousands, nor a copying tool's file is worth a run."""
+    listed = {name: why for name, why in view.listing.ignored.items() if why != HIDDEN}
+    return list(
+        folded_rows(
+            listed | {each.name: "" for each in (*view.left_out, *view.listing.unopened) if not is_key(each.name)}
+        )
+    )
 
 
 def note_run(run: Run) -> None:

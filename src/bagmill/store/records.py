@@ -42,7 +42,7 @@ class Capture:
     supersedes: tuple[str, ...] = ()
     origin: str | None = None  # the first capture of those that it supersedes
     part_of: str | None = None  # a longer capture that was here before it
-    arrays: dict[str, Any] | None = None  # of one that is no bag: its set, a hash of its numbers, its count of cameras
+    arrays: dict[str, Any] | None = None  # of one that is no bag: its set, its date, a hash of its numbers, and so on
 
     @property
     def id(self) -> str:
@@ -51,6 +51,11 @@ class Capture:
     @property
     def first_id(self) -> str:
         return self.origin or self.id
+
+    @property
+    def put_back(self) -> tuple[str, int] | None:
+        """Of an earlier form that came back: the newest form at that time, and the number of that return."""
+        return self.arrays.get("put_back") if self.arrays else None
 
     @property
     def modified_s(self) -> float:
@@ -138,7 +143,16 @@ class Records:
         for earlier in later:
             while later[earlier] in later:
                 later[earlier] = later[later[earlier]]
-        return later
+        # A form that was put back holds until another is, or a new one comes.
+        returns = sorted((*back, each.id) for each in self.captures.values() if (back := each.put_back))
+        chosen = {newest: form for newest, _, form in returns if later.get(form, form) == newest}
+        later = {earlier: chosen.get(newest, newest) for earlier, newest in later.items()} | chosen
+        return {earlier: current for earlier, current in later.items() if earlier != current}
+
+    @property
+    def forgotten_names(self) -> set[str]:
+        """As hashes."""
+        return {name for each in self.forgotten.values() for name in each.get("names", ())}
 
     def add_capture(self, capture: Capture) -> None:
         write_whole(self.store.records / "captures" / f"{capture.id}.json", sealed(asdict(capture)))
@@ -151,7 +165,7 @@ class Records:
         history.append(sidecar)
 
     def amend(self, capture: Capture, **changes: Any) -> None:
-        """It has another robot, since its own was renamed, or its rows are now kept in other files."""
+        """It has another robot or name, its rows are now kept in other files, or it was put back."""
         folder, amendment = self.store.records / "amendments", {"capture_id": capture.id, "changes": changes}
         name = f"{capture.id}-{len(list(_numbered(folder, capture.id))):06d}.json"
         write_whole(folder / name, sealed(amendment | {"at": now()}))

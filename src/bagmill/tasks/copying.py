@@ -11,14 +11,17 @@ from typing import Any
 
 from bagmill.captures.arrays.excerpt import holds_arrays
 from bagmill.captures.arrays.identity import Identity, identity_of
+from bagmill.captures.arrays.takes import probes_of, read_series
 from bagmill.captures.beginnings import Beginning, beginning_of, first_log_time
 from bagmill.captures.discovery import Found
 from bagmill.captures.names import natural_order
 from bagmill.captures.recording import Recording
 from bagmill.captures.rosbag2 import METADATA_FILE
+from bagmill.catalog.dates import is_date
 from bagmill.file_states import state_of
 from bagmill.remote.cache import fetched
 from bagmill.store.files import Checksum, checksum, copy_with_checksum, finish, sync
+from bagmill.store.probes import Probes
 from bagmill.store.records import Capture, CaptureFile
 
 
@@ -35,6 +38,7 @@ class Taken:
     closed: bool = False
     beginning: Beginning | None = None
     arrays: dict[str, Any] | None = None
+    probes: Probes | None = None  # of an episode that is left in place
 
 
 def take(found: Found, scratch: Path | None, lookalikes: frozenset[str]) -> Taken | None:
@@ -88,17 +92,32 @@ def known_by_rows(taken: Taken, found: Found, paths: Sequence[Path]) -> Taken:
     """A file that is an episode by itself has no messages to begin with, so its kin are found by its numbers."""
     if not holds_arrays(paths):
         return taken
-    return with_identity(replace(taken, beginning=None), found, found.name, identity_of(paths, pictures=False))
+    taken = replace(taken, beginning=None, probes=None if taken.copy else probes_to_keep(paths))
+    return with_identity(taken, found, found.name, identity_of(paths, pictures=False))
+
+
+def probes_to_keep(paths: Sequence[Path]) -> Probes | None:
+    """A few kilobytes."""
+    series = read_series(paths)
+    return (probes_of(series, most_series=12, most_values=40), list(series)) if series else None
 
 
 def with_identity(taken: Taken, found: Found, set_name: str, identity: Identity | None) -> Taken:
     arrays = (taken.arrays or {}) | {"set": set_name, "numbers": None, "cameras": 0}
     if identity is None:
         return replace(taken, start_ns=None, arrays=arrays)
-    # Profiles and calibrations are chosen by date, and a file's is the only one that most sets have.
+    arrays |= {
+        "numbers": identity.numbers,
+        "cameras": identity.cameras,
+        "date": [identity.start_ns, identity.recorded_at],
+    }
+    if is_date(identity.start_ns):
+        return replace(taken, start_ns=identity.start_ns, arrays=arrays)
+    # The file's time only stands in for a date in the catalog. It chooses no profile or calibration.
     stat = found.files[0].stat()
-    start_ns = identity.start_ns or (stat.st_mtime_ns if stat.st_mtime <= stat.st_ctime else stat.st_ctime_ns)
-    return replace(taken, start_ns=start_ns, arrays=arrays | {"numbers": identity.numbers, "cameras": identity.cameras})
+    return replace(
+        taken, start_ns=stat.st_mtime_ns if stat.st_mtime <= stat.st_ctime else stat.st_ctime_ns, arrays=arrays
+    )
 
 
 def with_splits(taken: Taken, others: dict[CaptureFile, str]) -> Taken:

@@ -19,7 +19,7 @@ from bagmill.remote.files import RemoteFile, RemoteFolder
 from bagmill.store.files import checksum, copy_with_checksum, finish, sync
 from bagmill.store.keys import key_of
 from bagmill.store.records import CaptureFile
-from bagmill.tasks.copying import Taken, known_by_rows, shared_checksum, take, with_identity
+from bagmill.tasks.copying import Taken, known_by_rows, probes_to_keep, shared_checksum, take, with_identity
 
 _MOST_LINKS = 30_000  # ext4 allows 65,000
 _NOT_IN_PLACE = (
@@ -89,7 +89,8 @@ def _left_in_place(taken: Taken, paths: EpisodeFiles) -> Taken:
     """Its files are part of what it is: once one is rewritten, a successor must vouch for the new bytes."""
     files = tuple(CaptureFile(name, *shared_checksum(paths.folder / name)) for name in paths.excerpt.files)
     excerpt = json.loads(paths.excerpt.to_bytes())
-    return replace(taken, sha256=_hash(taken.sha256, files), files=files, arrays={"excerpt": excerpt})
+    sha256 = _hash(taken.sha256, files)
+    return replace(taken, sha256=sha256, files=files, arrays={"excerpt": excerpt}, probes=probes_to_keep(paths))
 
 
 def _hash(*parts: object) -> str:

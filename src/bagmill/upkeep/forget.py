@@ -16,17 +16,18 @@ from bagmill.errors import StoreError
 from bagmill.remote.cache import as_paths
 from bagmill.remote.server import GoneError, RemoteError
 from bagmill.stages import ledger
+from bagmill.stages.intake.sidecars import label_files_of
 from bagmill.stages.publishing.loss import held_captures
 from bagmill.stages.publishing.upload import erase_doomed
 from bagmill.stages.report import explain
 from bagmill.stages.run import Run
 from bagmill.stages.survey import Survey
 from bagmill.stages.watch import forget_last_run
-from bagmill.store import versions
+from bagmill.store import probes, versions
 from bagmill.store.files import UNFINISHED, sealed, write_whole
 from bagmill.store.inventory import take_inventory
 from bagmill.store.records import now, read_kind
-from bagmill.store.sightings import Sightings
+from bagmill.store.sightings import Sightings, is_forgotten, name_hash
 from bagmill.store.store import Store
 from bagmill.store.uploads import Upload, read_uploads
 from bagmill.upkeep.gc import unneeded_results
@@ -70,9 +71,11 @@ def plan_erasure(run: Run, text: str) -> Erasure:
     unreachable = []
     for view in run.sources:
         theirs = [found for found, capture_id in view.known if capture_id in family]
+        theirs += [found for found in view.left_out if view.left_out_ids.get(found.name) in family]
         sizes = {each.size for each in survey.records.captures.values() if each.id in family}
-        stems = {name for found in theirs for name in found.stems}
-        beside = [found for found in view.listing.sidecars if found.stem in stems]
+        labels = label_files_of(survey, view)
+        beside = [each for found in theirs for each in labels.of_present.get(found.name, ())]
+        beside += [each for capture_id, files in labels.of_wiped.values() if capture_id in family for each in files]
         unreachable += [f"{path} (sources are only ever read)" for found in theirs + beside for path in found.paths]
         unreachable += [f"perhaps {found.paths[0]}, which has its size" for found in view.new if found.size in sizes]
         unreachable += [f"any copy in the source of {view.robot}, which cannot be listed"] if view.problem else []
@@ -122,9 +125,11 @@ def _holds(version: versions.Version, family: list[str]) -> bool:
 
 def erase(run: Run, erasure: Erasure) -> None:
     """Each step can be repeated, and the captures' records go last, so that an interrupted erasure can be finished."""
-    store, family = run.store, list(erasure.captures)
-    for capture in (run.survey.records.captures[each] for each in family if each in run.survey.records.captures):
-        # Only what is needed to know it again: hashes of its files, and of its first messages.
+    store, family, records = run.store, list(erasure.captures), run.survey.records
+    # It may lie in its source under other names than the first.
+    names = {name_hash(found.name) for view in run.sources for found, each in view.known if each in family}
+    for capture in (records.captures[each] for each in family if each in records.captures):
+        # Only what is needed to know it again: hashes of its files, its first messages and its name.
         opening = None if capture.arrays else _opening(run.survey.files(capture))
         numbers = [capture.arrays["numbers"]] if capture.arrays and capture.arrays["numbers"] else []
         gone = {
@@ -135,7 +140,9 @@ def erase(run: Run, erasure: Erasure) -> None:
             "closed": capture.closed,
             "hashes": [capture.sha256, *(file.sha256 for file in capture.files), *numbers],
             "opening": opening and (opening.messages, opening.digest),
+            "names": sorted({*names, name_hash(capture.name)}),
         }
+        records.forgotten[capture.id] = gone
         write_whole(store.records / "forgotten" / f"{capture.id}.json", sealed(gone))
     for upload in _uploads(store, family):
         upload.note("doomed")
@@ -144,36 +151,45 @@ def erase(run: Run, erasure: Erasure) -> None:
         others = {name: each for name, each in held_captures(version).items() if name not in family}
         versions.remove_version(store, version, {"why": "forget", "held": others})
     seen = Sightings.read(store)
-    for names in seen.sidecars.values():
-        for name in [name for name, (_, capture_id) in names.items() if capture_id in family]:
-            del names[name]
-    seen.save(store, family)
+    for by_name in seen.sidecars.values():
+        for name in [name for name, (_, capture_id) in by_name.items() if capture_id in family]:
+            del by_name[name]
+    seen.save(store, records.forgotten, records.forgotten_names)
     # Whatever no other capture needs goes, which leaves nothing of this one, under any key that it ever had.
     for result in unneeded_results(Survey(run.project, store), []):
         store.derived.discard(*result)
     store.derived.discard(ledger.KIND, ledger.ledger_key())
-    _erase_rows(store, family)
+    run.survey.dating.discard()
+    _erase_rows(store, family, records.forgotten_names)
     erased = _erase_labels(store, family)
     for capture_id in family:
         for folder in store.raw.glob(f"*/{capture_id}"):
             shutil.rmtree(folder.replace(store.scratch / uuid.uuid4().hex))
         erased += [
             path
-            for kind in ("sidecars", "amendments", "captures")
+            for kind in (probes.KIND, "sidecars", "amendments", "captures")
             for path in (store.records / kind).glob(f"{capture_id}*")
         ]
-    for path in [*store.catalog.glob(f"{UNFINISHED}*"), *store.records.glob(f"[acs]*/{UNFINISHED}*"), *erased]:
+    for path in [*store.catalog.glob(f"{UNFINISHED}*"), *store.records.glob(f"[acps]*/{UNFINISHED}*"), *erased]:
         path.unlink()
     erasure.left.update({url: explain(error) for url, error in erase_doomed(store).items()})
     take_inventory(store, frozenset(str(path.relative_to(store.root)) for path in erased))
     forget_last_run(store)
 
 
-def _erase_rows(store: Store, family: list[str]) -> None:
+def _erase_rows(store: Store, family: list[str], names: set[str]) -> None:
     tables = {}
     for name in (name for name in (EPISODES_FILE, CAPTURES_FILE) if (store.catalog / name).exists()):
         table = collect(scan(store.catalog / name).filter(~pl.col("capture_id").is_in(family).fill_null(False)), None)
-        tables[name] = without_unused_labels(table) if name == EPISODES_FILE else table
+        if name == EPISODES_FILE:
+            tables[name] = without_unused_labels(table)
+        else:
+            others = [
+                each
+                for each in table.filter(pl.col("capture_id").is_null())["capture_name"]
+                if is_forgotten(each, names)
+            ]
+            tables[name] = table.filter(pl.col("capture_id").is_not_null() | ~pl.col("capture_name").is_in(others))
     save_tables(store, tables)
 
 

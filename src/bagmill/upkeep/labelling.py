@@ -9,14 +9,18 @@ from typing import Any
 
 import polars as pl
 
+from bagmill.catalog.credentials import WITHHELD, left_out_note, masked, without_credentials
+from bagmill.catalog.dates import period_of, readings
+from bagmill.catalog.label_layers import settled_labels
 from bagmill.catalog.query import collect, matching, scan
 from bagmill.catalog.schema import CAPTURE_COLUMNS, EPISODE_COLUMNS, label_column
-from bagmill.catalog.spreadsheets import ID_COLUMNS, MARKS_COLUMN, SheetRow, label_marks, read_sheet
+from bagmill.catalog.spreadsheets import ID_COLUMNS, MARKS_COLUMN, SheetRow, date_marks, label_marks, read_sheet
 from bagmill.catalog.tables import EPISODES_FILE
-from bagmill.errors import BagmillError, LabelError
-from bagmill.labels import STANDARD_LABELS, Labels, clean_labels
+from bagmill.errors import BagmillError, LabelError, listed
+from bagmill.labels import RECORDED_AT, STANDARD_LABELS, Labels, clean_labels
 from bagmill.stages.survey import Survey
 from bagmill.store.records import LabelEntry, add_labels, now
+from bagmill.units import to_datetime
 
 # Columns of `bagmill episodes --csv` and of a manifest that are not labels.
 _FACT_COLUMNS = {*EPISODE_COLUMNS, *CAPTURE_COLUMNS, "split", MARKS_COLUMN} - set(STANDARD_LABELS)
@@ -55,17 +59,24 @@ class Labeller:
     def by_sheet(self, path: Path) -> Labelled:
         """Rows with a problem are left out and listed; the others are applied."""
         rows: dict[tuple[str, str | None], tuple[int, LabelEntry]] = {}
-        problems, disputed = [], set()
+        problems, disputed, credentials = [], set(), dict[str, None]()
         for row in list(read_sheet(path, [*self._catalog.collect_schema(), *_FACT_COLUMNS])):
             try:
-                entry = self._from_row(row)
+                if not (entry := self._from_row(row)):
+                    continue
+                labels, names = without_credentials(entry.labels, by_hand=True)
+                entry, credentials = replace(entry, labels=labels), credentials | dict.fromkeys(names)
                 line, earlier = rows.get(target := (entry.capture_id, entry.episode_id), (row.line, entry))
                 if clash := [name for name, value in entry.labels.items() if earlier.labels.get(name, value) != value]:
                     disputed.add(target)
                     raise LabelError(f"it gives another {clash[0]} than line {line} does, so neither is used.")
                 rows[target] = line, replace(entry, labels=earlier.labels | entry.labels)
             except BagmillError as error:
-                problems.append(f"{path}, line {row.line}: {error}")
+                problems.append(f"{path}, line {row.line}: {masked(str(error))}")
+        if credentials:
+            problems.append(
+                f"{path}: {left_out_note(listed(credentials))}. The other cells of those rows were applied."
+            )
         entries = [entry for target, (_, entry) in rows.items() if target not in disputed]
         return replace(self._append([entry for entry in entries if entry.labels]), problems=problems)
 
@@ -74,12 +85,12 @@ class Labeller:
         target, records = self._target(text), self._survey.records
         family = self._survey.families[self._survey.current(target.capture_id)]
         files = [
-            {"at": each.at, "by": ", ".join(each.files) or "no file", "of": capture_id, "labels": each.labels}
+            {"at": each.at, "by": ", ".join(each.files) or "no file", "of": capture_id, "labels": _shown(each.labels)}
             for capture_id in family
             for each in records.sidecars.get(capture_id, ())
         ]
         commands = [
-            {"at": each.at, "by": each.by, "of": each.episode_id or each.capture_id, "labels": each.labels}
+            {"at": each.at, "by": each.by, "of": each.episode_id or each.capture_id, "labels": _shown(each.labels)}
             for each in records.labels
             if each.capture_id in family and _meet(each, target)
         ]
@@ -103,9 +114,22 @@ class Labeller:
             return _span_of(row)
         return LabelEntry(self._survey.find_one(text).id, {})
 
-    def _from_row(self, row: SheetRow) -> LabelEntry:
+    def _from_row(self, row: SheetRow) -> LabelEntry | None:
+        """None if it is a row of an export in which nothing was edited."""
         if row.problem:
             raise LabelError(row.problem)
+        # In a sheet that bagmill wrote, the catalog's other columns are not labels. In the user's own, they are.
+        ignored = _FACT_COLUMNS if row.is_export else {*ID_COLUMNS, "robot"}
+        cells = {name: cell for name, cell in row.cells.items() if name not in ignored}
+        unedited = {name for name, mark in label_marks(cells).items() if mark in row.cells.get(MARKS_COLUMN, "")}
+        labels = {_label_of(name): cell for name, cell in cells.items() if name not in unedited}
+        if row.is_export and self._is_redated(row):
+            labels[RECORDED_AT] = row.cells[RECORDED_AT]
+        if row.is_export and not labels:
+            return None
+        return replace(self._named_in(row), labels=_with_sound_date(clean_labels(labels, typed=False)))
+
+    def _named_in(self, row: SheetRow) -> LabelEntry:
         column = next((name for name in ID_COLUMNS if name in row.cells), None)
         if column is None:
             raise LabelError("it names no episode or capture.")
@@ -114,13 +138,24 @@ class Labeller:
             raise LabelError(f"no episode has the ID {text!r}. `bagmill episodes` lists them.")
         if column == "capture_name" and "robot" in row.cells:
             text = f"{row.cells['robot']}/{text}"
-        # In a sheet that bagmill wrote, the catalog's other columns are not labels. In the user's own, they are.
-        is_export = bool(row.cells.keys() & {"episode_key", "capture_sha256", MARKS_COLUMN})
-        ignored = _FACT_COLUMNS if is_export else {*ID_COLUMNS, "robot"}
-        cells = {name: cell for name, cell in row.cells.items() if name not in ignored}
-        unedited = {name for name, mark in label_marks(cells).items() if mark in row.cells.get(MARKS_COLUMN, "")}
-        labels = {_label_of(name): cell for name, cell in cells.items() if name not in unedited}
-        return replace(self._target(text), labels=clean_labels(labels, typed=False))
+        return self._target(text)
+
+    def _is_redated(self, row: SheetRow) -> bool:
+        """Whether someone wrote a date into an export's column `recorded_at`."""
+        if RECORDED_AT not in row.cells:
+            return False
+        cell, marks = row.cells[RECORDED_AT], row.cells.get(MARKS_COLUMN, "").split()
+        capture = self._survey.records.captures.get(row.cells.get("capture_id", "").lower())
+        if not capture or self._survey.dating.own_ns(capture):
+            return False
+        if "episode_id" in row.cells:
+            exported = {each for each in marks if each.startswith("d")}
+        else:  # a list of captures has no marks
+            shown = (each for each in (capture.start_ns, self._survey.dating.recorded_ns(capture)) if each is not None)
+            exported = {mark for each in shown for mark in date_marks(to_datetime(each).isoformat())}
+            if not readings(cell) and "1970" not in cell:
+                return True
+        return bool(exported) and exported.isdisjoint(date_marks(cell))
 
     def _append(self, entries: list[LabelEntry]) -> Labelled:
         at, by = now(), _user()
@@ -133,7 +168,22 @@ class Labeller:
 def _checked(labels: Mapping[str, Any]) -> Labels:
     if not (cleaned := clean_labels(labels)):
         raise LabelError("No label was given. Write them as NAME=VALUE, such as task=pick success=true.")
-    return cleaned
+    if credentials := without_credentials(cleaned, by_hand=True)[1]:
+        raise LabelError(
+            f"Nothing was labelled, since credentials never become labels. Leave out {listed(credentials)}."
+        )
+    return _with_sound_date(cleaned)
+
+
+def _with_sound_date(labels: Labels) -> Labels:
+    if labels.get(RECORDED_AT) is not None:
+        period_of(labels[RECORDED_AT])
+    return labels
+
+
+def _shown(stored: Labels) -> Labels:
+    labels, credentials = settled_labels(stored, by_hand=True)
+    return labels | dict.fromkeys(credentials, WITHHELD)
 
 
 def _span_of(row: dict[str, Any]) -> LabelEntry:

@@ -3,17 +3,18 @@
 import posixpath
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from bagmill.captures.arrays.excerpt import HDF5_SUFFIXES, PICTURE_SUFFIXES, TABLE_SUFFIXES, VIDEO_SUFFIXES
-from bagmill.captures.names import SIDECAR_SUFFIXES, SUFFIXES, stem
+from bagmill.captures.names import SIDECAR_SUFFIXES, stem
 
 METADATA_NAMES = tuple(f"{name}{suffix}" for name in ("metadata", "meta", "labels") for suffix in SIDECAR_SUFFIXES)
 
 _WORD = r"(?:episode|ep|demo|traj|trajectory|run|trial|take|rollout)"
 EPISODE = re.compile(rf"(?:.*[-_ ])?{_WORD}[-_ ]?\d[\d_-]*|\d[\d_-]*", re.IGNORECASE)
 _OF_A_SET = re.compile(r"(.*/)?((data|videos)/(.*/)?chunk-\d+|meta)/.*")
+_DESCRIBES_A_SET = re.compile(r"meta/.*|(dataset_info|features|bagmill)\.json")
 _MARKS = (*HDF5_SUFFIXES, *TABLE_SUFFIXES, "features.json")
 _OUR_SPLIT = re.compile(r"(.*/|)splits/(train|valid)\.h5")
 _PICTURES = (*PICTURE_SUFFIXES, *VIDEO_SUFFIXES)
@@ -26,8 +27,20 @@ class Group(NamedTuple):
     files: list[str]  # under that folder
     described_by: tuple[str, ...] = ()  # metadata files under the source, the nearest last
 
+    @property
+    def data(self) -> list[str]:
+        """Under its folder. A set's folder may hold other files too."""
+        return [each for each in self.files if self.layout in ("hdf5", "tables") or _is_set(self.layout, each)]
 
-def groups_of(names: list[str], source_name: str, *, had_bags: bool) -> Iterator[Group]:
+    @property
+    def metadata(self) -> list[str]:
+        """Under the source, the files that describe it and could be taken for label files."""
+        own = (each for each in self.files if self.layout in ("lerobot", "rlds") and _DESCRIBES_A_SET.fullmatch(each))
+        return [*self.described_by, *(self.folder + each for each in own)]
+
+
+def groups_of(names: list[str], source_name: str, bags: Container[str] = ()) -> Iterator[Group]:
+    """`bags` are the names of the source's other captures, of which some are folders."""
     if not any(name.lower().endswith(_MARKS) for name in names):
         return
     present, sets, loose = set(names), {}, []
@@ -45,16 +58,35 @@ def groups_of(names: list[str], source_name: str, *, had_bags: bool) -> Iterator
     for folder, files in members.items():
         if any(".tfrecord" in each if sets[folder] == "rlds" else each.startswith("data/") for each in files):
             yield Group(sets[folder], folder.rstrip("/"), folder, files)
-    # A robot that records bags keeps other things beside them, such as label sheets and calibration results.
-    with_bags = {_folder(name) for name in names if name.lower().endswith(SUFFIXES)}
-    arrays = [name for name in loose if name.lower().endswith(HDF5_SUFFIXES) and _folder(name) not in with_bags]
-    for name in arrays:
-        if (split := _OUR_SPLIT.fullmatch(name)) and f"{split[1]}bagmill.json" in present:
-            continue  # a link to the file that has them all
+    for name in (name for name in loose if name.lower().endswith(HDF5_SUFFIXES) and not _is_our_split(name, present)):
         files = [name, *({f"{stem(name)}.json"} & present)]
         yield Group("hdf5", name, _folder(name), [posixpath.basename(each) for each in files])
-    if not with_bags and not had_bags:
-        yield from _tables([name for name in loose if not _OF_A_SET.fullmatch(name)], present, source_name)
+    yield from _tables([name for name in loose if not _OF_A_SET.fullmatch(name)], present, source_name, bags)
+
+
+def why_ungrouped(name: str, present: Container[str]) -> str:
+    if _is_our_split(name, present):
+        return "it only links to episodes of the file that has them all"
+    if ".tfrecord" in name:
+        return "it is a shard of an RLDS set, but no features.json lies beside it"
+    if not name.lower().endswith((*TABLE_SUFFIXES, *HDF5_SUFFIXES, *_PICTURES)):
+        return why_unused(name)
+    sets = (folder for folder in _above(name) if f"{folder}meta/info.json" in present)
+    if _OF_A_SET.fullmatch(name) or any(_is_set("lerobot", name.removeprefix(folder)) for folder in sets):
+        return "it lies where a LeRobot set's files do, but the set's meta/info.json or its data is missing"
+    if name.lower().endswith(TABLE_SUFFIXES):
+        return "the same table lies beside it in another format, and is read instead"
+    return why_unused(name)
+
+
+def why_unused(name: str) -> str:
+    if name.lower().endswith(_PICTURES):
+        return "it is a picture or video that belongs to no episode's table"
+    return "bagmill reads no file with its suffix"
+
+
+def _is_our_split(name: str, present: Container[str]) -> bool:
+    return bool((split := _OUR_SPLIT.fullmatch(name)) and f"{split[1]}bagmill.json" in present)
 
 
 def _is_set(layout: str, name: str) -> bool:
@@ -72,7 +104,7 @@ def _above(name: str) -> Iterator[str]:
         yield name
 
 
-def _tables(names: list[str], present: set[str], source_name: str) -> Iterator[Group]:
+def _tables(names: list[str], present: set[str], source_name: str, bags: Container[str]) -> Iterator[Group]:
     tables = [name for name in names if name.lower().endswith(TABLE_SUFFIXES)]
     pictures = [name for name in names if name.lower().endswith(_PICTURES)] if tables else []
     series = Counter(re.sub(r"\d+$", "", stem(name)) for name in tables)
@@ -85,6 +117,8 @@ def _tables(names: list[str], present: set[str], source_name: str) -> Iterator[G
         if EPISODE.fullmatch(posixpath.basename(stem(table))):
             return stem(table)
         for folder in _above(table):
+            if (folder.rstrip("/") or source_name) in bags:
+                return stem(table)
             own = posixpath.basename(folder.rstrip("/")) or source_name
             # A day's folder is a number too, and holds numbered episodes.
             if EPISODE.fullmatch(own) and (not own[0].isdigit() or series[re.sub(r"\d+$", "", stem(table))] == 1):

@@ -5,22 +5,23 @@ import json
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from bagmill.captures.arrays.episode_file import EpisodeFile
 from bagmill.captures.arrays.simulator import simulator_of
 from bagmill.errors import CaptureError
+from bagmill.labels import date_among
 
 # LeRobot's tools renumber these when they delete or merge episodes.
 _POSITIONS = ("/index", "/episode_index", "/task_index")
-_YEAR_2000_NS = 946_684_800 * 10**9
 
 
 class Identity(NamedTuple):
     whole: str  # of its numbers, pictures, labels, rate and simulator
     numbers: str
     cameras: int
-    start_ns: int | None  # if its rows are dated
+    start_ns: int | None  # of its first row; zero if its rows have no times
+    recorded_at: Any  # its own label of that name
 
 
 def identity_of(paths: Sequence[Path], *, pictures: bool) -> Identity | None:
@@ -40,5 +41,5 @@ def identity_of(paths: Sequence[Path], *, pictures: bool) -> Identity | None:
             cameras = sum(each.type.endswith("pictures") for each in episode.channels)
     except CaptureError:
         return None
-    dated = start_ns if _YEAR_2000_NS < start_ns < 2**63 else None
-    return Identity(whole.hexdigest(), numbers.hexdigest(), cameras, dated)
+    first_ns = start_ns if start_ns < 2**63 else None
+    return Identity(whole.hexdigest(), numbers.hexdigest(), cameras, first_ns, date_among(facts[0]))

@@ -16,18 +16,23 @@ from bagmill.captures.arrays.excerpt import holds_arrays
 from bagmill.captures.discovery import Found
 from bagmill.project.settings import Cluster
 from bagmill.remote.server import UnreachableError
-from bagmill.stages.intake.absences import find_absences
+from bagmill.stages.intake.absences import find_absences, find_gone
+from bagmill.stages.intake.membership import follow_moves, follow_returns
 from bagmill.stages.intake.sidecars import take_sidecars
-from bagmill.stages.intake.sources import SourceView, never_seen
+from bagmill.stages.intake.sources import SourceView, mark_of, never_seen
 from bagmill.stages.intake.succession import Succession
 from bagmill.stages.report import explain
 from bagmill.stages.run import Run
 from bagmill.store.damage import RAW, mark_damage, marked_damage
 from bagmill.store.fetches import note_fetches
 from bagmill.store.files import Checksum, move_into_place
+from bagmill.store.keys import key_of
+from bagmill.store.probes import keep_probes
 from bagmill.store.records import ID_LENGTH, Capture, CaptureFile, now
+from bagmill.store.sightings import Sightings
 from bagmill.tasks.copying import Taken, hash_remote, take, take_remote, with_splits
 from bagmill.tasks.copying_arrays import take_episode, take_file
+from bagmill.tasks.dating import read_own_date
 from bagmill.workers.contract import Task
 
 _COPIED_AHEAD = 16
@@ -44,29 +49,37 @@ def archive_captures(run: Run) -> None:
     (run.archivist or Archivist(run)).take_all()
     run.archivist, survey = None, run.survey
     survey.refresh()
+    survey.in_sources.update({capture_id: found for view in run.sources for found, capture_id in view.known})
     for view in run.sources:
-        for found, capture_id in view.known:
-            survey.in_sources[capture_id] = found
-            capture = survey.records.captures.get(capture_id)
-            if capture and capture.robot not in run.project.settings.robots:
-                survey.records.amend(capture, robot=view.robot)
+        follow_returns(survey, view)
+    survey.refresh()
+    for view in run.sources:
+        follow_moves(survey, view)
+    for view in run.sources:
         seen = {found.name: [found.signature, capture_id] for found, capture_id in view.known}
         _note_server(run, view, seen)
-        view.seen = never_seen  # which frees the earlier sightings
-        survey.sightings.captures[view.robot] = (
-            survey.sightings.captures.get(view.robot, {}) | seen if view.problem else seen
-        )
+        _note_sightings(survey.sightings, view, seen)
         take_sidecars(run, view)
         run.report.waiting += [f"{view.robot}/{found.name}" for found in view.waiting]
         view.new = [found for found in view.new if found.name not in seen]
         if view.problem:
             run.report.unreachable[view.robot] = view.problem
     survey.refresh()
-    run.report.absent = find_absences(run)
+    _read_dates(run)
+    run.report.absent, run.report.gone = find_absences(run), find_gone(run)
     survey.sightings.with_bags = sorted({each.robot for each in survey.records.captures.values() if not each.arrays})
-    survey.sightings.save(run.store, survey.records.forgotten)
+    survey.sightings.save(run.store, survey.records.forgotten, survey.records.forgotten_names)
     del survey.sightings  # no later stage reads them
     run.stages_done.add("archive")
+
+
+def _note_sightings(sightings: Sightings, view: SourceView, seen: dict[str, list[str]]) -> None:
+    """Also of what is left out, whose files would otherwise be opened at every look to tell what they are."""
+    others = {found.name: [found.signature, view.left_out_ids.get(found.name, "")] for found in view.left_out}
+    others |= {found.name: before for found in view.listing.unopened if (before := view.seen(found.name))}
+    view.seen = never_seen  # which frees the earlier sightings
+    sightings.captures[view.robot] = (sightings.captures.get(view.robot, {}) if view.problem else {}) | others | seen
+    sightings.notes[view.robot] = (sightings.notes.get(view.robot, {}) if view.problem else {}) | view.listing.notes
 
 
 def _note_server(run: Run, view: SourceView, seen: dict[str, list[str]]) -> None:
@@ -77,10 +90,21 @@ def _note_server(run: Run, view: SourceView, seen: dict[str, list[str]]) -> None
     note_fetches(run.store, str(url), {name: each for name, each in seen.items() if view.seen(name) != each})
     run.report.failures |= {f"{view.robot}/{name}": why for name, why in view.listing.refused.items()}
     if not view.problem:
-        before, marks = sightings.ahead.get(view.robot, {}), [f"{each.name} {each.signature}" for each in view.ahead]
+        before, marks = sightings.ahead.get(view.robot, {}), list(map(mark_of, view.ahead))
         sightings.ahead[view.robot] = {mark: before.get(mark, time.time()) for mark in marks}
-        sightings.urls[view.robot] = str(url)
+        sightings.urls[view.robot] = key_of(str(url))
         run.report.try_again |= bool(marks)
+
+
+def _read_dates(run: Run) -> None:
+    """Of the captures whose date is not on record, and chooses a profile or calibration."""
+    survey, dating = run.survey, run.survey.dating
+    current = (each for each in survey.records.captures.values() if each.id not in survey.successors)
+    unread = [each for each in current if each.id not in survey.left_out and dating.is_unread(each)]
+    for capture, found in run.workers.map((each, partial(read_own_date, survey.files(each))) for each in unread):
+        dating.note(capture, None if isinstance(found, Exception) else found)
+    if unread:
+        dating.save()
 
 
 def _unseen_by_worker(found: Found) -> OSError | None:
@@ -226,6 +250,8 @@ class Archivist:
             self._put_in_place(capture, taken.copy, taken.files)
         self._run.survey.in_sources[capture.id] = found
         if not known:
+            if taken.probes:
+                keep_probes(self._run.store, capture.id, taken.probes)
             self._records.add_capture(capture)
             self._succession.add(capture)
             self._run.report.archived += 1

@@ -5,14 +5,16 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from bagmill.captures.discovery import Found
 from bagmill.captures.names import stem
-from bagmill.catalog.sidecars import read_sidecars
+from bagmill.catalog.sidecars import kept_text, read_sidecars, shown_problem
 from bagmill.errors import LabelError
-from bagmill.labels import Labels
+from bagmill.labels import RECORDED_AT, Labels
 from bagmill.remote.server import UnreachableError
+from bagmill.stages.intake.label_files import LabelFiles, match_label_files
 from bagmill.stages.intake.sources import SourceView
 from bagmill.stages.report import explain
 from bagmill.stages.run import Run
@@ -23,35 +25,26 @@ from bagmill.yaml_files import MAX_BYTES
 _READ_AT_ONCE = 8
 
 
+def label_files_of(survey: Survey, view: SourceView) -> LabelFiles:
+    if view.label_files is None:
+        present = chain(view.listing.captures, view.left_out, view.listing.unopened)
+        recorded = (each for each in survey.records.captures.values() if each.robot == view.robot)
+        view.label_files = match_label_files(view.listing.sidecars, present, recorded)
+    return view.label_files
+
+
 def changed_sidecars(
     survey: Survey, view: SourceView
 ) -> tuple[dict[str, tuple[str, list[Found]]], dict[str, list[str]]]:
-    """By stem, the capture and its label files where they changed; and the sightings of all."""
+    """By name, the capture and its label files where they changed; and the sightings of all."""
     if not view.listing.sidecars and not survey.records.sidecars:
         return {}, {}
-    by_stem = defaultdict(list)
-    for found in view.listing.sidecars:
-        by_stem[found.stem].append(found)
-    # A label file may come after its capture was wiped from the robot.
-    recorded = sorted(
-        (each for each in survey.records.captures.values() if each.robot == view.robot),
-        key=lambda each: (each.archived_at, each.arrival),
-    )
-    owners = {
-        stem(capture.name): (capture.id, [stem(capture.name)]) for capture in recorded if stem(capture.name) in by_stem
-    }
-    stems_of = {found.name: found.stems for found, _ in view.known}
-    for names in stems_of.values():
-        for name in names:
-            owners.pop(name, None)
-    present = {found.name for found, _ in view.known}
-    for found in (found for found in view.listing.captures if found.name not in present):
-        owners.pop(found.stem, None)  # they are for the file that is arriving under this name
-    pairs = [(name, *owner, False) for name, owner in owners.items()]
-    pairs += [(found.name, capture_id, stems_of[found.name], True) for found, capture_id in view.known]
+    matches = label_files_of(survey, view)
+    pairs = [(name, capture_id, files) for name, (capture_id, files) in matches.of_wiped.items()]
+    pairs += [(found.name, capture_id, matches.of_present.get(found.name, [])) for found, capture_id in view.known]
 
     before, changed, seen = survey.sightings.sidecars.get(view.robot, {}), {}, {}
-    for name, capture_id, stems, is_there in pairs:
+    for name, capture_id, files in pairs:
         # A file with no message, such as an empty one, may be the beginning of anything.
         capture = survey.records.captures.get(capture_id)
         if (
@@ -60,11 +53,12 @@ def changed_sidecars(
             or (capture_id := survey.current(capture_id)) not in survey.records.captures
         ):
             continue
-        if files := [found for each in stems for found in by_stem.get(each, ())]:
+        if files:
             seen[name] = [" ".join(f"{found.name}:{found.signature}" for found in files), capture_id]
         # Removing a label file takes no labels away, since robots are wiped; but it withdraws a broken one.
-        last = survey.sidecar(capture_id)
-        withdrawn = not files and is_there and last and last.problem and last.stem == stems[0]
+        withdrawn = (
+            not files and (last := survey.given.sidecar(capture_id)) and last.problem and last.stem == stem(name)
+        )
         if withdrawn or (files and before.get(name) != seen[name]):
             changed[name] = capture_id, files
     return changed, seen
@@ -111,13 +105,18 @@ def _reads(run: Run, view: SourceView, changed: dict[str, tuple[str, list[Found]
 
 def _keep(run: Run, sidecar: Sidecar, namesakes: list[str]) -> None:
     records = run.survey.records
-    last = next((each for each in reversed(records.sidecars[sidecar.capture_id]) if each.stem == sidecar.stem), None)
+    history = [each for each in run.survey.given.history(sidecar.capture_id) if each.stem == sidecar.stem]
+    last = history[-1] if history else None
+    if not sidecar.files:  # a broken one was removed, so the last sound one holds again
+        sound = next((each for each in reversed(history) if not each.problem), sidecar)
+        records.add_sidecar(replace(sound, capture_id=sidecar.capture_id, at=sidecar.at))
+        return
     if last and (last.files, last.modified_s) == (sidecar.files, sidecar.modified_s):
         return
     # Where a name is reused, these very files may have been taken for an earlier capture's.
     for other in (each for each in namesakes if run.survey.current(each) != sidecar.capture_id):
         *earlier, theirs = records.sidecars[other]
-        if not sidecar.files or (theirs.files, theirs.modified_s) != (sidecar.files, sidecar.modified_s):
+        if (theirs.files, theirs.modified_s) != (sidecar.files, sidecar.modified_s):
             continue
         ours, its = (
             abs(records.captures[each].modified_s - sidecar.modified_s) for each in (sidecar.capture_id, other)
@@ -128,10 +127,9 @@ def _keep(run: Run, sidecar: Sidecar, namesakes: list[str]) -> None:
                 replace(earlier[-1], at=now()) if earlier else Sidecar(other, theirs.stem, {}, {}, None, now())
             )
         else:
-            # They were left behind. They may describe a series, but not how this attempt went.
-            sidecar = replace(
-                sidecar, labels={name: each for name, each in sidecar.labels.items() if name != "success"}
-            )
+            # They were left behind. They may describe a series, but not when this attempt was or how it went.
+            kept = {name: each for name, each in sidecar.labels.items() if name not in ("success", RECORDED_AT)}
+            sidecar = replace(sidecar, labels=kept)
     if last is None or (last.files, last.labels) != (sidecar.files, sidecar.labels):
         records.add_sidecar(sidecar)
 
@@ -147,11 +145,11 @@ def _read(capture_id: str, name: str, files: list[Found], scratch: Path) -> Side
     try:
         labels = read_sidecars(contents)
     except LabelError as error:
-        problem = str(error)
+        problem = shown_problem(str(error))
     return Sidecar(
         capture_id,
         name,
-        {file: content.decode("latin-1") for file, content in contents.items()},
+        {file: kept_text(content, labels) for file, content in contents.items()},
         labels,
         problem,
         now(),

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from pathlib import Path
 
+from bagmill.captures.arrays.listing import Earlier, Note
+from bagmill.captures.arrays.wanted import Wanted
 from bagmill.captures.discovery import Found, Listing, list_source
 from bagmill.captures.recording import Recording
 from bagmill.captures.remote_discovery import list_remote
@@ -16,13 +18,19 @@ from bagmill.project.load import Project
 from bagmill.remote.connections import server_kind
 from bagmill.remote.server import UnreachableError
 from bagmill.remote.urls import Url
+from bagmill.stages.intake.label_files import LabelFiles
+from bagmill.stages.intake.patterns import is_choosy
 from bagmill.store.fetches import read_fetches
+from bagmill.store.keys import key_of
 from bagmill.store.sightings import Sightings
 from bagmill.store.store import Store
 
 ANSWER_WITHIN_S = 20
 
 Seen = Callable[[str], list[str] | None]  # by name, a signature and its capture's ID
+
+# By store and robot. The sensor looks each minute and saves nothing, and should not open again what it found ignorable.
+_last_notes: dict[tuple[Path, str], dict[str, Note]] = {}
 
 
 def never_seen(name: str) -> None:
@@ -36,7 +44,10 @@ class SourceView:
     known: list[tuple[Found, str]] = field(default_factory=list)  # unchanged, with the capture's ID
     new: list[Found] = field(default_factory=list)
     waiting: list[Found] = field(default_factory=list)
+    left_out: list[Found] = field(default_factory=list)  # by `include` or `exclude`
+    left_out_ids: dict[str, str] = field(default_factory=dict)  # by name, of those that an earlier run took
     seen: Seen = never_seen  # before this look; only until its captures are archived
+    label_files: LabelFiles | None = None  # once they are matched
 
     @property
     def problem(self) -> str | None:
@@ -62,11 +73,11 @@ def look_at_sources(project: Project, sightings: Sightings, within_s: float | No
     paths = {name: project.path(robot.source) for name, robot in robots.items() if not robot.url}
     answering, views = _answering(paths), {}
     for name, path in paths.items():
-        known = sightings.signatures(name)
-        look = partial(list_source, path, project.store_path, known, had_bags=name in sightings.with_bags)
-        silent = Listing(errors=[f"{path} does not answer within {ANSWER_WITHIN_S} s"])
-        view = SourceView(name, look() if name in answering else silent, seen=sightings.seen(name))
-        views[name] = _sorted(project, view, {})
+        seen, listing = sightings.seen(name), Listing(errors=[f"{path} does not answer within {ANSWER_WITHIN_S} s"])
+        if name in answering:
+            earlier = _earlier(project, name, sightings, seen, sightings.signatures(name))
+            listing = list_source(path, project.store_path, earlier, _wanted(project, name, sightings))
+        views[name] = _sorted(project, SourceView(name, listing, seen=seen), {})
     wait(remote.values(), None if within_s is None else max(0, began + within_s - time.monotonic()))
     for name, future in remote.items():
         slow = Listing(errors=[f"{robots[name].source} takes long to list"])
@@ -75,18 +86,17 @@ def look_at_sources(project: Project, sightings: Sightings, within_s: float | No
 
 
 def _look_at_server(project: Project, robot: str, url: Url, sightings: Sightings) -> SourceView:
-    is_sighted = sightings.urls.get(robot) == str(url)
+    is_sighted = sightings.urls.get(robot) == key_of(str(url))
     seen = sightings.seen(robot) if is_sighted else read_fetches(Store(project.store_path), str(url))
     listing = list_remote(
         url,
-        lambda name: (seen(name) or [""])[0],
+        _earlier(project, robot, sightings, seen, sightings.signatures(robot) if is_sighted else {}),
+        _wanted(project, robot, sightings),
         skip=[each.url / name for name, each in project.settings.datasets.items() if each.url],
         takes=project.settings.robots[robot].takes,
-        had_bags=robot in sightings.with_bags,
-        sighted=sightings.signatures(robot) if is_sighted else None,
     )
     # A bucket has no folders, so a mistyped prefix only shows by being empty.
-    is_empty = not (listing.captures or listing.sidecars or listing.refused or listing.errors)
+    is_empty = not (listing.captures or listing.sidecars or listing.unopened or listing.refused or listing.errors)
     if is_empty and url.scheme == "s3" and robot not in sightings.with_bags:
         listing.errors.append(f"{url} holds no capture yet")
     view = SourceView(robot, listing, seen=seen)
@@ -96,17 +106,37 @@ def _look_at_server(project: Project, robot: str, url: Url, sightings: Sightings
         return SourceView(robot, Listing(errors=[str(error)]), seen=seen)
 
 
+def _earlier(project: Project, robot: str, sightings: Sightings, seen: Seen, signatures: dict[str, str]) -> Earlier:
+    notes = sightings.notes_of(robot) | _last_notes.get((project.store_path, robot), {})
+    return Earlier(signatures, lambda name: (seen(name) or [""])[0], notes)
+
+
+def _wanted(project: Project, robot: str, sightings: Sightings) -> Wanted:
+    profiles = (project.settings.profiles[each.name] for each in project.settings.robots[robot].profile)
+    return Wanted.of(profiles, had_bags=robot in sightings.with_bags)
+
+
+def mark_of(found: Found) -> str:
+    return key_of(found.name, found.signature)
+
+
 def _sorted(project: Project, view: SourceView, first_seen_s: dict[str, float]) -> SourceView:
     robot = project.settings.robots[view.robot]
-    if robot.exclude or robot.include != ("*",):
-        view.listing.captures = [found for found in view.listing.captures if robot.takes(found.name)]
+    _last_notes[project.store_path, view.robot] = view.listing.notes
+    if is_choosy(robot):
+        listed, view.listing.captures = view.listing.captures, []
+        for found in listed:
+            (view.listing.captures if robot.takes(found.name) else view.left_out).append(found)
+        for found in (*view.left_out, *view.listing.unopened):
+            signature, capture_id = view.seen(found.name) or ("", "")
+            view.left_out_ids |= {found.name: capture_id} if capture_id and found.has(signature) else {}
     settle_s = project.settings.settle_s if robot.settle_s is None else robot.settle_s
     for found in view.listing.captures:
         signature, capture_id = view.seen(found.name) or ("", "")
-        if found.has(signature):
+        if capture_id and found.has(signature):
             view.known.append((found, capture_id))
             continue
-        since_s = min(found.modified_s, first_seen_s.get(f"{found.name} {found.signature}", time.time()))
+        since_s = min(found.modified_s, first_seen_s.get(mark_of(found), time.time()))
         is_ready = time.time() - since_s >= settle_s or _was_closed(found)
         (view.new if is_ready else view.waiting).append(found)
     return view

@@ -1,0 +1,119 @@
+"""When each capture was recorded, which chooses its profile and calibration.
+
+A log time of 1970 and a file's modification time are no dates. The label `recorded_at` then gives one.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+from bagmill.catalog.dates import ANY_TIME, is_date, period_of
+from bagmill.catalog.label_layers import overlaid, settled_labels, with_entries
+from bagmill.errors import LabelError
+from bagmill.labels import RECORDED_AT
+from bagmill.project.load import Project
+from bagmill.stages.given_labels import GivenLabels
+from bagmill.store.files import DamagedRecordError, read_sealed, sealed, write_if_changed
+from bagmill.store.records import Capture
+from bagmill.store.store import Store
+from bagmill.tasks.dating import OwnDate, read_own_date
+
+
+class Dating:
+    def __init__(
+        self, project: Project, store: Store, given: GivenLabels, locate: Callable[[Capture], tuple[str, ...]]
+    ) -> None:
+        self._project, self._given, self._locate = project, given, locate
+        self._path = Path(store.derived.root, "dates.json")
+        self._matters = cache(lambda robot: bool(project.change_between(robot, *ANY_TIME)))
+
+    def choosing_ns(self, capture: Capture) -> int | str:
+        """A time at which its profile and calibration hold, or the reason why none is known."""
+        if not self._matters(capture.robot):
+            return ANY_TIME.first_ns
+        if capture.start_ns is None:
+            return ANY_TIME.last_ns  # nothing in it can be read, and trying will say why
+        if self.is_unread(capture):
+            self.note(capture, read_own_date(self._locate(capture)))
+        if own_ns := self.own_ns(capture):
+            return own_ns
+        label = self._label(capture)
+        try:
+            period = ANY_TIME if label is None else period_of(label)
+        except LabelError as error:
+            return f"its files give no date, and its label {error}"
+        if not (change := self._project.change_between(capture.robot, *period)):
+            return period.first_ns
+        if label is not None:
+            return f"its label {RECORDED_AT} gives only the day, and {change}. Add the time of day to the label."
+        found = (
+            "its files give no date" if capture.arrays else "its log times are no dates, since its clock was not set"
+        )
+        return (
+            f"{found}, and {change}. Say when it was recorded with the label {RECORDED_AT}: in a label file, in the "
+            f"robot's `labels`, or with `bagmill label {capture.id} {RECORDED_AT}=YYYY-MM-DD`."
+        )
+
+    def date_ns(self, capture: Capture) -> int:
+        """For a calibration that is to begin with it: its date, or else a time before any that it may have."""
+        if capture.arrays and not self._own(capture):
+            self.note(capture, read_own_date(self._locate(capture)) or OwnDate())
+        return self.recorded_ns(capture) or ANY_TIME.first_ns
+
+    def recorded_ns(self, capture: Capture) -> int | None:
+        """Its date, as far as that is known without opening it."""
+        if own_ns := self.own_ns(capture):
+            return own_ns
+        if (label := self._label(capture)) is not None:
+            with suppress(LabelError):
+                return period_of(label).first_ns
+        # A record of release 0.1.0 does not say whether its time is that of the rows or of the file.
+        return capture.start_ns if capture.arrays and not self._own(capture) else None
+
+    def own_ns(self, capture: Capture) -> int | None:
+        """The date that its messages or rows give."""
+        time_ns = (self._own(capture) or OwnDate()).rows_ns if capture.arrays else capture.start_ns
+        return time_ns if is_date(time_ns) else None
+
+    def is_unread(self, capture: Capture) -> bool:
+        """Whether it must be opened for what its record lacks: a bag's metadata, or in 0.1.0 the time of any rows."""
+        if capture.start_ns is None or (not capture.arrays and is_date(capture.start_ns)):
+            return False
+        return (
+            capture.robot in self._project.settings.robots and self._matters(capture.robot) and not self._own(capture)
+        )
+
+    def note(self, capture: Capture, found: OwnDate | None) -> None:
+        if found:
+            self._read[capture.id] = list(found)
+
+    def save(self) -> None:
+        write_if_changed(self._path, sealed(dict(sorted(self._read.items()))))
+
+    def discard(self) -> None:
+        """Those captures are then only opened again."""
+        self._path.unlink(missing_ok=True)
+
+    @cached_property
+    def _read(self) -> dict[str, list[Any]]:
+        try:
+            return dict(read_sealed(self._path))
+        except (FileNotFoundError, DamagedRecordError):
+            return {}
+
+    def _own(self, capture: Capture) -> OwnDate | None:
+        found = (capture.arrays or {}).get("date") or self._read.get(capture.id)
+        return OwnDate(*found) if found else None
+
+    def _label(self, capture: Capture) -> Any:
+        robot, own = self._project.settings.robots.get(capture.robot), self._own(capture)
+        sidecar = self._given.sidecar(capture.id)
+        weaker = overlaid(
+            robot.labels if robot else {},
+            settled_labels({RECORDED_AT: own.label})[0] if own and own.label else {},
+            settled_labels(sidecar.labels)[0] if sidecar else {},
+        )
+        entries, filed_at = self._given.entries(capture.id), self._given.filed_at(capture.id)
+        return with_entries(weaker, entries, None, holds_end=True, filed_at=filed_at).get(RECORDED_AT)

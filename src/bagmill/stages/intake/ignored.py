@@ -1,0 +1,117 @@
+"""All that lies in the sources and is no capture, part of one or label file, each with its reason."""
+
+import os
+import posixpath
+from collections import defaultdict
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+
+from bagmill.captures.names import natural_order, printable
+from bagmill.stages.intake.patterns import why_left_out
+from bagmill.stages.intake.sidecars import label_files_of
+from bagmill.stages.intake.sources import SourceView
+from bagmill.stages.survey import Survey
+from bagmill.store.sightings import is_forgotten
+
+_MOST_ALIKE = 30  # more become one row
+
+
+def ignored_files(survey: Survey, views: list[SourceView]) -> dict[tuple[str, str], str]:
+    """By robot and name. Where robots share a folder, a file is listed once, and only if none of them takes it."""
+    found: dict[tuple[str, str], str] = {}
+    roots, seen = {view.robot: _root(survey, view) for view in views}, set[str]()
+    forgotten, taken = survey.records.forgotten_names, dict[str, set[str]]()
+    for view in views:
+        own, root = _passed_over(survey, view), roots[view.robot]
+        for other in (each for each in views if own and each is not view and _overlap(root, roots[each.robot])):
+            if other.robot not in taken:
+                taken[other.robot] = {roots[other.robot] + name for name in _taken(survey, other)}
+            own = {name: why for name, why in own.items() if root + name not in taken[other.robot]}
+        own = {name: why for name, why in own.items() if root + name not in seen and not is_forgotten(name, forgotten)}
+        seen.update(root + name for name in own)
+        found |= {(view.robot, name): why for name, why in folded_rows(own).items()}
+    return found
+
+
+def _passed_over(survey: Survey, view: SourceView) -> dict[str, str]:
+    robot, listing = survey.project.settings.robots[view.robot], view.listing
+    found = listing.ignored | _strays(survey, view)
+    for name in (name for name in found if any(fnmatchcase(name, each) for each in robot.exclude)):
+        found[name] = why_left_out(robot, name)
+    # Those that are archived have rows of their own.
+    archived = {
+        each.name for each in map(survey.records.captures.__getitem__, survey.left_out) if each.robot == view.robot
+    }
+    for each in (*view.left_out, *listing.unopened):
+        is_erased = view.left_out_ids.get(each.name) in survey.records.forgotten
+        if not is_erased and archived.isdisjoint((each.name, posixpath.dirname(each.name))):
+            found[each.name] = why_left_out(robot, each.name)
+    return found
+
+
+def _strays(survey: Survey, view: SourceView) -> dict[str, str]:
+    strays = {
+        name: why for name, why in label_files_of(survey, view).strays.items() if name not in view.listing.metadata
+    }
+    # One that was read before its capture was wiped or renamed has done its work.
+    for capture_id, history in survey.records.sidecars.items() if strays else ():
+        for name in (name for name in (history[-1].files if history else ()) if name in strays):
+            if (capture := survey.records.captures.get(capture_id)) and capture.robot == view.robot:
+                del strays[name]
+    return strays
+
+
+def _taken(survey: Survey, view: SourceView) -> Iterator[str]:
+    """The names of its captures, and of their files."""
+    robot = survey.project.settings.robots[view.robot]
+    start, sets, labels = (
+        len(f"{robot.url or survey.project.path(robot.source)}".rstrip("/")) + 1,
+        {},
+        label_files_of(survey, view),
+    )
+    for found in view.listing.captures:
+        yield from (found.name, *(printable(path[start:]) for path in found.paths))
+        yield from (each.name for each in labels.of_present.get(found.name, ()))
+        if found.in_set:
+            sets[id(found.in_set)] = found.in_set
+    for in_set in sets.values():
+        yield from (printable(in_set.group.folder + name) for name in in_set.group.files)
+    yield from (each.name for _, files in labels.of_wiped.values() for each in files)
+    yield from view.listing.metadata
+
+
+def _root(survey: Survey, view: SourceView) -> str:
+    """With a slash at its end. A source that does not answer is not touched."""
+    robot = survey.project.settings.robots[view.robot]
+    if robot.url:
+        return f"{robot.url}".rstrip("/") + "/"
+    path = survey.project.path(robot.source)
+    return f"{path}/" if view.problem else os.path.realpath(path.parent if path.is_file() else path) + "/"
+
+
+def _overlap(one: str, other: str) -> bool:
+    return one.startswith(other) or other.startswith(one)
+
+
+def folded_rows(reasons: dict[str, str]) -> dict[str, str]:
+    """Many names with one reason and suffix become a pattern, for the deepest folder that has so many."""
+    alike = defaultdict(list)
+    for name, why in reasons.items():
+        suffix = posixpath.splitext(name)[1]
+        alike[why, suffix if suffix[1:2].isalpha() and suffix[1:].isalnum() and len(suffix) < 10 else ""].append(name)
+    rows = defaultdict(list)
+    for (why, suffix), names in alike.items():
+        counts = dict.fromkeys(names, 1)
+        for depth in (
+            range(max(each.rstrip("/").count("/") for each in names), -1, -1) if len(names) > _MOST_ALIKE else ()
+        ):
+            under = defaultdict(list)
+            for name in counts:
+                if len(parts := name.rstrip("/").split("/")) > depth:
+                    under["/".join([*parts[:depth], f"*{suffix}"])].append(name)
+            for pattern, members in under.items():
+                if len(members) > _MOST_ALIKE:
+                    counts[pattern] = sum(map(counts.pop, members))
+        for name, count in counts.items():
+            rows[name].append(why if count == 1 else f"{count:,} alike: {why}")
+    return {name: "; ".join(rows[name]) for name in sorted(rows, key=natural_order)}

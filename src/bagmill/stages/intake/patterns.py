@@ -1,0 +1,14 @@
+"""A robot's `include` and `exclude`."""
+
+from fnmatch import fnmatchcase
+
+from bagmill.project.settings import Robot
+
+
+def is_choosy(robot: Robot) -> bool:
+    return bool(robot.exclude) or robot.include != ("*",)
+
+
+def why_left_out(robot: Robot, name: str) -> str:
+    pattern = next((each for each in robot.exclude if fnmatchcase(name, each)), None)
+    return f"its robot's `exclude` has {pattern!r}" if pattern else "it matches no pattern of its robot's `include`"

@@ -1,0 +1,49 @@
+"""The labels of a converted capture's pieces, from the weakest source to the strongest."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from bagmill.catalog.label_layers import entry_labels, overlaid, settled_labels, with_entries
+from bagmill.labels import Labels
+from bagmill.stages.survey import CaptureState, Survey
+
+_UNCLEAR = "success_as_recorded"
+
+
+class PieceLabels(NamedTuple):
+    labels: Labels
+    is_unclear: bool  # its own success is neither true nor false, and nothing has settled it
+    credentials: list[str]  # the names of what was left out
+
+
+def labels_of_pieces(survey: Survey, state: CaptureState) -> Iterator[PieceLabels]:
+    """Whatever this reads of the settings and records must be in the survey's `stamp`."""
+    assert state.conversion is not None
+    capture, given = state.capture, survey.given
+    sidecar, entries = given.sidecar(capture.id), given.entries(capture.id)
+    layers = [
+        settled_labels(survey.project.settings.robots[capture.robot].labels),
+        settled_labels(state.conversion.metadata, typed=False),
+        settled_labels(sidecar.labels if sidecar else {}),
+        *(entry_labels(each) for each in entries),
+    ]
+    defaults, recorded, filed = (labels for labels, _ in layers[:3])
+    credentials = {name for _, names in layers for name in names}
+    is_shared = sum(not each.continues for each in state.pieces) > 1 or given.shares_label_file(capture)
+    if capture.arrays and len(state.pieces) == 1:
+        # Its times may have been corrected since it was labelled, or its rows trimmed.
+        is_stepped = state.conversion.layout.is_stepped
+        entries = [
+            replace(each, span_ns=None) if is_stepped or each.capture_id != capture.id else each for each in entries
+        ]
+    for piece in state.pieces:
+        (own, own_credentials), from_file, filed_at = settled_labels(piece.labels), filed, given.filed_at(capture.id)
+        if is_shared and (own.get("success") is not None or _UNCLEAR in own):
+            # A file that describes many episodes knows less of how this one went than the episode does.
+            from_file = {name: value for name, value in filed.items() if name != "success"}
+            filed_at.pop("success", None)
+        labels = overlaid(defaults | recorded | own, from_file) | ({} if piece.holds_end else {"success": None})
+        labels = with_entries(labels, entries, piece.log_span_ns, holds_end=piece.holds_end, filed_at=filed_at)
+        is_unclear = labels.get("success") is None and _UNCLEAR in recorded | own
+        yield PieceLabels(labels, is_unclear, sorted(credentials.union(own_credentials)))

@@ -1,0 +1,27 @@
+"""Some values of each episode that is archived in place, by which its corrected form is known once it is gone."""
+
+from pathlib import Path
+
+from bagmill.captures.arrays.takes import Probe
+from bagmill.store.files import read_sealed, sealed, write_whole
+from bagmill.store.store import Store
+
+KIND = "probes"
+
+Probes = tuple[list[Probe], list[str]]  # with the names of all its series
+
+
+def keep_probes(store: Store, capture_id: str, probes: Probes) -> None:
+    write_whole(_path(store, capture_id), sealed(probes))
+
+
+def read_probes(store: Store, capture_id: str) -> Probes | None:
+    try:
+        probes, names = read_sealed(_path(store, capture_id))
+    except FileNotFoundError:
+        return None
+    return [Probe(*each) for each in probes], names
+
+
+def _path(store: Store, capture_id: str) -> Path:
+    return store.records / KIND / f"{capture_id}.json"

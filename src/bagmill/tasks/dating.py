@@ -1,0 +1,32 @@
+"""Reads what a capture itself says of when it was recorded."""
+
+from typing import Any, NamedTuple
+
+from bagmill.captures.arrays.excerpt import InPlace, holds_arrays
+from bagmill.captures.arrays.identity import identity_of
+from bagmill.captures.recording import Recording
+from bagmill.errors import CaptureError
+from bagmill.labels import date_among
+from bagmill.remote.cache import as_paths
+
+
+class OwnDate(NamedTuple):
+    rows_ns: int | None = None  # the time of its first row, if it is no bag
+    label: Any = None  # `recorded_at` in its metadata
+
+
+def read_own_date(files: tuple[str, ...]) -> OwnDate | None:
+    """None if it cannot be read now."""
+    paths = files.files if isinstance(files, InPlace) else as_paths(files)
+    try:
+        if holds_arrays(paths):
+            identity = identity_of(paths, pictures=False)
+            return identity and OwnDate(identity.start_ns, identity.recorded_at)
+        with Recording(paths) as recording:
+            for _ in recording.batches(lambda _: False):
+                pass  # metadata may come last
+        return OwnDate(label=date_among(recording.metadata)) if paths else None
+    except CaptureError:
+        return OwnDate()
+    except OSError:
+        return None
