@@ -4,6 +4,7 @@ from pathlib import Path
 
 from bagmill.captures.arrays.takes import Probe
 from bagmill.store.files import read_sealed, sealed, write_whole
+from bagmill.store.records import record_names
 from bagmill.store.store import Store
 
 KIND = "probes"
@@ -21,6 +22,10 @@ def read_probes(store: Store, capture_id: str) -> Probes | None:
     except FileNotFoundError:
         return None
     return [Probe(*each) for each in probes], names
+
+
+def with_probes(store: Store) -> set[str]:
+    return {name.removesuffix(".json") for name in record_names(store.records / KIND)}
 
 
 def _path(store: Store, capture_id: str) -> Path:

@@ -1,5 +1,6 @@
 """Reads what a capture itself says of when it was recorded."""
 
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from bagmill.captures.arrays.excerpt import InPlace, holds_arrays
@@ -15,9 +16,14 @@ class OwnDate(NamedTuple):
     label: Any = None  # `recorded_at` in its metadata
 
 
+def readable(files: tuple[str, ...]) -> list[Path]:
+    """Where they lie, with nothing fetched beforehand."""
+    return files.files if isinstance(files, InPlace) else as_paths(files)
+
+
 def read_own_date(files: tuple[str, ...]) -> OwnDate | None:
     """None if it cannot be read now."""
-    paths = files.files if isinstance(files, InPlace) else as_paths(files)
+    paths = readable(files)
     try:
         if holds_arrays(paths):
             identity = identity_of(paths, pictures=False)

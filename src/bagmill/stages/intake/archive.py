@@ -27,12 +27,12 @@ from bagmill.store.damage import RAW, mark_damage, marked_damage
 from bagmill.store.fetches import note_fetches
 from bagmill.store.files import Checksum, move_into_place
 from bagmill.store.keys import key_of
-from bagmill.store.probes import keep_probes
+from bagmill.store.probes import keep_probes, with_probes
 from bagmill.store.records import ID_LENGTH, Capture, CaptureFile, now
 from bagmill.store.sightings import Sightings
-from bagmill.tasks.copying import Taken, hash_remote, take, take_remote, with_splits
+from bagmill.tasks.copying import Taken, hash_remote, probes_to_keep, take, take_remote, with_splits
 from bagmill.tasks.copying_arrays import take_episode, take_file
-from bagmill.tasks.dating import read_own_date
+from bagmill.tasks.dating import read_own_date, readable
 from bagmill.workers.contract import Task
 
 _COPIED_AHEAD = 16
@@ -66,6 +66,7 @@ def archive_captures(run: Run) -> None:
             run.report.unreachable[view.robot] = view.problem
     survey.refresh()
     _read_dates(run)
+    _add_probes(run)
     run.report.absent, run.report.gone = find_absences(run), find_gone(run)
     survey.sightings.with_bags = sorted({each.robot for each in survey.records.captures.values() if not each.arrays})
     survey.sightings.save(run.store, survey.records.forgotten, survey.records.forgotten_names)
@@ -105,6 +106,18 @@ def _read_dates(run: Run) -> None:
         dating.note(capture, None if isinstance(found, Exception) else found)
     if unread:
         dating.save()
+
+
+def _add_probes(run: Run) -> None:
+    """To what release 0.1.0 archived in place, while its source still has it."""
+    survey = run.survey
+    old = [each for each in survey.records.captures.values() if each.arrays and "date" not in each.arrays]
+    old = [each for each in old if not each.archive and each.id in survey.in_sources]
+    done = with_probes(run.store) if old else set()
+    tasks = ((each, partial(probes_to_keep, readable(survey.files(each)))) for each in old if each.id not in done)
+    for capture, probes in run.workers.map(tasks):
+        if not isinstance(probes, Exception):
+            keep_probes(run.store, capture.id, probes or ([], []))
 
 
 def _unseen_by_worker(found: Found) -> OSError | None:
