@@ -108,10 +108,10 @@ def folded_rows(reasons: dict[str, str]) -> dict[str, str]:
             under = defaultdict(list)
             for name in counts:
                 if len(parts := name.rstrip("/").split("/")) > depth:
-                    under["/".join([*parts[:depth], f"*{suffix}"])].append(name)
-            for pattern, members in under.items():
-                if len(members) > _MOST_ALIKE:
-                    counts[pattern] = sum(map(counts.pop, members))
+                    under["/".join(parts[:depth])].append(name)
+            for members in (each for each in under.values() if len(each) > _MOST_ALIKE):
+                start = os.path.commonprefix(members).rstrip("0123456789")  # noqa: RUF071
+                counts[f"{start}*{suffix}"] = sum(map(counts.pop, members))
         for name, count in counts.items():
             rows[name].append(why if count == 1 else f"{count:,} alike: {why}")
     return {name: "; ".join(rows[name]) for name in sorted(rows, key=natural_order)}
