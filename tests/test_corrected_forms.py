@@ -77,7 +77,7 @@ def test_a_take_is_known_by_what_was_measured_while_it_moved(tmp_path, name):
     assert verdicts == (name in SAME or name == "coarse ticks cut",) * 2
 
 
-@pytest.mark.parametrize("archive", ["copy", "in-place"])
+@pytest.mark.parametrize("archive", [pytest.param("copy", marks=pytest.mark.slow), "in-place"])
 def test_a_table_keeps_its_id_and_labels_through_every_form(tmp_path, archive):
     def published(rows):
         rows.write_csv(lab.source / "latest.csv")
@@ -101,6 +101,19 @@ def test_a_table_keeps_its_id_and_labels_through_every_form(tmp_path, archive):
     report = lab.stages()
     assert lab.episodes().select("scene", "steps").rows() == [("sink", 90), (None, 200)]
     assert list(report.gone.values()) == ["arm/latest.csv"]
+
+
+def test_tables_with_times_of_their_own_keep_their_id_when_trimmed(tmp_path):
+    parts = {"state": {"arm": {"topic": "/joints/joint", "field": "data"}}}
+    lab = Lab(tmp_path, {"fps": 20, **parts}, ["hdf5"], settle_s=0)
+    (folder := lab.source / "episode_0").mkdir()
+    for first in (0, 100):
+        FIRST[first:].select("time", *JOINTS).write_csv(folder / "joints.csv")
+        FIRST[first::2].select("time", *ACTIONS).write_csv(folder / "commands.csv")
+        lab.stages()
+        if not first:
+            lab.mill.label(episode_id := lab.episodes()["episode_id"][0], scene="sink")
+    assert lab.manifest().select("episode_id", "scene", "steps").rows() == [(episode_id, "sink", 100)]
 
 
 def test_a_copy_that_broke_off_corrects_nothing(tmp_path):

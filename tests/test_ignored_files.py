@@ -15,6 +15,7 @@ import stored
 import test_remote_sources
 from bagmill.captures.arrays.wanted import ANYTHING, Wanted
 from bagmill.captures.discovery import list_source
+from bagmill.draft.project_file import write_draft
 from bagmill.stages.intake import sources
 from bagmill.stages.watch import find_work
 from lab import Lab
@@ -86,6 +87,16 @@ def test_a_stray_bag_hides_no_table_or_hdf5_file(tmp_path):
     assert (report.failures, report.earlier_failures) == ({}, {})
     assert lab.episodes()["capture_name"].to_list() == ["a.csv", "b.hdf5", "later/c.csv"]
     assert sorted(ignored(lab)) == ["battery.csv", "stray.mcap"]
+
+
+def test_init_drafts_a_robot_for_tables_beside_bags_but_none_for_logs(tmp_path):
+    rig.Rig(seconds=1.2, cameras=()).write(tmp_path / "arm/a.mcap")
+    (tmp_path / "arm/battery.csv").write_text("time,volts\n0,24.1\n1,24.0\n2,23.9\n")
+    (tmp_path / "arm/broken.parquet").write_text("cut")
+    np.savez(tmp_path / "arm/handeye.npz", R=np.eye(3), t=np.arange(3.0))
+    assert len(write_draft(tmp_path / "arm", tmp_path / "first").robots) == 1
+    samples(tmp_path / "arm/b.csv"), samples(tmp_path / "arm/c.csv", 1)
+    assert [each.include for each in write_draft(tmp_path / "arm", tmp_path / "second").robots] == [[], ["*.mcap"]]
 
 
 def litter(lab):

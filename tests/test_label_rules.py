@@ -15,6 +15,7 @@ from bagmill.labels import clean_labels
 from bagmill.store.records import LabelEntry, Records, Sidecar, add_labels, now
 from bagmill.store.store import Store
 from lab import Lab
+from test_demonstrations import said
 
 
 @pytest.fixture
@@ -150,6 +151,18 @@ def test_a_label_file_for_many_episodes_gives_success_only_to_those_without(tmp_
     assert set(lab.episodes()["operator"]) == {"ann"}
     lab.mill.label("lift.hdf5/demo_0", success=True)
     assert column(lab, "success")["lift.hdf5/demo_0"] is True
+
+
+def test_so_it_is_for_a_bag_of_many_demonstrations_whose_topics_may_also_exclude(lab):
+    marks = said("/rec", (0.2, True), (1.6, False), (2.6, True), (4, False))
+    marks += said("/success", (1.6, False)) + said("/discard", (0.1, "n"), (3, "Y"))
+    messages = rig.Rig(seconds=4.2, joints_hz=30, cameras=()).messages() + marks
+    rig.write(lab.source / "a.mcap", sorted(messages, key=lambda each: each.log_ns))
+    (lab.source / "a.yaml").write_text("success: true")
+    lab.profile["episodes"] = {"by": "topic", "topic": "/rec"}
+    lab.profile["labels"] = {"success": {"topic": "/success"}, "Exclude": {"topic": "/discard"}}
+    lab.stages()
+    assert lab.episodes().select("success", "exclude").rows() == [(False, False), (True, True)]
 
 
 def test_a_cleared_label_gives_way_to_a_later_file_but_not_to_the_one_before(lab):

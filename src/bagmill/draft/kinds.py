@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from bagmill.captures.discovery import Found
+from bagmill.captures.names import stem
 from bagmill.draft.guess_profile import guess_profile
 from bagmill.draft.overview import take_overview
 from bagmill.errors import CaptureError
@@ -77,6 +78,9 @@ def _traits(found: Found, definitions: Mapping[str, str]) -> tuple[Traits, bool]
 
 def _patterns(ours: list[Found], theirs: list[Found]) -> list[str]:
     """As wide as they can be without taking another kind's, so that later captures find their robot too."""
+    ours_end, theirs_end = ({found.name[len(stem(found.name)) :] for found in each} for each in (ours, theirs))
+    if "" not in ours_end | theirs_end and ours_end.isdisjoint(theirs_end):  # such as bags beside tables
+        return [f"*{each}" for each in sorted(ours_end)]
     patterns: list[str] = []
     for found in ours:
         if any(fnmatchcase(found.name, each) for each in patterns):

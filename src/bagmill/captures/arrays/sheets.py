@@ -20,6 +20,11 @@ from bagmill.captures.names import stem
 
 OF_A_ROBOT = re.compile(r"state|action|qpos|joint|obs|pos|^[qjxsa]_?\d", re.IGNORECASE)
 
+BESIDE_BAGS = "it lies beside bags, and shows no robot's state or action"
+
+_OF_AN_EPISODE = re.compile(
+    r"state|action|qpos|joint|gripper|leader|follower|(?<![a-z])(obs|pos|cmd|q\d)(?![a-z])", re.I
+)
 _OF_CAPTURES = "its rows describe captures or episodes. To use them as labels, give it to `bagmill label --csv`"
 _NAMED_ROWS = "its rows are named things and not moments, as in a calibration or a summary"
 _STATISTICS = "it holds statistics, and no samples"
@@ -67,6 +72,8 @@ def why_no_samples(path: Path, names: list[str], wanted: Wanted) -> str | None:
         return wanted.why_not
     if head.rows and all(map(TIME.fullmatch, head.numbers)):
         return _NO_NUMBERS
+    if wanted.has_bags and not any(map(_OF_AN_EPISODE.search, head.numbers)):
+        return BESIDE_BAGS
     is_series = head.rows > 1 and 2 * len(head.numbers) > len(names)
     return None if is_timed or is_robots or is_series else _NO_SERIES
 

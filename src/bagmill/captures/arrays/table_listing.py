@@ -11,7 +11,7 @@ from typing import Any
 from bagmill.captures.arrays.excerpt import TABLE_SUFFIXES, Excerpt
 from bagmill.captures.arrays.facts import labels_in, metadata_text, parsed, rate_in
 from bagmill.captures.arrays.grouping import EPISODE, Group
-from bagmill.captures.arrays.sheets import OF_A_ROBOT, why_no_samples
+from bagmill.captures.arrays.sheets import BESIDE_BAGS, OF_A_ROBOT, why_no_samples
 from bagmill.captures.arrays.table_files import column_names
 from bagmill.captures.arrays.tables import TIME
 from bagmill.captures.arrays.wanted import Wanted
@@ -35,6 +35,8 @@ def sort_tables(folder: Path, group: Group, wanted: Wanted, *, is_known: bool) -
             columns[name] = column_names(folder / name)
             if reason := why_no_samples(folder / name, columns[name], wanted):
                 reasons[name] = reason
+    if wanted.has_bags and not wanted.topics:  # so that `init` drafts no robot for a broken log
+        reasons |= {name: BESIDE_BAGS for name in tables if not columns.get(name)}
     samples = [name for name in tables if name not in reasons]
     if not samples and not is_known:
         return [], reasons

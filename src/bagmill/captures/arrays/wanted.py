@@ -58,5 +58,5 @@ ANYTHING = Wanted()
 
 
 def _ascii(name: str) -> str:
-    """A header is read before its encoding is known."""
-    return name.encode("ascii", "ignore").decode()
+    """A header is read before its encoding is known. One in other capitals should fail, and say what it has."""
+    return name.encode("ascii", "ignore").decode().lower()

@@ -64,11 +64,8 @@ def _strays(survey: Survey, view: SourceView) -> dict[str, str]:
 def _taken(survey: Survey, view: SourceView) -> Iterator[str]:
     """The names of its captures, and of their files."""
     robot = survey.project.settings.robots[view.robot]
-    start, sets, labels = (
-        len(f"{robot.url or survey.project.path(robot.source)}".rstrip("/")) + 1,
-        {},
-        label_files_of(survey, view),
-    )
+    start = len(f"{robot.url or survey.project.path(robot.source)}".rstrip("/")) + 1
+    sets, labels = {}, label_files_of(survey, view)
     for found in view.listing.captures:
         yield from (found.name, *(printable(path[start:]) for path in found.paths))
         yield from (each.name for each in labels.of_present.get(found.name, ()))
@@ -102,9 +99,7 @@ def folded_rows(reasons: dict[str, str]) -> dict[str, str]:
     rows = defaultdict(list)
     for (why, suffix), names in alike.items():
         counts = dict.fromkeys(names, 1)
-        for depth in (
-            range(max(each.rstrip("/").count("/") for each in names), -1, -1) if len(names) > _MOST_ALIKE else ()
-        ):
+        for depth in range(max(each.count("/") for each in names), -1, -1):
             under = defaultdict(list)
             for name in counts:
                 if len(parts := name.rstrip("/").split("/")) > depth:

@@ -114,12 +114,12 @@ def _keep(run: Run, sidecar: Sidecar, namesakes: list[str]) -> None:
     if last and (last.files, last.modified_s) == (sidecar.files, sidecar.modified_s):
         return
     # Where a name is reused, these very files may have been taken for an earlier capture's.
-    for other in (each for each in namesakes if run.survey.current(each) != sidecar.capture_id):
-        *earlier, theirs = records.sidecars[other]
+    for other in (each for each in dict.fromkeys(map(run.survey.current, namesakes)) if each != sidecar.capture_id):
+        *earlier, theirs = run.survey.given.history(other)
         if (theirs.files, theirs.modified_s) != (sidecar.files, sidecar.modified_s):
             continue
         ours, its = (
-            abs(records.captures[each].modified_s - sidecar.modified_s) for each in (sidecar.capture_id, other)
+            abs(records.captures[each.capture_id].modified_s - sidecar.modified_s) for each in (sidecar, theirs)
         )
         if ours < its or (earlier and ours < run.project.settings.settle_s):
             # They only came before their capture, as rsync's order has it.
