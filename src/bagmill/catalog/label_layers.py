@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from bagmill.catalog.credentials import without_credentials
+from bagmill.catalog.credentials import WITHHELD, without_credentials
 from bagmill.errors import LabelError
 from bagmill.labels import RECORDED_AT, Labels, clean_labels, label_name
 from bagmill.store.records import LabelEntry
@@ -30,6 +30,12 @@ def settled_labels(found: Labels, *, typed: bool = True, by_hand: bool = False) 
 
 def entry_labels(entry: LabelEntry) -> tuple[Labels, list[str]]:
     return settled_labels(entry.labels, by_hand=True)
+
+
+def shown_labels(stored: Labels) -> Labels:
+    """For a message about a record or an older version, which may hold credentials."""
+    labels, credentials = settled_labels(stored, by_hand=True)
+    return labels | dict.fromkeys(credentials, WITHHELD)
 
 
 def _is_clear(key: str, value: object) -> bool:

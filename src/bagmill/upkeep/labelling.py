@@ -9,9 +9,9 @@ from typing import Any
 
 import polars as pl
 
-from bagmill.catalog.credentials import WITHHELD, left_out_note, masked, without_credentials
+from bagmill.catalog.credentials import left_out_note, masked, without_credentials
 from bagmill.catalog.dates import period_of, readings
-from bagmill.catalog.label_layers import settled_labels
+from bagmill.catalog.label_layers import shown_labels
 from bagmill.catalog.query import collect, matching, scan
 from bagmill.catalog.schema import CAPTURE_COLUMNS, EPISODE_COLUMNS, label_column
 from bagmill.catalog.spreadsheets import ID_COLUMNS, MARKS_COLUMN, SheetRow, date_marks, label_marks, read_sheet
@@ -85,12 +85,22 @@ class Labeller:
         target, records = self._target(text), self._survey.records
         family = self._survey.families[self._survey.current(target.capture_id)]
         files = [
-            {"at": each.at, "by": ", ".join(each.files) or "no file", "of": capture_id, "labels": _shown(each.labels)}
+            {
+                "at": each.at,
+                "by": ", ".join(each.files) or "no file",
+                "of": capture_id,
+                "labels": shown_labels(each.labels),
+            }
             for capture_id in family
             for each in records.sidecars.get(capture_id, ())
         ]
         commands = [
-            {"at": each.at, "by": each.by, "of": each.episode_id or each.capture_id, "labels": _shown(each.labels)}
+            {
+                "at": each.at,
+                "by": each.by,
+                "of": each.episode_id or each.capture_id,
+                "labels": shown_labels(each.labels),
+            }
             for each in records.labels
             if each.capture_id in family and _meet(each, target)
         ]
@@ -179,11 +189,6 @@ def _with_sound_date(labels: Labels) -> Labels:
     if labels.get(RECORDED_AT) is not None:
         period_of(labels[RECORDED_AT])
     return labels
-
-
-def _shown(stored: Labels) -> Labels:
-    labels, credentials = settled_labels(stored, by_hand=True)
-    return labels | dict.fromkeys(credentials, WITHHELD)
 
 
 def _span_of(row: dict[str, Any]) -> LabelEntry:
