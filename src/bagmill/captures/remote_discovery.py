@@ -113,7 +113,8 @@ def _files(server: Server, source: Url) -> tuple[dict[str, Entry], list[str], Od
         beside = {each.url.name: each for each in server.beside(source.parent, "")}
         return {name: beside[name] for name in with_companions(source.name, beside) if name in beside}, [], oddities
     start = len((source / "").path)
-    return {each.url.path[start:]: each for each in server.walk(source, problems, oddities)}, problems, oddities
+    entries = server.walk(source, problems, oddities) if source.scheme == "sftp" else server.walk(source, problems)
+    return {each.url.path[start:]: each for each in entries}, problems, oddities
 
 
 def _is_fit(name: str) -> bool:

@@ -47,7 +47,7 @@ class Oddities:
 
 
 class Server(Protocol):
-    def walk(self, url: Url, problems: list[str], oddities: Oddities) -> Iterator[Entry]:
+    def walk(self, url: Url, problems: list[str], oddities: Oddities | None = None) -> Iterator[Entry]:
         """Every file under a folder, asked for afresh. Folders that cannot be listed are added to `problems`."""
 
     def beside(self, url: Url, start: str) -> Iterator[Entry]:

@@ -55,8 +55,9 @@ class Robot:
             result: T = sync(self._fs.loop, answer, timeout=ANSWER_WITHIN_S)
         return result
 
-    def walk(self, url: Url, problems: list[str], oddities: Oddities) -> Iterator[Entry]:
+    def walk(self, url: Url, problems: list[str], oddities: Oddities | None = None) -> Iterator[Entry]:
         pending, visited = [(url, self._real(url))], set()
+        oddities = oddities or Oddities()
         oddities.links[url] = pending[0][1]
         while pending:
             folder, real = pending.pop()
