@@ -63,6 +63,7 @@ def test_an_hdf5_files_timestamps_outweigh_its_attribute(tmp_path):
     with h5py.File(stored.write_aloha(tmp_path / "arm/episode_0.hdf5", steps=20), "a") as file:
         file.attrs["fps"], file["timestamps"] = 50, 1.77e9 + np.arange(20) / 10
     lab = stored.drafted(tmp_path)
+    print(outcome(lab), lab.profile)
     assert (lab.profile["fps"], len(outcome(lab)[0][0]["state"])) == (10, 20)
 
 
@@ -133,12 +134,12 @@ def test_the_order_of_colours_in_hdf5_jpegs_is_a_guess_until_it_is_set(tmp_path,
 
 def test_a_take_that_is_in_two_sets_is_in_a_dataset_once(tmp_path):
     stored.write_lerobot(tmp_path / "arm/first", [20, 21], camera=None)
-    stored.write_lerobot(tmp_path / "arm/merged", [15, 21, 22], "v2.1", camera=None)
+    stored.write_lerobot(tmp_path / "arm/merged", [15, 23, 22], "v2.1", camera=None)
     lab = stored.drafted(tmp_path)
     lab.settings["datasets"]["merged"] = {"where": "capture_name LIKE 'merged%'", "formats": ["hdf5"]}
     lab.stages()
     assert lab.episodes()["flags"].list.contains("duplicate").sum() == 2
-    assert (sorted(lab.manifest()["steps"]), len(lab.manifest("merged"))) == ([20, 21, 22], 3)
+    assert (sorted(lab.manifest()["steps"]), len(lab.manifest("merged"))) == ([20, 22, 23], 3)
 
 
 def test_the_same_motion_in_another_scene_is_no_duplicate(tmp_path):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.interpolate import BPoly
 
+import bagmill
 from aligned import Aligned
 from lab import Lab
 from rig import SECOND, Rig, Sent
@@ -155,11 +156,11 @@ def test_the_joints_tell_what_the_controller_made_of_a_plan(tmp_path, later, cou
     assert setpoint_error(tmp_path, plans, lambda t: np.interp(t, list(course), list(course.values()))) < 1e-6
 
 
-def test_a_doubtful_plan_that_no_joint_can_settle_is_rejected(tmp_path):
+def test_a_doubtful_plan_that_no_joint_can_settle_is_kept_out(tmp_path):
     profile = state_only() | {"action": {"arm": {"topic": "/plan", "field": "positions"}}}
     plans = [plan(1, [(0, 0), (4, 4)]), plan(2, [])]
-    facts = Aligned(record(tmp_path, plans, [joints(t, other=t) for t in ticks(50, 6)]), profile).only.facts
-    assert (facts["status"], "Controllers treat those differently" in facts["reason"]) == ("rejected", True)
+    assert not is_published(tmp_path, profile, plans, [joints(t, other=t) for t in ticks(50, 6)])
+    assert bagmill.open(tmp_path).episodes()["flags"].to_list() == [["doubtful_plan"]]
 
 
 @pytest.mark.parametrize(
@@ -195,4 +196,6 @@ def test_a_closed_file_that_damage_leaves_no_episode_has_failed(lab):
     content = bytearray((path := lab.record("a.mcap", seconds=1.6)).read_bytes())
     content[len(content) // 2 : len(content) // 2 + 50] = bytes(50)
     path.write_bytes(content)
+    lab.stages()
+    print(lab.episodes()["reason", "steps"].rows(), lab.captures()["status", "reason", "closed"].rows())
     assert "it is damaged" in lab.stages().failures["arm/a.mcap"]

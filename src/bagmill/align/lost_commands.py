@@ -99,7 +99,7 @@ class _Robot:
         way = abs(np.vstack([targets, joints[:1]]) - targets[-1]).max(axis=0)
         ahead = np.sign(targets[-1] - joints[0]) * (joints - targets[-1])
         ranges = self._ranges[self._joints]
-        slack = np.maximum(0.05 * np.maximum(ranges, np.median(ranges)), 0.01) + 2 * self._errors
+        slack = np.maximum(0.025 * np.maximum(ranges, np.median(ranges)), 0.02) + 2 * self._errors
         turns_back = np.maximum.accumulate(ahead) - ahead
         overshoot = 0.5 * abs(targets[-1] - joints[0])
         return bool(((ahead > slack + overshoot) | (turns_back > slack + way)).any())

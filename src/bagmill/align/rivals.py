@@ -29,12 +29,12 @@ def rival_publishers(source: AlignedSource, *, is_stepped: bool = False) -> Iter
             reason = (
                 f"{source.name} ({topics}) alternates between two tracks, as when two publishers disagree: "
                 f"{source.names[series.columns[column]]} leaps by up to {abs(found.heights).max():.3g} and back "
-                f"{len(found.starts):,} times. Record one publisher, or give `topic` only the one that is in charge"
+                f"{len(found.starts):,} times. Record one publisher, or give `topic` only the one that is in charge."
             )
             starts, ends = series.time_ns[found.starts - 1], series.time_ns[found.ends]
             is_first = np.append(True, starts[1:] - ends[:-1] > _CROSSING_NS)
             for start, end in zip(starts[is_first].tolist(), ends[np.roll(is_first, -1)].tolist(), strict=True):
-                yield Defect(start, end, reason)
+                yield Defect("impossible_values", source.name, start, end, reason)
 
 
 def _disagreements(series: Series, quantity: Quantity, *, is_stepped: bool) -> Iterator[tuple[int, Excursions]]:

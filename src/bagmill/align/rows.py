@@ -8,6 +8,7 @@ import numpy as np
 
 from bagmill.align import resample
 from bagmill.align.bad_readings import Quantity, quantity_of
+from bagmill.align.defects import defects_in
 from bagmill.align.grid import step_times
 from bagmill.align.offsets import joint_offsets
 from bagmill.align.rivals import rival_publishers
@@ -76,7 +77,7 @@ class SteppedSources:
         }
         # Resampling would blur a second track, which the audit of the steps otherwise finds.
         blurred = self.sources.values() if self._is_resampled else ()
-        self._wrong += (each.reason for source in blurred for each in rival_publishers(source, is_stepped=True))
+        self._defects = [each for source in blurred for each in rival_publishers(source, is_stepped=True)]
         self.first_stamp_ns = int(next(iter(self.sources.values())).series[0].original_ns[0])
 
     def _series(self, name: str, settings: Source | Camera) -> Series:
@@ -188,6 +189,7 @@ class SteppedSources:
         duration_s = float(len(episode) / self._profile.rate)
         too_short = [f"it lasts {duration_s:.2f} s, under the least of 1 s"] if reasons and duration_s < 1 else []
         return {
+            **defects_in(self._defects, episode.time_ns - self.first_stamp_ns),
             "start_ns": int(episode.time_ns[0]),
             "recorded_ns": None,
             "steps": len(episode),

@@ -96,7 +96,7 @@ class Stepper:
                 partial(measured_joints, bare, self.state),
                 hold=settings.resample == "hold",
             )
-            self.defects += (Defect(*each, f"{name} {_UNKNOWN_CONTROLLER}") for each in unknown)
+            self.defects += (Defect("doubtful_plan", name, *each, _UNKNOWN_CONTROLLER) for each in unknown)
         else:
             # A command takes effect when it arrives, and one that is sent on change has no pace to restore.
             if not (isinstance(settings, Command) or settings.on_change):
@@ -167,8 +167,8 @@ class Stepper:
 
 
 _UNKNOWN_CONTROLLER = (
-    "has a plan that is empty, or stamped before or after its arrival. Controllers treat those differently, and no "
-    "measured joint shows what this one did. Put the plan's joints into the state, under the same names"
+    "A plan is empty, or stamped before or after its arrival. Controllers treat those differently, and no "
+    "measured joint shows what this one did. Put the plan's joints into the state, under the same names."
 )
 # A flag or a verdict is an operator's, from any computer, and what matters is when it reached the robot.
 _BY_ARRIVAL = Stamped(topic=("",), clock="log")

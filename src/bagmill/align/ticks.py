@@ -27,14 +27,15 @@ def is_coarse(track: Track, *, logs_ticks: bool) -> bool:
 
 def skips_ticks(track: Track) -> bool:
     """Whether samples that arrive evenly are stamped now more and now fewer ticks apart, as slow ones are."""
-    stamped, logged = np.diff(track.stamp_ns[:_EXAMINED]), np.diff(track.log_ns[:_EXAMINED])
-    if len(stamped) < 8 or stamped.min() < _COARSE_NS or (tick := tick_of(track.stamp_ns)) < _COARSE_NS:
+    is_new = (np.diff(track.values[:_EXAMINED], axis=0) != 0).any(axis=1)
+    stamped, logged = (np.diff(each[:_EXAMINED])[is_new] for each in (track.stamp_ns, track.log_ns))
+    if len(stamped) < 8 or stamped.min() < 0 or (tick := tick_of(track.stamp_ns)) < _COARSE_NS:
         return False
     is_long = stamped > stamped.min() + tick / 2
     if min(np.count_nonzero(is_long), np.count_nonzero(~is_long)) < 2:
         return False
     # After a dropped frame, the next arrives later too.
-    return bool(np.median(logged[is_long]) < np.median(logged[~is_long]) * (1 + 0.3 * tick / stamped.min()))
+    return bool(np.median(logged[is_long]) < np.median(logged[~is_long]) * (1 + 0.3 * tick / stamped.mean()))
 
 
 def tick_of(stamp: Times) -> int:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bagmill.catalog.dates import is_date
 from bagmill.episode import Array
 from bagmill.reports.opened_episode import OpenedEpisode
 from bagmill.units import SECOND
@@ -26,6 +27,8 @@ def _age_s(episode: OpenedEpisode, source: dict[str, Any], known: Array) -> Arra
     row, stamps = episode.row, episode.stamps[source["source"]]
     if source["clock"] == "log":
         first_ns = round(datetime.fromisoformat(row["recorded_at"]).timestamp() * 1e6) * 1000
+        if not is_date(row["log_start_ns"]):  # `recorded_at` may then be a label's
+            first_ns = row["log_start_ns"]
         since_ns = np.linspace(0, row["log_end_ns"] - row["log_start_ns"], len(stamps))
         return np.asarray((first_ns - stamps + since_ns) / SECOND)
     age_s: Array = (episode.time_ns - stamps) / SECOND

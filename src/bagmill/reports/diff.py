@@ -8,6 +8,7 @@ from typing import Any
 
 import polars as pl
 
+from bagmill.catalog.label_layers import shown_labels
 from bagmill.catalog.query import collect, plain_rows, scan
 from bagmill.catalog.tables import CAPTURES_FILE, EPISODES_FILE, Row
 from bagmill.errors import StoreError
@@ -144,7 +145,7 @@ def _arrow(name: str, old: Any, new: Any) -> str:
 
 def _conversion_changes(old: Row, new: Row) -> Iterator[str]:
     if old["capture_id"] != new["capture_id"]:
-        yield "a longer capture superseded its own"
+        yield "a longer or corrected capture superseded its own"
     if old["calibration_id"] == new["calibration_id"] and old["calibration_sha256"] != new["calibration_sha256"]:
         yield f"the calibration {new['calibration_id']} was edited"
     yield from (
@@ -153,7 +154,7 @@ def _conversion_changes(old: Row, new: Row) -> Iterator[str]:
 
 
 def _label_changes(old: Row, new: Row) -> Iterator[str]:
-    was, now = ({name: row[name] for name in STANDARD_LABELS} | row["labels"] for row in (old, new))
+    was, now = (shown_labels({name: row[name] for name in STANDARD_LABELS} | row["labels"]) for row in (old, new))
     yield from (_arrow(name, was.get(name), now.get(name)) for name in {**was, **now} if was.get(name) != now.get(name))
 
 

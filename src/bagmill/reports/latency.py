@@ -82,7 +82,7 @@ def _periods(survey: Survey, robot: str | None, where: str | None) -> Iterator[t
         capture = survey.records.captures.get(capture_id)
         if capture is None or name not in project.settings.robots:
             continue
-        settings, start_ns = project.settings.robots[name], capture.start_ns or 0
+        settings, start_ns = project.settings.robots[name], survey.dating.date_ns(capture)
         calibration, profile = in_force(settings.calibrations, start_ns), in_force(settings.profile, start_ns)
         starts[name, calibration].append(start_ns)
         if is_chosen:

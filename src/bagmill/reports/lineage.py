@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from bagmill.captures.names import folded
 from bagmill.catalog.query import collect, plain_rows, scan
 from bagmill.catalog.tables import CAPTURES_FILE, EPISODES_FILE
 from bagmill.errors import BagmillError, StoreError, did_you_mean, listed
@@ -190,6 +191,9 @@ class Tracer:
         name, title = pl.col("capture_name"), pl.concat_str("robot", "capture_name", separator="/")
         tests = [(pl.col("capture_id") == text) | (name == text) | (title == text), name.str.ends_with(f"/{text}")]
         tests += [pl.col("capture_sha256").str.starts_with(text)] if len(text) >= 6 else []
+        tests += [
+            pl.any_horizontal(each.str.normalize("NFD").str.to_lowercase() == folded(text) for each in (name, title))
+        ]
         rows = next((found for test in tests if (found := plain_rows(self._rows(CAPTURES_FILE, test)))), [])
         rows = [row for row in rows if row["status"] != "superseded"] or rows
         if len(rows) > 1:

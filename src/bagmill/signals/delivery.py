@@ -13,8 +13,8 @@ from bagmill.captures.messages import Channel, Loss, Message, same_topic
 from bagmill.captures.recording import Recording
 from bagmill.captures.ros_decoding import RosDecoder
 from bagmill.errors import CaptureError
-from bagmill.project.sources import Source
 from bagmill.heartbeat import beat
+from bagmill.project.sources import Source
 from bagmill.signals.bulk import LEAST_BATCH, BulkReader
 from bagmill.signals.camera_info import CameraInfoCollector
 from bagmill.signals.fields import NoFieldError, stamp_of

@@ -6,6 +6,7 @@ from pathlib import Path
 from bagmill.align.alignment import Alignment, align
 from bagmill.align.stepped import align_steps, keeps_steps
 from bagmill.captures.arrays.simulator import simulator_of
+from bagmill.catalog.credentials import without_credentials
 from bagmill.errors import CaptureError, listed
 from bagmill.project.calibration import Corrections
 from bagmill.project.named_files import NamedFiles
@@ -38,8 +39,8 @@ class AlignTask:
             check_files(self.capture, paths)
         if self.key:
             reading = read_capture(paths, self.profile, self.named, decode=self.decode)
-            alignment = self._aligned(reading)
-            keep_alignment(self.derived, self.key, self.capture.sha256, reading, alignment, simulator_of(paths))
+            alignment, (simulator, _) = self._aligned(reading), without_credentials(simulator_of(paths))
+            keep_alignment(self.derived, self.key, self.capture.sha256, reading, alignment, simulator)
 
     def _aligned(self, reading: Reading) -> Alignment:
         """Where damage leaves no episode, the damage is the cause to name."""

@@ -40,7 +40,6 @@ class LiveCatalog:
             names, snapshot, applied = record_names(self._store.records / "labels"), self._snapshot, self._label_files
             if snapshot is None or signature != self._signature or names[: len(applied)] != applied:
                 episodes, captures = (collect(scan(each), None).rechunk() for each in paths)
-                # These labels are the strongest, so it does no harm to apply again those that the catalog has.
                 snapshot, applied = Snapshot(episodes.with_row_index("_row"), captures, {}), []
             if entries := [entry for name in names[len(applied) :] for entry in read_label_file(self._store, name)]:
                 snapshot = _with_labels(snapshot, entries)
@@ -54,7 +53,11 @@ def _with_labels(snapshot: Snapshot, entries: list[LabelEntry]) -> Snapshot:
     for entry in entries:
         new[successors.get(entry.capture_id, entry.capture_id)].append(entry)
     labels = snapshot.labels | {capture: snapshot.labels.get(capture, []) + each for capture, each in new.items()}
-    return replace(snapshot, episodes=_relabelled(snapshot.episodes, new), labels=labels)
+    # Those that the catalog has are not applied again, since a label file may have followed a cleared label.
+    rows = snapshot.captures.filter(pl.col("capture_id").is_in(list(new))).to_dicts()
+    done = {row["capture_id"]: row.get("labellings", 0) for row in rows}
+    fresh = {each: labels[each][max(done.get(each, 0), len(labels[each]) - len(new[each])) :] for each in new}
+    return replace(snapshot, episodes=_relabelled(snapshot.episodes, fresh), labels=labels)
 
 
 def _relabelled(table: pl.DataFrame, entries: dict[str, list[LabelEntry]]) -> pl.DataFrame:

@@ -5,7 +5,7 @@ import { get } from "./api.js";
 import { h, pager, table } from "./dom.js";
 import { moment, whole } from "./format.js";
 
-const TONES = { failed: "bad", superseded: "muted" };
+const TONES = { failed: "bad", superseded: "muted", ignored: "muted" };
 
 export async function capturesPage({ query, signal }) {
   const listed = await get("captures", query, signal);
