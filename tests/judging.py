@@ -56,7 +56,7 @@ def _errors(drawn, rows):
     bridged = 4 * max(period, step) if {"bad state", "lost joints"} & set(faults) else period
     bend = 6 * bridged**2 / 8 + 0.003
     shown = np.array([rig.time_shown(each) for each in rows["images/top"]])
-    # A neighbour stands in for up to two lost frames or steps. A camera on a clock of its own keeps its transport delay.
+    # A neighbour stands in for up to two lost frames or steps. A camera on its own clock keeps its transport delay.
     reach = (2.5 * max(1 / drawn.camera_hz, step) if "lost frames" in faults else 0.5 / drawn.camera_hz) + slack
     reach += drawn.camera_delay * ("camera ahead" in faults or ("clock jump" in faults and drawn.clock != "recorder"))
     # A command is held for its period, or for up to four periods or steps where some are missing.

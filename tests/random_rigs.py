@@ -1,7 +1,7 @@
 """Draws a robot, a way of saving its recording and some faults from a seed, and knows the truth of every moment.
 
-Joints are sums of sines. The last value of the state and of the command is the true time at which it was taken, and each
-picture shows its own, so that every published step can be judged by itself.
+Joints are sums of sines. The last value of the state and of the command is the true time at which it was taken, and
+each picture shows its own, so that every published step can be judged by itself.
 """
 
 import math

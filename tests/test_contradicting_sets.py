@@ -63,7 +63,6 @@ def test_an_hdf5_files_timestamps_outweigh_its_attribute(tmp_path):
     with h5py.File(stored.write_aloha(tmp_path / "arm/episode_0.hdf5", steps=20), "a") as file:
         file.attrs["fps"], file["timestamps"] = 50, 1.77e9 + np.arange(20) / 10
     lab = stored.drafted(tmp_path)
-    print(outcome(lab), lab.profile)
     assert (lab.profile["fps"], len(outcome(lab)[0][0]["state"])) == (10, 20)
 
 

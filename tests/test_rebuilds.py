@@ -115,7 +115,7 @@ def test_a_profile_bump_aligns_again_and_encodes_only_if_the_frames_differ(lab):
     assert (done.results["episodes"], done.results["video"], done.results["statistics"]) == (5, 0, 0)
     assert lab.episodes()["episode_id"].to_list() == ids
     assert not set(lab.episodes()["episode_key"]) & set(keys)
-    assert lab.episodes()["converter_version"][0].startswith("read1.align1+table.v2.")
+    assert lab.episodes()["converter_version"][0].startswith("read2.align2+table.v2.")
     lab.profile["cameras"]["top"]["size"] = [48, 32]
     assert redone(lab).results["video"] == 5
 

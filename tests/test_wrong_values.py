@@ -194,8 +194,6 @@ def test_a_gripper_in_its_own_unit_hides_no_motion_of_a_joint(tmp_path):
 
 def test_a_closed_file_that_damage_leaves_no_episode_has_failed(lab):
     content = bytearray((path := lab.record("a.mcap", seconds=1.6)).read_bytes())
-    content[len(content) // 2 : len(content) // 2 + 50] = bytes(50)
+    content[len(content) // 4 : len(content) // 2] = bytes(len(content) // 2 - len(content) // 4)
     path.write_bytes(content)
-    lab.stages()
-    print(lab.episodes()["reason", "steps"].rows(), lab.captures()["status", "reason", "closed"].rows())
     assert "it is damaged" in lab.stages().failures["arm/a.mcap"]

@@ -7,9 +7,9 @@ VERSIONS = {
     "align": 2,
     "quality": 2,
     "video": 1,
-    "hdf5": 2,
-    "lerobot": 2,
-    "rlds": 2,
+    "hdf5": 1,
+    "lerobot": 1,
+    "rlds": 1,
 }
 
 

@@ -56,7 +56,7 @@ def bad_readings(values: Array, time_ns: Times, quantity: Quantity) -> Array:
 
 def _may_be_unset(extents: Extents, quantity: Quantity) -> bool:
     leaps_to_zero = (extents.lows <= 0) & (extents.highs >= 0) & (extents.largest_changes > 0.05 * extents.ranges)
-    return quantity == "position" and np.count_nonzero(leaps_to_zero | np.isnan(extents.lows)) >= _LEAST_JOINTS
+    return quantity == "position" and int(np.sum(leaps_to_zero | np.isnan(extents.lows))) >= _LEAST_JOINTS
 
 
 def _are_unset(values: Array) -> Array:

@@ -51,7 +51,8 @@ def _are_successive(values: Array, is_close: Array) -> bool:
 
     def changes(rows: Times, reach: int) -> Array:
         with np.errstate(all="ignore"):
-            return np.nan_to_num(abs(rows_of(values, rows + reach).astype(float) - rows_of(values, rows)).sum(axis=1))
+            found = abs(rows_of(values, rows + reach).astype(float) - rows_of(values, rows)).sum(axis=1)
+        return np.asarray(np.nan_to_num(found))
 
     within, across = (
         np.quantile(each, 0.75) for each in (changes(close, 1), np.minimum(changes(close - 1, 2), changes(close, 2)))

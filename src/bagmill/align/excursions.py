@@ -73,12 +73,22 @@ def second_track(values: Array, least: dict[int, float], longest: int = 1) -> di
     shared = np.union1d(shared, np.flatnonzero(np.bincount(parked) > max(1, len(least) / 2)))
     tracks = {}
     for column, each in found.items():
-        is_high = np.isin(each.starts, shared) | (abs(each.heights) > 30 * usual_change(values[:, column]))
+        readings = values[:, column].astype(float)
+        is_high = np.isin(each.starts, shared) | (abs(each.heights) > 30 * usual_change(readings))
+        is_high &= abs(each.heights) > 5 * _small_change(readings)
+        if is_high.mean() < 0.2:  # only the tallest of a rough signal's many
+            continue
         for side in (is_high & (each.heights > 0), is_high & (each.heights < 0)):
             away, heights = values[each.starts[side], column].astype(float), abs(each.heights[side])
             if len(away) >= _SEVERAL and np.median(abs(np.diff(away)) / heights[1:]) < 0.3:
                 tracks[column] = Excursions(*(part[is_high] for part in each))
     return tracks
+
+
+def _small_change(readings: Array) -> float:
+    """For a coarse encoder, which mostly does not change at all, it is a tick."""
+    changes = abs(np.r_[readings[1:] - readings[:-1], readings[2:] - readings[:-2]])
+    return float(np.quantile(changes[changes > 0], 0.15))
 
 
 def _is_commonest(readings: Array) -> Array:

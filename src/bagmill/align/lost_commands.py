@@ -90,19 +90,21 @@ class _Robot:
         found = self._measured(times)
         if len(self._columns):
             lately = self._told(start_ns + np.arange(-_RECALLED_NS, 1, _LOOK_NS))[:, self._columns]
-            if self._leaves(found[:, self._joints], lately * self._gains + self._offsets):
-                return True
+            joints = found[:, self._joints]
+            # A slow servo makes the fit see an offset, so a command in the joint's own unit is also taken as it is.
+            as_given = self._leaves(joints, lately) | (abs(self._gains - 1) > 0.3)
+            return bool((self._leaves(joints, lately * self._gains + self._offsets) & as_given).any())
         return not self._may_drive_on(row) and self._keeps_moving(row, times, found)
 
-    def _leaves(self, joints: Array, targets: Array) -> bool:
-        """Whether a joint goes further from its last command than the way there, or an overshoot, explains."""
+    def _leaves(self, joints: Array, targets: Array) -> Array:
+        """Whether each joint goes further from its last command than the way there, or an overshoot, explains."""
         way = abs(np.vstack([targets, joints[:1]]) - targets[-1]).max(axis=0)
         ahead = np.sign(targets[-1] - joints[0]) * (joints - targets[-1])
         ranges = self._ranges[self._joints]
         slack = np.maximum(0.025 * np.maximum(ranges, np.median(ranges)), 0.02) + 2 * self._errors
         turns_back = np.maximum.accumulate(ahead) - ahead
         overshoot = 0.5 * abs(targets[-1] - joints[0])
-        return bool(((ahead > slack + overshoot) | (turns_back > slack + way)).any())
+        return np.asarray(((ahead > slack + overshoot) | (turns_back > slack + way)).any(axis=0))
 
     def _may_drive_on(self, row: int) -> bool:
         """Some controllers hold a velocity until the next one comes."""
@@ -112,8 +114,6 @@ class _Robot:
 
     def _keeps_moving(self, row: int, times: Times, found: Array) -> bool:
         """For commands that no joint mirrors, such as poses: the robot still moves when it should have settled."""
-        if len(self._columns):
-            return False
         times_sent = (each.time_ns for each in self._others)
         is_alone = not any(np.diff(np.searchsorted(each, times[[0, -1]])).any() for each in times_sent)
         timeout_ns = to_ns(getattr(self._command.settings, "timeout_s", None) or 0)

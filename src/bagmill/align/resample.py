@@ -13,7 +13,8 @@ from bagmill.signals.spool import rows_of
 from bagmill.units import SECOND
 
 _WRAP_LEAP = 0.75  # of a turn
-_LEAST_LEAP = 0.02  # of a column's range; to blend a smaller one does no harm
+# Of a column's range, and in its own unit. To blend a smaller change, such as an encoder's tick, does no harm.
+_LEAST_SHARE, _LEAST_LEAP = 0.02, 0.01
 _ROUNDING = 1e-3  # float32 and encoder steps put a joint slightly past half a turn
 
 
@@ -69,7 +70,8 @@ def _leaps(series: Series, before: Times, changes: Array, *, is_rate: bool) -> A
     """Which of these changes, each from a sample to the next, are far for this signal."""
     ranges, times = series.extents.ranges, series.time_ns
     leaps = np.zeros(changes.shape, bool)
-    [steps] = np.nonzero((changes > _LEAST_LEAP * ranges).any(axis=1))
+    least = np.maximum(_LEAST_SHARE * ranges, _LEAST_LEAP)
+    [steps] = np.nonzero((changes > least).any(axis=1))
     if len(times) < 5 or not len(steps):
         return leaps
     first, changes = before[steps], changes[steps]
@@ -86,9 +88,9 @@ def _leaps(series: Series, before: Times, changes: Array, *, is_rate: bool) -> A
     flickers = (changes > ranges / 2) & (changes > 16 * series.usual_changes)
     is_timely = (duration < 1.5 * series.period_ns)[:, None]
     if is_rate:  # velocities and forces are rough, and have no second way of being written
-        leaps[steps] = (changes > ranges / 2) & stands_out
+        leaps[steps] = (changes > np.maximum(ranges / 2, least)) & stands_out
     else:
-        leaps[steps] = (changes > _LEAST_LEAP * ranges) & (stands_out | (flickers & is_timely))
+        leaps[steps] = (changes > least) & (stands_out | (flickers & is_timely))
     return leaps
 
 

@@ -8,7 +8,7 @@ from bagmill.align.excursions import excursions, second_track
 from bagmill.episode import Array, Episode, Layout
 from bagmill.quality.following import Following
 from bagmill.quality.joints import Part
-from bagmill.quality.spans import Span, ranked, run_around
+from bagmill.quality.spans import Span, correlation, ranked, run_around
 
 FLAG = "impossible_values"
 _LONGEST_EXCURSION = 4  # steps
@@ -35,9 +35,11 @@ def absurd_commands(following: Following) -> Iterator[Span]:
     """Only a command that the joint otherwise follows, in the same unit, can be judged."""
     part, commands = following.state, following.commands
     values, is_arm = part.values[:, following.columns], ~(part.grippers | part.rates)[following.columns]
-    ranges, errors = np.ptp(values, axis=0), ranked(abs(commands - values), 0.3)
-    moves = is_arm & (ranges > max(0.1 * part.usual_range, 0.02))
-    if not moves.any() or np.mean(errors[moves] < 0.2 * ranges[moves]) <= 0.5:
+    spreads, errors = ranked(values, 0.9) - ranked(values, 0.1), ranked(abs(commands - values), 0.3)
+    moves = is_arm & (spreads > max(0.1 * part.usual_range, 0.02))
+    is_smooth = ranked(abs(np.diff(values, axis=0)), 0.9) < 0.4 * spreads
+    fits = correlation(np.clip(commands, values.min(axis=0), values.max(axis=0)), values)
+    if not moves.any() or np.mean((is_smooth & (errors < 0.15 * spreads) & (fits > 0.2))[moves]) <= 0.5:
         return
     columns, names = np.flatnonzero(is_arm), [part.names[each] for each in following.columns]
     yield from _alternation(part, commands, columns, [f"the command of {names[n]}" for n in columns])
