@@ -6,6 +6,7 @@ from collections import Counter
 from bagmill.captures.names import natural_order
 from bagmill.draft.guess import Guess, Line
 from bagmill.draft.overview import Overview, TopicInfo
+from bagmill.quality.flags import NOTES
 from bagmill.signals.numbers import MAX_COLUMNS
 
 _DONE = ("dones", "done", "next/done")
@@ -32,7 +33,7 @@ _STATES = (
 _ACTION = re.compile(r"(.*/)?(base_action|actions?|commands?|cmd)([/_].*)?")
 _LIKELY_ACTION = re.compile("a|act|ctrl|leader")
 _BOOKKEEPING = re.compile(
-    r"timestamp|(frame_|episode_|task_)?index|episode(_id)?|is_first|is_last|step|frame|time_ns"
+    r"timestamps?|(frame_|episode_|task_)?index|episode(_id)?|is_first|is_last|step|frame|time_ns"
     r"|source(_ns)?/(?!sim_state).*|env_states/.*"
 )
 _FILLER = re.compile("obs|observations?|actions?|images|cameras|sensor_data|agent|extra|value")
@@ -82,6 +83,8 @@ def guess_arrays(overviews: list[Overview]) -> Guess:
         group, name = "depth" if info.picture.is_depth else "cameras", _name(info, "camera", "rgb", "depth")
         name = name.removesuffix("_depth") if info.picture.is_depth else name
         guess.add(group, name, f"{info.picture.width}x{info.picture.height}", topic=info.topic)
+    if longest.stepping and (orders := set(longest.stepping.assumed_channels.values())):
+        guess.notes.append(NOTES[f"assumed_{min(orders)}"])
     guess.cameras = pictures
     _guess_rate(guess, longest, best)
     if any(f'"{side}"' in each.metadata.get("masks", "") for each in overviews for side in ("train", "valid")):
