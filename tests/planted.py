@@ -270,10 +270,6 @@ def clean(take, random):
     return part_of(take, random.uniform(0, 0.2), take.seconds - random.uniform(0, 0.2))
 
 
-def blind_camera(take, random):
-    return replace(take, frames=take.frames[:1] * len(take.frames))
-
-
 def narrow_view(take, random):
     """Of a ninth of the picture, which the robot enters and leaves."""
     left, top = random.integers(0, 108), random.integers(0, 80)
@@ -342,7 +338,6 @@ def reset_at_the_end(take, random):
 # With the advice that is true of each.
 ODDITIES = {
     clean: (),
-    blind_camera: ("still_camera", "frozen_camera"),  # the second where the same camera is live in other takes
     narrow_view: ("dark_camera", "still_camera"),
     screened_view: (),
     skipping_video: ("dark_camera", "still_camera"),

@@ -141,6 +141,15 @@ def test_a_take_that_is_in_two_sets_is_in_a_dataset_once(tmp_path):
     assert (sorted(lab.manifest()["steps"]), len(lab.manifest("merged"))) == ([20, 22, 23], 3)
 
 
+def test_a_take_that_one_set_holds_twice_is_not_on_both_sides(tmp_path):
+    with h5py.File(stored.add_robomimic(tmp_path / "arm/lift.hdf5", [8, 9], camera=False), "a") as file:
+        file.copy("data/demo_0", "data/demo_2")
+    lab = stored.drafted(tmp_path)
+    lab.settings["datasets"]["split"] = {"valid": 0.01, "formats": ["hdf5"]}
+    lab.stages()
+    assert (lab.manifest()["steps"].to_list(), lab.manifest("split")["steps"].to_list()) == ([8, 9, 8], [8, 9])
+
+
 def test_the_same_motion_in_another_scene_is_no_duplicate(tmp_path):
     first = stored.write_aloha(tmp_path / "arm/a/episode_0.hdf5")
     (tmp_path / "arm/b").mkdir()

@@ -22,7 +22,7 @@ _MOST_COMPARED = 4  # of the episodes that have a row
 class Take(NamedTuple):
     fingerprint: str
     capture: str
-    set: tuple[str, str]  # its robot, and its capture's folder
+    set: tuple[str, str]  # its robot, and its set's name or folder
     steps: int
 
 

@@ -45,8 +45,8 @@ def motion(state: list[Part]) -> Iterator[Span]:
     magnitude, widest = max(part.magnitude for part in state), []
     for part in state:
         # Noise spans a few of its own steps, and an encoder may flicker by a tick.
-        steps = abs(part.changes)
-        trembling = 3 * ranked(steps, max(0.5, 1 - 5 / len(steps))) + 0.002 * abs(part.values).max(axis=0)
+        steps, sizes = abs(part.changes), np.maximum(abs(part.values).max(axis=0), min(part.magnitude, np.pi))
+        trembling = 3 * ranked(steps, max(0.5, 1 - 5 / len(steps))) + 0.002 * sizes
         ranges = np.ptp(part.positions, axis=0) - (0 if part.is_rate else np.minimum(trembling, 0.1 * magnitude))
         widest.append(float(ranges[~part.rates | part.is_rate].max(initial=0)))
     yield Span("no_motion", state[int(np.argmax(widest))].source, 0, len(state[0].values), max(widest))

@@ -1,6 +1,7 @@
 """What only the whole fleet can tell of an episode: that it repeats another, has a frozen camera, or is an outlier."""
 
 import json
+import re
 from collections import defaultdict
 
 import polars as pl
@@ -15,6 +16,7 @@ from bagmill.quality.measurements import Measurements, Summaries
 from bagmill.quality.outliers import LEAST_EPISODES, outlier_scores, traits
 from bagmill.units import SECOND
 
+_IN_SET = re.compile(r"(^|/)(\w+/\d{5}/\d+|[^/]+)$")  # of a capture's name; RLDS has a split and a shard in it
 _IS_SOUND = ~pl.col("_is_excluded") & ~pl.any_horizontal(pl.col("flags").list.contains(each) for each in KEPT_OUT)
 # The one that stays is sound, came first, and has most to offer.
 _RANK = [~_IS_SOUND, "arrival", "partial", pl.col("task").is_null() & pl.col("success").is_null(), -pl.col("steps")]
@@ -28,6 +30,7 @@ class Comparison:
         self._columns: dict[str, list[float | None]] = {name: [None] * len(ledger) for name in COMPARED_COLUMNS}
         self.findings: dict[int, list[Finding]] = defaultdict(list)
         self.twins: dict[int, int] = {}  # of each duplicate, the one that stays in
+        self.repeats: dict[int, int] = {}  # likewise, of takes that one set holds twice, as it may on purpose
         robots, tasks, stepped = defaultdict[str, list[int]](list), defaultdict(list), list[int]()
         usable = ledger.lazy().with_row_index("_row").filter(status="ok")
         rows = usable.select("_row", "robot", "profile", pl.coalesce("task", "instruction"), "partial").collect()
@@ -75,15 +78,16 @@ class Comparison:
             for each in (Finding(**each) for each in json.loads(findings) if each["flag"] == "still_camera"):
                 other = live.get((robot, cameras, each.source or ""))
                 if other is not None and each.end_s > self._checks.frozen_s:
-                    detail = f"The picture never changes, but the same camera is live in {self._title(other)}."
+                    detail = f"The picture never changes, but the same camera is live in {self.title(other)}."
                     self.findings[number].append(each._replace(flag="frozen_camera", detail=detail))
 
-    def _title(self, number: int) -> str:
+    def title(self, number: int) -> str:
         episode_id, robot, name = (self._ledger[number, each] for each in ("episode_id", "robot", "capture_name"))
         return f"{episode_id} ({robot}/{name})"
 
     def _ranked(self, numbers: list[int]) -> pl.DataFrame:
         ranks = self._ledger["flags", "_is_excluded", "arrival", "partial", "task", "success", "steps"][numbers]
+        # A take whose camera is frozen gives way, as an excluded one does.
         is_frozen = pl.Series([number in self.findings for number in numbers], dtype=pl.Boolean)
         ranks = ranks.with_columns(
             _row=pl.Series(numbers, dtype=pl.Int64), _is_excluded=ranks["_is_excluded"] | is_frozen
@@ -95,13 +99,16 @@ class Comparison:
         for number in numbers:
             shares[number] = 0.0
         rows = self._ledger["_trace", "capture_id", "robot", "capture_name", "steps"][numbers].iter_rows()
-        takes = [Take(trace, each, (robot, name.rpartition("/")[0]), steps) for trace, each, robot, name, steps in rows]
+        takes = [Take(trace, each, (robot, _IN_SET.sub("", name)), steps) for trace, each, robot, name, steps in rows]
         for index, found in find_copies(takes).items():
             number, twin, share = numbers[index], numbers[found.twin], round(found.share, 4)
+            if takes[index].set == takes[found.twin].set:
+                self.repeats[number] = twin
+                continue
             shares[number] = share
             if share > self._checks.duplicate_share:
                 self.twins[number], end_s = twin, round(self._ledger[number, "duration_s"], 4)
-                detail = f"Its rows are also those of {self._title(twin)}."
+                detail = f"Its rows are also those of {self.title(twin)}."
                 source = self._layouts[number].features[0].source
                 self.findings[number].append(Finding("duplicate", source, 0.0, end_s, share, detail))
 
@@ -118,7 +125,7 @@ class Comparison:
             shares[number], self.twins[number] = share, twin
             first_ns, source = candidates[index].start_ns, self._layouts[twin].features[0].source
             start_s, end_s = (round((each - first_ns) / SECOND, 4) for each in (found.start_ns, found.end_ns))
-            detail = f"{share:.0%} of its moments are also in {self._title(twin)}."
+            detail = f"{share:.0%} of its moments are also in {self.title(twin)}."
             self.findings[number].append(Finding("duplicate", source, start_s, end_s, share, detail))
 
     def _mark_outliers(self, numbers: list[int]) -> None:

@@ -146,10 +146,20 @@ class Plans:
                 rows.append(row)
         if plan.kept_out and not plan.loss:
             plan.loss = newly_flagged(plan.latest, self._rows, plan.kept_out, self.comparison.twins, set(rows))
+        rows = self._without_repeats(plan, rows) if plan.settings.valid else rows
         unjudged = undecided(usable, where).filter(~pl.col("_is_excluded")).select("_row", "_why")
         for row, why in collect(unjudged, where).iter_rows():
             plan.keep_out(row, UNUSABLE_LABEL, f"{why}. Set it with `bagmill label`.")
         return rows
+
+    def _without_repeats(self, plan: Plan, rows: list[int]) -> list[int]:
+        """A take that its set holds twice could be trained on and held out at once."""
+        firsts: dict[int, int] = {}
+        for row in sorted(rows, key=self.comparison.repeats.__contains__) if self.comparison.repeats else ():
+            if (first := firsts.setdefault(self.comparison.repeats.get(row, row), row)) != row:
+                reason = f"Its rows are also those of {self.comparison.title(first)}, and `valid` could part the two."
+                plan.keep_out(row, "repeated_take", reason)
+        return [row for row in rows if row not in plan.kept_out]
 
     def _fitting(self, plan: Plan, rows: list[int]) -> Fit:
         # Equal layouts are one object, which is far quicker to tell apart than to compare.
