@@ -48,26 +48,27 @@ def bad_readings(values: Array, time_ns: Times, quantity: Quantity) -> Array:
         rows = np.flatnonzero(~bad[:, column])
         if quantity != "other" and len(rows) > 2:
             bad[rows, column] = _error_codes(readings[rows], time_ns[rows], quantity)
-    if _may_be_unset(extents, quantity):
+    if _may_be_unset(extents, quantity) and not bad.any(axis=1).all():
         rows = np.flatnonzero(~bad.any(axis=1))
         bad[rows[_are_unset(values[rows].astype(float))]] = True
     return bad
 
 
 def _may_be_unset(extents: Extents, quantity: Quantity) -> bool:
-    leaps_to_zero = (extents.lows <= 0) & (extents.highs >= 0) & (extents.largest_changes > 0.05 * extents.ranges)
-    return quantity == "position" and int(np.sum(leaps_to_zero | np.isnan(extents.lows))) >= _LEAST_JOINTS
+    return quantity == "position" and int(np.sum(~(extents.largest_changes <= 0.05 * extents.ranges))) >= _LEAST_JOINTS
 
 
 def _are_unset(values: Array) -> Array:
-    """A driver that has read nothing yet sends zeros. A robot that is really there gets there smoothly."""
-    is_zero: Array = np.count_nonzero(values == 0, axis=1) >= max(_LEAST_JOINTS, 0.75 * values.shape[1])
-    edges, is_read = np.flatnonzero(np.diff(is_zero)), ~(is_zero[1:] | is_zero[:-1])
-    if not len(edges) or np.count_nonzero(is_read) < 5:
-        return np.zeros(len(values), bool)
+    """A driver whose read fails gives all joints one value, mostly zero. A robot that is there gets there smoothly."""
+    usual = np.partition(values, values.shape[1] // 2, axis=1)[:, [values.shape[1] // 2]]
+    is_alike: Array = np.count_nonzero(values == usual, axis=1) >= max(_LEAST_JOINTS, 0.75 * values.shape[1])
+    edges, is_read = np.flatnonzero(np.diff(is_alike)), ~(is_alike[1:] | is_alike[:-1])
     changes = abs(np.diff(values, axis=0))
+    # Simulated joints may stand dead still, and leap from pose to pose.
+    if not len(edges) or np.count_nonzero(is_read) < 5 or changes[is_read].any(axis=1).mean() < 0.2:
+        return np.zeros(len(values), bool)
     leaps = changes[edges] > np.maximum(5 * np.quantile(changes[is_read], 0.9, axis=0), 0.05)
-    return is_zero & bool((np.count_nonzero(leaps, axis=1) >= _LEAST_JOINTS).all())
+    return is_alike & bool((np.count_nonzero(leaps, axis=1) >= _LEAST_JOINTS).all())
 
 
 def _error_codes(readings: Array, time_ns: Times, quantity: Quantity) -> Array:

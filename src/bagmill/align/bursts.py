@@ -1,8 +1,11 @@
 """Spreads samples that were held up on their way, and so were stamped, or logged, together on arrival."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from bagmill.align.stamps import excerpt
+from bagmill.align.stamps import excerpt, falls
+from bagmill.align.timeline import TimedTrack
 from bagmill.episode import Array, Times
 from bagmill.signals.spool import neighbours, rows_of
 from bagmill.units import SECOND
@@ -12,7 +15,14 @@ _CLOSE = 0.25  # of the mean period
 _MOST_COMPARED = 10_000
 
 
-def spread_bursts(time_ns: Times, values: Array) -> Times:
+def spread_bursts(timed: TimedTrack) -> TimedTrack:
+    if falls(timed.time_ns).size:  # a burst's messages may be logged in any order
+        rows = np.argsort(timed.time_ns, kind="stable")
+        timed = TimedTrack(timed.track.take(rows), timed.time_ns[rows], timed.original_ns[rows])
+    return replace(timed, time_ns=_spread(timed.time_ns, timed.track.values))
+
+
+def _spread(time_ns: Times, values: Array) -> Times:
     """The last sample of a burst is the freshest. Those before it were taken evenly since the burst before."""
     if len(time_ns) < 12:
         return time_ns
@@ -22,7 +32,7 @@ def spread_bursts(time_ns: Times, values: Array) -> Times:
         return time_ns
     intervals = np.diff(time_ns)
     is_close = intervals < _CLOSE * period
-    if intervals.min() < 0 or not _are_successive(values, is_close):
+    if not _are_successive(values, is_close):
         return time_ns
     lasts = np.flatnonzero(np.append(~is_close, True))
     counts, waits = np.diff(lasts, prepend=-1), np.diff(time_ns[lasts], prepend=time_ns[lasts[0]])

@@ -10,7 +10,6 @@ from bagmill.episode import Array, Times
 _TURNS = np.array([math.tau, 360, 1024, 4096, 65536])  # in radians, degrees, and the ticks of common encoders
 _SEVERAL = 4
 _MOST_COMPARED = 100_000
-_ROTATIONS = ((4, 1.0), (3, math.pi), (3, 180.0))  # the size and length of a vector that may be negated
 
 
 class Excursions(NamedTuple):
@@ -98,12 +97,10 @@ def _is_commonest(readings: Array) -> Array:
 
 
 def _is_rewritten(before: Array, after: Array, column: int) -> Array:
-    """Whether each leap is a whole turn, or a quaternion or rotation vector that was negated."""
-    leaps = abs(after[:, column] - before[:, column])
-    same: Array = (abs(leaps[:, None] / _TURNS - 1) < 0.05).any(axis=1)
-    for size, length in _ROTATIONS:
-        for first in range(max(0, column - size + 1), min(column, before.shape[1] - size) + 1):
-            one, other = before[:, first : first + size], after[:, first : first + size]
-            is_rotation = abs(np.linalg.norm(one, axis=1) / length - 1) < 0.1
-            same |= is_rotation & (np.linalg.norm(one + other, axis=1) < 0.3 * length)
-    return same
+    """Whether each leap is a whole turn, or only a change of sign, as at an angle's seam or in a negated rotation."""
+    near = slice(max(0, column - 3), column + 4)
+    leaps = abs(after - before)
+    is_turn = (abs(leaps[:, column, None] / _TURNS - 1) < 0.05).any(axis=1)
+    # The small numbers of a rotation move by as much as they measure, so a larger neighbour speaks for them.
+    is_negated = (abs(after + before)[:, near] < 0.05 * leaps[:, near]) & (leaps[:, near] >= leaps[:, [column]])
+    return np.asarray(is_turn | (is_negated.any(axis=1) & (before[:, column] * after[:, column] <= 0)))

@@ -107,25 +107,30 @@ class _Robot:
         return np.asarray(((ahead > slack + overshoot) | (turns_back > slack + way)).any(axis=0))
 
     def _may_drive_on(self, row: int) -> bool:
-        """Some controllers hold a velocity until the next one comes."""
-        settings = self._command.settings
-        is_held = getattr(settings, "is_rate", False) and not getattr(settings, "timeout_s", None)
-        return bool(is_held and self._series.values[row].any())
+        """Some controllers hold a velocity until the next one comes. A key that is held sends one again and again."""
+        settings, lately = self._command.settings, self._series.values[row + 1 - _STEADY : row + 1]
+        is_velocity = getattr(settings, "is_rate", False) or not np.ptp(lately.astype(float), axis=0).any()
+        return bool(is_velocity and lately[-1].any() and not getattr(settings, "timeout_s", None))
 
     def _keeps_moving(self, row: int, times: Times, found: Array) -> bool:
         """For commands that no joint mirrors, such as poses: the robot still moves when it should have settled."""
         times_sent = (each.time_ns for each in self._others)
         is_alone = not any(np.diff(np.searchsorted(each, times[[0, -1]])).any() for each in times_sent)
         timeout_ns = to_ns(getattr(self._command.settings, "timeout_s", None) or 0)
-        settling = min(_SETTLING_NS, (times[-1] - times[0]) // 2) if self._resumes_elsewhere(row) else _SETTLING_NS
-        judged = self._own if self._own.any() else np.full(len(self._own), is_alone)
+        was_cut = self._resumes_elsewhere(row)
+        settling = min(_SETTLING_NS, (times[-1] - times[0]) // 2) if was_cut else _SETTLING_NS
+        judged = self._own if self._own.any() else np.full(len(self._own), is_alone and len(self._series.columns) > 1)
         late = found[times >= times[0] + timeout_ns + settling][:, judged]
         if not late.size:
             return False
         ranges = np.maximum(self._ranges, np.median(self._ranges))[judged]
         # Medians, so that a sensor's noise is no motion.
         places = [np.median(each, axis=0) for each in np.array_split(late, min(len(late), max(3, len(late) // 10)))]
-        return bool((np.ptp(places, axis=0) > np.maximum(0.1 * ranges, 0.02)).any())
+        least = np.maximum(0.1 * ranges, 0.02)
+        # What only goes on in one direction may be a slow gripper on its way. A whole arm is not so slow.
+        turns_back = abs(np.diff(places, axis=0)).sum(axis=0) - abs(places[-1] - places[0]) > least
+        moving = np.count_nonzero(np.ptp(places, axis=0) > least)
+        return bool(turns_back.any() or moving > (0 if was_cut or timeout_ns else 2))
 
     def _resumes_elsewhere(self, row: int) -> bool:
         """A stream that was cut goes on from where its sender has got to meanwhile."""

@@ -81,7 +81,9 @@ def find_coverage(
         Hole(last, late, "", ""),
     ]
     for source, series in pairs:
-        holes.append(Hole(early, int(series.time_ns[0]), source.name, f"{source.name} began late"))
+        holes.append(
+            Hole(early, int(series.time_ns[0]), source.name, f"{source.name} began late{_or_unusable(source)}")
+        )
         holes.extend(_silences(source, series, late, profile.rate))
     state = [each for each in measured if each.name.startswith("state.") and each.series]
     holes.extend(_lost_commands([part.source for part in actions], state, late, profile.rate))
@@ -122,13 +124,17 @@ def _silences(source: AlignedSource, series: Series, late: int, rate: Fraction) 
     whose = source.name
     if len(series.columns) < len(source.names):
         whose += f" ({listed((source.names[column] for column in series.columns), 3)})"
-    holes = [Hole(int(times[-1]) + slack, late, source.name, f"{whose} stopped early")]
+    holes = [Hole(int(times[-1]) + slack, late, source.name, f"{whose} stopped early{_or_unusable(source)}")]
     for first, [part] in neighbours(times):
         for row in np.flatnonzero(np.diff(part) > limit + _ROUNDING_NS).tolist():
             start, end = part[row : row + 2].tolist()
-            reason = f"{whose} was silent for {(end - start) / SECOND:.2f} s"
+            reason = f"{whose} was silent{_or_unusable(source)} for {(end - start) / SECOND:.2f} s"
             holes.append(Hole(start + slack, end, source.name, reason, int(series.log_ns[first + row + 1])))
     return holes
+
+
+def _or_unusable(source: AlignedSource) -> str:
+    return " or gave no usable value" * source.has_dropped
 
 
 def _lost_commands(

@@ -1,7 +1,7 @@
 """Trajectories become the setpoint that was in force at each moment."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
@@ -21,6 +21,7 @@ from bagmill.units import MILLISECOND, SECOND
 _NEAR_NS = 60 * SECOND
 _STREAMED_NS = SECOND // 2
 _ON_TIME_NS = 20 * MILLISECOND
+_LATE_NS = 300 * MILLISECOND  # longer than a servo lags
 _MOST_COMPARED = 20_000  # moments
 _SERVO_LAGS_NS = (0, 50 * MILLISECOND, 150 * MILLISECOND)
 
@@ -65,6 +66,7 @@ class _Knot(NamedTuple):
 class Setpoints(NamedTuple):
     series: list[Series]  # one for each set of joints that are planned together
     unknown: list[tuple[int, int]]  # stretches in which controllers differ, and no measured joint tells which it was
+    slowed: list[tuple[int, int]]  # stretches in which a plan was run more slowly than it says
 
 
 def follow_plans(
@@ -81,7 +83,7 @@ def follow_plans(
     together: dict[tuple[bool, ...], list[int]] = defaultdict(list)
     for column in range(count):
         together[tuple(column in each.track.columns for each in tracks)].append(column)
-    found = Setpoints([], [])
+    found = Setpoints([], [], [])
     for columns in together.values():
         theirs = [each for each in tracks if columns[0] in each.track.columns or not each.track.columns]
         plans = [plan for each in theirs for plan in _plans(each, columns, robot, latency_ns)]
@@ -95,6 +97,7 @@ def follow_plans(
             chosen, unknown = _followed(candidates, measured)
             found.series.append(chosen)
             found.unknown.extend(unknown)
+            found.slowed.extend(_slowed(plans, columns, measured))
     return found
 
 
@@ -151,6 +154,21 @@ def _followed(candidates: list[Series], measured: Measured) -> tuple[Series, lis
         return candidates[int(errors.argmin())], []
     runs = np.flatnonzero(np.diff(differs.any(axis=1), prepend=False, append=False)).reshape(-1, 2)
     return candidates[0], [(int(times[start]), int(times[end - 1])) for start, end in runs]
+
+
+def _slowed(plans: list[_Plan], columns: list[int], measured: Measured) -> Iterator[tuple[int, int]]:
+    """An arm that is blocked never gets there. A gripper, which is one joint, often takes longer than it is given."""
+    ends = [*(plan.arrived_ns for plan in plans[1:]), plans[-1].arrived_ns + _NEAR_NS]
+    for plan, next_ns in zip(plans, ends, strict=True) if len(columns) > 1 else ():
+        if len(plan.points) < 2 or plan.due_ns[-1] < SECOND:
+            continue
+        late_ns = plan.start_ns + int(plan.due_ns[-1]) + _LATE_NS
+        times = np.arange(late_ns, min(next_ns, late_ns + 10 * int(plan.due_ns[-1])), 5 * _ON_TIME_NS)
+        if len(times):
+            left = abs(measured(times)[:, columns] - plan.points[-1, 0]).max(axis=1)
+            travel = np.ptp(plan.points[:, 0], axis=0).max()
+            if left[0] > max(0.1 * travel, 0.02) and (left < 0.2 * left[0]).any():
+                yield plan.start_ns, int(times[(left < 0.2 * left[0]).argmax()])
 
 
 def _setpoints(

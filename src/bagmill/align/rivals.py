@@ -27,9 +27,9 @@ def rival_publishers(source: AlignedSource, *, is_stepped: bool = False) -> Iter
     for series in (each for each in source.series if quantity != "other" or each.values.dtype.kind == "f"):
         for column, found in _disagreements(series, quantity, is_stepped=is_stepped):
             reason = (
-                f"{source.name} ({topics}) alternates between two tracks, as when two publishers disagree: "
+                f"{source.name} ({topics}) alternates between two tracks, as when two publishers disagree or a driver errs: "
                 f"{source.names[series.columns[column]]} leaps by up to {abs(found.heights).max():.3g} and back "
-                f"{len(found.starts):,} times. Record one publisher, or give `topic` only the one that is in charge."
+                f"{len(found.starts):,} times. If two nodes publish it, record only the one that is in charge."
             )
             starts, ends = series.time_ns[found.starts - 1], series.time_ns[found.ends]
             is_first = np.append(True, starts[1:] - ends[:-1] > _CROSSING_NS)

@@ -21,6 +21,7 @@ class AlignedSource:
     series: list[Series]
     quaternions: tuple[int, ...]
     joint_offsets: Array | None
+    has_dropped: bool = False  # some of its messages held no usable value
 
     @property
     def dtype(self) -> np.dtype[np.generic]:

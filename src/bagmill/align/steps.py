@@ -1,6 +1,5 @@
 """All of a capture's sources on the robot's clock, ready to give an episode for any grid."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -87,7 +86,7 @@ class Stepper:
         self.timeline.mappings.setdefault(name, {})["latency_s"] = latency or 0.0
         if isinstance(settings, Command) and any(each.track.due_ns is not None for each in tracks):
             bare, missing = AlignedSource(name, settings, signal.names, [], (), offsets), 0
-            series, unknown = follow_plans(
+            series, unknown, slowed = follow_plans(
                 tracks,
                 len(signal.names),
                 self.timeline.robot,
@@ -97,10 +96,11 @@ class Stepper:
                 hold=settings.resample == "hold",
             )
             self.defects += (Defect("doubtful_plan", name, *each, _UNKNOWN_CONTROLLER) for each in unknown)
+            self.defects += (Defect("doubtful_plan", name, *each, _SLOWED) for each in slowed)
         else:
             # A command takes effect when it arrives, and one that is sent on change has no pace to restore.
             if not (isinstance(settings, Command) or settings.on_change):
-                tracks = [replace(each, time_ns=spread_bursts(each.time_ns, each.track.values)) for each in tracks]
+                tracks = [spread_bursts(each) for each in tracks]
             series, missing = split_into_series(signal, tracks, to_ns(latency or 0), quantity_of(name, settings))
         self.dropped[name] = missing + signal.dropped.total()
         present = {column for each in series for column in each.columns}
@@ -110,7 +110,9 @@ class Stepper:
                 f"{name} reads {listed(settings.topics)}, but every value of {listed(never)} is NaN, unset or out "
                 "of range. Take it out of `names`, or choose another `field`."
             )
-        return AlignedSource(name, settings, signal.names, series, signal.quaternions, offsets)
+        return AlignedSource(
+            name, settings, signal.names, series, signal.quaternions, offsets, bool(self.dropped[name])
+        )
 
     def _features(self) -> list[Feature]:
         features = []
@@ -166,6 +168,10 @@ class Stepper:
         return values
 
 
+_SLOWED = (
+    "The joints reach a plan's end long after it is due, so the controller ran it more slowly, as under speed scaling. "
+    "Take the action from the setpoint that the controller reports."
+)
 _UNKNOWN_CONTROLLER = (
     "A plan is empty, or stamped before or after its arrival. Controllers treat those differently, and no "
     "measured joint shows what this one did. Put the plan's joints into the state, under the same names."

@@ -69,6 +69,9 @@ def _left_out(report: Report, option: str) -> Iterator[Section]:
             f"{count(len(rejections), 'episode')} rejected{where * (len(rejections) > _MOST_NAMES)}:",
             _named(rejections),
         )
+    if losses := report.losses:
+        where = f" (`bagmill episodes --where partial{option}` lists all)" * (len(losses) > _MOST_NAMES)
+        yield f"{count(len(losses), 'episode')} with some of the demonstration lost{where}:", _named(losses)
 
 
 def _ignored(report: Report, option: str) -> Iterator[Section]:

@@ -1,6 +1,7 @@
 """Asks of the finished steps, whichever reader made them, whether a robot could have done this."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from bagmill.align.excursions import excursions, second_track
 from bagmill.episode import Array, Episode, Layout
 from bagmill.quality.following import Following
 from bagmill.quality.joints import Part
-from bagmill.quality.spans import Span, correlation, ranked, run_around
+from bagmill.quality.spans import Span, correlation, ranked, run_around, runs_of
 
 FLAG = "impossible_values"
 _LONGEST_EXCURSION = 4  # steps
@@ -25,38 +26,79 @@ def not_finite(episode: Episode, layout: Layout) -> Iterator[Span]:
             yield Span(FLAG, feature.source, *run_around(is_bad[:, column], step), 1.0, about)
 
 
-def two_tracks(part: Part) -> Iterator[Span]:
+def impossible_motion(part: Part) -> Iterator[Span]:
     columns = np.flatnonzero(~part.rates & ~part.grippers)
-    yield from _alternation(part, part.values, columns, [part.names[each] for each in columns])
+    yield from _alternation(part, part.values, columns, [(part.source, name) for name in part.names])
     yield from _parked(part, part.values[:, columns])
+    for column in np.flatnonzero(part.grippers & ~part.rates & (part.ranges > 0)).tolist():
+        # A gripper may be quick, but not far quicker there and back than it ever closes.
+        found = excursions(part.values, column, 0.3 * part.ranges[column], _LONGEST_EXCURSION)
+        others = np.delete(abs(part.changes[:, column]), np.r_[found.starts - 1, found.ends - 1])
+        if len(found.starts) and np.count_nonzero(others) > 3 and abs(found.heights).min() > 2 * others.max():
+            about = f"{part.names[column]} leaps to {part.values[found.starts[0], column]:.4g} and straight back"
+            yield Span(FLAG, part.source, int(found.starts[0]), int(found.ends[0]), 1.0, about)
 
 
-def absurd_commands(following: Following) -> Iterator[Span]:
+def impossible_commands(following: Following) -> Iterator[Span]:
     """Only a command that the joint otherwise follows, in the same unit, can be judged."""
     part, commands = following.state, following.commands
-    values, is_arm = part.values[:, following.columns], ~(part.grippers | part.rates)[following.columns]
+    values, columns = (
+        part.values[:, following.columns],
+        np.flatnonzero(~(part.grippers | part.rates)[following.columns]),
+    )
+    is_live = np.append(True, np.diff(commands[:, columns], axis=0).any(axis=1))
+    judged = (slice(None), is_live) if 10 < np.count_nonzero(is_live) < len(is_live) else (slice(None),)
+    if not any(_is_followed(commands[rows][:, columns], values[rows][:, columns], part) for rows in judged):
+        return
+    titles = [
+        (source, part.names[each]) for source, each in zip(following.command_sources, following.columns, strict=True)
+    ]
+    yield from _alternation(part, commands, columns, titles)
+    for check in (_absurd, _left_behind):
+        found = (
+            (titles[n], each) for n in columns.tolist() for each in check(part, commands, values[:, n], n, is_live)
+        )
+        for (source, name), (start, end, about) in islice(found, 1):
+            yield Span(FLAG, source, start, end, 1.0, f"{name} {about}")
+
+
+def _is_followed(commands: Array, values: Array, part: Part) -> bool:
+    if not values.size:
+        return False
     spreads, errors = ranked(values, 0.9) - ranked(values, 0.1), ranked(abs(commands - values), 0.3)
-    moves = is_arm & (spreads > max(0.1 * part.usual_range, 0.02))
+    moves = spreads > max(0.1 * part.usual_range, 0.02)
     is_smooth = ranked(abs(np.diff(values, axis=0)), 0.9) < 0.4 * spreads
     fits = correlation(np.clip(commands, values.min(axis=0), values.max(axis=0)), values)
-    if not moves.any() or np.mean((is_smooth & (errors < 0.15 * spreads) & (fits > 0.2))[moves]) <= 0.5:
-        return
-    columns, names = np.flatnonzero(is_arm), [part.names[each] for each in following.columns]
-    yield from _alternation(part, commands, columns, [f"the command of {names[n]}" for n in columns])
-    for column in columns.tolist():
-        told, joint = commands[:, column], values[:, column]
-        # A leader may go well past its follower's limit, but not by whole turns.
-        is_far = abs(told - joint) > max(3 * part.usual_range, 2 * part.magnitude, 2 * np.pi + 1)
-        spans = [run_around(is_far, int(is_far.argmax()))] if is_far.any() else []
-        found = excursions(commands, column, max(0.3 * part.usual_range, 0.1 * part.magnitude, 0.2), _LONGEST_EXCURSION)
-        for start, end, height in zip(*(each.tolist() for each in found), strict=True):
-            answer = (joint[start : end + part.steps_in(_ANSWER_S)] - joint[start - 1]) / height
-            is_own = abs(told[start - 1] - joint[start - 1]) < abs(height) / 2
-            spans += [(start, end)] if is_own and answer.max() < 0.5 and end - start <= part.steps_in(0.15) else []
-        for start, end in spans[:1]:
-            about = f"{names[column]} is commanded to {told[start]:.4g}, but stays near {joint[start]:.4g}"
-            yield Span(FLAG, part.source, start, end, 1.0, about)
-            return
+    return bool(moves.any() and np.mean((is_smooth & (errors < 0.15 * spreads) & (fits > 0.2))[moves]) > 0.5)
+
+
+def _absurd(part: Part, commands: Array, joint: Array, column: int, _: Array) -> Iterator[tuple[int, int, str]]:
+    """A command far from anywhere that the joint goes, or one that leaps away and back, and is not followed."""
+    told = commands[:, column]
+    # A leader may go well past its follower's limit, but not by whole turns.
+    is_far = abs(told - joint) > max(3 * part.usual_range, 2.5 * part.magnitude, 2 * np.pi + 1)
+    spans = [run_around(is_far, int(is_far.argmax()))] if is_far.any() else []
+    found = excursions(commands, column, max(0.3 * part.usual_range, 0.1 * part.magnitude, 0.2), _LONGEST_EXCURSION)
+    for start, end, height in zip(*(each.tolist() for each in found), strict=True):
+        answer = (joint[start : end + part.steps_in(_ANSWER_S)] - joint[start - 1]) / height
+        is_own = abs(told[start - 1] - joint[start - 1]) < abs(height) / 2
+        spans += [(start, end)] if is_own and answer.max() < 0.5 and end - start <= part.steps_in(0.15) else []
+    return (
+        (start, end, f"is commanded to {told[start]:.4g}, but stays near {joint[start]:.4g}") for start, end in spans
+    )
+
+
+def _left_behind(
+    part: Part, commands: Array, joint: Array, column: int, is_live: Array
+) -> Iterator[tuple[int, int, str]]:
+    """Every command repeats itself, as when a loop goes on saving the last one, and the joint moves off."""
+    runs, answer = runs_of(~is_live), part.steps_in(_ANSWER_S)
+    for start, end in runs[runs[:, 1] - runs[:, 0] > answer + 1].tolist():
+        errors = abs(joint[start:end] - commands[start, column])
+        growth = (errors - np.minimum.accumulate(errors))[answer:].max()
+        # After a sudden command, the joint may overshoot.
+        if growth > max(0.25 * part.usual_range, 0.05 * part.magnitude, 0.1) + 0.5 * errors[0]:
+            yield start, end, f"moves {growth:.3g} away from its command, which no longer changes"
 
 
 def _parked(part: Part, joints: Array) -> Iterator[Span]:
@@ -75,9 +117,11 @@ def _parked(part: Part, joints: Array) -> Iterator[Span]:
         yield Span(FLAG, part.source, int(edges[0]), int(edges[-1]) + 2, 1.0, about)
 
 
-def _alternation(part: Part, values: Array, columns: Array, names: list[str]) -> Iterator[Span]:
+def _alternation(part: Part, values: Array, columns: Array, titles: list[tuple[str, str]]) -> Iterator[Span]:
+    """`titles` has each column's source and name."""
     least = max(0.05 * part.usual_range, 0.005 * part.magnitude, 0.01)
     tracks = second_track(values, dict.fromkeys(columns.tolist(), least), _LONGEST_EXCURSION * min(part.stride, 3))
-    for column, found in list(tracks.items())[:1]:
-        about = f"{names[columns.tolist().index(column)]} alternates between two tracks, {len(found.starts):,} times"
-        yield Span(FLAG, part.source, int(found.starts[0]), int(found.ends[-1]), 1.0, about)
+    for column, found in islice(tracks.items(), 1):
+        source, name = titles[column]
+        about = f"{name} alternates between two tracks, {len(found.starts):,} times"
+        yield Span(FLAG, source, int(found.starts[0]), int(found.ends[-1]), 1.0, about)

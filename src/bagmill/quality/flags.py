@@ -40,7 +40,7 @@ RULES = {
     "frozen_camera": Rule("frozen_s", "The picture stands still for {value:.2f} s while the robot moves."),
     "stuck_sensor": Rule("stuck_s", "{about} reads the same for {value:.2f} s while its command moves on."),
     "state_jump": Rule("jump_ratio", "{about} leaps {value:.0f} times as far as an ordinary sudden change."),
-    "impossible_values": Rule(None, "No robot could have done this: {about}."),
+    "impossible_values": Rule(None, "These values cannot be right: {about}."),
     "no_depth": Rule(None, "No depth picture has a reading."),
     "dark_camera": Rule("brightness", "The picture's brightest parts reach {value:.0%} of white.", is_floor=True),
     "still_camera": Rule(

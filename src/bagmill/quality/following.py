@@ -1,6 +1,6 @@
 """Which command each value of the state follows, and how late. Names only suggest it; the numbers decide."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,6 +25,7 @@ class Following:
     grippers: Array  # for each column, whether it may be a gripper's
     same_units: bool
     lag_s: float | None
+    command_sources: tuple[str, ...] = ()  # for each column
 
 
 def followings(state: list[Part], action: list[Part]) -> list[Following]:
@@ -33,7 +34,8 @@ def followings(state: list[Part], action: list[Part]) -> list[Following]:
         pairs = {column: pair for column, pair in enumerate(_commands(part, state, action)) if pair}
         if pairs and len(part.values) >= _LEAST_STEPS:
             commands = np.array([command.values[:, column] for command, column in pairs.values()]).T
-            found.append(_fitted(part, np.array(list(pairs)), commands))
+            sources = tuple(command.source for command, _ in pairs.values())
+            found.append(replace(_fitted(part, np.array(list(pairs)), commands), command_sources=sources))
     return found
 
 

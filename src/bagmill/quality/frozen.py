@@ -20,6 +20,7 @@ _LEAST_S = 0.2
 _LONG_S = 0.6  # a shorter hold must end in a leap
 _LIVE = 6  # so many pictures in quick succession are a live camera
 _CODING = 4  # levels by which a block may vary where a frozen picture was compressed again
+_KEY_FRAME = 12  # and by which it may where that video has a key frame
 _PLAIN = 8  # levels by which a block changes where something has plainly moved
 _BOLD = 16  # and more than a dim scene, or video that is settling, gives
 _QUIET = 0.1  # a sensor's noise changes a larger share of the pixels in every frame
@@ -51,14 +52,14 @@ def frozen_pictures(source: str, glimpses: Array, grain: Array, frames: Times, s
     differs, taken = np.append(True, np.diff(grain["checksum"]) != 0), np.zeros(len(blocks), bool)
     least = state[0].steps_in(_LEAST_S)
     found: list[tuple[int, int]] = []
-    for is_exact in (True, False):
-        firsts = np.flatnonzero(differs if is_exact else differs & ~_nearly_held(blocks, peaks, least))
+    for levels in (0, _CODING, _KEY_FRAME):
+        firsts = np.flatnonzero(differs & ~_nearly_held(blocks, peaks, least, levels) if levels else differs)
         film = _Film(glimpses, grain["pixels"], peaks, means, firsts, state)
         for picture in film.long_holds():
             start, end = film.bounds[picture : picture + 2].tolist()
             # One frame that is shown for many steps is a slow camera's.
             is_new = frames[end - 1] - frames[start] >= 2 and taken[start:end].mean() < 0.6
-            if is_new and film.is_frozen(picture, is_exact):
+            if is_new and (film.catches_up(picture) if levels == _KEY_FRAME else film.is_frozen(picture, not levels)):
                 if taken[start:end].any():
                     found = [each for each in found if not start <= each[0] < end]
                 taken[start:end] = True
@@ -67,14 +68,14 @@ def frozen_pictures(source: str, glimpses: Array, grain: Array, frames: Times, s
     return (Span("frozen_camera", source, start, end, (end - start - 1) / state[0].fps) for start, end in found)
 
 
-def _nearly_held(blocks: Array, peaks: Array, least: int) -> Array:
+def _nearly_held(blocks: Array, peaks: Array, least: int, levels: int) -> Array:
     """The steps at which a picture has long changed by no more than compression makes it."""
-    held, runs = np.zeros(len(peaks), bool), runs_of(peaks <= _CODING)
+    held, runs = np.zeros(len(peaks), bool), runs_of(peaks <= levels)
     for start, end in runs[runs[:, 1] - runs[:, 0] >= least].tolist():
         # Slow motion adds up, so only what is like the middle of the run belongs to it.
         middle, first = (start + end) // 2, max(0, start - 1)
         steps = np.unique(np.linspace(first, end - 1, min(end - first, _BATCH)).astype(int))
-        alike = abs(spool.rows_of(blocks, steps).astype(np.int16) - blocks[middle]).max(axis=1) <= _CODING + 1
+        alike = abs(spool.rows_of(blocks, steps).astype(np.int16) - blocks[middle]).max(axis=1) <= levels + 1
         alike[at := int(np.searchsorted(steps, middle))] = True
         start, end = run_around(alike, at)
         held[steps[start] + 1 : steps[end - 1] + 1] = True
@@ -97,6 +98,14 @@ class _Film:
     def long_holds(self) -> list[int]:
         least = max(self._steps_in(_LEAST_S), 4 * self._usual_hold)
         return list(np.flatnonzero(self._holds > least).tolist()) if len(self._holds) > _LIVE else []
+
+    def catches_up(self, picture: int) -> bool:
+        """Slow motion changes as little as key frames do, so only a leap that nothing else explains tells a freeze."""
+        start, end = self.bounds[picture : picture + 2].tolist()
+        if not (self._leaps(picture + 1, 2) and self._peaks[picture + 1] > 4 * _KEY_FRAME):
+            return False
+        is_far = self._changes[picture + 1] > 2 * ranked(self._changes, 0.9)
+        return bool(is_far and self._seen.any_moves(start, end) and self._in_view(picture, 1) > 0.7)
 
     def is_frozen(self, picture: int, is_exact: bool) -> bool:
         start, end = self.bounds[picture : picture + 2].tolist()

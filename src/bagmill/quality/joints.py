@@ -37,8 +37,9 @@ class Part:
             values[:, column] = np.interp(np.arange(len(values)), rows, values[rows, column]) if len(rows) else 0
         part = cls(source, names, values, fps, **traits)
         if not part.is_rate:
+            _follow_rotation_vectors(values)
             for column in np.flatnonzero(np.ptp(values, axis=0) > 0.8 * math.tau):
-                _unwrap(values[:, column], part.stride + 1)
+                _unwrap(values[:, column], part.stride + 1, may_be_any_unit=not part.grippers[column])
         return part
 
     def steps_in(self, seconds: float) -> int:
@@ -100,10 +101,29 @@ def is_gripper_part(source: str, names: tuple[str, ...]) -> bool:
     return bool(_GRIPPER.search(source.lower())) and len(names) != 7  # seven are a hand's pose
 
 
-def _unwrap(values: Array, most_steps: int) -> None:
+def _follow_rotation_vectors(values: Array) -> None:
+    """In place. One that passes half a turn is written the other way round, and here goes on past it."""
+    flips = (values[1:] * values[:-1] < -2).any(axis=0)
+    for first in (n for n in range(values.shape[1] - 2) if flips[n : n + 3].any()):
+        vectors = values[:, first : first + 3]
+        lengths = np.linalg.norm(vectors, axis=1)
+        turned = (np.einsum("ij,ij->i", vectors[1:], vectors[:-1]) < -8) & (
+            abs(lengths[1:] + lengths[:-1] - math.tau) < 0.3
+        )
+        if turned.any() and lengths.max() < math.pi + 0.001:
+            is_other = np.cumsum(np.append(False, turned)) % 2 == 1
+            # A state and its command must choose the same way round, whichever they begin in.
+            is_other ^= vectors[turned.argmax()] @ (1, 0.7, 0.3) < 0
+            vectors[is_other] *= (1 - math.tau / np.maximum(lengths[is_other], 1e-9))[:, None]
+
+
+def _unwrap(values: Array, most_steps: int, *, may_be_any_unit: bool) -> None:
     """In place. Where a wrap was interpolated, it is spread over some steps."""
     low, high = values.min(), values.max()
-    for turn in _TURNS:
+    # In any unit, a seam lies between a value and its negative, and what crosses it moves slowly otherwise.
+    sizes, own = np.sort(abs(np.diff(values))), 2 * max(high, -low)
+    is_seam = may_be_any_unit and sizes[-1] > 0.95 * own and not ((sizes > 0.2 * own) & (sizes < 0.9 * own)).any()
+    for turn in (*_TURNS, *([own] if is_seam and len(np.unique(values)) > 7 else [])):
         lies_within = any(abs(low - at) < 0.1 * turn and abs(high - at - turn) < 0.1 * turn for at in (0, -turn / 2))
         if not lies_within or high - low > 1.01 * turn:
             continue
@@ -115,4 +135,5 @@ def _unwrap(values: Array, most_steps: int) -> None:
             crossing[starts[:, None] + np.arange(1, reach)] = True
         kept = ~(crossing & onward)
         values[:] = np.interp(steps, steps[kept], np.unwrap(values[kept], period=turn))
+        values -= turn * np.floor(np.median(values) / turn + 0.25)  # the same turn for a state and its command
         return

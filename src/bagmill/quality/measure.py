@@ -13,7 +13,7 @@ import numpy as np
 from bagmill.episode import Array, Episode, Layout, Times
 from bagmill.heartbeat import beat
 from bagmill.project.profile import Profile
-from bagmill.quality.audit import absurd_commands, not_finite, two_tracks
+from bagmill.quality.audit import impossible_commands, impossible_motion, not_finite
 from bagmill.quality.cameras import darkness, dropped_frames
 from bagmill.quality.copies import fingerprint_of
 from bagmill.quality.duplicates import trace_of
@@ -97,13 +97,13 @@ def _spans(subject: Subject, state: list[Part], action: list[Part], numbers: dic
         resets |= episode.values[name].any(axis=1)
     yield from motion(state)
     for part in sampled:
-        yield from two_tracks(part)
+        yield from impossible_motion(part)
         yield from state_jumps(part, state, action, followed.get(part.source), resets)
     for following in followed.values():
         numbers["stuck_s"] = 0.0
         if any(following.state is each for each in sampled):
             yield from stuck_readings(following)
-        yield from absurd_commands(following)
+        yield from impossible_commands(following)
         yield from tracking_error(following)
         yield from copied_action(following)
     by_size = sorted(followed.values(), key=lambda each: -len(each.columns))

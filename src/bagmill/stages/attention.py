@@ -6,7 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from bagmill.errors import StoreError
-from bagmill.quality.flags import EXCLUDE
+from bagmill.quality.flags import EXCLUDE, KEPT_OUT
 from bagmill.stages.publishing.loss import held_captures
 from bagmill.stages.publishing.plans import Plan
 from bagmill.stages.report import LateCamera, LeftOut
@@ -19,6 +19,8 @@ def note_attention(run: Run) -> None:
     table, report = run.plans.table, run.report
     rejected = table.lazy().filter(pl.col("status") != "ok").select("episode_id", _TITLE, "reason").reverse()
     report.rejections = [LeftOut(*row) for row in rejected.collect().iter_rows()]
+    partial = table.lazy().filter("partial", status="ok").select("episode_id", _TITLE, "reason").reverse()
+    report.losses = [LeftOut(*row) for row in partial.collect().iter_rows()]
     report.late_cameras = _late_cameras(table) if "camera_latency" in report.flagged else []
     for name, outcome in report.datasets.items():
         plan = run.plans.datasets[name]
@@ -46,6 +48,7 @@ def _flag_reason(flag: str, findings: list[dict[str, str]]) -> str:
 
 def _late_cameras(table: pl.DataFrame) -> list[LateCamera]:
     flagged = table.lazy().filter(pl.col("flags").list.contains("camera_latency"), status="ok")
+    flagged = flagged.filter(~pl.any_horizontal(pl.col("flags").list.contains(each) for each in KEPT_OUT))
     findings = flagged.select("robot", "findings").explode("findings").unnest("findings").filter(flag="camera_latency")
     cameras = findings.group_by("robot", pl.col("source").str.strip_prefix("cameras."))
     found = cameras.agg(pl.col("value").median(), pl.len()).sort("robot", "source")

@@ -60,6 +60,7 @@ class Report:
     partial: int = 0
     flagged: dict[str, int] = field(default_factory=dict)  # of the usable episodes, by flag
     rejections: list[LeftOut] = field(default_factory=list)  # the newest first
+    losses: list[LeftOut] = field(default_factory=list)  # partial episodes, with what they lack
     late_cameras: list[LateCamera] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)  # in this run: the reason, by robot and name
     earlier_failures: dict[str, str] = field(default_factory=dict)
