@@ -118,7 +118,7 @@ def test_a_nan_is_a_missing_sample_of_its_own_joint(tmp_path):
 def test_a_run_of_nans_is_a_gap(tmp_path):
     stream = [joints(t, a=t, b=math.nan if 1.5 < t < 2 else t) for t in ticks(100, 4)]
     first, _ = Aligned(record(tmp_path, stream), state_only()).pieces
-    assert first.facts["reason"] == "state.arm (b) was silent for 0.50 s after it"
+    assert first.facts["reason"] == "state.arm (b) was silent or gave no usable value for 0.50 s after it"
 
 
 @pytest.mark.parametrize("scale", [1, math.pi / 180])

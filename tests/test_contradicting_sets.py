@@ -1,5 +1,6 @@
 """What a set or a table states twice must agree."""
 
+import json
 import shutil
 
 import h5py
@@ -148,6 +149,33 @@ def test_a_take_that_one_set_holds_twice_is_not_on_both_sides(tmp_path):
     lab.settings["datasets"]["split"] = {"valid": 0.01, "formats": ["hdf5"]}
     lab.stages()
     assert (lab.manifest()["steps"].to_list(), lab.manifest("split")["steps"].to_list()) == ([8, 9, 8], [8, 9])
+
+
+def test_a_copy_that_takes_an_excluded_takes_place_says_so(tmp_path):
+    stored.write_lerobot(tmp_path / "arm/first", [20], camera=None)
+    stored.write_lerobot(tmp_path / "arm/merged", [19], "v2.1", camera=None)
+    (lab := stored.drafted(tmp_path)).stages()
+    lab.mill.label("first/episode_000000", exclude=True)
+    assert lab.stages().flagged["twin_differs"] == 1
+
+
+def test_a_lerobot_sets_own_lists_give_tasks_splits_and_discards(tmp_path):
+    folder = stored.write_lerobot(tmp_path / "arm/set", [6, 7, 8], "v2.1", camera=None)
+    tasks, info = folder / "meta/tasks.jsonl", folder / "meta/info.json"
+    tasks.write_text(tasks.read_text().replace("task 0", "corrected"))
+    lists = {"splits": {"train": "0:2", "test": "2:3"}, "discarded_episode_indices": [1]}
+    info.write_text(json.dumps(json.loads(info.read_text()) | lists))
+    (lab := stored.drafted(tmp_path)).dataset["valid"] = 0.001
+    lab.stages()
+    assert lab.manifest()["instruction", "split"].rows() == [("corrected", "train"), ("task 2", "valid")]
+
+
+def test_columns_that_were_scaled_by_their_place_are_not_put_in_another_order(tmp_path):
+    lab = table(tmp_path)
+    lab.profile["state"]["arm"]["scale"] = [1, 100]
+    lab.stages()
+    pl.read_csv(lab.source / "episode_0/data.csv")["q_1", "q_0", "time"][5:].write_csv(lab.source / "episode_1.csv")
+    assert len(lab.stages().datasets["all"].left_out) == len(lab.manifest()) == 1
 
 
 def test_the_same_motion_in_another_scene_is_no_duplicate(tmp_path):

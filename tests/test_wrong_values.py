@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy.interpolate import BPoly
+from scipy.spatial.transform import Rotation
 
 import bagmill
 from aligned import Aligned
@@ -104,6 +105,38 @@ def test_a_leap_in_any_unit_is_not_blended(tmp_path, low, turn):
     found = Aligned(record(tmp_path, [joints(t, a=low + 0.7 * t % 1 * turn) for t in ticks(23, 9)]), state_only())
     apart = ((found.values("state.arm")[:, 0] - low) / turn - 0.7 * seconds(found.only) + 0.5) % 1 - 0.5
     assert abs(apart).max() < 0.7 / 23 / 2 + 1e-6
+
+
+@pytest.mark.parametrize("form", ["rotation vector", "millidegrees"])
+def test_a_tool_that_rests_at_its_rotations_seam_stays_in(tmp_path, form):
+    wobble = Rotation.from_rotvec(np.random.default_rng(0).normal(0, 0.003, (201, 3)))
+    turns = wobble * Rotation.from_rotvec([2.2214, -2.2215, 0])
+    angles = turns.as_rotvec() if form == "rotation vector" else 1000 * turns.as_euler("xyz", degrees=True)
+    poses = [
+        joints(t, x=t, **dict(zip("abc", each, strict=True))) for t, each in zip(ticks(50, 4), angles, strict=True)
+    ]
+    assert is_published(tmp_path, state_only(), poses)
+
+
+@pytest.mark.parametrize("unread", [0.0, -np.pi])
+def test_one_value_for_all_joints_is_a_failed_read(tmp_path, unread):
+    state = [joints(t, **(wave(t) if 0.5 < t < 3.98 else dict.fromkeys("abc", unread))) for t in ticks(100, 4)]
+    found = Aligned(record(tmp_path, state), state_only())
+    assert abs(found.values("state.arm") - np.array(list(wave(seconds(found.only)).values())).T).max() < 0.001
+
+
+def test_commands_that_repeat_themselves_while_the_arm_moves_off_keep_the_episode_out(tmp_path):
+    commands = [joints(t, "/command", **wave(min(t, 2.5) + 0.1)) for t in ticks(50, 4)]
+    assert not is_published(tmp_path, COMMANDED, waving(), commands)
+
+
+@pytest.mark.parametrize(("pace", "stays_in"), [(1, True), (0.5, False)])
+def test_a_plan_that_is_run_more_slowly_than_it_says_is_kept_out(tmp_path, pace, stays_in):
+    points = [{"positions": [x, -x], "time_from_start": 2 * x * SECOND} for x in (0, 1)]
+    sent = Sent("/plan", "trajectory_msgs/msg/JointTrajectory", at(0.5), {"joint_names": ["a", "b"], "points": points})
+    state = [joints(t, a=(x := np.clip((t - 0.55) * pace / 2, 0, 1)), b=-x) for t in ticks(50, 5)]
+    profile = state_only() | {"action": {"arm": {"topic": "/plan", "field": "positions"}}}
+    assert is_published(tmp_path, profile, state, [sent]) == stays_in
 
 
 def plan(t, points, stamp=0):

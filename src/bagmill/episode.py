@@ -21,6 +21,7 @@ class Feature:
     source: str  # such as "state.arm", "observations.eef_pose" or "signals.reward"
     dtype: str
     names: tuple[str, ...]
+    is_by_place: bool = False  # its settings go to its values by their place, so another order is not the same
 
     @property
     def group(self) -> str:
@@ -75,14 +76,16 @@ class Layout:
     def to_json(self) -> dict[str, Any]:
         return {
             "rate": str(self.rate),
-            "features": [[each.source, each.dtype, list(each.names)] for each in self.features],
+            "features": [
+                [each.source, each.dtype, list(each.names), *[True] * each.is_by_place] for each in self.features
+            ],
             "views": [[each.name, each.width, each.height, each.is_depth] for each in self.views],
             "is_stepped": self.is_stepped,
         }
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Layout":
-        features = tuple(Feature(source, dtype, tuple(names)) for source, dtype, names in data["features"])
+        features = tuple(Feature(name, dtype, tuple(names), *rest) for name, dtype, names, *rest in data["features"])
         return cls(Fraction(data["rate"]), features, tuple(View(*view) for view in data["views"]), data["is_stepped"])
 
 

@@ -68,7 +68,8 @@ def _are_unset(values: Array) -> Array:
     if not len(edges) or np.count_nonzero(is_read) < 5 or changes[is_read].any(axis=1).mean() < 0.2:
         return np.zeros(len(values), bool)
     leaps = changes[edges] > np.maximum(5 * np.quantile(changes[is_read], 0.9, axis=0), 0.05)
-    return is_alike & bool((np.count_nonzero(leaps, axis=1) >= _LEAST_JOINTS).all())
+    counts = np.count_nonzero(leaps, axis=1)
+    return is_alike & bool(counts.max() >= _LEAST_JOINTS and counts.min() > 1)
 
 
 def _error_codes(readings: Array, time_ns: Times, quantity: Quantity) -> Array:

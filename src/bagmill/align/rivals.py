@@ -26,9 +26,10 @@ def rival_publishers(source: AlignedSource, *, is_stepped: bool = False) -> Iter
     # Frame numbers, counters and flags of an observation may do as they like.
     for series in (each for each in source.series if quantity != "other" or each.values.dtype.kind == "f"):
         for column, found in _disagreements(series, quantity, is_stepped=is_stepped):
+            name = source.names[series.columns[column]]
             reason = (
-                f"{source.name} ({topics}) alternates between two tracks, as when two publishers disagree or a driver errs: "
-                f"{source.names[series.columns[column]]} leaps by up to {abs(found.heights).max():.3g} and back "
+                f"{source.name} ({topics}) alternates between two tracks, as when two publishers disagree or a "
+                f"driver errs: {name} leaps by up to {abs(found.heights).max():.3g} and back "
                 f"{len(found.starts):,} times. If two nodes publish it, record only the one that is in charge."
             )
             starts, ends = series.time_ns[found.starts - 1], series.time_ns[found.ends]

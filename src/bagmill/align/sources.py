@@ -32,6 +32,10 @@ class AlignedSource:
         changed = offsets or self.settings.scale or self.settings.offset or self.settings.resample == "linear"
         return np.dtype(np.float64) if changed or isinstance(self.settings, Command) else np.result_type(*dtypes)
 
+    @property
+    def is_by_place(self) -> bool:
+        return isinstance(self.settings, Source) and self.settings.is_by_place
+
     def per_column(self, key: str, default: float) -> Array:
         given = getattr(self.settings, key, None) or (default,)
         if len(given) not in (1, len(self.names)):

@@ -52,7 +52,8 @@ def align_steps(reading: Reading, profile: Profile, corrections: Corrections, na
 
     groups = ("state", "action", "observations", "signals")
     order = [f"{group}.{part}" for group in groups for part in getattr(profile, group)]
-    features = tuple(Feature(name, values[name].dtype.name, names[name]) for name in order)
+    by_place = {name for name, source in rows.sources.items() if source.is_by_place}
+    features = tuple(Feature(name, values[name].dtype.name, names[name], name in by_place) for name in order)
     cameras = [view.source for view in reading.views]
     final = {name: each[steps] for name, each in values.items() if len(each) > steps and steps in rows.whole_steps}
     episode = Episode(

@@ -122,7 +122,8 @@ class Stepper:
                 if origin in self._kinematics or origin in self._reading.chains:
                     features.append(Feature(name, "float64", POSE_NAMES))
                 else:
-                    features.append(Feature(name, self.sources[origin].dtype.name, self.sources[origin].names))
+                    source = self.sources[origin]
+                    features.append(Feature(name, source.dtype.name, source.names, source.is_by_place))
         return features
 
     def reports(self) -> dict[str, list[Report]]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from bagmill.formats.selection import Member, Selection
 
-_SIDES = ("valid", "train")
+_SIDES = dict.fromkeys(("valid", "val", "validation", "test", "eval"), "valid") | {"train": "train"}
 _SHARES = {"20_percent": 0.2, "50_percent": 0.5}
 _USUAL = ("train", "valid", *(f"{name}{side}" for name in _SHARES for side in ("", "_train", "_valid")))
 _NAME = re.compile(r"(?!(steps|episode_id|episode_metadata|horizon)$)\w[\w.-]{0,127}", re.ASCII)
@@ -20,7 +20,7 @@ def split_of(row: Mapping[str, Any], demonstration: str, valid: float) -> str:
     if not valid:
         return "train"
     given, drawn = _given(row) or (), _draw(demonstration.removesuffix("-0"))  # a capture's first goes by its ID
-    return next((side for side in _SIDES if side in given), "valid" if drawn < valid else "train")
+    return next((side for mask, side in _SIDES.items() if mask in given), "valid" if drawn < valid else "train")
 
 
 def masks_of(row: Mapping[str, Any], demonstration: str, split: str, valid: float) -> tuple[str, ...]:

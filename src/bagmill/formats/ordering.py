@@ -20,8 +20,8 @@ def in_order_of(layout: Layout, models: Sequence[Layout]) -> Layout:
 
 
 def _named_like(feature: Feature, models: Sequence[Layout]) -> Feature:
-    if len(set(feature.names)) < len(feature.names):
-        return feature  # its names do not tell its values apart
+    if feature.is_by_place or len(set(feature.names)) < len(feature.names):
+        return feature  # its values were scaled by their place, or its names do not tell them apart
     names = sorted(feature.names)
     theirs = (each for model in models for each in model.features if each.source == feature.source)
     return replace(feature, names=next((each.names for each in theirs if sorted(each.names) == names), feature.names))

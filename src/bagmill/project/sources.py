@@ -117,6 +117,12 @@ class Source(Stamped, frozen=True):
         return self
 
     @property
+    def is_by_place(self) -> bool:
+        """Whether a list, such as `scale`, goes to values that no `names` puts in order."""
+        lists = (getattr(self, key, None) for key in ("scale", "offset", "initial"))
+        return not self.names and any(isinstance(each, tuple) and len(set(each)) > 1 for each in lists)
+
+    @property
     def is_rate(self) -> bool:
         """Whether these are velocities or forces, which take no joint offset and never wrap around."""
         if self.tf or self.urdf:

@@ -31,12 +31,19 @@ def impossible_motion(part: Part) -> Iterator[Span]:
     yield from _alternation(part, part.values, columns, [(part.source, name) for name in part.names])
     yield from _parked(part, part.values[:, columns])
     for column in np.flatnonzero(part.grippers & ~part.rates & (part.ranges > 0)).tolist():
-        # A gripper may be quick, but not far quicker there and back than it ever closes.
-        found = excursions(part.values, column, 0.3 * part.ranges[column], _LONGEST_EXCURSION)
-        others = np.delete(abs(part.changes[:, column]), np.r_[found.starts - 1, found.ends - 1])
-        if len(found.starts) and np.count_nonzero(others) > 3 and abs(found.heights).min() > 2 * others.max():
-            about = f"{part.names[column]} leaps to {part.values[found.starts[0], column]:.4g} and straight back"
-            yield Span(FLAG, part.source, int(found.starts[0]), int(found.ends[0]), 1.0, about)
+        yield from _gripper_glitch(part, column)
+
+
+def _gripper_glitch(part: Part, column: int) -> Iterator[Span]:
+    """A gripper may be quick, but not far quicker there and back than it ever closes."""
+    found = excursions(part.values, column, 0.3 * part.ranges[column], _LONGEST_EXCURSION)
+    others = np.delete(abs(part.changes[:, column]), np.r_[found.starts - 1, found.ends - 1])
+    if not len(found.starts) or len(others) < 20 or np.count_nonzero(others) <= 3:
+        return
+    is_smooth = np.median(others) <= 0.1 * np.ptp(np.quantile(part.values[:, column], [0.05, 0.95]))
+    if is_smooth and abs(found.heights).min() > 2 * others.max():
+        about = f"{part.names[column]} leaps to {part.values[found.starts[0], column]:.4g} and straight back"
+        yield Span(FLAG, part.source, int(found.starts[0]), int(found.ends[0]), 1.0, about)
 
 
 def impossible_commands(following: Following) -> Iterator[Span]:

@@ -75,6 +75,7 @@ NOTES = {
     "never_commanded": "An action part is never commanded, so `initial` or the measured position stands in.",
     "repeated_frames": "Some pictures are missing or broken, and their neighbours stand in.",
     "resampled": "The set's own rate is not the profile's, so its steps were resampled.",
+    "twin_differs": "A duplicate that stays out has another `exclude`, `success` or task. Check which is right.",
     "unclear_success": "The capture's own `success` is neither true nor false.",
     "uneven_steps": "The set's own timestamps show a stall between two steps.",
 }

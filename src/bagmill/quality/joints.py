@@ -106,12 +106,12 @@ def _follow_rotation_vectors(values: Array) -> None:
     flips = (values[1:] * values[:-1] < -2).any(axis=0)
     for first in (n for n in range(values.shape[1] - 2) if flips[n : n + 3].any()):
         vectors = values[:, first : first + 3]
-        lengths = np.linalg.norm(vectors, axis=1)
-        turned = (np.einsum("ij,ij->i", vectors[1:], vectors[:-1]) < -8) & (
+        lengths: Array = np.linalg.norm(vectors, axis=1)
+        turned: Array = (np.einsum("ij,ij->i", vectors[1:], vectors[:-1]) < -8) & (
             abs(lengths[1:] + lengths[:-1] - math.tau) < 0.3
         )
         if turned.any() and lengths.max() < math.pi + 0.001:
-            is_other = np.cumsum(np.append(False, turned)) % 2 == 1
+            is_other: Array = np.cumsum(np.append(False, turned)) % 2 == 1
             # A state and its command must choose the same way round, whichever they begin in.
             is_other ^= vectors[turned.argmax()] @ (1, 0.7, 0.3) < 0
             vectors[is_other] *= (1 - math.tau / np.maximum(lengths[is_other], 1e-9))[:, None]

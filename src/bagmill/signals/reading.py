@@ -179,10 +179,6 @@ def _summary(problems: list[str], recording: Recording) -> str:
         return "it has no messages: the recorder heard no topic. Check the topics that it is told to record."
     if not recording.channels:
         return f"it is damaged, and nothing in it can be read: {recording.damage[0]}. Copy it from the robot again."
-    damage = (
-        f"The file is {'incomplete' if recording.is_cut else 'damaged'} ({recording.damage[0]}). "
-        if recording.damage
-        else ""
-    )
+    damage = f"The file is incomplete or damaged ({listed(recording.damage, 1)}). Copy it again. Of what is left, "
     others = f" ({len(problems) - 1} more sources have a problem.)" if len(problems) > 1 else ""
-    return damage + problems[0] + others
+    return damage * bool(recording.damage) + problems[0] + others

@@ -43,6 +43,7 @@ class Comparison:
         for numbers in robots.values():
             self._mark_duplicates(numbers)
         self._mark_copies(stepped)
+        self._mark_differing_twins()
         for numbers in tasks.values():
             numbers = [each for each in numbers if each not in self.twins]
             if len(numbers) >= LEAST_EPISODES:
@@ -127,6 +128,16 @@ class Comparison:
             start_s, end_s = (round((each - first_ns) / SECOND, 4) for each in (found.start_ns, found.end_ns))
             detail = f"{share:.0%} of its moments are also in {self.title(twin)}."
             self.findings[number].append(Finding("duplicate", source, start_s, end_s, share, detail))
+
+    def _mark_differing_twins(self) -> None:
+        """A take that was excluded or corrected must not come back unseen through its copy."""
+        labels = self._ledger["_is_excluded", "success", "task"]
+        for number, twin in self.twins.items():
+            pairs = zip(labels.row(number), labels.row(twin), strict=True)
+            if not labels[twin, 0] and any(ours is not None and ours != theirs for ours, theirs in pairs):
+                detail = f"Its duplicate {self.title(number)} has another `exclude`, `success` or task."
+                end_s = round(self._ledger[twin, "duration_s"], 4)
+                self.findings[twin].append(Finding("twin_differs", None, 0.0, end_s, None, detail))
 
     def _mark_outliers(self, numbers: list[int]) -> None:
         layout, durations_s = self._layouts[numbers[0]], self._ledger["duration_s"].gather(numbers).to_list()

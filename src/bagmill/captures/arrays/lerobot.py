@@ -22,7 +22,7 @@ from bagmill.captures.arrays.contents import (
     translated,
 )
 from bagmill.captures.arrays.excerpt import Excerpt
-from bagmill.captures.arrays.facts import is_exported, labels_in, metadata_text
+from bagmill.captures.arrays.facts import is_exported, labels_in, metadata_text, parsed
 from bagmill.captures.arrays.parquet import read_parquet
 from bagmill.captures.arrays.video_file import video_frames
 from bagmill.errors import CaptureError
@@ -67,10 +67,13 @@ def list_episodes(folder: Path, files: Collection[str]) -> Iterator[Excerpt]:
                 is_whole = False  # other episodes have this camera, so its file may be on its way
         own = [str(each) for each in row.get("tasks") or ()]
         where = {"episode": index if is_packed else None, "length": row.get("length"), "videos": videos}
-        where |= {"names": names, "tasks": {numbers[each]: each for each in own or numbers if each in numbers}}
+        # Trainers take the text from the list of tasks, where it may have been corrected since.
+        texts = own if own and all(each in numbers for each in own) else numbers
+        where |= {"names": names, "tasks": {numbers[each]: each for each in texts}}
         where["unread"] = {key: _DEPTH if cameras[key] else _ABSENT for key in cameras if key not in videos}
         where |= {"contested": contested[index]} if index in contested else {}
         labels = labels_in({name: each for name, each in row.items() if not _BOOKKEEPING.fullmatch(name)})
+        labels |= {} if is_exported(row) else _standing(info, index)
         where["first_task"] = None if is_exported(row) else next(iter(own), "")
         paths = list(dict.fromkeys([data, *(path for path, _ in videos.values())]))
         yield Excerpt("lerobot", f"episode_{index:06d}", paths, where, labels, fps, is_whole)
@@ -105,6 +108,15 @@ def read_episode(folder: Path, excerpt: Excerpt, stack: ExitStack) -> Contents:
         if task := where["tasks"].get(str(index), where["first_task"]):
             labels = {"task": task, "instruction": task} | labels
     return Contents(topics, labels, steps, excerpt.fps, unread=contents.unread | where["unread"])
+
+
+def _standing(info: dict[str, Any], episode: int) -> dict[str, Any]:
+    """The labels that the set as a whole gives an episode: its split, and whether its recorder discarded it."""
+    splits = {name: re.fullmatch(r"(\d+):(\d+)", str(span)) for name, span in parsed(info.get("splits")).items()}
+    masks = [name for name, span in splits.items() if span and int(span[1]) <= episode < int(span[2])]
+    discarded = info.get("discarded_episode_indices")
+    labels: dict[str, Any] = {"masks": masks} if splits.keys() - {"train"} else {}
+    return labels | ({"exclude": True} if isinstance(discarded, list) and episode in discarded else {})
 
 
 def _contested(rows: list[dict[str, Any]], cameras: Collection[str], slack_s: float) -> dict[int, dict[str, int]]:
