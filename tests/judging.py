@@ -53,7 +53,7 @@ def _errors(drawn, rows):
     t, sent, step = state[:, -1], action[:, -1], 1 / drawn.fps
     # A straight line between two samples cuts a curve's corner, and more so where up to three are missing.
     period = 1 / drawn.state_hz
-    bridged = 4 * max(period, step) if {"bad state", "lost joints"} & set(faults) else period
+    bridged = 4 * max(period, step) if {"bad state", "lost joints", "second state"} & set(faults) else period
     bend = 6 * bridged**2 / 8 + 0.003
     shown = np.array([rig.time_shown(each) for each in rows["images/top"]])
     # A neighbour stands in for up to two lost frames or steps. A camera on its own clock keeps its transport delay.

@@ -12,6 +12,7 @@ from bagmill.units import SECOND
 
 _LONGEST_CYCLE_NS = SECOND * 11 // 10  # a longer silence says nothing of the pace
 _CLOSE = 0.25  # of the mean period
+_JITTER_NS = SECOND // 250
 _MOST_COMPARED = 10_000
 
 
@@ -41,12 +42,20 @@ def _spread(time_ns: Times, values: Array) -> Times:
     # A wait that is too long for its samples has lost some, and stays a gap.
     spacing = np.where((waits > 0) & (waits < 1.5 * period * counts), waits / counts, period)
     ahead = np.repeat(lasts, counts) - np.arange(len(time_ns))
-    ends = time_ns[lasts]
-    if is_close.mean() > 0.5 and len(lasts) > 2 and waits[-1] > period * (counts[-1] + 1):
-        # The sender stopped before its last burst was full.
-        ends[-1], spacing[-1] = ends[-2] + round(period * counts[-1]), period
-    spread = np.repeat(ends, counts) - (ahead * np.repeat(spacing, counts)).round().astype(np.int64)
+    spread = np.repeat(time_ns[lasts], counts) - (ahead * np.repeat(spacing, counts)).round().astype(np.int64)
+    is_short = (waits - period * counts > max(1.5 * period, _JITTER_NS)) & (is_close.mean() > 0.5 and len(lasts) > 2)
+    for last, count in zip(lasts[is_short].tolist(), counts[is_short].tolist(), strict=True):
+        first, kept = last - count + 1, _before_loss(values, last - count, last)
+        paced = (np.arange(1, count + 1) * period).round().astype(np.int64)
+        spread[first : last + 1] = np.r_[time_ns[first - 1] + paced[:kept], time_ns[last] - paced[-1] + paced[kept:]]
     return np.asarray(np.minimum(spread, time_ns))
+
+
+def _before_loss(values: Array, previous: int, last: int) -> int:
+    """How many of a short burst's samples come before those that it lacks, which were where the values leap."""
+    changes = np.nan_to_num(abs(np.diff(np.asarray(values[previous : last + 2], float), axis=0))).sum(axis=1)
+    # Without a leap they follow on, as when the sender stopped before its last burst was full.
+    return int(np.append(changes[: last - previous], 2 * changes[-1]).argmax())
 
 
 def _are_successive(values: Array, is_close: Array) -> bool:

@@ -82,9 +82,10 @@ class Computer:
         """Its times on this clock, and how much later than this clock's own samples it arrives, if that is steady."""
         times = self.clock.times_of(publisher.track.log_ns, publisher.stamp)
         arrived = np.maximum.accumulate(self.clock.from_log(publisher.track.log_ns))
-        # A backlog that never clears looks like a step too, but leaves the stamps even.
-        if any(step.in_stamps or step.lag_change_ns > SECOND for step in find_steps(arrived, times)):
-            return times, None
+        for row, change, in_stamps in find_steps(arrived, times):
+            # A backlog that never clears looks like a step too, but leaves the stamps even, and begins with a wait.
+            if in_stamps or change > min(SECOND, 2 * int(np.diff(publisher.track.log_ns[row - 1 : row + 1])[0])):
+                return times, None
         lag = fit_envelope(arrived, times)
         delayed = lag.kind == "uneven" or (publisher.camera and is_queueing(lag)) or self.clock.is_simulated
         # Delays only add, so a lag that keeps falling below this clock's is another clock's.

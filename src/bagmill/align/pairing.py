@@ -6,7 +6,7 @@ import numpy as np
 
 from bagmill.align.series import Series
 from bagmill.align.sources import AlignedSource
-from bagmill.episode import Array
+from bagmill.episode import Array, Times
 
 _SHARED = 0.6  # of the stamps, which no two cameras that run apart have in common to the nanosecond
 _SAME_RATE = 1.25
@@ -40,9 +40,18 @@ def _shift(ours: Series, theirs: Series) -> int:
     return int(np.median(ours.time_ns[own] - theirs.time_ns[other]))
 
 
+def _partner_times(series: Series, other: Series) -> tuple[Times, Array]:
+    """Each frame's time, as its partner has it, and whether it has one. A coarse clock gives several one stamp."""
+    nearest = np.searchsorted(other.time_ns[:-1] + np.diff(other.time_ns) // 2, series.time_ns)
+    is_near = abs(other.time_ns[nearest] - series.time_ns) < other.period_ns / 2
+    has_partner = is_near & (other.original_ns[nearest] == series.original_ns)
+    return np.where(has_partner, other.time_ns[nearest], series.time_ns), has_partner
+
+
 def _in_step(group: list[AlignedSource]) -> list[AlignedSource]:
     streams = [each.series[0] for each in group]
     streams = [replace(each, time_ns=each.time_ns + _shift(streams[0], each)) for each in streams]
+    streams = [replace(each, time_ns=_partner_times(each, streams[0])[0]) for each in streams]
     found = []
     for camera, stream in zip(group, streams, strict=True):
         kept = np.ones(len(stream.time_ns), bool)
@@ -51,6 +60,6 @@ def _in_step(group: list[AlignedSource]) -> list[AlignedSource]:
             after = np.searchsorted(partner.time_ns, stream.time_ns)
             silences = np.diff(partner.time_ns, prepend=0, append=np.iinfo(np.int64).max)[after]
             is_running = (after > 0) & (silences <= (camera.settings.max_gap_s or 0) * 1e9 + 4.5 * partner.period_ns)
-            kept &= _is_in(stream, partner) | ~is_running
+            kept &= _partner_times(stream, partner)[1] | ~is_running
         found.append(replace(camera, series=[stream.take(kept)]))
     return found

@@ -35,7 +35,7 @@ def rival_publishers(source: AlignedSource, *, is_stepped: bool = False) -> Iter
             starts, ends = series.time_ns[found.starts - 1], series.time_ns[found.ends]
             is_first = np.append(True, starts[1:] - ends[:-1] > _CROSSING_NS)
             for start, end in zip(starts[is_first].tolist(), ends[np.roll(is_first, -1)].tolist(), strict=True):
-                yield Defect("impossible_values", source.name, start, end, reason)
+                yield Defect("impossible_values", source.name, start - _CROSSING_NS, end + _CROSSING_NS, reason)
 
 
 def _disagreements(series: Series, quantity: Quantity, *, is_stepped: bool) -> Iterator[tuple[int, Excursions]]:

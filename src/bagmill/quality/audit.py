@@ -110,9 +110,11 @@ def _left_behind(
 
 def _parked(part: Part, joints: Array) -> Iterator[Span]:
     """Again and again it leaps to the very same pose, and from there back to where the robot moves."""
-    if joints.shape[1] < 2:
+    changes = abs(np.diff(joints, axis=0))
+    columns = changes.max(axis=0, initial=0) > 0.2 * part.usual_range
+    if np.count_nonzero(columns) < 2:
         return
-    changes = abs(np.diff(joints, axis=0)).max(axis=1)
+    joints, changes = joints[:, columns], changes.max(axis=1)
     leaps = np.flatnonzero(changes > 0.2 * part.usual_range)
     if len(leaps) < 3:
         return

@@ -103,11 +103,11 @@ def is_gripper_part(source: str, names: tuple[str, ...]) -> bool:
 
 def _follow_rotation_vectors(values: Array) -> None:
     """In place. One that passes half a turn is written the other way round, and here goes on past it."""
-    flips = (values[1:] * values[:-1] < -2).any(axis=0)
+    flips = np.asarray((values[1:] * values[:-1] < -2).any(axis=0))
     for first in (n for n in range(values.shape[1] - 2) if flips[n : n + 3].any()):
         vectors = values[:, first : first + 3]
-        lengths: Array = np.linalg.norm(vectors, axis=1)
-        turned: Array = (np.einsum("ij,ij->i", vectors[1:], vectors[:-1]) < -8) & (
+        lengths = np.linalg.norm(vectors, axis=1)
+        turned = (np.einsum("ij,ij->i", vectors[1:], vectors[:-1]) < -8) & (
             abs(lengths[1:] + lengths[:-1] - math.tau) < 0.3
         )
         if turned.any() and lengths.max() < math.pi + 0.001:
