@@ -170,7 +170,8 @@ def _write_set(drawn, folder):
     extra = drawn.choose([3, 8]) if "extra frames" in faults else 0
     # Frames from before the first row come first, and nothing in the file says so.
     shown = {number: (number - extra) / rate % 100 for number in [*frames.tolist(), *range(len(t), len(t) + extra)]}
-    kept = ~_stretch(drawn, t, 0.9, 1.2) | (t == t[-1]) if "lost rows" in faults else np.ones(len(t), bool)
+    kept = ~_stretch(drawn, t, 0.9, 1.2) if "lost rows" in faults else np.ones(len(t), bool)
+    kept[-1] |= np.count_nonzero(~kept) > 8  # a shorter stall is by design only flagged
     stated = rate * drawn.choose([0.5, 2, 1.2]) if "stated rate" in faults else rate
     columns = {name: each[kept] for name, each in columns.items()}
     writer = {"aloha": _write_aloha, "csv": _write_tables, "parquet": _write_tables}.get(

@@ -36,10 +36,17 @@ def lost_commands(
         row + first for first, [part] in neighbours(times) for row in np.flatnonzero(np.diff(part) > limit).tolist()
     ]
     rows += [len(times) - 1] * bool(end_ns - times[-1] > limit)
-    rows = [row for row in rows if _was_steady(times[max(0, row - _LONG_STREAM) : row + 1], limit)]
+    rows = [row for row in rows if _was_steady(_stream_by(times, row), limit)]
     if rows:
         robot = _Robot(command, series, commands, state)
         yield from (row for row in rows if robot.moves_on(row, min([*times[row + 1 : row + 2].tolist(), end_ns])))
+
+
+def _stream_by(times: Times, row: int) -> Times:
+    """The commands up to a silence. If it had hardly begun, those after it, as if time ran backwards."""
+    if 1 < row < _STEADY - 1:
+        return -times[row + 1 : row + 2 + _LONG_STREAM][::-1]
+    return times[max(0, row - _LONG_STREAM) : row + 1]
 
 
 def _was_steady(times: Times, limit: int) -> bool:
@@ -94,7 +101,7 @@ class _Robot:
             # A slow servo makes the fit see an offset, so a command in the joint's own unit is also taken as it is.
             as_given = self._leaves(joints, lately) | (abs(self._gains - 1) > 0.3)
             return bool((self._leaves(joints, lately * self._gains + self._offsets) & as_given).any())
-        return not self._may_drive_on(row) and self._keeps_moving(row, times, found)
+        return row >= _STEADY - 1 and not self._may_drive_on(row) and self._keeps_moving(row, times, found)
 
     def _leaves(self, joints: Array, targets: Array) -> Array:
         """Whether each joint goes further from its last command than the way there, or an overshoot, explains."""

@@ -42,7 +42,7 @@ def interpolate(series: Series, grid: Times, quaternions: Sequence[int], turns: 
     values -= (wraps & (share > 0) & (abs(values) > turns / 2)) * np.sign(values) * turns
     leaps = _leaps(series, before, abs(change), is_rate=is_rate) & ~wraps
     # A rotation that is written the other way negates its small numbers too, and one may pass zero just then.
-    is_negated = start * end < 0
+    is_negated = np.sign(start) * np.sign(end) < 0
     [rows] = np.nonzero((leaps | wraps).any(axis=1) & (is_negated.sum(axis=1) > 1) & (not is_rate))
     leaps[rows] |= sliding_window_view(np.pad(is_negated[rows], ((0, 0), (1, 1))), 3, axis=1).any(axis=2)
     values = np.where(leaps, np.where(share <= 0.5, start, end), values)

@@ -17,7 +17,7 @@ _LEAST_SHARE = 0.02  # of the part's travel; publishers that differ by less agre
 _AT_ONCE_NS = SECOND // 2  # a longer turn is a take-over
 _CROSSING_NS = 2 * SECOND  # while two tracks cross, no leap shows
 _LONGEST_TURN = 4  # rows
-_SHORT_RUN, _LONG_RUN = 3, 10
+_SHORT_RUNS, _LONG_RUN = {"position": 2, "command": 3}, 10
 
 
 def rival_publishers(source: AlignedSource, *, is_stepped: bool = False) -> Iterator[Defect]:
@@ -75,7 +75,7 @@ def _from_another_topic(series: Series, found: Excursions) -> Array:
 def _in_rhythm(readings: Array, found: Excursions, least: float, quantity: Quantity) -> Array:
     """A publisher has a rate of its own. Noise, contacts and taps on a key have none."""
     regular, usual = np.zeros(len(found.starts), bool), None
-    for side in (np.flatnonzero(found.heights > 0), np.flatnonzero(found.heights < 0)):
+    for side in map(np.flatnonzero, (found.heights > 0, found.heights < 0, found.heights)):
         if len(side) < 3:
             continue
         intervals, heights = np.diff(found.starts[side]), abs(found.heights[side])
@@ -87,9 +87,7 @@ def _in_rhythm(readings: Array, found: Excursions, least: float, quantity: Quant
         is_high = np.minimum(heights[1:], heights[:-1]) > max(30 * usual, 5 * least)
         # A few are enough where they stand far out from a signal that moves, or are too far apart for a hand to time.
         if (usual or np.median(intervals) >= 20) and is_even.mean() > 0.7:
-            regular[
-                side[_in_runs(is_even & is_high, _SHORT_RUN if quantity in ("position", "command") else _LONG_RUN)]
-            ] = True
+            regular[side[_in_runs(is_even & is_high, _SHORT_RUNS.get(quantity, _LONG_RUN))]] = True
     return regular
 
 

@@ -75,8 +75,8 @@ class SteppedSources:
             for name, each in settings.items()
             for signal in [reading.signals[name]]
         }
-        # Resampling would blur a second track, which the audit of the steps otherwise finds.
-        blurred = self.sources.values() if self._is_resampled else ()
+        # The audit of the steps finds a second track, unless resampling blurs it or a piece shows too little of it.
+        blurred = self.sources.values() if (self._is_resampled or self.stalls()) and not self._wrong else ()
         self._defects = [each for source in blurred for each in rival_publishers(source, is_stepped=True)]
         self.first_stamp_ns = int(next(iter(self.sources.values())).series[0].original_ns[0])
 
@@ -128,6 +128,9 @@ class SteppedSources:
         rows = every[self._reading.streams[name].places[track.values[:, 0], 3]]
         stride = max(1, float(np.median(np.diff(every)))) if count > 1 else 1
         wanted = np.arange(steps + int(stride == 1 and abs(every[-1] - steps) < 0.25))
+        if (elapsed := self._stepping.elapsed_ns) is not None:  # a picture from beyond a stall is no neighbour
+            stalled = np.append(0, np.cumsum(np.maximum(np.diff(elapsed) / np.median(np.diff(elapsed)) - STALL, 0)))
+            rows, wanted = (each + np.interp(each, np.arange(steps), stalled) for each in (rows, wanted))
         shown = resample.nearest(rows, wanted)
         away = abs(rows[shown] - wanted) / stride
         lost = np.count_nonzero(away > (0.55 if stride == 1 else 1))
