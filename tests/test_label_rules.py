@@ -10,11 +10,12 @@ import pytest
 
 import rig
 import stored
+from bagmill.catalog.label_layers import settled_labels
 from bagmill.errors import BagmillError, LabelError, ProjectError
 from bagmill.labels import clean_labels
 from bagmill.store.records import LabelEntry, Records, Sidecar, add_labels, now
 from bagmill.store.store import Store
-from lab import Lab
+from lab import Lab, age
 from test_demonstrations import said
 
 
@@ -40,6 +41,42 @@ def ids(lab):
 @pytest.mark.parametrize("word", ["Yes", "y", "WAHR", 1, True, "no", "FALSCH", 0.0, "n/a", None])
 def test_exclude_takes_the_words_that_success_takes(word):
     assert clean_labels({" EXCLUDE": word}) == {"exclude": clean_labels({"success": word})["success"]}
+
+
+def test_yes_and_no_are_read_in_the_languages_of_true_and_false():
+    words = ["Ja", "oui", "Sí", "sim", "nein", "NON", "não", "nee"]
+    assert [clean_labels({"success": word})["success"] for word in words] == [True] * 4 + [False] * 4
+
+
+@pytest.mark.parametrize(
+    ("given", "success", "exclude"),
+    [
+        ({"excluded": True}, None, True),
+        ({"Exlude": "yes", "sucess": "no"}, False, True),
+        ({"is_excluded": 1, "successful": False}, False, True),
+        ({"labels": {"Exclude": "blurry", "success": False}}, False, True),
+        ({"metadata": {"excluded": True}}, None, True),
+        ({"excluded": True, "exclude": False}, None, False),
+        ({"include": True, "excludes": "/rosout", "unsuccessful": True, "access": True, "successes": 1}, None, None),
+        ({"depth": {"exclude": True}, "calibration": {"success": True}, "successor": 1}, None, None),
+    ],
+)
+def test_a_verdict_counts_under_a_misspelt_name_or_among_nested_labels(given, success, exclude):
+    labels, _ = settled_labels(given)
+    assert (labels.get("success"), labels.get("exclude"), given.keys() <= labels.keys()) == (success, exclude, True)
+
+
+def test_a_retake_takes_no_verdict_from_the_label_file_that_was_left_behind(lab):
+    record(lab, "a.mcap"), record(lab, "b.mcap")
+    (lab.source / "a.yaml").write_text("{task: pick, exclude: true, success: false}")
+    (lab.source / "b.yaml").write_text("{exlude: true, labels: {task: pick, success: false}}")
+    for path in lab.source.iterdir():
+        age(path)
+    report = lab.stages()
+    assert (report.datasets["all"].kept_out, report.misspelt) == ({"exclude": 2}, {"exlude": "exclude"})
+    record(lab, "a.mcap", "b.mcap")
+    assert lab.stages().datasets["all"].kept_out == {"exclude": 2}
+    assert lab.manifest().select("task", "success").rows() == [("pick", None)] * 2
 
 
 def test_exclude_keeps_an_episode_out_from_every_source(lab):
@@ -141,14 +178,15 @@ def test_an_emptied_metadata_file_fails_its_tables_until_it_is_back(tmp_path):
         assert lab.episodes()["success"].to_list() == [False]
 
 
-def test_a_label_file_for_many_episodes_gives_success_only_to_those_without(tmp_path):
+def test_a_label_file_for_many_episodes_gives_a_verdict_only_to_those_without(tmp_path):
     with h5py.File(stored.add_robomimic(tmp_path / "arm/lift.hdf5", [3, 3, 3], camera=False), "a") as file:
         file["data/demo_0"].attrs["success"], file["data/demo_1"].attrs["success"] = False, "partly"
+        file["data/demo_0"].attrs["exclude"] = True
     lab = stored.drafted(tmp_path)
     lab.profile.pop("success", None)
-    (lab.source / "lift.json").write_text('{"success": true, "operator": "ann"}')
+    (lab.source / "lift.json").write_text('{"success": true, "exclude": false, "operator": "ann"}')
     assert list(column(lab, "success").values()) == [False, None, True]
-    assert set(lab.episodes()["operator"]) == {"ann"}
+    assert lab.episodes().select("operator", "exclude").rows() == [("ann", True), ("ann", False), ("ann", False)]
     lab.mill.label("lift.hdf5/demo_0", success=True)
     assert column(lab, "success")["lift.hdf5/demo_0"] is True
 
@@ -158,7 +196,7 @@ def test_so_it_is_for_a_bag_of_many_demonstrations_whose_topics_may_also_exclude
     marks += said("/success", (1.6, False)) + said("/discard", (0.1, "n"), (3, "Y"))
     messages = rig.Rig(seconds=4.2, joints_hz=30, cameras=()).messages() + marks
     rig.write(lab.source / "a.mcap", sorted(messages, key=lambda each: each.log_ns))
-    (lab.source / "a.yaml").write_text("success: true")
+    (lab.source / "a.yaml").write_text("{success: true, exclude: false}")
     lab.profile["episodes"] = {"by": "topic", "topic": "/rec"}
     lab.profile["labels"] = {"success": {"topic": "/success"}, "Exclude": {"topic": "/discard"}}
     lab.stages()

@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from bagmill.errors import LabelError
@@ -18,9 +19,11 @@ RECORDED_AT = "recorded_at"
 _TRUTH = {
     **dict.fromkeys(["true", "t", "yes", "y", "1", "1.0", "success", "succeeded", "pass", "ok"], True),
     **dict.fromkeys(["false", "f", "no", "n", "0", "0.0", "failure", "failed", "fail"], False),
-    # What spreadsheets write in German, French, Spanish, Italian, Portuguese and Dutch.
+    # What spreadsheets and people write in German, French, Spanish, Italian, Portuguese and Dutch.
     **dict.fromkeys(["wahr", "vrai", "verdadero", "vero", "verdadeiro", "waar"], True),
     **dict.fromkeys(["falsch", "faux", "falso", "onwaar"], False),
+    **dict.fromkeys(["ja", "oui", "sí", "sì", "si", "sim"], True),
+    **dict.fromkeys(["nein", "non", "não", "nao", "nee"], False),
     **dict.fromkeys(["", "null", "none", "unknown", "n/a", "na", "nan", "?"], None),
 }
 _RECORDED_AT = re.compile(r"recorded[ _-]?at", re.IGNORECASE)
@@ -54,6 +57,7 @@ def as_text(value: object) -> str:
     )
 
 
+@lru_cache(maxsize=4096)
 def label_name(key: str) -> str:
     name = _storable(key)
     if name.lower() in STANDARD_LABELS or name.lower() == "exclude":

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from bagmill.catalog.credentials import WITHHELD, without_credentials
+from bagmill.catalog.meant_labels import meant_labels
 from bagmill.errors import LabelError
 from bagmill.labels import RECORDED_AT, Labels, clean_labels, label_name
 from bagmill.store.records import LabelEntry
@@ -17,6 +18,13 @@ _IF_UNCLEAR = {"success": None, "exclude": True}
 
 def settled_labels(found: Labels, *, typed: bool = True, by_hand: bool = False) -> tuple[Labels, list[str]]:
     """For labels that can no longer be edited, in a capture or a record. Also the names of the credentials left out."""
+    labels = _cleaned(found, typed=typed)
+    if meant := meant_labels(labels):
+        labels |= _cleaned(meant, typed=True)
+    return without_credentials(labels, by_hand=by_hand)
+
+
+def _cleaned(found: Labels, *, typed: bool) -> Labels:
     try:
         labels = clean_labels(found, typed=typed)
     except LabelError:
@@ -25,7 +33,7 @@ def settled_labels(found: Labels, *, typed: bool = True, by_hand: bool = False) 
         for key, value in unclear.items():
             name = label_name(key)
             labels |= {name: _IF_UNCLEAR[name]} | clean_labels({f"{name}_as_recorded": value})
-    return without_credentials(labels, by_hand=by_hand)
+    return labels
 
 
 def entry_labels(entry: LabelEntry) -> tuple[Labels, list[str]]:

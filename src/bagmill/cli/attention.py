@@ -107,8 +107,13 @@ def _late_cameras(report: Report, option: str) -> Iterator[Section]:
 
 def _guesses(report: Report) -> Iterator[Section]:
     noted = {flag: number for flag, number in report.flagged.items() if flag in NOTES}
-    if noted:
-        yield "Guesses:", [f"{flag}, in {count(number, 'episode')}: {NOTES[flag]}" for flag, number in noted.items()]
+    lines = [f"{flag}, in {count(number, 'episode')}: {NOTES[flag]}" for flag, number in noted.items()]
+    lines += [
+        f"Where the label `{name}` is true or false, it is taken for `{verdict}`."
+        for name, verdict in report.misspelt.items()
+    ]
+    if lines:
+        yield "Guesses:", lines
 
 
 def _gone(report: Report) -> Iterator[Section]:

@@ -5,6 +5,8 @@ from dataclasses import replace
 
 import polars as pl
 
+from bagmill.catalog.meant_labels import verdict_meant_by
+from bagmill.catalog.schema import EPISODE_COLUMNS
 from bagmill.errors import StoreError
 from bagmill.quality.flags import EXCLUDE, KEPT_OUT
 from bagmill.stages.publishing.loss import held_captures
@@ -22,6 +24,8 @@ def note_attention(run: Run) -> None:
     partial = table.lazy().filter("partial", status="ok").select("episode_id", _TITLE, "reason").reverse()
     report.losses = [LeftOut(*row) for row in partial.collect().iter_rows()]
     report.late_cameras = _late_cameras(table) if "camera_latency" in report.flagged else []
+    others = (name for name in table.columns if name not in EPISODE_COLUMNS)
+    report.misspelt = {name: verdict for name in others if (verdict := verdict_meant_by(name))}
     for name, outcome in report.datasets.items():
         plan = run.plans.datasets[name]
         report.datasets[name] = replace(

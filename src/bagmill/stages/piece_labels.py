@@ -39,10 +39,12 @@ def labels_of_pieces(survey: Survey, state: CaptureState) -> Iterator[PieceLabel
         ]
     for piece in state.pieces:
         (own, own_credentials), from_file, filed_at = settled_labels(piece.labels), filed, given.filed_at(capture.id)
-        if is_shared and (own.get("success") is not None or _UNCLEAR in own):
+        if is_shared:
             # A file that describes many episodes knows less of how this one went than the episode does.
-            from_file = {name: value for name, value in filed.items() if name != "success"}
-            filed_at.pop("success", None)
+            judged = ["success"] * (own.get("success") is not None or _UNCLEAR in own)
+            judged += ["exclude"] * (own.get("exclude") is True)
+            from_file = {name: value for name, value in filed.items() if name not in judged}
+            filed_at = {name: at for name, at in filed_at.items() if name not in judged}
         labels = overlaid(defaults | recorded | own, from_file) | ({} if piece.holds_end else {"success": None})
         labels = with_entries(labels, entries, piece.log_span_ns, holds_end=piece.holds_end, filed_at=filed_at)
         is_unclear = labels.get("success") is None and _UNCLEAR in recorded | own

@@ -68,6 +68,8 @@ class Report:
     unreachable: dict[str, str] = field(default_factory=dict)  # by robot
     absent: dict[str, str] = field(default_factory=dict)  # archived in place, and changed or gone
     ignored: dict[str, str] = field(default_factory=dict)  # files that are no capture: the reason, by robot and name
+    credentials: dict[str, str] = field(default_factory=dict)  # by capture or calibration file, what was not published
+    misspelt: dict[str, str] = field(default_factory=dict)  # labels that are taken for `success` or `exclude`
     gone: dict[str, str] = field(default_factory=dict)  # archived, and no longer in their source: the name, by ID
     refused_workers: dict[str, str] = field(default_factory=dict)  # by address
     datasets: dict[str, DatasetOutcome] = field(default_factory=dict)

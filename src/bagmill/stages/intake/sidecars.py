@@ -10,6 +10,7 @@ from pathlib import Path
 
 from bagmill.captures.discovery import Found
 from bagmill.captures.names import stem
+from bagmill.catalog.label_layers import settled_labels
 from bagmill.catalog.sidecars import kept_text, read_sidecars, shown_problem
 from bagmill.errors import LabelError
 from bagmill.labels import RECORDED_AT, Labels
@@ -23,6 +24,7 @@ from bagmill.store.records import Sidecar, now
 from bagmill.yaml_files import MAX_BYTES
 
 _READ_AT_ONCE = 8
+_OF_ONE_ATTEMPT = {"success", "exclude", RECORDED_AT}
 
 
 def label_files_of(survey: Survey, view: SourceView) -> LabelFiles:
@@ -128,7 +130,11 @@ def _keep(run: Run, sidecar: Sidecar, namesakes: list[str]) -> None:
             )
         else:
             # They were left behind. They may describe a series, but not when this attempt was or how it went.
-            kept = {name: each for name, each in sidecar.labels.items() if name not in ("success", RECORDED_AT)}
+            kept = {
+                name: value
+                for name, value in (sidecar.labels | settled_labels(sidecar.labels)[0]).items()
+                if _OF_ONE_ATTEMPT.isdisjoint(settled_labels({name: value})[0])
+            }
             sidecar = replace(sidecar, labels=kept)
     if last is None or (last.files, last.labels) != (sidecar.files, sidecar.labels):
         records.add_sidecar(sidecar)
