@@ -7,7 +7,7 @@ import pytest
 
 import rig
 import stored
-from bagmill.catalog.credentials import without_credentials
+from bagmill.catalog.credentials import holds_credential, without_credentials
 from bagmill.draft.overview import take_overview
 from bagmill.errors import LabelError
 from bagmill.labels import clean_labels
@@ -30,7 +30,7 @@ TOKENS += [
     [
         *("api_key", "apiKey", "APIKEY", "X-Api-Key", "WANDB_API_KEY", "api_key_prod", "key", "aws_access_key_id"),
         *("password", "db.passwd", "wifi_pass", "passphrase", "hf_token", "authToken", "token", "secret"),
-        *("client_secret", "AWS_SECRET_ACCESS_KEY", "credentials", "Authorization"),
+        *("client_secret", "AWS_SECRET_ACCESS_KEY", "credentials", "Authorization", "cookie"),
     ],
 )
 def test_a_credential_is_known_by_its_name(name):
@@ -49,6 +49,12 @@ def test_a_credential_is_known_by_its_name(name):
         f"upload:\n  password: {PLANTED}\n",
         f"{{'api_key': '{PLANTED}'}}",
         ["--token", PLANTED],
+        f"sshpass -p {PLANTED} scp a b",
+        f"mysql -u root -p{PLANTED}",
+        f"curl -u ann:{PLANTED} upload.example",
+        f"Cookie: id={PLANTED}; theme=dark",
+        "user: ann password: hunter host: db",
+        "the wifi password: hunter",
     ],
 )
 def test_a_credential_is_known_by_its_shape_under_any_name(value):
@@ -70,7 +76,37 @@ def test_ordinary_labels_stay():
     labels |= {"commit": "9fceb02d0ae598e95dc970b74767f19372d61af8", "docs": "https://wiki.example:8080/a@b?page=2"}
     labels |= {"task": "pick up the token: red", "instruction": "turn the key", "objects": ["key", "token", "secret"]}
     labels |= {"scene": "desk-with-sk-lamp-and-a-long-name", "login": "sftp://robot@arm-2/bags", "passes": 12000}
+    labels |= {"prompt": "type the password: then press enter", "cookie": "chocolate", "copy": "ssh -p 22 arm"}
+    labels |= {"cmd": "docker run -u 1000:1000 -p 80:80 arm python -u rec.py --ros-args -p fps:=30"}
     assert without_credentials(labels) == (labels, [])
+
+
+def test_one_is_found_in_a_file_of_any_format():
+    texts = [
+        '{"auth": ["ann", "%s"]}',
+        "# token=%s\ntool: [0, 0, 1]",
+        "[db]\npwd = %s",
+        "<a><password>%s</password></a>",
+    ]
+    texts += ["- {name: api_key, value: %s}", "\0\1api_key=%s\0"]
+    contents = [(text % PLANTED).encode(encoding) for text in texts for encoding in ("utf-8", "utf-16")]
+    assert all(map(holds_credential, contents))
+    harmless = [b'{"motors": [1, 2]}', b"<robot><link name='key'/></robot>", stored.numbers(0, 9999).tobytes()]
+    assert not any(map(holds_credential, harmless))
+
+
+def test_a_calibration_applies_but_its_files_that_hold_one_are_not_published(tmp_path):
+    lab = Lab(tmp_path, rig.profile(fps=10))
+    lab.record("a.mcap", seconds=1.2, camera_hz=10)
+    lab.calibrate("cal", 1, cameras={"top": {"id": f"rtsp://admin:{PLANTED}@camera.example"}}, latency_s={"top": 0.02})
+    lab.robot["calibrations"][0]["attach"] = ["rig.json", "motors.json"]
+    (lab.root / "rig.json").write_text(json.dumps({"api_key": PLANTED}))
+    (lab.root / "motors.json").write_text("[1, 2]")
+    for _ in range(2):
+        assert list(lab.stages().credentials) == ["cal.yaml (calibration arm.cal)", "rig.json (calibration arm.cal)"]
+    assert holding(lab, "datasets") == []
+    assert [path.name for path in lab.latest().glob("hdf5/calibrations/*/*")] == ["motors.json"]
+    assert [source["latency_s"] for source in lab.manifest()["sources"][0] if source["latency_s"]] == [0.02]
 
 
 def holding(lab, *folders):
@@ -90,7 +126,8 @@ def test_no_source_of_labels_gets_one_into_the_catalog_an_export_or_a_message(tm
     (lab.source / "a.yaml").write_text(f"api_key: {PLANTED}\nrecorder: {{fps: 30, password: {PLANTED}}}")
     (lab.source / "b.yaml").write_text(f"pwd: {PLANTED}\npwd: {PLANTED}")
     report = lab.stages()
-    assert report.ignored["arm/a.mcap (a label)"].endswith("api_key, camera, hf_token, recorder.password")
+    assert report.ignored == {}
+    assert report.credentials["arm/a.mcap"].endswith("api_key, camera, hf_token, recorder.password")
     assert "duplicate key" in report.failures["arm/b.mcap"]
     with pytest.raises(LabelError, match=r"Leave out password\.$"):
         lab.mill.label("a.mcap", password=PLANTED, scene="sink")

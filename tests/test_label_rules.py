@@ -168,6 +168,18 @@ def test_an_emptied_calibration_is_an_error(lab, content):
         lab.stages()
 
 
+@pytest.mark.parametrize(
+    "content", ["joint_offsets:\n", "tool: [0, 0, 1]\njoint_offsets: # j1", "cameras:\n  top:\n    id:\n", "tool:\n-"]
+)
+def test_so_is_one_that_ends_after_a_key(lab, content):
+    lab.calibrate("cal", 1)
+    (lab.root / "cal.yaml").write_text(content)
+    with pytest.raises(ProjectError, match=r"cal\.yaml, line \d: the file ends where a value is expected"):
+        lab.stages()
+    (lab.root / "cal.yaml").write_text("cameras:\njoint_offsets: {}\n")
+    assert lab.mill.settings().calibrations
+
+
 def test_an_emptied_metadata_file_fails_its_tables_until_it_is_back(tmp_path):
     lab = Lab(tmp_path, {"fps": 10, "state": {"arm": {"topic": "/state", "field": "data"}}}, ["hdf5"], settle_s=0)
     (lab.source / "episode_1.csv").write_text("time,state\n0,1\n0.1,3\n0.2,2\n")

@@ -67,6 +67,15 @@ class Document:
             elif isinstance(node, SequenceNode):
                 pending.extend((child, depth + 1) for child in node.value)
 
+    def unfinished_line(self) -> int | None:
+        """The line of its last key or dash, if no value follows that."""
+        node = self._root
+        while isinstance(node, MappingNode | SequenceNode) and node.value:
+            last, node = node.value[-1] if isinstance(node, MappingNode) else [node.value[-1]] * 2
+            if node.value == "" and str(node.tag).endswith(":null"):
+                return int(last.start_mark.line) + 1
+        return None
+
     def where(self, keys: Sequence[str | int]) -> str:
         """The file and line of the deepest of these nested keys that the file has."""
         node, line = self._root, 0

@@ -2,11 +2,13 @@
 
 import json
 import re
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 from bagmill.labels import Labels
+from bagmill.yaml_files import Document, YamlError
 
 WITHHELD = "(credential)"  # stands for a value in messages and records
 
@@ -22,7 +24,7 @@ _ALWAYS = re.compile(
 _AS_LAST_WORD = re.compile(r"(\bsecrets?|token|\bbearer|\bjwt)$")
 _OF_A_MODEL = re.compile(r"\b(pad|eos|bos|unk|cls|sep|mask|start|end|stop|action|image|special) token$")
 _ABOUT_ONE = re.compile(r" (count|length|len|name|file|path|type|required|prompt|expiry|expires|env|field)$")
-_IF_ODD = re.compile(r"\b(pass|pwd|pw|auth|pat|tokens)$")
+_IF_ODD = re.compile(r"\b(pass|pwd|pw|auth|pat|tokens|cookies?)$")
 _IF_RANDOM = re.compile(r"\b(token|secret|cookie|dsn)s?\b|(?<!episode )(?<!public )(?<!cache )\bkey$")
 
 _WORDS = re.compile(r"[a-z]{1,8}([ -][a-z]{1,8})?")
@@ -31,6 +33,8 @@ _RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+/=~-]{16,}")
 _SHAPES = re.compile(
     r"(?<=://)[^\s/:@]*:(?!\d+/)[^\s@]+(?=@)"  # a URL's user and password
     r"|(?<=[?&])(?i:sig|key|auth|[\w-]*signature)=[^\s&\"']{8,}"
+    # A command's short options: a password after a user or a login, and a user with a password.
+    r"|(?:sshpass|\blogin|(?<= )-u ?[\w@-]+) +-[pP] ?\S+|(?<= )(?:-u|--user)[ =][\w.@-]+:(?!\d+\b)[^\s$]\S*"
     r"|-----BEGIN [A-Z ]*PRIVATE KEY(?s:.*)"
     r"|hooks\.slack\.com/services/\S+|discord(?:app)?\.com/api/webhooks/\S+"
     r"|(?<![A-Za-z0-9])(?:"
@@ -40,11 +44,13 @@ _SHAPES = re.compile(
     r"|(?:[Bb]earer|Basic) (?=[a-z]*[A-Z0-9_.-])[\w.~+/=-]{16,}"
     r")"
 )
-# A setting within a text: in YAML, JSON, a query, the environment or a command line.
+# A setting within a text: in YAML, JSON, XML, a query, the environment or a command line.
 _SETTING = re.compile(
-    r"(?<![\w.-])(?=(?:--(?P<option>[\w-]{1,64}) +|(?P<name>[\w.-]{1,64})[\"']? *(?::=|[:=]) *)"
+    r"(?<![\w.-])(?=(?:--(?P<option>[\w-]{1,64}) +|(?P<name>[\w.-]{1,64})(?:[\"']? *(?::=|[:=]) *|>(?=[^<]+</)))"
     r"[\"']?(?P<value>[^\s\"',;&]+))"
 )
+# What follows its colon is the rest of a sentence, as in "type the password: then press enter".
+_IN_A_SENTENCE = re.compile(r"(?<=[A-Za-z] )[A-Za-z]+: [A-Za-z]+,? [A-Za-z]+\b(?![:=])")
 
 
 def without_credentials(labels: Labels, *, by_hand: bool = False) -> tuple[Labels, list[str]]:
@@ -64,6 +70,18 @@ def masked(message: str) -> str:
     for value in _in_settings(message):
         message = message.replace(value, WITHHELD)
     return _SHAPES.sub(WITHHELD, message)
+
+
+def holds_credential(content: bytes) -> bool:
+    """Of a file in any format. Of one that is no text, the stretches that are."""
+    is_utf16 = content.startswith((BOM_UTF16_LE, BOM_UTF16_BE))
+    text = content.decode("utf-16" if is_utf16 else "utf-8-sig", "replace")
+    if "\0" in text:
+        return _holds_one("\n".join(re.findall(r"[ -~]{12,}", text)))
+    with suppress(YamlError):
+        if without_credentials({"": _nested(text) or Document(content, "").data})[1]:
+            return True
+    return _holds_one(text)
 
 
 def left_out_note(names: str) -> str:
@@ -128,7 +146,7 @@ def _is_named_so(name: str, text: str) -> bool:
     return bool(
         _ALWAYS.search(words)
         or _AS_LAST_WORD.search(words)
-        or (_IF_ODD.search(words) and text != WITHHELD and _ODD.fullmatch(text))
+        or (_IF_ODD.search(words) and text != WITHHELD and _ODD.fullmatch(text.partition("; ")[0]))
         or (_IF_RANDOM.search(words) and _RANDOM.fullmatch(text))
     )
 
@@ -144,7 +162,8 @@ def _holds_one(text: str) -> bool:
 
 def _in_settings(text: str) -> list[str]:
     """In a sentence such as "pick up the token: red", only a value that is no plain word counts."""
-    settings = ((each["option"] or each["name"], each["value"]) for each in _SETTING.finditer(text))
+    found = (match for match in _SETTING.finditer(text) if not _IN_A_SENTENCE.match(text, match.start()))
+    settings = ((match["option"] or match["name"], match["value"]) for match in found)
     return [
         value
         for name, value in settings

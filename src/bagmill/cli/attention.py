@@ -21,6 +21,7 @@ def print_attention(report: Report, project: Path | None) -> None:
     sections = [
         *_left_out(report, option),
         *_ignored(report, option),
+        *_credentials(report),
         *_datasets(report),
         *_late_cameras(report, option),
         *_guesses(report),
@@ -78,6 +79,11 @@ def _ignored(report: Report, option: str) -> Iterator[Section]:
     if report.ignored:
         where = f"`bagmill captures --status ignored{option}` lists all"
         yield f"{count(len(report.ignored), 'file')} ignored ({where}):", _by_reason(list(report.ignored.items()))
+
+
+def _credentials(report: Report) -> Iterator[Section]:
+    if report.credentials:
+        yield "Credentials that were not published:", _by_reason(list(report.credentials.items()))
 
 
 def _datasets(report: Report) -> Iterator[Section]:

@@ -113,6 +113,11 @@ class _Reader:
             document = Document(re.sub(rb"%YAML:[\d.]+|!!opencv-matrix", b"", content), path)
         except YamlError:
             return None
+        if line := document.unfinished_line():
+            raise ProjectError(
+                f"{path}, line {line}: the file ends where a value is expected, as after a full disk or a cut copy. "
+                "Restore it, or remove that line if nothing is to follow."
+            )
         return read_tool_file(document.data, str(path))
 
     def _recognise(self, camera: ToolCamera, count: int) -> str | None:

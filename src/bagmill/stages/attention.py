@@ -15,6 +15,7 @@ from bagmill.stages.report import LateCamera, LeftOut
 from bagmill.stages.run import Run
 
 _TITLE = pl.concat_str("robot", "capture_name", separator="/")
+_WITHHELD = "it holds a credential, so exports have no copy of it. Take the credential out to have one."
 
 
 def note_attention(run: Run) -> None:
@@ -28,6 +29,7 @@ def note_attention(run: Run) -> None:
     report.misspelt = {name: verdict for name in others if (verdict := verdict_meant_by(name))}
     for name, outcome in report.datasets.items():
         plan = run.plans.datasets[name]
+        report.credentials |= dict.fromkeys(_withheld_files(plan), _WITHHELD)
         report.datasets[name] = replace(
             outcome, left_out=left_out(table, plan), failed_checks=_failed_checks(plan), gone=_gone(run, plan)
         )
@@ -64,6 +66,15 @@ def _failed_checks(plan: Plan) -> dict[str, str]:
         checks = plan.latest.checks() if plan.latest else []
         return {check["check"]: check["detail"] for check in checks if not check["passed"]}
     return {}
+
+
+def _withheld_files(plan: Plan) -> list[str]:
+    with suppress(FileNotFoundError, StoreError):
+        calibrations = plan.latest.settings["calibrations"] if plan.latest else {}
+        return [
+            f"{file} (calibration {name})" for name, own in calibrations.items() for file in own.get("withheld", ())
+        ]
+    return []
 
 
 def _gone(run: Run, plan: Plan) -> list[str]:

@@ -66,7 +66,7 @@ def _capture_rows(run: Run) -> Iterator[Row]:
         report.ignored[f"{robot}/{name}"] = why
         yield {"capture_name": name, "robot": robot, "status": "ignored", "reason": why}
     for robot, notes in withheld.items():
-        report.ignored |= {f"{robot}/{name} (a label)": why for name, why in folded_rows(notes).items()}
+        report.credentials |= {f"{robot}/{name}": why for name, why in folded_rows(notes).items()}
 
 
 def catalogued_captures(store: Store) -> dict[str, RowView]:

@@ -3,10 +3,12 @@
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 
 import polars as pl
 
 from bagmill.captures.names import natural_order
+from bagmill.catalog.credentials import masked
 from bagmill.catalog.dates import is_date, period_of
 from bagmill.catalog.schema import COMPARED_COLUMNS, MEASURED_COLUMNS, METRIC_COLUMNS
 from bagmill.catalog.tables import Row, rearranged, table_of
@@ -25,6 +27,8 @@ from bagmill.units import MILLISECOND, to_datetime
 
 # Of datasets: by the run that first saw the capture, then by time, or arrays by name.
 _ORDER = ["arrival", "_set_order", "recorded_at", "capture_name", "episode_id"]
+
+_shown = lru_cache(maxsize=256)(masked)  # a camera's ID may be its URL, with a password
 
 
 def update_ledger(survey: Survey) -> bool:
@@ -68,7 +72,7 @@ def _rows(survey: Survey, state: CaptureState) -> Iterator[Row]:
         "robot": capture.robot,
         "arrival": capture.arrival,
         "fps": float(layout.rate),
-        "camera_ids": json.dumps(cameras, ensure_ascii=False),
+        "camera_ids": json.dumps({name: _shown(each) for name, each in cameras.items()}, ensure_ascii=False),
         **dict.fromkeys((*METRIC_COLUMNS, *MEASURED_COLUMNS, *COMPARED_COLUMNS)),
         **recipe.lineage(),
         "_stamp": survey.stamp(state),

@@ -2,8 +2,10 @@
 
 import os
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
+from bagmill.catalog.credentials import holds_credential, masked
 from bagmill.catalog.tables import to_parquet
 from bagmill.converters import VERSIONS
 from bagmill.errors import DatasetError, StoreError
@@ -19,6 +21,8 @@ from bagmill.store.damage import mark_damage, marked_damage
 from bagmill.store.derived import StoredFile, library_versions
 from bagmill.store.files import beside, move_into_place
 from bagmill.store.inventory import once_published, take_inventory
+
+_is_withheld = lru_cache(maxsize=256)(holds_credential)
 
 
 def publish_datasets(run: Run) -> None:
@@ -55,7 +59,8 @@ def _publish(run: Run, plan: Plan) -> None:
     files = {f"{folder}/{path}": file for folder, held in folders.items() for path, file in held.items()}
     for calibration in _calibrations(run, plan).values():
         # Each format's folder has them, so that a copy of one is complete.
-        for name, file in run.survey.records.keep_files("calibrations", calibration.files).items():
+        harmless = {name: content for name, content in calibration.files.items() if not _is_withheld(content)}
+        for name, file in run.survey.records.keep_files("calibrations", harmless).items():
             files |= {f"{each}/calibrations/{calibration.sha256}/{name}": file for each in folders}
     still_damaged = _mend(run, plan.name, files)
     if plan.latest and published_key(plan.latest) == plan.selection.key and str(plan.latest) not in still_damaged:
@@ -82,6 +87,14 @@ def _calibrations(run: Run, plan: Plan) -> dict[str, Calibration]:
     return {".".join(key): each for key, each in run.project.calibrations.items() if key in used}
 
 
+def _described(calibration: Calibration) -> dict[str, Any]:
+    described = calibration.corrections.model_dump(mode="json", exclude_defaults=True)
+    for camera in (camera for camera in described.get("cameras", {}).values() if "id" in camera):
+        camera["id"] = masked(camera["id"])
+    withheld = [name for name, content in calibration.files.items() if _is_withheld(content)]
+    return described | {"files": calibration.hashes()} | ({"withheld": withheld} if withheld else {})
+
+
 def version_settings(run: Run, plan: Plan) -> dict[str, Any]:
     assert plan.selection is not None
     members, project = plan.selection.members, run.project
@@ -97,10 +110,7 @@ def version_settings(run: Run, plan: Plan) -> dict[str, Any]:
             | {"files": project.named_files[name].hashes()}
             for name in profiles
         },
-        "calibrations": {
-            name: each.corrections.model_dump(mode="json", exclude_defaults=True) | {"files": each.hashes()}
-            for name, each in _calibrations(run, plan).items()
-        },
+        "calibrations": {name: _described(calibration) for name, calibration in _calibrations(run, plan).items()},
         "checks": project.settings.checks.model_dump(mode="json"),
         "converters": VERSIONS,
         "libraries": library_versions(),
