@@ -19,6 +19,7 @@ from bagmill.store.store import Store
 from lab import Lab
 
 ROWS = {"fps": 10, "state": {"arm": {"topic": "/state", "field": "data"}}}
+DATED = ["capture_name", "calibration_id", "recorded_at"]
 FIFTH, AFTERNOON = datetime(2026, 3, 5, tzinfo=UTC), datetime(2026, 3, 5, 14, 30, tzinfo=UTC)
 
 
@@ -45,6 +46,11 @@ def test_a_date_that_could_be_another_is_refused(text):
         period_of(text)
 
 
+def test_a_date_of_an_unset_clock_is_called_so():
+    with pytest.raises(LabelError, match="from 2001 to 2099 is expected"):
+        period_of("1970-01-01")
+
+
 def table(lab, name, first_s=0, seed=0):
     rows = "".join(f"{first_s + n / 10},{each}\n" for n, each in enumerate(stored.numbers(seed, 5)))
     (path := lab.source / name).write_text(f"time,state\n{rows}")
@@ -52,7 +58,7 @@ def table(lab, name, first_s=0, seed=0):
 
 
 def dated(lab):
-    return {name: rest for name, *rest in lab.episodes().select("capture_name", "calibration_id", "recorded_at").rows()}
+    return {name: rest for name, *rest in lab.episodes()[DATED].rows()}
 
 
 def test_a_clock_that_was_never_set_chooses_nothing_and_any_label_dates_it(tmp_path):
@@ -83,6 +89,59 @@ def test_a_clock_that_was_never_set_chooses_nothing_and_any_label_dates_it(tmp_p
         "own.mcap": ["late", FIFTH.replace(day=12)],
     }
     assert lab.captures().filter(capture_name="file.mcap")["recorded_at"].to_list() == [AFTERNOON]
+
+
+def with_jump(lab, name, first_ns, later_ns):
+    rigs = (rig.Rig(start_ns=start_ns, seconds=1.3, joints_hz=30, cameras=()) for start_ns in (first_ns, later_ns))
+    rig.write(lab.source / name, [message for each in rigs for message in each.messages()])
+
+
+def test_a_clock_that_jumps_to_another_calibration_chooses_none_until_the_label_does(tmp_path):
+    lab = Lab(tmp_path, rig.profile(cameras=()), ["hdf5"])
+    lab.calibrate("early", 1)
+    with_jump(lab, "before.mcap", rig.MARCH + rig.DAY, rig.MARCH + 10 * rig.DAY)
+    assert lab.stages().ok, "the jump cannot matter"
+    lab.calibrate("late", 10)
+    with_jump(lab, "forward.mcap", rig.MARCH - 900 * rig.DAY, rig.MARCH + 11 * rig.DAY)
+    with_jump(lab, "back.mcap", rig.MARCH + 12 * rig.DAY, rig.MARCH + 2 * rig.DAY)
+    report = lab.stages()
+    assert (len(report.failures), len(lab.episodes()), lab.versions()) == (3, 0, ["v1"])
+    assert "its clock jumps between 2026-03-02 " in report.failures["arm/before.mcap"]
+    assert "the calibration late holds only from 2026-03-10" in report.failures["arm/before.mcap"]
+
+    for name, day in ("before", 11), ("forward", 12), ("back", 3):
+        lab.mill.label(f"{name}.mcap", recorded_at=f"2026-03-{day:02d}")
+    for _ in range(2):
+        assert lab.stages().ok
+        found = [(name, calibration, at.day) for name, calibration, at in lab.manifest()[DATED].rows()]
+        assert (
+            found
+            == [("before.mcap", "late", 11)] * 2 + [("back.mcap", "early", 3)] * 2 + [("forward.mcap", "late", 12)] * 2
+        )
+        lab.wipe_disposable()
+
+
+def test_so_it_is_where_the_stamps_go_on_through_the_jump(tmp_path):
+    lab = Lab(tmp_path, rig.profile(cameras=()), ["hdf5"])
+    lab.calibrate("early", 1), lab.calibrate("late", 10)
+    messages = rig.Rig(start_ns=rig.MARCH + rig.DAY, seconds=3, joints_hz=30, cameras=()).messages()
+    set_ns = rig.MARCH + rig.DAY + 3 * rig.SECOND // 2
+    late = [each._replace(log_ns=each.log_ns + 10 * rig.DAY * (each.log_ns > set_ns)) for each in messages]
+    rig.write(lab.source / "a.mcap", late)
+    assert "its clock jumps" in lab.stages().failures["arm/a.mcap"]
+
+
+def test_the_label_overrules_only_a_clock_that_jumped(tmp_path):
+    lab = Lab(tmp_path, ROWS, ["hdf5"], settle_s=0)
+    lab.robot["profile"], lab.robot["labels"] = [{"name": "table", "from": "2026-03-05"}], {"recorded_at": "2026-03-11"}
+    lab.calibrate("early", 1), lab.calibrate("late", 10)
+    lab.profile["fps"], change_s = 1, int(FIFTH.replace(day=10).timestamp())
+    times = {"runs_on": range(change_s - 70, change_s + 70), "jumps": [1700000000, *range(change_s, change_s + 5)]}
+    for name, seconds in times.items():
+        rows = zip(seconds, stored.numbers(0, len(seconds)), strict=True)
+        (lab.source / f"{name}.csv").write_text("time,state\n" + "".join(f"{at},{value}\n" for at, value in rows))
+    assert lab.stages().ok
+    assert {name: found[0] for name, found in dated(lab).items()} == {"runs_on.csv": "early", "jumps.csv": "late"}
 
 
 def test_a_day_is_not_enough_where_the_profile_changes_within_it(tmp_path):

@@ -15,7 +15,7 @@ from bagmill.units import EPOCH, SECOND, to_datetime
 # A clock that was never set starts in 1970, or on some boards in 2000. A simulator's starts at zero.
 EARLIEST_NS = 978_307_200 * SECOND  # 2001
 _LATEST_NS = 4_102_444_800 * SECOND  # 2100
-_DAY_NS = 86_400 * SECOND
+DAY_NS = 86_400 * SECOND
 _UNLIKE_DEFAULTS = datetime(2004, 1, 1, 0), datetime(2008, 3, 3, 1)
 _REMEDY = "Write it as 2026-03-01 or 2026-03-01T14:30:00+01:00."
 # As recorders put it into names: 2026-03-01-14-30-00, 2026_03_01-14_30_00 or 20260301_143000.
@@ -43,14 +43,23 @@ def period_of(label: object) -> Period:
     if len(found) > 1:
         days = " or ".join(f"{to_datetime(each.first_ns):%Y-%m-%d}" for each in found)
         raise LabelError(f"{RECORDED_AT} is {text!r:.60}, which could be {days}. {_REMEDY}")
+    if not found and _any_readings(text) and re.search(r"\d{4}", text):
+        raise LabelError(
+            f"{RECORDED_AT} is {text!r:.60}, but a date from 2001 to 2099 is expected, and any other is by a "
+            f"clock that was not set. Give the day on which it was really recorded. {_REMEDY}"
+        )
     if not found or not re.search(r"\d{4}", re.sub(r"[+-]\d{4}$", "", text) if ":" in text else text):
         raise LabelError(f"{RECORDED_AT} is {text!r:.60}, which is not a date with its whole year. {_REMEDY}")
     return found[0]
 
 
-@lru_cache(maxsize=1024)
 def readings(text: str) -> list[Period]:
     """All that it may mean, from 2001 on."""
+    return [period for period in _any_readings(text) if EARLIEST_NS <= period.first_ns < _LATEST_NS]
+
+
+@lru_cache(maxsize=1024)
+def _any_readings(text: str) -> list[Period]:
     if re.fullmatch(r"\d{10}(\d{3}){0,3}(\.\d+)?", text):  # Unix time, in s, ms, µs or ns
         whole, _, fraction = text.partition(".")
         time_ns = int((whole + fraction).ljust(19, "0")[:19])
@@ -61,7 +70,7 @@ def readings(text: str) -> list[Period]:
         is_year_first, is_dotted = re.match(r"\d{4}", text), re.match(r"\d\d?\.", text)
         orders = [False] if is_year_first else [True] if is_dotted else [False, True]
         found = {period for day_first in orders if (period := _parsed(text, day_first=day_first))}
-    return sorted(each for each in found if EARLIEST_NS <= each.first_ns < _LATEST_NS)
+    return sorted(found)
 
 
 def _parsed(text: str, *, day_first: bool) -> Period | None:
@@ -72,7 +81,7 @@ def _parsed(text: str, *, day_first: bool) -> Period | None:
         one, other = (parser.parse(text, default=each, dayfirst=day_first, tzinfos=_zone) for each in _UNLIKE_DEFAULTS)
         if one.date() == other.date():
             first_ns = (one - EPOCH) // timedelta(microseconds=1) * 1000
-            return Period(first_ns, first_ns if one == other else first_ns + _DAY_NS - 1)
+            return Period(first_ns, first_ns if one == other else first_ns + DAY_NS - 1)
     return None
 
 

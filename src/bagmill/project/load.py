@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
@@ -15,7 +16,7 @@ from bagmill.project.named_files import NamedFiles, read_named_files
 from bagmill.project.notify import Notify, Webhook
 from bagmill.project.settings import ProjectFile, in_force
 from bagmill.project.validation import Text, parse
-from bagmill.units import to_datetime
+from bagmill.units import EPOCH, to_datetime
 from bagmill.yaml_files import Document, YamlError
 
 PROJECT_FILE = "bagmill.yaml"
@@ -44,6 +45,12 @@ class Project:
     def calibration(self, robot: str, time_ns: int) -> Calibration | None:
         entry = in_force(self.settings.robots[robot].calibrations, time_ns)
         return self.calibrations[robot, entry.id] if entry else None
+
+    def starts_ns(self, robot: str) -> list[int]:
+        """When each of its profiles and calibrations starts, in order."""
+        settings = self.settings.robots.get(robot)
+        entries = (*settings.profile, *settings.calibrations) if settings else ()
+        return sorted((entry.since - EPOCH) // timedelta(microseconds=1) * 1000 for entry in entries)
 
     def change_between(self, robot: str, first_ns: int, last_ns: int) -> str | None:
         """The first other profile or calibration that the robot gets between these times, in words."""

@@ -54,6 +54,7 @@ def convert_captures(run: Run, only: Collection[str] | None = None) -> Iterator[
         done += len(batch)
     # A picture with a sound header proved broken. Read again, trying every picture, so that it counts as missing.
     yield from _convert(run, [replace(state, conversion=None) for state in suspects], [], "", decode=True)
+    survey.dating.save()
     run.stages_done.add("convert")
 
 
@@ -90,7 +91,7 @@ def _convert(
                 yield _fail(run, state, error)
                 continue
             run.report.aligned += state.conversion is None
-            if (state := run.survey.look_at(state.capture)).status == "ok":
+            if (state := run.survey.look_at(state.capture)).status != "pending":
                 yield _note(run, state)
             else:
                 aligned.append(state)

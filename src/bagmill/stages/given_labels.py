@@ -2,13 +2,16 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from heapq import merge
+from itertools import chain
 
 from bagmill.captures.arrays.excerpt import HDF5_SUFFIXES
 from bagmill.catalog.label_layers import settled_labels
 from bagmill.catalog.sidecars import emptied, shown_problem
+from bagmill.labels import RECORDED_AT, label_name
 from bagmill.project.named_files import is_blank
 from bagmill.store.records import Capture, LabelEntry, Records, Sidecar
 
@@ -28,6 +31,16 @@ class GivenLabels:
     def entries(self, capture_id: str) -> list[LabelEntry]:
         """Oldest first."""
         return self._entries.get(capture_id, [])
+
+    def dates(self, capture_id: str) -> bool:
+        """Whether it was ever given a `recorded_at`."""
+        return capture_id in self._dated
+
+    @cached_property
+    def _dated(self) -> set[str]:
+        given: Iterable[LabelEntry | Sidecar] = chain(self._records.labels, *self._records.sidecars.values())
+        ids = (record.capture_id for record in given if RECORDED_AT in map(label_name, record.labels))
+        return {self._successors.get(capture_id, capture_id) for capture_id in ids}
 
     def history(self, capture_id: str) -> list[Sidecar]:
         """Of its label files, oldest first."""

@@ -71,6 +71,11 @@ class PieceEntry:
     def usable(self) -> bool:
         return bool(self.facts["status"] == "ok")
 
+    @property
+    def logged_ns(self) -> int:
+        """Its first step, as the recorder's clock or its own rows tell it."""
+        return int(self.log_span_ns[0] if self.facts["recorded_ns"] is None else self.facts["recorded_ns"])
+
 
 @dataclass(frozen=True, slots=True)
 class Conversion:

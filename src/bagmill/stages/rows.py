@@ -9,7 +9,7 @@ import polars as pl
 
 from bagmill.captures.names import natural_order
 from bagmill.catalog.credentials import masked
-from bagmill.catalog.dates import is_date, period_of
+from bagmill.catalog.dates import DAY_NS, is_date, period_of
 from bagmill.catalog.schema import COMPARED_COLUMNS, MEASURED_COLUMNS, METRIC_COLUMNS
 from bagmill.catalog.tables import Row, rearranged, table_of
 from bagmill.errors import LabelError
@@ -97,7 +97,7 @@ def _rows(survey: Survey, state: CaptureState) -> Iterator[Row]:
             episode_id=_episode_id(capture, piece, began_ns, used),
             episode_key=key_of(state.key, piece.number),
             labels=json.dumps(others, ensure_ascii=False),
-            recorded_at=to_datetime(_recorded_ns(state, piece, labels.get(RECORDED_AT))),
+            recorded_at=to_datetime(_recorded_ns(survey, state, piece, labels.get(RECORDED_AT))),
             holds_end=piece.holds_end,
             log_start_ns=piece.log_span_ns[0],
             log_end_ns=piece.log_span_ns[1],
@@ -118,15 +118,17 @@ def _rows(survey: Survey, state: CaptureState) -> Iterator[Row]:
         }
 
 
-def _recorded_ns(state: CaptureState, piece: PieceEntry, label: object) -> int:
+def _recorded_ns(survey: Survey, state: CaptureState, piece: PieceEntry, label: object) -> int:
     """The label dates the first piece of a capture whose files give no date, and the others follow."""
-    logged_ns = piece.facts["recorded_ns"]
-    if is_date(own_ns := piece.log_span_ns[0] if logged_ns is None else logged_ns):
-        return int(own_ns)
+    if survey.dating.jump(state.capture) and (given_ns := survey.dating.recorded_ns(state.capture)):
+        # Only the pieces on the label's side of the jump have a time of their own.
+        return piece.logged_ns if 0 <= piece.logged_ns - given_ns < DAY_NS else given_ns
+    if is_date(piece.logged_ns):
+        return piece.logged_ns
     if label is not None:
         with suppress(LabelError):
             return period_of(label).first_ns + piece.log_span_ns[0] - state.pieces[0].log_span_ns[0]
-    return state.capture.start_ns or 0 if logged_ns is None else int(logged_ns)
+    return state.capture.start_ns or 0 if piece.facts["recorded_ns"] is None else piece.logged_ns
 
 
 def _sortable(name: str) -> str:

@@ -126,10 +126,12 @@ class Survey:
         return read_ledger(self.store.derived)
 
     def _stamps_in_ledger(self) -> dict[str, tuple[str, int]]:
-        """The stamp and the number of rows of each capture that lacks no clip."""
+        """The stamp and the number of rows of each capture that lacks no clip. Finds on the way which clocks jumped."""
         found, lacking = dict[str, tuple[str, int]](), set()
-        rows = self.ledger["capture_id", "_stamp", "_clips"].iter_rows()
-        for (capture_id, stamp, clips), layout in zip(rows, layouts(self.ledger), strict=True):
+        rows = self.ledger.select("capture_id", "_stamp", "_clips", pl.col("recorded_at").dt.epoch("ns"), "log_end_ns")
+        for (capture_id, stamp, clips, *times_ns), layout in zip(rows.iter_rows(), layouts(self.ledger), strict=True):
+            if (capture := self.records.captures.get(capture_id)) and capture_id not in self.left_out:
+                self.dating.finds_jump(capture, times_ns)
             found[capture_id] = stamp, found[capture_id][1] + 1 if capture_id in found else 1
             if any(map(self._lacks, clips_of(clips), layout.views)):
                 lacking.add(capture_id)
@@ -160,6 +162,7 @@ class Survey:
             sidecar and [sidecar.labels, sidecar.problem, self.given.shares_label_file(capture)],
             [[each.labels, each.span_ns] for each in self.given.entries(capture.id)],
             self.given.filed_at(capture.id),
+            self.dating.jump(capture),
             [written_ns(stored_episodes.KIND, key), written_ns(measuring.KIND, measuring.measurements_key(key))],
         )
 
@@ -184,6 +187,8 @@ class Survey:
             return replace(state, status="failed", reason=failure.data["reason"])
         if result := self.store.derived.get(stored_episodes.KIND, key):
             state = replace(state, episodes=len(result.data["pieces"]), conversion=Conversion.of(result.data))
+            if any(self.dating.finds_jump(capture, (piece.logged_ns, piece.log_span_ns[1])) for piece in state.pieces):
+                return self.look_at(capture)
             measured = self.store.derived.get(measuring.KIND, measuring.measurements_key(key))
             if measured and not self.missing_clips(state):
                 measurements = tuple(each and Measurements.of(each) for each in measured.data["pieces"])
@@ -200,7 +205,10 @@ class Survey:
         name, calibration = self.project.profile_name(robot, time_ns), self.project.calibration(robot, time_ns)
         if name is None:
             when = f"{to_datetime(time_ns):%Y-%m-%d %H:%M} UTC"
-            return f"it was recorded on {when}, before any profile of {robot} starts. Give the first an earlier `from`."
+            return (
+                f"it was recorded on {when}, before any profile of {robot} starts. Give the first an earlier `from`, "
+                "or if its clock was set only during the recording, give it the label recorded_at."
+            )
         identity = robot, name, calibration.id if calibration else None
         if identity not in self._recipes:
             self._recipes[identity] = Recipe.of(

@@ -1,14 +1,21 @@
 """Reads what a capture itself says of when it was recorded."""
 
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from bagmill.captures.arrays.excerpt import InPlace, holds_arrays
 from bagmill.captures.arrays.identity import identity_of
 from bagmill.captures.recording import Recording
+from bagmill.catalog.dates import is_date
 from bagmill.errors import CaptureError
 from bagmill.labels import date_among
 from bagmill.remote.cache import as_paths
+from bagmill.units import SECOND
+
+JUMP_NS = 60 * SECOND
+
+Jump = tuple[int, int]  # the dates on either side of a hole in its log times, the earlier first
 
 
 class OwnDate(NamedTuple):
@@ -36,3 +43,18 @@ def read_own_date(files: tuple[str, ...]) -> OwnDate | None:
         return OwnDate()
     except OSError:
         return None
+
+
+def read_jumps(files: tuple[str, ...]) -> list[Jump] | None:
+    """None if it cannot be read now. A pause of the recorder looks the same."""
+    if not (paths := readable(files)):
+        return None
+    try:
+        with Recording(paths) as recording:
+            messages = recording.messages(lambda channel: not channel.type.endswith("pictures"))
+            times_ns = sorted({message.log_ns // SECOND * SECOND for message in messages})
+    except CaptureError:
+        return []
+    except OSError:
+        return None
+    return [(earlier, later) for earlier, later in pairwise(filter(is_date, times_ns)) if later - earlier > JUMP_NS]

@@ -32,7 +32,7 @@ from bagmill.store.records import ID_LENGTH, Capture, CaptureFile, now
 from bagmill.store.sightings import Sightings
 from bagmill.tasks.copying import Taken, hash_remote, probes_to_keep, take, take_remote, with_splits
 from bagmill.tasks.copying_arrays import take_episode, take_file
-from bagmill.tasks.dating import read_own_date, readable
+from bagmill.tasks.dating import read_jumps, read_own_date, readable
 from bagmill.workers.contract import Task
 
 _COPIED_AHEAD = 16
@@ -101,11 +101,13 @@ def _read_dates(run: Run) -> None:
     """Of the captures whose date is not on record, and chooses a profile or calibration."""
     survey, dating = run.survey, run.survey.dating
     current = (each for each in survey.records.captures.values() if each.id not in survey.successors)
-    unread = [each for each in current if each.id not in survey.left_out and dating.is_unread(each)]
+    taken = [each for each in current if each.id not in survey.left_out]
+    unread, disputed = (list(filter(test, taken)) for test in (dating.is_unread, dating.is_disputed))
     for capture, found in run.workers.map((each, partial(read_own_date, survey.files(each))) for each in unread):
         dating.note(capture, None if isinstance(found, Exception) else found)
-    if unread:
-        dating.save()
+    for capture, jumps in run.workers.map((each, partial(read_jumps, survey.files(each))) for each in disputed):
+        dating.note_jumps(capture, None if isinstance(jumps, Exception) else jumps)
+    dating.save()
 
 
 def _add_probes(run: Run) -> None:
