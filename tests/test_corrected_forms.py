@@ -34,6 +34,12 @@ def ticks(rows):
     return rows.with_columns((pl.col(JOINTS + ACTIONS) * 50).round())
 
 
+def scripted(phase=0, reach=1):
+    """With no noise."""
+    times = np.arange(100) / 20
+    return pl.DataFrame({"time": times} | {name: reach * np.sin(n * times + phase) for n, name in enumerate(JOINTS, 1)})
+
+
 FIRST = take(0)
 SAME = {
     "a cell": FIRST.with_columns(FIRST["joint_1"].clone().scatter(90, 0.0)),
@@ -42,6 +48,12 @@ SAME = {
     "all commands": FIRST.with_columns(pl.col(ACTIONS).shift(-2).forward_fill()),
     "all joints' offsets": FIRST.with_columns(pl.col(JOINTS) + 0.1),
     "every unit": FIRST.with_columns(pl.col(JOINTS + ACTIONS).degrees()),
+    "signs": FIRST.with_columns(-pl.col(JOINTS + ACTIONS)),
+    "all offsets": FIRST.with_columns(pl.col(JOINTS + ACTIONS) + 0.1),
+    "signs and offsets, and cut": FIRST[55:170].with_columns(-pl.col(JOINTS + ACTIONS) + 0.1),
+    "joints smoothed": FIRST.with_columns(pl.col(JOINTS).rolling_mean(5, center=True, min_samples=1)),
+    "all smoothed, and cut": FIRST.with_columns(pl.col(JOINTS + ACTIONS).rolling_mean(7))[20:180],
+    "smoothed exponentially": FIRST.with_columns(pl.col(JOINTS).ewm_mean(alpha=0.2, adjust=False)),
     "times": FIRST.with_columns(pl.col("time") * 1000 + 1772000000000),
     "start cut": FIRST[70:].with_columns(pl.col("time") - 3.5),
     "end cut": FIRST[:90],
@@ -56,6 +68,8 @@ OTHER = {
     "same home pose": take(1),
     "shorter": take(1, 60),
     "same commands played again": take(1, path=0),
+    "same commands played again, and smoothed": take(1, path=0).with_columns(pl.col(JOINTS).rolling_mean(5)),
+    "same commands played again, and flipped": take(1, path=0).with_columns(-pl.col(JOINTS + ACTIONS)),
     "same first half": pl.concat([FIRST[:120], take(1)[120:]]),
     "same second half": pl.concat([take(1)[:120], FIRST[120:]]),
     "same values in other joints": FIRST.with_columns(joint_0="joint_1", joint_1="joint_2", joint_2="joint_0").drop(
@@ -65,6 +79,7 @@ OTHER = {
 }
 PAIRS = {name: (FIRST, each) for name, each in (SAME | OTHER).items()}
 PAIRS |= {"coarse ticks": (ticks(FIRST), ticks(take(1, 150))), "coarse ticks cut": (ticks(FIRST), ticks(FIRST)[55:170])}
+PAIRS |= {"a script, later": (scripted(), scripted(phase=0.4)), "a script, farther": (scripted(), scripted(reach=1.2))}
 
 
 @pytest.mark.parametrize("name", PAIRS)

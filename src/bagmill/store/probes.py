@@ -1,7 +1,9 @@
 """Some values of each episode that is archived in place, by which its corrected form is known once it is gone."""
 
 from pathlib import Path
+from typing import Any
 
+from bagmill.captures.arrays.filters import Stretch
 from bagmill.captures.arrays.takes import Probe
 from bagmill.store.files import read_sealed, sealed, write_whole
 from bagmill.store.records import record_names
@@ -21,7 +23,11 @@ def read_probes(store: Store, capture_id: str) -> Probes | None:
         probes, names = read_sealed(_path(store, capture_id))
     except FileNotFoundError:
         return None
-    return [Probe(*each) for each in probes], names
+    return [_probe(*each) for each in probes], names
+
+
+def _probe(name: str, rows: int, at: list[int], values: list[float], stretch: Any = (0, [])) -> Probe:
+    return Probe(name, rows, at, values, Stretch(*stretch))
 
 
 def with_probes(store: Store) -> set[str]:

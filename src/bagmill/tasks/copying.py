@@ -97,7 +97,7 @@ def known_by_rows(taken: Taken, found: Found, paths: Sequence[Path]) -> Taken:
 
 
 def probes_to_keep(paths: Sequence[Path]) -> Probes | None:
-    """A few kilobytes."""
+    """Some kilobytes."""
     series = read_series(paths)
     return (probes_of(series, most_series=12, most_values=40), list(series)) if series else None
 

@@ -16,6 +16,7 @@ import numpy as np
 
 from bagmill.captures.arrays.contents import Array, Column
 from bagmill.captures.arrays.episode_file import EpisodeFile
+from bagmill.captures.arrays.filters import Stretch, is_filtered, likeliest_shift
 from bagmill.errors import CaptureError
 
 Series = dict[str, Array]  # each of an episode's numbers that changes, by name
@@ -26,6 +27,8 @@ _UNITS = (math.pi / 180, 180 / math.pi, 1e-3, 1e3, 1e-2, 1e2)
 _CLOSE = 5e-6  # of a value: float32, or text with six digits
 _MOST_SERIES = 2000
 _MOST_CUTS = 4
+_MOST_FITTED = 12
+_SHORTEST_STRETCH = 60
 _MOST_EQUALS = 200
 
 
@@ -36,6 +39,7 @@ class Probe(NamedTuple):
     rows: int
     at: list[int]
     values: list[float]
+    stretch: Stretch = Stretch(0, [])  # where it changes most often
 
 
 def read_series(paths: Sequence[Path]) -> Series:
@@ -65,8 +69,16 @@ def probes_of(series: Series, most_series: int = 100, most_values: int = 1000) -
     for name in (names[each] for each in _spread(len(names), most_series)):
         moving = _moving(series[name])
         at = moving[_spread(len(moving), most_values)]
-        probes.append(Probe(name, len(series[name]), at.tolist(), [float(f"{each:.8g}") for each in series[name][at]]))
+        values, rows = series[name], max(most_values, _SHORTEST_STRETCH)
+        busiest = moving[np.argmax(np.searchsorted(moving, moving + rows) - np.arange(len(moving)))]
+        first = max(0, min(int(busiest), len(values) - rows))
+        stretch = Stretch(first, _rounded(values[first : first + rows]))
+        probes.append(Probe(name, len(values), at.tolist(), _rounded(values[at]), stretch))
     return probes
+
+
+def _rounded(values: Array) -> list[float]:
+    return [float(f"{value:.8g}") for value in values]
 
 
 def is_same_take(earlier: list[Probe], names: Sequence[str], now: Series) -> bool:
@@ -79,9 +91,14 @@ def is_same_take(earlier: list[Probe], names: Sequence[str], now: Series) -> boo
     # A series that was taken out is no evidence either way.
     compared = [each for each in earlier if each.name in now or renamed]
     differing = [each for each in compared if shifts[each.name] is None]
-    if len(differing) == len(compared):
-        return bool(compared) and all(_has_other_unit(each, now.get(each.name)) for each in compared)
     measured = {each.name for each in compared if not _COMMAND.search(each.name.lower())} or set(shifts)
+    judged = [probe for probe in compared if probe.name in measured]
+    judged = [judged[place] for place in _spread(len(judged), _MOST_FITTED)]
+    kept = sum(shifts[probe.name] is not None or _is_made_from(probe, now.get(probe.name)) for probe in judged)
+    if 2 * kept > len(judged):
+        return True
+    if len(differing) == len(compared):
+        return False
     if len(differing) <= 1 or 2 * sum(each.name in measured for each in differing) <= len(measured):
         return True
     # The same commands may have been played again. A correction keeps the measurements' noise, and that does not.
@@ -113,9 +130,16 @@ def _shift(probe: Probe, values: Array) -> int | None:
     return int(shift) if reaches_ends and 2 * len(equal) >= len(inside) and 4 * count >= len(inside) else None
 
 
-def _has_other_unit(probe: Probe, values: Array | None) -> bool:
-    line = _line(probe, values, 0) if values is not None and len(values) == probe.rows else None
-    return line is not None and any(math.isclose(line[0], each, rel_tol=1e-3) for each in _UNITS)
+def _is_made_from(probe: Probe, values: Array | None) -> bool:
+    """With another sign, zero or unit, or smoothed. A script's takes may differ by any other factor."""
+    if values is None:
+        return False
+    shift = likeliest_shift(probe.stretch, probe.rows, values)
+    if line := _line(probe, values, shift):
+        # Any two ramps of one slope differ only by an offset.
+        factors = _UNITS if _is_ramp(values) else (1, *_UNITS)
+        return any(math.isclose(abs(line[0]), factor, rel_tol=1e-3) for factor in factors)
+    return is_filtered(probe.stretch, values, shift)
 
 
 def _line(probe: Probe, values: Array | None, shift: int) -> tuple[float, float] | None:
