@@ -1,6 +1,7 @@
 """`bagmill run` and `bagmill ui`."""
 
 import os
+import shutil
 import signal
 import socket
 import sys
@@ -9,6 +10,7 @@ from typing import NoReturn
 
 import dagster as dg
 from dagster._core.errors import DagsterAssetCheckFailedError
+from rich.filesize import decimal
 
 from bagmill.catalog.tables import catalog_faults
 from bagmill.errors import BagmillError, ProjectError
@@ -18,6 +20,7 @@ from bagmill.pipelines.instance import STORE_TAG, home_of, open_instance, quick_
 from bagmill.pipelines.jobs import update
 from bagmill.project.load import Project
 from bagmill.reports.notices import tell
+from bagmill.stages.publishing.workshop import DISK_RESERVE
 from bagmill.stages.report import explain, is_passing
 from bagmill.stages.run import Run
 from bagmill.store.store import Store
@@ -58,6 +61,12 @@ def _execute(run: Run) -> None:
         if is_passing(error):
             raise BagmillError(f"The run stopped: {explain(error)}") from error
         if type(error).__module__.startswith(("sqlalchemy", "sqlite3")):
+            # SQLite calls a full disk an I/O error.
+            if (free := shutil.disk_usage(run.store.root).free) < DISK_RESERVE:
+                raise BagmillError(
+                    f"The run stopped, since the disk of {run.store.root} has only {decimal(free)} free. "
+                    "Free some space (`bagmill gc`), and run again."
+                ) from error
             raise BagmillError(
                 f"Dagster cannot use its instance in {home_of(run.store)} ({str(error).splitlines()[0]}). "
                 "Check that the disk has room. Deleting that folder loses only the history of runs."

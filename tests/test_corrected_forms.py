@@ -10,6 +10,7 @@ import pytest
 import rig
 import stored
 from bagmill.captures.arrays.takes import is_same_take, probes_of, read_series
+from bagmill.project.patterns import matches
 from bagmill.tasks.copying import probes_to_keep
 from lab import Lab
 
@@ -115,7 +116,7 @@ def test_a_table_keeps_its_id_and_labels_through_every_form(tmp_path, archive):
     take(1).write_csv(lab.source / "latest.csv")
     report = lab.stages()
     assert lab.episodes().select("scene", "steps").rows() == [("sink", 90), (None, 200)]
-    assert list(report.gone.values()) == ["arm/latest.csv"]
+    assert list(report.gone.values()) == [f"arm/latest.csv ({lab.episodes()['capture_id'][0]})"]
 
 
 def test_tables_with_times_of_their_own_keep_their_id_when_trimmed(tmp_path):
@@ -160,6 +161,23 @@ def test_a_trimmed_episode_of_a_set_leaves_the_others_as_they_were(tmp_path, arc
     assert lab.manifest().select("episode_id", "steps").rows() == [(first, 8), (second, 8)]
 
 
+def test_a_pattern_for_a_folder_matches_all_that_is_in_it():
+    names = [
+        "tests/a.mcap",
+        "tests/set/episode_0",
+        "day1/tests/b.mcap",
+        "tests2/c.mcap",
+        "tests.mcap",
+        "my-tests/d.mcap",
+    ]
+    found = {("tests", "tests/", "**/tests", "**/tests/**"): names[:3], ("*.mcap/",): names[:1] + names[2:]}
+    found |= {("./tests/*", "/tests", "./tests/", "tests/**", "test?"): names[:2], ("a.mcap", "test", ""): []}
+    found |= {("tests/set", "set", "tests/**/episode_0"): names[1:2]}
+    for patterns, matched in found.items():
+        for pattern in patterns:
+            assert [name for name in names if matches(name, pattern)] == matched, pattern
+
+
 def test_exclude_and_include_reach_what_is_archived_and_let_it_come_back(tmp_path):
     lab = Lab(tmp_path, rig.profile(cameras=()), ["hdf5"])
     for name in ("a.mcap", "test/b.mcap", "c.mcap"):
@@ -169,8 +187,9 @@ def test_exclude_and_include_reach_what_is_archived_and_let_it_come_back(tmp_pat
     shutil.rmtree(lab.source / "test")
     (lab.source / "bad").mkdir()
     (lab.source / "c.mcap").rename(lab.source / "bad/c.mcap")
-    lab.robot["exclude"] = ["test/*", "bad/*"]
+    lab.robot["exclude"] = ["test/*", "bad", "arm/test"]
     report = lab.stages()
+    assert report.unmatched == ["arm: `exclude` has 'arm/test'"]
     assert (report.ok, report.gone, sorted(report.ignored)) == (True, {}, ["arm/bad/c.mcap", "arm/test/b.mcap"])
     assert lab.manifest()["capture_name"].to_list() == lab.episodes()["capture_name"].to_list() == ["a.mcap"]
     assert "`exclude` has 'test/*'" in lab.captures().filter(capture_name="test/b.mcap", status="ignored")["reason"][0]

@@ -54,6 +54,7 @@ def test_gc_frees_a_disk_with_no_block_and_no_inode_left(tmp_path):
         with suppress(OSError):
             for number in range(500):
                 (disk / str(number)).touch()
+        assert "`bagmill gc`" in lab.command("run", code=1).stderr
         assert "1 dataset version" in lab.command("gc").stdout
         assert (lab.versions(), lab.mill.verify().faults) == (["v2"], [])
     finally:

@@ -186,7 +186,7 @@ def test_an_emptied_metadata_file_fails_its_tables_until_it_is_back(tmp_path):
     for content, is_ok in (("success: false", True), ("", False), ("success: false", True)):
         (lab.source / "metadata.yaml").write_text(content)
         report = lab.stages()
-        assert (report.ok, report.earlier_failures) == (is_ok, {})
+        assert (report.ok, report.earlier_failures, report.gone) == (is_ok, {}, {})
         assert lab.episodes()["success"].to_list() == [False]
 
 
@@ -224,6 +224,15 @@ def test_a_cleared_label_gives_way_to_a_later_file_but_not_to_the_one_before(lab
     (lab.source / "a.yaml").write_text("{task: right, scene: wrong, success: true, operator: bob}")
     lab.stages()
     assert lab.episodes().select("task", "scene", "success", "operator").rows() == [("right", None, True, "ann")]
+
+
+def test_a_file_that_is_named_for_a_set_is_told_how_to_label_one(tmp_path):
+    stored.write_lerobot(tmp_path / "arm/a", [3, 3], camera=None)
+    lab = stored.drafted(tmp_path)
+    (lab.source / "a.json").write_text('{"operator": "ann"}')
+    advice = lab.stages().ignored["arm/a.json"]
+    assert advice.endswith("a/episode_000000.json")
+    assert len(lab.mill.label(where=advice.split('"')[1], operator="ann").entries) == 2
 
 
 def test_a_corrected_task_is_the_prompt_unless_there_is_another_instruction(tmp_path):

@@ -6,13 +6,13 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 
 from bagmill.captures.discovery import Found
 from bagmill.captures.names import stem
 from bagmill.draft.guess_profile import guess_profile
 from bagmill.draft.overview import take_overview
 from bagmill.errors import CaptureError
+from bagmill.project.patterns import matches
 
 EXAMINED_CAPTURES = 300
 _GLANCED_BYTES = 64 << 20  # of a larger capture, only the beginning is looked at
@@ -45,7 +45,7 @@ def sort_into_kinds(captures: list[Found], definitions: Mapping[str, str]) -> li
         )
     first.captures = []
     for found in captures:
-        owner = next((kind for kind in others if any(fnmatchcase(found.name, each) for each in kind.patterns)), first)
+        owner = next((kind for kind in others if any(matches(found.name, each) for each in kind.patterns)), first)
         if owner is first or not examined.get(found.name):
             owner.captures.append(found)
     return [first, *others]
@@ -83,7 +83,7 @@ def _patterns(ours: list[Found], theirs: list[Found]) -> list[str]:
         return [f"*{each}" for each in sorted(ours_end)]
     patterns: list[str] = []
     for found in ours:
-        if any(fnmatchcase(found.name, each) for each in patterns):
+        if any(matches(found.name, each) for each in patterns):
             continue
         folders = [found.name[: match.end()] for match in re.finditer("/", found.name)]
         series = re.sub(r"[\d_.-]*\d[^/]*$", "", found.name)

@@ -2,7 +2,6 @@
 
 import re
 from datetime import UTC, datetime
-from fnmatch import fnmatchcase
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -13,6 +12,7 @@ from bagmill.labels import Labels, clean_labels
 from bagmill.project.checks import Checks
 from bagmill.project.datasets import Dataset
 from bagmill.project.notify import Notify
+from bagmill.project.patterns import matches
 from bagmill.project.profile import Profile
 from bagmill.project.validation import Settings, Text, as_list, as_url, wrong
 from bagmill.remote.urls import Url, is_url
@@ -113,7 +113,7 @@ class Robot(Settings, frozen=True):
 
     def takes(self, capture_name: str) -> bool:
         included, excluded = (
-            any(fnmatchcase(capture_name, each) for each in patterns) for patterns in (self.include, self.exclude)
+            any(matches(capture_name, each) for each in patterns) for patterns in (self.include, self.exclude)
         )
         return included and not excluded
 

@@ -11,7 +11,7 @@ from bagmill.catalog.row_views import RowView, RowViews
 from bagmill.catalog.schema import CAPTURE_COLUMNS, dtypes
 from bagmill.catalog.tables import CAPTURES_FILE, EPISODES_FILE, Row, save_tables, table_of
 from bagmill.errors import StoreError
-from bagmill.stages.intake.ignored import folded_rows, ignored_files
+from bagmill.stages.intake.ignored import folded_rows, ignored_files, unmatched_patterns
 from bagmill.stages.ledger import save_ledger
 from bagmill.stages.rows import capture_row
 from bagmill.stages.run import Run
@@ -34,6 +34,7 @@ def update_catalog(run: Run) -> pl.DataFrame:
         int(usable["partial"].sum()),
     )
     report.flagged = dict(sorted(Counter(usable["flags"].explode(empty_as_null=False).drop_nulls()).items()))
+    report.unmatched = list(unmatched_patterns(run.survey, run.sources))
     run.stages_done.add("catalog")
     return episodes
 

@@ -1,5 +1,6 @@
 """What a run did."""
 
+import errno
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
@@ -68,6 +69,7 @@ class Report:
     unreachable: dict[str, str] = field(default_factory=dict)  # by robot
     absent: dict[str, str] = field(default_factory=dict)  # archived in place, and changed or gone
     ignored: dict[str, str] = field(default_factory=dict)  # files that are no capture: the reason, by robot and name
+    unmatched: list[str] = field(default_factory=list)  # patterns of `include` and `exclude` that match nothing
     credentials: dict[str, str] = field(default_factory=dict)  # by capture or calibration file, what was not published
     misspelt: dict[str, str] = field(default_factory=dict)  # labels that are taken for `success` or `exclude`
     gone: dict[str, str] = field(default_factory=dict)  # archived, and no longer in their source: the name, by ID
@@ -95,5 +97,6 @@ def explain(error: BaseException) -> str:
     if isinstance(error, BagmillError):
         return str(error)
     if is_passing(error):
-        return f"{str(error).rstrip('.') or 'there is too little memory'}. The next run tries again."
+        room = " Free some space (`bagmill gc`)." * (getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT))
+        return f"{str(error).rstrip('.') or 'there is too little memory'}.{room} The next run tries again."
     return f"bagmill met an error of its own ({type(error).__name__}: {error}). Please report it."

@@ -1,5 +1,6 @@
 """Captures that their source no longer has. A source that cannot be listed tells nothing."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from bagmill.stages.run import Run
@@ -7,8 +8,25 @@ from bagmill.store.records import Capture
 
 
 def find_gone(run: Run) -> dict[str, str]:
-    """By ID, robot and name."""
-    return {capture.id: f"{capture.robot}/{capture.name}" for capture in _not_in_sources(run)}
+    """By ID, robot and name. A name that fits several captures comes with the ID."""
+    if not (missing := list(_not_in_sources(run))):
+        return {}
+    survey = run.survey
+    current = [capture for capture in survey.records.captures.values() if capture.id not in survey.successors]
+    holders = Counter((capture.robot, capture.name) for capture in current)
+    # What is there but cannot be read has failed, and may well be the same episode.
+    unreadable = {
+        (capture.robot, capture.name)
+        for capture in current
+        if capture.arrays and not capture.arrays["numbers"] and capture.id in survey.in_sources
+    }
+    return {
+        capture.id: f"{capture.robot}/{capture.name}" + f" ({capture.id})" * (holders[capture.robot, capture.name] > 1)
+        for capture in missing
+        if not (
+            capture.arrays and unreadable & {(capture.robot, name) for name in (capture.name, capture.arrays["set"])}
+        )
+    }
 
 
 def find_absences(run: Run) -> dict[str, str]:

@@ -4,10 +4,10 @@ import os
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
 
 from bagmill.captures.names import natural_order, printable
-from bagmill.stages.intake.patterns import why_left_out
+from bagmill.project.patterns import matches
+from bagmill.stages.intake.patterns import is_choosy, why_left_out
 from bagmill.stages.intake.sidecars import label_files_of
 from bagmill.stages.intake.sources import SourceView
 from bagmill.stages.survey import Survey
@@ -33,10 +33,27 @@ def ignored_files(survey: Survey, views: list[SourceView]) -> dict[tuple[str, st
     return found
 
 
+def unmatched_patterns(survey: Survey, views: list[SourceView]) -> Iterator[str]:
+    """Those of `include` and `exclude` that match nothing that a robot has or had. They may be mistyped."""
+    for view in views:
+        robot, listing = survey.project.settings.robots[view.robot], view.listing
+        if view.problem or not is_choosy(robot):
+            continue
+        names = [found.name for found in (*view.left_out, *listing.unopened, *listing.captures)]
+        names += [
+            *listing.ignored,
+            *(each.name for each in survey.records.captures.values() if each.robot == view.robot),
+        ]
+        for key, patterns in ("include", robot.include), ("exclude", robot.exclude):
+            for pattern in patterns:
+                if pattern != "*" and not any(matches(name, pattern) for name in names):
+                    yield f"{view.robot}: `{key}` has {pattern!r}"
+
+
 def _passed_over(survey: Survey, view: SourceView) -> dict[str, str]:
     robot, listing = survey.project.settings.robots[view.robot], view.listing
     found = listing.ignored | _strays(survey, view)
-    for name in (name for name in found if any(fnmatchcase(name, each) for each in robot.exclude)):
+    for name in (name for name in found if any(matches(name, each) for each in robot.exclude)):
         found[name] = why_left_out(robot, name)
     # Those that are archived have rows of their own.
     archived = {

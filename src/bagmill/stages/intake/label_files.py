@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple
 
 from bagmill.captures.arrays.excerpt import HDF5_SUFFIXES
@@ -11,6 +12,10 @@ from bagmill.captures.names import folded, stem
 from bagmill.store.records import Capture
 
 _STRAY = "no capture has its name, so it labels nothing. A label file for a.mcap is called a.json or a.yaml"
+_OF_A_FOLDER = (
+    "it is named for a set or folder, so it labels nothing. Label all in that with `bagmill label --where "
+    "\"capture_name LIKE '{folder}/%'\" NAME=VALUE`, or one episode with a file such as {example}.json"
+)
 
 
 @dataclass
@@ -43,8 +48,12 @@ def match_label_files(files: list[Found], present: Iterable[Found], recorded: It
             if (others := claims.get(folded(own))) is not None:
                 others.append(_Claim(own, capture.name, capture))
     of_present, of_wiped = defaultdict(list), dict[str, tuple[str, list[Found]]]()
+    in_folders = cache(lambda: {name.rpartition("/")[0]: name for name in sorted(names, reverse=True)})
     for file in files:
         best = _best(file.stem, claims[folded(file.stem)])
+        if not best and (inside := in_folders().get(file.stem)):
+            matches.strays[file.name] = _OF_A_FOLDER.format(folder=file.stem, example=stem(inside))
+            continue
         if len({each.stem for each in best}) != 1:
             choices = " or ".join(sorted({each.name for each in best})[:3])
             matches.strays[file.name] = f"it could be for {choices}. Spell its name as one of them" if best else _STRAY

@@ -1,7 +1,6 @@
 """A robot's `include` and `exclude`."""
 
-from fnmatch import fnmatchcase
-
+from bagmill.project.patterns import matches
 from bagmill.project.settings import Robot
 
 
@@ -10,5 +9,5 @@ def is_choosy(robot: Robot) -> bool:
 
 
 def why_left_out(robot: Robot, name: str) -> str:
-    pattern = next((each for each in robot.exclude if fnmatchcase(name, each)), None)
+    pattern = next((each for each in robot.exclude if matches(name, each)), None)
     return f"its robot's `exclude` has {pattern!r}" if pattern else "it matches no pattern of its robot's `include`"
