@@ -10,6 +10,7 @@ import pytest
 
 import read_back
 import rig
+import stored
 from bagmill.catalog.query import QueryError, collect, matching, undecided
 from lab import FORMATS, Lab, age
 
@@ -66,6 +67,27 @@ def test_newcomers_of_another_size_stay_out_however_many_they_are(tmp_path):
     assert (report.ok, names(lab), report.datasets["all"].kept_out) == (True, ["a.mcap", "b.mcap"], {"other_shape": 3})
     assert "cameras.top: it has 192x128, and they have 96x64" in left_out(report.datasets["all"])["big1.mcap"]
     assert [each["capture"] for each in lab.mill.status().kept_out["all"]] == [f"arm/big{n}.mcap" for n in (3, 2, 1)]
+
+
+def test_sets_that_differ_in_the_width_of_their_floats_are_joined_in_the_widest(tmp_path):
+    def write(number, dtype):
+        values = (stored.numbers(number, 6, 2, dtype="f8") * 9).astype(dtype)
+        np.savez(lab.source / f"episode_{number}.npz", state=values, action=values[::-1], fps=10)
+        return values
+
+    parts = {group: {"arm": {"topic": f"/{group}", "field": "data"}} for group in ("state", "action")}
+    lab = Lab(tmp_path, {"fps": 10, **parts}, settle_s=0)
+    written = [write(0, "f4")]
+    lab.stages()
+    written += [write(1, "f8"), write(2, "f2")]
+    write(3, "i4")
+    [reason] = left_out(lab.stages().datasets["all"]).values()
+    assert reason.endswith("it has int32, and they have floats. Give it a dataset of its own with `where`.")
+    rows = pl.read_parquet(lab.latest() / "lerobot/data/chunk-000/*.parquet")["observation.state"].to_list()
+    assert rows == np.vstack(written).tolist()
+    for number, values in enumerate(written):
+        with lab.hdf5(number) as file:
+            assert (file["action"].dtype, file["action"][:].tolist()) == ("f8", values[::-1].tolist())
 
 
 def test_a_version_waits_where_an_episode_that_it_had_no_longer_fits(tmp_path):

@@ -2,7 +2,7 @@
 
 import json
 from collections import ChainMap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -31,11 +31,17 @@ class Shape:
     ordered: Layout  # in the dataset's order, with the views that stay, at their size before
     size: Size | None
     actions: tuple[FormedPart, ...]
+    widened: tuple[tuple[str, str], ...] = ()  # the sources that get a wider float than they had, with that dtype
 
     @classmethod
-    def of(cls, settings: Dataset, layout: Layout, models: Sequence[Layout] = ()) -> "Shape":
-        """The first of the `models` that has the same values gives their order."""
+    def of(
+        cls, settings: Dataset, layout: Layout, models: Sequence[Layout] = (), floats: Mapping[str, str] | None = None
+    ) -> "Shape":
+        """The first of the `models` that has the same values gives their order. `floats` are dtypes, by source."""
         check_signals(layout)
+        features = tuple(replace(part, dtype=(floats or {}).get(part.source, part.dtype)) for part in layout.features)
+        widened = tuple((part.source, part.dtype) for part in features if part not in layout.features)
+        layout = replace(layout, features=features)
         known = [name for view in layout.views for name in dict.fromkeys((view.name, flat_name(view)))]
         chosen = known if settings.cameras is None else settings.cameras
         for name in chosen:
@@ -47,7 +53,7 @@ class Shape:
         views = tuple(view for view in layout.views if view.name in chosen or flat_name(view) in chosen)
         ordered = in_order_of(replace(layout, views=views), models)
         actions = tuple(formed_part(name, form, ordered) for name, form in settings.actions.items())
-        return cls(layout, ordered, settings.size, actions)
+        return cls(layout, ordered, settings.size, actions, widened)
 
     @property
     def views(self) -> tuple[View, ...]:
@@ -59,7 +65,7 @@ class Shape:
 
     @cached_property
     def _changes_nothing(self) -> bool:
-        return self.ordered == self.given and not self.resized and not self.actions
+        return self.ordered == self.given and not self.resized and not self.actions and not self.widened
 
     @cached_property
     def layout(self) -> Layout:
@@ -79,7 +85,7 @@ class Shape:
     def member(self, member: Member) -> Member:
         if self._changes_nothing:
             return member
-        shaping = key_of(self.layout.sources, self._convention, *self.moves.items())
+        shaping = key_of(self.layout.sources, self._convention, *self.moves.items(), *self.widened)
         return replace(
             member,
             row=ChainMap({"calibration": self._calibration(member.row["calibration"])}, member.row),  # type: ignore[arg-type]
@@ -112,7 +118,12 @@ class _ShapedContent:
     shape: Shape
 
     def episode(self) -> Episode:
-        return with_actions(moved(self.content.episode(), self.shape.moves), self.shape.actions)
+        episode = moved(self.content.episode(), self.shape.moves)
+        values, final = (
+            arrays | {source: arrays[source].astype(dtype) for source, dtype in self.shape.widened if source in arrays}
+            for arrays in (episode.values, episode.final)
+        )
+        return with_actions(replace(episode, values=values, final=final), self.shape.actions)
 
     def simulator(self) -> dict[str, Any]:
         return self.content.simulator()

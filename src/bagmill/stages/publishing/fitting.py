@@ -1,10 +1,11 @@
 """Which of a dataset's episodes fit together and into its formats. The others hold back only themselves."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
-from bagmill.episode import Layout
+from bagmill.episode import Feature, Layout
 from bagmill.errors import DatasetError, listed
 from bagmill.formats.registry import FORMATS
 from bagmill.formats.selection import Member, Selection
@@ -14,6 +15,7 @@ from bagmill.stages.publishing.members import Members
 from bagmill.stages.publishing.refusals import Refusals
 
 OTHER_SHAPE, NOT_EXPORTABLE = "other_shape", "not_exportable"
+_FLOATS = ("float16", "float32", "float64")
 
 Held = Callable[[], Collection[int]]  # the rows that the newest version has
 
@@ -38,9 +40,10 @@ def fit_together(
     """`groups` has the rows by their own layout."""
     fit, models = Fit(), [*([published_order] if published_order else []), *_ranked(groups, held)]
     shapes, rows_of = defaultdict(list), defaultdict[Layout, list[int]](list)
+    floats = _widest_floats(settings, groups, models)
     for given, rows in groups.items():
         try:
-            shape = Shape.of(settings, given, models)
+            shape = Shape.of(settings, given, models, floats.get(given))
             group = {row: shape.member(members.of(row, settings.valid)) for row in rows}
             refused = dict(_refused(settings, shape.layout, group, refusals))
         except DatasetError as error:
@@ -57,6 +60,22 @@ def fit_together(
     for other in others:
         fit.unfit |= dict.fromkeys(rows_of[other], (OTHER_SHAPE, _difference(other, layout)))
     return Fit({row: fit.members[row] for row in sorted(rows_of[layout])}, shapes[layout], fit.unfit)
+
+
+def _widest_floats(settings: Dataset, layouts: Iterable[Layout], models: list[Layout]) -> dict[Layout, dict[str, str]]:
+    """Layouts that differ only in the widths of their floats all get the widest, in which no value changes."""
+    found, by_shape = {}, defaultdict[Layout, dict[str, str]](dict)
+    for given in layouts:
+        with suppress(DatasetError):
+            shaped = Shape.of(settings, given, models).layout
+            features = tuple(replace(part, dtype=_kind(part)) for part in shaped.features)
+            found[given] = widest = by_shape[replace(shaped, features=features)]
+            for part in (part for part in given.features if part.dtype in _FLOATS):
+                widest[part.source] = max(part.dtype, widest.get(part.source, part.dtype), key=_FLOATS.index)
+    return {
+        given: {part.source: widest[part.source] for part in given.features if part.dtype in _FLOATS}
+        for given, widest in found.items()
+    }
 
 
 def _ranked(groups: Mapping[Layout, list[int]], held: Held) -> list[Layout]:
@@ -78,21 +97,26 @@ def _refused(
 
 def _difference(own: Layout, datasets: Layout) -> str:
     ours, theirs = _traits(own), _traits(datasets)
-    name = next((name for name in (*theirs, *ours) if ours.get(name) != theirs.get(name)), None)
-    found = (
-        f"{name}: it has {ours.get(name, 'none')}, and they have {theirs.get(name, 'none')}" if name else "its names"
-    )
-    return (
-        f"it differs from the other episodes in {found}. Make the profile give them one shape (`names`, `size`, "
-        "`fps`), or give it a dataset of its own with `where`."
-    )
+    trait = next((trait for trait in (*theirs, *ours) if ours.get(trait) != theirs.get(trait)), None)
+    name, setting = trait or ("its names", "names")
+    values = f": it has {ours.get(trait, 'none')}, and they have {theirs.get(trait, 'none')}" if trait else ""
+    # No setting gives an episode a part that it lacks.
+    can_be_set = setting and (trait in ours) == (trait in theirs)
+    remedy = f"Set one `{setting}` in the profiles, or give" if can_be_set else "Give"
+    return f"it differs from the other episodes in {name}{values}. {remedy} it a dataset of its own with `where`."
 
 
-def _traits(layout: Layout) -> dict[str, str]:
+def _traits(layout: Layout) -> dict[tuple[str, str | None], str]:
+    """By name, with the profile's setting that decides it."""
     return {
-        "rate": f"{float(layout.rate):.10g} fps",
-        **{each.source: f"{each.dtype} [{listed(each.names, 100)}]" for each in layout.features},
-        **{view.source: f"{view.width}x{view.height}" for view in layout.views},
-        "the order of its parts": listed(layout.sources, 100),
-        "origin": "a dataset's own steps" if layout.is_stepped else "steps that were aligned",
+        ("origin", None): "a dataset's own steps" if layout.is_stepped else "steps that were aligned",
+        ("rate", "fps"): f"{float(layout.rate):.10g} fps",
+        **{(part.source, "names"): f"[{listed(part.names, 100)}]" for part in layout.features},
+        **{(view.source, "size"): f"{view.width}x{view.height}" for view in layout.views},
+        ("the order of its parts", None): listed(layout.sources, 100),
+        **{(f"the dtype of {part.source}", None): _kind(part) for part in layout.features},
     }
+
+
+def _kind(part: Feature) -> str:
+    return "floats" if part.dtype in _FLOATS else part.dtype
