@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 import rig
+import stored
 from bagmill.errors import StoreError
 from lab import Lab, age
 
@@ -199,3 +200,31 @@ def test_pictures_that_rotted_in_the_archive_are_never_exported(tmp_path):
     assert "has changed since it was archived" in lab.stages().datasets["all"].reason
     lab.mill.verify()
     assert lab.stages().datasets["all"].status == "published"
+
+
+def test_forgetting_a_take_erases_its_copies_in_other_sets(tmp_path):
+    for name, lengths in ("a", [9, 9]), ("merged", [9, 9, 9]), ("old", [9, 9]):
+        stored.write_lerobot(tmp_path / "arm" / name, lengths, "v2.1", camera=None)
+        for path in (tmp_path / "arm" / name / "meta").glob("*.jsonl"):
+            path.write_text(path.read_text().replace("task 1", name))
+    lab = stored.drafted(tmp_path)
+    lab.stages()
+    lab.robot["exclude"] = "old"
+    erased = lab.mill.forget("a/episode_000001", lambda _: True)
+    assert list(erased.captures.values()) == [f"arm/{name}/episode_000001" for name in ("merged", "old", "a")]
+    del lab.robot["exclude"]
+    assert lab.stages().ok
+    assert lab.manifest()["capture_name"].to_list() == ["a/episode_000000", "merged/episode_000002"]
+    assert not lab.mill.verify().faults
+
+
+def test_a_bag_that_holds_more_than_the_forgotten_take_is_named_and_kept_out(tmp_path):
+    lab = Lab(tmp_path, rig.profile(cameras=()), ["hdf5"])
+    for name, seconds in ("a.mcap", 2), ("longer.mcap", 3):
+        lab.record(name, start_ns=rig.MARCH, seconds=seconds, joints_hz=30)
+    lab.record("other.mcap", seconds=1.2, joints_hz=30)
+    lab.stages()
+    erased = lab.mill.forget("a.mcap", lambda _: True)
+    assert list(erased.captures.values()) == ["arm/a.mcap"]
+    assert "(arm/longer.mcap)" in " ".join(erased.unreachable)
+    assert lab.stages().datasets["all"].kept_out == {"exclude": 1}

@@ -111,7 +111,10 @@ def forget(
 
     def confirm(erasure: "Erasure") -> bool:
         say("This erases, for good:", "bold")
-        lines = [f"the capture {name} ({capture_id})" for capture_id, name in erasure.captures.items()]
+        lines = [
+            f"the capture {name} ({capture_id})" + ", which holds the same take" * (capture_id in erasure.copies)
+            for capture_id, name in reversed(erasure.captures.items())
+        ]
         lines += [
             f"its {count(len(erasure.episodes), 'episode')}, its {count(erasure.labels, 'label record')}, "
             "and all derived from it"
@@ -119,6 +122,8 @@ def forget(
         say_some(
             [*lines, *(f"the dataset version {each}" for each in (*erasure.versions, *erasure.uploads))], most=1000
         )
+        for entry in erasure.exclusions:
+            say(f"The episode {entry.episode_id} repeats it in a bag that holds more, and is labelled exclude=true.")
         return yes or typer.confirm("Erase all this?", err=True)
 
     erased = open_mill(project).forget(capture, confirm)

@@ -4,7 +4,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import polars as pl
@@ -26,36 +26,39 @@ from bagmill.stages.watch import forget_last_run
 from bagmill.store import probes, versions
 from bagmill.store.files import UNFINISHED, sealed, write_whole
 from bagmill.store.inventory import take_inventory
-from bagmill.store.records import now, read_kind
+from bagmill.store.records import LabelEntry, add_labels, now, read_kind
 from bagmill.store.sightings import Sightings, is_forgotten, name_hash
 from bagmill.store.store import Store
 from bagmill.store.uploads import Upload, read_uploads
 from bagmill.upkeep.gc import unneeded_results
+from bagmill.upkeep.twins import Twins, find_twins
 
 _OPENING_MESSAGES = 30
 
 
 @dataclass(frozen=True)
 class Erasure:
-    captures: dict[str, str]  # by ID, robot and name: the one asked for, and its shorter and longer forms
+    captures: dict[str, str]  # by ID, robot and name: its copies, and last the one asked for, each in all its forms
     episodes: list[str]
     labels: int
     versions: list[versions.Version]
     unreachable: list[str]  # copies that bagmill cannot erase
     uploads: list[str]  # the URLs of the versions that hold it
+    copies: list[str]  # those of the captures that hold its take again, as in another set
+    exclusions: list[LabelEntry]  # for the episodes that repeat it, in bags that hold more and so stay
     left: dict[str, str] = field(default_factory=dict)  # of those, the ones that could not be erased yet, and why
 
 
 def plan_erasure(run: Run, text: str) -> Erasure:
     survey, store = run.survey, run.store
-    if text in survey.records.forgotten:  # cut short before, and now finished
-        family = [
-            each
-            for each, gone in survey.records.forgotten.items()
-            if gone["with"] == survey.records.forgotten[text]["with"]
-        ]
-    else:
-        family = survey.families[survey.current(survey.find_one(text).id)]
+    forgotten, twins = survey.records.forgotten, Twins([], [])
+    asked = forgotten[text]["with"] if text in forgotten else survey.current(survey.find_one(text).id)
+    # It may have been cut short before, and is then finished.
+    family = [capture_id for capture_id, gone in forgotten.items() if gone["with"] == asked and capture_id != asked]
+    if asked in survey.records.captures:
+        twins = find_twins(run, asked)
+    copies = [form for capture_id in twins.copies for form in survey.families[capture_id]]
+    family += [*copies, *survey.families.get(asked, [asked])]
     holding = [
         each
         for name in versions.dataset_names(store)
@@ -79,6 +82,11 @@ def plan_erasure(run: Run, text: str) -> Erasure:
         unreachable += [f"{path} (sources are only ever read)" for found in theirs + beside for path in found.paths]
         unreachable += [f"perhaps {found.paths[0]}, which has its size" for found in view.new if found.size in sizes]
         unreachable += [f"any copy in the source of {view.robot}, which cannot be listed"] if view.problem else []
+    unreachable += [
+        f"the same moments in {entry.episode_id} ({survey.partitions[entry.capture_id]}) and the versions that hold "
+        f"that, since its capture holds more. To erase it too: bagmill forget {entry.capture_id}"
+        for entry in twins.exclusions
+    ]
     unreachable += [f"any copy of {each}, and models trained on it" for each in holding]
     if any(map(_shares_files, (survey.files(each) for each in survey.records.captures.values() if each.id in family))):
         unreachable += ["its rows in the archived files that it shares with other episodes, until those are forgotten"]
@@ -93,6 +101,8 @@ def plan_erasure(run: Run, text: str) -> Erasure:
         holding,
         unreachable,
         uploads,
+        copies,
+        twins.exclusions,
     )
 
 
@@ -126,6 +136,8 @@ def _holds(version: versions.Version, family: list[str]) -> bool:
 def erase(run: Run, erasure: Erasure) -> None:
     """Each step can be repeated, and the captures' records go last, so that an interrupted erasure can be finished."""
     store, family, records = run.store, list(erasure.captures), run.survey.records
+    if erasure.exclusions:
+        add_labels(store, [replace(entry, at=now(), by="bagmill forget") for entry in erasure.exclusions])
     # It may lie in its source under other names than the first.
     names = {name_hash(found.name) for view in run.sources for found, each in view.known if each in family}
     for capture in (records.captures[each] for each in family if each in records.captures):
