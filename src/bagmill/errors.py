@@ -1,6 +1,7 @@
 """Errors that a user can act on. Each message says what was found, what was expected and what to do."""
 
 import difflib
+import errno
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -35,6 +36,12 @@ class PassingDatasetError(DatasetError):
 
 class StoreError(BagmillError):
     """The store is damaged, or its disk cannot hold one."""
+
+
+def if_disk_is_full(error: BaseException) -> str:
+    """A sentence with the remedy, or nothing if that is not the error."""
+    is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+    return " Free some space (`bagmill gc`)." if is_full else ""
 
 
 def listed(items: Iterable[object], most: int = 12) -> str:

@@ -45,8 +45,8 @@ def period_of(label: object) -> Period:
         raise LabelError(f"{RECORDED_AT} is {text!r:.60}, which could be {days}. {_REMEDY}")
     if not found and _any_readings(text) and re.search(r"\d{4}", text):
         raise LabelError(
-            f"{RECORDED_AT} is {text!r:.60}, but a date from 2001 to 2099 is expected, and any other is by a "
-            f"clock that was not set. Give the day on which it was really recorded. {_REMEDY}"
+            f"{RECORDED_AT} is {text!r:.60}, but a date from 2001 to 2099 is expected, since a clock that was "
+            f"never set gives earlier ones. Give the day on which it was really recorded. {_REMEDY}"
         )
     if not found or not re.search(r"\d{4}", re.sub(r"[+-]\d{4}$", "", text) if ":" in text else text):
         raise LabelError(f"{RECORDED_AT} is {text!r:.60}, which is not a date with its whole year. {_REMEDY}")

@@ -80,8 +80,10 @@ def _ignored(report: Report, option: str) -> Iterator[Section]:
         where = f"`bagmill captures --status ignored{option}` lists all"
         yield f"{count(len(report.ignored), 'file')} ignored ({where}):", _by_reason(list(report.ignored.items()))
     if report.unmatched:
-        remedy = f"A pattern is for a name as `bagmill captures{option}` shows it, or a folder of that"
-        yield f"Patterns that match nothing. {remedy}:", _capped(report.unmatched)
+        yield (
+            f"Patterns that match no capture or folder (`bagmill captures{option}` has the names):",
+            _capped(report.unmatched),
+        )
 
 
 def _credentials(report: Report) -> Iterator[Section]:

@@ -10,7 +10,7 @@ import typer
 from bagmill.cli import asking, latency, running, starting, tending
 from bagmill.cli.options import ProjectOption
 from bagmill.converters import RELEASE
-from bagmill.errors import BagmillError, ProjectError
+from bagmill.errors import BagmillError, ProjectError, if_disk_is_full
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -46,9 +46,8 @@ def main() -> None:
     except (BagmillError, OSError) as error:
         from bagmill.cli.output import complain
 
-        complain(
-            f"{error.filename}: {error.strerror}." if isinstance(error, OSError) and error.filename else str(error)
-        )
+        problem = f"{error.filename}: {error.strerror}." if isinstance(error, OSError) and error.filename else error
+        complain(f"{problem}{if_disk_is_full(error)}")
         sys.exit(2 if isinstance(error, ProjectError) else 1)
     finally:
         gc.freeze()  # or Python would spend half a second on its way out, looking for cycles among Dagster's objects

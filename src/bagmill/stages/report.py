@@ -1,13 +1,12 @@
 """What a run did."""
 
-import errno
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from bagmill.errors import BagmillError, PassingDatasetError
+from bagmill.errors import BagmillError, PassingDatasetError, if_disk_is_full
 
 # Given a label and a total, opens a bar and returns the function that advances it.
 Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
@@ -97,6 +96,6 @@ def explain(error: BaseException) -> str:
     if isinstance(error, BagmillError):
         return str(error)
     if is_passing(error):
-        room = " Free some space (`bagmill gc`)." * (getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT))
+        room = if_disk_is_full(error)
         return f"{str(error).rstrip('.') or 'there is too little memory'}.{room} The next run tries again."
     return f"bagmill met an error of its own ({type(error).__name__}: {error}). Please report it."
