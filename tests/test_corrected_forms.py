@@ -10,6 +10,7 @@ import pytest
 import rig
 import stored
 from bagmill.captures.arrays.takes import is_same_take, probes_of, read_series
+from bagmill.project.patterns import matches
 from bagmill.tasks.copying import probes_to_keep
 from lab import Lab
 
@@ -34,6 +35,12 @@ def ticks(rows):
     return rows.with_columns((pl.col(JOINTS + ACTIONS) * 50).round())
 
 
+def scripted(phase=0, reach=1):
+    """With no noise."""
+    times = np.arange(100) / 20
+    return pl.DataFrame({"time": times} | {name: reach * np.sin(n * times + phase) for n, name in enumerate(JOINTS, 1)})
+
+
 FIRST = take(0)
 SAME = {
     "a cell": FIRST.with_columns(FIRST["joint_1"].clone().scatter(90, 0.0)),
@@ -42,6 +49,12 @@ SAME = {
     "all commands": FIRST.with_columns(pl.col(ACTIONS).shift(-2).forward_fill()),
     "all joints' offsets": FIRST.with_columns(pl.col(JOINTS) + 0.1),
     "every unit": FIRST.with_columns(pl.col(JOINTS + ACTIONS).degrees()),
+    "signs": FIRST.with_columns(-pl.col(JOINTS + ACTIONS)),
+    "all offsets": FIRST.with_columns(pl.col(JOINTS + ACTIONS) + 0.1),
+    "signs and offsets, and cut": FIRST[55:170].with_columns(-pl.col(JOINTS + ACTIONS) + 0.1),
+    "joints smoothed": FIRST.with_columns(pl.col(JOINTS).rolling_mean(5, center=True, min_samples=1)),
+    "all smoothed, and cut": FIRST.with_columns(pl.col(JOINTS + ACTIONS).rolling_mean(7))[20:180],
+    "smoothed exponentially": FIRST.with_columns(pl.col(JOINTS).ewm_mean(alpha=0.2, adjust=False)),
     "times": FIRST.with_columns(pl.col("time") * 1000 + 1772000000000),
     "start cut": FIRST[70:].with_columns(pl.col("time") - 3.5),
     "end cut": FIRST[:90],
@@ -56,6 +69,8 @@ OTHER = {
     "same home pose": take(1),
     "shorter": take(1, 60),
     "same commands played again": take(1, path=0),
+    "same commands played again, and smoothed": take(1, path=0).with_columns(pl.col(JOINTS).rolling_mean(5)),
+    "same commands played again, and flipped": take(1, path=0).with_columns(-pl.col(JOINTS + ACTIONS)),
     "same first half": pl.concat([FIRST[:120], take(1)[120:]]),
     "same second half": pl.concat([take(1)[:120], FIRST[120:]]),
     "same values in other joints": FIRST.with_columns(joint_0="joint_1", joint_1="joint_2", joint_2="joint_0").drop(
@@ -65,6 +80,7 @@ OTHER = {
 }
 PAIRS = {name: (FIRST, each) for name, each in (SAME | OTHER).items()}
 PAIRS |= {"coarse ticks": (ticks(FIRST), ticks(take(1, 150))), "coarse ticks cut": (ticks(FIRST), ticks(FIRST)[55:170])}
+PAIRS |= {"a script, later": (scripted(), scripted(phase=0.4)), "a script, farther": (scripted(), scripted(reach=1.2))}
 
 
 @pytest.mark.parametrize("name", PAIRS)
@@ -100,7 +116,7 @@ def test_a_table_keeps_its_id_and_labels_through_every_form(tmp_path, archive):
     take(1).write_csv(lab.source / "latest.csv")
     report = lab.stages()
     assert lab.episodes().select("scene", "steps").rows() == [("sink", 90), (None, 200)]
-    assert list(report.gone.values()) == ["arm/latest.csv"]
+    assert list(report.gone.values()) == [f"arm/latest.csv ({lab.episodes()['capture_id'][0]})"]
 
 
 def test_tables_with_times_of_their_own_keep_their_id_when_trimmed(tmp_path):
@@ -145,6 +161,23 @@ def test_a_trimmed_episode_of_a_set_leaves_the_others_as_they_were(tmp_path, arc
     assert lab.manifest().select("episode_id", "steps").rows() == [(first, 8), (second, 8)]
 
 
+def test_a_pattern_for_a_folder_matches_all_that_is_in_it():
+    names = [
+        "tests/a.mcap",
+        "tests/set/episode_0",
+        "day1/tests/b.mcap",
+        "tests2/c.mcap",
+        "tests.mcap",
+        "my-tests/d.mcap",
+    ]
+    found = {("tests", "tests/", "**/tests", "**/tests/**"): names[:3], ("*.mcap/",): names[:1] + names[2:]}
+    found |= {("./tests/*", "/tests", "./tests/", "tests/**", "test?"): names[:2], ("a.mcap", "test", ""): []}
+    found |= {("tests/set", "set", "tests/**/episode_0"): names[1:2]}
+    for patterns, matched in found.items():
+        for pattern in patterns:
+            assert [name for name in names if matches(name, pattern)] == matched, pattern
+
+
 def test_exclude_and_include_reach_what_is_archived_and_let_it_come_back(tmp_path):
     lab = Lab(tmp_path, rig.profile(cameras=()), ["hdf5"])
     for name in ("a.mcap", "test/b.mcap", "c.mcap"):
@@ -154,8 +187,9 @@ def test_exclude_and_include_reach_what_is_archived_and_let_it_come_back(tmp_pat
     shutil.rmtree(lab.source / "test")
     (lab.source / "bad").mkdir()
     (lab.source / "c.mcap").rename(lab.source / "bad/c.mcap")
-    lab.robot["exclude"] = ["test/*", "bad/*"]
+    lab.robot["exclude"] = ["test/*", "bad", "arm/test"]
     report = lab.stages()
+    assert report.unmatched == ["arm: `exclude` has 'arm/test'"]
     assert (report.ok, report.gone, sorted(report.ignored)) == (True, {}, ["arm/bad/c.mcap", "arm/test/b.mcap"])
     assert lab.manifest()["capture_name"].to_list() == lab.episodes()["capture_name"].to_list() == ["a.mcap"]
     assert "`exclude` has 'test/*'" in lab.captures().filter(capture_name="test/b.mcap", status="ignored")["reason"][0]

@@ -21,6 +21,7 @@ def print_attention(report: Report, project: Path | None) -> None:
     sections = [
         *_left_out(report, option),
         *_ignored(report, option),
+        *_credentials(report),
         *_datasets(report),
         *_late_cameras(report, option),
         *_guesses(report),
@@ -78,6 +79,16 @@ def _ignored(report: Report, option: str) -> Iterator[Section]:
     if report.ignored:
         where = f"`bagmill captures --status ignored{option}` lists all"
         yield f"{count(len(report.ignored), 'file')} ignored ({where}):", _by_reason(list(report.ignored.items()))
+    if report.unmatched:
+        yield (
+            f"Patterns that match no capture or folder (`bagmill captures{option}` has the names):",
+            _capped(report.unmatched),
+        )
+
+
+def _credentials(report: Report) -> Iterator[Section]:
+    if report.credentials:
+        yield "Credentials that were not published:", _by_reason(list(report.credentials.items()))
 
 
 def _datasets(report: Report) -> Iterator[Section]:
@@ -107,8 +118,13 @@ def _late_cameras(report: Report, option: str) -> Iterator[Section]:
 
 def _guesses(report: Report) -> Iterator[Section]:
     noted = {flag: number for flag, number in report.flagged.items() if flag in NOTES}
-    if noted:
-        yield "Guesses:", [f"{flag}, in {count(number, 'episode')}: {NOTES[flag]}" for flag, number in noted.items()]
+    lines = [f"{flag}, in {count(number, 'episode')}: {NOTES[flag]}" for flag, number in noted.items()]
+    lines += [
+        f"Where the label `{name}` is true or false, it is taken for `{verdict}`."
+        for name, verdict in report.misspelt.items()
+    ]
+    if lines:
+        yield "Guesses:", lines
 
 
 def _gone(report: Report) -> Iterator[Section]:

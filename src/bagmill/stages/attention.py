@@ -5,6 +5,8 @@ from dataclasses import replace
 
 import polars as pl
 
+from bagmill.catalog.meant_labels import verdict_meant_by
+from bagmill.catalog.schema import EPISODE_COLUMNS
 from bagmill.errors import StoreError
 from bagmill.quality.flags import EXCLUDE, KEPT_OUT
 from bagmill.stages.publishing.loss import held_captures
@@ -13,6 +15,7 @@ from bagmill.stages.report import LateCamera, LeftOut
 from bagmill.stages.run import Run
 
 _TITLE = pl.concat_str("robot", "capture_name", separator="/")
+_WITHHELD = "it holds a credential, so exports have no copy of it. Take the credential out to have one."
 
 
 def note_attention(run: Run) -> None:
@@ -22,8 +25,11 @@ def note_attention(run: Run) -> None:
     partial = table.lazy().filter("partial", status="ok").select("episode_id", _TITLE, "reason").reverse()
     report.losses = [LeftOut(*row) for row in partial.collect().iter_rows()]
     report.late_cameras = _late_cameras(table) if "camera_latency" in report.flagged else []
+    others = (name for name in table.columns if name not in EPISODE_COLUMNS)
+    report.misspelt = {name: verdict for name in others if (verdict := verdict_meant_by(name))}
     for name, outcome in report.datasets.items():
         plan = run.plans.datasets[name]
+        report.credentials |= dict.fromkeys(_withheld_files(plan), _WITHHELD)
         report.datasets[name] = replace(
             outcome, left_out=left_out(table, plan), failed_checks=_failed_checks(plan), gone=_gone(run, plan)
         )
@@ -60,6 +66,15 @@ def _failed_checks(plan: Plan) -> dict[str, str]:
         checks = plan.latest.checks() if plan.latest else []
         return {check["check"]: check["detail"] for check in checks if not check["passed"]}
     return {}
+
+
+def _withheld_files(plan: Plan) -> list[str]:
+    with suppress(FileNotFoundError, StoreError):
+        calibrations = plan.latest.settings["calibrations"] if plan.latest else {}
+        return [
+            f"{file} (calibration {name})" for name, own in calibrations.items() for file in own.get("withheld", ())
+        ]
+    return []
 
 
 def _gone(run: Run, plan: Plan) -> list[str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from bagmill.errors import BagmillError, PassingDatasetError
+from bagmill.errors import BagmillError, PassingDatasetError, if_disk_is_full
 
 # Given a label and a total, opens a bar and returns the function that advances it.
 Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
@@ -68,6 +68,9 @@ class Report:
     unreachable: dict[str, str] = field(default_factory=dict)  # by robot
     absent: dict[str, str] = field(default_factory=dict)  # archived in place, and changed or gone
     ignored: dict[str, str] = field(default_factory=dict)  # files that are no capture: the reason, by robot and name
+    unmatched: list[str] = field(default_factory=list)  # patterns of `include` and `exclude` that match nothing
+    credentials: dict[str, str] = field(default_factory=dict)  # by capture or calibration file, what was not published
+    misspelt: dict[str, str] = field(default_factory=dict)  # labels that are taken for `success` or `exclude`
     gone: dict[str, str] = field(default_factory=dict)  # archived, and no longer in their source: the name, by ID
     refused_workers: dict[str, str] = field(default_factory=dict)  # by address
     datasets: dict[str, DatasetOutcome] = field(default_factory=dict)
@@ -93,5 +96,6 @@ def explain(error: BaseException) -> str:
     if isinstance(error, BagmillError):
         return str(error)
     if is_passing(error):
-        return f"{str(error).rstrip('.') or 'there is too little memory'}. The next run tries again."
+        room = if_disk_is_full(error)
+        return f"{str(error).rstrip('.') or 'there is too little memory'}.{room} The next run tries again."
     return f"bagmill met an error of its own ({type(error).__name__}: {error}). Please report it."
