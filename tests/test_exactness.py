@@ -4,8 +4,20 @@ import pytest
 
 from judging import judge
 
+RARE = {
+    "a burst that a gap cuts short": 100030,
+    "a slow simulator whose joints' clock leaps": 100039,
+    "a rival on both sides of a gap": 100061,
+    "zeros in only two joints": 100091,
+    "depth beside colour under a coarse clock": 100224,
+    "a lost frame beside a stall": 101279,
+    "commands that are lost early": 101284,
+    "a parked rival that the track crosses": 101467,
+    "zeros in a short piece of quick motion": 101710,
+}
 
-@pytest.mark.parametrize("seed", range(24))
+
+@pytest.mark.parametrize("seed", [*range(16), *(pytest.param(seed, id=name) for name, seed in RARE.items())])
 def test_a_random_rig_publishes_no_wrong_step_and_all_of_a_faultless_take(tmp_path, seed):
     verdict = judge(seed, tmp_path)
     assert not verdict.wrong, verdict.drawn.faults

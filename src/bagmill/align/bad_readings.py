@@ -67,7 +67,8 @@ def _are_unset(values: Array) -> Array:
     # Simulated joints may stand dead still, and leap from pose to pose.
     if not len(edges) or np.count_nonzero(is_read) < 5 or changes[is_read].any(axis=1).mean() < 0.2:
         return np.zeros(len(values), bool)
-    leaps = changes[edges] > np.maximum(5 * np.quantile(changes[is_read], 0.9, axis=0), 0.05)
+    # One start from a home pose may be brisk. No robot darts there again and again.
+    leaps = changes[edges] > np.maximum((5 if len(edges) < 4 else 2) * np.quantile(changes[is_read], 0.9, axis=0), 0.05)
     counts = np.count_nonzero(leaps, axis=1)
     return is_alike & bool(counts.max() >= _LEAST_JOINTS and counts.min() > 1)
 
