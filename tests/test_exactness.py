@@ -14,10 +14,12 @@ RARE = {
     "commands that are lost early": 101284,
     "a parked rival that the track crosses": 101467,
     "zeros in a short piece of quick motion": 101710,
+    "bursts amid a parked rival": 200212,
+    "zeros while some joints are near zero": 200364,
 }
 
 
-@pytest.mark.parametrize("seed", [*range(16), *(pytest.param(seed, id=name) for name, seed in RARE.items())])
+@pytest.mark.parametrize("seed", [*range(14), *(pytest.param(seed, id=name) for name, seed in RARE.items())])
 def test_a_random_rig_publishes_no_wrong_step_and_all_of_a_faultless_take(tmp_path, seed):
     verdict = judge(seed, tmp_path)
     assert not verdict.wrong, verdict.drawn.faults

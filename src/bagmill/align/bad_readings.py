@@ -70,7 +70,7 @@ def _are_unset(values: Array) -> Array:
     # One start from a home pose may be brisk. No robot darts there again and again.
     leaps = changes[edges] > np.maximum((5 if len(edges) < 4 else 2) * np.quantile(changes[is_read], 0.9, axis=0), 0.05)
     counts = np.count_nonzero(leaps, axis=1)
-    return is_alike & bool(counts.max() >= _LEAST_JOINTS and counts.min() > 1)
+    return is_alike & bool(counts.max() >= _LEAST_JOINTS and np.quantile(counts, 0.4, method="lower") > 1)
 
 
 def _error_codes(readings: Array, time_ns: Times, quantity: Quantity) -> Array:

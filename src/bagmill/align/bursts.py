@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from bagmill.align.series import Series
 from bagmill.align.stamps import excerpt, falls
 from bagmill.align.timeline import TimedTrack
 from bagmill.episode import Array, Times
@@ -21,6 +22,11 @@ def spread_bursts(timed: TimedTrack) -> TimedTrack:
         rows = np.argsort(timed.time_ns, kind="stable")
         timed = TimedTrack(timed.track.take(rows), timed.time_ns[rows], timed.original_ns[rows])
     return replace(timed, time_ns=_spread(timed.time_ns, timed.track.values))
+
+
+def spread_again(series: Series) -> Series:
+    """A second publisher's bad readings, now dropped, may have hidden the bursts."""
+    return replace(series, time_ns=_spread(series.time_ns, series.values)) if series.publishers is None else series
 
 
 def _spread(time_ns: Times, values: Array) -> Times:

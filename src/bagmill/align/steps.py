@@ -6,7 +6,7 @@ import numpy as np
 
 from bagmill.align.actions import ActionPart, before_commands, measured_joints
 from bagmill.align.bad_readings import quantity_of
-from bagmill.align.bursts import spread_bursts
+from bagmill.align.bursts import spread_again, spread_bursts
 from bagmill.align.defects import Defect
 from bagmill.align.demonstrations import Report
 from bagmill.align.kinematics import Kinematics
@@ -99,9 +99,10 @@ class Stepper:
             self.defects += (Defect("doubtful_plan", name, *each, _SLOWED) for each in slowed)
         else:
             # A command takes effect when it arrives, and one that is sent on change has no pace to restore.
-            if not (isinstance(settings, Command) or settings.on_change):
+            if has_pace := not (isinstance(settings, Command) or settings.on_change):
                 tracks = [spread_bursts(each) for each in tracks]
             series, missing = split_into_series(signal, tracks, to_ns(latency or 0), quantity_of(name, settings))
+            series = [spread_again(each) for each in series] if has_pace and missing else series
         self.dropped[name] = missing + signal.dropped.total()
         present = {column for each in series for column in each.columns}
         if not isinstance(settings, Command) and len(present) < len(signal.names):
