@@ -15,7 +15,7 @@ def verdict_of(seed):
         return judge(seed, Path(folder))
 
 
-def main(first=200_000, count=500):
+def main(first=400_000, count=500):
     counts, steps, bad = Counter(), 0, 0
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
         for each in pool.map(verdict_of, range(first, first + count), chunksize=5):

@@ -16,6 +16,8 @@ RARE = {
     "zeros in a short piece of quick motion": 101710,
     "bursts amid a parked rival": 200212,
     "zeros while some joints are near zero": 200364,
+    "a last burst in which the arm slows": 200996,
+    "a second arm that holds the rows for a while": 300357,
 }
 
 

@@ -59,9 +59,11 @@ def _spread(time_ns: Times, values: Array) -> Times:
 
 def _before_loss(values: Array, previous: int, last: int) -> int:
     """How many of a short burst's samples come before those that it lacks, which were where the values leap."""
-    changes = np.nan_to_num(abs(np.diff(np.asarray(values[previous : last + 2], float), axis=0))).sum(axis=1)
+    rows = np.clip(np.arange(previous - 1, last + 3), 0, len(values) - 1)
+    changes = np.nan_to_num(abs(np.diff(rows_of(values, rows).astype(float), axis=0))).sum(axis=1)
+    excess = changes[1:-1] - 2 * np.maximum(changes[:-2], changes[2:])
     # Without a leap they follow on, as when the sender stopped before its last burst was full.
-    return int(np.append(changes[: last - previous], 2 * changes[-1]).argmax())
+    return int(excess.argmax()) if excess.max() > 0 else last - previous
 
 
 def _are_successive(values: Array, is_close: Array) -> bool:

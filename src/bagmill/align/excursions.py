@@ -84,6 +84,19 @@ def second_track(values: Array, least: dict[int, float], longest: int = 1) -> di
     return tracks
 
 
+def track_switches(values: Array) -> Times:
+    """The samples after which most joints leap at once, amid smooth motion, if that happens again and again."""
+    changes = abs(np.diff(values, axis=0))
+    beside = np.maximum(changes[:-2], changes[2:])
+    leaps = (changes[1:-1] > np.maximum(4 * beside, 0.3 * np.ptp(values, axis=0))) & (beside > 0)
+    [rows] = np.nonzero(np.count_nonzero(leaps, axis=1) >= max(2, values.shape[1] / 2))
+    if len(rows) < max(_SEVERAL, len(values) / 50):
+        return rows[:0]
+    rewritten = [_is_rewritten(values[rows + 1], values[rows + 2], column) for column in range(values.shape[1])]
+    rows = rows[np.count_nonzero(leaps[rows] & ~np.transpose(rewritten), axis=1) >= 2]
+    return rows + 1 if len(rows) >= _SEVERAL else rows[:0]
+
+
 def _small_change(readings: Array) -> float:
     """For a coarse encoder, which mostly does not change at all, it is a tick."""
     changes = abs(np.r_[readings[1:] - readings[:-1], readings[2:] - readings[:-2]])

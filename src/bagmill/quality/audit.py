@@ -5,7 +5,7 @@ from itertools import islice
 
 import numpy as np
 
-from bagmill.align.excursions import excursions, second_track
+from bagmill.align.excursions import excursions, second_track, track_switches
 from bagmill.episode import Array, Episode, Layout
 from bagmill.quality.following import Following
 from bagmill.quality.joints import Part
@@ -30,6 +30,9 @@ def impossible_motion(part: Part) -> Iterator[Span]:
     columns = np.flatnonzero(~part.rates & ~part.grippers)
     yield from _alternation(part, part.values, columns, [(part.source, name) for name in part.names])
     yield from _parked(part, part.values[:, columns])
+    if part.source.startswith("state.") and len(steps := track_switches(part.values[:, columns])):
+        about = f"its joints leap from one track to another {len(steps):,} times"
+        yield Span(FLAG, part.source, int(steps[0]), int(steps[-1]) + 2, 1.0, about)
     for column in np.flatnonzero(part.grippers & ~part.rates & (part.ranges > 0)).tolist():
         yield from _gripper_glitch(part, column)
 
@@ -120,8 +123,11 @@ def _parked(part: Part, joints: Array) -> Iterator[Span]:
         return
     poses, counts = np.unique(joints[np.r_[leaps, leaps + 1]], axis=0, return_counts=True)
     is_there = np.asarray((joints == poses[counts.argmax()]).all(axis=1))
-    edges, elsewhere = np.flatnonzero(np.diff(is_there)), changes[~(is_there[1:] | is_there[:-1])]
-    if len(edges) >= 3 and len(elsewhere) >= 3 and np.median(changes[edges]) > 4 * np.median(elsewhere) > 0:
+    edges, others = np.flatnonzero(np.diff(is_there)), np.flatnonzero(~is_there)
+    if len(edges) < 3 or len(np.unique(joints[others])) <= 7:  # switches go back and forth as they should
+        return
+    pace = np.median(abs(np.diff(joints[others], axis=0)).max(axis=1) / np.diff(others))
+    if np.median(changes[edges]) > (4 if len(edges) < 10 else 3) * pace > 0:
         about = f"it leaps to one fixed pose or from it {len(edges):,} times"
         yield Span(FLAG, part.source, int(edges[0]), int(edges[-1]) + 2, 1.0, about)
 
