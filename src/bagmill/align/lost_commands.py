@@ -44,7 +44,7 @@ def lost_commands(
 
 def _stream_by(times: Times, row: int) -> Times:
     """The commands up to a silence. If it had hardly begun, those after it, as if time ran backwards."""
-    if 1 < row < _STEADY - 1:
+    if row < _STEADY - 1:
         return -times[row + 1 : row + 2 + _LONG_STREAM][::-1]
     return times[max(0, row - _LONG_STREAM) : row + 1]
 
@@ -96,22 +96,27 @@ class _Robot:
             return False
         found = self._measured(times)
         if len(self._columns):
-            lately = self._told(start_ns + np.arange(-_RECALLED_NS, 1, _LOOK_NS))[:, self._columns]
+            lately = self._told(np.append(start_ns + np.arange(-_RECALLED_NS, 1, _LOOK_NS), end_ns))[:, self._columns]
             joints = found[:, self._joints]
             # A slow servo makes the fit see an offset, so a command in the joint's own unit is also taken as it is.
             as_given = self._leaves(joints, lately) | (abs(self._gains - 1) > 0.3)
             return bool((self._leaves(joints, lately * self._gains + self._offsets) & as_given).any())
         return row >= _STEADY - 1 and not self._may_drive_on(row) and self._keeps_moving(row, times, found)
 
-    def _leaves(self, joints: Array, targets: Array) -> Array:
-        """Whether each joint goes further from its last command than the way there, or an overshoot, explains."""
+    def _leaves(self, joints: Array, commands: Array) -> Array:
+        """Whether each joint goes further from its last command than the way there, or an overshoot, explains.
+
+        The last of the commands is the one that ends the silence. No joint can know it beforehand.
+        """
+        targets, away = commands[:-1], abs(joints - commands[-2])
         way = abs(np.vstack([targets, joints[:1]]) - targets[-1]).max(axis=0)
         ahead = np.sign(targets[-1] - joints[0]) * (joints - targets[-1])
         ranges = self._ranges[self._joints]
         slack = np.maximum(0.025 * np.maximum(ranges, np.median(ranges)), 0.02) + 2 * self._errors
         turns_back = np.maximum.accumulate(ahead) - ahead
         overshoot = 0.5 * abs(targets[-1] - joints[0])
-        return np.asarray(((ahead > slack + overshoot) | (turns_back > slack + way)).any(axis=0))
+        foresees = (away[-1] > away.min(axis=0) + slack) & (away[-1] > abs(joints[-1] - commands[-1]))
+        return np.asarray(((ahead > slack + overshoot) | (turns_back > slack + way)).any(axis=0) | foresees)
 
     def _may_drive_on(self, row: int) -> bool:
         """Some controllers hold a velocity until the next one comes. A key that is held sends one again and again."""

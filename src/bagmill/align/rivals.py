@@ -84,9 +84,10 @@ def _in_rhythm(readings: Array, found: Excursions, least: float, quantity: Quant
         is_alike = abs(np.diff(heights)) < 0.3 * heights[1:]
         regular[side[_in_runs(is_even & is_alike, _LONG_RUN)]] = True
         usual = usual_change(readings) if usual is None else usual
-        is_high = np.minimum(heights[1:], heights[:-1]) > max(30 * usual, 5 * least)
+        is_seldom = np.median(intervals) >= 20
+        is_high = np.minimum(heights[1:], heights[:-1]) > max((5 if is_seldom else 30) * usual, 5 * least)
         # A few are enough where they stand far out from a signal that moves, or are too far apart for a hand to time.
-        if (usual or np.median(intervals) >= 20) and is_even.mean() > 0.7:
+        if (usual or is_seldom) and is_even.mean() > 0.7:
             regular[side[_in_runs(is_even & is_high, _SHORT_RUNS.get(quantity, _LONG_RUN))]] = True
     return regular
 
