@@ -94,7 +94,7 @@ def track_switches(values: Array) -> Times:
         return rows[:0]
     rewritten = [_is_rewritten(values[rows + 1], values[rows + 2], column) for column in range(values.shape[1])]
     rows = rows[np.count_nonzero(leaps[rows] & ~np.transpose(rewritten), axis=1) >= 2]
-    return rows + 1 if len(rows) >= _SEVERAL else rows[:0]
+    return np.asarray(rows + 1 if len(rows) >= _SEVERAL else rows[:0])
 
 
 def _small_change(readings: Array) -> float:

@@ -44,7 +44,12 @@ class Series:
         rows = np.arange(0, len(self.values) - 1, len(self.values) // _MOST_COMPARED + 1)
         before, after = (rows_of(self.values, each).astype(float) for each in (rows, rows + 1))
         changes = np.min([abs(after - before), abs(after + before), self.extents.ranges - abs(after - before)], axis=0)
-        return np.asarray(np.median(changes, axis=0))
+        usual, is_new = np.median(changes, axis=0), after != before
+        # A slow sensor's reading is sent again until its next, so its ordinary motion comes in stairs.
+        for column in np.flatnonzero((usual == 0) & (is_new.mean(axis=0) > 0.02)):
+            if len(np.unique(after[:, column])) > 7:
+                usual[column] = np.median(abs(after - before)[is_new[:, column], column])
+        return np.asarray(usual)
 
     @cached_property
     def rate_hz(self) -> float | None:
