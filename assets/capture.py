@@ -8,10 +8,10 @@ import dagster as dg
 
 from bagmill.assets.metadata import table
 from bagmill.assets.pictures import pictures
-from bagmill.stages.convert import convert_captures
-from bagmill.stages.run import Run
-from bagmill.stages.survey import CaptureState
-from bagmill.stages.watch import forget_last_run
+from bagmill.convert.captures import convert_captures
+from bagmill.ingest.capture_index import CaptureState
+from bagmill.run import Run
+from bagmill.watch import forget_last_run
 
 CAPTURES = dg.DynamicPartitionsDefinition(name="captures")
 
@@ -39,7 +39,7 @@ def capture(context: dg.AssetExecutionContext, config: KnownFailure, run: dg.Res
         raise dg.Failure(config.error)
     keys = set(context.partition_keys)
     errors = []
-    for state in convert_captures(run, {each for each, name in run.survey.partitions.items() if name in keys}):
+    for state in convert_captures(run, {each for each, name in run.index.partitions.items() if name in keys}):
         if state.status == "ok":
             record(context, run, state)
         else:
@@ -51,14 +51,14 @@ def capture(context: dg.AssetExecutionContext, config: KnownFailure, run: dg.Res
 
 
 def record(context: dg.AssetExecutionContext, run: Run, state: CaptureState) -> None:
-    state = state if state.conversion else run.survey.look_at(state.capture)
+    state = state if state.conversion else run.index.look_at(state.capture)
     assert state.recipe is not None
     pieces = [{name: piece.facts[name] for name in ("status", "steps", "partial", "reason")} for piece in state.pieces]
     lineage = {name: value or "none" for name, value in state.recipe.lineage().items()}
     context.log_event(
         dg.AssetMaterialization(
             "capture",
-            partition=run.survey.partitions[state.capture.id],
+            partition=run.index.partitions[state.capture.id],
             tags={"dagster/data_version": state.key or ""},
             metadata={
                 "capture_id": state.capture.id,
@@ -80,7 +80,7 @@ def show_failed(context: dg.AssetExecutionContext, run: Run, failed: list[Captur
     for state in failed[:_MOST_SHOWN_FAILED]:
         dg.materialize(
             [capture],
-            partition_key=run.survey.partitions[state.capture.id],
+            partition_key=run.index.partitions[state.capture.id],
             instance=context.instance,
             resources={"run": dg.ResourceDefinition.none_resource()},
             run_config={

@@ -2,10 +2,10 @@ import dagster as dg
 
 from bagmill.assets.formats import format_assets
 from bagmill.assets.metadata import GROUP, Materialized, check, table
+from bagmill.commands.notify import tell
+from bagmill.publish.versions import publish_datasets
 from bagmill.quality.datasets import CHECKS
-from bagmill.reports.notices import tell
-from bagmill.stages.publishing.publish import publish_datasets
-from bagmill.stages.run import Run
+from bagmill.run import Run
 from bagmill.store.keys import key_of
 
 

@@ -4,8 +4,8 @@ from bagmill.assets.episodes import episodes
 from bagmill.assets.metadata import GROUP, Materialized, check, table
 from bagmill.catalog.schema import EPISODE_COLUMNS
 from bagmill.catalog.tables import EPISODES_FILE, catalog_faults, known_checksums
-from bagmill.stages.catalog import update_catalog
-from bagmill.stages.run import Run
+from bagmill.catalog.update import update_catalog
+from bagmill.run import Run
 
 _SCHEMA = dg.TableSchema(
     [dg.TableColumn(name, str(each.dtype), each.meaning) for name, each in EPISODE_COLUMNS.items()]

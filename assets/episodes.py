@@ -5,10 +5,10 @@ import dagster as dg
 from bagmill.assets.capture import record, show_failed
 from bagmill.assets.metadata import GROUP, Materialized, check, table
 from bagmill.assets.raw_captures import raw_captures
+from bagmill.catalog.rows import capture_row
+from bagmill.convert.captures import convert_captures
 from bagmill.converters import code_version
-from bagmill.stages.convert import convert_captures
-from bagmill.stages.rows import capture_row
-from bagmill.stages.run import Run
+from bagmill.run import Run
 from bagmill.store.keys import key_of
 
 
@@ -20,7 +20,7 @@ from bagmill.store.keys import key_of
 )
 def episodes(context: dg.AssetExecutionContext, run: dg.ResourceParam[Run]) -> Materialized:
     """Every source on one grid of steps. Only captures whose key changed are converted."""
-    names, survey = run.survey.partitions, run.survey
+    names, survey = run.index.partitions, run.index
     known = set(context.instance.get_dynamic_partitions("captures"))
     context.instance.add_dynamic_partitions("captures", [name for name in names.values() if name not in known])
     failed = []

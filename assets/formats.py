@@ -6,8 +6,8 @@ from bagmill.assets.episode_catalog import episode_catalog
 from bagmill.assets.metadata import GROUP, Materialized
 from bagmill.converters import code_version
 from bagmill.formats.registry import FORMATS
-from bagmill.stages.publishing.export import export_format
-from bagmill.stages.run import Run
+from bagmill.publish.export import export_format
+from bagmill.run import Run
 from bagmill.store.keys import key_of
 
 _DESCRIPTIONS = {

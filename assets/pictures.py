@@ -7,11 +7,11 @@ from zipfile import BadZipFile
 
 import dagster as dg
 
+from bagmill.commands.episode.sketch import sketch
+from bagmill.convert.stored_episodes import KIND, StoredPiece
+from bagmill.ingest.capture_index import CaptureState
 from bagmill.media.strips import STRIP_FILE
-from bagmill.reports.sketch import sketch
-from bagmill.stages.run import Run
-from bagmill.stages.survey import CaptureState
-from bagmill.tasks.stored_episodes import KIND, StoredPiece
+from bagmill.run import Run
 
 _MOST_CAMERAS = 4
 
@@ -21,12 +21,12 @@ def pictures(run: Run, state: CaptureState) -> dict[str, dg.MarkdownMetadataValu
     usable = [piece for piece in state.pieces if piece.usable]
     if not usable or not state.conversion:
         return {}
-    piece, layout, derived = (
+    piece, schema, derived = (
         max(usable, key=lambda each: each.facts["steps"]),
-        state.conversion.layout,
+        state.conversion.schema,
         run.store.derived,
     )
-    cameras = [view.source for view in layout.views if not view.is_depth][:_MOST_CAMERAS]
+    cameras = [camera.signal for camera in schema.cameras if not camera.is_depth][:_MOST_CAMERAS]
     strips = [Path(derived.folder("statistics", piece.clips[each].statistics), STRIP_FILE) for each in cameras]
     shown = {}
     # A damaged result is for `verify` to find, and is no reason to stop a run here.
@@ -34,7 +34,7 @@ def pictures(run: Run, state: CaptureState) -> dict[str, dg.MarkdownMetadataValu
         if strips:
             shown["contact sheet"] = _markdown("Six frames of a camera", "jpeg", [each.read_bytes() for each in strips])
         episode = StoredPiece(derived.folder(KIND, state.key or ""), piece.number, ()).episode()
-        shown["plot"] = _markdown("Command against state", "png", [sketch(layout, episode)])
+        shown["plot"] = _markdown("Command against state", "png", [sketch(schema, episode)])
     return shown
 
 

@@ -1,8 +1,8 @@
 import dagster as dg
 
 from bagmill.assets.metadata import GROUP, Materialized, check
-from bagmill.stages.intake.archive import archive_captures
-from bagmill.stages.run import Run
+from bagmill.ingest.archive import archive_captures
+from bagmill.run import Run
 from bagmill.store.keys import key_of
 
 
@@ -13,7 +13,7 @@ from bagmill.store.keys import key_of
 def raw_captures(run: dg.ResourceParam[Run]) -> Materialized:
     """The robots' recordings, archived byte for byte and known by their hashes."""
     archive_captures(run)
-    captures = run.survey.records.captures
+    captures = run.index.records.captures
     return dg.MaterializeResult(
         data_version=dg.DataVersion(key_of(sorted(captures))),
         metadata={

@@ -13,11 +13,11 @@ import yaml
 import bagmill
 import planted
 import rig
-from bagmill.captures.discovery import list_source
 from bagmill.demo.project import make_project
 from bagmill.draft.project_file import write_draft
 from bagmill.errors import BagmillError
 from bagmill.quality.flags import ADVICE, KEPT_OUT
+from bagmill.readers.discovery.folders import list_source
 from lab import Lab
 
 RECORDINGS = Path(__file__).parents[2] / "shared/recordings"

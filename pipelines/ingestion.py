@@ -8,8 +8,8 @@ import dagster as dg
 from bagmill.errors import BagmillError
 from bagmill.pipelines.jobs import update
 from bagmill.resources.project import ProjectResource
-from bagmill.stages.watch import TRY_AGAIN_AFTER_S, find_work
 from bagmill.store.store import Store
+from bagmill.watch import TRY_AGAIN_AFTER_S, find_work
 
 _UNATTENDED = {"resources": {"run": {"config": {"unattended": True}}}}
 # Not STARTED, which a killed run stays for ever; the store's lock tells whether one is at work.

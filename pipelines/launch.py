@@ -13,16 +13,16 @@ from dagster._core.errors import DagsterAssetCheckFailedError
 from rich.filesize import decimal
 
 from bagmill.catalog.tables import catalog_faults
+from bagmill.commands.notify import tell
 from bagmill.errors import BagmillError, ProjectError
 from bagmill.pipelines.definitions import definitions_for
 from bagmill.pipelines.ingestion import on_schedule
 from bagmill.pipelines.instance import STORE_TAG, home_of, open_instance, quick_writes
 from bagmill.pipelines.jobs import update
 from bagmill.project.load import Project
-from bagmill.reports.notices import tell
-from bagmill.stages.publishing.workshop import DISK_RESERVE
-from bagmill.stages.report import explain, is_passing
-from bagmill.stages.run import Run
+from bagmill.publish.export_context import DISK_RESERVE
+from bagmill.report import explain, is_passing
+from bagmill.run import Run
 from bagmill.store.store import Store
 
 

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import dagster as dg
 
+from bagmill.commands.notify import notices
 from bagmill.errors import BagmillError
 from bagmill.pipelines.instance import STORE_TAG
 from bagmill.pipelines.jobs import update
-from bagmill.reports.notices import notices
 from bagmill.resources.project import ProjectResource
 
 _ENDED = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE]

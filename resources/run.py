@@ -8,7 +8,7 @@ from pydantic import Field
 
 from bagmill.errors import BagmillError
 from bagmill.resources.project import ProjectResource
-from bagmill.stages.run import Options, Run, open_run
+from bagmill.run import Options, Run, open_run
 
 
 class RunResource(dg.ConfigurableResource[Run]):

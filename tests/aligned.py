@@ -6,7 +6,7 @@ import rig
 from bagmill.align.alignment import align
 from bagmill.project.calibration import Corrections
 from bagmill.project.profile import Profile
-from bagmill.signals.reading import read_capture
+from bagmill.readers.reading import read_capture
 
 
 class Aligned:
@@ -15,7 +15,7 @@ class Aligned:
         settings = Profile.model_validate(profile or rig.profile())
         self.reading = read_capture(self.files, settings)
         alignment = align(self.reading, settings, Corrections(**corrections))
-        self.layout, self.pieces = alignment.layout, alignment.pieces
+        self.schema, self.pieces = alignment.schema, alignment.pieces
 
     @property
     def only(self):
@@ -26,8 +26,8 @@ class Aligned:
         return self.only.episode.values[source]
 
     def pictures(self, piece, camera="top"):
-        [view] = (view for view in self.layout.views if view.source == f"cameras.{camera}")
-        pictures = self.reading.streams[view.source].pictures(self.files, piece.episode.frames[view.source])
+        [view] = (view for view in self.schema.cameras if view.signal == f"cameras.{camera}")
+        pictures = self.reading.streams[view.signal].pictures(self.files, piece.episode.frames[view.signal])
         return [picture.rgb((view.width, view.height)) for picture in pictures]
 
     def camera_errors(self, camera="top"):

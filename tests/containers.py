@@ -9,7 +9,7 @@ import zstandard
 from mcap.writer import CompressionType, Writer
 
 import rig
-from bagmill.captures.recording import Recording
+from bagmill.readers.messages.recording import Recording
 
 TABLES = """
 CREATE TABLE topics(id INTEGER PRIMARY KEY, name TEXT, type TEXT, serialization_format TEXT);

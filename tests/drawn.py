@@ -12,8 +12,8 @@ import av
 import numpy as np
 from PIL import Image, ImageDraw
 
-from bagmill.episode import Episode, Feature, Layout, View
-from bagmill.media.glimpses import depth_frame, glimpse, grain
+from bagmill.media.thumbnails import depth_frame, glimpse, noise_samples
+from bagmill.model.episode import CameraSpec, Episode, EpisodeSchema, Feature
 from bagmill.project.checks import Checks
 from bagmill.project.profile import Profile
 from bagmill.quality.flags import findings_of
@@ -88,17 +88,17 @@ class Take:
         values = {f"{group}.{part}": rows[group][:, each] for group in rows for part, each in parts.items()}
         features = tuple(Feature(each, "float64", tuple(names[parts[each.partition(".")[2]]])) for each in values)
         sources = {part: {"topic": "/t", "field": "position", "names": names[each]} for part, each in parts.items()}
-        view = View("top", *SIZE, self.is_depth)
-        cameras = {view.source.partition(".")[0]: {"top": {"topic": "/top"}}} if self.film else {}
+        view = CameraSpec("top", *SIZE, self.is_depth)
+        cameras = {view.signal.partition(".")[0]: {"top": {"topic": "/top"}}} if self.film else {}
         profile = Profile.model_validate({"fps": self.fps, "state": sources, "action": sources, **cameras})
         shown = abs(steps_s[:, None] - 1e-4 - self.frame_s).argmin(axis=1)
         step_ns, frame_ns = ((each * 1e9).round().astype(np.int64) for each in (steps_s, self.frame_s[shown]))
         return Subject(
-            Episode(step_ns, values, {view.source: frame_ns}, {view.source: shown}),
-            Layout(Fraction(self.fps), features, (view,) if self.film else ()),
+            Episode(step_ns, values, {view.signal: frame_ns}, {view.signal: shown}),
+            EpisodeSchema(Fraction(self.fps), features, (view,) if self.film else ()),
             profile,
             dict.fromkeys(values, 1 / (self.state_s[1] - self.state_s[0])),
-            {view.source: Footage(*(each[shown] for each in self.film), frame_ns)} if self.film else {},
+            {view.signal: Footage(*(each[shown] for each in self.film), frame_ns)} if self.film else {},
         )
 
     def within_joints(self):
@@ -110,9 +110,9 @@ class Take:
     def episodes(self, count):
         """It is cut into so many, as `bagmill latency` sees them."""
         subject = self.subject()
-        footage, parts = subject.cameras["cameras.top"], subject.layout.group("state")
-        state = np.hstack([subject.episode.values[each.source] for each in parts])
-        whole = footage.glimpses, footage.frame_ns, state, subject.episode.time_ns
+        footage, parts = subject.cameras["cameras.top"], subject.schema.group("state")
+        state = np.hstack([subject.episode.values[each.signal] for each in parts])
+        whole = footage.thumbnails, footage.frame_ns, state, subject.episode.time_ns
         return [Filmed(*each) for each in zip(*(np.array_split(each, count) for each in whole), strict=True)]
 
     def findings(self):
@@ -217,7 +217,7 @@ def ranged(take, arrays):
 
 
 def _film(frames):
-    return np.array([glimpse(each) for each in frames]), np.array([grain(each) for each in frames])
+    return np.array([glimpse(each) for each in frames]), np.array([noise_samples(each) for each in frames])
 
 
 def _as_jpeg(pixels):

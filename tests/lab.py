@@ -15,12 +15,12 @@ import polars as pl
 
 import bagmill
 import rig
-from bagmill.stages.catalog import update_catalog
-from bagmill.stages.convert import convert_captures
-from bagmill.stages.intake.archive import archive_captures
-from bagmill.stages.publishing.export import export_format
-from bagmill.stages.publishing.publish import publish_datasets
-from bagmill.stages.run import Options, open_run
+from bagmill.catalog.update import update_catalog
+from bagmill.convert.captures import convert_captures
+from bagmill.ingest.archive import archive_captures
+from bagmill.publish.export import export_format
+from bagmill.publish.versions import publish_datasets
+from bagmill.run import Options, open_run
 
 FORMATS = ["hdf5", "lerobot", "rlds"]
 

@@ -96,7 +96,7 @@ def test_joints_are_followed_by_name_however_they_were_chosen(tmp_path, source, 
         for k, t in enumerate(ticks(100))
     ]
     found = Aligned(record(tmp_path, stream), state_only(**source))
-    assert found.layout.features[0].names == names
+    assert found.schema.features[0].names == names
     assert np.allclose(found.values("state.arm"), seconds(found.only)[:, None] * slopes)
 
 
@@ -157,7 +157,7 @@ def test_rotations_are_slerped_with_a_continuous_sign(tmp_path):
     ]
     found = Aligned(record(tmp_path, poses), {"fps": 30, "state": {"tool": {"topic": "/pose", "field": "pose"}}})
     values, grid = found.values("state.tool"), seconds(found.only)
-    assert found.layout.features[0].names == ("x", "y", "z", "qx", "qy", "qz", "qw")
+    assert found.schema.features[0].names == ("x", "y", "z", "qx", "qy", "qz", "qw")
     assert np.allclose(values[:, 0], grid)
     assert (Rotation.from_quat(values[:, 3:]) * Slerp(times, rotations)(grid).inv()).magnitude().max() < 1e-6
     assert np.allclose(np.linalg.norm(values[:, 3:], axis=1), 1)
@@ -181,8 +181,8 @@ def test_integers_and_booleans_are_held_and_keep_their_type(tmp_path):
     sample = np.arange(61) // 3
     assert found.values("observations.mode")[:, 0].tolist() == (10 * sample).tolist()
     assert found.values("observations.contact")[:, 0].tolist() == (sample % 2 == 1).tolist()
-    assert [feature.dtype for feature in found.layout.features[1:]] == ["int64", "bool", "float64"]
-    assert found.layout.features[-1].names == ("temperatures_0", "temperatures_1")
+    assert [feature.dtype for feature in found.schema.features[1:]] == ["int64", "bool", "float64"]
+    assert found.schema.features[-1].names == ("temperatures_0", "temperatures_1")
 
 
 @settings(max_examples=25)
@@ -341,7 +341,7 @@ def test_an_offset_for_a_shared_or_unknown_joint_is_refused(tmp_path):
     profile = {"fps": 10, "state": {side: {"topic": f"/{side}", "field": "position"} for side in ("left", "right")}}
     found = Aligned(path, profile, joint_offsets={"left.waist": 1})
     assert (found.values("state.left")[0, 0], found.values("state.right")[0, 0]) == (1, 0)
-    assert found.layout.names("state") == ["left.waist", "right.waist"]
+    assert found.schema.names("state") == ["left.waist", "right.waist"]
     with pytest.raises(CaptureError, match=r"left, right share. Write it as left.waist"):
         Aligned(path, profile, joint_offsets={"waist": 1})
     with pytest.raises(CaptureError, match=r"'wiast'.*Did you mean 'waist'"):

@@ -5,10 +5,10 @@ from pathlib import Path
 import rig
 from bagmill.cli import asking
 from bagmill.cli.attention import print_attention
+from bagmill.publish.versions import publish_datasets
 from bagmill.quality.flags import NOTES
-from bagmill.stages.publishing.publish import publish_datasets
-from bagmill.stages.report import LateCamera, LeftOut, Report
-from bagmill.stages.run import open_run
+from bagmill.report import LateCamera, LeftOut, Report
+from bagmill.run import open_run
 from lab import Lab
 
 GOOD = {"task": "pick", "success": "true"}
@@ -44,7 +44,7 @@ def test_of_the_captures_that_left_their_source_only_the_published_are_named(tmp
     lab.record("a.mcap", GOOD), lab.record("b.mcap", GOOD | {"exclude": "true"})
     lab.stages()
     with open_run(lab.mill.settings) as run:
-        run.report.gone = {capture.id: f"arm/{capture.name}" for capture in run.survey.records.captures.values()}
+        run.report.gone = {capture.id: f"arm/{capture.name}" for capture in run.index.records.captures.values()}
         publish_datasets(run)
     assert "still published: 1 capture.\n    arm/a.mcap. " in printed(run.report, capsys)
 

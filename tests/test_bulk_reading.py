@@ -5,11 +5,11 @@ import pytest
 
 import containers
 import rig
-from bagmill.captures.messages import Channel
-from bagmill.captures.ros_decoding import RosDecoder
 from bagmill.project.profile import Profile
-from bagmill.signals import spool
-from bagmill.signals.reading import read_capture
+from bagmill.readers import spool
+from bagmill.readers.messages.decoders.ros_decoding import RosDecoder
+from bagmill.readers.messages.message import Channel
+from bagmill.readers.reading import read_capture
 
 COUNT = 3000
 JOINTS = "sensor_msgs/msg/JointState"
@@ -147,7 +147,7 @@ def content(track):
 def read_both_ways(monkeypatch, files, sources):
     found = []
     for least in (1, 10**9):
-        monkeypatch.setattr("bagmill.signals.delivery.LEAST_BATCH", least)
+        monkeypatch.setattr("bagmill.readers.messages.collectors.delivery.LEAST_BATCH", least)
         signals = read_capture(files, Profile(fps=30, state=sources)).signals
         found.append({name: (each.names, each.dropped, [*map(content, each.tracks)]) for name, each in signals.items()})
     return found
@@ -157,7 +157,7 @@ def read_both_ways(monkeypatch, files, sources):
 @pytest.mark.parametrize("seed", range(24))
 def test_odd_types_read_the_same_in_bulk(tmp_path, monkeypatch, decoded, seed):
     """A shape is learnt from zeros, which look alike in any type, and then meets the edges of each."""
-    monkeypatch.setattr("bagmill.signals.bulk._LEAST_SEEN", 1)
+    monkeypatch.setattr("bagmill.readers.messages.collectors.bulk._LEAST_SEEN", 1)
     random, ros = np.random.default_rng(seed), 1 + seed % 2
     text, paths, pack = odd_type(random, ros)
     about = ("odd/msg/Outer", "cdr", "ros2msg") if ros == 2 else ("odd/Outer", "ros1", "ros1msg")

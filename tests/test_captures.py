@@ -6,9 +6,9 @@ from rosbags.rosbag1 import Reader
 
 import rig
 from aligned import Aligned
-from bagmill.captures.discovery import list_source
-from bagmill.captures.recording import Recording
 from bagmill.errors import CaptureError
+from bagmill.readers.discovery.folders import list_source
+from bagmill.readers.messages.recording import Recording
 from rig import Rig
 
 CONTAINERS = [

@@ -13,11 +13,11 @@ import planted
 import rig
 from bagmill.cli.lineage_text import print_lineage
 from bagmill.cli.running import run
+from bagmill.convert import encoding
+from bagmill.convert.measuring import thumbnails_of
 from bagmill.converters import VERSIONS
 from bagmill.quality.flags import ADVICE, KEPT_OUT
-from bagmill.stages.run import open_run
-from bagmill.tasks import encoding
-from bagmill.tasks.measuring import glimpses_of
+from bagmill.run import open_run
 from lab import Lab
 
 MINUTE = 60 * rig.SECOND
@@ -197,9 +197,9 @@ def test_glimpses_are_the_frames_whatever_the_formats_and_segments(tmp_path, mon
         found.append([each.read_bytes() for each in sorted(lab.store.glob("derived/glimpses/*/*/g*"))])
     assert found[0] == found[1]
     with open_run(lab.mill.settings) as opened:
-        [state] = map(opened.survey.look_at, opened.survey.records.captures.values())
+        [state] = map(opened.index.look_at, opened.index.records.captures.values())
         [piece] = state.pieces
-        glimpses = glimpses_of(opened.store.derived, piece.clips["cameras.top"], state.conversion.layout.views[0])
+        glimpses = thumbnails_of(opened.store.derived, piece.clips["cameras.top"], state.conversion.schema.cameras[0])
     first_s = (piece.facts["start_ns"] - rig.MARCH) % MINUTE / rig.SECOND
     for step, glimpse in enumerate(glimpses):
         expected = Image.fromarray(rig.picture_at(first_s + step / 30)).convert("L").reduce(3)

@@ -66,7 +66,7 @@ def test_every_second_frame_is_missed_where_the_camera_or_its_other_episodes_sho
     slow = take.with_frames(numbers % 2 == 0)
     assert flags(slow) == set()
     whole, halved = (Measurements.of(measure(each.subject())) for each in (take, slow))
-    layout = take.subject().layout
+    layout = take.subject().schema
     scores, which = outlier_scores(Summaries.of([halved, *[whole] * 4]), [take.seconds] * 5, layout)
     assert (scores > 5).tolist() == [True, False, False, False, False]
     assert "frame rate" in traits(layout)[which[0]][1]

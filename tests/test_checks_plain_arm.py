@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from bagmill.media.glimpses import glimpse, grain
-from bagmill.quality.following import followings
+from bagmill.media.thumbnails import glimpse, noise_samples
 from bagmill.quality.frozen import frozen_pictures
 from bagmill.quality.joints import Part
 from bagmill.quality.jumps import state_jumps
+from bagmill.quality.tracking_fit import tracking_fits
 
 FPS = 30
 STEPS = np.arange(150)
@@ -43,7 +43,7 @@ def film(joints, is_wrist):
     for each in joints:
         drawn(each, is_wrist).save(file := io.BytesIO(), "JPEG", quality=85)
         frames.append(av.VideoFrame.from_image(Image.open(file)))
-    return np.array([glimpse(each) for each in frames]), np.array([grain(each) for each in frames])
+    return np.array([glimpse(each) for each in frames]), np.array([noise_samples(each) for each in frames])
 
 
 @cache
@@ -79,6 +79,6 @@ def test_a_brisk_command_excuses_no_jump():
         joints = swing(STEPS / FPS - 0.08)
         joints[step:, 1] += 0.25
         state = [part(joints)]
-        [span] = state_jumps(state[0], state, action, followings(state, action)[0], np.zeros(len(STEPS), bool))
+        [span] = state_jumps(state[0], state, action, tracking_fits(state, action)[0], np.zeros(len(STEPS), bool))
         assert span.value > 5
         assert span.start <= step < span.end

@@ -9,10 +9,10 @@ from mcap.reader import make_reader
 from rosbags.rosbag1 import Reader
 
 import rig
-from bagmill.captures import limits
-from bagmill.captures.messages import Channel, Loss
-from bagmill.captures.recording import Recording
 from bagmill.errors import CaptureError
+from bagmill.readers import limits
+from bagmill.readers.messages.message import Channel, Loss
+from bagmill.readers.messages.recording import Recording
 from containers import read, write_db3, write_mcap, write_metadata, write_part, write_splits
 
 MESSAGES = rig.Rig(seconds=2).messages()

@@ -11,13 +11,13 @@ from google.protobuf import descriptor_pb2, message_factory, text_format, timest
 from rosbags.typesys import Stores, get_typestore
 
 import rig
-from bagmill.captures import limits
-from bagmill.captures.decoding import MalformedMessageError, decoder
-from bagmill.captures.messages import Channel
 from bagmill.draft.overview import take_overview
 from bagmill.errors import CaptureError
 from bagmill.project.profile import Profile
-from bagmill.signals.reading import read_capture
+from bagmill.readers import limits
+from bagmill.readers.messages.decoders.choice import MalformedMessageError, decoder
+from bagmill.readers.messages.message import Channel
+from bagmill.readers.reading import read_capture
 from containers import read, write_mcap
 
 CDR = b"\0\1\0\0"

@@ -18,10 +18,10 @@ from rosbags.highlevel import AnyReader
 from rosbags.rosbag1 import Reader
 from rosbags.typesys import Stores, get_typestore
 
-from bagmill.captures.decoding import decoder
-from bagmill.captures.discovery import list_source
-from bagmill.captures.recording import Recording
 from bagmill.errors import CaptureError
+from bagmill.readers.discovery.folders import list_source
+from bagmill.readers.messages.decoders.choice import decoder
+from bagmill.readers.messages.recording import Recording
 from containers import read
 
 COUNTS = {

@@ -7,9 +7,9 @@ import tempfile
 import pytest
 
 import rig
-from bagmill.captures import splits
-from bagmill.captures.discovery import list_source
-from bagmill.captures.parts import Part
+from bagmill.readers.discovery import splits
+from bagmill.readers.discovery.folders import list_source
+from bagmill.readers.messages.containers.parts import RecordingPart
 from containers import read, shares, write_db3, write_mcap, write_metadata, write_part, write_splits
 from lab import Lab, age
 
@@ -172,6 +172,6 @@ def test_a_run_over_unchanged_numbered_files_opens_none(lab, monkeypatch):
     settle(lab)
     lab.stages()
     splits._glimpse.cache_clear()
-    monkeypatch.setattr(Part, "open", lambda *_: pytest.fail("a recording was opened"))
+    monkeypatch.setattr(RecordingPart, "open", lambda *_: pytest.fail("a recording was opened"))
     assert lab.stages().archived == 0
     assert len(lab.captures()) == 5

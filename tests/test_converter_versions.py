@@ -72,7 +72,7 @@ def outputs(tmp_path_factory):
     del files["stats.json"]["observation.images.top"]
     return {
         "read": [signals, aligned.reading.metadata],
-        "align": [aligned.layout.to_json(), [vars(each) | {"episode": vars(each.episode)} for each in aligned.pieces]],
+        "align": [aligned.schema.to_json(), [vars(each) | {"episode": vars(each.episode)} for each in aligned.pieces]],
         "quality": [
             lab.episodes().select(*MEASURED_COLUMNS, "findings").to_dicts(),
             json.loads((lab.latest() / "checks.json").read_text()),

@@ -9,9 +9,9 @@ import pytest
 
 import rig
 import stored
-from bagmill.captures.arrays.takes import is_same_take, probes_of, read_series
+from bagmill.ingest.copying import probes_to_keep
 from bagmill.project.patterns import matches
-from bagmill.tasks.copying import probes_to_keep
+from bagmill.readers.datasets.takes import is_same_take, probes_of, read_series
 from lab import Lab
 
 PROFILE = {

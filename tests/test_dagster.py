@@ -4,12 +4,12 @@ import dagster as dg
 import pytest
 
 import rig
+from bagmill import watch
 from bagmill.assets.capture import capture
 from bagmill.pipelines.definitions import definitions_for
 from bagmill.pipelines.ingestion import new_work
 from bagmill.pipelines.instance import open_instance
 from bagmill.quality.datasets import CHECKS
-from bagmill.stages import watch
 from bagmill.store.store import Store
 from lab import Lab, age
 
@@ -99,7 +99,7 @@ def test_failures_fail_checks_and_turn_their_partition_red_but_not_the_run(lab):
 
 def test_materializing_a_partition_retries_its_capture(lab, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("bagmill.tasks.aligning.align", lambda *_: 1 / 0)
+        patch.setattr("bagmill.convert.aligning.align", lambda *_: 1 / 0)
         assert "ZeroDivisionError" in lab.run().failures["arm/day 1/a.mcap"]
     assert lab.run().episodes == 0
     with instance_of(lab) as instance:

@@ -10,10 +10,10 @@ import pytest
 
 import rig
 import stored
-from bagmill.catalog.dates import period_of
 from bagmill.catalog.query import plain_rows
 from bagmill.catalog.spreadsheets import with_marks
 from bagmill.errors import LabelError
+from bagmill.model.dates import period_of
 from bagmill.store.records import Records
 from bagmill.store.store import Store
 from lab import Lab

@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 
 from bagmill.demo import project
 from bagmill.demo.kinematics import JOINTS, forward, inverse
-from bagmill.units import MILLISECOND, SECOND
+from bagmill.model.units import MILLISECOND, SECOND
 
 TOP, WRIST = "/top/image_raw/compressed", "/wrist/image_raw/compressed"
 

@@ -8,8 +8,8 @@ import pytest
 import footage
 import read_back
 import rig
+from bagmill.convert.stored_episodes import StoredPiece
 from bagmill.formats.lerobot import depth as lerobot_depth
-from bagmill.tasks.stored_episodes import StoredPiece
 from footage import depth_at, raw, stills
 from lab import Lab
 

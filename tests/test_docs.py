@@ -7,7 +7,8 @@ from pydantic import BaseModel
 
 from bagmill.catalog import schema
 from bagmill.cli.main import app
-from bagmill.project import calibration, camera_calibration, checks, datasets, episodes, profile, settings, sources
+from bagmill.project import calibration, camera_calibration, checks, datasets, episodes, profile, settings
+from bagmill.project import mappings as sources
 from bagmill.project.validation import parse
 
 ROOT = Path(__file__).parents[1]

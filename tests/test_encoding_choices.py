@@ -9,10 +9,10 @@ import pytest
 
 import read_back
 import rig
-from bagmill.captures import compression
+from bagmill.convert.encoding import SEGMENT_STEPS
 from bagmill.errors import ProjectError
 from bagmill.media.video import _in_limited_range
-from bagmill.tasks.encoding import SEGMENT_STEPS
+from bagmill.readers.messages.containers import compression
 from lab import Lab
 
 
@@ -134,7 +134,7 @@ def test_a_long_clip_is_the_same_for_any_number_of_workers(tmp_path):
 
 
 def test_a_broken_picture_in_one_segment_counts_as_missing(lab, monkeypatch):
-    monkeypatch.setattr("bagmill.tasks.encoding.SEGMENT_STEPS", 20)
+    monkeypatch.setattr("bagmill.convert.encoding.SEGMENT_STEPS", 20)
     messages = rig.Rig(seconds=3, start_ns=rig.MARCH).messages()
     broken = [each for each in messages if each.topic == "/top/image"][50]
     broken.fields["data"] = broken.fields["data"][:700] + b"\xff\xd9"
@@ -155,7 +155,7 @@ def test_every_level_of_a_jpeg_keeps_its_value_in_limited_range():
 
 @pytest.mark.parametrize("segment_steps", [600, 20])
 def test_large_cameras_in_compressed_chunks_unpack_each_once_for_all(tmp_path, monkeypatch, segment_steps):
-    monkeypatch.setattr("bagmill.tasks.encoding.SEGMENT_STEPS", segment_steps)
+    monkeypatch.setattr("bagmill.convert.encoding.SEGMENT_STEPS", segment_steps)
     sizes, unpack = [], compression._unpack
     monkeypatch.setattr(compression, "_unpack", lambda *given: sizes.append(given[2]) or unpack(*given))
     lab = Lab(tmp_path, rig.profile(cameras=("top", "side")), ["lerobot"])

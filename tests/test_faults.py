@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import rig
-from bagmill.tasks import aligning
+from bagmill.convert import aligning
 from bagmill.workers.contract import WorkerLostError
 from bagmill.workers.local import LocalWorkers
 from lab import Lab
@@ -56,7 +56,7 @@ def test_a_capture_whose_worker_crashes_is_tried_again_in_the_next_run(tmp_path,
         return partial(os._exit, 1) if capture.name == "b.mcap" else real(derived, capture, *arguments, **options)
 
     with monkeypatch.context() as patch:
-        patch.setattr("bagmill.stages.convert.aligning", type("Crashing", (), {"AlignTask": staticmethod(crashing)}))
+        patch.setattr("bagmill.convert.captures.aligning", type("Crashing", (), {"AlignTask": staticmethod(crashing)}))
         report = lab.stages()
     assert "worker process died" in report.failures["arm/b.mcap"]
     assert report.datasets["all"].episodes == 1

@@ -10,12 +10,12 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 import rig
 import stored
 from aligned import Aligned
-from bagmill.captures.decoding import decoder
-from bagmill.captures.messages import Channel
 from bagmill.draft.overview import take_overview
 from bagmill.draft.pointing import captures_at
 from bagmill.draft.project_file import write_draft
 from bagmill.errors import BagmillError, CaptureError
+from bagmill.readers.messages.decoders.choice import decoder
+from bagmill.readers.messages.message import Channel
 
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 12345\n"
 CONTROLLER = "control_msgs/msg/JointTrajectoryControllerState"

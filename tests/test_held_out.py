@@ -10,7 +10,7 @@ import pytest
 
 import read_back
 import rig
-from bagmill.reports.lineage import trace_copy
+from bagmill.commands.lineage import trace_copy
 from bagmill.store.store import Store
 from bagmill.store.versions import latest_version
 from bagmill.training import StepDataset, TrainingError

@@ -13,11 +13,11 @@ import pytest
 import rig
 import stored
 import test_remote_sources
-from bagmill.captures.arrays.wanted import ANYTHING, Wanted
-from bagmill.captures.discovery import list_source
 from bagmill.draft.project_file import write_draft
-from bagmill.stages.intake import sources
-from bagmill.stages.watch import find_work
+from bagmill.ingest import sources
+from bagmill.readers.datasets.wanted import ANYTHING, Wanted
+from bagmill.readers.discovery.folders import list_source
+from bagmill.watch import find_work
 from lab import Lab
 from test_remote_sources import either, on_sftp
 

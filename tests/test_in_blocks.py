@@ -4,14 +4,14 @@ import numpy as np
 import polars as pl
 
 from bagmill.catalog.row_views import RowViews
-from bagmill.formats.lerobot.statistics import QUANTILES, Summary
+from bagmill.formats.lerobot.statistics import QUANTILES, FeatureStatistics
 from bagmill.store.files import sealed, write_sealed
 
 
 def test_quantiles_of_many_steps_are_those_of_each_column():
     values = np.random.default_rng(0).normal(np.arange(5), size=(20_000, 5)).astype(np.float32).astype(float)
     values[::7, 2] = np.nan
-    found = Summary(len(values)).add(values[:123]).add(values[123:]).statistics()
+    found = FeatureStatistics(len(values)).add(values[:123]).add(values[123:]).statistics()
     for name, share in QUANTILES.items():
         assert found[name] == np.nanquantile(values, share, axis=0).tolist()
 

@@ -52,7 +52,7 @@ def test_a_format_that_would_crowd_the_disk_is_left_out_with_its_size(tmp_path, 
     path = Rig(size=(1920, 1280)).write(tmp_path / "My Arm/a.mcap")
     free = path.stat().st_size + 2 * 9_000_000
     monkeypatch.setattr(project_file.shutil, "disk_usage", lambda _: SimpleNamespace(free=free))
-    monkeypatch.setattr("bagmill.signals.picture_probe.gzip_ratio", lambda _: 0.7)
+    monkeypatch.setattr("bagmill.readers.messages.collectors.picture_probe.gzip_ratio", lambda _: 0.7)
     text = drafted(tmp_path)[1]
     assert "formats: [lerobot, rlds]" in text
     assert "# hdf5 is left out: it would take about 3" in text

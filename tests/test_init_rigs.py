@@ -10,8 +10,8 @@ from rosbags.typesys import get_types_from_msg
 import footage
 import rig
 from aligned import Aligned
-from bagmill.captures.messages import Channel
 from bagmill.draft.overview import take_overview
+from bagmill.readers.messages.message import Channel
 from containers import write_mcap
 from rig import Sent
 from test_alignment import at, joints, record, seconds, ticks

@@ -10,9 +10,9 @@ import pytest
 
 import rig
 import stored
-from bagmill.catalog.label_layers import settled_labels
 from bagmill.errors import BagmillError, LabelError, ProjectError
-from bagmill.labels import clean_labels
+from bagmill.ingest.labels.precedence import settled_labels
+from bagmill.model.labels import clean_labels
 from bagmill.store.records import LabelEntry, Records, Sidecar, add_labels, now
 from bagmill.store.store import Store
 from lab import Lab, age

@@ -7,7 +7,7 @@ import pytest
 import rig
 from bagmill.catalog.spreadsheets import read_sheet
 from bagmill.errors import BagmillError, LabelError
-from bagmill.labels import clean_labels
+from bagmill.model.labels import clean_labels
 from lab import Lab
 
 

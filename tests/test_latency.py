@@ -5,7 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from bagmill.media.glimpses import glimpse
+from bagmill.media.thumbnails import glimpse
 from bagmill.quality.latency import Filmed, episode_latency, pooled_latency
 from filmed_arms import Rig
 
@@ -52,7 +52,7 @@ def one():
 def test_one_episode_tells_whatever_the_units_clock_or_stray_values(one):
     state = np.c_[one.state * [57.3, 1000, 1, 0.01], np.ones(len(one.state)), np.full(len(one.state), np.nan)]
     state[40, 1] = np.inf
-    found = episode_latency(one.glimpses, one.frame_ns + 17 * 10**17, state, one.step_ns + 17 * 10**17)
+    found = episode_latency(one.thumbnails, one.frame_ns + 17 * 10**17, state, one.step_ns + 17 * 10**17)
     assert abs(found.latency_s - 0.12) <= min(0.01, found.uncertainty_s)
     assert episode_latency(*one) == episode_latency(*one)
 
@@ -66,13 +66,13 @@ def test_many_joints_that_the_camera_does_not_see_hide_nothing(one):
 
 def test_a_frame_that_two_steps_share_counts_at_its_own_time(one):
     shown = np.arange(len(one.step_ns)) // 2 * 2
-    found = episode_latency(one.glimpses[shown], one.frame_ns[shown], one.state, one.step_ns)
+    found = episode_latency(one.thumbnails[shown], one.frame_ns[shown], one.state, one.step_ns)
     assert found.latency_s == pytest.approx(0.12, abs=0.01)
 
 
 def test_a_picture_that_is_stamped_twice_counts_between_its_stamps(one):
     shown = np.arange(len(one.step_ns)) // 2 * 2
-    found = episode_latency(*one._replace(glimpses=one.glimpses[shown]))
+    found = episode_latency(*one._replace(thumbnails=one.thumbnails[shown]))
     assert found.latency_s == pytest.approx(0.12 + 0.5 / 15, abs=0.01)
 
 
@@ -82,11 +82,11 @@ def test_of_a_long_episode_only_the_liveliest_part_is_read(one):
     step_ns = np.round(np.arange(-before, len(one.state)) * 1e9 / 15).astype(np.int64)
 
     class Pictures:
-        shape = (len(state), *one.glimpses.shape[1:])
+        shape = (len(state), *one.thumbnails.shape[1:])
 
         def __getitem__(self, steps):
             assert steps.stop - steps.start < 500
-            return one.glimpses[np.maximum(np.arange(steps.start, steps.stop) - before, 0)]
+            return one.thumbnails[np.maximum(np.arange(steps.start, steps.stop) - before, 0)]
 
     found = episode_latency(Pictures(), np.r_[step_ns[:before], one.frame_ns], state, step_ns)
     assert found.latency_s == pytest.approx(0.12, abs=0.01)
@@ -96,9 +96,9 @@ def test_of_a_long_episode_only_the_liveliest_part_is_read(one):
 def test_nothing_to_go_on_gives_none_and_no_warning(one):
     noise = np.random.default_rng(0).normal(size=one.state.shape)
     for broken in (
-        one._replace(glimpses=np.zeros_like(one.glimpses)),
-        one._replace(glimpses=one.glimpses[:, :2]),
-        one._replace(glimpses=one.glimpses[::-1]),
+        one._replace(thumbnails=np.zeros_like(one.thumbnails)),
+        one._replace(thumbnails=one.thumbnails[:, :2]),
+        one._replace(thumbnails=one.thumbnails[::-1]),
         one._replace(frame_ns=np.zeros_like(one.frame_ns)),
         one._replace(frame_ns=one.frame_ns + 700_000_000),
         one._replace(state=one.state[:, :0]),

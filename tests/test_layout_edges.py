@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from bagmill.state_trees import as_tree
+from bagmill.model.state_trees import as_tree
 from bagmill.training import StepDataset
 from lab import FORMATS, age
 from simulated import LENGTHS, simulated_lab

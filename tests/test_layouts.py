@@ -14,18 +14,18 @@ from scipy.spatial.transform import Rotation
 
 import read_back
 import rig
-from bagmill.episode import Episode, Feature, Layout
+from bagmill.commands.lineage import trace_copy
 from bagmill.errors import DatasetError, ProjectError
 from bagmill.formats.actions import formed_part
 from bagmill.formats.registry import FORMATS
 from bagmill.formats.steps import Steps
 from bagmill.media.video import open_mp4
-from bagmill.poses import POSE_NAMES
+from bagmill.model.episode import Episode, EpisodeSchema, Feature
+from bagmill.model.poses import POSE_NAMES
 from bagmill.project.datasets import ActionForm, Dataset
 from bagmill.project.validation import parse
-from bagmill.reports.lineage import trace_copy
-from bagmill.stages.publishing.export import RunWorkshop
-from bagmill.stages.run import Options, open_run
+from bagmill.publish.export import WorkerExportContext
+from bagmill.run import Options, open_run
 from lab import Lab
 
 TASK = "pick <b>it</b>\n```\n# up"
@@ -217,7 +217,7 @@ def test_every_layout_can_be_traced(lab):
 
 def test_after_gc_a_new_label_reads_no_picture(lab, monkeypatch):
     lab.mill.gc()
-    monkeypatch.setattr("bagmill.tasks.stored_episodes.StoredPiece.frames", None)
+    monkeypatch.setattr("bagmill.convert.stored_episodes.StoredPiece.frames", None)
     (lab.source / "2.json").write_text(json.dumps({"task": TASK, "success": True, "masks": ["train"], "scene": "new"}))
     report = lab.stages()
     assert {each.status for each in report.datasets.values()} == {"published"}, report.datasets
@@ -229,14 +229,17 @@ def test_the_disk_estimate_covers_each_layout(lab):
     with open_run(lab.mill.settings, Options()) as run:
         for plan in run.plans.datasets.values():
             for name in plan.settings.formats:
-                assert FORMATS[name].check(plan.selection, RunWorkshop(run, plan.name)) > 300_000, (plan.name, name)
+                assert FORMATS[name].check(plan.selection, WorkerExportContext(run, plan.name)) > 300_000, (
+                    plan.name,
+                    name,
+                )
     lab.settings = settings
 
 
 RANDOM = np.random.default_rng(0)
 POSES = np.c_[RANDOM.normal(size=(5, 3)), Rotation.from_rotvec(RANDOM.normal(size=(5, 3))).as_quat()]
 JOINTS = np.array([[3.1, 0], [-3.1, 1], [-3.0, 3], [-3.0, 6]])
-LAYOUT = Layout(
+LAYOUT = EpisodeSchema(
     Fraction(10),
     (
         Feature("state.arm", "float64", ("a", "b")),
@@ -249,7 +252,7 @@ LAYOUT = Layout(
 EPISODE = Episode(
     np.arange(4),
     {"state.arm": JOINTS, "action.arm": JOINTS + 0.01, "observations.eef": POSES[:4]},
-    dict.fromkeys(LAYOUT.sources, np.arange(4)),
+    dict.fromkeys(LAYOUT.signals, np.arange(4)),
     {},
     {"observations.eef": POSES[4]},
 )

@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from bagmill.captures import mcap_file
-from bagmill.captures.messages import Channel
-from bagmill.captures.recording import Recording
+from bagmill.readers.messages.containers import mcap_file
+from bagmill.readers.messages.message import Channel
+from bagmill.readers.messages.recording import Recording
 from containers import read, write_mcap
 
 CHANNELS = [Channel(f"/{name}", "", "json", "", b"") for name in "abc"]

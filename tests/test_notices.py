@@ -9,11 +9,11 @@ import dagster as dg
 import pytest
 
 import rig
+from bagmill.commands.notify import notices
 from bagmill.errors import BagmillError, ProjectError
 from bagmill.pipelines.definitions import definitions_for
 from bagmill.pipelines.instance import open_instance
 from bagmill.pipelines.notifying import troubles
-from bagmill.reports.notices import notices
 from bagmill.resources.project import ProjectResource
 from bagmill.store.store import Store
 from lab import Lab, age
@@ -81,7 +81,7 @@ def test_a_robot_is_told_of_once_for_each_silence_and_so_is_a_broken_project(lab
         lab.run()
         assert heard(hook) == []
         with monkeypatch.context() as patch:
-            patch.setattr("bagmill.reports.notices.time", type("Later", (), {"time": lambda: time.time() + 4000}))
+            patch.setattr("bagmill.commands.notify.time", type("Later", (), {"time": lambda: time.time() + 4000}))
             tick(lab), tick(lab)
         assert heard(hook) == [("robot_quiet", "arm")]
     lab.settings["robotz"] = {}

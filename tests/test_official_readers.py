@@ -146,7 +146,7 @@ def test_lerobot_trains_on_it(request, tmp_path, which):
 
 @pytest.mark.parametrize(("name", "layout"), [("lerobot_v3", "v3.0"), ("lerobot_v21", "v2.1")])
 def test_the_official_reader_returns_av1_of_an_odd_size_that_was_joined(tmp_path, monkeypatch, name, layout):
-    monkeypatch.setattr("bagmill.tasks.encoding.SEGMENT_STEPS", 20)
+    monkeypatch.setattr("bagmill.convert.encoding.SEGMENT_STEPS", 20)
     lab = Lab(tmp_path / "project")
     options = {"version": layout, "video": {"codec": "av1", "gop": 7}} | ({"pack": True} if layout == "v3.0" else {})
     lab.dataset["formats"] = {"hdf5": {}, "lerobot": options}

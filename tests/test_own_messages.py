@@ -83,7 +83,7 @@ def test_bare_positions_are_drafted_without_the_numbers_beside_them(tmp_path):
 
     path = record(tmp_path, state=sent(0), action=sent(1))
     found = Aligned(path, drafted(tmp_path)[0].model_dump(exclude_unset=True))
-    assert [len(each.names) for each in found.layout.features] == [6, 1, 6, 1]
+    assert [len(each.names) for each in found.schema.features] == [6, 1, 6, 1]
     assert np.allclose(found.values("action.arm") - found.values("state.arm"), 1)
 
 

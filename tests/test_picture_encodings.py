@@ -13,8 +13,8 @@ import rig
 from bagmill.errors import CaptureError
 from bagmill.media.geometry import Geometry
 from bagmill.media.picture import BadPictureError
-from bagmill.signals.picture_messages import picture_of
-from bagmill.signals.picture_probe import PictureProbe
+from bagmill.readers.messages.collectors.picture_messages import picture_of
+from bagmill.readers.messages.collectors.picture_probe import PictureProbe
 from footage import BLUE, COMPRESSED, RED, png, raw
 
 SIZES = [(96, 64), (97, 65)]

@@ -177,7 +177,7 @@ def test_the_kept_data_alone_gives_everything_back(lab):
 def test_rows_from_the_ledger_are_those_that_the_results_give(tmp_path, monkeypatch):
     monkeypatch.setattr("bagmill.catalog.row_views._BLOCK", 2)
     monkeypatch.setattr("bagmill.catalog.tables._BATCH", 2)
-    monkeypatch.setattr("bagmill.stages.convert._MOST_AT_ONCE", 2)
+    monkeypatch.setattr("bagmill.convert.captures._MOST_AT_ONCE", 2)
     lab = Lab(tmp_path, formats=["lerobot"])
     lab.calibrate("cal-01", 2, joint_offsets={"j2": 0.1})
     for day, name in enumerate("cab", 1):

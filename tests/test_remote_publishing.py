@@ -8,7 +8,7 @@ import uuid
 
 import pytest
 
-from bagmill.stages.watch import find_work
+from bagmill.watch import find_work
 from lab import Lab
 
 pytestmark = pytest.mark.servers

@@ -14,7 +14,7 @@ import rig
 from bagmill.draft.pointing import captures_at, place
 from bagmill.remote import cache, connections, files
 from bagmill.remote.urls import Url
-from bagmill.stages.watch import find_work
+from bagmill.watch import find_work
 from containers import write_metadata, write_splits
 from dask_cluster import DaskCluster
 from lab import Lab, command

@@ -5,13 +5,13 @@ import traceback
 
 import pytest
 
-from bagmill.captures.remote_discovery import list_remote
 from bagmill.draft.pointing import place
 from bagmill.errors import BagmillError, ProjectError
 from bagmill.project.settings import ProjectFile
 from bagmill.project.validation import parse
+from bagmill.readers.discovery.servers import list_remote
 from bagmill.remote import connections
-from bagmill.remote.server import Entry
+from bagmill.remote.server import ServerEntry
 from bagmill.remote.urls import Url
 
 SECRET_URLS = [
@@ -69,7 +69,7 @@ def test_no_key_becomes_a_path(monkeypatch):
 
     class Listed:
         def walk(self, url, problems):
-            return [Entry(source / key, 9, 0, "tag") for key in [*keys, "x" * 300 + ".mcap"]]
+            return [ServerEntry(source / key, 9, 0, "tag") for key in [*keys, "x" * 300 + ".mcap"]]
 
     monkeypatch.setitem(connections._open, source.server, Listed())
     listing = list_remote(source)

@@ -11,9 +11,9 @@ from scipy.spatial.transform import Rotation
 import read_back
 import rig
 from aligned import Aligned
-from bagmill.captures.messages import Channel
 from bagmill.errors import CaptureError, ProjectError
 from bagmill.project.urdf import read_chain
+from bagmill.readers.messages.message import Channel
 from containers import write_mcap
 from lab import Lab
 from rig import SECOND, Sent
@@ -125,7 +125,7 @@ def test_streamed_single_points_are_commands_though_none_is_ever_due(tmp_path):
 def test_common_message_types_give_named_numbers(tmp_path, kind, fields, source, names, values):
     stream = [Sent("/it", kind, at(t), {"header": {"stamp": at(t)}} | fields) for t in ticks(20)]
     found = Aligned(record(tmp_path, stream), {"fps": 10, "state": {"it": {"topic": "/it", **source}}})
-    assert found.layout.features[0].names == tuple(names.split())
+    assert found.schema.features[0].names == tuple(names.split())
     assert np.allclose(found.values("state.it"), values)
 
 

@@ -11,7 +11,7 @@ from PIL import Image
 
 import read_back
 import stored
-from bagmill.captures.recording import Recording
+from bagmill.readers.messages.recording import Recording
 from stored import drafted, numbers, pictures, shown
 
 MIMIC, SKILL = ({"hdf5": {"layout": name}} for name in ("robomimic", "maniskill"))

@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 import stored
-from bagmill.captures.discovery import list_source
-from bagmill.remote.server import Entry
+from bagmill.readers.discovery.folders import list_source
+from bagmill.remote.server import ServerEntry
 from bagmill.remote.urls import Url
 from bagmill.store.files import move_into_place
 from lab import Lab
@@ -127,7 +127,7 @@ def test_a_run_that_is_killed_while_it_copies_again_from_a_grown_file_leaves_no_
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr("bagmill.stages.intake.archive.move_into_place", move_and_die)
+        patch.setattr("bagmill.ingest.archive.move_into_place", move_and_die)
         with pytest.raises(KeyboardInterrupt):
             lab.stages()
     lab.wipe_disposable()
@@ -160,7 +160,9 @@ def test_a_key_with_two_slashes_leads_no_file_of_a_set_out_of_the_store(tmp_path
         for path in folder.rglob("*")
         if path.is_file()
     }
-    entries = {key: Entry(Url("s3", "slashes", key), len(content), 10**9, "tag") for key, content in objects.items()}
+    entries = {
+        key: ServerEntry(Url("s3", "slashes", key), len(content), 10**9, "tag") for key, content in objects.items()
+    }
     bucket = SimpleNamespace(
         walk=lambda *_: entries.values(),
         entry=lambda url: entries.get(url.path),

@@ -7,7 +7,7 @@ import pytest
 
 import read_back
 import rig
-from bagmill.stages.publishing import export
+from bagmill.publish import export
 from lab import Lab, command
 
 

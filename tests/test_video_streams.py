@@ -12,9 +12,9 @@ import rig
 from bagmill.errors import CaptureError
 from bagmill.media.picture import BadPictureError
 from bagmill.media.streams.codecs import PacketDecoder
-from bagmill.project.profile import Camera, Profile
-from bagmill.signals.picture_probe import PictureProbe
-from bagmill.signals.reading import read_capture
+from bagmill.project.profile import CameraMapping, Profile
+from bagmill.readers.messages.collectors.picture_probe import PictureProbe
+from bagmill.readers.reading import read_capture
 from footage import BLUE, COMPRESSED, FFMPEG, FOXGLOVE, RED, TIMES, packets, record, video
 
 CODECS = ["h264", "h265", "av1", "vp9"]
@@ -22,7 +22,7 @@ ALL = list(range(len(TIMES)))
 
 
 def reading_of(path, topic="/top/image", *, decode=False):
-    profile = Profile.model_construct(state={}, fps=30, cameras={"top": Camera(topic=topic)})
+    profile = Profile.model_construct(state={}, fps=30, cameras={"top": CameraMapping(topic=topic)})
     reading = read_capture([path], profile, decode=decode)
     return reading.signals["cameras.top"], reading.streams["cameras.top"]
 

@@ -11,8 +11,8 @@ from PIL import Image
 
 import rig
 from bagmill.catalog.query import QueryError
+from bagmill.commands.episode.ages import ages_s
 from bagmill.errors import BagmillError
-from bagmill.reports.ages import ages_s
 from bagmill.store.store import Store
 from bagmill.viewer.conditions import Conditions
 from viewing import HOSTILE, ids_of, make_lab, serving, true_times

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from bagmill.errors import BagmillError, listed
 from bagmill.project.load import Project, find_project, load_project
-from bagmill.stages.report import Progress, Report, no_progress
+from bagmill.report import Progress, Report, no_progress
 from bagmill.store.store import Store
 from bagmill.store.versions import Version, dataset_names, find_version, versions_of
 
@@ -20,14 +20,14 @@ if TYPE_CHECKING:
 
     import polars as pl
 
-    from bagmill.reports.diff import Difference
-    from bagmill.reports.opened_episode import OpenedEpisode
-    from bagmill.reports.status import Status
-    from bagmill.stages.run import Run
-    from bagmill.upkeep.forget import Erasure
-    from bagmill.upkeep.gc import Garbage
-    from bagmill.upkeep.labelling import Labelled, Labeller
-    from bagmill.upkeep.verify import Verified
+    from bagmill.commands.diff import Difference
+    from bagmill.commands.episode.opened_episode import OpenedEpisode
+    from bagmill.commands.forget import Erasure
+    from bagmill.commands.gc import Garbage
+    from bagmill.commands.label import Labelled, Labeller
+    from bagmill.commands.status import Status
+    from bagmill.commands.verify import Verified
+    from bagmill.run import Run
 
 
 class Mill:
@@ -51,7 +51,7 @@ class Mill:
 
     def run(self, *, retry: bool = False, accept_loss: bool = False) -> Report:
         """Bring everything up to date, by materializing the Dagster assets."""
-        from bagmill.stages.intake.archive import copy_ahead
+        from bagmill.ingest.archive import copy_ahead
 
         with self._locked(retry=retry, accept_loss=accept_loss) as run:
             copy_ahead(run)
@@ -62,8 +62,8 @@ class Mill:
 
     def status(self) -> Status:
         """What the next run would do, and why."""
-        from bagmill.reports.status import find_status
-        from bagmill.stages.run import Run
+        from bagmill.commands.status import find_status
+        from bagmill.run import Run
         from bagmill.workers.local import LocalWorkers
 
         return find_status(Run(self.settings(), self._store(), LocalWorkers(0)))
@@ -97,7 +97,7 @@ class Mill:
     def episode(self, episode_id: str) -> OpenedEpisode:
         """Its arrays and frames, as in `.state`, `.action` and `.frames("top")[10]`."""
         from bagmill.catalog.query import scan
-        from bagmill.reports.opened_episode import OpenedEpisode
+        from bagmill.commands.episode.opened_episode import OpenedEpisode
 
         captures = scan(self._store().catalog / "captures.parquet")
         return OpenedEpisode(self.settings(), self._store(), self.scan_episodes(), captures, episode_id)
@@ -118,7 +118,7 @@ class Mill:
 
     def lineage(self, of: str | Path) -> dict[str, Any]:
         """From a dataset, episode, capture or calibration, or the path of an exported set."""
-        from bagmill.reports.lineage import Tracer, trace_copy
+        from bagmill.commands.lineage import Tracer, trace_copy
 
         tracer = Tracer(self._store())
         is_name = isinstance(of, str) and not Path(of).is_absolute() and self._names_version(of)
@@ -128,7 +128,7 @@ class Mill:
 
     def diff(self, old: str, new: str | None = None) -> Difference:
         """Compare two versions, such as `pick/v1` and `pick/v2`. One alone is compared with the one before it."""
-        from bagmill.reports.diff import diff_versions
+        from bagmill.commands.diff import diff_versions
 
         store, first = self._store(), self._version(old)
         if new is not None:
@@ -140,14 +140,14 @@ class Mill:
 
     def latency(self, where: str | None = None, *, robot: str | None = None, write: bool | str = False) -> pl.DataFrame:
         """How much later each camera is stamped than the joints. `write`, or an ID, adds that as a calibration."""
-        from bagmill.reports.latency import measure_latencies, table_of
-        from bagmill.stages.survey import Survey
-        from bagmill.upkeep.calibrating import check_id, write_latencies
+        from bagmill.commands.calibrating import check_id, write_latencies
+        from bagmill.commands.latency import measure_latencies, table_of
+        from bagmill.ingest.capture_index import CaptureIndex
 
         project, wanted = self.settings(), write if isinstance(write, str) else None
         if wanted is not None:
             check_id(project, [robot] if robot else list(project.settings.robots), wanted)
-        found = measure_latencies(Survey(project, self._store()), robot, where, self._progress)
+        found = measure_latencies(CaptureIndex(project, self._store()), robot, where, self._progress)
         return table_of(found if write is False else write_latencies(project, found, wanted))
 
     def label(
@@ -171,21 +171,21 @@ class Mill:
         return self._labeller().history(of)
 
     def verify(self) -> Verified:
-        from bagmill.upkeep.verify import verify_store
+        from bagmill.commands.verify import verify_store
 
         with self._locked() as run:
             return verify_store(run)
 
     def gc(self, *, dry_run: bool = False) -> Garbage:
-        from bagmill.upkeep.gc import collect_garbage
+        from bagmill.commands.gc import collect_garbage
 
         with self._locked(only_frees=True) as run:
-            return collect_garbage(run.survey, dry_run=dry_run)
+            return collect_garbage(run.index, dry_run=dry_run)
 
     def forget(self, capture: str, confirm: Callable[[Erasure], bool]) -> Erasure | None:
         """Erase a capture and all that came from it, if `confirm` agrees to what it is shown."""
+        from bagmill.commands.forget import erase, plan_erasure
         from bagmill.pipelines.erasure import erase_history
-        from bagmill.upkeep.forget import erase, plan_erasure
 
         # The lock is given up while a person thinks, so what they agreed to is checked again under it.
         shown = None
@@ -203,15 +203,15 @@ class Mill:
         return Store(self.store_path)
 
     def _locked(self, **options: bool) -> AbstractContextManager[Run]:
-        from bagmill.stages.run import Options, open_run
+        from bagmill.run import Options, open_run
 
         return open_run(self.settings, Options(**options), self._progress, self._on_wait)
 
     def _labeller(self) -> Labeller:
-        from bagmill.stages.survey import Survey
-        from bagmill.upkeep.labelling import Labeller
+        from bagmill.commands.label import Labeller
+        from bagmill.ingest.capture_index import CaptureIndex
 
-        return Labeller(Survey(self.settings(), self._store()))
+        return Labeller(CaptureIndex(self.settings(), self._store()))
 
     def _names_version(self, text: str) -> bool:
         return find_version(self._store(), text) is not None

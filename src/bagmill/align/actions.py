@@ -4,22 +4,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bagmill.align.sources import AlignedSource
-from bagmill.episode import Array, Times
+from bagmill.align.aligned_signal import AlignedSignal
 from bagmill.errors import CaptureError, listed
-from bagmill.project.sources import Command
+from bagmill.model.episode import Array, Times
+from bagmill.project.mappings import CommandMapping
 
 
 @dataclass(frozen=True)
 class ActionPart:
-    source: AlignedSource
+    source: AlignedSignal
     initial: dict[int, float]  # by column
     measured: dict[int, tuple[str, int]]  # by column: the state part and its column that stand in
 
     @classmethod
-    def of(cls, source: AlignedSource, state: list[AlignedSource]) -> "ActionPart":
+    def of(cls, source: AlignedSignal, state: list[AlignedSignal]) -> "ActionPart":
         settings = source.settings
-        assert isinstance(settings, Command)
+        assert isinstance(settings, CommandMapping)
         if isinstance(settings.initial, tuple):
             # `initial` is written as the robot would command it, so it is corrected like any command.
             part = cls(source, dict(enumerate(source.corrected(source.per_column("initial", 0)).tolist())), {})
@@ -60,14 +60,14 @@ class ActionPart:
         return column not in self.initial and column not in self.measured
 
 
-def before_commands(source: AlignedSource, state: list[AlignedSource], time_ns: int) -> Array:
+def before_commands(source: AlignedSignal, state: list[AlignedSignal], time_ns: int) -> Array:
     """What stands in for each column at this time, as the robot would command it; NaN where nothing does."""
     if isinstance(getattr(source.settings, "initial", None), tuple):
         return source.per_column("initial", 0)
     return np.asarray(_as_commanded(source, _same_joints(source, state), state, np.array([time_ns]))[0])
 
 
-def measured_joints(source: AlignedSource, state: list[AlignedSource], times: Times) -> Array:
+def measured_joints(source: AlignedSignal, state: list[AlignedSignal], times: Times) -> Array:
     """For each column, the joint of its name at these times, as the robot would command it; NaN where there is none."""
     values = _as_commanded(source, _same_joints(source, state), state, times)
     values[times > max(series.last_ns for each in state for series in each.series)] = np.nan
@@ -75,7 +75,7 @@ def measured_joints(source: AlignedSource, state: list[AlignedSource], times: Ti
 
 
 def _as_commanded(
-    source: AlignedSource, joints: dict[int, tuple[str, int]], state: list[AlignedSource], times: Times
+    source: AlignedSignal, joints: dict[int, tuple[str, int]], state: list[AlignedSignal], times: Times
 ) -> Array:
     parts = {each.name: each.at(times)[0] for each in state if each.name in dict(joints.values())}
     values = np.full((len(times), len(source.names)), np.nan)
@@ -85,7 +85,7 @@ def _as_commanded(
         return np.asarray((values - source.corrected(np.zeros(len(source.names)))) / source.per_column("scale", 1))
 
 
-def _same_joints(source: AlignedSource, state: list[AlignedSource]) -> dict[int, tuple[str, int]]:
+def _same_joints(source: AlignedSignal, state: list[AlignedSignal]) -> dict[int, tuple[str, int]]:
     if getattr(source.settings, "is_rate", False):
         return {}
     twin = source.name.replace("action.", "state.", 1)

@@ -7,24 +7,24 @@ from typing import Any
 
 import numpy as np
 
+from bagmill.align.aligned_signal import AlignedSignal
 from bagmill.align.defects import defects_in
 from bagmill.align.demonstrations import Demonstration, marked
 from bagmill.align.grid import check_steps, step_times
 from bagmill.align.motion import Motion
 from bagmill.align.optics import describe_camera
-from bagmill.align.pieces import Span, find_coverage
-from bagmill.align.sources import AlignedSource
+from bagmill.align.pieces import TrustedInterval, find_coverage
 from bagmill.align.steps import Stepper
 from bagmill.align.topic_labels import labels_of
-from bagmill.episode import Episode, Layout, Times
 from bagmill.errors import CaptureError
 from bagmill.heartbeat import beat
+from bagmill.model.episode import Episode, EpisodeSchema, Times
+from bagmill.model.units import SECOND
 from bagmill.project.calibration import Corrections
+from bagmill.project.mappings import CameraMapping
 from bagmill.project.named_files import NamedFiles
 from bagmill.project.profile import Profile
-from bagmill.project.sources import Camera
-from bagmill.signals.reading import Reading
-from bagmill.units import SECOND
+from bagmill.readers.reading import Reading
 
 LEAST_DURATION_NS = SECOND
 TOLERATED_LOSS_NS = SECOND
@@ -44,7 +44,7 @@ class Piece:
 
 @dataclass(frozen=True)
 class Alignment:
-    layout: Layout
+    schema: EpisodeSchema
     pieces: list[Piece]
 
 
@@ -60,14 +60,14 @@ def align(reading: Reading, profile: Profile, corrections: Corrections, named: N
             raise CaptureError(f"it falls into over {MAX_PIECES:,} pieces, which is the limit. Raise `max_gap_s`.")
     if not any(len(piece.episode) for piece in pieces):
         raise CaptureError("its sources run at the same time for less than one step, so it holds no episode.")
-    return Alignment(stepper.layout, pieces)
+    return Alignment(stepper.schema, pieces)
 
 
-def calibration_of(reading: Reading, sources: dict[str, AlignedSource], corrections: Corrections) -> dict[str, Any]:
+def calibration_of(reading: Reading, sources: dict[str, AlignedSignal], corrections: Corrections) -> dict[str, Any]:
     cameras = {
         name.removeprefix("cameras."): described
         for name, source in sources.items()
-        if isinstance(source.settings, Camera)
+        if isinstance(source.settings, CameraMapping)
         and (
             described := describe_camera(
                 name, source.settings, reading.optics[name], corrections.camera(name), reading.static
@@ -106,7 +106,7 @@ class _Cutter:
             if not gridded:
                 yield self._empty_piece(whole, labels)
 
-    def _spans(self, demonstration: Demonstration) -> Iterator[Span]:
+    def _spans(self, demonstration: Demonstration) -> Iterator[TrustedInterval]:
         for number in range(bisect_left(self._span_ends, demonstration.start_ns), len(self._span_ends)):
             span = self._coverage.spans[number]
             if span.start_ns > demonstration.end_ns:
@@ -115,10 +115,10 @@ class _Cutter:
                 span, start_ns=max(span.start_ns, demonstration.start_ns), end_ns=min(span.end_ns, demonstration.end_ns)
             )
 
-    def _grid(self, span: Span) -> Times:
+    def _grid(self, span: TrustedInterval) -> Times:
         start = span.start_ns
-        if self._reading.views:
-            lead = self._stepper.sources[self._reading.views[0].source]
+        if self._reading.cameras:
+            lead = self._stepper.sources[self._reading.cameras[0].signal]
             frames = lead.series[0].time_ns
             if not lead.settings.on_change:
                 start = max(start, int(frames[min(int(np.searchsorted(frames, start)), len(frames) - 1)]))
@@ -128,7 +128,7 @@ class _Cutter:
         self,
         whole: Demonstration,
         kept: Demonstration,
-        span: Span,
+        span: TrustedInterval,
         grid: Times,
         labels: dict[str, Any],
         *,
@@ -166,7 +166,7 @@ class _Cutter:
     def _empty_piece(self, demonstration: Demonstration, labels: dict[str, Any]) -> Piece:
         """A demonstration that was lost whole still has its row."""
         timeline, episode = self._stepper.timeline, Episode(np.empty(0, np.int64), {}, {}, {})
-        episode.frames.update({view.source: episode.time_ns for view in self._reading.views})
+        episode.frames.update({camera.signal: episode.time_ns for camera in self._reading.cameras})
         facts = self._facts(episode, ["at no step of it do all sources have a value"])
         facts |= {"start_ns": timeline.robot.to_stamp(demonstration.start_ns), "cut_start_s": 0.0, "cut_start_by": None}
         facts |= {"cut_end_s": (demonstration.end_ns - demonstration.start_ns) / SECOND, "cut_end_by": None}
@@ -188,7 +188,7 @@ class _Cutter:
             "sources": [self._describe(source, episode) for source in self._stepper.sources.values()],
         }
 
-    def _describe(self, source: AlignedSource, episode: Episode) -> dict[str, Any]:
+    def _describe(self, source: AlignedSignal, episode: Episode) -> dict[str, Any]:
         frames = episode.frames.get(source.name, ())
         rates = [series.rate_hz for series in source.series if series.rate_hz]
         return {

@@ -5,9 +5,9 @@ from typing import Literal
 import numpy as np
 
 from bagmill.align.extents import Extents
-from bagmill.episode import Array, Times
-from bagmill.project.sources import Camera, Command, Source
-from bagmill.units import SECOND
+from bagmill.model.episode import Array, Times
+from bagmill.model.units import SECOND
+from bagmill.project.mappings import CameraMapping, CommandMapping, NumberMapping
 
 # Positions are continuous, so a value far from all others is wrong. Velocities and forces may have real spikes, and
 # an observation may be anything.
@@ -21,10 +21,10 @@ _LEAST_JOINTS = 3
 _BRIEF_NS = SECOND * 15 // 100
 
 
-def quantity_of(name: str, settings: Source | Camera) -> Quantity:
-    if isinstance(settings, Camera) or not name.startswith(("state.", "action.")):
+def quantity_of(name: str, settings: NumberMapping | CameraMapping) -> Quantity:
+    if isinstance(settings, CameraMapping) or not name.startswith(("state.", "action.")):
         return "other"
-    return "rate" if settings.is_rate else "command" if isinstance(settings, Command) else "position"
+    return "rate" if settings.is_rate else "command" if isinstance(settings, CommandMapping) else "position"
 
 
 def _suspect_columns(extents: Extents, quantity: Quantity) -> Times:

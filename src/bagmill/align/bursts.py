@@ -7,9 +7,9 @@ import numpy as np
 from bagmill.align.series import Series
 from bagmill.align.stamps import excerpt, falls
 from bagmill.align.timeline import TimedTrack
-from bagmill.episode import Array, Times
-from bagmill.signals.spool import neighbours, rows_of
-from bagmill.units import SECOND
+from bagmill.model.episode import Array, Times
+from bagmill.model.units import SECOND
+from bagmill.readers.spool import neighbours, rows_of
 
 _LONGEST_CYCLE_NS = SECOND * 11 // 10  # a longer silence says nothing of the pace
 _CLOSE = 0.25  # of the mean period

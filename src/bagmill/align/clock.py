@@ -8,8 +8,8 @@ import numpy as np
 
 from bagmill.align.envelope import SHARED_NS, Envelope, fit_envelope, steady_envelope
 from bagmill.align.stamps import JUMP_NS, MAX_DRIFT, Step, find_steps
-from bagmill.episode import Times
-from bagmill.units import SECOND
+from bagmill.model.episode import Times
+from bagmill.model.units import SECOND
 
 _DAY_NS = 86_400 * SECOND
 

@@ -5,9 +5,9 @@ import numpy as np
 from bagmill.align.clock import Clock
 from bagmill.align.computers import Computer, Publisher
 from bagmill.align.ticks import is_on
-from bagmill.episode import Times
 from bagmill.errors import CaptureError
-from bagmill.units import MILLISECOND, SECOND
+from bagmill.model.episode import Times
+from bagmill.model.units import MILLISECOND, SECOND
 
 _DOUBT_NS = 25 * MILLISECOND
 _SLOW_NS = SECOND // 24  # a quicker camera is placed well enough by spreading its frames over each tick

@@ -7,11 +7,11 @@ import numpy as np
 from bagmill.align.clock import Clock, is_queueing
 from bagmill.align.envelope import SHARED_NS, STEADY_NS, fit_envelope
 from bagmill.align.stamps import JUMP_NS, falls, find_steps, least_lag
-from bagmill.episode import Times
 from bagmill.errors import CaptureError
-from bagmill.project.sources import Camera, Stamped
-from bagmill.signals.signal import Track
-from bagmill.units import CALENDAR_NS, MILLISECOND, SECOND
+from bagmill.model.episode import Times
+from bagmill.model.units import CALENDAR_NS, MILLISECOND, SECOND
+from bagmill.project.mappings import CameraMapping, SignalMapping
+from bagmill.readers.signal import Track
 
 _SLOWEST_RENDERING_NS = 10 * SECOND
 _ALIKE_NS = 20 * MILLISECOND  # between clocks this close, the choice does not matter
@@ -25,7 +25,7 @@ _CHOICES = (
 @dataclass
 class Publisher:
     source: str
-    settings: Stamped
+    settings: SignalMapping
     track: Track
     stamped: bool
     stamp: Times
@@ -35,7 +35,7 @@ class Publisher:
 
     @property
     def camera(self) -> bool:
-        return isinstance(self.settings, Camera)
+        return isinstance(self.settings, CameraMapping)
 
     @property
     def title(self) -> str:

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from bagmill.episode import Times
+from bagmill.model.episode import Times
+from bagmill.model.units import SECOND
 from bagmill.project.checks import WrongData
-from bagmill.units import SECOND
 
 
 class Defect(NamedTuple):

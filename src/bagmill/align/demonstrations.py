@@ -6,8 +6,8 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from bagmill.errors import CaptureError, listed
+from bagmill.model.units import SECOND
 from bagmill.project.episodes import Episodes, Event
-from bagmill.units import SECOND
 
 # A start that comes again this soon is a state being repeated, not a new demonstration.
 _REPEAT_NS = 2 * SECOND
@@ -15,7 +15,7 @@ _BOUNCE_NS, _TAP_NS, _KEY_DELAY_NS = SECOND // 8, SECOND // 4, SECOND * 7 // 10
 _WORDS = {"true": True, "false": False, "1": True, "0": False, "": False}
 
 
-class Report(NamedTuple):
+class LabelMessage(NamedTuple):
     time_ns: int  # on the robot's clock
     log_ns: int
     value: Any
@@ -31,9 +31,9 @@ class Demonstration:
     unfinished: str | None = None  # why its end is unknown
 
 
-def marked(settings: Episodes, reports: dict[str, list[Report]], last_ns: int) -> list[Demonstration]:
+def marked(settings: Episodes, reports: dict[str, list[LabelMessage]], last_ns: int) -> list[Demonstration]:
     found: list[Demonstration] = []
-    opened: Report | None = None
+    opened: LabelMessage | None = None
 
     def close(end_ns: int, unfinished: str | None) -> None:
         if opened:
@@ -59,7 +59,7 @@ def marked(settings: Episodes, reports: dict[str, list[Report]], last_ns: int) -
     return found
 
 
-def _flag_edges(reports: list[Report]) -> Iterator[tuple[Report, bool]]:
+def _flag_edges(reports: list[LabelMessage]) -> Iterator[tuple[LabelMessage, bool]]:
     """A flag is up while it is true or not zero. A counter that moves on starts the next demonstration."""
     last: Any = False
     for report in reports:
@@ -74,7 +74,7 @@ def _flag_edges(reports: list[Report]) -> Iterator[tuple[Report, bool]]:
         last = value
 
 
-def _event_edges(settings: Episodes, reports: dict[str, list[Report]]) -> Iterator[tuple[Report, bool]]:
+def _event_edges(settings: Episodes, reports: dict[str, list[LabelMessage]]) -> Iterator[tuple[LabelMessage, bool]]:
     assert settings.start
     assert settings.stop
     starts, stops = (
@@ -93,7 +93,7 @@ def _event_edges(settings: Episodes, reports: dict[str, list[Report]]) -> Iterat
         last_start = report.time_ns if is_start else None
 
 
-def _toggled_edges(reports: list[Report], start: Event, stop: Event) -> Iterator[tuple[Report, bool]]:
+def _toggled_edges(reports: list[LabelMessage], start: Event, stop: Event) -> Iterator[tuple[LabelMessage, bool]]:
     """One pedal both starts and stops. A pedal that is held, or bounces, is pressed once."""
     presses = [each.time_ns for each in reports if _is_event(each.value, start) and _is_event(each.value, stop)]
     tells_release = any(not (_is_event(each.value, start) or _is_event(each.value, stop)) for each in reports)

@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 
 from bagmill.align.stamps import excerpt, least_lag
-from bagmill.episode import Array, Times
-from bagmill.units import MILLISECOND
+from bagmill.model.episode import Array, Times
+from bagmill.model.units import MILLISECOND
 
 STEADY_NS = 10 * MILLISECOND
 SHARED_NS = 200 * MILLISECOND  # lags closer than this come from one clock

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bagmill.episode import Array, Times
+from bagmill.model.episode import Array, Times
 
 _TURNS = np.array([math.tau, 360, 1024, 4096, 65536])  # in radians, degrees, and the ticks of common encoders
 _SEVERAL = 4

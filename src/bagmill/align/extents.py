@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bagmill.episode import Array
-from bagmill.signals.spool import blocks
+from bagmill.model.episode import Array
+from bagmill.readers.spool import blocks
 
 
 class Extents(NamedTuple):

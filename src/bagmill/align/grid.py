@@ -4,9 +4,9 @@ from fractions import Fraction
 
 import numpy as np
 
-from bagmill.episode import Times
 from bagmill.errors import CaptureError
-from bagmill.units import SECOND
+from bagmill.model.episode import Times
+from bagmill.model.units import SECOND
 
 MAX_STEPS = 5_000_000
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bagmill.align.sources import AlignedSource
-from bagmill.episode import Array, Times
+from bagmill.align.aligned_signal import AlignedSignal
 from bagmill.errors import CaptureError, did_you_mean, listed
-from bagmill.poses import IDENTITY, compose, invert, pose, rotation
-from bagmill.project.sources import Source
+from bagmill.model.episode import Array, Times
+from bagmill.model.poses import IDENTITY, compose, invert, pose, rotation
+from bagmill.project.mappings import NumberMapping
 from bagmill.project.urdf import Joint, read_chain
 
 
@@ -18,7 +18,7 @@ class Kinematics:
     inputs: dict[str, tuple[str, int, float, float]]  # by joint: the source, its column, a multiplier and an offset
 
     @classmethod
-    def of(cls, name: str, settings: Source, urdf: bytes, sources: dict[str, AlignedSource]) -> "Kinematics":
+    def of(cls, name: str, settings: NumberMapping, urdf: bytes, sources: dict[str, AlignedSignal]) -> "Kinematics":
         """A commanded pose takes commanded joints, and measured ones only for those that nothing commands."""
         chain = read_chain(urdf, settings.urdf or "", settings.parent or "", settings.child or "")
         groups = ("action", "state", "observations")[not name.startswith("action.") :]
@@ -46,7 +46,7 @@ class Kinematics:
         return poses, stamps[used[0]] if used else np.zeros_like(grid)
 
 
-def _input(name: str, joint: Joint, offers: list[list[AlignedSource]]) -> tuple[str, int, float, float]:
+def _input(name: str, joint: Joint, offers: list[list[AlignedSignal]]) -> tuple[str, int, float, float]:
     for sources in offers:
         for wanted, multiplier, offset in filter(None, [(joint.name, 1.0, 0.0), joint.mimics]):
             holders = [each for each in sources if wanted in each.names]

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bagmill.align.stamps import JUMP_NS, falls, period_of
-from bagmill.episode import Times
-from bagmill.signals.signal import Track
+from bagmill.model.episode import Times
+from bagmill.readers.signal import Track
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ from fractions import Fraction
 
 import numpy as np
 
+from bagmill.align.aligned_signal import AlignedSignal
 from bagmill.align.resample import last_before
 from bagmill.align.series import Series
-from bagmill.align.sources import AlignedSource
-from bagmill.episode import Array, Times
-from bagmill.signals.spool import neighbours, rows_of
-from bagmill.units import MILLISECOND, SECOND, to_ns
+from bagmill.model.episode import Array, Times
+from bagmill.model.units import MILLISECOND, SECOND, to_ns
+from bagmill.readers.spool import neighbours, rows_of
 
 _STEADY, _LONG_STREAM = 8, 40  # so many commands in a row are a stream: if they come evenly, and however they come
 _SERVO_LAG_NS = 100 * MILLISECOND
@@ -24,7 +24,7 @@ _MOST_LOOKS = 2000
 
 
 def lost_commands(
-    command: AlignedSource, series: Series, commands: list[AlignedSource], state: list[AlignedSource], rate: Fraction
+    command: AlignedSignal, series: Series, commands: list[AlignedSignal], state: list[AlignedSignal], rate: Fraction
 ) -> Iterator[int]:
     """The samples after which commands were lost."""
     settings, times = command.settings, series.time_ns
@@ -61,7 +61,7 @@ class _Robot:
     """What the state shows of one stream of commands."""
 
     def __init__(
-        self, command: AlignedSource, series: Series, commands: list[AlignedSource], state: list[AlignedSource]
+        self, command: AlignedSignal, series: Series, commands: list[AlignedSignal], state: list[AlignedSignal]
     ) -> None:
         self._command, self._series, self._state = command, series, state
         self._others = [each for part in commands for each in part.series if each is not series]

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bagmill.episode import Episode
+from bagmill.model.episode import Episode
 
 
 def episode_metrics(episode: Episode) -> dict[str, Any]:

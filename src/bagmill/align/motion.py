@@ -6,15 +6,15 @@ from fractions import Fraction
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from bagmill.align.aligned_signal import AlignedSignal
 from bagmill.align.demonstrations import Demonstration
 from bagmill.align.grid import step_times
 from bagmill.align.pieces import Coverage
 from bagmill.align.resample import nearest
-from bagmill.align.sources import AlignedSource
-from bagmill.episode import Array, Times
 from bagmill.errors import CaptureError
+from bagmill.model.episode import Array, Times
+from bagmill.model.units import SECOND, to_ns
 from bagmill.project.episodes import Episodes
-from bagmill.units import SECOND, to_ns
 
 STILL = 0.01  # the most that a still joint moves in half a second, in its own unit
 
@@ -24,13 +24,13 @@ _BY = "stillness"
 
 
 class Motion:
-    def __init__(self, state: list[AlignedSource], coverage: Coverage, settings: Episodes) -> None:
+    def __init__(self, state: list[AlignedSignal], coverage: Coverage, settings: Episodes) -> None:
         self._state, self._coverage, self._settings = state, coverage, settings
         grids = [step_times(span.start_ns, span.end_ns, Fraction(_RATE)) for span in coverage.spans]
         self._times: Times = np.concatenate(grids)
         self._moving = np.flatnonzero(np.any([self._moves(source, grids) for source in state], axis=0))
 
-    def _moves(self, source: AlignedSource, grids: list[Times]) -> Array:
+    def _moves(self, source: AlignedSignal, grids: list[Times]) -> Array:
         parts = [source.at(grid)[0].astype(float) for grid in grids]
         windows = (
             sliding_window_view(np.pad(part, ((_REACH, _REACH), (0, 0)), "edge"), 2 * _REACH + 1, 0) for part in parts

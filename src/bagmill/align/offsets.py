@@ -2,13 +2,16 @@
 
 import numpy as np
 
-from bagmill.episode import Array
 from bagmill.errors import CaptureError, did_you_mean, listed
-from bagmill.project.sources import Source
+from bagmill.model.episode import Array
+from bagmill.project.mappings import NumberMapping
 
 
 def joint_offsets(
-    offsets: dict[str, float], sources: dict[str, Source], names: dict[str, tuple[str, ...]], seen: frozenset[str]
+    offsets: dict[str, float],
+    sources: dict[str, NumberMapping],
+    names: dict[str, tuple[str, ...]],
+    seen: frozenset[str],
 ) -> dict[str, Array]:
     """The offset of each column of each source that holds positions. `seen` are the capture's other joints."""
     positions = [name for name, source in sources.items() if _holds_positions(name, source)]
@@ -54,6 +57,6 @@ def joint_offsets(
     return found
 
 
-def _holds_positions(name: str, source: Source) -> bool:
+def _holds_positions(name: str, source: NumberMapping) -> bool:
     # An observation may give temperatures or currents under the joints' names.
     return not source.is_rate and (name.startswith(("state.", "action.")) or "pos" in source.field)

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from bagmill.episode import Array
 from bagmill.errors import CaptureError
-from bagmill.poses import compose, pose, rotation
+from bagmill.model.episode import Array
+from bagmill.model.poses import compose, pose, rotation
 from bagmill.project.camera_calibration import CameraCalibration, Intrinsics
-from bagmill.project.sources import Camera
-from bagmill.signals.reading import Optics
-from bagmill.signals.transforms import StaticTransforms
+from bagmill.project.mappings import CameraMapping
+from bagmill.readers.messages.collectors.transforms import StaticTransforms
+from bagmill.readers.reading import Optics
 
 _TANGENTIAL = ("plumb_bob", "rational_polynomial")
 _SAME_SHAPE = 0.01
@@ -19,7 +19,7 @@ _RECTIFIED = re.compile(r"(?<![a-z])rect(ified)?(?![a-z])", re.IGNORECASE)
 
 
 def describe_camera(
-    name: str, settings: Camera, optics: Optics, given: CameraCalibration, static: StaticTransforms
+    name: str, settings: CameraMapping, optics: Optics, given: CameraCalibration, static: StaticTransforms
 ) -> dict[str, Any]:
     """A calibration's values come before the capture's own."""
     described: dict[str, Any] = {}

@@ -4,24 +4,24 @@ from dataclasses import replace
 
 import numpy as np
 
+from bagmill.align.aligned_signal import AlignedSignal
 from bagmill.align.series import Series
-from bagmill.align.sources import AlignedSource
-from bagmill.episode import Array, Times
+from bagmill.model.episode import Array, Times
 
 _SHARED = 0.6  # of the stamps, which no two cameras that run apart have in common to the nanosecond
 _SAME_RATE = 1.25
 
 
-def paired(cameras: list[AlignedSource], latencies: dict[str, float | None]) -> list[AlignedSource]:
+def paired(cameras: list[AlignedSignal], latencies: dict[str, float | None]) -> list[AlignedSignal]:
     """Each camera without the frames that a partner lacks, and at the first partner's times."""
-    groups: list[list[AlignedSource]] = []
+    groups: list[list[AlignedSignal]] = []
     for camera in (each for each in cameras if not each.settings.on_change):
         group = next((each for each in groups if _are_partners(each[0], camera, latencies)), None)
         groups.append([camera]) if group is None else group.append(camera)
     return [each for group in groups if len(group) > 1 for each in _in_step(group)]
 
 
-def _are_partners(first: AlignedSource, other: AlignedSource, latencies: dict[str, float | None]) -> bool:
+def _are_partners(first: AlignedSignal, other: AlignedSignal, latencies: dict[str, float | None]) -> bool:
     [ours], [theirs] = first.series, other.series
     slower, quicker = sorted((ours.period_ns, theirs.period_ns), reverse=True)
     if not quicker or slower > _SAME_RATE * quicker or _is_in(theirs, ours).mean() < _SHARED:
@@ -48,7 +48,7 @@ def _partner_times(series: Series, other: Series) -> tuple[Times, Array]:
     return np.where(has_partner, other.time_ns[nearest], series.time_ns), has_partner
 
 
-def _in_step(group: list[AlignedSource]) -> list[AlignedSource]:
+def _in_step(group: list[AlignedSignal]) -> list[AlignedSignal]:
     streams = [each.series[0] for each in group]
     streams = [replace(each, time_ns=each.time_ns + _shift(streams[0], each)) for each in streams]
     streams = [replace(each, time_ns=_partner_times(each, streams[0])[0]) for each in streams]

@@ -8,17 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from bagmill.align.actions import ActionPart
+from bagmill.align.aligned_signal import AlignedSignal
 from bagmill.align.lost_commands import lost_commands
 from bagmill.align.series import Series
-from bagmill.align.sources import AlignedSource
 from bagmill.align.stamps import JUMP_NS
 from bagmill.align.timeline import Timeline
-from bagmill.captures.messages import Loss, same_topic
 from bagmill.errors import CaptureError, listed
+from bagmill.model.units import MILLISECOND, SECOND, to_ns
+from bagmill.project.mappings import CameraMapping, CommandMapping
 from bagmill.project.profile import Profile
-from bagmill.project.sources import Camera, Command
-from bagmill.signals.spool import blocks, neighbours
-from bagmill.units import MILLISECOND, SECOND, to_ns
+from bagmill.readers.messages.message import Loss, same_topic
+from bagmill.readers.spool import blocks, neighbours
 
 FIRST_COMMAND = "first command"
 
@@ -38,7 +38,7 @@ class Hole(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Span:
+class TrustedInterval:
     start_ns: int
     end_ns: int
     before: Hole
@@ -47,14 +47,14 @@ class Span:
 
 @dataclass(frozen=True)
 class Coverage:
-    spans: list[Span]
+    spans: list[TrustedInterval]
     first_ns: int  # the first and last sample of any source
     last_ns: int
     commanded_ns: int  # when the action is known, or else first_ns
 
 
 def find_coverage(
-    measured: list[AlignedSource],
+    measured: list[AlignedSignal],
     actions: list[ActionPart],
     timeline: Timeline,
     losses: Sequence[Loss],
@@ -113,11 +113,11 @@ def _blamed(hole: Hole, jumps: list[Hole]) -> Hole:
     return hole
 
 
-def _silences(source: AlignedSource, series: Series, late: int, rate: Fraction) -> list[Hole]:
+def _silences(source: AlignedSignal, series: Series, late: int, rate: Fraction) -> list[Hole]:
     settings, times = source.settings, series.time_ns
     if settings.on_change:
         return []
-    slack = _FRAME_SLACK_NS if isinstance(settings, Camera) else 0
+    slack = _FRAME_SLACK_NS if isinstance(settings, CameraMapping) else 0
     # Two or three samples show no period. An observation may be that slow, but a state or a camera is not.
     period = series.period_ns if len(times) > 4 or source.name.startswith("observations.") else 0
     limit = to_ns(settings.max_gap_s) if settings.max_gap_s else 4 * max(period, round(SECOND / rate))
@@ -133,12 +133,12 @@ def _silences(source: AlignedSource, series: Series, late: int, rate: Fraction) 
     return holes
 
 
-def _or_unusable(source: AlignedSource) -> str:
+def _or_unusable(source: AlignedSignal) -> str:
     return " or gave no usable value" * source.has_dropped
 
 
 def _lost_commands(
-    commands: list[AlignedSource], state: list[AlignedSource], late: int, rate: Fraction
+    commands: list[AlignedSignal], state: list[AlignedSignal], late: int, rate: Fraction
 ) -> Iterator[Hole]:
     for source, series in [(part, each) for part in commands for each in part.series]:
         for row in lost_commands(source, series, commands, state, rate):
@@ -152,7 +152,7 @@ def _lost_commands(
 
 
 def _losses(
-    loss: Loss, sources: list[AlignedSource], markers: list[str], timeline: Timeline, late: int
+    loss: Loss, sources: list[AlignedSignal], markers: list[str], timeline: Timeline, late: int
 ) -> Iterator[Hole]:
     def is_hit(topics: Sequence[str]) -> bool:
         return bool(topics) and (loss.topics is None or any(same_topic(topic) in loss.topics for topic in topics))
@@ -162,7 +162,7 @@ def _losses(
         yield Hole(start - 1, end + 1, "damage", "the file is damaged")
     for source in (each for each in sources if is_hit(each.settings.topics)):
         yield Hole(start - 1, end + 1, source.name, "the file is damaged")
-        if isinstance(source.settings, Command) or source.settings.on_change:
+        if isinstance(source.settings, CommandMapping) or source.settings.on_change:
             # What was held before may have been replaced unseen, so it is unknown until it is sent again.
             for series in source.series:
                 before = int(np.searchsorted(series.log_ns, loss.start_ns)) - 1
@@ -176,13 +176,13 @@ def _losses(
                 yield Hole(since, max(until, end), source.name, f"the file is damaged, and {source.name} is unknown")
 
 
-def _between(holes: list[Hole]) -> list[Span]:
+def _between(holes: list[Hole]) -> list[TrustedInterval]:
     # Of holes that begin together the longest comes first, and of those, one with a source to blame.
     holes = sorted(holes, key=lambda hole: (hole.start_ns, -hole.end_ns, not hole.source))
     spans, widest = [], holes[0]
     for hole in holes[1:]:
         if hole.start_ns >= widest.end_ns:
-            spans.append(Span(widest.end_ns, hole.start_ns, widest, hole))
+            spans.append(TrustedInterval(widest.end_ns, hole.start_ns, widest, hole))
         if hole.end_ns > widest.end_ns:
             widest = hole
     return spans

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from bagmill.align.aligned_signal import AlignedSignal
 from bagmill.align.bad_readings import Quantity, quantity_of
 from bagmill.align.defects import Defect
 from bagmill.align.excursions import Excursions, excursions, second_track, usual_change
 from bagmill.align.series import Series
-from bagmill.align.sources import AlignedSource
-from bagmill.episode import Array, Times
 from bagmill.errors import listed
-from bagmill.units import SECOND
+from bagmill.model.episode import Array, Times
+from bagmill.model.units import SECOND
 
 _LEAST_SHARE = 0.02  # of the part's travel; publishers that differ by less agree
 _AT_ONCE_NS = SECOND // 2  # a longer turn is a take-over
@@ -20,7 +20,7 @@ _LONGEST_TURN = 4  # rows
 _SHORT_RUNS, _LONG_RUN = {"position": 2, "command": 3}, 10
 
 
-def rival_publishers(source: AlignedSource, *, is_stepped: bool = False) -> Iterator[Defect]:
+def rival_publishers(source: AlignedSignal, *, is_stepped: bool = False) -> Iterator[Defect]:
     """In data that `is_stepped`, a loop has sampled the publishers, and so their own rates no longer show."""
     quantity, topics = quantity_of(source.name, source.settings), listed(source.settings.topics)
     # Frame numbers, counters and flags of an observation may do as they like.

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bagmill.align.bad_readings import Quantity, bad_readings
-from bagmill.episode import Array, Times
 from bagmill.errors import listed
+from bagmill.model.episode import Array, Times
 
 _MOST_IN_A_ROW = 3
 _SMOOTH = 0.05  # of a column's range: the most that its neighbours may bend, for a line between them to be true

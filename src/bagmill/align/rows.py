@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bagmill.align import resample
+from bagmill.align.aligned_signal import AlignedSignal
 from bagmill.align.bad_readings import Quantity, quantity_of
 from bagmill.align.defects import defects_in
 from bagmill.align.grid import step_times
@@ -14,16 +15,15 @@ from bagmill.align.offsets import joint_offsets
 from bagmill.align.rivals import rival_publishers
 from bagmill.align.row_values import UnknownValueError, mended
 from bagmill.align.series import Series
-from bagmill.align.sources import AlignedSource
-from bagmill.captures.messages import STALL, Stepping
-from bagmill.episode import Array, Episode, Times
 from bagmill.errors import CaptureError, listed
+from bagmill.model.episode import Array, Episode, Times
+from bagmill.model.units import SECOND, to_ns
 from bagmill.project.calibration import Corrections
+from bagmill.project.mappings import CameraMapping, NumberMapping
 from bagmill.project.profile import Profile
-from bagmill.project.sources import Camera, Source
-from bagmill.signals.reading import Reading
-from bagmill.signals.signal import Track
-from bagmill.units import SECOND, to_ns
+from bagmill.readers.messages.message import STALL, Stepping
+from bagmill.readers.reading import Reading
+from bagmill.readers.signal import Track
 
 _SAME_RATE, _SAME_MEASURED_RATE = 1e-4, 0.05
 _MOST_LOST_FRAMES = 0.05  # of a camera's; encoders often lose the last one or two
@@ -40,7 +40,7 @@ class Stall(NamedTuple):
     reason: str
 
 
-class SteppedSources:
+class SteppedSignals:
     """Each source's rows, on the times that the file's rate gives them."""
 
     def __init__(self, reading: Reading, stepping: Stepping, profile: Profile, corrections: Corrections) -> None:
@@ -52,7 +52,7 @@ class SteppedSources:
         self.flags = {*reading.guesses, *(["resampled"] if self._is_resampled else [])}
         self._wrong: list[str] = []
         self._whole_rows = range(stepping.steps + 1)  # those in which every value is known, with a final observation
-        settings = dict(profile.sources())
+        settings = dict(profile.mappings())
         if (elapsed := stepping.elapsed_ns) is not None:
             self.flags |= {"uneven_steps"} if np.diff(elapsed).max() > STALL * np.median(np.diff(elapsed)) else set()
             if self._is_resampled:
@@ -61,7 +61,7 @@ class SteppedSources:
                 elapsed = np.maximum.accumulate(elapsed - order) + order
                 self._times = np.append(elapsed, elapsed[-1] + self._times[1])
         self.grid = step_times(0, int(self._times[-2]), profile.rate)
-        numeric = {name: each for name, each in settings.items() if isinstance(each, Source)}
+        numeric = {name: each for name, each in settings.items() if isinstance(each, NumberMapping)}
         names = {name: reading.signals[name].names for name in numeric}
         offsets = joint_offsets(corrections.joint_offsets, numeric, names, reading.joints)
         self._latencies = {
@@ -69,7 +69,7 @@ class SteppedSources:
             for name, each in settings.items()
         }
         self.sources = {
-            name: AlignedSource(
+            name: AlignedSignal(
                 name, each, signal.names, [self._series(name, each)], signal.quaternions, offsets.get(name)
             )
             for name, each in settings.items()
@@ -80,7 +80,7 @@ class SteppedSources:
         self._defects = [each for source in blurred for each in rival_publishers(source, is_stepped=True)]
         self.first_stamp_ns = int(next(iter(self.sources.values())).series[0].original_ns[0])
 
-    def _series(self, name: str, settings: Source | Camera) -> Series:
+    def _series(self, name: str, settings: NumberMapping | CameraMapping) -> Series:
         signal, steps = self._reading.signals[name], self._stepping.steps
         track = next((each for each in signal.tracks if len(each.columns) == len(signal.names)), None)
         if track is None:
@@ -172,7 +172,7 @@ class SteppedSources:
         if not self._is_resampled and not self._latencies[name]:
             return self._corrected(source, values), stamps
         grid = np.append(self.grid, self._times[steps : len(values)])
-        if isinstance(settings, Camera):
+        if isinstance(settings, CameraMapping):
             return source.at(grid)[:2]
         sampled, stamps, _ = replace(source, series=_without_gaps(series, source.quaternions)).at(grid)
         for first in source.quaternions:
@@ -182,7 +182,7 @@ class SteppedSources:
         return sampled.astype(values.dtype) if keeps_dtype else sampled, stamps
 
     @staticmethod
-    def _corrected(source: AlignedSource, values: Array) -> Array:
+    def _corrected(source: AlignedSignal, values: Array) -> Array:
         if not _changes(source):
             return values
         return source.corrected(values.astype(float)).astype(values.dtype if values.dtype.kind == "f" else float)
@@ -220,9 +220,11 @@ class SteppedSources:
         }
 
 
-def _changes(source: AlignedSource) -> bool:
+def _changes(source: AlignedSignal) -> bool:
     moved = source.joint_offsets is not None and bool(source.joint_offsets.any())
-    return moved or (isinstance(source.settings, Source) and bool(source.settings.scale or source.settings.offset))
+    return moved or (
+        isinstance(source.settings, NumberMapping) and bool(source.settings.scale or source.settings.offset)
+    )
 
 
 def _without_gaps(series: Series, quaternions: tuple[int, ...]) -> list[Series]:

@@ -10,9 +10,9 @@ from bagmill.align.bad_readings import Quantity, bad_readings, may_have_bad_read
 from bagmill.align.extents import Extents
 from bagmill.align.stamps import period_of, rate_of
 from bagmill.align.timeline import TimedTrack
-from bagmill.episode import Array, Times
-from bagmill.signals.signal import Signal
-from bagmill.signals.spool import blocks, rows_of
+from bagmill.model.episode import Array, Times
+from bagmill.readers.signal import Signal
+from bagmill.readers.spool import blocks, rows_of
 
 _MOST_COMPARED = 2048
 

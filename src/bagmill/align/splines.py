@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bagmill.episode import Array
+from bagmill.model.episode import Array
 
 
 def on_spline(start: Array, end: Array, duration_s: Array | float, share: Array | float) -> Array:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from bagmill.episode import Array, Times
-from bagmill.signals.spool import neighbours, rows_of
-from bagmill.units import MILLISECOND, SECOND
+from bagmill.model.episode import Array, Times
+from bagmill.model.units import MILLISECOND, SECOND
+from bagmill.readers.spool import neighbours, rows_of
 
 JUMP_NS = 250 * MILLISECOND  # a larger step splits the episode
 MAX_DRIFT = 0.002  # no clock runs faster or slower than this

@@ -7,14 +7,14 @@ import numpy as np
 
 from bagmill.align.alignment import Alignment, Piece, calibration_of
 from bagmill.align.kinematics import Kinematics
-from bagmill.align.rows import EVENTS, Stall, SteppedSources
-from bagmill.episode import Array, Episode, Feature, Layout, Times
+from bagmill.align.rows import EVENTS, Stall, SteppedSignals
 from bagmill.errors import CaptureError
-from bagmill.poses import POSE_NAMES, compose
+from bagmill.model.episode import Array, Episode, EpisodeSchema, Feature, Times
+from bagmill.model.poses import POSE_NAMES, compose
 from bagmill.project.calibration import Corrections
 from bagmill.project.named_files import NamedFiles
 from bagmill.project.profile import Profile
-from bagmill.signals.reading import Reading
+from bagmill.readers.reading import Reading
 
 _OF_AN_ACTION = ("action.", "signals.reward", "signals.discount", *EVENTS)
 
@@ -26,7 +26,7 @@ def keeps_steps(reading: Reading, profile: Profile) -> bool:
 
 def align_steps(reading: Reading, profile: Profile, corrections: Corrections, named: NamedFiles) -> Alignment:
     assert reading.stepping
-    rows = SteppedSources(reading, reading.stepping, profile, corrections)
+    rows = SteppedSignals(reading, reading.stepping, profile, corrections)
     values, stamps = dict[str, Array](), dict[str, Times]()
     for name in rows.sources:
         values[name], stamps[name] = rows.sampled(name)
@@ -54,7 +54,7 @@ def align_steps(reading: Reading, profile: Profile, corrections: Corrections, na
     order = [f"{group}.{part}" for group in groups for part in getattr(profile, group)]
     by_place = {name for name, source in rows.sources.items() if source.is_by_place}
     features = tuple(Feature(name, values[name].dtype.name, names[name], name in by_place) for name in order)
-    cameras = [view.source for view in reading.views]
+    cameras = [camera.signal for camera in reading.cameras]
     final = {name: each[steps] for name, each in values.items() if len(each) > steps and steps in rows.whole_steps}
     episode = Episode(
         rows.grid[:steps] + rows.first_stamp_ns,
@@ -80,7 +80,7 @@ def align_steps(reading: Reading, profile: Profile, corrections: Corrections, na
         pieces.append(Piece(kept, opens, span, is_last, facts, _labels(reading), continues=bool(pieces)))
     if not pieces:
         raise CaptureError("no two of its rows follow each other with every value known. Record it again.")
-    return Alignment(Layout(profile.rate, features, reading.views, is_stepped=True), pieces)
+    return Alignment(EpisodeSchema(profile.rate, features, reading.cameras, is_stepped=True), pieces)
 
 
 def _labels(reading: Reading) -> dict[str, Any]:

@@ -5,38 +5,38 @@ from functools import partial
 import numpy as np
 
 from bagmill.align.actions import ActionPart, before_commands, measured_joints
+from bagmill.align.aligned_signal import AlignedSignal
 from bagmill.align.bad_readings import quantity_of
 from bagmill.align.bursts import spread_again, spread_bursts
 from bagmill.align.defects import Defect
-from bagmill.align.demonstrations import Report
+from bagmill.align.demonstrations import LabelMessage
 from bagmill.align.kinematics import Kinematics
 from bagmill.align.offsets import joint_offsets
 from bagmill.align.pairing import paired
-from bagmill.align.plans import follow_plans
 from bagmill.align.resample import with_continuous_signs
 from bagmill.align.rivals import rival_publishers
 from bagmill.align.series import split_into_series
-from bagmill.align.sources import AlignedSource
 from bagmill.align.timeline import build_timeline
-from bagmill.episode import Array, Episode, Feature, Layout, Times
+from bagmill.align.trajectories import follow_plans
 from bagmill.errors import CaptureError, listed
-from bagmill.poses import POSE_NAMES, compose
+from bagmill.model.episode import Array, Episode, EpisodeSchema, Feature, Times
+from bagmill.model.poses import POSE_NAMES, compose
+from bagmill.model.units import to_ns
 from bagmill.project.calibration import Corrections
+from bagmill.project.mappings import CameraMapping, CommandMapping, NumberMapping, SignalMapping
 from bagmill.project.named_files import NamedFiles
 from bagmill.project.profile import Profile
-from bagmill.project.sources import Camera, Command, Source, Stamped
-from bagmill.signals.reading import Reading
-from bagmill.signals.signal import Signal
-from bagmill.units import to_ns
+from bagmill.readers.reading import Reading
+from bagmill.readers.signal import Signal
 
 
 class Stepper:
     def __init__(self, reading: Reading, profile: Profile, corrections: Corrections, named: NamedFiles) -> None:
         self._reading, self._profile, self._corrections = reading, profile, corrections
-        settings = dict(profile.sources())
+        settings = dict(profile.mappings())
         tracks = {name: Signal(("value",), (each.track,)) for name, each in reading.reports.items() if each.track}
         self.timeline = build_timeline(reading.signals | tracks, {**settings, **dict.fromkeys(tracks, _BY_ARRIVAL)})
-        numeric = {name: each for name, each in settings.items() if isinstance(each, Source) and not each.tf}
+        numeric = {name: each for name, each in settings.items() if isinstance(each, NumberMapping) and not each.tf}
         names = {name: reading.signals[name].names for name in numeric}
         offsets = joint_offsets(corrections.joint_offsets, numeric, names, reading.joints)
         self.dropped: dict[str, int] = {}
@@ -52,12 +52,12 @@ class Stepper:
         self.sources = {
             name: state.get(name) or self._source(name, each, offsets.get(name)) for name, each in settings.items()
         }
-        cameras = [self.sources[view.source] for view in reading.views]
+        cameras = [self.sources[view.signal] for view in reading.cameras]
         for camera in paired(cameras, self._latencies):
             self.sources[camera.name] = camera
         self.defects += (each for source in self.sources.values() for each in rival_publishers(source))
-        self.measured = [each for each in self.sources.values() if not isinstance(each.settings, Command)]
-        commands = [each for each in self.sources.values() if isinstance(each.settings, Command)]
+        self.measured = [each for each in self.sources.values() if not isinstance(each.settings, CommandMapping)]
+        commands = [each for each in self.sources.values() if isinstance(each.settings, CommandMapping)]
         self.actions = [ActionPart.of(each, self.state) for each in commands]
         if not all(part.is_ever_commanded for part in self.actions):
             self.flags.add("never_commanded")
@@ -70,11 +70,11 @@ class Stepper:
         self._followers = {
             f"action.{name}": f"state.{part.next_state}" for name, part in profile.action.items() if part.next_state
         }
-        self.layout = Layout(profile.rate, tuple(self._features()), reading.views)
+        self.schema = EpisodeSchema(profile.rate, tuple(self._features()), reading.cameras)
         # The last step has no next state to take its action from, so it serves only as the one before's.
         self.spare_steps = int(bool(self._followers))
 
-    def _source(self, name: str, settings: Source | Camera, offsets: Array | None) -> AlignedSource:
+    def _source(self, name: str, settings: NumberMapping | CameraMapping, offsets: Array | None) -> AlignedSignal:
         signal, tracks, latency = (
             self._reading.signals[name],
             self.timeline.tracks[name],
@@ -84,8 +84,8 @@ class Stepper:
         if latency is None and name in self.timeline.by_arrival:
             self.flags.add("arrival_time")
         self.timeline.mappings.setdefault(name, {})["latency_s"] = latency or 0.0
-        if isinstance(settings, Command) and any(each.track.due_ns is not None for each in tracks):
-            bare, missing = AlignedSource(name, settings, signal.names, [], (), offsets), 0
+        if isinstance(settings, CommandMapping) and any(each.track.due_ns is not None for each in tracks):
+            bare, missing = AlignedSignal(name, settings, signal.names, [], (), offsets), 0
             series, unknown, slowed = follow_plans(
                 tracks,
                 len(signal.names),
@@ -99,19 +99,19 @@ class Stepper:
             self.defects += (Defect("doubtful_plan", name, *each, _SLOWED) for each in slowed)
         else:
             # A command takes effect when it arrives, and one that is sent on change has no pace to restore.
-            if has_pace := not (isinstance(settings, Command) or settings.on_change):
+            if has_pace := not (isinstance(settings, CommandMapping) or settings.on_change):
                 tracks = [spread_bursts(each) for each in tracks]
             series, missing = split_into_series(signal, tracks, to_ns(latency or 0), quantity_of(name, settings))
             series = [spread_again(each) for each in series] if has_pace and missing else series
         self.dropped[name] = missing + signal.dropped.total()
         present = {column for each in series for column in each.columns}
-        if not isinstance(settings, Command) and len(present) < len(signal.names):
+        if not isinstance(settings, CommandMapping) and len(present) < len(signal.names):
             never = [each for column, each in enumerate(signal.names) if column not in present]
             raise CaptureError(
                 f"{name} reads {listed(settings.topics)}, but every value of {listed(never)} is NaN, unset or out "
                 "of range. Take it out of `names`, or choose another `field`."
             )
-        return AlignedSource(
+        return AlignedSignal(
             name, settings, signal.names, series, signal.quaternions, offsets, bool(self.dropped[name])
         )
 
@@ -127,10 +127,10 @@ class Stepper:
                     features.append(Feature(name, source.dtype.name, source.names, source.is_by_place))
         return features
 
-    def reports(self) -> dict[str, list[Report]]:
+    def reports(self) -> dict[str, list[LabelMessage]]:
         return {
             name: [
-                Report(time, log, reports.values[index])
+                LabelMessage(time, log, reports.values[index])
                 for timed in self.timeline.tracks.get(name, ())
                 for time, log, index in np.c_[timed.time_ns, timed.track.log_ns, timed.track.values].tolist()
             ]
@@ -145,13 +145,13 @@ class Stepper:
             values[part.source.name], stamps[part.source.name] = part.at(grid, values)
         for name, kinematics in self._kinematics.items():
             values[name], stamps[name] = kinematics.at(values, stamps, grid)
-        for name in (each.source for each in self.layout.features if each.source not in self._followers):
+        for name in (each.signal for each in self.schema.features if each.signal not in self._followers):
             values[name] = self._as_pose(name, values[name])
         for name, followed in self._followers.items():
             values[name], stamps[name] = values[followed][1:], stamps[followed][1:]
         steps = len(grid) - self.spare_steps
         values, stamps = ({name: each[:steps] for name, each in part.items()} for part in (values, stamps))
-        frames = {view.source: values.pop(view.source)[:, 0] for view in self.layout.views}
+        frames = {camera.signal: values.pop(camera.signal)[:, 0] for camera in self.schema.cameras}
         return Episode(
             grid[:steps] + (self.timeline.robot.to_stamp(int(grid[0])) - int(grid[0])), values, stamps, frames
         )
@@ -179,4 +179,4 @@ _UNKNOWN_CONTROLLER = (
     "measured joint shows what this one did. Put the plan's joints into the state, under the same names."
 )
 # A flag or a verdict is an operator's, from any computer, and what matters is when it reached the robot.
-_BY_ARRIVAL = Stamped(topic=("",), clock="log")
+_BY_ARRIVAL = SignalMapping(topic=("",), clock="log")

@@ -3,9 +3,9 @@
 import numpy as np
 
 from bagmill.align.stamps import has_stamps, period_of
-from bagmill.episode import Times
-from bagmill.signals.signal import Track
-from bagmill.units import MILLISECOND
+from bagmill.model.episode import Times
+from bagmill.model.units import MILLISECOND
+from bagmill.readers.signal import Track
 
 _EXAMINED = 100_000  # samples
 _RECALLED = 4  # ticks

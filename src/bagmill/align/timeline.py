@@ -13,11 +13,11 @@ from bagmill.align.envelope import STEADY_NS
 from bagmill.align.log_time import LogTime
 from bagmill.align.stamps import frozen, has_stamps, least_lag, mend_strays
 from bagmill.align.ticks import is_coarse, is_on, skips_ticks, spread, tick_of
-from bagmill.episode import Times
 from bagmill.errors import CaptureError
-from bagmill.project.sources import Camera, Command, Stamped
-from bagmill.signals.signal import Signal, Track
-from bagmill.units import CALENDAR_NS, SECOND
+from bagmill.model.episode import Times
+from bagmill.model.units import CALENDAR_NS, SECOND
+from bagmill.project.mappings import CameraMapping, CommandMapping, SignalMapping
+from bagmill.readers.signal import Signal, Track
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Timeline:
         return int(self.robot.to_log(np.array([time_ns]))[0])
 
 
-def build_timeline(signals: dict[str, Signal], sources: dict[str, Stamped]) -> Timeline:
+def build_timeline(signals: dict[str, Signal], sources: dict[str, SignalMapping]) -> Timeline:
     """The first of the sources is the first state part, whose clock is the robot's."""
     first = next(iter(sources))
     if not signals[first].tracks:
@@ -50,7 +50,9 @@ def build_timeline(signals: dict[str, Signal], sources: dict[str, Stamped]) -> T
     reference = max(signals[first].tracks, key=lambda track: len(track.log_ns))
     log_time = LogTime.of(reference)
     pairs = [(name, track) for name in sources for track in signals[name].tracks]
-    pairs.sort(key=lambda pair: (pair[1] is not reference, isinstance(sources[pair[0]], Camera), -len(pair[1].log_ns)))
+    pairs.sort(
+        key=lambda pair: (pair[1] is not reference, isinstance(sources[pair[0]], CameraMapping), -len(pair[1].log_ns))
+    )
     # Under `use_sim_time`, the recorder reads the simulator's clock too.
     logs_ticks = int(reference.log_ns[0]) < CALENDAR_NS or any(
         is_on(reference.log_ns, track.log_ns) for _, track in pairs if track.topic != reference.topic
@@ -97,17 +99,17 @@ def build_timeline(signals: dict[str, Signal], sources: dict[str, Stamped]) -> T
 
 
 def _publishers(
-    name: str, settings: Stamped, track: Track, log_time: LogTime, ticks: Times, *, logs_ticks: bool, leads: bool
+    name: str, settings: SignalMapping, track: Track, log_time: LogTime, ticks: Times, *, logs_ticks: bool, leads: bool
 ) -> Iterator[Publisher]:
     # A plan's stamp says when to start, not when it was sent.
     by_stamp = settings.clock != "log" and track.due_ns is None
     track, logged = log_time.rising(track, by_stamp=by_stamp)
-    stamp, tick_ns, is_camera = track.stamp_ns, 0, isinstance(settings, Camera)
+    stamp, tick_ns, is_camera = track.stamp_ns, 0, isinstance(settings, CameraMapping)
     is_ticking = is_on(ticks, stamp) or is_coarse(track, logs_ticks=logs_ticks) or (is_camera and skips_ticks(track))
     if by_stamp and is_ticking:
         tick_ns = tick_of(ticks if is_on(ticks, stamp) else stamp)
         # A coarse stamp is up to a tick early, which would bring a command from the future.
-        by_stamp, stamp = bool(settings.clock) or not isinstance(settings, Command), spread(stamp)
+        by_stamp, stamp = bool(settings.clock) or not isinstance(settings, CommandMapping), spread(stamp)
     elif by_stamp and has_stamps(stamp) and not is_camera:
         stuck = frozen(track.log_ns, stamp, track.values)
         if leads or not stuck.any():

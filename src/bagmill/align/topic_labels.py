@@ -5,17 +5,17 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
-from bagmill.align.demonstrations import Demonstration, Report
-from bagmill.labels import label_name
-from bagmill.units import SECOND
+from bagmill.align.demonstrations import Demonstration, LabelMessage
+from bagmill.model.labels import label_name
+from bagmill.model.units import SECOND
 
 _AT_THE_END_NS = SECOND // 2
 _NEVER = 2**64
 
-Chosen = list[Report]  # the first counts, if there is any
+Chosen = list[LabelMessage]  # the first counts, if there is any
 
 
-def labels_of(reports: dict[str, list[Report]], demonstrations: list[Demonstration]) -> list[dict[str, Any]]:
+def labels_of(reports: dict[str, list[LabelMessage]], demonstrations: list[Demonstration]) -> list[dict[str, Any]]:
     found: list[dict[str, Any]] = [{} for _ in demonstrations]
     for name, said in (
         (name.removeprefix("labels."), each) for name, each in reports.items() if name.startswith("labels.")
@@ -32,7 +32,7 @@ def labels_of(reports: dict[str, list[Report]], demonstrations: list[Demonstrati
     return found
 
 
-def _one_after_each(said: list[Report], demonstrations: list[Demonstration]) -> list[Chosen]:
+def _one_after_each(said: list[LabelMessage], demonstrations: list[Demonstration]) -> list[Chosen]:
     """Each message is then about what has just ended, even if the next demonstration is under way."""
     ends = [each.end_ns for each in demonstrations]
     fits = len(said) == len(ends) > 1 and all(
@@ -42,7 +42,7 @@ def _one_after_each(said: list[Report], demonstrations: list[Demonstration]) -> 
     return [[each] for each in said] if fits else []
 
 
-def _descriptions(said: list[Report], demonstrations: list[Demonstration]) -> Iterator[Chosen]:
+def _descriptions(said: list[LabelMessage], demonstrations: list[Demonstration]) -> Iterator[Chosen]:
     times = [report.time_ns for report in said]
     for each, next_start in _with_next_starts(demonstrations):
         until = each.end_ns
@@ -53,7 +53,7 @@ def _descriptions(said: list[Report], demonstrations: list[Demonstration]) -> It
         yield said[max(ended - 1, 0) : ended] or said[ended : min(ended + 1, bisect_left(times, next_start))]
 
 
-def _verdicts(said: list[Report], demonstrations: list[Demonstration]) -> Iterator[Chosen]:
+def _verdicts(said: list[LabelMessage], demonstrations: list[Demonstration]) -> Iterator[Chosen]:
     times, first = [report.time_ns for report in said], 0
     for each, next_start in _with_next_starts(demonstrations):
         last, late = max(first, bisect_left(times, next_start)), bisect_left(times, each.end_ns + _AT_THE_END_NS)
@@ -71,7 +71,7 @@ def _with_next_starts(demonstrations: list[Demonstration]) -> Iterator[tuple[Dem
     return zip(demonstrations, [*(each.start_ns for each in demonstrations[1:]), _NEVER], strict=False)
 
 
-def _verdict(during: list[Report], after: list[Report], end_ns: int) -> Chosen:
+def _verdict(during: list[LabelMessage], after: list[LabelMessage], end_ns: int) -> Chosen:
     """It is given around the end, and never carries over. What is said long before or after is a reset."""
     if during and end_ns - during[0].time_ns <= _AT_THE_END_NS:
         return during

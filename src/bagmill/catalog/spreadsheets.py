@@ -12,11 +12,11 @@ from typing import Any, TextIO
 
 import charset_normalizer
 
-from bagmill.catalog.credentials import masked
-from bagmill.catalog.dates import Period, readings
 from bagmill.errors import LabelError, listed
-from bagmill.labels import RECORDED_AT, STANDARD_LABELS, as_text, clean_labels
-from bagmill.units import SECOND
+from bagmill.model.credentials import masked
+from bagmill.model.dates import Period, readings
+from bagmill.model.labels import RECORDED_AT, STANDARD_LABELS, as_text, clean_labels
+from bagmill.model.units import SECOND
 
 ID_COLUMNS = ("episode_id", "capture_id", "capture_name")
 MARKS_COLUMN = "exported"

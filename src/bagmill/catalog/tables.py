@@ -49,11 +49,11 @@ def rearranged(table: pl.DataFrame, rows: pl.Series | None = None) -> pl.DataFra
     return pl.DataFrame([each if rows is None else each.gather(rows) for each in columns])
 
 
-def episode_table(ledger: pl.DataFrame) -> pl.DataFrame:
+def episode_table(row_cache: pl.DataFrame) -> pl.DataFrame:
     """The catalog's form of some of the ledger's rows, with a column for each label that they have."""
-    texts, dtype = ledger["findings"], EPISODE_COLUMNS["findings"].dtype
+    texts, dtype = row_cache["findings"], EPISODE_COLUMNS["findings"].dtype
     findings = [texts.slice(start, _BATCH).str.json_decode(dtype) for start in range(0, max(len(texts), 1), _BATCH)]
-    table = ledger.with_columns(findings=pl.concat(findings).rechunk())[list(EPISODE_COLUMNS)]
+    table = row_cache.with_columns(findings=pl.concat(findings).rechunk())[list(EPISODE_COLUMNS)]
     labels = list(map(cache(json.loads), table["labels"]))
     counts = Counter(name for each in labels for name, value in each.items() if value is not None)
     names = sorted(sorted(counts, key=lambda name: (-counts[name], name))[:MAX_LABEL_COLUMNS])

@@ -95,7 +95,7 @@ def _print_rows(
             return
         from bagmill.catalog.schema import EPISODE_COLUMNS
         from bagmill.catalog.spreadsheets import MARKS_COLUMN, with_marks, write_csv
-        from bagmill.labels import STANDARD_LABELS
+        from bagmill.model.labels import STANDARD_LABELS
 
         # The mark tells Excel that the file is UTF-8.
         sys.stdout.reconfigure(encoding="utf-8-sig", newline="")  # type: ignore[union-attr]
@@ -128,7 +128,7 @@ def lineage(
     """Say what made something, and what it went into."""
     from bagmill.cli.lineage_text import print_lineage
     from bagmill.cli.output import print_json
-    from bagmill.reports.lineage import trace_copy
+    from bagmill.commands.lineage import trace_copy
 
     try:
         found = open_mill(project).lineage(of)

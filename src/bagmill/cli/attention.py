@@ -8,7 +8,7 @@ from pathlib import Path
 from bagmill.cli.output import count, say
 from bagmill.errors import listed
 from bagmill.quality.flags import NOTES
-from bagmill.stages.report import LeftOut, Report
+from bagmill.report import LeftOut, Report
 
 _MOST_LINES, _MOST_NAMES, _LONGEST_REASON = 5, 3, 600
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from bagmill.cli.output import count, print_table, say, say_some
-from bagmill.labels import as_text
+from bagmill.model.labels import as_text
 
 _MOST_ROWS = 30
 _NOT_FACTS = ("kind", "episodes", "captures", "datasets", "sources", "libraries", "findings", "checks")

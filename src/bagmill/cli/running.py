@@ -9,7 +9,7 @@ import typer
 from bagmill.cli.options import JsonOption, ProjectOption, open_mill
 
 if TYPE_CHECKING:
-    from bagmill.stages.report import Report
+    from bagmill.report import Report
 
 
 def run(

@@ -82,8 +82,8 @@ def inspect(
     from bagmill.cli.output import count, note, print_json, print_table, say
     from bagmill.draft.overview import take_overview
     from bagmill.draft.pointing import captures_at, place
+    from bagmill.model.units import to_datetime
     from bagmill.project.named_files import read_definitions
-    from bagmill.units import to_datetime
 
     found = captures_at(capture := place(where))
     if len(found) > 1 and all(each.in_set for each in found):

@@ -10,7 +10,7 @@ from bagmill.cli.options import JsonOption, ProjectOption, WhereOption, open_mil
 from bagmill.errors import BagmillError
 
 if TYPE_CHECKING:
-    from bagmill.upkeep.forget import Erasure
+    from bagmill.commands.forget import Erasure
 
 
 def label(
@@ -30,7 +30,7 @@ def label(
 ) -> None:
     """Label episodes or captures by ID, by a condition or from a CSV file."""
     from bagmill.cli.output import complain, count, note, print_json, print_table, say, say_some
-    from bagmill.labels import as_text, clean_labels
+    from bagmill.model.labels import as_text, clean_labels
 
     # A capture's path may hold "=" too, as in day=3/run.mcap.
     is_label = re.compile(r"(?!.*\.(mcap|bag)$)[^=/]+=.*", re.DOTALL).fullmatch

@@ -3,22 +3,22 @@
 import numpy as np
 
 from bagmill.demo.kinematics import Floats, forward
-from bagmill.demo.physics import Motion
-from bagmill.demo.rendering import Camera, render
+from bagmill.demo.physics import Rollout
+from bagmill.demo.rendering import PinholeCamera, render
 from bagmill.demo.scene import Layer, arm, objects, table
-from bagmill.demo.tasks import Plan
+from bagmill.demo.tasks import Script
 
 
-def film_top(plan: Plan, motion: Motion) -> list[bytes]:
+def film_top(plan: Script, motion: Rollout) -> list[bytes]:
     pose = _looking(eye=(0.70, -0.58, 0.52), at=(0.18, 0.0, 0.11), up=(0, 0, 1))
-    camera = Camera(np.tile(pose, (len(motion.times_s), 1, 1)), focal_px=430)
+    camera = PinholeCamera(np.tile(pose, (len(motion.times_s), 1, 1)), focal_px=430)
     return render(camera, [*table(plan), *objects(plan, motion), *arm(motion)])
 
 
-def film_wrist(plan: Plan, motion: Motion) -> list[bytes]:
+def film_wrist(plan: Script, motion: Rollout) -> list[bytes]:
     # On the far side of the palm, which is the hand's -x, looking past the fingertips.
     hand_from_camera = _looking(eye=(-0.065, 0, 0.03), at=(-0.031, 0, 0.14), up=(-1, 0, 0))
-    camera = Camera(forward(motion.joints).hand @ hand_from_camera, focal_px=190)
+    camera = PinholeCamera(forward(motion.joints).hand @ hand_from_camera, focal_px=190)
     return render(camera, [*table(plan), *objects(plan, motion), *arm(motion)], up_to=Layer.MOUNTS)
 
 

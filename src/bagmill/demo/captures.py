@@ -8,15 +8,15 @@ from bagmill.demo.tasks import Task, fumbled_pick, pick, push
 
 
 @dataclass(frozen=True)
-class Robot:
+class DemoRobot:
     name: str
     ros_version: Literal[1, 2]
     joint_order: tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class Calibration:
-    robot: Robot
+class DemoCalibration:
+    robot: DemoRobot
     id: str
     since: datetime
     note: str
@@ -25,8 +25,8 @@ class Calibration:
 
 
 @dataclass(frozen=True)
-class Capture:
-    robot: Robot
+class DemoCapture:
+    robot: DemoRobot
     name: str
     start: datetime
     task: Task
@@ -34,7 +34,7 @@ class Capture:
     top_dropout_s: tuple[float, float] | None = None
 
     @property
-    def calibration(self) -> Calibration:
+    def calibration(self) -> DemoCalibration:
         return [each for each in CALIBRATIONS if each.robot == self.robot and each.since <= self.start][-1]
 
 
@@ -42,12 +42,12 @@ def _march(day: int, hour: int = 0, minute: int = 0) -> datetime:
     return datetime(2026, 3, day, hour, minute, tzinfo=UTC)
 
 
-ARM_1 = Robot("arm-1", 2, ("waist", "shoulder", "elbow", "wrist", "finger"))
-ARM_2 = Robot("arm-2", 1, ("elbow", "finger", "shoulder", "waist", "wrist"))
+ARM_1 = DemoRobot("arm-1", 2, ("waist", "shoulder", "elbow", "wrist", "finger"))
+ARM_2 = DemoRobot("arm-2", 1, ("elbow", "finger", "shoulder", "waist", "wrist"))
 
 CALIBRATIONS = (
-    Calibration(ARM_1, "cal-01", _march(1), "arm-1 as it was installed.", {"shoulder": 0.012, "elbow": -0.02}),
-    Calibration(
+    DemoCalibration(ARM_1, "cal-01", _march(1), "arm-1 as it was installed.", {"shoulder": 0.012, "elbow": -0.02}),
+    DemoCalibration(
         ARM_1,
         "cal-02",
         _march(10),
@@ -55,16 +55,16 @@ CALIBRATIONS = (
         {"shoulder": 0.012, "elbow": 0.045},
         wrist_latency_s=0.04,
     ),
-    Calibration(ARM_2, "cal-03", _march(1), "arm-2 as it was installed.", {"waist": -0.015, "wrist": 0.03}),
+    DemoCalibration(ARM_2, "cal-03", _march(1), "arm-2 as it was installed.", {"waist": -0.015, "wrist": 0.03}),
 )
 
 CAPTURES = (
-    Capture(ARM_1, "pick-001", _march(3, 9, 12), pick, "op-1"),
-    Capture(ARM_1, "pick-002", _march(3, 9, 15), fumbled_pick, "op-1"),
-    Capture(ARM_1, "push-003", _march(4, 14, 2), push, "op-2"),
-    Capture(ARM_1, "pick-004", _march(11, 10, 31), pick, "op-2"),
-    Capture(ARM_1, "pick-005", _march(11, 10, 36), pick, "op-2", top_dropout_s=(2.1, 2.7)),
-    Capture(ARM_2, "pick-001", _march(5, 11, 20), pick, "op-3"),
-    Capture(ARM_2, "push-002", _march(5, 11, 26), push, "op-3"),
-    Capture(ARM_2, "push-003", _march(12, 15, 47), push, "op-1"),
+    DemoCapture(ARM_1, "pick-001", _march(3, 9, 12), pick, "op-1"),
+    DemoCapture(ARM_1, "pick-002", _march(3, 9, 15), fumbled_pick, "op-1"),
+    DemoCapture(ARM_1, "push-003", _march(4, 14, 2), push, "op-2"),
+    DemoCapture(ARM_1, "pick-004", _march(11, 10, 31), pick, "op-2"),
+    DemoCapture(ARM_1, "pick-005", _march(11, 10, 36), pick, "op-2", top_dropout_s=(2.1, 2.7)),
+    DemoCapture(ARM_2, "pick-001", _march(5, 11, 20), pick, "op-3"),
+    DemoCapture(ARM_2, "push-002", _march(5, 11, 26), push, "op-3"),
+    DemoCapture(ARM_2, "push-003", _march(12, 15, 47), push, "op-1"),
 )

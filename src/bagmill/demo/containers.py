@@ -8,10 +8,10 @@ from mcap.writer import Writer as McapWriter
 from rosbags.rosbag1 import Writer as BagWriter
 
 from bagmill.demo.messages import Ros
-from bagmill.demo.rig import Recording
+from bagmill.demo.rig import RigRecording
 
 
-def write_mcap(path: Path, recording: Recording, ros: Ros) -> None:
+def write_mcap(path: Path, recording: RigRecording, ros: Ros) -> None:
     """ROS 2, with the labels in a metadata record."""
     topics = _topics(recording)
     with path.open("wb") as stream:
@@ -28,7 +28,7 @@ def write_mcap(path: Path, recording: Recording, ros: Ros) -> None:
         writer.finish()  # type: ignore[no-untyped-call]
 
 
-def write_bag(path: Path, recording: Recording, ros: Ros) -> None:
+def write_bag(path: Path, recording: RigRecording, ros: Ros) -> None:
     """ROS 1, with the labels in a file beside it, since a bag has no place for them."""
     path.unlink(missing_ok=True)  # rosbags does not overwrite.
     with BagWriter(path) as writer:
@@ -41,7 +41,7 @@ def write_bag(path: Path, recording: Recording, ros: Ros) -> None:
     path.with_suffix(".json").write_text(json.dumps(recording.labels, indent=2) + "\n")
 
 
-def _topics(recording: Recording) -> dict[str, str]:
+def _topics(recording: RigRecording) -> dict[str, str]:
     return {message.topic: message.payload.type_name for message in recording.messages}
 
 

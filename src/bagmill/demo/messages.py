@@ -7,7 +7,7 @@ import numpy as np
 from rosbags.typesys import Stores, get_typestore
 
 from bagmill.demo.kinematics import Floats
-from bagmill.units import SECOND
+from bagmill.model.units import SECOND
 
 
 class Payload(NamedTuple):
@@ -15,7 +15,7 @@ class Payload(NamedTuple):
     data: bytes
 
 
-class Message(NamedTuple):
+class DemoMessage(NamedTuple):
     log_time_ns: int
     topic: str
     payload: Payload

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from bagmill.demo.captures import ARM_1, ARM_2, CALIBRATIONS, CAPTURES, Calibration, Robot
+from bagmill.demo.captures import ARM_1, ARM_2, CALIBRATIONS, CAPTURES, DemoCalibration, DemoRobot
 from bagmill.demo.containers import write_bag, write_mcap
 from bagmill.demo.messages import Ros
 from bagmill.demo.rig import record
@@ -79,7 +79,7 @@ datasets:
 """
 
 
-def _calibration_list(robot: Robot) -> str:
+def _calibration_list(robot: DemoRobot) -> str:
     return "\n".join(
         f"      - {{id: {each.id}, from: {each.since.date()}, file: calibrations/{each.id}.yaml}}"
         for each in CALIBRATIONS
@@ -87,7 +87,7 @@ def _calibration_list(robot: Robot) -> str:
     )
 
 
-def _calibration_file(calibration: Calibration) -> str:
+def _calibration_file(calibration: DemoCalibration) -> str:
     lines = [f"# {calibration.note}", "joint_offsets:  # radians, added to measured and commanded positions alike"]
     lines += [f"  {joint}: {offset}" for joint, offset in calibration.joint_offsets.items()]
     if calibration.wrist_latency_s:

@@ -21,7 +21,7 @@ NEAR_M = 0.01
 TO_LIGHT = np.array([2, -6, 9]) / 11
 
 
-class Camera(NamedTuple):
+class PinholeCamera(NamedTuple):
     base_from_camera: Floats  # one for each frame
     focal_px: float
 
@@ -36,7 +36,7 @@ class Polygons(NamedTuple):
     facing: NDArray[np.bool_]
 
 
-def render(camera: Camera, bodies: list[Body], up_to: Layer = Layer.LINKS) -> list[bytes]:
+def render(camera: PinholeCamera, bodies: list[Body], up_to: Layer = Layer.LINKS) -> list[bytes]:
     """A JPEG for each of the camera's poses. Bodies in layers above `up_to` show only by their shadows."""
     eye = camera.base_from_camera[:, :3, 3]
     strokes: list[list[tuple[int, float, list[float], int]]] = [[] for _ in eye]
@@ -75,7 +75,7 @@ def _shadow(vertices: Floats) -> Polygons:
     return Polygons(corners, Layer.SHADOWS, ones[..., None] * SHADOW, ones, ones > 0)
 
 
-def _project(camera: Camera, polygons: Polygons) -> Iterator[tuple[int, float, list[float], int]]:
+def _project(camera: PinholeCamera, polygons: Polygons) -> Iterator[tuple[int, float, list[float], int]]:
     """For each polygon in view: its frame, its nearness, its outline in pixels and its colour as Pillow packs it."""
     frames, _ = np.nonzero(polygons.facing)
     pose = camera.base_from_camera[frames]

@@ -8,12 +8,12 @@ from zlib import crc32
 import numpy as np
 
 from bagmill.demo.cameras import film_top, film_wrist
-from bagmill.demo.captures import Capture
+from bagmill.demo.captures import DemoCapture
 from bagmill.demo.kinematics import JOINTS, Floats, tool_pose
-from bagmill.demo.messages import Message, Payload, Ros
-from bagmill.demo.physics import Motion, joint_commands, simulate, succeeded
-from bagmill.demo.tasks import Plan
-from bagmill.units import MILLISECOND, SECOND
+from bagmill.demo.messages import DemoMessage, Payload, Ros
+from bagmill.demo.physics import Rollout, joint_commands, simulate, succeeded
+from bagmill.demo.tasks import Script
+from bagmill.model.units import MILLISECOND, SECOND
 
 JOINT_HZ, COMMAND_HZ, CAMERA_HZ = 100, 50, 30
 ROBOT_DELAY_NS = 1 * MILLISECOND
@@ -23,12 +23,12 @@ STAMP_JITTER_S = 0.0004
 ENCODER_NOISE_RAD = 0.0001
 
 
-class Recording(NamedTuple):
-    messages: list[Message]  # in log-time order
+class RigRecording(NamedTuple):
+    messages: list[DemoMessage]  # in log-time order
     labels: dict[str, str | bool | list[str]]
 
 
-def record(capture: Capture, ros: Ros) -> Recording:
+def record(capture: DemoCapture, ros: Ros) -> RigRecording:
     rng = np.random.default_rng(crc32(f"{capture.robot.name}/{capture.name}".encode()))
     plan = capture.task(rng)
     rig = _Rig(capture, plan, ros, rng)
@@ -36,7 +36,7 @@ def record(capture: Capture, ros: Ros) -> Recording:
     commands = joint_commands(plan, command_times_s)
     motion = simulate(plan, command_times_s, commands)
     messages = [*rig.commands(command_times_s, commands), *rig.measurements(motion), *rig.cameras(motion)]
-    return Recording(
+    return RigRecording(
         sorted(messages),
         {
             "task": plan.task,
@@ -50,8 +50,8 @@ def record(capture: Capture, ros: Ros) -> Recording:
 
 @dataclass(frozen=True)
 class _Rig:
-    capture: Capture
-    plan: Plan
+    capture: DemoCapture
+    plan: Script
     ros: Ros
     rng: np.random.Generator
 
@@ -60,7 +60,7 @@ class _Rig:
         times_s = np.arange(self.rng.uniform(0.1, 1) / rate_hz, self.plan.duration_s, 1 / rate_hz)
         return times_s + self.rng.uniform(-STAMP_JITTER_S, STAMP_JITTER_S, len(times_s))
 
-    def commands(self, times_s: Floats, joints: Floats) -> Iterator[Message]:
+    def commands(self, times_s: Floats, joints: Floats) -> Iterator[DemoMessage]:
         stamps = self._stamps(times_s)
         rows = zip(stamps, self._as_encoders_read(joints), strict=True)
         payloads = (self.ros.joint_state(stamp, JOINTS, row, np.empty(0)) for stamp, row in rows)
@@ -68,7 +68,7 @@ class _Rig:
         grip_times_s, openings_m = np.array(self.plan.grips).T
         yield from self._logged("/gripper/command", self._stamps(grip_times_s), map(self.ros.number, openings_m))
 
-    def measurements(self, motion: Motion) -> Iterator[Message]:
+    def measurements(self, motion: Rollout) -> Iterator[DemoMessage]:
         times_s = self.ticks(JOINT_HZ)
         stamps, state = self._stamps(times_s), motion.at(times_s)
         angles = self._as_encoders_read(state.joints) + self.rng.normal(0, ENCODER_NOISE_RAD, state.joints.shape)
@@ -82,7 +82,7 @@ class _Rig:
             "/tool_pose", stamps[::2], map(self.ros.pose, stamps[::2], tool_pose(state.joints[::2]))
         )
 
-    def cameras(self, motion: Motion) -> Iterator[Message]:
+    def cameras(self, motion: Rollout) -> Iterator[DemoMessage]:
         top_s, wrist_s = self.ticks(CAMERA_HZ), self.ticks(CAMERA_HZ)
         if dropout_s := self.capture.top_dropout_s:
             top_s = top_s[(top_s < dropout_s[0]) | (top_s > dropout_s[1])]
@@ -105,8 +105,8 @@ class _Rig:
 
     def _logged(
         self, topic: str, stamps: list[int], payloads: Iterable[Payload], delay_ns: int = ROBOT_DELAY_NS
-    ) -> Iterator[Message]:
+    ) -> Iterator[DemoMessage]:
         # A message can be held up but never hurried, and never for so long that the next one overtakes it.
         jitter_ns = np.minimum(self.rng.exponential(1.2, len(stamps)), 6) * MILLISECOND
         for stamp, late_ns, payload in zip(stamps, jitter_ns, payloads, strict=True):
-            yield Message(stamp + delay_ns + int(late_ns), topic, payload)
+            yield DemoMessage(stamp + delay_ns + int(late_ns), topic, payload)

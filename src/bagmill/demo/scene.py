@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bagmill.demo.kinematics import FOREARM_M, HAND_M, SHOULDER_HEIGHT_M, UPPER_ARM_M, Floats, forward, frame
-from bagmill.demo.physics import Motion
-from bagmill.demo.shapes import Shape, box, circle, lathe, link, prism
-from bagmill.demo.tasks import BOWL_RADIUS_M, CUBE_M, FINGER_THICKNESS_M, TARGET_RADIUS_M, Plan
+from bagmill.demo.physics import Rollout
+from bagmill.demo.shapes import Solid, box, circle, lathe, link, prism
+from bagmill.demo.tasks import BOWL_RADIUS_M, CUBE_M, FINGER_THICKNESS_M, TARGET_RADIUS_M, Script
 
 Colour = tuple[int, int, int]
 
@@ -39,7 +39,7 @@ class Layer(IntEnum):
 
 
 class Body(NamedTuple):
-    shape: Shape
+    shape: Solid
     colour: Colour
     layer: Layer
     pose: Floats = np.eye(4)  # or one for each frame
@@ -49,7 +49,7 @@ class Body(NamedTuple):
     casts_shadow: bool = False
 
 
-def table(plan: Plan) -> list[Body]:
+def table(plan: Script) -> list[Body]:
     bodies = [Body(box(0.74, 0.96, -0.03, 0), WOOD, Layer.TABLE, frame((0.19, 0, 0)))]
     for x_m in np.arange(-0.1, 0.55, 0.08):
         bodies.append(Body(_mark(box(0.0022, 0.96, 0, 0)), SEAM, Layer.SEAMS, frame((x_m, 0, 0))))
@@ -63,7 +63,7 @@ def table(plan: Plan) -> list[Body]:
     return bodies
 
 
-def objects(plan: Plan, motion: Motion) -> list[Body]:
+def objects(plan: Script, motion: Rollout) -> list[Body]:
     pose = frame(motion.cube[:, :3], yaw=motion.cube[:, 3])
     shape, colour = box(CUBE_M, CUBE_M, -CUBE_M / 2, CUBE_M / 2), BLUE if plan.task == "push" else RED
     bodies = [Body(shape, colour, Layer.OBJECTS, pose, motion.cube[:, :3], casts_shadow=True)]
@@ -71,17 +71,17 @@ def objects(plan: Plan, motion: Motion) -> list[Body]:
         profile = [(0.048, 0.0), (BOWL_RADIUS_M, 0.034), (BOWL_RADIUS_M - 0.005, 0.034), (0.044, 0.002)]
         vertices, faces = lathe(profile, 20)
         pose = frame(plan.goal * (1, 1, 0))
-        bodies.append(Body(Shape(vertices, faces[:-1]), TEAL, Layer.OBJECTS, pose, casts_shadow=True))
-        bodies.append(Body(Shape(vertices, faces[-1:]), TEAL, Layer.DECALS, pose))
+        bodies.append(Body(Solid(vertices, faces[:-1]), TEAL, Layer.OBJECTS, pose, casts_shadow=True))
+        bodies.append(Body(Solid(vertices, faces[-1:]), TEAL, Layer.DECALS, pose))
     return bodies
 
 
-def arm(motion: Motion) -> list[Body]:
+def arm(motion: Rollout) -> list[Body]:
     links = forward(motion.joints)
     tool = links.tool[:, :3, 3]
     shoulder = links.turret @ frame((0, 0, SHOULDER_HEIGHT_M), pitch=np.pi)
 
-    def solid(shape: Shape, colour: Colour, layer: Layer, pose: Floats, anchor: Floats) -> Body:
+    def solid(shape: Solid, colour: Colour, layer: Layer, pose: Floats, anchor: Floats) -> Body:
         return Body(shape, colour, layer, pose, anchor, casts_shadow=True)
 
     def beside(y_m: float) -> Floats:
@@ -113,6 +113,6 @@ def arm(motion: Motion) -> list[Body]:
     return bodies
 
 
-def _mark(shape: Shape) -> Shape:
+def _mark(shape: Solid) -> Solid:
     """Only the top face."""
-    return Shape(shape.vertices, shape.faces[-1:])
+    return Solid(shape.vertices, shape.faces[-1:])

@@ -17,7 +17,7 @@ CONTACT_M = CUBE_M / 2 + FINGER_THICKNESS_M
 
 
 @dataclass(frozen=True)
-class Plan:
+class Script:
     """One attempt. Points are in the base frame, in metres; a waypoint is a time in seconds and a point."""
 
     task: str
@@ -42,19 +42,19 @@ class Plan:
         return path
 
 
-Task = Callable[[np.random.Generator], Plan]
+Task = Callable[[np.random.Generator], Script]
 
 
-def pick(rng: np.random.Generator) -> Plan:
+def pick(rng: np.random.Generator) -> Script:
     return _pick(rng, release_at=3.7)
 
 
-def fumbled_pick(rng: np.random.Generator) -> Plan:
+def fumbled_pick(rng: np.random.Generator) -> Script:
     """The gripper opens on the way to the bowl."""
     return _pick(rng, release_at=2.68)
 
 
-def push(rng: np.random.Generator) -> Plan:
+def push(rng: np.random.Generator) -> Script:
     reach, pace = rng.uniform(0.27, 0.32), rng.uniform(0.92, 1.05)
     block = _on_table(reach, rng.uniform(-0.24, -0.1), CUBE_M / 2)
     target = _on_table(reach, rng.uniform(0.26, 0.38), CUBE_M / 2)
@@ -69,7 +69,7 @@ def push(rng: np.random.Generator) -> Plan:
         (3.6, end),
         (4.2, _above(end - along * 0.03, 0.1)),
     ]
-    return Plan(
+    return Script(
         task="push",
         instruction="push the blue block onto the target",
         objects=("blue block", "target"),
@@ -81,7 +81,7 @@ def push(rng: np.random.Generator) -> Plan:
     )
 
 
-def _pick(rng: np.random.Generator, release_at: float) -> Plan:
+def _pick(rng: np.random.Generator, release_at: float) -> Script:
     bearing, pace = rng.uniform(-0.55, -0.2), rng.uniform(1.0, 1.15)
     cube = _on_table(rng.uniform(0.25, 0.33), bearing, CUBE_M / 2)
     bowl = _on_table(rng.uniform(0.28, 0.33), rng.uniform(0.4, 0.55), CUBE_M / 2)
@@ -98,7 +98,7 @@ def _pick(rng: np.random.Generator, release_at: float) -> Plan:
         (3.9, _above(bowl, 0.025)),
         (4.4, _above(bowl, 0.11)),
     ]
-    return Plan(
+    return Script(
         task="pick",
         instruction="pick up the red cube and put it in the bowl",
         objects=("red cube", "bowl"),

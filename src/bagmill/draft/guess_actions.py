@@ -11,7 +11,7 @@ from bagmill.draft.guess import Guess, Line, short_name
 from bagmill.draft.guess_state import GRIPPER, MOST_COLUMNS, PLANAR_TWIST, positions_of, velocities
 from bagmill.draft.overview import TopicInfo
 from bagmill.draft.samples import Samples, distances
-from bagmill.project.sources import Source
+from bagmill.project.mappings import NumberMapping
 
 _COMMAND = re.compile(
     r"command|(?<![a-z])cmd|target|goal|desired|setpoint|reference|(?<![a-z])action(?![a-z])|leader|master|teleop|gello"
@@ -106,7 +106,7 @@ def _is_cartesian(info: TopicInfo) -> bool:
 
 
 def _is_rate(info: TopicInfo, path: str) -> bool:
-    return Source.model_construct(topic=(info.topic,), field=path).is_rate
+    return NumberMapping.model_construct(topic=(info.topic,), field=path).is_rate
 
 
 def _rank(info: TopicInfo, measured: set[str]) -> tuple[object, ...]:

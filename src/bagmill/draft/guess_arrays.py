@@ -3,11 +3,11 @@
 import re
 from collections import Counter
 
-from bagmill.captures.names import natural_order
 from bagmill.draft.guess import Guess, Line
 from bagmill.draft.overview import Overview, TopicInfo
 from bagmill.quality.flags import NOTES
-from bagmill.signals.numbers import MAX_COLUMNS
+from bagmill.readers.messages.collectors.numbers import MAX_COLUMNS
+from bagmill.readers.names import natural_order
 
 _DONE = ("dones", "done", "next/done")
 # By a topic's words, the likeliest first.

@@ -4,13 +4,13 @@ import re
 from collections import Counter
 from dataclasses import replace
 
-from bagmill.captures.names import natural_order
 from bagmill.draft.guess import Guess, Line
 from bagmill.draft.guess_actions import guess_actions, is_command
 from bagmill.draft.guess_arrays import guess_arrays, holds_arrays
 from bagmill.draft.guess_cameras import guess_cameras
 from bagmill.draft.guess_state import GRIPPER, guess_frame, guess_observations, guess_state
 from bagmill.draft.overview import Overview, TopicInfo
+from bagmill.readers.names import natural_order
 
 _COMMON_RATES = (23.976, 29.97, 59.94)
 _LEAST_FPS = 0.01  # that a profile may have

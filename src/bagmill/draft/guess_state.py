@@ -3,11 +3,11 @@
 import re
 from collections import defaultdict
 
-from bagmill.captures.names import natural_order
 from bagmill.draft.guess import Guess, short_name
 from bagmill.draft.overview import FieldInfo, TopicInfo
 from bagmill.draft.samples import Samples, distances
-from bagmill.poses import ancestry
+from bagmill.model.poses import ancestry
+from bagmill.readers.names import natural_order
 
 MOST_COLUMNS = 100
 GRIPPER = re.compile(r"grip|finger|jaw|knuckle|claw|thumb", re.IGNORECASE)

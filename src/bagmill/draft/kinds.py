@@ -7,12 +7,12 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from bagmill.captures.discovery import Found
-from bagmill.captures.names import stem
 from bagmill.draft.guess_profile import guess_profile
 from bagmill.draft.overview import take_overview
 from bagmill.errors import CaptureError
 from bagmill.project.patterns import matches
+from bagmill.readers.discovery.folders import SourceEntry
+from bagmill.readers.names import stem
 
 EXAMINED_CAPTURES = 300
 _GLANCED_BYTES = 64 << 20  # of a larger capture, only the beginning is looked at
@@ -23,15 +23,15 @@ Traits = frozenset[tuple[object, ...]]
 @dataclass
 class Kind:
     traits: Traits  # empty for captures with nothing to convert
-    captures: list[Found] = field(default_factory=list)
+    captures: list[SourceEntry] = field(default_factory=list)
     patterns: list[str] = field(default_factory=list)  # empty for the commonest kind, which takes all the rest
 
 
-def sort_into_kinds(captures: list[Found], definitions: Mapping[str, str]) -> list[Kind]:
+def sort_into_kinds(captures: list[SourceEntry], definitions: Mapping[str, str]) -> list[Kind]:
     """The commonest comes first, and has whatever was not examined or cannot be read."""
     examined = {found.name: _traits(found, definitions) for found in _spread(captures)} if len(captures) > 1 else {}
     whole = {traits for traits, is_damaged in filter(None, examined.values()) if not is_damaged}
-    groups: dict[Traits, list[Found]] = defaultdict(list)
+    groups: dict[Traits, list[SourceEntry]] = defaultdict(list)
     for found in captures:
         if seen := examined.get(found.name):
             # A cut file may lack what it would have had.
@@ -51,7 +51,7 @@ def sort_into_kinds(captures: list[Found], definitions: Mapping[str, str]) -> li
     return [first, *others]
 
 
-def _spread(captures: list[Found]) -> list[Found]:
+def _spread(captures: list[SourceEntry]) -> list[SourceEntry]:
     """Of many, as many as may be examined, taken in turn from each series of like names."""
     series = defaultdict(list)
     for found in captures:
@@ -60,7 +60,7 @@ def _spread(captures: list[Found]) -> list[Found]:
     return [found for members in series.values() for found in members[:: -(-len(members) // each)]][:EXAMINED_CAPTURES]
 
 
-def _traits(found: Found, definitions: Mapping[str, str]) -> tuple[Traits, bool] | None:
+def _traits(found: SourceEntry, definitions: Mapping[str, str]) -> tuple[Traits, bool] | None:
     """Its joints and cameras, and whether it is damaged. Commands come and go, so they do not tell kinds apart."""
     try:
         overview = take_overview(found.files, definitions, glance=_GLANCED_BYTES)
@@ -76,7 +76,7 @@ def _traits(found: Found, definitions: Mapping[str, str]) -> tuple[Traits, bool]
     return frozenset([*state, *cameras] if state else []), bool(overview.damage)
 
 
-def _patterns(ours: list[Found], theirs: list[Found]) -> list[str]:
+def _patterns(ours: list[SourceEntry], theirs: list[SourceEntry]) -> list[str]:
     """As wide as they can be without taking another kind's, so that later captures find their robot too."""
     ours_end, theirs_end = ({found.name[len(stem(found.name)) :] for found in each} for each in (ours, theirs))
     if "" not in ours_end | theirs_end and ours_end.isdisjoint(theirs_end):  # such as bags beside tables

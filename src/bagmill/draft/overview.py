@@ -11,19 +11,27 @@ import numpy as np
 from bagmill.align.clock import Clock
 from bagmill.align.envelope import SHARED_NS
 from bagmill.align.stamps import has_stamps, mend_strays, period_of, rate_of
-from bagmill.captures.decoding import MalformedMessageError, decoder
-from bagmill.captures.messages import Message, Stepping, UnreadFormError, same_topic
-from bagmill.captures.recording import Recording
-from bagmill.catalog.credentials import WITHHELD, without_credentials
 from bagmill.draft.samples import Samples
-from bagmill.episode import Times
 from bagmill.errors import CaptureError
-from bagmill.poses import POSE_NAMES
-from bagmill.signals.fields import is_structure, is_time, members, numbers_at, plan_at, stamp_of, value_at
-from bagmill.signals.picture_messages import is_picture
-from bagmill.signals.picture_probe import PictureInfo, PictureProbe
-from bagmill.signals.transforms import MAX_FRAMES, transforms_in
-from bagmill.units import SECOND
+from bagmill.model.credentials import WITHHELD, without_credentials
+from bagmill.model.episode import Times
+from bagmill.model.poses import POSE_NAMES
+from bagmill.model.units import SECOND
+from bagmill.readers.messages.collectors.fields import (
+    is_structure,
+    is_time,
+    members,
+    numbers_at,
+    plan_at,
+    stamp_of,
+    value_at,
+)
+from bagmill.readers.messages.collectors.picture_messages import is_picture
+from bagmill.readers.messages.collectors.picture_probe import PictureInfo, PictureProbe
+from bagmill.readers.messages.collectors.transforms import MAX_FRAMES, transforms_in
+from bagmill.readers.messages.decoders.choice import MalformedMessageError, decoder
+from bagmill.readers.messages.message import Message, Stepping, UnreadFormError, same_topic
+from bagmill.readers.messages.recording import Recording
 
 # Fields are examined in a topic's first messages, and then in one of this many.
 _EXAMINE_EVERY = 50

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from bagmill.captures.arrays.excerpt import holds_arrays
-from bagmill.captures.discovery import Found, list_source
-from bagmill.captures.remote_discovery import list_remote
 from bagmill.errors import BagmillError
+from bagmill.readers.datasets.episode_ref import holds_arrays
+from bagmill.readers.discovery.folders import SourceEntry, list_source
+from bagmill.readers.discovery.servers import list_remote
 from bagmill.remote.urls import Url, checked_url, is_url
 
 
@@ -13,7 +13,7 @@ def place(text: str) -> Path | Url:
     return checked_url(text) if is_url(text) else Path(text)
 
 
-def captures_on_server(url: Url) -> list[Found]:
+def captures_on_server(url: Url) -> list[SourceEntry]:
     listing = list_remote(url)
     if listing.captures:
         return listing.captures
@@ -21,7 +21,7 @@ def captures_on_server(url: Url) -> list[Found]:
     raise BagmillError(next(iter(why), f"{url} holds no capture. Give a recording or a dataset, or a folder of them."))
 
 
-def captures_at(path: Path | Url) -> list[Found]:
+def captures_at(path: Path | Url) -> list[SourceEntry]:
     """An episode of a set is named like a file in it, as in demos.hdf5/demo_3. A bag is left to its reader."""
     if isinstance(path, Url):
         return captures_on_server(path)

@@ -9,8 +9,6 @@ from pathlib import Path
 
 from rich.filesize import decimal
 
-from bagmill.captures.discovery import Found, list_source
-from bagmill.captures.names import stem
 from bagmill.draft.guess_actions import is_command
 from bagmill.draft.guess_profile import guess_profile
 from bagmill.draft.guess_state import NEVER_STATE
@@ -21,6 +19,8 @@ from bagmill.draft.text import DraftedRobot, project_text
 from bagmill.errors import BagmillError, CaptureError, listed
 from bagmill.project.load import PROJECT_FILE
 from bagmill.project.named_files import read_definitions
+from bagmill.readers.discovery.folders import SourceEntry, list_source
+from bagmill.readers.names import stem
 from bagmill.remote.urls import Url
 
 SAMPLED_CAPTURES = 6
@@ -79,7 +79,7 @@ def write_draft(source: Path | Url, folder: Path, messages: Sequence[Path] = ())
     return Drafted(target, robots, notes + [each for robot in robots for each in robot.crowded])
 
 
-def _no_state(found: Found, overview: Overview) -> str:
+def _no_state(found: SourceEntry, overview: Overview) -> str:
     topics = listed(map(_unfit, overview.topics), 20)
     undecoded = next((f" {each.topic} {each.problem}" for each in overview.topics if each.problem), "")
     return (
@@ -116,7 +116,9 @@ def _name(source: Path | Url, kind: Kind, robots: list[DraftedRobot], *, alone: 
     return next(each for each in (name, *(f"{name}-{n}" for n in range(2, len(taken) + 3))) if each not in taken)
 
 
-def _sample(captures: list[Found], definitions: Mapping[str, str], notes: list[str]) -> list[tuple[Found, Overview]]:
+def _sample(
+    captures: list[SourceEntry], definitions: Mapping[str, str], notes: list[str]
+) -> list[tuple[SourceEntry, Overview]]:
     """Some from all over the folder; one that cannot be read gives way to another."""
     stride, sampled = max(1, len(captures) // SAMPLED_CAPTURES), []
     for index in sorted(range(len(captures)), key=lambda each: each % stride)[: 5 * SAMPLED_CAPTURES]:

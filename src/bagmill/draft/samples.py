@@ -6,11 +6,11 @@ from contextlib import suppress
 
 import numpy as np
 
-from bagmill.captures.decoding import MalformedMessageError, decoder
-from bagmill.captures.messages import Channel, Message
-from bagmill.episode import Array
 from bagmill.errors import CaptureError
-from bagmill.signals.fields import numbers_at
+from bagmill.model.episode import Array
+from bagmill.readers.messages.collectors.fields import numbers_at
+from bagmill.readers.messages.decoders.choice import MalformedMessageError, decoder
+from bagmill.readers.messages.message import Channel, Message
 
 Column = str | int  # a joint's name, or a place in a bare array
 Trace = dict[int, float]  # by slot

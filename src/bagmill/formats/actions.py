@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from bagmill.episode import Array, Episode, Feature, Layout
 from bagmill.errors import DatasetError, did_you_mean, listed
 from bagmill.formats.steps import following, held_as, unwrapped
-from bagmill.poses import POSE_NAMES, rotation
+from bagmill.model.episode import Array, Episode, EpisodeSchema, Feature
+from bagmill.model.poses import POSE_NAMES, rotation
 from bagmill.project.datasets import ActionForm, RotationForm
 
 _ROTATIONS: dict[RotationForm, tuple[tuple[str, ...], str]] = {
@@ -46,13 +46,13 @@ class FormedPart:
         return Feature(f"action.{self.name}", "float64" if self.target.dtype == "float64" else "float32", names)
 
     def convention(self) -> dict[str, Any]:
-        target = f"{self.target.source}[{'t' if self.target.group == 'action' else 't + 1'}]"
+        target = f"{self.target.signal}[{'t' if self.target.group == 'action' else 't + 1'}]"
         if self.form.threshold is not None:
             rule = f"1 where {target} {'<=' if self.form.invert else '>'} {self.form.threshold}, else 0"
             return {"form": "threshold", "threshold": self.form.threshold, "invert": self.form.invert, "rule": rule}
         about: dict[str, Any] = {"form": "pose", "target": target}
         if self.origin:
-            about |= {"form": "joint_delta", "delta": f"{self.origin.source}[t]", "rule": "q = q_target - q[t]"}
+            about |= {"form": "joint_delta", "delta": f"{self.origin.signal}[t]", "rule": "q = q_target - q[t]"}
         if self.origin and self.is_pose:
             frame = self.form.frame or "base"
             about |= {"form": "pose_delta", "frame": frame, "rule": _POSE_DELTAS[frame]}
@@ -61,7 +61,7 @@ class FormedPart:
         return about
 
     def values(self, episode: Episode) -> Array:
-        source = self.target.source
+        source = self.target.signal
         target = episode.values[source] if self.target.group == "action" else following(episode, source)
         if self.form.threshold is not None:
             _check_finite(target, source)
@@ -69,7 +69,7 @@ class FormedPart:
         target = target.astype(float)
         if self.origin is None:
             return self._written(target[:, :3], _turns(self.target, target))
-        origin = episode.values[self.origin.source].astype(float)
+        origin = episode.values[self.origin.signal].astype(float)
         if not self.is_pose:
             return np.asarray(np.diff(unwrapped(np.stack([origin, target])), axis=0)[0])
         shift, back = target[:, :3] - origin[:, :3], _turns(self.origin, origin).inv()
@@ -79,7 +79,7 @@ class FormedPart:
         return self._written(shift, turn * back)
 
     def stamps(self, episode: Episode) -> Array:
-        stamps = episode.stamps[self.target.source]
+        stamps = episode.stamps[self.target.signal]
         return stamps if self.target.group == "action" else np.append(stamps[1:], stamps[-1])
 
     def _written(self, position: Array, turn: Any) -> Array:
@@ -108,18 +108,18 @@ def _turns(feature: Feature, poses: Array) -> Any:
     lengths = np.linalg.norm(quaternions, axis=1)
     if len(unusable := np.flatnonzero(~np.isfinite(lengths) | (lengths == 0))):
         raise DatasetError(
-            f"`actions` needs rotations, but {feature.source} has the quaternion {quaternions[unusable[0]].tolist()} "
+            f"`actions` needs rotations, but {feature.signal} has the quaternion {quaternions[unusable[0]].tolist()} "
             f"near step {unusable[0]}. Check its recording, or choose another source."
         )
     return rotation().from_quat(quaternions)
 
 
-def formed_part(name: str, form: ActionForm, layout: Layout) -> FormedPart:
+def formed_part(name: str, form: ActionForm, schema: EpisodeSchema) -> FormedPart:
     """Raises DatasetError if these episodes lack what the form needs."""
-    commands = {each.name: each for each in layout.group("action")}
+    commands = {each.name: each for each in schema.group("action")}
     # A rig that records no commands has its gripper's next state to go by.
     wanted = form.delta or form.pose or (name if form.threshold is not None and not commands else None)
-    measured = _measured(name, wanted, layout) if wanted else None
+    measured = _measured(name, wanted, schema) if wanted else None
     from_command = measured is None or form.target == "command"
     # Only a profile with no action gains parts, so that a mistyped name never adds one.
     if name not in commands and (commands or from_command):
@@ -130,7 +130,7 @@ def formed_part(name: str, form: ActionForm, layout: Layout) -> FormedPart:
     part = FormedPart(
         name, form, measured if measured and not from_command else commands[name], measured if form.delta else None
     )
-    found = f"{part.target.source} has the values {listed(part.target.names)}"
+    found = f"{part.target.signal} has the values {listed(part.target.names)}"
     if (form.pose or form.frame or form.rotation) and not part.is_pose:
         raise DatasetError(
             f"`actions.{name}` needs a pose, but {found}. Choose a source whose `names` are {listed(POSE_NAMES)}, "
@@ -138,7 +138,7 @@ def formed_part(name: str, form: ActionForm, layout: Layout) -> FormedPart:
         )
     if part.origin and not _are_alike(part.origin, part.target):
         raise DatasetError(
-            f"`actions.{name}` subtracts {part.origin.source}, with {listed(part.origin.names)}, but {found}. "
+            f"`actions.{name}` subtracts {part.origin.signal}, with {listed(part.origin.names)}, but {found}. "
             "Choose a source with the same values in the same order, or `target: next`."
         )
     return part
@@ -151,9 +151,9 @@ def _are_alike(one: Feature, other: Feature) -> bool:
     return len(one.names) == len(other.names) and not is_reordered
 
 
-def _measured(part: str, name: str, layout: Layout) -> Feature:
-    features = layout.group("observations") + layout.group("state")
-    known = {each.name: each for each in features} | {each.source: each for each in features}
+def _measured(part: str, name: str, schema: EpisodeSchema) -> Feature:
+    features = schema.group("observations") + schema.group("state")
+    known = {each.name: each for each in features} | {each.signal: each for each in features}
     if name not in known:
         raise DatasetError(
             f"`actions.{part}` names {name!r}, which is no state part or observation.{did_you_mean(name, known)} "
@@ -175,7 +175,7 @@ def with_actions(episode: Episode, parts: tuple[FormedPart, ...]) -> Episode:
     for part in parts:
         feature = part.feature
         with np.errstate(over="ignore", invalid="ignore"):
-            values[feature.source] = held_as(part.values(episode), feature.dtype, feature.source)
-        _check_finite(values[feature.source], f"the formed {feature.source}")
-    stamps = {each.feature.source: each.stamps(episode) for each in parts}
+            values[feature.signal] = held_as(part.values(episode), feature.dtype, feature.signal)
+        _check_finite(values[feature.signal], f"the formed {feature.signal}")
+    stamps = {each.feature.signal: each.stamps(episode) for each in parts}
     return replace(episode, values=episode.values | values, stamps=episode.stamps | stamps)

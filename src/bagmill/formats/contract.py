@@ -6,9 +6,9 @@ from functools import partial
 from typing import Protocol
 
 from bagmill.converters import code_version
-from bagmill.episode import Layout
 from bagmill.errors import DatasetError
 from bagmill.formats.selection import Clip, Member, Selection
+from bagmill.model.episode import EpisodeSchema
 from bagmill.store.derived import Derived, Draft, Result, StoredFile
 from bagmill.store.keys import key_in_family, key_of
 from bagmill.store.versions import HELD_OUT
@@ -36,30 +36,41 @@ class FailedEpisodesError(DatasetError):
 
 
 # The result is an earlier file with the same pictures, to copy them from.
-EpisodeWriter = Callable[[Member, Layout, str, Result | None, Draft], None]
+EpisodeWriter = Callable[[Member, EpisodeSchema, str, Result | None, Draft], None]
 
 
 def episode_job(
-    kind: str, write: EpisodeWriter, member: Member, layout: Layout, derived: Derived, form: str, extra: object = None
+    kind: str,
+    write: EpisodeWriter,
+    member: Member,
+    schema: EpisodeSchema,
+    derived: Derived,
+    form: str,
+    extra: object = None,
 ) -> Job:
     """The job of a file that holds one episode with its pictures. `kind` is also the converter's name.
 
     `form` says how the pictures are stored, and `extra` is whatever else the writer was given.
     """
     version = code_version(kind)
-    frames = [[view.source, member.clips[view.source].frames] for view in layout.views]
+    frames = [[camera.signal, member.clips[camera.signal].frames] for camera in schema.cameras]
     family = key_of(version, form, member.steps, frames or member.digest)
-    build = partial(_write_with_relative, write, member, layout, version, partial(derived.relative, kind, family))
+    build = partial(_write_with_relative, write, member, schema, version, partial(derived.relative, kind, family))
     return Job(kind, key_in_family(family, member.digest, extra), build, member.about, member)
 
 
 def _write_with_relative(
-    write: EpisodeWriter, member: Member, layout: Layout, version: str, find: Callable[[], Result | None], draft: Draft
+    write: EpisodeWriter,
+    member: Member,
+    schema: EpisodeSchema,
+    version: str,
+    find: Callable[[], Result | None],
+    draft: Draft,
 ) -> None:
-    write(member, layout, version, find() if layout.views else None, draft)
+    write(member, schema, version, find() if schema.cameras else None, draft)
 
 
-class Workshop(Protocol):
+class ExportContext(Protocol):
     @property
     def derived(self) -> Derived: ...
 
@@ -73,9 +84,9 @@ class Workshop(Protocol):
         """A result that conversion has made."""
 
 
-def file_bytes(clip: Clip, workshop: Workshop) -> int:
+def file_bytes(clip: Clip, context: ExportContext) -> int:
     """Roughly what `picture_files` gives in all."""
-    return int(workshop.stored("statistics", clip.statistics).data["file_bytes"] * (clip.scale or 1))
+    return int(context.stored("statistics", clip.statistics).data["file_bytes"] * (clip.scale or 1))
 
 
 def folder_of(name: str, selection: Selection) -> str:
@@ -91,11 +102,11 @@ class Format(Protocol):
     def refusals(self, selection: Selection) -> Iterator[tuple[Member, str]]:
         """The episodes whose rows show that it cannot hold them, and why. Raises DatasetError if it can hold none."""
 
-    def check(self, selection: Selection, workshop: Workshop) -> int:
+    def check(self, selection: Selection, context: ExportContext) -> int:
         """Roughly the bytes that it will write. Raises FailedEpisodesError for episodes that would be too large."""
 
     def episode_jobs(self, selection: Selection, derived: Derived) -> list[Job]:
         """The jobs whose results belong to one episode, and so serve any later version."""
 
-    def export(self, selection: Selection, workshop: Workshop) -> Folders:
+    def export(self, selection: Selection, context: ExportContext) -> Folders:
         """A layout whose trainers read all that it holds puts the held-out episodes in a folder of their own."""

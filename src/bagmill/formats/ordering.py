@@ -4,42 +4,42 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from bagmill.episode import Episode, Feature, Layout, View
+from bagmill.model.episode import CameraSpec, Episode, EpisodeSchema, Feature
 
-Part = TypeVar("Part", Feature, View)
+Part = TypeVar("Part", Feature, CameraSpec)
 
 
-def in_order_of(layout: Layout, models: Sequence[Layout]) -> Layout:
+def in_order_of(schema: EpisodeSchema, models: Sequence[EpisodeSchema]) -> EpisodeSchema:
     """Its parts, and each part's values, as in the first of the models that has them."""
-    features = [_named_like(feature, models) for feature in layout.features]
+    features = [_named_like(feature, models) for feature in schema.features]
     return replace(
-        layout,
+        schema,
         features=_placed_like(features, [model.features for model in models]),
-        views=_placed_like(layout.views, [model.views for model in models]),
+        cameras=_placed_like(schema.cameras, [model.cameras for model in models]),
     )
 
 
-def _named_like(feature: Feature, models: Sequence[Layout]) -> Feature:
+def _named_like(feature: Feature, models: Sequence[EpisodeSchema]) -> Feature:
     if feature.is_by_place or len(set(feature.names)) < len(feature.names):
         return feature  # its values were scaled by their place, or its names do not tell them apart
     names = sorted(feature.names)
-    theirs = (each for model in models for each in model.features if each.source == feature.source)
+    theirs = (each for model in models for each in model.features if each.signal == feature.signal)
     return replace(feature, names=next((each.names for each in theirs if sorted(each.names) == names), feature.names))
 
 
 def _placed_like(parts: Sequence[Part], models: Sequence[Sequence[Part]]) -> tuple[Part, ...]:
-    by_source = {part.source: part for part in parts}
-    for sources in ([part.source for part in model] for model in models):
+    by_source = {part.signal: part for part in parts}
+    for sources in ([part.signal for part in model] for model in models):
         if by_source.keys() <= set(sources):
             return tuple(by_source[source] for source in sources if source in by_source)
     return tuple(parts)
 
 
-def moves(given: Layout, ordered: Layout) -> dict[str, list[int]]:
+def moves(given: EpisodeSchema, ordered: EpisodeSchema) -> dict[str, list[int]]:
     """For each source whose values move, the column that each comes from."""
-    columns = {each.source: {name: column for column, name in enumerate(each.names)} for each in given.features}
+    columns = {each.signal: {name: column for column, name in enumerate(each.names)} for each in given.features}
     return {
-        each.source: [columns[each.source][name] for name in each.names]
+        each.signal: [columns[each.signal][name] for name in each.names]
         for each in ordered.features
         if each not in given.features
     }
@@ -53,13 +53,13 @@ def moved(episode: Episode, columns: dict[str, list[int]]) -> Episode:
     return replace(episode, values=values, final=final)
 
 
-def joined_columns(given: Layout, ordered: Layout) -> list[int]:
+def joined_columns(given: EpisodeSchema, ordered: EpisodeSchema) -> list[int]:
     """The same for the state and the action, joined."""
     columns = moves(given, ordered)
     before, after = ([*each.group("state"), *each.group("action")] for each in (given, ordered))
     starts, start = {}, 0
     for feature in before:
-        starts[feature.source], start = start, start + len(feature.names)
+        starts[feature.signal], start = start, start + len(feature.names)
     return [
-        starts[each.source] + column for each in after for column in columns.get(each.source, range(len(each.names)))
+        starts[each.signal] + column for each in after for column in columns.get(each.signal, range(len(each.names)))
     ]

@@ -2,27 +2,27 @@
 
 from collections.abc import Iterable, Iterator
 
-from bagmill.episode import View
 from bagmill.formats.selection import Member
 from bagmill.media.picture import Picture
+from bagmill.model.episode import CameraSpec
 
 
-def flat_name(view: View) -> str:
+def flat_name(camera: CameraSpec) -> str:
     """For formats that keep colour and depth side by side."""
-    return f"{view.name}_depth" if view.is_depth else view.name
+    return f"{camera.name}_depth" if camera.is_depth else camera.name
 
 
-def pictures_and_final(member: Member, view: View) -> Iterator[Picture]:
+def pictures_and_final(member: Member, camera: CameraSpec) -> Iterator[Picture]:
     """One more than there are steps: the one after the last action, or else the last again."""
-    for picture in member.content.pictures(view.source):
+    for picture in member.content.pictures(camera.signal):
         yield picture
-    yield member.content.final_picture(view.source) or picture
+    yield member.content.final_picture(camera.signal) or picture
 
 
-def picture_files(pictures: Iterable[Picture], view: View) -> Iterator[bytes]:
+def picture_files(pictures: Iterable[Picture], camera: CameraSpec) -> Iterator[bytes]:
     """A file for each: JPEG for colour, and 16-bit PNG for depth."""
-    last, file, size = None, b"", (view.width, view.height)
+    last, file, size = None, b"", (camera.width, camera.height)
     for picture in pictures:
         if picture is not last:
-            last, file = picture, picture.depth_png(size) if view.is_depth else bytes(picture.jpeg(size))
+            last, file = picture, picture.depth_png(size) if camera.is_depth else bytes(picture.jpeg(size))
         yield file

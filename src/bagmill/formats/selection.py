@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from bagmill.converters import code_version
-from bagmill.episode import Episode, Layout
 from bagmill.errors import DatasetError
 from bagmill.media.encoders import Encoder
 from bagmill.media.picture import Picture
+from bagmill.model.episode import Episode, EpisodeSchema
 from bagmill.project.datasets import FormatName, FormatOptions
 from bagmill.store.keys import key_of
 
@@ -56,7 +56,7 @@ class Clip:
         return self if encoder == Encoder() else replace(self, video=key_of(self.video, astuple(encoder)))
 
     @property
-    def glimpses(self) -> str:
+    def thumbnails(self) -> str:
         return key_of(code_version("quality"), self.frames)
 
     @property
@@ -117,7 +117,7 @@ class Selection:
 
     name: str
     key: str
-    layout: Layout
+    schema: EpisodeSchema
     members: list[Member]
     options: dict[FormatName, FormatOptions]
     checks: Callable[[], Sequence[Mapping[str, Any]]] = list  # of the set as a whole, made only for a new version
@@ -142,9 +142,9 @@ class Selection:
         """With the depth and dtypes that the format's options give it. LeRobot's policies take depth for a camera."""
         options = self.options.get(name, FormatOptions())
         has_depth = name != "lerobot" if options.depth is None else options.depth
-        views = tuple(view for view in self.layout.views if has_depth or not view.is_depth)
-        is_stepped = self.layout.is_stepped and options.dtypes == "source"
-        return replace(self, layout=replace(self.layout, views=views, is_stepped=is_stepped))
+        cameras = tuple(camera for camera in self.schema.cameras if has_depth or not camera.is_depth)
+        is_stepped = self.schema.is_stepped and options.dtypes == "source"
+        return replace(self, schema=replace(self.schema, cameras=cameras, is_stepped=is_stepped))
 
     @cached_property
     def splits(self) -> dict[str, list[int]]:
@@ -155,24 +155,24 @@ class Selection:
         return {name: indices for name, indices in found.items() if indices}
 
     def need_action(self, who: str) -> None:
-        if not self.layout.group("action"):
+        if not self.schema.group("action"):
             raise DatasetError(
                 f"it has no action, but {who} needs one. Give the profile an `action`, or the dataset `actions`."
             )
 
     def describe(self, folder: Path, name: FormatName, converters: str) -> None:
         """Write the file that lets a copy of the set be traced, whichever format it is in."""
-        names = {group: self.layout.names(group) for group in ("state", "action")}
+        names = {group: self.schema.names(group) for group in ("state", "action")}
         about = {
             "dataset": self.name,
             "dataset_key": self.key,
             "format_version": converters,
             "options": self.options[name].model_dump(exclude_defaults=True),
-            "fps": float(self.layout.rate),
-            "is_stepped": self.layout.is_stepped,
-            "signals": [each.name for each in self.layout.group("signals")],
-            "names": names | {each.source: each.names for each in self.layout.features if each.group not in names},
-            "parts": {group: self.layout.parts(group) for group in names},
+            "fps": float(self.schema.rate),
+            "is_stepped": self.schema.is_stepped,
+            "signals": [each.name for each in self.schema.group("signals")],
+            "names": names | {each.signal: each.names for each in self.schema.features if each.group not in names},
+            "parts": {group: self.schema.parts(group) for group in names},
             "action_convention": self.members[0].action_convention,
             "splits": self.splits,
             **({"side": self.side, "manifest_rows": self.manifest_rows} if self.side else {}),

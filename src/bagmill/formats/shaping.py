@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from bagmill.converters import code_version
-from bagmill.episode import Episode, Layout, View
 from bagmill.errors import DatasetError, did_you_mean, listed
 from bagmill.formats.actions import FormedPart, formed_part, with_actions
 from bagmill.formats.ordering import in_order_of, moved, moves
@@ -19,30 +18,35 @@ from bagmill.formats.selection import Clip, Content, Member
 from bagmill.formats.steps import check_signals
 from bagmill.media.geometry import Geometry, Size
 from bagmill.media.picture import Picture
+from bagmill.model.episode import CameraSpec, Episode, EpisodeSchema
 from bagmill.project.datasets import Dataset
 from bagmill.store.keys import key_of
 
 
 @dataclass(frozen=True)
-class Shape:
+class Shaping:
     """What a dataset's settings do to the episodes of one layout."""
 
-    given: Layout
-    ordered: Layout  # in the dataset's order, with the views that stay, at their size before
+    given: EpisodeSchema
+    ordered: EpisodeSchema  # in the dataset's order, with the views that stay, at their size before
     size: Size | None
     actions: tuple[FormedPart, ...]
     widened: tuple[tuple[str, str], ...] = ()  # the sources that get a wider float than they had, with that dtype
 
     @classmethod
     def of(
-        cls, settings: Dataset, layout: Layout, models: Sequence[Layout] = (), floats: Mapping[str, str] | None = None
-    ) -> "Shape":
+        cls,
+        settings: Dataset,
+        schema: EpisodeSchema,
+        models: Sequence[EpisodeSchema] = (),
+        floats: Mapping[str, str] | None = None,
+    ) -> "Shaping":
         """The first of the `models` that has the same values gives their order. `floats` are dtypes, by source."""
-        check_signals(layout)
-        features = tuple(replace(part, dtype=(floats or {}).get(part.source, part.dtype)) for part in layout.features)
-        widened = tuple((part.source, part.dtype) for part in features if part not in layout.features)
-        layout = replace(layout, features=features)
-        known = [name for view in layout.views for name in dict.fromkeys((view.name, flat_name(view)))]
+        check_signals(schema)
+        features = tuple(replace(part, dtype=(floats or {}).get(part.signal, part.dtype)) for part in schema.features)
+        widened = tuple((part.signal, part.dtype) for part in features if part not in schema.features)
+        schema = replace(schema, features=features)
+        known = [name for camera in schema.cameras for name in dict.fromkeys((camera.name, flat_name(camera)))]
         chosen = known if settings.cameras is None else settings.cameras
         for name in chosen:
             if name not in known:
@@ -50,14 +54,14 @@ class Shape:
                     f"`cameras` names {name!r}, but it has {listed(dict.fromkeys(known))}."
                     f"{did_you_mean(name, known)} Correct the name, or leave it out with `where`."
                 )
-        views = tuple(view for view in layout.views if view.name in chosen or flat_name(view) in chosen)
-        ordered = in_order_of(replace(layout, views=views), models)
+        cameras = tuple(camera for camera in schema.cameras if camera.name in chosen or flat_name(camera) in chosen)
+        ordered = in_order_of(replace(schema, cameras=cameras), models)
         actions = tuple(formed_part(name, form, ordered) for name, form in settings.actions.items())
-        return cls(layout, ordered, settings.size, actions, widened)
+        return cls(schema, ordered, settings.size, actions, widened)
 
     @property
-    def views(self) -> tuple[View, ...]:
-        return self.ordered.views
+    def cameras(self) -> tuple[CameraSpec, ...]:
+        return self.ordered.cameras
 
     @cached_property
     def moves(self) -> dict[str, list[int]]:
@@ -68,15 +72,19 @@ class Shape:
         return self.ordered == self.given and not self.resized and not self.actions and not self.widened
 
     @cached_property
-    def layout(self) -> Layout:
-        features = {each.source: each for each in (*self.ordered.features, *(part.feature for part in self.actions))}
-        views = (replace(view, width=self.size[0], height=self.size[1]) if self.size else view for view in self.views)
-        return replace(self.given, features=tuple(features.values()), views=tuple(views))
+    def schema(self) -> EpisodeSchema:
+        features = {each.signal: each for each in (*self.ordered.features, *(part.feature for part in self.actions))}
+        cameras = (
+            replace(camera, width=self.size[0], height=self.size[1]) if self.size else camera for camera in self.cameras
+        )
+        return replace(self.given, features=tuple(features.values()), cameras=tuple(cameras))
 
     @cached_property
-    def resized(self) -> dict[str, View]:
+    def resized(self) -> dict[str, CameraSpec]:
         """By source, the views whose size changes."""
-        return {view.source: view for view in self.views if self.size and self.size != (view.width, view.height)}
+        return {
+            camera.signal: camera for camera in self.cameras if self.size and self.size != (camera.width, camera.height)
+        }
 
     @cached_property
     def _convention(self) -> dict[str, Any]:
@@ -85,21 +93,21 @@ class Shape:
     def member(self, member: Member) -> Member:
         if self._changes_nothing:
             return member
-        shaping = key_of(self.layout.sources, self._convention, *self.moves.items(), *self.widened)
+        shaping = key_of(self.schema.signals, self._convention, *self.moves.items(), *self.widened)
         return replace(
             member,
             row=ChainMap({"calibration": self._calibration(member.row["calibration"])}, member.row),  # type: ignore[arg-type]
             digest=key_of(member.digest, shaping, self.size),
-            clips={view.source: self._clip(view, member.clips[view.source]) for view in self.views},
+            clips={camera.signal: self._clip(camera, member.clips[camera.signal]) for camera in self.cameras},
             content=_ShapedContent(member.content, self),
             shaping=shaping,
             action_convention=self._convention or None,
         )
 
-    def _clip(self, view: View, clip: Clip) -> Clip:
-        if self.size is None or view.source not in self.resized:
+    def _clip(self, camera: CameraSpec, clip: Clip) -> Clip:
+        if self.size is None or camera.signal not in self.resized:
             return clip
-        frames, scale = key_of(clip.frames, self.size), self.size[0] * self.size[1] / (view.width * view.height)
+        frames, scale = key_of(clip.frames, self.size), self.size[0] * self.size[1] / (camera.width * camera.height)
         return Clip(frames, clip.statistics, key_of(code_version("video"), frames, str(self.given.rate)), scale)
 
     def _calibration(self, text: str) -> str:
@@ -115,7 +123,7 @@ class Shape:
 @dataclass(frozen=True)
 class _ShapedContent:
     content: Content
-    shape: Shape
+    shape: Shaping
 
     def episode(self) -> Episode:
         episode = moved(self.content.episode(), self.shape.moves)
@@ -141,8 +149,8 @@ class _ShapedContent:
 
     def _to_be_padded(self, source: str, picture: Picture) -> Picture:
         """The profile's picture as if it were the recorded one, so that the profile's `fit` never distorts it."""
-        if (view := self.shape.resized.get(source)) is None:
+        if (camera := self.shape.resized.get(source)) is None:
             return picture
-        size = view.width, view.height
-        decode = partial(picture.depth_mm if view.is_depth else picture.rgb, size)
-        return Picture(picture.encoding, size, decode, "depth" if view.is_depth else "colour")
+        size = camera.width, camera.height
+        decode = partial(picture.depth_mm if camera.is_depth else picture.rgb, size)
+        return Picture(picture.encoding, size, decode, "depth" if camera.is_depth else "colour")

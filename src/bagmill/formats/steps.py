@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bagmill.episode import Array, Episode, Feature, Layout, Times
 from bagmill.errors import DatasetError, listed
 from bagmill.formats.selection import Member
 from bagmill.heartbeat import beat
+from bagmill.model.episode import Array, Episode, EpisodeSchema, Feature, Times
 
 # Facts that are not text. The rest are text, or lists of text.
 INTEGER_FACTS = ("start_ns", "steps")
@@ -35,27 +35,27 @@ class Steps:
     has_final: bool
 
     @classmethod
-    def of(cls, member: Member, layout: Layout) -> "Steps":
+    def of(cls, member: Member, schema: EpisodeSchema) -> "Steps":
         beat()
         episode, success = member.content.episode(), member.row["success"]
         step = np.arange(len(episode), dtype=np.int64)
         last = step == len(episode) - 1
         signals = {"reward": (last & bool(success)).astype(np.float32)}
-        signals |= {each.name: _signal(each, episode.values[each.source], layout) for each in layout.group("signals")}
-        final = {each.source: _final(episode, each.source) for each in layout.features}
+        signals |= {each.name: _signal(each, episode.values[each.signal], schema) for each in schema.group("signals")}
+        final = {each.signal: _final(episode, each.signal) for each in schema.features}
         return cls(
             step,
             episode.time_ns,
-            {group: _joined(episode.values, layout, group) for group in vector_groups(layout)},
+            {group: _joined(episode.values, schema, group) for group in vector_groups(schema)},
             {
-                each.name: held_as(episode.values[each.source], exported(each, layout), each.source)
-                for each in layout.group("observations")
+                each.name: held_as(episode.values[each.signal], exported(each, schema), each.signal)
+                for each in schema.group("observations")
             },
             signals,
-            {source: episode.stamps[source] for source in layout.sources},
+            {source: episode.stamps[source] for source in schema.signals},
             last,
             signals.get("terminated", last & (success is not None)),
-            final | {"state": _joined(final, layout, "state")},
+            final | {"state": _joined(final, schema, "state")},
             bool(episode.final),
         )
 
@@ -103,8 +103,8 @@ def unwrapped(positions: Array) -> Array:
     return positions
 
 
-def _joined(values: dict[str, Array], layout: Layout, group: str) -> Array:
-    return held_as(np.hstack([values[each.source] for each in layout.group(group)]), vector_dtype(layout, group), group)
+def _joined(values: dict[str, Array], schema: EpisodeSchema, group: str) -> Array:
+    return held_as(np.hstack([values[each.signal] for each in schema.group(group)]), vector_dtype(schema, group), group)
 
 
 def held_as(values: Array, dtype: str, source: str) -> Array:
@@ -119,8 +119,8 @@ def held_as(values: Array, dtype: str, source: str) -> Array:
     return held
 
 
-def check_signals(layout: Layout) -> None:
-    for feature in layout.group("signals"):
+def check_signals(schema: EpisodeSchema) -> None:
+    for feature in schema.group("signals"):
         if feature.name != SIM_STATE and len(feature.names) != 1:
             raise DatasetError(
                 f"the profile's `{feature.name}` has the values {listed(feature.names)}, but one number a step is "
@@ -128,33 +128,33 @@ def check_signals(layout: Layout) -> None:
             )
 
 
-def _signal(feature: Feature, values: Array, layout: Layout) -> Array:
-    return held_as(values if feature.name == SIM_STATE else values[:, 0], exported(feature, layout), feature.source)
+def _signal(feature: Feature, values: Array, schema: EpisodeSchema) -> Array:
+    return held_as(values if feature.name == SIM_STATE else values[:, 0], exported(feature, schema), feature.signal)
 
 
-def vector_groups(layout: Layout) -> list[str]:
-    return [group for group in ("state", "action") if layout.group(group)]
+def vector_groups(schema: EpisodeSchema) -> list[str]:
+    return [group for group in ("state", "action") if schema.group(group)]
 
 
-def vector_dtype(layout: Layout, group: str) -> str:
-    return np.result_type(*(each.dtype for each in layout.group(group))).name if layout.is_stepped else "float32"
+def vector_dtype(schema: EpisodeSchema, group: str) -> str:
+    return np.result_type(*(each.dtype for each in schema.group(group))).name if schema.is_stepped else "float32"
 
 
-def exported(feature: Feature, layout: Layout) -> str:
+def exported(feature: Feature, schema: EpisodeSchema) -> str:
     """LeRobot reads every float as float32, so all formats hold that, but for data that must stay as it came."""
     if feature.group == "signals" and feature.name in _FLAGS:
         return "bool"
     is_float = feature.dtype.startswith("float") or feature.group == "signals"
-    return "float32" if is_float and not layout.is_stepped else feature.dtype
+    return "float32" if is_float and not schema.is_stepped else feature.dtype
 
 
-def signal_features(layout: Layout) -> dict[str, tuple[str, tuple[str, ...] | None]]:
+def signal_features(schema: EpisodeSchema) -> dict[str, tuple[str, tuple[str, ...] | None]]:
     """For each of `Steps.signals`, its dtype, and its names if it is a vector."""
     return {"reward": ("float32", None)} | {
-        each.name: (exported(each, layout), each.names if each.name == SIM_STATE else None)
-        for each in layout.group("signals")
+        each.name: (exported(each, schema), each.names if each.name == SIM_STATE else None)
+        for each in schema.group("signals")
     }
 
 
-def bytes_a_step(layout: Layout) -> int:
-    return 64 + 8 * len(layout.sources) + 8 * sum(len(feature.names) for feature in layout.features)
+def bytes_a_step(schema: EpisodeSchema) -> int:
+    return 64 + 8 * len(schema.signals) + 8 * sum(len(feature.names) for feature in schema.features)

@@ -6,14 +6,14 @@ from itertools import islice
 from math import prod
 from typing import TypeVar
 
-from bagmill.episode import Array, View
 from bagmill.media.colour import rgb_of_frame, rgb_sample
 from bagmill.media.geometry import Size
-from bagmill.media.glimpses import GlimpseWriter, depth_frame
 from bagmill.media.picture import Picture
 from bagmill.media.statistics import LevelCounts, gzip_ratio
 from bagmill.media.strips import TILE, strip_steps, tile
+from bagmill.media.thumbnails import ThumbnailWriter, depth_frame
 from bagmill.media.video import FrameDecoder, VideoWriter
+from bagmill.model.episode import Array, CameraSpec
 
 # A codec empties the processor's caches, after which the same Python takes three times as long. So each kind of work
 # is done for a batch of pictures at a time.
@@ -48,9 +48,9 @@ def finished(work: Stepwise[T]) -> T:
 
 def pass_over(
     pictures: Iterable[tuple[int, Picture]],
-    view: View,
+    view: CameraSpec,
     sampled: set[int],
-    writers: Sequence[VideoWriter | GlimpseWriter] = (),
+    writers: Sequence[VideoWriter | ThumbnailWriter] = (),
 ) -> Stepwise[Tally]:
     """Takes each picture with its step. Without a writer each is still decoded, so that a broken one is found now."""
     size, tally = (view.width, view.height), Tally(LevelCounts(is_depth=view.is_depth))
@@ -91,10 +91,10 @@ def _next_batch(pictures: Iterator[tuple[int, Picture]], size: Size) -> Stepwise
 
 def _count_depth(
     pictures: Iterable[tuple[int, Picture]],
-    view: View,
+    view: CameraSpec,
     sampled: set[int],
     tally: Tally,
-    writers: Sequence[VideoWriter | GlimpseWriter],
+    writers: Sequence[VideoWriter | ThumbnailWriter],
 ) -> Stepwise[None]:
     size, last, png_size = (view.width, view.height), None, 0
     for step, picture in pictures:

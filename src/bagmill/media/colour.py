@@ -7,8 +7,8 @@ import av
 import numpy as np
 from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
 
-from bagmill.episode import Array
 from bagmill.media.picture import Picture, checked_size
+from bagmill.model.episode import Array
 
 BAYER_PATTERNS = ("rggb", "bggr", "gbrg", "grbg")
 

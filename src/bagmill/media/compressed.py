@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from bagmill.episode import Array
 from bagmill.errors import CaptureError
 from bagmill.media.colour import BAYER_PATTERNS, rgb_of_bayer
 from bagmill.media.depth import distances_of_inverse
 from bagmill.media.picture import MAX_PIXELS, BadPictureError, Picture, checked_size, high_bytes
 from bagmill.media.rvl import decode_rvl
+from bagmill.model.episode import Array
 
 _FILES = ["JPEG", "PNG", "WEBP"]
 _PIL_ERRORS = (OSError, ValueError, SyntaxError, EOFError, struct.error)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bagmill.episode import Array
+from bagmill.model.episode import Array
 
 MAX_MM = 65_535
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from bagmill.episode import Array
+from bagmill.model.episode import Array
 
 _VIRIDIS = [(253, 231, 37), (94, 201, 98), (33, 145, 140), (59, 82, 139), (68, 1, 84)]
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 from PIL import Image
 
-from bagmill.episode import Array
 from bagmill.media.geometry import Geometry, Size
+from bagmill.model.episode import Array
 
 
 def fitted(pixels: Array, geometry: Geometry, size: Size) -> Array:

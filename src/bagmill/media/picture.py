@@ -9,11 +9,11 @@ from typing import Literal
 import av
 from PIL import Image
 
-from bagmill.episode import Array
 from bagmill.errors import CaptureError
 from bagmill.media.depth import millimetres
 from bagmill.media.fitting import fitted
 from bagmill.media.geometry import Geometry, Size
+from bagmill.model.episode import Array
 
 MAX_PIXELS = 64_000_000
 MAX_SIDE = 16_384

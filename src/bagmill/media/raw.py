@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bagmill.episode import Array
 from bagmill.errors import CaptureError
 from bagmill.media.colour import BAYER_PATTERNS, rgb_of_bayer, rgb_of_yuv
 from bagmill.media.geometry import Size
 from bagmill.media.picture import BadPictureError, Kind, Picture, as_rgb, checked_size, high_bytes
+from bagmill.model.episode import Array
 
 
 class _Packing(NamedTuple):

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from bagmill.episode import Array
 from bagmill.media.geometry import Size
 from bagmill.media.picture import BadPictureError
+from bagmill.model.episode import Array
 
 _MOST_NIBBLES = 11  # of a 32-bit number
 _MOST_BYTES_A_PIXEL = 4

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 from isal import isal_zlib
 
-from bagmill.episode import Array
 from bagmill.media.depth import MAX_MM
+from bagmill.model.episode import Array
 
 SAMPLED_FRAMES = 16
 _SAMPLED_SIDE = 128

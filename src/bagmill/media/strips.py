@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 from PIL import Image, ImageOps
 
-from bagmill.episode import Array
+from bagmill.model.episode import Array
 
 T = TypeVar("T")
 

@@ -10,11 +10,11 @@ import numpy as np
 from av.container import OutputContainer
 from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
 
-from bagmill.episode import Array
 from bagmill.media.colour import rows_of_plane
 from bagmill.media.encoders import Encoder
 from bagmill.media.geometry import Size
 from bagmill.media.picture import BadPictureError, Picture
+from bagmill.model.episode import Array
 
 VIDEO_FILE = "video.mp4"
 # In 256ths and with rounding: 0 to 255 becomes 16 to 235 for brightness, and 16 to 240 for colour.

@@ -11,9 +11,9 @@ from pydantic import BeforeValidator, Field, FiniteFloat
 from bagmill.errors import ProjectError, did_you_mean, listed
 from bagmill.project.calibration_tools import ToolCamera, read_tool_file
 from bagmill.project.camera_calibration import CameraCalibration, Pose
+from bagmill.project.mappings import CameraMapping, Latency
 from bagmill.project.named_files import is_blank, read_named
 from bagmill.project.profile import Profile
-from bagmill.project.sources import Camera, Latency
 from bagmill.project.validation import Settings, Text, parse
 from bagmill.yaml_files import Document, YamlError
 
@@ -64,9 +64,9 @@ class Calibration:
 
 class _Reader:
     def __init__(self, profiles: list[Profile]) -> None:
-        sources = [pair for profile in profiles for pair in (*profile.sources(), *profile.computed())]
+        sources = [pair for profile in profiles for pair in (*profile.mappings(), *profile.computed())]
         self._sources = list(dict.fromkeys(name for name, _ in sources))
-        self._cameras = [(_short(name), source) for name, source in sources if isinstance(source, Camera)]
+        self._cameras = [(_short(name), source) for name, source in sources if isinstance(source, CameraMapping)]
         self.files: dict[str, bytes] = {}
         self.corrections = Corrections()
 

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from bagmill.errors import ProjectError
-from bagmill.poses import invert, pose, rotation
+from bagmill.model.poses import invert, pose, rotation
 from bagmill.project.camera_calibration import CameraCalibration
 
 _KALIBR_MODELS = {"radtan": "plumb_bob"}

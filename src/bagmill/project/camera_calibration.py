@@ -5,8 +5,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, FiniteFloat, model_validator
 
-from bagmill.poses import IDENTITY, pose, rotation
-from bagmill.project.sources import Side
+from bagmill.model.poses import IDENTITY, pose, rotation
+from bagmill.project.mappings import Side
 from bagmill.project.validation import Settings, Text, wrong
 
 Focal = Annotated[FiniteFloat, Field(gt=0)]

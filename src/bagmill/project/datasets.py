@@ -21,7 +21,7 @@ _OPTIONS = {
 _LAYOUTS = {"hdf5": ("aloha", "robomimic", "maniskill"), "rlds": ("open_x", "robomimic")}  # the default first
 
 
-class Video(Settings, frozen=True):
+class VideoOptions(Settings, frozen=True):
     codec: Literal["h264", "av1"] = "h264"
     quality: Annotated[int, Field(ge=1, le=63)] | None = None  # the codec's own scale, on which less is finer
     gop: Annotated[int, Field(ge=1, le=600)] | None = None
@@ -47,7 +47,7 @@ class FormatOptions(Settings, frozen=True):
     layout: str | None = None
     images: Literal["raw", "jpeg"] = "raw"
     compression: Annotated[str | int, BeforeValidator(_compression)] = "gzip"
-    video: Video = Video()
+    video: VideoOptions = VideoOptions()
     version: Literal["v3.0", "v2.1"] = "v3.0"
     pack: bool = False
     horizon: Annotated[int, Field(ge=1, lt=2**31)] | None = None

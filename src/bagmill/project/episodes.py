@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from bagmill.project.sources import FieldPath, Topics
+from bagmill.project.mappings import FieldPath, Topics
 from bagmill.project.validation import Settings, as_list, wrong
 
 

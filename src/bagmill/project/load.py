@@ -11,12 +11,12 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from bagmill.errors import ProjectError
+from bagmill.model.units import EPOCH, to_datetime
 from bagmill.project.calibration import Calibration, read_calibration
 from bagmill.project.named_files import NamedFiles, read_named_files
 from bagmill.project.notify import Notify, Webhook
 from bagmill.project.settings import ProjectFile, in_force
 from bagmill.project.validation import Text, parse
-from bagmill.units import EPOCH, to_datetime
 from bagmill.yaml_files import Document, YamlError
 
 PROJECT_FILE = "bagmill.yaml"

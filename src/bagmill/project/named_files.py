@@ -48,7 +48,7 @@ def read_named_files(root: Path, profile: Profile) -> NamedFiles:
         assert source.urdf
         contents[source.urdf] = read_named(root / Path(source.urdf).expanduser())
         read_chain(contents[source.urdf], source.urdf, source.parent or "", source.child or "")
-    for written in (function for _, source in profile.sources() if (function := getattr(source, "function", None))):
+    for written in (function for _, source in profile.mappings() if (function := getattr(source, "function", None))):
         file, _, name = written.rpartition(":")
         contents[file] = read_named(root / Path(file).expanduser())
         _check_function(contents[file], file, name)

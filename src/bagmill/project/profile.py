@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from bagmill.errors import listed
 from bagmill.project.episodes import Episodes, Reported
-from bagmill.project.sources import Camera, Command, Source
+from bagmill.project.mappings import CameraMapping, CommandMapping, NumberMapping
 from bagmill.project.validation import Settings, Text, as_list, wrong
 
 SIGNALS = ("reward", "discount", "terminated", "truncated", "success", "fail", "sim_state")
@@ -36,18 +36,18 @@ Key = Annotated[Text, AfterValidator(_key)]
 class Profile(Settings, frozen=True):
     version: Text = "1"
     fps: Annotated[float, BeforeValidator(_fraction), Field(ge=0.01, le=10_000)]
-    state: Annotated[dict[Key, Source], Field(min_length=1)]
-    action: dict[Key, Command] = Field(default_factory=dict)
-    observations: dict[Key, Source] = Field(default_factory=dict)
-    cameras: dict[Key, Camera] = Field(default_factory=dict)
-    depth: dict[Key, Camera] = Field(default_factory=dict)
-    reward: Source | None = None
-    discount: Source | None = None
-    terminated: Source | None = None
-    truncated: Source | None = None
-    success: Source | None = None
-    fail: Source | None = None
-    sim_state: Source | None = None
+    state: Annotated[dict[Key, NumberMapping], Field(min_length=1)]
+    action: dict[Key, CommandMapping] = Field(default_factory=dict)
+    observations: dict[Key, NumberMapping] = Field(default_factory=dict)
+    cameras: dict[Key, CameraMapping] = Field(default_factory=dict)
+    depth: dict[Key, CameraMapping] = Field(default_factory=dict)
+    reward: NumberMapping | None = None
+    discount: NumberMapping | None = None
+    terminated: NumberMapping | None = None
+    truncated: NumberMapping | None = None
+    success: NumberMapping | None = None
+    fail: NumberMapping | None = None
+    sim_state: NumberMapping | None = None
     labels: dict[Text, Reported] = Field(default_factory=dict)
     episodes: Episodes = Episodes()
     messages: Annotated[tuple[Text, ...], BeforeValidator(as_list)] = ()
@@ -77,7 +77,7 @@ class Profile(Settings, frozen=True):
         return self
 
     @property
-    def signals(self) -> dict[str, Source]:
+    def signals(self) -> dict[str, NumberMapping]:
         """What is known of each step besides what a policy sees and does."""
         return {name: source for name in SIGNALS if (source := getattr(self, name))}
 
@@ -86,14 +86,14 @@ class Profile(Settings, frozen=True):
         """The exact rate: 29.97 stays 2997/100, and 29.97002997 is 30000/1001."""
         return Fraction(self.fps).limit_denominator(10_000)
 
-    def sources(self) -> Iterator[tuple[str, Source | Camera]]:
+    def mappings(self) -> Iterator[tuple[str, NumberMapping | CameraMapping]]:
         """Every source that reads a topic, by its full name, such as `state.arm`."""
         for group in ("state", "action", "observations", "signals", "cameras", "depth"):
             for name, source in getattr(self, group).items():
                 if source.topics:
                     yield f"{group}.{name}", source
 
-    def computed(self) -> Iterator[tuple[str, Source]]:
+    def computed(self) -> Iterator[tuple[str, NumberMapping]]:
         """Every source that is forward kinematics of others."""
         for group in ("state", "observations", "action"):
             yield from ((f"{group}.{name}", source) for name, source in getattr(self, group).items() if source.urdf)

@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from bagmill.errors import LabelError, did_you_mean, listed
-from bagmill.labels import Labels, clean_labels
+from bagmill.model.labels import Labels, clean_labels
+from bagmill.model.units import to_datetime
 from bagmill.project.checks import Checks
 from bagmill.project.datasets import Dataset
 from bagmill.project.notify import Notify
@@ -16,7 +17,6 @@ from bagmill.project.patterns import matches
 from bagmill.project.profile import Profile
 from bagmill.project.validation import Settings, Text, as_list, as_url, wrong
 from bagmill.remote.urls import Url, is_url
-from bagmill.units import to_datetime
 
 STALL_S = 900.0
 

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 from xml.parsers import expat
 
 from bagmill.errors import ProjectError, did_you_mean, listed
-from bagmill.poses import path_between
+from bagmill.model.poses import path_between
 
 Triple = tuple[float, float, float]
 

@@ -6,38 +6,38 @@ from itertools import islice
 import numpy as np
 
 from bagmill.align.excursions import excursions, second_track, track_switches
-from bagmill.episode import Array, Episode, Layout
-from bagmill.quality.following import Following
+from bagmill.model.episode import Array, Episode, EpisodeSchema
 from bagmill.quality.joints import Part
-from bagmill.quality.spans import Span, correlation, ranked, run_around, runs_of
+from bagmill.quality.measured_span import MeasuredSpan, correlation, ranked, run_around, runs_of
+from bagmill.quality.tracking_fit import TrackingFit
 
 FLAG = "impossible_values"
 _LONGEST_EXCURSION = 4  # steps
 _ANSWER_S = 0.3
 
 
-def not_finite(episode: Episode, layout: Layout) -> Iterator[Span]:
+def not_finite(episode: Episode, schema: EpisodeSchema) -> Iterator[MeasuredSpan]:
     """As float32, which is what trainers compute in."""
-    for feature in (*layout.group("state"), *layout.group("action")):
-        is_bad = ~np.isfinite(episode.values[feature.source].astype(np.float32))
+    for feature in (*schema.group("state"), *schema.group("action")):
+        is_bad = ~np.isfinite(episode.values[feature.signal].astype(np.float32))
         if is_bad.any():
             step, column = np.argwhere(is_bad)[0].tolist()
-            about = f"{feature.names[column]} is {episode.values[feature.source][step, column]:g}"
-            yield Span(FLAG, feature.source, *run_around(is_bad[:, column], step), 1.0, about)
+            about = f"{feature.names[column]} is {episode.values[feature.signal][step, column]:g}"
+            yield MeasuredSpan(FLAG, feature.signal, *run_around(is_bad[:, column], step), 1.0, about)
 
 
-def impossible_motion(part: Part) -> Iterator[Span]:
+def impossible_motion(part: Part) -> Iterator[MeasuredSpan]:
     columns = np.flatnonzero(~part.rates & ~part.grippers)
-    yield from _alternation(part, part.values, columns, [(part.source, name) for name in part.names])
+    yield from _alternation(part, part.values, columns, [(part.signal, name) for name in part.names])
     yield from _parked(part, part.values[:, columns])
-    if part.source.startswith("state.") and len(steps := track_switches(part.values[:, columns])):
+    if part.signal.startswith("state.") and len(steps := track_switches(part.values[:, columns])):
         about = f"its joints leap from one track to another {len(steps):,} times"
-        yield Span(FLAG, part.source, int(steps[0]), int(steps[-1]) + 2, 1.0, about)
+        yield MeasuredSpan(FLAG, part.signal, int(steps[0]), int(steps[-1]) + 2, 1.0, about)
     for column in np.flatnonzero(part.grippers & ~part.rates & (part.ranges > 0)).tolist():
         yield from _gripper_glitch(part, column)
 
 
-def _gripper_glitch(part: Part, column: int) -> Iterator[Span]:
+def _gripper_glitch(part: Part, column: int) -> Iterator[MeasuredSpan]:
     """A gripper may be quick, but not far quicker there and back than it ever closes."""
     found = excursions(part.values, column, 0.3 * part.ranges[column], _LONGEST_EXCURSION)
     others = np.delete(abs(part.changes[:, column]), np.r_[found.starts - 1, found.ends - 1])
@@ -46,30 +46,28 @@ def _gripper_glitch(part: Part, column: int) -> Iterator[Span]:
     is_smooth = np.median(others) <= 0.1 * np.ptp(np.quantile(part.values[:, column], [0.05, 0.95]))
     if is_smooth and abs(found.heights).min() > 2 * others.max():
         about = f"{part.names[column]} leaps to {part.values[found.starts[0], column]:.4g} and straight back"
-        yield Span(FLAG, part.source, int(found.starts[0]), int(found.ends[0]), 1.0, about)
+        yield MeasuredSpan(FLAG, part.signal, int(found.starts[0]), int(found.ends[0]), 1.0, about)
 
 
-def impossible_commands(following: Following) -> Iterator[Span]:
+def impossible_commands(fit: TrackingFit) -> Iterator[MeasuredSpan]:
     """Only a command that the joint otherwise follows, in the same unit, can be judged."""
-    part, commands = following.state, following.commands
+    part, commands = fit.state, fit.commands
     values, columns = (
-        part.values[:, following.columns],
-        np.flatnonzero(~(part.grippers | part.rates)[following.columns]),
+        part.values[:, fit.columns],
+        np.flatnonzero(~(part.grippers | part.rates)[fit.columns]),
     )
     is_live = np.append(True, np.diff(commands[:, columns], axis=0).any(axis=1))
     judged = (slice(None), is_live) if 10 < np.count_nonzero(is_live) < len(is_live) else (slice(None),)
     if not any(_is_followed(commands[rows][:, columns], values[rows][:, columns], part) for rows in judged):
         return
-    titles = [
-        (source, part.names[each]) for source, each in zip(following.command_sources, following.columns, strict=True)
-    ]
+    titles = [(source, part.names[each]) for source, each in zip(fit.command_sources, fit.columns, strict=True)]
     yield from _alternation(part, commands, columns, titles)
     for check in (_absurd, _left_behind):
         found = (
             (titles[n], each) for n in columns.tolist() for each in check(part, commands, values[:, n], n, is_live)
         )
         for (source, name), (start, end, about) in islice(found, 1):
-            yield Span(FLAG, source, start, end, 1.0, f"{name} {about}")
+            yield MeasuredSpan(FLAG, source, start, end, 1.0, f"{name} {about}")
 
 
 def _is_followed(commands: Array, values: Array, part: Part) -> bool:
@@ -111,7 +109,7 @@ def _left_behind(
             yield start, end, f"moves {growth:.3g} away from its command, which no longer changes"
 
 
-def _parked(part: Part, joints: Array) -> Iterator[Span]:
+def _parked(part: Part, joints: Array) -> Iterator[MeasuredSpan]:
     """Again and again it leaps to the very same pose, and from there back to where the robot moves."""
     changes = abs(np.diff(joints, axis=0))
     columns = changes.max(axis=0, initial=0) > 0.2 * part.usual_range
@@ -129,14 +127,14 @@ def _parked(part: Part, joints: Array) -> Iterator[Span]:
     pace = np.median(abs(np.diff(joints[others], axis=0)).max(axis=1) / np.diff(others))
     if np.median(changes[edges]) > (4 if len(edges) < 10 else 3) * pace > 0:
         about = f"it leaps to one fixed pose or from it {len(edges):,} times"
-        yield Span(FLAG, part.source, int(edges[0]), int(edges[-1]) + 2, 1.0, about)
+        yield MeasuredSpan(FLAG, part.signal, int(edges[0]), int(edges[-1]) + 2, 1.0, about)
 
 
-def _alternation(part: Part, values: Array, columns: Array, titles: list[tuple[str, str]]) -> Iterator[Span]:
+def _alternation(part: Part, values: Array, columns: Array, titles: list[tuple[str, str]]) -> Iterator[MeasuredSpan]:
     """`titles` has each column's source and name."""
     least = max(0.05 * part.usual_range, 0.005 * part.magnitude, 0.01)
     tracks = second_track(values, dict.fromkeys(columns.tolist(), least), _LONGEST_EXCURSION * min(part.stride, 3))
     for column, found in islice(tracks.items(), 1):
         source, name = titles[column]
         about = f"{name} alternates between two tracks, {len(found.starts):,} times"
-        yield Span(FLAG, source, int(found.starts[0]), int(found.ends[-1]), 1.0, about)
+        yield MeasuredSpan(FLAG, source, int(found.starts[0]), int(found.ends[-1]), 1.0, about)

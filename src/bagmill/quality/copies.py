@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bagmill.episode import Array
+from bagmill.model.episode import Array
 from bagmill.quality.measurements import unpacked
 
 _HASHES = 12

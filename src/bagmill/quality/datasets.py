@@ -6,8 +6,8 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from bagmill.episode import Layout
 from bagmill.errors import listed
+from bagmill.model.episode import EpisodeSchema
 from bagmill.project.checks import Checks
 from bagmill.quality.measurements import Summaries
 
@@ -30,7 +30,9 @@ class DatasetCheck(TypedDict):
     detail: str  # holds no label's text, since `forget` could not erase it from Dagster's history
 
 
-def check_dataset(rows: Rows, parts: Sequence[tuple[Layout, Rows, Summaries]], checks: Checks) -> list[DatasetCheck]:
+def check_dataset(
+    rows: Rows, parts: Sequence[tuple[EpisodeSchema, Rows, Summaries]], checks: Checks
+) -> list[DatasetCheck]:
     """`parts` has the same rows by their layout, which may differ in what the dataset leaves out."""
     values = _Values(parts)
     problems = (
@@ -48,13 +50,13 @@ def check_dataset(rows: Rows, parts: Sequence[tuple[Layout, Rows, Summaries]], c
 
 
 class _Values:
-    def __init__(self, parts: Sequence[tuple[Layout, Rows, Summaries]]) -> None:
+    def __init__(self, parts: Sequence[tuple[EpisodeSchema, Rows, Summaries]]) -> None:
         found = defaultdict(list)
-        for layout, rows, summaries in parts:
+        for schema, rows, summaries in parts:
             first, steps = 0, np.array([row["steps"] for row in rows], float)[:, None]
-            for feature in (*layout.group("state"), *layout.group("action")):
+            for feature in (*schema.group("state"), *schema.group("action")):
                 own = [each[:, first : first + len(feature.names)] for each in summaries[2:]]
-                found[feature.source, feature.names].append([np.broadcast_to(steps, own[0].shape), *own])
+                found[feature.signal, feature.names].append([np.broadcast_to(steps, own[0].shape), *own])
                 first += len(feature.names)
         self._parts = {key: np.concatenate(each, axis=1) for key, each in found.items() if key[1]}
 

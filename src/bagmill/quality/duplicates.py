@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bagmill.episode import Array, Times
+from bagmill.model.episode import Array, Times
+from bagmill.model.units import CALENDAR_NS, SECOND
 from bagmill.quality.joints import Part
 from bagmill.quality.measurements import unpacked
-from bagmill.units import CALENDAR_NS, SECOND
 
 _MARK_NS = SECOND // 4  # doubled until an episode has few enough
 _MOST_MARKS = 32

@@ -4,8 +4,8 @@ import json
 from typing import NamedTuple
 
 from bagmill.project.checks import WRONG_DATA, Checks
+from bagmill.quality.measured_span import MeasuredSpan
 from bagmill.quality.measurements import Measurements
-from bagmill.quality.spans import Span
 
 KEPT_OUT: tuple[str, ...] = WRONG_DATA  # of a dataset, unless it lists the flag under `allow`
 ADVICE = (
@@ -88,11 +88,11 @@ def findings_of(measured: Measurements, checks: Checks, fps: float) -> list[Find
     fired = (name in _BY_COLUMN and _BY_COLUMN[name].fires(each, checks) for name, each in measured.numbers.items())
     if not any(fired) and not any(flag in measured.spans for flag in _WITHOUT_COLUMN):
         return []
-    spans = sorted((Span(*each) for each in json.loads(measured.spans)), key=lambda span: span.start)
+    spans = sorted((MeasuredSpan(*each) for each in json.loads(measured.spans)), key=lambda span: span.start)
     return [
         Finding(
             span.flag,
-            span.source,
+            span.signal,
             round(span.start / fps, 4),
             round(span.end / fps, 4),
             span.value,

@@ -10,11 +10,11 @@ from functools import cached_property
 
 import numpy as np
 
-from bagmill.episode import Array, Times
+from bagmill.model.episode import Array, Times
 from bagmill.quality.joints import Part
+from bagmill.quality.measured_span import MeasuredSpan, ranked, run_around, runs_of
 from bagmill.quality.seen_joints import SeenJoints, moving_joints
-from bagmill.quality.spans import Span, ranked, run_around, runs_of
-from bagmill.signals import spool
+from bagmill.readers import spool
 
 _LEAST_S = 0.2
 _LONG_S = 0.6  # a shorter hold must end in a leap
@@ -28,20 +28,24 @@ _SETTLING = 3  # frames in which video still perfects a picture that has stopped
 _BATCH = 1000
 
 
-def still_picture(source: str, glimpses: Array, grain: Array, frames: Times, state: list[Part]) -> Iterator[Span]:
+def still_picture(
+    source: str, thumbnails: Array, noise_samples: Array, frames: Times, state: list[Part]
+) -> Iterator[MeasuredSpan]:
     """Frozen from first to last, or a sound camera with no noise and nothing to see: no episode can tell which."""
-    looks = glimpses[:: len(glimpses) // 50 + 1]
+    looks = thumbnails[:: len(thumbnails) // 50 + 1]
     is_black, is_sent_on = looks.max() < _PLAIN, frames[-1] - frames[0] >= _LIVE
     if is_black or not is_sent_on or np.ptp(looks, axis=0).max() > _CODING:
         return
-    is_quiet = _restless_share(grain["pixels"][np.flatnonzero(np.diff(frames, prepend=-1))]) < _QUIET
-    extremes = (end for _, each in spool.blocks(glimpses) for end in (each.min(axis=0), each.max(axis=0)))
+    is_quiet = _restless_share(noise_samples["pixels"][np.flatnonzero(np.diff(frames, prepend=-1))]) < _QUIET
+    extremes = (end for _, each in spool.blocks(thumbnails) for end in (each.min(axis=0), each.max(axis=0)))
     if is_quiet and np.ptp(list(extremes), axis=0).max() <= _CODING and moving_joints(state).size:
-        yield Span("still_camera", source, 0, len(glimpses), len(glimpses) / state[0].fps)
+        yield MeasuredSpan("still_camera", source, 0, len(thumbnails), len(thumbnails) / state[0].fps)
 
 
-def frozen_pictures(source: str, glimpses: Array, grain: Array, frames: Times, state: list[Part]) -> Iterator[Span]:
-    blocks = glimpses.reshape(len(glimpses), -1)
+def frozen_pictures(
+    source: str, thumbnails: Array, noise_samples: Array, frames: Times, state: list[Part]
+) -> Iterator[MeasuredSpan]:
+    blocks = thumbnails.reshape(len(thumbnails), -1)
     peaks, means = np.zeros(len(blocks)), np.zeros(len(blocks))
     for first in range(1, len(blocks), _BATCH):
         batch = np.asarray(blocks[first - 1 : first + _BATCH])
@@ -49,12 +53,12 @@ def frozen_pictures(source: str, glimpses: Array, grain: Array, frames: Times, s
         peaks[first : first + _BATCH] = changes.max(axis=1)
         means[first : first + _BATCH] = changes.sum(axis=1, dtype=np.uint32) / blocks.shape[1]
         spool.release(blocks)
-    differs, taken = np.append(True, np.diff(grain["checksum"]) != 0), np.zeros(len(blocks), bool)
+    differs, taken = np.append(True, np.diff(noise_samples["checksum"]) != 0), np.zeros(len(blocks), bool)
     least = state[0].steps_in(_LEAST_S)
     found: list[tuple[int, int]] = []
     for levels in (0, _CODING, _KEY_FRAME):
         firsts = np.flatnonzero(differs & ~_nearly_held(blocks, peaks, least, levels) if levels else differs)
-        film = _Film(glimpses, grain["pixels"], peaks, means, firsts, state)
+        film = _Film(thumbnails, noise_samples["pixels"], peaks, means, firsts, state)
         for picture in film.long_holds():
             start, end = film.bounds[picture : picture + 2].tolist()
             # One frame that is shown for many steps is a slow camera's.
@@ -65,7 +69,7 @@ def frozen_pictures(source: str, glimpses: Array, grain: Array, frames: Times, s
                 taken[start:end] = True
                 found.append((start, end))
             spool.release(blocks)
-    return (Span("frozen_camera", source, start, end, (end - start - 1) / state[0].fps) for start, end in found)
+    return (MeasuredSpan("frozen_camera", source, start, end, (end - start - 1) / state[0].fps) for start, end in found)
 
 
 def _nearly_held(blocks: Array, peaks: Array, least: int, levels: int) -> Array:
@@ -86,11 +90,11 @@ class _Film:
     """A camera's different pictures, each held from one bound to the next."""
 
     def __init__(
-        self, glimpses: Array, pixels: Array, peaks: Array, means: Array, firsts: Times, state: list[Part]
+        self, thumbnails: Array, pixels: Array, peaks: Array, means: Array, firsts: Times, state: list[Part]
     ) -> None:
-        self._glimpses, self._pixels, self._state, self._steps_in = glimpses, pixels, state, state[0].steps_in
+        self._glimpses, self._pixels, self._state, self._steps_in = thumbnails, pixels, state, state[0].steps_in
         self._peaks, self._changes = peaks[firsts], means[firsts]  # of the step that brings each picture
-        self.bounds = np.append(firsts, len(glimpses))
+        self.bounds = np.append(firsts, len(thumbnails))
         self._holds = np.diff(self.bounds)
         self._usual_hold = int(ranked(self._holds, 0.75))
         self._quick = self._holds <= 2 * self._usual_hold

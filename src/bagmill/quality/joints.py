@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from bagmill.episode import Array
-from bagmill.quality.spans import ranked
+from bagmill.model.episode import Array
+from bagmill.quality.measured_span import ranked
 
 _GRIPPER = re.compile(r"grip|finger|thumb|jaw|claw|knuckle|hand|suction|vacuum|index|middle|pinky|(?<![a-z])ring")
 _RATE = re.compile(r"vel(?![b-np-z])|speed|effort|torque|force|current|accel|twist|wrench|load|contact")
@@ -20,7 +20,7 @@ _LARGEST = 1e30
 
 @dataclass(frozen=True)
 class Part:
-    source: str
+    signal: str
     names: tuple[str, ...]
     values: Array  # (steps, names): finite, and without the leaps of an angle that wraps
     fps: float
@@ -75,7 +75,7 @@ class Part:
     @cached_property
     def grippers(self) -> Array:
         """Which values may be a gripper's: it is quick, and is told to close further than an object lets it."""
-        is_gripper, count = is_gripper_part(self.source, self.names), len(self.names)
+        is_gripper, count = is_gripper_part(self.signal, self.names), len(self.names)
         # Where values are only numbered, an arm's last is its gripper by custom.
         last = {7: (6,), 8: (6, 7), 9: (7, 8), 14: (6, 13), 16: (7, 15)}.get(0 if self.has_gripper_apart else count, ())
         return np.array(

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bagmill.episode import Array
-from bagmill.quality.following import Following
+from bagmill.model.episode import Array
 from bagmill.quality.joints import Part
-from bagmill.quality.spans import Span, correlation, least_within, ranked
+from bagmill.quality.measured_span import MeasuredSpan, correlation, least_within, ranked
+from bagmill.quality.tracking_fit import TrackingFit
 
 _LEAST_SAMPLES = 20
 _LEAST_LEAP = 0.01  # in the part's own unit, for each unit of the ratio
@@ -18,8 +18,8 @@ _MOST_LOOKED_AT = 24
 
 
 def state_jumps(
-    part: Part, state: list[Part], action: list[Part], following: Following | None, resets: Array
-) -> Iterator[Span]:
+    part: Part, state: list[Part], action: list[Part], fit: TrackingFit | None, resets: Array
+) -> Iterator[MeasuredSpan]:
     """`resets` marks the steps after which the simulator starts again."""
     values = part.values[:: part.stride]
     if part.rates.all() or len(values) < _LEAST_SAMPLES:
@@ -45,20 +45,20 @@ def state_jumps(
             return
         near = slice(max(0, sample - 2), sample + 3)
         if ratio < 1:
-            yield Span("state_jump", part.source, start, end, ratio, part.names[column])
+            yield MeasuredSpan("state_jump", part.signal, start, end, ratio, part.names[column])
             return
-        if _is_no_position(part, column, state, following):
+        if _is_no_position(part, column, state, fit):
             ratios[:, column] = 0
         elif resets[max(0, start - 1) : end].any():
             ratios[near] = 0
         elif _is_turned_over(part, column, start, end) or _is_commanded(
-            part, column, start, end, float(leaps[sample, column]), action, following
+            part, column, start, end, float(leaps[sample, column]), action, fit
         ):
             ratios[near, column] = 0
         else:
             found += 1
             ratios[near] = 0
-            yield Span("state_jump", part.source, start, end, ratio, part.names[column])
+            yield MeasuredSpan("state_jump", part.signal, start, end, ratio, part.names[column])
 
 
 def _ordinary(part: Part, values: Array, smooth: Array, excess: Array, leaps: Array) -> Array:
@@ -99,10 +99,10 @@ def _median_of_five(values: Array) -> Array:
     return np.asarray(np.maximum(np.minimum(low, high), np.minimum(np.maximum(low, high), e)))
 
 
-def _is_no_position(part: Part, column: int, state: list[Part], following: Following | None) -> bool:
+def _is_no_position(part: Part, column: int, state: list[Part], fit: TrackingFit | None) -> bool:
     """A switch or a counter, which only ever leaps; or another value's velocity."""
     changes, values = abs(part.changes[:, column]), part.values[:, column]
-    is_joint = following and following.same_units and column in following.columns
+    is_joint = fit and fit.same_units and column in fit.columns
     if is_joint:
         return False
     if np.count_nonzero((changes > 0) & (changes < 0.1 * changes.max())) <= np.count_nonzero(changes) / 2:
@@ -133,12 +133,12 @@ def _is_turned_over(part: Part, column: int, start: int, end: int) -> bool:
 
 
 def _is_commanded(
-    part: Part, column: int, start: int, end: int, leap: float, action: list[Part], following: Following | None
+    part: Part, column: int, start: int, end: int, leap: float, action: list[Part], fit: TrackingFit | None
 ) -> bool:
     lately = slice(max(0, start - part.steps_in(_ANSWER_S)), end + 1)
     size = float(np.ptp(part.values[start:end, column]))
-    if following and (number := np.flatnonzero((following.columns == column) & following.follows)).size:
-        expected, around = following.expected[:, number[0]], slice(lately.start, end + part.steps_in(0.2))
+    if fit and (number := np.flatnonzero((fit.columns == column) & fit.follows)).size:
+        expected, around = fit.expected[:, number[0]], slice(lately.start, end + part.steps_in(0.2))
         moves = expected[2:] - expected[:-2]
         if abs(moves - _median_of_five(moves))[around].max() > leap / 2:
             return True

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bagmill.episode import Array
+from bagmill.model.episode import Array
 
 
 class Measurements(NamedTuple):

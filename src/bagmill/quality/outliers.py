@@ -4,18 +4,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bagmill.episode import Array, Layout
+from bagmill.model.episode import Array, EpisodeSchema
 from bagmill.quality.measurements import Summaries
 
 LEAST_EPISODES = 5
 
 
-def outlier_scores(summaries: Summaries, durations_s: Sequence[float], layout: Layout) -> tuple[Array, Array]:
+def outlier_scores(summaries: Summaries, durations_s: Sequence[float], schema: EpisodeSchema) -> tuple[Array, Array]:
     """Each episode's score, and which of `traits` gave it."""
-    count = len(layout.names("state"))
+    count = len(schema.names("state"))
     ranges = np.median((summaries.highs - summaries.lows)[:, :count], axis=0)
     scales = np.maximum(ranges, 0.1 * np.median(abs(summaries.means[:, :count]), axis=0))
-    for start, end in layout.parts("state").values():
+    for start, end in schema.parts("state").values():
         scales[start:end] = scales[start:end].max(initial=0.01)
     travel = summaries.travel + 0.1 * np.median(summaries.travel) + 0.01
     values = np.c_[np.log(durations_s), np.log(travel), summaries.pace, summaries.means[:, :count]]
@@ -26,7 +26,7 @@ def outlier_scores(summaries: Summaries, durations_s: Sequence[float], layout: L
     return scores.max(axis=1), scores.argmax(axis=1)
 
 
-def traits(layout: Layout) -> list[tuple[str | None, str]]:
+def traits(schema: EpisodeSchema) -> list[tuple[str | None, str]]:
     """The source of each, and its name."""
-    means = [(each.source, f"mean of {name}") for each in layout.group("state") for name in each.names]
+    means = [(each.signal, f"mean of {name}") for each in schema.group("state") for name in each.names]
     return [(None, "length"), (None, "distance travelled"), (None, "cameras' frame rate"), *means]

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from bagmill.episode import Array, Times
+from bagmill.model.episode import Array, Times
 from bagmill.quality.joints import Part
-from bagmill.quality.spans import correlation, ranked
+from bagmill.quality.measured_span import correlation, ranked
 
 _LATE_S = 0.2  # a camera may be stamped this early or late
 _STILL, _SLOW = 0.012, 0.04  # as shares of a part's range

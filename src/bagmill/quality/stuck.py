@@ -8,38 +8,40 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bagmill.episode import Array
-from bagmill.quality.following import Following
-from bagmill.quality.spans import Span, least_within, ranked, runs_of
+from bagmill.model.episode import Array
+from bagmill.quality.measured_span import MeasuredSpan, least_within, ranked, runs_of
+from bagmill.quality.tracking_fit import TrackingFit
 
 _LEAST_S = 0.2
 _REACTION_S = 0.15  # a command must stay away for so long after the usual lag
 
 
-def stuck_readings(following: Following) -> Iterator[Span]:
-    part = following.state
+def stuck_readings(fit: TrackingFit) -> Iterator[MeasuredSpan]:
+    part = fit.state
     if part.is_rate:
         return
     still = part.changes == 0
     least = max(part.steps_in(_LEAST_S), 3 * part.stride)
     if len(still) < least:
         return
-    for number in np.flatnonzero(least_within(still[:, following.columns], least).any(axis=0)).tolist():
-        column = following.columns[number]
+    for number in np.flatnonzero(least_within(still[:, fit.columns], least).any(axis=0)).tolist():
+        column = fit.columns[number]
         runs = runs_of(still[:, column])
-        reading = _Reading(following, number, runs[:, 1] - runs[:, 0])
+        reading = _Reading(fit, number, runs[:, 1] - runs[:, 0])
         for start, last in runs[runs[:, 1] - runs[:, 0] >= least].tolist():
             if not part.rates[column] and reading.is_stuck(start, last + 1):
-                yield Span("stuck_sensor", part.source, start, last + 1, (last - start) / part.fps, part.names[column])
+                yield MeasuredSpan(
+                    "stuck_sensor", part.signal, start, last + 1, (last - start) / part.fps, part.names[column]
+                )
 
 
 class _Reading:
-    def __init__(self, following: Following, number: int, pauses: Array) -> None:
-        self._following, self._part = following, following.state
-        self._column, self._number, self._pauses = following.columns[number], number, pauses
-        self._values, self._expected = self._part.values[:, self._column], following.expected[:, number]
-        self._changes, self._follows = self._part.changes[:, self._column], bool(following.follows[number])
-        self._is_gripper = bool(following.grippers[number])
+    def __init__(self, fit: TrackingFit, number: int, pauses: Array) -> None:
+        self._following, self._part = fit, fit.state
+        self._column, self._number, self._pauses = fit.columns[number], number, pauses
+        self._values, self._expected = self._part.values[:, self._column], fit.expected[:, number]
+        self._changes, self._follows = self._part.changes[:, self._column], bool(fit.follows[number])
+        self._is_gripper = bool(fit.grippers[number])
         self._travel = float(np.ptp(self._expected))
         live = abs(self._values - self._expected)[1:][self._changes != 0]
         usual_error = float(ranked(live, 0.5)) if len(live) else 0
@@ -123,10 +125,10 @@ class _Reading:
 
     def _is_dead(self, above: bool, below: bool) -> bool:
         """It never changes, so only the rest of the part can show that the command is its own."""
-        following = self._following
+        fit = self._following
         if self._is_gripper or not (above or below):
             return False
-        if following.same_units:
+        if fit.same_units:
             others = np.delete(self._part.changes, self._column, axis=1)
             return (above and below) or bool((others != 0).mean() > 0.98 and not _is_round(self._values[0]))
         return self._is_left_behind(0, len(self._values))

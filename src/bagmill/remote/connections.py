@@ -21,9 +21,9 @@ def server_kind(url: Url) -> Callable[[Url], Server]:
             from bagmill.remote.s3 import Bucket
 
             return Bucket
-        from bagmill.remote.sftp import Robot
+        from bagmill.remote.sftp import SftpServer
 
-        return Robot
+        return SftpServer
 
 
 def ask(url: Url, question: Callable[[Server], T], patience_s: float = 1) -> T:

@@ -15,7 +15,7 @@ from urllib.parse import quote, unquote
 
 from bagmill.heartbeat import beat
 from bagmill.remote.connections import ask
-from bagmill.remote.server import Entry, GoneError, RefusedError, Server, UnreachableError
+from bagmill.remote.server import GoneError, RefusedError, Server, ServerEntry, UnreachableError
 from bagmill.remote.urls import Url
 
 T = TypeVar("T")
@@ -28,13 +28,13 @@ _QUICK_S = 1
 
 @dataclass(frozen=True, slots=True)
 class RemoteFile:
-    entry: Entry
+    entry: ServerEntry
     scratch: Path | None = None  # the run's, for a transfer; a mere look does not wait for a server to come back
 
     @classmethod
     def of(cls, url: str, signature: str) -> "RemoteFile":
         size, modified_ns, tag = signature.split(":")
-        return cls(Entry(Url.of(url), int(size), int(modified_ns) // 10**9, unquote(tag)))
+        return cls(ServerEntry(Url.of(url), int(size), int(modified_ns) // 10**9, unquote(tag)))
 
     @property
     def signature(self) -> str:
@@ -118,7 +118,7 @@ class RemoteFolder:
     """A folder as it was listed, in which the readers of a set can find its files."""
 
     url: Url
-    entries: Mapping[str, Entry]  # by path under `url`
+    entries: Mapping[str, ServerEntry]  # by path under `url`
     prefix: str = ""  # of a folder within it, with its last slash
     links: Mapping[str, str] = field(default_factory=dict)  # by path under `url`, where each really is
 
@@ -149,7 +149,7 @@ class RemoteFolder:
 
 
 @lru_cache(maxsize=64)
-def _glance(entry: Entry, start: int) -> bytes:
+def _glance(entry: ServerEntry, start: int) -> bytes:
     """A look opens a file several times, for the same two ends."""
     return ask(entry.url, lambda server: server.read(entry, start, min(entry.size, start + _LEAST)))
 

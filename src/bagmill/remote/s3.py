@@ -11,7 +11,7 @@ import s3fs
 from botocore import exceptions
 from fsspec.asyn import sync
 
-from bagmill.remote.server import ANSWER_WITHIN_S, Entry, GoneError, Oddities, RefusedError, UnreachableError
+from bagmill.remote.server import ANSWER_WITHIN_S, GoneError, Oddities, RefusedError, ServerEntry, UnreachableError
 from bagmill.remote.urls import Url
 
 PAGE = 1000
@@ -34,26 +34,26 @@ class Bucket:
     def close(self) -> None:
         """s3fs closes its session once it is dropped."""
 
-    def walk(self, url: Url, problems: list[str], oddities: Oddities | None = None) -> Iterator[Entry]:
+    def walk(self, url: Url, problems: list[str], oddities: Oddities | None = None) -> Iterator[ServerEntry]:
         return self._entries(url, (url / "").path)
 
-    def beside(self, url: Url, start: str) -> Iterator[Entry]:
+    def beside(self, url: Url, start: str) -> Iterator[ServerEntry]:
         return self._entries(url, (url / start).path, Delimiter="/")
 
     def folders(self, url: Url) -> list[str]:
         pages = self._pages(url, (url / "").path, Delimiter="/")
         return [each["Prefix"][:-1].rpartition("/")[2] for page in pages for each in page.get("CommonPrefixes", ())]
 
-    def entry(self, url: Url) -> Entry | None:
+    def entry(self, url: Url) -> ServerEntry | None:
         # By listing, whose times are those of `walk`.
         first = next(self._entries(url, url.path, MaxKeys=1), None) if url.path else None
         return first if first and first.url == url else None
 
-    def _entries(self, url: Url, prefix: str, **options: Any) -> Iterator[Entry]:
+    def _entries(self, url: Url, prefix: str, **options: Any) -> Iterator[ServerEntry]:
         for page in self._pages(url, prefix, **options):
             for each in page.get("Contents", ()):
                 modified_s, tag = int(each["LastModified"].timestamp()), each.get("ETag", "").strip('"')
-                yield Entry(url._replace(path=each["Key"]), each["Size"], modified_s, tag)
+                yield ServerEntry(url._replace(path=each["Key"]), each["Size"], modified_s, tag)
 
     def _pages(self, url: Url, prefix: str, **options: Any) -> Iterator[dict[str, Any]]:
         options = {"Bucket": self._name, "Prefix": prefix, "MaxKeys": PAGE} | options
@@ -65,7 +65,7 @@ class Bucket:
                 return
             options["ContinuationToken"] = page["NextContinuationToken"]
 
-    def read(self, entry: Entry, start: int, end: int) -> bytes:
+    def read(self, entry: ServerEntry, start: int, end: int) -> bytes:
         async def get() -> tuple[bytes, str]:
             same = {"IfMatch": f'"{entry.tag}"'} if entry.tag else {}
             answer = await self._fs._call_s3(

@@ -29,7 +29,7 @@ class GoneError(FileNotFoundError):
         return cls(f"{url} has changed or is gone")
 
 
-class Entry(NamedTuple):
+class ServerEntry(NamedTuple):
     url: Url
     size: int
     modified_s: int
@@ -47,15 +47,15 @@ class Oddities:
 
 
 class Server(Protocol):
-    def walk(self, url: Url, problems: list[str], oddities: Oddities | None = None) -> Iterator[Entry]:
+    def walk(self, url: Url, problems: list[str], oddities: Oddities | None = None) -> Iterator[ServerEntry]:
         """Every file under a folder, asked for afresh. Folders that cannot be listed are added to `problems`."""
 
-    def beside(self, url: Url, start: str) -> Iterator[Entry]:
+    def beside(self, url: Url, start: str) -> Iterator[ServerEntry]:
         """The files of a folder whose names start so."""
 
-    def entry(self, url: Url) -> Entry | None:
+    def entry(self, url: Url) -> ServerEntry | None:
         """None if it is no file."""
 
-    def read(self, entry: Entry, start: int, end: int) -> bytes: ...
+    def read(self, entry: ServerEntry, start: int, end: int) -> bytes: ...
 
     def close(self) -> None: ...

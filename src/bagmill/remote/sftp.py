@@ -11,7 +11,7 @@ import asyncssh
 from fsspec.asyn import sync
 from sshfs import SSHFileSystem
 
-from bagmill.remote.server import ANSWER_WITHIN_S, Entry, GoneError, Oddities, RefusedError, UnreachableError
+from bagmill.remote.server import ANSWER_WITHIN_S, GoneError, Oddities, RefusedError, ServerEntry, UnreachableError
 from bagmill.remote.urls import LOGIN, Url
 
 T = TypeVar("T")
@@ -19,7 +19,7 @@ T = TypeVar("T")
 _NAMES_AT_ONCE = 500
 
 
-class Robot:
+class SftpServer:
     """Every request has a time limit, which sshfs's own files and listings lack."""
 
     def __init__(self, url: Url) -> None:
@@ -55,7 +55,7 @@ class Robot:
             result: T = sync(self._fs.loop, answer, timeout=ANSWER_WITHIN_S)
         return result
 
-    def walk(self, url: Url, problems: list[str], oddities: Oddities | None = None) -> Iterator[Entry]:
+    def walk(self, url: Url, problems: list[str], oddities: Oddities | None = None) -> Iterator[ServerEntry]:
         pending, visited = [(url, self._real(url))], set()
         oddities = oddities or Oddities()
         oddities.links[url] = pending[0][1]
@@ -93,7 +93,7 @@ class Robot:
         except GoneError:
             return _path(url)
 
-    def beside(self, url: Url, start: str) -> Iterator[Entry]:
+    def beside(self, url: Url, start: str) -> Iterator[ServerEntry]:
         return filter(None, (_entry(child, found) for child, found, _ in self._children(url, start)))
 
     def _children(self, folder: Url, start: str) -> Iterator[tuple[Url, asyncssh.SFTPAttrs, bool]]:
@@ -119,10 +119,10 @@ class Robot:
         except GoneError:
             return None
 
-    def entry(self, url: Url) -> Entry | None:
+    def entry(self, url: Url) -> ServerEntry | None:
         return _entry(url, found) if (found := self._stat(url)) else None
 
-    def read(self, entry: Entry, start: int, end: int) -> bytes:
+    def read(self, entry: ServerEntry, start: int, end: int) -> bytes:
         async def get() -> Any:
             async with self._sftp.open(_path(entry.url), "rb") as file:
                 return await file.read(end - start, start)
@@ -137,8 +137,8 @@ def _path(url: Url) -> str:
     return f".{url.path[1:]}" if url.path.partition("/")[0] == "~" else f"/{url.path}"
 
 
-def _entry(url: Url, found: asyncssh.SFTPAttrs) -> Entry | None:
-    return Entry(url, found.size or 0, found.mtime or 0) if stat.S_ISREG(found.permissions or 0) else None
+def _entry(url: Url, found: asyncssh.SFTPAttrs) -> ServerEntry | None:
+    return ServerEntry(url, found.size or 0, found.mtime or 0) if stat.S_ISREG(found.permissions or 0) else None
 
 
 def _missing(url: Url) -> str:

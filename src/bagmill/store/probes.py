@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from bagmill.captures.arrays.filters import Stretch
-from bagmill.captures.arrays.takes import Probe
+from bagmill.readers.datasets.filters import Overlap
+from bagmill.readers.datasets.takes import Probe
 from bagmill.store.files import read_sealed, sealed, write_whole
 from bagmill.store.records import record_names
 from bagmill.store.store import Store
@@ -27,7 +27,7 @@ def read_probes(store: Store, capture_id: str) -> Probes | None:
 
 
 def _probe(name: str, rows: int, at: list[int], values: list[float], stretch: Any = (0, [])) -> Probe:
-    return Probe(name, rows, at, values, Stretch(*stretch))
+    return Probe(name, rows, at, values, Overlap(*stretch))
 
 
 def with_probes(store: Store) -> set[str]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from sys import intern
 from typing import Any, NamedTuple
 
-from bagmill.labels import Labels
+from bagmill.model.labels import Labels
 from bagmill.store.derived import StoredFile
 from bagmill.store.files import read_sealed, sealed, write_whole
 from bagmill.store.store import Store

@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from bagmill.episode import Array
-from bagmill.state_trees import as_tree
+from bagmill.model.episode import Array
+from bagmill.model.state_trees import as_tree
 from bagmill.training.errors import TrainingError
 from bagmill.training.layouts.opening import open_set
 from bagmill.training.observing import Form, Observer, chosen_views, in_parts

@@ -7,8 +7,8 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from bagmill.episode import Array, View
 from bagmill.errors import did_you_mean, listed
+from bagmill.model.episode import Array, CameraSpec
 from bagmill.training.errors import TrainingError
 from bagmill.training.layouts.contract import Reader
 from bagmill.training.table import Table
@@ -16,7 +16,9 @@ from bagmill.training.table import Table
 Form = Literal["named", "parts", "joined", "flat"]
 
 
-def chosen_views(views: Sequence[View], cameras: Sequence[str] | None, rgb: bool, depth: bool) -> list[View]:
+def chosen_views(
+    views: Sequence[CameraSpec], cameras: Sequence[str] | None, rgb: bool, depth: bool
+) -> list[CameraSpec]:
     """Colour before depth, each in the order of `cameras` or else by name, which is the same in every layout."""
     known = sorted({view.name for view in views})
     names = known if cameras is None else [cameras] if isinstance(cameras, str) else list(cameras)
@@ -36,7 +38,7 @@ _LARGE_PIXELS, _MOST_THREADS = 150_000, 3
 class Observer:
     reader: Reader
     table: Table
-    views: list[View]
+    views: list[CameraSpec]
     form: Form
     state: bool
     sep_depth: bool
@@ -82,13 +84,13 @@ class Observer:
         return [name for name in self.table.vectors if name != "action" and self.state]
 
     @property
-    def _joined_views(self) -> dict[str, list[View]]:
+    def _joined_views(self) -> dict[str, list[CameraSpec]]:
         kinds = {
             "depth" if v.is_depth else "rgb": [e for e in self.views if e.is_depth == v.is_depth] for v in self.views
         }
         return kinds if self.sep_depth or len(kinds) < 2 else {"rgbd": self.views}
 
-    def _of_each_view(self, rows: Array) -> dict[View, Array]:
+    def _of_each_view(self, rows: Array) -> dict[CameraSpec, Array]:
         """Large cameras are decoded side by side. No thread outlives the call, so the process may fork."""
         large = [view for view in self.views if view.width * view.height >= _LARGE_PIXELS and not view.is_depth]
         with ThreadPoolExecutor(_MOST_THREADS) as pool:
@@ -96,7 +98,7 @@ class Observer:
             here = {view: self._pictures(view, rows) for view in self.views if view not in aside}
             return {view: aside[view].result() if view in aside else here[view] for view in self.views}
 
-    def _pictures(self, view: View, rows: Array) -> Array:
+    def _pictures(self, view: CameraSpec, rows: Array) -> Array:
         channels, dtype = (1, np.int32) if view.is_depth else (3, np.uint8)
         if rows.ndim == 0 and not view.is_depth:
             return np.require(self._picture(view, int(rows)), requirements=["C", "W"])
@@ -109,7 +111,7 @@ class Observer:
             pictures[place] = pixels[..., None] if view.is_depth else pixels
         return pictures.reshape(*rows.shape, *pictures.shape[1:])
 
-    def _picture(self, view: View, row: int) -> Array:
+    def _picture(self, view: CameraSpec, row: int) -> Array:
         episode = int(self.table.episode_of(np.array(row)))
         step = (row - int(self.table.bounds[episode])) * self.table.repeat
         return self.reader.picture(self.table.episodes[episode], view, step)
@@ -119,7 +121,7 @@ def in_parts(vector: Array, parts: dict[str, list[int]]) -> dict[str, Array]:
     return {name: vector[..., start:end] for name, (start, end) in parts.items()}
 
 
-def _key(view: View) -> str:
+def _key(view: CameraSpec) -> str:
     return f"{view.name}_depth" if view.is_depth else view.name
 
 

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from bagmill.training.errors import TrainingError
-from bagmill.training.layouts.contract import Entry, Reader
+from bagmill.training.layouts.contract import EpisodeEntry, Reader
 
 
-def select(reader: Reader, split: str | None, load_count: int, success_only: bool) -> list[Entry]:
+def select(reader: Reader, split: str | None, load_count: int, success_only: bool) -> list[EpisodeEntry]:
     """As in ManiSkill, `load_count` counts episodes before `success_only` drops any."""
     if split not in (None, "train", "valid"):
         raise TrainingError(f"`split` is {split!r}. Give 'train', 'valid', or None for both.")

@@ -5,23 +5,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bagmill.episode import Array
+from bagmill.model.episode import Array
 from bagmill.training.errors import TrainingError
-from bagmill.training.layouts.contract import SIGNALS, Entry, Reader
+from bagmill.training.layouts.contract import SIGNALS, EpisodeEntry, Reader
 
 
 @dataclass(frozen=True)
 class Table:
     """A row for each step that `action_repeat` keeps."""
 
-    episodes: list[Entry]
+    episodes: list[EpisodeEntry]
     repeat: int
     bounds: Array  # each episode's first row, then the number of rows
     vectors: dict[str, Array]  # "state", "action" and "observations.NAME"
     outcomes: dict[str, Array]  # "terminated" and "truncated"; "reward", "success" and "fail" where known
 
     @classmethod
-    def load(cls, reader: Reader, episodes: list[Entry], repeat: int) -> "Table":
+    def load(cls, reader: Reader, episodes: list[EpisodeEntry], repeat: int) -> "Table":
         names = [name for name in ("state", *reader.description.observations, "action") if name in reader.columns]
         signals = [name for name in SIGNALS if name in reader.columns and name != "sim_state"]
         if "reward" not in reader.description.signals and all(e.success is None for e in reader.description.episodes):
@@ -58,7 +58,7 @@ def widened(values: Array) -> Array:
     return values.astype(np.int32 if values.dtype == np.uint16 else values.dtype)
 
 
-def _outcomes(signals: dict[str, Array], episode: Entry, is_labelled: bool) -> dict[str, Array]:
+def _outcomes(signals: dict[str, Array], episode: EpisodeEntry, is_labelled: bool) -> dict[str, Array]:
     """What was recorded, and else what the episode's label says of its last step."""
     found = {name: values if name == "reward" else values.astype(bool) for name, values in signals.items()}
     last = np.arange(episode.steps) == episode.steps - 1

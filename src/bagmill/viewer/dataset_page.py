@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from bagmill.catalog.query import collect, scan
+from bagmill.commands.diff import diff_versions
 from bagmill.errors import StoreError
 from bagmill.project.datasets import FORMATS
-from bagmill.reports.diff import diff_versions
 from bagmill.store.store import Store
 from bagmill.store.versions import MANIFEST, Version, versions_of
 from bagmill.viewer.listing import counts, flags_of

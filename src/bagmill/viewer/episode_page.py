@@ -9,11 +9,11 @@ import numpy as np
 import polars as pl
 from PIL import Image
 
-from bagmill.episode import Array
+from bagmill.commands.episode.ages import ages_s, gaps
+from bagmill.commands.episode.opened_episode import NotFoundError, OpenedEpisode
+from bagmill.commands.episode.sketch import paired_columns
 from bagmill.media.false_colour import depth_colours, depth_range
-from bagmill.reports.ages import ages_s, gaps
-from bagmill.reports.opened_episode import NotFoundError, OpenedEpisode
-from bagmill.reports.sketch import paired_columns
+from bagmill.model.episode import Array
 from bagmill.viewer.live_catalog import Snapshot
 
 MOST_FRAMES = 32
@@ -32,12 +32,12 @@ class EpisodePage:
         return ages_s(self._episode)
 
     def outline(self) -> dict[str, Any]:
-        layout = self._episode.layout
-        others = [each for each in layout.features if each.group not in ("state", "action")]
+        schema = self._episode.schema
+        others = [each for each in schema.features if each.group not in ("state", "action")]
         return {
-            "views": [{"source": each.source, "width": each.width, "height": each.height} for each in layout.views],
-            "joints": [each for each in paired_columns(layout) if max(each[1] or 0, each[2] or 0) < _MOST_COLUMNS],
-            "others": {each.source: each.names[:_MOST_COLUMNS] for each in others},
+            "views": [{"source": each.signal, "width": each.width, "height": each.height} for each in schema.cameras],
+            "joints": [each for each in paired_columns(schema) if max(each[1] or 0, each[2] or 0) < _MOST_COLUMNS],
+            "others": {each.signal: each.names[:_MOST_COLUMNS] for each in others},
             "ages": list(self._ages),
             "gaps": {name: spans[:_MOST_GAPS] for name, spans in gaps(self._episode, self._ages).items()},
         }
@@ -57,7 +57,7 @@ class EpisodePage:
         if not 0 <= start < len(frames):
             raise NotFoundError(f"The episode has no step {start}.")
         steps = range(start, min(start + min(count, MOST_FRAMES), len(frames)))
-        if frames.view.is_depth:
+        if frames.camera.is_depth:
             if source not in self._depth:
                 span = depth_range(frames[np.linspace(0, len(frames) - 1, 3).astype(int)])
                 self._depth[source] = span, depth_colours(*span)

@@ -6,8 +6,8 @@ import polars as pl
 from pydantic import BaseModel, Field
 
 from bagmill.catalog.query import collect, plain_rows, scan
+from bagmill.commands.episode.opened_episode import NotFoundError
 from bagmill.quality.flags import EXCLUDE
-from bagmill.reports.opened_episode import NotFoundError
 from bagmill.store.store import Store
 from bagmill.store.versions import MANIFEST, find_version
 from bagmill.viewer.conditions import Conditions

@@ -8,11 +8,11 @@ from functools import cache
 
 import polars as pl
 
-from bagmill.catalog.label_layers import with_entries
 from bagmill.catalog.query import collect, scan
 from bagmill.catalog.schema import EPISODE_COLUMNS, label_column
 from bagmill.catalog.tables import CAPTURES_FILE, EPISODES_FILE, MAX_LABEL_COLUMNS, label_series
-from bagmill.labels import STANDARD_LABELS
+from bagmill.ingest.labels.precedence import with_entries
+from bagmill.model.labels import STANDARD_LABELS
 from bagmill.store.records import LabelEntry, read_label_file, record_names
 from bagmill.store.store import Store
 

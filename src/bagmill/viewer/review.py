@@ -4,13 +4,13 @@ from typing import Any
 
 import polars as pl
 
-from bagmill.labels import STANDARD_LABELS
+from bagmill.commands.episode.opened_episode import NotFoundError
+from bagmill.commands.label import Labeller
+from bagmill.ingest.capture_index import CaptureIndex
+from bagmill.model.labels import STANDARD_LABELS
 from bagmill.project.load import Project
-from bagmill.reports.opened_episode import NotFoundError
-from bagmill.stages.survey import Survey
 from bagmill.store.records import Records
 from bagmill.store.store import Store
-from bagmill.upkeep.labelling import Labeller
 from bagmill.viewer.live_catalog import Snapshot
 
 
@@ -20,7 +20,7 @@ def labeller_of(project: Project, store: Store, catalog: Snapshot, episode_id: s
     earlier = catalog.captures.select("capture_id", "superseded_by").filter(superseded_by=capture_id)["capture_id"]
     records = Records.read_some(store, [capture_id, *earlier])
     records.labels = catalog.labels.get(capture_id, [])
-    return Labeller(Survey(project, store, records), row.lazy())
+    return Labeller(CaptureIndex(project, store, records), row.lazy())
 
 
 def row_of(catalog: Snapshot, episode_id: str) -> pl.DataFrame:

@@ -16,12 +16,12 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from bagmill.catalog.query import plain_rows
+from bagmill.commands.episode.opened_episode import NotFoundError, OpenedEpisode
+from bagmill.commands.lineage import Tracer
 from bagmill.errors import BagmillError
-from bagmill.labels import clean_labels
+from bagmill.model.labels import clean_labels
 from bagmill.project.load import Project
 from bagmill.quality.flags import KEPT_OUT
-from bagmill.reports.lineage import Tracer
-from bagmill.reports.opened_episode import NotFoundError, OpenedEpisode
 from bagmill.store.store import Store
 from bagmill.store.versions import Version, dataset_names, find_version, latest_version
 from bagmill.viewer import dataset_page, listing

@@ -22,8 +22,8 @@ import distributed
 
 from bagmill.errors import listed
 from bagmill.project.settings import STALL_S
+from bagmill.workers.compatibility import own_versions, run_if_fit, unfitness
 from bagmill.workers.contract import T, Task, WorkerLostError, Workers, unpickled_outcome
-from bagmill.workers.fitness import own_versions, run_if_fit, unfitness
 from bagmill.workers.watchdog import run_watched
 
 _CONNECT_WITHIN_S = 15

@@ -12,7 +12,7 @@ import loky
 
 from bagmill.project.settings import STALL_S
 from bagmill.workers.contract import T, Task, WorkerLostError, Workers, outcome_of, unpickled_outcome
-from bagmill.workers.lifeline import follow, load_tasks
+from bagmill.workers.parent_watchdog import follow, load_tasks
 from bagmill.workers.watchdog import run_watched
 
 _QUEUED_EACH = 4

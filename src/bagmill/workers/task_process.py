@@ -11,7 +11,7 @@ from multiprocessing.connection import Connection
 
 from bagmill import heartbeat
 from bagmill.workers.contract import pickled_outcome
-from bagmill.workers.lifeline import die_with_parent, follow
+from bagmill.workers.parent_watchdog import die_with_parent, follow
 
 BEAT = b"\0"  # anything else on that pipe is a traceback
 WHERE_ARE_YOU = signal.SIGUSR1

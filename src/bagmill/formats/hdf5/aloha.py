@@ -7,13 +7,13 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from bagmill.episode import Array, Layout, View
 from bagmill.formats.hdf5.attributes import with_names, write_facts, write_named
 from bagmill.formats.hdf5.pictures import Compression, copy_pictures, create_pictures, write_pictures
 from bagmill.formats.hdf5.simulators import write_simulator
 from bagmill.formats.selection import Member
 from bagmill.formats.steps import Steps, held_as, unwrapped
 from bagmill.media.picture import Picture
+from bagmill.model.episode import Array, CameraSpec, EpisodeSchema
 from bagmill.store.derived import Draft, Result
 
 KIND, FILE = "hdf5", "episode.hdf5"
@@ -23,7 +23,7 @@ _IMAGES, _DEPTH, _LENGTHS = "observations/images", "observations/depth", "compre
 
 def write_episode(
     member: Member,
-    layout: Layout,
+    schema: EpisodeSchema,
     version: str,
     relative: Result | None,
     draft: Draft,
@@ -32,30 +32,32 @@ def write_episode(
     compression: Compression,
 ) -> None:
     with h5py.File(draft.folder / FILE, "w", locking=False) as file:
-        _write_steps(file, Steps.of(member, layout), layout)
+        _write_steps(file, Steps.of(member, schema), schema)
         own = {
             "sim": _is_simulated(member),
             "compress": jpeg or None,
-            "fps": float(layout.rate),
+            "fps": float(schema.rate),
             "format_version": version,
         }
         write_facts(file, member, own)
         write_simulator(file, member)
         file.create_group(_IMAGES)
-        compressed = sorted((view for view in layout.views if jpeg and not view.is_depth), key=lambda view: view.name)
-        for view in (view for view in layout.views if view not in compressed):
-            target = create_pictures(file, _path(view), view, member.steps, compression, flat_depth=True)
+        compressed = sorted(
+            (camera for camera in schema.cameras if jpeg and not camera.is_depth), key=lambda camera: camera.name
+        )
+        for camera in (camera for camera in schema.cameras if camera not in compressed):
+            target = create_pictures(file, _path(camera), camera, member.steps, compression, flat_depth=True)
             if relative:
                 with h5py.File(relative.path(FILE), locking=False) as source:
-                    copy_pictures(source[_path(view)], target)
+                    copy_pictures(source[_path(camera)], target)
             else:
-                write_pictures(member.content.pictures(view.source), view, target)
+                write_pictures(member.content.pictures(camera.signal), camera, target)
         if compressed and relative:
             with h5py.File(relative.path(FILE), locking=False) as source:
                 for path in (*map(_path, compressed), _LENGTHS):
                     source.copy(path, file, path)
         elif compressed:
-            file[_LENGTHS] = np.array([_write_jpegs(file, member, view, draft.folder) for view in compressed], "f4")
+            file[_LENGTHS] = np.array([_write_jpegs(file, member, camera, draft.folder) for camera in compressed], "f4")
 
 
 def _is_simulated(member: Member) -> bool:
@@ -63,18 +65,18 @@ def _is_simulated(member: Member) -> bool:
     return str(json.loads(member.row["labels"]).get("sim")).lower() in ("true", "1", "1.0")
 
 
-def _path(view: View) -> str:
-    return f"{_DEPTH if view.is_depth else _IMAGES}/{view.name}"
+def _path(camera: CameraSpec) -> str:
+    return f"{_DEPTH if camera.is_depth else _IMAGES}/{camera.name}"
 
 
-def _write_steps(file: h5py.File, steps: Steps, layout: Layout) -> None:
+def _write_steps(file: h5py.File, steps: Steps, schema: EpisodeSchema) -> None:
     for group, values in steps.vectors.items():
-        write_named(file, "observations/qpos" if group == "state" else group, values, layout, group)
-    for each in layout.group("observations"):
-        write_named(file, f"observations/{each.name}", steps.observations[each.name], layout, each.source)
+        write_named(file, "observations/qpos" if group == "state" else group, values, schema, group)
+    for each in schema.group("observations"):
+        write_named(file, f"observations/{each.name}", steps.observations[each.name], schema, each.signal)
     if "qvel" not in steps.observations:
-        velocity = _velocity(steps.vectors["state"], float(layout.rate))
-        with_names(file, "observations/qvel", velocity, layout.names("state"))
+        velocity = _velocity(steps.vectors["state"], float(schema.rate))
+        with_names(file, "observations/qvel", velocity, schema.names("state"))
     file["observations/qvel"].attrs["derived"] = "qvel" not in steps.observations
     file.update(steps.times | steps.signals)
 
@@ -85,22 +87,22 @@ def _velocity(state: Array, fps: float) -> Array:
     return held_as(np.gradient(unwrapped(state), axis=0) * fps, "float32", "velocity")
 
 
-def _write_jpegs(file: h5py.File, member: Member, view: View, folder: Path) -> list[int]:
+def _write_jpegs(file: h5py.File, member: Member, camera: CameraSpec, folder: Path) -> list[int]:
     """Returns their lengths. Rows are as wide as the longest, so the files wait on disk until that is known."""
     last, jpeg, lengths = None, b"", []
     with tempfile.TemporaryFile(dir=folder) as spool:
-        for picture in member.content.pictures(view.source):
+        for picture in member.content.pictures(camera.signal):
             if picture is not last:
-                last, jpeg = picture, _swapped_jpeg(picture, view)
+                last, jpeg = picture, _swapped_jpeg(picture, camera)
             lengths.append(spool.write(jpeg))
-        target = file.create_dataset(_path(view), (len(lengths), max(lengths)), "u1", chunks=(1, max(lengths)))
+        target = file.create_dataset(_path(camera), (len(lengths), max(lengths)), "u1", chunks=(1, max(lengths)))
         spool.seek(0)
         for step, length in enumerate(lengths):
             target.id.write_direct_chunk((step, 0), spool.read(length).ljust(target.shape[1], b"\0"))
     return lengths
 
 
-def _swapped_jpeg(picture: Picture, view: View) -> bytes:
+def _swapped_jpeg(picture: Picture, camera: CameraSpec) -> bytes:
     """ALOHA's loader decodes with OpenCV, which gives BGR, and takes the result for RGB."""
-    size = view.width, view.height
+    size = camera.width, camera.height
     return bytes(Picture(picture.encoding, size, lambda: picture.rgb(size)[..., ::-1]).jpeg(size))

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 import h5py
 import numpy as np
 
-from bagmill.episode import Array, Layout
 from bagmill.formats.selection import Member
+from bagmill.model.episode import Array, EpisodeSchema
 
 
 def write_facts(group: h5py.Group, member: Member, own: Mapping[str, object]) -> None:
@@ -23,12 +23,12 @@ def write_facts(group: h5py.Group, member: Member, own: Mapping[str, object]) ->
             group.attrs[name] = value
 
 
-def write_named(group: h5py.Group, path: str, values: Array, layout: Layout, source: str) -> None:
+def write_named(group: h5py.Group, path: str, values: Array, schema: EpisodeSchema, source: str) -> None:
     """`source` is a feature's, or a group whose parts are joined."""
-    if layout.group(source):
-        with_names(group, path, values, layout.names(source)).attrs["parts"] = json.dumps(layout.parts(source))
+    if schema.group(source):
+        with_names(group, path, values, schema.names(source)).attrs["parts"] = json.dumps(schema.parts(source))
     else:
-        with_names(group, path, values, next(each.names for each in layout.features if each.source == source))
+        with_names(group, path, values, next(each.names for each in schema.features if each.signal == source))
 
 
 def with_names(group: h5py.Group, path: str, values: Array, names: Sequence[str]) -> h5py.Dataset:

@@ -7,13 +7,13 @@ from functools import partial
 import h5py
 
 from bagmill.converters import code_version
-from bagmill.episode import View
-from bagmill.formats.contract import Files, Folders, Job, Workshop, episode_job, file_bytes, folder_of
+from bagmill.formats.contract import ExportContext, Files, Folders, Job, episode_job, file_bytes, folder_of
 from bagmill.formats.hdf5 import aloha, maniskill, robomimic
 from bagmill.formats.hdf5.frames import frames_job
 from bagmill.formats.masks import with_bad_masks
 from bagmill.formats.selection import DESCRIPTION_FILE, Member, Selection
 from bagmill.formats.steps import bytes_a_step
+from bagmill.model.episode import CameraSpec
 from bagmill.store.derived import Derived, Draft
 
 CONVERTERS = ("hdf5",)
@@ -28,60 +28,62 @@ _JPEG_GROWTH = 2.5
 
 
 def episode_jobs(selection: Selection, derived: Derived) -> list[Job]:
-    layout, options = selection.held_by("hdf5").layout, selection.options["hdf5"]
+    schema, options = selection.held_by("hdf5").schema, selection.options["hdf5"]
     if options.layout in _SINGLE_FILES:
-        return [frames_job(member, view, options.compression) for member in selection.members for view in layout.views]
+        return [
+            frames_job(member, camera, options.compression) for member in selection.members for camera in schema.cameras
+        ]
     write = partial(aloha.write_episode, jpeg=options.images == "jpeg", compression=options.compression)
     form = f"{options.images} {options.compression}"
-    return [episode_job(aloha.KIND, write, member, layout, derived, form) for member in selection.members]
+    return [episode_job(aloha.KIND, write, member, schema, derived, form) for member in selection.members]
 
 
 def refusals(selection: Selection) -> Iterator[tuple[Member, str]]:
-    if (layout := selection.options["hdf5"].layout) in _SINGLE_FILES:
-        selection.need_action(f"the {layout} layout")
-    if layout == "robomimic":
+    if (schema := selection.options["hdf5"].layout) in _SINGLE_FILES:
+        selection.need_action(f"the {schema} layout")
+    if schema == "robomimic":
         yield from with_bad_masks(selection)
 
 
-def check(selection: Selection, workshop: Workshop) -> int:
-    selection, has = selection.held_by("hdf5"), workshop.derived.has
-    layout, options, size = selection.layout, selection.options["hdf5"], 0.0
+def check(selection: Selection, context: ExportContext) -> int:
+    selection, has = selection.held_by("hdf5"), context.derived.has
+    schema, options, size = selection.schema, selection.options["hdf5"], 0.0
 
-    def pictures(member: Member, view: View) -> float:
-        clip = member.clips[view.source]
-        if options.images == "jpeg" and not view.is_depth:
-            return file_bytes(clip, workshop) * _JPEG_GROWTH
-        ratio: float = workshop.stored("statistics", clip.statistics).data["gzip_ratio"]
+    def pictures(member: Member, camera: CameraSpec) -> float:
+        clip = member.clips[camera.signal]
+        if options.images == "jpeg" and not camera.is_depth:
+            return file_bytes(clip, context) * _JPEG_GROWTH
+        ratio: float = context.stored("statistics", clip.statistics).data["gzip_ratio"]
         ratio = ratio if options.compression not in ("none", "lzf") else 1
-        return member.steps * view.width * view.height * (2 if view.is_depth else 3) * ratio
+        return member.steps * camera.width * camera.height * (2 if camera.is_depth else 3) * ratio
 
     if options.layout not in _SINGLE_FILES:
-        for member, job in zip(selection.members, episode_jobs(selection, workshop.derived), strict=True):
+        for member, job in zip(selection.members, episode_jobs(selection, context.derived), strict=True):
             if not has(job.kind, job.key):
-                size += member.steps * bytes_a_step(layout) + sum(pictures(member, view) for view in layout.views)
+                size += member.steps * bytes_a_step(schema) + sum(pictures(member, camera) for camera in schema.cameras)
         return int(size)
     for member in () if has(_SET_KIND, selection.key) else selection.members:
-        size += 2 * member.steps * bytes_a_step(layout)
-        for view in layout.views:
-            job = frames_job(member, view, options.compression)
-            size += pictures(member, view) * (1 if has(job.kind, job.key) else 2)
+        size += 2 * member.steps * bytes_a_step(schema)
+        for camera in schema.cameras:
+            job = frames_job(member, camera, options.compression)
+            size += pictures(member, camera) * (1 if has(job.kind, job.key) else 2)
     return int(size)
 
 
-def export(selection: Selection, workshop: Workshop) -> Folders:
+def export(selection: Selection, context: ExportContext) -> Folders:
     selection = selection.held_by("hdf5")
     # ACT trains on every file in its folder and below. The single files mark their held-out episodes.
     sides = [selection] if selection.options["hdf5"].layout in _SINGLE_FILES else selection.sides()
-    return {folder_of("hdf5", side): _export_folder(side, workshop) for side in sides}
+    return {folder_of("hdf5", side): _export_folder(side, context) for side in sides}
 
 
-def _export_folder(selection: Selection, workshop: Workshop) -> Files:
+def _export_folder(selection: Selection, context: ExportContext) -> Files:
     version = code_version(*CONVERTERS)
-    results = workshop.make(episode_jobs(selection, workshop.derived))
+    results = context.make(episode_jobs(selection, context.derived))
     if selection.options["hdf5"].layout in _SINGLE_FILES:
-        write = partial(_write_set, selection, version, workshop.derived)
-        trials = partial(_each_alone, selection, version, workshop.derived)
-        whole = workshop.make_here(Job(_SET_KIND, selection.key, write, "its file", trials=trials))
+        write = partial(_write_set, selection, version, context.derived)
+        trials = partial(_each_alone, selection, version, context.derived)
+        whole = context.make_here(Job(_SET_KIND, selection.key, write, "its file", trials=trials))
         files = {path: whole.file(name) for path, name in whole.data["published"].items()}
     else:
         files = {f"episode_{index}.hdf5": result.file(aloha.FILE) for index, result in enumerate(results)}
@@ -89,7 +91,7 @@ def _export_folder(selection: Selection, workshop: Workshop) -> Files:
     def describe(draft: Draft) -> None:
         selection.describe(draft.folder, "hdf5", version)
 
-    described = workshop.make_here(Job("hdf5-meta", selection.result_key, describe, "its description"))
+    described = context.make_here(Job("hdf5-meta", selection.result_key, describe, "its description"))
     return files | {DESCRIPTION_FILE: described.file(DESCRIPTION_FILE)}
 
 
@@ -103,6 +105,6 @@ def _write_set(selection: Selection, version: str, derived: Derived, draft: Draf
     name, write = _SINGLE_FILES[str(selection.options["hdf5"].layout)]
     with h5py.File(draft.folder / name, "w", locking=False) as file:
         file.attrs.update(
-            dataset=selection.name, dataset_key=selection.key, format_version=version, fps=float(selection.layout.rate)
+            dataset=selection.name, dataset_key=selection.key, format_version=version, fps=float(selection.schema.rate)
         )
         draft.data["published"] = write(file, selection, derived, draft.folder)

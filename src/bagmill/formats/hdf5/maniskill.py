@@ -7,14 +7,14 @@ from typing import Any
 
 import h5py
 
-from bagmill.episode import RESET_KEYS
 from bagmill.formats.hdf5.attributes import write_facts, write_named
 from bagmill.formats.hdf5.frames import stored_frames
 from bagmill.formats.hdf5.pictures import compression_of, copy_pictures, create_pictures
 from bagmill.formats.hdf5.simulators import shared_setting, write_simulator
 from bagmill.formats.selection import Member, Selection
 from bagmill.formats.steps import FINAL_IS_REPEATED, SIM_STATE, Steps
-from bagmill.state_trees import as_tree
+from bagmill.model.episode import RESET_KEYS
+from bagmill.model.state_trees import as_tree
 from bagmill.store.derived import Derived
 
 FILE = "trajectory.h5"
@@ -34,7 +34,7 @@ def write_set(file: h5py.File, selection: Selection, derived: Derived, folder: P
     if "valid" in selection.splits:
         # The loader takes the episodes that the list beside a file names, so a split is a link with a shorter list.
         lists |= {f"splits/{name}": [entries[i] for i in indices] for name, indices in selection.splits.items()}
-    fps = float(selection.layout.rate)
+    fps = float(selection.schema.rate)
     environment = {"env_id": selection.name, "env_kwargs": {"sim_config": {"control_freq": fps}}}
     environment |= shared_setting(selection, "env_info")
     names: dict[str, str] = {}
@@ -52,33 +52,33 @@ def _unknown(selection: Selection) -> set[str]:
     """The loader needs a signal in every episode or in none. What is left out here, StepDataset leaves out too."""
     labelled = [member.row["success"] is not None for member in selection.members]
     from_labels = {"reward": any(labelled), "success": all(labelled)}
-    recorded = {each.name for each in selection.layout.group("signals")}
+    recorded = {each.name for each in selection.schema.group("signals")}
     return {name for name, is_known in from_labels.items() if not is_known} - recorded
 
 
 def _write_trajectory(
     group: h5py.Group, member: Member, selection: Selection, derived: Derived, unknown: set[str]
 ) -> dict[str, Any]:
-    steps = Steps.of(member, layout := selection.layout)
+    steps = Steps.of(member, schema := selection.schema)
     own = {FINAL_IS_REPEATED: not steps.has_final}
     write_facts(group, member, own)
     own |= {name: each for name, each in write_simulator(group, member).items() if name in RESET_KEYS}
-    write_named(group, "actions", steps.vectors["action"], layout, "action")
+    write_named(group, "actions", steps.vectors["action"], schema, "action")
     success = member.row["success"]
     signals = {"terminated": steps.is_terminal, "truncated": steps.is_last & ~steps.is_terminal}
     signals |= {"success": steps.is_last & bool(success)} | steps.signals
-    for states in (each for each in layout.group("signals") if each.name == SIM_STATE):
-        _write_tree(group, "env_states", as_tree(states.names, steps.with_final(states.source, signals.pop(SIM_STATE))))
+    for states in (each for each in schema.group("signals") if each.name == SIM_STATE):
+        _write_tree(group, "env_states", as_tree(states.names, steps.with_final(states.signal, signals.pop(SIM_STATE))))
     group.update({_SIGNAL_NAMES.get(name, name): each for name, each in signals.items() if name not in unknown})
     group.update(steps.times)
     for source, values in steps.observed.items():
         write_named(
-            group, f"obs/{_PATHS.get(source, source.replace('observations.', 'extra/'))}", values, layout, source
+            group, f"obs/{_PATHS.get(source, source.replace('observations.', 'extra/'))}", values, schema, source
         )
-    for view in layout.views:
-        path = f"obs/sensor_data/{view.name}/{'depth' if view.is_depth else 'rgb'}"
-        with stored_frames(derived, selection, member, view) as frames:
-            copy_pictures(frames, create_pictures(group, path, view, len(frames), compression_of(frames)))
+    for camera in schema.cameras:
+        path = f"obs/sensor_data/{camera.name}/{'depth' if camera.is_depth else 'rgb'}"
+        with stored_frames(derived, selection, member, camera) as frames:
+            copy_pictures(frames, create_pictures(group, path, camera, len(frames), compression_of(frames)))
     if success is None and "success" in steps.signals:
         success = bool(signals["success"][-1])
     return {"elapsed_steps": member.steps, "success": success, "task": member.instruction, "split": member.split} | own

@@ -9,9 +9,9 @@ import h5py
 import numpy as np
 from isal import isal_zlib
 
-from bagmill.episode import Array, View
 from bagmill.heartbeat import beat
 from bagmill.media.picture import Picture
+from bagmill.model.episode import Array, CameraSpec
 
 Compression = str | int  # gzip, lzf, none, or a level of gzip
 
@@ -19,19 +19,19 @@ _IN_FLIGHT = 3
 
 
 def create_pictures(
-    group: h5py.Group, path: str, view: View, count: int, compression: Compression, *, flat_depth: bool = False
+    group: h5py.Group, path: str, camera: CameraSpec, count: int, compression: Compression, *, flat_depth: bool = False
 ) -> h5py.Dataset:
-    channels = (3,) if not view.is_depth else () if flat_depth else (1,)
-    shape, dtype = (view.height, view.width, *channels), "<u2" if view.is_depth else "u1"
+    channels = (3,) if not camera.is_depth else () if flat_depth else (1,)
+    shape, dtype = (camera.height, camera.width, *channels), "<u2" if camera.is_depth else "u1"
     packing = {"gzip": 1, "none": None}.get(str(compression), compression)
     target = group.create_dataset(path, (count, *shape), dtype, chunks=(1, *shape), compression=packing)
-    if view.is_depth:
+    if camera.is_depth:
         target.attrs["unit"] = "mm"
     return target
 
 
-def write_pictures(pictures: Iterable[Picture], view: View, target: h5py.Dataset) -> None:
-    size, dtype, shape = (view.width, view.height), target.dtype, target.shape[1:]
+def write_pictures(pictures: Iterable[Picture], camera: CameraSpec, target: h5py.Dataset) -> None:
+    size, dtype, shape = (camera.width, camera.height), target.dtype, target.shape[1:]
     level = target.compression_opts if target.compression == "gzip" else None
 
     def packed(pixels: Array) -> bytes | Array:
@@ -54,7 +54,7 @@ def write_pictures(pictures: Iterable[Picture], view: View, target: h5py.Dataset
             if picture is not last:
                 last, chunk = (
                     picture,
-                    pool.submit(packed, picture.depth_mm(size) if view.is_depth else picture.rgb(size)),
+                    pool.submit(packed, picture.depth_mm(size) if camera.is_depth else picture.rgb(size)),
                 )
             waiting.append((step, chunk))
             if len(waiting) > _IN_FLIGHT:

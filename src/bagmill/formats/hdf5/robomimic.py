@@ -6,7 +6,6 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from bagmill.episode import View
 from bagmill.formats.hdf5.attributes import write_facts, write_named
 from bagmill.formats.hdf5.frames import stored_frames
 from bagmill.formats.hdf5.pictures import compression_of, copy_pictures, create_pictures
@@ -15,6 +14,7 @@ from bagmill.formats.masks import mask_names
 from bagmill.formats.pictures import flat_name
 from bagmill.formats.selection import Member, Selection
 from bagmill.formats.steps import FINAL_IS_REPEATED, SIM_STATE, Steps
+from bagmill.model.episode import CameraSpec
 from bagmill.store.derived import Derived
 
 FILE = "dataset.hdf5"
@@ -29,7 +29,7 @@ def write_set(file: h5py.File, selection: Selection, derived: Derived, folder: P
     environment = {
         "env_name": selection.name,
         "type": _GYM,
-        "env_kwargs": {"control_freq": float(selection.layout.rate)},
+        "env_kwargs": {"control_freq": float(selection.schema.rate)},
     } | shared_setting(selection, "env_args")
     data.attrs.update(total=sum(each.steps for each in selection.members), env_args=json.dumps(environment))
     masks: dict[str, list[str]] = {name: [] for name in mask_names(selection)}
@@ -42,33 +42,33 @@ def write_set(file: h5py.File, selection: Selection, derived: Derived, folder: P
 
 
 def _write_demo(demo: h5py.Group, member: Member, selection: Selection, derived: Derived) -> None:
-    layout = selection.layout
-    steps = Steps.of(member, layout)
+    schema = selection.schema
+    steps = Steps.of(member, schema)
     simulator = write_simulator(demo, member)
     about = simulator.get("ep_meta", {}) | {"lang": member.instruction}
     write_facts(demo, member, {"num_samples": member.steps, "ep_meta": about, FINAL_IS_REPEATED: not steps.has_final})
-    write_named(demo, "actions", steps.vectors["action"], layout, "action")
+    write_named(demo, "actions", steps.vectors["action"], schema, "action")
     demo.update({_SIGNAL_NAMES.get(name, name): values for name, values in steps.signals.items()})
     demo.update(steps.times, dones=steps.is_done.astype(np.int64))
     for source, values in steps.observed.items():
         key = source.removeprefix("observations.")
-        write_named(demo, f"obs/{key}", values[:-1], layout, source)
+        write_named(demo, f"obs/{key}", values[:-1], schema, source)
         demo[f"next_obs/{key}"] = values[1:]
-    if "env_args" in simulator and len(parts := layout.parts("state")) > 1:
+    if "env_args" in simulator and len(parts := schema.parts("state")) > 1:
         # In a rollout the simulator gives each part under its own name, and no `state`.
-        taken, state = {*demo["obs"], *map(flat_name, layout.views)}, steps.observed["state"]
+        taken, state = {*demo["obs"], *map(flat_name, schema.cameras)}, steps.observed["state"]
         for name, (start, end) in ((name, ends) for name, ends in parts.items() if name not in taken):
             demo[f"obs/{name}"], demo[f"next_obs/{name}"] = state[:-1, start:end], state[1:, start:end]
-    for view in layout.views:
-        with stored_frames(derived, selection, member, view) as frames:
-            _write_camera(demo, view, frames)
+    for camera in schema.cameras:
+        with stored_frames(derived, selection, member, camera) as frames:
+            _write_camera(demo, camera, frames)
 
 
-def _write_camera(demo: h5py.Group, view: View, frames: h5py.Dataset) -> None:
+def _write_camera(demo: h5py.Group, camera: CameraSpec, frames: h5py.Dataset) -> None:
     """Its `next_obs` is a view of `obs` and of one more picture, and so takes no space."""
-    key, count = flat_name(view), len(frames) - 1
-    shown = create_pictures(demo, f"obs/{key}", view, count, compression_of(frames))
-    final = create_pictures(demo, f"final_obs/{key}", view, 1, compression_of(frames))
+    key, count = flat_name(camera), len(frames) - 1
+    shown = create_pictures(demo, f"obs/{key}", camera, count, compression_of(frames))
+    final = create_pictures(demo, f"final_obs/{key}", camera, 1, compression_of(frames))
     copy_pictures(frames, shown)
     copy_pictures(frames, final, count)
     following = h5py.VirtualLayout(shown.shape, shown.dtype)

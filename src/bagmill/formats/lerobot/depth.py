@@ -6,35 +6,35 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from bagmill.episode import View
 from bagmill.formats.lerobot import paths
 from bagmill.formats.pictures import picture_files
 from bagmill.formats.selection import Member
 from bagmill.heartbeat import beat
+from bagmill.model.episode import CameraSpec
 
 IMAGE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
 
 _GROUP_BYTES = 64 << 20  # of pixels in a row group, which is held in memory
 
 
-def depth_feature(view: View) -> dict[str, Any]:
+def depth_feature(camera: CameraSpec) -> dict[str, Any]:
     return {
         "dtype": "image",
-        "shape": [view.height, view.width, 1],
+        "shape": [camera.height, camera.width, 1],
         "names": ["height", "width", "channels"],
         "info": {"is_depth_map": True, "depth_unit": "mm"},
     }
 
 
-def with_depth(table: pa.Table, member: Member, views: list[View], earlier: str | None) -> Iterator[pa.Table]:
+def with_depth(table: pa.Table, member: Member, cameras: list[CameraSpec], earlier: str | None) -> Iterator[pa.Table]:
     """An episode's steps with a column for each view, a row group at a time. `earlier` has the same pictures."""
     files = {
-        paths.view_key(view): _stored(earlier, paths.view_key(view))
+        paths.view_key(camera): _stored(earlier, paths.view_key(camera))
         if earlier
-        else picture_files(member.content.pictures(view.source), view)
-        for view in views
+        else picture_files(member.content.pictures(camera.signal), camera)
+        for camera in cameras
     }
-    rows = max(1, _GROUP_BYTES // sum(2 * view.width * view.height for view in views))
+    rows = max(1, _GROUP_BYTES // sum(2 * camera.width * camera.height for camera in cameras))
     for start in range(0, len(table), rows):
         part = table.slice(start, rows)
         for key, each in files.items():

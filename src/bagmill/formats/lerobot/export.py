@@ -8,7 +8,7 @@ from itertools import accumulate
 import numpy as np
 
 from bagmill.converters import code_version
-from bagmill.formats.contract import Files, Folders, Job, Workshop, file_bytes, folder_of
+from bagmill.formats.contract import ExportContext, Files, Folders, Job, file_bytes, folder_of
 from bagmill.formats.lerobot import card, metadata, paths, videos
 from bagmill.formats.lerobot.shards import DATA_FILE, EPISODES_FILE, Places, Shard, write_data, write_episodes
 from bagmill.formats.selection import Member, Selection
@@ -38,10 +38,10 @@ def refusals(selection: Selection) -> Iterator[tuple[Member, str]]:
     selection = selection.held_by("lerobot")
     videos.check_sizes(selection)
     # lerobot finds a frame by a float32 timestamp, which grows too coarse in a long episode.
-    times = np.arange(max(member.steps for member in selection.members)) / float(selection.layout.rate)
+    times = np.arange(max(member.steps for member in selection.members)) / float(selection.schema.rate)
     # v2.1 checks the distance of every two, at load, which can be off by twice as much.
     [too_coarse] = np.nonzero(np.spacing(times.astype(np.float32)) / (1 if _is_v21(selection) else 2) > _TOLERANCE_S)
-    if (_is_v21(selection) or any(not view.is_depth for view in selection.layout.views)) and len(too_coarse):
+    if (_is_v21(selection) or any(not camera.is_depth for camera in selection.schema.cameras)) and len(too_coarse):
         limit = f"lerobot cannot find video frames past {times[too_coarse[0]]:.0f} s"
         for member in (member for member in selection.members if member.steps > too_coarse[0]):
             yield (
@@ -50,24 +50,24 @@ def refusals(selection: Selection) -> Iterator[tuple[Member, str]]:
             )
 
 
-def check(selection: Selection, workshop: Workshop) -> int:
-    return sum(_missing_bytes(side, workshop) for side in _held(selection).sides())
+def check(selection: Selection, context: ExportContext) -> int:
+    return sum(_missing_bytes(side, context) for side in _held(selection).sides())
 
 
-def _missing_bytes(selection: Selection, workshop: Workshop) -> int:
-    missing = [shard for shard in _shards(selection) if not workshop.derived.has("lerobot-data", _data_key(shard))]
-    clips = [each.clips[view.source] for shard in missing for each in shard.members for view in shard.depth_views]
-    pictures = sum(file_bytes(clip, workshop) for clip in clips) + videos.missing_bytes(selection, workshop)
+def _missing_bytes(selection: Selection, context: ExportContext) -> int:
+    missing = [shard for shard in _shards(selection) if not context.derived.has("lerobot-data", _data_key(shard))]
+    clips = [each.clips[camera.signal] for shard in missing for each in shard.members for camera in shard.depth_views]
+    pictures = sum(file_bytes(clip, context) for clip in clips) + videos.missing_bytes(selection, context)
     return pictures + sum(member.steps for shard in missing for member in shard.members) * bytes_a_step(
-        selection.layout
+        selection.schema
     )
 
 
-def export(selection: Selection, workshop: Workshop) -> Folders:
+def export(selection: Selection, context: ExportContext) -> Folders:
     """lerobot, openpi and GR00T train on all that a set holds, so each side is a set of its own."""
     selection = _held(selection)
-    workshop.make(videos.resizing_jobs(selection))
-    folders = {folder_of("lerobot", side): _export_folder(side, workshop) for side in selection.sides()}
+    context.make(videos.resizing_jobs(selection))
+    folders = {folder_of("lerobot", side): _export_folder(side, context) for side in selection.sides()}
     if len(folders) > 1:
         # A policy is evaluated with the normalisation that it was trained with.
         (training, held_out), statistics = folders.values(), f"meta/{metadata.STATISTICS_FILE}"
@@ -75,18 +75,15 @@ def export(selection: Selection, workshop: Workshop) -> Folders:
     return folders
 
 
-def _export_folder(selection: Selection, workshop: Workshop) -> Files:
-    shards, reels = list(_shards(selection)), videos.reels_of(selection, workshop)
-    places = {paths.view_key(view): _places(each) for view, each in reels.items()}
-    data = workshop.make([_data_job(each, workshop.derived) for each in shards])
-    tables = workshop.make(
-        [
-            _episodes_job(each, places, result.folder, workshop.derived)
-            for each, result in zip(shards, data, strict=True)
-        ]
+def _export_folder(selection: Selection, context: ExportContext) -> Files:
+    shards, reels = list(_shards(selection)), videos.reels_of(selection, context)
+    places = {paths.view_key(camera): _places(each) for camera, each in reels.items()}
+    data = context.make([_data_job(each, context.derived) for each in shards])
+    tables = context.make(
+        [_episodes_job(each, places, result.folder, context.derived) for each, result in zip(shards, data, strict=True)]
     )
     write = partial(metadata.write_metadata, selection, code_version(*CONVERTERS), data, tables)
-    meta = workshop.make_here(Job("lerobot-meta", selection.result_key, write, "its metadata"))
+    meta = context.make_here(Job("lerobot-meta", selection.result_key, write, "its metadata"))
 
     files = {name if name == card.FILE else f"meta/{name}": meta.file(name) for name in meta.files}
     data_path, video_path, place = paths.DATA_V21, paths.VIDEO_V21, paths.place_v21
@@ -94,9 +91,9 @@ def _export_folder(selection: Selection, workshop: Workshop) -> Files:
         data_path, video_path, place = paths.DATA, paths.VIDEO, paths.place
         files |= {paths.EPISODES.format(**place(n)): table.file(EPISODES_FILE) for n, table in enumerate(tables)}
     files |= {data_path.format(**place(number)): steps.file(DATA_FILE) for number, steps in enumerate(data)}
-    for view, each in reels.items():
-        for number, file in enumerate(videos.video_files(each, view, selection.layout.rate, workshop)):
-            files[video_path.format(video_key=paths.view_key(view), **place(number))] = file
+    for camera, each in reels.items():
+        for number, file in enumerate(videos.video_files(each, camera, selection.schema.rate, context)):
+            files[video_path.format(video_key=paths.view_key(camera), **place(number))] = file
     return files
 
 
@@ -111,7 +108,7 @@ def _places(reels: list[videos.Reel]) -> list[tuple[int, int]]:
 def _shards(selection: Selection) -> Iterator[Shard]:
     """Filled in order, so that a new episode changes only the last."""
     tasks = metadata.task_indices(selection)
-    shard, steps = Shard(0, 0, 0, selection.layout, code_version(*CONVERTERS), [], []), 0
+    shard, steps = Shard(0, 0, 0, selection.schema, code_version(*CONVERTERS), [], []), 0
     # Depth lies in the table of steps, and would all be written again for each episode that joined its shard.
     most = 1 if shard.depth_views or _is_v21(selection) else SHARD_EPISODES
     for index, member in enumerate(selection.members):
@@ -127,13 +124,15 @@ def _shards(selection: Selection) -> Iterator[Shard]:
 def _data_key(shard: Shard) -> str:
     rows = [[member.id, member.row["episode_key"], member.row["success"], member.shaping] for member in shard.members]
     key = key_of(
-        code_version("lerobot"), shard.first_episode, shard.first_step, rows, shard.tasks, shard.layout.is_stepped
+        code_version("lerobot"), shard.first_episode, shard.first_step, rows, shard.tasks, shard.schema.is_stepped
     )
     return key_in_family(_depth_family(shard), key) if shard.depth_views else key
 
 
 def _depth_family(shard: Shard) -> str:
-    frames = [[view.source, each.clips[view.source].frames] for each in shard.members for view in shard.depth_views]
+    frames = [
+        [camera.signal, each.clips[camera.signal].frames] for each in shard.members for camera in shard.depth_views
+    ]
     return key_of(code_version("lerobot"), frames)
 
 

@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from bagmill.episode import Layout, View
 from bagmill.formats.lerobot import card, paths, statistics, v21
 from bagmill.formats.lerobot.depth import depth_feature
 from bagmill.formats.lerobot.shards import DATA_FILE, LEVELS_FILE
 from bagmill.formats.selection import Selection, encoder_of
 from bagmill.formats.steps import signal_features, vector_dtype, vector_groups
 from bagmill.media.encoders import Encoder
+from bagmill.model.episode import CameraSpec, EpisodeSchema
 from bagmill.store.derived import Draft, Result
 
 STATISTICS_FILE = "stats.json"
@@ -38,15 +38,15 @@ def write_metadata(selection: Selection, version: str, data: list[Result], table
         "chunks_size": paths.FILES_IN_CHUNK,
         "data_files_size_in_mb": 100,
         "video_files_size_in_mb": 200,
-        "fps": _fps(selection.layout),
+        "fps": _fps(selection.schema),
         "splits": {"train": f"0:{len(selection.members)}"},
         "data_path": paths.DATA,
-        "video_path": paths.VIDEO if any(not view.is_depth for view in selection.layout.views) else None,
-        "features": _features(selection.layout, encoder_of(selection.options["lerobot"])),
+        "video_path": paths.VIDEO if any(not camera.is_depth for camera in selection.schema.cameras) else None,
+        "features": _features(selection.schema, encoder_of(selection.options["lerobot"])),
     }
-    found = _statistics(selection.layout, data, tables, steps)
+    found = _statistics(selection.schema, data, tables, steps)
     if selection.options["lerobot"].version == "v2.1":
-        info, found = v21.as_v21(info, selection.layout), v21.without_counts(found)
+        info, found = v21.as_v21(info, selection.schema), v21.without_counts(found)
         v21.write_lists(selection, version, tasks, tables, draft.folder)
     else:
         pq.write_table(_task_table(tasks), draft.folder / "tasks.parquet")
@@ -56,48 +56,48 @@ def write_metadata(selection: Selection, version: str, data: list[Result], table
     (draft.folder / card.FILE).write_text(card.card(selection, info, tasks), encoding="utf-8")
 
 
-def _fps(layout: Layout) -> float:
-    return int(layout.rate) if layout.rate.denominator == 1 else float(layout.rate)
+def _fps(schema: EpisodeSchema) -> float:
+    return int(schema.rate) if schema.rate.denominator == 1 else float(schema.rate)
 
 
-def _features(layout: Layout, encoder: Encoder) -> dict[str, Any]:
+def _features(schema: EpisodeSchema, encoder: Encoder) -> dict[str, Any]:
     def feature(dtype: str, names: Sequence[str] | None = None) -> dict[str, Any]:
         return {"dtype": dtype, "shape": [len(names) if names else 1], "names": names}
 
-    observations = layout.group("observations")
+    observations = schema.group("observations")
     return {
         **{
-            paths.VECTOR_KEYS[group]: feature(vector_dtype(layout, group), layout.names(group))
-            for group in vector_groups(layout)
+            paths.VECTOR_KEYS[group]: feature(vector_dtype(schema, group), schema.names(group))
+            for group in vector_groups(schema)
         },
         **{
-            paths.observation_key(each.name): feature(each.dtype if layout.is_stepped else "float32", each.names)
+            paths.observation_key(each.name): feature(each.dtype if schema.is_stepped else "float32", each.names)
             for each in observations
         },
         **{
-            paths.view_key(view): depth_feature(view) if view.is_depth else _camera(view, layout, encoder)
-            for view in layout.views
+            paths.view_key(camera): depth_feature(camera) if camera.is_depth else _camera(camera, schema, encoder)
+            for camera in schema.cameras
         },
         "timestamp": feature("float32"),
         **{name: feature("int64") for name in ("frame_index", "episode_index", "index", "task_index")},
-        **{paths.signal_key(name): feature(*each) for name, each in signal_features(layout).items()},
+        **{paths.signal_key(name): feature(*each) for name, each in signal_features(schema).items()},
         "next.done": feature("bool"),
         "source.episode_id": feature("string"),
-        **{name: feature("int64") for name in ("source.step", "source.time_ns", *map(paths.stamp_key, layout.sources))},
+        **{name: feature("int64") for name in ("source.step", "source.time_ns", *map(paths.stamp_key, schema.signals))},
     }
 
 
-def _camera(view: View, layout: Layout, encoder: Encoder) -> dict[str, Any]:
+def _camera(camera: CameraSpec, schema: EpisodeSchema, encoder: Encoder) -> dict[str, Any]:
     return {
         "dtype": "video",
-        "shape": [view.height, view.width, 3],
+        "shape": [camera.height, camera.width, 3],
         "names": ["height", "width", "channels"],
         "info": {
-            "video.height": view.height,
-            "video.width": view.width,
+            "video.height": camera.height,
+            "video.width": camera.width,
             "video.codec": encoder.codec,
-            "video.pix_fmt": encoder.pixel_format((view.width, view.height)),
-            "video.fps": _fps(layout),
+            "video.pix_fmt": encoder.pixel_format((camera.width, camera.height)),
+            "video.fps": _fps(schema),
             "video.channels": 3,
             "video.g": encoder.gop,
             "video.preset": encoder.preset,
@@ -107,10 +107,10 @@ def _camera(view: View, layout: Layout, encoder: Encoder) -> dict[str, Any]:
     }
 
 
-def _statistics(layout: Layout, data: list[Result], tables: list[Result], steps: int) -> dict[str, Any]:
-    summaries = {key: statistics.Summary(steps) for key in statistics.measured_keys(layout)}
+def _statistics(schema: EpisodeSchema, data: list[Result], tables: list[Result], steps: int) -> dict[str, Any]:
+    summaries = {key: statistics.FeatureStatistics(steps) for key in statistics.measured_keys(schema)}
     for result in data:
-        for key, values in statistics.read_numbers(result.path(DATA_FILE), layout).items():
+        for key, values in statistics.read_numbers(result.path(DATA_FILE), schema).items():
             summaries[key].add(values)
     found = {key: summary.statistics() for key, summary in summaries.items()}
     weights: dict[str, Any] = {}

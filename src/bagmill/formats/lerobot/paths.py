@@ -1,8 +1,8 @@
 """LeRobot's names for files and features."""
 
-from bagmill.episode import View
 from bagmill.formats.pictures import flat_name
 from bagmill.formats.steps import SIM_STATE
+from bagmill.model.episode import CameraSpec
 
 FILES_IN_CHUNK = 1000
 
@@ -23,8 +23,8 @@ def place_v21(number: int) -> dict[str, int]:
     return {"episode_chunk": number // FILES_IN_CHUNK, "episode_index": number}
 
 
-def view_key(view: View) -> str:
-    return f"observation.images.{flat_name(view)}"
+def view_key(camera: CameraSpec) -> str:
+    return f"observation.images.{flat_name(camera)}"
 
 
 def observation_key(name: str) -> str:

@@ -10,15 +10,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from bagmill.episode import Array, Layout, View
 from bagmill.errors import DatasetError
 from bagmill.formats.lerobot import paths, statistics
 from bagmill.formats.lerobot.depth import with_depth
 from bagmill.formats.selection import Member
 from bagmill.formats.steps import INTEGER_FACTS, LIST_FACTS, TRUTH_FACTS, Steps
 from bagmill.heartbeat import beat
-from bagmill.labels import as_text
 from bagmill.media.statistics import read_histogram
+from bagmill.model.episode import Array, CameraSpec, EpisodeSchema
+from bagmill.model.labels import as_text
 from bagmill.store.derived import Derived, Draft, Result
 
 DATA_FILE, EPISODES_FILE, LEVELS_FILE = "data.parquet", "episodes.parquet", "levels.npz"
@@ -32,15 +32,15 @@ class Shard:
     number: int
     first_episode: int
     first_step: int
-    layout: Layout
+    schema: EpisodeSchema
     version: str
     members: list[Member]
     tasks: list[int]  # each member's task_index
 
     @property
-    def depth_views(self) -> list[View]:
+    def depth_views(self) -> list[CameraSpec]:
         """A shard with any holds one episode."""
-        return [view for view in self.layout.views if view.is_depth]
+        return [camera for camera in self.schema.cameras if camera.is_depth]
 
     @property
     def about(self) -> str:
@@ -61,14 +61,14 @@ def write_data(shard: Shard, find_relative: Callable[[], Result | None], draft: 
 def _step_tables(shard: Shard) -> Iterator[pa.Table]:
     first_step = shard.first_step
     for index, (member, task) in enumerate(zip(shard.members, shard.tasks, strict=True), shard.first_episode):
-        steps = Steps.of(member, shard.layout)
+        steps = Steps.of(member, shard.schema)
         columns = {
             **{paths.VECTOR_KEYS[group]: values for group, values in steps.vectors.items()},
             **{
-                paths.observation_key(name): each if shard.layout.is_stepped else _floats(name, each)
+                paths.observation_key(name): each if shard.schema.is_stepped else _floats(name, each)
                 for name, each in steps.observations.items()
             },
-            "timestamp": (steps.step / float(shard.layout.rate)).astype(np.float32),
+            "timestamp": (steps.step / float(shard.schema.rate)).astype(np.float32),
             "frame_index": steps.step,
             "episode_index": np.full_like(steps.step, index),
             "index": first_step + steps.step,
@@ -103,7 +103,7 @@ def _column(values: Array) -> pa.Array:
 
 
 def write_episodes(shard: Shard, places: Places, data_folder: str, derived: Derived, draft: Draft) -> None:
-    numbers = statistics.read_numbers(Path(data_folder, DATA_FILE), shard.layout)
+    numbers = statistics.read_numbers(Path(data_folder, DATA_FILE), shard.schema)
     levels: dict[str, Any] = {}
     rows, start = [], 0
     for index, member in enumerate(shard.members, shard.first_episode):
@@ -119,16 +119,17 @@ def write_episodes(shard: Shard, places: Places, data_folder: str, derived: Deri
         for folder in ("data", "meta/episodes"):
             row |= {f"{folder}/{name}": value for name, value in paths.place(shard.number).items()}
         found = {
-            key: statistics.Summary(member.steps).add(values[start:end]).statistics() for key, values in numbers.items()
+            key: statistics.FeatureStatistics(member.steps).add(values[start:end]).statistics()
+            for key, values in numbers.items()
         }
-        for view in shard.layout.views:
-            key = paths.view_key(view)
-            if not view.is_depth:
+        for camera in shard.schema.cameras:
+            key = paths.view_key(camera)
+            if not camera.is_depth:
                 number, before = places[key][index - shard.first_episode]
-                begins, ends = (float(frames / shard.layout.rate) for frames in (before, before + member.steps))
+                begins, ends = (float(frames / shard.schema.rate) for frames in (before, before + member.steps))
                 video = {**paths.place(number), "from_timestamp": begins, "to_timestamp": ends}
                 row |= {f"videos/{key}/{name}": value for name, value in video.items()}
-            histogram = read_histogram(derived.folder(*member.clips[view.source].histogram_result))
+            histogram = read_histogram(derived.folder(*member.clips[camera.signal].histogram_result))
             found[key] = statistics.of_levels(histogram, member.steps)
             levels[key] = levels.get(key, 0) + histogram * (member.steps / histogram[0].sum())
         rows.append(row | {f"stats/{key}/{name}": value for key in found for name, value in found[key].items()})

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from bagmill.episode import Array, Layout
 from bagmill.formats.lerobot import paths
 from bagmill.formats.steps import vector_groups
+from bagmill.model.episode import Array, EpisodeSchema
 
 QUANTILES = {"q01": 0.01, "q10": 0.10, "q50": 0.50, "q90": 0.90, "q99": 0.99}
 # Past this many steps, quantiles come from evenly spaced ones, so that memory stays flat.
@@ -20,15 +20,15 @@ _SORTED_AT_ONCE = 50_000  # values, or else one column; sorting takes four times
 Statistics = dict[str, Any]
 
 
-def measured_keys(layout: Layout) -> list[str]:
-    observations = [paths.observation_key(feature.name) for feature in layout.group("observations")]
-    return [*(paths.VECTOR_KEYS[group] for group in vector_groups(layout)), *observations, "next.reward"]
+def measured_keys(schema: EpisodeSchema) -> list[str]:
+    observations = [paths.observation_key(feature.name) for feature in schema.group("observations")]
+    return [*(paths.VECTOR_KEYS[group] for group in vector_groups(schema)), *observations, "next.reward"]
 
 
-def read_numbers(path: Path, layout: Layout) -> dict[str, Array]:
+def read_numbers(path: Path, schema: EpisodeSchema) -> dict[str, Array]:
     """The columns of a data file that have statistics, each as (steps, names)."""
     with pq.ParquetFile(path) as file:
-        table = file.read(measured_keys(layout), use_threads=False)
+        table = file.read(measured_keys(schema), use_threads=False)
     arrays = {key: table[key].combine_chunks() for key in table.column_names}
     flat = {key: each.flatten() if pa.types.is_fixed_size_list(each.type) else each for key, each in arrays.items()}
     return {
@@ -36,7 +36,7 @@ def read_numbers(path: Path, layout: Layout) -> dict[str, Array]:
     }
 
 
-class Summary:
+class FeatureStatistics:
     """The statistics of `steps` rows that come a part at a time. One NaN would make them all NaN, so none counts."""
 
     def __init__(self, steps: int) -> None:

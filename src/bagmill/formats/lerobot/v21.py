@@ -7,19 +7,19 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
-from bagmill.episode import Layout
 from bagmill.formats.lerobot import paths
 from bagmill.formats.lerobot.shards import EPISODES_FILE
 from bagmill.formats.selection import Selection
 from bagmill.formats.steps import vector_groups
+from bagmill.model.episode import EpisodeSchema
 from bagmill.store.derived import Result
 
 
-def as_v21(info: dict[str, Any], layout: Layout) -> dict[str, Any]:
+def as_v21(info: dict[str, Any], schema: EpisodeSchema) -> dict[str, Any]:
     episodes = info["total_episodes"]
     return {name: value for name, value in info.items() if not name.endswith("_size_in_mb")} | {
         "codebase_version": "v2.1",
-        "total_videos": episodes * len(layout.views),
+        "total_videos": episodes * len(schema.cameras),
         "total_chunks": -(-episodes // paths.FILES_IN_CHUNK),
         "data_path": paths.DATA_V21,
         "video_path": info["video_path"] and paths.VIDEO_V21,
@@ -40,7 +40,7 @@ def write_lists(selection: Selection, version: str, tasks: list[str], tables: li
     )
     _write_lines(folder / "episodes.jsonl", episodes)
     _write_lines(folder / "episodes_stats.jsonl", _statistics(tables))
-    (folder / "modality.json").write_text(json.dumps(_modality(selection.layout), indent=2))
+    (folder / "modality.json").write_text(json.dumps(_modality(selection.schema), indent=2))
 
 
 def _write_lines(path: Path, rows: Iterable[dict[str, Any]]) -> None:
@@ -57,12 +57,12 @@ def _statistics(tables: list[Result]) -> Iterator[dict[str, Any]]:
         yield {"episode_index": row["episode_index"], "stats": found}
 
 
-def _modality(layout: Layout) -> dict[str, Any]:
+def _modality(schema: EpisodeSchema) -> dict[str, Any]:
     return {
         **{
-            group: {name: {"start": start, "end": end} for name, (start, end) in layout.parts(group).items()}
-            for group in vector_groups(layout)
+            group: {name: {"start": start, "end": end} for name, (start, end) in schema.parts(group).items()}
+            for group in vector_groups(schema)
         },
-        "video": {view.name: {"original_key": paths.view_key(view)} for view in layout.views},
+        "video": {camera.name: {"original_key": paths.view_key(camera)} for camera in schema.cameras},
         "annotation": {"human.task_description": {"original_key": "task_index"}},
     }

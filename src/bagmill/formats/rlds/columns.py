@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from bagmill.episode import Array, Layout, View
 from bagmill.errors import DatasetError
 from bagmill.formats.pictures import flat_name
 from bagmill.formats.selection import Member
 from bagmill.formats.steps import FINAL_IS_REPEATED, SIM_STATE, Steps
-from bagmill.labels import as_text
+from bagmill.model.episode import Array, CameraSpec, EpisodeSchema
+from bagmill.model.labels import as_text
 
 INSTRUCTION = "language_instruction"
 
@@ -18,7 +18,7 @@ INSTRUCTION = "language_instruction"
 @dataclass(frozen=True)
 class Columns:
     steps: dict[str, Array]
-    pictures: dict[str, View]
+    pictures: dict[str, CameraSpec]
     episode: dict[str, Any]  # scalars only, since loaders repeat them along time
 
 
@@ -31,8 +31,8 @@ class Demo:
     masks: list[str]  # all that the set has
 
 
-def columns_of(member: Member, layout: Layout, version: str, demo: Demo | None) -> Columns:
-    steps = Steps.of(member, replace(layout, is_stepped=True) if demo else layout)
+def columns_of(member: Member, schema: EpisodeSchema, version: str, demo: Demo | None) -> Columns:
+    steps = Steps.of(member, replace(schema, is_stepped=True) if demo else schema)
     observed = {f"observation/{key.removeprefix('observations.')}": each for key, each in steps.observed.items()}
     numbers = {
         **({"action": steps.vectors["action"]} if "action" in steps.vectors else {}),
@@ -43,7 +43,7 @@ def columns_of(member: Member, layout: Layout, version: str, demo: Demo | None) 
     metadata = _metadata(member, version)
     if demo is None:
         numbers |= {key: values[:-1] for key, values in observed.items()} | _flags(steps.is_terminal)
-        return Columns(numbers, {f"observation/{flat_name(view)}": view for view in layout.views}, metadata)
+        return Columns(numbers, {f"observation/{flat_name(camera)}": camera for camera in schema.cameras}, metadata)
 
     if not np.array_equal(steps.discount, steps.discount.astype(np.int32)):
         raise DatasetError(
@@ -59,7 +59,7 @@ def columns_of(member: Member, layout: Layout, version: str, demo: Demo | None) 
     episode = {"episode_id": f"demo_{demo.index}", "horizon": np.int32(demo.horizon)}
     return Columns(
         numbers | _flags(np.append(False, steps.is_terminal)),
-        {f"observation/{_image_name(view)}": view for view in layout.views},
+        {f"observation/{_image_name(camera)}": camera for camera in schema.cameras},
         episode
         | {name: name in member.masks for name in demo.masks}
         | metadata
@@ -67,8 +67,8 @@ def columns_of(member: Member, layout: Layout, version: str, demo: Demo | None) 
     )
 
 
-def _image_name(view: View) -> str:
-    return flat_name(view) if view.is_depth or view.name.endswith("_image") else f"{view.name}_image"
+def _image_name(camera: CameraSpec) -> str:
+    return flat_name(camera) if camera.is_depth or camera.name.endswith("_image") else f"{camera.name}_image"
 
 
 def _flags(is_terminal: Array) -> dict[str, Array]:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bagmill.converters import code_version
 from bagmill.errors import DatasetError
-from bagmill.formats.contract import FailedEpisodesError, Folders, Job, Workshop, episode_job, file_bytes
+from bagmill.formats.contract import ExportContext, FailedEpisodesError, Folders, Job, episode_job, file_bytes
 from bagmill.formats.masks import mask_names, with_bad_masks
 from bagmill.formats.rlds import tfrecord
 from bagmill.formats.rlds.columns import Demo, columns_of
@@ -32,11 +32,11 @@ _SPLIT_NAMES = {"train": "train", "valid": "val"}  # Open X-Embodiment's loaders
 
 
 def episode_jobs(selection: Selection, derived: Derived) -> list[Job]:
-    layout, jobs = selection.held_by("rlds").layout, []
+    schema, jobs = selection.held_by("rlds").schema, []
     for member, demo in zip(selection.members, _demos(selection), strict=True):
         write, form = partial(write_episode, demo=demo), "robomimic" if demo else "open_x"
         jobs.append(
-            episode_job(KIND, write, member, layout, derived, form, astuple(demo) if demo else layout.is_stepped)
+            episode_job(KIND, write, member, schema, derived, form, astuple(demo) if demo else schema.is_stepped)
         )
     return jobs
 
@@ -63,26 +63,26 @@ def refusals(selection: Selection) -> Iterator[tuple[Member, str]]:
         yield from with_bad_masks(selection)
 
 
-def check(selection: Selection, workshop: Workshop) -> int:
+def check(selection: Selection, context: ExportContext) -> int:
     selection = selection.held_by("rlds")
     sizes = [
-        (member, _size(member, selection, workshop))
-        for member, job in zip(selection.members, episode_jobs(selection, workshop.derived), strict=True)
-        if not workshop.derived.has(KIND, job.key)
+        (member, _size(member, selection, context))
+        for member, job in zip(selection.members, episode_jobs(selection, context.derived), strict=True)
+        if not context.derived.has(KIND, job.key)
     ]
     if too_large := [(member, DatasetError(TOO_LARGE)) for member, size in sizes if size > tfrecord.MAX_PAYLOAD]:
         raise FailedEpisodesError(too_large)
     return sum(size * (2 if size < SHARD_BYTES else 1) for _, size in sizes)
 
 
-def _size(member: Member, selection: Selection, workshop: Workshop) -> int:
-    pictures = sum(file_bytes(member.clips[view.source], workshop) for view in selection.layout.views)
-    return int(pictures + member.steps * (bytes_a_step(selection.layout) + len(member.instruction)))
+def _size(member: Member, selection: Selection, context: ExportContext) -> int:
+    pictures = sum(file_bytes(member.clips[camera.signal], context) for camera in selection.schema.cameras)
+    return int(pictures + member.steps * (bytes_a_step(selection.schema) + len(member.instruction)))
 
 
-def export(selection: Selection, workshop: Workshop) -> Folders:
+def export(selection: Selection, context: ExportContext) -> Folders:
     selection = selection.held_by("rlds")
-    records = [each.file(FILE) for each in workshop.make(episode_jobs(selection, workshop.derived))]
+    records = [each.file(FILE) for each in context.make(episode_jobs(selection, context.derived))]
     name = tfds_name(selection.name)
     files, splits = {}, []
     # The robomimic layout has one split, and tells the held-out episodes by a mask.
@@ -92,7 +92,7 @@ def export(selection: Selection, workshop: Workshop) -> Folders:
         split = _SPLIT_NAMES[ours]
         chosen = [records[index] for index in indices]
         groups = _grouped(chosen)
-        joined = iter(workshop.make([_joining(group) for group in groups if len(group) > 1]))
+        joined = iter(context.make([_joining(group) for group in groups if len(group) > 1]))
         for number, group in enumerate(groups):
             shard = next(joined).file(FILE) if len(group) > 1 else group[0]
             files[f"{name}-{split}.tfrecord-{number:05d}-of-{len(groups):05d}"] = shard
@@ -105,7 +105,7 @@ def export(selection: Selection, workshop: Workshop) -> Folders:
             }
         )
     # The shards' lengths follow the records' sizes, which a new JPEG library can change.
-    meta = workshop.make_here(
+    meta = context.make_here(
         Job("rlds-meta", key_of(selection.key, splits), partial(_describe, selection, splits), "its metadata")
     )
     files |= {each: meta.file(each) for each in meta.files}
@@ -147,11 +147,11 @@ def _describe(selection: Selection, splits: Sequence[object], draft: Draft) -> N
         "name": tfds_name(selection.name),
         "version": VERSION,
         "fileFormat": "tfrecord",
-        "description": f"Robot demonstrations at {float(selection.layout.rate):g} steps a second, made by bagmill.",
+        "description": f"Robot demonstrations at {float(selection.schema.rate):g} steps a second, made by bagmill.",
         "splits": splits,
     }
-    columns = columns_of(selection.members[0], selection.layout, version, _demos(selection)[0])
-    features = feature_tree(selection.layout, columns)
+    columns = columns_of(selection.members[0], selection.schema, version, _demos(selection)[0])
+    features = feature_tree(selection.schema, columns)
     (draft.folder / "dataset_info.json").write_text(json.dumps(info, indent=2))
     (draft.folder / "features.json").write_text(json.dumps(features, indent=2))
     selection.describe(draft.folder, "rlds", version)

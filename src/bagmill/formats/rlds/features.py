@@ -5,23 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from bagmill.episode import Layout, View
 from bagmill.formats.rlds.columns import INSTRUCTION, Columns
 from bagmill.formats.rlds.tfrecord import encoding_of
+from bagmill.model.episode import CameraSpec, EpisodeSchema
 
 Node = dict[str, Any]
 
 
-def feature_tree(layout: Layout, columns: Columns) -> Node:
+def feature_tree(schema: EpisodeSchema, columns: Columns) -> Node:
     """`columns` are those of any one episode."""
-    names: dict[str, Sequence[str]] = {"observation/state": layout.names("state"), "action": layout.names("action")}
-    names |= {f"observation/{each.name}": each.names for each in layout.group("observations")}
+    names: dict[str, Sequence[str]] = {"observation/state": schema.names("state"), "action": schema.names("action")}
+    names |= {f"observation/{each.name}": each.names for each in schema.group("observations")}
     steps = {
         key: _tensor(values.dtype.name, *values.shape[1:])
         | ({"description": ", ".join(names[key])} if key in names else {})
         for key, values in columns.steps.items()
     }
-    steps |= {key: _image(view) for key, view in columns.pictures.items()} | {INSTRUCTION: _text()}
+    steps |= {key: _image(camera) for key, camera in columns.pictures.items()} | {INSTRUCTION: _text()}
     facts = {
         key: _text() if isinstance(value, str) else _tensor(np.array(value).dtype.name)
         for key, value in columns.episode.items()
@@ -52,9 +52,9 @@ def _tensor(dtype: str, *dimensions: int) -> Node:
     )
 
 
-def _image(view: View) -> Node:
-    channels, dtype, file = (1, "uint16", "png") if view.is_depth else (3, "uint8", "jpeg")
-    image = {"shape": _shape(view.height, view.width, channels), "dtype": dtype, "encodingFormat": file}
+def _image(camera: CameraSpec) -> Node:
+    channels, dtype, file = (1, "uint16", "png") if camera.is_depth else (3, "uint8", "jpeg")
+    image = {"shape": _shape(camera.height, camera.width, channels), "dtype": dtype, "encodingFormat": file}
     return _node("image_feature.Image", image=image)
 
 

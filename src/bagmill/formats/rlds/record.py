@@ -9,12 +9,12 @@ from typing import IO
 
 import numpy as np
 
-from bagmill.episode import Layout, View
 from bagmill.errors import DatasetError
 from bagmill.formats.pictures import picture_files, pictures_and_final
 from bagmill.formats.rlds import tfrecord
 from bagmill.formats.rlds.columns import INSTRUCTION, Demo, columns_of
 from bagmill.formats.selection import Member
+from bagmill.model.episode import CameraSpec, EpisodeSchema
 from bagmill.store.derived import Draft, Result
 
 KIND, FILE = "rlds", "episode.tfrecord"
@@ -24,17 +24,19 @@ _BLOCK = 1 << 20
 
 
 def write_episode(
-    member: Member, layout: Layout, version: str, relative: Result | None, draft: Draft, *, demo: Demo | None
+    member: Member, schema: EpisodeSchema, version: str, relative: Result | None, draft: Draft, *, demo: Demo | None
 ) -> None:
-    columns = columns_of(member, layout, version, demo)
+    columns = columns_of(member, schema, version, demo)
     entries = [tfrecord.number_entry(f"steps/{key}", values) for key, values in columns.steps.items()]
     entries.append(tfrecord.text_entry(f"steps/{INSTRUCTION}", [member.instruction] * len(columns.steps["step"])))
     for key, value in columns.episode.items():
         text = isinstance(value, str)
         entries.append(tfrecord.text_entry(key, [value]) if text else tfrecord.number_entry(key, np.array([value])))
 
-    def files(view: View) -> Iterator[bytes]:
-        return picture_files(pictures_and_final(member, view) if demo else member.content.pictures(view.source), view)
+    def files(camera: CameraSpec) -> Iterator[bytes]:
+        return picture_files(
+            pictures_and_final(member, camera) if demo else member.content.pictures(camera.signal), camera
+        )
 
     with ExitStack() as stack:
         # The pictures come first and together, so that a record that differs only in labels can copy them.
@@ -42,7 +44,7 @@ def write_episode(
             start, size = relative.data["pictures"]
             pictures: Iterator[bytes] = _blocks(stack.enter_context(relative.path(FILE).open("rb")), start, size)
         else:
-            parts = [_spool(key, files(view), stack, draft.folder) for key, view in columns.pictures.items()]
+            parts = [_spool(key, files(camera), stack, draft.folder) for key, camera in columns.pictures.items()]
             pictures, size = chain.from_iterable(part for part, _ in parts), sum(size for _, size in parts)
         total = size + sum(map(len, entries))
         if total + 6 > tfrecord.MAX_PAYLOAD:

@@ -7,8 +7,8 @@ from typing import BinaryIO
 import google_crc32c
 import numpy as np
 
-from bagmill.episode import Array
 from bagmill.heartbeat import beat
+from bagmill.model.episode import Array
 from bagmill.tf_wire import BYTES, FLOATS, INTEGERS, masked, packed_varints
 
 MAX_PAYLOAD = 2**31 - 1

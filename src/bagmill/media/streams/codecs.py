@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, cast
 import av
 import numpy as np
 
-from bagmill.episode import Array
 from bagmill.media.colour import rows_of_plane
 from bagmill.media.picture import MAX_PIXELS, BadPictureError
 from bagmill.media.streams.av1 import Av1Scanner, Vp9Scanner, vp9_is_open_ended
 from bagmill.media.streams.h26x import H264Scanner, H265Scanner, h265_is_open_ended
 from bagmill.media.streams.packets import Scanner
+from bagmill.model.episode import Array
 
 _ONES = b"\xff" * 16
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import av
 import numpy as np
 
-from bagmill.episode import Array, Times
 from bagmill.media.geometry import Size
 from bagmill.media.picture import BadPictureError, checked_size
 from bagmill.media.streams.codecs import CODECS, PacketDecoder
 from bagmill.media.streams.packets import Packet
+from bagmill.model.episode import Array, Times
 
 BEFORE_KEY, BROKEN, AFTER_LOSS = "before the first key frame", "broken picture", "after a lost or broken packet"
 

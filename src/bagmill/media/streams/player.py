@@ -6,9 +6,9 @@ from collections.abc import Callable, Hashable, Sequence
 
 import av
 
-from bagmill.episode import Times
 from bagmill.media.picture import BadPictureError
 from bagmill.media.streams.codecs import PacketDecoder
+from bagmill.model.episode import Times
 
 _FAR = 300  # packets from a key frame
 _MOST_PAUSED = 6

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bagmill.episode import Array
-from bagmill.quality.latency.excerpts import Excerpt
+from bagmill.model.episode import Array
+from bagmill.quality.latency.excerpts import LatencyWindow
 
 _BLACK = 8  # added to every level, so that ratios of dark pixels stay tame
 _RARE = 0.1  # the share of a pixel's levels that is clipped at either end
@@ -21,7 +21,7 @@ class Movement(NamedTuple):
     change: Array  # the squared difference
 
 
-def brightness(excerpts: list[Excerpt], busy: int, slow: int) -> Array:
+def brightness(excerpts: list[LatencyWindow], busy: int, slow: int) -> Array:
     """At each of the excerpts' times, the levels of pixels that change often, or far but slowly, without flicker."""
     frames = np.concatenate([each.frames[:: each.stride] for each in excerpts]) + _BLACK
     usual = _usual(frames)
@@ -40,7 +40,7 @@ def brightness(excerpts: list[Excerpt], busy: int, slow: int) -> Array:
     return levels[:, chosen]
 
 
-def movement(excerpt: Excerpt) -> Movement:
+def movement(excerpt: LatencyWindow) -> Movement:
     """Lucas and Kanade's flow, from frame to frame."""
     frames = _blurred(excerpt.frames, 1.2, every=2) + _BLACK
     gain = np.sqrt(_gain(frames[1:], frames[:-1]))

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bagmill.episode import Array, Times
+from bagmill.model.episode import Array, Times
+from bagmill.model.units import SECOND
 from bagmill.quality.latency import cues, models
-from bagmill.quality.latency.excerpts import ROW_S, Excerpt, excerpt_of
+from bagmill.quality.latency.excerpts import ROW_S, LatencyWindow, excerpt_of
 from bagmill.quality.latency.intervals import Curve, Interval, blended, curve_of, interval_of
 from bagmill.quality.latency.regression import Misfit
-from bagmill.units import SECOND
 
 POOLED_S = 240  # of footage, shared among the episodes
 _EPISODE_S = 15
@@ -35,7 +35,7 @@ class Estimate:
 class Filmed(NamedTuple):
     """One camera in one episode, with a row for each step."""
 
-    glimpses: Array
+    thumbnails: Array
     frame_ns: Times  # of each step's frame, on the clock of the steps
     state: Array
     step_ns: Times
@@ -55,10 +55,10 @@ _THOROUGH = _Effort(
 )
 
 
-def episode_latency(glimpses: Array, frame_ns: Times, state: Array, step_ns: Times) -> Estimate | None:
+def episode_latency(thumbnails: Array, frame_ns: Times, state: Array, step_ns: Times) -> Estimate | None:
     """A quick look at the liveliest seconds of one episode, which may be rough. None where its motion cannot tell."""
     row_s = _SHORT_ROW_S if len(step_ns) and step_ns[-1] - step_ns[0] < _SHORT_S * SECOND else ROW_S
-    excerpt = excerpt_of(glimpses, frame_ns, state, step_ns, _EPISODE_S, row_s)
+    excerpt = excerpt_of(thumbnails, frame_ns, state, step_ns, _EPISODE_S, row_s)
     return _estimate([excerpt], _QUICK) if excerpt else None
 
 
@@ -77,11 +77,11 @@ def pooled_latency(episodes: Sequence[Filmed]) -> Estimate | None:
     return _if_narrow(np.median(lags_s), max(np.median(reaches_s), 2 * lags_s.std(ddof=1)), _WIDEST_S)
 
 
-def _estimate(excerpts: list[Excerpt], effort: _Effort) -> Estimate | None:
+def _estimate(excerpts: list[LatencyWindow], effort: _Effort) -> Estimate | None:
     seconds = sum(each.times_s[-1] - each.times_s[0] for each in excerpts)
     if seconds < effort.least_s or sum(len(each.times_s) - 1 for each in excerpts) < effort.least_s / ROW_S:
         return None
-    motion = models.Motion(excerpts, effort.lags_s, _MOST_JOINTS)
+    motion = models.JointMotion(excerpts, effort.lags_s, _MOST_JOINTS)
     if not motion.count:
         return None
     levels = cues.brightness(excerpts, *effort.pixels)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bagmill.episode import Array, Times
-from bagmill.units import SECOND
+from bagmill.model.episode import Array, Times
+from bagmill.model.units import SECOND
 
 ROW_S = 0.1  # pictures are compared about this far apart; closer ones say little more
 _FRAME_S = 1 / 30
@@ -16,7 +16,7 @@ _WILD = 1e30  # no reading is this large
 
 
 @dataclass(frozen=True)
-class Excerpt:
+class LatencyWindow:
     frames: Array  # float32 (frames, height, width), of which every `stride`th bounds a row
     stride: int
     times_s: Array  # of those, from the first step
@@ -42,10 +42,10 @@ def interpolate(samples: Array, places: Array) -> Array:
 
 
 def excerpt_of(
-    glimpses: Array, frame_ns: Times, state: Array, step_ns: Times, longest_s: float, row_s: float = ROW_S
-) -> Excerpt | None:
+    thumbnails: Array, frame_ns: Times, state: Array, step_ns: Times, longest_s: float, row_s: float = ROW_S
+) -> LatencyWindow | None:
     """The stretch in which the joints move most, or None if there is too little to look at."""
-    if len(step_ns) <= _LEAST_ROWS or not state.size or min(glimpses.shape[1:]) < _LEAST_SIDE:
+    if len(step_ns) <= _LEAST_ROWS or not state.size or min(thumbnails.shape[1:]) < _LEAST_SIDE:
         return None
     step_s = float(step_ns[-1] - step_ns[0]) / (len(step_ns) - 1) / SECOND
     steps = _liveliest(state, max(round(longest_s / step_s), 2))
@@ -54,14 +54,14 @@ def excerpt_of(
     shown = np.flatnonzero(is_new & (times_s >= _MARGIN_S) & (times_s <= (len(state) - 1) * step_s - _MARGIN_S))
     if len(shown) <= _LEAST_ROWS or not np.ptp(state, axis=0).any():
         return None
-    frames, times_s = _without_repeats(glimpses[steps][shown], times_s[shown])
+    frames, times_s = _without_repeats(thumbnails[steps][shown], times_s[shown])
     every = max(1, int(_FRAME_S / np.diff(times_s).mean() + 0.1))
     stride = max(1, int(row_s / np.diff(times_s).mean() / every + 0.3))
     rows = (len(times_s) - 1) // (every * stride)
     if rows < _LEAST_ROWS:
         return None
     kept = slice(0, rows * every * stride + 1, every)
-    return Excerpt(np.asarray(frames[kept], np.float32), stride, times_s[kept][::stride], state, step_s)
+    return LatencyWindow(np.asarray(frames[kept], np.float32), stride, times_s[kept][::stride], state, step_s)
 
 
 def _without_repeats(frames: Array, times_s: Array) -> tuple[Array, Array]:

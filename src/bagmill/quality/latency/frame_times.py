@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from bagmill.episode import Episode, Times
-from bagmill.units import SECOND, to_ns
+from bagmill.model.episode import Episode, Times
+from bagmill.model.units import SECOND, to_ns
 
 
 def frame_times(episode: Episode, timings: dict[str, dict[str, Any]], source: str) -> Times:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bagmill.episode import Array
+from bagmill.model.episode import Array
 from bagmill.quality.latency.excerpts import interpolate
 from bagmill.quality.latency.regression import BLOCK_ROWS, Misfit
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bagmill.episode import Array
-from bagmill.quality.latency.excerpts import Excerpt
+from bagmill.model.episode import Array
+from bagmill.quality.latency.excerpts import LatencyWindow
 from bagmill.quality.latency.regression import Misfit, regress, rough_errors
 
 _BELLS = (12, 30, 40, 40)  # over one joint, two, three and four
@@ -22,10 +22,10 @@ class Search(NamedTuple):
     kept: int
 
 
-class Motion:
+class JointMotion:
     """The joints that move, in standard units, as each row's two pictures show them at each lag."""
 
-    def __init__(self, excerpts: list[Excerpt], lags_s: Array, most_joints: int) -> None:
+    def __init__(self, excerpts: list[LatencyWindow], lags_s: Array, most_joints: int) -> None:
         joints = np.concatenate([each.joints(lags_s) for each in excerpts], axis=1)
         ends = np.cumsum([0, *(len(each.times_s) for each in excerpts)])
         self.starts = np.concatenate([np.arange(first, last - 1) for first, last in pairwise(ends)])
@@ -53,7 +53,7 @@ class Motion:
         rest -= terms @ np.linalg.solve(terms.T @ terms + 1e-3 * len(terms) * np.eye(self.count), terms.T @ rest)
         return float(np.square(rest).sum() / (np.square(moves).sum() + 1e-30))
 
-    def only(self, chosen: list[int]) -> "Motion":
+    def only(self, chosen: list[int]) -> "JointMotion":
         part = copy(self)
         part.joints, part.places, part.moves = (each[..., chosen] for each in (self.joints, self.places, self.moves))
         part.count = len(chosen)
@@ -71,7 +71,7 @@ class Motion:
         return np.asarray(values - (means if len(members) == 1 else members.T @ means))
 
 
-def by_position(motion: Motion, levels: Array, search: Search) -> list[Misfit]:
+def by_position(motion: JointMotion, levels: Array, search: Search) -> list[Misfit]:
     """A pixel's level is some function of a few joints: those that carry the link that passes over it."""
 
     def terms(sets: list[tuple[int, ...]], lags: list[int] | slice) -> Array:
@@ -95,7 +95,7 @@ def by_position(motion: Motion, levels: Array, search: Search) -> list[Misfit]:
     return [Misfit(*(np.concatenate(each, axis=2) for each in zip(*fits, strict=True)))]
 
 
-def by_appearance(motion: Motion, levels: Array) -> list[Misfit]:
+def by_appearance(motion: JointMotion, levels: Array) -> list[Misfit]:
     """The other way round: a joint's position is a weighted sum of pixels, in which whatever else moves cancels."""
     pixels, joints = motion.fresh(levels), motion.fresh(motion.joints)
     terms = pixels / np.sqrt(pixels.std(axis=0) + 1e-6)
@@ -104,7 +104,7 @@ def by_appearance(motion: Motion, levels: Array) -> list[Misfit]:
     return [Misfit(*(each.reshape(-1, len(joints), motion.count).transpose(1, 0, 2) for each in misfit))]
 
 
-def by_velocity(motion: Motion, flow: Array) -> list[Misfit]:
+def by_velocity(motion: JointMotion, flow: Array) -> list[Misfit]:
     """Flow is the joints' velocity times a Jacobian, which is constant or turns slowly as they move."""
     moves, places = _principal(motion, motion.moves, 10), _principal(motion, motion.places, 4)
     weights = _flow_weights(flow)
@@ -112,7 +112,7 @@ def by_velocity(motion: Motion, flow: Array) -> list[Misfit]:
     return [regress(terms * weights, flow * weights) for terms in (moves, np.concatenate([moves, turning], axis=2))]
 
 
-def by_speed(motion: Motion, change: Array) -> list[Misfit]:
+def by_speed(motion: JointMotion, change: Array) -> list[Misfit]:
     """The squared difference of two pictures is a quadratic form of the joints' motion, whatever the texture."""
     moves = _principal(motion, motion.moves, 7)
     first, second = np.triu_indices(moves.shape[2])
@@ -122,7 +122,7 @@ def by_speed(motion: Motion, change: Array) -> list[Misfit]:
     return [regress(terms * weights, (change - usual) * weights)]
 
 
-def in_view(motion: Motion, flow: Array, most: int) -> Motion:
+def in_view(motion: JointMotion, flow: Array, most: int) -> JointMotion:
     """The joints that best explain the flow, at any lag. A humanoid's many idle ones would drown them."""
     if motion.count <= most:
         return motion
@@ -150,7 +150,7 @@ def _flow_weights(flow: Array) -> Array:
     return np.asarray(1 / (size + 0.3 * size.mean() + 1e-9))
 
 
-def _principal(motion: Motion, values: Array, most: int) -> Array:
+def _principal(motion: JointMotion, values: Array, most: int) -> Array:
     usual = values[motion.unshifted]
     axes = np.linalg.eigh(usual.T @ usual)[1][:, : -most - 1 : -1]
     return np.asarray(values @ axes / np.sqrt(np.square(usual).sum(axis=1).mean()))

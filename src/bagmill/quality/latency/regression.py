@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bagmill.episode import Array
+from bagmill.model.episode import Array
 
 BLOCK_ROWS = 10
 _RIDGE = 1e-2

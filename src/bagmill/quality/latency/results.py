@@ -7,7 +7,7 @@ from bagmill.project.settings import DatedCalibration
 
 
 @dataclass(frozen=True)
-class Period:
+class CalibrationPeriod:
     """The chosen captures of one robot that have one profile and one entry of its `calibrations`."""
 
     robot: str
@@ -29,7 +29,7 @@ class CameraLatency:
     profile: str
     episodes: int  # that were looked at
     reason: str | None
-    period: Period
+    period: CalibrationPeriod
     written_id: str | None = None  # the new calibration that holds it
 
     @property

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from bagmill.episode import Array, View
+from bagmill.model.episode import Array, CameraSpec
 from bagmill.training.errors import TrainingError, reading
 
 DESCRIPTION_FILE = "bagmill.json"
@@ -14,7 +14,7 @@ SIGNALS = ("reward", "terminated", "truncated", "success", "fail", "sim_state")
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class EpisodeEntry:
     """An episode of a set."""
 
     number: int  # its place among those that were opened
@@ -31,7 +31,7 @@ class Description:
     names: dict[str, list[str]]  # by column
     parts: dict[str, dict[str, list[int]]]  # of "state" and "action": each part's half-open range
     signals: list[str]  # those that were recorded, not made from an episode's label
-    episodes: list[Entry]
+    episodes: list[EpisodeEntry]
     key: str  # of its version
     side: str | None  # the one split that it holds, where the other lies in another folder
     manifest_rows: list[int]  # of such a side's episodes
@@ -41,7 +41,7 @@ class Description:
         with reading(path):
             about = json.loads(path.read_bytes())
             episodes = [
-                Entry(
+                EpisodeEntry(
                     number, e["episode_id"], e["steps"], e["split"], e["success"], e["instruction"] or e["task"] or ""
                 )
                 for number, e in enumerate(about["episodes"])
@@ -59,13 +59,13 @@ class Reader(Protocol):
     """It pickles, and may be used on both sides of a fork."""
 
     description: Description
-    views: list[View]
+    views: list[CameraSpec]
     columns: dict[str, str]  # its own key for those it has of "state", "action", "observations.NAME" and SIGNALS
 
-    def numbers(self, episodes: Sequence[Entry], columns: Sequence[str]) -> Iterator[dict[str, Array]]:
+    def numbers(self, episodes: Sequence[EpisodeEntry], columns: Sequence[str]) -> Iterator[dict[str, Array]]:
         """Each episode's columns, with a row for each step."""
 
-    def picture(self, episode: Entry, view: View, step: int) -> Array:
+    def picture(self, episode: EpisodeEntry, view: CameraSpec, step: int) -> Array:
         """uint8 (H, W, 3), or for depth uint16 (H, W)."""
 
 
@@ -80,7 +80,7 @@ def other_layout(folder: Path, found: str, default: str) -> OtherLayoutError:
     )
 
 
-def check_identity(path: Path, found: str, episode: Entry) -> None:
+def check_identity(path: Path, found: str, episode: EpisodeEntry) -> None:
     if found != episode.id:
         raise TrainingError(
             f"{path} holds episode {found} where {DESCRIPTION_FILE} lists {episode.id}, so the folder mixes the files "

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import h5py
 
-from bagmill.episode import Array, View
-from bagmill.training.layouts.contract import SIGNALS, Description, Entry, check_identity, other_layout
+from bagmill.model.episode import Array, CameraSpec
+from bagmill.training.layouts.contract import SIGNALS, Description, EpisodeEntry, check_identity, other_layout
 from bagmill.training.layouts.open_files import OpenFiles
 
 _GROUPS = {False: "observations/images", True: "observations/depth"}  # by is_depth
@@ -26,24 +26,24 @@ class Hdf5Reader:
                 raise other_layout(folder, "HDF5 with `images: jpeg`", "hdf5")
             self.columns = {column: key for column, key in keys.items() if key in file}
             self.views = [
-                View(name, pictures.shape[2], pictures.shape[1], is_depth)
+                CameraSpec(name, pictures.shape[2], pictures.shape[1], is_depth)
                 for is_depth, group in _GROUPS.items()
                 for name, pictures in file.get(group, {}).items()
             ]
 
-    def numbers(self, episodes: Sequence[Entry], columns: Sequence[str]) -> Iterator[dict[str, Array]]:
+    def numbers(self, episodes: Sequence[EpisodeEntry], columns: Sequence[str]) -> Iterator[dict[str, Array]]:
         for episode in episodes:
             with self._files.using(path := self._path(episode)) as file:
                 check_identity(path, file.attrs["episode_id"], episode)
                 found = {column: file[self.columns[column]][:] for column in columns}
             yield found
 
-    def picture(self, episode: Entry, view: View, step: int) -> Array:
+    def picture(self, episode: EpisodeEntry, view: CameraSpec, step: int) -> Array:
         with self._files.using(self._path(episode)) as file:
             pixels: Array = file[f"{_GROUPS[view.is_depth]}/{view.name}"][step]
         return pixels
 
-    def _path(self, episode: Entry) -> Path:
+    def _path(self, episode: EpisodeEntry) -> Path:
         return self.folder / f"episode_{episode.number}.hdf5"
 
 

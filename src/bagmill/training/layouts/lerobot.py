@@ -11,12 +11,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from bagmill.episode import Array, View
+from bagmill.model.episode import Array, CameraSpec
 from bagmill.training.errors import reading
-from bagmill.training.layouts.contract import SIGNALS, Description, Entry, check_identity, other_layout
+from bagmill.training.layouts.contract import SIGNALS, Description, EpisodeEntry, check_identity, other_layout
 from bagmill.training.layouts.open_files import OpenFiles
 from bagmill.training.layouts.stills import decode_still
-from bagmill.training.layouts.video import Video
+from bagmill.training.layouts.video import VideoReader
 
 _CAMERA, _ID = "observation.images.", "source.episode_id"
 
@@ -37,10 +37,10 @@ class LerobotReader:
         self.views = list(self._keys)
         with reading(folder / "meta/episodes"):
             self._places = _places(folder / "meta/episodes", len(description.episodes))
-        self._videos = OpenFiles(partial(Video, description.fps), most=32)
+        self._videos = OpenFiles(partial(VideoReader, description.fps), most=32)
         self._depth = OpenFiles(_DepthTable, most=4)
 
-    def numbers(self, episodes: Sequence[Entry], columns: Sequence[str]) -> Iterator[dict[str, Array]]:
+    def numbers(self, episodes: Sequence[EpisodeEntry], columns: Sequence[str]) -> Iterator[dict[str, Array]]:
         for path, group in groupby(episodes, self._data_path):
             with reading(path), pq.ParquetFile(path) as file:
                 table = file.read(["index", _ID, *(self.columns[each] for each in columns)], use_threads=False)
@@ -50,7 +50,7 @@ class LerobotReader:
                     check_identity(path, table[_ID][start].as_py(), episode)
                     yield {column: values[start : start + episode.steps] for column, values in arrays.items()}
 
-    def picture(self, episode: Entry, view: View, step: int) -> Array:
+    def picture(self, episode: EpisodeEntry, view: CameraSpec, step: int) -> Array:
         key = self._keys[view]
         if view.is_depth:
             with self._depth.using(self._data_path(episode)) as table:
@@ -60,10 +60,10 @@ class LerobotReader:
         with self._videos.using(self.folder / path) as video:
             return video.frame(before + step)
 
-    def _data_path(self, episode: Entry) -> Path:
+    def _data_path(self, episode: EpisodeEntry) -> Path:
         return self.folder / str(self._info["data_path"]).format(**self._place("data", episode))
 
-    def _place(self, kind: str, episode: Entry) -> dict[str, int]:
+    def _place(self, kind: str, episode: EpisodeEntry) -> dict[str, int]:
         return {name: self._places[f"{kind}/{name}"][episode.number] for name in ("chunk_index", "file_index")}
 
 
@@ -87,9 +87,9 @@ class _DepthTable:
         self._file.close()
 
 
-def _view(key: str, feature: dict[str, Any]) -> View:
+def _view(key: str, feature: dict[str, Any]) -> CameraSpec:
     (height, width, _), is_depth = feature["shape"], bool(feature["info"]["is_depth_map"])
-    return View(key.removeprefix(_CAMERA).removesuffix("_depth" if is_depth else ""), width, height, is_depth)
+    return CameraSpec(key.removeprefix(_CAMERA).removesuffix("_depth" if is_depth else ""), width, height, is_depth)
 
 
 def _places(folder: Path, episodes: int) -> dict[str, list[Any]]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bagmill.episode import Array
+from bagmill.model.episode import Array
 from bagmill.tf_wire import BYTES, FLOATS, FOOTER_SIZE, HEADER_SIZE, unpacked_varints
 
 
@@ -19,7 +19,7 @@ class Field(NamedTuple):
     end: int
 
 
-class Records:
+class TfRecordFile:
     def __init__(self, path: Path) -> None:
         self._file = os.open(path, os.O_RDONLY)
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from bagmill.episode import Array, View
+from bagmill.model.episode import Array, CameraSpec
 from bagmill.training.errors import reading
-from bagmill.training.layouts.contract import SIGNALS, Description, Entry, check_identity, other_layout
+from bagmill.training.layouts.contract import SIGNALS, Description, EpisodeEntry, check_identity, other_layout
 from bagmill.training.layouts.open_files import OpenFiles
-from bagmill.training.layouts.records import Field, Records
+from bagmill.training.layouts.records import Field, TfRecordFile
 from bagmill.training.layouts.stills import decode_still
 
 _ID, _OBSERVATION = "episode_metadata/episode_id", "steps/observation/"
@@ -31,11 +31,11 @@ class RldsReader:
         self._dtypes = {key: leaves[key]["tensor"]["dtype"] for key in self.columns.values()}
         self._keys = {_view(key, leaf["image"]): key for key, leaf in leaves.items() if "image" in leaf}
         self.views = list(self._keys)
-        self._files = OpenFiles(Records, most=64)
+        self._files = OpenFiles(TfRecordFile, most=64)
         self._records = self._find_records()
-        self._frames: dict[tuple[int, View], Array] = {}  # where each picture starts and ends, found at first use
+        self._frames: dict[tuple[int, CameraSpec], Array] = {}  # where each picture starts and ends, found at first use
 
-    def numbers(self, episodes: Sequence[Entry], columns: Sequence[str]) -> Iterator[dict[str, Array]]:
+    def numbers(self, episodes: Sequence[EpisodeEntry], columns: Sequence[str]) -> Iterator[dict[str, Array]]:
         keys = {column: self.columns[column] for column in columns}
         for episode in episodes:
             path, payload = self._records[episode.number]
@@ -46,7 +46,7 @@ class RldsReader:
                 found = {column: values.reshape(episode.steps, -1) for column, values in found.items()}
             yield found
 
-    def picture(self, episode: Entry, view: View, step: int) -> Array:
+    def picture(self, episode: EpisodeEntry, view: CameraSpec, step: int) -> Array:
         path, payload = self._records[episode.number]
         with self._files.using(path) as file:
             if (episode.number, view) not in self._frames:
@@ -80,6 +80,8 @@ def _leaves(node: dict[str, Any], path: str = "") -> Iterator[tuple[str, dict[st
         yield path, node
 
 
-def _view(key: str, image: dict[str, Any]) -> View:
+def _view(key: str, image: dict[str, Any]) -> CameraSpec:
     (height, width, _), is_depth = map(int, image["shape"]["dimensions"]), image["dtype"] == "uint16"
-    return View(key.removeprefix(_OBSERVATION).removesuffix("_depth" if is_depth else ""), width, height, is_depth)
+    return CameraSpec(
+        key.removeprefix(_OBSERVATION).removesuffix("_depth" if is_depth else ""), width, height, is_depth
+    )

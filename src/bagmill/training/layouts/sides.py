@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from bagmill.episode import Array, View
-from bagmill.training.layouts.contract import Entry, Reader
+from bagmill.model.episode import Array, CameraSpec
+from bagmill.training.layouts.contract import EpisodeEntry, Reader
 
 
 class BothSides:
@@ -22,7 +22,7 @@ class BothSides:
         episodes = [replace(episode, number=number) for number, episode in enumerate(self._own)]
         self.description = replace(training.description, episodes=episodes, side=None, manifest_rows=[])
 
-    def numbers(self, episodes: Sequence[Entry], columns: Sequence[str]) -> Iterator[dict[str, Array]]:
+    def numbers(self, episodes: Sequence[EpisodeEntry], columns: Sequence[str]) -> Iterator[dict[str, Array]]:
         # One pass over each side, since a file may hold many episodes.
         sides = {
             split: reader.numbers([self._own[each.number] for each in episodes if each.split == split], columns)
@@ -31,5 +31,5 @@ class BothSides:
         for episode in episodes:
             yield next(sides[episode.split])
 
-    def picture(self, episode: Entry, view: View, step: int) -> Array:
+    def picture(self, episode: EpisodeEntry, view: CameraSpec, step: int) -> Array:
         return self._readers[episode.split].picture(self._own[episode.number], view, step)

@@ -5,10 +5,10 @@ import io
 import numpy as np
 from PIL import Image
 
-from bagmill.episode import Array, View
+from bagmill.model.episode import Array, CameraSpec
 
 
-def decode_still(file: bytes, view: View) -> Array:
+def decode_still(file: bytes, view: CameraSpec) -> Array:
     with Image.open(io.BytesIO(file), formats=("JPEG", "PNG")) as image:
         if view.is_depth:
             return np.asarray(image, np.uint16)

@@ -7,14 +7,14 @@ from typing import Any
 import av
 from av.video.reformatter import VideoReformatter
 
-from bagmill.episode import Array
+from bagmill.model.episode import Array
 
 # In newer av the scaler starts threads, which a forked worker would wait for in vain.
 _ONE_THREAD: dict[str, Any] = {"threads": 1} if "threads" in (VideoReformatter.reformat.__doc__ or "") else {}
 _NEAR = 2  # frames that cost no more to decode than a seek does
 
 
-class Video:
+class VideoReader:
     def __init__(self, fps: float, path: Path) -> None:
         self._container = av.open(str(path), format="mp4")
         self._stream = self._container.streams.video[0]

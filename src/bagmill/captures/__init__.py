@@ -1,1 +1,0 @@
-"""Containers become messages. A container's quirks end here."""

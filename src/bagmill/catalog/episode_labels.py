@@ -1,0 +1,51 @@
+"""The labels of a converted capture's pieces, from the weakest source to the strongest."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from bagmill.ingest.capture_index import CaptureIndex, CaptureState
+from bagmill.ingest.labels.precedence import entry_labels, overlaid, settled_labels, with_entries
+from bagmill.model.labels import Labels
+
+_UNCLEAR = "success_as_recorded"
+
+
+class PieceLabels(NamedTuple):
+    labels: Labels
+    is_unclear: bool  # its own success is neither true nor false, and nothing has settled it
+    credentials: list[str]  # the names of what was left out
+
+
+def labels_of_pieces(index: CaptureIndex, state: CaptureState) -> Iterator[PieceLabels]:
+    """Whatever this reads of the settings and records must be in the survey's `stamp`."""
+    assert state.conversion is not None
+    capture, given = state.capture, index.given
+    sidecar, entries = given.sidecar(capture.id), given.entries(capture.id)
+    layers = [
+        settled_labels(index.project.settings.robots[capture.robot].labels),
+        settled_labels(state.conversion.metadata, typed=False),
+        settled_labels(sidecar.labels if sidecar else {}),
+        *(entry_labels(each) for each in entries),
+    ]
+    defaults, recorded, filed = (labels for labels, _ in layers[:3])
+    credentials = {name for _, names in layers for name in names}
+    is_shared = sum(not each.continues for each in state.pieces) > 1 or given.shares_label_file(capture)
+    if capture.arrays and len(state.pieces) == 1:
+        # Its times may have been corrected since it was labelled, or its rows trimmed.
+        is_stepped = state.conversion.schema.is_stepped
+        entries = [
+            replace(each, span_ns=None) if is_stepped or each.capture_id != capture.id else each for each in entries
+        ]
+    for piece in state.pieces:
+        (own, own_credentials), from_file, filed_at = settled_labels(piece.labels), filed, given.filed_at(capture.id)
+        if is_shared:
+            # A file that describes many episodes knows less of how this one went than the episode does.
+            judged = ["success"] * (own.get("success") is not None or _UNCLEAR in own)
+            judged += ["exclude"] * (own.get("exclude") is True)
+            from_file = {name: value for name, value in filed.items() if name not in judged}
+            filed_at = {name: at for name, at in filed_at.items() if name not in judged}
+        labels = overlaid(defaults | recorded | own, from_file) | ({} if piece.holds_end else {"success": None})
+        labels = with_entries(labels, entries, piece.log_span_ns, holds_end=piece.holds_end, filed_at=filed_at)
+        is_unclear = labels.get("success") is None and _UNCLEAR in recorded | own
+        yield PieceLabels(labels, is_unclear, sorted(credentials.union(own_credentials)))

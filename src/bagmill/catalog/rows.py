@@ -1,0 +1,167 @@
+"""The catalog's rows: each stored piece, with its labels and lineage."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+
+import polars as pl
+
+from bagmill.catalog.episode_labels import labels_of_pieces
+from bagmill.catalog.row_cache import COLUMNS, clips_text, schema_text
+from bagmill.catalog.schema import COMPARED_COLUMNS, MEASURED_COLUMNS, METRIC_COLUMNS
+from bagmill.catalog.tables import Row, rearranged, table_of
+from bagmill.convert.recipes import PieceEntry
+from bagmill.errors import LabelError
+from bagmill.formats.selection import Member
+from bagmill.ingest.capture_index import CaptureIndex, CaptureState
+from bagmill.model.credentials import masked
+from bagmill.model.dates import DAY_NS, is_date, period_of
+from bagmill.model.labels import RECORDED_AT, STANDARD_LABELS
+from bagmill.model.units import MILLISECOND, to_datetime
+from bagmill.project.mappings import CameraMapping
+from bagmill.quality.flags import EXCLUDE, NOTES, Finding, findings_of
+from bagmill.readers.names import natural_order
+from bagmill.store.keys import key_of
+from bagmill.store.records import Capture
+
+# Of datasets: by the run that first saw the capture, then by time, or arrays by name.
+_ORDER = ["arrival", "_set_order", "recorded_at", "capture_name", "episode_id"]
+
+_shown = lru_cache(maxsize=256)(masked)  # a camera's ID may be its URL, with a password
+
+
+def update_ledger(index: CaptureIndex) -> bool:
+    """The survey's own, in memory. Returns whether it changed."""
+    converted = [state for state in index.states.values() if state.status == "ok"]
+    changed = [state.capture for state in converted if not state.is_cached]
+    if not changed and sum(state.episodes for state in converted) == len(index.row_cache):
+        return False
+    same = pl.Series([state.capture.id for state in converted if state.is_cached], dtype=pl.String)
+    # `status` holds no lock, so a result may have gone since.
+    states = (state for state in map(index.look_at, changed) if state.status == "ok")
+    new = table_of((row for state in states for row in _rows(index, state)), COLUMNS, parsed=["sources"])
+    stays = pl.col("capture_id").is_in(same.implode()) | (pl.col("_row") >= len(index.row_cache))
+    both = pl.concat([index.row_cache, new])
+    order = both["capture_id", *_ORDER].with_row_index("_row").filter(stays).sort(_ORDER)["_row"]
+    del new, index.row_cache  # so that each column is freed once it is copied
+    index.row_cache = rearranged(both, order)
+    return True
+
+
+def label_problem(index: CaptureIndex, state: CaptureState) -> str | None:
+    return index.given.problem(state.capture.id) if state.status != "superseded" else None
+
+
+def _rows(index: CaptureIndex, state: CaptureState) -> Iterator[Row]:
+    """Whatever this reads of the settings and records must be in the survey's `stamp`."""
+    assert state.recipe is not None
+    assert state.conversion is not None
+    capture, recipe, schema = state.capture, state.recipe, state.conversion.schema
+    robot = index.project.settings.robots[capture.robot]
+    cameras = {
+        source.removeprefix("cameras."): recipe.corrections.camera(source).id
+        or robot.camera_ids.get(source.removeprefix("cameras."), camera.topic[0])
+        for source, camera in recipe.profile.mappings()
+        if isinstance(camera, CameraMapping)
+    }
+    shared = {
+        "capture_id": capture.id,
+        "capture_name": capture.name,
+        "capture_sha256": capture.sha256,
+        "robot": capture.robot,
+        "arrival": capture.arrival,
+        "fps": float(schema.rate),
+        "camera_ids": json.dumps({name: _shown(each) for name, each in cameras.items()}, ensure_ascii=False),
+        **dict.fromkeys((*METRIC_COLUMNS, *MEASURED_COLUMNS, *COMPARED_COLUMNS)),
+        **recipe.lineage(),
+        "_stamp": index.stamp(state),
+        "_set_order": _sortable(capture.name) if capture.arrays else "",
+        "_layout": schema_text(schema),
+    }
+    # Rows that are already steps count from the first, and not from the date of their file.
+    began_ns = state.pieces[0].log_span_ns[0] if schema.is_stepped else capture.start_ns or 0
+    problem, used, demonstration = label_problem(index, state), set[str](), ""
+    for piece, (labels, is_unclear, credentials) in zip(state.pieces, labels_of_pieces(index, state), strict=True):
+        others = {
+            name: labels[name] for name in sorted(labels) if name not in STANDARD_LABELS and labels[name] is not None
+        }
+        row: Row = shared | piece.facts | {name: labels.get(name) for name in STANDARD_LABELS}
+        notes = piece.facts["flags"] + ["unclear_success"] * is_unclear
+        findings = [Finding(flag, None, 0.0, round(row["duration_s"], 4), None, NOTES[flag]) for flag in notes]
+        findings += (Finding(*each) for each in piece.facts.get("defects", ()))
+        if measured := state.measurements[piece.number]:
+            findings += findings_of(measured, index.project.settings.checks, row["fps"])
+            row.update(measured.numbers, _summary=measured.summary, _trace=measured.trace)
+        row.update(
+            episode_id=_episode_id(capture, piece, began_ns, used),
+            episode_key=key_of(state.key, piece.number),
+            labels=json.dumps(others, ensure_ascii=False),
+            recorded_at=to_datetime(_recorded_ns(index, state, piece, labels.get(RECORDED_AT))),
+            holds_end=piece.holds_end,
+            log_start_ns=piece.log_span_ns[0],
+            log_end_ns=piece.log_span_ns[1],
+            flags=list(dict.fromkeys(each.flag for each in findings)),
+            findings=json.dumps([each._asdict() for each in findings]) if findings else "[]",
+        )
+        if problem:
+            # Falling back on weaker labels could publish a failure as a success.
+            row.update(status="rejected", success=None, reason=problem)
+        demonstration = demonstration if piece.continues else row["episode_id"]
+        yield row | {
+            "_digest": Member.digest_of(row),
+            "_piece": piece.number,
+            "_demonstration": demonstration,
+            "_is_excluded": labels.get(EXCLUDE) is True,
+            "_credentials": ", ".join(credentials) or None,
+            "_clips": clips_text(piece.clips, schema) if piece.usable else "",
+        }
+
+
+def _recorded_ns(index: CaptureIndex, state: CaptureState, piece: PieceEntry, label: object) -> int:
+    """The label dates the first piece of a capture whose files give no date, and the others follow."""
+    if index.dating.jump(state.capture) and (given_ns := index.dating.recorded_ns(state.capture)):
+        # Only the pieces on the label's side of the jump have a time of their own.
+        return piece.logged_ns if 0 <= piece.logged_ns - given_ns < DAY_NS else given_ns
+    if is_date(piece.logged_ns):
+        return piece.logged_ns
+    if label is not None:
+        with suppress(LabelError):
+            return period_of(label).first_ns + piece.log_span_ns[0] - state.pieces[0].log_span_ns[0]
+    return state.capture.start_ns or 0 if piece.facts["recorded_ns"] is None else piece.logged_ns
+
+
+def _sortable(name: str) -> str:
+    """Text that sorts in the name's natural order."""
+    return "\0".join(each if isinstance(each, str) else f"{len(str(each)):04d}{each}" for each in natural_order(name))
+
+
+def _episode_id(capture: Capture, piece: PieceEntry, began_ns: int, used: set[str]) -> str:
+    """The capture's ID, and how many milliseconds of log time into it the piece opens."""
+    opens = 0 if piece.opens_log_ns is None else abs(piece.opens_log_ns - began_ns) // MILLISECOND
+    while (episode_id := f"{capture.first_id}-{opens}") in used:
+        opens += 1
+    used.add(episode_id)
+    return episode_id
+
+
+def capture_row(index: CaptureIndex, state: CaptureState) -> Row:
+    capture, problem = state.capture, label_problem(index, state) if state.status == "ok" else None
+    recorded_ns = index.dating.recorded_ns(capture)
+    return {
+        "capture_id": capture.id,
+        "capture_name": capture.name,
+        "capture_sha256": capture.sha256,
+        "robot": capture.robot,
+        "status": "failed" if problem else state.status,
+        "reason": problem or state.reason,
+        "episodes": state.episodes if state.status == "ok" else 0,
+        "bytes": capture.size,
+        "closed": capture.closed,
+        "recorded_at": None if recorded_ns is None else to_datetime(recorded_ns),
+        "labellings": len(index.given.entries(capture.id)),
+        "arrival": capture.arrival,
+        "key": state.key,
+        "superseded_by": index.successors.get(capture.id),
+        **(state.recipe.lineage() if state.recipe else {}),
+    }

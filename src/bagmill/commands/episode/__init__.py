@@ -1,0 +1,1 @@
+"""One stored episode, opened for Python and the viewer."""

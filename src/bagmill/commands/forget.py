@@ -1,0 +1,217 @@
+"""`bagmill forget`: erases a capture and all that came from it."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import polars as pl
+
+from bagmill.catalog import row_cache
+from bagmill.catalog.query import collect, scan
+from bagmill.catalog.tables import CAPTURES_FILE, EPISODES_FILE, save_tables, without_unused_labels
+from bagmill.commands.gc import unneeded_results
+from bagmill.commands.twins import Twins, find_twins
+from bagmill.errors import StoreError
+from bagmill.ingest.capture_index import CaptureIndex
+from bagmill.ingest.labels.archiving import label_files_of
+from bagmill.publish.loss import held_captures
+from bagmill.publish.upload import erase_doomed
+from bagmill.readers.messages.prefix_digest import PrefixDigest, prefix_digest_of
+from bagmill.remote.cache import as_paths
+from bagmill.remote.server import GoneError, RemoteError
+from bagmill.report import explain
+from bagmill.run import Run
+from bagmill.store import probes, versions
+from bagmill.store.files import UNFINISHED, sealed, write_whole
+from bagmill.store.inventory import take_inventory
+from bagmill.store.records import LabelEntry, add_labels, now, read_kind
+from bagmill.store.scan_cache import ScanCache, is_forgotten, name_hash
+from bagmill.store.store import Store
+from bagmill.store.uploads import Upload, read_uploads
+from bagmill.watch import forget_last_run
+
+_OPENING_MESSAGES = 30
+
+
+@dataclass(frozen=True)
+class Erasure:
+    captures: dict[str, str]  # by ID, robot and name: its copies, and last the one asked for, each in all its forms
+    episodes: list[str]
+    labels: int
+    versions: list[versions.Version]
+    unreachable: list[str]  # copies that bagmill cannot erase
+    uploads: list[str]  # the URLs of the versions that hold it
+    copies: list[str]  # those of the captures that hold its take again, as in another set
+    exclusions: list[LabelEntry]  # for the episodes that repeat it, in bags that hold more and so stay
+    left: dict[str, str] = field(default_factory=dict)  # of those, the ones that could not be erased yet, and why
+
+
+def plan_erasure(run: Run, text: str) -> Erasure:
+    index, store = run.index, run.store
+    forgotten, twins = index.records.forgotten, Twins([], [])
+    asked = forgotten[text]["with"] if text in forgotten else index.current(index.find_one(text).id)
+    # It may have been cut short before, and is then finished.
+    family = [capture_id for capture_id, gone in forgotten.items() if gone["with"] == asked and capture_id != asked]
+    if asked in index.records.captures:
+        twins = find_twins(run, asked)
+    copies = [form for capture_id in twins.copies for form in index.families[capture_id]]
+    family += [*copies, *index.families.get(asked, [asked])]
+    holding = [
+        each
+        for name in versions.dataset_names(store)
+        for each in versions.versions_of(store, name)
+        if _holds(each, family)
+    ]
+    catalog = store.catalog / EPISODES_FILE
+    episodes: Iterable[str] = (
+        collect(scan(catalog).filter(pl.col("capture_id").is_in(family)), None)["episode_id"]
+        if catalog.exists()
+        else []
+    )
+    unreachable = []
+    for view in run.sources:
+        theirs = [found for found, capture_id in view.known if capture_id in family]
+        theirs += [found for found in view.left_out if view.left_out_ids.get(found.name) in family]
+        sizes = {each.size for each in index.records.captures.values() if each.id in family}
+        labels = label_files_of(index, view)
+        beside = [each for found in theirs for each in labels.of_present.get(found.name, ())]
+        beside += [each for capture_id, files in labels.of_wiped.values() if capture_id in family for each in files]
+        unreachable += [f"{path} (sources are only ever read)" for found in theirs + beside for path in found.paths]
+        unreachable += [f"perhaps {found.paths[0]}, which has its size" for found in view.new if found.size in sizes]
+        unreachable += [f"any copy in the source of {view.robot}, which cannot be listed"] if view.problem else []
+    unreachable += [
+        f"the same moments in {entry.episode_id} ({index.partitions[entry.capture_id]}) and the versions that hold "
+        f"that, since its capture holds more. To erase it too: bagmill forget {entry.capture_id}"
+        for entry in twins.exclusions
+    ]
+    unreachable += [f"any copy of {each}, and models trained on it" for each in holding]
+    if any(map(_shares_files, (index.files(each) for each in index.records.captures.values() if each.id in family))):
+        unreachable += ["its rows in the archived files that it shares with other episodes, until those are forgotten"]
+    uploads = [str(each.url) for each in _uploads(store, family)]
+    unreachable += ["earlier forms of the erased objects, if their bucket keeps versions"] if uploads else []
+    unreachable += ["backups of the store", "its name, where a webhook was told it or a Dagster backfill chose it"]
+    return Erasure(
+        {each: index.partitions.get(each, each) for each in family},
+        list(episodes),
+        sum(entry.capture_id in family for entry in index.records.labels)
+        + sum(len(index.records.sidecars.get(each, ())) for each in family),
+        holding,
+        unreachable,
+        uploads,
+        copies,
+        twins.exclusions,
+    )
+
+
+def _uploads(store: Store, family: list[str]) -> list[Upload]:
+    """Also of versions that `keep` gave up, and to buckets that the project no longer names."""
+    return [each for each in read_uploads(store) if "erased" not in each.steps and each.holds(family)]
+
+
+def _opening(files: tuple[str, ...]) -> PrefixDigest | None:
+    try:
+        return prefix_digest_of(as_paths(files), _OPENING_MESSAGES) if files else None
+    except (RemoteError, GoneError):
+        return None  # its hashes still keep it out
+
+
+def _shares_files(files: tuple[str, ...]) -> bool:
+    return any(os.path.exists(file) and Path(file).stat().st_nlink > 1 for file in files[1:])  # noqa: PTH110
+
+
+def _holds(version: versions.Version, family: list[str]) -> bool:
+    try:
+        return bool(
+            collect(scan(version.path / versions.MANIFEST).select("capture_id"), None)["capture_id"].is_in(family).any()
+        )
+    except StoreError as error:
+        raise StoreError(
+            f"{version} has no readable manifest, so it may hold the capture. Restore or delete it."
+        ) from error
+
+
+def erase(run: Run, erasure: Erasure) -> None:
+    """Each step can be repeated, and the captures' records go last, so that an interrupted erasure can be finished."""
+    store, family, records = run.store, list(erasure.captures), run.index.records
+    if erasure.exclusions:
+        add_labels(store, [replace(entry, at=now(), by="bagmill forget") for entry in erasure.exclusions])
+    # It may lie in its source under other names than the first.
+    names = {name_hash(found.name) for view in run.sources for found, each in view.known if each in family}
+    for capture in (records.captures[each] for each in family if each in records.captures):
+        # Only what is needed to know it again: hashes of its files, its first messages and its name.
+        opening = None if capture.arrays else _opening(run.index.files(capture))
+        numbers = [capture.arrays["numbers"]] if capture.arrays and capture.arrays["numbers"] else []
+        gone = {
+            "capture_id": capture.id,
+            "with": family[-1],
+            "at": now(),
+            "start_ns": capture.start_ns,
+            "closed": capture.closed,
+            "hashes": [capture.sha256, *(file.sha256 for file in capture.files), *numbers],
+            "opening": opening and (opening.messages, opening.digest),
+            "names": sorted({*names, name_hash(capture.name)}),
+        }
+        records.forgotten[capture.id] = gone
+        write_whole(store.records / "forgotten" / f"{capture.id}.json", sealed(gone))
+    for upload in _uploads(store, family):
+        upload.note("doomed")
+    for version in erasure.versions:
+        # What else it held is kept, or the dataset could then shrink unnoticed.
+        others = {name: each for name, each in held_captures(version).items() if name not in family}
+        versions.remove_version(store, version, {"why": "forget", "held": others})
+    seen = ScanCache.read(store)
+    for by_name in seen.sidecars.values():
+        for name in [name for name, (_, capture_id) in by_name.items() if capture_id in family]:
+            del by_name[name]
+    seen.save(store, records.forgotten, records.forgotten_names)
+    # Whatever no other capture needs goes, which leaves nothing of this one, under any key that it ever had.
+    for result in unneeded_results(CaptureIndex(run.project, store), []):
+        store.derived.discard(*result)
+    store.derived.discard(row_cache.KIND, row_cache.row_cache_key())
+    run.index.dating.discard()
+    _erase_rows(store, family, records.forgotten_names)
+    erased = _erase_labels(store, family)
+    for capture_id in family:
+        for folder in store.raw.glob(f"*/{capture_id}"):
+            shutil.rmtree(folder.replace(store.scratch / uuid.uuid4().hex))
+        erased += [
+            path
+            for kind in (probes.KIND, "sidecars", "amendments", "captures")
+            for path in (store.records / kind).glob(f"{capture_id}*")
+        ]
+    for path in [*store.catalog.glob(f"{UNFINISHED}*"), *store.records.glob(f"[acps]*/{UNFINISHED}*"), *erased]:
+        path.unlink()
+    erasure.left.update({url: explain(error) for url, error in erase_doomed(store).items()})
+    take_inventory(store, frozenset(str(path.relative_to(store.root)) for path in erased))
+    forget_last_run(store)
+
+
+def _erase_rows(store: Store, family: list[str], names: set[str]) -> None:
+    tables = {}
+    for name in (name for name in (EPISODES_FILE, CAPTURES_FILE) if (store.catalog / name).exists()):
+        table = collect(scan(store.catalog / name).filter(~pl.col("capture_id").is_in(family).fill_null(False)), None)
+        if name == EPISODES_FILE:
+            tables[name] = without_unused_labels(table)
+        else:
+            others = [
+                each
+                for each in table.filter(pl.col("capture_id").is_null())["capture_name"]
+                if is_forgotten(each, names)
+            ]
+            tables[name] = table.filter(pl.col("capture_id").is_not_null() | ~pl.col("capture_name").is_in(others))
+    save_tables(store, tables)
+
+
+def _erase_labels(store: Store, family: list[str]) -> list[Path]:
+    """The one case in which a record is rewritten. Returns the files that held nothing else."""
+    emptied = []
+    for name, entries in list(read_kind(store, "labels")):
+        others = [entry for entry in entries if entry["capture_id"] not in family]
+        if not others:
+            emptied.append(store.records / "labels" / name)
+        elif len(others) < len(entries):
+            write_whole(store.records / "labels" / name, sealed(others))
+    return emptied

@@ -1,0 +1,103 @@
+"""`bagmill gc`: frees derived data that nothing needs, and the versions that `keep` gives up."""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from bagmill.catalog import row_cache
+from bagmill.convert import measuring, stored_episodes
+from bagmill.convert.recipes import failure_key
+from bagmill.errors import StoreError
+from bagmill.formats.registry import FORMATS
+from bagmill.ingest.capture_index import CaptureIndex
+from bagmill.publish.plans import Plans
+from bagmill.publish.upload import unsent
+from bagmill.store import versions
+from bagmill.store.files import UNFINISHED, is_disk_full
+from bagmill.store.store import Store
+from bagmill.store.versions import Version
+
+# Labelling holds no lock, so a younger unfinished file may still be in the writing.
+_ABANDONED_AFTER_S = 3600
+
+
+@dataclass(frozen=True)
+class Garbage:
+    results: list[tuple[str, str]]  # kind and key
+    versions: list[Version]
+    bytes: int
+    notes: list[str]  # on what `keep` leaves because of `publish`
+
+
+def collect_garbage(index: CaptureIndex, *, dry_run: bool) -> Garbage:
+    store, given_up, notes = index.store, [], []
+    for name, dataset in index.project.settings.datasets.items():
+        old = versions.versions_of(store, name)[: -dataset.keep] if dataset.keep else []
+        if old and dataset.url:
+            waiting = unsent(store, name, home := dataset.url / name)
+            notes += [f"{each} stays until it is in {home}." for each in old if each in waiting]
+            old = [each for each in old if each not in waiting]
+            notes += [f"`keep` leaves the copies in {home} alone."] if old else []
+        given_up += old
+    results = unneeded_results(index, given_up)
+    folders = [*(store.derived.folder(*each) for each in results), *(str(each.path) for each in given_up)]
+    garbage = Garbage(results, given_up, freed_bytes(folders), notes)
+    if not dry_run:
+        # Results go first, since deleting them needs no room on the disk.
+        for result in results:
+            store.derived.delete(*result)
+        for version in given_up:
+            _remove(store, version)
+        for folder, pattern in (
+            (store.records, "**/"),
+            (store.catalog, ""),
+            (Path(store.derived.root), ""),
+            (store.datasets, "*/"),
+        ):
+            for path in folder.glob(f"{pattern}{UNFINISHED}*"):
+                if time.time() - path.lstat().st_mtime > _ABANDONED_AFTER_S:
+                    path.unlink()
+    return garbage
+
+
+def _remove(store: Store, version: Version) -> None:
+    note = {"why": "keep"}
+    try:
+        store.scratch.mkdir(parents=True, exist_ok=True)
+        versions.remove_version(store, version, note)
+    except OSError as error:
+        if not is_disk_full(error):
+            raise
+        versions.remove_in_place(store, version, note)
+
+
+def unneeded_results(index: CaptureIndex, leaving: list[Version]) -> list[tuple[str, str]]:
+    """Those that no current capture or dataset has, nor the newest version that stays of any dataset."""
+    store, needed = index.store, {(row_cache.KIND, row_cache.row_cache_key())}
+    for state in (index.look_at(state.capture) for state in index.states.values() if state.key):
+        needed |= {(stored_episodes.KIND, state.key or ""), ("failures", failure_key(state.key or ""))}
+        needed.add((measuring.KIND, measuring.measurements_key(state.key or "")))
+        for camera in state.conversion.schema.cameras if state.conversion else ():
+            for clip in (piece.clips[camera.signal] for piece in state.pieces):
+                needed |= {("statistics", clip.statistics), (measuring.THUMBNAILS, clip.thumbnails)}
+                needed |= {("video", clip.encoded(each).video) for each in index.videos.of(camera)}
+    for plan in Plans(index).datasets.values():
+        needed |= plan.refusals.used
+        for name in plan.settings.formats:
+            jobs = FORMATS[name].episode_jobs(plan.selection, store.derived) if plan.selection else []
+            needed |= {(job.kind, job.key) for job in jobs}
+        for version in [each for each in versions.versions_of(store, plan.name) if each not in leaving][-1:]:
+            with suppress(FileNotFoundError, StoreError):
+                needed |= version.results()
+    return sorted(set(store.derived.everything()) - needed)
+
+
+def freed_bytes(folders: Iterable[Path | str]) -> int:
+    """A file's space comes back only with its last link."""
+    stats = [Path(folder, name).lstat() for top in folders for folder, _, names in os.walk(top) for name in names]
+    links = Counter(stat.st_ino for stat in stats)
+    return sum({stat.st_ino: stat.st_size for stat in stats if links[stat.st_ino] == stat.st_nlink}.values())

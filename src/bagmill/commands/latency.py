@@ -1,0 +1,156 @@
+"""How late each robot's cameras are stamped, from a sample of the episodes under each of its calibrations."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from bagmill.catalog.query import collect, select_rows
+from bagmill.convert.measuring import thumbnails_of
+from bagmill.convert.recipes import PieceEntry
+from bagmill.errors import BagmillError, did_you_mean, listed
+from bagmill.ingest.capture_index import CaptureIndex, CaptureState
+from bagmill.model.episode import CameraSpec
+from bagmill.model.units import to_datetime
+from bagmill.project.settings import DatedCalibration, in_force
+from bagmill.quality.flags import KEPT_OUT
+from bagmill.quality.latency import POOLED_S, Filmed, pooled_latency
+from bagmill.quality.latency.frame_times import frame_times
+from bagmill.quality.latency.results import CalibrationPeriod, CameraLatency
+from bagmill.report import Progress
+from bagmill.store.keys import key_of
+
+_EPISODES = 16, 48  # in a sample; more, the shorter they are
+_COLUMNS = ("robot", "capture_id", "episode_key", "duration_s", "flags")
+_SHOWN = pl.Schema(
+    dict.fromkeys(("robot", "camera"), pl.String())
+    | dict.fromkeys(("latency_s", "uncertainty_s", "corrected_s", "remainder_s"), pl.Float64())
+    | {"episodes": pl.Int64()}
+    | dict.fromkeys(("calibration_id", "profile", "reason", "written_id"), pl.String())
+)
+
+
+class _Row(NamedTuple):
+    start_ns: int
+    capture_id: str
+    episode_key: str
+    duration_s: float
+    is_wrong: bool
+
+
+class _Sampled(NamedTuple):
+    state: CaptureState
+    piece: PieceEntry
+
+
+def measure_latencies(
+    index: CaptureIndex, robot: str | None, where: str | None, progress: Progress
+) -> list[CameraLatency]:
+    robots = index.project.settings.robots
+    if robot is not None and robot not in robots:
+        raise BagmillError(f"There is no robot {robot!r}, only {listed(robots)}.{did_you_mean(robot, robots)}")
+    periods = list(_periods(index, robot, where))
+    if not periods:
+        raise BagmillError("No usable episode matches, so there is nothing to measure. `bagmill episodes` lists them.")
+    samples = [(period, _sample(index, period, rows)) for period, rows in periods]
+    cameras = [
+        (period, camera, sample)
+        for period, sample in samples
+        for camera in index.project.settings.profiles[period.profile].cameras
+    ]
+    found = []
+    with progress("Measuring cameras", len(cameras)) as advance:
+        for period, camera, sample in cameras:
+            found.append(_measure(index, period, camera, sample))
+            advance(1)
+    return found
+
+
+def table_of(found: list[CameraLatency]) -> pl.DataFrame:
+    return pl.DataFrame([[getattr(each, name) for name in _SHOWN] for each in found], _SHOWN, orient="row")
+
+
+def _periods(
+    index: CaptureIndex, robot: str | None, where: str | None
+) -> Iterator[tuple[CalibrationPeriod, list[_Row]]]:
+    project, path = index.project, index.store.catalog / "episodes.parquet"
+    usable = select_rows(path, None, robot=robot, status="ok").select(_COLUMNS)
+    chosen = collect(select_rows(path, where, robot=robot, status="ok").select("episode_key"), where)["episode_key"]
+    table = collect(usable.with_columns(is_chosen=pl.col("episode_key").is_in(chosen.implode())), None)
+    groups = defaultdict[tuple[str, DatedCalibration | None, str], list[_Row]](list)
+    starts = defaultdict[tuple[str, DatedCalibration | None], list[int]](list)
+    for name, capture_id, key, duration_s, flags, is_chosen in table.iter_rows():
+        capture = index.records.captures.get(capture_id)
+        if capture is None or name not in project.settings.robots:
+            continue
+        settings, start_ns = project.settings.robots[name], index.dating.date_ns(capture)
+        calibration, profile = in_force(settings.calibrations, start_ns), in_force(settings.profile, start_ns)
+        starts[name, calibration].append(start_ns)
+        if is_chosen:
+            row = _Row(start_ns, capture_id, key, duration_s, any(each in KEPT_OUT for each in flags))
+            groups[name, calibration, (profile or settings.profile[0]).name].append(row)
+    for (name, calibration, profile_name), rows in sorted(groups.items(), key=lambda each: (each[0][0], min(each[1]))):
+        rows.sort(key=lambda each: each.start_ns)
+        later = (each for each in starts[name, calibration] if each > rows[-1].start_ns)
+        until = None if (until_ns := min(later, default=None)) is None else to_datetime(until_ns)
+        yield CalibrationPeriod(name, profile_name, calibration, to_datetime(rows[0].start_ns), until), rows
+
+
+def _sample(index: CaptureIndex, period: CalibrationPeriod, rows: list[_Row]) -> list[_Sampled]:
+    """Spread evenly over the period. A frozen camera would mislead the fit, and a duplicate its held-out blocks."""
+    rows = [each for each in rows if not each.is_wrong] or rows
+    count = min(int(np.clip(POOLED_S / np.median([each.duration_s for each in rows]), *_EPISODES)), len(rows))
+    found = []
+    for row in (rows[number * len(rows) // count] for number in range(count)):
+        state = index.look_at(index.records.captures[row.capture_id])
+        if state.status == "ok":
+            found += [
+                _Sampled(state, each) for each in state.pieces if key_of(state.key, each.number) == row.episode_key
+            ]
+    if not found:
+        raise BagmillError(
+            f"The episodes of {period.robot} are not converted with its present settings. Run `bagmill run`."
+        )
+    schemas = Counter(each.state.conversion.schema for each in found if each.state.conversion)
+    [(usual, _)] = schemas.most_common(1)
+    return [each for each in found if each.state.conversion and each.state.conversion.schema == usual]
+
+
+def _measure(index: CaptureIndex, period: CalibrationPeriod, camera: str, sample: list[_Sampled]) -> CameraLatency:
+    conversion, source = sample[0].state.conversion, f"cameras.{camera}"
+    assert conversion
+    view = next(each for each in conversion.schema.cameras if each.signal == source)
+    joints = [each.signal for each in conversion.schema.group("state")]
+    filmed = [_filmed(index, each, view, joints) for each in sample]
+    corrected_s = float(_timings(sample[0].piece)[source]["latency_s"])
+    found = pooled_latency(filmed)
+    return CameraLatency(
+        robot=period.robot,
+        camera=camera,
+        latency_s=round(corrected_s + found.latency_s, 4) if found else None,
+        uncertainty_s=found.uncertainty_s if found else None,
+        corrected_s=corrected_s,
+        remainder_s=found.latency_s if found else None,
+        calibration_id=period.calibration.id if period.calibration else None,
+        profile=period.profile,
+        episodes=len(sample),
+        reason=None if found else "its pictures show too little of the joints' motion, or motion that is too regular",
+        period=period,
+    )
+
+
+def _filmed(index: CaptureIndex, sampled: _Sampled, camera: CameraSpec, joints: list[str]) -> Filmed:
+    episode = index.content(*sampled).episode()
+    return Filmed(
+        thumbnails_of(index.store.derived, sampled.piece.clips[camera.signal], camera),
+        frame_times(episode, _timings(sampled.piece), camera.signal),
+        np.hstack([episode.values[each] for each in joints]),
+        episode.time_ns,
+    )
+
+
+def _timings(piece: PieceEntry) -> dict[str, dict[str, float]]:
+    return {each["source"]: each for each in json.loads(piece.facts["sources"])}

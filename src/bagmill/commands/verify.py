@@ -1,0 +1,245 @@
+"""`bagmill verify`: checks every byte of the store against its hash."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+from bagmill.catalog.tables import CAPTURES_FILE, CHECKSUMS_FILE, EPISODES_FILE, known_checksums
+from bagmill.errors import StoreError
+from bagmill.publish import refusals
+from bagmill.publish.bucket import BucketPublisher
+from bagmill.remote.server import RemoteError
+from bagmill.run import Run
+from bagmill.store import versions
+from bagmill.store.damage import RAW, mark_damage, marked_damage
+from bagmill.store.derived import RESULT_FILE
+from bagmill.store.files import Checksum, checksum, read_sealed
+from bagmill.store.inventory import kept_paths, last_inventory
+from bagmill.store.records import Capture
+from bagmill.store.uploads import uploads_to
+from bagmill.watch import forget_last_run
+
+_RESTORE = "Restore it from a backup."
+_REMADE = "The next run makes it again."
+
+
+@dataclass(frozen=True)
+class Fault:
+    path: str
+    problem: str
+    remedy: str
+
+
+@dataclass
+class Verified:
+    files: int = 0
+    bytes: int = 0
+    faults: list[Fault] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class _Expected:
+    path: str
+    sha256s: tuple[str, ...]
+    remedy: str
+    on_fault: Callable[[], object] = lambda: None
+
+
+def verify_store(run: Run) -> Verified:
+    """Damaged derived results are thrown away, and other damage is noted, so that the next run mends what it can."""
+    checker = _Checker(run)
+    records = checker.records()
+    checker.compare([*records, *checker.captures(), *checker.versions(), *checker.derived(), *checker.catalog()])
+    checker.on_servers()
+    checker.uploads()
+    # Damage may have been taken for a capture's own failure.
+    kinds = ("failures", refusals.KIND) if checker.found.faults else ()
+    failures = [(kind, key) for kind in kinds for key in run.store.derived.keys(kind)]
+    for kind, key in (*checker.spoiled, *failures):
+        run.store.derived.discard(kind, key)
+    mark_damage(run.store, checker.damage)
+    if checker.found.faults:
+        forget_last_run(run.store)
+    return checker.found
+
+
+class _Checker:
+    def __init__(self, run: Run) -> None:
+        self._run, self._store = run, run.store
+        self.found = Verified()
+        self.damage: dict[str, list[str]] = defaultdict(list)
+        self.spoiled: set[tuple[str, str]] = set()
+        self._remote: list[Capture] = []
+
+    def _fault(self, path: Path | str, problem: str, remedy: str) -> None:
+        self.found.faults.append(Fault(str(path), problem, remedy))
+
+    def _is_sealed(self, path: Path, remedy: str) -> bool:
+        self.found.files += 1
+        try:
+            read_sealed(path)
+        except (OSError, StoreError) as error:
+            self._fault(path, "is missing" if isinstance(error, FileNotFoundError) else "has changed", remedy)
+            return False
+        return True
+
+    def records(self) -> list[_Expected]:
+        store, present = self._store, kept_paths(self._store)
+        calibrations = []
+        for path in (store.root / name for name in sorted(present) if name.startswith("records/")):
+            if path.parent.name in ("calibrations", "files"):
+                calibrations.append(_Expected(str(path), (path.stem,), _RESTORE))
+                continue
+            self._is_sealed(path, _RESTORE)
+            if path.parent.name == "forgotten" and (store.records / "captures" / path.name).exists():
+                self._fault(path, "tells of a `forget` that was cut short", f"Run `bagmill forget {path.stem}`.")
+        for path in [*Path(store.derived.root).glob("[!.]*.json"), *store.catalog.glob("[!.]*.json")]:
+            if not self._is_sealed(path, _REMADE):
+                path.unlink()
+        removed = {f"datasets/{path.parent.name}/{path.stem}" for path in store.records.glob("removed/*/*.json")}
+        for name in sorted(last_inventory(store) - present - removed):
+            self._fault(store.root / name, "is missing", f"{_RESTORE} If it was meant, delete catalog/inventory.json.")
+        return calibrations
+
+    def captures(self) -> Iterator[_Expected]:
+        try:
+            _, index = self._run.sources, self._run.index
+        except StoreError:
+            return  # a record is damaged, which has been noted
+        for capture in index.records.captures.values():
+            folder = self._store.raw / index.archive_folder(capture)
+            if capture.archive or folder.is_dir():
+                paths = [str(folder / file.name) for file in capture.files]
+                remedy = f"The next run copies it again if its robot still has it. Otherwise: {_RESTORE.lower()}"
+            elif capture.id in index.successors:
+                continue  # it grew in place into its successor
+            elif (robot := self._run.project.settings.robots.get(capture.robot)) and robot.url:
+                self._remote.append(capture)
+                continue
+            else:
+                at = self._run.project.path(robot.source if robot else ".")
+                at = at if at.is_file() else at / capture.name
+                guess = [str(at / file.name) for file in capture.files] if len(capture.files) > 1 else [str(at)]
+                paths, remedy = list(index.files(capture)) or guess, f"It is archived in place. {_RESTORE}"
+            for path, file in zip(paths, capture.files, strict=True):
+                yield _Expected(path, (file.sha256,), remedy, partial(self.damage[RAW].append, capture.id))
+
+    def on_servers(self) -> None:
+        """Captures that are archived in a bucket or on a robot are read through, and not kept."""
+        if not self._remote:
+            return
+        run, remedy, tasks = self._run, f"It is archived in place. {_RESTORE}", []
+        views = {view.robot: view for view in run.sources}
+        listed = {(view.robot, found.name): found for view in run.sources for found in view.listing.captures}
+        for capture in self._remote:
+            found = run.index.in_sources.get(capture.id) or listed.get((capture.robot, capture.name))
+            at = f"{run.project.settings.robots[capture.robot].source}/{capture.name}"
+            if found is None and (problem := views[capture.robot].problem):
+                self._fault(at, "cannot be checked", problem)
+            elif found is None or len(found.paths) != len(capture.files):
+                self._fault(at, "has changed" if found else "is missing", remedy)
+            else:
+                files = (
+                    [replace(each, scratch=run.store.scratch) for each in found.remote_files] if found.is_remote else []
+                )
+                tasks += [
+                    ((file, own), partial(file.download, None)) for file, own in zip(files, capture.files, strict=False)
+                ]
+        with run.progress("Verifying remote captures", len(tasks)) as advance:
+            for (file, own), outcome in run.workers.in_order(tasks):
+                advance(1)
+                self.found.files += 1
+                if isinstance(outcome, Exception):
+                    self._fault(str(file), "cannot be checked", f"{outcome}.")
+                    continue
+                self.found.bytes += outcome[0]
+                if outcome != (own.size, own.sha256):
+                    self._fault(str(file), "has changed", remedy)
+
+    def uploads(self) -> None:
+        """By their sizes, so that nothing is downloaded."""
+        for name, dataset in self._run.project.settings.datasets.items():
+            if not dataset.url:
+                continue
+            publisher = BucketPublisher(home := dataset.url / name)
+            sent = {each.number for each in uploads_to(self._store, home) if "whole" in each.steps}
+            for version in (each for each in versions.versions_of(self._store, name) if each.number in sent):
+                try:
+                    lacking = publisher.lacking(version)
+                except RemoteError as error:
+                    self._fault(str(home), "cannot be checked", f"{error}.")
+                    self.damage[str(home)] = marked_damage(self._store).get(str(home), [])
+                    break
+                except (FileNotFoundError, StoreError):
+                    continue  # the version itself is damaged, which has been noted
+                self.damage[str(home)] += [version.path.name] if lacking else []
+                for inside in lacking:
+                    self._fault(
+                        f"{home}/{version.path.name}/{inside}",
+                        "is missing or has changed",
+                        "The next run sends it again.",
+                    )
+
+    def versions(self) -> Iterator[_Expected]:
+        remedy = f"The next run puts it back if the dataset still holds the same file. Otherwise: {_RESTORE.lower()}"
+        for name in versions.dataset_names(self._store):
+            for version in versions.versions_of(self._store, name):
+                note = self.damage[str(version)].append
+                own = [versions.SETTINGS, versions.CONTENTS]
+                broken = [each for each in own if not self._is_sealed(version.path / each, _RESTORE)]
+                self.damage[str(version)] += broken
+                if versions.CONTENTS in broken:
+                    continue
+                files = version.files()
+                for inside, each in files.items():
+                    yield _Expected(f"{version.path}/{inside}", (each.sha256,), remedy, partial(note, inside))
+                for path in (each for each in version.path.rglob("[!.]*") if not each.is_dir()):
+                    if (inside := path.relative_to(version.path).as_posix()) not in files and inside not in own:
+                        self._fault(path, "is not part of the version", "Move it out: a reader may take it for data.")
+
+    def derived(self) -> Iterator[_Expected]:
+        derived = self._store.derived
+        for kind, key in derived.everything():
+            spoil = partial(self.spoiled.add, (kind, key))
+            result = (
+                derived.get(kind, key)
+                if self._is_sealed(Path(derived.folder(kind, key), RESULT_FILE), _REMADE)
+                else None
+            )
+            if result is None:
+                spoil()
+                continue
+            for name, each in result.files.items():
+                yield _Expected(f"{result.folder}/{name}", (each.sha256,), _REMADE, spoil)
+
+    def catalog(self) -> Iterator[_Expected]:
+        known = known_checksums(self._store)
+        for name in (EPISODES_FILE, CAPTURES_FILE):
+            if name in known:
+                yield _Expected(str(self._store.catalog / name), tuple(known[name]), _REMADE)
+            elif (self._store.catalog / name).exists():
+                self._fault(self._store.catalog / name, f"has no hash in {CHECKSUMS_FILE}", _REMADE)
+
+    def compare(self, expected: list[_Expected]) -> None:
+        # Versions and results share files through links, and each is read once.
+        by_inode: dict[tuple[int, int], list[_Expected]] = defaultdict(list)
+        for each in expected:
+            try:
+                stat = os.stat(each.path)  # noqa: PTH116
+                by_inode[stat.st_dev, stat.st_ino].append(each)
+            except OSError:
+                self._fault(each.path, "is missing", each.remedy)
+                each.on_fault()
+        tasks = ((group, partial(checksum, Path(group[0].path))) for group in by_inode.values())
+        with self._run.progress("Verifying", len(by_inode)) as advance:
+            for group, found in self._run.workers.in_order(tasks):
+                advance(1)
+                is_read = isinstance(found, Checksum)
+                self.found.files += 1
+                self.found.bytes += found.size if is_read else 0
+                for each in (each for each in group if not is_read or found.sha256 not in each.sha256s):
+                    self._fault(each.path, "has changed" if is_read else f"cannot be read ({found})", each.remedy)
+                    each.on_fault()

@@ -1,0 +1,58 @@
+"""Reads and aligns a capture."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from bagmill.align.alignment import Alignment, align
+from bagmill.align.stepped import align_steps, keeps_steps
+from bagmill.convert.stored_episodes import capture_paths, keep_alignment
+from bagmill.errors import CaptureError, listed
+from bagmill.ingest.copying import check_files
+from bagmill.model.credentials import without_credentials
+from bagmill.project.calibration import Corrections
+from bagmill.project.named_files import NamedFiles
+from bagmill.project.profile import Profile
+from bagmill.readers.datasets.simulator import simulator_of
+from bagmill.readers.reading import Reading, read_capture
+from bagmill.store.derived import Derived
+from bagmill.store.records import Capture
+
+
+@dataclass(frozen=True)
+class AlignTask:
+    derived: Derived
+    capture: Capture
+    files: tuple[str, ...]
+    profile: Profile
+    named: NamedFiles
+    corrections: Corrections
+    key: str | None  # None if the alignment is stored already, and only its pictures are still to be read
+    check: bool  # the files' hashes, first
+    decode: bool  # every picture, to find the broken ones
+
+    def __call__(self) -> None:
+        with capture_paths(self.files) as paths:
+            self._align(paths)
+
+    def _align(self, paths: list[Path]) -> None:
+        if self.check:
+            check_files(self.capture, paths)
+        if self.key:
+            reading = read_capture(paths, self.profile, self.named, decode=self.decode)
+            alignment, (simulator, _) = self._aligned(reading), without_credentials(simulator_of(paths))
+            keep_alignment(self.derived, self.key, self.capture.sha256, reading, alignment, simulator)
+
+    def _aligned(self, reading: Reading) -> Alignment:
+        """Where damage leaves no episode, the damage is the cause to name."""
+        aligner = align_steps if keeps_steps(reading, self.profile) else align
+        damage = f"it is damaged ({listed(reading.damage, 2)}), and what is left gives no episode"
+        remedy = "Copy it from the robot again."
+        try:
+            alignment = aligner(reading, self.profile, self.corrections, self.named)
+        except CaptureError as error:
+            if not reading.damage:
+                raise
+            raise CaptureError(f"{damage}. {remedy} Of what is left: {error}") from error
+        if reading.damage and self.capture.closed and all(each.facts["status"] != "ok" for each in alignment.pieces):
+            raise CaptureError(f"{damage}. {remedy}")
+        return alignment

@@ -1,0 +1,125 @@
+"""Makes one camera's statistics, glimpses and videos. A long clip is made in segments, which workers share."""
+
+import shutil
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from fractions import Fraction
+from functools import cached_property
+from pathlib import Path
+
+from bagmill.convert.measuring import THUMBNAILS
+from bagmill.convert.stored_episodes import StoredPiece
+from bagmill.formats.selection import Clip
+from bagmill.media.clips import Stepwise, Tally, pass_over
+from bagmill.media.encoders import Encoder
+from bagmill.media.joining import join_videos
+from bagmill.media.statistics import sampled_steps
+from bagmill.media.strips import save_strip
+from bagmill.media.thumbnails import NOISE_SAMPLES_FILE, THUMBNAILS_FILE, ThumbnailWriter
+from bagmill.media.video import VIDEO_FILE, VideoWriter
+from bagmill.model.episode import CameraSpec
+from bagmill.store.derived import Derived
+
+# Fixed, so that the bytes do not depend on the number of workers.
+SEGMENT_STEPS = 600
+_GLIMPSE_FILES = THUMBNAILS_FILE, NOISE_SAMPLES_FILE
+_LARGE_FRAME_BYTES = 200_000
+
+
+@dataclass(frozen=True, eq=False)
+class ClipTask:
+    """Call `encode` for each of its segments, in any order and process, and then `keep`."""
+
+    derived: Derived
+    content: StoredPiece
+    camera: CameraSpec
+    clip: Clip
+    steps: int
+    rate: Fraction
+    encoders: tuple[Encoder, ...]
+    name: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    @cached_property
+    def segments(self) -> list[range]:
+        # Each segment of a camera's own video is decoded from the key frame before it.
+        if self.steps <= SEGMENT_STEPS or self.content.longest_lead_in(self.camera.signal) > SEGMENT_STEPS:
+            return [range(self.steps)]
+        return [range(first, min(first + SEGMENT_STEPS, self.steps)) for first in range(0, self.steps, SEGMENT_STEPS)]
+
+    @cached_property
+    def shares_chunks(self) -> bool:
+        """Whether its frames are large, and lie in compressed chunks, which hold the other cameras' too."""
+        is_light = all(each.codec == "h264" for each in self.encoders)
+        is_large = self.camera.width * self.camera.height * 3 >= _LARGE_FRAME_BYTES
+        return is_light and is_large and self.content.packed_size(self.camera.signal) >= _LARGE_FRAME_BYTES
+
+    def whole(self) -> Stepwise[None]:
+        try:
+            tallies = []
+            for segment in self.segments:
+                tallies.append((yield from self.encode(segment)))
+            self.keep(tallies)
+        finally:
+            self.discard()
+
+    def encode(self, segment: range) -> Stepwise[Tally]:
+        self._folder.mkdir(exist_ok=True)
+        size = self.camera.width, self.camera.height
+        # A worker that was given up for lost may still be writing the same segment.
+        drafts = {name: self._folder / uuid.uuid4().hex for name in (*range(len(self.encoders)), *_GLIMPSE_FILES)}
+        with ExitStack() as stack:
+            writers: list[VideoWriter | ThumbnailWriter] = [
+                stack.enter_context(VideoWriter(drafts[number], size, self.rate, each))
+                for number, each in enumerate(self.encoders)
+            ]
+            writers.append(stack.enter_context(ThumbnailWriter(drafts[THUMBNAILS_FILE], drafts[NOISE_SAMPLES_FILE])))
+            pictures = enumerate(self.content.pictures(self.camera.signal, segment), segment.start)
+            tally = yield from pass_over(pictures, self.camera, sampled_steps(self.steps), writers)
+        for name, draft in drafts.items():
+            draft.replace(self._file(name, segment))
+        return tally
+
+    def keep(self, tallies: Sequence[Tally]) -> None:
+        for number, encoder in enumerate(self.encoders):
+            first, *others = files = [self._file(number, segment) for segment in self.segments]
+            with self.derived.making("video", self.clip.encoded(encoder).video) as draft:
+                target = draft.folder / VIDEO_FILE
+                join_videos([str(each) for each in files], target, self.rate) if others else first.replace(target)
+        if not self.derived.has(THUMBNAILS, self.clip.thumbnails):
+            with self.derived.making(THUMBNAILS, self.clip.thumbnails) as draft:
+                for name in _GLIMPSE_FILES:
+                    with (draft.folder / name).open("wb") as joined:
+                        joined.writelines(self._file(name, segment).read_bytes() for segment in self.segments)
+        if not self.derived.has("statistics", self.clip.statistics):
+            for later in tallies[1:]:
+                tallies[0].include(later)
+            with self.derived.making("statistics", self.clip.statistics) as draft:
+                tallies[0].counts.save(draft.folder)
+                save_strip(tallies[0].tiles, draft.folder)
+                draft.data.update(gzip_ratio=tallies[0].gzip_ratio, file_bytes=tallies[0].file_bytes)
+
+    def discard(self) -> None:
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    @property
+    def _folder(self) -> Path:
+        return self.derived.scratch / self.name
+
+    def _file(self, name: object, segment: range) -> Path:
+        """Of an encoder, by its number, or of the glimpses."""
+        return self._folder / f"{segment.start}-{name}"
+
+
+def side_by_side(works: Sequence[Callable[[], Stepwise[object]]]) -> list[object]:
+    """A picture of each in turn, so that a chunk is unpacked once. Gives each one's result, or its exception."""
+    running, outcomes = dict(enumerate(work() for work in works)), list[object]([None] * len(works))
+    while running:
+        for number, work in list(running.items()):
+            try:
+                next(work)
+            except Exception as end:
+                outcomes[number] = end.value if isinstance(end, StopIteration) else end
+                del running[number]
+    return outcomes

@@ -1,0 +1,114 @@
+"""Which settings convert a capture, and the keys that follow from them."""
+
+import json
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from bagmill.converters import RELEASE, code_version
+from bagmill.formats.selection import Clip
+from bagmill.model.episode import EpisodeSchema
+from bagmill.project.calibration import Calibration, Corrections
+from bagmill.project.named_files import NamedFiles
+from bagmill.project.profile import Profile
+from bagmill.store.keys import key_of
+from bagmill.store.records import Capture
+
+
+@dataclass(frozen=True)
+class Recipe:
+    profile_name: str
+    profile: Profile
+    named: NamedFiles
+    calibration: Calibration | None
+    calibration_sha256: str | None
+    converter_version: str
+    digest: str
+
+    @classmethod
+    def of(cls, name: str, profile: Profile, named: NamedFiles, calibration: Calibration | None) -> "Recipe":
+        # Defaults are left out, so that a new option changes no key until it is used.
+        settings = key_of(profile.model_dump(exclude_defaults=True), named.hashes())
+        code = code_version("read", "align")
+        version = f"{code}+{name}.v{profile.version}.{settings[:8]}"
+        content = calibration.sha256 if calibration else None
+        return cls(name, profile, named, calibration, content, version, key_of(code, settings, content))
+
+    @property
+    def corrections(self) -> Corrections:
+        return self.calibration.corrections if self.calibration else Corrections()
+
+    def key(self, capture: Capture) -> str:
+        return key_of(capture.sha256, self.digest)
+
+    def lineage(self) -> dict[str, str | None]:
+        return {
+            "profile": self.profile_name,
+            "calibration_id": self.calibration.id if self.calibration else None,
+            "calibration_sha256": self.calibration_sha256,
+            "converter_version": self.converter_version,
+        }
+
+
+def failure_key(key: str) -> str:
+    return key_of(key, RELEASE, code_version("quality", "video"))
+
+
+@dataclass(frozen=True, slots=True)
+class PieceEntry:
+    """A stored piece as its description tells it, without its arrays."""
+
+    number: int
+    opens_log_ns: int | None
+    log_span_ns: tuple[int, int]
+    holds_end: bool
+    labels: dict[str, Any]
+    facts: dict[str, Any]
+    clips: dict[str, Clip]
+    continues: bool
+
+    @property
+    def usable(self) -> bool:
+        return bool(self.facts["status"] == "ok")
+
+    @property
+    def logged_ns(self) -> int:
+        """Its first step, as the recorder's clock or its own rows tell it."""
+        return int(self.log_span_ns[0] if self.facts["recorded_ns"] is None else self.facts["recorded_ns"])
+
+
+@dataclass(frozen=True, slots=True)
+class Conversion:
+    schema: EpisodeSchema
+    metadata: dict[str, str]
+    pieces: list[PieceEntry]
+
+    @classmethod
+    def of(cls, data: dict[str, Any]) -> "Conversion":
+        schema, version = schema_of(data["layout"]), code_version("video")
+        pieces = []
+        for number, piece in enumerate(data["pieces"]):
+            clips = {
+                camera: Clip(frames, key_of(version, frames), key_of(version, frames, str(schema.rate)))
+                for camera, frames in piece["frames"].items()
+            }
+            start, end = piece["log_span_ns"]
+            pieces.append(
+                PieceEntry(
+                    number,
+                    piece["opens_log_ns"],
+                    (start, end),
+                    piece["holds_end"],
+                    piece["labels"],
+                    piece["facts"],
+                    clips,
+                    piece["continues"],
+                )
+            )
+        return cls(schema, data["metadata"], pieces)
+
+
+@lru_cache(maxsize=256)
+def schema_of(text: str) -> EpisodeSchema:
+    """One object for all the captures that share a layout."""
+    return EpisodeSchema.from_json(json.loads(text))

@@ -1,0 +1,139 @@
+"""The form in which a capture's alignment is kept in the store."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bagmill.align.alignment import Alignment, Piece
+from bagmill.align.metrics import episode_metrics
+from bagmill.ingest.copying import ChangedError
+from bagmill.media.picture import Picture
+from bagmill.model.episode import Array, Episode, EpisodeSchema
+from bagmill.readers.datasets.episode_ref import InPlace
+from bagmill.readers.reading import Reading
+from bagmill.readers.stream import Stream
+from bagmill.remote.cache import OnServer, fetched
+from bagmill.store.derived import Derived
+from bagmill.store.keys import key_of
+
+KIND, FILE = "episodes", "episodes.npz"
+
+
+@contextmanager
+def capture_paths(files: tuple[str, ...]) -> Iterator[list[Path]]:
+    if not files:
+        raise ChangedError(
+            "its file has changed or is gone, or its source is away, and it has no copy. "
+            "Restore it, or `bagmill forget` it."
+        )
+    if not isinstance(files, OnServer):
+        yield files.files if isinstance(files, InPlace) else [Path(file) for file in files]
+        return
+    with fetched(files.files, files.scratch) as (paths, checksums):
+        if checksums != files.checksums:
+            raise ChangedError(f"{files[0]} no longer matches its recorded hash. Restore it, or `bagmill forget` it.")
+        yield paths
+
+
+def keep_alignment(
+    derived: Derived, key: str, sha256: str, reading: Reading, alignment: Alignment, simulator: dict[str, Any]
+) -> None:
+    arrays: dict[str, Any] = {"simulator": _as_array(simulator)} if simulator else {}
+    for source, stream in reading.streams.items():
+        arrays[f"places/{source}"] = stream.places
+        arrays[f"streams/{source}"] = _as_array(stream.to_json())
+    for number, piece in enumerate(alignment.pieces):
+        arrays.update({f"{number}/{name}": array for name, array in piece.episode.to_arrays().items()})
+    with derived.making(KIND, key) as draft:
+        np.savez(draft.folder / FILE, **arrays)
+        draft.data.update(
+            layout=json.dumps(alignment.schema.to_json()),
+            metadata=reading.metadata,
+            pieces=[_describe(piece, alignment.schema, reading, sha256) for piece in alignment.pieces],
+        )
+
+
+def _as_array(value: object) -> Array:
+    return np.frombuffer(json.dumps(value).encode(), np.uint8)
+
+
+def _describe(piece: Piece, schema: EpisodeSchema, reading: Reading, sha256: str) -> dict[str, Any]:
+    frames = {}
+    for camera in schema.cameras:
+        # Which bytes of which capture, read as what and placed how: all that a clip's pixels depend on.
+        stream = reading.streams[camera.signal]
+        shown = np.append(piece.episode.frames[camera.signal], piece.episode.final.get(camera.signal, ())).astype(
+            np.int64
+        )
+        places = hashlib.sha256(stream.origins(shown).tobytes()).hexdigest()
+        # Defaults are left out, so that a new option encodes no video again.
+        options = [[stream.depth_scale, stream.swaps_channels]] if stream.depth_scale or stream.swaps_channels else []
+        shape = asdict(stream.geometry), camera.width, camera.height, camera.is_depth
+        frames[camera.signal] = key_of(sha256, places, *shape, *options)
+    metrics = episode_metrics(piece.episode)
+    own = reading.labels | piece.labels
+    if metrics["success_at_end"] is not None and "success" not in own | reading.metadata:
+        own["success"] = metrics["success_at_end"]
+    return {
+        "opens_log_ns": piece.opens_log_ns,
+        "log_span_ns": piece.log_span_ns,
+        "holds_end": piece.holds_end,
+        "continues": piece.continues,
+        "frames": frames,
+        "labels": own,
+        # As text, which takes a run over many captures far less memory.
+        "facts": piece.facts
+        | {name: each for name, each in metrics.items() if each is not None}
+        | {name: json.dumps(piece.facts[name]) for name in ("sources", "calibration")},
+    }
+
+
+@dataclass(frozen=True, slots=True)
+class StoredPiece:
+    """One piece of a stored alignment, with the way to its pictures."""
+
+    folder: str
+    number: int
+    files: tuple[str, ...]  # the capture's; empty if they cannot be found
+
+    def episode(self) -> Episode:
+        return Episode.from_arrays(self._arrays(f"{self.number}/"))
+
+    def simulator(self) -> dict[str, Any]:
+        found = self._arrays("simulator")
+        return json.loads(found[""].tobytes()) if found else {}
+
+    def pictures(self, source: str, steps: range | None = None) -> Iterator[Picture]:
+        frames = self._array(f"{self.number}/frames:{source}")
+        return self.frames(source, frames if steps is None else frames[steps.start : steps.stop])
+
+    def longest_lead_in(self, source: str) -> int:
+        return self._stream(source).longest_lead_in()
+
+    def packed_size(self, source: str) -> int:
+        return self._stream(source).packed_size()
+
+    def final_picture(self, source: str) -> Picture | None:
+        frame = self._arrays(f"{self.number}/final:").get(source)
+        return None if frame is None else list(self.frames(source, frame))[0]  # noqa: RUF015
+
+    def frames(self, source: str, frames: Iterable[int]) -> Iterator[Picture]:
+        """By their numbers in the stream, each taken from `frames` only when its picture is asked for."""
+        with capture_paths(self.files) as paths:
+            yield from self._stream(source).pictures(paths, frames)
+
+    def _stream(self, source: str) -> Stream:
+        return Stream.from_json(json.loads(self._array(f"streams/{source}").tobytes()), self._array(f"places/{source}"))
+
+    def _array(self, name: str) -> Array:
+        return self._arrays(name)[""]
+
+    def _arrays(self, prefix: str) -> dict[str, Array]:
+        with np.load(Path(self.folder, FILE)) as arrays:
+            return {name.removeprefix(prefix): arrays[name] for name in arrays.files if name.startswith(prefix)}

@@ -1,0 +1,1 @@
+"""Step 1: new captures go from the robots' sources into the archive. Start at `archive.py`."""

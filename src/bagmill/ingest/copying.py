@@ -1,0 +1,165 @@
+"""Hashes a capture, and copies it towards the archive."""
+
+import hashlib
+import shutil
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from bagmill.file_states import state_of
+from bagmill.model.dates import is_date
+from bagmill.readers.datasets.episode_ref import holds_arrays
+from bagmill.readers.datasets.identity import Identity, identity_of
+from bagmill.readers.datasets.takes import probes_of, read_series
+from bagmill.readers.discovery.folders import SourceEntry
+from bagmill.readers.messages.containers.rosbag2 import METADATA_FILE
+from bagmill.readers.messages.prefix_digest import PrefixDigest, first_log_time, prefix_digest_of
+from bagmill.readers.messages.recording import Recording
+from bagmill.readers.names import natural_order
+from bagmill.remote.cache import fetched
+from bagmill.store.files import Checksum, checksum, copy_with_checksum, finish, sync
+from bagmill.store.probes import Probes
+from bagmill.store.records import Capture, CaptureFile
+
+
+class ChangedError(OSError):
+    """A file is not what its hash or its listing said."""
+
+
+@dataclass(frozen=True)
+class CopyResult:
+    sha256: str
+    files: tuple[CaptureFile, ...]
+    copy: Path | None = None  # a folder in the scratch space
+    start_ns: int | None = None
+    closed: bool = False
+    beginning: PrefixDigest | None = None
+    arrays: dict[str, Any] | None = None
+    probes: Probes | None = None  # of an episode that is left in place
+
+
+def take(found: SourceEntry, scratch: Path | None, lookalikes: frozenset[str]) -> CopyResult | None:
+    """Copy into `scratch` if one is given, unless it has one of these hashes. None means that it is still changing."""
+    files = None
+    if lookalikes or scratch is None:
+        files = tuple(CaptureFile(path.name, *checksum(path)) for path in found.files)
+        if _hash_of(files) in lookalikes:
+            return CopyResult(_hash_of(files), files) if found.is_unchanged() else None
+    paths, copy = found.files, None
+    if scratch:
+        copy = scratch / uuid.uuid4().hex
+        copy.mkdir()
+        files = tuple(CaptureFile(path.name, *copy_with_checksum(path, copy / path.name)) for path in paths)
+        paths = [copy / file.name for file in files]
+        for path in paths:
+            finish(path)
+        sync(copy)
+    assert files is not None
+    taken = _described(files, paths, copy)
+    return taken if found.is_unchanged() else None
+
+
+def take_remote(found: SourceEntry, scratch: Path, archived: dict[str, tuple[Path, Checksum]]) -> CopyResult:
+    """What is `archived` already, by name, such as the earlier splits of a recording that grew, is not fetched."""
+    copy, files = scratch / uuid.uuid4().hex, []
+    copy.mkdir()
+    try:
+        for file in found.remote_files:
+            target, (ours, expected) = copy / file.name, archived.get(file.name, (None, None))
+            if not (ours and ours.exists() and (got := copy_with_checksum(ours, target)) == expected):
+                got = Checksum(*replace(file, scratch=scratch).download(target))
+            finish(target)
+            files.append(CaptureFile(file.name, *got))
+    except OSError:
+        shutil.rmtree(copy)
+        raise
+    sync(copy)
+    paths = [copy / file.name for file in files]
+    return known_by_rows(_described(tuple(files), paths, copy), found, paths)
+
+
+def hash_remote(found: SourceEntry, scratch: Path) -> CopyResult:
+    """It is left in the run's cache, where its conversion may still find it."""
+    with fetched(found.remote_files, scratch) as (paths, checksums):
+        files = tuple(CaptureFile(path.name, *each) for path, each in zip(paths, checksums, strict=True))
+        return known_by_rows(_described(files, paths, None), found, paths)
+
+
+def known_by_rows(taken: CopyResult, found: SourceEntry, paths: Sequence[Path]) -> CopyResult:
+    """A file that is an episode by itself has no messages to begin with, so its kin are found by its numbers."""
+    if not holds_arrays(paths):
+        return taken
+    taken = replace(taken, beginning=None, probes=None if taken.copy else probes_to_keep(paths))
+    return with_identity(taken, found, found.name, identity_of(paths, pictures=False))
+
+
+def probes_to_keep(paths: Sequence[Path]) -> Probes | None:
+    """Some kilobytes."""
+    series = read_series(paths)
+    return (probes_of(series, most_series=12, most_values=40), list(series)) if series else None
+
+
+def with_identity(taken: CopyResult, found: SourceEntry, set_name: str, identity: Identity | None) -> CopyResult:
+    arrays = (taken.arrays or {}) | {"set": set_name, "numbers": None, "cameras": 0}
+    if identity is None:
+        return replace(taken, start_ns=None, arrays=arrays)
+    arrays |= {
+        "numbers": identity.numbers,
+        "cameras": identity.cameras,
+        "date": [identity.start_ns, identity.recorded_at],
+    }
+    if is_date(identity.start_ns):
+        return replace(taken, start_ns=identity.start_ns, arrays=arrays)
+    # The file's time only stands in for a date in the catalog. It chooses no profile or calibration.
+    stat = found.files[0].stat()
+    return replace(
+        taken, start_ns=stat.st_mtime_ns if stat.st_mtime <= stat.st_ctime else stat.st_ctime_ns, arrays=arrays
+    )
+
+
+def with_splits(taken: CopyResult, others: dict[CaptureFile, str]) -> CopyResult:
+    """Add splits from the archive that the source no longer has, by linking them into the copy."""
+    assert taken.copy is not None
+    names = {file.name for file in taken.files}
+    added = {file.name: file for file in others if file.name not in names}
+    for file in added.values():
+        (taken.copy / file.name).hardlink_to(others[file])
+    sync(taken.copy)
+    files = sorted(
+        [*taken.files, *added.values()], key=lambda file: (file.name == METADATA_FILE, natural_order(file.name))
+    )
+    return _described(tuple(files), [taken.copy / file.name for file in files], taken.copy)
+
+
+def _described(files: tuple[CaptureFile, ...], paths: Sequence[Path], copy: Path | None) -> CopyResult:
+    with Recording(paths) as recording:
+        closed = recording.was_closed()
+    return CopyResult(
+        _hash_of(files), files, copy, first_log_time(paths), closed, None if closed else prefix_digest_of(paths)
+    )
+
+
+def _hash_of(files: Sequence[CaptureFile]) -> str:
+    """Names are left out, so that a renamed capture is the same one."""
+    return files[0].sha256 if len(files) == 1 else hashlib.sha256("".join(f.sha256 for f in files).encode()).hexdigest()
+
+
+def shared_checksum(path: Path) -> Checksum:
+    """A file that holds many episodes is linked into each one's folder, and need be hashed only once."""
+    if not (known := _hashed(state_of(path.stat()))):
+        known.append(checksum(path))
+    return known[0]
+
+
+@lru_cache(maxsize=256)
+def _hashed(_state: tuple[int, ...]) -> list[Checksum]:
+    return []
+
+
+def check_files(capture: Capture, paths: Sequence[Path]) -> None:
+    for file, path in zip(capture.files, paths, strict=True):
+        if (shared_checksum(path) if capture.arrays else checksum(path)) != (file.size, file.sha256):
+            raise ChangedError(f"{path} no longer matches its recorded hash. Restore it, or `bagmill forget` it.")

@@ -1,0 +1,109 @@
+"""Finds the earlier forms of an episode that was never a bag: before its videos or its end came, or a correction."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from bagmill.ingest.capture_index import CaptureIndex
+from bagmill.readers.datasets.episode_ref import EXCERPT_FILE, TABLE_SUFFIXES
+from bagmill.readers.datasets.takes import is_same_take, probes_of, read_series
+from bagmill.readers.messages.prefix_digest import begins_with_bytes
+from bagmill.readers.names import stem
+from bagmill.store.probes import Probes, read_probes
+from bagmill.store.records import Capture
+
+_MOST_COMPARED = 10  # of those that had its name, the latest
+
+
+class CorrectionMatcher:
+    def __init__(self, index: CaptureIndex) -> None:
+        self._index, self._later = index, index.records.successors()
+        self._by_mark: dict[str, list[Capture]] = defaultdict(list)
+        for capture in index.records.captures.values():
+            self._grouped(capture)
+
+    def add(self, capture: Capture) -> None:
+        self._later |= dict.fromkeys(capture.supersedes, capture.id)
+        self._later |= {capture.id: capture.part_of} if capture.part_of else {}
+        self._grouped(capture)
+
+    def _grouped(self, capture: Capture) -> None:
+        for mark in {stem(capture.name), capture.arrays["numbers"]} - {None} if capture.arrays else ():
+            self._by_mark[mark].append(capture)
+
+    def placed(self, new: Capture, paths: Sequence[Path]) -> Capture:
+        assert new.arrays
+        robots, marks = (
+            self._index.project.settings.robots,
+            (stem(new.name), stem(new.arrays["set"]), new.arrays["numbers"]),
+        )
+        found = {each.id: each for mark in marks for each in self._by_mark.get(mark, ())}.values()
+        kin = [old for old in found if old.robot == new.robot or old.robot not in robots]
+        earlier = [old for old in kin if old.id not in self._later and self._is_earlier(old, new, paths)]
+        held = [old for old in earlier if old.arrays and old.arrays["numbers"]]
+        if held:
+            first = min(held, key=lambda old: old.name != new.name)
+            if first.arrays and first.arrays["cameras"] > new.arrays["cameras"]:
+                return replace(new, part_of=first.id)  # its videos were taken away
+        elif corrected := self._corrected(kin, new, paths):
+            first = corrected
+            if not new.closed and self._is_cut_from(new, first):
+                return replace(new, part_of=first.id)
+        else:
+            return replace(new, supersedes=tuple(each.id for each in earlier))
+        # If that one was put back, the newest form is another, which goes too.
+        gone = {each.id for each in earlier if each not in held} | {first.id, *(first.put_back or ())[:1]}
+        return replace(
+            new, supersedes=tuple(sorted(gone)), origin=first.first_id, arrival=first.arrival, start_ns=first.start_ns
+        )
+
+    def _is_earlier(self, old: Capture, new: Capture, paths: Sequence[Path]) -> bool:
+        assert old.arrays
+        assert new.arrays
+        if old.arrays["numbers"] is None:
+            return old.name in (new.name, new.arrays["set"])
+        if old.arrays["numbers"] == new.arrays["numbers"]:
+            # Under another number in its set, it has moved, unless the first is still there too.
+            has_moved = old.arrays["set"] == new.arrays["set"] and old.id not in self._index.in_sources
+            return old.name == new.name or has_moved
+        return bool(new.arrays["numbers"]) and old.name == new.name and _has_grown(old, new, paths)
+
+    def _corrected(self, kin: list[Capture], new: Capture, paths: Sequence[Path]) -> Capture | None:
+        """The current form of the take that had this name, if the new one is that take."""
+        namesakes = [old for old in kin if old.arrays and old.arrays["numbers"] and stem(old.name) == stem(new.name)]
+        if not namesakes or not (new.arrays and new.arrays["numbers"]) or not (series := read_series(paths)):
+            return None
+        for old in sorted(namesakes, key=lambda each: each.archived_at, reverse=True)[:_MOST_COMPARED]:
+            if (probes := self._probes(old)) and is_same_take(*probes, series):
+                return self._current(old)
+        return None
+
+    def _current(self, capture: Capture) -> Capture | None:
+        capture_id = capture.id
+        while capture_id in self._later:
+            capture_id = self._later[capture_id]
+        return self._index.records.captures.get(capture_id)
+
+    def _archived(self, capture: Capture) -> list[Path]:
+        folder = self._index.store.raw / self._index.archive_folder(capture)
+        return [folder / file.name for file in capture.files] if folder.is_dir() else []
+
+    def _probes(self, capture: Capture) -> Probes | None:
+        if (paths := self._archived(capture)) and (series := read_series(paths)):
+            return probes_of(series), list(series)
+        return read_probes(self._index.store, capture.id)
+
+    def _is_cut_from(self, part: Capture, whole: Capture) -> bool:
+        """As when copying it again broke off."""
+        return bool(paths := self._archived(whole)) and _has_grown(part, whole, paths)
+
+
+def _has_grown(old: Capture, new: Capture, paths: Sequence[Path]) -> bool:
+    """Whether tables have only gained rows or files."""
+    now = {file.name: (file, path) for file, path in zip(new.files, paths, strict=True)}
+    return any(file.name.lower().endswith(TABLE_SUFFIXES) for file in old.files) and all(
+        file.name in now and (now[file.name][0] == file or begins_with_bytes(now[file.name][1], file.size, file.sha256))
+        for file in old.files
+        if file.name != EXCERPT_FILE
+    )

@@ -1,0 +1,184 @@
+"""When each capture was recorded, which chooses its profile and calibration.
+
+A log time of 1970 and a file's modification time are no dates. Neither are the times of a clock that jumped from one
+profile or calibration to another. The label `recorded_at` then gives one.
+"""
+
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+from bagmill.errors import LabelError
+from bagmill.ingest.labels.given import GivenLabels
+from bagmill.ingest.labels.precedence import overlaid, settled_labels, with_entries
+from bagmill.ingest.recorded_dates import JUMP_NS, Jump, OwnDate, read_jumps, read_own_date
+from bagmill.model.dates import ANY_TIME, is_date, period_of
+from bagmill.model.labels import RECORDED_AT
+from bagmill.model.units import to_datetime
+from bagmill.project.load import Project
+from bagmill.store.files import DamagedRecordError, read_sealed, sealed, write_if_changed
+from bagmill.store.records import Capture
+from bagmill.store.store import Store
+
+_JUMPS = "jumps of "  # before a capture's ID, among what was read
+
+
+class Dating:
+    def __init__(
+        self, project: Project, store: Store, given: GivenLabels, locate: Callable[[Capture], tuple[str, ...]]
+    ) -> None:
+        self._project, self._given, self._locate = project, given, locate
+        self._path = Path(store.derived.root, "dates.json")
+        self._matters = cache(lambda robot: bool(project.change_between(robot, *ANY_TIME)))
+        self._starts_ns = cache(project.starts_ns)
+        self._supposed: dict[str, list[Jump]] = {}  # of captures that could not be opened
+        self._is_unsaved = False
+
+    def choosing_ns(self, capture: Capture) -> int | str:
+        """A time at which its profile and calibration hold, or the reason why none is known."""
+        if not self._matters(capture.robot):
+            return ANY_TIME.first_ns
+        if capture.start_ns is None:
+            return ANY_TIME.last_ns  # nothing in it can be read, and trying will say why
+        if self.is_unread(capture):
+            self.note(capture, read_own_date(self._locate(capture)))
+        if self.is_disputed(capture):
+            self.note_jumps(capture, read_jumps(self._locate(capture)))
+        if own_ns := self.own_ns(capture):
+            return own_ns
+        label = self._label(capture)
+        try:
+            period = ANY_TIME if label is None else period_of(label)
+        except LabelError as error:
+            return f"{self._why_undated(capture)}, and its label {error}"
+        if not (change := self._project.change_between(capture.robot, *period)):
+            return period.first_ns
+        if label is not None:
+            return f"its label {RECORDED_AT} gives only the day, and {change}. Add the time of day to the label."
+        change = self._project.change_between(capture.robot, *(self.jump(capture) or period))
+        return (
+            f"{self._why_undated(capture)}, and {change}. Say when it was recorded with the label {RECORDED_AT}: in a "
+            f"label file, in the robot's `labels`, or with `bagmill label {capture.id} {RECORDED_AT}=YYYY-MM-DD`."
+        )
+
+    def _why_undated(self, capture: Capture) -> str:
+        if jump := self.jump(capture):
+            earlier, later = (f"{to_datetime(time_ns):%Y-%m-%d %H:%M}" for time_ns in jump)
+            return f"its clock jumps between {earlier} and {later} UTC"
+        return "its files give no date" if capture.arrays else "its log times are no dates, since its clock was not set"
+
+    def jump(self, capture: Capture) -> Jump | None:
+        """One that is known, and crosses to another profile or calibration."""
+        jumps = self._read.get(_JUMPS + capture.id) or self._supposed.get(capture.id)
+        if not jumps or capture.robot not in self._project.settings.robots:
+            return None
+        return next((jump for jump in jumps if self._project.change_between(capture.robot, *jump)), None)
+
+    def finds_jump(self, capture: Capture, ends_ns: Sequence[int]) -> bool:
+        """Whether the ends of a piece reveal one. A capture that just runs on past a `from` has none."""
+        if not self._may_have_jumped(capture, ends_ns):
+            return False
+        if (jumps := read_jumps(self._locate(capture))) is None:
+            dates_ns = [time_ns for time_ns in (*ends_ns, self._first_ns(capture) or 0) if is_date(time_ns)]
+            self._supposed[capture.id] = [(min(dates_ns), max(dates_ns))]
+        self.note_jumps(capture, jumps)
+        return bool(self.jump(capture))
+
+    def is_disputed(self, capture: Capture) -> bool:
+        """Whether its label would choose otherwise than its first message, and it is unknown whether that may."""
+        robot = self._project.settings.robots.get(capture.robot)
+        if (
+            not robot
+            or not self._matters(capture.robot)
+            or not (RECORDED_AT in robot.labels or self._given.dates(capture.id))
+        ):
+            return False
+        with suppress(LabelError):
+            label = self.own_ns(capture) and self._label(capture)
+            return bool(label) and self._may_have_jumped(capture, period_of(label))
+        return False
+
+    def _may_have_jumped(self, capture: Capture, times_ns: Sequence[int]) -> bool:
+        """To any of these times. This is asked of every episode in every run, so most get a quick answer."""
+        starts_ns, first_ns = self._starts_ns(capture.robot), capture.start_ns or 0
+        period = bisect_right(starts_ns, first_ns)
+        for time_ns in times_ns:
+            if abs(time_ns - first_ns) > JUMP_NS and bisect_right(starts_ns, time_ns) != period and is_date(time_ns):
+                return _JUMPS + capture.id not in self._read and self.own_ns(capture) is not None
+        return False
+
+    def date_ns(self, capture: Capture) -> int:
+        """For a calibration that is to begin with it: its date, or else a time before any that it may have."""
+        if capture.arrays and not self._own(capture):
+            self.note(capture, read_own_date(self._locate(capture)) or OwnDate())
+        return self.recorded_ns(capture) or ANY_TIME.first_ns
+
+    def recorded_ns(self, capture: Capture) -> int | None:
+        """Its date, as far as that is known without opening it."""
+        if own_ns := self.own_ns(capture):
+            return own_ns
+        if (label := self._label(capture)) is not None:
+            with suppress(LabelError):
+                return period_of(label).first_ns
+        # A record of release 0.1.0 does not say whether its time is that of the rows or of the file.
+        return capture.start_ns if capture.arrays and not self._own(capture) else None
+
+    def own_ns(self, capture: Capture) -> int | None:
+        """The date that its messages or rows give."""
+        time_ns = self._first_ns(capture)
+        return time_ns if is_date(time_ns) and not self.jump(capture) else None
+
+    def _first_ns(self, capture: Capture) -> int | None:
+        return (self._own(capture) or OwnDate()).rows_ns if capture.arrays else capture.start_ns
+
+    def is_unread(self, capture: Capture) -> bool:
+        """Whether it must be opened for what its record lacks: a bag's metadata, or in 0.1.0 the time of any rows."""
+        if capture.start_ns is None or (not capture.arrays and is_date(capture.start_ns)):
+            return False
+        return (
+            capture.robot in self._project.settings.robots and self._matters(capture.robot) and not self._own(capture)
+        )
+
+    def note(self, capture: Capture, found: OwnDate | None) -> None:
+        if found:
+            self._read[capture.id], self._is_unsaved = list(found), True
+
+    def note_jumps(self, capture: Capture, jumps: list[Jump] | None) -> None:
+        if jumps is not None:
+            self._read[_JUMPS + capture.id], self._is_unsaved = jumps, True
+
+    def save(self) -> None:
+        if self._is_unsaved:
+            write_if_changed(self._path, sealed(dict(sorted(self._read.items()))))
+            self._is_unsaved = False
+
+    def discard(self) -> None:
+        """Those captures are then only opened again."""
+        self._path.unlink(missing_ok=True)
+
+    @cached_property
+    def _read(self) -> dict[str, list[Any]]:
+        try:
+            return dict(read_sealed(self._path))
+        except (FileNotFoundError, DamagedRecordError):
+            return {}
+
+    def _own(self, capture: Capture) -> OwnDate | None:
+        found = (capture.arrays or {}).get("date") or self._read.get(capture.id)
+        return OwnDate(*found) if found else None
+
+    def _label(self, capture: Capture) -> Any:
+        robot = self._project.settings.robots.get(capture.robot)
+        # The date in a recording's metadata is by the clock that dated its first message.
+        own = None if is_date(self._first_ns(capture)) else self._own(capture)
+        sidecar = self._given.sidecar(capture.id)
+        weaker = overlaid(
+            robot.labels if robot else {},
+            settled_labels({RECORDED_AT: own.label})[0] if own and own.label else {},
+            settled_labels(sidecar.labels)[0] if sidecar else {},
+        )
+        entries, filed_at = self._given.entries(capture.id), self._given.filed_at(capture.id)
+        return with_entries(weaker, entries, None, holds_end=True, filed_at=filed_at).get(RECORDED_AT)

@@ -1,0 +1,1 @@
+"""Label files and labels: which capture they are for, and which of them wins."""

@@ -1,0 +1,103 @@
+"""What label files and `bagmill label` have said of each capture, in any of its forms."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
+from heapq import merge
+from itertools import chain
+
+from bagmill.ingest.labels.parsing import emptied, shown_problem
+from bagmill.ingest.labels.precedence import settled_labels
+from bagmill.model.labels import RECORDED_AT, label_name
+from bagmill.project.named_files import is_blank
+from bagmill.readers.datasets.episode_ref import HDF5_SUFFIXES
+from bagmill.store.records import Capture, LabelEntry, Records, Sidecar
+
+
+class GivenLabels:
+    """By the ID of a current capture."""
+
+    def __init__(self, records: Records, successors: dict[str, str]) -> None:
+        self._records, self._successors = records, successors
+        self._entries: dict[str, list[LabelEntry]] = defaultdict(list)
+        for entry in records.labels:
+            self._entries[successors.get(entry.capture_id, entry.capture_id)].append(entry)
+        self._earlier_forms: dict[str, list[str]] = defaultdict(list)
+        for earlier, current in successors.items():
+            self._earlier_forms[current].append(earlier)
+
+    def entries(self, capture_id: str) -> list[LabelEntry]:
+        """Oldest first."""
+        return self._entries.get(capture_id, [])
+
+    def dates(self, capture_id: str) -> bool:
+        """Whether it was ever given a `recorded_at`."""
+        return capture_id in self._dated
+
+    @cached_property
+    def _dated(self) -> set[str]:
+        given: Iterable[LabelEntry | Sidecar] = chain(self._records.labels, *self._records.sidecars.values())
+        ids = (record.capture_id for record in given if RECORDED_AT in map(label_name, record.labels))
+        return {self._successors.get(capture_id, capture_id) for capture_id in ids}
+
+    def history(self, capture_id: str) -> list[Sidecar]:
+        """Of its label files, oldest first."""
+        history = self._records.sidecars.get(capture_id, [])
+        for form in self._earlier_forms.get(capture_id, ()):
+            history = list(merge(self._records.sidecars.get(form, ()), history, key=lambda each: each.at))
+        return [_checked(each) for each in history]
+
+    def sidecar(self, capture_id: str) -> Sidecar | None:
+        """The latest. A broken one gives way to the last sound one, once a person has said what it may have said."""
+        history = self.history(capture_id) if self._records.sidecars else []
+        if history and history[-1].problem:
+            since = (each for each in self.entries(capture_id) if each.at >= history[-1].at)
+            if {name for each in since for name in settled_labels(each.labels)[0]} >= {*_verdicts(history[-1])}:
+                history = [each for each in history if not each.problem]
+        return history[-1] if history else None
+
+    def problem(self, capture_id: str) -> str | None:
+        if not (sidecar := self.sidecar(capture_id)) or not sidecar.problem:
+            return None
+        names = " and ".join(f"`{name}`" for name in _verdicts(sidecar))
+        return (
+            f"its label file cannot be used: {shown_problem(sidecar.problem)} "
+            f"Mend or remove it, or set {names} with `bagmill label`."
+        )
+
+    def filed_at(self, capture_id: str) -> dict[str, str]:
+        """Since when its label file has given each label the value that it now has. Only a cleared label asks."""
+        found: dict[str, tuple[object, str]] = {}
+        if any(None in each.labels.values() for each in self.entries(capture_id)):
+            for sidecar in (each for each in self.history(capture_id) if not each.problem):
+                found = {
+                    name: found[name] if name in found and found[name][0] == value else (value, sidecar.at)
+                    for name, value in settled_labels(sidecar.labels)[0].items()
+                }
+        return {name: at for name, (_, at) in found.items()}
+
+    def shares_label_file(self, capture: Capture) -> bool:
+        """Whether it is one of several episodes in an HDF5 file."""
+        name = capture.arrays["set"] if capture.arrays else ""
+        return name != capture.name and name.lower().endswith(HDF5_SUFFIXES) and self._sizes[capture.robot, name] > 1
+
+    @cached_property
+    def _sizes(self) -> Counter[tuple[str, str]]:
+        current = (each for each in self._records.captures.values() if each.id not in self._successors)
+        return Counter((each.robot, each.arrays["set"]) for each in current if each.arrays)
+
+
+def _checked(sidecar: Sidecar) -> Sidecar:
+    """Release 0.1.0 recorded an empty YAML file as a sound one."""
+    if sidecar.labels or sidecar.problem:
+        return sidecar
+    blank = next((name for name, text in sidecar.files.items() if is_blank(text.encode("latin-1"))), None)
+    return replace(sidecar, problem=emptied(blank)) if blank else sidecar
+
+
+def _verdicts(broken: Sidecar) -> list[str]:
+    """Those that it may have been meant to give."""
+    text = " ".join([broken.problem or "", *broken.files.values()]).replace("\0", "").lower()
+    return [name for name in ("success", "exclude") if re.search(rf"{name}[\"']? *(:| is )", text)] or ["success"]

@@ -1,0 +1,86 @@
+"""Which capture each label file of a source is for."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from typing import NamedTuple
+
+from bagmill.readers.datasets.episode_ref import HDF5_SUFFIXES
+from bagmill.readers.discovery.folders import SourceEntry
+from bagmill.readers.names import folded, stem
+from bagmill.store.records import Capture
+
+_STRAY = "no capture has its name, so it labels nothing. A label file for a.mcap is called a.json or a.yaml"
+_OF_A_FOLDER = (
+    "it is named for a set or folder, so it labels nothing. Label all in that with `bagmill label --where "
+    "\"capture_name LIKE '{folder}/%'\" NAME=VALUE`, or one episode with a file such as {example}.json"
+)
+
+
+@dataclass
+class LabelFiles:
+    of_present: dict[str, list[SourceEntry]] = field(default_factory=dict)  # by the name of what the source has
+    of_wiped: dict[str, tuple[str, list[SourceEntry]]] = field(default_factory=dict)  # by stem, with the capture's ID
+    strays: dict[str, str] = field(default_factory=dict)  # by name, why it is for no capture
+
+
+class _Claim(NamedTuple):
+    stem: str  # that the file would have, were it spelt like the capture
+    name: str
+    wiped: Capture | None = None
+
+
+def match_label_files(
+    files: list[SourceEntry], present: Iterable[SourceEntry], recorded: Iterable[Capture]
+) -> LabelFiles:
+    """A label file may come after its capture was wiped from the robot, so the `recorded` ones count too."""
+    matches = LabelFiles()
+    if not files:
+        return matches
+    claims: dict[str, list[_Claim]] = {folded(each.stem): [] for each in files}
+    names = set()
+    for found in present:
+        names.add(found.name)
+        for own in found.stems:
+            if (others := claims.get(folded(own))) is not None:
+                others.append(_Claim(own, found.name))
+    for capture in sorted((each for each in recorded if each.name not in names), key=_age):
+        for own in _stems(capture):
+            if (others := claims.get(folded(own))) is not None:
+                others.append(_Claim(own, capture.name, capture))
+    of_present, of_wiped = defaultdict(list), dict[str, tuple[str, list[SourceEntry]]]()
+    in_folders = cache(lambda: {name.rpartition("/")[0]: name for name in sorted(names, reverse=True)})
+    for file in files:
+        best = _best(file.stem, claims[folded(file.stem)])
+        if not best and (inside := in_folders().get(file.stem)):
+            matches.strays[file.name] = _OF_A_FOLDER.format(folder=file.stem, example=stem(inside))
+            continue
+        if len({each.stem for each in best}) != 1:
+            choices = " or ".join(sorted({each.name for each in best})[:3])
+            matches.strays[file.name] = f"it could be for {choices}. Spell its name as one of them" if best else _STRAY
+            continue
+        for name in dict.fromkeys(each.name for each in best if not each.wiped):
+            of_present[name].append(file)
+        # Of those that had one name, the last.
+        for own, capture in {stem(each.name): each.wiped for each in best if each.wiped}.items():
+            of_wiped.setdefault(own, (capture.id, []))[1].append(file)
+    return LabelFiles(dict(of_present), of_wiped, matches.strays)
+
+
+def _best(spelt: str, claims: list[_Claim]) -> list[_Claim]:
+    """The same spelling goes before another letter case, and then what the source has before what it had."""
+    claims = [each for each in claims if each.stem == spelt] or claims
+    return [each for each in claims if not each.wiped] or claims
+
+
+def _age(capture: Capture) -> tuple[str, int]:
+    return capture.archived_at, capture.arrival
+
+
+def _stems(capture: Capture) -> Iterator[str]:
+    yield from (stem(capture.name), capture.name)
+    file = capture.arrays["set"] if capture.arrays else ""
+    # The JSON file of ManiSkill's episodes is no label file.
+    if file.lower().endswith(HDF5_SUFFIXES) and not capture.name.rpartition("/")[2].startswith("traj_"):
+        yield from (stem(file), file)

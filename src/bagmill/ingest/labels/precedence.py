@@ -1,0 +1,95 @@
+"""Which labels a piece has, from all the places that can give them."""
+
+from collections.abc import Mapping, Sequence
+
+from bagmill.errors import LabelError
+from bagmill.ingest.labels.misspellings import meant_labels
+from bagmill.model.credentials import WITHHELD, without_credentials
+from bagmill.model.labels import RECORDED_AT, Labels, clean_labels, label_name
+from bagmill.model.units import SECOND
+from bagmill.store.records import LabelEntry
+
+Span = tuple[int, int]
+
+_SLACK_NS = SECOND // 4  # a new rate or latency moves a piece's ends a little
+# What a word that is neither true nor false counts as. Neither can put a wrong episode into a dataset.
+_IF_UNCLEAR = {"success": None, "exclude": True}
+
+
+def settled_labels(found: Labels, *, typed: bool = True, by_hand: bool = False) -> tuple[Labels, list[str]]:
+    """For labels that can no longer be edited, in a capture or a record. Also the names of the credentials left out."""
+    labels = _cleaned(found, typed=typed)
+    if meant := meant_labels(labels):
+        labels |= _cleaned(meant, typed=True)
+    return without_credentials(labels, by_hand=by_hand)
+
+
+def _cleaned(found: Labels, *, typed: bool) -> Labels:
+    try:
+        labels = clean_labels(found, typed=typed)
+    except LabelError:
+        unclear = {key: value for key, value in found.items() if not _is_clear(key, value)}
+        labels = clean_labels({key: value for key, value in found.items() if key not in unclear}, typed=typed)
+        for key, value in unclear.items():
+            name = label_name(key)
+            labels |= {name: _IF_UNCLEAR[name]} | clean_labels({f"{name}_as_recorded": value})
+    return labels
+
+
+def entry_labels(entry: LabelEntry) -> tuple[Labels, list[str]]:
+    return settled_labels(entry.labels, by_hand=True)
+
+
+def shown_labels(stored: Labels) -> Labels:
+    """For a message about a record or an older version, which may hold credentials."""
+    labels, credentials = settled_labels(stored, by_hand=True)
+    return labels | dict.fromkeys(credentials, WITHHELD)
+
+
+def _is_clear(key: str, value: object) -> bool:
+    try:
+        clean_labels({key: value})
+    except LabelError:
+        return False
+    return True
+
+
+def overlaid(weakest: Labels, *stronger: Labels) -> Labels:
+    """An instruction that only repeats the task, as a set's does, follows a new task."""
+    labels = weakest
+    for layer in stronger:
+        repeats_task = labels.get("instruction") is not None and labels["instruction"] == labels.get("task")
+        labels = labels | ({"instruction": layer["task"]} if repeats_task and "task" in layer else {}) | layer
+    return labels
+
+
+def with_entries(
+    labels: Labels,
+    entries: Sequence[LabelEntry],
+    span: Span | None,
+    *,
+    holds_end: bool,
+    filed_at: Mapping[str, str] | None = None,
+) -> Labels:
+    """The entries, oldest first, are stronger. With no `span`, the piece is the whole capture.
+
+    `filed_at` tells when a label file gave each label. A label that was cleared before then has its value again.
+    """
+    weaker, filed_at = labels, filed_at or {}
+    for entry in entries:
+        applies, has_end = True, holds_end
+        if entry.span_ns and span:
+            applies = _mostly_overlap(entry.span_ns, span)
+            has_end = holds_end or entry.span_ns[1] <= span[1] + _SLACK_NS
+        given = {
+            name: weaker.get(name) if value is None and filed_at.get(name, "") > entry.at else value
+            for name, value in entry_labels(entry)[0].items()
+            if (applies or name == RECORDED_AT) and (has_end or name != "success")
+        }
+        labels = overlaid(labels, given)
+    return labels
+
+
+def _mostly_overlap(one: Span, other: Span) -> bool:
+    shared = min(one[1], other[1]) - max(one[0], other[0])
+    return shared >= 0 and 2 * shared >= min(one[1] - one[0], other[1] - other[0])

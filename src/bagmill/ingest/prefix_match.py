@@ -1,0 +1,86 @@
+"""Finds whether a new capture holds one that is known, or is held by one."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from bagmill.readers.messages.containers.rosbag2 import METADATA_FILE
+from bagmill.readers.messages.prefix_digest import PrefixDigest, begins_with, begins_with_bytes
+from bagmill.readers.names import SUFFIXES, part_stems, stem
+from bagmill.remote.cache import as_paths
+from bagmill.store.records import Capture
+
+
+class PrefixMatcher:
+    def __init__(self, captures: Iterable[Capture], locate: Callable[[Capture], Sequence[str]]) -> None:
+        self._locate = locate
+        self._by_mark: dict[object, list[Capture]] = defaultdict(list)
+        for capture in captures:
+            self.add(capture)
+
+    def add(self, capture: Capture) -> None:
+        for mark in _marks(capture):
+            self._by_mark[mark].append(capture)
+
+    def relatives(self, new: Capture, paths: Sequence[Path]) -> tuple[list[Capture], Capture | None]:
+        """The known captures that the new one holds, as its beginning or among its parts, and one that holds it."""
+        candidates = {each.id: each for mark in _wanted_marks(new) for each in self._by_mark.get(mark, ())}.values()
+        shorter = [old for old in candidates if _is_beginning(old, new, paths)]
+        others = (old for old in candidates if old not in shorter)
+        longer = next((old for old in others if _is_beginning(new, old, as_paths(self._locate(old)))), None)
+        return shorter, longer
+
+    def overlapping(self, new: Capture) -> list[Capture]:
+        """Those that share some splits with it, though each has splits that the other lacks."""
+        sharing = {each.id: each for part in _parts(new) for each in self._by_mark.get(part, ())}.values()
+        return [old for old in sharing if not (_parts(old) <= _parts(new) or _parts(new) <= _parts(old))]
+
+
+def _marks(capture: Capture) -> list[object]:
+    """What relatives have in common: a file, or else a robot and a first log time or a name."""
+    return [
+        *_parts(capture),
+        *((capture.robot, mark, capture.closed) for mark in _signs(capture)),
+    ]
+
+
+def _wanted_marks(capture: Capture) -> list[object]:
+    # Two recordings that were both closed are two recordings, however alike they begin.
+    states = (False,) if capture.closed else (False, True)
+    return [
+        *_parts(capture),
+        *((capture.robot, mark, closed) for mark in _signs(capture) for closed in states),
+    ]
+
+
+def _signs(capture: Capture) -> set[str | int | None]:
+    return {capture.start_ns, stem(capture.name), *_part_stems(capture)} - {None}
+
+
+def _part_stems(capture: Capture) -> list[str]:
+    return part_stems(capture.name, (file.name for file in capture.files))
+
+
+def _parts(capture: Capture) -> set[str]:
+    return {file.sha256 for file in capture.files if file.name != METADATA_FILE and capture.start_ns is not None}
+
+
+def _is_beginning(part: Capture, whole: Capture, paths: Sequence[Path]) -> bool:
+    if _parts(part) and _parts(part) <= _parts(whole):
+        return len(part.files) <= len(whole.files)
+    if part.closed or not paths:
+        return False
+    stems, first_stem = _part_stems(whole), next(iter(_part_stems(part)), None)
+    if part.beginning:
+        if part.start_ns == whole.start_ns:
+            return begins_with(paths, PrefixDigest(**part.beginning))
+        if first_stem not in stems[1:]:
+            return False
+        # It was salvaged before the earlier splits came, so it begins where its namesake does.
+        starts = [number for number, file in enumerate(whole.files) if file.name.lower().endswith(SUFFIXES)]
+        return begins_with(paths[starts[stems.index(first_stem)] :], PrefixDigest(**part.beginning))
+    # With no message to go by, any file of its kind could continue it, so only one of the same name counts.
+    first = part.files[0]
+    return (stem(part.name) == stem(whole.name) or first_stem in stems) and (
+        whole.start_ns is not None or begins_with_bytes(paths[0], first.size, first.sha256)
+    )

@@ -1,0 +1,60 @@
+"""Reads what a capture itself says of when it was recorded."""
+
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from bagmill.errors import CaptureError
+from bagmill.model.dates import is_date
+from bagmill.model.labels import date_among
+from bagmill.model.units import SECOND
+from bagmill.readers.datasets.episode_ref import InPlace, holds_arrays
+from bagmill.readers.datasets.identity import identity_of
+from bagmill.readers.messages.recording import Recording
+from bagmill.remote.cache import as_paths
+
+JUMP_NS = 60 * SECOND
+
+Jump = tuple[int, int]  # the dates on either side of a hole in its log times, the earlier first
+
+
+class OwnDate(NamedTuple):
+    rows_ns: int | None = None  # the time of its first row, if it is no bag
+    label: Any = None  # `recorded_at` in its metadata
+
+
+def readable(files: tuple[str, ...]) -> list[Path]:
+    """Where they lie, with nothing fetched beforehand."""
+    return files.files if isinstance(files, InPlace) else as_paths(files)
+
+
+def read_own_date(files: tuple[str, ...]) -> OwnDate | None:
+    """None if it cannot be read now."""
+    paths = readable(files)
+    try:
+        if holds_arrays(paths):
+            identity = identity_of(paths, pictures=False)
+            return identity and OwnDate(identity.start_ns, identity.recorded_at)
+        with Recording(paths) as recording:
+            for _ in recording.batches(lambda _: False):
+                pass  # metadata may come last
+        return OwnDate(label=date_among(recording.metadata)) if paths else None
+    except CaptureError:
+        return OwnDate()
+    except OSError:
+        return None
+
+
+def read_jumps(files: tuple[str, ...]) -> list[Jump] | None:
+    """None if it cannot be read now. A pause of the recorder looks the same."""
+    if not (paths := readable(files)):
+        return None
+    try:
+        with Recording(paths) as recording:
+            messages = recording.messages(lambda channel: not channel.type.endswith("pictures"))
+            times_ns = sorted({message.log_ns // SECOND * SECOND for message in messages})
+    except CaptureError:
+        return []
+    except OSError:
+        return None
+    return [(earlier, later) for earlier, later in pairwise(filter(is_date, times_ns)) if later - earlier > JUMP_NS]

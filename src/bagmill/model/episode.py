@@ -1,0 +1,127 @@
+"""The episode model that stands between all readers and all formats."""
+
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Times = NDArray[np.int64]
+
+# What ManiSkill lists for an episode, to reset its simulator by.
+RESET_KEYS = ("episode_seed", "reset_kwargs", "control_mode")
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One source's values at a step."""
+
+    signal: str  # such as "state.arm", "observations.eef_pose" or "signals.reward"
+    dtype: str
+    names: tuple[str, ...]
+    is_by_place: bool = False  # its settings go to its values by their place, so another order is not the same
+
+    @property
+    def group(self) -> str:
+        return self.signal.partition(".")[0]
+
+    @property
+    def name(self) -> str:
+        return self.signal.partition(".")[2]
+
+
+@dataclass(frozen=True)
+class CameraSpec:
+    """One camera's pictures, at the size that they are exported."""
+
+    name: str
+    width: int
+    height: int
+    is_depth: bool = False  # uint16 millimetres, not RGB
+
+    @property
+    def signal(self) -> str:
+        return f"{'depth' if self.is_depth else 'cameras'}.{self.name}"
+
+
+@dataclass(frozen=True)
+class EpisodeSchema:
+    """The shape and rate of an episode. The episodes of a dataset have the same one."""
+
+    rate: Fraction
+    features: tuple[Feature, ...]
+    cameras: tuple[CameraSpec, ...]
+    is_stepped: bool = False  # its capture was already in steps, so every dtype is the source's and must be kept
+
+    def group(self, group: str) -> list[Feature]:
+        return [feature for feature in self.features if feature.group == group]
+
+    def names(self, group: str) -> list[str]:
+        """The names of a group's parts joined; where two parts share a name, each name takes its part's."""
+        pairs = [(feature.name, name) for feature in self.group(group) for name in feature.names]
+        distinct = len({name for _, name in pairs}) == len(pairs)
+        return [name if distinct else f"{part}.{name}" for part, name in pairs]
+
+    def parts(self, group: str) -> dict[str, list[int]]:
+        """Each part's half-open range in the joined vector."""
+        ends = np.cumsum([len(feature.names) for feature in self.group(group)]).tolist()
+        return {each.name: [end - len(each.names), end] for each, end in zip(self.group(group), ends, strict=True)}
+
+    @property
+    def signals(self) -> list[str]:
+        return [each.signal for each in self.features] + [each.signal for each in self.cameras]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "rate": str(self.rate),
+            "features": [
+                [each.signal, each.dtype, list(each.names), *[True] * each.is_by_place] for each in self.features
+            ],
+            "views": [[each.name, each.width, each.height, each.is_depth] for each in self.cameras],
+            "is_stepped": self.is_stepped,
+        }
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "EpisodeSchema":
+        features = tuple(Feature(name, dtype, tuple(names), *rest) for name, dtype, names, *rest in data["features"])
+        return cls(
+            Fraction(data["rate"]), features, tuple(CameraSpec(*camera) for camera in data["views"]), data["is_stepped"]
+        )
+
+
+@dataclass(frozen=True)
+class Episode:
+    """Named columns with one row a step. It holds no pixels."""
+
+    time_ns: Times  # the grid, on the robot's clock
+    values: dict[str, Array]  # by source: (steps, names), each in its own dtype
+    stamps: dict[str, Times]  # by source: the original stamp of the sample used, or 0 where there was none
+    frames: dict[str, Times]  # by source: which frame of its stream each step shows
+    # The observation after the last action, where the capture has one: by source, its values or its frame's index.
+    final: dict[str, Array] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.time_ns)
+
+    def part(self, start: int, end: int) -> "Episode":
+        """These steps. Only a part that ends with the episode has its final observation."""
+        values, stamps, frames = (
+            {name: each[start:end] for name, each in columns.items()}
+            for columns in (self.values, self.stamps, self.frames)
+        )
+        return Episode(self.time_ns[start:end], values, stamps, frames, self.final if end == len(self) else {})
+
+    def to_arrays(self) -> dict[str, Array]:
+        arrays: dict[str, Array] = {"time_ns": self.time_ns}
+        for kind in ("values", "stamps", "frames", "final"):
+            arrays.update({f"{kind}:{name}": array for name, array in getattr(self, kind).items()})
+        return arrays
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, Array]) -> "Episode":
+        def section(kind: str) -> dict[str, Array]:
+            return {key.removeprefix(kind): array for key, array in arrays.items() if key.startswith(kind)}
+
+        return cls(arrays["time_ns"], section("values:"), section("stamps:"), section("frames:"), section("final:"))

@@ -1,0 +1,160 @@
+"""A source: where one part of a step comes from."""
+
+import math
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, model_validator
+
+from bagmill.project.validation import Settings, Text, as_list, wrong
+
+MAX_SIDE = 16_384
+STATIC_TRANSFORMS = "/tf_static"
+
+FIELD_STEP = re.compile(r"([A-Za-z_]\w*)(?:\[(-?\d+|-?\d*:-?\d*(?::[1-9]\d*)?)\])?")
+
+_RATE_TOPIC = re.compile(r"velocit|(?<![a-z])q?vel(?![a-z])|effort|torque|twist|wrench")
+_RATE_FIELD = re.compile(rf"{_RATE_TOPIC.pattern}|force|accel|linear|angular")
+
+
+def _field_path(path: str) -> str:
+    if path and not all(FIELD_STEP.fullmatch(step) for step in path.split(".")):
+        raise wrong(f"{path!r} is not a field path. Write one like pose.position.x, data[0] or position[0:6].")
+    return path
+
+
+def _quarter_turns(value: Any) -> Any:
+    return value % 360 if isinstance(value, int) else value
+
+
+def _function(text: str) -> str:
+    if not re.fullmatch(r".+\.py:[A-Za-z_]\w*", text):
+        raise wrong(f"{text!r} does not name a function. Write its file and name, as in gripper.py:width.")
+    return text
+
+
+def _initial(value: Any) -> Any:
+    if value == "measured" or all(isinstance(item, int | float) for item in as_list(value)):
+        return value if value == "measured" else as_list(value)
+    raise wrong(f"found {value!r}, but expected a number, a list of numbers or the word measured.")
+
+
+Topics = Annotated[tuple[Text, ...], BeforeValidator(as_list)]
+FieldPath = Annotated[str, AfterValidator(_field_path)]
+Side = Annotated[int, Field(gt=0, le=MAX_SIDE)]
+Corner = Annotated[int, Field(ge=0, le=MAX_SIDE)]
+Latency = Annotated[float, Field(ge=-60, le=60)]
+
+
+class SignalMapping(Settings, frozen=True):
+    """What every source has: where its messages are, and how to read their time."""
+
+    topic: Topics = ()
+    clock: Literal["header", "log", "own", "recorder"] | None = None
+    latency_s: Latency | None = None
+    max_gap_s: Annotated[float, Field(gt=0)] | None = None
+
+    @model_validator(mode="after")
+    def _has_topic(self) -> Self:
+        if not self.topic and not self.model_fields_set & {"next_state", "tf", "urdf"}:
+            raise wrong("the key 'topic' is missing. Add it; `bagmill inspect CAPTURE` lists the topics.")
+        return self
+
+    @property
+    def topics(self) -> tuple[str, ...]:
+        return self.topic
+
+    @property
+    def on_change(self) -> bool:
+        return self.max_gap_s == math.inf
+
+
+class TfFrames(Settings, frozen=True):
+    parent: Text
+    child: Text
+
+
+class NumberMapping(SignalMapping, frozen=True):
+    """Numbers from a topic (with no `field`, all in the message), or a pose from tf or a URDF."""
+
+    field: FieldPath = ""
+    names: Annotated[tuple[Text, ...] | None, BeforeValidator(as_list), Field(min_length=1)] = None
+    resample: Literal["linear", "hold", "nearest"] | None = None
+    scale: Annotated[tuple[FiniteFloat, ...] | None, BeforeValidator(as_list)] = None
+    offset: Annotated[tuple[FiniteFloat, ...] | None, BeforeValidator(as_list)] = None
+    function: Annotated[str, AfterValidator(_function)] | None = None
+    tf: TfFrames | None = None
+    urdf: Text | None = None
+    parent: Text | None = None
+    child: Text | None = None
+
+    @model_validator(mode="after")
+    def _keys_go_together(self) -> Self:
+        given = self.model_fields_set
+        excluded = {
+            "urdf": given - {"urdf", "parent", "child"},
+            "tf": given & {"field", "names", "scale", "offset", "function", "initial", "timeout_s"},
+            "function": given & {"field"},
+        }
+        for origin, others in excluded.items():
+            if origin in given and others:
+                raise wrong(f"a source with `{origin}` takes no `{min(others)}`. Remove it.", min(others))
+        if len(given & {"urdf", "parent", "child"}) in (1, 2):
+            raise wrong("`urdf`, `parent` and `child` go together. For tf, write tf: {parent: ..., child: ...}.")
+        return self
+
+    @property
+    def topics(self) -> tuple[str, ...]:
+        if not self.tf:
+            return self.topic
+        beside = (f"{each}_static" for each in self.topic if each.endswith("/tf"))  # in a robot's namespace
+        return tuple(dict.fromkeys((*(self.topic or ("/tf",)), STATIC_TRANSFORMS, *beside)))
+
+    @model_validator(mode="after")
+    def _names_differ(self) -> Self:
+        if self.names and len(set(self.names)) < len(self.names):
+            raise wrong("a name is listed twice. List each once.", "names")
+        return self
+
+    @property
+    def is_by_place(self) -> bool:
+        """Whether a list, such as `scale`, goes to values that no `names` puts in order."""
+        lists = (getattr(self, key, None) for key in ("scale", "offset", "initial"))
+        return not self.names and any(isinstance(each, tuple) and len(set(each)) > 1 for each in lists)
+
+    @property
+    def is_rate(self) -> bool:
+        """Whether these are velocities or forces, which take no joint offset and never wrap around."""
+        if self.tf or self.urdf:
+            return False
+        # A bare array says what it is only through its topic, as in /velocity_controller/commands.
+        by_topic = "position" not in self.field and _RATE_TOPIC.search(" ".join(self.topic).lower())
+        return bool(by_topic or _RATE_FIELD.search(self.field.lower()))
+
+
+class CommandMapping(NumberMapping, frozen=True):
+    initial: Annotated[tuple[FiniteFloat, ...] | Literal["measured"] | None, BeforeValidator(_initial)] = None
+    timeout_s: Annotated[float, Field(gt=0, le=86_400)] | None = None
+    next_state: Text | None = None
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        if self.next_state and self.model_fields_set != {"next_state"}:
+            raise wrong("next_state takes everything from the state part, so it allows no other key.", "next_state")
+        return self
+
+    @property
+    def is_rate(self) -> bool:
+        return self.timeout_s is not None or super().is_rate
+
+
+class CameraMapping(SignalMapping, frozen=True):
+    """Pictures from a topic: colour under `cameras`, or distances under `depth`."""
+
+    crop: tuple[Corner, Corner, Side, Side] | None = None
+    rotate: Annotated[Literal[0, 90, 180, 270], BeforeValidator(_quarter_turns)] = 0
+    size: tuple[Side, Side] | None = None
+    fit: Literal["pad", "crop", "stretch"] = "pad"
+    camera_info: Text | None = None
+    scale: Annotated[FiniteFloat, Field(gt=0)] | None = None  # of depth: millimetres for each recorded unit
+    channels: Literal["rgb", "bgr"] | None = None  # the order of colours, where a dataset's pictures do not state it

@@ -1,0 +1,146 @@
+"""A dataset's place in a bucket: a folder for each version, `latest`, and the claims that say whose they are."""
+
+import json
+import re
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar, cast
+
+from bagmill.errors import DatasetError, StoreError
+from bagmill.formats.selection import DESCRIPTION_FILE
+from bagmill.remote.connections import ask
+from bagmill.remote.files import PATIENCE_S
+from bagmill.remote.server import GoneError, RefusedError, ServerEntry
+from bagmill.remote.urls import Url
+from bagmill.store.files import Checksum, checksum, read_sealed
+from bagmill.store.versions import CONTENTS, MANIFEST, SETTINGS, Version
+
+if TYPE_CHECKING:
+    from bagmill.remote.s3 import Bucket
+
+T = TypeVar("T")
+
+_CLAIMS, _LATEST = ".claims", "latest"
+# A bucket has no rename. So what a reader opens first is sent last, in this order.
+_ENTRANCES = ("episode_0.hdf5", DESCRIPTION_FILE, "info.json", "dataset_info.json", SETTINGS, MANIFEST, CONTENTS)
+_AT_ONCE = 8
+_COPIED_FROM = 10  # of the earlier versions
+
+
+class BucketPublisher:
+    def __init__(self, home: Url) -> None:
+        self.home = home
+        self._patience_s = 1.0  # until it has answered: a bucket that is away is left for the next run
+
+    def _ask(self, question: Callable[["Bucket"], T]) -> T:
+        answer = ask(self.home, lambda server: question(cast("Bucket", server)), self._patience_s)
+        self._patience_s = PATIENCE_S["s3"]
+        return answer
+
+    def _folder(self, number: int) -> Url:
+        return self.home / f"v{number}"
+
+    def _files(self, folder: Url) -> dict[str, ServerEntry]:
+        start = len(folder.path) + 1
+        return self._ask(lambda bucket: {each.url.path[start:]: each for each in bucket.walk(folder, [])})
+
+    def _numbers(self) -> list[int]:
+        names = self._ask(lambda bucket: bucket.folders(self.home))
+        return sorted(int(name[1:]) for name in names if re.fullmatch(r"v[1-9][0-9]*", name))
+
+    def _contents(self, number: int) -> ServerEntry | None:
+        return self._ask(lambda bucket: bucket.entry(self._folder(number) / CONTENTS))
+
+    def claims(self) -> set[str]:
+        return set(self._files(self.home / _CLAIMS))
+
+    def claim(self, claim: str, ours: set[str]) -> None:
+        """Each writer leaves its claim and then looks for others', so of two at once at least one gives way."""
+        numbers, claims = self._numbers(), self.claims()
+        unclaimed = {f"v{each}" for each in numbers} - {each.partition("-")[0] for each in claims}
+        foreign = unclaimed | claims - ours
+        if not foreign and claim not in claims:
+            self._ask(lambda bucket: bucket.write(self.home / _CLAIMS / claim, b""))
+            if foreign := self.claims() - ours:
+                self._ask(lambda bucket: bucket.remove(self.home / _CLAIMS / claim))
+        if foreign:
+            raise DatasetError(
+                f"{self.home} holds a {min(foreign).partition('-')[0]:.20} that this store did not put there, and "
+                "versions of two stores must not mix. Give `publish` a prefix of its own, or empty that one."
+            )
+
+    def lacking(self, version: Version) -> dict[str, Checksum]:
+        """An object appears whole or not at all, and the claim vouches for its content."""
+        there = {name: each.size for name, each in self._files(self._folder(version.number)).items()}
+        read_sealed(version.path / SETTINGS)
+        files = version.files() | {name: checksum(version.path / name) for name in (SETTINGS, CONTENTS)}
+        return {name: each for name, each in files.items() if there.get(name) != each.size}
+
+    def send(self, version: Version, lacking: dict[str, Checksum], advance: Callable[[int], None]) -> None:
+        folder, earlier = self._folder(version.number), self._earlier(version, lacking.values())
+
+        def send_one(name: str) -> None:
+            if source := earlier.get(lacking[name]):
+                with suppress(GoneError, RefusedError):
+                    return self._ask(lambda bucket: bucket.copy(source, folder / name))
+            path = version.path / name
+            if not path.exists() or checksum(path) != lacking[name]:
+                raise StoreError(f"{path} is damaged, and so is not sent. Run `bagmill verify`.")
+            return self._ask(lambda bucket: bucket.upload(path, folder / name, lacking[name].size))
+
+        for names in _in_turns(lacking):
+            _each(send_one, names, advance)
+
+    def _earlier(self, version: Version, wanted: Iterable[Checksum]) -> dict[Checksum, Url]:
+        """Where the bucket has these files already."""
+        left, found = set(wanted), dict[Checksum, Url]()
+        for number in [each for each in self._numbers() if each != version.number][::-1][:_COPIED_FROM]:
+            same = {name: each for name, each in self._listed(number, version.path.parent).items() if each in left}
+            there = self._files(self._folder(number)) if same else {}
+            found |= {
+                each: there[name].url for name, each in same.items() if name in there and there[name].size == each.size
+            }
+            left -= found.keys()
+        return found
+
+    def _listed(self, number: int, local: Path) -> dict[str, Checksum]:
+        with suppress(FileNotFoundError, StoreError):
+            return Version("", number, local / f"v{number}").files()
+        with suppress(GoneError, ValueError, KeyError, TypeError):
+            if entry := self._contents(number):
+                content = json.loads(self._ask(lambda bucket: bucket.read(entry, 0, entry.size)))
+                return {name: Checksum(*each) for name, each in content["content"]["files"].items()}
+        return {}
+
+    def point_at_latest(self) -> None:
+        newest = next((each for each in reversed(self._numbers()) if self._contents(each)), None)
+        latest = self.home / _LATEST
+        self._ask(lambda bucket: bucket.write(latest, b"v%d\n" % newest) if newest else bucket.remove(latest))
+
+    def erase(self, number: int) -> None:
+        """Its claim stays, like its number."""
+        folder = self._folder(number)
+
+        def remove(name: str) -> None:
+            self._ask(lambda bucket: bucket.remove(folder / name))
+
+        turns = _in_turns(self._files(folder))
+        remove(CONTENTS)
+        self.point_at_latest()
+        for names in reversed(turns[:-1]):
+            _each(remove, names, lambda _: None)
+
+
+def _in_turns(names: Iterable[str]) -> list[list[str]]:
+    turns: dict[str | None, list[str]] = {each: [] for each in (None, *_ENTRANCES)}
+    for name in names:
+        turns.get(name.rpartition("/")[2], turns[None]).append(name)
+    return list(turns.values())
+
+
+def _each(work: Callable[[str], None], names: list[str], advance: Callable[[int], None]) -> None:
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        for _ in pool.map(work, names):  # the first failure cancels what has not begun
+            advance(1)

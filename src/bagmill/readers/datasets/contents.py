@@ -1,0 +1,142 @@
+"""What every reader of arrays hands back."""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bagmill.errors import CaptureError
+from bagmill.readers import lfs
+from bagmill.remote.server import GoneError, RemoteError
+
+Array = NDArray[Any]
+
+MAX_ROWS = 5_000_000
+MAX_ARRAY_BYTES = 1 << 30  # of one episode's array, pictures aside
+MAX_ARRAYS = 5_000  # in one episode
+MAX_EPISODES = 1_000_000  # in one file
+MAX_METADATA_BYTES = 256 << 20
+_LARGEST_GRID = 1024
+
+SERVER_ERRORS = RemoteError, GoneError  # which say nothing about the file
+
+
+class UnfinishedError(CaptureError):
+    """Its files disagree or are empty, as they may while they are copied."""
+
+
+@dataclass(frozen=True)
+class ArrayColumn:
+    """Numbers or texts, a row a sample."""
+
+    values: Array
+    names: Sequence[str] | None = None
+    times_ns: Array | None = None
+
+    @property
+    def count(self) -> int:
+        return len(self.values)
+
+
+@dataclass(frozen=True)
+class PictureColumn:
+    """Pictures that are read one at a time."""
+
+    count: int
+    form: dict[str, Any]  # the fields of their messages, but for `data`
+    read: Callable[[int], bytes]
+    times_ns: Array | None = None
+    shown_s: Array | None = None  # of a video: when each frame is shown, from where the episode begins in it
+    numbers: Array | None = None  # of picture files: the number in each one's name
+    rows: Array | None = None  # the row that each belongs to, unless picture k belongs to row k
+    assumed_channels: str | None = None  # rgb or bgr, where the file may have either
+
+    def refused(self, problem: str) -> "PictureColumn":
+        """It matters only if the profile reads it."""
+        return replace(self, form=self.form | {"problem": problem})
+
+
+Table = dict[str, ArrayColumn | PictureColumn]
+
+
+@dataclass
+class Contents:
+    """One episode. An array with one row more than `steps` ends with the final observation."""
+
+    topics: Table = field(default_factory=dict)
+    labels: dict[str, Any] = field(default_factory=dict)
+    steps: int | None = None  # None if its arrays have times of their own, and must be aligned
+    fps: float | None = None  # as the file states it
+    fps_is_measured: bool = False  # from timestamps, so only roughly
+    unread: dict[str, str] = field(default_factory=dict)  # by topic, why; it matters only if the profile reads it
+    final_is_repeated: bool = False  # its layout needs a final observation, but there was none
+
+
+def check_array(name: str, shape: Sequence[int], itemsize: int) -> None:
+    if shape and (shape[0] > MAX_ROWS or math.prod(shape) * itemsize > MAX_ARRAY_BYTES):
+        raise CaptureError(
+            f"its array {name!r:.100} has the shape {tuple(shape)}, over the limit of {MAX_ROWS:,} rows and "
+            f"{MAX_ARRAY_BYTES >> 30} GiB. Split the episode."
+        )
+
+
+def check_count(count: int, most: int, what: str) -> None:
+    if count > most:
+        raise CaptureError(f"it has over {most:,} {what}, which is the limit. Split it.")
+
+
+def stated_rate(value: Any) -> float | None:
+    is_number = isinstance(value, int | float | np.number) and not isinstance(value, bool)
+    return float(value) if is_number and 0.01 <= value <= 10_000 else None
+
+
+def raw_form(name: str, shape: Sequence[int], dtype: np.dtype[Any]) -> dict[str, Any] | None:
+    """How an array's rows look as pictures, or None if they are plain numbers."""
+    if len(shape) not in (2, 3) or min(shape[:2]) < 2:
+        return None
+    if len(shape) == 2 and math.prod(shape) <= _LARGEST_GRID and not re.search("im(age|g)|cam|depth", name.lower()):
+        return None  # such as a tactile pad's numbers, which a video would not keep
+    if len(shape) == 3 and shape[0] == 3 and shape[2] > 4 and dtype == np.uint8:  # as PyTorch holds them
+        return {"encoding": "rgb8", "height": int(shape[1]), "width": int(shape[2]), "step": 0, "planes": 3}
+    channels, kind = shape[2] if len(shape) == 3 else 1, f"{dtype.kind}{dtype.itemsize}"
+    if "depth" in name.lower() and channels == 1:
+        encoding = {"u2": "16UC1", "i2": "16UC1", "f4": "32FC1", "f8": "64FC1"}.get(kind)
+    else:
+        encoding = {1: "mono8", 3: "rgb8", 4: "rgba8"}.get(channels) if kind == "u1" else None
+    if encoding is None:
+        return None
+    size = {"height": int(shape[0]), "width": int(shape[1]), "step": int(shape[1]) * channels * dtype.itemsize}
+    return {"encoding": encoding, "is_bigendian": dtype.byteorder == ">", **size}
+
+
+def file_form(name: str) -> dict[str, Any]:
+    """For pictures that are each a JPEG, PNG or WebP file."""
+    return {"format": "16UC1; png" if "depth" in name.lower() else "image file"}
+
+
+@contextmanager
+def translated(what: str, files: Iterable[Path] = ()) -> Iterator[None]:
+    """Libraries raise many kinds of error for a damaged file. Only the system's own, with a number, may pass.
+
+    The `files` are opened only to explain an error.
+    """
+    try:
+        yield
+    except (CaptureError, MemoryError, *SERVER_ERRORS):
+        raise
+    except Exception as error:
+        if type(error).__module__ == "builtins" and getattr(error, "errno", None) not in (None, 22):
+            raise
+        if pointer := next(filter(lfs.is_pointer, files), None):
+            raise lfs.refusal(pointer) from error
+        cause = (str(error).strip().splitlines() or [""])[0]
+        raise CaptureError(
+            f"{what} is cut short, damaged or not what its name says ({type(error).__name__}: {cause:.200}). "
+            "Copy it again."
+        ) from error

@@ -1,0 +1,66 @@
+"""Which of a file's attributes are labels, and which gives its rate."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bagmill.errors import CaptureError
+from bagmill.model.labels import STANDARD_LABELS
+from bagmill.readers.datasets.contents import MAX_METADATA_BYTES, stated_rate
+
+_RATES = ("fps", "frame_rate", "control_freq", "frequency", "rate_hz", "hz")
+_ALIASES = {"lang": "instruction", "language_instruction": "instruction", "prompt": "instruction"}
+_ALIASES |= {"is_success": "success"}
+_NOT_LABELS = (*_RATES, "compress", "num_samples", "total", "model_file", "env_args", "ep_meta", "length")
+_LONGEST = 10_000
+
+
+def plain(value: Any) -> Any:
+    """As JSON would hold it."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist() if value.size <= _LONGEST else None
+    if isinstance(value, list):
+        return [plain(each) for each in value]
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+
+def parsed(value: Any) -> dict[str, Any]:
+    """A mapping, or JSON text that holds one."""
+    with suppress(ValueError, RecursionError):
+        value = json.loads(value) if isinstance(value, str) else value
+    return value if isinstance(value, dict) else {}
+
+
+def metadata_text(path: Path) -> str:
+    if path.stat().st_size > MAX_METADATA_BYTES:
+        raise CaptureError(f"its {path.name} is over the limit of {MAX_METADATA_BYTES >> 20} MiB. Split the set.")
+    with path.open("rb") as file:
+        return file.read().decode("utf-8-sig")
+
+
+def rate_in(facts: Mapping[str, Any]) -> float | None:
+    return next((rate for name in _RATES if (rate := stated_rate(facts.get(name)))), None)
+
+
+def labels_in(facts: Mapping[str, Any]) -> dict[str, Any]:
+    if is_exported(facts):
+        # Its lineage describes another store, and is no label here.
+        labels = {name: facts.get(name) for name in STANDARD_LABELS} | parsed(facts.get("labels"))
+        labels["success"] = labels["success"] if facts.get("success_known", True) else None
+        return {name: each for name, each in labels.items() if each not in (None, "", [])}
+    labels = {_ALIASES.get(name, name): each for name, each in facts.items() if name not in _NOT_LABELS}
+    return {name: each for name, each in labels.items() if _is_label(each)}
+
+
+def is_exported(facts: Mapping[str, Any]) -> bool:
+    return "episode_key" in facts and "converter_version" in facts
+
+
+def _is_label(value: Any) -> bool:
+    if isinstance(value, list):
+        return bool(value) and all(isinstance(each, str) for each in value)
+    return isinstance(value, int | float) or (isinstance(value, str) and 0 < len(value) <= _LONGEST)

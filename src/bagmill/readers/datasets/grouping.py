@@ -1,0 +1,157 @@
+"""Tells from their names alone which files of a source belong together."""
+
+import posixpath
+import re
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterator
+from typing import NamedTuple
+
+from bagmill.readers.datasets.episode_ref import HDF5_SUFFIXES, PICTURE_SUFFIXES, TABLE_SUFFIXES, VIDEO_SUFFIXES
+from bagmill.readers.names import SIDECAR_SUFFIXES, stem
+
+METADATA_NAMES = tuple(f"{name}{suffix}" for name in ("metadata", "meta", "labels") for suffix in SIDECAR_SUFFIXES)
+
+_WORD = r"(?:episode|ep|demo|traj|trajectory|run|trial|take|rollout)"
+EPISODE = re.compile(rf"(?:.*[-_ ])?{_WORD}[-_ ]?\d[\d_-]*|\d[\d_-]*", re.IGNORECASE)
+_OF_A_SET = re.compile(r"(.*/)?((data|videos)/(.*/)?chunk-\d+|meta)/.*")
+_DESCRIBES_A_SET = re.compile(r"meta/.*|(dataset_info|features|bagmill)\.json")
+_MARKS = (*HDF5_SUFFIXES, *TABLE_SUFFIXES, "features.json")
+_OUR_SPLIT = re.compile(r"(.*/|)splits/(train|valid)\.h5")
+_PICTURES = (*PICTURE_SUFFIXES, *VIDEO_SUFFIXES)
+
+
+class Group(NamedTuple):
+    layout: str
+    name: str  # under the source; empty for the source itself
+    folder: str  # likewise, with its last slash
+    files: list[str]  # under that folder
+    described_by: tuple[str, ...] = ()  # metadata files under the source, the nearest last
+
+    @property
+    def data(self) -> list[str]:
+        """Under its folder. A set's folder may hold other files too."""
+        return [each for each in self.files if self.layout in ("hdf5", "tables") or _is_set(self.layout, each)]
+
+    @property
+    def metadata(self) -> list[str]:
+        """Under the source, the files that describe it and could be taken for label files."""
+        own = (each for each in self.files if self.layout in ("lerobot", "rlds") and _DESCRIBES_A_SET.fullmatch(each))
+        return [*self.described_by, *(self.folder + each for each in own)]
+
+
+def groups_of(names: list[str], source_name: str, bags: Container[str] = ()) -> Iterator[Group]:
+    """`bags` are the names of the source's other captures, of which some are folders."""
+    if not any(name.lower().endswith(_MARKS) for name in names):
+        return
+    present, sets, loose = set(names), {}, []
+    for name in names:
+        if f"/{name}".endswith("/meta/info.json"):
+            sets[name.removesuffix("meta/info.json")] = "lerobot"
+        elif posixpath.basename(name) == "features.json":
+            sets[_folder(name)] = "rlds"
+    members = defaultdict(list)
+    for name in names:
+        if (folder := next((each for each in _above(name) if each in sets), None)) is not None:
+            members[folder].append(name.removeprefix(folder))
+        if folder is None or not _is_set(sets[folder], members[folder][-1]):
+            loose.append(name)
+    for folder, files in members.items():
+        if any(".tfrecord" in each if sets[folder] == "rlds" else each.startswith("data/") for each in files):
+            yield Group(sets[folder], folder.rstrip("/"), folder, files)
+    for name in (name for name in loose if name.lower().endswith(HDF5_SUFFIXES) and not _is_our_split(name, present)):
+        files = [name, *({f"{stem(name)}.json"} & present)]
+        yield Group("hdf5", name, _folder(name), [posixpath.basename(each) for each in files])
+    yield from _tables([name for name in loose if not _OF_A_SET.fullmatch(name)], present, source_name, bags)
+
+
+def why_ungrouped(name: str, present: Container[str]) -> str:
+    if _is_our_split(name, present):
+        return "it only links to episodes of the file that has them all"
+    if ".tfrecord" in name:
+        return "it is a shard of an RLDS set, but no features.json lies beside it"
+    if not name.lower().endswith((*TABLE_SUFFIXES, *HDF5_SUFFIXES, *_PICTURES)):
+        return why_unused(name)
+    sets = (folder for folder in _above(name) if f"{folder}meta/info.json" in present)
+    if _OF_A_SET.fullmatch(name) or any(_is_set("lerobot", name.removeprefix(folder)) for folder in sets):
+        return "it lies where a LeRobot set's files do, but the set's meta/info.json or its data is missing"
+    if name.lower().endswith(TABLE_SUFFIXES):
+        return "the same table lies beside it in another format, and is read instead"
+    return why_unused(name)
+
+
+def why_unused(name: str) -> str:
+    if name.lower().endswith(_PICTURES):
+        return "it is a picture or video that belongs to no episode's table"
+    return "bagmill reads no file with its suffix"
+
+
+def _is_our_split(name: str, present: Container[str]) -> bool:
+    return bool((split := _OUR_SPLIT.fullmatch(name)) and f"{split[1]}bagmill.json" in present)
+
+
+def _is_set(layout: str, name: str) -> bool:
+    return name.startswith(("data/", "meta/", "videos/", "images/")) if layout == "lerobot" else ".tfrecord" in name
+
+
+def _folder(name: str) -> str:
+    return name[: name.rfind("/") + 1]
+
+
+def _above(name: str) -> Iterator[str]:
+    """The folders that hold it, the nearest first."""
+    while name:
+        name = _folder(name.rstrip("/"))
+        yield name
+
+
+def _tables(names: list[str], present: set[str], source_name: str, bags: Container[str]) -> Iterator[Group]:
+    tables = [name for name in names if name.lower().endswith(TABLE_SUFFIXES)]
+    pictures = [name for name in names if name.lower().endswith(_PICTURES)] if tables else []
+    series = Counter(re.sub(r"\d+$", "", stem(name)) for name in tables)
+    beneath = Counter(folder for name in tables for folder in _above(name))
+    with_pictures = {folder for name in pictures for folder in _above(name)}
+    named_after = {each for name in pictures for each in _beginnings(name)}
+
+    def owner(table: str) -> str:
+        """The folder that is its episode, or else its own stem."""
+        if EPISODE.fullmatch(posixpath.basename(stem(table))):
+            return stem(table)
+        for folder in _above(table):
+            if (folder.rstrip("/") or source_name) in bags:
+                return stem(table)
+            own = posixpath.basename(folder.rstrip("/")) or source_name
+            # A day's folder is a number too, and holds numbered episodes.
+            if EPISODE.fullmatch(own) and (not own[0].isdigit() or series[re.sub(r"\d+$", "", stem(table))] == 1):
+                return folder
+        is_alone = beneath[_folder(table)] == 1 and _folder(table) in with_pictures and stem(table) not in named_after
+        return _folder(table) if is_alone else stem(table)
+
+    episodes = defaultdict(list)
+    for name in tables:
+        episodes[owner(name)].append(name)
+    for name in pictures:
+        if (key := next((each for each in (*_beginnings(name), *_above(name)) if each in episodes), None)) is not None:
+            episodes[key].append(name)
+    for key, files in episodes.items():
+        folder = _folder(key)
+        if key != folder:
+            # One table saved in two ways is one episode, and text is the less exact.
+            kept = min((each for each in files if not each.lower().endswith(_PICTURES)), key=_exactness)
+            files = [kept, *(each for each in files if each.lower().endswith(_PICTURES))]
+        beside = [each + name for each in [*_above(files[0])][::-1] for name in METADATA_NAMES]
+        yield Group(
+            "tables",
+            key.rstrip("/") if key == folder else files[0],
+            folder,
+            [each.removeprefix(folder) for each in files],
+            tuple(each for each in beside if each in present),
+        )
+
+
+def _exactness(name: str) -> tuple[bool, str]:
+    return name.lower().endswith(".csv"), name
+
+
+def _beginnings(name: str) -> list[str]:
+    """What a picture may be named after: episode_1 for episode_1_top.mp4 or episode_1/top/0.png."""
+    return [name[: found.start()] for found in re.finditer(r"(?<=[^/])[-_./]", name)][::-1]

@@ -1,0 +1,198 @@
+"""HDF5 in the ALOHA, robomimic and ManiSkill layouts."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from bagmill.errors import CaptureError
+from bagmill.model.episode import RESET_KEYS
+from bagmill.readers.datasets.contents import (
+    MAX_ARRAYS,
+    MAX_EPISODES,
+    ArrayColumn,
+    Contents,
+    PictureColumn,
+    check_array,
+    check_count,
+    file_form,
+    raw_form,
+)
+from bagmill.readers.datasets.episode_ref import EpisodeRef
+from bagmill.readers.datasets.facts import is_exported, labels_in, metadata_text, parsed, plain, rate_in
+from bagmill.readers.datasets.hdf5_links import datasets, member
+from bagmill.readers.names import natural_order
+
+_TRAJECTORY = re.compile(r"traj_(\d+)")
+_REPEATS = re.compile("compress_len$|next_obs/|final_obs/")
+_LEADS = ("action", "actions", "observations/qpos")
+
+
+def list_episodes(folder: Path, files: Collection[str]) -> Iterator[EpisodeRef]:
+    """`files` are the file and, for ManiSkill, its JSON. One that is an episode by itself has no key."""
+    name, *beside = files
+    with _opened(folder / name) as file:
+        check_count(len(file), MAX_EPISODES, "groups")
+        data = member(file, "data") if "data" in list(file) else None
+        if trajectories := sorted(filter(_TRAJECTORY.fullmatch, file), key=natural_order):
+            described = parsed(metadata_text(folder / beside[0])) if beside else {}
+            yield from _maniskill(name, trajectories, described)
+        elif isinstance(data, h5py.Group) and (demos := [each for each in data if re.search(r"\d$", each)]):
+            yield from _robomimic(name, file, sorted(demos, key=natural_order))
+        elif {"action", "actions", "observations", "obs", "qpos", "state"} & set(file):
+            yield EpisodeRef("hdf5", "", [name])
+
+
+def _robomimic(name: str, file: Any, demos: list[str]) -> Iterator[EpisodeRef]:
+    facts, masks = _attributes(file) | _attributes(member(file, "data")), defaultdict(list)
+    environment = parsed(facts.get("env_args"))
+    for mask, dataset in datasets(group) if isinstance(group := member(file, "mask"), h5py.Group) else ():
+        check_array(mask, dataset.shape, dataset.dtype.itemsize)
+        for demo in np.ravel(dataset[()]):
+            masks[plain(demo)].append(mask)
+    fps = rate_in(facts) or rate_in(parsed(environment.get("env_kwargs")))
+    for demo in demos:
+        labels = labels_in({"task": environment.get("env_name")})
+        # A demonstration that the file's masks leave out must not be drawn into them again.
+        labels |= {"masks": masks.get(demo, [])} if masks else {}
+        yield EpisodeRef("hdf5", demo, [name], {"group": f"data/{demo}"}, labels, fps)
+
+
+def _maniskill(name: str, trajectories: list[str], described: dict[str, Any]) -> Iterator[EpisodeRef]:
+    environment = parsed(described.get("env_info"))
+    settings = parsed(environment.get("env_kwargs"))
+    fps = rate_in(described) or rate_in(settings) or rate_in(parsed(settings.get("sim_config")))
+    rows = {f"traj_{row.get('episode_id')}": row for row in map(parsed, described.get("episodes") or ())}
+    # Like ManiSkill's loader, it takes those that the JSON lists.
+    for key in [each for each in trajectories if each in rows] or trajectories:
+        row = rows.get(key, {})
+        facts = {label: each for label, each in row.items() if label not in ("episode_id", "elapsed_steps")}
+        labels = labels_in({"task": environment.get("env_id")} | facts)
+        simulator = {"env_info": environment} if environment else {}
+        where = {"group": key, "simulator": simulator | {each: row[each] for each in RESET_KEYS if each in row}}
+        # Its JSON may still be on its way.
+        yield EpisodeRef("hdf5", key, [name], where, labels, fps, is_whole=bool(row))
+
+
+def read_simulator(folder: Path, ref: EpisodeRef) -> dict[str, Any]:
+    with _opened(folder / ref.files[0]) as file:
+        group = member(file, ref.where.get("group", "/"))
+        facts = _attributes(group.parent) | _attributes(group)
+    found = {"model_file": facts.get("model_file")}
+    if is_exported(facts):  # the environment that its file names may only stand in for one
+        found |= parsed(facts.get("simulator_settings"))
+    else:
+        found |= {name: parsed(facts.get(name)) or None for name in ("env_args", "ep_meta")}
+        found |= ref.where.get("simulator", {})
+    return {name: each for name, each in found.items() if each is not None}
+
+
+def read_episode(folder: Path, ref: EpisodeRef, stack: ExitStack) -> Contents:
+    file = stack.enter_context(_opened(folder / ref.files[0]))
+    group = member(file, ref.where.get("group", "/"))
+    facts, arrays = _attributes(group), dict(islice(datasets(group), MAX_ARRAYS + 1))
+    check_count(len(arrays), MAX_ARRAYS, "arrays in one episode")
+    lengths = {name: each.shape[0] for name, each in arrays.items() if each.shape}
+    if not lengths:
+        raise CaptureError("it holds no array with a row for each step. Give an ALOHA, robomimic or ManiSkill file.")
+    leads = [lengths[name] for name in (*_LEADS, "terminated", "rewards") if name in lengths]
+    steps = leads[0] if leads else Counter(lengths.values()).most_common(1)[0][0]
+    contents = Contents(steps=steps, fps=rate_in(facts) or ref.fps)
+    for name, dataset in arrays.items():
+        if dataset.shape == ():
+            facts.setdefault(name, plain(dataset[()]))
+        elif (
+            name in lengths
+            and not _REPEATS.match(name)
+            and not (name.endswith("qvel") and dataset.attrs.get("derived"))
+        ):
+            fit = arrays.get(f"next_{name}") if lengths.get(f"next_{name}") == lengths[name] == steps else None
+            if found := _topic(name, dataset, fit, is_swapped=bool(facts.get("compress"))):
+                if isinstance(found, PictureColumn) and is_exported(facts):
+                    found = replace(found, assumed_channels=None)
+                contents.topics[name] = found
+            else:
+                contents.unread[name] = f"holds {dataset.dtype}, but plain numbers, text or pictures are expected."
+            if isinstance(found, ArrayColumn) and fit is not None and not _follows(fit, found):
+                contents.topics[f"next_{name}"] = ArrayColumn(fit[()])
+    _join_states(contents)
+    if "group" not in ref.where:
+        _check_one_episode(contents)
+    contents.final_is_repeated = bool(facts.get("final_is_repeated"))
+    facts = parsed(facts.get("ep_meta")) | facts
+    masks = {name: each for name, each in ref.labels.items() if name == "masks"}
+    contents.labels = labels_in(facts) | masks if is_exported(facts) else ref.labels | labels_in(facts)
+    return contents
+
+
+def _check_one_episode(contents: Contents) -> None:
+    """D4RL lays its episodes end to end, and marks the last row of each."""
+    for name in ("terminals", "timeouts"):
+        if isinstance(ends := contents.topics.get(name), ArrayColumn) and ends.values.dtype.kind in "fiub":
+            is_end = np.ravel(ends.values.any(axis=tuple(range(1, ends.values.ndim))))
+            if count := np.count_nonzero(is_end[:-1] & ~is_end[1:]):
+                raise CaptureError(
+                    f"its {name!r} mark {count + 1:,} episodes, but one is expected. Save a file for each, "
+                    "or a group for each under `data`."
+                )
+
+
+def _opened(path: Path) -> Any:
+    return h5py.File(path, "r", locking=False) if isinstance(path, Path) else h5py.File(path.open("rb"))
+
+
+def _attributes(holder: Any) -> dict[str, Any]:
+    return {name: plain(holder.attrs[name]) for name in holder.attrs}
+
+
+def _topic(name: str, dataset: Any, fit: Any, *, is_swapped: bool) -> ArrayColumn | PictureColumn | None:
+    """`following` is robomimic's `next_obs`, whose last row is the final observation."""
+    rows, dtype = len(dataset), dataset.dtype
+    count = rows + (fit is not None and rows > 0)
+    check_array(name, (rows,), 1)
+    check_array(name, (1, *dataset.shape[1:]), dtype.itemsize)
+
+    def row(index: int) -> bytes:
+        return bytes(np.asarray(dataset[index] if index < rows else fit[rows - 1].astype(dtype)).tobytes())
+
+    if form := raw_form(name, dataset.shape[1:], dtype):
+        return PictureColumn(count, form, row)
+    is_bytes = (dtype == np.uint8 and dataset.ndim == 2) or h5py.check_vlen_dtype(dtype) == np.uint8
+    if rows and (is_bytes or dtype.kind == "S") and row(0).startswith((b"\xff\xd8\xff", b"\x89PNG")):
+        # ALOHA hands RGB to OpenCV, which takes it for BGR.
+        form = {"format": "jpeg compressed rgb8"} if is_swapped and "depth" not in name else file_form(name)
+        assumed = None if "depth" in name.lower() else "bgr" if is_swapped else "rgb"
+        return PictureColumn(count, form, lambda index: row(index).rstrip(b"\0"), assumed_channels=assumed)
+    check_array(name, dataset.shape, dtype.itemsize)
+    if h5py.check_string_dtype(dtype) and dataset.ndim == 1:
+        return ArrayColumn(np.array([plain(each) for each in dataset[()]], object))
+    if dtype.kind not in "fiub":
+        return None
+    values = np.concatenate([dataset[()], fit[rows - 1 :]]) if count > rows else dataset[()]
+    names = plain(dataset.attrs.get("names"))
+    return ArrayColumn(values, [str(each) for each in names] if isinstance(names, list) else None)
+
+
+def _follows(fit: Any, observed: ArrayColumn) -> bool:
+    """Whether `next_obs` only repeats `obs`, as it does unless steps were left out between its rows."""
+    values = observed.values
+    return values.dtype.kind not in "fiub" or np.array_equal(fit[()], values[1:], equal_nan=True)
+
+
+def _join_states(contents: Contents) -> None:
+    """ManiSkill keeps a simulator's state as a tree. As one topic, each number is named by its path."""
+    parts = {
+        name.removeprefix("env_states/"): each.values.reshape(len(each.values), -1)
+        for name, each in contents.topics.items()
+        if name.startswith("env_states/") and isinstance(each, ArrayColumn) and each.values.size
+    }
+    if len({len(each) for each in parts.values()}) == 1:
+        names = [f"{name}/{index}" for name, each in parts.items() for index in range(each.shape[1])]
+        contents.topics["env_states"] = ArrayColumn(np.hstack(list(parts.values())), names)

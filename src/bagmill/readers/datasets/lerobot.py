@@ -1,0 +1,194 @@
+"""LeRobot v2.0, v2.1 and v3.0."""
+
+import json
+import math
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow.parquet as pq
+
+from bagmill.errors import CaptureError
+from bagmill.readers.datasets.contents import (
+    MAX_EPISODES,
+    ArrayColumn,
+    Contents,
+    UnfinishedError,
+    check_count,
+    stated_rate,
+    translated,
+)
+from bagmill.readers.datasets.episode_ref import EpisodeRef
+from bagmill.readers.datasets.facts import is_exported, labels_in, metadata_text, parsed
+from bagmill.readers.datasets.parquet import read_parquet
+from bagmill.readers.datasets.video_file import video_frames
+
+_FIELD = re.compile(r"\{(\w+)(?::0?(\d)d)?\}")
+_DEPTH = "is depth kept as video, which bagmill does not read. Save it with the dtype `image`."
+_ABSENT = "is a video that the set lacks. Fetch it, or take the camera out of the profile."
+_BOOKKEEPING = re.compile(r"episode_index|tasks|dataset_(from|to)_index|.*/.*")
+
+
+def list_episodes(folder: Path, files: Collection[str]) -> Iterator[EpisodeRef]:
+    """Paths from the metadata are only looked up among `files`, so they cannot lead elsewhere."""
+    with translated("its meta/info.json", [folder / "meta/info.json"]):
+        info = json.loads(metadata_text(folder / "meta/info.json"))
+    version = str(info.get("codebase_version"))
+    if not version.startswith(("v2.", "v3.")):
+        raise CaptureError(f"it is LeRobot {version:.20}, but bagmill reads v2.0, v2.1 and v3.0. Convert it first.")
+    is_packed, features = version.startswith("v3."), info["features"]
+    fps, folders = stated_rate(info.get("fps")), {part for name in files for part in name.split("/")[:-1]}
+    cameras = {key: _is_depth(each) for key, each in features.items() if each.get("dtype") == "video"}
+    names = {key: found for key, each in features.items() if (found := _names(each.get("names")))}
+    tasks = _tasks(folder, files)
+    numbers = {text: str(number) for number, text in tasks.items()}
+    is_empty = True
+    rows = _packed_rows(folder, files) if is_packed else _rows(folder, files)
+    contested = _contested(rows, cameras, 0.5 / (fps or 30)) if is_packed else {}
+    for row in rows:
+        index = int(row["episode_index"])
+        chunk = index // (info.get("chunks_size") or 1000)
+        place = {"episode_index": index, "episode_chunk": chunk, "chunk_index": chunk}
+        data = _filled(info["data_path"], place | _place(row, "data"))
+        if data not in files:
+            continue  # many sets are fetched in part
+        is_empty = False
+        videos, is_whole = dict[str, Any](), True
+        for key in (key for key, is_depth in cameras.items() if not is_depth):
+            path = _filled(info.get("video_path") or "", place | _place(row, f"videos/{key}") | {"video_key": key})
+            if path in files:
+                ends = [row[f"videos/{key}/{end}_timestamp"] for end in ("from", "to")] if is_packed else None
+                videos[key] = [path, ends]
+            elif key in folders:
+                is_whole = False  # other episodes have this camera, so its file may be on its way
+        own = [str(each) for each in row.get("tasks") or ()]
+        where = {"episode": index if is_packed else None, "length": row.get("length"), "videos": videos}
+        # Trainers take the text from the list of tasks, where it may have been corrected since.
+        texts = own if own and all(each in numbers for each in own) else numbers
+        where |= {"names": names, "tasks": {numbers[each]: each for each in texts}}
+        where["unread"] = {key: _DEPTH if cameras[key] else _ABSENT for key in cameras if key not in videos}
+        where |= {"contested": contested[index]} if index in contested else {}
+        labels = labels_in({name: each for name, each in row.items() if not _BOOKKEEPING.fullmatch(name)})
+        labels |= {} if is_exported(row) else _standing(info, index)
+        where["first_task"] = None if is_exported(row) else next(iter(own), "")
+        paths = list(dict.fromkeys([data, *(path for path, _ in videos.values())]))
+        yield EpisodeRef("lerobot", f"episode_{index:06d}", paths, where, labels, fps, is_whole)
+    if is_empty:
+        raise CaptureError(
+            f"none of the episodes that it lists has its file at {info['data_path']!r:.200}, within the set. "
+            "Copy the set again, or correct `data_path` in meta/info.json."
+        )
+
+
+def read_episode(folder: Path, ref: EpisodeRef, stack: ExitStack) -> Contents:
+    where = ref.where
+    contents = read_parquet(folder / ref.files[0], stack, where["episode"])
+    topics = contents.topics
+    columns = {name: each for name, each in topics.items() if isinstance(each, ArrayColumn)}
+    steps = max((each.count for each in columns.values()), default=0)
+    if where["episode"] is not None and where["length"] not in (None, steps):
+        raise UnfinishedError(
+            f"its metadata gives it {where['length']} rows, but {ref.files[0]} has {steps}. Copy the set again."
+        )
+    topics |= {name: replace(each, names=where["names"].get(name)) for name, each in columns.items()}
+    for key, (path, ends) in where["videos"].items():
+        topics[key] = frames = video_frames(folder / path, stack, ends)
+        if (other := where.get("contested", {}).get(key)) is not None:
+            topics[key] = frames.refused(
+                f"is given {ends[0]:.2f} to {ends[1]:.2f} s of {path}, which episode {other} claims too. Correct "
+                "`from_timestamp` and `to_timestamp` in meta/episodes."
+            )
+    labels = dict(ref.labels)
+    if where["first_task"] is not None:
+        index = columns["task_index"].values.flat[0] if "task_index" in columns and steps else None
+        if task := where["tasks"].get(str(index), where["first_task"]):
+            labels = {"task": task, "instruction": task} | labels
+    return Contents(topics, labels, steps, ref.fps, unread=contents.unread | where["unread"])
+
+
+def _standing(info: dict[str, Any], episode: int) -> dict[str, Any]:
+    """The labels that the set as a whole gives an episode: its split, and whether its recorder discarded it."""
+    splits = {name: re.fullmatch(r"(\d+):(\d+)", str(span)) for name, span in parsed(info.get("splits")).items()}
+    masks = [name for name, span in splits.items() if span and int(span[1]) <= episode < int(span[2])]
+    discarded = info.get("discarded_episode_indices")
+    labels: dict[str, Any] = {"masks": masks} if splits.keys() - {"train"} else {}
+    return labels | ({"exclude": True} if isinstance(discarded, list) and episode in discarded else {})
+
+
+def _contested(rows: list[dict[str, Any]], cameras: Collection[str], slack_s: float) -> dict[int, dict[str, int]]:
+    """By episode and camera, another episode that claims some of the same stretch of video."""
+    found: dict[int, dict[str, int]] = defaultdict(dict)
+    for key in cameras:
+        by_file: dict[object, list[Any]] = defaultdict(list)
+        for row in rows:
+            span = [row.get(f"videos/{key}/{end}_timestamp") for end in ("from", "to")]
+            if None not in span:
+                by_file[tuple(_place(row, f"videos/{key}").values())].append((*span, int(row["episode_index"])))
+        for spans in by_file.values():
+            latest_s, holder = -math.inf, 0
+            for start_s, end_s, episode in sorted(spans):
+                if start_s < latest_s - slack_s:
+                    found[episode][key], found[holder][key] = holder, episode
+                latest_s, holder = max((latest_s, holder), (end_s, episode))
+    return found
+
+
+def _is_depth(feature: dict[str, Any]) -> bool:
+    info = feature.get("info") or feature.get("video_info") or {}
+    return bool(info.get("is_depth_map") or info.get("video.is_depth_map"))
+
+
+def _names(names: Any) -> list[str]:
+    """They may be a list, a list in a list, or lists by group."""
+    if isinstance(names, dict):
+        names = list(names) if all(isinstance(each, int) for each in names.values()) else list(names.values())
+    if isinstance(names, list):
+        return [name for each in names for name in _names(each)]
+    return [names] if isinstance(names, str) else []
+
+
+def _filled(template: str, values: dict[str, Any]) -> str:
+    return _FIELD.sub(lambda found: str(values.get(found[1])).zfill(int(found[2] or 0)), template)
+
+
+def _place(row: dict[str, Any], prefix: str) -> dict[str, Any]:
+    return {name: row[key] for name in ("chunk_index", "file_index") if (key := f"{prefix}/{name}") in row}
+
+
+def _lines(folder: Path, files: Collection[str], name: str) -> list[dict[str, Any]]:
+    text = metadata_text(folder / name) if name in files else ""
+    return [json.loads(line) for line in text.split("\n") if line.strip()]
+
+
+def _rows(folder: Path, files: Collection[str]) -> list[dict[str, Any]]:
+    """Those that have a file, if the metadata lists them: lerobot lists an episode once it is saved."""
+    listed = {row["episode_index"]: row for row in _lines(folder, files, "meta/episodes.jsonl")}
+    if "meta/episodes.jsonl" not in files:
+        raise CaptureError("it lacks meta/episodes.jsonl. Copy the set again.")
+    return [listed[index] for index in sorted(listed)]
+
+
+def _packed_rows(folder: Path, files: Collection[str]) -> list[dict[str, Any]]:
+    rows: list[dict[str, Any]] = []
+    for name in (each for each in files if each.startswith("meta/episodes/") and each.endswith(".parquet")):
+        with (folder / name).open("rb") as handle, pq.ParquetFile(handle) as file:
+            check_count(len(rows) + file.metadata.num_rows, MAX_EPISODES, "episodes")
+            names = [each for each in file.schema_arrow.names if not each.startswith("stats/")]
+            rows += file.read(names, use_threads=False).to_pylist()
+    if not rows:
+        raise CaptureError("it lists no episode in meta/episodes. Copy the set again, or finalize it with lerobot.")
+    return sorted({row["episode_index"]: row for row in rows}.values(), key=lambda row: row["episode_index"])
+
+
+def _tasks(folder: Path, files: Collection[str]) -> dict[int, str]:
+    rows = _lines(folder, files, "meta/tasks.jsonl")
+    if "meta/tasks.parquet" in files:
+        with (folder / "meta/tasks.parquet").open("rb") as handle, pq.ParquetFile(handle) as file:
+            check_count(file.metadata.num_rows, MAX_EPISODES, "tasks")
+            rows = file.read(use_threads=False).to_pylist()
+    # pandas keeps the text as its index, which may have no name.
+    return {row["task_index"]: str(row.get("task", row.get("__index_level_0__", ""))) for row in rows}

@@ -1,0 +1,324 @@
+"""Lists each episode of a source's sets as a capture. A set whose files have not changed is not opened."""
+
+import hashlib
+import os
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from importlib import import_module
+from pathlib import Path, PurePath
+from stat import S_ISREG
+from typing import Any, NamedTuple
+
+from bagmill.errors import CaptureError
+from bagmill.readers.datasets.contents import SERVER_ERRORS, translated
+from bagmill.readers.datasets.episode_ref import EpisodeFiles, EpisodeRef
+from bagmill.readers.datasets.grouping import EPISODE, Group, groups_of, why_unused
+from bagmill.readers.datasets.omissions import LACKING, omissions
+from bagmill.readers.datasets.wanted import ANYTHING, Wanted
+from bagmill.readers.discovery.leftovers import NO_PLAIN_FILE
+from bagmill.readers.names import SIDECAR_SUFFIXES, natural_order, printable, stem
+from bagmill.remote.files import RemoteFolder
+from bagmill.remote.server import UnreachableError
+
+# After it, a signature tells the state of the whole set, which may change while the episode does not.
+SET_MARK = "#"
+_NOTED = "!"  # ends the signatures of a set that has a note
+
+Stats = dict[str, os.stat_result]
+
+
+class Note(NamedTuple):
+    """What opening some files showed, which is kept under a digest of their state so that they stay closed."""
+
+    episodes: int
+    ignored: dict[str, str]  # by name, the reason
+
+
+@dataclass(frozen=True)
+class InSet:
+    """An episode that is not one file by itself."""
+
+    source: Path
+    group: Group
+    ref: EpisodeRef | None  # None if the set was not opened
+    wanted: Wanted = ANYTHING
+
+    @property
+    def folder(self) -> Path:
+        return self.source / self.group.folder
+
+    @property
+    def set_name(self) -> str:
+        return printable(self.group.name or self.source.absolute().name)
+
+    def stems(self, name: str) -> list[str]:
+        """A label file beside an HDF5 file describes all its episodes."""
+        return [stem(name), name, *([stem(self.set_name), self.set_name] if self.group.layout == "hdf5" else [])]
+
+    def files(self, name: str) -> EpisodeFiles:
+        try:
+            ref = self.ref or self._by_name.get(name)
+        except SERVER_ERRORS:
+            ref = None  # so it waits for the next look
+        if ref is None:
+            raise FileNotFoundError(name)
+        return EpisodeFiles(self.folder, ref)
+
+    @cached_property
+    def _by_name(self) -> dict[str, EpisodeRef]:
+        return {_name(self, each): each for each in _open(self, is_known=True)[0]}
+
+    def opened(self, ref: EpisodeRef) -> "InSet":
+        """Without the rest of its set, which would be sent to a worker with every episode."""
+        source = self.source
+        if isinstance(source, RemoteFolder):
+            source = source.only(self.group.folder + name for name in ref.files).as_path()
+        return InSet(source, self.group._replace(files=[]), ref)
+
+    def signature(self, ref: EpisodeRef, stats: Stats | None = None) -> str:
+        own = [stats[name] if stats else (self.folder / name).stat() for name in ref.files]
+        latest = max((each.st_mtime_ns for each in own), default=0)
+        return f"{len(own)}:{latest}:{_digest(ref.to_bytes(), *map(_signature, own))}"
+
+
+class Listed(NamedTuple):
+    name: str
+    paths: tuple[str, ...]
+    signature: str
+    modified_s: float
+    size: int
+    in_set: InSet | None = None
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """What earlier looks at a source found."""
+
+    signatures: Mapping[str, str] = field(default_factory=dict)  # by name, or by the hash of a forgotten one
+    recall: Callable[[str], str | None] = lambda _: None  # gives those that are known only to one who has the name
+    notes: Mapping[str, Note] = field(default_factory=dict)
+
+
+FIRST_LOOK = Earlier()
+
+
+@dataclass
+class Arrays:
+    """What a source holds besides bags."""
+
+    episodes: list[Listed] = field(default_factory=list)
+    unopened: list[Listed] = field(default_factory=list)  # since nobody takes them
+    grouped: set[str] = field(default_factory=set)  # the files that are accounted for here
+    metadata: set[str] = field(default_factory=set)
+    ignored: dict[str, str] = field(default_factory=dict)  # by name, the reason
+    notes: dict[str, Note] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)  # what a server would not show
+
+
+def list_arrays(
+    source: Path,
+    names: list[str],
+    bags: Collection[str],
+    earlier: Earlier,
+    wanted: Wanted,
+    takes: Callable[[str], bool] = lambda _: True,
+) -> Arrays:
+    """`names` are all the files under the source, and `bags` its captures so far. `takes` spares a server."""
+    lister = _Lister(source, earlier, replace(wanted, has_bags=wanted.has_bags or bool(bags)), takes)
+    groups, described = list(groups_of(names, source.absolute().name, bags)), defaultdict(list)
+    for group in groups:
+        lister.found.grouped.update(group.folder + name for name in group.data)
+        for name in (name for name in group.described_by if name.rpartition("/")[0] != group.name):
+            described[name].append(group.name)
+    steps = [partial(lister.add, group) for group in groups]
+    steps += [partial(lister.add_lacking, *each) for each in described.items() if not lister.wanted.only_bags]
+    for step in steps:
+        try:
+            step()
+        except SERVER_ERRORS as error:
+            lister.found.problems.append(str(error))
+            if isinstance(error, UnreachableError):
+                break
+    lister.found.episodes.sort(key=lambda each: natural_order(each.name))
+    return lister.found
+
+
+class _Lister:
+    def __init__(self, source: Path, earlier: Earlier, wanted: Wanted, takes: Callable[[str], bool]) -> None:
+        self._source, self._earlier, self.wanted, self._takes = source, earlier, wanted, takes
+        self.found = Arrays()
+        self._by_state = defaultdict(list)
+        for name, signature in earlier.signatures.items():
+            if SET_MARK in signature:
+                self._by_state[_state_in(signature)].append((name, signature))
+
+    def add(self, group: Group) -> None:
+        name = InSet(self._source, group, None).set_name
+        known = self._earlier.signatures.get(name) or self._earlier.recall(name)
+        if self.wanted.only_bags and group.layout in ("tables", "hdf5") and not known:
+            own = (each for each in group.files if not each.lower().endswith(SIDECAR_SUFFIXES))
+            self.found.ignored |= {printable(group.folder + each): self.wanted.why_not for each in own}
+            return
+        stats, described = _stats(self._source / group.folder, group.files), _stats(self._source, group.described_by)
+        if len(stats) < len(group.files):
+            odd = (printable(group.folder + each) for each in group.files if each not in stats)
+            self.found.ignored |= dict.fromkeys(odd, NO_PLAIN_FILE)
+        if group.files[0] not in stats and not (stats and group.layout in ("lerobot", "rlds")):
+            self.found.grouped -= {group.folder + each for each in stats}
+            return
+        group, first = group._replace(files=list(stats), described_by=tuple(described)), next(iter(stats.values()))
+        path = str(self._source / group.folder / group.files[0])
+        alone = Listed(name, (path,), _signature(first), _modified(first), first.st_size)
+        if _is_one_episode(group) and not self._takes(name):
+            self.found.unopened += (found := [alone])
+        elif known == alone.signature and (group.layout == "hdf5" or len(stats) + len(described) == 1):
+            self.found.episodes += (found := [alone])
+        else:
+            found = self._listed(InSet(self._source, group, None, self.wanted), alone, stats, described, known)
+            self.found.episodes += found
+        self.found.metadata.update(map(printable, group.metadata if found else ()))
+
+    def add_lacking(self, metadata: str, episodes: list[str]) -> None:
+        """The episodes that a metadata file above some tables lists in vain."""
+        for stat in _stats(self._source, [metadata]).values():
+            state = _digest(metadata, _signature(stat), episodes)
+            if not (note := self._earlier.notes.get(state)):
+                ids = []
+                with suppress(CaptureError, PermissionError):  # its episodes then fail, and say so
+                    ids = _table_listing().lacking_episodes(self._source / metadata, episodes)
+                note = Note(0, {printable(f"{metadata}/{each}"): LACKING for each in ids})
+            self._keep(state, note)
+
+    def _listed(
+        self, unopened: InSet, alone: Listed, stats: Stats, described: Stats, known: str | None
+    ) -> list[Listed]:
+        group, everything = unopened.group, [*stats.items(), *described.items()]
+        judged_by = self.wanted if group.layout == "tables" else None
+        state = _digest(alone.name, judged_by, *(f"{name} {_signature(each)}" for name, each in everything))
+        modified, size = max(_modified(each) for _, each in everything), sum(each.st_size for each in stats.values())
+        note, before = self._earlier.notes.get(state), self._by_state.get(state, [])
+        if not before and known and _state_in(known) == state:
+            before = [(alone.name, known)]
+        if note and (not note.episodes or known == alone.signature):
+            self._keep(state, note)
+            return [alone] * note.episodes
+        if before and before[0][1].endswith(f"/{len(before)}{_NOTED * bool(note)}"):
+            if note:
+                self._keep(state, note)
+            paths: tuple[str, ...] = (str(self._source / group.name),)
+            return [Listed(name, paths, each, modified, size // len(before), unopened) for name, each in before]
+        excerpts, ignored = _open(unopened, is_known=bool(known))
+        found, of_set = [], f"{SET_MARK}{state}/{len(excerpts)}{_NOTED * bool(ignored)}"
+        for ref in excerpts:
+            if ref.key or ref.problem:
+                signature, in_set = unopened.signature(ref, stats) + of_set, unopened.opened(ref)
+                paths = tuple(str(unopened.folder / name) for name in ref.files) or alone.paths
+                found.append(Listed(_name(unopened, ref), paths, signature, modified, size // len(excerpts), in_set))
+            else:
+                found.append(alone)
+        if ignored or (described and found == [alone]):
+            self._keep(state, Note(len(excerpts), ignored))
+        return found
+
+    def _keep(self, state: str, note: Note) -> None:
+        self.found.notes[state] = note
+        self.found.ignored |= note.ignored
+
+
+def _state_in(signature: str) -> str:
+    return signature.partition(SET_MARK)[2].partition("/")[0]
+
+
+def _is_one_episode(group: Group) -> bool:
+    """By its name alone. Any other must be opened, to learn the names of its episodes."""
+    is_named_so = group.layout == "hdf5" and EPISODE.fullmatch(stem(group.files[0]))
+    return group.layout == "tables" or bool(is_named_so)
+
+
+def _table_listing() -> Any:
+    """It loads large libraries, and a project of bags needs none of them."""
+    return import_module("bagmill.readers.datasets.table_listing")
+
+
+def _name(in_set: InSet, ref: EpisodeRef) -> str:
+    if in_set.group.layout == "tables" or not ref.key:
+        return in_set.set_name
+    return printable(f"{in_set.group.name}/{ref.key}".lstrip("/"))
+
+
+def _open(in_set: InSet, *, is_known: bool) -> tuple[list[EpisodeRef], dict[str, str]]:
+    """Its episodes, and by name under the source why the rest of it is none."""
+    group, folder = in_set.group, in_set.folder
+    # As with a bag, a link to one file is that file.
+    outside = set() if group.layout == "hdf5" or len(group.files) == 1 else _outside(folder, group.files)
+    metadata, ignored = (folder / name for name in group.files if name.startswith("meta/")), {}
+    try:
+        with translated(in_set.set_name.rpartition("/")[2], metadata):
+            if strays := [name for name in outside if name.startswith("meta/") or name.endswith(".json")]:
+                raise CaptureError(_leads_outside(min(strays)))
+            if group.layout == "tables":
+                if outside:
+                    raise CaptureError(_leads_outside(min(outside)))
+                own, ignored = _table_listing().sort_tables(folder, group, in_set.wanted, is_known=is_known)
+                excerpts = list(_table_listing().list_episodes(in_set.source, group, own))
+                ignored |= {name: why_unused(name) for name in group.files if not own and name not in ignored}
+            else:
+                lister = import_module(f"bagmill.readers.datasets.{group.layout}")
+                excerpts = list(lister.list_episodes(folder, dict.fromkeys(group.files)))
+                ignored = omissions(folder, group, excerpts)
+    except SERVER_ERRORS:
+        raise
+    except (CaptureError, OSError) as error:
+        if group.layout == "hdf5" and error.__cause__:
+            return [EpisodeRef("hdf5", "", group.files[:1])], {}
+        return [EpisodeRef(group.layout, "", [], is_whole=False, problem=str(error))], {}
+    excerpts = [
+        EpisodeRef(each.layout, each.key, [], problem=_leads_outside(min(stray)))
+        if (stray := outside.intersection(each.files))
+        else each
+        for each in excerpts
+    ]
+    return excerpts, {printable(group.folder + name): why for name, why in ignored.items()}
+
+
+def _outside(folder: Path, files: list[str]) -> set[str]:
+    def real(name: str) -> PurePath:
+        return folder.real(name) if isinstance(folder, RemoteFolder) else (folder / name).resolve()
+
+    # In Hugging Face's cache, every file of a snapshot is a link to a blob beside it.
+    homes = [real(""), *(each.parent / "blobs" for each in real("").parents if each.name == "snapshots")]
+    return {name for name in files if not any(map(real(name).is_relative_to, homes))}
+
+
+def _leads_outside(name: str) -> str:
+    return (
+        f"its {name!r:.200} is a link that leads out of the set, which bagmill never follows. "
+        "Copy the set with `cp -rL`, or download it into a folder of its own."
+    )
+
+
+def _stats(folder: Path, files: Iterable[str]) -> Stats:
+    """Of those that are plain files, and still there."""
+    found = {}
+    for name in files:
+        try:
+            if S_ISREG((stat := (folder / name).stat()).st_mode):
+                found[name] = stat
+        except OSError:
+            continue
+    return found
+
+
+def _signature(stat: os.stat_result) -> str:
+    return f"{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}"
+
+
+def _modified(stat: os.stat_result) -> float:
+    return min(stat.st_mtime, stat.st_ctime)
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]

@@ -1,0 +1,68 @@
+"""What a set holds, or says that it holds, and no episode comes of."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from bagmill.readers.datasets.episode_ref import EpisodeRef
+from bagmill.readers.datasets.facts import metadata_text, parsed
+from bagmill.readers.datasets.grouping import Group
+
+LACKING = "its set lists it, but lacks its data. Fetch or copy the set whole"
+
+_OF_NO_EPISODE = "no episode that its set lists reads it"
+_NO_EPISODE = "it holds no episode in the ALOHA, robomimic or ManiSkill layout"
+_SHARD = re.compile(r"(.*\.tfrecord-)(\d+)-of-(\d{1,6})")
+
+
+def omissions(folder: Path, group: Group, excerpts: list[EpisodeRef]) -> dict[str, str]:
+    """By name under the set's folder, with the reason. A set that cannot be read fails, and has none."""
+    if any(each.problem and not each.key for each in excerpts):
+        return {}
+    if group.layout == "hdf5":
+        return dict(_in_hdf5(folder, group.files, {each.key for each in excerpts}))
+    used = {name for each in excerpts for name in each.files}
+    unused = (name for name in group.data if name not in used and not name.startswith("meta/"))
+    # An episode that fails may name no file, though it has some.
+    found = dict.fromkeys(unused if all(each.files for each in excerpts) else (), _OF_NO_EPISODE)
+    if group.layout == "rlds":
+        return found | dict.fromkeys(_lacking_shards(group.files), LACKING)
+    listed = {f"episode_{index:06d}" for index in _listed_by_lerobot(folder, group.files)}
+    return found | dict.fromkeys(sorted(listed - {each.key for each in excerpts}), LACKING)
+
+
+def _in_hdf5(folder: Path, files: list[str], keys: set[str]) -> Iterator[tuple[str, str]]:
+    import h5py
+
+    name, *beside = files
+    if not keys:
+        yield name, _NO_EPISODE
+    if not keys - {""}:
+        return
+    with (folder / name).open("rb") as handle, h5py.File(handle) as file:
+        is_maniskill = any(re.fullmatch(r"traj_\d+", each) for each in file)
+        held = [each for each in file if each.startswith("traj_")] if is_maniskill else list(file["data"])
+    why = "its JSON file does not list it" if is_maniskill else "its name ends in no number, as demo_0 does"
+    yield from ((f"{name}/{each}", why) for each in held if each not in keys)
+    if is_maniskill and beside:
+        rows = map(parsed, parsed(metadata_text(folder / beside[0])).get("episodes") or ())
+        yield from ((f"{name}/{key}", LACKING) for row in rows if (key := f"traj_{row.get('episode_id')}") not in held)
+
+
+def _listed_by_lerobot(folder: Path, files: list[str]) -> Iterator[int]:
+    import pyarrow.parquet as pq
+
+    packed = [each for each in files if each.startswith("meta/episodes/") and each.endswith(".parquet")]
+    for name in packed:
+        with (folder / name).open("rb") as handle, pq.ParquetFile(handle) as file:
+            yield from map(int, file.read(["episode_index"], use_threads=False)[0].to_pylist())
+    if not packed and "meta/episodes.jsonl" in files:
+        lines = metadata_text(folder / "meta/episodes.jsonl").split("\n")
+        yield from (int(json.loads(line)["episode_index"]) for line in lines if line.strip())
+
+
+def _lacking_shards(files: list[str]) -> list[str]:
+    series = {(found[1], len(found[2]), found[3]) for name in files if (found := _SHARD.fullmatch(name))}
+    named = {f"{start}{number:0{width}d}-of-{count}" for start, width, count in series for number in range(int(count))}
+    return sorted(named - set(files))

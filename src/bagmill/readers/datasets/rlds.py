@@ -1,0 +1,139 @@
+"""RLDS, as tensorflow-datasets writes it."""
+
+import json
+import math
+import re
+import zlib
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bagmill.errors import CaptureError
+from bagmill.readers.datasets.contents import (
+    MAX_ARRAY_BYTES,
+    Array,
+    ArrayColumn,
+    Contents,
+    PictureColumn,
+    check_array,
+    file_form,
+    raw_form,
+    stated_rate,
+)
+from bagmill.readers.datasets.episode_ref import EpisodeRef
+from bagmill.readers.datasets.facts import is_exported, labels_in, metadata_text, parsed, plain, rate_in
+from bagmill.readers.datasets.tfrecord import read_example, record_offsets
+from bagmill.readers.names import natural_order
+
+FEATURES = "features.json"
+SHARD = re.compile(r".*-(\w+)\.tfrecord-(\d+)(-of-\d+)?")
+
+_INSTRUCTIONS = ("language_instruction", "natural_language_instruction", "instruction")
+
+
+def list_episodes(folder: Path, files: Collection[str]) -> Iterator[EpisodeRef]:
+    info, own = (
+        parsed(metadata_text(folder / name)) if name in files else {} for name in ("dataset_info.json", "bagmill.json")
+    )
+    said = re.search(r"at (\d+\.?\d*) steps a second", str(info.get("description")))
+    fps = rate_in(own) or (stated_rate(float(said[1])) if said else None)
+    shards = [shard for name in sorted(files, key=natural_order) if (shard := SHARD.fullmatch(name))]
+    # Every set has a `train` split, which says nothing unless there is another.
+    is_split = any(shard[1] != "train" for shard in shards)
+    for shard in shards:
+        # The number of shards is left out of the name, since it changes as the set grows.
+        name, key = shard[0], f"{shard[1]}/{shard[2]}"
+        masks = ["valid" if shard[1] in ("val", "validation") else shard[1]] if is_split else []
+        offsets, is_whole = record_offsets(folder / name)
+        for number, offset in enumerate(offsets):
+            yield EpisodeRef("rlds", f"{key}/{number}", [name, FEATURES], {"offset": offset, "masks": masks}, {}, fps)
+        if not is_whole:
+            problem = f"{name} is cut short or damaged after {len(offsets)} episodes. Copy it again."
+            yield EpisodeRef("rlds", f"{key}/{len(offsets)}", [name], is_whole=False, problem=problem)
+
+
+def read_episode(folder: Path, ref: EpisodeRef, _: ExitStack) -> Contents:
+    example = read_example(folder / ref.files[0], ref.where["offset"])
+    contents, facts = Contents(fps=ref.fps), {}
+    for key, leaf in _leaves(json.loads(metadata_text(folder / FEATURES)), ""):
+        found = _topic(key, leaf, example[key]) if key in example else None
+        if found and key.startswith("steps/"):
+            contents.topics[key.removeprefix("steps/")] = found
+        elif isinstance(found, ArrayColumn) and found.values.size == 1:
+            facts[key.removeprefix("episode_metadata/")] = plain(found.values.flat[0])
+        elif key.startswith("steps/"):
+            contents.unread[key.removeprefix("steps/")] = "is ragged, or of a kind that bagmill does not read."
+    columns = {name: each.values for name, each in contents.topics.items() if isinstance(each, ArrayColumn)}
+    if not columns:
+        raise CaptureError("its record has no `steps`, so it is not RLDS. Give a set of episodes.")
+    contents.steps = len(columns.get("is_first", next(iter(columns.values()))))
+    masks = ref.where["masks"]
+    if is_robomimic := {"horizon", "train", "valid"} <= facts.keys():
+        named = [name for name, each in facts.items() if name in example and isinstance(each, bool)]
+        masks = [name for name in named if facts.pop(name)]
+    if contents.steps > 1 and is_robomimic:
+        _take_off_last_step(contents)
+    contents.labels = labels_in(facts) | ({"masks": masks} if is_robomimic else {})
+    contents.final_is_repeated = bool(facts.get("final_is_repeated"))
+    if not is_exported(facts):
+        texts = (each for name, each in columns.items() if name.rpartition("/")[2] in _INSTRUCTIONS)
+        if said := next((text for each in texts for text in each.flat if isinstance(text, str) and text), None):
+            contents.labels = {"task": said, "instruction": said} | contents.labels
+    contents.labels = ({"masks": masks} if masks else {}) | contents.labels
+    contents.fps = contents.fps or rate_in(facts)
+    return contents
+
+
+def _take_off_last_step(contents: Contents) -> None:
+    """In this schema it only holds the final observation, and says whether that is terminal."""
+    assert contents.steps
+    contents.steps -= 1
+    for name, each in contents.topics.items():
+        if isinstance(each, ArrayColumn) and not name.startswith("observation"):
+            values = each.values[1:] if name in ("is_terminal", "is_last") else each.values[:-1]
+            contents.topics[name] = ArrayColumn(values, each.names)
+
+
+def _leaves(node: dict[str, Any], path: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    if "featuresDict" in node:
+        for name, each in node["featuresDict"]["features"].items():
+            yield from _leaves(each, f"{path}/{name}".lstrip("/"))
+    elif "sequence" in node:
+        yield from _leaves(node["sequence"]["feature"], path)
+    else:
+        yield path, node
+
+
+def _topic(key: str, leaf: dict[str, Any], stored: list[memoryview] | Array) -> ArrayColumn | PictureColumn | None:
+    tensor = leaf.get("tensor") or leaf.get("image") or {}
+    shape = [int(each) for each in tensor.get("shape", {}).get("dimensions", ())]
+    if "image" in leaf and tensor.get("dtype") != "float32":
+        return PictureColumn(len(stored), file_form(key), lambda index: bytes(stored[index]))
+    if "text" in leaf or (tensor.get("dtype") == "string" and not shape):
+        return ArrayColumn(np.array([bytes(each).decode(errors="replace") for each in stored], object))
+    if "classLabel" in leaf:
+        return ArrayColumn(np.asarray(stored))
+    if "tensor" not in leaf or tensor["dtype"] in ("string", "bfloat16") or min(shape, default=1) < 1:
+        return None
+    dtype, size = np.dtype(tensor["dtype"]), math.prod(shape)
+    check_array(key, (1, size), dtype.itemsize)
+    if isinstance(stored, list):
+
+        def row(index: int) -> bytes:
+            if tensor.get("encoding") == "zlib":
+                return zlib.decompressobj().decompress(stored[index], min(size * dtype.itemsize, MAX_ARRAY_BYTES))
+            return bytes(stored[index])
+
+        if form := raw_form(key, shape, dtype):
+            return PictureColumn(len(stored), form, row)
+        check_array(key, (len(stored), size), dtype.itemsize)
+        values = np.frombuffer(b"".join(map(row, range(len(stored)))), dtype).reshape(-1, size)
+    else:
+        values = stored.astype(dtype).reshape(-1, size)
+        if form := raw_form(key, shape, dtype):
+            return PictureColumn(len(values), form, lambda index: values[index].tobytes())
+    names = str(leaf.get("description", "")).split(", ")
+    return ArrayColumn(values, names if all(re.fullmatch(r"\S+", each) for each in names) else None)

@@ -1,0 +1,171 @@
+"""One CSV, NPZ or Parquet file as named columns."""
+
+import csv
+import math
+import re
+import zipfile
+from collections import Counter
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from statistics import median_low
+from typing import IO
+
+import charset_normalizer
+import numpy as np
+import polars as pl
+import pyarrow.parquet as pq
+
+from bagmill.errors import CaptureError
+from bagmill.readers import lfs
+from bagmill.readers.datasets.contents import (
+    MAX_ARRAY_BYTES,
+    MAX_ARRAYS,
+    MAX_ROWS,
+    Array,
+    ArrayColumn,
+    Contents,
+    PictureColumn,
+    Table,
+    check_array,
+    check_count,
+    raw_form,
+    translated,
+)
+from bagmill.readers.datasets.facts import labels_in, plain, rate_in
+from bagmill.readers.datasets.parquet import read_parquet
+
+# Were a column of these taken for text, a joint would go missing with no error.
+_ODD_NUMBER = r"^[-+\u2212(]?\d+([,\s]\d{3})*([.,]\d+)?[-)]?$|^-?\d+(\.\d{3})*,\d+$"
+_EXACT = 2**53
+_HEAD_BYTES, _HEAD_LINES = 1 << 16, 30
+
+
+def read_table(path: Path, stack: ExitStack) -> Contents:
+    with translated(path.name, [path]):
+        if path.suffix.lower() == ".npz":
+            return _npz(path, stack)
+        return read_parquet(path, stack) if path.suffix.lower() == ".parquet" else Contents(_csv(path))
+
+
+def column_names(path: Path) -> list[str]:
+    with translated(path.name, [path]), path.open("rb") as file:
+        if path.suffix.lower() == ".npz":
+            with zipfile.ZipFile(file) as archive:
+                return [name.removesuffix(".npy") for name in archive.namelist()]
+        if path.suffix.lower() == ".parquet":
+            return list(pq.read_schema(file).names)
+        head = file.read(_HEAD_BYTES).replace(b"\0", b"").decode(errors="ignore")
+    lines, first, delimiter = _header(head)
+    return [name.strip('" #') for name in lines[first].split(delimiter)] if lines[first] else []
+
+
+def _header(text: str) -> tuple[list[str], int, str]:
+    """Its lines, the number of the header among them, and the delimiter. Titles and comments have fewer cells."""
+    lines = re.split(r"\r\n?|\n", text.lstrip("\ufeff"))
+    head = lines[:_HEAD_LINES]
+    # Commas come last, since they may be decimal ones.
+    delimiter = next((each for each in "\t;|" if 2 * sum(each in line for line in head) > sum(map(bool, head))), ",")
+    widths = [sum(bool(cell.strip()) for cell in cells) for cells in csv.reader(head, delimiter=delimiter)]
+    usual = median_low([each for each in widths if each] or [0])
+    return (
+        lines,
+        next((number for number, each in enumerate(widths) if 2 * each > usual and each >= min(usual, 2)), 0),
+        delimiter,
+    )
+
+
+def _csv(path: Path) -> Table:
+    check_count(path.stat().st_size, MAX_ARRAY_BYTES, "bytes of CSV")
+    if lfs.is_pointer(path):  # which would pass for a table of one column
+        raise lfs.refusal(path)
+    with path.open("rb") as file:
+        content = file.read()
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        text = str(charset_normalizer.from_bytes(content, cp_isolation=["utf_16", "cp1252"], threshold=1).best() or "")
+    lines, first, delimiter = _header(text)
+    if not lines[first] or "\0" in text:
+        raise CaptureError(f"{path.name} is empty, or not text. Save it as CSV UTF-8.")
+    check_count(len(lines), MAX_ROWS, "rows")
+    reader = csv.reader((f"{line}\n" for line in lines[first:]), delimiter=delimiter, skipinitialspace=True)
+    names, rows = [name.strip(" #") for name in next(reader)], []
+    check_count(len(names), MAX_ARRAYS, "columns")
+    if all(re.fullmatch(r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?|-\d+|", name) for name in names[1:] or names):
+        raise CaptureError(f"line {first + 1} of {path.name} holds numbers, not a header. Name the columns above it.")
+    if twice := [name for name, count in Counter(names).items() if name and count > 1]:
+        raise CaptureError(f"{path.name} has several columns called {twice[0]!r:.60}. Give each its own name.")
+    for cells in (cells for cells in reader if "".join(cells).strip()):
+        if len(cells) < len(names) or any(cells[len(names) :]):
+            raise CaptureError(
+                f"line {first + reader.line_num} of {path.name} has {len(cells)} cells, but its header has "
+                f"{len(names)}. If it is cut short, copy it again; if its numbers have decimal commas, save it with "
+                "semicolons between the cells."
+            )
+        rows.append(cells)
+    return {
+        name: ArrayColumn(_cells(path, name, pl.Series([row[number] for row in rows], dtype=pl.String), delimiter))
+        for number, name in enumerate(names)
+        if name
+    }
+
+
+def _cells(path: Path, name: str, texts: pl.Series, delimiter: str) -> Array:
+    """Numbers are floats unless that would round them, so that files agree whatever their values."""
+    texts = texts.str.strip_chars().replace(["", "NA", "N/A", "n/a", "#N/A", "null"], None)
+    whole = texts.cast(pl.Int64, strict=False)
+    if not whole.null_count() and (abs(whole.to_numpy()) > _EXACT).any():
+        return whole.to_numpy()
+    # Between commas, one in a number may as well mark thousands.
+    numbers = (texts if delimiter == "," else texts.str.replace(",", ".", literal=True)).cast(pl.Float64, strict=False)
+    odd = (numbers.is_null() & texts.is_not_null()).arg_true()
+    if not len(odd):
+        return numbers.to_numpy()
+    if texts.str.to_lowercase().is_in(["true", "false"]).all(ignore_nulls=False):
+        return (texts.str.to_lowercase() == "true").to_numpy()
+    if texts.str.contains(r"^\[[-+\d\s.,eEnaif]*\]$").all():
+        return np.array([each[1:-1].replace(",", " ").split() for each in texts], float)
+    if texts.str.contains(r"^\d{4}-\d\d-\d\d[T ]\d\d:").all():
+        return texts.str.to_datetime(time_unit="ns", time_zone="UTC").to_numpy()
+    if 2 * len(odd) < len(texts) - texts.null_count() or texts.str.contains(_ODD_NUMBER).all():
+        raise CaptureError(
+            f"row {odd[0] + 1} of {path.name} has {texts[odd[0]]!r:.40} among the numbers of {name!r:.60}. "
+            "Write a plain number there, such as -1200.5."
+        )
+    return np.array(texts.fill_null("").to_list(), object)
+
+
+def _npz(path: Path, stack: ExitStack) -> Contents:
+    archive = stack.enter_context(zipfile.ZipFile(stack.enter_context(path.open("rb"))))
+    table, facts, unread = Table(), {}, {}
+    check_count(len(archive.namelist()), MAX_ARRAYS, "arrays")
+    for entry in (each for each in archive.namelist() if each.endswith(".npy")):
+        name, file = entry.removesuffix(".npy"), stack.enter_context(archive.open(entry))
+        is_first = np.lib.format.read_magic(file) == (1, 0)
+        read_header = np.lib.format.read_array_header_1_0 if is_first else np.lib.format.read_array_header_2_0
+        shape, is_transposed, dtype = read_header(file)
+        if dtype.hasobject:
+            unread[name] = "is pickled, and bagmill unpickles nothing. Save it as plain arrays of numbers or text."
+            continue
+        if not is_transposed and (form := raw_form(name, shape[1:], dtype)):
+            check_array(name, (1, *shape[1:]), dtype.itemsize)
+            check_array(name, shape[:1], 1)
+            size = math.prod(shape[1:]) * dtype.itemsize
+            table[name] = PictureColumn(shape[0], form, partial(_row, file, file.tell(), size))
+            continue
+        check_array(name, shape or (1,), dtype.itemsize)
+        file.seek(0)
+        values = np.lib.format.read_array(file, allow_pickle=False)
+        if not shape:
+            facts[name] = plain(values)
+        elif dtype.kind in "fiubM":
+            table[name] = ArrayColumn(values)
+        elif dtype.kind in "SU" and len(shape) == 1:
+            table[name] = ArrayColumn(np.array([plain(each) for each in values], object))
+    return Contents(table, labels_in(facts), fps=rate_in(facts), unread=unread)
+
+
+def _row(file: IO[bytes], start: int, size: int, index: int) -> bytes:
+    file.seek(start + index * size)
+    return file.read(size)

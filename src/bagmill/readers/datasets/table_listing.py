@@ -1,0 +1,116 @@
+"""Whether some tables are an episode, and what the metadata files above them say of it."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from bagmill.errors import CaptureError
+from bagmill.project.named_files import is_blank
+from bagmill.readers.datasets.episode_ref import TABLE_SUFFIXES, EpisodeRef
+from bagmill.readers.datasets.facts import labels_in, metadata_text, parsed, rate_in
+from bagmill.readers.datasets.grouping import EPISODE, Group
+from bagmill.readers.datasets.sheets import BESIDE_BAGS, OF_A_ROBOT, why_no_samples
+from bagmill.readers.datasets.table_files import column_names
+from bagmill.readers.datasets.tables import TIME
+from bagmill.readers.datasets.wanted import Wanted
+from bagmill.readers.names import stem
+from bagmill.yaml_files import Document, YamlError
+
+_OF_A_SHEET = {"capture_id", "capture_name", "file", "filename"}
+_NAME_OF_AN_ASIDE = re.compile(r"(?<![a-z])(label|calib|stats|summary)")
+_ASIDE = "it lies beside an episode's tables, and the profile reads nothing of it"
+
+
+def sort_tables(folder: Path, group: Group, wanted: Wanted, *, is_known: bool) -> tuple[list[str], dict[str, str]]:
+    """The tables that are the episode, and why the others are not. One that `is_known` stays one under any profile."""
+    tables = [name for name in group.files if name.lower().endswith(TABLE_SUFFIXES)]
+    columns, reasons = dict[str, list[str]](), {}
+    for name in tables:
+        # One that cannot be read may be on its way; if not, converting it says what is wrong.
+        with suppress(CaptureError):
+            columns[name] = column_names(folder / name)
+            if reason := why_no_samples(folder / name, columns[name], wanted):
+                reasons[name] = reason
+    if wanted.has_bags and not wanted.topics:  # so that `init` drafts no robot for a broken log
+        reasons |= {name: BESIDE_BAGS for name in tables if not columns.get(name)}
+    samples = [name for name in tables if name not in reasons]
+    if not samples and not is_known:
+        return [], reasons
+    own = [name for name in tables if wanted.reads_table(stem(name)) or _comes_along(name, columns.get(name, []))]
+    if samples and set(samples).isdisjoint(own):
+        own = samples
+    own = own or tables
+    return own, {name: reasons.get(name, _ASIDE) for name in tables if name not in own}
+
+
+def _comes_along(name: str, columns: list[str]) -> bool:
+    """Whether a table that the profile does not read is archived with an episode's others.
+
+    An episode is known by all its tables, and they decide its topics' names, so archived ones depend on this rule.
+    """
+    name = name.rpartition("/")[2]
+    if columns and (_OF_A_SHEET & set(columns) or _NAME_OF_AN_ASIDE.search(name.lower())):
+        return False
+    is_robots = not columns or any(TIME.fullmatch(each) or OF_A_ROBOT.search(each) for each in columns)
+    return is_robots or bool(EPISODE.fullmatch(stem(name)))
+
+
+def lacking_episodes(path: Path, names: list[str]) -> list[str]:
+    """The IDs that a metadata file lists, and that none of these episodes has."""
+    present = {each for name in names for each in _ids(stem(name.rpartition("/")[2]))}
+    return [each for each in _read(path, path.stat().st_ctime_ns)[1] if each not in present and each != "None"]
+
+
+def list_episodes(source: Path, group: Group, own: list[str]) -> Iterator[EpisodeRef]:
+    tables = [name for name in group.files if name.lower().endswith(TABLE_SUFFIXES)]
+    if not own:
+        return
+    files = [name for name in group.files if name in own or name not in tables]
+    is_folder, facts = group.name == group.folder.rstrip("/"), dict[str, Any]()
+    title = stem(group.name.rpartition("/")[2])
+    for name in group.described_by:
+        facts |= _facts(*_read(source / name, (source / name).stat().st_ctime_ns), title)
+    labels, fps = labels_in(facts), rate_in(facts)
+    is_alone = not is_folder and len(files) == 1 and not labels and not fps
+    yield EpisodeRef(
+        "tables", "" if is_alone else title or ".", files, {"prefix": "" if is_folder else title}, labels, fps
+    )
+
+
+@lru_cache(maxsize=8)
+def _read(path: Path, _changed_ns: int) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A set's file may list `episodes` by `id`, each with a `task_index` into `tasks`."""
+    try:
+        text = metadata_text(path)
+        found = None if is_blank(content := text.encode()) else _parse(content, path)
+    except (YamlError, ValueError) as error:
+        # The parser's own words may quote a password.
+        where = "".join(re.findall(r"line \d+", str(error))[:1]) or "it is not UTF-8, or too large"
+        raise CaptureError(f"its {path.name} cannot be read ({where}). Mend it, or copy it again.") from error
+    if found is None:
+        raise CaptureError(f"its {path.name} is empty, but labels are expected. Restore it, or write {{}} in it.")
+    metadata = parsed(found)
+    episodes = map(parsed, listed if isinstance(listed := metadata.get("episodes"), list) else ())
+    return metadata, {str(each.get("id", each.get("episode_index"))): each for each in episodes}
+
+
+def _parse(content: bytes, path: Path) -> Any:
+    return json.loads(content) if path.suffix == ".json" else Document(content, path.name).data
+
+
+def _ids(title: str) -> list[str]:
+    return [title, *(each.lstrip("0") or "0" for each in re.findall(r"\d+$", title))]
+
+
+def _facts(metadata: dict[str, Any], episodes: dict[str, Any], title: str) -> dict[str, Any]:
+    tasks = listed if isinstance(listed := metadata.get("tasks"), list) else []
+    own: dict[str, Any] = next((episodes[each] for each in _ids(title) if each in episodes), {})
+    facts = metadata | own
+    if isinstance(index := own.get("task_index"), int) and 0 <= index < len(tasks):
+        said = parsed(tasks[index]).get("prompt") if isinstance(tasks[index], dict) else tasks[index]
+        facts = {"task": said, "instruction": said} | facts
+    return {name: each for name, each in facts.items() if name not in ("id", "episode_index", "task_index", "version")}

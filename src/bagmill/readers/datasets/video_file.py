@@ -1,0 +1,83 @@
+"""The frames of a video file, or of the stretch of it that one episode has."""
+
+import struct
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+
+from bagmill.errors import CaptureError
+from bagmill.readers.datasets.contents import MAX_ROWS, PictureColumn, check_count, translated
+from bagmill.readers.datasets.decoding import VideoRow
+
+# A playlist under a video's name would make libav open other files.
+_OPTIONS = {"format_whitelist": "mov,matroska,avi", "protocol_whitelist": "none"}
+_NEAR = 30  # frames that are quicker to decode than to seek past
+_REORDERED = 16  # packets that may stand before one that is shown earlier
+
+
+def video_frames(path: Path, stack: ExitStack, span_s: Sequence[float] | None = None) -> PictureColumn:
+    with translated(f"its video {path.name}", [path]):
+        video = _Video(path, stack, span_s)
+    return PictureColumn(
+        len(video.packets), video.form, video.row, shown_s=np.array(video.seconds()) - (span_s[0] if span_s else 0)
+    )
+
+
+class _Video:
+    def __init__(self, path: Path, stack: ExitStack, span_s: Sequence[float] | None) -> None:
+        self._name = path.name
+        self._container: Any = stack.enter_context(av.open(stack.enter_context(path.open("rb")), "r", options=_OPTIONS))
+        self._stream: Any = self._container.streams.video[0]
+        codec = self._stream.codec_context
+        codec.thread_count = 1
+        self.form = {"format": "video file", "width": codec.width, "height": codec.height}
+        self.packets = sorted(self._index(span_s))
+        if not span_s and len(self.packets) < self._stream.frames - _REORDERED:
+            raise EOFError(f"it has {len(self.packets)} of its {self._stream.frames} frames")
+        self._decoded: Iterator[Any] = iter(())
+        self._last: tuple[int, Any] | None = None
+
+    def seconds(self) -> list[float]:
+        return [float(pts * self._stream.time_base) for pts, _ in self.packets]
+
+    def _index(self, span_s: Sequence[float] | None) -> Iterator[tuple[int, int]]:
+        # The ends of a span are frames' times, but rounded.
+        half_s = 0.5 / float(self._stream.guessed_rate or 30)
+        first, end = ((each - half_s) / self._stream.time_base for each in span_s or (-float("inf"), float("inf")))
+        if first > 0:
+            self._container.seek(int(first), stream=self._stream)
+        beyond = 0
+        for count, packet in enumerate(self._container.demux(self._stream)):
+            check_count(count, MAX_ROWS, "frames in one video")
+            pts = packet.dts if packet.pts is None else packet.pts
+            if pts is None or packet.is_discard or not packet.size:
+                continue
+            if first <= pts < end:
+                yield pts, zlib.crc32(packet)
+            elif pts >= end and (beyond := beyond + 1) > _REORDERED:
+                return
+
+    def row(self, index: int) -> VideoRow:
+        row = VideoRow(struct.pack("<I", self.packets[index][1]))
+        row.decode_frame = partial(self._frame, index)
+        return row
+
+    def _frame(self, index: int) -> Any:
+        if self._last and self._last[0] == index:
+            return self._last[1]
+        pts = self.packets[index][0]
+        with translated(f"its video {self._name}"):
+            if not self._last or not 0 < index - self._last[0] <= _NEAR:
+                self._container.seek(pts, stream=self._stream)
+                self._decoded = self._container.decode(self._stream)
+            frame = next((each for each in self._decoded if each.pts is not None and each.pts >= pts), None)
+        if frame is None or frame.pts != pts or frame.is_corrupt:
+            raise CaptureError(f"frame {index} of its video {self._name} cannot be decoded. Copy it again.")
+        self._last = index, frame
+        return frame

@@ -1,0 +1,1 @@
+"""Lists the captures and label files in a source."""

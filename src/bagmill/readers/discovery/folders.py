@@ -1,0 +1,298 @@
+"""Finds the captures in a robot's folder. Only numbered files that were not seen before are opened."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+
+from bagmill.readers.datasets.listing import FIRST_LOOK, SET_MARK, Arrays, Earlier, InSet, Note, list_arrays
+from bagmill.readers.datasets.wanted import ANYTHING, Wanted
+from bagmill.readers.discovery.leftovers import HIDDEN, LISTED_TWICE, NO_PLAIN_FILE, OUR_OWN, UNPACKED, leftovers
+from bagmill.readers.discovery.splits import continues
+from bagmill.readers.messages.containers import rosbag2
+from bagmill.readers.messages.containers.parts import RecordingPart
+from bagmill.readers.names import (
+    LOG_SUFFIX,
+    ROSBAG2_SUFFIXES,
+    SIDECAR_SUFFIXES,
+    SUFFIXES,
+    Split,
+    folded,
+    natural_order,
+    part_stems,
+    printable,
+    split_of,
+    stem,
+    storage,
+)
+from bagmill.remote.files import RemoteFile
+from bagmill.remote.urls import is_url
+
+
+@dataclass(frozen=True, slots=True)
+class SourceEntry:
+    """A recording or a label file as it lies in a source."""
+
+    name: str  # its path under the source: that of its folder, or of its first file
+    paths: tuple[str, ...]
+    signature: str  # changes when any of its files does
+    modified_s: float
+    size: int
+    in_set: InSet | None = None
+
+    @property
+    def stem(self) -> str:
+        return stem(self.name)
+
+    @property
+    def stems(self) -> list[str]:
+        """What its label files may be called: after it, after a part, or after what the parts' names share.
+
+        A name's suffix may be left off or not, as in a.json and a.mcap.json.
+        """
+        if self.in_set:
+            return self.in_set.stems(self.name)
+        if len(self.paths) == 1:
+            return [self.stem, self.name]
+        parts = part_stems(self.name, (path.rpartition("/")[2] for path in self.paths))
+        if parts[0] != self.stem:
+            shared = [f"{self.name}/{self.name.rpartition('/')[2]}"]
+        else:
+            shared = [self.stem.removesuffix("_0")] if len(parts) > 1 else []
+        folder = parts[0][: parts[0].rfind("/") + 1]
+        files = (folder + printable(path.rpartition("/")[2]) for path in self.paths)
+        return list(dict.fromkeys([self.stem, self.name, *shared, *parts, *files]))
+
+    @property
+    def is_remote(self) -> bool:
+        return is_url(self.paths[0])
+
+    @property
+    def remote_files(self) -> list[RemoteFile]:
+        return [RemoteFile.of(*each) for each in zip(self.paths, self.signature.split(), strict=True)]
+
+    @property
+    def files(self) -> list[Path]:
+        if self.is_remote:
+            return [each.as_path() for each in self.remote_files]
+        return self.in_set.files(self.name) if self.in_set else [Path(path) for path in self.paths]
+
+    def has(self, signature: str) -> bool:
+        """Whether it is as it was when it had this signature, though the rest of its set may not be."""
+        return signature.partition(SET_MARK)[0] == self.signature.partition(SET_MARK)[0]
+
+    def is_unchanged(self) -> bool:
+        if self.in_set:
+            return self.has(self.in_set.signature(self.in_set.files(self.name).ref))
+        return _found(self.name, list(self.paths)).signature == self.signature
+
+
+@dataclass
+class Listing:
+    captures: list[SourceEntry] = field(default_factory=list)
+    sidecars: list[SourceEntry] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+    refused: dict[str, str] = field(default_factory=dict)  # by name, why it cannot be taken from a server
+    ignored: dict[str, str] = field(default_factory=dict)  # by name, why it is no capture or part of one
+    unopened: list[SourceEntry] = field(default_factory=list)  # what a server has, and the robot does not take
+    metadata: set[str] = field(default_factory=set)  # those of the label files that describe a set or tables
+    notes: dict[str, Note] = field(default_factory=dict)
+
+    def add_arrays(self, arrays: Arrays, names: list[str], in_set: type[SourceEntry] = SourceEntry) -> None:
+        """`names` are all the files under the source."""
+        self.captures += [(in_set if each.in_set else SourceEntry)(*each) for each in arrays.episodes]
+        self.unopened += [SourceEntry(*each) for each in arrays.unopened]
+        self.errors += arrays.problems
+        self.ignored |= leftovers(names, arrays.grouped) | arrays.ignored
+        self.metadata |= arrays.metadata
+        self.notes = arrays.notes
+        # ManiSkill's JSON is a part of its HDF5 file, and no label file.
+        trajectories = (each.in_set for each in arrays.episodes if each.name.rpartition("/")[2].startswith("traj_"))
+        if own := {f"{stem(each.set_name)}.json" for each in trajectories if each and each.group.layout == "hdf5"}:
+            self.sidecars = [each for each in self.sidecars if each.name not in own]
+
+
+def list_source(
+    source: Path, skip: Path | None = None, earlier: Earlier = FIRST_LOOK, wanted: Wanted = ANYTHING
+) -> Listing:
+    """List a folder and those below it, or one capture. What has not changed is grouped as it was `earlier`."""
+    listing = Listing()
+    if source.is_file():
+        names = with_companions(source.name, _names_in(source.parent))
+        Folder(str(source.parent), "", "", lambda _: None).add_to(listing, names)
+        listing.add_arrays(list_arrays(source.parent, names, (), earlier, wanted), names)
+        return listing
+    visited = {os.path.realpath(skip): OUR_OWN} if skip else {}
+    everything: list[str] = []
+
+    def note(error: OSError) -> None:
+        listing.errors.append(f"{error.filename or source} cannot be listed ({error.strerror or error})")
+
+    for folder, folders, files in os.walk(source, onerror=note, followlinks=True):
+        under = Path(folder).relative_to(source).as_posix()
+        name, prefix = (source.absolute().name, "") if under == "." else (under, f"{under}/")
+        if (real := os.path.realpath(folder)) in visited:
+            listing.ignored[printable(f"{name}/")] = visited[real]
+            folders.clear()
+            continue
+        visited[real] = LISTED_TWICE
+        hidden = [f"{each}/" for each in folders if each.startswith(".")] + [each for each in files if each[0] == "."]
+        listing.ignored |= {printable(prefix + each): HIDDEN for each in hidden}
+        folders[:] = sorted((name for name in folders if not name.startswith(".")), key=natural_order)
+        names = sorted((name for name in files if not name.startswith(".")), key=natural_order)
+        everything += [prefix + each for each in names]
+        try:
+            Folder(folder, printable(name), prefix, earlier.signatures.get).add_to(listing, names)
+        except OSError as error:
+            note(error)
+    bags = {each.name for each in listing.captures}
+    listing.add_arrays(list_arrays(source, everything, bags, earlier, wanted), everything)
+    return listing
+
+
+def with_companions(capture: str, beside: Collection[str]) -> list[str]:
+    """A source that is one file comes with its write-ahead log and its label files."""
+    stems = {folded(capture), folded(stem(capture))}
+    labels = (each for each in beside if each.lower().endswith(SIDECAR_SUFFIXES) and folded(stem(each)) in stems)
+    return [capture, *(each for each in beside if each == capture + LOG_SUFFIX), *sorted(labels)]
+
+
+def _names_in(folder: Path) -> list[str]:
+    try:
+        return os.listdir(folder)  # noqa: PTH208
+    except OSError:
+        return []
+
+
+@dataclass(frozen=True)
+class Folder:
+    """Groups one folder's files into captures. A remote one replaces `found`, `has_metadata` and `is_wanted`."""
+
+    path: str
+    name: str
+    prefix: str  # of the names of its files
+    known: Callable[[str], str | None]  # a name's signature in an earlier listing
+
+    def found(self, file: str) -> SourceEntry | None:
+        path = f"{self.path}/{file}"
+        try:
+            return _found(self.prefix + file, [path]) if os.path.isfile(path) else None  # noqa: PTH113
+        except FileNotFoundError:
+            return None  # renamed since the folder was listed; the next look finds it
+
+    @property
+    def has_metadata(self) -> bool:
+        return Path(self.path, rosbag2.METADATA_FILE).exists()
+
+    def is_wanted(self, series: list[SourceEntry]) -> bool:
+        return True
+
+    def add_to(self, listing: Listing, files: list[str]) -> None:
+        present = set(files)
+        # While rosbag2 compresses a part, and after a user has unpacked one, it is there twice.
+        bags = [file for file in files if file.lower().endswith(SUFFIXES)]
+        packed = {file for file in bags if file.endswith(".zstd") and file[:-5] in present}
+        listing.ignored |= {printable(self.prefix + file): UNPACKED for file in packed}
+        parts = self._look(listing, [file for file in bags if file not in packed], present)
+        sidecars = self._look(listing, [file for file in files if file.lower().endswith(SIDECAR_SUFFIXES)], set())
+        if rosbag2.METADATA_FILE in sidecars and (own := self._rosbag2_parts(parts, sidecars[rosbag2.METADATA_FILE])):
+            listing.captures.append(_joined(self.name, [*map(parts.pop, own), sidecars.pop(rosbag2.METADATA_FILE)]))
+        series: dict[object, list[tuple[Split | None, SourceEntry]]] = defaultdict(list)
+        for file, found in parts.items():
+            split = split_of(file)
+            series[(split.prefix, split.storage) if split else file].append((split, found))
+        captures: list[SourceEntry] = []
+        for members in series.values():
+            members.sort(key=lambda member: member[0] or ())
+            if self.is_wanted(in_order := [found for _, found in members]):
+                captures += self._recordings(in_order)
+            else:
+                listing.unopened += in_order
+        order = {found.paths[0]: number for number, found in enumerate(parts.values())}
+        listing.captures += sorted(captures, key=lambda found: order[found.paths[0]])
+        listing.sidecars += sidecars.values()
+
+    def _look(self, listing: Listing, files: list[str], present: set[str]) -> dict[str, SourceEntry]:
+        """Each file that is still there, with its write-ahead log. Whoever opens a database leaves an empty one."""
+        found = {}
+        for file in files:
+            if own := self.found(file):
+                log = self.found(file + LOG_SUFFIX) if file + LOG_SUFFIX in present else None
+                found[file] = _joined(own.name, [own, log]) if log and log.size else own
+            else:
+                listing.ignored[printable(self.prefix + file)] = NO_PLAIN_FILE
+        return found
+
+    def _rosbag2_parts(self, files: dict[str, SourceEntry], metadata: SourceEntry) -> list[str]:
+        """The files that belong to the folder's metadata.yaml, whose list of them may be wrong."""
+        parts = [file for file in files if file.lower().endswith(ROSBAG2_SUFFIXES)]
+        if parts and self.known(self.name) == _joined("", [*(files[each] for each in parts), metadata]).signature:
+            return parts
+        if not parts or (listed := _listed_parts(metadata)) is None:
+            return []
+        if len({_kind(part) for part in parts}) == 1:
+            return parts
+        # A converted or filtered copy beside the parts would double their messages.
+        kinds = {_kind(name) for name in listed}
+        return [part for part in parts if _kind(part) in kinds] or parts
+
+    def _recordings(self, series: list[SourceEntry]) -> Iterator[SourceEntry]:
+        """Files with one prefix, in order, as the recordings that they are."""
+        group: list[SourceEntry] = []
+        position, last_was_known = 0, False
+        while position < len(series):
+            known = self._known_group(series, position)
+            fit = known or series[position : position + 1]
+            if group and ((known and last_was_known) or not _continues(group[-1], fit[0])):
+                yield self._capture(group)
+                group = []
+            group += fit
+            position, last_was_known = position + len(fit), bool(known)
+        yield self._capture(group)
+
+    def _known_group(self, series: list[SourceEntry], position: int) -> list[SourceEntry]:
+        for name in (series[position].name, self.name):
+            rest, end = f"{self.known(name)} ", position
+            while end < len(series) and rest.startswith(f"{series[end].signature} "):
+                rest, end = rest[len(series[end].signature) + 1 :], end + 1
+            if not rest:
+                return series[position:end]
+        return []
+
+    def _capture(self, group: list[SourceEntry]) -> SourceEntry:
+        return group[0] if len(group) == 1 else _joined(self.joined_name(group[0]), group)
+
+    def joined_name(self, first: SourceEntry) -> str:
+        """Splits have the name that they will keep once their metadata.yaml is there."""
+        split = split_of(first.name.rpartition("/")[2])
+        is_rosbag2 = split and split.number == 0 and split.is_named_for(self.name.rpartition("/")[2])
+        return self.name if is_rosbag2 and not self.has_metadata else first.name
+
+
+@lru_cache(maxsize=4096)
+def _listed_parts(metadata: SourceEntry) -> list[str] | None:
+    """None if rosbag2 did not write it."""
+    return rosbag2.read_metadata(*metadata.files).parts if rosbag2.is_metadata(*metadata.files) else None
+
+
+def _kind(file: str) -> tuple[str, str]:
+    return split.prefix if (split := split_of(file)) else stem(file), storage(file)
+
+
+def _continues(before: SourceEntry, after: SourceEntry) -> bool:
+    return continues(RecordingPart(*before.files), RecordingPart(*after.files), (before.signature, after.signature))
+
+
+def _joined(name: str, files: list[SourceEntry]) -> SourceEntry:
+    paths, signature = tuple(path for each in files for path in each.paths), " ".join(each.signature for each in files)
+    return SourceEntry(name, paths, signature, max(each.modified_s for each in files), sum(each.size for each in files))
+
+
+def _found(name: str, paths: list[str]) -> SourceEntry:
+    stats = [os.stat(path) for path in paths]  # noqa: PTH116
+    signature = " ".join(f"{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}" for stat in stats)
+    # A robot whose clock runs ahead dates its files in the future; they arrived no later than their ctime.
+    modified = max(min(stat.st_mtime, stat.st_ctime) for stat in stats)
+    return SourceEntry(printable(name), tuple(paths), signature, modified, sum(stat.st_size for stat in stats))

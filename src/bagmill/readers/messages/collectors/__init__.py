@@ -1,0 +1,1 @@
+"""Collects numbers, poses and frames from decoded messages."""

@@ -1,0 +1,53 @@
+"""A user's own Python function as a source."""
+
+import sys
+import traceback
+from collections.abc import Mapping
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from bagmill.errors import CaptureError
+from bagmill.readers.messages.collectors.fields import Numbers
+
+_MODULE = "bagmill_user_source"
+
+
+class UserFunction:
+    """Run from the bytes that are in the key, and afresh for each capture, so that no state leaks between them."""
+
+    def __init__(self, written: str, files: Mapping[str, bytes]) -> None:
+        self._written = written
+        self._file, _, name = written.rpartition(":")
+        module = sys.modules[_MODULE] = ModuleType(_MODULE)
+        try:
+            exec(compile(files[self._file], self._file, "exec"), vars(module))
+        except (Exception, SystemExit) as error:
+            raise self._failure(error) from error
+        self._function = getattr(module, name)
+
+    def __call__(self, message: Any) -> Numbers:
+        try:
+            result = self._function(message)
+        except MemoryError:
+            raise
+        except (Exception, SystemExit) as error:
+            raise self._failure(error) from error
+        names = tuple(map(str, result)) if isinstance(result, Mapping) else None
+        try:
+            values = np.asarray([] if result is None else list(result.values()) if names is not None else result)
+        except ValueError:
+            values = np.array("ragged")
+        if values.dtype.kind not in "fiub" or (names and values.size != len(names)):
+            raise CaptureError(
+                f"{self._written} returned {result!r:.60}. It must return a number, a sequence of them, "
+                "a dict of them by name, or None for no sample."
+            )
+        # A function that returns 0 for one message and 0.5 for the next means one kind of number.
+        return Numbers(values.ravel().astype(bool if values.dtype.kind == "b" else float), names)
+
+    def _failure(self, error: BaseException) -> CaptureError:
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == self._file]
+        where = f", line {lines[-1]}" if lines else ""
+        return CaptureError(f"{self._file}{where} raised {type(error).__name__}: {error}. Mend the function.")

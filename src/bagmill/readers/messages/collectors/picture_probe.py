@@ -1,0 +1,56 @@
+"""Learns what a topic's pictures are like, from the first one that can be decoded."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from bagmill.media.colour import video_picture
+from bagmill.media.picture import BadPictureError, Picture
+from bagmill.media.statistics import gzip_ratio
+from bagmill.media.streams.codecs import CODECS, PacketDecoder
+from bagmill.media.streams.packets import Scanner
+from bagmill.readers.messages.collectors.picture_messages import codec_of, data_of, frame_id_of, label_of, picture_of
+
+
+@dataclass(frozen=True)
+class PictureInfo:
+    encoding: str
+    width: int
+    height: int
+    is_depth: bool
+    jpeg_bytes: int  # of a frame in RLDS, where depth is PNG
+    gzip_ratio: float
+
+
+class PictureProbe:
+    """Give it every message until it has `info`, since video may begin between key frames."""
+
+    def __init__(self, topic: str = "") -> None:
+        self.info: PictureInfo | None = None
+        self._topic = topic
+        self._scanners: dict[str, Scanner] = {}
+
+    def add(self, decoded: Any) -> None:
+        """Raises CaptureError for pictures that bagmill cannot read, and passes over a broken one."""
+        if self.info is None:
+            with suppress(BadPictureError):
+                codec = codec_of(decoded)
+                picture = self._key_frame(codec, bytes(data_of(decoded))) if codec else picture_of(decoded)
+                self.info = self._describe(picture, decoded) if picture else None
+
+    def _key_frame(self, codec: str, data: bytes) -> Picture | None:
+        scanner = self._scanners.setdefault(codec, CODECS[codec].scanner())
+        if (packet := scanner.scan(data)) is None or not packet.is_key:
+            return None
+        decoder = PacketDecoder(codec)
+        frames = decoder.decode(0, scanner.parameters, data) or decoder.finish()
+        return video_picture(codec, frames[0]) if frames else None
+
+    def _describe(self, picture: Picture, decoded: Any) -> PictureInfo:
+        size, is_depth = picture.size, picture.kind == "depth"
+        if picture.kind == "either":
+            # An infrared camera often has the depth camera's frame, so the topic's name comes first.
+            is_depth = "depth" in (self._topic or frame_id_of(decoded)).lower() or "mono" not in label_of(decoded)
+        file = picture.depth_png(size) if is_depth else picture.jpeg(size)
+        pixels = picture.depth_mm(size) if is_depth else picture.rgb(size)
+        return PictureInfo(picture.encoding, *size, is_depth, len(file), gzip_ratio(pixels))

@@ -1,0 +1,1 @@
+"""Decodes CDR, ROS 1, protobuf and JSON messages."""

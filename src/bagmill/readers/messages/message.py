@@ -1,0 +1,93 @@
+"""What every container hands back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+LOOSE = -1  # the block of a message that can be read straight from the file
+STALL = 1.75  # a step that lasts so many usual ones has missed a beat
+
+
+@dataclass(frozen=True)
+class Channel:
+    """Messages on one topic, of one type."""
+
+    topic: str
+    type: str
+    encoding: str  # ros1, cdr, ...
+    schema_encoding: str  # ros1msg, ros2msg, ros2idl, ...
+    schema: bytes
+
+
+class MessageLocation(NamedTuple):
+    """Where a message lies, so that it can be fetched again without a search."""
+
+    file: int
+    block: int  # the position of its compressed chunk, or LOOSE
+    offset: int  # within that chunk, or else within the file; in SQLite, its row
+    size: int
+
+
+class Message(NamedTuple):
+    channel: Channel
+    log_ns: int
+    data: memoryview
+    place: MessageLocation
+
+
+class Loss(NamedTuple):
+    """A stretch of log time in which messages are missing, though later ones could be read."""
+
+    start_ns: int
+    end_ns: int
+    topics: frozenset[str] | None  # those that lost messages, as `same_topic` gives them; None if unknown
+
+
+class LogRange(NamedTuple):
+    """The log times of a file's first and last message."""
+
+    first_ns: int
+    last_ns: int
+    messages: int
+
+    @staticmethod
+    def of(times: list[int]) -> "LogRange | None":
+        return LogRange(min(times), max(times), len(times)) if times else None
+
+
+@dataclass(frozen=True)
+class Stepping:
+    """What a capture that is already in steps says of them."""
+
+    steps: int
+    fps: float | None  # None if it states no rate
+    fps_is_measured: bool  # from timestamps, so only roughly
+    elapsed_ns: NDArray[Any] | None  # from the first row to each, unless they are evenly spaced
+    rows: dict[str, int]  # these by topic
+    dtypes: dict[str, str]  # of those that are no pictures
+    picture_rows: dict[str, NDArray[Any]]  # the row of each picture, unless picture k belongs to row k
+    assumed_channels: dict[str, str]  # rgb or bgr, of pictures that may have either
+
+
+class Damage(Exception):
+    """Some of a file cannot be read."""
+
+
+class MalformedMessageError(Exception):
+    """One message does not fit its type."""
+
+    reason = "malformed message"  # under which it is counted
+
+
+class UnreadFormError(MalformedMessageError):
+    reason = "written as XCDR2 or a CDR parameter list, while bagmill reads only the plain CDR of ROS 2"
+
+
+Wanted = Callable[[Channel], bool]
+
+
+def same_topic(topic: str) -> str:
+    """ROS 1 records `joint_states` or `/joint_states`, as it was typed; they are one topic."""
+    return "/" + topic.lstrip("/")

@@ -1,0 +1,153 @@
+"""A capture's files, open as one stream of messages."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, Self
+
+from bagmill.errors import CaptureError, listed
+from bagmill.heartbeat import beat
+from bagmill.model.labels import as_text
+from bagmill.readers.datasets.episode_file import EpisodeFile
+from bagmill.readers.datasets.episode_ref import holds_arrays
+from bagmill.readers.messages.batch import Batch
+from bagmill.readers.messages.containers import rosbag2
+from bagmill.readers.messages.containers.parts import NotARecordingError, RecordingPart
+from bagmill.readers.messages.containers.scan import Container, Scan
+from bagmill.readers.messages.message import Channel, Damage, Loss, Message, MessageLocation, Stepping, Wanted
+from bagmill.readers.names import LOG_SUFFIX, split_of, stem, storage
+
+# A long recording can have more parts than a process has handles, or than its scratch space holds unpacked.
+_MOST_OPEN = 2
+
+
+class Recording:
+    """Use as a context manager. `channels`, `metadata` and `damage` are complete once `messages` has been read."""
+
+    def __init__(
+        self, paths: Sequence[Path], definitions: Mapping[str, str] | None = None, fps: float | None = None
+    ) -> None:
+        """`definitions` are the user's .msg texts by type, such as `pkg/msg/Type`, for channels that carry none.
+
+        `fps` gives log times to rows that have none, in a file that states no rate.
+        """
+        self._arrays = EpisodeFile(paths, fps) if holds_arrays(paths) else None
+        paths = () if self._arrays else paths
+        self._definitions = definitions
+        self._folder = next((rosbag2.read_metadata(path) for path in paths if path.name == rosbag2.METADATA_FILE), None)
+        logs = {path.name.removesuffix(LOG_SUFFIX): path for path in paths if path.name.endswith(LOG_SUFFIX)}
+        files = (path for path in paths if path.name != rosbag2.METADATA_FILE and not path.name.endswith(LOG_SUFFIX))
+        self._parts = [RecordingPart(path, logs.get(path.name)) for path in files]
+        self._listed = {stem(name): order for order, name in enumerate(self._folder.parts if self._folder else ())}
+        if all(stem(part.path.name) in self._listed for part in self._parts):
+            self._parts.sort(key=lambda part: self._listed[stem(part.path.name)])
+        self._open: dict[int, tuple[ExitStack, Container]] = {}
+        self._reading: int | None = None
+        self.channels: list[Channel] = []
+        self.metadata: dict[str, str] = {}
+        self.labels: dict[str, Any] = {}  # the metadata with its types, where the capture keeps them
+        self.stepping: Stepping | None = None
+        self.damage: list[str] = []
+        self.losses: list[Loss] = []  # stretches within the recording that damage took
+        self.is_cut = False  # whether its end is lost
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._arrays:
+            self._arrays.close()
+        while self._open:
+            self._open.popitem()[1][0].close()
+
+    def was_closed(self) -> bool:
+        if self._arrays:
+            return self._arrays.was_closed()
+        is_rosbag2 = any(storage(part.path.name) != "bag" for part in self._parts)
+        if self._missing() or (len(self._parts) > 1 and is_rosbag2 and not self._folder):
+            return False
+        try:
+            return all(part.was_closed(vouched_for=bool(self._folder)) for part in self._parts)
+        except (CaptureError, Damage):
+            return False
+
+    def messages(self, wanted: Wanted = lambda _: True) -> Iterator[Message]:
+        """The wanted messages in file order, which need not be time order. All that is whole is kept."""
+        for batch in self.batches(wanted):
+            yield from batch
+
+    def batches(self, wanted: Wanted) -> Iterator[Batch | list[Message]]:
+        if arrays := self._arrays:
+            self.channels, self.stepping, self.labels = arrays.channels, arrays.stepping, arrays.contents.labels
+            self.metadata = {name: as_text(value) for name, value in self.labels.items()}
+            yield from ([message] for message in arrays.messages(wanted))
+            return
+        scan, missing = Scan(wanted, self._definitions), self._missing()
+        self.channels, self.damage, self.losses = scan.channels, scan.damage, scan.losses
+        for number in range(len(self._parts) + 1):
+            scan.part = ""
+            if names := missing.get(number):
+                scan.lose(f"its part {names[0]} is missing" if len(names) == 1 else f"it lacks {listed(names, 3)}")
+            if number < len(self._parts):
+                yield from self._read(number, scan)
+        self.is_cut = scan.is_cut
+        for name, values in scan.metadata:
+            self.metadata.update(rosbag2.from_record(values).custom_data if name == rosbag2.METADATA_RECORD else values)
+        if self._folder:
+            self.metadata.update(self._folder.custom_data)
+
+    def fetch(self, place: MessageLocation) -> memoryview:
+        if self._arrays:
+            return self._arrays.fetch(place)
+        try:
+            return self._container(place.file).fetch(place)
+        except Damage as damage:
+            raise CaptureError(
+                f"a message that was read before is damaged ({damage}). Run `bagmill verify`."
+            ) from damage
+
+    def _read(self, number: int, scan: Scan) -> Iterator[Batch]:
+        part, self._reading = self._parts[number], number
+        scan.part = part.path.name if len(self._parts) > 1 else ""
+        try:
+            for batch in self._container(number).batches(scan):
+                beat()
+                yield batch
+        except Damage as damage:
+            scan.lose(str(damage))
+        except NotARecordingError as error:
+            if len(self._parts) == 1:
+                raise
+            scan.lose(error.found)
+        else:
+            if part.log and not self._folder and number == len(self._parts) - 1:
+                scan.lose("its recorder was stopped before it closed the write-ahead log")
+
+    def _missing(self) -> dict[int, list[str]]:
+        """The names of the parts that are not here, by the number of the part that follows them."""
+        here = {stem(part.path.name): number for number, part in enumerate(self._parts)}
+        missing: dict[int, list[str]] = {}
+        if self._folder and here.keys() & self._listed.keys():
+            fit = 0
+            for name in self._folder.parts:
+                if stem(name) in here:
+                    fit = here[stem(name)] + 1
+                else:
+                    missing.setdefault(fit, []).append(name)
+            return missing
+        # There is no list, or the files were renamed since it was written, so their numbers must tell.
+        for number, (before, after) in enumerate(pairwise(split_of(part.path.name) for part in self._parts), 1):
+            if before and after and before.prefix == after.prefix and after.number > before.number + 1:
+                missing[number] = [before.next_name]
+        if self._folder and not missing and len(self._folder.parts) > len(here):
+            missing[len(here)] = self._folder.parts[len(here) :]
+        return missing
+
+    def _container(self, number: int) -> Container:
+        if number not in self._open:
+            if len(self._open) == _MOST_OPEN:
+                self._open.pop(next(each for each in self._open if each != self._reading))[0].close()
+            stack = ExitStack()
+            self._open[number] = stack, stack.enter_context(self._parts[number].open(number))
+        return self._open[number][1]

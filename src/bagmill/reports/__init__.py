@@ -1,1 +1,0 @@
-"""Questions about a project that change nothing: status, lineage and diff."""

@@ -1,1 +1,0 @@
-"""Messages become stamped numbers, poses and frames."""

@@ -1,1 +1,0 @@
-"""Archive, convert, catalog, export and publish: the plain functions that the assets call."""

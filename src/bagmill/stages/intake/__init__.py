@@ -1,1 +1,0 @@
-"""From the robots' sources into the archive."""

@@ -1,1 +1,0 @@
-"""What runs in a worker. A task takes keys and paths, writes into the store, and returns little."""

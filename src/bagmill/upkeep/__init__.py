@@ -1,1 +1,0 @@
-"""Commands that change the store outside a run: label, verify, gc and forget."""
