@@ -13,7 +13,7 @@ export BAGMILL_READERS ?= $(HOME)/.cache/bagmill
 BENCHMARKS := $(addprefix bench-,scale length cluster checks plain latency viewer exactness)
 # The tests that lean most on av and numpy.
 LIBRARY_TESTS := alignment bulk_reading converter_versions depth encoding_choices formats picture_encodings \
-	round_trips training video_streams
+	round_trips commands training video_streams
 
 .PHONY: install demo test lint test-slow test-browser test-servers test-readers test-python soak bench constraints
 .PHONY: $(BENCHMARKS)
@@ -45,7 +45,7 @@ test-slow: $(INSTALLED)
 test-python: $(INSTALLED)
 	$(BIN)/uv venv --quiet --clear --no-python-downloads --python '$(OTHER)' .cache/other-python
 	$(BIN)/uv pip install --quiet --python .cache/other-python --constraint constraints.txt --editable '.[dev]'
-	.cache/other-python/bin/pytest -q -n 2 --dist worksteal $(LIBRARY_TESTS:%=tests/test_%.py) tests/test_commands.py
+	.cache/other-python/bin/pytest -q -n 2 --dist worksteal $(foreach name,$(LIBRARY_TESTS),$(shell find tests -name test_$(name).py))
 
 # $(call debian,TEST,PACKAGE): installs the package unless the test passes.
 debian = $(1) || { [ "$$(id -u)" = 0 ] || { echo 'Run: sudo apt-get install $(2)' >&2; exit 1; }; \
@@ -74,7 +74,7 @@ test-readers: $(INSTALLED)
 	$(BIN)/pytest -q -n 2 --dist loadfile -m readers
 
 soak: $(INSTALLED)
-	$(BIN)/python tests/soak.py
+	$(BIN)/python tests/support/soak.py
 
 # The peers run in the readers' environments. PARTS chooses some of the benchmark, such as PARTS='floor joints'.
 # One of lerobot's two video decoders loads the libraries of ffmpeg.
@@ -83,10 +83,10 @@ bench: $(INSTALLED)
 	for name in lerobot_v3 rlds; do bash ../shared/readers/install $$name "$$BAGMILL_READERS/$$name" && \
 		$(BIN)/uv pip install --quiet --python "$$BAGMILL_READERS/$$name" rosbags==0.11.9 h5py==3.16.0 \
 			opencv-python-headless==4.14.0.94 || exit 1; done
-	PYTHONPATH=tests $(BIN)/python benchmarks/speed.py $(PARTS)
+	PYTHONPATH=tests/support $(BIN)/python benchmarks/speed.py $(PARTS)
 
 $(BENCHMARKS): bench-%: $(INSTALLED)
-	OPENBLAS_NUM_THREADS=1 PYTHONPATH=tests $(BIN)/python benchmarks/$*.py
+	OPENBLAS_NUM_THREADS=1 PYTHONPATH=tests/support $(BIN)/python benchmarks/$*.py
 
 constraints: $(INSTALLED)
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate \

@@ -1,9 +1,10 @@
 import os
 import shutil
-from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from checkout import RECORDINGS, needed
 
 os.environ.update(HF_HUB_OFFLINE="1", NO_GCE_CHECK="true", AWS_EC2_METADATA_DISABLED="true")
 os.environ.update(DAGSTER_DISABLE_TELEMETRY="1")
@@ -14,19 +15,10 @@ pytest.register_assert_rewrite("aligned", "lab", "read_back", "viewing")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-CHECKOUT = Path(__file__).resolve().parents[1]
-
-
-def needed(path):
-    """Outside CI, a test that lacks something large is skipped; in CI that would hide a fault."""
-    if not path.exists():
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{path} is missing")
-    return path
-
 
 @pytest.fixture(scope="session")
 def recordings():
-    return needed(CHECKOUT.parent / "shared/recordings")
+    return needed(RECORDINGS)
 
 
 @pytest.fixture(scope="session")

@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 
-from conftest import CHECKOUT
+from checkout import CHECKOUT
 
 pytestmark = pytest.mark.slow
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
+from test_alignment import at, joints, record, seconds, state_only, ticks
 
 import rig
 from aligned import Aligned
 from bagmill.errors import CaptureError
 from lab import Lab
 from rig import Rig, Sent
-from test_alignment import at, joints, record, seconds, state_only, ticks
 
 
 def said(topic, *timed):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from pytransform3d.urdf import UrdfTransformManager
 from scipy.spatial.transform import Rotation
+from test_alignment import at, joints, record, seconds, state_only, ticks
 
 import read_back
 import rig
@@ -17,7 +18,6 @@ from bagmill.readers.messages.message import Channel
 from containers import write_mcap
 from lab import Lab
 from rig import SECOND, Sent
-from test_alignment import at, joints, record, seconds, state_only, ticks
 
 
 def plan(t, points, stamp=0, names=("a", "b")):

@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
+from test_clocks import aligned, assert_exact, offset
+from test_own_messages import record
 
 import rig
 from aligned import Aligned
 from bagmill.errors import CaptureError
 from rig import SECOND, Rig
-from test_clocks import aligned, assert_exact, offset
-from test_own_messages import record
 
 
 def ahead(tmp_path, leads, **settings):

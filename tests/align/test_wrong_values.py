@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from scipy.interpolate import BPoly
 from scipy.spatial.transform import Rotation
+from test_alignment import at, joints, record, seconds, state_only, ticks
 
 import bagmill
 from aligned import Aligned
 from lab import Lab
 from rig import SECOND, Rig, Sent
-from test_alignment import at, joints, record, seconds, state_only, ticks
 
 COMMANDED = state_only() | {"action": {"arm": {"topic": "/command", "field": "position"}}}
 

@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 import bagmill
 import read_back
-from conftest import CHECKOUT, needed
+from checkout import CHECKOUT, needed
 from lab import Lab
 
 START_NS = 1_773_000_000 * 10**9

@@ -2,6 +2,9 @@ from types import SimpleNamespace
 
 import pytest
 from scipy.spatial.transform import Rotation
+from test_alignment import at, joints, record, ticks
+from test_demonstrations import said
+from test_signals import plan, tf, transform
 
 import bagmill
 import rig
@@ -11,9 +14,6 @@ from bagmill.errors import BagmillError
 from bagmill.project.load import load_project
 from lab import Lab
 from rig import Rig, Sent
-from test_alignment import at, joints, record, ticks
-from test_demonstrations import said
-from test_signals import plan, tf, transform
 
 
 def drafted(tmp_path, source="My Arm"):

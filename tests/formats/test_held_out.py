@@ -3,7 +3,6 @@
 import json
 import shutil
 import tarfile
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +14,7 @@ from bagmill.store.store import Store
 from bagmill.store.versions import latest_version
 from bagmill.training import StepDataset, TrainingError
 from bagmill.viewer.dataset_page import describe
+from checkout import TESTS
 from lab import FORMATS, Lab
 
 SIDES = ["train", "valid", "train", "valid"]
@@ -115,7 +115,7 @@ def test_an_empty_side_has_no_folder(tmp_path, side, folders):
 
 
 def test_a_version_with_both_sides_in_one_folder_is_still_read(tmp_path):
-    with tarfile.open(Path(__file__).with_name("stores") / "format-1.tar.xz") as archive:
+    with tarfile.open(TESTS / "store/released/format-1.tar.xz") as archive:
         archive.extractall(tmp_path, filter="tar")
     version = tmp_path / "store/datasets/all/v3"
     listed = json.loads((version / "hdf5/bagmill.json").read_text())["episodes"]

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from test_depth import depth_lab, true_depth
 
 import read_back
 import rig
 from bagmill.formats.lerobot import export as lerobot_export
-from conftest import CHECKOUT, needed
+from checkout import CHECKOUT, needed
 from lab import Lab
-from test_depth import depth_lab, true_depth
 
 pytestmark = pytest.mark.readers
 

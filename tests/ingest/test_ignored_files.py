@@ -9,17 +9,17 @@ import h5py
 import numpy as np
 import polars as pl
 import pytest
+import test_remote_sources
+from test_remote_sources import either, on_sftp
 
 import rig
 import stored
-import test_remote_sources
 from bagmill.draft.project_file import write_draft
 from bagmill.ingest import sources
 from bagmill.readers.datasets.wanted import ANYTHING, Wanted
 from bagmill.readers.discovery.folders import list_source
 from bagmill.watch import find_work
 from lab import Lab
-from test_remote_sources import either, on_sftp
 
 far = test_remote_sources.far
 

@@ -7,6 +7,7 @@ import unicodedata
 import h5py
 import pyarrow.parquet as pq
 import pytest
+from test_demonstrations import said
 
 import rig
 import stored
@@ -16,7 +17,6 @@ from bagmill.model.labels import clean_labels
 from bagmill.store.records import LabelEntry, Records, Sidecar, add_labels, now
 from bagmill.store.store import Store
 from lab import Lab, age
-from test_demonstrations import said
 
 
 @pytest.fixture

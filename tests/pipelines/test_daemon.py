@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from conftest import CHECKOUT
+from checkout import CHECKOUT
 from lab import Lab
 from ports import free_ports
 from waiting import wait_until

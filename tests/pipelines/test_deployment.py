@@ -10,7 +10,7 @@ from pathlib import Path
 import dagster as dg
 import pytest
 
-from conftest import CHECKOUT, needed
+from checkout import CHECKOUT, needed
 from lab import Lab
 from ports import free_ports
 

@@ -5,13 +5,13 @@ import json
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
+from test_alignment import at, record
+from test_signals import tf, transform
 
 import read_back
 from bagmill.errors import ProjectError
 from lab import Lab
 from rig import Rig, Sent
-from test_alignment import at, record
-from test_signals import tf, transform
 
 CAMERA_INFO = """\
 image_width: 192

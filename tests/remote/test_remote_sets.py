@@ -6,14 +6,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import test_remote_sources
 import yaml
+from test_remote_sources import either, on_s3
 
 import stored
-import test_remote_sources
 from bagmill.draft.pointing import place
 from bagmill.draft.project_file import write_draft
 from bagmill.remote import files
-from test_remote_sources import either, on_s3
 
 pytestmark = pytest.mark.servers
 far = test_remote_sources.far

@@ -9,6 +9,7 @@ import time
 import uuid
 
 import pytest
+from test_cluster import published
 
 import rig
 from bagmill.draft.pointing import captures_at, place
@@ -19,7 +20,6 @@ from containers import write_metadata, write_splits
 from dask_cluster import DaskCluster
 from lab import Lab, command
 from servers import KEY, SECRET
-from test_cluster import published
 
 pytestmark = pytest.mark.servers
 either = pytest.mark.parametrize("far", ["s3", "sftp"], indirect=True)

@@ -5,7 +5,6 @@ import signal
 import subprocess
 import sys
 from functools import partial
-from pathlib import Path
 
 import pytest
 
@@ -13,9 +12,10 @@ import rig
 from bagmill.convert import aligning
 from bagmill.workers.contract import WorkerLostError
 from bagmill.workers.local import LocalWorkers
+from checkout import TESTS
 from lab import Lab
 
-HERE = Path(__file__).parent
+SUPPORT = TESTS / "support"
 
 
 @pytest.mark.parametrize(
@@ -27,7 +27,7 @@ HERE = Path(__file__).parent
 )
 def test_each_write_sync_and_rename_may_fail(tmp_path, kind, stride):
     done = subprocess.run(
-        [sys.executable, HERE / "faulty.py", tmp_path, kind, str(stride)], capture_output=True, text=True
+        [sys.executable, SUPPORT / "faulty.py", tmp_path, kind, str(stride)], capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr[-3000:]
     assert int(done.stdout) > 150, "that many operations were tried"
@@ -82,5 +82,7 @@ def test_two_runs_at_once_do_the_work_once(tmp_path):
 
 @pytest.mark.slow
 def test_runs_killed_at_random_moments_lose_and_double_nothing(tmp_path):
-    done = subprocess.run([sys.executable, HERE / "soak.py", "--kills", "25", tmp_path], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, SUPPORT / "soak.py", "--kills", "25", tmp_path], capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-3000:]

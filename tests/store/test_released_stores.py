@@ -1,6 +1,6 @@
 """A project that each released store format wrote opens, verifies, runs and grows.
 
-`stores/format-1.tar.xz` was written by release 0.1.0, and is never made again. It has bags, a LeRobot set, a robomimic
+`released/format-1.tar.xz` was written by release 0.1.0, and is never made again. It has bags, a LeRobot set, a robomimic
 file and a table; labels from every place; a calibration; a forgotten capture; and two versions of the dataset `all`.
 """
 
@@ -19,7 +19,7 @@ from lab import Lab
 KEPT = ["episode_id", "capture_name", "task", "success", "operator", "scene", "labels", "calibration_id", "steps"]
 
 
-@pytest.fixture(params=sorted(Path(__file__).with_name("stores").glob("*.tar.xz")), ids=lambda path: path.name)
+@pytest.fixture(params=sorted(Path(__file__).with_name("released").glob("*.tar.xz")), ids=lambda path: path.name)
 def project(request, tmp_path):
     with tarfile.open(request.param) as archive:
         archive.extractall(tmp_path, filter="tar")

@@ -42,7 +42,9 @@ class DaskCluster:
 
     def _start(self, *words):
         local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-        paths = os.pathsep.join([str(Path(__file__).parent), *filter(None, [os.environ.get("PYTHONPATH")])])
+        # Tasks that a test defines are pickled by name, so the workers must be able to import the tests.
+        tests = [path for path in sys.path if Path(path).is_relative_to(Path(__file__).parents[1])]
+        paths = os.pathsep.join([*tests, *filter(None, [os.environ.get("PYTHONPATH")])])
         with (self.folder / "log").open("a") as log:
             process = subprocess.Popen(
                 [sys.executable, "-m", "dask", *words, *local],

@@ -14,7 +14,7 @@ from pathlib import Path
 from botocore.config import Config
 from botocore.session import Session
 
-from conftest import needed
+from checkout import needed
 from ports import free_ports
 from waiting import wait_until
 

@@ -9,12 +9,12 @@ import sys
 
 import numpy as np
 import pytest
+from test_depth import depth_lab
 
 import rig
 from bagmill.training import StepDataset, TrainingError
 from footage import depth_at
 from lab import FORMATS, Lab
-from test_depth import depth_lab
 
 SUCCESS = (True, False, True)
 

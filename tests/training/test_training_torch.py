@@ -8,15 +8,15 @@ import subprocess
 import h5py
 import numpy as np
 import pytest
-
-import rig
-from bagmill.training import StepDataset
-from conftest import CHECKOUT, needed
-from lab import FORMATS, Lab
-from simulated import simulated_lab
 from test_depth import depth_lab
 from test_official_readers import ENVIRONMENTS
 from test_training import SUCCESS, published, scored_lab, seconds, stacked
+
+import rig
+from bagmill.training import StepDataset
+from checkout import CHECKOUT, needed
+from lab import FORMATS, Lab
+from simulated import simulated_lab
 
 pytestmark = pytest.mark.readers
 
@@ -48,7 +48,7 @@ def versions(tmp_path_factory):
 def found(versions, tmp_path_factory):
     """One launch serves every test, since importing torch takes longer than all the rest."""
     out = tmp_path_factory.mktemp("torch") / "found.pickle"
-    with_torch("tests/training_with_torch.py", out, *versions)
+    with_torch("tests/support/training_with_torch.py", out, *versions)
     return pickle.loads(out.read_bytes())
 
 

@@ -13,7 +13,7 @@ from playwright.sync_api import expect, sync_playwright
 import planted
 import rig
 from bagmill.store.store import Store
-from conftest import needed
+from checkout import needed
 from lab import Lab
 from viewing import HOSTILE, ids_of, make_lab, serving, true_times
 

@@ -1,4 +1,4 @@
-"""The viewer's server, and an episode in Python. tests/test_browser.py has the page."""
+"""The viewer's server, and an episode in Python. test_browser.py has the page."""
 
 import io
 import os

@@ -3,13 +3,13 @@
 import h5py
 import numpy as np
 import pytest
+from test_signal_columns import record_scored, scored_lab
 
 import read_back
 import rig
 import stored
 from lab import age
 from stored import drafted
-from test_signal_columns import record_scored, scored_lab
 
 LAYOUTS = {
     "aloha": {"hdf5": None},

@@ -4,10 +4,10 @@ import subprocess
 
 import numpy as np
 import pytest
+from test_official_readers import python_of
 
 import read_back
 from stored import drafted, pictures, shown
-from test_official_readers import python_of
 
 pytestmark = pytest.mark.readers
 

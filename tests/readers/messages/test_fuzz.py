@@ -78,7 +78,7 @@ def torment(folder, name, stride, rounds):
 
 
 def run(folder, names, stride, rounds):
-    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
     words = [sys.executable, __file__, folder, str(stride), str(rounds), *names]
     done = subprocess.run(words, capture_output=True, text=True, env=environment)
     assert done.returncode == 0, f"{done.stdout.splitlines()[-1:]}\n{done.stderr}"

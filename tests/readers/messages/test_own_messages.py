@@ -5,12 +5,12 @@ import json
 import numpy as np
 import pytest
 from mcap.writer import Writer
+from test_alignment import at, seconds, ticks
+from test_init import drafted, names_of
 
 import rig
 from aligned import Aligned
 from bagmill.errors import CaptureError
-from test_alignment import at, seconds, ticks
-from test_init import drafted, names_of
 
 
 def record(folder, **topics):
