@@ -11,7 +11,9 @@ os.environ.update(DAGSTER_DISABLE_TELEMETRY="1")
 for name in ("DAGSTER_HOME", "BAGMILL_PROJECT"):
     os.environ.pop(name, None)
 
-pytest.register_assert_rewrite("aligned", "lab", "read_back", "viewing")
+pytest.register_assert_rewrite(
+    "aligned", "clocks", "lab", "official", "read_back", "training_sets", "trainers", "viewing"
+)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -92,3 +94,11 @@ def ssh_line(sshd, home):
     (home / ".ssh/known_hosts").write_text(sshd.known_host(line.port))
     yield line
     line.close()
+
+
+@pytest.fixture
+def far(request, tmp_path, monkeypatch):
+    """A project whose source is a bucket or an SFTP folder, as the test's parameter says."""
+    from remote_lab import far_lab
+
+    return far_lab(request, tmp_path, monkeypatch)

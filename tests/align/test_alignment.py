@@ -9,36 +9,8 @@ from scipy.spatial.transform import Rotation, Slerp
 import rig
 from aligned import Aligned
 from bagmill.errors import CaptureError
-from rig import MARCH, SECOND, Rig, Sent
-
-JOINTS = "sensor_msgs/msg/JointState"
-
-
-def at(t):
-    return MARCH + round(t * SECOND)
-
-
-def joints(t, topic="/joint_states", field="position", **values):
-    fields = {"header": {"stamp": at(t)}, "name": list(values), field: list(values.values())}
-    return Sent(topic, JOINTS, at(t + 0.001), fields)
-
-
-def record(tmp_path, *streams):
-    return rig.write(
-        tmp_path / "run.mcap", sorted((each for stream in streams for each in stream), key=lambda m: m.log_ns)
-    )
-
-
-def state_only(**source):
-    return {"fps": 30, "state": {"arm": {"topic": "/joint_states", "field": "position", **source}}}
-
-
-def seconds(piece):
-    return (piece.episode.time_ns - MARCH) / SECOND
-
-
-def ticks(hz, end=2.0, first=0.0):
-    return np.arange(first, end + 1e-9, 1 / hz).tolist()
+from messages import at, joints, record, seconds, state_only, ticks
+from rig import Rig, Sent
 
 
 def test_state_is_interpolated_and_keeps_the_nearer_stamp(tmp_path):

@@ -7,32 +7,18 @@ import rig
 from aligned import Aligned
 from bagmill.align.clock import Clock
 from bagmill.errors import CaptureError
+from clocks import HALF_FRAME, aligned, assert_exact, offset
 from rig import Rig
 
-HALF_FRAME = 0.5 / 30 + 0.001  # pictures show whole milliseconds
 YEARS = 3 * 365 * 86_400
-
-
-def offset(seconds):
-    return lambda t: t + seconds
 
 
 def stepping(at, by, then=0.0):
     return lambda t: t + then + (by if t >= at else 0)
 
 
-def aligned(tmp_path, profile=None, suffix="mcap", **settings):
-    return Aligned(Rig(**settings).write(tmp_path / f"run.{suffix}"), profile)
-
-
 def with_camera(**settings):
     return rig.profile(cameras=()) | {"cameras": {"top": {"topic": "/top/image", **settings}}}
-
-
-def assert_exact(found, slack=0.0):
-    assert abs(found.camera_errors()).max() <= HALF_FRAME + slack
-    assert found.command_ages().min() >= -1e-6 - slack
-    assert found.command_ages().max() <= 0.0201 + slack
 
 
 @pytest.mark.parametrize("suffix", ["mcap", "bag"])

@@ -2,18 +2,13 @@
 
 import numpy as np
 import pytest
-from test_alignment import at, joints, record, seconds, state_only, ticks
 
 import rig
 from aligned import Aligned
 from bagmill.errors import CaptureError
 from lab import Lab
-from rig import Rig, Sent
-
-
-def said(topic, *timed):
-    kinds = {bool: "Bool", str: "String", int: "Int32", type(None): "Empty"}
-    return [Sent(topic, f"std_msgs/msg/{kinds[type(value)]}", at(t), {"data": value}) for t, value in timed]
+from messages import joints, record, said, seconds, state_only, ticks
+from rig import Rig
 
 
 def spans(found):

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from pytransform3d.urdf import UrdfTransformManager
 from scipy.spatial.transform import Rotation
-from test_alignment import at, joints, record, seconds, state_only, ticks
 
 import read_back
 import rig
@@ -17,13 +16,8 @@ from bagmill.project.urdf import read_chain
 from bagmill.readers.messages.message import Channel
 from containers import write_mcap
 from lab import Lab
-from rig import SECOND, Sent
-
-
-def plan(t, points, stamp=0, names=("a", "b")):
-    points = [{"positions": values, "time_from_start": round(due * SECOND)} for due, values in points]
-    fields = {"header": {"stamp": stamp}, "joint_names": names, "points": points}
-    return Sent("/plan", "trajectory_msgs/msg/JointTrajectory", at(t), fields)
+from messages import about_z, at, joints, plan, record, seconds, state_only, tf, ticks, transform
+from rig import Sent
 
 
 def setpoints(tmp_path, plans, **source):
@@ -127,22 +121,6 @@ def test_common_message_types_give_named_numbers(tmp_path, kind, fields, source,
     found = Aligned(record(tmp_path, stream), {"fps": 10, "state": {"it": {"topic": "/it", **source}}})
     assert found.schema.features[0].names == tuple(names.split())
     assert np.allclose(found.values("state.it"), values)
-
-
-def transform(parent, child, t, xyz, turn):
-    numbers = {
-        "translation": dict(zip("xyz", xyz, strict=True)),
-        "rotation": dict(zip("xyzw", turn.as_quat(), strict=True)),
-    }
-    return {"header": {"stamp": at(t), "frame_id": parent}, "child_frame_id": child, "transform": numbers}
-
-
-def tf(t, *transforms, topic="/tf"):
-    return Sent(topic, "tf2_msgs/msg/TFMessage", at(t + 0.001), {"transforms": transforms})
-
-
-def about_z(angle):
-    return Rotation.from_rotvec(np.multiply.outer(angle, [0, 0, 1]))
 
 
 def planar_arm():

@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from test_clocks import aligned, assert_exact, offset
-from test_own_messages import record
 
 import rig
 from aligned import Aligned
 from bagmill.errors import CaptureError
+from clocks import aligned, assert_exact, offset
+from json_rig import record
 from rig import SECOND, Rig
 
 

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy.interpolate import BPoly
 from scipy.spatial.transform import Rotation
-from test_alignment import at, joints, record, seconds, state_only, ticks
 
 import bagmill
 from aligned import Aligned
 from lab import Lab
+from messages import at, joints, record, seconds, state_only, ticks
 from rig import SECOND, Rig, Sent
 
 COMMANDED = state_only() | {"action": {"arm": {"topic": "/command", "field": "position"}}}

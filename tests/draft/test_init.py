@@ -2,24 +2,16 @@ from types import SimpleNamespace
 
 import pytest
 from scipy.spatial.transform import Rotation
-from test_alignment import at, joints, record, ticks
-from test_demonstrations import said
-from test_signals import plan, tf, transform
 
 import bagmill
 import rig
 from bagmill.draft import project_file
 from bagmill.draft.project_file import write_draft
 from bagmill.errors import BagmillError
-from bagmill.project.load import load_project
+from drafting import drafted, names_of
 from lab import Lab
+from messages import at, joints, plan, record, said, tf, ticks, transform
 from rig import Rig, Sent
-
-
-def drafted(tmp_path, source="My Arm"):
-    write_draft(tmp_path / source, tmp_path)
-    [profile] = load_project(tmp_path).settings.profiles.values()
-    return profile, (tmp_path / "bagmill.yaml").read_text()
 
 
 def test_the_draft_finds_state_commands_pose_cameras_and_rate_and_runs(tmp_path):
@@ -81,10 +73,6 @@ def test_a_project_in_its_captures_folder_does_not_ingest_its_own_store(tmp_path
     mill = bagmill.open(tmp_path)
     mill.run()
     assert mill.status().up_to_date
-
-
-def names_of(parts):
-    return {name: part.names for name, part in parts.items()}
 
 
 def test_a_two_armed_rig_on_a_mobile_base_gets_its_parts(tmp_path):

@@ -6,9 +6,6 @@ import numpy as np
 import pytest
 from google.protobuf import descriptor_pb2, message_factory, text_format
 from rosbags.typesys import get_types_from_msg
-from test_alignment import at, joints, record, seconds, ticks
-from test_init import drafted, names_of
-from test_signals import about_z, plan, tf, transform
 
 import footage
 import rig
@@ -16,6 +13,8 @@ from aligned import Aligned
 from bagmill.draft.overview import take_overview
 from bagmill.readers.messages.message import Channel
 from containers import write_mcap
+from drafting import drafted, names_of
+from messages import about_z, at, joints, plan, record, seconds, tf, ticks, transform
 from rig import Sent
 
 UR = ("shoulder_pan", "shoulder_lift", "elbow", "wrist_1", "wrist_2", "wrist_3")

@@ -6,12 +6,12 @@ import h5py
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
-from test_training import published, stacked
 
 from bagmill.model.state_trees import as_tree
 from bagmill.training import StepDataset
 from lab import FORMATS, age
 from simulated import LENGTHS, simulated_lab
+from training_sets import published, stacked
 
 DATASETS = {
     "mimic": {"formats": {"hdf5": {"layout": "robomimic"}, "rlds": {"layout": "robomimic"}}},

@@ -5,12 +5,12 @@ import subprocess
 
 import numpy as np
 import pytest
-from test_layouts import TASK, assert_openvla_actions, assert_true_pictures, trainers_lab
-from test_official_readers import moved, python_of, read_with
 
 import read_back
 import rig
 from lab import Lab
+from official import moved, python_of, read_with
+from trainers import TASK, assert_openvla_actions, assert_true_pictures, trainers_lab
 
 pytestmark = pytest.mark.readers
 

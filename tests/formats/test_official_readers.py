@@ -1,44 +1,20 @@
 """The libraries that users train with read our sets, from a copy moved away from the store."""
 
-import json
 import os
-import shutil
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
-from test_depth import depth_lab, true_depth
 
 import read_back
 import rig
 from bagmill.formats.lerobot import export as lerobot_export
-from checkout import CHECKOUT, needed
+from checkout import needed
+from depth_rig import depth_lab, true_depth
 from lab import Lab
+from official import ENVIRONMENTS, moved, read_with
 
 pytestmark = pytest.mark.readers
-
-SCRIPTS = CHECKOUT.parent / "shared/readers"
-ENVIRONMENTS = Path(os.environ.get("BAGMILL_READERS", Path.home() / ".cache/bagmill"))
-
-
-def python_of(name):
-    shares_lerobot = name in ("torchrl_lerobot", "robomimic", "maniskill")
-    return needed(ENVIRONMENTS / ("lerobot_v3" if shares_lerobot else name) / "bin/python")
-
-
-def read_with(name, folder, stride=1, *options):
-    script, out = needed(SCRIPTS / f"{name.removesuffix('_old')}.py"), folder.parent / f"{name}.npz"
-    words = [python_of(name), "-B", script, folder, out, "--stride", str(stride), *options]
-    done = subprocess.run(words, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr[-3000:]
-    return dict(np.load(out)), json.loads(done.stdout.splitlines()[-1])
-
-
-def moved(version, root, to):
-    shutil.copytree(version, to)
-    shutil.rmtree(root)
-    return to
 
 
 @pytest.fixture(scope="module")

@@ -9,8 +9,6 @@ import h5py
 import numpy as np
 import polars as pl
 import pytest
-import test_remote_sources
-from test_remote_sources import either, on_sftp
 
 import rig
 import stored
@@ -20,8 +18,7 @@ from bagmill.readers.datasets.wanted import ANYTHING, Wanted
 from bagmill.readers.discovery.folders import list_source
 from bagmill.watch import find_work
 from lab import Lab
-
-far = test_remote_sources.far
+from remote_lab import either, on_sftp
 
 PROFILE = {"fps": 10, "state": {"arm": {"topic": "/joint", "field": "data"}}}
 SHEETS = {

@@ -7,7 +7,6 @@ import unicodedata
 import h5py
 import pyarrow.parquet as pq
 import pytest
-from test_demonstrations import said
 
 import rig
 import stored
@@ -17,6 +16,7 @@ from bagmill.model.labels import clean_labels
 from bagmill.store.records import LabelEntry, Records, Sidecar, add_labels, now
 from bagmill.store.store import Store
 from lab import Lab, age
+from messages import said
 
 
 @pytest.fixture

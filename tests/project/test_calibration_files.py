@@ -5,12 +5,11 @@ import json
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
-from test_alignment import at, record
-from test_signals import tf, transform
 
 import read_back
 from bagmill.errors import ProjectError
 from lab import Lab
+from messages import at, record, tf, transform
 from rig import Rig, Sent
 
 CAMERA_INFO = """\

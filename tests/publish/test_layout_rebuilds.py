@@ -6,10 +6,10 @@ import shutil
 
 import h5py
 import pytest
-from test_training import published
 
 from lab import Lab
 from simulated import simulated_lab
+from training_sets import published
 
 pytestmark = pytest.mark.slow
 

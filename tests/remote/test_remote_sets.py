@@ -6,17 +6,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-import test_remote_sources
 import yaml
-from test_remote_sources import either, on_s3
 
 import stored
 from bagmill.draft.pointing import place
 from bagmill.draft.project_file import write_draft
 from bagmill.remote import files
+from remote_lab import either, on_s3
 
 pytestmark = pytest.mark.servers
-far = test_remote_sources.far
 
 
 def write_aloha(folder):

@@ -1,7 +1,8 @@
 """A project that each released store format wrote opens, verifies, runs and grows.
 
-`released/format-1.tar.xz` was written by release 0.1.0, and is never made again. It has bags, a LeRobot set, a robomimic
-file and a table; labels from every place; a calibration; a forgotten capture; and two versions of the dataset `all`.
+`released/format-1.tar.xz` was written by release 0.1.0, and is never made again. It has bags, a LeRobot set, a
+robomimic file and a table; labels from every place; a calibration; a forgotten capture; and two versions of the
+dataset `all`.
 """
 
 import json

@@ -56,3 +56,8 @@ class DaskCluster:
             )
         self.processes.append(process)
         return process
+
+
+def published(lab):
+    files = (each for each in sorted(lab.latest().glob("*/**/*")) if each.is_file())
+    return {each.relative_to(lab.latest()).as_posix(): each.read_bytes() for each in files}

@@ -8,15 +8,15 @@ import subprocess
 import h5py
 import numpy as np
 import pytest
-from test_depth import depth_lab
-from test_official_readers import ENVIRONMENTS
-from test_training import SUCCESS, published, scored_lab, seconds, stacked
 
 import rig
 from bagmill.training import StepDataset
 from checkout import CHECKOUT, needed
+from depth_rig import depth_lab
 from lab import FORMATS, Lab
+from official import ENVIRONMENTS
 from simulated import simulated_lab
+from training_sets import SUCCESS, published, scored_lab, seconds, stacked
 
 pytestmark = pytest.mark.readers
 

@@ -18,7 +18,7 @@ from bagmill.store.derived import Derived
 from bagmill.workers.cluster import DaskWorkers
 from bagmill.workers.contract import WorkerLostError
 from bagmill.workers.local import LocalWorkers
-from dask_cluster import DaskCluster
+from dask_cluster import DaskCluster, published
 from lab import Lab
 from waiting import wait_until
 
@@ -29,11 +29,6 @@ slow = pytest.mark.slow
 def cluster(tmp_path):
     with DaskCluster(tmp_path / "dask") as running:
         yield running
-
-
-def published(lab):
-    files = (each for each in sorted(lab.latest().glob("*/**/*")) if each.is_file())
-    return {each.relative_to(lab.latest()).as_posix(): each.read_bytes() for each in files}
 
 
 def twins(tmp_path, cluster, captures):

@@ -3,12 +3,12 @@
 import h5py
 import numpy as np
 import pytest
-from test_signal_columns import record_scored, scored_lab
 
 import read_back
 import rig
 import stored
 from lab import age
+from scored import record_scored, scored_lab
 from stored import drafted
 
 LAYOUTS = {

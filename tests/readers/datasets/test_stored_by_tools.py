@@ -4,9 +4,9 @@ import subprocess
 
 import numpy as np
 import pytest
-from test_official_readers import python_of
 
 import read_back
+from official import python_of
 from stored import drafted, pictures, shown
 
 pytestmark = pytest.mark.readers

@@ -1,31 +1,14 @@
 """Rigs that send JSON of their own, and fields that a profile takes whole."""
 
-import json
-
 import numpy as np
 import pytest
-from mcap.writer import Writer
-from test_alignment import at, seconds, ticks
-from test_init import drafted, names_of
 
 import rig
 from aligned import Aligned
 from bagmill.errors import CaptureError
-
-
-def record(folder, **topics):
-    """Each topic is a function of time, sent at 50 Hz."""
-    path = folder / "My Arm/run.mcap"
-    path.parent.mkdir()
-    with path.open("wb") as file:
-        writer = Writer(file)
-        writer.start()
-        channels = {topic: writer.register_channel(f"/{topic}", "json", 0) for topic in topics}
-        for t in ticks(50, 2):
-            for topic, make in topics.items():
-                writer.add_message(channels[topic], at(t), json.dumps(make(t)).encode(), at(t))
-        writer.finish()
-    return path
+from drafting import drafted, names_of
+from json_rig import record
+from messages import at, seconds, ticks
 
 
 def values(path, **source):
