@@ -9,7 +9,7 @@ from bagmill.catalog import schema
 from bagmill.cli.main import app
 from bagmill.project import calibration, camera_calibration, checks, datasets, episodes, profile, settings
 from bagmill.project import mappings as sources
-from bagmill.project.validation import parse
+from bagmill.validation import parse
 
 ROOT = Path(__file__).parents[1]
 MARK = "<!-- columns -->\n"

@@ -6,6 +6,7 @@ from pathlib import Path
 from bagmill.catalog.tables import EPISODES_FILE
 from bagmill.converters import RELEASE, VERSIONS
 from bagmill.ingest.ignored import folded_rows
+from bagmill.ingest.scan_cache import ScanCache
 from bagmill.ingest.sources import SourceScan, scan_sources
 from bagmill.project.load import Project
 from bagmill.publish.export import next_publication_s
@@ -14,7 +15,6 @@ from bagmill.run import Run
 from bagmill.store.files import DamagedRecordError, read_sealed, sealed, write_if_changed
 from bagmill.store.keys import is_key, key_of
 from bagmill.store.records import record_names
-from bagmill.store.scan_cache import ScanCache
 from bagmill.store.store import Store
 
 TRY_AGAIN_AFTER_S = 300

@@ -16,16 +16,16 @@ import read_back
 import rig
 from bagmill.commands.lineage import trace_copy
 from bagmill.errors import DatasetError, ProjectError
-from bagmill.formats.actions import formed_part
 from bagmill.formats.registry import FORMATS
 from bagmill.formats.steps import Steps
 from bagmill.media.video import open_mp4
 from bagmill.model.episode import Episode, EpisodeSchema, Feature
 from bagmill.model.poses import POSE_NAMES
 from bagmill.project.datasets import ActionForm, Dataset
-from bagmill.project.validation import parse
+from bagmill.publish.actions import formed_part
 from bagmill.publish.export import WorkerExportContext
 from bagmill.run import Options, open_run
+from bagmill.validation import parse
 from lab import Lab
 from trainers import DATASETS, OPENVLA, TASK, assert_openvla_actions, assert_true_pictures, trainers_lab
 

@@ -8,11 +8,11 @@ import pytest
 from bagmill.draft.pointing import place
 from bagmill.errors import BagmillError, ProjectError
 from bagmill.project.settings import ProjectFile
-from bagmill.project.validation import parse
 from bagmill.readers.discovery.servers import list_remote
 from bagmill.remote import connections
 from bagmill.remote.server import ServerEntry
 from bagmill.remote.urls import Url
+from bagmill.validation import parse
 
 SECRET_URLS = [
     "sftp://me:planted@arm/data",

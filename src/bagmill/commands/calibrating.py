@@ -16,9 +16,9 @@ from bagmill.project.additions import Entry, with_calibrations
 from bagmill.project.calibration import Corrections
 from bagmill.project.load import PROJECT_FILE, Project, load_project
 from bagmill.project.settings import DatedCalibration
-from bagmill.project.validation import as_list
 from bagmill.quality.latency.results import CalibrationPeriod, CameraLatency
 from bagmill.store.files import beside, move_into_place, sync
+from bagmill.validation import as_list
 
 FOLDER = "calibrations"
 UNCALIBRATED = "uncalibrated"  # an ID with no file, which ends a calibration and changes no key

@@ -15,8 +15,10 @@ from bagmill.catalog.tables import CAPTURES_FILE, EPISODES_FILE, save_tables, wi
 from bagmill.commands.gc import unneeded_results
 from bagmill.commands.twins import Twins, find_twins
 from bagmill.errors import StoreError
+from bagmill.ingest import probes
 from bagmill.ingest.capture_index import CaptureIndex
 from bagmill.ingest.labels.archiving import label_files_of
+from bagmill.ingest.scan_cache import ScanCache, is_forgotten, name_hash
 from bagmill.publish.loss import held_captures
 from bagmill.publish.upload import erase_doomed
 from bagmill.readers.messages.prefix_digest import PrefixDigest, prefix_digest_of
@@ -24,11 +26,10 @@ from bagmill.remote.cache import as_paths
 from bagmill.remote.server import GoneError, RemoteError
 from bagmill.report import explain
 from bagmill.run import Run
-from bagmill.store import probes, versions
+from bagmill.store import versions
 from bagmill.store.files import UNFINISHED, sealed, write_whole
 from bagmill.store.inventory import take_inventory
 from bagmill.store.records import LabelEntry, add_labels, now, read_kind
-from bagmill.store.scan_cache import ScanCache, is_forgotten, name_hash
 from bagmill.store.store import Store
 from bagmill.store.uploads import Upload, read_uploads
 from bagmill.watch import forget_last_run

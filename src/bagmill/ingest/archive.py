@@ -17,7 +17,9 @@ from bagmill.ingest.copying_arrays import take_episode, take_file
 from bagmill.ingest.labels.archiving import take_sidecars
 from bagmill.ingest.membership import follow_moves, follow_returns
 from bagmill.ingest.missing_captures import find_absences, find_gone
+from bagmill.ingest.probes import keep_probes, with_probes
 from bagmill.ingest.recorded_dates import read_jumps, read_own_date, readable
+from bagmill.ingest.scan_cache import ScanCache
 from bagmill.ingest.sources import SourceScan, mark_of, never_seen
 from bagmill.ingest.supersede import Superseder
 from bagmill.project.settings import Cluster
@@ -30,9 +32,7 @@ from bagmill.store.damage import RAW, mark_damage, marked_damage
 from bagmill.store.fetches import note_fetches
 from bagmill.store.files import Checksum, move_into_place
 from bagmill.store.keys import key_of
-from bagmill.store.probes import keep_probes, with_probes
 from bagmill.store.records import ID_LENGTH, Capture, CaptureFile, now
-from bagmill.store.scan_cache import ScanCache
 from bagmill.workers.contract import Task
 
 _COPIED_AHEAD = 16

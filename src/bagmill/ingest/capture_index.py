@@ -19,6 +19,7 @@ from bagmill.formats.selection import Clip
 from bagmill.ingest.dating import Dating
 from bagmill.ingest.labels.given import GivenLabels
 from bagmill.ingest.patterns import is_choosy, why_left_out
+from bagmill.ingest.scan_cache import ScanCache
 from bagmill.media.encoders import Encoder
 from bagmill.model.episode import CameraSpec
 from bagmill.model.units import to_datetime
@@ -30,7 +31,6 @@ from bagmill.readers.names import folded, stem
 from bagmill.remote.cache import OnServer
 from bagmill.store.keys import key_of
 from bagmill.store.records import Capture, Records
-from bagmill.store.scan_cache import ScanCache
 from bagmill.store.store import Store
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from bagmill.file_states import state_of
+from bagmill.ingest.probes import Probes
 from bagmill.model.dates import is_date
 from bagmill.readers.datasets.episode_ref import holds_arrays
 from bagmill.readers.datasets.identity import Identity, identity_of
@@ -21,7 +22,6 @@ from bagmill.readers.messages.recording import Recording
 from bagmill.readers.names import natural_order
 from bagmill.remote.cache import fetched
 from bagmill.store.files import Checksum, checksum, copy_with_checksum, finish, sync
-from bagmill.store.probes import Probes
 from bagmill.store.records import Capture, CaptureFile
 
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from bagmill.ingest.capture_index import CaptureIndex
+from bagmill.ingest.probes import Probes, read_probes
 from bagmill.readers.datasets.episode_ref import EXCERPT_FILE, TABLE_SUFFIXES
 from bagmill.readers.datasets.takes import is_same_take, probes_of, read_series
 from bagmill.readers.messages.prefix_digest import begins_with_bytes
 from bagmill.readers.names import stem
-from bagmill.store.probes import Probes, read_probes
 from bagmill.store.records import Capture
 
 _MOST_COMPARED = 10  # of those that had its name, the latest

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from bagmill.ingest.capture_index import CaptureIndex
 from bagmill.ingest.labels.archiving import label_files_of
 from bagmill.ingest.patterns import is_choosy, why_left_out
+from bagmill.ingest.scan_cache import is_forgotten
 from bagmill.ingest.sources import SourceScan
 from bagmill.project.patterns import matches
 from bagmill.readers.names import natural_order, printable
-from bagmill.store.scan_cache import is_forgotten
 
 _MOST_ALIKE = 30  # more become one row
 

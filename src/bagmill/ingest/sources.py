@@ -11,6 +11,7 @@ from pathlib import Path
 
 from bagmill.ingest.labels.matching import LabelFiles
 from bagmill.ingest.patterns import is_choosy
+from bagmill.ingest.scan_cache import ScanCache
 from bagmill.project.load import Project
 from bagmill.readers.datasets.listing import Earlier, Note
 from bagmill.readers.datasets.wanted import Wanted
@@ -22,7 +23,6 @@ from bagmill.remote.server import UnreachableError
 from bagmill.remote.urls import Url
 from bagmill.store.fetches import read_fetches
 from bagmill.store.keys import key_of
-from bagmill.store.scan_cache import ScanCache
 from bagmill.store.store import Store
 
 ANSWER_WITHIN_S = 20

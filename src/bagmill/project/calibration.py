@@ -14,7 +14,7 @@ from bagmill.project.camera_calibration import CameraCalibration, Pose
 from bagmill.project.mappings import CameraMapping, Latency
 from bagmill.project.named_files import is_blank, read_named
 from bagmill.project.profile import Profile
-from bagmill.project.validation import Settings, Text, parse
+from bagmill.validation import Settings, Text, parse
 from bagmill.yaml_files import Document, YamlError
 
 END_EFFECTOR = "eef_pose"

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, FiniteFloat, model_validator
 
 from bagmill.model.poses import IDENTITY, pose, rotation
 from bagmill.project.mappings import Side
-from bagmill.project.validation import Settings, Text, wrong
+from bagmill.validation import Settings, Text, wrong
 
 Focal = Annotated[FiniteFloat, Field(gt=0)]
 

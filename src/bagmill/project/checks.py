@@ -4,7 +4,7 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import Field
 
-from bagmill.project.validation import Settings
+from bagmill.validation import Settings
 
 WrongData = Literal[
     "frozen_camera", "stuck_sensor", "state_jump", "impossible_values", "doubtful_plan", "no_depth", "duplicate"

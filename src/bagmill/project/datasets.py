@@ -6,8 +6,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_serializer, m
 
 from bagmill.errors import did_you_mean, listed
 from bagmill.project.checks import WRONG_DATA
-from bagmill.project.validation import Settings, Text, as_list, as_url, wrong
 from bagmill.remote.urls import Url
+from bagmill.validation import Settings, Text, as_list, as_url, wrong
 
 FormatName = Literal["hdf5", "lerobot", "rlds"]
 FORMATS: tuple[FormatName, ...] = ("hdf5", "lerobot", "rlds")

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from bagmill.project.mappings import FieldPath, Topics
-from bagmill.project.validation import Settings, as_list, wrong
+from bagmill.validation import Settings, as_list, wrong
 
 
 class Reported(Settings, frozen=True):

@@ -16,7 +16,7 @@ from bagmill.project.calibration import Calibration, read_calibration
 from bagmill.project.named_files import NamedFiles, read_named_files
 from bagmill.project.notify import Notify, Webhook
 from bagmill.project.settings import ProjectFile, in_force
-from bagmill.project.validation import Text, parse
+from bagmill.validation import Text, parse
 from bagmill.yaml_files import Document, YamlError
 
 PROJECT_FILE = "bagmill.yaml"

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, model_validator
 
-from bagmill.project.validation import Settings, Text, as_list, wrong
+from bagmill.validation import Settings, Text, as_list, wrong
 
 MAX_SIDE = 16_384
 STATIC_TRANSFORMS = "/tf_static"

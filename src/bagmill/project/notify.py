@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from bagmill.project.validation import Settings, wrong
+from bagmill.validation import Settings, wrong
 
 
 class Webhook(Settings, frozen=True):

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from bagmill.errors import listed
 from bagmill.project.episodes import Episodes, Reported
 from bagmill.project.mappings import CameraMapping, CommandMapping, NumberMapping
-from bagmill.project.validation import Settings, Text, as_list, wrong
+from bagmill.validation import Settings, Text, as_list, wrong
 
 SIGNALS = ("reward", "discount", "terminated", "truncated", "success", "fail", "sim_state")
 

@@ -15,8 +15,8 @@ from bagmill.project.datasets import Dataset
 from bagmill.project.notify import Notify
 from bagmill.project.patterns import matches
 from bagmill.project.profile import Profile
-from bagmill.project.validation import Settings, Text, as_list, as_url, wrong
 from bagmill.remote.urls import Url, is_url
+from bagmill.validation import Settings, Text, as_list, as_url, wrong
 
 STALL_S = 900.0
 

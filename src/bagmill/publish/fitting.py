@@ -8,11 +8,11 @@ from dataclasses import dataclass, field, replace
 from bagmill.errors import DatasetError, listed
 from bagmill.formats.registry import FORMATS
 from bagmill.formats.selection import Member, Selection
-from bagmill.formats.shaping import Shaping
 from bagmill.model.episode import EpisodeSchema, Feature
 from bagmill.project.datasets import Dataset
 from bagmill.publish.members import Members
 from bagmill.publish.refusals import Refusals
+from bagmill.publish.shaping import Shaping
 
 OTHER_SHAPE, NOT_EXPORTABLE = "other_shape", "not_exportable"
 _FLOATS = ("float16", "float32", "float64")

@@ -16,17 +16,17 @@ from bagmill.catalog.rows import update_ledger
 from bagmill.catalog.tables import episode_table
 from bagmill.converters import code_version
 from bagmill.errors import DatasetError, StoreError, listed
-from bagmill.formats.ordering import joined_columns
 from bagmill.formats.registry import FORMATS
 from bagmill.formats.selection import Member, Selection
-from bagmill.formats.shaping import Shaping
 from bagmill.ingest.capture_index import CaptureIndex
 from bagmill.model.episode import EpisodeSchema
 from bagmill.project.datasets import Dataset
 from bagmill.publish.fitting import Fit, fit_together
 from bagmill.publish.loss import find_loss, held_rows, newly_flagged, newly_unfit
 from bagmill.publish.members import Members
+from bagmill.publish.ordering import joined_columns
 from bagmill.publish.refusals import Refusals
+from bagmill.publish.shaping import Shaping
 from bagmill.quality.datasets import THRESHOLDS, DatasetCheck, check_dataset
 from bagmill.quality.flags import EXCLUDE, KEPT_OUT
 from bagmill.quality.measurements import Summaries

@@ -11,8 +11,6 @@ import numpy as np
 
 from bagmill.converters import code_version
 from bagmill.errors import DatasetError, did_you_mean, listed
-from bagmill.formats.actions import FormedPart, formed_part, with_actions
-from bagmill.formats.ordering import in_order_of, moved, moves
 from bagmill.formats.pictures import flat_name
 from bagmill.formats.selection import Clip, Content, Member
 from bagmill.formats.steps import check_signals
@@ -20,6 +18,8 @@ from bagmill.media.geometry import Geometry, Size
 from bagmill.media.picture import Picture
 from bagmill.model.episode import CameraSpec, Episode, EpisodeSchema
 from bagmill.project.datasets import Dataset
+from bagmill.publish.actions import FormedPart, formed_part, with_actions
+from bagmill.publish.ordering import in_order_of, moved, moves
 from bagmill.store.keys import key_of
 
 
