@@ -112,6 +112,12 @@ def records(path):
             yield {entry.key: list(entry.value.ListFields()[0][1].value) for entry in entries}
 
 
+def _tensor(values, feature):
+    """tf.train.Example has no float64, so TFDS keeps such a tensor as bytes."""
+    dtype = feature["tensor"]["dtype"]
+    return np.frombuffer(b"".join(values), dtype) if isinstance(values[0], bytes) else np.array(values, dtype)
+
+
 def rlds(folder):
     [version] = folder.glob("*/1.0.0")
     tree = json.loads((version / "features.json").read_text())["featuresDict"]["features"]
@@ -129,11 +135,11 @@ def rlds(folder):
                 rows[f"images/{path[1]}"] = np.array([Image.open(io.BytesIO(each)).convert("RGB") for each in values])
             elif key.startswith("steps/observation/"):
                 name = "state" if path[1] == "state" else f"observations/{path[1]}"
-                rows[name] = np.array(values, observed[path[1]]["tensor"]["dtype"]).reshape(count, -1)
+                rows[name] = _tensor(values, observed[path[1]]).reshape(count, -1)
             elif key.startswith("steps/source_ns/"):
                 rows[f"stamps/{path[1]}.{path[2]}"] = np.array(values)
             elif key in ("steps/step", "steps/time_ns", "steps/reward", "steps/action"):
-                array = np.array(values, steps[path[0]]["tensor"]["dtype"])
+                array = _tensor(values, steps[path[0]])
                 rows[path[0]] = array.reshape(count, -1) if path[0] == "action" else array
         facts = {key.partition("/")[2]: value for key, [value, *_] in record.items() if key.startswith("episode_")}
         facts = {key: value.decode() if isinstance(value, bytes) else value for key, value in facts.items()}
