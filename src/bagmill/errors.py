@@ -22,6 +22,10 @@ class CaptureError(BagmillError):
     """A capture cannot be converted as it is, so trying again would fail again."""
 
 
+class PluginError(CaptureError):
+    """A plug-in raised an exception, or returned what it must not."""
+
+
 class LabelError(BagmillError):
     """A label has a value that cannot be understood."""
 

@@ -2,10 +2,11 @@
 
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ValidationError, ValidationInfo, model_validator
 from pydantic_core import ErrorDetails, PydanticCustomError
 
 from bagmill.errors import BagmillError, ProjectError, did_you_mean, listed
+from bagmill.plugins.plugin import Plugins
 from bagmill.remote.urls import checked_url, without_secrets
 from bagmill.yaml_files import Document, YamlError
 
@@ -52,19 +53,34 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
         return {key: value for key, value in data.items() if value is not None}
 
 
-S = TypeVar("S", bound=Settings)
+S = TypeVar("S", bound=BaseModel)
+
+
+def plugins_of(info: ValidationInfo) -> Plugins:
+    """For a validator: the plug-ins of the project whose settings it validates."""
+    return info.context if isinstance(info.context, Plugins) else Plugins()
 
 
 def parse(model: type[S], content: bytes, name: str) -> tuple[S, Document]:
+    document = read_document(content, name)
+    return validated(model, document), document
+
+
+def read_document(content: bytes, name: str) -> Document:
     try:
-        document = Document(content, name)
-        return model.model_validate(document.data), document
+        return Document(content, name)
     except YamlError as error:
         problem = without_secrets(str(error))
-    except ValidationError as error:
-        problem = "\n".join(_explain(document, each) for each in error.errors()[:10])
-    # With no cause, which would quote the file to Dagster's event log.
+    # Raised with no cause, which would quote the file to Dagster's event log.
     raise ProjectError(problem)
+
+
+def validated(model: type[S], document: Document, plugins: Plugins | None = None) -> S:
+    try:
+        return model.model_validate(document.data, context=plugins)
+    except ValidationError as error:
+        problem = "\n".join(_explain(document, details) for details in error.errors()[:10])
+    raise ProjectError(problem)  # with no cause, as in `read_document`
 
 
 def _explain(document: Document, error: ErrorDetails) -> str:

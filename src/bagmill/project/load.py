@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -12,11 +12,13 @@ from pydantic import BaseModel, ValidationError
 
 from bagmill.errors import ProjectError
 from bagmill.model.units import EPOCH, to_datetime
+from bagmill.plugins.loading import load_plugins
+from bagmill.plugins.plugin import Plugins
 from bagmill.project.calibration import Calibration, read_calibration
 from bagmill.project.named_files import NamedFiles, read_named_files
 from bagmill.project.notify import Notify, Webhook
-from bagmill.project.settings import ProjectFile, in_force
-from bagmill.validation import Text, parse
+from bagmill.project.settings import ProjectFile, Texts, in_force
+from bagmill.validation import Text, read_document, validated
 from bagmill.yaml_files import Document, YamlError
 
 PROJECT_FILE = "bagmill.yaml"
@@ -28,6 +30,7 @@ class Project:
     settings: ProjectFile
     calibrations: dict[tuple[str, str], Calibration]  # by robot and ID
     named_files: dict[str, NamedFiles]  # by profile
+    plugins: Plugins
     document: Document
     digest: str  # changes with the project file or any file that it names
 
@@ -88,15 +91,25 @@ def load_project(given: str | Path | None = None) -> Project:
             f"{file} cannot be read ({error.strerror}). Draft one with `bagmill init FOLDER`, "
             "or name the project's folder with --project or BAGMILL_PROJECT."
         ) from error
-    settings, document = parse(ProjectFile, content, str(file))
+    document = read_document(content, str(file))
+    # The plug-ins come first, since the other settings may name them.
+    entries = validated(_ListedPlugins, document).plugins if isinstance(document.data, dict) else None
+    with _named_at(document.where(["plugins"])) if entries else nullcontext():
+        plugins = load_plugins(root, entries or ())
+    settings = validated(ProjectFile, document, plugins)
     calibrations = _read_calibrations(root, settings, document)
     named = {}
     for name, profile in settings.profiles.items():
         with _named_at(document.where(["profiles", name])):
             named[name] = read_named_files(root, profile)
     hashes = [each.hashes() for each in calibrations.values()] + [each.hashes() for each in named.values()]
+    hashes += [{plugin.lineage: plugin.code.digest} for plugin in plugins]
     digest = hashlib.sha256(content + repr(hashes).encode()).hexdigest()
-    return Project(root, settings, calibrations, named, document, digest)
+    return Project(root, settings, calibrations, named, plugins, document, digest)
+
+
+class _ListedPlugins(BaseModel, extra="ignore"):
+    plugins: Texts | None = None
 
 
 class _Notifying(BaseModel, extra="ignore"):

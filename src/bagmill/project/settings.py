@@ -58,6 +58,7 @@ def _by_name(value: Any) -> Any:
     return [{"name": item} if isinstance(item, str | int) else item for item in as_list(value)]
 
 
+Texts = Annotated[tuple[Text, ...], BeforeValidator(as_list)]
 PathName = Annotated[Text, AfterValidator(_path_name)]
 
 
@@ -139,6 +140,7 @@ class ProjectFile(Settings, frozen=True):
     settle_s: Annotated[float, Field(ge=0)] = 600
     schedule: Annotated[str, AfterValidator(_cron)] | None = None
     publish_every_s: Annotated[float, Field(ge=0)] = 3600
+    plugins: Texts = ()
     checks: Checks = Checks()
     notify: Notify = None
     robots: dict[PathName, Robot]

@@ -30,5 +30,5 @@ def die_with_parent() -> None:
 
 
 def load_tasks() -> None:
-    for name in ("tasks.aligning", "tasks.encoding", "formats.registry"):
+    for name in ("convert.aligning", "convert.encoding", "formats.registry"):
         importlib.import_module(f"bagmill.{name}")

@@ -16,6 +16,7 @@ from contextlib import suppress
 from multiprocessing.connection import Pipe, wait
 from pathlib import Path
 
+from bagmill.plugins.plugin import CALLER_FILE
 from bagmill.workers.contract import StalledError, WorkerLostError
 from bagmill.workers.task_process import BEAT, WHERE_ARE_YOU
 
@@ -119,10 +120,12 @@ class _Child:
         return WorkerLostError(f"its worker process died: it {cause.format(where=where)}")
 
     def _where(self) -> str:
-        """The innermost line of Python. The main thread comes last in the dump."""
+        """The plug-in that was running, if any, and the innermost line of Python. The main thread comes last."""
         for _ in range(10_000):
             if not wait([self._beats], 0.2) or not self._hear().strip(BEAT):
                 break
         threads = self._traceback.decode(errors="replace").split("(most recent call first)")
-        frame = _FRAME.search(threads[-1])
-        return f", in {frame[3]} ({Path(frame[1]).name}, line {frame[2]})" if frame else ""
+        frames = _FRAME.findall(threads[-1])
+        places = [title for file, _, title in frames if file == CALLER_FILE][:1]
+        places += [f"{function} ({Path(file).name}, line {line})" for file, line, function in frames[:1]]
+        return "".join(f", in {place}" for place in places)

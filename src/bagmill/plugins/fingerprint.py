@@ -1,0 +1,96 @@
+"""A digest of the code that one plug-in reaches.
+
+An edit that could change a plug-in's result changes its digest, so nothing stale is kept when the version is not
+raised. An edit of another function in the same file, of a comment or of a docstring does not.
+"""
+
+import ast
+import hashlib
+from collections.abc import Iterator
+from copy import copy, deepcopy
+
+from bagmill.plugins.code import PluginCode
+from bagmill.plugins.declarations import Declaration
+from bagmill.plugins.sources import imports_in, parsed
+
+_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+_EVERYTHING = "*"
+_BY_TEXT = {"globals", "eval", "exec", "vars"}  # with these, code can reach a name that it does not spell
+
+
+def fingerprint(code: PluginCode, declared: Declaration) -> str:
+    module = declared.module.removeprefix(code.prefix)
+    start = next(node for node in parsed(code.modules[module]).body if declared.line <= (node.end_lineno or 0))
+    if isinstance(start, _Definition):
+        # The decorator's arguments, such as a threshold, are not the function's code.
+        start = copy(start)
+        start.decorator_list = [
+            node for node in start.decorator_list if not node.lineno <= declared.line <= (node.end_lineno or 0)
+        ]
+    statements = {name: list(_statements(parsed(text))) for name, text in code.modules.items()}
+    reached, waiting = {id(start): start}, [(module, start)]
+    while waiting:
+        importer, statement = waiting.pop()
+        for holder, name in _uses(code, importer, statement):
+            for node, bound in statements[holder]:
+                if id(node) not in reached and (bound is None or name in bound or name == _EVERYTHING):
+                    reached[id(node)] = node
+                    waiting.append((holder, node))
+    in_order = [node for name in sorted(statements) for node, _ in statements[name] if id(node) in reached]
+    text = "\n".join(_without_docstrings(node) for node in [start, *in_order])
+    options = {} if declared.kind == "check" else declared.options
+    plain = {key: value for key, value in options.items() if not callable(value)}
+    return hashlib.sha256(f"{text}\n{plain}".encode()).hexdigest()
+
+
+def _statements(tree: ast.Module) -> Iterator[tuple[ast.stmt, set[str] | None]]:
+    """Each statement with the names that it binds, or with None if it may change anything in the module."""
+    defined = {node.name for node in tree.body if isinstance(node, _Definition)}
+    defined |= {name for node in tree.body if isinstance(node, ast.Assign) for name in _names(*node.targets)}
+    for node in tree.body:
+        if isinstance(node, _Definition):
+            # A decorator of the module's own may put the function into a table.
+            decorators = (call.func if isinstance(call, ast.Call) else call for call in node.decorator_list)
+            yield node, None if defined & _names(*decorators) else {node.name}
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            for alias in node.names:
+                single = copy(node)
+                single.names = [alias]
+                yield single, None if alias.name == "*" else {alias.asname or alias.name.partition(".")[0]}
+        elif isinstance(node, ast.Assign | ast.AnnAssign):
+            targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+            only_binds = all(isinstance(target, ast.Name | ast.Tuple) for target in targets)
+            yield node, _names(*targets) if only_binds else None
+        elif not _is_docstring(node) and not (isinstance(node, ast.If) and "__main__" in ast.unparse(node.test)):
+            yield node, None
+
+
+def _uses(code: PluginCode, module: str, statement: ast.stmt) -> Iterator[tuple[str, str]]:
+    """The modules and names that a statement may use."""
+    names = _names(statement)
+    yield module, _EVERYTHING if names & _BY_TEXT else ""
+    yield from ((module, name) for name in names)
+    for imported in imports_in(statement, module, code.modules[module]):
+        holder, _, name = imported.rpartition(".")
+        if imported in code.modules:
+            # `import a.b` gives the use of `a`, and a package the use of its members.
+            top = imported.partition(".")[0] if isinstance(statement, ast.Import) else imported
+            yield from ((member, _EVERYTHING) for member in code.modules if f"{member}.".startswith(f"{top}."))
+        if holder in code.modules:
+            yield holder, name
+
+
+def _names(*nodes: ast.AST) -> set[str]:
+    return {name.id for node in nodes for name in ast.walk(node) if isinstance(name, ast.Name)}
+
+
+def _is_docstring(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
+def _without_docstrings(statement: ast.stmt) -> str:
+    statement = deepcopy(statement)
+    for node in ast.walk(statement):
+        if isinstance(node, _Definition):
+            node.body = [inner for inner in node.body if not _is_docstring(inner)]
+    return ast.unparse(statement)
