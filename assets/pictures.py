@@ -33,7 +33,7 @@ def pictures(run: Run, state: CaptureState) -> dict[str, dg.MarkdownMetadataValu
     with suppress(OSError, ValueError, BadZipFile):
         if strips:
             shown["contact sheet"] = _markdown("Six frames of a camera", "jpeg", [each.read_bytes() for each in strips])
-        episode = StoredPiece(derived.folder(KIND, state.key or ""), piece.number, ()).episode()
+        episode = StoredPiece(derived.folder(KIND, state.key or ""), piece.number).episode()
         shown["plot"] = _markdown("Command against state", "png", [sketch(schema, episode)])
     return shown
 

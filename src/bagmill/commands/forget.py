@@ -18,11 +18,11 @@ from bagmill.errors import StoreError
 from bagmill.ingest import probes
 from bagmill.ingest.capture_index import CaptureIndex
 from bagmill.ingest.labels.archiving import label_files_of
+from bagmill.ingest.location import CaptureLocation
 from bagmill.ingest.scan_cache import ScanCache, is_forgotten, name_hash
 from bagmill.publish.loss import held_captures
 from bagmill.publish.upload import erase_doomed
 from bagmill.readers.messages.prefix_digest import PrefixDigest, prefix_digest_of
-from bagmill.remote.cache import as_paths
 from bagmill.remote.server import GoneError, RemoteError
 from bagmill.report import explain
 from bagmill.run import Run
@@ -112,15 +112,15 @@ def _uploads(store: Store, family: list[str]) -> list[Upload]:
     return [each for each in read_uploads(store) if "erased" not in each.steps and each.holds(family)]
 
 
-def _opening(files: tuple[str, ...]) -> PrefixDigest | None:
+def _opening(files: CaptureLocation) -> PrefixDigest | None:
     try:
-        return prefix_digest_of(as_paths(files), _OPENING_MESSAGES) if files else None
+        return prefix_digest_of(files.unfetched(), _OPENING_MESSAGES) if files else None
     except (RemoteError, GoneError):
         return None  # its hashes still keep it out
 
 
-def _shares_files(files: tuple[str, ...]) -> bool:
-    return any(os.path.exists(file) and Path(file).stat().st_nlink > 1 for file in files[1:])  # noqa: PTH110
+def _shares_files(files: CaptureLocation) -> bool:
+    return any(os.path.exists(file) and Path(file).stat().st_nlink > 1 for file in files.paths[1:])  # noqa: PTH110
 
 
 def _holds(version: versions.Version, family: list[str]) -> bool:

@@ -123,7 +123,7 @@ class _Checker:
                 at = self._run.project.path(robot.source if robot else ".")
                 at = at if at.is_file() else at / capture.name
                 guess = [str(at / file.name) for file in capture.files] if len(capture.files) > 1 else [str(at)]
-                paths, remedy = list(index.files(capture)) or guess, f"It is archived in place. {_RESTORE}"
+                paths, remedy = list(index.files(capture).paths) or guess, f"It is archived in place. {_RESTORE}"
             for path, file in zip(paths, capture.files, strict=True):
                 yield _Expected(path, (file.sha256,), remedy, partial(self.damage[RAW].append, capture.id))
 

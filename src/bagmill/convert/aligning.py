@@ -1,17 +1,18 @@
 """Reads and aligns a capture."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from bagmill.align.alignment import Alignment, align
 from bagmill.align.stepped import align_steps, keeps_steps
-from bagmill.convert.stored_episodes import capture_paths, keep_alignment
+from bagmill.convert.stored_episodes import keep_alignment
 from bagmill.errors import CaptureError, listed
 from bagmill.ingest.copying import check_files
+from bagmill.ingest.location import CaptureLocation
 from bagmill.model.credentials import without_credentials
 from bagmill.project.calibration import Corrections
 from bagmill.project.named_files import NamedFiles
 from bagmill.project.profile import Profile
+from bagmill.readers.datasets.episode_ref import ReaderInput
 from bagmill.readers.datasets.simulator import simulator_of
 from bagmill.readers.reading import Reading, read_capture
 from bagmill.store.derived import Derived
@@ -22,7 +23,7 @@ from bagmill.store.records import Capture
 class AlignTask:
     derived: Derived
     capture: Capture
-    files: tuple[str, ...]
+    files: CaptureLocation
     profile: Profile
     named: NamedFiles
     corrections: Corrections
@@ -31,10 +32,10 @@ class AlignTask:
     decode: bool  # every picture, to find the broken ones
 
     def __call__(self) -> None:
-        with capture_paths(self.files) as paths:
+        with self.files.on_disk() as paths:
             self._align(paths)
 
-    def _align(self, paths: list[Path]) -> None:
+    def _align(self, paths: ReaderInput) -> None:
         if self.check:
             check_files(self.capture, paths)
         if self.key:

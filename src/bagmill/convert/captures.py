@@ -63,7 +63,7 @@ def _batches(run: Run, states: list[CaptureState]) -> Iterator[list[CaptureState
     batch: list[CaptureState] = []
     size, count, room = 0, 0, cache.room(run.store.scratch) // 2
     for state in states:
-        if not state.capture.archive and isinstance(run.index.files(state.capture), cache.OnServer):
+        if not state.capture.archive and run.index.files(state.capture).download:
             size, count = size + state.capture.size, count + len(state.capture.files)
         batch.append(run.index.look_at(state.capture))
         if len(batch) == _MOST_AT_ONCE or size > room or count > cache.MOST_FILES // 2:

@@ -3,7 +3,6 @@
 import hashlib
 import json
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -12,33 +11,15 @@ import numpy as np
 
 from bagmill.align.alignment import Alignment, Piece
 from bagmill.align.metrics import episode_metrics
-from bagmill.ingest.copying import ChangedError
+from bagmill.ingest.location import NOWHERE, CaptureLocation
 from bagmill.media.picture import Picture
 from bagmill.model.episode import Array, Episode, EpisodeSchema
-from bagmill.readers.datasets.episode_ref import InPlace
 from bagmill.readers.reading import Reading
 from bagmill.readers.stream import Stream
-from bagmill.remote.cache import OnServer, fetched
 from bagmill.store.derived import Derived
 from bagmill.store.keys import key_of
 
 KIND, FILE = "episodes", "episodes.npz"
-
-
-@contextmanager
-def capture_paths(files: tuple[str, ...]) -> Iterator[list[Path]]:
-    if not files:
-        raise ChangedError(
-            "its file has changed or is gone, or its source is away, and it has no copy. "
-            "Restore it, or `bagmill forget` it."
-        )
-    if not isinstance(files, OnServer):
-        yield files.files if isinstance(files, InPlace) else [Path(file) for file in files]
-        return
-    with fetched(files.files, files.scratch) as (paths, checksums):
-        if checksums != files.checksums:
-            raise ChangedError(f"{files[0]} no longer matches its recorded hash. Restore it, or `bagmill forget` it.")
-        yield paths
 
 
 def keep_alignment(
@@ -100,7 +81,7 @@ class StoredPiece:
 
     folder: str
     number: int
-    files: tuple[str, ...]  # the capture's; empty if they cannot be found
+    files: CaptureLocation = NOWHERE  # needed only for pictures
 
     def episode(self) -> Episode:
         return Episode.from_arrays(self._arrays(f"{self.number}/"))
@@ -125,7 +106,7 @@ class StoredPiece:
 
     def frames(self, source: str, frames: Iterable[int]) -> Iterator[Picture]:
         """By their numbers in the stream, each taken from `frames` only when its picture is asked for."""
-        with capture_paths(self.files) as paths:
+        with self.files.on_disk() as paths:
             yield from self._stream(source).pictures(paths, frames)
 
     def _stream(self, source: str) -> Stream:

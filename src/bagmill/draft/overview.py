@@ -1,9 +1,8 @@
 """What a capture holds, topic by topic."""
 
 from array import array
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from bagmill.model.credentials import WITHHELD, without_credentials
 from bagmill.model.episode import Times
 from bagmill.model.poses import POSE_NAMES
 from bagmill.model.units import SECOND
+from bagmill.readers.datasets.episode_ref import ReaderInput
 from bagmill.readers.messages.collectors.fields import (
     is_structure,
     is_time,
@@ -81,7 +81,7 @@ class Overview:
 
 
 def take_overview(
-    files: Sequence[Path], definitions: Mapping[str, str] | None = None, *, glance: int | None = None
+    files: ReaderInput, definitions: Mapping[str, str] | None = None, *, glance: int | None = None
 ) -> Overview:
     """A glance reads only so many bytes, unless that is under ten seconds, and decodes only some messages."""
     watchers: dict[str, _Watcher] = {}

@@ -18,13 +18,14 @@ from bagmill.ingest.labels.archiving import take_sidecars
 from bagmill.ingest.membership import follow_moves, follow_returns
 from bagmill.ingest.missing_captures import find_absences, find_gone
 from bagmill.ingest.probes import keep_probes, with_probes
-from bagmill.ingest.recorded_dates import read_jumps, read_own_date, readable
+from bagmill.ingest.recorded_dates import read_jumps, read_own_date
 from bagmill.ingest.scan_cache import ScanCache
 from bagmill.ingest.sources import SourceScan, mark_of, never_seen
 from bagmill.ingest.supersede import Superseder
 from bagmill.project.settings import Cluster
 from bagmill.readers.datasets.episode_ref import holds_arrays
 from bagmill.readers.discovery.folders import SourceEntry
+from bagmill.readers.files import state_of
 from bagmill.remote.server import UnreachableError
 from bagmill.report import explain
 from bagmill.run import Run
@@ -116,7 +117,7 @@ def _add_probes(run: Run) -> None:
     old = [each for each in index.records.captures.values() if each.arrays and "date" not in each.arrays]
     old = [each for each in old if not each.archive and each.id in index.in_sources]
     done = with_probes(run.store) if old else set()
-    tasks = ((each, partial(probes_to_keep, readable(index.files(each)))) for each in old if each.id not in done)
+    tasks = ((each, partial(probes_to_keep, index.files(each).unfetched())) for each in old if each.id not in done)
     for capture, probes in run.workers.map(tasks):
         if not isinstance(probes, Exception):
             keep_probes(run.store, capture.id, probes or ([], []))
@@ -223,7 +224,7 @@ class Ingester:
             for old in forms
             if old.robot == view.robot and len(signatures := old.signature.split()) == len(old.files)
             for file, signature in zip(old.files, signatures, strict=True)
-            if file.name in listed and listed[file.name].signature == signature
+            if file.name in listed and state_of(listed[file.name]).signature == signature
         }
 
     def _receive(self, view: SourceScan, found: SourceEntry, outcome: CopyResult | Exception | None) -> None:

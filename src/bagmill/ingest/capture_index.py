@@ -18,6 +18,7 @@ from bagmill.errors import BagmillError, did_you_mean, listed
 from bagmill.formats.selection import Clip
 from bagmill.ingest.dating import Dating
 from bagmill.ingest.labels.given import GivenLabels
+from bagmill.ingest.location import NOWHERE, CaptureLocation
 from bagmill.ingest.patterns import is_choosy, why_left_out
 from bagmill.ingest.scan_cache import ScanCache
 from bagmill.media.encoders import Encoder
@@ -25,10 +26,8 @@ from bagmill.model.episode import CameraSpec
 from bagmill.model.units import to_datetime
 from bagmill.project.load import Project
 from bagmill.quality.measurements import Measurements
-from bagmill.readers.datasets.episode_ref import InPlace
 from bagmill.readers.discovery.folders import SourceEntry
 from bagmill.readers.names import folded, stem
-from bagmill.remote.cache import OnServer
 from bagmill.store.keys import key_of
 from bagmill.store.records import Capture, Records
 from bagmill.store.store import Store
@@ -237,18 +236,13 @@ class CaptureIndex:
         has = self.store.derived.has
         return tuple(each for each in self.videos.of(camera) if not has("video", clip.encoded(each).video))
 
-    def files(self, capture: Capture) -> tuple[str, ...]:
+    def files(self, capture: Capture) -> CaptureLocation:
         """Where its bytes can be read: the archive, or else its source. Empty if they are in neither."""
         folder = f"{self.store.raw}/{self.archive_folder(capture)}"
         if os.path.isdir(folder):  # noqa: PTH112
-            return tuple(f"{folder}/{file.name}" for file in capture.files)
+            return CaptureLocation(tuple(f"{folder}/{file.name}" for file in capture.files))
         found = self.in_sources.get(capture.id)
-        if found and found.in_set:
-            ref = (capture.arrays or {}).get("excerpt")
-            return InPlace.of(found.in_set.folder, ref) if ref else ()
-        if found and found.is_remote:
-            return OnServer.of(found.remote_files, [file[1:] for file in capture.files], self.store.scratch)
-        return found.paths if found else ()
+        return CaptureLocation.in_source(capture, found, self.store.scratch) if found else NOWHERE
 
     def archive_folder(self, capture: Capture) -> str:
         return capture.archive or f"{capture.robot}/{capture.id}"
@@ -258,7 +252,7 @@ class CaptureIndex:
 
     def stored_piece(self, state: CaptureState, number: int, *, has_pictures: bool) -> stored_episodes.StoredPiece:
         folder = self.store.derived.folder(stored_episodes.KIND, state.key or "")
-        return stored_episodes.StoredPiece(folder, number, self.files(state.capture) if has_pictures else ())
+        return stored_episodes.StoredPiece(folder, number, self.files(state.capture) if has_pictures else NOWHERE)
 
     @cached_property
     def partitions(self) -> dict[str, str]:

@@ -9,13 +9,13 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from bagmill.file_states import state_of
 from bagmill.ingest.probes import Probes
 from bagmill.model.dates import is_date
-from bagmill.readers.datasets.episode_ref import holds_arrays
+from bagmill.readers.datasets.episode_ref import ReaderInput, files_in, holds_arrays
 from bagmill.readers.datasets.identity import Identity, identity_of
 from bagmill.readers.datasets.takes import probes_of, read_series
 from bagmill.readers.discovery.folders import SourceEntry
+from bagmill.readers.files import AnyFile, FileState, state_of
 from bagmill.readers.messages.containers.rosbag2 import METADATA_FILE
 from bagmill.readers.messages.prefix_digest import PrefixDigest, first_log_time, prefix_digest_of
 from bagmill.readers.messages.recording import Recording
@@ -43,12 +43,13 @@ class CopyResult:
 
 def take(found: SourceEntry, scratch: Path | None, lookalikes: frozenset[str]) -> CopyResult | None:
     """Copy into `scratch` if one is given, unless it has one of these hashes. None means that it is still changing."""
+    paths = [Path(path) for path in found.paths]
     files = None
     if lookalikes or scratch is None:
-        files = tuple(CaptureFile(path.name, *checksum(path)) for path in found.files)
+        files = tuple(CaptureFile(path.name, *checksum(path)) for path in paths)
         if _hash_of(files) in lookalikes:
             return CopyResult(_hash_of(files), files) if found.is_unchanged() else None
-    paths, copy = found.files, None
+    copy = None
     if scratch:
         copy = scratch / uuid.uuid4().hex
         copy.mkdir()
@@ -88,7 +89,7 @@ def hash_remote(found: SourceEntry, scratch: Path) -> CopyResult:
         return known_by_rows(_described(files, paths, None), found, paths)
 
 
-def known_by_rows(taken: CopyResult, found: SourceEntry, paths: Sequence[Path]) -> CopyResult:
+def known_by_rows(taken: CopyResult, found: SourceEntry, paths: ReaderInput) -> CopyResult:
     """A file that is an episode by itself has no messages to begin with, so its kin are found by its numbers."""
     if not holds_arrays(paths):
         return taken
@@ -96,7 +97,7 @@ def known_by_rows(taken: CopyResult, found: SourceEntry, paths: Sequence[Path]) 
     return with_identity(taken, found, found.name, identity_of(paths, pictures=False))
 
 
-def probes_to_keep(paths: Sequence[Path]) -> Probes | None:
+def probes_to_keep(paths: ReaderInput) -> Probes | None:
     """Some kilobytes."""
     series = read_series(paths)
     return (probes_of(series, most_series=12, most_values=40), list(series)) if series else None
@@ -114,10 +115,7 @@ def with_identity(taken: CopyResult, found: SourceEntry, set_name: str, identity
     if is_date(identity.start_ns):
         return replace(taken, start_ns=identity.start_ns, arrays=arrays)
     # The file's time only stands in for a date in the catalog. It chooses no profile or calibration.
-    stat = found.files[0].stat()
-    return replace(
-        taken, start_ns=stat.st_mtime_ns if stat.st_mtime <= stat.st_ctime else stat.st_ctime_ns, arrays=arrays
-    )
+    return replace(taken, start_ns=state_of(files_in(found.files)[0]).arrived_ns, arrays=arrays)
 
 
 def with_splits(taken: CopyResult, others: dict[CaptureFile, str]) -> CopyResult:
@@ -134,7 +132,7 @@ def with_splits(taken: CopyResult, others: dict[CaptureFile, str]) -> CopyResult
     return _described(tuple(files), [taken.copy / file.name for file in files], taken.copy)
 
 
-def _described(files: tuple[CaptureFile, ...], paths: Sequence[Path], copy: Path | None) -> CopyResult:
+def _described(files: tuple[CaptureFile, ...], paths: ReaderInput, copy: Path | None) -> CopyResult:
     with Recording(paths) as recording:
         closed = recording.was_closed()
     return CopyResult(
@@ -147,19 +145,19 @@ def _hash_of(files: Sequence[CaptureFile]) -> str:
     return files[0].sha256 if len(files) == 1 else hashlib.sha256("".join(f.sha256 for f in files).encode()).hexdigest()
 
 
-def shared_checksum(path: Path) -> Checksum:
+def shared_checksum(path: AnyFile) -> Checksum:
     """A file that holds many episodes is linked into each one's folder, and need be hashed only once."""
-    if not (known := _hashed(state_of(path.stat()))):
+    if not (known := _hashed(state_of(path))):
         known.append(checksum(path))
     return known[0]
 
 
 @lru_cache(maxsize=256)
-def _hashed(_state: tuple[int, ...]) -> list[Checksum]:
+def _hashed(_state: FileState) -> list[Checksum]:
     return []
 
 
-def check_files(capture: Capture, paths: Sequence[Path]) -> None:
-    for file, path in zip(capture.files, paths, strict=True):
+def check_files(capture: Capture, paths: ReaderInput) -> None:
+    for file, path in zip(capture.files, files_in(paths), strict=True):
         if (shared_checksum(path) if capture.arrays else checksum(path)) != (file.size, file.sha256):
             raise ChangedError(f"{path} no longer matches its recorded hash. Restore it, or `bagmill forget` it.")

@@ -10,12 +10,12 @@ from pathlib import Path
 from filelock import FileLock
 
 from bagmill.errors import BagmillError
-from bagmill.file_states import state_of
 from bagmill.heartbeat import keep_waiting
 from bagmill.ingest.copying import CopyResult, known_by_rows, probes_to_keep, shared_checksum, take, with_identity
 from bagmill.readers.datasets.episode_ref import EXCERPT_FILE, EpisodeFiles
 from bagmill.readers.datasets.identity import identity_of
 from bagmill.readers.discovery.folders import SourceEntry
+from bagmill.readers.files import AnyFile, state_of
 from bagmill.readers.messages.recording import Recording
 from bagmill.remote.files import RemoteFile, RemoteFolder
 from bagmill.store.files import checksum, copy_with_checksum, finish, sync
@@ -47,19 +47,21 @@ def take_episode(found: SourceEntry, scratch: Path, known: frozenset[str], *, co
         if not copies:
             raise BagmillError(_NOT_IN_PLACE)
         # A key is any text, and as a path this one would lead out of the store.
-        if stray := next((path for name, path in zip(paths.ref.files, paths, strict=True) if name[0] == "/"), None):
+        if stray := next(
+            (path for name, path in zip(paths.ref.files, paths.paths, strict=True) if name[0] == "/"), None
+        ):
             raise BagmillError(f"the name of {stray} has two slashes in a row. Rename it, or `exclude` its episode.")
         # First, so that it is read from the disk.
         fetched = _copied(paths, scratch)
         paths = EpisodeFiles(fetched[1], paths.ref)
     ref, identity = paths.ref, identity_of(paths, pictures=True)
-    held = identity.whole if identity else [ref.problem, found.name, *map(shared_checksum, paths)]
+    held = identity.whole if identity else [ref.problem, found.name, *map(shared_checksum, paths.paths)]
     # A set may hold the same episode twice, but a folder of tables under another name is only a copy.
     taken = CopyResult(_hash("" if ref.layout == "tables" else ref.key, held), ())
     if fetched or taken.sha256 not in known:
         with Recording(paths) as recording:
             taken = replace(taken, closed=recording.was_closed())
-        if copies or not paths:
+        if copies or not ref.files:
             files, copy = fetched or _copied(paths, scratch)
             taken = replace(taken, files=files, copy=copy)
         else:
@@ -77,7 +79,7 @@ def _copied(paths: EpisodeFiles, scratch: Path) -> tuple[tuple[CaptureFile, ...]
     (copy / EXCERPT_FILE).write_bytes(ref.to_bytes())
     finish(copy / EXCERPT_FILE)
     files = [CaptureFile(EXCERPT_FILE, *checksum(copy / EXCERPT_FILE))]
-    for name, path in zip(ref.files, paths, strict=True):
+    for name, path in zip(ref.files, paths.paths, strict=True):
         (copy / name).parent.mkdir(parents=True, exist_ok=True)
         place = _copy if ref.layout == "tables" else _link
         files.append(CaptureFile(name, *place(path, copy / name, scratch)))
@@ -98,7 +100,7 @@ def _hash(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
-def _copy(source: Path, target: Path, scratch: Path) -> tuple[int, str]:
+def _copy(source: AnyFile, target: Path, scratch: Path) -> tuple[int, str]:
     if isinstance(source, RemoteFile):
         copied = replace(source, scratch=scratch).download(target)
     else:
@@ -107,9 +109,9 @@ def _copy(source: Path, target: Path, scratch: Path) -> tuple[int, str]:
     return copied
 
 
-def _link(source: Path, target: Path, scratch: Path) -> tuple[int, str]:
+def _link(source: AnyFile, target: Path, scratch: Path) -> tuple[int, str]:
     """A file that holds many episodes is copied once, and linked into each one's folder."""
-    shared = scratch / key_of(*state_of(source.stat()))
+    shared = scratch / key_of(*state_of(source))
     note = shared.with_suffix(".json")
     with FileLock(shared.with_suffix(".lock")).acquire(cancel_check=keep_waiting):
         if not note.exists() or shared.stat().st_nlink > _MOST_LINKS:

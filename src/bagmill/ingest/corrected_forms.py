@@ -1,13 +1,12 @@
 """Finds the earlier forms of an episode that was never a bag: before its videos or its end came, or a correction."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from bagmill.ingest.capture_index import CaptureIndex
 from bagmill.ingest.probes import Probes, read_probes
-from bagmill.readers.datasets.episode_ref import EXCERPT_FILE, TABLE_SUFFIXES
+from bagmill.readers.datasets.episode_ref import EXCERPT_FILE, TABLE_SUFFIXES, ReaderInput, files_in
 from bagmill.readers.datasets.takes import is_same_take, probes_of, read_series
 from bagmill.readers.messages.prefix_digest import begins_with_bytes
 from bagmill.readers.names import stem
@@ -32,7 +31,7 @@ class CorrectionMatcher:
         for mark in {stem(capture.name), capture.arrays["numbers"]} - {None} if capture.arrays else ():
             self._by_mark[mark].append(capture)
 
-    def placed(self, new: Capture, paths: Sequence[Path]) -> Capture:
+    def placed(self, new: Capture, paths: ReaderInput) -> Capture:
         assert new.arrays
         robots, marks = (
             self._index.project.settings.robots,
@@ -58,7 +57,7 @@ class CorrectionMatcher:
             new, supersedes=tuple(sorted(gone)), origin=first.first_id, arrival=first.arrival, start_ns=first.start_ns
         )
 
-    def _is_earlier(self, old: Capture, new: Capture, paths: Sequence[Path]) -> bool:
+    def _is_earlier(self, old: Capture, new: Capture, paths: ReaderInput) -> bool:
         assert old.arrays
         assert new.arrays
         if old.arrays["numbers"] is None:
@@ -69,7 +68,7 @@ class CorrectionMatcher:
             return old.name == new.name or has_moved
         return bool(new.arrays["numbers"]) and old.name == new.name and _has_grown(old, new, paths)
 
-    def _corrected(self, kin: list[Capture], new: Capture, paths: Sequence[Path]) -> Capture | None:
+    def _corrected(self, kin: list[Capture], new: Capture, paths: ReaderInput) -> Capture | None:
         """The current form of the take that had this name, if the new one is that take."""
         namesakes = [old for old in kin if old.arrays and old.arrays["numbers"] and stem(old.name) == stem(new.name)]
         if not namesakes or not (new.arrays and new.arrays["numbers"]) or not (series := read_series(paths)):
@@ -99,9 +98,9 @@ class CorrectionMatcher:
         return bool(paths := self._archived(whole)) and _has_grown(part, whole, paths)
 
 
-def _has_grown(old: Capture, new: Capture, paths: Sequence[Path]) -> bool:
+def _has_grown(old: Capture, new: Capture, paths: ReaderInput) -> bool:
     """Whether tables have only gained rows or files."""
-    now = {file.name: (file, path) for file, path in zip(new.files, paths, strict=True)}
+    now = {file.name: (file, path) for file, path in zip(new.files, files_in(paths), strict=True)}
     return any(file.name.lower().endswith(TABLE_SUFFIXES) for file in old.files) and all(
         file.name in now and (now[file.name][0] == file or begins_with_bytes(now[file.name][1], file.size, file.sha256))
         for file in old.files

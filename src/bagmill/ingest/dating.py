@@ -14,6 +14,7 @@ from typing import Any
 from bagmill.errors import LabelError
 from bagmill.ingest.labels.given import GivenLabels
 from bagmill.ingest.labels.precedence import overlaid, settled_labels, with_entries
+from bagmill.ingest.location import CaptureLocation
 from bagmill.ingest.recorded_dates import JUMP_NS, Jump, OwnDate, read_jumps, read_own_date
 from bagmill.model.dates import ANY_TIME, is_date, period_of
 from bagmill.model.labels import RECORDED_AT
@@ -28,7 +29,7 @@ _JUMPS = "jumps of "  # before a capture's ID, among what was read
 
 class Dating:
     def __init__(
-        self, project: Project, store: Store, given: GivenLabels, locate: Callable[[Capture], tuple[str, ...]]
+        self, project: Project, store: Store, given: GivenLabels, locate: Callable[[Capture], CaptureLocation]
     ) -> None:
         self._project, self._given, self._locate = project, given, locate
         self._path = Path(store.derived.root, "dates.json")

@@ -1,18 +1,18 @@
 """Finds whether a new capture holds one that is known, or is held by one."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterable
 
+from bagmill.ingest.location import CaptureLocation
+from bagmill.readers.datasets.episode_ref import ReaderInput, files_in
 from bagmill.readers.messages.containers.rosbag2 import METADATA_FILE
 from bagmill.readers.messages.prefix_digest import PrefixDigest, begins_with, begins_with_bytes
 from bagmill.readers.names import SUFFIXES, part_stems, stem
-from bagmill.remote.cache import as_paths
 from bagmill.store.records import Capture
 
 
 class PrefixMatcher:
-    def __init__(self, captures: Iterable[Capture], locate: Callable[[Capture], Sequence[str]]) -> None:
+    def __init__(self, captures: Iterable[Capture], locate: Callable[[Capture], CaptureLocation]) -> None:
         self._locate = locate
         self._by_mark: dict[object, list[Capture]] = defaultdict(list)
         for capture in captures:
@@ -22,12 +22,12 @@ class PrefixMatcher:
         for mark in _marks(capture):
             self._by_mark[mark].append(capture)
 
-    def relatives(self, new: Capture, paths: Sequence[Path]) -> tuple[list[Capture], Capture | None]:
+    def relatives(self, new: Capture, paths: ReaderInput) -> tuple[list[Capture], Capture | None]:
         """The known captures that the new one holds, as its beginning or among its parts, and one that holds it."""
         candidates = {each.id: each for mark in _wanted_marks(new) for each in self._by_mark.get(mark, ())}.values()
         shorter = [old for old in candidates if _is_beginning(old, new, paths)]
         others = (old for old in candidates if old not in shorter)
-        longer = next((old for old in others if _is_beginning(new, old, as_paths(self._locate(old)))), None)
+        longer = next((old for old in others if _is_beginning(new, old, self._locate(old).unfetched())), None)
         return shorter, longer
 
     def overlapping(self, new: Capture) -> list[Capture]:
@@ -65,10 +65,10 @@ def _parts(capture: Capture) -> set[str]:
     return {file.sha256 for file in capture.files if file.name != METADATA_FILE and capture.start_ns is not None}
 
 
-def _is_beginning(part: Capture, whole: Capture, paths: Sequence[Path]) -> bool:
+def _is_beginning(part: Capture, whole: Capture, paths: ReaderInput) -> bool:
     if _parts(part) and _parts(part) <= _parts(whole):
         return len(part.files) <= len(whole.files)
-    if part.closed or not paths:
+    if part.closed or not (paths := files_in(paths)):
         return False
     stems, first_stem = _part_stems(whole), next(iter(_part_stems(part)), None)
     if part.beginning:

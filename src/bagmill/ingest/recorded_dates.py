@@ -1,17 +1,16 @@
 """Reads what a capture itself says of when it was recorded."""
 
 from itertools import pairwise
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from bagmill.errors import CaptureError
+from bagmill.ingest.location import CaptureLocation
 from bagmill.model.dates import is_date
 from bagmill.model.labels import date_among
 from bagmill.model.units import SECOND
-from bagmill.readers.datasets.episode_ref import InPlace, holds_arrays
+from bagmill.readers.datasets.episode_ref import holds_arrays
 from bagmill.readers.datasets.identity import identity_of
 from bagmill.readers.messages.recording import Recording
-from bagmill.remote.cache import as_paths
 
 JUMP_NS = 60 * SECOND
 
@@ -23,14 +22,9 @@ class OwnDate(NamedTuple):
     label: Any = None  # `recorded_at` in its metadata
 
 
-def readable(files: tuple[str, ...]) -> list[Path]:
-    """Where they lie, with nothing fetched beforehand."""
-    return files.files if isinstance(files, InPlace) else as_paths(files)
-
-
-def read_own_date(files: tuple[str, ...]) -> OwnDate | None:
+def read_own_date(files: CaptureLocation) -> OwnDate | None:
     """None if it cannot be read now."""
-    paths = readable(files)
+    paths = files.unfetched()
     try:
         if holds_arrays(paths):
             identity = identity_of(paths, pictures=False)
@@ -45,9 +39,9 @@ def read_own_date(files: tuple[str, ...]) -> OwnDate | None:
         return None
 
 
-def read_jumps(files: tuple[str, ...]) -> list[Jump] | None:
+def read_jumps(files: CaptureLocation) -> list[Jump] | None:
     """None if it cannot be read now. A pause of the recorder looks the same."""
-    if not (paths := readable(files)):
+    if not (paths := files.unfetched()):
         return None
     try:
         with Recording(paths) as recording:

@@ -1,16 +1,14 @@
 """Gives a new capture its place among those that it continues, repeats or that were forgotten."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 
 from bagmill.ingest.capture_index import CaptureIndex
 from bagmill.ingest.corrected_forms import CorrectionMatcher
 from bagmill.ingest.prefix_match import PrefixMatcher
+from bagmill.readers.datasets.episode_ref import ReaderInput
 from bagmill.readers.messages.containers.rosbag2 import METADATA_FILE
 from bagmill.readers.messages.prefix_digest import PrefixDigest, begins_with, prefix_digest_of
-from bagmill.remote.cache import as_paths
 from bagmill.store.records import Capture, CaptureFile
 
 
@@ -38,12 +36,12 @@ class Superseder:
         """Where a recording's early splits were removed from the source while later ones came: their archived files."""
         found: dict[CaptureFile, str] = {}
         for old in self._kinship.overlapping(capture):
-            found.update(zip(old.files, self._index.files(old), strict=False))
+            found.update(zip(old.files, self._index.files(old).paths, strict=False))
         return {
             file: path for file, path in found.items() if file.sha256 not in {each.sha256 for each in capture.files}
         }
 
-    def placed(self, capture: Capture, paths: Sequence[Path]) -> Capture:
+    def placed(self, capture: Capture, paths: ReaderInput) -> Capture:
         if capture.arrays:
             return self._array_kinship.placed(capture, paths)
         shorter, longer = self._kinship.relatives(capture, paths)
@@ -55,7 +53,7 @@ class Superseder:
             each.id for each in shorter
         }:
             rival = self._index.records.captures.get(rival_id)
-            theirs = as_paths(self._index.files(rival)) if rival else []
+            theirs = self._index.files(rival).unfetched() if rival else []
             if (
                 rival
                 and _begins(theirs, paths)
@@ -74,7 +72,7 @@ class Superseder:
         first = min(held, key=lambda each: (each.start_ns, each.arrival, each.size), default=None)
         return replace(capture, origin=first.first_id, arrival=first.arrival) if first else capture
 
-    def forgotten_as(self, capture: Capture, paths: Sequence[Path]) -> str | None:
+    def forgotten_as(self, capture: Capture, paths: ReaderInput) -> str | None:
         """The ID of a forgotten capture that this is, holds, or is a shorter or longer form of."""
         if capture.arrays:  # its files may hold other episodes too
             own = {capture.sha256, capture.arrays["numbers"]}
@@ -91,6 +89,6 @@ class Superseder:
         return None
 
 
-def _begins(part: Sequence[Path], whole: Sequence[Path]) -> bool:
+def _begins(part: ReaderInput, whole: ReaderInput) -> bool:
     beginning = prefix_digest_of(part) if part and whole else None
     return beginning is not None and begins_with(whole, replace(beginning, metadata={}))

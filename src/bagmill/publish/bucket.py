@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import TYPE_CHECKING, TypeVar
 
 from bagmill.errors import DatasetError, StoreError
 from bagmill.formats.selection import DESCRIPTION_FILE
-from bagmill.remote.connections import ask
+from bagmill.remote.connections import ask_bucket
 from bagmill.remote.files import PATIENCE_S
 from bagmill.remote.server import GoneError, RefusedError, ServerEntry
 from bagmill.remote.urls import Url
@@ -35,7 +35,7 @@ class BucketPublisher:
         self._patience_s = 1.0  # until it has answered: a bucket that is away is left for the next run
 
     def _ask(self, question: Callable[["Bucket"], T]) -> T:
-        answer = ask(self.home, lambda server: question(cast("Bucket", server)), self._patience_s)
+        answer = ask_bucket(self.home, question, self._patience_s)
         self._patience_s = PATIENCE_S["s3"]
         return answer
 

@@ -1,9 +1,8 @@
 """Reads everything that a profile asks of a capture, in one pass."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from bagmill.errors import CaptureError, did_you_mean, listed
@@ -13,6 +12,7 @@ from bagmill.project.camera_calibration import Intrinsics
 from bagmill.project.mappings import STATIC_TRANSFORMS, CameraMapping, CommandMapping, NumberMapping
 from bagmill.project.named_files import NamedFiles
 from bagmill.project.profile import Profile
+from bagmill.readers.datasets.episode_ref import ReaderInput
 from bagmill.readers.messages.collectors.camera_info import CameraInfoCollector, info_topics
 from bagmill.readers.messages.collectors.delivery import Listener, deliver
 from bagmill.readers.messages.collectors.frames import FrameCollector
@@ -57,7 +57,7 @@ class Reading:
 
 
 def read_capture(
-    files: Sequence[Path], profile: Profile, named: NamedFiles | None = None, *, decode: bool = False
+    files: ReaderInput, profile: Profile, named: NamedFiles | None = None, *, decode: bool = False
 ) -> Reading:
     """Pictures are judged by their headers, unless `decode` asks to try each one, which is slow."""
     named, sources = named or NamedFiles(), dict(profile.mappings())

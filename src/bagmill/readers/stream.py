@@ -1,9 +1,8 @@
 """Fetches a camera's frames from the archive again, one at a time."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from bagmill.media.geometry import Geometry
 from bagmill.media.picture import Picture
 from bagmill.media.streams.player import Player
 from bagmill.model.episode import Times
+from bagmill.readers.datasets.episode_ref import ReaderInput, files_in
 from bagmill.readers.messages.collectors.picture_messages import data_of, picture_of
 from bagmill.readers.messages.decoders.choice import decoder
 from bagmill.readers.messages.message import LOOSE, Channel, Damage, MessageLocation
@@ -75,7 +75,7 @@ class Stream:
         place = MessageLocation(*self.places[0, 1 : PLACE_COLUMNS - 1].tolist())
         return place.size if place.block != LOOSE else 0
 
-    def pictures(self, files: Sequence[Path], frames: Iterable[int]) -> Iterator[Picture]:
+    def pictures(self, files: ReaderInput, frames: Iterable[int]) -> Iterator[Picture]:
         """These frames in turn. A frame that is shown again comes as the same object."""
         with Recording(files) as recording:
 
@@ -88,7 +88,7 @@ class Stream:
                 except (Damage, CaptureError):
                     data = None
                 if data is None or crc32(data) != crc:
-                    raise OSError(f"{files[0]} has changed since it was archived. Run `bagmill verify`")
+                    raise OSError(f"{files_in(files)[0]} has changed since it was archived. Run `bagmill verify`")
                 # A picture that is kept must not keep its whole chunk.
                 return decoder(self.channels[channel])(data if place.block == LOOSE else memoryview(bytes(data)))
 
@@ -96,7 +96,7 @@ class Stream:
                 return bytes(data_of(message(row)))
 
             codec, links, last = self.codec or "", self.places[:, PLACE_COLUMNS:], None
-            key = codec and (*map(str, files), hashlib.sha256(self.places.tobytes()).digest())
+            key = codec and (*map(str, files_in(files)), hashlib.sha256(self.places.tobytes()).digest())
             player = codec and (Player.resume(key) or Player(codec, self.parameter_sets, links))
             for frame in map(int, frames):
                 if frame != last:

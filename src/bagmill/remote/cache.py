@@ -22,25 +22,6 @@ _DISK_SHARE = 4
 Checksums = list[tuple[int, str]]
 
 
-class OnServer(tuple[str, ...]):
-    """The URLs of a capture that has no copy in the store, with what a task needs to fetch and check it."""
-
-    files: list[RemoteFile]
-    checksums: Checksums
-    scratch: Path
-
-    @classmethod
-    def of(cls, files: list[RemoteFile], checksums: Checksums, scratch: Path) -> "OnServer":
-        urls = cls(map(str, files))
-        urls.files, urls.checksums, urls.scratch = files, checksums, scratch
-        return urls
-
-
-def as_paths(files: Sequence[str]) -> list[Path]:
-    """For a look into a bag, wherever it lies."""
-    return [each.as_path() for each in files.files] if isinstance(files, OnServer) else [Path(each) for each in files]
-
-
 def room(scratch: Path) -> int:
     return min(MOST_BYTES, shutil.disk_usage(scratch).free // _DISK_SHARE)
 

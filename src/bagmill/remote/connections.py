@@ -3,11 +3,14 @@
 import threading
 import time
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from bagmill.errors import needing_extra
 from bagmill.remote.server import Server, UnreachableError
 from bagmill.remote.urls import Url
+
+if TYPE_CHECKING:
+    from bagmill.remote.s3 import Bucket
 
 T = TypeVar("T")
 
@@ -42,6 +45,18 @@ def ask(url: Url, question: Callable[[Server], T], patience_s: float = 1) -> T:
                 raise
         time.sleep(pause_s)
         pause_s = min(2 * pause_s, 2)
+
+
+def ask_bucket(url: Url, question: Callable[["Bucket"], T], patience_s: float) -> T:
+    """Like `ask`, for what only a bucket can do, such as writing."""
+
+    def ask_server(server: Server) -> T:
+        from bagmill.remote.s3 import Bucket
+
+        assert isinstance(server, Bucket)
+        return question(server)
+
+    return ask(url, ask_server, patience_s)
 
 
 def disconnect(url: Url) -> None:

@@ -8,9 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
-from stat import S_IFREG
-from types import SimpleNamespace
-from typing import Any, BinaryIO, TypeVar, cast
+from typing import Any, BinaryIO, TypeVar
 from urllib.parse import quote, unquote
 
 from bagmill.heartbeat import beat
@@ -37,12 +35,9 @@ class RemoteFile:
         return cls(ServerEntry(Url.of(url), int(size), int(modified_ns) // 10**9, unquote(tag)))
 
     @property
-    def signature(self) -> str:
-        return f"{self.entry.size}:{self.entry.modified_s * 10**9}:{quote(self.entry.tag)}"
-
-    def as_path(self) -> Path:
-        """It has all that the readers of captures ask of a path: the members from here to `open`."""
-        return cast(Path, self)
+    def quoted_tag(self) -> str:
+        """The ETag without the spaces and colons that separate a signature's fields."""
+        return quote(self.entry.tag)
 
     @property
     def name(self) -> str:
@@ -58,14 +53,6 @@ class RemoteFile:
 
     def absolute(self) -> PurePosixPath:
         return PurePosixPath(self.entry.url.host, *self.entry.url.path.split("/"))
-
-    def stat(self) -> Any:
-        """Its URL tells it from others as an inode does, and its ETag shows a change as a ctime does."""
-        url, size, modified_s, tag = self.entry
-        times = {"st_mtime": modified_s, "st_ctime": modified_s, "st_mtime_ns": modified_s * 10**9}
-        return SimpleNamespace(
-            st_mode=S_IFREG, st_dev=0, st_ino=str(url), st_size=size, st_ctime_ns=quote(tag), **times
-        )
 
     def open(self, _mode: str = "rb") -> BinaryIO:
         return io.BufferedReader(_Ranges(self))
@@ -122,12 +109,12 @@ class RemoteFolder:
     prefix: str = ""  # of a folder within it, with its last slash
     links: Mapping[str, str] = field(default_factory=dict)  # by path under `url`, where each really is
 
-    def as_path(self) -> Path:
-        return cast(Path, self)
-
-    def __truediv__(self, name: str) -> "RemoteFile | RemoteFolder":
+    def __truediv__(self, name: str) -> RemoteFile:
         if entry := self.entries.get(self.prefix + name):
             return RemoteFile(entry)
+        raise FileNotFoundError(f"{self}/{name} was not listed")
+
+    def subfolder(self, name: str) -> "RemoteFolder":
         return replace(self, prefix=f"{self.prefix}{name.removesuffix('/')}/") if name else self
 
     def real(self, name: str) -> PurePosixPath:

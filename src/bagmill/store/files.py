@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from bagmill.errors import StoreError
 from bagmill.heartbeat import beat
+from bagmill.remote.files import RemoteFile
 
 READ_ONLY = 0o444
 UNFINISHED = ".unfinished-"
@@ -34,9 +35,9 @@ def is_disk_full(error: OSError) -> bool:
     return error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
-def checksum(path: Path) -> Checksum:
+def checksum(path: Path | RemoteFile) -> Checksum:
     digest = hashlib.sha256()
-    with path.open("rb", buffering=0) as file:
+    with path.open("rb") as file:
         while block := file.read(_BLOCK // 4):
             digest.update(block)
             beat()
@@ -122,7 +123,7 @@ def write_sealed(path: Path, value: object) -> None:
 
 
 def read_sealed(path: Path | str) -> Any:
-    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+    with open(path, "rb") as file:  # noqa: PTH123
         whole = file.read()
     content = whole[_CONTENT]
     if whole != _SEAL % (hashlib.sha256(content).hexdigest().encode(), content):

@@ -4,14 +4,15 @@ import shutil
 import tempfile
 import threading
 import weakref
+from dataclasses import replace
 from pathlib import Path
 
 from bagmill.convert.stored_episodes import KIND, StoredPiece
 from bagmill.errors import StoreError
 from bagmill.ingest.capture_index import CaptureIndex
+from bagmill.ingest.location import NOWHERE, CaptureLocation
 from bagmill.ingest.sources import ANSWER_WITHIN_S, scan_sources
 from bagmill.project.load import Project
-from bagmill.remote.cache import OnServer
 from bagmill.store.records import Records
 from bagmill.store.store import Store
 
@@ -20,14 +21,14 @@ class PieceFinder:
     def __init__(self, project: Project, store: Store, capture_id: str, key: str, number: int) -> None:
         self._project, self._store, self._capture_id = project, store, capture_id
         self._folder, self._number = store.derived.folder(KIND, key), number
-        self._files, self._lock = tuple[str, ...](), threading.Lock()
+        self._files, self._lock = NOWHERE, threading.Lock()
 
     def __call__(self) -> StoredPiece:
         with self._lock:
             self._files = self._files or self._find()
         return StoredPiece(self._folder, self._number, self._files)
 
-    def _find(self) -> tuple[str, ...]:
+    def _find(self) -> CaptureLocation:
         index = CaptureIndex(self._project, self._store, Records.read_some(self._store, [self._capture_id]))
         capture = index.records.captures.get(self._capture_id)
         if capture and not index.files(capture):  # it was left in its source
@@ -38,9 +39,9 @@ class PieceFinder:
                 f"The capture {self._capture_id} is neither in the archive nor in its source. "
                 "Restore it, or see to it that its source can be reached."
             )
-        if not isinstance(files, OnServer):
+        if not files.download:
             return files
         # The store's own scratch folder belongs to whoever holds the lock.
         scratch = Path(tempfile.mkdtemp(prefix="bagmill-"))
         weakref.finalize(self, shutil.rmtree, scratch, ignore_errors=True)
-        return OnServer.of(files.files, files.checksums, scratch)
+        return replace(files, download=files.download._replace(scratch=scratch))

@@ -101,7 +101,7 @@ class OpenedEpisode:
 
     @cached_property
     def _episode(self) -> Episode:
-        return StoredPiece(self._store.derived.folder(KIND, self._key), self._piece.number, ()).episode()
+        return StoredPiece(self._store.derived.folder(KIND, self._key), self._piece.number).episode()
 
     @cached_property
     def _frames(self) -> dict[str, Frames]:

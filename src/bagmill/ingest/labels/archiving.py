@@ -143,7 +143,7 @@ def _keep(run: Run, sidecar: Sidecar, namesakes: list[str]) -> None:
 def _read(capture_id: str, name: str, files: list[SourceEntry], scratch: Path) -> Sidecar:
     contents = {}
     for found in files:
-        path = replace(found.remote_files[0], scratch=scratch).as_path() if found.is_remote else found.files[0]
+        path = replace(found.remote_files[0], scratch=scratch) if found.is_remote else Path(found.paths[0])
         with path.open("rb") as file:
             contents[found.name] = file.read(MAX_BYTES + 1)
     labels: Labels = {}

@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 
 from bagmill.errors import CaptureError
 from bagmill.readers import lfs
+from bagmill.readers.files import AnyFile
 from bagmill.remote.server import GoneError, RemoteError
 
 Array = NDArray[Any]
@@ -121,7 +121,7 @@ def file_form(name: str) -> dict[str, Any]:
 
 
 @contextmanager
-def translated(what: str, files: Iterable[Path] = ()) -> Iterator[None]:
+def translated(what: str, files: Iterable[AnyFile] = ()) -> Iterator[None]:
     """Libraries raise many kinds of error for a damaged file. Only the system's own, with a number, may pass.
 
     The `files` are opened only to explain an error.

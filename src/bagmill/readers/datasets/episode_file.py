@@ -1,12 +1,11 @@
 """An episode's arrays, open as messages."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cached_property
 from importlib import import_module
-from pathlib import Path
 
 import numpy as np
 
@@ -14,9 +13,10 @@ from bagmill.errors import CaptureError
 from bagmill.model.units import SECOND
 from bagmill.readers.datasets.contents import Array, ArrayColumn, Contents, PictureColumn, UnfinishedError, translated
 from bagmill.readers.datasets.decoding import ENCODING, STAMP, VideoRow
-from bagmill.readers.datasets.episode_ref import described
+from bagmill.readers.datasets.episode_ref import ReaderInput, described
 from bagmill.readers.datasets.picture_rows import with_rows
 from bagmill.readers.datasets.row_times import RowTimes, row_times
+from bagmill.readers.files import AnyFile, state_of
 from bagmill.readers.messages.message import LOOSE, Channel, Message, MessageLocation, Stepping, Wanted, same_topic
 
 _ASSUMED_FPS = 30.0
@@ -25,7 +25,7 @@ _OUR_TIMES = ("time_ns", "source.time_ns")
 
 
 class EpisodeFile:
-    def __init__(self, paths: Sequence[Path], fps: float | None = None) -> None:
+    def __init__(self, paths: ReaderInput, fps: float | None = None) -> None:
         self._files, self._stack = described(paths), ExitStack()
         self._title = next(iter(self._files.ref.files), "it")
         self._assumed_fps = fps or _ASSUMED_FPS
@@ -88,7 +88,7 @@ class EpisodeFile:
 
     def was_closed(self) -> bool:
         try:
-            sheets = (path for path in self._files if path.suffix.lower() == ".csv")
+            sheets = (path for path in self._files.paths if path.suffix.lower() == ".csv")
             if not (self._files.ref.is_whole and all(map(_ends_whole, sheets))):
                 return False
             # Picture files that do not match the rows may still be arriving.
@@ -121,10 +121,10 @@ class EpisodeFile:
         return memoryview(data)
 
 
-def _ends_whole(path: Path) -> bool:
+def _ends_whole(path: AnyFile) -> bool:
     """A CSV file has no mark at its end, but one that is being copied seldom stops between lines."""
     with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - 2))
+        file.seek(max(0, state_of(path).size - 2))
         return file.read().rstrip(b"\0").endswith((b"\n", b"\r"))
 
 

@@ -3,8 +3,9 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 from typing import Any
+
+from bagmill.readers.files import AnyFile, AnyFolder
 
 # Hidden names are never listed, so no file of a set has this one.
 EXCERPT_FILE = ".episode.json"
@@ -31,38 +32,38 @@ class EpisodeRef:
         return json.dumps(asdict(self), default=str).encode()
 
 
-class EpisodeFiles(list[Path]):
-    """An episode's files in its source, where no file holds its excerpt."""
+@dataclass(frozen=True)
+class EpisodeFiles:
+    """An episode's reference, with the folder that holds its files."""
 
-    def __init__(self, folder: Path, ref: EpisodeRef) -> None:
-        super().__init__(folder / name for name in ref.files)
-        self.folder, self.ref = folder, ref
+    folder: AnyFolder
+    ref: EpisodeRef
 
-
-class InPlace(tuple[str, ...]):
-    """The paths of an episode that was left in its set. They carry its excerpt, since no archived file does."""
-
-    files: EpisodeFiles
-
-    @classmethod
-    def of(cls, folder: Path, ref: dict[str, Any]) -> "InPlace":
-        files = EpisodeFiles(folder, EpisodeRef(**ref))
-        paths = cls(map(str, files))
-        paths.files = files
-        return paths
+    @property
+    def paths(self) -> list[AnyFile]:
+        return [self.folder / name for name in self.ref.files]
 
 
-def holds_arrays(paths: Sequence[Path]) -> bool:
+# A capture's files, or an episode in its source, where no file holds its reference.
+ReaderInput = Sequence[AnyFile] | EpisodeFiles
+
+
+def files_in(capture: ReaderInput) -> Sequence[AnyFile]:
+    return capture.paths if isinstance(capture, EpisodeFiles) else capture
+
+
+def holds_arrays(paths: ReaderInput) -> bool:
     suffixes = (EXCERPT_FILE, *HDF5_SUFFIXES, *TABLE_SUFFIXES)
     return isinstance(paths, EpisodeFiles) or (bool(paths) and paths[0].name.lower().endswith(suffixes))
 
 
-def described(paths: Sequence[Path]) -> EpisodeFiles:
+def described(paths: ReaderInput) -> EpisodeFiles:
     """From an archived excerpt, or from one file that is an episode by itself."""
     if isinstance(paths, EpisodeFiles):
         return paths
     first = paths[0]
     if first.name == EXCERPT_FILE:
-        return EpisodeFiles(first.parent, EpisodeRef(**json.loads(first.read_bytes())))
+        with first.open("rb") as file:
+            return EpisodeFiles(first.parent, EpisodeRef(**json.load(file)))
     layout = "hdf5" if first.name.lower().endswith(HDF5_SUFFIXES) else "tables"
     return EpisodeFiles(first.parent, EpisodeRef(layout, "", [first.name]))

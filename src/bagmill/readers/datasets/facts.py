@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from bagmill.errors import CaptureError
 from bagmill.model.labels import STANDARD_LABELS
 from bagmill.readers.datasets.contents import MAX_METADATA_BYTES, stated_rate
+from bagmill.readers.files import AnyFile, state_of
 
 _RATES = ("fps", "frame_rate", "control_freq", "frequency", "rate_hz", "hz")
 _ALIASES = {"lang": "instruction", "language_instruction": "instruction", "prompt": "instruction"}
@@ -35,8 +35,8 @@ def parsed(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def metadata_text(path: Path) -> str:
-    if path.stat().st_size > MAX_METADATA_BYTES:
+def metadata_text(path: AnyFile) -> str:
+    if state_of(path).size > MAX_METADATA_BYTES:
         raise CaptureError(f"its {path.name} is over the limit of {MAX_METADATA_BYTES >> 20} MiB. Split the set.")
     with path.open("rb") as file:
         return file.read().decode("utf-8-sig")

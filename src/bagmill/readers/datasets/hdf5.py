@@ -28,6 +28,7 @@ from bagmill.readers.datasets.contents import (
 from bagmill.readers.datasets.episode_ref import EpisodeRef
 from bagmill.readers.datasets.facts import is_exported, labels_in, metadata_text, parsed, plain, rate_in
 from bagmill.readers.datasets.hdf5_links import datasets, member
+from bagmill.readers.files import AnyFile, AnyFolder
 from bagmill.readers.names import natural_order
 
 _TRAJECTORY = re.compile(r"traj_(\d+)")
@@ -35,7 +36,7 @@ _REPEATS = re.compile("compress_len$|next_obs/|final_obs/")
 _LEADS = ("action", "actions", "observations/qpos")
 
 
-def list_episodes(folder: Path, files: Collection[str]) -> Iterator[EpisodeRef]:
+def list_episodes(folder: AnyFolder, files: Collection[str]) -> Iterator[EpisodeRef]:
     """`files` are the file and, for ManiSkill, its JSON. One that is an episode by itself has no key."""
     name, *beside = files
     with _opened(folder / name) as file:
@@ -81,7 +82,7 @@ def _maniskill(name: str, trajectories: list[str], described: dict[str, Any]) ->
         yield EpisodeRef("hdf5", key, [name], where, labels, fps, is_whole=bool(row))
 
 
-def read_simulator(folder: Path, ref: EpisodeRef) -> dict[str, Any]:
+def read_simulator(folder: AnyFolder, ref: EpisodeRef) -> dict[str, Any]:
     with _opened(folder / ref.files[0]) as file:
         group = member(file, ref.where.get("group", "/"))
         facts = _attributes(group.parent) | _attributes(group)
@@ -94,7 +95,7 @@ def read_simulator(folder: Path, ref: EpisodeRef) -> dict[str, Any]:
     return {name: each for name, each in found.items() if each is not None}
 
 
-def read_episode(folder: Path, ref: EpisodeRef, stack: ExitStack) -> Contents:
+def read_episode(folder: AnyFolder, ref: EpisodeRef, stack: ExitStack) -> Contents:
     file = stack.enter_context(_opened(folder / ref.files[0]))
     group = member(file, ref.where.get("group", "/"))
     facts, arrays = _attributes(group), dict(islice(datasets(group), MAX_ARRAYS + 1))
@@ -144,7 +145,7 @@ def _check_one_episode(contents: Contents) -> None:
                 )
 
 
-def _opened(path: Path) -> Any:
+def _opened(path: AnyFile) -> Any:
     return h5py.File(path, "r", locking=False) if isinstance(path, Path) else h5py.File(path.open("rb"))
 
 

@@ -2,15 +2,14 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
 from contextlib import closing
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from bagmill.errors import CaptureError
 from bagmill.heartbeat import beat
 from bagmill.model.labels import date_among
 from bagmill.readers.datasets.episode_file import EpisodeFile
+from bagmill.readers.datasets.episode_ref import ReaderInput
 from bagmill.readers.datasets.simulator import simulator_of
 
 # LeRobot's tools renumber these when they delete or merge episodes.
@@ -25,7 +24,7 @@ class Identity(NamedTuple):
     recorded_at: Any  # its own label of that name
 
 
-def identity_of(paths: Sequence[Path], *, pictures: bool) -> Identity | None:
+def identity_of(paths: ReaderInput, *, pictures: bool) -> Identity | None:
     """None if it cannot be read."""
     whole, numbers, channel, start_ns = hashlib.sha256(), hashlib.sha256(), None, 2**63
     try:

@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import pyarrow.parquet as pq
@@ -26,6 +25,7 @@ from bagmill.readers.datasets.episode_ref import EpisodeRef
 from bagmill.readers.datasets.facts import is_exported, labels_in, metadata_text, parsed
 from bagmill.readers.datasets.parquet import read_parquet
 from bagmill.readers.datasets.video_file import video_frames
+from bagmill.readers.files import AnyFolder
 
 _FIELD = re.compile(r"\{(\w+)(?::0?(\d)d)?\}")
 _DEPTH = "is depth kept as video, which bagmill does not read. Save it with the dtype `image`."
@@ -33,7 +33,7 @@ _ABSENT = "is a video that the set lacks. Fetch it, or take the camera out of th
 _BOOKKEEPING = re.compile(r"episode_index|tasks|dataset_(from|to)_index|.*/.*")
 
 
-def list_episodes(folder: Path, files: Collection[str]) -> Iterator[EpisodeRef]:
+def list_episodes(folder: AnyFolder, files: Collection[str]) -> Iterator[EpisodeRef]:
     """Paths from the metadata are only looked up among `files`, so they cannot lead elsewhere."""
     with translated("its meta/info.json", [folder / "meta/info.json"]):
         info = json.loads(metadata_text(folder / "meta/info.json"))
@@ -84,7 +84,7 @@ def list_episodes(folder: Path, files: Collection[str]) -> Iterator[EpisodeRef]:
         )
 
 
-def read_episode(folder: Path, ref: EpisodeRef, stack: ExitStack) -> Contents:
+def read_episode(folder: AnyFolder, ref: EpisodeRef, stack: ExitStack) -> Contents:
     where = ref.where
     contents = read_parquet(folder / ref.files[0], stack, where["episode"])
     topics = contents.topics
@@ -159,12 +159,12 @@ def _place(row: dict[str, Any], prefix: str) -> dict[str, Any]:
     return {name: row[key] for name in ("chunk_index", "file_index") if (key := f"{prefix}/{name}") in row}
 
 
-def _lines(folder: Path, files: Collection[str], name: str) -> list[dict[str, Any]]:
+def _lines(folder: AnyFolder, files: Collection[str], name: str) -> list[dict[str, Any]]:
     text = metadata_text(folder / name) if name in files else ""
     return [json.loads(line) for line in text.split("\n") if line.strip()]
 
 
-def _rows(folder: Path, files: Collection[str]) -> list[dict[str, Any]]:
+def _rows(folder: AnyFolder, files: Collection[str]) -> list[dict[str, Any]]:
     """Those that have a file, if the metadata lists them: lerobot lists an episode once it is saved."""
     listed = {row["episode_index"]: row for row in _lines(folder, files, "meta/episodes.jsonl")}
     if "meta/episodes.jsonl" not in files:
@@ -172,7 +172,7 @@ def _rows(folder: Path, files: Collection[str]) -> list[dict[str, Any]]:
     return [listed[index] for index in sorted(listed)]
 
 
-def _packed_rows(folder: Path, files: Collection[str]) -> list[dict[str, Any]]:
+def _packed_rows(folder: AnyFolder, files: Collection[str]) -> list[dict[str, Any]]:
     rows: list[dict[str, Any]] = []
     for name in (each for each in files if each.startswith("meta/episodes/") and each.endswith(".parquet")):
         with (folder / name).open("rb") as handle, pq.ParquetFile(handle) as file:
@@ -184,7 +184,7 @@ def _packed_rows(folder: Path, files: Collection[str]) -> list[dict[str, Any]]:
     return sorted({row["episode_index"]: row for row in rows}.values(), key=lambda row: row["episode_index"])
 
 
-def _tasks(folder: Path, files: Collection[str]) -> dict[int, str]:
+def _tasks(folder: AnyFolder, files: Collection[str]) -> dict[int, str]:
     rows = _lines(folder, files, "meta/tasks.jsonl")
     if "meta/tasks.parquet" in files:
         with (folder / "meta/tasks.parquet").open("rb") as handle, pq.ParquetFile(handle) as file:

@@ -1,15 +1,13 @@
 """Lists each episode of a source's sets as a capture. A set whose files have not changed is not opened."""
 
 import hashlib
-import os
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from importlib import import_module
-from pathlib import Path, PurePath
-from stat import S_ISREG
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from bagmill.errors import CaptureError
@@ -19,6 +17,7 @@ from bagmill.readers.datasets.grouping import EPISODE, Group, groups_of, why_unu
 from bagmill.readers.datasets.omissions import LACKING, omissions
 from bagmill.readers.datasets.wanted import ANYTHING, Wanted
 from bagmill.readers.discovery.leftovers import NO_PLAIN_FILE
+from bagmill.readers.files import AnyFolder, FileState, state_of, subfolder
 from bagmill.readers.names import SIDECAR_SUFFIXES, natural_order, printable, stem
 from bagmill.remote.files import RemoteFolder
 from bagmill.remote.server import UnreachableError
@@ -27,7 +26,7 @@ from bagmill.remote.server import UnreachableError
 SET_MARK = "#"
 _NOTED = "!"  # ends the signatures of a set that has a note
 
-Stats = dict[str, os.stat_result]
+Stats = dict[str, FileState]
 
 
 class Note(NamedTuple):
@@ -41,14 +40,14 @@ class Note(NamedTuple):
 class InSet:
     """An episode that is not one file by itself."""
 
-    source: Path
+    source: AnyFolder
     group: Group
     ref: EpisodeRef | None  # None if the set was not opened
     wanted: Wanted = ANYTHING
 
     @property
-    def folder(self) -> Path:
-        return self.source / self.group.folder
+    def folder(self) -> AnyFolder:
+        return subfolder(self.source, self.group.folder)
 
     @property
     def set_name(self) -> str:
@@ -75,13 +74,13 @@ class InSet:
         """Without the rest of its set, which would be sent to a worker with every episode."""
         source = self.source
         if isinstance(source, RemoteFolder):
-            source = source.only(self.group.folder + name for name in ref.files).as_path()
+            source = source.only(self.group.folder + name for name in ref.files)
         return InSet(source, self.group._replace(files=[]), ref)
 
     def signature(self, ref: EpisodeRef, stats: Stats | None = None) -> str:
-        own = [stats[name] if stats else (self.folder / name).stat() for name in ref.files]
-        latest = max((each.st_mtime_ns for each in own), default=0)
-        return f"{len(own)}:{latest}:{_digest(ref.to_bytes(), *map(_signature, own))}"
+        own = [stats[name] if stats else state_of(self.folder / name) for name in ref.files]
+        latest = max((each.modified_ns for each in own), default=0)
+        return f"{len(own)}:{latest}:{_digest(ref.to_bytes(), *(each.signature for each in own))}"
 
 
 class Listed(NamedTuple):
@@ -119,7 +118,7 @@ class Arrays:
 
 
 def list_arrays(
-    source: Path,
+    source: AnyFolder,
     names: list[str],
     bags: Collection[str],
     earlier: Earlier,
@@ -147,7 +146,7 @@ def list_arrays(
 
 
 class _Lister:
-    def __init__(self, source: Path, earlier: Earlier, wanted: Wanted, takes: Callable[[str], bool]) -> None:
+    def __init__(self, source: AnyFolder, earlier: Earlier, wanted: Wanted, takes: Callable[[str], bool]) -> None:
         self._source, self._earlier, self.wanted, self._takes = source, earlier, wanted, takes
         self.found = Arrays()
         self._by_state = defaultdict(list)
@@ -162,7 +161,10 @@ class _Lister:
             own = (each for each in group.files if not each.lower().endswith(SIDECAR_SUFFIXES))
             self.found.ignored |= {printable(group.folder + each): self.wanted.why_not for each in own}
             return
-        stats, described = _stats(self._source / group.folder, group.files), _stats(self._source, group.described_by)
+        stats, described = (
+            _stats(subfolder(self._source, group.folder), group.files),
+            _stats(self._source, group.described_by),
+        )
         if len(stats) < len(group.files):
             odd = (printable(group.folder + each) for each in group.files if each not in stats)
             self.found.ignored |= dict.fromkeys(odd, NO_PLAIN_FILE)
@@ -170,8 +172,8 @@ class _Lister:
             self.found.grouped -= {group.folder + each for each in stats}
             return
         group, first = group._replace(files=list(stats), described_by=tuple(described)), next(iter(stats.values()))
-        path = str(self._source / group.folder / group.files[0])
-        alone = Listed(name, (path,), _signature(first), _modified(first), first.st_size)
+        path = str(self._source / (group.folder + group.files[0]))
+        alone = Listed(name, (path,), first.signature, first.arrived_ns / 1e9, first.size)
         if _is_one_episode(group) and not self._takes(name):
             self.found.unopened += (found := [alone])
         elif known == alone.signature and (group.layout == "hdf5" or len(stats) + len(described) == 1):
@@ -184,7 +186,7 @@ class _Lister:
     def add_lacking(self, metadata: str, episodes: list[str]) -> None:
         """The episodes that a metadata file above some tables lists in vain."""
         for stat in _stats(self._source, [metadata]).values():
-            state = _digest(metadata, _signature(stat), episodes)
+            state = _digest(metadata, stat.signature, episodes)
             if not (note := self._earlier.notes.get(state)):
                 ids = []
                 with suppress(CaptureError, PermissionError):  # its episodes then fail, and say so
@@ -197,8 +199,8 @@ class _Lister:
     ) -> list[Listed]:
         group, everything = unopened.group, [*stats.items(), *described.items()]
         judged_by = self.wanted if group.layout == "tables" else None
-        state = _digest(alone.name, judged_by, *(f"{name} {_signature(each)}" for name, each in everything))
-        modified, size = max(_modified(each) for _, each in everything), sum(each.st_size for each in stats.values())
+        state = _digest(alone.name, judged_by, *(f"{name} {each.signature}" for name, each in everything))
+        modified, size = max(each.arrived_ns for _, each in everything) / 1e9, sum(each.size for each in stats.values())
         note, before = self._earlier.notes.get(state), self._by_state.get(state, [])
         if not before and known and _state_in(known) == state:
             before = [(alone.name, known)]
@@ -208,7 +210,7 @@ class _Lister:
         if before and before[0][1].endswith(f"/{len(before)}{_NOTED * bool(note)}"):
             if note:
                 self._keep(state, note)
-            paths: tuple[str, ...] = (str(self._source / group.name),)
+            paths: tuple[str, ...] = (str(subfolder(self._source, group.name)),)
             return [Listed(name, paths, each, modified, size // len(before), unopened) for name, each in before]
         excerpts, ignored = _open(unopened, is_known=bool(known))
         found, of_set = [], f"{SET_MARK}{state}/{len(excerpts)}{_NOTED * bool(ignored)}"
@@ -284,7 +286,7 @@ def _open(in_set: InSet, *, is_known: bool) -> tuple[list[EpisodeRef], dict[str,
     return excerpts, {printable(group.folder + name): why for name, why in ignored.items()}
 
 
-def _outside(folder: Path, files: list[str]) -> set[str]:
+def _outside(folder: AnyFolder, files: list[str]) -> set[str]:
     def real(name: str) -> PurePath:
         return folder.real(name) if isinstance(folder, RemoteFolder) else (folder / name).resolve()
 
@@ -300,24 +302,16 @@ def _leads_outside(name: str) -> str:
     )
 
 
-def _stats(folder: Path, files: Iterable[str]) -> Stats:
+def _stats(folder: AnyFolder, files: Iterable[str]) -> Stats:
     """Of those that are plain files, and still there."""
     found = {}
     for name in files:
         try:
-            if S_ISREG((stat := (folder / name).stat()).st_mode):
+            if (stat := state_of(folder / name)).is_plain:
                 found[name] = stat
         except OSError:
             continue
     return found
-
-
-def _signature(stat: os.stat_result) -> str:
-    return f"{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}"
-
-
-def _modified(stat: os.stat_result) -> float:
-    return min(stat.st_mtime, stat.st_ctime)
 
 
 def _digest(*parts: object) -> str:

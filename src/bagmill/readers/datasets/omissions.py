@@ -3,11 +3,11 @@
 import json
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
 from bagmill.readers.datasets.episode_ref import EpisodeRef
 from bagmill.readers.datasets.facts import metadata_text, parsed
 from bagmill.readers.datasets.grouping import Group
+from bagmill.readers.files import AnyFolder
 
 LACKING = "its set lists it, but lacks its data. Fetch or copy the set whole"
 
@@ -16,7 +16,7 @@ _NO_EPISODE = "it holds no episode in the ALOHA, robomimic or ManiSkill layout"
 _SHARD = re.compile(r"(.*\.tfrecord-)(\d+)-of-(\d{1,6})")
 
 
-def omissions(folder: Path, group: Group, excerpts: list[EpisodeRef]) -> dict[str, str]:
+def omissions(folder: AnyFolder, group: Group, excerpts: list[EpisodeRef]) -> dict[str, str]:
     """By name under the set's folder, with the reason. A set that cannot be read fails, and has none."""
     if any(each.problem and not each.key for each in excerpts):
         return {}
@@ -32,7 +32,7 @@ def omissions(folder: Path, group: Group, excerpts: list[EpisodeRef]) -> dict[st
     return found | dict.fromkeys(sorted(listed - {each.key for each in excerpts}), LACKING)
 
 
-def _in_hdf5(folder: Path, files: list[str], keys: set[str]) -> Iterator[tuple[str, str]]:
+def _in_hdf5(folder: AnyFolder, files: list[str], keys: set[str]) -> Iterator[tuple[str, str]]:
     import h5py
 
     name, *beside = files
@@ -50,7 +50,7 @@ def _in_hdf5(folder: Path, files: list[str], keys: set[str]) -> Iterator[tuple[s
         yield from ((f"{name}/{key}", LACKING) for row in rows if (key := f"traj_{row.get('episode_id')}") not in held)
 
 
-def _listed_by_lerobot(folder: Path, files: list[str]) -> Iterator[int]:
+def _listed_by_lerobot(folder: AnyFolder, files: list[str]) -> Iterator[int]:
     import pyarrow.parquet as pq
 
     packed = [each for each in files if each.startswith("meta/episodes/") and each.endswith(".parquet")]

@@ -3,14 +3,12 @@
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from bagmill.file_states import state_of
 from bagmill.readers.datasets.contents import (
     MAX_ARRAY_BYTES,
     MAX_ARRAYS,
@@ -22,13 +20,14 @@ from bagmill.readers.datasets.contents import (
     check_count,
     file_form,
 )
+from bagmill.readers.files import AnyFile, FileState, state_of
 
 _PICTURES_AT_ONCE = 8
 
 
-def read_parquet(path: Path, stack: ExitStack, episode: int | None = None) -> Contents:
-    stat, handle = path.stat(), stack.enter_context(path.open("rb"))
-    known = _Known() if episode is None else _known(*state_of(stat))
+def read_parquet(path: AnyFile, stack: ExitStack, episode: int | None = None) -> Contents:
+    state, handle = state_of(path), stack.enter_context(path.open("rb"))
+    known = _Known() if episode is None else _known(state)
     file = stack.enter_context(pq.ParquetFile(handle, metadata=known.metadata, buffer_size=1 << 20))
     check_count(file.metadata.num_columns, MAX_ARRAYS, "columns")
     pictures = [each.name for each in file.schema_arrow if _holds_files(each.type)]
@@ -80,7 +79,7 @@ class _Known:
 
 
 @lru_cache(maxsize=2)
-def _known(*_state: object) -> _Known:
+def _known(_state: FileState) -> _Known:
     return _Known()
 
 

@@ -6,7 +6,6 @@ import re
 import zlib
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,6 +25,7 @@ from bagmill.readers.datasets.contents import (
 from bagmill.readers.datasets.episode_ref import EpisodeRef
 from bagmill.readers.datasets.facts import is_exported, labels_in, metadata_text, parsed, plain, rate_in
 from bagmill.readers.datasets.tfrecord import read_example, record_offsets
+from bagmill.readers.files import AnyFolder
 from bagmill.readers.names import natural_order
 
 FEATURES = "features.json"
@@ -34,7 +34,7 @@ SHARD = re.compile(r".*-(\w+)\.tfrecord-(\d+)(-of-\d+)?")
 _INSTRUCTIONS = ("language_instruction", "natural_language_instruction", "instruction")
 
 
-def list_episodes(folder: Path, files: Collection[str]) -> Iterator[EpisodeRef]:
+def list_episodes(folder: AnyFolder, files: Collection[str]) -> Iterator[EpisodeRef]:
     info, own = (
         parsed(metadata_text(folder / name)) if name in files else {} for name in ("dataset_info.json", "bagmill.json")
     )
@@ -55,7 +55,7 @@ def list_episodes(folder: Path, files: Collection[str]) -> Iterator[EpisodeRef]:
             yield EpisodeRef("rlds", f"{key}/{len(offsets)}", [name], is_whole=False, problem=problem)
 
 
-def read_episode(folder: Path, ref: EpisodeRef, _: ExitStack) -> Contents:
+def read_episode(folder: AnyFolder, ref: EpisodeRef, _: ExitStack) -> Contents:
     example = read_example(folder / ref.files[0], ref.where["offset"])
     contents, facts = Contents(fps=ref.fps), {}
     for key, leaf in _leaves(json.loads(metadata_text(folder / FEATURES)), ""):

@@ -5,7 +5,6 @@ import re
 import zipfile
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +15,7 @@ from bagmill.readers.datasets.contents import translated
 from bagmill.readers.datasets.episode_ref import PICTURE_SUFFIXES
 from bagmill.readers.datasets.tables import TIME
 from bagmill.readers.datasets.wanted import Wanted
+from bagmill.readers.files import AnyFile
 from bagmill.readers.names import stem
 
 OF_A_ROBOT = re.compile(r"state|action|qpos|joint|obs|pos|^[qjxsa]_?\d", re.IGNORECASE)
@@ -47,7 +47,7 @@ class _Head:
     cells: dict[str, list[str]]  # by column; of arrays, none
 
 
-def why_no_samples(path: Path, names: list[str], wanted: Wanted) -> str | None:
+def why_no_samples(path: AnyFile, names: list[str], wanted: Wanted) -> str | None:
     """None if it may be an episode, or a part of one. `names` are its columns."""
     plain = [re.sub(r"[\s-]+", "_", each.lower()) for each in names]
     if {"capture_id", "capture_name"} & set(plain):
@@ -98,7 +98,7 @@ def _are_keys(cells: list[str]) -> bool:
     return len(cells) > 1 and all(each.isdecimal() or not _NUMBER.fullmatch(each) for each in cells)
 
 
-def _head(path: Path, names: list[str]) -> _Head:
+def _head(path: AnyFile, names: list[str]) -> _Head:
     with path.open("rb") as file:
         if path.suffix.lower() == ".npz":
             with zipfile.ZipFile(file) as archive:

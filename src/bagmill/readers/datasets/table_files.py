@@ -7,7 +7,6 @@ import zipfile
 from collections import Counter
 from contextlib import ExitStack
 from functools import partial
-from pathlib import Path
 from statistics import median_low
 from typing import IO
 
@@ -34,6 +33,7 @@ from bagmill.readers.datasets.contents import (
 )
 from bagmill.readers.datasets.facts import labels_in, plain, rate_in
 from bagmill.readers.datasets.parquet import read_parquet
+from bagmill.readers.files import AnyFile, state_of
 
 # Were a column of these taken for text, a joint would go missing with no error.
 _ODD_NUMBER = r"^[-+\u2212(]?\d+([,\s]\d{3})*([.,]\d+)?[-)]?$|^-?\d+(\.\d{3})*,\d+$"
@@ -41,14 +41,14 @@ _EXACT = 2**53
 _HEAD_BYTES, _HEAD_LINES = 1 << 16, 30
 
 
-def read_table(path: Path, stack: ExitStack) -> Contents:
+def read_table(path: AnyFile, stack: ExitStack) -> Contents:
     with translated(path.name, [path]):
         if path.suffix.lower() == ".npz":
             return _npz(path, stack)
         return read_parquet(path, stack) if path.suffix.lower() == ".parquet" else Contents(_csv(path))
 
 
-def column_names(path: Path) -> list[str]:
+def column_names(path: AnyFile) -> list[str]:
     with translated(path.name, [path]), path.open("rb") as file:
         if path.suffix.lower() == ".npz":
             with zipfile.ZipFile(file) as archive:
@@ -75,8 +75,8 @@ def _header(text: str) -> tuple[list[str], int, str]:
     )
 
 
-def _csv(path: Path) -> Table:
-    check_count(path.stat().st_size, MAX_ARRAY_BYTES, "bytes of CSV")
+def _csv(path: AnyFile) -> Table:
+    check_count(state_of(path).size, MAX_ARRAY_BYTES, "bytes of CSV")
     if lfs.is_pointer(path):  # which would pass for a table of one column
         raise lfs.refusal(path)
     with path.open("rb") as file:
@@ -111,7 +111,7 @@ def _csv(path: Path) -> Table:
     }
 
 
-def _cells(path: Path, name: str, texts: pl.Series, delimiter: str) -> Array:
+def _cells(path: AnyFile, name: str, texts: pl.Series, delimiter: str) -> Array:
     """Numbers are floats unless that would round them, so that files agree whatever their values."""
     texts = texts.str.strip_chars().replace(["", "NA", "N/A", "n/a", "#N/A", "null"], None)
     whole = texts.cast(pl.Int64, strict=False)
@@ -136,7 +136,7 @@ def _cells(path: Path, name: str, texts: pl.Series, delimiter: str) -> Array:
     return np.array(texts.fill_null("").to_list(), object)
 
 
-def _npz(path: Path, stack: ExitStack) -> Contents:
+def _npz(path: AnyFile, stack: ExitStack) -> Contents:
     archive = stack.enter_context(zipfile.ZipFile(stack.enter_context(path.open("rb"))))
     table, facts, unread = Table(), {}, {}
     check_count(len(archive.namelist()), MAX_ARRAYS, "arrays")

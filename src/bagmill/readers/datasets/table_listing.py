@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 from bagmill.errors import CaptureError
@@ -17,6 +16,7 @@ from bagmill.readers.datasets.sheets import BESIDE_BAGS, OF_A_ROBOT, why_no_samp
 from bagmill.readers.datasets.table_files import column_names
 from bagmill.readers.datasets.tables import TIME
 from bagmill.readers.datasets.wanted import Wanted
+from bagmill.readers.files import AnyFile, AnyFolder, FileState, state_of
 from bagmill.readers.names import stem
 from bagmill.yaml_files import Document, YamlError
 
@@ -25,7 +25,7 @@ _NAME_OF_AN_ASIDE = re.compile(r"(?<![a-z])(label|calib|stats|summary)")
 _ASIDE = "it lies beside an episode's tables, and the profile reads nothing of it"
 
 
-def sort_tables(folder: Path, group: Group, wanted: Wanted, *, is_known: bool) -> tuple[list[str], dict[str, str]]:
+def sort_tables(folder: AnyFolder, group: Group, wanted: Wanted, *, is_known: bool) -> tuple[list[str], dict[str, str]]:
     """The tables that are the episode, and why the others are not. One that `is_known` stays one under any profile."""
     tables = [name for name in group.files if name.lower().endswith(TABLE_SUFFIXES)]
     columns, reasons = dict[str, list[str]](), {}
@@ -59,13 +59,13 @@ def _comes_along(name: str, columns: list[str]) -> bool:
     return is_robots or bool(EPISODE.fullmatch(stem(name)))
 
 
-def lacking_episodes(path: Path, names: list[str]) -> list[str]:
+def lacking_episodes(path: AnyFile, names: list[str]) -> list[str]:
     """The IDs that a metadata file lists, and that none of these episodes has."""
     present = {each for name in names for each in _ids(stem(name.rpartition("/")[2]))}
-    return [each for each in _read(path, path.stat().st_ctime_ns)[1] if each not in present and each != "None"]
+    return [each for each in _read(path, state_of(path))[1] if each not in present and each != "None"]
 
 
-def list_episodes(source: Path, group: Group, own: list[str]) -> Iterator[EpisodeRef]:
+def list_episodes(source: AnyFolder, group: Group, own: list[str]) -> Iterator[EpisodeRef]:
     tables = [name for name in group.files if name.lower().endswith(TABLE_SUFFIXES)]
     if not own:
         return
@@ -73,7 +73,7 @@ def list_episodes(source: Path, group: Group, own: list[str]) -> Iterator[Episod
     is_folder, facts = group.name == group.folder.rstrip("/"), dict[str, Any]()
     title = stem(group.name.rpartition("/")[2])
     for name in group.described_by:
-        facts |= _facts(*_read(source / name, (source / name).stat().st_ctime_ns), title)
+        facts |= _facts(*_read(source / name, state_of(source / name)), title)
     labels, fps = labels_in(facts), rate_in(facts)
     is_alone = not is_folder and len(files) == 1 and not labels and not fps
     yield EpisodeRef(
@@ -82,7 +82,7 @@ def list_episodes(source: Path, group: Group, own: list[str]) -> Iterator[Episod
 
 
 @lru_cache(maxsize=8)
-def _read(path: Path, _changed_ns: int) -> tuple[dict[str, Any], dict[str, Any]]:
+def _read(path: AnyFile, _state: FileState) -> tuple[dict[str, Any], dict[str, Any]]:
     """A set's file may list `episodes` by `id`, each with a `task_index` into `tasks`."""
     try:
         text = metadata_text(path)
@@ -98,7 +98,7 @@ def _read(path: Path, _changed_ns: int) -> tuple[dict[str, Any], dict[str, Any]]
     return metadata, {str(each.get("id", each.get("episode_index"))): each for each in episodes}
 
 
-def _parse(content: bytes, path: Path) -> Any:
+def _parse(content: bytes, path: AnyFile) -> Any:
     return json.loads(content) if path.suffix == ".json" else Document(content, path.name).data
 
 

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 import numpy as np
 
@@ -27,6 +27,7 @@ from bagmill.readers.datasets.row_times import TIME as TIME
 from bagmill.readers.datasets.row_times import measured_rate, nanoseconds
 from bagmill.readers.datasets.table_files import read_table
 from bagmill.readers.datasets.video_file import video_frames
+from bagmill.readers.files import AnyFile, AnyFolder
 from bagmill.readers.limits import MAX_MESSAGE
 
 # In a column's name, the vector that it is a part of: as in action.x, elbow_pos, joint_3 and force/x.
@@ -39,7 +40,7 @@ _PART = re.compile(
 _TEXT_LABELS = ("task", "instruction", "language_instruction", "prompt", "operator", "scene")
 
 
-def read_episode(folder: Path, ref: EpisodeRef, stack: ExitStack) -> Contents:
+def read_episode(folder: AnyFolder, ref: EpisodeRef, stack: ExitStack) -> Contents:
     contents, own = Contents(labels=dict(ref.labels), fps=ref.fps), ref.where.get("prefix", "")
     tables = [name for name in ref.files if name.lower().endswith(TABLE_SUFFIXES)]
     for name in tables:
@@ -84,7 +85,7 @@ def _topic(name: str, own: str) -> str:
     return str(PurePosixPath(name).with_suffix("")).removeprefix(own).lstrip("-_./") or "camera"
 
 
-def _picture(files: list[Path], index: int) -> bytes:
+def _picture(files: list[AnyFile], index: int) -> bytes:
     with files[index].open("rb") as file:
         return file.read(MAX_MESSAGE)
 
@@ -122,7 +123,7 @@ def _timed(file: str, table: Table, fps: float | None) -> Table:
     }
 
 
-def _named_times(files: list[Path]) -> Array | None:
+def _named_times(files: list[AnyFile]) -> Array | None:
     """A name like 1772010251619682157.jpeg is a time; one like 000012.png is only a number."""
     found = [re.search(r"\d{10,19}(\.\d+)?$", PurePosixPath(file.name).stem) for file in files]
     if not all(found):
@@ -131,7 +132,7 @@ def _named_times(files: list[Path]) -> Array | None:
     return nanoseconds(files[0].name, numbers) if numbers.min() > 1e9 else None
 
 
-def _numbers(files: list[Path]) -> Array | None:
+def _numbers(files: list[AnyFile]) -> Array | None:
     found = [re.search(r"(?<![\d.])\d{1,9}$", PurePosixPath(file.name).stem) for file in files]
     return np.array([int(each[0]) for each in found if each]) if all(found) else None
 

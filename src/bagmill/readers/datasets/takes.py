@@ -9,7 +9,6 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ import numpy as np
 from bagmill.errors import CaptureError
 from bagmill.readers.datasets.contents import Array, ArrayColumn
 from bagmill.readers.datasets.episode_file import EpisodeFile
+from bagmill.readers.datasets.episode_ref import ReaderInput
 from bagmill.readers.datasets.filters import Overlap, is_filtered, likeliest_shift
 
 Series = dict[str, Array]  # each of an episode's numbers that changes, by name
@@ -42,7 +42,7 @@ class Probe(NamedTuple):
     stretch: Overlap = Overlap(0, [])  # where it changes most often
 
 
-def read_series(paths: Sequence[Path]) -> Series:
+def read_series(paths: ReaderInput) -> Series:
     """Empty if it cannot be read."""
     try:
         with closing(EpisodeFile(paths)) as episode:

@@ -8,15 +8,16 @@ import google_crc32c
 import numpy as np
 
 from bagmill.readers.datasets.contents import MAX_EPISODES, Array, check_count
+from bagmill.readers.files import AnyFile, state_of
 from bagmill.tf_wire import BYTES, FLOATS, FOOTER_SIZE, masked, unpacked_varints
 
 _HEAD = struct.Struct("<QI")
 _BLOCK = 1 << 20
 
 
-def record_offsets(path: Path) -> tuple[list[int], bool]:
+def record_offsets(path: AnyFile) -> tuple[list[int], bool]:
     """Where each whole record begins, and whether the last one ends the file."""
-    offsets, position, size = list[int](), 0, path.stat().st_size
+    offsets, position, size = list[int](), 0, state_of(path).size
     with path.open("rb") as file:
         while len(head := file.read(_HEAD.size)) == _HEAD.size:
             length, crc = _HEAD.unpack(head)
@@ -28,7 +29,7 @@ def record_offsets(path: Path) -> tuple[list[int], bool]:
     return offsets, position == size > 0
 
 
-def read_example(path: Path, offset: int) -> dict[str, list[memoryview] | Array]:
+def read_example(path: AnyFile, offset: int) -> dict[str, list[memoryview] | Array]:
     """By key, its numbers or its byte strings."""
     data = _record(path, offset)
     end = _HEAD.size + _HEAD.unpack_from(data)[0]
@@ -50,7 +51,7 @@ def read_example(path: Path, offset: int) -> dict[str, list[memoryview] | Array]
     return found
 
 
-def _record(path: Path, offset: int) -> memoryview:
+def _record(path: AnyFile, offset: int) -> memoryview:
     """A local file is mapped, so that pictures stay on disk until they are read."""
     if isinstance(path, Path):
         return np.memmap(path, np.uint8, "r").data[offset:]

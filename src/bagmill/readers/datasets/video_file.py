@@ -5,7 +5,6 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import av
@@ -14,6 +13,7 @@ import numpy as np
 from bagmill.errors import CaptureError
 from bagmill.readers.datasets.contents import MAX_ROWS, PictureColumn, check_count, translated
 from bagmill.readers.datasets.decoding import VideoRow
+from bagmill.readers.files import AnyFile
 
 # A playlist under a video's name would make libav open other files.
 _OPTIONS = {"format_whitelist": "mov,matroska,avi", "protocol_whitelist": "none"}
@@ -21,7 +21,7 @@ _NEAR = 30  # frames that are quicker to decode than to seek past
 _REORDERED = 16  # packets that may stand before one that is shown earlier
 
 
-def video_frames(path: Path, stack: ExitStack, span_s: Sequence[float] | None = None) -> PictureColumn:
+def video_frames(path: AnyFile, stack: ExitStack, span_s: Sequence[float] | None = None) -> PictureColumn:
     with translated(f"its video {path.name}", [path]):
         video = _Video(path, stack, span_s)
     return PictureColumn(
@@ -30,7 +30,7 @@ def video_frames(path: Path, stack: ExitStack, span_s: Sequence[float] | None = 
 
 
 class _Video:
-    def __init__(self, path: Path, stack: ExitStack, span_s: Sequence[float] | None) -> None:
+    def __init__(self, path: AnyFile, stack: ExitStack, span_s: Sequence[float] | None) -> None:
         self._name = path.name
         self._container: Any = stack.enter_context(av.open(stack.enter_context(path.open("rb")), "r", options=_OPTIONS))
         self._stream: Any = self._container.streams.video[0]

@@ -2,15 +2,17 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
+from bagmill.readers.datasets.episode_ref import ReaderInput, files_in
 from bagmill.readers.datasets.listing import FIRST_LOOK, SET_MARK, Arrays, Earlier, InSet, Note, list_arrays
 from bagmill.readers.datasets.wanted import ANYTHING, Wanted
 from bagmill.readers.discovery.leftovers import HIDDEN, LISTED_TWICE, NO_PLAIN_FILE, OUR_OWN, UNPACKED, leftovers
 from bagmill.readers.discovery.splits import continues
+from bagmill.readers.files import AnyFile, state_of
 from bagmill.readers.messages.containers import rosbag2
 from bagmill.readers.messages.containers.parts import RecordingPart
 from bagmill.readers.names import (
@@ -67,16 +69,17 @@ class SourceEntry:
 
     @property
     def is_remote(self) -> bool:
-        return is_url(self.paths[0])
+        """Whether it is fetched file by file. An episode of a remote set is read through its set instead."""
+        return is_url(self.paths[0]) and not self.in_set
 
     @property
     def remote_files(self) -> list[RemoteFile]:
         return [RemoteFile.of(*each) for each in zip(self.paths, self.signature.split(), strict=True)]
 
     @property
-    def files(self) -> list[Path]:
+    def files(self) -> ReaderInput:
         if self.is_remote:
-            return [each.as_path() for each in self.remote_files]
+            return self.remote_files
         return self.in_set.files(self.name) if self.in_set else [Path(path) for path in self.paths]
 
     def has(self, signature: str) -> bool:
@@ -86,7 +89,7 @@ class SourceEntry:
     def is_unchanged(self) -> bool:
         if self.in_set:
             return self.has(self.in_set.signature(self.in_set.files(self.name).ref))
-        return _found(self.name, list(self.paths)).signature == self.signature
+        return entry_of(self.name, self.paths).signature == self.signature
 
 
 @dataclass
@@ -100,9 +103,9 @@ class Listing:
     metadata: set[str] = field(default_factory=set)  # those of the label files that describe a set or tables
     notes: dict[str, Note] = field(default_factory=dict)
 
-    def add_arrays(self, arrays: Arrays, names: list[str], in_set: type[SourceEntry] = SourceEntry) -> None:
+    def add_arrays(self, arrays: Arrays, names: list[str]) -> None:
         """`names` are all the files under the source."""
-        self.captures += [(in_set if each.in_set else SourceEntry)(*each) for each in arrays.episodes]
+        self.captures += [SourceEntry(*each) for each in arrays.episodes]
         self.unopened += [SourceEntry(*each) for each in arrays.unopened]
         self.errors += arrays.problems
         self.ignored |= leftovers(names, arrays.grouped) | arrays.ignored
@@ -178,7 +181,7 @@ class Folder:
     def found(self, file: str) -> SourceEntry | None:
         path = f"{self.path}/{file}"
         try:
-            return _found(self.prefix + file, [path]) if os.path.isfile(path) else None  # noqa: PTH113
+            return entry_of(self.prefix + file, [path]) if os.path.isfile(path) else None  # noqa: PTH113
         except FileNotFoundError:
             return None  # renamed since the folder was listed; the next look finds it
 
@@ -274,7 +277,11 @@ class Folder:
 @lru_cache(maxsize=4096)
 def _listed_parts(metadata: SourceEntry) -> list[str] | None:
     """None if rosbag2 did not write it."""
-    return rosbag2.read_metadata(*metadata.files).parts if rosbag2.is_metadata(*metadata.files) else None
+    return (
+        rosbag2.read_metadata(*files_in(metadata.files)).parts
+        if rosbag2.is_metadata(*files_in(metadata.files))
+        else None
+    )
 
 
 def _kind(file: str) -> tuple[str, str]:
@@ -282,7 +289,11 @@ def _kind(file: str) -> tuple[str, str]:
 
 
 def _continues(before: SourceEntry, after: SourceEntry) -> bool:
-    return continues(RecordingPart(*before.files), RecordingPart(*after.files), (before.signature, after.signature))
+    return continues(
+        RecordingPart(*files_in(before.files)),
+        RecordingPart(*files_in(after.files)),
+        (before.signature, after.signature),
+    )
 
 
 def _joined(name: str, files: list[SourceEntry]) -> SourceEntry:
@@ -290,9 +301,8 @@ def _joined(name: str, files: list[SourceEntry]) -> SourceEntry:
     return SourceEntry(name, paths, signature, max(each.modified_s for each in files), sum(each.size for each in files))
 
 
-def _found(name: str, paths: list[str]) -> SourceEntry:
-    stats = [os.stat(path) for path in paths]  # noqa: PTH116
-    signature = " ".join(f"{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}" for stat in stats)
-    # A robot whose clock runs ahead dates its files in the future; they arrived no later than their ctime.
-    modified = max(min(stat.st_mtime, stat.st_ctime) for stat in stats)
-    return SourceEntry(printable(name), tuple(paths), signature, modified, sum(stat.st_size for stat in stats))
+def entry_of(name: str, files: Sequence[AnyFile | str]) -> SourceEntry:
+    states = [state_of(file) for file in files]
+    signature, arrived_ns = " ".join(state.signature for state in states), max(state.arrived_ns for state in states)
+    size = sum(state.size for state in states)
+    return SourceEntry(printable(name), tuple(map(str, files)), signature, arrived_ns / 1e9, size)

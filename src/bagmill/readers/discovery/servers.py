@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from bagmill.readers.datasets.episode_ref import HDF5_SUFFIXES, TABLE_SUFFIXES
 from bagmill.readers.datasets.listing import FIRST_LOOK, Earlier, list_arrays
 from bagmill.readers.datasets.wanted import ANYTHING, Wanted
-from bagmill.readers.discovery.folders import Folder, Listing, SourceEntry, with_companions
+from bagmill.readers.discovery.folders import Folder, Listing, SourceEntry, entry_of, with_companions
 from bagmill.readers.discovery.leftovers import HIDDEN, LISTED_TWICE, NO_PLAIN_FILE, OUR_OWN
 from bagmill.readers.messages.containers import rosbag2
 from bagmill.readers.names import SUFFIXES, natural_order, printable, stem
@@ -65,8 +65,8 @@ def list_remote(
     entries = {prefix + file: each.entry for prefix, own in folders.items() for file, each in own.items()}
     root = RemoteFolder(source, entries, links={url.path[start:]: real for url, real in oddities.links.items()})
     bags = {each.name for each in listing.captures}
-    arrays = list_arrays(root.as_path(), list(entries), bags, earlier, wanted, takes)
-    listing.add_arrays(arrays, list(entries), _InRemoteSet)
+    arrays = list_arrays(root, list(entries), bags, earlier, wanted, takes)
+    listing.add_arrays(arrays, list(entries))
     return listing
 
 
@@ -96,16 +96,6 @@ def _shown(name: str) -> str:
     return printable(name) if _is_fit(name) else ascii(name)[1:-1]
 
 
-class _InRemoteSet(SourceEntry):
-    """It shares its files with other episodes, so it is read and archived through its set, as one in a folder is."""
-
-    __slots__ = ()
-
-    @property
-    def is_remote(self) -> bool:
-        return False
-
-
 def _files(server: Server, source: Url) -> tuple[dict[str, ServerEntry], list[str], Oddities]:
     """By path under the source."""
     problems, oddities = list[str](), Oddities()
@@ -127,9 +117,7 @@ class _RemoteFolder(Folder):
     takes: Callable[[str], bool]
 
     def found(self, file: str) -> SourceEntry | None:
-        listed = self.files[file]
-        name, entry = printable(self.prefix + file), listed.entry
-        return SourceEntry(name, (str(listed),), listed.signature, entry.modified_s, entry.size)
+        return entry_of(self.prefix + file, [self.files[file]])
 
     @property
     def has_metadata(self) -> bool:

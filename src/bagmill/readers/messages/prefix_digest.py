@@ -1,12 +1,12 @@
 """Tells whether one recording is the beginning of another, even when the shorter one's bytes are gone."""
 
 import hashlib
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 
 from bagmill.errors import CaptureError
+from bagmill.readers.datasets.episode_ref import ReaderInput
+from bagmill.readers.files import AnyFile
 from bagmill.readers.messages.recording import Recording
 
 _BLOCK = 1 << 20
@@ -21,7 +21,7 @@ class PrefixDigest:
     metadata: dict[str, str]
 
 
-def first_log_time(paths: Sequence[Path]) -> int | None:
+def first_log_time(paths: ReaderInput) -> int | None:
     """The log time of the first message in the file, or None if none can be read."""
     try:
         with Recording(paths) as recording:
@@ -30,7 +30,7 @@ def first_log_time(paths: Sequence[Path]) -> int | None:
         return None
 
 
-def prefix_digest_of(paths: Sequence[Path], most: int | None = None) -> PrefixDigest | None:
+def prefix_digest_of(paths: ReaderInput, most: int | None = None) -> PrefixDigest | None:
     digest, count = hashlib.sha256(), 0
     try:
         with Recording(paths) as recording:
@@ -46,12 +46,12 @@ def prefix_digest_of(paths: Sequence[Path], most: int | None = None) -> PrefixDi
     return PrefixDigest(count, digest.hexdigest(), recording.metadata) if count else None
 
 
-def begins_with(whole: Sequence[Path], part: PrefixDigest) -> bool:
+def begins_with(whole: ReaderInput, part: PrefixDigest) -> bool:
     found = prefix_digest_of(whole, part.messages)
     return found is not None and found.digest == part.digest and part.metadata.items() <= found.metadata.items()
 
 
-def begins_with_bytes(whole: Path, size: int, sha256: str) -> bool:
+def begins_with_bytes(whole: AnyFile, size: int, sha256: str) -> bool:
     digest = hashlib.sha256()
     with whole.open("rb") as file:
         while size and (block := file.read(min(size, _BLOCK))):

@@ -1,16 +1,15 @@
 """A capture's files, open as one stream of messages."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from itertools import pairwise
-from pathlib import Path
 from typing import Any, Self
 
 from bagmill.errors import CaptureError, listed
 from bagmill.heartbeat import beat
 from bagmill.model.labels import as_text
 from bagmill.readers.datasets.episode_file import EpisodeFile
-from bagmill.readers.datasets.episode_ref import holds_arrays
+from bagmill.readers.datasets.episode_ref import ReaderInput, files_in, holds_arrays
 from bagmill.readers.messages.batch import Batch
 from bagmill.readers.messages.containers import rosbag2
 from bagmill.readers.messages.containers.parts import NotARecordingError, RecordingPart
@@ -26,14 +25,14 @@ class Recording:
     """Use as a context manager. `channels`, `metadata` and `damage` are complete once `messages` has been read."""
 
     def __init__(
-        self, paths: Sequence[Path], definitions: Mapping[str, str] | None = None, fps: float | None = None
+        self, paths: ReaderInput, definitions: Mapping[str, str] | None = None, fps: float | None = None
     ) -> None:
         """`definitions` are the user's .msg texts by type, such as `pkg/msg/Type`, for channels that carry none.
 
         `fps` gives log times to rows that have none, in a file that states no rate.
         """
         self._arrays = EpisodeFile(paths, fps) if holds_arrays(paths) else None
-        paths = () if self._arrays else paths
+        paths = () if self._arrays else files_in(paths)
         self._definitions = definitions
         self._folder = next((rosbag2.read_metadata(path) for path in paths if path.name == rosbag2.METADATA_FILE), None)
         logs = {path.name.removesuffix(LOG_SUFFIX): path for path in paths if path.name.endswith(LOG_SUFFIX)}

@@ -8,6 +8,7 @@ from typing import Any
 
 from bagmill.errors import CaptureError
 from bagmill.readers import limits
+from bagmill.readers.files import AnyFile, state_of
 from bagmill.readers.messages.batch import Batch
 from bagmill.readers.messages.containers import rosbag2
 from bagmill.readers.messages.containers.scan import Scan
@@ -22,12 +23,12 @@ _NOT_ITS_FAULT = (sqlite3.SQLITE_IOERR, sqlite3.SQLITE_FULL, sqlite3.SQLITE_CANT
 _MALFORMED = (sqlite3.DatabaseError, UnicodeDecodeError, MemoryError)
 
 
-def whole_pages(path: Path) -> int | None:
+def whole_pages(path: AnyFile) -> int | None:
     """For a cut file, the size of the pages that are whole; SQLite would fill the last one up with zeros."""
     with path.open("rb") as file:
         header = file.read(100).ljust(100, b"\0")
     (page,), (changes, pages) = struct.unpack_from(">H", header, 16), struct.unpack_from(">II", header, 24)
-    page, size = max(512, 65536 if page == 1 else page), path.stat().st_size
+    page, size = max(512, 65536 if page == 1 else page), state_of(path).size
     counted = header[92:96] == changes.to_bytes(4, "big")
     return size - size % page if size % page or (counted and size < pages * page) else None
 

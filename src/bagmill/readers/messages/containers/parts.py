@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from bagmill.errors import CaptureError
 from bagmill.readers import lfs
+from bagmill.readers.files import AnyFile
 from bagmill.readers.messages.containers import bag_file, db3_file, mcap_file, mcap_records
 from bagmill.readers.messages.containers.compression import ZSTD_MAGIC, is_whole_zstd, unpack_file
 from bagmill.readers.messages.containers.scan import Container
-from bagmill.remote.urls import is_url
 
 
 class NotARecordingError(CaptureError):
@@ -28,8 +28,8 @@ class NotARecordingError(CaptureError):
 
 
 class RecordingPart(NamedTuple):
-    path: Path
-    log: Path | None = None  # SQLite's write-ahead log
+    path: AnyFile
+    log: AnyFile | None = None  # SQLite's write-ahead log
 
     @contextmanager
     def open(self, number: int = 0) -> Iterator[Container]:
@@ -60,14 +60,14 @@ class RecordingPart(NamedTuple):
         if start == db3_file.MAGIC and vouched_for:
             return db3_file.whole_pages(self.path) is None
         # SQLite opens only local files, and a remote one is not fetched merely to be asked.
-        if start == db3_file.MAGIC and (is_url(str(self.path)) or db3_file.whole_pages(self.path) is not None):
+        if start == db3_file.MAGIC and (not isinstance(self.path, Path) or db3_file.whole_pages(self.path) is not None):
             return False
         with self.open() as container:
             return container.was_closed()
 
-    def _database(self, path: Path, number: int, stack: ExitStack) -> db3_file.Db3File:
+    def _database(self, path: AnyFile, number: int, stack: ExitStack) -> db3_file.Db3File:
         whole = db3_file.whole_pages(path)
-        if path == self.path and (self.log or whole is not None or is_url(str(path))):
+        if not isinstance(path, Path) or (path == self.path and (self.log or whole is not None)):
             path = _copy(path, _scratch(stack))
         if whole is not None:
             os.truncate(path, whole)
@@ -76,12 +76,12 @@ class RecordingPart(NamedTuple):
         return db3_file.Db3File(path, number, has_log=bool(self.log), is_cut=whole is not None)
 
 
-def _start(path: Path) -> bytes:
+def _start(path: AnyFile) -> bytes:
     with path.open("rb") as file:
         return file.read(len(db3_file.MAGIC))
 
 
-def _copy(source: Path, target: Path) -> Path:
+def _copy(source: AnyFile, target: Path) -> Path:
     with source.open("rb") as reader, target.open("wb") as writer:
         shutil.copyfileobj(reader, writer, 1 << 20)
     return target

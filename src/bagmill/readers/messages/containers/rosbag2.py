@@ -1,8 +1,9 @@
 """What rosbag2 writes about a recording: its parts, and the user's `custom_data`."""
 
 from dataclasses import dataclass, field
-from pathlib import Path, PureWindowsPath
+from pathlib import PureWindowsPath
 
+from bagmill.readers.files import AnyFile
 from bagmill.yaml_files import MAX_BYTES, Document, YamlError
 
 METADATA_FILE = "metadata.yaml"
@@ -18,13 +19,13 @@ class Metadata:
     messages: int = 0
 
 
-def is_metadata(path: Path) -> bool:
+def is_metadata(path: AnyFile) -> bool:
     """Whether rosbag2 wrote this metadata.yaml; people give the name to their own notes too."""
     with path.open("rb") as file:
         return _ROOT_KEY.encode() in file.read(4096)
 
 
-def read_metadata(path: Path) -> Metadata:
+def read_metadata(path: AnyFile) -> Metadata:
     with path.open("rb") as file:
         return _parse(file.read(MAX_BYTES + 1))
 
