@@ -16,7 +16,6 @@ import read_back
 import rig
 from bagmill.commands.lineage import trace_copy
 from bagmill.errors import DatasetError, ProjectError
-from bagmill.formats.registry import FORMATS
 from bagmill.formats.steps import Steps
 from bagmill.media.video import open_mp4
 from bagmill.model.episode import Episode, EpisodeSchema, Feature
@@ -191,7 +190,10 @@ def test_the_disk_estimate_covers_each_layout(lab):
     with open_run(lab.mill.settings, Options()) as run:
         for plan in run.plans.datasets.values():
             for name in plan.settings.formats:
-                assert FORMATS[name].check(plan.selection, WorkerExportContext(run, plan.name)) > 300_000, (
+                assert (
+                    run.project.formats[name].writer().check(plan.selection, WorkerExportContext(run, plan.name))
+                    > 300_000
+                ), (
                     plan.name,
                     name,
                 )

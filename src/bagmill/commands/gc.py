@@ -12,7 +12,6 @@ from bagmill.catalog import row_cache
 from bagmill.convert import measuring, stored_episodes
 from bagmill.convert.recipes import failure_key
 from bagmill.errors import StoreError
-from bagmill.formats.registry import FORMATS
 from bagmill.ingest.capture_index import CaptureIndex
 from bagmill.publish.plans import Plans
 from bagmill.publish.upload import unsent
@@ -88,7 +87,11 @@ def unneeded_results(index: CaptureIndex, leaving: list[Version]) -> list[tuple[
     for plan in Plans(index).datasets.values():
         needed |= plan.refusals.used
         for name in plan.settings.formats:
-            jobs = FORMATS[name].episode_jobs(plan.selection, store.derived) if plan.selection else []
+            jobs = (
+                index.project.formats[name].writer().episode_jobs(plan.selection, store.derived)
+                if plan.selection
+                else []
+            )
             needed |= {(job.kind, job.key) for job in jobs}
         for version in [each for each in versions.versions_of(store, plan.name) if each not in leaving][-1:]:
             with suppress(FileNotFoundError, StoreError):

@@ -10,6 +10,8 @@ import polars as pl
 from bagmill.catalog.query import collect, plain_rows, scan
 from bagmill.catalog.tables import CAPTURES_FILE, EPISODES_FILE
 from bagmill.errors import BagmillError, StoreError, did_you_mean, listed
+from bagmill.formats.names import DESCRIPTION_FILE
+from bagmill.formats.registry import BUILT_IN_FORMATS
 from bagmill.model.labels import STANDARD_LABELS
 from bagmill.readers.names import folded
 from bagmill.store import versions
@@ -28,15 +30,10 @@ _MADE_BY = (
 )
 _BRIEF = ("episode_id", "episode_key", *_MADE_BY, "task", "success", "steps")
 # Where each format keeps its description, from any folder of a version.
-_DESCRIPTIONS = (
-    "bagmill.json",
-    "meta/bagmill.json",
-    "*/bagmill.json",
-    "*/meta/bagmill.json",
-    "*/1.0.0/bagmill.json",
-    "*/*/1.0.0/bagmill.json",
-    f"{versions.HELD_OUT}/*/bagmill.json",
-    f"{versions.HELD_OUT}/*/meta/bagmill.json",
+_DESCRIPTIONS = dict.fromkeys(
+    above + format.description_folder + DESCRIPTION_FILE
+    for above in ("", "*/", f"{versions.HELD_OUT}/*/")
+    for format in BUILT_IN_FORMATS.values()
 )
 
 

@@ -15,7 +15,6 @@ from bagmill.catalog.tables import EPISODES_FILE
 from bagmill.catalog.update import catalogued_captures
 from bagmill.commands.diff import compare
 from bagmill.errors import BagmillError, listed
-from bagmill.formats.registry import FORMATS
 from bagmill.ingest.capture_index import CaptureState
 from bagmill.ingest.labels.archiving import changed_sidecars
 from bagmill.ingest.missing_captures import find_absences
@@ -27,9 +26,6 @@ from bagmill.publish.versions import version_settings
 from bagmill.run import Run
 from bagmill.store.damage import is_marked_damaged
 from bagmill.store.versions import MANIFEST
-
-# Bytes written for each byte of a capture with JPEG cameras, until a published version shows the real share.
-_TYPICAL_SHARE = {"hdf5": 8.0, "lerobot": 0.3, "rlds": 1.0}
 
 
 @dataclass
@@ -168,10 +164,14 @@ def _export_bytes(run: Run, unconverted: int) -> int:
         for name in plan.settings.formats:
             try:
                 if plan.selection and not plan.is_current:
-                    total += FORMATS[name].check(plan.selection, WorkerExportContext(run, plan.name))
+                    total += (
+                        run.project.formats[name].writer().check(plan.selection, WorkerExportContext(run, plan.name))
+                    )
                 # Datasets share the files of an episode, so each format counts once.
                 if unconverted:
-                    shares[name] = _measured_share(run, plan, name) or shares.get(name, _TYPICAL_SHARE[name])
+                    shares[name] = _measured_share(run, plan, name) or shares.get(
+                        name, run.project.formats[name].typical_share
+                    )
             except (BagmillError, FileNotFoundError):
                 continue
     return total + int(unconverted * sum(shares.values()))

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 
-from bagmill.formats.pictures import flat_name
-from bagmill.formats.selection import encoder_of
+from bagmill.formats.names import flat_name
 from bagmill.media.encoders import Encoder
 from bagmill.media.video import can_encode
 from bagmill.model.episode import CameraSpec
@@ -12,20 +11,25 @@ from bagmill.project.datasets import Dataset
 
 class WantedVideos:
     def __init__(self, datasets: Iterable[Dataset]) -> None:
-        self._datasets = [each for each in datasets if "lerobot" in each.formats]
-        self._by_view: dict[CameraSpec, tuple[Encoder, ...]] = {}
+        self._encoders = [
+            (dataset, encoder)
+            for dataset in datasets
+            for options in dataset.formats.values()
+            if (encoder := options.encoder)
+        ]
+        self._by_camera: dict[CameraSpec, tuple[Encoder, ...]] = {}
 
     def of(self, camera: CameraSpec) -> tuple[Encoder, ...]:
-        """At the view's own size. A dataset that resizes it makes its own, and one that cannot have it is refused."""
-        if camera not in self._by_view:
-            found = {
-                encoder_of(each.formats["lerobot"])
-                for each in self._datasets
+        """The encoders of the camera's videos at its own size. A dataset that resizes it makes its videos later."""
+        if camera not in self._by_camera:
+            size = camera.width, camera.height
+            wanted = {
+                encoder
+                for dataset, encoder in self._encoders
                 if not camera.is_depth
-                and each.size in (None, (camera.width, camera.height))
-                and (each.cameras is None or flat_name(camera) in each.cameras)
+                and dataset.size in (None, size)
+                and (dataset.cameras is None or flat_name(camera) in dataset.cameras)
+                and can_encode(encoder, size)  # or else the format refuses the dataset
             }
-            self._by_view[camera] = tuple(
-                each for each in sorted(found) if can_encode(each, (camera.width, camera.height))
-            )
-        return self._by_view[camera]
+            self._by_camera[camera] = tuple(sorted(wanted))
+        return self._by_camera[camera]

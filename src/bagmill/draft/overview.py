@@ -12,6 +12,7 @@ from bagmill.align.envelope import SHARED_NS
 from bagmill.align.stamps import has_stamps, mend_strays, period_of, rate_of
 from bagmill.draft.samples import Samples
 from bagmill.errors import CaptureError
+from bagmill.media.statistics import PictureInfo
 from bagmill.model.credentials import WITHHELD, without_credentials
 from bagmill.model.episode import Times
 from bagmill.model.poses import POSE_NAMES
@@ -27,7 +28,7 @@ from bagmill.readers.messages.collectors.fields import (
     value_at,
 )
 from bagmill.readers.messages.collectors.picture_messages import is_picture
-from bagmill.readers.messages.collectors.picture_probe import PictureInfo, PictureProbe
+from bagmill.readers.messages.collectors.picture_probe import PictureProbe
 from bagmill.readers.messages.collectors.transforms import MAX_FRAMES, transforms_in
 from bagmill.readers.messages.decoders.choice import MalformedMessageError, decoder
 from bagmill.readers.messages.message import Message, Stepping, UnreadFormError, same_topic

@@ -17,6 +17,7 @@ from bagmill.draft.overview import Overview, TopicInfo, take_overview
 from bagmill.draft.pointing import captures_on_server
 from bagmill.draft.text import DraftedRobot, project_text
 from bagmill.errors import BagmillError, CaptureError, listed
+from bagmill.formats.registry import BUILT_IN_FORMATS
 from bagmill.project.load import PROJECT_FILE
 from bagmill.project.named_files import read_definitions
 from bagmill.readers.discovery.folders import SourceEntry, list_source
@@ -25,7 +26,6 @@ from bagmill.remote.urls import Url
 
 SAMPLED_CAPTURES = 6
 _DISK_SHARE = 0.5  # of the free space, that the drafted datasets may take
-_VIDEO_BYTES_A_PIXEL = 0.04
 
 
 @dataclass(frozen=True)
@@ -139,9 +139,9 @@ def _sample(
 def _choose_formats(robot: DraftedRobot, seconds: float, free: int, share: float) -> None:
     pictures = [info.picture for info in robot.guess.cameras if info.picture]
     a_step = {
-        "hdf5": sum(each.width * each.height * (2 if each.is_depth else 3) * each.gzip_ratio for each in pictures),
-        "lerobot": sum(each.width * each.height * _VIDEO_BYTES_A_PIXEL for each in pictures if not each.is_depth),
-        "rlds": sum(each.jpeg_bytes for each in pictures),
+        name: sum(map(format.picture_bytes, pictures))
+        for name, format in BUILT_IN_FORMATS.items()
+        if format.picture_bytes
     }
     sizes = {name: int((size + 300) * robot.guess.fps * seconds) for name, size in a_step.items()}
     while len(sizes) > 1 and sum(sizes.values()) > free * _DISK_SHARE * share:

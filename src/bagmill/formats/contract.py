@@ -94,10 +94,8 @@ def folder_of(name: str, selection: Selection) -> str:
     return f"{HELD_OUT}/{name}" if selection.side == "valid" else name
 
 
-class Format(Protocol):
-    """A module in this package."""
-
-    CONVERTERS: tuple[str, ...]
+class Writer(Protocol):
+    """Makes a format's files. A built-in format's writer is the module `export` in its folder."""
 
     def refusals(self, selection: Selection) -> Iterator[tuple[Member, str]]:
         """The episodes whose rows show that it cannot hold them, and why. Raises DatasetError if it can hold none."""

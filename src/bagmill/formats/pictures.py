@@ -7,11 +7,6 @@ from bagmill.media.picture import Picture
 from bagmill.model.episode import CameraSpec
 
 
-def flat_name(camera: CameraSpec) -> str:
-    """For formats that keep colour and depth side by side."""
-    return f"{camera.name}_depth" if camera.is_depth else camera.name
-
-
 def pictures_and_final(member: Member, camera: CameraSpec) -> Iterator[Picture]:
     """One more than there are steps: the one after the last action, or else the last again."""
     for picture in member.content.pictures(camera.signal):

@@ -1,10 +1,14 @@
-"""The formats by name."""
+"""The formats by name. Each has a folder, with its options, its key names and its writer."""
 
-from typing import cast
+from bagmill.formats.format import Format
+from bagmill.formats.hdf5.format import HDF5
+from bagmill.formats.lerobot.format import LEROBOT
+from bagmill.formats.rlds.format import RLDS
+from bagmill.plugins.plugin import Plugins
 
-from bagmill.formats.contract import Format
-from bagmill.formats.hdf5 import export as hdf5
-from bagmill.formats.lerobot import export as lerobot
-from bagmill.formats.rlds import export as rlds
+BUILT_IN_FORMATS = {format.name: format for format in (HDF5, LEROBOT, RLDS)}
 
-FORMATS = cast("dict[str, Format]", {"hdf5": hdf5, "lerobot": lerobot, "rlds": rlds})
+
+def formats_with(plugins: Plugins) -> dict[str, Format]:
+    """The formats of a project that has these plug-ins."""
+    return BUILT_IN_FORMATS

@@ -5,14 +5,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from bagmill.converters import code_version
 from bagmill.errors import DatasetError
+from bagmill.formats.format import FormatOptions
+from bagmill.formats.names import DESCRIPTION_FILE
 from bagmill.media.encoders import Encoder
 from bagmill.media.picture import Picture
 from bagmill.model.episode import Episode, EpisodeSchema
-from bagmill.project.datasets import FormatName, FormatOptions
 from bagmill.store.keys import key_of
 
 # What every export carries for each episode.
@@ -23,6 +24,8 @@ FACTS = (
     *("partial", "reason", "flags", "sources"),
 )
 _JSON_FACTS = ("labels", "camera_ids", "calibration")
+
+Options = TypeVar("Options", bound=FormatOptions)
 
 RESIZED = "resized"  # the kind of result that holds a clip's video and histogram at a dataset's own size
 
@@ -119,7 +122,7 @@ class Selection:
     key: str
     schema: EpisodeSchema
     members: list[Member]
-    options: dict[FormatName, FormatOptions]
+    options: Mapping[str, FormatOptions]  # by format
     checks: Callable[[], Sequence[Mapping[str, Any]]] = list  # of the set as a whole, made only for a new version
     side: str | None = None  # the one split that it holds, where the other lies in another folder
     manifest_rows: Sequence[int] = ()  # of such a side's episodes
@@ -138,12 +141,15 @@ class Selection:
             for split, rows in self.splits.items()
         ]
 
-    def held_by(self, name: FormatName) -> "Selection":
-        """With the depth and dtypes that the format's options give it. LeRobot's policies take depth for a camera."""
-        options = self.options.get(name, FormatOptions())
-        has_depth = name != "lerobot" if options.depth is None else options.depth
-        cameras = tuple(camera for camera in self.schema.cameras if has_depth or not camera.is_depth)
-        is_stepped = self.schema.is_stepped and options.dtypes == "source"
+    def options_of(self, model: type[Options]) -> Options:
+        """The options of the format that has this model."""
+        return next(options for options in self.options.values() if isinstance(options, model))
+
+    def held_by(self, name: str) -> "Selection":
+        """The selection with the depth cameras and the dtypes that this format's options give it."""
+        options = self.options[name]
+        cameras = tuple(camera for camera in self.schema.cameras if options.holds_depth or not camera.is_depth)
+        is_stepped = self.schema.is_stepped and options.keeps_dtypes
         return replace(self, schema=replace(self.schema, cameras=cameras, is_stepped=is_stepped))
 
     @cached_property
@@ -160,7 +166,7 @@ class Selection:
                 f"it has no action, but {who} needs one. Give the profile an `action`, or the dataset `actions`."
             )
 
-    def describe(self, folder: Path, name: FormatName, converters: str) -> None:
+    def describe(self, folder: Path, name: str, converters: str) -> None:
         """Write the file that lets a copy of the set be traced, whichever format it is in."""
         names = {group: self.schema.names(group) for group in ("state", "action")}
         about = {
@@ -183,10 +189,3 @@ class Selection:
             for number, member in enumerate(self.members):
                 file.write(("," if number else "") + "\n" + json.dumps(member.facts))
             file.write("]}\n")
-
-
-DESCRIPTION_FILE = "bagmill.json"
-
-
-def encoder_of(options: FormatOptions) -> Encoder:
-    return Encoder.of(options.video.codec, options.video.quality, options.video.gop)

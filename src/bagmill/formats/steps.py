@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bagmill.errors import DatasetError, listed
+from bagmill.formats.names import SIM_STATE
 from bagmill.formats.selection import Member
 from bagmill.heartbeat import beat
 from bagmill.model.episode import Array, Episode, EpisodeSchema, Feature, Times
@@ -15,9 +16,6 @@ INTEGER_FACTS = ("start_ns", "steps")
 TRUTH_FACTS = ("success", "partial")
 LIST_FACTS = ("objects", "flags")
 
-SIM_STATE = "sim_state"  # the one signal that is a vector
-# Marks an episode that had no observation after its last action, in a layout that needs one.
-FINAL_IS_REPEATED = "final_is_repeated"
 _FLAGS = ("terminated", "truncated", "success", "fail")
 
 

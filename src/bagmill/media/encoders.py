@@ -3,8 +3,6 @@
 import os
 from dataclasses import dataclass
 
-from bagmill.media.geometry import Size
-
 # SVT-AV1 would print a page about itself for each clip.
 os.environ.setdefault("SVT_LOG", "1")
 
@@ -40,6 +38,6 @@ class Encoder:
         # No B-frames, and stitchable, so that clips can be joined by copying packets.
         return shared | {"qp": str(self.quality), "bf": "0", "x264-params": f"stitchable=1:{_QUICK}"}
 
-    def pixel_format(self, size: Size) -> str:
+    def pixel_format(self, size: tuple[int, int]) -> str:
         """In H.264, 4:2:0 needs even sides; an odd size keeps its shape in 4:4:4."""
         return "yuv444p" if self.codec == "h264" and (size[0] % 2 or size[1] % 2) else "yuv420p"

@@ -1,5 +1,6 @@
 """Statistics of a clip's pixels, as histograms, which add up exactly over a dataset."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,18 @@ from bagmill.model.episode import Array
 SAMPLED_FRAMES = 16
 _SAMPLED_SIDE = 128
 _HISTOGRAM_FILE = "histogram.npz"
+
+
+@dataclass(frozen=True)
+class PictureInfo:
+    """What one picture tells of a camera, and of the space that its pictures will take."""
+
+    encoding: str
+    width: int
+    height: int
+    is_depth: bool
+    jpeg_bytes: int  # of a frame in RLDS, where depth is PNG
+    gzip_ratio: float
 
 
 def sampled_steps(steps: int) -> set[int]:

@@ -2,86 +2,46 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_serializer, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SerializeAsAny,
+    TypeAdapter,
+    ValidationInfo,
+    model_validator,
+)
 
 from bagmill.errors import did_you_mean, listed
+from bagmill.formats.format import Format, FormatOptions
+from bagmill.formats.registry import formats_with
 from bagmill.project.checks import WRONG_DATA
 from bagmill.remote.urls import Url
-from bagmill.validation import Settings, Text, as_list, as_url, wrong
+from bagmill.validation import Settings, Text, as_list, as_url, plugins_of, wrong
 
-FormatName = Literal["hdf5", "lerobot", "rlds"]
-FORMATS: tuple[FormatName, ...] = ("hdf5", "lerobot", "rlds")
 RotationForm = Literal["rpy", "axis_angle", "quaternion", "6d"]
 
-_OPTIONS = {
-    "hdf5": ("depth", "layout", "images", "compression"),
-    "lerobot": ("depth", "version", "pack", "dtypes", "video"),
-    "rlds": ("depth", "layout", "horizon", "dtypes"),
-}
-_LAYOUTS = {"hdf5": ("aloha", "robomimic", "maniskill"), "rlds": ("open_x", "robomimic")}  # the default first
 
-
-class VideoOptions(Settings, frozen=True):
-    codec: Literal["h264", "av1"] = "h264"
-    quality: Annotated[int, Field(ge=1, le=63)] | None = None  # the codec's own scale, on which less is finer
-    gop: Annotated[int, Field(ge=1, le=600)] | None = None
-
-    @model_validator(mode="after")
-    def _is_on_the_scale(self) -> Self:
-        if self.codec == "h264" and (self.quality or 0) > 51:
-            raise wrong(f"found {self.quality}, but H.264 goes from 1, the finest, to 51. Give less.", "quality")
-        return self
-
-
-def _compression(value: Any) -> Any:
-    """h5py's own words: None for no compression, and a number for gzip's level."""
-    if value is None or value is False:
-        return "none"
-    if value is True or value not in ("gzip", "lzf", "none", *range(1, 10)):
-        raise wrong(f"found {value!r}, but expected gzip, lzf, none, or a level of gzip from 1 to 9. Give one.")
-    return value
-
-
-class FormatOptions(Settings, frozen=True):
-    depth: bool | None = None  # by default LeRobot holds none, since its policies take depth for a camera
-    layout: str | None = None
-    images: Literal["raw", "jpeg"] = "raw"
-    compression: Annotated[str | int, BeforeValidator(_compression)] = "gzip"
-    video: VideoOptions = VideoOptions()
-    version: Literal["v3.0", "v2.1"] = "v3.0"
-    pack: bool = False
-    horizon: Annotated[int, Field(ge=1, lt=2**31)] | None = None
-    dtypes: Literal["source", "float32"] = "source"
-
-
-def _with_options(value: Any) -> Any:
-    chosen: dict[Any, Any] = {}
+def _with_options(value: Any, info: ValidationInfo) -> dict[str, FormatOptions]:
+    """Takes a name, a list of names, or names with options, and gives each format's own model of its options."""
+    formats, given = formats_with(plugins_of(info)), dict[Any, Any]()
     for item in as_list(value):
-        chosen.update(item if isinstance(item, dict) else {str(item): None})
-    for name, options in chosen.items():
-        if name not in FORMATS:
-            raise wrong(f"unknown format {name!r}.{did_you_mean(name, FORMATS)} The formats are {listed(FORMATS)}.")
-        for key in options if isinstance(options, dict) else ():
-            if key not in (known := _OPTIONS[name]):
-                hint = did_you_mean(str(key), known)
-                raise wrong(f"unknown key {key!r}.{hint} The options of {name} are {listed(known)}.", name, str(key))
-    return chosen
+        given.update(item if isinstance(item, dict) else {str(item): None})
+    if not given:
+        raise wrong(f"no format is given. Choose from {listed(formats)}.")
+    return {name: _options_of(name, options, formats) for name, options in given.items()}
 
 
-def _fitting_together(chosen: dict[FormatName, FormatOptions]) -> dict[FormatName, FormatOptions]:
-    for name, options in chosen.items():
-        if options.layout is not None and options.layout not in _LAYOUTS[name]:
-            raise wrong(f"found {options.layout!r}, but {name} has {listed(_LAYOUTS[name])}.", name, "layout")
-        for key, is_wrong, owner in (
-            ("images", options.images == "jpeg" and options.layout not in (None, "aloha"), "layout: aloha"),
-            ("pack", options.pack and options.version != "v3.0", "version: v3.0"),
-            ("depth", options.depth and options.version != "v3.0", "version: v3.0"),
-            ("horizon", options.horizon and options.layout != "robomimic", "layout: robomimic"),
-            ("dtypes", options.dtypes != "source" and options.layout == "robomimic", "layout: open_x"),
-        ):
-            if is_wrong:
-                raise wrong(f"only `{owner}` has this. Choose that, or remove `{key}`.", name, key)
-    return chosen
+def _options_of(name: Any, options: Any, formats: dict[str, Format]) -> FormatOptions:
+    if name not in formats:
+        raise wrong(f"unknown format {name!r}.{did_you_mean(str(name), formats)} The formats are {listed(formats)}.")
+    model = formats[name].options
+    for key in options if isinstance(options, dict) else ():
+        if key not in (known := model.model_fields):
+            hint = did_you_mean(str(key), known)
+            raise wrong(f"unknown key {key!r}.{hint} The options of {name} are {listed(known)}.", name, str(key))
+    # Within a mapping, so that the path of an error has the format's name.
+    return TypeAdapter(dict[str, model]).validate_python({name: options})[name]  # type: ignore[valid-type]
 
 
 class ActionForm(Settings, frozen=True):
@@ -125,12 +85,7 @@ _Side = Annotated[int, Field(ge=2, le=8000)]
 class Dataset(Settings, frozen=True):
     where: str | None = None
     allow: Annotated[tuple[Text, ...], BeforeValidator(as_list), AfterValidator(_allowed)] = ()
-    formats: Annotated[
-        dict[FormatName, FormatOptions],
-        BeforeValidator(_with_options),
-        Field(min_length=1),
-        AfterValidator(_fitting_together),
-    ]
+    formats: Annotated[dict[str, SerializeAsAny[FormatOptions]], BeforeValidator(_with_options)]
     valid: Annotated[float, Field(ge=0, lt=1)] = 0
     cameras: Annotated[tuple[Text, ...] | None, BeforeValidator(_camera_names)] = None
     size: tuple[_Side, _Side] | None = None
@@ -141,7 +96,3 @@ class Dataset(Settings, frozen=True):
     @property
     def url(self) -> Url | None:
         return Url.of(self.publish) if self.publish else None
-
-    @field_serializer("formats")
-    def _own_options(self, formats: dict[FormatName, FormatOptions]) -> dict[str, Any]:
-        return {name: each.model_dump(include=set(_OPTIONS[name])) for name, each in formats.items()}

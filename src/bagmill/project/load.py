@@ -11,6 +11,8 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from bagmill.errors import ProjectError
+from bagmill.formats.format import Format
+from bagmill.formats.registry import formats_with
 from bagmill.model.units import EPOCH, to_datetime
 from bagmill.plugins.loading import load_plugins
 from bagmill.plugins.plugin import Plugins
@@ -40,6 +42,10 @@ class Project:
     @property
     def store_path(self) -> Path:
         return self.path(self.settings.store)
+
+    @property
+    def formats(self) -> dict[str, Format]:
+        return formats_with(self.plugins)
 
     def profile_name(self, robot: str, time_ns: int) -> str | None:
         entry = in_force(self.settings.robots[robot].profile, time_ns)

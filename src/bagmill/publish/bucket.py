@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from bagmill.errors import DatasetError, StoreError
-from bagmill.formats.selection import DESCRIPTION_FILE
+from bagmill.formats.registry import BUILT_IN_FORMATS
 from bagmill.remote.connections import ask_bucket
 from bagmill.remote.files import PATIENCE_S
 from bagmill.remote.server import GoneError, RefusedError, ServerEntry
@@ -24,7 +24,12 @@ T = TypeVar("T")
 
 _CLAIMS, _LATEST = ".claims", "latest"
 # A bucket has no rename. So what a reader opens first is sent last, in this order.
-_ENTRANCES = ("episode_0.hdf5", DESCRIPTION_FILE, "info.json", "dataset_info.json", SETTINGS, MANIFEST, CONTENTS)
+_ENTRANCES = (
+    *dict.fromkeys(name for format in BUILT_IN_FORMATS.values() for name in format.entry_files),
+    SETTINGS,
+    MANIFEST,
+    CONTENTS,
+)
 _AT_ONCE = 8
 _COPIED_FROM = 10  # of the earlier versions
 

@@ -8,7 +8,6 @@ from rich.filesize import decimal
 
 from bagmill.errors import BagmillError, DatasetError, PassingDatasetError, StoreError
 from bagmill.formats.contract import FailedEpisodesError
-from bagmill.formats.registry import FORMATS
 from bagmill.publish.export_context import DISK_RESERVE, WorkerExportContext
 from bagmill.publish.plans import DatasetPlan
 from bagmill.report import DatasetOutcome, DatasetStatus, explain, is_passing
@@ -29,7 +28,9 @@ def export_dataset(run: Run, plan: DatasetPlan, name: str) -> None:
         context = WorkerExportContext(run, plan.name)
         try:
             _check(run, plan)
-            run.exports[plan.name, name] = Exported(FORMATS[name].export(plan.selection, context), context.used)
+            run.exports[plan.name, name] = Exported(
+                run.project.formats[name].writer().export(plan.selection, context), context.used
+            )
         except FailedEpisodesError as error:
             _go_on_without(run, plan, name, error)
         except Exception as error:
@@ -76,7 +77,8 @@ def _check(run: Run, plan: DatasetPlan) -> None:
     if plan.selection is None or any((plan.name, name) in run.exports for name in plan.settings.formats):
         return
     sizes = {
-        name: FORMATS[name].check(plan.selection, WorkerExportContext(run, plan.name)) for name in plan.settings.formats
+        name: run.project.formats[name].writer().check(plan.selection, WorkerExportContext(run, plan.name))
+        for name in plan.settings.formats
     }
     free = shutil.disk_usage(run.store.root).free
     if sum(sizes.values()) + DISK_RESERVE > free:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from bagmill.errors import DatasetError, listed
-from bagmill.formats.registry import FORMATS
+from bagmill.formats.format import Format
 from bagmill.formats.selection import Member, Selection
 from bagmill.model.episode import EpisodeSchema, Feature
 from bagmill.project.datasets import Dataset
@@ -31,6 +31,7 @@ class Fit:
 
 def fit_together(
     settings: Dataset,
+    formats: Mapping[str, Format],
     groups: Mapping[EpisodeSchema, list[int]],
     members: Members,
     refusals: Refusals,
@@ -45,7 +46,7 @@ def fit_together(
         try:
             shape = Shaping.of(settings, given, models, floats.get(given))
             group = {row: shape.member(members.of(row, settings.valid)) for row in rows}
-            refused = dict(_refused(settings, shape.schema, group, refusals))
+            refused = dict(_refused(settings, formats, shape.schema, group, refusals))
         except DatasetError as error:
             fit.unfit |= dict.fromkeys(rows, (NOT_EXPORTABLE, str(error)))
             continue
@@ -88,10 +89,16 @@ def _ranked(groups: Mapping[EpisodeSchema, list[int]], held: Held) -> list[Episo
 
 
 def _refused(
-    settings: Dataset, schema: EpisodeSchema, group: dict[int, Member], refusals: Refusals
+    settings: Dataset,
+    formats: Mapping[str, Format],
+    schema: EpisodeSchema,
+    group: dict[int, Member],
+    refusals: Refusals,
 ) -> Iterator[tuple[int, str]]:
     selection = Selection("", "", schema, list(group.values()), settings.formats)
-    reasons = {id(member): why for name in settings.formats for member, why in FORMATS[name].refusals(selection)}
+    reasons = {
+        id(member): why for name in settings.formats for member, why in formats[name].writer().refusals(selection)
+    }
     for row, member in group.items() if reasons or refusals else ():
         if reason := reasons.get(id(member)) or refusals.reason(member):
             yield row, reason

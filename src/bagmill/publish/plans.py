@@ -16,11 +16,11 @@ from bagmill.catalog.rows import update_ledger
 from bagmill.catalog.tables import episode_table
 from bagmill.converters import code_version
 from bagmill.errors import DatasetError, StoreError, listed
-from bagmill.formats.registry import FORMATS
 from bagmill.formats.selection import Member, Selection
 from bagmill.ingest.capture_index import CaptureIndex
 from bagmill.model.episode import EpisodeSchema
 from bagmill.project.datasets import Dataset
+from bagmill.project.load import Project
 from bagmill.publish.fitting import Fit, fit_together
 from bagmill.publish.loss import find_loss, held_rows, newly_flagged, newly_unfit
 from bagmill.publish.members import Members
@@ -79,7 +79,10 @@ class Plans:
         store, plans = self.index.store, {}
         for name, settings in self.index.project.settings.datasets.items():
             plans[name] = DatasetPlan(
-                name, settings, latest_version(store, name), Refusals(store.derived, _formats(settings))
+                name,
+                settings,
+                latest_version(store, name),
+                Refusals(store.derived, _formats(self.index.project, settings)),
             )
             self.revise(plans[name])
         return plans
@@ -107,7 +110,9 @@ class Plans:
         rows, members, (shape, _) = list(fit.members), list(fit.members.values()), fit.shapes[0]
         thresholds = self.index.project.settings.checks.model_dump(include=THRESHOLDS, exclude_defaults=True)
         checked = [code_version("quality"), thresholds, self.row_cache["findings"].gather(rows).to_list()]
-        key = key_of(plan.name, _formats(plan.settings), [member.digest for member in members], checked)
+        key = key_of(
+            plan.name, _formats(self.index.project, plan.settings), [member.digest for member in members], checked
+        )
         checks = cache(partial(self._checks, rows, fit.shapes))
         plan.selection = Selection(plan.name, key, shape.schema, members, plan.settings.formats, checks)
         plan.manifest = partial(self._manifest, rows, members)
@@ -171,7 +176,7 @@ class Plans:
         groups = {self.schemas[group[0]]: group for group in by_identity.values()}
         held = cache(partial(held_rows, self.index, self.row_cache, plan.name, plan.latest))
         order = self._published_order(plan.latest, groups, rows)
-        fit = fit_together(plan.settings, groups, self._members, plan.refusals, held, order)
+        fit = fit_together(plan.settings, self.index.project.formats, groups, self._members, plan.refusals, held, order)
         for row, (kind, reason) in fit.unfit.items():
             plan.keep_out(row, kind, reason)
         if fit.unfit and not plan.loss:
@@ -208,9 +213,9 @@ class Plans:
         return check_dataset([self._rows[each] for each in rows], parts, self.index.project.settings.checks)
 
 
-def _formats(settings: Dataset) -> list[list[object]]:
+def _formats(project: Project, settings: Dataset) -> list[list[object]]:
     return [
-        [name, code_version(*FORMATS[name].CONVERTERS), options.model_dump(exclude_defaults=True)]
+        [name, project.formats[name].version(), options.model_dump(exclude_defaults=True)]
         for name, options in sorted(settings.formats.items())
     ]
 

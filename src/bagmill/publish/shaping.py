@@ -11,7 +11,7 @@ import numpy as np
 
 from bagmill.converters import code_version
 from bagmill.errors import DatasetError, did_you_mean, listed
-from bagmill.formats.pictures import flat_name
+from bagmill.formats.names import flat_name
 from bagmill.formats.selection import Clip, Content, Member
 from bagmill.formats.steps import check_signals
 from bagmill.media.geometry import Geometry, Size

@@ -20,15 +20,15 @@ def chosen_views(
     views: Sequence[CameraSpec], cameras: Sequence[str] | None, rgb: bool, depth: bool
 ) -> list[CameraSpec]:
     """Colour before depth, each in the order of `cameras` or else by name, which is the same in every layout."""
-    known = sorted({view.name for view in views})
+    known = sorted({camera.name for camera in views})
     names = known if cameras is None else [cameras] if isinstance(cameras, str) else list(cameras)
     for name in names:
         if name not in known:
             raise TrainingError(
                 f"The set has no camera {name!r}. Choose from: {listed(known)}.{did_you_mean(name, known)}"
             )
-    chosen = [view for view in views if view.name in names and (depth if view.is_depth else rgb)]
-    return sorted(chosen, key=lambda view: (view.is_depth, names.index(view.name)))
+    chosen = [camera for camera in views if camera.name in names and (depth if camera.is_depth else rgb)]
+    return sorted(chosen, key=lambda camera: (camera.is_depth, names.index(camera.name)))
 
 
 _LARGE_PIXELS, _MOST_THREADS = 150_000, 3
@@ -54,8 +54,8 @@ class Observer:
                 "These options leave nothing to observe. Turn on `state`, or a camera that the set has."
             )
         for key, views in self._joined_views.items() if self.form == "joined" else ():
-            if len({(view.width, view.height) for view in views}) > 1:
-                sizes = listed(f"{_key(view)} is {view.width}x{view.height}" for view in views)
+            if len({(camera.width, camera.height) for camera in views}) > 1:
+                sizes = listed(f"{_key(camera)} is {camera.width}x{camera.height}" for camera in views)
                 raise TrainingError(
                     f"`{key}` joins pictures of one size, but {sizes}. Choose `cameras` of one size, or give them one "
                     "`size` in the profile."
@@ -71,10 +71,10 @@ class Observer:
         pictures = self._of_each_view(rows)
         if self.form == "joined":
             return ({"state": _flattened(vectors)} if vectors else {}) | {
-                key: np.concatenate([pictures[view] for view in views], axis=-1)
+                key: np.concatenate([pictures[camera] for camera in views], axis=-1)
                 for key, views in self._joined_views.items()
             }
-        found: dict[str, Any] = vectors | {_key(view): each for view, each in pictures.items()}
+        found: dict[str, Any] = vectors | {_key(camera): each for camera, each in pictures.items()}
         if self.form == "parts" and "state" in vectors:
             found["state"] = in_parts(vectors["state"], self.reader.description.parts["state"])
         return found
@@ -92,37 +92,39 @@ class Observer:
 
     def _of_each_view(self, rows: Array) -> dict[CameraSpec, Array]:
         """Large cameras are decoded side by side. No thread outlives the call, so the process may fork."""
-        large = [view for view in self.views if view.width * view.height >= _LARGE_PIXELS and not view.is_depth]
+        large = [
+            camera for camera in self.views if camera.width * camera.height >= _LARGE_PIXELS and not camera.is_depth
+        ]
         with ThreadPoolExecutor(_MOST_THREADS) as pool:
-            aside = {view: pool.submit(self._pictures, view, rows) for view in large[1:]}
-            here = {view: self._pictures(view, rows) for view in self.views if view not in aside}
-            return {view: aside[view].result() if view in aside else here[view] for view in self.views}
+            aside = {camera: pool.submit(self._pictures, camera, rows) for camera in large[1:]}
+            here = {camera: self._pictures(camera, rows) for camera in self.views if camera not in aside}
+            return {camera: aside[camera].result() if camera in aside else here[camera] for camera in self.views}
 
-    def _pictures(self, view: CameraSpec, rows: Array) -> Array:
-        channels, dtype = (1, np.int32) if view.is_depth else (3, np.uint8)
-        if rows.ndim == 0 and not view.is_depth:
-            return np.require(self._picture(view, int(rows)), requirements=["C", "W"])
-        pictures = np.empty((rows.size, view.height, view.width, channels), dtype)
+    def _pictures(self, camera: CameraSpec, rows: Array) -> Array:
+        channels, dtype = (1, np.int32) if camera.is_depth else (3, np.uint8)
+        if rows.ndim == 0 and not camera.is_depth:
+            return np.require(self._picture(camera, int(rows)), requirements=["C", "W"])
+        pictures = np.empty((rows.size, camera.height, camera.width, channels), dtype)
         # In order and once each, since a decoder goes on more cheaply than it seeks.
         flat, last = rows.ravel(), None
         for place in np.argsort(flat):
             if flat[place] != last:
-                last, pixels = flat[place], self._picture(view, int(flat[place]))
-            pictures[place] = pixels[..., None] if view.is_depth else pixels
+                last, pixels = flat[place], self._picture(camera, int(flat[place]))
+            pictures[place] = pixels[..., None] if camera.is_depth else pixels
         return pictures.reshape(*rows.shape, *pictures.shape[1:])
 
-    def _picture(self, view: CameraSpec, row: int) -> Array:
+    def _picture(self, camera: CameraSpec, row: int) -> Array:
         episode = int(self.table.episode_of(np.array(row)))
         step = (row - int(self.table.bounds[episode])) * self.table.repeat
-        return self.reader.picture(self.table.episodes[episode], view, step)
+        return self.reader.picture(self.table.episodes[episode], camera, step)
 
 
 def in_parts(vector: Array, parts: dict[str, list[int]]) -> dict[str, Array]:
     return {name: vector[..., start:end] for name, (start, end) in parts.items()}
 
 
-def _key(view: CameraSpec) -> str:
-    return f"{view.name}_depth" if view.is_depth else view.name
+def _key(camera: CameraSpec) -> str:
+    return f"{camera.name}_depth" if camera.is_depth else camera.name
 
 
 def _flattened(vectors: dict[str, Array]) -> Array:

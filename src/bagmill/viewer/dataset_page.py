@@ -7,9 +7,8 @@ import numpy as np
 from bagmill.catalog.query import collect, scan
 from bagmill.commands.diff import diff_versions
 from bagmill.errors import StoreError
-from bagmill.project.datasets import FORMATS
 from bagmill.store.store import Store
-from bagmill.store.versions import MANIFEST, Version, versions_of
+from bagmill.store.versions import HELD_OUT, MANIFEST, Version, versions_of
 from bagmill.viewer.listing import counts, flags_of
 
 _COUNTED = ("task", "success", "robot", "operator", "scene", "calibration_id", "split")
@@ -30,7 +29,7 @@ def describe(store: Store, version: Version) -> dict[str, Any]:
     heights, edges = np.histogram(durations, int(np.clip(np.sqrt(len(rows)) * 2, 1, _MOST_BARS)))
     return summary(version) | {
         "path": str(version.path),
-        "folders": version.folders(FORMATS),
+        "folders": version.folders(sorted(path.name for path in version.path.glob("*/") if path.name != HELD_OUT)),
         "steps": rows["steps"].sum(),
         "duration_s": float(durations.sum()),
         "versions": [summary(each) for each in reversed(versions_of(store, version.dataset))],

@@ -30,5 +30,7 @@ def die_with_parent() -> None:
 
 
 def load_tasks() -> None:
-    for name in ("convert.aligning", "convert.encoding", "formats.registry"):
+    for name in ("convert.aligning", "convert.encoding"):
         importlib.import_module(f"bagmill.{name}")
+    for format in importlib.import_module("bagmill.formats.registry").BUILT_IN_FORMATS.values():
+        format.writer()

@@ -7,6 +7,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+from bagmill.formats.hdf5 import names
 from bagmill.formats.hdf5.attributes import with_names, write_facts, write_named
 from bagmill.formats.hdf5.pictures import Compression, copy_pictures, create_pictures, write_pictures
 from bagmill.formats.hdf5.simulators import write_simulator
@@ -17,8 +18,6 @@ from bagmill.model.episode import Array, CameraSpec, EpisodeSchema
 from bagmill.store.derived import Draft, Result
 
 KIND, FILE = "hdf5", "episode.hdf5"
-
-_IMAGES, _DEPTH, _LENGTHS = "observations/images", "observations/depth", "compress_len"
 
 
 def write_episode(
@@ -35,29 +34,33 @@ def write_episode(
         _write_steps(file, Steps.of(member, schema), schema)
         own = {
             "sim": _is_simulated(member),
-            "compress": jpeg or None,
+            names.IS_COMPRESSED: jpeg or None,
             "fps": float(schema.rate),
             "format_version": version,
         }
         write_facts(file, member, own)
         write_simulator(file, member)
-        file.create_group(_IMAGES)
+        file.create_group(names.IMAGES)
         compressed = sorted(
             (camera for camera in schema.cameras if jpeg and not camera.is_depth), key=lambda camera: camera.name
         )
         for camera in (camera for camera in schema.cameras if camera not in compressed):
-            target = create_pictures(file, _path(camera), camera, member.steps, compression, flat_depth=True)
+            target = create_pictures(
+                file, names.aloha_camera_path(camera), camera, member.steps, compression, flat_depth=True
+            )
             if relative:
                 with h5py.File(relative.path(FILE), locking=False) as source:
-                    copy_pictures(source[_path(camera)], target)
+                    copy_pictures(source[names.aloha_camera_path(camera)], target)
             else:
                 write_pictures(member.content.pictures(camera.signal), camera, target)
         if compressed and relative:
             with h5py.File(relative.path(FILE), locking=False) as source:
-                for path in (*map(_path, compressed), _LENGTHS):
+                for path in (*map(names.aloha_camera_path, compressed), names.JPEG_LENGTHS):
                     source.copy(path, file, path)
         elif compressed:
-            file[_LENGTHS] = np.array([_write_jpegs(file, member, camera, draft.folder) for camera in compressed], "f4")
+            file[names.JPEG_LENGTHS] = np.array(
+                [_write_jpegs(file, member, camera, draft.folder) for camera in compressed], "f4"
+            )
 
 
 def _is_simulated(member: Member) -> bool:
@@ -65,19 +68,15 @@ def _is_simulated(member: Member) -> bool:
     return str(json.loads(member.row["labels"]).get("sim")).lower() in ("true", "1", "1.0")
 
 
-def _path(camera: CameraSpec) -> str:
-    return f"{_DEPTH if camera.is_depth else _IMAGES}/{camera.name}"
-
-
 def _write_steps(file: h5py.File, steps: Steps, schema: EpisodeSchema) -> None:
     for group, values in steps.vectors.items():
-        write_named(file, "observations/qpos" if group == "state" else group, values, schema, group)
+        write_named(file, names.aloha_path(group), values, schema, group)
     for each in schema.group("observations"):
-        write_named(file, f"observations/{each.name}", steps.observations[each.name], schema, each.signal)
+        write_named(file, names.aloha_path(each.signal), steps.observations[each.name], schema, each.signal)
     if "qvel" not in steps.observations:
         velocity = _velocity(steps.vectors["state"], float(schema.rate))
-        with_names(file, "observations/qvel", velocity, schema.names("state"))
-    file["observations/qvel"].attrs["derived"] = "qvel" not in steps.observations
+        with_names(file, names.VELOCITY, velocity, schema.names("state"))
+    file[names.VELOCITY].attrs[names.IS_DERIVED] = "qvel" not in steps.observations
     file.update(steps.times | steps.signals)
 
 
@@ -95,7 +94,9 @@ def _write_jpegs(file: h5py.File, member: Member, camera: CameraSpec, folder: Pa
             if picture is not last:
                 last, jpeg = picture, _swapped_jpeg(picture, camera)
             lengths.append(spool.write(jpeg))
-        target = file.create_dataset(_path(camera), (len(lengths), max(lengths)), "u1", chunks=(1, max(lengths)))
+        target = file.create_dataset(
+            names.aloha_camera_path(camera), (len(lengths), max(lengths)), "u1", chunks=(1, max(lengths))
+        )
         spool.seek(0)
         for step, length in enumerate(lengths):
             target.id.write_direct_chunk((step, 0), spool.read(length).ljust(target.shape[1], b"\0"))

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import h5py
 import numpy as np
 
+from bagmill.formats.hdf5.names import NAMES
 from bagmill.formats.selection import Member
 from bagmill.model.episode import Array, EpisodeSchema
 
@@ -34,5 +35,5 @@ def write_named(group: h5py.Group, path: str, values: Array, schema: EpisodeSche
 def with_names(group: h5py.Group, path: str, values: Array, names: Sequence[str]) -> h5py.Dataset:
     # Only an object that tracks order can have an attribute of over 64 KiB, which is 4,096 names.
     dataset = group.create_dataset(path, data=values, track_order=len(names) > 1000)
-    dataset.attrs["names"] = names
+    dataset.attrs[NAMES] = names
     return dataset

@@ -8,15 +8,15 @@ import h5py
 
 from bagmill.converters import code_version
 from bagmill.formats.contract import ExportContext, Files, Folders, Job, episode_job, file_bytes, folder_of
-from bagmill.formats.hdf5 import aloha, maniskill, robomimic
+from bagmill.formats.hdf5 import aloha, maniskill, names, robomimic
 from bagmill.formats.hdf5.frames import frames_job
+from bagmill.formats.hdf5.options import Hdf5Options
 from bagmill.formats.masks import with_bad_masks
-from bagmill.formats.selection import DESCRIPTION_FILE, Member, Selection
+from bagmill.formats.names import DESCRIPTION_FILE
+from bagmill.formats.selection import Member, Selection
 from bagmill.formats.steps import bytes_a_step
 from bagmill.model.episode import CameraSpec
 from bagmill.store.derived import Derived, Draft
-
-CONVERTERS = ("hdf5",)
 
 _SINGLE_FILES = {
     "robomimic": (robomimic.FILE, robomimic.write_set),
@@ -28,7 +28,7 @@ _JPEG_GROWTH = 2.5
 
 
 def episode_jobs(selection: Selection, derived: Derived) -> list[Job]:
-    schema, options = selection.held_by("hdf5").schema, selection.options["hdf5"]
+    schema, options = selection.held_by("hdf5").schema, selection.options_of(Hdf5Options)
     if options.layout in _SINGLE_FILES:
         return [
             frames_job(member, camera, options.compression) for member in selection.members for camera in schema.cameras
@@ -39,15 +39,15 @@ def episode_jobs(selection: Selection, derived: Derived) -> list[Job]:
 
 
 def refusals(selection: Selection) -> Iterator[tuple[Member, str]]:
-    if (schema := selection.options["hdf5"].layout) in _SINGLE_FILES:
-        selection.need_action(f"the {schema} layout")
-    if schema == "robomimic":
+    if (layout := selection.options_of(Hdf5Options).layout) in _SINGLE_FILES:
+        selection.need_action(f"the {layout} layout")
+    if layout == "robomimic":
         yield from with_bad_masks(selection)
 
 
 def check(selection: Selection, context: ExportContext) -> int:
     selection, has = selection.held_by("hdf5"), context.derived.has
-    schema, options, size = selection.schema, selection.options["hdf5"], 0.0
+    schema, options, size = selection.schema, selection.options_of(Hdf5Options), 0.0
 
     def pictures(member: Member, camera: CameraSpec) -> float:
         clip = member.clips[camera.signal]
@@ -73,20 +73,20 @@ def check(selection: Selection, context: ExportContext) -> int:
 def export(selection: Selection, context: ExportContext) -> Folders:
     selection = selection.held_by("hdf5")
     # ACT trains on every file in its folder and below. The single files mark their held-out episodes.
-    sides = [selection] if selection.options["hdf5"].layout in _SINGLE_FILES else selection.sides()
+    sides = [selection] if selection.options_of(Hdf5Options).layout in _SINGLE_FILES else selection.sides()
     return {folder_of("hdf5", side): _export_folder(side, context) for side in sides}
 
 
 def _export_folder(selection: Selection, context: ExportContext) -> Files:
-    version = code_version(*CONVERTERS)
+    version = code_version("hdf5")
     results = context.make(episode_jobs(selection, context.derived))
-    if selection.options["hdf5"].layout in _SINGLE_FILES:
+    if selection.options_of(Hdf5Options).layout in _SINGLE_FILES:
         write = partial(_write_set, selection, version, context.derived)
         trials = partial(_each_alone, selection, version, context.derived)
         whole = context.make_here(Job(_SET_KIND, selection.key, write, "its file", trials=trials))
         files = {path: whole.file(name) for path, name in whole.data["published"].items()}
     else:
-        files = {f"episode_{index}.hdf5": result.file(aloha.FILE) for index, result in enumerate(results)}
+        files = {names.EPISODE_FILE.format(index): result.file(aloha.FILE) for index, result in enumerate(results)}
 
     def describe(draft: Draft) -> None:
         selection.describe(draft.folder, "hdf5", version)
@@ -102,7 +102,7 @@ def _each_alone(selection: Selection, version: str, derived: Derived) -> Iterato
 
 
 def _write_set(selection: Selection, version: str, derived: Derived, draft: Draft) -> None:
-    name, write = _SINGLE_FILES[str(selection.options["hdf5"].layout)]
+    name, write = _SINGLE_FILES[str(selection.options_of(Hdf5Options).layout)]
     with h5py.File(draft.folder / name, "w", locking=False) as file:
         file.attrs.update(
             dataset=selection.name, dataset_key=selection.key, format_version=version, fps=float(selection.schema.rate)

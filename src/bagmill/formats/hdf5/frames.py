@@ -8,6 +8,7 @@ import h5py
 
 from bagmill.converters import code_version
 from bagmill.formats.contract import Job
+from bagmill.formats.hdf5.options import Hdf5Options
 from bagmill.formats.hdf5.pictures import Compression, create_pictures, write_pictures
 from bagmill.formats.pictures import pictures_and_final
 from bagmill.formats.selection import Member, Selection
@@ -32,6 +33,6 @@ def _write(member: Member, camera: CameraSpec, compression: Compression, draft: 
 
 @contextmanager
 def stored_frames(derived: Derived, selection: Selection, member: Member, camera: CameraSpec) -> Iterator[h5py.Dataset]:
-    job = frames_job(member, camera, selection.options["hdf5"].compression)
+    job = frames_job(member, camera, selection.options_of(Hdf5Options).compression)
     with h5py.File(f"{derived.folder(_KIND, job.key)}/{_FILE}", locking=False) as file:
         yield file[_PATH]

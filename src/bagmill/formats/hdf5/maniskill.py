@@ -7,19 +7,21 @@ from typing import Any
 
 import h5py
 
+from bagmill.formats.hdf5 import names
 from bagmill.formats.hdf5.attributes import write_facts, write_named
 from bagmill.formats.hdf5.frames import stored_frames
 from bagmill.formats.hdf5.pictures import compression_of, copy_pictures, create_pictures
 from bagmill.formats.hdf5.simulators import shared_setting, write_simulator
+from bagmill.formats.names import FINAL_IS_REPEATED, SIM_STATE
 from bagmill.formats.selection import Member, Selection
-from bagmill.formats.steps import FINAL_IS_REPEATED, SIM_STATE, Steps
+from bagmill.formats.steps import Steps
 from bagmill.model.episode import RESET_KEYS
 from bagmill.model.state_trees import as_tree
 from bagmill.store.derived import Derived
 
 FILE = "trajectory.h5"
 
-_SIGNAL_NAMES = {"reward": "rewards"}
+_SIGNAL_NAMES = {"reward": names.REWARDS}
 _PATHS = {"state": "agent/qpos", "observations.qvel": "agent/qvel"}
 
 
@@ -27,7 +29,7 @@ def write_set(file: h5py.File, selection: Selection, derived: Derived, folder: P
     """Returns the files that it is published as, each with its name in `folder`."""
     write = partial(_write_trajectory, selection=selection, derived=derived, unknown=_unknown(selection))
     entries = [
-        {"episode_id": index} | write(file.create_group(f"traj_{index}"), member)
+        {"episode_id": index} | write(file.create_group(f"{names.TRAJECTORY}{index}"), member)
         for index, member in enumerate(selection.members)
     ]
     lists = {Path(FILE).stem: entries}
@@ -36,16 +38,16 @@ def write_set(file: h5py.File, selection: Selection, derived: Derived, folder: P
         lists |= {f"splits/{name}": [entries[i] for i in indices] for name, indices in selection.splits.items()}
     fps = float(selection.schema.rate)
     environment = {"env_id": selection.name, "env_kwargs": {"sim_config": {"control_freq": fps}}}
-    environment |= shared_setting(selection, "env_info")
-    names: dict[str, str] = {}
+    environment |= shared_setting(selection, names.ENV_INFO)
+    published: dict[str, str] = {}
     for stem, episodes in lists.items():
         # With `success_only`, the loader crashes unless the first that is listed succeeded.
         first = next((each for each in episodes if each["success"]), episodes[0])
         ordered = [first, *(each for each in episodes if each is not first)]
-        listing = {"env_info": environment, "fps": fps, "episodes": ordered}
+        listing = {names.ENV_INFO: environment, "fps": fps, "episodes": ordered}
         (path := folder / f"{Path(stem).name}.json").write_text(json.dumps(listing, indent=1))
-        names |= {f"{stem}.h5": FILE, f"{stem}.json": path.name}
-    return names
+        published |= {f"{stem}.h5": FILE, f"{stem}.json": path.name}
+    return published
 
 
 def _unknown(selection: Selection) -> set[str]:
@@ -63,12 +65,14 @@ def _write_trajectory(
     own = {FINAL_IS_REPEATED: not steps.has_final}
     write_facts(group, member, own)
     own |= {name: each for name, each in write_simulator(group, member).items() if name in RESET_KEYS}
-    write_named(group, "actions", steps.vectors["action"], schema, "action")
+    write_named(group, names.ACTIONS, steps.vectors["action"], schema, "action")
     success = member.row["success"]
     signals = {"terminated": steps.is_terminal, "truncated": steps.is_last & ~steps.is_terminal}
     signals |= {"success": steps.is_last & bool(success)} | steps.signals
     for states in (each for each in schema.group("signals") if each.name == SIM_STATE):
-        _write_tree(group, "env_states", as_tree(states.names, steps.with_final(states.signal, signals.pop(SIM_STATE))))
+        _write_tree(
+            group, names.ENV_STATES, as_tree(states.names, steps.with_final(states.signal, signals.pop(SIM_STATE)))
+        )
     group.update({_SIGNAL_NAMES.get(name, name): each for name, each in signals.items() if name not in unknown})
     group.update(steps.times)
     for source, values in steps.observed.items():
@@ -81,7 +85,12 @@ def _write_trajectory(
             copy_pictures(frames, create_pictures(group, path, camera, len(frames), compression_of(frames)))
     if success is None and "success" in steps.signals:
         success = bool(signals["success"][-1])
-    return {"elapsed_steps": member.steps, "success": success, "task": member.instruction, "split": member.split} | own
+    return {
+        names.ELAPSED_STEPS: member.steps,
+        "success": success,
+        "task": member.instruction,
+        "split": member.split,
+    } | own
 
 
 def _write_tree(group: h5py.Group, name: str, tree: Any) -> None:

@@ -5,16 +5,17 @@ from typing import Any
 
 import h5py
 
+from bagmill.formats.hdf5.names import MODEL_FILE, SIMULATOR_SETTINGS
 from bagmill.formats.selection import Member, Selection
 
 
 def write_simulator(group: h5py.Group, member: Member) -> dict[str, Any]:
     """Returns them, for a layout that has places of its own. The model is large, so it is written only once."""
     simulator = member.content.simulator()
-    if "model_file" in simulator:
-        group.attrs["model_file"] = simulator["model_file"]
-    if others := {name: each for name, each in simulator.items() if name != "model_file"}:
-        group.attrs["simulator_settings"] = json.dumps(others)
+    if MODEL_FILE in simulator:
+        group.attrs[MODEL_FILE] = simulator[MODEL_FILE]
+    if others := {name: each for name, each in simulator.items() if name != MODEL_FILE}:
+        group.attrs[SIMULATOR_SETTINGS] = json.dumps(others)
     return simulator
 
 

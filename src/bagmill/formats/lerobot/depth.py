@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from bagmill.formats.lerobot import paths
+from bagmill.formats.lerobot import names
 from bagmill.formats.pictures import picture_files
 from bagmill.formats.selection import Member
 from bagmill.heartbeat import beat
@@ -29,7 +29,7 @@ def depth_feature(camera: CameraSpec) -> dict[str, Any]:
 def with_depth(table: pa.Table, member: Member, cameras: list[CameraSpec], earlier: str | None) -> Iterator[pa.Table]:
     """An episode's steps with a column for each view, a row group at a time. `earlier` has the same pictures."""
     files = {
-        paths.view_key(camera): _stored(earlier, paths.view_key(camera))
+        names.camera_key(camera): _stored(earlier, names.camera_key(camera))
         if earlier
         else picture_files(member.content.pictures(camera.signal), camera)
         for camera in cameras

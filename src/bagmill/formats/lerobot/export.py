@@ -9,15 +9,15 @@ import numpy as np
 
 from bagmill.converters import code_version
 from bagmill.formats.contract import ExportContext, Files, Folders, Job, file_bytes, folder_of
-from bagmill.formats.lerobot import card, metadata, paths, videos
+from bagmill.formats.lerobot import card, metadata, names, videos
+from bagmill.formats.lerobot.options import LerobotOptions
 from bagmill.formats.lerobot.shards import DATA_FILE, EPISODES_FILE, Places, Shard, write_data, write_episodes
 from bagmill.formats.selection import Member, Selection
 from bagmill.formats.steps import bytes_a_step
 from bagmill.store.derived import Derived
 from bagmill.store.keys import key_in_family, key_of
 
-CONVERTERS = ("video", "lerobot")
-
+_CONVERTERS = ("video", "lerobot")
 SHARD_STEPS, SHARD_EPISODES = 100_000, 250
 _TOLERANCE_S = 1e-4
 
@@ -31,7 +31,7 @@ def _held(selection: Selection) -> Selection:
 
 
 def _is_v21(selection: Selection) -> bool:
-    return selection.options["lerobot"].version == "v2.1"
+    return selection.options_of(LerobotOptions).version == "v2.1"
 
 
 def refusals(selection: Selection) -> Iterator[tuple[Member, str]]:
@@ -70,30 +70,30 @@ def export(selection: Selection, context: ExportContext) -> Folders:
     folders = {folder_of("lerobot", side): _export_folder(side, context) for side in selection.sides()}
     if len(folders) > 1:
         # A policy is evaluated with the normalisation that it was trained with.
-        (training, held_out), statistics = folders.values(), f"meta/{metadata.STATISTICS_FILE}"
+        (training, held_out), statistics = folders.values(), names.META + names.STATISTICS
         held_out[statistics] = training[statistics]
     return folders
 
 
 def _export_folder(selection: Selection, context: ExportContext) -> Files:
     shards, reels = list(_shards(selection)), videos.reels_of(selection, context)
-    places = {paths.view_key(camera): _places(each) for camera, each in reels.items()}
+    places = {names.camera_key(camera): _places(each) for camera, each in reels.items()}
     data = context.make([_data_job(each, context.derived) for each in shards])
     tables = context.make(
         [_episodes_job(each, places, result.folder, context.derived) for each, result in zip(shards, data, strict=True)]
     )
-    write = partial(metadata.write_metadata, selection, code_version(*CONVERTERS), data, tables)
+    write = partial(metadata.write_metadata, selection, code_version(*_CONVERTERS), data, tables)
     meta = context.make_here(Job("lerobot-meta", selection.result_key, write, "its metadata"))
 
-    files = {name if name == card.FILE else f"meta/{name}": meta.file(name) for name in meta.files}
-    data_path, video_path, place = paths.DATA_V21, paths.VIDEO_V21, paths.place_v21
+    files = {name if name == card.FILE else names.META + name: meta.file(name) for name in meta.files}
+    data_path, video_path, place = names.DATA_V21, names.VIDEO_V21, names.place_v21
     if not _is_v21(selection):
-        data_path, video_path, place = paths.DATA, paths.VIDEO, paths.place
-        files |= {paths.EPISODES.format(**place(n)): table.file(EPISODES_FILE) for n, table in enumerate(tables)}
+        data_path, video_path, place = names.DATA, names.VIDEO, names.place
+        files |= {names.EPISODES.format(**place(n)): table.file(EPISODES_FILE) for n, table in enumerate(tables)}
     files |= {data_path.format(**place(number)): steps.file(DATA_FILE) for number, steps in enumerate(data)}
     for camera, each in reels.items():
         for number, file in enumerate(videos.video_files(each, camera, selection.schema.rate, context)):
-            files[video_path.format(video_key=paths.view_key(camera), **place(number))] = file
+            files[video_path.format(video_key=names.camera_key(camera), **place(number))] = file
     return files
 
 
@@ -108,7 +108,7 @@ def _places(reels: list[videos.Reel]) -> list[tuple[int, int]]:
 def _shards(selection: Selection) -> Iterator[Shard]:
     """Filled in order, so that a new episode changes only the last."""
     tasks = metadata.task_indices(selection)
-    shard, steps = Shard(0, 0, 0, selection.schema, code_version(*CONVERTERS), [], []), 0
+    shard, steps = Shard(0, 0, 0, selection.schema, code_version(*_CONVERTERS), [], []), 0
     # Depth lies in the table of steps, and would all be written again for each episode that joined its shard.
     most = 1 if shard.depth_views or _is_v21(selection) else SHARD_EPISODES
     for index, member in enumerate(selection.members):

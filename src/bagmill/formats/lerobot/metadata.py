@@ -8,16 +8,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from bagmill.formats.lerobot import card, paths, statistics, v21
+from bagmill.formats.lerobot import card, names, statistics, v21
 from bagmill.formats.lerobot.depth import depth_feature
+from bagmill.formats.lerobot.options import LerobotOptions
 from bagmill.formats.lerobot.shards import DATA_FILE, LEVELS_FILE
-from bagmill.formats.selection import Selection, encoder_of
+from bagmill.formats.selection import Selection
 from bagmill.formats.steps import signal_features, vector_dtype, vector_groups
 from bagmill.media.encoders import Encoder
 from bagmill.model.episode import CameraSpec, EpisodeSchema
 from bagmill.store.derived import Draft, Result
-
-STATISTICS_FILE = "stats.json"
 
 
 def task_indices(selection: Selection) -> dict[str, int]:
@@ -35,23 +34,23 @@ def write_metadata(selection: Selection, version: str, data: list[Result], table
         "total_episodes": len(selection.members),
         "total_frames": steps,
         "total_tasks": len(tasks),
-        "chunks_size": paths.FILES_IN_CHUNK,
+        "chunks_size": names.FILES_IN_CHUNK,
         "data_files_size_in_mb": 100,
         "video_files_size_in_mb": 200,
         "fps": _fps(selection.schema),
         "splits": {"train": f"0:{len(selection.members)}"},
-        "data_path": paths.DATA,
-        "video_path": paths.VIDEO if any(not camera.is_depth for camera in selection.schema.cameras) else None,
-        "features": _features(selection.schema, encoder_of(selection.options["lerobot"])),
+        "data_path": names.DATA,
+        "video_path": names.VIDEO if any(not camera.is_depth for camera in selection.schema.cameras) else None,
+        "features": _features(selection.schema, selection.options_of(LerobotOptions).encoder),
     }
     found = _statistics(selection.schema, data, tables, steps)
-    if selection.options["lerobot"].version == "v2.1":
+    if selection.options_of(LerobotOptions).version == "v2.1":
         info, found = v21.as_v21(info, selection.schema), v21.without_counts(found)
         v21.write_lists(selection, version, tasks, tables, draft.folder)
     else:
-        pq.write_table(_task_table(tasks), draft.folder / "tasks.parquet")
-    (draft.folder / "info.json").write_text(json.dumps(info, indent=2))
-    (draft.folder / STATISTICS_FILE).write_text(json.dumps(found, indent=2))
+        pq.write_table(_task_table(tasks), draft.folder / names.TASKS)
+    (draft.folder / names.INFO).write_text(json.dumps(info, indent=2))
+    (draft.folder / names.STATISTICS).write_text(json.dumps(found, indent=2))
     selection.describe(draft.folder, "lerobot", version)
     (draft.folder / card.FILE).write_text(card.card(selection, info, tasks), encoding="utf-8")
 
@@ -61,29 +60,29 @@ def _fps(schema: EpisodeSchema) -> float:
 
 
 def _features(schema: EpisodeSchema, encoder: Encoder) -> dict[str, Any]:
-    def feature(dtype: str, names: Sequence[str] | None = None) -> dict[str, Any]:
-        return {"dtype": dtype, "shape": [len(names) if names else 1], "names": names}
+    def feature(dtype: str, columns: Sequence[str] | None = None) -> dict[str, Any]:
+        return {"dtype": dtype, "shape": [len(columns) if columns else 1], "names": columns}
 
     observations = schema.group("observations")
     return {
         **{
-            paths.VECTOR_KEYS[group]: feature(vector_dtype(schema, group), schema.names(group))
+            names.column_key(group): feature(vector_dtype(schema, group), schema.names(group))
             for group in vector_groups(schema)
         },
         **{
-            paths.observation_key(each.name): feature(each.dtype if schema.is_stepped else "float32", each.names)
+            names.column_key(each.signal): feature(each.dtype if schema.is_stepped else "float32", each.names)
             for each in observations
         },
         **{
-            paths.view_key(camera): depth_feature(camera) if camera.is_depth else _camera(camera, schema, encoder)
+            names.camera_key(camera): depth_feature(camera) if camera.is_depth else _camera(camera, schema, encoder)
             for camera in schema.cameras
         },
         "timestamp": feature("float32"),
         **{name: feature("int64") for name in ("frame_index", "episode_index", "index", "task_index")},
-        **{paths.signal_key(name): feature(*each) for name, each in signal_features(schema).items()},
+        **{names.column_key(name): feature(*each) for name, each in signal_features(schema).items()},
         "next.done": feature("bool"),
-        "source.episode_id": feature("string"),
-        **{name: feature("int64") for name in ("source.step", "source.time_ns", *map(paths.stamp_key, schema.signals))},
+        names.EPISODE_ID: feature("string"),
+        **{name: feature("int64") for name in ("source.step", "source.time_ns", *map(names.stamp_key, schema.signals))},
     }
 
 

@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bagmill.errors import DatasetError
-from bagmill.formats.lerobot import paths, statistics
+from bagmill.formats.lerobot import names, statistics
+from bagmill.formats.lerobot.columns import as_column
 from bagmill.formats.lerobot.depth import with_depth
 from bagmill.formats.selection import Member
 from bagmill.formats.steps import INTEGER_FACTS, LIST_FACTS, TRUTH_FACTS, Steps
@@ -63,9 +64,9 @@ def _step_tables(shard: Shard) -> Iterator[pa.Table]:
     for index, (member, task) in enumerate(zip(shard.members, shard.tasks, strict=True), shard.first_episode):
         steps = Steps.of(member, shard.schema)
         columns = {
-            **{paths.VECTOR_KEYS[group]: values for group, values in steps.vectors.items()},
+            **{names.column_key(group): values for group, values in steps.vectors.items()},
             **{
-                paths.observation_key(name): each if shard.schema.is_stepped else _floats(name, each)
+                names.column_key(f"observations.{name}"): each if shard.schema.is_stepped else _floats(name, each)
                 for name, each in steps.observations.items()
             },
             "timestamp": (steps.step / float(shard.schema.rate)).astype(np.float32),
@@ -73,15 +74,15 @@ def _step_tables(shard: Shard) -> Iterator[pa.Table]:
             "episode_index": np.full_like(steps.step, index),
             "index": first_step + steps.step,
             "task_index": np.full_like(steps.step, task),
-            **{paths.signal_key(name): values for name, values in steps.signals.items()},
+            **{names.column_key(name): values for name, values in steps.signals.items()},
             "next.done": steps.is_done,
             # On every step, since lerobot's tools renumber episodes and drop the episode table's extra columns.
-            "source.episode_id": np.full(member.steps, member.id),
+            names.EPISODE_ID: np.full(member.steps, member.id),
             "source.step": steps.step,
             "source.time_ns": steps.time_ns,
-            **{paths.stamp_key(source): stamps for source, stamps in steps.source_ns.items()},
+            **{names.stamp_key(source): stamps for source, stamps in steps.source_ns.items()},
         }
-        yield pa.table({name: _column(values) for name, values in columns.items()})
+        yield pa.table({name: as_column(values) for name, values in columns.items()})
         first_step += member.steps
 
 
@@ -96,12 +97,6 @@ def _floats(name: str, values: Array) -> Array:
     return floats
 
 
-def _column(values: Array) -> pa.Array:
-    """One number a step is always a plain column."""
-    flat = pa.array(values.ravel())
-    return flat if values.size == len(values) else pa.FixedSizeListArray.from_arrays(flat, values.shape[1])
-
-
 def write_episodes(shard: Shard, places: Places, data_folder: str, derived: Derived, draft: Draft) -> None:
     numbers = statistics.read_numbers(Path(data_folder, DATA_FILE), shard.schema)
     levels: dict[str, Any] = {}
@@ -113,22 +108,22 @@ def write_episodes(shard: Shard, places: Places, data_folder: str, derived: Deri
             "episode_index": index,
             "tasks": [member.instruction],
             "length": member.steps,
-            "dataset_from_index": shard.first_step + start,
-            "dataset_to_index": shard.first_step + end,
+            names.FROM_INDEX: shard.first_step + start,
+            names.TO_INDEX: shard.first_step + end,
         }
-        for folder in ("data", "meta/episodes"):
-            row |= {f"{folder}/{name}": value for name, value in paths.place(shard.number).items()}
+        for folder in ("data", names.EPISODES_FOLDER):
+            row |= {f"{folder}/{name}": value for name, value in names.place(shard.number).items()}
         found = {
             key: statistics.FeatureStatistics(member.steps).add(values[start:end]).statistics()
             for key, values in numbers.items()
         }
         for camera in shard.schema.cameras:
-            key = paths.view_key(camera)
+            key = names.camera_key(camera)
             if not camera.is_depth:
                 number, before = places[key][index - shard.first_episode]
                 begins, ends = (float(frames / shard.schema.rate) for frames in (before, before + member.steps))
-                video = {**paths.place(number), "from_timestamp": begins, "to_timestamp": ends}
-                row |= {f"videos/{key}/{name}": value for name, value in video.items()}
+                video = {**names.place(number), names.FROM_TIME: begins, names.TO_TIME: ends}
+                row |= {names.video_prefix(key) + name: value for name, value in video.items()}
             histogram = read_histogram(derived.folder(*member.clips[camera.signal].histogram_result))
             found[key] = statistics.of_levels(histogram, member.steps)
             levels[key] = levels.get(key, 0) + histogram * (member.steps / histogram[0].sum())

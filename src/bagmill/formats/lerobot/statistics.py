@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.parquet as pq
 
-from bagmill.formats.lerobot import paths
+from bagmill.formats.lerobot import names
+from bagmill.formats.lerobot.columns import as_array
 from bagmill.formats.steps import vector_groups
 from bagmill.model.episode import Array, EpisodeSchema
 
@@ -21,19 +21,15 @@ Statistics = dict[str, Any]
 
 
 def measured_keys(schema: EpisodeSchema) -> list[str]:
-    observations = [paths.observation_key(feature.name) for feature in schema.group("observations")]
-    return [*(paths.VECTOR_KEYS[group] for group in vector_groups(schema)), *observations, "next.reward"]
+    observations = [feature.signal for feature in schema.group("observations")]
+    return [names.column_key(column) for column in (*vector_groups(schema), *observations, "reward")]
 
 
 def read_numbers(path: Path, schema: EpisodeSchema) -> dict[str, Array]:
     """The columns of a data file that have statistics, each as (steps, names)."""
     with pq.ParquetFile(path) as file:
         table = file.read(measured_keys(schema), use_threads=False)
-    arrays = {key: table[key].combine_chunks() for key in table.column_names}
-    flat = {key: each.flatten() if pa.types.is_fixed_size_list(each.type) else each for key, each in arrays.items()}
-    return {
-        key: each.to_numpy(zero_copy_only=False).reshape(len(table), -1).astype(float) for key, each in flat.items()
-    }
+    return {key: as_array(table[key]).astype(float) for key in table.column_names}
 
 
 class FeatureStatistics:

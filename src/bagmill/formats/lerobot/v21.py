@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
-from bagmill.formats.lerobot import paths
+from bagmill.formats.lerobot import names
 from bagmill.formats.lerobot.shards import EPISODES_FILE
 from bagmill.formats.selection import Selection
 from bagmill.formats.steps import vector_groups
@@ -20,9 +20,9 @@ def as_v21(info: dict[str, Any], schema: EpisodeSchema) -> dict[str, Any]:
     return {name: value for name, value in info.items() if not name.endswith("_size_in_mb")} | {
         "codebase_version": "v2.1",
         "total_videos": episodes * len(schema.cameras),
-        "total_chunks": -(-episodes // paths.FILES_IN_CHUNK),
-        "data_path": paths.DATA_V21,
-        "video_path": info["video_path"] and paths.VIDEO_V21,
+        "total_chunks": -(-episodes // names.FILES_IN_CHUNK),
+        "data_path": names.DATA_V21,
+        "video_path": info["video_path"] and names.VIDEO_V21,
     }
 
 
@@ -32,13 +32,13 @@ def without_counts(statistics: dict[str, Any]) -> dict[str, Any]:
 
 
 def write_lists(selection: Selection, version: str, tasks: list[str], tables: list[Result], folder: Path) -> None:
-    _write_lines(folder / "tasks.jsonl", ({"task_index": index, "task": task} for index, task in enumerate(tasks)))
+    _write_lines(folder / names.TASKS_V21, ({"task_index": index, "task": task} for index, task in enumerate(tasks)))
     episodes = (
         {"episode_index": index, "tasks": [each.instruction], "length": each.steps, "format_version": version}
         | each.facts
         for index, each in enumerate(selection.members)
     )
-    _write_lines(folder / "episodes.jsonl", episodes)
+    _write_lines(folder / names.EPISODES_V21, episodes)
     _write_lines(folder / "episodes_stats.jsonl", _statistics(tables))
     (folder / "modality.json").write_text(json.dumps(_modality(selection.schema), indent=2))
 
@@ -63,6 +63,6 @@ def _modality(schema: EpisodeSchema) -> dict[str, Any]:
             group: {name: {"start": start, "end": end} for name, (start, end) in schema.parts(group).items()}
             for group in vector_groups(schema)
         },
-        "video": {camera.name: {"original_key": paths.view_key(camera)} for camera in schema.cameras},
+        "video": {camera.name: {"original_key": names.camera_key(camera)} for camera in schema.cameras},
         "annotation": {"human.task_description": {"original_key": "task_index"}},
     }

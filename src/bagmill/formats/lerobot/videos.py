@@ -6,7 +6,8 @@ from functools import partial
 
 from bagmill.errors import DatasetError
 from bagmill.formats.contract import ExportContext, Job, file_bytes
-from bagmill.formats.selection import RESIZED, Member, Selection, encoder_of
+from bagmill.formats.lerobot.options import LerobotOptions
+from bagmill.formats.selection import RESIZED, Member, Selection
 from bagmill.media.clips import finished, pass_over
 from bagmill.media.encoders import Encoder
 from bagmill.media.joining import join_videos
@@ -23,7 +24,7 @@ Reel = list[Member]  # the episodes in one file
 
 def with_own_videos(selection: Selection) -> Selection:
     """Its clips name the videos that its `video` option asks for."""
-    if (encoder := encoder_of(selection.options["lerobot"])) == Encoder():
+    if (encoder := selection.options_of(LerobotOptions).encoder) == Encoder():
         return selection
     members = [
         replace(member, clips={source: clip.encoded(encoder) for source, clip in member.clips.items()})
@@ -33,7 +34,7 @@ def with_own_videos(selection: Selection) -> Selection:
 
 
 def check_sizes(selection: Selection) -> None:
-    encoder = encoder_of(selection.options["lerobot"])
+    encoder = selection.options_of(LerobotOptions).encoder
     for camera in selection.schema.cameras:
         if not camera.is_depth and not can_encode(encoder, (camera.width, camera.height)):
             raise DatasetError(
@@ -44,7 +45,7 @@ def check_sizes(selection: Selection) -> None:
 
 
 def resizing_jobs(selection: Selection) -> list[Job]:
-    rate, encoder = selection.schema.rate, encoder_of(selection.options["lerobot"])
+    rate, encoder = selection.schema.rate, selection.options_of(LerobotOptions).encoder
     return [
         Job(RESIZED, clip.video, partial(_resize, member, camera, rate, encoder), member.about, member)
         for member in selection.members
@@ -65,7 +66,7 @@ def _resize(member: Member, camera: CameraSpec, rate: Fraction, encoder: Encoder
 
 def reels_of(selection: Selection, context: ExportContext) -> dict[CameraSpec, list[Reel]]:
     """Filled in order, so that a new episode changes only the last."""
-    pack, found = selection.options["lerobot"].pack, {}
+    pack, found = selection.options_of(LerobotOptions).pack, {}
     for camera in (camera for camera in selection.schema.cameras if not camera.is_depth):
         reels, size = list[Reel](), 0
         for member in selection.members:

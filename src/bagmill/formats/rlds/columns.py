@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from bagmill.errors import DatasetError
-from bagmill.formats.pictures import flat_name
+from bagmill.formats.names import FINAL_IS_REPEATED, SIM_STATE, flat_name
+from bagmill.formats.rlds import names
 from bagmill.formats.selection import Member
-from bagmill.formats.steps import FINAL_IS_REPEATED, SIM_STATE, Steps
+from bagmill.formats.steps import Steps
 from bagmill.model.episode import Array, CameraSpec, EpisodeSchema
 from bagmill.model.labels import as_text
-
-INSTRUCTION = "language_instruction"
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class Demo:
 
 def columns_of(member: Member, schema: EpisodeSchema, version: str, demo: Demo | None) -> Columns:
     steps = Steps.of(member, replace(schema, is_stepped=True) if demo else schema)
-    observed = {f"observation/{key.removeprefix('observations.')}": each for key, each in steps.observed.items()}
+    observed = {names.step_key(key): each for key, each in steps.observed.items()}
     numbers = {
         **({"action": steps.vectors["action"]} if "action" in steps.vectors else {}),
         **{name: values for name, values in steps.signals.items() if name != "terminated"},
@@ -43,7 +42,7 @@ def columns_of(member: Member, schema: EpisodeSchema, version: str, demo: Demo |
     metadata = _metadata(member, version)
     if demo is None:
         numbers |= {key: values[:-1] for key, values in observed.items()} | _flags(steps.is_terminal)
-        return Columns(numbers, {f"observation/{flat_name(camera)}": camera for camera in schema.cameras}, metadata)
+        return Columns(numbers, {names.OBSERVATION + flat_name(camera): camera for camera in schema.cameras}, metadata)
 
     if not np.array_equal(steps.discount, steps.discount.astype(np.int32)):
         raise DatasetError(
@@ -56,14 +55,14 @@ def columns_of(member: Member, schema: EpisodeSchema, version: str, demo: Demo |
     # T actions make T + 1 steps, of which the last holds only an observation.
     numbers = {key: np.concatenate([values, np.zeros_like(values[:1])]) for key, values in numbers.items()}
     numbers |= {key: each.astype(np.float64) if each.dtype.kind == "f" else each for key, each in observed.items()}
-    episode = {"episode_id": f"demo_{demo.index}", "horizon": np.int32(demo.horizon)}
+    episode = {"episode_id": f"demo_{demo.index}", names.HORIZON: np.int32(demo.horizon)}
     return Columns(
         numbers | _flags(np.append(False, steps.is_terminal)),
-        {f"observation/{_image_name(camera)}": camera for camera in schema.cameras},
+        {names.OBSERVATION + _image_name(camera): camera for camera in schema.cameras},
         episode
         | {name: name in member.masks for name in demo.masks}
         | metadata
-        | {f"episode_metadata/{FINAL_IS_REPEATED}": not steps.has_final},
+        | {names.METADATA + FINAL_IS_REPEATED: not steps.has_final},
     )
 
 
@@ -73,7 +72,7 @@ def _image_name(camera: CameraSpec) -> str:
 
 def _flags(is_terminal: Array) -> dict[str, Array]:
     step = np.arange(len(is_terminal))
-    return {"is_first": step == 0, "is_last": step == step[-1], "is_terminal": is_terminal}
+    return {names.IS_FIRST: step == 0, names.IS_LAST: step == step[-1], names.IS_TERMINAL: is_terminal}
 
 
 def _metadata(member: Member, version: str) -> dict[str, Any]:
@@ -82,4 +81,4 @@ def _metadata(member: Member, version: str) -> dict[str, Any]:
     success = member.row["success"]
     own = {"success": bool(success), "success_known": success is not None, "format_version": version}
     named = facts | own | {"file_path": member.row["capture_name"]}
-    return {f"episode_metadata/{name}": value for name, value in named.items()}
+    return {names.METADATA + name: value for name, value in named.items()}

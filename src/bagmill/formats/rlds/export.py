@@ -12,23 +12,18 @@ from bagmill.converters import code_version
 from bagmill.errors import DatasetError
 from bagmill.formats.contract import ExportContext, FailedEpisodesError, Folders, Job, episode_job, file_bytes
 from bagmill.formats.masks import mask_names, with_bad_masks
-from bagmill.formats.rlds import tfrecord
+from bagmill.formats.rlds import names, tfrecord
 from bagmill.formats.rlds.columns import Demo, columns_of
 from bagmill.formats.rlds.features import feature_tree
+from bagmill.formats.rlds.options import RldsOptions
 from bagmill.formats.rlds.record import FILE, KIND, TOO_LARGE, write_episode
 from bagmill.formats.selection import Member, Selection
 from bagmill.formats.steps import bytes_a_step
 from bagmill.store.derived import Derived, Draft, StoredFile
 from bagmill.store.keys import key_of
-from bagmill.tf_wire import FOOTER_SIZE, HEADER_SIZE
-
-CONVERTERS = ("rlds",)
 
 # A record with pictures is usually a shard by itself, and is linked. Only small ones are copied together.
 SHARD_BYTES = 16 << 20
-VERSION = "1.0.0"
-
-_SPLIT_NAMES = {"train": "train", "valid": "val"}  # Open X-Embodiment's loaders look for `val`
 
 
 def episode_jobs(selection: Selection, derived: Derived) -> list[Job]:
@@ -42,7 +37,7 @@ def episode_jobs(selection: Selection, derived: Derived) -> list[Job]:
 
 
 def _is_robomimic(selection: Selection) -> bool:
-    return selection.options["rlds"].layout == "robomimic"
+    return selection.options_of(RldsOptions).layout == "robomimic"
 
 
 def _demos(selection: Selection) -> Sequence[Demo | None]:
@@ -52,7 +47,9 @@ def _demos(selection: Selection) -> Sequence[Demo | None]:
 
     def horizon(member: Member) -> int:
         label = member.facts["labels"].get("horizon")
-        return selection.options["rlds"].horizon or (label if type(label) is int and 0 < label < 2**31 else longest)
+        return selection.options_of(RldsOptions).horizon or (
+            label if type(label) is int and 0 < label < 2**31 else longest
+        )
 
     return [Demo(index, horizon(member), masks) for index, member in enumerate(selection.members)]
 
@@ -89,18 +86,18 @@ def export(selection: Selection, context: ExportContext) -> Folders:
     for ours, indices in (
         {"train": list(range(len(records)))} if _is_robomimic(selection) else selection.splits
     ).items():
-        split = _SPLIT_NAMES[ours]
+        split = names.SPLITS[ours]
         chosen = [records[index] for index in indices]
         groups = _grouped(chosen)
         joined = iter(context.make([_joining(group) for group in groups if len(group) > 1]))
         for number, group in enumerate(groups):
             shard = next(joined).file(FILE) if len(group) > 1 else group[0]
-            files[f"{name}-{split}.tfrecord-{number:05d}-of-{len(groups):05d}"] = shard
+            files[names.shard_name(name, split, number, len(groups))] = shard
         splits.append(
             {
                 "name": split,
                 "shardLengths": [str(len(group)) for group in groups],
-                "numBytes": str(sum(each.size - HEADER_SIZE - FOOTER_SIZE for each in chosen)),
+                "numBytes": str(sum(each.size - tfrecord.HEADER_SIZE - tfrecord.CHECKSUM_SIZE for each in chosen)),
                 "filepathTemplate": "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}",
             }
         )
@@ -109,7 +106,7 @@ def export(selection: Selection, context: ExportContext) -> Folders:
         Job("rlds-meta", key_of(selection.key, splits), partial(_describe, selection, splits), "its metadata")
     )
     files |= {each: meta.file(each) for each in meta.files}
-    return {"rlds": {f"{name}/{VERSION}/{path}": file for path, file in files.items()}}
+    return {"rlds": {f"{name}/{names.VERSION}/{path}": file for path, file in files.items()}}
 
 
 def tfds_name(name: str) -> str:
@@ -142,16 +139,16 @@ def _join(records: list[StoredFile], draft: Draft) -> None:
 
 
 def _describe(selection: Selection, splits: Sequence[object], draft: Draft) -> None:
-    version = code_version(*CONVERTERS)
+    version = code_version("rlds")
     info = {
         "name": tfds_name(selection.name),
-        "version": VERSION,
+        "version": names.VERSION,
         "fileFormat": "tfrecord",
         "description": f"Robot demonstrations at {float(selection.schema.rate):g} steps a second, made by bagmill.",
         "splits": splits,
     }
     columns = columns_of(selection.members[0], selection.schema, version, _demos(selection)[0])
     features = feature_tree(selection.schema, columns)
-    (draft.folder / "dataset_info.json").write_text(json.dumps(info, indent=2))
-    (draft.folder / "features.json").write_text(json.dumps(features, indent=2))
+    (draft.folder / names.INFO).write_text(json.dumps(info, indent=2))
+    (draft.folder / names.FEATURES).write_text(json.dumps(features, indent=2))
     selection.describe(draft.folder, "rlds", version)

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from bagmill.formats.rlds.columns import INSTRUCTION, Columns
+from bagmill.formats.rlds.columns import Columns
+from bagmill.formats.rlds.names import INSTRUCTION, step_key
 from bagmill.formats.rlds.tfrecord import encoding_of
 from bagmill.model.episode import CameraSpec, EpisodeSchema
 
@@ -14,8 +15,8 @@ Node = dict[str, Any]
 
 def feature_tree(schema: EpisodeSchema, columns: Columns) -> Node:
     """`columns` are those of any one episode."""
-    names: dict[str, Sequence[str]] = {"observation/state": schema.names("state"), "action": schema.names("action")}
-    names |= {f"observation/{each.name}": each.names for each in schema.group("observations")}
+    names: dict[str, Sequence[str]] = {step_key(group): schema.names(group) for group in ("state", "action")}
+    names |= {step_key(each.signal): each.names for each in schema.group("observations")}
     steps = {
         key: _tensor(values.dtype.name, *values.shape[1:])
         | ({"description": ", ".join(names[key])} if key in names else {})

@@ -12,7 +12,8 @@ import numpy as np
 from bagmill.errors import DatasetError
 from bagmill.formats.pictures import picture_files, pictures_and_final
 from bagmill.formats.rlds import tfrecord
-from bagmill.formats.rlds.columns import INSTRUCTION, Demo, columns_of
+from bagmill.formats.rlds.columns import Demo, columns_of
+from bagmill.formats.rlds.names import INSTRUCTION, STEPS
 from bagmill.formats.selection import Member
 from bagmill.model.episode import CameraSpec, EpisodeSchema
 from bagmill.store.derived import Draft, Result
@@ -27,8 +28,8 @@ def write_episode(
     member: Member, schema: EpisodeSchema, version: str, relative: Result | None, draft: Draft, *, demo: Demo | None
 ) -> None:
     columns = columns_of(member, schema, version, demo)
-    entries = [tfrecord.number_entry(f"steps/{key}", values) for key, values in columns.steps.items()]
-    entries.append(tfrecord.text_entry(f"steps/{INSTRUCTION}", [member.instruction] * len(columns.steps["step"])))
+    entries = [tfrecord.number_entry(STEPS + key, values) for key, values in columns.steps.items()]
+    entries.append(tfrecord.text_entry(STEPS + INSTRUCTION, [member.instruction] * len(columns.steps["step"])))
     for key, value in columns.episode.items():
         text = isinstance(value, str)
         entries.append(tfrecord.text_entry(key, [value]) if text else tfrecord.number_entry(key, np.array([value])))
@@ -60,7 +61,7 @@ def _spool(key: str, files: Iterator[bytes], stack: ExitStack, folder: Path) -> 
         spool.write(tfrecord.field_head(1, len(file)))
         spool.write(file)
     size = spool.tell()
-    head = tfrecord.entry_head(f"steps/{key}", size)
+    head = tfrecord.entry_head(STEPS + key, size)
     return chain([head], _blocks(spool, 0, size)), len(head) + size
 
 

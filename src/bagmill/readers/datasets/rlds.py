@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from bagmill.errors import CaptureError
+from bagmill.formats.rlds.names import feature_leaves
 from bagmill.readers.datasets.contents import (
     MAX_ARRAY_BYTES,
     Array,
@@ -58,7 +59,7 @@ def list_episodes(folder: AnyFolder, files: Collection[str]) -> Iterator[Episode
 def read_episode(folder: AnyFolder, ref: EpisodeRef, _: ExitStack) -> Contents:
     example = read_example(folder / ref.files[0], ref.where["offset"])
     contents, facts = Contents(fps=ref.fps), {}
-    for key, leaf in _leaves(json.loads(metadata_text(folder / FEATURES)), ""):
+    for key, leaf in feature_leaves(json.loads(metadata_text(folder / FEATURES))):
         found = _topic(key, leaf, example[key]) if key in example else None
         if found and key.startswith("steps/"):
             contents.topics[key.removeprefix("steps/")] = found
@@ -95,16 +96,6 @@ def _take_off_last_step(contents: Contents) -> None:
         if isinstance(each, ArrayColumn) and not name.startswith("observation"):
             values = each.values[1:] if name in ("is_terminal", "is_last") else each.values[:-1]
             contents.topics[name] = ArrayColumn(values, each.names)
-
-
-def _leaves(node: dict[str, Any], path: str) -> Iterator[tuple[str, dict[str, Any]]]:
-    if "featuresDict" in node:
-        for name, each in node["featuresDict"]["features"].items():
-            yield from _leaves(each, f"{path}/{name}".lstrip("/"))
-    elif "sequence" in node:
-        yield from _leaves(node["sequence"]["feature"], path)
-    else:
-        yield path, node
 
 
 def _topic(key: str, leaf: dict[str, Any], stored: list[memoryview] | Array) -> ArrayColumn | PictureColumn | None:

@@ -11,6 +11,7 @@ import av
 import numpy as np
 
 from bagmill.errors import CaptureError
+from bagmill.media.seeking import FrameSeeker
 from bagmill.readers.datasets.contents import MAX_ROWS, PictureColumn, check_count, translated
 from bagmill.readers.datasets.decoding import VideoRow
 from bagmill.readers.files import AnyFile
@@ -33,15 +34,13 @@ class _Video:
     def __init__(self, path: AnyFile, stack: ExitStack, span_s: Sequence[float] | None) -> None:
         self._name = path.name
         self._container: Any = stack.enter_context(av.open(stack.enter_context(path.open("rb")), "r", options=_OPTIONS))
-        self._stream: Any = self._container.streams.video[0]
+        self._seeker = FrameSeeker(self._container, _NEAR)
+        self._stream: Any = self._seeker.stream
         codec = self._stream.codec_context
-        codec.thread_count = 1
         self.form = {"format": "video file", "width": codec.width, "height": codec.height}
         self.packets = sorted(self._index(span_s))
         if not span_s and len(self.packets) < self._stream.frames - _REORDERED:
             raise EOFError(f"it has {len(self.packets)} of its {self._stream.frames} frames")
-        self._decoded: Iterator[Any] = iter(())
-        self._last: tuple[int, Any] | None = None
 
     def seconds(self) -> list[float]:
         return [float(pts * self._stream.time_base) for pts, _ in self.packets]
@@ -69,15 +68,8 @@ class _Video:
         return row
 
     def _frame(self, index: int) -> Any:
-        if self._last and self._last[0] == index:
-            return self._last[1]
-        pts = self.packets[index][0]
         with translated(f"its video {self._name}"):
-            if not self._last or not 0 < index - self._last[0] <= _NEAR:
-                self._container.seek(pts, stream=self._stream)
-                self._decoded = self._container.decode(self._stream)
-            frame = next((each for each in self._decoded if each.pts is not None and each.pts >= pts), None)
-        if frame is None or frame.pts != pts or frame.is_corrupt:
+            frame = self._seeker.frame(index, self.packets[index][0])
+        if frame is None:
             raise CaptureError(f"frame {index} of its video {self._name} cannot be decoded. Copy it again.")
-        self._last = index, frame
         return frame

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from bagmill.formats.names import DESCRIPTION_FILE, SIM_STATE
 from bagmill.model.episode import Array, CameraSpec
 from bagmill.training.errors import TrainingError, reading
 
-DESCRIPTION_FILE = "bagmill.json"
-SIGNALS = ("reward", "terminated", "truncated", "success", "fail", "sim_state")
+SIGNALS = ("reward", "terminated", "truncated", "success", "fail", SIM_STATE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +50,11 @@ class Description:
             return cls(about["fps"], about["names"], about["parts"], about.get("signals", []), episodes, *place)
 
     @property
+    def possible_columns(self) -> list[str]:
+        """The columns that a reader looks for in the set's files."""
+        return ["state", "action", *SIGNALS, *self.observations]
+
+    @property
     def observations(self) -> list[str]:
         """Their columns, in the profile's order."""
         return [column for column in self.names if column.startswith("observations.")]
@@ -65,7 +70,7 @@ class Reader(Protocol):
     def numbers(self, episodes: Sequence[EpisodeEntry], columns: Sequence[str]) -> Iterator[dict[str, Array]]:
         """Each episode's columns, with a row for each step."""
 
-    def picture(self, episode: EpisodeEntry, view: CameraSpec, step: int) -> Array:
+    def picture(self, episode: EpisodeEntry, camera: CameraSpec, step: int) -> Array:
         """uint8 (H, W, 3), or for depth uint16 (H, W)."""
 
 

@@ -5,11 +5,10 @@ from pathlib import Path
 
 import h5py
 
+from bagmill.formats.hdf5 import names
 from bagmill.model.episode import Array, CameraSpec
-from bagmill.training.layouts.contract import SIGNALS, Description, EpisodeEntry, check_identity, other_layout
+from bagmill.training.layouts.contract import Description, EpisodeEntry, check_identity, other_layout
 from bagmill.training.layouts.open_files import OpenFiles
-
-_GROUPS = {False: "observations/images", True: "observations/depth"}  # by is_depth
 
 
 class Hdf5Reader:
@@ -19,15 +18,14 @@ class Hdf5Reader:
         others = [each.name for each in (*folder.glob("*.h5"), *folder.glob("*.hdf5"))]
         if others and not any(name.startswith("episode_") for name in others):
             raise other_layout(folder, f"{others[0]}, in the robomimic or ManiSkill layout", "hdf5")
-        keys = {"state": "observations/qpos", "action": "action", **{name: name for name in SIGNALS}}
-        keys |= {column: column.replace(".", "/", 1) for column in description.observations}
+        keys = {column: names.aloha_path(column) for column in description.possible_columns}
         with self._files.using(self._path(description.episodes[0])) as file:
-            if file.attrs.get("compress"):
+            if file.attrs.get(names.IS_COMPRESSED):
                 raise other_layout(folder, "HDF5 with `images: jpeg`", "hdf5")
             self.columns = {column: key for column, key in keys.items() if key in file}
             self.views = [
                 CameraSpec(name, pictures.shape[2], pictures.shape[1], is_depth)
-                for is_depth, group in _GROUPS.items()
+                for is_depth, group in ((False, names.IMAGES), (True, names.DEPTH))
                 for name, pictures in file.get(group, {}).items()
             ]
 
@@ -38,13 +36,13 @@ class Hdf5Reader:
                 found = {column: file[self.columns[column]][:] for column in columns}
             yield found
 
-    def picture(self, episode: EpisodeEntry, view: CameraSpec, step: int) -> Array:
+    def picture(self, episode: EpisodeEntry, camera: CameraSpec, step: int) -> Array:
         with self._files.using(self._path(episode)) as file:
-            pixels: Array = file[f"{_GROUPS[view.is_depth]}/{view.name}"][step]
+            pixels: Array = file[names.aloha_camera_path(camera)][step]
         return pixels
 
     def _path(self, episode: EpisodeEntry) -> Path:
-        return self.folder / f"episode_{episode.number}.hdf5"
+        return self.folder / names.EPISODE_FILE.format(episode.number)
 
 
 def _open(path: Path) -> h5py.File:

@@ -3,8 +3,11 @@
 from pathlib import Path
 
 from bagmill.errors import listed
+from bagmill.formats.lerobot import names as lerobot
+from bagmill.formats.names import DESCRIPTION_FILE
+from bagmill.formats.rlds import names as rlds
 from bagmill.training.errors import TrainingError
-from bagmill.training.layouts.contract import DESCRIPTION_FILE, Description, OtherLayoutError, Reader
+from bagmill.training.layouts.contract import Description, OtherLayoutError, Reader
 from bagmill.training.layouts.hdf5 import Hdf5Reader
 from bagmill.training.layouts.lerobot import LerobotReader
 from bagmill.training.layouts.rlds import RldsReader
@@ -12,8 +15,8 @@ from bagmill.training.layouts.sides import BothSides
 
 # Where a description lies in a format's folder, then in a version's. HDF5 comes first, as its pictures lose nothing.
 _PLACES = (
-    *("", "meta/", "1.0.0/", "*/1.0.0/"),
-    *("hdf5/", "valid/hdf5/", "lerobot/meta/", "valid/lerobot/meta/", "rlds/*/1.0.0/"),
+    *("", lerobot.META, f"{rlds.VERSION}/", f"*/{rlds.VERSION}/"),
+    *("hdf5/", "valid/hdf5/", f"lerobot/{lerobot.META}", f"valid/lerobot/{lerobot.META}", f"rlds/*/{rlds.VERSION}/"),
 )
 
 
@@ -43,7 +46,7 @@ def open_set(path: Path) -> Reader:
 def _with_held_out(file: Path) -> Reader:
     """A training folder comes with the held-out folder of its version, if that is still beside it."""
     reader, folder = _reader(file), file.parent
-    folder = folder.parent if (folder / "info.json").exists() else folder
+    folder = folder.parent if (folder / lerobot.INFO).exists() else folder
     other = folder.parent / "valid" / file.relative_to(folder.parent)
     if reader.description.side != "train" or not other.exists():
         return reader
@@ -54,8 +57,8 @@ def _with_held_out(file: Path) -> Reader:
 
 def _reader(file: Path) -> Reader:
     folder, description = file.parent, Description.read(file)
-    if (folder / "info.json").exists():
+    if (folder / lerobot.INFO).exists():
         return LerobotReader(folder.parent, description)
-    if (folder / "dataset_info.json").exists():
+    if (folder / rlds.INFO).exists():
         return RldsReader(folder, description)
     return Hdf5Reader(folder, description)

@@ -31,5 +31,5 @@ class BothSides:
         for episode in episodes:
             yield next(sides[episode.split])
 
-    def picture(self, episode: EpisodeEntry, view: CameraSpec, step: int) -> Array:
-        return self._readers[episode.split].picture(self._own[episode.number], view, step)
+    def picture(self, episode: EpisodeEntry, camera: CameraSpec, step: int) -> Array:
+        return self._readers[episode.split].picture(self._own[episode.number], camera, step)

@@ -1,25 +1,14 @@
 """Learns what a topic's pictures are like, from the first one that can be decoded."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 from bagmill.media.colour import video_picture
 from bagmill.media.picture import BadPictureError, Picture
-from bagmill.media.statistics import gzip_ratio
+from bagmill.media.statistics import PictureInfo, gzip_ratio
 from bagmill.media.streams.codecs import CODECS, PacketDecoder
 from bagmill.media.streams.packets import Scanner
 from bagmill.readers.messages.collectors.picture_messages import codec_of, data_of, frame_id_of, label_of, picture_of
-
-
-@dataclass(frozen=True)
-class PictureInfo:
-    encoding: str
-    width: int
-    height: int
-    is_depth: bool
-    jpeg_bytes: int  # of a frame in RLDS, where depth is PNG
-    gzip_ratio: float
 
 
 class PictureProbe:

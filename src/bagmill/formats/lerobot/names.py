@@ -1,0 +1,56 @@
+"""The names of files and columns in a LeRobot set."""
+
+from typing import TYPE_CHECKING
+
+from bagmill.formats.names import SIM_STATE, flat_name
+
+if TYPE_CHECKING:
+    from bagmill.model.episode import CameraSpec
+
+FILES_IN_CHUNK = 1000
+
+META = "meta/"
+INFO, STATISTICS, TASKS = "info.json", "stats.json", "tasks.parquet"  # in META
+TASKS_V21, EPISODES_V21 = "tasks.jsonl", "episodes.jsonl"  # in META
+EPISODES_FOLDER = "meta/episodes"
+
+DATA = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
+EPISODES = EPISODES_FOLDER + "/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
+VIDEO = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
+DATA_V21 = "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet"
+VIDEO_V21 = "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4"
+
+# Columns of the table of steps.
+CAMERA_PREFIX, EPISODE_ID = "observation.images.", "source.episode_id"
+# Columns of the table of episodes. The last three follow "data/" or a camera's `video_prefix`.
+FROM_INDEX, TO_INDEX = "dataset_from_index", "dataset_to_index"
+PLACE, FROM_TIME, TO_TIME = ("chunk_index", "file_index"), "from_timestamp", "to_timestamp"
+
+
+def place(number: int) -> dict[str, int]:
+    """The chunk and the file number that fill in DATA, EPISODES and VIDEO."""
+    return dict(zip(PLACE, divmod(number, FILES_IN_CHUNK), strict=True))
+
+
+def place_v21(number: int) -> dict[str, int]:
+    return {"episode_chunk": number // FILES_IN_CHUNK, "episode_index": number}
+
+
+def column_key(column: str) -> str:
+    """The key of "state", "action", "observations.NAME" or a signal such as "reward"."""
+    if column == "state" or column.startswith("observations."):
+        return f"observation.{column.removeprefix('observations.')}"
+    return column if column == "action" else f"{'source' if column == SIM_STATE else 'next'}.{column}"
+
+
+def camera_key(camera: "CameraSpec") -> str:
+    return CAMERA_PREFIX + flat_name(camera)
+
+
+def video_prefix(key: str) -> str:
+    return f"videos/{key}/"
+
+
+def stamp_key(signal: str) -> str:
+    """Stamps stay out of `observation` and `action`, where a policy would take them for inputs."""
+    return f"source.{signal}_ns"

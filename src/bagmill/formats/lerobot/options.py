@@ -1,0 +1,47 @@
+"""The options of `lerobot` in a dataset's `formats`."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from bagmill.formats.format import FormatOptions, only_with
+from bagmill.media.encoders import Encoder
+from bagmill.validation import Settings, wrong
+
+
+class VideoOptions(Settings, frozen=True):
+    codec: Literal["h264", "av1"] = "h264"
+    quality: Annotated[int, Field(ge=1, le=63)] | None = None  # the codec's own scale, on which less is finer
+    gop: Annotated[int, Field(ge=1, le=600)] | None = None
+
+    @model_validator(mode="after")
+    def _is_on_the_scale(self) -> Self:
+        if self.codec == "h264" and (self.quality or 0) > 51:
+            raise wrong(f"found {self.quality}, but H.264 goes from 1, the finest, to 51. Give less.", "quality")
+        return self
+
+
+class LerobotOptions(FormatOptions, frozen=True):
+    video: VideoOptions = VideoOptions()
+    version: Literal["v3.0", "v2.1"] = "v3.0"
+    pack: bool = False
+    dtypes: Literal["source", "float32"] = "source"
+
+    @model_validator(mode="after")
+    def _fit_together(self) -> Self:
+        if self.version != "v3.0" and (self.pack or self.depth):
+            raise only_with("version: v3.0", "pack" if self.pack else "depth")
+        return self
+
+    @property
+    def holds_depth(self) -> bool:
+        """Only when asked, since LeRobot's policies take depth for a camera."""
+        return bool(self.depth)
+
+    @property
+    def keeps_dtypes(self) -> bool:
+        return self.dtypes == "source"
+
+    @property
+    def encoder(self) -> Encoder:
+        return Encoder.of(self.video.codec, self.video.quality, self.video.gop)
