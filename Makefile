@@ -68,9 +68,9 @@ test-servers: $(INSTALLED)
 test-readers: $(INSTALLED)
 	$(call debian,command -v ffmpeg >/dev/null,ffmpeg)
 	for name in lerobot_v3 lerobot_v21 rlds rlds_old; do \
-		bash ../shared/readers/install $$name "$$BAGMILL_READERS/$$name" || exit 1; done
+		bash tests/official_readers/install $$name "$$BAGMILL_READERS/$$name" || exit 1; done
 	for name in torchrl_lerobot robomimic maniskill; do \
-		bash ../shared/readers/install $$name "$$BAGMILL_READERS/lerobot_v3" || exit 1; done
+		bash tests/official_readers/install $$name "$$BAGMILL_READERS/lerobot_v3" || exit 1; done
 	$(BIN)/pytest -q -n 2 --dist loadfile -m readers
 
 soak: $(INSTALLED)
@@ -80,7 +80,7 @@ soak: $(INSTALLED)
 # One of lerobot's two video decoders loads the libraries of ffmpeg.
 bench: $(INSTALLED)
 	$(call debian,command -v ffmpeg >/dev/null,ffmpeg)
-	for name in lerobot_v3 rlds; do bash ../shared/readers/install $$name "$$BAGMILL_READERS/$$name" && \
+	for name in lerobot_v3 rlds; do bash tests/official_readers/install $$name "$$BAGMILL_READERS/$$name" && \
 		$(BIN)/uv pip install --quiet --python "$$BAGMILL_READERS/$$name" rosbags==0.11.9 h5py==3.16.0 \
 			opencv-python-headless==4.14.0.94 || exit 1; done
 	PYTHONPATH=tests/support $(BIN)/python benchmarks/speed.py $(PARTS)

@@ -1,7 +1,30 @@
-"""Inputs that were made elsewhere, after public bug reports. `../shared/failing/README.md` says what each holds."""
+"""Synthetic projects with faults from public bug reports, written with none of the tests' own recorders.
+
+`failing_inputs.tar.xz` has a folder for each. In most, the first six joints follow `joints`, with t in seconds from
+START_NS, and a command is the same 80 ms later. The seventh value is t / 100, and a picture's top two rows of cells
+show t in milliseconds, lowest bit first.
+
+cubic-plan            a JointTrajectory with velocities, which ros2_control follows as a cubic
+depth-unpaired        colour and depth with shared stamps, each with drops
+empty-plan            the cubic plan, then an empty one, which ROS 2's controller rejects; the arm goes on
+float-depth-in-mm     32FC1 depth of 640, meaning millimetres
+huge-reading          one reading of -4.7e226
+parked-leader         two merged command topics, of which one is parked but still sends
+resampled-quaternion  an HDF5 pose whose sign flips, from 10 to 20 fps
+rotation-vector       a rotation vector that flips near half a turn
+second-publisher      a 30 Hz driver, and zeros for the same joints at 10 Hz
+short-velocities      7 names and 6 velocities
+stamped-in-bursts     100 Hz joints that arrive, and are stamped, ten at a time
+state-clock-ahead     joints stamped 120 ms after they were logged; commands are not
+toggle-pedal          a pedal pressed at 1, 4, 7 and 11 s, as both `start` and `stop`
+video-with-a-gap      a LeRobot video without frames 10 to 13, as its times show
+wrong-stated-rate     a LeRobot set that says 30 fps, and is stamped at 15
+"""
 
 import re
 import shutil
+import tarfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,18 +33,23 @@ from scipy.spatial.transform import Rotation
 
 import bagmill
 import read_back
-from checkout import CHECKOUT, needed
 from lab import Lab
 
 START_NS = 1_773_000_000 * 10**9
 
 
+@pytest.fixture(scope="module")
+def projects(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("failing")
+    with tarfile.open(Path(__file__).with_name("failing_inputs.tar.xz")) as archive:
+        archive.extractall(folder, filter="data")
+    return folder
+
+
 @pytest.fixture
-def run(tmp_path):
+def run(tmp_path, projects):
     def run(name, edit=lambda profile: None):
-        project = shutil.copytree(
-            needed(CHECKOUT.parent / "shared/failing" / name), tmp_path / name, dirs_exist_ok=True
-        )
+        project = shutil.copytree(projects / name, tmp_path / name, dirs_exist_ok=True)
         settings = yaml.safe_load((project / "bagmill.yaml").read_text())
         edit(settings["profiles"]["rig"])
         (project / "bagmill.yaml").write_text(yaml.safe_dump(settings | {"settle_s": 0}, sort_keys=False))

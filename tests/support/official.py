@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from checkout import CHECKOUT, needed
+from checkout import TESTS, needed
 
-SCRIPTS = CHECKOUT.parent / "shared/readers"
+SCRIPTS = TESTS / "official_readers"
 ENVIRONMENTS = Path(os.environ.get("BAGMILL_READERS", Path.home() / ".cache/bagmill"))
 
 
@@ -20,7 +20,7 @@ def python_of(name):
 
 
 def read_with(name, folder, stride=1, *options):
-    script, out = needed(SCRIPTS / f"{name.removesuffix('_old')}.py"), folder.parent / f"{name}.npz"
+    script, out = SCRIPTS / f"read_{name.removesuffix('_old')}.py", folder.parent / f"{name}.npz"
     words = [python_of(name), "-B", script, folder, out, "--stride", str(stride), *options]
     done = subprocess.run(words, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
