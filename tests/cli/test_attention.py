@@ -3,8 +3,8 @@
 from pathlib import Path
 
 import rig
-from bagmill.cli import asking
 from bagmill.cli.attention import print_attention
+from bagmill.cli.episodes import episodes
 from bagmill.publish.versions import publish_datasets
 from bagmill.quality.flags import NOTES
 from bagmill.report import LateCamera, LeftOut, Report
@@ -23,7 +23,7 @@ def test_a_sound_project_prints_nothing_even_with_an_excluded_episode(tmp_path, 
     lab = Lab(tmp_path, rig.profile(()), formats=["hdf5"])
     lab.record("a.mcap", GOOD), lab.record("b.mcap", GOOD | {"exclude": "true"})
     assert printed(lab.stages(), capsys) == ""
-    asking.episodes(tmp_path)
+    episodes(tmp_path)
     assert [line.endswith("excluded") for line in capsys.readouterr().out.splitlines()[1:]] == [False, True]
 
 

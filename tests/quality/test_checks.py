@@ -11,8 +11,8 @@ from PIL import Image
 
 import planted
 import rig
-from bagmill.cli.lineage_text import print_lineage
-from bagmill.cli.running import run
+from bagmill.cli.lineage import print_lineage
+from bagmill.cli.run import run
 from bagmill.convert import encoding
 from bagmill.convert.measuring import thumbnails_of
 from bagmill.converters import VERSIONS

@@ -1,1 +1,1 @@
-"""The command line. Heavy imports stand inside the commands, so that `--help` is quick."""
+"""The command line, with a file for each command. Each imports what it needs when it runs, so `--help` is quick."""

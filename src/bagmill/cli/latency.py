@@ -1,4 +1,4 @@
-"""latency."""
+"""`bagmill latency`."""
 
 import os
 from typing import Annotated, Any
@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from bagmill.cli.options import JsonOption, ProjectOption, WhereOption, open_mill
+from bagmill.cli.output import note, print_json, print_table
 
 
 def latency(
@@ -20,7 +21,6 @@ def latency(
 ) -> None:
     """Measure how much later each camera is stamped than the joints."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its matrices are small, and threads would only wait
-    from bagmill.cli.output import note, print_json, print_table
 
     if new_id is not None and not write:
         raise typer.BadParameter("an ID is only for --write. To choose a robot, use --robot.")

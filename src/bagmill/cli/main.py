@@ -1,25 +1,40 @@
 """The `bagmill` program."""
 
-import gc
 import os
 import sys
+from gc import freeze
 from typing import Annotated
 
 import typer
 
-from bagmill.cli import asking, latency, running, starting, tending
+from bagmill.cli.captures import captures
+from bagmill.cli.demo import demo
+from bagmill.cli.diff import diff
+from bagmill.cli.episodes import episodes
+from bagmill.cli.forget import forget
+from bagmill.cli.gc import gc
+from bagmill.cli.init import init
+from bagmill.cli.inspect import inspect
+from bagmill.cli.label import label
+from bagmill.cli.latency import latency
+from bagmill.cli.lineage import lineage
 from bagmill.cli.options import ProjectOption
+from bagmill.cli.output import complain
+from bagmill.cli.run import run
+from bagmill.cli.status import status
+from bagmill.cli.ui import ui
+from bagmill.cli.verify import verify
+from bagmill.cli.view import view
 from bagmill.converters import RELEASE
 from bagmill.errors import BagmillError, ProjectError, if_disk_is_full
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 for command in (
-    *(starting.demo, starting.init, starting.inspect),
-    *(running.run, running.status, running.ui, running.view),
-    *(asking.episodes, asking.captures, asking.lineage, asking.diff),
-    latency.latency,
-    *(tending.label, tending.verify, tending.gc, tending.forget),
+    *(demo, init, inspect),
+    *(run, status, ui, view),
+    *(episodes, captures, lineage, diff, latency),
+    *(label, verify, gc, forget),
 ):
     app.command()(command)
 
@@ -44,10 +59,8 @@ def main() -> None:
     try:
         app(prog_name="bagmill")
     except (BagmillError, OSError) as error:
-        from bagmill.cli.output import complain
-
         problem = f"{error.filename}: {error.strerror}." if isinstance(error, OSError) and error.filename else error
         complain(f"{problem}{if_disk_is_full(error)}")
         sys.exit(2 if isinstance(error, ProjectError) else 1)
     finally:
-        gc.freeze()  # or Python would spend half a second on its way out, looking for cycles among Dagster's objects
+        freeze()  # or Python would spend half a second on its way out, looking for cycles among Dagster's objects

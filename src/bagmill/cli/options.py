@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from bagmill.cli.output import note, progress_bar
+
 if TYPE_CHECKING:
     from bagmill.api import Mill
 
@@ -14,10 +16,13 @@ ProjectOption = Annotated[
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 WhereOption = Annotated[str | None, typer.Option(metavar="SQL", help="A condition on the catalog's columns.")]
+MessagesOption = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="DIR", help="A folder of .msg files, for types that a capture does not define."),
+]
 
 
 def open_mill(project: Path | None) -> "Mill":
     from bagmill.api import Mill
-    from bagmill.cli.output import note, progress_bar
 
     return Mill(project, progress_bar, lambda: note("Waiting for another run to release the store."))

@@ -1,4 +1,4 @@
-"""Results go to standard output and progress to standard error. Users' text is shown as text."""
+"""Results go to standard output and progress to standard error. Users' text is never read as markup."""
 
 import dataclasses
 import json
@@ -6,22 +6,26 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.text import Text
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _UNWRAPPED = 1000
 
 
-def _console(*, stderr: bool = False) -> Console:
+def _console(*, stderr: bool = False) -> "Console":
+    from rich.console import Console
+
     is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
     return Console(stderr=stderr, width=None if is_terminal else _UNWRAPPED, highlight=False)
 
 
-def _text(value: object, style: str = "") -> Text:
+def _text(value: object, style: str = "") -> "Text":
+    from rich.text import Text
+
     return Text(_CONTROL.sub(lambda match: repr(match[0])[1:-1], str(value)), style)
 
 
@@ -49,16 +53,18 @@ def say_some(lines: Sequence[str], show: Callable[[str], None] = say, most: int 
 
 
 def print_json(value: object) -> None:
-    def plain(each: Any) -> Any:
-        if not dataclasses.is_dataclass(each):
-            return str(each)
-        return {field.name: getattr(each, field.name) for field in dataclasses.fields(each) if field.repr}
+    def plain(part: Any) -> Any:
+        if not dataclasses.is_dataclass(part):
+            return str(part)
+        return {field.name: getattr(part, field.name) for field in dataclasses.fields(part) if field.repr}
 
     print(json.dumps(value, indent=2, default=plain))
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """The first column holds IDs, which are never cut; the others wrap in a narrow terminal."""
+    from rich.table import Table
+
     table = Table(box=None, pad_edge=False, header_style="bold")
     for number, name in enumerate(columns):
         table.add_column(name, no_wrap=number == 0, overflow="fold")

@@ -12,7 +12,7 @@ from rosbags.rosbag1 import Reader
 from rosbags.typesys import Stores, get_typestore
 
 import bagmill
-from bagmill.cli.starting import inspect
+from bagmill.cli.inspect import inspect
 from bagmill.draft.project_file import write_draft
 from bagmill.errors import BagmillError
 from bagmill.readers.discovery.folders import list_source

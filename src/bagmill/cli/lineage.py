@@ -1,15 +1,43 @@
-"""Lineage, for a person to read."""
+"""`bagmill lineage`."""
 
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
 
-from bagmill.cli.output import count, print_table, say, say_some
-from bagmill.model.labels import as_text
+import typer
+
+from bagmill.cli.options import JsonOption, ProjectOption, open_mill
+from bagmill.cli.output import count, print_json, print_table, say, say_some
+from bagmill.errors import ProjectError
 
 _MOST_ROWS = 30
 _NOT_FACTS = ("kind", "episodes", "captures", "datasets", "sources", "libraries", "findings", "checks")
 
 
+def lineage(
+    of: Annotated[
+        str,
+        typer.Argument(
+            metavar="ID", help="A dataset (pick, pick/v2, or any copy's path), episode, capture or calibration."
+        ),
+    ],
+    project: ProjectOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Say what made something, and what it went into."""
+    from bagmill.commands.lineage import trace_copy
+
+    try:
+        traced = open_mill(project).lineage(of)
+    except ProjectError:
+        if (copy := trace_copy(Path(of))) is None:
+            raise
+        traced = copy
+    (print_json if json else print_lineage)(traced)
+
+
 def print_lineage(lineage: dict[str, Any]) -> None:
+    from bagmill.model.labels import as_text
+
     kind = lineage["kind"]
     name = lineage["dataset"] if kind == "dataset" else lineage[f"{kind}_id"] or lineage["capture_name"]
     say(f"{kind.capitalize()} {name}{'/v' + str(lineage['version']) if 'version' in lineage else ''}", "bold")
@@ -18,17 +46,18 @@ def print_lineage(lineage: dict[str, Any]) -> None:
             say(f"  {key:<20} {', '.join(value) if isinstance(value, list) else as_text(value) or 'none'}")
     if findings := lineage.get("findings"):
         say("\nFindings", "bold")
-        for each in findings:
-            source = f"{each['source']}, " if each["source"] else ""
-            say(f"  {each['flag']:<20} {source}{each['start_s']:.2f} to {each['end_s']:.2f} s: {each['detail']}")
+        for finding in findings:
+            signal = f"{finding['source']}, " if finding["source"] else ""
+            when = f"{finding['start_s']:.2f} to {finding['end_s']:.2f} s"
+            say(f"  {finding['flag']:<20} {signal}{when}: {finding['detail']}")
     if checks := lineage.get("checks"):
         say("\nChecks", "bold")
-        for each in checks:
-            say(f"  {each['check']:<20} {'passed' if each['passed'] else each['detail']}")
-    if sources := lineage.get("sources"):
+        for check in checks:
+            say(f"  {check['check']:<20} {'passed' if check['passed'] else check['detail']}")
+    if signals := lineage.get("sources"):
         say("\nTiming", "bold")
         columns = ["source", "clock", "rate_hz", "lag_s", "offset_s", "drift_ppm", "latency_s", "dropped"]
-        print_table(columns, ([each[column] for column in columns] for each in sources))
+        print_table(["signal", *columns[1:]], ([signal[column] for column in columns] for signal in signals))
     if "episodes" in lineage:
         rows = lineage["episodes"]
         say(f"\n{'Made from' if kind == 'dataset' else 'Went into'} {count(len(rows), 'episode')}", "bold")
@@ -48,7 +77,7 @@ def print_lineage(lineage: dict[str, Any]) -> None:
             say(f"and {len(rows) - _MOST_ROWS:,} more; --json gives all")
     if "datasets" in lineage:
         say(f"\nPublished in {count(len(lineage['datasets']), 'dataset version')}", "bold")
-        say_some([_published(each) for each in reversed(lineage["datasets"])], most=_MOST_ROWS)
+        say_some([_published(version) for version in reversed(lineage["datasets"])], most=_MOST_ROWS)
 
 
 def _published(version: dict[str, Any]) -> str:
