@@ -10,7 +10,7 @@ from bagmill.errors import CaptureError
 from bagmill.model.episode import Array, Times
 from bagmill.model.units import to_ns
 from bagmill.project.mappings import CameraMapping, CommandMapping, NumberMapping
-from bagmill.readers.spool import blocks, release, rows_of
+from bagmill.spool import blocks, release, rows_of
 
 
 @dataclass(frozen=True)

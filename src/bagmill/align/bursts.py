@@ -9,7 +9,7 @@ from bagmill.align.stamps import excerpt, falls
 from bagmill.align.timeline import TimedTrack
 from bagmill.model.episode import Array, Times
 from bagmill.model.units import SECOND
-from bagmill.readers.spool import neighbours, rows_of
+from bagmill.spool import neighbours, rows_of
 
 _LONGEST_CYCLE_NS = SECOND * 11 // 10  # a longer silence says nothing of the pace
 _CLOSE = 0.25  # of the mean period

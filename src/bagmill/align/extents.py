@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bagmill.model.episode import Array
-from bagmill.readers.spool import blocks
+from bagmill.spool import blocks
 
 
 class Extents(NamedTuple):

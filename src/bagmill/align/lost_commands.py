@@ -13,7 +13,7 @@ from bagmill.align.resample import last_before
 from bagmill.align.series import Series
 from bagmill.model.episode import Array, Times
 from bagmill.model.units import MILLISECOND, SECOND, to_ns
-from bagmill.readers.spool import neighbours, rows_of
+from bagmill.spool import neighbours, rows_of
 
 _STEADY, _LONG_STREAM = 8, 40  # so many commands in a row are a stream: if they come evenly, and however they come
 _SERVO_LAG_NS = 100 * MILLISECOND

@@ -18,7 +18,7 @@ from bagmill.model.units import MILLISECOND, SECOND, to_ns
 from bagmill.project.mappings import CameraMapping, CommandMapping
 from bagmill.project.profile import Profile
 from bagmill.readers.messages.message import Loss, same_topic
-from bagmill.readers.spool import blocks, neighbours
+from bagmill.spool import blocks, neighbours
 
 FIRST_COMMAND = "first command"
 

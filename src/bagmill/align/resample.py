@@ -10,7 +10,7 @@ from bagmill.align.series import Series
 from bagmill.align.splines import on_spline
 from bagmill.model.episode import Array, Times
 from bagmill.model.units import SECOND
-from bagmill.readers.spool import rows_of
+from bagmill.spool import rows_of
 
 _WRAP_LEAP = 0.75  # of a turn
 # Of a column's range, and in its own unit. To blend a smaller change, such as an encoder's tick, does no harm.

@@ -7,10 +7,10 @@ import numpy as np
 from bagmill.align.aligned_signal import AlignedSignal
 from bagmill.align.bad_readings import Quantity, quantity_of
 from bagmill.align.defects import Defect
-from bagmill.align.excursions import Excursions, excursions, second_track, usual_change
 from bagmill.align.series import Series
 from bagmill.errors import listed
 from bagmill.model.episode import Array, Times
+from bagmill.model.excursions import Excursions, excursions, second_track, usual_change
 from bagmill.model.units import SECOND
 
 _LEAST_SHARE = 0.02  # of the part's travel; publishers that differ by less agree

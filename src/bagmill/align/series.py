@@ -12,7 +12,7 @@ from bagmill.align.stamps import period_of, rate_of
 from bagmill.align.timeline import TimedTrack
 from bagmill.model.episode import Array, Times
 from bagmill.readers.signal import Signal
-from bagmill.readers.spool import blocks, rows_of
+from bagmill.spool import blocks, rows_of
 
 _MOST_COMPARED = 2048
 

@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from bagmill.model.episode import Array, Times
 from bagmill.model.units import MILLISECOND, SECOND
-from bagmill.readers.spool import neighbours, rows_of
+from bagmill.spool import neighbours, rows_of
 
 JUMP_NS = 250 * MILLISECOND  # a larger step splits the episode
 MAX_DRIFT = 0.002  # no clock runs faster or slower than this

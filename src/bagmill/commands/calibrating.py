@@ -11,12 +11,12 @@ from datetime import datetime, timedelta
 from itertools import count
 from pathlib import Path
 
+from bagmill.commands.latency_results import CalibrationPeriod, CameraLatency
 from bagmill.errors import BagmillError
 from bagmill.project.additions import Entry, with_calibrations
 from bagmill.project.calibration import Corrections
 from bagmill.project.load import PROJECT_FILE, Project, load_project
 from bagmill.project.settings import DatedCalibration
-from bagmill.quality.latency.results import CalibrationPeriod, CameraLatency
 from bagmill.store.files import beside, move_into_place, sync
 from bagmill.validation import as_list
 

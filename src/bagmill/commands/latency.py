@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from bagmill.catalog.query import collect, select_rows
+from bagmill.commands.latency_results import CalibrationPeriod, CameraLatency
 from bagmill.convert.measuring import thumbnails_of
 from bagmill.convert.recipes import PieceEntry
 from bagmill.errors import BagmillError, did_you_mean, listed
@@ -19,7 +20,6 @@ from bagmill.project.settings import DatedCalibration, in_force
 from bagmill.quality.flags import KEPT_OUT
 from bagmill.quality.latency import POOLED_S, Filmed, pooled_latency
 from bagmill.quality.latency.frame_times import frame_times
-from bagmill.quality.latency.results import CalibrationPeriod, CameraLatency
 from bagmill.report import Progress
 from bagmill.store.keys import key_of
 

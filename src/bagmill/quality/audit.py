@@ -5,8 +5,8 @@ from itertools import islice
 
 import numpy as np
 
-from bagmill.align.excursions import excursions, second_track, track_switches
 from bagmill.model.episode import Array, Episode, EpisodeSchema
+from bagmill.model.excursions import excursions, second_track, track_switches
 from bagmill.quality.joints import Part
 from bagmill.quality.measured_span import MeasuredSpan, correlation, ranked, run_around, runs_of
 from bagmill.quality.tracking_fit import TrackingFit

@@ -6,7 +6,7 @@ import numpy as np
 
 from bagmill.model.episode import Array, Times
 from bagmill.quality.measured_span import MeasuredSpan, least_within, ranked, run_around
-from bagmill.readers.spool import blocks
+from bagmill.spool import blocks
 
 _DARK_S = 0.5
 _LOOKS_A_SECOND = 10

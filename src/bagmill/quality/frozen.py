@@ -10,11 +10,11 @@ from functools import cached_property
 
 import numpy as np
 
+from bagmill import spool
 from bagmill.model.episode import Array, Times
 from bagmill.quality.joints import Part
 from bagmill.quality.measured_span import MeasuredSpan, ranked, run_around, runs_of
 from bagmill.quality.seen_joints import SeenJoints, moving_joints
-from bagmill.readers import spool
 
 _LEAST_S = 0.2
 _LONG_S = 0.6  # a shorter hold must end in a leap

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from bagmill.model.episode import Array, Times
-from bagmill.readers.spool import Spool, are_equal, release
+from bagmill.spool import Spool, are_equal, release
 
 _MOST_RECENT = 30_000
 

@@ -5,8 +5,8 @@ import pytest
 
 import containers
 import rig
+from bagmill import spool
 from bagmill.project.profile import Profile
-from bagmill.readers import spool
 from bagmill.readers.messages.decoders.ros_decoding import RosDecoder
 from bagmill.readers.messages.message import Channel
 from bagmill.readers.reading import read_capture
