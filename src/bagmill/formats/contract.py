@@ -1,4 +1,4 @@
-"""What a format must offer, and the jobs by which it makes its results."""
+"""What a format's writer must offer, and the jobs by which a writer makes its files."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -19,12 +19,14 @@ Folders = dict[str, Files]  # by the folder's path within the version
 
 @dataclass(frozen=True, slots=True)
 class Job:
+    """Makes one keyed result of the store, unless the store has that result already."""
+
     kind: str
     key: str
     build: Callable[[Draft], None]  # runs in a worker, so it must pickle
     about: str
-    member: Member | None = None  # the episode that is kept out if it fails
-    trials: Callable[[], Iterable["Job"]] = tuple  # of a job for many episodes: the same work for each alone
+    member: Member | None = None  # the episode that is kept out if the job fails
+    trials: Callable[[], Iterable["Job"]] = tuple  # the same work for each episode alone, to find the culprit
 
 
 class FailedEpisodesError(DatasetError):
@@ -35,7 +37,7 @@ class FailedEpisodesError(DatasetError):
         self.failures = failures
 
 
-# The result is an earlier file with the same pictures, to copy them from.
+# Takes the converter's version, and an earlier result with the same pictures, from which they can be copied.
 EpisodeWriter = Callable[[Member, EpisodeSchema, str, Result | None, Draft], None]
 
 
@@ -71,21 +73,23 @@ def _write_with_relative(
 
 
 class ExportContext(Protocol):
+    """Runs a writer's jobs."""
+
     @property
     def derived(self) -> Derived: ...
 
     def make(self, jobs: Sequence[Job]) -> list[Result]:
-        """Each job's result, from the store where it is there already."""
+        """Each job's result. The workers make those that the store lacks."""
 
     def make_here(self, job: Job) -> Result:
-        """The same for a job whose inputs are too large to send to a worker."""
+        """Like `make`, but in this process, for a job whose inputs are too large to send to a worker."""
 
     def stored(self, kind: str, key: str) -> Result:
         """A result that conversion has made."""
 
 
 def file_bytes(clip: Clip, context: ExportContext) -> int:
-    """Roughly what `picture_files` gives in all."""
+    """Roughly the size of a clip's pictures as JPEG or PNG files."""
     return int(context.stored("statistics", clip.statistics).data["file_bytes"] * (clip.scale or 1))
 
 
@@ -98,13 +102,13 @@ class Writer(Protocol):
     """Makes a format's files. A built-in format's writer is the module `export` in its folder."""
 
     def refusals(self, selection: Selection) -> Iterator[tuple[Member, str]]:
-        """The episodes whose rows show that it cannot hold them, and why. Raises DatasetError if it can hold none."""
+        """The episodes that the format cannot hold, each with the reason. Raises DatasetError if it can hold none."""
 
     def check(self, selection: Selection, context: ExportContext) -> int:
-        """Roughly the bytes that it will write. Raises FailedEpisodesError for episodes that would be too large."""
+        """Roughly the bytes that `export` will write. Raises FailedEpisodesError for episodes that are too large."""
 
     def episode_jobs(self, selection: Selection, derived: Derived) -> list[Job]:
         """The jobs whose results belong to one episode, and so serve any later version."""
 
     def export(self, selection: Selection, context: ExportContext) -> Folders:
-        """A layout whose trainers read all that it holds puts the held-out episodes in a folder of their own."""
+        """Make all files. Where trainers read a whole folder, the held-out episodes get a folder of their own."""

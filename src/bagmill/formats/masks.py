@@ -16,10 +16,10 @@ _NAME = re.compile(r"(?!(steps|episode_id|episode_metadata|horizon)$)\w[\w.-]{0,
 
 
 def split_of(row: Mapping[str, Any], demonstration: str, valid: float) -> str:
-    """By a hash of the demonstration, so that its pieces stay together and none changes sides as the set grows."""
+    """The split goes by a hash of the demonstration, so its pieces stay together and never change sides."""
     if not valid:
         return "train"
-    given, drawn = _given(row) or (), _draw(demonstration.removesuffix("-0"))  # a capture's first goes by its ID
+    given, drawn = _given(row) or (), _draw(demonstration.removesuffix("-0"))  # the first goes by its capture's ID
     return next((side for mask, side in _SIDES.items() if mask in given), "valid" if drawn < valid else "train")
 
 
@@ -58,4 +58,4 @@ def _draw(text: str) -> float:
 
 def _given(row: Mapping[str, Any]) -> list[str] | None:
     masks = json.loads(row["labels"]).get("masks")
-    return [str(each) for each in masks] if isinstance(masks, list) else [masks] if isinstance(masks, str) else None
+    return [str(mask) for mask in masks] if isinstance(masks, list) else [masks] if isinstance(masks, str) else None

@@ -8,14 +8,14 @@ from bagmill.model.episode import CameraSpec
 
 
 def pictures_and_final(member: Member, camera: CameraSpec) -> Iterator[Picture]:
-    """One more than there are steps: the one after the last action, or else the last again."""
+    """Each step's picture, and then the picture after the last action, or else the last picture again."""
     for picture in member.content.pictures(camera.signal):
         yield picture
     yield member.content.final_picture(camera.signal) or picture
 
 
 def picture_files(pictures: Iterable[Picture], camera: CameraSpec) -> Iterator[bytes]:
-    """A file for each: JPEG for colour, and 16-bit PNG for depth."""
+    """A file for each picture: JPEG for colour, and 16-bit PNG for depth."""
     last, file, size = None, b"", (camera.width, camera.height)
     for picture in pictures:
         if picture is not last:

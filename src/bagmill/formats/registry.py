@@ -1,4 +1,4 @@
-"""The formats by name. Each has a folder, with its options, its key names and its writer."""
+"""The formats by name."""
 
 from bagmill.formats.format import Format
 from bagmill.formats.hdf5.format import HDF5

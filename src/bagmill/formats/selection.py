@@ -1,4 +1,4 @@
-"""What a format is given: a dataset's episodes, with the way to their data."""
+"""What a format is given: a dataset's episodes, and the means to read their data."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -36,23 +36,23 @@ class Content(Protocol):
     def episode(self) -> Episode: ...
 
     def simulator(self) -> dict[str, Any]:
-        """What its capture says of the simulator that made it, if one did."""
+        """The settings of the simulator that made the episode, if one did."""
 
-    def pictures(self, source: str) -> Iterator[Picture]:
-        """One for each step. A frame that is shown again comes as the same object."""
+    def pictures(self, signal: str) -> Iterator[Picture]:
+        """A camera's picture at each step. A frame that is shown again comes as the same object."""
 
-    def final_picture(self, source: str) -> Picture | None:
-        """The one after the last action, where the capture has it."""
+    def final_picture(self, signal: str) -> Picture | None:
+        """A camera's picture after the last action, if the capture has one."""
 
 
 @dataclass(frozen=True, slots=True)
 class Clip:
-    """The keys of what one camera shows in one episode."""
+    """The store's keys for what one camera shows in one episode."""
 
     frames: str  # which frames, at which size
     statistics: str
     video: str
-    # Where a dataset resizes it: by how much its pixels multiply. `statistics` is still of the size before.
+    # If a dataset resizes the clip: the ratio of the pixel counts. `statistics` is of the size before that.
     scale: float | None = None
 
     def encoded(self, encoder: Encoder) -> "Clip":
@@ -79,19 +79,19 @@ class Member:
     split: str
     masks: tuple[str, ...]
     digest: str  # of its facts, which include the episode's key
-    clips: Mapping[str, Clip]  # by source
+    clips: Mapping[str, Clip]  # by signal
     content: Content
-    shaping: str = ""  # the key of what its dataset does to its columns
+    shaping: str = ""  # the key of the changes that the dataset makes to the episode's columns
     action_convention: dict[str, Any] | None = None
 
     @staticmethod
     def digest_of(row: Mapping[str, Any]) -> str:
-        """Of what an export says of it, whichever its split and masks."""
+        """A digest of the facts that an export states about an episode, without its split and masks."""
         return key_of([row[name] for name in FACTS], row["log_start_ns"])
 
     @property
     def facts(self) -> dict[str, Any]:
-        """Its labels and lineage, as JSON values."""
+        """The episode's labels and lineage, as JSON values."""
         facts = {name: json.loads(self.row[name]) if name in _JSON_FACTS else self.row[name] for name in FACTS}
         if self.action_convention:
             facts["action_convention"] = self.action_convention
@@ -124,16 +124,16 @@ class Selection:
     members: list[Member]
     options: Mapping[str, FormatOptions]  # by format
     checks: Callable[[], Sequence[Mapping[str, Any]]] = list  # of the set as a whole, made only for a new version
-    side: str | None = None  # the one split that it holds, where the other lies in another folder
-    manifest_rows: Sequence[int] = ()  # of such a side's episodes
+    side: str | None = None  # "train" or "valid", if this is one of the `sides` of a selection
+    manifest_rows: Sequence[int] = ()  # where the episodes of a side stand in the whole dataset
 
     @property
     def result_key(self) -> str:
-        """Of the results that describe it as a whole."""
+        """The key of the results that describe the selection as a whole."""
         return key_of(self.key, self.side) if self.side else self.key
 
     def sides(self) -> list["Selection"]:
-        """The training episodes and then the held-out ones, without a side that is empty."""
+        """A selection of the training episodes and one of the held-out episodes. An empty side is left out."""
         if "valid" not in self.splits:
             return [self]
         return [
@@ -155,10 +155,10 @@ class Selection:
     @cached_property
     def splits(self) -> dict[str, list[int]]:
         """The episodes' numbers, for each split that has any."""
-        found: dict[str, list[int]] = {"train": [], "valid": []}
+        by_split: dict[str, list[int]] = {"train": [], "valid": []}
         for index, member in enumerate(self.members):
-            found[member.split].append(index)
-        return {name: indices for name, indices in found.items() if indices}
+            by_split[member.split].append(index)
+        return {name: indices for name, indices in by_split.items() if indices}
 
     def need_action(self, who: str) -> None:
         if not self.schema.group("action"):
@@ -176,8 +176,9 @@ class Selection:
             "options": self.options[name].model_dump(exclude_defaults=True),
             "fps": float(self.schema.rate),
             "is_stepped": self.schema.is_stepped,
-            "signals": [each.name for each in self.schema.group("signals")],
-            "names": names | {each.signal: each.names for each in self.schema.features if each.group not in names},
+            "signals": [feature.name for feature in self.schema.group("signals")],
+            "names": names
+            | {feature.signal: feature.names for feature in self.schema.features if feature.group not in names},
             "parts": {group: self.schema.parts(group) for group in names},
             "action_convention": self.members[0].action_convention,
             "splits": self.splits,

@@ -1,4 +1,4 @@
-"""The rows that every format holds, so that they cannot differ."""
+"""An episode's rows as every format holds them. They are made in one place, so that the formats cannot differ."""
 
 import math
 from dataclasses import dataclass
@@ -25,11 +25,11 @@ class Steps:
     time_ns: Times
     vectors: dict[str, Array]  # "state", and "action" if there is one
     observations: dict[str, Array]
-    signals: dict[str, Array]  # the reward, and the others where they are mapped
-    source_ns: dict[str, Times]  # by source
+    signals: dict[str, Array]  # the group `signals`: the reward, and the others that the profile maps
+    stamps: dict[str, Times]  # by signal
     is_last: Array
     is_terminal: Array
-    final: dict[str, Array]  # by source, or "state": the row after the last action, or else the last again
+    final: dict[str, Array]  # by signal, or "state": the row after the last action, or else the last again
     has_final: bool
 
     @classmethod
@@ -39,37 +39,42 @@ class Steps:
         step = np.arange(len(episode), dtype=np.int64)
         last = step == len(episode) - 1
         signals = {"reward": (last & bool(success)).astype(np.float32)}
-        signals |= {each.name: _signal(each, episode.values[each.signal], schema) for each in schema.group("signals")}
-        final = {each.signal: _final(episode, each.signal) for each in schema.features}
+        signals |= {
+            feature.name: _signal(feature, episode.values[feature.signal], schema)
+            for feature in schema.group("signals")
+        }
+        final = {feature.signal: _final(episode, feature.signal) for feature in schema.features}
         return cls(
             step,
             episode.time_ns,
             {group: _joined(episode.values, schema, group) for group in vector_groups(schema)},
             {
-                each.name: held_as(episode.values[each.signal], exported(each, schema), each.signal)
-                for each in schema.group("observations")
+                feature.name: held_as(episode.values[feature.signal], exported_dtype(feature, schema), feature.signal)
+                for feature in schema.group("observations")
             },
             signals,
-            {source: episode.stamps[source] for source in schema.signals},
+            {signal: episode.stamps[signal] for signal in schema.signals},
             last,
             signals.get("terminated", last & (success is not None)),
             final | {"state": _joined(final, schema, "state")},
             bool(episode.final),
         )
 
-    def with_final(self, source: str, values: Array) -> Array:
-        return np.concatenate([values, held_as(self.final[source], values.dtype.name, source)])
+    def with_final(self, signal: str, values: Array) -> Array:
+        return np.concatenate([values, held_as(self.final[signal], values.dtype.name, signal)])
 
     @property
     def observed(self) -> dict[str, Array]:
-        """The state, and each observation by its source, with one row more than there are steps."""
-        found = {f"observations.{name}": values for name, values in self.observations.items()}
-        return {key: self.with_final(key, each) for key, each in ({"state": self.vectors["state"]} | found).items()}
+        """The state, and each observation by its signal, with one row more than there are steps."""
+        by_signal = {f"observations.{name}": values for name, values in self.observations.items()}
+        return {
+            key: self.with_final(key, values) for key, values in ({"state": self.vectors["state"]} | by_signal).items()
+        }
 
     @property
     def times(self) -> dict[str, Array]:
-        """By their paths, in the formats that nest."""
-        stamps = {f"source_ns/{source.replace('.', '/', 1)}": each for source, each in self.source_ns.items()}
+        """The step numbers, times and stamps, by their paths in the formats that have groups."""
+        stamps = {f"source_ns/{signal.replace('.', '/', 1)}": stamps_ns for signal, stamps_ns in self.stamps.items()}
         return {"step": self.step, "time_ns": self.time_ns, **stamps}
 
     @property
@@ -82,15 +87,15 @@ class Steps:
         return np.asarray(np.any(mapped, axis=0)) if mapped else self.is_last
 
 
-def following(episode: Episode, source: str) -> Array:
-    """A source's values at the next step."""
-    return np.concatenate([episode.values[source][1:], _final(episode, source)])
+def following(episode: Episode, signal: str) -> Array:
+    """A signal's values at the next step."""
+    return np.concatenate([episode.values[signal][1:], _final(episode, signal)])
 
 
-def _final(episode: Episode, source: str) -> Array:
-    """One row: the values after the last step, or else the last again."""
-    values = episode.values[source]
-    return np.concatenate([values[:0], episode.final.get(source, values[-1]).reshape(1, -1)])
+def _final(episode: Episode, signal: str) -> Array:
+    """One row: a signal's values after the last step, or else the last again."""
+    values = episode.values[signal]
+    return np.concatenate([values[:0], episode.final.get(signal, values[-1]).reshape(1, -1)])
 
 
 def unwrapped(positions: Array) -> Array:
@@ -102,17 +107,19 @@ def unwrapped(positions: Array) -> Array:
 
 
 def _joined(values: dict[str, Array], schema: EpisodeSchema, group: str) -> Array:
-    return held_as(np.hstack([values[each.signal] for each in schema.group(group)]), vector_dtype(schema, group), group)
+    return held_as(
+        np.hstack([values[feature.signal] for feature in schema.group(group)]), vector_dtype(schema, group), group
+    )
 
 
-def held_as(values: Array, dtype: str, source: str) -> Array:
-    """Raises DatasetError where a number would become infinite."""
+def held_as(values: Array, dtype: str, signal: str) -> Array:
+    """The values in this dtype. Raises DatasetError if a number would become infinite."""
     with np.errstate(over="ignore"):
         held = values.astype(dtype)
     if held.dtype.kind == "f" and held.dtype != values.dtype and (lost := np.isinf(held) & np.isfinite(values)).any():
         raise DatasetError(
-            f"its {source} reaches {values[lost][0]:.3g}, which {dtype} cannot hold. Check its recording, and the "
-            "`scale` of that source."
+            f"its {signal} reaches {values[lost][0]:.3g}, which {dtype} cannot hold. Check its recording, and the "
+            "`scale` of that signal."
         )
     return held
 
@@ -127,7 +134,9 @@ def check_signals(schema: EpisodeSchema) -> None:
 
 
 def _signal(feature: Feature, values: Array, schema: EpisodeSchema) -> Array:
-    return held_as(values if feature.name == SIM_STATE else values[:, 0], exported(feature, schema), feature.signal)
+    return held_as(
+        values if feature.name == SIM_STATE else values[:, 0], exported_dtype(feature, schema), feature.signal
+    )
 
 
 def vector_groups(schema: EpisodeSchema) -> list[str]:
@@ -135,11 +144,11 @@ def vector_groups(schema: EpisodeSchema) -> list[str]:
 
 
 def vector_dtype(schema: EpisodeSchema, group: str) -> str:
-    return np.result_type(*(each.dtype for each in schema.group(group))).name if schema.is_stepped else "float32"
+    return np.result_type(*(feature.dtype for feature in schema.group(group))).name if schema.is_stepped else "float32"
 
 
-def exported(feature: Feature, schema: EpisodeSchema) -> str:
-    """LeRobot reads every float as float32, so all formats hold that, but for data that must stay as it came."""
+def exported_dtype(feature: Feature, schema: EpisodeSchema) -> str:
+    """A feature's dtype. LeRobot reads any float as float32, so all formats hold that, unless dtypes must be kept."""
     if feature.group == "signals" and feature.name in _FLAGS:
         return "bool"
     is_float = feature.dtype.startswith("float") or feature.group == "signals"
@@ -149,8 +158,8 @@ def exported(feature: Feature, schema: EpisodeSchema) -> str:
 def signal_features(schema: EpisodeSchema) -> dict[str, tuple[str, tuple[str, ...] | None]]:
     """For each of `Steps.signals`, its dtype, and its names if it is a vector."""
     return {"reward": ("float32", None)} | {
-        each.name: (exported(each, schema), each.names if each.name == SIM_STATE else None)
-        for each in schema.group("signals")
+        feature.name: (exported_dtype(feature, schema), feature.names if feature.name == SIM_STATE else None)
+        for feature in schema.group("signals")
     }
 
 

@@ -1,4 +1,4 @@
-"""One pass over a camera's pictures, which decodes each once for its statistics, glimpses and videos."""
+"""One pass over a camera's pictures, which decodes each once for its statistics, thumbnails and videos."""
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -22,6 +22,8 @@ _BATCH_PICTURES, _BATCH_PIXELS = 32, 6_000_000
 
 @dataclass
 class Tally:
+    """What a pass over a clip has counted."""
+
     counts: LevelCounts
     file_bytes: int = 0  # roughly, of its frames as JPEG files, or depth as PNG files
     gzip_ratio: float = 1.0  # of its first frame
@@ -38,6 +40,7 @@ Stepwise = Generator[None, None, T]  # work that pauses after each picture
 
 
 def finished(work: Stepwise[T]) -> T:
+    """Do the work to its end, and return its result."""
     while True:
         try:
             next(work)
@@ -48,14 +51,14 @@ def finished(work: Stepwise[T]) -> T:
 
 def pass_over(
     pictures: Iterable[tuple[int, Picture]],
-    view: CameraSpec,
+    camera: CameraSpec,
     sampled: set[int],
     writers: Sequence[VideoWriter | ThumbnailWriter] = (),
 ) -> Stepwise[Tally]:
-    """Takes each picture with its step. Without a writer each is still decoded, so that a broken one is found now."""
-    size, tally = (view.width, view.height), Tally(LevelCounts(is_depth=view.is_depth))
-    if view.is_depth:
-        yield from _count_depth(pictures, view, sampled, tally, writers)
+    """Takes each picture with its step. Pictures are decoded even without a writer, so that a broken one is found."""
+    size, tally = (camera.width, camera.height), Tally(LevelCounts(is_depth=camera.is_depth))
+    if camera.is_depth:
+        yield from _count_depth(pictures, camera, sampled, tally, writers)
         return tally
     decoder, last, jpeg_size, shown = FrameDecoder(size), None, 0, strip_steps(sampled)
     remaining = iter(pictures)
@@ -91,12 +94,12 @@ def _next_batch(pictures: Iterator[tuple[int, Picture]], size: Size) -> Stepwise
 
 def _count_depth(
     pictures: Iterable[tuple[int, Picture]],
-    view: CameraSpec,
+    camera: CameraSpec,
     sampled: set[int],
     tally: Tally,
     writers: Sequence[VideoWriter | ThumbnailWriter],
 ) -> Stepwise[None]:
-    size, last, png_size = (view.width, view.height), None, 0
+    size, last, png_size = (camera.width, camera.height), None, 0
     for step, picture in pictures:
         if picture is not last:
             last, depth_mm = picture, picture.depth_mm(size)

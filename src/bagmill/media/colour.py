@@ -19,24 +19,24 @@ _EXACT_POINTS = Interpolation.POINT | Interpolation.ACCURATE_RND | Interpolation
 
 @lru_cache(maxsize=8)
 def _reformatter(_thread: int, *, is_for_samples: bool = False) -> VideoReformatter:
-    """Kept, since setting one up costs more than converting a frame."""
+    """A thread keeps its scaler, since setting one up costs more than converting a frame."""
     return VideoReformatter()
 
 
 def rows_of_plane(plane: av.video.plane.VideoPlane, pixel_bytes: int = 1) -> Array:
-    """Its own bytes, without the padding of each row, which holds whatever the memory did."""
+    """A view of the plane's bytes, without the padding of each row, which is uninitialised memory."""
     shape = plane.height, plane.width * pixel_bytes
     return np.ndarray(shape, np.uint8, memoryview(plane), strides=(plane.line_size, 1))
 
 
 def rgb_of_frame(frame: av.VideoFrame) -> Array:
-    """By the frame's own matrix and range; without them it is limited-range BT.601."""
+    """Converts by the frame's matrix and range. A frame that states neither is limited-range BT.601."""
     reformatter = _reformatter(threading.get_ident())
     return reformatter.reformat(frame, format="rgb24", interpolation=_EXACT, threads=1).to_ndarray()
 
 
 def rgb_sample(frame: av.VideoFrame, least_width: int) -> Array:
-    """Every so many pixels each way, in a fraction of the time that all would take."""
+    """Every n-th pixel each way, in a fraction of the time that converting the whole frame takes."""
     stride = max(1, frame.width // least_width)
     if frame.format.name == "rgb24":  # which the scaler would take through YUV
         return frame.to_ndarray()[::stride, ::stride]
@@ -48,8 +48,8 @@ def rgb_sample(frame: av.VideoFrame, least_width: int) -> Array:
 def rgb_of_yuv(y: Array, u: Array, v: Array) -> Array:
     """Limited-range BT.601, as cv_bridge reads it. `u` and `v` may have half as many rows or columns as `y`."""
     height, width = y.shape
-    planes = [each.repeat(1 + (len(each) < height), 0).repeat(1 + (each.shape[1] < width), 1) for each in (u, v)]
-    full = np.stack([y, *(each[:height, :width] for each in planes)])
+    planes = [plane.repeat(1 + (len(plane) < height), 0).repeat(1 + (plane.shape[1] < width), 1) for plane in (u, v)]
+    full = np.stack([y, *(plane[:height, :width] for plane in planes)])
     return rgb_of_frame(av.VideoFrame.from_ndarray(full, format="yuv444p"))
 
 

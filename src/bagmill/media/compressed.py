@@ -41,7 +41,7 @@ def compressed_picture(label: str, data: memoryview) -> Picture:
 
 
 def _file(label: str, data: memoryview) -> Picture:
-    """The content says which kind of file it is, whatever its label."""
+    """The content says which kind of file it is, whatever the label says."""
     content = bytes(data)
     try:
         image = _header(content)
@@ -59,7 +59,7 @@ def _file(label: str, data: memoryview) -> Picture:
     ):
         raise BadPictureError(f"the {encoding.upper()} file is cut short")
     is_wide = image.mode.startswith("I")
-    pattern = next((each for each in BAYER_PATTERNS if f"bayer_{each}" in label), None)
+    pattern = next((name for name in BAYER_PATTERNS if f"bayer_{name}" in label), None)
     if pattern and (is_wide or image.mode == "L"):
         return Picture(encoding, size, lambda: rgb_of_bayer(high_bytes(_pixels(content)), pattern))
     if is_wide:
@@ -106,12 +106,12 @@ def _header(content: bytes) -> _Header:
 
 def _open(file: io.BytesIO) -> Image.Image:
     try:
-        with warnings.catch_warnings(action="ignore"):  # of sizes that are over our own limit too
+        with warnings.catch_warnings(action="ignore"):  # of sizes that are over MAX_PIXELS too
             return Image.open(file, formats=_FILES)
     except Image.DecompressionBombError as error:
         raise CaptureError(
             f"its pictures claim far more pixels than the limit of {MAX_PIXELS:,}. "
-            "Record smaller ones, or take the source out of the profile."
+            "Record smaller ones, or take the camera out of the profile."
         ) from error
     except _PIL_ERRORS as error:
         raise BadPictureError("it is not a JPEG, PNG or WebP file") from error

@@ -10,7 +10,7 @@ MAX_MM = 65_535
 def millimetres(recorded: Array, scale: float | None = None) -> Array:
     """`scale` is millimetres for each recorded unit. Without it, floats are metres and integers millimetres.
 
-    What uint16 cannot hold is no reading, since the nearest value that it can hold would be a false one.
+    A distance that uint16 cannot hold becomes no reading, since the nearest value would be false.
     """
     if recorded.dtype.kind != "f" and scale in (None, 1):
         return recorded.astype(np.uint16, copy=False)
@@ -20,6 +20,6 @@ def millimetres(recorded: Array, scale: float | None = None) -> Array:
 
 
 def distances_of_inverse(codes: Array, a: float, b: float) -> Array:
-    """compressed_depth_image_transport sends 32FC1 as these codes."""
+    """Metres from the inverse-depth codes in which compressed_depth_image_transport sends 32FC1."""
     with np.errstate(all="ignore"):
         return np.where(codes == 0, 0, a / (codes.astype(np.float64) - b))

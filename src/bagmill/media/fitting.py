@@ -1,4 +1,4 @@
-"""Moves pixels to where a geometry says that they go."""
+"""Crops, rotates and resizes pixels by a `Geometry`."""
 
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ from bagmill.model.episode import Array
 
 
 def fitted(pixels: Array, geometry: Geometry, size: Size) -> Array:
-    """Colour is blended. Depth, which has no channel axis, never is: between two surfaces there is nothing."""
+    """Colour is interpolated. Depth, which has no channel axis, is not: a mean of two surfaces would lie in mid-air."""
     geometry, recorded = replace(geometry, size=size), (pixels.shape[1], pixels.shape[0])
     left, top, width, height = geometry.cropped(recorded)
     pixels = np.rot90(pixels[top : top + height, left : left + width], -geometry.rotate // 90)

@@ -12,7 +12,7 @@ from bagmill.media.video import open_mp4
 
 
 def join_videos(parts: Sequence[str], path: Path, rate: Fraction) -> None:
-    """Frame k of the whole lies at exactly k / rate."""
+    """Frame k of the joined video lies at exactly k / rate."""
     with open_mp4(path, rate) as whole:
         with av.open(parts[0]) as first:
             stream = whole.add_stream_from_template(first.streams.video[0], opaque=True)
@@ -26,7 +26,7 @@ def join_videos(parts: Sequence[str], path: Path, rate: Fraction) -> None:
                         f"{part} and {parts[0]} come from encoders that differ, so they cannot be joined. "
                         "Delete the store's `derived` folder to encode them again, or remove `pack`."
                     )
-                for packet in (each for each in file.demux(video=0) if each.size):
+                for packet in (packet for packet in file.demux(video=0) if packet.size):
                     # There are no B-frames, so packets come in the order that they are shown.
                     packet.stream, packet.time_base = stream, 1 / rate
                     packet.pts, packet.dts, packet.duration = count, count, 1

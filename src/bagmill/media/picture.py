@@ -57,7 +57,7 @@ class Picture:
         return fitted(millimetres(self.decode(), self.depth_scale), self.geometry, size)
 
     def jpeg(self, size: Size) -> bytes | memoryview:
-        """The camera's own JPEG where it fits, so that nothing is lost twice."""
+        """The camera's own JPEG where it fits, so that no picture is compressed twice."""
         return self.plain_jpeg(size) or _saved(self.rgb(size), "JPEG", quality=JPEG_QUALITY, subsampling=0)
 
     def depth_png(self, size: Size) -> bytes:
@@ -81,7 +81,7 @@ def checked_size(width: int, height: int) -> Size:
     if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE:
         raise CaptureError(
             f"its pictures claim {width}x{height} pixels, over the limit of {MAX_PIXELS:,} and {MAX_SIDE:,} a side. "
-            "Record smaller ones, or take the source out of the profile."
+            "Record smaller ones, or take the camera out of the profile."
         )
     if min(width, height) <= 0:
         raise BadPictureError("it has no pixels")

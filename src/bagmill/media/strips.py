@@ -1,4 +1,4 @@
-"""A few small frames of a clip, side by side: its thumbnail in the viewer, and its contact sheet in Dagster."""
+"""A few small frames of a clip, side by side: its preview in the viewer, and its contact sheet in Dagster."""
 
 from pathlib import Path
 from typing import TypeVar
@@ -15,7 +15,7 @@ TILES, TILE = 6, (128, 96)
 
 
 def strip_steps(sampled: set[int]) -> set[int]:
-    """Among the steps that are decoded for the statistics anyway; the first and last are two of them."""
+    """The strip's steps, first and last included. They are among those that the statistics decode anyway."""
     return set(_spread(sorted(sampled)))
 
 

@@ -1,4 +1,4 @@
-"""Pictures become video. A JPEG or a video frame goes from its own YUV planes to the encoder where it can."""
+"""Encodes pictures as video. A JPEG or a video frame goes from its own YUV planes to the encoder where it can."""
 
 from collections.abc import Sequence
 from fractions import Fraction
@@ -43,7 +43,7 @@ class FrameDecoder:
 
 
 def _frame_of_rgb(pixels: Array) -> av.VideoFrame:
-    """With one copy, where `from_ndarray` makes two. With none, the scaler would read past the array's end."""
+    """Copies the pixels once, where `from_ndarray` does so twice. With no copy, the scaler would overrun the array."""
     frame = av.VideoFrame(pixels.shape[1], pixels.shape[0], "rgb24")
     plane = frame.planes[0]
     np.ndarray(pixels.shape, np.uint8, memoryview(plane), strides=(plane.line_size, 3, 1))[:] = pixels
@@ -111,7 +111,7 @@ class VideoWriter:
 
     def add(self, frames: Sequence[av.VideoFrame]) -> None:
         packets = []
-        for frame in [self._converted(each) for each in frames]:
+        for frame in [self._converted(frame) for frame in frames]:
             frame.pts, frame.time_base = self._count, self._tick
             # A decoder marks key frames, which for JPEG is all of them, and the encoder would obey.
             frame.pict_type = av.video.frame.PictureType.NONE
@@ -134,11 +134,11 @@ class VideoWriter:
 
 
 def _in_limited_range(frame: av.VideoFrame) -> av.VideoFrame:
-    """The usual JPEG's case, in a third of the time that libav's scaler takes."""
+    """Converts the usual JPEG's frame in a third of the time that libav's scaler takes."""
     limited, strip = av.VideoFrame(frame.width, frame.height, "yuv420p"), np.empty(2 * _STRIP + 1, np.uint8)
-    for source, target, (gain, offset) in zip(frame.planes, limited.planes, _TO_LIMITED, strict=True):
-        given, made, rows = rows_of_plane(source), rows_of_plane(target), _STRIP // source.width
-        for first in range(0, source.height, rows):
+    for full, target, (gain, offset) in zip(frame.planes, limited.planes, _TO_LIMITED, strict=True):
+        given, made, rows = rows_of_plane(full), rows_of_plane(target), _STRIP // full.width
+        for first in range(0, full.height, rows):
             part = given[first : first + rows]
             words = np.ndarray(part.shape, "<u2", strip)
             words[:] = part
@@ -150,7 +150,7 @@ def _in_limited_range(frame: av.VideoFrame) -> av.VideoFrame:
 
 
 def open_mp4(path: Path, rate: Fraction) -> OutputContainer:
-    """For writing, with so many ticks a second that a frame lasts a whole number of them."""
+    """Open an mp4 for writing, with so many ticks a second that a frame lasts a whole number of them."""
     # What FFmpeg chooses by itself. lerobot's merge appends files to one that it wrote so, and fails on any other.
     timescale = rate.numerator
     while timescale < 10_000:

@@ -1,4 +1,4 @@
-"""A dataset: which episodes, in which shape and formats."""
+"""The settings of a dataset: which episodes, in which shape and formats."""
 
 from typing import Annotated, Any, Literal, Self
 

@@ -61,10 +61,10 @@ class FormedPart:
         return about
 
     def values(self, episode: Episode) -> Array:
-        source = self.target.signal
-        target = episode.values[source] if self.target.group == "action" else following(episode, source)
+        signal = self.target.signal
+        target = episode.values[signal] if self.target.group == "action" else following(episode, signal)
         if self.form.threshold is not None:
-            _check_finite(target, source)
+            _check_finite(target, signal)
             return np.asarray((target > self.form.threshold) != self.form.invert)
         target = target.astype(float)
         if self.origin is None:
@@ -109,14 +109,14 @@ def _turns(feature: Feature, poses: Array) -> Any:
     if len(unusable := np.flatnonzero(~np.isfinite(lengths) | (lengths == 0))):
         raise DatasetError(
             f"`actions` needs rotations, but {feature.signal} has the quaternion {quaternions[unusable[0]].tolist()} "
-            f"near step {unusable[0]}. Check its recording, or choose another source."
+            f"near step {unusable[0]}. Check its recording, or choose another signal."
         )
     return rotation().from_quat(quaternions)
 
 
 def formed_part(name: str, form: ActionForm, schema: EpisodeSchema) -> FormedPart:
     """Raises DatasetError if these episodes lack what the form needs."""
-    commands = {each.name: each for each in schema.group("action")}
+    commands = {feature.name: feature for feature in schema.group("action")}
     # A rig that records no commands has its gripper's next state to go by.
     wanted = form.delta or form.pose or (name if form.threshold is not None and not commands else None)
     measured = _measured(name, wanted, schema) if wanted else None
@@ -130,16 +130,16 @@ def formed_part(name: str, form: ActionForm, schema: EpisodeSchema) -> FormedPar
     part = FormedPart(
         name, form, measured if measured and not from_command else commands[name], measured if form.delta else None
     )
-    found = f"{part.target.signal} has the values {listed(part.target.names)}"
+    target_has = f"{part.target.signal} has the values {listed(part.target.names)}"
     if (form.pose or form.frame or form.rotation) and not part.is_pose:
         raise DatasetError(
-            f"`actions.{name}` needs a pose, but {found}. Choose a source whose `names` are {listed(POSE_NAMES)}, "
+            f"`actions.{name}` needs a pose, but {target_has}. Choose a signal whose `names` are {listed(POSE_NAMES)}, "
             "or give it those `names`, with the quaternion's in the order that it has."
         )
     if part.origin and not _are_alike(part.origin, part.target):
         raise DatasetError(
-            f"`actions.{name}` subtracts {part.origin.signal}, with {listed(part.origin.names)}, but {found}. "
-            "Choose a source with the same values in the same order, or `target: next`."
+            f"`actions.{name}` subtracts {part.origin.signal}, with {listed(part.origin.names)}, but {target_has}. "
+            "Choose a signal with the same values in the same order, or `target: next`."
         )
     return part
 
@@ -153,11 +153,11 @@ def _are_alike(one: Feature, other: Feature) -> bool:
 
 def _measured(part: str, name: str, schema: EpisodeSchema) -> Feature:
     features = schema.group("observations") + schema.group("state")
-    known = {each.name: each for each in features} | {each.signal: each for each in features}
+    known = {feature.name: feature for feature in features} | {feature.signal: feature for feature in features}
     if name not in known:
         raise DatasetError(
             f"`actions.{part}` names {name!r}, which is no state part or observation.{did_you_mean(name, known)} "
-            f"Choose from {listed(each.name for each in features)}."
+            f"Choose from {listed(feature.name for feature in features)}."
         )
     return known[name]
 
@@ -166,7 +166,7 @@ def _check_finite(values: Array, what: str) -> None:
     if len(steps := np.flatnonzero(~np.isfinite(values).all(axis=1))):
         raise DatasetError(
             f"`actions` needs numbers, but {what} is NaN or infinite near step {steps[0]}. Check its recording, or "
-            "choose another source."
+            "choose another signal."
         )
 
 
@@ -177,5 +177,5 @@ def with_actions(episode: Episode, parts: tuple[FormedPart, ...]) -> Episode:
         with np.errstate(over="ignore", invalid="ignore"):
             values[feature.signal] = held_as(part.values(episode), feature.dtype, feature.signal)
         _check_finite(values[feature.signal], f"the formed {feature.signal}")
-    stamps = {each.feature.signal: each.stamps(episode) for each in parts}
+    stamps = {part.feature.signal: part.stamps(episode) for part in parts}
     return replace(episode, values=episode.values | values, stamps=episode.stamps | stamps)

@@ -10,7 +10,7 @@ Part = TypeVar("Part", Feature, CameraSpec)
 
 
 def in_order_of(schema: EpisodeSchema, models: Sequence[EpisodeSchema]) -> EpisodeSchema:
-    """Its parts, and each part's values, as in the first of the models that has them."""
+    """The schema with its parts, and each part's values, ordered as in the first of the models that has them."""
     features = [_named_like(feature, models) for feature in schema.features]
     return replace(
         schema,
@@ -23,43 +23,49 @@ def _named_like(feature: Feature, models: Sequence[EpisodeSchema]) -> Feature:
     if feature.is_by_place or len(set(feature.names)) < len(feature.names):
         return feature  # its values were scaled by their place, or its names do not tell them apart
     names = sorted(feature.names)
-    theirs = (each for model in models for each in model.features if each.signal == feature.signal)
-    return replace(feature, names=next((each.names for each in theirs if sorted(each.names) == names), feature.names))
+    candidates = (other for model in models for other in model.features if other.signal == feature.signal)
+    return replace(
+        feature, names=next((other.names for other in candidates if sorted(other.names) == names), feature.names)
+    )
 
 
 def _placed_like(parts: Sequence[Part], models: Sequence[Sequence[Part]]) -> tuple[Part, ...]:
-    by_source = {part.signal: part for part in parts}
-    for sources in ([part.signal for part in model] for model in models):
-        if by_source.keys() <= set(sources):
-            return tuple(by_source[source] for source in sources if source in by_source)
+    by_signal = {part.signal: part for part in parts}
+    for signals in ([part.signal for part in model] for model in models):
+        if by_signal.keys() <= set(signals):
+            return tuple(by_signal[signal] for signal in signals if signal in by_signal)
     return tuple(parts)
 
 
 def moves(given: EpisodeSchema, ordered: EpisodeSchema) -> dict[str, list[int]]:
-    """For each source whose values move, the column that each comes from."""
-    columns = {each.signal: {name: column for column, name in enumerate(each.names)} for each in given.features}
+    """For each signal whose values move, the columns that they come from."""
+    columns = {
+        feature.signal: {name: column for column, name in enumerate(feature.names)} for feature in given.features
+    }
     return {
-        each.signal: [columns[each.signal][name] for name in each.names]
-        for each in ordered.features
-        if each not in given.features
+        feature.signal: [columns[feature.signal][name] for name in feature.names]
+        for feature in ordered.features
+        if feature not in given.features
     }
 
 
 def moved(episode: Episode, columns: dict[str, list[int]]) -> Episode:
     values, final = (
-        arrays | {source: arrays[source][..., order] for source, order in columns.items() if source in arrays}
+        arrays | {signal: arrays[signal][..., order] for signal, order in columns.items() if signal in arrays}
         for arrays in (episode.values, episode.final)
     )
     return replace(episode, values=values, final=final)
 
 
 def joined_columns(given: EpisodeSchema, ordered: EpisodeSchema) -> list[int]:
-    """The same for the state and the action, joined."""
+    """The column that each value comes from, in the state and the action joined."""
     columns = moves(given, ordered)
-    before, after = ([*each.group("state"), *each.group("action")] for each in (given, ordered))
+    before, after = ([*schema.group("state"), *schema.group("action")] for schema in (given, ordered))
     starts, start = {}, 0
     for feature in before:
         starts[feature.signal], start = start, start + len(feature.names)
     return [
-        starts[each.signal] + column for each in after for column in columns.get(each.signal, range(len(each.names)))
+        starts[feature.signal] + column
+        for feature in after
+        for column in columns.get(feature.signal, range(len(feature.names)))
     ]

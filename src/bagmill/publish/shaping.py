@@ -25,13 +25,13 @@ from bagmill.store.keys import key_of
 
 @dataclass(frozen=True)
 class Shaping:
-    """What a dataset's settings do to the episodes of one layout."""
+    """What a dataset's settings do to the episodes of one schema."""
 
     given: EpisodeSchema
-    ordered: EpisodeSchema  # in the dataset's order, with the views that stay, at their size before
+    ordered: EpisodeSchema  # in the dataset's order, with the chosen cameras, before they are resized
     size: Size | None
     actions: tuple[FormedPart, ...]
-    widened: tuple[tuple[str, str], ...] = ()  # the sources that get a wider float than they had, with that dtype
+    widened: tuple[tuple[str, str], ...] = ()  # the signals that get a wider float than they had, with that dtype
 
     @classmethod
     def of(
@@ -41,7 +41,7 @@ class Shaping:
         models: Sequence[EpisodeSchema] = (),
         floats: Mapping[str, str] | None = None,
     ) -> "Shaping":
-        """The first of the `models` that has the same values gives their order. `floats` are dtypes, by source."""
+        """The first of the `models` that has the same values gives their order. `floats` are dtypes, by signal."""
         check_signals(schema)
         features = tuple(replace(part, dtype=(floats or {}).get(part.signal, part.dtype)) for part in schema.features)
         widened = tuple((part.signal, part.dtype) for part in features if part not in schema.features)
@@ -73,7 +73,9 @@ class Shaping:
 
     @cached_property
     def schema(self) -> EpisodeSchema:
-        features = {each.signal: each for each in (*self.ordered.features, *(part.feature for part in self.actions))}
+        features = {
+            feature.signal: feature for feature in (*self.ordered.features, *(part.feature for part in self.actions))
+        }
         cameras = (
             replace(camera, width=self.size[0], height=self.size[1]) if self.size else camera for camera in self.cameras
         )
@@ -81,7 +83,7 @@ class Shaping:
 
     @cached_property
     def resized(self) -> dict[str, CameraSpec]:
-        """By source, the views whose size changes."""
+        """By signal, the cameras whose size changes."""
         return {
             camera.signal: camera for camera in self.cameras if self.size and self.size != (camera.width, camera.height)
         }
@@ -112,10 +114,10 @@ class Shaping:
 
     def _calibration(self, text: str) -> str:
         calibration = json.loads(text)
-        for source, view in self.resized.items():
-            camera = calibration.get("cameras", {}).get(source.removeprefix("cameras."), {})
-            if self.size and (intrinsics := camera.get("intrinsics")):
-                matrix = Geometry(size=self.size).matrix((view.width, view.height)) @ np.array(intrinsics["K"])
+        for signal, camera in self.resized.items():
+            calibrated = calibration.get("cameras", {}).get(signal.removeprefix("cameras."), {})
+            if self.size and (intrinsics := calibrated.get("intrinsics")):
+                matrix = Geometry(size=self.size).matrix((camera.width, camera.height)) @ np.array(intrinsics["K"])
                 intrinsics.update(width=self.size[0], height=self.size[1], K=(matrix.round(9) + 0.0).tolist())
         return json.dumps(calibration)
 
@@ -128,7 +130,7 @@ class _ShapedContent:
     def episode(self) -> Episode:
         episode = moved(self.content.episode(), self.shape.moves)
         values, final = (
-            arrays | {source: arrays[source].astype(dtype) for source, dtype in self.shape.widened if source in arrays}
+            arrays | {signal: arrays[signal].astype(dtype) for signal, dtype in self.shape.widened if signal in arrays}
             for arrays in (episode.values, episode.final)
         )
         return with_actions(replace(episode, values=values, final=final), self.shape.actions)
@@ -136,20 +138,20 @@ class _ShapedContent:
     def simulator(self) -> dict[str, Any]:
         return self.content.simulator()
 
-    def pictures(self, source: str) -> Iterator[Picture]:
+    def pictures(self, signal: str) -> Iterator[Picture]:
         last = None
-        for picture in self.content.pictures(source):
+        for picture in self.content.pictures(signal):
             if picture is not last:
-                last, shaped = picture, self._to_be_padded(source, picture)
+                last, shaped = picture, self._to_be_padded(signal, picture)
             yield shaped
 
-    def final_picture(self, source: str) -> Picture | None:
-        picture = self.content.final_picture(source)
-        return picture and self._to_be_padded(source, picture)
+    def final_picture(self, signal: str) -> Picture | None:
+        picture = self.content.final_picture(signal)
+        return picture and self._to_be_padded(signal, picture)
 
-    def _to_be_padded(self, source: str, picture: Picture) -> Picture:
+    def _to_be_padded(self, signal: str, picture: Picture) -> Picture:
         """The profile's picture as if it were the recorded one, so that the profile's `fit` never distorts it."""
-        if (camera := self.shape.resized.get(source)) is None:
+        if (camera := self.shape.resized.get(signal)) is None:
             return picture
         size = camera.width, camera.height
         decode = partial(picture.depth_mm if camera.is_depth else picture.rgb, size)

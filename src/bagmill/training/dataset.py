@@ -13,7 +13,7 @@ from bagmill.model.episode import Array
 from bagmill.model.state_trees import as_tree
 from bagmill.training.errors import TrainingError
 from bagmill.training.layouts.opening import open_set
-from bagmill.training.observing import Form, Observer, chosen_views, in_parts
+from bagmill.training.observing import Form, Observer, chosen_cameras, in_parts
 from bagmill.training.selection import select
 from bagmill.training.table import Table, widened
 from bagmill.training.tensors import on_device
@@ -77,8 +77,8 @@ class StepDataset:
         self.table = Table.load(reader, self.episodes, action_repeat)
         self.ranges = [range(*ends) for ends in pairwise(self.table.bounds.tolist())]  # each episode's items
         form = observations or ("named" if sep_depth else "joined")
-        views = [] if form == "flat" else chosen_views(reader.views, cameras, rgb, depth)
-        self.observe = Observer(reader, self.table, views, form, state, sep_depth, frame_stack)
+        chosen = [] if form == "flat" else chosen_cameras(reader.cameras, cameras, rgb, depth)
+        self.observe = Observer(reader, self.table, chosen, form, state, sep_depth, frame_stack)
 
     def __len__(self) -> int:
         return len(self.table)
@@ -108,7 +108,9 @@ class StepDataset:
             raise TrainingError(
                 "The set has no simulator states. Map `sim_state` in the profile, and run `bagmill run`."
             )
-        firsts = [widened(each["sim_state"][0].ravel()) for each in self._reader.numbers(self.episodes, ["sim_state"])]
+        firsts = [
+            widened(arrays["sim_state"][0].ravel()) for arrays in self._reader.numbers(self.episodes, ["sim_state"])
+        ]
         states = as_tree(self.names.get("signals.sim_state", ()), np.stack(firsts))
         return {"env_states": on_device(states, self.device)}
 

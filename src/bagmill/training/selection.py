@@ -10,7 +10,7 @@ def select(reader: Reader, split: str | None, load_count: int, success_only: boo
     """As in ManiSkill, `load_count` counts episodes before `success_only` drops any."""
     if split not in (None, "train", "valid"):
         raise TrainingError(f"`split` is {split!r}. Give 'train', 'valid', or None for both.")
-    episodes = [each for each in reader.description.episodes if split in (None, each.split)]
+    episodes = [episode for episode in reader.description.episodes if split in (None, episode.split)]
     if not episodes and reader.description.side == "train":
         raise TrainingError(
             "This folder has only the training episodes. The held-out ones are in the folder `valid` of its version. "
@@ -30,13 +30,16 @@ def select(reader: Reader, split: str | None, load_count: int, success_only: boo
         episodes = episodes[:load_count]
     if not success_only:
         return episodes
-    if "success" in reader.columns and any(each.success is None for each in episodes):
-        ends = [bool(each["success"][-1].item()) for each in reader.numbers(episodes, ["success"])]
-        episodes = [replace(e, success=end) if e.success is None else e for e, end in zip(episodes, ends, strict=True)]
-    if not any(each.success for each in episodes):
-        unknown = sum(each.success is None for each in episodes)
+    if "success" in reader.columns and any(episode.success is None for episode in episodes):
+        ends = [bool(arrays["success"][-1].item()) for arrays in reader.numbers(episodes, ["success"])]
+        episodes = [
+            replace(episode, success=end) if episode.success is None else episode
+            for episode, end in zip(episodes, ends, strict=True)
+        ]
+    if not any(episode.success for episode in episodes):
+        unknown = sum(episode.success is None for episode in episodes)
         raise TrainingError(
             f"`success_only` leaves no episode: {len(episodes) - unknown} failed, and {unknown} have no `success`. "
             "Label them with `bagmill label`, raise `load_count`, or leave the option out."
         )
-    return [each for each in episodes if each.success]
+    return [episode for episode in episodes if episode.success]

@@ -24,20 +24,22 @@ class Table:
     def load(cls, reader: Reader, episodes: list[EpisodeEntry], repeat: int) -> "Table":
         names = [name for name in ("state", *reader.description.observations, "action") if name in reader.columns]
         signals = [name for name in SIGNALS if name in reader.columns and name != "sim_state"]
-        if "reward" not in reader.description.signals and all(e.success is None for e in reader.description.episodes):
+        if "reward" not in reader.description.signals and all(
+            episode.success is None for episode in reader.description.episodes
+        ):
             signals.remove("reward")  # the formats hold zeros for it, which say nothing
-        is_labelled = all(each.success is not None for each in episodes)
+        is_labelled = all(episode.success is not None for episode in episodes)
         vectors, outcomes = [], []
-        for episode, found in zip(episodes, reader.numbers(episodes, names + signals), strict=True):
-            if wrong := [name for name, values in found.items() if len(values) != episode.steps]:
+        for episode, arrays in zip(episodes, reader.numbers(episodes, names + signals), strict=True):
+            if wrong := [name for name, values in arrays.items() if len(values) != episode.steps]:
                 raise TrainingError(
-                    f"Episode {episode.id} has {len(found[wrong[0]])} rows of {wrong[0]}, not {episode.steps}. "
+                    f"Episode {episode.id} has {len(arrays[wrong[0]])} rows of {wrong[0]}, not {episode.steps}. "
                     "Copy the set again, or run `bagmill verify` in its project."
                 )
-            vectors.append({name: widened(found[name].reshape(episode.steps, -1)[::repeat]) for name in names})
-            every_step = _outcomes({name: found[name].ravel() for name in signals}, episode, is_labelled)
+            vectors.append({name: widened(arrays[name].reshape(episode.steps, -1)[::repeat]) for name in names})
+            every_step = _outcomes({name: arrays[name].ravel() for name in signals}, episode, is_labelled)
             outcomes.append(_repeated(every_step, repeat))
-        bounds = np.cumsum([0, *(len(each["terminated"]) for each in outcomes)])
+        bounds = np.cumsum([0, *(len(outcome["terminated"]) for outcome in outcomes)])
         return cls(episodes, repeat, bounds, _joined(vectors), _joined(outcomes))
 
     def __len__(self) -> int:
@@ -47,26 +49,28 @@ class Table:
         return np.asarray(np.searchsorted(self.bounds, rows, side="right") - 1)
 
     def around(self, rows: Array, offsets: Array) -> tuple[Array, Array]:
-        """Each row plus each offset, held within its episode, and where that took effect."""
+        """Each row plus each offset, clamped to the row's episode, and a mask of those that were clamped."""
         episodes, wanted = self.episode_of(rows)[..., None], rows[..., None] + offsets
         held = np.minimum(np.maximum(wanted, self.bounds[episodes]), self.bounds[episodes + 1] - 1)
         return held, held != wanted
 
 
 def widened(values: Array) -> Array:
-    """A copy. torch can do next to nothing with uint16."""
+    """A copy with int32 in place of uint16, with which torch can do next to nothing."""
     return values.astype(np.int32 if values.dtype == np.uint16 else values.dtype)
 
 
 def _outcomes(signals: dict[str, Array], episode: EpisodeEntry, is_labelled: bool) -> dict[str, Array]:
-    """What was recorded, and else what the episode's label says of its last step."""
-    found = {name: values if name == "reward" else values.astype(bool) for name, values in signals.items()}
+    """Each outcome as it was recorded, or else from the episode's label, which speaks of the last step."""
+    outcomes = {name: values if name == "reward" else values.astype(bool) for name, values in signals.items()}
     last = np.arange(episode.steps) == episode.steps - 1
-    found.setdefault("terminated", last & (episode.success is not None))
-    found.setdefault("truncated", last & ~found["terminated"])
+    outcomes.setdefault("terminated", last & (episode.success is not None))
+    outcomes.setdefault("truncated", last & ~outcomes["terminated"])
     if is_labelled:
-        found.setdefault("success", last & bool(episode.success))
-    return {name: found[name] for name in ("terminated", "truncated", "reward", "success", "fail") if name in found}
+        outcomes.setdefault("success", last & bool(episode.success))
+    return {
+        name: outcomes[name] for name in ("terminated", "truncated", "reward", "success", "fail") if name in outcomes
+    }
 
 
 def _repeated(outcomes: dict[str, Array], repeat: int) -> dict[str, Array]:
@@ -75,10 +79,12 @@ def _repeated(outcomes: dict[str, Array], repeat: int) -> dict[str, Array]:
     starts = np.arange(0, steps, repeat)
     joining = {"reward": np.add, "terminated": np.logical_or, "truncated": np.logical_or}
     return {
-        name: joining[name].reduceat(each, starts) if name in joining else each[np.minimum(starts + repeat, steps) - 1]
-        for name, each in outcomes.items()
+        name: joining[name].reduceat(values, starts)
+        if name in joining
+        else values[np.minimum(starts + repeat, steps) - 1]
+        for name, values in outcomes.items()
     }
 
 
 def _joined(episodes: Sequence[dict[str, Array]]) -> dict[str, Array]:
-    return {name: np.concatenate([each[name] for each in episodes]) for name in episodes[0]}
+    return {name: np.concatenate([arrays[name] for arrays in episodes]) for name in episodes[0]}

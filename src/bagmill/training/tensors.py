@@ -12,7 +12,7 @@ def on_device(values: Any, device: Any) -> Any:
     if device is None:
         return values
     if isinstance(values, dict):
-        return {name: on_device(each, device) for name, each in values.items()}
+        return {name: on_device(inner, device) for name, inner in values.items()}
     with needing_extra("torch", "`device`"):
         import torch
     return torch.as_tensor(np.asarray(values), device=device)

@@ -64,7 +64,7 @@ def replay_buffer(
 
 
 def _steps(dataset: StepDataset) -> Any:
-    """Everything but the observations."""
+    """A TensorDict of all steps, without their observations."""
     table, rows = dataset.table, np.arange(len(dataset))
     episode = table.episode_of(rows)
     after = {name: values[:, None] for name, values in table.outcomes.items()}
@@ -88,10 +88,10 @@ class Observe(Transform):  # type: ignore[misc]
     def forward(self, steps: Any) -> Any:
         table = self._dataset.table
         rows = np.asarray(table.bounds[steps["episode"].numpy()] + steps["step"].numpy())
-        # Read together, since in a slice one step's next picture is the following step's own.
+        # Read together, since in a slice one step's next picture is the following step's picture.
         pairs, _ = table.around(rows, np.arange(2))
         both = TensorDict(on_device({"observation": self._dataset.observe(pairs)}, "cpu"), list(pairs.shape))
-        now, after = (each.contiguous() for each in both.unbind(-1))
+        now, after = (half.contiguous() for half in both.unbind(-1))
         steps = steps.copy().update(now).update({"next": after})
         return steps if self._target is None else steps.to(self._target)
 

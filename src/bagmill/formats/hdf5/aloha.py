@@ -32,13 +32,13 @@ def write_episode(
 ) -> None:
     with h5py.File(draft.folder / FILE, "w", locking=False) as file:
         _write_steps(file, Steps.of(member, schema), schema)
-        own = {
+        attributes = {
             "sim": _is_simulated(member),
             names.IS_COMPRESSED: jpeg or None,
             "fps": float(schema.rate),
             "format_version": version,
         }
-        write_facts(file, member, own)
+        write_facts(file, member, attributes)
         write_simulator(file, member)
         file.create_group(names.IMAGES)
         compressed = sorted(
@@ -49,14 +49,14 @@ def write_episode(
                 file, names.aloha_camera_path(camera), camera, member.steps, compression, flat_depth=True
             )
             if relative:
-                with h5py.File(relative.path(FILE), locking=False) as source:
-                    copy_pictures(source[names.aloha_camera_path(camera)], target)
+                with h5py.File(relative.path(FILE), locking=False) as earlier:
+                    copy_pictures(earlier[names.aloha_camera_path(camera)], target)
             else:
                 write_pictures(member.content.pictures(camera.signal), camera, target)
         if compressed and relative:
-            with h5py.File(relative.path(FILE), locking=False) as source:
+            with h5py.File(relative.path(FILE), locking=False) as earlier:
                 for path in (*map(names.aloha_camera_path, compressed), names.JPEG_LENGTHS):
-                    source.copy(path, file, path)
+                    earlier.copy(path, file, path)
         elif compressed:
             file[names.JPEG_LENGTHS] = np.array(
                 [_write_jpegs(file, member, camera, draft.folder) for camera in compressed], "f4"
@@ -64,15 +64,15 @@ def write_episode(
 
 
 def _is_simulated(member: Member) -> bool:
-    """Unless `sim` is true, ACT shifts the actions by a step. The label comes from an ALOHA source's attribute."""
+    """Unless `sim` is true, ACT shifts the actions by a step. The label comes from an imported ALOHA file."""
     return str(json.loads(member.row["labels"]).get("sim")).lower() in ("true", "1", "1.0")
 
 
 def _write_steps(file: h5py.File, steps: Steps, schema: EpisodeSchema) -> None:
     for group, values in steps.vectors.items():
         write_named(file, names.aloha_path(group), values, schema, group)
-    for each in schema.group("observations"):
-        write_named(file, names.aloha_path(each.signal), steps.observations[each.name], schema, each.signal)
+    for feature in schema.group("observations"):
+        write_named(file, names.aloha_path(feature.signal), steps.observations[feature.name], schema, feature.signal)
     if "qvel" not in steps.observations:
         velocity = _velocity(steps.vectors["state"], float(schema.rate))
         with_names(file, names.VELOCITY, velocity, schema.names("state"))
@@ -87,7 +87,7 @@ def _velocity(state: Array, fps: float) -> Array:
 
 
 def _write_jpegs(file: h5py.File, member: Member, camera: CameraSpec, folder: Path) -> list[int]:
-    """Returns their lengths. Rows are as wide as the longest, so the files wait on disk until that is known."""
+    """Returns the JPEGs' lengths. Rows are as wide as the longest, so the JPEGs wait on disk until that is known."""
     last, jpeg, lengths = None, b"", []
     with tempfile.TemporaryFile(dir=folder) as spool:
         for picture in member.content.pictures(camera.signal):

@@ -1,4 +1,4 @@
-"""Labels, lineage and names, as attributes."""
+"""Writes labels, lineage and the names of columns as HDF5 attributes."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -11,11 +11,11 @@ from bagmill.formats.selection import Member
 from bagmill.model.episode import Array, EpisodeSchema
 
 
-def write_facts(group: h5py.Group, member: Member, own: Mapping[str, object]) -> None:
+def write_facts(group: h5py.Group, member: Member, attributes: Mapping[str, object]) -> None:
     facts = member.facts
     labels = {name: value for name, value in facts["labels"].items() if len(name) < 256}
     # A label never takes the place of lineage, or of an attribute that a loader acts on.
-    for name, value in {**labels, **facts, **own}.items():
+    for name, value in {**labels, **facts, **attributes}.items():
         if isinstance(value, list) and all(isinstance(item, str) for item in value) and len(value) < 1000:
             group.attrs[name] = np.array(value, h5py.string_dtype())
         elif isinstance(value, list | dict):
@@ -24,12 +24,12 @@ def write_facts(group: h5py.Group, member: Member, own: Mapping[str, object]) ->
             group.attrs[name] = value
 
 
-def write_named(group: h5py.Group, path: str, values: Array, schema: EpisodeSchema, source: str) -> None:
-    """`source` is a feature's, or a group whose parts are joined."""
-    if schema.group(source):
-        with_names(group, path, values, schema.names(source)).attrs["parts"] = json.dumps(schema.parts(source))
+def write_named(group: h5py.Group, path: str, values: Array, schema: EpisodeSchema, signal: str) -> None:
+    """Write an array with its columns' names. `signal` may also be a group, such as "state", whose parts are joined."""
+    if schema.group(signal):
+        with_names(group, path, values, schema.names(signal)).attrs["parts"] = json.dumps(schema.parts(signal))
     else:
-        with_names(group, path, values, next(each.names for each in schema.features if each.signal == source))
+        with_names(group, path, values, next(feature.names for feature in schema.features if feature.signal == signal))
 
 
 def with_names(group: h5py.Group, path: str, values: Array, names: Sequence[str]) -> h5py.Dataset:

@@ -1,4 +1,4 @@
-"""A file for each episode, or one file for them all."""
+"""The HDF5 writer: a file for each episode, or one file for all episodes."""
 
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""One camera's pictures in one episode and the one after them, packed once for the layouts that are a single file."""
+"""A clip's pictures and its final picture, compressed once and then copied into the single-file layouts."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

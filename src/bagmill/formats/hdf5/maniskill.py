@@ -1,4 +1,4 @@
-"""All episodes in one file and a list of them beside it, as ManiSkillTrajectoryDataset reads them."""
+"""All episodes in one file, with a JSON list of the episodes, as ManiSkillTrajectoryDataset reads them."""
 
 import json
 from functools import partial
@@ -26,7 +26,7 @@ _PATHS = {"state": "agent/qpos", "observations.qvel": "agent/qvel"}
 
 
 def write_set(file: h5py.File, selection: Selection, derived: Derived, folder: Path) -> dict[str, str]:
-    """Returns the files that it is published as, each with its name in `folder`."""
+    """Returns each path to publish, with the name of its file in `folder`."""
     write = partial(_write_trajectory, selection=selection, derived=derived, unknown=_unknown(selection))
     entries = [
         {"episode_id": index} | write(file.create_group(f"{names.TRAJECTORY}{index}"), member)
@@ -41,9 +41,9 @@ def write_set(file: h5py.File, selection: Selection, derived: Derived, folder: P
     environment |= shared_setting(selection, names.ENV_INFO)
     published: dict[str, str] = {}
     for stem, episodes in lists.items():
-        # With `success_only`, the loader crashes unless the first that is listed succeeded.
-        first = next((each for each in episodes if each["success"]), episodes[0])
-        ordered = [first, *(each for each in episodes if each is not first)]
+        # With `success_only`, the loader crashes unless the first episode in the list succeeded.
+        first = next((entry for entry in episodes if entry["success"]), episodes[0])
+        ordered = [first, *(entry for entry in episodes if entry is not first)]
         listing = {names.ENV_INFO: environment, "fps": fps, "episodes": ordered}
         (path := folder / f"{Path(stem).name}.json").write_text(json.dumps(listing, indent=1))
         published |= {f"{stem}.h5": FILE, f"{stem}.json": path.name}
@@ -51,10 +51,10 @@ def write_set(file: h5py.File, selection: Selection, derived: Derived, folder: P
 
 
 def _unknown(selection: Selection) -> set[str]:
-    """The loader needs a signal in every episode or in none. What is left out here, StepDataset leaves out too."""
+    """The signals that some episodes lack. The loader needs them in all or none, and StepDataset drops the same."""
     labelled = [member.row["success"] is not None for member in selection.members]
     from_labels = {"reward": any(labelled), "success": all(labelled)}
-    recorded = {each.name for each in selection.schema.group("signals")}
+    recorded = {feature.name for feature in selection.schema.group("signals")}
     return {name for name, is_known in from_labels.items() if not is_known} - recorded
 
 
@@ -62,22 +62,22 @@ def _write_trajectory(
     group: h5py.Group, member: Member, selection: Selection, derived: Derived, unknown: set[str]
 ) -> dict[str, Any]:
     steps = Steps.of(member, schema := selection.schema)
-    own = {FINAL_IS_REPEATED: not steps.has_final}
-    write_facts(group, member, own)
-    own |= {name: each for name, each in write_simulator(group, member).items() if name in RESET_KEYS}
+    attributes = {FINAL_IS_REPEATED: not steps.has_final}
+    write_facts(group, member, attributes)
+    attributes |= {name: setting for name, setting in write_simulator(group, member).items() if name in RESET_KEYS}
     write_named(group, names.ACTIONS, steps.vectors["action"], schema, "action")
     success = member.row["success"]
     signals = {"terminated": steps.is_terminal, "truncated": steps.is_last & ~steps.is_terminal}
     signals |= {"success": steps.is_last & bool(success)} | steps.signals
-    for states in (each for each in schema.group("signals") if each.name == SIM_STATE):
+    for states in (feature for feature in schema.group("signals") if feature.name == SIM_STATE):
         _write_tree(
             group, names.ENV_STATES, as_tree(states.names, steps.with_final(states.signal, signals.pop(SIM_STATE)))
         )
-    group.update({_SIGNAL_NAMES.get(name, name): each for name, each in signals.items() if name not in unknown})
+    group.update({_SIGNAL_NAMES.get(name, name): values for name, values in signals.items() if name not in unknown})
     group.update(steps.times)
-    for source, values in steps.observed.items():
+    for signal, values in steps.observed.items():
         write_named(
-            group, f"obs/{_PATHS.get(source, source.replace('observations.', 'extra/'))}", values, schema, source
+            group, f"obs/{_PATHS.get(signal, signal.replace('observations.', 'extra/'))}", values, schema, signal
         )
     for camera in schema.cameras:
         path = f"obs/sensor_data/{camera.name}/{'depth' if camera.is_depth else 'rgb'}"
@@ -90,7 +90,7 @@ def _write_trajectory(
         "success": success,
         "task": member.instruction,
         "split": member.split,
-    } | own
+    } | attributes
 
 
 def _write_tree(group: h5py.Group, name: str, tree: Any) -> None:
@@ -98,5 +98,5 @@ def _write_tree(group: h5py.Group, name: str, tree: Any) -> None:
         group[name] = tree
         return
     branch = group.create_group(name, track_order=True)  # the order of a flat state is the order of creation
-    for key, each in tree.items():
-        _write_tree(branch, key, each)
+    for key, subtree in tree.items():
+        _write_tree(branch, key, subtree)

@@ -1,4 +1,4 @@
-"""Pictures as arrays with a chunk for each frame, which are copied without being unpacked."""
+"""Pictures as HDF5 arrays with a chunk for each frame, so that frames can be copied without unpacking them."""
 
 import zlib
 from collections import deque
@@ -67,10 +67,10 @@ def compression_of(pictures: h5py.Dataset) -> Compression:
     return pictures.compression_opts or pictures.compression or "none"
 
 
-def copy_pictures(source: h5py.Dataset, target: h5py.Dataset, first: int = 0) -> None:
+def copy_pictures(origin: h5py.Dataset, target: h5py.Dataset, first: int = 0) -> None:
     for step in range(len(target)):
         # LZF leaves a chunk that it cannot shrink as it is, and the mask says so.
-        mask, chunk = source.id.read_direct_chunk(_corner(source, first + step))
+        mask, chunk = origin.id.read_direct_chunk(_corner(origin, first + step))
         target.id.write_direct_chunk(_corner(target, step), chunk, mask)
         beat()
 

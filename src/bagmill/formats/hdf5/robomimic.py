@@ -25,14 +25,16 @@ _SIGNAL_NAMES = {"reward": names.REWARDS, SIM_STATE: "states"}
 
 
 def write_set(file: h5py.File, selection: Selection, derived: Derived, folder: Path) -> dict[str, str]:
-    """Returns the files that it is published as, each with its name in `folder`."""
+    """Returns each path to publish, with the name of its file in `folder`."""
     data = file.create_group(names.DEMOS)
     environment = {
         "env_name": selection.name,
         "type": _GYM,
         "env_kwargs": {"control_freq": float(selection.schema.rate)},
     } | shared_setting(selection, names.ENV_ARGS)
-    data.attrs.update({"total": sum(each.steps for each in selection.members), names.ENV_ARGS: json.dumps(environment)})
+    data.attrs.update(
+        {"total": sum(member.steps for member in selection.members), names.ENV_ARGS: json.dumps(environment)}
+    )
     masks: dict[str, list[str]] = {name: [] for name in mask_names(selection)}
     for index, member in enumerate(selection.members):
         _write_demo(data.create_group(f"demo_{index}"), member, selection, derived)
@@ -53,9 +55,9 @@ def _write_demo(demo: h5py.Group, member: Member, selection: Selection, derived:
     write_named(demo, names.ACTIONS, steps.vectors["action"], schema, "action")
     demo.update({_SIGNAL_NAMES.get(name, name): values for name, values in steps.signals.items()})
     demo.update(steps.times, dones=steps.is_done.astype(np.int64))
-    for source, values in steps.observed.items():
-        key = source.removeprefix("observations.")
-        write_named(demo, f"obs/{key}", values[:-1], schema, source)
+    for signal, values in steps.observed.items():
+        key = signal.removeprefix("observations.")
+        write_named(demo, f"obs/{key}", values[:-1], schema, signal)
         demo[f"{names.NEXT_OBS}/{key}"] = values[1:]
     if names.ENV_ARGS in simulator and len(parts := schema.parts("state")) > 1:
         # In a rollout the simulator gives each part under its own name, and no `state`.
@@ -68,7 +70,7 @@ def _write_demo(demo: h5py.Group, member: Member, selection: Selection, derived:
 
 
 def _write_camera(demo: h5py.Group, camera: CameraSpec, frames: h5py.Dataset) -> None:
-    """Its `next_obs` is a view of `obs` and of one more picture, and so takes no space."""
+    """A camera's `next_obs` is a virtual dataset over `obs` and the final picture, and so takes no space."""
     key, count = flat_name(camera), len(frames) - 1
     shown = create_pictures(demo, f"obs/{key}", camera, count, compression_of(frames))
     final = create_pictures(demo, f"{names.FINAL_OBS}/{key}", camera, 1, compression_of(frames))

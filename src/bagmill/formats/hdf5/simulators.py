@@ -1,4 +1,4 @@
-"""The settings of the simulator that episodes came from, which go on to every HDF5 layout."""
+"""The settings of the simulator that episodes came from, which every HDF5 layout carries on."""
 
 import json
 from typing import Any
@@ -10,17 +10,17 @@ from bagmill.formats.selection import Member, Selection
 
 
 def write_simulator(group: h5py.Group, member: Member) -> dict[str, Any]:
-    """Returns them, for a layout that has places of its own. The model is large, so it is written only once."""
+    """Returns the settings, for a layout with places of its own for them. The large model is written only once."""
     simulator = member.content.simulator()
     if MODEL_FILE in simulator:
         group.attrs[MODEL_FILE] = simulator[MODEL_FILE]
-    if others := {name: each for name, each in simulator.items() if name != MODEL_FILE}:
+    if others := {name: setting for name, setting in simulator.items() if name != MODEL_FILE}:
         group.attrs[SIMULATOR_SETTINGS] = json.dumps(others)
     return simulator
 
 
 def shared_setting(selection: Selection, name: str) -> dict[str, Any]:
-    """A file names one environment, so this is empty unless all its episodes agree."""
+    """A file names one environment, so the setting is empty unless all episodes agree on it."""
     settings = (member.content.simulator().get(name) for member in selection.members)
     first = next(settings)
-    return first if first and all(each == first for each in settings) else {}
+    return first if first and all(setting == first for setting in settings) else {}

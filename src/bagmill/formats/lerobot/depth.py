@@ -27,7 +27,7 @@ def depth_feature(camera: CameraSpec) -> dict[str, Any]:
 
 
 def with_depth(table: pa.Table, member: Member, cameras: list[CameraSpec], earlier: str | None) -> Iterator[pa.Table]:
-    """An episode's steps with a column for each view, a row group at a time. `earlier` has the same pictures."""
+    """An episode's steps with its depth columns, a row group at a time. The file `earlier` has the same pictures."""
     files = {
         names.camera_key(camera): _stored(earlier, names.camera_key(camera))
         if earlier
@@ -37,8 +37,8 @@ def with_depth(table: pa.Table, member: Member, cameras: list[CameraSpec], earli
     rows = max(1, _GROUP_BYTES // sum(2 * camera.width * camera.height for camera in cameras))
     for start in range(0, len(table), rows):
         part = table.slice(start, rows)
-        for key, each in files.items():
-            part = part.append_column(key, pa.array([{"bytes": next(each)} for _ in range(len(part))], IMAGE))
+        for key, pngs in files.items():
+            part = part.append_column(key, pa.array([{"bytes": next(pngs)} for _ in range(len(part))], IMAGE))
         beat()
         yield part
 

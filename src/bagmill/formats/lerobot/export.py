@@ -1,4 +1,4 @@
-"""Shards of steps and of episode rows, the videos, and the metadata."""
+"""The LeRobot writer: shards of steps and of episode rows, the videos, and the metadata."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -27,7 +27,7 @@ def episode_jobs(selection: Selection, derived: Derived) -> list[Job]:
 
 
 def _held(selection: Selection) -> Selection:
-    return videos.with_own_videos(selection.held_by("lerobot"))
+    return videos.with_chosen_encoder(selection.held_by("lerobot"))
 
 
 def _is_v21(selection: Selection) -> bool:
@@ -39,7 +39,7 @@ def refusals(selection: Selection) -> Iterator[tuple[Member, str]]:
     videos.check_sizes(selection)
     # lerobot finds a frame by a float32 timestamp, which grows too coarse in a long episode.
     times = np.arange(max(member.steps for member in selection.members)) / float(selection.schema.rate)
-    # v2.1 checks the distance of every two, at load, which can be off by twice as much.
+    # v2.1 checks the distance between neighbouring timestamps, which can be off by twice as much.
     [too_coarse] = np.nonzero(np.spacing(times.astype(np.float32)) / (1 if _is_v21(selection) else 2) > _TOLERANCE_S)
     if (_is_v21(selection) or any(not camera.is_depth for camera in selection.schema.cameras)) and len(too_coarse):
         limit = f"lerobot cannot find video frames past {times[too_coarse[0]]:.0f} s"
@@ -56,7 +56,9 @@ def check(selection: Selection, context: ExportContext) -> int:
 
 def _missing_bytes(selection: Selection, context: ExportContext) -> int:
     missing = [shard for shard in _shards(selection) if not context.derived.has("lerobot-data", _data_key(shard))]
-    clips = [each.clips[camera.signal] for shard in missing for each in shard.members for camera in shard.depth_views]
+    clips = [
+        member.clips[camera.signal] for shard in missing for member in shard.members for camera in shard.depth_cameras
+    ]
     pictures = sum(file_bytes(clip, context) for clip in clips) + videos.missing_bytes(selection, context)
     return pictures + sum(member.steps for shard in missing for member in shard.members) * bytes_a_step(
         selection.schema
@@ -77,10 +79,13 @@ def export(selection: Selection, context: ExportContext) -> Folders:
 
 def _export_folder(selection: Selection, context: ExportContext) -> Files:
     shards, reels = list(_shards(selection)), videos.reels_of(selection, context)
-    places = {names.camera_key(camera): _places(each) for camera, each in reels.items()}
-    data = context.make([_data_job(each, context.derived) for each in shards])
+    places = {names.camera_key(camera): _places(camera_reels) for camera, camera_reels in reels.items()}
+    data = context.make([_data_job(shard, context.derived) for shard in shards])
     tables = context.make(
-        [_episodes_job(each, places, result.folder, context.derived) for each, result in zip(shards, data, strict=True)]
+        [
+            _episodes_job(shard, places, result.folder, context.derived)
+            for shard, result in zip(shards, data, strict=True)
+        ]
     )
     write = partial(metadata.write_metadata, selection, code_version(*_CONVERTERS), data, tables)
     meta = context.make_here(Job("lerobot-meta", selection.result_key, write, "its metadata"))
@@ -91,8 +96,8 @@ def _export_folder(selection: Selection, context: ExportContext) -> Files:
         data_path, video_path, place = names.DATA, names.VIDEO, names.place
         files |= {names.EPISODES.format(**place(n)): table.file(EPISODES_FILE) for n, table in enumerate(tables)}
     files |= {data_path.format(**place(number)): steps.file(DATA_FILE) for number, steps in enumerate(data)}
-    for camera, each in reels.items():
-        for number, file in enumerate(videos.video_files(each, camera, selection.schema.rate, context)):
+    for camera, camera_reels in reels.items():
+        for number, file in enumerate(videos.video_files(camera_reels, camera, selection.schema.rate, context)):
             files[video_path.format(video_key=names.camera_key(camera), **place(number))] = file
     return files
 
@@ -106,11 +111,11 @@ def _places(reels: list[videos.Reel]) -> list[tuple[int, int]]:
 
 
 def _shards(selection: Selection) -> Iterator[Shard]:
-    """Filled in order, so that a new episode changes only the last."""
+    """Shards are filled in order, so that a new episode changes only the last shard."""
     tasks = metadata.task_indices(selection)
     shard, steps = Shard(0, 0, 0, selection.schema, code_version(*_CONVERTERS), [], []), 0
     # Depth lies in the table of steps, and would all be written again for each episode that joined its shard.
-    most = 1 if shard.depth_views or _is_v21(selection) else SHARD_EPISODES
+    most = 1 if shard.depth_cameras or _is_v21(selection) else SHARD_EPISODES
     for index, member in enumerate(selection.members):
         if steps - shard.first_step >= SHARD_STEPS or len(shard.members) == most:
             yield shard
@@ -126,12 +131,14 @@ def _data_key(shard: Shard) -> str:
     key = key_of(
         code_version("lerobot"), shard.first_episode, shard.first_step, rows, shard.tasks, shard.schema.is_stepped
     )
-    return key_in_family(_depth_family(shard), key) if shard.depth_views else key
+    return key_in_family(_depth_family(shard), key) if shard.depth_cameras else key
 
 
 def _depth_family(shard: Shard) -> str:
     frames = [
-        [camera.signal, each.clips[camera.signal].frames] for each in shard.members for camera in shard.depth_views
+        [camera.signal, member.clips[camera.signal].frames]
+        for member in shard.members
+        for camera in shard.depth_cameras
     ]
     return key_of(code_version("lerobot"), frames)
 
@@ -149,6 +156,11 @@ def _each_alone(shard: Shard, derived: Derived) -> Iterator[Job]:
 
 
 def _episodes_job(shard: Shard, places: Places, data_folder: str, derived: Derived) -> Job:
-    own = {key: each[shard.first_episode : shard.first_episode + len(shard.members)] for key, each in places.items()}
-    key = key_of(shard.version, _data_key(shard), shard.number, [member.digest for member in shard.members], own)
-    return Job("lerobot-episodes", key, partial(write_episodes, shard, own, data_folder, derived), shard.about)
+    shard_places = {
+        key: by_episode[shard.first_episode : shard.first_episode + len(shard.members)]
+        for key, by_episode in places.items()
+    }
+    key = key_of(
+        shard.version, _data_key(shard), shard.number, [member.digest for member in shard.members], shard_places
+    )
+    return Job("lerobot-episodes", key, partial(write_episodes, shard, shard_places, data_folder, derived), shard.about)

@@ -20,8 +20,8 @@ from bagmill.store.derived import Draft, Result
 
 
 def task_indices(selection: Selection) -> dict[str, int]:
-    """In order of first use, so that a new task renumbers none."""
-    return {task: index for index, task in enumerate(dict.fromkeys(each.instruction for each in selection.members))}
+    """Tasks are numbered in order of first use, so that a new task changes no other number."""
+    return {task: index for index, task in enumerate(dict.fromkeys(member.instruction for member in selection.members))}
 
 
 def write_metadata(selection: Selection, version: str, data: list[Result], tables: list[Result], draft: Draft) -> None:
@@ -43,14 +43,14 @@ def write_metadata(selection: Selection, version: str, data: list[Result], table
         "video_path": names.VIDEO if any(not camera.is_depth for camera in selection.schema.cameras) else None,
         "features": _features(selection.schema, selection.options_of(LerobotOptions).encoder),
     }
-    found = _statistics(selection.schema, data, tables, steps)
+    stats = _statistics(selection.schema, data, tables, steps)
     if selection.options_of(LerobotOptions).version == "v2.1":
-        info, found = v21.as_v21(info, selection.schema), v21.without_counts(found)
+        info, stats = v21.as_v21(info, selection.schema), v21.without_counts(stats)
         v21.write_lists(selection, version, tasks, tables, draft.folder)
     else:
         pq.write_table(_task_table(tasks), draft.folder / names.TASKS)
     (draft.folder / names.INFO).write_text(json.dumps(info, indent=2))
-    (draft.folder / names.STATISTICS).write_text(json.dumps(found, indent=2))
+    (draft.folder / names.STATISTICS).write_text(json.dumps(stats, indent=2))
     selection.describe(draft.folder, "lerobot", version)
     (draft.folder / card.FILE).write_text(card.card(selection, info, tasks), encoding="utf-8")
 
@@ -70,8 +70,10 @@ def _features(schema: EpisodeSchema, encoder: Encoder) -> dict[str, Any]:
             for group in vector_groups(schema)
         },
         **{
-            names.column_key(each.signal): feature(each.dtype if schema.is_stepped else "float32", each.names)
-            for each in observations
+            names.column_key(observation.signal): feature(
+                observation.dtype if schema.is_stepped else "float32", observation.names
+            )
+            for observation in observations
         },
         **{
             names.camera_key(camera): depth_feature(camera) if camera.is_depth else _camera(camera, schema, encoder)
@@ -79,7 +81,7 @@ def _features(schema: EpisodeSchema, encoder: Encoder) -> dict[str, Any]:
         },
         "timestamp": feature("float32"),
         **{name: feature("int64") for name in ("frame_index", "episode_index", "index", "task_index")},
-        **{names.column_key(name): feature(*each) for name, each in signal_features(schema).items()},
+        **{names.column_key(name): feature(*form) for name, form in signal_features(schema).items()},
         "next.done": feature("bool"),
         names.EPISODE_ID: feature("string"),
         **{name: feature("int64") for name in ("source.step", "source.time_ns", *map(names.stamp_key, schema.signals))},
@@ -111,12 +113,12 @@ def _statistics(schema: EpisodeSchema, data: list[Result], tables: list[Result],
     for result in data:
         for key, values in statistics.read_numbers(result.path(DATA_FILE), schema).items():
             summaries[key].add(values)
-    found = {key: summary.statistics() for key, summary in summaries.items()}
+    of_numbers = {key: summary.statistics() for key, summary in summaries.items()}
     weights: dict[str, Any] = {}
     for result in tables:
         with np.load(result.path(LEVELS_FILE)) as levels:
             weights = {key: weights.get(key, 0) + levels[key] for key in levels.files}
-    return found | {key: statistics.of_levels(each, steps) for key, each in weights.items()}
+    return of_numbers | {key: statistics.of_levels(counts, steps) for key, counts in weights.items()}
 
 
 def _task_table(tasks: list[str]) -> pa.Table:

@@ -1,4 +1,4 @@
-"""The two Parquet files of a run of episodes: their steps, and a row for each."""
+"""The two Parquet files of a shard of consecutive episodes: a table of steps, and a table of episodes."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -39,8 +39,8 @@ class Shard:
     tasks: list[int]  # each member's task_index
 
     @property
-    def depth_views(self) -> list[CameraSpec]:
-        """A shard with any holds one episode."""
+    def depth_cameras(self) -> list[CameraSpec]:
+        """A shard with a depth camera holds only one episode."""
         return [camera for camera in self.schema.cameras if camera.is_depth]
 
     @property
@@ -50,9 +50,9 @@ class Shard:
 
 def write_data(shard: Shard, find_relative: Callable[[], Result | None], draft: Draft) -> None:
     groups = _step_tables(shard)
-    if shard.depth_views:
+    if shard.depth_cameras:
         [table], [member], relative = groups, shard.members, find_relative()
-        groups = with_depth(table, member, shard.depth_views, str(relative.path(DATA_FILE)) if relative else None)
+        groups = with_depth(table, member, shard.depth_cameras, str(relative.path(DATA_FILE)) if relative else None)
     first = next(groups)
     with pq.ParquetWriter(draft.folder / DATA_FILE, first.schema) as writer:
         for group in chain([first], groups):
@@ -66,8 +66,8 @@ def _step_tables(shard: Shard) -> Iterator[pa.Table]:
         columns = {
             **{names.column_key(group): values for group, values in steps.vectors.items()},
             **{
-                names.column_key(f"observations.{name}"): each if shard.schema.is_stepped else _floats(name, each)
-                for name, each in steps.observations.items()
+                names.column_key(f"observations.{name}"): values if shard.schema.is_stepped else _floats(name, values)
+                for name, values in steps.observations.items()
             },
             "timestamp": (steps.step / float(shard.schema.rate)).astype(np.float32),
             "frame_index": steps.step,
@@ -80,7 +80,7 @@ def _step_tables(shard: Shard) -> Iterator[pa.Table]:
             names.EPISODE_ID: np.full(member.steps, member.id),
             "source.step": steps.step,
             "source.time_ns": steps.time_ns,
-            **{names.stamp_key(source): stamps for source, stamps in steps.source_ns.items()},
+            **{names.stamp_key(signal): stamps for signal, stamps in steps.stamps.items()},
         }
         yield pa.table({name: as_column(values) for name, values in columns.items()})
         first_step += member.steps
@@ -92,7 +92,7 @@ def _floats(name: str, values: Array) -> Array:
     if values.dtype.kind == "i" and not np.array_equal(floats.astype(np.int64), values):
         raise DatasetError(
             f"LeRobot holds observations as float32, which would round its integers of {name}. "
-            "Give that source an `offset` that makes them smaller, or `scale: 1` to accept the rounding."
+            "Give that signal an `offset` that makes them smaller, or `scale: 1` to accept the rounding."
         )
     return floats
 
@@ -113,7 +113,7 @@ def write_episodes(shard: Shard, places: Places, data_folder: str, derived: Deri
         }
         for folder in ("data", names.EPISODES_FOLDER):
             row |= {f"{folder}/{name}": value for name, value in names.place(shard.number).items()}
-        found = {
+        stats = {
             key: statistics.FeatureStatistics(member.steps).add(values[start:end]).statistics()
             for key, values in numbers.items()
         }
@@ -125,14 +125,14 @@ def write_episodes(shard: Shard, places: Places, data_folder: str, derived: Deri
                 video = {**names.place(number), names.FROM_TIME: begins, names.TO_TIME: ends}
                 row |= {names.video_prefix(key) + name: value for name, value in video.items()}
             histogram = read_histogram(derived.folder(*member.clips[camera.signal].histogram_result))
-            found[key] = statistics.of_levels(histogram, member.steps)
+            stats[key] = statistics.of_levels(histogram, member.steps)
             levels[key] = levels.get(key, 0) + histogram * (member.steps / histogram[0].sum())
-        rows.append(row | {f"stats/{key}/{name}": value for key in found for name, value in found[key].items()})
+        rows.append(row | {f"stats/{key}/{name}": value for key in stats for name, value in stats[key].items()})
         start = end
     table = pa.Table.from_pylist(rows)
     facts = [member.facts | {"format_version": shard.version} for member in shard.members]
     for name in facts[0]:
-        table = table.append_column(name, _fact_column(name, [each[name] for each in facts]))
+        table = table.append_column(name, _fact_column(name, [episode[name] for episode in facts]))
     pq.write_table(table, draft.folder / EPISODES_FILE)
     np.savez_compressed(draft.folder / LEVELS_FILE, **levels)
 

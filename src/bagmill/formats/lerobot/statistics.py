@@ -33,7 +33,7 @@ def read_numbers(path: Path, schema: EpisodeSchema) -> dict[str, Array]:
 
 
 class FeatureStatistics:
-    """The statistics of `steps` rows that come a part at a time. One NaN would make them all NaN, so none counts."""
+    """The statistics of `steps` rows that come a part at a time. Values that are not finite are left out."""
 
     def __init__(self, steps: int) -> None:
         self._stride, self._count = -(-steps // EXACT_QUANTILE_STEPS), 0
@@ -56,38 +56,38 @@ class FeatureStatistics:
         size = np.maximum(sizes.sum(axis=0), 1)
         mean = (means * sizes).sum(axis=0) / size
         variance = (squares + sizes * (means - mean) ** 2).sum(axis=0) / size
-        quantiles = np.hstack([_quantiles(each) for each in self._sampled_columns()])
-        found = {"min": lows.min(axis=0), "max": highs.max(axis=0), "mean": mean, "std": np.sqrt(variance)}
-        found |= dict(zip(QUANTILES, quantiles, strict=True))
+        quantiles = np.hstack([_quantiles(columns) for columns in self._sampled_columns()])
+        stats = {"min": lows.min(axis=0), "max": highs.max(axis=0), "mean": mean, "std": np.sqrt(variance)}
+        stats |= dict(zip(QUANTILES, quantiles, strict=True))
         # A column with no number at all gets zeros.
-        return {name: np.where(sizes.any(axis=0), each, 0).tolist() for name, each in found.items()} | {
+        return {name: np.where(sizes.any(axis=0), values, 0).tolist() for name, values in stats.items()} | {
             "count": [self._count]
         }
 
     def _sampled_columns(self) -> Iterator[Array]:
         width = max(1, _SORTED_AT_ONCE // sum(map(len, self._sample)))
         for first in range(0, self._sample[0].shape[1], width):
-            yield np.concatenate([each[:, first : first + width] for each in self._sample], dtype=float)
+            yield np.concatenate([part[:, first : first + width] for part in self._sample], dtype=float)
 
 
 def _quantiles(sample: Array) -> Array:
     shares, known = list(QUANTILES.values()), np.isfinite(sample)
     if known.all():
         return np.quantile(sample, shares, axis=0)
-    columns = (each[rows] if rows.any() else [0.0] for each, rows in zip(sample.T, known.T, strict=True))
-    return np.transpose([np.quantile(each, shares) for each in columns])
+    columns = (column[rows] if rows.any() else [0.0] for column, rows in zip(sample.T, known.T, strict=True))
+    return np.transpose([np.quantile(column, shares) for column in columns])
 
 
 def of_levels(weights: Array, steps: int) -> Statistics:
-    """From how often each level occurs: of red, green and blue, scaled to 1, or of one channel of millimetres."""
+    """A camera's statistics from its histogram: of red, green and blue scaled to 1, or of millimetres."""
     channels, count = weights.shape
     levels, shares = np.arange(count) / (255 if channels == 3 else 1), weights / weights.sum(axis=1, keepdims=True)
     mean, below = shares @ levels, shares.cumsum(axis=1)
-    found = {
+    stats = {
         "min": levels[(shares > 0).argmax(axis=1)],
         "max": levels[count - 1 - (shares[:, ::-1] > 0).argmax(axis=1)],
         "mean": mean,
         "std": np.sqrt((shares * (levels - mean[:, None]) ** 2).sum(axis=1)),
         **{name: levels[(below >= share).argmax(axis=1)] for name, share in QUANTILES.items()},
     }
-    return {name: values.reshape(channels, 1, 1).tolist() for name, values in found.items()} | {"count": [steps]}
+    return {name: values.reshape(channels, 1, 1).tolist() for name, values in stats.items()} | {"count": [steps]}

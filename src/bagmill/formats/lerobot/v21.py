@@ -27,16 +27,18 @@ def as_v21(info: dict[str, Any], schema: EpisodeSchema) -> dict[str, Any]:
 
 
 def without_counts(statistics: dict[str, Any]) -> dict[str, Any]:
-    """GR00T slices every statistic by a part's range, and fails on `count`. lerobot reads the episodes' own."""
-    return {key: {name: each for name, each in found.items() if name != "count"} for key, found in statistics.items()}
+    """GR00T slices every statistic by a part's range, and fails on `count`. lerobot reads each episode's count."""
+    return {
+        key: {name: values for name, values in stats.items() if name != "count"} for key, stats in statistics.items()
+    }
 
 
 def write_lists(selection: Selection, version: str, tasks: list[str], tables: list[Result], folder: Path) -> None:
     _write_lines(folder / names.TASKS_V21, ({"task_index": index, "task": task} for index, task in enumerate(tasks)))
     episodes = (
-        {"episode_index": index, "tasks": [each.instruction], "length": each.steps, "format_version": version}
-        | each.facts
-        for index, each in enumerate(selection.members)
+        {"episode_index": index, "tasks": [member.instruction], "length": member.steps, "format_version": version}
+        | member.facts
+        for index, member in enumerate(selection.members)
     )
     _write_lines(folder / names.EPISODES_V21, episodes)
     _write_lines(folder / "episodes_stats.jsonl", _statistics(tables))
@@ -50,11 +52,11 @@ def _write_lines(path: Path, rows: Iterable[dict[str, Any]]) -> None:
 
 def _statistics(tables: list[Result]) -> Iterator[dict[str, Any]]:
     for row in (row for table in tables for row in pq.read_table(table.path(EPISODES_FILE)).to_pylist()):
-        found: dict[str, dict[str, Any]] = {}
+        stats: dict[str, dict[str, Any]] = {}
         for column in (column for column in row if column.startswith("stats/")):
             _, key, name = column.split("/")
-            found.setdefault(key, {})[name] = row[column]
-        yield {"episode_index": row["episode_index"], "stats": found}
+            stats.setdefault(key, {})[name] = row[column]
+        yield {"episode_index": row["episode_index"], "stats": stats}
 
 
 def _modality(schema: EpisodeSchema) -> dict[str, Any]:

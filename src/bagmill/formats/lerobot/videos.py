@@ -1,4 +1,4 @@
-"""The mp4 files of a set: the episodes' own, resized where the dataset asks, and joined where it packs them."""
+"""The mp4 files of a set: each episode's video, resized if the dataset has a `size`, and joined with `pack`."""
 
 from dataclasses import replace
 from fractions import Fraction
@@ -19,15 +19,15 @@ from bagmill.store.keys import key_of
 
 PACK_BYTES = 200 << 20
 
-Reel = list[Member]  # the episodes in one file
+Reel = list[Member]  # the episodes in one video file
 
 
-def with_own_videos(selection: Selection) -> Selection:
-    """Its clips name the videos that its `video` option asks for."""
+def with_chosen_encoder(selection: Selection) -> Selection:
+    """The selection with clips that name the videos of the encoder in the option `video`."""
     if (encoder := selection.options_of(LerobotOptions).encoder) == Encoder():
         return selection
     members = [
-        replace(member, clips={source: clip.encoded(encoder) for source, clip in member.clips.items()})
+        replace(member, clips={signal: clip.encoded(encoder) for signal, clip in member.clips.items()})
         for member in selection.members
     ]
     return replace(selection, members=members)
@@ -57,7 +57,7 @@ def resizing_jobs(selection: Selection) -> list[Job]:
 def _resize(member: Member, camera: CameraSpec, rate: Fraction, encoder: Encoder, draft: Draft) -> None:
     pictures, sampled = enumerate(member.content.pictures(camera.signal)), sampled_steps(member.steps)
     if camera.is_depth:
-        tally = finished(pass_over(((step, each) for step, each in pictures if step in sampled), camera, sampled))
+        tally = finished(pass_over(((step, picture) for step, picture in pictures if step in sampled), camera, sampled))
     else:
         with VideoWriter(draft.folder / VIDEO_FILE, (camera.width, camera.height), rate, encoder) as writer:
             tally = finished(pass_over(pictures, camera, sampled, [writer]))
@@ -65,19 +65,19 @@ def _resize(member: Member, camera: CameraSpec, rate: Fraction, encoder: Encoder
 
 
 def reels_of(selection: Selection, context: ExportContext) -> dict[CameraSpec, list[Reel]]:
-    """Filled in order, so that a new episode changes only the last."""
-    pack, found = selection.options_of(LerobotOptions).pack, {}
+    """Each camera's files. They are filled in order, so that a new episode changes only the last file."""
+    pack, by_camera = selection.options_of(LerobotOptions).pack, {}
     for camera in (camera for camera in selection.schema.cameras if not camera.is_depth):
         reels, size = list[Reel](), 0
         for member in selection.members:
-            own = _size(member, camera, context) if pack else 0
-            if not reels or not pack or size + own > PACK_BYTES:
+            video_size = _size(member, camera, context) if pack else 0
+            if not reels or not pack or size + video_size > PACK_BYTES:
                 reels.append([])
                 size = 0
             reels[-1].append(member)
-            size += own
-        found[camera] = reels
-    return found
+            size += video_size
+        by_camera[camera] = reels
+    return by_camera
 
 
 def missing_bytes(selection: Selection, context: ExportContext) -> int:
@@ -85,7 +85,7 @@ def missing_bytes(selection: Selection, context: ExportContext) -> int:
     for camera, reels in reels_of(selection, context).items():
         for reel in reels:
             size += sum(
-                _size(each, camera, context) for each in reel if not has(*each.clips[camera.signal].video_result)
+                _size(member, camera, context) for member in reel if not has(*member.clips[camera.signal].video_result)
             )
             if len(reel) > 1 and not has(*_packed(reel, camera)):
                 size += sum(_size(member, camera, context) for member in reel)
@@ -93,7 +93,7 @@ def missing_bytes(selection: Selection, context: ExportContext) -> int:
 
 
 def _size(member: Member, camera: CameraSpec, context: ExportContext) -> int:
-    """Of a video that is not made yet, about half of what its frames take as JPEG files."""
+    """The size of a clip's video. One that is not made yet takes about half as much as its frames as JPEG files."""
     clip = member.clips[camera.signal]
     result = context.derived.get(*clip.video_result)
     return result.file(VIDEO_FILE).size if result else file_bytes(clip, context) // 2
@@ -105,7 +105,8 @@ def _packed(reel: Reel, camera: CameraSpec) -> tuple[str, str]:
 
 def video_files(reels: list[Reel], camera: CameraSpec, rate: Fraction, context: ExportContext) -> list[StoredFile]:
     parts = [
-        [context.stored(*each.clips[camera.signal].video_result).file(VIDEO_FILE) for each in reel] for reel in reels
+        [context.stored(*member.clips[camera.signal].video_result).file(VIDEO_FILE) for member in reel]
+        for reel in reels
     ]
     jobs = [
         Job(*_packed(reel, camera), partial(_join, files, rate), f"a video of {len(reel)} episodes")
@@ -117,4 +118,4 @@ def video_files(reels: list[Reel], camera: CameraSpec, rate: Fraction, context: 
 
 
 def _join(parts: list[StoredFile], rate: Fraction, draft: Draft) -> None:
-    join_videos([each.path for each in parts], draft.folder / VIDEO_FILE, rate)
+    join_videos([part.path for part in parts], draft.folder / VIDEO_FILE, rate)

@@ -23,16 +23,16 @@ class Columns:
 
 @dataclass(frozen=True)
 class Demo:
-    """What an episode in the robomimic layout takes from its set."""
+    """The values of an episode in the robomimic layout that depend on the other episodes."""
 
     index: int
     horizon: int
-    masks: list[str]  # all that the set has
+    masks: list[str]  # the names of all masks in the set
 
 
 def columns_of(member: Member, schema: EpisodeSchema, version: str, demo: Demo | None) -> Columns:
     steps = Steps.of(member, replace(schema, is_stepped=True) if demo else schema)
-    observed = {names.step_key(key): each for key, each in steps.observed.items()}
+    observed = {names.step_key(key): values for key, values in steps.observed.items()}
     numbers = {
         **({"action": steps.vectors["action"]} if "action" in steps.vectors else {}),
         **{name: values for name, values in steps.signals.items() if name != "terminated"},
@@ -54,7 +54,9 @@ def columns_of(member: Member, schema: EpisodeSchema, version: str, demo: Demo |
     numbers["discount"] = steps.discount.astype(np.int32)
     # T actions make T + 1 steps, of which the last holds only an observation.
     numbers = {key: np.concatenate([values, np.zeros_like(values[:1])]) for key, values in numbers.items()}
-    numbers |= {key: each.astype(np.float64) if each.dtype.kind == "f" else each for key, each in observed.items()}
+    numbers |= {
+        key: values.astype(np.float64) if values.dtype.kind == "f" else values for key, values in observed.items()
+    }
     episode = {"episode_id": f"demo_{demo.index}", names.HORIZON: np.int32(demo.horizon)}
     return Columns(
         numbers | _flags(np.append(False, steps.is_terminal)),
@@ -79,6 +81,6 @@ def _metadata(member: Member, version: str) -> dict[str, Any]:
     """RLDS has no null, so `success_known` stands beside `success`."""
     facts = {name: value if isinstance(value, int) else as_text(value) for name, value in member.facts.items()}
     success = member.row["success"]
-    own = {"success": bool(success), "success_known": success is not None, "format_version": version}
-    named = facts | own | {"file_path": member.row["capture_name"]}
+    added = {"success": bool(success), "success_known": success is not None, "format_version": version}
+    named = facts | added | {"file_path": member.row["capture_name"]}
     return {names.METADATA + name: value for name, value in named.items()}

@@ -1,4 +1,4 @@
-"""A record for each episode, shards of records, and the two JSON files."""
+"""The RLDS writer: a record for each episode, shards of records, and the two JSON files."""
 
 import json
 import re
@@ -79,14 +79,14 @@ def _size(member: Member, selection: Selection, context: ExportContext) -> int:
 
 def export(selection: Selection, context: ExportContext) -> Folders:
     selection = selection.held_by("rlds")
-    records = [each.file(FILE) for each in context.make(episode_jobs(selection, context.derived))]
+    records = [result.file(FILE) for result in context.make(episode_jobs(selection, context.derived))]
     name = tfds_name(selection.name)
     files, splits = {}, []
     # The robomimic layout has one split, and tells the held-out episodes by a mask.
-    for ours, indices in (
+    for side, indices in (
         {"train": list(range(len(records)))} if _is_robomimic(selection) else selection.splits
     ).items():
-        split = names.SPLITS[ours]
+        split = names.SPLITS[side]
         chosen = [records[index] for index in indices]
         groups = _grouped(chosen)
         joined = iter(context.make([_joining(group) for group in groups if len(group) > 1]))
@@ -97,7 +97,7 @@ def export(selection: Selection, context: ExportContext) -> Folders:
             {
                 "name": split,
                 "shardLengths": [str(len(group)) for group in groups],
-                "numBytes": str(sum(each.size - tfrecord.HEADER_SIZE - tfrecord.CHECKSUM_SIZE for each in chosen)),
+                "numBytes": str(sum(record.size - tfrecord.HEADER_SIZE - tfrecord.CHECKSUM_SIZE for record in chosen)),
                 "filepathTemplate": "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}",
             }
         )
@@ -105,7 +105,7 @@ def export(selection: Selection, context: ExportContext) -> Folders:
     meta = context.make_here(
         Job("rlds-meta", key_of(selection.key, splits), partial(_describe, selection, splits), "its metadata")
     )
-    files |= {each: meta.file(each) for each in meta.files}
+    files |= {path: meta.file(path) for path in meta.files}
     return {"rlds": {f"{name}/{names.VERSION}/{path}": file for path, file in files.items()}}
 
 

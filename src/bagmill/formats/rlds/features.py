@@ -14,9 +14,9 @@ Node = dict[str, Any]
 
 
 def feature_tree(schema: EpisodeSchema, columns: Columns) -> Node:
-    """`columns` are those of any one episode."""
+    """The content of features.json, from the `columns` of any one episode."""
     names: dict[str, Sequence[str]] = {step_key(group): schema.names(group) for group in ("state", "action")}
-    names |= {step_key(each.signal): each.names for each in schema.group("observations")}
+    names |= {step_key(feature.signal): feature.names for feature in schema.group("observations")}
     steps = {
         key: _tensor(values.dtype.name, *values.shape[1:])
         | ({"description": ", ".join(names[key])} if key in names else {})
@@ -44,7 +44,7 @@ def _nested(flat: dict[str, Node]) -> Node:
 
 
 def _shape(*dimensions: int) -> Node:
-    return {"dimensions": [str(each) for each in dimensions]} if dimensions else {}
+    return {"dimensions": [str(size) for size in dimensions]} if dimensions else {}
 
 
 def _tensor(dtype: str, *dimensions: int) -> Node:

@@ -1,4 +1,4 @@
-"""One episode as one record."""
+"""Writes one episode as one record."""
 
 import tempfile
 from collections.abc import Iterator

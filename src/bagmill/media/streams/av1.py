@@ -31,7 +31,7 @@ def _units(data: bytes) -> Iterator[tuple[int, bytes, bytes]]:
 
 
 class Av1Scanner:
-    """The decoder takes whatever frame lies in a slot, so a loss shows only in the order hints of those shown."""
+    """The decoder takes whatever frame lies in a slot, so a loss shows only in the shown frames' order hints."""
 
     def __init__(self) -> None:
         self.parameters = b""
@@ -56,7 +56,7 @@ class Av1Scanner:
         return Packet(frames[0][0], follows=follows)
 
     def _read_frame(self, bits: Bits) -> tuple[bool, int | None]:
-        """Whether it is a key frame, and its order hint if it has one and is shown. Section 5.9.2 of AV1."""
+        """Whether the frame is a key frame, and its order hint if it has one and is shown. Section 5.9.2 of AV1."""
         if self._is_still:
             return True, None
         if bits.take():
@@ -79,7 +79,7 @@ class Av1Scanner:
         return is_key, hint if is_shown else None
 
     def _read_sequence(self, bits: Bits) -> None:
-        """Section 5.5 of AV1, as far as the order hints. They go unused in a stream with a decoder model."""
+        """Section 5.5 of AV1, as far as the order hints. The hints go unused in a stream with a decoder model."""
         self._is_still, self._hint_bits = bool(bits.take(5) & 1), 0
         if self._is_still:
             return
@@ -105,7 +105,7 @@ class Av1Scanner:
 
 
 def vp9_is_open_ended(data: bytes) -> bool:
-    """Whether it lacks the index that ends a packet of several frames, and gives their lengths."""
+    """Whether a packet lacks the index that ends a packet of several frames, and gives their lengths."""
     return bool(data) and data[-1] >> 5 != 6
 
 

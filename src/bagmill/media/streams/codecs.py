@@ -19,7 +19,7 @@ _ONES = b"\xff" * 16
 
 
 class Codec(NamedTuple):
-    labels: str  # matches its own names and those of its encoders
+    labels: str  # a pattern for the names of the codec and of its encoders
     decoder: str
     scanner: Callable[[], Scanner]
     checks: str = "crccheck+explode"
@@ -27,7 +27,7 @@ class Codec(NamedTuple):
 
 
 CODECS = {
-    # It marks damaged frames as corrupt. With `explode` it would also refuse to begin at an open key frame.
+    # This decoder marks damaged frames as corrupt. With `explode` it would also refuse an open key frame.
     "h264": Codec(r"[hx]\.?264|\bavc", "h264", H264Scanner, checks="crccheck"),
     "h265": Codec(r"[hx]\.?265|hevc", "hevc", H265Scanner, is_open_ended=h265_is_open_ended),
     "av1": Codec(r"av1|rav1e|libaom", "libdav1d", Av1Scanner),
@@ -70,8 +70,8 @@ class PacketDecoder:
 
     def _compare(self, frames: list[av.VideoFrame], packet: "av.Packet[Any] | None") -> None:
         if self._twin:
-            twins = {each.pts: each for each in _frames(self._twin, packet)}
-            self._differing.update(each.pts for each in frames if not _are_alike(each, twins.get(each.pts)))
+            twins = {twin.pts: twin for twin in _frames(self._twin, packet)}
+            self._differing.update(frame.pts for frame in frames if not _are_alike(frame, twins.get(frame.pts)))
 
 
 def _context(codec: Codec) -> av.VideoCodecContext:

@@ -27,7 +27,7 @@ def _bits(payload: bytes) -> Bits:
 
 
 def h265_is_open_ended(data: bytes) -> bool:
-    """Whether its last unit is a slice, which has no length."""
+    """Whether a packet's last unit is a slice, which has no length."""
     header = data[data.rfind(_START) + 3 :][:1]
     return bool(header) and header[0] >> 1 & 63 < 32
 
@@ -40,7 +40,7 @@ class _ParameterSets:
     def _keep(self, kind: int, number: int, unit: bytes) -> None:
         if self._sets.get((kind, number % 256)) != unit:
             self._sets[kind, number % 256] = unit
-            self.parameters = b"".join(b"\0" + _START + each for _, each in sorted(self._sets.items()))
+            self.parameters = b"".join(b"\0" + _START + kept for _, kept in sorted(self._sets.items()))
 
 
 class H264Scanner(_ParameterSets):

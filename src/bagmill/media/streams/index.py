@@ -23,20 +23,20 @@ _LEAST_CYCLE = 16  # frame numbers start again after this many, or at a key fram
 
 @dataclass(frozen=True)
 class Index:
-    """Each array has a row a packet, in the order in which they were sent."""
+    """How to decode a stream. The first four arrays have a row for each packet, in the order of sending."""
 
     start: Times  # the key frame from which it is decoded, or -1 if it cannot be shown
     end: Times  # the first packet after it that must not be decoded with it
     rank: Times  # rises with the order of showing, from one key frame to the next
     parameters: Times  # which parameter sets are in force
     shown: Times  # the packets that can be shown, in the order of showing
-    slots: Times  # for each of those, the packet that was sent in its turn
-    stamp_ns: Times  # for each of those
+    slots: Times  # for each of `shown`, the packet that was sent in its turn
+    stamp_ns: Times  # for each of `shown`
     dropped: Counter[str]
 
 
 class Indexer:
-    """Goes by headers, and decodes only a key frame with new parameters; or with `decode`, tries every packet."""
+    """Builds an `Index` from headers, decoding only key frames with new parameters, or with `decode` every packet."""
 
     def __init__(self, codec: str, *, decode: bool) -> None:
         self.codec, self._decode, self._scanner = codec, decode, CODECS[codec].scanner()
@@ -67,7 +67,7 @@ class Indexer:
         return True
 
     def afresh(self) -> "Indexer":
-        """One that tries every packet, and knows the parameter sets, which may have come in packets of their own."""
+        """An indexer that decodes every packet. It is given the parameter sets, which may have been sent apart."""
         indexer = Indexer(self.codec, decode=True)
         with suppress(BadPictureError):
             indexer._scanner.scan(next(filter(None, self.parameter_sets), b""))

@@ -10,7 +10,7 @@ MAX_PARAMETER_BYTES = 4096
 class Packet(NamedTuple):
     is_key: bool = False  # decoding can begin here
     is_open: bool = False  # a key frame, after which come frames that are shown before it and need the earlier one
-    follows: bool | None = None  # whether its number shows that nothing it needs was lost; None if it has no number
+    follows: bool | None = None  # whether the frame's number shows that no reference was lost; None without one
 
 
 class Scanner(Protocol):

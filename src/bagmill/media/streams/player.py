@@ -37,7 +37,7 @@ class Player:
             return _paused.pop(stream, None)
 
     def pause(self, stream: Hashable) -> None:
-        """Finish, unless all that went in has come out, and the next episode would have far to decode again."""
+        """Keep the decoder for the next episode if no frame is pending and the key frame is far back; else finish."""
         if self._waiting or not self._decoder or self._next - self._start[self._next - 1] < _FAR:
             self.finish()
             return
@@ -60,7 +60,7 @@ class Player:
                 return frame
 
     def finish(self) -> None:
-        """A frame that is not yet due may be damaged, and have lent its pixels to those that were shown."""
+        """Drain the decoder. A frame that is not yet due may be damaged, and frames that were shown may refer to it."""
         if self._decoder:
             self._keep(self._decoder, self._decoder.finish())
         frames, self._decoder, self._ready, self._waiting = self._ready, None, deque(), set()
@@ -90,7 +90,7 @@ class Player:
             raise BadPictureError("a frame of its video is damaged")
         self._waiting.discard(row)
         # A frame that comes out before its turn has the wrong stamp: only a full decoding can tell the true order.
-        ranks = [self._rank[each] for each in self._waiting if self._start[each] == self._start[row]]
+        ranks = [self._rank[other] for other in self._waiting if self._start[other] == self._start[row]]
         is_late = last is not None and self._start[last] == self._start[row] and self._rank[last] > self._rank[row]
         if is_late or min(ranks, default=self._rank[row]) < self._rank[row]:
             raise BadPictureError("the frames of its video are not in the order that their packets give")

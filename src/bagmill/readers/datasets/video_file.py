@@ -48,7 +48,7 @@ class _Video:
     def _index(self, span_s: Sequence[float] | None) -> Iterator[tuple[int, int]]:
         # The ends of a span are frames' times, but rounded.
         half_s = 0.5 / float(self._stream.guessed_rate or 30)
-        first, end = ((each - half_s) / self._stream.time_base for each in span_s or (-float("inf"), float("inf")))
+        first, end = ((end_s - half_s) / self._stream.time_base for end_s in span_s or (-float("inf"), float("inf")))
         if first > 0:
             self._container.seek(int(first), stream=self._stream)
         beyond = 0

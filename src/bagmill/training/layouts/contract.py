@@ -1,4 +1,4 @@
-"""What a set says of itself, and what the reader of a layout must offer."""
+"""The description that a published set carries, and what the reader of a layout must offer."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,7 @@ SIGNALS = ("reward", "terminated", "truncated", "success", "fail", SIM_STATE)
 class EpisodeEntry:
     """An episode of a set."""
 
-    number: int  # its place among those that were opened
+    number: int  # its place in the set
     id: str
     steps: int
     split: str
@@ -32,9 +32,9 @@ class Description:
     parts: dict[str, dict[str, list[int]]]  # of "state" and "action": each part's half-open range
     signals: list[str]  # those that were recorded, not made from an episode's label
     episodes: list[EpisodeEntry]
-    key: str  # of its version
-    side: str | None  # the one split that it holds, where the other lies in another folder
-    manifest_rows: list[int]  # of such a side's episodes
+    key: str  # of the set's version
+    side: str | None  # "train" or "valid", if the other split lies in another folder
+    manifest_rows: list[int]  # where the episodes of a side stand in the whole dataset
 
     @classmethod
     def read(cls, path: Path) -> "Description":
@@ -42,9 +42,14 @@ class Description:
             about = json.loads(path.read_bytes())
             episodes = [
                 EpisodeEntry(
-                    number, e["episode_id"], e["steps"], e["split"], e["success"], e["instruction"] or e["task"] or ""
+                    number,
+                    facts["episode_id"],
+                    facts["steps"],
+                    facts["split"],
+                    facts["success"],
+                    facts["instruction"] or facts["task"] or "",
                 )
-                for number, e in enumerate(about["episodes"])
+                for number, facts in enumerate(about["episodes"])
             ]
             place = about["dataset_key"], about.get("side"), about.get("manifest_rows", [])
             return cls(about["fps"], about["names"], about["parts"], about.get("signals", []), episodes, *place)
@@ -56,16 +61,16 @@ class Description:
 
     @property
     def observations(self) -> list[str]:
-        """Their columns, in the profile's order."""
+        """The observations' columns, in the profile's order."""
         return [column for column in self.names if column.startswith("observations.")]
 
 
 class Reader(Protocol):
-    """It pickles, and may be used on both sides of a fork."""
+    """Reads one layout. A reader pickles, and may be used on both sides of a fork."""
 
     description: Description
-    views: list[CameraSpec]
-    columns: dict[str, str]  # its own key for those it has of "state", "action", "observations.NAME" and SIGNALS
+    cameras: list[CameraSpec]
+    columns: dict[str, str]  # the layout's key for each of the `possible_columns` that the set has
 
     def numbers(self, episodes: Sequence[EpisodeEntry], columns: Sequence[str]) -> Iterator[dict[str, Array]]:
         """Each episode's columns, with a row for each step."""
@@ -78,16 +83,16 @@ class OtherLayoutError(TrainingError):
     """The set is sound, but in a layout that is not read here."""
 
 
-def other_layout(folder: Path, found: str, default: str) -> OtherLayoutError:
+def other_layout(folder: Path, held: str, default: str) -> OtherLayoutError:
     return OtherLayoutError(
-        f"{folder} holds {found}, and StepDataset reads only the default layouts. Give it another format's folder, "
+        f"{folder} holds {held}, and StepDataset reads only the default layouts. Give it another format's folder, "
         f"or publish the dataset with `formats: {{{default}: {{}}}}`."
     )
 
 
-def check_identity(path: Path, found: str, episode: EpisodeEntry) -> None:
-    if found != episode.id:
+def check_identity(path: Path, stored_id: str, episode: EpisodeEntry) -> None:
+    if stored_id != episode.id:
         raise TrainingError(
-            f"{path} holds episode {found} where {DESCRIPTION_FILE} lists {episode.id}, so the folder mixes the files "
-            "of several versions. Copy one version into an empty folder."
+            f"{path} holds episode {stored_id} where {DESCRIPTION_FILE} lists {episode.id}, so the folder mixes the "
+            "files of several versions. Copy one version into an empty folder."
         )

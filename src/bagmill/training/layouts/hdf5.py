@@ -15,7 +15,7 @@ class Hdf5Reader:
     def __init__(self, folder: Path, description: Description) -> None:
         self.folder, self.description = folder, description
         self._files = OpenFiles(_open, most=64)
-        others = [each.name for each in (*folder.glob("*.h5"), *folder.glob("*.hdf5"))]
+        others = [path.name for path in (*folder.glob("*.h5"), *folder.glob("*.hdf5"))]
         if others and not any(name.startswith("episode_") for name in others):
             raise other_layout(folder, f"{others[0]}, in the robomimic or ManiSkill layout", "hdf5")
         keys = {column: names.aloha_path(column) for column in description.possible_columns}
@@ -23,7 +23,7 @@ class Hdf5Reader:
             if file.attrs.get(names.IS_COMPRESSED):
                 raise other_layout(folder, "HDF5 with `images: jpeg`", "hdf5")
             self.columns = {column: key for column, key in keys.items() if key in file}
-            self.views = [
+            self.cameras = [
                 CameraSpec(name, pictures.shape[2], pictures.shape[1], is_depth)
                 for is_depth, group in ((False, names.IMAGES), (True, names.DEPTH))
                 for name, pictures in file.get(group, {}).items()
@@ -33,8 +33,8 @@ class Hdf5Reader:
         for episode in episodes:
             with self._files.using(path := self._path(episode)) as file:
                 check_identity(path, file.attrs["episode_id"], episode)
-                found = {column: file[self.columns[column]][:] for column in columns}
-            yield found
+                arrays = {column: file[self.columns[column]][:] for column in columns}
+            yield arrays
 
     def picture(self, episode: EpisodeEntry, camera: CameraSpec, step: int) -> Array:
         with self._files.using(self._path(episode)) as file:

@@ -32,8 +32,10 @@ class LerobotReader:
             raise other_layout(folder, f"LeRobot {version}", "lerobot")
         keys = {column: names.column_key(column) for column in description.possible_columns}
         self.columns = {column: key for column, key in keys.items() if key in features}
-        self._keys = {_camera(key, each): key for key, each in features.items() if each["dtype"] in ("video", "image")}
-        self.views = list(self._keys)
+        self._keys = {
+            _camera(key, feature): key for key, feature in features.items() if feature["dtype"] in ("video", "image")
+        }
+        self.cameras = list(self._keys)
         with reading(folder / names.EPISODES_FOLDER):
             self._places = _places(folder / names.EPISODES_FOLDER, len(description.episodes))
         self._videos = OpenFiles(partial(VideoReader, description.fps), most=32)
@@ -43,7 +45,7 @@ class LerobotReader:
         for path, group in groupby(episodes, self._data_path):
             with reading(path), pq.ParquetFile(path) as file:
                 table = file.read(
-                    ["index", names.EPISODE_ID, *(self.columns[each] for each in columns)], use_threads=False
+                    ["index", names.EPISODE_ID, *(self.columns[column] for column in columns)], use_threads=False
                 )
                 arrays = {column: as_array(table[self.columns[column]]) for column in columns}
                 for episode in group:
@@ -69,7 +71,7 @@ class LerobotReader:
 
 
 class _DepthTable:
-    """Parquet is read a row group at a time, so the last one is kept."""
+    """The depth pictures in a table of steps. Parquet is read a row group at a time, so the last group is kept."""
 
     def __init__(self, path: Path) -> None:
         self._file = pq.ParquetFile(path)

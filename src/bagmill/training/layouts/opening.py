@@ -1,4 +1,4 @@
-"""From a folder to the reader of the set in it."""
+"""Finds the set in a folder, and opens the reader of its layout."""
 
 from pathlib import Path
 
@@ -25,18 +25,18 @@ def open_set(path: Path) -> Reader:
     folder = path.expanduser().resolve()
     refusals = []
     for place in _PLACES:
-        found = sorted(folder.glob(place + DESCRIPTION_FILE)) if folder.is_dir() else []
-        if len(found) > 1:
-            names = listed(each.parent.parent.name for each in found)
+        files = sorted(folder.glob(place + DESCRIPTION_FILE)) if folder.is_dir() else []
+        if len(files) > 1:
+            names = listed(file.parent.parent.name for file in files)
             raise TrainingError(f"{folder} holds several sets: {names}. Give the folder of one.")
-        if found:
+        if files:
             try:
-                return _with_held_out(found[0])
+                return _with_held_out(files[0])
             except OtherLayoutError as error:
                 refusals.append(error)
     if refusals:
         raise refusals[0]
-    seen = f"holds {listed(sorted(each.name for each in folder.iterdir()))}" if folder.is_dir() else "is no folder"
+    seen = f"holds {listed(sorted(entry.name for entry in folder.iterdir()))}" if folder.is_dir() else "is no folder"
     raise TrainingError(
         f"{folder} {seen}, where a published set with a {DESCRIPTION_FILE} was expected. Give a version's folder, "
         "such as store/datasets/NAME/latest, or the folder of one of its formats."
@@ -44,7 +44,7 @@ def open_set(path: Path) -> Reader:
 
 
 def _with_held_out(file: Path) -> Reader:
-    """A training folder comes with the held-out folder of its version, if that is still beside it."""
+    """The reader of a training folder, together with its version's held-out folder if that is still there."""
     reader, folder = _reader(file), file.parent
     folder = folder.parent if (folder / lerobot.INFO).exists() else folder
     other = folder.parent / "valid" / file.relative_to(folder.parent)

@@ -31,7 +31,7 @@ class RldsReader:
         self.columns = {column: key for column, key in keys.items() if key in leaves}
         self._dtypes = {key: leaves[key]["tensor"]["dtype"] for key in self.columns.values()}
         self._keys = {_camera(key, leaf["image"]): key for key, leaf in leaves.items() if "image" in leaf}
-        self.views = list(self._keys)
+        self.cameras = list(self._keys)
         self._shards = OpenFiles(_Shard, most=64)
         self._records = self._find_records()
         self._frames: dict[tuple[int, CameraSpec], Array] = {}  # where each picture starts and ends, found at first use
