@@ -20,8 +20,8 @@ class YamlError(BagmillError):
     """The text is not YAML, or is past a limit."""
 
 
-class _AsWritten(SafeConstructor):
-    """Keeps `007` and `2026-03-01` as text: they are often IDs, and settings parse them where they are not."""
+class _KeepsText(SafeConstructor):
+    """Keeps `007` and `2026-03-01` as text: they are often IDs. A setting that wants a date parses it."""
 
     def integer(self, node: ScalarNode) -> int | str:
         text: str = node.value
@@ -29,19 +29,19 @@ class _AsWritten(SafeConstructor):
         return int(text) if digits.isdecimal() and (digits == "0" or digits[0] != "0") else text
 
 
-_AsWritten.add_constructor("tag:yaml.org,2002:int", _AsWritten.integer)
-_AsWritten.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+_KeepsText.add_constructor("tag:yaml.org,2002:int", _KeepsText.integer)
+_KeepsText.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
 
 
 class Document:
-    """A parsed file that remembers where each key stands."""
+    """A parsed YAML file that remembers the line of each key."""
 
     def __init__(self, content: bytes, name: str | Path) -> None:
         self.name = str(name)
         if len(content) > MAX_BYTES:
             raise YamlError(f"{name} is larger than {MAX_BYTES >> 20} MiB, the limit for settings and labels.")
         yaml = YAML(typ="safe", pure=True)
-        yaml.Constructor = _AsWritten
+        yaml.Constructor = _KeepsText
         try:
             self._root: Node | None = yaml.compose(content)
             self._check_size()
@@ -51,8 +51,8 @@ class Document:
             remedy = "Indent with spaces, give each key once, and quote text that holds ': ' or '#'."
             raise YamlError(f"{name}, line {error.problem_mark.line + 1}: {problem}. {remedy}") from error
         except (YAMLError, ValueError, TypeError, RecursionError) as error:
-            found = str(error).splitlines()[0]
-            raise YamlError(f"{name} is not YAML in UTF-8 or UTF-16 ({found}). Save it as UTF-8.") from error
+            problem = str(error).splitlines()[0]
+            raise YamlError(f"{name} is not YAML in UTF-8 or UTF-16 ({problem}). Save it as UTF-8.") from error
 
     def _check_size(self) -> None:
         # Aliases let a small file stand for an enormous value, so count what it expands to.
@@ -68,7 +68,7 @@ class Document:
                 pending.extend((child, depth + 1) for child in node.value)
 
     def unfinished_line(self) -> int | None:
-        """The line of its last key or dash, if no value follows that."""
+        """The line of the file's last key or dash, if no value follows it."""
         node = self._root
         while isinstance(node, MappingNode | SequenceNode) and node.value:
             last, node = node.value[-1] if isinstance(node, MappingNode) else [node.value[-1]] * 2

@@ -35,7 +35,7 @@ class DemoCapture:
 
     @property
     def calibration(self) -> DemoCalibration:
-        return [each for each in CALIBRATIONS if each.robot == self.robot and each.since <= self.start][-1]
+        return [entry for entry in CALIBRATIONS if entry.robot == self.robot and entry.since <= self.start][-1]
 
 
 def _march(day: int, hour: int = 0, minute: int = 0) -> datetime:

@@ -12,7 +12,7 @@ from bagmill.demo.rig import RigRecording
 
 
 def write_mcap(path: Path, recording: RigRecording, ros: Ros) -> None:
-    """ROS 2, with the labels in a metadata record."""
+    """Write a ROS 2 MCAP file, with the labels in a metadata record."""
     topics = _topics(recording)
     with path.open("wb") as stream:
         writer = McapWriter(stream, compression=CompressionType.ZSTD)
@@ -29,7 +29,7 @@ def write_mcap(path: Path, recording: RigRecording, ros: Ros) -> None:
 
 
 def write_bag(path: Path, recording: RigRecording, ros: Ros) -> None:
-    """ROS 1, with the labels in a file beside it, since a bag has no place for them."""
+    """Write a ROS 1 bag, with the labels in a file beside it, since a bag has no place for them."""
     path.unlink(missing_ok=True)  # rosbags does not overwrite.
     with BagWriter(path) as writer:
         connections = {

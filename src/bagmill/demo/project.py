@@ -10,7 +10,7 @@ from bagmill.demo.rig import record
 
 
 def make_project(directory: Path, on_capture: Callable[[int, int], None] = lambda done, total: None) -> None:
-    """Fills an existing directory, with the same bytes each time. `on_capture` is told (done, total) after each."""
+    """Fill an existing folder, always with the same bytes. `on_capture` gets (done, total) after each capture."""
     (directory / "calibrations").mkdir(exist_ok=True)
     for calibration in CALIBRATIONS:
         (directory / "calibrations" / f"{calibration.id}.yaml").write_text(_calibration_file(calibration))
@@ -26,7 +26,7 @@ def make_project(directory: Path, on_capture: Callable[[int, int], None] = lambd
 
 
 def is_demo(directory: Path) -> bool:
-    """Whether `make_project` has filled this directory, which the user may have changed since."""
+    """Whether `make_project` has filled this folder, which the user may have changed since."""
     file = directory / "bagmill.yaml"
     return file.is_file() and file.read_bytes().startswith(_project_file().partition("\n")[0].encode())
 
@@ -81,9 +81,9 @@ datasets:
 
 def _calibration_list(robot: DemoRobot) -> str:
     return "\n".join(
-        f"      - {{id: {each.id}, from: {each.since.date()}, file: calibrations/{each.id}.yaml}}"
-        for each in CALIBRATIONS
-        if each.robot == robot
+        f"      - {{id: {calibration.id}, from: {calibration.since.date()}, file: calibrations/{calibration.id}.yaml}}"
+        for calibration in CALIBRATIONS
+        if calibration.robot == robot
     )
 
 

@@ -56,7 +56,7 @@ class _Rig:
     rng: np.random.Generator
 
     def ticks(self, rate_hz: int) -> Floats:
-        """When a free-running source takes its samples."""
+        """The times at which a free-running sensor takes its samples."""
         times_s = np.arange(self.rng.uniform(0.1, 1) / rate_hz, self.plan.duration_s, 1 / rate_hz)
         return times_s + self.rng.uniform(-STAMP_JITTER_S, STAMP_JITTER_S, len(times_s))
 

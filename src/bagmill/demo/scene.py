@@ -42,7 +42,7 @@ class Body(NamedTuple):
     shape: Solid
     colour: Colour
     layer: Layer
-    pose: Floats = np.eye(4)  # or one for each frame
+    pose: Floats = np.eye(4)  # one pose, or one for each frame
     # Within a layer, the body whose anchor is farthest from the camera is painted first. That is exact where the
     # plane halfway between two anchors separates their bodies. With none, each face goes by its own centre.
     anchor: Floats | None = None
@@ -114,5 +114,5 @@ def arm(motion: Rollout) -> list[Body]:
 
 
 def _mark(shape: Solid) -> Solid:
-    """Only the top face."""
+    """A solid's top face alone, as a mark on the table."""
     return Solid(shape.vertices, shape.faces[-1:])

@@ -41,14 +41,14 @@ class CopyResult:
     probes: Probes | None = None  # of an episode that is left in place
 
 
-def take(found: SourceEntry, scratch: Path | None, lookalikes: frozenset[str]) -> CopyResult | None:
-    """Copy into `scratch` if one is given, unless it has one of these hashes. None means that it is still changing."""
-    paths = [Path(path) for path in found.paths]
+def take(entry: SourceEntry, scratch: Path | None, lookalikes: frozenset[str]) -> CopyResult | None:
+    """Hash a capture, and copy it into `scratch` unless its hash is among `lookalikes`. None if it is changing."""
+    paths = [Path(path) for path in entry.paths]
     files = None
     if lookalikes or scratch is None:
         files = tuple(CaptureFile(path.name, *checksum(path)) for path in paths)
         if _hash_of(files) in lookalikes:
-            return CopyResult(_hash_of(files), files) if found.is_unchanged() else None
+            return CopyResult(_hash_of(files), files) if entry.is_unchanged() else None
     copy = None
     if scratch:
         copy = scratch / uuid.uuid4().hex
@@ -59,80 +59,80 @@ def take(found: SourceEntry, scratch: Path | None, lookalikes: frozenset[str]) -
             finish(path)
         sync(copy)
     assert files is not None
-    taken = _described(files, paths, copy)
-    return taken if found.is_unchanged() else None
+    result = _describe(files, paths, copy)
+    return result if entry.is_unchanged() else None
 
 
-def take_remote(found: SourceEntry, scratch: Path, archived: dict[str, tuple[Path, Checksum]]) -> CopyResult:
-    """What is `archived` already, by name, such as the earlier splits of a recording that grew, is not fetched."""
+def take_remote(entry: SourceEntry, scratch: Path, archived: dict[str, tuple[Path, Checksum]]) -> CopyResult:
+    """Download a capture into `scratch`. Files that are `archived` already, such as earlier splits, are copied."""
     copy, files = scratch / uuid.uuid4().hex, []
     copy.mkdir()
     try:
-        for file in found.remote_files:
-            target, (ours, expected) = copy / file.name, archived.get(file.name, (None, None))
-            if not (ours and ours.exists() and (got := copy_with_checksum(ours, target)) == expected):
-                got = Checksum(*replace(file, scratch=scratch).download(target))
+        for file in entry.remote_files:
+            target, (earlier, expected) = copy / file.name, archived.get(file.name, (None, None))
+            if not (earlier and earlier.exists() and (received := copy_with_checksum(earlier, target)) == expected):
+                received = Checksum(*replace(file, scratch=scratch).download(target))
             finish(target)
-            files.append(CaptureFile(file.name, *got))
+            files.append(CaptureFile(file.name, *received))
     except OSError:
         shutil.rmtree(copy)
         raise
     sync(copy)
     paths = [copy / file.name for file in files]
-    return known_by_rows(_described(tuple(files), paths, copy), found, paths)
+    return known_by_rows(_describe(tuple(files), paths, copy), entry, paths)
 
 
-def hash_remote(found: SourceEntry, scratch: Path) -> CopyResult:
-    """It is left in the run's cache, where its conversion may still find it."""
-    with fetched(found.remote_files, scratch) as (paths, checksums):
-        files = tuple(CaptureFile(path.name, *each) for path, each in zip(paths, checksums, strict=True))
-        return known_by_rows(_described(files, paths, None), found, paths)
+def hash_remote(entry: SourceEntry, scratch: Path) -> CopyResult:
+    """Hash a capture that stays on its server. The download stays in the run's cache, for the conversion."""
+    with fetched(entry.remote_files, scratch) as (paths, checksums):
+        files = tuple(CaptureFile(path.name, *sums) for path, sums in zip(paths, checksums, strict=True))
+        return known_by_rows(_describe(files, paths, None), entry, paths)
 
 
-def known_by_rows(taken: CopyResult, found: SourceEntry, paths: ReaderInput) -> CopyResult:
-    """A file that is an episode by itself has no messages to begin with, so its kin are found by its numbers."""
+def known_by_rows(result: CopyResult, entry: SourceEntry, paths: ReaderInput) -> CopyResult:
+    """A file that is one episode has no prefix digest, so its other forms are recognized by its numbers."""
     if not holds_arrays(paths):
-        return taken
-    taken = replace(taken, beginning=None, probes=None if taken.copy else probes_to_keep(paths))
-    return with_identity(taken, found, found.name, identity_of(paths, pictures=False))
+        return result
+    result = replace(result, beginning=None, probes=None if result.copy else probes_to_keep(paths))
+    return with_identity(result, entry, entry.name, identity_of(paths, pictures=False))
 
 
 def probes_to_keep(paths: ReaderInput) -> Probes | None:
-    """Some kilobytes."""
+    """A few kilobytes of an episode's numbers, by which a corrected form of it is recognized."""
     series = read_series(paths)
     return (probes_of(series, most_series=12, most_values=40), list(series)) if series else None
 
 
-def with_identity(taken: CopyResult, found: SourceEntry, set_name: str, identity: Identity | None) -> CopyResult:
-    arrays = (taken.arrays or {}) | {"set": set_name, "numbers": None, "cameras": 0}
+def with_identity(result: CopyResult, entry: SourceEntry, set_name: str, identity: Identity | None) -> CopyResult:
+    arrays = (result.arrays or {}) | {"set": set_name, "numbers": None, "cameras": 0}
     if identity is None:
-        return replace(taken, start_ns=None, arrays=arrays)
+        return replace(result, start_ns=None, arrays=arrays)
     arrays |= {
         "numbers": identity.numbers,
         "cameras": identity.cameras,
         "date": [identity.start_ns, identity.recorded_at],
     }
     if is_date(identity.start_ns):
-        return replace(taken, start_ns=identity.start_ns, arrays=arrays)
+        return replace(result, start_ns=identity.start_ns, arrays=arrays)
     # The file's time only stands in for a date in the catalog. It chooses no profile or calibration.
-    return replace(taken, start_ns=state_of(files_in(found.files)[0]).arrived_ns, arrays=arrays)
+    return replace(result, start_ns=state_of(files_in(entry.files)[0]).arrived_ns, arrays=arrays)
 
 
-def with_splits(taken: CopyResult, others: dict[CaptureFile, str]) -> CopyResult:
+def with_splits(result: CopyResult, others: dict[CaptureFile, str]) -> CopyResult:
     """Add splits from the archive that the source no longer has, by linking them into the copy."""
-    assert taken.copy is not None
-    names = {file.name for file in taken.files}
+    assert result.copy is not None
+    names = {file.name for file in result.files}
     added = {file.name: file for file in others if file.name not in names}
     for file in added.values():
-        (taken.copy / file.name).hardlink_to(others[file])
-    sync(taken.copy)
+        (result.copy / file.name).hardlink_to(others[file])
+    sync(result.copy)
     files = sorted(
-        [*taken.files, *added.values()], key=lambda file: (file.name == METADATA_FILE, natural_order(file.name))
+        [*result.files, *added.values()], key=lambda file: (file.name == METADATA_FILE, natural_order(file.name))
     )
-    return _described(tuple(files), [taken.copy / file.name for file in files], taken.copy)
+    return _describe(tuple(files), [result.copy / file.name for file in files], result.copy)
 
 
-def _described(files: tuple[CaptureFile, ...], paths: ReaderInput, copy: Path | None) -> CopyResult:
+def _describe(files: tuple[CaptureFile, ...], paths: ReaderInput, copy: Path | None) -> CopyResult:
     with Recording(paths) as recording:
         closed = recording.was_closed()
     return CopyResult(
@@ -141,19 +141,19 @@ def _described(files: tuple[CaptureFile, ...], paths: ReaderInput, copy: Path | 
 
 
 def _hash_of(files: Sequence[CaptureFile]) -> str:
-    """Names are left out, so that a renamed capture is the same one."""
+    """A capture's hash. File names are left out, so that a renamed capture is the same one."""
     return files[0].sha256 if len(files) == 1 else hashlib.sha256("".join(f.sha256 for f in files).encode()).hexdigest()
 
 
 def shared_checksum(path: AnyFile) -> Checksum:
     """A file that holds many episodes is linked into each one's folder, and need be hashed only once."""
-    if not (known := _hashed(state_of(path))):
+    if not (known := _checksum_slot(state_of(path))):
         known.append(checksum(path))
     return known[0]
 
 
 @lru_cache(maxsize=256)
-def _hashed(_state: FileState) -> list[Checksum]:
+def _checksum_slot(_state: FileState) -> list[Checksum]:
     return []
 
 

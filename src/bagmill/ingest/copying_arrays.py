@@ -29,71 +29,71 @@ _NOT_IN_PLACE = (
 )
 
 
-def take_file(found: SourceEntry, scratch: Path | None, lookalikes: frozenset[str]) -> CopyResult | None:
+def take_file(entry: SourceEntry, scratch: Path | None, lookalikes: frozenset[str]) -> CopyResult | None:
     """A file that is an episode by itself is known by its bytes, like a bag."""
-    taken = take(found, scratch, lookalikes)
-    if taken is None or taken.sha256 in lookalikes:
-        return taken
-    return known_by_rows(taken, found, [taken.copy / taken.files[0].name] if taken.copy else found.files)
+    result = take(entry, scratch, lookalikes)
+    if result is None or result.sha256 in lookalikes:
+        return result
+    return known_by_rows(result, entry, [result.copy / result.files[0].name] if result.copy else entry.files)
 
 
-def take_episode(found: SourceEntry, scratch: Path, known: frozenset[str], *, copies: bool) -> CopyResult | None:
-    """Nothing is copied if it has one of the `known` hashes. None means that it is still changing."""
-    paths = found.files
-    assert isinstance(paths, EpisodeFiles)
-    assert found.in_set
+def take_episode(entry: SourceEntry, scratch: Path, known: frozenset[str], *, copies: bool) -> CopyResult | None:
+    """Hash an episode of a set, and copy it unless its hash is `known`. None if it is still changing."""
+    episode = entry.files
+    assert isinstance(episode, EpisodeFiles)
+    assert entry.in_set
     fetched = None
-    if isinstance(paths.folder, RemoteFolder):
+    if isinstance(episode.folder, RemoteFolder):
         if not copies:
             raise BagmillError(_NOT_IN_PLACE)
-        # A key is any text, and as a path this one would lead out of the store.
+        # An object's key is any text, and as a path this one would lead out of the store.
         if stray := next(
-            (path for name, path in zip(paths.ref.files, paths.paths, strict=True) if name[0] == "/"), None
+            (path for name, path in zip(episode.ref.files, episode.paths, strict=True) if name[0] == "/"), None
         ):
             raise BagmillError(f"the name of {stray} has two slashes in a row. Rename it, or `exclude` its episode.")
-        # First, so that it is read from the disk.
-        fetched = _copied(paths, scratch)
-        paths = EpisodeFiles(fetched[1], paths.ref)
-    ref, identity = paths.ref, identity_of(paths, pictures=True)
-    held = identity.whole if identity else [ref.problem, found.name, *map(shared_checksum, paths.paths)]
+        # Download first, so that the episode is read from the disk.
+        fetched = _copy_episode(episode, scratch)
+        episode = EpisodeFiles(fetched[1], episode.ref)
+    ref, identity = episode.ref, identity_of(episode, pictures=True)
+    content = identity.whole if identity else [ref.problem, entry.name, *map(shared_checksum, episode.paths)]
     # A set may hold the same episode twice, but a folder of tables under another name is only a copy.
-    taken = CopyResult(_hash("" if ref.layout == "tables" else ref.key, held), ())
-    if fetched or taken.sha256 not in known:
-        with Recording(paths) as recording:
-            taken = replace(taken, closed=recording.was_closed())
+    result = CopyResult(_hash("" if ref.layout == "tables" else ref.key, content), ())
+    if fetched or result.sha256 not in known:
+        with Recording(episode) as recording:
+            result = replace(result, closed=recording.was_closed())
         if copies or not ref.files:
-            files, copy = fetched or _copied(paths, scratch)
-            taken = replace(taken, files=files, copy=copy)
+            files, copy = fetched or _copy_episode(episode, scratch)
+            result = replace(result, files=files, copy=copy)
         else:
-            taken = _left_in_place(taken, paths)
-    if found.is_unchanged():
-        return with_identity(taken, found, found.in_set.set_name, identity)
-    if taken.copy:
-        shutil.rmtree(taken.copy)
+            result = _left_in_place(result, episode)
+    if entry.is_unchanged():
+        return with_identity(result, entry, entry.in_set.set_name, identity)
+    if result.copy:
+        shutil.rmtree(result.copy)
     return None
 
 
-def _copied(paths: EpisodeFiles, scratch: Path) -> tuple[tuple[CaptureFile, ...], Path]:
-    copy, ref = scratch / uuid.uuid4().hex, paths.ref
+def _copy_episode(episode: EpisodeFiles, scratch: Path) -> tuple[tuple[CaptureFile, ...], Path]:
+    copy, ref = scratch / uuid.uuid4().hex, episode.ref
     copy.mkdir()
     (copy / EXCERPT_FILE).write_bytes(ref.to_bytes())
     finish(copy / EXCERPT_FILE)
     files = [CaptureFile(EXCERPT_FILE, *checksum(copy / EXCERPT_FILE))]
-    for name, path in zip(ref.files, paths.paths, strict=True):
+    for name, path in zip(ref.files, episode.paths, strict=True):
         (copy / name).parent.mkdir(parents=True, exist_ok=True)
         place = _copy if ref.layout == "tables" else _link
         files.append(CaptureFile(name, *place(path, copy / name, scratch)))
-    for folder in {copy / each for name in ref.files for each in Path(name).parents} | {copy}:
+    for folder in {copy / parent for name in ref.files for parent in Path(name).parents} | {copy}:
         sync(folder)
     return tuple(files), copy
 
 
-def _left_in_place(taken: CopyResult, paths: EpisodeFiles) -> CopyResult:
-    """Its files are part of what it is: once one is rewritten, a successor must vouch for the new bytes."""
-    files = tuple(CaptureFile(name, *shared_checksum(paths.folder / name)) for name in paths.ref.files)
-    ref = json.loads(paths.ref.to_bytes())
-    sha256 = _hash(taken.sha256, files)
-    return replace(taken, sha256=sha256, files=files, arrays={"excerpt": ref}, probes=probes_to_keep(paths))
+def _left_in_place(result: CopyResult, episode: EpisodeFiles) -> CopyResult:
+    """An episode's hash includes its files if they are not copied, so that a rewritten file gives a new capture."""
+    files = tuple(CaptureFile(name, *shared_checksum(episode.folder / name)) for name in episode.ref.files)
+    ref = json.loads(episode.ref.to_bytes())
+    sha256 = _hash(result.sha256, files)
+    return replace(result, sha256=sha256, files=files, arrays={"excerpt": ref}, probes=probes_to_keep(episode))
 
 
 def _hash(*parts: object) -> str:
@@ -112,12 +112,12 @@ def _copy(source: AnyFile, target: Path, scratch: Path) -> tuple[int, str]:
 def _link(source: AnyFile, target: Path, scratch: Path) -> tuple[int, str]:
     """A file that holds many episodes is copied once, and linked into each one's folder."""
     shared = scratch / key_of(*state_of(source))
-    note = shared.with_suffix(".json")
+    checksum_file = shared.with_suffix(".json")
     with FileLock(shared.with_suffix(".lock")).acquire(cancel_check=keep_waiting):
-        if not note.exists() or shared.stat().st_nlink > _MOST_LINKS:
-            note.unlink(missing_ok=True)
+        if not checksum_file.exists() or shared.stat().st_nlink > _MOST_LINKS:
+            checksum_file.unlink(missing_ok=True)
             shared.unlink(missing_ok=True)
-            note.write_text(json.dumps(_copy(source, shared, scratch)))
+            checksum_file.write_text(json.dumps(_copy(source, shared, scratch)))
         target.hardlink_to(shared)
-        size, sha256 = json.loads(note.read_text())
+        size, sha256 = json.loads(checksum_file.read_text())
     return size, sha256

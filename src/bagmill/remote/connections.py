@@ -30,7 +30,7 @@ def server_kind(url: Url) -> Callable[[Url], Server]:
 
 
 def ask(url: Url, question: Callable[[Server], T], patience_s: float = 1) -> T:
-    """Tries again for so long. A moment is enough to replace a connection that went stale."""
+    """Ask a server, and retry for `patience_s`. The default is enough to replace a stale connection."""
     deadline, pause_s = time.monotonic() + patience_s, 0.2
     while True:
         server = None

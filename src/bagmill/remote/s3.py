@@ -29,7 +29,7 @@ class Bucket:
     def __init__(self, url: Url) -> None:
         self._name = url.host
         self._fs = _file_system(read_timeout=ANSWER_WITHIN_S)
-        self._fs.retries = 1  # the caller knows how long to go on
+        self._fs.retries = 1  # `ask` does the retrying
 
     def close(self) -> None:
         """s3fs closes its session once it is dropped."""
@@ -42,18 +42,18 @@ class Bucket:
 
     def folders(self, url: Url) -> list[str]:
         pages = self._pages(url, (url / "").path, Delimiter="/")
-        return [each["Prefix"][:-1].rpartition("/")[2] for page in pages for each in page.get("CommonPrefixes", ())]
+        return [folder["Prefix"][:-1].rpartition("/")[2] for page in pages for folder in page.get("CommonPrefixes", ())]
 
     def entry(self, url: Url) -> ServerEntry | None:
-        # By listing, whose times are those of `walk`.
+        # By listing, so that the time is the same as in `walk`.
         first = next(self._entries(url, url.path, MaxKeys=1), None) if url.path else None
         return first if first and first.url == url else None
 
     def _entries(self, url: Url, prefix: str, **options: Any) -> Iterator[ServerEntry]:
         for page in self._pages(url, prefix, **options):
-            for each in page.get("Contents", ()):
-                modified_s, tag = int(each["LastModified"].timestamp()), each.get("ETag", "").strip('"')
-                yield ServerEntry(url._replace(path=each["Key"]), each["Size"], modified_s, tag)
+            for item in page.get("Contents", ()):
+                modified_s, tag = int(item["LastModified"].timestamp()), item.get("ETag", "").strip('"')
+                yield ServerEntry(url._replace(path=item["Key"]), item["Size"], modified_s, tag)
 
     def _pages(self, url: Url, prefix: str, **options: Any) -> Iterator[dict[str, Any]]:
         options = {"Bucket": self._name, "Prefix": prefix, "MaxKeys": PAGE} | options
@@ -84,7 +84,7 @@ class Bucket:
 
     @cached_property
     def _writer(self) -> Any:
-        """It repeats a part that fails, and gives the server time to copy."""
+        """A second connection, which retries a failed part and gives the server time to copy."""
         return _file_system(read_timeout=120)
 
     def write(self, url: Url, content: bytes) -> None:
@@ -115,10 +115,12 @@ def _translated(url: Url) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        raise _meaning(error.__cause__ if isinstance(error.__cause__, exceptions.ClientError) else error, url) from None
+        raise _as_remote_error(
+            error.__cause__ if isinstance(error.__cause__, exceptions.ClientError) else error, url
+        ) from None
 
 
-def _meaning(error: BaseException, url: Url) -> OSError:
+def _as_remote_error(error: BaseException, url: Url) -> OSError:
     kind = type(error).__name__
     if isinstance(error, exceptions.ClientError):
         code = re.sub(r"\W", "", str(error.response.get("Error", {}).get("Code")))[:40]

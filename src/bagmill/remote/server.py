@@ -10,7 +10,7 @@ ANSWER_WITHIN_S = 15
 
 
 class RemoteError(OSError):
-    """The server's own words and the libraries' are left out, since they may quote a credential."""
+    """Its message quotes neither the server nor a library, since they may repeat a credential."""
 
 
 class RefusedError(RemoteError):
@@ -43,7 +43,7 @@ class Oddities:
     passed_over: dict[Url, Literal["hidden", "hidden folder", "special", "repeated folder"]] = field(
         default_factory=dict
     )
-    links: dict[Url, str] = field(default_factory=dict)  # the real path of each, and of where the walk began
+    links: dict[Url, str] = field(default_factory=dict)  # the target of each link, and the real path of the top folder
 
 
 class Server(Protocol):
@@ -51,10 +51,10 @@ class Server(Protocol):
         """Every file under a folder, asked for afresh. Folders that cannot be listed are added to `problems`."""
 
     def beside(self, url: Url, start: str) -> Iterator[ServerEntry]:
-        """The files of a folder whose names start so."""
+        """The files of a folder whose names begin with `start`."""
 
     def entry(self, url: Url) -> ServerEntry | None:
-        """None if it is no file."""
+        """The file at this URL, or None if there is none."""
 
     def read(self, entry: ServerEntry, start: int, end: int) -> bytes: ...
 

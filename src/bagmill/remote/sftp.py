@@ -25,14 +25,19 @@ class SftpServer:
     def __init__(self, url: Url) -> None:
         login = LOGIN.fullmatch(url.host)
         assert login
-        host, who = login["host"].strip("[]"), {"username": login["user"] or (), "port": int(login["port"] or 0) or ()}
+        host, account = (
+            login["host"].strip("[]"),
+            {"username": login["user"] or (), "port": int(login["port"] or 0) or ()},
+        )
         with _translated(url):
             # Left to themselves, sshfs trusts any host, and asyncssh does under `UserKnownHostsFile none`.
-            named: Any = asyncssh.SSHClientConnectionOptions(host=host, config=(), client_keys=None, **who).known_hosts
+            hosts_files: Any = asyncssh.SSHClientConnectionOptions(
+                host=host, config=(), client_keys=None, **account
+            ).known_hosts
             self._fs = SSHFileSystem(
                 host,
-                **who,
-                known_hosts=[str(path) for each in named or () if (path := Path(each).expanduser()).is_file()],
+                **account,
+                known_hosts=[str(path) for name in hosts_files or () if (path := Path(name).expanduser()).is_file()],
                 preferred_auth="publickey",
                 ignore_encrypted=True,
                 agent_forwarding=False,
@@ -66,16 +71,16 @@ class SftpServer:
                 continue
             visited.add(real)
             try:
-                for child, found, is_link in self._children(folder, ""):
-                    is_folder = stat.S_ISDIR(found.permissions or 0)
+                for child, attributes, is_link in self._children(folder, ""):
+                    is_folder = stat.S_ISDIR(attributes.permissions or 0)
                     if child.name.startswith("."):
                         oddities.passed_over[child] = "hidden folder" if is_folder else "hidden"
-                    elif not is_folder and not _entry(child, found):
+                    elif not is_folder and not _entry(child, attributes):
                         oddities.passed_over[child] = "special"
                     else:
                         if is_link:
                             oddities.links[child] = self._real(child)
-                        if entry := _entry(child, found):
+                        if entry := _entry(child, attributes):
                             yield entry
                         else:
                             # Links go last, so that a folder is listed under its own name.
@@ -94,24 +99,24 @@ class SftpServer:
             return _path(url)
 
     def beside(self, url: Url, start: str) -> Iterator[ServerEntry]:
-        return filter(None, (_entry(child, found) for child, found, _ in self._children(url, start)))
+        return filter(None, (_entry(child, attributes) for child, attributes, _ in self._children(url, start)))
 
     def _children(self, folder: Url, start: str) -> Iterator[tuple[Url, asyncssh.SFTPAttrs, bool]]:
         names, listed = self._sftp.scandir(_path(folder)), list[Any]()
 
         async def more() -> bool:
-            async for each in names:
-                listed.append(each)
+            async for item in names:
+                listed.append(item)
                 if len(listed) % _NAMES_AT_ONCE == 0:
                     return True
             return False
 
         while self._call(folder, more):
             pass
-        for name, found in sorted(((str(each.filename), each.attrs) for each in listed), key=lambda each: each[0]):
+        for name, attributes in sorted(((str(item.filename), item.attrs) for item in listed), key=lambda item: item[0]):
             if name not in ("", ".", "..") and name.startswith(start) and "/" not in name:
-                is_link = stat.S_ISLNK(found.permissions or 0) and not name.startswith(".")
-                yield folder / name, (self._stat(folder / name) if is_link else None) or found, is_link
+                is_link = stat.S_ISLNK(attributes.permissions or 0) and not name.startswith(".")
+                yield folder / name, (self._stat(folder / name) if is_link else None) or attributes, is_link
 
     def _stat(self, url: Url) -> asyncssh.SFTPAttrs | None:
         try:
@@ -120,7 +125,7 @@ class SftpServer:
             return None
 
     def entry(self, url: Url) -> ServerEntry | None:
-        return _entry(url, found) if (found := self._stat(url)) else None
+        return _entry(url, attributes) if (attributes := self._stat(url)) else None
 
     def read(self, entry: ServerEntry, start: int, end: int) -> bytes:
         async def get() -> Any:
@@ -137,8 +142,12 @@ def _path(url: Url) -> str:
     return f".{url.path[1:]}" if url.path.partition("/")[0] == "~" else f"/{url.path}"
 
 
-def _entry(url: Url, found: asyncssh.SFTPAttrs) -> ServerEntry | None:
-    return ServerEntry(url, found.size or 0, found.mtime or 0) if stat.S_ISREG(found.permissions or 0) else None
+def _entry(url: Url, attributes: asyncssh.SFTPAttrs) -> ServerEntry | None:
+    return (
+        ServerEntry(url, attributes.size or 0, attributes.mtime or 0)
+        if stat.S_ISREG(attributes.permissions or 0)
+        else None
+    )
 
 
 def _missing(url: Url) -> str:
@@ -150,10 +159,10 @@ def _translated(url: Url) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        raise _meaning(error, url) from None
+        raise _as_remote_error(error, url) from None
 
 
-def _meaning(error: Exception, url: Url) -> OSError:
+def _as_remote_error(error: Exception, url: Url) -> OSError:
     login = LOGIN.fullmatch(url.host)
     assert login
     host, port = login["host"].strip("[]"), login["port"]

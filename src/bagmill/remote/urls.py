@@ -46,8 +46,8 @@ def is_url(text: str) -> bool:
 
 
 def checked_url(text: str, schemes: tuple[str, ...] = ("s3", "sftp")) -> Url:
-    """No message repeats the text, which may hold a secret."""
-    url, forms = Url.of(text.strip().rstrip("/")), " or ".join(_FORMS[each] for each in schemes)
+    """Parse a URL that a user wrote. No error repeats the text, which may hold a secret."""
+    url, forms = Url.of(text.strip().rstrip("/")), " or ".join(_FORMS[scheme] for scheme in schemes)
     if (
         "?" in text
         or re.search(r"://[^/]*:(?!\d{1,5}/).*@", text, re.DOTALL)
@@ -57,8 +57,8 @@ def checked_url(text: str, schemes: tuple[str, ...] = ("s3", "sftp")) -> Url:
             "this URL holds a password, a key or a query, which would end up in the store and the logs. "
             f"Write it as {forms}; credentials come from the AWS variables and files, or from ssh keys."
         )
-    found = (_BUCKET if url.scheme == "s3" else LOGIN).fullmatch(url.host)
-    if url.scheme not in schemes or not found or int(found.groupdict().get("port") or 0) > 65535:
+    match = (_BUCKET if url.scheme == "s3" else LOGIN).fullmatch(url.host)
+    if url.scheme not in schemes or not match or int(match.groupdict().get("port") or 0) > 65535:
         raise BagmillError(f"this is no URL that bagmill can use. Write it as {forms}.")
     if not url.path.isprintable() or {".", ".."} & set(url.path.split("/")):
         raise BagmillError(f"this URL's path holds '.', '..' or a control character. Write it in full, as {forms}.")
@@ -66,5 +66,5 @@ def checked_url(text: str, schemes: tuple[str, ...] = ("s3", "sftp")) -> Url:
 
 
 def without_secrets(message: str) -> str:
-    """For a message that quotes what a user wrote, perhaps cut short. Forms such as tcp://HOST:PORT stay."""
+    """Hide URLs that may hold a secret in a message that quotes the user. Templates such as tcp://HOST:PORT stay."""
     return re.sub(r"(?<=://)(?!HOST:PORT|USER@HOST/PATH)(?=\S*[:@?]\S)\S+", "…", message)

@@ -1,1 +1,1 @@
-"""The store: what is kept, what is derived, and how either is written whole or not at all."""
+"""The store: kept records, derived results and published versions. Each is written whole or not at all."""

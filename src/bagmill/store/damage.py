@@ -14,7 +14,7 @@ def _path(store: Store) -> Path:
 
 
 def marked_damage(store: Store) -> dict[str, list[str]]:
-    """By version, such as `pick/v3`, the paths within it; and under RAW, the IDs of captures."""
+    """The damaged paths of each version, such as `pick/v3`, and under RAW the IDs of damaged captures."""
     try:
         return dict(read_sealed(_path(store)))
     except (FileNotFoundError, DamagedRecordError):

@@ -1,4 +1,4 @@
-"""Results by key. Each is a folder that is either whole or absent."""
+"""Derived results, by kind and key. Each is a folder that is either whole or absent."""
 
 import errno
 import os
@@ -49,7 +49,7 @@ class Result:
 
 @dataclass
 class Draft:
-    """Write files into `folder`, and put small JSON values in `data`."""
+    """A result that is being made. Write files into `folder`, and put small JSON values in `data`."""
 
     folder: Path
     data: dict[str, Any] = field(default_factory=dict)
@@ -57,7 +57,7 @@ class Draft:
 
 @cache
 def library_versions() -> dict[str, str]:
-    """Recorded with every result, but part of no key."""
+    """The libraries' versions, which are recorded with every result but are part of no key."""
     libraries = ("av", "h5py", "mcap", "numpy", "pillow", "pyarrow", "rosbags")
     return {"bagmill": RELEASE, **{name: metadata.version(name) for name in libraries}}
 
@@ -74,20 +74,20 @@ class Derived:
         return os.access(f"{self.folder(kind, key)}/{RESULT_FILE}", os.F_OK)
 
     def written_ns(self, kind: str, key: str) -> int | None:
-        """When its description was last written, if it is there."""
+        """When the result was written, or None if it is absent."""
         try:
             return os.stat(f"{self.folder(kind, key)}/{RESULT_FILE}").st_mtime_ns  # noqa: PTH116
         except FileNotFoundError:
             return None
 
     def get(self, kind: str, key: str) -> Result | None:
-        """The result, or None if it must be made: it is absent, or its description is damaged."""
+        """The result, or None if it must be made: it is absent, or its result.json is damaged."""
         folder = self.folder(kind, key)
         try:
-            described = read_sealed(f"{folder}/{RESULT_FILE}")
+            record = read_sealed(f"{folder}/{RESULT_FILE}")
         except (FileNotFoundError, DamagedRecordError):
             return None
-        return Result(folder, {name: Checksum(*each) for name, each in described["files"].items()}, described["data"])
+        return Result(folder, {name: Checksum(*entry) for name, entry in record["files"].items()}, record["data"])
 
     def relative(self, kind: str, family: str) -> Result | None:
         """An undamaged result whose key was made by `key_in_family` from this family."""
@@ -96,7 +96,7 @@ class Derived:
             # Copying from a damaged file would give the damage a fresh, matching hash.
             with suppress(FileNotFoundError):
                 result = self.get(kind, folder.name)
-                if result and all(checksum(result.path(name)) == each for name, each in result.files.items()):
+                if result and all(checksum(result.path(name)) == expected for name, expected in result.files.items()):
                     return result
         return None
 
@@ -107,8 +107,8 @@ class Derived:
         try:
             yield draft
             files = {path.name: checksum(path) for path in sorted(draft.folder.iterdir())}
-            described = {"files": files, "data": draft.data, "libraries": library_versions()}
-            (draft.folder / RESULT_FILE).write_bytes(sealed(described))
+            record = {"files": files, "data": draft.data, "libraries": library_versions()}
+            (draft.folder / RESULT_FILE).write_bytes(sealed(record))
             for name in (*files, RESULT_FILE):
                 finish(draft.folder / name)
             sync(draft.folder)
@@ -116,7 +116,7 @@ class Derived:
             try:
                 move_into_place(draft.folder, Path(self.folder(kind, key)))
             except OSError as error:
-                # Another task has just made the same, as a worker that was given up for lost may.
+                # Another task has just made the same result, such as a worker that was thought lost.
                 if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
                     raise
         finally:
@@ -127,14 +127,14 @@ class Derived:
             try:
                 shutil.rmtree(folder.replace(self.scratch / uuid.uuid4().hex))
             except FileNotFoundError:
-                if not self.scratch.exists():  # or else another task was first
+                if not self.scratch.exists():  # otherwise another task discarded it first
                     raise
 
     def delete(self, kind: str, key: str) -> None:
-        """In place, which needs no room on the disk. Only while no task runs, since one might be making it."""
+        """Delete a result in place, which works on a full disk. Only call this while no task might be making it."""
         folder = Path(self.folder(kind, key))
         if folder.is_dir():
-            (folder / RESULT_FILE).unlink(missing_ok=True)  # from here on it counts as absent
+            (folder / RESULT_FILE).unlink(missing_ok=True)  # first, so that the result counts as absent
             shutil.rmtree(folder)
         else:
             folder.unlink(missing_ok=True)

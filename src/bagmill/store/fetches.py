@@ -1,4 +1,4 @@
-"""What each remote file proved to be. Unlike the sightings it is kept, since to learn it again costs a download."""
+"""Which capture each remote file is. Unlike the scan cache these are kept, since remaking one costs a download."""
 
 from collections.abc import Callable, Mapping
 
@@ -9,16 +9,16 @@ from bagmill.store.store import Store
 
 
 def read_fetches(store: Store, source: str) -> Callable[[str], list[str] | None]:
-    """Gives a name's signature and capture ID. Names are kept as hashes, which may outlive a `forget`."""
-    seen = {key: each for _, entries in read_kind(store, _kind(source)) for key, each in entries.items()}
-    return lambda name: seen.get(key_of(name))
+    """A look-up from a file's name to its signature and capture ID. Names are hashed, since they outlive `forget`."""
+    fetches = {key: fetch for _, entries in read_kind(store, _kind(source)) for key, fetch in entries.items()}
+    return lambda name: fetches.get(key_of(name))
 
 
-def note_fetches(store: Store, source: str, seen: Mapping[str, list[str]]) -> None:
-    if seen:
+def note_fetches(store: Store, source: str, fetches: Mapping[str, list[str]]) -> None:
+    if fetches:
         folder = store.records / _kind(source)
         number = max((int(name.partition(".")[0]) for name in record_names(folder)), default=0) + 1
-        write_whole(folder / f"{number:09d}.json", sealed({key_of(name): each for name, each in seen.items()}))
+        write_whole(folder / f"{number:09d}.json", sealed({key_of(name): fetch for name, fetch in fetches.items()}))
 
 
 def _kind(source: str) -> str:

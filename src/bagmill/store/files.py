@@ -82,7 +82,7 @@ def move_into_place(draft: Path, target: Path) -> None:
 
 
 def beside(target: Path) -> Path:
-    """A name to write under until the file is whole."""
+    """A temporary name beside the target, to write under until the file is whole."""
     make_folder(target.parent)
     return target.with_name(f"{UNFINISHED}{uuid.uuid4().hex}")
 
@@ -103,13 +103,13 @@ def write_if_changed(target: Path, content: bytes) -> None:
 
 
 def sealed(value: object) -> bytes:
-    """JSON that carries its own hash, so that a changed byte is never believed."""
+    """JSON that carries its own hash, so that a changed byte is noticed."""
     content = json.dumps(value, separators=_COMPACT).encode()
     return _SEAL % (hashlib.sha256(content).hexdigest().encode(), content)
 
 
 def write_sealed(path: Path, value: object) -> None:
-    """What `sealed` gives, for a value whose text is too long to hold."""
+    """Write what `sealed` would give, in blocks, for a value whose JSON is too long to hold in memory."""
     head, tail = _SEAL.rsplit(b"%s", 1)
     parts, digest = json.JSONEncoder(separators=_COMPACT).iterencode(value), hashlib.sha256()
     with path.open("wb") as file:

@@ -1,4 +1,4 @@
-"""A list of the records and versions that have existed, since a hash cannot tell that its own file is gone."""
+"""The list of records and versions that have existed. A file's own hash cannot show that it was deleted."""
 
 import os
 from pathlib import Path
@@ -13,23 +13,23 @@ def _path(store: Store) -> Path:
 
 
 def kept_paths(store: Store) -> set[str]:
-    """Relative to the store."""
+    """The paths of all records and versions, relative to the store."""
     records = {
         f"{folder[len(str(store.root)) + 1 :]}/{name}"
         for folder, _, names in os.walk(store.records)
         for name in names
         if not name.startswith(".")
     }
-    return records | {f"datasets/{each}" for name in dataset_names(store) for each in versions_of(store, name)}
+    return records | {f"datasets/{version}" for name in dataset_names(store) for version in versions_of(store, name)}
 
 
 def last_inventory(store: Store) -> set[str]:
-    """Raises DamagedRecordError if it is damaged."""
+    """The paths that were last listed. Raises DamagedRecordError if the inventory is damaged."""
     return set(read_sealed(_path(store))) if _path(store).exists() else set()
 
 
 def once_published(store: Store, dataset: str) -> list[int]:
-    """The numbers of its versions, even of those that were deleted by hand."""
+    """The numbers of a dataset's versions, including versions that were deleted by hand."""
     try:
         return [
             int(path.rpartition("/v")[2]) for path in last_inventory(store) if path.startswith(f"datasets/{dataset}/v")
@@ -39,7 +39,7 @@ def once_published(store: Store, dataset: str) -> list[int]:
 
 
 def take_inventory(store: Store, erased: frozenset[str] = frozenset()) -> None:
-    """What has gone missing stays listed, unless it was erased on purpose."""
+    """Add the present paths to the inventory. A missing path stays listed, unless it was `erased` on purpose."""
     try:
         before = last_inventory(store)
     except DamagedRecordError:

@@ -19,7 +19,7 @@ def is_key(text: str) -> bool:
 
 
 def key_in_family(family: str, *inputs: object) -> str:
-    """A key that begins like those of all results with the same costly part, so that one can be copied from."""
+    """A key that shares its prefix with all results that have the same costly part, so that they can copy it."""
     return family_prefix(family) + key_of(family, *inputs)[: KEY_LENGTH // 2 + 4]
 
 

@@ -33,16 +33,16 @@ class Capture:
     name: str  # its path under the source when it was first seen
     files: tuple[CaptureFile, ...]
     archive: str | None  # its folder under raw/, or None if it stays in its source
-    arrival: int  # which run first saw it, or the first capture that it supersedes
+    arrival: int  # the number of the run that first saw it, or saw the first capture that it supersedes
     archived_at: str
-    signature: str  # how the source's listing showed it
+    signature: str  # its files' sizes and times in the source's listing
     start_ns: int | None  # the log time of its first message
     closed: bool
-    beginning: dict[str, Any] | None = None  # of one that was not closed, to know the longer file by
+    beginning: dict[str, Any] | None = None  # its prefix digest if it was not closed, to recognize the longer file
     supersedes: tuple[str, ...] = ()
-    origin: str | None = None  # the first capture of those that it supersedes
-    part_of: str | None = None  # a longer capture that was here before it
-    arrays: dict[str, Any] | None = None  # of one that is no bag: its set, its date, a hash of its numbers, and so on
+    origin: str | None = None  # the ID of the first capture that it supersedes
+    part_of: str | None = None  # the ID of a longer capture that was archived before it
+    arrays: dict[str, Any] | None = None  # if it is no bag: its set, its date, a hash of its numbers, and so on
 
     @property
     def id(self) -> str:
@@ -54,12 +54,12 @@ class Capture:
 
     @property
     def put_back(self) -> tuple[str, int] | None:
-        """Of an earlier form that came back: the newest form at that time, and the number of that return."""
+        """If this earlier form was restored in its source: the newest form's ID then, and the restoration's number."""
         return self.arrays.get("put_back") if self.arrays else None
 
     @property
     def modified_s(self) -> float:
-        return max(int(each.split(":")[1]) for each in self.signature.split()) / 1e9
+        return max(int(state.split(":")[1]) for state in self.signature.split()) / 1e9
 
     @property
     def size(self) -> int:
@@ -109,15 +109,15 @@ class Records:
         # Listed first, so that a file added meanwhile is never taken for one that was read.
         records = cls(store, label_files=record_names(store.records / "labels"))
         records.labels = read_labels(store)
-        records.forgotten = {each["capture_id"]: each for _, each in read_kind(store, "forgotten")}
-        for _, each in read_kind(store, "captures"):
-            capture = _capture(each)
+        records.forgotten = {record["capture_id"]: record for _, record in read_kind(store, "forgotten")}
+        for _, record in read_kind(store, "captures"):
+            capture = _capture(record)
             records.captures[capture.id] = capture
-        for _, each in read_kind(store, "amendments"):
-            if amended := records.captures.get(each["capture_id"]):
-                records.captures[amended.id] = _amended(amended, each)
-        for _, each in read_kind(store, "sidecars"):
-            records.sidecars[each["capture_id"]].append(Sidecar(**each))
+        for _, record in read_kind(store, "amendments"):
+            if amended := records.captures.get(record["capture_id"]):
+                records.captures[amended.id] = _amended(amended, record)
+        for _, record in read_kind(store, "sidecars"):
+            records.sidecars[record["capture_id"]].append(Sidecar(**record))
         # A `forget` that was interrupted has left its record, and the capture must not come back.
         for capture_id in records.forgotten:
             records.captures.pop(capture_id, None)
@@ -125,15 +125,17 @@ class Records:
 
     @classmethod
     def read_some(cls, store: Store, capture_ids: list[str]) -> "Records":
-        """Only these captures and their label files, in a time that does not grow with the store."""
+        """Read only these captures and their label files, in a time that does not grow with the store."""
         records = cls(store)
-        for each in capture_ids:
-            path = store.records / "captures" / f"{each}.json"
+        for capture_id in capture_ids:
+            path = store.records / "captures" / f"{capture_id}.json"
             if path.exists() and not (store.records / "forgotten" / path.name).exists():
-                records.captures[each] = _capture(read_sealed(path))
-                for amendment in _numbered(store.records / "amendments", each):
-                    records.captures[each] = _amended(records.captures[each], amendment)
-                records.sidecars[each] = [Sidecar(**found) for found in _numbered(store.records / "sidecars", each)]
+                records.captures[capture_id] = _capture(read_sealed(path))
+                for amendment in _numbered(store.records / "amendments", capture_id):
+                    records.captures[capture_id] = _amended(records.captures[capture_id], amendment)
+                records.sidecars[capture_id] = [
+                    Sidecar(**record) for record in _numbered(store.records / "sidecars", capture_id)
+                ]
         return records
 
     def successors(self) -> dict[str, str]:
@@ -143,16 +145,18 @@ class Records:
         for earlier in later:
             while later[earlier] in later:
                 later[earlier] = later[later[earlier]]
-        # A form that was put back holds until another is, or a new one comes.
-        returns = sorted((*back, each.id) for each in self.captures.values() if (back := each.put_back))
-        chosen = {newest: form for newest, _, form in returns if later.get(form, form) == newest}
+        # A restored form stays current until another form is restored, or a new one arrives.
+        restorations = sorted(
+            (*put_back, capture.id) for capture in self.captures.values() if (put_back := capture.put_back)
+        )
+        chosen = {newest: form for newest, _, form in restorations if later.get(form, form) == newest}
         later = {earlier: chosen.get(newest, newest) for earlier, newest in later.items()} | chosen
         return {earlier: current for earlier, current in later.items() if earlier != current}
 
     @property
     def forgotten_names(self) -> set[str]:
-        """As hashes."""
-        return {name for each in self.forgotten.values() for name in each.get("names", ())}
+        """The hashes of the names of forgotten captures."""
+        return {name for record in self.forgotten.values() for name in record.get("names", ())}
 
     def add_capture(self, capture: Capture) -> None:
         write_whole(self.store.records / "captures" / f"{capture.id}.json", sealed(asdict(capture)))
@@ -165,14 +169,14 @@ class Records:
         history.append(sidecar)
 
     def amend(self, capture: Capture, **changes: Any) -> None:
-        """It has another robot or name, its rows are now kept in other files, or it was put back."""
+        """Record that a capture has another robot, name or files, or that it was restored."""
         folder, amendment = self.store.records / "amendments", {"capture_id": capture.id, "changes": changes}
         name = f"{capture.id}-{len(list(_numbered(folder, capture.id))):06d}.json"
         write_whole(folder / name, sealed(amendment | {"at": now()}))
         self.captures[capture.id] = _amended(capture, amendment)
 
     def keep_files(self, kind: str, files: dict[str, bytes]) -> dict[str, StoredFile]:
-        """Files that the settings name, each under the hash of its content."""
+        """Keep copies of files that the settings name, each under the hash of its content."""
         kept = {}
         for name, content in files.items():
             digest = hashlib.sha256(content).hexdigest()
@@ -183,9 +187,12 @@ class Records:
 
 
 def _capture(record: dict[str, Any]) -> Capture:
-    # A fleet's records are all held at once, so equal texts are kept as one.
+    # A fleet's records are all held at once, so equal strings share one object.
     sha256, robot = record["sha256"], intern(record["robot"])
-    files = tuple(CaptureFile(name, size, sha256 if own == sha256 else own) for name, size, own in record["files"])
+    files = tuple(
+        CaptureFile(name, size, sha256 if file_hash == sha256 else file_hash)
+        for name, size, file_hash in record["files"]
+    )
     return Capture(**{**record, "robot": robot, "files": files, "supersedes": tuple(record["supersedes"])})
 
 
@@ -194,7 +201,7 @@ def _amended(capture: Capture, amendment: dict[str, Any]) -> Capture:
 
 
 def _numbered(folder: Path, capture_id: str) -> Iterator[Any]:
-    return map(read_sealed, takewhile(Path.exists, (folder / f"{capture_id}-{each:06d}.json" for each in count())))
+    return map(read_sealed, takewhile(Path.exists, (folder / f"{capture_id}-{number:06d}.json" for number in count())))
 
 
 def read_kind(store: Store, kind: str) -> Iterator[tuple[str, Any]]:
@@ -217,7 +224,7 @@ def read_label_file(store: Store, name: str) -> list[LabelEntry]:
 
 
 def add_labels(store: Store, entries: list[LabelEntry]) -> None:
-    """Needs no lock: each call adds a file of its own. Numbers, not clocks, give their order."""
+    """Add a file of labels, which needs no lock. The files are ordered by number, since clocks may differ."""
     folder = store.records / "labels"
     number = max((int(name.partition("-")[0]) for name in record_names(folder)), default=0) + 1
     write_whole(folder / f"{number:09d}-{uuid.uuid4().hex[:8]}.json", sealed([asdict(entry) for entry in entries]))

@@ -25,23 +25,23 @@ class Store:
         self.catalog = root / "catalog"
         self.dagster = root / "dagster"
         self.format_file = root / "format.json"
-        # A folder for each holder of the lock, so that a killed run's workers cannot finish into a later run's.
+        # A folder for each holder of the lock, so that a killed run's workers cannot write into a later run's.
         self.scratch = root / "scratch" / uuid.uuid4().hex
         self.derived = Derived(str(root / "derived"), self.scratch)
         self._check_format()
 
     def _check_format(self) -> None:
         try:
-            found = json.loads(self.format_file.read_bytes())["format"]
+            version = json.loads(self.format_file.read_bytes())["format"]
         except (FileNotFoundError, NotADirectoryError):
             return
         except (ValueError, KeyError, TypeError) as error:
             raise StoreError(
                 f'{self.format_file} is damaged. It should hold {{"format": {FORMAT_VERSION}}}.'
             ) from error
-        if found != FORMAT_VERSION:
+        if version != FORMAT_VERSION:
             raise StoreError(
-                f"{self.root} is a store of format {found}, but this bagmill knows format {FORMAT_VERSION}. "
+                f"{self.root} is a store of format {version}, but this bagmill knows format {FORMAT_VERSION}. "
                 "Upgrade bagmill."
             )
 
@@ -70,7 +70,7 @@ class Store:
 
     @contextmanager
     def locked(self, on_wait: Callable[[], None] = lambda: None, *, only_frees: bool = False) -> Iterator[None]:
-        """Hold the one lock of everything that changes the store, waiting for it if need be.
+        """Hold the store's lock, which everything that changes the store takes. Waits for it if need be.
 
         A holder that `only_frees` space goes on without a scratch folder where the disk is too full for one.
         """
@@ -85,7 +85,7 @@ class Store:
         except (OSError, NotImplementedError) as error:
             if isinstance(error, OSError) and is_disk_full(error):
                 raise
-            raise StoreError(self._unfit("file locks", error)) from error
+            raise StoreError(self._disk_lacks("file locks", error)) from error
         try:
             try:
                 self._fresh_scratch()
@@ -100,17 +100,17 @@ class Store:
 
     def _fresh_scratch(self) -> None:
         self.scratch.mkdir(parents=True, exist_ok=True)
-        for left in [each for each in self.scratch.parent.iterdir() if each != self.scratch]:
-            shutil.rmtree(left.replace(self.scratch / left.name), ignore_errors=True)
+        for leftover in [path for path in self.scratch.parent.iterdir() if path != self.scratch]:
+            shutil.rmtree(leftover.replace(self.scratch / leftover.name), ignore_errors=True)
         probe = self.scratch / "probe"
         probe.touch()
         try:
             (self.scratch / "hard").hardlink_to(probe)
             (self.scratch / "soft").symlink_to(probe)
         except (PermissionError, NotImplementedError) as error:
-            raise StoreError(self._unfit("links", error)) from error
+            raise StoreError(self._disk_lacks("links", error)) from error
 
-    def _unfit(self, feature: str, error: Exception) -> str:
+    def _disk_lacks(self, feature: str, error: Exception) -> str:
         return (
             f"{self.root} lies on a disk without {feature} ({error}), which the store needs. "
             "Set `store:` to a folder on another disk; the captures may stay where they are."

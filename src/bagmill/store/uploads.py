@@ -1,4 +1,4 @@
-"""Which versions were sent to which bucket. Each step adds a record, and the names alone tell how things stand."""
+"""Which versions were sent to which bucket. Each step adds a record, whose file name tells the state."""
 
 import hashlib
 from collections import defaultdict
@@ -56,17 +56,17 @@ class Upload:
 
 
 def read_uploads(store: Store) -> list[Upload]:
-    """Oldest first."""
+    """All uploads, with each dataset's oldest first."""
     steps = defaultdict(set)
     for name in record_names(store.records / "uploads"):
         dataset, number, mark, place, step, _ = name.split(".")
         steps[dataset, int(number), mark, place].add(step)
-    return [Upload(store, *each, steps[each]) for each in sorted(steps)]
+    return [Upload(store, *identity, steps[identity]) for identity in sorted(steps)]
 
 
 def uploads_to(store: Store, home: Url) -> list[Upload]:
     place = place_of(home)
-    return [each for each in read_uploads(store) if each.place == place]
+    return [upload for upload in read_uploads(store) if upload.place == place]
 
 
 def place_of(home: Url) -> str:
@@ -74,6 +74,6 @@ def place_of(home: Url) -> str:
 
 
 def mark_of(version: Version) -> str:
-    """Its settings hold its key and the moment at which it was published."""
-    read_sealed(version.path / SETTINGS)
+    """A hash of the version's settings, which hold its key and the time at which it was published."""
+    read_sealed(version.path / SETTINGS)  # raises if they are damaged
     return hashlib.sha256((version.path / SETTINGS).read_bytes()).hexdigest()[:16]

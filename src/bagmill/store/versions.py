@@ -58,15 +58,17 @@ class Version:
         return (self.path / HELD_OUT).is_dir()
 
     def folders(self, formats: Iterable[str]) -> list[str]:
-        """Those that it has of these formats, with the held-out episodes' last."""
+        """The version's folders for these formats, with the folders of held-out episodes last."""
         names = [*formats]
-        return [each for each in (*names, *(f"{HELD_OUT}/{name}" for name in names)) if (self.path / each).is_dir()]
+        return [
+            folder for folder in (*names, *(f"{HELD_OUT}/{name}" for name in names)) if (self.path / folder).is_dir()
+        ]
 
     def files(self) -> dict[str, Checksum]:
-        return {name: Checksum(*each) for name, each in read_sealed(self.path / CONTENTS)["files"].items()}
+        return {name: Checksum(*entry) for name, entry in read_sealed(self.path / CONTENTS)["files"].items()}
 
     def results(self) -> set[tuple[str, str]]:
-        """The kind and key of each derived result that went into it."""
+        """The kind and key of each derived result that went into the version."""
         return {(kind, key) for kind, key in read_sealed(self.path / CONTENTS)["results"]}
 
 
@@ -75,7 +77,7 @@ def dataset_names(store: Store) -> list[str]:
 
 
 def versions_of(store: Store, dataset: str) -> list[Version]:
-    """Oldest first."""
+    """A dataset's versions, oldest first."""
     folder = store.datasets / dataset
     numbers = sorted(int(name[1:]) for name in record_names(folder) if re.fullmatch(r"v[1-9][0-9]*", name))
     return [Version(dataset, number, folder / f"v{number}") for number in numbers]
@@ -104,19 +106,12 @@ def publish(
     once_published: Iterable[int],
 ) -> Version:
     # A number is never given twice, or "v3" in a paper could mean two things.
-    number = (
-        max(
-            [
-                0,
-                *once_published,
-                *removed_numbers(store, dataset),
-                *(each.number for each in versions_of(store, dataset)),
-            ]
-        )
-        + 1
-    )
+    present = [version.number for version in versions_of(store, dataset)]
+    number = max([0, *once_published, *removed_numbers(store, dataset), *present]) + 1
     draft = store.scratch / uuid.uuid4().hex
-    folders = {draft / parent for folder in {name.rpartition("/")[0] for name in files} for parent in _lineage(folder)}
+    folders = {
+        draft / parent for folder in {name.rpartition("/")[0] for name in files} for parent in _with_parents(folder)
+    }
     for folder in sorted(folders | {draft}):
         folder.mkdir()
     for name, file in files.items():
@@ -137,7 +132,7 @@ def publish(
     return version
 
 
-def _lineage(folder: str) -> list[Path]:
+def _with_parents(folder: str) -> list[Path]:
     return [Path(folder), *Path(folder).parents]
 
 
@@ -161,7 +156,7 @@ def remove_version(store: Store, version: Version, note: dict[str, Any]) -> None
 
 
 def remove_in_place(store: Store, version: Version, note: dict[str, Any]) -> None:
-    """For a full disk, and never the newest: its files go first, which makes room for the record of its removal."""
+    """Remove a version, but never the newest, on a full disk. Deleting its files makes room for the record."""
     for path in [*version.path.iterdir()]:
         shutil.rmtree(path) if path.is_dir() else path.unlink()
     _note_removal(store, version, note)
@@ -173,12 +168,14 @@ def _note_removal(store: Store, version: Version, note: dict[str, Any]) -> None:
 
 
 def find_version(store: Store, text: str) -> Version | None:
-    """By `pick`, `pick/latest`, `pick/v2` or `pick@2`. None if no dataset has that name."""
+    """The version named by `pick`, `pick/latest`, `pick/v2` or `pick@2`. None if no dataset has that name."""
     name, which = re.fullmatch(r"([^/@:]*)[/@:]?(.*?)/?", text, re.DOTALL).groups()  # type: ignore[union-attr]
     if name not in dataset_names(store) or not re.fullmatch(r"|latest|v?[0-9]{1,18}", which):
         return None
-    found = versions_of(store, name)
-    chosen = [each for each in found if which in ("", "latest") or each.number == int(which.lstrip("v"))]
+    versions = versions_of(store, name)
+    chosen = [version for version in versions if which in ("", "latest") or version.number == int(which.lstrip("v"))]
     if not chosen:
-        raise BagmillError(f"{name} has no version {which}. Its versions are: {listed(f'v{v.number}' for v in found)}.")
+        raise BagmillError(
+            f"{name} has no version {which}. Its versions are: {listed(f'v{v.number}' for v in versions)}."
+        )
     return chosen[-1]

@@ -50,7 +50,7 @@ class SourceEntry:
 
     @property
     def stems(self) -> list[str]:
-        """What its label files may be called: after it, after a part, or after what the parts' names share.
+        """The names that a capture's label files may have: the capture's, a part's, or what the parts' names share.
 
         A name's suffix may be left off or not, as in a.json and a.mcap.json.
         """
@@ -69,12 +69,14 @@ class SourceEntry:
 
     @property
     def is_remote(self) -> bool:
-        """Whether it is fetched file by file. An episode of a remote set is read through its set instead."""
+        """Whether the entry is fetched file by file. An episode of a remote set is read through its set instead."""
         return is_url(self.paths[0]) and not self.in_set
 
     @property
     def remote_files(self) -> list[RemoteFile]:
-        return [RemoteFile.of(*each) for each in zip(self.paths, self.signature.split(), strict=True)]
+        return [
+            RemoteFile.of(url, signature) for url, signature in zip(self.paths, self.signature.split(), strict=True)
+        ]
 
     @property
     def files(self) -> ReaderInput:
@@ -83,7 +85,7 @@ class SourceEntry:
         return self.in_set.files(self.name) if self.in_set else [Path(path) for path in self.paths]
 
     def has(self, signature: str) -> bool:
-        """Whether it is as it was when it had this signature, though the rest of its set may not be."""
+        """Whether the entry's files match an earlier signature. Changes to the rest of its set do not count."""
         return signature.partition(SET_MARK)[0] == self.signature.partition(SET_MARK)[0]
 
     def is_unchanged(self) -> bool:
@@ -97,30 +99,30 @@ class Listing:
     captures: list[SourceEntry] = field(default_factory=list)
     sidecars: list[SourceEntry] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
-    refused: dict[str, str] = field(default_factory=dict)  # by name, why it cannot be taken from a server
-    ignored: dict[str, str] = field(default_factory=dict)  # by name, why it is no capture or part of one
-    unopened: list[SourceEntry] = field(default_factory=list)  # what a server has, and the robot does not take
-    metadata: set[str] = field(default_factory=set)  # those of the label files that describe a set or tables
+    refused: dict[str, str] = field(default_factory=dict)  # by name, why a file cannot be fetched from its server
+    ignored: dict[str, str] = field(default_factory=dict)  # by name, why a file is no capture or part of one
+    unopened: list[SourceEntry] = field(default_factory=list)  # files on a server that the robot's patterns leave out
+    metadata: set[str] = field(default_factory=set)  # the names of the label files that describe a set or tables
     notes: dict[str, Note] = field(default_factory=dict)
 
     def add_arrays(self, arrays: Arrays, names: list[str]) -> None:
-        """`names` are all the files under the source."""
-        self.captures += [SourceEntry(*each) for each in arrays.episodes]
-        self.unopened += [SourceEntry(*each) for each in arrays.unopened]
+        """Add the episodes that are no bags. `names` are all the files under the source."""
+        self.captures += [SourceEntry(*listed) for listed in arrays.episodes]
+        self.unopened += [SourceEntry(*listed) for listed in arrays.unopened]
         self.errors += arrays.problems
         self.ignored |= leftovers(names, arrays.grouped) | arrays.ignored
         self.metadata |= arrays.metadata
         self.notes = arrays.notes
         # ManiSkill's JSON is a part of its HDF5 file, and no label file.
-        trajectories = (each.in_set for each in arrays.episodes if each.name.rpartition("/")[2].startswith("traj_"))
-        if own := {f"{stem(each.set_name)}.json" for each in trajectories if each and each.group.layout == "hdf5"}:
-            self.sidecars = [each for each in self.sidecars if each.name not in own]
+        sets = (listed.in_set for listed in arrays.episodes if listed.name.rpartition("/")[2].startswith("traj_"))
+        if parts := {f"{stem(in_set.set_name)}.json" for in_set in sets if in_set and in_set.group.layout == "hdf5"}:
+            self.sidecars = [entry for entry in self.sidecars if entry.name not in parts]
 
 
 def list_source(
     source: Path, skip: Path | None = None, earlier: Earlier = FIRST_LOOK, wanted: Wanted = ANYTHING
 ) -> Listing:
-    """List a folder and those below it, or one capture. What has not changed is grouped as it was `earlier`."""
+    """List a folder with its subfolders, or one capture. Unchanged files are grouped as they were `earlier`."""
     listing = Listing()
     if source.is_file():
         names = with_companions(source.name, _names_in(source.parent))
@@ -128,7 +130,7 @@ def list_source(
         listing.add_arrays(list_arrays(source.parent, names, (), earlier, wanted), names)
         return listing
     visited = {os.path.realpath(skip): OUR_OWN} if skip else {}
-    everything: list[str] = []
+    all_files: list[str] = []
 
     def note(error: OSError) -> None:
         listing.errors.append(f"{error.filename or source} cannot be listed ({error.strerror or error})")
@@ -141,25 +143,27 @@ def list_source(
             folders.clear()
             continue
         visited[real] = LISTED_TWICE
-        hidden = [f"{each}/" for each in folders if each.startswith(".")] + [each for each in files if each[0] == "."]
-        listing.ignored |= {printable(prefix + each): HIDDEN for each in hidden}
+        hidden = [f"{child}/" for child in folders if child.startswith(".")] + [
+            child for child in files if child[0] == "."
+        ]
+        listing.ignored |= {printable(prefix + child): HIDDEN for child in hidden}
         folders[:] = sorted((name for name in folders if not name.startswith(".")), key=natural_order)
         names = sorted((name for name in files if not name.startswith(".")), key=natural_order)
-        everything += [prefix + each for each in names]
+        all_files += [prefix + child for child in names]
         try:
             Folder(folder, printable(name), prefix, earlier.signatures.get).add_to(listing, names)
         except OSError as error:
             note(error)
-    bags = {each.name for each in listing.captures}
-    listing.add_arrays(list_arrays(source, everything, bags, earlier, wanted), everything)
+    bags = {entry.name for entry in listing.captures}
+    listing.add_arrays(list_arrays(source, all_files, bags, earlier, wanted), all_files)
     return listing
 
 
 def with_companions(capture: str, beside: Collection[str]) -> list[str]:
     """A source that is one file comes with its write-ahead log and its label files."""
     stems = {folded(capture), folded(stem(capture))}
-    labels = (each for each in beside if each.lower().endswith(SIDECAR_SUFFIXES) and folded(stem(each)) in stems)
-    return [capture, *(each for each in beside if each == capture + LOG_SUFFIX), *sorted(labels)]
+    labels = (name for name in beside if name.lower().endswith(SIDECAR_SUFFIXES) and folded(stem(name)) in stems)
+    return [capture, *(name for name in beside if name == capture + LOG_SUFFIX), *sorted(labels)]
 
 
 def _names_in(folder: Path) -> list[str]:
@@ -171,19 +175,19 @@ def _names_in(folder: Path) -> list[str]:
 
 @dataclass(frozen=True)
 class Folder:
-    """Groups one folder's files into captures. A remote one replaces `found`, `has_metadata` and `is_wanted`."""
+    """Groups one folder's files into captures. A server's folder overrides `entry`, `has_metadata` and `is_wanted`."""
 
     path: str
     name: str
     prefix: str  # of the names of its files
     known: Callable[[str], str | None]  # a name's signature in an earlier listing
 
-    def found(self, file: str) -> SourceEntry | None:
+    def entry(self, file: str) -> SourceEntry | None:
         path = f"{self.path}/{file}"
         try:
             return entry_of(self.prefix + file, [path]) if os.path.isfile(path) else None  # noqa: PTH113
         except FileNotFoundError:
-            return None  # renamed since the folder was listed; the next look finds it
+            return None  # renamed since the folder was listed; the next listing finds it
 
     @property
     def has_metadata(self) -> bool:
@@ -198,40 +202,44 @@ class Folder:
         bags = [file for file in files if file.lower().endswith(SUFFIXES)]
         packed = {file for file in bags if file.endswith(".zstd") and file[:-5] in present}
         listing.ignored |= {printable(self.prefix + file): UNPACKED for file in packed}
-        parts = self._look(listing, [file for file in bags if file not in packed], present)
-        sidecars = self._look(listing, [file for file in files if file.lower().endswith(SIDECAR_SUFFIXES)], set())
-        if rosbag2.METADATA_FILE in sidecars and (own := self._rosbag2_parts(parts, sidecars[rosbag2.METADATA_FILE])):
-            listing.captures.append(_joined(self.name, [*map(parts.pop, own), sidecars.pop(rosbag2.METADATA_FILE)]))
+        parts = self._entries(listing, [file for file in bags if file not in packed], present)
+        sidecars = self._entries(listing, [file for file in files if file.lower().endswith(SIDECAR_SUFFIXES)], set())
+        if rosbag2.METADATA_FILE in sidecars and (
+            bag_parts := self._rosbag2_parts(parts, sidecars[rosbag2.METADATA_FILE])
+        ):
+            listing.captures.append(
+                _joined(self.name, [*map(parts.pop, bag_parts), sidecars.pop(rosbag2.METADATA_FILE)])
+            )
         series: dict[object, list[tuple[Split | None, SourceEntry]]] = defaultdict(list)
-        for file, found in parts.items():
+        for file, entry in parts.items():
             split = split_of(file)
-            series[(split.prefix, split.storage) if split else file].append((split, found))
+            series[(split.prefix, split.storage) if split else file].append((split, entry))
         captures: list[SourceEntry] = []
         for members in series.values():
             members.sort(key=lambda member: member[0] or ())
-            if self.is_wanted(in_order := [found for _, found in members]):
+            if self.is_wanted(in_order := [entry for _, entry in members]):
                 captures += self._recordings(in_order)
             else:
                 listing.unopened += in_order
-        order = {found.paths[0]: number for number, found in enumerate(parts.values())}
-        listing.captures += sorted(captures, key=lambda found: order[found.paths[0]])
+        order = {entry.paths[0]: number for number, entry in enumerate(parts.values())}
+        listing.captures += sorted(captures, key=lambda entry: order[entry.paths[0]])
         listing.sidecars += sidecars.values()
 
-    def _look(self, listing: Listing, files: list[str], present: set[str]) -> dict[str, SourceEntry]:
-        """Each file that is still there, with its write-ahead log. Whoever opens a database leaves an empty one."""
-        found = {}
+    def _entries(self, listing: Listing, files: list[str], present: set[str]) -> dict[str, SourceEntry]:
+        """The files that still exist, each with its write-ahead log. An empty log, as readers leave, does not count."""
+        entries = {}
         for file in files:
-            if own := self.found(file):
-                log = self.found(file + LOG_SUFFIX) if file + LOG_SUFFIX in present else None
-                found[file] = _joined(own.name, [own, log]) if log and log.size else own
+            if entry := self.entry(file):
+                log = self.entry(file + LOG_SUFFIX) if file + LOG_SUFFIX in present else None
+                entries[file] = _joined(entry.name, [entry, log]) if log and log.size else entry
             else:
                 listing.ignored[printable(self.prefix + file)] = NO_PLAIN_FILE
-        return found
+        return entries
 
     def _rosbag2_parts(self, files: dict[str, SourceEntry], metadata: SourceEntry) -> list[str]:
         """The files that belong to the folder's metadata.yaml, whose list of them may be wrong."""
         parts = [file for file in files if file.lower().endswith(ROSBAG2_SUFFIXES)]
-        if parts and self.known(self.name) == _joined("", [*(files[each] for each in parts), metadata]).signature:
+        if parts and self.known(self.name) == _joined("", [*(files[part] for part in parts), metadata]).signature:
             return parts
         if not parts or (listed := _listed_parts(metadata)) is None:
             return []
@@ -242,17 +250,17 @@ class Folder:
         return [part for part in parts if _kind(part) in kinds] or parts
 
     def _recordings(self, series: list[SourceEntry]) -> Iterator[SourceEntry]:
-        """Files with one prefix, in order, as the recordings that they are."""
+        """Group numbered files that share a prefix into recordings."""
         group: list[SourceEntry] = []
         position, last_was_known = 0, False
         while position < len(series):
             known = self._known_group(series, position)
-            fit = known or series[position : position + 1]
-            if group and ((known and last_was_known) or not _continues(group[-1], fit[0])):
+            following = known or series[position : position + 1]
+            if group and ((known and last_was_known) or not _continues(group[-1], following[0])):
                 yield self._capture(group)
                 group = []
-            group += fit
-            position, last_was_known = position + len(fit), bool(known)
+            group += following
+            position, last_was_known = position + len(following), bool(known)
         yield self._capture(group)
 
     def _known_group(self, series: list[SourceEntry], position: int) -> list[SourceEntry]:
@@ -268,7 +276,7 @@ class Folder:
         return group[0] if len(group) == 1 else _joined(self.joined_name(group[0]), group)
 
     def joined_name(self, first: SourceEntry) -> str:
-        """Splits have the name that they will keep once their metadata.yaml is there."""
+        """The name of a split recording, which must stay the same once its metadata.yaml is there."""
         split = split_of(first.name.rpartition("/")[2])
         is_rosbag2 = split and split.number == 0 and split.is_named_for(self.name.rpartition("/")[2])
         return self.name if is_rosbag2 and not self.has_metadata else first.name
@@ -276,7 +284,7 @@ class Folder:
 
 @lru_cache(maxsize=4096)
 def _listed_parts(metadata: SourceEntry) -> list[str] | None:
-    """None if rosbag2 did not write it."""
+    """The parts that a metadata.yaml lists, or None if rosbag2 did not write it."""
     return (
         rosbag2.read_metadata(*files_in(metadata.files)).parts
         if rosbag2.is_metadata(*files_in(metadata.files))
@@ -297,8 +305,13 @@ def _continues(before: SourceEntry, after: SourceEntry) -> bool:
 
 
 def _joined(name: str, files: list[SourceEntry]) -> SourceEntry:
-    paths, signature = tuple(path for each in files for path in each.paths), " ".join(each.signature for each in files)
-    return SourceEntry(name, paths, signature, max(each.modified_s for each in files), sum(each.size for each in files))
+    paths, signature = (
+        tuple(path for entry in files for path in entry.paths),
+        " ".join(entry.signature for entry in files),
+    )
+    return SourceEntry(
+        name, paths, signature, max(entry.modified_s for entry in files), sum(entry.size for entry in files)
+    )
 
 
 def entry_of(name: str, files: Sequence[AnyFile | str]) -> SourceEntry:

@@ -15,9 +15,9 @@ _BESIDE_A_DATABASE = ("-wal", "-shm", "-journal")
 
 
 def leftovers(names: list[str], grouped: Container[str]) -> dict[str, str]:
-    """Of all the files under a source, those that are no bag, label file or part of a group of arrays."""
+    """By name, the reason for each file that is no bag, label file or part of a set."""
     others = [
-        each for each in names if not each.lower().endswith((*SUFFIXES, *SIDECAR_SUFFIXES)) and each not in grouped
+        name for name in names if not name.lower().endswith((*SUFFIXES, *SIDECAR_SUFFIXES)) and name not in grouped
     ]
     present = set(names) if others else set()
     return {

@@ -17,8 +17,8 @@ from bagmill.remote.files import RemoteFile, RemoteFolder
 from bagmill.remote.server import Oddities, Server, ServerEntry, UnreachableError
 from bagmill.remote.urls import Url
 
-_UNFIT = "its name holds a control character, or is too long for a file"
-_BAD_NAME = f"{_UNFIT}. Rename it, or `exclude` it."
+_INVALID_NAME = "its name holds a control character, or is too long for a file"
+_REFUSAL = f"{_INVALID_NAME}. Rename it, or `exclude` it."
 _HIDDEN = re.compile(r"(?:[^/]*/)*?\.[^/]*/?")
 _WHY_PASSED_OVER = {
     "hidden": HIDDEN,
@@ -38,7 +38,7 @@ def list_remote(
     skip: Iterable[Url] = (),
     takes: Callable[[str], bool] = lambda _: True,
 ) -> Listing:
-    """Of a file that is new, at most its ends or its index are read, and nothing if the robot never `takes` it."""
+    """List a remote source. Of a new file, at most its ends or index are read, and only if the robot `takes` it."""
     try:
         files, problems, oddities = ask(source, lambda server: _files(server, source))
     except OSError as error:
@@ -46,25 +46,27 @@ def list_remote(
     listing, start = Listing(errors=problems), len((source / "").path)
     for url, kind in oddities.passed_over.items():
         listing.ignored[_shown(url.path[start:] + "/" * kind.endswith("folder"))] = _WHY_PASSED_OVER[kind]
-    folders = _by_folder(files, listing, source, tuple(f"{each}/" for each in skip), takes)
-    own_name = source.name or source.host
-    for prefix in sorted(folders, key=lambda each: [natural_order(part) for part in each.split("/")]):
-        own = folders[prefix]
-        path, name = str(next(iter(own.values())).entry.url.parent), printable(prefix[:-1] or own_name)
-        folder, names = _RemoteFolder(path, name, prefix, earlier.recall, own, takes), list(own)
-        if not any(takes(each) for each in (name, *(printable(prefix + file) for file in own))):
-            listing.unopened += filter(None, (folder.found(file) for file in own if file.lower().endswith(SUFFIXES)))
+    folders = _by_folder(files, listing, source, tuple(f"{url}/" for url in skip), takes)
+    top_name = source.name or source.host
+    for prefix in sorted(folders, key=lambda prefix: [natural_order(part) for part in prefix.split("/")]):
+        members = folders[prefix]
+        path, name = str(next(iter(members.values())).entry.url.parent), printable(prefix[:-1] or top_name)
+        folder, names = _RemoteFolder(path, name, prefix, earlier.recall, members, takes), list(members)
+        if not any(map(takes, (name, *(printable(prefix + file) for file in members)))):
+            listing.unopened += filter(
+                None, (folder.entry(file) for file in members if file.lower().endswith(SUFFIXES))
+            )
             listing.metadata.add(printable(prefix + rosbag2.METADATA_FILE))
-            names = [file for file in own if not file.lower().endswith(SUFFIXES)]
+            names = [file for file in members if not file.lower().endswith(SUFFIXES)]
         try:
             folder.add_to(listing, names)
         except OSError as error:
             listing.errors.append(str(error))
             if isinstance(error, UnreachableError):
                 return listing
-    entries = {prefix + file: each.entry for prefix, own in folders.items() for file, each in own.items()}
+    entries = {prefix + name: file.entry for prefix, members in folders.items() for name, file in members.items()}
     root = RemoteFolder(source, entries, links={url.path[start:]: real for url, real in oddities.links.items()})
-    bags = {each.name for each in listing.captures}
+    bags = {entry.name for entry in listing.captures}
     arrays = list_arrays(root, list(entries), bags, earlier, wanted, takes)
     listing.add_arrays(arrays, list(entries))
     return listing
@@ -73,7 +75,7 @@ def list_remote(
 def _by_folder(
     files: dict[str, ServerEntry], listing: Listing, source: Url, skipped: tuple[str, ...], takes: Callable[[str], bool]
 ) -> dict[str, dict[str, RemoteFile]]:
-    """Notes in the listing those that are passed over."""
+    """Group the files by folder, and note the ignored and refused ones in the listing."""
     folders: dict[str, dict[str, RemoteFile]] = defaultdict(dict)
     for name in sorted(files, key=natural_order):
         folder, slash, file = name.rpartition("/")
@@ -81,33 +83,33 @@ def _by_folder(
             continue  # a bucket's mark for a folder
         if hidden := _HIDDEN.match(name):
             listing.ignored[_shown(hidden[0])] = HIDDEN
-        elif ours := next((each for each in skipped if str(files[name].url).startswith(each)), None):
-            listing.ignored[_shown(ours.removeprefix(f"{source}/"))] = OUR_OWN
-        elif _is_fit(name):
+        elif published := next((prefix for prefix in skipped if str(files[name].url).startswith(prefix)), None):
+            listing.ignored[_shown(published.removeprefix(f"{source}/"))] = OUR_OWN
+        elif _is_valid_name(name):
             folders[folder + slash][file] = RemoteFile(files[name])
         elif file.lower().endswith((*SUFFIXES, *HDF5_SUFFIXES, *TABLE_SUFFIXES)) and takes(name):
-            listing.refused[ascii(name)[1:-1]] = _BAD_NAME
+            listing.refused[ascii(name)[1:-1]] = _REFUSAL
         else:
-            listing.ignored[_shown(name)] = _UNFIT
+            listing.ignored[_shown(name)] = _INVALID_NAME
     return folders
 
 
 def _shown(name: str) -> str:
-    return printable(name) if _is_fit(name) else ascii(name)[1:-1]
+    return printable(name) if _is_valid_name(name) else ascii(name)[1:-1]
 
 
 def _files(server: Server, source: Url) -> tuple[dict[str, ServerEntry], list[str], Oddities]:
-    """By path under the source."""
+    """The server's files by path under the source, the listing's errors, and what it passed over."""
     problems, oddities = list[str](), Oddities()
     if stem(source.name) != source.name and server.entry(source):
-        beside = {each.url.name: each for each in server.beside(source.parent, "")}
+        beside = {entry.url.name: entry for entry in server.beside(source.parent, "")}
         return {name: beside[name] for name in with_companions(source.name, beside) if name in beside}, [], oddities
     start = len((source / "").path)
     entries = server.walk(source, problems, oddities) if source.scheme == "sftp" else server.walk(source, problems)
-    return {each.url.path[start:]: each for each in entries}, problems, oddities
+    return {entry.url.path[start:]: entry for entry in entries}, problems, oddities
 
 
-def _is_fit(name: str) -> bool:
+def _is_valid_name(name: str) -> bool:
     return not _CONTROL.search(name) and len(name.rpartition("/")[2].encode(errors="surrogateescape")) <= _LONGEST_NAME
 
 
@@ -116,7 +118,7 @@ class _RemoteFolder(Folder):
     files: Mapping[str, RemoteFile]
     takes: Callable[[str], bool]
 
-    def found(self, file: str) -> SourceEntry | None:
+    def entry(self, file: str) -> SourceEntry | None:
         return entry_of(self.prefix + file, [self.files[file]])
 
     @property
@@ -124,4 +126,4 @@ class _RemoteFolder(Folder):
         return rosbag2.METADATA_FILE in self.files
 
     def is_wanted(self, series: list[SourceEntry]) -> bool:
-        return any(self.takes(name) for each in series for name in (each.name, self.joined_name(each)))
+        return any(self.takes(name) for entry in series for name in (entry.name, self.joined_name(entry)))

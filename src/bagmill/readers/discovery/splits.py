@@ -19,9 +19,9 @@ _LONGEST_PAUSE_NS = SECOND
 _USUAL_PAUSES = 3
 
 
-class _Glimpse(NamedTuple):
+class _PartSummary(NamedTuple):
     first_ns: int | None = None
-    span: LogRange | None = None  # unknown for a file that was not closed, which is too long to read at every look
+    log_range: LogRange | None = None  # None if the file was not closed, since each listing would have to read it all
     listed: tuple[str, ...] = ()  # the stems of the parts so far, by rosbag2's own record
 
 
@@ -34,36 +34,36 @@ def continues(before: RecordingPart, after: RecordingPart, signatures: tuple[str
     named_for_folder = new.is_named_for(after.path.absolute().parent.name)
     if named_for_folder and any(part.path.suffix.lower() != ".mcap" for part in (before, after)):
         return True
-    first, second = _glimpse(before, signatures[0]), _glimpse(after, signatures[1])
+    first, second = _summary_of(before, signatures[0]), _summary_of(after, signatures[1])
     names = stem(before.path.name), stem(after.path.name)
     if set(names) <= set(second.listed):
         return True
     began_a_recording = len(second.listed) == 1 and second.listed[0] != names[1]
-    if new.number != old.number + 1 or began_a_recording or not first.span:
+    if new.number != old.number + 1 or began_a_recording or not first.log_range:
         return False
     if second.first_ns is None:
         return named_for_folder  # killed before it wrote a chunk
-    usual_ns = (first.span.last_ns - first.span.first_ns) // max(1, first.span.messages - 1)
+    usual_ns = (first.log_range.last_ns - first.log_range.first_ns) // max(1, first.log_range.messages - 1)
     # rosbag2 receives nothing while it writes out its cache, which takes a while with cameras.
     usual_ns = _LONGEST_PAUSE_NS if named_for_folder else usual_ns
     allowed_ns = min(max(_ANY_PAUSE_NS, _USUAL_PAUSES * usual_ns), _LONGEST_PAUSE_NS)
-    return second.first_ns > first.span.first_ns and abs(second.first_ns - first.span.last_ns) <= allowed_ns
+    return second.first_ns > first.log_range.first_ns and abs(second.first_ns - first.log_range.last_ns) <= allowed_ns
 
 
 @lru_cache(maxsize=4096)
-def _glimpse(part: RecordingPart, _signature: str) -> _Glimpse:
+def _summary_of(part: RecordingPart, _signature: str) -> _PartSummary:
     scan = Scan(lambda _: True)
     try:
         with part.open() as container:
-            span, batches = container.span(), container.batches(scan)
+            log_range, batches = container.span(), container.batches(scan)
             next(filter(None, batches), None)
-            if not span and container.was_closed():
+            if not log_range and container.was_closed():
                 for _ in batches:
                     pass
-                span = scan.span
+                log_range = scan.span
     except (CaptureError, Damage, FileNotFoundError, PermissionError, RefusedError):
-        return _Glimpse()  # taking it will say what is wrong
+        return _PartSummary()  # ingesting the file will report the fault
     records = [values for name, values in scan.metadata if name == rosbag2.METADATA_RECORD]
     listed = tuple(stem(name) for name in rosbag2.from_record(records[-1]).parts) if records else ()
-    known = span or scan.span
-    return _Glimpse(known.first_ns if known else None, span, listed)
+    known = log_range or scan.span
+    return _PartSummary(known.first_ns if known else None, log_range, listed)
