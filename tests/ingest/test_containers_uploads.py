@@ -171,7 +171,7 @@ def test_a_run_over_unchanged_numbered_files_opens_none(lab, monkeypatch):
         lab.record(f"episode_{number}.mcap", seconds=1)
     settle(lab)
     lab.stages()
-    splits._glimpse.cache_clear()
+    splits._summary_of.cache_clear()
     monkeypatch.setattr(RecordingPart, "open", lambda *_: pytest.fail("a recording was opened"))
     assert lab.stages().archived == 0
     assert len(lab.captures()) == 5
