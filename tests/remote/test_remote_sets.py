@@ -112,7 +112,7 @@ def test_a_set_that_has_grown_gives_only_its_new_files(far, downloads):
 def test_a_server_that_is_lost_while_a_set_is_read_is_not_taken_for_damage(far, layout):
     WRITERS[layout](far.source)
     drafted(far).robot["settle_s"] = 0
-    files._glance.cache_clear()
+    files._cached_block.cache_clear()
     far.line.on_request = lambda _, target: far.line.cut() if target.endswith((".h5", ".parquet", ".npz")) else None
     report = far.stages()
     assert (report.failures, list(report.unreachable), report.archived) == ({}, ["arm"], 0)
