@@ -9,7 +9,7 @@ import { complain } from "./notice.js";
 const darkness = matchMedia("(prefers-color-scheme: dark)");
 const opened = new Map([
   ["Command and state", true],
-  ["Age of each source", true],
+  ["Age of each signal", true],
 ]);
 
 export function plots(episode, player, signal) {
@@ -64,7 +64,7 @@ export function plots(episode, player, signal) {
   return h(
     "div.plots",
     section("Command and state", [h("span.state", "state"), h("span.command", "command")], joints),
-    episode.ages.length > 0 && section("Age of each source", h("span.muted", "ms"), ages),
+    episode.ages.length > 0 && section("Age of each signal", h("span.muted", "ms"), ages),
     Object.entries(episode.others).map(([source, names]) => section(source, null, single(source, names))),
   );
 }
