@@ -8,8 +8,8 @@ import dagster as dg
 
 from bagmill.assets.metadata import table
 from bagmill.assets.pictures import pictures
-from bagmill.convert.captures import convert_captures
-from bagmill.ingest.capture_index import CaptureState
+from bagmill.convert.states import CaptureState, StoredResults
+from bagmill.ingest.capture_index import CaptureIndex
 from bagmill.run import Run
 from bagmill.watch import forget_last_run
 
@@ -38,27 +38,30 @@ def capture(context: dg.AssetExecutionContext, config: KnownFailure, run: dg.Res
     if config.error:
         raise dg.Failure(config.error)
     keys = set(context.partition_keys)
-    errors = []
-    for state in convert_captures(run, {each for each, name in run.index.partitions.items() if name in keys}):
+    results, errors = run.converted.results, []
+
+    def on_done(state: CaptureState) -> None:
         if state.status == "ok":
-            record(context, run, state)
+            record(context, results, state)
         else:
             errors.append(f"{state.title}: {state.reason}")
+
+    run.convert(on_done, only={capture_id for capture_id, name in results.index.partitions.items() if name in keys})
     forget_last_run(run.store)
     if errors:
         raise dg.Failure("\n".join(errors))
     yield from ()  # an output would mark every partition of the run as done
 
 
-def record(context: dg.AssetExecutionContext, run: Run, state: CaptureState) -> None:
-    state = state if state.conversion else run.index.look_at(state.capture)
+def record(context: dg.AssetExecutionContext, results: StoredResults, state: CaptureState) -> None:
+    state = state if state.conversion else results.state_of(state.capture)
     assert state.recipe is not None
     pieces = [{name: piece.facts[name] for name in ("status", "steps", "partial", "reason")} for piece in state.pieces]
     lineage = {name: value or "none" for name, value in state.recipe.lineage().items()}
     context.log_event(
         dg.AssetMaterialization(
             "capture",
-            partition=run.index.partitions[state.capture.id],
+            partition=results.index.partitions[state.capture.id],
             tags={"dagster/data_version": state.key or ""},
             metadata={
                 "capture_id": state.capture.id,
@@ -67,7 +70,7 @@ def record(context: dg.AssetExecutionContext, run: Run, state: CaptureState) -> 
                 **lineage,
                 "episodes": len(pieces),
                 "pieces": table([piece | {"reason": piece["reason"] or ""} for piece in pieces]),
-                **pictures(run, state),
+                **pictures(results, state),
             },
         )
     )
@@ -75,12 +78,12 @@ def record(context: dg.AssetExecutionContext, run: Run, state: CaptureState) -> 
     list(context.consume_events())
 
 
-def show_failed(context: dg.AssetExecutionContext, run: Run, failed: list[CaptureState]) -> None:
+def show_failed(context: dg.AssetExecutionContext, index: CaptureIndex, failed: list[CaptureState]) -> None:
     """Only a failed run turns a partition red."""
     for state in failed[:_MOST_SHOWN_FAILED]:
         dg.materialize(
             [capture],
-            partition_key=run.index.partitions[state.capture.id],
+            partition_key=index.partitions[state.capture.id],
             instance=context.instance,
             resources={"run": dg.ResourceDefinition.none_resource()},
             run_config={

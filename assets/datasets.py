@@ -3,7 +3,6 @@ import dagster as dg
 from bagmill.assets.formats import format_assets
 from bagmill.assets.metadata import GROUP, Materialized, check, table
 from bagmill.commands.notify import tell
-from bagmill.publish.versions import publish_datasets
 from bagmill.quality.datasets import CHECKS
 from bagmill.run import Run
 from bagmill.store.keys import key_of
@@ -19,9 +18,10 @@ from bagmill.store.keys import key_of
 )
 def datasets(run: dg.ResourceParam[Run]) -> Materialized:
     """Published versions, which never change."""
-    publish_datasets(run)
-    tell(run, lambda told: told.note_run(run))
-    outcomes = run.report.datasets
+    report = run.publish()
+    if run.is_complete:
+        tell(run.project, lambda told: told.note_run(report, run.ingested.index))
+    outcomes = report.datasets
     rows = [
         {
             "dataset": name,
@@ -29,11 +29,11 @@ def datasets(run: dg.ResourceParam[Run]) -> Materialized:
             "episodes": each.episodes,
             "kept out": sum(each.kept_out.values()),
             "latest": str(each.path or "none"),
-            "bucket": run.report.uploads.get(name, ""),
+            "bucket": report.uploads.get(name, ""),
         }
         for name, each in outcomes.items()
     ]
-    problems = {name: each.reason for name, each in outcomes.items() if each.reason} | run.report.upload_failures
+    problems = {name: each.reason for name, each in outcomes.items() if each.reason} | report.upload_failures
     failed = {
         kind: {name: each.failed_checks[kind] for name, each in outcomes.items() if kind in each.failed_checks}
         for kind in CHECKS

@@ -4,7 +4,6 @@ from bagmill.assets.episodes import episodes
 from bagmill.assets.metadata import GROUP, Materialized, check, table
 from bagmill.catalog.schema import EPISODE_COLUMNS
 from bagmill.catalog.tables import EPISODES_FILE, catalog_faults, known_checksums
-from bagmill.catalog.update import update_catalog
 from bagmill.run import Run
 
 _SCHEMA = dg.TableSchema(
@@ -25,14 +24,14 @@ _SCHEMA = dg.TableSchema(
 )
 def episode_catalog(run: dg.ResourceParam[Run]) -> Materialized:
     """A row for each episode, with its labels and lineage."""
-    rows = update_catalog(run)
+    summary, rows = run.update_catalog(), run.catalog.episodes
     return dg.MaterializeResult(
         data_version=dg.DataVersion(known_checksums(run.store)[EPISODES_FILE][0][:32]),
         metadata={
             "dagster/row_count": len(rows),
-            "rejected": run.report.rejected,
-            "partial": run.report.partial,
-            "flags": table([{"flag": flag, "episodes": count} for flag, count in run.report.flagged.items()]),
+            "rejected": summary.rejected,
+            "partial": summary.partial,
+            "flags": table([{"flag": flag, "episodes": count} for flag, count in summary.flagged.items()]),
             # Counts, and no label's text, which `forget` could not erase from Dagster's history.
             "tasks": rows["task"].drop_nulls().n_unique(),
             "successes": int(rows["success"].sum()),

@@ -5,8 +5,8 @@ import dagster as dg
 from bagmill.assets.capture import record, show_failed
 from bagmill.assets.metadata import GROUP, Materialized, check, table
 from bagmill.assets.raw_captures import raw_captures
-from bagmill.catalog.rows import capture_row
-from bagmill.convert.captures import convert_captures
+from bagmill.catalog.captures_table import capture_row
+from bagmill.convert.states import CaptureState
 from bagmill.converters import code_version
 from bagmill.run import Run
 from bagmill.store.keys import key_of
@@ -20,21 +20,23 @@ from bagmill.store.keys import key_of
 )
 def episodes(context: dg.AssetExecutionContext, run: dg.ResourceParam[Run]) -> Materialized:
     """Every source on one grid of steps. Only captures whose key changed are converted."""
-    names, survey = run.index.partitions, run.index
+    names = run.ingested.index.partitions
     known = set(context.instance.get_dynamic_partitions("captures"))
     context.instance.add_dynamic_partitions("captures", [name for name in names.values() if name not in known])
-    failed = []
-    for state in convert_captures(run):
+    results, failed = run.converted.results, []
+
+    def on_done(state: CaptureState) -> None:
         if state.status == "ok":
-            record(context, run, state)
+            record(context, results, state)
         else:
             context.log.warning(f"{state.title}: {state.reason}")
             failed.append(state)
-    show_failed(context, run, failed)
 
+    converted = run.convert(on_done)
+    show_failed(context, results.index, failed)
     recipes, keys, problems = Counter[tuple[str, str | None, str]](), [], {}
     total = 0
-    for row in (capture_row(survey, state) for state in survey.states.values() if state.status != "superseded"):
+    for row in (capture_row(results, state) for state in converted.states.values() if state.status != "superseded"):
         if row["status"] == "ok":
             recipes[row["robot"], row["calibration_id"], row["converter_version"]] += 1
             total += row["episodes"]
@@ -49,9 +51,9 @@ def episodes(context: dg.AssetExecutionContext, run: dg.ResourceParam[Run]) -> M
         data_version=dg.DataVersion(key_of(keys)),
         metadata={
             "episodes": total,
-            "captures converted now": run.report.converted,
-            "frames encoded now": run.report.frames_encoded,
+            "captures converted now": converted.converted,
+            "frames encoded now": converted.frames_encoded,
             "lineage": table(lineage),
         },
-        check_results=[check("all_converted", problems | run.report.failures, dg.AssetCheckSeverity.WARN)],
+        check_results=[check("all_converted", problems | dict(run.ingested.failures), dg.AssetCheckSeverity.WARN)],
     )

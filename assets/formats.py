@@ -6,7 +6,6 @@ from bagmill.assets.episode_catalog import episode_catalog
 from bagmill.assets.metadata import GROUP, Materialized
 from bagmill.formats.format import Format
 from bagmill.formats.registry import BUILT_IN_FORMATS
-from bagmill.publish.export import export_format
 from bagmill.run import Run
 from bagmill.store.keys import key_of
 
@@ -20,13 +19,13 @@ def _format_asset(format: Format) -> dg.AssetsDefinition:
         code_version=format.version(),
     )
     def format_asset(run: dg.ResourceParam[Run]) -> Materialized:
-        before = run.report.results_written
-        plans = export_format(run, format.name)
+        before = sum(export.results_written for export in run.exports)
+        plans = [export.plan for export in run.export(format.name)]
         return dg.MaterializeResult(
             data_version=dg.DataVersion(key_of([plan.selection and plan.selection.key for plan in plans])),
             metadata={
                 "datasets": ", ".join(plan.name for plan in plans) or "none",
-                "results written now": run.report.results_written - before,
+                "results written now": sum(export.results_written for export in run.exports) - before,
                 "converter_version": format.version(),
             },
         )

@@ -8,23 +8,21 @@ from zipfile import BadZipFile
 import dagster as dg
 
 from bagmill.commands.episode.sketch import sketch
-from bagmill.convert.stored_episodes import KIND, StoredPiece
-from bagmill.ingest.capture_index import CaptureState
+from bagmill.convert.states import CaptureState, StoredResults
 from bagmill.media.strips import STRIP_FILE
-from bagmill.run import Run
 
 _MOST_CAMERAS = 4
 
 
-def pictures(run: Run, state: CaptureState) -> dict[str, dg.MarkdownMetadataValue]:
-    """Of its longest episode. No user's text goes into the Markdown."""
+def pictures(results: StoredResults, state: CaptureState) -> dict[str, dg.MarkdownMetadataValue]:
+    """The contact sheet and plot of a capture's longest episode. No user's text goes into the Markdown."""
     usable = [piece for piece in state.pieces if piece.usable]
     if not usable or not state.conversion:
         return {}
     piece, schema, derived = (
         max(usable, key=lambda each: each.facts["steps"]),
         state.conversion.schema,
-        run.store.derived,
+        results.index.store.derived,
     )
     cameras = [camera.signal for camera in schema.cameras if not camera.is_depth][:_MOST_CAMERAS]
     strips = [Path(derived.folder("statistics", piece.clips[each].statistics), STRIP_FILE) for each in cameras]
@@ -33,7 +31,7 @@ def pictures(run: Run, state: CaptureState) -> dict[str, dg.MarkdownMetadataValu
     with suppress(OSError, ValueError, BadZipFile):
         if strips:
             shown["contact sheet"] = _markdown("Six frames of a camera", "jpeg", [each.read_bytes() for each in strips])
-        episode = StoredPiece(derived.folder(KIND, state.key or ""), piece.number).episode()
+        episode = results.stored_piece(state, piece.number, has_pictures=False).episode()
         shown["plot"] = _markdown("Command against state", "png", [sketch(schema, episode)])
     return shown
 

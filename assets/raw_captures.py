@@ -1,7 +1,6 @@
 import dagster as dg
 
 from bagmill.assets.metadata import GROUP, Materialized, check
-from bagmill.ingest.archive import archive_captures
 from bagmill.run import Run
 from bagmill.store.keys import key_of
 
@@ -12,17 +11,17 @@ from bagmill.store.keys import key_of
 )
 def raw_captures(run: dg.ResourceParam[Run]) -> Materialized:
     """The robots' recordings, archived byte for byte and known by their hashes."""
-    archive_captures(run)
-    captures = run.index.records.captures
+    ingested = run.ingest()
+    captures = ingested.index.records.captures
     return dg.MaterializeResult(
         data_version=dg.DataVersion(key_of(sorted(captures))),
         metadata={
             "captures": len(captures),
-            "new": run.report.archived,
-            "still arriving": len(run.report.waiting),
-            "changed or gone": len(run.report.absent),
+            "new": ingested.archived,
+            "still arriving": len(ingested.waiting),
+            "changed or gone": len(ingested.lost),
             "bytes": sum(capture.size for capture in captures.values()),
             "path": dg.MetadataValue.path(run.store.raw),
         },
-        check_results=[check("robots_reachable", run.report.unreachable, dg.AssetCheckSeverity.WARN)],
+        check_results=[check("robots_reachable", ingested.unreachable, dg.AssetCheckSeverity.WARN)],
     )

@@ -14,14 +14,13 @@ from rich.filesize import decimal
 
 from bagmill.catalog.tables import catalog_faults
 from bagmill.commands.notify import tell
-from bagmill.errors import BagmillError, ProjectError
+from bagmill.errors import BagmillError, ProjectError, explain, is_transient
 from bagmill.pipelines.definitions import definitions_for
 from bagmill.pipelines.ingestion import on_schedule
 from bagmill.pipelines.instance import STORE_TAG, home_of, open_instance, quick_writes
 from bagmill.pipelines.jobs import update
 from bagmill.project.load import Project
 from bagmill.publish.export_context import DISK_RESERVE
-from bagmill.report import explain, is_passing
 from bagmill.run import Run
 from bagmill.store.store import Store
 
@@ -32,9 +31,9 @@ def materialize(run: Run) -> None:
         _execute(run)
     except Exception as error:
         failure = explain(error)
-        tell(run, lambda told: told.note_whole("run_failed", failure))
+        tell(run.project, lambda told: told.note_whole("run_failed", failure))
         raise
-    tell(run, lambda told: told.note_whole("run_failed", None))
+    tell(run.project, lambda told: told.note_whole("run_failed", None))
 
 
 def _execute(run: Run) -> None:
@@ -58,7 +57,7 @@ def _execute(run: Run) -> None:
             f"Nothing was published, since the catalog is malformed: {catalog_faults(run.store)}."
         ) from error
     except Exception as error:
-        if is_passing(error):
+        if is_transient(error):
             raise BagmillError(f"The run stopped: {explain(error)}") from error
         if type(error).__module__.startswith(("sqlalchemy", "sqlite3")):
             # SQLite calls a full disk an I/O error.

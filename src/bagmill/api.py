@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bagmill.errors import BagmillError, listed
+from bagmill.progress import Progress, no_progress
 from bagmill.project.load import Project, find_project, load_project
-from bagmill.report import Progress, Report, no_progress
 from bagmill.store.store import Store
 from bagmill.store.versions import Version, dataset_names, find_version, versions_of
 
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from bagmill.commands.label import Labelled, Labeller
     from bagmill.commands.status import Status
     from bagmill.commands.verify import Verified
+    from bagmill.report import Report
     from bagmill.run import Run
 
 
@@ -51,10 +52,8 @@ class Mill:
 
     def run(self, *, retry: bool = False, accept_loss: bool = False) -> Report:
         """Bring everything up to date, by materializing the Dagster assets."""
-        from bagmill.ingest.archive import copy_ahead
-
         with self._locked(retry=retry, accept_loss=accept_loss) as run:
-            copy_ahead(run)
+            run.start_copying()
             from bagmill.pipelines.launch import materialize
 
             materialize(run)
@@ -63,10 +62,8 @@ class Mill:
     def status(self) -> Status:
         """What the next run would do, and why."""
         from bagmill.commands.status import find_status
-        from bagmill.run import Run
-        from bagmill.workers.local import LocalWorkers
 
-        return find_status(Run(self.settings(), self._store(), LocalWorkers(0)))
+        return find_status(self.settings(), self._store())
 
     def episodes(
         self,
@@ -147,7 +144,7 @@ class Mill:
         project, wanted = self.settings(), write if isinstance(write, str) else None
         if wanted is not None:
             check_id(project, [robot] if robot else list(project.settings.robots), wanted)
-        found = measure_latencies(CaptureIndex(project, self._store()), robot, where, self._progress)
+        found = measure_latencies(CaptureIndex.read(project, self._store()), robot, where, self._progress)
         return table_of(found if write is False else write_latencies(project, found, wanted))
 
     def label(
@@ -174,13 +171,14 @@ class Mill:
         from bagmill.commands.verify import verify_store
 
         with self._locked() as run:
-            return verify_store(run)
+            return verify_store(run.project, run.store, run.workers, run.progress)
 
     def gc(self, *, dry_run: bool = False) -> Garbage:
         from bagmill.commands.gc import collect_garbage
+        from bagmill.ingest.capture_index import CaptureIndex
 
         with self._locked(only_frees=True) as run:
-            return collect_garbage(run.index, dry_run=dry_run)
+            return collect_garbage(CaptureIndex.read(run.project, run.store), dry_run=dry_run)
 
     def forget(self, capture: str, confirm: Callable[[Erasure], bool]) -> Erasure | None:
         """Erase a capture and all that came from it, if `confirm` agrees to what it is shown."""
@@ -191,9 +189,9 @@ class Mill:
         shown = None
         while True:
             with self._locked() as run:
-                erasure = plan_erasure(run, capture)
+                erasure = plan_erasure(run.ingested.index, capture)
                 if shown and (shown.captures, shown.versions) == (erasure.captures, erasure.versions):
-                    erase(run, erasure)
+                    erasure = erase(run.ingested.index, erasure)
                     erase_history(run.store, erasure.captures, erasure.captures.values())
                     return erasure
             if not confirm(shown := erasure):
@@ -211,7 +209,7 @@ class Mill:
         from bagmill.commands.label import Labeller
         from bagmill.ingest.capture_index import CaptureIndex
 
-        return Labeller(CaptureIndex(self.settings(), self._store()))
+        return Labeller(CaptureIndex.read(self.settings(), self._store()))
 
     def _names_version(self, text: str) -> bool:
         return find_version(self._store(), text) is not None

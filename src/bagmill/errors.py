@@ -34,12 +34,27 @@ class DatasetError(BagmillError):
     """A dataset cannot be published."""
 
 
-class PassingDatasetError(DatasetError):
+class TransientDatasetError(DatasetError):
     """A dataset cannot be published now, but may be later with nothing changed."""
 
 
 class StoreError(BagmillError):
     """The store is damaged, or its disk cannot hold one."""
+
+
+def is_transient(error: BaseException) -> bool:
+    """Whether a failure is the machine's and not the capture's, so that the next run tries again."""
+    return isinstance(error, OSError | MemoryError | TransientDatasetError)
+
+
+def explain(error: BaseException) -> str:
+    """The reason that a user is shown for a failure."""
+    if isinstance(error, BagmillError):
+        return str(error)
+    if is_transient(error):
+        room = if_disk_is_full(error)
+        return f"{str(error).rstrip('.') or 'there is too little memory'}.{room} The next run tries again."
+    return f"bagmill met an error of its own ({type(error).__name__}: {error}). Please report it."
 
 
 def if_disk_is_full(error: BaseException) -> str:

@@ -1,73 +1,141 @@
-"""One run: the store's lock, the workers, and settings and labels that are read once."""
+"""One run: it holds the store's lock and the workers, and hands each step's result to the next.
+
+    ingest -> convert -> catalog -> export (once for each format) -> publish
+
+Each method is one Dagster asset. An asset can be materialized alone, and then starts from what the store holds.
+"""
 
 import gc
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
-from bagmill.formats.contract import Folders
+from bagmill.catalog.build import Catalog, build_catalog, write_catalog
+from bagmill.catalog.captures_table import not_yet_catalogued
+from bagmill.catalog.stamps import capture_states
+from bagmill.catalog.summary import CatalogSummary, summarize
+from bagmill.convert.captures import Converted, convert_captures
+from bagmill.convert.states import CaptureState, StoredResults
+from bagmill.ingest.archive import Ingester
 from bagmill.ingest.capture_index import CaptureIndex
-from bagmill.ingest.sources import SourceScan, scan_sources
+from bagmill.ingest.captures import Ingested, ingest_captures
+from bagmill.progress import Progress, no_progress
 from bagmill.project.load import Project
-from bagmill.publish.plans import Plans
-from bagmill.report import Progress, Report, no_progress
+from bagmill.publish.export import Export, Exporter
+from bagmill.publish.plans import Planner
+from bagmill.publish.refusals import forget_refusals
+from bagmill.publish.upload import upload_datasets
+from bagmill.publish.versions import publish_version
+from bagmill.report import Report, first_failures, make_report
+from bagmill.store.inventory import take_inventory
 from bagmill.store.store import Store
+from bagmill.watch import TRY_AGAIN_AFTER_S, note_run
 from bagmill.workers.choice import workers_for
 from bagmill.workers.contract import Workers
-
-if TYPE_CHECKING:
-    from bagmill.ingest.archive import Ingester
 
 
 @dataclass(frozen=True)
 class Options:
-    retry: bool = False  # convert failed captures again
-    accept_loss: bool = False  # publish a dataset although a capture that it held no longer converts
+    retry: bool = False  # convert and export again what failed before
+    accept_loss: bool = False  # publish a dataset although it loses episodes that it had
     unattended: bool = False  # publish no more often than `publish_every_s`
-    only_frees: bool = False  # it makes nothing, and so may begin on a full disk
+    only_frees: bool = False  # the run makes nothing, and so may begin on a full disk
 
 
-@dataclass
-class Exported:
-    folders: Folders
-    results: set[tuple[str, str]]
-
-
-@dataclass
 class Run:
-    project: Project
-    store: Store
-    workers: Workers
-    options: Options = Options()
-    progress: Progress = no_progress
-    report: Report = field(default_factory=Report)
-    just_hashed: set[str] = field(default_factory=set)
-    archivist: "Ingester | None" = None  # one that has begun to copy
-    stages_done: set[str] = field(default_factory=set)
-    exports: dict[tuple[str, str], Exported] = field(default_factory=dict)  # by dataset and format
+    def __init__(self, project: Project, store: Store, workers: Workers, options: Options, progress: Progress) -> None:
+        self.project, self.store, self.workers, self.options, self.progress = project, store, workers, options, progress
+        self._ingester: Ingester | None = None
+        self._summary = CatalogSummary()
+        self._steps_done = set[str]()
+        self.report = Report()  # until `publish` makes the real one
+
+    def start_copying(self) -> None:
+        """Dagster takes seconds to load. Meanwhile the workers load too, and hash and copy the first captures."""
+        self._ingester = Ingester(self.project, self.store, self.workers)
+        self._ingester.start_copying()
+
+    def ingest(self) -> Ingested:
+        ingester, self._ingester = self._ingester or Ingester(self.project, self.store, self.workers), None
+        self.ingested = ingest_captures(ingester, self.workers, self.progress)
+        self._steps_done.add("ingest")
+        return self.ingested
+
+    def convert(
+        self, on_done: Callable[[CaptureState], None] = lambda _: None, only: Collection[str] | None = None
+    ) -> Converted:
+        """Convert what is out of date, or `only` these captures, whether or not they failed before."""
+        before = self.converted
+        retried: Collection[str] = before.states if self.options.retry else ()
+        self.converted = convert_captures(
+            before,
+            self.workers,
+            self.progress,
+            only=only,
+            retry=retried if only is None else only,
+            announce=not_yet_catalogued(before.results, before.states) if only is None else only,
+            just_hashed=self.ingested.just_hashed,
+            on_done=on_done,
+        )
+        self._steps_done.add("convert")
+        return self.converted
+
+    def update_catalog(self) -> CatalogSummary:
+        failures = first_failures(self.ingested.failures, self.converted.failures)
+        self._summary = summarize(self.catalog, write_catalog(self.catalog, failures), failures)
+        self._steps_done.add("catalog")
+        return self._summary
+
+    def export(self, format_name: str) -> list[Export]:
+        """Returns the datasets that have this format."""
+        self.exports = [self._exporter.export_format(export, format_name) for export in self.exports]
+        return [export for export in self.exports if format_name in export.plan.settings.formats]
+
+    def publish(self) -> Report:
+        ingested, exporter = self.ingested, self._exporter
+        self.exports = [publish_version(exporter.export_missing_formats(old), ingested.index) for old in self.exports]
+        uploaded = upload_datasets(self.project, self.store, self.progress)
+        take_inventory(self.store)
+        self.report = make_report(
+            ingested, self.converted, self.catalog, self._summary, self.exports, uploaded, self.workers.refused
+        )
+        if self.is_complete:
+            deferred = [export.due_s for export in self.exports if export.due_s]
+            note_run(ingested.index, deferred + [time.time() + TRY_AGAIN_AFTER_S] * self.report.try_again)
+        return self.report
 
     @property
     def is_complete(self) -> bool:
-        """Dagster can also materialize a few assets alone."""
-        return self.stages_done >= {"archive", "convert", "catalog"}
+        """Whether the run has seen everything, which one that materializes only some assets has not."""
+        return self._steps_done >= {"ingest", "convert", "catalog"}
+
+    # A step replaces its own result. Until then, these give what the store holds.
 
     @cached_property
-    def index(self) -> CaptureIndex:
-        return CaptureIndex(self.project, self.store)
+    def ingested(self) -> Ingested:
+        return Ingested(CaptureIndex.read(self.project, self.store).with_sources())
 
     @cached_property
-    def sources(self) -> list[SourceScan]:
-        views = scan_sources(self.project, self.index.scan_cache)
-        self.index.in_sources.update({capture_id: found for view in views for found, capture_id in view.known})
-        return views
+    def converted(self) -> Converted:
+        results = StoredResults(self.ingested.index)
+        return Converted(results, capture_states(results))
 
     @cached_property
-    def plans(self) -> Plans:
-        """Only for use once conversion is over."""
-        _ = self.sources
-        return Plans(self.index)
+    def catalog(self) -> Catalog:
+        return build_catalog(self.converted.results, self.converted.states)
+
+    @cached_property
+    def exports(self) -> list[Export]:
+        if self.options.retry:
+            forget_refusals(self.store.derived)
+        return [self._exporter.begin(name) for name in self.project.settings.datasets]
+
+    @cached_property
+    def _exporter(self) -> Exporter:
+        options = self.options
+        return Exporter(Planner(self.catalog), self.workers, self.progress, options.accept_loss, options.unattended)
 
 
 @contextmanager
@@ -88,6 +156,7 @@ def open_run(
     progress: Progress = no_progress,
     on_wait: Callable[[], None] = lambda: None,
 ) -> Iterator[Run]:
+    """Take the store's lock, waiting for it if need be, and get workers."""
     project, waited = load(), False
     store = Store(project.store_path)
 
@@ -102,6 +171,6 @@ def open_run(
             project = newer
         workers = workers_for(project.settings, store.scratch)
         try:
-            yield Run(project, store, workers, options, progress, Report(refused_workers=workers.refused))
+            yield Run(project, store, workers, options, progress)
         finally:
             workers.close()

@@ -1,17 +1,17 @@
 """Tells cheaply, by listing and comparing, whether a run would have work."""
 
 import time
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from bagmill.catalog.tables import EPISODES_FILE
 from bagmill.converters import RELEASE, VERSIONS
+from bagmill.ingest.capture_index import CaptureIndex
 from bagmill.ingest.ignored import folded_rows
 from bagmill.ingest.scan_cache import ScanCache
 from bagmill.ingest.sources import SourceScan, scan_sources
 from bagmill.project.load import Project
-from bagmill.publish.export import next_publication_s
 from bagmill.readers.discovery.leftovers import HIDDEN
-from bagmill.run import Run
 from bagmill.store.files import DamagedRecordError, read_sealed, sealed, write_if_changed
 from bagmill.store.keys import is_key, key_of
 from bagmill.store.records import record_names
@@ -25,45 +25,43 @@ def _path(store: Store) -> Path:
     return Path(store.derived.root, "last-run.json")
 
 
-def _inputs(project: Project, label_files: list[str], views: list[SourceScan]) -> dict[str, str]:
+def _inputs(project: Project, label_files: list[str], scans: Sequence[SourceScan]) -> dict[str, str]:
     """A digest of each thing that gives a run work, under the words that say so."""
     captures, sidecars = list[object](), []
-    for view in views:
-        waiting = {found.name for found in view.waiting}
-        captures.append([[each.name, each.signature] for each in view.listing.captures if each.name not in waiting])
+    for scan in scans:
+        waiting = {entry.name for entry in scan.waiting}
+        captures.append([[entry.name, entry.signature] for entry in scan.listing.captures if entry.name not in waiting])
         captures += (
-            [[*view.listing.refused, *(each.name for each in view.ahead)]] if view.listing.refused or view.ahead else []
+            [[*scan.listing.refused, *(entry.name for entry in scan.ahead)]]
+            if scan.listing.refused or scan.ahead
+            else []
         )
-        sidecars.append([[each.name, each.signature] for each in view.listing.sidecars])
+        sidecars.append([[entry.name, entry.signature] for entry in scan.listing.sidecars])
     return {
         "the project file or a calibration changed": project.digest,
         "a converter changed": key_of(RELEASE, VERSIONS),
         "the captures changed": key_of(captures),
         "a label file changed": key_of(sidecars),
-        "the ignored files changed": key_of([_ignored_kinds(view) for view in views]),
+        "the ignored files changed": key_of([_ignored_kinds(scan) for scan in scans]),
         "episodes were labelled": key_of(label_files),
-        "a robot went away or came back": key_of([bool(view.problem) for view in views]),
+        "a robot went away or came back": key_of([bool(scan.problem) for scan in scans]),
     }
 
 
-def _ignored_kinds(view: SourceScan) -> list[str]:
+def _ignored_kinds(scan: SourceScan) -> list[str]:
     """Neither a log that grows, nor one more picture among thousands, nor a copying tool's file is worth a run."""
-    listed = {name: why for name, why in view.listing.ignored.items() if why != HIDDEN}
+    listed = {name: why for name, why in scan.listing.ignored.items() if why != HIDDEN}
     return list(
         folded_rows(
-            listed | {each.name: "" for each in (*view.left_out, *view.listing.unopened) if not is_key(each.name)}
+            listed | {entry.name: "" for entry in (*scan.left_out, *scan.listing.unopened) if not is_key(entry.name)}
         )
     )
 
 
-def note_run(run: Run) -> None:
-    """Keep what this run saw, and when one is next due even if nothing changes."""
-    deferred = [name for name, outcome in run.report.datasets.items() if outcome.status == "deferred"]
-    due = [next_publication_s(run, run.plans.datasets[name]) for name in deferred]
-    due += [time.time() + TRY_AGAIN_AFTER_S] if run.report.try_again else []
-    inputs = _inputs(run.project, run.index.records.label_files, run.sources)
-    if run.is_complete:
-        write_if_changed(_path(run.store), sealed({"inputs": inputs, "due_s": min(due, default=None)}))
+def note_run(index: CaptureIndex, due_s: Iterable[float]) -> None:
+    """Record what a run saw, and when the next one is due even if nothing changes."""
+    inputs = _inputs(index.project, index.records.label_files, index.scans)
+    write_if_changed(_path(index.store), sealed({"inputs": inputs, "due_s": min(due_s, default=None)}))
 
 
 def forget_last_run(store: Store) -> None:
@@ -74,8 +72,8 @@ def forget_last_run(store: Store) -> None:
 def find_work(project: Project) -> tuple[str | None, str]:
     """Why a run is needed, or None; and a digest of what was seen."""
     store = Store(project.store_path)
-    views = scan_sources(project, ScanCache.read(store), _LOOK_WITHIN_S)
-    inputs = _inputs(project, record_names(store.records / "labels"), views)
+    scans = scan_sources(project, ScanCache.read(store), _LOOK_WITHIN_S)
+    inputs = _inputs(project, record_names(store.records / "labels"), scans)
     try:
         last = read_sealed(_path(store))
     except (FileNotFoundError, DamagedRecordError):

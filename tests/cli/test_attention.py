@@ -3,12 +3,11 @@
 from pathlib import Path
 
 import rig
+from bagmill.catalog.summary import LateCamera, LeftOut
 from bagmill.cli.attention import print_attention
 from bagmill.cli.episodes import episodes
-from bagmill.publish.versions import publish_datasets
 from bagmill.quality.flags import NOTES
-from bagmill.report import LateCamera, LeftOut, Report
-from bagmill.run import open_run
+from bagmill.report import Report
 from lab import Lab
 
 GOOD = {"task": "pick", "success": "true"}
@@ -43,10 +42,9 @@ def test_of_the_captures_that_left_their_source_only_the_published_are_named(tmp
     lab = Lab(tmp_path, rig.profile(()), formats=["hdf5"])
     lab.record("a.mcap", GOOD), lab.record("b.mcap", GOOD | {"exclude": "true"})
     lab.stages()
-    with open_run(lab.mill.settings) as run:
-        run.report.gone = {capture.id: f"arm/{capture.name}" for capture in run.index.records.captures.values()}
-        publish_datasets(run)
-    assert "still published: 1 capture.\n    arm/a.mcap. " in printed(run.report, capsys)
+    for path in lab.source.glob("*.mcap"):
+        path.unlink()
+    assert "still published: 1 capture.\n    arm/a.mcap. " in printed(lab.stages(), capsys)
 
 
 def test_a_late_camera_comes_with_the_command_that_corrects_it(capsys):

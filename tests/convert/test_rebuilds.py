@@ -57,13 +57,13 @@ def lab(tmp_path, monkeypatch):
 
 
 METADATA = {"hdf5-meta": 1, "lerobot-meta": 1, "rlds-meta": 1}
-LEDGER = {"ledger": 1}
+ROW_CACHE = {"ledger": 1}
 
 
 def test_no_change_opens_no_capture_and_writes_no_file(lab):
     done = redone(lab)
     assert (done.opened, done.written, lab.versions()) == (set(), [], ["v1"])
-    assert done.read == LEDGER
+    assert done.read == {"ledger": 2}  # its stamps before conversion, and its rows after
     assert lab.mill.status().up_to_date
 
 
@@ -73,7 +73,7 @@ def test_a_label_copies_the_files_that_hold_it(lab):
     assert (status.relabelled, status.datasets) == (1, {"all": "since v1: episodes: 1 changed"})
     done = redone(lab)
     assert (done.opened, done.report.aligned, done.report.frames_encoded) == (set(), 0, 0)
-    assert done.results == METADATA | LEDGER | {"hdf5": 1, "lerobot-episodes": 1, "rlds": 1, "rlds-shard": 1}
+    assert done.results == METADATA | ROW_CACHE | {"hdf5": 1, "lerobot-episodes": 1, "rlds": 1, "rlds-shard": 1}
     before, after = (read_back.every_format(lab.store / f"datasets/all/v{n}") for n in (1, 2))
     for name in before:
         assert after[name][2][1]["operator"] == "op-2"
@@ -96,7 +96,7 @@ def test_one_calibration_redoes_only_its_captures_and_no_video(lab):
     assert lab.inodes() == before, "status changes nothing"
     done = redone(lab)
     assert (done.opened, done.report.frames_encoded) == ({"d.mcap", "e.mcap"}, 0)
-    assert done.results == METADATA | LEDGER | {
+    assert done.results == METADATA | ROW_CACHE | {
         "episodes": 2,
         "measurements": 2,
         "hdf5": 2,
@@ -146,7 +146,7 @@ def test_a_new_capture_even_a_late_one_adds_itself_and_the_last_shard(lab):
     assert (status.new, status.bytes_needed > 0) == (["arm/late.mcap"], True)
     done = redone(lab)
     assert (done.opened, done.report.frames_encoded) == ({"late.mcap"}, 45)
-    assert done.results == METADATA | LEDGER | dict.fromkeys(
+    assert done.results == METADATA | ROW_CACHE | dict.fromkeys(
         ["episodes", "video", "statistics", "hdf5", "lerobot-data", "lerobot-episodes", "rlds", "rlds-shard"], 1
     ) | {"glimpses": 1, "measurements": 1}
     assert lab.manifest()["episode_id"].to_list()[:5] == order
@@ -159,7 +159,7 @@ def test_going_back_to_earlier_settings_reuses_what_is_stored(lab):
     lab.stages()
     lab.profile["fps"] = 30
     done = redone(lab)
-    assert (done.opened, done.results, lab.versions()) == (set(), LEDGER, ["v1", "v2", "v3"])
+    assert (done.opened, done.results, lab.versions()) == (set(), ROW_CACHE, ["v1", "v2", "v3"])
 
 
 def test_the_kept_data_alone_gives_everything_back(lab):

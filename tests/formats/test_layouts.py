@@ -22,7 +22,7 @@ from bagmill.model.episode import Episode, EpisodeSchema, Feature
 from bagmill.model.poses import POSE_NAMES
 from bagmill.project.datasets import ActionForm, Dataset
 from bagmill.publish.actions import formed_part
-from bagmill.publish.export import WorkerExportContext
+from bagmill.publish.export_context import WorkerExportContext
 from bagmill.run import Options, open_run
 from bagmill.validation import parse
 from lab import Lab
@@ -188,15 +188,10 @@ def test_the_disk_estimate_covers_each_layout(lab):
     unmade = {name: dataset | {"size": [960, 640], "cameras": ["top"]} for name, dataset in DATASETS.items()}
     settings, lab.settings = lab.settings, lab.settings | {"datasets": unmade}
     with open_run(lab.mill.settings, Options()) as run:
-        for plan in run.plans.datasets.values():
+        for plan in (export.plan for export in run.exports):
+            context = WorkerExportContext(run.store, run.workers, run.progress, plan.name)
             for name in plan.settings.formats:
-                assert (
-                    run.project.formats[name].writer().check(plan.selection, WorkerExportContext(run, plan.name))
-                    > 300_000
-                ), (
-                    plan.name,
-                    name,
-                )
+                assert run.project.formats[name].writer().check(plan.selection, context) > 300_000, (plan.name, name)
     lab.settings = settings
 
 

@@ -197,7 +197,7 @@ def test_glimpses_are_the_frames_whatever_the_formats_and_segments(tmp_path, mon
         found.append([each.read_bytes() for each in sorted(lab.store.glob("derived/glimpses/*/*/g*"))])
     assert found[0] == found[1]
     with open_run(lab.mill.settings) as opened:
-        [state] = map(opened.index.look_at, opened.index.records.captures.values())
+        [state] = map(opened.converted.results.state_of, opened.ingested.index.records.captures.values())
         [piece] = state.pieces
         glimpses = thumbnails_of(opened.store.derived, piece.clips["cameras.top"], state.conversion.schema.cameras[0])
     first_s = (piece.facts["start_ns"] - rig.MARCH) % MINUTE / rig.SECOND

@@ -15,11 +15,6 @@ import polars as pl
 
 import bagmill
 import rig
-from bagmill.catalog.update import update_catalog
-from bagmill.convert.captures import convert_captures
-from bagmill.ingest.archive import archive_captures
-from bagmill.publish.export import export_format
-from bagmill.publish.versions import publish_datasets
 from bagmill.run import Options, open_run
 
 FORMATS = ["hdf5", "lerobot", "rlds"]
@@ -87,13 +82,12 @@ class Lab:
     @staticmethod
     def run_stages(mill, **options):
         with open_run(mill.settings, Options(**options)) as run:
-            archive_captures(run)
-            list(convert_captures(run))
-            update_catalog(run)
+            run.ingest()
+            run.convert()
+            run.update_catalog()
             for name in FORMATS:
-                export_format(run, name)
-            publish_datasets(run)
-            return run.report
+                run.export(name)
+            return run.publish()
 
     def command(self, *words, **options):
         self.save()

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from bagmill.ingest.capture_index import CaptureIndex, CaptureState
+from bagmill.convert.states import CaptureState
+from bagmill.ingest.capture_index import CaptureIndex
 from bagmill.ingest.labels.precedence import entry_labels, overlaid, settled_labels, with_entries
 from bagmill.model.labels import Labels
 
@@ -18,7 +19,7 @@ class PieceLabels(NamedTuple):
 
 
 def labels_of_pieces(index: CaptureIndex, state: CaptureState) -> Iterator[PieceLabels]:
-    """Whatever this reads of the settings and records must be in the survey's `stamp`."""
+    """Whatever this reads of the settings and records must be part of the rows' stamp; see `RowStamps`."""
     assert state.conversion is not None
     capture, given = state.capture, index.given
     sidecar, entries = given.sidecar(capture.id), given.entries(capture.id)

@@ -45,13 +45,13 @@ def row_cache_key() -> str:
     return key_of(RELEASE, VERSIONS, list(COLUMNS), FACTS)
 
 
-def read_row_cache(derived: Derived) -> pl.DataFrame:
+def read_row_cache(derived: Derived, columns: list[str] | None = None) -> pl.DataFrame:
     """Empty if there is none, or it is damaged."""
     with suppress(OSError):
         if result := derived.get(KIND, row_cache_key()):
             content = result.path(_FILE).read_bytes()
             if hashlib.sha256(content).hexdigest() == result.files[_FILE].sha256:
-                return rearranged(pl.read_parquet(content))
+                return rearranged(pl.read_parquet(content, columns=columns))
     return pl.DataFrame(schema=COLUMNS)
 
 

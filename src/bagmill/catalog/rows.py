@@ -1,20 +1,22 @@
 """The catalog's rows: each stored piece, with its labels and lineage."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 
 import polars as pl
 
 from bagmill.catalog.episode_labels import labels_of_pieces
-from bagmill.catalog.row_cache import COLUMNS, clips_text, schema_text
+from bagmill.catalog.row_cache import COLUMNS, clips_text, read_row_cache, schema_text
 from bagmill.catalog.schema import COMPARED_COLUMNS, MEASURED_COLUMNS, METRIC_COLUMNS
+from bagmill.catalog.stamps import RowStamps
 from bagmill.catalog.tables import Row, rearranged, table_of
 from bagmill.convert.recipes import PieceEntry
+from bagmill.convert.states import CaptureState, StoredResults
 from bagmill.errors import LabelError
 from bagmill.formats.selection import Member
-from bagmill.ingest.capture_index import CaptureIndex, CaptureState
+from bagmill.ingest.capture_index import CaptureIndex
 from bagmill.model.credentials import masked
 from bagmill.model.dates import DAY_NS, is_date, period_of
 from bagmill.model.labels import RECORDED_AT, STANDARD_LABELS
@@ -31,30 +33,26 @@ _ORDER = ["arrival", "_set_order", "recorded_at", "capture_name", "episode_id"]
 _shown = lru_cache(maxsize=256)(masked)  # a camera's ID may be its URL, with a password
 
 
-def update_ledger(index: CaptureIndex) -> bool:
-    """The survey's own, in memory. Returns whether it changed."""
-    converted = [state for state in index.states.values() if state.status == "ok"]
+def updated_rows(results: StoredResults, states: Mapping[str, CaptureState]) -> tuple[pl.DataFrame, bool]:
+    """A row for each piece, and whether they differ from the row cache. Only captures that changed are read."""
+    cached, stamps = read_row_cache(results.index.store.derived), RowStamps(results.index)
+    converted = [state for state in states.values() if state.status == "ok"]
     changed = [state.capture for state in converted if not state.is_cached]
-    if not changed and sum(state.episodes for state in converted) == len(index.row_cache):
-        return False
+    if not changed and sum(state.episodes for state in converted) == len(cached):
+        return cached, False
     same = pl.Series([state.capture.id for state in converted if state.is_cached], dtype=pl.String)
     # `status` holds no lock, so a result may have gone since.
-    states = (state for state in map(index.look_at, changed) if state.status == "ok")
-    new = table_of((row for state in states for row in _rows(index, state)), COLUMNS, parsed=["sources"])
-    stays = pl.col("capture_id").is_in(same.implode()) | (pl.col("_row") >= len(index.row_cache))
-    both = pl.concat([index.row_cache, new])
+    whole = (state for state in map(results.state_of, changed) if state.status == "ok")
+    rows = (row for state in whole for row in _rows(results.index, state, stamps.of(state)))
+    stays = pl.col("capture_id").is_in(same.implode()) | (pl.col("_row") >= len(cached))
+    both = pl.concat([cached, table_of(rows, COLUMNS, parsed=["sources"])])
     order = both["capture_id", *_ORDER].with_row_index("_row").filter(stays).sort(_ORDER)["_row"]
-    del new, index.row_cache  # so that each column is freed once it is copied
-    index.row_cache = rearranged(both, order)
-    return True
+    del cached  # so that each column is freed once it is copied
+    return rearranged(both, order), True
 
 
-def label_problem(index: CaptureIndex, state: CaptureState) -> str | None:
-    return index.given.problem(state.capture.id) if state.status != "superseded" else None
-
-
-def _rows(index: CaptureIndex, state: CaptureState) -> Iterator[Row]:
-    """Whatever this reads of the settings and records must be in the survey's `stamp`."""
+def _rows(index: CaptureIndex, state: CaptureState, stamp: str) -> Iterator[Row]:
+    """Whatever this reads of the settings and records must be part of its stamp; see `RowStamps`."""
     assert state.recipe is not None
     assert state.conversion is not None
     capture, recipe, schema = state.capture, state.recipe, state.conversion.schema
@@ -75,13 +73,13 @@ def _rows(index: CaptureIndex, state: CaptureState) -> Iterator[Row]:
         "camera_ids": json.dumps({name: _shown(each) for name, each in cameras.items()}, ensure_ascii=False),
         **dict.fromkeys((*METRIC_COLUMNS, *MEASURED_COLUMNS, *COMPARED_COLUMNS)),
         **recipe.lineage(),
-        "_stamp": index.stamp(state),
+        "_stamp": stamp,
         "_set_order": _sortable(capture.name) if capture.arrays else "",
         "_layout": schema_text(schema),
     }
     # Rows that are already steps count from the first, and not from the date of their file.
     began_ns = state.pieces[0].log_span_ns[0] if schema.is_stepped else capture.start_ns or 0
-    problem, used, demonstration = label_problem(index, state), set[str](), ""
+    problem, used, demonstration = index.given.problem(capture.id), set[str](), ""
     for piece, (labels, is_unclear, credentials) in zip(state.pieces, labels_of_pieces(index, state), strict=True):
         others = {
             name: labels[name] for name in sorted(labels) if name not in STANDARD_LABELS and labels[name] is not None
@@ -143,25 +141,3 @@ def _episode_id(capture: Capture, piece: PieceEntry, began_ns: int, used: set[st
         opens += 1
     used.add(episode_id)
     return episode_id
-
-
-def capture_row(index: CaptureIndex, state: CaptureState) -> Row:
-    capture, problem = state.capture, label_problem(index, state) if state.status == "ok" else None
-    recorded_ns = index.dating.recorded_ns(capture)
-    return {
-        "capture_id": capture.id,
-        "capture_name": capture.name,
-        "capture_sha256": capture.sha256,
-        "robot": capture.robot,
-        "status": "failed" if problem else state.status,
-        "reason": problem or state.reason,
-        "episodes": state.episodes if state.status == "ok" else 0,
-        "bytes": capture.size,
-        "closed": capture.closed,
-        "recorded_at": None if recorded_ns is None else to_datetime(recorded_ns),
-        "labellings": len(index.given.entries(capture.id)),
-        "arrival": capture.arrival,
-        "key": state.key,
-        "superseded_by": index.successors.get(capture.id),
-        **(state.recipe.lineage() if state.recipe else {}),
-    }

@@ -5,10 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+from bagmill.catalog.summary import LeftOut
 from bagmill.cli.output import count, say
 from bagmill.errors import listed
 from bagmill.quality.flags import NOTES
-from bagmill.report import LeftOut, Report
+from bagmill.report import Report
 
 _MOST_LINES, _MOST_NAMES, _LONGEST_REASON = 5, 3, 600
 

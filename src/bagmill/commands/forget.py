@@ -10,11 +10,13 @@ from pathlib import Path
 import polars as pl
 
 from bagmill.catalog import row_cache
+from bagmill.catalog.build import current_catalog
 from bagmill.catalog.query import collect, scan
 from bagmill.catalog.tables import CAPTURES_FILE, EPISODES_FILE, save_tables, without_unused_labels
+from bagmill.commands.capture_names import CaptureNames
 from bagmill.commands.gc import unneeded_results
 from bagmill.commands.twins import Twins, find_twins
-from bagmill.errors import StoreError
+from bagmill.errors import StoreError, explain
 from bagmill.ingest import probes
 from bagmill.ingest.capture_index import CaptureIndex
 from bagmill.ingest.labels.archiving import label_files_of
@@ -24,8 +26,6 @@ from bagmill.publish.loss import held_captures
 from bagmill.publish.upload import erase_doomed
 from bagmill.readers.messages.prefix_digest import PrefixDigest, prefix_digest_of
 from bagmill.remote.server import GoneError, RemoteError
-from bagmill.report import explain
-from bagmill.run import Run
 from bagmill.store import versions
 from bagmill.store.files import UNFINISHED, sealed, write_whole
 from bagmill.store.inventory import take_inventory
@@ -50,14 +50,15 @@ class Erasure:
     left: dict[str, str] = field(default_factory=dict)  # of those, the ones that could not be erased yet, and why
 
 
-def plan_erasure(run: Run, text: str) -> Erasure:
-    index, store = run.index, run.store
+def plan_erasure(index: CaptureIndex, text: str) -> Erasure:
+    """`index` has the sources listed."""
+    store = index.store
     forgotten, twins = index.records.forgotten, Twins([], [])
-    asked = forgotten[text]["with"] if text in forgotten else index.current(index.find_one(text).id)
+    asked = forgotten[text]["with"] if text in forgotten else index.current(CaptureNames(index).find(text).id)
     # It may have been cut short before, and is then finished.
     family = [capture_id for capture_id, gone in forgotten.items() if gone["with"] == asked and capture_id != asked]
     if asked in index.records.captures:
-        twins = find_twins(run, asked)
+        twins = find_twins(current_catalog(index), asked)
     copies = [form for capture_id in twins.copies for form in index.families[capture_id]]
     family += [*copies, *index.families.get(asked, [asked])]
     holding = [
@@ -73,16 +74,16 @@ def plan_erasure(run: Run, text: str) -> Erasure:
         else []
     )
     unreachable = []
-    for view in run.sources:
-        theirs = [found for found, capture_id in view.known if capture_id in family]
-        theirs += [found for found in view.left_out if view.left_out_ids.get(found.name) in family]
+    for source in index.scans:
+        theirs = [entry for entry, capture_id in source.known if capture_id in family]
+        theirs += [entry for entry in source.left_out if source.left_out_ids.get(entry.name) in family]
         sizes = {each.size for each in index.records.captures.values() if each.id in family}
-        labels = label_files_of(index, view)
-        beside = [each for found in theirs for each in labels.of_present.get(found.name, ())]
+        labels = label_files_of(index, source)
+        beside = [each for entry in theirs for each in labels.of_present.get(entry.name, ())]
         beside += [each for capture_id, files in labels.of_wiped.values() if capture_id in family for each in files]
-        unreachable += [f"{path} (sources are only ever read)" for found in theirs + beside for path in found.paths]
-        unreachable += [f"perhaps {found.paths[0]}, which has its size" for found in view.new if found.size in sizes]
-        unreachable += [f"any copy in the source of {view.robot}, which cannot be listed"] if view.problem else []
+        unreachable += [f"{path} (sources are only ever read)" for entry in theirs + beside for path in entry.paths]
+        unreachable += [f"perhaps {entry.paths[0]}, which has its size" for entry in source.new if entry.size in sizes]
+        unreachable += [f"any copy in the source of {source.robot}, which cannot be listed"] if source.problem else []
     unreachable += [
         f"the same moments in {entry.episode_id} ({index.partitions[entry.capture_id]}) and the versions that hold "
         f"that, since its capture holds more. To erase it too: bagmill forget {entry.capture_id}"
@@ -134,16 +135,16 @@ def _holds(version: versions.Version, family: list[str]) -> bool:
         ) from error
 
 
-def erase(run: Run, erasure: Erasure) -> None:
+def erase(index: CaptureIndex, erasure: Erasure) -> Erasure:
     """Each step can be repeated, and the captures' records go last, so that an interrupted erasure can be finished."""
-    store, family, records = run.store, list(erasure.captures), run.index.records
+    store, family, records = index.store, list(erasure.captures), index.records
     if erasure.exclusions:
         add_labels(store, [replace(entry, at=now(), by="bagmill forget") for entry in erasure.exclusions])
     # It may lie in its source under other names than the first.
-    names = {name_hash(found.name) for view in run.sources for found, each in view.known if each in family}
+    names = {name_hash(entry.name) for source in index.scans for entry, each in source.known if each in family}
     for capture in (records.captures[each] for each in family if each in records.captures):
         # Only what is needed to know it again: hashes of its files, its first messages and its name.
-        opening = None if capture.arrays else _opening(run.index.files(capture))
+        opening = None if capture.arrays else _opening(index.files(capture))
         numbers = [capture.arrays["numbers"]] if capture.arrays and capture.arrays["numbers"] else []
         gone = {
             "capture_id": capture.id,
@@ -169,10 +170,10 @@ def erase(run: Run, erasure: Erasure) -> None:
             del by_name[name]
     seen.save(store, records.forgotten, records.forgotten_names)
     # Whatever no other capture needs goes, which leaves nothing of this one, under any key that it ever had.
-    for result in unneeded_results(CaptureIndex(run.project, store), []):
+    for result in unneeded_results(CaptureIndex.read(index.project, store), []):
         store.derived.discard(*result)
     store.derived.discard(row_cache.KIND, row_cache.row_cache_key())
-    run.index.dating.discard()
+    index.dating.discard()
     _erase_rows(store, family, records.forgotten_names)
     erased = _erase_labels(store, family)
     for capture_id in family:
@@ -185,9 +186,10 @@ def erase(run: Run, erasure: Erasure) -> None:
         ]
     for path in [*store.catalog.glob(f"{UNFINISHED}*"), *store.records.glob(f"[acps]*/{UNFINISHED}*"), *erased]:
         path.unlink()
-    erasure.left.update({url: explain(error) for url, error in erase_doomed(store).items()})
+    left = {url: explain(error) for url, error in erase_doomed(store).items()}
     take_inventory(store, frozenset(str(path.relative_to(store.root)) for path in erased))
     forget_last_run(store)
+    return replace(erasure, left=left)
 
 
 def _erase_rows(store: Store, family: list[str], names: set[str]) -> None:

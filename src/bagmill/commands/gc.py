@@ -9,11 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bagmill.catalog import row_cache
+from bagmill.catalog.build import current_catalog
 from bagmill.convert import measuring, stored_episodes
 from bagmill.convert.recipes import failure_key
 from bagmill.errors import StoreError
 from bagmill.ingest.capture_index import CaptureIndex
-from bagmill.publish.plans import Plans
+from bagmill.publish.plans import Planner
 from bagmill.publish.upload import unsent
 from bagmill.store import versions
 from bagmill.store.files import UNFINISHED, is_disk_full
@@ -77,14 +78,15 @@ def _remove(store: Store, version: Version) -> None:
 def unneeded_results(index: CaptureIndex, leaving: list[Version]) -> list[tuple[str, str]]:
     """Those that no current capture or dataset has, nor the newest version that stays of any dataset."""
     store, needed = index.store, {(row_cache.KIND, row_cache.row_cache_key())}
-    for state in (index.look_at(state.capture) for state in index.states.values() if state.key):
+    catalog = current_catalog(index)
+    for state in (catalog.results.state_of(state.capture) for state in catalog.states.values() if state.key):
         needed |= {(stored_episodes.KIND, state.key or ""), ("failures", failure_key(state.key or ""))}
         needed.add((measuring.KIND, measuring.measurements_key(state.key or "")))
         for camera in state.conversion.schema.cameras if state.conversion else ():
             for clip in (piece.clips[camera.signal] for piece in state.pieces):
                 needed |= {("statistics", clip.statistics), (measuring.THUMBNAILS, clip.thumbnails)}
-                needed |= {("video", clip.encoded(each).video) for each in index.videos.of(camera)}
-    for plan in Plans(index).datasets.values():
+                needed |= {("video", clip.encoded(each).video) for each in catalog.results.videos.of(camera)}
+    for plan in Planner(catalog).plan_all():
         needed |= plan.refusals.used
         for name in plan.settings.formats:
             jobs = (

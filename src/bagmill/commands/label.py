@@ -13,6 +13,7 @@ from bagmill.catalog.query import collect, matching, scan
 from bagmill.catalog.schema import CAPTURE_COLUMNS, EPISODE_COLUMNS, label_column
 from bagmill.catalog.spreadsheets import ID_COLUMNS, MARKS_COLUMN, SheetRow, date_marks, label_marks, read_sheet
 from bagmill.catalog.tables import EPISODES_FILE
+from bagmill.commands.capture_names import CaptureNames
 from bagmill.errors import BagmillError, LabelError, listed
 from bagmill.ingest.capture_index import CaptureIndex
 from bagmill.ingest.labels.precedence import shown_labels
@@ -36,7 +37,7 @@ class Labelled:
 class Labeller:
     def __init__(self, index: CaptureIndex, rows: pl.LazyFrame | None = None) -> None:
         """`rows` are those of the catalog that may be named, if the caller has read them already."""
-        self._index, self._rows = index, rows
+        self._index, self._rows, self._names = index, rows, CaptureNames(index)
 
     def by_id(self, ids: Iterable[str], labels: Mapping[str, Any]) -> Labelled:
         cleaned = _checked(labels)
@@ -122,7 +123,7 @@ class Labeller:
     def _target(self, text: str) -> LabelEntry:
         if row := self._episode(text):
             return _span_of(row)
-        return LabelEntry(self._index.find_one(text).id, {})
+        return LabelEntry(self._names.find(text).id, {})
 
     def _from_row(self, row: SheetRow) -> LabelEntry | None:
         """None if it is a row of an export in which nothing was edited."""

@@ -12,15 +12,16 @@ from bagmill.catalog.query import collect, select_rows
 from bagmill.commands.latency_results import CalibrationPeriod, CameraLatency
 from bagmill.convert.measuring import thumbnails_of
 from bagmill.convert.recipes import PieceEntry
+from bagmill.convert.states import CaptureState, StoredResults
 from bagmill.errors import BagmillError, did_you_mean, listed
-from bagmill.ingest.capture_index import CaptureIndex, CaptureState
+from bagmill.ingest.capture_index import CaptureIndex
 from bagmill.model.episode import CameraSpec
 from bagmill.model.units import to_datetime
+from bagmill.progress import Progress
 from bagmill.project.settings import DatedCalibration, in_force
 from bagmill.quality.flags import KEPT_OUT
 from bagmill.quality.latency import POOLED_S, Filmed, pooled_latency
 from bagmill.quality.latency.frame_times import frame_times
-from bagmill.report import Progress
 from bagmill.store.keys import key_of
 
 _EPISODES = 16, 48  # in a sample; more, the shorter they are
@@ -55,7 +56,8 @@ def measure_latencies(
     periods = list(_periods(index, robot, where))
     if not periods:
         raise BagmillError("No usable episode matches, so there is nothing to measure. `bagmill episodes` lists them.")
-    samples = [(period, _sample(index, period, rows)) for period, rows in periods]
+    results = StoredResults(index)
+    samples = [(period, _sample(results, period, rows)) for period, rows in periods]
     cameras = [
         (period, camera, sample)
         for period, sample in samples
@@ -64,7 +66,7 @@ def measure_latencies(
     found = []
     with progress("Measuring cameras", len(cameras)) as advance:
         for period, camera, sample in cameras:
-            found.append(_measure(index, period, camera, sample))
+            found.append(_measure(results, period, camera, sample))
             advance(1)
     return found
 
@@ -99,13 +101,13 @@ def _periods(
         yield CalibrationPeriod(name, profile_name, calibration, to_datetime(rows[0].start_ns), until), rows
 
 
-def _sample(index: CaptureIndex, period: CalibrationPeriod, rows: list[_Row]) -> list[_Sampled]:
+def _sample(results: StoredResults, period: CalibrationPeriod, rows: list[_Row]) -> list[_Sampled]:
     """Spread evenly over the period. A frozen camera would mislead the fit, and a duplicate its held-out blocks."""
     rows = [each for each in rows if not each.is_wrong] or rows
     count = min(int(np.clip(POOLED_S / np.median([each.duration_s for each in rows]), *_EPISODES)), len(rows))
     found = []
     for row in (rows[number * len(rows) // count] for number in range(count)):
-        state = index.look_at(index.records.captures[row.capture_id])
+        state = results.state_of(results.index.records.captures[row.capture_id])
         if state.status == "ok":
             found += [
                 _Sampled(state, each) for each in state.pieces if key_of(state.key, each.number) == row.episode_key
@@ -119,12 +121,12 @@ def _sample(index: CaptureIndex, period: CalibrationPeriod, rows: list[_Row]) ->
     return [each for each in found if each.state.conversion and each.state.conversion.schema == usual]
 
 
-def _measure(index: CaptureIndex, period: CalibrationPeriod, camera: str, sample: list[_Sampled]) -> CameraLatency:
+def _measure(results: StoredResults, period: CalibrationPeriod, camera: str, sample: list[_Sampled]) -> CameraLatency:
     conversion, source = sample[0].state.conversion, f"cameras.{camera}"
     assert conversion
     view = next(each for each in conversion.schema.cameras if each.signal == source)
     joints = [each.signal for each in conversion.schema.group("state")]
-    filmed = [_filmed(index, each, view, joints) for each in sample]
+    filmed = [_filmed(results, each, view, joints) for each in sample]
     corrected_s = float(_timings(sample[0].piece)[source]["latency_s"])
     found = pooled_latency(filmed)
     return CameraLatency(
@@ -142,10 +144,10 @@ def _measure(index: CaptureIndex, period: CalibrationPeriod, camera: str, sample
     )
 
 
-def _filmed(index: CaptureIndex, sampled: _Sampled, camera: CameraSpec, joints: list[str]) -> Filmed:
-    episode = index.content(*sampled).episode()
+def _filmed(results: StoredResults, sampled: _Sampled, camera: CameraSpec, joints: list[str]) -> Filmed:
+    episode = results.stored_piece(sampled.state, sampled.piece.number, has_pictures=False).episode()
     return Filmed(
-        thumbnails_of(index.store.derived, sampled.piece.clips[camera.signal], camera),
+        thumbnails_of(results.index.store.derived, sampled.piece.clips[camera.signal], camera),
         frame_times(episode, _timings(sampled.piece), camera.signal),
         np.hstack([episode.values[each] for each in joints]),
         episode.time_ns,

@@ -13,10 +13,11 @@ from typing import Literal
 import requests
 from filelock import FileLock
 
+from bagmill.ingest.capture_index import CaptureIndex
 from bagmill.model.units import SECOND, to_datetime
 from bagmill.project.load import Project, load_notify
 from bagmill.project.notify import Webhook
-from bagmill.run import Run
+from bagmill.report import Report
 from bagmill.store.files import DamagedRecordError, make_folder, read_sealed, sealed, write_whole
 from bagmill.store.store import Store
 
@@ -63,18 +64,16 @@ class Notices:
     def note_whole(self, kind: Kind, reason: str | None) -> None:
         self.note(kind, {self._name: reason} if reason else {})
 
-    def note_run(self, run: Run) -> None:
-        if not run.is_complete:
-            return
-        report, heard = run.report, self._state.heard_s
+    def note_run(self, report: Report, index: CaptureIndex) -> None:
+        heard = self._state.heard_s
         self.note("capture_failed", report.failures)
         failed = {name: each.reason for name, each in report.datasets.items() if each.reason}
         self.note("dataset_failed", failed | report.upload_failures)
         latest: dict[str, str] = {}
-        for capture in run.index.records.captures.values():
+        for capture in index.records.captures.values():
             latest[capture.robot] = max(capture.archived_at, latest.get(capture.robot, ""))
         heard.update({robot: datetime.fromisoformat(at).timestamp() for robot, at in latest.items()})
-        self.note_silences(run.project)
+        self.note_silences(index.project)
 
     def note_silences(self, project: Project) -> None:
         now_s, quiet = time.time(), {}
@@ -137,9 +136,9 @@ def notices(root: Path) -> Iterator[Notices | None]:
             write_whole(path, sealed(asdict(state)))
 
 
-def tell(run: Run, note: Callable[[Notices], None]) -> None:
+def tell(project: Project, note: Callable[[Notices], None]) -> None:
     """A disk that is too full to keep what was told fails no run."""
-    if run.project.settings.notify:
-        with suppress(OSError), notices(run.project.root) as told:
+    if project.settings.notify:
+        with suppress(OSError), notices(project.root) as told:
             if told:
                 note(told)

@@ -1,109 +1,116 @@
-"""`bagmill status`: what the next run would do, and why."""
+"""`bagmill status`: what the next run would do, and why. It takes no lock, and writes nothing."""
 
 import shutil
 from collections import defaultdict
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
 import polars as pl
 
-from bagmill.attention import left_out
+from bagmill.catalog.build import Catalog, current_catalog
+from bagmill.catalog.captures_table import capture_row, catalogued_captures
 from bagmill.catalog.query import collect, scan
 from bagmill.catalog.row_views import RowView
-from bagmill.catalog.rows import capture_row
-from bagmill.catalog.tables import EPISODES_FILE
-from bagmill.catalog.update import catalogued_captures
+from bagmill.catalog.tables import EPISODES_FILE, Row
 from bagmill.commands.diff import compare
+from bagmill.convert.states import CaptureState
 from bagmill.errors import BagmillError, listed
-from bagmill.ingest.capture_index import CaptureState
-from bagmill.ingest.labels.archiving import changed_sidecars
-from bagmill.ingest.missing_captures import find_absences
+from bagmill.ingest.capture_index import CaptureIndex
+from bagmill.ingest.labels.archiving import changed_label_files
+from bagmill.ingest.missing_captures import find_lost
+from bagmill.ingest.scan_cache import ScanCache
 from bagmill.model.labels import STANDARD_LABELS
+from bagmill.progress import no_progress
+from bagmill.project.load import Project
 from bagmill.publish.export_context import WorkerExportContext
-from bagmill.publish.plans import DatasetPlan
+from bagmill.publish.outcomes import left_out
+from bagmill.publish.plans import DatasetPlan, Planner
 from bagmill.publish.upload import doomed, unsent
 from bagmill.publish.versions import version_settings
-from bagmill.run import Run
 from bagmill.store.damage import is_marked_damaged
+from bagmill.store.store import Store
 from bagmill.store.versions import MANIFEST
+from bagmill.workers.local import LocalWorkers
 
 
-@dataclass
+@dataclass(frozen=True)
 class Stale:
     why: str
-    captures: list[str] = field(default_factory=list)
-    episodes: int = 0
+    captures: list[str]
+    episodes: int
 
 
-@dataclass
+@dataclass(frozen=True)
 class Status:
-    new: list[str] = field(default_factory=list)
-    waiting: list[str] = field(default_factory=list)
-    stale: list[Stale] = field(default_factory=list)
-    relabelled: int = 0  # episodes whose labels the catalog does not show yet
-    reflagged: int = 0  # likewise, their flags
-    label_files: int = 0  # that are new or changed
-    failed: dict[str, str] = field(default_factory=dict)
-    absent: dict[str, str] = field(default_factory=dict)  # archived in place, and changed or gone
-    unreachable: dict[str, str] = field(default_factory=dict)
-    datasets: dict[str, str] = field(default_factory=dict)  # those that are not up to date, with the reason
-    kept_out: dict[str, list[dict[str, str]]] = field(default_factory=dict)  # by dataset: episodes, with the reason
-    bytes_needed: int = 0
-    bytes_free: int = 0
+    new: list[str]
+    waiting: list[str]
+    stale: list[Stale]
+    relabelled: int  # episodes whose labels the catalog does not show yet
+    reflagged: int  # episodes whose flags it does not show yet
+    label_files: int  # that are new or changed
+    failed: dict[str, str]
+    absent: dict[str, str]  # archived in place, and changed or gone
+    unreachable: dict[str, str]
+    datasets: dict[str, str]  # those that are not up to date, with the reason
+    kept_out: dict[str, list[dict[str, str]]]  # by dataset: episodes, with the reason
+    bytes_needed: int
+    bytes_free: int
 
     @property
     def up_to_date(self) -> bool:
         return not (self.new or self.stale or self.relabelled or self.reflagged or self.label_files or self.datasets)
 
 
-def find_status(run: Run) -> Status:
-    """The run is only looked through: it holds no lock, and nothing is written."""
-    status, index, before = Status(), run.index, catalogued_captures(run.store)
-    unconverted = 0
-    for view in run.sources:
-        status.new += [f"{view.robot}/{found.name}" for found in view.new]
-        status.waiting += [f"{view.robot}/{found.name}" for found in view.waiting]
-        status.label_files += len(changed_sidecars(index, view)[0])
-        status.unreachable |= {view.robot: view.problem} if view.problem else {}
-        status.failed |= {f"{view.robot}/{name}": why for name, why in view.listing.refused.items()}
-        unconverted += (size := sum(found.size for found in view.new))
-        status.bytes_needed += size if run.project.settings.robots[view.robot].archive == "copy" else 0
-    groups: dict[str, Stale] = defaultdict(lambda: Stale(""))
-    for state in index.states.values():
-        row, old = capture_row(index, state), before.get(state.capture.id)
-        if row["status"] == "failed":
-            status.failed[state.title] = row["reason"]
-        elif why := _why_stale(state, row, old):
-            groups[why].why = why
-            groups[why].captures.append(state.title)
-            groups[why].episodes += old["episodes"] if old else state.episodes
-            unconverted += state.capture.size if state.status == "pending" else 0
-    status.relabelled = _count_changed(run, [*STANDARD_LABELS, "labels", "camera_ids"])
-    status.reflagged = _count_changed(run, ["flags"])
-    status.stale, status.absent = list(groups.values()), find_absences(run)
-    unsettled = bool(
-        status.new or status.label_files or any(each.status == "pending" for each in index.states.values())
+def find_status(project: Project, store: Store) -> Status:
+    scan_cache = ScanCache.read(store)
+    index = CaptureIndex.read(project, store).with_sources(scan_cache)
+    catalog, scans = current_catalog(index), index.scans
+    plans = Planner(catalog).plan_all()
+    new = [(source.robot, entry) for source in scans for entry in source.new]
+    pending = [state.capture for state in catalog.states.values() if state.status == "pending"]
+    label_files = sum(len(changed_label_files(index, source, scan_cache)[0]) for source in scans)
+
+    failed = {f"{source.robot}/{name}": why for source in scans for name, why in source.listing.refused.items()}
+    for state in map(catalog.results.as_reported, catalog.states.values()):
+        failed |= {state.title: state.reason or ""} if state.status == "failed" else {}
+    is_unsettled = bool(new or label_files or pending)
+    reasons = {plan.name: _why_unpublished(index, plan, is_unsettled) or _why_unsent(store, plan) for plan in plans}
+    for upload in doomed(store):
+        reasons[upload.dataset] = f"{upload.url} holds a forgotten capture, and is still to be erased"
+    kept_out = {plan.name: [episode._asdict() for episode in left_out(catalog.episodes, plan)] for plan in plans}
+    to_copy = sum(entry.size for robot, entry in new if project.settings.robots[robot].archive == "copy")
+    to_convert = sum(entry.size for _, entry in new) + sum(capture.size for capture in pending)
+    return Status(
+        new=[f"{robot}/{entry.name}" for robot, entry in new],
+        waiting=[f"{source.robot}/{entry.name}" for source in scans for entry in source.waiting],
+        stale=_stale(catalog),
+        relabelled=_count_changed(catalog, [*STANDARD_LABELS, "labels", "camera_ids"]),
+        reflagged=_count_changed(catalog, ["flags"]),
+        label_files=label_files,
+        failed=failed,
+        absent=find_lost(index),
+        unreachable={source.robot: source.problem for source in scans if source.problem},
+        datasets={name: why for name, why in reasons.items() if why},
+        kept_out={name: episodes for name, episodes in kept_out.items() if episodes},
+        bytes_needed=to_copy + _export_bytes(index, plans, to_convert),
+        bytes_free=shutil.disk_usage(next(path for path in (store.root, *store.root.parents) if path.exists())).free,
     )
-    for plan in run.plans.datasets.values():
-        if why := _why_unpublished(run, plan, unsettled=unsettled) or _why_unsent(run, plan):
-            status.datasets[plan.name] = why
-        if episodes := left_out(run.plans.table, plan):
-            status.kept_out[plan.name] = [episode._asdict() for episode in episodes]
-    for upload in doomed(run.store):
-        status.datasets[upload.dataset] = f"{upload.url} holds a forgotten capture, and is still to be erased"
-    status.bytes_needed += _export_bytes(run, unconverted)
-    status.bytes_free = shutil.disk_usage(
-        next(each for each in (run.store.root, *run.store.root.parents) if each.exists())
-    ).free
-    return status
 
 
-def _why_stale(state: CaptureState, row: dict[str, Any], old: RowView | None) -> str | None:
-    if state.status == "superseded":
-        return None
+def _stale(catalog: Catalog) -> list[Stale]:
+    """The captures that the next run converts or catalogs anew, grouped by the reason."""
+    before, titles, episodes = catalogued_captures(catalog.index.store), defaultdict(list), defaultdict[str, int](int)
+    for state in catalog.states.values():
+        row, old = capture_row(catalog.results, state), before.get(state.capture.id)
+        if row["status"] not in ("failed", "superseded") and (why := _why_stale(state, row, old)):
+            titles[why].append(state.title)
+            episodes[why] += old["episodes"] if old else state.episodes
+    return [Stale(why, titles[why], episodes[why]) for why in titles]
+
+
+def _why_stale(state: CaptureState, row: Row, old: RowView | None) -> str | None:
     if old is None or old["converter_version"] is None:
         return "they have not been converted" if state.status == "pending" else "the catalog does not have them"
-    (old_code, _, old_rest), (code, _, rest) = (each["converter_version"].partition("+") for each in (old, row))
+    (old_code, _, old_rest), (code, _, rest) = (made["converter_version"].partition("+") for made in (old, row))
     reasons = []
     if old["calibration_id"] != row["calibration_id"]:
         reasons.append(
@@ -127,18 +134,19 @@ def _why_stale(state: CaptureState, row: dict[str, Any], old: RowView | None) ->
     return " and ".join(reasons) or None
 
 
-def _count_changed(run: Run, names: list[str]) -> int:
+def _count_changed(catalog: Catalog, names: list[str]) -> int:
+    """The episodes for which the catalog's file has other values in these columns."""
     columns = ["episode_id", *names]
     try:
-        shown = collect(scan(run.store.catalog / EPISODES_FILE).select(columns), None)
+        shown = collect(scan(catalog.index.store.catalog / EPISODES_FILE).select(columns), None)
     except BagmillError:
         return 0
-    now = run.plans.table.select(columns).filter(pl.col("episode_id").is_in(shown["episode_id"].implode()))
+    now = catalog.episodes.select(columns).filter(pl.col("episode_id").is_in(shown["episode_id"].implode()))
     return len(now.join(shown, on=columns, how="anti", nulls_equal=True))
 
 
-def _why_unpublished(run: Run, plan: DatasetPlan, *, unsettled: bool) -> str | None:
-    if unsettled:
+def _why_unpublished(index: CaptureIndex, plan: DatasetPlan, is_unsettled: bool) -> str | None:
+    if is_unsettled:
         return "it gets a new version if the work above changes its episodes"
     if plan.problem or plan.loss:
         return f"it cannot be published: {plan.problem or plan.loss}"
@@ -146,41 +154,40 @@ def _why_unpublished(run: Run, plan: DatasetPlan, *, unsettled: bool) -> str | N
         return None
     if plan.latest is None:
         return f"it has no version yet; {len(plan.selection.members)} episodes match"
-    if is_marked_damaged(run.store, plan.latest):
+    if is_marked_damaged(index.store, plan.latest):
         return f"v{plan.latest.number} is damaged"
-    difference = compare(plan.latest, plan.manifest(), version_settings(run, plan))
+    difference = compare(plan.latest, plan.manifest(), version_settings(index.project, plan))
     return f"since v{plan.latest.number}: {difference.summary()}"
 
 
-def _why_unsent(run: Run, plan: DatasetPlan) -> str | None:
+def _why_unsent(store: Store, plan: DatasetPlan) -> str | None:
     url = plan.settings.url
-    names = [each.path.name for each in unsent(run.store, plan.name, url / plan.name)] if url else []
+    names = [version.path.name for version in unsent(store, plan.name, url / plan.name)] if url else []
     return f"{url}/{plan.name} still lacks {listed(names)}" if names else None
 
 
-def _export_bytes(run: Run, unconverted: int) -> int:
+def _export_bytes(index: CaptureIndex, plans: list[DatasetPlan], to_convert: int) -> int:
     total, shares = 0, dict[str, float]()
-    for plan in run.plans.datasets.values():
+    for plan in plans:
+        context = WorkerExportContext(index.store, LocalWorkers(0), no_progress, plan.name)
         for name in plan.settings.formats:
             try:
                 if plan.selection and not plan.is_current:
-                    total += (
-                        run.project.formats[name].writer().check(plan.selection, WorkerExportContext(run, plan.name))
-                    )
+                    total += index.project.formats[name].writer().check(plan.selection, context)
                 # Datasets share the files of an episode, so each format counts once.
-                if unconverted:
-                    shares[name] = _measured_share(run, plan, name) or shares.get(
-                        name, run.project.formats[name].typical_share
-                    )
+                if to_convert:
+                    typical = shares.get(name, index.project.formats[name].typical_share)
+                    shares[name] = _measured_share(index, plan, name) or typical
             except (BagmillError, FileNotFoundError):
                 continue
-    return total + int(unconverted * sum(shares.values()))
+    return total + int(to_convert * sum(shares.values()))
 
 
-def _measured_share(run: Run, plan: DatasetPlan, name: str) -> float | None:
+def _measured_share(index: CaptureIndex, plan: DatasetPlan, name: str) -> float | None:
+    """The bytes that a format has in the latest version, for each byte of its captures."""
     if plan.latest is None:
         return None
     held = collect(scan(plan.latest.path / MANIFEST).select("capture_id").unique(), None)["capture_id"]
-    captured = sum(capture.size for each in held if (capture := run.index.records.captures.get(each)))
+    captured = sum(capture.size for capture_id in held if (capture := index.records.captures.get(capture_id)))
     folders = tuple(f"{folder}/" for folder in plan.latest.folders([name]))
-    return sum(each.size for path, each in plan.latest.files().items() if path.startswith(folders)) / max(captured, 1)
+    return sum(file.size for path, file in plan.latest.files().items() if path.startswith(folders)) / max(captured, 1)

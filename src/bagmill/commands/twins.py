@@ -3,8 +3,8 @@
 from collections import Counter
 from typing import NamedTuple
 
+from bagmill.catalog.build import Catalog
 from bagmill.quality.flags import EXCLUDE
-from bagmill.run import Run
 from bagmill.store.records import LabelEntry
 
 _SLACK = 1.1  # two recorders never start and stop at quite the same time
@@ -15,10 +15,10 @@ class Twins(NamedTuple):
     exclusions: list[LabelEntry]  # for such episodes of the bags that hold more
 
 
-def find_twins(run: Run, capture_id: str) -> Twins:
-    index, plans = run.index, run.plans
-    ids, steps = (plans.row_cache[name].to_list() for name in ("capture_id", "steps"))
-    staying = plans.comparison.twins | plans.comparison.repeats
+def find_twins(catalog: Catalog, capture_id: str) -> Twins:
+    index = catalog.index
+    ids, steps = (catalog.rows[name].to_list() for name in ("capture_id", "steps"))
+    staying = catalog.comparison.twins | catalog.comparison.repeats
     own = [row for row, holder in enumerate(ids) if holder == capture_id]
     takes = {staying.get(row, row) for row in own}
     rows = [row for row, holder in enumerate(ids) if staying.get(row, row) in takes and holder != capture_id]
@@ -27,7 +27,7 @@ def find_twins(run: Run, capture_id: str) -> Twins:
     larger = {
         ids[row]
         for row in rows
-        if twinned[ids[row]] < sizes[ids[row]] or (steps[row] > longest and not plans.schemas[row].is_stepped)
+        if twinned[ids[row]] < sizes[ids[row]] or (steps[row] > longest and not catalog.schemas[row].is_stepped)
     }
     copies = [holder for holder in twinned if holder not in larger]
     # One that is left out or has failed was compared with none, but its record has a hash of its numbers.
@@ -36,7 +36,7 @@ def find_twins(run: Run, capture_id: str) -> Twins:
             each.id for each in index.records.captures.values() if each.arrays and each.arrays["numbers"] == numbers
         )
         copies += sorted(set(map(index.current, same)) - {capture_id, *sizes})
-    spans = plans.row_cache["capture_id", "log_start_ns", "log_end_ns", "episode_id"][
+    spans = catalog.rows["capture_id", "log_start_ns", "log_end_ns", "episode_id"][
         [row for row in rows if ids[row] in larger]
     ]
     return Twins(

@@ -4,23 +4,27 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from bagmill.catalog.tables import CAPTURES_FILE, CHECKSUMS_FILE, EPISODES_FILE, known_checksums
 from bagmill.errors import StoreError
+from bagmill.ingest.capture_index import CaptureIndex
+from bagmill.progress import Progress
+from bagmill.project.load import Project
 from bagmill.publish import refusals
 from bagmill.publish.bucket import BucketPublisher
 from bagmill.remote.server import RemoteError
-from bagmill.run import Run
 from bagmill.store import versions
 from bagmill.store.damage import RAW, mark_damage, marked_damage
 from bagmill.store.derived import RESULT_FILE
 from bagmill.store.files import Checksum, checksum, read_sealed
 from bagmill.store.inventory import kept_paths, last_inventory
 from bagmill.store.records import Capture
+from bagmill.store.store import Store
 from bagmill.store.uploads import uploads_to
 from bagmill.watch import forget_last_run
+from bagmill.workers.contract import Workers
 
 _RESTORE = "Restore it from a backup."
 _REMADE = "The next run makes it again."
@@ -48,27 +52,27 @@ class _Expected:
     on_fault: Callable[[], object] = lambda: None
 
 
-def verify_store(run: Run) -> Verified:
+def verify_store(project: Project, store: Store, workers: Workers, progress: Progress) -> Verified:
     """Damaged derived results are thrown away, and other damage is noted, so that the next run mends what it can."""
-    checker = _Checker(run)
+    checker = _Checker(project, store, workers, progress)
     records = checker.records()
     checker.compare([*records, *checker.captures(), *checker.versions(), *checker.derived(), *checker.catalog()])
     checker.on_servers()
     checker.uploads()
     # Damage may have been taken for a capture's own failure.
     kinds = ("failures", refusals.KIND) if checker.found.faults else ()
-    failures = [(kind, key) for kind in kinds for key in run.store.derived.keys(kind)]
+    failures = [(kind, key) for kind in kinds for key in store.derived.keys(kind)]
     for kind, key in (*checker.spoiled, *failures):
-        run.store.derived.discard(kind, key)
-    mark_damage(run.store, checker.damage)
+        store.derived.discard(kind, key)
+    mark_damage(store, checker.damage)
     if checker.found.faults:
-        forget_last_run(run.store)
+        forget_last_run(store)
     return checker.found
 
 
 class _Checker:
-    def __init__(self, run: Run) -> None:
-        self._run, self._store = run, run.store
+    def __init__(self, project: Project, store: Store, workers: Workers, progress: Progress) -> None:
+        self._project, self._store, self._workers, self._progress = project, store, workers, progress
         self.found = Verified()
         self.damage: dict[str, list[str]] = defaultdict(list)
         self.spoiled: set[tuple[str, str]] = set()
@@ -104,23 +108,27 @@ class _Checker:
             self._fault(store.root / name, "is missing", f"{_RESTORE} If it was meant, delete catalog/inventory.json.")
         return calibrations
 
+    @cached_property
+    def _index(self) -> CaptureIndex:
+        return CaptureIndex.read(self._project, self._store).with_sources()
+
     def captures(self) -> Iterator[_Expected]:
         try:
-            _, index = self._run.sources, self._run.index
+            index = self._index
         except StoreError:
             return  # a record is damaged, which has been noted
         for capture in index.records.captures.values():
-            folder = self._store.raw / index.archive_folder(capture)
+            folder = Path(index.archive_folder(capture))
             if capture.archive or folder.is_dir():
                 paths = [str(folder / file.name) for file in capture.files]
                 remedy = f"The next run copies it again if its robot still has it. Otherwise: {_RESTORE.lower()}"
             elif capture.id in index.successors:
                 continue  # it grew in place into its successor
-            elif (robot := self._run.project.settings.robots.get(capture.robot)) and robot.url:
+            elif (robot := self._project.settings.robots.get(capture.robot)) and robot.url:
                 self._remote.append(capture)
                 continue
             else:
-                at = self._run.project.path(robot.source if robot else ".")
+                at = self._project.path(robot.source if robot else ".")
                 at = at if at.is_file() else at / capture.name
                 guess = [str(at / file.name) for file in capture.files] if len(capture.files) > 1 else [str(at)]
                 paths, remedy = list(index.files(capture).paths) or guess, f"It is archived in place. {_RESTORE}"
@@ -131,25 +139,27 @@ class _Checker:
         """Captures that are archived in a bucket or on a robot are read through, and not kept."""
         if not self._remote:
             return
-        run, remedy, tasks = self._run, f"It is archived in place. {_RESTORE}", []
-        views = {view.robot: view for view in run.sources}
-        listed = {(view.robot, found.name): found for view in run.sources for found in view.listing.captures}
+        index, remedy, tasks = self._index, f"It is archived in place. {_RESTORE}", []
+        sources = {source.robot: source for source in index.scans}
+        listed = {(source.robot, found.name): found for source in index.scans for found in source.listing.captures}
         for capture in self._remote:
-            found = run.index.in_sources.get(capture.id) or listed.get((capture.robot, capture.name))
-            at = f"{run.project.settings.robots[capture.robot].source}/{capture.name}"
-            if found is None and (problem := views[capture.robot].problem):
+            found = index.in_sources.get(capture.id) or listed.get((capture.robot, capture.name))
+            at = f"{self._project.settings.robots[capture.robot].source}/{capture.name}"
+            if found is None and (problem := sources[capture.robot].problem):
                 self._fault(at, "cannot be checked", problem)
             elif found is None or len(found.paths) != len(capture.files):
                 self._fault(at, "has changed" if found else "is missing", remedy)
             else:
                 files = (
-                    [replace(each, scratch=run.store.scratch) for each in found.remote_files] if found.is_remote else []
+                    [replace(each, scratch=self._store.scratch) for each in found.remote_files]
+                    if found.is_remote
+                    else []
                 )
                 tasks += [
                     ((file, own), partial(file.download, None)) for file, own in zip(files, capture.files, strict=False)
                 ]
-        with run.progress("Verifying remote captures", len(tasks)) as advance:
-            for (file, own), outcome in run.workers.in_order(tasks):
+        with self._progress("Verifying remote captures", len(tasks)) as advance:
+            for (file, own), outcome in self._workers.in_order(tasks):
                 advance(1)
                 self.found.files += 1
                 if isinstance(outcome, Exception):
@@ -161,7 +171,7 @@ class _Checker:
 
     def uploads(self) -> None:
         """By their sizes, so that nothing is downloaded."""
-        for name, dataset in self._run.project.settings.datasets.items():
+        for name, dataset in self._project.settings.datasets.items():
             if not dataset.url:
                 continue
             publisher = BucketPublisher(home := dataset.url / name)
@@ -234,8 +244,8 @@ class _Checker:
                 self._fault(each.path, "is missing", each.remedy)
                 each.on_fault()
         tasks = ((group, partial(checksum, Path(group[0].path))) for group in by_inode.values())
-        with self._run.progress("Verifying", len(by_inode)) as advance:
-            for group, found in self._run.workers.in_order(tasks):
+        with self._progress("Verifying", len(by_inode)) as advance:
+            for group, found in self._workers.in_order(tasks):
                 advance(1)
                 is_read = isinstance(found, Checksum)
                 self.found.files += 1

@@ -1,188 +1,202 @@
-"""The second stage: captures become episodes, their pictures are decoded once, and they are measured."""
+"""The convert step: aligns each capture into episodes, decodes their pictures once, and measures them."""
 
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
-from bagmill.catalog.rows import capture_row
-from bagmill.catalog.tables import Row
-from bagmill.catalog.update import catalogued_captures
 from bagmill.convert import aligning, measuring
 from bagmill.convert.encoding import ClipTask
 from bagmill.convert.recipes import failure_key
 from bagmill.convert.segments import ClipWork
-from bagmill.errors import CaptureError
-from bagmill.ingest.capture_index import CaptureIndex, CaptureState
+from bagmill.convert.states import CaptureState, StoredResults
+from bagmill.errors import CaptureError, explain, is_transient
 from bagmill.media.picture import BadPictureError
-from bagmill.publish.refusals import forget_refusals
+from bagmill.progress import Progress
 from bagmill.remote import cache
-from bagmill.report import explain, is_passing
-from bagmill.run import Run
-from bagmill.store.derived import Derived
-from bagmill.workers.contract import Task
+from bagmill.workers.contract import Task, Workers
 
 _MOST_AT_ONCE = 1000  # each holds some kilobytes until it is done
 
 
-def convert_captures(run: Run, only: Collection[str] | None = None) -> Iterator[CaptureState]:
-    """Convert what is out of date, or retry `only` these. Yields each capture whose result changed, as it is done."""
-    _ = run.sources
-    index, before = run.index, catalogued_captures(run.store)
-    states = [state for state in index.states.values() if only is None or state.capture.id in only]
-    for calibration in run.project.calibrations.values():
+@dataclass(frozen=True)
+class Converted:
+    """What the convert step did. With only the first two fields, it stands for a step that was not run."""
+
+    results: StoredResults
+    states: Mapping[str, CaptureState]  # by ID, of every capture that its robot takes
+    converted: int = 0
+    aligned: int = 0
+    frames_encoded: int = 0
+    failures: Mapping[str, str] = field(default_factory=dict)  # the reason, by robot and name
+    try_again: bool = False
+
+
+def convert_captures(
+    before: Converted,
+    workers: Workers,
+    progress: Progress,
+    *,
+    retry: Collection[str],
+    announce: Collection[str],
+    just_hashed: Collection[str],
+    on_done: Callable[[CaptureState], None],
+    only: Collection[str] | None = None,
+) -> Converted:
+    """Convert the pending captures, or `only` those among these IDs, and the failed ones under `retry`.
+
+    `on_done` hears of each as soon as it has converted or failed, and also of those under `announce`.
+    """
+    results, states = before.results, dict(before.states)
+    index, project = results.index, results.index.project
+    for calibration in project.calibrations.values():
         index.records.keep_files("calibrations", calibration.kept())
-    for named in run.project.named_files.values():
+    for named in project.named_files.values():
         index.records.keep_files("files", named.everything())
-    if run.options.retry:
-        forget_refusals(run.store.derived)
-    retry, pending = run.options.retry or only is not None, []
-    for state in states:
-        if retry and state.status == "failed" and state.key:
-            run.store.derived.discard("failures", failure_key(state.key))
-            state = index.states[state.capture.id] = index.look_at(state.capture)
-        row, old = capture_row(index, state), before.get(state.capture.id, dict[str, Any]())
-        if state.status == "pending":
-            pending.append(state)
-        elif state.status != "superseded" and (only is not None or _differ(row, old)):
-            # Nothing to make, but it is news: settings went back to a stored result, or a killed run did the work.
-            yield _note(run, state)
+    for state in (states[capture_id] for capture_id in retry if capture_id in states):
+        if state.status == "failed" and state.key:
+            index.store.derived.discard("failures", failure_key(state.key))
+            states[state.capture.id] = results.state_of(state.capture)
 
-    suspects, done = list[CaptureState](), 0
-    for batch in _batches(run, pending):
-        share = f" ({done / len(pending):.0%} done)" if len(batch) < len(pending) else ""
-        yield from _convert(run, batch, suspects, share, decode=False)
-        done += len(batch)
-    # A picture with a sound header proved broken. Read again, trying every picture, so that it counts as missing.
-    yield from _convert(run, [replace(state, conversion=None) for state in suspects], [], "", decode=True)
-    index.dating.save()
-    run.stages_done.add("convert")
-
-
-def _batches(run: Run, states: list[CaptureState]) -> Iterator[list[CaptureState]]:
-    """Captures that stay on a server are aligned and encoded while the run's cache holds them."""
-    batch: list[CaptureState] = []
-    size, count, room = 0, 0, cache.room(run.store.scratch) // 2
-    for state in states:
-        if not state.capture.archive and run.index.files(state.capture).download:
-            size, count = size + state.capture.size, count + len(state.capture.files)
-        batch.append(run.index.look_at(state.capture))
-        if len(batch) == _MOST_AT_ONCE or size > room or count > cache.MOST_FILES // 2:
-            yield batch
-            batch, size, count = [], 0, 0
-    yield batch
-
-
-def _differ(row: Row, old: Mapping[str, Any]) -> bool:
-    return any(row.get(name) != old.get(name) for name in ("key", "status", "calibration_id"))
-
-
-def _convert(
-    run: Run, states: list[CaptureState], suspects: list[CaptureState], share: str, *, decode: bool
-) -> Iterator[CaptureState]:
-    """`share` tells the progress bars how far the whole run has come."""
-    # One that lacks only its measurements needs nothing from its capture.
-    aligned = [state for state in states if state.conversion and not run.index.missing_clips(state)]
-    ready = {state.capture.id for state in aligned}
-    states = [state for state in states if state.capture.id not in ready]
-    with run.progress(f"Aligning{share}", len(states)) as advance:
-        for state, error in run.workers.map((state, _aligning(run, state, decode=decode)) for state in states):
-            advance(1)
-            if error:
-                yield _fail(run, state, error)
-                continue
-            run.report.aligned += state.conversion is None
-            if (state := run.index.look_at(state.capture)).status != "pending":
-                yield _note(run, state)
+    chosen = [state for capture_id, state in states.items() if only is None or capture_id in only]
+    settled = [state for state in chosen if state.status in ("ok", "failed") and state.capture.id in announce]
+    converter = _Converter(results, workers, progress, just_hashed)
+    converted, failures, try_again = 0, {}, False
+    for finished in settled, converter.convert([state for state in chosen if state.status == "pending"]):
+        for state in finished:
+            states[state.capture.id], reported = state.brief, results.as_reported(state)
+            try_again |= state.status == "pending"
+            if reported.status == "ok":
+                converted += 1
             else:
-                aligned.append(state)
-    yield from _encode_and_measure(run, aligned, None if decode else suspects, share)
+                failures[index.partitions[state.capture.id]] = reported.reason or ""
+            on_done(reported)
+    index.dating.save()
+    return Converted(results, states, converted, converter.aligned, converter.frames_encoded, failures, try_again)
 
 
-def measuring_task(index: CaptureIndex, state: CaptureState) -> measuring.MeasureTask:
+class _Converter:
+    """Runs the tasks. A capture that it yields as `pending` has failed for a reason that may pass."""
+
+    def __init__(
+        self, results: StoredResults, workers: Workers, progress: Progress, just_hashed: Collection[str]
+    ) -> None:
+        self._results, self._index, self._derived = results, results.index, results.index.store.derived
+        self._workers, self._progress, self._just_hashed = workers, progress, just_hashed
+        self._with_bad_pictures: list[CaptureState] = []
+        self.aligned = self.frames_encoded = 0
+
+    def convert(self, pending: list[CaptureState]) -> Iterator[CaptureState]:
+        done = 0
+        for batch in self._batches(pending):
+            share = f" ({done / len(pending):.0%} done)" if len(batch) < len(pending) else ""
+            yield from self._convert_batch(batch, share, decode=False)
+            done += len(batch)
+        # A picture with a sound header proved broken. Aligning with every picture decoded counts it as missing.
+        again = [replace(state, conversion=None) for state in self._with_bad_pictures]
+        yield from self._convert_batch(again, "", decode=True)
+
+    def _batches(self, states: list[CaptureState]) -> Iterator[list[CaptureState]]:
+        """A batch fits into the download cache, so that a capture that stays on a server is fetched only once."""
+        batch: list[CaptureState] = []
+        size, count, room = 0, 0, cache.room(self._index.store.scratch) // 2
+        for capture in (state.capture for state in states):
+            if not capture.archive and self._index.files(capture).download:
+                size, count = size + capture.size, count + len(capture.files)
+            batch.append(self._results.state_of(capture))
+            if len(batch) == _MOST_AT_ONCE or size > room or count > cache.MOST_FILES // 2:
+                yield batch
+                batch, size, count = [], 0, 0
+        yield batch
+
+    def _convert_batch(self, states: list[CaptureState], share: str, *, decode: bool) -> Iterator[CaptureState]:
+        """`share` tells the progress bars how far the whole run has come."""
+        aligned, to_open = list[CaptureState](), list[CaptureState]()
+        for state in states:
+            # One that lacks only its measurements needs nothing from its capture.
+            (aligned if state.conversion and not self._results.missing_clips(state) else to_open).append(state)
+        with self._progress(f"Aligning{share}", len(to_open)) as advance:
+            for state, error in self._workers.map((state, self._align_task(state, decode=decode)) for state in to_open):
+                advance(1)
+                if error:
+                    yield self._failed(state, error)
+                    continue
+                self.aligned += state.conversion is None
+                if (state := self._results.state_of(state.capture)).status == "pending":
+                    aligned.append(state)
+                else:
+                    yield state
+        yield from self._encode_and_measure(aligned, share, decode=decode)
+
+    def _encode_and_measure(self, states: list[CaptureState], share: str, *, decode: bool) -> Iterator[CaptureState]:
+        """A capture is measured as soon as its clips are encoded, while the workers go on with the others."""
+        by_id = {state.capture.id: state for state in states}
+        clips = {clip: state.capture.id for state in states for clip in self._clip_tasks(state)}
+        without_clips = by_id.keys() - clips.values()
+        title = "Encoding" if any(clip.encoders for clip in clips) else "Checking"
+        with self._progress(title + share, sum(clip.steps for clip in clips) + len(without_clips)) as advance:
+            work = ClipWork(clips, advance)
+            for state in (state for state in states if state.capture.id in without_clips):
+                work.backlog.add(state, measure_task(self._results, state))
+            for tag, outcome in self._workers.map(work.backlog):
+                if isinstance(tag, CaptureState):
+                    advance(int(tag.capture.id in without_clips))
+                    yield self._failed(tag, outcome) if outcome else self._results.state_of(tag.capture)
+                    continue
+                for capture_id, error in work.receive(tag, outcome):
+                    state = by_id[capture_id]
+                    if not error:
+                        work.backlog.add(state, measure_task(self._results, state))
+                    elif isinstance(error, BadPictureError) and not decode:
+                        self._with_bad_pictures.append(state)
+                    else:
+                        yield self._failed(state, error)
+        self.frames_encoded += work.frames_encoded
+
+    def _align_task(self, state: CaptureState, *, decode: bool) -> Task:
+        assert state.recipe is not None
+        return aligning.AlignTask(
+            self._derived,
+            state.capture,
+            self._index.files(state.capture),
+            state.recipe.profile,
+            state.recipe.named,
+            state.recipe.corrections,
+            key=None if state.conversion else state.key,
+            check=state.capture.id not in self._just_hashed,
+            decode=decode,
+        )
+
+    def _clip_tasks(self, state: CaptureState) -> Iterator[ClipTask]:
+        assert state.conversion is not None
+        for piece, camera in self._results.missing_clips(state):
+            clip, rate = piece.clips[camera.signal], state.conversion.schema.rate
+            content = self._results.stored_piece(state, piece.number, has_pictures=True)
+            encoders = self._results.missing_videos(clip, camera)
+            yield ClipTask(self._derived, content, camera, clip, piece.facts["steps"], rate, encoders)
+
+    def _failed(self, state: CaptureState, error: Exception) -> CaptureState:
+        """A failure that would come again is stored, so that later runs do not repeat it."""
+        if isinstance(error, BadPictureError):
+            error = CaptureError(f"one of its pictures cannot be decoded: {error}. Copy it from the robot again.")
+        state = replace(state, status="pending", reason=explain(error), conversion=None)
+        if not is_transient(error):
+            with suppress(OSError):
+                with self._derived.making("failures", failure_key(state.key or "")) as draft:
+                    draft.data["reason"] = state.reason
+                return replace(state, status="failed")
+        return state
+
+
+def measure_task(results: StoredResults, state: CaptureState) -> measuring.MeasureTask:
     assert state.conversion is not None
     assert state.recipe is not None
     pieces = [
-        measuring.PieceToMeasure(index.content(state, each), each.clips, each.facts["sources"]) if each.usable else None
-        for each in state.pieces
+        measuring.PieceToMeasure(
+            results.stored_piece(state, piece.number, has_pictures=False), piece.clips, piece.facts["sources"]
+        )
+        if piece.usable
+        else None
+        for piece in state.pieces
     ]
-    key = measuring.measurements_key(state.key or "")
-    return measuring.MeasureTask(index.store.derived, key, state.conversion.schema, state.recipe.profile, pieces)
-
-
-def _aligning(run: Run, state: CaptureState, *, decode: bool) -> Task:
-    assert state.recipe is not None
-    return aligning.AlignTask(
-        run.store.derived,
-        state.capture,
-        run.index.files(state.capture),
-        state.recipe.profile,
-        state.recipe.named,
-        state.recipe.corrections,
-        key=None if state.conversion else state.key,
-        check=state.capture.id not in run.just_hashed,
-        decode=decode,
-    )
-
-
-def _encode_and_measure(
-    run: Run, states: list[CaptureState], suspects: list[CaptureState] | None, share: str
-) -> Iterator[CaptureState]:
-    """Yields each as it is done, so that it is reported while the workers go on."""
-    index, by_id = run.index, {state.capture.id: state for state in states}
-    clips = {clip: state.capture.id for state in states for clip in _clip_tasks(index, state)}
-    without_clips = by_id.keys() - clips.values()
-    title = "Encoding" if any(each.encoders for each in clips) else "Checking"
-    with run.progress(title + share, sum(each.steps for each in clips) + len(without_clips)) as advance:
-        work = ClipWork(clips, advance, run.report)
-        for state in (state for state in states if state.capture.id in without_clips):
-            work.backlog.add(state, measuring_task(index, state))
-        for tag, outcome in run.workers.map(work.backlog):
-            if isinstance(tag, CaptureState):
-                advance(int(tag.capture.id in without_clips))
-                yield _fail(run, tag, outcome) if outcome else _note(run, index.look_at(tag.capture))
-                continue
-            for capture_id, error in work.receive(tag, outcome):
-                state = by_id[capture_id]
-                if not error:
-                    work.backlog.add(state, measuring_task(index, state))
-                elif isinstance(error, BadPictureError) and suspects is not None:
-                    suspects.append(state)
-                else:
-                    yield _fail(run, state, error)
-
-
-def _clip_tasks(index: CaptureIndex, state: CaptureState) -> Iterator[ClipTask]:
-    assert state.conversion is not None
-    for piece, camera in index.missing_clips(state):
-        clip, content, rate = piece.clips[camera.signal], index.content(state, piece), state.conversion.schema.rate
-        encoders = index.missing_videos(clip, camera)
-        yield ClipTask(index.store.derived, content, camera, clip, piece.facts["steps"], rate, encoders)
-
-
-def _fail(run: Run, state: CaptureState, error: Exception) -> CaptureState:
-    if isinstance(error, BadPictureError):
-        error = CaptureError(f"one of its pictures cannot be decoded: {error}. Copy it from the robot again.")
-    state = replace(state, status="pending", reason=explain(error), conversion=None)
-    if not is_passing(error) and _remember(run.store.derived, state):
-        return _note(run, replace(state, status="failed"))
-    run.report.try_again = True
-    return _note(run, state)
-
-
-def _remember(derived: Derived, state: CaptureState) -> bool:
-    try:
-        with derived.making("failures", failure_key(state.key or "")) as draft:
-            draft.data["reason"] = state.reason
-    except OSError:
-        return False
-    return True
-
-
-def _note(run: Run, state: CaptureState) -> CaptureState:
-    run.index.states[state.capture.id] = state.brief
-    row = capture_row(run.index, state)
-    if row["status"] == "ok":
-        run.report.converted += 1
-        return state
-    run.report.failures.setdefault(run.index.partitions[state.capture.id], row["reason"])
-    return replace(state, status="failed", reason=row["reason"])
+    key, derived = measuring.measurements_key(state.key or ""), results.index.store.derived
+    return measuring.MeasureTask(derived, key, state.conversion.schema, state.recipe.profile, pieces)

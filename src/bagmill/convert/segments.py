@@ -8,7 +8,6 @@ from typing import Any
 
 from bagmill.convert.encoding import ClipTask, side_by_side
 from bagmill.media.clips import Tally
-from bagmill.report import Report
 from bagmill.workers.backlog import Backlog
 from bagmill.workers.contract import Task
 
@@ -21,10 +20,10 @@ _MOST_TOGETHER = 4
 class ClipWork:
     """Give `backlog` to the workers, and each of its results to `receive`."""
 
-    def __init__(self, clips: dict[ClipTask, str], advance: Callable[[int], None], report: Report) -> None:
+    def __init__(self, clips: dict[ClipTask, str], advance: Callable[[int], None]) -> None:
         """Each clip comes with its capture's ID."""
         self.backlog: Backlog[Any] = Backlog(task for group in _groups(clips) for task in _tasks(group))
-        self._captures, self._advance, self._report = clips, advance, report
+        self._captures, self._advance, self.frames_encoded = clips, advance, 0
         self._left, self._errors = Counter(clips.values()), dict[str, Exception]()
         self._begun: dict[ClipTask, dict[int, Tally | Exception]] = {}
 
@@ -36,7 +35,7 @@ class ClipWork:
             if error:
                 self._errors[capture_id] = error
             else:
-                self._report.frames_encoded += clip.steps * len(clip.encoders)
+                self.frames_encoded += clip.steps * len(clip.encoders)
             if not self._left[capture_id]:
                 yield capture_id, self._errors.pop(capture_id, None)
 

@@ -1,306 +1,233 @@
-"""The first stage: new captures go into the archive, each once."""
+"""Copies each new capture into the archive once, and writes its record."""
 
 import os
 import shutil
-import time
 import uuid
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 
-from bagmill.ingest.copying import CopyResult, hash_remote, probes_to_keep, take, take_remote, with_splits
+from bagmill.errors import explain
+from bagmill.ingest.capture_index import CaptureIndex, grouped
+from bagmill.ingest.copying import CopyResult, hash_remote, take, take_remote, with_splits
 from bagmill.ingest.copying_arrays import take_episode, take_file
-from bagmill.ingest.labels.archiving import take_sidecars
-from bagmill.ingest.membership import follow_moves, follow_returns
-from bagmill.ingest.missing_captures import find_absences, find_gone
-from bagmill.ingest.probes import keep_probes, with_probes
-from bagmill.ingest.recorded_dates import read_jumps, read_own_date
+from bagmill.ingest.probes import keep_probes
 from bagmill.ingest.scan_cache import ScanCache
-from bagmill.ingest.sources import SourceScan, mark_of, never_seen
+from bagmill.ingest.sources import SourceScan
 from bagmill.ingest.supersede import Superseder
+from bagmill.progress import Progress
+from bagmill.project.load import Project
 from bagmill.project.settings import Cluster
 from bagmill.readers.datasets.episode_ref import holds_arrays
 from bagmill.readers.discovery.folders import SourceEntry
 from bagmill.readers.files import state_of
 from bagmill.remote.server import UnreachableError
-from bagmill.report import explain
-from bagmill.run import Run
 from bagmill.store.damage import RAW, mark_damage, marked_damage
-from bagmill.store.fetches import note_fetches
 from bagmill.store.files import Checksum, move_into_place
-from bagmill.store.keys import key_of
 from bagmill.store.records import ID_LENGTH, Capture, CaptureFile, now
-from bagmill.workers.contract import Task
+from bagmill.store.store import Store
+from bagmill.workers.contract import Task, Workers
 
-_COPIED_AHEAD = 16
-
-
-def copy_ahead(run: Run) -> None:
-    """Dagster takes seconds to load. Meanwhile the workers load too, and hash and copy into the scratch folder."""
-    if any(view.new for view in run.sources):
-        run.archivist = Ingester(run)
-        run.archivist.begin()
+_STARTED_EARLY = 16
 
 
-def archive_captures(run: Run) -> None:
-    (run.archivist or Ingester(run)).take_all()
-    run.archivist, index = None, run.index
-    index.refresh()
-    index.in_sources.update({capture_id: found for view in run.sources for found, capture_id in view.known})
-    for view in run.sources:
-        follow_returns(index, view)
-    index.refresh()
-    for view in run.sources:
-        follow_moves(index, view)
-    for view in run.sources:
-        seen = {found.name: [found.signature, capture_id] for found, capture_id in view.known}
-        _note_server(run, view, seen)
-        _note_sightings(index.scan_cache, view, seen)
-        take_sidecars(run, view)
-        run.report.waiting += [f"{view.robot}/{found.name}" for found in view.waiting]
-        view.new = [found for found in view.new if found.name not in seen]
-        if view.problem:
-            run.report.unreachable[view.robot] = view.problem
-    index.refresh()
-    _read_dates(run)
-    _add_probes(run)
-    run.report.absent, run.report.gone = find_absences(run), find_gone(run)
-    index.scan_cache.with_bags = sorted({each.robot for each in index.records.captures.values() if not each.arrays})
-    index.scan_cache.save(run.store, index.records.forgotten, index.records.forgotten_names)
-    del index.scan_cache  # no later stage reads them
-    run.stages_done.add("archive")
-
-
-def _note_sightings(scan_cache: ScanCache, view: SourceScan, seen: dict[str, list[str]]) -> None:
-    """Also of what is left out, whose files would otherwise be opened at every look to tell what they are."""
-    others = {found.name: [found.signature, view.left_out_ids.get(found.name, "")] for found in view.left_out}
-    others |= {found.name: before for found in view.listing.unopened if (before := view.seen(found.name))}
-    view.seen = never_seen  # which frees the earlier sightings
-    scan_cache.captures[view.robot] = (scan_cache.captures.get(view.robot, {}) if view.problem else {}) | others | seen
-    scan_cache.notes[view.robot] = (scan_cache.notes.get(view.robot, {}) if view.problem else {}) | view.listing.notes
-
-
-def _note_server(run: Run, view: SourceScan, seen: dict[str, list[str]]) -> None:
-    scan_cache, url = run.index.scan_cache, run.project.settings.robots[view.robot].url
-    if url is None:
-        scan_cache.urls.pop(view.robot, None)
-        return
-    note_fetches(run.store, str(url), {name: each for name, each in seen.items() if view.seen(name) != each})
-    run.report.failures |= {f"{view.robot}/{name}": why for name, why in view.listing.refused.items()}
-    if not view.problem:
-        before, marks = scan_cache.ahead.get(view.robot, {}), list(map(mark_of, view.ahead))
-        scan_cache.ahead[view.robot] = {mark: before.get(mark, time.time()) for mark in marks}
-        scan_cache.urls[view.robot] = key_of(str(url))
-        run.report.try_again |= bool(marks)
-
-
-def _read_dates(run: Run) -> None:
-    """Of the captures whose date is not on record, and chooses a profile or calibration."""
-    index, dating = run.index, run.index.dating
-    current = (each for each in index.records.captures.values() if each.id not in index.successors)
-    taken = [each for each in current if each.id not in index.left_out]
-    unread, disputed = (list(filter(test, taken)) for test in (dating.is_unread, dating.is_disputed))
-    for capture, found in run.workers.map((each, partial(read_own_date, index.files(each))) for each in unread):
-        dating.note(capture, None if isinstance(found, Exception) else found)
-    for capture, jumps in run.workers.map((each, partial(read_jumps, index.files(each))) for each in disputed):
-        dating.note_jumps(capture, None if isinstance(jumps, Exception) else jumps)
-    dating.save()
-
-
-def _add_probes(run: Run) -> None:
-    """To what release 0.1.0 archived in place, while its source still has it."""
-    index = run.index
-    old = [each for each in index.records.captures.values() if each.arrays and "date" not in each.arrays]
-    old = [each for each in old if not each.archive and each.id in index.in_sources]
-    done = with_probes(run.store) if old else set()
-    tasks = ((each, partial(probes_to_keep, index.files(each).unfetched())) for each in old if each.id not in done)
-    for capture, probes in run.workers.map(tasks):
-        if not isinstance(probes, Exception):
-            keep_probes(run.store, capture.id, probes or ([], []))
-
-
-def _unseen_by_worker(found: SourceEntry) -> OSError | None:
-    if not all(map(os.path.exists, found.paths)):
-        return None
-    return OSError(f"its worker cannot see {found.paths[0]}. Mount the robot's source on the workers, at the same path")
+@dataclass(frozen=True)
+class Archived:
+    index: CaptureIndex  # with the new records, and scans in which the archived entries are `known`
+    count: int  # of new captures
+    just_hashed: frozenset[str]
+    failures: Mapping[str, str]
+    unreachable: Mapping[str, str]
+    try_again: bool
 
 
 class Ingester:
-    def __init__(self, run: Run) -> None:
-        self._run, self._records = run, run.index.records
-        self._before = list(self._records.captures.values())
-        self._arrival = max((capture.arrival for capture in self._before), default=0) + 1
-        self._succession = Superseder(run.index)
-        self._damaged = set(marked_damage(run.store).get(RAW, ()))
-        self._begun: dict[tuple[str, str], Task] = {}  # by robot and name
-        self._wanted = [(view, found) for view in run.sources for found in self._unrecorded(view)]
+    """Scans the sources when it is made. `archive_new_captures` then takes what the scan found, once."""
 
-    def begin(self) -> None:
-        first = list(islice(((view, found) for view, found in self._wanted if not found.in_set), _COPIED_AHEAD))
-        tasks = self._run.workers.begin([self._task(*each) for each in first])
-        self._begun = {(view.robot, found.name): task for (view, found), task in zip(first, tasks, strict=True)}
+    def __init__(self, project: Project, store: Store, workers: Workers) -> None:
+        self._project, self._store, self._workers = project, store, workers
+        self.scan_cache = ScanCache.read(store)
+        index = CaptureIndex.read(project, store).with_sources(self.scan_cache)
+        # It grows with each capture, so that the next one can be compared with those before it.
+        self._in_sources = dict(index.in_sources)
+        self._index, self._records = replace(index, in_sources=self._in_sources), index.records
+        self._superseder = Superseder(self._index)
+        self._damaged = set(marked_damage(store).get(RAW, ()))
+        self._arrival = max((capture.arrival for capture in self._records.captures.values()), default=0) + 1
+        self._earlier = list(self._records.captures.values())
+        self._scans = [self._checked_against_records(scan) for scan in index.scans]
+        self._started: dict[tuple[str, str], Task] = {}  # by robot and name
+        self._just_hashed = set[str]()
 
-    def take_all(self) -> None:
-        with self._run.progress("Archiving", len(self._wanted)) as advance:
-            for (view, found), outcome in self._run.workers.in_order(
-                (each, self._task(*each)) for each in self._wanted
-            ):
-                self._receive(view, found, outcome)
+    @cached_property
+    def _by_name(self) -> dict[str, list[Capture]]:
+        return grouped(self._earlier, lambda capture: [capture.name])
+
+    @cached_property
+    def _by_size(self) -> dict[int, list[Capture]]:
+        return grouped(self._earlier, lambda capture: [capture.size])
+
+    def start_copying(self) -> None:
+        """Set the workers going on the first captures, while the caller does something else."""
+        new = [(scan.robot, entry) for scan in self._scans for entry in scan.new]
+        if new:
+            first = list(islice(((robot, entry) for robot, entry in new if not entry.in_set), _STARTED_EARLY))
+            tasks = self._workers.begin([self._copy_task(robot, entry) for robot, entry in first])
+            self._started = {(robot, entry.name): task for (robot, entry), task in zip(first, tasks, strict=True)}
+
+    def archive_new_captures(self, progress: Progress) -> Archived:
+        new = [(scan.robot, entry) for scan in self._scans for entry in scan.new]
+        known = {scan.robot: list(scan.known) for scan in self._scans}
+        changing, failures, unreachable = defaultdict[str, list[SourceEntry]](list), {}, {}
+        with progress("Archiving", len(new)) as advance:
+            for (robot, entry), copied in self._workers.in_order((pair, self._copy_task(*pair)) for pair in new):
+                try:
+                    if capture_id := self._receive(robot, entry, copied):
+                        known[robot].append((entry, capture_id))
+                    else:
+                        changing[robot].append(entry)
+                except UnreachableError as error:
+                    unreachable[robot] = explain(error)
+                except Exception as error:
+                    failures[f"{robot}/{entry.name}"] = f"it cannot be archived: {explain(error)}"
+                if isinstance(copied, CopyResult) and copied.copy:
+                    shutil.rmtree(copied.copy, ignore_errors=True)
                 advance(1)
+        scans = [_after_archiving(scan, known[scan.robot], changing.get(scan.robot, [])) for scan in self._scans]
+        self._in_sources.update({capture_id: entry for scan in scans for entry, capture_id in scan.known})
+        count, try_again = len(self._records.captures) - len(self._earlier), bool(changing or failures or unreachable)
+        index = replace(self._index, scans=scans)
+        return Archived(index, count, frozenset(self._just_hashed), failures, unreachable, try_again)
 
-    @cached_property
-    def _by_size(self) -> dict[object, list[Capture]]:
-        return self._grouped(lambda capture: capture.size)
-
-    @cached_property
-    def _by_name(self) -> dict[object, list[Capture]]:
-        return self._grouped(lambda capture: capture.name)
-
-    def _grouped(self, mark: Callable[[Capture], object]) -> dict[object, list[Capture]]:
-        index = defaultdict(list)
-        for capture in self._before:
-            index[mark(capture)].append(capture)
-        return index
-
-    def _as_listed(self, robot: str, found: SourceEntry) -> str:
-        namesakes = reversed(self._by_name.get(found.name, []))
-        return next((each.id for each in namesakes if (each.robot, each.signature) == (robot, found.signature)), "")
-
-    def _unrecorded(self, view: SourceScan) -> list[SourceEntry]:
-        """What must be read. A run that was killed left no sightings, but its records tell the same."""
-        seen = view.known + [(found, self._as_listed(view.robot, found)) for found in view.new]
-        view.known, view.new = [], []
-        for found, capture_id in seen:
+    def _checked_against_records(self, scan: SourceScan) -> SourceScan:
+        """A killed run saved no scan cache, but left records. And a known capture may lack a sound copy."""
+        known, new = [], []
+        for entry, capture_id in [*scan.known, *((entry, self._recorded_id(scan.robot, entry)) for entry in scan.new)]:
             capture = self._records.captures.get(capture_id)
-            if capture_id in self._records.forgotten or (capture and not self._lacks_copy(capture, view)):
-                view.known.append((found, capture_id))
+            if capture_id in self._records.forgotten or (capture and not self._lacks_copy(capture, scan.robot)):
+                known.append((entry, capture_id))
             else:
-                view.new.append(found)
+                new.append(entry)
         # A set's earlier episodes go first, so that a new one that repeats one of them is not taken for it.
-        return sorted(view.new, key=lambda found: not (found.in_set and found.name in self._by_name))
+        new.sort(key=lambda entry: not (entry.in_set and entry.name in self._by_name))
+        return replace(scan, known=known, new=new)
 
-    def _copies(self, view: SourceScan) -> bool:
-        return self._run.project.settings.robots[view.robot].archive == "copy"
+    def _recorded_id(self, robot: str, entry: SourceEntry) -> str:
+        namesakes = reversed(self._by_name.get(entry.name, []))
+        return next((old.id for old in namesakes if (old.robot, old.signature) == (robot, entry.signature)), "")
 
-    def _lacks_copy(self, capture: Capture, view: SourceScan) -> bool:
-        return self._copies(view) and not self._has_copy(capture)
+    def _copies(self, robot: str) -> bool:
+        return self._project.settings.robots[robot].archive == "copy"
+
+    def _lacks_copy(self, capture: Capture, robot: str) -> bool:
+        return self._copies(robot) and not self._has_copy(capture)
 
     def _has_copy(self, capture: Capture) -> bool:
-        return capture.id not in self._damaged and os.path.isdir(self._folder(capture))  # noqa: PTH112
+        return capture.id not in self._damaged and os.path.isdir(self._index.archive_folder(capture))  # noqa: PTH112
 
-    def _folder(self, capture: Capture) -> str:
-        return f"{self._run.store.raw}/{self._run.index.archive_folder(capture)}"
-
-    def _task(self, view: SourceScan, found: SourceEntry) -> Task:
-        if begun := self._begun.pop((view.robot, found.name), None):
-            return begun
-        if found.is_remote and self._copies(view):
-            return partial(take_remote, found, self._run.store.scratch, self._archived_parts(view, found))
-        if found.is_remote:
-            return partial(hash_remote, found, self._run.store.scratch)
-        if found.in_set:
-            known = frozenset(each.sha256 for each in self._by_name.get(found.name, ()) if self._has_copy(each))
-            with suppress(FileNotFoundError):  # the worker finds the same, and it waits
-                found = replace(found, in_set=found.in_set.opened(found.in_set.files(found.name).ref))
-            return partial(take_episode, found, self._run.store.scratch, known, copies=self._copies(view))
-        taking = take_file if holds_arrays(found.files) else take
-        same_size = self._by_size.get(found.size, [])
+    def _copy_task(self, robot: str, entry: SourceEntry) -> Task:
+        """The task that hashes an entry, and copies it into the scratch folder unless it is archived in place."""
+        if started := self._started.pop((robot, entry.name), None):
+            return started
+        scratch, copies = self._store.scratch, self._copies(robot)
+        if entry.is_remote and copies:
+            return partial(take_remote, entry, scratch, self._archived_parts(robot, entry))
+        if entry.is_remote:
+            return partial(hash_remote, entry, scratch)
+        if entry.in_set:
+            known = frozenset(old.sha256 for old in self._by_name.get(entry.name, ()) if self._has_copy(old))
+            with suppress(FileNotFoundError):  # the worker finds the same, and the episode waits
+                entry = replace(entry, in_set=entry.in_set.opened(entry.in_set.files(entry.name).ref))
+            return partial(take_episode, entry, scratch, known, copies=copies)
         # Hashing first spares the copy where a file was only renamed or touched.
-        lookalikes = [each.sha256 for each in same_size[-100:] if not self._lacks_copy(each, view)]
-        return partial(taking, found, self._run.store.scratch if self._copies(view) else None, frozenset(lookalikes))
+        same_size = self._by_size.get(entry.size, [])[-100:]
+        lookalikes = frozenset(old.sha256 for old in same_size if not self._lacks_copy(old, robot))
+        return partial(take_file if holds_arrays(entry.files) else take, entry, scratch if copies else None, lookalikes)
 
-    def _archived_parts(self, view: SourceScan, found: SourceEntry) -> dict[str, tuple[Path, Checksum]]:
-        """Those of its files that an earlier form of it had, listed just as they are now."""
-        listed = {file.name: file for file in found.remote_files}
-        forms = (
-            each for name in (found.name, f"{found.name}/{next(iter(listed))}") for each in self._by_name.get(name, ())
-        )
+    def _archived_parts(self, robot: str, entry: SourceEntry) -> dict[str, tuple[Path, Checksum]]:
+        """The entry's files that an earlier form of it had already, and that need no second download."""
+        listed = {file.name: file for file in entry.remote_files}
+        names = entry.name, f"{entry.name}/{next(iter(listed))}"
         return {
-            file.name: (Path(self._folder(old), file.name), Checksum(file.size, file.sha256))
-            for old in forms
-            if old.robot == view.robot and len(signatures := old.signature.split()) == len(old.files)
+            file.name: (Path(self._index.archive_folder(old), file.name), Checksum(file.size, file.sha256))
+            for name in names
+            for old in self._by_name.get(name, ())
+            if old.robot == robot and len(signatures := old.signature.split()) == len(old.files)
             for file, signature in zip(old.files, signatures, strict=True)
             if file.name in listed and state_of(listed[file.name]).signature == signature
         }
 
-    def _receive(self, view: SourceScan, found: SourceEntry, outcome: CopyResult | Exception | None) -> None:
-        if isinstance(outcome, FileNotFoundError) and isinstance(self._run.project.settings.workers, Cluster):
-            outcome = _unseen_by_worker(found) or outcome
-        if outcome is None or isinstance(outcome, FileNotFoundError):
-            view.waiting.append(found)
-            self._run.report.try_again = True
-            return
-        try:
-            if isinstance(outcome, Exception):
-                raise outcome
-            view.known.append((found, self._keep(view, found, outcome)))
-        except UnreachableError as error:
-            self._run.report.unreachable[view.robot] = explain(error)
-            self._run.report.try_again = True
-        except Exception as error:
-            self._run.report.failures[f"{view.robot}/{found.name}"] = f"it cannot be archived: {explain(error)}"
-            self._run.report.try_again = True
-        if isinstance(outcome, CopyResult) and outcome.copy:
-            shutil.rmtree(outcome.copy, ignore_errors=True)
+    def _receive(self, robot: str, entry: SourceEntry, copied: CopyResult | Exception | None) -> str | None:
+        """The capture's ID, or None if its files are still changing."""
+        if isinstance(copied, FileNotFoundError):
+            if isinstance(self._project.settings.workers, Cluster) and all(map(os.path.exists, entry.paths)):
+                remedy = "Mount the robot's source on the workers, at the same path"
+                raise OSError(f"its worker cannot see {entry.paths[0]}. {remedy}")
+            return None
+        if isinstance(copied, Exception):
+            raise copied
+        return self._record(robot, entry, copied) if copied else None
 
-    def _keep(self, view: SourceScan, found: SourceEntry, taken: CopyResult) -> str:
-        if (
-            taken.copy
-            and not taken.arrays
-            and len(taken.files) > 1
-            and (removed := self._succession.removed_splits(self._describe(view, found, taken)))
-        ):
-            taken = with_splits(taken, removed)
-        known = self._records.captures.get(taken.sha256[:ID_LENGTH])
-        capture = known or self._describe(view, found, taken)
+    def _record(self, robot: str, entry: SourceEntry, copied: CopyResult) -> str:
+        has_splits = copied.copy and not copied.arrays and len(copied.files) > 1
+        if has_splits and (removed := self._superseder.removed_splits(self._new_capture(robot, entry, copied))):
+            copied = with_splits(copied, removed)
+        known = self._records.captures.get(copied.sha256[:ID_LENGTH])
+        capture = known or self._new_capture(robot, entry, copied)
         if not known:
-            paths = [taken.copy / file.name for file in taken.files] if taken.copy else found.files
-            if forgotten := self._succession.forgotten_as(capture, paths):
-                return forgotten
-            capture = self._succession.placed(capture, paths)
-        if taken.copy and not (known and self._has_copy(known)):
-            self._put_in_place(capture, taken.copy, taken.files)
-        self._run.index.in_sources[capture.id] = found
+            paths = [copied.copy / file.name for file in copied.files] if copied.copy else entry.files
+            if forgotten_id := self._superseder.forgotten_as(capture, paths):
+                return forgotten_id
+            capture = self._superseder.with_relatives(capture, paths)
+        if copied.copy and not (known and self._has_copy(known)):
+            self._move_into_archive(capture, copied.copy, copied.files)
+        self._in_sources[capture.id] = entry
         if not known:
-            if taken.probes:
-                keep_probes(self._run.store, capture.id, taken.probes)
+            if copied.probes:
+                keep_probes(self._store, capture.id, copied.probes)
             self._records.add_capture(capture)
-            self._succession.add(capture)
-            self._run.report.archived += 1
+            self._superseder.add(capture)
         return capture.id
 
-    def _put_in_place(self, capture: Capture, copy: Path, files: tuple[CaptureFile, ...]) -> None:
-        if [each.sha256 for each in capture.files] == [each.sha256 for each in files]:
-            for ours, theirs in zip(capture.files, files, strict=True):
-                (copy / theirs.name).replace(copy / ours.name)
+    def _move_into_archive(self, capture: Capture, copy: Path, files: tuple[CaptureFile, ...]) -> None:
+        if [file.sha256 for file in capture.files] == [file.sha256 for file in files]:
+            for recorded, copied in zip(capture.files, files, strict=True):
+                (copy / copied.name).replace(copy / recorded.name)
         else:
             # An episode of a set is known by its rows, and the file that it shares may have grown since.
             # The record goes first: after a kill in between, the next run finds no sound copy, and takes it again.
             self._records.amend(capture, files=files)
-        if (folder := Path(self._folder(capture))).exists():  # damaged, or left without a record by a killed run
-            folder.replace(self._run.store.scratch / uuid.uuid4().hex)
+        folder = Path(self._index.archive_folder(capture))
+        if folder.exists():  # damaged, or left without a record by a killed run
+            folder.replace(self._store.scratch / uuid.uuid4().hex)
         move_into_place(copy, folder)
         if capture.id in self._damaged:
             self._damaged.remove(capture.id)
-            mark_damage(self._run.store, marked_damage(self._run.store) | {RAW: sorted(self._damaged)})
-        self._run.just_hashed.add(capture.id)
+            mark_damage(self._store, marked_damage(self._store) | {RAW: sorted(self._damaged)})
+        self._just_hashed.add(capture.id)
 
-    def _describe(self, view: SourceScan, found: SourceEntry, taken: CopyResult) -> Capture:
+    def _new_capture(self, robot: str, entry: SourceEntry, copied: CopyResult) -> Capture:
         return Capture(
-            sha256=taken.sha256,
-            robot=view.robot,
-            name=found.name,
-            files=taken.files,
-            archive=f"{view.robot}/{taken.sha256[:ID_LENGTH]}" if taken.copy else None,
+            sha256=copied.sha256,
+            robot=robot,
+            name=entry.name,
+            files=copied.files,
+            archive=f"{robot}/{copied.sha256[:ID_LENGTH]}" if copied.copy else None,
             arrival=self._arrival,
             archived_at=now(),
-            signature=found.signature,
-            start_ns=taken.start_ns,
-            closed=taken.closed,
-            beginning=asdict(taken.beginning) if taken.beginning else None,
-            arrays=taken.arrays,
+            signature=entry.signature,
+            start_ns=copied.start_ns,
+            closed=copied.closed,
+            beginning=asdict(copied.beginning) if copied.beginning else None,
+            arrays=copied.arrays,
         )
+
+
+def _after_archiving(scan: SourceScan, known: list[tuple[SourceEntry, str]], changing: list[SourceEntry]) -> SourceScan:
+    archived = {entry.name for entry, _ in known[len(scan.known) :]}
+    new = [entry for entry in scan.new if entry.name not in archived]
+    return replace(scan, known=known, new=new, waiting=[*scan.waiting, *changing])

@@ -31,7 +31,7 @@ class CorrectionMatcher:
         for mark in {stem(capture.name), capture.arrays["numbers"]} - {None} if capture.arrays else ():
             self._by_mark[mark].append(capture)
 
-    def placed(self, new: Capture, paths: ReaderInput) -> Capture:
+    def with_relatives(self, new: Capture, paths: ReaderInput) -> Capture:
         assert new.arrays
         robots, marks = (
             self._index.project.settings.robots,
@@ -85,7 +85,7 @@ class CorrectionMatcher:
         return self._index.records.captures.get(capture_id)
 
     def _archived(self, capture: Capture) -> list[Path]:
-        folder = self._index.store.raw / self._index.archive_folder(capture)
+        folder = Path(self._index.archive_folder(capture))
         return [folder / file.name for file in capture.files] if folder.is_dir() else []
 
     def _probes(self, capture: Capture) -> Probes | None:

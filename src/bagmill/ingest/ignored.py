@@ -1,4 +1,4 @@
-"""All that lies in the sources and is no capture, part of one or label file, each with its reason."""
+"""Lists each file in the sources that is no capture, part of one or label file, with the reason."""
 
 import os
 import posixpath
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from bagmill.ingest.capture_index import CaptureIndex
 from bagmill.ingest.labels.archiving import label_files_of
-from bagmill.ingest.patterns import is_choosy, why_left_out
+from bagmill.ingest.patterns import has_patterns, why_left_out
 from bagmill.ingest.scan_cache import is_forgotten
 from bagmill.ingest.sources import SourceScan
 from bagmill.project.patterns import matches
@@ -16,91 +16,92 @@ from bagmill.readers.names import natural_order, printable
 _MOST_ALIKE = 30  # more become one row
 
 
-def ignored_files(index: CaptureIndex, views: list[SourceScan]) -> dict[tuple[str, str], str]:
-    """By robot and name. Where robots share a folder, a file is listed once, and only if none of them takes it."""
-    found: dict[tuple[str, str], str] = {}
-    roots, seen = {view.robot: _root(index, view) for view in views}, set[str]()
+def ignored_files(index: CaptureIndex) -> dict[tuple[str, str], str]:
+    """The reason, by robot and name. Where robots share a folder, a file is listed once, if none of them takes it."""
+    ignored: dict[tuple[str, str], str] = {}
+    roots, listed = {scan.robot: _root(index, scan) for scan in index.scans}, set[str]()
     forgotten, taken = index.records.forgotten_names, dict[str, set[str]]()
-    for view in views:
-        own, root = _passed_over(index, view), roots[view.robot]
-        for other in (each for each in views if own and each is not view and _overlap(root, roots[each.robot])):
-            if other.robot not in taken:
-                taken[other.robot] = {roots[other.robot] + name for name in _taken(index, other)}
-            own = {name: why for name, why in own.items() if root + name not in taken[other.robot]}
-        own = {name: why for name, why in own.items() if root + name not in seen and not is_forgotten(name, forgotten)}
-        seen.update(root + name for name in own)
-        found |= {(view.robot, name): why for name, why in folded_rows(own).items()}
-    return found
+    for scan in index.scans:
+        reasons, root = _passed_over(index, scan), roots[scan.robot]
+        for other in index.scans:
+            if reasons and other is not scan and _overlap(root, roots[other.robot]):
+                if other.robot not in taken:
+                    taken[other.robot] = {roots[other.robot] + name for name in _taken_names(index, other)}
+                reasons = {name: why for name, why in reasons.items() if root + name not in taken[other.robot]}
+        reasons = {
+            name: why
+            for name, why in reasons.items()
+            if root + name not in listed and not is_forgotten(name, forgotten)
+        }
+        listed.update(root + name for name in reasons)
+        ignored |= {(scan.robot, name): why for name, why in folded_rows(reasons).items()}
+    return ignored
 
 
-def unmatched_patterns(index: CaptureIndex, views: list[SourceScan]) -> Iterator[str]:
-    """Those of `include` and `exclude` that match nothing that a robot has or had. They may be mistyped."""
-    for view in views:
-        robot, listing = index.project.settings.robots[view.robot], view.listing
-        if view.problem or not is_choosy(robot):
+def unmatched_patterns(index: CaptureIndex) -> Iterator[str]:
+    """The patterns of `include` and `exclude` that match nothing that a robot has or had. They may be mistyped."""
+    for scan in index.scans:
+        robot, listing = index.project.settings.robots[scan.robot], scan.listing
+        if scan.problem or not has_patterns(robot):
             continue
-        names = [found.name for found in (*view.left_out, *listing.unopened, *listing.captures)]
-        names += [
-            *listing.ignored,
-            *(each.name for each in index.records.captures.values() if each.robot == view.robot),
-        ]
+        names = [*(entry.name for entry in (*scan.left_out, *listing.unopened, *listing.captures)), *listing.ignored]
+        names += (capture.name for capture in index.records.captures.values() if capture.robot == scan.robot)
         for key, patterns in ("include", robot.include), ("exclude", robot.exclude):
             for pattern in patterns:
                 if pattern != "*" and not any(matches(name, pattern) for name in names):
-                    yield f"{view.robot}: `{key}` has {pattern!r}"
+                    yield f"{scan.robot}: `{key}` has {pattern!r}"
 
 
-def _passed_over(index: CaptureIndex, view: SourceScan) -> dict[str, str]:
-    robot, listing = index.project.settings.robots[view.robot], view.listing
-    found = listing.ignored | _strays(index, view)
-    for name in (name for name in found if any(matches(name, each) for each in robot.exclude)):
-        found[name] = why_left_out(robot, name)
-    # Those that are archived have rows of their own.
-    archived = {
-        each.name for each in map(index.records.captures.__getitem__, index.left_out) if each.robot == view.robot
-    }
-    for each in (*view.left_out, *listing.unopened):
-        is_erased = view.left_out_ids.get(each.name) in index.records.forgotten
-        if not is_erased and archived.isdisjoint((each.name, posixpath.dirname(each.name))):
-            found[each.name] = why_left_out(robot, each.name)
-    return found
+def _passed_over(index: CaptureIndex, scan: SourceScan) -> dict[str, str]:
+    robot = index.project.settings.robots[scan.robot]
+    reasons = scan.listing.ignored | _stray_label_files(index, scan)
+    for name in (name for name in reasons if any(matches(name, pattern) for pattern in robot.exclude)):
+        reasons[name] = why_left_out(robot, name)
+    # Captures that are left out but archived have rows of their own.
+    left_out = map(index.records.captures.__getitem__, index.left_out)
+    archived = {capture.name for capture in left_out if capture.robot == scan.robot}
+    for entry in (*scan.left_out, *scan.listing.unopened):
+        is_erased = scan.left_out_ids.get(entry.name) in index.records.forgotten
+        if not is_erased and archived.isdisjoint((entry.name, posixpath.dirname(entry.name))):
+            reasons[entry.name] = why_left_out(robot, entry.name)
+    return reasons
 
 
-def _strays(index: CaptureIndex, view: SourceScan) -> dict[str, str]:
+def _stray_label_files(index: CaptureIndex, scan: SourceScan) -> dict[str, str]:
     strays = {
-        name: why for name, why in label_files_of(index, view).strays.items() if name not in view.listing.metadata
+        name: why for name, why in label_files_of(index, scan).strays.items() if name not in scan.listing.metadata
     }
-    # One that was read before its capture was wiped or renamed has done its work.
+    # A file that was read before its capture was wiped or renamed has done its work.
     for capture_id, history in index.records.sidecars.items() if strays else ():
         for name in (name for name in (history[-1].files if history else ()) if name in strays):
-            if (capture := index.records.captures.get(capture_id)) and capture.robot == view.robot:
+            if (capture := index.records.captures.get(capture_id)) and capture.robot == scan.robot:
                 del strays[name]
     return strays
 
 
-def _taken(index: CaptureIndex, view: SourceScan) -> Iterator[str]:
-    """The names of its captures, and of their files."""
-    robot = index.project.settings.robots[view.robot]
+def _taken_names(index: CaptureIndex, scan: SourceScan) -> Iterator[str]:
+    """The names of a robot's captures, of their files and of their label files."""
+    robot = index.project.settings.robots[scan.robot]
     start = len(f"{robot.url or index.project.path(robot.source)}".rstrip("/")) + 1
-    sets, labels = {}, label_files_of(index, view)
-    for found in view.listing.captures:
-        yield from (found.name, *(printable(path[start:]) for path in found.paths))
-        yield from (each.name for each in labels.of_present.get(found.name, ()))
-        if found.in_set:
-            sets[id(found.in_set)] = found.in_set
+    sets, labels = {}, label_files_of(index, scan)
+    for entry in scan.listing.captures:
+        yield from (entry.name, *(printable(path[start:]) for path in entry.paths))
+        yield from (file.name for file in labels.of_present.get(entry.name, ()))
+        if entry.in_set:
+            sets[id(entry.in_set)] = entry.in_set
     for in_set in sets.values():
         yield from (printable(in_set.group.folder + name) for name in in_set.group.files)
-    yield from (each.name for _, files in labels.of_wiped.values() for each in files)
-    yield from view.listing.metadata
+    yield from (file.name for _, files in labels.of_wiped.values() for file in files)
+    yield from scan.listing.metadata
 
 
-def _root(index: CaptureIndex, view: SourceScan) -> str:
-    """With a slash at its end. A source that does not answer is not touched."""
-    robot = index.project.settings.robots[view.robot]
+def _root(index: CaptureIndex, scan: SourceScan) -> str:
+    """The source's folder or URL, ending in a slash. A source that does not answer is not touched."""
+    robot = index.project.settings.robots[scan.robot]
     if robot.url:
         return f"{robot.url}".rstrip("/") + "/"
     path = index.project.path(robot.source)
-    return f"{path}/" if view.problem else os.path.realpath(path.parent if path.is_file() else path) + "/"
+    return f"{path}/" if scan.problem else os.path.realpath(path.parent if path.is_file() else path) + "/"
 
 
 def _overlap(one: str, other: str) -> bool:
@@ -108,7 +109,7 @@ def _overlap(one: str, other: str) -> bool:
 
 
 def folded_rows(reasons: dict[str, str]) -> dict[str, str]:
-    """Many names with one reason and suffix become a pattern, for the deepest folder that has so many."""
+    """Fold many names with one reason and suffix into a pattern, at the deepest folder that has so many."""
     alike = defaultdict(list)
     for name, why in reasons.items():
         suffix = posixpath.splitext(name)[1]
@@ -116,12 +117,12 @@ def folded_rows(reasons: dict[str, str]) -> dict[str, str]:
     rows = defaultdict(list)
     for (why, suffix), names in alike.items():
         counts = dict.fromkeys(names, 1)
-        for depth in range(max(each.count("/") for each in names), -1, -1):
-            under = defaultdict(list)
+        for depth in range(max(name.count("/") for name in names), -1, -1):
+            by_folder = defaultdict(list)
             for name in counts:
                 if len(parts := name.rstrip("/").split("/")) > depth:
-                    under["/".join(parts[:depth])].append(name)
-            for members in (each for each in under.values() if len(each) > _MOST_ALIKE):
+                    by_folder["/".join(parts[:depth])].append(name)
+            for members in (members for members in by_folder.values() if len(members) > _MOST_ALIKE):
                 start = os.path.commonprefix(members).rstrip("0123456789")  # noqa: RUF071
                 counts[f"{start}*{suffix}"] = sum(map(counts.pop, members))
         for name, count in counts.items():

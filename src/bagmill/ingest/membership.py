@@ -1,7 +1,8 @@
-"""Follows the archived captures that change robots, come back in an earlier form, or move in or out of `exclude`."""
+"""Amends the records of captures that change robots, come back in an earlier form, or move in or out of `exclude`."""
 
 import posixpath
 from collections import defaultdict
+from dataclasses import replace
 
 from bagmill.ingest.capture_index import CaptureIndex
 from bagmill.ingest.sources import SourceScan
@@ -11,74 +12,79 @@ from bagmill.readers.names import stem
 from bagmill.store.records import Capture
 
 
-def follow_moves(index: CaptureIndex, view: SourceScan) -> None:
-    """`survey.in_sources` is complete."""
-    robots, records = index.project.settings.robots, index.records
-    for found, capture_id in view.known:
-        if capture_id in index.left_out:
-            # Another robot takes it now, or it has moved to where its own does.
-            records.amend(records.captures[capture_id], robot=view.robot, name=found.name)
-            del index.left_out[capture_id]
-        elif (capture := records.captures.get(capture_id)) and capture.robot not in robots:
-            records.amend(capture, robot=view.robot)
-    if view.left_out or view.listing.unopened:
-        _follow_out(index, view)
+def follow_moves(index: CaptureIndex) -> CaptureIndex:
+    """Give each capture the robot and name under which a source has it now. Returns the index after that."""
+    robots, records, left_out = index.project.settings.robots, index.records, set(index.left_out)
+    for scan in index.scans:
+        for entry, capture_id in scan.known:
+            if capture_id in left_out:
+                # Another robot takes it now, or it has moved to where its own robot does.
+                records.amend(records.captures[capture_id], robot=scan.robot, name=entry.name)
+                left_out.remove(capture_id)
+            elif (capture := records.captures.get(capture_id)) and capture.robot not in robots:
+                records.amend(capture, robot=scan.robot)
+        if scan.left_out or scan.listing.unopened:
+            left_out |= _follow_into_exclude(index, scan, left_out)
+    return replace(index)
 
 
-def _follow_out(index: CaptureIndex, view: SourceScan) -> None:
-    """What was moved to where `exclude` leaves it out is not opened, but known by its file's name, size and time."""
-    robots, records, missing = index.project.settings.robots, index.records, defaultdict(set)
-    for capture in records.captures.values():
-        is_ours = capture.robot == view.robot or capture.robot not in robots
-        if is_ours and capture.id not in index.in_sources and capture.id not in index.left_out:
-            sighted, owner = view.seen(capture.name) or ("", "")
-            for signature in {capture.signature, *([sighted] if owner == capture.id else [])}:
-                missing[_looks(capture.name, signature)].add(capture.id)
-    for found in (*view.left_out, *view.listing.unopened) if missing else ():
-        ids = {view.left_out_ids.get(found.name, "")} - {""} or missing.get(_looks(found.name, found.signature), set())
-        ids = {each for each in ids if each in records.captures and each not in index.successors}
-        if len(ids) == 1 and (capture_id := ids.pop()) not in index.in_sources and capture_id not in index.left_out:
-            capture = records.captures[capture_id]
-            if capture.robot == view.robot or capture.robot not in robots:
-                records.amend(capture, robot=view.robot, name=found.name)
-                index.left_out[capture_id] = ""
+def _follow_into_exclude(index: CaptureIndex, scan: SourceScan, left_out: set[str]) -> set[str]:
+    """A file that `exclude` leaves out is not opened, so it is known by its name, size and time. Returns the IDs."""
+    robots, records, moved = index.project.settings.robots, index.records, set[str]()
+
+    def is_missing(capture: Capture) -> bool:
+        is_this_robots = capture.robot == scan.robot or capture.robot not in robots
+        return is_this_robots and not any(capture.id in ids for ids in (index.in_sources, left_out, moved))
+
+    missing = defaultdict(set)
+    for capture in filter(is_missing, records.captures.values()):
+        last_signature, owner = scan.seen(capture.name) or ("", "")
+        for signature in {capture.signature, *([last_signature] if owner == capture.id else [])}:
+            missing[_kept_by_a_move(capture.name, signature)].add(capture.id)
+    for entry in (*scan.left_out, *scan.listing.unopened) if missing else ():
+        ids = {scan.left_out_ids.get(entry.name, "")} - {""} or missing[_kept_by_a_move(entry.name, entry.signature)]
+        matches = [records.captures[old] for old in ids if old in records.captures and old not in index.successors]
+        if len(matches) == 1 and is_missing(matches[0]):
+            records.amend(matches[0], robot=scan.robot, name=entry.name)
+            moved.add(matches[0].id)
+    return moved
 
 
-def _looks(name: str, signature: str) -> tuple[str, ...]:
-    """What a move leaves as it was."""
+def _kept_by_a_move(name: str, signature: str) -> tuple[str, ...]:
+    """The file's name, and the size and modification time of each of its parts."""
     files = signature.partition(SET_MARK)[0].split()
-    return posixpath.basename(name), *(each.rpartition(":")[0] for each in files)
+    return posixpath.basename(name), *(file.rpartition(":")[0] for file in files)
 
 
-def follow_returns(index: CaptureIndex, view: SourceScan) -> None:
-    """An earlier form of an episode that is put back under its name is the current one again."""
+def follow_returns(index: CaptureIndex) -> CaptureIndex:
+    """Make an episode's earlier form current again if it was put back under its name. Returns the index after that."""
     records = index.records
-    broken = defaultdict(list)
-    for each in records.captures.values():
-        is_unreadable = each.arrays and not each.arrays["numbers"] and each.robot == view.robot
-        if is_unreadable and each.id not in index.in_sources and each.id not in index.successors:
-            broken[each.name].append(each)
-    for found, capture_id in view.known:
-        if (capture_id not in index.successors and not broken) or not (capture := records.captures.get(capture_id)):
-            continue
-        if not capture.arrays or not capture.arrays["numbers"]:
-            continue
-        for each in (*broken.pop(found.name, ()), *broken.pop(_set_name(found), ())):
-            records.amend(each, part_of=capture.id)
-        current = records.captures.get(index.current(capture_id))
-        if current and current.id not in index.in_sources and _replaces(capture, found, current):
-            newest, turn = current.put_back or (current.id, 0)
-            records.amend(capture, arrays=capture.arrays | {"put_back": [newest, turn + 1]})
+    for scan in index.scans:
+        unreadable = defaultdict(list)
+        for old in index.current_captures():
+            if old.arrays and not old.arrays["numbers"] and old.robot == scan.robot and old.id not in index.in_sources:
+                unreadable[old.name].append(old)
+        for entry, capture_id in scan.known:
+            capture = records.captures.get(capture_id) if unreadable or capture_id in index.successors else None
+            if not capture or not capture.arrays or not capture.arrays["numbers"]:
+                continue
+            for old in (*unreadable.pop(entry.name, ()), *unreadable.pop(_set_name(entry), ())):
+                records.amend(old, part_of=capture.id)
+            current = records.captures.get(index.current(capture_id))
+            if current and current.id not in index.in_sources and _replaces(capture, entry, current):
+                newest, turn = current.put_back or (current.id, 0)
+                records.amend(capture, arrays=capture.arrays | {"put_back": [newest, turn + 1]})
+    return replace(index)
 
 
-def _set_name(found: SourceEntry) -> str:
-    return found.in_set.set_name if found.in_set else found.name
+def _set_name(entry: SourceEntry) -> str:
+    return entry.in_set.set_name if entry.in_set else entry.name
 
 
-def _replaces(earlier: Capture, found: SourceEntry, current: Capture) -> bool:
+def _replaces(earlier: Capture, entry: SourceEntry, current: Capture) -> bool:
     if not earlier.arrays or not current.arrays or earlier.part_of:
         return False
-    if stem(_set_name(found)) != stem(current.arrays["set"]) and stem(found.name) != stem(current.name):
+    if stem(_set_name(entry)) != stem(current.arrays["set"]) and stem(entry.name) != stem(current.name):
         return False  # it is an old copy that lies elsewhere
     # Videos are often deleted to make room, and that is no correction.
     has_same_rows = earlier.arrays["numbers"] == current.arrays["numbers"]

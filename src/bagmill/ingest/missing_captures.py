@@ -1,23 +1,21 @@
-"""Captures that their source no longer has. A source that cannot be listed tells nothing."""
+"""Finds the archived captures that their source no longer has. A source that cannot be listed tells nothing."""
 
 from collections import Counter
 from collections.abc import Iterator
 
-from bagmill.run import Run
+from bagmill.ingest.capture_index import CaptureIndex
 from bagmill.store.records import Capture
 
 
-def find_gone(run: Run) -> dict[str, str]:
-    """By ID, robot and name. A name that fits several captures comes with the ID."""
-    if not (missing := list(_not_in_sources(run))):
+def find_gone(index: CaptureIndex) -> dict[str, str]:
+    """The robot and name of each missing capture, by ID. A name that fits several captures comes with the ID."""
+    if not (missing := list(_not_in_sources(index))):
         return {}
-    index = run.index
-    current = [capture for capture in index.records.captures.values() if capture.id not in index.successors]
-    holders = Counter((capture.robot, capture.name) for capture in current)
-    # What is there but cannot be read has failed, and may well be the same episode.
+    holders = Counter((capture.robot, capture.name) for capture in index.current_captures())
+    # A file that is there but cannot be read has failed, and may well be the same episode.
     unreadable = {
         (capture.robot, capture.name)
-        for capture in current
+        for capture in index.current_captures()
         if capture.arrays and not capture.arrays["numbers"] and capture.id in index.in_sources
     }
     return {
@@ -29,22 +27,21 @@ def find_gone(run: Run) -> dict[str, str]:
     }
 
 
-def find_absences(run: Run) -> dict[str, str]:
-    """By robot and name, what became of those that are archived in place."""
+def find_lost(index: CaptureIndex) -> dict[str, str]:
+    """The missing captures that have no copy in the archive either: the remedy, by robot and name."""
     return {
-        run.index.partitions[capture.id]: (
+        index.partitions[capture.id]: (
             f"it is archived in place, but has changed or is gone. Restore it, or `bagmill forget {capture.id}`."
         )
-        for capture in _not_in_sources(run)
-        if not capture.archive and not run.index.files(capture)
+        for capture in _not_in_sources(index)
+        if not capture.archive and not index.files(capture)
     }
 
 
-def _not_in_sources(run: Run) -> Iterator[Capture]:
-    views, index = {view.robot: view for view in run.sources if not view.problem}, run.index
-    arriving = {(view.robot, found.name) for view in views.values() for found in view.new + view.waiting}
-    for capture in index.records.captures.values():
-        if capture.id in index.in_sources or capture.robot not in views or (capture.robot, capture.name) in arriving:
-            continue
-        if capture.id not in index.successors and capture.id not in index.left_out:
+def _not_in_sources(index: CaptureIndex) -> Iterator[Capture]:
+    listed = {scan.robot: scan for scan in index.scans if not scan.problem}
+    arriving = {(scan.robot, entry.name) for scan in listed.values() for entry in (*scan.new, *scan.waiting)}
+    for capture in index.current_captures():
+        is_missing = capture.id not in index.in_sources and (capture.robot, capture.name) not in arriving
+        if is_missing and capture.robot in listed and capture.id not in index.left_out:
             yield capture

@@ -4,7 +4,7 @@ from bagmill.project.patterns import matches
 from bagmill.project.settings import Robot
 
 
-def is_choosy(robot: Robot) -> bool:
+def has_patterns(robot: Robot) -> bool:
     return bool(robot.exclude) or robot.include != ("*",)
 
 

@@ -41,9 +41,9 @@ class Superseder:
             file: path for file, path in found.items() if file.sha256 not in {each.sha256 for each in capture.files}
         }
 
-    def placed(self, capture: Capture, paths: ReaderInput) -> Capture:
+    def with_relatives(self, capture: Capture, paths: ReaderInput) -> Capture:
         if capture.arrays:
-            return self._array_kinship.placed(capture, paths)
+            return self._array_kinship.with_relatives(capture, paths)
         shorter, longer = self._kinship.relatives(capture, paths)
         # In place, the splits that the source lost are gone, and what is left of that capture would be doubled.
         shorter += [each for each in self._kinship.overlapping(capture) if each not in shorter]

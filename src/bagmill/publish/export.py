@@ -1,111 +1,128 @@
-"""The fourth stage: each format makes the keyed results that its datasets lack."""
+"""The export step: each format writes the files that a dataset's next version needs and the store lacks."""
 
 import shutil
 import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from datetime import datetime
+from typing import Literal, NamedTuple
 
 from rich.filesize import decimal
 
-from bagmill.errors import BagmillError, DatasetError, PassingDatasetError, StoreError
-from bagmill.formats.contract import FailedEpisodesError
+from bagmill.errors import BagmillError, DatasetError, StoreError, TransientDatasetError, explain, is_transient
+from bagmill.formats.contract import FailedEpisodesError, Folders, Writer
+from bagmill.progress import Progress
 from bagmill.publish.export_context import DISK_RESERVE, WorkerExportContext
-from bagmill.publish.plans import DatasetPlan
-from bagmill.report import DatasetOutcome, DatasetStatus, explain, is_passing
-from bagmill.run import Exported, Run
+from bagmill.publish.plans import DatasetPlan, Planner
+from bagmill.workers.contract import Workers
+
+DatasetStatus = Literal["published", "unchanged", "empty", "deferred", "failed"]
 
 
-def export_format(run: Run, name: str) -> list[DatasetPlan]:
-    """Returns the plans of the datasets that have this format."""
-    plans = [plan for plan in run.plans.datasets.values() if name in plan.settings.formats]
-    for plan in plans:
-        export_dataset(run, plan, name)
-    return plans
+class FormatFiles(NamedTuple):
+    folders: Folders
+    results: set[tuple[str, str]]  # the kind and key of each stored result that they come from
 
 
-def export_dataset(run: Run, plan: DatasetPlan, name: str) -> None:
-    while is_due(run, plan) and (plan.name, name) not in run.exports:
-        assert plan.selection is not None
-        context = WorkerExportContext(run, plan.name)
+@dataclass(frozen=True)
+class Export:
+    """How far one dataset has come on its way from a plan to a version."""
+
+    plan: DatasetPlan
+    status: DatasetStatus | None = None  # None while a new version is under way
+    reason: str | None = None  # why it failed
+    files: Mapping[str, FormatFiles] = field(default_factory=dict)  # by format
+    results_written: int = 0
+    failures: Mapping[str, str] = field(default_factory=dict)  # captures that a format failed on, by robot and name
+    due_s: float | None = None  # when a deferred dataset may be published
+    try_again: bool = False
+
+    def failed(self, error: Exception) -> "Export":
+        try_again = self.try_again or is_transient(error)
+        return replace(self, status="failed", reason=explain(error), files={}, try_again=try_again)
+
+
+@dataclass(frozen=True)
+class Exporter:
+    planner: Planner
+    workers: Workers
+    progress: Progress
+    accept_loss: bool
+    unattended: bool  # publish no more often than `publish_every_s`
+
+    def begin(self, dataset: str) -> Export:
+        return self._judged(Export(self.planner.plan(dataset)))
+
+    def export_format(self, export: Export, name: str) -> Export:
+        """Does nothing unless a new version is under way, and has this format."""
+        while export.status is None and name in export.plan.settings.formats and name not in export.files:
+            plan, context = export.plan, self._context(export.plan)
+            assert plan.selection is not None
+            try:
+                if not export.files:
+                    self._check_room(plan)
+                files = FormatFiles(self._writer(name).export(plan.selection, context), context.used)
+                export = replace(export, files={**export.files, name: files})
+            except FailedEpisodesError as error:
+                export = self._without(export, name, error)
+            except Exception as error:
+                export = export.failed(error)
+            export = replace(export, results_written=export.results_written + context.results_written)
+        return export
+
+    def export_missing_formats(self, export: Export) -> Export:
+        """A format's asset was not materialized, or a later format kept out an episode that an earlier one had."""
+        while export.status is None and (missing := [f for f in export.plan.settings.formats if f not in export.files]):
+            export = self.export_format(export, missing[0])
+        return export
+
+    def _judged(self, export: Export) -> Export:
+        """Decide whether a new version is to be made now."""
+        plan = export.plan
+        if problem := plan.problem or (None if self.accept_loss else plan.loss):
+            return replace(export, status="failed", reason=problem)
+        if plan.selection is None or plan.is_current:
+            return replace(export, status="unchanged" if plan.is_current else "empty")
+        if self.unattended and (due_s := self._next_publication_s(plan)) > time.time():
+            return replace(export, status="deferred", due_s=due_s)
+        return export
+
+    def _next_publication_s(self, plan: DatasetPlan) -> float:
         try:
-            _check(run, plan)
-            run.exports[plan.name, name] = Exported(
-                run.project.formats[name].writer().export(plan.selection, context), context.used
+            last = datetime.fromisoformat(plan.latest.settings["published_at"]).timestamp() if plan.latest else None
+        except (FileNotFoundError, StoreError):
+            last = None
+        return 0 if last is None else last + self.planner.catalog.index.project.settings.publish_every_s
+
+    def _without(self, export: Export, name: str, failed: FailedEpisodesError) -> Export:
+        """Plan again without the episodes that failed. Every format begins anew, since all hold the same episodes."""
+        plan, partitions = export.plan, self.planner.catalog.index.partitions
+        refused, failures = dict(plan.refusals.of_this_run), dict(export.failures)
+        for member, error in failed.failures:
+            is_refusal = isinstance(error, DatasetError)
+            refused[member.digest] = reason = f"its export to {name} failed: " * (not is_refusal) + explain(error)
+            if isinstance(error, BagmillError) and not is_transient(error):
+                plan.refusals.store(member, reason)
+            if not is_refusal:
+                failures.setdefault(partitions[member.row["capture_id"]], reason)
+        try_again = export.try_again or any(is_transient(error) for _, error in failed.failures)
+        plan = self.planner.plan(plan.name, refused)
+        return self._judged(replace(export, plan=plan, files={}, failures=failures, try_again=try_again))
+
+    def _check_room(self, plan: DatasetPlan) -> None:
+        """Ask all of a dataset's formats for their size before any of them writes."""
+        assert plan.selection is not None
+        sizes = {name: self._writer(name).check(plan.selection, self._context(plan)) for name in plan.settings.formats}
+        needed, free = sum(sizes.values()) + DISK_RESERVE, shutil.disk_usage(self.planner.catalog.index.store.root).free
+        if needed > free:
+            shares = ", ".join(f"{name} {decimal(size)}" for name, size in sizes.items())
+            raise TransientDatasetError(
+                f"it needs about {decimal(needed)} ({shares}), but the store's disk has "
+                f"{decimal(free)} free. Free some space (`bagmill gc`), or leave a format out."
             )
-        except FailedEpisodesError as error:
-            _go_on_without(run, plan, name, error)
-        except Exception as error:
-            fail(run, plan, error)
 
+    def _writer(self, name: str) -> Writer:
+        return self.planner.catalog.index.project.formats[name].writer()
 
-def _go_on_without(run: Run, plan: DatasetPlan, name: str, failed: FailedEpisodesError) -> None:
-    """In every format, since all hold the same episodes. What was made of the others is in the store."""
-    for member, error in failed.failures:
-        is_refusal = isinstance(error, DatasetError)
-        reason = explain(error) if is_refusal else f"its export to {name} failed: {explain(error)}"
-        plan.refusals.add(member, reason, lasting=isinstance(error, BagmillError) and not is_passing(error))
-        run.report.try_again |= is_passing(error)
-        if not is_refusal:
-            run.report.failures.setdefault(run.index.partitions[member.row["capture_id"]], reason)
-    for each in plan.settings.formats:
-        run.exports.pop((plan.name, each), None)
-    run.plans.revise(plan)
-
-
-def is_due(run: Run, plan: DatasetPlan) -> bool:
-    """Whether a new version is to be made now. If not, the report says why."""
-    if plan.name in run.report.datasets:
-        return False
-    if problem := plan.problem or (None if run.options.accept_loss else plan.loss):
-        run.report.datasets[plan.name] = outcome(plan, "failed", problem)
-    elif plan.selection is None or plan.is_current:
-        run.report.datasets[plan.name] = outcome(plan, "unchanged" if plan.is_current else "empty")
-    elif run.options.unattended and next_publication_s(run, plan) > time.time():
-        run.report.datasets[plan.name] = outcome(plan, "deferred")
-    return plan.name not in run.report.datasets
-
-
-def next_publication_s(run: Run, plan: DatasetPlan) -> float:
-    try:
-        last = datetime.fromisoformat(plan.latest.settings["published_at"]).timestamp() if plan.latest else None
-    except (FileNotFoundError, StoreError):
-        last = None
-    return 0 if last is None else last + run.project.settings.publish_every_s
-
-
-def _check(run: Run, plan: DatasetPlan) -> None:
-    """All its formats are asked before any writes."""
-    if plan.selection is None or any((plan.name, name) in run.exports for name in plan.settings.formats):
-        return
-    sizes = {
-        name: run.project.formats[name].writer().check(plan.selection, WorkerExportContext(run, plan.name))
-        for name in plan.settings.formats
-    }
-    free = shutil.disk_usage(run.store.root).free
-    if sum(sizes.values()) + DISK_RESERVE > free:
-        each = ", ".join(f"{name} {decimal(size)}" for name, size in sizes.items())
-        raise PassingDatasetError(
-            f"it needs about {decimal(sum(sizes.values()) + DISK_RESERVE)} ({each}), but the store's disk has "
-            f"{decimal(free)} free. Free some space (`bagmill gc`), or leave a format out."
-        )
-
-
-def fail(run: Run, plan: DatasetPlan, error: Exception) -> None:
-    run.report.datasets[plan.name] = outcome(plan, "failed", explain(error))
-    run.report.try_again |= is_passing(error)
-
-
-def outcome(plan: DatasetPlan, status: DatasetStatus, reason: str | None = None) -> DatasetOutcome:
-    members = plan.selection.members if plan.selection else []
-    path = plan.latest.path if plan.latest else None
-    return DatasetOutcome(
-        status,
-        len(members),
-        sum(each.steps for each in members),
-        path,
-        tuple(plan.settings.formats),
-        reason,
-        tuple(plan.unknown_labels),
-        plan.kept_out_for(),
-        sum(each.split == "valid" for each in members) if plan.settings.valid else None,
-        tuple(plan.latest.folders(plan.settings.formats)) if plan.latest else (),
-    )
+    def _context(self, plan: DatasetPlan) -> WorkerExportContext:
+        return WorkerExportContext(self.planner.catalog.index.store, self.workers, self.progress, plan.name)

@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import NoReturn
 
-from bagmill.errors import DatasetError, PassingDatasetError
+from bagmill.errors import DatasetError, TransientDatasetError, explain, is_transient
 from bagmill.formats.contract import FailedEpisodesError, Job
+from bagmill.progress import Progress
 from bagmill.publish.building import build, try_out
-from bagmill.report import explain, is_passing
-from bagmill.run import Run
 from bagmill.store.derived import Derived, Result
+from bagmill.store.store import Store
 from bagmill.workers.compatibility import UnfitWorkerError
+from bagmill.workers.contract import Workers
 
 DISK_RESERVE = 64 << 20
 
@@ -19,22 +20,23 @@ DISK_RESERVE = 64 << 20
 class WorkerExportContext:
     """Makes a format's results on the run's workers, and notes which were used."""
 
-    def __init__(self, run: Run, dataset: str) -> None:
-        self._run, self._dataset = run, dataset
+    def __init__(self, store: Store, workers: Workers, progress: Progress, dataset: str) -> None:
+        self._store, self._workers, self._progress, self._dataset = store, workers, progress, dataset
+        self.results_written = 0
         self.used: set[tuple[str, str]] = set()
 
     @property
     def derived(self) -> Derived:
-        return self._run.store.derived
+        return self._store.derived
 
     def make(self, jobs: Sequence[Job]) -> list[Result]:
         found = {(job.kind, job.key): self.derived.get(job.kind, job.key) for job in jobs}
         missing = {(job.kind, job.key): job for job in jobs if found[job.kind, job.key] is None}
         failures = []
-        with self._run.progress(f"{self._dataset}: {jobs[0].kind}" if jobs else "", len(missing)) as advance:
+        with self._progress(f"{self._dataset}: {jobs[0].kind}" if jobs else "", len(missing)) as advance:
             for job, error in self._outcomes(build, missing.values()):
                 advance(1)
-                self._run.report.results_written += not error
+                self.results_written += not error
                 failures += [(job, error)] if error else []
         if failures:
             self._blame(failures)
@@ -47,13 +49,13 @@ class WorkerExportContext:
                 build(self.derived, job)
             except Exception as error:
                 self._blame([(job, error)])
-            self._run.report.results_written += 1
+            self.results_written += 1
         return self.stored(job.kind, job.key)
 
     def stored(self, kind: str, key: str) -> Result:
         if (result := self.derived.get(kind, key)) is None:
             self.derived.discard(kind, key)
-            raise PassingDatasetError(f"{self.derived.folder(kind, key)} was damaged. The next run makes it again.")
+            raise TransientDatasetError(f"{self.derived.folder(kind, key)} was damaged. The next run makes it again.")
         self.used.add((kind, key))
         return result
 
@@ -62,24 +64,25 @@ class WorkerExportContext:
     ) -> Iterator[tuple[Job, Exception | None]]:
         """Once the machine has failed nothing more is started, but what is running is waited for."""
         stop: list[tuple[Job, Exception]] = []
-        for job, error in self._run.workers.map((job, partial(work, self.derived, job)) for job in jobs if not stop):
+        for job, error in self._workers.map((job, partial(work, self.derived, job)) for job in jobs if not stop):
             stop += [(job, error)] if error and self._is_the_machines(error) else []
             yield job, error
         if stop:
-            raise PassingDatasetError(f"{stop[0][0].about}: {explain(stop[0][1])}") from stop[0][1]
+            raise TransientDatasetError(f"{stop[0][0].about}: {explain(stop[0][1])}") from stop[0][1]
 
     def _blame(self, failures: list[tuple[Job, Exception]]) -> NoReturn:
+        """Find the episodes that are at fault, by running a failed job again for each of its episodes alone."""
         trials = (trial for job, error in failures if not self._is_the_machines(error) for trial in job.trials())
         tried = [*failures, *self._outcomes(try_out, trials)]
-        if own := [(job.member, error) for job, error in tried if job.member and error]:
-            raise FailedEpisodesError(own)
+        if episodes := [(job.member, error) for job, error in tried if job.member and error]:
+            raise FailedEpisodesError(episodes)
         job, error = failures[0]
-        kind = PassingDatasetError if is_passing(error) else DatasetError
+        kind = TransientDatasetError if is_transient(error) else DatasetError
         raise error if isinstance(error, DatasetError) else kind(f"{job.about}: {explain(error)}")
 
     def _is_the_machines(self, error: Exception) -> bool:
-        """Then the dataset waits, since which episodes it struck is chance."""
-        store = self._run.store
+        """A failure of the machine holds the dataset back, since which episodes it struck is chance."""
+        store = self._store
         # Libraries tell of a full disk in many ways.
         if isinstance(error, UnfitWorkerError) or shutil.disk_usage(store.root).free < DISK_RESERVE:
             return True

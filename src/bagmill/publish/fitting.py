@@ -1,4 +1,4 @@
-"""Which of a dataset's episodes fit together and into its formats. The others hold back only themselves."""
+"""Finds which of a dataset's episodes fit together and into its formats. The others hold back only themselves."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -10,6 +10,7 @@ from bagmill.formats.format import Format
 from bagmill.formats.selection import Member, Selection
 from bagmill.model.episode import EpisodeSchema, Feature
 from bagmill.project.datasets import Dataset
+from bagmill.publish.choosing import Omission
 from bagmill.publish.members import Members
 from bagmill.publish.refusals import Refusals
 from bagmill.publish.shaping import Shaping
@@ -20,13 +21,13 @@ _FLOATS = ("float16", "float32", "float64")
 Held = Callable[[], Collection[int]]  # the rows that the newest version has
 
 
-@dataclass
+@dataclass(frozen=True)
 class Fit:
-    """By the ledger's rows."""
+    """Episodes are given by their row in the catalog."""
 
     members: dict[int, Member] = field(default_factory=dict)  # those that stay, in order
-    shapes: list[tuple[Shaping, list[int]]] = field(default_factory=list)  # theirs, which all give one layout
-    unfit: dict[int, tuple[str, str]] = field(default_factory=dict)  # the kind of reason, and the reason
+    shapings: list[tuple[Shaping, list[int]]] = field(default_factory=list)  # which all give one schema
+    unfit: dict[int, Omission] = field(default_factory=dict)
 
 
 def fit_together(
@@ -38,35 +39,36 @@ def fit_together(
     held: Held,
     published_order: EpisodeSchema | None,
 ) -> Fit:
-    """`groups` has the rows by their own layout."""
-    fit, models = Fit(), [*([published_order] if published_order else []), *_ranked(groups, held)]
-    shapes, rows_of = defaultdict(list), defaultdict[EpisodeSchema, list[int]](list)
+    """`groups` has the rows by their own schema."""
+    fitting, unfit = dict[int, Member](), dict[int, Omission]()
+    models = [*([published_order] if published_order else []), *_ranked(groups, held)]
+    shapings, rows_of = defaultdict(list), defaultdict[EpisodeSchema, list[int]](list)
     floats = _widest_floats(settings, groups, models)
     for given, rows in groups.items():
         try:
-            shape = Shaping.of(settings, given, models, floats.get(given))
-            group = {row: shape.member(members.of(row, settings.valid)) for row in rows}
-            refused = dict(_refused(settings, formats, shape.schema, group, refusals))
+            shaping = Shaping.of(settings, given, models, floats.get(given))
+            group = {row: shaping.member(members.of(row, settings.valid)) for row in rows}
+            refused = dict(_refused(settings, formats, shaping.schema, group, refusals))
         except DatasetError as error:
-            fit.unfit |= dict.fromkeys(rows, (NOT_EXPORTABLE, str(error)))
+            unfit |= dict.fromkeys(rows, Omission(NOT_EXPORTABLE, str(error)))
             continue
-        fit.unfit |= {row: (NOT_EXPORTABLE, reason) for row, reason in refused.items()}
+        unfit |= {row: Omission(NOT_EXPORTABLE, reason) for row, reason in refused.items()}
         if rows := [row for row in rows if row not in refused]:
-            fit.members |= group
-            shapes[shape.schema].append((shape, rows))
-            rows_of[shape.schema] += rows
+            fitting |= group
+            shapings[shaping.schema].append((shaping, rows))
+            rows_of[shaping.schema] += rows
     if not rows_of:
-        return fit
+        return Fit(unfit=unfit)
     schema, *others = _ranked(rows_of, held)
     for other in others:
-        fit.unfit |= dict.fromkeys(rows_of[other], (OTHER_SHAPE, _difference(other, schema)))
-    return Fit({row: fit.members[row] for row in sorted(rows_of[schema])}, shapes[schema], fit.unfit)
+        unfit |= dict.fromkeys(rows_of[other], Omission(OTHER_SHAPE, _difference(other, schema)))
+    return Fit({row: fitting[row] for row in sorted(rows_of[schema])}, shapings[schema], unfit)
 
 
 def _widest_floats(
     settings: Dataset, schemas: Iterable[EpisodeSchema], models: list[EpisodeSchema]
 ) -> dict[EpisodeSchema, dict[str, str]]:
-    """Layouts that differ only in the widths of their floats all get the widest, in which no value changes."""
+    """Schemas that differ only in the widths of their floats all get the widest, in which no value changes."""
     found, by_shape = {}, defaultdict[EpisodeSchema, dict[str, str]](dict)
     for given in schemas:
         with suppress(DatasetError):
@@ -116,7 +118,7 @@ def _difference(own: EpisodeSchema, datasets: EpisodeSchema) -> str:
 
 
 def _traits(schema: EpisodeSchema) -> dict[tuple[str, str | None], str]:
-    """By name, with the profile's setting that decides it."""
+    """What a schema has, by the trait's name and the profile's setting that decides it."""
     return {
         ("origin", None): "a dataset's own steps" if schema.is_stepped else "steps that were aligned",
         ("rate", "fps"): f"{float(schema.rate):.10g} fps",

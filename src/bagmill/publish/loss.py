@@ -4,13 +4,14 @@ from collections.abc import Iterable
 
 import polars as pl
 
+from bagmill.catalog.build import Catalog
 from bagmill.catalog.query import collect, scan
 from bagmill.catalog.row_views import RowView, RowViews
-from bagmill.catalog.rows import label_problem
 from bagmill.converters import VERSIONS
 from bagmill.errors import StoreError, listed
-from bagmill.ingest.capture_index import CaptureIndex
+from bagmill.publish.choosing import Omission
 from bagmill.quality.flags import EXCLUDE
+from bagmill.store.store import Store
 from bagmill.store.versions import MANIFEST, Version, removal_note, removed_numbers
 
 _UNCOMMANDED = "never_commanded"
@@ -25,97 +26,95 @@ def held_captures(version: Version) -> dict[str, bool]:
     return dict(collect(scan(version.path / MANIFEST).select("capture_id", commanded), None).rows())
 
 
-def _last_held(index: CaptureIndex, dataset: str, latest: Version | None) -> dict[str, bool]:
+def _last_held(store: Store, dataset: str, latest: Version | None) -> dict[str, bool]:
     """The captures of the last version, even if `forget` has removed it."""
-    if (removed := max(removed_numbers(index.store, dataset), default=0)) > (latest.number if latest else 0):
-        return dict(removal_note(index.store, dataset, removed).get("held", {}))
+    if (removed := max(removed_numbers(store, dataset), default=0)) > (latest.number if latest else 0):
+        return dict(removal_note(store, dataset, removed).get("held", {}))
     return held_captures(latest) if latest else {}
 
 
-def held_rows(index: CaptureIndex, row_cache: pl.DataFrame, dataset: str, latest: Version | None) -> dict[int, bool]:
-    """The ledger's rows that the last version had, each with whether that is known of the episode itself.
+def held_rows(catalog: Catalog, dataset: str, latest: Version | None) -> dict[int, bool]:
+    """The catalog's rows that the last version had, each with whether that is known of the episode itself.
 
     Where a capture has been split anew, or the version is gone, it is known only of the capture.
     """
     try:
-        captures = [index.current(name) for name in _last_held(index, dataset, latest)]
+        captures = list(map(catalog.index.current, _last_held(catalog.index.store, dataset, latest)))
         ids = collect(scan(latest.path / MANIFEST).select("episode_id"), None)["episode_id"] if latest else None
     except StoreError:
         return {}
-    rows = row_cache.select(
-        "capture_id", is_known=pl.col("episode_id").is_in(pl.Series(ids, dtype=pl.String).implode())
-    )
-    is_theirs = pl.col("capture_id").is_in(pl.Series(captures, dtype=pl.String).implode())
-    is_held = is_theirs & (pl.col("is_known") | ~pl.col("is_known").any().over("capture_id"))
-    return dict(rows.with_row_index("row").filter(is_held).select("row", "is_known").rows())
+    is_known = pl.col("episode_id").is_in(pl.Series(ids, dtype=pl.String).implode())
+    of_held_capture = pl.col("capture_id").is_in(pl.Series(captures, dtype=pl.String).implode())
+    is_held = of_held_capture & (pl.col("is_known") | ~pl.col("is_known").any().over("capture_id"))
+    rows = catalog.rows.select("capture_id", is_known=is_known).with_row_index("row")
+    return dict(rows.filter(is_held).select("row", "is_known").rows())
 
 
-def newly_unfit(
-    latest: Version | None, row_cache: RowViews, held: dict[int, bool], unfit: dict[int, str], staying: Iterable[int]
+def lost_to_fitting(
+    latest: Version | None, rows: RowViews, held: dict[int, bool], unfit: dict[int, Omission], staying: Iterable[int]
 ) -> str | None:
-    rows = [row for row in sorted(unfit) if row in held]
-    remaining = {row_cache[row]["capture_id"] for row in staying} if not all(held[row] for row in rows) else set()
-    lost = [
-        (_title(row_cache[row]), unfit[row])
-        for row in rows
-        if held[row] or row_cache[row]["capture_id"] not in remaining
-    ]
-    return _refusal(lost, latest.number if latest else 0)
+    """Published episodes that no longer fit the others or a format."""
+    leaving = [row for row in sorted(unfit) if row in held]
+    remaining = {rows[row]["capture_id"] for row in staying} if not all(held[row] for row in leaving) else set()
+    lost = [row for row in leaving if held[row] or rows[row]["capture_id"] not in remaining]
+    return _why_held_back([(_title(rows[row]), unfit[row].reason) for row in lost], latest)
 
 
-def find_loss(index: CaptureIndex, row_cache: pl.DataFrame, dataset: str, latest: Version | None) -> str | None:
+def lost_to_failures(catalog: Catalog, dataset: str, latest: Version | None) -> str | None:
+    """Published captures that no longer convert, or no longer give a usable episode."""
+    index = catalog.index
     try:
-        held = _last_held(index, dataset, latest)
+        held = _last_held(index.store, dataset, latest)
     except StoreError:
         # With no record of what it held, any capture that once converted may have been in it.
-        held = {name: False for name, each in index.states.items() if each.capture.start_ns is not None}
-    rejected, uncommanded = _unfit(row_cache)
+        held = {name: False for name, state in catalog.states.items() if state.capture.start_ns is not None}
+    rejected, uncommanded = _unusable_captures(catalog.rows)
     lost = []
     for name, was_commanded in held.items():
-        if state := index.states.get(name := index.current(name)):
-            why = state.reason or label_problem(index, state) or rejected.get(name)
+        if state := catalog.states.get(name := index.current(name)):
+            why = state.reason or index.given.problem(name) or rejected.get(name)
             why = why or (_NOW_UNCOMMANDED if was_commanded and name in uncommanded else None)
             lost += [(state.title, why)] if why else []
-    return _refusal(lost, latest.number if latest else 0)
+    return _why_held_back(lost, latest)
 
 
-def newly_flagged(
+def lost_to_flags(
     latest: Version | None,
-    row_cache: RowViews,
+    rows: RowViews,
     kept_out: dict[int, list[str]],
     twins: dict[int, int],
     staying: set[int],
 ) -> str | None:
-    """A label, a threshold and `allow` are choices. A flag that a new conversion brings may be a typo in a `scale`."""
+    """Published episodes that a new conversion flags, as a typo in `scale` may. Labels and thresholds are choices."""
     if latest is None:
         return None
     try:
-        rows = collect(scan(latest.path / MANIFEST).select("episode_id", "capture_id", "episode_key", "flags"), None)
+        was = collect(scan(latest.path / MANIFEST).select("episode_id", "capture_id", "episode_key", "flags"), None)
         same_checks = latest.settings["converters"]["quality"] == VERSIONS["quality"]
     except (FileNotFoundError, StoreError):
         return None
-    held, lost = {episode_id: rest for episode_id, *rest in rows.rows()}, []
+    held, lost = {episode_id: rest for episode_id, *rest in was.rows()}, []
     for number, reasons in kept_out.items():
-        title = _title(row := row_cache[number])
+        title = _title(row := rows[number])
         if EXCLUDE in reasons or row["episode_id"] not in held:
             continue
         capture_id, key, flags = held[row["episode_id"]]
-        new = [each for each in reasons if each not in flags and each != "duplicate"]
+        new = [flag for flag in reasons if flag not in flags and flag != "duplicate"]
         if new and capture_id == row["capture_id"] and not (same_checks and key == row["episode_key"]):
             lost.append((title, f"its new conversion has the flag {new[0]}, which `allow` would let in"))
         elif "duplicate" in reasons and twins[number] not in staying:
-            twin = row_cache[twins[number]]
+            twin = rows[twins[number]]
             if twin["arrival"] > row["arrival"] and twins[number] not in kept_out:
                 lost.append((title, f"it is a duplicate of {_title(twin)}, which the `where` does not match"))
-    return _refusal(lost, latest.number)
+    return _why_held_back(lost, latest)
 
 
-def _refusal(lost: list[tuple[str, str]], number: int) -> str | None:
+def _why_held_back(lost: list[tuple[str, str]], latest: Version | None) -> str | None:
     if not lost:
         return None
     return (
         f"it would lose {listed((title for title, _ in lost), 5)}. For {lost[0][0]}: {lost[0][1].rstrip('.')}. "
-        f"It {f'stays at v{number}' if number else 'waits'} until that is mended, "
+        f"It {f'stays at v{latest.number}' if latest else 'waits'} until that is mended, "
         "or `bagmill run --accept-loss` is given."
     )
 
@@ -124,10 +123,10 @@ def _title(row: RowView) -> str:
     return f"{row['robot']}/{row['capture_name']}"
 
 
-def _unfit(row_cache: pl.DataFrame) -> tuple[dict[str, str], set[str]]:
+def _unusable_captures(rows: pl.DataFrame) -> tuple[dict[str, str], set[str]]:
     """The captures with no usable piece, and why; and those with an action part that is never commanded."""
-    firsts = row_cache.lazy().filter(_piece=0)
-    unusable = firsts.join(row_cache.lazy().filter(status="ok"), on="capture_id", how="anti")
+    firsts = rows.lazy().filter(_piece=0)
+    unusable = firsts.join(rows.lazy().filter(status="ok"), on="capture_id", how="anti")
     reasons = unusable.select("capture_id", "reason").collect().rows()
     uncommanded = firsts.filter(pl.col("flags").list.contains(_UNCOMMANDED)).select("capture_id").collect()
     return {name: f"all its pieces are rejected: {why}" for name, why in reasons}, set(uncommanded.to_series())

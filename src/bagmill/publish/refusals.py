@@ -1,5 +1,6 @@
-"""Episodes that failed in a format's job. A failure that would come again is kept, so that no later run repeats it."""
+"""Remembers the episodes that a format cannot hold, so that no later run repeats a job that must fail."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 
 from bagmill.converters import RELEASE
@@ -11,28 +12,25 @@ KIND = "refusals"
 
 
 class Refusals:
-    """Those of one choice of formats and options."""
+    """The refusals under one choice of formats and options: the stored ones, and this run's by member digest."""
 
-    def __init__(self, derived: Derived, formats: object) -> None:
-        self._derived, self._formats = derived, key_of(RELEASE, formats)
+    def __init__(self, derived: Derived, formats: object, of_this_run: Mapping[str, str]) -> None:
+        self._derived, self._formats, self.of_this_run = derived, key_of(RELEASE, formats), of_this_run
         self._stored = {family_prefix(key) for key in derived.keys(KIND)}
-        self._of_this_run: dict[str, str] = {}  # by a member's digest
-        self.used: set[tuple[str, str]] = set()
+        self.used: set[tuple[str, str]] = set()  # the stored ones that were asked for, which `gc` keeps
 
     def __bool__(self) -> bool:
-        return bool(self._stored or self._of_this_run)
+        return bool(self._stored or self.of_this_run)
 
     def reason(self, member: Member) -> str | None:
         if family_prefix(member.digest) in self._stored and (result := self._derived.get(KIND, self._key(member))):
             self.used.add((KIND, self._key(member)))
             return str(result.data["reason"])
-        return self._of_this_run.get(member.digest)
+        return self.of_this_run.get(member.digest)
 
-    def add(self, member: Member, reason: str, *, lasting: bool) -> None:
-        self._of_this_run[member.digest] = reason
-        if lasting:
-            with suppress(OSError), self._derived.making(KIND, self._key(member)) as draft:
-                draft.data["reason"] = reason
+    def store(self, member: Member, reason: str) -> None:
+        with suppress(OSError), self._derived.making(KIND, self._key(member)) as draft:
+            draft.data["reason"] = reason
 
     def _key(self, member: Member) -> str:
         return key_in_family(member.digest, self._formats)

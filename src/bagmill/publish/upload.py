@@ -1,55 +1,60 @@
 """Sends each dataset's versions to the bucket that its `publish` names, and erases those that were forgotten."""
 
 from contextlib import suppress
+from dataclasses import dataclass
 
-from bagmill.errors import BagmillError
+from bagmill.errors import BagmillError, explain
+from bagmill.progress import Progress
+from bagmill.project.load import Project
 from bagmill.publish.bucket import BucketPublisher
 from bagmill.publish.loss import held_captures
 from bagmill.remote.server import RemoteError
 from bagmill.remote.urls import Url
-from bagmill.report import explain
-from bagmill.run import Run
 from bagmill.store.damage import mark_damage, marked_damage
 from bagmill.store.store import Store
 from bagmill.store.uploads import Upload, mark_of, place_of, read_uploads, uploads_to
 from bagmill.store.versions import Version, versions_of
 
 
-def unsent(store: Store, dataset: str, home: Url) -> list[Version]:
-    """By the store's own records, so that a run with nothing to do needs no bucket."""
-    whole = {each.number for each in uploads_to(store, home) if each.steps & {"whole", "doomed"}}
-    damaged = marked_damage(store).get(str(home), ())
-    return [each for each in versions_of(store, dataset) if each.number not in whole or each.path.name in damaged]
+@dataclass(frozen=True)
+class Uploaded:
+    newest: dict[str, str]  # by dataset, the URL of its newest version
+    failures: dict[str, str]  # the reason, by a version's URL
 
 
-def upload_datasets(run: Run) -> None:
-    for url, error in erase_doomed(run.store).items():
-        _fail(run, url, f"it holds a forgotten capture, and is not erased yet: {explain(error)}")
-    for name, dataset in run.project.settings.datasets.items():
+def upload_datasets(project: Project, store: Store, progress: Progress) -> Uploaded:
+    newest, failures = {}, {}
+    for url, error in erase_doomed(store).items():
+        failures[url] = f"it holds a forgotten capture, and is not erased yet: {explain(error)}"
+    for name, dataset in project.settings.datasets.items():
         if not dataset.url:
             continue
         publisher = BucketPublisher(home := dataset.url / name)
-        for version in unsent(run.store, name, home):
+        for version in unsent(store, name, home):
             try:
-                _upload(run, publisher, version)
+                _upload(store, publisher, version, progress)
             except (BagmillError, OSError) as error:
-                _fail(run, str(home / version.path.name), explain(error))
+                failures[str(home / version.path.name)] = explain(error)
                 if isinstance(error, RemoteError):
                     break
-        newest = versions_of(run.store, name)[-1:]
-        if newest and newest[0] not in unsent(run.store, name, home):
-            run.report.uploads[name] = str(home / newest[0].path.name)
+        for version in versions_of(store, name)[-1:]:
+            if version not in unsent(store, name, home):
+                newest[name] = str(home / version.path.name)
+    return Uploaded(newest, failures)
 
 
-def _fail(run: Run, url: str, reason: str) -> None:
-    run.report.upload_failures[url] = reason
-    run.report.try_again = True  # what mends it happens in the bucket, where the sensor does not look
+def unsent(store: Store, dataset: str, home: Url) -> list[Version]:
+    """The versions that a bucket lacks by the store's own records, so that a run with nothing to do asks no bucket."""
+    whole = {upload.number for upload in uploads_to(store, home) if upload.steps & {"whole", "doomed"}}
+    damaged = marked_damage(store).get(str(home), ())
+    versions = versions_of(store, dataset)
+    return [version for version in versions if version.number not in whole or version.path.name in damaged]
 
 
-def _upload(run: Run, publisher: BucketPublisher, version: Version) -> None:
-    store, home = run.store, publisher.home
+def _upload(store: Store, publisher: BucketPublisher, version: Version, progress: Progress) -> None:
+    home = publisher.home
     fresh = Upload(store, version.dataset, version.number, mark_of(version), place_of(home))
-    earlier = {each.claim: each for each in uploads_to(store, home)}
+    earlier = {old.claim: old for old in uploads_to(store, home)}
     upload = earlier.get(fresh.claim, fresh)
     ours = {*earlier, upload.claim}
     # A store that was restored from a backup may have versions whose upload it has no record of.
@@ -60,7 +65,7 @@ def _upload(run: Run, publisher: BucketPublisher, version: Version) -> None:
     upload.note("begun", home=str(home), captures=sorted(held_captures(version)))
     publisher.claim(upload.claim, ours)
     lacking = publisher.lacking(version)
-    with run.progress(f"Uploading {version}", len(lacking)) as advance:
+    with progress(f"Uploading {version}", len(lacking)) as advance:
         publisher.send(version, lacking, advance)
     publisher.point_at_latest()
     upload.note("whole")
@@ -70,11 +75,12 @@ def _upload(run: Run, publisher: BucketPublisher, version: Version) -> None:
 
 
 def doomed(store: Store) -> list[Upload]:
-    return [each for each in read_uploads(store) if "doomed" in each.steps and "erased" not in each.steps]
+    """The uploads that hold a forgotten capture, and are still to be erased."""
+    return [upload for upload in read_uploads(store) if "doomed" in upload.steps and "erased" not in upload.steps]
 
 
 def erase_doomed(store: Store) -> dict[str, Exception]:
-    """Returns those that are still there, by URL."""
+    """Returns the error of each upload that could not be erased, by URL."""
     failures: dict[str, Exception] = {}
     away: dict[Url, Exception] = {}
     for upload in doomed(store):

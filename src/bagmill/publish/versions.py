@@ -1,90 +1,82 @@
-"""The last stage: the formats' results are linked into a new version of each dataset that changed."""
+"""The publish step: links the formats' files into a new version of a dataset."""
 
 import os
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from bagmill.attention import note_attention
 from bagmill.catalog.tables import to_parquet
 from bagmill.converters import VERSIONS
 from bagmill.errors import DatasetError, StoreError
+from bagmill.ingest.capture_index import CaptureIndex
 from bagmill.model.credentials import holds_credential, masked
 from bagmill.project.calibration import Calibration
-from bagmill.publish.export import export_dataset, fail, is_due, outcome
+from bagmill.project.load import Project
+from bagmill.publish.export import Export
 from bagmill.publish.plans import DatasetPlan, published_key
-from bagmill.publish.upload import upload_datasets
-from bagmill.run import Run
 from bagmill.store import versions
 from bagmill.store.damage import mark_damage, marked_damage
 from bagmill.store.derived import StoredFile, library_versions
 from bagmill.store.files import beside, move_into_place
-from bagmill.store.inventory import once_published, take_inventory
-from bagmill.watch import note_run
+from bagmill.store.inventory import once_published
+from bagmill.store.store import Store
 
 _is_withheld = lru_cache(maxsize=256)(holds_credential)
 
 
-def publish_datasets(run: Run) -> None:
-    for plan in run.plans.datasets.values():
-        # This asset was materialized without a format's, or a later format kept out an episode that an earlier one has.
-        while is_due(run, plan) and (
-            missing := [name for name in plan.settings.formats if (plan.name, name) not in run.exports]
-        ):
-            export_dataset(run, plan, missing[0])
-        try:
-            if plan.latest:
-                versions.point_at_latest(run.store, plan.name)
-            if is_due(run, plan):
-                _publish(run, plan)
-            elif plan.is_current and plan.latest and marked_damage(run.store):
-                sound = plan.latest.files().items()
-                _mend(run, plan.name, {name: StoredFile(f"{plan.latest.path}/{name}", *each) for name, each in sound})
-        except FileNotFoundError as error:
-            remedy = "Run `bagmill verify`, and the next run makes it again."
-            fail(run, plan, DatasetError(f"{error.filename} is missing. {remedy}"))
-        except OSError as error:
-            fail(run, plan, error)
-    run.exports.clear()  # they list every file, and what follows can use their memory
-    note_attention(run)
-    upload_datasets(run)
-    take_inventory(run.store)
-    note_run(run)
+def publish_version(export: Export, index: CaptureIndex) -> Export:
+    """Finish an export that has all its formats' files. One that needs no new version only has its damage mended."""
+    plan, store = export.plan, index.store
+    try:
+        if plan.latest:
+            versions.point_at_latest(store, plan.name)
+        if export.status is None:
+            return _publish(export, index)
+        if plan.is_current and plan.latest and marked_damage(store):
+            sound = plan.latest.files().items()
+            _mend(store, plan.name, {name: StoredFile(f"{plan.latest.path}/{name}", *file) for name, file in sound})
+    except FileNotFoundError as error:
+        remedy = "Run `bagmill verify`, and the next run makes it again."
+        return export.failed(DatasetError(f"{error.filename} is missing. {remedy}"))
+    except OSError as error:
+        return export.failed(error)
+    return export
 
 
-def _publish(run: Run, plan: DatasetPlan) -> None:
+def _publish(export: Export, index: CaptureIndex) -> Export:
+    plan, project, store = export.plan, index.project, index.store
     assert plan.selection is not None
-    exports = {name: run.exports[plan.name, name] for name in plan.settings.formats}
-    folders = {folder: held for exported in exports.values() for folder, held in exported.folders.items()}
+    formats = [export.files[name] for name in plan.settings.formats]
+    folders = {folder: held for written in formats for folder, held in written.folders.items()}
     files = {f"{folder}/{path}": file for folder, held in folders.items() for path, file in held.items()}
-    for calibration in _calibrations(run, plan).values():
+    for calibration in _calibrations(project, plan).values():
         # Each format's folder has them, so that a copy of one is complete.
         harmless = {name: content for name, content in calibration.files.items() if not _is_withheld(content)}
-        for name, file in run.index.records.keep_files("calibrations", harmless).items():
-            files |= {f"{each}/calibrations/{calibration.sha256}/{name}": file for each in folders}
-    still_damaged = _mend(run, plan.name, files)
+        for name, file in index.records.keep_files("calibrations", harmless).items():
+            files |= {f"{folder}/calibrations/{calibration.sha256}/{name}": file for folder in folders}
+    still_damaged = _mend(store, plan.name, files)
+    # The lists of files are dropped, since a fleet's take much memory.
     if plan.latest and published_key(plan.latest) == plan.selection.key and str(plan.latest) not in still_damaged:
-        run.report.datasets[plan.name] = outcome(plan, "unchanged")
-        return
-    results = {result for exported in exports.values() for result in exported.results}
-    plan.latest = versions.publish(
-        run.store,
+        return replace(export, status="unchanged", files={})
+    version = versions.publish(
+        store,
         plan.name,
         files,
-        results,
+        {result for written in formats for result in written.results},
         to_parquet(plan.manifest()),
         plan.selection.checks(),
-        version_settings(run, plan),
-        once_published(run.store, plan.name),
+        version_settings(project, plan),
+        once_published(store, plan.name),
     )
-    run.report.datasets[plan.name] = outcome(plan, "published")
+    return replace(export, plan=replace(plan, latest=version), status="published", files={})
 
 
-def _calibrations(run: Run, plan: DatasetPlan) -> dict[str, Calibration]:
-    """Those that its episodes have, by robot and ID."""
+def _calibrations(project: Project, plan: DatasetPlan) -> dict[str, Calibration]:
+    """The calibrations of a dataset's episodes, by robot and ID."""
     members = plan.selection.members if plan.selection else []
     used = {(member.row["robot"], member.row["calibration_id"]) for member in members}
-    return {".".join(key): each for key, each in run.project.calibrations.items() if key in used}
+    return {".".join(key): calibration for key, calibration in project.calibrations.items() if key in used}
 
 
 def _described(calibration: Calibration) -> dict[str, Any]:
@@ -95,9 +87,9 @@ def _described(calibration: Calibration) -> dict[str, Any]:
     return described | {"files": calibration.hashes()} | ({"withheld": withheld} if withheld else {})
 
 
-def version_settings(run: Run, plan: DatasetPlan) -> dict[str, Any]:
+def version_settings(project: Project, plan: DatasetPlan) -> dict[str, Any]:
     assert plan.selection is not None
-    members, project = plan.selection.members, run.project
+    members = plan.selection.members
     profiles = sorted({member.row["profile"] for member in members})
     return {
         "dataset": plan.name,
@@ -110,18 +102,18 @@ def version_settings(run: Run, plan: DatasetPlan) -> dict[str, Any]:
             | {"files": project.named_files[name].hashes()}
             for name in profiles
         },
-        "calibrations": {name: _described(calibration) for name, calibration in _calibrations(run, plan).items()},
+        "calibrations": {name: _described(calibration) for name, calibration in _calibrations(project, plan).items()},
         "checks": project.settings.checks.model_dump(mode="json"),
         "converters": VERSIONS,
         "libraries": library_versions(),
     }
 
 
-def _mend(run: Run, dataset: str, files: dict[str, StoredFile]) -> dict[str, list[str]]:
+def _mend(store: Store, dataset: str, files: dict[str, StoredFile]) -> dict[str, list[str]]:
     """Put back what `verify` found damaged, where the remade file has the very same bytes. Returns what is left."""
-    damage = marked_damage(run.store)
+    damage = marked_damage(store)
     by_hash = {file.sha256: file for file in files.values()} if damage else {}
-    for version in (each for each in versions.versions_of(run.store, dataset) if str(each) in damage):
+    for version in (version for version in versions.versions_of(store, dataset) if str(version) in damage):
         with suppress(FileNotFoundError, StoreError):
             expected = version.files()
             for name in list(damage[str(version)]):
@@ -131,5 +123,5 @@ def _mend(run: Run, dataset: str, files: dict[str, StoredFile]) -> dict[str, lis
                     draft.unlink(missing_ok=True)  # renaming leaves it if both were already one file
                     damage[str(version)].remove(name)
     if damage:
-        mark_damage(run.store, damage)
-    return marked_damage(run.store)
+        mark_damage(store, damage)
+    return marked_damage(store)

@@ -11,7 +11,7 @@ from bagmill.convert.stored_episodes import KIND, StoredPiece
 from bagmill.errors import StoreError
 from bagmill.ingest.capture_index import CaptureIndex
 from bagmill.ingest.location import NOWHERE, CaptureLocation
-from bagmill.ingest.sources import ANSWER_WITHIN_S, scan_sources
+from bagmill.ingest.sources import ANSWER_WITHIN_S
 from bagmill.project.load import Project
 from bagmill.store.records import Records
 from bagmill.store.store import Store
@@ -32,8 +32,7 @@ class PieceFinder:
         index = CaptureIndex(self._project, self._store, Records.read_some(self._store, [self._capture_id]))
         capture = index.records.captures.get(self._capture_id)
         if capture and not index.files(capture):  # it was left in its source
-            cameras = scan_sources(self._project, index.scan_cache, ANSWER_WITHIN_S)
-            index.in_sources.update({each: found for camera in cameras for found, each in camera.known})
+            index = index.with_sources(within_s=ANSWER_WITHIN_S)
         if not capture or not (files := index.files(capture)):
             raise StoreError(
                 f"The capture {self._capture_id} is neither in the archive nor in its source. "

@@ -1,0 +1,81 @@
+"""The rows of captures.parquet: each archived capture, and each file of a source that is waiting or ignored."""
+
+from collections.abc import Iterator, Mapping
+
+from bagmill.catalog.query import collect, scan
+from bagmill.catalog.row_views import RowView, RowViews
+from bagmill.catalog.tables import CAPTURES_FILE, Row
+from bagmill.convert.states import CaptureState, StoredResults
+from bagmill.errors import StoreError
+from bagmill.ingest.capture_index import CaptureIndex
+from bagmill.ingest.ignored import ignored_files
+from bagmill.model.units import to_datetime
+from bagmill.store.store import Store
+
+_WAITING = "it was not closed, and may still be arriving; it is taken once it has not changed for `settle_s`"
+
+
+def capture_row(results: StoredResults, state: CaptureState) -> Row:
+    index, capture, reported = results.index, state.capture, results.as_reported(state)
+    recorded_ns = index.dating.recorded_ns(capture)
+    return {
+        "capture_id": capture.id,
+        "capture_name": capture.name,
+        "capture_sha256": capture.sha256,
+        "robot": capture.robot,
+        "status": reported.status,
+        "reason": reported.reason,
+        "episodes": state.episodes if state.status == "ok" else 0,
+        "bytes": capture.size,
+        "closed": capture.closed,
+        "recorded_at": None if recorded_ns is None else to_datetime(recorded_ns),
+        "labellings": len(index.given.entries(capture.id)),
+        "arrival": capture.arrival,
+        "key": state.key,
+        "superseded_by": index.successors.get(capture.id),
+        **(state.recipe.lineage() if state.recipe else {}),
+    }
+
+
+def unarchived_rows(index: CaptureIndex, failures: Mapping[str, str]) -> Iterator[Row]:
+    """The captures that a source has and the archive lacks. `failures` are this run's, by robot and name."""
+    for source in index.scans:
+        known, waiting = {entry.name for entry, _ in source.known}, {entry.name for entry in source.waiting}
+        for name in (entry.name for entry in source.listing.captures if entry.name not in known):
+            status, reason = ("waiting", _WAITING) if name in waiting else ("pending", None)
+            reason = failures.get(f"{source.robot}/{name}", reason)
+            yield {"capture_name": name, "robot": source.robot, "status": status, "reason": reason}
+
+
+def ignored_rows(results: StoredResults) -> dict[str, Row]:
+    """By robot and name: archived captures that `include` or `exclude` leaves out, and files that are no capture."""
+    index, rows = results.index, {}
+    for capture_id, why in index.left_out.items():
+        state = CaptureState(index.records.captures[capture_id], "ignored", f"{why}; it stays in the archive")
+        rows[index.partitions[capture_id]] = capture_row(results, state)
+    for (robot, name), why in ignored_files(index).items():
+        rows[f"{robot}/{name}"] = {"capture_name": name, "robot": robot, "status": "ignored", "reason": why}
+    return rows
+
+
+def catalogued_captures(store: Store) -> dict[str, RowView]:
+    """How the last run left each capture, by ID. Only for telling what changed: the store decides what is done."""
+    names = ["key", "status", "profile", "calibration_id", "calibration_sha256", "converter_version", "episodes"]
+    try:
+        table = collect(scan(store.catalog / CAPTURES_FILE).select("capture_id", *names), None)
+    except StoreError:
+        return {}
+    rows = RowViews(table)
+    return {capture_id: rows[number] for number, capture_id in enumerate(table["capture_id"])}
+
+
+def not_yet_catalogued(results: StoredResults, states: Mapping[str, CaptureState]) -> set[str]:
+    """The IDs of captures that the catalog shows otherwise, as after a killed run or a return to earlier settings."""
+    before, changed = catalogued_captures(results.index.store), set()
+    for capture_id, state in states.items():
+        calibration = state.recipe and state.recipe.calibration
+        now = state.key, results.as_reported(state).status, calibration.id if calibration else None
+        old = before.get(capture_id)
+        if old is None or (old["key"], old["status"], old["calibration_id"]) != now:
+            changed.add(capture_id)
+    return changed

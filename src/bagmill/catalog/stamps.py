@@ -1,0 +1,77 @@
+"""Tells which captures' cached rows still hold, so that a run need not read their results."""
+
+import polars as pl
+
+from bagmill.catalog.row_cache import clips_of, read_row_cache, schemas_of
+from bagmill.convert import measuring, stored_episodes
+from bagmill.convert.recipes import failure_key
+from bagmill.convert.states import CaptureState, StoredResults
+from bagmill.ingest.capture_index import CaptureIndex
+from bagmill.store.keys import key_of
+from bagmill.store.records import Capture
+
+
+class RowStamps:
+    """A stamp is the hash of all that a converted capture's rows are made from."""
+
+    def __init__(self, index: CaptureIndex) -> None:
+        self._index = index
+        self._settings_keys: dict[tuple[str, int], str] = {}
+
+    def of(self, state: CaptureState) -> str:
+        index, capture, key = self._index, state.capture, state.key or ""
+        if (identity := (capture.robot, id(state.recipe))) not in self._settings_keys:
+            robot, checks = index.project.settings.robots[capture.robot], index.project.settings.checks
+            lineage = state.recipe and state.recipe.lineage()
+            self._settings_keys[identity] = key_of(robot.labels, robot.camera_ids, checks.model_dump_json(), lineage)
+        sidecar, written_ns = index.given.sidecar(capture.id), index.store.derived.written_ns
+        return key_of(
+            key,
+            self._settings_keys[identity],
+            [capture.robot, capture.name, capture.arrival, capture.start_ns, capture.origin, bool(capture.arrays)],
+            sidecar and [sidecar.labels, sidecar.problem, index.given.shares_label_file(capture)],
+            [[entry.labels, entry.span_ns] for entry in index.given.entries(capture.id)],
+            index.given.filed_at(capture.id),
+            index.dating.jump(capture),
+            [written_ns(stored_episodes.KIND, key), written_ns(measuring.KIND, measuring.measurements_key(key))],
+        )
+
+
+def capture_states(results: StoredResults) -> dict[str, CaptureState]:
+    """The brief state of each capture that its robot takes, by ID and in order of arrival."""
+    index = results.index
+    taken = (capture for capture in index.records.captures.values() if capture.id not in index.left_out)
+    cached, stamps = _cached_stamps(results), RowStamps(index)
+
+    def from_cache(capture: Capture) -> CaptureState | None:
+        if capture.id not in cached or capture.id in index.successors:
+            return None
+        if isinstance(recipe := results.recipe_of(capture), str):
+            return None
+        stamp, episodes = cached[capture.id]
+        state = CaptureState(capture, "ok", None, recipe, key := recipe.key(capture), episodes, is_cached=True)
+        holds = stamp == stamps.of(state) and not index.store.derived.has("failures", failure_key(key))
+        return state if holds else None
+
+    return {
+        capture.id: from_cache(capture) or results.state_of(capture).brief
+        for capture in sorted(taken, key=lambda c: (c.arrival, c.start_ns or 0, c.robot, c.name, c.id))
+    }
+
+
+def _cached_stamps(results: StoredResults) -> dict[str, tuple[str, int]]:
+    """The stamp and the number of rows of each cached capture that lacks no clip."""
+    index, stamps, incomplete = results.index, dict[str, tuple[str, int]](), set()
+    cache = read_row_cache(
+        index.store.derived, ["capture_id", "_stamp", "_clips", "_layout", "recorded_at", "log_end_ns"]
+    )
+    rows = cache.select("capture_id", "_stamp", "_clips", pl.col("recorded_at").dt.epoch("ns"), "log_end_ns")
+    for (capture_id, stamp, clips, *times_ns), schema in zip(rows.iter_rows(), schemas_of(cache), strict=True):
+        if (capture := index.records.captures.get(capture_id)) and capture_id not in index.left_out:
+            index.dating.finds_jump(capture, times_ns)  # a new `from` date may reveal one, which changes the stamp
+        stamps[capture_id] = stamp, stamps[capture_id][1] + 1 if capture_id in stamps else 1
+        if any(map(results.is_incomplete, clips_of(clips), schema.cameras)):
+            incomplete.add(capture_id)
+    for capture_id in incomplete:
+        del stamps[capture_id]
+    return stamps

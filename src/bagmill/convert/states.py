@@ -1,0 +1,123 @@
+"""Tells how far each capture's conversion has come, from the settings and the results in the store."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from bagmill.convert import measuring, stored_episodes
+from bagmill.convert.recipes import Conversion, PieceEntry, Recipe, failure_key
+from bagmill.convert.stored_episodes import StoredPiece
+from bagmill.convert.wanted_videos import WantedVideos
+from bagmill.formats.selection import Clip
+from bagmill.ingest.capture_index import CaptureIndex
+from bagmill.ingest.location import NOWHERE
+from bagmill.media.encoders import Encoder
+from bagmill.model.episode import CameraSpec
+from bagmill.model.units import to_datetime
+from bagmill.quality.measurements import Measurements
+from bagmill.store.records import Capture
+
+
+@dataclass(frozen=True, slots=True)
+class CaptureState:
+    capture: Capture
+    status: Literal["ok", "failed", "pending", "superseded", "ignored"]
+    reason: str | None = None
+    recipe: Recipe | None = None
+    key: str | None = None
+    episodes: int = 0  # the number of its pieces, once it is aligned
+    is_cached: bool = False  # its rows in the row cache still hold
+    conversion: Conversion | None = None  # once it is aligned
+    measurements: tuple[Measurements | None, ...] = ()  # by piece, once it is `ok`
+
+    @property
+    def title(self) -> str:
+        return f"{self.capture.robot}/{self.capture.name}"
+
+    @property
+    def brief(self) -> "CaptureState":
+        """The state without its conversion and measurements, which are too large to keep for a whole fleet."""
+        return replace(self, conversion=None, measurements=())
+
+    @property
+    def pieces(self) -> list[PieceEntry]:
+        return self.conversion.pieces if self.conversion else []
+
+
+class StoredResults:
+    """Looks up a capture's recipe, and the results that the store has for it. It writes nothing."""
+
+    def __init__(self, index: CaptureIndex) -> None:
+        self.index, self._derived = index, index.store.derived
+        self.videos = WantedVideos(index.project.settings.datasets.values())
+        self._recipes: dict[tuple[str, str, str | None], Recipe] = {}
+
+    def state_of(self, capture: Capture) -> CaptureState:
+        index = self.index
+        if capture.id in index.successors:
+            current = index.records.captures.get(index.successors[capture.id])
+            relation = "another form" if capture.arrays else "the beginning"
+            return CaptureState(capture, "superseded", f"it is {relation} of {current.name if current else 'another'}")
+        recipe = self.recipe_of(capture)
+        if isinstance(recipe, str):
+            return CaptureState(capture, "failed", recipe)
+        state = CaptureState(capture, "pending", "it has not been converted yet", recipe, key := recipe.key(capture))
+        if failure := self._derived.get("failures", failure_key(key)):
+            return replace(state, status="failed", reason=failure.data["reason"])
+        if result := self._derived.get(stored_episodes.KIND, key):
+            state = replace(state, episodes=len(result.data["pieces"]), conversion=Conversion.of(result.data))
+            if any(index.dating.finds_jump(capture, (piece.logged_ns, piece.log_span_ns[1])) for piece in state.pieces):
+                return self.state_of(capture)  # its date, and so its recipe, may be another
+            measured = self._derived.get(measuring.KIND, measuring.measurements_key(key))
+            if measured and not self.missing_clips(state):
+                measurements = tuple(piece and Measurements.of(piece) for piece in measured.data["pieces"])
+                return replace(state, status="ok", reason=None, measurements=measurements)
+        return state
+
+    def as_reported(self, state: CaptureState) -> CaptureState:
+        """Users see a converted capture as failed while its label file is broken."""
+        problem = self.index.given.problem(state.capture.id) if state.status == "ok" else None
+        return replace(state, status="failed", reason=problem) if problem else state
+
+    def recipe_of(self, capture: Capture) -> Recipe | str:
+        """The profile and calibration that hold for a capture, or the reason why none does."""
+        project, robot = self.index.project, capture.robot
+        if robot not in project.settings.robots:
+            return f"the project file no longer has its robot, {robot}. Add it again, or `bagmill forget` the capture."
+        if isinstance(time_ns := self.index.dating.choosing_ns(capture), str):
+            return self.index.given.problem(capture.id) or time_ns  # a broken label file may be what should date it
+        name, calibration = project.profile_name(robot, time_ns), project.calibration(robot, time_ns)
+        if name is None:
+            when = f"{to_datetime(time_ns):%Y-%m-%d %H:%M} UTC"
+            return (
+                f"it was recorded on {when}, before any profile of {robot} starts. Give the first an earlier `from`, "
+                "or if its clock was set only during the recording, give it the label recorded_at."
+            )
+        identity = robot, name, calibration.id if calibration else None
+        if identity not in self._recipes:
+            self._recipes[identity] = Recipe.of(
+                name, project.settings.profiles[name], project.named_files[name], calibration
+            )
+        return self._recipes[identity]
+
+    def missing_clips(self, state: CaptureState) -> list[tuple[PieceEntry, CameraSpec]]:
+        """The cameras whose pictures must be decoded, for a video, statistics or thumbnails."""
+        return [
+            (piece, camera)
+            for piece in state.pieces
+            for camera in (state.conversion.schema.cameras if state.conversion and piece.usable else ())
+            if self.is_incomplete(piece.clips[camera.signal], camera)
+        ]
+
+    def is_incomplete(self, clip: Clip, camera: CameraSpec) -> bool:
+        has = self._derived.has
+        is_measured = has("statistics", clip.statistics) and has(measuring.THUMBNAILS, clip.thumbnails)
+        return not is_measured or bool(self.missing_videos(clip, camera))
+
+    def missing_videos(self, clip: Clip, camera: CameraSpec) -> tuple[Encoder, ...]:
+        has = self._derived.has
+        return tuple(encoder for encoder in self.videos.of(camera) if not has("video", clip.encoded(encoder).video))
+
+    def stored_piece(self, state: CaptureState, number: int, *, has_pictures: bool) -> StoredPiece:
+        """Only pictures are read from the capture, so without them its files are not looked for."""
+        folder = self._derived.folder(stored_episodes.KIND, state.key or "")
+        return StoredPiece(folder, number, self.index.files(state.capture) if has_pictures else NOWHERE)
