@@ -1,1 +1,1 @@
-"""Dagster assets: one thin module for each stage."""
+"""Dagster assets: one thin module for each step."""

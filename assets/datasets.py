@@ -25,17 +25,17 @@ def datasets(run: dg.ResourceParam[Run]) -> Materialized:
     rows = [
         {
             "dataset": name,
-            "status": each.status,
-            "episodes": each.episodes,
-            "kept out": sum(each.kept_out.values()),
-            "latest": str(each.path or "none"),
+            "status": outcome.status,
+            "episodes": outcome.episodes,
+            "kept out": sum(outcome.kept_out.values()),
+            "latest": str(outcome.path or "none"),
             "bucket": report.uploads.get(name, ""),
         }
-        for name, each in outcomes.items()
+        for name, outcome in outcomes.items()
     ]
-    problems = {name: each.reason for name, each in outcomes.items() if each.reason} | report.upload_failures
+    problems = {name: outcome.reason for name, outcome in outcomes.items() if outcome.reason} | report.upload_failures
     failed = {
-        kind: {name: each.failed_checks[kind] for name, each in outcomes.items() if kind in each.failed_checks}
+        kind: {name: outcome.failed_checks[kind] for name, outcome in outcomes.items() if kind in outcome.failed_checks}
         for kind in CHECKS
     }
     return dg.MaterializeResult(

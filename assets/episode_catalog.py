@@ -7,7 +7,7 @@ from bagmill.catalog.tables import EPISODES_FILE, catalog_faults, known_checksum
 from bagmill.run import Run
 
 _SCHEMA = dg.TableSchema(
-    [dg.TableColumn(name, str(each.dtype), each.meaning) for name, each in EPISODE_COLUMNS.items()]
+    [dg.TableColumn(name, str(column.dtype), column.meaning) for name, column in EPISODE_COLUMNS.items()]
 )
 
 

@@ -20,22 +20,24 @@ def pictures(results: StoredResults, state: CaptureState) -> dict[str, dg.Markdo
     if not usable or not state.conversion:
         return {}
     piece, schema, derived = (
-        max(usable, key=lambda each: each.facts["steps"]),
+        max(usable, key=lambda usable_piece: usable_piece.facts["steps"]),
         state.conversion.schema,
         results.index.store.derived,
     )
     cameras = [camera.signal for camera in schema.cameras if not camera.is_depth][:_MOST_CAMERAS]
-    strips = [Path(derived.folder("statistics", piece.clips[each].statistics), STRIP_FILE) for each in cameras]
+    strips = [Path(derived.folder("statistics", piece.clips[camera].statistics), STRIP_FILE) for camera in cameras]
     shown = {}
     # A damaged result is for `verify` to find, and is no reason to stop a run here.
     with suppress(OSError, ValueError, BadZipFile):
         if strips:
-            shown["contact sheet"] = _markdown("Six frames of a camera", "jpeg", [each.read_bytes() for each in strips])
+            shown["contact sheet"] = _markdown(
+                "Six frames of a camera", "jpeg", [strip.read_bytes() for strip in strips]
+            )
         episode = results.stored_piece(state, piece.number, has_pictures=False).episode()
         shown["plot"] = _markdown("Command against state", "png", [sketch(schema, episode)])
     return shown
 
 
 def _markdown(text: str, kind: str, files: list[bytes]) -> dg.MarkdownMetadataValue:
-    images = (f"![{text}](data:image/{kind};base64,{base64.b64encode(each).decode()})" for each in files)
+    images = (f"![{text}](data:image/{kind};base64,{base64.b64encode(file).decode()})" for file in files)
     return dg.MetadataValue.md("\n\n".join(images))

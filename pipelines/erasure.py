@@ -19,7 +19,7 @@ from bagmill.store.store import Store
 
 
 def _table(name: str, *columns: str) -> sql.TableClause:
-    return sql.table(name, sql.column("id"), *(sql.column(each, sql.Text) for each in columns))
+    return sql.table(name, sql.column("id"), *(sql.column(column, sql.Text) for column in columns))
 
 
 _EVENTS = _table("event_logs", "run_id", "event", "asset_key", "partition")
@@ -36,7 +36,9 @@ def erase_history(store: Store, capture_ids: Collection[str], partitions: Collec
         if not hasattr(events, "index_connection"):
             raise BagmillError(f"Dagster's history in {home_of(store)} is not in SQL, and so was not erased. Wipe it.")
         # By ID too, since a partition's name changes when its robot is renamed.
-        is_theirs = (_EVENTS.c.asset_key == _ASSET) & _holds(_EVENTS.c.event, [f'"{each}"' for each in capture_ids])
+        is_theirs = (_EVENTS.c.asset_key == _ASSET) & _holds(
+            _EVENTS.c.event, [f'"{capture_id}"' for capture_id in capture_ids]
+        )
         with events.index_connection() as connection:
             names = {*partitions, *connection.scalars(sql.select(_EVENTS.c.partition).where(is_theirs))}
         # A run for one of these alone is a retry, or shows its failure.
@@ -69,18 +71,18 @@ def erase_history(store: Store, capture_ids: Collection[str], partitions: Collec
 
 
 def _holds(column: sql.ColumnElement[str], texts: Collection[str]) -> sql.ColumnElement[bool]:
-    return sql.or_(*(column.contains(each, autoescape=True) for each in texts))
+    return sql.or_(*(column.contains(text, autoescape=True) for text in texts))
 
 
 def _blank(
     connection: sql.Connection, column: sql.ColumnClause[str], names: Collection[str], where: sql.ColumnElement[bool]
 ) -> None:
-    """Each JSON text that names one, but for another capture's own events."""
+    """Blank each JSON text that names an erased capture, except in another capture's own events."""
     table, name = column.table, re.compile(rf"(?<![\w/.-])({'|'.join(map(re.escape, names))})(?![\w/-]|\.\w)")
     assert isinstance(table, sql.TableClause)
     rows = sql.select(table.c.id, column).where(where, _holds(column, names), ~column.contains('"capture_sha256"'))
     for row_id, text in connection.execute(rows).all():
-        blanked = re.sub(r'"(?:[^"\\]|\\.)*"', lambda each: '"forgotten"' if name.search(each[0]) else each[0], text)
+        blanked = re.sub(r'"(?:[^"\\]|\\.)*"', lambda text: '"forgotten"' if name.search(text[0]) else text[0], text)
         connection.execute(sql.update(table).where(table.c.id == row_id).values({column: blanked}))
 
 

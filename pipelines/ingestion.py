@@ -19,7 +19,7 @@ _ABOUT_TO_START = [dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.STARTING]
 def _is_busy(instance: dg.DagsterInstance, store: Store) -> bool:
     records = instance.get_run_records(dg.RunsFilter(job_name=update.name, statuses=_ABOUT_TO_START), limit=1)
     return store.is_locked() or any(
-        time.time() - each.create_timestamp.timestamp() < TRY_AGAIN_AFTER_S for each in records
+        time.time() - record.create_timestamp.timestamp() < TRY_AGAIN_AFTER_S for record in records
     )
 
 

@@ -130,7 +130,7 @@ class Mill:
         store, first = self._store(), self._version(old)
         if new is not None:
             return diff_versions(store, first, self._version(new))
-        earlier = [each for each in versions_of(store, first.dataset) if each.number < first.number]
+        earlier = [version for version in versions_of(store, first.dataset) if version.number < first.number]
         if not earlier:
             raise BagmillError(f"{first} has no earlier version to compare it with.")
         return diff_versions(store, earlier[-1], first)
@@ -183,15 +183,17 @@ class Mill:
     def forget(self, capture: str, confirm: Callable[[Erasure], bool]) -> Erasure | None:
         """Erase a capture and all that came from it, if `confirm` agrees to what it is shown."""
         from bagmill.commands.forget import erase, plan_erasure
+        from bagmill.ingest.capture_index import CaptureIndex
         from bagmill.pipelines.erasure import erase_history
 
         # The lock is given up while a person thinks, so what they agreed to is checked again under it.
         shown = None
         while True:
             with self._locked() as run:
-                erasure = plan_erasure(run.ingested.index, capture)
+                index = CaptureIndex.read(run.project, run.store).with_sources()
+                erasure = plan_erasure(index, capture)
                 if shown and (shown.captures, shown.versions) == (erasure.captures, erasure.versions):
-                    erasure = erase(run.ingested.index, erasure)
+                    erasure = erase(index, erasure)
                     erase_history(run.store, erasure.captures, erasure.captures.values())
                     return erasure
             if not confirm(shown := erasure):

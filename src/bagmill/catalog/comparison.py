@@ -1,4 +1,4 @@
-"""What only the whole fleet can tell of an episode: that it repeats another, has a frozen camera, or is an outlier."""
+"""Compares episodes with each other, to find duplicates, frozen cameras and outliers."""
 
 import json
 import re
@@ -17,20 +17,20 @@ from bagmill.quality.measurements import Measurements, Summaries
 from bagmill.quality.outliers import LEAST_EPISODES, outlier_scores, traits
 
 _IN_SET = re.compile(r"(^|/)(\w+/\d{5}/\d+|[^/]+)$")  # of a capture's name; RLDS has a split and a shard in it
-_IS_SOUND = ~pl.col("_is_excluded") & ~pl.any_horizontal(pl.col("flags").list.contains(each) for each in KEPT_OUT)
-# The one that stays is sound, came first, and has most to offer.
+_IS_SOUND = ~pl.col("_is_excluded") & ~pl.any_horizontal(pl.col("flags").list.contains(flag) for flag in KEPT_OUT)
+# Of duplicates, the one that stays is sound, came first, and has most to offer.
 _RANK = [~_IS_SOUND, "arrival", "partial", pl.col("task").is_null() & pl.col("success").is_null(), -pl.col("steps")]
 
 
 class Comparison:
-    """By the number of each of the ledger's rows. Those stay as they are, since exported files are made from them."""
+    """Findings by row number. The rows themselves stay as they are, since exported files are made from them."""
 
     def __init__(self, row_cache: pl.DataFrame, schemas: list[EpisodeSchema], checks: Checks) -> None:
-        self._row_cache, self._schemas, self._checks = row_cache, schemas, checks
+        self._rows, self._schemas, self._checks = row_cache, schemas, checks
         self._columns: dict[str, list[float | None]] = {name: [None] * len(row_cache) for name in COMPARED_COLUMNS}
         self.findings: dict[int, list[Finding]] = defaultdict(list)
         self.twins: dict[int, int] = {}  # of each duplicate, the one that stays in
-        self.repeats: dict[int, int] = {}  # likewise, of takes that one set holds twice, as it may on purpose
+        self.repeats: dict[int, int] = {}  # the same for takes that one set holds twice, as it may on purpose
         robots, tasks, stepped = defaultdict[str, list[int]](list), defaultdict(list), list[int]()
         usable = row_cache.lazy().with_row_index("_row").filter(status="ok")
         rows = usable.select("_row", "robot", "profile", pl.coalesce("task", "instruction"), "partial").collect()
@@ -45,19 +45,19 @@ class Comparison:
         self._mark_copies(stepped)
         self._mark_differing_twins()
         for numbers in tasks.values():
-            numbers = [each for each in numbers if each not in self.twins]
+            numbers = [number for number in numbers if number not in self.twins]
             if len(numbers) >= LEAST_EPISODES:
                 self._mark_outliers(numbers)
 
     def applied(self) -> pl.DataFrame:
-        """The ledger, with what was found."""
-        table = self._row_cache.with_columns(pl.Series(name, each, pl.Float64) for name, each in self._columns.items())
+        """The rows, with the flags, findings and columns that the comparison adds."""
+        table = self._rows.with_columns(pl.Series(name, values, pl.Float64) for name, values in self._columns.items())
         if not self.findings:
             return table
         flags, findings = table["flags"].list.join(" ").to_list(), table["findings"].to_list()
         for number, found in self.findings.items():
-            flags[number] = " ".join(dict.fromkeys([*flags[number].split(), *(each.flag for each in found)]))
-            findings[number] = json.dumps([*json.loads(findings[number]), *(each._asdict() for each in found)])
+            flags[number] = " ".join(dict.fromkeys([*flags[number].split(), *(finding.flag for finding in found)]))
+            findings[number] = json.dumps([*json.loads(findings[number]), *(finding._asdict() for finding in found)])
         return table.with_columns(flags=pl.Series(flags).str.extract_all(r"\S+"), findings=pl.Series(findings))
 
     def _mark_frozen(self, usable: pl.LazyFrame) -> None:
@@ -71,25 +71,31 @@ class Comparison:
             pl.col("robot").is_in(still["robot"].implode()), ~pl.col("flags").list.contains("no_motion")
         )
         for number, robot, cameras, _, findings in others.select(columns).collect().iter_rows():
-            dead = {each["source"] for each in json.loads(findings) if each["flag"] in ("still_camera", "dark_camera")}
+            dead = {
+                finding["source"]
+                for finding in json.loads(findings)
+                if finding["flag"] in ("still_camera", "dark_camera")
+            }
             live |= {
                 (robot, cameras, camera.signal): number
                 for camera in self._schemas[number].cameras
                 if camera.signal not in dead
             }
         for number, robot, cameras, _, findings in still.iter_rows():
-            for each in (Finding(**each) for each in json.loads(findings) if each["flag"] == "still_camera"):
-                other = live.get((robot, cameras, each.source or ""))
-                if other is not None and each.end_s > self._checks.frozen_s:
+            for finding in (
+                Finding(**finding) for finding in json.loads(findings) if finding["flag"] == "still_camera"
+            ):
+                other = live.get((robot, cameras, finding.source or ""))
+                if other is not None and finding.end_s > self._checks.frozen_s:
                     detail = f"The picture never changes, but the same camera is live in {self.title(other)}."
-                    self.findings[number].append(each._replace(flag="frozen_camera", detail=detail))
+                    self.findings[number].append(finding._replace(flag="frozen_camera", detail=detail))
 
     def title(self, number: int) -> str:
-        episode_id, robot, name = (self._row_cache[number, each] for each in ("episode_id", "robot", "capture_name"))
+        episode_id, robot, name = (self._rows[number, column] for column in ("episode_id", "robot", "capture_name"))
         return f"{episode_id} ({robot}/{name})"
 
     def _ranked(self, numbers: list[int]) -> pl.DataFrame:
-        ranks = self._row_cache["flags", "_is_excluded", "arrival", "partial", "task", "success", "steps"][numbers]
+        ranks = self._rows["flags", "_is_excluded", "arrival", "partial", "task", "success", "steps"][numbers]
         # A take whose camera is frozen gives way, as an excluded one does.
         is_frozen = pl.Series([number in self.findings for number in numbers], dtype=pl.Boolean)
         ranks = ranks.with_columns(
@@ -101,8 +107,11 @@ class Comparison:
         numbers, shares = self._ranked(numbers)["_row"].to_list(), self._columns["duplicate_share"]
         for number in numbers:
             shares[number] = 0.0
-        rows = self._row_cache["_trace", "capture_id", "robot", "capture_name", "steps"][numbers].iter_rows()
-        takes = [Take(trace, each, (robot, _IN_SET.sub("", name)), steps) for trace, each, robot, name, steps in rows]
+        rows = self._rows["_trace", "capture_id", "robot", "capture_name", "steps"][numbers].iter_rows()
+        takes = [
+            Take(trace, capture_id, (robot, _IN_SET.sub("", name)), steps)
+            for trace, capture_id, robot, name, steps in rows
+        ]
         for index, found in find_copies(takes).items():
             number, twin, share = numbers[index], numbers[found.twin], round(found.share, 4)
             if takes[index].set == takes[found.twin].set:
@@ -110,13 +119,13 @@ class Comparison:
                 continue
             shares[number] = share
             if share > self._checks.duplicate_share:
-                self.twins[number], end_s = twin, round(self._row_cache[number, "duration_s"], 4)
+                self.twins[number], end_s = twin, round(self._rows[number, "duration_s"], 4)
                 detail = f"Its rows are also those of {self.title(twin)}."
                 source = self._schemas[number].features[0].signal
                 self.findings[number].append(Finding("duplicate", source, 0.0, end_s, share, detail))
 
     def _mark_duplicates(self, numbers: list[int]) -> None:
-        row_cache, shares, ranked = self._row_cache, self._columns["duplicate_share"], self._ranked(numbers)
+        row_cache, shares, ranked = self._rows, self._columns["duplicate_share"], self._ranked(numbers)
         numbers, candidates = ranked["_row"].to_list(), []
         rows = row_cache["capture_id", "start_ns", "steps", "log_start_ns", "_trace"][numbers].iter_rows()
         for number, is_sound, row in zip(numbers, ranked.select(_IS_SOUND).to_series(), rows, strict=True):
@@ -127,23 +136,23 @@ class Comparison:
             number, twin, share = numbers[index], numbers[found.twin], round(found.share, 4)
             shares[number], self.twins[number] = share, twin
             first_ns, source = candidates[index].start_ns, self._schemas[twin].features[0].signal
-            start_s, end_s = (round((each - first_ns) / SECOND, 4) for each in (found.start_ns, found.end_ns))
+            start_s, end_s = (round((time_ns - first_ns) / SECOND, 4) for time_ns in (found.start_ns, found.end_ns))
             detail = f"{share:.0%} of its moments are also in {self.title(twin)}."
             self.findings[number].append(Finding("duplicate", source, start_s, end_s, share, detail))
 
     def _mark_differing_twins(self) -> None:
         """A take that was excluded or corrected must not come back unseen through its copy."""
-        labels = self._row_cache["_is_excluded", "success", "task"]
+        labels = self._rows["_is_excluded", "success", "task"]
         for number, twin in self.twins.items():
             pairs = zip(labels.row(number), labels.row(twin), strict=True)
             if not labels[twin, 0] and any(ours is not None and ours != theirs for ours, theirs in pairs):
                 detail = f"Its duplicate {self.title(number)} has another `exclude`, `success` or task."
-                end_s = round(self._row_cache[twin, "duration_s"], 4)
+                end_s = round(self._rows[twin, "duration_s"], 4)
                 self.findings[twin].append(Finding("twin_differs", None, 0.0, end_s, None, detail))
 
     def _mark_outliers(self, numbers: list[int]) -> None:
-        schema, durations_s = self._schemas[numbers[0]], self._row_cache["duration_s"].gather(numbers).to_list()
-        scores, which = outlier_scores(summaries_of(self._row_cache, numbers), durations_s, schema)
+        schema, durations_s = self._schemas[numbers[0]], self._rows["duration_s"].gather(numbers).to_list()
+        scores, which = outlier_scores(summaries_of(self._rows, numbers), durations_s, schema)
         named = traits(schema)
         for number, score, trait, duration_s in zip(
             numbers, scores.round(2).tolist(), which.tolist(), durations_s, strict=True
@@ -160,6 +169,6 @@ def summaries_of(row_cache: pl.DataFrame, numbers: list[int]) -> Summaries:
 
 
 def _last_step_ns(steps: int, schema: EpisodeSchema) -> int:
-    """After the first, as on the grid."""
+    """The time from an episode's first step to its last, rounded as on the grid."""
     count, seconds = schema.rate.as_integer_ratio()
     return (2 * (steps - 1) * SECOND * seconds + count) // (2 * count)

@@ -1,4 +1,4 @@
-"""The labels of a converted capture's pieces, from the weakest source to the strongest."""
+"""Gives each piece of a converted capture its labels: the robot's, the capture's, its file's, then a person's."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -27,16 +27,16 @@ def labels_of_pieces(index: CaptureIndex, state: CaptureState) -> Iterator[Piece
         settled_labels(index.project.settings.robots[capture.robot].labels),
         settled_labels(state.conversion.metadata, typed=False),
         settled_labels(sidecar.labels if sidecar else {}),
-        *(entry_labels(each) for each in entries),
+        *(entry_labels(entry) for entry in entries),
     ]
     defaults, recorded, filed = (labels for labels, _ in layers[:3])
     credentials = {name for _, names in layers for name in names}
-    is_shared = sum(not each.continues for each in state.pieces) > 1 or given.shares_label_file(capture)
+    is_shared = sum(not piece.continues for piece in state.pieces) > 1 or given.shares_label_file(capture)
     if capture.arrays and len(state.pieces) == 1:
         # Its times may have been corrected since it was labelled, or its rows trimmed.
         is_stepped = state.conversion.schema.is_stepped
         entries = [
-            replace(each, span_ns=None) if is_stepped or each.capture_id != capture.id else each for each in entries
+            replace(entry, span_ns=None) if is_stepped or entry.capture_id != capture.id else entry for entry in entries
         ]
     for piece in state.pieces:
         (own, own_credentials), from_file, filed_at = settled_labels(piece.labels), filed, given.filed_at(capture.id)

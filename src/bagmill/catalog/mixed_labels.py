@@ -23,7 +23,7 @@ def labels_among(schema: pl.Schema, names: list[str]) -> list[str]:
 
 
 def read_as(name: str, kind: Kind) -> pl.Expr:
-    """Null where the text is no such thing."""
+    """A text column as numbers or booleans, with null where the text is none."""
     text = pl.col(name).str.strip_chars().str.to_lowercase()
     if kind == "boolean":
         return text.replace_strict({"true": True, "false": False}, default=None, return_dtype=pl.Boolean)

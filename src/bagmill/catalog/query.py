@@ -76,7 +76,7 @@ def undecided(table: pl.LazyFrame, where: str | None) -> pl.LazyFrame:
 def _filtered(table: pl.LazyFrame, where: str, kinds: Kinds, test: str = "") -> pl.LazyFrame:
     kept = {f"_text_{name}": name for name in kinds}
     table = table.with_columns(
-        *(pl.col(name).alias(aside) for aside, name in kept.items()), *(read_as(*each) for each in kinds.items())
+        *(pl.col(name).alias(aside) for aside, name in kept.items()), *(read_as(*reading) for reading in kinds.items())
     )
     try:
         # As a query, since only that compares a time with a text such as '2026-03-01'.
@@ -104,9 +104,9 @@ def unknown_labels(columns: list[str], where: str | None) -> list[str]:
     names = _columns_of(where) if where and where.strip() else []
     return sorted(
         {
-            each
-            for each in names
-            if each not in columns and f'"{each}"' not in str(where) and not did_you_mean(each, columns, 0.75)
+            name
+            for name in names
+            if name not in columns and f'"{name}"' not in str(where) and not did_you_mean(name, columns, 0.75)
         }
     )
 

@@ -1,4 +1,4 @@
-"""Every episode's own row as the last run made it, so that a run reads the results of only the captures that changed.
+"""Keeps each episode's row between runs, so that a run reads the results of only the captures that changed.
 
 A capture's rows carry a stamp of all that went into them, and are used only while that is still the same.
 """
@@ -46,7 +46,7 @@ def row_cache_key() -> str:
 
 
 def read_row_cache(derived: Derived, columns: list[str] | None = None) -> pl.DataFrame:
-    """Empty if there is none, or it is damaged."""
+    """The table is empty if there is no cache, or it is damaged."""
     with suppress(OSError):
         if result := derived.get(KIND, row_cache_key()):
             content = result.path(_FILE).read_bytes()
@@ -68,7 +68,7 @@ def schema_text(schema: EpisodeSchema) -> str:
 
 
 def schemas_of(row_cache: pl.DataFrame) -> list[EpisodeSchema]:
-    """Each row's. Equal ones are the same object."""
+    """Each row's schema. Equal ones are the same object."""
     texts = row_cache["_layout"].unique()
     distinct = [schema_of(text) for text in texts]
     numbers = row_cache["_layout"].replace_strict(texts, range(len(texts)), return_dtype=pl.Int32)
@@ -80,7 +80,7 @@ def clips_text(clips: dict[str, Clip], schema: EpisodeSchema) -> str:
 
 
 def clips_of(text: str) -> Iterator[Clip]:
-    """In the order of the layout's views."""
+    """A row's clips, in the order of its schema's cameras."""
     return map(_clip, text.split(",") if text else ())
 
 

@@ -1,4 +1,4 @@
-"""The catalog's rows: each stored piece, with its labels and lineage."""
+"""Makes the catalog's row for each stored piece, with its labels, lineage and flags."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -27,7 +27,7 @@ from bagmill.readers.names import natural_order
 from bagmill.store.keys import key_of
 from bagmill.store.records import Capture
 
-# Of datasets: by the run that first saw the capture, then by time, or arrays by name.
+# The order of every dataset: by the run that first saw the capture, then by time, or for a set's episodes by name.
 _ORDER = ["arrival", "_set_order", "recorded_at", "capture_name", "episode_id"]
 
 _shown = lru_cache(maxsize=256)(masked)  # a camera's ID may be its URL, with a password
@@ -52,7 +52,7 @@ def updated_rows(results: StoredResults, states: Mapping[str, CaptureState]) -> 
 
 
 def _rows(index: CaptureIndex, state: CaptureState, stamp: str) -> Iterator[Row]:
-    """Whatever this reads of the settings and records must be part of its stamp; see `RowStamps`."""
+    """One capture's rows. Whatever this reads of the settings and records must be in `RowStamps`."""
     assert state.recipe is not None
     assert state.conversion is not None
     capture, recipe, schema = state.capture, state.recipe, state.conversion.schema
@@ -70,7 +70,7 @@ def _rows(index: CaptureIndex, state: CaptureState, stamp: str) -> Iterator[Row]
         "robot": capture.robot,
         "arrival": capture.arrival,
         "fps": float(schema.rate),
-        "camera_ids": json.dumps({name: _shown(each) for name, each in cameras.items()}, ensure_ascii=False),
+        "camera_ids": json.dumps({name: _shown(camera_id) for name, camera_id in cameras.items()}, ensure_ascii=False),
         **dict.fromkeys((*METRIC_COLUMNS, *MEASURED_COLUMNS, *COMPARED_COLUMNS)),
         **recipe.lineage(),
         "_stamp": stamp,
@@ -87,7 +87,7 @@ def _rows(index: CaptureIndex, state: CaptureState, stamp: str) -> Iterator[Row]
         row: Row = shared | piece.facts | {name: labels.get(name) for name in STANDARD_LABELS}
         notes = piece.facts["flags"] + ["unclear_success"] * is_unclear
         findings = [Finding(flag, None, 0.0, round(row["duration_s"], 4), None, NOTES[flag]) for flag in notes]
-        findings += (Finding(*each) for each in piece.facts.get("defects", ()))
+        findings += (Finding(*defect) for defect in piece.facts.get("defects", ()))
         if measured := state.measurements[piece.number]:
             findings += findings_of(measured, index.project.settings.checks, row["fps"])
             row.update(measured.numbers, _summary=measured.summary, _trace=measured.trace)
@@ -99,8 +99,8 @@ def _rows(index: CaptureIndex, state: CaptureState, stamp: str) -> Iterator[Row]
             holds_end=piece.holds_end,
             log_start_ns=piece.log_span_ns[0],
             log_end_ns=piece.log_span_ns[1],
-            flags=list(dict.fromkeys(each.flag for each in findings)),
-            findings=json.dumps([each._asdict() for each in findings]) if findings else "[]",
+            flags=list(dict.fromkeys(finding.flag for finding in findings)),
+            findings=json.dumps([finding._asdict() for finding in findings]) if findings else "[]",
         )
         if problem:
             # Falling back on weaker labels could publish a failure as a success.
@@ -131,7 +131,7 @@ def _recorded_ns(index: CaptureIndex, state: CaptureState, piece: PieceEntry, la
 
 def _sortable(name: str) -> str:
     """Text that sorts in the name's natural order."""
-    return "\0".join(each if isinstance(each, str) else f"{len(str(each)):04d}{each}" for each in natural_order(name))
+    return "\0".join(part if isinstance(part, str) else f"{len(str(part)):04d}{part}" for part in natural_order(name))
 
 
 def _episode_id(capture: Capture, piece: PieceEntry, began_ns: int, used: set[str]) -> str:

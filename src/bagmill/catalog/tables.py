@@ -1,4 +1,4 @@
-"""Rows become the catalog's Parquet files."""
+"""Turns rows into tables, and writes the catalog's Parquet files."""
 
 import hashlib
 import io
@@ -26,7 +26,7 @@ _BATCH = 500  # parsing JSON takes ten times the memory of its result
 
 
 def table_of(rows: Iterable[Row], schema: Mapping[str, pl.DataType], parsed: Collection[str] = ()) -> pl.DataFrame:
-    """The rows are taken a batch at a time. They have the `parsed` columns as JSON text."""
+    """Build a table a batch at a time. The rows have the `parsed` columns as JSON text."""
     rows, parts, given = iter(rows), [pl.DataFrame(schema=schema)], {**schema, **dict.fromkeys(parsed, pl.String())}
     while batch := list(islice(rows, _BATCH)):
         part = pl.DataFrame([_series(name, [row.get(name) for row in batch], given[name]) for name in schema])
@@ -46,18 +46,20 @@ def rearranged(table: pl.DataFrame, rows: pl.Series | None = None) -> pl.DataFra
     """These rows, or all, in one piece. It empties `table` a column at a time, so that no two copies are held."""
     # Joined first: to gather from several pieces, polars makes an array of each row's list and a copy of each text.
     columns = (table.drop_in_place(name).rechunk() for name in table.columns)
-    return pl.DataFrame([each if rows is None else each.gather(rows) for each in columns])
+    return pl.DataFrame([column if rows is None else column.gather(rows) for column in columns])
 
 
 def episode_table(row_cache: pl.DataFrame) -> pl.DataFrame:
-    """The catalog's form of some of the ledger's rows, with a column for each label that they have."""
+    """The catalog's form of some cached rows, with a column for each label that they have."""
     texts, dtype = row_cache["findings"], EPISODE_COLUMNS["findings"].dtype
     findings = [texts.slice(start, _BATCH).str.json_decode(dtype) for start in range(0, max(len(texts), 1), _BATCH)]
     table = row_cache.with_columns(findings=pl.concat(findings).rechunk())[list(EPISODE_COLUMNS)]
     labels = list(map(cache(json.loads), table["labels"]))
-    counts = Counter(name for each in labels for name, value in each.items() if value is not None)
+    counts = Counter(name for episode_labels in labels for name, value in episode_labels.items() if value is not None)
     names = sorted(sorted(counts, key=lambda name: (-counts[name], name))[:MAX_LABEL_COLUMNS])
-    return table.hstack([label_series(label_column(name), [each.get(name) for each in labels]) for name in names])
+    return table.hstack(
+        [label_series(label_column(name), [episode_labels.get(name) for episode_labels in labels]) for name in names]
+    )
 
 
 def label_series(name: str, values: list[Any]) -> pl.Series:
@@ -68,12 +70,16 @@ def label_series(name: str, values: list[Any]) -> pl.Series:
         return pl.Series(name, values, pl.List(pl.String))
     if kinds == {int, float}:
         return pl.Series(name, values, pl.Float64, strict=False)
-    return pl.Series(name, [each if each is None or isinstance(each, str) else json.dumps(each) for each in values])
+    return pl.Series(
+        name, [value if value is None or isinstance(value, str) else json.dumps(value) for value in values]
+    )
 
 
 def without_unused_labels(episodes: pl.DataFrame) -> pl.DataFrame:
     """Some rows of the catalog, less the columns that only other rows gave it."""
-    return episodes.drop(each.name for each in episodes if each.name not in EPISODE_COLUMNS and each.is_null().all())
+    return episodes.drop(
+        column.name for column in episodes if column.name not in EPISODE_COLUMNS and column.is_null().all()
+    )
 
 
 def to_parquet(table: pl.DataFrame) -> bytes:

@@ -36,15 +36,20 @@ def check_id(project: Project, robots: list[str], wanted: str) -> None:
 
 def write_latencies(project: Project, found: list[CameraLatency], wanted: str | None) -> list[CameraLatency]:
     """Adds a calibration for each period in which a camera needs one: all of them, or none."""
-    wrong = {each.period for each in found if each.is_wrong}
+    wrong = {latency.period for latency in found if latency.is_wrong}
     fixes = defaultdict(list)
-    for each in found:
+    for latency in found:
         # A value that someone gave stands, unless the measurement rules it out.
-        if each.period in wrong and each.latency_s is not None and (each.is_wrong or not _is_given(project, each)):
-            fixes[each.period].append(each)
+        if (
+            latency.period in wrong
+            and latency.latency_s is not None
+            and (latency.is_wrong or not _is_given(project, latency))
+        ):
+            fixes[latency.period].append(latency)
     ids = _write(project, fixes, wanted) if fixes else {}
     return [
-        replace(each, written_id=ids[each.period]) if each in fixes.get(each.period, ()) else each for each in found
+        replace(latency, written_id=ids[latency.period]) if latency in fixes.get(latency.period, ()) else latency
+        for latency in found
     ]
 
 
@@ -71,10 +76,12 @@ def _write(
         # An ID that bagmill chooses is no other robot's either, so that `lineage` finds one calibration.
         taken = {name for robot, name in project.calibrations if robot == period.robot or not wanted}
         taken |= {name for other, name in ids.items() if other.robot == period.robot or not wanted}
-        free = (each for each in _ids(wanted) if not os.path.lexists(project.root / _file(period.robot, each)))
-        ids[period] = new = next(each for each in free if each not in taken)
+        free = (name for name in _ids(wanted) if not os.path.lexists(project.root / _file(period.robot, name)))
+        ids[period] = new = next(name for name in free if name not in taken)
         files[project.root / _file(period.robot, new)] = _content(_corrections(project, period), cameras)
-        ends = period.until if all((each.robot, each.first) != (period.robot, period.until) for each in fixes) else None
+        ends = (
+            period.until if all((other.robot, other.first) != (period.robot, period.until) for other in fixes) else None
+        )
         text = with_calibrations(text, str(target), period.robot, _entries(period, new, ends), _moved(project, period))
     written = []
     try:
@@ -123,7 +130,7 @@ def _moved(project: Project, period: CalibrationPeriod) -> dict[int, str]:
     if period.calibration is None or period.calibration.since != period.first:
         return {}
     written = as_list(project.document.data["robots"][period.robot]["calibrations"])
-    number = [DatedCalibration.model_validate(each) for each in written].index(period.calibration)
+    number = [DatedCalibration.model_validate(entry) for entry in written].index(period.calibration)
     return {number: (period.first - timedelta(microseconds=1)).isoformat()}
 
 

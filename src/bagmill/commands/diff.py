@@ -76,7 +76,7 @@ class _Present:
         if now := self.episodes.get(row["episode_id"]):
             found = [f"it is rejected: {now['reason']}"] if now["status"] != "ok" else list(_label_changes(row, now))
             found += [f"it has the flag {flag}" for flag in now["flags"] if flag in KEPT_OUT]
-            return [f"in today's catalog, {each}" for each in found]
+            return [f"in today's catalog, {reason}" for reason in found]
         capture = self.captures.get(row["capture_id"])
         return (
             [f"in today's catalog, its capture is {capture['status']}: {capture['reason']}"]
@@ -91,8 +91,8 @@ def compare(old: Version, manifest: pl.DataFrame, settings: dict[str, Any], stor
     # Only the captures with a row that differs are looked at one by one.
     differing = pl.concat([was, now]).filter(pl.struct(pl.all()).is_unique())["capture_id"].implode()
     before, after = (
-        {row["episode_id"]: row for row in plain_rows(each.filter(pl.col("capture_id").is_in(differing)))}
-        for each in (was, now)
+        {row["episode_id"]: row for row in plain_rows(table.filter(pl.col("capture_id").is_in(differing)))}
+        for table in (was, now)
     )
     present = store and _Present(store, was.join(now, "episode_id", "anti"))
     difference = Difference(str(old), settings=list(_setting_changes(old.settings, settings)))
@@ -175,7 +175,7 @@ def _setting_changes(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
     def values(settings: dict[str, Any]) -> dict[str, Any]:
         # A profile or calibration that only one of them has shows in its episodes.
         shared = {
-            kind: {name: each for name, each in settings[kind].items() if name in old[kind] and name in new[kind]}
+            kind: {name: value for name, value in settings[kind].items() if name in old[kind] and name in new[kind]}
             for kind in ("profiles", "calibrations")
         }
         formats = settings["settings"]["formats"]

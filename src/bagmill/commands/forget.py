@@ -62,10 +62,10 @@ def plan_erasure(index: CaptureIndex, text: str) -> Erasure:
     copies = [form for capture_id in twins.copies for form in index.families[capture_id]]
     family += [*copies, *index.families.get(asked, [asked])]
     holding = [
-        each
+        version
         for name in versions.dataset_names(store)
-        for each in versions.versions_of(store, name)
-        if _holds(each, family)
+        for version in versions.versions_of(store, name)
+        if _holds(version, family)
     ]
     catalog = store.catalog / EPISODES_FILE
     episodes: Iterable[str] = (
@@ -75,13 +75,13 @@ def plan_erasure(index: CaptureIndex, text: str) -> Erasure:
     )
     unreachable = []
     for source in index.scans:
-        theirs = [entry for entry, capture_id in source.known if capture_id in family]
-        theirs += [entry for entry in source.left_out if source.left_out_ids.get(entry.name) in family]
-        sizes = {each.size for each in index.records.captures.values() if each.id in family}
+        entries = [entry for entry, capture_id in source.known if capture_id in family]
+        entries += [entry for entry in source.left_out if source.left_out_ids.get(entry.name) in family]
+        sizes = {capture.size for capture in index.records.captures.values() if capture.id in family}
         labels = label_files_of(index, source)
-        beside = [each for entry in theirs for each in labels.of_present.get(entry.name, ())]
-        beside += [each for capture_id, files in labels.of_wiped.values() if capture_id in family for each in files]
-        unreachable += [f"{path} (sources are only ever read)" for entry in theirs + beside for path in entry.paths]
+        beside = [file for entry in entries for file in labels.of_present.get(entry.name, ())]
+        beside += [file for capture_id, files in labels.of_wiped.values() if capture_id in family for file in files]
+        unreachable += [f"{path} (sources are only ever read)" for entry in entries + beside for path in entry.paths]
         unreachable += [f"perhaps {entry.paths[0]}, which has its size" for entry in source.new if entry.size in sizes]
         unreachable += [f"any copy in the source of {source.robot}, which cannot be listed"] if source.problem else []
     unreachable += [
@@ -89,17 +89,21 @@ def plan_erasure(index: CaptureIndex, text: str) -> Erasure:
         f"that, since its capture holds more. To erase it too: bagmill forget {entry.capture_id}"
         for entry in twins.exclusions
     ]
-    unreachable += [f"any copy of {each}, and models trained on it" for each in holding]
-    if any(map(_shares_files, (index.files(each) for each in index.records.captures.values() if each.id in family))):
+    unreachable += [f"any copy of {version}, and models trained on it" for version in holding]
+    if any(
+        map(
+            _shares_files, (index.files(capture) for capture in index.records.captures.values() if capture.id in family)
+        )
+    ):
         unreachable += ["its rows in the archived files that it shares with other episodes, until those are forgotten"]
-    uploads = [str(each.url) for each in _uploads(store, family)]
+    uploads = [str(upload.url) for upload in _uploads(store, family)]
     unreachable += ["earlier forms of the erased objects, if their bucket keeps versions"] if uploads else []
     unreachable += ["backups of the store", "its name, where a webhook was told it or a Dagster backfill chose it"]
     return Erasure(
-        {each: index.partitions.get(each, each) for each in family},
+        {capture_id: index.partitions.get(capture_id, capture_id) for capture_id in family},
         list(episodes),
         sum(entry.capture_id in family for entry in index.records.labels)
-        + sum(len(index.records.sidecars.get(each, ())) for each in family),
+        + sum(len(index.records.sidecars.get(capture_id, ())) for capture_id in family),
         holding,
         unreachable,
         uploads,
@@ -109,8 +113,8 @@ def plan_erasure(index: CaptureIndex, text: str) -> Erasure:
 
 
 def _uploads(store: Store, family: list[str]) -> list[Upload]:
-    """Also of versions that `keep` gave up, and to buckets that the project no longer names."""
-    return [each for each in read_uploads(store) if "erased" not in each.steps and each.holds(family)]
+    """The uploads that hold the capture, even of versions that `keep` gave up or to buckets that the project left."""
+    return [upload for upload in read_uploads(store) if "erased" not in upload.steps and upload.holds(family)]
 
 
 def _opening(files: CaptureLocation) -> PrefixDigest | None:
@@ -141,8 +145,10 @@ def erase(index: CaptureIndex, erasure: Erasure) -> Erasure:
     if erasure.exclusions:
         add_labels(store, [replace(entry, at=now(), by="bagmill forget") for entry in erasure.exclusions])
     # It may lie in its source under other names than the first.
-    names = {name_hash(entry.name) for source in index.scans for entry, each in source.known if each in family}
-    for capture in (records.captures[each] for each in family if each in records.captures):
+    names = {
+        name_hash(entry.name) for source in index.scans for entry, capture_id in source.known if capture_id in family
+    }
+    for capture in (records.captures[capture_id] for capture_id in family if capture_id in records.captures):
         # Only what is needed to know it again: hashes of its files, its first messages and its name.
         opening = None if capture.arrays else _opening(index.files(capture))
         numbers = [capture.arrays["numbers"]] if capture.arrays and capture.arrays["numbers"] else []
@@ -162,7 +168,7 @@ def erase(index: CaptureIndex, erasure: Erasure) -> Erasure:
         upload.note("doomed")
     for version in erasure.versions:
         # What else it held is kept, or the dataset could then shrink unnoticed.
-        others = {name: each for name, each in held_captures(version).items() if name not in family}
+        others = {name: commanded for name, commanded in held_captures(version).items() if name not in family}
         versions.remove_version(store, version, {"why": "forget", "held": others})
     seen = ScanCache.read(store)
     for by_name in seen.sidecars.values():
@@ -200,9 +206,9 @@ def _erase_rows(store: Store, family: list[str], names: set[str]) -> None:
             tables[name] = without_unused_labels(table)
         else:
             others = [
-                each
-                for each in table.filter(pl.col("capture_id").is_null())["capture_name"]
-                if is_forgotten(each, names)
+                capture_name
+                for capture_name in table.filter(pl.col("capture_id").is_null())["capture_name"]
+                if is_forgotten(capture_name, names)
             ]
             tables[name] = table.filter(pl.col("capture_id").is_not_null() | ~pl.col("capture_name").is_in(others))
     save_tables(store, tables)

@@ -39,12 +39,12 @@ def collect_garbage(index: CaptureIndex, *, dry_run: bool) -> Garbage:
         old = versions.versions_of(store, name)[: -dataset.keep] if dataset.keep else []
         if old and dataset.url:
             waiting = unsent(store, name, home := dataset.url / name)
-            notes += [f"{each} stays until it is in {home}." for each in old if each in waiting]
-            old = [each for each in old if each not in waiting]
+            notes += [f"{version} stays until it is in {home}." for version in old if version in waiting]
+            old = [version for version in old if version not in waiting]
             notes += [f"`keep` leaves the copies in {home} alone."] if old else []
         given_up += old
     results = unneeded_results(index, given_up)
-    folders = [*(store.derived.folder(*each) for each in results), *(str(each.path) for each in given_up)]
+    folders = [*(store.derived.folder(*result) for result in results), *(str(version.path) for version in given_up)]
     garbage = Garbage(results, given_up, freed_bytes(folders), notes)
     if not dry_run:
         # Results go first, since deleting them needs no room on the disk.
@@ -76,7 +76,7 @@ def _remove(store: Store, version: Version) -> None:
 
 
 def unneeded_results(index: CaptureIndex, leaving: list[Version]) -> list[tuple[str, str]]:
-    """Those that no current capture or dataset has, nor the newest version that stays of any dataset."""
+    """The results that no current capture or dataset has, nor the newest version that stays of any dataset."""
     store, needed = index.store, {(row_cache.KIND, row_cache.row_cache_key())}
     catalog = current_catalog(index)
     for state in (catalog.results.state_of(state.capture) for state in catalog.states.values() if state.key):
@@ -85,7 +85,7 @@ def unneeded_results(index: CaptureIndex, leaving: list[Version]) -> list[tuple[
         for camera in state.conversion.schema.cameras if state.conversion else ():
             for clip in (piece.clips[camera.signal] for piece in state.pieces):
                 needed |= {("statistics", clip.statistics), (measuring.THUMBNAILS, clip.thumbnails)}
-                needed |= {("video", clip.encoded(each).video) for each in catalog.results.videos.of(camera)}
+                needed |= {("video", clip.encoded(encoder).video) for encoder in catalog.results.videos.of(camera)}
     for plan in Planner(catalog).plan_all():
         needed |= plan.refusals.used
         for name in plan.settings.formats:
@@ -95,7 +95,7 @@ def unneeded_results(index: CaptureIndex, leaving: list[Version]) -> list[tuple[
                 else []
             )
             needed |= {(job.kind, job.key) for job in jobs}
-        for version in [each for each in versions.versions_of(store, plan.name) if each not in leaving][-1:]:
+        for version in [kept for kept in versions.versions_of(store, plan.name) if kept not in leaving][-1:]:
             with suppress(FileNotFoundError, StoreError):
                 needed |= version.results()
     return sorted(set(store.derived.everything()) - needed)

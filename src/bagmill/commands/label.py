@@ -41,7 +41,7 @@ class Labeller:
 
     def by_id(self, ids: Iterable[str], labels: Mapping[str, Any]) -> Labelled:
         cleaned = _checked(labels)
-        return self._append([replace(self._target(each), labels=cleaned) for each in ids])
+        return self._append([replace(self._target(text), labels=cleaned) for text in ids])
 
     def by_condition(self, where: str, labels: Mapping[str, Any]) -> Labelled:
         cleaned = _checked(labels)
@@ -87,25 +87,25 @@ class Labeller:
         family = self._index.families[self._index.current(target.capture_id)]
         files = [
             {
-                "at": each.at,
-                "by": ", ".join(each.files) or "no file",
+                "at": sidecar.at,
+                "by": ", ".join(sidecar.files) or "no file",
                 "of": capture_id,
-                "labels": shown_labels(each.labels),
+                "labels": shown_labels(sidecar.labels),
             }
             for capture_id in family
-            for each in records.sidecars.get(capture_id, ())
+            for sidecar in records.sidecars.get(capture_id, ())
         ]
         commands = [
             {
-                "at": each.at,
-                "by": each.by,
-                "of": each.episode_id or each.capture_id,
-                "labels": shown_labels(each.labels),
+                "at": entry.at,
+                "by": entry.by,
+                "of": entry.episode_id or entry.capture_id,
+                "labels": shown_labels(entry.labels),
             }
-            for each in records.labels
-            if each.capture_id in family and _meet(each, target)
+            for entry in records.labels
+            if entry.capture_id in family and _meet(entry, target)
         ]
-        return sorted(files + commands, key=lambda each: str(each["at"]))
+        return sorted(files + commands, key=lambda event: str(event["at"]))
 
     @cached_property
     def _catalog(self) -> pl.LazyFrame:
@@ -126,7 +126,7 @@ class Labeller:
         return LabelEntry(self._names.find(text).id, {})
 
     def _from_row(self, row: SheetRow) -> LabelEntry | None:
-        """None if it is a row of an export in which nothing was edited."""
+        """The labels of a row of a sheet. None for a row that bagmill wrote and nobody edited."""
         if row.problem:
             raise LabelError(row.problem)
         # In a sheet that bagmill wrote, the catalog's other columns are not labels. In the user's own, they are.
@@ -160,10 +160,14 @@ class Labeller:
         if not capture or self._index.dating.own_ns(capture):
             return False
         if "episode_id" in row.cells:
-            exported = {each for each in marks if each.startswith("d")}
+            exported = {mark for mark in marks if mark.startswith("d")}
         else:  # a list of captures has no marks
-            shown = (each for each in (capture.start_ns, self._index.dating.recorded_ns(capture)) if each is not None)
-            exported = {mark for each in shown for mark in date_marks(to_datetime(each).isoformat())}
+            shown = (
+                time_ns
+                for time_ns in (capture.start_ns, self._index.dating.recorded_ns(capture))
+                if time_ns is not None
+            )
+            exported = {mark for time_ns in shown for mark in date_marks(to_datetime(time_ns).isoformat())}
             if not readings(cell) and "1970" not in cell:
                 return True
         return bool(exported) and exported.isdisjoint(date_marks(cell))

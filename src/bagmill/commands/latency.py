@@ -1,4 +1,4 @@
-"""How late each robot's cameras are stamped, from a sample of the episodes under each of its calibrations."""
+"""`bagmill latency`: how late each camera is stamped, from a sample of the episodes under each calibration."""
 
 import json
 from collections import Counter, defaultdict
@@ -72,7 +72,7 @@ def measure_latencies(
 
 
 def table_of(found: list[CameraLatency]) -> pl.DataFrame:
-    return pl.DataFrame([[getattr(each, name) for name in _SHOWN] for each in found], _SHOWN, orient="row")
+    return pl.DataFrame([[getattr(latency, name) for name in _SHOWN] for latency in found], _SHOWN, orient="row")
 
 
 def _periods(
@@ -92,42 +92,44 @@ def _periods(
         calibration, profile = in_force(settings.calibrations, start_ns), in_force(settings.profile, start_ns)
         starts[name, calibration].append(start_ns)
         if is_chosen:
-            row = _Row(start_ns, capture_id, key, duration_s, any(each in KEPT_OUT for each in flags))
+            row = _Row(start_ns, capture_id, key, duration_s, any(flag in KEPT_OUT for flag in flags))
             groups[name, calibration, (profile or settings.profile[0]).name].append(row)
-    for (name, calibration, profile_name), rows in sorted(groups.items(), key=lambda each: (each[0][0], min(each[1]))):
-        rows.sort(key=lambda each: each.start_ns)
-        later = (each for each in starts[name, calibration] if each > rows[-1].start_ns)
+    for (name, calibration, profile_name), rows in sorted(
+        groups.items(), key=lambda group: (group[0][0], min(group[1]))
+    ):
+        rows.sort(key=lambda row: row.start_ns)
+        later = (time_ns for time_ns in starts[name, calibration] if time_ns > rows[-1].start_ns)
         until = None if (until_ns := min(later, default=None)) is None else to_datetime(until_ns)
         yield CalibrationPeriod(name, profile_name, calibration, to_datetime(rows[0].start_ns), until), rows
 
 
 def _sample(results: StoredResults, period: CalibrationPeriod, rows: list[_Row]) -> list[_Sampled]:
-    """Spread evenly over the period. A frozen camera would mislead the fit, and a duplicate its held-out blocks."""
-    rows = [each for each in rows if not each.is_wrong] or rows
-    count = min(int(np.clip(POOLED_S / np.median([each.duration_s for each in rows]), *_EPISODES)), len(rows))
+    """Episodes from all through the period. Frozen cameras and duplicates would mislead the fit, and stay out."""
+    rows = [row for row in rows if not row.is_wrong] or rows
+    count = min(int(np.clip(POOLED_S / np.median([row.duration_s for row in rows]), *_EPISODES)), len(rows))
     found = []
     for row in (rows[number * len(rows) // count] for number in range(count)):
         state = results.state_of(results.index.records.captures[row.capture_id])
         if state.status == "ok":
             found += [
-                _Sampled(state, each) for each in state.pieces if key_of(state.key, each.number) == row.episode_key
+                _Sampled(state, piece) for piece in state.pieces if key_of(state.key, piece.number) == row.episode_key
             ]
     if not found:
         raise BagmillError(
             f"The episodes of {period.robot} are not converted with its present settings. Run `bagmill run`."
         )
-    schemas = Counter(each.state.conversion.schema for each in found if each.state.conversion)
+    schemas = Counter(sampled.state.conversion.schema for sampled in found if sampled.state.conversion)
     [(usual, _)] = schemas.most_common(1)
-    return [each for each in found if each.state.conversion and each.state.conversion.schema == usual]
+    return [sampled for sampled in found if sampled.state.conversion and sampled.state.conversion.schema == usual]
 
 
 def _measure(results: StoredResults, period: CalibrationPeriod, camera: str, sample: list[_Sampled]) -> CameraLatency:
-    conversion, source = sample[0].state.conversion, f"cameras.{camera}"
+    conversion, signal = sample[0].state.conversion, f"cameras.{camera}"
     assert conversion
-    view = next(each for each in conversion.schema.cameras if each.signal == source)
-    joints = [each.signal for each in conversion.schema.group("state")]
-    filmed = [_filmed(results, each, view, joints) for each in sample]
-    corrected_s = float(_timings(sample[0].piece)[source]["latency_s"])
+    view = next(spec for spec in conversion.schema.cameras if spec.signal == signal)
+    joints = [feature.signal for feature in conversion.schema.group("state")]
+    filmed = [_filmed(results, sampled, view, joints) for sampled in sample]
+    corrected_s = float(_timings(sample[0].piece)[signal]["latency_s"])
     found = pooled_latency(filmed)
     return CameraLatency(
         robot=period.robot,
@@ -149,10 +151,10 @@ def _filmed(results: StoredResults, sampled: _Sampled, camera: CameraSpec, joint
     return Filmed(
         thumbnails_of(results.index.store.derived, sampled.piece.clips[camera.signal], camera),
         frame_times(episode, _timings(sampled.piece), camera.signal),
-        np.hstack([episode.values[each] for each in joints]),
+        np.hstack([episode.values[signal] for signal in joints]),
         episode.time_ns,
     )
 
 
 def _timings(piece: PieceEntry) -> dict[str, dict[str, float]]:
-    return {each["source"]: each for each in json.loads(piece.facts["sources"])}
+    return {timing["source"]: timing for timing in json.loads(piece.facts["sources"])}

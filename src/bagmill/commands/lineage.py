@@ -38,11 +38,11 @@ _DESCRIPTIONS = dict.fromkeys(
 
 
 def trace_copy(path: Path) -> Lineage | None:
-    """An exported set, from what it carries itself; no project is needed. None if it is not one."""
+    """Trace an exported set from what it carries itself, with no project. None if the path is no such set."""
     if path.is_file() and path.suffix in (".hdf5", ".h5"):
         return _trace_hdf5(path)
     file = (
-        next((each for pattern in _DESCRIPTIONS for each in sorted(path.glob(pattern))), None)
+        next((match for pattern in _DESCRIPTIONS for match in sorted(path.glob(pattern))), None)
         if path.is_dir()
         else None
     )
@@ -103,7 +103,9 @@ def _made_from(rows: list[dict[str, Any]]) -> Lineage:
 class Tracer:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._versions = [each for name in versions.dataset_names(store) for each in versions.versions_of(store, name)]
+        self._versions = [
+            version for name in versions.dataset_names(store) for version in versions.versions_of(store, name)
+        ]
 
     def trace(self, text: str) -> Lineage:
         """`calibration:NAME` picks the calibration where something else has its name."""
@@ -121,7 +123,7 @@ class Tracer:
         )
 
     def version_with_key(self, key: str) -> str | None:
-        return next((str(each) for each in self._versions if each.settings["key"] == key), None)
+        return next((str(version) for version in self._versions if version.settings["key"] == key), None)
 
     def published_in(self, episode_id: str) -> list[Lineage]:
         return self._went_into(pl.col("episode_id") == episode_id)
@@ -189,7 +191,9 @@ class Tracer:
         tests = [(pl.col("capture_id") == text) | (name == text) | (title == text), name.str.ends_with(f"/{text}")]
         tests += [pl.col("capture_sha256").str.starts_with(text)] if len(text) >= 6 else []
         tests += [
-            pl.any_horizontal(each.str.normalize("NFD").str.to_lowercase() == folded(text) for each in (name, title))
+            pl.any_horizontal(
+                column.str.normalize("NFD").str.to_lowercase() == folded(text) for column in (name, title)
+            )
         ]
         rows = next((found for test in tests if (found := plain_rows(self._rows(CAPTURES_FILE, test)))), [])
         rows = [row for row in rows if row["status"] != "superseded"] or rows
@@ -217,7 +221,7 @@ class Tracer:
         return {
             "kind": "calibration",
             "calibration_id": text,
-            "files": [str(self._calibration_file(each)) for each in hashes],
+            "files": [str(self._calibration_file(sha256)) for sha256 in hashes],
             "captures": captures.select("capture_id", "robot", "capture_name", "status").to_dicts(),
             "episodes": self._rows(EPISODES_FILE, test).select(_BRIEF).to_dicts(),
             "datasets": datasets,

@@ -38,7 +38,7 @@ _AS_TEXT = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@\u200b"
 
 @dataclass
 class _State:
-    """Disposable: without it, what is still wrong is told once more."""
+    """What has been told. It is disposable: without it, what is still wrong is told once more."""
 
     standing: dict[str, dict[str, str]] = field(default_factory=dict)  # by kind and subject, the reason
     heard_s: dict[str, float] = field(default_factory=dict)  # by robot: its last capture, or else when it was added
@@ -51,7 +51,7 @@ class Notices:
         self._name, self._webhook, self._state = name, webhook, state
 
     def note(self, kind: Kind, troubles: Mapping[str, str]) -> None:
-        """All that there are of this kind now."""
+        """`troubles` are all that there are of this kind now. Those that are new will be sent."""
         state, before = self._state, self._state.standing.get(kind, {})
         state.unsent += [
             {"kind": kind, "subject": subject, "reason": reason[:_LONGEST_REASON]}
@@ -67,7 +67,7 @@ class Notices:
     def note_run(self, report: Report, index: CaptureIndex) -> None:
         heard = self._state.heard_s
         self.note("capture_failed", report.failures)
-        failed = {name: each.reason for name, each in report.datasets.items() if each.reason}
+        failed = {name: outcome.reason for name, outcome in report.datasets.items() if outcome.reason}
         self.note("dataset_failed", failed | report.upload_failures)
         latest: dict[str, str] = {}
         for capture in index.records.captures.values():
@@ -87,7 +87,9 @@ class Notices:
         events, untold = self._state.unsent, self._state.untold
         if not events:
             return
-        lines = [f"{_WORDS[each['kind']].format(each['subject'])}: {each['reason']}" for each in events[:_MOST_LINES]]
+        lines = [
+            f"{_WORDS[event['kind']].format(event['subject'])}: {event['reason']}" for event in events[:_MOST_LINES]
+        ]
         if more := len(events[_MOST_LINES:]) + untold:
             lines.append(f"There are {more} more.")
         text = "\n".join([f"bagmill, project {self._name}:", *lines]).translate(_AS_TEXT)
@@ -110,13 +112,13 @@ class Notices:
 
 
 def _gist(reason: str) -> str:
-    """Without what differs at each try, such as a scratch folder's name or the disk's free space."""
+    """A reason without what differs at each try, such as a scratch folder's name or the disk's free space."""
     return re.sub(r"[0-9a-f]{32}|\d[\d.,]*(?: [kMGT]B| bytes)?", "", reason)
 
 
 @contextmanager
 def notices(root: Path) -> Iterator[Notices | None]:
-    """None if the project has no webhook. What is noted is sent at the end, with what could not be before."""
+    """Gives None if the project has no webhook. At the end, what was noted is sent, with what could not be before."""
     store_path, webhook = load_notify(root)
     if webhook is None or not (store := Store(store_path)).format_file.exists():
         yield None

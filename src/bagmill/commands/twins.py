@@ -1,4 +1,4 @@
-"""The other captures that hold the takes of one that is to be forgotten."""
+"""Finds the other captures that hold the same takes as one that is to be forgotten."""
 
 from collections import Counter
 from typing import NamedTuple
@@ -19,11 +19,11 @@ def find_twins(catalog: Catalog, capture_id: str) -> Twins:
     index = catalog.index
     ids, steps = (catalog.rows[name].to_list() for name in ("capture_id", "steps"))
     staying = catalog.comparison.twins | catalog.comparison.repeats
-    own = [row for row, holder in enumerate(ids) if holder == capture_id]
-    takes = {staying.get(row, row) for row in own}
+    asked = [row for row, holder in enumerate(ids) if holder == capture_id]
+    takes = {staying.get(row, row) for row in asked}
     rows = [row for row, holder in enumerate(ids) if staying.get(row, row) in takes and holder != capture_id]
     sizes, twinned = Counter(ids), Counter(ids[row] for row in rows)
-    longest = _SLACK * max((steps[row] for row in own), default=0)
+    longest = _SLACK * max((steps[row] for row in asked), default=0)
     larger = {
         ids[row]
         for row in rows
@@ -33,7 +33,9 @@ def find_twins(catalog: Catalog, capture_id: str) -> Twins:
     # One that is left out or has failed was compared with none, but its record has a hash of its numbers.
     if numbers := (index.records.captures[capture_id].arrays or {}).get("numbers"):
         same = (
-            each.id for each in index.records.captures.values() if each.arrays and each.arrays["numbers"] == numbers
+            capture.id
+            for capture in index.records.captures.values()
+            if capture.arrays and capture.arrays["numbers"] == numbers
         )
         copies += sorted(set(map(index.current, same)) - {capture_id, *sizes})
     spans = catalog.rows["capture_id", "log_start_ns", "log_end_ns", "episode_id"][

@@ -60,29 +60,29 @@ def verify_store(project: Project, store: Store, workers: Workers, progress: Pro
     checker.on_servers()
     checker.uploads()
     # Damage may have been taken for a capture's own failure.
-    kinds = ("failures", refusals.KIND) if checker.found.faults else ()
+    kinds = ("failures", refusals.KIND) if checker.verified.faults else ()
     failures = [(kind, key) for kind in kinds for key in store.derived.keys(kind)]
     for kind, key in (*checker.spoiled, *failures):
         store.derived.discard(kind, key)
     mark_damage(store, checker.damage)
-    if checker.found.faults:
+    if checker.verified.faults:
         forget_last_run(store)
-    return checker.found
+    return checker.verified
 
 
 class _Checker:
     def __init__(self, project: Project, store: Store, workers: Workers, progress: Progress) -> None:
         self._project, self._store, self._workers, self._progress = project, store, workers, progress
-        self.found = Verified()
+        self.verified = Verified()
         self.damage: dict[str, list[str]] = defaultdict(list)
         self.spoiled: set[tuple[str, str]] = set()
         self._remote: list[Capture] = []
 
     def _fault(self, path: Path | str, problem: str, remedy: str) -> None:
-        self.found.faults.append(Fault(str(path), problem, remedy))
+        self.verified.faults.append(Fault(str(path), problem, remedy))
 
     def _is_sealed(self, path: Path, remedy: str) -> bool:
-        self.found.files += 1
+        self.verified.files += 1
         try:
             read_sealed(path)
         except (OSError, StoreError) as error:
@@ -151,7 +151,7 @@ class _Checker:
                 self._fault(at, "has changed" if found else "is missing", remedy)
             else:
                 files = (
-                    [replace(each, scratch=self._store.scratch) for each in found.remote_files]
+                    [replace(file, scratch=self._store.scratch) for file in found.remote_files]
                     if found.is_remote
                     else []
                 )
@@ -161,22 +161,22 @@ class _Checker:
         with self._progress("Verifying remote captures", len(tasks)) as advance:
             for (file, own), outcome in self._workers.in_order(tasks):
                 advance(1)
-                self.found.files += 1
+                self.verified.files += 1
                 if isinstance(outcome, Exception):
                     self._fault(str(file), "cannot be checked", f"{outcome}.")
                     continue
-                self.found.bytes += outcome[0]
+                self.verified.bytes += outcome[0]
                 if outcome != (own.size, own.sha256):
                     self._fault(str(file), "has changed", remedy)
 
     def uploads(self) -> None:
-        """By their sizes, so that nothing is downloaded."""
+        """Check uploaded versions by their sizes, so that nothing is downloaded."""
         for name, dataset in self._project.settings.datasets.items():
             if not dataset.url:
                 continue
             publisher = BucketPublisher(home := dataset.url / name)
-            sent = {each.number for each in uploads_to(self._store, home) if "whole" in each.steps}
-            for version in (each for each in versions.versions_of(self._store, name) if each.number in sent):
+            sent = {upload.number for upload in uploads_to(self._store, home) if "whole" in upload.steps}
+            for version in (version for version in versions.versions_of(self._store, name) if version.number in sent):
                 try:
                     lacking = publisher.lacking(version)
                 except RemoteError as error:
@@ -199,14 +199,14 @@ class _Checker:
             for version in versions.versions_of(self._store, name):
                 note = self.damage[str(version)].append
                 own = [versions.SETTINGS, versions.CONTENTS]
-                broken = [each for each in own if not self._is_sealed(version.path / each, _RESTORE)]
+                broken = [file_name for file_name in own if not self._is_sealed(version.path / file_name, _RESTORE)]
                 self.damage[str(version)] += broken
                 if versions.CONTENTS in broken:
                     continue
                 files = version.files()
-                for inside, each in files.items():
-                    yield _Expected(f"{version.path}/{inside}", (each.sha256,), remedy, partial(note, inside))
-                for path in (each for each in version.path.rglob("[!.]*") if not each.is_dir()):
+                for inside, file in files.items():
+                    yield _Expected(f"{version.path}/{inside}", (file.sha256,), remedy, partial(note, inside))
+                for path in (path for path in version.path.rglob("[!.]*") if not path.is_dir()):
                     if (inside := path.relative_to(version.path).as_posix()) not in files and inside not in own:
                         self._fault(path, "is not part of the version", "Move it out: a reader may take it for data.")
 
@@ -222,8 +222,8 @@ class _Checker:
             if result is None:
                 spoil()
                 continue
-            for name, each in result.files.items():
-                yield _Expected(f"{result.folder}/{name}", (each.sha256,), _REMADE, spoil)
+            for name, file in result.files.items():
+                yield _Expected(f"{result.folder}/{name}", (file.sha256,), _REMADE, spoil)
 
     def catalog(self) -> Iterator[_Expected]:
         known = known_checksums(self._store)
@@ -236,20 +236,20 @@ class _Checker:
     def compare(self, expected: list[_Expected]) -> None:
         # Versions and results share files through links, and each is read once.
         by_inode: dict[tuple[int, int], list[_Expected]] = defaultdict(list)
-        for each in expected:
+        for file in expected:
             try:
-                stat = os.stat(each.path)  # noqa: PTH116
-                by_inode[stat.st_dev, stat.st_ino].append(each)
+                stat = os.stat(file.path)  # noqa: PTH116
+                by_inode[stat.st_dev, stat.st_ino].append(file)
             except OSError:
-                self._fault(each.path, "is missing", each.remedy)
-                each.on_fault()
+                self._fault(file.path, "is missing", file.remedy)
+                file.on_fault()
         tasks = ((group, partial(checksum, Path(group[0].path))) for group in by_inode.values())
         with self._progress("Verifying", len(by_inode)) as advance:
             for group, found in self._workers.in_order(tasks):
                 advance(1)
                 is_read = isinstance(found, Checksum)
-                self.found.files += 1
-                self.found.bytes += found.size if is_read else 0
-                for each in (each for each in group if not is_read or found.sha256 not in each.sha256s):
-                    self._fault(each.path, "has changed" if is_read else f"cannot be read ({found})", each.remedy)
-                    each.on_fault()
+                self.verified.files += 1
+                self.verified.bytes += found.size if is_read else 0
+                for file in (file for file in group if not is_read or found.sha256 not in file.sha256s):
+                    self._fault(file.path, "has changed" if is_read else f"cannot be read ({found})", file.remedy)
+                    file.on_fault()

@@ -1,4 +1,4 @@
-"""Which settings convert a capture, and the keys that follow from them."""
+"""A recipe is the profile and calibration that convert a capture. The keys of its results follow from it."""
 
 import json
 from dataclasses import dataclass
@@ -73,7 +73,7 @@ class PieceEntry:
 
     @property
     def logged_ns(self) -> int:
-        """Its first step, as the recorder's clock or its own rows tell it."""
+        """The time of the piece's first step, as the recorder's clock or its own rows tell it."""
         return int(self.log_span_ns[0] if self.facts["recorded_ns"] is None else self.facts["recorded_ns"])
 
 
@@ -110,5 +110,5 @@ class Conversion:
 
 @lru_cache(maxsize=256)
 def schema_of(text: str) -> EpisodeSchema:
-    """One object for all the captures that share a layout."""
+    """One object for all the captures that share a schema."""
     return EpisodeSchema.from_json(json.loads(text))

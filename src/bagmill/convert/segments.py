@@ -11,7 +11,7 @@ from bagmill.media.clips import Tally
 from bagmill.workers.backlog import Backlog
 from bagmill.workers.contract import Task
 
-# A segment's number of steps, and its first; None for the work that completes its clip.
+# A clip, its segment's number of steps, and the segment's first step, or None for the task that completes the clip.
 _Tag = tuple[ClipTask, int, int | None]
 
 _MOST_TOGETHER = 4
@@ -21,14 +21,14 @@ class ClipWork:
     """Give `backlog` to the workers, and each of its results to `receive`."""
 
     def __init__(self, clips: dict[ClipTask, str], advance: Callable[[int], None]) -> None:
-        """Each clip comes with its capture's ID."""
+        """`clips` has the ID of each clip's capture."""
         self.backlog: Backlog[Any] = Backlog(task for group in _groups(clips) for task in _tasks(group))
         self._captures, self._advance, self.frames_encoded = clips, advance, 0
         self._left, self._errors = Counter(clips.values()), dict[str, Exception]()
         self._begun: dict[ClipTask, dict[int, Tally | Exception]] = {}
 
     def receive(self, tags: list[_Tag], outcomes: Any) -> Iterator[tuple[str, Exception | None]]:
-        """Each capture once, when all its clips are stored or have failed."""
+        """Yields each capture's ID and error once, when all its clips are stored or have failed."""
         for clip, error in self._ended(tags, outcomes):
             capture_id = self._captures[clip]
             self._left[capture_id] -= 1
@@ -47,12 +47,12 @@ class ClipWork:
                 self._begun.setdefault(clip, {})[first] = outcome
                 if len(self._begun[clip]) < len(clip.segments):
                     continue
-                parts = [each for _, each in sorted(self._begun.pop(clip).items())]
-                tallies = [each for each in parts if isinstance(each, Tally)]
+                parts = [part for _, part in sorted(self._begun.pop(clip).items())]
+                tallies = [part for part in parts if isinstance(part, Tally)]
                 if len(tallies) == len(parts):
                     self.backlog.add([(clip, 0, None)], partial(clip.keep, tallies))
                     continue
-                outcome = next(each for each in parts if isinstance(each, Exception))
+                outcome = next(part for part in parts if isinstance(part, Exception))
             clip.discard()
             yield clip, outcome
 
@@ -79,6 +79,6 @@ def _tasks(group: list[ClipTask]) -> Iterator[tuple[list[_Tag], Task]]:
     if len(segments) < 2:
         yield [(clip, clip.steps, None) for clip in group], partial(side_by_side, [clip.whole for clip in group])
         return
-    for each in segments:
-        works = [partial(clip.encode, each) for clip in group]
-        yield [(clip, len(each), each.start) for clip in group], partial(side_by_side, works)
+    for segment in segments:
+        works = [partial(clip.encode, segment) for clip in group]
+        yield [(clip, len(segment), segment.start) for clip in group], partial(side_by_side, works)

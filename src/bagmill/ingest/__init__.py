@@ -1,1 +1,1 @@
-"""Step 1: new captures go from the robots' sources into the archive. Start at `archive.py`."""
+"""Step 1: new captures go from the robots' sources into the archive. Start at `captures.py`."""

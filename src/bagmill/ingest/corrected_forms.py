@@ -1,4 +1,4 @@
-"""Finds the earlier forms of an episode that was never a bag: before its videos or its end came, or a correction."""
+"""Finds the earlier forms of a set's or table's episode: before its videos or last rows came, or a correction."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -12,7 +12,7 @@ from bagmill.readers.messages.prefix_digest import begins_with_bytes
 from bagmill.readers.names import stem
 from bagmill.store.records import Capture
 
-_MOST_COMPARED = 10  # of those that had its name, the latest
+_MOST_COMPARED = 10  # of the latest captures that had the same name
 
 
 class CorrectionMatcher:
@@ -37,22 +37,22 @@ class CorrectionMatcher:
             self._index.project.settings.robots,
             (stem(new.name), stem(new.arrays["set"]), new.arrays["numbers"]),
         )
-        found = {each.id: each for mark in marks for each in self._by_mark.get(mark, ())}.values()
-        kin = [old for old in found if old.robot == new.robot or old.robot not in robots]
-        earlier = [old for old in kin if old.id not in self._later and self._is_earlier(old, new, paths)]
+        marked = {old.id: old for mark in marks for old in self._by_mark.get(mark, ())}.values()
+        related = [old for old in marked if old.robot == new.robot or old.robot not in robots]
+        earlier = [old for old in related if old.id not in self._later and self._is_earlier(old, new, paths)]
         held = [old for old in earlier if old.arrays and old.arrays["numbers"]]
         if held:
             first = min(held, key=lambda old: old.name != new.name)
             if first.arrays and first.arrays["cameras"] > new.arrays["cameras"]:
                 return replace(new, part_of=first.id)  # its videos were taken away
-        elif corrected := self._corrected(kin, new, paths):
+        elif corrected := self._corrected(related, new, paths):
             first = corrected
             if not new.closed and self._is_cut_from(new, first):
                 return replace(new, part_of=first.id)
         else:
-            return replace(new, supersedes=tuple(each.id for each in earlier))
+            return replace(new, supersedes=tuple(old.id for old in earlier))
         # If that one was put back, the newest form is another, which goes too.
-        gone = {each.id for each in earlier if each not in held} | {first.id, *(first.put_back or ())[:1]}
+        gone = {old.id for old in earlier if old not in held} | {first.id, *(first.put_back or ())[:1]}
         return replace(
             new, supersedes=tuple(sorted(gone)), origin=first.first_id, arrival=first.arrival, start_ns=first.start_ns
         )
@@ -68,12 +68,14 @@ class CorrectionMatcher:
             return old.name == new.name or has_moved
         return bool(new.arrays["numbers"]) and old.name == new.name and _has_grown(old, new, paths)
 
-    def _corrected(self, kin: list[Capture], new: Capture, paths: ReaderInput) -> Capture | None:
+    def _corrected(self, related: list[Capture], new: Capture, paths: ReaderInput) -> Capture | None:
         """The current form of the take that had this name, if the new one is that take."""
-        namesakes = [old for old in kin if old.arrays and old.arrays["numbers"] and stem(old.name) == stem(new.name)]
+        namesakes = [
+            old for old in related if old.arrays and old.arrays["numbers"] and stem(old.name) == stem(new.name)
+        ]
         if not namesakes or not (new.arrays and new.arrays["numbers"]) or not (series := read_series(paths)):
             return None
-        for old in sorted(namesakes, key=lambda each: each.archived_at, reverse=True)[:_MOST_COMPARED]:
+        for old in sorted(namesakes, key=lambda old: old.archived_at, reverse=True)[:_MOST_COMPARED]:
             if (probes := self._probes(old)) and is_same_take(*probes, series):
                 return self._current(old)
         return None
@@ -94,7 +96,7 @@ class CorrectionMatcher:
         return read_probes(self._index.store, capture.id)
 
     def _is_cut_from(self, part: Capture, whole: Capture) -> bool:
-        """As when copying it again broke off."""
+        """Whether `part` is only the first bytes of `whole`, as when copying it again broke off."""
         return bool(paths := self._archived(whole)) and _has_grown(part, whole, paths)
 
 

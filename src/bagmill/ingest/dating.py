@@ -1,4 +1,4 @@
-"""When each capture was recorded, which chooses its profile and calibration.
+"""Tells when each capture was recorded, which chooses its profile and calibration.
 
 A log time of 1970 and a file's modification time are no dates. Neither are the times of a clock that jumped from one
 profile or calibration to another. The label `recorded_at` then gives one.
@@ -24,23 +24,25 @@ from bagmill.store.files import DamagedRecordError, read_sealed, sealed, write_i
 from bagmill.store.records import Capture
 from bagmill.store.store import Store
 
-_JUMPS = "jumps of "  # before a capture's ID, among what was read
+_JUMPS = "jumps of "  # in dates.json, put before a capture's ID
 
 
 class Dating:
+    """Opens a capture only where its date chooses something, and keeps what it read in dates.json."""
+
     def __init__(
         self, project: Project, store: Store, given: GivenLabels, locate: Callable[[Capture], CaptureLocation]
     ) -> None:
         self._project, self._given, self._locate = project, given, locate
         self._path = Path(store.derived.root, "dates.json")
-        self._matters = cache(lambda robot: bool(project.change_between(robot, *ANY_TIME)))
+        self._date_matters = cache(lambda robot: bool(project.change_between(robot, *ANY_TIME)))
         self._starts_ns = cache(project.starts_ns)
-        self._supposed: dict[str, list[Jump]] = {}  # of captures that could not be opened
+        self._assumed_jumps: dict[str, list[Jump]] = {}  # of captures that could not be opened
         self._is_unsaved = False
 
     def choosing_ns(self, capture: Capture) -> int | str:
-        """A time at which its profile and calibration hold, or the reason why none is known."""
-        if not self._matters(capture.robot):
+        """A time at which the capture's profile and calibration hold, or the reason why none is known."""
+        if not self._date_matters(capture.robot):
             return ANY_TIME.first_ns
         if capture.start_ns is None:
             return ANY_TIME.last_ns  # nothing in it can be read, and trying will say why
@@ -72,28 +74,28 @@ class Dating:
         return "its files give no date" if capture.arrays else "its log times are no dates, since its clock was not set"
 
     def jump(self, capture: Capture) -> Jump | None:
-        """One that is known, and crosses to another profile or calibration."""
-        jumps = self._read.get(_JUMPS + capture.id) or self._supposed.get(capture.id)
+        """A known jump of the capture's clock that crosses to another profile or calibration."""
+        jumps = self._read.get(_JUMPS + capture.id) or self._assumed_jumps.get(capture.id)
         if not jumps or capture.robot not in self._project.settings.robots:
             return None
         return next((jump for jump in jumps if self._project.change_between(capture.robot, *jump)), None)
 
     def finds_jump(self, capture: Capture, ends_ns: Sequence[int]) -> bool:
-        """Whether the ends of a piece reveal one. A capture that just runs on past a `from` has none."""
+        """Whether a piece's ends reveal such a jump. A capture that just runs on past a `from` date has none."""
         if not self._may_have_jumped(capture, ends_ns):
             return False
         if (jumps := read_jumps(self._locate(capture))) is None:
             dates_ns = [time_ns for time_ns in (*ends_ns, self._first_ns(capture) or 0) if is_date(time_ns)]
-            self._supposed[capture.id] = [(min(dates_ns), max(dates_ns))]
+            self._assumed_jumps[capture.id] = [(min(dates_ns), max(dates_ns))]
         self.note_jumps(capture, jumps)
         return bool(self.jump(capture))
 
     def is_disputed(self, capture: Capture) -> bool:
-        """Whether its label would choose otherwise than its first message, and it is unknown whether that may."""
+        """Whether `recorded_at` and the first message choose different settings, and a clock jump may explain it."""
         robot = self._project.settings.robots.get(capture.robot)
         if (
             not robot
-            or not self._matters(capture.robot)
+            or not self._date_matters(capture.robot)
             or not (RECORDED_AT in robot.labels or self._given.dates(capture.id))
         ):
             return False
@@ -103,7 +105,7 @@ class Dating:
         return False
 
     def _may_have_jumped(self, capture: Capture, times_ns: Sequence[int]) -> bool:
-        """To any of these times. This is asked of every episode in every run, so most get a quick answer."""
+        """Whether the clock may have jumped to one of these times. Every run asks this of every episode."""
         starts_ns, first_ns = self._starts_ns(capture.robot), capture.start_ns or 0
         period = bisect_right(starts_ns, first_ns)
         for time_ns in times_ns:
@@ -112,40 +114,42 @@ class Dating:
         return False
 
     def date_ns(self, capture: Capture) -> int:
-        """For a calibration that is to begin with it: its date, or else a time before any that it may have."""
-        if capture.arrays and not self._own(capture):
+        """Where a calibration for this capture can begin: at its date, or else before any date that it may have."""
+        if capture.arrays and not self._own_date(capture):
             self.note(capture, read_own_date(self._locate(capture)) or OwnDate())
         return self.recorded_ns(capture) or ANY_TIME.first_ns
 
     def recorded_ns(self, capture: Capture) -> int | None:
-        """Its date, as far as that is known without opening it."""
+        """The capture's date, as far as it is known without opening the capture."""
         if own_ns := self.own_ns(capture):
             return own_ns
         if (label := self._label(capture)) is not None:
             with suppress(LabelError):
                 return period_of(label).first_ns
         # A record of release 0.1.0 does not say whether its time is that of the rows or of the file.
-        return capture.start_ns if capture.arrays and not self._own(capture) else None
+        return capture.start_ns if capture.arrays and not self._own_date(capture) else None
 
     def own_ns(self, capture: Capture) -> int | None:
-        """The date that its messages or rows give."""
+        """The date that the capture's own messages or rows give."""
         time_ns = self._first_ns(capture)
         return time_ns if is_date(time_ns) and not self.jump(capture) else None
 
     def _first_ns(self, capture: Capture) -> int | None:
-        return (self._own(capture) or OwnDate()).rows_ns if capture.arrays else capture.start_ns
+        return (self._own_date(capture) or OwnDate()).rows_ns if capture.arrays else capture.start_ns
 
     def is_unread(self, capture: Capture) -> bool:
-        """Whether it must be opened for what its record lacks: a bag's metadata, or in 0.1.0 the time of any rows."""
+        """Whether the capture must be opened for a date that its record lacks: a bag's metadata, or its rows' time."""
         if capture.start_ns is None or (not capture.arrays and is_date(capture.start_ns)):
             return False
         return (
-            capture.robot in self._project.settings.robots and self._matters(capture.robot) and not self._own(capture)
+            capture.robot in self._project.settings.robots
+            and self._date_matters(capture.robot)
+            and not self._own_date(capture)
         )
 
-    def note(self, capture: Capture, found: OwnDate | None) -> None:
-        if found:
-            self._read[capture.id], self._is_unsaved = list(found), True
+    def note(self, capture: Capture, date: OwnDate | None) -> None:
+        if date:
+            self._read[capture.id], self._is_unsaved = list(date), True
 
     def note_jumps(self, capture: Capture, jumps: list[Jump] | None) -> None:
         if jumps is not None:
@@ -157,7 +161,7 @@ class Dating:
             self._is_unsaved = False
 
     def discard(self) -> None:
-        """Those captures are then only opened again."""
+        """Delete dates.json. The next run opens those captures again."""
         self._path.unlink(missing_ok=True)
 
     @cached_property
@@ -167,14 +171,14 @@ class Dating:
         except (FileNotFoundError, DamagedRecordError):
             return {}
 
-    def _own(self, capture: Capture) -> OwnDate | None:
-        found = (capture.arrays or {}).get("date") or self._read.get(capture.id)
-        return OwnDate(*found) if found else None
+    def _own_date(self, capture: Capture) -> OwnDate | None:
+        date = (capture.arrays or {}).get("date") or self._read.get(capture.id)
+        return OwnDate(*date) if date else None
 
     def _label(self, capture: Capture) -> Any:
         robot = self._project.settings.robots.get(capture.robot)
         # The date in a recording's metadata is by the clock that dated its first message.
-        own = None if is_date(self._first_ns(capture)) else self._own(capture)
+        own = None if is_date(self._first_ns(capture)) else self._own_date(capture)
         sidecar = self._given.sidecar(capture.id)
         weaker = overlaid(
             robot.labels if robot else {},

@@ -1,4 +1,4 @@
-"""A robot's `include` and `exclude`."""
+"""Explains why a robot's `include` or `exclude` leaves a capture out."""
 
 from bagmill.project.patterns import matches
 from bagmill.project.settings import Robot
@@ -9,5 +9,5 @@ def has_patterns(robot: Robot) -> bool:
 
 
 def why_left_out(robot: Robot, name: str) -> str:
-    pattern = next((each for each in robot.exclude if matches(name, each)), None)
+    pattern = next((pattern for pattern in robot.exclude if matches(name, pattern)), None)
     return f"its robot's `exclude` has {pattern!r}" if pattern else "it matches no pattern of its robot's `include`"

@@ -1,4 +1,4 @@
-"""Finds whether a new capture holds one that is known, or is held by one."""
+"""Finds whether a new recording begins with an archived one, as after a resumed upload, or the reverse."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -23,21 +23,21 @@ class PrefixMatcher:
             self._by_mark[mark].append(capture)
 
     def relatives(self, new: Capture, paths: ReaderInput) -> tuple[list[Capture], Capture | None]:
-        """The known captures that the new one holds, as its beginning or among its parts, and one that holds it."""
-        candidates = {each.id: each for mark in _wanted_marks(new) for each in self._by_mark.get(mark, ())}.values()
-        shorter = [old for old in candidates if _is_beginning(old, new, paths)]
+        """The archived captures that are a prefix or some splits of the new one, and one that holds the new one."""
+        candidates = {old.id: old for mark in _wanted_marks(new) for old in self._by_mark.get(mark, ())}.values()
+        shorter = [old for old in candidates if _is_prefix(old, new, paths)]
         others = (old for old in candidates if old not in shorter)
-        longer = next((old for old in others if _is_beginning(new, old, self._locate(old).unfetched())), None)
+        longer = next((old for old in others if _is_prefix(new, old, self._locate(old).unfetched())), None)
         return shorter, longer
 
     def overlapping(self, new: Capture) -> list[Capture]:
-        """Those that share some splits with it, though each has splits that the other lacks."""
-        sharing = {each.id: each for part in _parts(new) for each in self._by_mark.get(part, ())}.values()
+        """The archived captures that share splits with the new one, where both have splits that the other lacks."""
+        sharing = {old.id: old for part in _parts(new) for old in self._by_mark.get(part, ())}.values()
         return [old for old in sharing if not (_parts(old) <= _parts(new) or _parts(new) <= _parts(old))]
 
 
 def _marks(capture: Capture) -> list[object]:
-    """What relatives have in common: a file, or else a robot and a first log time or a name."""
+    """What related captures have in common: a file, or else a robot and a first log time or a name."""
     return [
         *_parts(capture),
         *((capture.robot, mark, capture.closed) for mark in _signs(capture)),
@@ -65,7 +65,7 @@ def _parts(capture: Capture) -> set[str]:
     return {file.sha256 for file in capture.files if file.name != METADATA_FILE and capture.start_ns is not None}
 
 
-def _is_beginning(part: Capture, whole: Capture, paths: ReaderInput) -> bool:
+def _is_prefix(part: Capture, whole: Capture, paths: ReaderInput) -> bool:
     if _parts(part) and _parts(part) <= _parts(whole):
         return len(part.files) <= len(whole.files)
     if part.closed or not (paths := files_in(paths)):

@@ -23,7 +23,7 @@ def read_probes(store: Store, capture_id: str) -> Probes | None:
         probes, names = read_sealed(_path(store, capture_id))
     except FileNotFoundError:
         return None
-    return [_probe(*each) for each in probes], names
+    return [_probe(*probe) for probe in probes], names
 
 
 def _probe(name: str, rows: int, at: list[int], values: list[float], stretch: Any = (0, [])) -> Probe:

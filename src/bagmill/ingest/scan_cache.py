@@ -47,15 +47,16 @@ class ScanCache:
         return {name: signature for name, (signature, _) in self.captures.get(robot, {}).items()}
 
     def notes_of(self, robot: str) -> dict[str, Note]:
-        return {state: Note(*each) for state, each in self.notes.get(robot, {}).items()}
+        return {state: Note(*note) for state, note in self.notes.get(robot, {}).items()}
 
     def save(self, store: Store, forgotten: Container[str], forgotten_names: Set[str]) -> None:
-        """In order of name, so that the same sightings are the same bytes."""
+        """In order of name, so that the same scan gives the same bytes."""
         kept = {
             "captures": {
-                robot: _ordered(_hidden(each, forgotten, forgotten_names)) for robot, each in self.captures.items()
+                robot: _ordered(_hidden(by_name, forgotten, forgotten_names))
+                for robot, by_name in self.captures.items()
             },
-            "sidecars": {robot: _ordered(each) for robot, each in self.sidecars.items()},
+            "sidecars": {robot: _ordered(by_name) for robot, by_name in self.sidecars.items()},
             "notes": {
                 robot: {state: _without(note, forgotten_names) for state, note in sorted(self.notes_of(robot).items())}
                 for robot in self.notes
@@ -82,9 +83,9 @@ def _ordered(by_name: dict[str, list[str]]) -> dict[str, list[str]]:
 def _hidden(by_name: dict[str, list[str]], forgotten: Container[str], hashes: Set[str]) -> dict[str, list[str]]:
     """A forgotten capture's name is kept as its hash."""
     return {
-        key_of(name) if each[1] in forgotten and (not is_key(name) or name_hash(name) in hashes) else name: each
-        for name, each in by_name.items()
-        if each[1] or not is_forgotten(name, hashes)
+        key_of(name) if seen[1] in forgotten and (not is_key(name) or name_hash(name) in hashes) else name: seen
+        for name, seen in by_name.items()
+        if seen[1] or not is_forgotten(name, hashes)
     }
 
 

@@ -1,4 +1,4 @@
-"""A dataset's place in a bucket: a folder for each version, `latest`, and the claims that say whose they are."""
+"""Writes a dataset to a bucket: a folder for each version, `latest`, and claims that say which store wrote each."""
 
 import json
 import re
@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 _CLAIMS, _LATEST = ".claims", "latest"
 # A bucket has no rename. So what a reader opens first is sent last, in this order.
-_ENTRANCES = (
+_SENT_LAST = (
     *dict.fromkeys(name for format in BUILT_IN_FORMATS.values() for name in format.entry_files),
     SETTINGS,
     MANIFEST,
@@ -49,7 +49,7 @@ class BucketPublisher:
 
     def _files(self, folder: Url) -> dict[str, ServerEntry]:
         start = len(folder.path) + 1
-        return self._ask(lambda bucket: {each.url.path[start:]: each for each in bucket.walk(folder, [])})
+        return self._ask(lambda bucket: {entry.url.path[start:]: entry for entry in bucket.walk(folder, [])})
 
     def _numbers(self) -> list[int]:
         names = self._ask(lambda bucket: bucket.folders(self.home))
@@ -64,7 +64,7 @@ class BucketPublisher:
     def claim(self, claim: str, ours: set[str]) -> None:
         """Each writer leaves its claim and then looks for others', so of two at once at least one gives way."""
         numbers, claims = self._numbers(), self.claims()
-        unclaimed = {f"v{each}" for each in numbers} - {each.partition("-")[0] for each in claims}
+        unclaimed = {f"v{number}" for number in numbers} - {name.partition("-")[0] for name in claims}
         foreign = unclaimed | claims - ours
         if not foreign and claim not in claims:
             self._ask(lambda bucket: bucket.write(self.home / _CLAIMS / claim, b""))
@@ -77,11 +77,11 @@ class BucketPublisher:
             )
 
     def lacking(self, version: Version) -> dict[str, Checksum]:
-        """An object appears whole or not at all, and the claim vouches for its content."""
-        there = {name: each.size for name, each in self._files(self._folder(version.number)).items()}
+        """The files that the bucket lacks. Sizes are enough, since an object appears whole or not at all."""
+        there = {name: entry.size for name, entry in self._files(self._folder(version.number)).items()}
         read_sealed(version.path / SETTINGS)
         files = version.files() | {name: checksum(version.path / name) for name in (SETTINGS, CONTENTS)}
-        return {name: each for name, each in files.items() if there.get(name) != each.size}
+        return {name: file for name, file in files.items() if there.get(name) != file.size}
 
     def send(self, version: Version, lacking: dict[str, Checksum], advance: Callable[[int], None]) -> None:
         folder, earlier = self._folder(version.number), self._earlier(version, lacking.values())
@@ -95,17 +95,17 @@ class BucketPublisher:
                 raise StoreError(f"{path} is damaged, and so is not sent. Run `bagmill verify`.")
             return self._ask(lambda bucket: bucket.upload(path, folder / name, lacking[name].size))
 
-        for names in _in_turns(lacking):
-            _each(send_one, names, advance)
+        for names in _in_sending_order(lacking):
+            _in_threads(send_one, names, advance)
 
     def _earlier(self, version: Version, wanted: Iterable[Checksum]) -> dict[Checksum, Url]:
         """Where the bucket has these files already."""
         left, found = set(wanted), dict[Checksum, Url]()
-        for number in [each for each in self._numbers() if each != version.number][::-1][:_COPIED_FROM]:
-            same = {name: each for name, each in self._listed(number, version.path.parent).items() if each in left}
+        for number in [number for number in self._numbers() if number != version.number][::-1][:_COPIED_FROM]:
+            same = {name: file for name, file in self._listed(number, version.path.parent).items() if file in left}
             there = self._files(self._folder(number)) if same else {}
             found |= {
-                each: there[name].url for name, each in same.items() if name in there and there[name].size == each.size
+                file: there[name].url for name, file in same.items() if name in there and there[name].size == file.size
             }
             left -= found.keys()
         return found
@@ -116,36 +116,36 @@ class BucketPublisher:
         with suppress(GoneError, ValueError, KeyError, TypeError):
             if entry := self._contents(number):
                 content = json.loads(self._ask(lambda bucket: bucket.read(entry, 0, entry.size)))
-                return {name: Checksum(*each) for name, each in content["content"]["files"].items()}
+                return {name: Checksum(*file) for name, file in content["content"]["files"].items()}
         return {}
 
     def point_at_latest(self) -> None:
-        newest = next((each for each in reversed(self._numbers()) if self._contents(each)), None)
+        newest = next((number for number in reversed(self._numbers()) if self._contents(number)), None)
         latest = self.home / _LATEST
         self._ask(lambda bucket: bucket.write(latest, b"v%d\n" % newest) if newest else bucket.remove(latest))
 
     def erase(self, number: int) -> None:
-        """Its claim stays, like its number."""
+        """Remove a version's objects. Its claim stays, so that its number is never reused."""
         folder = self._folder(number)
 
         def remove(name: str) -> None:
             self._ask(lambda bucket: bucket.remove(folder / name))
 
-        turns = _in_turns(self._files(folder))
+        turns = _in_sending_order(self._files(folder))
         remove(CONTENTS)
         self.point_at_latest()
         for names in reversed(turns[:-1]):
-            _each(remove, names, lambda _: None)
+            _in_threads(remove, names, lambda _: None)
 
 
-def _in_turns(names: Iterable[str]) -> list[list[str]]:
-    turns: dict[str | None, list[str]] = {each: [] for each in (None, *_ENTRANCES)}
+def _in_sending_order(names: Iterable[str]) -> list[list[str]]:
+    turns: dict[str | None, list[str]] = {name: [] for name in (None, *_SENT_LAST)}
     for name in names:
         turns.get(name.rpartition("/")[2], turns[None]).append(name)
     return list(turns.values())
 
 
-def _each(work: Callable[[str], None], names: list[str], advance: Callable[[int], None]) -> None:
+def _in_threads(work: Callable[[str], None], names: list[str], advance: Callable[[int], None]) -> None:
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         for _ in pool.map(work, names):  # the first failure cancels what has not begun
             advance(1)

@@ -59,12 +59,12 @@ class OpenedEpisode:
 
     @property
     def values(self) -> dict[str, Array]:
-        """By source, such as `state.arm` or `observations.qvel`."""
+        """By signal, such as `state.arm` or `observations.qvel`."""
         return self._episode.values
 
     @property
     def stamps(self) -> dict[str, Times]:
-        """By source, the original stamp of the sample that each step used."""
+        """By signal, the original stamp of the sample that each step used."""
         return self._episode.stamps
 
     @property
@@ -78,25 +78,25 @@ class OpenedEpisode:
     @property
     def names(self) -> dict[str, list[str]]:
         """The columns of `state`, of `action`, and of each of `values`."""
-        own = {each.signal: list(each.names) for each in self.schema.features}
+        own = {feature.signal: list(feature.names) for feature in self.schema.features}
         return {group: self.schema.names(group) for group in ("state", "action")} | own
 
     def frames(self, camera: str) -> Frames:
         """By its name, or as `depth.NAME` where a colour camera has that name too."""
-        found = [each for each in self._frames.values() if camera in (each.camera.signal, each.camera.name)]
+        found = [frames for frames in self._frames.values() if camera in (frames.camera.signal, frames.camera.name)]
         if not found:
-            hint = did_you_mean(camera, [each.name for each in self.schema.cameras])
+            hint = did_you_mean(camera, [spec.name for spec in self.schema.cameras])
             raise NotFoundError(f"The episode has no camera {camera!r}.{hint} It has: {listed(self._frames)}.")
-        return min(found, key=lambda each: each.camera.is_depth)
+        return min(found, key=lambda frames: frames.camera.is_depth)
 
     def strip(self) -> Path | None:
         """Small frames of its first camera. A rejected episode has none."""
-        clips = [self._piece.clips[each.signal] for each in self.schema.cameras if not each.is_depth]
+        clips = [self._piece.clips[camera.signal] for camera in self.schema.cameras if not camera.is_depth]
         path = Path(self._store.derived.folder("statistics", clips[0].statistics), STRIP_FILE) if clips else None
         return path if path and path.exists() else None
 
     def _joined(self, group: str) -> Array:
-        parts = [self.values[each.signal] for each in self.schema.group(group) if each.signal in self.values]
+        parts = [self.values[feature.signal] for feature in self.schema.group(group) if feature.signal in self.values]
         return np.hstack(parts) if parts else np.empty((len(self), len(self.schema.names(group))), np.float32)
 
     @cached_property
@@ -106,4 +106,6 @@ class OpenedEpisode:
     @cached_property
     def _frames(self) -> dict[str, Frames]:
         piece = PieceFinder(self._project, self._store, self.row["capture_id"], self._key, self._piece.number)
-        return {each.signal: Frames(each, self._episode.frames[each.signal], piece) for each in self.schema.cameras}
+        return {
+            camera.signal: Frames(camera, self._episode.frames[camera.signal], piece) for camera in self.schema.cameras
+        }

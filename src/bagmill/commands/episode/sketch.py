@@ -16,11 +16,12 @@ _PALETTE = [255, 255, 255, 225, 228, 232, 60, 66, 76, 31, 102, 209, 224, 123, 16
 def paired_columns(schema: EpisodeSchema) -> list[tuple[str, int | None, int | None]]:
     """A title, and its column in the joined state and in the joined action, which are matched by name."""
     state, action = (
-        [(each.name, name) for each in schema.group(group) for name in each.names] for group in ("state", "action")
+        [(feature.name, name) for feature in schema.group(group) for name in feature.names]
+        for group in ("state", "action")
     )
     titles = schema.names("action")
-    by_part = {each: column for column, each in enumerate(action)}
-    by_title = {each: column for column, each in enumerate(titles)}
+    by_part = {part: column for column, part in enumerate(action)}
+    by_title = {title: column for column, title in enumerate(titles)}
     pairs: list[tuple[str, int | None, int | None]] = [
         (title, column, by_part.get(state[column], by_title.get(title)))
         for column, title in enumerate(schema.names("state"))
@@ -33,7 +34,7 @@ def sketch(schema: EpisodeSchema, episode: Episode) -> bytes:
     """A PNG file, with a row for each of the first joints."""
     pairs = paired_columns(schema)[:_MOST_ROWS]
     columns = {
-        group: [column for each in schema.group(group) for column in episode.values[each.signal].T]
+        group: [column for feature in schema.group(group) for column in episode.values[feature.signal].T]
         for group in ("state", "action")
     }
     image = Image.new("P", (_WIDTH, _ROW * len(pairs) + 18), _PAPER)
@@ -60,7 +61,7 @@ def sketch(schema: EpisodeSchema, episode: Episode) -> bytes:
 def _envelope(values: Array) -> Array:
     """Points of (share of the time, value). Many steps become their least and greatest, so that a spike shows."""
     starts = np.unique(np.linspace(0, len(values) - 1, _WIDTH // 2).astype(int))
-    ends = [each.reduceat(values.astype(np.float64), starts) for each in (np.fmin, np.fmax)]
+    ends = [extreme.reduceat(values.astype(np.float64), starts) for extreme in (np.fmin, np.fmax)]
     points = np.column_stack([starts.repeat(2) / max(len(values) - 1, 1), np.column_stack(ends).ravel()])
     return points.compress(np.abs(points[:, 1]) < 1e150, axis=0)
 

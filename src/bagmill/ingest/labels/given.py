@@ -1,4 +1,4 @@
-"""What label files and `bagmill label` have said of each capture, in any of its forms."""
+"""Collects what label files and `bagmill label` have said of each capture, and of those that it superseded."""
 
 import re
 from collections import Counter, defaultdict
@@ -17,7 +17,7 @@ from bagmill.store.records import Capture, LabelEntry, Records, Sidecar
 
 
 class GivenLabels:
-    """By the ID of a current capture."""
+    """Each method takes the ID of a current capture."""
 
     def __init__(self, records: Records, successors: dict[str, str]) -> None:
         self._records, self._successors = records, successors
@@ -29,11 +29,11 @@ class GivenLabels:
             self._earlier_forms[current].append(earlier)
 
     def entries(self, capture_id: str) -> list[LabelEntry]:
-        """Oldest first."""
+        """What `bagmill label` has said, oldest first."""
         return self._entries.get(capture_id, [])
 
     def dates(self, capture_id: str) -> bool:
-        """Whether it was ever given a `recorded_at`."""
+        """Whether the capture was ever given a `recorded_at`."""
         return capture_id in self._dated
 
     @cached_property
@@ -43,19 +43,19 @@ class GivenLabels:
         return {self._successors.get(capture_id, capture_id) for capture_id in ids}
 
     def history(self, capture_id: str) -> list[Sidecar]:
-        """Of its label files, oldest first."""
+        """Each recorded state of the capture's label files, oldest first."""
         history = self._records.sidecars.get(capture_id, [])
         for form in self._earlier_forms.get(capture_id, ()):
-            history = list(merge(self._records.sidecars.get(form, ()), history, key=lambda each: each.at))
-        return [_checked(each) for each in history]
+            history = list(merge(self._records.sidecars.get(form, ()), history, key=lambda sidecar: sidecar.at))
+        return [_checked(sidecar) for sidecar in history]
 
     def sidecar(self, capture_id: str) -> Sidecar | None:
-        """The latest. A broken one gives way to the last sound one, once a person has said what it may have said."""
+        """The latest label file. A broken one gives way to the last sound one once a person has set its verdicts."""
         history = self.history(capture_id) if self._records.sidecars else []
         if history and history[-1].problem:
-            since = (each for each in self.entries(capture_id) if each.at >= history[-1].at)
-            if {name for each in since for name in settled_labels(each.labels)[0]} >= {*_verdicts(history[-1])}:
-                history = [each for each in history if not each.problem]
+            since = (entry for entry in self.entries(capture_id) if entry.at >= history[-1].at)
+            if {name for entry in since for name in settled_labels(entry.labels)[0]} >= {*_verdicts(history[-1])}:
+                history = [sidecar for sidecar in history if not sidecar.problem]
         return history[-1] if history else None
 
     def problem(self, capture_id: str) -> str | None:
@@ -68,25 +68,25 @@ class GivenLabels:
         )
 
     def filed_at(self, capture_id: str) -> dict[str, str]:
-        """Since when its label file has given each label the value that it now has. Only a cleared label asks."""
-        found: dict[str, tuple[object, str]] = {}
-        if any(None in each.labels.values() for each in self.entries(capture_id)):
-            for sidecar in (each for each in self.history(capture_id) if not each.problem):
-                found = {
-                    name: found[name] if name in found and found[name][0] == value else (value, sidecar.at)
+        """When the label file first gave each label its present value. Empty unless a label was cleared."""
+        since: dict[str, tuple[object, str]] = {}
+        if any(None in entry.labels.values() for entry in self.entries(capture_id)):
+            for sidecar in (sidecar for sidecar in self.history(capture_id) if not sidecar.problem):
+                since = {
+                    name: since[name] if name in since and since[name][0] == value else (value, sidecar.at)
                     for name, value in settled_labels(sidecar.labels)[0].items()
                 }
-        return {name: at for name, (_, at) in found.items()}
+        return {name: at for name, (_, at) in since.items()}
 
     def shares_label_file(self, capture: Capture) -> bool:
-        """Whether it is one of several episodes in an HDF5 file."""
+        """Whether the capture is one of several episodes in an HDF5 file."""
         name = capture.arrays["set"] if capture.arrays else ""
         return name != capture.name and name.lower().endswith(HDF5_SUFFIXES) and self._sizes[capture.robot, name] > 1
 
     @cached_property
     def _sizes(self) -> Counter[tuple[str, str]]:
-        current = (each for each in self._records.captures.values() if each.id not in self._successors)
-        return Counter((each.robot, each.arrays["set"]) for each in current if each.arrays)
+        current = (capture for capture in self._records.captures.values() if capture.id not in self._successors)
+        return Counter((capture.robot, capture.arrays["set"]) for capture in current if capture.arrays)
 
 
 def _checked(sidecar: Sidecar) -> Sidecar:
@@ -98,6 +98,6 @@ def _checked(sidecar: Sidecar) -> Sidecar:
 
 
 def _verdicts(broken: Sidecar) -> list[str]:
-    """Those that it may have been meant to give."""
+    """Which of `success` and `exclude` a broken label file may have been meant to set."""
     text = " ".join([broken.problem or "", *broken.files.values()]).replace("\0", "").lower()
     return [name for name in ("success", "exclude") if re.search(rf"{name}[\"']? *(:| is )", text)] or ["success"]

@@ -1,4 +1,4 @@
-"""Which capture each label file of a source is for."""
+"""Matches a source's label files to its captures, by name."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -38,17 +38,17 @@ def match_label_files(
     matches = LabelFiles()
     if not files:
         return matches
-    claims: dict[str, list[_Claim]] = {folded(each.stem): [] for each in files}
+    claims: dict[str, list[_Claim]] = {folded(file.stem): [] for file in files}
     names = set()
-    for found in present:
-        names.add(found.name)
-        for own in found.stems:
-            if (others := claims.get(folded(own))) is not None:
-                others.append(_Claim(own, found.name))
-    for capture in sorted((each for each in recorded if each.name not in names), key=_age):
-        for own in _stems(capture):
-            if (others := claims.get(folded(own))) is not None:
-                others.append(_Claim(own, capture.name, capture))
+    for entry in present:
+        names.add(entry.name)
+        for capture_stem in entry.stems:
+            if (others := claims.get(folded(capture_stem))) is not None:
+                others.append(_Claim(capture_stem, entry.name))
+    for capture in sorted((capture for capture in recorded if capture.name not in names), key=_age):
+        for capture_stem in _stems(capture):
+            if (others := claims.get(folded(capture_stem))) is not None:
+                others.append(_Claim(capture_stem, capture.name, capture))
     of_present, of_wiped = defaultdict(list), dict[str, tuple[str, list[SourceEntry]]]()
     in_folders = cache(lambda: {name.rpartition("/")[0]: name for name in sorted(names, reverse=True)})
     for file in files:
@@ -56,22 +56,22 @@ def match_label_files(
         if not best and (inside := in_folders().get(file.stem)):
             matches.strays[file.name] = _OF_A_FOLDER.format(folder=file.stem, example=stem(inside))
             continue
-        if len({each.stem for each in best}) != 1:
-            choices = " or ".join(sorted({each.name for each in best})[:3])
+        if len({claim.stem for claim in best}) != 1:
+            choices = " or ".join(sorted({claim.name for claim in best})[:3])
             matches.strays[file.name] = f"it could be for {choices}. Spell its name as one of them" if best else _STRAY
             continue
-        for name in dict.fromkeys(each.name for each in best if not each.wiped):
+        for name in dict.fromkeys(claim.name for claim in best if not claim.wiped):
             of_present[name].append(file)
-        # Of those that had one name, the last.
-        for own, capture in {stem(each.name): each.wiped for each in best if each.wiped}.items():
-            of_wiped.setdefault(own, (capture.id, []))[1].append(file)
+        # Where wiped captures shared a name, the last one gets the file.
+        for capture_stem, capture in {stem(claim.name): claim.wiped for claim in best if claim.wiped}.items():
+            of_wiped.setdefault(capture_stem, (capture.id, []))[1].append(file)
     return LabelFiles(dict(of_present), of_wiped, matches.strays)
 
 
 def _best(spelt: str, claims: list[_Claim]) -> list[_Claim]:
     """The same spelling goes before another letter case, and then what the source has before what it had."""
-    claims = [each for each in claims if each.stem == spelt] or claims
-    return [each for each in claims if not each.wiped] or claims
+    claims = [claim for claim in claims if claim.stem == spelt] or claims
+    return [claim for claim in claims if not claim.wiped] or claims
 
 
 def _age(capture: Capture) -> tuple[str, int]:

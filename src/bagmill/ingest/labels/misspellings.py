@@ -1,4 +1,4 @@
-"""Standard labels that were given under a misspelt name, or one level down."""
+"""Finds standard labels that were given under a misspelt name, or one level down."""
 
 import json
 import re
@@ -16,20 +16,20 @@ _GROUP = re.compile(r"labels?|tags|annotations?|review|meta(data)?|episode", re.
 
 
 def meant_labels(labels: Labels) -> Labels:
-    """Those that cleaned labels imply, and do not give themselves. They are still to be cleaned."""
-    found: Labels = {}
+    """The standard labels that these imply and do not give themselves. They are still to be cleaned."""
+    meant: Labels = {}
     for name, value in labels.items():
         if verdict := verdict_meant_by(name):
             with suppress(LabelError):  # such as a recorder's `excludes: /rosout`
-                found |= clean_labels({verdict: value})
+                meant |= clean_labels({verdict: value})
         elif _GROUP.fullmatch(name):
-            found |= _within(value)
-    return {name: value for name, value in found.items() if value is not None and labels.get(name) is None}
+            meant |= _within(value)
+    return {name: value for name, value in meant.items() if value is not None and labels.get(name) is None}
 
 
 @lru_cache(maxsize=4096)
 def verdict_meant_by(name: str) -> str | None:
-    """`unsuccessful` is no slip, and neither is `successes`."""
+    """`success` or `exclude`, if the name is a slip for one. `unsuccessful` and `successes` are none."""
     word = re.sub(r"^is[ _-]?|ful+$", "", name.lower())
     may_be_one = name not in _VERDICTS and len(word) <= _LONGEST
     return next(iter(get_close_matches(word, _VERDICTS, 1, _LIKENESS)), None) if may_be_one else None
@@ -40,6 +40,6 @@ def _within(text: object) -> Labels:
     with suppress(ValueError, RecursionError):
         if isinstance(text, str) and isinstance(nested := json.loads(text), dict):
             known = (*STANDARD_LABELS, *_VERDICTS)
-            found = {label_name(key): value for key, value in nested.items()}
-            return {name: value for name, value in found.items() if name in known} | meant_labels(found)
+            meant = {label_name(key): value for key, value in nested.items()}
+            return {name: value for name, value in meant.items() if name in known} | meant_labels(meant)
     return {}

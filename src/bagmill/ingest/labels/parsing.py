@@ -13,17 +13,17 @@ from bagmill.yaml_files import MAX_BYTES, Document, YamlError
 
 
 def read_sidecars(files: dict[str, bytes]) -> Labels:
-    """Of a credential, only the name is kept."""
+    """The labels of one capture's files. Of a credential, only the name is kept."""
     labels: Labels = {}
     for name, content in files.items():
-        found = None if is_blank(content) else _parse(name, content)
-        if found is None:
+        parsed = None if is_blank(content) else _parse(name, content)
+        if parsed is None:
             raise LabelError(emptied(name))
-        if not isinstance(found, dict):
-            kind = "a list" if isinstance(found, list) else "one value"
+        if not isinstance(parsed, dict):
+            kind = "a list" if isinstance(parsed, list) else "one value"
             raise LabelError(f"{name} holds {kind}, but should hold labels by name, such as task and success.")
         try:
-            cleaned, credentials = without_credentials(clean_labels(found))
+            cleaned, credentials = without_credentials(clean_labels(parsed))
         except LabelError as error:
             raise LabelError(f"{name}: {error}") from error
         for key, value in (cleaned | dict.fromkeys(credentials, WITHHELD)).items():

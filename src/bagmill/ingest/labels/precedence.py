@@ -1,4 +1,4 @@
-"""Which labels a piece has, from all the places that can give them."""
+"""Decides which label wins where a robot, a capture, a label file and `bagmill label` all give one."""
 
 from collections.abc import Mapping, Sequence
 
@@ -16,20 +16,20 @@ _SLACK_NS = SECOND // 4  # a new rate or latency moves a piece's ends a little
 _IF_UNCLEAR = {"success": None, "exclude": True}
 
 
-def settled_labels(found: Labels, *, typed: bool = True, by_hand: bool = False) -> tuple[Labels, list[str]]:
-    """For labels that can no longer be edited, in a capture or a record. Also the names of the credentials left out."""
-    labels = _cleaned(found, typed=typed)
+def settled_labels(raw: Labels, *, typed: bool = True, by_hand: bool = False) -> tuple[Labels, list[str]]:
+    """Clean the labels of a capture or record, which cannot be edited. Also returns the credentials' names."""
+    labels = _cleaned(raw, typed=typed)
     if meant := meant_labels(labels):
         labels |= _cleaned(meant, typed=True)
     return without_credentials(labels, by_hand=by_hand)
 
 
-def _cleaned(found: Labels, *, typed: bool) -> Labels:
+def _cleaned(raw: Labels, *, typed: bool) -> Labels:
     try:
-        labels = clean_labels(found, typed=typed)
+        labels = clean_labels(raw, typed=typed)
     except LabelError:
-        unclear = {key: value for key, value in found.items() if not _is_clear(key, value)}
-        labels = clean_labels({key: value for key, value in found.items() if key not in unclear}, typed=typed)
+        unclear = {key: value for key, value in raw.items() if not _is_clear(key, value)}
+        labels = clean_labels({key: value for key, value in raw.items() if key not in unclear}, typed=typed)
         for key, value in unclear.items():
             name = label_name(key)
             labels |= {name: _IF_UNCLEAR[name]} | clean_labels({f"{name}_as_recorded": value})
@@ -41,7 +41,7 @@ def entry_labels(entry: LabelEntry) -> tuple[Labels, list[str]]:
 
 
 def shown_labels(stored: Labels) -> Labels:
-    """For a message about a record or an older version, which may hold credentials."""
+    """Labels as a message may show them. A record or an older version may hold credentials."""
     labels, credentials = settled_labels(stored, by_hand=True)
     return labels | dict.fromkeys(credentials, WITHHELD)
 
@@ -55,7 +55,7 @@ def _is_clear(key: str, value: object) -> bool:
 
 
 def overlaid(weakest: Labels, *stronger: Labels) -> Labels:
-    """An instruction that only repeats the task, as a set's does, follows a new task."""
+    """Stronger labels win. An instruction that only repeats the task, as a set's does, follows a new task."""
     labels = weakest
     for layer in stronger:
         repeats_task = labels.get("instruction") is not None and labels["instruction"] == labels.get("task")
@@ -71,7 +71,7 @@ def with_entries(
     holds_end: bool,
     filed_at: Mapping[str, str] | None = None,
 ) -> Labels:
-    """The entries, oldest first, are stronger. With no `span`, the piece is the whole capture.
+    """Apply the entries of `bagmill label`, oldest first, to a piece. With no `span`, it is the whole capture.
 
     `filed_at` tells when a label file gave each label. A label that was cleared before then has its value again.
     """
