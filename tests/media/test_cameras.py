@@ -5,6 +5,7 @@ import pytest
 
 import rig
 from aligned import Aligned
+from bagmill.readers.captures import read_pictures
 from rig import Rig
 
 
@@ -40,7 +41,7 @@ def test_frames_are_streamed(tmp_path):
     tracemalloc.start()
     found = Aligned(path)
     shown = sum(
-        1 for _ in found.reading.streams["cameras.top"].pictures([path], found.only.episode.frames["cameras.top"])
+        1 for _ in read_pictures([path], found.reading.streams["cameras.top"], found.only.episode.frames["cameras.top"])
     )
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

@@ -13,8 +13,8 @@ from bagmill.errors import CaptureError
 from bagmill.media.picture import BadPictureError
 from bagmill.media.streams.codecs import PacketDecoder
 from bagmill.project.profile import CameraMapping, Profile
+from bagmill.readers.captures import read_capture
 from bagmill.readers.messages.collectors.picture_probe import PictureProbe
-from bagmill.readers.reading import read_capture
 from footage import BLUE, COMPRESSED, FFMPEG, FOXGLOVE, RED, TIMES, packets, record, video
 
 CODECS = ["h264", "h265", "av1", "vp9"]

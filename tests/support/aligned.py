@@ -6,7 +6,7 @@ import rig
 from bagmill.align.alignment import align
 from bagmill.project.calibration import Corrections
 from bagmill.project.profile import Profile
-from bagmill.readers.reading import read_capture
+from bagmill.readers.captures import read_capture, read_pictures
 
 
 class Aligned:
@@ -27,7 +27,7 @@ class Aligned:
 
     def pictures(self, piece, camera="top"):
         [view] = (view for view in self.schema.cameras if view.signal == f"cameras.{camera}")
-        pictures = self.reading.streams[view.signal].pictures(self.files, piece.episode.frames[view.signal])
+        pictures = read_pictures(self.files, self.reading.streams[view.signal], piece.episode.frames[view.signal])
         return [picture.rgb((view.width, view.height)) for picture in pictures]
 
     def camera_errors(self, camera="top"):

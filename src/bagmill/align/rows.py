@@ -21,9 +21,9 @@ from bagmill.model.units import SECOND, to_ns
 from bagmill.project.calibration import Corrections
 from bagmill.project.mappings import CameraMapping, NumberMapping
 from bagmill.project.profile import Profile
-from bagmill.readers.messages.message import STALL, Stepping
 from bagmill.readers.reading import Reading
 from bagmill.readers.signal import Track
+from bagmill.readers.stepping import STALL, Stepping
 
 _SAME_RATE, _SAME_MEASURED_RATE = 1e-4, 0.05
 _MOST_LOST_FRAMES = 0.05  # of a camera's; encoders often lose the last one or two

@@ -12,9 +12,10 @@ from bagmill.model.credentials import without_credentials
 from bagmill.project.calibration import Corrections
 from bagmill.project.named_files import NamedFiles
 from bagmill.project.profile import Profile
+from bagmill.readers.captures import read_capture
 from bagmill.readers.datasets.episode_ref import ReaderInput
 from bagmill.readers.datasets.simulator import simulator_of
-from bagmill.readers.reading import Reading, read_capture
+from bagmill.readers.reading import Reading
 from bagmill.store.derived import Derived
 from bagmill.store.records import Capture
 

@@ -14,6 +14,7 @@ from bagmill.align.metrics import episode_metrics
 from bagmill.ingest.location import NOWHERE, CaptureLocation
 from bagmill.media.picture import Picture
 from bagmill.model.episode import Array, Episode, EpisodeSchema
+from bagmill.readers.captures import read_pictures
 from bagmill.readers.reading import Reading
 from bagmill.readers.stream import Stream
 from bagmill.store.derived import Derived
@@ -107,7 +108,7 @@ class StoredPiece:
     def frames(self, source: str, frames: Iterable[int]) -> Iterator[Picture]:
         """By their numbers in the stream, each taken from `frames` only when its picture is asked for."""
         with self.files.on_disk() as paths:
-            yield from self._stream(source).pictures(paths, frames)
+            yield from read_pictures(paths, self._stream(source), frames)
 
     def _stream(self, source: str) -> Stream:
         return Stream.from_json(json.loads(self._array(f"streams/{source}").tobytes()), self._array(f"places/{source}"))

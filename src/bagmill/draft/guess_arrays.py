@@ -6,8 +6,8 @@ from collections import Counter
 from bagmill.draft.guess import Guess, Line
 from bagmill.draft.overview import Overview, TopicInfo
 from bagmill.quality.flags import NOTES
-from bagmill.readers.messages.collectors.numbers import MAX_COLUMNS
 from bagmill.readers.names import natural_order
+from bagmill.readers.numbers import MAX_COLUMNS
 
 _DONE = ("dones", "done", "next/done")
 # By a topic's words, the likeliest first.

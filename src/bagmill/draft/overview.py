@@ -1,8 +1,10 @@
 """What a capture holds, topic by topic."""
 
 from array import array
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -12,13 +14,18 @@ from bagmill.align.envelope import SHARED_NS
 from bagmill.align.stamps import has_stamps, mend_strays, period_of, rate_of
 from bagmill.draft.samples import Samples
 from bagmill.errors import CaptureError
+from bagmill.media.picture import BadPictureError
 from bagmill.media.statistics import PictureInfo
 from bagmill.model.credentials import WITHHELD, without_credentials
 from bagmill.model.episode import Times
 from bagmill.model.poses import POSE_NAMES
 from bagmill.model.units import SECOND
-from bagmill.readers.datasets.episode_ref import ReaderInput
-from bagmill.readers.messages.collectors.fields import (
+from bagmill.readers.datasets.contents import PictureColumn
+from bagmill.readers.datasets.episode_arrays import EpisodeArrays
+from bagmill.readers.datasets.episode_ref import ReaderInput, holds_arrays
+from bagmill.readers.datasets.pictures import picture_of
+from bagmill.readers.datasets.topics import ArrayTopic
+from bagmill.readers.fields import (
     is_structure,
     is_time,
     members,
@@ -28,11 +35,13 @@ from bagmill.readers.messages.collectors.fields import (
     value_at,
 )
 from bagmill.readers.messages.collectors.picture_messages import is_picture
-from bagmill.readers.messages.collectors.picture_probe import PictureProbe
+from bagmill.readers.messages.collectors.picture_probe import PictureProbe, picture_info
 from bagmill.readers.messages.collectors.transforms import MAX_FRAMES, transforms_in
 from bagmill.readers.messages.decoders.choice import MalformedMessageError, decoder
-from bagmill.readers.messages.message import Message, Stepping, UnreadFormError, same_topic
+from bagmill.readers.messages.message import Message, UnreadFormError
 from bagmill.readers.messages.recording import Recording
+from bagmill.readers.names import same_topic
+from bagmill.readers.stepping import Stepping
 
 # Fields are examined in a topic's first messages, and then in one of this many.
 _EXAMINE_EVERY = 50
@@ -76,7 +85,7 @@ class Overview:
     duration_s: float
     topics: list[TopicInfo]
     metadata: dict[str, str]
-    damage: list[str]
+    damage: list[str] = field(default_factory=list)
     stepping: Stepping | None = None
     samples: dict[str, Samples] = field(default_factory=dict, repr=False)  # by topic
 
@@ -85,6 +94,8 @@ def take_overview(
     files: ReaderInput, definitions: Mapping[str, str] | None = None, *, glance: int | None = None
 ) -> Overview:
     """A glance reads only so many bytes, unless that is under ten seconds, and decodes only some messages."""
+    if holds_arrays(files):
+        return _of_arrays(files)
     watchers: dict[str, _Watcher] = {}
     read, first_ns = 0, None
     with Recording(files, definitions) as recording:
@@ -100,17 +111,52 @@ def take_overview(
     topics = {each.topic: TopicInfo(same_topic(each.topic), each.type) for each in recording.channels}
     topics |= {topic: watcher.finish() for topic, watcher in watchers.items()}
     ends = [end(watcher.log_ns) for watcher in watchers.values() for end in (min, max)]
-    duration = (max(ends) - min(ends)) / SECOND if ends else 0
-    metadata, credentials = without_credentials(recording.metadata)
+    samples = {same_topic(topic): watcher.samples for topic, watcher in watchers.items()}
+    return replace(_overview(topics.values(), ends, recording.metadata), damage=recording.damage, samples=samples)
+
+
+def _of_arrays(files: ReaderInput) -> Overview:
+    with EpisodeArrays(files) as episode:
+        topics = {topic.name: _array_info(topic) for topic in episode.topics}
+    ends = [int(end(topic.log_ns)) for topic in episode.topics if len(topic.log_ns) for end in (np.min, np.max)]
+    return replace(_overview(topics.values(), ends, episode.metadata), stepping=episode.stepping)
+
+
+def _overview(topics: Iterable[TopicInfo], ends_ns: list[int], metadata: dict[str, str]) -> Overview:
+    """`ends_ns` are the first and the last log time of each topic."""
+    shown, credentials = without_credentials(metadata)
     return Overview(
-        min(ends, default=None),
-        duration,
-        sorted(topics.values(), key=lambda each: each.topic),
-        metadata | dict.fromkeys(credentials, WITHHELD),
-        recording.damage,
-        recording.stepping,
-        {same_topic(topic): watcher.samples for topic, watcher in watchers.items()},
+        min(ends_ns, default=None),
+        (max(ends_ns) - min(ends_ns)) / SECOND if ends_ns else 0,
+        sorted(topics, key=lambda info: info.topic),
+        shown | dict.fromkeys(credentials, WITHHELD),
     )
+
+
+def _array_info(topic: ArrayTopic) -> TopicInfo:
+    info = TopicInfo(topic.name, topic.type, len(topic.log_ns))
+    if not info.count:
+        return info
+    if topic.problem:
+        info.problem = topic.problem
+    elif isinstance(topic.column, PictureColumn):
+        try:
+            info.picture = _first_picture(topic, topic.column)
+        except CaptureError as error:
+            info.problem = str(error)
+    elif topic.numbers is not None and topic.numbers.size:
+        is_known = np.isfinite(topic.numbers[::_EXAMINE_EVERY]).any(axis=0).ravel()
+        names = list(compress(topic.names or (), is_known))
+        info.fields["data"] = FieldInfo(len(names) if topic.names else len(is_known), names)
+    _describe_times(info, topic.log_ns, topic.stamp_ns)
+    return info
+
+
+def _first_picture(topic: ArrayTopic, column: PictureColumn) -> PictureInfo:
+    for row in range(column.count):
+        with suppress(BadPictureError):
+            return picture_info(picture_of(column, row, topic.content(row)), column.encoding, topic.name)
+    raise CaptureError("its pictures are broken.")
 
 
 class _Watcher:
@@ -166,14 +212,8 @@ class _Watcher:
                 found.size = len(found.names)
 
     def finish(self) -> TopicInfo:
-        info, log, stamp = self._info, np.array(self.log_ns), np.array(self._stamp_ns)
-        order = np.argsort(log, kind="stable")
-        log, times = log[order], log[order]
-        if has_stamps(stamp):
-            stamp = mend_strays(log, stamp[order])[0]
-            clock, times = Clock.of(log, stamp, camera=info.picture is not None)
-            info.clock, info.lag_s = _describe(clock), clock.stretches[0].lag.lag_ns / SECOND
-        _measure(info, np.sort(times))
+        info = self._info
+        _describe_times(info, np.array(self.log_ns), np.array(self._stamp_ns))
         if not (info.fields or info.picture or info.problem or self._seen):
             info.problem = f"its messages {self._misfit}."
         return info
@@ -204,7 +244,13 @@ def _is_joint_map(value: Any) -> bool:
     )
 
 
-def _measure(info: TopicInfo, times: Times) -> None:
+def _describe_times(info: TopicInfo, log_ns: Times, stamp_ns: Times) -> None:
+    order = np.argsort(log_ns, kind="stable")
+    log_ns = times = log_ns[order]
+    if has_stamps(stamp_ns):
+        clock, times = Clock.of(log_ns, mend_strays(log_ns, stamp_ns[order])[0], camera=info.picture is not None)
+        info.clock, info.lag_s = _describe(clock), clock.stretches[0].lag.lag_ns / SECOND
+    times = np.sort(times)
     intervals, period = np.diff(times), period_of(times)
     info.duration_s = int(times[-1] - times[0]) / SECOND
     if period:

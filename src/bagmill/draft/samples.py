@@ -8,7 +8,7 @@ import numpy as np
 
 from bagmill.errors import CaptureError
 from bagmill.model.episode import Array
-from bagmill.readers.messages.collectors.fields import numbers_at
+from bagmill.readers.fields import numbers_at
 from bagmill.readers.messages.decoders.choice import MalformedMessageError, decoder
 from bagmill.readers.messages.message import Channel, Message
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from bagmill.ingest.probes import Probes
 from bagmill.model.dates import is_date
+from bagmill.readers.captures import open_capture
 from bagmill.readers.datasets.episode_ref import ReaderInput, files_in, holds_arrays
 from bagmill.readers.datasets.identity import Identity, identity_of
 from bagmill.readers.datasets.takes import probes_of, read_series
@@ -18,7 +19,6 @@ from bagmill.readers.discovery.folders import SourceEntry
 from bagmill.readers.files import AnyFile, FileState, state_of
 from bagmill.readers.messages.containers.rosbag2 import METADATA_FILE
 from bagmill.readers.messages.prefix_digest import PrefixDigest, first_log_time, prefix_digest_of
-from bagmill.readers.messages.recording import Recording
 from bagmill.readers.names import natural_order
 from bagmill.remote.cache import fetched
 from bagmill.store.files import Checksum, checksum, copy_with_checksum, finish, sync
@@ -133,7 +133,7 @@ def with_splits(result: CopyResult, others: dict[CaptureFile, str]) -> CopyResul
 
 
 def _describe(files: tuple[CaptureFile, ...], paths: ReaderInput, copy: Path | None) -> CopyResult:
-    with Recording(paths) as recording:
+    with open_capture(paths) as recording:
         closed = recording.was_closed()
     return CopyResult(
         _hash_of(files), files, copy, first_log_time(paths), closed, None if closed else prefix_digest_of(paths)

@@ -12,11 +12,11 @@ from filelock import FileLock
 from bagmill.errors import BagmillError
 from bagmill.heartbeat import keep_waiting
 from bagmill.ingest.copying import CopyResult, known_by_rows, probes_to_keep, shared_checksum, take, with_identity
+from bagmill.readers.captures import open_capture
 from bagmill.readers.datasets.episode_ref import EXCERPT_FILE, EpisodeFiles
 from bagmill.readers.datasets.identity import identity_of
 from bagmill.readers.discovery.folders import SourceEntry
 from bagmill.readers.files import AnyFile, state_of
-from bagmill.readers.messages.recording import Recording
 from bagmill.remote.files import RemoteFile, RemoteFolder
 from bagmill.store.files import checksum, copy_with_checksum, finish, sync
 from bagmill.store.keys import key_of
@@ -59,7 +59,7 @@ def take_episode(entry: SourceEntry, scratch: Path, known: frozenset[str], *, co
     # A set may hold the same episode twice, but a folder of tables under another name is only a copy.
     result = CopyResult(_hash("" if ref.layout == "tables" else ref.key, content), ())
     if fetched or result.sha256 not in known:
-        with Recording(episode) as recording:
+        with open_capture(episode) as recording:
             result = replace(result, closed=recording.was_closed())
         if copies or not ref.files:
             files, copy = fetched or _copy_episode(episode, scratch)

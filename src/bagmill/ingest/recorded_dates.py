@@ -8,6 +8,7 @@ from bagmill.ingest.location import CaptureLocation
 from bagmill.model.dates import is_date
 from bagmill.model.labels import date_among
 from bagmill.model.units import SECOND
+from bagmill.readers.captures import open_capture
 from bagmill.readers.datasets.episode_ref import holds_arrays
 from bagmill.readers.datasets.identity import identity_of
 from bagmill.readers.messages.recording import Recording
@@ -44,9 +45,8 @@ def read_jumps(files: CaptureLocation) -> list[Jump] | None:
     if not (paths := files.unfetched()):
         return None
     try:
-        with Recording(paths) as recording:
-            messages = recording.messages(lambda channel: not channel.type.endswith("pictures"))
-            times_ns = sorted({message.log_ns // SECOND * SECOND for message in messages})
+        with open_capture(paths) as capture:
+            times_ns = sorted({log_ns // SECOND * SECOND for log_ns in capture.log_times()})
     except CaptureError:
         return []
     except OSError:

@@ -13,11 +13,11 @@ from bagmill.ingest.labels.matching import LabelFiles
 from bagmill.ingest.patterns import has_patterns
 from bagmill.ingest.scan_cache import ScanCache
 from bagmill.project.load import Project
+from bagmill.readers.captures import open_capture
 from bagmill.readers.datasets.listing import Earlier, Note
 from bagmill.readers.datasets.wanted import Wanted
 from bagmill.readers.discovery.folders import Listing, SourceEntry, list_source
 from bagmill.readers.discovery.servers import list_remote
-from bagmill.readers.messages.recording import Recording
 from bagmill.remote.connections import server_kind
 from bagmill.remote.server import UnreachableError
 from bagmill.remote.urls import Url
@@ -214,7 +214,7 @@ def _was_closed(entry: SourceEntry) -> bool:
 
 
 def _is_closed(entry: SourceEntry) -> bool:
-    with Recording(entry.files) as recording:
+    with open_capture(entry.files) as recording:
         return recording.was_closed()
 
 

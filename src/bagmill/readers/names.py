@@ -1,4 +1,4 @@
-"""How recorders name their files."""
+"""How recorders name their files and topics."""
 
 import re
 import unicodedata
@@ -76,3 +76,8 @@ def part_stems(capture: str, files: Iterable[str]) -> list[str]:
 
 def printable(name: str) -> str:
     return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def same_topic(topic: str) -> str:
+    """ROS 1 records `joint_states` or `/joint_states`, as it was typed; they are one topic."""
+    return "/" + topic.lstrip("/")

@@ -3,6 +3,7 @@
 from array import array
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,12 @@ from bagmill.model.episode import Array, Times
 from bagmill.spool import Spool, are_equal, release
 
 _MOST_RECENT = 30_000
+
+
+class SampleTimes(NamedTuple):
+    order: Times
+    log_ns: Times
+    stamp_ns: Times
 
 
 @dataclass(frozen=True)
@@ -46,7 +53,7 @@ class Signal:
     is_constant: bool = False  # it needs no samples
 
 
-class Rows:
+class TrackBuilder:
     """A track as it grows, packed."""
 
     def __init__(self, topic: str, dtype: np.dtype[np.generic]) -> None:
@@ -54,6 +61,11 @@ class Rows:
         self._recent = array("q")  # times that are not yet spooled
         self._times, self._values = (Spool(), Spool(), Spool()), Spool()
         self.due_ns, self.derivatives = array("q"), array("d")
+        self._whole: tuple[SampleTimes, Array] | None = None
+
+    def set_whole(self, times: SampleTimes, values: Array) -> None:
+        """Take all of the track's samples at once. They are in memory already, so they are not spooled."""
+        self._whole = times, values.astype(self.dtype, copy=False)
 
     def add(self, times: tuple[int, int, int], values: Array) -> None:
         self._recent.extend(times)
@@ -68,6 +80,8 @@ class Rows:
         self._spool_recent()
 
     def track(self, columns: tuple[int, ...]) -> Track:
+        if self._whole:
+            return Track(self._topic, *self._whole[0], self._whole[1], columns)
         self._spool_recent()
         order, log_ns, stamp_ns = (each.array(np.dtype(np.int64)) for each in self._times)
         values = self._values.array(self.dtype).reshape(len(order), len(columns))

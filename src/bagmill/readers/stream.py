@@ -1,35 +1,29 @@
-"""Fetches a camera's frames from the archive again, one at a time."""
+"""Where a camera's frames lie in the archive, so that they can be fetched again one at a time."""
 
-import hashlib
-from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
-from isal.isal_zlib import crc32
 
-from bagmill.errors import CaptureError
-from bagmill.heartbeat import beat
-from bagmill.media.colour import video_picture
 from bagmill.media.geometry import Geometry
 from bagmill.media.picture import Picture
-from bagmill.media.streams.player import Player
 from bagmill.model.episode import Times
-from bagmill.readers.datasets.episode_ref import ReaderInput, files_in
-from bagmill.readers.messages.collectors.picture_messages import data_of, picture_of
-from bagmill.readers.messages.decoders.choice import decoder
-from bagmill.readers.messages.message import LOOSE, Channel, Damage, MessageLocation
-from bagmill.readers.messages.recording import Recording
+from bagmill.readers.files import AnyFile
+from bagmill.readers.messages.message import LOOSE, Channel, MessageLocation
 
 PLACE_COLUMNS = 2 + len(MessageLocation._fields)
 
 
 @dataclass(frozen=True)
 class Stream:
-    """Where a camera's frames lie in the archive, and what is done to them."""
+    """A camera's frames, and what its mapping does to them.
+
+    `places` has a row for each frame: the number of its channel, its MessageLocation, its CRC and, for video, the links
+    that a Player needs. In a set, the location's `file` is the number of the topic and its `offset` is the row.
+    """
 
     channels: tuple[Channel, ...]
-    places: Times  # a row a frame: its channel, its Place, its CRC and, for video, the links that a Player needs
+    places: Times
     geometry: Geometry
     codec: str | None = None
     parameter_sets: tuple[bytes, ...] = ()
@@ -75,37 +69,19 @@ class Stream:
         place = MessageLocation(*self.places[0, 1 : PLACE_COLUMNS - 1].tolist())
         return place.size if place.block != LOOSE else 0
 
-    def pictures(self, files: ReaderInput, frames: Iterable[int]) -> Iterator[Picture]:
-        """These frames in turn. A frame that is shown again comes as the same object."""
-        with Recording(files) as recording:
+    def shown(self, recorded: Picture) -> Picture:
+        """A recorded picture with the camera's mapping applied."""
+        recorded = recorded.with_red_and_blue_swapped() if self.swaps_channels else recorded
+        return replace(recorded, geometry=self.geometry, depth_scale=self.depth_scale)
 
-            def message(row: int) -> Any:
-                channel, *numbers, crc = self.places[row, :PLACE_COLUMNS].tolist()
-                place = MessageLocation(*numbers)
-                # A picture may be fetched years after its capture's hash was last checked.
-                try:
-                    data = recording.fetch(place)
-                except (Damage, CaptureError):
-                    data = None
-                if data is None or crc32(data) != crc:
-                    raise OSError(f"{files_in(files)[0]} has changed since it was archived. Run `bagmill verify`")
-                # A picture that is kept must not keep its whole chunk.
-                return decoder(self.channels[channel])(data if place.block == LOOSE else memoryview(bytes(data)))
 
-            def packet(row: int) -> bytes:
-                return bytes(data_of(message(row)))
+def without_resent(places: Times, stamp_ns: Times) -> Times:
+    """The frame that each row of `places` shows. A picture that is sent again, stamp and all, is the same frame."""
+    frames = np.arange(len(places))
+    frames[1:][(np.diff(places[:, -1]) == 0) & (np.diff(stamp_ns) == 0) & (stamp_ns[1:] != 0)] = 0
+    return np.maximum.accumulate(frames)
 
-            codec, links, last = self.codec or "", self.places[:, PLACE_COLUMNS:], None
-            key = codec and (*map(str, files_in(files)), hashlib.sha256(self.places.tobytes()).digest())
-            player = codec and (Player.resume(key) or Player(codec, self.parameter_sets, links))
-            for frame in map(int, frames):
-                if frame != last:
-                    recorded = (
-                        video_picture(codec, player.frame(frame, packet)) if player else picture_of(message(frame))
-                    )
-                    recorded = recorded.with_red_and_blue_swapped() if self.swaps_channels else recorded
-                    last, picture = frame, replace(recorded, geometry=self.geometry, depth_scale=self.depth_scale)
-                beat()
-                yield picture
-            if player:
-                player.pause(key)
+
+def changed_since_archived(file: AnyFile) -> OSError:
+    """A picture may be fetched years after its capture's hash was last checked, so its CRC is checked each time."""
+    return OSError(f"{file} has changed since it was archived. Run `bagmill verify`")

@@ -11,7 +11,7 @@ from PIL import Image
 
 import read_back
 import stored
-from bagmill.readers.messages.recording import Recording
+from bagmill.readers.datasets.episode_arrays import EpisodeArrays
 from stored import drafted, numbers, pictures, shown
 
 MIMIC, SKILL = ({"hdf5": {"layout": name}} for name in ("robomimic", "maniskill"))
@@ -256,8 +256,8 @@ def test_a_table_is_resampled_by_its_own_times(tmp_path):
 )
 def test_csv_is_read_as_people_save_it(tmp_path, content):
     (path := tmp_path / "episode_0.csv").write_bytes(content)
-    with Recording([path]) as recording:
-        assert [np.frombuffer(each.data).tolist() for each in recording.messages()] == [[1.5, -2], [3, 4.25]]
+    with EpisodeArrays([path]) as episode:
+        assert [topic.numbers.tolist() for topic in episode.topics] == [[[1.5, -2], [3, 4.25]]]
 
 
 def test_a_sets_metadata_file_gives_each_episode_its_labels_and_rate(tmp_path):

@@ -49,16 +49,25 @@ class PictureColumn:
     """Pictures that are read one at a time."""
 
     count: int
-    form: dict[str, Any]  # the fields of their messages, but for `data`
-    read: Callable[[int], bytes]
+    form: dict[str, Any]  # their `format`, or their `encoding` and size; a part of the episode's identity
+    read: Callable[[int], bytes]  # a picture's stored bytes; for a frame of a video file, its packet's CRC
     times_ns: Array | None = None
     shown_s: Array | None = None  # of a video: when each frame is shown, from where the episode begins in it
     numbers: Array | None = None  # of picture files: the number in each one's name
     rows: Array | None = None  # the row that each belongs to, unless picture k belongs to row k
     assumed_channels: str | None = None  # rgb or bgr, where the file may have either
+    decode_frame: Callable[[int], Any] | None = None  # of a video file
+
+    @property
+    def encoding(self) -> str:
+        return str(self.form.get("encoding") or self.form["format"])
+
+    @property
+    def problem(self) -> str | None:
+        return self.form.get("problem")
 
     def refused(self, problem: str) -> "PictureColumn":
-        """It matters only if the profile reads it."""
+        """The problem fails the episode only if the profile reads these pictures."""
         return replace(self, form=self.form | {"problem": problem})
 
 

@@ -2,15 +2,19 @@
 
 import hashlib
 import json
-from contextlib import closing
+from collections.abc import Iterator
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from bagmill.errors import CaptureError
 from bagmill.heartbeat import beat
 from bagmill.model.labels import date_among
-from bagmill.readers.datasets.episode_file import EpisodeFile
+from bagmill.readers.datasets.episode_arrays import EpisodeArrays
 from bagmill.readers.datasets.episode_ref import ReaderInput
 from bagmill.readers.datasets.simulator import simulator_of
+from bagmill.readers.datasets.topics import ArrayTopic
+from bagmill.spool import blocks
 
 # LeRobot's tools renumber these when they delete or merge episodes.
 _POSITIONS = ("/index", "/episode_index", "/task_index")
@@ -25,22 +29,32 @@ class Identity(NamedTuple):
 
 
 def identity_of(paths: ReaderInput, *, pictures: bool) -> Identity | None:
-    """None if it cannot be read."""
-    whole, numbers, channel, start_ns = hashlib.sha256(), hashlib.sha256(), None, 2**63
+    """None if the episode cannot be read. Archived episodes are known by these hashes, so their inputs must stay."""
+    whole, numbers = hashlib.sha256(), hashlib.sha256()
     try:
-        with closing(EpisodeFile(paths)) as episode:
-            for message in episode.messages(lambda each: pictures or not each.type.endswith("pictures")):
-                if message.channel is not channel:
-                    channel, start_ns = message.channel, min(start_ns, message.log_ns)
-                    whole.update(repr(channel).encode())
-                beat()
-                whole.update(message.data)
-                if not channel.type.endswith("pictures") and channel.topic not in _POSITIONS:
-                    numbers.update(message.data)
-            facts = episode.contents.labels, episode.contents.fps, simulator_of(paths)
-            whole.update(json.dumps(facts, default=str).encode())
-            cameras = sum(each.type.endswith("pictures") for each in episode.channels)
+        with EpisodeArrays(paths) as episode:
+            topics = [topic for topic in episode.topics if (pictures or not topic.has_pictures) and len(topic.log_ns)]
+            for topic in topics:
+                whole.update(repr(topic.description).encode())
+                for content in _stamped_rows(topic):
+                    beat()
+                    whole.update(content)
+                    if not topic.has_pictures and topic.name not in _POSITIONS:
+                        numbers.update(content)
+            labels = episode.contents.labels
+            whole.update(json.dumps([labels, episode.contents.fps, simulator_of(paths)], default=str).encode())
     except CaptureError:
         return None
-    first_ns = start_ns if start_ns < 2**63 else None
-    return Identity(whole.hexdigest(), numbers.hexdigest(), cameras, first_ns, date_among(facts[0]))
+    cameras = sum(topic.has_pictures for topic in episode.topics)
+    start_ns = min((int(topic.log_ns[0]) for topic in topics), default=None)
+    return Identity(whole.hexdigest(), numbers.hexdigest(), cameras, start_ns, date_among(labels))
+
+
+def _stamped_rows(topic: ArrayTopic) -> Iterator[bytes]:
+    """The bytes of all rows in turn, each after its own time if it has one."""
+    if topic.numbers is None:
+        yield from (topic.stamp_bytes(row) + topic.content(row) for row in range(len(topic.log_ns)))
+        return
+    for first, block in blocks(topic.numbers):
+        parts = [block] if topic.column.times_ns is None else [topic.stamp_ns[first : first + len(block), None], block]
+        yield np.hstack([np.ascontiguousarray(part).view(np.uint8) for part in parts]).tobytes()

@@ -7,8 +7,8 @@ import numpy as np
 
 from bagmill.errors import CaptureError
 from bagmill.model.units import CALENDAR_NS, NS_BY_UNIT, SECOND, as_ns
-from bagmill.readers.datasets.contents import Array, ArrayColumn, Contents
-from bagmill.readers.messages.message import STALL
+from bagmill.readers.datasets.contents import Array, ArrayColumn, Contents, PictureColumn
+from bagmill.readers.stepping import STALL
 
 TIME = re.compile(r"(?:t|time|timestamps?|stamp)(?:[_ ]?[\[(]?(s|sec|ms|us|ns)[\])]?)?", re.IGNORECASE)
 _UNITS_NS = tuple(dict.fromkeys(NS_BY_UNIT.values()))
@@ -69,6 +69,15 @@ def row_times(contents: Contents, stamps: Array | None) -> RowTimes:
     assert stated.fps
     is_even = abs(elapsed * stated.fps / SECOND - np.arange(len(times))).max() < 0.01
     return stated._replace(elapsed_ns=None if is_even else elapsed, first_s=int(times[0]) / SECOND)
+
+
+def sample_times(column: ArrayColumn | PictureColumn, row_ns: Array, period_ns: float) -> Array:
+    """The time of each of a column's samples, given the times of the first rows. Later rows follow at `period_ns`."""
+    rows = column.rows if isinstance(column, PictureColumn) and column.rows is not None else np.arange(column.count)
+    within = np.clip(rows, 0, len(row_ns) - 1)
+    before = within.astype(np.int64)
+    between = (within - before) * (row_ns[np.minimum(before + 1, len(row_ns) - 1)] - row_ns[before])
+    return np.asarray(row_ns[before] + (between + (rows - within) * period_ns).round().astype(np.int64))
 
 
 def measured_rate(steps_ns: Array) -> float:

@@ -8,14 +8,13 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import closing
 from typing import NamedTuple
 
 import numpy as np
 
 from bagmill.errors import CaptureError
 from bagmill.readers.datasets.contents import Array, ArrayColumn
-from bagmill.readers.datasets.episode_file import EpisodeFile
+from bagmill.readers.datasets.episode_arrays import EpisodeArrays
 from bagmill.readers.datasets.episode_ref import ReaderInput
 from bagmill.readers.datasets.filters import Overlap, is_filtered, likeliest_shift
 
@@ -45,7 +44,7 @@ class Probe(NamedTuple):
 def read_series(paths: ReaderInput) -> Series:
     """Empty if it cannot be read."""
     try:
-        with closing(EpisodeFile(paths)) as episode:
+        with EpisodeArrays(paths) as episode:
             topics = episode.contents.topics
     except (CaptureError, FileNotFoundError):
         return {}

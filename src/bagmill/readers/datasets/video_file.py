@@ -4,7 +4,6 @@ import struct
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from functools import partial
 from typing import Any
 
 import av
@@ -13,7 +12,6 @@ import numpy as np
 from bagmill.errors import CaptureError
 from bagmill.media.seeking import FrameSeeker
 from bagmill.readers.datasets.contents import MAX_ROWS, PictureColumn, check_count, translated
-from bagmill.readers.datasets.decoding import VideoRow
 from bagmill.readers.files import AnyFile
 
 # A playlist under a video's name would make libav open other files.
@@ -25,9 +23,8 @@ _REORDERED = 16  # packets that may stand before one that is shown earlier
 def video_frames(path: AnyFile, stack: ExitStack, span_s: Sequence[float] | None = None) -> PictureColumn:
     with translated(f"its video {path.name}", [path]):
         video = _Video(path, stack, span_s)
-    return PictureColumn(
-        len(video.packets), video.form, video.row, shown_s=np.array(video.seconds()) - (span_s[0] if span_s else 0)
-    )
+    shown_s = np.array(video.seconds()) - (span_s[0] if span_s else 0)
+    return PictureColumn(len(video.packets), video.form, video.checksum, shown_s=shown_s, decode_frame=video.frame)
 
 
 class _Video:
@@ -62,12 +59,10 @@ class _Video:
             elif pts >= end and (beyond := beyond + 1) > _REORDERED:
                 return
 
-    def row(self, index: int) -> VideoRow:
-        row = VideoRow(struct.pack("<I", self.packets[index][1]))
-        row.decode_frame = partial(self._frame, index)
-        return row
+    def checksum(self, index: int) -> bytes:
+        return struct.pack("<I", self.packets[index][1])
 
-    def _frame(self, index: int) -> Any:
+    def frame(self, index: int) -> Any:
         with translated(f"its video {self._name}"):
             frame = self._seeker.frame(index, self.packets[index][0])
         if frame is None:

@@ -2,12 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
-
-from numpy.typing import NDArray
+from typing import NamedTuple
 
 LOOSE = -1  # the block of a message that can be read straight from the file
-STALL = 1.75  # a step that lasts so many usual ones has missed a beat
 
 
 @dataclass(frozen=True)
@@ -57,20 +54,6 @@ class LogRange(NamedTuple):
         return LogRange(min(times), max(times), len(times)) if times else None
 
 
-@dataclass(frozen=True)
-class Stepping:
-    """What a capture that is already in steps says of them."""
-
-    steps: int
-    fps: float | None  # None if it states no rate
-    fps_is_measured: bool  # from timestamps, so only roughly
-    elapsed_ns: NDArray[Any] | None  # from the first row to each, unless they are evenly spaced
-    rows: dict[str, int]  # these by topic
-    dtypes: dict[str, str]  # of those that are no pictures
-    picture_rows: dict[str, NDArray[Any]]  # the row of each picture, unless picture k belongs to row k
-    assumed_channels: dict[str, str]  # rgb or bgr, of pictures that may have either
-
-
 class Damage(Exception):
     """Some of a file cannot be read."""
 
@@ -86,8 +69,3 @@ class UnreadFormError(MalformedMessageError):
 
 
 Wanted = Callable[[Channel], bool]
-
-
-def same_topic(topic: str) -> str:
-    """ROS 1 records `joint_states` or `/joint_states`, as it was typed; they are one topic."""
-    return "/" + topic.lstrip("/")

@@ -3,18 +3,16 @@
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from itertools import pairwise
-from typing import Any, Self
+from typing import Self
 
 from bagmill.errors import CaptureError, listed
 from bagmill.heartbeat import beat
-from bagmill.model.labels import as_text
-from bagmill.readers.datasets.episode_file import EpisodeFile
-from bagmill.readers.datasets.episode_ref import ReaderInput, files_in, holds_arrays
+from bagmill.readers.datasets.episode_ref import ReaderInput, files_in
 from bagmill.readers.messages.batch import Batch
 from bagmill.readers.messages.containers import rosbag2
 from bagmill.readers.messages.containers.parts import NotARecordingError, RecordingPart
 from bagmill.readers.messages.containers.scan import Container, Scan
-from bagmill.readers.messages.message import Channel, Damage, Loss, Message, MessageLocation, Stepping, Wanted
+from bagmill.readers.messages.message import Channel, Damage, Loss, Message, MessageLocation, Wanted
 from bagmill.readers.names import LOG_SUFFIX, split_of, stem, storage
 
 # A long recording can have more parts than a process has handles, or than its scratch space holds unpacked.
@@ -24,16 +22,9 @@ _MOST_OPEN = 2
 class Recording:
     """Use as a context manager. `channels`, `metadata` and `damage` are complete once `messages` has been read."""
 
-    def __init__(
-        self, paths: ReaderInput, definitions: Mapping[str, str] | None = None, fps: float | None = None
-    ) -> None:
-        """`definitions` are the user's .msg texts by type, such as `pkg/msg/Type`, for channels that carry none.
-
-        `fps` gives log times to rows that have none, in a file that states no rate.
-        """
-        self._arrays = EpisodeFile(paths, fps) if holds_arrays(paths) else None
-        paths = () if self._arrays else files_in(paths)
-        self._definitions = definitions
+    def __init__(self, capture: ReaderInput, definitions: Mapping[str, str] | None = None) -> None:
+        """`definitions` are the user's .msg texts by type, such as `pkg/msg/Type`, for channels that carry none."""
+        paths, self._definitions = files_in(capture), definitions
         self._folder = next((rosbag2.read_metadata(path) for path in paths if path.name == rosbag2.METADATA_FILE), None)
         logs = {path.name.removesuffix(LOG_SUFFIX): path for path in paths if path.name.endswith(LOG_SUFFIX)}
         files = (path for path in paths if path.name != rosbag2.METADATA_FILE and not path.name.endswith(LOG_SUFFIX))
@@ -45,8 +36,6 @@ class Recording:
         self._reading: int | None = None
         self.channels: list[Channel] = []
         self.metadata: dict[str, str] = {}
-        self.labels: dict[str, Any] = {}  # the metadata with its types, where the capture keeps them
-        self.stepping: Stepping | None = None
         self.damage: list[str] = []
         self.losses: list[Loss] = []  # stretches within the recording that damage took
         self.is_cut = False  # whether its end is lost
@@ -55,14 +44,10 @@ class Recording:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._arrays:
-            self._arrays.close()
         while self._open:
             self._open.popitem()[1][0].close()
 
     def was_closed(self) -> bool:
-        if self._arrays:
-            return self._arrays.was_closed()
         is_rosbag2 = any(storage(part.path.name) != "bag" for part in self._parts)
         if self._missing() or (len(self._parts) > 1 and is_rosbag2 and not self._folder):
             return False
@@ -76,12 +61,10 @@ class Recording:
         for batch in self.batches(wanted):
             yield from batch
 
-    def batches(self, wanted: Wanted) -> Iterator[Batch | list[Message]]:
-        if arrays := self._arrays:
-            self.channels, self.stepping, self.labels = arrays.channels, arrays.stepping, arrays.contents.labels
-            self.metadata = {name: as_text(value) for name, value in self.labels.items()}
-            yield from ([message] for message in arrays.messages(wanted))
-            return
+    def log_times(self) -> Iterator[int]:
+        return (message.log_ns for message in self.messages())
+
+    def batches(self, wanted: Wanted) -> Iterator[Batch]:
         scan, missing = Scan(wanted, self._definitions), self._missing()
         self.channels, self.damage, self.losses = scan.channels, scan.damage, scan.losses
         for number in range(len(self._parts) + 1):
@@ -97,8 +80,6 @@ class Recording:
             self.metadata.update(self._folder.custom_data)
 
     def fetch(self, place: MessageLocation) -> memoryview:
-        if self._arrays:
-            return self._arrays.fetch(place)
         try:
             return self._container(place.file).fetch(place)
         except Damage as damage:

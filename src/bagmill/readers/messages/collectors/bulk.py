@@ -8,13 +8,13 @@ import numpy as np
 
 from bagmill.model.episode import Array, Times
 from bagmill.model.units import SECOND
+from bagmill.readers.fields import stamp_of
 from bagmill.readers.messages.batch import Batch
-from bagmill.readers.messages.collectors.fields import stamp_of
 from bagmill.readers.messages.collectors.numbers import STAMP, NumberCollector
 from bagmill.readers.messages.decoders.field_offsets import FieldOffsets
 from bagmill.readers.messages.decoders.ros_decoding import RosDecoder
 from bagmill.readers.messages.message import Message
-from bagmill.readers.signal import Rows
+from bagmill.readers.signal import TrackBuilder
 
 LEAST_BATCH = 16  # fewer messages are quicker one by one
 
@@ -27,7 +27,7 @@ _LONGEST = 16 << 10
 class _MessageForm:
     offsets: FieldOffsets
     stamp: list[int]  # where its seconds and nanoseconds lie, if it has them
-    targets: list[tuple[Rows, list[int]]]
+    targets: list[tuple[TrackBuilder, list[int]]]
 
     def read(self, messages: Array, order: Times, log_ns: Times) -> None:
         stamp_ns = np.zeros(len(messages), np.int64)

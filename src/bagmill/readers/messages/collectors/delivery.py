@@ -10,16 +10,17 @@ import numpy as np
 from bagmill.errors import CaptureError
 from bagmill.heartbeat import beat
 from bagmill.project.mappings import NumberMapping
+from bagmill.readers.fields import NoFieldError, stamp_of
 from bagmill.readers.messages.batch import COLUMNS, Batch
 from bagmill.readers.messages.collectors.bulk import LEAST_BATCH, BulkReader
 from bagmill.readers.messages.collectors.camera_info import CameraInfoCollector
-from bagmill.readers.messages.collectors.fields import NoFieldError, stamp_of
 from bagmill.readers.messages.collectors.numbers import STAMP, NumberCollector
 from bagmill.readers.messages.collectors.numeric_stamps import stamp_field
 from bagmill.readers.messages.decoders.choice import Decoder, MalformedMessageError, decoder
 from bagmill.readers.messages.decoders.ros_decoding import RosDecoder
-from bagmill.readers.messages.message import Channel, Loss, Message, same_topic
+from bagmill.readers.messages.message import Channel, Loss, Message
 from bagmill.readers.messages.recording import Recording
+from bagmill.readers.names import same_topic
 from bagmill.readers.signal import Signal
 
 
@@ -82,8 +83,8 @@ def deliver(recording: Recording, listeners: list[Listener]) -> Delivered:
     routes: dict[int, _Route] = {}
     losses, first, stamps = list[Loss](), 0, dict[str, NumberCollector]()
     for batch in recording.batches(lambda channel: same_topic(channel.topic) in by_topic):
-        is_large = isinstance(batch, Batch) and len(batch) >= LEAST_BATCH
-        for row in _left_by_bulk(batch, routes, first) if isinstance(batch, Batch) and is_large else range(len(batch)):
+        is_large = len(batch) >= LEAST_BATCH
+        for row in _left_by_bulk(batch, routes, first) if is_large else range(len(batch)):
             beat()
             message = batch[row]
             if id(message.channel) not in routes:

@@ -3,7 +3,7 @@
 from array import array
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -11,19 +11,15 @@ import numpy as np
 from isal.isal_zlib import crc32
 
 from bagmill.errors import CaptureError
-from bagmill.media.geometry import Geometry, Size
-from bagmill.media.picture import BadPictureError, Kind, checked_size
+from bagmill.media.picture import BadPictureError
 from bagmill.media.streams.index import BROKEN, Indexer, logged_order
-from bagmill.media.video import check_decodes
-from bagmill.model.episode import CameraSpec
 from bagmill.project.mappings import CameraMapping
-from bagmill.readers.datasets.decoding import ENCODING as ARRAY_ENCODING
-from bagmill.readers.depth_check import DepthCheck
+from bagmill.readers.camera_check import CameraCheck
 from bagmill.readers.messages.collectors.picture_messages import codec_of, data_of, frame_id_of, label_of, picture_of
 from bagmill.readers.messages.decoders.choice import decoder
 from bagmill.readers.messages.message import Channel, Message, MessageLocation
 from bagmill.readers.signal import Signal, Track
-from bagmill.readers.stream import PLACE_COLUMNS, Stream
+from bagmill.readers.stream import PLACE_COLUMNS, Stream, without_resent
 
 
 @dataclass
@@ -34,13 +30,8 @@ class _Topic:
 
 
 class FrameCollector:
-    def __init__(self, source: str, camera: CameraMapping, *, decode: bool) -> None:
-        group, _, self._name = source.partition(".")
-        self._is_depth, self._decode = group == "depth", decode
-        self._camera, self._swaps_channels = camera, False
-        self._depth_check = DepthCheck(camera.scale) if self._is_depth else None
-        self.geometry = Geometry(camera.crop, camera.rotate, camera.size, camera.fit)
-        self.recorded_size: Size | None = None
+    def __init__(self, signal: str, mapping: CameraMapping, *, decode: bool) -> None:
+        self._mapping, self.camera = mapping, CameraCheck(signal, mapping, decode=decode)
         self.frame_id = ""  # the optical frame that its messages name
         self.dropped: Counter[str] = Counter()  # complete once `signal` has been called
         self._codec: str | None = None
@@ -51,24 +42,20 @@ class FrameCollector:
         try:
             topic = self._topic(message.channel.topic, decoded)
             if topic.indexer:
-                self._check_kind("colour", decoded)
+                self.camera.check_kind("colour", label_of(decoded))
                 if not topic.indexer.add(bytes(data_of(decoded)), getattr(decoded, "pts", None)):
                     return
                 size = topic.indexer.size
             else:
                 picture = picture_of(decoded)
-                self._check_kind(picture.kind, decoded)
-                if self._decode:
-                    check_decodes(picture)
-                if self._depth_check:
-                    self._depth_check.add(picture)
+                self.camera.check_picture(picture, label_of(decoded))
                 size = picture.size
         except BadPictureError:
             self.dropped[BROKEN] += 1
             return
-        if size and size != self.recorded_size:
-            self._check_size(size)
-            self._choose_channels(message.channel, decoded)
+        self.camera.check_size(size)
+        if self._mapping.channels:
+            raise CaptureError("its messages state the order of their colours themselves. Remove `channels`.")
         self.frame_id = self.frame_id or frame_id_of(decoded)
         topic.times.extend(times)
         channel = self._channels.setdefault(message.channel, len(self._channels))
@@ -84,32 +71,8 @@ class FrameCollector:
                 raise CaptureError(f"it changes from {was} to {now}. Give a camera topics of one kind.")
             self._codec, self._topics = codec, {}
         if name not in self._topics:
-            self._topics[name] = _Topic(Indexer(codec, decode=self._decode) if codec else None)
+            self._topics[name] = _Topic(Indexer(codec, decode=self.camera.decode) if codec else None)
         return self._topics[name]
-
-    def _check_kind(self, kind: Kind, decoded: Any) -> None:
-        if kind == ("colour" if self._is_depth else "depth"):
-            found, wanted, group = ("colour or grey", "depth", "cameras") if self._is_depth else (kind, "colour", kind)
-            raise CaptureError(
-                f"its pictures are {found} ({label_of(decoded)!r:.60}), not {wanted}. "
-                f"Move it under `{group}` in the profile, or choose another topic."
-            )
-
-    def _choose_channels(self, channel: Channel, decoded: Any) -> None:
-        given = self._camera.channels
-        if given and channel.encoding != ARRAY_ENCODING:
-            raise CaptureError("its messages state the order of their colours themselves. Remove `channels`.")
-        self._swaps_channels = given is not None and given != (
-            "bgr" if "compressed rgb" in label_of(decoded) else "rgb"
-        )
-
-    def _check_size(self, size: Size) -> None:
-        if self.recorded_size and (self.geometry.crop or not self.geometry.size):
-            was, now = ("x".join(map(str, each)) for each in (self.recorded_size, size))
-            raise CaptureError(f"its pictures change from {was} to {now}. Set the camera's `size`, and no `crop`.")
-        self.geometry.cropped(size)
-        checked_size(*self.geometry.output(size))
-        self.recorded_size = self.recorded_size or size
 
     def restore_order(self, fetch: Callable[[MessageLocation], memoryview]) -> None:
         """Where chunks lie out of order, a video's packets are indexed again in the order of their log times."""
@@ -144,26 +107,21 @@ class FrameCollector:
                 sets += topic.indexer.parameter_sets
                 self.dropped.update(index.dropped)
             else:
-                # A message that is sent again, stamp and all, is the same frame.
-                shown[1:][(np.diff(table[:, -1]) == 0) & (np.diff(stamp_ns) == 0) & (stamp_ns[1:] != 0)] = 0
-                shown = np.maximum.accumulate(shown)
+                shown = without_resent(table, stamp_ns)
             if len(shown):
                 tracks.append(Track(name, order, log_ns, stamp_ns, first + shown[:, None], (0,)))
             tables.append(table)
             first += len(table)
         places = tables[0] if len(tables) == 1 else np.concatenate(tables or [np.zeros((0, PLACE_COLUMNS), np.int64)])
-        stream = Stream(tuple(self._channels), places, self.geometry, self._codec, tuple(sets))
-        stream = replace(stream, depth_scale=self._camera.scale, swaps_channels=self._swaps_channels)
+        stream = Stream(
+            tuple(self._channels), places, self.camera.geometry, self._codec, tuple(sets), self._mapping.scale
+        )
         return Signal(("frame",), tuple(tracks), dropped=self.dropped), stream
 
     def signal(self) -> Signal:
-        if self._depth_check and self._settled[0].tracks:
-            self._depth_check.finish()
+        if self._settled[0].tracks:
+            self.camera.finish()
         return self._settled[0]
 
     def stream(self) -> Stream:
         return self._settled[1]
-
-    def view(self) -> CameraSpec:
-        assert self.recorded_size is not None
-        return CameraSpec(self._name, *self.geometry.output(self.recorded_size), is_depth=self._is_depth)

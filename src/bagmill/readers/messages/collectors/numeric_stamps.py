@@ -8,7 +8,7 @@ import numpy as np
 
 from bagmill.model.episode import Array, Times
 from bagmill.model.units import MILLISECOND, NS_BY_UNIT, as_ns
-from bagmill.readers.messages.collectors.fields import is_structure, members
+from bagmill.readers.fields import is_structure, members
 from bagmill.readers.signal import Signal
 
 _NAME = re.compile(r"((time_?)?stamp|u?time|t)(_?(s|secs?|seconds|[mun]s(ec)?))?", re.IGNORECASE)

@@ -3,9 +3,8 @@
 from typing import Any
 
 from bagmill.errors import CaptureError
-from bagmill.media.colour import rgb_of_frame, video_picture
 from bagmill.media.compressed import compressed_picture
-from bagmill.media.picture import BadPictureError, Picture, checked_size
+from bagmill.media.picture import BadPictureError, Picture
 from bagmill.media.raw import raw_picture
 from bagmill.media.streams.codecs import codec_named
 
@@ -45,10 +44,6 @@ def data_of(decoded: Any) -> memoryview:
 
 def picture_of(decoded: Any) -> Picture:
     label, data = label_of(decoded), data_of(decoded)
-    if hasattr(decoded, "decode_frame"):  # of a video file
-        if decoded.frame:
-            return video_picture(label, decoded.frame)
-        return Picture(label, checked_size(decoded.width, decoded.height), lambda: rgb_of_frame(decoded.decode_frame()))
     if hasattr(decoded, "step") and label.lower() not in ("jpeg", "mjpeg", "png"):
         size, big_endian = (int(decoded.width), int(decoded.height)), bool(getattr(decoded, "is_bigendian", False))
         return raw_picture(label, data, size, int(decoded.step), big_endian=big_endian)

@@ -25,7 +25,9 @@ class PictureProbe:
             with suppress(BadPictureError):
                 codec = codec_of(decoded)
                 picture = self._key_frame(codec, bytes(data_of(decoded))) if codec else picture_of(decoded)
-                self.info = self._describe(picture, decoded) if picture else None
+                # An infrared camera often has the depth camera's frame, so the topic's name comes first.
+                name = self._topic or frame_id_of(decoded)
+                self.info = picture_info(picture, label_of(decoded), name) if picture else None
 
     def _key_frame(self, codec: str, data: bytes) -> Picture | None:
         scanner = self._scanners.setdefault(codec, CODECS[codec].scanner())
@@ -35,11 +37,12 @@ class PictureProbe:
         frames = decoder.decode(0, scanner.parameters, data) or decoder.finish()
         return video_picture(codec, frames[0]) if frames else None
 
-    def _describe(self, picture: Picture, decoded: Any) -> PictureInfo:
-        size, is_depth = picture.size, picture.kind == "depth"
-        if picture.kind == "either":
-            # An infrared camera often has the depth camera's frame, so the topic's name comes first.
-            is_depth = "depth" in (self._topic or frame_id_of(decoded)).lower() or "mono" not in label_of(decoded)
-        file = picture.depth_png(size) if is_depth else picture.jpeg(size)
-        pixels = picture.depth_mm(size) if is_depth else picture.rgb(size)
-        return PictureInfo(picture.encoding, *size, is_depth, len(file), gzip_ratio(pixels))
+
+def picture_info(picture: Picture, encoding: str, name: str) -> PictureInfo:
+    """Where 16-bit pictures may be either depth or grey, their `encoding` and their topic's `name` decide."""
+    size, is_depth = picture.size, picture.kind == "depth"
+    if picture.kind == "either":
+        is_depth = "depth" in name.lower() or "mono" not in encoding
+    file = picture.depth_png(size) if is_depth else picture.jpeg(size)
+    pixels = picture.depth_mm(size) if is_depth else picture.rgb(size)
+    return PictureInfo(picture.encoding, *size, is_depth, len(file), gzip_ratio(pixels))

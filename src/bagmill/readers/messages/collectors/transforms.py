@@ -11,9 +11,10 @@ from bagmill.errors import CaptureError, did_you_mean, listed
 from bagmill.model.episode import Array
 from bagmill.model.poses import IDENTITY, POSE_NAMES, ancestry, compose, invert, path_between
 from bagmill.project.mappings import STATIC_TRANSFORMS, TfFrames
-from bagmill.readers.messages.collectors.fields import stamp_of
-from bagmill.readers.messages.message import Message, same_topic
-from bagmill.readers.signal import Rows, Signal
+from bagmill.readers.fields import stamp_of
+from bagmill.readers.messages.message import Message
+from bagmill.readers.names import same_topic
+from bagmill.readers.signal import Signal, TrackBuilder
 
 MAX_FRAMES = 10_000
 
@@ -82,7 +83,7 @@ class TransformCollector:
         self._static = StaticTransforms()
         self._parents: dict[str, str] = {}
         self._moved: set[str] = set()  # to another parent
-        self._rows: dict[str, Rows] = {}
+        self._rows: dict[str, TrackBuilder] = {}
         self._sent_once: dict[str, Array] = {}  # Foxglove has no static transforms, but holds the last one sent
         self._needed: set[str] | None = None  # once the chain is known, the other frames are not kept
         self.dropped: Counter[str] = Counter()
@@ -100,7 +101,7 @@ class TransformCollector:
                     if child not in self._rows:
                         if "FrameTransform" in decoded.__msgtype__ and _is_pose(numbers):
                             self._sent_once[child] = numbers
-                        self._rows[child] = Rows(message.channel.topic, np.dtype(np.float64))
+                        self._rows[child] = TrackBuilder(message.channel.topic, np.dtype(np.float64))
                     self._rows[child].add((times[0], times[1], stamp), numbers)
         if len(self._parents) > MAX_FRAMES:
             raise CaptureError(f"it has over {MAX_FRAMES:,} frames, which is the limit.")

@@ -16,7 +16,8 @@ from bagmill.readers.messages.batch import Batch
 from bagmill.readers.messages.containers.byte_file import ByteFile
 from bagmill.readers.messages.containers.compression import unpack
 from bagmill.readers.messages.containers.scan import Scan
-from bagmill.readers.messages.message import LOOSE, Channel, Damage, LogRange, Loss, MessageLocation, same_topic
+from bagmill.readers.messages.message import LOOSE, Channel, Damage, LogRange, Loss, MessageLocation
+from bagmill.readers.names import same_topic
 
 MAGIC = b"#ROSBAG V2.0\n"
 

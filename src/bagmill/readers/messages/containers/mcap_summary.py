@@ -17,7 +17,8 @@ from bagmill.readers.messages.containers.mcap_records import (
     Cursor,
     Schema,
 )
-from bagmill.readers.messages.message import Damage, LogRange, Loss, same_topic
+from bagmill.readers.messages.message import Damage, LogRange, Loss
+from bagmill.readers.names import same_topic
 
 _TAIL = RECORD.size + FOOTER.size + len(MAGIC)
 

@@ -5,7 +5,6 @@ from functools import lru_cache
 from typing import Any
 
 from bagmill.errors import CaptureError
-from bagmill.readers.datasets.decoding import ENCODING, ArrayDecoder
 from bagmill.readers.limits import MAX_SCHEMA
 from bagmill.readers.messages.decoders.definitions import ROS_ENCODINGS
 from bagmill.readers.messages.decoders.json_decoding import JsonDecoder
@@ -30,8 +29,6 @@ def decoder(channel: Channel) -> Decoder:
         )
     if channel.encoding in ROS_ENCODINGS:
         return RosDecoder(channel)
-    if channel.encoding == ENCODING:
-        return ArrayDecoder(channel)
     if channel.encoding == "json":
         return JsonDecoder(channel)
     if channel.encoding == "protobuf":

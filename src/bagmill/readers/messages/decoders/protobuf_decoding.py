@@ -10,8 +10,8 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from bagmill.errors import CaptureError
 from bagmill.readers import limits
-from bagmill.readers.messages.decoders.structure import Structure, time_of
 from bagmill.readers.messages.message import Channel, MalformedMessageError
+from bagmill.readers.structure import Structure, time_of
 
 _TIMES = {"google.protobuf.Timestamp": "Time", "google.protobuf.Duration": "Duration"}
 _WELL_KNOWN = {f"google/protobuf/{name}.proto": name for name in ("timestamp", "duration", "wrappers", "empty", "any")}

@@ -8,35 +8,44 @@ import numpy as np
 
 from bagmill.errors import CaptureError
 from bagmill.project.episodes import Reported
-from bagmill.readers.messages.collectors.fields import value_at
+from bagmill.readers.fields import value_at
 from bagmill.readers.messages.message import Message
-from bagmill.readers.signal import Rows, Track
+from bagmill.readers.signal import Track, TrackBuilder
 
 
 @dataclass(frozen=True)
 class Reports:
-    track: Track | None  # its values are indexes into `values`
+    track: Track | None  # the track's values are indexes into `values`
     values: list[Any]
 
 
 class ReportCollector:
-    def __init__(self, settings: Reported) -> None:
-        self._field = settings.field
-        self._rows: Rows | None = None
+    def __init__(self, mapping: Reported) -> None:
+        self._field = mapping.field
+        self._rows: TrackBuilder | None = None
         self._indexes: dict[tuple[type, Any], int] = {}
         self.dropped: Counter[str] = Counter()
 
     def add(self, message: Message, decoded: Any, times: tuple[int, int, int]) -> None:
-        value = value_at(decoded, self._field) if self._field else True
+        if (index := self.index_of(decoded)) >= 0:
+            self.rows(message.channel.topic).add(times, np.array([index]))
+
+    def index_of(self, sample: Any) -> int:
+        """The number of the sample's value among the distinct values so far, or -1 if it has no value."""
+        value = value_at(sample, self._field) if self._field else True
         value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
         if value != value:  # NaN, or JSON's null
-            return
-        if isinstance(value, list) and all(isinstance(each, str) for each in value):
+            return -1
+        if isinstance(value, list) and all(isinstance(item, str) for item in value):
             value = tuple(value)
         if not isinstance(value, str | int | float | tuple | None):
             raise CaptureError(f"its field {self._field!r} is not one text, truth value or number. Correct `field`.")
-        self._rows = self._rows or Rows(message.channel.topic, np.dtype(np.int64))
-        self._rows.add(times, np.array([self._indexes.setdefault((type(value), value), len(self._indexes))]))
+        return self._indexes.setdefault((type(value), value), len(self._indexes))
+
+    def rows(self, topic: str) -> TrackBuilder:
+        """All topics share one track, which is named after the first."""
+        self._rows = self._rows or TrackBuilder(topic, np.dtype(np.int64))
+        return self._rows
 
     def reports(self) -> Reports:
         values = [list(value) if isinstance(value, tuple) else value for _, value in self._indexes]

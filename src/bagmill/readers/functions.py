@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bagmill.errors import CaptureError
-from bagmill.readers.messages.collectors.fields import Numbers
+from bagmill.readers.fields import Numbers
 
 _MODULE = "bagmill_user_source"
 

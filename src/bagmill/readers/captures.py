@@ -1,0 +1,35 @@
+"""The way into the readers, for a capture that is either a bag or an episode of a set."""
+
+from collections.abc import Iterable, Iterator
+
+from bagmill.media.picture import Picture
+from bagmill.project.named_files import NamedFiles
+from bagmill.project.profile import Profile
+from bagmill.readers.datasets import pictures as dataset_pictures
+from bagmill.readers.datasets import signals as dataset_signals
+from bagmill.readers.datasets.episode_arrays import EpisodeArrays
+from bagmill.readers.datasets.episode_ref import ReaderInput, holds_arrays
+from bagmill.readers.messages import pictures as message_pictures
+from bagmill.readers.messages import signals as message_signals
+from bagmill.readers.messages.recording import Recording
+from bagmill.readers.reading import Reading
+from bagmill.readers.stream import Stream
+
+
+def open_capture(files: ReaderInput) -> Recording | EpisodeArrays:
+    """Use as a context manager. Both kinds have `was_closed` and `log_times`."""
+    return EpisodeArrays(files) if holds_arrays(files) else Recording(files)
+
+
+def read_capture(
+    files: ReaderInput, profile: Profile, named: NamedFiles | None = None, *, decode: bool = False
+) -> Reading:
+    """Pictures are judged by their headers, unless `decode` asks to try each one, which is slow."""
+    read = dataset_signals.read_signals if holds_arrays(files) else message_signals.read_signals
+    return read(files, profile, named or NamedFiles(), decode=decode)
+
+
+def read_pictures(files: ReaderInput, stream: Stream, frames: Iterable[int]) -> Iterator[Picture]:
+    """These frames of a camera, in turn. A frame that is repeated comes as the same object."""
+    read = dataset_pictures.read_pictures if holds_arrays(files) else message_pictures.read_pictures
+    return read(files, stream, frames)

@@ -1,0 +1,118 @@
+"""The pictures of a set's episode, fetched by row."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+import numpy as np
+from isal.isal_zlib import crc32
+
+from bagmill.errors import CaptureError
+from bagmill.heartbeat import beat
+from bagmill.media.colour import rgb_of_frame, video_picture
+from bagmill.media.compressed import compressed_picture
+from bagmill.media.picture import BadPictureError, Picture, checked_size
+from bagmill.media.raw import raw_picture
+from bagmill.media.streams.index import BROKEN
+from bagmill.model.episode import Times
+from bagmill.project.mappings import CameraMapping
+from bagmill.readers.camera_check import CameraCheck
+from bagmill.readers.datasets.contents import PictureColumn
+from bagmill.readers.datasets.episode_arrays import EpisodeArrays
+from bagmill.readers.datasets.episode_ref import ReaderInput, files_in
+from bagmill.readers.datasets.topics import ArrayTopic, interleaved
+from bagmill.readers.messages.message import LOOSE, Channel, MessageLocation
+from bagmill.readers.signal import SampleTimes, Signal, Track
+from bagmill.readers.stream import PLACE_COLUMNS, Stream, changed_since_archived, without_resent
+
+
+def picture_of(column: PictureColumn, row: int, content: bytes) -> Picture:
+    """The pixels are decoded only when they are used."""
+    form = column.form
+    if decode := column.decode_frame:
+        return Picture(column.encoding, checked_size(form["width"], form["height"]), lambda: rgb_of_frame(decode(row)))
+    if "step" not in form:
+        return compressed_picture(column.encoding, memoryview(content))
+    size, big_endian = (form["width"], form["height"]), bool(form.get("is_bigendian"))
+    return raw_picture(column.encoding, interleaved(column, content), size, form["step"], big_endian=big_endian)
+
+
+class CameraRows:
+    """Notes which rows of a camera's topics hold a sound picture, without keeping their pixels."""
+
+    def __init__(self, signal: str, mapping: CameraMapping, *, decode: bool) -> None:
+        self._mapping, self.camera = mapping, CameraCheck(signal, mapping, decode=decode)
+        self._descriptions: list[Channel] = []
+        self._places: Times = np.zeros((0, PLACE_COLUMNS), np.int64)
+        self._tracks: list[Track] = []
+        self._dropped: Counter[str] = Counter()
+        self._read_as: str | None = None  # the order of colours that the decoder takes the pictures to have
+
+    def add(self, topic: ArrayTopic, times: SampleTimes) -> None:
+        if not isinstance(column := topic.column, PictureColumn):
+            raise CaptureError(f"it holds {topic.type}, not pictures. Choose an Image, CompressedImage or video topic.")
+        rows, places = [], []
+        for row in range(len(topic.log_ns)):
+            beat()
+            content, stamp = topic.content(row), topic.stamp_bytes(row)
+            try:
+                picture = picture_of(column, row, content)
+                self.camera.check_picture(picture, column.encoding)
+            except BadPictureError:
+                self._dropped[BROKEN] += 1
+                continue
+            self.camera.check_size(picture.size)
+            location = MessageLocation(topic.number, LOOSE, row, len(stamp) + len(content))
+            places.append((len(self._descriptions), *location, crc32(content, crc32(stamp))))
+            rows.append(row)
+        if rows:
+            order, log_ns, stamp_ns = (values[rows] for values in times)
+            frames = len(self._places) + without_resent(np.array(places), stamp_ns)
+            self._tracks.append(Track(topic.name, order, log_ns, stamp_ns, frames[:, None], (0,)))
+            self._places = np.vstack([self._places, places])
+            self._descriptions.append(topic.description)
+            self._read_as = self._read_as or ("bgr" if "compressed rgb" in column.encoding else "rgb")
+
+    def signal(self) -> Signal:
+        if self._tracks:
+            self.camera.finish()
+        return Signal(("frame",), tuple(self._tracks), dropped=self._dropped)
+
+    def stream(self) -> Stream:
+        return Stream(
+            tuple(self._descriptions),
+            self._places,
+            self.camera.geometry,
+            depth_scale=self._mapping.scale,
+            swaps_channels=self._mapping.channels not in (None, self._read_as),
+        )
+
+
+def read_pictures(files: ReaderInput, stream: Stream, frames: Iterable[int]) -> Iterator[Picture]:
+    with EpisodeArrays(files) as episode:
+        last = None
+        for frame in map(int, frames):
+            if frame != last:
+                _, *location, crc = stream.places[frame].tolist()
+                if (recorded := _fetched(episode, MessageLocation(*location), crc)) is None:
+                    raise changed_since_archived(files_in(files)[0])
+                last, picture = frame, stream.shown(recorded)
+            beat()
+            yield picture
+
+
+def _fetched(episode: EpisodeArrays, location: MessageLocation, crc: int) -> Picture | None:
+    """None if the row no longer holds the picture that had this CRC."""
+    row = location.offset
+    try:
+        topic = episode.topics[location.file]
+        content = topic.content(row)
+    except (CaptureError, IndexError):
+        return None
+    if not isinstance(column := topic.column, PictureColumn) or crc32(content, crc32(topic.stamp_bytes(row))) != crc:
+        return None
+    if column.decode_frame:
+        # Decoded now, since a picture may outlive its file's handle. A broken frame raises again when it is used.
+        with suppress(CaptureError):
+            return video_picture(column.encoding, column.decode_frame(row))
+    return picture_of(column, row, content)

@@ -1,0 +1,136 @@
+"""Reads everything that a profile asks of a set's episode. An array becomes a signal's track as a whole."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from bagmill.errors import CaptureError
+from bagmill.heartbeat import beat
+from bagmill.project.episodes import Reported
+from bagmill.project.mappings import CameraMapping, NumberMapping
+from bagmill.project.named_files import NamedFiles
+from bagmill.project.profile import Profile
+from bagmill.readers.datasets.episode_arrays import EpisodeArrays
+from bagmill.readers.datasets.episode_ref import ReaderInput
+from bagmill.readers.datasets.pictures import CameraRows
+from bagmill.readers.datasets.topics import ArrayTopic
+from bagmill.readers.fields import numbers_at
+from bagmill.readers.functions import UserFunction
+from bagmill.readers.names import same_topic
+from bagmill.readers.numbers import SignalBuilder
+from bagmill.readers.problems import Problems
+from bagmill.readers.reading import Optics, Reading, reported_topics
+from bagmill.readers.reports import ReportCollector, Reports
+from bagmill.readers.signal import SampleTimes
+from bagmill.readers.stepping import Stepping
+
+TimedTopics = list[tuple[ArrayTopic, SampleTimes]]
+
+
+def read_signals(files: ReaderInput, profile: Profile, named: NamedFiles, *, decode: bool) -> Reading:
+    mappings, reported = dict(profile.mappings()), reported_topics(profile)
+    wanted = {name: mapping.topics for name, mapping in mappings.items()}
+    wanted |= {name: mapping.topic for name, mapping in reported.items()}
+    signals, cameras, reports, joints = {}, {}, {}, set[str]()
+    with EpisodeArrays(files, profile.fps) as episode:
+        topics, problems = _topics_by_signal(episode, wanted), Problems(topic.name for topic in episode.topics)
+        for name, mapping in mappings.items():
+            with problems.about(name, wanted[name]):
+                if isinstance(mapping, CameraMapping):
+                    cameras[name] = CameraRows(name, mapping, decode=decode)
+                    for topic, times in topics[name]:
+                        cameras[name].add(topic, times)
+                    signals[name] = cameras[name].signal()
+                else:
+                    builder = _numbers(name, mapping, topics[name], named)
+                    signals[name] = builder.signal()
+                    joints.update(builder.joints)
+                problems.check_signal(mapping, signals[name])
+            if isinstance(mapping, CameraMapping) and mapping.camera_info:
+                with problems.about(name, [mapping.camera_info]):
+                    problems.check_topic([mapping.camera_info])
+        for name, report in reported.items():
+            with problems.about(name, wanted[name]):
+                reports[name] = _reports(report, topics[name])
+                if not name.startswith("labels."):
+                    problems.check_topic(wanted[name])
+    problems.raise_if_any()
+    checks = {name: rows.camera for name, rows in cameras.items()}
+    return Reading(
+        signals=signals,
+        streams={name: rows.stream() for name, rows in cameras.items()},
+        optics={name: Optics(size, check.geometry) for name, check in checks.items() if (size := check.recorded_size)},
+        reports=reports,
+        cameras=tuple(check.spec() for check in checks.values()),
+        joints=frozenset(joints),
+        metadata=episode.metadata,
+        labels=episode.contents.labels,
+        stepping=episode.stepping,
+        guesses=frozenset(_guesses(profile, episode.stepping)),
+    )
+
+
+def _topics_by_signal(episode: EpisodeArrays, wanted: dict[str, tuple[str, ...]]) -> dict[str, TimedTopics]:
+    """The topics with rows that each signal reads. Signals that read one topic share its arrays of times."""
+    timed, first = {name: TimedTopics() for name in wanted}, 0
+    for topic in episode.topics:
+        signals = [name for name, topics in wanted.items() if topic.name in map(same_topic, topics)]
+        if signals and (count := len(topic.log_ns)):
+            if topic.problem:
+                raise CaptureError(f"{topic.name} {topic.problem}")
+            times = SampleTimes(np.arange(first, first + count), topic.log_ns, topic.stamp_ns)
+            first += count
+            for name in signals:
+                timed[name].append((topic, times))
+    return timed
+
+
+def _numbers(name: str, mapping: NumberMapping, topics: TimedTopics, named: NamedFiles) -> SignalBuilder:
+    if mapping.tf:
+        raise CaptureError("it holds arrays, not transforms. Map the pose's array, or compute the pose with `urdf`.")
+    builder = SignalBuilder(name, mapping)
+    function = UserFunction(mapping.function, named.contents) if mapping.function else None
+    for topic, times in topics:
+        if topic.numbers is not None and not function and not mapping.field.startswith("header"):
+            _add_whole(builder, topic, times)
+            continue
+        for row, row_times in enumerate(np.column_stack(times).tolist()):
+            beat()
+            numbers = function(topic.row(row)) if function else numbers_at(topic.row(row), mapping.field)
+            if route := builder.route(topic.name, numbers, topic.type):
+                route.rows.add(row_times, numbers.values[route.positions])
+    return builder
+
+
+def _add_whole(builder: SignalBuilder, topic: ArrayTopic, times: SampleTimes) -> None:
+    """All rows have one shape, so the field is looked up once, in a row whose values are their own positions."""
+    assert topic.numbers is not None
+    row = topic.row(0)
+    vars(row)["data"] = np.arange(topic.numbers.shape[1])
+    selected = numbers_at(row, builder.mapping.field)
+    positions = selected.values.astype(int)
+    first_row = selected._replace(values=topic.numbers[0, positions])
+    if route := builder.route(topic.name, first_row, topic.type, len(topic.numbers)):
+        route.rows.set_whole(times, topic.numbers.take(positions[route.positions], axis=1))
+
+
+def _reports(mapping: Reported, topics: TimedTopics) -> Reports:
+    collector = ReportCollector(mapping)
+    for topic, times in topics:
+        # A label or a flag seldom changes, so the field is looked up once for each run of equal rows.
+        starts = np.arange(count := len(topic.log_ns))
+        if topic.numbers is not None and not mapping.field.startswith("header"):
+            starts = starts[np.append(True, (topic.numbers[1:] != topic.numbers[:-1]).any(axis=1))]
+        indexes = np.repeat(
+            [collector.index_of(topic.row(row)) for row in starts.tolist()], np.diff(starts, append=count)
+        )
+        if (has_value := indexes >= 0).any():
+            collector.rows(topic.name).add_many(np.column_stack(times)[has_value], indexes[has_value])
+    return collector.reports()
+
+
+def _guesses(profile: Profile, stepping: Stepping | None) -> Iterator[str]:
+    """A flag for each camera whose order of colours neither the file nor the profile states."""
+    topics = [same_topic(topic) for camera in profile.cameras.values() if not camera.channels for topic in camera.topic]
+    assumed = stepping.assumed_channels if stepping else {}
+    return (f"assumed_{assumed[topic]}" for topic in topics if topic in assumed)

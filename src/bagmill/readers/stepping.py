@@ -1,0 +1,20 @@
+"""What a capture that is already in steps says about its steps."""
+
+from dataclasses import dataclass
+
+from bagmill.model.episode import Array
+
+STALL = 1.75  # a step that lasts this many usual steps has missed a beat
+
+
+@dataclass(frozen=True)
+class Stepping:
+    steps: int
+    fps: float | None  # None if the capture states no rate
+    fps_is_measured: bool  # the rate comes from timestamps, so it is only approximate
+    elapsed_ns: Array | None  # from the first row to each row; None if the rows are evenly spaced
+    # The other fields are by topic.
+    rows: dict[str, int]
+    dtypes: dict[str, str]  # of the topics that hold no pictures
+    picture_rows: dict[str, Array]  # the row of each picture, unless picture k belongs to row k
+    assumed_channels: dict[str, str]  # rgb or bgr, for pictures whose file does not say which
