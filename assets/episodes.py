@@ -15,7 +15,7 @@ from bagmill.store.keys import key_of
 @dg.asset(
     group_name=GROUP,
     deps=[raw_captures],
-    code_version=code_version("read", "align", "quality", "video"),
+    code_version=code_version("read", "align", "quality", "thumbnails", "video"),
     check_specs=[dg.AssetCheckSpec("all_converted", asset="episodes", description="No capture has failed.")],
 )
 def episodes(context: dg.AssetExecutionContext, run: dg.ResourceParam[Run]) -> Materialized:

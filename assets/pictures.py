@@ -33,7 +33,7 @@ def pictures(results: StoredResults, state: CaptureState) -> dict[str, dg.Markdo
             shown["contact sheet"] = _markdown(
                 "Six frames of a camera", "jpeg", [strip.read_bytes() for strip in strips]
             )
-        episode = results.stored_piece(state, piece.number, has_pictures=False).episode()
+        episode = results.stored_piece(state, piece.number).episode()
         shown["plot"] = _markdown("Command against state", "png", [sketch(schema, episode)])
     return shown
 

@@ -16,12 +16,14 @@ import rig
 from bagmill.demo.project import make_project
 from bagmill.draft.project_file import write_draft
 from bagmill.errors import BagmillError
-from bagmill.quality.flags import ADVICE, KEPT_OUT
+from bagmill.quality.registry import Checks
 from bagmill.readers.discovery.folders import list_source
 from lab import Lab
 
 RECORDINGS = Path(__file__).parents[2] / "shared/recordings"
 FAULTS_EACH, ODDITIES_EACH = {"simulated": 24, "real": 12}, {"simulated": 8, "real": 3}
+KEPT_OUT = Checks().kept_out
+ADVICE = [flag for flag in Checks().by_flag if flag not in KEPT_OUT]
 
 
 def plant(root, seed):

@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 
 import drawn
-from bagmill.quality.flags import KEPT_OUT
 from bagmill.quality.latency import pooled_latency
+from bagmill.quality.registry import Checks
 
 RECORDINGS = Path(__file__).parents[2] / "shared/recordings"
 TAKES, RIGS = 240, 72
+KEPT_OUT = Checks().kept_out
 
 
 def cases(seed):

@@ -7,8 +7,9 @@ from pydantic import BaseModel
 
 from bagmill.catalog import schema
 from bagmill.cli.main import app
-from bagmill.project import calibration, camera_calibration, checks, datasets, episodes, profile, settings
+from bagmill.project import calibration, camera_calibration, datasets, episodes, profile, settings
 from bagmill.project import mappings as sources
+from bagmill.quality.registry import Checks
 from bagmill.validation import parse
 
 ROOT = Path(__file__).parents[1]
@@ -43,11 +44,12 @@ def test_the_catalogs_columns_are_documented_as_declared():
 def test_every_key_and_command_is_documented():
     models = [
         each
-        for module in (calibration, camera_calibration, checks, datasets, episodes, profile, settings, sources)
+        for module in (calibration, camera_calibration, datasets, episodes, profile, settings, sources)
         for each in vars(module).values()
         if isinstance(each, type) and issubclass(each, BaseModel)
     ]
     keys = {field.alias or name for model in models for name, field in model.model_fields.items()}
+    keys |= Checks().thresholds.keys()
     text = "".join(
         page(f"{name}.md") for name in ("project-file", "calibration", "cameras", "formats", "quality", "deployment")
     )

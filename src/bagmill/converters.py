@@ -1,4 +1,7 @@
-"""The version of each converter. Bump one whenever its output changes: it is part of every key that it makes."""
+"""The version of each converter. Bump one whenever its output changes: it is part of every key that it makes.
+
+Each check has a version of its own, in `quality/checks`. `quality` is the version of what the checks share.
+"""
 
 RELEASE = "0.1.0"
 
@@ -6,6 +9,7 @@ VERSIONS = {
     "read": 2,
     "align": 2,
     "quality": 2,
+    "thumbnails": 0,
     "video": 1,
     "hdf5": 1,
     "lerobot": 1,
@@ -14,5 +18,5 @@ VERSIONS = {
 
 
 def code_version(*converters: str) -> str:
-    """A readable name for these converters' versions, such as `read1.align1`."""
-    return ".".join(f"{name}{VERSIONS[name]}" for name in converters)
+    """A readable name for these converters' versions, such as `read1.align1`. The version 0 is left out."""
+    return ".".join(f"{name}{VERSIONS[name]}" for name in converters if VERSIONS[name])

@@ -26,6 +26,10 @@ class PluginError(CaptureError):
     """A plug-in raised an exception, or returned what it must not."""
 
 
+class NotFoundError(BagmillError):
+    """What was asked for by name or ID does not exist."""
+
+
 class LabelError(BagmillError):
     """A label has a value that cannot be understood."""
 

@@ -39,7 +39,7 @@ def _inputs(project: Project, label_files: list[str], scans: Sequence[SourceScan
         sidecars.append([[entry.name, entry.signature] for entry in scan.listing.sidecars])
     return {
         "the project file or a calibration changed": project.digest,
-        "a converter changed": key_of(RELEASE, VERSIONS),
+        "a converter changed": key_of(RELEASE, VERSIONS, project.checks.batches[0].version),
         "the captures changed": key_of(captures),
         "a label file changed": key_of(sidecars),
         "the ignored files changed": key_of([_ignored_kinds(scan) for scan in scans]),

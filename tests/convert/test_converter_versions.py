@@ -83,6 +83,7 @@ def outputs(tmp_path_factory):
             lab.episodes().select(*MEASURED_COLUMNS, "findings").to_dicts(),
             json.loads((lab.latest() / "checks.json").read_text()),
         ],
+        "thumbnails": [np.fromfile(path, np.uint8)[::97] // 64 for path in lab.store.glob("derived/glimpses/*/*/*.u8")],
         "video": [Encoder().options, [rows["images/top"] for rows, _ in formats["lerobot"]]],
         "hdf5": formats["hdf5"],
         "lerobot": [formats["lerobot"], files["info.json"], files["stats.json"]],

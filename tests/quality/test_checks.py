@@ -16,7 +16,9 @@ from bagmill.cli.run import run
 from bagmill.convert import encoding
 from bagmill.convert.measuring import thumbnails_of
 from bagmill.converters import VERSIONS
-from bagmill.quality.flags import ADVICE, KEPT_OUT
+from bagmill.quality import registry
+from bagmill.quality.contract import Check, Measurement, Threshold
+from bagmill.quality.registry import Checks
 from bagmill.run import open_run
 from lab import Lab
 
@@ -116,7 +118,7 @@ def test_an_arm_that_the_camera_cannot_see_may_move_alone(tmp_path):
     lab = take_lab(tmp_path, both)
     both.write(lab.source / "a.mcap", rig.MARCH)
     lab.stages()
-    assert not set(lab.episodes()["flags"][0]) & set(KEPT_OUT)
+    assert not set(lab.episodes()["flags"][0]) & set(Checks().kept_out)
 
 
 @pytest.fixture
@@ -174,12 +176,43 @@ def test_a_flag_that_a_new_conversion_brings_does_not_shrink_a_set_silently(froz
     assert lab.stages(accept_loss=True).datasets["all"].episodes == 1
 
 
-def test_a_new_check_decodes_but_neither_aligns_nor_encodes_and_gc_keeps_its_results(lab, monkeypatch):
+@pytest.mark.parametrize("change", ["shared version", "check's version", "new check"])
+def test_a_new_or_changed_check_opens_no_capture(lab, monkeypatch, change):
     lab.record("a.mcap")
     lab.stages()
-    monkeypatch.setitem(VERSIONS, "quality", 99)
+    (lab.source / "a.mcap").unlink()
+    shutil.rmtree(lab.store / "raw")
+    first, *others = registry.BUILT_IN
+    if change == "shared version":
+        monkeypatch.setitem(VERSIONS, "quality", 99)
+    elif change == "check's version":
+        monkeypatch.setattr(registry, "BUILT_IN", (first._replace(version=1), *others))
+    else:
+        added = Check(
+            "short",
+            1,
+            "Only {value} steps.",
+            lambda subject: [Measurement(None, 0, 1, len(subject.episode))],
+            column="length",
+            threshold=Threshold(99, is_floor=True),
+        )
+        monkeypatch.setattr(registry, "BUILT_IN", (first, *others, added))
+    lab.settings["datasets"] = {}
+    report = lab.stages()
+    assert (report.ok, len(list(lab.store.glob("derived/measurements/*/*")))) == (True, 2)
+    if change == "new check":
+        assert lab.mill.episodes("length = steps")["flags"].to_list() == [["short"]]
+
+
+def test_new_thumbnails_are_decoded_and_measured_but_nothing_is_aligned_or_encoded(lab, monkeypatch):
+    lab.record("a.mcap")
+    lab.stages()
+    monkeypatch.setitem(VERSIONS, "thumbnails", 99)
     report = lab.stages()
     assert (report.converted, report.aligned, report.frames_encoded) == (1, 0, 0)
+    assert (
+        len(list(lab.store.glob("derived/glimpses/*/*"))) == len(list(lab.store.glob("derived/measurements/*/*"))) == 2
+    )
     lab.mill.gc()
     assert (
         len(list(lab.store.glob("derived/glimpses/*/*"))) == len(list(lab.store.glob("derived/measurements/*/*"))) == 1
@@ -296,7 +329,8 @@ def test_a_datasets_checks_are_in_its_version_its_card_and_dagster(blind_lab):
 def test_only_a_flag_that_keeps_out_can_be_allowed(lab):
     lab.dataset["allow"] = ["frozen_cam"]
     assert "frozen_camera" in lab.command("status", code=2).stderr
-    assert not set(ADVICE) & set(KEPT_OUT)
+    lab.dataset["allow"] = ["dark_camera"]
+    assert "'dark_camera' keeps no episode out" in lab.command("status", code=2).stderr
 
 
 def test_a_freeze_is_found_in_the_demos_wrist_camera(tmp_path):

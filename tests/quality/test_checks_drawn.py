@@ -7,8 +7,7 @@ import pytest
 
 import drawn
 from bagmill.quality.latency import pooled_latency
-from bagmill.quality.measure import measure
-from bagmill.quality.measurements import Measurements, Summaries
+from bagmill.quality.measurements import Summaries
 from bagmill.quality.outliers import outlier_scores, traits
 
 
@@ -65,7 +64,7 @@ def test_every_second_frame_is_missed_where_the_camera_or_its_other_episodes_sho
     assert (finding.flag, finding.value) == ("dropped_frames", pytest.approx(0.47, abs=0.02))
     slow = take.with_frames(numbers % 2 == 0)
     assert flags(slow) == set()
-    whole, halved = (Measurements.of(measure(each.subject())) for each in (take, slow))
+    whole, halved = (each.measurements() for each in (take, slow))
     layout = take.subject().schema
     scores, which = outlier_scores(Summaries.of([halved, *[whole] * 4]), [take.seconds] * 5, layout)
     assert (scores > 5).tolist() == [True, False, False, False, False]

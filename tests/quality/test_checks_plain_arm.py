@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from bagmill.media.thumbnails import glimpse, noise_samples
+from bagmill.media.thumbnails import noise_samples, thumbnail
 from bagmill.quality.frozen import frozen_pictures
 from bagmill.quality.joints import Part
 from bagmill.quality.jumps import state_jumps
@@ -43,7 +43,7 @@ def film(joints, is_wrist):
     for each in joints:
         drawn(each, is_wrist).save(file := io.BytesIO(), "JPEG", quality=85)
         frames.append(av.VideoFrame.from_image(Image.open(file)))
-    return np.array([glimpse(each) for each in frames]), np.array([noise_samples(each) for each in frames])
+    return np.array([thumbnail(each) for each in frames]), np.array([noise_samples(each) for each in frames])
 
 
 @cache

@@ -5,7 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from bagmill.media.thumbnails import glimpse
+from bagmill.media.thumbnails import thumbnail
 from bagmill.quality.latency import Filmed, episode_latency, pooled_latency
 from filmed_arms import Rig
 
@@ -124,7 +124,7 @@ def test_single_episodes_of_a_real_robot_agree_and_follow_a_planted_shift(record
     for table in sorted(folder.glob("data/*/*.parquet")):
         state = np.array(pl.read_parquet(table)["observation.state"].to_list())
         with av.open(next(folder.glob(f"videos/*/*/{table.stem}.mp4"))) as video:
-            glimpses = np.array([glimpse(frame) for frame in video.decode(video=0)])
+            glimpses = np.array([thumbnail(frame) for frame in video.decode(video=0)])
         step_ns = np.arange(len(state)) * 10**9 // 30
         episodes.append(Filmed(glimpses, step_ns, state, step_ns))
     assert len(episodes) == 3

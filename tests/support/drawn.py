@@ -12,14 +12,13 @@ import av
 import numpy as np
 from PIL import Image, ImageDraw
 
-from bagmill.media.thumbnails import depth_frame, glimpse, noise_samples
+from bagmill.media.thumbnails import depth_frame, noise_samples, thumbnail
 from bagmill.model.episode import CameraSpec, Episode, EpisodeSchema, Feature
-from bagmill.project.checks import Checks
-from bagmill.project.profile import Profile
-from bagmill.quality.flags import findings_of
 from bagmill.quality.latency import Filmed
-from bagmill.quality.measure import Footage, Subject, measure
+from bagmill.quality.measure import measure
 from bagmill.quality.measurements import Measurements
+from bagmill.quality.registry import Checks
+from bagmill.quality.subject import Footage, Sampling, Subject
 
 SIZE = (128, 96)
 SCENES = ("arm", "wrist", "bar", "disc", "ticker", "footage")  # the last two move whatever the joints do
@@ -87,17 +86,13 @@ class Take:
         parts = {"arm": slice(-1), "gripper": slice(-1, None)} if self.seed % 2 else {"robot": slice(None)}
         values = {f"{group}.{part}": rows[group][:, each] for group in rows for part, each in parts.items()}
         features = tuple(Feature(each, "float64", tuple(names[parts[each.partition(".")[2]]])) for each in values)
-        sources = {part: {"topic": "/t", "field": "position", "names": names[each]} for part, each in parts.items()}
         view = CameraSpec("top", *SIZE, self.is_depth)
-        cameras = {view.signal.partition(".")[0]: {"top": {"topic": "/top"}}} if self.film else {}
-        profile = Profile.model_validate({"fps": self.fps, "state": sources, "action": sources, **cameras})
         shown = abs(steps_s[:, None] - 1e-4 - self.frame_s).argmin(axis=1)
         step_ns, frame_ns = ((each * 1e9).round().astype(np.int64) for each in (steps_s, self.frame_s[shown]))
         return Subject(
             Episode(step_ns, values, {view.signal: frame_ns}, {view.signal: shown}),
             EpisodeSchema(Fraction(self.fps), features, (view,) if self.film else ()),
-            profile,
-            dict.fromkeys(values, 1 / (self.state_s[1] - self.state_s[0])),
+            dict.fromkeys(values, Sampling(1 / (self.state_s[1] - self.state_s[0]))) | {view.signal: Sampling()},
             {view.signal: Footage(*(each[shown] for each in self.film), frame_ns)} if self.film else {},
         )
 
@@ -115,8 +110,11 @@ class Take:
         whole = footage.thumbnails, footage.frame_ns, state, subject.episode.time_ns
         return [Filmed(*each) for each in zip(*(np.array_split(each, count) for each in whole), strict=True)]
 
+    def measurements(self):
+        return Measurements.of(measure(self.subject(), Checks().batches[0]))
+
     def findings(self):
-        return findings_of(Measurements.of(measure(self.subject())), Checks(), self.fps)
+        return self.measurements().findings(Checks(), self.fps)
 
     def shows(self, flag):
         start, end = np.array(self.truth) - self.frame_s[0]
@@ -217,7 +215,7 @@ def ranged(take, arrays):
 
 
 def _film(frames):
-    return np.array([glimpse(each) for each in frames]), np.array([noise_samples(each) for each in frames])
+    return np.array([thumbnail(each) for each in frames]), np.array([noise_samples(each) for each in frames])
 
 
 def _as_jpeg(pixels):

@@ -5,11 +5,10 @@ from typing import Any, NamedTuple
 
 from bagmill.model.episode import Times
 from bagmill.model.units import SECOND
-from bagmill.project.checks import WrongData
 
 
 class Defect(NamedTuple):
-    flag: WrongData
+    flag: str
     source: str
     start_ns: int  # on the clock of the grid
     end_ns: int

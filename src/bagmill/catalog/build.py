@@ -50,7 +50,7 @@ class Catalog:
 def build_catalog(results: StoredResults, states: Mapping[str, CaptureState]) -> Catalog:
     rows, has_new_rows = updated_rows(results, states)
     schemas = schemas_of(rows)
-    comparison = Comparison(rows, schemas, results.index.project.settings.checks)
+    comparison = Comparison(rows, schemas, results.index.project.checks)
     return Catalog(results, states, rows, schemas, comparison, has_new_rows)
 
 

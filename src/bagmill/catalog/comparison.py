@@ -9,24 +9,25 @@ import polars as pl
 from bagmill.catalog.schema import COMPARED_COLUMNS
 from bagmill.model.episode import EpisodeSchema
 from bagmill.model.units import SECOND
-from bagmill.project.checks import Checks
 from bagmill.quality.copies import Take, find_copies
 from bagmill.quality.duplicates import Candidate, find_duplicates
-from bagmill.quality.flags import KEPT_OUT, Finding
+from bagmill.quality.flags import Finding
 from bagmill.quality.measurements import Measurements, Summaries
 from bagmill.quality.outliers import LEAST_EPISODES, outlier_scores, traits
+from bagmill.quality.registry import Checks
 
 _IN_SET = re.compile(r"(^|/)(\w+/\d{5}/\d+|[^/]+)$")  # of a capture's name; RLDS has a split and a shard in it
-_IS_SOUND = ~pl.col("_is_excluded") & ~pl.any_horizontal(pl.col("flags").list.contains(flag) for flag in KEPT_OUT)
-# Of duplicates, the one that stays is sound, came first, and has most to offer.
-_RANK = [~_IS_SOUND, "arrival", "partial", pl.col("task").is_null() & pl.col("success").is_null(), -pl.col("steps")]
+# Of duplicates that are equally sound, the one that stays came first, and has most to offer.
+_RANK = ["arrival", "partial", pl.col("task").is_null() & pl.col("success").is_null(), -pl.col("steps")]
 
 
 class Comparison:
     """Findings by row number. The rows themselves stay as they are, since exported files are made from them."""
 
     def __init__(self, row_cache: pl.DataFrame, schemas: list[EpisodeSchema], checks: Checks) -> None:
-        self._rows, self._schemas, self._checks = row_cache, schemas, checks
+        self._rows, self._schemas, self._thresholds = row_cache, schemas, checks.thresholds
+        is_flagged = pl.any_horizontal(pl.col("flags").list.contains(flag) for flag in checks.kept_out)
+        self._is_sound = ~pl.col("_is_excluded") & ~is_flagged
         self._columns: dict[str, list[float | None]] = {name: [None] * len(row_cache) for name in COMPARED_COLUMNS}
         self.findings: dict[int, list[Finding]] = defaultdict(list)
         self.twins: dict[int, int] = {}  # of each duplicate, the one that stays in
@@ -86,7 +87,7 @@ class Comparison:
                 Finding(**finding) for finding in json.loads(findings) if finding["flag"] == "still_camera"
             ):
                 other = live.get((robot, cameras, finding.source or ""))
-                if other is not None and finding.end_s > self._checks.frozen_s:
+                if other is not None and finding.end_s > self._thresholds["frozen_s"]:
                     detail = f"The picture never changes, but the same camera is live in {self.title(other)}."
                     self.findings[number].append(finding._replace(flag="frozen_camera", detail=detail))
 
@@ -101,7 +102,7 @@ class Comparison:
         ranks = ranks.with_columns(
             _row=pl.Series(numbers, dtype=pl.Int64), _is_excluded=ranks["_is_excluded"] | is_frozen
         )
-        return ranks.sort(_RANK, maintain_order=True)
+        return ranks.sort([~self._is_sound, *_RANK], maintain_order=True)
 
     def _mark_copies(self, numbers: list[int]) -> None:
         numbers, shares = self._ranked(numbers)["_row"].to_list(), self._columns["duplicate_share"]
@@ -118,7 +119,7 @@ class Comparison:
                 self.repeats[number] = twin
                 continue
             shares[number] = share
-            if share > self._checks.duplicate_share:
+            if share > self._thresholds["duplicate_share"]:
                 self.twins[number], end_s = twin, round(self._rows[number, "duration_s"], 4)
                 detail = f"Its rows are also those of {self.title(twin)}."
                 source = self._schemas[number].features[0].signal
@@ -128,11 +129,11 @@ class Comparison:
         row_cache, shares, ranked = self._rows, self._columns["duplicate_share"], self._ranked(numbers)
         numbers, candidates = ranked["_row"].to_list(), []
         rows = row_cache["capture_id", "start_ns", "steps", "log_start_ns", "_trace"][numbers].iter_rows()
-        for number, is_sound, row in zip(numbers, ranked.select(_IS_SOUND).to_series(), rows, strict=True):
+        for number, is_sound, row in zip(numbers, ranked.select(self._is_sound).to_series(), rows, strict=True):
             capture_id, start_ns, steps, log_start_ns, trace = row
             shares[number], end_ns = 0.0, start_ns + _last_step_ns(steps, self._schemas[number])
             candidates.append(Candidate(capture_id, start_ns, end_ns, log_start_ns, trace, is_sound))
-        for index, found in find_duplicates(candidates, self._checks.duplicate_share).items():
+        for index, found in find_duplicates(candidates, self._thresholds["duplicate_share"]).items():
             number, twin, share = numbers[index], numbers[found.twin], round(found.share, 4)
             shares[number], self.twins[number] = share, twin
             first_ns, source = candidates[index].start_ns, self._schemas[twin].features[0].signal
@@ -158,7 +159,7 @@ class Comparison:
             numbers, scores.round(2).tolist(), which.tolist(), durations_s, strict=True
         ):
             self._columns["outlier_score"][number] = score
-            if score > self._checks.outlier_score:
+            if score > self._thresholds["outlier_score"]:
                 source, name = named[trait]
                 detail = f"Its {name} is {score:.0f} standard deviations from that of its task's other episodes."
                 self.findings[number].append(Finding("outlier", source, 0.0, round(duration_s, 4), score, detail))

@@ -13,20 +13,21 @@ from functools import lru_cache
 
 import polars as pl
 
-from bagmill.catalog.schema import EPISODE_COLUMNS, dtypes
+from bagmill.catalog.schema import dtypes, episode_columns
 from bagmill.catalog.tables import rearranged
 from bagmill.convert.recipes import schema_of
 from bagmill.converters import RELEASE, VERSIONS
 from bagmill.formats.selection import FACTS, Clip
 from bagmill.model.episode import EpisodeSchema
+from bagmill.quality.registry import Checks
 from bagmill.store.derived import Derived
 from bagmill.store.keys import key_of
 
 KIND, _FILE = "ledger", "ledger.parquet"
 
-# The catalog's columns, less what comparing episodes adds, with `findings` as JSON text.
-COLUMNS = dtypes(EPISODE_COLUMNS) | {
-    "findings": pl.String(),
+# Beside the catalog's columns, which lack what comparing episodes adds.
+_OWN_COLUMNS: dict[str, pl.DataType] = {
+    "findings": pl.String(),  # as JSON text
     "_stamp": pl.String(),
     "_digest": pl.String(),  # of what an export says of it
     "_piece": pl.Int32(),  # its number in its capture
@@ -41,8 +42,12 @@ COLUMNS = dtypes(EPISODE_COLUMNS) | {
 }
 
 
+def cached_columns(checks: Checks) -> dict[str, pl.DataType]:
+    return dtypes(episode_columns(checks)) | _OWN_COLUMNS
+
+
 def row_cache_key() -> str:
-    return key_of(RELEASE, VERSIONS, list(COLUMNS), FACTS)
+    return key_of(RELEASE, VERSIONS, list(cached_columns(Checks())), FACTS)
 
 
 def read_row_cache(derived: Derived, columns: list[str] | None = None) -> pl.DataFrame:
@@ -52,7 +57,7 @@ def read_row_cache(derived: Derived, columns: list[str] | None = None) -> pl.Dat
             content = result.path(_FILE).read_bytes()
             if hashlib.sha256(content).hexdigest() == result.files[_FILE].sha256:
                 return rearranged(pl.read_parquet(content, columns=columns))
-    return pl.DataFrame(schema=COLUMNS)
+    return pl.DataFrame(schema=cached_columns(Checks()))
 
 
 def save_row_cache(derived: Derived, table: pl.DataFrame) -> None:

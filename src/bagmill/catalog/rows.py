@@ -7,11 +7,11 @@ from functools import lru_cache
 
 import polars as pl
 
-from bagmill.catalog.episode_labels import labels_of_pieces
-from bagmill.catalog.row_cache import COLUMNS, clips_text, read_row_cache, schema_text
-from bagmill.catalog.schema import COMPARED_COLUMNS, MEASURED_COLUMNS, METRIC_COLUMNS
+from bagmill.catalog.row_cache import cached_columns, clips_text, read_row_cache, schema_text
 from bagmill.catalog.stamps import RowStamps
 from bagmill.catalog.tables import Row, rearranged, table_of
+from bagmill.convert.episode_labels import labels_of_pieces
+from bagmill.convert.episode_rows import episode_ids
 from bagmill.convert.recipes import PieceEntry
 from bagmill.convert.states import CaptureState, StoredResults
 from bagmill.errors import LabelError
@@ -20,12 +20,11 @@ from bagmill.ingest.capture_index import CaptureIndex
 from bagmill.model.credentials import masked
 from bagmill.model.dates import DAY_NS, is_date, period_of
 from bagmill.model.labels import RECORDED_AT, STANDARD_LABELS
-from bagmill.model.units import MILLISECOND, to_datetime
+from bagmill.model.units import to_datetime
 from bagmill.project.mappings import CameraMapping
-from bagmill.quality.flags import EXCLUDE, NOTES, Finding, findings_of
+from bagmill.quality.flags import EXCLUDE, NOTES, Finding
 from bagmill.readers.names import natural_order
 from bagmill.store.keys import key_of
-from bagmill.store.records import Capture
 
 # The order of every dataset: by the run that first saw the capture, then by time, or for a set's episodes by name.
 _ORDER = ["arrival", "_set_order", "recorded_at", "capture_name", "episode_id"]
@@ -36,6 +35,8 @@ _shown = lru_cache(maxsize=256)(masked)  # a camera's ID may be its URL, with a 
 def updated_rows(results: StoredResults, states: Mapping[str, CaptureState]) -> tuple[pl.DataFrame, bool]:
     """A row for each piece, and whether they differ from the row cache. Only captures that changed are read."""
     cached, stamps = read_row_cache(results.index.store.derived), RowStamps(results.index)
+    if cached.schema != (columns := cached_columns(results.index.project.checks)):
+        cached = pl.DataFrame(schema=columns)  # the check plug-ins are others, so no stamp holds
     converted = [state for state in states.values() if state.status == "ok"]
     changed = [state.capture for state in converted if not state.is_cached]
     if not changed and sum(state.episodes for state in converted) == len(cached):
@@ -45,7 +46,7 @@ def updated_rows(results: StoredResults, states: Mapping[str, CaptureState]) -> 
     whole = (state for state in map(results.state_of, changed) if state.status == "ok")
     rows = (row for state in whole for row in _rows(results.index, state, stamps.of(state)))
     stays = pl.col("capture_id").is_in(same.implode()) | (pl.col("_row") >= len(cached))
-    both = pl.concat([cached, table_of(rows, COLUMNS, parsed=["sources"])])
+    both = pl.concat([cached, table_of(rows, columns, parsed=["sources"])])
     order = both["capture_id", *_ORDER].with_row_index("_row").filter(stays).sort(_ORDER)["_row"]
     del cached  # so that each column is freed once it is copied
     return rearranged(both, order), True
@@ -57,6 +58,7 @@ def _rows(index: CaptureIndex, state: CaptureState, stamp: str) -> Iterator[Row]
     assert state.conversion is not None
     capture, recipe, schema = state.capture, state.recipe, state.conversion.schema
     robot = index.project.settings.robots[capture.robot]
+    plugins = [*recipe.plugins.values(), *index.project.plugins.of_kind("check").values()]
     cameras = {
         source.removeprefix("cameras."): recipe.corrections.camera(source).id
         or robot.camera_ids.get(source.removeprefix("cameras."), camera.topic[0])
@@ -71,16 +73,15 @@ def _rows(index: CaptureIndex, state: CaptureState, stamp: str) -> Iterator[Row]
         "arrival": capture.arrival,
         "fps": float(schema.rate),
         "camera_ids": json.dumps({name: _shown(camera_id) for name, camera_id in cameras.items()}, ensure_ascii=False),
-        **dict.fromkeys((*METRIC_COLUMNS, *MEASURED_COLUMNS, *COMPARED_COLUMNS)),
+        "plugins": ", ".join(dict.fromkeys(plugin.lineage for plugin in plugins)) or None,
         **recipe.lineage(),
         "_stamp": stamp,
         "_set_order": _sortable(capture.name) if capture.arrays else "",
         "_layout": schema_text(schema),
     }
-    # Rows that are already steps count from the first, and not from the date of their file.
-    began_ns = state.pieces[0].log_span_ns[0] if schema.is_stepped else capture.start_ns or 0
-    problem, used, demonstration = index.given.problem(capture.id), set[str](), ""
-    for piece, (labels, is_unclear, credentials) in zip(state.pieces, labels_of_pieces(index, state), strict=True):
+    problem, ids, demonstration = index.given.problem(capture.id), episode_ids(capture, state.conversion), ""
+    pieces_labels = labels_of_pieces(index, capture, state.conversion)
+    for piece, (labels, is_unclear, credentials) in zip(state.pieces, pieces_labels, strict=True):
         others = {
             name: labels[name] for name in sorted(labels) if name not in STANDARD_LABELS and labels[name] is not None
         }
@@ -89,10 +90,10 @@ def _rows(index: CaptureIndex, state: CaptureState, stamp: str) -> Iterator[Row]
         findings = [Finding(flag, None, 0.0, round(row["duration_s"], 4), None, NOTES[flag]) for flag in notes]
         findings += (Finding(*defect) for defect in piece.facts.get("defects", ()))
         if measured := state.measurements[piece.number]:
-            findings += findings_of(measured, index.project.settings.checks, row["fps"])
+            findings += measured.findings(index.project.checks, row["fps"])
             row.update(measured.numbers, _summary=measured.summary, _trace=measured.trace)
         row.update(
-            episode_id=_episode_id(capture, piece, began_ns, used),
+            episode_id=ids[piece.number],
             episode_key=key_of(state.key, piece.number),
             labels=json.dumps(others, ensure_ascii=False),
             recorded_at=to_datetime(_recorded_ns(index, state, piece, labels.get(RECORDED_AT))),
@@ -132,12 +133,3 @@ def _recorded_ns(index: CaptureIndex, state: CaptureState, piece: PieceEntry, la
 def _sortable(name: str) -> str:
     """Text that sorts in the name's natural order."""
     return "\0".join(part if isinstance(part, str) else f"{len(str(part)):04d}{part}" for part in natural_order(name))
-
-
-def _episode_id(capture: Capture, piece: PieceEntry, began_ns: int, used: set[str]) -> str:
-    """The capture's ID, and how many milliseconds of log time into it the piece opens."""
-    opens = 0 if piece.opens_log_ns is None else abs(piece.opens_log_ns - began_ns) // MILLISECOND
-    while (episode_id := f"{capture.first_id}-{opens}") in used:
-        opens += 1
-    used.add(episode_id)
-    return episode_id

@@ -1,8 +1,13 @@
 """The catalog's columns, declared once for the Parquet files, Dagster's check and the docs."""
 
+from collections.abc import Collection, Iterable
+from itertools import takewhile
 from typing import NamedTuple
 
 import polars as pl
+
+from bagmill.quality.contract import Check
+from bagmill.quality.registry import BUILT_IN, Checks
 
 
 class Column(NamedTuple):
@@ -35,23 +40,14 @@ FINDING_FIELDS = {
     "detail": Column(_TEXT, "What was found, in a sentence"),
 }
 
-# Each is the worst of the episode's sources, and null where it cannot be measured.
-MEASURED_COLUMNS = {
-    "frozen_s": Column(_NUMBER, "The longest that a live picture stands still while the robot moves"),
-    "stuck_s": Column(_NUMBER, "The longest that a reading stands still while its command moves on"),
-    "jump_ratio": Column(_NUMBER, "The largest leap of the state, as a multiple of its fastest ordinary step"),
-    "brightness": Column(_NUMBER, "Of the brightest parts of the picture in its darkest second, from 0 to 1"),
-    "dropped_share": Column(_NUMBER, "The share of a camera's frames that are missing"),
-    "tracking_lag_s": Column(_NUMBER, "How long the state usually takes to follow its command"),
-    "tracking_error": Column(_NUMBER, "Command against state after that lag, at worst, as a share of their travel"),
-    "motion": Column(_NUMBER, "The widest range of any value of the state, in its own unit, less its noise"),
-    "copied_share": Column(_NUMBER, "The share of moving steps at which the action equals the state"),
-    "camera_latency_s": Column(_NUMBER, "How much later a camera is stamped than the joints"),
-}
-COMPARED_COLUMNS = {
-    "duplicate_share": Column(_NUMBER, "The share of its moments that an episode that stays in also holds"),
-    "outlier_score": Column(_NUMBER, "How far it lies from its task's other episodes, in robust standard deviations"),
-}
+
+def _check_columns(checks: Iterable[Check]) -> dict[str, Column]:
+    """Each holds the worst value among the episode's signals, and null where none can be measured."""
+    return {check.column: Column(_NUMBER, check.meaning) for check in checks if check.column}
+
+
+MEASURED_COLUMNS = _check_columns(check for check in BUILT_IN if check.measure)
+COMPARED_COLUMNS = _check_columns(check for check in BUILT_IN if not check.measure)
 
 
 def _structs(fields: dict[str, Column]) -> pl.DataType:
@@ -89,6 +85,7 @@ EPISODE_COLUMNS = {
     "calibration_id": Column(_TEXT, "Null where no calibration covers the capture"),
     "calibration_sha256": Column(_TEXT, "The hash of the calibration file"),
     "converter_version": Column(_TEXT, "The code's versions, the profile's name and `version`, and its settings' hash"),
+    "plugins": Column(_TEXT, "The name, version and code's hash of each plug-in that made or checked it"),
     "calibration": Column(_TEXT, "Each camera's intrinsics and pose, the joint offsets and the tool, as JSON"),
     "status": Column(_TEXT, "`ok`, or `rejected`"),
     "partial": Column(_TRUTH, "Whether some of the demonstration is missing"),
@@ -103,7 +100,7 @@ EPISODE_COLUMNS = {
     "cut_end_s": Column(_NUMBER, "What the capture holds after the last step"),
     "cut_end_by": Column(_TEXT, "The source that ended the piece"),
     "sources": Column(_structs(SOURCE_FIELDS), "How each source was timed"),
-    "arrival": Column(_INTEGER, "Which run first saw the capture"),
+    "arrival": Column(_INTEGER, "Which run first saw the capture"),  # the last before the labels' own columns
 }
 
 CAPTURE_COLUMNS = {
@@ -135,8 +132,22 @@ def dtypes(columns: dict[str, Column]) -> dict[str, pl.DataType]:
     return {name: column.dtype for name, column in columns.items()}
 
 
-def label_column(label: str) -> str:
+def episode_columns(checks: Checks) -> dict[str, Column]:
+    """A project's declared columns: `EPISODE_COLUMNS`, and one for each check plug-in."""
+    for name, plugin in checks.plugins.of_kind("check").items():
+        if label_column(name, [*EPISODE_COLUMNS, *CAPTURE_COLUMNS]) != name or name in ("recorded_ns", "defects"):
+            raise plugin.refusal("has a name that the catalog keeps for itself. Rename it.")
+    *first, last = EPISODE_COLUMNS.items()
+    return dict(first) | _check_columns(checks.by_flag.values()) | dict([last])
+
+
+def declared_among(columns: Iterable[str]) -> list[str]:
+    """Those of the catalog's columns that are not the labels' own."""
+    return [*takewhile(lambda name: name != "arrival", columns), "arrival"]
+
+
+def label_column(label: str, declared: Collection[str]) -> str:
     """A user's label has a column of its own name, unless the catalog needs that name."""
     # Polars takes * and ^...$ for patterns, and a leading underscore marks working columns.
-    is_taken = label in EPISODE_COLUMNS or label in ("split", "exported") or label.startswith(("label_", "_", "^", "*"))
+    is_taken = label in declared or label in ("split", "exported") or label.startswith(("label_", "_", "^", "*"))
     return f"label_{label}" if is_taken else label

@@ -3,6 +3,7 @@
 import polars as pl
 
 from bagmill.catalog.row_cache import clips_of, read_row_cache, schemas_of
+from bagmill.catalog.schema import episode_columns
 from bagmill.convert import measuring, stored_episodes
 from bagmill.convert.recipes import failure_key
 from bagmill.convert.states import CaptureState, StoredResults
@@ -15,15 +16,15 @@ class RowStamps:
     """A stamp is the hash of all that a converted capture's rows are made from."""
 
     def __init__(self, index: CaptureIndex) -> None:
-        self._index = index
+        self._index, self._batches = index, index.project.checks.batches
         self._settings_keys: dict[tuple[str, int], str] = {}
 
     def of(self, state: CaptureState) -> str:
         index, capture, key = self._index, state.capture, state.key or ""
         if (identity := (capture.robot, id(state.recipe))) not in self._settings_keys:
-            robot, checks = index.project.settings.robots[capture.robot], index.project.settings.checks
+            robot, checks = index.project.settings.robots[capture.robot], index.project.checks
             lineage = state.recipe and state.recipe.lineage()
-            self._settings_keys[identity] = key_of(robot.labels, robot.camera_ids, checks.model_dump_json(), lineage)
+            self._settings_keys[identity] = key_of(robot.labels, robot.camera_ids, checks.key, lineage)
         sidecar, written_ns = index.given.sidecar(capture.id), index.store.derived.written_ns
         return key_of(
             key,
@@ -33,13 +34,15 @@ class RowStamps:
             [[entry.labels, entry.span_ns] for entry in index.given.entries(capture.id)],
             index.given.filed_at(capture.id),
             index.dating.jump(capture),
-            [written_ns(stored_episodes.KIND, key), written_ns(measuring.KIND, measuring.measurements_key(key))],
+            written_ns(stored_episodes.KIND, key),
+            [written_ns(measuring.KIND, measuring.measurements_key(batch, key)) for batch in self._batches],
         )
 
 
 def capture_states(results: StoredResults) -> dict[str, CaptureState]:
     """The brief state of each capture that its robot takes, by ID and in order of arrival."""
     index = results.index
+    episode_columns(index.project.checks)  # refuses a check's name before any capture is measured
     taken = (capture for capture in index.records.captures.values() if capture.id not in index.left_out)
     cached, stamps = _cached_stamps(results), RowStamps(index)
 
@@ -50,8 +53,11 @@ def capture_states(results: StoredResults) -> dict[str, CaptureState]:
             return None
         stamp, episodes = cached[capture.id]
         state = CaptureState(capture, "ok", None, recipe, key := recipe.key(capture), episodes, is_cached=True)
-        holds = stamp == stamps.of(state) and not index.store.derived.has("failures", failure_key(key))
-        return state if holds else None
+        if stamp != stamps.of(state):
+            return None
+        # A failure of checks that have since been mended or removed does not count.
+        has_failed = index.store.derived.has("failures", failure_key(key)) and results.state_of(capture).status != "ok"
+        return None if has_failed else state
 
     return {
         capture.id: from_cache(capture) or results.state_of(capture).brief

@@ -8,10 +8,9 @@ from typing import NamedTuple
 import polars as pl
 
 from bagmill.catalog.build import Catalog
-from bagmill.catalog.schema import EPISODE_COLUMNS
+from bagmill.catalog.schema import declared_among
 from bagmill.ingest.ignored import folded_rows, unmatched_patterns
 from bagmill.ingest.labels.misspellings import verdict_meant_by
-from bagmill.quality.flags import KEPT_OUT
 
 CAPTURE_TITLE = pl.concat_str("robot", "capture_name", separator="/")
 
@@ -52,7 +51,7 @@ def summarize(catalog: Catalog, ignored: dict[str, str], failures: Mapping[str, 
     flagged = dict(sorted(Counter(usable["flags"].explode(empty_as_null=False).drop_nulls()).items()))
     states = map(catalog.results.as_reported, catalog.states.values())
     failed = {index.partitions[state.capture.id]: state.reason or "" for state in states if state.status == "failed"}
-    labels = (name for name in table.columns if name not in EPISODE_COLUMNS)
+    labels = (name for name in table.columns if name not in declared_among(table.columns))
     return CatalogSummary(
         episodes=len(usable),
         rejected=len(table) - len(usable),
@@ -60,7 +59,7 @@ def summarize(catalog: Catalog, ignored: dict[str, str], failures: Mapping[str, 
         flagged=flagged,
         rejections=_with_reasons(table.lazy().filter(pl.col("status") != "ok")),
         losses=_with_reasons(table.lazy().filter("partial", status="ok")),
-        late_cameras=_late_cameras(table) if "camera_latency" in flagged else [],
+        late_cameras=_late_cameras(table, index.project.checks.kept_out) if "camera_latency" in flagged else [],
         earlier_failures={name: reason for name, reason in failed.items() if name not in failures},
         ignored=ignored,
         unmatched=list(unmatched_patterns(index)),
@@ -74,9 +73,9 @@ def _with_reasons(episodes: pl.LazyFrame) -> list[LeftOut]:
     return [LeftOut(*row) for row in newest_first.collect().iter_rows()]
 
 
-def _late_cameras(table: pl.DataFrame) -> list[LateCamera]:
+def _late_cameras(table: pl.DataFrame, kept_out: tuple[str, ...]) -> list[LateCamera]:
     flagged = table.lazy().filter(pl.col("flags").list.contains("camera_latency"), status="ok")
-    flagged = flagged.filter(~pl.any_horizontal(pl.col("flags").list.contains(flag) for flag in KEPT_OUT))
+    flagged = flagged.filter(~pl.any_horizontal(pl.col("flags").list.contains(flag) for flag in kept_out))
     findings = flagged.select("robot", "findings").explode("findings").unnest("findings").filter(flag="camera_latency")
     cameras = findings.group_by("robot", pl.col("source").str.strip_prefix("cameras."))
     medians = cameras.agg(pl.col("value").median(), pl.len()).sort("robot", "source")

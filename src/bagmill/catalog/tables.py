@@ -12,7 +12,7 @@ from typing import Any
 import polars as pl
 
 from bagmill.catalog.query import scan
-from bagmill.catalog.schema import EPISODE_COLUMNS, dtypes, label_column
+from bagmill.catalog.schema import EPISODE_COLUMNS, declared_among, dtypes, label_column
 from bagmill.store.files import DamagedRecordError, checksum, read_sealed, sealed, write_whole
 from bagmill.store.store import Store
 
@@ -53,12 +53,15 @@ def episode_table(row_cache: pl.DataFrame) -> pl.DataFrame:
     """The catalog's form of some cached rows, with a column for each label that they have."""
     texts, dtype = row_cache["findings"], EPISODE_COLUMNS["findings"].dtype
     findings = [texts.slice(start, _BATCH).str.json_decode(dtype) for start in range(0, max(len(texts), 1), _BATCH)]
-    table = row_cache.with_columns(findings=pl.concat(findings).rechunk())[list(EPISODE_COLUMNS)]
+    table = row_cache.with_columns(findings=pl.concat(findings).rechunk())[declared_among(row_cache.columns)]
     labels = list(map(cache(json.loads), table["labels"]))
     counts = Counter(name for episode_labels in labels for name, value in episode_labels.items() if value is not None)
     names = sorted(sorted(counts, key=lambda name: (-counts[name], name))[:MAX_LABEL_COLUMNS])
     return table.hstack(
-        [label_series(label_column(name), [episode_labels.get(name) for episode_labels in labels]) for name in names]
+        [
+            label_series(label_column(name, table.columns), [episode_labels.get(name) for episode_labels in labels])
+            for name in names
+        ]
     )
 
 
@@ -77,9 +80,8 @@ def label_series(name: str, values: list[Any]) -> pl.Series:
 
 def without_unused_labels(episodes: pl.DataFrame) -> pl.DataFrame:
     """Some rows of the catalog, less the columns that only other rows gave it."""
-    return episodes.drop(
-        column.name for column in episodes if column.name not in EPISODE_COLUMNS and column.is_null().all()
-    )
+    declared = declared_among(episodes.columns)
+    return episodes.drop(column.name for column in episodes if column.name not in declared and column.is_null().all())
 
 
 def to_parquet(table: pl.DataFrame) -> bytes:

@@ -36,7 +36,7 @@ def print_rows(
         if json:
             print_json(plain_rows(table))
             return
-        from bagmill.catalog.schema import EPISODE_COLUMNS
+        from bagmill.catalog.schema import declared_among
         from bagmill.catalog.spreadsheets import MARKS_COLUMN, with_marks, write_csv
         from bagmill.model.labels import STANDARD_LABELS
 
@@ -45,7 +45,7 @@ def print_rows(
         columns = [name for name in table.columns if name not in ("sources", "labels", "calibration")]
         lines = (row for part in table.iter_slices() for row in plain_rows(part))
         if noun == "episode":
-            labels = [name for name in columns if name in STANDARD_LABELS or name not in EPISODE_COLUMNS]
+            labels = [name for name in columns if name in STANDARD_LABELS or name not in declared_among(columns)]
             lines, columns = (with_marks(row, labels) for row in lines), [*columns, MARKS_COLUMN]
         write_csv(lines, columns, sys.stdout)
         return

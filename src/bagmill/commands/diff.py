@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,7 +13,7 @@ from bagmill.catalog.tables import CAPTURES_FILE, EPISODES_FILE, Row
 from bagmill.errors import StoreError
 from bagmill.ingest.labels.precedence import shown_labels
 from bagmill.model.labels import STANDARD_LABELS
-from bagmill.quality.flags import KEPT_OUT
+from bagmill.quality.registry import Checks
 from bagmill.store.store import Store
 from bagmill.store.versions import MANIFEST, Version
 
@@ -72,10 +72,10 @@ class _Present:
         except StoreError:
             self.episodes, self.captures = {}, {}
 
-    def why_gone(self, row: Row) -> list[str]:
+    def why_gone(self, row: Row, kept_out: Collection[str]) -> list[str]:
         if now := self.episodes.get(row["episode_id"]):
             found = [f"it is rejected: {now['reason']}"] if now["status"] != "ok" else list(_label_changes(row, now))
-            found += [f"it has the flag {flag}" for flag in now["flags"] if flag in KEPT_OUT]
+            found += [f"it has the flag {flag}" for flag in now["flags"] if flag in kept_out]
             return [f"in today's catalog, {reason}" for reason in found]
         capture = self.captures.get(row["capture_id"])
         return (
@@ -98,6 +98,7 @@ def compare(old: Version, manifest: pl.DataFrame, settings: dict[str, Any], stor
     difference = Difference(str(old), settings=list(_setting_changes(old.settings, settings)))
     difference.unchanged = len(now) - len(after)
     new_where = old.settings["settings"]["where"] != settings["settings"]["where"]
+    kept_out = settings.get("kept_out_flags") or Checks().kept_out
     last_arrival = max(was["arrival"])
     old_captures, new_captures = ({row["capture_id"]: row for row in rows.values()} for rows in (before, after))
     for episode_id, row in after.items():
@@ -112,7 +113,7 @@ def compare(old: Version, manifest: pl.DataFrame, settings: dict[str, Any], stor
                 _change(row, _resplit(old_captures.get(row["capture_id"]), row) or [_matches(new_where, "now matches")])
             )
     for row in (row for episode_id, row in before.items() if episode_id not in after):
-        why = _resplit(row, new_captures.get(row["capture_id"])) or (present.why_gone(row) if present else [])
+        why = _resplit(row, new_captures.get(row["capture_id"])) or (present.why_gone(row, kept_out) if present else [])
         difference.removed.append(
             _change(row, why if why and not new_where else [_matches(new_where, "no longer matches"), *why])
         )
@@ -180,7 +181,7 @@ def _setting_changes(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
         }
         formats = settings["settings"]["formats"]
         own = settings["settings"] | {"formats": sorted(formats), "options": formats}
-        return dict(flat(own | shared | {name: settings[name] for name in ("checks", "converters")}, ""))
+        return dict(flat(own | shared | {name: settings.get(name) for name in ("checks", "converters", "plugins")}, ""))
 
     was, now = values(old), values(new)
     yield from (

@@ -81,7 +81,8 @@ def unneeded_results(index: CaptureIndex, leaving: list[Version]) -> list[tuple[
     catalog = current_catalog(index)
     for state in (catalog.results.state_of(state.capture) for state in catalog.states.values() if state.key):
         needed |= {(stored_episodes.KIND, state.key or ""), ("failures", failure_key(state.key or ""))}
-        needed.add((measuring.KIND, measuring.measurements_key(state.key or "")))
+        keys = (measuring.measurements_key(batch, state.key or "") for batch in index.project.checks.batches)
+        needed |= {(measuring.KIND, key) for key in keys}
         for camera in state.conversion.schema.cameras if state.conversion else ():
             for clip in (piece.clips[camera.signal] for piece in state.pieces):
                 needed |= {("statistics", clip.statistics), (measuring.THUMBNAILS, clip.thumbnails)}

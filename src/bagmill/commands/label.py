@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from bagmill.catalog.query import collect, matching, scan
-from bagmill.catalog.schema import CAPTURE_COLUMNS, EPISODE_COLUMNS, label_column
+from bagmill.catalog.schema import CAPTURE_COLUMNS, EPISODE_COLUMNS, episode_columns, label_column
 from bagmill.catalog.spreadsheets import ID_COLUMNS, MARKS_COLUMN, SheetRow, date_marks, label_marks, read_sheet
 from bagmill.catalog.tables import EPISODES_FILE
 from bagmill.commands.capture_names import CaptureNames
@@ -38,6 +38,7 @@ class Labeller:
     def __init__(self, index: CaptureIndex, rows: pl.LazyFrame | None = None) -> None:
         """`rows` are those of the catalog that may be named, if the caller has read them already."""
         self._index, self._rows, self._names = index, rows, CaptureNames(index)
+        self._declared = set(episode_columns(index.project.checks))
 
     def by_id(self, ids: Iterable[str], labels: Mapping[str, Any]) -> Labelled:
         cleaned = _checked(labels)
@@ -130,10 +131,10 @@ class Labeller:
         if row.problem:
             raise LabelError(row.problem)
         # In a sheet that bagmill wrote, the catalog's other columns are not labels. In the user's own, they are.
-        ignored = _FACT_COLUMNS if row.is_export else {*ID_COLUMNS, "robot"}
+        ignored = _FACT_COLUMNS | self._declared - set(STANDARD_LABELS) if row.is_export else {*ID_COLUMNS, "robot"}
         cells = {name: cell for name, cell in row.cells.items() if name not in ignored}
         unedited = {name for name, mark in label_marks(cells).items() if mark in row.cells.get(MARKS_COLUMN, "")}
-        labels = {_label_of(name): cell for name, cell in cells.items() if name not in unedited}
+        labels = {_label_of(name, self._declared): cell for name, cell in cells.items() if name not in unedited}
         if row.is_export and self._is_redated(row):
             labels[RECORDED_AT] = row.cells[RECORDED_AT]
         if row.is_export and not labels:
@@ -200,9 +201,9 @@ def _span_of(row: dict[str, Any]) -> LabelEntry:
     return LabelEntry(row["capture_id"], {}, (row["log_start_ns"], row["log_end_ns"]), row["episode_id"])
 
 
-def _label_of(column: str) -> str:
+def _label_of(column: str, declared: set[str]) -> str:
     name = column.removeprefix("label_")
-    return name if label_column(name) == column and name not in STANDARD_LABELS else column
+    return name if label_column(name, declared) == column and name not in STANDARD_LABELS else column
 
 
 def _meet(one: LabelEntry, other: LabelEntry) -> bool:

@@ -19,7 +19,6 @@ from bagmill.model.episode import CameraSpec
 from bagmill.model.units import to_datetime
 from bagmill.progress import Progress
 from bagmill.project.settings import DatedCalibration, in_force
-from bagmill.quality.flags import KEPT_OUT
 from bagmill.quality.latency import POOLED_S, Filmed, pooled_latency
 from bagmill.quality.latency.frame_times import frame_times
 from bagmill.store.keys import key_of
@@ -92,7 +91,7 @@ def _periods(
         calibration, profile = in_force(settings.calibrations, start_ns), in_force(settings.profile, start_ns)
         starts[name, calibration].append(start_ns)
         if is_chosen:
-            row = _Row(start_ns, capture_id, key, duration_s, any(flag in KEPT_OUT for flag in flags))
+            row = _Row(start_ns, capture_id, key, duration_s, any(flag in project.checks.kept_out for flag in flags))
             groups[name, calibration, (profile or settings.profile[0]).name].append(row)
     for (name, calibration, profile_name), rows in sorted(
         groups.items(), key=lambda group: (group[0][0], min(group[1]))
@@ -147,7 +146,7 @@ def _measure(results: StoredResults, period: CalibrationPeriod, camera: str, sam
 
 
 def _filmed(results: StoredResults, sampled: _Sampled, camera: CameraSpec, joints: list[str]) -> Filmed:
-    episode = results.stored_piece(sampled.state, sampled.piece.number, has_pictures=False).episode()
+    episode = results.stored_piece(sampled.state, sampled.piece.number).episode()
     return Filmed(
         thumbnails_of(results.index.store.derived, sampled.piece.clips[camera.signal], camera),
         frame_times(episode, _timings(sampled.piece), camera.signal),

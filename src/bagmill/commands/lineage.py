@@ -88,6 +88,7 @@ def _trace_hdf5(path: Path) -> Lineage:
 
 def _set(described: dict[str, Any], path: Path) -> Lineage:
     about = {"kind": "dataset", "dataset": described["dataset"], "key": described["dataset_key"], "path": str(path)}
+    about |= {"plugins": described["plugins"]} if "plugins" in described else {}
     about |= {"side": described["side"]} if described.get("side") else {}
     return about | {"format_version": described["format_version"]} | _made_from(described["episodes"])
 
@@ -159,6 +160,7 @@ class Tracer:
             name: version.settings[name]
             for name in ("dataset", "version", "key", "published_at", "settings", "converters", "libraries")
         }
+        about["plugins"] = list(version.settings.get("plugins", {}).values())
         return {"kind": "dataset", **about, "path": str(version.path), "checks": version.checks(), **_made_from(rows)}
 
     def _episode(self, text: str) -> Lineage | None:
@@ -167,6 +169,7 @@ class Tracer:
             shown = (
                 *_BRIEF,
                 "profile",
+                "plugins",
                 "camera_ids",
                 *STANDARD_LABELS,
                 "labels",
@@ -179,7 +182,7 @@ class Tracer:
                 "calibration",
                 "sources",
             )
-            about = {"current": True} | {name: rows[0][name] for name in shown}
+            about = {"current": True} | {name: rows[0].get(name) for name in shown}
         elif published := list(self._published(test)):
             about = {"current": False} | {name: published[-1][1][0][name] for name in _BRIEF}
         else:

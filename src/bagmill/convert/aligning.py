@@ -1,18 +1,23 @@
 """Reads and aligns a capture."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from bagmill.align.alignment import Alignment, align
 from bagmill.align.stepped import align_steps, keeps_steps
+from bagmill.convert.plugin_columns import with_columns
+from bagmill.convert.plugin_pictures import picture_changes
 from bagmill.convert.stored_episodes import keep_alignment
 from bagmill.errors import CaptureError, listed
 from bagmill.ingest.copying import check_files
 from bagmill.ingest.location import CaptureLocation
+from bagmill.media.picture import Picture
 from bagmill.model.credentials import without_credentials
+from bagmill.plugins.plugin import Plugin
 from bagmill.project.calibration import Corrections
 from bagmill.project.named_files import NamedFiles
 from bagmill.project.profile import Profile
-from bagmill.readers.captures import read_capture
+from bagmill.readers.captures import read_capture, read_pictures
 from bagmill.readers.datasets.episode_ref import ReaderInput
 from bagmill.readers.datasets.simulator import simulator_of
 from bagmill.readers.reading import Reading
@@ -28,6 +33,7 @@ class AlignTask:
     profile: Profile
     named: NamedFiles
     corrections: Corrections
+    plugins: dict[str, Plugin]  # by signal
     key: str | None  # None if the alignment is stored already, and only its pictures are still to be read
     check: bool  # the files' hashes, first
     decode: bool  # every picture, to find the broken ones
@@ -42,7 +48,14 @@ class AlignTask:
         if self.key:
             reading = read_capture(paths, self.profile, self.named, decode=self.decode)
             alignment, (simulator, _) = self._aligned(reading), without_credentials(simulator_of(paths))
-            keep_alignment(self.derived, self.key, self.capture.sha256, reading, alignment, simulator)
+            changes = picture_changes(alignment.schema, self.plugins)
+
+            def pictures(signal: str, frames: Iterable[int]) -> Iterator[Picture]:
+                recorded = read_pictures(paths, reading.streams[signal], frames)
+                return changes[signal].of(recorded) if signal in changes else recorded
+
+            alignment = with_columns(alignment, self.capture, self.profile, self.plugins, pictures)
+            keep_alignment(self.derived, self.key, self.capture.sha256, reading, alignment, simulator, changes)
 
     def _aligned(self, reading: Reading) -> Alignment:
         """Where damage leaves no episode, the damage is the cause to name."""
@@ -50,7 +63,7 @@ class AlignTask:
         damage = f"it is damaged ({listed(reading.damage, 2)}), and what is left gives no episode"
         remedy = "Copy it from the robot again."
         try:
-            alignment = aligner(reading, self.profile, self.corrections, self.named)
+            alignment = aligner(reading, self.profile.without_plugin_columns(), self.corrections, self.named)
         except CaptureError as error:
             if not reading.damage:
                 raise

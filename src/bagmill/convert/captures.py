@@ -52,6 +52,8 @@ def convert_captures(
         index.records.keep_files("calibrations", calibration.kept())
     for named in project.named_files.values():
         index.records.keep_files("files", named.everything())
+    for plugin in project.plugins:
+        index.records.keep_files("files", plugin.code.files())
     for state in (states[capture_id] for capture_id in retry if capture_id in states):
         if state.status == "failed" and state.key:
             index.store.derived.discard("failures", failure_key(state.key))
@@ -140,7 +142,11 @@ class _Converter:
             for tag, outcome in self._workers.map(work.backlog):
                 if isinstance(tag, CaptureState):
                     advance(int(tag.capture.id in without_clips))
-                    yield self._failed(tag, outcome) if outcome else self._results.state_of(tag.capture)
+                    yield (
+                        self._failed(tag, outcome, checks=self._results.checks_key(tag))
+                        if outcome
+                        else self._results.state_of(tag.capture)
+                    )
                     continue
                 for capture_id, error in work.receive(tag, outcome):
                     state = by_id[capture_id]
@@ -161,6 +167,7 @@ class _Converter:
             state.recipe.profile,
             state.recipe.named,
             state.recipe.corrections,
+            state.recipe.plugins,
             key=None if state.conversion else state.key,
             check=state.capture.id not in self._just_hashed,
             decode=decode,
@@ -170,11 +177,11 @@ class _Converter:
         assert state.conversion is not None
         for piece, camera in self._results.missing_clips(state):
             clip, rate = piece.clips[camera.signal], state.conversion.schema.rate
-            content = self._results.stored_piece(state, piece.number, has_pictures=True)
+            content = self._results.stored_piece(state, piece.number, state.conversion.schema)
             encoders = self._results.missing_videos(clip, camera)
             yield ClipTask(self._derived, content, camera, clip, piece.facts["steps"], rate, encoders)
 
-    def _failed(self, state: CaptureState, error: Exception) -> CaptureState:
+    def _failed(self, state: CaptureState, error: Exception, **holds_for: str) -> CaptureState:
         """A failure that would come again is stored, so that later runs do not repeat it."""
         if isinstance(error, BadPictureError):
             error = CaptureError(f"one of its pictures cannot be decoded: {error}. Copy it from the robot again.")
@@ -182,7 +189,7 @@ class _Converter:
         if not is_transient(error):
             with suppress(OSError):
                 with self._derived.making("failures", failure_key(state.key or "")) as draft:
-                    draft.data["reason"] = state.reason
+                    draft.data.update(reason=state.reason, **holds_for)
                 return replace(state, status="failed")
         return state
 
@@ -190,13 +197,12 @@ class _Converter:
 def measure_task(results: StoredResults, state: CaptureState) -> measuring.MeasureTask:
     assert state.conversion is not None
     assert state.recipe is not None
+    schema, derived = state.conversion.schema, results.index.store.derived
     pieces = [
-        measuring.PieceToMeasure(
-            results.stored_piece(state, piece.number, has_pictures=False), piece.clips, piece.facts["sources"]
-        )
+        measuring.PieceToMeasure(results.stored_piece(state, piece.number, schema), piece.clips, piece.facts["sources"])
         if piece.usable
         else None
         for piece in state.pieces
     ]
-    key, derived = measuring.measurements_key(state.key or ""), results.index.store.derived
-    return measuring.MeasureTask(derived, key, state.conversion.schema, state.recipe.profile, pieces)
+    profile, rows = state.recipe.profile, results.rows(state)
+    return measuring.MeasureTask(derived, state.key or "", schema, profile, pieces, state.unmeasured, rows)

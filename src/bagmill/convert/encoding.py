@@ -1,4 +1,4 @@
-"""Makes one camera's statistics, glimpses and videos. A long clip is made in segments, which workers share."""
+"""Makes one camera's statistics, thumbnails and videos. Workers share the segments of a long clip."""
 
 import shutil
 import uuid
@@ -24,13 +24,13 @@ from bagmill.store.derived import Derived
 
 # Fixed, so that the bytes do not depend on the number of workers.
 SEGMENT_STEPS = 600
-_GLIMPSE_FILES = THUMBNAILS_FILE, NOISE_SAMPLES_FILE
+_THUMBNAIL_FILES = THUMBNAILS_FILE, NOISE_SAMPLES_FILE
 _LARGE_FRAME_BYTES = 200_000
 
 
 @dataclass(frozen=True, eq=False)
 class ClipTask:
-    """Call `encode` for each of its segments, in any order and process, and then `keep`."""
+    """The work on one clip. Call `encode` for each segment, in any order and process, and then `keep`."""
 
     derived: Derived
     content: StoredPiece
@@ -50,8 +50,8 @@ class ClipTask:
 
     @cached_property
     def shares_chunks(self) -> bool:
-        """Whether its frames are large, and lie in compressed chunks, which hold the other cameras' too."""
-        is_light = all(each.codec == "h264" for each in self.encoders)
+        """Whether the frames are large, and lie in compressed chunks, which hold the other cameras' frames too."""
+        is_light = all(encoder.codec == "h264" for encoder in self.encoders)
         is_large = self.camera.width * self.camera.height * 3 >= _LARGE_FRAME_BYTES
         return is_light and is_large and self.content.packed_size(self.camera.signal) >= _LARGE_FRAME_BYTES
 
@@ -68,11 +68,11 @@ class ClipTask:
         self._folder.mkdir(exist_ok=True)
         size = self.camera.width, self.camera.height
         # A worker that was given up for lost may still be writing the same segment.
-        drafts = {name: self._folder / uuid.uuid4().hex for name in (*range(len(self.encoders)), *_GLIMPSE_FILES)}
+        drafts = {name: self._folder / uuid.uuid4().hex for name in (*range(len(self.encoders)), *_THUMBNAIL_FILES)}
         with ExitStack() as stack:
             writers: list[VideoWriter | ThumbnailWriter] = [
-                stack.enter_context(VideoWriter(drafts[number], size, self.rate, each))
-                for number, each in enumerate(self.encoders)
+                stack.enter_context(VideoWriter(drafts[number], size, self.rate, encoder))
+                for number, encoder in enumerate(self.encoders)
             ]
             writers.append(stack.enter_context(ThumbnailWriter(drafts[THUMBNAILS_FILE], drafts[NOISE_SAMPLES_FILE])))
             pictures = enumerate(self.content.pictures(self.camera.signal, segment), segment.start)
@@ -86,10 +86,10 @@ class ClipTask:
             first, *others = files = [self._file(number, segment) for segment in self.segments]
             with self.derived.making("video", self.clip.encoded(encoder).video) as draft:
                 target = draft.folder / VIDEO_FILE
-                join_videos([str(each) for each in files], target, self.rate) if others else first.replace(target)
+                join_videos([str(file) for file in files], target, self.rate) if others else first.replace(target)
         if not self.derived.has(THUMBNAILS, self.clip.thumbnails):
             with self.derived.making(THUMBNAILS, self.clip.thumbnails) as draft:
-                for name in _GLIMPSE_FILES:
+                for name in _THUMBNAIL_FILES:
                     with (draft.folder / name).open("wb") as joined:
                         joined.writelines(self._file(name, segment).read_bytes() for segment in self.segments)
         if not self.derived.has("statistics", self.clip.statistics):
@@ -108,12 +108,12 @@ class ClipTask:
         return self.derived.scratch / self.name
 
     def _file(self, name: object, segment: range) -> Path:
-        """Of an encoder, by its number, or of the glimpses."""
+        """A segment's file: an encoder's, by its number, or one of the thumbnails', by its name."""
         return self._folder / f"{segment.start}-{name}"
 
 
 def side_by_side(works: Sequence[Callable[[], Stepwise[object]]]) -> list[object]:
-    """A picture of each in turn, so that a chunk is unpacked once. Gives each one's result, or its exception."""
+    """Advance the works a picture at a time, so that a chunk is unpacked once. Returns each result or exception."""
     running, outcomes = dict(enumerate(work() for work in works)), list[object]([None] * len(works))
     while running:
         for number, work in list(running.items()):

@@ -1,27 +1,30 @@
-"""Measures a capture's episodes for the checks, from their stored numbers and glimpses. It opens no capture."""
+"""Runs the checks on a capture's stored episodes. Only a plug-in that asks for frames opens the capture."""
 
 import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from bagmill.convert.episode_data import EpisodeData
+from bagmill.convert.episode_rows import Row, WatchedRow, values_key
 from bagmill.convert.stored_episodes import StoredPiece
-from bagmill.converters import code_version
 from bagmill.formats.selection import Clip
 from bagmill.media.statistics import read_histogram
 from bagmill.media.thumbnails import NOISE_SAMPLES_FILE, THUMBNAILS_FILE, read_noise_samples, read_thumbnails
 from bagmill.model.episode import Array, CameraSpec, EpisodeSchema
 from bagmill.project.profile import Profile
 from bagmill.quality.latency.frame_times import frame_times
-from bagmill.quality.measure import Footage, Subject, measure
+from bagmill.quality.measure import measure
+from bagmill.quality.registry import Batch
+from bagmill.quality.subject import Footage, Sampling, Subject
 from bagmill.store.derived import Derived
 from bagmill.store.keys import key_of
 
 KIND, THUMBNAILS = "measurements", "glimpses"
 
 
-def measurements_key(conversion_key: str) -> str:
-    return key_of(code_version("quality"), conversion_key)
+def measurements_key(batch: Batch, conversion_key: str) -> str:
+    return key_of(batch.version, conversion_key)
 
 
 def thumbnails_of(derived: Derived, clip: Clip, camera: CameraSpec) -> Array:
@@ -34,39 +37,54 @@ def thumbnails_of(derived: Derived, clip: Clip, camera: CameraSpec) -> Array:
 class PieceToMeasure(NamedTuple):
     content: StoredPiece
     clips: dict[str, Clip]
-    sources: str  # as in the catalog
+    timings: str  # the catalog's `sources`, as JSON
 
 
 @dataclass(frozen=True)
 class MeasureTask:
     derived: Derived
-    key: str
+    conversion_key: str
     schema: EpisodeSchema
     profile: Profile
     pieces: list[PieceToMeasure | None]  # None where one is rejected
+    batches: tuple[Batch, ...]
+    rows: list[Row]  # by piece, for the plug-ins; empty if the project has no check plug-in
 
     def __call__(self) -> None:
-        found = [piece and measure(self.subject(piece)) for piece in self.pieces]
-        with self.derived.making(KIND, self.key) as draft:
-            draft.data["pieces"] = found
+        for batch in self.batches:
+            read = set[str]()
+            results = [piece and measure(self._subject(piece, read), batch) for piece in self.pieces]
+            with self.derived.making(KIND, measurements_key(batch, self.conversion_key)) as draft:
+                draft.data["pieces"] = results
+                if read:
+                    draft.data.update(read=sorted(read), read_key=values_key(self.rows, read))
 
-    def subject(self, piece: PieceToMeasure) -> Subject:
-        episode, timings = piece.content.episode(), {each["source"]: each for each in json.loads(piece.sources)}
-        cameras = {
-            camera.signal: Footage(
-                thumbnails_of(self.derived, piece.clips[camera.signal], camera),
-                read_noise_samples(
-                    Path(self.derived.folder(THUMBNAILS, piece.clips[camera.signal].thumbnails), NOISE_SAMPLES_FILE)
-                ),
+    def _subject(self, piece: PieceToMeasure, read: set[str]) -> Subject:
+        content, episode = piece.content, piece.content.episode()
+        timings = {timing["source"]: timing for timing in json.loads(piece.timings)}
+        cameras = {}
+        for camera in self.schema.cameras:
+            clip = piece.clips[camera.signal]
+            cameras[camera.signal] = Footage(
+                thumbnails_of(self.derived, clip, camera),
+                read_noise_samples(Path(self.derived.folder(THUMBNAILS, clip.thumbnails), NOISE_SAMPLES_FILE)),
                 frame_times(episode, timings, camera.signal),
-                camera.is_depth and self._is_blank(piece.clips[camera.signal], camera),
+                camera.is_depth and self._is_blank(clip, camera),
             )
-            for camera in self.schema.cameras
+        sampling = {
+            signal: Sampling(
+                timings.get(signal, {}).get("rate_hz"),
+                mapping.on_change,
+                getattr(mapping, "is_rate", False),
+                bool(getattr(mapping, "next_state", None)),
+            )
+            for signal, mapping in self.profile.every_mapping()
         }
-        rates_hz = {name: each["rate_hz"] for name, each in timings.items()}
-        return Subject(episode, self.schema, self.profile, rates_hz, cameras)
+        row = WatchedRow(self.rows[content.number] if self.rows else {}, read)
+        opened = EpisodeData(row, self.schema, lambda: episode, content.frames)
+        return Subject(episode, self.schema, sampling, cameras, opened)
 
     def _is_blank(self, clip: Clip, camera: CameraSpec) -> bool:
-        """The statistics see only some frames, and the glimpses show what is very near as black."""
+        """Whether a depth camera has no reading. Statistics see only some frames, and thumbnails nothing very near."""
         counts = read_histogram(self.derived.folder("statistics", clip.statistics))
         return not counts[0, 1:].any() and not thumbnails_of(self.derived, clip, camera).any()

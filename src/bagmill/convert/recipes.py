@@ -8,7 +8,9 @@ from typing import Any
 from bagmill.converters import RELEASE, code_version
 from bagmill.formats.selection import Clip
 from bagmill.model.episode import EpisodeSchema
+from bagmill.plugins.plugin import Plugin
 from bagmill.project.calibration import Calibration, Corrections
+from bagmill.project.load import Project
 from bagmill.project.named_files import NamedFiles
 from bagmill.project.profile import Profile
 from bagmill.store.keys import key_of
@@ -24,15 +26,20 @@ class Recipe:
     calibration_sha256: str | None
     converter_version: str
     digest: str
+    plugins: dict[str, Plugin]  # the profile's column and picture plug-ins, by signal
 
     @classmethod
-    def of(cls, name: str, profile: Profile, named: NamedFiles, calibration: Calibration | None) -> "Recipe":
+    def of(cls, project: Project, name: str, calibration: Calibration | None) -> "Recipe":
+        profile, named = project.settings.profiles[name], project.named_files[name]
+        plugins = project.plugins_of(profile)
+        lineages = list(dict.fromkeys(plugin.lineage for plugin in plugins.values()))
         # Defaults are left out, so that a new option changes no key until it is used.
         settings = key_of(profile.model_dump(exclude_defaults=True), named.hashes())
         code = code_version("read", "align")
-        version = f"{code}+{name}.v{profile.version}.{settings[:8]}"
+        version = "+".join([code, f"{name}.v{profile.version}.{settings[:8]}", *lineages])
         content = calibration.sha256 if calibration else None
-        return cls(name, profile, named, calibration, content, version, key_of(code, settings, content))
+        digest = key_of(code, settings, content, *lineages)
+        return cls(name, profile, named, calibration, content, version, digest, plugins)
 
     @property
     def corrections(self) -> Corrections:
@@ -51,7 +58,7 @@ class Recipe:
 
 
 def failure_key(key: str) -> str:
-    return key_of(key, RELEASE, code_version("quality", "video"))
+    return key_of(key, RELEASE, code_version("quality", "thumbnails", "video"))
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,19 +1,22 @@
 """Tells how far each capture's conversion has come, from the settings and the results in the store."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 from bagmill.convert import measuring, stored_episodes
+from bagmill.convert.episode_rows import Row, rows_for_checks, values_key
+from bagmill.convert.plugin_pictures import picture_changes
 from bagmill.convert.recipes import Conversion, PieceEntry, Recipe, failure_key
 from bagmill.convert.stored_episodes import StoredPiece
 from bagmill.convert.wanted_videos import WantedVideos
 from bagmill.formats.selection import Clip
 from bagmill.ingest.capture_index import CaptureIndex
-from bagmill.ingest.location import NOWHERE
 from bagmill.media.encoders import Encoder
-from bagmill.model.episode import CameraSpec
+from bagmill.model.episode import CameraSpec, EpisodeSchema
 from bagmill.model.units import to_datetime
 from bagmill.quality.measurements import Measurements
+from bagmill.quality.registry import Batch
+from bagmill.store.keys import key_of
 from bagmill.store.records import Capture
 
 
@@ -26,6 +29,7 @@ class CaptureState:
     key: str | None = None
     episodes: int = 0  # the number of its pieces, once it is aligned
     is_cached: bool = False  # its rows in the row cache still hold
+    unmeasured: tuple[Batch, ...] = ()  # the checks that are still to run, once it is aligned
     conversion: Conversion | None = None  # once it is aligned
     measurements: tuple[Measurements | None, ...] = ()  # by piece, once it is `ok`
 
@@ -61,17 +65,43 @@ class StoredResults:
         if isinstance(recipe, str):
             return CaptureState(capture, "failed", recipe)
         state = CaptureState(capture, "pending", "it has not been converted yet", recipe, key := recipe.key(capture))
-        if failure := self._derived.get("failures", failure_key(key)):
+        failure = self._derived.get("failures", failure_key(key))
+        if failure and "checks" not in failure.data:
             return replace(state, status="failed", reason=failure.data["reason"])
-        if result := self._derived.get(stored_episodes.KIND, key):
-            state = replace(state, episodes=len(result.data["pieces"]), conversion=Conversion.of(result.data))
-            if any(index.dating.finds_jump(capture, (piece.logged_ns, piece.log_span_ns[1])) for piece in state.pieces):
-                return self.state_of(capture)  # its date, and so its recipe, may be another
-            measured = self._derived.get(measuring.KIND, measuring.measurements_key(key))
-            if measured and not self.missing_clips(state):
-                measurements = tuple(piece and Measurements.of(piece) for piece in measured.data["pieces"])
-                return replace(state, status="ok", reason=None, measurements=measurements)
-        return state
+        if not (result := self._derived.get(stored_episodes.KIND, key)):
+            return state
+        converted = replace(state, episodes=len(result.data["pieces"]), conversion=Conversion.of(result.data))
+        if any(index.dating.finds_jump(capture, (piece.logged_ns, piece.log_span_ns[1])) for piece in converted.pieces):
+            return self.state_of(capture)  # its date, and so its recipe, may be another
+        measured = [(batch, self._measured(converted, batch)) for batch in index.project.checks.batches]
+        unmeasured = tuple(batch for batch, pieces in measured if pieces is None)
+        if unmeasured and failure and failure.data["checks"] == self.checks_key(converted):
+            return replace(state, status="failed", reason=failure.data["reason"])
+        if unmeasured or self.missing_clips(converted):
+            return replace(converted, unmeasured=unmeasured)
+        by_piece = zip(*(pieces or () for _, pieces in measured), strict=True)
+        measurements = tuple(results[0] and Measurements.of(*results) for results in by_piece)
+        return replace(converted, status="ok", reason=None, measurements=measurements)
+
+    def _measured(self, state: CaptureState, batch: Batch) -> list[Any] | None:
+        """A batch's results by piece. None if it has not run, or a label that one of its checks read has changed."""
+        result = self._derived.get(measuring.KIND, measuring.measurements_key(batch, state.key or ""))
+        if result is None:
+            return None
+        holds = (
+            "read" not in result.data or values_key(self.rows(state), result.data["read"]) == result.data["read_key"]
+        )
+        return list(result.data["pieces"]) if holds else None
+
+    def rows(self, state: CaptureState) -> list[Row]:
+        """Each piece's `row` for the check plug-ins, or nothing if the project has none."""
+        if not (state.recipe and state.conversion and self.index.project.plugins.of_kind("check")):
+            return []
+        return rows_for_checks(self.index, state.capture, state.recipe, state.conversion)
+
+    def checks_key(self, state: CaptureState) -> str:
+        """A capture whose checks failed is tried again when this changes, as when a plug-in is mended."""
+        return key_of(self.index.project.checks.version, self.rows(state))
 
     def as_reported(self, state: CaptureState) -> CaptureState:
         """Users see a converted capture as failed while its label file is broken."""
@@ -94,9 +124,7 @@ class StoredResults:
             )
         identity = robot, name, calibration.id if calibration else None
         if identity not in self._recipes:
-            self._recipes[identity] = Recipe.of(
-                name, project.settings.profiles[name], project.named_files[name], calibration
-            )
+            self._recipes[identity] = Recipe.of(project, name, calibration)
         return self._recipes[identity]
 
     def missing_clips(self, state: CaptureState) -> list[tuple[PieceEntry, CameraSpec]]:
@@ -117,7 +145,10 @@ class StoredResults:
         has = self._derived.has
         return tuple(encoder for encoder in self.videos.of(camera) if not has("video", clip.encoded(encoder).video))
 
-    def stored_piece(self, state: CaptureState, number: int, *, has_pictures: bool) -> StoredPiece:
-        """Only pictures are read from the capture, so without them its files are not looked for."""
+    def stored_piece(self, state: CaptureState, number: int, schema: EpisodeSchema | None = None) -> StoredPiece:
+        """Its pictures can be read if the `schema` is given. Only for those are the capture's files looked for."""
         folder = self._derived.folder(stored_episodes.KIND, state.key or "")
-        return StoredPiece(folder, number, self.index.files(state.capture) if has_pictures else NOWHERE)
+        if not (schema and schema.cameras):
+            return StoredPiece(folder, number)
+        changes = picture_changes(schema, state.recipe.plugins if state.recipe else {})
+        return StoredPiece(folder, number, self.index.files(state.capture), changes)

@@ -2,8 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,8 @@ import numpy as np
 
 from bagmill.align.alignment import Alignment, Piece
 from bagmill.align.metrics import episode_metrics
+from bagmill.convert.plugin_pictures import PictureChange
+from bagmill.errors import StoreError
 from bagmill.ingest.location import NOWHERE, CaptureLocation
 from bagmill.media.picture import Picture
 from bagmill.model.episode import Array, Episode, EpisodeSchema
@@ -24,12 +26,19 @@ KIND, FILE = "episodes", "episodes.npz"
 
 
 def keep_alignment(
-    derived: Derived, key: str, sha256: str, reading: Reading, alignment: Alignment, simulator: dict[str, Any]
+    derived: Derived,
+    key: str,
+    sha256: str,
+    reading: Reading,
+    alignment: Alignment,
+    simulator: dict[str, Any],
+    changes: Mapping[str, PictureChange],
 ) -> None:
     arrays: dict[str, Any] = {"simulator": _as_array(simulator)} if simulator else {}
     for source, stream in reading.streams.items():
         arrays[f"places/{source}"] = stream.places
         arrays[f"streams/{source}"] = _as_array(stream.to_json())
+    arrays |= {f"plugins/{signal}": _as_array(change.plugin.name) for signal, change in changes.items()}
     for number, piece in enumerate(alignment.pieces):
         arrays.update({f"{number}/{name}": array for name, array in piece.episode.to_arrays().items()})
     with derived.making(KIND, key) as draft:
@@ -37,7 +46,7 @@ def keep_alignment(
         draft.data.update(
             layout=json.dumps(alignment.schema.to_json()),
             metadata=reading.metadata,
-            pieces=[_describe(piece, alignment.schema, reading, sha256) for piece in alignment.pieces],
+            pieces=[_describe(piece, alignment.schema, reading, sha256, changes) for piece in alignment.pieces],
         )
 
 
@@ -45,7 +54,9 @@ def _as_array(value: object) -> Array:
     return np.frombuffer(json.dumps(value).encode(), np.uint8)
 
 
-def _describe(piece: Piece, schema: EpisodeSchema, reading: Reading, sha256: str) -> dict[str, Any]:
+def _describe(
+    piece: Piece, schema: EpisodeSchema, reading: Reading, sha256: str, changes: Mapping[str, PictureChange]
+) -> dict[str, Any]:
     frames = {}
     for camera in schema.cameras:
         # Which bytes of which capture, read as what and placed how: all that a clip's pixels depend on.
@@ -57,7 +68,8 @@ def _describe(piece: Piece, schema: EpisodeSchema, reading: Reading, sha256: str
         # Defaults are left out, so that a new option encodes no video again.
         options = [[stream.depth_scale, stream.swaps_channels]] if stream.depth_scale or stream.swaps_channels else []
         shape = asdict(stream.geometry), camera.width, camera.height, camera.is_depth
-        frames[camera.signal] = key_of(sha256, places, *shape, *options)
+        plugin = [changes[camera.signal].plugin.lineage] if camera.signal in changes else []
+        frames[camera.signal] = key_of(sha256, places, *shape, *options, *plugin)
     metrics = episode_metrics(piece.episode)
     own = reading.labels | piece.labels
     if metrics["success_at_end"] is not None and "success" not in own | reading.metadata:
@@ -83,6 +95,7 @@ class StoredPiece:
     folder: str
     number: int
     files: CaptureLocation = NOWHERE  # needed only for pictures
+    changes: Mapping[str, PictureChange] = field(default_factory=dict)  # by signal
 
     def episode(self) -> Episode:
         return Episode.from_arrays(self._arrays(f"{self.number}/"))
@@ -107,8 +120,12 @@ class StoredPiece:
 
     def frames(self, source: str, frames: Iterable[int]) -> Iterator[Picture]:
         """By their numbers in the stream, each taken from `frames` only when its picture is asked for."""
+        change = self.changes.get(source)
+        if not change and source in self._arrays("plugins/"):
+            raise StoreError(f"{source} was made with a picture plug-in that its profile lacks. Run `bagmill run`.")
         with self.files.on_disk() as paths:
-            yield from read_pictures(paths, self._stream(source), frames)
+            pictures = read_pictures(paths, self._stream(source), frames)
+            yield from change.of(pictures) if change else pictures
 
     def _stream(self, source: str) -> Stream:
         return Stream.from_json(json.loads(self._array(f"streams/{source}").tobytes()), self._array(f"places/{source}"))

@@ -60,7 +60,8 @@ class Clip:
 
     @property
     def thumbnails(self) -> str:
-        return key_of(code_version("quality"), self.frames)
+        # Stores hold the first thumbnails under this prefix.
+        return key_of("quality2" + code_version("thumbnails"), self.frames)
 
     @property
     def video_result(self) -> tuple[str, str]:
@@ -160,6 +161,12 @@ class Selection:
             by_split[member.split].append(index)
         return {name: indices for name, indices in by_split.items() if indices}
 
+    @cached_property
+    def plugins(self) -> list[str]:
+        """The lineage of each plug-in that made or checked one of the episodes."""
+        lists = {member.row["plugins"] for member in self.members} - {None}
+        return sorted({lineage for text in lists for lineage in text.split(", ")})
+
     def need_action(self, who: str) -> None:
         if not self.schema.group("action"):
             raise DatasetError(
@@ -184,6 +191,7 @@ class Selection:
             "splits": self.splits,
             **({"side": self.side, "manifest_rows": self.manifest_rows} if self.side else {}),
             "checks": self.checks(),
+            **({"plugins": self.plugins} if self.plugins else {}),
         }
         with (folder / DESCRIPTION_FILE).open("w") as file:
             file.write(json.dumps(about).removesuffix("}") + ', "episodes": [')

@@ -42,6 +42,12 @@ class PluginCode:
         """Before the modules' names in `sys.modules`. Two projects may each have a `lab.py`, and a file may change."""
         return "" if self.is_installed else f"bagmill_plugin_{self.digest[:16]}."
 
+    def files(self) -> dict[str, bytes]:
+        return {f"{name}.py": module.text for name, module in self.modules.items()}
+
+    def hashes(self) -> dict[str, str]:
+        return {name: hashlib.sha256(text).hexdigest() for name, text in self.files().items()}
+
     def run(self) -> list[Declaration]:
         """Run the code, once in each process, and return what it declares."""
         with _running:

@@ -1,5 +1,7 @@
 """A plug-in as the rest of bagmill sees it, and a project's collection of plug-ins."""
 
+import os
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -54,6 +56,8 @@ class Plugin:
         except (MemoryError, PluginError):
             raise
         except (Exception, SystemExit) as error:
+            if isinstance(error, OSError) and _comes_from_bagmill(error):
+                raise
             raise self.failure(f"raised {type(error).__name__}: {error}", self.code.line_of(error)) from error
 
     def failure(self, problem: str, where: str | None = None) -> PluginError:
@@ -63,6 +67,12 @@ class Plugin:
     def refusal(self, problem: str) -> ProjectError:
         """An error to raise about how the plug-in is declared, with a `problem` that includes the remedy."""
         return ProjectError(f"{self.where}: {self} {problem}")
+
+
+def _comes_from_bagmill(error: OSError) -> bool:
+    """Whether bagmill failed when the plug-in asked for frames, as it does while a bucket is down."""
+    files = [frame.filename for frame in traceback.extract_tb(error.__traceback__)]
+    return any(file.endswith(os.path.join("bagmill", "convert", "frames.py")) for file in files)  # noqa: PTH118
 
 
 @cache

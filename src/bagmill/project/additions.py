@@ -1,4 +1,4 @@
-"""Adds calibrations to the text of a project file, and leaves its comments and layout as they are."""
+"""Adds calibrations to the text of a project file, and leaves its comments and formatting as they are."""
 
 import json
 import re
@@ -15,7 +15,7 @@ _Edit = tuple[int, int, str]  # what replaces a range of characters
 
 
 def with_calibrations(text: str, name: str, robot: str, entries: list[Entry], moved: dict[int, str]) -> str:
-    """`moved` gives a new `from` to some of the robot's present entries, by their place in its list."""
+    """The text with these entries added. `moved` gives present entries a new `from`, by their place in the list."""
     expected = json.loads(json.dumps(Document(text.encode(), name).data))  # a copy with no aliases
     given = expected["robots"][robot].get("calibrations") or []
     present = given if isinstance(given, list) else [given]
@@ -60,7 +60,7 @@ def _added(text: str, robot: MappingNode, entries: list[Entry]) -> _Edit:
 
 def _appended(text: str, listing: Node, entries: list[Entry]) -> list[_Edit]:
     start, end = listing.start_mark.index, listing.end_mark.index
-    inline = ", ".join(json.dumps(each, ensure_ascii=False) for each in entries)  # so that JSON stays JSON
+    inline = ", ".join(json.dumps(entry, ensure_ascii=False) for entry in entries)  # so that JSON stays JSON
     if isinstance(listing, SequenceNode) and listing.flow_style:
         at = _end(listing.value[-1]) if listing.value else end - 1
         return [(at, at, ", " * bool(listing.value) + inline)]
@@ -71,7 +71,7 @@ def _appended(text: str, listing: Node, entries: list[Entry]) -> list[_Edit]:
         dash = re.search(r"^ *-", text[text.rfind("\n", 0, start) + 1 :], re.MULTILINE)
         return [(end, end, _lines(entries, len(dash[0]) - 1 if dash else 0))]
     # One entry that is not in a list becomes the first of one.
-    indents = [(start + each.end(), start + each.end(), "  ") for each in re.finditer("\n", text[start:end])]
+    indents = [(start + newline.end(), start + newline.end(), "  ") for newline in re.finditer("\n", text[start:end])]
     return [(start, start, "- "), *indents, (end, end, _lines(entries, listing.start_mark.column))]
 
 
@@ -90,13 +90,13 @@ def _written(value: Any) -> str:
 
 
 def _end(node: Node) -> int:
-    """A block's own end lies past the comments that follow it."""
+    """Where a node's text ends. The end mark of a block lies past the comments that follow the block."""
     if isinstance(node, ScalarNode) or node.flow_style:  # type: ignore[attr-defined]
         return int(node.end_mark.index)
-    children = [each for pair in node.value for each in pair] if isinstance(node, MappingNode) else node.value
+    children = [child for pair in node.value for child in pair] if isinstance(node, MappingNode) else node.value
     return max(map(_end, children))
 
 
 def _line_end(text: str, node: Node) -> int:
-    found = re.compile(r"\r?\n|\Z").search(text, len(text[: _end(node)].rstrip("\r\n")))
-    return found.start() if found else len(text)
+    match = re.compile(r"\r?\n|\Z").search(text, len(text[: _end(node)].rstrip("\r\n")))
+    return match.start() if match else len(text)

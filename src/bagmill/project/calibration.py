@@ -32,15 +32,15 @@ class Corrections(Settings, frozen=True):
     cameras: dict[Text, CameraCalibration] = Field(default_factory=dict)
     tool: Annotated[dict[Text, Pose], BeforeValidator(_by_pose)] = Field(default_factory=dict)
 
-    def latency_of(self, source: str) -> float | None:
-        return self.latency_s.get(source, self.latency_s.get(_short(source)))
+    def latency_of(self, signal: str) -> float | None:
+        return self.latency_s.get(signal, self.latency_s.get(_short(signal)))
 
-    def camera(self, source: str) -> CameraCalibration:
-        return self.cameras.get(source) or self.cameras.get(_short(source)) or CameraCalibration()
+    def camera(self, signal: str) -> CameraCalibration:
+        return self.cameras.get(signal) or self.cameras.get(_short(signal)) or CameraCalibration()
 
 
-def _short(source: str) -> str:
-    return source.removeprefix("cameras.")
+def _short(signal: str) -> str:
+    return signal.removeprefix("cameras.")
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Calibration:
         return {name: hashlib.sha256(content).hexdigest() for name, content in self.files.items()}
 
     def kept(self) -> dict[str, bytes]:
-        """Its files, and if there are several a list of them. The hash of the last is the calibration's."""
+        """The files to archive, with a list of them last if there are several. The last one's hash is `sha256`."""
         listing = "".join(f"{digest}  {name}\n" for name, digest in self.hashes().items())
         return self.files | ({"SHA256SUMS.txt": listing.encode()} if len(self.files) > 1 else {})
 
@@ -64,9 +64,9 @@ class Calibration:
 
 class _Reader:
     def __init__(self, profiles: list[Profile]) -> None:
-        sources = [pair for profile in profiles for pair in (*profile.mappings(), *profile.computed())]
-        self._sources = list(dict.fromkeys(name for name, _ in sources))
-        self._cameras = [(_short(name), source) for name, source in sources if isinstance(source, CameraMapping)]
+        mappings = [pair for profile in profiles for pair in (*profile.mappings(), *profile.computed())]
+        self._signals = list(dict.fromkeys(name for name, _ in mappings))
+        self._cameras = [(_short(name), camera) for name, camera in mappings if isinstance(camera, CameraMapping)]
         self.files: dict[str, bytes] = {}
         self.corrections = Corrections()
 
@@ -81,29 +81,35 @@ class _Reader:
 
     def read(self, path: Path) -> None:
         content = self.attach(path)
-        if (found := self._tool_cameras(path, content)) is not None:
-            matched = {name: each.calibration for each in found if (name := self._recognise(each, len(found)))}
+        if (tool_cameras := self._tool_cameras(path, content)) is not None:
+            matched = {
+                name: camera.calibration
+                for camera in tool_cameras
+                if (name := self._recognise(camera, len(tool_cameras)))
+            }
             if not matched:
                 raise ProjectError(
-                    f"{path} calibrates {listed(each.hint or each.name for each in found)}, "
+                    f"{path} calibrates {listed(camera.hint or camera.name for camera in tool_cameras)}, "
                     f"which matches no one of the cameras {listed(dict(self._cameras))}. "
                     f"Name it in a file of your own: cameras: {{NAME: {{file: ...}}}}"
                 )
             self._merge(Corrections().model_copy(update={"cameras": matched}))
             return
         try:
-            own, document = parse(Corrections, content, str(path))
+            corrections, document = parse(Corrections, content, str(path))
         except ProjectError as error:
             raise ProjectError(f"{error}\nTo carry a file as it is, list it under `attach`, not `file`.") from error
         if document.data is None:
             raise _emptied(path)
-        self._check_names(own, document)
-        cameras = {_short(name): self._with_files(path.parent, name, each) for name, each in own.cameras.items()}
-        self._merge(own.model_copy(update={"cameras": cameras}))
+        self._check_names(corrections, document)
+        cameras = {
+            _short(name): self._with_files(path.parent, name, camera) for name, camera in corrections.cameras.items()
+        }
+        self._merge(corrections.model_copy(update={"cameras": cameras}))
 
     def _merge(self, later: Corrections) -> None:
         known = self.corrections
-        cameras = {name: each.over(known.camera(name)) for name, each in later.cameras.items()}
+        cameras = {name: camera.over(known.camera(name)) for name, camera in later.cameras.items()}
         merged = {name: getattr(known, name) | values for name, values in later} | {"cameras": known.cameras | cameras}
         self.corrections = known.model_copy(update=merged)
 
@@ -122,15 +128,19 @@ class _Reader:
 
     def _recognise(self, camera: ToolCamera, count: int) -> str | None:
         hint, words = camera.hint.strip("/"), set(re.split(r"[/_-]", camera.hint))
-        colour = [(name, each) for name, each in self._cameras if not name.startswith("depth.")]
+        colour = [(name, mapping) for name, mapping in self._cameras if not name.startswith("depth.")]
         for matches in (
             {
                 name
-                for name, each in self._cameras
-                if hint in (re.sub("/compressed$", "", t.strip("/")) for t in each.topic)
+                for name, mapping in self._cameras
+                if hint in (re.sub("/compressed$", "", t.strip("/")) for t in mapping.topic)
             },
             {name for name, _ in colour if name in (hint, camera.name)},
-            {name for name, each in colour if name in words or any(hint in topic.split("/") for topic in each.topic)},
+            {
+                name
+                for name, mapping in colour
+                if name in words or any(hint in topic.split("/") for topic in mapping.topic)
+            },
             {name for name, _ in colour if count == 1 and "/" not in hint},
         ):
             if len(matches) == 1:
@@ -138,29 +148,29 @@ class _Reader:
         return None
 
     def _with_files(self, folder: Path, name: str, inline: CameraCalibration) -> CameraCalibration:
-        found = CameraCalibration()
+        from_files = CameraCalibration()
         for path in (folder / Path(written).expanduser() for written in inline.file):
             cameras = self._tool_cameras(path, self.attach(path))
             if cameras is None:
                 raise ProjectError(
                     f"{path} is not a ROS camera_info, Kalibr or easy_handeye file. List it under `attach`."
                 )
-            chosen = [each for each in cameras if each.name == inline.camera]
+            chosen = [camera for camera in cameras if camera.name == inline.camera]
             if not chosen and len(cameras) > 1 and not inline.camera:
-                chosen = [each for each in cameras if self._recognise(each, len(cameras)) == _short(name)]
+                chosen = [camera for camera in cameras if self._recognise(camera, len(cameras)) == _short(name)]
             if len(cameras) > 1 and len(chosen) != 1:
                 raise ProjectError(
-                    f"{path} has {listed(each.name for each in cameras)}. Say which is {name} with `camera`."
+                    f"{path} has {listed(camera.name for camera in cameras)}. Say which is {name} with `camera`."
                 )
-            found = (chosen or cameras)[0].calibration.over(found)
-        return inline.over(found).model_copy(update={"file": (), "camera": None})
+            from_files = (chosen or cameras)[0].calibration.over(from_files)
+        return inline.over(from_files).model_copy(update={"file": (), "camera": None})
 
-    def _check_names(self, own: Corrections, document: Document) -> None:
+    def _check_names(self, corrections: Corrections, document: Document) -> None:
         cameras = [name for name, _ in self._cameras]
-        poses = [END_EFFECTOR, *(name.partition(".")[2] for name in self._sources)]
-        known_in = {"latency_s": cameras + self._sources, "cameras": cameras, "tool": poses}
+        poses = [END_EFFECTOR, *(name.partition(".")[2] for name in self._signals)]
+        known_in = {"latency_s": cameras + self._signals, "cameras": cameras, "tool": poses}
         for section, known in known_in.items():
-            for name in (name for name in getattr(own, section) if name not in known):
+            for name in (name for name in getattr(corrections, section) if name not in known):
                 raise ProjectError(
                     f"{document.where([section, name])}: {section}: the robot's profile has no {name!r}, "
                     f"only {listed(dict.fromkeys(known))}.{did_you_mean(name, known)} Correct or remove the line."
@@ -177,7 +187,7 @@ def _emptied(path: Path) -> ProjectError:
 def read_calibration(
     calibration_id: str, files: list[Path], attached: list[Path], profiles: list[Profile]
 ) -> Calibration:
-    """For a robot with these profiles. Later files override earlier ones; with none, it is only an ID."""
+    """Read a calibration of a robot with these profiles. Later files override earlier ones. It may have no file."""
     reader = _Reader(profiles)
     for path in files:
         reader.read(path)

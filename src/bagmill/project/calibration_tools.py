@@ -21,7 +21,7 @@ class ToolCamera:
 
 
 def read_tool_file(data: Any, file: str) -> list[ToolCamera] | None:
-    """None if no known tool wrote it."""
+    """The cameras that a file calibrates, or None if no known tool wrote the file."""
     if not isinstance(data, dict):
         return None
     cameras = [name for name in data if re.fullmatch(r"cam\d+", str(name))]
@@ -36,9 +36,9 @@ def read_tool_file(data: Any, file: str) -> list[ToolCamera] | None:
         first = error.errors()[0]
         raise ProjectError(f"{file}: {'.'.join(map(str, first['loc']))}: {first['msg']}. Calibrate again.") from error
     except (KeyError, TypeError, ValueError, IndexError, AttributeError) as error:
-        found = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+        problem = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
         raise ProjectError(
-            f"{file} is not as its calibration tool writes it: {found}. Restore the original."
+            f"{file} is not as its calibration tool writes it: {problem}. Restore the original."
         ) from error
     return None
 

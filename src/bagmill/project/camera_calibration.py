@@ -15,7 +15,7 @@ Focal = Annotated[FiniteFloat, Field(gt=0)]
 def _seven_numbers(given: Any) -> Any:
     if not isinstance(given, list | tuple) or len(given) not in (3, 6, 7):
         raise wrong(f"found {given!r:.60}, but a pose is [x, y, z], then roll, pitch, yaw or qx, qy, qz, qw.")
-    if not all(isinstance(each, int | float) and math.isfinite(each) for each in given):
+    if not all(isinstance(number, int | float) and math.isfinite(number) for number in given):
         raise wrong(f"found {given!r:.60}, but a pose holds only finite numbers.")
     if len(given) == 6:
         return pose(given[:3], rotation().from_euler("xyz", given[3:])).tolist()
@@ -28,7 +28,7 @@ Pose = Annotated[tuple[float, ...], BeforeValidator(_seven_numbers)]
 
 
 class Intrinsics(Settings, frozen=True):
-    """Of a picture of this size, with pixel centres at whole numbers."""
+    """The intrinsics for a picture of this size, with pixel centres at whole numbers."""
 
     width: Side
     height: Side

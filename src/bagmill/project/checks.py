@@ -1,35 +1,46 @@
-"""The thresholds at which a measurement raises a flag."""
+"""Settings that name checks: the thresholds under `checks`, and the flags under a dataset's `allow`."""
 
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import AfterValidator, BeforeValidator, ValidationInfo, WithJsonSchema
 
-from bagmill.validation import Settings
+from bagmill.errors import did_you_mean, listed
+from bagmill.quality.registry import Checks
+from bagmill.validation import Text, as_list, plugins_of, wrong
 
-WrongData = Literal[
-    "frozen_camera", "stuck_sensor", "state_jump", "impossible_values", "doubtful_plan", "no_depth", "duplicate"
+
+def _known_names(given: Any, info: ValidationInfo) -> Any:
+    if not isinstance(given, dict):
+        return given
+    known = Checks(plugins_of(info)).declared_thresholds
+    for name in (name for name in given if name not in known):
+        hint = did_you_mean(str(name), known) or f" The keys here are {listed(known, 30)}."
+        raise wrong(f"unknown key {name!r}.{hint}", str(name))
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def _within_bounds(given: dict[str, float], info: ValidationInfo) -> dict[str, float]:
+    declared = Checks(plugins_of(info)).declared_thresholds
+    for name, value in given.items():
+        _, is_floor, least = declared[name]
+        if not (value >= least if is_floor else value > least):
+            raise wrong(f"found {value:g}. It should be greater than {'or equal to ' * is_floor}{least:g}.", name)
+    return given
+
+
+def _allowed(flags: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+    kept_out = Checks(plugins_of(info)).kept_out
+    for flag in (flag for flag in flags if flag not in kept_out):
+        raise wrong(f"{flag!r} keeps no episode out.{did_you_mean(flag, kept_out)} Only {listed(kept_out)} do.")
+    return flags
+
+
+_SCHEMA = {
+    "type": "object",
+    "properties": {name: {"type": "number", "default": default} for name, default in Checks().thresholds.items()},
+    "additionalProperties": {"type": "number", "description": "The threshold of a check plug-in"},
+}
+Thresholds = Annotated[
+    dict[str, float], BeforeValidator(_known_names), AfterValidator(_within_bounds), WithJsonSchema(_SCHEMA)
 ]
-WRONG_DATA: tuple[WrongData, ...] = get_args(WrongData)
-
-_Limit = Annotated[float, Field(gt=0)]
-_Floor = Annotated[float, Field(ge=0)]
-
-
-class Checks(Settings, frozen=True):
-    # Each of these is named after the catalog's column that it applies to.
-    frozen_s: _Limit = 0.35
-    stuck_s: _Limit = 0.35
-    jump_ratio: _Limit = 5
-    duplicate_share: _Limit = 0.25
-    brightness: _Floor = 0.16
-    dropped_share: _Limit = 0.02
-    tracking_error: _Limit = 0.2
-    motion: _Floor = 0.01
-    copied_share: _Limit = 0.9
-    camera_latency_s: _Limit = 0.03
-    outlier_score: _Limit = 5
-    # For a dataset as a whole.
-    least_deviation: _Floor = 0.001
-    unit_ratio: _Limit = 10
-    task_ratio: _Limit = 5
-    success_share: _Floor = 0.5
+AllowedFlags = Annotated[tuple[Text, ...], BeforeValidator(as_list), AfterValidator(_allowed)]

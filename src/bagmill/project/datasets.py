@@ -15,7 +15,7 @@ from pydantic import (
 from bagmill.errors import did_you_mean, listed
 from bagmill.formats.format import Format, FormatOptions
 from bagmill.formats.registry import formats_with
-from bagmill.project.checks import WRONG_DATA
+from bagmill.project.checks import AllowedFlags
 from bagmill.remote.urls import Url
 from bagmill.validation import Settings, Text, as_list, as_url, plugins_of, wrong
 
@@ -72,19 +72,12 @@ def _camera_names(value: Any) -> Any:
     return () if value == "none" else as_list(value)
 
 
-def _allowed(flags: tuple[str, ...]) -> tuple[str, ...]:
-    for flag in flags:
-        if flag not in WRONG_DATA:
-            raise wrong(f"{flag!r} keeps no episode out.{did_you_mean(flag, WRONG_DATA)} Only {listed(WRONG_DATA)} do.")
-    return flags
-
-
 _Side = Annotated[int, Field(ge=2, le=8000)]
 
 
 class Dataset(Settings, frozen=True):
     where: str | None = None
-    allow: Annotated[tuple[Text, ...], BeforeValidator(as_list), AfterValidator(_allowed)] = ()
+    allow: AllowedFlags = ()
     formats: Annotated[dict[str, SerializeAsAny[FormatOptions]], BeforeValidator(_with_options)]
     valid: Annotated[float, Field(ge=0, lt=1)] = 0
     cameras: Annotated[tuple[Text, ...] | None, BeforeValidator(_camera_names)] = None

@@ -44,7 +44,11 @@ class Episodes(Settings, frozen=True):
             raise wrong(f"`by: {self.by}` takes no `{min(stray)}`. Remove it, or change `by`.", min(stray))
         if (self.start is None) != (self.stop is None):
             raise wrong("`start` and `stop` go together. For a flag that is true while recording, give neither.")
-        if self.by == "topic" and not self.topic and not all(each and each.topic for each in (self.start, self.stop)):
+        if (
+            self.by == "topic"
+            and not self.topic
+            and not all(event and event.topic for event in (self.start, self.stop))
+        ):
             raise wrong("the key 'topic' is missing. Add the topic that marks the episodes.")
         return self
 
@@ -53,6 +57,6 @@ class Episodes(Settings, frozen=True):
         if self.start is None or self.stop is None:
             return {"flag": Reported(topic=self.topic, field=self.field)} if self.by == "topic" else {}
         return {
-            name: Reported(topic=each.topic or self.topic, field=(each.field or self.field) if each.value else "")
-            for name, each in (("start", self.start), ("stop", self.stop))
+            name: Reported(topic=event.topic or self.topic, field=(event.field or self.field) if event.value else "")
+            for name, event in (("start", self.start), ("stop", self.stop))
         }

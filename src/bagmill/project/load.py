@@ -15,11 +15,13 @@ from bagmill.formats.format import Format
 from bagmill.formats.registry import formats_with
 from bagmill.model.units import EPOCH, to_datetime
 from bagmill.plugins.loading import load_plugins
-from bagmill.plugins.plugin import Plugins
+from bagmill.plugins.plugin import Plugin, Plugins
 from bagmill.project.calibration import Calibration, read_calibration
 from bagmill.project.named_files import NamedFiles, read_named_files
 from bagmill.project.notify import Notify, Webhook
+from bagmill.project.profile import Profile
 from bagmill.project.settings import ProjectFile, Texts, in_force
+from bagmill.quality.registry import Checks
 from bagmill.validation import Text, read_document, validated
 from bagmill.yaml_files import Document, YamlError
 
@@ -33,6 +35,7 @@ class Project:
     calibrations: dict[tuple[str, str], Calibration]  # by robot and ID
     named_files: dict[str, NamedFiles]  # by profile
     plugins: Plugins
+    checks: Checks
     document: Document
     digest: str  # changes with the project file or any file that it names
 
@@ -47,6 +50,10 @@ class Project:
     def formats(self) -> dict[str, Format]:
         return formats_with(self.plugins)
 
+    def plugins_of(self, profile: Profile) -> dict[str, Plugin]:
+        """The column and picture plug-ins that a profile uses, by signal."""
+        return {signal: self.plugins.of_kind(kind)[name] for signal, (kind, name) in profile.plugin_names().items()}
+
     def profile_name(self, robot: str, time_ns: int) -> str | None:
         entry = in_force(self.settings.robots[robot].profile, time_ns)
         return entry.name if entry else None
@@ -56,7 +63,7 @@ class Project:
         return self.calibrations[robot, entry.id] if entry else None
 
     def starts_ns(self, robot: str) -> list[int]:
-        """When each of its profiles and calibrations starts, in order."""
+        """When each of a robot's profiles and calibrations starts, in order."""
         settings = self.settings.robots.get(robot)
         entries = (*settings.profile, *settings.calibrations) if settings else ()
         return sorted((entry.since - EPOCH) // timedelta(microseconds=1) * 1000 for entry in entries)
@@ -65,13 +72,13 @@ class Project:
         """The first other profile or calibration that the robot gets between these times, in words."""
         settings, first, last = self.settings.robots[robot], to_datetime(first_ns), to_datetime(last_ns)
         profile, calibration = self.profile_name(robot, first_ns), self.calibration(robot, first_ns)
-        changes = [(each.since, f"the profile {each.name}") for each in settings.profile if each.name != profile]
+        changes = [(entry.since, f"the profile {entry.name}") for entry in settings.profile if entry.name != profile]
         changes += [
-            (each.since, f"the calibration {each.id}")
-            for each in settings.calibrations
-            if not calibration or each.id != calibration.id
+            (entry.since, f"the calibration {entry.id}")
+            for entry in settings.calibrations
+            if not calibration or entry.id != calibration.id
         ]
-        if not (between := [each for each in changes if first < each[0] <= last]):
+        if not (between := [change for change in changes if first < change[0] <= last]):
             return None
         since, what = min(between)
         return f"{what} holds only from {since.isoformat().removesuffix('T00:00:00+00:00')}"
@@ -103,15 +110,19 @@ def load_project(given: str | Path | None = None) -> Project:
     with _named_at(document.where(["plugins"])) if entries else nullcontext():
         plugins = load_plugins(root, entries or ())
     settings = validated(ProjectFile, document, plugins)
+    checks = Checks(plugins, settings.checks)
+    _ = checks.batches  # refuses a check plug-in that has a built-in name
     calibrations = _read_calibrations(root, settings, document)
     named = {}
     for name, profile in settings.profiles.items():
         with _named_at(document.where(["profiles", name])):
             named[name] = read_named_files(root, profile)
-    hashes = [each.hashes() for each in calibrations.values()] + [each.hashes() for each in named.values()]
+    hashes = [calibration.hashes() for calibration in calibrations.values()] + [
+        files.hashes() for files in named.values()
+    ]
     hashes += [{plugin.lineage: plugin.code.digest} for plugin in plugins]
     digest = hashlib.sha256(content + repr(hashes).encode()).hexdigest()
-    return Project(root, settings, calibrations, named, plugins, document, digest)
+    return Project(root, settings, calibrations, named, plugins, checks, document, digest)
 
 
 class _ListedPlugins(BaseModel, extra="ignore"):
@@ -126,26 +137,26 @@ class _Notifying(BaseModel, extra="ignore"):
 def load_notify(root: Path) -> tuple[Path, Webhook | None]:
     """The store and the webhook, even where the rest of the project file is wrong."""
     try:
-        found = _Notifying.model_validate(Document((root / PROJECT_FILE).read_bytes(), PROJECT_FILE).data)
+        notifying = _Notifying.model_validate(Document((root / PROJECT_FILE).read_bytes(), PROJECT_FILE).data)
     except (OSError, YamlError, ValidationError):
-        found = _Notifying()
-    return _path_in(root, found.store or "store"), found.notify
+        notifying = _Notifying()
+    return _path_in(root, notifying.store or "store"), notifying.notify
 
 
 def _read_calibrations(root: Path, settings: ProjectFile, document: Document) -> dict[tuple[str, str], Calibration]:
-    found: dict[tuple[str, str], Calibration] = {}
+    calibrations: dict[tuple[str, str], Calibration] = {}
     for name, robot in settings.robots.items():
         profiles = [settings.profiles[entry.name] for entry in robot.profile]
         where = document.where(["robots", name, "calibrations"])
         for entry in robot.calibrations:
             files, attached = (
-                [root / Path(each).expanduser() for each in written] for written in (entry.file, entry.attach)
+                [root / Path(path).expanduser() for path in written] for written in (entry.file, entry.attach)
             )
             with _named_at(where):
                 calibration = read_calibration(entry.id, files, attached, profiles)
-            if found.setdefault((name, entry.id), calibration).sha256 != calibration.sha256:
+            if calibrations.setdefault((name, entry.id), calibration).sha256 != calibration.sha256:
                 raise ProjectError(f"{where}: two different files have the ID {entry.id!r}. Give each its own.")
-    return found
+    return calibrations
 
 
 @contextmanager

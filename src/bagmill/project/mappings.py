@@ -1,4 +1,4 @@
-"""A source: where one part of a step comes from."""
+"""A mapping: the profile's settings for one signal."""
 
 import math
 import re
@@ -47,7 +47,7 @@ Latency = Annotated[float, Field(ge=-60, le=60)]
 
 
 class SignalMapping(Settings, frozen=True):
-    """What every source has: where its messages are, and how to read their time."""
+    """What every mapping has: where the signal's messages are, and how to read their time."""
 
     topic: Topics = ()
     clock: Literal["header", "log", "own", "recorder"] | None = None
@@ -56,9 +56,13 @@ class SignalMapping(Settings, frozen=True):
 
     @model_validator(mode="after")
     def _has_topic(self) -> Self:
-        if not self.topic and not self.model_fields_set & {"next_state", "tf", "urdf"}:
+        if not self.topic and not self._needs_no_topic:
             raise wrong("the key 'topic' is missing. Add it; `bagmill inspect CAPTURE` lists the topics.")
         return self
+
+    @property
+    def _needs_no_topic(self) -> bool:
+        return bool(self.model_fields_set & {"next_state", "tf", "urdf"})
 
     @property
     def topics(self) -> tuple[str, ...]:
@@ -98,7 +102,7 @@ class NumberMapping(SignalMapping, frozen=True):
         }
         for origin, others in excluded.items():
             if origin in given and others:
-                raise wrong(f"a source with `{origin}` takes no `{min(others)}`. Remove it.", min(others))
+                raise wrong(f"a signal with `{origin}` takes no `{min(others)}`. Remove it.", min(others))
         if len(given & {"urdf", "parent", "child"}) in (1, 2):
             raise wrong("`urdf`, `parent` and `child` go together. For tf, write tf: {parent: ..., child: ...}.")
         return self
@@ -107,7 +111,7 @@ class NumberMapping(SignalMapping, frozen=True):
     def topics(self) -> tuple[str, ...]:
         if not self.tf:
             return self.topic
-        beside = (f"{each}_static" for each in self.topic if each.endswith("/tf"))  # in a robot's namespace
+        beside = (f"{topic}_static" for topic in self.topic if topic.endswith("/tf"))  # in a robot's namespace
         return tuple(dict.fromkeys((*(self.topic or ("/tf",)), STATIC_TRANSFORMS, *beside)))
 
     @model_validator(mode="after")
@@ -120,7 +124,7 @@ class NumberMapping(SignalMapping, frozen=True):
     def is_by_place(self) -> bool:
         """Whether a list, such as `scale`, goes to values that no `names` puts in order."""
         lists = (getattr(self, key, None) for key in ("scale", "offset", "initial"))
-        return not self.names and any(isinstance(each, tuple) and len(set(each)) > 1 for each in lists)
+        return not self.names and any(isinstance(values, tuple) and len(set(values)) > 1 for values in lists)
 
     @property
     def is_rate(self) -> bool:
@@ -130,6 +134,20 @@ class NumberMapping(SignalMapping, frozen=True):
         # A bare array says what it is only through its topic, as in /velocity_controller/commands.
         by_topic = "position" not in self.field and _RATE_TOPIC.search(" ".join(self.topic).lower())
         return bool(by_topic or _RATE_FIELD.search(self.field.lower()))
+
+
+class ObservationMapping(NumberMapping, frozen=True):
+    plugin: Text | None = None  # a column plug-in, which computes the values
+
+    @model_validator(mode="after")
+    def _plugin_stands_alone(self) -> Self:
+        if self.plugin and (others := self.model_fields_set - {"plugin", "names"}):
+            raise wrong(f"a signal with `plugin` takes no `{min(others)}`. Remove it.", min(others))
+        return self
+
+    @property
+    def _needs_no_topic(self) -> bool:
+        return bool(self.plugin) or super()._needs_no_topic
 
 
 class CommandMapping(NumberMapping, frozen=True):
@@ -156,5 +174,6 @@ class CameraMapping(SignalMapping, frozen=True):
     size: tuple[Side, Side] | None = None
     fit: Literal["pad", "crop", "stretch"] = "pad"
     camera_info: Text | None = None
+    plugin: Annotated[Text, Field(min_length=1)] | None = None  # a picture plug-in, which changes every picture
     scale: Annotated[FiniteFloat, Field(gt=0)] | None = None  # of depth: millimetres for each recorded unit
     channels: Literal["rgb", "bgr"] | None = None  # the order of colours, where a dataset's pictures do not state it

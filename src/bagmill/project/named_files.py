@@ -38,17 +38,17 @@ def read_named(path: Path) -> bytes:
 
 
 def is_blank(content: bytes) -> bool:
-    """Whether it holds only white space, a byte order mark, or the zeros that a crash leaves."""
+    """Whether a file holds only white space, a byte order mark, or the zeros that a crash leaves."""
     return not content.strip(b" \t\r\n\f\v\0\xef\xbb\xbf\xfe\xff")
 
 
 def read_named_files(root: Path, profile: Profile) -> NamedFiles:
     contents = {}
-    for _, source in profile.computed():
-        assert source.urdf
-        contents[source.urdf] = read_named(root / Path(source.urdf).expanduser())
-        read_chain(contents[source.urdf], source.urdf, source.parent or "", source.child or "")
-    for written in (function for _, source in profile.mappings() if (function := getattr(source, "function", None))):
+    for _, mapping in profile.computed():
+        assert mapping.urdf
+        contents[mapping.urdf] = read_named(root / Path(mapping.urdf).expanduser())
+        read_chain(contents[mapping.urdf], mapping.urdf, mapping.parent or "", mapping.child or "")
+    for written in (function for _, mapping in profile.mappings() if (function := getattr(mapping, "function", None))):
         file, _, name = written.rpartition(":")
         contents[file] = read_named(root / Path(file).expanduser())
         _check_function(contents[file], file, name)
@@ -56,19 +56,19 @@ def read_named_files(root: Path, profile: Profile) -> NamedFiles:
 
 
 def _check_function(content: bytes, file: str, name: str) -> None:
-    """Parsed, not run: only a conversion runs the user's code."""
+    """Check that the file defines the function. It is only parsed, since only a conversion runs a `function`."""
     try:
         statements = ast.parse(content, file).body
     except (SyntaxError, ValueError) as error:
         raise ProjectError(f"{file} is not valid Python: {error}.") from error
-    defined = [each.name for each in statements if isinstance(each, ast.FunctionDef)]
+    defined = [statement.name for statement in statements if isinstance(statement, ast.FunctionDef)]
     if name not in defined:
         raise ProjectError(f"{file} defines no function {name!r}, only {listed(defined)}.{did_you_mean(name, defined)}")
 
 
 def read_definitions(folders: list[Path]) -> dict[str, str]:
-    """Each .msg file is a type of the package whose folder it lies in, directly or under `msg`."""
-    found: dict[str, tuple[Path, str]] = {}
+    """The .msg texts by type. A file belongs to the package whose folder it lies in, directly or under `msg`."""
+    definitions: dict[str, tuple[Path, str]] = {}
     for folder in folders:
         paths = sorted(folder.resolve().rglob("*.msg"))
         if not paths:
@@ -76,7 +76,7 @@ def read_definitions(folders: list[Path]) -> dict[str, str]:
         for path in paths:
             package = path.parent.parent.name if path.parent.name == "msg" else path.parent.name
             text = "\n".join(read_named(path).decode("utf-8-sig", "replace").splitlines()) + "\n"
-            first, same = found.setdefault(f"{package}/msg/{path.stem}", (path, text))
+            first, same = definitions.setdefault(f"{package}/msg/{path.stem}", (path, text))
             if same != text:
                 raise ProjectError(f"{first} and {path} define one type in two ways. Name the folder of only one.")
-    return {name: text for name, (_, text) in found.items()}
+    return {name: text for name, (_, text) in definitions.items()}

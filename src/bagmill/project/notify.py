@@ -10,7 +10,7 @@ from bagmill.validation import Settings, wrong
 
 
 class Webhook(Settings, frozen=True):
-    """Its URL is a secret, and is in no message."""
+    """Where notices are posted. The URL is a secret, and is in no message."""
 
     url: str | None = Field(None, repr=False)
     url_env: str | None = None

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 
 def matches(name: str, pattern: str) -> bool:
-    """`name` is a path under the source. A pattern that matches a folder or a set matches all that is in it."""
+    """Whether a path under a source matches. A pattern that matches a folder or a set matches all that is in it."""
     return bool(_compiled(pattern).match(name))
 
 

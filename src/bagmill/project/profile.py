@@ -8,8 +8,9 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from bagmill.errors import listed
+from bagmill.plugins.declarations import Kind
 from bagmill.project.episodes import Episodes, Reported
-from bagmill.project.mappings import CameraMapping, CommandMapping, NumberMapping
+from bagmill.project.mappings import CameraMapping, CommandMapping, NumberMapping, ObservationMapping
 from bagmill.validation import Settings, Text, as_list, wrong
 
 SIGNALS = ("reward", "discount", "terminated", "truncated", "success", "fail", "sim_state")
@@ -38,7 +39,7 @@ class Profile(Settings, frozen=True):
     fps: Annotated[float, BeforeValidator(_fraction), Field(ge=0.01, le=10_000)]
     state: Annotated[dict[Key, NumberMapping], Field(min_length=1)]
     action: dict[Key, CommandMapping] = Field(default_factory=dict)
-    observations: dict[Key, NumberMapping] = Field(default_factory=dict)
+    observations: dict[Key, ObservationMapping] = Field(default_factory=dict)
     cameras: dict[Key, CameraMapping] = Field(default_factory=dict)
     depth: dict[Key, CameraMapping] = Field(default_factory=dict)
     reward: NumberMapping | None = None
@@ -63,9 +64,13 @@ class Profile(Settings, frozen=True):
             for name in getattr(self, group):
                 if name in _RESERVED or name.endswith("_is_pad"):
                     raise wrong(f"the formats keep {name!r} for themselves. Choose another name.", group, name)
-        for group, key, owner in (("cameras", "scale", "depth"), ("depth", "channels", "cameras")):
+        for group, key, owner in (
+            ("cameras", "scale", "depth"),
+            ("depth", "channels", "cameras"),
+            ("depth", "plugin", "cameras"),
+        ):
             for name in (name for name, camera in getattr(self, group).items() if getattr(camera, key)):
-                raise wrong(f"only a source under `{owner}` takes `{key}`. Remove it.", group, name, key)
+                raise wrong(f"only a signal under `{owner}` takes `{key}`. Remove it.", group, name, key)
         for name in self.depth:
             if f"{name}_depth" in self.cameras or f"{name}_depth" in self.observations:
                 raise wrong(f"it is exported as {name}_depth, which is taken. Rename one of them.", "depth", name)
@@ -79,21 +84,36 @@ class Profile(Settings, frozen=True):
     @property
     def signals(self) -> dict[str, NumberMapping]:
         """What is known of each step besides what a policy sees and does."""
-        return {name: source for name in SIGNALS if (source := getattr(self, name))}
+        return {name: mapping for name in SIGNALS if (mapping := getattr(self, name))}
 
     @property
     def rate(self) -> Fraction:
         """The exact rate: 29.97 stays 2997/100, and 29.97002997 is 30000/1001."""
         return Fraction(self.fps).limit_denominator(10_000)
 
-    def mappings(self) -> Iterator[tuple[str, NumberMapping | CameraMapping]]:
-        """Every source that reads a topic, by its full name, such as `state.arm`."""
+    def every_mapping(self) -> Iterator[tuple[str, NumberMapping | CameraMapping]]:
+        """Every mapping with its signal's name, such as `state.arm`."""
         for group in ("state", "action", "observations", "signals", "cameras", "depth"):
-            for name, source in getattr(self, group).items():
-                if source.topics:
-                    yield f"{group}.{name}", source
+            yield from ((f"{group}.{name}", mapping) for name, mapping in getattr(self, group).items())
+
+    def mappings(self) -> Iterator[tuple[str, NumberMapping | CameraMapping]]:
+        """Every mapping that reads a topic, with its signal's name."""
+        return ((signal, mapping) for signal, mapping in self.every_mapping() if mapping.topics)
+
+    def plugin_names(self) -> dict[str, tuple[Kind, str]]:
+        """By signal, the kind and name of the plug-in that makes or changes it."""
+        return {
+            signal: ("picture" if isinstance(mapping, CameraMapping) else "column", name)
+            for signal, mapping in self.every_mapping()
+            if (name := getattr(mapping, "plugin", None))
+        }
+
+    def without_plugin_columns(self) -> "Profile":
+        """The profile for reading and aligning, after which the column plug-ins run."""
+        recorded = {name: mapping for name, mapping in self.observations.items() if not mapping.plugin}
+        return self.model_copy(update={"observations": recorded})
 
     def computed(self) -> Iterator[tuple[str, NumberMapping]]:
-        """Every source that is forward kinematics of others."""
+        """Every mapping that is forward kinematics of other signals, with its signal's name."""
         for group in ("state", "observations", "action"):
-            yield from ((f"{group}.{name}", source) for name, source in getattr(self, group).items() if source.urdf)
+            yield from ((f"{group}.{name}", mapping) for name, mapping in getattr(self, group).items() if mapping.urdf)

@@ -5,18 +5,18 @@ from datetime import UTC, datetime
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
 from bagmill.errors import LabelError, did_you_mean, listed
 from bagmill.model.labels import Labels, clean_labels
 from bagmill.model.units import to_datetime
-from bagmill.project.checks import Checks
+from bagmill.project.checks import Thresholds
 from bagmill.project.datasets import Dataset
 from bagmill.project.notify import Notify
 from bagmill.project.patterns import matches
 from bagmill.project.profile import Profile
 from bagmill.remote.urls import Url, is_url
-from bagmill.validation import Settings, Text, as_list, as_url, wrong
+from bagmill.validation import Settings, Text, as_list, as_url, plugins_of, wrong
 
 STALL_S = 900.0
 
@@ -35,9 +35,9 @@ def _moment(value: Any) -> datetime:
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
-def _labels(found: dict[str, Any]) -> Labels:
+def _labels(labels: dict[str, Any]) -> Labels:
     try:
-        return clean_labels(found)
+        return clean_labels(labels)
     except LabelError as error:
         raise wrong(str(error), "success") from None
 
@@ -63,7 +63,7 @@ PathName = Annotated[Text, AfterValidator(_path_name)]
 
 
 class Dated(Settings, frozen=True):
-    """Holds from a moment on, or with no `from`, from the beginning."""
+    """An entry that holds from a moment on, or with no `from`, from the beginning."""
 
     since: Annotated[datetime, BeforeValidator(_moment)] = Field(datetime.min.replace(tzinfo=UTC), alias="from")
 
@@ -114,7 +114,7 @@ class Robot(Settings, frozen=True):
 
     def takes(self, capture_name: str) -> bool:
         included, excluded = (
-            any(matches(capture_name, each) for each in patterns) for patterns in (self.include, self.exclude)
+            any(matches(capture_name, pattern) for pattern in patterns) for patterns in (self.include, self.exclude)
         )
         return included and not excluded
 
@@ -125,7 +125,7 @@ class Cluster(Settings, frozen=True):
 
 
 def _workers(value: Any) -> Any:
-    """Told apart here, so that an error speaks of one form only."""
+    """Tell a count from a cluster, so that an error speaks of one form only."""
     if isinstance(value, dict):
         return Cluster.model_validate(value)
     if type(value) is int and 0 <= value <= 1024:
@@ -141,14 +141,19 @@ class ProjectFile(Settings, frozen=True):
     schedule: Annotated[str, AfterValidator(_cron)] | None = None
     publish_every_s: Annotated[float, Field(ge=0)] = 3600
     plugins: Texts = ()
-    checks: Checks = Checks()
+    checks: Thresholds = Field(default_factory=dict)
     notify: Notify = None
     robots: dict[PathName, Robot]
     profiles: dict[Text, Profile]
     datasets: dict[PathName, Dataset] = Field(default_factory=dict)
 
     @model_validator(mode="after")
-    def _names_resolve(self) -> Self:
+    def _names_resolve(self, info: ValidationInfo) -> Self:
+        plugins = plugins_of(info)
+        for name, profile in self.profiles.items():
+            for signal, (kind, plugin) in profile.plugin_names().items():
+                if plugin not in plugins.of_kind(kind):
+                    raise wrong(plugins.why_missing(kind, plugin), "profiles", name, *signal.split("."), "plugin")
         for name, robot in self.robots.items():
             for entry in robot.profile:
                 if entry.name not in self.profiles:

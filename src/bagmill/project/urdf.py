@@ -29,7 +29,9 @@ def read_chain(content: bytes, file: str, parent: str, child: str) -> list[tuple
         raise ProjectError(f"{file} is a xacro file. Expand it first: xacro {file} > robot.urdf")
     try:
         robot = _parsed(content)
-        joints = {_link(each, "child"): (_link(each, "parent"), _joint(each)) for each in robot.findall("joint")}
+        joints = {
+            _link(element, "child"): (_link(element, "parent"), _joint(element)) for element in robot.findall("joint")
+        }
     except (expat.ExpatError, KeyError, ValueError, LookupError) as error:
         raise ProjectError(
             f"{file} is not a URDF ({type(error).__name__}: {error}). Check it with check_urdf."
@@ -51,7 +53,7 @@ def read_chain(content: bytes, file: str, parent: str, child: str) -> list[tuple
 
 
 def _parsed(content: bytes) -> ElementTree.Element:
-    """As leniently as ROS does: Gazebo's and Drake's tags often use a prefix that the file does not declare."""
+    """Parse as leniently as ROS does. Gazebo's and Drake's tags often use a prefix that the file does not declare."""
     builder, parser = ElementTree.TreeBuilder(), expat.ParserCreate()
     parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
     parser.Parse(content.lstrip(), True)

@@ -9,7 +9,7 @@ from bagmill.catalog.build import Catalog
 from bagmill.catalog.comparison import Comparison
 from bagmill.catalog.query import collect, matching, undecided, unknown_labels
 from bagmill.project.datasets import Dataset
-from bagmill.quality.flags import EXCLUDE, KEPT_OUT
+from bagmill.quality.flags import EXCLUDE
 
 
 class Omission(NamedTuple):
@@ -38,7 +38,7 @@ def choose_episodes(catalog: Catalog, dataset: Dataset) -> Choice:
         catalog.rows["_is_excluded"], *(pl.Series(n, [None] * len(episodes)) for n in unknown)
     )
     usable = table.lazy().with_row_index("_row").filter(status="ok")
-    barred = [flag for flag in KEPT_OUT if flag not in dataset.allow]
+    barred = [flag for flag in catalog.index.project.checks.kept_out if flag not in dataset.allow]
     columns = pl.col("_row", "_is_excluded"), pl.col("flags").list.filter(pl.element().is_in(barred))
     matched = collect(matching(usable, where).select(columns), where)
     rows, flagged, present = [], {}, set(matched["_row"]) if twins else set()

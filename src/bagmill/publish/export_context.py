@@ -11,7 +11,7 @@ from bagmill.progress import Progress
 from bagmill.publish.building import build, try_out
 from bagmill.store.derived import Derived, Result
 from bagmill.store.store import Store
-from bagmill.workers.compatibility import UnfitWorkerError
+from bagmill.workers.compatibility import IncompatibleWorkerError
 from bagmill.workers.contract import Workers
 
 DISK_RESERVE = 64 << 20
@@ -84,7 +84,7 @@ class WorkerExportContext:
         """A failure of the machine holds the dataset back, since which episodes it struck is chance."""
         store = self._store
         # Libraries tell of a full disk in many ways.
-        if isinstance(error, UnfitWorkerError) or shutil.disk_usage(store.root).free < DISK_RESERVE:
+        if isinstance(error, IncompatibleWorkerError) or shutil.disk_usage(store.root).free < DISK_RESERVE:
             return True
         if not isinstance(error, OSError) or error.errno is None:
             return False

@@ -7,10 +7,10 @@ import polars as pl
 from bagmill.catalog.build import Catalog
 from bagmill.catalog.query import collect, scan
 from bagmill.catalog.row_views import RowView, RowViews
-from bagmill.converters import VERSIONS
 from bagmill.errors import StoreError, listed
 from bagmill.publish.choosing import Omission
 from bagmill.quality.flags import EXCLUDE
+from bagmill.quality.registry import built_in_versions
 from bagmill.store.store import Store
 from bagmill.store.versions import MANIFEST, Version, removal_note, removed_numbers
 
@@ -90,7 +90,7 @@ def lost_to_flags(
         return None
     try:
         was = collect(scan(latest.path / MANIFEST).select("episode_id", "capture_id", "episode_key", "flags"), None)
-        same_checks = latest.settings["converters"]["quality"] == VERSIONS["quality"]
+        same_checks = built_in_versions().items() <= latest.settings["converters"].items()
     except (FileNotFoundError, StoreError):
         return None
     held, lost = {episode_id: rest for episode_id, *rest in was.rows()}, []

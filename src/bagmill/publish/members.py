@@ -7,7 +7,7 @@ from typing import Any
 from bagmill.catalog.build import Catalog
 from bagmill.catalog.row_cache import clip_at
 from bagmill.catalog.row_views import RowViews
-from bagmill.catalog.schema import EPISODE_COLUMNS
+from bagmill.catalog.schema import declared_among
 from bagmill.convert.stored_episodes import StoredPiece
 from bagmill.formats.masks import masks_of, split_of
 from bagmill.formats.selection import Clip, Member
@@ -24,7 +24,7 @@ class Members:
             for key, schema in distinct.items()
         }
         self.places = [places[id(schema)] for schema in catalog.schemas]  # of each camera's clip among the row's
-        self.rows = RowViews(catalog.rows[list(EPISODE_COLUMNS)], as_json=["sources"])
+        self.rows = RowViews(catalog.rows[declared_among(catalog.rows.columns)], as_json=["sources"])
         self._private = RowViews(catalog.rows["capture_id", "_piece", "_digest", "_demonstration", "_clips"])
         self._made: dict[float, dict[int, Member]] = defaultdict(dict)  # by the share held out
 
@@ -43,7 +43,7 @@ class Members:
     def piece(self, number: int) -> StoredPiece:
         private, catalog = self._private[number], self._catalog
         state = catalog.states[private["capture_id"]]
-        return catalog.results.stored_piece(state, private["_piece"], has_pictures=bool(self.places[number]))
+        return catalog.results.stored_piece(state, private["_piece"], catalog.schemas[number])
 
 
 class _Pointer:
@@ -81,4 +81,4 @@ class _Content(_Pointer):
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker gets the piece itself."""
         piece = self._members.piece(self._number)
-        return StoredPiece, (piece.folder, piece.number, piece.files)
+        return StoredPiece, (piece.folder, piece.number, piece.files, piece.changes)

@@ -13,7 +13,6 @@ from bagmill.catalog.build import Catalog
 from bagmill.catalog.comparison import summaries_of
 from bagmill.catalog.query import QueryError
 from bagmill.catalog.tables import episode_table
-from bagmill.converters import code_version
 from bagmill.errors import StoreError, listed
 from bagmill.formats.selection import Member, Selection
 from bagmill.model.episode import EpisodeSchema
@@ -25,7 +24,7 @@ from bagmill.publish.members import Members
 from bagmill.publish.ordering import joined_columns
 from bagmill.publish.refusals import Refusals
 from bagmill.publish.shaping import Shaping
-from bagmill.quality.datasets import THRESHOLDS, DatasetCheck, check_dataset
+from bagmill.quality.datasets import DatasetCheck, check_dataset
 from bagmill.quality.measurements import Summaries
 from bagmill.store.damage import is_marked_damaged
 from bagmill.store.keys import key_of
@@ -106,8 +105,8 @@ class Planner:
 
     def _with_selection(self, plan: DatasetPlan, fit: Fit) -> DatasetPlan:
         rows, members, (shaping, _) = list(fit.members), list(fit.members.values()), fit.shapings[0]
-        thresholds = self._project.settings.checks.model_dump(include=THRESHOLDS, exclude_defaults=True)
-        checked = [code_version("quality"), thresholds, self.catalog.rows["findings"].gather(rows).to_list()]
+        findings = self.catalog.rows["findings"].gather(rows).to_list()
+        checked = [self._project.checks.version, self._project.checks.changed_dataset_thresholds, findings]
         key = key_of(plan.name, self._formats(plan.settings), [member.digest for member in members], checked)
         checks, latest = cache(partial(self._checks, rows, fit.shapings)), plan.latest
         return replace(
@@ -155,7 +154,7 @@ class Planner:
             given, columns = summaries_of(self.catalog.rows, group), joined_columns(shaping.given, shaping.ordered)
             ordered = Summaries(*(array[:, columns] if array.ndim == 2 else array for array in given))
             groups.append((shaping.ordered, [self._rows[row] for row in group], ordered))
-        return check_dataset([self._rows[row] for row in rows], groups, self._project.settings.checks)
+        return check_dataset([self._rows[row] for row in rows], groups, self._project.checks)
 
     def _formats(self, settings: Dataset) -> list[list[object]]:
         """What a version's key holds of its formats."""

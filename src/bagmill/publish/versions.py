@@ -15,6 +15,7 @@ from bagmill.project.calibration import Calibration
 from bagmill.project.load import Project
 from bagmill.publish.export import Export
 from bagmill.publish.plans import DatasetPlan, published_key
+from bagmill.quality.registry import built_in_versions
 from bagmill.store import versions
 from bagmill.store.damage import mark_damage, marked_damage
 from bagmill.store.derived import StoredFile, library_versions
@@ -90,6 +91,7 @@ def _described(calibration: Calibration) -> dict[str, Any]:
 def version_settings(project: Project, plan: DatasetPlan) -> dict[str, Any]:
     assert plan.selection is not None
     members = plan.selection.members
+    plugins = [plugin for plugin in project.plugins if plugin.lineage in plan.selection.plugins]
     profiles = sorted({member.row["profile"] for member in members})
     return {
         "dataset": plan.name,
@@ -103,8 +105,11 @@ def version_settings(project: Project, plan: DatasetPlan) -> dict[str, Any]:
             for name in profiles
         },
         "calibrations": {name: _described(calibration) for name, calibration in _calibrations(project, plan).items()},
-        "checks": project.settings.checks.model_dump(mode="json"),
-        "converters": VERSIONS,
+        "checks": project.checks.thresholds,
+        "kept_out_flags": project.checks.kept_out,
+        "plugins": {plugin.name: plugin.lineage for plugin in plugins},
+        "plugin_files": {plugin.name: plugin.code.hashes() for plugin in plugins},
+        "converters": VERSIONS | built_in_versions(),
         "libraries": library_versions(),
     }
 

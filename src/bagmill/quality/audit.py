@@ -7,50 +7,50 @@ import numpy as np
 
 from bagmill.model.episode import Array, Episode, EpisodeSchema
 from bagmill.model.excursions import excursions, second_track, track_switches
+from bagmill.quality.arrays import correlation, ranked, run_around, runs_of
+from bagmill.quality.contract import Measurement
 from bagmill.quality.joints import Part
-from bagmill.quality.measured_span import MeasuredSpan, correlation, ranked, run_around, runs_of
 from bagmill.quality.tracking_fit import TrackingFit
 
-FLAG = "impossible_values"
 _LONGEST_EXCURSION = 4  # steps
 _ANSWER_S = 0.3
 
 
-def not_finite(episode: Episode, schema: EpisodeSchema) -> Iterator[MeasuredSpan]:
-    """As float32, which is what trainers compute in."""
+def not_finite(episode: Episode, schema: EpisodeSchema) -> Iterator[Measurement]:
+    """Values that are not finite as float32, which is what trainers compute in."""
     for feature in (*schema.group("state"), *schema.group("action")):
         is_bad = ~np.isfinite(episode.values[feature.signal].astype(np.float32))
         if is_bad.any():
             step, column = np.argwhere(is_bad)[0].tolist()
             about = f"{feature.names[column]} is {episode.values[feature.signal][step, column]:g}"
-            yield MeasuredSpan(FLAG, feature.signal, *run_around(is_bad[:, column], step), 1.0, about)
+            yield Measurement(feature.signal, *run_around(is_bad[:, column], step), 1.0, about)
 
 
-def impossible_motion(part: Part) -> Iterator[MeasuredSpan]:
+def impossible_motion(part: Part) -> Iterator[Measurement]:
     columns = np.flatnonzero(~part.rates & ~part.grippers)
     yield from _alternation(part, part.values, columns, [(part.signal, name) for name in part.names])
     yield from _parked(part, part.values[:, columns])
     if part.signal.startswith("state.") and len(steps := track_switches(part.values[:, columns])):
         about = f"its joints leap from one track to another {len(steps):,} times"
-        yield MeasuredSpan(FLAG, part.signal, int(steps[0]), int(steps[-1]) + 2, 1.0, about)
+        yield Measurement(part.signal, int(steps[0]), int(steps[-1]) + 2, 1.0, about)
     for column in np.flatnonzero(part.grippers & ~part.rates & (part.ranges > 0)).tolist():
         yield from _gripper_glitch(part, column)
 
 
-def _gripper_glitch(part: Part, column: int) -> Iterator[MeasuredSpan]:
-    """A gripper may be quick, but not far quicker there and back than it ever closes."""
-    found = excursions(part.values, column, 0.3 * part.ranges[column], _LONGEST_EXCURSION)
-    others = np.delete(abs(part.changes[:, column]), np.r_[found.starts - 1, found.ends - 1])
-    if not len(found.starts) or len(others) < 20 or np.count_nonzero(others) <= 3:
+def _gripper_glitch(part: Part, column: int) -> Iterator[Measurement]:
+    """A gripper that leaps away and back far more quickly than it ever closes."""
+    glitches = excursions(part.values, column, 0.3 * part.ranges[column], _LONGEST_EXCURSION)
+    others = np.delete(abs(part.changes[:, column]), np.r_[glitches.starts - 1, glitches.ends - 1])
+    if not len(glitches.starts) or len(others) < 20 or np.count_nonzero(others) <= 3:
         return
     is_smooth = np.median(others) <= 0.1 * np.ptp(np.quantile(part.values[:, column], [0.05, 0.95]))
-    if is_smooth and abs(found.heights).min() > 2 * others.max():
-        about = f"{part.names[column]} leaps to {part.values[found.starts[0], column]:.4g} and straight back"
-        yield MeasuredSpan(FLAG, part.signal, int(found.starts[0]), int(found.ends[0]), 1.0, about)
+    if is_smooth and abs(glitches.heights).min() > 2 * others.max():
+        about = f"{part.names[column]} leaps to {part.values[glitches.starts[0], column]:.4g} and straight back"
+        yield Measurement(part.signal, int(glitches.starts[0]), int(glitches.ends[0]), 1.0, about)
 
 
-def impossible_commands(fit: TrackingFit) -> Iterator[MeasuredSpan]:
-    """Only a command that the joint otherwise follows, in the same unit, can be judged."""
+def impossible_commands(fit: TrackingFit) -> Iterator[Measurement]:
+    """Commands that no controller would give. They are judged only where the joint otherwise follows them."""
     part, commands = fit.state, fit.commands
     values, columns = (
         part.values[:, fit.columns],
@@ -60,14 +60,16 @@ def impossible_commands(fit: TrackingFit) -> Iterator[MeasuredSpan]:
     judged = (slice(None), is_live) if 10 < np.count_nonzero(is_live) < len(is_live) else (slice(None),)
     if not any(_is_followed(commands[rows][:, columns], values[rows][:, columns], part) for rows in judged):
         return
-    titles = [(source, part.names[each]) for source, each in zip(fit.command_sources, fit.columns, strict=True)]
+    titles = [(signal, part.names[column]) for signal, column in zip(fit.command_signals, fit.columns, strict=True)]
     yield from _alternation(part, commands, columns, titles)
     for check in (_absurd, _left_behind):
-        found = (
-            (titles[n], each) for n in columns.tolist() for each in check(part, commands, values[:, n], n, is_live)
+        problems = (
+            (titles[n], problem)
+            for n in columns.tolist()
+            for problem in check(part, commands, values[:, n], n, is_live)
         )
-        for (source, name), (start, end, about) in islice(found, 1):
-            yield MeasuredSpan(FLAG, source, start, end, 1.0, f"{name} {about}")
+        for (signal, name), (start, end, about) in islice(problems, 1):
+            yield Measurement(signal, start, end, 1.0, f"{name} {about}")
 
 
 def _is_followed(commands: Array, values: Array, part: Part) -> bool:
@@ -85,21 +87,21 @@ def _absurd(part: Part, commands: Array, joint: Array, column: int, _: Array) ->
     told = commands[:, column]
     # A leader may go well past its follower's limit, but not by whole turns.
     is_far = abs(told - joint) > max(3 * part.usual_range, 2.5 * part.magnitude, 2 * np.pi + 1)
-    spans = [run_around(is_far, int(is_far.argmax()))] if is_far.any() else []
-    found = excursions(commands, column, max(0.3 * part.usual_range, 0.1 * part.magnitude, 0.2), _LONGEST_EXCURSION)
-    for start, end, height in zip(*(each.tolist() for each in found), strict=True):
+    ranges = [run_around(is_far, int(is_far.argmax()))] if is_far.any() else []
+    detours = excursions(commands, column, max(0.3 * part.usual_range, 0.1 * part.magnitude, 0.2), _LONGEST_EXCURSION)
+    for start, end, height in zip(*(array.tolist() for array in detours), strict=True):
         answer = (joint[start : end + part.steps_in(_ANSWER_S)] - joint[start - 1]) / height
         is_own = abs(told[start - 1] - joint[start - 1]) < abs(height) / 2
-        spans += [(start, end)] if is_own and answer.max() < 0.5 and end - start <= part.steps_in(0.15) else []
+        ranges += [(start, end)] if is_own and answer.max() < 0.5 and end - start <= part.steps_in(0.15) else []
     return (
-        (start, end, f"is commanded to {told[start]:.4g}, but stays near {joint[start]:.4g}") for start, end in spans
+        (start, end, f"is commanded to {told[start]:.4g}, but stays near {joint[start]:.4g}") for start, end in ranges
     )
 
 
 def _left_behind(
     part: Part, commands: Array, joint: Array, column: int, is_live: Array
 ) -> Iterator[tuple[int, int, str]]:
-    """Every command repeats itself, as when a loop goes on saving the last one, and the joint moves off."""
+    """A joint that moves off while every command repeats itself, as when a loop goes on saving the last one."""
     runs, answer = runs_of(~is_live), part.steps_in(_ANSWER_S)
     for start, end in runs[runs[:, 1] - runs[:, 0] > answer + 1].tolist():
         errors = abs(joint[start:end] - commands[start, column])
@@ -109,8 +111,8 @@ def _left_behind(
             yield start, end, f"moves {growth:.3g} away from its command, which no longer changes"
 
 
-def _parked(part: Part, joints: Array) -> Iterator[MeasuredSpan]:
-    """Again and again it leaps to the very same pose, and from there back to where the robot moves."""
+def _parked(part: Part, joints: Array) -> Iterator[Measurement]:
+    """A part that leaps again and again to the very same pose, and from there back to where the robot moves."""
     changes = abs(np.diff(joints, axis=0))
     columns = changes.max(axis=0, initial=0) > 0.2 * part.usual_range
     if np.count_nonzero(columns) < 2:
@@ -127,14 +129,14 @@ def _parked(part: Part, joints: Array) -> Iterator[MeasuredSpan]:
     pace = np.median(abs(np.diff(joints[others], axis=0)).max(axis=1) / np.diff(others))
     if np.median(changes[edges]) > (4 if len(edges) < 10 else 3) * pace > 0:
         about = f"it leaps to one fixed pose or from it {len(edges):,} times"
-        yield MeasuredSpan(FLAG, part.signal, int(edges[0]), int(edges[-1]) + 2, 1.0, about)
+        yield Measurement(part.signal, int(edges[0]), int(edges[-1]) + 2, 1.0, about)
 
 
-def _alternation(part: Part, values: Array, columns: Array, titles: list[tuple[str, str]]) -> Iterator[MeasuredSpan]:
-    """`titles` has each column's source and name."""
+def _alternation(part: Part, values: Array, columns: Array, titles: list[tuple[str, str]]) -> Iterator[Measurement]:
+    """A value that alternates between two tracks. `titles` has each column's signal and name."""
     least = max(0.05 * part.usual_range, 0.005 * part.magnitude, 0.01)
     tracks = second_track(values, dict.fromkeys(columns.tolist(), least), _LONGEST_EXCURSION * min(part.stride, 3))
-    for column, found in islice(tracks.items(), 1):
-        source, name = titles[column]
-        about = f"{name} alternates between two tracks, {len(found.starts):,} times"
-        yield MeasuredSpan(FLAG, source, int(found.starts[0]), int(found.ends[-1]), 1.0, about)
+    for column, track in islice(tracks.items(), 1):
+        signal, name = titles[column]
+        about = f"{name} alternates between two tracks, {len(track.starts):,} times"
+        yield Measurement(signal, int(track.starts[0]), int(track.ends[-1]), 1.0, about)

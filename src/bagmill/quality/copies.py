@@ -16,7 +16,7 @@ from bagmill.quality.measurements import unpacked
 _HASHES = 12
 _LEAST_SHARED = 0.8  # takes of a scripted task may begin alike
 _OTHER_PICTURES = 12  # levels of brightness
-_MOST_COMPARED = 4  # of the episodes that have a row
+_MOST_COMPARED = 4  # of the episodes that share a row
 
 
 class Take(NamedTuple):
@@ -32,9 +32,9 @@ class Copy(NamedTuple):
 
 
 def fingerprint_of(rows: Array, cameras: list[Array]) -> Array:
-    """How many cameras, the mean brightness of each one's quarters, and each hash as two halves that float32 holds."""
-    looks = [each[:: len(each) // 16 + 1].mean(axis=0) for each in cameras]
-    halves = (half for look in looks for half in np.array_split(look, 2))
+    """The number of cameras, the mean brightness of each one's quarters, and each hash as two halves for float32."""
+    brightness = [thumbnails[:: len(thumbnails) // 16 + 1].mean(axis=0) for thumbnails in cameras]
+    halves = (half for picture in brightness for half in np.array_split(picture, 2))
     quarters = [quarter.mean() if quarter.size else 0 for half in halves for quarter in np.array_split(half, 2, axis=1)]
     bits = (rows.astype(np.float32) + 0).view(np.uint32).astype(np.uint64)
     hashes = _mixed(bits + _mixed(np.arange(1, bits.shape[1] + 1, dtype=np.uint64))).sum(axis=1, dtype=np.uint64)
@@ -44,28 +44,28 @@ def fingerprint_of(rows: Array, cameras: list[Array]) -> Array:
 
 
 def find_copies(takes: Sequence[Take]) -> dict[int, Copy]:
-    """Of episodes in the order in which they should stay. Each copy's twin is none itself."""
+    """The copies among takes that come in the order in which they should stay. A copy's twin is never a copy."""
     holders: dict[int, list[int]] = defaultdict(list)
-    found = {}
+    copies = {}
     for number, take in enumerate(takes):
-        looks, hashes = _parts(take.fingerprint)
-        for twin in sorted({each for value in hashes for each in holders.get(value, ())}):
+        brightness, hashes = _parts(take.fingerprint)
+        for twin in sorted({holder for value in hashes for holder in holders.get(value, ())}):
             other = takes[twin]
             # One set may hold longer and shorter runs of one script.
             if other.capture == take.capture or (other.set == take.set and other.steps != take.steps):
                 continue
-            their_looks, theirs = _parts(other.fingerprint)
-            # Each knows all of its hashes only up to its largest.
-            known = min(each[-1] if len(each) == _HASHES else 2**48 for each in (hashes, theirs))
-            compared = min(sum(value <= known for value in each) for each in (hashes, theirs))
-            share = len(set(hashes) & set(theirs)) / max(compared, 3)
-            if share >= _LEAST_SHARED and _look_alike(looks, their_looks):
-                found[number] = Copy(twin, share)
+            other_brightness, other_hashes = _parts(other.fingerprint)
+            # A fingerprint has all of its take's hashes only up to its largest.
+            known = min(side[-1] if len(side) == _HASHES else 2**48 for side in (hashes, other_hashes))
+            compared = min(sum(value <= known for value in side) for side in (hashes, other_hashes))
+            share = len(set(hashes) & set(other_hashes)) / max(compared, 3)
+            if share >= _LEAST_SHARED and _look_alike(brightness, other_brightness):
+                copies[number] = Copy(twin, share)
                 break
         else:
             for value in hashes:
                 holders[value] += [number] * (len(holders[value]) < _MOST_COMPARED)
-    return found
+    return copies
 
 
 def _mixed(bits: Array) -> Array:
@@ -81,9 +81,9 @@ def _parts(text: str) -> tuple[Array, list[int]]:
     return numbers[1:end].reshape(-1, 4), (numbers[end::2] * 2**24 + numbers[end + 1 :: 2]).astype(np.int64).tolist()
 
 
-def _look_alike(ours: Array, theirs: Array) -> bool:
+def _look_alike(brightness: Array, other_brightness: Array) -> bool:
     """The same motion rendered in another scene is another episode. A copy may have fewer cameras, or other names."""
-    if not (len(ours) and len(theirs)):
+    if not (len(brightness) and len(other_brightness)):
         return True
-    differences = abs(ours[:, None] - theirs[None]).max(axis=2)
-    return bool(differences.min(axis=int(len(ours) <= len(theirs))).max() < _OTHER_PICTURES)
+    differences = abs(brightness[:, None] - other_brightness[None]).max(axis=2)
+    return bool(differences.min(axis=int(len(brightness) <= len(other_brightness))).max() < _OTHER_PICTURES)

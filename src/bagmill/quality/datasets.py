@@ -8,8 +8,8 @@ import numpy as np
 
 from bagmill.errors import listed
 from bagmill.model.episode import EpisodeSchema
-from bagmill.project.checks import Checks
 from bagmill.quality.measurements import Summaries
+from bagmill.quality.registry import Checks
 
 Rows = Sequence[Mapping[str, Any]]
 
@@ -21,7 +21,6 @@ CHECKS = {
     "tasks_balanced": "No task has many times the episodes of another.",
     "success_balanced": "No task consists mostly of failures.",
 }
-THRESHOLDS = {"least_deviation", "unit_ratio", "task_ratio", "success_share"}
 
 
 class DatasetCheck(TypedDict):
@@ -33,15 +32,15 @@ class DatasetCheck(TypedDict):
 def check_dataset(
     rows: Rows, parts: Sequence[tuple[EpisodeSchema, Rows, Summaries]], checks: Checks
 ) -> list[DatasetCheck]:
-    """`parts` has the same rows by their layout, which may differ in what the dataset leaves out."""
+    """Run every check. `parts` has the same rows by their schema, which may differ in what the dataset leaves out."""
     values = _Values(parts)
     problems = (
-        values.constant(checks.least_deviation),
+        values.constant(checks.thresholds["least_deviation"]),
         _calibrations(rows),
-        values.units(checks.unit_ratio),
+        values.units(checks.thresholds["unit_ratio"]),
         _labels(rows),
-        _tasks(rows, checks.task_ratio),
-        _success(rows, checks.success_share),
+        _tasks(rows, checks.thresholds["task_ratio"]),
+        _success(rows, checks.thresholds["success_share"]),
     )
     return [
         {"check": name, "passed": not problem, "detail": problem or passing}
@@ -51,33 +50,33 @@ def check_dataset(
 
 class _Values:
     def __init__(self, parts: Sequence[tuple[EpisodeSchema, Rows, Summaries]]) -> None:
-        found = defaultdict(list)
+        by_part = defaultdict(list)
         for schema, rows, summaries in parts:
             first, steps = 0, np.array([row["steps"] for row in rows], float)[:, None]
             for feature in (*schema.group("state"), *schema.group("action")):
-                own = [each[:, first : first + len(feature.names)] for each in summaries[2:]]
-                found[feature.signal, feature.names].append([np.broadcast_to(steps, own[0].shape), *own])
+                columns = [statistic[:, first : first + len(feature.names)] for statistic in summaries[2:]]
+                by_part[feature.signal, feature.names].append([np.broadcast_to(steps, columns[0].shape), *columns])
                 first += len(feature.names)
-        self._parts = {key: np.concatenate(each, axis=1) for key, each in found.items() if key[1]}
+        self._parts = {key: np.concatenate(arrays, axis=1) for key, arrays in by_part.items() if key[1]}
 
     def constant(self, least: float) -> str | None:
         flat = []
-        for (source, names), (steps, means, deviations, *_) in self._parts.items():
+        for (signal, names), (steps, means, deviations, *_) in self._parts.items():
             apart = means - np.average(means, axis=0, weights=steps)
             pooled = np.sqrt(np.average(deviations**2 + apart**2, axis=0, weights=steps))
-            flat += [f"{source}.{name}" for name, each in zip(names, pooled, strict=True) if each < least]
+            flat += [f"{signal}.{name}" for name, deviation in zip(names, pooled, strict=True) if deviation < least]
         remedy = "Normalising would blow up their noise: leave them out with `names`, or give the trainer a floor."
         return f"The standard deviation is under {least:g} for {listed(flat, 12)}. {remedy}" if flat else None
 
     def units(self, ratio: float) -> str | None:
-        for (source, _), (*_, lows, highs) in self._parts.items():
+        for (signal, _), (*_, lows, highs) in self._parts.items():
             sizes = np.maximum(abs(lows), abs(highs)).max(axis=1)
             # A part that rests near zero shows nothing of its unit.
             sizes = np.sort(sizes[(highs - lows).max(axis=1) > np.maximum(0.01, 0.02 * sizes)])
             if len(sizes) > 1 and (leaps := sizes[1:] / sizes[:-1]).max() > ratio:
                 small = int(leaps.argmax()) + 1
                 return (
-                    f"{source} stays within {sizes[small - 1]:.3g} in {small} episodes, but reaches {sizes[small]:.3g} "
+                    f"{signal} stays within {sizes[small - 1]:.3g} in {small} episodes, but reaches {sizes[small]:.3g} "
                     f"or more in {len(sizes) - small}. If their units differ, give a profile a `scale`."
                 )
         return None
@@ -87,7 +86,7 @@ def _calibrations(rows: Rows) -> str | None:
     used = defaultdict(set)
     for row in rows:
         used[row["robot"]].add(row["calibration_id"])
-    if all(len(each) == 1 for each in used.values()) and len({None in each for each in used.values()}) == 1:
+    if all(len(ids) == 1 for ids in used.values()) and len({None in ids for ids in used.values()}) == 1:
         return None
     robots = (f"{robot} has {listed(sorted(name or 'none' for name in names), 5)}" for robot, names in used.items())
     return f"Calibrations are mixed: {'; '.join(sorted(robots)[:10])}. Make sure that they give the same zeros."

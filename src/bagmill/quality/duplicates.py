@@ -51,41 +51,41 @@ def trace_of(time_ns: Times, state: list[Part]) -> Array:
     start_ns, end_ns = int(time_ns[0]), int(time_ns[-1])
     marks = np.array(_marks(start_ns, end_ns)) * _MARK_NS - start_ns
     return np.concatenate(
-        [digest, [slack], np.ravel([np.interp(marks, time_ns - start_ns, each) for each in mixed], "F")]
+        [digest, [slack], np.ravel([np.interp(marks, time_ns - start_ns, mixture) for mixture in mixed], "F")]
     )
 
 
 def find_duplicates(ranked: Sequence[Candidate], least_share: float) -> dict[int, Duplicate]:
-    """Of one robot's episodes, the best first. Each duplicate's twin is none itself."""
+    """The duplicates among one robot's episodes, which come best first. A duplicate's twin is never a duplicate."""
     alike = defaultdict(set)
     for one, other in _pairs(ranked):
         alike[max(one, other)].add(min(one, other))
-    found: dict[int, Duplicate] = {}
+    duplicates: dict[int, Duplicate] = {}
     displaced = defaultdict(list)
 
     def against(number: int, twins: Sequence[int]) -> Duplicate | None:
         shared = [_shared(ranked[number], ranked[twin], twin) for twin in twins]
-        share = min(1.0, sum(each.share for each in shared))
-        return max(shared, key=lambda each: each.share)._replace(share=share) if share > least_share else None
+        share = min(1.0, sum(overlap.share for overlap in shared))
+        return max(shared, key=lambda overlap: overlap.share)._replace(share=share) if share > least_share else None
 
     for number in sorted(alike):
-        twins = {found[each].twin if each in found else each for each in alike[number]}
-        twins = {each for each in twins if ranked[each].capture != ranked[number].capture}
+        twins = {duplicates[other].twin if other in duplicates else other for other in alike[number]}
+        twins = {twin for twin in twins if ranked[twin].capture != ranked[number].capture}
         parts = [twin for twin in sorted(twins) if _takes_place_of(ranked[number], ranked[twin], least_share)]
         if duplicate := against(number, sorted(twins - set(parts))):
-            found[number] = duplicate
+            duplicates[number] = duplicate
             displaced[duplicate.twin].append(number)
             continue
-        for each in [each for twin in parts for each in (twin, *displaced.pop(twin, ()))]:
-            found.pop(each, None)
-            if duplicate := against(each, [number]):
-                found[each] = duplicate
-                displaced[number].append(each)
-    return found
+        for member in [member for twin in parts for member in (twin, *displaced.pop(twin, ()))]:
+            duplicates.pop(member, None)
+            if duplicate := against(member, [number]):
+                duplicates[member] = duplicate
+                displaced[number].append(member)
+    return duplicates
 
 
 def _takes_place_of(later: Candidate, earlier: Candidate, least_share: float) -> bool:
-    """Only a far longer one does, so that a second recording of the same leaves a dataset as it is."""
+    """Only a far longer episode replaces an earlier one, so that a second recording leaves a dataset as it is."""
     is_longer = later.end_ns - later.start_ns > _FAR_LONGER * (earlier.end_ns - earlier.start_ns)
     is_covered = _shared(earlier, later, 0).share > least_share
     return later.is_sound and is_covered and (is_longer or _shared(later, earlier, 0).share <= least_share)
@@ -106,21 +106,21 @@ def _pairs(episodes: Sequence[Candidate]) -> Iterator[tuple[int, int]]:
     # where that too is simulated, only a copy of every value is a duplicate.
     timeless: dict[tuple[int, int, str], int] = {}
     clocks: tuple[list[tuple[int, int, int]], ...] = ([], [])
-    for number, each in enumerate(episodes):
-        if each.start_ns >= CALENDAR_NS:
-            clocks[0].append((each.start_ns, each.end_ns, number))
-        elif each.log_start_ns >= CALENDAR_NS:
-            clocks[1].append((each.log_start_ns, each.log_start_ns + each.end_ns - each.start_ns, number))
-        elif (first := timeless.setdefault((each.start_ns, each.log_start_ns, each.trace), number)) != number:
+    for number, episode in enumerate(episodes):
+        if episode.start_ns >= CALENDAR_NS:
+            clocks[0].append((episode.start_ns, episode.end_ns, number))
+        elif episode.log_start_ns >= CALENDAR_NS:
+            clocks[1].append((episode.log_start_ns, episode.log_start_ns + episode.end_ns - episode.start_ns, number))
+        elif (first := timeless.setdefault((episode.start_ns, episode.log_start_ns, episode.trace), number)) != number:
             yield first, number
-    for spans in clocks:
-        for group in _overlapping(spans):
-            yield from ((group[one], group[other]) for one, other in _agreeing([episodes[each] for each in group]))
+    for periods in clocks:
+        for group in _overlapping(periods):
+            yield from ((group[one], group[other]) for one, other in _agreeing([episodes[index] for index in group]))
 
 
-def _overlapping(spans: list[tuple[int, int, int]]) -> Iterator[list[int]]:
+def _overlapping(periods: list[tuple[int, int, int]]) -> Iterator[list[int]]:
     group, latest = list[int](), 0
-    for start, end, number in [*sorted(spans), (2**64, 0, 0)]:
+    for start, end, number in [*sorted(periods), (2**64, 0, 0)]:
         if start >= latest:
             if len(group) > 1:
                 yield sorted(group)
@@ -130,14 +130,16 @@ def _overlapping(spans: list[tuple[int, int, int]]) -> Iterator[list[int]]:
 
 
 def _agreeing(episodes: list[Candidate]) -> Iterator[tuple[int, int]]:
-    marks = [_marks(each.start_ns, each.end_ns) for each in episodes]
-    traces = [unpacked([each.trace]) for each in episodes]
-    owners = np.repeat(np.arange(len(episodes)), [len(each) for each in marks])
-    times = np.concatenate([np.arange(each.start, each.stop, each.step) for each in marks])
-    values = np.concatenate([each[4:] for each in traces]).reshape(-1, 2)
+    marks = [_marks(episode.start_ns, episode.end_ns) for episode in episodes]
+    traces = [unpacked([episode.trace]) for episode in episodes]
+    owners = np.repeat(np.arange(len(episodes)), [len(episode_marks) for episode_marks in marks])
+    times = np.concatenate(
+        [np.arange(episode_marks.start, episode_marks.stop, episode_marks.step) for episode_marks in marks]
+    )
+    values = np.concatenate([trace[4:] for trace in traces]).reshape(-1, 2)
     order = np.lexsort((values[:, 0], times))
     owners, times, values = owners[order], times[order], values[order]
-    slack, votes = np.array([each[3] for each in traces])[owners], []
+    slack, votes = np.array([trace[3] for trace in traces])[owners], []
     for shift in range(1, _NEIGHBOURS + 1):
         apart = abs(values[shift:] - values[:-shift]).max(axis=1, initial=0)
         same = (times[shift:] == times[:-shift]) & (apart <= np.minimum(slack[shift:], slack[:-shift]))
@@ -145,7 +147,9 @@ def _agreeing(episodes: list[Candidate]) -> Iterator[tuple[int, int]]:
         votes.append(pairs[0] * len(episodes) + pairs[1])
     codes, counts = np.unique(np.concatenate(votes), return_counts=True)
     ones, others = np.divmod(codes, len(episodes))
-    firsts, lasts, strides = np.array([(each.start, each.stop - 1, each.step) for each in marks]).T
+    firsts, lasts, strides = np.array(
+        [(episode_marks.start, episode_marks.stop - 1, episode_marks.step) for episode_marks in marks]
+    ).T
     stride = np.maximum(strides[ones], strides[others])
     common = np.minimum(lasts[ones], lasts[others]) // stride + -np.maximum(firsts[ones], firsts[others]) // stride + 1
     agree = counts >= _AGREEING * common

@@ -11,40 +11,43 @@ from functools import cached_property
 import numpy as np
 
 from bagmill import spool
+from bagmill.heartbeat import beat
 from bagmill.model.episode import Array, Times
+from bagmill.quality.arrays import ranked, run_around, runs_of
+from bagmill.quality.contract import Measurement
 from bagmill.quality.joints import Part
-from bagmill.quality.measured_span import MeasuredSpan, ranked, run_around, runs_of
 from bagmill.quality.seen_joints import SeenJoints, moving_joints
 
 _LEAST_S = 0.2
 _LONG_S = 0.6  # a shorter hold must end in a leap
 _LIVE = 6  # so many pictures in quick succession are a live camera
 _CODING = 4  # levels by which a block may vary where a frozen picture was compressed again
-_KEY_FRAME = 12  # and by which it may where that video has a key frame
+_KEY_FRAME = 12  # the same, where that video has a key frame
 _PLAIN = 8  # levels by which a block changes where something has plainly moved
-_BOLD = 16  # and more than a dim scene, or video that is settling, gives
+_BOLD = 16  # a larger change than a dim scene, or video that is settling, gives
 _QUIET = 0.1  # a sensor's noise changes a larger share of the pixels in every frame
 _SETTLING = 3  # frames in which video still perfects a picture that has stopped
 _BATCH = 1000
 
 
 def still_picture(
-    source: str, thumbnails: Array, noise_samples: Array, frames: Times, state: list[Part]
-) -> Iterator[MeasuredSpan]:
-    """Frozen from first to last, or a sound camera with no noise and nothing to see: no episode can tell which."""
-    looks = thumbnails[:: len(thumbnails) // 50 + 1]
-    is_black, is_sent_on = looks.max() < _PLAIN, frames[-1] - frames[0] >= _LIVE
-    if is_black or not is_sent_on or np.ptp(looks, axis=0).max() > _CODING:
+    signal: str, thumbnails: Array, noise_samples: Array, frames: Times, state: list[Part]
+) -> Iterator[Measurement]:
+    """A picture that never changes. The camera is frozen, or has no noise and nothing to see."""
+    samples = thumbnails[:: len(thumbnails) // 50 + 1]
+    is_black, is_sent_on = samples.max() < _PLAIN, frames[-1] - frames[0] >= _LIVE
+    if is_black or not is_sent_on or np.ptp(samples, axis=0).max() > _CODING:
         return
     is_quiet = _restless_share(noise_samples["pixels"][np.flatnonzero(np.diff(frames, prepend=-1))]) < _QUIET
-    extremes = (end for _, each in spool.blocks(thumbnails) for end in (each.min(axis=0), each.max(axis=0)))
+    extremes = (end for _, batch in spool.blocks(thumbnails) for end in (batch.min(axis=0), batch.max(axis=0)))
     if is_quiet and np.ptp(list(extremes), axis=0).max() <= _CODING and moving_joints(state).size:
-        yield MeasuredSpan("still_camera", source, 0, len(thumbnails), len(thumbnails) / state[0].fps)
+        yield Measurement(signal, 0, len(thumbnails), len(thumbnails) / state[0].fps)
 
 
 def frozen_pictures(
-    source: str, thumbnails: Array, noise_samples: Array, frames: Times, state: list[Part]
-) -> Iterator[MeasuredSpan]:
+    signal: str, thumbnails: Array, noise_samples: Array, frames: Times, state: list[Part]
+) -> Iterator[Measurement]:
+    beat()
     blocks = thumbnails.reshape(len(thumbnails), -1)
     peaks, means = np.zeros(len(blocks)), np.zeros(len(blocks))
     for first in range(1, len(blocks), _BATCH):
@@ -55,21 +58,23 @@ def frozen_pictures(
         spool.release(blocks)
     differs, taken = np.append(True, np.diff(noise_samples["checksum"]) != 0), np.zeros(len(blocks), bool)
     least = state[0].steps_in(_LEAST_S)
-    found: list[tuple[int, int]] = []
+    holds: list[tuple[int, int]] = []
     for levels in (0, _CODING, _KEY_FRAME):
         firsts = np.flatnonzero(differs & ~_nearly_held(blocks, peaks, least, levels) if levels else differs)
-        film = _Film(thumbnails, noise_samples["pixels"], peaks, means, firsts, state)
-        for picture in film.long_holds():
-            start, end = film.bounds[picture : picture + 2].tolist()
+        pictures = _Pictures(thumbnails, noise_samples["pixels"], peaks, means, firsts, state)
+        for picture in pictures.long_holds():
+            start, end = pictures.bounds[picture : picture + 2].tolist()
             # One frame that is shown for many steps is a slow camera's.
             is_new = frames[end - 1] - frames[start] >= 2 and taken[start:end].mean() < 0.6
-            if is_new and (film.catches_up(picture) if levels == _KEY_FRAME else film.is_frozen(picture, not levels)):
+            if is_new and (
+                pictures.catches_up(picture) if levels == _KEY_FRAME else pictures.is_frozen(picture, not levels)
+            ):
                 if taken[start:end].any():
-                    found = [each for each in found if not start <= each[0] < end]
+                    holds = [hold for hold in holds if not start <= hold[0] < end]
                 taken[start:end] = True
-                found.append((start, end))
+                holds.append((start, end))
             spool.release(blocks)
-    return (MeasuredSpan("frozen_camera", source, start, end, (end - start - 1) / state[0].fps) for start, end in found)
+    return (Measurement(signal, start, end, (end - start - 1) / state[0].fps) for start, end in holds)
 
 
 def _nearly_held(blocks: Array, peaks: Array, least: int, levels: int) -> Array:
@@ -86,13 +91,13 @@ def _nearly_held(blocks: Array, peaks: Array, least: int, levels: int) -> Array:
     return held
 
 
-class _Film:
+class _Pictures:
     """A camera's different pictures, each held from one bound to the next."""
 
     def __init__(
         self, thumbnails: Array, pixels: Array, peaks: Array, means: Array, firsts: Times, state: list[Part]
     ) -> None:
-        self._glimpses, self._pixels, self._state, self._steps_in = thumbnails, pixels, state, state[0].steps_in
+        self._thumbnails, self._pixels, self._state, self._steps_in = thumbnails, pixels, state, state[0].steps_in
         self._peaks, self._changes = peaks[firsts], means[firsts]  # of the step that brings each picture
         self.bounds = np.append(firsts, len(thumbnails))
         self._holds = np.diff(self.bounds)
@@ -104,7 +109,7 @@ class _Film:
         return list(np.flatnonzero(self._holds > least).tolist()) if len(self._holds) > _LIVE else []
 
     def catches_up(self, picture: int) -> bool:
-        """Slow motion changes as little as key frames do, so only a leap that nothing else explains tells a freeze."""
+        """Whether a hold ends in a leap that only a freeze explains. Slow motion changes as little as key frames do."""
         start, end = self.bounds[picture : picture + 2].tolist()
         if not (self._leaps(picture + 1, 2) and self._peaks[picture + 1] > 4 * _KEY_FRAME):
             return False
@@ -114,7 +119,7 @@ class _Film:
     def is_frozen(self, picture: int, is_exact: bool) -> bool:
         start, end = self.bounds[picture : picture + 2].tolist()
         # A blank picture has nothing to change.
-        if np.ptp(self._glimpses[start]) < _PLAIN or not self._seen.any_moves(start, end):
+        if np.ptp(self._thumbnails[start]) < _PLAIN or not self._seen.any_moves(start, end):
             return False
         live_before, live_after = self._is_live(picture - _LIVE), self._is_live(picture + 1)
         if is_exact and (
@@ -127,7 +132,7 @@ class _Film:
         leaps_far = self._leaps(picture + 1, 3) and self._is_far(picture + 1)
         if leaps_far and live_after and (stops or (is_exact and live_before)):
             return True
-        leaps, is_last = self._leaps(picture + 1, 1.5 if stops else 2), end == len(self._glimpses)
+        leaps, is_last = self._leaps(picture + 1, 1.5 if stops else 2), end == len(self._thumbnails)
         before, after = (self._in_view(picture, side) for side in (-1, 1))
         # A first picture has only this side to go by. What comes into view starts smaller than it goes on.
         leaps |= picture == 0 and bool(self._peaks[1] >= _PLAIN and self._changes[1] > 0.8 * self._changes[2:5].max())
@@ -150,7 +155,7 @@ class _Film:
 
     @cached_property
     def _seen(self) -> SeenJoints:
-        # A sample, since a long episode may have many holds to judge.
+        # Only some of the pictures, since a long episode may have many holds to judge.
         pictures = np.flatnonzero(self._ordinary)[:: len(self._holds) // _BATCH + 1]
         changes, is_plain = self._changes[pictures], self._peaks[pictures] >= _PLAIN
         return SeenJoints(self._state, self.bounds[pictures - 1], self.bounds[pictures], changes, is_plain)
@@ -180,7 +185,7 @@ class _Film:
     @cached_property
     def _backdrop(self) -> Array:
         steps = self.bounds[: -1 : len(self._holds) // 40 + 1]
-        return ranked(self._glimpses[steps].astype(np.int16), 0.5)
+        return ranked(self._thumbnails[steps].astype(np.int16), 0.5)
 
     def _in_view(self, picture: int, side: int) -> float:
         """How clearly, from 0 to 1, what moves just before the hold (-1) or after it (1) is in the held picture too.
@@ -188,10 +193,10 @@ class _Film:
         What moves in view brightens as much as it darkens, and covers as much of the backdrop as it bares. What comes
         or goes does only one of each, and only in a narrow strip.
         """
-        held = self._glimpses[self.bounds[picture]].astype(np.int16)
+        held = self._thumbnails[self.bounds[picture]].astype(np.int16)
         for other in (picture + side * reach for reach in (1, 2, 4, 8)):
             if 0 <= other < len(self._holds):
-                near = self._glimpses[self.bounds[other]]
+                near = self._thumbnails[self.bounds[other]]
                 change = held - near
                 if abs(change)[abs(change) >= _PLAIN].sum() > 10 * _PLAIN:
                     if min((abs(change) >= _CODING).any(axis=axis).mean() for axis in (0, 1)) > 0.3:
@@ -202,7 +207,7 @@ class _Film:
         return 0
 
     def _noise_ends(self, picture: int) -> bool:
-        """Compressed again, a frozen picture still varies, but far less than a live one of a still scene."""
+        """Whether the noise stops here. A frozen picture that is compressed again varies, but far less than noise."""
         start, end = self.bounds[picture : picture + 2].tolist()
         live = _restless_share(self._pixels[self.bounds[picture - _LIVE + 1 : picture + 1]])
         is_sudden = self._changes[picture] > 0.5 * self._changes[picture - _LIVE + 2 : picture + 1].max()
@@ -210,7 +215,7 @@ class _Film:
         return bool(is_quieter and is_sudden) and self._trembles(picture - _LIVE + 1, picture)
 
     def _leaps(self, picture: int, factor: float) -> bool:
-        """It catches up with all that it missed."""
+        """Whether this picture leaps, as a frozen camera's does when it catches up with all that it missed."""
         if picture == len(self._holds):
             return False
         following = self._changes[picture + 1 : picture + 4][self._ordinary[picture + 1 : picture + 4]]
@@ -218,29 +223,29 @@ class _Film:
         return bool(self._peaks[picture] >= _PLAIN and self._changes[picture] > least)
 
     def _eases_in(self, picture: int) -> bool:
-        """What sets off from a rest starts small."""
+        """Whether the changes start small at this picture, as they do when something sets off from a rest."""
         changes = self._changes[picture : picture + 4]
         return bool(len(changes) and changes[0] < 0.3 * changes.max())
 
     def _is_far(self, picture: int) -> bool:
-        """Too far for any rest to explain. What is drawn in whole pixels leaps by one however slowly it moves."""
+        """Whether this picture changes more than a rest explains. A drawing leaps by a pixel even in slow motion."""
         return bool(self._changes[picture] > 2 * ranked(self._changes[self._peaks >= _PLAIN], 0.5))
 
     def _last_bold(self, picture: int) -> int | None:
         """The last picture to bring a bold change, if this one is at most the video's settling after it."""
         lately = range(picture, max(0, picture - _SETTLING - 1), -1)
-        return next((each for each in lately if self._peaks[each] >= _BOLD), None)
+        return next((earlier for earlier in lately if self._peaks[earlier] >= _BOLD), None)
 
     def _stops_dead(self, picture: int) -> bool:
-        """What slows down changes ever less of the picture."""
+        """Whether the motion stops at full speed. What slows down changes ever less of the picture."""
         picture = self._last_bold(picture) or picture
         before = slice(max(0, picture - 4), picture)
-        lately, usually = (ranked(self._changes[each], 0.5) for each in (before, self._ordinary))
+        lately, usually = (ranked(self._changes[pictures], 0.5) for pictures in (before, self._ordinary))
         return bool(self._peaks[picture] >= _PLAIN and self._changes[picture] >= max(0.6 * lately, 0.4 * usually))
 
 
 def _restless_share(pixels: Array) -> float:
-    """Of the pixels, those that usually change from one of these pictures to the next."""
+    """The share of the pixels that usually change from one of these pictures to the next."""
     return float(ranked((np.diff(pixels, axis=0) != 0).mean(axis=(1, 2)), 0.5))
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bagmill.model.episode import Array
-from bagmill.quality.measured_span import ranked
+from bagmill.quality.arrays import ranked
 
 _GRIPPER = re.compile(r"grip|finger|thumb|jaw|claw|knuckle|hand|suction|vacuum|index|middle|pinky|(?<![a-z])ring")
 _RATE = re.compile(r"vel(?![b-np-z])|speed|effort|torque|force|current|accel|twist|wrench|load|contact")
@@ -25,17 +25,17 @@ class Part:
     values: Array  # (steps, names): finite, and without the leaps of an angle that wraps
     fps: float
     is_rate: bool = False  # velocities or forces
-    stride: int = 1  # steps for each sample, where the source is slower than the grid
+    stride: int = 1  # steps for each sample, where the signal is slower than the grid
     has_gripper_apart: bool = False  # another part is the gripper
 
     @classmethod
-    def of(cls, source: str, names: tuple[str, ...], given: Array, fps: float, **traits: Any) -> "Part":
+    def of(cls, signal: str, names: tuple[str, ...], given: Array, fps: float, **traits: Any) -> "Part":
         values = given.astype(np.float64, order="F")
         sound = abs(values) < _LARGEST
         for column in np.flatnonzero(~sound.all(axis=0)):
             rows = np.flatnonzero(sound[:, column])
             values[:, column] = np.interp(np.arange(len(values)), rows, values[rows, column]) if len(rows) else 0
-        part = cls(source, names, values, fps, **traits)
+        part = cls(signal, names, values, fps, **traits)
         if not part.is_rate:
             _follow_rotation_vectors(values)
             for column in np.flatnonzero(np.ptp(values, axis=0) > 0.8 * math.tau):
@@ -55,7 +55,7 @@ class Part:
 
     @cached_property
     def magnitude(self) -> float:
-        """Of its joints. A gripper, or one or two values far larger than the rest, may have a unit of their own."""
+        """The largest joint value. A gripper, or one or two far larger values, may have a unit of their own."""
         sizes = abs(self.values).max(axis=0)
         sizes = np.sort(sizes if self.grippers.all() else sizes[~self.grippers])[::-1]
         others = (n for n in (2, 1) if len(sizes) > 2 * n and sizes[n - 1] > 30 * sizes[n] > 10)
@@ -87,7 +87,7 @@ class Part:
 
     @cached_property
     def usual_range(self) -> float:
-        """Of its livelier values. Not the widest, which may be a gripper's in a unit of its own."""
+        """The widest range of a joint. A gripper's does not count, since it may have a unit of its own."""
         ranges = self.ranges[~self.grippers & ~self.rates]
         return float((ranges if len(ranges) else self.ranges).max())
 
@@ -97,12 +97,12 @@ class Part:
         return np.cumsum(self.values, axis=0) / self.fps if self.is_rate else self.values
 
 
-def is_gripper_part(source: str, names: tuple[str, ...]) -> bool:
-    return bool(_GRIPPER.search(source.lower())) and len(names) != 7  # seven are a hand's pose
+def is_gripper_part(signal: str, names: tuple[str, ...]) -> bool:
+    return bool(_GRIPPER.search(signal.lower())) and len(names) != 7  # seven are a hand's pose
 
 
 def _follow_rotation_vectors(values: Array) -> None:
-    """In place. One that passes half a turn is written the other way round, and here goes on past it."""
+    """Make rotation vectors continuous, in place. One that passes half a turn is recorded the other way round."""
     flips = np.asarray((values[1:] * values[:-1] < -2).any(axis=0))
     for first in (n for n in range(values.shape[1] - 2) if flips[n : n + 3].any()):
         vectors = values[:, first : first + 3]
@@ -118,12 +118,16 @@ def _follow_rotation_vectors(values: Array) -> None:
 
 
 def _unwrap(values: Array, most_steps: int, *, may_be_any_unit: bool) -> None:
-    """In place. Where a wrap was interpolated, it is spread over some steps."""
+    """Unwrap an angle in place. A wrap that was interpolated is spread over up to `most_steps` steps."""
     low, high = values.min(), values.max()
     # In any unit, a seam lies between a value and its negative, and what crosses it moves slowly otherwise.
-    sizes, own = np.sort(abs(np.diff(values))), 2 * max(high, -low)
-    is_seam = may_be_any_unit and sizes[-1] > 0.95 * own and not ((sizes > 0.2 * own) & (sizes < 0.9 * own)).any()
-    for turn in (*_TURNS, *([own] if is_seam and len(np.unique(values)) > 7 else [])):
+    sizes, full_turn = np.sort(abs(np.diff(values))), 2 * max(high, -low)
+    is_seam = (
+        may_be_any_unit
+        and sizes[-1] > 0.95 * full_turn
+        and not ((sizes > 0.2 * full_turn) & (sizes < 0.9 * full_turn)).any()
+    )
+    for turn in (*_TURNS, *([full_turn] if is_seam and len(np.unique(values)) > 7 else [])):
         lies_within = any(abs(low - at) < 0.1 * turn and abs(high - at - turn) < 0.1 * turn for at in (0, -turn / 2))
         if not lies_within or high - low > 1.01 * turn:
             continue

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from bagmill.model.episode import Array
+from bagmill.quality.arrays import correlation, least_within, ranked
+from bagmill.quality.contract import Measurement
 from bagmill.quality.joints import Part
-from bagmill.quality.measured_span import MeasuredSpan, correlation, least_within, ranked
 from bagmill.quality.tracking_fit import TrackingFit
 
 _LEAST_SAMPLES = 20
@@ -19,8 +20,8 @@ _MOST_LOOKED_AT = 24
 
 def state_jumps(
     part: Part, state: list[Part], action: list[Part], fit: TrackingFit | None, resets: Array
-) -> Iterator[MeasuredSpan]:
-    """`resets` marks the steps after which the simulator starts again."""
+) -> Iterator[Measurement]:
+    """The largest leaps of a part. `resets` marks the steps after which the simulator starts again."""
     values = part.values[:: part.stride]
     if part.rates.all() or len(values) < _LEAST_SAMPLES:
         return
@@ -36,16 +37,16 @@ def state_jumps(
     ratios[0] = ratios[-1] = ratios[:, part.rates] = 0
     ratios[1] *= abs(changes[0]) < abs(changes[1:3]).max(axis=0)
     ratios[-2] *= abs(changes[-2:]).max(axis=0) < abs(changes[-3])
-    found = 0
+    jumps = 0
     for _ in range(_MOST_LOOKED_AT):
         sample, column = divmod(int(ratios.argmax()), ratios.shape[1])
         ratio, start = float(ratios[sample, column]), sample * part.stride
         end = min(start + 2 * part.stride + 1, len(part.values))
-        if found and ratio < 2:
+        if jumps and ratio < 2:
             return
         near = slice(max(0, sample - 2), sample + 3)
         if ratio < 1:
-            yield MeasuredSpan("state_jump", part.signal, start, end, ratio, part.names[column])
+            yield Measurement(part.signal, start, end, ratio, part.names[column])
             return
         if _is_no_position(part, column, state, fit):
             ratios[:, column] = 0
@@ -56,9 +57,9 @@ def state_jumps(
         ):
             ratios[near, column] = 0
         else:
-            found += 1
+            jumps += 1
             ratios[near] = 0
-            yield MeasuredSpan("state_jump", part.signal, start, end, ratio, part.names[column])
+            yield Measurement(part.signal, start, end, ratio, part.names[column])
 
 
 def _ordinary(part: Part, values: Array, smooth: Array, excess: Array, leaps: Array) -> Array:
@@ -80,14 +81,14 @@ def _ordinary(part: Part, values: Array, smooth: Array, excess: Array, leaps: Ar
 
 
 def _lurch(part: Part) -> float:
-    """As far as a joint may lurch when it breaks free. Values too large for radians are taken as degrees."""
+    """How far a joint may lurch when it breaks free. Values too large for radians are taken as degrees."""
     return _FRICTION_RAD if part.magnitude < 7 else math.degrees(_FRICTION_RAD)
 
 
 def _late_samples(velocities: Array, leaps: Array, arm: Array) -> Array:
     """How far each value may leap because a sample was late, which shows in all the joints that move."""
     speeds = -least_within(np.pad(-abs(velocities), ((4, 3), (0, 0))), 9) * arm
-    shown, weights = (each.sum(axis=1, keepdims=True) - each for each in (leaps * speeds, speeds**2))
+    shown, weights = (terms.sum(axis=1, keepdims=True) - terms for terms in (leaps * speeds, speeds**2))
     doubt = (0.1 * speeds) ** 2 + 1e-30
     return np.asarray(speeds * (0.5 + 2 * (shown + doubt) / (weights + doubt)))
 
@@ -100,7 +101,7 @@ def _median_of_five(values: Array) -> Array:
 
 
 def _is_no_position(part: Part, column: int, state: list[Part], fit: TrackingFit | None) -> bool:
-    """A switch or a counter, which only ever leaps; or another value's velocity."""
+    """Whether a value is a switch or a counter, which only ever leaps, or another value's velocity."""
     changes, values = abs(part.changes[:, column]), part.values[:, column]
     is_joint = fit and fit.same_units and column in fit.columns
     if is_joint:
@@ -109,14 +110,14 @@ def _is_no_position(part: Part, column: int, state: list[Part], fit: TrackingFit
         return True
     between = (values[1:] + values[:-1])[:, None]
     fits = (
-        correlation(each.changes, between)[np.arange(len(each.names)) != (column if each is part else -1)]
-        for each in state
+        correlation(other.changes, between)[np.arange(len(other.names)) != (column if other is part else -1)]
+        for other in state
     )
-    return any((each > 0.9).any() for each in fits)
+    return any((correlations > 0.9).any() for correlations in fits)
 
 
 def _is_turned_over(part: Part, column: int, start: int, end: int) -> bool:
-    """The same rotation written the other way: a quaternion or rotation vector negated, or Euler angles at a pole."""
+    """Whether a leap only rewrites a rotation: a negated quaternion or rotation vector, or Euler angles at a pole."""
     before, after = part.values[start], part.values[end - 1]
     for size, norm in ((4, 1), (3, math.pi)):
         for first in range(max(0, column - size + 1), min(column, len(before) - size) + 1):
@@ -147,6 +148,9 @@ def _is_commanded(
         return bool((leap < _lurch(part) or behind > leap / 2) and abs(moves[around]).max() > size / 2)
     # With no command of its own, any that is switched just then may be the cause.
     return any(
-        ((abs(each.changes[lately]).max(axis=0) > 0.5 * each.ranges) & ((each.changes != 0).mean(axis=0) < 0.2)).any()
-        for each in action
+        (
+            (abs(command.changes[lately]).max(axis=0) > 0.5 * command.ranges)
+            & ((command.changes != 0).mean(axis=0) < 0.2)
+        ).any()
+        for command in action
     )

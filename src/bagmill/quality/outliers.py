@@ -27,6 +27,6 @@ def outlier_scores(summaries: Summaries, durations_s: Sequence[float], schema: E
 
 
 def traits(schema: EpisodeSchema) -> list[tuple[str | None, str]]:
-    """The source of each, and its name."""
-    means = [(each.signal, f"mean of {name}") for each in schema.group("state") for name in each.names]
+    """The signal and the name of each trait by which episodes are compared."""
+    means = [(part.signal, f"mean of {name}") for part in schema.group("state") for name in part.names]
     return [(None, "length"), (None, "distance travelled"), (None, "cameras' frame rate"), *means]

@@ -3,24 +3,24 @@
 import numpy as np
 
 from bagmill.model.episode import Array, Times
+from bagmill.quality.arrays import correlation, ranked
 from bagmill.quality.joints import Part
-from bagmill.quality.measured_span import correlation, ranked
 
 _LATE_S = 0.2  # a camera may be stamped this early or late
 _STILL, _SLOW = 0.012, 0.04  # as shares of a part's range
 
 
 def moving_joints(state: list[Part]) -> Array:
-    """(steps, joints), as shares of how far their part moves. A gripper changes little of a picture."""
-    found = []
+    """The joints that move, as shares of their part's range: (steps, joints). A gripper counts for little."""
+    scaled = []
     for part in state:
         ranges = np.ptp(part.positions, axis=0)
         scales = np.where(
             part.grippers | part.is_rate, ranges * (1 + 7 * part.grippers), np.maximum(ranges, part.usual_range)
         )
         moves = (ranges > np.maximum(10 * part.noise, 0.01)) & (~part.rates | part.is_rate)
-        found.append(part.positions[:, moves] / np.maximum(scales, 50 * part.noise)[moves])
-    return np.hstack(found)
+        scaled.append(part.positions[:, moves] / np.maximum(scales, 50 * part.noise)[moves])
+    return np.hstack(scaled)
 
 
 class SeenJoints:

@@ -9,14 +9,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from bagmill.model.episode import Array
-from bagmill.quality.measured_span import MeasuredSpan, least_within, ranked, runs_of
+from bagmill.quality.arrays import least_within, ranked, runs_of
+from bagmill.quality.contract import Measurement
 from bagmill.quality.tracking_fit import TrackingFit
 
 _LEAST_S = 0.2
 _REACTION_S = 0.15  # a command must stay away for so long after the usual lag
 
 
-def stuck_readings(fit: TrackingFit) -> Iterator[MeasuredSpan]:
+def stuck_readings(fit: TrackingFit) -> Iterator[Measurement]:
     part = fit.state
     if part.is_rate:
         return
@@ -30,14 +31,12 @@ def stuck_readings(fit: TrackingFit) -> Iterator[MeasuredSpan]:
         reading = _Reading(fit, number, runs[:, 1] - runs[:, 0])
         for start, last in runs[runs[:, 1] - runs[:, 0] >= least].tolist():
             if not part.rates[column] and reading.is_stuck(start, last + 1):
-                yield MeasuredSpan(
-                    "stuck_sensor", part.signal, start, last + 1, (last - start) / part.fps, part.names[column]
-                )
+                yield Measurement(part.signal, start, last + 1, (last - start) / part.fps, part.names[column])
 
 
 class _Reading:
     def __init__(self, fit: TrackingFit, number: int, pauses: Array) -> None:
-        self._following, self._part = fit, fit.state
+        self._fit, self._part = fit, fit.state
         self._column, self._number, self._pauses = fit.columns[number], number, pauses
         self._values, self._expected = self._part.values[:, self._column], fit.expected[:, number]
         self._changes, self._follows = self._part.changes[:, self._column], bool(fit.follows[number])
@@ -89,7 +88,7 @@ class _Reading:
         return bool((side * (self._values - value)).max() > self._slack)
 
     def _catches_up(self, start: int, end: int) -> bool:
-        """A joint that comes free speeds up. A reading that comes back leaps, although its command does not."""
+        """Whether the reading leaps afterwards, although its command does not. A joint that comes free speeds up."""
         reach = self._part.stride + 1
         if end + reach + 2 > len(self._values):
             return False
@@ -101,13 +100,13 @@ class _Reading:
         return bool(leap > least and leap > (5 if is_slow_sensor else 1.5) * reach * max(after, commanded))
 
     def _is_fine(self, start: int, end: int) -> bool:
-        """Whether it otherwise answers every move of its command. Such a reading also gives a little against a stop."""
+        """Whether the reading otherwise answers every move of its command, and so would give a little at a stop."""
         told = abs(np.diff(self._expected)) > 1e-4 * self._travel
         told[max(0, start - 1) : end] = False
         return bool(told.sum() >= 10 and (self._changes[told] == 0).mean() <= 0.02)
 
     def _is_noisy(self, length: int, repeats: float) -> bool:
-        """Whether it otherwise trembles and seldom repeats itself, as a fine sensor does even against a stop."""
+        """Whether the reading otherwise trembles and seldom repeats, as a fine sensor does even against a stop."""
         others = self._pauses[self._pauses < length - 1]
         turns = (self._changes[1:] * self._changes[:-1] < 0).sum()
         live = int(np.count_nonzero(self._changes))
@@ -115,17 +114,17 @@ class _Reading:
         return bool(live >= 10 and is_unlike and turns >= max(4, 0.05 * live))
 
     def _stops_with_all(self, start: int, end: int) -> bool:
-        """All the part's values stop at once, some of them at speed. An arm that is stopped slows down first."""
+        """Whether all the part's values stop at once, some at speed. An arm that is stopped slows down first."""
         part, reach = self._part, self._part.stride + 1
         if start < 2 * reach or np.ptp(part.values[start + 1 : end - 1], axis=0).any():
             return False
         last, earlier = (abs(part.changes[start - n * reach : start - (n - 1) * reach]).max(axis=0) for n in (1, 2))
         quick = (last * part.fps > 0.1 * part.usual_range) & (last > 0.6 * earlier) & ~part.grippers
-        return bool(quick.sum() >= 2 and self._following.follows.any())
+        return bool(quick.sum() >= 2 and self._fit.follows.any())
 
     def _is_dead(self, above: bool, below: bool) -> bool:
-        """It never changes, so only the rest of the part can show that the command is its own."""
-        fit = self._following
+        """Whether a reading that never changes is stuck. The rest of the part must show that the command fits."""
+        fit = self._fit
         if self._is_gripper or not (above or below):
             return False
         if fit.same_units:
@@ -134,17 +133,18 @@ class _Reading:
         return self._is_left_behind(0, len(self._values))
 
     def _is_left_behind(self, start: int, end: int) -> bool:
-        """The whole part stands still, while several commands set out from its very values, and go far."""
-        commands, values = self._following.commands[start:end], self._part.values[start, self._following.columns]
+        """Whether the whole part stands still, while several commands set out from its very values and go far."""
+        commands, values = self._fit.commands[start:end], self._part.values[start, self._fit.columns]
         travel = np.ptp(commands, axis=0)
         sets_out = (abs(commands[0] - values) < 0.1 * travel) & (abs(values) > 0.2 * travel)
-        goes_far = (travel > max(0.1, 0.05 * self._part.magnitude)) & ~self._following.grippers
+        goes_far = (travel > max(0.1, 0.05 * self._part.magnitude)) & ~self._fit.grippers
         is_still = not np.ptp(self._part.values[start + 1 : end - 1], axis=0).any()
         return bool(is_still and (sets_out & goes_far).sum() >= 2)
 
 
 def _is_round(value: float) -> bool:
-    """As the bound is to which a reading is clipped."""
+    """Whether a value is round in radians or degrees, as a limit to which a reading is clipped would be."""
     return any(
-        abs(each - round(each, digits)) <= 1e-7 * abs(each) for each, digits in ((value, 4), (np.degrees(value), 1))
+        abs(number - round(number, digits)) <= 1e-7 * abs(number)
+        for number, digits in ((value, 4), (np.degrees(value), 1))
     )

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bagmill.model.episode import Array
+from bagmill.quality.arrays import correlation, ranked
 from bagmill.quality.joints import Part
-from bagmill.quality.measured_span import correlation, ranked
 
 _LAGS_S = (-0.1, 0.6)
 _MOST_LAGS = 24
@@ -25,49 +25,53 @@ class TrackingFit:
     grippers: Array  # for each column, whether it may be a gripper's
     same_units: bool
     lag_s: float | None
-    command_sources: tuple[str, ...] = ()  # for each column
+    command_signals: tuple[str, ...] = ()  # for each column
 
 
 def tracking_fits(state: list[Part], action: list[Part]) -> list[TrackingFit]:
-    found = []
+    fits = []
     for part in state:
         pairs = {column: pair for column, pair in enumerate(_commands(part, state, action)) if pair}
         if pairs and len(part.values) >= _LEAST_STEPS:
             commands = np.array([command.values[:, column] for command, column in pairs.values()]).T
-            sources = tuple(command.signal for command, _ in pairs.values())
-            found.append(replace(_fitted(part, np.array(list(pairs)), commands), command_sources=sources))
-    return found
+            signals = tuple(command.signal for command, _ in pairs.values())
+            fits.append(replace(_fitted(part, np.array(list(pairs)), commands), command_signals=signals))
+    return fits
 
 
 def _commands(part: Part, state: list[Part], action: list[Part]) -> list[tuple[Part, int] | None]:
-    """By name; or else by place, in the part of the same name or in the whole action."""
-    alike = [each for each in action if each.is_rate == part.is_rate]
-    twins = [each for each in alike if each.signal.partition(".")[2] == part.signal.partition(".")[2]]
-    taken = {name for each in state if each is not part for name in each.names}
-    named = {name: (each, column) for each in alike for column, name in enumerate(each.names) if name not in taken}
-    named |= {name: (each, column) for each in twins for column, name in enumerate(each.names)}
+    """Each value's command: by name, or else by place in the action's part of that name or in the whole action."""
+    alike = [command for command in action if command.is_rate == part.is_rate]
+    twins = [command for command in alike if command.signal.partition(".")[2] == part.signal.partition(".")[2]]
+    taken = {name for other in state if other is not part for name in other.names}
+    named = {
+        name: (command, column) for command in alike for column, name in enumerate(command.names) if name not in taken
+    }
+    named |= {name: (command, column) for command in twins for column, name in enumerate(command.names)}
     if any(name in named for name in part.names):
         return [named.get(name) for name in part.names]
-    placed = [(each, column) for each in twins or alike for column in range(len(each.names))]
-    before = [] if twins else state[: next(number for number, each in enumerate(state) if each is part)]
-    if len(placed) != sum(len(each.names) for each in ([part] if twins else state)):
+    placed = [(command, column) for command in twins or alike for column in range(len(command.names))]
+    before = [] if twins else state[: next(number for number, other in enumerate(state) if other is part)]
+    if len(placed) != sum(len(other.names) for other in ([part] if twins else state)):
         return []
-    return list(placed[sum(len(each.names) for each in before) :][: len(part.names)])
+    return list(placed[sum(len(other.names) for other in before) :][: len(part.names)])
 
 
 def _fitted(part: Part, columns: Array, commands: Array) -> TrackingFit:
     values = part.values[:, columns]
     lag = _lag(values, commands, part.fps)
     steps = np.arange(len(values))
-    late = np.array([np.interp(steps - (lag or 0), steps, each) for each in commands.T]).T
+    late = np.array([np.interp(steps - (lag or 0), steps, command) for command in commands.T]).T
     # Fitted only where the reading changes, so that a stuck one does not spoil its own evidence.
     live = np.diff(values, axis=0, prepend=values[:1]) != 0
     counts = np.maximum(live.sum(axis=0), 1)
-    means = [(each * live).sum(axis=0) / counts for each in (values, late)]
-    ours, theirs = (values - means[0]) * live, (late - means[1]) * live
-    gains = (ours * theirs).sum(axis=0) / np.maximum((theirs * theirs).sum(axis=0), 1e-300)
+    means = [(series * live).sum(axis=0) / counts for series in (values, late)]
+    state_offsets, command_offsets = (values - means[0]) * live, (late - means[1]) * live
+    gains = (state_offsets * command_offsets).sum(axis=0) / np.maximum(
+        (command_offsets * command_offsets).sum(axis=0), 1e-300
+    )
     travel = np.ptp(commands, axis=0)
-    fits = abs(correlation(ours, theirs)) * (counts >= 5)
+    fits = abs(correlation(state_offsets, command_offsets)) * (counts >= 5)
     # Whatever its name, what is only ever told to open or to close, or to go further than it can, is a gripper.
     is_switched = ((commands == commands.min(axis=0)) | (commands == commands.max(axis=0))).all(axis=0) & (travel > 0)
     changing = (np.diff(commands, axis=0) != 0).mean(axis=0)
@@ -94,17 +98,21 @@ def _fitted(part: Part, columns: Array, commands: Array) -> TrackingFit:
 
 
 def _lag(values: Array, commands: Array, fps: float) -> float | None:
-    """In steps. From speeds, which a fault spoils only while it lasts."""
+    """How many steps the values follow the commands. It compares speeds, which a fault spoils only while it lasts."""
     reach = max(1, min(round(0.1 * fps), len(values) // 4))
-    ours, theirs = (each[reach:] - each[:-reach] for each in (values, commands))
-    sizes = np.sqrt((ours * ours).sum(axis=0) * (theirs * theirs).sum(axis=0))
+    state_speeds, command_speeds = (series[reach:] - series[:-reach] for series in (values, commands))
+    sizes = np.sqrt((state_speeds * state_speeds).sum(axis=0) * (command_speeds * command_speeds).sum(axis=0))
     if not sizes.any():
         return None
-    ours = ours / np.maximum(sizes, 1e-300)
-    count, stride = len(ours), max(1, round(fps * (_LAGS_S[1] - _LAGS_S[0]) / _MOST_LAGS))
+    state_speeds = state_speeds / np.maximum(sizes, 1e-300)
+    count, stride = len(state_speeds), max(1, round(fps * (_LAGS_S[1] - _LAGS_S[0]) / _MOST_LAGS))
     lags = range(-min(round(-_LAGS_S[0] * fps), count // 3), min(round(_LAGS_S[1] * fps), count // 3) + 1, stride)
     products = [
-        np.einsum("ij,ij->j", ours[max(lag, 0) : count + min(lag, 0)], theirs[max(-lag, 0) : count - max(lag, 0)])
+        np.einsum(
+            "ij,ij->j",
+            state_speeds[max(lag, 0) : count + min(lag, 0)],
+            command_speeds[max(-lag, 0) : count - max(lag, 0)],
+        )
         for lag in lags
     ]
     fits = (np.array(products) ** 4).sum(axis=1)

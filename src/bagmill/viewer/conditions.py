@@ -52,18 +52,18 @@ class Conditions:
 
 def _start() -> tuple[BaseProcess, Connection]:
     context = multiprocessing.get_context("spawn")
-    ours, theirs = context.Pipe()
-    process = context.Process(target=_answer, args=(theirs,), daemon=True)
+    pipe, child_pipe = context.Pipe()
+    process = context.Process(target=_answer, args=(child_pipe,), daemon=True)
     process.start()
-    theirs.close()
-    ours.recv()  # its imports do not count towards a condition's time
-    return process, ours
+    child_pipe.close()
+    pipe.recv()  # the child's imports do not count towards a condition's time
+    return process, pipe
 
 
 def _answer(pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    with suppress(ValueError):  # it has a lower limit already, or the system has none of this kind
+    with suppress(ValueError):  # the process has a lower limit already, or the system has none of this kind
         resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
     pipe.send(None)
     with suppress(EOFError, BrokenPipeError):

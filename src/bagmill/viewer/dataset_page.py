@@ -32,7 +32,7 @@ def describe(store: Store, version: Version) -> dict[str, Any]:
         "folders": version.folders(sorted(path.name for path in version.path.glob("*/") if path.name != HELD_OUT)),
         "steps": rows["steps"].sum(),
         "duration_s": float(durations.sum()),
-        "versions": [summary(each) for each in reversed(versions_of(store, version.dataset))],
+        "versions": [summary(earlier) for earlier in reversed(versions_of(store, version.dataset))],
         "counts": {name: counts(rows[name], _MOST_BARS) for name in _COUNTED}
         | {"flags": counts(flags_of(rows), _MOST_BARS)},
         "durations": list(zip(edges[:-1].tolist(), edges[1:].tolist(), heights.tolist(), strict=True)),
@@ -41,19 +41,21 @@ def describe(store: Store, version: Version) -> dict[str, Any]:
 
 
 def difference(store: Store, old: Version, new: Version) -> dict[str, Any]:
-    found = diff_versions(store, old, new)
-    kinds = {kind: getattr(found, kind) for kind in ("added", "removed", "changed")}
+    compared = diff_versions(store, old, new)
+    kinds = {kind: getattr(compared, kind) for kind in ("added", "removed", "changed")}
     return {
-        "counts": {kind: len(changes) for kind, changes in kinds.items()} | {"unchanged": found.unchanged},
-        "settings": found.settings,
+        "counts": {kind: len(changes) for kind, changes in kinds.items()} | {"unchanged": compared.unchanged},
+        "settings": compared.settings,
         "reasons": [
             {
                 "kind": kind,
                 "why": why,
                 "count": count,
-                "examples": [(each.episode_id, each.capture) for each in changes if why in each.why][:_MOST_EXAMPLES],
+                "examples": [(change.episode_id, change.capture) for change in changes if why in change.why][
+                    :_MOST_EXAMPLES
+                ],
             }
             for kind, changes in kinds.items()
-            for why, count in found.reasons(kind).most_common(_MOST_REASONS)
+            for why, count in compared.reasons(kind).most_common(_MOST_REASONS)
         ],
     }

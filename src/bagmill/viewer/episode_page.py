@@ -10,15 +10,16 @@ import polars as pl
 from PIL import Image
 
 from bagmill.commands.episode.ages import ages_s, gaps
-from bagmill.commands.episode.opened_episode import NotFoundError, OpenedEpisode
+from bagmill.commands.episode.opened_episode import OpenedEpisode
 from bagmill.commands.episode.sketch import paired_columns
+from bagmill.errors import NotFoundError
 from bagmill.media.false_colour import depth_colours, depth_range
 from bagmill.model.episode import Array
 from bagmill.viewer.live_catalog import Snapshot
 
 MOST_FRAMES = 32
-_MOST_COLUMNS = 64  # of one source; a simulator's state can have thousands
-_MOST_GAPS = 2000  # of one source
+_MOST_COLUMNS = 64  # of one signal; a simulator's state can have thousands
+_MOST_GAPS = 2000  # of one signal
 _NEAR_PIECES = 20
 
 
@@ -33,42 +34,45 @@ class EpisodePage:
 
     def outline(self) -> dict[str, Any]:
         schema = self._episode.schema
-        others = [each for each in schema.features if each.group not in ("state", "action")]
+        stored = (feature for feature in schema.features if feature.signal in self._episode.values)
+        others = [feature for feature in stored if feature.group not in ("state", "action")]
         return {
-            "views": [{"source": each.signal, "width": each.width, "height": each.height} for each in schema.cameras],
-            "joints": [each for each in paired_columns(schema) if max(each[1] or 0, each[2] or 0) < _MOST_COLUMNS],
-            "others": {each.signal: each.names[:_MOST_COLUMNS] for each in others},
+            "views": [
+                {"source": camera.signal, "width": camera.width, "height": camera.height} for camera in schema.cameras
+            ],
+            "joints": [pair for pair in paired_columns(schema) if max(pair[1] or 0, pair[2] or 0) < _MOST_COLUMNS],
+            "others": {feature.signal: feature.names[:_MOST_COLUMNS] for feature in others},
             "ages": list(self._ages),
-            "gaps": {name: spans[:_MOST_GAPS] for name, spans in gaps(self._episode, self._ages).items()},
+            "gaps": {name: ranges[:_MOST_GAPS] for name, ranges in gaps(self._episode, self._ages).items()},
         }
 
     def numbers(self, name: str) -> bytes:
-        """Column after column of float64: of `state`, `action`, `ages` in milliseconds, or one source."""
+        """Column after column of float64: of `state`, `action`, `ages` in milliseconds, or one signal."""
         if name == "ages":
-            return b"".join((each * 1000).astype("<f8").tobytes() for each in self._ages.values())
+            return b"".join((ages * 1000).astype("<f8").tobytes() for ages in self._ages.values())
         values = getattr(self._episode, name) if name in ("state", "action") else self._episode.values.get(name)
         if values is None:
-            raise NotFoundError(f"The episode has no source {name!r}.")
+            raise NotFoundError(f"The episode has no signal {name!r}.")
         return bytes(values[:, :_MOST_COLUMNS].T.astype("<f8").tobytes())
 
-    def pictures(self, source: str, start: int, count: int) -> tuple[bytes, dict[str, str]]:
-        """A JPEG file for each step, after its length; and headers."""
-        frames, headers = self._episode.frames(source), {}
+    def pictures(self, signal: str, start: int, count: int) -> tuple[bytes, dict[str, str]]:
+        """A JPEG file for each step, each after its length, and the response's headers."""
+        frames, headers = self._episode.frames(signal), {}
         if not 0 <= start < len(frames):
             raise NotFoundError(f"The episode has no step {start}.")
         steps = range(start, min(start + min(count, MOST_FRAMES), len(frames)))
         if frames.camera.is_depth:
-            if source not in self._depth:
-                span = depth_range(frames[np.linspace(0, len(frames) - 1, 3).astype(int)])
-                self._depth[source] = span, depth_colours(*span)
-            (near_mm, far_mm), colours = self._depth[source]
+            if signal not in self._depth:
+                range_mm = depth_range(frames[np.linspace(0, len(frames) - 1, 3).astype(int)])
+                self._depth[signal] = range_mm, depth_colours(*range_mm)
+            (near_mm, far_mm), colours = self._depth[signal]
             files, headers["x-depth-mm"] = (
-                [_jpeg(colours.take(frames[each], 0)) for each in steps],
+                [_jpeg(colours.take(frames[step], 0)) for step in steps],
                 f"{near_mm} {far_mm}",
             )
         else:
-            files = [frames.jpeg(each) for each in steps]
-        return b"".join(struct.pack("<I", len(each)) + each for each in files), headers
+            files = [frames.jpeg(step) for step in steps]
+        return b"".join(struct.pack("<I", len(file)) + file for file in files), headers
 
 
 def pieces_around(catalog: Snapshot, row: dict[str, Any]) -> list[dict[str, Any]]:

@@ -6,7 +6,7 @@ import polars as pl
 from pydantic import BaseModel, Field
 
 from bagmill.catalog.query import collect, plain_rows, scan
-from bagmill.commands.episode.opened_episode import NotFoundError
+from bagmill.errors import NotFoundError
 from bagmill.quality.flags import EXCLUDE
 from bagmill.store.store import Store
 from bagmill.store.versions import MANIFEST, find_version
@@ -53,8 +53,8 @@ def matches(table: pl.DataFrame, wanted: Filter, store: Store, conditions: Condi
     return rows.select("_row", "episode_id", matches="_matches").collect()
 
 
-def page_of(table: pl.DataFrame, found: pl.DataFrame, page: int) -> dict[str, Any]:
-    rows = found.filter("matches")["_row"]
+def page_of(table: pl.DataFrame, ordered: pl.DataFrame, page: int) -> dict[str, Any]:
+    rows = ordered.filter("matches")["_row"]
     pages = max(1, -(-len(rows) // PAGE_ROWS))
     page = min(page, pages)
     shown = table.select(*_SHOWN, "partial", "reason", "flags", "labels")[rows.slice((page - 1) * PAGE_ROWS, PAGE_ROWS)]
@@ -68,13 +68,13 @@ def page_of(table: pl.DataFrame, found: pl.DataFrame, page: int) -> dict[str, An
     }
 
 
-def neighbours(found: pl.DataFrame, episode_id: str) -> dict[str, Any]:
-    """Also of an episode that no longer matches, as one does that was just labelled."""
-    place = found["episode_id"].index_of(episode_id)
+def neighbours(ordered: pl.DataFrame, episode_id: str) -> dict[str, Any]:
+    """The matching episodes before and after one, which itself may not match, as when it was just labelled."""
+    place = ordered["episode_id"].index_of(episode_id)
     if place is None:
         raise NotFoundError(f"No episode has the ID {episode_id!r}.")
-    before, after = (each.filter("matches")["episode_id"] for each in (found[:place], found[place + 1 :]))
-    is_in = found["matches"][place]
+    before, after = (side.filter("matches")["episode_id"] for side in (ordered[:place], ordered[place + 1 :]))
+    is_in = ordered["matches"][place]
     return {
         "previous": before.last(),
         "next": after.first(),

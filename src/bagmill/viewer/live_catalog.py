@@ -9,7 +9,7 @@ from functools import cache
 import polars as pl
 
 from bagmill.catalog.query import collect, scan
-from bagmill.catalog.schema import EPISODE_COLUMNS, label_column
+from bagmill.catalog.schema import declared_among, label_column
 from bagmill.catalog.tables import CAPTURES_FILE, EPISODES_FILE, MAX_LABEL_COLUMNS, label_series
 from bagmill.ingest.labels.precedence import with_entries
 from bagmill.model.labels import STANDARD_LABELS
@@ -36,10 +36,10 @@ class LiveCatalog:
     def now(self) -> Snapshot:
         with self._lock:
             paths = [self._store.catalog / name for name in (EPISODES_FILE, CAPTURES_FILE)]
-            signature = [(stat.st_ino, stat.st_mtime_ns) for stat in (each.stat() for each in paths if each.exists())]
+            signature = [(stat.st_ino, stat.st_mtime_ns) for stat in (path.stat() for path in paths if path.exists())]
             names, snapshot, applied = record_names(self._store.records / "labels"), self._snapshot, self._label_files
             if snapshot is None or signature != self._signature or names[: len(applied)] != applied:
-                episodes, captures = (collect(scan(each), None).rechunk() for each in paths)
+                episodes, captures = (collect(scan(path), None).rechunk() for path in paths)
                 snapshot, applied = Snapshot(episodes.with_row_index("_row"), captures, {}), []
             if entries := [entry for name in names[len(applied) :] for entry in read_label_file(self._store, name)]:
                 snapshot = _with_labels(snapshot, entries)
@@ -52,11 +52,14 @@ def _with_labels(snapshot: Snapshot, entries: list[LabelEntry]) -> Snapshot:
     new = defaultdict(list)
     for entry in entries:
         new[successors.get(entry.capture_id, entry.capture_id)].append(entry)
-    labels = snapshot.labels | {capture: snapshot.labels.get(capture, []) + each for capture, each in new.items()}
-    # Those that the catalog has are not applied again, since a label file may have followed a cleared label.
+    labels = snapshot.labels | {capture: snapshot.labels.get(capture, []) + added for capture, added in new.items()}
+    # Entries that the catalog has are not applied again, since a label file may have followed a cleared label.
     rows = snapshot.captures.filter(pl.col("capture_id").is_in(list(new))).to_dicts()
     done = {row["capture_id"]: row.get("labellings", 0) for row in rows}
-    fresh = {each: labels[each][max(done.get(each, 0), len(labels[each]) - len(new[each])) :] for each in new}
+    fresh = {
+        capture_id: labels[capture_id][max(done.get(capture_id, 0), len(labels[capture_id]) - len(new[capture_id])) :]
+        for capture_id in new
+    }
     return replace(snapshot, episodes=_relabelled(snapshot.episodes, fresh), labels=labels)
 
 
@@ -65,8 +68,8 @@ def _relabelled(table: pl.DataFrame, entries: dict[str, list[LabelEntry]]) -> pl
     rows = table.select("_row", "capture_id", "log_start_ns", "log_end_ns", "holds_end", *_LABELS)
     for row in rows.filter(pl.col("capture_id").is_in(list(entries))).iter_rows(named=True):
         old = {name: row[name] for name in STANDARD_LABELS} | parse(row["labels"])
-        span = row["log_start_ns"], row["log_end_ns"]
-        new = with_entries(old, entries[row["capture_id"]], span, holds_end=row["holds_end"])
+        period_ns = row["log_start_ns"], row["log_end_ns"]
+        new = with_entries(old, entries[row["capture_id"]], period_ns, holds_end=row["holds_end"])
         if changed := {name for name, value in new.items() if value != old.get(name)}:
             others = {name: new[name] for name in sorted(new) if name not in STANDARD_LABELS and new[name] is not None}
             changes.append(row | {name: new[name] for name in STANDARD_LABELS})
@@ -76,8 +79,9 @@ def _relabelled(table: pl.DataFrame, entries: dict[str, list[LabelEntry]]) -> pl
         return table
     patch = pl.DataFrame(changes, rows.schema).select("_row", *_LABELS)
     table = table.with_columns(table.select(patch.columns).update(patch, on="_row", include_nulls=True))
+    declared = declared_among(table.columns)
     for name in sorted(custom):
-        if label_column(name) in table.columns or table.width <= len(EPISODE_COLUMNS) + MAX_LABEL_COLUMNS:
-            values = [parse(each).get(name) for each in table["labels"]]
-            table = table.with_columns(label_series(label_column(name), values))
+        if label_column(name, declared) in table.columns or table.width < len(declared) + MAX_LABEL_COLUMNS:
+            values = [parse(text).get(name) for text in table["labels"]]
+            table = table.with_columns(label_series(label_column(name, declared), values))
     return table

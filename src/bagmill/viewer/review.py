@@ -1,11 +1,11 @@
-"""Labels one episode and tells its history, by the code of `bagmill label`, without a survey of the store."""
+"""Labels one episode and tells its history, by the code of `bagmill label`, without reading all the store's records."""
 
 from typing import Any
 
 import polars as pl
 
-from bagmill.commands.episode.opened_episode import NotFoundError
 from bagmill.commands.label import Labeller
+from bagmill.errors import NotFoundError
 from bagmill.ingest.capture_index import CaptureIndex
 from bagmill.model.labels import STANDARD_LABELS
 from bagmill.project.load import Project

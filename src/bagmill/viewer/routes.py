@@ -16,18 +16,18 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from bagmill.catalog.query import plain_rows
-from bagmill.commands.episode.opened_episode import NotFoundError, OpenedEpisode
+from bagmill.commands.episode.opened_episode import OpenedEpisode
 from bagmill.commands.lineage import Tracer
-from bagmill.errors import BagmillError
+from bagmill.errors import BagmillError, NotFoundError
 from bagmill.model.labels import clean_labels
 from bagmill.project.load import Project
-from bagmill.quality.flags import KEPT_OUT
 from bagmill.store.store import Store
 from bagmill.store.versions import Version, dataset_names, find_version, latest_version
 from bagmill.viewer import dataset_page, listing
 from bagmill.viewer.conditions import Conditions
 from bagmill.viewer.episode_page import EpisodePage, pieces_around
 from bagmill.viewer.live_catalog import LiveCatalog
+from bagmill.viewer.live_project import LiveProject
 from bagmill.viewer.review import labeller_of, labels_in, row_of
 
 STATIC = Path(__file__).with_name("static")
@@ -54,16 +54,16 @@ class Viewer:
     """Each public method answers one address, on a thread."""
 
     def __init__(self, project: Project, conditions: Conditions) -> None:
-        self._project, self._store, self._conditions = project, Store(project.store_path), conditions
+        self._project, self._store, self._conditions = LiveProject(project), Store(project.store_path), conditions
         self.catalog = LiveCatalog(self._store)
-        self._pages = lru_cache(_OPEN_EPISODES)(lambda episode_id, key: EpisodePage(self._open(episode_id)))
+        self._pages = lru_cache(_OPEN_EPISODES)(lambda episode_id, *keys: EpisodePage(self._open(episode_id)))
 
     def overview(self, request: Request) -> object:
         catalog = self.catalog.now()
         return {
-            "project": self._project.root.name,
+            "project": self._project.now().root.name,
             "failed": (catalog.captures["status"] == "failed").sum(),
-            "kept_out": sorted(KEPT_OUT),
+            "kept_out": sorted(self._project.now().checks.kept_out),
             "task": listing.counts(catalog.episodes["task"].drop_nulls()),
             "robot": listing.counts(catalog.episodes["robot"]),
             "flag": listing.counts(listing.flags_of(catalog.episodes)),
@@ -76,8 +76,8 @@ class Viewer:
 
     def neighbours(self, request: Request) -> object:
         table, wanted = self.catalog.now().episodes, listing.Filter.model_validate(dict(request.query_params))
-        found = listing.matches(table, wanted, self._store, self._conditions)
-        return listing.neighbours(found, request.path_params["id"])
+        ordered = listing.matches(table, wanted, self._store, self._conditions)
+        return listing.neighbours(ordered, request.path_params["id"])
 
     def episode(self, request: Request) -> object:
         catalog = self.catalog.now()
@@ -87,15 +87,15 @@ class Viewer:
 
     def labels(self, request: Request) -> dict[str, Any]:
         catalog, episode_id = self.catalog.now(), request.path_params["id"]
-        history = labeller_of(self._project, self._store, catalog, episode_id).history(episode_id)
+        history = labeller_of(self._project.now(), self._store, catalog, episode_id).history(episode_id)
         return {"labels": labels_in(plain_rows(row_of(catalog, episode_id))[0]), "history": history}
 
     def label(self, request: Request) -> object:
-        """Answers with what it replaced too, which is what an undo gives again."""
+        """Label an episode. The answer includes the labels that were replaced, so that the page can undo it."""
         catalog, episode_id = self.catalog.now(), request.path_params["id"]
         labels = clean_labels(_Labels.model_validate_json(request.state.body).labels)
         before = labels_in(plain_rows(row_of(catalog, episode_id))[0])
-        labeller_of(self._project, self._store, catalog, episode_id).by_id([episode_id], labels)
+        labeller_of(self._project.now(), self._store, catalog, episode_id).by_id([episode_id], labels)
         return self.labels(request) | {"replaced": {name: before.get(name) for name in labels}}
 
     def lineage(self, request: Request) -> object:
@@ -115,14 +115,14 @@ class Viewer:
 
     def datasets(self, request: Request) -> object:
         latest = {name: latest_version(self._store, name) for name in dataset_names(self._store)}
-        names = sorted({*latest, *self._project.settings.datasets})
-        return [dataset_page.summary(found) if (found := latest.get(name)) else {"dataset": name} for name in names]
+        names = sorted({*latest, *self._project.now().settings.datasets})
+        return [dataset_page.summary(version) if (version := latest.get(name)) else {"dataset": name} for name in names]
 
     def dataset(self, request: Request) -> object:
         return dataset_page.describe(self._store, self._version(request.query_params.get("version", "")))
 
     def difference(self, request: Request) -> object:
-        old, new = (self._version(request.query_params.get(each, "")) for each in ("old", "new"))
+        old, new = (self._version(request.query_params.get(side, "")) for side in ("old", "new"))
         return dataset_page.difference(self._store, old, new)
 
     def captures(self, request: Request) -> object:
@@ -139,14 +139,14 @@ class Viewer:
     def _open(self, episode_id: str) -> OpenedEpisode:
         catalog = self.catalog.now()
         row = row_of(catalog, episode_id).lazy()
-        return OpenedEpisode(self._project, self._store, row, catalog.captures.lazy(), episode_id)
+        return OpenedEpisode(self._project.now(), self._store, row, catalog.captures.lazy(), episode_id)
 
     def _page(self, request: Request) -> EpisodePage:
         episode_id = request.path_params["id"]
         key = row_of(self.catalog.now(), episode_id)["episode_key"][0]
         if request.query_params.get("key", key) != key:
             raise BagmillError("A run has converted this episode again since the page was loaded. Reload it.")
-        return self._pages(episode_id, key)
+        return self._pages(episode_id, key, self._project.now().digest)
 
     def _version(self, text: str) -> Version:
         if version := find_version(self._store, text):
@@ -191,13 +191,13 @@ def application(viewer: Viewer) -> Starlette:
 
 def _answer(answer: Callable[[Request], object], request: Request) -> Response:
     try:
-        found = answer(request)
+        result = answer(request)
     except ValidationError as error:
         problem = error.errors()[0]
         return _json({"error": f"{'.'.join(map(str, problem['loc'][:2])) or 'The request'}: {problem['msg']}."}, 400)
     except (BagmillError, OSError) as error:
         return _json({"error": str(error)}, 404 if isinstance(error, NotFoundError) else 400)
-    return found if isinstance(found, Response) else _json(found)
+    return result if isinstance(result, Response) else _json(result)
 
 
 def _json(value: object, status: int = 200) -> Response:

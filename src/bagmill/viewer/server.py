@@ -16,7 +16,7 @@ from bagmill.viewer.routes import Viewer, application
 
 
 def serve(project: Project, port: int, on_start: Callable[[str], None]) -> None:
-    """Until it is interrupted. `on_start` is told the address; port 0 takes any that is free."""
+    """Serve until interrupted. `on_start` is told the address; port 0 takes any that is free."""
     try:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:

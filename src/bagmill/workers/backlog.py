@@ -10,7 +10,7 @@ _HELD_BACK = 16
 
 
 class Backlog(Generic[T]):
-    """Follow-ups are short, so some are held back to fill the time in which the last long task ends."""
+    """A queue of tasks. Follow-ups are short, so some are held back to fill the time while the last long task ends."""
 
     def __init__(self, tasks: Iterable[tuple[T, Task]]) -> None:
         self._tasks, self._follow_ups = iter(tasks), deque[tuple[T, Task]]()

@@ -1,6 +1,6 @@
 """A Dask cluster whose workers share the store's file system.
 
-Each task is pinned to a worker that was found fit. Left to Dask, a task that kills its worker would go on to kill
+Each task is pinned to a compatible worker. Left to Dask, a task that kills its worker would go on to kill
 three more, and take the tasks that were queued beside it along.
 """
 
@@ -22,7 +22,7 @@ import distributed
 
 from bagmill.errors import listed
 from bagmill.project.settings import STALL_S
-from bagmill.workers.compatibility import own_versions, run_if_fit, unfitness
+from bagmill.workers.compatibility import incompatibility, installed_versions, run_if_compatible
 from bagmill.workers.contract import T, Task, WorkerLostError, Workers, unpickled_outcome
 from bagmill.workers.watchdog import run_watched
 
@@ -32,14 +32,14 @@ _ANSWER_WITHIN_S = 120
 
 
 class ClusterError(OSError):
-    """No task can run, whichever it is."""
+    """The cluster can run no task at all."""
 
 
 @dataclass(frozen=True)
-class _Order:
+class _Assignment:
     tag: Any
     task: bytes
-    is_suspect: bool = False  # it was on a worker that died, and so gets one to itself
+    is_suspect: bool = False  # the task was on a worker that died, and so gets a worker to itself
 
 
 class DaskWorkers(Workers):
@@ -48,12 +48,12 @@ class DaskWorkers(Workers):
         self._address, self._wait_s, self._scratch = address, wait_s, str(scratch)
         self._stall_s = stall_s
         self._client: Any = None
-        self._threads: dict[str, int] = {}  # of the fit workers
+        self._threads: dict[str, int] = {}  # of the compatible workers
         self._paused: dict[str, float] = {}  # since when; Dask pauses a worker that is short of memory
         self._counted_at = 0.0
-        self._had_fit = False  # then one that restarts is waited for, whoever else is refused
+        self._had_compatible = False  # then a worker that restarts is waited for, whoever else is refused
         self._failure: ClusterError | None = None
-        # They would print a traceback for each thing that the run goes on to explain.
+        # These loggers would print a traceback for each thing that the run goes on to explain.
         for name in ("distributed", "distributed.client", "tornado.application"):
             logging.getLogger(name).setLevel(logging.CRITICAL)
 
@@ -64,40 +64,43 @@ class DaskWorkers(Workers):
             self._client = None
 
     def map(self, tasks: Iterable[tuple[T, Task]]) -> Iterator[tuple[T, Any]]:
-        fresh = starmap(lambda tag, task: _Order(tag, pickle.dumps(task)), tasks)
-        waiting, finished = deque[_Order](), queue.SimpleQueue[Any]()
-        running: dict[str, dict[Any, _Order]] = {}  # by worker and future
+        fresh = starmap(lambda tag, task: _Assignment(tag, pickle.dumps(task)), tasks)
+        waiting, finished = deque[_Assignment](), queue.SimpleQueue[Any]()
+        running: dict[str, dict[Any, _Assignment]] = {}  # by worker and future
         idle_since = time.monotonic()
         while True:
-            waiting.extend([order] if not waiting and (order := next(fresh, None)) else [])
+            waiting.extend([assignment] if not waiting and (assignment := next(fresh, None)) else [])
             if not waiting and not any(running.values()):
                 return
             self._count_workers()
             for worker in running.keys() - self._threads.keys():
                 yield from self._lose(running.pop(worker), waiting)
             while waiting and (worker := self._free(running, alone=waiting[0].is_suspect)):
-                order = waiting.popleft()
-                running.setdefault(worker, {})[self._submit(order, worker, finished)] = order
-                waiting.extend([order] if not waiting and (order := next(fresh, None)) else [])
+                assignment = waiting.popleft()
+                running.setdefault(worker, {})[self._submit(assignment, worker, finished)] = assignment
+                waiting.extend([assignment] if not waiting and (assignment := next(fresh, None)) else [])
             if self._threads.keys() - self._paused.keys():
                 idle_since = time.monotonic()
             elif time.monotonic() - idle_since > (min(5, self._wait_s) if self._all_refused else self._wait_s):
                 raise self._fail(self._no_worker())
             yield from self._collect(finished, running, waiting)
 
-    def _free(self, running: dict[str, dict[Any, _Order]], *, alone: bool) -> str:
+    def _free(self, running: dict[str, dict[Any, _Assignment]], *, alone: bool) -> str:
         """The least busy worker with room. One task beyond its threads hides the time that messages take."""
         loads = [
-            (len(orders) / threads, worker)
+            (len(assignments) / threads, worker)
             for worker, threads in self._threads.items()
-            if len(orders := running.get(worker, {})) <= (0 if alone else threads)
+            if len(assignments := running.get(worker, {})) <= (0 if alone else threads)
             and worker not in self._paused
-            and not any(each.is_suspect for each in orders.values())
+            and not any(assignment.is_suspect for assignment in assignments.values())
         ]
         return min(loads, default=(0, ""))[1]
 
-    def _submit(self, order: _Order, worker: str, finished: "queue.SimpleQueue[Any]") -> Any:
-        key, task = f"bagmill-{uuid.uuid4().hex}", pickle.dumps(partial(run_if_fit, own_versions(), order.task))
+    def _submit(self, assignment: _Assignment, worker: str, finished: "queue.SimpleQueue[Any]") -> Any:
+        key, task = (
+            f"bagmill-{uuid.uuid4().hex}",
+            pickle.dumps(partial(run_if_compatible, installed_versions(), assignment.task)),
+        )
         try:
             future = self._client.submit(run_watched, task, self._stall_s, key=key, workers=[worker])
         except Exception as error:
@@ -106,27 +109,30 @@ class DaskWorkers(Workers):
         return future
 
     def _collect(
-        self, finished: "queue.SimpleQueue[Any]", running: dict[str, dict[Any, _Order]], waiting: deque[_Order]
+        self,
+        finished: "queue.SimpleQueue[Any]",
+        running: dict[str, dict[Any, _Assignment]],
+        waiting: deque[_Assignment],
     ) -> Iterator[tuple[Any, Any]]:
         done = []
         with suppress(queue.Empty):
             done.append(finished.get(timeout=_ROSTER_EVERY_S))
             while True:
                 done.append(finished.get_nowait())
-        for worker, future in (each for each in done if each[1] in running.get(each[0], ())):
-            order = running[worker].pop(future)
+        for worker, future in (entry for entry in done if entry[1] in running.get(entry[0], ())):
+            assignment = running[worker].pop(future)
             if outcome := self._fetch(future.key):
                 future.release()
-                yield order.tag, unpickled_outcome(outcome)
+                yield assignment.tag, unpickled_outcome(outcome)
             else:
                 # The scheduler may not know yet that the worker is dead, so it is examined like a new one.
                 self._threads.pop(worker, None)
                 self._counted_at = 0
                 self._count_workers()
-                yield from self._lose({future: order}, waiting)
+                yield from self._lose({future: assignment}, waiting)
 
     def _fetch(self, key: str) -> bytes:
-        """Empty if the worker has died since. `Future.result` would wait for it to come back and do the task again."""
+        """A task's outcome, or nothing if its worker has died since. `Future.result` would wait and run it again."""
         with suppress(Exception):
             return bytes(self._ask(self._client.scheduler.gather, keys=[key])["data"][key])
         return b""
@@ -134,16 +140,19 @@ class DaskWorkers(Workers):
     def _ask(self, question: Callable[..., Any], **terms: Any) -> Any:
         return self._client.sync(question, **terms, callback_timeout=_ANSWER_WITHIN_S)
 
-    def _lose(self, orders: dict[Any, _Order], waiting: deque[_Order]) -> Iterator[tuple[Any, Any]]:
-        for future, order in orders.items():
+    def _lose(self, assignments: dict[Any, _Assignment], waiting: deque[_Assignment]) -> Iterator[tuple[Any, Any]]:
+        for future, assignment in assignments.items():
             future.release()
-            if order.is_suspect:
-                yield order.tag, WorkerLostError("two Dask workers were lost while they held it. Their logs say why")
+            if assignment.is_suspect:
+                yield (
+                    assignment.tag,
+                    WorkerLostError("two Dask workers were lost while they held it. Their logs say why"),
+                )
             else:
-                waiting.appendleft(_Order(order.tag, order.task, is_suspect=True))
+                waiting.appendleft(_Assignment(assignment.tag, assignment.task, is_suspect=True))
 
     def _count_workers(self) -> None:
-        """Workers may come and go at any time."""
+        """Bring the list of compatible workers up to date, since workers may come and go at any time."""
         if self._failure:
             raise self._failure
         if time.monotonic() - self._counted_at < _ROSTER_EVERY_S:
@@ -151,16 +160,16 @@ class DaskWorkers(Workers):
         try:
             self._client = self._client or self._connect()
             threads = self._roster()
-            new = [each for each in threads if each not in self._threads and each not in self.refused]
+            new = [worker for worker in threads if worker not in self._threads and worker not in self.refused]
         except Exception as error:
             raise self._fail(f"cannot be reached ({error}). Check that it runs, or remove `workers`") from error
         answers = self._examine(new)
         for worker, answer in answers.items():
             if answer and not isinstance(answer, OSError):
                 self.refused[worker] = answer if isinstance(answer, str) else f"it cannot run bagmill ({answer})"
-        fit = {*self._threads, *(worker for worker, answer in answers.items() if answer is None)}
-        self._threads = {worker: count for worker, count in threads.items() if worker in fit}
-        self._had_fit |= bool(self._threads)
+        compatible = {*self._threads, *(worker for worker, answer in answers.items() if answer is None)}
+        self._threads = {worker: count for worker, count in threads.items() if worker in compatible}
+        self._had_compatible |= bool(self._threads)
         self._counted_at = time.monotonic()
 
     def _connect(self) -> Any:
@@ -173,19 +182,21 @@ class DaskWorkers(Workers):
         """Each worker's threads. A task would wait for ever on one that stays paused, which so counts as lost."""
         scheduler, now = self._client.scheduler, time.monotonic()
         threads, running = self._ask(scheduler.ncores), self._ask(scheduler.ncores_running)
-        self._paused = {each: self._paused.get(each, now) for each in threads.keys() - running.keys()}
-        return {each: count for each, count in threads.items() if now - self._paused.get(each, now) <= self._wait_s}
+        self._paused = {worker: self._paused.get(worker, now) for worker in threads.keys() - running.keys()}
+        return {
+            worker: count for worker, count in threads.items() if now - self._paused.get(worker, now) <= self._wait_s
+        }
 
     def _examine(self, workers: list[str]) -> dict[str, Any]:
-        """A worker that gives no answer is asked again with the next roster."""
+        """Ask each worker whether it is compatible. One that gives no answer is asked again with the next roster."""
         with suppress(OSError):
-            ask = partial(self._client.run, unfitness, own_versions(), self._scratch, on_error="return")
+            ask = partial(self._client.run, incompatibility, installed_versions(), self._scratch, on_error="return")
             return dict(ask(workers=workers, callback_timeout=_ANSWER_WITHIN_S)) if workers else {}
         return {}
 
     @property
     def _all_refused(self) -> bool:
-        return bool(self.refused) and not self._had_fit
+        return bool(self.refused) and not self._had_compatible
 
     def _no_worker(self) -> str:
         if self._paused:

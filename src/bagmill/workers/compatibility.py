@@ -8,13 +8,14 @@ from importlib import metadata
 import av
 
 from bagmill.converters import RELEASE, VERSIONS
+from bagmill.quality.registry import built_in_versions
 from bagmill.workers.task_process import run_pickled
 
 Versions = dict[str, str]
 
 
-class UnfitWorkerError(OSError):
-    """It was restarted with other software, at the address of one that was fit."""
+class IncompatibleWorkerError(OSError):
+    """A worker was restarted with other software, at the address of one that was compatible."""
 
 
 @cache
@@ -27,24 +28,28 @@ def _libraries() -> Versions:
     }
 
 
-def own_versions() -> Versions:
+def installed_versions() -> Versions:
     return {
         "bagmill": RELEASE,
-        **{f"the {name} converter": str(each) for name, each in VERSIONS.items()},
+        **{f"the {name} converter": str(version) for name, version in (VERSIONS | built_in_versions()).items()},
     } | _libraries()
 
 
-def unfitness(wanted: Versions, scratch: str) -> str | None:
-    """Called on the worker. `scratch` is a folder that the run has just made in the store."""
-    own = own_versions()
-    if others := [f"{name} {own.get(name)}, not {each}" for name, each in wanted.items() if own.get(name) != each]:
+def incompatibility(wanted: Versions, scratch: str) -> str | None:
+    """Why this worker cannot be used, or None. `scratch` is a folder that the run has just made in the store."""
+    installed = installed_versions()
+    if others := [
+        f"{name} {installed.get(name)}, not {version}"
+        for name, version in wanted.items()
+        if installed.get(name) != version
+    ]:
         return f"it has {'; '.join(others)}. Install the same versions on it"
     if not os.access(scratch, os.W_OK):
         return f"it cannot write to {scratch}. Mount the store on it at the same path, for the same user"
     return None
 
 
-def run_if_fit(wanted: Versions, pickled_task: bytes) -> object:
-    if own_versions() != wanted:
-        raise UnfitWorkerError("its worker was restarted with other versions of the software")
+def run_if_compatible(wanted: Versions, pickled_task: bytes) -> object:
+    if installed_versions() != wanted:
+        raise IncompatibleWorkerError("its worker was restarted with other versions of the software")
     return run_pickled(pickled_task)

@@ -1,4 +1,4 @@
-"""What the stages ask of any workers."""
+"""What the pipeline's steps ask of any workers."""
 
 import pickle
 from abc import ABC, abstractmethod
@@ -22,7 +22,7 @@ class StalledError(CaptureError):
 
 
 class Workers(ABC):
-    """A task that hangs, or kills its process, fails alone."""
+    """Runs tasks. A task that hangs, or kills its process, fails alone."""
 
     def __init__(self) -> None:
         self.refused: dict[str, str] = {}  # by a worker's address, why it is given no task
@@ -35,7 +35,7 @@ class Workers(ABC):
         """
 
     def begin(self, tasks: Sequence[Task]) -> list[Task]:
-        """Get ready, and start on these while the caller does something else. Returns what to give `map` for them."""
+        """Start on these tasks while the caller does something else. Returns what to give `map` in their place."""
         return list(tasks)
 
     @abstractmethod
@@ -58,7 +58,7 @@ def outcome_of(task: Task) -> Any:
 
 
 def pickled_outcome(task: Task) -> bytes:
-    """Called on a worker. Left to the engines, what cannot be pickled would pass for a dead worker."""
+    """Run a task on a worker and pickle the outcome. To loky or Dask, a failure to pickle looks like a dead worker."""
     outcome = outcome_of(task)
     if not isinstance(outcome, Exception):
         try:
@@ -68,8 +68,8 @@ def pickled_outcome(task: Task) -> bytes:
     with suppress(Exception):
         if str(pickle.loads(pickled := pickle.dumps(outcome))) == str(outcome):
             return pickled
-    # Its kind decides whether the capture is tried again.
-    kind = next(each for each in (CaptureError, OSError, MemoryError, Exception) if isinstance(outcome, each))
+    # The exception's class decides whether the capture is tried again.
+    kind = next(base for base in (CaptureError, OSError, MemoryError, Exception) if isinstance(outcome, base))
     return pickle.dumps(kind(str(outcome) if kind is not Exception else f"{type(outcome).__name__}: {outcome}"))
 
 

@@ -29,7 +29,7 @@ class _Begun:
 
 
 class LocalWorkers(Workers):
-    """With a count of 0, tasks run in this process, where a debugger can see them and nothing stops them."""
+    """A pool of `count` processes. With 0, tasks run in this process, under a debugger but with no watchdog."""
 
     def __init__(self, count: int | None, stall_s: float = STALL_S) -> None:
         super().__init__()
@@ -78,7 +78,7 @@ class LocalWorkers(Workers):
         return future
 
     def _recover(self, running: dict[Future[Any], tuple[T, Task]]) -> Iterator[tuple[T, Any]]:
-        """A dead watchdog fails every task in the pool. Running them singly shows which one is to blame."""
+        """Run the lost tasks singly, to find the one to blame. A dead watchdog fails every task in the pool."""
         wait(running)
         self.close()
         while running:

@@ -1,4 +1,4 @@
-"""The start of a worker, whose life is tied to its run."""
+"""Starts a worker process, and ends it when its run ends."""
 
 import ctypes
 import importlib
@@ -24,7 +24,7 @@ def follow(parent: int) -> None:
 
 
 def die_with_parent() -> None:
-    """The thread of `follow` cannot run while C code hangs. Linux sends this when the parent's thread ends."""
+    """Have Linux kill this process when its parent ends, since the thread of `follow` cannot run while C code hangs."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 

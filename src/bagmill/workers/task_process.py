@@ -18,7 +18,7 @@ WHERE_ARE_YOU = signal.SIGUSR1
 
 
 class _BeatOnImport:
-    """Loading a large library from a slow disk is progress too."""
+    """Counts each import as progress, since a large library may load from a slow disk."""
 
     def __init__(self) -> None:
         self._seen: set[str] = set()
@@ -34,7 +34,7 @@ def serve(parent: int, tasks_fd: int, beats_fd: int, beat_every_s: float) -> Non
     die_with_parent()
     for descriptor in (tasks_fd, beats_fd):
         os.set_inheritable(descriptor, False)
-    # These need no interpreter, so they also work from within C code.
+    # faulthandler needs no interpreter, so it also works from within C code.
     faulthandler.enable(beats_fd)
     faulthandler.register(WHERE_ARE_YOU, beats_fd)
     heartbeat.listen(partial(os.write, beats_fd, BEAT), beat_every_s)

@@ -35,7 +35,7 @@ _threads = threading.local()  # a Dask worker may run several tasks at once
 
 
 def run_watched(pickled_task: bytes, stall_s: float) -> bytes:
-    """Called on a worker. Returns the pickled outcome, which is an error if the task stalled or crashed."""
+    """Run a task in this worker's child. Returns the pickled outcome, which is an error if it stalled or crashed."""
     child: _Child | None = getattr(_threads, "child", None)
     try:
         if child is None or not child.is_alive or child.stall_s != stall_s:
@@ -89,7 +89,7 @@ class _Child:
     def end(self) -> None:
         if not self._tasks.closed:
             self._process.kill()
-            # One that waits for a dead network disk outlives even that.
+            # A process that waits for a dead network disk outlives even SIGKILL.
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(1)
             self._tasks.close()

@@ -7,7 +7,7 @@ import weakref
 from dataclasses import replace
 from pathlib import Path
 
-from bagmill.convert.stored_episodes import KIND, StoredPiece
+from bagmill.convert.stored_episodes import StoredPiece
 from bagmill.errors import StoreError
 from bagmill.ingest.capture_index import CaptureIndex
 from bagmill.ingest.location import NOWHERE, CaptureLocation
@@ -18,15 +18,15 @@ from bagmill.store.store import Store
 
 
 class PieceFinder:
-    def __init__(self, project: Project, store: Store, capture_id: str, key: str, number: int) -> None:
+    def __init__(self, project: Project, store: Store, capture_id: str, piece: StoredPiece) -> None:
         self._project, self._store, self._capture_id = project, store, capture_id
-        self._folder, self._number = store.derived.folder(KIND, key), number
+        self._piece = piece
         self._files, self._lock = NOWHERE, threading.Lock()
 
     def __call__(self) -> StoredPiece:
         with self._lock:
             self._files = self._files or self._find()
-        return StoredPiece(self._folder, self._number, self._files)
+        return replace(self._piece, files=self._files)
 
     def _find(self) -> CaptureLocation:
         index = CaptureIndex(self._project, self._store, Records.read_some(self._store, [self._capture_id]))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bagmill.model.episode import Array
-from bagmill.quality.latency.excerpts import LatencyWindow
+from bagmill.quality.latency.windows import LatencyWindow
 
 _BLACK = 8  # added to every level, so that ratios of dark pixels stay tame
 _RARE = 0.1  # the share of a pixel's levels that is clipped at either end
@@ -15,15 +15,15 @@ _LOOKS = 25  # pictures that show what is usual
 
 
 class Movement(NamedTuple):
-    """A row for each interval between an excerpt's times, and columns for the patches and the whole picture."""
+    """A row for each interval between a window's times, and columns for the patches and the whole picture."""
 
     flow: Array  # in pixels a frame
     change: Array  # the squared difference
 
 
-def brightness(excerpts: list[LatencyWindow], busy: int, slow: int) -> Array:
-    """At each of the excerpts' times, the levels of pixels that change often, or far but slowly, without flicker."""
-    frames = np.concatenate([each.frames[:: each.stride] for each in excerpts]) + _BLACK
+def brightness(windows: list[LatencyWindow], busy: int, slow: int) -> Array:
+    """At each of the windows' times, the levels of pixels that change often, or far but slowly, without flicker."""
+    frames = np.concatenate([window.frames[:: window.stride] for window in windows]) + _BLACK
     usual = _usual(frames)
     frames /= _gain(frames, usual)
     levels = _blurred(frames - usual, 0.6).reshape(len(frames), -1)
@@ -40,9 +40,9 @@ def brightness(excerpts: list[LatencyWindow], busy: int, slow: int) -> Array:
     return levels[:, chosen]
 
 
-def movement(excerpt: LatencyWindow) -> Movement:
+def movement(window: LatencyWindow) -> Movement:
     """Lucas and Kanade's flow, from frame to frame."""
-    frames = _blurred(excerpt.frames, 1.2, every=2) + _BLACK
+    frames = _blurred(window.frames, 1.2, every=2) + _BLACK
     gain = np.sqrt(_gain(frames[1:], frames[:-1]))
     before, after = frames[:-1] * gain, frames[1:] / gain
     change, (down, right) = after - before, _moving_edges((before + after) / 2)
@@ -51,7 +51,7 @@ def movement(excerpt: LatencyWindow) -> Movement:
     ys, xs = ((np.arange(count := max(2, round(n / side))) + 0.5) * n / count - 0.5 for n in (height, width))
     patches = np.kron(_bells(height, ys, side / 3), _bells(width, xs, side / 3)).T
     xx, xy, yy, xt, yt, tt = (
-        ((a * b).reshape(len(a), -1) @ patches).reshape(-1, excerpt.stride, len(ys) * len(xs)).sum(axis=1, dtype=float)
+        ((a * b).reshape(len(a), -1) @ patches).reshape(-1, window.stride, len(ys) * len(xs)).sum(axis=1, dtype=float)
         for a, b in ((right, right), (right, down), (down, down), (right, change), (down, change), (change, change))
     )
     damping = 0.03 * (xx + yy).mean(axis=0) + 1e-3
@@ -64,7 +64,7 @@ def movement(excerpt: LatencyWindow) -> Movement:
     say = 1 / (xx + yy + tt + damping)
     for _ in range(_ROUNDS):
         say /= ((xx + yy) * say).mean(axis=1, keepdims=True) + 1e-9
-        a, b, c = (((each * say) @ pairs).reshape(-1, 3, 3) for each in (xx, xy, yy))
+        a, b, c = (((product * say) @ pairs).reshape(-1, 3, 3) for product in (xx, xy, yy))
         pulls = np.hstack([(xt * say) @ places, (yt * say) @ places])
         terms = -np.linalg.solve(np.block([[a, b], [b, c]]) + 0.01 * np.eye(6), pulls[..., None])[..., 0]
         dx, dy = terms[:, :3] @ places.T, terms[:, 3:] @ places.T
@@ -80,7 +80,7 @@ def _moving_edges(frames: Array) -> list[Array]:
     gain, slopes, every = _gain(frames, usual), np.array(np.gradient(usual)), len(frames) // _LOOKS + 1
     # Where the scene moves, as nearly all of a wrist camera's does, the usual picture is only a ghost.
     slopes *= _middle(np.abs(frames[::every] - usual * gain[::every]), 0) < 0.25 * np.hypot(*slopes) + 0.5
-    return [each - still * gain for each, still in zip(np.gradient(frames, axis=(1, 2)), slopes, strict=True)]
+    return [slope - still * gain for slope, still in zip(np.gradient(frames, axis=(1, 2)), slopes, strict=True)]
 
 
 def _usual(frames: Array) -> Array:
@@ -94,7 +94,7 @@ def _gain(frames: Array, others: Array) -> Array:
 
 
 def _middle(values: Array, axis: int) -> Array:
-    """Quicker than np.median."""
+    """The median, more quickly than by `np.median`."""
     return np.asarray(np.sort(values, axis).take(values.shape[axis] // 2, axis))
 
 

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bagmill.heartbeat import beat
 from bagmill.model.episode import Array, Times
 from bagmill.model.units import SECOND
 from bagmill.quality.latency import cues, models
-from bagmill.quality.latency.excerpts import ROW_S, LatencyWindow, excerpt_of
 from bagmill.quality.latency.intervals import Curve, Interval, blended, curve_of, interval_of
 from bagmill.quality.latency.regression import Misfit
+from bagmill.quality.latency.windows import ROW_S, LatencyWindow, liveliest_window
 
 POOLED_S = 240  # of footage, shared among the episodes
 _EPISODE_S = 15
@@ -56,36 +57,37 @@ _THOROUGH = _Effort(
 
 
 def episode_latency(thumbnails: Array, frame_ns: Times, state: Array, step_ns: Times) -> Estimate | None:
-    """A quick look at the liveliest seconds of one episode, which may be rough. None where its motion cannot tell."""
+    """A quick, rough estimate from the liveliest seconds of one episode. None where its motion cannot tell."""
+    beat()
     row_s = _SHORT_ROW_S if len(step_ns) and step_ns[-1] - step_ns[0] < _SHORT_S * SECOND else ROW_S
-    excerpt = excerpt_of(thumbnails, frame_ns, state, step_ns, _EPISODE_S, row_s)
-    return _estimate([excerpt], _QUICK) if excerpt else None
+    window = liveliest_window(thumbnails, frame_ns, state, step_ns, _EPISODE_S, row_s)
+    return _estimate([window], _QUICK) if window else None
 
 
 def pooled_latency(episodes: Sequence[Filmed]) -> Estimate | None:
     """One fit to episodes that have the same joints and size of picture. None where their motion cannot tell."""
     longest_s = min(max(POOLED_S / max(len(episodes), 1), _EPISODE_S), POOLED_S / 2)
-    excerpts = [found for each in episodes if (found := excerpt_of(*each, longest_s))]
-    if pooled := _estimate(excerpts, _THOROUGH):
+    windows = [window for episode in episodes if (window := liveliest_window(*episode, longest_s))]
+    if pooled := _estimate(windows, _THOROUGH):
         return pooled
     # A camera that was moved between episodes fits no one model, though each episode may tell.
-    singles = [single for each in episodes if len(episodes) > 2 and (single := episode_latency(*each))]
-    singles = [each for each in singles if each.uncertainty_s <= _WIDEST_S]
+    singles = [single for episode in episodes if len(episodes) > 2 and (single := episode_latency(*episode))]
+    singles = [single for single in singles if single.uncertainty_s <= _WIDEST_S]
     if len(singles) < max(3, len(episodes) / 2):
         return None
-    lags_s, reaches_s = np.array([(each.latency_s, each.uncertainty_s) for each in singles]).T
+    lags_s, reaches_s = np.array([(single.latency_s, single.uncertainty_s) for single in singles]).T
     return _if_narrow(np.median(lags_s), max(np.median(reaches_s), 2 * lags_s.std(ddof=1)), _WIDEST_S)
 
 
-def _estimate(excerpts: list[LatencyWindow], effort: _Effort) -> Estimate | None:
-    seconds = sum(each.times_s[-1] - each.times_s[0] for each in excerpts)
-    if seconds < effort.least_s or sum(len(each.times_s) - 1 for each in excerpts) < effort.least_s / ROW_S:
+def _estimate(windows: list[LatencyWindow], effort: _Effort) -> Estimate | None:
+    seconds = sum(window.times_s[-1] - window.times_s[0] for window in windows)
+    if seconds < effort.least_s or sum(len(window.times_s) - 1 for window in windows) < effort.least_s / ROW_S:
         return None
-    motion = models.JointMotion(excerpts, effort.lags_s, _MOST_JOINTS)
+    motion = models.JointMotion(windows, effort.lags_s, _MOST_JOINTS)
     if not motion.count:
         return None
-    levels = cues.brightness(excerpts, *effort.pixels)
-    flow, change = map(np.concatenate, zip(*map(cues.movement, excerpts), strict=True))
+    levels = cues.brightness(windows, *effort.pixels)
+    flow, change = map(np.concatenate, zip(*map(cues.movement, windows), strict=True))
     motion = models.in_view(motion, flow, _JOINTS_IN_VIEW)
 
     def curve(misfits: list[Misfit]) -> Curve | None:
@@ -94,21 +96,21 @@ def _estimate(excerpts: list[LatencyWindow], effort: _Effort) -> Estimate | None
     appearance = curve(models.by_appearance(motion, levels))
     of_motion = curve(models.by_velocity(motion, flow)), curve(models.by_speed(motion, change))
     # The models of levels have terms enough to fit slow footage of something else, so alone they must agree well.
-    is_backed = any(each and each.gain >= _LEAST_GAIN_BACKING for each in of_motion)
+    is_backed = any(fit and fit.gain >= _LEAST_GAIN_BACKING for fit in of_motion)
     widest_s = _WIDEST_OPINION_S / (1 if is_backed else 2)
-    intervals = [interval_of(each) if each else None for each in (appearance, *of_motion)]
+    intervals = [interval_of(fit) if fit else None for fit in (appearance, *of_motion)]
     velocity = intervals[1]
-    if not any(each and each.reach_s < widest_s for each in intervals):
+    if not any(interval and interval.reach_s < widest_s for interval in intervals):
         return None
     position = curve(models.by_position(motion, levels, effort.search))
     intervals.append(interval_of(position) if position else None)
-    agreed = _agreed([each for each in intervals if each and each.reach_s < widest_s], velocity)
+    agreed = _agreed([interval for interval in intervals if interval and interval.reach_s < widest_s], velocity)
     if not agreed:
         return None
     # In a few seconds of motion, a model's errors have had little chance to show.
     lag_s, reach_s = agreed[0], agreed[1] * (1 + (5 / seconds) ** 2)
     every = [position, appearance, *of_motion]
-    curves, trust = [each for each in every if each], list(compress(_TRUST, every))
+    curves, trust = [fit for fit in every if fit], list(compress(_TRUST, every))
     if is_backed and len(curves) > 1 and (blend := interval_of(blended(curves, trust))):
         blend_reach_s = blend.reach_s + _doubt(blend, velocity)
         # One sharp model is finer than the blend, but is believed only near its middle.
@@ -127,7 +129,7 @@ def _doubt(blend: Interval, velocity: Interval | None) -> float:
 
 
 def _agreed(intervals: list[Interval], velocity: Interval | None) -> tuple[float, float] | None:
-    """The lag and its reach. Only the velocity, which is the hardest model to mislead, is believed alone."""
+    """The agreed lag and its reach. Only the velocity, which is the hardest model to mislead, is believed alone."""
     lags_s, reaches_s, gains = np.array(intervals).T
     # The models see the same pictures, so their agreement narrows nothing, but their disagreement widens it.
     lag_s, sharpest = np.average(lags_s, weights=reaches_s**-3), reaches_s.argmin()

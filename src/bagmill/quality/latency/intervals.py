@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bagmill.model.episode import Array
-from bagmill.quality.latency.excerpts import interpolate
 from bagmill.quality.latency.regression import BLOCK_ROWS, Misfit
+from bagmill.quality.latency.windows import interpolate
 
 _RESOLUTION_S = 0.001
 _LEAST_S = 0.002  # of any uncertainty
@@ -33,8 +33,8 @@ class Curve(NamedTuple):
 
 
 def curve_of(misfits: list[Misfit], lags_s: Array, episodes: Array) -> Curve | None:
-    """Each column takes the misfit that predicts it best. `episodes` has the episode of each row."""
-    held_out = np.array([each.held_out.sum(axis=1).min(axis=0) for each in misfits])
+    """One curve, in which each column has the misfit that predicts it best. `episodes` has each row's episode."""
+    held_out = np.array([misfit.held_out.sum(axis=1).min(axis=0) for misfit in misfits])
     least = held_out.min(axis=0)
     # A column that never changes, such as a blank wall's, is fitted perfectly at every lag.
     gains = np.maximum(-np.log(least + _TINY) - 0.1, 0) * (least > _TINY)
@@ -44,7 +44,7 @@ def curve_of(misfits: list[Misfit], lags_s: Array, episodes: Array) -> Curve | N
     weights /= weights.sum()
     if (gain := float(weights @ gains[columns])) < _LEAST_GAIN:
         return None
-    errors = np.choose(held_out[:, columns].argmin(axis=0), [each.fitted[..., columns] for each in misfits])
+    errors = np.choose(held_out[:, columns].argmin(axis=0), [misfit.fitted[..., columns] for misfit in misfits])
     fine_s = np.arange(lags_s[0], lags_s[-1], _RESOLUTION_S)
 
     def costs(errors: Array) -> Array:
@@ -66,16 +66,16 @@ def curve_of(misfits: list[Misfit], lags_s: Array, episodes: Array) -> Curve | N
 
 def blended(curves: list[Curve], weights: list[float]) -> Curve:
     """The models' mean. What each gets wrong in its own blocks cancels, and the valley that they share stays."""
-    cost, blocks, episodes, gain = (np.average(each, 0, weights) for each in list(zip(*curves, strict=True))[1:])
+    cost, blocks, episodes, gain = (np.average(field, 0, weights) for field in list(zip(*curves, strict=True))[1:])
     return Curve(curves[0].lags_s, cost, blocks, episodes, float(gain))
 
 
 def interval_of(curve: Curve) -> Interval | None:
-    """None if a lag at either end of the range cannot be ruled out."""
+    """The best lag and its reach. None if a lag at either end of the range cannot be ruled out."""
     cost, best, groups = curve.cost, int(curve.cost.argmin()), curve.without_blocks.shape[1]
 
     def standard_error(without: Array) -> Array:
-        """Of each lag's cost above the best's, by a jackknife."""
+        """The standard error of each lag's cost above the best's, by a jackknife."""
         spread: Array = (without - without[best]).std(axis=1) * np.sqrt(without.shape[1] - 1)
         return spread
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bagmill.model.episode import Array
-from bagmill.quality.latency.excerpts import LatencyWindow
 from bagmill.quality.latency.regression import Misfit, regress, rough_errors
+from bagmill.quality.latency.windows import LatencyWindow
 
 _BELLS = (12, 30, 40, 40)  # over one joint, two, three and four
 
@@ -25,9 +25,9 @@ class Search(NamedTuple):
 class JointMotion:
     """The joints that move, in standard units, as each row's two pictures show them at each lag."""
 
-    def __init__(self, excerpts: list[LatencyWindow], lags_s: Array, most_joints: int) -> None:
-        joints = np.concatenate([each.joints(lags_s) for each in excerpts], axis=1)
-        ends = np.cumsum([0, *(len(each.times_s) for each in excerpts)])
+    def __init__(self, windows: list[LatencyWindow], lags_s: Array, most_joints: int) -> None:
+        joints = np.concatenate([window.joints(lags_s) for window in windows], axis=1)
+        ends = np.cumsum([0, *(len(window.times_s) for window in windows)])
         self.starts = np.concatenate([np.arange(first, last - 1) for first, last in pairwise(ends)])
         self.episodes = np.searchsorted(ends, self.starts, "right") - 1
         self.unshifted = len(lags_s) // 2
@@ -55,7 +55,7 @@ class JointMotion:
 
     def only(self, chosen: list[int]) -> "JointMotion":
         part = copy(self)
-        part.joints, part.places, part.moves = (each[..., chosen] for each in (self.joints, self.places, self.moves))
+        part.joints, part.places, part.moves = (array[..., chosen] for array in (self.joints, self.places, self.moves))
         part.count = len(chosen)
         return part
 
@@ -65,7 +65,7 @@ class JointMotion:
         return self.centred(rows if len(self.starts) == rows.shape[-2] else rows[..., self.starts, :])
 
     def centred(self, values: Array) -> Array:
-        """Less each episode's mean, since scenes differ."""
+        """The values less each episode's mean, since scenes differ."""
         members = (self.episodes == np.arange(self.episodes[-1] + 1)[:, None]).astype(values.dtype)
         means = members / members.sum(axis=1, keepdims=True) @ values
         return np.asarray(values - (means if len(members) == 1 else members.T @ means))
@@ -90,18 +90,18 @@ def by_position(motion: JointMotion, levels: Array, search: Search) -> list[Misf
         )
         stems, tried = _cover(level, search.beam), tried | level
     kept = _cover(tried, search.kept)
-    best = np.argmin([tried[each] for each in kept], axis=0)
-    fits = [regress(terms([kept[each]], slice(None))[0], columns[:, best == each]) for each in np.unique(best)]
-    return [Misfit(*(np.concatenate(each, axis=2) for each in zip(*fits, strict=True)))]
+    best = np.argmin([tried[joint_set] for joint_set in kept], axis=0)
+    fits = [regress(terms([kept[number]], slice(None))[0], columns[:, best == number]) for number in np.unique(best)]
+    return [Misfit(*(np.concatenate(parts, axis=2) for parts in zip(*fits, strict=True)))]
 
 
 def by_appearance(motion: JointMotion, levels: Array) -> list[Misfit]:
-    """The other way round: a joint's position is a weighted sum of pixels, in which whatever else moves cancels."""
+    """A joint's position is a weighted sum of pixels, in which whatever else moves cancels."""
     pixels, joints = motion.fresh(levels), motion.fresh(motion.joints)
     terms = pixels / np.sqrt(pixels.std(axis=0) + 1e-6)
     terms = terms @ np.linalg.eigh(terms.T @ terms)[1][:, -(len(terms) // 3) :]
     misfit = regress(terms[None], joints.transpose(1, 0, 2).reshape(len(terms), -1))
-    return [Misfit(*(each.reshape(-1, len(joints), motion.count).transpose(1, 0, 2) for each in misfit))]
+    return [Misfit(*(errors.reshape(-1, len(joints), motion.count).transpose(1, 0, 2) for errors in misfit))]
 
 
 def by_velocity(motion: JointMotion, flow: Array) -> list[Misfit]:
@@ -128,8 +128,8 @@ def in_view(motion: JointMotion, flow: Array, most: int) -> JointMotion:
         return motion
     weights = _flow_weights(flow)
     terms, columns = (
-        each / (np.linalg.norm(each, axis=-2, keepdims=True) + 1e-9)
-        for each in (motion.moves[::2] * weights, flow * weights)
+        array / (np.linalg.norm(array, axis=-2, keepdims=True) + 1e-9)
+        for array in (motion.moves[::2] * weights, flow * weights)
     )
     gram, pulls = terms.transpose(0, 2, 1) @ terms, terms.transpose(0, 2, 1) @ columns
     chosen, explained = list[int](), np.zeros((len(terms), 1))
@@ -145,7 +145,7 @@ def in_view(motion: JointMotion, flow: Array, most: int) -> JointMotion:
 
 
 def _flow_weights(flow: Array) -> Array:
-    """Fast motion is measured worst."""
+    """A weight for each row, since fast motion is measured worst."""
     size = np.linalg.norm(flow / (flow.std(axis=0) + 1e-9), axis=1, keepdims=True)
     return np.asarray(1 / (size + 0.3 * size.mean() + 1e-9))
 
@@ -186,4 +186,4 @@ def _cover(errors: dict[tuple[int, ...], Array], most: int) -> list[tuple[int, .
         totals[chosen] = np.inf
         chosen.append(int(totals.argmin()))
         best = np.minimum(best, logs[chosen[-1]])
-    return [names[each] for each in chosen]
+    return [names[index] for index in chosen]

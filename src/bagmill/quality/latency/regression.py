@@ -22,14 +22,16 @@ def regress(terms: Array, columns: Array) -> Misfit:
     """`terms` is (lags, rows, terms) and `columns` is (rows, columns)."""
     lags, rows, count = terms.shape
     blocks = -(-rows // BLOCK_ROWS)
-    x, y = (np.zeros((*each.shape[:-2], blocks * BLOCK_ROWS, each.shape[-1]), np.float32) for each in (terms, columns))
+    x, y = (
+        np.zeros((*array.shape[:-2], blocks * BLOCK_ROWS, array.shape[-1]), np.float32) for array in (terms, columns)
+    )
     x[:, :rows], y[:rows] = terms, columns / (np.linalg.norm(columns, axis=0) + 1e-9)
     gram = (x.transpose(0, 2, 1) @ x).astype(float)
     ridge = _RIDGE * np.trace(gram, axis1=1, axis2=2).mean() / count + 1e-12
     solved = x @ np.linalg.inv(gram + ridge * np.eye(count)).astype(np.float32)
     residual = (y - solved @ (x.transpose(0, 2, 1) @ y)).reshape(lags, blocks, BLOCK_ROWS, -1)
     # A block's residual under a fit without it follows from its own corner of the hat matrix.
-    solved, x = (each.reshape(lags, blocks, BLOCK_ROWS, count) for each in (solved, x))
+    solved, x = (array.reshape(lags, blocks, BLOCK_ROWS, count) for array in (solved, x))
     corner = np.eye(BLOCK_ROWS, dtype=np.float32) * 1.0001 - solved @ x.transpose(0, 1, 3, 2)
     unseen = np.linalg.inv(corner) @ residual
     return Misfit(np.einsum("lbrc,lbrc->lbc", residual, unseen), np.einsum("lbrc,lbrc->lbc", unseen, unseen))

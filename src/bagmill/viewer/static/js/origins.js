@@ -78,6 +78,7 @@ export function lineageCard({ row }, signal) {
       ["Recorded", `${moment(row.recorded_at)} UTC`],
       ["Calibration", row.calibration_id ?? "none"],
       ["Converter", row.converter_version],
+      ["Plug-ins", row.plugins],
       [
         "Cameras",
         Object.entries(row.camera_ids)

@@ -19,7 +19,7 @@ _WILD = 1e30  # no reading is this large
 class LatencyWindow:
     frames: Array  # float32 (frames, height, width), of which every `stride`th bounds a row
     stride: int
-    times_s: Array  # of those, from the first step
+    times_s: Array  # of the frames that bound a row, from the first step
     state: Array
     step_s: float
 
@@ -31,17 +31,17 @@ class LatencyWindow:
 
 
 def interpolate(samples: Array, places: Array) -> Array:
-    """Catmull-Rom, along the first axis. Straight lines would cut corners between samples, and so favour some lags."""
+    """A Catmull-Rom spline along the first axis. Straight lines would cut corners, and so favour some lags."""
     below = np.floor(places).astype(int)
     share = (places - below)[..., None]
     rest = 1 - share
-    a, b, c, d = (samples.take(below + each, axis=0, mode="clip") for each in (-1, 0, 1, 2))
-    found: Array = b + (c - b) * (share * share * (3 - 2 * share)) + (c - a) * (share * rest * rest / 2)
-    found -= (d - b) * (share * share * rest / 2)
-    return found
+    a, b, c, d = (samples.take(below + shift, axis=0, mode="clip") for shift in (-1, 0, 1, 2))
+    values: Array = b + (c - b) * (share * share * (3 - 2 * share)) + (c - a) * (share * rest * rest / 2)
+    values -= (d - b) * (share * share * rest / 2)
+    return values
 
 
-def excerpt_of(
+def liveliest_window(
     thumbnails: Array, frame_ns: Times, state: Array, step_ns: Times, longest_s: float, row_s: float = ROW_S
 ) -> LatencyWindow | None:
     """The stretch in which the joints move most, or None if there is too little to look at."""
@@ -65,7 +65,7 @@ def excerpt_of(
 
 
 def _without_repeats(frames: Array, times_s: Array) -> tuple[Array, Array]:
-    """A recorder that polls a slower camera stamps one picture several times. It counts once, at their middle."""
+    """Count a repeated picture once, at its middle time. A recorder that polls a slower camera repeats pictures."""
     changes = np.abs(np.diff(frames[:, ::2, ::2].astype(np.int16), axis=0)).mean(axis=(1, 2))
     around = np.pad(changes, 2)
     is_repeat = changes < 0.15 * np.minimum(np.maximum(around[:-4], around[1:-3]), np.maximum(around[3:-1], around[4:]))
@@ -82,8 +82,8 @@ def _liveliest(state: Array, length: int) -> slice:
     speeds = np.abs(np.diff(_filled(state[::every]), axis=0))
     # The root prefers long motion to one leap.
     travelled = np.r_[0, np.sqrt((speeds / (speeds.mean(axis=0) + 1e-12)).sum(axis=1)).cumsum()]
-    span = min(length // every, len(travelled) - 1)
-    start = min(int((travelled[span:] - travelled[: len(travelled) - span]).argmax()) * every, len(state) - length)
+    width = min(length // every, len(travelled) - 1)
+    start = min(int((travelled[width:] - travelled[: len(travelled) - width]).argmax()) * every, len(state) - length)
     return slice(start, start + length)
 
 

@@ -1,20 +1,8 @@
-"""What a check measured over some steps of a source, before any threshold."""
-
-from typing import NamedTuple
+"""Small operations on arrays with a row for each step, which several checks use."""
 
 import numpy as np
 
 from bagmill.model.episode import Array
-
-
-class MeasuredSpan(NamedTuple):
-    flag: str
-    signal: str | None
-    start: int  # steps
-    end: int  # the one after its last
-    value: float
-    about: str = ""  # which value of the source
-    doubt: float = 0  # how far past a threshold the value must lie
 
 
 def runs_of(mask: Array) -> Array:
@@ -29,7 +17,7 @@ def run_around(mask: Array, index: int) -> tuple[int, int]:
 
 
 def least_within(values: Array, steps: int) -> Array:
-    """The least of each window of so many steps, by its first."""
+    """The least value in each window of `steps` steps, indexed by the window's first step."""
     covered, steps = 1, min(steps, len(values))
     while covered < steps:
         shift = min(covered, steps - covered)
@@ -40,12 +28,12 @@ def least_within(values: Array, steps: int) -> Array:
 def ranked(values: Array, share: float) -> Array:
     """A quantile down the first axis, at a tenth of `np.quantile`'s cost on an episode."""
     index = int(share * (len(values) - 1) + 0.5)
-    found: Array = np.partition(values, index, axis=0)[index]
-    return found
+    quantile: Array = np.partition(values, index, axis=0)[index]
+    return quantile
 
 
 def correlation(one: Array, other: Array) -> Array:
-    """Of each pair of columns; 0 where either is constant."""
+    """The correlation of each pair of columns; 0 where either is constant."""
     one, other = one - one.mean(axis=0), other - other.mean(axis=0)
     sizes = np.sqrt((one * one).sum(axis=0) * (other * other).sum(axis=0))
     return np.asarray((one * other).sum(axis=0) / np.maximum(sizes, 1e-300))

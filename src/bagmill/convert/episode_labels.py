@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from bagmill.convert.states import CaptureState
+from bagmill.convert.recipes import Conversion
 from bagmill.ingest.capture_index import CaptureIndex
 from bagmill.ingest.labels.precedence import entry_labels, overlaid, settled_labels, with_entries
 from bagmill.model.labels import Labels
+from bagmill.store.records import Capture
 
 _UNCLEAR = "success_as_recorded"
 
@@ -18,27 +19,26 @@ class PieceLabels(NamedTuple):
     credentials: list[str]  # the names of what was left out
 
 
-def labels_of_pieces(index: CaptureIndex, state: CaptureState) -> Iterator[PieceLabels]:
+def labels_of_pieces(index: CaptureIndex, capture: Capture, conversion: Conversion) -> Iterator[PieceLabels]:
     """Whatever this reads of the settings and records must be part of the rows' stamp; see `RowStamps`."""
-    assert state.conversion is not None
-    capture, given = state.capture, index.given
+    given = index.given
     sidecar, entries = given.sidecar(capture.id), given.entries(capture.id)
     layers = [
         settled_labels(index.project.settings.robots[capture.robot].labels),
-        settled_labels(state.conversion.metadata, typed=False),
+        settled_labels(conversion.metadata, typed=False),
         settled_labels(sidecar.labels if sidecar else {}),
         *(entry_labels(entry) for entry in entries),
     ]
     defaults, recorded, filed = (labels for labels, _ in layers[:3])
     credentials = {name for _, names in layers for name in names}
-    is_shared = sum(not piece.continues for piece in state.pieces) > 1 or given.shares_label_file(capture)
-    if capture.arrays and len(state.pieces) == 1:
+    is_shared = sum(not piece.continues for piece in conversion.pieces) > 1 or given.shares_label_file(capture)
+    if capture.arrays and len(conversion.pieces) == 1:
         # Its times may have been corrected since it was labelled, or its rows trimmed.
-        is_stepped = state.conversion.schema.is_stepped
+        is_stepped = conversion.schema.is_stepped
         entries = [
             replace(entry, span_ns=None) if is_stepped or entry.capture_id != capture.id else entry for entry in entries
         ]
-    for piece in state.pieces:
+    for piece in conversion.pieces:
         (own, own_credentials), from_file, filed_at = settled_labels(piece.labels), filed, given.filed_at(capture.id)
         if is_shared:
             # A file that describes many episodes knows less of how this one went than the episode does.

@@ -1,12 +1,11 @@
 """One camera of an episode, at any step, straight from the archive."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from bagmill.convert.stored_episodes import StoredPiece
 from bagmill.errors import CaptureError
 from bagmill.media.picture import BadPictureError, Picture
 from bagmill.model.episode import Array, CameraSpec, Times
@@ -15,8 +14,8 @@ from bagmill.model.episode import Array, CameraSpec, Times
 class Frames:
     """Indexed by step like an array, and decoded only then: uint8 RGB, or for depth uint16 millimetres."""
 
-    def __init__(self, camera: CameraSpec, frames: Times, piece: Callable[[], StoredPiece]) -> None:
-        self.camera, self._frames, self._piece = camera, frames, piece
+    def __init__(self, camera: CameraSpec, frames: Times, open: Callable[[Iterable[int]], Iterator[Picture]]) -> None:
+        self.camera, self._frames, self._open = camera, frames, open
         self._wanted: list[int] = []
         self._pictures: Iterator[Picture] | None = None
         self._lock = threading.Lock()
@@ -59,7 +58,7 @@ class Frames:
         # The capture stays open between frames, so that video decodes on from the last one.
         with self._lock:
             if self._pictures is None:
-                self._pictures = self._piece().frames(self.camera.signal, iter(self._wanted.pop, None))
+                self._pictures = self._open(iter(self._wanted.pop, None))
             self._wanted[:] = [frame]
             try:
                 pictures, self._pictures = self._pictures, None  # one that raises has ended
