@@ -30,28 +30,29 @@ _FORMULA = re.compile(r"'*[\s\x00-\x1f]*[=+\-@＝＋－＠]|'*[\t\r]")  # noqa: 
 @dataclass(frozen=True)
 class SheetRow:
     line: int
-    cells: dict[str, str]  # those that are not empty
+    cells: dict[str, str]  # the cells that are not empty
     problem: str | None = None
     is_export: bool = False  # whether bagmill wrote its sheet
 
 
 def date_marks(cell: str) -> set[str]:
-    """One for each minute that it may mean, since a spreadsheet saves a date in its own form and without seconds."""
+    """A hash of each minute that a date cell may mean. Spreadsheets save dates in their own form, without seconds."""
     return {
-        f"d{zlib.crc32(str(each.first_ns // (60 * SECOND)).encode()):08x}" for each in readings(cell) or [Period(0, 0)]
+        f"d{zlib.crc32(str(period.first_ns // (60 * SECOND)).encode()):08x}"
+        for period in readings(cell) or [Period(0, 0)]
     }
 
 
 def label_marks(cells: dict[str, str]) -> dict[str, str]:
     """By column, a short hash of what the cell means, so that saving 2.0 as 2 or true as TRUE is no edit."""
     meanings = {
-        name: float(each) if type(each) is int else each for name, each in clean_labels(cells, typed=False).items()
+        name: float(value) if type(value) is int else value for name, value in clean_labels(cells, typed=False).items()
     }
-    return {name: f"h{zlib.crc32(json.dumps([name, each]).encode()):08x}" for name, each in meanings.items()}
+    return {name: f"h{zlib.crc32(json.dumps([name, value]).encode()):08x}" for name, value in meanings.items()}
 
 
 def with_marks(row: dict[str, Any], labels: Iterable[str]) -> dict[str, Any]:
-    """The marks tell later which cells were edited, so that an old export neither undoes nor freezes a label."""
+    """Add hashes that later show which cells were edited, so that an old export neither undoes nor freezes a label."""
     cells = {name: as_text(row[name]) for name in labels if row[name] is not None}
     return row | {MARKS_COLUMN: " ".join([*date_marks(row[RECORDED_AT]), *label_marks(cells).values()])}
 
@@ -96,8 +97,8 @@ def _rows(path: Path, text: str, known: dict[str, str]) -> Iterator[SheetRow]:
                     if any(map(str.strip, cells)) and cells != first:
                         yield _row(line, header, cells, delimiter)
                 return
-    found = text.lstrip().partition("\n")[0]
-    raise LabelError(f"{path} begins {masked(found)!r:.80}, but needs a header with one of {listed(ID_COLUMNS)}.")
+    first_line = text.lstrip().partition("\n")[0]
+    raise LabelError(f"{path} begins {masked(first_line)!r:.80}, but needs a header with one of {listed(ID_COLUMNS)}.")
 
 
 def _row(line: int, header: list[str], cells: list[str], delimiter: str) -> SheetRow:

@@ -11,7 +11,7 @@ from bagmill.draft.guess_profile import guess_profile
 from bagmill.draft.overview import take_overview
 from bagmill.errors import CaptureError
 from bagmill.project.patterns import matches
-from bagmill.readers.discovery.folders import SourceEntry
+from bagmill.readers.discovery.entries import SourceEntry
 from bagmill.readers.names import stem
 
 EXAMINED_CAPTURES = 300

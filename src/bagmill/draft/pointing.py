@@ -4,7 +4,8 @@ from pathlib import Path
 
 from bagmill.errors import BagmillError
 from bagmill.readers.datasets.episode_ref import holds_arrays
-from bagmill.readers.discovery.folders import SourceEntry, list_source
+from bagmill.readers.discovery.entries import SourceEntry
+from bagmill.readers.discovery.folders import list_source
 from bagmill.readers.discovery.servers import list_remote
 from bagmill.remote.urls import Url, checked_url, is_url
 

@@ -20,7 +20,8 @@ from bagmill.errors import BagmillError, CaptureError, listed
 from bagmill.formats.registry import BUILT_IN_FORMATS
 from bagmill.project.load import PROJECT_FILE
 from bagmill.project.named_files import read_definitions
-from bagmill.readers.discovery.folders import SourceEntry, list_source
+from bagmill.readers.discovery.entries import SourceEntry
+from bagmill.readers.discovery.folders import list_source
 from bagmill.readers.names import stem
 from bagmill.remote.urls import Url
 

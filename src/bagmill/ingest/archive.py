@@ -13,8 +13,8 @@ from pathlib import Path
 
 from bagmill.errors import explain
 from bagmill.ingest.capture_index import CaptureIndex, grouped
-from bagmill.ingest.copying import CopyResult, hash_remote, take, take_remote, with_splits
-from bagmill.ingest.copying_arrays import take_episode, take_file
+from bagmill.ingest.copying import CopyResult, copy_capture, download_capture, hash_remote_capture, with_splits
+from bagmill.ingest.copying_arrays import copy_episode_file, copy_set_episode
 from bagmill.ingest.probes import keep_probes
 from bagmill.ingest.scan_cache import ScanCache
 from bagmill.ingest.sources import SourceScan
@@ -23,7 +23,7 @@ from bagmill.progress import Progress
 from bagmill.project.load import Project
 from bagmill.project.settings import Cluster
 from bagmill.readers.datasets.episode_ref import holds_arrays
-from bagmill.readers.discovery.folders import SourceEntry
+from bagmill.readers.discovery.entries import SourceEntry
 from bagmill.readers.files import state_of
 from bagmill.remote.server import UnreachableError
 from bagmill.store.damage import RAW, mark_damage, marked_damage
@@ -135,18 +135,23 @@ class Ingester:
             return started
         scratch, copies = self._store.scratch, self._copies(robot)
         if entry.is_remote and copies:
-            return partial(take_remote, entry, scratch, self._archived_parts(robot, entry))
+            return partial(download_capture, entry, scratch, self._archived_parts(robot, entry))
         if entry.is_remote:
-            return partial(hash_remote, entry, scratch)
+            return partial(hash_remote_capture, entry, scratch)
         if entry.in_set:
             known = frozenset(old.sha256 for old in self._by_name.get(entry.name, ()) if self._has_copy(old))
             with suppress(FileNotFoundError):  # the worker finds the same, and the episode waits
                 entry = replace(entry, in_set=entry.in_set.opened(entry.in_set.files(entry.name).ref))
-            return partial(take_episode, entry, scratch, known, copies=copies)
+            return partial(copy_set_episode, entry, scratch, known, copies=copies)
         # Hashing first spares the copy where a file was only renamed or touched.
         same_size = self._by_size.get(entry.size, [])[-100:]
         lookalikes = frozenset(old.sha256 for old in same_size if not self._lacks_copy(old, robot))
-        return partial(take_file if holds_arrays(entry.files) else take, entry, scratch if copies else None, lookalikes)
+        return partial(
+            copy_episode_file if holds_arrays(entry.files) else copy_capture,
+            entry,
+            scratch if copies else None,
+            lookalikes,
+        )
 
     def _archived_parts(self, robot: str, entry: SourceEntry) -> dict[str, tuple[Path, Checksum]]:
         """The entry's files that an earlier form of it had already, and that need no second download."""
@@ -222,7 +227,7 @@ class Ingester:
             signature=entry.signature,
             start_ns=copied.start_ns,
             closed=copied.closed,
-            beginning=asdict(copied.beginning) if copied.beginning else None,
+            beginning=asdict(copied.prefix_digest) if copied.prefix_digest else None,
             arrays=copied.arrays,
         )
 

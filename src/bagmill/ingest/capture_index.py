@@ -15,7 +15,7 @@ from bagmill.ingest.patterns import has_patterns, why_left_out
 from bagmill.ingest.scan_cache import ScanCache
 from bagmill.ingest.sources import SourceScan, scan_sources
 from bagmill.project.load import Project
-from bagmill.readers.discovery.folders import SourceEntry
+from bagmill.readers.discovery.entries import SourceEntry
 from bagmill.store.records import Capture, Records
 from bagmill.store.store import Store
 

@@ -15,7 +15,7 @@ from bagmill.readers.captures import open_capture
 from bagmill.readers.datasets.episode_ref import ReaderInput, files_in, holds_arrays
 from bagmill.readers.datasets.identity import Identity, identity_of
 from bagmill.readers.datasets.takes import probes_of, read_series
-from bagmill.readers.discovery.folders import SourceEntry
+from bagmill.readers.discovery.entries import SourceEntry
 from bagmill.readers.files import AnyFile, FileState, state_of
 from bagmill.readers.messages.containers.rosbag2 import METADATA_FILE
 from bagmill.readers.messages.prefix_digest import PrefixDigest, first_log_time, prefix_digest_of
@@ -36,12 +36,12 @@ class CopyResult:
     copy: Path | None = None  # a folder in the scratch space
     start_ns: int | None = None
     closed: bool = False
-    beginning: PrefixDigest | None = None
+    prefix_digest: PrefixDigest | None = None
     arrays: dict[str, Any] | None = None
     probes: Probes | None = None  # of an episode that is left in place
 
 
-def take(entry: SourceEntry, scratch: Path | None, lookalikes: frozenset[str]) -> CopyResult | None:
+def copy_capture(entry: SourceEntry, scratch: Path | None, lookalikes: frozenset[str]) -> CopyResult | None:
     """Hash a capture, and copy it into `scratch` unless its hash is among `lookalikes`. None if it is changing."""
     paths = [Path(path) for path in entry.paths]
     files = None
@@ -63,7 +63,7 @@ def take(entry: SourceEntry, scratch: Path | None, lookalikes: frozenset[str]) -
     return result if entry.is_unchanged() else None
 
 
-def take_remote(entry: SourceEntry, scratch: Path, archived: dict[str, tuple[Path, Checksum]]) -> CopyResult:
+def download_capture(entry: SourceEntry, scratch: Path, archived: dict[str, tuple[Path, Checksum]]) -> CopyResult:
     """Download a capture into `scratch`. Files that are `archived` already, such as earlier splits, are copied."""
     copy, files = scratch / uuid.uuid4().hex, []
     copy.mkdir()
@@ -79,21 +79,21 @@ def take_remote(entry: SourceEntry, scratch: Path, archived: dict[str, tuple[Pat
         raise
     sync(copy)
     paths = [copy / file.name for file in files]
-    return known_by_rows(_describe(tuple(files), paths, copy), entry, paths)
+    return with_row_identity(_describe(tuple(files), paths, copy), entry, paths)
 
 
-def hash_remote(entry: SourceEntry, scratch: Path) -> CopyResult:
+def hash_remote_capture(entry: SourceEntry, scratch: Path) -> CopyResult:
     """Hash a capture that stays on its server. The download stays in the run's cache, for the conversion."""
     with fetched(entry.remote_files, scratch) as (paths, checksums):
         files = tuple(CaptureFile(path.name, *sums) for path, sums in zip(paths, checksums, strict=True))
-        return known_by_rows(_describe(files, paths, None), entry, paths)
+        return with_row_identity(_describe(files, paths, None), entry, paths)
 
 
-def known_by_rows(result: CopyResult, entry: SourceEntry, paths: ReaderInput) -> CopyResult:
+def with_row_identity(result: CopyResult, entry: SourceEntry, paths: ReaderInput) -> CopyResult:
     """A file that is one episode has no prefix digest, so its other forms are recognized by its numbers."""
     if not holds_arrays(paths):
         return result
-    result = replace(result, beginning=None, probes=None if result.copy else probes_to_keep(paths))
+    result = replace(result, prefix_digest=None, probes=None if result.copy else probes_to_keep(paths))
     return with_identity(result, entry, entry.name, identity_of(paths, pictures=False))
 
 

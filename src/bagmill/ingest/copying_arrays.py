@@ -11,11 +11,18 @@ from filelock import FileLock
 
 from bagmill.errors import BagmillError
 from bagmill.heartbeat import keep_waiting
-from bagmill.ingest.copying import CopyResult, known_by_rows, probes_to_keep, shared_checksum, take, with_identity
+from bagmill.ingest.copying import (
+    CopyResult,
+    copy_capture,
+    probes_to_keep,
+    shared_checksum,
+    with_identity,
+    with_row_identity,
+)
 from bagmill.readers.captures import open_capture
 from bagmill.readers.datasets.episode_ref import EXCERPT_FILE, EpisodeFiles
 from bagmill.readers.datasets.identity import identity_of
-from bagmill.readers.discovery.folders import SourceEntry
+from bagmill.readers.discovery.entries import SourceEntry
 from bagmill.readers.files import AnyFile, state_of
 from bagmill.remote.files import RemoteFile, RemoteFolder
 from bagmill.store.files import checksum, copy_with_checksum, finish, sync
@@ -29,15 +36,15 @@ _NOT_IN_PLACE = (
 )
 
 
-def take_file(entry: SourceEntry, scratch: Path | None, lookalikes: frozenset[str]) -> CopyResult | None:
+def copy_episode_file(entry: SourceEntry, scratch: Path | None, lookalikes: frozenset[str]) -> CopyResult | None:
     """A file that is an episode by itself is known by its bytes, like a bag."""
-    result = take(entry, scratch, lookalikes)
+    result = copy_capture(entry, scratch, lookalikes)
     if result is None or result.sha256 in lookalikes:
         return result
-    return known_by_rows(result, entry, [result.copy / result.files[0].name] if result.copy else entry.files)
+    return with_row_identity(result, entry, [result.copy / result.files[0].name] if result.copy else entry.files)
 
 
-def take_episode(entry: SourceEntry, scratch: Path, known: frozenset[str], *, copies: bool) -> CopyResult | None:
+def copy_set_episode(entry: SourceEntry, scratch: Path, known: frozenset[str], *, copies: bool) -> CopyResult | None:
     """Hash an episode of a set, and copy it unless its hash is `known`. None if it is still changing."""
     episode = entry.files
     assert isinstance(episode, EpisodeFiles)
@@ -52,7 +59,7 @@ def take_episode(entry: SourceEntry, scratch: Path, known: frozenset[str], *, co
         ):
             raise BagmillError(f"the name of {stray} has two slashes in a row. Rename it, or `exclude` its episode.")
         # Download first, so that the episode is read from the disk.
-        fetched = _copy_episode(episode, scratch)
+        fetched = _copy_files(episode, scratch)
         episode = EpisodeFiles(fetched[1], episode.ref)
     ref, identity = episode.ref, identity_of(episode, pictures=True)
     content = identity.whole if identity else [ref.problem, entry.name, *map(shared_checksum, episode.paths)]
@@ -62,7 +69,7 @@ def take_episode(entry: SourceEntry, scratch: Path, known: frozenset[str], *, co
         with open_capture(episode) as recording:
             result = replace(result, closed=recording.was_closed())
         if copies or not ref.files:
-            files, copy = fetched or _copy_episode(episode, scratch)
+            files, copy = fetched or _copy_files(episode, scratch)
             result = replace(result, files=files, copy=copy)
         else:
             result = _left_in_place(result, episode)
@@ -73,7 +80,7 @@ def take_episode(entry: SourceEntry, scratch: Path, known: frozenset[str], *, co
     return None
 
 
-def _copy_episode(episode: EpisodeFiles, scratch: Path) -> tuple[tuple[CaptureFile, ...], Path]:
+def _copy_files(episode: EpisodeFiles, scratch: Path) -> tuple[tuple[CaptureFile, ...], Path]:
     copy, ref = scratch / uuid.uuid4().hex, episode.ref
     copy.mkdir()
     (copy / EXCERPT_FILE).write_bytes(ref.to_bytes())

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from bagmill.ingest.copying import ChangedError
 from bagmill.readers.datasets.episode_ref import EpisodeFiles, EpisodeRef, ReaderInput
-from bagmill.readers.discovery.folders import SourceEntry
+from bagmill.readers.discovery.entries import SourceEntry
 from bagmill.remote.cache import Checksums, fetched
 from bagmill.remote.files import RemoteFile
 from bagmill.store.records import Capture

@@ -7,7 +7,7 @@ from dataclasses import replace
 from bagmill.ingest.capture_index import CaptureIndex
 from bagmill.ingest.sources import SourceScan
 from bagmill.readers.datasets.listing import SET_MARK
-from bagmill.readers.discovery.folders import SourceEntry
+from bagmill.readers.discovery.entries import SourceEntry
 from bagmill.readers.names import stem
 from bagmill.store.records import Capture
 

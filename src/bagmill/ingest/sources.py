@@ -16,7 +16,8 @@ from bagmill.project.load import Project
 from bagmill.readers.captures import open_capture
 from bagmill.readers.datasets.listing import Earlier, Note
 from bagmill.readers.datasets.wanted import Wanted
-from bagmill.readers.discovery.folders import Listing, SourceEntry, list_source
+from bagmill.readers.discovery.entries import Listing, SourceEntry
+from bagmill.readers.discovery.folders import list_source
 from bagmill.readers.discovery.servers import list_remote
 from bagmill.remote.connections import server_kind
 from bagmill.remote.server import UnreachableError

@@ -11,7 +11,7 @@ import s3fs
 from botocore import exceptions
 from fsspec.asyn import sync
 
-from bagmill.remote.server import ANSWER_WITHIN_S, GoneError, Oddities, RefusedError, ServerEntry, UnreachableError
+from bagmill.remote.server import ANSWER_WITHIN_S, GoneError, RefusedError, ServerEntry, SpecialPaths, UnreachableError
 from bagmill.remote.urls import Url
 
 PAGE = 1000
@@ -34,7 +34,7 @@ class Bucket:
     def close(self) -> None:
         """s3fs closes its session once it is dropped."""
 
-    def walk(self, url: Url, problems: list[str], oddities: Oddities | None = None) -> Iterator[ServerEntry]:
+    def walk(self, url: Url, problems: list[str], special: SpecialPaths | None = None) -> Iterator[ServerEntry]:
         return self._entries(url, (url / "").path)
 
     def beside(self, url: Url, start: str) -> Iterator[ServerEntry]:

@@ -37,7 +37,7 @@ class ServerEntry(NamedTuple):
 
 
 @dataclass
-class Oddities:
+class SpecialPaths:
     """What a walk over a robot's disk meets besides plain files. A bucket has none of it."""
 
     passed_over: dict[Url, Literal["hidden", "hidden folder", "special", "repeated folder"]] = field(
@@ -47,7 +47,7 @@ class Oddities:
 
 
 class Server(Protocol):
-    def walk(self, url: Url, problems: list[str], oddities: Oddities | None = None) -> Iterator[ServerEntry]:
+    def walk(self, url: Url, problems: list[str], special: SpecialPaths | None = None) -> Iterator[ServerEntry]:
         """Every file under a folder, asked for afresh. Folders that cannot be listed are added to `problems`."""
 
     def beside(self, url: Url, start: str) -> Iterator[ServerEntry]:

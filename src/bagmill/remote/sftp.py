@@ -11,7 +11,7 @@ import asyncssh
 from fsspec.asyn import sync
 from sshfs import SSHFileSystem
 
-from bagmill.remote.server import ANSWER_WITHIN_S, GoneError, Oddities, RefusedError, ServerEntry, UnreachableError
+from bagmill.remote.server import ANSWER_WITHIN_S, GoneError, RefusedError, ServerEntry, SpecialPaths, UnreachableError
 from bagmill.remote.urls import LOGIN, Url
 
 T = TypeVar("T")
@@ -60,31 +60,31 @@ class SftpServer:
             result: T = sync(self._fs.loop, answer, timeout=ANSWER_WITHIN_S)
         return result
 
-    def walk(self, url: Url, problems: list[str], oddities: Oddities | None = None) -> Iterator[ServerEntry]:
+    def walk(self, url: Url, problems: list[str], special: SpecialPaths | None = None) -> Iterator[ServerEntry]:
         pending, visited = [(url, self._real(url))], set()
-        oddities = oddities or Oddities()
-        oddities.links[url] = pending[0][1]
+        special = special or SpecialPaths()
+        special.links[url] = pending[0][1]
         while pending:
             folder, real = pending.pop()
             if real in visited:
-                oddities.passed_over[folder] = "repeated folder"
+                special.passed_over[folder] = "repeated folder"
                 continue
             visited.add(real)
             try:
                 for child, attributes, is_link in self._children(folder, ""):
                     is_folder = stat.S_ISDIR(attributes.permissions or 0)
                     if child.name.startswith("."):
-                        oddities.passed_over[child] = "hidden folder" if is_folder else "hidden"
+                        special.passed_over[child] = "hidden folder" if is_folder else "hidden"
                     elif not is_folder and not _entry(child, attributes):
-                        oddities.passed_over[child] = "special"
+                        special.passed_over[child] = "special"
                     else:
                         if is_link:
-                            oddities.links[child] = self._real(child)
+                            special.links[child] = self._real(child)
                         if entry := _entry(child, attributes):
                             yield entry
                         else:
                             # Links go last, so that a folder is listed under its own name.
-                            place = child, oddities.links.get(child, f"{real.rstrip('/')}/{child.name}")
+                            place = child, special.links.get(child, f"{real.rstrip('/')}/{child.name}")
                             pending.insert(0 if is_link else len(pending), place)
             except UnreachableError:
                 raise

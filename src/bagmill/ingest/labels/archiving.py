@@ -16,7 +16,7 @@ from bagmill.ingest.labels.precedence import settled_labels
 from bagmill.ingest.scan_cache import ScanCache
 from bagmill.ingest.sources import SourceScan
 from bagmill.model.labels import RECORDED_AT, Labels
-from bagmill.readers.discovery.folders import SourceEntry
+from bagmill.readers.discovery.entries import SourceEntry
 from bagmill.readers.names import stem
 from bagmill.remote.server import UnreachableError
 from bagmill.store.records import Sidecar, now

@@ -7,7 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from bagmill.readers.datasets.episode_ref import HDF5_SUFFIXES
-from bagmill.readers.discovery.folders import SourceEntry
+from bagmill.readers.discovery.entries import SourceEntry
 from bagmill.readers.names import folded, stem
 from bagmill.store.records import Capture
 

@@ -8,7 +8,7 @@ from bagmill.readers.names import SIDECAR_SUFFIXES, SUFFIXES, printable
 HIDDEN = "its name begins with a dot, as those of hidden and half-copied files do"
 NO_PLAIN_FILE = "it is no plain file, or a link to nothing"
 LISTED_TWICE = "it is a link to a folder that is listed under another name"
-OUR_OWN = "bagmill writes it"
+WRITTEN_BY_BAGMILL = "bagmill writes it"
 UNPACKED = "its unpacked form lies beside it, and is read instead"
 
 _BESIDE_A_DATABASE = ("-wal", "-shm", "-journal")

@@ -8,13 +8,15 @@ from dataclasses import dataclass
 from bagmill.readers.datasets.episode_ref import HDF5_SUFFIXES, TABLE_SUFFIXES
 from bagmill.readers.datasets.listing import FIRST_LOOK, Earlier, list_arrays
 from bagmill.readers.datasets.wanted import ANYTHING, Wanted
-from bagmill.readers.discovery.folders import Folder, Listing, SourceEntry, entry_of, with_companions
-from bagmill.readers.discovery.leftovers import HIDDEN, LISTED_TWICE, NO_PLAIN_FILE, OUR_OWN
+from bagmill.readers.discovery.bags import BagFolder
+from bagmill.readers.discovery.entries import Listing, SourceEntry, entry_of
+from bagmill.readers.discovery.folders import with_companions
+from bagmill.readers.discovery.leftovers import HIDDEN, LISTED_TWICE, NO_PLAIN_FILE, WRITTEN_BY_BAGMILL
 from bagmill.readers.messages.containers import rosbag2
 from bagmill.readers.names import SUFFIXES, natural_order, printable, stem
 from bagmill.remote.connections import ask
 from bagmill.remote.files import RemoteFile, RemoteFolder
-from bagmill.remote.server import Oddities, Server, ServerEntry, UnreachableError
+from bagmill.remote.server import Server, ServerEntry, SpecialPaths, UnreachableError
 from bagmill.remote.urls import Url
 
 _INVALID_NAME = "its name holds a control character, or is too long for a file"
@@ -40,18 +42,18 @@ def list_remote(
 ) -> Listing:
     """List a remote source. Of a new file, at most its ends or index are read, and only if the robot `takes` it."""
     try:
-        files, problems, oddities = ask(source, lambda server: _files(server, source))
+        files, problems, special = ask(source, lambda server: _files(server, source))
     except OSError as error:
         return Listing(errors=[str(error)])
     listing, start = Listing(errors=problems), len((source / "").path)
-    for url, kind in oddities.passed_over.items():
+    for url, kind in special.passed_over.items():
         listing.ignored[_shown(url.path[start:] + "/" * kind.endswith("folder"))] = _WHY_PASSED_OVER[kind]
     folders = _by_folder(files, listing, source, tuple(f"{url}/" for url in skip), takes)
     top_name = source.name or source.host
     for prefix in sorted(folders, key=lambda prefix: [natural_order(part) for part in prefix.split("/")]):
         members = folders[prefix]
         path, name = str(next(iter(members.values())).entry.url.parent), printable(prefix[:-1] or top_name)
-        folder, names = _RemoteFolder(path, name, prefix, earlier.recall, members, takes), list(members)
+        folder, names = _RemoteBagFolder(path, name, prefix, earlier.recall, members, takes), list(members)
         if not any(map(takes, (name, *(printable(prefix + file) for file in members)))):
             listing.unopened += filter(
                 None, (folder.entry(file) for file in members if file.lower().endswith(SUFFIXES))
@@ -65,7 +67,7 @@ def list_remote(
             if isinstance(error, UnreachableError):
                 return listing
     entries = {prefix + name: file.entry for prefix, members in folders.items() for name, file in members.items()}
-    root = RemoteFolder(source, entries, links={url.path[start:]: real for url, real in oddities.links.items()})
+    root = RemoteFolder(source, entries, links={url.path[start:]: real for url, real in special.links.items()})
     bags = {entry.name for entry in listing.captures}
     arrays = list_arrays(root, list(entries), bags, earlier, wanted, takes)
     listing.add_arrays(arrays, list(entries))
@@ -84,7 +86,7 @@ def _by_folder(
         if hidden := _HIDDEN.match(name):
             listing.ignored[_shown(hidden[0])] = HIDDEN
         elif published := next((prefix for prefix in skipped if str(files[name].url).startswith(prefix)), None):
-            listing.ignored[_shown(published.removeprefix(f"{source}/"))] = OUR_OWN
+            listing.ignored[_shown(published.removeprefix(f"{source}/"))] = WRITTEN_BY_BAGMILL
         elif _is_valid_name(name):
             folders[folder + slash][file] = RemoteFile(files[name])
         elif file.lower().endswith((*SUFFIXES, *HDF5_SUFFIXES, *TABLE_SUFFIXES)) and takes(name):
@@ -98,15 +100,15 @@ def _shown(name: str) -> str:
     return printable(name) if _is_valid_name(name) else ascii(name)[1:-1]
 
 
-def _files(server: Server, source: Url) -> tuple[dict[str, ServerEntry], list[str], Oddities]:
+def _files(server: Server, source: Url) -> tuple[dict[str, ServerEntry], list[str], SpecialPaths]:
     """The server's files by path under the source, the listing's errors, and what it passed over."""
-    problems, oddities = list[str](), Oddities()
+    problems, special = list[str](), SpecialPaths()
     if stem(source.name) != source.name and server.entry(source):
         beside = {entry.url.name: entry for entry in server.beside(source.parent, "")}
-        return {name: beside[name] for name in with_companions(source.name, beside) if name in beside}, [], oddities
+        return {name: beside[name] for name in with_companions(source.name, beside) if name in beside}, [], special
     start = len((source / "").path)
-    entries = server.walk(source, problems, oddities) if source.scheme == "sftp" else server.walk(source, problems)
-    return {entry.url.path[start:]: entry for entry in entries}, problems, oddities
+    entries = server.walk(source, problems, special) if source.scheme == "sftp" else server.walk(source, problems)
+    return {entry.url.path[start:]: entry for entry in entries}, problems, special
 
 
 def _is_valid_name(name: str) -> bool:
@@ -114,7 +116,7 @@ def _is_valid_name(name: str) -> bool:
 
 
 @dataclass(frozen=True)
-class _RemoteFolder(Folder):
+class _RemoteBagFolder(BagFolder):
     files: Mapping[str, RemoteFile]
     takes: Callable[[str], bool]
 
