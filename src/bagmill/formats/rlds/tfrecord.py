@@ -66,7 +66,7 @@ def fields(read: Read, message: Field) -> Iterator[Field]:
     position = message.start
     while position < message.end:
         head = read(position, position + _LONGEST_HEAD)
-        tag, used = _varint(head, 0)
+        tag, used = (head[0], 1) if head[0] < 0x80 else _varint(head, 0)
         if tag & 7 == _DELIMITED:
             size, used = _varint(head, used)
         else:
@@ -152,11 +152,12 @@ def _masked(crc: int) -> bytes:
 
 def _varint(data: bytes | memoryview, position: int) -> tuple[int, int]:
     """The number at this position, and the position after it."""
-    value = 0
-    for count, digit in enumerate(data[position : position + 10]):
-        value |= (digit & 0x7F) << 7 * count
+    value = shift = 0
+    while position < len(data) and shift < 70:
+        digit, position = data[position], position + 1
+        value, shift = value | (digit & 0x7F) << shift, shift + 7
         if digit < 0x80:
-            return value, position + count + 1
+            return value, position
     raise ValueError("a number has no end")
 
 
