@@ -1,6 +1,7 @@
+from collections.abc import Sequence
+
 import dagster as dg
 
-from bagmill.assets.formats import format_assets
 from bagmill.assets.metadata import GROUP, Materialized, check, table
 from bagmill.commands.notify import tell
 from bagmill.quality.datasets import CHECKS
@@ -8,14 +9,12 @@ from bagmill.run import Run
 from bagmill.store.keys import key_of
 
 
-@dg.asset(
-    group_name=GROUP,
-    deps=format_assets,
-    check_specs=[
-        dg.AssetCheckSpec("all_published", asset="datasets", description="No dataset is held back."),
-        *(dg.AssetCheckSpec(name, asset="datasets", description=text) for name, text in CHECKS.items()),
-    ],
-)
+def datasets_asset(formats: Sequence[dg.AssetsDefinition]) -> dg.AssetsDefinition:
+    checks = {"all_published": "No dataset is held back.", **CHECKS}
+    specs = [dg.AssetCheckSpec(name, asset="datasets", description=text) for name, text in checks.items()]
+    return dg.asset(group_name=GROUP, deps=formats, check_specs=specs)(datasets)
+
+
 def datasets(run: dg.ResourceParam[Run]) -> Materialized:
     """Published versions, which never change."""
     report = run.publish()

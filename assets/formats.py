@@ -5,12 +5,11 @@ import dagster as dg
 from bagmill.assets.episode_catalog import episode_catalog
 from bagmill.assets.metadata import GROUP, Materialized
 from bagmill.formats.format import Format
-from bagmill.formats.registry import BUILT_IN_FORMATS
 from bagmill.run import Run
 from bagmill.store.keys import key_of
 
 
-def _format_asset(format: Format) -> dg.AssetsDefinition:
+def format_asset(format: Format) -> dg.AssetsDefinition:
     @dg.asset(
         name=format.name,
         description=format.description,
@@ -18,7 +17,7 @@ def _format_asset(format: Format) -> dg.AssetsDefinition:
         deps=[episode_catalog],
         code_version=format.version(),
     )
-    def format_asset(run: dg.ResourceParam[Run]) -> Materialized:
+    def export(run: dg.ResourceParam[Run]) -> Materialized:
         before = sum(export.results_written for export in run.exports)
         plans = [export.plan for export in run.export(format.name)]
         return dg.MaterializeResult(
@@ -30,7 +29,4 @@ def _format_asset(format: Format) -> dg.AssetsDefinition:
             },
         )
 
-    return format_asset
-
-
-format_assets = [_format_asset(format) for format in BUILT_IN_FORMATS.values()]
+    return export

@@ -30,6 +30,10 @@ class NotFoundError(BagmillError):
     """What was asked for by name or ID does not exist."""
 
 
+class StalledError(CaptureError):
+    """A task made no progress for `stall_s`. It is not tried again unasked, since each try would take that long."""
+
+
 class LabelError(BagmillError):
     """A label has a value that cannot be understood."""
 

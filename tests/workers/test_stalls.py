@@ -14,7 +14,8 @@ from pathlib import Path
 import pytest
 
 import rig
-from bagmill.workers.contract import StalledError, WorkerLostError
+from bagmill.errors import StalledError
+from bagmill.workers.contract import WorkerLostError
 from bagmill.workers.local import LocalWorkers
 from lab import Lab
 from waiting import wait_until

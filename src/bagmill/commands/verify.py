@@ -9,10 +9,10 @@ from pathlib import Path
 
 from bagmill.catalog.tables import CAPTURES_FILE, CHECKSUMS_FILE, EPISODES_FILE, known_checksums
 from bagmill.errors import StoreError
+from bagmill.formats.contract import REFUSALS
 from bagmill.ingest.capture_index import CaptureIndex
 from bagmill.progress import Progress
 from bagmill.project.load import Project
-from bagmill.publish import refusals
 from bagmill.publish.bucket import BucketPublisher
 from bagmill.remote.server import RemoteError
 from bagmill.store import versions
@@ -60,7 +60,7 @@ def verify_store(project: Project, store: Store, workers: Workers, progress: Pro
     checker.on_servers()
     checker.uploads()
     # Damage may have been taken for a capture's own failure.
-    kinds = ("failures", refusals.KIND) if checker.verified.faults else ()
+    kinds = ("failures", REFUSALS) if checker.verified.faults else ()
     failures = [(kind, key) for kind in kinds for key in store.derived.keys(kind)]
     for kind, key in (*checker.spoiled, *failures):
         store.derived.discard(kind, key)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from bagmill.convert.episode_data import EpisodeData
 from bagmill.convert.episode_rows import Row, WatchedRow, values_key
 from bagmill.convert.stored_episodes import StoredPiece
+from bagmill.episode_data import EpisodeData
 from bagmill.formats.selection import Clip
 from bagmill.media.statistics import read_histogram
 from bagmill.media.thumbnails import NOISE_SAMPLES_FILE, THUMBNAILS_FILE, read_noise_samples, read_thumbnails

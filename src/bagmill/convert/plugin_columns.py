@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bagmill.align.alignment import Alignment
-from bagmill.convert.episode_data import EpisodeData
+from bagmill.episode_data import EpisodeData
 from bagmill.errors import listed
 from bagmill.media.picture import Picture
 from bagmill.model.episode import Array, Feature

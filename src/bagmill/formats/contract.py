@@ -13,6 +13,8 @@ from bagmill.store.derived import Derived, Draft, Result, StoredFile
 from bagmill.store.keys import key_in_family, key_of
 from bagmill.store.versions import HELD_OUT
 
+REFUSALS = "refusals"  # the kind of result that notes a failure which would come again, until `--retry`
+
 Files = dict[str, StoredFile]  # by path within the format's folder
 Folders = dict[str, Files]  # by the folder's path within the version
 
@@ -83,6 +85,9 @@ class ExportContext(Protocol):
 
     def make_here(self, job: Job) -> Result:
         """Like `make`, but in this process, for a job whose inputs are too large to send to a worker."""
+
+    def try_alone(self, jobs: Iterable[Job]) -> list[tuple[Member, Exception]]:
+        """Run jobs for single episodes, keep no result, and return the episodes whose jobs fail."""
 
     def stored(self, kind: str, key: str) -> Result:
         """A result that conversion has made."""

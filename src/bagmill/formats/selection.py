@@ -1,7 +1,7 @@
 """What a format is given: a dataset's episodes, and the means to read their data."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -40,6 +40,9 @@ class Content(Protocol):
 
     def pictures(self, signal: str) -> Iterator[Picture]:
         """A camera's picture at each step. A frame that is shown again comes as the same object."""
+
+    def frames(self, signal: str, frames: Iterable[int]) -> Iterator[Picture]:
+        """A camera's pictures by their numbers in `Episode.frames`, each read only when it is asked for."""
 
     def final_picture(self, signal: str) -> Picture | None:
         """A camera's picture after the last action, if the capture has one."""

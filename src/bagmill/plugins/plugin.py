@@ -72,7 +72,7 @@ class Plugin:
 def _comes_from_bagmill(error: OSError) -> bool:
     """Whether bagmill failed when the plug-in asked for frames, as it does while a bucket is down."""
     files = [frame.filename for frame in traceback.extract_tb(error.__traceback__)]
-    return any(file.endswith(os.path.join("bagmill", "convert", "frames.py")) for file in files)  # noqa: PTH118
+    return any(file.endswith(os.path.join("bagmill", "media", "frames.py")) for file in files)  # noqa: PTH118
 
 
 @cache

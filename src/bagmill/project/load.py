@@ -36,6 +36,7 @@ class Project:
     named_files: dict[str, NamedFiles]  # by profile
     plugins: Plugins
     checks: Checks
+    formats: dict[str, Format]
     document: Document
     digest: str  # changes with the project file or any file that it names
 
@@ -45,10 +46,6 @@ class Project:
     @property
     def store_path(self) -> Path:
         return self.path(self.settings.store)
-
-    @property
-    def formats(self) -> dict[str, Format]:
-        return formats_with(self.plugins)
 
     def plugins_of(self, profile: Profile) -> dict[str, Plugin]:
         """The column and picture plug-ins that a profile uses, by signal."""
@@ -122,7 +119,7 @@ def load_project(given: str | Path | None = None) -> Project:
     ]
     hashes += [{plugin.lineage: plugin.code.digest} for plugin in plugins]
     digest = hashlib.sha256(content + repr(hashes).encode()).hexdigest()
-    return Project(root, settings, calibrations, named, plugins, checks, document, digest)
+    return Project(root, settings, calibrations, named, plugins, checks, formats_with(plugins), document, digest)
 
 
 class _ListedPlugins(BaseModel, extra="ignore"):

@@ -7,6 +7,7 @@ from typing import NoReturn
 
 from bagmill.errors import DatasetError, TransientDatasetError, explain, is_transient
 from bagmill.formats.contract import FailedEpisodesError, Job
+from bagmill.formats.selection import Member
 from bagmill.progress import Progress
 from bagmill.publish.building import build, try_out
 from bagmill.store.derived import Derived, Result
@@ -52,6 +53,9 @@ class WorkerExportContext:
             self.results_written += 1
         return self.stored(job.kind, job.key)
 
+    def try_alone(self, jobs: Iterable[Job]) -> list[tuple[Member, Exception]]:
+        return [(job.member, error) for job, error in self._outcomes(try_out, jobs) if job.member and error]
+
     def stored(self, kind: str, key: str) -> Result:
         if (result := self.derived.get(kind, key)) is None:
             self.derived.discard(kind, key)
@@ -73,12 +77,13 @@ class WorkerExportContext:
     def _blame(self, failures: list[tuple[Job, Exception]]) -> NoReturn:
         """Find the episodes that are at fault, by running a failed job again for each of its episodes alone."""
         trials = (trial for job, error in failures if not self._is_the_machines(error) for trial in job.trials())
-        tried = [*failures, *self._outcomes(try_out, trials)]
-        if episodes := [(job.member, error) for job, error in tried if job.member and error]:
+        if episodes := [(job.member, error) for job, error in failures if job.member] + self.try_alone(trials):
             raise FailedEpisodesError(episodes)
         job, error = failures[0]
+        if isinstance(error, DatasetError):
+            raise error
         kind = TransientDatasetError if is_transient(error) else DatasetError
-        raise error if isinstance(error, DatasetError) else kind(f"{job.about}: {explain(error)}")
+        raise kind(f"{job.about}: {explain(error)}") from error
 
     def _is_the_machines(self, error: Exception) -> bool:
         """A failure of the machine holds the dataset back, since which episodes it struck is chance."""

@@ -2,7 +2,7 @@
 
 import json
 from collections import ChainMap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -144,6 +144,9 @@ class _ShapedContent:
             if picture is not last:
                 last, shaped = picture, self._to_be_padded(signal, picture)
             yield shaped
+
+    def frames(self, signal: str, frames: Iterable[int]) -> Iterator[Picture]:
+        return (self._to_be_padded(signal, picture) for picture in self.content.frames(signal, frames))
 
     def final_picture(self, signal: str) -> Picture | None:
         picture = self.content.final_picture(signal)

@@ -9,6 +9,7 @@ from typing import Any
 from bagmill.catalog.tables import to_parquet
 from bagmill.converters import VERSIONS
 from bagmill.errors import DatasetError, StoreError
+from bagmill.formats.names import CALIBRATIONS
 from bagmill.ingest.capture_index import CaptureIndex
 from bagmill.model.credentials import holds_credential, masked
 from bagmill.project.calibration import Calibration
@@ -55,7 +56,7 @@ def _publish(export: Export, index: CaptureIndex) -> Export:
         # Each format's folder has them, so that a copy of one is complete.
         harmless = {name: content for name, content in calibration.files.items() if not _is_withheld(content)}
         for name, file in index.records.keep_files("calibrations", harmless).items():
-            files |= {f"{folder}/calibrations/{calibration.sha256}/{name}": file for folder in folders}
+            files |= {f"{folder}/{CALIBRATIONS}/{calibration.sha256}/{name}": file for folder in folders}
     still_damaged = _mend(store, plan.name, files)
     # The lists of files are dropped, since a fleet's take much memory.
     if plan.latest and published_key(plan.latest) == plan.selection.key and str(plan.latest) not in still_damaged:
@@ -91,7 +92,8 @@ def _described(calibration: Calibration) -> dict[str, Any]:
 def version_settings(project: Project, plan: DatasetPlan) -> dict[str, Any]:
     assert plan.selection is not None
     members = plan.selection.members
-    plugins = [plugin for plugin in project.plugins if plugin.lineage in plan.selection.plugins]
+    used = {*plan.selection.plugins, *(project.formats[name].version() for name in plan.settings.formats)}
+    plugins = [plugin for plugin in project.plugins if plugin.lineage in used]
     profiles = sorted({member.row["profile"] for member in members})
     return {
         "dataset": plan.name,

@@ -17,10 +17,6 @@ class WorkerLostError(OSError):
         super().__init__(cause)
 
 
-class StalledError(CaptureError):
-    """A task made no progress for `stall_s`. It is not tried again unasked, since each try would take that long."""
-
-
 class Workers(ABC):
     """Runs tasks. A task that hangs, or kills its process, fails alone."""
 

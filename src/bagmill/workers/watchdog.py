@@ -16,8 +16,9 @@ from contextlib import suppress
 from multiprocessing.connection import Pipe, wait
 from pathlib import Path
 
+from bagmill.errors import StalledError
 from bagmill.plugins.plugin import CALLER_FILE
-from bagmill.workers.contract import StalledError, WorkerLostError
+from bagmill.workers.contract import WorkerLostError
 from bagmill.workers.task_process import BEAT, WHERE_ARE_YOU
 
 _START = "import sys; sys.path[:] = {path!r}; from bagmill.workers.task_process import serve; serve(*{arguments!r})"

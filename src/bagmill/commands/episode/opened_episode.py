@@ -7,10 +7,10 @@ import polars as pl
 
 from bagmill.catalog.query import collect, plain_rows
 from bagmill.commands.episode.capture_files import PieceFinder
-from bagmill.convert.episode_data import EpisodeData
 from bagmill.convert.plugin_pictures import picture_changes
 from bagmill.convert.recipes import Conversion, PieceEntry
 from bagmill.convert.stored_episodes import KIND, StoredPiece
+from bagmill.episode_data import EpisodeData
 from bagmill.errors import NotFoundError, StoreError
 from bagmill.media.strips import STRIP_FILE
 from bagmill.model.episode import EpisodeSchema

@@ -32,6 +32,7 @@ class Description:
     parts: dict[str, dict[str, list[int]]]  # of "state" and "action": each part's half-open range
     signals: list[str]  # those that were recorded, not made from an episode's label
     episodes: list[EpisodeEntry]
+    format_version: str  # such as `video1.lerobot1`, or a plug-in's `npz.v1.9f3a61c2`
     key: str  # of the set's version
     side: str | None  # "train" or "valid", if the other split lies in another folder
     manifest_rows: list[int]  # where the episodes of a side stand in the whole dataset
@@ -51,7 +52,7 @@ class Description:
                 )
                 for number, facts in enumerate(about["episodes"])
             ]
-            place = about["dataset_key"], about.get("side"), about.get("manifest_rows", [])
+            place = about["format_version"], about["dataset_key"], about.get("side"), about.get("manifest_rows", [])
             return cls(about["fps"], about["names"], about["parts"], about.get("signals", []), episodes, *place)
 
     @property

@@ -1,5 +1,6 @@
 """Finds the set in a folder, and opens the reader of its layout."""
 
+import re
 from pathlib import Path
 
 from bagmill.errors import listed
@@ -7,7 +8,7 @@ from bagmill.formats.lerobot import names as lerobot
 from bagmill.formats.names import DESCRIPTION_FILE
 from bagmill.formats.rlds import names as rlds
 from bagmill.training.errors import TrainingError
-from bagmill.training.layouts.contract import Description, OtherLayoutError, Reader
+from bagmill.training.layouts.contract import Description, OtherLayoutError, Reader, other_layout
 from bagmill.training.layouts.hdf5 import Hdf5Reader
 from bagmill.training.layouts.lerobot import LerobotReader
 from bagmill.training.layouts.rlds import RldsReader
@@ -57,6 +58,8 @@ def _with_held_out(file: Path) -> Reader:
 
 def _reader(file: Path) -> Reader:
     folder, description = file.parent, Description.read(file)
+    if plugin := re.fullmatch(r"(\w+)\.v.+\.[0-9a-f]{8}", description.format_version):
+        raise other_layout(folder, f"the files of the format plug-in {plugin[1]}", "hdf5")
     if (folder / lerobot.INFO).exists():
         return LerobotReader(folder.parent, description)
     if (folder / rlds.INFO).exists():

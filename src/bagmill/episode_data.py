@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from bagmill.convert.frames import Frames
 from bagmill.errors import NotFoundError, did_you_mean, listed
+from bagmill.media.frames import Frames
 from bagmill.media.picture import Picture
 from bagmill.model.episode import Array, Episode, EpisodeSchema, Times
 

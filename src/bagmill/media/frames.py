@@ -65,5 +65,6 @@ class Frames:
                 found = use(next(pictures))
             except BadPictureError as error:
                 raise CaptureError(f"A picture of {self.camera.signal} cannot be decoded: {error}.") from error
-            self._pictures = pictures
+            # Closed after the last step, so that a caller who keeps many episodes does not keep their files open.
+            self._pictures = None if frame == self._frames[-1] else pictures
             return found

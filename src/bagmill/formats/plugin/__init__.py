@@ -1,0 +1,1 @@
+"""Formats that a project's plug-ins write."""

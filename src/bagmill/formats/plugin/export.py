@@ -1,0 +1,130 @@
+"""The writer of a format plug-in: calls it in a worker, once for the training episodes and once for the held-out."""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from bagmill.errors import DatasetError, PluginError, StalledError, explain
+from bagmill.formats.contract import (
+    REFUSALS,
+    ExportContext,
+    FailedEpisodesError,
+    Files,
+    Folders,
+    Job,
+    file_bytes,
+    folder_of,
+)
+from bagmill.formats.names import CALIBRATIONS, DESCRIPTION_FILE
+from bagmill.formats.plugin.episodes import SpooledEpisodes, spooled
+from bagmill.formats.selection import Member, Selection
+from bagmill.formats.steps import bytes_a_step
+from bagmill.plugins.plugin import Plugin
+from bagmill.store.derived import Derived, Draft, Result
+from bagmill.store.files import is_disk_full
+from bagmill.store.keys import key_of
+
+_KIND, _DESCRIPTION_KIND = "plugin-files", "plugin-meta"
+
+
+@dataclass(frozen=True)
+class PluginWriter:
+    plugin: Plugin
+
+    def refusals(self, selection: Selection) -> Iterator[tuple[Member, str]]:
+        return iter(())
+
+    def episode_jobs(self, selection: Selection, derived: Derived) -> list[Job]:
+        return []
+
+    def check(self, selection: Selection, context: ExportContext) -> int:
+        """What the plug-in will write is unknown, so this counts the numbers, and the pictures as JPEG files."""
+        return sum(
+            member.steps * bytes_a_step(side.schema)
+            + sum(file_bytes(member.clips[camera.signal], context) for camera in side.schema.cameras)
+            for side in selection.held_by(self.plugin.name).sides()
+            if not context.derived.has(_KIND, self._key(side))
+            for member in side.members
+        )
+
+    def export(self, selection: Selection, context: ExportContext) -> Folders:
+        sides = selection.held_by(self.plugin.name).sides()
+        return {folder_of(self.plugin.name, side): self._export_folder(side, context) for side in sides}
+
+    def _key(self, side: Selection) -> str:
+        """The plug-in may write any column of the catalog, so whole rows count, and not only their digests."""
+        episodes = [key_of(member.digest, repr(dict(member.row))) for member in side.members]
+        return key_of(self.plugin.lineage, side.schema.to_json(), episodes)
+
+    def _export_folder(self, side: Selection, context: ExportContext) -> Files:
+        key, name = self._key(side), self.plugin.name
+        written = context.stored(_KIND, key) if context.derived.get(_KIND, key) else self._make(side, key, context)
+
+        def describe(draft: Draft) -> None:
+            side.describe(draft.folder, name, self.plugin.lineage)
+
+        described = context.make_here(
+            Job(_DESCRIPTION_KIND, key_of(side.result_key, name), describe, "its description")
+        )
+        files = {path: written.file(stored_as) for path, stored_as in written.data["published"].items()}
+        return files | {DESCRIPTION_FILE: described.file(DESCRIPTION_FILE)}
+
+    def _make(self, side: Selection, key: str, context: ExportContext) -> Result:
+        derived, about = context.derived, f"its export to {self.plugin.name} failed"
+        if stalled := derived.get(REFUSALS, key):
+            raise DatasetError(stalled.data["reason"])
+        with spooled(side.members, side.schema, derived.scratch) as episodes:
+            try:
+                return context.make([Job(_KIND, key, partial(_write, self.plugin, episodes), about)])[0]
+            except DatasetError as error:
+                if failures := self._culprits(side.members, episodes, context):
+                    raise FailedEpisodesError(failures) from error
+                if isinstance(error.__cause__, StalledError):  # each try would take `stall_s` again
+                    with derived.making(REFUSALS, key) as draft:
+                        draft.data["reason"] = explain(error)
+                raise
+
+    def _culprits(
+        self, members: list[Member], episodes: SpooledEpisodes, context: ExportContext
+    ) -> list[tuple[Member, Exception]]:
+        """The episodes that fail alone. If the first, the middle and the last all do, the fault is the plug-in's."""
+
+        def failing(numbers: Iterable[int]) -> list[tuple[Member, Exception]]:
+            return context.try_alone(
+                Job(_KIND, "", partial(_write, self.plugin, episodes[n : n + 1]), members[n].about, members[n])
+                for n in numbers
+            )
+
+        sample = sorted({0, len(members) // 2, len(members) - 1})
+        if len(members) == 1 or len(failures := failing(sample)) == len(sample):
+            return []
+        return failures + failing(number for number in range(len(members)) if number not in sample)
+
+
+def _write(plugin: Plugin, episodes: SpooledEpisodes, draft: Draft) -> None:
+    """A stored result has no subfolders, so each file is kept under a number, beside a table of their paths."""
+    (folder := draft.folder / "files").mkdir()
+    try:
+        plugin(episodes, folder)
+    except PluginError as error:
+        # The plug-in is not at fault for a full disk.
+        raise (
+            error.__cause__ if isinstance(error.__cause__, OSError) and is_disk_full(error.__cause__) else error
+        ) from None
+    paths = sorted(path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
+    if not paths:
+        raise plugin.failure("wrote no file into the folder that it was given")
+    draft.data["published"] = published = {}
+    for number, path in enumerate(paths):
+        name = path.relative_to(folder)
+        if name.parts[0] in (DESCRIPTION_FILE, CALIBRATIONS):
+            raise plugin.failure(f"wrote {name.parts[0]}, which bagmill adds to the folder itself")
+        if path.is_symlink() or not path.is_file():
+            raise plugin.failure(f"made {name}, which is a link or a special file, but a version holds plain files")
+        # The store makes its files read-only, which must not happen to a file that is also linked elsewhere.
+        keep = os.replace if path.stat().st_nlink == 1 else shutil.copyfile
+        keep(path, draft.folder / str(number))
+        published[name.as_posix()] = str(number)
+    shutil.rmtree(folder)
