@@ -21,6 +21,7 @@ from bagmill.cli.lineage import lineage
 from bagmill.cli.options import ProjectOption
 from bagmill.cli.output import complain
 from bagmill.cli.run import run
+from bagmill.cli.schema import schema
 from bagmill.cli.status import status
 from bagmill.cli.ui import ui
 from bagmill.cli.verify import verify
@@ -31,7 +32,7 @@ from bagmill.errors import BagmillError, ProjectError, if_disk_is_full
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 for command in (
-    *(demo, init, inspect),
+    *(demo, init, inspect, schema),
     *(run, status, ui, view),
     *(episodes, captures, lineage, diff, latency),
     *(label, verify, gc, forget),

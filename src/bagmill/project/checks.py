@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, ValidationInfo, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, ValidationInfo
 
 from bagmill.errors import did_you_mean, listed
 from bagmill.quality.registry import Checks
@@ -35,12 +35,5 @@ def _allowed(flags: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
     return flags
 
 
-_SCHEMA = {
-    "type": "object",
-    "properties": {name: {"type": "number", "default": default} for name, default in Checks().thresholds.items()},
-    "additionalProperties": {"type": "number", "description": "The threshold of a check plug-in"},
-}
-Thresholds = Annotated[
-    dict[str, float], BeforeValidator(_known_names), AfterValidator(_within_bounds), WithJsonSchema(_SCHEMA)
-]
+Thresholds = Annotated[dict[str, float], BeforeValidator(_known_names), AfterValidator(_within_bounds)]
 AllowedFlags = Annotated[tuple[Text, ...], BeforeValidator(as_list), AfterValidator(_allowed)]

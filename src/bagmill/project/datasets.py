@@ -80,7 +80,9 @@ class Dataset(Settings, frozen=True):
     allow: AllowedFlags = ()
     formats: Annotated[dict[str, SerializeAsAny[FormatOptions]], BeforeValidator(_with_options)]
     valid: Annotated[float, Field(ge=0, lt=1)] = 0
-    cameras: Annotated[tuple[Text, ...] | None, BeforeValidator(_camera_names)] = None
+    cameras: Annotated[
+        tuple[Text, ...] | None, BeforeValidator(_camera_names, json_schema_input_type=Text | list[Text])
+    ] = None
     size: tuple[_Side, _Side] | None = None
     actions: dict[Text, ActionForm] = Field(default_factory=dict)
     keep: Annotated[int, Field(ge=1)] | None = None

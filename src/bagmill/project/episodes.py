@@ -7,6 +7,8 @@ from pydantic import BeforeValidator, Field, model_validator
 from bagmill.project.mappings import FieldPath, Topics
 from bagmill.validation import Settings, as_list, wrong
 
+_Values = Annotated[tuple[str | bool | int | float, ...], BeforeValidator(as_list)]
+
 
 class Reported(Settings, frozen=True):
     """One text, truth value or number in each message of a topic."""
@@ -20,19 +22,22 @@ class Event(Settings, frozen=True):
 
     topic: Topics = ()
     field: FieldPath | None = None
-    value: Annotated[tuple[str | bool | int | float, ...], BeforeValidator(as_list)] = ()
+    value: _Values = ()
 
 
 def _event(given: Any) -> Any:
     return given if isinstance(given, dict) else {"value": given}
 
 
+_EventOrValue = Annotated[Event, BeforeValidator(_event, json_schema_input_type=Event | _Values)]
+
+
 class Episodes(Settings, frozen=True):
     by: Literal["capture", "topic", "idle"] = "capture"
     topic: Topics = ()
     field: FieldPath = "data"
-    start: Annotated[Event, BeforeValidator(_event)] | None = None
-    stop: Annotated[Event, BeforeValidator(_event)] | None = None
+    start: _EventOrValue | None = None
+    stop: _EventOrValue | None = None
     idle_s: Annotated[float, Field(ge=0.5, le=86_400)] = 2
     still: Annotated[float, Field(gt=0)] | None = None
     trim: bool = False

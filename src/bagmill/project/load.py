@@ -91,8 +91,7 @@ def find_project(given: str | Path | None = None) -> Path:
     return path.parent if path.name == PROJECT_FILE else path
 
 
-def load_project(given: str | Path | None = None) -> Project:
-    root = find_project(given)
+def _read_project_file(root: Path) -> tuple[bytes, Document]:
     file = root / PROJECT_FILE
     try:
         content = file.read_bytes()
@@ -101,11 +100,21 @@ def load_project(given: str | Path | None = None) -> Project:
             f"{file} cannot be read ({error.strerror}). Draft one with `bagmill init FOLDER`, "
             "or name the project's folder with --project or BAGMILL_PROJECT."
         ) from error
-    document = read_document(content, str(file))
-    # The plug-ins come first, since the other settings may name them.
+    return content, read_document(content, str(file))
+
+
+def load_listed_plugins(root: Path, document: Document | None = None) -> Plugins:
+    """A project's plug-ins, even where its other settings are wrong."""
+    document = document or _read_project_file(root)[1]
     entries = validated(_ListedPlugins, document).plugins if isinstance(document.data, dict) else None
     with _named_at(document.where(["plugins"])) if entries else nullcontext():
-        plugins = load_plugins(root, entries or ())
+        return load_plugins(root, entries or ())
+
+
+def load_project(given: str | Path | None = None) -> Project:
+    root = find_project(given)
+    content, document = _read_project_file(root)
+    plugins = load_listed_plugins(root, document)  # first, since the other settings may name them
     settings = validated(ProjectFile, document, plugins)
     checks = Checks(plugins, settings.checks)
     _ = checks.batches  # refuses a check plug-in that has a built-in name

@@ -151,7 +151,10 @@ class ObservationMapping(NumberMapping, frozen=True):
 
 
 class CommandMapping(NumberMapping, frozen=True):
-    initial: Annotated[tuple[FiniteFloat, ...] | Literal["measured"] | None, BeforeValidator(_initial)] = None
+    initial: Annotated[
+        tuple[FiniteFloat, ...] | Literal["measured"] | None,
+        BeforeValidator(_initial, json_schema_input_type=float | list[float] | Literal["measured"]),
+    ] = None
     timeout_s: Annotated[float, Field(gt=0, le=86_400)] | None = None
     next_state: Text | None = None
 
@@ -170,7 +173,10 @@ class CameraMapping(SignalMapping, frozen=True):
     """Pictures from a topic: colour under `cameras`, or distances under `depth`."""
 
     crop: tuple[Corner, Corner, Side, Side] | None = None
-    rotate: Annotated[Literal[0, 90, 180, 270], BeforeValidator(_quarter_turns)] = 0
+    rotate: Annotated[
+        Literal[0, 90, 180, 270],
+        BeforeValidator(_quarter_turns, json_schema_input_type=Annotated[int, Field(multiple_of=90)]),
+    ] = 0
     size: tuple[Side, Side] | None = None
     fit: Literal["pad", "crop", "stretch"] = "pad"
     camera_info: Text | None = None

@@ -35,4 +35,4 @@ def _as_webhook(value: Any) -> Any:
     return {"url": value} if isinstance(value, str) else value
 
 
-Notify = Annotated[Webhook | None, BeforeValidator(_as_webhook)]
+Notify = Annotated[Webhook | None, BeforeValidator(_as_webhook, json_schema_input_type=str | Webhook)]

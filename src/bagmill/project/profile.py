@@ -17,6 +17,8 @@ SIGNALS = ("reward", "discount", "terminated", "truncated", "success", "fail", "
 
 # Keys that a format already uses beside the observations and cameras.
 _RESERVED = ("state", "qpos", "images", "depth")
+_FRACTION = r"(\d+) */ *([1-9]\d*)"
+_Rate = Annotated[float, Field(ge=0.01, le=10_000)]
 
 
 def _key(name: str) -> str:
@@ -26,7 +28,7 @@ def _key(name: str) -> str:
 
 
 def _fraction(value: Any) -> Any:
-    if isinstance(value, str) and (match := re.fullmatch(r"(\d+) */ *([1-9]\d*)", value)):
+    if isinstance(value, str) and (match := re.fullmatch(_FRACTION, value)):
         return int(match[1]) / int(match[2])
     return value
 
@@ -36,7 +38,10 @@ Key = Annotated[Text, AfterValidator(_key)]
 
 class Profile(Settings, frozen=True):
     version: Text = "1"
-    fps: Annotated[float, BeforeValidator(_fraction), Field(ge=0.01, le=10_000)]
+    fps: Annotated[
+        _Rate,
+        BeforeValidator(_fraction, json_schema_input_type=_Rate | Annotated[str, Field(pattern=f"^{_FRACTION}$")]),
+    ]
     state: Annotated[dict[Key, NumberMapping], Field(min_length=1)]
     action: dict[Key, CommandMapping] = Field(default_factory=dict)
     observations: dict[Key, ObservationMapping] = Field(default_factory=dict)

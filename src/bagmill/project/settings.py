@@ -65,7 +65,9 @@ PathName = Annotated[Text, AfterValidator(_path_name)]
 class Dated(Settings, frozen=True):
     """An entry that holds from a moment on, or with no `from`, from the beginning."""
 
-    since: Annotated[datetime, BeforeValidator(_moment)] = Field(datetime.min.replace(tzinfo=UTC), alias="from")
+    since: Annotated[datetime, BeforeValidator(_moment, json_schema_input_type=Text)] = Field(
+        datetime.min.replace(tzinfo=UTC), alias="from"
+    )
 
 
 D = TypeVar("D", bound=Dated)
@@ -100,7 +102,10 @@ class Robot(Settings, frozen=True):
     include: Annotated[tuple[Text, ...], BeforeValidator(as_list)] = ("*",)
     exclude: Annotated[tuple[Text, ...], BeforeValidator(as_list)] = ()
     profile: Annotated[
-        tuple[DatedProfile, ...], BeforeValidator(_by_name), AfterValidator(_in_order), Field(min_length=1)
+        tuple[DatedProfile, ...],
+        BeforeValidator(_by_name, json_schema_input_type=Text | DatedProfile | list[Text | DatedProfile]),
+        AfterValidator(_in_order),
+        Field(min_length=1),
     ]
     labels: Annotated[dict[Text, Any], AfterValidator(_labels)] = Field(default_factory=dict)
     camera_ids: dict[Text, Text] = Field(default_factory=dict)
@@ -124,6 +129,9 @@ class Cluster(Settings, frozen=True):
     wait_s: Annotated[float, Field(ge=0)] = 120
 
 
+_Count = Annotated[int, Field(ge=0, le=1024)]
+
+
 def _workers(value: Any) -> Any:
     """Tell a count from a cluster, so that an error speaks of one form only."""
     if isinstance(value, dict):
@@ -135,7 +143,7 @@ def _workers(value: Any) -> Any:
 
 class ProjectFile(Settings, frozen=True):
     store: Text = "store"
-    workers: Annotated[int | Cluster | None, BeforeValidator(_workers)] = None
+    workers: Annotated[int | Cluster | None, BeforeValidator(_workers, json_schema_input_type=_Count | Cluster)] = None
     stall_s: Annotated[float, Field(gt=0)] = STALL_S
     settle_s: Annotated[float, Field(ge=0)] = 600
     schedule: Annotated[str, AfterValidator(_cron)] | None = None

@@ -2,12 +2,13 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from bagmill.formats.format import FormatOptions, known_layout, only_with
 from bagmill.validation import wrong
 
 _Layout = Literal["aloha", "robomimic", "maniskill"]
+_Level = Annotated[int, Field(ge=1, le=9)]
 
 
 def _compression(value: Any) -> Any:
@@ -22,7 +23,9 @@ def _compression(value: Any) -> Any:
 class Hdf5Options(FormatOptions, frozen=True):
     layout: Annotated[_Layout | None, known_layout("hdf5", _Layout)] = None  # aloha by default
     images: Literal["raw", "jpeg"] = "raw"
-    compression: Annotated[str | int, BeforeValidator(_compression)] = "gzip"
+    compression: Annotated[
+        str | int, BeforeValidator(_compression, json_schema_input_type=Literal["gzip", "lzf", "none", False] | _Level)
+    ] = "gzip"
 
     @model_validator(mode="after")
     def _fit_together(self) -> Self:
