@@ -13,6 +13,7 @@ import rig
 import stored
 from bagmill.demo.project import _project_file
 from bagmill.draft.project_file import write_draft
+from bagmill.plugins.loading import load_plugins
 from bagmill.plugins.plugin import Plugins
 from bagmill.project.datasets import Dataset
 from bagmill.project.json_schema import project_schema
@@ -59,7 +60,8 @@ def test_it_is_a_schema_that_explains_the_main_keys():
 
 
 def test_the_manuals_examples_fit():
-    checked = []
+    checked, examples = [], CHECKOUT / "examples/plugins"
+    validator = Draft7Validator(project_schema(load_plugins(examples, [path.name for path in examples.glob("*.py")])))
     for page in [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]:
         for text in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL):
             keys = set(read(text))
@@ -67,10 +69,10 @@ def test_the_manuals_examples_fit():
                 continue
             section = next(name for name, model in SECTIONS.items() if keys <= set(model.model_fields))
             project = project_with(section, text)
-            # A plug-in's format or threshold fits only the schema of its own project.
-            if page.name != "plugins.md":
-                assert problems(project) == [], (page.name, text)
-                checked.append(section)
+            for name, profile in project["profiles"].items():  # an example may show only some of a profile's keys
+                project["profiles"][name] = {"fps": 30, "state": {"arm": {"topic": "/joints"}}} | profile
+            assert problems(project, validator) == [], (page.name, text)
+            checked.append(section)
     assert set(checked) == set(SECTIONS)
 
 

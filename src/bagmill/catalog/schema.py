@@ -19,7 +19,7 @@ _TEXT, _INTEGER, _NUMBER, _TRUTH = pl.String(), pl.Int64(), pl.Float64(), pl.Boo
 _TEXTS, _MOMENT = pl.List(pl.String), pl.Datetime("us", "UTC")
 
 SOURCE_FIELDS = {
-    "source": Column(_TEXT, "Its name in the profile, such as `cameras.top`"),
+    "source": Column(_TEXT, "The signal's name in the profile, such as `cameras.top`"),
     "rate_hz": Column(_NUMBER, "Its measured rate"),
     "clock": Column(_TEXT, "`robot`, `other`, `log` where it has no stamps, or `steps`"),
     "offset_s": Column(_NUMBER, "What was added to its first stamp to put it on the robot's clock"),
@@ -33,7 +33,7 @@ SOURCE_FIELDS = {
 
 FINDING_FIELDS = {
     "flag": Column(_TEXT, "The flag that it raises"),
-    "source": Column(_TEXT, "Its name in the profile; null where it is the whole episode's"),
+    "source": Column(_TEXT, "The signal's name in the profile; null where the finding is the whole episode's"),
     "start_s": Column(_NUMBER, "When it begins, in seconds from the episode's first step"),
     "end_s": Column(_NUMBER, "When it ends"),
     "value": Column(_NUMBER, "The measurement that passed the threshold"),
@@ -92,14 +92,14 @@ EPISODE_COLUMNS = {
     "holds_end": Column(_TRUTH, "Whether it holds the demonstration's end, without which it has no success"),
     "reason": Column(_TEXT, "Why it is rejected or partial"),
     "flags": Column(_TEXTS, "The checks that fired"),
-    "findings": Column(_structs(FINDING_FIELDS), "For each flag, the source, the span of time and the reason"),
+    "findings": Column(_structs(FINDING_FIELDS), "For each flag, the signal, the stretch of time and the reason"),
     **MEASURED_COLUMNS,
     **COMPARED_COLUMNS,
     "cut_start_s": Column(_NUMBER, "What the capture holds before the first step"),
-    "cut_start_by": Column(_TEXT, "The source that the piece waited for, or `first command`"),
+    "cut_start_by": Column(_TEXT, "The signal that the piece waited for, or `first command`"),
     "cut_end_s": Column(_NUMBER, "What the capture holds after the last step"),
-    "cut_end_by": Column(_TEXT, "The source that ended the piece"),
-    "sources": Column(_structs(SOURCE_FIELDS), "How each source was timed"),
+    "cut_end_by": Column(_TEXT, "The signal that ended the piece"),
+    "sources": Column(_structs(SOURCE_FIELDS), "How each signal was timed"),
     "arrival": Column(_INTEGER, "Which run first saw the capture"),  # the last before the labels' own columns
 }
 
