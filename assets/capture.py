@@ -56,7 +56,10 @@ def capture(context: dg.AssetExecutionContext, config: KnownFailure, run: dg.Res
 def record(context: dg.AssetExecutionContext, results: StoredResults, state: CaptureState) -> None:
     state = state if state.conversion else results.state_of(state.capture)
     assert state.recipe is not None
-    pieces = [{name: piece.facts[name] for name in ("status", "steps", "partial", "reason")} for piece in state.pieces]
+    pieces = [
+        {name: getattr(piece.facts, name) for name in ("status", "steps", "partial", "reason")}
+        for piece in state.pieces
+    ]
     lineage = {name: value or "none" for name, value in state.recipe.lineage().items()}
     context.log_event(
         dg.AssetMaterialization(

@@ -20,7 +20,7 @@ def pictures(results: StoredResults, state: CaptureState) -> dict[str, dg.Markdo
     if not usable or not state.conversion:
         return {}
     piece, schema, derived = (
-        max(usable, key=lambda usable_piece: usable_piece.facts["steps"]),
+        max(usable, key=lambda usable_piece: usable_piece.facts.steps),
         state.conversion.schema,
         results.index.store.derived,
     )

@@ -34,7 +34,7 @@ def test_a_camera_slightly_slower_than_the_grid_repeats_a_frame_and_never_drifts
     found = Aligned(Rig(seconds=40, camera_hz=29.97, joints_hz=50).write(tmp_path / "run.mcap"))
     assert abs(found.camera_errors()).max() <= 0.5 / 29.97 + 0.001
     assert np.count_nonzero(np.diff(found.only.episode.frames["cameras.top"]) == 0) == 1
-    assert found.only.facts["sources"][-1]["repeated"] == round(1 / found.only.facts["steps"], 4)
+    assert list(found.only.facts.timings.values())[-1].repeated == round(1 / found.only.facts.steps, 4)
 
 
 def test_two_publishers_share_a_topic_at_their_own_rates(tmp_path):
@@ -84,13 +84,13 @@ def test_a_nan_is_a_missing_sample_of_its_own_joint(tmp_path):
     assert np.allclose(
         found.values("state.arm"), np.c_[seconds(found.only), np.sin(9 * seconds(found.only))], atol=1e-6
     )
-    assert found.only.facts["sources"][0]["dropped"] == 9
+    assert found.only.facts.timings["state.arm"].dropped == 9
 
 
 def test_a_run_of_nans_is_a_gap(tmp_path):
     stream = [joints(t, a=t, b=math.nan if 1.5 < t < 2 else t) for t in ticks(100, 4)]
     first, _ = Aligned(record(tmp_path, stream), state_only()).pieces
-    assert first.facts["reason"] == "state.arm (b) was silent or gave no usable value for 0.50 s after it"
+    assert first.facts.reason == "state.arm (b) was silent or gave no usable value for 0.50 s after it"
 
 
 @pytest.mark.parametrize("scale", [1, math.pi / 180])
@@ -168,7 +168,7 @@ def test_the_action_is_always_the_last_command_at_or_before_the_step(tmp_path_fa
     assert episode.values["action.arm"][:, 0].tolist() == expected
     assert episode.stamps["action.arm"].tolist() == [at(ms / 1000) for ms in expected]
     assert episode.time_ns[0] == at(min(sent_ms) / 1000)
-    assert not found.only.facts["partial"], "waiting for the first command loses nothing"
+    assert not found.only.facts.partial, "waiting for the first command loses nothing"
 
 
 def with_gripper(**source):
@@ -186,7 +186,7 @@ def test_an_uncommanded_part_takes_the_measured_position_or_its_initial_or_waits
     assert set(found.values("action.gripper")[~early, 0]) == {0.1, 0.9}
     assert set(Aligned(path, with_gripper(initial=0.33)).values("action.gripper")[early, 0]) == {0.33}
     waited = Aligned(path, with_gripper(names=["claw"])).only
-    assert (seconds(waited)[0], waited.facts["cut_start_by"]) == (pytest.approx(0.713), "first command")
+    assert (seconds(waited)[0], waited.facts.cut_start.by) == (pytest.approx(0.713), "first command")
 
 
 def test_a_command_topic_that_is_absent_is_an_error_unless_initial_allows_it(tmp_path):
@@ -195,7 +195,7 @@ def test_a_command_topic_that_is_absent_is_an_error_unless_initial_allows_it(tmp
         Aligned(path)
     found = Aligned(path, with_gripper(initial="measured"))
     assert np.array_equal(found.values("action.gripper"), found.values("state.gripper"))
-    assert found.only.facts["flags"] == ["never_commanded"]
+    assert found.only.facts.flags == ["never_commanded"]
 
 
 def test_commands_for_single_joints_are_each_held(tmp_path):
@@ -239,36 +239,36 @@ def test_a_dropout_splits_the_episode(tmp_path, topic, source):
     assert seconds(second)[0] >= 2.2
     assert abs(found.camera_errors()).max() < 0.001
     for piece, where in ((first, "after"), (second, "before")):
-        assert (piece.facts["status"], piece.facts["partial"]) == ("ok", True)
-        assert piece.facts["reason"].startswith(f"{source} was silent for 0.7")
-        assert piece.facts["reason"].endswith(f"{where} it")
+        assert (piece.facts.status, piece.facts.partial) == ("ok", True)
+        assert piece.facts.reason.startswith(f"{source} was silent for 0.7")
+        assert piece.facts.reason.endswith(f"{where} it")
     assert (first.holds_end, second.holds_end) == (False, True)
 
 
 def test_a_few_lost_frames_and_commands_split_nothing(tmp_path):
     silent = {"/top/image": (1.0, 1.08), "/arm/command": (0.5, 0.6)}
-    assert not Aligned(Rig(seconds=4, silent=silent).write(tmp_path / "run.mcap")).only.facts["partial"]
+    assert not Aligned(Rig(seconds=4, silent=silent).write(tmp_path / "run.mcap")).only.facts.partial
 
 
 def test_a_piece_under_a_second_is_rejected_but_has_its_row(tmp_path):
     first, second = Aligned(Rig(seconds=3, silent={"/top/image": (0.5, 1.0)}).write(tmp_path / "run.mcap")).pieces
-    assert (first.facts["status"], second.facts["status"]) == ("rejected", "ok")
-    assert first.facts["reason"].startswith("it lasts 0.50 s")
+    assert (first.facts.status, second.facts.status) == ("rejected", "ok")
+    assert first.facts.reason.startswith("it lasts 0.50 s")
 
 
 @pytest.mark.parametrize("returns", [False, True])
 def test_a_camera_that_dies_loses_the_end(tmp_path, returns):
     silent = {"/top/image": (2, 4.97 if returns else 9), "/joint_states": (4.9, 9)}
     piece = Aligned(Rig(seconds=5, silent=silent).write(tmp_path / "run.mcap")).only
-    assert (piece.facts["partial"], piece.holds_end, piece.facts["cut_end_by"]) == (True, False, "cameras.top")
-    assert piece.facts["cut_end_s"] == pytest.approx(3, abs=0.05)
+    assert (piece.facts.partial, piece.holds_end, piece.facts.cut_end.by) == (True, False, "cameras.top")
+    assert piece.facts.cut_end.seconds == pytest.approx(3, abs=0.05)
 
 
 @pytest.mark.parametrize(("late", "partial"), [(0.5, False), (1.5, True)])
 def test_a_late_start_is_counted_and_keeps_the_end(tmp_path, late, partial):
     piece = Aligned(Rig(seconds=4, silent={"/top/image": (-1, late)}).write(tmp_path / "run.mcap")).only
-    assert (piece.facts["partial"], piece.holds_end, piece.facts["cut_start_by"]) == (partial, True, "cameras.top")
-    assert piece.facts["cut_start_s"] == pytest.approx(late, abs=0.04)
+    assert (piece.facts.partial, piece.holds_end, piece.facts.cut_start.by) == (partial, True, "cameras.top")
+    assert piece.facts.cut_start.seconds == pytest.approx(late, abs=0.04)
 
 
 def test_a_source_sent_on_change_is_held_and_ends_nothing(tmp_path):
@@ -278,7 +278,7 @@ def test_a_source_sent_on_change_is_held_and_ends_nothing(tmp_path):
         record(tmp_path, door, [joints(t, a=t) for t in ticks(100, 4)]), state_only() | {"observations": observed}
     )
     assert found.values("observations.door")[:, 0].tolist() == [0] * 30 + [1] * 91
-    assert not found.only.facts["partial"]
+    assert not found.only.facts.partial
 
 
 def test_sources_that_never_overlap_say_when_each_ran(tmp_path):
@@ -354,7 +354,7 @@ def test_a_source_that_does_not_fit_the_capture_says_why(tmp_path, source, messa
 
 def test_two_frames_far_apart_are_a_gap_and_not_a_period(tmp_path):
     found = Aligned(Rig(seconds=6, silent={"/top/image": (0.02, 5.97)}).write(tmp_path / "run.mcap"))
-    assert {piece.facts["status"] for piece in found.pieces} == {"rejected"}
+    assert {piece.facts.status for piece in found.pieces} == {"rejected"}
 
 
 def test_an_offset_never_reaches_the_state_without_its_nameless_command(tmp_path):

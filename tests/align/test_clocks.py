@@ -28,7 +28,7 @@ def test_late_cameras_are_paired_by_their_stamps(tmp_path, suffix, jitter):
     assert_exact(found)
     assert abs(found.camera_errors()).max() < 0.001, "the grid is in phase with the lead camera"
     assert abs(found.camera_errors("wrist")).max() <= HALF_FRAME
-    assert (found.only.facts["flags"], found.only.facts["partial"]) == ([], False)
+    assert (found.only.facts.flags, found.only.facts.partial) == ([], False)
 
 
 @pytest.mark.parametrize("seconds", [-YEARS, -0.15, -0.004, 0.004, 0.15, 0.7, -0.7, YEARS])
@@ -46,17 +46,17 @@ def test_a_robot_clock_may_be_any_distance_from_the_recorders(tmp_path, seconds)
 def test_a_camera_on_the_recorders_clock_is_exact_when_the_robot_is_not(tmp_path):
     found = aligned(tmp_path, robot_clock=offset(-YEARS))
     assert_exact(found, slack=0.001)
-    assert found.only.facts["flags"] == []
+    assert found.only.facts.flags == []
 
 
 @pytest.mark.parametrize("clock", [None, offset(-5000), offset(40), lambda t: 17.0])
 def test_a_camera_with_no_shared_clock_keeps_its_transport_delay_and_says_so(tmp_path, clock):
     found = aligned(tmp_path, camera_clock=clock)
     assert np.allclose(found.camera_errors(), -0.06, atol=0.002)
-    assert found.only.facts["flags"] == ["arrival_time"]
+    assert found.only.facts.flags == ["arrival_time"]
     corrected = aligned(tmp_path, with_camera(latency_s=0.06), camera_clock=clock)
     assert_exact(corrected)
-    assert corrected.only.facts["flags"] == []
+    assert corrected.only.facts.flags == []
 
 
 def test_a_camera_on_its_own_clock_is_not_moved_by_arrival_jitter(tmp_path):
@@ -78,7 +78,7 @@ def test_a_stray_stamp_costs_nothing(tmp_path, stray, which):
         [each for each in messages if each.topic == topic][which].fields["header"]["stamp"] = stray
     found = Aligned(rig.write(tmp_path / "run.mcap", messages))
     assert_exact(found)
-    assert found.only.facts["steps"] == 60
+    assert found.only.facts.steps == 60
 
 
 def test_a_camera_that_may_be_slow_or_on_another_clock_is_not_guessed(tmp_path):
@@ -104,19 +104,19 @@ def test_a_camera_that_may_be_slow_or_on_another_clock_is_not_guessed(tmp_path):
 def test_a_queueing_camera_keeps_its_stamps(tmp_path, delay):
     found = aligned(tmp_path, camera_delay=delay, seconds=6, jitter=0.002)
     assert_exact(found)
-    assert found.only.facts["flags"] == []
+    assert found.only.facts.flags == []
 
 
 def test_a_stalled_recorder_changes_nothing(tmp_path):
     assert_exact(found := aligned(tmp_path, log_clock=lambda t: 3.0 + t / 1000 if 2 < t < 3 else t, seconds=5))
-    assert not found.only.facts["partial"]
+    assert not found.only.facts.partial
 
 
 @pytest.mark.parametrize("ppm", [1000, -1000])
 def test_a_drifting_camera_clock_is_followed(tmp_path, ppm):
     found = aligned(tmp_path, camera_clock=lambda t: t * (1 + ppm / 1e6), camera_delay=0.005, jitter=0.002, seconds=40)
     assert_exact(found, slack=0.005)
-    assert found.only.facts["sources"][-1]["drift_ppm"] == pytest.approx(-ppm, abs=20)
+    assert list(found.only.facts.timings.values())[-1].drift_ppm == pytest.approx(-ppm, abs=20)
 
 
 def test_sources_that_drift_together_keep_their_stamps(tmp_path):
@@ -140,10 +140,10 @@ def test_a_clock_that_jumps_splits_the_episode_and_leaves_both_sides_right(tmp_p
     found = aligned(tmp_path, seconds=5, jitter=0.002, gripper=((1.005, 0.1), (4.005, 0.9)), **clocks)
     assert_exact(found, slack=0.003)
     first, second = found.pieces
-    assert (first.holds_end, second.holds_end, first.facts["partial"]) == (False, True, True)
-    assert 72 <= first.facts["steps"] <= 76
-    assert 72 <= second.facts["steps"] <= 76
-    assert "jumped" in first.facts["reason"] or (whose == "all" and by > 0 and "silent" in first.facts["reason"])
+    assert (first.holds_end, second.holds_end, first.facts.partial) == (False, True, True)
+    assert 72 <= first.facts.steps <= 76
+    assert 72 <= second.facts.steps <= 76
+    assert "jumped" in first.facts.reason or (whose == "all" and by > 0 and "silent" in first.facts.reason)
     gripper = np.concatenate([piece.episode.values["action.gripper"][:, 0] for piece in found.pieces])
     assert 4.0 <= found.true_times()[gripper == 0.9][0] <= 4.045
 
@@ -155,7 +155,7 @@ def test_a_small_step_is_taken_out_without_a_split(tmp_path, whose, by):
     clocks = {"camera_clock": clock} if whose == "camera" else {"robot_clock": clock}
     found = aligned(tmp_path, seconds=5, jitter=0.002, **clocks | ({"camera_clock": clock} if whose == "both" else {}))
     assert_exact(found, slack=0.003)
-    assert not found.only.facts["partial"]
+    assert not found.only.facts.partial
 
 
 @pytest.mark.parametrize(
@@ -175,7 +175,7 @@ def test_a_simulated_robot_gets_simulated_seconds(tmp_path, wall):
         tmp_path, seconds=4, robot_clock=simulated, camera_clock=simulated, log_clock=wall, gripper=((3.005, 0.1),)
     )
     assert_exact(found)
-    assert found.only.facts["steps"] == 120
+    assert found.only.facts.steps == 120
     assert 3.0 <= found.true_times()[found.values("action.gripper")[:, 0] == 0.1][0] <= 3.045
 
 
@@ -191,7 +191,7 @@ def test_stamps_from_a_coarse_clock_still_give_simulated_seconds(tmp_path, robot
 
     clocks = {"robot_clock": coarse if robot == "coarse" else exact, "camera_clock": coarse, "log_clock": wall}
     assert_exact(found := aligned(tmp_path, seconds=4, **clocks), slack=0.001)
-    assert (found.only.facts["steps"], found.only.facts["flags"]) == (119, [])
+    assert (found.only.facts.steps, found.only.facts.flags) == (119, [])
     assert abs(found.only.episode.time_ns / 1e9 - 100 - found.true_times()).max() < 1e-5
 
 
@@ -216,7 +216,7 @@ def test_a_simulated_camera_that_is_slow_to_render_keeps_its_stamps(tmp_path, de
     simulated = offset(100 - rig.MARCH / 1e9)
     clocks = {"robot_clock": simulated, "camera_clock": simulated, "log_clock": lambda t: 1.3 * t}
     assert_exact(found := aligned(tmp_path, seconds=4, camera_delay=delay, **clocks))
-    assert (found.only.facts["steps"], found.only.facts["flags"]) == (120, [])
+    assert (found.only.facts.steps, found.only.facts.flags) == (120, [])
 
 
 def test_the_silence_of_a_reset_is_blamed_on_the_jump(tmp_path):
@@ -224,7 +224,7 @@ def test_the_silence_of_a_reset_is_blamed_on_the_jump(tmp_path):
     messages = Rig(seconds=5, robot_clock=clock, camera_clock=clock).messages()
     paused = [each._replace(log_ns=each.log_ns + 3 * rig.SECOND * (each.true_s >= 2.5)) for each in messages]
     assert_exact(found := Aligned(rig.write(tmp_path / "run.mcap", paused)), slack=0.003)
-    assert ["clock of state.arm jumped" in piece.facts["reason"] for piece in found.pieces] == [True, True]
+    assert ["clock of state.arm jumped" in piece.facts.reason for piece in found.pieces] == [True, True]
 
 
 @pytest.mark.parametrize("logged_in", ["wall time", "a quarter of the time", "simulated time"])
@@ -233,7 +233,7 @@ def test_a_simulator_that_is_reset_gives_two_pieces(tmp_path, logged_in):
     log_clock = {"wall time": rig.on_time, "a quarter of the time": lambda t: t / 4}.get(logged_in, clock)
     found = aligned(tmp_path, seconds=5, robot_clock=clock, camera_clock=clock, log_clock=log_clock)
     assert_exact(found, slack=0.003)
-    assert [abs(piece.facts["start_ns"] - 1e9) < 0.1e9 for piece in found.pieces] == [True, True]
+    assert [abs(piece.facts.start_ns - 1e9) < 0.1e9 for piece in found.pieces] == [True, True]
 
 
 @pytest.mark.parametrize("order", ["topic by topic", "blocks swapped", "shuffled"])
@@ -269,7 +269,7 @@ def test_jitter_alone_is_never_taken_for_another_clock(tmp_path, seed):
         seed=seed,
     )
     assert abs(found.camera_errors()).max() <= 0.5 / [10, 15, 30][seed % 3] + 0.001
-    assert found.only.facts["flags"] == []
+    assert found.only.facts.flags == []
 
 
 @pytest.mark.parametrize("topic", ["/arm/command", "/joint_states"])
@@ -280,11 +280,11 @@ def test_a_stamp_that_sticks_over_new_values_gives_way_to_log_time(tmp_path, top
         each.fields["header"]["stamp"] = rig.MARCH + since * rig.SECOND + 8_000_000
     found = Aligned(rig.write(tmp_path / "run.mcap", messages))
     assert_exact(found, slack=0.002)
-    assert found.only.facts["steps"] == 180
+    assert found.only.facts.steps == 180
 
 
 def test_a_slowed_simulator_in_a_real_bag_keeps_its_own_seconds(recordings):
     profile = {"fps": 50, "state": {"body": {"topic": "/joint_states", "field": "position"}}}
-    assert Aligned(recordings / "reem-wave-ros1/wave.bag", profile).only.facts["duration_s"] == pytest.approx(
+    assert Aligned(recordings / "reem-wave-ros1/wave.bag", profile).only.facts.duration_s == pytest.approx(
         10.4, abs=0.05
     )

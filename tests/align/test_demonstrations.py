@@ -43,7 +43,7 @@ BY_FLAG = {"by": "topic", "topic": "/rec"}
 def test_a_topic_marks_whole_episodes(tmp_path, marks, episodes):
     found = cut(tmp_path, marks, episodes)
     assert spans(found) == [(1, 3), (5, 8)]
-    assert [(each.holds_end, each.facts["partial"]) for each in found.pieces] == [(True, False)] * 2
+    assert [(each.holds_end, each.facts.partial) for each in found.pieces] == [(True, False)] * 2
     assert abs(found.camera_errors()).max() < 0.001
 
 
@@ -53,7 +53,7 @@ def test_a_demonstration_that_was_never_stopped_has_no_end(tmp_path):
         said("/rec", (1, "start"), (4, "start"), (6, "stop"), (7, "start")),
         BY_FLAG | {"start": "start", "stop": "stop"},
     )
-    assert [(each.holds_end, each.facts["partial"]) for each in found.pieces] == [
+    assert [(each.holds_end, each.facts.partial) for each in found.pieces] == [
         (False, True),
         (True, False),
         (False, True),
@@ -63,9 +63,9 @@ def test_a_demonstration_that_was_never_stopped_has_no_end(tmp_path):
 def test_a_gap_touches_only_its_own_demonstration_and_a_lost_one_keeps_its_row(tmp_path):
     marks = said("/rec", (0.5, True), (2, False), (3, True), (4, False), (4.5, True), (8, False))
     whole, lost, late = cut(tmp_path, marks, BY_FLAG, silent={"/top/image": (2.5, 6)}).pieces
-    assert (whole.facts["partial"], whole.holds_end) == (False, True)
-    assert (lost.facts["status"], lost.facts["steps"]) == ("rejected", 0)
-    assert (late.facts["partial"], late.holds_end, late.facts["cut_start_by"]) == (True, True, "cameras.top")
+    assert (whole.facts.partial, whole.holds_end) == (False, True)
+    assert (lost.facts.status, lost.facts.steps) == ("rejected", 0)
+    assert (late.facts.partial, late.holds_end, late.facts.cut_start.by) == (True, True, "cameras.top")
 
 
 @pytest.mark.parametrize(
@@ -169,20 +169,20 @@ def moving(tmp_path, moves, episodes, unit=1, end=14):
 def test_pauses_divide_a_capture_in_any_unit(tmp_path, unit):
     found = moving(tmp_path, [(1, 3), (4, 5), (8, 11)], {"by": "idle"}, unit)
     assert np.allclose(spans(found), [(0.8, 5.2), (7.8, 11.2)], atol=0.11)
-    assert [(each.holds_end, each.facts["partial"]) for each in found.pieces] == [(True, False)] * 2
+    assert [(each.holds_end, each.facts.partial) for each in found.pieces] == [(True, False)] * 2
 
 
 def test_still_ends_are_trimmed_and_counted(tmp_path):
     found = moving(tmp_path, [(3, 5), (8, 11)], {"trim": True})
     assert np.allclose(spans(found), [(2.8, 11.2)], atol=0.11)
     facts = found.only.facts
-    assert (facts["cut_start_by"], facts["cut_end_by"], facts["partial"], found.only.holds_end) == (
+    assert (facts.cut_start.by, facts.cut_end.by, facts.partial, found.only.holds_end) == (
         "stillness",
         "stillness",
         False,
         True,
     )
-    assert facts["cut_end_s"] == pytest.approx(2.8, abs=0.11)
+    assert facts.cut_end.seconds == pytest.approx(2.8, abs=0.11)
 
 
 def test_a_robot_that_never_moves_has_no_episode_by_idle_time(tmp_path):

@@ -27,7 +27,7 @@ def setpoints(tmp_path, plans, **source):
     )
     episode = found.only.episode
     assert np.all(episode.stamps["action.arm"] <= episode.time_ns)
-    assert not found.only.facts["partial"]
+    assert not found.only.facts.partial
     return dict(zip(seconds(found.only).tolist(), episode.values["action.arm"][:, 0].round(6).tolist(), strict=True))
 
 
@@ -160,9 +160,7 @@ def test_tf_says_which_frame_is_missing_and_a_silent_link_is_a_gap(tmp_path):
     with pytest.raises(CaptureError, match=r"no frame 'tool0'.*Did you mean 'tool'"):
         Aligned(record(tmp_path, planar_arm()), with_tf("base", "tool0"))
     stream = [each for each in planar_arm() if each.topic != "/tf" or not at(1.2) < each.log_ns < at(1.8)]
-    assert (
-        "observations.eef_pose" in Aligned(record(tmp_path, stream), with_tf("base", "tool")).pieces[0].facts["reason"]
-    )
+    assert "observations.eef_pose" in Aligned(record(tmp_path, stream), with_tf("base", "tool")).pieces[0].facts.reason
 
 
 @pytest.mark.parametrize(
@@ -308,4 +306,4 @@ def test_a_lost_command_is_never_replaced_by_the_one_before_it(tmp_path):
     path.write_bytes(spoiled)
     first, second = Aligned(path, rig.profile(cameras=())).pieces
     assert (seconds(first)[-1] < 2.001, seconds(second)[0] >= 4.0) == (True, True)
-    assert "damaged" in first.facts["reason"]
+    assert "damaged" in first.facts.reason

@@ -42,12 +42,12 @@ def test_a_camera_that_is_ahead_with_the_joints_shares_their_clock(tmp_path):
 def test_a_camera_that_alone_is_ahead_is_on_its_own_clock(tmp_path):
     found = Aligned(ahead(tmp_path, {"/top/image": 0.12}, camera_delay=0.005))
     assert_exact(found, slack=0.005)
-    assert found.only.facts["flags"] == ["arrival_time"]
+    assert found.only.facts.flags == ["arrival_time"]
 
 
 def test_a_robot_that_is_a_little_ahead_keeps_its_camera_and_says_so(tmp_path):
     assert_exact(found := aligned(tmp_path, robot_clock=offset(0.04), camera_clock=offset(0.04)))
-    assert found.only.facts["flags"] == ["assumed_robot_clock"]
+    assert found.only.facts.flags == ["assumed_robot_clock"]
 
 
 @pytest.mark.parametrize("lead", [0.12, -0.12])
@@ -109,5 +109,5 @@ def test_a_number_is_a_stamp_where_it_behaves_like_one(tmp_path, number, is_stam
 
     path = record(tmp_path, state=lambda t: {"timestamp": number(taken(t)), "q": taken(t)})
     found = Aligned(path, {"fps": 50, "state": {"a": {"topic": "/state", "field": "q"}}})
-    assert found.only.facts["sources"][0]["clock"] == ("robot" if is_stamp else "log")
+    assert next(iter(found.only.facts.timings.values())).clock == ("robot" if is_stamp else "log")
     assert (np.ptp(np.diff(found.values("state.a")[:, 0])) < 1e-5) == is_stamp

@@ -39,7 +39,7 @@ def test_an_error_code_is_a_missing_sample(tmp_path, topic, bad):
     truth = wave(seconds(found.only))["b"]
     assert abs(found.values("state.arm")[:, 1] - truth).max() < 0.001
     assert abs(found.values("action.arm")[:, 1] - truth).max() < 0.11
-    assert sum(each["dropped"] for each in found.only.facts["sources"]) == 3
+    assert sum(timing.dropped for timing in found.only.facts.timings.values()) == 3
 
 
 @pytest.mark.parametrize("closed", [1, 255, 65535, 70_000])
@@ -86,8 +86,8 @@ def test_a_command_that_is_absurd_and_never_followed_keeps_the_episode_out(tmp_p
 @pytest.mark.parametrize(("silence", "steps"), [((2, 2.5), [61, 106]), ((3, 9), [91])])
 def test_commands_that_die_while_the_arm_moves_on_are_a_gap(tmp_path, silence, steps):
     pieces = Aligned(Rig(seconds=6, silent={"/arm/command": silence}).write(tmp_path / "run.mcap")).pieces
-    assert [each.facts["steps"] for each in pieces] == pytest.approx(steps, abs=1)
-    assert all("action.arm" in each.facts["reason"] and "moved on" in each.facts["reason"] for each in pieces)
+    assert [each.facts.steps for each in pieces] == pytest.approx(steps, abs=1)
+    assert all("action.arm" in each.facts.reason and "moved on" in each.facts.reason for each in pieces)
     assert pieces[-1].holds_end == (len(steps) == 2)
 
 
@@ -97,7 +97,7 @@ def test_commands_that_stop_while_the_arm_settles_or_rests_are_no_gap(tmp_path):
 
     commands = [joints(t, "/command", a=told(t)) for t in ticks(50, 5) if not 1.5 < t < 3]
     state = [joints(t, a=told(t - 0.3)) for t in ticks(100, 5)]
-    assert not Aligned(record(tmp_path, commands, state), COMMANDED).only.facts["partial"]
+    assert not Aligned(record(tmp_path, commands, state), COMMANDED).only.facts.partial
 
 
 @pytest.mark.parametrize(("low", "turn"), [(-180, 360), (0, 360), (0, 2 * np.pi), (0, 4096), (-1, 2)])

@@ -55,6 +55,12 @@ def plain(value):
     return f"{round(value, 5) + 0.0:.5f}" if isinstance(value, float) else value
 
 
+def plain_piece(piece):
+    facts = piece.facts.to_json()
+    facts |= {name: json.loads(facts[name]) for name in ("sources", "calibration")}
+    return vars(piece) | {"episode": vars(piece.episode), "facts": facts}
+
+
 @pytest.fixture(scope="module")
 def outputs(tmp_path_factory):
     lab = Lab(
@@ -78,7 +84,7 @@ def outputs(tmp_path_factory):
     del files["stats.json"]["observation.images.top"]
     return {
         "read": [signals, aligned.reading.metadata],
-        "align": [aligned.schema.to_json(), [vars(each) | {"episode": vars(each.episode)} for each in aligned.pieces]],
+        "align": [aligned.schema.to_json(), list(map(plain_piece, aligned.pieces))],
         "quality": [
             lab.episodes().select(*MEASURED_COLUMNS, "findings").to_dicts(),
             json.loads((lab.latest() / "checks.json").read_text()),

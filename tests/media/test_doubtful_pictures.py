@@ -63,7 +63,7 @@ def test_streams_that_share_their_stamps_show_one_exposure_a_step(tmp_path, corr
 
 def test_a_partners_long_silence_is_blamed_on_it(tmp_path):
     path = with_depth(tmp_path / "a.mcap", lambda t: 900, lost=lambda topic, n: topic == "/depth" and 40 < n < 55)
-    assert [each.facts["reason"][:20] for each in Aligned(path, profile()).pieces] == ["depth.top was silent"] * 2
+    assert [each.facts.reason[:20] for each in Aligned(path, profile()).pieces] == ["depth.top was silent"] * 2
 
 
 def test_a_camera_that_never_changes_is_frozen_once_another_take_shows_it_live(lab):

@@ -233,7 +233,7 @@ def test_glimpses_are_the_frames_whatever_the_formats_and_segments(tmp_path, mon
         [state] = map(opened.converted.results.state_of, opened.ingested.index.records.captures.values())
         [piece] = state.pieces
         glimpses = thumbnails_of(opened.store.derived, piece.clips["cameras.top"], state.conversion.schema.cameras[0])
-    first_s = (piece.facts["start_ns"] - rig.MARCH) % MINUTE / rig.SECOND
+    first_s = (piece.facts.start_ns - rig.MARCH) % MINUTE / rig.SECOND
     for step, glimpse in enumerate(glimpses):
         expected = Image.fromarray(rig.picture_at(first_s + step / 30)).convert("L").reduce(3)
         assert abs(glimpse - np.asarray(expected, int)).max() < 8

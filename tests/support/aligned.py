@@ -3,7 +3,7 @@
 import numpy as np
 
 import rig
-from bagmill.align.alignment import align
+from bagmill.align.assembler import align
 from bagmill.project.calibration import Corrections
 from bagmill.project.profile import Profile
 from bagmill.readers.captures import read_capture, read_pictures
@@ -19,7 +19,7 @@ class Aligned:
 
     @property
     def only(self):
-        assert len(self.pieces) == 1, [piece.facts["reason"] for piece in self.pieces]
+        assert len(self.pieces) == 1, [piece.facts.reason for piece in self.pieces]
         return self.pieces[0]
 
     def values(self, source):

@@ -1,14 +1,64 @@
-"""The times of an episode's steps."""
+"""A grid is the times of an episode's steps. This is what the assembler needs from either way to make one."""
 
+from collections.abc import Callable, Container, Iterator
+from dataclasses import dataclass
 from fractions import Fraction
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from bagmill.align.aligned_signal import AlignedSignal
 from bagmill.errors import CaptureError
-from bagmill.model.episode import Times
+from bagmill.model.episode import Array, Episode, Times
+from bagmill.model.facts import PieceDefect, SignalTiming, Trim
 from bagmill.model.units import SECOND
+from bagmill.project.profile import Profile
 
 MAX_STEPS = 5_000_000
+_UNTRIMMED = Trim()
+
+
+class Samples(NamedTuple):
+    """The value and the original stamp of each mapped signal at each step. A signal may have one row more."""
+
+    time_ns: Times
+    values: dict[str, Array]
+    stamps: dict[str, Times]
+    final_at: Container[int] = ()  # the numbers of steps after which a further row is a final observation
+
+
+@dataclass(frozen=True)
+class Cut:
+    """One piece as a grid cuts it from the capture."""
+
+    episode: Episode
+    opens_log_ns: int | None
+    log_span_ns: tuple[int, int]
+    reasons: list[str]  # why it is only a part of its demonstration
+    labels: dict[str, Any]
+    start_ns: int
+    recorded_ns: int | None = None
+    holds_end: bool = False
+    continues: bool = False
+    rejection: str | None = None
+    defects: tuple[PieceDefect, ...] = ()
+    cut_start: Trim = _UNTRIMMED
+    cut_end: Trim = _UNTRIMMED
+
+
+class Grid(Protocol):
+    is_stepped: bool  # the capture's rows are the steps, so their values are kept as they were recorded
+    signals: dict[str, AlignedSignal]
+    timings: dict[str, SignalTiming]
+    flags: set[str]
+
+    def cuts(self, assemble: Callable[[Samples], Episode]) -> Iterator[Cut]:
+        """`assemble` adds the signals that are computed from others, and gives the episode."""
+
+
+def spare_steps(profile: Profile) -> int:
+    """1 if an action is the next state, since a piece's last step then has no action and is left out."""
+    return int(any(part.next_state for part in profile.action.values()))
 
 
 def check_steps(duration_ns: int, rate: Fraction) -> None:

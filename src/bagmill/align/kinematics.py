@@ -31,19 +31,23 @@ class Kinematics:
             raise CaptureError(f"{name} is a commanded pose, but no action part has any of {listed(inputs)}. Add one.")
         return cls(chain, inputs)
 
-    def at(self, values: dict[str, Array], stamps: dict[str, Times], grid: Times) -> tuple[Array, Times]:
-        poses: Array = np.tile(IDENTITY, (len(grid), 1))
+    def at(self, values: dict[str, Array], stamps: dict[str, Times], steps: int) -> tuple[Array, Times]:
+        """The pose and its stamp for each step, and for the final observation if all joints have one."""
+        rows = min((len(values[source]) for source, *_ in self.inputs.values()), default=steps)
+        poses: Array = np.tile(IDENTITY, (rows, 1))
         for joint, upward in self.chain:
             step = pose(joint.xyz, rotation().from_euler("xyz", joint.rpy))
             if joint.name in self.inputs:
                 source, column, multiplier, offset = self.inputs[joint.name]
-                along = (values[source][:, [column]] * multiplier + offset) * joint.axis / np.linalg.norm(joint.axis)
+                along = (
+                    (values[source][:rows, [column]] * multiplier + offset) * joint.axis / np.linalg.norm(joint.axis)
+                )
                 slides = joint.kind == "prismatic"
                 step = compose(step, pose(along * slides, rotation().from_rotvec(along * (not slides))))
             poses = compose(poses, invert(step) if upward else step)
         # The stamp of the joint nearest to the tip; a commanded one, if there is any.
         used = sorted((source for source, *_ in reversed(self.inputs.values())), key=lambda each: each[0] != "a")
-        return poses, stamps[used[0]] if used else np.zeros_like(grid)
+        return poses, stamps[used[0]][:rows] if used else np.zeros(rows, np.int64)
 
 
 def _input(name: str, joint: Joint, offers: list[list[AlignedSignal]]) -> tuple[str, int, float, float]:

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from bagmill.align.aligned_signal import AlignedSignal
+from bagmill.align.coverage import Coverage
 from bagmill.align.demonstrations import Demonstration
 from bagmill.align.grid import step_times
-from bagmill.align.pieces import Coverage
 from bagmill.align.resample import nearest
 from bagmill.errors import CaptureError
 from bagmill.model.episode import Array, Times

@@ -1,31 +1,43 @@
-"""Decides which joint offset of a calibration goes to which number."""
+"""Gives each signal its corrections: a latency, and a joint offset for each of its numbers."""
 
 import numpy as np
 
 from bagmill.errors import CaptureError, did_you_mean, listed
 from bagmill.model.episode import Array
+from bagmill.project.calibration import Corrections
 from bagmill.project.mappings import NumberMapping
+from bagmill.project.profile import Profile
+from bagmill.readers.reading import Reading
 
 
-def joint_offsets(
-    offsets: dict[str, float],
-    sources: dict[str, NumberMapping],
-    names: dict[str, tuple[str, ...]],
-    seen: frozenset[str],
-) -> dict[str, Array]:
-    """The offset of each column of each source that holds positions. `seen` are the capture's other joints."""
-    positions = [name for name, source in sources.items() if _holds_positions(name, source)]
+def latencies_s(profile: Profile, corrections: Corrections) -> dict[str, float | None]:
+    """By signal. A calibration's latency comes before the profile's."""
+    return {
+        name: mapping.latency_s if (calibrated := corrections.latency_of(name)) is None else calibrated
+        for name, mapping in profile.mappings()
+    }
+
+
+def joint_offsets(reading: Reading, profile: Profile, corrections: Corrections) -> dict[str, Array]:
+    """The offset of each column of each signal that holds positions."""
+    offsets = corrections.joint_offsets
+    positions = {
+        name: mapping
+        for name, mapping in profile.mappings()
+        if isinstance(mapping, NumberMapping) and _holds_positions(name, mapping)
+    }
+    names = {name: reading.signals[name].names for name in positions}
     columns = [(*name.split(".", 1), joint) for name in positions for joint in names[name]]
     known = {joint for _, _, joint in columns} | {f"{part}.{joint}" for _, part, joint in columns}
     for key in offsets:
-        if key not in known and key not in seen:
+        if key not in known and key not in reading.joints:
             raise CaptureError(
                 f"its calibration gives an offset for {key!r}, but the joints are {listed(sorted(known), 20)}."
                 f"{did_you_mean(key, known)} Correct the calibration file."
             )
 
     def parts(group: str, joint: str) -> list[str]:
-        return [part for each, part, name in columns if (each, name) == (group, joint)]
+        return [part for other_group, part, name in columns if (other_group, name) == (group, joint)]
 
     def offset(part: str, joint: str) -> float:
         owners = parts("state", joint) or parts("action", joint)
@@ -44,19 +56,19 @@ def joint_offsets(
             )
         return offsets[given[0]] if given else offsets.get(joint, 0.0)
 
-    found = {name: np.array([offset(name.split(".", 1)[1], joint) for joint in names[name]]) for name in positions}
-    moved = [name for name in found if name.startswith("state.") and found[name].any()]
-    for name in (name for name in found if name.startswith("action.") and not found[name].any()):
+    by_signal = {name: np.array([offset(name.split(".", 1)[1], joint) for joint in names[name]]) for name in positions}
+    moved = [name for name in by_signal if name.startswith("state.") and by_signal[name].any()]
+    for name in (name for name in by_signal if name.startswith("action.") and not by_signal[name].any()):
         part = name.partition(".")[2]
-        is_nameless = not sources[name].names and names[name][:1] in ((part,), (f"{part}_0",))
-        if twins := [each for each in moved if is_nameless and len(names[each]) <= len(names[name])]:
+        is_nameless = not positions[name].names and names[name][:1] in ((part,), (f"{part}_0",))
+        if twins := [state for state in moved if is_nameless and len(names[state]) <= len(names[name])]:
             raise CaptureError(
                 f"its calibration moves the joints of {twins[0]}, but {name} has no names, so its commands would not "
                 f"move with them. Give {name} its `names`."
             )
-    return found
+    return by_signal
 
 
-def _holds_positions(name: str, source: NumberMapping) -> bool:
+def _holds_positions(name: str, mapping: NumberMapping) -> bool:
     # An observation may give temperatures or currents under the joints' names.
-    return not source.is_rate and (name.startswith(("state.", "action.")) or "pos" in source.field)
+    return not (mapping.tf or mapping.is_rate) and (name.startswith(("state.", "action.")) or "pos" in mapping.field)

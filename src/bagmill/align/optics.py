@@ -8,27 +8,41 @@ import numpy as np
 from bagmill.errors import CaptureError
 from bagmill.model.episode import Array
 from bagmill.model.poses import compose, pose, rotation
+from bagmill.project.calibration import Corrections
 from bagmill.project.camera_calibration import CameraCalibration, Intrinsics
 from bagmill.project.mappings import CameraMapping
+from bagmill.project.profile import Profile
 from bagmill.readers.messages.collectors.transforms import StaticTransforms
-from bagmill.readers.reading import Optics
+from bagmill.readers.reading import Optics, Reading
 
 _TANGENTIAL = ("plumb_bob", "rational_polynomial")
 _SAME_SHAPE = 0.01
 _RECTIFIED = re.compile(r"(?<![a-z])rect(ified)?(?![a-z])", re.IGNORECASE)
 
 
-def describe_camera(
-    name: str, settings: CameraMapping, optics: Optics, given: CameraCalibration, static: StaticTransforms
+def describe_calibration(reading: Reading, profile: Profile, corrections: Corrections) -> dict[str, Any]:
+    """The catalog's column `calibration`, without the sections that are empty."""
+    cameras = {
+        name.removeprefix("cameras."): described
+        for name, mapping in profile.mappings()
+        if isinstance(mapping, CameraMapping)
+        and (
+            described := _describe_camera(name, mapping, reading.optics[name], corrections.camera(name), reading.static)
+        )
+    }
+    sections = {"cameras": cameras, "joint_offsets": corrections.joint_offsets, "tool": corrections.tool}
+    return {name: section for name, section in sections.items() if section}
+
+
+def _describe_camera(
+    name: str, mapping: CameraMapping, optics: Optics, given: CameraCalibration, static: StaticTransforms
 ) -> dict[str, Any]:
-    """A calibration's values come before the capture's own."""
+    """A calibration file's values come before those that the capture holds."""
     described: dict[str, Any] = {}
     if intrinsics := given.intrinsics or optics.intrinsics:
         width, height = optics.recorded_size
         if abs(intrinsics.width * height / (intrinsics.height * width) - 1) < _SAME_SHAPE:
-            described["intrinsics"] = _exported(
-                intrinsics, optics, rectified=bool(_RECTIFIED.search(settings.topic[0]))
-            )
+            described["intrinsics"] = _exported(intrinsics, optics, rectified=bool(_RECTIFIED.search(mapping.topic[0])))
             described["intrinsics"]["from"] = "calibration" if given.intrinsics else "capture"
         elif given.intrinsics:
             raise CaptureError(

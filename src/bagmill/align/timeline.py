@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from bagmill.align.stamps import frozen, has_stamps, least_lag, mend_strays
 from bagmill.align.ticks import is_coarse, is_on, skips_ticks, spread, tick_of
 from bagmill.errors import CaptureError
 from bagmill.model.episode import Times
+from bagmill.model.facts import ClockKind, SignalTiming
 from bagmill.model.units import CALENDAR_NS, SECOND
 from bagmill.project.mappings import CameraMapping, CommandMapping, SignalMapping
 from bagmill.readers.signal import Signal, Track
@@ -34,7 +34,7 @@ class Timeline:
     tracks: dict[str, list[TimedTrack]]  # by source
     jumps: list[tuple[str, Jump]]  # on the robot's clock, with the source that showed each
     by_arrival: set[str]  # cameras that keep their transport delay
-    mappings: dict[str, dict[str, Any]]  # by source, for the lineage
+    timings: dict[str, SignalTiming]  # by signal; only the fields that describe its first publisher's clock
     guesses: set[str]  # as flags
 
     def logged_at(self, time_ns: int) -> int:
@@ -127,16 +127,16 @@ def _publishers(
         yield Publisher(name, settings, track, False, logged, logged, 0)
 
 
-def _place(timeline: Timeline, publisher: Publisher, times: Times, clock: Clock | None, kind: str) -> None:
+def _place(timeline: Timeline, publisher: Publisher, times: Times, clock: Clock | None, kind: ClockKind) -> None:
     timeline.tracks[publisher.source].append(TimedTrack(publisher.track, times, publisher.original))
     shown = slice(0, 1 + int(np.searchsorted(times, min((j.before_ns for _, j in timeline.jumps), default=times[-1]))))
-    timeline.mappings.setdefault(
+    timing = SignalTiming(
         publisher.source,
-        {
-            "clock": kind,
-            "offset_s": int(times[0] - publisher.stamp[0]) / SECOND,
-            "lag_s": least_lag(publisher.track.log_ns[shown], publisher.stamp[shown]) / SECOND,
-            "drift_ppm": round(clock.stretches[0].lag.drift * 1e6, 1) if clock else 0.0,
-            "stray_stamps": publisher.strays,
-        },
+        rate_hz=None,
+        clock=kind,
+        offset_s=int(times[0] - publisher.stamp[0]) / SECOND,
+        lag_s=least_lag(publisher.track.log_ns[shown], publisher.stamp[shown]) / SECOND,
+        drift_ppm=round(clock.stretches[0].lag.drift * 1e6, 1) if clock else 0.0,
+        stray_stamps=publisher.strays,
     )
+    timeline.timings.setdefault(publisher.source, timing)

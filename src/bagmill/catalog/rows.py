@@ -85,10 +85,10 @@ def _rows(index: CaptureIndex, state: CaptureState, stamp: str) -> Iterator[Row]
         others = {
             name: labels[name] for name in sorted(labels) if name not in STANDARD_LABELS and labels[name] is not None
         }
-        row: Row = shared | piece.facts | {name: labels.get(name) for name in STANDARD_LABELS}
-        notes = piece.facts["flags"] + ["unclear_success"] * is_unclear
+        row: Row = shared | piece.facts.to_json() | {name: labels.get(name) for name in STANDARD_LABELS}
+        notes = piece.facts.flags + ["unclear_success"] * is_unclear
         findings = [Finding(flag, None, 0.0, round(row["duration_s"], 4), None, NOTES[flag]) for flag in notes]
-        findings += (Finding(*defect) for defect in piece.facts.get("defects", ()))
+        findings += (Finding(*defect) for defect in piece.facts.defects)
         if measured := state.measurements[piece.number]:
             findings += measured.findings(index.project.checks, row["fps"])
             row.update(measured.numbers, _summary=measured.summary, _trace=measured.trace)
@@ -127,7 +127,7 @@ def _recorded_ns(index: CaptureIndex, state: CaptureState, piece: PieceEntry, la
     if label is not None:
         with suppress(LabelError):
             return period_of(label).first_ns + piece.log_span_ns[0] - state.pieces[0].log_span_ns[0]
-    return state.capture.start_ns or 0 if piece.facts["recorded_ns"] is None else piece.logged_ns
+    return state.capture.start_ns or 0 if piece.facts.recorded_ns is None else piece.logged_ns
 
 
 def _sortable(name: str) -> str:

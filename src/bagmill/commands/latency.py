@@ -1,6 +1,5 @@
 """`bagmill latency`: how late each camera is stamped, from a sample of the episodes under each calibration."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -128,7 +127,7 @@ def _measure(results: StoredResults, period: CalibrationPeriod, camera: str, sam
     view = next(spec for spec in conversion.schema.cameras if spec.signal == signal)
     joints = [feature.signal for feature in conversion.schema.group("state")]
     filmed = [_filmed(results, sampled, view, joints) for sampled in sample]
-    corrected_s = float(_timings(sample[0].piece)[signal]["latency_s"])
+    corrected_s = sample[0].piece.facts.timings[signal].latency_s
     found = pooled_latency(filmed)
     return CameraLatency(
         robot=period.robot,
@@ -149,11 +148,7 @@ def _filmed(results: StoredResults, sampled: _Sampled, camera: CameraSpec, joint
     episode = results.stored_piece(sampled.state, sampled.piece.number).episode()
     return Filmed(
         thumbnails_of(results.index.store.derived, sampled.piece.clips[camera.signal], camera),
-        frame_times(episode, _timings(sampled.piece), camera.signal),
+        frame_times(episode, sampled.piece.facts.timings, camera.signal),
         np.hstack([episode.values[signal] for signal in joints]),
         episode.time_ns,
     )
-
-
-def _timings(piece: PieceEntry) -> dict[str, dict[str, float]]:
-    return {timing["source"]: timing for timing in json.loads(piece.facts["sources"])}

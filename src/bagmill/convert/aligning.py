@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from bagmill.align.alignment import Alignment, align
-from bagmill.align.stepped import align_steps, keeps_steps
+from bagmill.align.assembler import Alignment, align
 from bagmill.convert.plugin_columns import with_columns
 from bagmill.convert.plugin_pictures import picture_changes
 from bagmill.convert.stored_episodes import keep_alignment
@@ -59,15 +58,14 @@ class AlignTask:
 
     def _aligned(self, reading: Reading) -> Alignment:
         """Where damage leaves no episode, the damage is the cause to name."""
-        aligner = align_steps if keeps_steps(reading, self.profile) else align
         damage = f"it is damaged ({listed(reading.damage, 2)}), and what is left gives no episode"
         remedy = "Copy it from the robot again."
         try:
-            alignment = aligner(reading, self.profile.without_plugin_columns(), self.corrections, self.named)
+            alignment = align(reading, self.profile.without_plugin_columns(), self.corrections, self.named)
         except CaptureError as error:
             if not reading.damage:
                 raise
             raise CaptureError(f"{damage}. {remedy} Of what is left: {error}") from error
-        if reading.damage and self.capture.closed and all(each.facts["status"] != "ok" for each in alignment.pieces):
+        if reading.damage and self.capture.closed and all(piece.facts.status != "ok" for piece in alignment.pieces):
             raise CaptureError(f"{damage}. {remedy}")
         return alignment

@@ -179,7 +179,7 @@ class _Converter:
             clip, rate = piece.clips[camera.signal], state.conversion.schema.rate
             content = self._results.stored_piece(state, piece.number, state.conversion.schema)
             encoders = self._results.missing_videos(clip, camera)
-            yield ClipTask(self._derived, content, camera, clip, piece.facts["steps"], rate, encoders)
+            yield ClipTask(self._derived, content, camera, clip, piece.facts.steps, rate, encoders)
 
     def _failed(self, state: CaptureState, error: Exception, **holds_for: str) -> CaptureState:
         """A failure that would come again is stored, so that later runs do not repeat it."""
@@ -199,7 +199,7 @@ def measure_task(results: StoredResults, state: CaptureState) -> measuring.Measu
     assert state.recipe is not None
     schema, derived = state.conversion.schema, results.index.store.derived
     pieces = [
-        measuring.PieceToMeasure(results.stored_piece(state, piece.number, schema), piece.clips, piece.facts["sources"])
+        measuring.PieceToMeasure(results.stored_piece(state, piece.number, schema), piece.clips, piece.facts)
         if piece.usable
         else None
         for piece in state.pieces

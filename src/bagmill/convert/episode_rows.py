@@ -38,8 +38,9 @@ def rows_for_checks(index: CaptureIndex, capture: Capture, recipe: Recipe, conve
     ):
         others = {name: labels[name] for name in sorted(labels) if name not in STANDARD_LABELS}
         others = {name: value for name, value in others.items() if value is not None}
-        row = others | {name: piece.facts[name] for name in ("start_ns", "steps", "duration_s", "partial", "reason")}
-        row |= {name: json.loads(piece.facts[name]) for name in ("sources", "calibration")}
+        facts = piece.facts.to_json()
+        row = others | {name: facts[name] for name in ("start_ns", "steps", "duration_s", "partial", "reason")}
+        row |= {name: json.loads(facts[name]) for name in ("sources", "calibration")}
         row |= {"fps": float(conversion.schema.rate)}
         row |= shared | recipe.lineage() | {name: labels.get(name) for name in STANDARD_LABELS}
         rows.append(row | {"episode_id": episode_id, "robot": capture.robot, "labels": others})

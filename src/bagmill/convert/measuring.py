@@ -1,6 +1,5 @@
 """Runs the checks on a capture's stored episodes. Only a plug-in that asks for frames opens the capture."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from bagmill.formats.selection import Clip
 from bagmill.media.statistics import read_histogram
 from bagmill.media.thumbnails import NOISE_SAMPLES_FILE, THUMBNAILS_FILE, read_noise_samples, read_thumbnails
 from bagmill.model.episode import Array, CameraSpec, EpisodeSchema
+from bagmill.model.facts import PieceFacts
 from bagmill.project.profile import Profile
 from bagmill.quality.latency.frame_times import frame_times
 from bagmill.quality.measure import measure
@@ -37,7 +37,7 @@ def thumbnails_of(derived: Derived, clip: Clip, camera: CameraSpec) -> Array:
 class PieceToMeasure(NamedTuple):
     content: StoredPiece
     clips: dict[str, Clip]
-    timings: str  # the catalog's `sources`, as JSON
+    facts: PieceFacts
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class MeasureTask:
 
     def _subject(self, piece: PieceToMeasure, read: set[str]) -> Subject:
         content, episode = piece.content, piece.content.episode()
-        timings = {timing["source"]: timing for timing in json.loads(piece.timings)}
+        timings = piece.facts.timings
         cameras = {}
         for camera in self.schema.cameras:
             clip = piece.clips[camera.signal]
@@ -73,7 +73,7 @@ class MeasureTask:
             )
         sampling = {
             signal: Sampling(
-                timings.get(signal, {}).get("rate_hz"),
+                timings[signal].rate_hz if signal in timings else None,
                 mapping.on_change,
                 getattr(mapping, "is_rate", False),
                 bool(getattr(mapping, "next_state", None)),

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bagmill.align.alignment import Alignment
+from bagmill.align.assembler import Alignment
 from bagmill.episode_data import EpisodeData
 from bagmill.errors import listed
 from bagmill.media.picture import Picture
@@ -28,7 +28,7 @@ def with_columns(
     """In the profile's order, so that a column may use those before it. A rejected piece gets none."""
     schema, pieces = alignment.schema, list(alignment.pieces)
     row = {"capture_id": capture.id, "capture_name": capture.name, "robot": capture.robot, "fps": float(schema.rate)}
-    usable = [number for number, piece in enumerate(pieces) if piece.facts["status"] == "ok"]
+    usable = [number for number, piece in enumerate(pieces) if piece.facts.status == "ok"]
     for name, mapping in profile.observations.items():
         if not (plugin := plugins.get(signal := f"observations.{name}")) or not usable:
             continue

@@ -8,6 +8,7 @@ from typing import Any
 from bagmill.converters import RELEASE, code_version
 from bagmill.formats.selection import Clip
 from bagmill.model.episode import EpisodeSchema
+from bagmill.model.facts import PieceFacts
 from bagmill.plugins.plugin import Plugin
 from bagmill.project.calibration import Calibration, Corrections
 from bagmill.project.load import Project
@@ -70,18 +71,18 @@ class PieceEntry:
     log_span_ns: tuple[int, int]
     holds_end: bool
     labels: dict[str, Any]
-    facts: dict[str, Any]
+    facts: PieceFacts
     clips: dict[str, Clip]
     continues: bool
 
     @property
     def usable(self) -> bool:
-        return bool(self.facts["status"] == "ok")
+        return self.facts.status == "ok"
 
     @property
     def logged_ns(self) -> int:
         """The time of the piece's first step, as the recorder's clock or its own rows tell it."""
-        return int(self.log_span_ns[0] if self.facts["recorded_ns"] is None else self.facts["recorded_ns"])
+        return self.log_span_ns[0] if self.facts.recorded_ns is None else self.facts.recorded_ns
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,7 +108,7 @@ class Conversion:
                     (start, end),
                     piece["holds_end"],
                     piece["labels"],
-                    piece["facts"],
+                    PieceFacts.from_json(piece["facts"]),
                     clips,
                     piece["continues"],
                 )

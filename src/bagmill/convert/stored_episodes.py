@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from bagmill.align.alignment import Alignment, Piece
-from bagmill.align.metrics import episode_metrics
+from bagmill.align.assembler import Alignment, Piece
 from bagmill.convert.plugin_pictures import PictureChange
 from bagmill.errors import StoreError
 from bagmill.ingest.location import NOWHERE, CaptureLocation
@@ -70,21 +69,17 @@ def _describe(
         shape = asdict(stream.geometry), camera.width, camera.height, camera.is_depth
         plugin = [changes[camera.signal].plugin.lineage] if camera.signal in changes else []
         frames[camera.signal] = key_of(sha256, places, *shape, *options, *plugin)
-    metrics = episode_metrics(piece.episode)
-    own = reading.labels | piece.labels
-    if metrics["success_at_end"] is not None and "success" not in own | reading.metadata:
-        own["success"] = metrics["success_at_end"]
+    labels, succeeded = reading.labels | piece.labels, piece.facts.outcome.success_at_end
+    if succeeded is not None and "success" not in labels | reading.metadata:
+        labels["success"] = succeeded
     return {
         "opens_log_ns": piece.opens_log_ns,
         "log_span_ns": piece.log_span_ns,
         "holds_end": piece.holds_end,
         "continues": piece.continues,
         "frames": frames,
-        "labels": own,
-        # As text, which takes a run over many captures far less memory.
-        "facts": piece.facts
-        | {name: each for name, each in metrics.items() if each is not None}
-        | {name: json.dumps(piece.facts[name]) for name in ("sources", "calibration")},
+        "labels": labels,
+        "facts": piece.facts.to_json(),
     }
 
 

@@ -81,8 +81,8 @@ def test_a_cut_capture_is_partial_and_has_lost_its_end(tmp_path):
     path = Rig(seconds=4).write(tmp_path / "run.mcap")
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
     found = Aligned(path)
-    assert (found.only.facts["partial"], found.only.holds_end) == (True, False)
-    assert found.only.facts["reason"].startswith("the file is incomplete")
+    assert (found.only.facts.partial, found.only.holds_end) == (True, False)
+    assert found.only.facts.reason.startswith("the file is incomplete")
     assert abs(found.camera_errors()).max() < 0.001
 
 

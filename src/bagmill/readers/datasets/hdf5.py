@@ -14,6 +14,7 @@ import numpy as np
 
 from bagmill.errors import CaptureError
 from bagmill.model.episode import RESET_KEYS
+from bagmill.readers.datasets.attributes import is_exported, labels_in, metadata_text, parsed, plain, rate_in
 from bagmill.readers.datasets.contents import (
     MAX_ARRAYS,
     MAX_EPISODES,
@@ -26,7 +27,6 @@ from bagmill.readers.datasets.contents import (
     raw_form,
 )
 from bagmill.readers.datasets.episode_ref import EpisodeRef
-from bagmill.readers.datasets.facts import is_exported, labels_in, metadata_text, parsed, plain, rate_in
 from bagmill.readers.datasets.hdf5_links import datasets, member
 from bagmill.readers.files import AnyFile, AnyFolder
 from bagmill.readers.names import natural_order

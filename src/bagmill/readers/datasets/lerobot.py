@@ -12,6 +12,7 @@ from typing import Any
 import pyarrow.parquet as pq
 
 from bagmill.errors import CaptureError
+from bagmill.readers.datasets.attributes import is_exported, labels_in, metadata_text, parsed
 from bagmill.readers.datasets.contents import (
     MAX_EPISODES,
     ArrayColumn,
@@ -22,7 +23,6 @@ from bagmill.readers.datasets.contents import (
     translated,
 )
 from bagmill.readers.datasets.episode_ref import EpisodeRef
-from bagmill.readers.datasets.facts import is_exported, labels_in, metadata_text, parsed
 from bagmill.readers.datasets.parquet import read_parquet
 from bagmill.readers.datasets.video_file import video_frames
 from bagmill.readers.files import AnyFolder

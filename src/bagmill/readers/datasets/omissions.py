@@ -4,8 +4,8 @@ import json
 import re
 from collections.abc import Iterator
 
+from bagmill.readers.datasets.attributes import metadata_text, parsed
 from bagmill.readers.datasets.episode_ref import EpisodeRef
-from bagmill.readers.datasets.facts import metadata_text, parsed
 from bagmill.readers.datasets.grouping import Group
 from bagmill.readers.files import AnyFolder
 

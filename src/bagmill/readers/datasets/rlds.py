@@ -12,6 +12,7 @@ import numpy as np
 
 from bagmill.errors import CaptureError
 from bagmill.formats.rlds.names import feature_leaves
+from bagmill.readers.datasets.attributes import is_exported, labels_in, metadata_text, parsed, plain, rate_in
 from bagmill.readers.datasets.contents import (
     MAX_ARRAY_BYTES,
     Array,
@@ -24,7 +25,6 @@ from bagmill.readers.datasets.contents import (
     stated_rate,
 )
 from bagmill.readers.datasets.episode_ref import EpisodeRef
-from bagmill.readers.datasets.facts import is_exported, labels_in, metadata_text, parsed, plain, rate_in
 from bagmill.readers.datasets.tfrecord import read_example, record_offsets
 from bagmill.readers.files import AnyFolder
 from bagmill.readers.names import natural_order

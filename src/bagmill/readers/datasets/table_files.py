@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 
 from bagmill.errors import CaptureError
 from bagmill.readers import lfs
+from bagmill.readers.datasets.attributes import labels_in, plain, rate_in
 from bagmill.readers.datasets.contents import (
     MAX_ARRAY_BYTES,
     MAX_ARRAYS,
@@ -31,7 +32,6 @@ from bagmill.readers.datasets.contents import (
     raw_form,
     translated,
 )
-from bagmill.readers.datasets.facts import labels_in, plain, rate_in
 from bagmill.readers.datasets.parquet import read_parquet
 from bagmill.readers.files import AnyFile, state_of
 

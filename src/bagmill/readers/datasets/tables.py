@@ -11,6 +11,7 @@ import numpy as np
 
 from bagmill.errors import CaptureError
 from bagmill.model.units import CALENDAR_NS, SECOND
+from bagmill.readers.datasets.attributes import labels_in
 from bagmill.readers.datasets.contents import (
     Array,
     ArrayColumn,
@@ -21,7 +22,6 @@ from bagmill.readers.datasets.contents import (
     file_form,
 )
 from bagmill.readers.datasets.episode_ref import PICTURE_SUFFIXES, TABLE_SUFFIXES, VIDEO_SUFFIXES, EpisodeRef
-from bagmill.readers.datasets.facts import labels_in
 from bagmill.readers.datasets.picture_rows import check_length
 from bagmill.readers.datasets.row_times import TIME as TIME
 from bagmill.readers.datasets.row_times import measured_rate, nanoseconds

@@ -102,7 +102,7 @@ def find_coverage(
             f"{source.name} {(series.time_ns[0] - first) / SECOND:.1f} to {(series.time_ns[-1] - first) / SECOND:.1f} s"
             for source, series in pairs + [(part.source, each) for part in actions for each in part.source.series]
         )
-        raise CaptureError(f"its sources never run at the same time: {extents}. Check their `clock` and `latency_s`.")
+        raise CaptureError(f"its signals never run at the same time: {extents}. Check their `clock` and `latency_s`.")
     return Coverage(spans, first, last, commanded)
 
 

@@ -1,0 +1,165 @@
+"""Turns a capture's signals into episodes. A grid says when the steps are, and all else is the same for both grids."""
+
+import json
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bagmill.align.clock_grid import ClockGrid
+from bagmill.align.grid import Cut, Grid, Samples
+from bagmill.align.kinematics import Kinematics
+from bagmill.align.optics import describe_calibration
+from bagmill.align.outcome import outcome_of
+from bagmill.align.resample import with_continuous_signs
+from bagmill.align.row_grid import EVENTS, RowGrid
+from bagmill.errors import CaptureError
+from bagmill.heartbeat import beat
+from bagmill.model.episode import Array, Episode, EpisodeSchema, Feature
+from bagmill.model.facts import PieceFacts, SignalTiming, timings_text
+from bagmill.model.poses import POSE_NAMES, compose
+from bagmill.project.calibration import Corrections
+from bagmill.project.named_files import NamedFiles
+from bagmill.project.profile import Profile
+from bagmill.readers.reading import Reading
+
+LEAST_DURATION_S = 1
+MAX_PIECES = 20_000
+
+_GROUPS = ("state", "action", "observations", "signals")
+_OF_AN_ACTION = ("action.", "signals.reward", "signals.discount", *EVENTS)  # no part of a final observation
+
+
+@dataclass(frozen=True)
+class Piece:
+    episode: Episode
+    opens_log_ns: int | None  # None for a capture's first piece
+    log_span_ns: tuple[int, int]
+    holds_end: bool  # whether the demonstration's end, and so its success, lies in this piece
+    facts: PieceFacts
+    labels: dict[str, Any]  # from the capture's topics
+    continues: bool  # whether it belongs to the demonstration of the piece before
+
+
+@dataclass(frozen=True)
+class Alignment:
+    schema: EpisodeSchema
+    pieces: list[Piece]
+
+
+def align(reading: Reading, profile: Profile, corrections: Corrections, named: NamedFiles | None = None) -> Alignment:
+    grid: Grid
+    # Rows are kept as steps, unless the profile cuts or trims episodes, which needs the rules of a clock.
+    if reading.stepping and profile.episodes.by == "capture" and not profile.episodes.trim:
+        grid = RowGrid(reading, reading.stepping, profile, corrections)
+    else:
+        grid = ClockGrid(reading, profile, corrections)
+    assembler, pieces = _Assembler(grid, reading, profile, corrections, named or NamedFiles()), list[Piece]()
+    for cut in grid.cuts(assembler.episode):
+        beat()
+        pieces.append(assembler.piece(cut if pieces else replace(cut, opens_log_ns=None)))
+        if len(pieces) > MAX_PIECES:
+            raise CaptureError(f"it falls into over {MAX_PIECES:,} pieces, which is the limit. Raise `max_gap_s`.")
+    if not (episode := next((piece.episode for piece in pieces if len(piece.episode)), None)):
+        raise CaptureError("its signals run at the same time for less than one step, so it holds no episode.")
+    return Alignment(assembler.schema(episode), pieces)
+
+
+class _Assembler:
+    def __init__(
+        self, grid: Grid, reading: Reading, profile: Profile, corrections: Corrections, named: NamedFiles
+    ) -> None:
+        self._grid, self._reading, self._rate, self._tools = grid, reading, profile.rate, corrections.tool
+        self._features = [f"{group}.{part}" for group in _GROUPS for part in getattr(profile, group)]
+        self._kinematics = {
+            name: Kinematics.of(name, mapping, named.contents[mapping.urdf or ""], grid.signals)
+            for name, mapping in profile.computed()
+        }
+        # By action part, the state part whose next value it is.
+        self._followed = {
+            f"action.{name}": f"state.{part.next_state}" for name, part in profile.action.items() if part.next_state
+        }
+        self._calibration = json.dumps(describe_calibration(reading, profile, corrections))
+
+    def episode(self, samples: Samples) -> Episode:
+        values, stamps = dict(samples.values), dict(samples.stamps)
+        for name, kinematics in self._kinematics.items():
+            values[name], stamps[name] = kinematics.at(values, stamps, len(samples.time_ns))
+        for name in (name for name in self._features if name not in self._followed):
+            values[name] = self._finished_pose(name, values[name])
+        for name, state in self._followed.items():
+            values[name], stamps[name] = values[state][1:], stamps[state][1:]
+        # A last step with no next state to take its action from serves only as the next state of the step before.
+        steps = min(len(samples.time_ns), *map(len, values.values()))
+        return Episode(
+            samples.time_ns[:steps],
+            {name: values[name][:steps] for name in self._features},
+            {name: column[:steps] for name, column in stamps.items()},
+            {camera.signal: values[camera.signal][:steps, 0] for camera in self._reading.cameras},
+            {
+                name: column[steps]
+                for name, column in values.items()
+                if len(column) > steps and steps in samples.final_at and not name.startswith(_OF_AN_ACTION)
+            },
+        )
+
+    def _finished_pose(self, name: str, values: Array) -> Array:
+        """Multiply a tf chain out, add the calibrated tool, and keep signs continuous. Other signals pass through."""
+        if chain := self._reading.chains.get(name):
+            values = chain.at(values)
+        quaternions = (3,) if self._is_computed_pose(name) else self._grid.signals[name].quaternions
+        if tool := self._tools.get(name.partition(".")[2]):
+            # A set often has a pose as seven numbers with no names.
+            if values.shape[1] != len(POSE_NAMES) or not (quaternions == (3,) or self._grid.is_stepped):
+                raise CaptureError(f"its calibration gives a `tool` for {name}, which is not a pose. Correct the name.")
+            values = compose(values.astype(float), tool)
+        for first in () if self._grid.is_stepped else quaternions:
+            values[:, first : first + 4] = with_continuous_signs(values[:, first : first + 4])
+        return values
+
+    def _is_computed_pose(self, name: str) -> bool:
+        return name in self._kinematics or name in self._reading.chains
+
+    def schema(self, episode: Episode) -> EpisodeSchema:
+        """All pieces have the dtypes of this episode."""
+        features, is_stepped = [], self._grid.is_stepped
+        for name in self._features:
+            origin, dtype = self._followed.get(name, name), episode.values[name].dtype.name
+            if self._is_computed_pose(origin):
+                features.append(Feature(name, dtype, POSE_NAMES))
+            else:
+                # The stored schemas of rows mark only the state part as by place, and new ones must equal them.
+                is_by_place = self._grid.signals[origin].is_by_place and not (is_stepped and origin != name)
+                features.append(Feature(name, dtype, self._grid.signals[origin].names, is_by_place))
+        return EpisodeSchema(self._rate, tuple(features), self._reading.cameras, is_stepped)
+
+    def piece(self, cut: Cut) -> Piece:
+        duration_s = float(len(cut.episode) / self._rate)
+        rejections = [cut.rejection] if cut.rejection else []
+        # A whole episode of a set may be as short as its maker chose.
+        if duration_s < LEAST_DURATION_S and (cut.reasons or not self._grid.is_stepped):
+            rejections.append(f"it lasts {duration_s:.2f} s, under the least of {LEAST_DURATION_S} s")
+        facts = PieceFacts(
+            start_ns=cut.start_ns,
+            recorded_ns=cut.recorded_ns,
+            steps=len(cut.episode),
+            duration_s=duration_s,
+            status="rejected" if rejections else "ok",
+            partial=bool(cut.reasons),
+            reason="; ".join(rejections + cut.reasons) or None,
+            flags=sorted(self._grid.flags | self._reading.guesses),
+            cut_start=cut.cut_start,
+            cut_end=cut.cut_end,
+            outcome=outcome_of(cut.episode),
+            defects=cut.defects,
+            timings_text=timings_text(_with_repeats(timing, cut.episode) for timing in self._grid.timings.values()),
+            calibration_text=self._calibration,
+        )
+        return Piece(cut.episode, cut.opens_log_ns, cut.log_span_ns, cut.holds_end, facts, cut.labels, cut.continues)
+
+
+def _with_repeats(timing: SignalTiming, episode: Episode) -> SignalTiming:
+    """For a camera, add the share of steps that repeat the frame before."""
+    if not len(frames := episode.frames.get(timing.signal, ())):
+        return timing
+    return replace(timing, repeated=round(int(np.count_nonzero(np.diff(frames) == 0)) / len(frames), 4))
