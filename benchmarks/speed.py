@@ -5,10 +5,16 @@ import os
 import shutil
 import sys
 import tempfile
+import timeit
 from functools import cache
 from pathlib import Path
 
+import h5py
+import numpy as np
+
 import workloads
+from bagmill.project.profile import Profile
+from bagmill.readers.captures import read_capture
 from fidelity import fidelity
 from lab import FORMATS, Lab
 from timing import bagmill, timed
@@ -168,12 +174,26 @@ def raw():
     target("rgb8 in zstd, times the streaming peer", seconds / timing.seconds, least=3)
 
 
+def arrays():
+    """100,000 rows of an ALOHA file, from the file to signals. The best of five, in this process."""
+    path, names = WORK / "episode_0.hdf5", ("observations/qpos", "observations/qvel", "action")
+    with h5py.File(path, "w") as file:
+        for name in names:
+            file[name] = np.random.default_rng(0).random((100_000, 14), np.float32)
+    state, speeds, action = ({"arm": {"topic": name, "field": "data"}} for name in names)
+    profile = Profile.model_validate({"fps": 50, "state": state, "observations": speeds, "action": action})
+    seconds = min(timeit.repeat(lambda: read_capture([path], profile), number=1, repeat=5))
+    target("100,000 rows of HDF5, milliseconds", 1000 * seconds, most=100)
+
+
 def commands():
     for word, most in (("--help", 0.3), ("episodes", 0.8)):
         target(f"{word}, seconds", min(bagmill(batch("lerobot")[1], word).seconds for _ in range(5)), most=most)
 
 
-PARTS = {each.__name__: each for each in (floor, lerobot, loader, rlds, hdf5, together, long, joints, raw, commands)}
+PARTS = {
+    each.__name__: each for each in (floor, lerobot, loader, rlds, hdf5, together, long, joints, raw, arrays, commands)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

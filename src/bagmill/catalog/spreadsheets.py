@@ -1,7 +1,6 @@
 """CSV files, as spreadsheets save and open them."""
 
 import csv
-import io
 import json
 import re
 import zlib
@@ -10,8 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TextIO
 
-import charset_normalizer
-
+from bagmill import csv_files
 from bagmill.errors import LabelError, listed
 from bagmill.model.credentials import masked
 from bagmill.model.dates import Period, readings
@@ -22,7 +20,6 @@ ID_COLUMNS = ("episode_id", "capture_id", "capture_name")
 MARKS_COLUMN = "exported"
 MAX_BYTES = 256 << 20
 
-_HEADER_WITHIN = 50
 # A spreadsheet runs a cell that begins like this; an apostrophe before it keeps it text.
 _FORMULA = re.compile(r"'*[\s\x00-\x1f]*[=+\-@＝＋－＠]|'*[\t\r]")  # noqa: RUF001
 
@@ -73,32 +70,26 @@ def read_sheet(path: Path, known_columns: Iterable[str]) -> Iterator[SheetRow]:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
         raise LabelError(f"{path} is larger than {MAX_BYTES >> 20} MiB. Split it.")
-    decoded = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
-    text = min(decoded, key=lambda each: "utf_8" not in each.could_be_from_charset, default=None)
-    if text is None or "\0" in str(text):
+    text = csv_files.decode(content)
+    if (content and not text) or "\0" in text:
         raise LabelError(f"{path} is not text. Save the sheet as CSV UTF-8.")
     try:
-        yield from _rows(path, str(text), {_plain(name): name for name in known_columns})
+        yield from _rows(path, text, {_plain(name): name for name in known_columns})
     except csv.Error as error:
         raise LabelError(f"{path} is not CSV ({error}). Look for a quote that is never closed.") from error
 
 
 def _rows(path: Path, text: str, known: dict[str, str]) -> Iterator[SheetRow]:
-    for delimiter in ",;\t|":
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-        for _, first in zip(range(_HEADER_WITHIN), reader, strict=False):
-            header = [known.get(_plain(name), _unescaped(name)) for name in first]
-            if set(header) & set(ID_COLUMNS):
-                if twice := {name for name in header if name and header.count(name) > 1}:
-                    raise LabelError(f"{path}, line {reader.line_num}: {listed(twice)} heads two columns. Rename one.")
-                end = reader.line_num
-                for cells in reader:
-                    line, end = end + 1, reader.line_num
-                    if any(map(str.strip, cells)) and cells != first:
-                        yield _row(line, header, cells, delimiter)
-                return
-    first_line = text.lstrip().partition("\n")[0]
-    raise LabelError(f"{path} begins {masked(first_line)!r:.80}, but needs a header with one of {listed(ID_COLUMNS)}.")
+    def names(cells: list[str]) -> list[str]:
+        return [known.get(_plain(cell), _unescaped(cell)) for cell in cells]
+
+    if not (table := csv_files.table_with_header(text, lambda cells: not set(ID_COLUMNS).isdisjoint(names(cells)))):
+        first = text.lstrip().partition("\n")[0]
+        raise LabelError(f"{path} begins {masked(first)!r:.80}, but needs a header with one of {listed(ID_COLUMNS)}.")
+    header = names(table.header.cells)
+    if twice := {name for name in header if name and header.count(name) > 1}:
+        raise LabelError(f"{path}, line {table.header.line}: {listed(twice)} heads two columns. Rename one.")
+    return (_row(line, header, cells, table.delimiter) for line, cells in table.rows if cells != table.header.cells)
 
 
 def _row(line: int, header: list[str], cells: list[str], delimiter: str) -> SheetRow:
@@ -113,7 +104,7 @@ def _row(line: int, header: list[str], cells: list[str], delimiter: str) -> Shee
     values = {name: _unescaped(cell) for name, cell in zip(header, cells, strict=False) if name and cell.strip()}
     if delimiter == ";":  # the mark of a spreadsheet that writes decimal commas
         values = {
-            name: cell if name in STANDARD_LABELS else re.sub(r"^(-?\d+),(\d+(?:[eE][+-]\d+)?)$", r"\1.\2", cell)
+            name: cell if name in STANDARD_LABELS else re.sub(csv_files.DECIMAL_COMMA, r"\1.\2", cell)
             for name, cell in values.items()
         }
     return SheetRow(line, values, is_export=not {"episode_key", "capture_sha256", MARKS_COLUMN}.isdisjoint(header))

@@ -1,18 +1,17 @@
 """Tells a table of samples from a sheet of labels, statistics or calibration results, by what it holds."""
 
-import csv
 import re
 import zipfile
 from dataclasses import dataclass
 from itertools import islice
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bagmill.readers import lfs
 from bagmill.readers.datasets.contents import translated
 from bagmill.readers.datasets.episode_ref import PICTURE_SUFFIXES
+from bagmill.readers.datasets.table_files import csv_head, npy_header
 from bagmill.readers.datasets.tables import TIME
 from bagmill.readers.datasets.wanted import Wanted
 from bagmill.readers.files import AnyFile
@@ -35,7 +34,7 @@ _NAMES_A_CAPTURE = re.compile(r"(episode|ep|capture|demo|take|run|trial|file|bag
 _NAMES_A_THING = re.compile(r"(joint|motor|servo|axis|camera|sensor|param|parameter)[_ ]?(id|name|index|number)?")
 _STATISTIC = re.compile(r"(^|[._/ ])(mean|std|stddev|min|max|median)$|[._/]q(01|99)$|^(mean|std|min|max|avg)[._/ ]")
 _NUMBER = re.compile(r"[-+\u2212]?[\d.,\s]+([eE][-+]?\d+)?|\[[-+\d\s.,eEnaif]*\]|\d{4}-\d\d-\d\d[T ].*")
-_HEAD_BYTES, _HEAD_ROWS = 1 << 16, 30
+_HEAD_ROWS = 30
 
 
 @dataclass(frozen=True)
@@ -107,18 +106,13 @@ def _head(path: AnyFile, names: list[str]) -> _Head:
             return _Head(min(rows, _HEAD_ROWS), [name for name in names if rows and lengths[name] >= rows - 1], {})
         if path.suffix.lower() == ".parquet":
             return _parquet_head(pq.ParquetFile(file))
-        lines = file.read(_HEAD_BYTES).replace(b"\0", b"").decode(errors="ignore").lstrip("\ufeff").splitlines()
-    for delimiter in "\t;|,":
-        first = (n for n, line in enumerate(lines) if [each.strip('" #') for each in line.split(delimiter)] == names)
-        if (header := next(first, None)) is not None and (len(names) > 1 or delimiter == ","):
-            found = csv.reader(lines[header + 1 :], delimiter=delimiter, skipinitialspace=True)
-            table = list(islice((row for row in found if len(row) >= len(names) and "".join(row).strip()), _HEAD_ROWS))
-            cells = {name: [row[place].strip() for row in table] for place, name in enumerate(names)}
-            numbers = [
-                name for name, own in cells.items() if 2 * sum(map(bool, map(_NUMBER.fullmatch, own))) > len(own)
-            ]
-            return _Head(len(table), numbers, cells)
-    return _Head(0, [], {})
+        filled = (row.cells for row in csv_head(file).rows if len(row.cells) >= len(names))
+    table = list(islice(filled, _HEAD_ROWS))
+    cells = {name: [row[place].strip() for row in table] for place, name in enumerate(names)}
+    numbers = [
+        name for name, column in cells.items() if 2 * sum(map(bool, map(_NUMBER.fullmatch, column))) > len(column)
+    ]
+    return _Head(len(table), numbers, cells)
 
 
 def _length(archive: zipfile.ZipFile, entry: str) -> int:
@@ -126,10 +120,7 @@ def _length(archive: zipfile.ZipFile, entry: str) -> int:
     if entry not in archive.NameToInfo:
         return 0
     with archive.open(entry) as file:
-        is_first = np.lib.format.read_magic(file) == (1, 0)
-        shape, _, dtype = (np.lib.format.read_array_header_1_0 if is_first else np.lib.format.read_array_header_2_0)(
-            file
-        )
+        shape, _, dtype = npy_header(file)
     return shape[0] if shape and dtype.kind in "fiubM" else 0
 
 

@@ -1,20 +1,18 @@
 """One CSV, NPZ or Parquet file as named columns."""
 
-import csv
 import math
 import re
 import zipfile
 from collections import Counter
 from contextlib import ExitStack
 from functools import partial
-from statistics import median_low
-from typing import IO
+from typing import IO, Any
 
-import charset_normalizer
 import numpy as np
 import polars as pl
 import pyarrow.parquet as pq
 
+from bagmill.csv_files import DECIMAL_COMMA, CsvTable, decode, table_by_shape
 from bagmill.errors import CaptureError
 from bagmill.readers import lfs
 from bagmill.readers.datasets.attributes import labels_in, plain, rate_in
@@ -38,7 +36,7 @@ from bagmill.readers.files import AnyFile, state_of
 # Were a column of these taken for text, a joint would go missing with no error.
 _ODD_NUMBER = r"^[-+\u2212(]?\d+([,\s]\d{3})*([.,]\d+)?[-)]?$|^-?\d+(\.\d{3})*,\d+$"
 _EXACT = 2**53
-_HEAD_BYTES, _HEAD_LINES = 1 << 16, 30
+_HEAD_BYTES = 1 << 16
 
 
 def read_table(path: AnyFile, stack: ExitStack) -> Contents:
@@ -55,24 +53,16 @@ def column_names(path: AnyFile) -> list[str]:
                 return [name.removesuffix(".npy") for name in archive.namelist()]
         if path.suffix.lower() == ".parquet":
             return list(pq.read_schema(file).names)
-        head = file.read(_HEAD_BYTES).replace(b"\0", b"").decode(errors="ignore")
-    lines, first, delimiter = _header(head)
-    return [name.strip('" #') for name in lines[first].split(delimiter)] if lines[first] else []
+        return _names(csv_head(file))
 
 
-def _header(text: str) -> tuple[list[str], int, str]:
-    """Its lines, the number of the header among them, and the delimiter. Titles and comments have fewer cells."""
-    lines = re.split(r"\r\n?|\n", text.lstrip("\ufeff"))
-    head = lines[:_HEAD_LINES]
-    # Commas come last, since they may be decimal ones.
-    delimiter = next((each for each in "\t;|" if 2 * sum(each in line for line in head) > sum(map(bool, head))), ",")
-    widths = [sum(bool(cell.strip()) for cell in cells) for cells in csv.reader(head, delimiter=delimiter)]
-    usual = median_low([each for each in widths if each] or [0])
-    return (
-        lines,
-        next((number for number, each in enumerate(widths) if 2 * each > usual and each >= min(usual, 2)), 0),
-        delimiter,
-    )
+def csv_head(file: IO[bytes]) -> CsvTable:
+    """The beginning of a CSV file. A file that is still being copied may end in zeros."""
+    return table_by_shape(decode(file.read(_HEAD_BYTES)).replace("\0", ""))
+
+
+def _names(table: CsvTable) -> list[str]:
+    return [name.strip(" #") for name in table.header.cells]
 
 
 def _csv(path: AnyFile) -> Table:
@@ -80,33 +70,28 @@ def _csv(path: AnyFile) -> Table:
     if lfs.is_pointer(path):  # which would pass for a table of one column
         raise lfs.refusal(path)
     with path.open("rb") as file:
-        content = file.read()
-    try:
-        text = content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        text = str(charset_normalizer.from_bytes(content, cp_isolation=["utf_16", "cp1252"], threshold=1).best() or "")
-    lines, first, delimiter = _header(text)
-    if not lines[first] or "\0" in text:
+        text = decode(file.read())
+    if "\0" in text or not (names := _names(table := table_by_shape(text))):
         raise CaptureError(f"{path.name} is empty, or not text. Save it as CSV UTF-8.")
-    check_count(len(lines), MAX_ROWS, "rows")
-    reader = csv.reader((f"{line}\n" for line in lines[first:]), delimiter=delimiter, skipinitialspace=True)
-    names, rows = [name.strip(" #") for name in next(reader)], []
+    check_count(max(map(text.count, "\r\n")), MAX_ROWS, "rows")
     check_count(len(names), MAX_ARRAYS, "columns")
     if all(re.fullmatch(r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?|-\d+|", name) for name in names[1:] or names):
-        raise CaptureError(f"line {first + 1} of {path.name} holds numbers, not a header. Name the columns above it.")
+        raise CaptureError(
+            f"line {table.header.line} of {path.name} holds numbers, not a header. Name the columns above it."
+        )
     if twice := [name for name, count in Counter(names).items() if name and count > 1]:
         raise CaptureError(f"{path.name} has several columns called {twice[0]!r:.60}. Give each its own name.")
-    for cells in (cells for cells in reader if "".join(cells).strip()):
+    rows = []
+    for line, cells in table.rows:
         if len(cells) < len(names) or any(cells[len(names) :]):
             raise CaptureError(
-                f"line {first + reader.line_num} of {path.name} has {len(cells)} cells, but its header has "
-                f"{len(names)}. If it is cut short, copy it again; if its numbers have decimal commas, save it with "
-                "semicolons between the cells."
+                f"line {line} of {path.name} has {len(cells)} cells, but its header has {len(names)}. If it is cut "
+                "short, copy it again; if its numbers have decimal commas, save it with semicolons between the cells."
             )
         rows.append(cells)
     return {
-        name: ArrayColumn(_cells(path, name, pl.Series([row[number] for row in rows], dtype=pl.String), delimiter))
-        for number, name in enumerate(names)
+        name: ArrayColumn(_cells(path, name, pl.Series([row[place] for row in rows], dtype=pl.String), table.delimiter))
+        for place, name in enumerate(names)
         if name
     }
 
@@ -118,7 +103,9 @@ def _cells(path: AnyFile, name: str, texts: pl.Series, delimiter: str) -> Array:
     if not whole.null_count() and (abs(whole.to_numpy()) > _EXACT).any():
         return whole.to_numpy()
     # Between commas, one in a number may as well mark thousands.
-    numbers = (texts if delimiter == "," else texts.str.replace(",", ".", literal=True)).cast(pl.Float64, strict=False)
+    numbers = (texts if delimiter == "," else texts.str.replace(DECIMAL_COMMA, "${1}.${2}")).cast(
+        pl.Float64, strict=False
+    )
     odd = (numbers.is_null() & texts.is_not_null()).arg_true()
     if not len(odd):
         return numbers.to_numpy()
@@ -133,7 +120,7 @@ def _cells(path: AnyFile, name: str, texts: pl.Series, delimiter: str) -> Array:
             f"row {odd[0] + 1} of {path.name} has {texts[odd[0]]!r:.40} among the numbers of {name!r:.60}. "
             "Write a plain number there, such as -1200.5."
         )
-    return np.array(texts.fill_null("").to_list(), object)
+    return np.array(texts.fill_null("").str.replace_all(r"\r\n?", "\n").to_list(), object)
 
 
 def _npz(path: AnyFile, stack: ExitStack) -> Contents:
@@ -142,9 +129,7 @@ def _npz(path: AnyFile, stack: ExitStack) -> Contents:
     check_count(len(archive.namelist()), MAX_ARRAYS, "arrays")
     for entry in (each for each in archive.namelist() if each.endswith(".npy")):
         name, file = entry.removesuffix(".npy"), stack.enter_context(archive.open(entry))
-        is_first = np.lib.format.read_magic(file) == (1, 0)
-        read_header = np.lib.format.read_array_header_1_0 if is_first else np.lib.format.read_array_header_2_0
-        shape, is_transposed, dtype = read_header(file)
+        shape, is_transposed, dtype = npy_header(file)
         if dtype.hasobject:
             unread[name] = "is pickled, and bagmill unpickles nothing. Save it as plain arrays of numbers or text."
             continue
@@ -164,6 +149,12 @@ def _npz(path: AnyFile, stack: ExitStack) -> Contents:
         elif dtype.kind in "SU" and len(shape) == 1:
             table[name] = ArrayColumn(np.array([plain(each) for each in values], object))
     return Contents(table, labels_in(facts), fps=rate_in(facts), unread=unread)
+
+
+def npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    """An array's shape, whether it is in Fortran order, and its dtype."""
+    is_first_version = np.lib.format.read_magic(file) == (1, 0)
+    return (np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0)(file)
 
 
 def _row(file: IO[bytes], start: int, size: int, index: int) -> bytes:
