@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 import stored
-from bagmill.draft.pointing import place
+from bagmill.draft.given_paths import place
 from bagmill.draft.project_file import write_draft
 from bagmill.remote import files
 from remote_lab import either, on_s3

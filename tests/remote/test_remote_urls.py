@@ -5,7 +5,7 @@ import traceback
 
 import pytest
 
-from bagmill.draft.pointing import place
+from bagmill.draft.given_paths import place
 from bagmill.errors import BagmillError, ProjectError
 from bagmill.project.settings import ProjectFile
 from bagmill.readers.discovery.servers import list_remote

@@ -58,7 +58,7 @@ def _rows(index: CaptureIndex, state: CaptureState, stamp: str) -> Iterator[Row]
     assert state.conversion is not None
     capture, recipe, schema = state.capture, state.recipe, state.conversion.schema
     robot = index.project.settings.robots[capture.robot]
-    plugins = [*recipe.plugins.values(), *index.project.plugins.of_kind("check").values()]
+    plugins = [*recipe.all_plugins, *index.project.plugins.of_kind("check").values()]
     cameras = {
         source.removeprefix("cameras."): recipe.corrections.camera(source).id
         or robot.camera_ids.get(source.removeprefix("cameras."), camera.topic[0])

@@ -15,7 +15,7 @@ def init(
     messages: MessagesOption = None,
 ) -> None:
     """Draft a commented bagmill.yaml from some captures."""
-    from bagmill.draft.pointing import place
+    from bagmill.draft.given_paths import place
     from bagmill.draft.project_file import write_draft
 
     drafted = write_draft(place(path), project, messages or ())

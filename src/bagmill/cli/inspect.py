@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from bagmill.cli.options import JsonOption, MessagesOption
+from bagmill.cli.options import JsonOption, MessagesOption, ProjectOption
 from bagmill.cli.output import count, note, print_json, print_table, say
 from bagmill.errors import BagmillError, CaptureError
 
@@ -19,21 +19,29 @@ def inspect(
     ],
     json: JsonOption = False,
     messages: MessagesOption = None,
+    project: ProjectOption = None,
 ) -> None:
     """Show a capture's topics, types, fields, rates, gaps and clocks."""
+    from bagmill.draft.given_paths import captures_at, place
     from bagmill.draft.overview import take_overview
-    from bagmill.draft.pointing import captures_at, place
     from bagmill.model.units import to_datetime
+    from bagmill.project.load import find_plugins
     from bagmill.project.named_files import read_definitions
+    from bagmill.readers.datasets.episode_ref import files_in
+    from bagmill.readers.datasets.registry import plugin_for, plugins_by_suffix, read_by
 
-    captures = captures_at(capture := place(where))
+    readers = plugins_by_suffix(find_plugins(project))
+    captures = captures_at(capture := place(where), tuple(readers))
     if len(captures) > 1 and all(entry.in_set for entry in captures):
         note(f"{capture} holds {len(captures)} episodes. This is the first, {captures[0].name}.")
     elif len(captures) > 1 or (not captures and Path(where).is_dir()):
         example = f", such as {capture / captures[0].name}" if captures else ""
         raise BagmillError(f"{capture} holds {count(len(captures), 'capture')}. Give one{example}.")
     try:
-        overview = take_overview(captures[0].files if captures else [Path(where)], read_definitions(messages or []))
+        files = captures[0].files if captures else [Path(where)]
+        if captures and not captures[0].in_set and (plugin := plugin_for(captures[0].name, readers)):
+            files = read_by(plugin, files_in(files)[0])
+        overview = take_overview(files, read_definitions(messages or []))
     except CaptureError as error:
         raise BagmillError(f"{capture}: {error}") from error
     if json:

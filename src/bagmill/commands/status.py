@@ -124,7 +124,7 @@ def _why_stale(state: CaptureState, row: Row, old: RowView | None) -> str | None
         reasons.append(f"their profile is now {row['profile']}, not {old['profile']}")
     elif old_rest.partition("+")[0] != rest.partition("+")[0]:
         reasons.append(f"the profile {row['profile']} changed")
-    for plugin in dict.fromkeys(state.recipe.plugins.values() if state.recipe else ()):
+    for plugin in state.recipe.all_plugins if state.recipe else ():
         reasons += [f"{plugin} is now {plugin.lineage}"] * (plugin.lineage not in old_rest)
     reasons += (f"the check {batch.version} is still to run" for batch in state.unmeasured if not batch.has_summary)
     if not reasons and state.status == "pending":

@@ -28,19 +28,24 @@ class Recipe:
     converter_version: str
     digest: str
     plugins: dict[str, Plugin]  # the profile's column and picture plug-ins, by signal
+    reader: Plugin | None  # if a plug-in reads the capture
 
     @classmethod
-    def of(cls, project: Project, name: str, calibration: Calibration | None) -> "Recipe":
+    def of(cls, project: Project, name: str, calibration: Calibration | None, reader: Plugin | None) -> "Recipe":
         profile, named = project.settings.profiles[name], project.named_files[name]
         plugins = project.plugins_of(profile)
-        lineages = list(dict.fromkeys(plugin.lineage for plugin in plugins.values()))
+        lineages = list(dict.fromkeys(plugin.lineage for plugin in (reader, *plugins.values()) if plugin))
         # Defaults are left out, so that a new option changes no key until it is used.
         settings = key_of(profile.model_dump(exclude_defaults=True), named.hashes())
         code = code_version("read", "align")
         version = "+".join([code, f"{name}.v{profile.version}.{settings[:8]}", *lineages])
         content = calibration.sha256 if calibration else None
         digest = key_of(code, settings, content, *lineages)
-        return cls(name, profile, named, calibration, content, version, digest, plugins)
+        return cls(name, profile, named, calibration, content, version, digest, plugins, reader)
+
+    @property
+    def all_plugins(self) -> list[Plugin]:
+        return list(dict.fromkeys(plugin for plugin in (self.reader, *self.plugins.values()) if plugin))
 
     @property
     def corrections(self) -> Corrections:

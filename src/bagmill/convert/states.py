@@ -1,6 +1,7 @@
 """Tells how far each capture's conversion has come, from the settings and the results in the store."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Literal
 
 from bagmill.convert import measuring, stored_episodes
@@ -11,11 +12,13 @@ from bagmill.convert.stored_episodes import StoredPiece
 from bagmill.convert.wanted_videos import WantedVideos
 from bagmill.formats.selection import Clip
 from bagmill.ingest.capture_index import CaptureIndex
+from bagmill.ingest.copying import is_known_by_bytes
 from bagmill.media.encoders import Encoder
 from bagmill.model.episode import CameraSpec, EpisodeSchema
 from bagmill.model.units import to_datetime
 from bagmill.quality.measurements import Measurements
 from bagmill.quality.registry import Batch
+from bagmill.readers.datasets.episode_ref import holds_arrays
 from bagmill.store.keys import key_of
 from bagmill.store.records import Capture
 
@@ -53,7 +56,7 @@ class StoredResults:
     def __init__(self, index: CaptureIndex) -> None:
         self.index, self._derived = index, index.store.derived
         self.videos = WantedVideos(index.project.settings.datasets.values())
-        self._recipes: dict[tuple[str, str, str | None], Recipe] = {}
+        self._recipes: dict[tuple[str, str, str | None, str | None], Recipe] = {}
 
     def state_of(self, capture: Capture) -> CaptureState:
         index = self.index
@@ -122,9 +125,18 @@ class StoredResults:
                 f"it was recorded on {when}, before any profile of {robot} starts. Give the first an earlier `from`, "
                 "or if its clock was set only during the recording, give it the label recorded_at."
             )
-        identity = robot, name, calibration.id if calibration else None
+        if (
+            not (reader := self.index.reader_plugin(capture))
+            and is_known_by_bytes(capture)
+            and not holds_arrays([Path(capture.name)])
+        ):
+            return (
+                f"no reader plug-in of the project takes {capture.files[0].name}. List its plug-in under `plugins` "
+                "again, or `bagmill forget` the capture."
+            )
+        identity = robot, name, calibration.id if calibration else None, reader.name if reader else None
         if identity not in self._recipes:
-            self._recipes[identity] = Recipe.of(project, name, calibration)
+            self._recipes[identity] = Recipe.of(project, name, calibration, reader)
         return self._recipes[identity]
 
     def missing_clips(self, state: CaptureState) -> list[tuple[PieceEntry, CameraSpec]]:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from bagmill.errors import BagmillError
 from bagmill.readers.datasets.episode_ref import holds_arrays
+from bagmill.readers.datasets.wanted import ANYTHING, Wanted
 from bagmill.readers.discovery.entries import SourceEntry
 from bagmill.readers.discovery.folders import list_source
 from bagmill.readers.discovery.servers import list_remote
@@ -14,20 +15,25 @@ def place(text: str) -> Path | Url:
     return checked_url(text) if is_url(text) else Path(text)
 
 
-def captures_on_server(url: Url) -> list[SourceEntry]:
-    listing = list_remote(url)
+def captures_on_server(url: Url, wanted: Wanted = ANYTHING) -> list[SourceEntry]:
+    listing = list_remote(url, wanted=wanted)
     if listing.captures:
         return listing.captures
     why = [*(f"{each}." for each in listing.errors), *(f"{name}: {each}" for name, each in listing.refused.items())]
     raise BagmillError(next(iter(why), f"{url} holds no capture. Give a recording or a dataset, or a folder of them."))
 
 
-def captures_at(path: Path | Url) -> list[SourceEntry]:
-    """An episode of a set is named like a file in it, as in demos.hdf5/demo_3. A bag is left to its reader."""
+def captures_at(path: Path | Url, suffixes: tuple[str, ...] = ()) -> list[SourceEntry]:
+    """An episode of a set is named like a file in it, as in demos.hdf5/demo_3. A bag is left to its reader.
+
+    `suffixes` are those of the files that reader plug-ins take.
+    """
+    wanted = Wanted(suffixes=suffixes)
     if isinstance(path, Url):
-        return captures_on_server(path)
+        return captures_on_server(path, wanted)
     if path.exists():
-        return list_source(path).captures if path.is_dir() or holds_arrays([path]) else []
+        is_listed = path.is_dir() or holds_arrays([path]) or path.name.lower().endswith(suffixes)
+        return list_source(path, wanted=wanted).captures if is_listed else []
     holder = next(each for each in path.absolute().parents if each.exists())
     if not (holder.is_file() or (holder / "meta/info.json").exists() or (holder / "features.json").exists()):
         return []

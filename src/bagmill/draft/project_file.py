@@ -9,12 +9,12 @@ from pathlib import Path
 
 from rich.filesize import decimal
 
+from bagmill.draft.given_paths import captures_on_server
 from bagmill.draft.guess_actions import is_command
 from bagmill.draft.guess_profile import guess_profile
 from bagmill.draft.guess_state import NEVER_STATE
 from bagmill.draft.kinds import Kind, sort_into_kinds
 from bagmill.draft.overview import Overview, TopicInfo, take_overview
-from bagmill.draft.pointing import captures_on_server
 from bagmill.draft.text import DraftedRobot, project_text
 from bagmill.errors import BagmillError, CaptureError, listed
 from bagmill.formats.registry import BUILT_IN_FORMATS

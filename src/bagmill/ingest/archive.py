@@ -13,7 +13,14 @@ from pathlib import Path
 
 from bagmill.errors import explain
 from bagmill.ingest.capture_index import CaptureIndex, grouped
-from bagmill.ingest.copying import CopyResult, copy_capture, download_capture, hash_remote_capture, with_splits
+from bagmill.ingest.copying import (
+    CopyResult,
+    copy_capture,
+    download_capture,
+    hash_remote_capture,
+    known_by_bytes,
+    with_splits,
+)
 from bagmill.ingest.copying_arrays import copy_episode_file, copy_set_episode
 from bagmill.ingest.probes import keep_probes
 from bagmill.ingest.scan_cache import ScanCache
@@ -23,6 +30,7 @@ from bagmill.progress import Progress
 from bagmill.project.load import Project
 from bagmill.project.settings import Cluster
 from bagmill.readers.datasets.episode_ref import holds_arrays
+from bagmill.readers.datasets.registry import plugin_for
 from bagmill.readers.discovery.entries import SourceEntry
 from bagmill.readers.files import state_of
 from bagmill.remote.server import UnreachableError
@@ -178,6 +186,8 @@ class Ingester:
         return self._record(robot, entry, copied) if copied else None
 
     def _record(self, robot: str, entry: SourceEntry, copied: CopyResult) -> str:
+        if len(copied.files) == 1 and not entry.in_set and plugin_for(entry.name, self._index.readers):
+            copied = known_by_bytes(copied, entry)
         has_splits = copied.copy and not copied.arrays and len(copied.files) > 1
         if has_splits and (removed := self._superseder.removed_splits(self._new_capture(robot, entry, copied))):
             copied = with_splits(copied, removed)

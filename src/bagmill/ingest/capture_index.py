@@ -14,7 +14,9 @@ from bagmill.ingest.location import NOWHERE, CaptureLocation
 from bagmill.ingest.patterns import has_patterns, why_left_out
 from bagmill.ingest.scan_cache import ScanCache
 from bagmill.ingest.sources import SourceScan, scan_sources
+from bagmill.plugins.plugin import Plugin
 from bagmill.project.load import Project
+from bagmill.readers.datasets.registry import plugin_for, plugins_by_suffix
 from bagmill.readers.discovery.entries import SourceEntry
 from bagmill.store.records import Capture, Records
 from bagmill.store.store import Store
@@ -76,15 +78,24 @@ class CaptureIndex:
 
     @cached_property
     def dating(self) -> Dating:
-        return Dating(self.project, self.store, self.given, self.files)
+        return Dating(self.project, self.store, self.given, self.files, self.reader_plugin)
 
     def files(self, capture: Capture) -> CaptureLocation:
         """Where a capture can be read: the archive, or else its source. Empty if it is in neither."""
-        folder = self.archive_folder(capture)
+        folder, plugin = self.archive_folder(capture), self.reader_plugin(capture)
         if os.path.isdir(folder):  # noqa: PTH112
-            return CaptureLocation(tuple(f"{folder}/{file.name}" for file in capture.files))
+            return CaptureLocation(tuple(f"{folder}/{file.name}" for file in capture.files), plugin=plugin)
         entry = self.in_sources.get(capture.id)
-        return CaptureLocation.in_source(capture, entry, self.store.scratch) if entry else NOWHERE
+        return CaptureLocation.in_source(capture, entry, self.store.scratch, plugin) if entry else NOWHERE
+
+    def reader_plugin(self, capture: Capture) -> Plugin | None:
+        """The plug-in that reads this capture, if one does. An episode of a set stays with its set's reader."""
+        is_one_file = self.readers and len(capture.files) == 1 and "excerpt" not in (capture.arrays or {})
+        return plugin_for(capture.files[0].name, self.readers) if is_one_file else None
+
+    @cached_property
+    def readers(self) -> dict[str, Plugin]:
+        return plugins_by_suffix(self.project.plugins)
 
     def archive_folder(self, capture: Capture) -> str:
         """A string, since making a Path for each of a fleet's captures takes seconds."""

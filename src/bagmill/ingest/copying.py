@@ -11,6 +11,7 @@ from typing import Any
 
 from bagmill.ingest.probes import Probes
 from bagmill.model.dates import is_date
+from bagmill.model.units import SECOND
 from bagmill.readers.captures import open_capture
 from bagmill.readers.datasets.episode_ref import ReaderInput, files_in, holds_arrays
 from bagmill.readers.datasets.identity import Identity, identity_of
@@ -95,6 +96,16 @@ def with_row_identity(result: CopyResult, entry: SourceEntry, paths: ReaderInput
         return result
     result = replace(result, prefix_digest=None, probes=None if result.copy else probes_to_keep(paths))
     return with_identity(result, entry, entry.name, identity_of(paths, pictures=False))
+
+
+def known_by_bytes(result: CopyResult, entry: SourceEntry) -> CopyResult:
+    """A reader plug-in's file is archived without the plug-in, so that its record outlasts the plug-in's faults."""
+    arrays = {"set": entry.name, "numbers": result.sha256, "cameras": 0}
+    return replace(result, start_ns=round(entry.modified_s * SECOND), prefix_digest=None, probes=None, arrays=arrays)
+
+
+def is_known_by_bytes(capture: Capture) -> bool:
+    return (capture.arrays or {}).get("numbers") == capture.sha256
 
 
 def probes_to_keep(paths: ReaderInput) -> Probes | None:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bagmill.ingest.capture_index import CaptureIndex
+from bagmill.ingest.copying import is_known_by_bytes
 from bagmill.ingest.probes import Probes, read_probes
 from bagmill.readers.datasets.episode_ref import EXCERPT_FILE, TABLE_SUFFIXES, ReaderInput, files_in
 from bagmill.readers.datasets.takes import is_same_take, probes_of, read_series
@@ -101,9 +102,10 @@ class CorrectionMatcher:
 
 
 def _has_grown(old: Capture, new: Capture, paths: ReaderInput) -> bool:
-    """Whether tables have only gained rows or files."""
+    """Whether tables, or a reader plug-in's file, have only gained rows or files."""
     now = {file.name: (file, path) for file, path in zip(new.files, files_in(paths), strict=True)}
-    return any(file.name.lower().endswith(TABLE_SUFFIXES) for file in old.files) and all(
+    may_grow = is_known_by_bytes(old) or any(file.name.lower().endswith(TABLE_SUFFIXES) for file in old.files)
+    return may_grow and all(
         file.name in now and (now[file.name][0] == file or begins_with_bytes(now[file.name][1], file.size, file.sha256))
         for file in old.files
         if file.name != EXCERPT_FILE

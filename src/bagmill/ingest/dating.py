@@ -19,6 +19,7 @@ from bagmill.ingest.recorded_dates import JUMP_NS, Jump, OwnDate, read_jumps, re
 from bagmill.model.dates import ANY_TIME, is_date, period_of
 from bagmill.model.labels import RECORDED_AT
 from bagmill.model.units import to_datetime
+from bagmill.plugins.plugin import Plugin
 from bagmill.project.load import Project
 from bagmill.store.files import DamagedRecordError, read_sealed, sealed, write_if_changed
 from bagmill.store.records import Capture
@@ -31,8 +32,14 @@ class Dating:
     """Opens a capture only where its date chooses something, and keeps what it read in dates.json."""
 
     def __init__(
-        self, project: Project, store: Store, given: GivenLabels, locate: Callable[[Capture], CaptureLocation]
+        self,
+        project: Project,
+        store: Store,
+        given: GivenLabels,
+        locate: Callable[[Capture], CaptureLocation],
+        reader_plugin: Callable[[Capture], Plugin | None],
     ) -> None:
+        self._reader_plugin = reader_plugin
         self._project, self._given, self._locate = project, given, locate
         self._path = Path(store.derived.root, "dates.json")
         self._date_matters = cache(lambda robot: bool(project.change_between(robot, *ANY_TIME)))
@@ -47,6 +54,12 @@ class Dating:
         if capture.start_ns is None:
             return ANY_TIME.last_ns  # nothing in it can be read, and trying will say why
         if self.is_unread(capture):
+            # A plug-in may hang, so only a worker runs it for a date.
+            if plugin := self._reader_plugin(capture):
+                return (
+                    f"its date chooses a profile or calibration, but {plugin} has not read it. If `bagmill run` "
+                    "leaves it so, `bagmill inspect` on its file says why."
+                )
             self.note(capture, read_own_date(self._locate(capture)))
         if self.is_disputed(capture):
             self.note_jumps(capture, read_jumps(self._locate(capture)))
@@ -149,7 +162,7 @@ class Dating:
 
     def note(self, capture: Capture, date: OwnDate | None) -> None:
         if date:
-            self._read[capture.id], self._is_unsaved = list(date), True
+            self._read[self._date_key(capture)], self._is_unsaved = list(date), True
 
     def note_jumps(self, capture: Capture, jumps: list[Jump] | None) -> None:
         if jumps is not None:
@@ -172,8 +185,13 @@ class Dating:
             return {}
 
     def _own_date(self, capture: Capture) -> OwnDate | None:
-        date = (capture.arrays or {}).get("date") or self._read.get(capture.id)
+        date = (capture.arrays or {}).get("date") or self._read.get(self._date_key(capture))
         return OwnDate(*date) if date else None
+
+    def _date_key(self, capture: Capture) -> str:
+        """An edited plug-in may read another date."""
+        plugin = self._reader_plugin(capture)
+        return f"{capture.id} by {plugin.lineage}" if plugin else capture.id
 
     def _label(self, capture: Capture) -> Any:
         robot = self._project.settings.robots.get(capture.robot)

@@ -1,14 +1,17 @@
 """Where a capture's files are: in the archive, in a robot's folder, inside a set, or on a server."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from bagmill.ingest.copying import ChangedError
+from bagmill.plugins.plugin import Plugin
 from bagmill.readers.datasets.episode_ref import EpisodeFiles, EpisodeRef, ReaderInput
+from bagmill.readers.datasets.registry import read_by
 from bagmill.readers.discovery.entries import SourceEntry
+from bagmill.readers.files import AnyFile
 from bagmill.remote.cache import Checksums, fetched
 from bagmill.remote.files import RemoteFile
 from bagmill.store.records import Capture
@@ -29,9 +32,10 @@ class CaptureLocation:
     paths: tuple[str, ...] = ()  # or URLs; as text, since a run holds these for every capture
     in_set: EpisodeFiles | None = None  # for an episode that was left in its set
     download: Download | None = None  # for a capture that was left on its server
+    plugin: Plugin | None = None  # for a file that a reader plug-in takes
 
     @classmethod
-    def in_source(cls, capture: Capture, entry: SourceEntry, scratch: Path) -> "CaptureLocation":
+    def in_source(cls, capture: Capture, entry: SourceEntry, scratch: Path, plugin: Plugin | None) -> "CaptureLocation":
         if entry.in_set:
             if not (ref := (capture.arrays or {}).get("excerpt")):
                 return NOWHERE
@@ -39,16 +43,21 @@ class CaptureLocation:
             return cls(tuple(map(str, episode.paths)), in_set=episode)
         if entry.is_remote:
             return cls(
-                entry.paths, download=Download(entry.remote_files, [file[1:] for file in capture.files], scratch)
+                entry.paths,
+                download=Download(entry.remote_files, [file[1:] for file in capture.files], scratch),
+                plugin=plugin,
             )
-        return cls(entry.paths)
+        return cls(entry.paths, plugin=plugin)
 
     def __bool__(self) -> bool:
         return bool(self.paths)
 
     def unfetched(self) -> ReaderInput:
         """The files where they lie. A reader asks a server only for the bytes that it reads."""
-        return self.download.files if self.download else self.in_set or [Path(path) for path in self.paths]
+        return self.in_set or self._as_input(self.download.files if self.download else list(map(Path, self.paths)))
+
+    def _as_input(self, files: Sequence[AnyFile]) -> ReaderInput:
+        return read_by(self.plugin, files[0]) if self.plugin else files
 
     @contextmanager
     def on_disk(self) -> Iterator[ReaderInput]:
@@ -62,7 +71,7 @@ class CaptureLocation:
         with fetched(self.download.files, self.download.scratch) as (paths, checksums):
             if checksums != self.download.checksums:
                 raise ChangedError(f"{self.paths[0]} no longer matches its recorded hash. {remedy}")
-            yield paths
+            yield self._as_input(paths)
 
 
 NOWHERE = CaptureLocation()

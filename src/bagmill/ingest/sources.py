@@ -15,6 +15,7 @@ from bagmill.ingest.scan_cache import ScanCache
 from bagmill.project.load import Project
 from bagmill.readers.captures import open_capture
 from bagmill.readers.datasets.listing import Earlier, Note
+from bagmill.readers.datasets.registry import plugins_by_suffix
 from bagmill.readers.datasets.wanted import Wanted
 from bagmill.readers.discovery.entries import Listing, SourceEntry
 from bagmill.readers.discovery.folders import list_source
@@ -114,7 +115,7 @@ def _earlier(project: Project, robot: str, scan_cache: ScanCache, seen: Seen, si
 
 def _wanted(project: Project, robot: str, scan_cache: ScanCache) -> Wanted:
     profiles = (project.settings.profiles[profile.name] for profile in project.settings.robots[robot].profile)
-    return Wanted.of(profiles, had_bags=robot in scan_cache.with_bags)
+    return Wanted.of(profiles, plugins_by_suffix(project.plugins), had_bags=robot in scan_cache.with_bags)
 
 
 def _entry_key(entry: SourceEntry) -> str:

@@ -4,7 +4,8 @@ Each decorator returns its function unchanged, so the function can be called and
 """
 
 import math
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from bagmill.plugins.declarations import declare
@@ -12,6 +13,8 @@ from bagmill.plugins.declarations import declare
 __all__ = ["check", "column", "format", "picture", "reader"]
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+_OF_BAGS_AND_LABELS = (".mcap", ".db3", ".mcap.zstd", ".db3.zstd", ".bag", ".bag.active", ".json", ".yaml", ".yml")
 
 
 def check(
@@ -53,6 +56,15 @@ def format(name: str, *, version: int | str) -> Callable[[F], F]:
     return declare("format", name, version)
 
 
-def reader(name: str, *, version: int | str) -> Callable[[F], F]:
-    """Read a kind of file that bagmill does not know."""
-    return declare("reader", name, version)
+def reader(name: str, *, version: int | str, suffixes: str | Iterable[str]) -> Callable[[F], F]:
+    """Read each file that ends with one of the `suffixes`: `function(path)` returns a dict of arrays by name.
+
+    Each array is a topic that a profile can map. An array called `time` gives the rows their times, and a single
+    value is a label, or the rate if it is called `fps`.
+    """
+    endings = [suffixes] if isinstance(suffixes, str) else list(suffixes)
+    if not endings or not all(isinstance(ending, str) and re.fullmatch(r"(\.[\w-]+)+", ending) for ending in endings):
+        raise ValueError(f"`suffixes` is {suffixes!r}, but endings such as '.log' are expected")
+    if taken := [ending for ending in endings if ending.lower().endswith(_OF_BAGS_AND_LABELS)]:
+        raise ValueError(f"files that end with {taken[0]} are bags or label files. Give your files another suffix")
+    return declare("reader", name, version, suffixes=tuple(dict.fromkeys(ending.lower() for ending in endings)))

@@ -42,6 +42,11 @@ def load_plugins(root: Path, entries: Iterable[str]) -> Plugins:
         first = by_name.setdefault((plugin.kind, plugin.name), plugin)
         if first.where != plugin.where or (first is not plugin and first.code is plugin.code):
             raise plugin.refusal(f"is also declared in {first.where}. Rename one of them.")
+    by_suffix: dict[str, Plugin] = {}
+    for plugin in by_name.values():
+        for suffix in plugin.options.get("suffixes", ()):
+            if (first := by_suffix.setdefault(suffix, plugin)) is not plugin:
+                raise plugin.refusal(f"takes {suffix} files, as {first} does. Give each its own suffix.")
     return Plugins(tuple(plugin for _, plugin in sorted(by_name.items())))
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -138,6 +138,14 @@ class _ListedPlugins(BaseModel, extra="ignore"):
 class _Notifying(BaseModel, extra="ignore"):
     store: Text | None = None
     notify: Notify = None
+
+
+def find_plugins(given: str | Path | None = None) -> Plugins:
+    """The plug-ins of the project, even where the rest of its file is wrong. With no project, the installed ones."""
+    root, entries = find_project(given), None
+    with suppress(OSError, YamlError, ValidationError):
+        entries = _ListedPlugins.model_validate(Document((root / PROJECT_FILE).read_bytes(), PROJECT_FILE).data).plugins
+    return load_plugins(root, entries or ())
 
 
 def load_notify(root: Path) -> tuple[Path, Webhook | None]:

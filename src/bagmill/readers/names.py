@@ -1,5 +1,6 @@
 """How recorders name their files and topics."""
 
+import posixpath
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -40,6 +41,11 @@ class Split(NamedTuple):
 
 def stem(name: str) -> str:
     return _SUFFIX.sub("", name)
+
+
+def file_stem(name: str) -> str:
+    """The stem of a capture that is one file, also where only a reader plug-in knows its suffix."""
+    return stem(name) if _SUFFIX.search(name) else posixpath.splitext(name)[0]
 
 
 def folded(name: str) -> str:

@@ -10,8 +10,8 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 import rig
 import stored
 from aligned import Aligned
+from bagmill.draft.given_paths import captures_at
 from bagmill.draft.overview import take_overview
-from bagmill.draft.pointing import captures_at
 from bagmill.draft.project_file import write_draft
 from bagmill.errors import BagmillError, CaptureError
 from bagmill.readers.messages.decoders.choice import decoder

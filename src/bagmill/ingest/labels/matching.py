@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
 
+from bagmill.ingest.copying import is_known_by_bytes
 from bagmill.readers.datasets.episode_ref import HDF5_SUFFIXES
 from bagmill.readers.discovery.entries import SourceEntry
-from bagmill.readers.names import folded, stem
+from bagmill.readers.names import file_stem, folded, stem
 from bagmill.store.records import Capture
 
 _STRAY = "no capture has its name, so it labels nothing. A label file for a.mcap is called a.json or a.yaml"
@@ -79,7 +80,7 @@ def _age(capture: Capture) -> tuple[str, int]:
 
 
 def _stems(capture: Capture) -> Iterator[str]:
-    yield from (stem(capture.name), capture.name)
+    yield from (file_stem(capture.name) if is_known_by_bytes(capture) else stem(capture.name), capture.name)
     file = capture.arrays["set"] if capture.arrays else ""
     # The JSON file of ManiSkill's episodes is no label file.
     if file.lower().endswith(HDF5_SUFFIXES) and not capture.name.rpartition("/")[2].startswith("traj_"):

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
-from importlib import import_module
 from typing import Self
 
 import numpy as np
@@ -15,6 +14,7 @@ from bagmill.model.units import SECOND
 from bagmill.readers.datasets.contents import Array, ArrayColumn, Contents, PictureColumn, UnfinishedError, translated
 from bagmill.readers.datasets.episode_ref import ReaderInput, described
 from bagmill.readers.datasets.picture_rows import with_rows
+from bagmill.readers.datasets.registry import reader_of
 from bagmill.readers.datasets.row_times import RowTimes, row_times, sample_times
 from bagmill.readers.datasets.topics import ArrayTopic
 from bagmill.readers.files import AnyFile, state_of
@@ -47,10 +47,9 @@ class EpisodeArrays:
         ref = self._files.ref
         if ref.problem:
             raise CaptureError(ref.problem)
-        # Each loads a large library, and a project of bags needs none of them.
-        reader = import_module(f"bagmill.readers.datasets.{ref.layout}")
+        reader = reader_of(ref.layout, self._files.plugin)
         with translated(self._title, (self._files.folder / name for name in ref.files[:1])):
-            contents: Contents = reader.read_episode(self._files.folder, ref, self._stack)
+            contents = reader.read_episode(self._files.folder, ref, self._stack)
         if contents.steps == 0:
             raise UnfinishedError("it has no rows. Remove it, or copy it again.")
         if contents.steps:

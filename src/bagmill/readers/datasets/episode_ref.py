@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from bagmill.plugins.plugin import Plugin
 from bagmill.readers.files import AnyFile, AnyFolder
 
 # Hidden names are never listed, so no file of a set has this one.
 EXCERPT_FILE = ".episode.json"
+PLUGIN_LAYOUT = "plugin"  # one file that a reader plug-in takes
 HDF5_SUFFIXES = (".h5", ".hdf5")
 TABLE_SUFFIXES = (".parquet", ".csv", ".npz")
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp")
@@ -19,7 +21,7 @@ VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".webm", ".avi")
 class EpisodeRef:
     """It is archived in place of the set's metadata, which changes whenever the set grows."""
 
-    layout: str  # lerobot, rlds, hdf5 or tables
+    layout: str  # lerobot, rlds, hdf5, tables or plugin
     key: str  # its name within the set
     files: list[str]  # under the set's folder
     where: dict[str, Any] = field(default_factory=dict)  # how to find and read it in those files
@@ -38,6 +40,7 @@ class EpisodeFiles:
 
     folder: AnyFolder
     ref: EpisodeRef
+    plugin: Plugin | None = None  # the reader plug-in that takes its file
 
     @property
     def paths(self) -> list[AnyFile]:

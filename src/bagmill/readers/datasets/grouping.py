@@ -6,7 +6,13 @@ from collections import Counter, defaultdict
 from collections.abc import Container, Iterator
 from typing import NamedTuple
 
-from bagmill.readers.datasets.episode_ref import HDF5_SUFFIXES, PICTURE_SUFFIXES, TABLE_SUFFIXES, VIDEO_SUFFIXES
+from bagmill.readers.datasets.episode_ref import (
+    HDF5_SUFFIXES,
+    PICTURE_SUFFIXES,
+    PLUGIN_LAYOUT,
+    TABLE_SUFFIXES,
+    VIDEO_SUFFIXES,
+)
 from bagmill.readers.names import SIDECAR_SUFFIXES, stem
 
 METADATA_NAMES = tuple(f"{name}{suffix}" for name in ("metadata", "meta", "labels") for suffix in SIDECAR_SUFFIXES)
@@ -30,7 +36,7 @@ class Group(NamedTuple):
     @property
     def data(self) -> list[str]:
         """Under its folder. A set's folder may hold other files too."""
-        return [each for each in self.files if self.layout in ("hdf5", "tables") or _is_set(self.layout, each)]
+        return [each for each in self.files if self.layout not in ("lerobot", "rlds") or _is_set(self.layout, each)]
 
     @property
     def metadata(self) -> list[str]:
@@ -39,11 +45,14 @@ class Group(NamedTuple):
         return [*self.described_by, *(self.folder + each for each in own)]
 
 
-def groups_of(names: list[str], source_name: str, bags: Container[str] = ()) -> Iterator[Group]:
-    """`bags` are the names of the source's other captures, of which some are folders."""
-    if not any(name.lower().endswith(_MARKS) for name in names):
+def groups_of(names: list[str], source_name: str, bags: Container[str], suffixes: tuple[str, ...]) -> Iterator[Group]:
+    """`bags` are the names of the source's other captures, of which some are folders.
+
+    A file with one of the `suffixes` goes to a reader plug-in, unless it is a part of a LeRobot or RLDS set.
+    """
+    if not any(name.lower().endswith(_MARKS + suffixes) for name in names):
         return
-    present, sets, loose = set(names), {}, []
+    present, sets, loose, for_plugins = set(names), {}, list[str](), list[str]()
     for name in names:
         if f"/{name}".endswith("/meta/info.json"):
             sets[name.removesuffix("meta/info.json")] = "lerobot"
@@ -54,7 +63,8 @@ def groups_of(names: list[str], source_name: str, bags: Container[str] = ()) -> 
         if (folder := next((each for each in _above(name) if each in sets), None)) is not None:
             members[folder].append(name.removeprefix(folder))
         if folder is None or not _is_set(sets[folder], members[folder][-1]):
-            loose.append(name)
+            (for_plugins if name.lower().endswith(suffixes) else loose).append(name)
+    yield from (Group(PLUGIN_LAYOUT, name, _folder(name), [posixpath.basename(name)]) for name in for_plugins)
     for folder, files in members.items():
         if any(".tfrecord" in each if sets[folder] == "rlds" else each.startswith("data/") for each in files):
             yield Group(sets[folder], folder.rstrip("/"), folder, files)

@@ -6,15 +6,15 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from importlib import import_module
 from pathlib import PurePath
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from bagmill.errors import CaptureError
 from bagmill.readers.datasets.contents import SERVER_ERRORS, translated
-from bagmill.readers.datasets.episode_ref import EpisodeFiles, EpisodeRef
+from bagmill.readers.datasets.episode_ref import PLUGIN_LAYOUT, EpisodeFiles, EpisodeRef
 from bagmill.readers.datasets.grouping import EPISODE, Group, groups_of, why_unused
 from bagmill.readers.datasets.omissions import LACKING, omissions
+from bagmill.readers.datasets.registry import reader_of
 from bagmill.readers.datasets.wanted import ANYTHING, Wanted
 from bagmill.readers.discovery.leftovers import NO_PLAIN_FILE
 from bagmill.readers.files import AnyFolder, FileState, state_of, subfolder
@@ -127,7 +127,7 @@ def list_arrays(
 ) -> Arrays:
     """`names` are all the files under the source, and `bags` its captures so far. `takes` spares a server."""
     lister = _Lister(source, earlier, replace(wanted, has_bags=wanted.has_bags or bool(bags)), takes)
-    groups, described = list(groups_of(names, source.absolute().name, bags)), defaultdict(list)
+    groups, described = list(groups_of(names, source.absolute().name, bags, wanted.suffixes)), defaultdict(list)
     for group in groups:
         lister.found.grouped.update(group.folder + name for name in group.data)
         for name in (name for name in group.described_by if name.rpartition("/")[0] != group.name):
@@ -176,7 +176,9 @@ class _Lister:
         alone = Listed(name, (path,), first.signature, first.arrived_ns / 1e9, first.size)
         if _is_one_episode(group) and not self._takes(name):
             self.found.unopened += (found := [alone])
-        elif known == alone.signature and (group.layout == "hdf5" or len(stats) + len(described) == 1):
+        elif group.layout == PLUGIN_LAYOUT or (
+            known == alone.signature and (group.layout == "hdf5" or len(stats) + len(described) == 1)
+        ):
             self.found.episodes += (found := [alone])
         else:
             found = self._listed(InSet(self._source, group, None, self.wanted), alone, stats, described, known)
@@ -188,9 +190,11 @@ class _Lister:
         for stat in _stats(self._source, [metadata]).values():
             state = _digest(metadata, stat.signature, episodes)
             if not (note := self._earlier.notes.get(state)):
+                from bagmill.readers.datasets import table_listing
+
                 ids = []
                 with suppress(CaptureError, PermissionError):  # its episodes then fail, and say so
-                    ids = _table_listing().lacking_episodes(self._source / metadata, episodes)
+                    ids = table_listing.lacking_episodes(self._source / metadata, episodes)
                 note = Note(0, {printable(f"{metadata}/{each}"): LACKING for each in ids})
             self._keep(state, note)
 
@@ -237,12 +241,7 @@ def _state_in(signature: str) -> str:
 def _is_one_episode(group: Group) -> bool:
     """By its name alone. Any other must be opened, to learn the names of its episodes."""
     is_named_so = group.layout == "hdf5" and EPISODE.fullmatch(stem(group.files[0]))
-    return group.layout == "tables" or bool(is_named_so)
-
-
-def _table_listing() -> Any:
-    """It loads large libraries, and a project of bags needs none of them."""
-    return import_module("bagmill.readers.datasets.table_listing")
+    return group.layout in ("tables", PLUGIN_LAYOUT) or bool(is_named_so)
 
 
 def _name(in_set: InSet, ref: EpisodeRef) -> str:
@@ -256,20 +255,22 @@ def _open(in_set: InSet, *, is_known: bool) -> tuple[list[EpisodeRef], dict[str,
     group, folder = in_set.group, in_set.folder
     # As with a bag, a link to one file is that file.
     outside = set() if group.layout == "hdf5" or len(group.files) == 1 else _outside(folder, group.files)
-    metadata, ignored = (folder / name for name in group.files if name.startswith("meta/")), {}
+    metadata, ignored = (folder / name for name in group.files if name.startswith("meta/")), dict[str, str]()
     try:
         with translated(in_set.set_name.rpartition("/")[2], metadata):
             if strays := [name for name in outside if name.startswith("meta/") or name.endswith(".json")]:
                 raise CaptureError(_leads_outside(min(strays)))
             if group.layout == "tables":
+                # It loads large libraries, and a project of bags needs none of them.
+                from bagmill.readers.datasets import table_listing
+
                 if outside:
                     raise CaptureError(_leads_outside(min(outside)))
-                own, ignored = _table_listing().sort_tables(folder, group, in_set.wanted, is_known=is_known)
-                excerpts = list(_table_listing().list_episodes(in_set.source, group, own))
+                own, ignored = table_listing.sort_tables(folder, group, in_set.wanted, is_known=is_known)
+                excerpts = list(table_listing.list_episodes(in_set.source, group, own))
                 ignored |= {name: why_unused(name) for name in group.files if not own and name not in ignored}
             else:
-                lister = import_module(f"bagmill.readers.datasets.{group.layout}")
-                excerpts = list(lister.list_episodes(folder, dict.fromkeys(group.files)))
+                excerpts = list(reader_of(group.layout).list_episodes(folder, dict.fromkeys(group.files)))
                 ignored = omissions(folder, group, excerpts)
     except SERVER_ERRORS:
         raise

@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 from bagmill.readers import lfs
 from bagmill.readers.datasets.contents import translated
 from bagmill.readers.datasets.episode_ref import PICTURE_SUFFIXES
+from bagmill.readers.datasets.row_times import TIME
 from bagmill.readers.datasets.table_files import csv_head, npy_header
-from bagmill.readers.datasets.tables import TIME
 from bagmill.readers.datasets.wanted import Wanted
 from bagmill.readers.files import AnyFile
 from bagmill.readers.names import stem

@@ -12,9 +12,9 @@ from bagmill.project.named_files import is_blank
 from bagmill.readers.datasets.attributes import labels_in, metadata_text, parsed, rate_in
 from bagmill.readers.datasets.episode_ref import TABLE_SUFFIXES, EpisodeRef
 from bagmill.readers.datasets.grouping import EPISODE, Group
+from bagmill.readers.datasets.row_times import TIME
 from bagmill.readers.datasets.sheets import BESIDE_BAGS, OF_A_ROBOT, why_no_samples
 from bagmill.readers.datasets.table_files import column_names
-from bagmill.readers.datasets.tables import TIME
 from bagmill.readers.datasets.wanted import Wanted
 from bagmill.readers.files import AnyFile, AnyFolder, FileState, state_of
 from bagmill.readers.names import stem

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 from bagmill.errors import listed
@@ -17,15 +17,17 @@ class Wanted:
     other_topics: tuple[str, ...] = ()
     needs_messages: bool = False  # every profile reads a field that no array has
     has_bags: bool = False  # the source has one, or once had
+    # Of the files that reader plug-ins take. The repr is in the signatures of tables, which these must not change.
+    suffixes: tuple[str, ...] = field(default=(), repr=False)
 
     @classmethod
-    def of(cls, profiles: Iterable[Profile], *, had_bags: bool) -> Self:
+    def of(cls, profiles: Iterable[Profile], suffixes: Iterable[str] = (), *, had_bags: bool) -> Self:
         topics, others, fits_arrays = dict[str, None](), dict[str, None](), False
         for profile in profiles:
             for name, source in profile.mappings():
                 (topics if name.startswith(("state.", "action.")) else others).update(dict.fromkeys(source.topics))
             fits_arrays |= all(not part.tf and re.match(r"data\b|$", part.field) for part in profile.state.values())
-        return cls(tuple(topics), tuple(others), not fits_arrays, had_bags)
+        return cls(tuple(topics), tuple(others), not fits_arrays, had_bags, tuple(suffixes))
 
     @property
     def only_bags(self) -> bool:

@@ -9,6 +9,7 @@ from bagmill.readers.datasets.listing import SET_MARK, Arrays, InSet, Note
 from bagmill.readers.discovery.leftovers import leftovers
 from bagmill.readers.files import AnyFile, state_of
 from bagmill.readers.names import (
+    file_stem,
     part_stems,
     printable,
     stem,
@@ -41,7 +42,7 @@ class SourceEntry:
         if self.in_set:
             return self.in_set.stems(self.name)
         if len(self.paths) == 1:
-            return [self.stem, self.name]
+            return [file_stem(self.name), self.name]
         parts = part_stems(self.name, (path.rpartition("/")[2] for path in self.paths))
         if parts[0] != self.stem:
             shared = [f"{self.name}/{self.name.rpartition('/')[2]}"]

@@ -12,6 +12,7 @@ from bagmill.readers.discovery.leftovers import HIDDEN, LISTED_TWICE, WRITTEN_BY
 from bagmill.readers.names import (
     LOG_SUFFIX,
     SIDECAR_SUFFIXES,
+    file_stem,
     folded,
     natural_order,
     printable,
@@ -61,7 +62,7 @@ def list_source(
 
 def with_companions(capture: str, beside: Collection[str]) -> list[str]:
     """A source that is one file comes with its write-ahead log and its label files."""
-    stems = {folded(capture), folded(stem(capture))}
+    stems = {folded(capture), folded(file_stem(capture))}
     labels = (name for name in beside if name.lower().endswith(SIDECAR_SUFFIXES) and folded(stem(name)) in stems)
     return [capture, *(name for name in beside if name == capture + LOG_SUFFIX), *sorted(labels)]
 

@@ -42,7 +42,7 @@ def list_remote(
 ) -> Listing:
     """List a remote source. Of a new file, at most its ends or index are read, and only if the robot `takes` it."""
     try:
-        files, problems, special = ask(source, lambda server: _files(server, source))
+        files, problems, special = ask(source, lambda server: _files(server, source, wanted.suffixes))
     except OSError as error:
         return Listing(errors=[str(error)])
     listing, start = Listing(errors=problems), len((source / "").path)
@@ -100,10 +100,12 @@ def _shown(name: str) -> str:
     return printable(name) if _is_valid_name(name) else ascii(name)[1:-1]
 
 
-def _files(server: Server, source: Url) -> tuple[dict[str, ServerEntry], list[str], SpecialPaths]:
+def _files(
+    server: Server, source: Url, suffixes: tuple[str, ...]
+) -> tuple[dict[str, ServerEntry], list[str], SpecialPaths]:
     """The server's files by path under the source, the listing's errors, and what it passed over."""
     problems, special = list[str](), SpecialPaths()
-    if stem(source.name) != source.name and server.entry(source):
+    if (stem(source.name) != source.name or source.name.lower().endswith(suffixes)) and server.entry(source):
         beside = {entry.url.name: entry for entry in server.beside(source.parent, "")}
         return {name: beside[name] for name in with_companions(source.name, beside) if name in beside}, [], special
     start = len((source / "").path)

@@ -1,0 +1,98 @@
+"""Reads a file with a reader plug-in. What the plug-in returns is taken by the rules for a table."""
+
+import tempfile
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bagmill.plugins.plugin import Plugin
+from bagmill.readers.datasets.attributes import labels_in, plain, rate_in
+from bagmill.readers.datasets.contents import (
+    MAX_ARRAYS,
+    ArrayColumn,
+    Contents,
+    PictureColumn,
+    Table,
+    check_array,
+    check_count,
+    file_form,
+    raw_form,
+)
+from bagmill.readers.datasets.episode_ref import EpisodeRef
+from bagmill.readers.datasets.table_times import find_steps, with_times
+from bagmill.readers.files import AnyFolder
+
+
+def read_episode(plugin: Plugin, folder: AnyFolder, ref: EpisodeRef, stack: ExitStack) -> Contents:
+    if not isinstance(path := folder / ref.files[0], Path):
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        replace(path, scratch=scratch).download(scratch / path.name)
+        path = scratch / path.name
+    result = plugin(path)
+    if not isinstance(result, Mapping) or not all(isinstance(name, str) for name in result):
+        raise plugin.failure(f"returned {result!r:.60}, but a dict of arrays by name is expected")
+    check_count(len(result), MAX_ARRAYS, "arrays")
+    attributes, groups = {}, defaultdict[str, Table](dict)
+    for name, value in result.items():
+        if value is None or np.isscalar(value):
+            attributes[name] = plain(value)
+            continue
+        with plugin.running():
+            column = _column(plugin, name, value)
+        if column is None:
+            raise plugin.failure(
+                f"returned {value!r:.60} as {name!r}, but numbers of one shape, texts or pictures are expected"
+            )
+        check_array(name, column.values.shape if isinstance(column, ArrayColumn) else (column.count,), 8)
+        group, _, leaf = name.strip("/").rpartition("/")
+        groups[group][leaf] = column
+    if not any(isinstance(column, ArrayColumn) for table in groups.values() for column in table.values()):
+        raise plugin.failure("returned no array of numbers")
+    contents = Contents(labels=labels_in(attributes), fps=rate_in(attributes))
+    for group, table in groups.items():
+        timed = with_times(ref.files[0], table, contents.fps)
+        contents.topics |= {f"{group}/{leaf}".lstrip("/"): column for leaf, column in timed.items()}
+    find_steps(contents)
+    return contents
+
+
+def _column(plugin: Plugin, name: str, rows: Any) -> ArrayColumn | PictureColumn | None:
+    """None if the rows are of no kind that a topic can have."""
+    names = list(map(str, rows)) if isinstance(rows, Mapping) else None
+    if not names and not hasattr(rows, "__len__"):
+        return None
+    if not names and len(rows) and (pictures := _pictures(plugin, name, rows)):
+        return pictures
+    try:
+        values = np.stack(list(rows.values()), axis=1) if names else np.asarray(rows)
+    except ValueError:  # the rows differ in length
+        return None
+    if values.dtype.kind == "U" and values.ndim == 1:
+        return ArrayColumn(values.astype(object))
+    return ArrayColumn(values, names) if values.dtype.kind in "fiubM" else None
+
+
+def _pictures(plugin: Plugin, name: str, rows: Any) -> PictureColumn | None:
+    """The rows are indexed one at a time, so a plug-in can give a sequence that reads each picture when it is asked."""
+    first = rows[0]
+    is_file = isinstance(first, bytes)
+    form = file_form(name) if is_file else isinstance(first, np.ndarray) and raw_form(name, first.shape, first.dtype)
+
+    def read(row: int) -> bytes:
+        with plugin.running():
+            picture = rows[row]
+            is_alike = (
+                isinstance(picture, bytes) if is_file else (picture.shape, picture.dtype) == (first.shape, first.dtype)
+            )
+        if not is_alike:
+            raise plugin.failure(
+                f"returned pictures as {name!r}, but picture {row} has another shape or type than the first"
+            )
+        return bytes(picture if is_file else picture.tobytes())
+
+    return PictureColumn(len(rows), form, read) if form else None
