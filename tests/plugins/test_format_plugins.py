@@ -169,8 +169,10 @@ def test_status_verify_gc_and_forget_know_its_files(tmp_path):
     assert (lab.latest() / "mine/names.txt").read_text() == "a.mcap c.mcap"
 
 
-def test_an_episode_that_it_fails_on_holds_back_only_itself(tmp_path):
+@pytest.mark.parametrize("side", ["train", pytest.param("valid", marks=slow)])
+def test_an_episode_that_it_fails_on_holds_back_only_itself(tmp_path, side):
     lab = with_plugin(tmp_path, f'assert "b.mcap" not in names, "too bumpy"\n{LISTING}', "abcd")
+    hold_out(lab, a="train", b=side, c="train", d="train")
     report = lab.stages()
     assert (lab.latest() / "mine/names.txt").read_text() == "a.mcap c.mcap d.mcap"
     assert list(report.failures) == ["arm/b.mcap"]

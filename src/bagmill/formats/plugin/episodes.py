@@ -3,7 +3,7 @@
 import json
 import pickle
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,7 +12,7 @@ from typing import overload
 from uuid import uuid4
 
 from bagmill.episode_data import EpisodeData
-from bagmill.formats.selection import Member
+from bagmill.formats.selection import Member, Selection
 from bagmill.formats.steps import exported_dtype, held_as, vector_dtype
 from bagmill.heartbeat import beat
 from bagmill.model.episode import Episode, EpisodeSchema, Feature
@@ -70,14 +70,14 @@ class SpooledEpisodes(Sequence[DatasetEpisode]):
 
 
 @contextmanager
-def spooled(members: Iterable[Member], schema: EpisodeSchema, scratch: Path) -> Iterator[SpooledEpisodes]:
+def spooled(selection: Selection, scratch: Path) -> Iterator[SpooledEpisodes]:
     """`scratch` is the store's, which every worker can read."""
     path, offsets = scratch / uuid4().hex, array("q")
     try:
         with path.open("wb") as file:
-            for member in members:
+            for member in selection.members:
                 offsets.append(file.tell())
                 pickle.dump(member, file)
-        yield SpooledEpisodes(path, offsets, schema)
+        yield SpooledEpisodes(path, offsets, selection.schema)
     finally:
         path.unlink(missing_ok=True)

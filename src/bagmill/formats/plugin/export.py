@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -22,7 +22,7 @@ from bagmill.formats.plugin.episodes import SpooledEpisodes, spooled
 from bagmill.formats.selection import Member, Selection
 from bagmill.formats.steps import bytes_a_step
 from bagmill.plugins.plugin import Plugin
-from bagmill.store.derived import Derived, Draft, Result
+from bagmill.store.derived import Derived, Draft
 from bagmill.store.files import is_disk_full
 from bagmill.store.keys import key_of
 
@@ -50,57 +50,56 @@ class PluginWriter:
         )
 
     def export(self, selection: Selection, context: ExportContext) -> Folders:
-        sides = selection.held_by(self.plugin.name).sides()
-        return {folder_of(self.plugin.name, side): self._export_folder(side, context) for side in sides}
+        selection = selection.held_by(self.plugin.name)
+        return {
+            folder_of(self.plugin.name, side): self._written(side, selection, context) | self._described(side, context)
+            for side in selection.sides()
+        }
 
     def _key(self, side: Selection) -> str:
         """The plug-in may write any column of the catalog, so whole rows count, and not only their digests."""
         episodes = [key_of(member.digest, repr(dict(member.row))) for member in side.members]
         return key_of(self.plugin.lineage, side.schema.to_json(), episodes)
 
-    def _export_folder(self, side: Selection, context: ExportContext) -> Files:
-        key, name = self._key(side), self.plugin.name
-        written = context.stored(_KIND, key) if context.derived.get(_KIND, key) else self._make(side, key, context)
-
+    def _described(self, side: Selection, context: ExportContext) -> Files:
         def describe(draft: Draft) -> None:
-            side.describe(draft.folder, name, self.plugin.lineage)
+            side.describe(draft.folder, self.plugin.name, self.plugin.lineage)
 
-        described = context.make_here(
-            Job(_DESCRIPTION_KIND, key_of(side.result_key, name), describe, "its description")
-        )
-        files = {path: written.file(stored_as) for path, stored_as in written.data["published"].items()}
-        return files | {DESCRIPTION_FILE: described.file(DESCRIPTION_FILE)}
+        job = Job(_DESCRIPTION_KIND, key_of(side.result_key, self.plugin.name), describe, "its description")
+        return {DESCRIPTION_FILE: context.make_here(job).file(DESCRIPTION_FILE)}
 
-    def _make(self, side: Selection, key: str, context: ExportContext) -> Result:
-        derived, about = context.derived, f"its export to {self.plugin.name} failed"
+    def _written(self, side: Selection, whole: Selection, context: ExportContext) -> Files:
+        key, derived = self._key(side), context.derived
         if stalled := derived.get(REFUSALS, key):
             raise DatasetError(stalled.data["reason"])
-        with spooled(side.members, side.schema, derived.scratch) as episodes:
-            try:
-                return context.make([Job(_KIND, key, partial(_write, self.plugin, episodes), about)])[0]
-            except DatasetError as error:
-                if failures := self._culprits(side.members, episodes, context):
-                    raise FailedEpisodesError(failures) from error
-                if isinstance(error.__cause__, StalledError):  # each try would take `stall_s` again
-                    with derived.making(REFUSALS, key) as draft:
-                        draft.data["reason"] = explain(error)
-                raise
+        try:
+            if derived.get(_KIND, key) is None:
+                with spooled(side, derived.scratch) as episodes:
+                    about = f"its export to {self.plugin.name} failed"
+                    context.make([Job(_KIND, key, partial(_write, self.plugin, episodes), about)])
+        except DatasetError as error:
+            if failures := self._culprits(whole, context):
+                raise FailedEpisodesError(failures) from error
+            if isinstance(error.__cause__, StalledError):  # each try would take `stall_s` again
+                with derived.making(REFUSALS, key) as draft:
+                    draft.data["reason"] = explain(error)
+            raise
+        result = context.stored(_KIND, key)
+        return {path: result.file(stored_as) for path, stored_as in result.data["published"].items()}
 
-    def _culprits(
-        self, members: list[Member], episodes: SpooledEpisodes, context: ExportContext
-    ) -> list[tuple[Member, Exception]]:
+    def _culprits(self, selection: Selection, context: ExportContext) -> list[tuple[Member, Exception]]:
         """The episodes that fail alone. If the first, the middle and the last all do, the fault is the plug-in's."""
-
-        def failing(numbers: Iterable[int]) -> list[tuple[Member, Exception]]:
-            return context.try_alone(
-                Job(_KIND, "", partial(_write, self.plugin, episodes[n : n + 1]), members[n].about, members[n])
-                for n in numbers
-            )
-
+        members = selection.members
         sample = sorted({0, len(members) // 2, len(members) - 1})
-        if len(members) == 1 or len(failures := failing(sample)) == len(sample):
-            return []
-        return failures + failing(number for number in range(len(members)) if number not in sample)
+        with spooled(selection, context.derived.scratch) as episodes:
+
+            def alone(number: int) -> Job:
+                write = partial(_write, self.plugin, episodes[number : number + 1])
+                return Job(_KIND, "", write, members[number].about, members[number])
+
+            if len(members) == 1 or len(failures := context.try_alone(map(alone, sample))) == len(sample):
+                return []
+            return failures + context.try_alone(alone(number) for number in range(len(members)) if number not in sample)
 
 
 def _write(plugin: Plugin, episodes: SpooledEpisodes, draft: Draft) -> None:
@@ -109,10 +108,9 @@ def _write(plugin: Plugin, episodes: SpooledEpisodes, draft: Draft) -> None:
     try:
         plugin(episodes, folder)
     except PluginError as error:
-        # The plug-in is not at fault for a full disk.
-        raise (
-            error.__cause__ if isinstance(error.__cause__, OSError) and is_disk_full(error.__cause__) else error
-        ) from None
+        if isinstance(cause := error.__cause__, OSError) and is_disk_full(cause):
+            raise cause from None  # the machine's failure, and not the plug-in's
+        raise
     paths = sorted(path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
     if not paths:
         raise plugin.failure("wrote no file into the folder that it was given")
