@@ -3,6 +3,8 @@
 from pathlib import Path
 
 from bagmill.errors import BagmillError
+from bagmill.formats.lerobot.names import INFO_PATH
+from bagmill.formats.rlds.names import FEATURES
 from bagmill.readers.datasets.episode_ref import holds_arrays
 from bagmill.readers.datasets.wanted import ANYTHING, Wanted
 from bagmill.readers.discovery.entries import SourceEntry
@@ -35,7 +37,7 @@ def captures_at(path: Path | Url, suffixes: tuple[str, ...] = ()) -> list[Source
         is_listed = path.is_dir() or holds_arrays([path]) or path.name.lower().endswith(suffixes)
         return list_source(path, wanted=wanted).captures if is_listed else []
     holder = next(each for each in path.absolute().parents if each.exists())
-    if not (holder.is_file() or (holder / "meta/info.json").exists() or (holder / "features.json").exists()):
+    if not (holder.is_file() or (holder / INFO_PATH).exists() or (holder / FEATURES).exists()):
         return []
     name = path.absolute().relative_to(holder.parent if holder.is_file() else holder).as_posix()
     return [each for each in list_source(holder).captures if each.name == name]

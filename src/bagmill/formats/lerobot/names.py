@@ -12,6 +12,7 @@ FILES_IN_CHUNK = 1000
 META = "meta/"
 INFO, STATISTICS, TASKS = "info.json", "stats.json", "tasks.parquet"  # in META
 TASKS_V21, EPISODES_V21 = "tasks.jsonl", "episodes.jsonl"  # in META
+INFO_PATH = META + INFO
 EPISODES_FOLDER = "meta/episodes"
 
 DATA = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
 
+from bagmill.formats.hdf5.names import TRAJECTORY
 from bagmill.ingest.copying import is_known_by_bytes
 from bagmill.readers.datasets.episode_ref import HDF5_SUFFIXES
 from bagmill.readers.discovery.entries import SourceEntry
@@ -83,5 +84,5 @@ def _stems(capture: Capture) -> Iterator[str]:
     yield from (file_stem(capture.name) if is_known_by_bytes(capture) else stem(capture.name), capture.name)
     file = capture.arrays["set"] if capture.arrays else ""
     # The JSON file of ManiSkill's episodes is no label file.
-    if file.lower().endswith(HDF5_SUFFIXES) and not capture.name.rpartition("/")[2].startswith("traj_"):
+    if file.lower().endswith(HDF5_SUFFIXES) and not capture.name.rpartition("/")[2].startswith(TRAJECTORY):
         yield from (stem(file), file)

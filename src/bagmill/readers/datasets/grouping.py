@@ -6,6 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Container, Iterator
 from typing import NamedTuple
 
+from bagmill.formats.lerobot.names import INFO_PATH
+from bagmill.formats.rlds.names import FEATURES
 from bagmill.readers.datasets.episode_ref import (
     HDF5_SUFFIXES,
     PICTURE_SUFFIXES,
@@ -21,7 +23,7 @@ _WORD = r"(?:episode|ep|demo|traj|trajectory|run|trial|take|rollout)"
 EPISODE = re.compile(rf"(?:.*[-_ ])?{_WORD}[-_ ]?\d[\d_-]*|\d[\d_-]*", re.IGNORECASE)
 _OF_A_SET = re.compile(r"(.*/)?((data|videos)/(.*/)?chunk-\d+|meta)/.*")
 _DESCRIBES_A_SET = re.compile(r"meta/.*|(dataset_info|features|bagmill)\.json")
-_MARKS = (*HDF5_SUFFIXES, *TABLE_SUFFIXES, "features.json")
+_MARKS = (*HDF5_SUFFIXES, *TABLE_SUFFIXES, FEATURES)
 _OUR_SPLIT = re.compile(r"(.*/|)splits/(train|valid)\.h5")
 _PICTURES = (*PICTURE_SUFFIXES, *VIDEO_SUFFIXES)
 
@@ -54,9 +56,9 @@ def groups_of(names: list[str], source_name: str, bags: Container[str], suffixes
         return
     present, sets, loose, for_plugins = set(names), {}, list[str](), list[str]()
     for name in names:
-        if f"/{name}".endswith("/meta/info.json"):
-            sets[name.removesuffix("meta/info.json")] = "lerobot"
-        elif posixpath.basename(name) == "features.json":
+        if f"/{name}".endswith(f"/{INFO_PATH}"):
+            sets[name.removesuffix(INFO_PATH)] = "lerobot"
+        elif posixpath.basename(name) == FEATURES:
             sets[_folder(name)] = "rlds"
     members = defaultdict(list)
     for name in names:
@@ -81,7 +83,7 @@ def why_ungrouped(name: str, present: Container[str]) -> str:
         return "it is a shard of an RLDS set, but no features.json lies beside it"
     if not name.lower().endswith((*TABLE_SUFFIXES, *HDF5_SUFFIXES, *_PICTURES)):
         return why_unused(name)
-    sets = (folder for folder in _above(name) if f"{folder}meta/info.json" in present)
+    sets = (folder for folder in _above(name) if f"{folder}{INFO_PATH}" in present)
     if _OF_A_SET.fullmatch(name) or any(_is_set("lerobot", name.removeprefix(folder)) for folder in sets):
         return "it lies where a LeRobot set's files do, but the set's meta/info.json or its data is missing"
     if name.lower().endswith(TABLE_SUFFIXES):

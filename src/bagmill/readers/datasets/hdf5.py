@@ -13,6 +13,8 @@ import h5py
 import numpy as np
 
 from bagmill.errors import CaptureError
+from bagmill.formats.hdf5 import names as keys
+from bagmill.formats.names import FINAL_IS_REPEATED
 from bagmill.model.episode import RESET_KEYS
 from bagmill.readers.datasets.attributes import is_exported, labels_in, metadata_text, parsed, plain, rate_in
 from bagmill.readers.datasets.contents import (
@@ -31,9 +33,9 @@ from bagmill.readers.datasets.hdf5_links import datasets, member
 from bagmill.readers.files import AnyFile, AnyFolder
 from bagmill.readers.names import natural_order
 
-_TRAJECTORY = re.compile(r"traj_(\d+)")
-_REPEATS = re.compile("compress_len$|next_obs/|final_obs/")
-_LEADS = ("action", "actions", "observations/qpos")
+_TRAJECTORY = re.compile(rf"{keys.TRAJECTORY}(\d+)")
+_REPEATS = re.compile(f"{keys.JPEG_LENGTHS}$|{keys.NEXT_OBS}/|{keys.FINAL_OBS}/")
+_LEADS = (keys.ACTION, keys.ACTIONS, keys.STATE)
 
 
 def list_episodes(folder: AnyFolder, files: Collection[str]) -> Iterator[EpisodeRef]:
@@ -41,7 +43,7 @@ def list_episodes(folder: AnyFolder, files: Collection[str]) -> Iterator[Episode
     name, *beside = files
     with _opened(folder / name) as file:
         check_count(len(file), MAX_EPISODES, "groups")
-        data = member(file, "data") if "data" in list(file) else None
+        data = member(file, keys.DEMOS) if keys.DEMOS in list(file) else None
         if trajectories := sorted(filter(_TRAJECTORY.fullmatch, file), key=natural_order):
             described = parsed(metadata_text(folder / beside[0])) if beside else {}
             yield from _maniskill(name, trajectories, described)
@@ -52,9 +54,9 @@ def list_episodes(folder: AnyFolder, files: Collection[str]) -> Iterator[Episode
 
 
 def _robomimic(name: str, file: Any, demos: list[str]) -> Iterator[EpisodeRef]:
-    facts, masks = _attributes(file) | _attributes(member(file, "data")), defaultdict(list)
-    environment = parsed(facts.get("env_args"))
-    for mask, dataset in datasets(group) if isinstance(group := member(file, "mask"), h5py.Group) else ():
+    facts, masks = _attributes(file) | _attributes(member(file, keys.DEMOS)), defaultdict(list)
+    environment = parsed(facts.get(keys.ENV_ARGS))
+    for mask, dataset in datasets(group) if isinstance(group := member(file, keys.MASKS), h5py.Group) else ():
         check_array(mask, dataset.shape, dataset.dtype.itemsize)
         for demo in np.ravel(dataset[()]):
             masks[plain(demo)].append(mask)
@@ -63,20 +65,20 @@ def _robomimic(name: str, file: Any, demos: list[str]) -> Iterator[EpisodeRef]:
         labels = labels_in({"task": environment.get("env_name")})
         # A demonstration that the file's masks leave out must not be drawn into them again.
         labels |= {"masks": masks.get(demo, [])} if masks else {}
-        yield EpisodeRef("hdf5", demo, [name], {"group": f"data/{demo}"}, labels, fps)
+        yield EpisodeRef("hdf5", demo, [name], {"group": f"{keys.DEMOS}/{demo}"}, labels, fps)
 
 
 def _maniskill(name: str, trajectories: list[str], described: dict[str, Any]) -> Iterator[EpisodeRef]:
-    environment = parsed(described.get("env_info"))
+    environment = parsed(described.get(keys.ENV_INFO))
     settings = parsed(environment.get("env_kwargs"))
     fps = rate_in(described) or rate_in(settings) or rate_in(parsed(settings.get("sim_config")))
-    rows = {f"traj_{row.get('episode_id')}": row for row in map(parsed, described.get("episodes") or ())}
+    rows = {f"{keys.TRAJECTORY}{row.get('episode_id')}": row for row in map(parsed, described.get("episodes") or ())}
     # Like ManiSkill's loader, it takes those that the JSON lists.
     for key in [each for each in trajectories if each in rows] or trajectories:
         row = rows.get(key, {})
-        facts = {label: each for label, each in row.items() if label not in ("episode_id", "elapsed_steps")}
+        facts = {label: each for label, each in row.items() if label not in ("episode_id", keys.ELAPSED_STEPS)}
         labels = labels_in({"task": environment.get("env_id")} | facts)
-        simulator = {"env_info": environment} if environment else {}
+        simulator = {keys.ENV_INFO: environment} if environment else {}
         where = {"group": key, "simulator": simulator | {each: row[each] for each in RESET_KEYS if each in row}}
         # Its JSON may still be on its way.
         yield EpisodeRef("hdf5", key, [name], where, labels, fps, is_whole=bool(row))
@@ -86,11 +88,11 @@ def read_simulator(folder: AnyFolder, ref: EpisodeRef) -> dict[str, Any]:
     with _opened(folder / ref.files[0]) as file:
         group = member(file, ref.where.get("group", "/"))
         facts = _attributes(group.parent) | _attributes(group)
-    found = {"model_file": facts.get("model_file")}
+    found = {keys.MODEL_FILE: facts.get(keys.MODEL_FILE)}
     if is_exported(facts):  # the environment that its file names may only stand in for one
-        found |= parsed(facts.get("simulator_settings"))
+        found |= parsed(facts.get(keys.SIMULATOR_SETTINGS))
     else:
-        found |= {name: parsed(facts.get(name)) or None for name in ("env_args", "ep_meta")}
+        found |= {name: parsed(facts.get(name)) or None for name in (keys.ENV_ARGS, keys.EP_META)}
         found |= ref.where.get("simulator", {})
     return {name: each for name, each in found.items() if each is not None}
 
@@ -103,7 +105,7 @@ def read_episode(folder: AnyFolder, ref: EpisodeRef, stack: ExitStack) -> Conten
     lengths = {name: each.shape[0] for name, each in arrays.items() if each.shape}
     if not lengths:
         raise CaptureError("it holds no array with a row for each step. Give an ALOHA, robomimic or ManiSkill file.")
-    leads = [lengths[name] for name in (*_LEADS, "terminated", "rewards") if name in lengths]
+    leads = [lengths[name] for name in (*_LEADS, "terminated", keys.REWARDS) if name in lengths]
     steps = leads[0] if leads else Counter(lengths.values()).most_common(1)[0][0]
     contents = Contents(steps=steps, fps=rate_in(facts) or ref.fps)
     for name, dataset in arrays.items():
@@ -112,10 +114,10 @@ def read_episode(folder: AnyFolder, ref: EpisodeRef, stack: ExitStack) -> Conten
         elif (
             name in lengths
             and not _REPEATS.match(name)
-            and not (name.endswith("qvel") and dataset.attrs.get("derived"))
+            and not (name.endswith("qvel") and dataset.attrs.get(keys.IS_DERIVED))
         ):
             fit = arrays.get(f"next_{name}") if lengths.get(f"next_{name}") == lengths[name] == steps else None
-            if found := _topic(name, dataset, fit, is_swapped=bool(facts.get("compress"))):
+            if found := _topic(name, dataset, fit, is_swapped=bool(facts.get(keys.IS_COMPRESSED))):
                 if isinstance(found, PictureColumn) and is_exported(facts):
                     found = replace(found, assumed_channels=None)
                 contents.topics[name] = found
@@ -126,8 +128,8 @@ def read_episode(folder: AnyFolder, ref: EpisodeRef, stack: ExitStack) -> Conten
     _join_states(contents)
     if "group" not in ref.where:
         _check_one_episode(contents)
-    contents.final_is_repeated = bool(facts.get("final_is_repeated"))
-    facts = parsed(facts.get("ep_meta")) | facts
+    contents.final_is_repeated = bool(facts.get(FINAL_IS_REPEATED))
+    facts = parsed(facts.get(keys.EP_META)) | facts
     masks = {name: each for name, each in ref.labels.items() if name == "masks"}
     contents.labels = labels_in(facts) | masks if is_exported(facts) else ref.labels | labels_in(facts)
     return contents
@@ -177,7 +179,7 @@ def _topic(name: str, dataset: Any, fit: Any, *, is_swapped: bool) -> ArrayColum
     if dtype.kind not in "fiub":
         return None
     values = np.concatenate([dataset[()], fit[rows - 1 :]]) if count > rows else dataset[()]
-    names = plain(dataset.attrs.get("names"))
+    names = plain(dataset.attrs.get(keys.NAMES))
     return ArrayColumn(values, [str(each) for each in names] if isinstance(names, list) else None)
 
 
@@ -190,10 +192,10 @@ def _follows(fit: Any, observed: ArrayColumn) -> bool:
 def _join_states(contents: Contents) -> None:
     """ManiSkill keeps a simulator's state as a tree. As one topic, each number is named by its path."""
     parts = {
-        name.removeprefix("env_states/"): each.values.reshape(len(each.values), -1)
+        name.removeprefix(f"{keys.ENV_STATES}/"): each.values.reshape(len(each.values), -1)
         for name, each in contents.topics.items()
-        if name.startswith("env_states/") and isinstance(each, ArrayColumn) and each.values.size
+        if name.startswith(f"{keys.ENV_STATES}/") and isinstance(each, ArrayColumn) and each.values.size
     }
     if len({len(each) for each in parts.values()}) == 1:
         names = [f"{name}/{index}" for name, each in parts.items() for index in range(each.shape[1])]
-        contents.topics["env_states"] = ArrayColumn(np.hstack(list(parts.values())), names)
+        contents.topics[keys.ENV_STATES] = ArrayColumn(np.hstack(list(parts.values())), names)

@@ -12,6 +12,7 @@ from typing import Any
 import pyarrow.parquet as pq
 
 from bagmill.errors import CaptureError
+from bagmill.formats.lerobot import names as keys
 from bagmill.readers.datasets.attributes import is_exported, labels_in, metadata_text, parsed
 from bagmill.readers.datasets.contents import (
     MAX_EPISODES,
@@ -30,13 +31,13 @@ from bagmill.readers.files import AnyFolder
 _FIELD = re.compile(r"\{(\w+)(?::0?(\d)d)?\}")
 _DEPTH = "is depth kept as video, which bagmill does not read. Save it with the dtype `image`."
 _ABSENT = "is a video that the set lacks. Fetch it, or take the camera out of the profile."
-_BOOKKEEPING = re.compile(r"episode_index|tasks|dataset_(from|to)_index|.*/.*")
+_BOOKKEEPING = re.compile(f"episode_index|tasks|{keys.FROM_INDEX}|{keys.TO_INDEX}|.*/.*")
 
 
 def list_episodes(folder: AnyFolder, files: Collection[str]) -> Iterator[EpisodeRef]:
     """Paths from the metadata are only looked up among `files`, so they cannot lead elsewhere."""
-    with translated("its meta/info.json", [folder / "meta/info.json"]):
-        info = json.loads(metadata_text(folder / "meta/info.json"))
+    with translated(f"its {keys.INFO_PATH}", [folder / keys.INFO_PATH]):
+        info = json.loads(metadata_text(folder / keys.INFO_PATH))
     version = str(info.get("codebase_version"))
     if not version.startswith(("v2.", "v3.")):
         raise CaptureError(f"it is LeRobot {version:.20}, but bagmill reads v2.0, v2.1 and v3.0. Convert it first.")
@@ -51,17 +52,21 @@ def list_episodes(folder: AnyFolder, files: Collection[str]) -> Iterator[Episode
     contested = _contested(rows, cameras, 0.5 / (fps or 30)) if is_packed else {}
     for row in rows:
         index = int(row["episode_index"])
-        chunk = index // (info.get("chunks_size") or 1000)
+        chunk = index // (info.get("chunks_size") or keys.FILES_IN_CHUNK)
         place = {"episode_index": index, "episode_chunk": chunk, "chunk_index": chunk}
-        data = _filled(info["data_path"], place | _place(row, "data"))
+        data = _filled(info["data_path"], place | _place(row, "data/"))
         if data not in files:
             continue  # many sets are fetched in part
         is_empty = False
         videos, is_whole = dict[str, Any](), True
         for key in (key for key, is_depth in cameras.items() if not is_depth):
-            path = _filled(info.get("video_path") or "", place | _place(row, f"videos/{key}") | {"video_key": key})
+            path = _filled(
+                info.get("video_path") or "", place | _place(row, keys.video_prefix(key)) | {"video_key": key}
+            )
             if path in files:
-                ends = [row[f"videos/{key}/{end}_timestamp"] for end in ("from", "to")] if is_packed else None
+                ends = (
+                    [row[keys.video_prefix(key) + end] for end in (keys.FROM_TIME, keys.TO_TIME)] if is_packed else None
+                )
                 videos[key] = [path, ends]
             elif key in folders:
                 is_whole = False  # other episodes have this camera, so its file may be on its way
@@ -125,9 +130,9 @@ def _contested(rows: list[dict[str, Any]], cameras: Collection[str], slack_s: fl
     for key in cameras:
         by_file: dict[object, list[Any]] = defaultdict(list)
         for row in rows:
-            span = [row.get(f"videos/{key}/{end}_timestamp") for end in ("from", "to")]
+            span = [row.get(keys.video_prefix(key) + end) for end in (keys.FROM_TIME, keys.TO_TIME)]
             if None not in span:
-                by_file[tuple(_place(row, f"videos/{key}").values())].append((*span, int(row["episode_index"])))
+                by_file[tuple(_place(row, keys.video_prefix(key)).values())].append((*span, int(row["episode_index"])))
         for spans in by_file.values():
             latest_s, holder = -math.inf, 0
             for start_s, end_s, episode in sorted(spans):
@@ -156,7 +161,7 @@ def _filled(template: str, values: dict[str, Any]) -> str:
 
 
 def _place(row: dict[str, Any], prefix: str) -> dict[str, Any]:
-    return {name: row[key] for name in ("chunk_index", "file_index") if (key := f"{prefix}/{name}") in row}
+    return {name: row[key] for name in keys.PLACE if (key := prefix + name) in row}
 
 
 def _lines(folder: AnyFolder, files: Collection[str], name: str) -> list[dict[str, Any]]:
@@ -166,15 +171,15 @@ def _lines(folder: AnyFolder, files: Collection[str], name: str) -> list[dict[st
 
 def _rows(folder: AnyFolder, files: Collection[str]) -> list[dict[str, Any]]:
     """Those that have a file, if the metadata lists them: lerobot lists an episode once it is saved."""
-    listed = {row["episode_index"]: row for row in _lines(folder, files, "meta/episodes.jsonl")}
-    if "meta/episodes.jsonl" not in files:
+    listed = {row["episode_index"]: row for row in _lines(folder, files, keys.META + keys.EPISODES_V21)}
+    if keys.META + keys.EPISODES_V21 not in files:
         raise CaptureError("it lacks meta/episodes.jsonl. Copy the set again.")
     return [listed[index] for index in sorted(listed)]
 
 
 def _packed_rows(folder: AnyFolder, files: Collection[str]) -> list[dict[str, Any]]:
     rows: list[dict[str, Any]] = []
-    for name in (each for each in files if each.startswith("meta/episodes/") and each.endswith(".parquet")):
+    for name in (each for each in files if each.startswith(f"{keys.EPISODES_FOLDER}/") and each.endswith(".parquet")):
         with (folder / name).open("rb") as handle, pq.ParquetFile(handle) as file:
             check_count(len(rows) + file.metadata.num_rows, MAX_EPISODES, "episodes")
             names = [each for each in file.schema_arrow.names if not each.startswith("stats/")]
@@ -185,9 +190,9 @@ def _packed_rows(folder: AnyFolder, files: Collection[str]) -> list[dict[str, An
 
 
 def _tasks(folder: AnyFolder, files: Collection[str]) -> dict[int, str]:
-    rows = _lines(folder, files, "meta/tasks.jsonl")
-    if "meta/tasks.parquet" in files:
-        with (folder / "meta/tasks.parquet").open("rb") as handle, pq.ParquetFile(handle) as file:
+    rows = _lines(folder, files, keys.META + keys.TASKS_V21)
+    if (path := keys.META + keys.TASKS) in files:
+        with (folder / path).open("rb") as handle, pq.ParquetFile(handle) as file:
             check_count(file.metadata.num_rows, MAX_EPISODES, "tasks")
             rows = file.read(use_threads=False).to_pylist()
     # pandas keeps the text as its index, which may have no name.

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from bagmill.errors import CaptureError
-from bagmill.formats.rlds.names import feature_leaves
+from bagmill.formats.names import DESCRIPTION_FILE, FINAL_IS_REPEATED
+from bagmill.formats.rlds import names as keys
 from bagmill.readers.datasets.attributes import is_exported, labels_in, metadata_text, parsed, plain, rate_in
 from bagmill.readers.datasets.contents import (
     MAX_ARRAY_BYTES,
@@ -29,28 +30,27 @@ from bagmill.readers.datasets.tfrecord import read_example, record_offsets
 from bagmill.readers.files import AnyFolder
 from bagmill.readers.names import natural_order
 
-FEATURES = "features.json"
-SHARD = re.compile(r".*-(\w+)\.tfrecord-(\d+)(-of-\d+)?")
-
-_INSTRUCTIONS = ("language_instruction", "natural_language_instruction", "instruction")
+_INSTRUCTIONS = (keys.INSTRUCTION, "natural_language_instruction", "instruction")
 
 
 def list_episodes(folder: AnyFolder, files: Collection[str]) -> Iterator[EpisodeRef]:
     info, own = (
-        parsed(metadata_text(folder / name)) if name in files else {} for name in ("dataset_info.json", "bagmill.json")
+        parsed(metadata_text(folder / name)) if name in files else {} for name in (keys.INFO, DESCRIPTION_FILE)
     )
     said = re.search(r"at (\d+\.?\d*) steps a second", str(info.get("description")))
     fps = rate_in(own) or (stated_rate(float(said[1])) if said else None)
-    shards = [shard for name in sorted(files, key=natural_order) if (shard := SHARD.fullmatch(name))]
+    shards = [shard for name in sorted(files, key=natural_order) if (shard := keys.SHARD.fullmatch(name))]
     # Every set has a `train` split, which says nothing unless there is another.
     is_split = any(shard[1] != "train" for shard in shards)
     for shard in shards:
         # The number of shards is left out of the name, since it changes as the set grows.
         name, key = shard[0], f"{shard[1]}/{shard[2]}"
-        masks = ["valid" if shard[1] in ("val", "validation") else shard[1]] if is_split else []
+        masks = ["valid" if shard[1] in (keys.SPLITS["valid"], "validation") else shard[1]] if is_split else []
         offsets, is_whole = record_offsets(folder / name)
         for number, offset in enumerate(offsets):
-            yield EpisodeRef("rlds", f"{key}/{number}", [name, FEATURES], {"offset": offset, "masks": masks}, {}, fps)
+            yield EpisodeRef(
+                "rlds", f"{key}/{number}", [name, keys.FEATURES], {"offset": offset, "masks": masks}, {}, fps
+            )
         if not is_whole:
             problem = f"{name} is cut short or damaged after {len(offsets)} episodes. Copy it again."
             yield EpisodeRef("rlds", f"{key}/{len(offsets)}", [name], is_whole=False, problem=problem)
@@ -59,26 +59,26 @@ def list_episodes(folder: AnyFolder, files: Collection[str]) -> Iterator[Episode
 def read_episode(folder: AnyFolder, ref: EpisodeRef, _: ExitStack) -> Contents:
     example = read_example(folder / ref.files[0], ref.where["offset"])
     contents, facts = Contents(fps=ref.fps), {}
-    for key, leaf in feature_leaves(json.loads(metadata_text(folder / FEATURES))):
+    for key, leaf in keys.feature_leaves(json.loads(metadata_text(folder / keys.FEATURES))):
         found = _topic(key, leaf, example[key]) if key in example else None
-        if found and key.startswith("steps/"):
-            contents.topics[key.removeprefix("steps/")] = found
+        if found and key.startswith(keys.STEPS):
+            contents.topics[key.removeprefix(keys.STEPS)] = found
         elif isinstance(found, ArrayColumn) and found.values.size == 1:
-            facts[key.removeprefix("episode_metadata/")] = plain(found.values.flat[0])
-        elif key.startswith("steps/"):
-            contents.unread[key.removeprefix("steps/")] = "is ragged, or of a kind that bagmill does not read."
+            facts[key.removeprefix(keys.METADATA)] = plain(found.values.flat[0])
+        elif key.startswith(keys.STEPS):
+            contents.unread[key.removeprefix(keys.STEPS)] = "is ragged, or of a kind that bagmill does not read."
     columns = {name: each.values for name, each in contents.topics.items() if isinstance(each, ArrayColumn)}
     if not columns:
         raise CaptureError("its record has no `steps`, so it is not RLDS. Give a set of episodes.")
-    contents.steps = len(columns.get("is_first", next(iter(columns.values()))))
+    contents.steps = len(columns.get(keys.IS_FIRST, next(iter(columns.values()))))
     masks = ref.where["masks"]
-    if is_robomimic := {"horizon", "train", "valid"} <= facts.keys():
+    if is_robomimic := {keys.HORIZON, "train", "valid"} <= facts.keys():
         named = [name for name, each in facts.items() if name in example and isinstance(each, bool)]
         masks = [name for name in named if facts.pop(name)]
     if contents.steps > 1 and is_robomimic:
         _take_off_last_step(contents)
     contents.labels = labels_in(facts) | ({"masks": masks} if is_robomimic else {})
-    contents.final_is_repeated = bool(facts.get("final_is_repeated"))
+    contents.final_is_repeated = bool(facts.get(FINAL_IS_REPEATED))
     if not is_exported(facts):
         texts = (each for name, each in columns.items() if name.rpartition("/")[2] in _INSTRUCTIONS)
         if said := next((text for each in texts for text in each.flat if isinstance(text, str) and text), None):
@@ -94,7 +94,7 @@ def _take_off_last_step(contents: Contents) -> None:
     contents.steps -= 1
     for name, each in contents.topics.items():
         if isinstance(each, ArrayColumn) and not name.startswith("observation"):
-            values = each.values[1:] if name in ("is_terminal", "is_last") else each.values[:-1]
+            values = each.values[1:] if name in (keys.IS_TERMINAL, keys.IS_LAST) else each.values[:-1]
             contents.topics[name] = ArrayColumn(values, each.names)
 
 

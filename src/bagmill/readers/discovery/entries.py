@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from bagmill.formats.hdf5.names import TRAJECTORY
 from bagmill.readers.datasets.episode_ref import ReaderInput
 from bagmill.readers.datasets.listing import SET_MARK, Arrays, InSet, Note
 from bagmill.readers.discovery.leftovers import leftovers
@@ -99,7 +100,7 @@ class Listing:
         self.metadata |= arrays.metadata
         self.notes = arrays.notes
         # ManiSkill's JSON is a part of its HDF5 file, and no label file.
-        sets = (listed.in_set for listed in arrays.episodes if listed.name.rpartition("/")[2].startswith("traj_"))
+        sets = (listed.in_set for listed in arrays.episodes if listed.name.rpartition("/")[2].startswith(TRAJECTORY))
         if parts := {f"{stem(in_set.set_name)}.json" for in_set in sets if in_set and in_set.group.layout == "hdf5"}:
             self.sidecars = [entry for entry in self.sidecars if entry.name not in parts]
 

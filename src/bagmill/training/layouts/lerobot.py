@@ -25,7 +25,7 @@ from bagmill.training.layouts.video import VideoReader
 class LerobotReader:
     def __init__(self, folder: Path, description: Description) -> None:
         self.folder, self.description = folder, description
-        with reading(path := folder / names.META / names.INFO):
+        with reading(path := folder / names.INFO_PATH):
             self._info = json.loads(path.read_bytes())
             version, features = self._info["codebase_version"], self._info["features"]
         if version != "v3.0":
