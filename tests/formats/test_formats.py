@@ -12,6 +12,7 @@ import read_back
 import rig
 from bagmill.formats.lerobot import export as lerobot_export
 from bagmill.formats.rlds import tfrecord
+from bagmill.project.datasets import Dataset
 from lab import Lab
 
 CAMERAS = ("top", "wrist")
@@ -180,3 +181,35 @@ def test_integers_of_any_size_survive_a_record(tmp_path):
     with (tmp_path / "record").open("wb") as file:
         tfrecord.write_record(file, [entry], len(entry))
     assert list(read_back.records(tmp_path / "record")) == [{"a": values}]
+
+
+def test_the_parser_reads_what_protobuf_writes_also_unpacked_and_refuses_it_cut():
+    example = read_back._example_class()()
+    lists = {"integers": [0, 300, -1, 2**63 - 1], "floats": [0.5, -2.0], "bytes": [b"", b"x" * 20_000]}
+    for kind, values in lists.items():
+        getattr(example.features.feature.add(key=kind).value, kind).value.extend(values)
+    example.features.feature.add(key="empty")
+    data = example.SerializeToString()
+
+    def read(start, end):
+        return data[start:end]
+
+    parsed = tfrecord.features(read, tfrecord.Field(0, 0, len(data)))
+    assert tfrecord.byte_strings(read, parsed.pop("bytes")) == lists.pop("bytes")
+    assert {kind: tfrecord.numbers(read, values).tolist() for kind, values in parsed.items()} == lists
+    with pytest.raises(ValueError, match="begins no field"):
+        tfrecord.features(read, tfrecord.Field(0, 0, len(data) - 1))
+
+
+def test_options_go_into_keys_in_the_order_that_published_versions_have():
+    given = {
+        "hdf5": {"compression": 4, "images": "jpeg", "layout": "aloha", "depth": False},
+        "lerobot": {"dtypes": "float32", "pack": True, "video": {"gop": 8}, "depth": True},
+        "rlds": {"horizon": 9, "layout": "robomimic", "depth": True},
+    }
+    formats = Dataset(formats=given).formats
+    assert {name: list(options.model_dump(exclude_defaults=True)) for name, options in formats.items()} == {
+        "hdf5": ["depth", "layout", "images", "compression"],
+        "lerobot": ["depth", "video", "pack", "dtypes"],
+        "rlds": ["depth", "layout", "horizon"],
+    }
