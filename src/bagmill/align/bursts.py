@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from bagmill.align.series import Series
-from bagmill.align.stamps import excerpt, falls
+from bagmill.align.stamps import falls, sample_runs
 from bagmill.align.timeline import TimedTrack
 from bagmill.model.episode import Array, Times
 from bagmill.model.units import SECOND
 from bagmill.spool import neighbours, rows_of
 
 _LONGEST_CYCLE_NS = SECOND * 11 // 10  # a longer silence says nothing of the pace
-_CLOSE = 0.25  # of the mean period
+_CLOSE = 0.25  # samples closer than this share of the mean period belong to one burst
 _JITTER_NS = SECOND // 250
 _MOST_COMPARED = 10_000
 
@@ -25,15 +25,18 @@ def spread_bursts(timed: TimedTrack) -> TimedTrack:
 
 
 def spread_again(series: Series) -> Series:
-    """A second publisher's bad readings, now dropped, may have hidden the bursts."""
+    """Spread bursts that a second publisher's bad readings hid until they were dropped."""
     return replace(series, time_ns=_spread(series.time_ns, series.values)) if series.publishers is None else series
 
 
 def _spread(time_ns: Times, values: Array) -> Times:
-    """The last sample of a burst is the freshest. Those before it were taken evenly since the burst before."""
+    """Even times for the samples of each burst.
+
+    The last is the freshest, and the others were taken evenly since the burst before.
+    """
     if len(time_ns) < 12:
         return time_ns
-    usual = np.diff(excerpt(time_ns))
+    usual = np.diff(sample_runs(time_ns))
     period = float(usual[usual < _LONGEST_CYCLE_NS].sum()) / usual.size
     if period <= 0 or all(np.diff(part).min() >= _CLOSE * period for _, [part] in neighbours(time_ns)):
         return time_ns
@@ -58,11 +61,11 @@ def _spread(time_ns: Times, values: Array) -> Times:
 
 
 def _before_loss(values: Array, previous: int, last: int) -> int:
-    """How many of a short burst's samples come before those that it lacks, which were where the values leap."""
+    """How many of a short burst's samples come before the lost ones, which were where the values leap."""
     rows = np.clip(np.arange(previous - 1, last + 3), 0, len(values) - 1)
     changes = np.nan_to_num(abs(np.diff(rows_of(values, rows).astype(float), axis=0))).sum(axis=1)
     excess = changes[1:-1] - 2 * np.maximum(changes[:-2], changes[2:])
-    # Without a leap they follow on, as when the sender stopped before its last burst was full.
+    # Without a leap nothing is lost in between, as when the sender stopped before its last burst was full.
     return int(excess.argmax()) if excess.max() > 0 else last - previous
 
 
@@ -71,17 +74,18 @@ def _are_successive(values: Array, is_close: Array) -> bool:
 
     Copies of one sample do not move. The samples of two publishers move too far, and then back.
     """
-    close, apart = (np.flatnonzero(each[1:-1]) + 1 for each in (is_close, ~is_close))
+    close, apart = (np.flatnonzero(mask[1:-1]) + 1 for mask in (is_close, ~is_close))
     if not len(close):
         return False
     close, apart = (rows[:: len(rows) // _MOST_COMPARED + 1] for rows in (close, apart))
 
     def changes(rows: Times, reach: int) -> Array:
         with np.errstate(all="ignore"):
-            found = abs(rows_of(values, rows + reach).astype(float) - rows_of(values, rows)).sum(axis=1)
-        return np.asarray(np.nan_to_num(found))
+            distances = abs(rows_of(values, rows + reach).astype(float) - rows_of(values, rows)).sum(axis=1)
+        return np.asarray(np.nan_to_num(distances))
 
     within, across = (
-        np.quantile(each, 0.75) for each in (changes(close, 1), np.minimum(changes(close - 1, 2), changes(close, 2)))
+        np.quantile(distances, 0.75)
+        for distances in (changes(close, 1), np.minimum(changes(close - 1, 2), changes(close, 2)))
     )
     return bool(2 * across > within > 0.4 * (np.quantile(changes(apart, 1), 0.75) if len(apart) else 0))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bagmill.align.envelope import SHARED_NS, Envelope, fit_envelope, steady_envelope
-from bagmill.align.stamps import JUMP_NS, MAX_DRIFT, Step, find_steps
+from bagmill.align.stamps import JUMP_NS, MAX_DRIFT, ClockStep, find_steps
 from bagmill.model.episode import Times
 from bagmill.model.units import SECOND
 
@@ -24,7 +24,7 @@ class Jump(NamedTuple):
 
 @dataclass(frozen=True)
 class Stretch:
-    """The clock between two steps."""
+    """A stretch of the clock between two of its steps."""
 
     from_log_ns: int
     from_ns: int
@@ -34,7 +34,7 @@ class Stretch:
 
 @dataclass(frozen=True)
 class Clock:
-    """Its *times* are its stamps with the steps taken out."""
+    """A computer's clock. Its *times* are its stamps with the clock's steps taken out."""
 
     stretches: tuple[Stretch, ...]
     jumps: tuple[Jump, ...]
@@ -66,11 +66,11 @@ class Clock:
 
     @property
     def is_simulated(self) -> bool:
-        return any(each.lag.kind == "uneven" or abs(each.lag.drift) > 2 * MAX_DRIFT for each in self.stretches)
+        return any(stretch.lag.kind == "uneven" or abs(stretch.lag.drift) > 2 * MAX_DRIFT for stretch in self.stretches)
 
     @property
     def is_far_from_log(self) -> bool:
-        return all(abs(each.lag.lag_ns) > _DAY_NS for each in self.stretches)
+        return all(abs(stretch.lag.lag_ns) > _DAY_NS for stretch in self.stretches)
 
     def from_log(self, log: Times) -> Times:
         if len(self.stretches) == 1:
@@ -94,7 +94,7 @@ class Clock:
         return time_ns - self.stretches[int(self._at_time(np.array([time_ns]))[0])].shift_ns
 
     def times_of(self, log: Times, stamp: Times) -> Times:
-        """The times of another publisher's samples, if it has this clock too."""
+        """The times on this clock of another publisher's samples."""
         if len(self.stretches) == 1:
             return stamp
         shifts = np.array([stretch.shift_ns for stretch in self.stretches])
@@ -121,14 +121,18 @@ class Clock:
         recorders = seems if is_recorders is None else [is_recorders] * len(lags)
         # While this was the recorder's clock, its lag was all transport delay, which a step does not change.
         delay = next((lag.lag_ns for lag, is_shared in zip(lags, recorders, strict=True) if is_shared), 0)
-        stretches = (replace(each, lag=lag.raised(-delay)) for each, lag in zip(self.stretches, lags, strict=True))
+        stretches = (
+            replace(stretch, lag=lag.raised(-delay)) for stretch, lag in zip(self.stretches, lags, strict=True)
+        )
         return Clock(tuple(stretches), self.jumps, any(recorders))
 
     def _at_log(self, log: Times) -> Times:
-        return np.searchsorted(np.array([each.from_log_ns for each in self.stretches[1:]], np.int64), log, "right")
+        return np.searchsorted(
+            np.array([stretch.from_log_ns for stretch in self.stretches[1:]], np.int64), log, "right"
+        )
 
     def _at_time(self, times: Times) -> Times:
-        return np.searchsorted(np.array([each.from_ns for each in self.stretches[1:]], np.int64), times, "right")
+        return np.searchsorted(np.array([stretch.from_ns for stretch in self.stretches[1:]], np.int64), times, "right")
 
 
 def is_queueing(lag: Envelope) -> bool:
@@ -141,7 +145,7 @@ def _envelope(log: Times, stamp: Times, *, camera: bool) -> Envelope:
     return steady_envelope(log, stamp) if camera and is_queueing(lag) else lag
 
 
-def _is_pause(step: Step, log: Times, stamp: Times) -> bool:
-    """Stamps that run on evenly, and are far from the wall clock before and after, are a simulator's."""
+def _is_pause(step: ClockStep, log: Times, stamp: Times) -> bool:
+    """Whether a step is a simulator's pause: the stamps run on evenly, far from the wall clock before and after."""
     rows = slice(step.row - 1, step.row + 1)
     return not step.in_stamps and int(abs(log[rows] - stamp[rows]).min()) > _DAY_NS > step.lag_change_ns

@@ -33,8 +33,8 @@ class ClockGrid:
         self.signals, self.flags, self._timeline = clocked.signals, clocked.flags, clocked.timeline
         self.timings = {name: clocked.timing(name) for name in self.signals}
         self._coverage = find_coverage(clocked.measured, clocked.actions, clocked.timeline, reading.losses, profile)
-        check_steps(sum(interval.end_ns - interval.start_ns for interval in self._coverage.spans), profile.rate)
-        self._interval_ends = [interval.end_ns for interval in self._coverage.spans]
+        check_steps(sum(interval.end_ns - interval.start_ns for interval in self._coverage.intervals), profile.rate)
+        self._interval_ends = [interval.end_ns for interval in self._coverage.intervals]
 
     def cuts(self, assemble: Callable[[Samples], Episode]) -> Iterator[Cut]:
         settings, coverage, reports = self._profile.episodes, self._coverage, self._clocked.reports()
@@ -58,7 +58,7 @@ class ClockGrid:
     def _intervals_in(self, demonstration: Demonstration) -> Iterator[TrustedInterval]:
         start_ns, end_ns = demonstration.start_ns, demonstration.end_ns
         for number in range(bisect_left(self._interval_ends, start_ns), len(self._interval_ends)):
-            interval = self._coverage.spans[number]
+            interval = self._coverage.intervals[number]
             if interval.start_ns > end_ns:
                 return
             yield replace(interval, start_ns=max(interval.start_ns, start_ns), end_ns=min(interval.end_ns, end_ns))
@@ -69,7 +69,7 @@ class ClockGrid:
         if self._reading.cameras:
             lead = self.signals[self._reading.cameras[0].signal]
             frames = lead.series[0].time_ns
-            if not lead.settings.on_change:
+            if not lead.mapping.on_change:
                 start = max(start, int(frames[min(int(np.searchsorted(frames, start)), len(frames) - 1)]))
         return step_times(start, interval.end_ns, self._profile.rate)
 
@@ -115,11 +115,11 @@ class ClockGrid:
             defects=defects_in(self._clocked.defects, grid),
             cut_start=Trim(
                 max(0, int(grid[0]) - whole.start_ns) / SECOND if is_first else 0.0,
-                (kept.start_by if interval.start_ns == kept.start_ns else None) or before.source or None,
+                (kept.start_by if interval.start_ns == kept.start_ns else None) or before.signal or None,
             ),
             cut_end=Trim(
                 max(0, whole.end_ns - int(grid[-1])) / SECOND if is_last else 0.0,
-                (kept.end_by if interval.end_ns == kept.end_ns else None) or after.source or None,
+                (kept.end_by if interval.end_ns == kept.end_ns else None) or after.signal or None,
             ),
         )
 

@@ -56,8 +56,8 @@ class ClockedSignals:
         for camera in paired([self.signals[camera.signal] for camera in reading.cameras], self._latencies):
             self.signals[camera.name] = camera
         self.defects += (defect for signal in self.signals.values() for defect in rival_publishers(signal))
-        self.measured = [signal for signal in self.signals.values() if not isinstance(signal.settings, CommandMapping)]
-        commands = [signal for signal in self.signals.values() if isinstance(signal.settings, CommandMapping)]
+        self.measured = [signal for signal in self.signals.values() if not isinstance(signal.mapping, CommandMapping)]
+        commands = [signal for signal in self.signals.values() if isinstance(signal.mapping, CommandMapping)]
         self.actions = [ActionPart.of(signal, self.state) for signal in commands]
         if not all(part.is_ever_commanded for part in self.actions):
             self.flags.add("never_commanded")
@@ -124,5 +124,5 @@ class ClockedSignals:
         for signal in self.measured:
             values[signal.name], stamps[signal.name], _ = signal.at(grid)
         for part in self.actions:
-            values[part.source.name], stamps[part.source.name] = part.at(grid, values)
+            values[part.signal.name], stamps[part.signal.name] = part.at(grid, values)
         return Samples(grid + (self.timeline.robot.to_stamp(int(grid[0])) - int(grid[0])), values, stamps)

@@ -1,4 +1,4 @@
-"""Places the frames of a camera whose stamps tell only the tick of a coarse clock. Its arrivals tell the rest."""
+"""Places the frames of a camera whose stamps give only the tick of a coarse clock, by when the frames arrived."""
 
 import numpy as np
 
@@ -20,7 +20,7 @@ def within_ticks(camera: Publisher, spread_ns: Times, computer: Computer, robot:
     track, (leader, leader_ns) = camera.track, computer.members[0]
     ticks_ns = spread_ns - np.where(track.stamp_ns, camera.stamp - track.stamp_ns, 0)
     if logs_ticks := is_on(leader.track.stamp_ns, track.log_ns):
-        # Log times that are as coarse tell nothing, but the joints' messages around it in the file do.
+        # Log times that are just as coarse tell nothing, but the joint messages around a frame in the file do.
         rows = np.argsort(leader.track.order)
         since_ns = np.interp(track.order, leader.track.order[rows], leader_ns[rows] - leader_ns[0])
         arrived_ns = leader_ns[0] + since_ns.astype(np.int64)

@@ -24,27 +24,27 @@ _CHOICES = (
 
 @dataclass
 class Publisher:
-    source: str
-    settings: SignalMapping
+    signal: str
+    mapping: SignalMapping
     track: Track
     stamped: bool
     stamp: Times
     original: Times
     strays: int
-    tick_ns: int = 0  # where it reads a coarse clock
+    tick_ns: int = 0  # the length of a tick, if the publisher reads a coarse clock
 
     @property
     def camera(self) -> bool:
-        return isinstance(self.settings, CameraMapping)
+        return isinstance(self.mapping, CameraMapping)
 
     @property
     def title(self) -> str:
-        return f"{self.source} ({self.track.topic})"
+        return f"{self.signal} ({self.track.topic})"
 
 
 @dataclass(eq=False)
 class Computer:
-    """A clock, and the publishers that share it, each with its samples' times on it."""
+    """A clock and the publishers that share it, each with its samples' times on that clock."""
 
     clock: Clock
     members: list[tuple[Publisher, Times]] = field(default_factory=list)
@@ -59,27 +59,33 @@ class Computer:
         return cls(clock, [(publisher, times)])
 
     @property
-    def own(self) -> bool:
-        return self.members[0][0].settings.clock == "own"
+    def has_own_clock(self) -> bool:
+        return self.members[0][0].mapping.clock == "own"
 
     @property
     def settled(self) -> Clock:
-        """Its final mapping to log time."""
-        choice = self.members[0][0].settings.clock
+        """The clock with its final mapping to log time."""
+        choice = self.members[0][0].mapping.clock
         return self.clock.settled(self.least_ns, is_recorders={"own": False, "recorder": True}.get(choice or ""))
 
     @property
     def lag_ns(self) -> int:
-        """The least by which the recorder's clock is ahead of this one's stamps, at the start."""
+        """The least by which the recorder's clock is ahead of this computer's stamps, at the start."""
         return self.clock.stretches[0].lag.lag_ns + self.least_ns
 
     @property
     def shows_lead(self) -> bool:
-        """A recorder that reads a simulator's clock reads it late, and then every stamp seems to be ahead."""
+        """Whether a stamp ahead of its arrival is evidence.
+
+        A recorder reads a simulator's clock late, and then every stamp seems to be ahead.
+        """
         return not self.clock.is_simulated and self.clock.stretches[0].from_log_ns >= CALENDAR_NS
 
     def lag_of(self, publisher: Publisher) -> tuple[Times, int | None]:
-        """Its times on this clock, and how much later than this clock's own samples it arrives, if that is steady."""
+        """A publisher's times on this clock, and how much later it arrives than the clock's first publisher.
+
+        The lag is None unless it is steady.
+        """
         times = self.clock.times_of(publisher.track.log_ns, publisher.stamp)
         arrived = np.maximum.accumulate(self.clock.from_log(publisher.track.log_ns))
         for row, change, in_stamps in find_steps(arrived, times):
@@ -92,14 +98,14 @@ class Computer:
         return times, lag.lag_ns if lag.kind == "steady" or (delayed and lag.lag_ns > -SHARED_NS) else None
 
     def fit(self, publisher: Publisher) -> tuple[Times, int] | None:
-        """As `lag_of` gives them, if the publisher may be on this clock."""
+        """A publisher's times and lag as `lag_of` gives them, or None if it cannot be on this clock."""
         times, lag = self.lag_of(publisher)
         # No other clock shows nearly the time that a simulator does, so a camera that lags it is only slow to render.
         renders = publisher.camera and self.clock.is_simulated and self.clock.is_far_from_log
         longest = _SLOWEST_RENDERING_NS if renders else SHARED_NS
         if lag is None or not -SHARED_NS < lag < longest or _steps_back(times):
             return None
-        # Nothing arrives before it is stamped, so a lead is a clock's. Only a camera's delay can hide much of one.
+        # Nothing arrives before it is stamped, so a lead comes from a clock. Only a camera's delay can hide much of it.
         lead = -min(self.lag_ns, self.lag_ns - self.least_ns + lag)
         apart = self.least_ns - lag if publisher.camera else abs(lag - self.least_ns)
         return None if self.shows_lead and lead > STEADY_NS and apart > max(STEADY_NS, lead / 2) else (times, lag)
@@ -111,13 +117,16 @@ class Computer:
 
 
 def assign(publisher: Publisher, computers: list[Computer]) -> bool:
-    """Put it on one of the computers, of which the robot's is the first, or on a new one. True if by a guess."""
-    robot, choice = computers[0], publisher.settings.clock
+    """Put a publisher on one of the computers, or on a new one.
+
+    The first computer is the robot's. Returns whether the choice was a guess.
+    """
+    robot, choice = computers[0], publisher.mapping.clock
     for computer in computers:
         for other, times in computer.members:
             # The same messages have one clock, whichever part of the profile names it.
             is_same = other.stamp is publisher.stamp and other.camera == publisher.camera
-            if is_same and (choice == other.settings.clock or (choice is None and computer.own)):
+            if is_same and (choice == other.mapping.clock or (choice is None and computer.has_own_clock)):
                 computer.members.append((publisher, times))
                 return False
     if choice == "header":
@@ -125,8 +134,12 @@ def assign(publisher: Publisher, computers: list[Computer]) -> bool:
         _check_order(*robot.members[-1])
         return False
     if choice is None:
-        fits = [(each, fit) for each in computers if not each.own and (fit := each.fit(publisher))]
-        is_guess = publisher.camera and _check_camera(publisher, [each for each, _ in fits], computers)
+        fits = [
+            (candidate, fit)
+            for candidate in computers
+            if not candidate.has_own_clock and (fit := candidate.fit(publisher))
+        ]
+        is_guess = publisher.camera and _check_camera(publisher, [candidate for candidate, _ in fits], computers)
         if not publisher.camera:
             fits.sort(key=lambda pair: abs(pair[1][1]))
         if fits:
@@ -137,9 +150,9 @@ def assign(publisher: Publisher, computers: list[Computer]) -> bool:
 
 
 def _check_camera(camera: Publisher, fitting: list[Computer], computers: list[Computer]) -> bool:
-    """Refuses a camera whose delay hides which clock it has. Returns whether the first that fits is still a guess."""
+    """Refuse a camera whose delay hides which clock it has. Returns whether the first clock that fits is a guess."""
     robot = computers[0]
-    lag = None if robot.own or robot in fitting else robot.lag_of(camera)[1]
+    lag = None if robot.has_own_clock or robot in fitting else robot.lag_of(camera)[1]
     if lag is not None and SHARED_NS <= lag <= SECOND:
         raise CaptureError(
             f"{camera.title} reaches the recorder {lag / SECOND:.2f} s later than the robot's joints. It may be slow "
@@ -147,16 +160,16 @@ def _check_camera(camera: Publisher, fitting: list[Computer], computers: list[Co
         )
     if not fitting or not fitting[0].shows_lead:
         return False
-    leads = [max(0, -each.lag_ns) for each in fitting]
+    leads = [max(0, -computer.lag_ns) for computer in fitting]
     if -STEADY_NS <= least_lag(camera.track.log_ns, camera.stamp) < SHARED_NS:
-        leads.append(0)  # the recorder's
+        leads.append(0)  # the recorder's own clock fits too
     if max(leads) - min(leads) <= _ALIKE_NS:
         return False
     # Where all the robot's topics are a little ahead, an ordinary delay explains why its camera is not.
-    topics = {each.track.topic for each, _ in robot.members if not each.camera}
+    topics = {member.track.topic for member, _ in robot.members if not member.camera}
     if len(computers) == 1 and len(topics) > 1 and max(leads) < _USUAL_CAMERA_DELAY_NS:
         return True
-    ahead = max(fitting, key=lambda each: -each.lag_ns).members[0][0]
+    ahead = max(fitting, key=lambda computer: -computer.lag_ns).members[0][0]
     raise CaptureError(
         f"{ahead.title} is stamped {max(leads) / SECOND:.3f} s ahead of its arrival, so there are two clocks. "
         f"{camera.title} fits either, since its delay can hide the difference. {_CHOICES}"

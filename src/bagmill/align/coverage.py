@@ -1,4 +1,4 @@
-"""Finds the spans of a capture in which every source can be trusted."""
+"""Finds the intervals of a capture in which every signal can be trusted."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ class Hole(NamedTuple):
 
     start_ns: int
     end_ns: int
-    source: str
+    signal: str
     reason: str
     end_log_ns: int | None = None  # when the sample that ended it was logged
 
@@ -48,8 +48,8 @@ class TrustedInterval:
 
 @dataclass(frozen=True)
 class Coverage:
-    spans: list[TrustedInterval]
-    first_ns: int  # the first and last sample of any source
+    intervals: list[TrustedInterval]
+    first_ns: int  # the first and last sample of any signal
     last_ns: int
     commanded_ns: int  # when the action is known, or else first_ns
 
@@ -61,11 +61,11 @@ def find_coverage(
     losses: Sequence[Loss],
     profile: Profile,
 ) -> Coverage:
-    commands = [series for part in actions for series in part.source.series]
+    commands = [series for part in actions for series in part.signal.series]
     if actions and not commands:
-        topics = listed(topic for part in actions for topic in part.source.settings.topics)
+        topics = listed(topic for part in actions for topic in part.signal.mapping.topics)
         raise CaptureError(f"no command was given on {topics}, so it holds no demonstration.")
-    pairs = [(source, series) for source in measured for series in source.series]
+    pairs = [(signal, series) for signal in measured for series in signal.series]
     everything = commands + [series for _, series in pairs]
     earliest = min(int(series.time_ns[0]) for series in everything)
     # A latched sample may be from long before the recording began.
@@ -81,79 +81,79 @@ def find_coverage(
         Hole(early, first, "", ""),
         Hole(last, late, "", ""),
     ]
-    for source, series in pairs:
+    for signal, series in pairs:
         holes.append(
-            Hole(early, int(series.time_ns[0]), source.name, f"{source.name} began late{_or_unusable(source)}")
+            Hole(early, int(series.time_ns[0]), signal.name, f"{signal.name} began late{_or_unusable(signal)}")
         )
-        holes.extend(_silences(source, series, late, profile.rate))
-    state = [each for each in measured if each.name.startswith("state.") and each.series]
-    holes.extend(_lost_commands([part.source for part in actions], state, late, profile.rate))
+        holes.extend(_silences(signal, series, late, profile.rate))
+    state = [part for part in measured if part.name.startswith("state.") and part.series]
+    holes.extend(_lost_commands([part.signal for part in actions], state, late, profile.rate))
     jumps = [
         Hole(jump.before_ns, jump.after_ns, name, f"the clock of {name} jumped by {jump.size_ns / SECOND:+.2f} s")
         for name, jump in timeline.jumps
     ]
     holes = [_blamed(hole, jumps) for hole in holes] + jumps
-    sources = [*measured, *(part.source for part in actions)]
-    markers = [topic for each in profile.episodes.markers().values() for topic in each.topic]
-    holes.extend(hole for loss in losses for hole in _losses(loss, sources, markers, timeline, late))
-    spans = _between(holes)
-    if not spans:
+    signals = [*measured, *(part.signal for part in actions)]
+    markers = [topic for marker in profile.episodes.markers().values() for topic in marker.topic]
+    holes.extend(hole for loss in losses for hole in _losses(loss, signals, markers, timeline, late))
+    intervals = _between(holes)
+    if not intervals:
         extents = listed(
-            f"{source.name} {(series.time_ns[0] - first) / SECOND:.1f} to {(series.time_ns[-1] - first) / SECOND:.1f} s"
-            for source, series in pairs + [(part.source, each) for part in actions for each in part.source.series]
+            f"{signal.name} {(series.time_ns[0] - first) / SECOND:.1f} to {(series.time_ns[-1] - first) / SECOND:.1f} s"
+            for signal, series in pairs + [(part.signal, sent) for part in actions for sent in part.signal.series]
         )
         raise CaptureError(f"its signals never run at the same time: {extents}. Check their `clock` and `latency_s`.")
-    return Coverage(spans, first, last, commanded)
+    return Coverage(intervals, first, last, commanded)
 
 
 def _blamed(hole: Hole, jumps: list[Hole]) -> Hole:
-    """Every source falls silent while a simulator is reset, which is no fault of theirs."""
+    """Blame a hole on a clock's jump where the two coincide. Every signal falls silent while a simulator is reset."""
     for jump in jumps if hole.end_log_ns else ():
         if abs(hole.start_ns - jump.start_ns) + abs(hole.end_ns - jump.end_ns) < JUMP_NS:
-            return hole._replace(source=jump.source, reason=jump.reason)
+            return hole._replace(signal=jump.signal, reason=jump.reason)
     return hole
 
 
-def _silences(source: AlignedSignal, series: Series, late: int, rate: Fraction) -> list[Hole]:
-    settings, times = source.settings, series.time_ns
-    if settings.on_change:
+def _silences(signal: AlignedSignal, series: Series, late: int, rate: Fraction) -> list[Hole]:
+    mapping, times = signal.mapping, series.time_ns
+    if mapping.on_change:
         return []
-    slack = _FRAME_SLACK_NS if isinstance(settings, CameraMapping) else 0
+    slack = _FRAME_SLACK_NS if isinstance(mapping, CameraMapping) else 0
     # Two or three samples show no period. An observation may be that slow, but a state or a camera is not.
-    period = series.period_ns if len(times) > 4 or source.name.startswith("observations.") else 0
-    limit = to_ns(settings.max_gap_s) if settings.max_gap_s else 4 * max(period, round(SECOND / rate))
-    whose = source.name
-    if len(series.columns) < len(source.names):
-        whose += f" ({listed((source.names[column] for column in series.columns), 3)})"
-    holes = [Hole(int(times[-1]) + slack, late, source.name, f"{whose} stopped early{_or_unusable(source)}")]
+    period = series.period_ns if len(times) > 4 or signal.name.startswith("observations.") else 0
+    limit = to_ns(mapping.max_gap_s) if mapping.max_gap_s else 4 * max(period, round(SECOND / rate))
+    whose = signal.name
+    if len(series.columns) < len(signal.names):
+        whose += f" ({listed((signal.names[column] for column in series.columns), 3)})"
+    holes = [Hole(int(times[-1]) + slack, late, signal.name, f"{whose} stopped early{_or_unusable(signal)}")]
     for first, [part] in neighbours(times):
         for row in np.flatnonzero(np.diff(part) > limit + _ROUNDING_NS).tolist():
             start, end = part[row : row + 2].tolist()
-            reason = f"{whose} was silent{_or_unusable(source)} for {(end - start) / SECOND:.2f} s"
-            holes.append(Hole(start + slack, end, source.name, reason, int(series.log_ns[first + row + 1])))
+            reason = f"{whose} was silent{_or_unusable(signal)} for {(end - start) / SECOND:.2f} s"
+            holes.append(Hole(start + slack, end, signal.name, reason, int(series.log_ns[first + row + 1])))
     return holes
 
 
-def _or_unusable(source: AlignedSignal) -> str:
-    return " or gave no usable value" * source.has_dropped
+def _or_unusable(signal: AlignedSignal) -> str:
+    return " or gave no usable value" * signal.has_dropped
 
 
 def _lost_commands(
     commands: list[AlignedSignal], state: list[AlignedSignal], late: int, rate: Fraction
 ) -> Iterator[Hole]:
-    for source, series in [(part, each) for part in commands for each in part.series]:
-        for row in lost_commands(source, series, commands, state, rate):
+    for signal, series in [(part, sent) for part in commands for sent in part.series]:
+        for row in lost_commands(signal, series, commands, state, rate):
             start = int(series.time_ns[row]) + series.period_ns
             if row + 1 == len(series.time_ns):
-                yield Hole(start, late, source.name, f"{source.name} stopped while the robot moved on")
+                yield Hole(start, late, signal.name, f"{signal.name} stopped while the robot moved on")
             else:
                 end = int(series.time_ns[row + 1])
-                reason = f"{source.name} was silent for {(end - start) / SECOND:.2f} s while the robot moved on"
-                yield Hole(start, end, source.name, reason, int(series.log_ns[row + 1]))
+                reason = f"{signal.name} was silent for {(end - start) / SECOND:.2f} s while the robot moved on"
+                yield Hole(start, end, signal.name, reason, int(series.log_ns[row + 1]))
 
 
 def _losses(
-    loss: Loss, sources: list[AlignedSignal], markers: list[str], timeline: Timeline, late: int
+    loss: Loss, signals: list[AlignedSignal], markers: list[str], timeline: Timeline, late: int
 ) -> Iterator[Hole]:
     def is_hit(topics: Sequence[str]) -> bool:
         return bool(topics) and (loss.topics is None or any(same_topic(topic) in loss.topics for topic in topics))
@@ -161,29 +161,29 @@ def _losses(
     start, end = timeline.robot.from_log(np.array([loss.start_ns, loss.end_ns])).tolist()
     if is_hit(markers):
         yield Hole(start - 1, end + 1, "damage", "the file is damaged")
-    for source in (each for each in sources if is_hit(each.settings.topics)):
-        yield Hole(start - 1, end + 1, source.name, "the file is damaged")
-        if isinstance(source.settings, CommandMapping) or source.settings.on_change:
+    for signal in (candidate for candidate in signals if is_hit(candidate.mapping.topics)):
+        yield Hole(start - 1, end + 1, signal.name, "the file is damaged")
+        if isinstance(signal.mapping, CommandMapping) or signal.mapping.on_change:
             # What was held before may have been replaced unseen, so it is unknown until it is sent again.
-            for series in source.series:
+            for series in signal.series:
                 before = int(np.searchsorted(series.log_ns, loss.start_ns)) - 1
                 again = int(np.searchsorted(series.log_ns, loss.end_ns, side="right"))
                 until = int(series.time_ns[again]) if again < len(series.time_ns) else late
-                # The lost one was stamped before it was logged, by about as much as the one before it.
+                # The lost message was stamped before it was logged, by about as much as the message before it.
                 delay = (
                     timeline.robot.from_log(series.log_ns[[before]])[0] - series.time_ns[before] if before >= 0 else 0
                 )
                 since = start - 1 - int(np.clip(delay, 0, SECOND))
-                yield Hole(since, max(until, end), source.name, f"the file is damaged, and {source.name} is unknown")
+                yield Hole(since, max(until, end), signal.name, f"the file is damaged, and {signal.name} is unknown")
 
 
 def _between(holes: list[Hole]) -> list[TrustedInterval]:
-    # Of holes that begin together the longest comes first, and of those, one with a source to blame.
-    holes = sorted(holes, key=lambda hole: (hole.start_ns, -hole.end_ns, not hole.source))
-    spans, widest = [], holes[0]
+    # Of holes that begin together the longest comes first, and of those, one with a signal to blame.
+    holes = sorted(holes, key=lambda hole: (hole.start_ns, -hole.end_ns, not hole.signal))
+    intervals, widest = [], holes[0]
     for hole in holes[1:]:
         if hole.start_ns >= widest.end_ns:
-            spans.append(TrustedInterval(widest.end_ns, hole.start_ns, widest, hole))
+            intervals.append(TrustedInterval(widest.end_ns, hole.start_ns, widest, hole))
         if hole.end_ns > widest.end_ns:
             widest = hole
-    return spans
+    return intervals

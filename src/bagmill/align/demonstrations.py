@@ -26,18 +26,18 @@ class Demonstration:
     start_ns: int
     end_ns: int
     opens_log_ns: int | None = None
-    start_by: str | None = None  # what set that end, if not the capture's own
+    start_by: str | None = None  # the rule that set the start, unless it is the capture's start
     end_by: str | None = None
     unfinished: str | None = None  # why its end is unknown
 
 
 def marked(settings: Episodes, reports: dict[str, list[LabelMessage]], last_ns: int) -> list[Demonstration]:
-    found: list[Demonstration] = []
+    demonstrations: list[Demonstration] = []
     opened: LabelMessage | None = None
 
     def close(end_ns: int, unfinished: str | None) -> None:
         if opened:
-            found.append(
+            demonstrations.append(
                 Demonstration(opened.time_ns, end_ns, opened.log_ns, "episode start", "episode stop", unfinished)
             )
 
@@ -46,21 +46,24 @@ def marked(settings: Episodes, reports: dict[str, list[LabelMessage]], last_ns: 
         close(report.time_ns - 1, "the next one started before it was stopped" if starts else None)
         opened = report if starts else None
     close(max(last_ns, opened.time_ns if opened else 0), "the capture ends before it was stopped")
-    if not found:
-        topics = listed(dict.fromkeys(topic for each in settings.markers().values() for topic in each.topic))
+    if not demonstrations:
+        topics = listed(dict.fromkeys(topic for marker in settings.markers().values() for topic in marker.topic))
         values = listed(
             dict.fromkeys(
-                repr(each.value) for name in reports if name.startswith("episodes.") for each in reports[name]
+                repr(message.value) for name in reports if name.startswith("episodes.") for message in reports[name]
             )
         )
         raise CaptureError(
             f"{topics} never starts an episode: its values are {values}. Check the profile's `episodes`."
         )
-    return found
+    return demonstrations
 
 
 def _flag_edges(reports: list[LabelMessage]) -> Iterator[tuple[LabelMessage, bool]]:
-    """A flag is up while it is true or not zero. A counter that moves on starts the next demonstration."""
+    """The messages that start (True) or stop a demonstration.
+
+    A flag is up while it is true or not zero, and a counter that moves on starts the next.
+    """
     last: Any = False
     for report in reports:
         value = _WORDS.get(report.value.strip().lower()) if isinstance(report.value, str) else report.value or False
@@ -78,14 +81,14 @@ def _event_edges(settings: Episodes, reports: dict[str, list[LabelMessage]]) -> 
     assert settings.start
     assert settings.stop
     starts, stops = (
-        [each for each in reports[f"episodes.{name}"] if _is_event(each.value, event)]
+        [message for message in reports[f"episodes.{name}"] if _is_event(message.value, event)]
         for name, event in (("start", settings.start), ("stop", settings.stop))
     )
     markers = settings.markers()
-    if markers["start"] == markers["stop"] and any(_is_event(each.value, settings.stop) for each in starts):
+    if markers["start"] == markers["stop"] and any(_is_event(message.value, settings.stop) for message in starts):
         yield from _toggled_edges(reports["episodes.start"], settings.start, settings.stop)
         return
-    events = [(each, False) for each in stops] + [(each, True) for each in starts]
+    events = [(message, False) for message in stops] + [(message, True) for message in starts]
     last_start = None
     for report, is_start in sorted(events, key=lambda event: event[0].time_ns):
         if not (is_start and last_start is not None and report.time_ns - last_start < _REPEAT_NS):
@@ -94,9 +97,11 @@ def _event_edges(settings: Episodes, reports: dict[str, list[LabelMessage]]) -> 
 
 
 def _toggled_edges(reports: list[LabelMessage], start: Event, stop: Event) -> Iterator[tuple[LabelMessage, bool]]:
-    """One pedal both starts and stops. A pedal that is held, or bounces, is pressed once."""
-    presses = [each.time_ns for each in reports if _is_event(each.value, start) and _is_event(each.value, stop)]
-    tells_release = any(not (_is_event(each.value, start) or _is_event(each.value, stop)) for each in reports)
+    """The starts and stops where one pedal does both. A pedal that is held, or bounces, counts as pressed once."""
+    presses = [
+        message.time_ns for message in reports if _is_event(message.value, start) and _is_event(message.value, stop)
+    ]
+    tells_release = any(not (_is_event(message.value, start) or _is_event(message.value, stop)) for message in reports)
     waits = pairwise(later - earlier for earlier, later in pairwise([-(2**62), *presses, 2**63]))
     is_open = is_down = False
     for report in reports:
@@ -118,5 +123,5 @@ def _toggled_edges(reports: list[LabelMessage], start: Event, stop: Event) -> It
 
 def _is_event(value: Any, event: Event) -> bool:
     return not event.value or any(
-        value == each or str(value).strip().lower() == str(each).lower() for each in event.value
+        value == word or str(value).strip().lower() == str(word).lower() for word in event.value
     )

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from bagmill.align.stamps import excerpt, least_lag
+from bagmill.align.stamps import least_lag, sample_runs
 from bagmill.model.episode import Array, Times
 from bagmill.model.units import MILLISECOND
 
@@ -51,7 +51,7 @@ def steady_envelope(log: Times, stamp: Times) -> Envelope:
 def fit_envelope(log: Times, stamp: Times) -> Envelope:
     """The simplest envelope that these samples touch at their start, middle and end. `log` must be sorted."""
     steady = steady_envelope(log, stamp)
-    logged, stamped = excerpt(log).ravel(), excerpt(stamp).ravel()
+    logged, stamped = sample_runs(log).ravel(), sample_runs(stamp).ravel()
     time, excess = (logged - log[0]).astype(float), (logged - stamped - steady.lag_ns).astype(float)
     if time[-1] == 0 or (len(log) < _FEW and excess.max() < SHARED_NS):
         return steady
@@ -103,5 +103,5 @@ def _touches(time: Array, above: Array, noise: float) -> bool:
 
 
 def _is_stair(time: Array, above: Array, line: Array) -> bool:
-    """Whether a line only cuts the corner of a lag that rose or fell at once."""
+    """Whether the lag rose or fell at once, so that a straight line only cuts its corner."""
     return max(_lowest(time, above, 8), default=0) > max(STEADY_NS, abs(line[1] - line[0]) / 3)

@@ -9,7 +9,7 @@ from bagmill.spool import blocks
 
 
 class Extents(NamedTuple):
-    """For each column. A column that holds a NaN has NaN in all three."""
+    """The extremes of each column. A column that holds a NaN has NaN in all three fields."""
 
     lows: Array
     highs: Array

@@ -15,49 +15,53 @@ from bagmill.project.urdf import Joint, read_chain
 @dataclass(frozen=True)
 class Kinematics:
     chain: list[tuple[Joint, bool]]
-    inputs: dict[str, tuple[str, int, float, float]]  # by joint: the source, its column, a multiplier and an offset
+    inputs: dict[str, tuple[str, int, float, float]]  # by joint: the signal, its column, a multiplier and an offset
 
     @classmethod
-    def of(cls, name: str, settings: NumberMapping, urdf: bytes, sources: dict[str, AlignedSignal]) -> "Kinematics":
+    def of(cls, name: str, mapping: NumberMapping, urdf: bytes, signals: dict[str, AlignedSignal]) -> "Kinematics":
         """A commanded pose takes commanded joints, and measured ones only for those that nothing commands."""
-        chain = read_chain(urdf, settings.urdf or "", settings.parent or "", settings.child or "")
+        chain = read_chain(urdf, mapping.urdf or "", mapping.parent or "", mapping.child or "")
         groups = ("action", "state", "observations")[not name.startswith("action.") :]
         offers = [
-            [each for each in sources.values() if each.name.startswith(f"{group}.") and each.joint_offsets is not None]
+            [
+                signal
+                for signal in signals.values()
+                if signal.name.startswith(f"{group}.") and signal.joint_offsets is not None
+            ]
             for group in groups
         ]
         inputs = {joint.name: _input(name, joint, offers) for joint, _ in chain if joint.kind != "fixed"}
-        if name.startswith("action.") and not any(source.startswith("action.") for source, *_ in inputs.values()):
+        if name.startswith("action.") and not any(signal.startswith("action.") for signal, *_ in inputs.values()):
             raise CaptureError(f"{name} is a commanded pose, but no action part has any of {listed(inputs)}. Add one.")
         return cls(chain, inputs)
 
     def at(self, values: dict[str, Array], stamps: dict[str, Times], steps: int) -> tuple[Array, Times]:
         """The pose and its stamp for each step, and for the final observation if all joints have one."""
-        rows = min((len(values[source]) for source, *_ in self.inputs.values()), default=steps)
+        rows = min((len(values[signal]) for signal, *_ in self.inputs.values()), default=steps)
         poses: Array = np.tile(IDENTITY, (rows, 1))
         for joint, upward in self.chain:
             step = pose(joint.xyz, rotation().from_euler("xyz", joint.rpy))
             if joint.name in self.inputs:
-                source, column, multiplier, offset = self.inputs[joint.name]
+                signal, column, multiplier, offset = self.inputs[joint.name]
                 along = (
-                    (values[source][:rows, [column]] * multiplier + offset) * joint.axis / np.linalg.norm(joint.axis)
+                    (values[signal][:rows, [column]] * multiplier + offset) * joint.axis / np.linalg.norm(joint.axis)
                 )
                 slides = joint.kind == "prismatic"
                 step = compose(step, pose(along * slides, rotation().from_rotvec(along * (not slides))))
             poses = compose(poses, invert(step) if upward else step)
         # The stamp of the joint nearest to the tip; a commanded one, if there is any.
-        used = sorted((source for source, *_ in reversed(self.inputs.values())), key=lambda each: each[0] != "a")
+        used = sorted((signal for signal, *_ in reversed(self.inputs.values())), key=lambda name: name[0] != "a")
         return poses, stamps[used[0]][:rows] if used else np.zeros(rows, np.int64)
 
 
 def _input(name: str, joint: Joint, offers: list[list[AlignedSignal]]) -> tuple[str, int, float, float]:
-    for sources in offers:
+    for signals in offers:
         for wanted, multiplier, offset in filter(None, [(joint.name, 1.0, 0.0), joint.mimics]):
-            holders = [each for each in sources if wanted in each.names]
+            holders = [signal for signal in signals if wanted in signal.names]
             if len(holders) > 1:
                 # Two arms of one make: left_pose goes with left_arm.
                 words = set(name.partition(".")[2].split("_"))
-                holders = [each for each in holders if words & set(each.name.partition(".")[2].split("_"))]
+                holders = [signal for signal in holders if words & set(signal.name.partition(".")[2].split("_"))]
                 if len(holders) != 1:
                     raise CaptureError(
                         f"{name} needs the joint {wanted!r}, which several parts have. Let its name share a word with "
@@ -65,7 +69,7 @@ def _input(name: str, joint: Joint, offers: list[list[AlignedSignal]]) -> tuple[
                     )
             if holders:
                 return holders[0].name, holders[0].names.index(wanted), multiplier, offset
-    known = [each for sources in offers for source in sources for each in source.names]
+    known = [joint_name for signals in offers for signal in signals for joint_name in signal.names]
     raise CaptureError(
         f"{name} needs the position of the joint {joint.name!r}, "
         f"but the profile gives {listed(dict.fromkeys(known), 20)}."

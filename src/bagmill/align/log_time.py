@@ -14,8 +14,8 @@ class LogTime:
     """Log time made to rise throughout, by adding a shift to each stretch after the clock stepped back."""
 
     reference: Track
-    starts: Times  # the reference's first sample in each later stretch
-    shifts: Times  # for every stretch
+    starts: Times  # the row of the reference at which each later stretch begins
+    shifts: Times  # one for each stretch
 
     @classmethod
     def of(cls, reference: Track) -> "LogTime":
@@ -47,9 +47,9 @@ class LogTime:
         return rising_ns - int(self.shifts[np.searchsorted(begins, rising_ns, side="right")])
 
     def _stretches(self, track: Track) -> Times:
-        own = falls(track.log_ns, JUMP_NS)
-        if len(own) == len(self.starts):
-            return np.searchsorted(own, np.arange(len(track.log_ns)), side="right")
+        steps_back = falls(track.log_ns, JUMP_NS)
+        if len(steps_back) == len(self.starts):
+            return np.searchsorted(steps_back, np.arange(len(track.log_ns)), side="right")
         # A sparse track may not show the step, so its samples go with their neighbours in the file.
         order, log = self.reference.order, self.reference.log_ns
         after = np.minimum(np.searchsorted(order, track.order), len(order) - 1)
@@ -59,7 +59,10 @@ class LogTime:
 
 
 def _is_only_out_of_order(log: Times, starts: Times) -> bool:
-    """Chunks out of order also step back, but once sorted they meet end to end, and cover no time twice."""
+    """Whether log time steps back only because chunks are out of order.
+
+    Once sorted, such chunks meet end to end and cover no time twice.
+    """
     if len(log) < 10 * len(starts):
         return True
     rows = np.argsort(log, kind="stable")
@@ -70,7 +73,7 @@ def _is_only_out_of_order(log: Times, starts: Times) -> bool:
 
 
 def _burst_order(log: Times, stamp: Times) -> Times:
-    """Messages that were held up and then logged together may be in any order, and their stamps tell it."""
+    """The rows in true order. Messages that were held up and then logged together are ordered by their stamps."""
     usual = min(period_of(np.sort(stamp)), int(log[-1] - log[0]) // len(log))  # a simulator may run fast
     bursts = np.cumsum(np.diff(log, prepend=log[0]) >= usual // 2)
     return np.lexsort((stamp, bursts))

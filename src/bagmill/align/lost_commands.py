@@ -15,7 +15,7 @@ from bagmill.model.episode import Array, Times
 from bagmill.model.units import MILLISECOND, SECOND, to_ns
 from bagmill.spool import neighbours, rows_of
 
-_STEADY, _LONG_STREAM = 8, 40  # so many commands in a row are a stream: if they come evenly, and however they come
+_STEADY, _LONG_STREAM = 8, 40  # how many commands in a row make a stream: if they come evenly, and if they do not
 _SERVO_LAG_NS = 100 * MILLISECOND
 _RECALLED_NS = SECOND // 2  # the robot may still be following commands that are this old
 _SETTLING_NS = SECOND
@@ -26,12 +26,12 @@ _MOST_LOOKS = 2000
 def lost_commands(
     command: AlignedSignal, series: Series, commands: list[AlignedSignal], state: list[AlignedSignal], rate: Fraction
 ) -> Iterator[int]:
-    """The samples after which commands were lost."""
-    settings, times = command.settings, series.time_ns
-    if settings.on_change or series.planned_until_ns is not None or len(times) < _STEADY:
+    """The rows of the samples after which commands were lost."""
+    mapping, times = command.mapping, series.time_ns
+    if mapping.on_change or series.planned_until_ns is not None or len(times) < _STEADY:
         return
-    limit = to_ns(settings.max_gap_s) if settings.max_gap_s else 4 * max(series.period_ns, round(SECOND / rate))
-    end_ns = max(each.last_ns for part in state for each in part.series)
+    limit = to_ns(mapping.max_gap_s) if mapping.max_gap_s else 4 * max(series.period_ns, round(SECOND / rate))
+    end_ns = max(joints.last_ns for part in state for joints in part.series)
     rows = [
         row + first for first, [part] in neighbours(times) for row in np.flatnonzero(np.diff(part) > limit).tolist()
     ]
@@ -43,7 +43,10 @@ def lost_commands(
 
 
 def _stream_by(times: Times, row: int) -> Times:
-    """The commands up to a silence. If it had hardly begun, those after it, as if time ran backwards."""
+    """The times of the commands before a silence.
+
+    If the stream had hardly begun, the times after the silence, mirrored.
+    """
     if row < _STEADY - 1:
         return -times[row + 1 : row + 2 + _LONG_STREAM][::-1]
     return times[max(0, row - _LONG_STREAM) : row + 1]
@@ -58,30 +61,32 @@ def _was_steady(times: Times, limit: int) -> bool:
 
 
 class _Robot:
-    """What the state shows of one stream of commands."""
+    """How the robot's state follows one stream of commands."""
 
     def __init__(
         self, command: AlignedSignal, series: Series, commands: list[AlignedSignal], state: list[AlignedSignal]
     ) -> None:
         self._command, self._series, self._state = command, series, state
-        self._others = [each for part in commands for each in part.series if each is not series]
+        self._others = [other for part in commands for other in part.series if other is not series]
         times = rows_of(series.time_ns, np.arange(0, len(series.time_ns), len(series.time_ns) // _MOST_LOOKS + 1))
-        told, found = self._told(times), self._measured(times + _SERVO_LAG_NS)
-        self._ranges = np.ptp(found, axis=0)
+        told, measured = self._told(times), self._measured(times + _SERVO_LAG_NS)
+        self._ranges = np.ptp(measured, axis=0)
         # Whatever their names and units, the joints that follow a command show it in their values.
-        told, found = told - (told_mean := told.mean(axis=0)), found - (found_mean := found.mean(axis=0))
-        products, squares = told.T @ found, (told**2).sum(axis=0)
-        fits = abs(products) / np.maximum(np.sqrt(np.outer(squares, (found**2).sum(axis=0))), 1e-300)
+        told, measured = told - (told_mean := told.mean(axis=0)), measured - (measured_mean := measured.mean(axis=0))
+        products, squares = told.T @ measured, (told**2).sum(axis=0)
+        fits = abs(products) / np.maximum(np.sqrt(np.outer(squares, (measured**2).sum(axis=0))), 1e-300)
         names = [name for part in state for name in part.names]
         is_namesake = np.array([[command.names[column] == name for name in names] for column in series.columns])
         fits = np.where(is_namesake.any(axis=1, keepdims=True), is_namesake * (fits > 0.8), fits * (fits > 0.97))
-        self._columns = np.flatnonzero(fits.any(axis=1) & (not getattr(command.settings, "is_rate", False)))
+        self._columns = np.flatnonzero(fits.any(axis=1) & (not getattr(command.mapping, "is_rate", False)))
         self._joints = fits.argmax(axis=1)[self._columns]
         self._gains = products[self._columns, self._joints] / squares[self._columns]
-        self._offsets = found_mean[self._joints] - self._gains * told_mean[self._columns]
-        self._errors = np.median(abs(found[:, self._joints] - self._gains * told[:, self._columns]), axis=0)
+        self._offsets = measured_mean[self._joints] - self._gains * told_mean[self._columns]
+        self._errors = np.median(abs(measured[:, self._joints] - self._gains * told[:, self._columns]), axis=0)
         twin = command.name.replace("action.", "state.", 1)
-        self._own = is_namesake.any(axis=0) | np.array([part.name == twin for part in state for _ in part.names])
+        self._is_commanded = is_namesake.any(axis=0) | np.array(
+            [part.name == twin for part in state for _ in part.names]
+        )
 
     def _told(self, times: Times) -> Array:
         return rows_of(self._series.values, np.maximum(last_before(self._series.time_ns, times), 0)).astype(float)
@@ -94,14 +99,14 @@ class _Robot:
         times = np.arange(start_ns, end_ns, max(_LOOK_NS, (end_ns - start_ns) // _MOST_LOOKS))
         if len(times) < 2:
             return False
-        found = self._measured(times)
+        measured = self._measured(times)
         if len(self._columns):
             lately = self._told(np.append(start_ns + np.arange(-_RECALLED_NS, 1, _LOOK_NS), end_ns))[:, self._columns]
-            joints = found[:, self._joints]
+            joints = measured[:, self._joints]
             # A slow servo makes the fit see an offset, so a command in the joint's own unit is also taken as it is.
             as_given = self._leaves(joints, lately) | (abs(self._gains - 1) > 0.3)
             return bool((self._leaves(joints, lately * self._gains + self._offsets) & as_given).any())
-        return row >= _STEADY - 1 and not self._may_drive_on(row) and self._keeps_moving(row, times, found)
+        return row >= _STEADY - 1 and not self._may_drive_on(row) and self._keeps_moving(row, times, measured)
 
     def _leaves(self, joints: Array, commands: Array) -> Array:
         """Whether each joint goes further from its last command than the way there, or an overshoot, explains.
@@ -119,33 +124,43 @@ class _Robot:
         return np.asarray(((ahead > slack + overshoot) | (turns_back > slack + way)).any(axis=0) | foresees)
 
     def _may_drive_on(self, row: int) -> bool:
-        """Some controllers hold a velocity until the next one comes. A key that is held sends one again and again."""
-        settings, lately = self._command.settings, self._series.values[row + 1 - _STEADY : row + 1]
-        is_velocity = getattr(settings, "is_rate", False) or not np.ptp(lately.astype(float), axis=0).any()
-        return bool(is_velocity and lately[-1].any() and not getattr(settings, "timeout_s", None))
+        """Whether the robot may go on moving under the last command.
 
-    def _keeps_moving(self, row: int, times: Times, found: Array) -> bool:
-        """For commands that no joint mirrors, such as poses: the robot still moves when it should have settled."""
-        times_sent = (each.time_ns for each in self._others)
-        is_alone = not any(np.diff(np.searchsorted(each, times[[0, -1]])).any() for each in times_sent)
-        timeout_ns = to_ns(getattr(self._command.settings, "timeout_s", None) or 0)
+        Some controllers hold a velocity until the next one comes, and a held key sends one value again and again.
+        """
+        mapping, lately = self._command.mapping, self._series.values[row + 1 - _STEADY : row + 1]
+        is_velocity = getattr(mapping, "is_rate", False) or not np.ptp(lately.astype(float), axis=0).any()
+        return bool(is_velocity and lately[-1].any() and not getattr(mapping, "timeout_s", None))
+
+    def _keeps_moving(self, row: int, times: Times, measured: Array) -> bool:
+        """Whether the robot still moves when it should have settled.
+
+        This judges commands that no joint mirrors, such as poses.
+        """
+        times_sent = (other.time_ns for other in self._others)
+        is_alone = not any(np.diff(np.searchsorted(sent_ns, times[[0, -1]])).any() for sent_ns in times_sent)
+        timeout_ns = to_ns(getattr(self._command.mapping, "timeout_s", None) or 0)
         was_cut = self._resumes_elsewhere(row)
         settling = min(_SETTLING_NS, (times[-1] - times[0]) // 2) if was_cut else _SETTLING_NS
-        judged = self._own if self._own.any() else np.full(len(self._own), is_alone and len(self._series.columns) > 1)
-        late = found[times >= times[0] + timeout_ns + settling][:, judged]
+        judged = (
+            self._is_commanded
+            if self._is_commanded.any()
+            else np.full(len(self._is_commanded), is_alone and len(self._series.columns) > 1)
+        )
+        late = measured[times >= times[0] + timeout_ns + settling][:, judged]
         if not late.size:
             return False
         ranges = np.maximum(self._ranges, np.median(self._ranges))[judged]
         # Medians, so that a sensor's noise is no motion.
-        places = [np.median(each, axis=0) for each in np.array_split(late, min(len(late), max(3, len(late) // 10)))]
+        places = [np.median(window, axis=0) for window in np.array_split(late, min(len(late), max(3, len(late) // 10)))]
         least = np.maximum(0.1 * ranges, 0.02)
-        # What only goes on in one direction may be a slow gripper on its way. A whole arm is not so slow.
+        # Motion in only one direction may be a slow gripper on its way. A whole arm is not so slow.
         turns_back = abs(np.diff(places, axis=0)).sum(axis=0) - abs(places[-1] - places[0]) > least
         moving = np.count_nonzero(np.ptp(places, axis=0) > least)
         return bool(turns_back.any() or moving > (0 if was_cut or timeout_ns else 2))
 
     def _resumes_elsewhere(self, row: int) -> bool:
-        """A stream that was cut goes on from where its sender has got to meanwhile."""
+        """Whether the commands leap after the silence, as a stream does whose sender went on while it was cut off."""
         changes = abs(np.diff(self._series.values[row + 1 - _STEADY : row + _STEADY].astype(float), axis=0)).max(axis=1)
         usual = np.delete(changes, np.s_[_STEADY - 1 : _STEADY])
         return bool(len(changes) >= _STEADY and np.median(usual) > 0 and changes[_STEADY - 1] > 3 * usual.max())

@@ -19,24 +19,26 @@ from bagmill.project.episodes import Episodes
 STILL = 0.01  # the most that a still joint moves in half a second, in its own unit
 
 _RATE, _REACH = 20, 5  # samples a second, and on each side of a moment
-_MOST_NOISE = 0.02  # of the range of a part's liveliest joint
+_MOST_NOISE = 0.02  # as a share of the range of the part's most active joint
 _BY = "stillness"
 
 
 class Motion:
     def __init__(self, state: list[AlignedSignal], coverage: Coverage, settings: Episodes) -> None:
         self._state, self._coverage, self._settings = state, coverage, settings
-        grids = [step_times(span.start_ns, span.end_ns, Fraction(_RATE)) for span in coverage.spans]
+        grids = [step_times(interval.start_ns, interval.end_ns, Fraction(_RATE)) for interval in coverage.intervals]
         self._times: Times = np.concatenate(grids)
-        self._moving = np.flatnonzero(np.any([self._moves(source, grids) for source in state], axis=0))
+        self._moving = np.flatnonzero(np.any([self._moves(signal, grids) for signal in state], axis=0))
 
-    def _moves(self, source: AlignedSignal, grids: list[Times]) -> Array:
-        parts = [source.at(grid)[0].astype(float) for grid in grids]
+    def _moves(self, signal: AlignedSignal, grids: list[Times]) -> Array:
+        parts = [signal.at(grid)[0].astype(float) for grid in grids]
         windows = (
             sliding_window_view(np.pad(part, ((_REACH, _REACH), (0, 0)), "edge"), 2 * _REACH + 1, 0) for part in parts
         )
-        is_rate = getattr(source.settings, "is_rate", False)
-        travel = np.concatenate([abs(each).max(axis=2) / 2 if is_rate else np.ptp(each, axis=2) for each in windows])
+        is_rate = getattr(signal.mapping, "is_rate", False)
+        travel = np.concatenate(
+            [abs(window).max(axis=2) / 2 if is_rate else np.ptp(window, axis=2) for window in windows]
+        )
         # A sensor in degrees or ticks trembles by more than the default, which its quietest moments show.
         noise = np.minimum(
             2 * np.quantile(travel, 0.1, axis=0), _MOST_NOISE * np.ptp(np.concatenate(parts), axis=0).max(initial=0)
@@ -62,11 +64,14 @@ class Motion:
     def _narrowed(
         self, demonstration: Demonstration, rows: Times, within: tuple[int, int] | None = None
     ) -> Demonstration:
-        """An end moves only where the robot was seen to be still; otherwise what is lost there must still count."""
+        """The demonstration cut down to these moving rows.
+
+        An end moves only where the robot was seen to be still, so that a loss there still counts.
+        """
         first, last = within or (0, len(self._times) - 1)
         if rows[0] > first:
             demonstration = replace(demonstration, start_ns=int(self._times[rows[0]]), start_by=_BY)
-        # Only a pause ends a demonstration; one that is merely trimmed may have gone on after a source died.
+        # Only a pause ends a demonstration. One that is merely trimmed may have gone on after a signal stopped.
         seen_still = last - rows[-1] > (0 if within else _RATE)
         is_whole = not within or demonstration.end_ns - self._times[last] <= SECOND
         if seen_still and is_whole:
@@ -74,6 +79,6 @@ class Motion:
         return demonstration
 
     def _logged(self, row: int) -> int:
-        """The log time of a state message, which no calibration moves."""
-        series = next(each for source in self._state for each in source.series)
+        """The log time of the state message nearest to a row. No calibration moves it."""
+        series = next(part for signal in self._state for part in signal.series)
         return int(series.log_ns[nearest(series.time_ns, self._times[row : row + 1])[0]])

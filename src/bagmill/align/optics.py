@@ -49,8 +49,8 @@ def _describe_camera(
                 f"its calibration gives {name} intrinsics for {intrinsics.width}x{intrinsics.height}, but the pictures "
                 f"are {width}x{height}, which is another shape. Calibrate at the size that is recorded."
             )
-    if found := _extrinsics(optics, given, static):
-        parent, child, placed = found
+    if extrinsics := _extrinsics(optics, given, static):
+        parent, child, placed = extrinsics
         if child == optics.frame_id and optics.geometry.rotate:
             # Turning the picture turns its optical frame about the line of sight.
             placed = compose(

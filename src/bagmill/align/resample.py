@@ -12,8 +12,8 @@ from bagmill.model.episode import Array, Times
 from bagmill.model.units import SECOND
 from bagmill.spool import rows_of
 
-_WRAP_LEAP = 0.75  # of a turn
-# Of a column's range, and in its own unit. To blend a smaller change, such as an encoder's tick, does no harm.
+_WRAP_LEAP = 0.75  # a change of more than this share of a turn is a wrap
+# The least leap, as a share of a column's range and in its unit. Blending a smaller change does no harm.
 _LEAST_SHARE, _LEAST_LEAP = 0.02, 0.01
 _ROUNDING = 1e-3  # float32 and encoder steps put a joint slightly past half a turn
 
@@ -67,7 +67,7 @@ def _around(times: Times, grid: Times) -> tuple[Times, Times, Array]:
 
 
 def _leaps(series: Series, before: Times, changes: Array, *, is_rate: bool) -> Array:
-    """Which of these changes, each from a sample to the next, are far for this signal."""
+    """Which of these changes, each from a sample to the next, are too large for this signal to be blended."""
     ranges, times = series.extents.ranges, series.time_ns
     leaps = np.zeros(changes.shape, bool)
     least = np.maximum(_LEAST_SHARE * ranges, _LEAST_LEAP)
@@ -102,14 +102,14 @@ def turn_sizes(extent: Array, scale: Array) -> Array:
 
 
 def with_continuous_signs(quaternions: Array) -> Array:
-    """q and -q are one rotation; a model that is fed both sees a leap."""
+    """The same rotations with no change of sign. q and -q are one rotation, but a model that gets both sees a leap."""
     flips = np.einsum("ij,ij->i", quaternions[1:], quaternions[:-1]) < 0
     signed: Array = quaternions * np.where(np.cumsum(np.append(False, flips)) % 2, -1.0, 1.0)[:, None]
     return signed
 
 
 def _slerp(start: Array, end: Array, share: Array) -> Array:
-    start, end = (each / np.linalg.norm(each, axis=1, keepdims=True) for each in (start, end))
+    start, end = (quaternions / np.linalg.norm(quaternions, axis=1, keepdims=True) for quaternions in (start, end))
     cosine = np.einsum("ij,ij->i", start, end)[:, None]
     end, angle = np.where(cosine < 0, -end, end), np.arccos(np.minimum(abs(cosine), 1))
     # sinc keeps the weights exact as the angle goes to zero.

@@ -13,29 +13,32 @@ from bagmill.model.episode import Array, Times
 from bagmill.model.excursions import Excursions, excursions, second_track, usual_change
 from bagmill.model.units import SECOND
 
-_LEAST_SHARE = 0.02  # of the part's travel; publishers that differ by less agree
-_AT_ONCE_NS = SECOND // 2  # a longer turn is a take-over
+_LEAST_SHARE = 0.02  # as a share of the part's travel; publishers that differ by less agree
+_AT_ONCE_NS = SECOND // 2  # a publisher that holds the topic for longer has taken over
 _CROSSING_NS = 2 * SECOND  # while two tracks cross, no leap shows
 _LONGEST_TURN = 4  # rows
 _SHORT_RUNS, _LONG_RUN = {"position": 2, "command": 3}, 10
 
 
-def rival_publishers(source: AlignedSignal, *, is_stepped: bool = False) -> Iterator[Defect]:
-    """In data that `is_stepped`, a loop has sampled the publishers, and so their own rates no longer show."""
-    quantity, topics = quantity_of(source.name, source.settings), listed(source.settings.topics)
-    # Frame numbers, counters and flags of an observation may do as they like.
-    for series in (each for each in source.series if quantity != "other" or each.values.dtype.kind == "f"):
-        for column, found in _disagreements(series, quantity, is_stepped=is_stepped):
-            name = source.names[series.columns[column]]
+def rival_publishers(signal: AlignedSignal, *, is_stepped: bool = False) -> Iterator[Defect]:
+    """Where the signal alternates between publishers.
+
+    In data that `is_stepped`, a loop has sampled them, so their own rates do not show.
+    """
+    quantity, topics = quantity_of(signal.name, signal.mapping), listed(signal.mapping.topics)
+    # An observation's frame numbers, counters and flags may leap freely.
+    for series in (part for part in signal.series if quantity != "other" or part.values.dtype.kind == "f"):
+        for column, leaps in _disagreements(series, quantity, is_stepped=is_stepped):
+            name = signal.names[series.columns[column]]
             reason = (
-                f"{source.name} ({topics}) alternates between two tracks, as when two publishers disagree or a "
-                f"driver errs: {name} leaps by up to {abs(found.heights).max():.3g} and back "
-                f"{len(found.starts):,} times. If two nodes publish it, record only the one that is in charge."
+                f"{signal.name} ({topics}) alternates between two tracks, as when two publishers disagree or a "
+                f"driver errs: {name} leaps by up to {abs(leaps.heights).max():.3g} and back "
+                f"{len(leaps.starts):,} times. If two nodes publish it, record only the one that is in charge."
             )
-            starts, ends = series.time_ns[found.starts - 1], series.time_ns[found.ends]
+            starts, ends = series.time_ns[leaps.starts - 1], series.time_ns[leaps.ends]
             is_first = np.append(True, starts[1:] - ends[:-1] > _CROSSING_NS)
             for start, end in zip(starts[is_first].tolist(), ends[np.roll(is_first, -1)].tolist(), strict=True):
-                yield Defect("impossible_values", source.name, start - _CROSSING_NS, end + _CROSSING_NS, reason)
+                yield Defect("impossible_values", signal.name, start - _CROSSING_NS, end + _CROSSING_NS, reason)
 
 
 def _disagreements(series: Series, quantity: Quantity, *, is_stepped: bool) -> Iterator[tuple[int, Excursions]]:
@@ -44,17 +47,17 @@ def _disagreements(series: Series, quantity: Quantity, *, is_stepped: bool) -> I
     if len(series.time_ns) < 5 or series.planned_until_ns is not None:
         return
     # An encoder may flicker by a tick. The median keeps a gripper in its own unit from setting the scale for joints.
-    travel, magnitude = (np.maximum(each, np.median(each)) for each in (extents.ranges, extents.magnitudes))
+    travel, magnitude = (np.maximum(extent, np.median(extent)) for extent in (extents.ranges, extents.magnitudes))
     least = np.maximum(np.maximum(_LEAST_SHARE * travel, 0.005 * magnitude), 0.01)
     columns = {column: least[column] for column in np.flatnonzero(extents.largest_changes > least).tolist()}
     for column, height in () if is_stepped else columns.items():
-        found = excursions(series.values, column, height)
-        if len(found.starts):
-            is_rival = _from_another_topic(series, found) | _in_rhythm(
-                series.values[:, column], found, height, quantity
+        leaps = excursions(series.values, column, height)
+        if len(leaps.starts):
+            is_rival = _from_another_topic(series, leaps) | _in_rhythm(
+                series.values[:, column], leaps, height, quantity
             )
             if is_rival.any():
-                yield column, Excursions(*(each[is_rival] for each in found))
+                yield column, Excursions(*(field[is_rival] for field in leaps))
     # A command may be a tap on a key, and a force may be a blow. A position cannot leap at all.
     yield from (
         second_track(series.values, columns, _LONGEST_TURN if is_stepped else 1).items()
@@ -63,22 +66,22 @@ def _disagreements(series: Series, quantity: Quantity, *, is_stepped: bool) -> I
     )
 
 
-def _from_another_topic(series: Series, found: Excursions) -> Array:
-    """A sample of one topic amid those of another, which goes on as if it had not been sent."""
+def _from_another_topic(series: Series, leaps: Excursions) -> Array:
+    """Which leaps are a sample of one topic amid those of another, which goes on as if it had not been sent."""
     if series.publishers is None:
-        return np.zeros(len(found.starts), bool)
-    before, own, after = (series.publishers[each] for each in (found.starts - 1, found.starts, found.ends))
-    is_amid = series.time_ns[found.ends] - series.time_ns[found.starts - 1] < _AT_ONCE_NS
-    return np.asarray((before == after) & (own != before) & is_amid)
+        return np.zeros(len(leaps.starts), bool)
+    before, sender, after = (series.publishers[rows] for rows in (leaps.starts - 1, leaps.starts, leaps.ends))
+    is_amid = series.time_ns[leaps.ends] - series.time_ns[leaps.starts - 1] < _AT_ONCE_NS
+    return np.asarray((before == after) & (sender != before) & is_amid)
 
 
-def _in_rhythm(readings: Array, found: Excursions, least: float, quantity: Quantity) -> Array:
-    """A publisher has a rate of its own. Noise, contacts and taps on a key have none."""
-    regular, usual = np.zeros(len(found.starts), bool), None
-    for side in map(np.flatnonzero, (found.heights > 0, found.heights < 0, found.heights)):
+def _in_rhythm(readings: Array, leaps: Excursions, least: float, quantity: Quantity) -> Array:
+    """Which leaps come at a steady rate, as a publisher's do. Noise, contacts and taps on a key have no rate."""
+    regular, usual = np.zeros(len(leaps.starts), bool), None
+    for side in map(np.flatnonzero, (leaps.heights > 0, leaps.heights < 0, leaps.heights)):
         if len(side) < 3:
             continue
-        intervals, heights = np.diff(found.starts[side]), abs(found.heights[side])
+        intervals, heights = np.diff(leaps.starts[side]), abs(leaps.heights[side])
         # Rates that are no multiples of each other move a sample by one place.
         is_even = abs(intervals - np.median(intervals)) <= max(1, 0.05 * np.median(intervals))
         is_alike = abs(np.diff(heights)) < 0.3 * heights[1:]

@@ -181,7 +181,7 @@ class RowGrid:
         return shown
 
     def _stalls(self) -> list[_Stall]:
-        elapsed, mapping = self._stepping.elapsed_ns, next(iter(self.signals.values())).settings
+        elapsed, mapping = self._stepping.elapsed_ns, next(iter(self.signals.values())).mapping
         if elapsed is None or mapping.on_change:
             return []
         intervals = np.diff(elapsed)
@@ -199,7 +199,7 @@ class RowGrid:
     def _sampled(self, name: str) -> tuple[Array, Times]:
         """The values and stamps for each step, with one more row if the signal has a final observation."""
         signal, steps = self.signals[name], self._stepping.steps
-        [series], mapping = signal.series, signal.settings
+        [series], mapping = signal.series, signal.mapping
         values, stamps = series.values, series.original_ns
         if name == "signals.reward" or name in EVENTS:
             # Each row counts in the step during which it happens, so that no reward or event is lost.
@@ -228,13 +228,14 @@ class RowGrid:
 def _changes(signal: AlignedSignal) -> bool:
     """Whether a scale or an offset changes the recorded values."""
     moved = signal.joint_offsets is not None and bool(signal.joint_offsets.any())
-    return moved or (
-        isinstance(signal.settings, NumberMapping) and bool(signal.settings.scale or signal.settings.offset)
-    )
+    return moved or (isinstance(signal.mapping, NumberMapping) and bool(signal.mapping.scale or signal.mapping.offset))
 
 
 def _without_gaps(series: Series, quaternions: tuple[int, ...]) -> list[Series]:
-    """Between steps, a NaN is a missing sample of its own column, and an unset rotation of all four."""
+    """The series split by the samples that its columns have.
+
+    A NaN is a missing sample of its column, and an unset rotation of all four.
+    """
     valid = np.isfinite(series.values)
     for rotation in (slice(first, first + 4) for first in quaternions):
         valid[:, rotation] = np.c_[valid[:, rotation].all(axis=1) & series.values[:, rotation].any(axis=1)]

@@ -9,11 +9,11 @@ from bagmill.errors import listed
 from bagmill.model.episode import Array, Times
 
 _MOST_IN_A_ROW = 3
-_SMOOTH = 0.05  # of a column's range: the most that its neighbours may bend, for a line between them to be true
+_SMOOTH = 0.05  # the most that the rows around a hole may bend, as a share of the column's range
 
 
 class UnknownValueError(Exception):
-    """Says which value is missing, where, and what to do."""
+    """A value is missing and cannot be mended. The message says which, where, and what to do."""
 
 
 class Mended(NamedTuple):
@@ -23,7 +23,7 @@ class Mended(NamedTuple):
 
 
 def mended(values: Array, time_ns: Times, names: tuple[str, ...], quantity: Quantity, *, hold: bool) -> Mended:
-    """With `hold`, a value is written only when it changes."""
+    """Mend the bad readings, or raise UnknownValueError. `hold` says that a value is written only when it changes."""
     bad, first, end = bad_readings(values, time_ns, quantity), 0, len(values)
     if not bad.any():
         return Mended(values, first, end)
@@ -38,12 +38,12 @@ def mended(values: Array, time_ns: Times, names: tuple[str, ...], quantity: Quan
             )
         elif _can_bridge(len(values), known, readings):
             first, end = max(first, known[0]), min(end, known[-1] + 1)
-            found = np.interp(time_ns[rows], time_ns[known], readings)
-            values[rows, column] = found if values.dtype.kind == "f" else found.round()
+            bridged = np.interp(time_ns[rows], time_ns[known], readings)
+            values[rows, column] = bridged if values.dtype.kind == "f" else bridged.round()
         else:
-            found = listed(dict.fromkeys(f"{each:g}" for each in values[rows[:100], column].astype(float)), 2)
+            shown = listed(dict.fromkeys(f"{value:g}" for value in values[rows[:100], column].astype(float)), 2)
             raise UnknownValueError(
-                f"has no value for {names[column]} in {len(rows):,} of {len(values):,} rows (it reads {found}, first "
+                f"has no value for {names[column]} in {len(rows):,} of {len(values):,} rows (it reads {shown}, first "
                 f"in row {rows[0] + 1}), and the rows around do not tell it. Correct them, or leave the value out of "
                 "`field`; if it is written only when it changes, set `max_gap_s: .inf`"
             )

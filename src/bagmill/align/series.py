@@ -1,4 +1,4 @@
-"""A source's valid samples in time order."""
+"""A signal's valid samples in time order."""
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -26,7 +26,7 @@ class Series:
     original_ns: Times
     log_ns: Times
     values: Array
-    publishers: Times | None = None  # where several tracks were merged: the number of each sample's
+    publishers: Times | None = None  # where several tracks were merged, the number of each sample's track
     planned_until_ns: int | None = None  # for setpoints from plans, which run ahead: when the last plan arrived
     derivatives: Array | None = None  # for those setpoints: (samples, 2, columns), and NaN where a point gives none
 
@@ -40,9 +40,12 @@ class Series:
 
     @cached_property
     def usual_changes(self) -> Array:
-        """For each column, from one sample to the next. A change of sign or across the whole range counts as small."""
+        """Each column's usual change from one sample to the next.
+
+        A change of sign or across the whole range counts as small.
+        """
         rows = np.arange(0, len(self.values) - 1, len(self.values) // _MOST_COMPARED + 1)
-        before, after = (rows_of(self.values, each).astype(float) for each in (rows, rows + 1))
+        before, after = (rows_of(self.values, chosen).astype(float) for chosen in (rows, rows + 1))
         changes = np.min([abs(after - before), abs(after + before), self.extents.ranges - abs(after - before)], axis=0)
         usual, is_new = np.median(changes, axis=0), after != before
         # A slow sensor's reading is sent again until its next, so its ordinary motion comes in stairs.
@@ -73,7 +76,10 @@ class Series:
 def split_into_series(
     signal: Signal, tracks: list[TimedTrack], latency_ns: int, quantity: Quantity
 ) -> tuple[list[Series], int]:
-    """Merge the publishers. A bad reading is a missing sample of its own joint; returns how many there were too."""
+    """Merge a signal's publishers into series, and count the bad readings.
+
+    A bad reading is a missing sample of its own joint.
+    """
     if len(tracks) == 1:
         [timed] = tracks
         time_ns = timed.time_ns - latency_ns if latency_ns else timed.time_ns
@@ -81,24 +87,24 @@ def split_into_series(
         if _is_clean(whole, signal, quantity):
             return [whole], 0
     valid = [
-        _with_whole_poses(~bad_readings(each.track.values, each.time_ns, quantity), each, signal.quaternions)
-        for each in tracks
+        _with_whole_poses(~bad_readings(part.track.values, part.time_ns, quantity), part, signal.quaternions)
+        for part in tracks
     ]
     together: dict[tuple[bytes | None, ...], list[int]] = defaultdict(list)
     for column in range(len(signal.names)):
         pattern = tuple(
-            np.packbits(mask[:, each.track.columns.index(column)]).tobytes() if column in each.track.columns else None
-            for each, mask in zip(tracks, valid, strict=True)
+            np.packbits(mask[:, part.track.columns.index(column)]).tobytes() if column in part.track.columns else None
+            for part, mask in zip(tracks, valid, strict=True)
         )
         together[pattern].append(column)
     series = []
     for columns in together.values():
         parts = []
-        for number, (each, mask) in enumerate(zip(tracks, valid, strict=True)):
-            if columns[0] in each.track.columns:
-                taken = [each.track.columns.index(column) for column in columns]
-                publisher = np.full(len(each.time_ns), number, np.int32)
-                arrays = each.time_ns, each.original_ns, each.track.log_ns, each.track.values[:, taken], publisher
+        for number, (timed, mask) in enumerate(zip(tracks, valid, strict=True)):
+            if columns[0] in timed.track.columns:
+                taken = [timed.track.columns.index(column) for column in columns]
+                publisher = np.full(len(timed.time_ns), number, np.int32)
+                arrays = timed.time_ns, timed.original_ns, timed.track.log_ns, timed.track.values[:, taken], publisher
                 rows = mask[:, taken[0]]
                 parts.append(arrays if rows.all() else tuple(array[rows] for array in arrays))
         if sum(len(part[0]) for part in parts):
@@ -109,7 +115,7 @@ def split_into_series(
 
 
 def _is_clean(series: Series, signal: Signal, quantity: Quantity) -> bool:
-    """Whether it can serve as it is, with no copy."""
+    """Whether a track can serve as a series as it is, with no copy."""
     columns, times = series.columns, series.time_ns
     if not len(times) or list(columns) != sorted(columns) or not np.all(times[1:] > times[:-1]):
         return False

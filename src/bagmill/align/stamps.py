@@ -20,14 +20,17 @@ _RUNS = _RUN = 256
 _MOST_FITTED = 100_000
 
 
-class Step(NamedTuple):
-    row: int  # the first sample after it
+class ClockStep(NamedTuple):
+    row: int  # the first sample after the step
     lag_change_ns: int
     in_stamps: bool  # otherwise the stamps ran on evenly, and log time leapt or a simulator paused
 
 
-def excerpt(times: Times) -> Times:
-    """A row of neighbours from each part of a long track, which tell as much as all of it. A short one is one row."""
+def sample_runs(times: Times) -> Times:
+    """Runs of neighbours from all over a long track, one in each row, which tell as much as the whole.
+
+    A short track is one run.
+    """
     if len(times) <= 2 * _RUNS * _RUN:
         return times[None]
     firsts = np.linspace(0, len(times) - _RUN, _RUNS).astype(np.int64)
@@ -39,13 +42,13 @@ def least_lag(log: Times, stamp: Times) -> int:
 
 
 def falls(times: Times, by_ns: int = 0) -> Times:
-    """The samples that lie more than so long before the one before them."""
+    """The rows of the samples that lie more than `by_ns` before their predecessor."""
     return np.concatenate([first + 1 + np.flatnonzero(np.diff(part) < -by_ns) for first, [part] in neighbours(times)])
 
 
 def period_of(times: Times) -> int:
     """The usual time between samples, or 0 if there is none."""
-    intervals = np.diff(excerpt(times)).ravel()
+    intervals = np.diff(sample_runs(times)).ravel()
     intervals = intervals if intervals.min(initial=1) > 0 else intervals[intervals > 0]
     return int(np.median(intervals, overwrite_input=True)) if len(intervals) else 0
 
@@ -65,7 +68,7 @@ def rate_of(times: Times) -> float | None:
 
 
 def has_stamps(stamp: Times) -> bool:
-    """Stamps that are mostly zero, or were set once and never again, tell nothing."""
+    """Whether the stamps are usable. Stamps that are mostly zero, or were set only once, tell nothing."""
     given = stamp if stamp.all() else stamp[stamp != 0]
     return 2 * len(given) > len(stamp) and (len(given) == 1 or bool(given.min() != given.max()))
 
@@ -107,8 +110,8 @@ def _stands_out(values: Times) -> Array:
     return stray
 
 
-def find_steps(log: Times, stamp: Times) -> list[Step]:
-    """Where the lag moves from one level to another, and no queue explains it."""
+def find_steps(log: Times, stamp: Times) -> list[ClockStep]:
+    """The clock's steps: where the lag moves from one level to another, and no queue explains it."""
     period, suspects = period_of(stamp), list[int]()
     least = max(_LEAST_STEP_NS, min(JUMP_NS, period * 3 // 2))
     for first, (logged, stamped) in neighbours(log, stamp):
@@ -121,7 +124,7 @@ def find_steps(log: Times, stamp: Times) -> list[Step]:
     lag, allowance = log - stamp, ((log - log[0]) * MAX_DRIFT).astype(np.int64)
     # The highest that the clock's own lag can be at each sample, given the lags still to come.
     ceiling = np.minimum.accumulate((lag + allowance)[::-1])[::-1] - allowance
-    steps: list[Step] = []
+    steps: list[ClockStep] = []
     begin = seen = 0
     lowest = int(lag[0])
     for index in suspects:
@@ -138,11 +141,11 @@ def find_steps(log: Times, stamp: Times) -> list[Step]:
             continue
         if shift < 0:
             # A queue that drops its backlog also leaps, but only back to where it was.
-            found = in_stamps and next_level < lowest + allowance[index] - least
+            is_step = in_stamps and next_level < lowest + allowance[index] - least
         else:
-            found = in_stamps or ceiling[index] > level + JUMP_NS
-        if found:
-            steps.append(Step(index, shift, in_stamps))
+            is_step = in_stamps or ceiling[index] > level + JUMP_NS
+        if is_step:
+            steps.append(ClockStep(index, shift, in_stamps))
             begin, lowest = index, int(lag[index] - allowance[index])
     return steps
 

@@ -26,9 +26,9 @@ def is_coarse(track: Track, *, logs_ticks: bool) -> bool:
 
 
 def skips_ticks(track: Track) -> bool:
-    """Whether samples that arrive evenly are stamped now more and now fewer ticks apart, as slow ones are."""
+    """Whether samples that arrive evenly are stamped a varying number of ticks apart, as those of a slow camera are."""
     is_new = (np.diff(track.values[:_EXAMINED], axis=0) != 0).any(axis=1)
-    stamped, logged = (np.diff(each[:_EXAMINED])[is_new] for each in (track.stamp_ns, track.log_ns))
+    stamped, logged = (np.diff(times[:_EXAMINED])[is_new] for times in (track.stamp_ns, track.log_ns))
     if len(stamped) < 8 or stamped.min() < 0 or (tick := tick_of(track.stamp_ns)) < _COARSE_NS:
         return False
     is_long = stamped > stamped.min() + tick / 2
@@ -55,7 +55,10 @@ def is_on(ticks: Times, stamp: Times) -> bool:
 
 
 def spread(stamp: Times) -> Times:
-    """The samples of each tick, evenly over it. Log times cannot place them, since they may be as coarse."""
+    """Stamps that spread the samples of each tick evenly over it.
+
+    Log times cannot place them, since they may be as coarse.
+    """
     firsts = np.flatnonzero(np.append(True, stamp[1:] != stamp[:-1]))
     ticks, counts = stamp[firsts], np.diff(firsts, append=len(stamp))
     lengths = np.diff(ticks, append=ticks[-1])
@@ -66,7 +69,7 @@ def spread(stamp: Times) -> Times:
         return stamp
     period = lengths[is_whole].sum() / counts[is_whole].sum()
     late = np.where(is_first, np.maximum(lengths - counts * period, 0), 0)
-    # Where the rates are no multiples, the ticks before show how late in its own the first sample comes.
+    # Where the rates are not multiples, the earlier ticks show how late in its tick the first sample comes.
     for back in range(1, _RECALLED):
         shown = (firsts[back:] - firsts[:-back]) * period - (ticks[back:] - ticks[:-back])
         late[back:] = np.maximum(late[back:], np.where(shown < np.minimum(period, lengths[back:]), shown, 0))

@@ -17,7 +17,7 @@ from bagmill.align.timeline import TimedTrack
 from bagmill.model.episode import Array, Times
 from bagmill.model.units import MILLISECOND, SECOND
 
-# A plan's stamp may be in the future, so its lag cannot tell its clock. One this near a known clock is on that clock.
+# A plan's stamp may be in the future, so its lag cannot tell its clock. A stamp this near a clock is on that clock.
 _NEAR_NS = 60 * SECOND
 _STREAMED_NS = SECOND // 2
 _ON_TIME_NS = 20 * MILLISECOND
@@ -49,11 +49,11 @@ class _Trajectory:
 
 
 class _Controller(NamedTuple):
-    """What trajectory controllers differ in. The defaults are those of ROS 1's."""
+    """How trajectory controllers differ. The defaults are those of ros_control in ROS 1."""
 
-    stops_on_empty: bool = True  # that of ROS 2 rejects an empty plan, and goes on
-    waits_for_start: bool = True  # that of ROS 2 sets out for a future plan's first point on arrival
-    takes_past: bool = False  # both reject a plan that is over when it arrives, but a driver of one's own may not
+    stops_on_empty: bool = True  # ros2_control rejects an empty plan, and goes on
+    waits_for_start: bool = True  # ros2_control sets out for a future plan's first point on arrival
+    takes_past: bool = False  # both reject a plan that is over when it arrives, but a custom driver may not
 
 
 class _Knot(NamedTuple):
@@ -79,14 +79,17 @@ def follow_plans(
     *,
     hold: bool,
 ) -> Setpoints:
-    """`resting` gives every column's setpoint at a time before any plan, or NaN if it is unknown."""
+    """The setpoints that a signal's plans give.
+
+    `resting` gives every column's setpoint at a time before any plan, or NaN if it is unknown.
+    """
     together: dict[tuple[bool, ...], list[int]] = defaultdict(list)
     for column in range(count):
-        together[tuple(column in each.track.columns for each in tracks)].append(column)
-    found = Setpoints([], [], [])
+        together[tuple(column in timed.track.columns for timed in tracks)].append(column)
+    setpoints = Setpoints([], [], [])
     for columns in together.values():
-        theirs = [each for each in tracks if columns[0] in each.track.columns or not each.track.columns]
-        plans = [plan for each in theirs for plan in _plans(each, columns, robot, latency_ns)]
+        senders = [timed for timed in tracks if columns[0] in timed.track.columns or not timed.track.columns]
+        plans = [plan for timed in senders for plan in _plans(timed, columns, robot, latency_ns)]
         plans.sort(key=lambda plan: (plan.arrived_ns, plan.order))
         candidates = [
             series
@@ -95,10 +98,10 @@ def follow_plans(
         ]
         if candidates:
             chosen, unknown = _followed(candidates, measured)
-            found.series.append(chosen)
-            found.unknown.extend(unknown)
-            found.slowed.extend(_slowed(plans, columns, measured))
-    return found
+            setpoints.series.append(chosen)
+            setpoints.unknown.extend(unknown)
+            setpoints.slowed.extend(_slowed(plans, columns, measured))
+    return setpoints
 
 
 def _plans(timed: TimedTrack, columns: list[int], robot: Clock, latency_ns: int) -> list[_Trajectory]:
@@ -107,13 +110,13 @@ def _plans(timed: TimedTrack, columns: list[int], robot: Clock, latency_ns: int)
     points = np.full((len(due), 3, len(track.columns)), np.nan)
     points[:, 0] = track.values
     points[:, 1:] = np.nan if track.derivatives is None else track.derivatives
-    points = points[..., [track.columns.index(each) for each in columns if each in track.columns]]
+    points = points[..., [track.columns.index(column) for column in columns if column in track.columns]]
     points[~(abs(points) < LARGEST)] = np.nan
     plans = []
     for rows in np.split(np.arange(len(due)), np.flatnonzero(np.diff(track.order)) + 1):
-        order, stamp, log = (int(each[rows[0]]) for each in (track.order, track.stamp_ns, track.log_ns))
+        order, stamp, log = (int(times[rows[0]]) for times in (track.order, track.stamp_ns, track.log_ns))
         arrived, original = int(timed.time_ns[rows[0]]), int(timed.original_ns[rows[0]])
-        ahead = next((each for each in (stamp - robot.to_stamp(arrived), stamp - original) if abs(each) < _NEAR_NS), 0)
+        ahead = next((lead for lead in (stamp - robot.to_stamp(arrived), stamp - original) if abs(lead) < _NEAR_NS), 0)
         rows = rows[np.isfinite(points[rows, 0]).all(axis=1) & bool(track.columns)]
         if len(rows) or not track.columns:
             rows, arrived = rows[np.argsort(due[rows], kind="stable")], arrived - latency_ns
@@ -123,18 +126,21 @@ def _plans(timed: TimedTrack, columns: list[int], robot: Clock, latency_ns: int)
 
 
 def _controllers(plans: list[_Trajectory]) -> list[_Controller]:
-    """Those that would treat these plans differently."""
+    """The kinds of controller that would treat these plans differently."""
     matters = (
         any(not len(plan.points) for plan in plans),
         any(plan.is_future for plan in plans),
         any(plan.is_past and not is_target for plan, is_target in zip(plans, _streamed_targets(plans), strict=True)),
     )
     choices = [(usual, not usual)[: 1 + differs] for usual, differs in zip(_Controller(), matters, strict=True)]
-    return [_Controller(*each) for each in product(*choices)]
+    return [_Controller(*traits) for traits in product(*choices)]
 
 
 def _streamed_targets(plans: list[_Trajectory]) -> list[bool]:
-    """Teleoperation streams its target as single points, each replaced long before it is due."""
+    """Whether each plan is a streamed target.
+
+    Teleoperation sends single points, each replaced long before it is due.
+    """
     is_near = np.diff([plan.arrived_ns for plan in plans], prepend=-(2**62), append=2**62) < _STREAMED_NS
     return [len(plan.points) == 1 and bool(is_near[n] or is_near[n + 1]) for n, plan in enumerate(plans)]
 
@@ -143,21 +149,24 @@ def _followed(candidates: list[Series], measured: Measured) -> tuple[Series, lis
     """The setpoints that the measured joints come nearest to."""
     if len(candidates) == 1:
         return candidates[0], []
-    first, last = (pick(int(each.time_ns[end]) for each in candidates) for pick, end in ((min, 0), (max, -1)))
+    first, last = (pick(int(series.time_ns[end]) for series in candidates) for pick, end in ((min, 0), (max, -1)))
     last = min(last, candidates[0].last_ns + _NEAR_NS) + SECOND
     times = np.arange(first, last, max(_ON_TIME_NS, (last - first) // _MOST_COMPARED))
-    curves = np.array([follow_setpoints(each, times) for each in candidates])
+    curves = np.array([follow_setpoints(series, times) for series in candidates])
     differs = np.ptp(curves, axis=0) > 1e-3 * np.ptp(curves)
     joints = [measured(times + lag)[:, list(candidates[0].columns)] for lag in _SERVO_LAGS_NS]
     if (differs & np.isfinite(joints[0])).any():
-        errors = np.min([np.nansum(abs(curves - each) * differs, axis=(1, 2)) for each in joints], axis=0)
+        errors = np.min([np.nansum(abs(curves - positions) * differs, axis=(1, 2)) for positions in joints], axis=0)
         return candidates[int(errors.argmin())], []
     runs = np.flatnonzero(np.diff(differs.any(axis=1), prepend=False, append=False)).reshape(-1, 2)
     return candidates[0], [(int(times[start]), int(times[end - 1])) for start, end in runs]
 
 
 def _slowed(plans: list[_Trajectory], columns: list[int], measured: Measured) -> Iterator[tuple[int, int]]:
-    """An arm that is blocked never gets there. A gripper, which is one joint, often takes longer than it is given."""
+    """The intervals in which an arm reached a plan's end late.
+
+    A blocked arm never gets there, and a gripper, which is one joint, is often late, so neither counts.
+    """
     ends = [*(plan.arrived_ns for plan in plans[1:]), plans[-1].arrived_ns + _NEAR_NS]
     for plan, next_ns in zip(plans, ends, strict=True) if len(columns) > 1 else ():
         if len(plan.points) < 2 or plan.due_ns[-1] < SECOND:

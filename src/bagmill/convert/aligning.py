@@ -34,8 +34,8 @@ class AlignTask:
     corrections: Corrections
     plugins: dict[str, Plugin]  # by signal
     key: str | None  # None if the alignment is stored already, and only its pictures are still to be read
-    check: bool  # the files' hashes, first
-    decode: bool  # every picture, to find the broken ones
+    check: bool  # whether to check the files' hashes first
+    decode: bool  # whether to decode every picture, to find the broken ones
 
     def __call__(self) -> None:
         with self.files.on_disk() as paths:
@@ -57,7 +57,7 @@ class AlignTask:
             keep_alignment(self.derived, self.key, self.capture.sha256, reading, alignment, simulator, changes)
 
     def _aligned(self, reading: Reading) -> Alignment:
-        """Where damage leaves no episode, the damage is the cause to name."""
+        """Align the reading. Where damage leaves no episode, the error names the damage as the cause."""
         damage = f"it is damaged ({listed(reading.damage, 2)}), and what is left gives no episode"
         remedy = "Copy it from the robot again."
         try:

@@ -34,9 +34,9 @@ def keep_alignment(
     changes: Mapping[str, PictureChange],
 ) -> None:
     arrays: dict[str, Any] = {"simulator": _as_array(simulator)} if simulator else {}
-    for source, stream in reading.streams.items():
-        arrays[f"places/{source}"] = stream.places
-        arrays[f"streams/{source}"] = _as_array(stream.to_json())
+    for camera, stream in reading.streams.items():
+        arrays[f"places/{camera}"] = stream.places
+        arrays[f"streams/{camera}"] = _as_array(stream.to_json())
     arrays |= {f"plugins/{signal}": _as_array(change.plugin.name) for signal, change in changes.items()}
     for number, piece in enumerate(alignment.pieces):
         arrays.update({f"{number}/{name}": array for name, array in piece.episode.to_arrays().items()})
@@ -96,34 +96,34 @@ class StoredPiece:
         return Episode.from_arrays(self._arrays(f"{self.number}/"))
 
     def simulator(self) -> dict[str, Any]:
-        found = self._arrays("simulator")
-        return json.loads(found[""].tobytes()) if found else {}
+        arrays = self._arrays("simulator")
+        return json.loads(arrays[""].tobytes()) if arrays else {}
 
-    def pictures(self, source: str, steps: range | None = None) -> Iterator[Picture]:
-        frames = self._array(f"{self.number}/frames:{source}")
-        return self.frames(source, frames if steps is None else frames[steps.start : steps.stop])
+    def pictures(self, signal: str, steps: range | None = None) -> Iterator[Picture]:
+        frames = self._array(f"{self.number}/frames:{signal}")
+        return self.frames(signal, frames if steps is None else frames[steps.start : steps.stop])
 
-    def longest_lead_in(self, source: str) -> int:
-        return self._stream(source).longest_lead_in()
+    def longest_lead_in(self, signal: str) -> int:
+        return self._stream(signal).longest_lead_in()
 
-    def packed_size(self, source: str) -> int:
-        return self._stream(source).packed_size()
+    def packed_size(self, signal: str) -> int:
+        return self._stream(signal).packed_size()
 
-    def final_picture(self, source: str) -> Picture | None:
-        frame = self._arrays(f"{self.number}/final:").get(source)
-        return None if frame is None else list(self.frames(source, frame))[0]  # noqa: RUF015
+    def final_picture(self, signal: str) -> Picture | None:
+        frame = self._arrays(f"{self.number}/final:").get(signal)
+        return None if frame is None else list(self.frames(signal, frame))[0]  # noqa: RUF015
 
-    def frames(self, source: str, frames: Iterable[int]) -> Iterator[Picture]:
-        """By their numbers in the stream, each taken from `frames` only when its picture is asked for."""
-        change = self.changes.get(source)
-        if not change and source in self._arrays("plugins/"):
-            raise StoreError(f"{source} was made with a picture plug-in that its profile lacks. Run `bagmill run`.")
+    def frames(self, signal: str, frames: Iterable[int]) -> Iterator[Picture]:
+        """The pictures of these frames of a camera's stream. `frames` is advanced only when a picture is asked for."""
+        change = self.changes.get(signal)
+        if not change and signal in self._arrays("plugins/"):
+            raise StoreError(f"{signal} was made with a picture plug-in that its profile lacks. Run `bagmill run`.")
         with self.files.on_disk() as paths:
-            pictures = read_pictures(paths, self._stream(source), frames)
+            pictures = read_pictures(paths, self._stream(signal), frames)
             yield from change.of(pictures) if change else pictures
 
-    def _stream(self, source: str) -> Stream:
-        return Stream.from_json(json.loads(self._array(f"streams/{source}").tobytes()), self._array(f"places/{source}"))
+    def _stream(self, signal: str) -> Stream:
+        return Stream.from_json(json.loads(self._array(f"streams/{signal}").tobytes()), self._array(f"places/{signal}"))
 
     def _array(self, name: str) -> Array:
         return self._arrays(name)[""]

@@ -21,14 +21,18 @@ def captures_on_server(url: Url, wanted: Wanted = ANYTHING) -> list[SourceEntry]
     listing = list_remote(url, wanted=wanted)
     if listing.captures:
         return listing.captures
-    why = [*(f"{each}." for each in listing.errors), *(f"{name}: {each}" for name, each in listing.refused.items())]
+    why = [
+        *(f"{error}." for error in listing.errors),
+        *(f"{name}: {reason}" for name, reason in listing.refused.items()),
+    ]
     raise BagmillError(next(iter(why), f"{url} holds no capture. Give a recording or a dataset, or a folder of them."))
 
 
 def captures_at(path: Path | Url, suffixes: tuple[str, ...] = ()) -> list[SourceEntry]:
-    """An episode of a set is named like a file in it, as in demos.hdf5/demo_3. A bag is left to its reader.
+    """The captures that a path means. The list is empty for a bag's file, which is left to its reader.
 
-    `suffixes` are those of the files that reader plug-ins take.
+    An episode of a set is named like a file in it, as in demos.hdf5/demo_3. `suffixes` are those of the files that
+    reader plug-ins take.
     """
     wanted = Wanted(suffixes=suffixes)
     if isinstance(path, Url):
@@ -36,8 +40,8 @@ def captures_at(path: Path | Url, suffixes: tuple[str, ...] = ()) -> list[Source
     if path.exists():
         is_listed = path.is_dir() or holds_arrays([path]) or path.name.lower().endswith(suffixes)
         return list_source(path, wanted=wanted).captures if is_listed else []
-    holder = next(each for each in path.absolute().parents if each.exists())
+    holder = next(parent for parent in path.absolute().parents if parent.exists())
     if not (holder.is_file() or (holder / INFO_PATH).exists() or (holder / FEATURES).exists()):
         return []
     name = path.absolute().relative_to(holder.parent if holder.is_file() else holder).as_posix()
-    return [each for each in list_source(holder).captures if each.name == name]
+    return [entry for entry in list_source(holder).captures if entry.name == name]

@@ -22,7 +22,7 @@ _FILLER = re.compile(
 
 @dataclass
 class Line:
-    """One source of the draft."""
+    """One signal's mapping in the draft, with its comment."""
 
     settings: dict[str, Any]
     comment: str = ""
@@ -41,9 +41,9 @@ class Guess:
     def add(self, group: str, name: str, comment: str = "", **settings: Any) -> None:
         taken = set(self.groups[group])
         taken |= {"state", "qpos", "images", "depth", *self.groups["observations"]} if group == "cameras" else set()
-        unique = next(each for each in (name, *(f"{name}_{number}" for number in range(2, 1000))) if each not in taken)
+        unique = next(free for free in (name, *(f"{name}_{number}" for number in range(2, 1000))) if free not in taken)
         self.groups[group][unique] = Line(
-            {key: each for key, each in settings.items() if each not in (None, "", [])}, comment
+            {key: value for key, value in settings.items() if value not in (None, "", [])}, comment
         )
 
     def topics(self) -> set[str]:
@@ -58,6 +58,6 @@ class Guess:
 def short_name(topic: str, others: list[str], default: str) -> str:
     """A short name from what sets this topic apart."""
     parts = [part for part in topic.lower().split("/") if part and not _FILLER.fullmatch(part)]
-    shared = set.intersection(*(set(each.lower().split("/")) for each in others)) if len(others) > 1 else set()
+    shared = set.intersection(*(set(other.lower().split("/")) for other in others)) if len(others) > 1 else set()
     words = [part for part in parts if part not in shared] or parts
     return re.sub(r"[^a-z0-9]+", "_", "_".join(dict.fromkeys(words))).strip("_")[:48] or default

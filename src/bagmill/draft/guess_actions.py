@@ -21,7 +21,7 @@ _SEEN_THING = re.compile(r"object|marker|(?<![a-z])tag|aruco|detect")
 _REPORTER = re.compile(r"state_(broadcaster|controller)")
 _SETPOINTS = ("reference.positions", "desired.positions")  # in a trajectory controller's state
 _FIELDS = ("position", "positions", "cmd", "command", "commands", "data", "pose", "twist", "", "velocity", "velocities")
-_FOLLOWS = 0.25  # of its range: the most that a joint is, on average, from its command
+_FOLLOWS = 0.25  # the most that a joint is from its command on average, as a share of its range
 
 
 def is_command(info: TopicInfo) -> bool:
@@ -35,12 +35,12 @@ def is_command(info: TopicInfo) -> bool:
 def guess_actions(
     guess: Guess, topics: list[TopicInfo], sometimes: set[str], samples: list[dict[str, Samples]]
 ) -> list[TopicInfo]:
-    """`sometimes` are the topics that only some captures have. Returns those that it took."""
+    """Add the action parts, and return their topics. `sometimes` are the topics that only some captures have."""
     if twin := _in_the_states_form(guess, topics):
         return [twin]
     commands = [info for info in topics if _field(info) is not None]
     measured = guess.topics()
-    for info in sorted(commands, key=lambda each: _rank(each, measured)):
+    for info in sorted(commands, key=lambda command: _rank(command, measured)):
         arms, driving = _arms(guess), _arm_commands(guess, commands)
         report = _setpoint_of(info, commands)
         if report and (info.topic in sometimes or report.topic not in sometimes):
@@ -55,7 +55,7 @@ def guess_actions(
 
 
 def _place(guess: Guess, name: str, line: Line) -> tuple[int, int]:
-    """Actions stand in the order of what they drive."""
+    """A sort key that puts actions in the order of what they drive."""
     state, first = guess.joints("state"), next(iter(line.settings.get("names", ())), None)
     part = name if name in state else next((part for part, joints in state.items() if first in joints), None)
     joints = state.get(part or "", [])
@@ -68,30 +68,38 @@ def _setpoint_of(info: TopicInfo, commands: list[TopicInfo]) -> TopicInfo | None
         return None
     controller = info.topic.rpartition("/")[0]
     return next(
-        (each for each in commands if not is_command(each) and each.topic.rpartition("/")[0] == controller), None
+        (other for other in commands if not is_command(other) and other.topic.rpartition("/")[0] == controller), None
     )
 
 
 def _in_the_states_form(guess: Guess, topics: list[TopicInfo]) -> TopicInfo | None:
-    """A rig whose own messages have no names often commands in the fields that it reports."""
+    """Add the actions of a rig whose messages have no names.
+
+    Such a rig often commands in the fields that it reports.
+    """
     state = {name: line.settings for name, line in guess.groups["state"].items()}
-    if "arm" not in state or any(each.get("names") for each in state.values()):
+    if "arm" not in state or any(part.get("names") for part in state.values()):
         return None
     for info in filter(is_command, topics):
         if state["arm"].get("field") in info.fields:
-            for name in (name for name, each in state.items() if each["field"] in info.fields):
+            for name in (name for name, part in state.items() if part["field"] in info.fields):
                 guess.add("action", name, "guessed from the topic's name", topic=info.topic, field=state[name]["field"])
             return info
     return None
 
 
 def _field(info: TopicInfo) -> str | None:
-    """Where its commands are. An action's goals are seldom recorded, but its controller reports its setpoint."""
+    """The field that holds a topic's commands.
+
+    An action's goals are seldom recorded, but its controller reports its setpoint.
+    """
     if not is_command(info):
         is_state = not info.topic.endswith("feedback")
         return next((path for path in _SETPOINTS if is_state and path in info.fields and info.fields[path].names), None)
     only = next(iter(info.fields)) if len(info.fields) == 1 else None
-    path = next((each for name in _FIELDS for each in info.fields if each.rpartition(".")[2] == name), only)
+    path = next(
+        (candidate for name in _FIELDS for candidate in info.fields if candidate.rpartition(".")[2] == name), only
+    )
     path = positions_of(info) or None if path is None else path
     return path if path is not None and 0 < info.fields[path].size <= MOST_COLUMNS else None
 
@@ -110,8 +118,11 @@ def _is_rate(info: TopicInfo, path: str) -> bool:
 
 
 def _rank(info: TopicInfo, measured: set[str]) -> tuple[object, ...]:
-    """Where a command passes through several topics, or several robots have one, the first in this order is taken."""
-    is_near = any(_namespace(info.topic) == _namespace(each) != "" for each in measured)
+    """A sort key for command topics.
+
+    Where a command passes through several, or several robots have one, the first is taken.
+    """
+    is_near = any(_namespace(info.topic) == _namespace(topic) != "" for topic in measured)
     joints = len(info.fields[_field(info) or ""].names)
     return (
         _is_report(info),
@@ -168,16 +179,16 @@ def _add(guess: Guess, info: TopicInfo, samples: list[dict[str, Samples]], *, so
             continue
         if names and set(names) == set(state.get(name, ())):
             guess.groups["state"][name].settings["names"] = list(names)  # so that a column means one joint in both
-        own = short_name(info.topic, [], name) if name in guess.groups["action"] else name
-        guess.add("action", own, comment, topic=info.topic, field=field, names=names, initial=initial)
+        part = short_name(info.topic, [], name) if name in guess.groups["action"] else name
+        guess.add("action", part, comment, topic=info.topic, field=field, names=names, initial=initial)
 
 
 def _rival(guess: Guess, part: str, names: list[str]) -> Line | None:
     """An action that drives this part or one of its joints already. Two arms of one make share their joints' names."""
     counts = Counter(chain(*guess.joints("state").values()))
-    for name, theirs in guess.joints("action").items():
-        shared = set(names) & set(theirs)
-        if (name == part and (shared or not names or not theirs)) or any(counts[joint] == 1 for joint in shared):
+    for name, driven in guess.joints("action").items():
+        shared = set(names) & set(driven)
+        if (name == part and (shared or not names or not driven)) or any(counts[joint] == 1 for joint in shared):
             return guess.groups["action"][name]
     return None
 
@@ -199,7 +210,7 @@ def _arm_commands(guess: Guess, commands: list[TopicInfo]) -> list[str]:
 
 
 def _is_for_an_arm(guess: Guess, info: TopicInfo) -> bool:
-    """Whether it would add nothing but another form of an arm's command, as a leader arm's joints do."""
+    """Whether a topic would add only another form of an arm's command, as a leader arm's joints do."""
     path, state, arms = _field(info) or "", guess.joints("state"), _arms(guess)
     parts = _driven(guess, info, path)
     if _is_cartesian(info):
@@ -222,7 +233,7 @@ def _followed(
     """The joints whose values follow a bare array's. Its order is the controller's, and seldom the state's."""
     from scipy.optimize import linear_sum_assignment
 
-    [(own, assumed)], size = named.items(), info.fields[path].size
+    [(guessed_part, assumed)], size = named.items(), info.fields[path].size
     lines = guess.groups["state"]
     free = [
         name
@@ -236,13 +247,15 @@ def _followed(
     if not size <= len(joints) <= MOST_COLUMNS:
         return None
     is_rate = _is_rate(info, path)
-    theirs = (
-        (each["topic"], velocities(each["field"]) if is_rate else each["field"], each["names"])
-        for each in (lines[name].settings for name in free)
+    state_fields = (
+        (part["topic"], velocities(part["field"]) if is_rate else part["field"], part["names"])
+        for part in (lines[name].settings for name in free)
     )
-    apart = np.hstack([distances(samples, (info.topic, path, range(size)), each) for each in theirs])
+    apart = np.hstack(
+        [distances(samples, (info.topic, path, range(size)), state_field) for state_field in state_fields]
+    )
     # Joints that move alike cannot be told apart, so the names' order stands unless another fits far better.
-    is_assumed = np.array([[pair == (own, joint) for pair in joints] for joint in assumed or [""] * size])
+    is_assumed = np.array([[pair == (guessed_part, joint) for pair in joints] for joint in assumed or [""] * size])
     rows, columns = linear_sum_assignment(np.where(is_assumed, apart / 2 - 0.01, apart) + 1e-6 * np.arange(len(joints)))
     owners, names = zip(*(joints[column] for column in columns), strict=True)
     if apart[rows, columns].max() > _FOLLOWS or len(set(names)) < size:
@@ -251,31 +264,31 @@ def _followed(
         (owner, [name for _, name in run]) for owner, run in groupby(zip(owners, names, strict=True), itemgetter(0))
     ]
     if len(runs) > len(set(owners)):  # no slice can take such parts apart
-        return {own if own not in lines else short_name(info.topic, [], "command"): list(names)}
+        return {guessed_part if guessed_part not in lines else short_name(info.topic, [], "command"): list(names)}
     return dict(runs)
 
 
 def _driven(guess: Guess, info: TopicInfo, path: str) -> dict[str, list[str]]:
     """The action parts in this field, each named after the state part that it drives, with their joints."""
-    found, state, own = info.fields[path], guess.joints("state"), short_name(info.topic, [], "command")
+    field, state, topic_name = info.fields[path], guess.joints("state"), short_name(info.topic, [], "command")
     words = set(re.split("[/_]", info.topic))
     near = sorted(state, key=lambda name: -len(words & set(name.split("_"))))
     if "Twist" in info.kind:
         drives_base = "base" in state or not any("arm" in name for name in state)
-        return {"base": list(PLANAR_TWIST)} if drives_base and "vel" in info.topic else {own: []}
+        return {"base": list(PLANAR_TWIST)} if drives_base and "vel" in info.topic else {topic_name: []}
     if joint := _named_joint(guess, info, path):
         return {next((name for name in state if state[name] == [joint]), short_name(joint, [], "joint")): [joint]}
-    if found.names:
-        parts, left = {}, list(found.names)
+    if field.names:
+        parts, left = {}, list(field.names)
         for name in near:
             # A controller lists its joints from base to tip, and a broadcaster in any order.
-            order = state[name] if is_command(info) else found.names
+            order = state[name] if is_command(info) else field.names
             if shared := [joint for joint in order if joint in left and joint in state[name]]:
                 parts[name], left = shared, [joint for joint in left if joint not in shared]
-        return parts | ({own if own not in parts else f"{own}_other": left} if left else {})
-    free = [] if found.is_pose else [name for name in near if name not in guess.groups["action"] and name != "base"]
-    is_gripper = bool(GRIPPER.search(info.topic)) or found.size == 1
-    for name in (name for name in free if len(state[name]) == found.size and ("gripper" in name) == is_gripper):
+        return parts | ({topic_name if topic_name not in parts else f"{topic_name}_other": left} if left else {})
+    free = [] if field.is_pose else [name for name in near if name not in guess.groups["action"] and name != "base"]
+    is_gripper = bool(GRIPPER.search(info.topic)) or field.size == 1
+    for name in (name for name in free if len(state[name]) == field.size and ("gripper" in name) == is_gripper):
         return {name: state[name]}
     side = next((f"{side}_" for side in ("left", "right") if side in words), "")
-    return {f"{side}gripper" if GRIPPER.search(info.topic) else own: []}
+    return {f"{side}gripper" if GRIPPER.search(info.topic) else topic_name: []}

@@ -48,7 +48,7 @@ def holds_arrays(overview: Overview) -> bool:
 def guess_arrays(overviews: list[Overview]) -> Guess:
     guess = Guess()
     seen = Counter(info.topic for overview in overviews for info in overview.topics)
-    longest = max(overviews, key=lambda each: each.duration_s)
+    longest = max(overviews, key=lambda overview: overview.duration_s)
     best = {info.topic: info for overview in (*overviews, longest) for info in overview.topics}
     numbers, pictures = {}, []
     for topic in sorted(best, key=natural_order):
@@ -87,7 +87,7 @@ def guess_arrays(overviews: list[Overview]) -> Guess:
         guess.notes.append(NOTES[f"assumed_{min(orders)}"])
     guess.cameras = pictures
     _guess_rate(guess, longest, best)
-    if any(f'"{side}"' in each.metadata.get("masks", "") for each in overviews for side in ("train", "valid")):
+    if any(f'"{side}"' in overview.metadata.get("masks", "") for overview in overviews for side in ("train", "valid")):
         guess.notes.append("The files hold some episodes out. Give the dataset `valid: 0.1` to keep those apart.")
     return guess
 
@@ -105,26 +105,29 @@ def _name(info: TopicInfo, default: str, *fillers: str) -> str:
 
 def _guess_numbers(guess: Guess, numbers: dict[str, TopicInfo]) -> None:
     for signal, topics in _SIGNALS.items():
-        fitting = (each for each in topics if each in numbers)
-        if found := next((e for e in fitting if signal == "sim_state" or numbers[e].fields["data"].size == 1), None):
-            guess.others[signal] = Line({"topic": numbers[found].topic, "field": "data"}, "")
+        fitting = (name for name in topics if name in numbers)
+        if likeliest := next(
+            (words for words in fitting if signal == "sim_state" or numbers[words].fields["data"].size == 1), None
+        ):
+            guess.others[signal] = Line({"topic": numbers[likeliest].topic, "field": "data"}, "")
     taken = guess.topics()
     actions = {words: info for words, info in numbers.items() if _ACTION.fullmatch(words)}
     actions = actions or {words: info for words, info in numbers.items() if _LIKELY_ACTION.fullmatch(words)}
     others = {words: info for words, info in numbers.items() if words not in actions}
     candidates = ([info for words, info in others.items() if re.fullmatch(pattern, words)] for pattern in _STATES)
     states = next(filter(None, candidates), [info for info in others.values() if info.topic not in taken])
-    if any(info.topic.endswith("_joint_pos") for info in states):  # robomimic's tool stands in only for want of joints
+    # Robomimic's tool pose is the state only where it has no joints.
+    if any(info.topic.endswith("_joint_pos") for info in states):
         states = [info for info in states if "_eef_" not in info.topic]
-    # What is commanded under the same name is state too, as a lifter beside two arms.
+    # What is commanded under the same name is state too, such as a lifter beside two arms.
     commanded = {_name(info, "") for info in actions.values()} - {""}
     states += [info for info in others.values() if info not in states and _name(info, "") in commanded]
-    for info in sorted(states, key=lambda each: "gripper" in each.topic):
+    for info in sorted(states, key=lambda part: "gripper" in part.topic):
         guess.add("state", _name(info, "state", "state") if states[1:] else "robot", topic=info.topic, field="data")
-    # Where there is a whole action, others are views of it.
+    # Where there is a whole action, the other action arrays only repeat parts of it.
     whole = [actions[words] for words in ("action", "actions", "base_action") if words in actions]
     parts = whole if {"action", "actions"} & actions.keys() else list(actions.values())
-    for info in sorted(parts, key=lambda each: "gripper" in each.topic):
+    for info in sorted(parts, key=lambda part: "gripper" in part.topic):
         # Unnamed values take their part's name, and a measured one stands in for its namesake until it is commanded.
         guess.add("action", _name(info, "command") if parts[1:] else "command", topic=info.topic, field="data")
     for words, info in numbers.items():
@@ -140,7 +143,7 @@ def _guess_rate(guess: Guess, overview: Overview, topics: dict[str, TopicInfo]) 
     if stepping and stepping.fps and not stepping.fps_is_measured:
         guess.fps, guess.fps_comment = stepping.fps, "as the files state it; any other rate resamples them"
     elif stepping and not stepping.fps:
-        usual = next((each for topic, each in _USUAL_FPS.items() if topic in topics), None)
+        usual = next((rate_and_owner for topic, rate_and_owner in _USUAL_FPS.items() if topic in topics), None)
         guess.fps, whose = usual or ((10, "a common one in RLDS") if "/is_first" in topics else (30, "a common one"))
         guess.fps_comment = f"a guess: the files state no rate, and this is {whose}. Changing it keeps every row"
         guess.notes.append(f"The files state no rate, so `fps: {guess.fps:g}` is a guess. Correct it if you know it.")

@@ -24,7 +24,9 @@ def guess_cameras(guess: Guess, pictures: list[TopicInfo], states: list[TopicInf
         if states and info.lag_s is not None and 0.2 <= info.lag_s - (states[0].lag_s or 0) <= 1:
             comment += ". Add `clock: header` if it is only slow, or `clock: own` if it has another clock"
         alike = [
-            each.topic for each in guess.cameras if each.picture and each.picture.is_depth == info.picture.is_depth
+            camera.topic
+            for camera in guess.cameras
+            if camera.picture and camera.picture.is_depth == info.picture.is_depth
         ]
         name = short_name(
             re.sub(r"(aligned_)?depth\w*", "", info.topic) if info.picture.is_depth else info.topic, alike, "camera"
@@ -33,11 +35,17 @@ def guess_cameras(guess: Guess, pictures: list[TopicInfo], states: list[TopicInf
 
 
 def _preference(info: TopicInfo) -> tuple[bool, bool]:
-    """Of one camera's transports, a compressed one is the quickest to convert. But JPEG makes mere grey of depth."""
+    """A sort key for one camera's transports.
+
+    A compressed one is the quickest to convert, but JPEG makes mere grey of depth.
+    """
     return not (info.picture and info.picture.is_depth), not info.topic.endswith(("compressed", "compressedDepth"))
 
 
 def _rank(info: TopicInfo) -> tuple[object, ...]:
-    """The first leads the grid: the slowest that is quick enough, so that few frames are repeated."""
+    """A sort key for cameras.
+
+    The first leads the grid, and is the slowest that is quick enough, so that few frames are repeated.
+    """
     rate, is_depth = info.rate_hz or 0, bool(info.picture and info.picture.is_depth)
     return is_depth, rate < 9, round(rate / 3), bool(re.search("wrist|hand|grip", info.topic)), info.topic

@@ -1,4 +1,4 @@
-"""Guesses a profile from what some like captures hold."""
+"""Guesses a profile from what a few captures of one kind hold."""
 
 import re
 from collections import Counter
@@ -13,7 +13,7 @@ from bagmill.draft.overview import Overview, TopicInfo
 from bagmill.readers.names import natural_order
 
 _COMMON_RATES = (23.976, 29.97, 59.94)
-_LEAST_FPS = 0.01  # that a profile may have
+_LEAST_FPS = 0.01  # the lowest rate that a profile may have
 _LABELS = {
     "task": "task(_name)?",
     "instruction": "(language_)?instruction|prompt",
@@ -23,8 +23,8 @@ _RECORDING = "(is_)?recording|episode_(active|running)"
 
 
 def guess_profile(overviews: list[Overview]) -> Guess:
-    # A damaged bag tells no kind, and so may be sampled among episodes of a set.
-    if 2 * len(arrays := [each for each in overviews if holds_arrays(each)]) >= max(len(overviews), 1):
+    # A damaged bag has no kind, so it may be sampled among the episodes of a set.
+    if 2 * len(arrays := [overview for overview in overviews if holds_arrays(overview)]) >= max(len(overviews), 1):
         return guess_arrays(arrays)
     topics, seen_in = _merged(overviews)
     guess, usual = Guess(), []
@@ -52,25 +52,25 @@ def guess_profile(overviews: list[Overview]) -> Guess:
 
 
 def _merged(overviews: list[Overview]) -> tuple[list[TopicInfo], Counter[str]]:
-    """Each topic as the capture with most of it shows it."""
+    """Each topic as the capture with the most messages on it shows it, and how many captures have each topic."""
     everything = [info for overview in overviews for info in overview.topics]
-    best = {info.topic: info for info in sorted(everything, key=lambda each: each.count)}
+    best = {info.topic: info for info in sorted(everything, key=lambda info: info.count)}
     first = {info.topic: info for info in reversed(everything) if info.fields}
     for topic, info in first.items():
         # The joints' order is the first capture's, where it has the same ones.
         fields = {
-            path: mine if (mine := info.fields.get(path)) and set(mine.names) == set(each.names) else each
-            for path, each in best[topic].fields.items()
+            path: mine if (mine := info.fields.get(path)) and set(mine.names) == set(field.names) else field
+            for path, field in best[topic].fields.items()
         }
         best[topic] = replace(best[topic], fields=fields, order_varies=info.order_varies)
-    return sorted(best.values(), key=lambda each: natural_order(each.topic)), Counter(
-        each.topic for each in everything if each.count
+    return sorted(best.values(), key=lambda info: natural_order(info.topic)), Counter(
+        info.topic for info in everything if info.count
     )
 
 
 def _grippers_joints(topics: list[TopicInfo]) -> list[set[str]]:
     """The joints that each gripper's topic names."""
-    return [set(each.names) for info in topics if GRIPPER.search(info.topic) for each in info.fields.values()]
+    return [set(field.names) for info in topics if GRIPPER.search(info.topic) for field in info.fields.values()]
 
 
 def _guess_reports(guess: Guess, topics: list[TopicInfo]) -> None:
@@ -96,10 +96,10 @@ def _guess_rate(guess: Guess, states: list[TopicInfo], commands: list[TopicInfo]
     else:
         return
     candidates = [
-        each for each in (*_COMMON_RATES, round(rate)) if abs(each - rate) < rate * (0.0003 if each % 1 else 0.02)
+        usual for usual in (*_COMMON_RATES, round(rate)) if abs(usual - rate) < rate * (0.0003 if usual % 1 else 0.02)
     ]
     rounded = round(rate, 1) or max(round(rate, 2), _LEAST_FPS)
-    guess.fps = min(candidates, key=lambda each: abs(each - rate), default=rounded)
+    guess.fps = min(candidates, key=lambda candidate: abs(candidate - rate), default=rounded)
 
 
 def _what_it_offers(info: TopicInfo) -> str:

@@ -23,37 +23,37 @@ _OPENING = re.compile(r"data|position|pos|width|g_?po", re.IGNORECASE)
 _WIDTH = re.compile(r"gripper([._](position|pos|width|opening))?")
 _VELOCITIES = {"position": "velocity", "positions": "velocities", "pos": "vel", "q": "dq"}
 _NOTHING = FieldInfo(0)
-_SAME_VALUES = 0.02  # of a joint's range
+_SAME_VALUES = 0.02  # as a share of a joint's range
 
 
 def guess_state(
     guess: Guess, measured: list[TopicInfo], samples: list[dict[str, Samples]], grippers: list[set[str]]
 ) -> list[TopicInfo]:
-    """`grippers` are the joints that grippers' topics name. Returns the topics that it took."""
+    """Add the state parts, and return their topics. `grippers` are the joints that grippers' topics name."""
     chosen = _joint_topics(guess, measured, samples)
     arms = [info for info in chosen if any("arm" in part for part in _parts(_joints(info), grippers))]
     for info in chosen:
         names, path = _joints(info), positions_of(info)
         parts = _parts(sorted(names, key=natural_order) if info.order_varies else names, grippers)
-        prefix = short_name(info.topic, [each.topic for each in chosen], "") if len(arms) > 1 else ""
-        for part, each in parts.items():
+        prefix = short_name(info.topic, [other.topic for other in chosen], "") if len(arms) > 1 else ""
+        for part, joints in parts.items():
             name = f"{prefix}_{part}" if prefix and part not in prefix else prefix or part
-            if part == "wheels" and set(each) <= set(info.fields.get(velocities(path), _NOTHING).names):
+            if part == "wheels" and set(joints) <= set(info.fields.get(velocities(path), _NOTHING).names):
                 guess.add(
                     "state",
                     name,
                     "their speed, since their angles only grow",
                     topic=info.topic,
                     field=velocities(path),
-                    names=each,
+                    names=joints,
                 )
             else:
                 comment = "guessed from the joints' names" if len(parts) > 1 and part != "arm" else ""
-                guess.add("state", name, comment, topic=info.topic, field=path, names=each)
+                guess.add("state", name, comment, topic=info.topic, field=path, names=joints)
     if arms and not any("gripper" in part for part in guess.groups["state"]):
         chosen += _bare_grippers(guess, measured)
     odometry = sorted(
-        (info for info in measured if info.kind == "Odometry" and info.is_regular), key=lambda each: len(each.topic)
+        (info for info in measured if info.kind == "Odometry" and info.is_regular), key=lambda topic: len(topic.topic)
     )
     for info in odometry[:1]:
         if "twist.twist" in info.fields:
@@ -67,7 +67,7 @@ def _bare_grippers(guess: Guess, measured: list[TopicInfo]) -> list[TopicInfo]:
     """Grippers that report their opening as one number, with no joint's name."""
     taken = []
     for info in (info for info in measured if "grip" in info.topic.lower() and info.is_regular):
-        path = next((path for path, each in info.fields.items() if each.size == 1 and _OPENING.fullmatch(path)), None)
+        path = next((path for path, field in info.fields.items() if field.size == 1 and _OPENING.fullmatch(path)), None)
         name = next((f"{side}_gripper" for side, word in _SIDES.items() if word.search(info.topic)), "gripper")
         is_opening = path != "data" or (info.kind != "Bool" and re.search("pos|width|state|open", info.topic))
         if path and is_opening and name not in guess.groups["state"]:
@@ -78,12 +78,12 @@ def _bare_grippers(guess: Guess, measured: list[TopicInfo]) -> list[TopicInfo]:
 
 def velocities(path: str) -> str:
     """The field that stands beside these positions."""
-    return re.sub(r"positions?$|pos$|q$|joints$|angles$", lambda found: _VELOCITIES.get(found[0], "velocities"), path)
+    return re.sub(r"positions?$|pos$|q$|joints$|angles$", lambda match: _VELOCITIES.get(match[0], "velocities"), path)
 
 
 def positions_of(info: TopicInfo) -> str:
     return min(
-        (path for path, each in info.fields.items() if each.names and _POSITIONS.fullmatch(path)), key=len, default=""
+        (path for path, field in info.fields.items() if field.names and _POSITIONS.fullmatch(path)), key=len, default=""
     )
 
 
@@ -95,7 +95,7 @@ def _joint_topics(guess: Guess, measured: list[TopicInfo], samples: list[dict[st
     joints, chosen = [info for info in measured if _joints(info)], list[TopicInfo]()
     joints.sort(key=lambda info: (info.topic != "/joint_states", positions_of(info) != "position", -len(_joints(info))))
     for info in joints:
-        if twin := next((each for each in chosen if _repeats(info, each, samples)), None):
+        if twin := next((other for other in chosen if _repeats(info, other, samples)), None):
             guess.left_out[info.topic] = f"its joints are in {twin.topic} too"
         else:
             chosen.append(info)
@@ -103,7 +103,10 @@ def _joint_topics(guess: Guess, measured: list[TopicInfo], samples: list[dict[st
 
 
 def _repeats(info: TopicInfo, other: TopicInfo, samples: list[dict[str, Samples]]) -> bool:
-    """Drivers and controllers publish one arm several times, but two arms of one make share their names too."""
+    """Whether a topic repeats another's joints.
+
+    Drivers and controllers publish one arm several times, but two arms of one make share their names too.
+    """
     names = _joints(info)
     if not set(names) <= set(_joints(other)) or len(names) > MOST_COLUMNS:
         return False
@@ -111,17 +114,19 @@ def _repeats(info: TopicInfo, other: TopicInfo, samples: list[dict[str, Samples]
         return True
     if re.sub(r"left|right|\d", "", info.topic) == re.sub(r"left|right|\d", "", other.topic):
         return False
-    apart = distances(samples, *((each.topic, positions_of(each), names) for each in (info, other)))
+    apart = distances(samples, *((topic.topic, positions_of(topic), names) for topic in (info, other)))
     return bool(apart.diagonal().max() < _SAME_VALUES)
 
 
 def _parts(names: list[str], grippers: list[set[str]]) -> dict[str, list[str]]:
     # A topic that names most of the joints is the whole arm's, whatever it is called.
-    fingers = set(filter(GRIPPER.search, names)).union(*(each for each in grippers if 2 * len(each) <= len(names)))
+    fingers = set(filter(GRIPPER.search, names)).union(
+        *(joints for joints in grippers if 2 * len(joints) <= len(names))
+    )
     kinds = {name: "wheels" if _WHEEL.search(name) else "gripper" if name in fingers else "arm" for name in names}
     sides = {
         name: min(
-            ((found.start(), side) for side, word in _SIDES.items() if (found := word.search(name))), default=(0, "")
+            ((match.start(), side) for side, word in _SIDES.items() if (match := word.search(name))), default=(0, "")
         )[1]
         for name in names
     }
@@ -137,7 +142,7 @@ def _parts(names: list[str], grippers: list[set[str]]) -> dict[str, list[str]]:
 
 
 def _likeliest(guess: Guess, measured: list[TopicInfo]) -> list[TopicInfo]:
-    """With no joints, whatever best says where the robot is."""
+    """With no joints, add whatever best says where the robot is, and return its topic."""
 
     def rank(info: TopicInfo) -> tuple[int, int]:
         words = ("joint|qpos", "odom", "pose|position", "state", "imu", "")
@@ -149,17 +154,17 @@ def _likeliest(guess: Guess, measured: list[TopicInfo]) -> list[TopicInfo]:
         info
         for info in measured
         if info.is_regular and (info.rate_hz or 0) < 10_000 and info.duration_s >= 1
-        if 0 < sum(each.size for each in info.fields.values()) <= MOST_COLUMNS and info.kind not in NEVER_STATE
+        if 0 < sum(field.size for field in info.fields.values()) <= MOST_COLUMNS and info.kind not in NEVER_STATE
     ]
     for info in sorted(fitting, key=rank)[:1]:
-        arrays = [path for path, each in info.fields.items() if each.size > 3 and _POSITIONS.fullmatch(path)]
+        arrays = [path for path, field in info.fields.items() if field.size > 3 and _POSITIONS.fullmatch(path)]
         if arrays and not info.fields[arrays[0]].is_pose:
             guess.add("state", "arm", "guessed from the field's name", topic=info.topic, field=arrays[0])
-            for path in [path for path, each in info.fields.items() if each.size == 1 and _WIDTH.fullmatch(path)][:1]:
+            for path in [path for path, field in info.fields.items() if field.size == 1 and _WIDTH.fullmatch(path)][:1]:
                 guess.add("state", "gripper", topic=info.topic, field=path)
             return [info]
         only = next(iter(info.fields)) if len(info.fields) == 1 else ""
-        path = next((path for path, each in info.fields.items() if each.is_pose), only)
+        path = next((path for path, field in info.fields.items() if field.is_pose), only)
         guess.add(
             "state",
             short_name(info.topic, [], "robot"),
@@ -190,7 +195,7 @@ def guess_frame(guess: Guess, topics: list[TopicInfo]) -> list[TopicInfo]:
 
 
 def _parents(topics: list[TopicInfo]) -> dict[str, str]:
-    """Where a frame is given two, the one in /tf counts, as it does in conversion."""
+    """Each frame's parent. Where a frame is given two, the one in /tf counts, as it does in conversion."""
     in_order = sorted(topics, key=lambda info: info.topic == "/tf")
     return {child: parent for info in in_order for child, parent in info.frames.items()}
 
@@ -221,13 +226,13 @@ def guess_observations(guess: Guess, states: list[TopicInfo], others: list[Topic
         return
     longest = max(info.duration_s for info in states)
     lasting = [info for info in others if info.is_regular and info.duration_s > longest - 1 and info.kind != "Odometry"]
-    poses = [(info, path) for info in lasting for path, each in info.fields.items() if each.is_pose]
+    poses = [(info, path) for info in lasting for path, field in info.fields.items() if field.is_pose]
     tools = [(info, path) for info, path in poses if _TOOL.search(info.topic)] or poses[: len(poses) == 1]
     comment = "x y z qx qy qz qw; guessed to be the end effector"
     for info, path in tools:
-        own = short_name(info.topic, [each.topic for each, _ in tools], "tool").replace("image", "img")
-        guess.add("observations", own if len(tools) > 1 else "eef_pose", comment, topic=info.topic, field=path)
+        name_of_pose = short_name(info.topic, [tool.topic for tool, _ in tools], "tool").replace("image", "img")
+        guess.add("observations", name_of_pose if len(tools) > 1 else "eef_pose", comment, topic=info.topic, field=path)
     two_armed = "left_arm" in guess.groups["state"]
     for pose in [] if tools else _tools(topics)[: 1 + two_armed]:
-        own = short_name(pose["child"], [], "tool").replace("image", "img") + "_pose"
-        guess.add("observations", own if two_armed else "eef_pose", comment, tf=pose)
+        name_of_pose = short_name(pose["child"], [], "tool").replace("image", "img") + "_pose"
+        guess.add("observations", name_of_pose if two_armed else "eef_pose", comment, tf=pose)

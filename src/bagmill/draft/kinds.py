@@ -28,42 +28,47 @@ class Kind:
 
 
 def sort_into_kinds(captures: list[SourceEntry], definitions: Mapping[str, str]) -> list[Kind]:
-    """The commonest comes first, and has whatever was not examined or cannot be read."""
-    examined = {found.name: _traits(found, definitions) for found in _spread(captures)} if len(captures) > 1 else {}
+    """The kinds, the commonest first. That one also takes the captures that were not examined or cannot be read."""
+    examined = {entry.name: _traits(entry, definitions) for entry in _spread(captures)} if len(captures) > 1 else {}
     whole = {traits for traits, is_damaged in filter(None, examined.values()) if not is_damaged}
     groups: dict[Traits, list[SourceEntry]] = defaultdict(list)
-    for found in captures:
-        if seen := examined.get(found.name):
+    for entry in captures:
+        if seen := examined.get(entry.name):
             # A cut file may lack what it would have had.
             traits, is_damaged = seen
-            groups[next((each for each in whole if is_damaged and traits < each), traits)].append(found)
+            groups[next((complete for complete in whole if is_damaged and traits < complete), traits)].append(entry)
     kinds = sorted((Kind(*group) for group in groups.items()), key=lambda kind: (not kind.traits, -len(kind.captures)))
     first, *others = kinds or [Kind(frozenset())]
     for kind in others:
         kind.patterns = _patterns(
-            kind.captures, [found for each in kinds if each is not kind for found in each.captures]
+            kind.captures, [entry for other in kinds if other is not kind for entry in other.captures]
         )
     first.captures = []
-    for found in captures:
-        owner = next((kind for kind in others if any(matches(found.name, each) for each in kind.patterns)), first)
-        if owner is first or not examined.get(found.name):
-            owner.captures.append(found)
+    for entry in captures:
+        owner = next((kind for kind in others if any(matches(entry.name, pattern) for pattern in kind.patterns)), first)
+        if owner is first or not examined.get(entry.name):
+            owner.captures.append(entry)
     return [first, *others]
 
 
 def _spread(captures: list[SourceEntry]) -> list[SourceEntry]:
-    """Of many, as many as may be examined, taken in turn from each series of like names."""
+    """The captures to examine, taken evenly from each series of similar names."""
     series = defaultdict(list)
-    for found in captures:
-        series[re.sub(r"\d+", "", found.name)].append(found)
-    each = max(1, EXAMINED_CAPTURES // len(series))
-    return [found for members in series.values() for found in members[:: -(-len(members) // each)]][:EXAMINED_CAPTURES]
+    for entry in captures:
+        series[re.sub(r"\d+", "", entry.name)].append(entry)
+    per_series = max(1, EXAMINED_CAPTURES // len(series))
+    return [entry for members in series.values() for entry in members[:: -(-len(members) // per_series)]][
+        :EXAMINED_CAPTURES
+    ]
 
 
-def _traits(found: SourceEntry, definitions: Mapping[str, str]) -> tuple[Traits, bool] | None:
-    """Its joints and cameras, and whether it is damaged. Commands come and go, so they do not tell kinds apart."""
+def _traits(entry: SourceEntry, definitions: Mapping[str, str]) -> tuple[Traits, bool] | None:
+    """A capture's joints and cameras, and whether it is damaged.
+
+    Commands come and go, so they do not tell kinds apart.
+    """
     try:
-        overview = take_overview(found.files, definitions, glance=_GLANCED_BYTES)
+        overview = take_overview(entry.files, definitions, glance=_GLANCED_BYTES)
     except (CaptureError, OSError):
         return None
     guess = guess_profile([overview])
@@ -76,19 +81,22 @@ def _traits(found: SourceEntry, definitions: Mapping[str, str]) -> tuple[Traits,
     return frozenset([*state, *cameras] if state else []), bool(overview.damage)
 
 
-def _patterns(ours: list[SourceEntry], theirs: list[SourceEntry]) -> list[str]:
-    """As wide as they can be without taking another kind's, so that later captures find their robot too."""
-    ours_end, theirs_end = ({found.name[len(stem(found.name)) :] for found in each} for each in (ours, theirs))
-    if "" not in ours_end | theirs_end and ours_end.isdisjoint(theirs_end):  # such as bags beside tables
-        return [f"*{each}" for each in sorted(ours_end)]
+def _patterns(captures: list[SourceEntry], others: list[SourceEntry]) -> list[str]:
+    """The widest patterns that take a kind's captures and no others, so that later captures find their robot too."""
+    suffixes, other_suffixes = (
+        {entry.name[len(stem(entry.name)) :] for entry in entries} for entries in (captures, others)
+    )
+    if "" not in suffixes | other_suffixes and suffixes.isdisjoint(other_suffixes):  # such as bags beside tables
+        return [f"*{suffix}" for suffix in sorted(suffixes)]
     patterns: list[str] = []
-    for found in ours:
-        if any(matches(found.name, each) for each in patterns):
+    for entry in captures:
+        if any(matches(entry.name, pattern) for pattern in patterns):
             continue
-        folders = [found.name[: match.end()] for match in re.finditer("/", found.name)]
-        series = re.sub(r"[\d_.-]*\d[^/]*$", "", found.name)
-        shared = os.path.commonprefix([each.name for each in ours if each.name.startswith(series)]).rstrip("0123456789")  # noqa: RUF071
-        beginnings = [each for each in (*folders, series, shared) if each and each != found.name]
-        wide = next((each for each in beginnings if not any(other.name.startswith(each) for other in theirs)), None)
-        patterns.append(glob.escape(found.name) if wide is None else f"{glob.escape(wide)}*")
+        folders = [entry.name[: match.end()] for match in re.finditer("/", entry.name)]
+        series = re.sub(r"[\d_.-]*\d[^/]*$", "", entry.name)
+        names = [capture.name for capture in captures if capture.name.startswith(series)]
+        shared = os.path.commonprefix(names).rstrip("0123456789")  # noqa: RUF071
+        beginnings = [start for start in (*folders, series, shared) if start and start != entry.name]
+        wide = next((start for start in beginnings if not any(other.name.startswith(start) for other in others)), None)
+        patterns.append(glob.escape(entry.name) if wide is None else f"{glob.escape(wide)}*")
     return patterns

@@ -93,7 +93,10 @@ class Overview:
 def take_overview(
     files: ReaderInput, definitions: Mapping[str, str] | None = None, *, glance: int | None = None
 ) -> Overview:
-    """A glance reads only so many bytes, unless that is under ten seconds, and decodes only some messages."""
+    """Describe a capture's topics.
+
+    With `glance`, a bag is read only for so many bytes, but at least ten seconds, and only some messages are decoded.
+    """
     if holds_arrays(files):
         return _of_arrays(files)
     watchers: dict[str, _Watcher] = {}
@@ -108,7 +111,7 @@ def take_overview(
                     TopicInfo(same_topic(message.channel.topic), message.channel.type)
                 )
             watchers[message.channel.topic].add(message, glance=bool(glance))
-    topics = {each.topic: TopicInfo(same_topic(each.topic), each.type) for each in recording.channels}
+    topics = {channel.topic: TopicInfo(same_topic(channel.topic), channel.type) for channel in recording.channels}
     topics |= {topic: watcher.finish() for topic, watcher in watchers.items()}
     ends = [end(watcher.log_ns) for watcher in watchers.values() for end in (min, max)]
     samples = {same_topic(topic): watcher.samples for topic, watcher in watchers.items()}
@@ -179,8 +182,8 @@ class _Watcher:
                     info.picture = self._probe.info
                 elif info.kind in _TRANSFORMS:
                     self._seen.add(info.kind)
-                    found = {child: parent for parent, child, _, _ in transforms_in(decoded)}
-                    info.frames |= found if len(info.frames) < MAX_FRAMES else {}
+                    parents = {child: parent for parent, child, _, _ in transforms_in(decoded)}
+                    info.frames |= parents if len(info.frames) < MAX_FRAMES else {}
                 elif info.count % _EXAMINE_EVERY == 0 or (names not in self._seen and len(self._seen) < 1000):
                     self._seen.add(names)
                     self._examine(decoded)
@@ -201,15 +204,17 @@ class _Watcher:
             numbers = plan[1][0][1] if plan else numbers_at(decoded, path)
             if len(numbers.values) == 0:
                 continue
-            found = info.fields.setdefault(path, FieldInfo(len(numbers.values), is_pose=numbers.paths == POSE_NAMES))
+            described = info.fields.setdefault(
+                path, FieldInfo(len(numbers.values), is_pose=numbers.paths == POSE_NAMES)
+            )
             joints = numbers.joints or (
                 numbers.paths if numbers.paths and _is_joint_map(value_at(decoded, path)) else None
             )
             if joints and len(joints) == len(numbers.values):
                 info.order_varies |= self._orders.setdefault(frozenset(joints), joints) != joints
                 valid = [name for name, value in zip(joints, numbers.values, strict=True) if np.isfinite(value)]
-                found.names = list(dict.fromkeys([*found.names, *valid]))
-                found.size = len(found.names)
+                described.names = list(dict.fromkeys([*described.names, *valid]))
+                described.size = len(described.names)
 
     def finish(self) -> TopicInfo:
         info = self._info
@@ -225,22 +230,26 @@ def _numeric_paths(value: Any, path: str) -> Iterator[str]:
     elif hasattr(value, "joint_names") and getattr(value, "points", None) and hasattr(value.points[0], "positions"):
         yield from (f"{path}.{name}".lstrip(".") for name in ("positions", "velocities"))
     elif isinstance(value, list) and value and isinstance(getattr(value[0], "name", None), str):
-        yield from (f"{path}.{name}" for name, each in members(value[0]).items() if isinstance(each, float))
+        yield from (f"{path}.{name}" for name, member in members(value[0]).items() if isinstance(member, float))
     elif is_structure(value) and path.count(".") < _MAX_DEPTH:
-        fields = {name: each for name, each in members(value).items() if name not in ("header", "layout")}
+        fields = {name: member for name, member in members(value).items() if name not in ("header", "layout")}
         if fields.keys() in _GEOMETRY or (path and _is_joint_map(value)):
             yield path
             return
-        for name, each in fields.items():
-            if not name.endswith(("covariance", "stamp", "structure_needs_at_least_one_member")) and not is_time(each):
-                yield from _numeric_paths(each, f"{path}.{name}".lstrip("."))
+        for name, member in fields.items():
+            if not name.endswith(("covariance", "stamp", "structure_needs_at_least_one_member")) and not is_time(
+                member
+            ):
+                yield from _numeric_paths(member, f"{path}.{name}".lstrip("."))
 
 
 def _is_joint_map(value: Any) -> bool:
-    """A JSON object of numbers by name."""
+    """Whether a value is a JSON object of numbers by name."""
     fields = members(value) if getattr(value, "__msgtype__", "") == "object" else {}
     return (
-        len(fields) > 1 and fields.keys() not in _GEOMETRY and all(isinstance(each, float) for each in fields.values())
+        len(fields) > 1
+        and fields.keys() not in _GEOMETRY
+        and all(isinstance(member, float) for member in fields.values())
     )
 
 

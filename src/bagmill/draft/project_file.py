@@ -51,7 +51,7 @@ def write_draft(source: Path | Url, folder: Path, messages: Sequence[Path] = ())
             "data files, or a table for each episode. Give one, or a folder of them."
         )
     folder.mkdir(parents=True, exist_ok=True)
-    total = sum(found.size for found in captures)
+    total = sum(entry.size for entry in captures)
     free, notes, robots = shutil.disk_usage(folder).free - total, list[str](), list[DraftedRobot]()
     first, *others = sort_into_kinds(captures, definitions)
     for kind in (first, *others):
@@ -67,24 +67,26 @@ def write_draft(source: Path | Url, folder: Path, messages: Sequence[Path] = ())
         )
         robot.include, robot.exclude = (
             kind.patterns,
-            [each for other in others for each in other.patterns if kind is first],
+            [pattern for other in others for pattern in other.patterns if kind is first],
         )
-        robot.messages = [_written(each, folder) for each in messages]
-        size = sum(found.size for found in kind.captures)
-        seconds = size * sum(each.duration_s for _, each in sampled) / max(1, sum(found.size for found, _ in sampled))
+        robot.messages = [_written(path, folder) for path in messages]
+        size = sum(entry.size for entry in kind.captures)
+        seconds = (
+            size * sum(overview.duration_s for _, overview in sampled) / max(1, sum(entry.size for entry, _ in sampled))
+        )
         _choose_formats(robot, seconds, free, size / max(total, 1))
         robots.append(robot)
-        notes += [each for each in guess.notes if each not in notes]
+        notes += [note for note in guess.notes if note not in notes]
     with target.open("x", encoding="utf-8") as file:
         file.write(project_text(robots, notes))
-    return Drafted(target, robots, notes + [each for robot in robots for each in robot.crowded])
+    return Drafted(target, robots, notes + [note for robot in robots for note in robot.crowded])
 
 
-def _no_state(found: SourceEntry, overview: Overview) -> str:
+def _no_state(entry: SourceEntry, overview: Overview) -> str:
     topics = listed(map(_unfit, overview.topics), 20)
-    undecoded = next((f" {each.topic} {each.problem}" for each in overview.topics if each.problem), "")
+    undecoded = next((f" {info.topic} {info.problem}" for info in overview.topics if info.problem), "")
     return (
-        f"No topic of {found.name} looks like a robot's measured state. Its topics are: {topics}.{undecoded} "
+        f"No topic of {entry.name} looks like a robot's measured state. Its topics are: {topics}.{undecoded} "
         "See their fields with `bagmill inspect`, and write the profile by hand."
     )
 
@@ -109,20 +111,20 @@ def _written(path: Path | Url, folder: Path) -> str:
 
 
 def _name(source: Path | Url, kind: Kind, robots: list[DraftedRobot], *, alone: bool) -> str:
-    shared = "" if alone else os.path.commonprefix([found.name for found in kind.captures])  # noqa: RUF071
+    shared = "" if alone else os.path.commonprefix([entry.name for entry in kind.captures])  # noqa: RUF071
     shared = shared.partition("/")[0] if "/" in shared else stem(shared).rstrip("0123456789")
-    own = source.resolve().name if isinstance(source, Path) else source.name or source.host
-    words = (re.sub(r"[^a-z0-9_-]+", "-", each.lower()).strip("-_")[:48] for each in (shared, stem(own)))
-    name, taken = next((each for each in words if len(each) > 1), "robot"), {robot.name for robot in robots}
-    return next(each for each in (name, *(f"{name}-{n}" for n in range(2, len(taken) + 3))) if each not in taken)
+    source_name = source.resolve().name if isinstance(source, Path) else source.name or source.host
+    words = (re.sub(r"[^a-z0-9_-]+", "-", text.lower()).strip("-_")[:48] for text in (shared, stem(source_name)))
+    name, taken = next((word for word in words if len(word) > 1), "robot"), {robot.name for robot in robots}
+    return next(free for free in (name, *(f"{name}-{n}" for n in range(2, len(taken) + 3))) if free not in taken)
 
 
 def _sample(
     captures: list[SourceEntry], definitions: Mapping[str, str], notes: list[str]
 ) -> list[tuple[SourceEntry, Overview]]:
-    """Some from all over the folder; one that cannot be read gives way to another."""
+    """Overviews of some captures from all over the folder. One that cannot be read gives way to another."""
     stride, sampled = max(1, len(captures) // SAMPLED_CAPTURES), []
-    for index in sorted(range(len(captures)), key=lambda each: each % stride)[: 5 * SAMPLED_CAPTURES]:
+    for index in sorted(range(len(captures)), key=lambda place: place % stride)[: 5 * SAMPLED_CAPTURES]:
         try:
             overview = take_overview(captures[index].files, definitions)
             if overview.start_ns is None:

@@ -21,7 +21,7 @@ _NARROWEST, _WIDEST = 24, 44  # a slot of log time lasts 2**bits nanoseconds
 
 
 class Samples:
-    """The first in each slot of time. All topics' slots nest, so their samples are of the same moments."""
+    """The first message in each slot of time. All topics' slots nest, so their samples are of the same moments."""
 
     def __init__(self) -> None:
         self.bits = _NARROWEST
@@ -35,7 +35,7 @@ class Samples:
         self._kept[key] = message.channel, bytes(message.data)
         if len(self._kept) > _MOST:
             self.bits += 1
-            self._kept = {(slot >> 1, size): each for (slot, size), each in sorted(self._kept.items(), reverse=True)}
+            self._kept = {(slot >> 1, size): kept for (slot, size), kept in sorted(self._kept.items(), reverse=True)}
 
     def traces(self, path: str, bits: int) -> dict[Column, Trace]:
         traces: dict[Column, Trace] = defaultdict(dict)
@@ -52,29 +52,31 @@ class Samples:
 
 def distances(
     captures: Sequence[dict[str, Samples]],
-    ours: tuple[str, str, Sequence[Column]],
-    theirs: tuple[str, str, Sequence[Column]],
+    commands: tuple[str, str, Sequence[Column]],
+    joints: tuple[str, str, Sequence[Column]],
 ) -> Array:
-    """How far each of our columns, held like a command, is from each of theirs, as a share of their joint range.
+    """How far each column of `commands`, when held, is from each column of `joints`, as a share of their range.
 
     Each side is a topic, a field and its columns. The distance is 1 where nothing is known.
     """
     pairs: dict[tuple[int, int], list[Array]] = defaultdict(list)
-    for samples in (each for each in captures if ours[0] in each and theirs[0] in each):
-        bits = max(samples[ours[0]].bits, samples[theirs[0]].bits)
-        held, measured = (samples[topic].traces(path, bits) for topic, path, _ in (ours, theirs))
-        for row, first in enumerate(_arrays(held, ours[2])):
-            for column, second in enumerate(_arrays(measured, theirs[2])):
+    for samples in (topics for topics in captures if commands[0] in topics and joints[0] in topics):
+        bits = max(samples[commands[0]].bits, samples[joints[0]].bits)
+        held, measured = (samples[topic].traces(path, bits) for topic, path, _ in (commands, joints))
+        for row, first in enumerate(_arrays(held, commands[2])):
+            for column, second in enumerate(_arrays(measured, joints[2])):
                 last = np.searchsorted(first[0], second[0], side="right") - 1
                 if np.any(last >= 0):
                     pairs[row, column].append(np.stack([first[1][last[last >= 0]], second[1][last >= 0]]))
-    found = np.ones((len(ours[2]), len(theirs[2])))
+    shares = np.ones((len(commands[2]), len(joints[2])))
     for place, parts in pairs.items():
         both = np.hstack(parts)
         # A joint that stands still has a range of noise, which must not count.
-        found[place] = np.mean(abs(both[0] - both[1])) / max(np.ptp(both), 0.02)
-    return found
+        shares[place] = np.mean(abs(both[0] - both[1])) / max(np.ptp(both), 0.02)
+    return shares
 
 
 def _arrays(traces: dict[Column, Trace], columns: Sequence[Column]) -> list[tuple[Array, Array]]:
-    return [(np.array(list(traces[each]), np.int64), np.array(list(traces[each].values()), float)) for each in columns]
+    return [
+        (np.array(list(traces[column]), np.int64), np.array(list(traces[column].values()), float)) for column in columns
+    ]

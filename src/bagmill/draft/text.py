@@ -26,7 +26,7 @@ class DraftedRobot:
 
 def project_text(robots: list[DraftedRobot], notes: list[str]) -> str:
     lines = [
-        _comment(each) for each in ("Drafted by `bagmill init`. Check the guesses, then type: bagmill run", *notes)
+        _comment(text) for text in ("Drafted by `bagmill init`. Check the guesses, then type: bagmill run", *notes)
     ]
     for section, write in (("robots", _robot), ("profiles", _profile), ("datasets", _dataset)):
         lines += ["", f"{section}:"]
@@ -38,7 +38,9 @@ def project_text(robots: list[DraftedRobot], notes: list[str]) -> str:
 def _robot(robot: DraftedRobot, several: bool) -> Iterator[str]:
     yield f"source: {_yaml(robot.source)}"
     yield from (
-        f"{key}: {_yaml(each)}" for key, each in (("include", robot.include), ("exclude", robot.exclude)) if each
+        f"{key}: {_yaml(patterns)}"
+        for key, patterns in (("include", robot.include), ("exclude", robot.exclude))
+        if patterns
     )
     yield f"profile: {_yaml(robot.name)}"
     yield "# labels: {task: pick, scene: kitchen}"
@@ -76,18 +78,19 @@ def _entries(lines: dict[str, Line]) -> Iterator[str]:
 
 
 def _comment(text: str) -> str:
-    """A line break in a name must not end the comment."""
-    return "# " + "".join(each if each.isprintable() else "?" for each in text)
+    """Text as a comment. A line break in a name must not end it."""
+    return "# " + "".join(character if character.isprintable() else "?" for character in text)
 
 
 def _yaml(value: Any) -> str:
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{key}: {_yaml(each)}" for key, each in value.items()) + "}"
+        return "{" + ", ".join(f"{key}: {_yaml(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
         return f"[{', '.join(map(_yaml, value))}]"
     is_word = isinstance(value, str) and re.fullmatch(r"(\.{0,2}/|[A-Za-z_])[\w./-]*", value, re.ASCII)
     if is_word and value.lower() not in ("true", "false", "null", "yes", "no", "on", "off"):
         return str(value)
     return "".join(
-        each if each.isprintable() else f"\\U{ord(each):08x}" for each in json.dumps(value, ensure_ascii=False)
+        character if character.isprintable() else f"\\U{ord(character):08x}"
+        for character in json.dumps(value, ensure_ascii=False)
     )

@@ -20,7 +20,7 @@ from bagmill.ingest.copying import (
     with_row_identity,
 )
 from bagmill.readers.captures import open_capture
-from bagmill.readers.datasets.episode_ref import EXCERPT_FILE, EpisodeFiles
+from bagmill.readers.datasets.episode_ref import REF_FILE, EpisodeFiles
 from bagmill.readers.datasets.identity import identity_of
 from bagmill.readers.discovery.entries import SourceEntry
 from bagmill.readers.files import AnyFile, state_of
@@ -83,9 +83,9 @@ def copy_set_episode(entry: SourceEntry, scratch: Path, known: frozenset[str], *
 def _copy_files(episode: EpisodeFiles, scratch: Path) -> tuple[tuple[CaptureFile, ...], Path]:
     copy, ref = scratch / uuid.uuid4().hex, episode.ref
     copy.mkdir()
-    (copy / EXCERPT_FILE).write_bytes(ref.to_bytes())
-    finish(copy / EXCERPT_FILE)
-    files = [CaptureFile(EXCERPT_FILE, *checksum(copy / EXCERPT_FILE))]
+    (copy / REF_FILE).write_bytes(ref.to_bytes())
+    finish(copy / REF_FILE)
+    files = [CaptureFile(REF_FILE, *checksum(copy / REF_FILE))]
     for name, path in zip(ref.files, episode.paths, strict=True):
         (copy / name).parent.mkdir(parents=True, exist_ok=True)
         place = _copy if ref.layout == "tables" else _link

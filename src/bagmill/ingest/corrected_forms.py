@@ -7,7 +7,7 @@ from pathlib import Path
 from bagmill.ingest.capture_index import CaptureIndex
 from bagmill.ingest.copying import is_known_by_bytes
 from bagmill.ingest.probes import Probes, read_probes
-from bagmill.readers.datasets.episode_ref import EXCERPT_FILE, TABLE_SUFFIXES, ReaderInput, files_in
+from bagmill.readers.datasets.episode_ref import REF_FILE, TABLE_SUFFIXES, ReaderInput, files_in
 from bagmill.readers.datasets.takes import is_same_take, probes_of, read_series
 from bagmill.readers.messages.prefix_digest import begins_with_bytes
 from bagmill.readers.names import stem
@@ -108,5 +108,5 @@ def _has_grown(old: Capture, new: Capture, paths: ReaderInput) -> bool:
     return may_grow and all(
         file.name in now and (now[file.name][0] == file or begins_with_bytes(now[file.name][1], file.size, file.sha256))
         for file in old.files
-        if file.name != EXCERPT_FILE
+        if file.name != REF_FILE
     )

@@ -1,4 +1,4 @@
-"""Reads what a capture itself says of when it was recorded."""
+"""Reads the date that a capture's own files give."""
 
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -24,7 +24,7 @@ class OwnDate(NamedTuple):
 
 
 def read_own_date(files: CaptureLocation) -> OwnDate | None:
-    """None if it cannot be read now."""
+    """The date in a capture's rows or metadata, or None if the capture cannot be read now."""
     paths = files.unfetched()
     try:
         if holds_arrays(paths):
@@ -41,7 +41,10 @@ def read_own_date(files: CaptureLocation) -> OwnDate | None:
 
 
 def read_jumps(files: CaptureLocation) -> list[Jump] | None:
-    """None if it cannot be read now. A pause of the recorder looks the same."""
+    """The long holes in a capture's log times, or None if it cannot be read now.
+
+    A pause of the recorder looks like a jump.
+    """
     if not (paths := files.unfetched()):
         return None
     try:

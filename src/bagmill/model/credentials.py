@@ -61,19 +61,19 @@ def without_credentials(labels: Labels, *, by_hand: bool = False) -> tuple[Label
     things = {name: labels[name] for name in ("token", "secret") if by_hand and _WORDS.fullmatch(str(labels.get(name)))}
     names: list[str] = []
     return _pruned_mapping(
-        {name: each for name, each in labels.items() if name not in things}, "", names
+        {name: value for name, value in labels.items() if name not in things}, "", names
     ) | things, names
 
 
 def masked(message: str) -> str:
-    """For a message that quotes what a file holds."""
+    """The message with its credentials withheld, for errors that quote a file."""
     for value in _in_settings(message):
         message = message.replace(value, WITHHELD)
     return _SHAPES.sub(WITHHELD, message)
 
 
 def holds_credential(content: bytes) -> bool:
-    """Of a file in any format. Of one that is no text, the stretches that are."""
+    """Whether a file of any format holds a credential. In a binary file, only the runs of text are searched."""
     is_utf16 = content.startswith((BOM_UTF16_LE, BOM_UTF16_BE))
     text = content.decode("utf-16" if is_utf16 else "utf-8-sig", "replace")
     if "\0" in text:
@@ -88,11 +88,11 @@ def left_out_note(names: str) -> str:
     return f"credentials never become labels, so this was left out: {names}"
 
 
-def _pruned_mapping(found: dict[str, Any], path: str, names: list[str]) -> dict[str, Any]:
+def _pruned_mapping(mapping: dict[str, Any], path: str, names: list[str]) -> dict[str, Any]:
     kept = {}
     # As Kubernetes and Docker list the environment.
-    role = str(found.get("name", found.get("key", ""))) if path else ""
-    for name, value in found.items():
+    role = str(mapping.get("name", mapping.get("key", ""))) if path else ""
+    for name, value in mapping.items():
         if _is_credential(role if role and name == "value" else str(name), value):
             names.append(masked(f"{path}{name}"))
         else:
@@ -104,7 +104,7 @@ def _pruned(value: Any, path: str, names: list[str]) -> Any:
     if isinstance(value, dict):
         return _pruned_mapping(value, path, names)
     if isinstance(value, list):
-        return [_pruned(each, path, names) for each in value]
+        return [_pruned(item, path, names) for item in value]
     if isinstance(value, str) and (nested := _nested(value)) is not None:
         before, kept = len(names), _pruned(nested, path, names)
         return value if len(names) == before else json.dumps(kept, ensure_ascii=False)
@@ -112,7 +112,7 @@ def _pruned(value: Any, path: str, names: list[str]) -> Any:
 
 
 def _nested(text: str) -> Any:
-    """A label that is no plain value is JSON text."""
+    """The list or mapping that a label holds as JSON text, or None."""
     with suppress(ValueError, RecursionError):
         return json.loads(text) if text.lstrip().startswith(("{", "[")) and text.count("[") < 200 else None
     return None
@@ -126,8 +126,8 @@ def _is_credential(name: str, value: Any) -> bool:
     if isinstance(value, dict):
         return _is_named_so(name, WITHHELD)
     if isinstance(value, list):
-        texts = [each for each in value if isinstance(each, str)]
-        return any(_is_credential(name, each) for each in texts) or _holds_one(" ".join(texts))
+        texts = [item for item in value if isinstance(item, str)]
+        return any(_is_credential(name, item) for item in texts) or _holds_one(" ".join(texts))
     text = str(value)
     if not isinstance(value, str):
         return len(text) >= 4 and isinstance(value, int) and _is_named_so(name, "1")
@@ -161,9 +161,12 @@ def _holds_one(text: str) -> bool:
 
 
 def _in_settings(text: str) -> list[str]:
-    """In a sentence such as "pick up the token: red", only a value that is no plain word counts."""
-    found = (match for match in _SETTING.finditer(text) if not _IN_A_SENTENCE.match(text, match.start()))
-    settings = ((match["option"] or match["name"], match["value"]) for match in found)
+    """The credentials that a text gives as settings.
+
+    In a sentence such as "pick up the token: red", only a value that is no plain word counts.
+    """
+    matches = (match for match in _SETTING.finditer(text) if not _IN_A_SENTENCE.match(text, match.start()))
+    settings = ((match["option"] or match["name"], match["value"]) for match in matches)
     return [
         value
         for name, value in settings

@@ -23,7 +23,7 @@ _IN_A_NAME = re.compile(r"(\d{4})[-_:]?(\d\d)[-_:]?(\d\d)(?:[-_T ](\d\d)[-_:]?(\
 
 
 class Period(NamedTuple):
-    """When something was recorded, as nearly as is known. Both ends belong to it."""
+    """When something was recorded, as nearly as is known. Both ends are included."""
 
     first_ns: int
     last_ns: int
@@ -37,24 +37,24 @@ def is_date(time_ns: int | None) -> bool:
 
 
 def period_of(label: object) -> Period:
-    """A moment, or a whole day. With no offset it is in UTC, like `from` in the project file."""
+    """The moment or the whole day that a label names. With no offset it is in UTC, like `from` in the project file."""
     text = str(label).strip()
-    found = readings(text)
-    if len(found) > 1:
-        days = " or ".join(f"{to_datetime(each.first_ns):%Y-%m-%d}" for each in found)
+    periods = readings(text)
+    if len(periods) > 1:
+        days = " or ".join(f"{to_datetime(period.first_ns):%Y-%m-%d}" for period in periods)
         raise LabelError(f"{RECORDED_AT} is {text!r:.60}, which could be {days}. {_REMEDY}")
-    if not found and _any_readings(text) and re.search(r"\d{4}", text):
+    if not periods and _any_readings(text) and re.search(r"\d{4}", text):
         raise LabelError(
             f"{RECORDED_AT} is {text!r:.60}, but a date from 2001 to 2099 is expected, since a clock that was "
             f"never set gives earlier ones. Give the day on which it was really recorded. {_REMEDY}"
         )
-    if not found or not re.search(r"\d{4}", re.sub(r"[+-]\d{4}$", "", text) if ":" in text else text):
+    if not periods or not re.search(r"\d{4}", re.sub(r"[+-]\d{4}$", "", text) if ":" in text else text):
         raise LabelError(f"{RECORDED_AT} is {text!r:.60}, which is not a date with its whole year. {_REMEDY}")
-    return found[0]
+    return periods[0]
 
 
 def readings(text: str) -> list[Period]:
-    """All that it may mean, from 2001 on."""
+    """Every period from 2001 on that a text may mean."""
     return [period for period in _any_readings(text) if EARLIEST_NS <= period.first_ns < _LATEST_NS]
 
 
@@ -63,22 +63,24 @@ def _any_readings(text: str) -> list[Period]:
     if re.fullmatch(r"\d{10}(\d{3}){0,3}(\.\d+)?", text):  # Unix time, in s, ms, µs or ns
         whole, _, fraction = text.partition(".")
         time_ns = int((whole + fraction).ljust(19, "0")[:19])
-        found = {Period(time_ns, time_ns)}
+        periods = {Period(time_ns, time_ns)}
     else:
         if parts := _IN_A_NAME.fullmatch(text):
             text = "{}-{}-{}".format(*parts.groups()) + (" {}:{}:{}".format(*parts.groups("00")[3:]) * bool(parts[4]))
         is_year_first, is_dotted = re.match(r"\d{4}", text), re.match(r"\d\d?\.", text)
         orders = [False] if is_year_first else [True] if is_dotted else [False, True]
-        found = {period for day_first in orders if (period := _parsed(text, day_first=day_first))}
-    return sorted(found)
+        periods = {period for day_first in orders if (period := _parsed(text, day_first=day_first))}
+    return sorted(periods)
 
 
 def _parsed(text: str, *, day_first: bool) -> Period | None:
     # dateutil takes "UTC+1" as POSIX does, for an hour west.
     text = re.sub(r"(UTC|GMT)(?=[+-]\d)", "", text)
     with suppress(ValueError, OverflowError):
-        # It fills in what the text lacks, which two defaults then show.
-        one, other = (parser.parse(text, default=each, dayfirst=day_first, tzinfos=_zone) for each in _UNLIKE_DEFAULTS)
+        # dateutil fills in what the text lacks, which shows as a difference between two defaults.
+        one, other = (
+            parser.parse(text, default=default, dayfirst=day_first, tzinfos=_zone) for default in _UNLIKE_DEFAULTS
+        )
         if one.date() == other.date():
             first_ns = (one - EPOCH) // timedelta(microseconds=1) * 1000
             return Period(first_ns, first_ns if one == other else first_ns + DAY_NS - 1)

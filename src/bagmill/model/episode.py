@@ -16,12 +16,12 @@ RESET_KEYS = ("episode_seed", "reset_kwargs", "control_mode")
 
 @dataclass(frozen=True)
 class Feature:
-    """One source's values at a step."""
+    """The name, dtype and columns of one signal of numbers."""
 
     signal: str  # such as "state.arm", "observations.eef_pose" or "signals.reward"
     dtype: str
     names: tuple[str, ...]
-    is_by_place: bool = False  # its settings go to its values by their place, so another order is not the same
+    is_by_place: bool = False  # a list such as `scale` goes to its values by place, so their order matters
 
     @property
     def group(self) -> str:
@@ -53,13 +53,13 @@ class EpisodeSchema:
     rate: Fraction
     features: tuple[Feature, ...]
     cameras: tuple[CameraSpec, ...]
-    is_stepped: bool = False  # its capture was already in steps, so every dtype is the source's and must be kept
+    is_stepped: bool = False  # the capture was already in steps, so its dtypes must be kept
 
     def group(self, group: str) -> list[Feature]:
         return [feature for feature in self.features if feature.group == group]
 
     def names(self, group: str) -> list[str]:
-        """The names of a group's parts joined; where two parts share a name, each name takes its part's."""
+        """The names in a group's joined vector. If two parts share a name, every name is prefixed with its part."""
         pairs = [(feature.name, name) for feature in self.group(group) for name in feature.names]
         distinct = len({name for _, name in pairs}) == len(pairs)
         return [name if distinct else f"{part}.{name}" for part, name in pairs]
@@ -67,19 +67,22 @@ class EpisodeSchema:
     def parts(self, group: str) -> dict[str, list[int]]:
         """Each part's half-open range in the joined vector."""
         ends = np.cumsum([len(feature.names) for feature in self.group(group)]).tolist()
-        return {each.name: [end - len(each.names), end] for each, end in zip(self.group(group), ends, strict=True)}
+        return {
+            feature.name: [end - len(feature.names), end] for feature, end in zip(self.group(group), ends, strict=True)
+        }
 
     @property
     def signals(self) -> list[str]:
-        return [each.signal for each in self.features] + [each.signal for each in self.cameras]
+        return [feature.signal for feature in self.features] + [camera.signal for camera in self.cameras]
 
     def to_json(self) -> dict[str, Any]:
         return {
             "rate": str(self.rate),
             "features": [
-                [each.signal, each.dtype, list(each.names), *[True] * each.is_by_place] for each in self.features
+                [feature.signal, feature.dtype, list(feature.names), *[True] * feature.is_by_place]
+                for feature in self.features
             ],
-            "views": [[each.name, each.width, each.height, each.is_depth] for each in self.cameras],
+            "views": [[camera.name, camera.width, camera.height, camera.is_depth] for camera in self.cameras],
             "is_stepped": self.is_stepped,
         }
 
@@ -96,19 +99,19 @@ class Episode:
     """Named columns with one row a step. It holds no pixels."""
 
     time_ns: Times  # the grid, on the robot's clock
-    values: dict[str, Array]  # by source: (steps, names), each in its own dtype
-    stamps: dict[str, Times]  # by source: the original stamp of the sample used, or 0 where there was none
-    frames: dict[str, Times]  # by source: which frame of its stream each step shows
-    # The observation after the last action, where the capture has one: by source, its values or its frame's index.
+    values: dict[str, Array]  # by signal: (steps, names), each in its own dtype
+    stamps: dict[str, Times]  # by signal: the original stamp of the sample used, or 0 where there was none
+    frames: dict[str, Times]  # by signal: which frame of its stream each step shows
+    # The observation after the last action, where the capture has one: by signal, its values or its frame's index.
     final: dict[str, Array] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.time_ns)
 
     def part(self, start: int, end: int) -> "Episode":
-        """These steps. Only a part that ends with the episode has its final observation."""
+        """The steps from `start` up to `end`. Only a part that ends with the episode has its final observation."""
         values, stamps, frames = (
-            {name: each[start:end] for name, each in columns.items()}
+            {name: column[start:end] for name, column in columns.items()}
             for columns in (self.values, self.stamps, self.frames)
         )
         return Episode(self.time_ns[start:end], values, stamps, frames, self.final if end == len(self) else {})

@@ -13,7 +13,7 @@ _MOST_COMPARED = 100_000
 
 
 class Excursions(NamedTuple):
-    """Of one column, in order."""
+    """The excursions of one column, in order."""
 
     starts: Times  # the first sample that is away
     ends: Times  # the first that is back
@@ -21,13 +21,16 @@ class Excursions(NamedTuple):
 
 
 def excursions(values: Array, column: int, least: float, longest: int = 1) -> Excursions:
-    """Those higher than `least`, of up to `longest` samples. An angle or a rotation written another way is none."""
+    """A column's excursions that are higher than `least` and last up to `longest` samples.
+
+    An angle or a rotation that is only written another way does not count.
+    """
     readings = values[:, column].astype(float)
     changes = np.pad(np.diff(readings), longest + 1)[longest:]  # so that changes[n] leads to sample n
     leaps = np.flatnonzero(abs(changes) > least)
     if not (np.diff(leaps) <= longest)[changes[leaps[1:]] * changes[leaps[:-1]] < 0].any():
         return Excursions(leaps[:0], leaps[:0], changes[:0])
-    found = []
+    by_length = []
     for length in range(1, longest + 1):
         starts = leaps[(leaps + length < len(readings)) & (changes[leaps] * changes[leaps + length] < 0)]
         out, back = changes[starts], changes[starts + length]
@@ -37,15 +40,15 @@ def excursions(values: Array, column: int, least: float, longest: int = 1) -> Ex
         is_sharp &= (side * changes[starts - 1] < height / 2) & (-side * changes[starts + length + 1] < height / 2)
         for inner in range(1, length):
             is_sharp &= abs(changes[starts + inner]) < height / 2
-        found.append((starts[is_sharp], starts[is_sharp] + length, (side * height)[is_sharp]))
-    starts, ends, heights = map(np.concatenate, zip(*found, strict=True))
+        by_length.append((starts[is_sharp], starts[is_sharp] + length, (side * height)[is_sharp]))
+    starts, ends, heights = map(np.concatenate, zip(*by_length, strict=True))
     rows = np.flatnonzero(~_is_rewritten(values[starts - 1].astype(float), values[starts].astype(float), column))
     rows = rows[np.argsort(starts[rows], kind="stable")]
     return Excursions(starts[rows], ends[rows], heights[rows])
 
 
 def usual_change(values: Array) -> float:
-    """From one sample to the next of the same track, even if two tracks are interleaved. Of the liveliest column."""
+    """The usual change between samples of one track in the most active column, even if two tracks are interleaved."""
     values = values[:_MOST_COMPARED].reshape(min(len(values), _MOST_COMPARED), -1).astype(float)
     padded = np.pad(values, ((2, 2), (0, 0)), constant_values=np.inf)
     changes = [abs(values - padded[n : n + len(values)]).max(axis=1) for n in (0, 1, 3, 4)]
@@ -57,30 +60,32 @@ def second_track(values: Array, least: dict[int, float], longest: int = 1) -> di
 
     `least` has the columns to look at, each with the least height that counts.
     """
-    found = {column: excursions(values, column, height, longest) for column, height in least.items()}
-    found = {column: each for column, each in found.items() if len(each.starts) >= _SEVERAL}
+    by_column = {column: excursions(values, column, height, longest) for column, height in least.items()}
+    by_column = {column: leaps for column, leaps in by_column.items() if len(leaps.starts) >= _SEVERAL}
     # A switch has only a few values, and goes back and forth between them as it should.
-    found = {column: each for column, each in found.items() if len(np.unique(values[:, column])) > 7}
-    if not found:
+    by_column = {column: leaps for column, leaps in by_column.items() if len(np.unique(values[:, column])) > 7}
+    if not by_column:
         return {}
     # Noise makes one column stand out now and then, but hardly several at once.
     usual = usual_change(values[:_MOST_COMPARED, list(least)])
-    starts = np.concatenate([each.starts[abs(each.heights) > 8 * usual] for each in found.values()])
+    starts = np.concatenate([leaps.starts[abs(leaps.heights) > 8 * usual] for leaps in by_column.values()])
     shared = np.flatnonzero(np.bincount(starts) > 1)
     # However fast the robot moves, most of its joints do not come back to the very same values together.
-    parked = np.concatenate([each.starts[_is_commonest(values[each.starts, column])] for column, each in found.items()])
+    parked = np.concatenate(
+        [leaps.starts[_is_commonest(values[leaps.starts, column])] for column, leaps in by_column.items()]
+    )
     shared = np.union1d(shared, np.flatnonzero(np.bincount(parked) > max(1, len(least) / 2)))
     tracks = {}
-    for column, each in found.items():
+    for column, of_column in by_column.items():
         readings = values[:, column].astype(float)
-        is_high = np.isin(each.starts, shared) | (abs(each.heights) > 30 * usual_change(readings))
-        is_high &= abs(each.heights) > 5 * _small_change(readings)
-        if is_high.mean() < 0.2:  # only the tallest of a rough signal's many
+        is_high = np.isin(of_column.starts, shared) | (abs(of_column.heights) > 30 * usual_change(readings))
+        is_high &= abs(of_column.heights) > 5 * _small_change(readings)
+        if is_high.mean() < 0.2:  # a rough signal has many excursions, and these are only its tallest
             continue
-        for side in (is_high & (each.heights > 0), is_high & (each.heights < 0)):
-            away, heights = values[each.starts[side], column].astype(float), abs(each.heights[side])
+        for side in (is_high & (of_column.heights > 0), is_high & (of_column.heights < 0)):
+            away, heights = values[of_column.starts[side], column].astype(float), abs(of_column.heights[side])
             if len(away) >= _SEVERAL and np.median(abs(np.diff(away)) / heights[1:]) < 0.3:
-                tracks[column] = Excursions(*(part[is_high] for part in each))
+                tracks[column] = Excursions(*(part[is_high] for part in of_column))
     return tracks
 
 
@@ -98,13 +103,13 @@ def track_switches(values: Array) -> Times:
 
 
 def _small_change(readings: Array) -> float:
-    """For a coarse encoder, which mostly does not change at all, it is a tick."""
+    """A small change between samples. For a coarse encoder, which mostly does not change at all, it is one tick."""
     changes = abs(np.r_[readings[1:] - readings[:-1], readings[2:] - readings[:-2]])
     return float(np.quantile(changes[changes > 0], 0.15))
 
 
 def _is_commonest(readings: Array) -> Array:
-    """Whether each is the one value that a good share of them have."""
+    """Whether each reading is the one value that a good share of the readings have."""
     distinct, counts = np.unique(readings, return_counts=True)
     return np.asarray((readings == distinct[counts.argmax()]) & (counts.max() >= max(_SEVERAL, 0.4 * len(readings))))
 

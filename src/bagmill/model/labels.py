@@ -31,10 +31,10 @@ _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]{0,14}[1-9]|\.0)?")
 _SCIENTIFIC = re.compile(r"-?[0-9](\.[0-9]+)?[eE][+-][0-9]{2}")  # as spreadsheets write a very small or large one
 
 
-def clean_labels(found: Mapping[Any, Any], *, typed: bool = True) -> Labels:
-    """Give each label its one form. `typed` is false for a source that holds only text, such as a CSV file."""
+def clean_labels(given: Mapping[Any, Any], *, typed: bool = True) -> Labels:
+    """Give each label its one form. `typed` is false for a file that holds only text, such as a CSV file."""
     labels: Labels = {}
-    for key, value in found.items():
+    for key, value in given.items():
         name = label_name(str(key))
         if name == "success":
             labels[name] = _truth(name, value)
@@ -51,7 +51,7 @@ def clean_labels(found: Mapping[Any, Any], *, typed: bool = True) -> Labels:
 
 
 def as_text(value: object) -> str:
-    """A value for a place that holds only text."""
+    """A value as text, for a place that can hold nothing else."""
     return (
         "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
     )
@@ -65,9 +65,9 @@ def label_name(key: str) -> str:
     return RECORDED_AT if _RECORDED_AT.fullmatch(name) else name
 
 
-def date_among(found: Mapping[Any, Any]) -> Any:
+def date_among(labels: Mapping[Any, Any]) -> Any:
     """The label `recorded_at`, among labels that were not cleaned."""
-    return next((value for key, value in found.items() if label_name(str(key)) == RECORDED_AT), None)
+    return next((value for key, value in labels.items() if label_name(str(key)) == RECORDED_AT), None)
 
 
 def _truth(name: str, value: object) -> bool | None:

@@ -37,7 +37,7 @@ def _parts(given: ArrayLike) -> tuple[NDArray[Any], Any]:
 
 
 def compose(outer: ArrayLike, inner: ArrayLike) -> NDArray[Any]:
-    """From a in b and b in c, as `inner` and `outer`, a in c."""
+    """The pose of a in c, given `inner` as a in b and `outer` as b in c."""
     (position, turn), (inner_position, inner_turn) = _parts(outer), _parts(inner)
     return pose(position + turn.apply(inner_position), turn * inner_turn)
 
@@ -48,7 +48,7 @@ def invert(given: ArrayLike) -> NDArray[Any]:
 
 
 def ancestry(parents: Mapping[str, str], frame: str) -> list[str]:
-    """The frame and those above it. A loop ends it."""
+    """The frame and its ancestors, up to the root or to a loop."""
     line = {frame: None}
     while frame in parents and (frame := parents[frame]) not in line:
         line[frame] = None
@@ -56,11 +56,14 @@ def ancestry(parents: Mapping[str, str], frame: str) -> list[str]:
 
 
 def path_between(parents: Mapping[str, str], start: str, end: str) -> list[tuple[str, bool]] | None:
-    """The edges from `start` to `end`, each as its child frame and whether it is walked upward. None if none do."""
+    """The edges from `start` to `end`, each as its child frame and whether it is walked upward.
+
+    None if the frames are not connected.
+    """
     up, down = ancestry(parents, start), ancestry(parents, end)
     meeting = next((frame for frame in up if frame in set(down)), None)
     if meeting is None:
         return None
-    return [(each, True) for each in up[: up.index(meeting)]] + [
-        (each, False) for each in down[: down.index(meeting)][::-1]
+    return [(frame, True) for frame in up[: up.index(meeting)]] + [
+        (frame, False) for frame in down[: down.index(meeting)][::-1]
     ]

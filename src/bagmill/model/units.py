@@ -20,7 +20,10 @@ def to_ns(seconds: float) -> int:
 
 
 def as_ns(times: NDArray[Any], unit_ns: int) -> NDArray[Any]:
-    """The whole part is scaled as an integer, since a float of today's nanoseconds would round."""
+    """Times in any unit as nanoseconds.
+
+    The whole part is scaled as an integer, since a float of today's nanoseconds would round.
+    """
     whole = times.astype("i8")
     scaled: NDArray[Any] = whole * unit_ns + (
         ((times - whole) * unit_ns).round().astype("i8") if times.dtype.kind == "f" else 0

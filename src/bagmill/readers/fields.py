@@ -1,4 +1,4 @@
-"""Finds numbers, their names and the stamp in a decoded message."""
+"""Finds numbers, their names and the stamp in a decoded message or in a row of an array."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -52,7 +52,7 @@ def stamp_of(message: Any) -> int:
 
 
 def _to_ns(time: Any) -> int:
-    """0, which means unset, for a time that no clock shows."""
+    """A time in nanoseconds. One that no clock shows is 0, which means unset."""
     time_ns: float = time.sec * SECOND + time.nanosec
     return int(time_ns) if abs(time_ns) < 2**62 else 0
 
@@ -74,13 +74,13 @@ def numbers_at(message: Any, path: str) -> Numbers:
         holders.append(value)
         if isinstance(value, list):
             value = [_member(item, name) for item in value]
-            if isinstance(subscript, int) and value and all(isinstance(each, np.ndarray) for each in value):
+            if isinstance(subscript, int) and value and all(isinstance(item, np.ndarray) for item in value):
                 return _of_each(value, subscript, _joints(holders, list))
         else:
             value = _member(value, name)
         if position == len(steps) and isinstance(value, np.ndarray) and (joints := _joints(holders, list)):
             return Numbers(value, joints, subscript=subscript)
-        if position == len(steps) and subscript is None and (joints := _own_names(holders[-1], value)):
+        if position == len(steps) and subscript is None and (joints := _item_names(holders[-1], value)):
             return Numbers(np.array(value), joints)
         if subscript is not None:
             if not isinstance(value, list | np.ndarray):
@@ -97,7 +97,9 @@ def numbers_at(message: Any, path: str) -> Numbers:
 
 def _of_each(arrays: list[Array], index: int, joints: tuple[str, ...] | None) -> Numbers:
     """One number from each item of a list, as in `interface_values.values[0]`."""
-    return Numbers(np.array([each[index] if -len(each) <= index < len(each) else np.nan for each in arrays]), joints)
+    return Numbers(
+        np.array([array[index] if -len(array) <= index < len(array) else np.nan for array in arrays]), joints
+    )
 
 
 def value_at(message: Any, path: str) -> Any:
@@ -124,7 +126,7 @@ def plan_at(message: Any, path: str) -> tuple[int, list[tuple[int, Numbers]]] | 
     joints = tuple(plan.joint_names) or None
 
     def numbers(point: Any) -> Numbers:
-        derivatives = tuple(getattr(point, each, np.empty(0)) for each in _PLANNED[1:3] if name == "positions")
+        derivatives = tuple(getattr(point, rate, np.empty(0)) for rate in _PLANNED[1:3] if name == "positions")
         return Numbers(_member(point, name), joints, subscript=subscript, derivatives=derivatives)
 
     return stamp_of(plan), [(_to_ns(point.time_from_start), numbers(point)) for point in plan.points]
@@ -147,9 +149,9 @@ def _joints(holders: list[Any], kind: type[Any]) -> tuple[str, ...] | None:
     return None
 
 
-def _own_names(items: Any, values: Any) -> tuple[str, ...] | None:
-    """For a list of joints that each have a name and a number, as in `joints.position`."""
-    if not isinstance(items, list) or not all(isinstance(each, int | float) for each in values):
+def _item_names(items: Any, values: Any) -> tuple[str, ...] | None:
+    """The joints' names, for a list of joints that each have a name and a number, as in `joints.position`."""
+    if not isinstance(items, list) or not all(isinstance(value, int | float) for value in values):
         return None
     names = tuple(getattr(item, "name", "") for item in items)
     return names if all(name and isinstance(name, str) for name in names) and len(set(names)) == len(names) else None
@@ -165,14 +167,14 @@ def _flatten(value: Any, path: str) -> Numbers:
 
 
 def _leaves(value: Any, prefix: str, joints: tuple[str, ...] | None = None) -> Iterator[tuple[str, Any]]:
-    """A joint's numbers stand under its name, since its place may change."""
+    """Each number in a structure, with its path. A joint's numbers stand under its name, since its place may change."""
     if isinstance(value, int | float | np.number | np.bool_):
         yield prefix.rstrip("."), value
     elif isinstance(value, list | np.ndarray):
         keys = (
             joints
             if joints and len(set(joints)) == len(joints) == len(value)
-            else _own_names(value, ()) or range(len(value))
+            else _item_names(value, ()) or range(len(value))
         )
         for key, item in zip(keys, value, strict=True):
             yield from _leaves(item, f"{prefix}{key}.")

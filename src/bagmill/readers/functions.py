@@ -1,4 +1,4 @@
-"""A user's own Python function as a source."""
+"""Runs the Python function that a mapping's `function` names."""
 
 import sys
 import traceback
@@ -15,7 +15,10 @@ _MODULE = "bagmill_user_source"
 
 
 class UserFunction:
-    """Run from the bytes that are in the key, and afresh for each capture, so that no state leaks between them."""
+    """A user's function, loaded from the bytes that are in the key.
+
+    It is loaded afresh for each capture, so that no state leaks between captures.
+    """
 
     def __init__(self, written: str, files: Mapping[str, bytes]) -> None:
         self._written = written

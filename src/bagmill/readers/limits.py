@@ -4,15 +4,15 @@ from bagmill.errors import CaptureError
 from bagmill.readers.messages.batch import Batch
 
 MAX_MESSAGE = 256 << 20
-MAX_CHUNK = 512 << 20  # or any other record, unpacked
+MAX_CHUNK = 512 << 20  # also of any other record, unpacked
 MAX_SCHEMA = 1 << 20
 MAX_CHANNELS = 100_000
 MAX_DEPTH = 32  # of types, and of JSON
 MAX_TYPES = 1_000  # in one channel's definitions
-MAX_FIXED_PARTS = 20_000  # fields and elements of fixed arrays, but for numbers, in one type
+MAX_FIXED_PARTS = 20_000  # fields and elements of fixed arrays in one type, apart from numbers
 MAX_OBJECTS = 4_000_000  # in one decoded message; an array of numbers is one, except in JSON
-FREE_UNPACKED = 1 << 30  # what any file may unpack to,
-MAX_RATIO = 1_000  # and how much more for each of its bytes
+FREE_UNPACKED = 1 << 30  # the bytes that any file may unpack to
+MAX_RATIO = 1_000  # how many more it may unpack to for each of its own bytes
 
 
 def check_messages(batch: Batch) -> None:

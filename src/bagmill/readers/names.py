@@ -29,7 +29,7 @@ class Split(NamedTuple):
     number_first: bool = False
 
     def is_named_for(self, folder: str) -> bool:
-        """As rosbag2 names its parts."""
+        """Whether rosbag2 would give this name to a part in that folder."""
         folder = re.sub(f"{_ROSBAG2_TIME}$", "", folder) if self.number_first else folder
         return self.storage != "bag" and folder == self.prefix + ("" if self.number_first else self.began)
 
@@ -49,22 +49,22 @@ def file_stem(name: str) -> str:
 
 
 def folded(name: str) -> str:
-    """The same for names that differ only in letter case or in Unicode's normal form, which macOS changes."""
+    """A name without letter case, and in one Unicode normal form, since macOS changes both."""
     return (
         name.lower() if name.isascii() else unicodedata.normalize("NFD", unicodedata.normalize("NFD", name).casefold())
     )
 
 
 def storage(name: str) -> str:
-    """mcap, db3 or bag."""
+    """The container that a file's name implies: mcap, db3 or bag."""
     return name[len(stem(name)) + 1 :].lower().partition(".")[0]
 
 
 def split_of(name: str) -> Split | None:
-    if found := _NUMBER_FIRST.fullmatch(stem(name)):
-        return Split(found[2], storage(name), found[3], int(found[1]), number_first=True)
-    found = _SPLIT.fullmatch(stem(name))
-    return Split(found[1], storage(name), found[2] or "", int(found[3])) if found else None
+    if match := _NUMBER_FIRST.fullmatch(stem(name)):
+        return Split(match[2], storage(name), match[3], int(match[1]), number_first=True)
+    match = _SPLIT.fullmatch(stem(name))
+    return Split(match[1], storage(name), match[2] or "", int(match[3])) if match else None
 
 
 def natural_order(name: str) -> list[str | int]:
@@ -85,5 +85,5 @@ def printable(name: str) -> str:
 
 
 def same_topic(topic: str) -> str:
-    """ROS 1 records `joint_states` or `/joint_states`, as it was typed; they are one topic."""
+    """A topic's one spelling. ROS 1 records `joint_states` or `/joint_states`, as it was typed."""
     return "/" + topic.lstrip("/")

@@ -104,7 +104,10 @@ class SignalBuilder:
         return joints
 
     def _path_keys(self, paths: tuple[str, ...]) -> tuple[str, ...]:
-        """`names` selects among a structure's numbers, unless it has one for each and moves none: then it renames."""
+        """The names of a structure's numbers.
+
+        `names` selects among them, or renames them if it has one for each and moves none.
+        """
         names = self.mapping.names or ()
         if self._labels is None:
             pairs = dict(zip(paths, names, strict=True)) if len(names) == len(paths) else {}
@@ -119,7 +122,7 @@ class SignalBuilder:
         self._check_count(count)
         part = self.name.partition(".")[2]
         keys = self._wanted or ((part,) if count == 1 else tuple(f"{part}_{index}" for index in range(count)))
-        if any(len(each.keys) != count for each in self._publishers.values()) and not self.mapping.names:
+        if any(len(publisher.keys) != count for publisher in self._publishers.values()) and not self.mapping.names:
             raise CaptureError(f"it has no names, and its length changes to {count}. Take a slice, such as data[0:6].")
         return keys
 
@@ -131,20 +134,22 @@ class SignalBuilder:
             )
 
     def signal(self) -> Signal:
-        found = list(dict.fromkeys(key for publisher in self._publishers.values() for key in publisher.keys))
-        keys = self._wanted or tuple(found)
+        present = list(dict.fromkeys(key for publisher in self._publishers.values() for key in publisher.keys))
+        keys = self._wanted or tuple(present)
         optional = isinstance(self.mapping, CommandMapping) and self.mapping.initial is not None
-        if missing := [key for key in keys if key not in found and not optional and (found or self.joints)]:
+        if missing := [key for key in keys if key not in present and not optional and (present or self.joints)]:
             raise CaptureError(self._explain(missing))
-        if self._uneven and not found:
+        if self._uneven and not present:
             raise CaptureError(self._explain([]))
-        tracks = tuple(each.rows.track(tuple(map(keys.index, each.keys))) for each in self._publishers.values())
+        tracks = tuple(
+            publisher.rows.track(tuple(map(keys.index, publisher.keys))) for publisher in self._publishers.values()
+        )
         tracks += tuple(rows.track(()) for rows in self.cancels.values() if tracks)
         # A rotation counts as one only if all four of its numbers were taken, in order.
         quaternions = [
             index
             for index, key in enumerate(keys)
-            if key in self._quaternions and any(set(range(index, index + 4)) <= set(each.columns) for each in tracks)
+            if key in self._quaternions and any(set(range(index, index + 4)) <= set(track.columns) for track in tracks)
         ]
         return Signal(self.mapping.names or keys, tracks, tuple(quaternions), self.dropped)
 
@@ -158,8 +163,8 @@ class SignalBuilder:
             return f"it never reports {self.mapping.field!r} for {listed(missing)}. Choose another `field` or joint."
         hint = did_you_mean(next(name for name in missing if name not in self.joints), self.joints)
         never = ", or give `initial` if it may go uncommanded" if isinstance(self.mapping, CommandMapping) else ""
-        found = f"{'joints' if self._labels is None else 'numbers'} {listed(self.joints, 20)}"
-        return f"it has {found}, but not {listed(missing)}.{hint} Correct `names`{never}."
+        offered = f"{'joints' if self._labels is None else 'numbers'} {listed(self.joints, 20)}"
+        return f"it has {offered}, but not {listed(missing)}.{hint} Correct `names`{never}."
 
 
 def _shape(topic: str, numbers: Numbers) -> tuple[object, ...]:
@@ -167,7 +172,7 @@ def _shape(topic: str, numbers: Numbers) -> tuple[object, ...]:
 
 
 def _named_quaternions(keys: tuple[str, ...]) -> list[int]:
-    """In a bare array, only the names can tell that four numbers are a rotation."""
+    """The first column of each rotation. In a bare array, only the names can tell that four numbers are one."""
     return [
         first
         for first, key in enumerate(keys)

@@ -1,4 +1,4 @@
-"""What was recorded of a source, before any clock is trusted."""
+"""What was recorded of a signal, before any clock is trusted."""
 
 from array import array
 from collections import Counter
@@ -50,11 +50,11 @@ class Signal:
     tracks: tuple[Track, ...]
     quaternions: tuple[int, ...] = ()  # the first column of each x, y, z, w
     dropped: Counter[str] = field(default_factory=Counter)  # messages left out, by reason
-    is_constant: bool = False  # it needs no samples
+    is_constant: bool = False  # the signal needs no samples
 
 
 class TrackBuilder:
-    """A track as it grows, packed."""
+    """A track while it grows, with its samples packed as bytes."""
 
     def __init__(self, topic: str, dtype: np.dtype[np.generic]) -> None:
         self._topic, self.dtype = topic, dtype
@@ -74,7 +74,7 @@ class TrackBuilder:
             self._spool_recent()
 
     def add_many(self, times: Times, values: Array) -> None:
-        """They may come out of turn."""
+        """Add several samples. They may come out of turn, since `track` sorts them."""
         self._recent.frombytes(times.tobytes())
         self._values.add(values.tobytes())
         self._spool_recent()
@@ -83,14 +83,14 @@ class TrackBuilder:
         if self._whole:
             return Track(self._topic, *self._whole[0], self._whole[1], columns)
         self._spool_recent()
-        order, log_ns, stamp_ns = (each.array(np.dtype(np.int64)) for each in self._times)
+        order, log_ns, stamp_ns = (spool.array(np.dtype(np.int64)) for spool in self._times)
         values = self._values.array(self.dtype).reshape(len(order), len(columns))
         if np.any(order[1:] < order[:-1]):
             rows = np.argsort(order, kind="stable")
             moved = np.flatnonzero(rows != np.arange(len(rows)))
-            for each in (order, log_ns, stamp_ns, values):
-                each[moved] = each[rows[moved]]
-                release(each)
+            for column in (order, log_ns, stamp_ns, values):
+                column[moved] = column[rows[moved]]
+                release(column)
         release(order)
         due_ns = np.frombuffer(self.due_ns, np.int64) if self.due_ns else None
         derivatives = np.frombuffer(self.derivatives).reshape(len(order), 2, -1) if self.derivatives else None
@@ -103,7 +103,7 @@ class TrackBuilder:
 
 
 def sharing_times(signals: dict[str, Signal]) -> dict[str, Signal]:
-    """Sources that read the same messages get the same arrays of times, so that their clock is worked out once."""
+    """Give signals that read the same messages the same arrays of times, so that their clock is worked out once."""
     known: list[Track] = []
 
     def shared(track: Track) -> Track:
@@ -114,4 +114,4 @@ def sharing_times(signals: dict[str, Signal]) -> dict[str, Signal]:
         known.append(track)
         return track
 
-    return {name: replace(each, tracks=tuple(map(shared, each.tracks))) for name, each in signals.items()}
+    return {name: replace(signal, tracks=tuple(map(shared, signal.tracks))) for name, signal in signals.items()}

@@ -28,24 +28,26 @@ class Stream:
     codec: str | None = None
     parameter_sets: tuple[bytes, ...] = ()
     depth_scale: float | None = None
-    swaps_channels: bool = False  # red and blue, against what the reader takes them for
+    swaps_channels: bool = False  # whether red and blue are the other way round than the decoder takes them
 
     def to_json(self) -> dict[str, Any]:
-        """All but the places."""
+        """Everything but `places`, which is stored as an array."""
         return {
-            "channels": [{**asdict(each), "schema": each.schema.decode("latin-1")} for each in self.channels],
+            "channels": [{**asdict(channel), "schema": channel.schema.decode("latin-1")} for channel in self.channels],
             "geometry": asdict(self.geometry),
             "codec": self.codec,
-            "parameter_sets": [each.hex() for each in self.parameter_sets],
+            "parameter_sets": [content.hex() for content in self.parameter_sets],
             "depth_scale": self.depth_scale,
             "swaps_channels": self.swaps_channels,
         }
 
     @classmethod
     def from_json(cls, data: dict[str, Any], places: Times) -> "Stream":
-        channels = tuple(Channel(**{**each, "schema": each["schema"].encode("latin-1")}) for each in data["channels"])
+        channels = tuple(
+            Channel(**{**channel, "schema": channel["schema"].encode("latin-1")}) for channel in data["channels"]
+        )
         geometry: dict[str, Any] = {
-            name: tuple(each) if isinstance(each, list) else each for name, each in data["geometry"].items()
+            name: tuple(value) if isinstance(value, list) else value for name, value in data["geometry"].items()
         }
         sets = tuple(map(bytes.fromhex, data["parameter_sets"]))
         return cls(
@@ -65,7 +67,7 @@ class Stream:
         return int((np.arange(len(starts)) - starts)[starts >= 0].max(initial=0))
 
     def packed_size(self) -> int:
-        """The bytes of its first message if that lies in a compressed chunk, or else 0."""
+        """The size of the first message if it lies in a compressed chunk, or else 0."""
         place = MessageLocation(*self.places[0, 1 : PLACE_COLUMNS - 1].tolist())
         return place.size if place.block != LOOSE else 0
 
@@ -83,5 +85,8 @@ def without_resent(places: Times, stamp_ns: Times) -> Times:
 
 
 def changed_since_archived(file: AnyFile) -> OSError:
-    """A picture may be fetched years after its capture's hash was last checked, so its CRC is checked each time."""
+    """The error for a picture with a wrong CRC.
+
+    A picture may be fetched years after its capture's hash was last checked.
+    """
     return OSError(f"{file} has changed since it was archived. Run `bagmill verify`")

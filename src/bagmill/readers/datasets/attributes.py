@@ -20,16 +20,16 @@ _LONGEST = 10_000
 
 
 def plain(value: Any) -> Any:
-    """As JSON would hold it."""
+    """An attribute's value as JSON would hold it."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist() if value.size <= _LONGEST else None
     if isinstance(value, list):
-        return [plain(each) for each in value]
+        return [plain(item) for item in value]
     return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
 def parsed(value: Any) -> dict[str, Any]:
-    """A mapping, or JSON text that holds one."""
+    """The mapping that a value is, or holds as JSON text. Empty for any other value."""
     with suppress(ValueError, RecursionError):
         value = json.loads(value) if isinstance(value, str) else value
     return value if isinstance(value, dict) else {}
@@ -42,25 +42,25 @@ def metadata_text(path: AnyFile) -> str:
         return file.read().decode("utf-8-sig")
 
 
-def rate_in(facts: Mapping[str, Any]) -> float | None:
-    return next((rate for name in _RATES if (rate := stated_rate(facts.get(name)))), None)
+def rate_in(attributes: Mapping[str, Any]) -> float | None:
+    return next((rate for name in _RATES if (rate := stated_rate(attributes.get(name)))), None)
 
 
-def labels_in(facts: Mapping[str, Any]) -> dict[str, Any]:
-    if is_exported(facts):
-        # Its lineage describes another store, and is no label here.
-        labels = {name: facts.get(name) for name in STANDARD_LABELS} | parsed(facts.get("labels"))
-        labels["success"] = labels["success"] if facts.get("success_known", True) else None
-        return {name: each for name, each in labels.items() if each not in (None, "", [])}
-    labels = {_ALIASES.get(name, name): each for name, each in facts.items() if name not in _NOT_LABELS}
-    return {name: each for name, each in labels.items() if _is_label(each)}
+def labels_in(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    if is_exported(attributes):
+        # An exported set's lineage describes another store, and is no label here.
+        labels = {name: attributes.get(name) for name in STANDARD_LABELS} | parsed(attributes.get("labels"))
+        labels["success"] = labels["success"] if attributes.get("success_known", True) else None
+        return {name: value for name, value in labels.items() if value not in (None, "", [])}
+    labels = {_ALIASES.get(name, name): value for name, value in attributes.items() if name not in _NOT_LABELS}
+    return {name: value for name, value in labels.items() if _is_label(value)}
 
 
-def is_exported(facts: Mapping[str, Any]) -> bool:
-    return "episode_key" in facts and "converter_version" in facts
+def is_exported(attributes: Mapping[str, Any]) -> bool:
+    return "episode_key" in attributes and "converter_version" in attributes
 
 
 def _is_label(value: Any) -> bool:
     if isinstance(value, list):
-        return bool(value) and all(isinstance(each, str) for each in value)
+        return bool(value) and all(isinstance(item, str) for item in value)
     return isinstance(value, int | float) or (isinstance(value, str) and 0 < len(value) <= _LONGEST)

@@ -18,22 +18,22 @@ from bagmill.remote.server import GoneError, RemoteError
 Array = NDArray[Any]
 
 MAX_ROWS = 5_000_000
-MAX_ARRAY_BYTES = 1 << 30  # of one episode's array, pictures aside
+MAX_ARRAY_BYTES = 1 << 30  # of one array in one episode, pictures aside
 MAX_ARRAYS = 5_000  # in one episode
 MAX_EPISODES = 1_000_000  # in one file
 MAX_METADATA_BYTES = 256 << 20
 _LARGEST_GRID = 1024
 
-SERVER_ERRORS = RemoteError, GoneError  # which say nothing about the file
+SERVER_ERRORS = RemoteError, GoneError  # these say nothing about the file
 
 
 class UnfinishedError(CaptureError):
-    """Its files disagree or are empty, as they may while they are copied."""
+    """An episode's files disagree or are empty, as they may while they are being copied."""
 
 
 @dataclass(frozen=True)
 class ArrayColumn:
-    """Numbers or texts, a row a sample."""
+    """Numbers or texts, with a row for each sample."""
 
     values: Array
     names: Sequence[str] | None = None
@@ -82,9 +82,10 @@ class Contents:
     labels: dict[str, Any] = field(default_factory=dict)
     steps: int | None = None  # None if its arrays have times of their own, and must be aligned
     fps: float | None = None  # as the file states it
-    fps_is_measured: bool = False  # from timestamps, so only roughly
-    unread: dict[str, str] = field(default_factory=dict)  # by topic, why; it matters only if the profile reads it
-    final_is_repeated: bool = False  # its layout needs a final observation, but there was none
+    fps_is_measured: bool = False  # the rate comes from timestamps, so it is only approximate
+    # By topic, why it was left out; that matters only if the profile reads it.
+    unread: dict[str, str] = field(default_factory=dict)
+    final_is_repeated: bool = False  # the layout needs a final observation, so the last row was written twice
 
 
 def check_array(name: str, shape: Sequence[int], itemsize: int) -> None:
@@ -110,7 +111,7 @@ def raw_form(name: str, shape: Sequence[int], dtype: np.dtype[Any]) -> dict[str,
     if len(shape) not in (2, 3) or min(shape[:2]) < 2:
         return None
     if len(shape) == 2 and math.prod(shape) <= _LARGEST_GRID and not re.search("im(age|g)|cam|depth", name.lower()):
-        return None  # such as a tactile pad's numbers, which a video would not keep
+        return None  # numbers such as a tactile pad's, which a video would not keep
     if len(shape) == 3 and shape[0] == 3 and shape[2] > 4 and dtype == np.uint8:  # as PyTorch holds them
         return {"encoding": "rgb8", "height": int(shape[1]), "width": int(shape[2]), "step": 0, "planes": 3}
     channels, kind = shape[2] if len(shape) == 3 else 1, f"{dtype.kind}{dtype.itemsize}"
@@ -125,15 +126,15 @@ def raw_form(name: str, shape: Sequence[int], dtype: np.dtype[Any]) -> dict[str,
 
 
 def file_form(name: str) -> dict[str, Any]:
-    """For pictures that are each a JPEG, PNG or WebP file."""
+    """The form of pictures that are each a JPEG, PNG or WebP file."""
     return {"format": "16UC1; png" if "depth" in name.lower() else "image file"}
 
 
 @contextmanager
 def translated(what: str, files: Iterable[AnyFile] = ()) -> Iterator[None]:
-    """Libraries raise many kinds of error for a damaged file. Only the system's own, with a number, may pass.
+    """Turn the many errors that libraries raise for a damaged file into a CaptureError.
 
-    The `files` are opened only to explain an error.
+    Errors of the operating system pass unchanged. The `files` are opened only to explain an error.
     """
     try:
         yield

@@ -8,8 +8,8 @@ from typing import Any
 from bagmill.plugins.plugin import Plugin
 from bagmill.readers.files import AnyFile, AnyFolder
 
-# Hidden names are never listed, so no file of a set has this one.
-EXCERPT_FILE = ".episode.json"
+# Hidden files are never listed, so no file of a set has this name.
+REF_FILE = ".episode.json"
 PLUGIN_LAYOUT = "plugin"  # one file that a reader plug-in takes
 HDF5_SUFFIXES = (".h5", ".hdf5")
 TABLE_SUFFIXES = (".parquet", ".csv", ".npz")
@@ -19,7 +19,10 @@ VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".webm", ".avi")
 
 @dataclass(frozen=True)
 class EpisodeRef:
-    """It is archived in place of the set's metadata, which changes whenever the set grows."""
+    """An episode's place in its set.
+
+    This is archived in place of the set's metadata, which changes as the set grows.
+    """
 
     layout: str  # lerobot, rlds, hdf5, tables or plugin
     key: str  # its name within the set
@@ -56,16 +59,16 @@ def files_in(capture: ReaderInput) -> Sequence[AnyFile]:
 
 
 def holds_arrays(paths: ReaderInput) -> bool:
-    suffixes = (EXCERPT_FILE, *HDF5_SUFFIXES, *TABLE_SUFFIXES)
+    suffixes = (REF_FILE, *HDF5_SUFFIXES, *TABLE_SUFFIXES)
     return isinstance(paths, EpisodeFiles) or (bool(paths) and paths[0].name.lower().endswith(suffixes))
 
 
 def described(paths: ReaderInput) -> EpisodeFiles:
-    """From an archived excerpt, or from one file that is an episode by itself."""
+    """The episode that an archived reference describes, or that one file is by itself."""
     if isinstance(paths, EpisodeFiles):
         return paths
     first = paths[0]
-    if first.name == EXCERPT_FILE:
+    if first.name == REF_FILE:
         with first.open("rb") as file:
             return EpisodeFiles(first.parent, EpisodeRef(**json.load(file)))
     layout = "hdf5" if first.name.lower().endswith(HDF5_SUFFIXES) else "tables"

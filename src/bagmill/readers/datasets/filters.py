@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from bagmill.readers.datasets.contents import Array
 
-_EXACT, _ROUNDING = 5e-5, 1e-6  # of a series' range
+_EXACT, _ROUNDING = 5e-5, 1e-6  # as shares of a series' range
 _FAR_BETTER = 10
 _WIDEST, _ORDER = 15, 4  # rows to either side that a filter may draw on, without and with feedback
 _SPARE_ROWS = 8  # beyond as many as a fit has unknowns
@@ -25,17 +25,24 @@ class Overlap(NamedTuple):
 
 
 def likeliest_shift(stretch: Overlap, rows: int, values: Array) -> int:
-    """By how many rows a series of so many has moved in `values`, in any scale. The shorter lies within the longer."""
+    """By how many rows a series of `rows` rows has moved in `values`, in any scale.
+
+    The shorter lies within the longer.
+    """
     low, high = sorted((0, len(values) - rows))
     if low == high or len(stretch.values) < 2:
         return 0
-    ours = np.nan_to_num(np.diff(stretch.values), posinf=0, neginf=0)
+    changes = np.nan_to_num(np.diff(stretch.values), posinf=0, neginf=0)
     padded = np.pad(np.diff(values.astype(float)), rows, constant_values=np.nan)
-    theirs = padded[rows + stretch.first + low : rows + stretch.first + high + len(ours)]
-    known, theirs = np.isfinite(theirs).astype(float), np.nan_to_num(theirs, posinf=0, neginf=0)
+    candidates = padded[rows + stretch.first + low : rows + stretch.first + high + len(changes)]
+    known, candidates = np.isfinite(candidates).astype(float), np.nan_to_num(candidates, posinf=0, neginf=0)
     with np.errstate(all="ignore"):
-        likeness = np.correlate(theirs, ours) ** 2 / np.correlate(theirs**2, ours**0) / np.correlate(known, ours**2)
-    return low + int(np.argmax(np.nan_to_num(likeness) * (np.correlate(known, ours**0) >= _SPARE_ROWS)))
+        likeness = (
+            np.correlate(candidates, changes) ** 2
+            / np.correlate(candidates**2, changes**0)
+            / np.correlate(known, changes**2)
+        )
+    return low + int(np.argmax(np.nan_to_num(likeness) * (np.correlate(known, changes**0) >= _SPARE_ROWS)))
 
 
 def is_filtered(stretch: Overlap, values: Array, shift: int) -> bool:
@@ -49,18 +56,21 @@ def is_filtered(stretch: Overlap, values: Array, shift: int) -> bool:
 
 
 def _follows(before: Array, after: Array, reach: int, *, feeds_back: bool) -> bool:
-    """A filter that `feeds_back`, as Butterworth's does, also draws on its own results."""
+    """Whether `after` is `before` filtered.
+
+    A filter that `feeds_back`, as Butterworth's does, also draws on its results.
+    """
     around, results = (sliding_window_view(series, 2 * reach + 1) for series in (before, after))
     telling = np.isfinite(around + results).all(axis=1) & (around[:, reach] != around[:, reach - 1])
     around, results = around[telling], results[telling]
-    wanted, own = results[:, reach], np.delete(results, reach if feeds_back else slice(None), axis=1)
-    if len(wanted) < around.shape[1] + own.shape[1] + _SPARE_ROWS:
+    wanted, feedback = results[:, reach], np.delete(results, reach if feeds_back else slice(None), axis=1)
+    if len(wanted) < around.shape[1] + feedback.shape[1] + _SPARE_ROWS:
         return False
-    error, weights = _fit(np.hstack([around, own]), wanted)
+    error, weights = _fit(np.hstack([around, feedback]), wanted)
     gain, fed_back = (part.sum() for part in np.split(weights, [around.shape[1]]))
     # A path with no noise, such as a sine, can be filtered into any other of its kind.
     noise, _ = _fit(np.delete(around, reach, axis=1), around[:, reach])
-    unfiltered = min(_fit(columns, wanted)[0] for columns in (around[:, [reach]], own) if columns.size)
+    unfiltered = min(_fit(columns, wanted)[0] for columns in (around[:, [reach]], feedback) if columns.size)
     return bool(
         error < (_ROUNDING if feeds_back else _EXACT) * np.ptp(wanted)
         and _FAR_BETTER * max(error, _ROUNDING / 100 * np.ptp(wanted)) < min(noise, unfiltered)

@@ -31,24 +31,26 @@ _PICTURES = (*PICTURE_SUFFIXES, *VIDEO_SUFFIXES)
 class Group(NamedTuple):
     layout: str
     name: str  # under the source; empty for the source itself
-    folder: str  # likewise, with its last slash
+    folder: str  # under the source, with its last slash
     files: list[str]  # under that folder
     described_by: tuple[str, ...] = ()  # metadata files under the source, the nearest last
 
     @property
     def data(self) -> list[str]:
-        """Under its folder. A set's folder may hold other files too."""
-        return [each for each in self.files if self.layout not in ("lerobot", "rlds") or _is_set(self.layout, each)]
+        """The names of the data files, under the group's folder. A set's folder may hold other files too."""
+        return [name for name in self.files if self.layout not in ("lerobot", "rlds") or _is_set(self.layout, name)]
 
     @property
     def metadata(self) -> list[str]:
-        """Under the source, the files that describe it and could be taken for label files."""
-        own = (each for each in self.files if self.layout in ("lerobot", "rlds") and _DESCRIBES_A_SET.fullmatch(each))
-        return [*self.described_by, *(self.folder + each for each in own)]
+        """The names under the source of the files that describe the group, and could be taken for label files."""
+        describing = (
+            name for name in self.files if self.layout in ("lerobot", "rlds") and _DESCRIBES_A_SET.fullmatch(name)
+        )
+        return [*self.described_by, *(self.folder + name for name in describing)]
 
 
 def groups_of(names: list[str], source_name: str, bags: Container[str], suffixes: tuple[str, ...]) -> Iterator[Group]:
-    """`bags` are the names of the source's other captures, of which some are folders.
+    """Group a source's files into sets and episodes. `bags` are the names of its other captures, some of them folders.
 
     A file with one of the `suffixes` goes to a reader plug-in, unless it is a part of a LeRobot or RLDS set.
     """
@@ -62,17 +64,17 @@ def groups_of(names: list[str], source_name: str, bags: Container[str], suffixes
             sets[_folder(name)] = "rlds"
     members = defaultdict(list)
     for name in names:
-        if (folder := next((each for each in _above(name) if each in sets), None)) is not None:
+        if (folder := next((above for above in _above(name) if above in sets), None)) is not None:
             members[folder].append(name.removeprefix(folder))
         if folder is None or not _is_set(sets[folder], members[folder][-1]):
             (for_plugins if name.lower().endswith(suffixes) else loose).append(name)
     yield from (Group(PLUGIN_LAYOUT, name, _folder(name), [posixpath.basename(name)]) for name in for_plugins)
     for folder, files in members.items():
-        if any(".tfrecord" in each if sets[folder] == "rlds" else each.startswith("data/") for each in files):
+        if any(".tfrecord" in file if sets[folder] == "rlds" else file.startswith("data/") for file in files):
             yield Group(sets[folder], folder.rstrip("/"), folder, files)
     for name in (name for name in loose if name.lower().endswith(HDF5_SUFFIXES) and not _is_our_split(name, present)):
         files = [name, *({f"{stem(name)}.json"} & present)]
-        yield Group("hdf5", name, _folder(name), [posixpath.basename(each) for each in files])
+        yield Group("hdf5", name, _folder(name), [posixpath.basename(file) for file in files])
     yield from _tables([name for name in loose if not _OF_A_SET.fullmatch(name)], present, source_name, bags)
 
 
@@ -110,7 +112,7 @@ def _folder(name: str) -> str:
 
 
 def _above(name: str) -> Iterator[str]:
-    """The folders that hold it, the nearest first."""
+    """The folders that hold a file, the nearest first."""
     while name:
         name = _folder(name.rstrip("/"))
         yield name
@@ -122,18 +124,20 @@ def _tables(names: list[str], present: set[str], source_name: str, bags: Contain
     series = Counter(re.sub(r"\d+$", "", stem(name)) for name in tables)
     beneath = Counter(folder for name in tables for folder in _above(name))
     with_pictures = {folder for name in pictures for folder in _above(name)}
-    named_after = {each for name in pictures for each in _beginnings(name)}
+    named_after = {start for name in pictures for start in _beginnings(name)}
 
     def owner(table: str) -> str:
-        """The folder that is its episode, or else its own stem."""
+        """The folder that is a table's episode, or else the table's stem."""
         if EPISODE.fullmatch(posixpath.basename(stem(table))):
             return stem(table)
         for folder in _above(table):
             if (folder.rstrip("/") or source_name) in bags:
                 return stem(table)
-            own = posixpath.basename(folder.rstrip("/")) or source_name
+            folder_name = posixpath.basename(folder.rstrip("/")) or source_name
             # A day's folder is a number too, and holds numbered episodes.
-            if EPISODE.fullmatch(own) and (not own[0].isdigit() or series[re.sub(r"\d+$", "", stem(table))] == 1):
+            if EPISODE.fullmatch(folder_name) and (
+                not folder_name[0].isdigit() or series[re.sub(r"\d+$", "", stem(table))] == 1
+            ):
                 return folder
         is_alone = beneath[_folder(table)] == 1 and _folder(table) in with_pictures and stem(table) not in named_after
         return _folder(table) if is_alone else stem(table)
@@ -142,21 +146,23 @@ def _tables(names: list[str], present: set[str], source_name: str, bags: Contain
     for name in tables:
         episodes[owner(name)].append(name)
     for name in pictures:
-        if (key := next((each for each in (*_beginnings(name), *_above(name)) if each in episodes), None)) is not None:
+        if (
+            key := next((start for start in (*_beginnings(name), *_above(name)) if start in episodes), None)
+        ) is not None:
             episodes[key].append(name)
     for key, files in episodes.items():
         folder = _folder(key)
         if key != folder:
             # One table saved in two ways is one episode, and text is the less exact.
-            kept = min((each for each in files if not each.lower().endswith(_PICTURES)), key=_exactness)
-            files = [kept, *(each for each in files if each.lower().endswith(_PICTURES))]
-        beside = [each + name for each in [*_above(files[0])][::-1] for name in METADATA_NAMES]
+            kept = min((file for file in files if not file.lower().endswith(_PICTURES)), key=_exactness)
+            files = [kept, *(file for file in files if file.lower().endswith(_PICTURES))]
+        beside = [above + name for above in [*_above(files[0])][::-1] for name in METADATA_NAMES]
         yield Group(
             "tables",
             key.rstrip("/") if key == folder else files[0],
             folder,
-            [each.removeprefix(folder) for each in files],
-            tuple(each for each in beside if each in present),
+            [file.removeprefix(folder) for file in files],
+            tuple(file for file in beside if file in present),
         )
 
 
@@ -166,4 +172,4 @@ def _exactness(name: str) -> tuple[bool, str]:
 
 def _beginnings(name: str) -> list[str]:
     """What a picture may be named after: episode_1 for episode_1_top.mp4 or episode_1/top/0.png."""
-    return [name[: found.start()] for found in re.finditer(r"(?<=[^/])[-_./]", name)][::-1]
+    return [name[: match.start()] for match in re.finditer(r"(?<=[^/])[-_./]", name)][::-1]

@@ -39,7 +39,10 @@ _LEADS = (keys.ACTION, keys.ACTIONS, keys.STATE)
 
 
 def list_episodes(folder: AnyFolder, files: Collection[str]) -> Iterator[EpisodeRef]:
-    """`files` are the file and, for ManiSkill, its JSON. One that is an episode by itself has no key."""
+    """The episodes of an HDF5 file, which `files` name before ManiSkill's JSON.
+
+    A file that is one episode has no key.
+    """
     name, *beside = files
     with _opened(folder / name) as file:
         check_count(len(file), MAX_EPISODES, "groups")
@@ -47,20 +50,20 @@ def list_episodes(folder: AnyFolder, files: Collection[str]) -> Iterator[Episode
         if trajectories := sorted(filter(_TRAJECTORY.fullmatch, file), key=natural_order):
             described = parsed(metadata_text(folder / beside[0])) if beside else {}
             yield from _maniskill(name, trajectories, described)
-        elif isinstance(data, h5py.Group) and (demos := [each for each in data if re.search(r"\d$", each)]):
+        elif isinstance(data, h5py.Group) and (demos := [key for key in data if re.search(r"\d$", key)]):
             yield from _robomimic(name, file, sorted(demos, key=natural_order))
         elif {"action", "actions", "observations", "obs", "qpos", "state"} & set(file):
             yield EpisodeRef("hdf5", "", [name])
 
 
 def _robomimic(name: str, file: Any, demos: list[str]) -> Iterator[EpisodeRef]:
-    facts, masks = _attributes(file) | _attributes(member(file, keys.DEMOS)), defaultdict(list)
-    environment = parsed(facts.get(keys.ENV_ARGS))
+    attributes, masks = _attributes(file) | _attributes(member(file, keys.DEMOS)), defaultdict(list)
+    environment = parsed(attributes.get(keys.ENV_ARGS))
     for mask, dataset in datasets(group) if isinstance(group := member(file, keys.MASKS), h5py.Group) else ():
         check_array(mask, dataset.shape, dataset.dtype.itemsize)
         for demo in np.ravel(dataset[()]):
             masks[plain(demo)].append(mask)
-    fps = rate_in(facts) or rate_in(parsed(environment.get("env_kwargs")))
+    fps = rate_in(attributes) or rate_in(parsed(environment.get("env_kwargs")))
     for demo in demos:
         labels = labels_in({"task": environment.get("env_name")})
         # A demonstration that the file's masks leave out must not be drawn into them again.
@@ -73,70 +76,70 @@ def _maniskill(name: str, trajectories: list[str], described: dict[str, Any]) ->
     settings = parsed(environment.get("env_kwargs"))
     fps = rate_in(described) or rate_in(settings) or rate_in(parsed(settings.get("sim_config")))
     rows = {f"{keys.TRAJECTORY}{row.get('episode_id')}": row for row in map(parsed, described.get("episodes") or ())}
-    # Like ManiSkill's loader, it takes those that the JSON lists.
-    for key in [each for each in trajectories if each in rows] or trajectories:
+    # As in ManiSkill's loader, only the trajectories that the JSON lists count.
+    for key in [listed for listed in trajectories if listed in rows] or trajectories:
         row = rows.get(key, {})
-        facts = {label: each for label, each in row.items() if label not in ("episode_id", keys.ELAPSED_STEPS)}
-        labels = labels_in({"task": environment.get("env_id")} | facts)
+        attributes = {label: value for label, value in row.items() if label not in ("episode_id", keys.ELAPSED_STEPS)}
+        labels = labels_in({"task": environment.get("env_id")} | attributes)
         simulator = {keys.ENV_INFO: environment} if environment else {}
-        where = {"group": key, "simulator": simulator | {each: row[each] for each in RESET_KEYS if each in row}}
-        # Its JSON may still be on its way.
+        where = {"group": key, "simulator": simulator | {name: row[name] for name in RESET_KEYS if name in row}}
+        # A trajectory that the JSON lacks is not whole, since the JSON may still be on its way.
         yield EpisodeRef("hdf5", key, [name], where, labels, fps, is_whole=bool(row))
 
 
 def read_simulator(folder: AnyFolder, ref: EpisodeRef) -> dict[str, Any]:
     with _opened(folder / ref.files[0]) as file:
         group = member(file, ref.where.get("group", "/"))
-        facts = _attributes(group.parent) | _attributes(group)
-    found = {keys.MODEL_FILE: facts.get(keys.MODEL_FILE)}
-    if is_exported(facts):  # the environment that its file names may only stand in for one
-        found |= parsed(facts.get(keys.SIMULATOR_SETTINGS))
+        attributes = _attributes(group.parent) | _attributes(group)
+    simulator = {keys.MODEL_FILE: attributes.get(keys.MODEL_FILE)}
+    if is_exported(attributes):  # the environment that an exported file names may only be a stand-in
+        simulator |= parsed(attributes.get(keys.SIMULATOR_SETTINGS))
     else:
-        found |= {name: parsed(facts.get(name)) or None for name in (keys.ENV_ARGS, keys.EP_META)}
-        found |= ref.where.get("simulator", {})
-    return {name: each for name, each in found.items() if each is not None}
+        simulator |= {name: parsed(attributes.get(name)) or None for name in (keys.ENV_ARGS, keys.EP_META)}
+        simulator |= ref.where.get("simulator", {})
+    return {name: value for name, value in simulator.items() if value is not None}
 
 
 def read_episode(folder: AnyFolder, ref: EpisodeRef, stack: ExitStack) -> Contents:
     file = stack.enter_context(_opened(folder / ref.files[0]))
     group = member(file, ref.where.get("group", "/"))
-    facts, arrays = _attributes(group), dict(islice(datasets(group), MAX_ARRAYS + 1))
+    attributes, arrays = _attributes(group), dict(islice(datasets(group), MAX_ARRAYS + 1))
     check_count(len(arrays), MAX_ARRAYS, "arrays in one episode")
-    lengths = {name: each.shape[0] for name, each in arrays.items() if each.shape}
+    lengths = {name: dataset.shape[0] for name, dataset in arrays.items() if dataset.shape}
     if not lengths:
         raise CaptureError("it holds no array with a row for each step. Give an ALOHA, robomimic or ManiSkill file.")
     leads = [lengths[name] for name in (*_LEADS, "terminated", keys.REWARDS) if name in lengths]
     steps = leads[0] if leads else Counter(lengths.values()).most_common(1)[0][0]
-    contents = Contents(steps=steps, fps=rate_in(facts) or ref.fps)
+    contents = Contents(steps=steps, fps=rate_in(attributes) or ref.fps)
     for name, dataset in arrays.items():
         if dataset.shape == ():
-            facts.setdefault(name, plain(dataset[()]))
+            attributes.setdefault(name, plain(dataset[()]))
         elif (
             name in lengths
             and not _REPEATS.match(name)
             and not (name.endswith("qvel") and dataset.attrs.get(keys.IS_DERIVED))
         ):
-            fit = arrays.get(f"next_{name}") if lengths.get(f"next_{name}") == lengths[name] == steps else None
-            if found := _topic(name, dataset, fit, is_swapped=bool(facts.get(keys.IS_COMPRESSED))):
-                if isinstance(found, PictureColumn) and is_exported(facts):
-                    found = replace(found, assumed_channels=None)
-                contents.topics[name] = found
+            next_obs = arrays.get(f"next_{name}") if lengths.get(f"next_{name}") == lengths[name] == steps else None
+            if column := _topic(name, dataset, next_obs, is_swapped=bool(attributes.get(keys.IS_COMPRESSED))):
+                if isinstance(column, PictureColumn) and is_exported(attributes):
+                    column = replace(column, assumed_channels=None)
+                contents.topics[name] = column
             else:
                 contents.unread[name] = f"holds {dataset.dtype}, but plain numbers, text or pictures are expected."
-            if isinstance(found, ArrayColumn) and fit is not None and not _follows(fit, found):
-                contents.topics[f"next_{name}"] = ArrayColumn(fit[()])
+            if isinstance(column, ArrayColumn) and next_obs is not None and not _follows(next_obs, column):
+                contents.topics[f"next_{name}"] = ArrayColumn(next_obs[()])
     _join_states(contents)
     if "group" not in ref.where:
         _check_one_episode(contents)
-    contents.final_is_repeated = bool(facts.get(FINAL_IS_REPEATED))
-    facts = parsed(facts.get(keys.EP_META)) | facts
-    masks = {name: each for name, each in ref.labels.items() if name == "masks"}
-    contents.labels = labels_in(facts) | masks if is_exported(facts) else ref.labels | labels_in(facts)
+    contents.final_is_repeated = bool(attributes.get(FINAL_IS_REPEATED))
+    attributes = parsed(attributes.get(keys.EP_META)) | attributes
+    masks = {name: value for name, value in ref.labels.items() if name == "masks"}
+    contents.labels = labels_in(attributes) | masks if is_exported(attributes) else ref.labels | labels_in(attributes)
     return contents
 
 
 def _check_one_episode(contents: Contents) -> None:
-    """D4RL lays its episodes end to end, and marks the last row of each."""
+    """Refuse a file of several episodes. D4RL lays them end to end, and marks the last row of each."""
     for name in ("terminals", "timeouts"):
         if isinstance(ends := contents.topics.get(name), ArrayColumn) and ends.values.dtype.kind in "fiub":
             is_end = np.ravel(ends.values.any(axis=tuple(range(1, ends.values.ndim))))
@@ -155,15 +158,18 @@ def _attributes(holder: Any) -> dict[str, Any]:
     return {name: plain(holder.attrs[name]) for name in holder.attrs}
 
 
-def _topic(name: str, dataset: Any, fit: Any, *, is_swapped: bool) -> ArrayColumn | PictureColumn | None:
-    """`following` is robomimic's `next_obs`, whose last row is the final observation."""
+def _topic(name: str, dataset: Any, next_obs: Any, *, is_swapped: bool) -> ArrayColumn | PictureColumn | None:
+    """A dataset as a column, or None if it cannot be one.
+
+    `next_obs` is robomimic's twin of it, whose last row is the final observation.
+    """
     rows, dtype = len(dataset), dataset.dtype
-    count = rows + (fit is not None and rows > 0)
+    count = rows + (next_obs is not None and rows > 0)
     check_array(name, (rows,), 1)
     check_array(name, (1, *dataset.shape[1:]), dtype.itemsize)
 
     def row(index: int) -> bytes:
-        return bytes(np.asarray(dataset[index] if index < rows else fit[rows - 1].astype(dtype)).tobytes())
+        return bytes(np.asarray(dataset[index] if index < rows else next_obs[rows - 1].astype(dtype)).tobytes())
 
     if form := raw_form(name, dataset.shape[1:], dtype):
         return PictureColumn(count, form, row)
@@ -175,27 +181,27 @@ def _topic(name: str, dataset: Any, fit: Any, *, is_swapped: bool) -> ArrayColum
         return PictureColumn(count, form, lambda index: row(index).rstrip(b"\0"), assumed_channels=assumed)
     check_array(name, dataset.shape, dtype.itemsize)
     if h5py.check_string_dtype(dtype) and dataset.ndim == 1:
-        return ArrayColumn(np.array([plain(each) for each in dataset[()]], object))
+        return ArrayColumn(np.array([plain(text) for text in dataset[()]], object))
     if dtype.kind not in "fiub":
         return None
-    values = np.concatenate([dataset[()], fit[rows - 1 :]]) if count > rows else dataset[()]
+    values = np.concatenate([dataset[()], next_obs[rows - 1 :]]) if count > rows else dataset[()]
     names = plain(dataset.attrs.get(keys.NAMES))
-    return ArrayColumn(values, [str(each) for each in names] if isinstance(names, list) else None)
+    return ArrayColumn(values, [str(label) for label in names] if isinstance(names, list) else None)
 
 
-def _follows(fit: Any, observed: ArrayColumn) -> bool:
+def _follows(next_obs: Any, observed: ArrayColumn) -> bool:
     """Whether `next_obs` only repeats `obs`, as it does unless steps were left out between its rows."""
     values = observed.values
-    return values.dtype.kind not in "fiub" or np.array_equal(fit[()], values[1:], equal_nan=True)
+    return values.dtype.kind not in "fiub" or np.array_equal(next_obs[()], values[1:], equal_nan=True)
 
 
 def _join_states(contents: Contents) -> None:
-    """ManiSkill keeps a simulator's state as a tree. As one topic, each number is named by its path."""
+    """Join ManiSkill's tree of simulator states into one topic, in which each number is named by its path."""
     parts = {
-        name.removeprefix(f"{keys.ENV_STATES}/"): each.values.reshape(len(each.values), -1)
-        for name, each in contents.topics.items()
-        if name.startswith(f"{keys.ENV_STATES}/") and isinstance(each, ArrayColumn) and each.values.size
+        name.removeprefix(f"{keys.ENV_STATES}/"): column.values.reshape(len(column.values), -1)
+        for name, column in contents.topics.items()
+        if name.startswith(f"{keys.ENV_STATES}/") and isinstance(column, ArrayColumn) and column.values.size
     }
-    if len({len(each) for each in parts.values()}) == 1:
-        names = [f"{name}/{index}" for name, each in parts.items() for index in range(each.shape[1])]
+    if len({len(part) for part in parts.values()}) == 1:
+        names = [f"{name}/{index}" for name, part in parts.items() for index in range(part.shape[1])]
         contents.topics[keys.ENV_STATES] = ArrayColumn(np.hstack(list(parts.values())), names)

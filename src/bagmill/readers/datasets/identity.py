@@ -1,4 +1,4 @@
-"""Knows an episode by what it holds, since the files that hold it change as its set grows."""
+"""Identifies an episode by what it holds, since the files that hold it change as its set grows."""
 
 import hashlib
 import json
@@ -21,7 +21,7 @@ _POSITIONS = ("/index", "/episode_index", "/task_index")
 
 
 class Identity(NamedTuple):
-    whole: str  # of its numbers, pictures, labels, rate and simulator
+    whole: str  # the hash of its numbers, pictures, labels, rate and simulator
     numbers: str
     cameras: int
     start_ns: int | None  # of its first row; zero if its rows have no times

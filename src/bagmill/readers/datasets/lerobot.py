@@ -35,7 +35,10 @@ _BOOKKEEPING = re.compile(f"episode_index|tasks|{keys.FROM_INDEX}|{keys.TO_INDEX
 
 
 def list_episodes(folder: AnyFolder, files: Collection[str]) -> Iterator[EpisodeRef]:
-    """Paths from the metadata are only looked up among `files`, so they cannot lead elsewhere."""
+    """The episodes of a set.
+
+    Paths from its metadata are only looked up among `files`, so they cannot lead elsewhere.
+    """
     with translated(f"its {keys.INFO_PATH}", [folder / keys.INFO_PATH]):
         info = json.loads(metadata_text(folder / keys.INFO_PATH))
     version = str(info.get("codebase_version"))
@@ -43,8 +46,8 @@ def list_episodes(folder: AnyFolder, files: Collection[str]) -> Iterator[Episode
         raise CaptureError(f"it is LeRobot {version:.20}, but bagmill reads v2.0, v2.1 and v3.0. Convert it first.")
     is_packed, features = version.startswith("v3."), info["features"]
     fps, folders = stated_rate(info.get("fps")), {part for name in files for part in name.split("/")[:-1]}
-    cameras = {key: _is_depth(each) for key, each in features.items() if each.get("dtype") == "video"}
-    names = {key: found for key, each in features.items() if (found := _names(each.get("names")))}
+    cameras = {key: _is_depth(feature) for key, feature in features.items() if feature.get("dtype") == "video"}
+    names = {key: given for key, feature in features.items() if (given := _names(feature.get("names")))}
     tasks = _tasks(folder, files)
     numbers = {text: str(number) for number, text in tasks.items()}
     is_empty = True
@@ -70,16 +73,16 @@ def list_episodes(folder: AnyFolder, files: Collection[str]) -> Iterator[Episode
                 videos[key] = [path, ends]
             elif key in folders:
                 is_whole = False  # other episodes have this camera, so its file may be on its way
-        own = [str(each) for each in row.get("tasks") or ()]
+        its_tasks = [str(task) for task in row.get("tasks") or ()]
         where = {"episode": index if is_packed else None, "length": row.get("length"), "videos": videos}
         # Trainers take the text from the list of tasks, where it may have been corrected since.
-        texts = own if own and all(each in numbers for each in own) else numbers
-        where |= {"names": names, "tasks": {numbers[each]: each for each in texts}}
+        texts = its_tasks if its_tasks and all(task in numbers for task in its_tasks) else numbers
+        where |= {"names": names, "tasks": {numbers[text]: text for text in texts}}
         where["unread"] = {key: _DEPTH if cameras[key] else _ABSENT for key in cameras if key not in videos}
         where |= {"contested": contested[index]} if index in contested else {}
-        labels = labels_in({name: each for name, each in row.items() if not _BOOKKEEPING.fullmatch(name)})
-        labels |= {} if is_exported(row) else _standing(info, index)
-        where["first_task"] = None if is_exported(row) else next(iter(own), "")
+        labels = labels_in({name: value for name, value in row.items() if not _BOOKKEEPING.fullmatch(name)})
+        labels |= {} if is_exported(row) else _set_labels(info, index)
+        where["first_task"] = None if is_exported(row) else next(iter(its_tasks), "")
         paths = list(dict.fromkeys([data, *(path for path, _ in videos.values())]))
         yield EpisodeRef("lerobot", f"episode_{index:06d}", paths, where, labels, fps, is_whole)
     if is_empty:
@@ -93,13 +96,13 @@ def read_episode(folder: AnyFolder, ref: EpisodeRef, stack: ExitStack) -> Conten
     where = ref.where
     contents = read_parquet(folder / ref.files[0], stack, where["episode"])
     topics = contents.topics
-    columns = {name: each for name, each in topics.items() if isinstance(each, ArrayColumn)}
-    steps = max((each.count for each in columns.values()), default=0)
+    columns = {name: column for name, column in topics.items() if isinstance(column, ArrayColumn)}
+    steps = max((column.count for column in columns.values()), default=0)
     if where["episode"] is not None and where["length"] not in (None, steps):
         raise UnfinishedError(
             f"its metadata gives it {where['length']} rows, but {ref.files[0]} has {steps}. Copy the set again."
         )
-    topics |= {name: replace(each, names=where["names"].get(name)) for name, each in columns.items()}
+    topics |= {name: replace(column, names=where["names"].get(name)) for name, column in columns.items()}
     for key, (path, ends) in where["videos"].items():
         topics[key] = frames = video_frames(folder / path, stack, ends)
         if (other := where.get("contested", {}).get(key)) is not None:
@@ -115,10 +118,10 @@ def read_episode(folder: AnyFolder, ref: EpisodeRef, stack: ExitStack) -> Conten
     return Contents(topics, labels, steps, ref.fps, unread=contents.unread | where["unread"])
 
 
-def _standing(info: dict[str, Any], episode: int) -> dict[str, Any]:
+def _set_labels(info: dict[str, Any], episode: int) -> dict[str, Any]:
     """The labels that the set as a whole gives an episode: its split, and whether its recorder discarded it."""
-    splits = {name: re.fullmatch(r"(\d+):(\d+)", str(span)) for name, span in parsed(info.get("splits")).items()}
-    masks = [name for name, span in splits.items() if span and int(span[1]) <= episode < int(span[2])]
+    splits = {name: re.fullmatch(r"(\d+):(\d+)", str(bounds)) for name, bounds in parsed(info.get("splits")).items()}
+    masks = [name for name, bounds in splits.items() if bounds and int(bounds[1]) <= episode < int(bounds[2])]
     discarded = info.get("discarded_episode_indices")
     labels: dict[str, Any] = {"masks": masks} if splits.keys() - {"train"} else {}
     return labels | ({"exclude": True} if isinstance(discarded, list) and episode in discarded else {})
@@ -126,20 +129,22 @@ def _standing(info: dict[str, Any], episode: int) -> dict[str, Any]:
 
 def _contested(rows: list[dict[str, Any]], cameras: Collection[str], slack_s: float) -> dict[int, dict[str, int]]:
     """By episode and camera, another episode that claims some of the same stretch of video."""
-    found: dict[int, dict[str, int]] = defaultdict(dict)
+    rivals: dict[int, dict[str, int]] = defaultdict(dict)
     for key in cameras:
         by_file: dict[object, list[Any]] = defaultdict(list)
         for row in rows:
-            span = [row.get(keys.video_prefix(key) + end) for end in (keys.FROM_TIME, keys.TO_TIME)]
-            if None not in span:
-                by_file[tuple(_place(row, keys.video_prefix(key)).values())].append((*span, int(row["episode_index"])))
-        for spans in by_file.values():
+            times_s = [row.get(keys.video_prefix(key) + end) for end in (keys.FROM_TIME, keys.TO_TIME)]
+            if None not in times_s:
+                by_file[tuple(_place(row, keys.video_prefix(key)).values())].append(
+                    (*times_s, int(row["episode_index"]))
+                )
+        for claims in by_file.values():
             latest_s, holder = -math.inf, 0
-            for start_s, end_s, episode in sorted(spans):
+            for start_s, end_s, episode in sorted(claims):
                 if start_s < latest_s - slack_s:
-                    found[episode][key], found[holder][key] = holder, episode
+                    rivals[episode][key], rivals[holder][key] = holder, episode
                 latest_s, holder = max((latest_s, holder), (end_s, episode))
-    return found
+    return rivals
 
 
 def _is_depth(feature: dict[str, Any]) -> bool:
@@ -148,16 +153,16 @@ def _is_depth(feature: dict[str, Any]) -> bool:
 
 
 def _names(names: Any) -> list[str]:
-    """They may be a list, a list in a list, or lists by group."""
+    """A feature's names as one list. The metadata may have a list, a list in a list, or lists by group."""
     if isinstance(names, dict):
-        names = list(names) if all(isinstance(each, int) for each in names.values()) else list(names.values())
+        names = list(names) if all(isinstance(place, int) for place in names.values()) else list(names.values())
     if isinstance(names, list):
-        return [name for each in names for name in _names(each)]
+        return [name for item in names for name in _names(item)]
     return [names] if isinstance(names, str) else []
 
 
 def _filled(template: str, values: dict[str, Any]) -> str:
-    return _FIELD.sub(lambda found: str(values.get(found[1])).zfill(int(found[2] or 0)), template)
+    return _FIELD.sub(lambda match: str(values.get(match[1])).zfill(int(match[2] or 0)), template)
 
 
 def _place(row: dict[str, Any], prefix: str) -> dict[str, Any]:
@@ -170,7 +175,7 @@ def _lines(folder: AnyFolder, files: Collection[str], name: str) -> list[dict[st
 
 
 def _rows(folder: AnyFolder, files: Collection[str]) -> list[dict[str, Any]]:
-    """Those that have a file, if the metadata lists them: lerobot lists an episode once it is saved."""
+    """The episodes that a v2 set's metadata lists, in order. lerobot lists an episode once it is saved."""
     listed = {row["episode_index"]: row for row in _lines(folder, files, keys.META + keys.EPISODES_V21)}
     if keys.META + keys.EPISODES_V21 not in files:
         raise CaptureError("it lacks meta/episodes.jsonl. Copy the set again.")
@@ -179,10 +184,10 @@ def _rows(folder: AnyFolder, files: Collection[str]) -> list[dict[str, Any]]:
 
 def _packed_rows(folder: AnyFolder, files: Collection[str]) -> list[dict[str, Any]]:
     rows: list[dict[str, Any]] = []
-    for name in (each for each in files if each.startswith(f"{keys.EPISODES_FOLDER}/") and each.endswith(".parquet")):
+    for name in (path for path in files if path.startswith(f"{keys.EPISODES_FOLDER}/") and path.endswith(".parquet")):
         with (folder / name).open("rb") as handle, pq.ParquetFile(handle) as file:
             check_count(len(rows) + file.metadata.num_rows, MAX_EPISODES, "episodes")
-            names = [each for each in file.schema_arrow.names if not each.startswith("stats/")]
+            names = [column for column in file.schema_arrow.names if not column.startswith("stats/")]
             rows += file.read(names, use_threads=False).to_pylist()
     if not rows:
         raise CaptureError("it lists no episode in meta/episodes. Copy the set again, or finalize it with lerobot.")

@@ -22,7 +22,7 @@ from bagmill.readers.names import SIDECAR_SUFFIXES, natural_order, printable, st
 from bagmill.remote.files import RemoteFolder
 from bagmill.remote.server import UnreachableError
 
-# After it, a signature tells the state of the whole set, which may change while the episode does not.
+# What follows this mark in a signature is the state of the whole set, which may change while the episode does not.
 SET_MARK = "#"
 _NOTED = "!"  # ends the signatures of a set that has a note
 
@@ -30,7 +30,7 @@ Stats = dict[str, FileState]
 
 
 class Note(NamedTuple):
-    """What opening some files showed, which is kept under a digest of their state so that they stay closed."""
+    """What opening some files showed. It is kept under a digest of their state, so that they are not opened again."""
 
     episodes: int
     ignored: dict[str, str]  # by name, the reason
@@ -54,33 +54,33 @@ class InSet:
         return printable(self.group.name or self.source.absolute().name)
 
     def stems(self, name: str) -> list[str]:
-        """A label file beside an HDF5 file describes all its episodes."""
+        """The stems that an episode's label files may have. One beside an HDF5 file describes all its episodes."""
         return [stem(name), name, *([stem(self.set_name), self.set_name] if self.group.layout == "hdf5" else [])]
 
     def files(self, name: str) -> EpisodeFiles:
         try:
             ref = self.ref or self._by_name.get(name)
         except SERVER_ERRORS:
-            ref = None  # so it waits for the next look
+            ref = None  # the episode waits for the next scan
         if ref is None:
             raise FileNotFoundError(name)
         return EpisodeFiles(self.folder, ref)
 
     @cached_property
     def _by_name(self) -> dict[str, EpisodeRef]:
-        return {_name(self, each): each for each in _open(self, is_known=True)[0]}
+        return {_name(self, ref): ref for ref in _open(self, is_known=True)[0]}
 
     def opened(self, ref: EpisodeRef) -> "InSet":
-        """Without the rest of its set, which would be sent to a worker with every episode."""
+        """One episode without the rest of its set, which would otherwise be sent to a worker with every episode."""
         source = self.source
         if isinstance(source, RemoteFolder):
             source = source.only(self.group.folder + name for name in ref.files)
         return InSet(source, self.group._replace(files=[]), ref)
 
     def signature(self, ref: EpisodeRef, stats: Stats | None = None) -> str:
-        own = [stats[name] if stats else state_of(self.folder / name) for name in ref.files]
-        latest = max((each.modified_ns for each in own), default=0)
-        return f"{len(own)}:{latest}:{_digest(ref.to_bytes(), *(each.signature for each in own))}"
+        states = [stats[name] if stats else state_of(self.folder / name) for name in ref.files]
+        latest = max((state.modified_ns for state in states), default=0)
+        return f"{len(states)}:{latest}:{_digest(ref.to_bytes(), *(state.signature for state in states))}"
 
 
 class Listed(NamedTuple):
@@ -94,10 +94,10 @@ class Listed(NamedTuple):
 
 @dataclass(frozen=True)
 class Earlier:
-    """What earlier looks at a source found."""
+    """What earlier scans of a source found."""
 
     signatures: Mapping[str, str] = field(default_factory=dict)  # by name, or by the hash of a forgotten one
-    recall: Callable[[str], str | None] = lambda _: None  # gives those that are known only to one who has the name
+    recall: Callable[[str], str | None] = lambda _: None  # by name, for signatures that cannot be listed
     notes: Mapping[str, Note] = field(default_factory=dict)
 
 
@@ -105,11 +105,11 @@ FIRST_LOOK = Earlier()
 
 
 @dataclass
-class Arrays:
+class ArrayListing:
     """What a source holds besides bags."""
 
     episodes: list[Listed] = field(default_factory=list)
-    unopened: list[Listed] = field(default_factory=list)  # since nobody takes them
+    unopened: list[Listed] = field(default_factory=list)  # left out by the robot's patterns
     grouped: set[str] = field(default_factory=set)  # the files that are accounted for here
     metadata: set[str] = field(default_factory=set)
     ignored: dict[str, str] = field(default_factory=dict)  # by name, the reason
@@ -124,31 +124,34 @@ def list_arrays(
     earlier: Earlier,
     wanted: Wanted,
     takes: Callable[[str], bool] = lambda _: True,
-) -> Arrays:
-    """`names` are all the files under the source, and `bags` its captures so far. `takes` spares a server."""
+) -> ArrayListing:
+    """List what a source holds besides bags. `names` are all its files, and `bags` its captures so far.
+
+    An episode that the robot does not take, as `takes` says, is not opened.
+    """
     lister = _Lister(source, earlier, replace(wanted, has_bags=wanted.has_bags or bool(bags)), takes)
     groups, described = list(groups_of(names, source.absolute().name, bags, wanted.suffixes)), defaultdict(list)
     for group in groups:
-        lister.found.grouped.update(group.folder + name for name in group.data)
+        lister.listing.grouped.update(group.folder + name for name in group.data)
         for name in (name for name in group.described_by if name.rpartition("/")[0] != group.name):
             described[name].append(group.name)
     steps = [partial(lister.add, group) for group in groups]
-    steps += [partial(lister.add_lacking, *each) for each in described.items() if not lister.wanted.only_bags]
+    steps += [partial(lister.add_lacking, *pair) for pair in described.items() if not lister.wanted.only_bags]
     for step in steps:
         try:
             step()
         except SERVER_ERRORS as error:
-            lister.found.problems.append(str(error))
+            lister.listing.problems.append(str(error))
             if isinstance(error, UnreachableError):
                 break
-    lister.found.episodes.sort(key=lambda each: natural_order(each.name))
-    return lister.found
+    lister.listing.episodes.sort(key=lambda episode: natural_order(episode.name))
+    return lister.listing
 
 
 class _Lister:
     def __init__(self, source: AnyFolder, earlier: Earlier, wanted: Wanted, takes: Callable[[str], bool]) -> None:
         self._source, self._earlier, self.wanted, self._takes = source, earlier, wanted, takes
-        self.found = Arrays()
+        self.listing = ArrayListing()
         self._by_state = defaultdict(list)
         for name, signature in earlier.signatures.items():
             if SET_MARK in signature:
@@ -158,35 +161,35 @@ class _Lister:
         name = InSet(self._source, group, None).set_name
         known = self._earlier.signatures.get(name) or self._earlier.recall(name)
         if self.wanted.only_bags and group.layout in ("tables", "hdf5") and not known:
-            own = (each for each in group.files if not each.lower().endswith(SIDECAR_SUFFIXES))
-            self.found.ignored |= {printable(group.folder + each): self.wanted.why_not for each in own}
+            unread = (file for file in group.files if not file.lower().endswith(SIDECAR_SUFFIXES))
+            self.listing.ignored |= {printable(group.folder + file): self.wanted.why_not for file in unread}
             return
         stats, described = (
             _stats(subfolder(self._source, group.folder), group.files),
             _stats(self._source, group.described_by),
         )
         if len(stats) < len(group.files):
-            odd = (printable(group.folder + each) for each in group.files if each not in stats)
-            self.found.ignored |= dict.fromkeys(odd, NO_PLAIN_FILE)
+            odd = (printable(group.folder + file) for file in group.files if file not in stats)
+            self.listing.ignored |= dict.fromkeys(odd, NO_PLAIN_FILE)
         if group.files[0] not in stats and not (stats and group.layout in ("lerobot", "rlds")):
-            self.found.grouped -= {group.folder + each for each in stats}
+            self.listing.grouped -= {group.folder + file for file in stats}
             return
         group, first = group._replace(files=list(stats), described_by=tuple(described)), next(iter(stats.values()))
         path = str(self._source / (group.folder + group.files[0]))
         alone = Listed(name, (path,), first.signature, first.arrived_ns / 1e9, first.size)
         if _is_one_episode(group) and not self._takes(name):
-            self.found.unopened += (found := [alone])
+            self.listing.unopened += (episodes := [alone])
         elif group.layout == PLUGIN_LAYOUT or (
             known == alone.signature and (group.layout == "hdf5" or len(stats) + len(described) == 1)
         ):
-            self.found.episodes += (found := [alone])
+            self.listing.episodes += (episodes := [alone])
         else:
-            found = self._listed(InSet(self._source, group, None, self.wanted), alone, stats, described, known)
-            self.found.episodes += found
-        self.found.metadata.update(map(printable, group.metadata if found else ()))
+            episodes = self._listed(InSet(self._source, group, None, self.wanted), alone, stats, described, known)
+            self.listing.episodes += episodes
+        self.listing.metadata.update(map(printable, group.metadata if episodes else ()))
 
     def add_lacking(self, metadata: str, episodes: list[str]) -> None:
-        """The episodes that a metadata file above some tables lists in vain."""
+        """Note the episodes that a metadata file above some tables lists, but that are not there."""
         for stat in _stats(self._source, [metadata]).values():
             state = _digest(metadata, stat.signature, episodes)
             if not (note := self._earlier.notes.get(state)):
@@ -195,7 +198,7 @@ class _Lister:
                 ids = []
                 with suppress(CaptureError, PermissionError):  # its episodes then fail, and say so
                     ids = table_listing.lacking_episodes(self._source / metadata, episodes)
-                note = Note(0, {printable(f"{metadata}/{each}"): LACKING for each in ids})
+                note = Note(0, {printable(f"{metadata}/{episode}"): LACKING for episode in ids})
             self._keep(state, note)
 
     def _listed(
@@ -203,8 +206,8 @@ class _Lister:
     ) -> list[Listed]:
         group, everything = unopened.group, [*stats.items(), *described.items()]
         judged_by = self.wanted if group.layout == "tables" else None
-        state = _digest(alone.name, judged_by, *(f"{name} {each.signature}" for name, each in everything))
-        modified, size = max(each.arrived_ns for _, each in everything) / 1e9, sum(each.size for each in stats.values())
+        state = _digest(alone.name, judged_by, *(f"{name} {file.signature}" for name, file in everything))
+        modified, size = max(file.arrived_ns for _, file in everything) / 1e9, sum(file.size for file in stats.values())
         note, before = self._earlier.notes.get(state), self._by_state.get(state, [])
         if not before and known and _state_in(known) == state:
             before = [(alone.name, known)]
@@ -215,23 +218,23 @@ class _Lister:
             if note:
                 self._keep(state, note)
             paths: tuple[str, ...] = (str(subfolder(self._source, group.name)),)
-            return [Listed(name, paths, each, modified, size // len(before), unopened) for name, each in before]
-        excerpts, ignored = _open(unopened, is_known=bool(known))
-        found, of_set = [], f"{SET_MARK}{state}/{len(excerpts)}{_NOTED * bool(ignored)}"
-        for ref in excerpts:
+            return [Listed(name, paths, earlier, modified, size // len(before), unopened) for name, earlier in before]
+        refs, ignored = _open(unopened, is_known=bool(known))
+        episodes, of_set = [], f"{SET_MARK}{state}/{len(refs)}{_NOTED * bool(ignored)}"
+        for ref in refs:
             if ref.key or ref.problem:
                 signature, in_set = unopened.signature(ref, stats) + of_set, unopened.opened(ref)
                 paths = tuple(str(unopened.folder / name) for name in ref.files) or alone.paths
-                found.append(Listed(_name(unopened, ref), paths, signature, modified, size // len(excerpts), in_set))
+                episodes.append(Listed(_name(unopened, ref), paths, signature, modified, size // len(refs), in_set))
             else:
-                found.append(alone)
-        if ignored or (described and found == [alone]):
-            self._keep(state, Note(len(excerpts), ignored))
-        return found
+                episodes.append(alone)
+        if ignored or (described and episodes == [alone]):
+            self._keep(state, Note(len(refs), ignored))
+        return episodes
 
     def _keep(self, state: str, note: Note) -> None:
-        self.found.notes[state] = note
-        self.found.ignored |= note.ignored
+        self.listing.notes[state] = note
+        self.listing.ignored |= note.ignored
 
 
 def _state_in(signature: str) -> str:
@@ -239,7 +242,10 @@ def _state_in(signature: str) -> str:
 
 
 def _is_one_episode(group: Group) -> bool:
-    """By its name alone. Any other must be opened, to learn the names of its episodes."""
+    """Whether a group is one episode by its name alone.
+
+    Any other must be opened, to learn the names of its episodes.
+    """
     is_named_so = group.layout == "hdf5" and EPISODE.fullmatch(stem(group.files[0]))
     return group.layout in ("tables", PLUGIN_LAYOUT) or bool(is_named_so)
 
@@ -251,7 +257,7 @@ def _name(in_set: InSet, ref: EpisodeRef) -> str:
 
 
 def _open(in_set: InSet, *, is_known: bool) -> tuple[list[EpisodeRef], dict[str, str]]:
-    """Its episodes, and by name under the source why the rest of it is none."""
+    """A set's episodes, and by name under the source, why each of its other files is no episode."""
     group, folder = in_set.group, in_set.folder
     # As with a bag, a link to one file is that file.
     outside = set() if group.layout == "hdf5" or len(group.files) == 1 else _outside(folder, group.files)
@@ -261,30 +267,30 @@ def _open(in_set: InSet, *, is_known: bool) -> tuple[list[EpisodeRef], dict[str,
             if strays := [name for name in outside if name.startswith("meta/") or name.endswith(".json")]:
                 raise CaptureError(_leads_outside(min(strays)))
             if group.layout == "tables":
-                # It loads large libraries, and a project of bags needs none of them.
+                # The module loads large libraries, and a project of bags needs none of them.
                 from bagmill.readers.datasets import table_listing
 
                 if outside:
                     raise CaptureError(_leads_outside(min(outside)))
-                own, ignored = table_listing.sort_tables(folder, group, in_set.wanted, is_known=is_known)
-                excerpts = list(table_listing.list_episodes(in_set.source, group, own))
-                ignored |= {name: why_unused(name) for name in group.files if not own and name not in ignored}
+                tables, ignored = table_listing.sort_tables(folder, group, in_set.wanted, is_known=is_known)
+                refs = list(table_listing.list_episodes(in_set.source, group, tables))
+                ignored |= {name: why_unused(name) for name in group.files if not tables and name not in ignored}
             else:
-                excerpts = list(reader_of(group.layout).list_episodes(folder, dict.fromkeys(group.files)))
-                ignored = omissions(folder, group, excerpts)
+                refs = list(reader_of(group.layout).list_episodes(folder, dict.fromkeys(group.files)))
+                ignored = omissions(folder, group, refs)
     except SERVER_ERRORS:
         raise
     except (CaptureError, OSError) as error:
         if group.layout == "hdf5" and error.__cause__:
             return [EpisodeRef("hdf5", "", group.files[:1])], {}
         return [EpisodeRef(group.layout, "", [], is_whole=False, problem=str(error))], {}
-    excerpts = [
-        EpisodeRef(each.layout, each.key, [], problem=_leads_outside(min(stray)))
-        if (stray := outside.intersection(each.files))
-        else each
-        for each in excerpts
+    refs = [
+        EpisodeRef(ref.layout, ref.key, [], problem=_leads_outside(min(stray)))
+        if (stray := outside.intersection(ref.files))
+        else ref
+        for ref in refs
     ]
-    return excerpts, {printable(group.folder + name): why for name, why in ignored.items()}
+    return refs, {printable(group.folder + name): why for name, why in ignored.items()}
 
 
 def _outside(folder: AnyFolder, files: list[str]) -> set[str]:
@@ -292,7 +298,7 @@ def _outside(folder: AnyFolder, files: list[str]) -> set[str]:
         return folder.real(name) if isinstance(folder, RemoteFolder) else (folder / name).resolve()
 
     # In Hugging Face's cache, every file of a snapshot is a link to a blob beside it.
-    homes = [real(""), *(each.parent / "blobs" for each in real("").parents if each.name == "snapshots")]
+    homes = [real(""), *(parent.parent / "blobs" for parent in real("").parents if parent.name == "snapshots")]
     return {name for name in files if not any(map(real(name).is_relative_to, homes))}
 
 
@@ -304,15 +310,15 @@ def _leads_outside(name: str) -> str:
 
 
 def _stats(folder: AnyFolder, files: Iterable[str]) -> Stats:
-    """Of those that are plain files, and still there."""
-    found = {}
+    """The states of the files that are plain files, and still there."""
+    states = {}
     for name in files:
         try:
             if (stat := state_of(folder / name)).is_plain:
-                found[name] = stat
+                states[name] = stat
         except OSError:
             continue
-    return found
+    return states
 
 
 def _digest(*parts: object) -> str:

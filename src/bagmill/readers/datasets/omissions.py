@@ -1,4 +1,4 @@
-"""What a set holds, or says that it holds, and no episode comes of."""
+"""The parts of a set that give no episode: files that no episode reads, and episodes that are listed but missing."""
 
 import json
 import re
@@ -16,20 +16,20 @@ _NO_EPISODE = "it holds no episode in the ALOHA, robomimic or ManiSkill layout"
 _SHARD = re.compile(r"(.*\.tfrecord-)(\d+)-of-(\d{1,6})")
 
 
-def omissions(folder: AnyFolder, group: Group, excerpts: list[EpisodeRef]) -> dict[str, str]:
-    """By name under the set's folder, with the reason. A set that cannot be read fails, and has none."""
-    if any(each.problem and not each.key for each in excerpts):
+def omissions(folder: AnyFolder, group: Group, refs: list[EpisodeRef]) -> dict[str, str]:
+    """The reasons, by name under the set's folder. A set that cannot be read fails, and has no omissions."""
+    if any(ref.problem and not ref.key for ref in refs):
         return {}
     if group.layout == "hdf5":
-        return dict(_in_hdf5(folder, group.files, {each.key for each in excerpts}))
-    used = {name for each in excerpts for name in each.files}
+        return dict(_in_hdf5(folder, group.files, {ref.key for ref in refs}))
+    used = {name for ref in refs for name in ref.files}
     unused = (name for name in group.data if name not in used and not name.startswith("meta/"))
     # An episode that fails may name no file, though it has some.
-    found = dict.fromkeys(unused if all(each.files for each in excerpts) else (), _OF_NO_EPISODE)
+    reasons = dict.fromkeys(unused if all(ref.files for ref in refs) else (), _OF_NO_EPISODE)
     if group.layout == "rlds":
-        return found | dict.fromkeys(_lacking_shards(group.files), LACKING)
+        return reasons | dict.fromkeys(_lacking_shards(group.files), LACKING)
     listed = {f"episode_{index:06d}" for index in _listed_by_lerobot(folder, group.files)}
-    return found | dict.fromkeys(sorted(listed - {each.key for each in excerpts}), LACKING)
+    return reasons | dict.fromkeys(sorted(listed - {ref.key for ref in refs}), LACKING)
 
 
 def _in_hdf5(folder: AnyFolder, files: list[str], keys: set[str]) -> Iterator[tuple[str, str]]:
@@ -41,10 +41,10 @@ def _in_hdf5(folder: AnyFolder, files: list[str], keys: set[str]) -> Iterator[tu
     if not keys - {""}:
         return
     with (folder / name).open("rb") as handle, h5py.File(handle) as file:
-        is_maniskill = any(re.fullmatch(r"traj_\d+", each) for each in file)
-        held = [each for each in file if each.startswith("traj_")] if is_maniskill else list(file["data"])
+        is_maniskill = any(re.fullmatch(r"traj_\d+", key) for key in file)
+        held = [key for key in file if key.startswith("traj_")] if is_maniskill else list(file["data"])
     why = "its JSON file does not list it" if is_maniskill else "its name ends in no number, as demo_0 does"
-    yield from ((f"{name}/{each}", why) for each in held if each not in keys)
+    yield from ((f"{name}/{group}", why) for group in held if group not in keys)
     if is_maniskill and beside:
         rows = map(parsed, parsed(metadata_text(folder / beside[0])).get("episodes") or ())
         yield from ((f"{name}/{key}", LACKING) for row in rows if (key := f"traj_{row.get('episode_id')}") not in held)
@@ -53,7 +53,9 @@ def _in_hdf5(folder: AnyFolder, files: list[str], keys: set[str]) -> Iterator[tu
 def _listed_by_lerobot(folder: AnyFolder, files: list[str]) -> Iterator[int]:
     import pyarrow.parquet as pq
 
-    packed = [each for each in files if each.startswith("meta/episodes/") and each.endswith(".parquet")]
+    packed = [
+        file_name for file_name in files if file_name.startswith("meta/episodes/") and file_name.endswith(".parquet")
+    ]
     for name in packed:
         with (folder / name).open("rb") as handle, pq.ParquetFile(handle) as file:
             yield from map(int, file.read(["episode_index"], use_threads=False)[0].to_pylist())
@@ -63,6 +65,6 @@ def _listed_by_lerobot(folder: AnyFolder, files: list[str]) -> Iterator[int]:
 
 
 def _lacking_shards(files: list[str]) -> list[str]:
-    series = {(found[1], len(found[2]), found[3]) for name in files if (found := _SHARD.fullmatch(name))}
+    series = {(shard[1], len(shard[2]), shard[3]) for name in files if (shard := _SHARD.fullmatch(name))}
     named = {f"{start}{number:0{width}d}-of-{count}" for start, width, count in series for number in range(int(count))}
     return sorted(named - set(files))

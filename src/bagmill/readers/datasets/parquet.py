@@ -27,12 +27,12 @@ _PICTURES_AT_ONCE = 8
 
 def read_parquet(path: AnyFile, stack: ExitStack, episode: int | None = None) -> Contents:
     state, handle = state_of(path), stack.enter_context(path.open("rb"))
-    known = _Known() if episode is None else _known(state)
-    file = stack.enter_context(pq.ParquetFile(handle, metadata=known.metadata, buffer_size=1 << 20))
+    cache = _FileCache() if episode is None else _cache_of(state)
+    file = stack.enter_context(pq.ParquetFile(handle, metadata=cache.metadata, buffer_size=1 << 20))
     check_count(file.metadata.num_columns, MAX_ARRAYS, "columns")
-    pictures = [each.name for each in file.schema_arrow if _holds_files(each.type)]
-    groups, rows = known.rows_of(file, episode)
-    table, contents = known.table(file, groups, pictures), Contents()
+    pictures = [field.name for field in file.schema_arrow if _holds_files(field.type)]
+    groups, rows = cache.rows_of(file, episode)
+    table, contents = cache.table(file, groups, pictures), Contents()
     table = table.take(rows).flatten() if table.num_columns else table
     for name in table.column_names:
         if (values := _values(table[name].combine_chunks())) is not None:
@@ -40,13 +40,13 @@ def read_parquet(path: AnyFile, stack: ExitStack, episode: int | None = None) ->
         else:
             contents.unread[name] = f"holds {table[name].type}, but text or as many numbers in each row are expected."
     contents.topics |= {
-        name: PictureColumn(len(rows), file_form(name), _Files(file, groups, rows, name)) for name in pictures
+        name: PictureColumn(len(rows), file_form(name), _PictureFiles(file, groups, rows, name)) for name in pictures
     }
     return contents
 
 
-class _Known:
-    """What one episode of a file has learnt for the next, without which time would grow with their square."""
+class _FileCache:
+    """What is known of a file with many episodes. Without this cache, reading them would take quadratic time."""
 
     def __init__(self) -> None:
         self.metadata: Any = None
@@ -79,8 +79,8 @@ class _Known:
 
 
 @lru_cache(maxsize=2)
-def _known(_state: FileState) -> _Known:
-    return _Known()
+def _cache_of(_state: FileState) -> _FileCache:
+    return _FileCache()
 
 
 def _holds_files(kind: Any) -> bool:
@@ -110,8 +110,8 @@ def _values(column: Any) -> Array | None:
     return values.reshape(rows, -1) if is_list and rows else values
 
 
-class _Files:
-    """A column of picture files, a few rows at a time."""
+class _PictureFiles:
+    """Reads a column of picture files, a few rows at a time."""
 
     def __init__(self, file: Any, groups: list[int], rows: Array, name: str) -> None:
         self._file, self._groups, self._rows, self._name = file, groups, rows, name

@@ -16,7 +16,7 @@ class _ContradictionError(Exception):
 
 
 def with_rows(frames: PictureColumn, steps: int, times: RowTimes) -> PictureColumn:
-    """With its `rows`, unless picture k belongs to row k; or as a topic that cannot be read, and why."""
+    """The pictures with the row that each belongs to, or refused with the reason why that is unknown."""
     try:
         if frames.count < 2 or steps < 2:
             return frames
@@ -28,7 +28,10 @@ def with_rows(frames: PictureColumn, steps: int, times: RowTimes) -> PictureColu
 
 
 def check_length(frames: PictureColumn, duration_s: float, period_s: float) -> PictureColumn:
-    """For a video beside tables of another rate. Both are taken to begin together, so they must also end together."""
+    """Refuse a video that does not last as long as the tables beside it, which have another rate.
+
+    Both are taken to begin together, so they must also end together.
+    """
     assert frames.shown_s is not None
     shown = frames.shown_s
     period = max(period_s, float(np.median(np.diff(shown))) if len(shown) > 1 else 0)
@@ -45,24 +48,26 @@ def _by_time(shown_s: Array, steps: int, times: RowTimes) -> Array | None:
     row_period = 1 / times.fps if times.fps else period
     rows_s = np.arange(steps) * row_period if times.elapsed_ns is None else times.elapsed_ns / SECOND
     is_alike = is_even and abs(period / row_period - 1) < 0.1 and np.diff(rows_s).max() < 1.5 * row_period
-    # Either may have lost its beginning, or count from somewhere else.
+    # The video or the rows may have lost their beginning, or count from somewhere else.
     choices = [shown_s - origin for origin in (times.first_s, 0, shown_s[0])]
     longer = max(period, row_period)
     exact = (
-        each for each in choices if abs(each[-1] - rows_s[-1]) < max(0.6 * period, longer - min(period, row_period))
+        choice
+        for choice in choices
+        if abs(choice[-1] - rows_s[-1]) < max(0.6 * period, longer - min(period, row_period))
     )
-    found = next((each for each in exact if not is_alike or each[0] > 0.5 * period), None)
-    if found is None and is_even and -_LOST_AT_THE_END <= count - steps <= 1:
+    placed_s = next((choice for choice in exact if not is_alike or choice[0] > 0.5 * period), None)
+    if placed_s is None and is_even and -_LOST_AT_THE_END <= count - steps <= 1:
         return None
     if (
-        found is None
+        placed_s is None
         and not is_alike
         and -(_LOST_AT_THE_END + 0.5) * longer < choices[2][-1] - rows_s[-1] < 1.5 * longer
     ):
-        found = choices[2]
-    if found is None:
+        placed_s = choices[2]
+    if placed_s is None:
         raise _ContradictionError(_differing(shown_s, f"its {steps} rows last", float(rows_s[-1])))
-    return _among(found, rows_s, row_period)
+    return _among(placed_s, rows_s, row_period)
 
 
 def _differing(shown_s: Array, rows: str, duration_s: float) -> str:
@@ -90,7 +95,8 @@ def _by_number(numbers: Array, steps: int, times: RowTimes) -> Array | None:
                 return _among(places, beats, 1)
         if places[-1] == steps - 1 or (places[-1] == steps and (numbers[0] == 0 or len(numbers) > steps)):
             return np.asarray(places, float)
-        # From 1 to 99 for 100 rows may lack its first or its last. From 0, or from 2, can only be read one way.
+        # Numbers from 1 to 99 for 100 rows may lack the first or the last. From 0, or from 2, there is only one
+        # reading.
         if steps - stride - _LOST_AT_THE_END * (numbers[0] == 0) <= numbers[-1] < steps and numbers[0] != 1:
             return np.asarray(numbers, float)
     raise _ContradictionError(

@@ -34,11 +34,11 @@ _INSTRUCTIONS = (keys.INSTRUCTION, "natural_language_instruction", "instruction"
 
 
 def list_episodes(folder: AnyFolder, files: Collection[str]) -> Iterator[EpisodeRef]:
-    info, own = (
+    info, exported = (
         parsed(metadata_text(folder / name)) if name in files else {} for name in (keys.INFO, DESCRIPTION_FILE)
     )
     said = re.search(r"at (\d+\.?\d*) steps a second", str(info.get("description")))
-    fps = rate_in(own) or (stated_rate(float(said[1])) if said else None)
+    fps = rate_in(exported) or (stated_rate(float(said[1])) if said else None)
     shards = [shard for name in sorted(files, key=natural_order) if (shard := keys.SHARD.fullmatch(name))]
     # Every set has a `train` split, which says nothing unless there is another.
     is_split = any(shard[1] != "train" for shard in shards)
@@ -58,53 +58,53 @@ def list_episodes(folder: AnyFolder, files: Collection[str]) -> Iterator[Episode
 
 def read_episode(folder: AnyFolder, ref: EpisodeRef, _: ExitStack) -> Contents:
     example = read_example(folder / ref.files[0], ref.where["offset"])
-    contents, facts = Contents(fps=ref.fps), {}
+    contents, attributes = Contents(fps=ref.fps), {}
     for key, leaf in keys.feature_leaves(json.loads(metadata_text(folder / keys.FEATURES))):
-        found = _topic(key, leaf, example[key]) if key in example else None
-        if found and key.startswith(keys.STEPS):
-            contents.topics[key.removeprefix(keys.STEPS)] = found
-        elif isinstance(found, ArrayColumn) and found.values.size == 1:
-            facts[key.removeprefix(keys.METADATA)] = plain(found.values.flat[0])
+        column = _topic(key, leaf, example[key]) if key in example else None
+        if column and key.startswith(keys.STEPS):
+            contents.topics[key.removeprefix(keys.STEPS)] = column
+        elif isinstance(column, ArrayColumn) and column.values.size == 1:
+            attributes[key.removeprefix(keys.METADATA)] = plain(column.values.flat[0])
         elif key.startswith(keys.STEPS):
             contents.unread[key.removeprefix(keys.STEPS)] = "is ragged, or of a kind that bagmill does not read."
-    columns = {name: each.values for name, each in contents.topics.items() if isinstance(each, ArrayColumn)}
+    columns = {name: topic.values for name, topic in contents.topics.items() if isinstance(topic, ArrayColumn)}
     if not columns:
         raise CaptureError("its record has no `steps`, so it is not RLDS. Give a set of episodes.")
     contents.steps = len(columns.get(keys.IS_FIRST, next(iter(columns.values()))))
     masks = ref.where["masks"]
-    if is_robomimic := {keys.HORIZON, "train", "valid"} <= facts.keys():
-        named = [name for name, each in facts.items() if name in example and isinstance(each, bool)]
-        masks = [name for name in named if facts.pop(name)]
+    if is_robomimic := {keys.HORIZON, "train", "valid"} <= attributes.keys():
+        named = [name for name, value in attributes.items() if name in example and isinstance(value, bool)]
+        masks = [name for name in named if attributes.pop(name)]
     if contents.steps > 1 and is_robomimic:
         _take_off_last_step(contents)
-    contents.labels = labels_in(facts) | ({"masks": masks} if is_robomimic else {})
-    contents.final_is_repeated = bool(facts.get(FINAL_IS_REPEATED))
-    if not is_exported(facts):
-        texts = (each for name, each in columns.items() if name.rpartition("/")[2] in _INSTRUCTIONS)
-        if said := next((text for each in texts for text in each.flat if isinstance(text, str) and text), None):
+    contents.labels = labels_in(attributes) | ({"masks": masks} if is_robomimic else {})
+    contents.final_is_repeated = bool(attributes.get(FINAL_IS_REPEATED))
+    if not is_exported(attributes):
+        texts = (values for name, values in columns.items() if name.rpartition("/")[2] in _INSTRUCTIONS)
+        if said := next((text for values in texts for text in values.flat if isinstance(text, str) and text), None):
             contents.labels = {"task": said, "instruction": said} | contents.labels
     contents.labels = ({"masks": masks} if masks else {}) | contents.labels
-    contents.fps = contents.fps or rate_in(facts)
+    contents.fps = contents.fps or rate_in(attributes)
     return contents
 
 
 def _take_off_last_step(contents: Contents) -> None:
-    """In this schema it only holds the final observation, and says whether that is terminal."""
+    """Drop the last step of a robomimic set, which holds only the final observation and whether that is terminal."""
     assert contents.steps
     contents.steps -= 1
-    for name, each in contents.topics.items():
-        if isinstance(each, ArrayColumn) and not name.startswith("observation"):
-            values = each.values[1:] if name in (keys.IS_TERMINAL, keys.IS_LAST) else each.values[:-1]
-            contents.topics[name] = ArrayColumn(values, each.names)
+    for name, column in contents.topics.items():
+        if isinstance(column, ArrayColumn) and not name.startswith("observation"):
+            values = column.values[1:] if name in (keys.IS_TERMINAL, keys.IS_LAST) else column.values[:-1]
+            contents.topics[name] = ArrayColumn(values, column.names)
 
 
 def _topic(key: str, leaf: dict[str, Any], stored: list[memoryview] | Array) -> ArrayColumn | PictureColumn | None:
     tensor = leaf.get("tensor") or leaf.get("image") or {}
-    shape = [int(each) for each in tensor.get("shape", {}).get("dimensions", ())]
+    shape = [int(length) for length in tensor.get("shape", {}).get("dimensions", ())]
     if "image" in leaf and tensor.get("dtype") != "float32":
         return PictureColumn(len(stored), file_form(key), lambda index: bytes(stored[index]))
     if "text" in leaf or (tensor.get("dtype") == "string" and not shape):
-        return ArrayColumn(np.array([bytes(each).decode(errors="replace") for each in stored], object))
+        return ArrayColumn(np.array([bytes(text).decode(errors="replace") for text in stored], object))
     if "classLabel" in leaf:
         return ArrayColumn(np.asarray(stored))
     if "tensor" not in leaf or tensor["dtype"] in ("string", "bfloat16") or min(shape, default=1) < 1:
@@ -127,4 +127,4 @@ def _topic(key: str, leaf: dict[str, Any], stored: list[memoryview] | Array) -> 
         if form := raw_form(key, shape, dtype):
             return PictureColumn(len(values), form, lambda index: values[index].tobytes())
     names = str(leaf.get("description", "")).split(", ")
-    return ArrayColumn(values, names if all(re.fullmatch(r"\S+", each) for each in names) else None)
+    return ArrayColumn(values, names if all(re.fullmatch(r"\S+", name) for name in names) else None)

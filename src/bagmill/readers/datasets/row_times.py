@@ -36,14 +36,14 @@ def nanoseconds(where: str, times: Array, unit: str = "", fps: float | None = No
 def _unit_of(times: Array, named: int | None, fps: float | None) -> int | None:
     steps = np.diff(times)
     step, last = float(np.median(steps[steps > 0])) if (steps > 0).any() else 0, float(abs(times).max(initial=0))
-    possible = [each for each in _UNITS_NS if not step or _SHORTEST_STEP_NS <= step * each < _LONGEST_STEP_NS]
-    dated = [each for each in possible if CALENDAR_NS < last * each < 4 * CALENDAR_NS]
+    possible = [unit for unit in _UNITS_NS if not step or _SHORTEST_STEP_NS <= step * unit < _LONGEST_STEP_NS]
+    dated = [unit for unit in possible if CALENDAR_NS < last * unit < 4 * CALENDAR_NS]
     if named and (named in possible or not dated):
         return named
-    as_stated = [each for each in _UNITS_NS if fps and step and 1 / 8 < step * each * fps / SECOND < 8]
+    as_stated = [unit for unit in _UNITS_NS if fps and step and 1 / 8 < step * unit * fps / SECOND < 8]
     if dated:
         return dated[0]
-    if len(steps) and (steps == 1).all() and not any(abs(each * (fps or 0) / SECOND - 1) < 0.01 for each in _UNITS_NS):
+    if len(steps) and (steps == 1).all() and not any(abs(unit * (fps or 0) / SECOND - 1) < 0.01 for unit in _UNITS_NS):
         return None
     if as_stated or len(possible) < 2 or not step:
         return next(iter(as_stated + possible), _UNITS_NS[0] if step < 1 else 1)
@@ -53,14 +53,17 @@ def _unit_of(times: Array, named: int | None, fps: float | None) -> int | None:
 
 
 def row_times(contents: Contents, stamps: Array | None) -> RowTimes:
-    """`stamps` are the times that its rows carry, if they do. Otherwise an array such as `timestamp` may give them."""
+    """The rate and times of an episode's rows.
+
+    `stamps` are the times that the rows carry, and without them an array such as `timestamp` may give the times.
+    """
     times = _timestamps(contents) if stamps is None else stamps
     stated = RowTimes(contents.fps, contents.fps_is_measured)
     if times is None or len(times) < 2 or (np.diff(times) != 0).mean() < 0.5:
         return stated
     elapsed, steps = times - times[0], np.diff(times)
     if (steps < 0).any():
-        if stamps is not None:  # those of an export, which a clock's step has split no further
+        if stamps is not None:  # an export's times go back where a clock stepped too little to split the episode
             return stated
         raise CaptureError(f"its time goes back after row {np.argmax(steps < 0) + 1}. Sort it, or split it there.")
     measured = measured_rate(steps)
@@ -81,21 +84,21 @@ def sample_times(column: ArrayColumn | PictureColumn, row_ns: Array, period_ns: 
 
 
 def measured_rate(steps_ns: Array) -> float:
-    """Without the stalls."""
+    """The mean rate, without the stalls."""
     return SECOND / float(steps_ns[steps_ns < STALL * np.median(steps_ns[steps_ns > 0])].mean())
 
 
 def _timestamps(contents: Contents) -> Array | None:
     for name, column in contents.topics.items():
-        found = TIME.fullmatch(name.rpartition("/")[2])
+        match = TIME.fullmatch(name.rpartition("/")[2])
         is_numbers = isinstance(column, ArrayColumn) and column.values.dtype.kind in "fiu"
         if (
-            found
+            match
             and is_numbers
             and isinstance(column, ArrayColumn)
             and column.count == column.values.size == contents.steps
         ):
             values = column.values.ravel()
             if np.isfinite(values).all():
-                return nanoseconds(repr(name), values, found[1] or "", contents.fps)
+                return nanoseconds(repr(name), values, match[1] or "", contents.fps)
     return None

@@ -39,26 +39,26 @@ _HEAD_ROWS = 30
 
 @dataclass(frozen=True)
 class _Head:
-    """Of a table's first rows."""
+    """What a table's first rows hold."""
 
     rows: int
-    numbers: list[str]  # the columns that hold them
-    cells: dict[str, list[str]]  # by column; of arrays, none
+    numbers: list[str]  # the names of the columns that hold numbers
+    cells: dict[str, list[str]]  # by column; empty for a column of arrays
 
 
 def why_no_samples(path: AnyFile, names: list[str], wanted: Wanted) -> str | None:
-    """None if it may be an episode, or a part of one. `names` are its columns."""
-    plain = [re.sub(r"[\s-]+", "_", each.lower()) for each in names]
+    """Why a table is no episode or part of one, or None if it may be. `names` are its columns."""
+    plain = [re.sub(r"[\s-]+", "_", name.lower()) for name in names]
     if {"capture_id", "capture_name"} & set(plain):
         return _OF_CAPTURES
     is_timed, is_read = any(map(TIME.fullmatch, names)), wanted.is_among(names)
-    # Converting these says what is wrong with them.
+    # Such a table is taken for an episode, so that converting it says what is wrong.
     lacks_header = len(names) > 1 and all(map(_NUMBER.fullmatch, names)) and not (wanted.has_bags and wanted.topics)
     if not names or lacks_header or (len(names) == 1 and lfs.is_pointer(path)):
         return None
     if is_timed and is_read and not any(map(_NAMES_A_CAPTURE.fullmatch, plain)):
         return None
-    if not is_timed and 2 * sum(bool(_STATISTIC.search(each)) for each in plain) > len(plain):
+    if not is_timed and 2 * sum(bool(_STATISTIC.search(name)) for name in plain) > len(plain):
         return _STATISTICS
     with translated(path.name, [path]):
         head = _head(path, names)
@@ -78,12 +78,15 @@ def why_no_samples(path: AnyFile, names: list[str], wanted: Wanted) -> str | Non
 
 
 def _why_a_sheet(head: _Head, *, is_timed: bool, is_likely: bool) -> str | None:
-    """In a sheet, some column gives each row a name of its own. `is_likely`: it has a robot's columns."""
+    """Why a table is a sheet, in which some column gives each row its own name.
+
+    `is_likely` says that the table has a robot's columns.
+    """
     for place, (name, cells) in enumerate(head.cells.items()):
-        if not cells or len(set(cells)) < len(cells) or any(each.lower().endswith(PICTURE_SUFFIXES) for each in cells):
+        if not cells or len(set(cells)) < len(cells) or any(cell.lower().endswith(PICTURE_SUFFIXES) for cell in cells):
             continue
         name, is_text, is_long = name.lower(), name not in head.numbers, head.rows == _HEAD_ROWS
-        if len(cells) > 1 and all(stem(each) != each for each in cells) and not (is_timed and is_likely and is_long):
+        if len(cells) > 1 and all(stem(cell) != cell for cell in cells) and not (is_timed and is_likely and is_long):
             return _OF_CAPTURES
         if _NAMES_A_CAPTURE.fullmatch(name) and not is_likely:
             return _OF_CAPTURES if len(cells) > 1 or not is_timed else None
@@ -94,7 +97,7 @@ def _why_a_sheet(head: _Head, *, is_timed: bool, is_likely: bool) -> str | None:
 
 
 def _are_keys(cells: list[str]) -> bool:
-    return len(cells) > 1 and all(each.isdecimal() or not _NUMBER.fullmatch(each) for each in cells)
+    return len(cells) > 1 and all(cell.isdecimal() or not _NUMBER.fullmatch(cell) for cell in cells)
 
 
 def _head(path: AnyFile, names: list[str]) -> _Head:
@@ -116,7 +119,7 @@ def _head(path: AnyFile, names: list[str]) -> _Head:
 
 
 def _length(archive: zipfile.ZipFile, entry: str) -> int:
-    """Zero unless it is an array of numbers."""
+    """The rows of an array in an NPZ file, or zero unless it holds numbers."""
     if entry not in archive.NameToInfo:
         return 0
     with archive.open(entry) as file:
@@ -125,8 +128,10 @@ def _length(archive: zipfile.ZipFile, entry: str) -> int:
 
 
 def _parquet_head(file: pq.ParquetFile) -> _Head:
-    texts = [each.name for each in file.schema_arrow if each.type in (pa.string(), pa.large_string(), pa.string_view())]
-    keys = [each.name for each in file.schema_arrow if each.name in texts or pa.types.is_integer(each.type)]
+    texts = [
+        field.name for field in file.schema_arrow if field.type in (pa.string(), pa.large_string(), pa.string_view())
+    ]
+    keys = [field.name for field in file.schema_arrow if field.name in texts or pa.types.is_integer(field.type)]
     batch = next(file.iter_batches(_HEAD_ROWS, columns=keys, use_threads=False), None) if keys else None
     names = file.schema_arrow.names
     cells = {name: list(map(str, batch[name].to_pylist())) if batch and name in keys else [] for name in names}

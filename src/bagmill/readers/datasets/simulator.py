@@ -8,7 +8,7 @@ from bagmill.readers.datasets.registry import reader_of
 
 
 def simulator_of(paths: ReaderInput) -> dict[str, Any]:
-    """Under the names that robomimic and ManiSkill give it, such as `env_args`, `model_file` and `reset_kwargs`."""
+    """The simulator's settings, under robomimic's and ManiSkill's names, such as `env_args` and `reset_kwargs`."""
     if not holds_arrays(paths):
         return {}
     files = described(paths)

@@ -33,7 +33,7 @@ from bagmill.readers.datasets.contents import (
 from bagmill.readers.datasets.parquet import read_parquet
 from bagmill.readers.files import AnyFile, state_of
 
-# Were a column of these taken for text, a joint would go missing with no error.
+# If a column of such numbers were taken for text, a joint would go missing with no error.
 _ODD_NUMBER = r"^[-+\u2212(]?\d+([,\s]\d{3})*([.,]\d+)?[-)]?$|^-?\d+(\.\d{3})*,\d+$"
 _EXACT = 2**53
 _HEAD_BYTES = 1 << 16
@@ -67,7 +67,7 @@ def _names(table: CsvTable) -> list[str]:
 
 def _csv(path: AnyFile) -> Table:
     check_count(state_of(path).size, MAX_ARRAY_BYTES, "bytes of CSV")
-    if lfs.is_pointer(path):  # which would pass for a table of one column
+    if lfs.is_pointer(path):  # a pointer would pass for a table of one column
         raise lfs.refusal(path)
     with path.open("rb") as file:
         text = decode(file.read())
@@ -97,12 +97,15 @@ def _csv(path: AnyFile) -> Table:
 
 
 def _cells(path: AnyFile, name: str, texts: pl.Series, delimiter: str) -> Array:
-    """Numbers are floats unless that would round them, so that files agree whatever their values."""
+    """A CSV column's values.
+
+    Numbers are floats unless that would round them, so that files agree whatever their values.
+    """
     texts = texts.str.strip_chars().replace(["", "NA", "N/A", "n/a", "#N/A", "null"], None)
     whole = texts.cast(pl.Int64, strict=False)
     if not whole.null_count() and (abs(whole.to_numpy()) > _EXACT).any():
         return whole.to_numpy()
-    # Between commas, one in a number may as well mark thousands.
+    # In a file that commas divide, a comma in a number may just as well mark thousands.
     numbers = (texts if delimiter == "," else texts.str.replace(DECIMAL_COMMA, "${1}.${2}")).cast(
         pl.Float64, strict=False
     )
@@ -112,7 +115,7 @@ def _cells(path: AnyFile, name: str, texts: pl.Series, delimiter: str) -> Array:
     if texts.str.to_lowercase().is_in(["true", "false"]).all(ignore_nulls=False):
         return (texts.str.to_lowercase() == "true").to_numpy()
     if texts.str.contains(r"^\[[-+\d\s.,eEnaif]*\]$").all():
-        return np.array([each[1:-1].replace(",", " ").split() for each in texts], float)
+        return np.array([cell[1:-1].replace(",", " ").split() for cell in texts], float)
     if texts.str.contains(r"^\d{4}-\d\d-\d\d[T ]\d\d:").all():
         return texts.str.to_datetime(time_unit="ns", time_zone="UTC").to_numpy()
     if 2 * len(odd) < len(texts) - texts.null_count() or texts.str.contains(_ODD_NUMBER).all():
@@ -125,9 +128,9 @@ def _cells(path: AnyFile, name: str, texts: pl.Series, delimiter: str) -> Array:
 
 def _npz(path: AnyFile, stack: ExitStack) -> Contents:
     archive = stack.enter_context(zipfile.ZipFile(stack.enter_context(path.open("rb"))))
-    table, facts, unread = Table(), {}, {}
+    table, attributes, unread = Table(), {}, {}
     check_count(len(archive.namelist()), MAX_ARRAYS, "arrays")
-    for entry in (each for each in archive.namelist() if each.endswith(".npy")):
+    for entry in (member for member in archive.namelist() if member.endswith(".npy")):
         name, file = entry.removesuffix(".npy"), stack.enter_context(archive.open(entry))
         shape, is_transposed, dtype = npy_header(file)
         if dtype.hasobject:
@@ -143,12 +146,12 @@ def _npz(path: AnyFile, stack: ExitStack) -> Contents:
         file.seek(0)
         values = np.lib.format.read_array(file, allow_pickle=False)
         if not shape:
-            facts[name] = plain(values)
+            attributes[name] = plain(values)
         elif dtype.kind in "fiubM":
             table[name] = ArrayColumn(values)
         elif dtype.kind in "SU" and len(shape) == 1:
-            table[name] = ArrayColumn(np.array([plain(each) for each in values], object))
-    return Contents(table, labels_in(facts), fps=rate_in(facts), unread=unread)
+            table[name] = ArrayColumn(np.array([plain(text) for text in values], object))
+    return Contents(table, labels_in(attributes), fps=rate_in(attributes), unread=unread)
 
 
 def npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:

@@ -26,11 +26,14 @@ _ASIDE = "it lies beside an episode's tables, and the profile reads nothing of i
 
 
 def sort_tables(folder: AnyFolder, group: Group, wanted: Wanted, *, is_known: bool) -> tuple[list[str], dict[str, str]]:
-    """The tables that are the episode, and why the others are not. One that `is_known` stays one under any profile."""
+    """The tables that are the episode, and why the others are not.
+
+    An episode that `is_known` stays one under any profile.
+    """
     tables = [name for name in group.files if name.lower().endswith(TABLE_SUFFIXES)]
     columns, reasons = dict[str, list[str]](), {}
     for name in tables:
-        # One that cannot be read may be on its way; if not, converting it says what is wrong.
+        # A table that cannot be read may be on its way; if not, converting it says what is wrong.
         with suppress(CaptureError):
             columns[name] = column_names(folder / name)
             if reason := why_no_samples(folder / name, columns[name], wanted):
@@ -40,11 +43,11 @@ def sort_tables(folder: AnyFolder, group: Group, wanted: Wanted, *, is_known: bo
     samples = [name for name in tables if name not in reasons]
     if not samples and not is_known:
         return [], reasons
-    own = [name for name in tables if wanted.reads_table(stem(name)) or _comes_along(name, columns.get(name, []))]
-    if samples and set(samples).isdisjoint(own):
-        own = samples
-    own = own or tables
-    return own, {name: reasons.get(name, _ASIDE) for name in tables if name not in own}
+    chosen = [name for name in tables if wanted.reads_table(stem(name)) or _comes_along(name, columns.get(name, []))]
+    if samples and set(samples).isdisjoint(chosen):
+        chosen = samples
+    chosen = chosen or tables
+    return chosen, {name: reasons.get(name, _ASIDE) for name in tables if name not in chosen}
 
 
 def _comes_along(name: str, columns: list[str]) -> bool:
@@ -55,26 +58,28 @@ def _comes_along(name: str, columns: list[str]) -> bool:
     name = name.rpartition("/")[2]
     if columns and (_OF_A_SHEET & set(columns) or _NAME_OF_AN_ASIDE.search(name.lower())):
         return False
-    is_robots = not columns or any(TIME.fullmatch(each) or OF_A_ROBOT.search(each) for each in columns)
+    is_robots = not columns or any(TIME.fullmatch(column) or OF_A_ROBOT.search(column) for column in columns)
     return is_robots or bool(EPISODE.fullmatch(stem(name)))
 
 
 def lacking_episodes(path: AnyFile, names: list[str]) -> list[str]:
     """The IDs that a metadata file lists, and that none of these episodes has."""
-    present = {each for name in names for each in _ids(stem(name.rpartition("/")[2]))}
-    return [each for each in _read(path, state_of(path))[1] if each not in present and each != "None"]
+    present = {episode_id for name in names for episode_id in _ids(stem(name.rpartition("/")[2]))}
+    return [
+        listed_id for listed_id in _read(path, state_of(path))[1] if listed_id not in present and listed_id != "None"
+    ]
 
 
-def list_episodes(source: AnyFolder, group: Group, own: list[str]) -> Iterator[EpisodeRef]:
+def list_episodes(source: AnyFolder, group: Group, chosen: list[str]) -> Iterator[EpisodeRef]:
     tables = [name for name in group.files if name.lower().endswith(TABLE_SUFFIXES)]
-    if not own:
+    if not chosen:
         return
-    files = [name for name in group.files if name in own or name not in tables]
-    is_folder, facts = group.name == group.folder.rstrip("/"), dict[str, Any]()
+    files = [name for name in group.files if name in chosen or name not in tables]
+    is_folder, attributes = group.name == group.folder.rstrip("/"), dict[str, Any]()
     title = stem(group.name.rpartition("/")[2])
     for name in group.described_by:
-        facts |= _facts(*_read(source / name, state_of(source / name)), title)
-    labels, fps = labels_in(facts), rate_in(facts)
+        attributes |= _facts(*_read(source / name, state_of(source / name)), title)
+    labels, fps = labels_in(attributes), rate_in(attributes)
     is_alone = not is_folder and len(files) == 1 and not labels and not fps
     yield EpisodeRef(
         "tables", "" if is_alone else title or ".", files, {"prefix": "" if is_folder else title}, labels, fps
@@ -83,19 +88,22 @@ def list_episodes(source: AnyFolder, group: Group, own: list[str]) -> Iterator[E
 
 @lru_cache(maxsize=8)
 def _read(path: AnyFile, _state: FileState) -> tuple[dict[str, Any], dict[str, Any]]:
-    """A set's file may list `episodes` by `id`, each with a `task_index` into `tasks`."""
+    """A metadata file's content, and its episodes by ID.
+
+    It may list `episodes` by `id`, each with a `task_index` into `tasks`.
+    """
     try:
         text = metadata_text(path)
-        found = None if is_blank(content := text.encode()) else _parse(content, path)
+        document = None if is_blank(content := text.encode()) else _parse(content, path)
     except (YamlError, ValueError) as error:
         # The parser's own words may quote a password.
         where = "".join(re.findall(r"line \d+", str(error))[:1]) or "it is not UTF-8, or too large"
         raise CaptureError(f"its {path.name} cannot be read ({where}). Mend it, or copy it again.") from error
-    if found is None:
+    if document is None:
         raise CaptureError(f"its {path.name} is empty, but labels are expected. Restore it, or write {{}} in it.")
-    metadata = parsed(found)
+    metadata = parsed(document)
     episodes = map(parsed, listed if isinstance(listed := metadata.get("episodes"), list) else ())
-    return metadata, {str(each.get("id", each.get("episode_index"))): each for each in episodes}
+    return metadata, {str(episode.get("id", episode.get("episode_index"))): episode for episode in episodes}
 
 
 def _parse(content: bytes, path: AnyFile) -> Any:
@@ -103,14 +111,18 @@ def _parse(content: bytes, path: AnyFile) -> Any:
 
 
 def _ids(title: str) -> list[str]:
-    return [title, *(each.lstrip("0") or "0" for each in re.findall(r"\d+$", title))]
+    return [title, *(digits.lstrip("0") or "0" for digits in re.findall(r"\d+$", title))]
 
 
 def _facts(metadata: dict[str, Any], episodes: dict[str, Any], title: str) -> dict[str, Any]:
     tasks = listed if isinstance(listed := metadata.get("tasks"), list) else []
-    own: dict[str, Any] = next((episodes[each] for each in _ids(title) if each in episodes), {})
-    facts = metadata | own
-    if isinstance(index := own.get("task_index"), int) and 0 <= index < len(tasks):
+    episode: dict[str, Any] = next((episodes[episode_id] for episode_id in _ids(title) if episode_id in episodes), {})
+    attributes = metadata | episode
+    if isinstance(index := episode.get("task_index"), int) and 0 <= index < len(tasks):
         said = parsed(tasks[index]).get("prompt") if isinstance(tasks[index], dict) else tasks[index]
-        facts = {"task": said, "instruction": said} | facts
-    return {name: each for name, each in facts.items() if name not in ("id", "episode_index", "task_index", "version")}
+        attributes = {"task": said, "instruction": said} | attributes
+    return {
+        name: value
+        for name, value in attributes.items()
+        if name not in ("id", "episode_index", "task_index", "version")
+    }

@@ -18,12 +18,12 @@ from bagmill.readers.datasets.episode_arrays import EpisodeArrays
 from bagmill.readers.datasets.episode_ref import ReaderInput
 from bagmill.readers.datasets.filters import Overlap, is_filtered, likeliest_shift
 
-Series = dict[str, Array]  # each of an episode's numbers that changes, by name
+MovingColumns = dict[str, Array]  # each of an episode's numbers that changes, by name
 
 _BOOKKEEPING = re.compile(r"(^|[^a-z])(time|timestamp|stamp|index|idx|frame|step|seq|rewards?|discount)s?([^a-z]|$)")
 _COMMAND = re.compile(r"action|cmd|command|target|leader|goal|setpoint|ctrl|(^|/)[au]_?\d*(/|$)")
 _UNITS = (math.pi / 180, 180 / math.pi, 1e-3, 1e3, 1e-2, 1e2)
-_CLOSE = 5e-6  # of a value: float32, or text with six digits
+_CLOSE = 5e-6  # the relative precision of float32, or of text with six digits
 _MOST_SERIES = 2000
 _MOST_CUTS = 4
 _MOST_FITTED = 12
@@ -41,31 +41,31 @@ class Probe(NamedTuple):
     stretch: Overlap = Overlap(0, [])  # where it changes most often
 
 
-def read_series(paths: ReaderInput) -> Series:
-    """Empty if it cannot be read."""
+def read_series(paths: ReaderInput) -> MovingColumns:
+    """An episode's columns of numbers that change, or none if it cannot be read."""
     try:
         with EpisodeArrays(paths) as episode:
             topics = episode.contents.topics
     except (CaptureError, FileNotFoundError):
         return {}
-    found = {}
-    for topic, each in sorted(topics.items()):
-        if isinstance(each, ArrayColumn) and each.values.dtype.kind in "fiu" and each.count > 1:
-            table = each.values.reshape(each.count, -1)
-            names = each.names if each.names and len(set(each.names)) == table.shape[1] else None
+    columns = {}
+    for topic, column in sorted(topics.items()):
+        if isinstance(column, ArrayColumn) and column.values.dtype.kind in "fiu" and column.count > 1:
+            table = column.values.reshape(column.count, -1)
+            names = column.names if column.names and len(set(column.names)) == table.shape[1] else None
             for place in range(min(table.shape[1], _MOST_SERIES)) if not _BOOKKEEPING.search(topic.lower()) else ():
-                found[f"{topic}/{names[place] if names else f'{place} of {table.shape[1]}'}"] = table[:, place]
-    moves = {name: len(_moving(values)) for name, values in found.items()}
+                columns[f"{topic}/{names[place] if names else f'{place} of {table.shape[1]}'}"] = table[:, place]
+    moves = {name: len(_moving(values)) for name, values in columns.items()}
     # A gripper that opens once is the same in many takes.
     least = max(2, max(moves.values(), default=0) // 5)
-    busy = {name: values for name, values in found.items() if moves[name] >= least}
+    busy = {name: values for name, values in columns.items() if moves[name] >= least}
     return {name: values for name, values in busy.items() if not _is_ramp(values)} or busy
 
 
-def probes_of(series: Series, most_series: int = 100, most_values: int = 1000) -> list[Probe]:
+def probes_of(series: MovingColumns, most_series: int = 100, most_values: int = 1000) -> list[Probe]:
     names = list(series)
     probes = []
-    for name in (names[each] for each in _spread(len(names), most_series)):
+    for name in (names[index] for index in _spread(len(names), most_series)):
         moving = _moving(series[name])
         at = moving[_spread(len(moving), most_values)]
         values, rows = series[name], max(most_values, _SHORTEST_STRETCH)
@@ -80,17 +80,20 @@ def _rounded(values: Array) -> list[float]:
     return [float(f"{value:.8g}") for value in values]
 
 
-def is_same_take(earlier: list[Probe], names: Sequence[str], now: Series) -> bool:
-    """`names` are those of all the earlier form's series."""
+def is_same_take(earlier: list[Probe], names: Sequence[str], now: MovingColumns) -> bool:
+    """Whether `now` is another form of the take that gave the `earlier` probes.
+
+    `names` are all of that take's columns.
+    """
     renamed = [now[name] for name in sorted(now.keys() - set(names))[: 2 * len(names)]]
     shifts = {}
     for probe in earlier:
-        candidates = (_shift(probe, each) for each in ([now[probe.name]] if probe.name in now else renamed))
-        shifts[probe.name] = next((each for each in candidates if each is not None), None)
+        candidates = (_shift(probe, values) for values in ([now[probe.name]] if probe.name in now else renamed))
+        shifts[probe.name] = next((candidate for candidate in candidates if candidate is not None), None)
     # A series that was taken out is no evidence either way.
-    compared = [each for each in earlier if each.name in now or renamed]
-    differing = [each for each in compared if shifts[each.name] is None]
-    measured = {each.name for each in compared if not _COMMAND.search(each.name.lower())} or set(shifts)
+    compared = [old for old in earlier if old.name in now or renamed]
+    differing = [old for old in compared if shifts[old.name] is None]
+    measured = {old.name for old in compared if not _COMMAND.search(old.name.lower())} or set(shifts)
     judged = [probe for probe in compared if probe.name in measured]
     judged = [judged[place] for place in _spread(len(judged), _MOST_FITTED)]
     kept = sum(shifts[probe.name] is not None or _is_made_from(probe, now.get(probe.name)) for probe in judged)
@@ -98,15 +101,15 @@ def is_same_take(earlier: list[Probe], names: Sequence[str], now: Series) -> boo
         return True
     if len(differing) == len(compared):
         return False
-    if len(differing) <= 1 or 2 * sum(each.name in measured for each in differing) <= len(measured):
+    if len(differing) <= 1 or 2 * sum(old.name in measured for old in differing) <= len(measured):
         return True
-    # The same commands may have been played again. A correction keeps the measurements' noise, and that does not.
-    [(shift, _)] = Counter(each for each in shifts.values() if each is not None).most_common(1)
-    return all(each.name in measured and _line(each, now.get(each.name), shift) for each in differing)
+    # The same commands may have been played again. A correction keeps the measurements' noise, and a replay does not.
+    [(shift, _)] = Counter(rows for rows in shifts.values() if rows is not None).most_common(1)
+    return all(old.name in measured and _line(old, now.get(old.name), shift) for old in differing)
 
 
 def _shift(probe: Probe, values: Array) -> int | None:
-    """By how many rows the probe's series has moved in this one, if they are the same but for some cells and cuts."""
+    """By how many rows the probe's series has moved in `values`, if they are the same but for some cells and cuts."""
     at, wanted, values = np.array(probe.at), np.array(probe.values), values.astype(float)
     wanted = np.round(wanted, decimals) if (decimals := _decimals(values)) else wanted
     order = np.argsort(values)
@@ -123,14 +126,17 @@ def _shift(probe: Probe, values: Array) -> int | None:
         return None
     shift, count = votes[0]
     inside = np.flatnonzero((at + shift >= 0) & (at + shift < len(values)))
-    equal = np.unique(which[np.isin(shifts, [each for each, count in votes if count >= least])])
+    equal = np.unique(which[np.isin(shifts, [voted for voted, count in votes if count >= least])])
     # Takes that only begin or end alike have nothing equal at the other end.
     reaches_ends = equal[0] <= inside[len(inside) // 3] and equal[-1] >= inside[-1 - len(inside) // 3]
     return int(shift) if reaches_ends and 2 * len(equal) >= len(inside) and 4 * count >= len(inside) else None
 
 
 def _is_made_from(probe: Probe, values: Array | None) -> bool:
-    """With another sign, zero or unit, or smoothed. A script's takes may differ by any other factor."""
+    """Whether the values are the probe's with another sign, zero or unit, or smoothed.
+
+    A script's takes may differ by any other factor.
+    """
     if values is None:
         return False
     shift = likeliest_shift(probe.stretch, probe.rows, values)
@@ -155,20 +161,20 @@ def _line(probe: Probe, values: Array | None, shift: int) -> tuple[float, float]
 
 
 def _decimals(values: Array) -> int | None:
-    """How many it was saved with, if few."""
+    """How many decimals the values were saved with, if they are few."""
     known = values[np.isfinite(values)]
-    return next((each for each in range(2, 8) if np.allclose(known, np.round(known, each), 1e-7, 0)), None)
+    return next((decimals for decimals in range(2, 8) if np.allclose(known, np.round(known, decimals), 1e-7, 0)), None)
 
 
 def _moving(values: Array) -> Array:
-    """The rows at which it has just changed, or is about to for the first time."""
+    """The rows at which the values have just changed, or are about to for the first time."""
     known = np.where(np.isfinite(values), values, np.nan).astype(float)
     changes = abs(np.diff(known)) > _CLOSE * abs(known[1:])
     return np.flatnonzero(np.append(changes[:1], changes))
 
 
 def _is_ramp(values: Array) -> bool:
-    """As a counter or a clock is."""
+    """Whether the values rise evenly, as those of a counter or a clock do."""
     steps = np.diff(values[np.isfinite(values)].astype(float))
     return len(steps) > 1 and bool(np.allclose(steps, steps[0], rtol=1e-3, atol=0))
 

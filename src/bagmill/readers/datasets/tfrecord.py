@@ -48,7 +48,10 @@ def read_example(path: AnyFile, offset: int) -> dict[str, list[memoryview] | Arr
 
 
 def _record(path: AnyFile, offset: int) -> memoryview:
-    """A local file is mapped, so that pictures stay on disk until they are read."""
+    """The bytes of the record at an offset.
+
+    A local file is mapped, so that pictures stay on disk until they are read.
+    """
     if isinstance(path, Path):
         return np.memmap(path, np.uint8, "r").data[offset:]
     with path.open("rb") as file:

@@ -20,32 +20,32 @@ _NEAR = 30  # frames that are quicker to decode than to seek past
 _REORDERED = 16  # packets that may stand before one that is shown earlier
 
 
-def video_frames(path: AnyFile, stack: ExitStack, span_s: Sequence[float] | None = None) -> PictureColumn:
+def video_frames(path: AnyFile, stack: ExitStack, range_s: Sequence[float] | None = None) -> PictureColumn:
     with translated(f"its video {path.name}", [path]):
-        video = _Video(path, stack, span_s)
-    shown_s = np.array(video.seconds()) - (span_s[0] if span_s else 0)
+        video = _Video(path, stack, range_s)
+    shown_s = np.array(video.seconds()) - (range_s[0] if range_s else 0)
     return PictureColumn(len(video.packets), video.form, video.checksum, shown_s=shown_s, decode_frame=video.frame)
 
 
 class _Video:
-    def __init__(self, path: AnyFile, stack: ExitStack, span_s: Sequence[float] | None) -> None:
+    def __init__(self, path: AnyFile, stack: ExitStack, range_s: Sequence[float] | None) -> None:
         self._name = path.name
         self._container: Any = stack.enter_context(av.open(stack.enter_context(path.open("rb")), "r", options=_OPTIONS))
         self._seeker = FrameSeeker(self._container, _NEAR)
         self._stream: Any = self._seeker.stream
         codec = self._stream.codec_context
         self.form = {"format": "video file", "width": codec.width, "height": codec.height}
-        self.packets = sorted(self._index(span_s))
-        if not span_s and len(self.packets) < self._stream.frames - _REORDERED:
+        self.packets = sorted(self._index(range_s))
+        if not range_s and len(self.packets) < self._stream.frames - _REORDERED:
             raise EOFError(f"it has {len(self.packets)} of its {self._stream.frames} frames")
 
     def seconds(self) -> list[float]:
         return [float(pts * self._stream.time_base) for pts, _ in self.packets]
 
-    def _index(self, span_s: Sequence[float] | None) -> Iterator[tuple[int, int]]:
-        # The ends of a span are frames' times, but rounded.
+    def _index(self, range_s: Sequence[float] | None) -> Iterator[tuple[int, int]]:
+        # The ends of the range are frames' times, but rounded.
         half_s = 0.5 / float(self._stream.guessed_rate or 30)
-        first, end = ((end_s - half_s) / self._stream.time_base for end_s in span_s or (-float("inf"), float("inf")))
+        first, end = ((end_s - half_s) / self._stream.time_base for end_s in range_s or (-float("inf"), float("inf")))
         if first > 0:
             self._container.seek(int(first), stream=self._stream)
         beyond = 0

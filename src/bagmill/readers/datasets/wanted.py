@@ -11,12 +11,12 @@ from bagmill.project.profile import Profile
 
 @dataclass(frozen=True)
 class Wanted:
-    """Empty where there is no profile yet, as for `bagmill init`."""
+    """The topics that a robot's profiles read. There are none where there is no profile yet, as for `bagmill init`."""
 
     topics: tuple[str, ...] = ()  # of the state and the action
     other_topics: tuple[str, ...] = ()
     needs_messages: bool = False  # every profile reads a field that no array has
-    has_bags: bool = False  # the source has one, or once had
+    has_bags: bool = False  # the source has a bag, or once had one
     # Of the files that reader plug-ins take. The repr is in the signatures of tables, which these must not change.
     suffixes: tuple[str, ...] = field(default=(), repr=False)
 
@@ -24,14 +24,14 @@ class Wanted:
     def of(cls, profiles: Iterable[Profile], suffixes: Iterable[str] = (), *, had_bags: bool) -> Self:
         topics, others, fits_arrays = dict[str, None](), dict[str, None](), False
         for profile in profiles:
-            for name, source in profile.mappings():
-                (topics if name.startswith(("state.", "action.")) else others).update(dict.fromkeys(source.topics))
+            for name, mapping in profile.mappings():
+                (topics if name.startswith(("state.", "action.")) else others).update(dict.fromkeys(mapping.topics))
             fits_arrays |= all(not part.tf and re.match(r"data\b|$", part.field) for part in profile.state.values())
         return cls(tuple(topics), tuple(others), not fits_arrays, had_bags, tuple(suffixes))
 
     @property
     def only_bags(self) -> bool:
-        """Then no table or HDF5 file need be opened."""
+        """Whether only bags can be episodes, so that no table or HDF5 file need be opened."""
         return self.needs_messages and self.has_bags
 
     @property
@@ -41,18 +41,21 @@ class Wanted:
 
     def is_among(self, columns: list[str]) -> bool:
         """Whether these columns give one of the topics, alone or joined as joint_0 and joint_1 are."""
-        names = [_ascii(each) for each in columns]
+        names = [_ascii(column) for column in columns]
         for word in (_ascii(topic.rpartition("/")[2]) for topic in self.topics):
             whole = re.compile(rf"(.*[._/])?{re.escape(word)}")
             part = re.compile(rf"(.*/)?{re.escape(word)}([._\[ ]?\d+\]?|[._/].+)")
-            if any(whole.fullmatch(each) or word.startswith(f"{each}.") for each in names):
+            if any(whole.fullmatch(name) or word.startswith(f"{name}.") for name in names):
                 return True
-            if sum(bool(part.fullmatch(each)) for each in names) > 1:
+            if sum(bool(part.fullmatch(name)) for name in names) > 1:
                 return True
         return False
 
     def reads_table(self, stem: str) -> bool:
-        """In an episode of several tables, a topic begins with its table's name."""
+        """Whether a topic comes from this table.
+
+        In an episode of several tables, a topic begins with its table's name.
+        """
         return any(f"/{topic.lstrip('/')}".startswith(f"/{stem}/") for topic in (*self.topics, *self.other_topics))
 
 
@@ -60,5 +63,5 @@ ANYTHING = Wanted()
 
 
 def _ascii(name: str) -> str:
-    """A header is read before its encoding is known. One in other capitals should fail, and say what it has."""
+    """A name without case or accents, so that a table with other capitals is taken, fails, and says what it has."""
     return name.encode("ascii", "ignore").decode().lower()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from bagmill.formats.hdf5.names import TRAJECTORY
 from bagmill.readers.datasets.episode_ref import ReaderInput
-from bagmill.readers.datasets.listing import SET_MARK, Arrays, InSet, Note
+from bagmill.readers.datasets.listing import SET_MARK, ArrayListing, InSet, Note
 from bagmill.readers.discovery.leftovers import leftovers
 from bagmill.readers.files import AnyFile, state_of
 from bagmill.readers.names import (
@@ -91,7 +91,7 @@ class Listing:
     metadata: set[str] = field(default_factory=set)  # the names of the label files that describe a set or tables
     notes: dict[str, Note] = field(default_factory=dict)
 
-    def add_arrays(self, arrays: Arrays, names: list[str]) -> None:
+    def add_arrays(self, arrays: ArrayListing, names: list[str]) -> None:
         """Add the episodes that are no bags. `names` are all the files under the source."""
         self.captures += [SourceEntry(*listed) for listed in arrays.episodes]
         self.unopened += [SourceEntry(*listed) for listed in arrays.unopened]

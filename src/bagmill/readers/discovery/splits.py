@@ -55,15 +55,15 @@ def _summary_of(part: RecordingPart, _signature: str) -> _PartSummary:
     scan = Scan(lambda _: True)
     try:
         with part.open() as container:
-            log_range, batches = container.span(), container.batches(scan)
+            log_range, batches = container.log_range(), container.batches(scan)
             next(filter(None, batches), None)
             if not log_range and container.was_closed():
                 for _ in batches:
                     pass
-                log_range = scan.span
+                log_range = scan.log_range
     except (CaptureError, Damage, FileNotFoundError, PermissionError, RefusedError):
         return _PartSummary()  # ingesting the file will report the fault
     records = [values for name, values in scan.metadata if name == rosbag2.METADATA_RECORD]
     listed = tuple(stem(name) for name in rosbag2.from_record(records[-1]).parts) if records else ()
-    known = log_range or scan.span
+    known = log_range or scan.log_range
     return _PartSummary(known.first_ns if known else None, log_range, listed)

@@ -12,7 +12,7 @@ COLUMNS = 5
 class Batch:
     content: memoryview
     channels: Sequence[Channel]
-    # For each message in turn: its channel's index, its log time, its start and size here, and its Place's offset.
+    # For each message in turn: its channel's index, its log time, its start and size here, and its location's offset.
     table: Sequence[int]
     file: int
     block: int

@@ -39,7 +39,7 @@ class Loss(NamedTuple):
 
     start_ns: int
     end_ns: int
-    topics: frozenset[str] | None  # those that lost messages, as `same_topic` gives them; None if unknown
+    topics: frozenset[str] | None  # the topics that lost messages, as `same_topic` gives them; None if unknown
 
 
 class LogRange(NamedTuple):
@@ -55,17 +55,17 @@ class LogRange(NamedTuple):
 
 
 class Damage(Exception):
-    """Some of a file cannot be read."""
+    """A part of a file cannot be read."""
 
 
 class MalformedMessageError(Exception):
     """One message does not fit its type."""
 
-    reason = "malformed message"  # under which it is counted
+    reason = "malformed message"  # the name under which such messages are counted
 
 
 class UnreadFormError(MalformedMessageError):
     reason = "written as XCDR2 or a CDR parameter list, while bagmill reads only the plain CDR of ROS 2"
 
 
-Wanted = Callable[[Channel], bool]
+ChannelFilter = Callable[[Channel], bool]

@@ -47,8 +47,8 @@ def prefix_digest_of(paths: ReaderInput, most: int | None = None) -> PrefixDiges
 
 
 def begins_with(whole: ReaderInput, part: PrefixDigest) -> bool:
-    found = prefix_digest_of(whole, part.messages)
-    return found is not None and found.digest == part.digest and part.metadata.items() <= found.metadata.items()
+    prefix = prefix_digest_of(whole, part.messages)
+    return prefix is not None and prefix.digest == part.digest and part.metadata.items() <= prefix.metadata.items()
 
 
 def begins_with_bytes(whole: AnyFile, size: int, sha256: str) -> bool:

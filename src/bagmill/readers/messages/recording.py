@@ -1,4 +1,4 @@
-"""A capture's files, open as one stream of messages."""
+"""A bag's files, open as one stream of messages."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
@@ -12,7 +12,7 @@ from bagmill.readers.messages.batch import Batch
 from bagmill.readers.messages.containers import rosbag2
 from bagmill.readers.messages.containers.parts import NotARecordingError, RecordingPart
 from bagmill.readers.messages.containers.scan import Container, Scan
-from bagmill.readers.messages.message import Channel, Damage, Loss, Message, MessageLocation, Wanted
+from bagmill.readers.messages.message import Channel, ChannelFilter, Damage, Loss, Message, MessageLocation
 from bagmill.readers.names import LOG_SUFFIX, split_of, stem, storage
 
 # A long recording can have more parts than a process has handles, or than its scratch space holds unpacked.
@@ -56,7 +56,7 @@ class Recording:
         except (CaptureError, Damage):
             return False
 
-    def messages(self, wanted: Wanted = lambda _: True) -> Iterator[Message]:
+    def messages(self, wanted: ChannelFilter = lambda _: True) -> Iterator[Message]:
         """The wanted messages in file order, which need not be time order. All that is whole is kept."""
         for batch in self.batches(wanted):
             yield from batch
@@ -64,7 +64,7 @@ class Recording:
     def log_times(self) -> Iterator[int]:
         return (message.log_ns for message in self.messages())
 
-    def batches(self, wanted: Wanted) -> Iterator[Batch]:
+    def batches(self, wanted: ChannelFilter) -> Iterator[Batch]:
         scan, missing = Scan(wanted, self._definitions), self._missing()
         self.channels, self.damage, self.losses = scan.channels, scan.damage, scan.losses
         for number in range(len(self._parts) + 1):
@@ -99,7 +99,7 @@ class Recording:
         except NotARecordingError as error:
             if len(self._parts) == 1:
                 raise
-            scan.lose(error.found)
+            scan.lose(error.problem)
         else:
             if part.log and not self._folder and number == len(self._parts) - 1:
                 scan.lose("its recorder was stopped before it closed the write-ahead log")
@@ -109,12 +109,12 @@ class Recording:
         here = {stem(part.path.name): number for number, part in enumerate(self._parts)}
         missing: dict[int, list[str]] = {}
         if self._folder and here.keys() & self._listed.keys():
-            fit = 0
+            following = 0
             for name in self._folder.parts:
                 if stem(name) in here:
-                    fit = here[stem(name)] + 1
+                    following = here[stem(name)] + 1
                 else:
-                    missing.setdefault(fit, []).append(name)
+                    missing.setdefault(following, []).append(name)
             return missing
         # There is no list, or the files were renamed since it was written, so their numbers must tell.
         for number, (before, after) in enumerate(pairwise(split_of(part.path.name) for part in self._parts), 1):
@@ -127,7 +127,7 @@ class Recording:
     def _container(self, number: int) -> Container:
         if number not in self._open:
             if len(self._open) == _MOST_OPEN:
-                self._open.pop(next(each for each in self._open if each != self._reading))[0].close()
+                self._open.pop(next(part for part in self._open if part != self._reading))[0].close()
             stack = ExitStack()
             self._open[number] = stack, stack.enter_context(self._parts[number].open(number))
         return self._open[number][1]

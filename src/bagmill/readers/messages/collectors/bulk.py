@@ -40,7 +40,10 @@ class _MessageForm:
 
 
 class BulkReader:
-    """A message that it does not take goes the ordinary way, which so decides every doubt."""
+    """Reads messages of known shapes from their bytes.
+
+    Any other message is left to the decoder, which settles every doubt.
+    """
 
     def __init__(self, decoder: RosDecoder, collectors: Sequence[NumberCollector]) -> None:
         self._decoder, self._collectors = decoder, collectors
@@ -48,7 +51,7 @@ class BulkReader:
         self._seen = self._tried = 0
 
     def take(self, batch: Batch, table: Times, rows: Times, first_order: int) -> Times:
-        """Of these rows of the batch's table, reads those that it can, and returns the others."""
+        """Read what it can of these rows of the batch's table, and return the other rows."""
         for shape in self._shapes:
             size = shape.offsets.size
             [sized] = np.nonzero(table[rows, 3] == size)
@@ -62,13 +65,13 @@ class BulkReader:
         return rows
 
     def learn(self, message: Message, decoded: Any) -> None:
-        """From a message that the collectors have just been given."""
+        """Learn the shape of a message that the collectors have just been given."""
         self._seen += 1
         if self._seen < _LEAST_SEEN * (1 + self._tried) ** 2 or self._tried == 4 * _MOST_SHAPES:
             return
         self._tried += 1
         data = np.frombuffer(message.data, np.uint8)[None]
-        known = any(each.offsets.size == data.size and each.offsets.fits(data)[0] for each in self._shapes)
+        known = any(earlier.offsets.size == data.size and earlier.offsets.fits(data)[0] for earlier in self._shapes)
         if not known and len(self._shapes) < _MOST_SHAPES and data.size <= _LONGEST:
             shape = self._shape(message, decoded, data)
             self._shapes += [shape] if shape else []
@@ -79,16 +82,18 @@ class BulkReader:
             return None
         stamp = list(divmod(traced, SECOND)) if (traced := stamp_of(offsets.positions)) else []
         # Wider fields could overflow, which `stamp_of` guards against.
-        if any(each not in offsets.dtypes or offsets.dtypes[each].str[1:] not in ("i4", "u4") for each in stamp):
+        if any(
+            position not in offsets.dtypes or offsets.dtypes[position].str[1:] not in ("i4", "u4") for position in stamp
+        ):
             return None
         targets = []
         for collector in self._collectors:
-            found = collector.destination(message.channel.topic, decoded, offsets.positions)
-            if found is None:
+            destinations = collector.destination(message.channel.topic, decoded, offsets.positions)
+            if destinations is None:
                 return None
-            for rows, positions, values in found:
+            for rows, positions, values in destinations:
                 # Among other integers, a uint64 makes floats of them all, but only while it is large. No stamp is.
-                if collector.name != STAMP and any(offsets.dtypes[each].str[1:] == "u8" for each in positions):
+                if collector.name != STAMP and any(offsets.dtypes[position].str[1:] == "u8" for position in positions):
                     return None
                 if offsets.read(data, positions, rows.dtype).tobytes() != values.astype(rows.dtype).tobytes():
                     return None

@@ -14,7 +14,7 @@ from bagmill.readers.names import same_topic
 
 
 def info_topics(camera: CameraMapping) -> list[str]:
-    """By ROS's convention it lies beside the image topic, whichever transport carries that."""
+    """The topics that may hold a camera's intrinsics. By ROS's convention they lie beside the image topic."""
     if camera.camera_info:
         return [camera.camera_info]
     images = (re.sub(r"/(compressed\w*|ffmpeg|foxglove|h26[45])$", "", same_topic(topic)) for topic in camera.topic)
@@ -43,7 +43,7 @@ class CameraInfoCollector:
 
 def _intrinsics(info: Any) -> Intrinsics:
     def numbers(name: str) -> list[float]:
-        return [float(each) for each in getattr(info, name, getattr(info, name.upper(), ()))]
+        return [float(value) for value in getattr(info, name, getattr(info, name.upper(), ()))]
 
     # The matrices describe the whole sensor, while the picture may be a binned region of it.
     roi = getattr(info, "roi", None)

@@ -35,7 +35,7 @@ class Listener:
     name: str
     topics: tuple[str, ...]
     collector: _Collector
-    optional: bool = False  # nobody asked for it, so it may be undecodable
+    optional: bool = False  # the profile does not ask for it, so it may be undecodable
     is_held: bool = False  # a lost message leaves no gap to see, since the one before it stays in force
     is_stamped: bool = False  # its samples are placed by their stamps
     _has_heard: bool = field(default=False, init=False)
@@ -96,16 +96,16 @@ def deliver(recording: Recording, listeners: list[Listener]) -> Delivered:
         first += len(batch)
     for listener in listeners:
         listener.finish()
-    return Delivered(losses, {topic: each.signal() for topic, each in stamps.items()})
+    return Delivered(losses, {topic: collector.signal() for topic, collector in stamps.items()})
 
 
 def _route(first: Message, listeners: list[Listener], stamps: dict[str, NumberCollector]) -> _Route:
     channel = first.channel
     decode = _decoder(channel, listeners)
-    if decode and any(each.is_stamped for each in listeners) and (path := _stamp_field(decode, first)):
+    if decode and any(listener.is_stamped for listener in listeners) and (path := _stamp_field(decode, first)):
         collector = NumberCollector(STAMP, NumberMapping(topic=(channel.topic,), field=path))
         listeners = [*listeners, Listener(STAMP, (), stamps.setdefault(channel.topic, collector), optional=True)]
-    numeric = [each.collector for each in listeners if isinstance(each.collector, NumberCollector)]
+    numeric = [listener.collector for listener in listeners if isinstance(listener.collector, NumberCollector)]
     bulk = BulkReader(decode, numeric) if isinstance(decode, RosDecoder) and len(numeric) == len(listeners) else None
     return _Route(channel, decode, listeners, bulk)
 
@@ -136,7 +136,7 @@ def _left_by_bulk(batch: Batch, routes: dict[int, _Route], first: int) -> Iterab
 
 
 def _hand_over(message: Message, order: int, route: _Route, losses: list[Loss]) -> Any:
-    """Returns it decoded, if it was."""
+    """Decode a message and give it to its listeners. Returns the decoded message, or None if it was not decoded."""
     _, decode, listeners, _ = route
     if decode is None or (len(listeners) == 1 and listeners[0].is_done):
         return None

@@ -66,8 +66,8 @@ class FrameCollector:
         if codec != self._codec:
             if not len(decoded.data):
                 raise BadPictureError("it is empty")
-            if any(each.times for each in self._topics.values()):
-                was, now = (each or "single pictures" for each in (self._codec, codec))
+            if any(topic.times for topic in self._topics.values()):
+                was, now = (kind or "single pictures" for kind in (self._codec, codec))
                 raise CaptureError(f"it changes from {was} to {now}. Give a camera topics of one kind.")
             self._codec, self._topics = codec, {}
         if name not in self._topics:
@@ -94,7 +94,10 @@ class FrameCollector:
 
     @cached_property
     def _settled(self) -> tuple[Signal, Stream]:
-        """Each topic's frames stand together, since a topic of video is decoded by itself."""
+        """The signal and its stream.
+
+        Each topic's frames stand together, since a topic of video is decoded by itself.
+        """
         tracks, tables, sets, first = [], [], list[bytes](), 0
         for name, topic in self._topics.items():
             order, log_ns, stamp_ns = np.frombuffer(topic.times, np.int64).reshape(-1, 3).T

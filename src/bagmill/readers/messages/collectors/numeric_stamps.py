@@ -17,7 +17,7 @@ _COARSEST_NS = 110 * MILLISECOND
 
 
 def stamp_field(message: Any) -> str | None:
-    """The path of the number that may be its stamp."""
+    """The path of the number that may be a message's stamp."""
     for prefix, holder in (("header.", getattr(message, "header", None)), ("", message)):
         fields = members(holder) if is_structure(holder) else {}
         names = [name for name, value in fields.items() if type(value) in (int, float) and _NAME.fullmatch(name)]
@@ -27,11 +27,11 @@ def stamp_field(message: Any) -> str | None:
 
 
 def with_stamps(signal: Signal, numbers: dict[str, Signal]) -> Signal:
-    """`numbers` has each topic's `stamp_field`."""
+    """The signal with stamps for its tracks that have none. `numbers` has the values of each topic's `stamp_field`."""
     tracks = []
     for track in signal.tracks:
-        if track.topic in numbers and not track.stamp_ns.any() and (found := _stamps(numbers[track.topic])):
-            order, stamps = found
+        if track.topic in numbers and not track.stamp_ns.any() and (stamped := _stamps(numbers[track.topic])):
+            order, stamps = stamped
             rows = np.minimum(np.searchsorted(order, track.order), len(order) - 1)
             track = replace(track, stamp_ns=np.where(order[rows] == track.order, stamps[rows], 0))
         tracks.append(track)
@@ -42,7 +42,7 @@ def _stamps(numbers: Signal) -> tuple[Times, Times] | None:
     """Each message's order in the file, and its stamp. JSON may give the whole numbers a track of their own."""
     if not numbers.tracks:
         return None
-    columns = zip(*((each.order, each.log_ns, each.values[:, 0]) for each in numbers.tracks), strict=True)
+    columns = zip(*((track.order, track.log_ns, track.values[:, 0]) for track in numbers.tracks), strict=True)
     order, log_ns, values = map(np.concatenate, columns)
     rows = np.flatnonzero((values > 0) & (values < 2**62))
     rows = rows[np.lexsort((order[rows], log_ns[rows]))]
@@ -62,8 +62,8 @@ def _stamps(numbers: Signal) -> tuple[Times, Times] | None:
 
 
 def _keeps_pace(values: Array, unit_ns: int, log_ns: Times) -> bool:
-    """Whether its least lag is the same in each quarter of the recording, but for one step of its clock."""
+    """Whether the least lag of the values is the same in each quarter of the recording, but for one step of a clock."""
     elapsed = log_ns - log_ns[0]
     quarters = np.array_split(elapsed - (values - values[0]) * float(unit_ns), 4)
-    change = np.median(abs(np.diff([each.min() for each in quarters])))
+    change = np.median(abs(np.diff([quarter.min() for quarter in quarters])))
     return bool(change <= min(_JITTER_NS + _DRIFT * elapsed[-1] / 4, 0.02 * elapsed[-1]))

@@ -12,7 +12,7 @@ from bagmill.readers.messages.collectors.picture_messages import codec_of, data_
 
 
 class PictureProbe:
-    """Give it every message until it has `info`, since video may begin between key frames."""
+    """Give the probe every message until it has `info`, since video may begin between key frames."""
 
     def __init__(self, topic: str = "") -> None:
         self.info: PictureInfo | None = None

@@ -22,11 +22,11 @@ MAX_FRAMES = 10_000
 def transforms_in(decoded: Any) -> Iterator[tuple[str, str, Array, int]]:
     """The parent, child, pose and stamp of each transform, in ROS's form or Foxglove's."""
     try:
-        for each in getattr(decoded, "transforms", [decoded]):
-            parent = each.header.frame_id if hasattr(each, "header") else each.parent_frame_id
-            moved, turned = (held := getattr(each, "transform", each)).translation, held.rotation
+        for transform in getattr(decoded, "transforms", [decoded]):
+            parent = transform.header.frame_id if hasattr(transform, "header") else transform.parent_frame_id
+            moved, turned = (held := getattr(transform, "transform", transform)).translation, held.rotation
             numbers = np.array([moved.x, moved.y, moved.z, turned.x, turned.y, turned.z, turned.w], float)
-            yield parent.lstrip("/"), each.child_frame_id.lstrip("/"), numbers, stamp_of(each)
+            yield parent.lstrip("/"), transform.child_frame_id.lstrip("/"), numbers, stamp_of(transform)
     except AttributeError as error:
         raise CaptureError(f"it holds {decoded.__msgtype__}, not transforms. Choose a tf topic.") from error
 
@@ -36,7 +36,10 @@ def _is_pose(numbers: Array) -> bool:
 
 
 class StaticTransforms:
-    """They hold at all times, whatever their stamp. Each broadcaster sends only its own, and the last value wins."""
+    """The transforms that hold at all times, whatever their stamp.
+
+    Each broadcaster sends only its own, and the last value wins.
+    """
 
     def __init__(self) -> None:
         self.parents: dict[str, str] = {}
@@ -57,13 +60,16 @@ class StaticTransforms:
         return (
             None
             if path is None
-            else Chain(tuple((self.poses[each], upward) for each, upward in path)).at(np.empty((1, 0)))[0]
+            else Chain(tuple((self.poses[frame], upward) for frame, upward in path)).at(np.empty((1, 0)))[0]
         )
 
 
 @dataclass(frozen=True)
 class Chain:
-    """Each link is a fixed pose, or the first column of a moving one; and whether it is walked upward."""
+    """The links between two frames.
+
+    Each is a fixed pose or the first column of a moving one, with whether it is walked upward.
+    """
 
     links: tuple[tuple[Array | int, bool], ...]
 
@@ -82,7 +88,7 @@ class TransformCollector:
         self._start, self._end = frames.parent.lstrip("/"), frames.child.lstrip("/")
         self._static = StaticTransforms()
         self._parents: dict[str, str] = {}
-        self._moved: set[str] = set()  # to another parent
+        self._moved: set[str] = set()  # the frames that changed their parent
         self._rows: dict[str, TrackBuilder] = {}
         self._sent_once: dict[str, Array] = {}  # Foxglove has no static transforms, but holds the last one sent
         self._needed: set[str] | None = None  # once the chain is known, the other frames are not kept
@@ -123,7 +129,7 @@ class TransformCollector:
         path = self._checked_path()
         moving = [frame for frame, _ in path if frame in self._rows and frame not in self._sent_once]
         fixed = self._static.poses | self._sent_once
-        return Chain(tuple((7 * moving.index(each) if each in moving else fixed[each], up) for each, up in path))
+        return Chain(tuple((7 * moving.index(link) if link in moving else fixed[link], up) for link, up in path))
 
     def _checked_path(self) -> list[tuple[str, bool]]:
         parents = self._static.parents | self._parents

@@ -73,7 +73,7 @@ class _IndexedChunk(NamedTuple):
 class _Index:
     start: int  # where the chunks end
     is_whole: bool = False
-    declared: int = 0  # where the bag's header says that they do
+    declared: int = 0  # where the bag's header says that the chunks end
     channels: dict[int, Channel] = field(default_factory=dict)
     chunks: dict[int, _IndexedChunk] = field(default_factory=dict)  # by position
 
@@ -94,13 +94,16 @@ class BagFile:
         self._block = lru_cache(maxsize=2)(self._chunk)
 
     def close(self) -> None:
-        """The cache refers back to this object, so its chunks would stay until the cycle collector runs."""
+        """Free the cached chunks.
+
+        The cache refers back to this object, so they would stay until the cycle collector runs.
+        """
         self._block.cache_clear()
 
     def was_closed(self) -> bool:
         return self._index.is_whole
 
-    def span(self) -> LogRange | None:
+    def log_range(self) -> LogRange | None:
         if not (chunks := [chunk for chunk in self._index.chunks.values() if chunk.counts]):
             return None
         count = sum(sum(chunk.counts.values()) for chunk in chunks)
@@ -118,7 +121,7 @@ class BagFile:
             self._file.drop_unwritten_end()
         last = min(index.start, self._file.size)
         # No record reaches past the next chunk that the index lists, and reading can always go on from there.
-        stops = [*sorted(each for each in index.chunks if each < last), last]
+        stops = [*sorted(chunk for chunk in index.chunks if chunk < last), last]
         position, last_chunk, reached_index = len(MAGIC), 0, False
         while position < last:
             stop = end = stops[bisect_right(stops, position)]
@@ -132,7 +135,7 @@ class BagFile:
                 if end > last and self._next_chunk(last_chunk) < last:
                     raise Damage("is malformed")
                 reached_index |= end == index.declared <= self._file.size
-                found = self._take(header, position, start, size, scan)
+                batches = self._take(header, position, start, size, scan)
             except _MALFORMED as error:
                 damage = f"the record at byte {position:,} {error if isinstance(error, Damage) else 'is malformed'}"
                 # A wrong length may have led past some chunks before it showed.
@@ -142,10 +145,10 @@ class BagFile:
                     scan.note(damage)  # messages lie only in chunks
                 elif index.is_whole or end < last:
                     scan.lose(damage, index.loss(position))
-                found, end = [], stop if index.is_whole else end
-            yield from found
+                batches, end = [], stop if index.is_whole else end
+            yield from batches
             position = end
-        for channel in (each for number, each in index.channels.items() if number not in self._channels):
+        for channel in (indexed for number, indexed in index.channels.items() if number not in self._channels):
             scan.admit(channel)
         if not index.is_whole:
             (scan.note if reached_index else scan.lose)(f"it ends at byte {self._file.size:,}, with no index")
@@ -185,8 +188,8 @@ class BagFile:
 
     def _next_chunk(self, after: int) -> int:
         """Where reading can go on in a bag with no index. Writers differ in the order of a header's fields."""
-        for found in self._file.find(_CHUNK_FIELD, after + 1, self._file.size):
-            for position in range(max(after + 1, found - _LONGEST_CHUNK_HEADER), found):
+        for field_position in self._file.find(_CHUNK_FIELD, after + 1, self._file.size):
+            for position in range(max(after + 1, field_position - _LONGEST_CHUNK_HEADER), field_position):
                 if 0 < int.from_bytes(self._file.read(position, 4), "little") <= _LONGEST_CHUNK_HEADER:
                     with suppress(*_MALFORMED):
                         if self._record(position)[0].keys() == {b"op", b"compression", b"size"}:
@@ -214,7 +217,7 @@ class BagFile:
         return unpack(stored, header[b"compression"].decode(), unpacked, cut=len(stored) < size), position, 0
 
     def _walk(self, content: memoryview, block: int, base: int, scan: Scan, *, cut: bool = False) -> list[Batch]:
-        """All of their messages or none, since a wrong length spoils one before it shows."""
+        """The messages among these records: all or none, since a wrong length spoils a message before it shows."""
         table, times, end, total = list[int](), [], 0, len(content)
         self._unpacked += total
         limits.check_unpacked(self._unpacked, self._file.size)
@@ -249,7 +252,7 @@ class BagFile:
         return [batch]
 
     def _recover(self, number: int, scan: Scan) -> None:
-        """A connection whose record lay in a lost chunk."""
+        """Look up in the index a connection whose record lay in a lost chunk."""
         if channel := self._index.channels.get(number):
             self._channels[number] = scan.admit(channel)
         elif scan.damage and not self._index.is_whole:

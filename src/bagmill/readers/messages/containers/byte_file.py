@@ -22,7 +22,7 @@ class ByteFile:
         self.size = file.seek(0, os.SEEK_END)
 
     def read(self, position: int, size: int) -> bytes:
-        """As much of this stretch as is there."""
+        """As many of these bytes as the file has."""
         size = min(size, self.size - position)
         if size <= 0 or position < 0:
             return b""
@@ -41,12 +41,15 @@ class ByteFile:
     def find(self, pattern: re.Pattern[bytes], start: int, end: int) -> Iterator[int]:
         """Where a short pattern begins within this stretch."""
         for position in range(start, min(end, self.size), _BLOCK):
-            for found in pattern.finditer(self.read(position, _BLOCK + _LONGEST_MATCH)):
-                if found.start() < min(_BLOCK, end - position):
-                    yield position + found.start()
+            for match in pattern.finditer(self.read(position, _BLOCK + _LONGEST_MATCH)):
+                if match.start() < min(_BLOCK, end - position):
+                    yield position + match.start()
 
     def drop_unwritten_end(self) -> None:
-        """A power cut, or a copy that reserved its space, leaves zeros, which would pass for a message's end."""
+        """Ignore the zeros that a power cut or a copy that reserved its space leaves.
+
+        They would pass for a message's end.
+        """
         end = self.size
         while end:
             start = max(0, end - _BLOCK // 16)

@@ -1,4 +1,4 @@
-"""Unpacks chunks, messages and whole files, a piece at a time, so that a false size allocates nothing."""
+"""Unpacks chunks, messages and whole files, a block at a time, so that a false size allocates nothing."""
 
 import bz2
 from collections.abc import Iterator
@@ -14,39 +14,39 @@ from bagmill.readers.messages.message import Damage, MalformedMessageError
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 COMPRESSIONS = ("zstd", "lz4", "bz2")
 
-_PIECE = 4 << 20
+_BLOCK = 4 << 20
 # Cameras that are read side by side want the same chunks.
 _RECENT: list[tuple[object, memoryview]] = []
 _LARGEST_RECENT = 16 << 20
 _ERRORS = (zstandard.ZstdError, RuntimeError, OSError, EOFError)
 
 
-def _zstd_pieces(source: memoryview | BinaryIO, most: int = _PIECE) -> Iterator[bytes]:
-    reader = zstandard.ZstdDecompressor().stream_reader(source, read_across_frames=True, closefd=False)
-    while piece := reader.read(most):
-        yield piece
+def _zstd_blocks(packed: memoryview | BinaryIO, most: int = _BLOCK) -> Iterator[bytes]:
+    reader = zstandard.ZstdDecompressor().stream_reader(packed, read_across_frames=True, closefd=False)
+    while block := reader.read(most):
+        yield block
 
 
-def _pieces(data: memoryview, compression: str, size: int) -> Iterator[bytes]:
+def _blocks(data: memoryview, compression: str, size: int) -> Iterator[bytes]:
     if compression == "zstd":
         # Asking for far more than is there fragments the heap.
-        yield from _zstd_pieces(data, min(_PIECE, size + 1))
+        yield from _zstd_blocks(data, min(_BLOCK, size + 1))
         return
     unpacker = lz4.frame.LZ4FrameDecompressor() if compression == "lz4" else bz2.BZ2Decompressor()
-    piece = unpacker.decompress(data, max_length=_PIECE)
-    while piece:
-        yield piece
-        piece = b"" if unpacker.eof else unpacker.decompress(b"", max_length=_PIECE)
+    block = unpacker.decompress(data, max_length=_BLOCK)
+    while block:
+        yield block
+        block = b"" if unpacker.eof else unpacker.decompress(b"", max_length=_BLOCK)
 
 
-def _at_most(pieces: Iterator[bytes], most: int) -> memoryview:
-    """The pieces joined, stopping once they are longer than `most`."""
-    first = next(pieces, b"")
-    if len(first) > most or not (second := next(pieces, b"")):
+def _at_most(blocks: Iterator[bytes], most: int) -> memoryview:
+    """The blocks joined, stopping once they are longer than `most`."""
+    first = next(blocks, b"")
+    if len(first) > most or not (second := next(blocks, b"")):
         return memoryview(first)
     content = bytearray(first + second)
-    while len(content) <= most and (piece := next(pieces, b"")):
-        content += piece
+    while len(content) <= most and (block := next(blocks, b"")):
+        content += block
     return memoryview(content).toreadonly()
 
 
@@ -69,7 +69,7 @@ def unpack(data: memoryview, compression: str, size: int, *, cut: bool = False) 
 
 def _unpack(data: memoryview, compression: str, size: int, cut: bool) -> memoryview:
     try:
-        content = _at_most(_pieces(data, compression, size), size)
+        content = _at_most(_blocks(data, compression, size), size)
     except _ERRORS as error:
         raise Damage(f"cannot be unpacked as {compression}") from error
     if len(content) > size or (len(content) < size and not cut):
@@ -80,7 +80,7 @@ def _unpack(data: memoryview, compression: str, size: int, cut: bool) -> memoryv
 def unpack_message(data: memoryview, topic: str) -> memoryview:
     try:
         limits.check_message(zstandard.frame_content_size(data), topic)
-        content = _at_most(_zstd_pieces(data), limits.MAX_MESSAGE)
+        content = _at_most(_zstd_blocks(data), limits.MAX_MESSAGE)
     except zstandard.ZstdError as error:
         raise MalformedMessageError(str(error)) from error
     limits.check_message(len(content), topic)
@@ -88,20 +88,26 @@ def unpack_message(data: memoryview, topic: str) -> memoryview:
 
 
 def unpack_file(packed: BinaryIO, target: BinaryIO) -> None:
-    """A cut file gives its beginning. One that is damaged gives nothing, since its checksum covers all of it."""
+    """Unpack a zstd file.
+
+    A cut file gives its beginning, and a damaged one gives nothing, since its checksum covers all of it.
+    """
     file = ByteFile(packed)
     try:
         limits.check_unpacked(zstandard.frame_content_size(file.read(0, 18)), file.size)
         packed.seek(0)
-        for piece in _zstd_pieces(packed):
-            limits.check_unpacked(target.tell() + len(piece), file.size)
-            target.write(piece)
+        for block in _zstd_blocks(packed):
+            limits.check_unpacked(target.tell() + len(block), file.size)
+            target.write(block)
     except zstandard.ZstdError as error:
         raise Damage(f"it cannot be unpacked ({error})") from error
 
 
 def is_whole_zstd(packed: BinaryIO) -> bool:
-    """Steps over the blocks of each frame (RFC 8878), which is far quicker than unpacking them."""
+    """Whether a zstd file is complete.
+
+    This steps over the blocks of each frame (RFC 8878), which is far quicker than unpacking them.
+    """
     file, position = ByteFile(packed), 0
     while position < file.size:
         head = file.read(position, 18)

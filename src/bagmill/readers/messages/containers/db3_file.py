@@ -56,22 +56,25 @@ class Db3File:
         self._db.close()
 
     def was_closed(self) -> bool:
-        """Between two writes, an open file looks whole. Only newer recorders leave a mark: their final count."""
+        """Whether the recorder wrote its final count, as only newer ones do.
+
+        Between two writes, an open file looks whole.
+        """
         try:
             records = self._metadata(self._tables())
         except Damage:
             return False
         return not self._is_cut and bool(records) and rosbag2.from_record(records[-1]).messages > 0
 
-    def span(self) -> LogRange | None:
+    def log_range(self) -> LogRange | None:
         try:
             self._tables()
-            # Apart, each is one look into an index.
+            # As separate queries, each is one look into an index.
             ends = ("min(timestamp)", "max(timestamp)", "max(id)")
-            found = [self._rows(f"SELECT {each} FROM messages")[0][0] for each in ends]
+            values = [self._rows(f"SELECT {end} FROM messages")[0][0] for end in ends]
         except Damage:
             return None
-        return LogRange(*found) if all(isinstance(each, int) for each in found) else None
+        return LogRange(*values) if all(isinstance(value, int) for value in values) else None
 
     def fetch(self, place: MessageLocation) -> memoryview:
         self._rows("PRAGMA writable_schema = ON")
@@ -101,7 +104,7 @@ class Db3File:
                 content += data
             if len(content) + len(table) >= most:
                 yield Batch(memoryview(bytes(content)), scan.channels, table, self._number, LOOSE)
-                # The first are small, for those who want only a glimpse.
+                # The first batches are small, for callers that want only the first messages.
                 content, table, most = bytearray(), [], min(4 * most, _BATCH_BYTES)
         yield Batch(memoryview(bytes(content)), scan.channels, table, self._number, LOOSE)
         if self._is_cut:
@@ -111,14 +114,14 @@ class Db3File:
         row, held = -1, None
         try:
             # A garbled row number would fetch another message, so a row counts only once the next is seen to follow it.
-            for found in self._db.execute(f"{select} ORDER BY rowid"):
-                if held and found[0] <= held[0]:
+            for record in self._db.execute(f"{select} ORDER BY rowid"):
+                if held and record[0] <= held[0]:
                     scan.lose(f"the rows after row {max(row, 0):,} are out of order")
                     break
                 if held:
                     row = held[0]
                     yield held
-                held = found
+                held = record
             else:
                 yield from [held] if held else []
                 return

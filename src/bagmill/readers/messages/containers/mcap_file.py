@@ -36,7 +36,7 @@ _FAILS_DATA_CHECKSUM = "lies in a data section that fails its checksum"
 class _RecordReader(NamedTuple):
     content: memoryview
     block: int
-    base: int  # what places within it count from
+    base: int  # the offset from which locations within it count
     cut: bool = False
     checked: bool = False
 
@@ -54,14 +54,17 @@ class McapFile:
         self._block = lru_cache(maxsize=2)(partial(self._chunk, check=False))
 
     def close(self) -> None:
-        """The cache refers back to this object, so its chunks would stay until the cycle collector runs."""
+        """Free the cached chunks.
+
+        The cache refers back to this object, so they would stay until the cycle collector runs.
+        """
         self._block.cache_clear()
 
     def was_closed(self) -> bool:
         return self._closed
 
-    def span(self) -> LogRange | None:
-        return self._summary.span
+    def log_range(self) -> LogRange | None:
+        return self._summary.log_range
 
     def fetch(self, place: MessageLocation) -> memoryview:
         if place.block == LOOSE:
@@ -72,7 +75,7 @@ class McapFile:
         self._schemas, self._channels, self._unpacked = {}, {}, 0
         summary, damaged = self._summary, len(scan.damage)
         # No record reaches past the next chunk that the summary lists, and reading can always go on from there.
-        stops = [*sorted(each for each in summary.chunks if each < summary.start), summary.start]
+        stops = [*sorted(chunk for chunk in summary.chunks if chunk < summary.start), summary.start]
         position, indexes_end, last_chunk, ended = len(MAGIC), 0, 0, False
         while position < summary.start and not ended:
             stop = stops[bisect_right(stops, position)]
@@ -122,8 +125,8 @@ class McapFile:
             position = len(MAGIC)
             while (record := self._record(position))[0] not in (0, Opcode.DATA_END):
                 position = record[1]
-        found = self._file.read(position, len(_DATA_END) + 4)
-        crc = int.from_bytes(found[-4:], "little") if found[:-4] == _DATA_END else 0
+        data_end = self._file.read(position, len(_DATA_END) + 4)
+        crc = int.from_bytes(data_end[-4:], "little") if data_end[:-4] == _DATA_END else 0
         return crc != 0 and self._file.crc32(0, position) != crc
 
     def _record(self, position: int) -> tuple[int, int]:
@@ -173,7 +176,10 @@ class McapFile:
         return []
 
     def _declared_loss(self, position: int, problem: str) -> Loss | None:
-        """A chunk's own times have no checksum, so they are believed only if the damage was found in its content."""
+        """The loss that a damaged chunk's own times give.
+
+        They have no checksum, so they are believed only if the damage was found in its content.
+        """
         if problem != "fails its checksum" and not problem.startswith("cannot be unpacked"):
             return None
         start_ns, end_ns = struct.unpack("<QQ", self._file.read(position + RECORD.size, 16))
@@ -186,7 +192,7 @@ class McapFile:
             return []
 
     def _chunk(self, position: int, *, check: bool = True) -> _RecordReader:
-        """A message that is fetched again needs no `check`, since its own checksum was kept."""
+        """The records of a chunk. A message that is fetched again needs no `check`, since its own checksum was kept."""
         head = Cursor(memoryview(self._file.read(position + RECORD.size, _LONGEST_CHUNK_HEAD)))
         (_, _, size, crc), compression, (stored,) = head.numbers("QQQI"), head.text(), head.numbers("Q")
         start = position + RECORD.size + head.position
@@ -207,16 +213,16 @@ class McapFile:
         return _RecordReader(content, position if compression else LOOSE, 0 if compression else start, cut, checked)
 
     def _walk(self, records: _RecordReader, scan: Scan) -> list[Batch]:
-        """All of their messages or none, since a wrong length spoils one before it shows."""
+        """The messages among these records: all or none, since a wrong length spoils a message before it shows."""
         content, block, base, cut, checked = records
         if not checked and self._data_fails:
             raise Damage(_FAILS_DATA_CHECKSUM)
         self._unpacked += len(content)
         limits.check_unpacked(self._unpacked, self._file.size)
-        table, span = plain_run(content, base, self._channels) or self._one_by_one(content, base, scan, cut=cut)
+        table, log_range = plain_run(content, base, self._channels) or self._one_by_one(content, base, scan, cut=cut)
         batch = Batch(content, scan.channels, table, self._number, block)
         limits.check_messages(batch)
-        scan.saw(span)
+        scan.saw(log_range)
         return [batch]
 
     def _one_by_one(
@@ -259,7 +265,7 @@ class McapFile:
         self._channels[number] = scan.admit(record.channel(schema if schema and record.schema_id else Schema()))
 
     def _recover(self, number: int, scan: Scan) -> None:
-        """A channel whose record lay in a lost chunk."""
+        """Look up in the summary a channel whose record lay in a lost chunk."""
         if record := self._summary.channels.get(number):
             self._admit(number, record, scan)
         elif scan.damage and not self._summary.channels:

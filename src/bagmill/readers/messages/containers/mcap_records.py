@@ -72,7 +72,7 @@ def read_metadata(body: memoryview) -> tuple[str, dict[str, str]]:
 
 
 def record_at(content: memoryview, position: int, *, cut: bool = False) -> tuple[int, int, int] | None:
-    """Its opcode, and where its body starts and ends. In `cut` content, None for one that is unfinished."""
+    """A record's opcode, and where its body starts and ends. In `cut` content, None for a record that is unfinished."""
     start = position + RECORD.size
     opcode, length = RECORD.unpack_from(content, position) if start <= len(content) else (0, 0)
     if start + length > len(content) and cut:

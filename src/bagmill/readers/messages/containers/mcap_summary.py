@@ -34,7 +34,7 @@ class IndexedChunk(NamedTuple):
 class Summary:
     start: int  # where the data section ends
     problem: str = ""
-    span: LogRange | None = None
+    log_range: LogRange | None = None
     schemas: dict[int, Schema] = field(default_factory=dict)
     channels: dict[int, ChannelRecord] = field(default_factory=dict)
     chunks: dict[int, IndexedChunk] = field(default_factory=dict)  # by position
@@ -53,7 +53,7 @@ def has_footer(file: ByteFile) -> bool:
 
 
 def read_summary(file: ByteFile) -> Summary:
-    """Of a file that has a footer. A summary that cannot be trusted comes back empty, with its problem."""
+    """The summary of a file that has a footer. One that cannot be trusted comes back empty, with its problem."""
     footer = file.size - _TAIL
     start, _, crc = FOOTER.unpack(file.read(footer + RECORD.size, FOOTER.size))
     summary = Summary(start or footer)
@@ -78,7 +78,7 @@ def _add(summary: Summary, opcode: int, body: memoryview) -> None:
         summary.channels.update([mcap_records.read_channel(body)])
     elif opcode == Opcode.STATISTICS:
         count, *_, first_ns, last_ns = cursor.numbers("QHIIIIQQ")
-        summary.span = LogRange(first_ns, last_ns, count) if count else None
+        summary.log_range = LogRange(first_ns, last_ns, count) if count else None
     elif opcode == Opcode.CHUNK_INDEX:
         start_ns, end_ns, position, length = cursor.numbers("QQQQ")
         channels = tuple(number for number, _ in struct.iter_unpack("<HQ", cursor.data()))

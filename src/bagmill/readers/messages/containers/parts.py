@@ -18,12 +18,12 @@ from bagmill.readers.messages.containers.scan import Container
 
 class NotARecordingError(CaptureError):
     def __init__(self, start: bytes, *, is_pointer: bool) -> None:
-        self.found = f"it begins with {start!r}" if start else "it is empty"
+        self.problem = f"it begins with {start!r}" if start else "it is empty"
         remedy = "Copy it from the robot again."
         if is_pointer:
-            self.found, remedy = "it is only a Git LFS pointer", lfs.REMEDY
+            self.problem, remedy = "it is only a Git LFS pointer", lfs.REMEDY
         super().__init__(
-            f"it is not an MCAP file or a ROS 1 bag of format 2.0, nor rosbag2's SQLite: {self.found}. {remedy}"
+            f"it is not an MCAP file or a ROS 1 bag of format 2.0, nor rosbag2's SQLite: {self.problem}. {remedy}"
         )
 
 
@@ -50,7 +50,10 @@ class RecordingPart(NamedTuple):
                 raise NotARecordingError(start, is_pointer=lfs.is_pointer(path))
 
     def was_closed(self, *, vouched_for: bool) -> bool:
-        """`vouched_for` by a metadata.yaml, which rosbag2 writes last; the file then only has to be all here."""
+        """Whether the recorder finished this file.
+
+        If it is `vouched_for` by a metadata.yaml, which rosbag2 writes last, it only has to be all here.
+        """
         start = _start(self.path)
         if self.log:
             return False
@@ -81,8 +84,8 @@ def _start(path: AnyFile) -> bytes:
         return file.read(len(db3_file.MAGIC))
 
 
-def _copy(source: AnyFile, target: Path) -> Path:
-    with source.open("rb") as reader, target.open("wb") as writer:
+def _copy(file: AnyFile, target: Path) -> Path:
+    with file.open("rb") as reader, target.open("wb") as writer:
         shutil.copyfileobj(reader, writer, 1 << 20)
     return target
 

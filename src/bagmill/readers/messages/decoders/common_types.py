@@ -29,8 +29,8 @@ _UNCHANGED = {
 
 
 def _controller_state(*points: str, multi_dof: bool) -> list[str]:
-    lines = [_HEADER, "string[] joint_names", *(f"trajectory_msgs/JointTrajectoryPoint {each}" for each in points)]
-    more = (f"trajectory_msgs/MultiDOFJointTrajectoryPoint multi_dof_{each}" for each in points)
+    lines = [_HEADER, "string[] joint_names", *(f"trajectory_msgs/JointTrajectoryPoint {point}" for point in points)]
+    more = (f"trajectory_msgs/MultiDOFJointTrajectoryPoint multi_dof_{point}" for point in points)
     return [*lines, "string[] multi_dof_joint_names", *more] if multi_dof else lines
 
 
@@ -46,4 +46,4 @@ def versions_of(name: str) -> list[dict[str, str]]:
     """For each form that the type has had, the likeliest first, the definitions that it may need."""
     if name == _CONTROLLER_STATE:
         return [{name: "\n".join(lines)} for lines in _CONTROLLER_STATES]
-    return [{each: "\n".join(lines) for each, lines in _UNCHANGED.items()}] if name in _UNCHANGED else []
+    return [{type_name: "\n".join(lines) for type_name, lines in _UNCHANGED.items()}] if name in _UNCHANGED else []

@@ -1,4 +1,4 @@
-"""The text of ROS type definitions, and how a user's own travel with a channel."""
+"""The text of ROS type definitions, and how those that a user supplies travel with a channel."""
 
 import re
 from collections import Counter
@@ -29,15 +29,15 @@ def full_name(name: str, package: str = "") -> str:
 def sections(text: str, name: str) -> dict[str, str]:
     """The definitions that a schema strings together, by type. The first, if it has no heading, is `name`'s."""
     first, *rest = _SECTION.split(text.replace("\r\n", "\n"))
-    found = {full_name(heading): body for heading, body in zip(rest[::2], rest[1::2], strict=True)}
-    return found | {name: first} if first.strip() else found
+    by_type = {full_name(heading): body for heading, body in zip(rest[::2], rest[1::2], strict=True)}
+    return by_type | {name: first} if first.strip() else by_type
 
 
 def fields(definition: str) -> Iterator[tuple[str, str]]:
     """Each field's type and name. Constants and defaults take no room in a message, and parsers differ on them."""
     for line in definition.splitlines():
-        if (found := _FIELD.match(line)) and not found[3]:
-            yield found[1].replace("roslib/Header", "std_msgs/Header"), found[2]
+        if (match := _FIELD.match(line)) and not match[3]:
+            yield match[1].replace("roslib/Header", "std_msgs/Header"), match[2]
 
 
 def with_supplied(channel: Channel, definitions: Mapping[str, str]) -> Channel:
@@ -45,21 +45,28 @@ def with_supplied(channel: Channel, definitions: Mapping[str, str]) -> Channel:
     if not definitions or channel.encoding not in ROS_ENCODINGS or len(channel.schema) > MAX_SCHEMA:
         return channel
     name = full_name(channel.type)
-    own = sections(channel.schema.decode(errors="replace"), name)
-    definitions = _adopted(definitions, name.partition("/")[0], own)
+    recorded = sections(channel.schema.decode(errors="replace"), name)
+    definitions = _adopted(definitions, name.partition("/")[0], recorded)
     pending, reached = [name], {name}
-    for each in pending:
-        for kind, _ in fields(f"{own.get(each, '')}\n{definitions.get(each, '')}"):
-            if (needed := full_name(kind.partition("[")[0], each.partition("/")[0])) not in reached:
+    for type_name in pending:
+        for kind, _ in fields(f"{recorded.get(type_name, '')}\n{definitions.get(type_name, '')}"):
+            if (needed := full_name(kind.partition("[")[0], type_name.partition("/")[0])) not in reached:
                 reached.add(needed)
                 pending.append(needed)
-    supplied = "".join(f"{_RULE}\nMSG: {each}\n{definitions[each]}\n" for each in pending if each in definitions)
+    supplied = "".join(
+        f"{_RULE}\nMSG: {supplied_type}\n{definitions[supplied_type]}\n"
+        for supplied_type in pending
+        if supplied_type in definitions
+    )
     return replace(channel, schema=channel.schema + _SUPPLIED + supplied.encode()) if supplied else channel
 
 
-def _adopted(definitions: Mapping[str, str], package: str, own: Mapping[str, str]) -> Mapping[str, str]:
-    """A folder of .msg files is often not named for its package, so a package that nothing defines takes them."""
-    if any(name.startswith(f"{package}/") for name in (*definitions, *own)) or package in _standard_packages():
+def _adopted(definitions: Mapping[str, str], package: str, recorded: Mapping[str, str]) -> Mapping[str, str]:
+    """The definitions, also under this package if nothing else defines it.
+
+    A folder of .msg files is often not named for its package.
+    """
+    if any(name.startswith(f"{package}/") for name in (*definitions, *recorded)) or package in _standard_packages():
         return definitions
     counts = Counter(name.rpartition("/")[2] for name in definitions)
     renamed = {f"{package}/msg/{name.rpartition('/')[2]}": text for name, text in definitions.items()}
@@ -73,7 +80,7 @@ def _standard_packages() -> set[str]:
     return {name.partition("/")[0] for name in get_typestore(Stores.LATEST).fielddefs}
 
 
-def own_and_supplied(channel: Channel) -> tuple[dict[str, str], dict[str, str]]:
-    own, _, supplied = channel.schema.partition(_SUPPLIED)
+def recorded_and_supplied(channel: Channel) -> tuple[dict[str, str], dict[str, str]]:
+    recorded, _, supplied = channel.schema.partition(_SUPPLIED)
     name = full_name(channel.type)
-    return sections(own.decode(errors="replace"), name), sections(supplied.decode(errors="replace"), name)
+    return sections(recorded.decode(errors="replace"), name), sections(supplied.decode(errors="replace"), name)

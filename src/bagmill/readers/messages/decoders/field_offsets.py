@@ -34,8 +34,8 @@ class FieldOffsets:
         """The numbers at these positions, in a row for each message."""
         numbers = np.empty((len(messages), len(positions)), dtype)
         for column, position in enumerate(positions):
-            own = self.dtypes[position]
-            numbers[:, column] = messages[:, position : position + own.itemsize].view(own)[:, 0]
+            stored = self.dtypes[position]
+            numbers[:, column] = messages[:, position : position + stored.itemsize].view(stored)[:, 0]
         return numbers
 
     def _walk(self, kind: Nodetype, about: Any, value: Any) -> Any:
@@ -53,16 +53,16 @@ class FieldOffsets:
         count = self._length() if kind == Nodetype.SEQUENCE else count
         if inner_kind == Nodetype.BASE and inner[0] != "string":
             return np.array(self._numbers(inner[0], count), np.int64)
-        return [self._walk(inner_kind, inner, each) for each in value]
+        return [self._walk(inner_kind, inner, item) for item in value]
 
     def _numbers(self, name: str, count: int) -> range:
         dtype = np.dtype(name).newbyteorder(self._order)  # type: ignore[arg-type]
         if count:
             self._align(dtype.itemsize)
-        found = range(self._position, self._position + count * dtype.itemsize, dtype.itemsize)
-        self.dtypes.update(dict.fromkeys(found, dtype))
-        self._position = found.stop
-        return found
+        positions = range(self._position, self._position + count * dtype.itemsize, dtype.itemsize)
+        self.dtypes.update(dict.fromkeys(positions, dtype))
+        self._position = positions.stop
+        return positions
 
     def _length(self) -> int:
         self._align(4)

@@ -69,7 +69,7 @@ class JsonDecoder:
                 for key in reference.split("/")[1:]:
                     schema = _object(schema).get(key)
             elif isinstance(choices, list) and "type" not in schema:
-                real = [each for each in choices if _object(each).get("type") != "null"]
+                real = [choice for choice in choices if _object(choice).get("type") != "null"]
                 schema = real[0] if len(real) == 1 else {}
             else:
                 return _object(schema)
@@ -80,7 +80,7 @@ class JsonDecoder:
             if all(isinstance(value.get(key), int | float) for key in pair):
                 return time_of(int(value[pair[0]]), int(value[pair[1]]))
         properties = _object(schema.get("properties"))
-        return Structure(name, {key: self._value(each, properties.get(key), depth) for key, each in value.items()})
+        return Structure(name, {key: self._value(member, properties.get(key), depth) for key, member in value.items()})
 
     def _value(self, value: Any, schema: Any, depth: int) -> Any:
         schema = self._resolved(schema) if schema else {}
@@ -109,10 +109,10 @@ class JsonDecoder:
         items = self._resolved(schema.get("items"))
         kinds = _kinds(items)
         if schema.get("contentEncoding") == "base64":
-            if not all(isinstance(each, int) for each in values):
+            if not all(isinstance(value, int) for value in values):
                 raise ValueError("bytes are neither base64 nor numbers")
             return np.array(values, np.uint8)
         if not values:
             return np.empty(0) if "number" in kinds or "integer" in kinds else []
-        converted = [self._value(each, items, depth) for each in values]
-        return np.array(converted) if all(isinstance(each, int | float) for each in converted) else converted
+        converted = [self._value(value, items, depth) for value in values]
+        return np.array(converted) if all(isinstance(item, int | float) for item in converted) else converted

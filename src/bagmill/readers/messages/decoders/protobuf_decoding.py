@@ -85,7 +85,7 @@ class ProtobufDecoder:
 
 
 def _pool(schema: bytes) -> Any:
-    """Writers list the files in any order, some twice, and some leave Google's own out."""
+    """The descriptors in a schema. Writers list the files in any order, some twice, and some leave Google's own out."""
     files = {file.name: file for file in descriptor_pb2.FileDescriptorSet.FromString(schema).file}
     pool, added = descriptor_pool.DescriptorPool(), set()
 

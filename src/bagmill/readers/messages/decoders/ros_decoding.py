@@ -15,7 +15,7 @@ from bagmill.errors import CaptureError
 from bagmill.readers import limits
 from bagmill.readers.messages.containers.compression import ZSTD_MAGIC, unpack_message
 from bagmill.readers.messages.decoders.common_types import versions_of
-from bagmill.readers.messages.decoders.definitions import fields, full_name, own_and_supplied
+from bagmill.readers.messages.decoders.definitions import fields, full_name, recorded_and_supplied
 from bagmill.readers.messages.decoders.field_offsets import FieldOffsets
 from bagmill.readers.messages.message import Channel, MalformedMessageError, UnreadFormError
 
@@ -38,7 +38,7 @@ class _UnreadTypeError(ValueError):
 
 
 class _Size(NamedTuple):
-    """Of a type whose sequences are empty."""
+    """The size of a type whose sequences are empty."""
 
     parts: int
     least_bytes: int
@@ -49,7 +49,7 @@ class _Layout(NamedTuple):
     deserialize: Callable[[memoryview, str], Any]
     longest: int  # a longer message could hold too many objects
     types: Types
-    gathered: Types  # what it was made from
+    gathered: Types  # the definitions that the layout was made from
 
 
 class RosDecoder:
@@ -81,7 +81,7 @@ class RosDecoder:
             raise
 
     def offsets(self, data: memoryview) -> FieldOffsets | None:
-        """None unless the message is plain, and has the most trusted layout."""
+        """Where a message's numbers lie, or None unless it is plain and has the most trusted layout."""
         assert self._first
         try:
             offsets = FieldOffsets(self._first.types, self._decode(self._first, data), data, is_cdr=self._is_cdr)
@@ -91,7 +91,7 @@ class RosDecoder:
 
     @cached_property
     def _others(self) -> list[_Layout]:
-        """Threads share a decoder, so each that comes here must find them all."""
+        """The less trusted layouts. They are a list, since threads share a decoder and each must find them all."""
         assert self._first
         return list(self._layouts(self._first.gathered))
 
@@ -104,14 +104,14 @@ class RosDecoder:
             raise MalformedMessageError(str(error)) from error
 
     def _layouts(self, *known: Types) -> Iterator[_Layout]:
-        """All but the known, most trusted first."""
+        """The layouts that the type may have, apart from the `known` ones, most trusted first."""
         tried = list(known)
-        own, supplied = own_and_supplied(self._channel)
+        recorded, supplied = recorded_and_supplied(self._channel)
         is_idl = self._channel.schema_encoding == "ros2idl"
-        ours = {name: (text, is_idl) for name, text in own.items()}
-        theirs = {name: (text, False) for name, text in supplied.items()}
-        common = [{name: (text, False) for name, text in each.items()} for each in versions_of(self._name)]
-        for texts in (theirs | ours, ours | theirs, theirs, *(common if self._is_cdr else ())):
+        from_capture = {name: (text, is_idl) for name, text in recorded.items()}
+        from_user = {name: (text, False) for name, text in supplied.items()}
+        common = [{name: (text, False) for name, text in version.items()} for version in versions_of(self._name)]
+        for texts in (from_user | from_capture, from_capture | from_user, from_user, *(common if self._is_cdr else ())):
             for distribution in _NEWEST_FIRST if self._is_cdr else [Stores.ROS1_NOETIC]:
                 try:
                     types = self._gather(texts, distribution)
@@ -132,20 +132,23 @@ class RosDecoder:
                 parsed |= _parse(name, *texts[name])
             elif name not in parsed and not _standard(name, distribution):
                 # The types of an action or a service share one IDL file.
-                for other in (each for each in texts if texts[each][1]):
+                for other in (sibling for sibling in texts if texts[sibling][1]):
                     parsed |= _parse(other, *texts[other])
-            if not (found := parsed.get(name) or _standard(name, distribution)):
+            if not (definition := parsed.get(name) or _standard(name, distribution)):
                 raise _UnknownTypeError(name)
-            members = [(field, self._sized(*described)) for field, described in found[1]]
+            members = [(field, self._sized(*described)) for field, described in definition[1]]
             types[name] = [], members or ([_PLACEHOLDER] if self._is_cdr else [])
-            elements = (about[0] if kind >= Nodetype.ARRAY else (kind, about) for _, (kind, about) in found[1])
+            elements = (about[0] if kind >= Nodetype.ARRAY else (kind, about) for _, (kind, about) in definition[1])
             pending += [about for kind, about in elements if kind == Nodetype.NAME]
             if len(types) > limits.MAX_TYPES:
                 raise self._too_large(f"{limits.MAX_TYPES:,} types")
         return types
 
     def _sized(self, kind: Nodetype, about: Any) -> tuple[Nodetype, Any]:
-        """`byte` is signed only in ROS 1, though rosbags always signs it. `char` never is."""
+        """A type with `byte` and `char` made integers.
+
+        `byte` is signed only in ROS 1, though rosbags always signs it, and `char` never is.
+        """
         if kind >= Nodetype.ARRAY:
             return kind, (self._sized(*about[0]), about[1])
         if (name := about[0] if kind == Nodetype.BASE else about.rpartition("/")[2]) in _UNREAD_TYPES:
@@ -163,21 +166,23 @@ class RosDecoder:
                 return _Size(1, 4 if about[0] == "string" else int(re.sub(r"\D", "", about[0]) or 8) // 8, 0)
             if kind != Nodetype.NAME:
                 (inner_kind, inner), length = about
-                each = measure(inner_kind, inner, level)
+                item = measure(inner_kind, inner, level)
                 is_array = inner_kind == Nodetype.BASE and inner[0] != "string"
                 if kind == Nodetype.ARRAY:
-                    return _Size(1 if is_array else 1 + each.parts * length, each.least_bytes * length, each.depth)
-                if not each.least_bytes:
+                    return _Size(1 if is_array else 1 + item.parts * length, item.least_bytes * length, item.depth)
+                if not item.least_bytes:
                     raise ValueError("it has a sequence of messages that take no room")
-                densities.append(0 if is_array else (1 + each.depth) / each.least_bytes)
-                return _Size(1, 4, each.depth)
+                densities.append(0 if is_array else (1 + item.depth) / item.least_bytes)
+                return _Size(1, 4, item.depth)
             if about not in sizes and level < limits.MAX_DEPTH:
                 members = [
-                    measure(each[1][0], each[1][1], level + 1) for each in types[about][1] if each != _PLACEHOLDER
+                    measure(member[1][0], member[1][1], level + 1)
+                    for member in types[about][1]
+                    if member != _PLACEHOLDER
                 ]
-                least = sum(each.least_bytes for each in members) or int(self._is_cdr)
-                depth = 1 + max((each.depth for each in members), default=0)
-                sizes[about] = _Size(1 + sum(each.parts for each in members), least, depth)
+                least = sum(member.least_bytes for member in members) or int(self._is_cdr)
+                depth = 1 + max((member.depth for member in members), default=0)
+                sizes[about] = _Size(1 + sum(member.parts for member in members), least, depth)
             if about not in sizes or level + sizes[about].depth > limits.MAX_DEPTH:
                 raise limits.too_deep(self._channel.topic)
             return sizes[about]
@@ -188,7 +193,7 @@ class RosDecoder:
             raise self._too_large(f"{limits.MAX_FIXED_PARTS:,} fields")
         # A store for each layout, since one capture can hold two versions of a type.
         store = Typestore(empty)
-        store.register({name: each for name, each in types.items() if name not in store.fielddefs})
+        store.register({name: described for name, described in types.items() if name not in store.fielddefs})
         store.get_msgdef(self._name)
         longest = int(limits.MAX_OBJECTS / max(densities)) if max(densities) else limits.MAX_MESSAGE
         deserialize = store.deserialize_cdr if self._is_cdr else store.deserialize_ros1
@@ -214,7 +219,7 @@ def _standard(name: str, distribution: Stores) -> Any:
 
 @cache
 def _types_of(distribution: Stores) -> Types:
-    """Slow to load, and not needed for a capture that defines all its types."""
+    """A distribution's types. They are slow to load, and not needed for a capture that defines all its types."""
     return get_typestore(distribution).fielddefs
 
 
@@ -225,5 +230,5 @@ def _parse(name: str, text: str, is_idl: bool) -> Types:
     lines = [f"{_BOUND.sub('', kind)} {field}\n" for kind, field in fields(text)]
     if len(lines) > limits.MAX_FIXED_PARTS:
         raise ValueError(f"it has more than the limit of {limits.MAX_FIXED_PARTS:,} fields")
-    [found] = get_types_from_msg("".join(lines), name).values()
-    return {name: found}
+    [definition] = get_types_from_msg("".join(lines), name).values()
+    return {name: definition}
