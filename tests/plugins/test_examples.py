@@ -212,6 +212,11 @@ def test_no_recorded_pixel_gets_past_a_plugin_that_is_added_after_a_run(tmp_path
         assert len(changed) == len(recorded) >= len(lab.settings["datasets"][name]["formats"])
         assert not any(map(is_blanked, recorded.values()))
         assert [place for place, pictures in changed.items() if not is_blanked(pictures)] == []
+        lab.settings["datasets"][name]["keep"] = 1
+    lab.mill.gc()
+    assert all(is_blanked(tiles(strip.read_bytes())) for strip in lab.store.rglob("*.jpg"))
+    in_store = every_picture(lab.store / "derived") | every_picture(lab.store / "datasets")
+    assert [place for place, pictures in in_store.items() if not is_blanked(pictures)] == []
 
 
 @pytest.mark.slow

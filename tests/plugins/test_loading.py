@@ -63,7 +63,8 @@ TWO = """
 
     @plugins.check("second", version=1)
     def second(episode):
-        return triple(OTHER)
+        first = triple(OTHER)
+        return first
     """
 SHARED = "def double(x):\n    return 2 * x\ndef triple(x):\n    return 3 * x\n"
 
@@ -78,6 +79,7 @@ SHARED = "def double(x):\n    return 2 * x\ndef triple(x):\n    return 3 * x\n"
         ("OTHER = 2", "OTHER = 4", {"second"}),
         ('"second", version=1', '"second", version=2', {"second"}),
         ('["a"] = 5', '["a"] = 6', {"first", "second"}),
+        ("+ TABLE", "- TABLE", {"first"}),
         ("above=2.0", "above=3.0", set()),
         ("What it measures.", "Other words.", set()),
         ("import math", "import math, os  # a comment\n\n", set()),

@@ -8,6 +8,7 @@ import pytest
 
 import rig
 from bagmill.errors import ProjectError, StoreError
+from bagmill.watch import find_work
 from lab import Lab
 
 HEAD = """
@@ -83,7 +84,7 @@ def test_a_check_runs_alone_and_only_when_its_code_or_a_label_that_it_read_chang
     assert calls(lab) == ["length"] * 2
     assert lab.episodes()["length"].to_list() == (2 * lab.episodes()["steps"]).to_list()
     [change] = lab.mill.diff(*(f"all/{name}" for name in lab.versions()[-2:])).settings
-    assert change.startswith('plugins.length: "length.v1.')
+    assert change.startswith('plugins.check.length: "length.v1.')
     lab.mill.gc()
     assert (calls(lab), len(list(lab.store.glob("derived/measurements/*/*")))) == ([], 6)
     del lab.settings["plugins"], lab.settings["checks"]
@@ -127,6 +128,17 @@ def test_an_edit_of_one_cameras_plugin_encodes_no_other_camera_and_a_column_none
         lab.mill.episode(episode_id).frames("top")[0]
 
 
+def test_dagsters_sensor_sees_an_edit_of_a_file_that_a_plugin_imports(lab):
+    write(lab, '@plugins.check("mine", version=1)\ndef mine(episode):\n    from limits import LIMIT\n    return LIMIT')
+    (lab.root / "limits.py").write_text("LIMIT = 1")
+    lab.stages()
+    assert find_work(lab.mill.settings())[0] is None
+    (lab.root / "limits.py").write_text("LIMIT = 2")
+    assert find_work(lab.mill.settings())[0]
+    lab.stages()
+    assert lab.episodes()["mine"].to_list() == [2, 2]
+
+
 def test_a_column_cannot_change_the_recorded_values_and_may_use_an_earlier_one(lab):
     text = """
         @plugins.column("spoil", version=1)
@@ -162,9 +174,19 @@ def failing(lab, kind, wrong):
     ("kind", "wrong", "reason"),
     [
         ("check", "1 / 0", "line 11) raised ZeroDivisionError"),
-        ("check", "given.state", "returned an array of the shape (39, 3), but one number or None"),
-        ("column", "np.ones(3)", "returned an array of the shape (3,), but numbers of the shape (39,) or (39, N)"),
-        ("column", "None", "returned None, but numbers"),
+        pytest.param(
+            "check",
+            "given.state",
+            "returned an array of the shape (39, 3), but one number or None",
+            marks=pytest.mark.slow,
+        ),
+        pytest.param(
+            "column",
+            "np.ones(3)",
+            "returned an array of the shape (3,), but numbers of the shape (39,) or (39, N)",
+            marks=pytest.mark.slow,
+        ),
+        pytest.param("column", "None", "returned None, but numbers", marks=pytest.mark.slow),
         ("column", "np.full(len(given), np.nan)", "returned nan for step 0"),
         ("picture", "given / 2", "returned float64 of the shape (64, 96, 3), but uint8"),
     ],
@@ -179,6 +201,25 @@ def test_a_plugin_that_goes_wrong_fails_its_capture_by_name_until_it_is_mended(t
     assert lab.stages().earlier_failures == failures
     failing(lab, kind, sound)
     assert lab.stages().datasets["all"].episodes == 2
+
+
+@pytest.mark.slow
+def test_a_check_whose_frames_are_away_is_tried_again_but_not_one_that_lacks_a_file_of_its_own(tmp_path):
+    lab = two_captures(tmp_path, ("top",))
+    lab.stages()
+    text = """
+        @plugins.check("red", version=1)
+        def red(episode):
+            return episode.frames("top")[0][56, 20, 0] if len(episode) > 50 else open("no such weights")
+        """
+    write(lab, text)
+    for folder in (lab.store / "raw", lab.source):
+        folder.rename(lab.root / f"{folder.name} away")
+    lab.source.mkdir()
+    assert sorted(lab.stages().failures) == ["arm/long.mcap", "arm/short.mcap"]
+    shutil.copytree(lab.root / "raw away", lab.store / "raw", dirs_exist_ok=True)
+    assert "raised FileNotFoundError" in lab.stages().earlier_failures["arm/short.mcap"]
+    assert lab.episodes()["red"].to_list() == [pytest.approx(220, abs=5)]
 
 
 def test_a_failed_check_is_forgotten_with_its_plugin_and_no_new_check_retries_a_broken_capture(lab):

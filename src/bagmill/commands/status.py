@@ -122,7 +122,7 @@ def _why_stale(state: CaptureState, row: Row, old: RowView | None) -> str | None
         reasons.append(f"the converter went from {old_code} to {code}")
     if old["profile"] != row["profile"]:
         reasons.append(f"their profile is now {row['profile']}, not {old['profile']}")
-    elif old_rest.partition("+")[0] != rest.partition("+")[0]:
+    elif len({text.removeprefix(row["profile"]).partition("+")[0] for text in (old_rest, rest)}) > 1:
         reasons.append(f"the profile {row['profile']} changed")
     for plugin in state.recipe.all_plugins if state.recipe else ():
         reasons += [f"{plugin} is now {plugin.lineage}"] * (plugin.lineage not in old_rest)

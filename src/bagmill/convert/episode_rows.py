@@ -41,7 +41,7 @@ def rows_for_checks(index: CaptureIndex, capture: Capture, recipe: Recipe, conve
         facts = piece.facts.to_json()
         row = others | {name: facts[name] for name in ("start_ns", "steps", "duration_s", "partial", "reason")}
         row |= {name: json.loads(facts[name]) for name in ("sources", "calibration")}
-        row |= {"fps": float(conversion.schema.rate)}
+        row |= {"fps": float(conversion.schema.rate), "episode_key": key_of(recipe.key(capture), piece.number)}
         row |= shared | recipe.lineage() | {name: labels.get(name) for name in STANDARD_LABELS}
         rows.append(row | {"episode_id": episode_id, "robot": capture.robot, "labels": others})
     return rows
@@ -61,6 +61,9 @@ class WatchedRow(Mapping[str, Any]):
     def __getitem__(self, name: str) -> Any:
         self._read.add(str(name))
         return self._row[name]
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
 
     def __iter__(self) -> Iterator[str]:
         self._read.add("labels")  # which fields there are depends on the labels

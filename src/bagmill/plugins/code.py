@@ -53,17 +53,19 @@ class PluginCode:
         with _running:
             if self.digest not in _declared:
                 names = {self.prefix + name for name in self.modules}
+                importer = _Importer(self)
                 try:
-                    self._import(names)
+                    self._import(names, importer)
                 except BaseException:
                     _unload(names)
+                    sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not importer]
                     raise
                 _declared[self.digest] = [declared for declared in DECLARED if declared.module in names]
             return _declared[self.digest]
 
-    def _import(self, names: set[str]) -> None:
+    def _import(self, names: set[str], importer: "_Importer") -> None:
         if not self.is_installed:
-            sys.meta_path.insert(0, _Importer(self))
+            sys.meta_path.insert(0, importer)
         elif _imported.setdefault(self.entry, self.digest) != self.digest:
             _unload(names)
             _imported[self.entry] = self.digest

@@ -6,6 +6,7 @@ raised. An edit of another function in the same file, of a comment or of a docst
 
 import ast
 import hashlib
+import symtable
 from collections.abc import Iterator
 from copy import copy, deepcopy
 
@@ -67,7 +68,7 @@ def _statements(tree: ast.Module) -> Iterator[tuple[ast.stmt, set[str] | None]]:
 
 def _uses(code: PluginCode, module: str, statement: ast.stmt) -> Iterator[tuple[str, str]]:
     """The modules and names that a statement may use."""
-    names = _names(statement)
+    names = set(_global_names(symtable.symtable(ast.unparse(statement), module, "exec")))
     yield module, _EVERYTHING if names & _BY_TEXT else ""
     yield from ((module, name) for name in names)
     for imported in imports_in(statement, module, code.modules[module]):
@@ -78,6 +79,16 @@ def _uses(code: PluginCode, module: str, statement: ast.stmt) -> Iterator[tuple[
             yield from ((member, _EVERYTHING) for member in code.modules if f"{member}.".startswith(f"{top}."))
         if holder in code.modules:
             yield holder, name
+
+
+def _global_names(scope: symtable.SymbolTable) -> Iterator[str]:
+    """The module's names that a scope uses. A local variable may have the name of another plug-in."""
+    is_function = isinstance(scope, symtable.Function)
+    for symbol in scope.get_symbols():
+        if symbol.is_global() if is_function else symbol.is_referenced():
+            yield symbol.get_name()
+    for inner in scope.get_children():
+        yield from _global_names(inner)
 
 
 def _names(*nodes: ast.AST) -> set[str]:

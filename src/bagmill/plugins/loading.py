@@ -27,10 +27,7 @@ def load_plugins(root: Path, entries: Iterable[str]) -> Plugins:
         if entry.endswith(".py"):
             path = Path(os.path.normpath(root / Path(entry).expanduser()))
             name = re.sub(r"\W", "_", path.stem)
-            declared = _declared_by(PluginCode(name, file_modules(path, name), is_installed=False))
-            if not declared:
-                raise ProjectError(f"{path} declares no plug-in. Decorate a function, as with `@plugins.check(...)`.")
-            plugins += declared
+            plugins += _declared_by(PluginCode(name, file_modules(path, name), is_installed=False))
         elif entry not in installed and entry not in installed.values():
             raise ProjectError(
                 f"{entry!r} is neither a .py file nor an entry point of the group {GROUP}, which has "
@@ -80,6 +77,9 @@ def _declared_by(code: PluginCode) -> tuple[Plugin, ...]:
             where = code.line_of(error) or code.modules[code.entry].path
             problem = f"{type(error).__name__}: {error}".rstrip(".")
             raise ProjectError(f"{where} raised {problem}. Mend the plug-in.") from error
+        if not declarations:
+            path = code.modules[code.entry].path
+            raise ProjectError(f"{path} declares no plug-in. Decorate a function, as with `@plugins.check(...)`.")
         _loaded[code.digest] = tuple(
             Plugin(
                 declared.kind,

@@ -1,11 +1,11 @@
 """A plug-in as the rest of bagmill sees it, and a project's collection of plug-ins."""
 
-import os
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import dropwhile
 from types import FunctionType
 from typing import Any
 
@@ -56,9 +56,15 @@ class Plugin:
         except (MemoryError, PluginError):
             raise
         except (Exception, SystemExit) as error:
-            if isinstance(error, OSError) and _comes_from_bagmill(error):
+            if isinstance(error, OSError) and self._was_calling_bagmill(error):
                 raise
             raise self.failure(f"raised {type(error).__name__}: {error}", self.code.line_of(error)) from error
+
+    def _was_calling_bagmill(self, error: OSError) -> bool:
+        """Whether bagmill failed to give the plug-in its data, as while a bucket is down. That may pass."""
+        modules = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)]
+        called = dropwhile(lambda name: name.removeprefix(self.code.prefix) not in self.code.modules, modules)
+        return any(name.startswith("bagmill.") for name in called)
 
     def failure(self, problem: str, where: str | None = None) -> PluginError:
         """An error to raise about what the plug-in did, with a `problem` such as "returned no array"."""
@@ -67,12 +73,6 @@ class Plugin:
     def refusal(self, problem: str) -> ProjectError:
         """An error to raise about how the plug-in is declared, with a `problem` that includes the remedy."""
         return ProjectError(f"{self.where}: {self} {problem}")
-
-
-def _comes_from_bagmill(error: OSError) -> bool:
-    """Whether bagmill failed when the plug-in asked for frames, as it does while a bucket is down."""
-    files = [frame.filename for frame in traceback.extract_tb(error.__traceback__)]
-    return any(file.endswith(os.path.join("bagmill", "media", "frames.py")) for file in files)  # noqa: PTH118
 
 
 @cache

@@ -93,7 +93,7 @@ def version_settings(project: Project, plan: DatasetPlan) -> dict[str, Any]:
     assert plan.selection is not None
     members = plan.selection.members
     used = {*plan.selection.plugins, *(project.formats[name].version() for name in plan.settings.formats)}
-    plugins = [plugin for plugin in project.plugins if plugin.lineage in used]
+    plugins = {f"{plugin.kind}.{plugin.name}": plugin for plugin in project.plugins if plugin.lineage in used}
     profiles = sorted({member.row["profile"] for member in members})
     return {
         "dataset": plan.name,
@@ -109,8 +109,8 @@ def version_settings(project: Project, plan: DatasetPlan) -> dict[str, Any]:
         "calibrations": {name: _described(calibration) for name, calibration in _calibrations(project, plan).items()},
         "checks": project.checks.thresholds,
         "kept_out_flags": project.checks.kept_out,
-        "plugins": {plugin.name: plugin.lineage for plugin in plugins},
-        "plugin_files": {plugin.name: plugin.code.hashes() for plugin in plugins},
+        "plugins": {name: plugin.lineage for name, plugin in plugins.items()},
+        "plugin_files": {name: plugin.code.hashes() for name, plugin in plugins.items()},
         "converters": VERSIONS | built_in_versions(),
         "libraries": library_versions(),
     }

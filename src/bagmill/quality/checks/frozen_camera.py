@@ -10,7 +10,7 @@ def measure(subject: Subject) -> Iterator[Measurement]:
     from bagmill.quality.frozen import frozen_pictures
 
     for signal, footage in subject.cameras.items():
-        yield Measurement(signal, 0, 0, 0.0)
+        yield Measurement(signal, 0, 0, 0.0)  # the column's value where nothing is frozen
         frames = subject.episode.frames[signal]
         yield from frozen_pictures(signal, footage.thumbnails, footage.noise_samples, frames, subject.state)
 

@@ -10,7 +10,7 @@ def measure(subject: Subject) -> Iterator[Measurement]:
     from bagmill.quality.stuck import stuck_readings
 
     for signal, fit in subject.fits.items():
-        yield Measurement(signal, 0, 0, 0.0)
+        yield Measurement(signal, 0, 0, 0.0)  # the column's value where nothing is stuck
         if not subject.sampling[signal].on_change:
             yield from stuck_readings(fit)
 
