@@ -1,5 +1,6 @@
 """A plug-in runs again when it, or what it read, has changed. One that goes wrong fails only its capture."""
 
+import re
 import shutil
 import textwrap
 
@@ -63,7 +64,7 @@ def test_a_check_runs_alone_and_only_when_its_code_or_a_label_that_it_read_chang
     (lab.store / "raw").rename(lab.root / "away")  # so that no capture can be opened
     results = {path: path.stat().st_mtime_ns for path in lab.store.glob("derived/[eghmsv]*/*/*/result.json")}
     write(lab, TWO_CHECKS)
-    assert "the check length.v1." in lab.mill.status().stale[0].why
+    assert re.search(r"to be checked by has_scene\.v1\.\w+, length\.v1\.", lab.mill.status().stale[0].why)
     assert calls(lab) == ["has_scene"] * 2 + ["length"] * 2
     assert {path: path.stat().st_mtime_ns for path in results} == results
     assert lab.manifest()["capture_name"].to_list() == ["long.mcap"]

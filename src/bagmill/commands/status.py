@@ -126,7 +126,8 @@ def _why_stale(state: CaptureState, row: Row, old: RowView | None) -> str | None
         reasons.append(f"the profile {row['profile']} changed")
     for plugin in state.recipe.all_plugins if state.recipe else ():
         reasons += [f"{plugin} is now {plugin.lineage}"] * (plugin.lineage not in old_rest)
-    reasons += (f"the check {batch.version} is still to run" for batch in state.unmeasured if not batch.has_summary)
+    if checks := [batch.version for batch in state.unmeasured if not batch.has_summary]:
+        reasons.append(f"they are still to be checked by {listed(checks)}")
     if not reasons and state.status == "pending":
         lacking = (
             "their videos or measurements are missing, or from another converter"
