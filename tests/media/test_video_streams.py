@@ -13,7 +13,7 @@ from bagmill.errors import CaptureError
 from bagmill.media.picture import BadPictureError
 from bagmill.media.streams.codecs import PacketDecoder
 from bagmill.project.profile import CameraMapping, Profile
-from bagmill.readers.captures import read_capture
+from bagmill.readers.captures import read_capture, read_pictures
 from bagmill.readers.messages.collectors.picture_probe import PictureProbe
 from footage import BLUE, COMPRESSED, FFMPEG, FOXGLOVE, RED, TIMES, packets, record, video
 
@@ -32,7 +32,7 @@ def shown(path, rows=slice(None), *, decode=False):
     signal, stream = reading_of(path, decode=decode)
     track = signal.tracks[0].take(rows)
     times = (track.stamp_ns - rig.MARCH) / rig.SECOND
-    for t, picture in zip(times, stream.pictures([path], track.values[:, 0]), strict=True):
+    for t, picture in zip(times, read_pictures([path], stream, track.values[:, 0]), strict=True):
         pixels = picture.rgb(picture.size)
         assert abs(pixels[8::16, 8::16].astype(int) - rig.picture_at(t)[8::16, 8::16]).max() < 25, t
     return np.round((times - TIMES[0]) * 30).astype(int).tolist(), signal.dropped
@@ -151,7 +151,7 @@ def test_a_broken_frame_is_found_though_only_frames_that_need_it_are_shown(tmp_p
     sent = [(number, data[: -15 if number == 14 else None]) for number, data in packets("h264", b_frames=3)]
     path = record(tmp_path / "a.mcap", video(sent, "h264", FFMPEG))
     with pytest.raises(BadPictureError):
-        list(reading_of(path)[1].pictures([path], reading_of(path)[0].tracks[0].values[:12, 0]))
+        list(read_pictures([path], reading_of(path)[1], reading_of(path)[0].tracks[0].values[:12, 0]))
     assert shown(path, decode=True)[0] == ALL[:11] + ALL[20:]
 
 
@@ -164,7 +164,7 @@ def test_fuzzed_packets_are_only_dropped(tmp_path, codec):
             sent[number][1][random.integers(min(40, len(sent[number][1])))] = random.integers(256)
         path = record(tmp_path / "a.mcap", video([(number, bytes(data)) for number, data in sent], codec))
         signal, stream = reading_of(path, decode=True)
-        kept = len(list(stream.pictures([path], signal.tracks[0].values[:, 0])))
+        kept = len(list(read_pictures([path], stream, signal.tracks[0].values[:, 0])))
         assert kept >= 10
         assert kept + signal.dropped.total() <= len(TIMES)
 
@@ -174,7 +174,7 @@ def test_each_packet_is_decoded_once_and_only_when_needed(tmp_path, decoded):
     signal, stream = reading_of(path)
     assert len(decoded) == 1, "for the size"
     decoded.clear()
-    assert len(list(stream.pictures([path], signal.tracks[0].values[[25, 25, 27, 31, 34, 52], 0]))) == 6
+    assert len(list(read_pictures([path], stream, signal.tracks[0].values[[25, 25, 27, 31, 34, 52], 0]))) == 6
     assert decoded == ALL[20:28] + ALL[30:35] + ALL[50:53]
 
 
@@ -193,7 +193,7 @@ def test_two_topics_of_one_camera_are_decoded_apart(tmp_path):
     path = record(tmp_path / "a.mcap", *cameras)
     signal, stream = reading_of(path, ["/top/image", "/other"])
     for track in signal.tracks:
-        pictures = stream.pictures([path], track.values[55:, 0])
+        pictures = read_pictures([path], stream, track.values[55:, 0])
         assert np.allclose([rig.time_shown(each.rgb(each.size)) for each in pictures], TIMES[55:], atol=1e-3)
 
 
@@ -211,7 +211,7 @@ def test_another_recorders_h264_equals_what_av_decodes(recordings):
     frames = [frame for packet in [*sent, None] for frame in context.decode(packet)]
     signal, stream = reading_of(path, "/camera/video")
     assert (len(frames), signal.dropped) == (20, {})
-    for frame, picture in zip(frames, stream.pictures([path], signal.tracks[0].values[:, 0]), strict=True):
+    for frame, picture in zip(frames, read_pictures([path], stream, signal.tracks[0].values[:, 0]), strict=True):
         assert np.array_equal(picture.own_frame.to_ndarray(), frame.to_ndarray())
         assert np.median(abs(picture.rgb((128, 96)).astype(int) - frame.to_ndarray(format="rgb24"))) <= 1
 
