@@ -15,12 +15,14 @@ import viewing
 from bagmill.errors import ProjectError
 from checkout import CHECKOUT
 from lab import Lab
+from remote_lab import either
 
 NUMBERS = {
     "fps": 10,
     "state": {"arm": {"topic": "/joints", "field": "data"}},
     "action": {"arm": {"topic": "/command", "field": "data"}},
 }
+WITH_CAMERA = NUMBERS | {"cameras": {"wrist": {"topic": "/wrist"}}}
 SECONDS = np.arange(15) / 10
 
 
@@ -65,8 +67,7 @@ SOUND = "rows = np.loadtxt(path); return {'joints': rows, 'command': rows + 0.1,
 
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
-    profile = NUMBERS | {"cameras": {"wrist": {"topic": "/wrist"}}}
-    lab = with_example(tmp_path_factory.mktemp("reader"), profile, ("hdf5", "lerobot", "rlds"))
+    lab = with_example(tmp_path_factory.mktemp("reader"), WITH_CAMERA, ("hdf5", "lerobot", "rlds"))
     write_log(lab.source / "take_1.teleop", 0)
     (lab.source / "take_1.json").write_text('{"operator": "ann"}')
     assert lab.stages().ok
@@ -192,3 +193,35 @@ def test_suffixes_that_cannot_be_taken_are_refused(tmp_path, suffixes, message):
     lab.settings["plugins"].append("teleop_log.py")
     with pytest.raises(ProjectError, match=message):
         lab.mill.settings()
+
+
+@pytest.mark.slow
+def test_the_example_runs_on_dask_and_the_commands_know_its_captures(tmp_path):
+    from dask_cluster import DaskCluster
+
+    with DaskCluster(tmp_path / "dask") as cluster:
+        cluster.add_workers(1)
+        lab = with_example(tmp_path / "lab", WITH_CAMERA, workers={"dask": cluster.address})
+        lab.robot["archive"] = "in-place"
+        write_log(lab.source / "a.teleop", 0)
+        lab.command("run")
+    assert lab.hdf5()["action"][:] == pytest.approx(joints(0) + 0.1)
+    lab.settings["workers"] = 0
+    lab.command("verify")
+    lab.command("forget", "a.teleop", "--yes")
+    lab.stages()
+    assert lab.episodes().is_empty()
+
+
+@pytest.mark.servers
+@either
+@pytest.mark.parametrize("archive", ["copy", "in-place"])
+def test_the_example_reads_files_on_a_server(far, archive):
+    shutil.copy(CHECKOUT / "examples/plugins/teleop_log.py", far.root)
+    far.settings.update(plugins=["teleop_log.py"], settle_s=0, profiles={"table": WITH_CAMERA})
+    far.robot["archive"] = archive
+    write_log(far.source / "a.teleop", 0)
+    assert far.push().stages().ok
+    [(steps, _)] = read_back.hdf5(far.latest() / "hdf5")
+    assert stored.shown(steps["images/wrist"]) == list(range(15))
+    assert "data: shoulder, elbow" in far.command("inspect", f"{far.robot['source']}/a.teleop").stdout

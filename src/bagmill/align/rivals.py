@@ -20,15 +20,15 @@ _LONGEST_TURN = 4  # rows
 _SHORT_RUNS, _LONG_RUN = {"position": 2, "command": 3}, 10
 
 
-def rival_publishers(signal: AlignedSignal, *, is_stepped: bool = False) -> Iterator[Defect]:
+def rival_publishers(signal: AlignedSignal, *, is_sampled: bool = False) -> Iterator[Defect]:
     """Where the signal alternates between publishers.
 
-    In data that `is_stepped`, a loop has sampled them, so their own rates do not show.
+    Where the signal `is_sampled`, a loop has read the publishers, so their own rates do not show.
     """
     quantity, topics = quantity_of(signal.name, signal.mapping), listed(signal.mapping.topics)
     # An observation's frame numbers, counters and flags may leap freely.
     for series in (part for part in signal.series if quantity != "other" or part.values.dtype.kind == "f"):
-        for column, leaps in _disagreements(series, quantity, is_stepped=is_stepped):
+        for column, leaps in _disagreements(series, quantity, is_sampled=is_sampled):
             name = signal.names[series.columns[column]]
             reason = (
                 f"{signal.name} ({topics}) alternates between two tracks, as when two publishers disagree or a "
@@ -41,7 +41,7 @@ def rival_publishers(signal: AlignedSignal, *, is_stepped: bool = False) -> Iter
                 yield Defect("impossible_values", signal.name, start - _CROSSING_NS, end + _CROSSING_NS, reason)
 
 
-def _disagreements(series: Series, quantity: Quantity, *, is_stepped: bool) -> Iterator[tuple[int, Excursions]]:
+def _disagreements(series: Series, quantity: Quantity, *, is_sampled: bool) -> Iterator[tuple[int, Excursions]]:
     """Each column in which a second publisher shows, with the samples that show it."""
     extents = series.extents
     if len(series.time_ns) < 5 or series.planned_until_ns is not None:
@@ -50,7 +50,7 @@ def _disagreements(series: Series, quantity: Quantity, *, is_stepped: bool) -> I
     travel, magnitude = (np.maximum(extent, np.median(extent)) for extent in (extents.ranges, extents.magnitudes))
     least = np.maximum(np.maximum(_LEAST_SHARE * travel, 0.005 * magnitude), 0.01)
     columns = {column: least[column] for column in np.flatnonzero(extents.largest_changes > least).tolist()}
-    for column, height in () if is_stepped else columns.items():
+    for column, height in () if is_sampled else columns.items():
         leaps = excursions(series.values, column, height)
         if len(leaps.starts):
             is_rival = _from_another_topic(series, leaps) | _in_rhythm(
@@ -60,7 +60,7 @@ def _disagreements(series: Series, quantity: Quantity, *, is_stepped: bool) -> I
                 yield column, Excursions(*(field[is_rival] for field in leaps))
     # A command may be a tap on a key, and a force may be a blow. A position cannot leap at all.
     yield from (
-        second_track(series.values, columns, _LONGEST_TURN if is_stepped else 1).items()
+        second_track(series.values, columns, _LONGEST_TURN if is_sampled else 1).items()
         if quantity == "position"
         else ()
     )

@@ -87,7 +87,7 @@ class RowGrid:
             raise CaptureError("it has one row, and so no next state to take an action from. Map a recorded action.")
         # The audit of the steps finds a second track, unless resampling blurs it or a piece shows too little of it.
         blurred = self.signals.values() if (self._is_resampled or stalls) and not self._rejections else ()
-        defects = [defect for signal in blurred for defect in rival_publishers(signal, is_stepped=True)]
+        defects = [defect for signal in blurred for defect in rival_publishers(signal, is_sampled=True)]
         labels = {
             name.removeprefix("labels."): reports.values[reports.track.values[-1, 0]]
             for name, reports in self._reading.reports.items()

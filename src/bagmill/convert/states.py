@@ -1,7 +1,6 @@
 """Tells how far each capture's conversion has come, from the settings and the results in the store."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, Literal
 
 from bagmill.convert import measuring, stored_episodes
@@ -12,13 +11,12 @@ from bagmill.convert.stored_episodes import StoredPiece
 from bagmill.convert.wanted_videos import WantedVideos
 from bagmill.formats.selection import Clip
 from bagmill.ingest.capture_index import CaptureIndex
-from bagmill.ingest.copying import is_known_by_bytes
+from bagmill.ingest.copying import needs_reader_plugin
 from bagmill.media.encoders import Encoder
 from bagmill.model.episode import CameraSpec, EpisodeSchema
 from bagmill.model.units import to_datetime
 from bagmill.quality.measurements import Measurements
 from bagmill.quality.registry import Batch
-from bagmill.readers.datasets.episode_ref import holds_arrays
 from bagmill.store.keys import key_of
 from bagmill.store.records import Capture
 
@@ -125,11 +123,7 @@ class StoredResults:
                 f"it was recorded on {when}, before any profile of {robot} starts. Give the first an earlier `from`, "
                 "or if its clock was set only during the recording, give it the label recorded_at."
             )
-        if (
-            not (reader := self.index.reader_plugin(capture))
-            and is_known_by_bytes(capture)
-            and not holds_arrays([Path(capture.name)])
-        ):
+        if not (reader := self.index.reader_plugin(capture)) and needs_reader_plugin(capture):
             return (
                 f"no reader plug-in of the project takes {capture.files[0].name}. List its plug-in under `plugins` "
                 "again, or `bagmill forget` the capture."

@@ -41,10 +41,6 @@ _RESERVED = ("state", "qpos", "images", "depth")
 _USUAL_FPS = {"/observations/qpos": (50, "ALOHA's"), "/actions": (20, "robomimic's and ManiSkill's")}
 
 
-def holds_arrays(overview: Overview) -> bool:
-    return any(info.type.startswith("array/") for info in overview.topics)
-
-
 def guess_arrays(overviews: list[Overview]) -> Guess:
     guess = Guess()
     seen = Counter(info.topic for overview in overviews for info in overview.topics)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from bagmill.draft.guess import Guess, Line
 from bagmill.draft.guess_actions import guess_actions, is_command
-from bagmill.draft.guess_arrays import guess_arrays, holds_arrays
+from bagmill.draft.guess_arrays import guess_arrays
 from bagmill.draft.guess_cameras import guess_cameras
 from bagmill.draft.guess_state import GRIPPER, guess_frame, guess_observations, guess_state
 from bagmill.draft.overview import Overview, TopicInfo
@@ -24,7 +24,7 @@ _RECORDING = "(is_)?recording|episode_(active|running)"
 
 def guess_profile(overviews: list[Overview]) -> Guess:
     # A damaged bag has no kind, so it may be sampled among the episodes of a set.
-    if 2 * len(arrays := [overview for overview in overviews if holds_arrays(overview)]) >= max(len(overviews), 1):
+    if 2 * len(arrays := [overview for overview in overviews if overview.holds_arrays]) >= max(len(overviews), 1):
         return guess_arrays(arrays)
     topics, seen_in = _merged(overviews)
     guess, usual = Guess(), []

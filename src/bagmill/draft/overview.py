@@ -24,7 +24,7 @@ from bagmill.readers.datasets.contents import PictureColumn
 from bagmill.readers.datasets.episode_arrays import EpisodeArrays
 from bagmill.readers.datasets.episode_ref import ReaderInput, holds_arrays
 from bagmill.readers.datasets.pictures import picture_of
-from bagmill.readers.datasets.topics import ArrayTopic
+from bagmill.readers.datasets.topics import TYPE_PREFIX, ArrayTopic
 from bagmill.readers.fields import (
     is_structure,
     is_time,
@@ -88,6 +88,10 @@ class Overview:
     damage: list[str] = field(default_factory=list)
     stepping: Stepping | None = None
     samples: dict[str, Samples] = field(default_factory=dict, repr=False)  # by topic
+
+    @property
+    def holds_arrays(self) -> bool:
+        return any(info.type.startswith(TYPE_PREFIX) for info in self.topics)
 
 
 def take_overview(

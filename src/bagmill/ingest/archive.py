@@ -21,7 +21,7 @@ from bagmill.ingest.copying import (
     known_by_bytes,
     with_splits,
 )
-from bagmill.ingest.copying_arrays import copy_episode_file, copy_set_episode
+from bagmill.ingest.copying_arrays import copy_set_episode
 from bagmill.ingest.probes import keep_probes
 from bagmill.ingest.scan_cache import ScanCache
 from bagmill.ingest.sources import SourceScan
@@ -29,7 +29,6 @@ from bagmill.ingest.supersede import Superseder
 from bagmill.progress import Progress
 from bagmill.project.load import Project
 from bagmill.project.settings import Cluster
-from bagmill.readers.datasets.episode_ref import holds_arrays
 from bagmill.readers.datasets.registry import plugin_for
 from bagmill.readers.discovery.entries import SourceEntry
 from bagmill.readers.files import state_of
@@ -154,12 +153,7 @@ class Ingester:
         # Hashing first spares the copy where a file was only renamed or touched.
         same_size = self._by_size.get(entry.size, [])[-100:]
         lookalikes = frozenset(old.sha256 for old in same_size if not self._lacks_copy(old, robot))
-        return partial(
-            copy_episode_file if holds_arrays(entry.files) else copy_capture,
-            entry,
-            scratch if copies else None,
-            lookalikes,
-        )
+        return partial(copy_capture, entry, scratch if copies else None, lookalikes)
 
     def _archived_parts(self, robot: str, entry: SourceEntry) -> dict[str, tuple[Path, Checksum]]:
         """The entry's files that an earlier form of it had already, and that need no second download."""

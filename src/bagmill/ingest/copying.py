@@ -60,7 +60,7 @@ def copy_capture(entry: SourceEntry, scratch: Path | None, lookalikes: frozenset
             finish(path)
         sync(copy)
     assert files is not None
-    result = _describe(files, paths, copy)
+    result = _with_row_identity(_describe(files, paths, copy), entry, paths)
     return result if entry.is_unchanged() else None
 
 
@@ -80,17 +80,17 @@ def download_capture(entry: SourceEntry, scratch: Path, archived: dict[str, tupl
         raise
     sync(copy)
     paths = [copy / file.name for file in files]
-    return with_row_identity(_describe(tuple(files), paths, copy), entry, paths)
+    return _with_row_identity(_describe(tuple(files), paths, copy), entry, paths)
 
 
 def hash_remote_capture(entry: SourceEntry, scratch: Path) -> CopyResult:
     """Hash a capture that stays on its server. The download stays in the run's cache, for the conversion."""
     with fetched(entry.remote_files, scratch) as (paths, checksums):
         files = tuple(CaptureFile(path.name, *sums) for path, sums in zip(paths, checksums, strict=True))
-        return with_row_identity(_describe(files, paths, None), entry, paths)
+        return _with_row_identity(_describe(files, paths, None), entry, paths)
 
 
-def with_row_identity(result: CopyResult, entry: SourceEntry, paths: ReaderInput) -> CopyResult:
+def _with_row_identity(result: CopyResult, entry: SourceEntry, paths: ReaderInput) -> CopyResult:
     """A file that is one episode has no prefix digest, so its other forms are recognized by its numbers."""
     if not holds_arrays(paths):
         return result
@@ -106,6 +106,11 @@ def known_by_bytes(result: CopyResult, entry: SourceEntry) -> CopyResult:
 
 def is_known_by_bytes(capture: Capture) -> bool:
     return (capture.arrays or {}).get("numbers") == capture.sha256
+
+
+def needs_reader_plugin(capture: Capture) -> bool:
+    """Whether a capture was archived for a reader plug-in, and no built-in reader takes its suffix."""
+    return is_known_by_bytes(capture) and not holds_arrays([Path(capture.files[0].name)])
 
 
 def probes_to_keep(paths: ReaderInput) -> Probes | None:

@@ -13,11 +13,9 @@ from bagmill.errors import BagmillError
 from bagmill.heartbeat import keep_waiting
 from bagmill.ingest.copying import (
     CopyResult,
-    copy_capture,
     probes_to_keep,
     shared_checksum,
     with_identity,
-    with_row_identity,
 )
 from bagmill.readers.captures import open_capture
 from bagmill.readers.datasets.episode_ref import REF_FILE, EpisodeFiles
@@ -34,14 +32,6 @@ _NOT_IN_PLACE = (
     "it is an episode of a set, and from a URL `archive: in-place` takes only bags and files that hold one episode. "
     "Set `archive: copy` for its robot, or `exclude` it."
 )
-
-
-def copy_episode_file(entry: SourceEntry, scratch: Path | None, lookalikes: frozenset[str]) -> CopyResult | None:
-    """A file that is an episode by itself is known by its bytes, like a bag."""
-    result = copy_capture(entry, scratch, lookalikes)
-    if result is None or result.sha256 in lookalikes:
-        return result
-    return with_row_identity(result, entry, [result.copy / result.files[0].name] if result.copy else entry.files)
 
 
 def copy_set_episode(entry: SourceEntry, scratch: Path, known: frozenset[str], *, copies: bool) -> CopyResult | None:

@@ -15,12 +15,13 @@ from bagmill.errors import LabelError
 from bagmill.ingest.labels.given import GivenLabels
 from bagmill.ingest.labels.precedence import overlaid, settled_labels, with_entries
 from bagmill.ingest.location import CaptureLocation
-from bagmill.ingest.recorded_dates import JUMP_NS, Jump, OwnDate, read_jumps, read_own_date
+from bagmill.ingest.recorded_dates import JUMP_NS, Jump, read_jumps, read_own_date
 from bagmill.model.dates import ANY_TIME, is_date, period_of
 from bagmill.model.labels import RECORDED_AT
 from bagmill.model.units import to_datetime
 from bagmill.plugins.plugin import Plugin
 from bagmill.project.load import Project
+from bagmill.readers.captures import OwnDate
 from bagmill.store.files import DamagedRecordError, read_sealed, sealed, write_if_changed
 from bagmill.store.records import Capture
 from bagmill.store.store import Store

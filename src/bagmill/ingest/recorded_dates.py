@@ -1,39 +1,22 @@
 """Reads the date that a capture's own files give."""
 
 from itertools import pairwise
-from typing import Any, NamedTuple
 
 from bagmill.errors import CaptureError
 from bagmill.ingest.location import CaptureLocation
 from bagmill.model.dates import is_date
-from bagmill.model.labels import date_among
 from bagmill.model.units import SECOND
-from bagmill.readers.captures import open_capture
-from bagmill.readers.datasets.episode_ref import holds_arrays
-from bagmill.readers.datasets.identity import identity_of
-from bagmill.readers.messages.recording import Recording
+from bagmill.readers.captures import OwnDate, open_capture, read_date
 
 JUMP_NS = 60 * SECOND
 
 Jump = tuple[int, int]  # the dates on either side of a hole in its log times, the earlier first
 
 
-class OwnDate(NamedTuple):
-    rows_ns: int | None = None  # the time of its first row, if it is no bag
-    label: Any = None  # `recorded_at` in its metadata
-
-
 def read_own_date(files: CaptureLocation) -> OwnDate | None:
     """The date in a capture's rows or metadata, or None if the capture cannot be read now."""
-    paths = files.unfetched()
     try:
-        if holds_arrays(paths):
-            identity = identity_of(paths, pictures=False)
-            return identity and OwnDate(identity.start_ns, identity.recorded_at)
-        with Recording(paths) as recording:
-            for _ in recording.batches(lambda _: False):
-                pass  # metadata may come last
-        return OwnDate(label=date_among(recording.metadata)) if paths else None
+        return read_date(paths) if (paths := files.unfetched()) else None
     except CaptureError:
         return OwnDate()
     except OSError:

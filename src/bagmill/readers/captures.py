@@ -1,19 +1,27 @@
 """The way into the readers, for a capture that is either a bag or an episode of a set."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 from bagmill.media.picture import Picture
+from bagmill.model.labels import date_among
 from bagmill.project.named_files import NamedFiles
 from bagmill.project.profile import Profile
 from bagmill.readers.datasets import pictures as dataset_pictures
 from bagmill.readers.datasets import signals as dataset_signals
 from bagmill.readers.datasets.episode_arrays import EpisodeArrays
 from bagmill.readers.datasets.episode_ref import ReaderInput, holds_arrays
+from bagmill.readers.datasets.identity import identity_of
 from bagmill.readers.messages import pictures as message_pictures
 from bagmill.readers.messages import signals as message_signals
 from bagmill.readers.messages.recording import Recording
 from bagmill.readers.reading import Reading
 from bagmill.readers.stream import Stream
+
+
+class OwnDate(NamedTuple):
+    rows_ns: int | None = None  # the time of its first row, if it is no bag
+    label: Any = None  # `recorded_at` in its metadata
 
 
 def open_capture(files: ReaderInput) -> Recording | EpisodeArrays:
@@ -33,3 +41,14 @@ def read_pictures(files: ReaderInput, stream: Stream, frames: Iterable[int]) -> 
     """These frames of a camera, in turn. A frame that is repeated comes as the same object."""
     read = dataset_pictures.read_pictures if holds_arrays(files) else message_pictures.read_pictures
     return read(files, stream, frames)
+
+
+def read_date(files: ReaderInput) -> OwnDate | None:
+    """What a capture says of its date, besides a bag's log times. None for an episode that cannot be read."""
+    if holds_arrays(files):
+        identity = identity_of(files, pictures=False)
+        return identity and OwnDate(identity.start_ns, identity.recorded_at)
+    with Recording(files) as recording:
+        for _ in recording.batches(lambda _: False):
+            pass  # metadata may come last
+    return OwnDate(label=date_among(recording.metadata))
