@@ -52,7 +52,10 @@ def picture(name: str, *, version: int | str) -> Callable[[F], F]:
 
 
 def format(name: str, *, version: int | str) -> Callable[[F], F]:
-    """Write a dataset: `function(episodes, folder)` fills the folder. A dataset uses it as `formats: [name]`."""
+    """Write a dataset: `function(episodes, folder)` fills the folder. A dataset uses it as `formats: [name]`.
+
+    `episodes` is a sequence of episodes as the dataset shapes them. Held-out episodes come in a second call.
+    """
     return declare("format", name, version)
 
 
