@@ -19,7 +19,7 @@ from bagmill.commands.twins import Twins, find_twins
 from bagmill.errors import StoreError, explain
 from bagmill.ingest import probes
 from bagmill.ingest.capture_index import CaptureIndex
-from bagmill.ingest.labels.archiving import label_files_of
+from bagmill.ingest.label_files import label_files_of
 from bagmill.ingest.location import CaptureLocation
 from bagmill.ingest.scan_cache import ScanCache, is_forgotten, name_hash
 from bagmill.publish.loss import held_captures

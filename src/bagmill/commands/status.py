@@ -15,7 +15,7 @@ from bagmill.commands.diff import compare
 from bagmill.convert.states import CaptureState
 from bagmill.errors import BagmillError, listed
 from bagmill.ingest.capture_index import CaptureIndex
-from bagmill.ingest.labels.archiving import changed_label_files
+from bagmill.ingest.label_files import changed_label_files
 from bagmill.ingest.missing_captures import find_lost
 from bagmill.ingest.scan_cache import ScanCache
 from bagmill.model.labels import STANDARD_LABELS

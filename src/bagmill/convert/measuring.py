@@ -15,7 +15,7 @@ from bagmill.model.facts import PieceFacts
 from bagmill.project.profile import Profile
 from bagmill.quality.latency.frame_times import frame_times
 from bagmill.quality.measure import measure
-from bagmill.quality.registry import Batch
+from bagmill.quality.registry import CheckBatch
 from bagmill.quality.subject import Footage, Sampling, Subject
 from bagmill.store.derived import Derived
 from bagmill.store.keys import key_of
@@ -23,7 +23,7 @@ from bagmill.store.keys import key_of
 KIND, THUMBNAILS = "measurements", "glimpses"
 
 
-def measurements_key(batch: Batch, conversion_key: str) -> str:
+def measurements_key(batch: CheckBatch, conversion_key: str) -> str:
     return key_of(batch.version, conversion_key)
 
 
@@ -47,7 +47,7 @@ class MeasureTask:
     schema: EpisodeSchema
     profile: Profile
     pieces: list[PieceToMeasure | None]  # None where one is rejected
-    batches: tuple[Batch, ...]
+    batches: tuple[CheckBatch, ...]
     rows: list[Row]  # by piece, for the plug-ins; empty if the project has no check plug-in
 
     def __call__(self) -> None:

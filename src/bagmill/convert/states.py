@@ -16,7 +16,7 @@ from bagmill.media.encoders import Encoder
 from bagmill.model.episode import CameraSpec, EpisodeSchema
 from bagmill.model.units import to_datetime
 from bagmill.quality.measurements import Measurements
-from bagmill.quality.registry import Batch
+from bagmill.quality.registry import CheckBatch
 from bagmill.store.keys import key_of
 from bagmill.store.records import Capture
 
@@ -30,7 +30,7 @@ class CaptureState:
     key: str | None = None
     episodes: int = 0  # the number of its pieces, once it is aligned
     is_cached: bool = False  # its rows in the row cache still hold
-    unmeasured: tuple[Batch, ...] = ()  # the checks that are still to run, once it is aligned
+    unmeasured: tuple[CheckBatch, ...] = ()  # the checks that are still to run, once it is aligned
     conversion: Conversion | None = None  # once it is aligned
     measurements: tuple[Measurements | None, ...] = ()  # by piece, once it is `ok`
 
@@ -84,7 +84,7 @@ class StoredResults:
         measurements = tuple(results[0] and Measurements.of(*results) for results in by_piece)
         return replace(converted, status="ok", reason=None, measurements=measurements)
 
-    def _measured(self, state: CaptureState, batch: Batch) -> list[Any] | None:
+    def _measured(self, state: CaptureState, batch: CheckBatch) -> list[Any] | None:
         """A batch's results by piece. None if it has not run, or a label that one of its checks read has changed."""
         result = self._derived.get(measuring.KIND, measuring.measurements_key(batch, state.key or ""))
         if result is None:

@@ -10,7 +10,7 @@ import numpy as np
 from bagmill.draft.guess import Guess, Line, short_name
 from bagmill.draft.guess_state import GRIPPER, MOST_COLUMNS, PLANAR_TWIST, positions_of, velocities
 from bagmill.draft.overview import TopicInfo
-from bagmill.draft.samples import Samples, distances
+from bagmill.draft.samples import TopicSamples, distances
 from bagmill.project.mappings import NumberMapping
 
 _COMMAND = re.compile(
@@ -33,7 +33,7 @@ def is_command(info: TopicInfo) -> bool:
 
 
 def guess_actions(
-    guess: Guess, topics: list[TopicInfo], sometimes: set[str], samples: list[dict[str, Samples]]
+    guess: Guess, topics: list[TopicInfo], sometimes: set[str], samples: list[dict[str, TopicSamples]]
 ) -> list[TopicInfo]:
     """Add the action parts, and return their topics. `sometimes` are the topics that only some captures have."""
     if twin := _in_the_states_form(guess, topics):
@@ -139,7 +139,7 @@ def _namespace(topic: str) -> str:
     return first if rest else ""
 
 
-def _add(guess: Guess, info: TopicInfo, samples: list[dict[str, Samples]], *, sometimes: bool) -> None:
+def _add(guess: Guess, info: TopicInfo, samples: list[dict[str, TopicSamples]], *, sometimes: bool) -> None:
     path = _field(info) or ""
     if info.fields[path].is_pose and not info.is_regular:
         guess.left_out[info.topic] = "it is sent seldom, like a goal and not a command"
@@ -228,7 +228,7 @@ def _arms(guess: Guess) -> list[str]:
 
 
 def _followed(
-    guess: Guess, info: TopicInfo, path: str, named: dict[str, list[str]], samples: list[dict[str, Samples]]
+    guess: Guess, info: TopicInfo, path: str, named: dict[str, list[str]], samples: list[dict[str, TopicSamples]]
 ) -> dict[str, list[str]] | None:
     """The joints whose values follow a bare array's. Its order is the controller's, and seldom the state's."""
     from scipy.optimize import linear_sum_assignment

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from bagmill.draft.guess import Guess, short_name
 from bagmill.draft.overview import FieldInfo, TopicInfo
-from bagmill.draft.samples import Samples, distances
+from bagmill.draft.samples import TopicSamples, distances
 from bagmill.model.poses import ancestry
 from bagmill.readers.names import natural_order
 
@@ -27,7 +27,7 @@ _SAME_VALUES = 0.02  # as a share of a joint's range
 
 
 def guess_state(
-    guess: Guess, measured: list[TopicInfo], samples: list[dict[str, Samples]], grippers: list[set[str]]
+    guess: Guess, measured: list[TopicInfo], samples: list[dict[str, TopicSamples]], grippers: list[set[str]]
 ) -> list[TopicInfo]:
     """Add the state parts, and return their topics. `grippers` are the joints that grippers' topics name."""
     chosen = _joint_topics(guess, measured, samples)
@@ -91,7 +91,7 @@ def _joints(info: TopicInfo) -> list[str]:
     return info.fields[path].names if (path := positions_of(info)) else []
 
 
-def _joint_topics(guess: Guess, measured: list[TopicInfo], samples: list[dict[str, Samples]]) -> list[TopicInfo]:
+def _joint_topics(guess: Guess, measured: list[TopicInfo], samples: list[dict[str, TopicSamples]]) -> list[TopicInfo]:
     joints, chosen = [info for info in measured if _joints(info)], list[TopicInfo]()
     joints.sort(key=lambda info: (info.topic != "/joint_states", positions_of(info) != "position", -len(_joints(info))))
     for info in joints:
@@ -102,7 +102,7 @@ def _joint_topics(guess: Guess, measured: list[TopicInfo], samples: list[dict[st
     return chosen
 
 
-def _repeats(info: TopicInfo, other: TopicInfo, samples: list[dict[str, Samples]]) -> bool:
+def _repeats(info: TopicInfo, other: TopicInfo, samples: list[dict[str, TopicSamples]]) -> bool:
     """Whether a topic repeats another's joints.
 
     Drivers and controllers publish one arm several times, but two arms of one make share their names too.

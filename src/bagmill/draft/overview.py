@@ -12,7 +12,7 @@ import numpy as np
 from bagmill.align.clock import Clock
 from bagmill.align.envelope import SHARED_NS
 from bagmill.align.stamps import has_stamps, mend_strays, period_of, rate_of
-from bagmill.draft.samples import Samples
+from bagmill.draft.samples import TopicSamples
 from bagmill.errors import CaptureError
 from bagmill.media.picture import BadPictureError
 from bagmill.media.statistics import PictureInfo
@@ -87,7 +87,7 @@ class Overview:
     metadata: dict[str, str]
     damage: list[str] = field(default_factory=list)
     stepping: Stepping | None = None
-    samples: dict[str, Samples] = field(default_factory=dict, repr=False)  # by topic
+    samples: dict[str, TopicSamples] = field(default_factory=dict, repr=False)  # by topic
 
     @property
     def holds_arrays(self) -> bool:
@@ -172,7 +172,7 @@ class _Watcher:
         self._orders: dict[frozenset[str], tuple[str, ...]] = {}
         self._seen: set[object] = set()
         self._misfit = "do not fit their type, or its pictures are broken"
-        self._probe, self.samples = PictureProbe(info.topic), Samples()
+        self._probe, self.samples = PictureProbe(info.topic), TopicSamples()
 
     def add(self, message: Message, *, glance: bool) -> None:
         info, stamp = self._info, 0

@@ -20,7 +20,7 @@ _LONGEST = 4096
 _NARROWEST, _WIDEST = 24, 44  # a slot of log time lasts 2**bits nanoseconds
 
 
-class Samples:
+class TopicSamples:
     """The first message in each slot of time. All topics' slots nest, so their samples are of the same moments."""
 
     def __init__(self) -> None:
@@ -51,7 +51,7 @@ class Samples:
 
 
 def distances(
-    captures: Sequence[dict[str, Samples]],
+    captures: Sequence[dict[str, TopicSamples]],
     commands: tuple[str, str, Sequence[Column]],
     joints: tuple[str, str, Sequence[Column]],
 ) -> Array:

@@ -9,8 +9,8 @@ from typing import Any, Protocol, TypeVar
 
 from bagmill.converters import code_version
 from bagmill.errors import DatasetError
-from bagmill.formats.format import FormatOptions
 from bagmill.formats.names import DESCRIPTION_FILE
+from bagmill.formats.options import FormatOptions
 from bagmill.media.encoders import Encoder
 from bagmill.media.picture import Picture
 from bagmill.model.episode import Episode, EpisodeSchema

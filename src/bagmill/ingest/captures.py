@@ -7,7 +7,7 @@ from functools import partial
 from bagmill.ingest.archive import Ingester
 from bagmill.ingest.capture_index import CaptureIndex
 from bagmill.ingest.copying import probes_to_keep
-from bagmill.ingest.labels.archiving import archive_label_files
+from bagmill.ingest.label_files import archive_label_files
 from bagmill.ingest.membership import follow_moves, follow_returns
 from bagmill.ingest.missing_captures import find_gone, find_lost
 from bagmill.ingest.probes import keep_probes, with_probes

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from bagmill.ingest.capture_index import CaptureIndex
-from bagmill.ingest.labels.archiving import label_files_of
+from bagmill.ingest.label_files import label_files_of
 from bagmill.ingest.patterns import has_patterns, why_left_out
 from bagmill.ingest.scan_cache import is_forgotten
 from bagmill.ingest.sources import SourceScan

@@ -10,19 +10,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 from bagmill.plugins.declarations import DECLARED, Declaration
+from bagmill.plugins.modules import ModuleText, installed_modules
 
 _running = threading.RLock()
 _declared: dict[str, list[Declaration]] = {}  # by the digest of code that has run in this process
 _imported: dict[str, str] = {}  # by an installed module, the digest of its code when it was imported
-
-
-class ModuleText(NamedTuple):
-    path: str
-    text: bytes
-    is_package: bool
 
 
 @dataclass(frozen=True)
@@ -75,8 +70,6 @@ class PluginCode:
         """A worker imports an installed package itself, so it must have the same code as the run."""
         if not self.is_installed or self.digest in _declared:
             return
-        from bagmill.plugins.sources import installed_modules
-
         texts = {name: module.text for name, module in installed_modules(self.entry).items()}
         if texts != {name: module.text for name, module in self.modules.items()}:
             # An OSError, so that the capture is tried again.

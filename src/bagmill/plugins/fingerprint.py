@@ -12,7 +12,7 @@ from copy import copy, deepcopy
 
 from bagmill.plugins.code import PluginCode
 from bagmill.plugins.declarations import Declaration
-from bagmill.plugins.sources import imports_in, parsed
+from bagmill.plugins.modules import imports_in, parsed
 
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 _EVERYTHING = "*"

@@ -11,8 +11,8 @@ from pathlib import Path
 from bagmill.errors import ProjectError, did_you_mean, listed
 from bagmill.plugins.code import PluginCode
 from bagmill.plugins.fingerprint import fingerprint
+from bagmill.plugins.modules import file_modules, installed_modules
 from bagmill.plugins.plugin import Plugin, Plugins
-from bagmill.plugins.sources import file_modules, installed_modules
 
 GROUP = "bagmill.plugins"
 

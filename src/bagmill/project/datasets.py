@@ -13,7 +13,8 @@ from pydantic import (
 )
 
 from bagmill.errors import did_you_mean, listed
-from bagmill.formats.format import Format, FormatOptions
+from bagmill.formats.format import Format
+from bagmill.formats.options import FormatOptions
 from bagmill.formats.registry import formats_with
 from bagmill.project.checks import AllowedFlags
 from bagmill.remote.urls import Url

@@ -13,13 +13,13 @@ from bagmill.model.episode import Array
 from bagmill.quality.contract import Check, Measurement
 from bagmill.quality.copies import fingerprint_of
 from bagmill.quality.duplicates import trace_of
-from bagmill.quality.registry import Batch
+from bagmill.quality.registry import CheckBatch
 from bagmill.quality.subject import Subject
 
 _MOST_KEPT = 8  # of the measurements of one check and signal, the worst
 
 
-def measure(subject: Subject, batch: Batch) -> dict[str, Any]:
+def measure(subject: Subject, batch: CheckBatch) -> dict[str, Any]:
     """The fields of `Measurements`, as JSON values."""
     numbers, kept = {}, []
     places = {signal: place for place, signal in enumerate(subject.schema.signals)}

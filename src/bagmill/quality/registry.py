@@ -52,7 +52,7 @@ def built_in_versions() -> dict[str, int | str]:
     return {name: version for name, version in versions.items() if version}
 
 
-class Batch(NamedTuple):
+class CheckBatch(NamedTuple):
     """Checks whose measurements of a capture are one stored result."""
 
     version: str  # in the result's key
@@ -66,12 +66,12 @@ class Checks:
     given: Mapping[str, float] = field(default_factory=dict)  # the thresholds under `checks:`
 
     @cached_property
-    def batches(self) -> list[Batch]:
+    def batches(self) -> list[CheckBatch]:
         """The built-in checks share their work. Each plug-in is apart, so that a change to one measures no other."""
         version = ".".join(f"{name}{number}" for name, number in built_in_versions().items())
-        batches = [Batch(version, BUILT_IN, has_summary=True)]
+        batches = [CheckBatch(version, BUILT_IN, has_summary=True)]
         return batches + [
-            Batch(plugin.lineage, (_as_check(plugin),)) for plugin in self.plugins.of_kind("check").values()
+            CheckBatch(plugin.lineage, (_as_check(plugin),)) for plugin in self.plugins.of_kind("check").values()
         ]
 
     @cached_property

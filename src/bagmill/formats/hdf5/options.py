@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from bagmill.formats.format import FormatOptions, known_layout, only_with
+from bagmill.formats.options import FormatOptions, known_layout, only_with
 from bagmill.validation import wrong
 
 _Layout = Literal["aloha", "robomimic", "maniskill"]

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from bagmill.formats.format import FormatOptions, only_with
+from bagmill.formats.options import FormatOptions, only_with
 from bagmill.media.encoders import Encoder
 from bagmill.validation import Settings, wrong
 

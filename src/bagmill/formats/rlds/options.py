@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from bagmill.formats.format import FormatOptions, known_layout, only_with
+from bagmill.formats.options import FormatOptions, known_layout, only_with
 
 _Layout = Literal["open_x", "robomimic"]
 

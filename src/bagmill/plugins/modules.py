@@ -6,9 +6,15 @@ import sys
 from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from bagmill.errors import ProjectError
-from bagmill.plugins.code import ModuleText
+
+
+class ModuleText(NamedTuple):
+    path: str
+    text: bytes
+    is_package: bool
 
 
 def file_modules(path: Path, name: str) -> dict[str, ModuleText]:
