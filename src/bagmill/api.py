@@ -190,7 +190,7 @@ class Mill:
         shown = None
         while True:
             with self._locked() as run:
-                index = CaptureIndex.read(run.project, run.store).with_sources()
+                index = CaptureIndex.read(run.project, run.store).scan_sources()
                 erasure = plan_erasure(index, capture)
                 if shown and (shown.captures, shown.versions) == (erasure.captures, erasure.versions):
                     erasure = erase(index, erasure)

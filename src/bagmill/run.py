@@ -2,7 +2,8 @@
 
     ingest -> convert -> catalog -> export (once for each format) -> publish
 
-Each method is one Dagster asset. An asset can be materialized alone, and then starts from what the store holds.
+The Dagster assets in the top-level `assets/` call these five methods, and `pipelines/launch.py` starts the assets.
+An asset can be materialized alone, and then starts from what the store holds.
 """
 
 import gc
@@ -14,7 +15,7 @@ from functools import cached_property
 
 from bagmill.catalog.build import Catalog, build_catalog, write_catalog
 from bagmill.catalog.captures_table import not_yet_catalogued
-from bagmill.catalog.stamps import capture_states
+from bagmill.catalog.row_keys import capture_states
 from bagmill.catalog.summary import CatalogSummary, summarize
 from bagmill.convert.captures import Converted, convert_captures
 from bagmill.convert.states import CaptureState, StoredResults
@@ -41,7 +42,7 @@ class Options:
     retry: bool = False  # convert and export again what failed before
     accept_loss: bool = False  # publish a dataset although it loses episodes that it had
     unattended: bool = False  # publish no more often than `publish_every_s`
-    only_frees: bool = False  # the run makes nothing, and so may begin on a full disk
+    only_frees: bool = False  # the command only deletes, so it may start on a full disk
 
 
 class Run:
@@ -115,7 +116,7 @@ class Run:
 
     @cached_property
     def ingested(self) -> Ingested:
-        return Ingested(CaptureIndex.read(self.project, self.store).with_sources())
+        return Ingested(CaptureIndex.read(self.project, self.store).scan_sources())
 
     @cached_property
     def converted(self) -> Converted:

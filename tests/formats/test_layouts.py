@@ -191,7 +191,10 @@ def test_the_disk_estimate_covers_each_layout(lab):
         for plan in (export.plan for export in run.exports):
             context = WorkerExportContext(run.store, run.workers, run.progress, plan.name)
             for name in plan.settings.formats:
-                assert run.project.formats[name].writer().check(plan.selection, context) > 300_000, (plan.name, name)
+                assert run.project.formats[name].writer().estimate_bytes(plan.selection, context) > 300_000, (
+                    plan.name,
+                    name,
+                )
     lab.settings = settings
 
 

@@ -32,6 +32,8 @@ _OF_AN_ACTION = ("action.", "signals.reward", "signals.discount", *EVENTS)  # no
 
 @dataclass(frozen=True)
 class Piece:
+    """One unbroken stretch of a demonstration. It becomes one row of the catalog, which users call an episode."""
+
     episode: Episode
     opens_log_ns: int | None  # None for a capture's first piece
     log_span_ns: tuple[int, int]
@@ -49,7 +51,7 @@ class Alignment:
 
 def align(reading: Reading, profile: Profile, corrections: Corrections, named: NamedFiles | None = None) -> Alignment:
     grid: Grid
-    # Rows are kept as steps, unless the profile cuts or trims episodes, which needs the rules of a clock.
+    # A set or table keeps one step for each row. A bag, and anything that the profile splits or trims, is resampled.
     if reading.stepping and profile.episodes.by == "capture" and not profile.episodes.trim:
         grid = RowGrid(reading, reading.stepping, profile, corrections)
     else:
@@ -128,7 +130,7 @@ class _Assembler:
             if self._is_computed_pose(origin):
                 features.append(Feature(name, dtype, POSE_NAMES))
             else:
-                # The stored schemas of rows mark only the state part as by place, and new ones must equal them.
+                # In a set, a `next_state` action does not inherit `is_by_place`. Stored schemas were made that way.
                 is_by_place = self._grid.signals[origin].is_by_place and not (is_stepped and origin != name)
                 features.append(Feature(name, dtype, self._grid.signals[origin].names, is_by_place))
         return EpisodeSchema(self._rate, tuple(features), self._reading.cameras, is_stepped)

@@ -10,9 +10,9 @@ import polars as pl
 from bagmill.catalog.captures_table import capture_row, ignored_rows, unarchived_rows
 from bagmill.catalog.comparison import Comparison
 from bagmill.catalog.row_cache import save_row_cache, schemas_of
+from bagmill.catalog.row_keys import capture_states
 from bagmill.catalog.rows import updated_rows
 from bagmill.catalog.schema import CAPTURE_COLUMNS, dtypes
-from bagmill.catalog.stamps import capture_states
 from bagmill.catalog.tables import CAPTURES_FILE, EPISODES_FILE, Row, episode_table, save_tables, table_of
 from bagmill.convert.states import CaptureState, StoredResults
 from bagmill.ingest.capture_index import CaptureIndex

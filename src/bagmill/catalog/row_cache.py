@@ -1,6 +1,6 @@
 """Keeps each episode's row between runs, so that a run reads the results of only the captures that changed.
 
-A capture's rows carry a stamp of all that went into them, and are used only while that is still the same.
+A capture's rows carry a row key of all that went into them, and are used only while that is still the same.
 """
 
 import hashlib

@@ -8,10 +8,10 @@ from functools import lru_cache
 import polars as pl
 
 from bagmill.catalog.row_cache import cached_columns, clips_text, read_row_cache, schema_text
-from bagmill.catalog.stamps import RowStamps
+from bagmill.catalog.row_keys import RowKeys
 from bagmill.catalog.tables import Row, rearranged, table_of
+from bagmill.convert.episode_ids import episode_ids
 from bagmill.convert.episode_labels import labels_of_pieces
-from bagmill.convert.episode_rows import episode_ids
 from bagmill.convert.recipes import PieceEntry
 from bagmill.convert.states import CaptureState, StoredResults
 from bagmill.errors import LabelError
@@ -34,9 +34,9 @@ _shown = lru_cache(maxsize=256)(masked)  # a camera's ID may be its URL, with a 
 
 def updated_rows(results: StoredResults, states: Mapping[str, CaptureState]) -> tuple[pl.DataFrame, bool]:
     """A row for each piece, and whether they differ from the row cache. Only captures that changed are read."""
-    cached, stamps = read_row_cache(results.index.store.derived), RowStamps(results.index)
+    cached, row_keys = read_row_cache(results.index.store.derived), RowKeys(results.index)
     if cached.schema != (columns := cached_columns(results.index.project.checks)):
-        cached = pl.DataFrame(schema=columns)  # the check plug-ins are others, so no stamp holds
+        cached = pl.DataFrame(schema=columns)  # the check plug-ins changed, so the cache is of no use
     converted = [state for state in states.values() if state.status == "ok"]
     changed = [state.capture for state in converted if not state.is_cached]
     if not changed and sum(state.episodes for state in converted) == len(cached):
@@ -44,7 +44,7 @@ def updated_rows(results: StoredResults, states: Mapping[str, CaptureState]) -> 
     same = pl.Series([state.capture.id for state in converted if state.is_cached], dtype=pl.String)
     # `status` holds no lock, so a result may have gone since.
     whole = (state for state in map(results.state_of, changed) if state.status == "ok")
-    rows = (row for state in whole for row in _rows(results.index, state, stamps.of(state)))
+    rows = (row for state in whole for row in _labelled_and_flagged_rows(results.index, state, row_keys.of(state)))
     stays = pl.col("capture_id").is_in(same.implode()) | (pl.col("_row") >= len(cached))
     both = pl.concat([cached, table_of(rows, columns, parsed=["sources"])])
     order = both["capture_id", *_ORDER].with_row_index("_row").filter(stays).sort(_ORDER)["_row"]
@@ -52,8 +52,8 @@ def updated_rows(results: StoredResults, states: Mapping[str, CaptureState]) -> 
     return rearranged(both, order), True
 
 
-def _rows(index: CaptureIndex, state: CaptureState, stamp: str) -> Iterator[Row]:
-    """One capture's rows. Whatever this reads of the settings and records must be in `RowStamps`."""
+def _labelled_and_flagged_rows(index: CaptureIndex, state: CaptureState, row_key: str) -> Iterator[Row]:
+    """One capture's rows. Whatever this reads of the settings and records must be in `RowKeys`."""
     assert state.recipe is not None
     assert state.conversion is not None
     capture, recipe, schema = state.capture, state.recipe, state.conversion.schema
@@ -75,7 +75,7 @@ def _rows(index: CaptureIndex, state: CaptureState, stamp: str) -> Iterator[Row]
         "camera_ids": json.dumps({name: _shown(camera_id) for name, camera_id in cameras.items()}, ensure_ascii=False),
         "plugins": ", ".join(dict.fromkeys(plugin.lineage for plugin in plugins)) or None,
         **recipe.lineage(),
-        "_stamp": stamp,
+        "_stamp": row_key,
         "_set_order": _sortable(capture.name) if capture.arrays else "",
         "_layout": schema_text(schema),
     }

@@ -62,7 +62,7 @@ class Status:
 
 def find_status(project: Project, store: Store) -> Status:
     scan_cache = ScanCache.read(store)
-    index = CaptureIndex.read(project, store).with_sources(scan_cache)
+    index = CaptureIndex.read(project, store).scan_sources(scan_cache)
     catalog, scans = current_catalog(index), index.scans
     plans = Planner(catalog).plan_all()
     new = [(source.robot, entry) for source in scans for entry in source.new]
@@ -177,7 +177,7 @@ def _export_bytes(index: CaptureIndex, plans: list[DatasetPlan], to_convert: int
         for name in plan.settings.formats:
             try:
                 if plan.selection and not plan.is_current:
-                    total += index.project.formats[name].writer().check(plan.selection, context)
+                    total += index.project.formats[name].writer().estimate_bytes(plan.selection, context)
                 # Datasets share the files of an episode, so each format counts once.
                 if to_convert:
                     typical = shares.get(name, index.project.formats[name].typical_share)

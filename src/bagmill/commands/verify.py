@@ -110,7 +110,7 @@ class _Checker:
 
     @cached_property
     def _index(self) -> CaptureIndex:
-        return CaptureIndex.read(self._project, self._store).with_sources()
+        return CaptureIndex.read(self._project, self._store).scan_sources()
 
     def captures(self) -> Iterator[_Expected]:
         try:

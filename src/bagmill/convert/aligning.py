@@ -1,4 +1,4 @@
-"""Reads and aligns a capture."""
+"""The task that reads a capture, aligns its signals into episodes, and stores them."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -33,8 +33,8 @@ class AlignTask:
     named: NamedFiles
     corrections: Corrections
     plugins: dict[str, Plugin]  # by signal
-    key: str | None  # None if the alignment is stored already, and only its pictures are still to be read
-    check: bool  # whether to check the files' hashes first
+    key: str | None  # None if it is aligned already: then its files are only fetched and verified, for its pictures
+    verify: bool  # whether to check the files' hashes first
     decode: bool  # whether to decode every picture, to find the broken ones
 
     def __call__(self) -> None:
@@ -42,7 +42,7 @@ class AlignTask:
             self._align(paths)
 
     def _align(self, paths: ReaderInput) -> None:
-        if self.check:
+        if self.verify:
             check_files(self.capture, paths)
         if self.key:
             reading = read_capture(paths, self.profile, self.named, decode=self.decode)

@@ -130,7 +130,7 @@ class _Converter:
         yield from self._encode_and_measure(aligned, share, decode=decode)
 
     def _encode_and_measure(self, states: list[CaptureState], share: str, *, decode: bool) -> Iterator[CaptureState]:
-        """A capture is measured as soon as its clips are encoded, while the workers go on with the others."""
+        """Decode each clip once, for thumbnails and any video. A capture is measured as soon as its clips are done."""
         by_id = {state.capture.id: state for state in states}
         clips = {clip: state.capture.id for state in states for clip in self._clip_tasks(state)}
         without_clips = by_id.keys() - clips.values()
@@ -169,7 +169,7 @@ class _Converter:
             state.recipe.corrections,
             state.recipe.plugins,
             key=None if state.conversion else state.key,
-            check=state.capture.id not in self._just_hashed,
+            verify=state.capture.id not in self._just_hashed,
             decode=decode,
         )
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from bagmill.convert.measuring import THUMBNAILS
 from bagmill.convert.stored_episodes import StoredPiece
 from bagmill.formats.selection import Clip
-from bagmill.media.clips import Stepwise, Tally, pass_over
+from bagmill.media.clips import Stepwise, Tally, decode_clip
 from bagmill.media.encoders import Encoder
 from bagmill.media.joining import join_videos
 from bagmill.media.statistics import sampled_steps
@@ -30,7 +30,7 @@ _LARGE_FRAME_BYTES = 200_000
 
 @dataclass(frozen=True, eq=False)
 class ClipTask:
-    """The work on one clip. Call `encode` for each segment, in any order and process, and then `keep`."""
+    """The work on one clip. Call `process_segment` for each segment, in any order and process, and then `keep`."""
 
     derived: Derived
     content: StoredPiece
@@ -59,12 +59,12 @@ class ClipTask:
         try:
             tallies = []
             for segment in self.segments:
-                tallies.append((yield from self.encode(segment)))
+                tallies.append((yield from self.process_segment(segment)))
             self.keep(tallies)
         finally:
             self.discard()
 
-    def encode(self, segment: range) -> Stepwise[Tally]:
+    def process_segment(self, segment: range) -> Stepwise[Tally]:
         self._folder.mkdir(exist_ok=True)
         size = self.camera.width, self.camera.height
         # A worker that was given up for lost may still be writing the same segment.
@@ -76,7 +76,7 @@ class ClipTask:
             ]
             writers.append(stack.enter_context(ThumbnailWriter(drafts[THUMBNAILS_FILE], drafts[NOISE_SAMPLES_FILE])))
             pictures = enumerate(self.content.pictures(self.camera.signal, segment), segment.start)
-            tally = yield from pass_over(pictures, self.camera, sampled_steps(self.steps), writers)
+            tally = yield from decode_clip(pictures, self.camera, sampled_steps(self.steps), writers)
         for name, draft in drafts.items():
             draft.replace(self._file(name, segment))
         return tally

@@ -1,4 +1,7 @@
-"""Gives each piece of a converted capture its labels: the robot's, the capture's, its file's, then a person's."""
+"""Gives each piece of a converted capture its labels: the robot's, the capture's, its file's, then a person's.
+
+Labels are applied when the catalog's rows are made, so that a new label converts nothing.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -20,7 +23,7 @@ class PieceLabels(NamedTuple):
 
 
 def labels_of_pieces(index: CaptureIndex, capture: Capture, conversion: Conversion) -> Iterator[PieceLabels]:
-    """Whatever this reads of the settings and records must be part of the rows' stamp; see `RowStamps`."""
+    """Whatever this reads of the settings and records must be part of the rows' stamp; see `RowKeys`."""
     given = index.given
     sidecar, entries = given.sidecar(capture.id), given.entries(capture.id)
     layers = [

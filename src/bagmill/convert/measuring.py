@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from bagmill.convert.episode_rows import Row, WatchedRow, values_key
+from bagmill.convert.plugin_rows import Row, WatchedRow, values_key
 from bagmill.convert.stored_episodes import StoredPiece
 from bagmill.episode_data import EpisodeData
 from bagmill.formats.selection import Clip

@@ -80,5 +80,5 @@ def _tasks(group: list[ClipTask]) -> Iterator[tuple[list[_Tag], Task]]:
         yield [(clip, clip.steps, None) for clip in group], partial(side_by_side, [clip.whole for clip in group])
         return
     for segment in segments:
-        works = [partial(clip.encode, segment) for clip in group]
+        works = [partial(clip.process_segment, segment) for clip in group]
         yield [(clip, len(segment), segment.start) for clip in group], partial(side_by_side, works)

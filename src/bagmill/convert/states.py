@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from bagmill.convert import measuring, stored_episodes
-from bagmill.convert.episode_rows import Row, rows_for_checks, values_key
 from bagmill.convert.plugin_pictures import picture_changes
+from bagmill.convert.plugin_rows import Row, rows_for_checks, values_key
 from bagmill.convert.recipes import Conversion, PieceEntry, Recipe, failure_key
 from bagmill.convert.stored_episodes import StoredPiece
 from bagmill.convert.wanted_videos import WantedVideos

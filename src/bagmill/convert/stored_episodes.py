@@ -1,4 +1,7 @@
-"""The form in which a capture's alignment is kept in the store."""
+"""Stores a capture's aligned numbers, and where each picture lies in the capture.
+
+Pictures are not stored: videos and exports read them from the capture again.
+"""
 
 import hashlib
 import json

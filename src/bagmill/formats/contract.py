@@ -109,7 +109,7 @@ class Writer(Protocol):
     def refusals(self, selection: Selection) -> Iterator[tuple[Member, str]]:
         """The episodes that the format cannot hold, each with the reason. Raises DatasetError if it can hold none."""
 
-    def check(self, selection: Selection, context: ExportContext) -> int:
+    def estimate_bytes(self, selection: Selection, context: ExportContext) -> int:
         """Roughly the bytes that `export` will write. Raises FailedEpisodesError for episodes that are too large."""
 
     def episode_jobs(self, selection: Selection, derived: Derived) -> list[Job]:

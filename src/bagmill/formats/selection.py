@@ -63,7 +63,7 @@ class Clip:
 
     @property
     def thumbnails(self) -> str:
-        # Stores hold the first thumbnails under this prefix.
+        # "quality2" is the prefix that stored thumbnails have, and keeps them valid.
         return key_of("quality2" + code_version("thumbnails"), self.frames)
 
     @property
@@ -149,7 +149,7 @@ class Selection:
         """The options of the format that has this model."""
         return next(options for options in self.options.values() if isinstance(options, model))
 
-    def held_by(self, name: str) -> "Selection":
+    def as_stored_by(self, name: str) -> "Selection":
         """The selection with the depth cameras and the dtypes that this format's options give it."""
         options = self.options[name]
         cameras = tuple(camera for camera in self.schema.cameras if options.holds_depth or not camera.is_depth)

@@ -31,7 +31,7 @@ from bagmill.project.load import Project
 from bagmill.project.settings import Cluster
 from bagmill.readers.datasets.registry import plugin_for
 from bagmill.readers.discovery.entries import SourceEntry
-from bagmill.readers.files import state_of
+from bagmill.readers.files import file_state
 from bagmill.remote.server import UnreachableError
 from bagmill.store.damage import RAW, mark_damage, marked_damage
 from bagmill.store.files import Checksum, move_into_place
@@ -58,7 +58,7 @@ class Ingester:
     def __init__(self, project: Project, store: Store, workers: Workers) -> None:
         self._project, self._store, self._workers = project, store, workers
         self.scan_cache = ScanCache.read(store)
-        index = CaptureIndex.read(project, store).with_sources(self.scan_cache)
+        index = CaptureIndex.read(project, store).scan_sources(self.scan_cache)
         # It grows with each capture, so that the next one can be compared with those before it.
         self._in_sources = dict(index.in_sources)
         self._index, self._records = replace(index, in_sources=self._in_sources), index.records
@@ -119,7 +119,7 @@ class Ingester:
                 known.append((entry, capture_id))
             else:
                 new.append(entry)
-        # A set's earlier episodes go first, so that a new one that repeats one of them is not taken for it.
+        # A set's known episodes go first, so that a new episode with the same rows is not mistaken for one of them.
         new.sort(key=lambda entry: not (entry.in_set and entry.name in self._by_name))
         return replace(scan, known=known, new=new)
 
@@ -165,7 +165,7 @@ class Ingester:
             for old in self._by_name.get(name, ())
             if old.robot == robot and len(signatures := old.signature.split()) == len(old.files)
             for file, signature in zip(old.files, signatures, strict=True)
-            if file.name in listed and state_of(listed[file.name]).signature == signature
+            if file.name in listed and file_state(listed[file.name]).signature == signature
         }
 
     def _receive(self, robot: str, entry: SourceEntry, copied: CopyResult | Exception | None) -> str | None:

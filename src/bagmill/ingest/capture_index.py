@@ -38,7 +38,7 @@ class CaptureIndex:
     def read(cls, project: Project, store: Store) -> Self:
         return cls(project, store, Records.read(store))
 
-    def with_sources(self, scan_cache: ScanCache | None = None, within_s: float | None = None) -> Self:
+    def scan_sources(self, scan_cache: ScanCache | None = None, within_s: float | None = None) -> Self:
         """List every robot's source, which also finds the files of captures that are archived in place."""
         scans = scan_sources(self.project, scan_cache or ScanCache.read(self.store), within_s)
         in_sources = {capture_id: entry for scan in scans for entry, capture_id in scan.known}

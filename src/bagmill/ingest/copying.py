@@ -17,7 +17,7 @@ from bagmill.readers.datasets.episode_ref import ReaderInput, files_in, holds_ar
 from bagmill.readers.datasets.identity import Identity, identity_of
 from bagmill.readers.datasets.takes import probes_of, read_series
 from bagmill.readers.discovery.entries import SourceEntry
-from bagmill.readers.files import AnyFile, FileState, state_of
+from bagmill.readers.files import AnyFile, FileState, file_state
 from bagmill.readers.messages.containers.rosbag2 import METADATA_FILE
 from bagmill.readers.messages.prefix_digest import PrefixDigest, first_log_time, prefix_digest_of
 from bagmill.readers.names import natural_order
@@ -131,7 +131,7 @@ def with_identity(result: CopyResult, entry: SourceEntry, set_name: str, identit
     if is_date(identity.start_ns):
         return replace(result, start_ns=identity.start_ns, arrays=arrays)
     # The file's time only stands in for a date in the catalog. It chooses no profile or calibration.
-    return replace(result, start_ns=state_of(files_in(entry.files)[0]).arrived_ns, arrays=arrays)
+    return replace(result, start_ns=file_state(files_in(entry.files)[0]).arrived_ns, arrays=arrays)
 
 
 def with_splits(result: CopyResult, others: dict[CaptureFile, str]) -> CopyResult:
@@ -163,7 +163,7 @@ def _hash_of(files: Sequence[CaptureFile]) -> str:
 
 def shared_checksum(path: AnyFile) -> Checksum:
     """A file that holds many episodes is linked into each one's folder, and need be hashed only once."""
-    if not (known := _checksum_slot(state_of(path))):
+    if not (known := _checksum_slot(file_state(path))):
         known.append(checksum(path))
     return known[0]
 

@@ -21,7 +21,7 @@ from bagmill.readers.captures import open_capture
 from bagmill.readers.datasets.episode_ref import REF_FILE, EpisodeFiles
 from bagmill.readers.datasets.identity import identity_of
 from bagmill.readers.discovery.entries import SourceEntry
-from bagmill.readers.files import AnyFile, state_of
+from bagmill.readers.files import AnyFile, file_state
 from bagmill.remote.files import RemoteFile, RemoteFolder
 from bagmill.store.files import checksum, copy_with_checksum, finish, sync
 from bagmill.store.keys import key_of
@@ -108,7 +108,7 @@ def _copy(source: AnyFile, target: Path, scratch: Path) -> tuple[int, str]:
 
 def _link(source: AnyFile, target: Path, scratch: Path) -> tuple[int, str]:
     """A file that holds many episodes is copied once, and linked into each one's folder."""
-    shared = scratch / key_of(*state_of(source))
+    shared = scratch / key_of(*file_state(source))
     checksum_file = shared.with_suffix(".json")
     with FileLock(shared.with_suffix(".lock")).acquire(cancel_check=keep_waiting):
         if not checksum_file.exists() or shared.stat().st_nlink > _MOST_LINKS:

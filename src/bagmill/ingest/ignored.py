@@ -22,7 +22,7 @@ def ignored_files(index: CaptureIndex) -> dict[tuple[str, str], str]:
     roots, listed = {scan.robot: _root(index, scan) for scan in index.scans}, set[str]()
     forgotten, taken = index.records.forgotten_names, dict[str, set[str]]()
     for scan in index.scans:
-        reasons, root = _passed_over(index, scan), roots[scan.robot]
+        reasons, root = _ignored_in(index, scan), roots[scan.robot]
         for other in index.scans:
             if reasons and other is not scan and _overlap(root, roots[other.robot]):
                 if other.robot not in taken:
@@ -52,7 +52,7 @@ def unmatched_patterns(index: CaptureIndex) -> Iterator[str]:
                     yield f"{scan.robot}: `{key}` has {pattern!r}"
 
 
-def _passed_over(index: CaptureIndex, scan: SourceScan) -> dict[str, str]:
+def _ignored_in(index: CaptureIndex, scan: SourceScan) -> dict[str, str]:
     robot = index.project.settings.robots[scan.robot]
     reasons = scan.listing.ignored | _stray_label_files(index, scan)
     for name in (name for name in reasons if any(matches(name, pattern) for pattern in robot.exclude)):

@@ -49,7 +49,7 @@ def finished(work: Stepwise[T]) -> T:
             return result
 
 
-def pass_over(
+def decode_clip(
     pictures: Iterable[tuple[int, Picture]],
     camera: CameraSpec,
     sampled: set[int],

@@ -51,7 +51,7 @@ class Exporter:
     unattended: bool  # publish no more often than `publish_every_s`
 
     def begin(self, dataset: str) -> Export:
-        return self._judged(Export(self.planner.plan(dataset)))
+        return self._with_status(Export(self.planner.plan(dataset)))
 
     def export_format(self, export: Export, name: str) -> Export:
         """Does nothing unless a new version is under way, and has this format."""
@@ -64,7 +64,7 @@ class Exporter:
                 files = FormatFiles(self._writer(name).export(plan.selection, context), context.used)
                 export = replace(export, files={**export.files, name: files})
             except FailedEpisodesError as error:
-                export = self._without(export, name, error)
+                export = self._replan_without_failed(export, name, error)
             except Exception as error:
                 export = export.failed(error)
             export = replace(export, results_written=export.results_written + context.results_written)
@@ -76,7 +76,7 @@ class Exporter:
             export = self.export_format(export, missing[0])
         return export
 
-    def _judged(self, export: Export) -> Export:
+    def _with_status(self, export: Export) -> Export:
         """Decide whether a new version is to be made now."""
         plan = export.plan
         if problem := plan.problem or (None if self.accept_loss else plan.loss):
@@ -94,7 +94,7 @@ class Exporter:
             last = None
         return 0 if last is None else last + self.planner.catalog.index.project.settings.publish_every_s
 
-    def _without(self, export: Export, name: str, failed: FailedEpisodesError) -> Export:
+    def _replan_without_failed(self, export: Export, name: str, failed: FailedEpisodesError) -> Export:
         """Plan again without the episodes that failed. Every format begins anew, since all hold the same episodes."""
         plan, partitions = export.plan, self.planner.catalog.index.partitions
         refused, failures = dict(plan.refusals.of_this_run), dict(export.failures)
@@ -107,12 +107,15 @@ class Exporter:
                 failures.setdefault(partitions[member.row["capture_id"]], reason)
         try_again = export.try_again or any(is_transient(error) for _, error in failed.failures)
         plan = self.planner.plan(plan.name, refused)
-        return self._judged(replace(export, plan=plan, files={}, failures=failures, try_again=try_again))
+        return self._with_status(replace(export, plan=plan, files={}, failures=failures, try_again=try_again))
 
     def _check_room(self, plan: DatasetPlan) -> None:
         """Ask all of a dataset's formats for their size before any of them writes."""
         assert plan.selection is not None
-        sizes = {name: self._writer(name).check(plan.selection, self._context(plan)) for name in plan.settings.formats}
+        sizes = {
+            name: self._writer(name).estimate_bytes(plan.selection, self._context(plan))
+            for name in plan.settings.formats
+        }
         needed, free = sum(sizes.values()) + DISK_RESERVE, shutil.disk_usage(self.planner.catalog.index.store.root).free
         if needed > free:
             shares = ", ".join(f"{name} {decimal(size)}" for name, size in sizes.items())

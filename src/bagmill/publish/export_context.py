@@ -9,7 +9,7 @@ from bagmill.errors import DatasetError, TransientDatasetError, explain, is_tran
 from bagmill.formats.contract import FailedEpisodesError, Job
 from bagmill.formats.selection import Member
 from bagmill.progress import Progress
-from bagmill.publish.building import build, try_out
+from bagmill.publish.jobs import dry_run_job, run_job
 from bagmill.store.derived import Derived, Result
 from bagmill.store.store import Store
 from bagmill.workers.compatibility import IncompatibleWorkerError
@@ -35,7 +35,7 @@ class WorkerExportContext:
         missing = {(job.kind, job.key): job for job in jobs if found[job.kind, job.key] is None}
         failures = []
         with self._progress(f"{self._dataset}: {jobs[0].kind}" if jobs else "", len(missing)) as advance:
-            for job, error in self._outcomes(build, missing.values()):
+            for job, error in self._outcomes(run_job, missing.values()):
                 advance(1)
                 self.results_written += not error
                 failures += [(job, error)] if error else []
@@ -47,14 +47,14 @@ class WorkerExportContext:
     def make_here(self, job: Job) -> Result:
         if self.derived.get(job.kind, job.key) is None:
             try:
-                build(self.derived, job)
+                run_job(self.derived, job)
             except Exception as error:
                 self._blame([(job, error)])
             self.results_written += 1
         return self.stored(job.kind, job.key)
 
     def try_alone(self, jobs: Iterable[Job]) -> list[tuple[Member, Exception]]:
-        return [(job.member, error) for job, error in self._outcomes(try_out, jobs) if job.member and error]
+        return [(job.member, error) for job, error in self._outcomes(dry_run_job, jobs) if job.member and error]
 
     def stored(self, kind: str, key: str) -> Result:
         if (result := self.derived.get(kind, key)) is None:

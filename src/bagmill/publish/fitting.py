@@ -1,4 +1,4 @@
-"""Finds which of a dataset's episodes fit together and into its formats. The others hold back only themselves."""
+"""Finds which of a dataset's episodes fit together and into its formats. The rest are kept out."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping

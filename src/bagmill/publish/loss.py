@@ -33,10 +33,10 @@ def _last_held(store: Store, dataset: str, latest: Version | None) -> dict[str, 
     return held_captures(latest) if latest else {}
 
 
-def held_rows(catalog: Catalog, dataset: str, latest: Version | None) -> dict[int, bool]:
-    """The catalog's rows that the last version had, each with whether that is known of the episode itself.
+def published_rows(catalog: Catalog, dataset: str, latest: Version | None) -> dict[int, bool]:
+    """The catalog's rows that the last version had, True if matched by episode ID and False if by capture.
 
-    Where a capture has been split anew, or the version is gone, it is known only of the capture.
+    Where a capture has been split anew, or the version is gone, only the capture can be matched.
     """
     try:
         captures = list(map(catalog.index.current, _last_held(catalog.index.store, dataset, latest)))

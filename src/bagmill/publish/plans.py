@@ -19,7 +19,7 @@ from bagmill.model.episode import EpisodeSchema
 from bagmill.project.datasets import Dataset
 from bagmill.publish.choosing import Omission, choose_episodes
 from bagmill.publish.fitting import Fit, fit_together
-from bagmill.publish.loss import held_rows, lost_to_failures, lost_to_fitting, lost_to_flags
+from bagmill.publish.loss import lost_to_failures, lost_to_fitting, lost_to_flags, published_rows
 from bagmill.publish.members import Members
 from bagmill.publish.ordering import joined_columns
 from bagmill.publish.refusals import Refusals
@@ -78,7 +78,7 @@ class Planner:
             choice = choose_episodes(catalog, settings)
         except QueryError as error:
             return replace(plan, problem=f"{self._project.document.where(['datasets', name, 'where'])}: {error}")
-        held = cache(partial(held_rows, catalog, name, latest))
+        held = cache(partial(published_rows, catalog, name, latest))
         fit = self._fit(plan, choice.rows, held)
         if choice.flagged and not loss:
             staying = {*choice.rows, *choice.omitted}
@@ -144,7 +144,7 @@ class Planner:
         return sorted({version.partition("+")[2] for version in versions})
 
     def _manifest(self, rows: list[int], members: list[Member]) -> pl.DataFrame:
-        """The manifest leaves out what depends on other episodes, so that a version follows from its own."""
+        """Without the findings of the comparison, so that a version depends only on the episodes that it holds."""
         chosen = self.catalog.rows if len(rows) == len(self.catalog.rows) else self.catalog.rows[rows]
         return episode_table(chosen).with_columns(split=pl.Series([member.split for member in members]))
 

@@ -29,7 +29,7 @@ class FileState(NamedTuple):
         return f"{self.size}:{self.modified_ns}:{self.change}"
 
 
-def state_of(file: AnyFile | str) -> FileState:
+def file_state(file: AnyFile | str) -> FileState:
     """A remote file's state is that of its listing, so the server is not asked."""
     if isinstance(file, RemoteFile):
         modified_ns = file.entry.modified_s * SECOND

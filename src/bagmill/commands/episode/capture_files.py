@@ -32,7 +32,7 @@ class PieceFinder:
         index = CaptureIndex(self._project, self._store, Records.read_some(self._store, [self._capture_id]))
         capture = index.records.captures.get(self._capture_id)
         if capture and not index.files(capture):  # it was left in its source
-            index = index.with_sources(within_s=ANSWER_WITHIN_S)
+            index = index.scan_sources(within_s=ANSWER_WITHIN_S)
         if not capture or not (files := index.files(capture)):
             raise StoreError(
                 f"The capture {self._capture_id} is neither in the archive nor in its source. "

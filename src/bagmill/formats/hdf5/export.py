@@ -1,4 +1,4 @@
-"""The HDF5 writer: a file for each episode, or one file for all episodes."""
+"""The HDF5 writer. The default layout, aloha, has a file for each episode; robomimic and maniskill have one in all."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,8 +9,8 @@ import h5py
 from bagmill.converters import code_version
 from bagmill.formats.contract import ExportContext, Files, Folders, Job, episode_job, file_bytes, folder_of
 from bagmill.formats.hdf5 import aloha, maniskill, names, robomimic
-from bagmill.formats.hdf5.frames import frames_job
 from bagmill.formats.hdf5.options import Hdf5Options
+from bagmill.formats.hdf5.single_file_frames import frames_job
 from bagmill.formats.masks import with_bad_masks
 from bagmill.formats.names import DESCRIPTION_FILE
 from bagmill.formats.selection import Member, Selection
@@ -28,7 +28,7 @@ _JPEG_GROWTH = 2.5
 
 
 def episode_jobs(selection: Selection, derived: Derived) -> list[Job]:
-    schema, options = selection.held_by("hdf5").schema, selection.options_of(Hdf5Options)
+    schema, options = selection.as_stored_by("hdf5").schema, selection.options_of(Hdf5Options)
     if options.layout in _SINGLE_FILES:
         return [
             frames_job(member, camera, options.compression) for member in selection.members for camera in schema.cameras
@@ -45,8 +45,8 @@ def refusals(selection: Selection) -> Iterator[tuple[Member, str]]:
         yield from with_bad_masks(selection)
 
 
-def check(selection: Selection, context: ExportContext) -> int:
-    selection, has = selection.held_by("hdf5"), context.derived.has
+def estimate_bytes(selection: Selection, context: ExportContext) -> int:
+    selection, has = selection.as_stored_by("hdf5"), context.derived.has
     schema, options, size = selection.schema, selection.options_of(Hdf5Options), 0.0
 
     def pictures(member: Member, camera: CameraSpec) -> float:
@@ -71,7 +71,7 @@ def check(selection: Selection, context: ExportContext) -> int:
 
 
 def export(selection: Selection, context: ExportContext) -> Folders:
-    selection = selection.held_by("hdf5")
+    selection = selection.as_stored_by("hdf5")
     # ACT trains on every file in its folder and below. The single files mark their held-out episodes.
     sides = [selection] if selection.options_of(Hdf5Options).layout in _SINGLE_FILES else selection.sides()
     return {folder_of("hdf5", side): _export_folder(side, context) for side in sides}

@@ -9,9 +9,9 @@ import h5py
 
 from bagmill.formats.hdf5 import names
 from bagmill.formats.hdf5.attributes import write_facts, write_named
-from bagmill.formats.hdf5.frames import stored_frames
 from bagmill.formats.hdf5.pictures import compression_of, copy_pictures, create_pictures
 from bagmill.formats.hdf5.simulators import shared_setting, write_simulator
+from bagmill.formats.hdf5.single_file_frames import stored_frames
 from bagmill.formats.names import FINAL_IS_REPEATED, SIM_STATE
 from bagmill.formats.selection import Member, Selection
 from bagmill.formats.steps import Steps

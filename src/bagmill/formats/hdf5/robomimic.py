@@ -8,9 +8,9 @@ import numpy as np
 
 from bagmill.formats.hdf5 import names
 from bagmill.formats.hdf5.attributes import write_facts, write_named
-from bagmill.formats.hdf5.frames import stored_frames
 from bagmill.formats.hdf5.pictures import compression_of, copy_pictures, create_pictures
 from bagmill.formats.hdf5.simulators import shared_setting, write_simulator
+from bagmill.formats.hdf5.single_file_frames import stored_frames
 from bagmill.formats.masks import mask_names
 from bagmill.formats.names import FINAL_IS_REPEATED, SIM_STATE, flat_name
 from bagmill.formats.selection import Member, Selection

@@ -27,7 +27,7 @@ def episode_jobs(selection: Selection, derived: Derived) -> list[Job]:
 
 
 def _held(selection: Selection) -> Selection:
-    return videos.with_chosen_encoder(selection.held_by("lerobot"))
+    return videos.with_chosen_encoder(selection.as_stored_by("lerobot"))
 
 
 def _is_v21(selection: Selection) -> bool:
@@ -35,7 +35,7 @@ def _is_v21(selection: Selection) -> bool:
 
 
 def refusals(selection: Selection) -> Iterator[tuple[Member, str]]:
-    selection = selection.held_by("lerobot")
+    selection = selection.as_stored_by("lerobot")
     videos.check_sizes(selection)
     # lerobot finds a frame by a float32 timestamp, which grows too coarse in a long episode.
     times = np.arange(max(member.steps for member in selection.members)) / float(selection.schema.rate)
@@ -50,7 +50,7 @@ def refusals(selection: Selection) -> Iterator[tuple[Member, str]]:
             )
 
 
-def check(selection: Selection, context: ExportContext) -> int:
+def estimate_bytes(selection: Selection, context: ExportContext) -> int:
     return sum(_missing_bytes(side, context) for side in _held(selection).sides())
 
 

@@ -8,7 +8,7 @@ from bagmill.errors import DatasetError
 from bagmill.formats.contract import ExportContext, Job, file_bytes
 from bagmill.formats.lerobot.options import LerobotOptions
 from bagmill.formats.selection import RESIZED, Member, Selection
-from bagmill.media.clips import finished, pass_over
+from bagmill.media.clips import decode_clip, finished
 from bagmill.media.encoders import Encoder
 from bagmill.media.joining import join_videos
 from bagmill.media.statistics import sampled_steps
@@ -57,10 +57,12 @@ def resizing_jobs(selection: Selection) -> list[Job]:
 def _resize(member: Member, camera: CameraSpec, rate: Fraction, encoder: Encoder, draft: Draft) -> None:
     pictures, sampled = enumerate(member.content.pictures(camera.signal)), sampled_steps(member.steps)
     if camera.is_depth:
-        tally = finished(pass_over(((step, picture) for step, picture in pictures if step in sampled), camera, sampled))
+        tally = finished(
+            decode_clip(((step, picture) for step, picture in pictures if step in sampled), camera, sampled)
+        )
     else:
         with VideoWriter(draft.folder / VIDEO_FILE, (camera.width, camera.height), rate, encoder) as writer:
-            tally = finished(pass_over(pictures, camera, sampled, [writer]))
+            tally = finished(decode_clip(pictures, camera, sampled, [writer]))
     tally.counts.save(draft.folder)
 
 

@@ -39,18 +39,18 @@ class PluginWriter:
     def episode_jobs(self, selection: Selection, derived: Derived) -> list[Job]:
         return []
 
-    def check(self, selection: Selection, context: ExportContext) -> int:
+    def estimate_bytes(self, selection: Selection, context: ExportContext) -> int:
         """What the plug-in will write is unknown, so this counts the numbers, and the pictures as JPEG files."""
         return sum(
             member.steps * bytes_a_step(side.schema)
             + sum(file_bytes(member.clips[camera.signal], context) for camera in side.schema.cameras)
-            for side in selection.held_by(self.plugin.name).sides()
+            for side in selection.as_stored_by(self.plugin.name).sides()
             if not context.derived.has(_KIND, self._key(side))
             for member in side.members
         )
 
     def export(self, selection: Selection, context: ExportContext) -> Folders:
-        selection = selection.held_by(self.plugin.name)
+        selection = selection.as_stored_by(self.plugin.name)
         return {
             folder_of(self.plugin.name, side): self._written(side, selection, context) | self._described(side, context)
             for side in selection.sides()

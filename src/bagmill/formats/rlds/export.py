@@ -27,7 +27,7 @@ SHARD_BYTES = 16 << 20
 
 
 def episode_jobs(selection: Selection, derived: Derived) -> list[Job]:
-    schema, jobs = selection.held_by("rlds").schema, []
+    schema, jobs = selection.as_stored_by("rlds").schema, []
     for member, demo in zip(selection.members, _demos(selection), strict=True):
         write, form = partial(write_episode, demo=demo), "robomimic" if demo else "open_x"
         jobs.append(
@@ -60,8 +60,8 @@ def refusals(selection: Selection) -> Iterator[tuple[Member, str]]:
         yield from with_bad_masks(selection)
 
 
-def check(selection: Selection, context: ExportContext) -> int:
-    selection = selection.held_by("rlds")
+def estimate_bytes(selection: Selection, context: ExportContext) -> int:
+    selection = selection.as_stored_by("rlds")
     sizes = [
         (member, _size(member, selection, context))
         for member, job in zip(selection.members, episode_jobs(selection, context.derived), strict=True)
@@ -78,7 +78,7 @@ def _size(member: Member, selection: Selection, context: ExportContext) -> int:
 
 
 def export(selection: Selection, context: ExportContext) -> Folders:
-    selection = selection.held_by("rlds")
+    selection = selection.as_stored_by("rlds")
     records = [result.file(FILE) for result in context.make(episode_jobs(selection, context.derived))]
     name = tfds_name(selection.name)
     files, splits = {}, []

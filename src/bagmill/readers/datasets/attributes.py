@@ -10,7 +10,7 @@ import numpy as np
 from bagmill.errors import CaptureError
 from bagmill.model.labels import STANDARD_LABELS
 from bagmill.readers.datasets.contents import MAX_METADATA_BYTES, stated_rate
-from bagmill.readers.files import AnyFile, state_of
+from bagmill.readers.files import AnyFile, file_state
 
 _RATES = ("fps", "frame_rate", "control_freq", "frequency", "rate_hz", "hz")
 _ALIASES = {"lang": "instruction", "language_instruction": "instruction", "prompt": "instruction"}
@@ -36,7 +36,7 @@ def parsed(value: Any) -> dict[str, Any]:
 
 
 def metadata_text(path: AnyFile) -> str:
-    if state_of(path).size > MAX_METADATA_BYTES:
+    if file_state(path).size > MAX_METADATA_BYTES:
         raise CaptureError(f"its {path.name} is over the limit of {MAX_METADATA_BYTES >> 20} MiB. Split the set.")
     with path.open("rb") as file:
         return file.read().decode("utf-8-sig")

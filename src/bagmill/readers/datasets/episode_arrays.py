@@ -17,7 +17,7 @@ from bagmill.readers.datasets.picture_rows import with_rows
 from bagmill.readers.datasets.registry import reader_of
 from bagmill.readers.datasets.row_times import RowTimes, row_times, sample_times
 from bagmill.readers.datasets.topics import ArrayTopic
-from bagmill.readers.files import AnyFile, state_of
+from bagmill.readers.files import AnyFile, file_state
 from bagmill.readers.names import same_topic
 from bagmill.readers.stepping import Stepping
 
@@ -117,7 +117,7 @@ class EpisodeArrays:
 def _ends_whole(path: AnyFile) -> bool:
     """A CSV file has no mark at its end, but one that is being copied seldom stops between lines."""
     with path.open("rb") as file:
-        file.seek(max(0, state_of(path).size - 2))
+        file.seek(max(0, file_state(path).size - 2))
         return file.read().rstrip(b"\0").endswith((b"\n", b"\r"))
 
 

@@ -17,7 +17,7 @@ from bagmill.readers.datasets.omissions import LACKING, omissions
 from bagmill.readers.datasets.registry import reader_of
 from bagmill.readers.datasets.wanted import ANYTHING, Wanted
 from bagmill.readers.discovery.leftovers import NO_PLAIN_FILE
-from bagmill.readers.files import AnyFolder, FileState, state_of, subfolder
+from bagmill.readers.files import AnyFolder, FileState, file_state, subfolder
 from bagmill.readers.names import SIDECAR_SUFFIXES, natural_order, printable, stem
 from bagmill.remote.files import RemoteFolder
 from bagmill.remote.server import UnreachableError
@@ -78,7 +78,7 @@ class InSet:
         return InSet(source, self.group._replace(files=[]), ref)
 
     def signature(self, ref: EpisodeRef, stats: Stats | None = None) -> str:
-        states = [stats[name] if stats else state_of(self.folder / name) for name in ref.files]
+        states = [stats[name] if stats else file_state(self.folder / name) for name in ref.files]
         latest = max((state.modified_ns for state in states), default=0)
         return f"{len(states)}:{latest}:{_digest(ref.to_bytes(), *(state.signature for state in states))}"
 
@@ -314,7 +314,7 @@ def _stats(folder: AnyFolder, files: Iterable[str]) -> Stats:
     states = {}
     for name in files:
         try:
-            if (stat := state_of(folder / name)).is_plain:
+            if (stat := file_state(folder / name)).is_plain:
                 states[name] = stat
         except OSError:
             continue

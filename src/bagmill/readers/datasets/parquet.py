@@ -20,13 +20,13 @@ from bagmill.readers.datasets.contents import (
     check_count,
     file_form,
 )
-from bagmill.readers.files import AnyFile, FileState, state_of
+from bagmill.readers.files import AnyFile, FileState, file_state
 
 _PICTURES_AT_ONCE = 8
 
 
 def read_parquet(path: AnyFile, stack: ExitStack, episode: int | None = None) -> Contents:
-    state, handle = state_of(path), stack.enter_context(path.open("rb"))
+    state, handle = file_state(path), stack.enter_context(path.open("rb"))
     cache = _FileCache() if episode is None else _cache_of(state)
     file = stack.enter_context(pq.ParquetFile(handle, metadata=cache.metadata, buffer_size=1 << 20))
     check_count(file.metadata.num_columns, MAX_ARRAYS, "columns")

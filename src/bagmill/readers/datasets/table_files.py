@@ -31,7 +31,7 @@ from bagmill.readers.datasets.contents import (
     translated,
 )
 from bagmill.readers.datasets.parquet import read_parquet
-from bagmill.readers.files import AnyFile, state_of
+from bagmill.readers.files import AnyFile, file_state
 
 # If a column of such numbers were taken for text, a joint would go missing with no error.
 _ODD_NUMBER = r"^[-+\u2212(]?\d+([,\s]\d{3})*([.,]\d+)?[-)]?$|^-?\d+(\.\d{3})*,\d+$"
@@ -66,7 +66,7 @@ def _names(table: CsvTable) -> list[str]:
 
 
 def _csv(path: AnyFile) -> Table:
-    check_count(state_of(path).size, MAX_ARRAY_BYTES, "bytes of CSV")
+    check_count(file_state(path).size, MAX_ARRAY_BYTES, "bytes of CSV")
     if lfs.is_pointer(path):  # a pointer would pass for a table of one column
         raise lfs.refusal(path)
     with path.open("rb") as file:

@@ -16,7 +16,7 @@ from bagmill.readers.datasets.row_times import TIME
 from bagmill.readers.datasets.sheets import BESIDE_BAGS, OF_A_ROBOT, why_no_samples
 from bagmill.readers.datasets.table_files import column_names
 from bagmill.readers.datasets.wanted import Wanted
-from bagmill.readers.files import AnyFile, AnyFolder, FileState, state_of
+from bagmill.readers.files import AnyFile, AnyFolder, FileState, file_state
 from bagmill.readers.names import stem
 from bagmill.yaml_files import Document, YamlError
 
@@ -66,7 +66,7 @@ def lacking_episodes(path: AnyFile, names: list[str]) -> list[str]:
     """The IDs that a metadata file lists, and that none of these episodes has."""
     present = {episode_id for name in names for episode_id in _ids(stem(name.rpartition("/")[2]))}
     return [
-        listed_id for listed_id in _read(path, state_of(path))[1] if listed_id not in present and listed_id != "None"
+        listed_id for listed_id in _read(path, file_state(path))[1] if listed_id not in present and listed_id != "None"
     ]
 
 
@@ -78,7 +78,7 @@ def list_episodes(source: AnyFolder, group: Group, chosen: list[str]) -> Iterato
     is_folder, attributes = group.name == group.folder.rstrip("/"), dict[str, Any]()
     title = stem(group.name.rpartition("/")[2])
     for name in group.described_by:
-        attributes |= _facts(*_read(source / name, state_of(source / name)), title)
+        attributes |= _facts(*_read(source / name, file_state(source / name)), title)
     labels, fps = labels_in(attributes), rate_in(attributes)
     is_alone = not is_folder and len(files) == 1 and not labels and not fps
     yield EpisodeRef(

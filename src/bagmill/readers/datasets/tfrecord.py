@@ -8,12 +8,12 @@ import numpy as np
 from bagmill.formats.rlds import tfrecord
 from bagmill.formats.rlds.tfrecord import CHECKSUM_SIZE, HEADER_SIZE, LENGTH_SIZE
 from bagmill.readers.datasets.contents import MAX_EPISODES, Array, check_count
-from bagmill.readers.files import AnyFile, state_of
+from bagmill.readers.files import AnyFile, file_state
 
 
 def record_offsets(path: AnyFile) -> tuple[list[int], bool]:
     """Where each whole record begins, and whether the last one ends the file."""
-    offsets, position, size = list[int](), 0, state_of(path).size
+    offsets, position, size = list[int](), 0, file_state(path).size
     with path.open("rb") as file, suppress(ValueError):
 
         def read(start: int, end: int) -> bytes:

@@ -8,7 +8,7 @@ from bagmill.formats.hdf5.names import TRAJECTORY
 from bagmill.readers.datasets.episode_ref import ReaderInput
 from bagmill.readers.datasets.listing import SET_MARK, ArrayListing, InSet, Note
 from bagmill.readers.discovery.leftovers import leftovers
-from bagmill.readers.files import AnyFile, state_of
+from bagmill.readers.files import AnyFile, file_state
 from bagmill.readers.names import (
     file_stem,
     part_stems,
@@ -116,7 +116,7 @@ def joined(name: str, files: list[SourceEntry]) -> SourceEntry:
 
 
 def entry_of(name: str, files: Sequence[AnyFile | str]) -> SourceEntry:
-    states = [state_of(file) for file in files]
+    states = [file_state(file) for file in files]
     signature, arrived_ns = " ".join(state.signature for state in states), max(state.arrived_ns for state in states)
     size = sum(state.size for state in states)
     return SourceEntry(printable(name), tuple(map(str, files)), signature, arrived_ns / 1e9, size)

@@ -8,7 +8,7 @@ from typing import Any
 
 from bagmill.errors import CaptureError
 from bagmill.readers import limits
-from bagmill.readers.files import AnyFile, state_of
+from bagmill.readers.files import AnyFile, file_state
 from bagmill.readers.messages.batch import Batch
 from bagmill.readers.messages.containers import rosbag2
 from bagmill.readers.messages.containers.scan import Scan
@@ -28,7 +28,7 @@ def whole_pages(path: AnyFile) -> int | None:
     with path.open("rb") as file:
         header = file.read(100).ljust(100, b"\0")
     (page,), (changes, pages) = struct.unpack_from(">H", header, 16), struct.unpack_from(">II", header, 24)
-    page, size = max(512, 65536 if page == 1 else page), state_of(path).size
+    page, size = max(512, 65536 if page == 1 else page), file_state(path).size
     counted = header[92:96] == changes.to_bytes(4, "big")
     return size - size % page if size % page or (counted and size < pages * page) else None
 

@@ -1,32 +1,19 @@
-"""What is known of a capture's episodes before they are measured: their IDs, facts and labels."""
+"""The `row` that a check plug-in sees: an episode's ID, facts and labels, before it is measured."""
 
 import json
 from collections.abc import Collection, Iterator, Mapping
 from copy import deepcopy
 from typing import Any
 
+from bagmill.convert.episode_ids import episode_ids
 from bagmill.convert.episode_labels import labels_of_pieces
 from bagmill.convert.recipes import Conversion, Recipe
 from bagmill.ingest.capture_index import CaptureIndex
 from bagmill.model.labels import STANDARD_LABELS
-from bagmill.model.units import MILLISECOND
 from bagmill.store.keys import key_of
 from bagmill.store.records import Capture
 
 Row = dict[str, Any]
-
-
-def episode_ids(capture: Capture, conversion: Conversion) -> list[str]:
-    """Each piece's ID: the capture's ID, and how many milliseconds of log time into the capture the piece opens."""
-    # Rows that are already steps count from the first, and not from the date of their file.
-    began_ns = conversion.pieces[0].log_span_ns[0] if conversion.schema.is_stepped else capture.start_ns or 0
-    ids: dict[str, None] = {}
-    for piece in conversion.pieces:
-        opens = 0 if piece.opens_log_ns is None else abs(piece.opens_log_ns - began_ns) // MILLISECOND
-        while (episode_id := f"{capture.first_id}-{opens}") in ids:
-            opens += 1
-        ids[episode_id] = None
-    return list(ids)
 
 
 def rows_for_checks(index: CaptureIndex, capture: Capture, recipe: Recipe, conversion: Conversion) -> list[Row]:

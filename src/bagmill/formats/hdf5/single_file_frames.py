@@ -20,7 +20,7 @@ _KIND, _FILE, _PATH = "hdf5-frames", "frames.hdf5", "frames"
 
 
 def frames_job(member: Member, camera: CameraSpec, compression: Compression) -> Job:
-    # The frames' key lists the final one among the others, so the number of steps tells them apart.
+    # N steps and a final picture have the same frames as N + 1 steps, so the key has the number of steps.
     key = key_of(code_version("hdf5"), member.clips[camera.signal].frames, member.steps, compression)
     return Job(_KIND, key, partial(_write, member, camera, compression), member.about, member)
 

@@ -1,4 +1,4 @@
-"""Makes one of a format's results."""
+"""The tasks that run one of a writer's jobs in a worker."""
 
 import tempfile
 from pathlib import Path
@@ -7,12 +7,12 @@ from bagmill.formats.contract import Job
 from bagmill.store.derived import Derived, Draft
 
 
-def build(derived: Derived, job: Job) -> None:
+def run_job(derived: Derived, job: Job) -> None:
     with derived.making(job.kind, job.key) as draft:
         job.build(draft)
 
 
-def try_out(derived: Derived, job: Job) -> None:
-    """Only to see whether it fails."""
+def dry_run_job(derived: Derived, job: Job) -> None:
+    """Run a job and keep nothing, to see whether it fails."""
     with tempfile.TemporaryDirectory(dir=derived.scratch) as folder:
         job.build(Draft(Path(folder)))

@@ -12,8 +12,8 @@ from bagmill.store.keys import key_of
 from bagmill.store.records import Capture
 
 
-class RowStamps:
-    """A stamp is the hash of all that a converted capture's rows are made from."""
+class RowKeys:
+    """A row key is the hash of all that a converted capture's rows are made from."""
 
     def __init__(self, index: CaptureIndex) -> None:
         self._index, self._batches = index, index.project.checks.batches
@@ -44,16 +44,16 @@ def capture_states(results: StoredResults) -> dict[str, CaptureState]:
     index = results.index
     episode_columns(index.project.checks)  # refuses a check's name before any capture is measured
     taken = (capture for capture in index.records.captures.values() if capture.id not in index.left_out)
-    cached, stamps = _cached_stamps(results), RowStamps(index)
+    cached, row_keys = _cached_row_keys(results), RowKeys(index)
 
     def from_cache(capture: Capture) -> CaptureState | None:
         if capture.id not in cached or capture.id in index.successors:
             return None
         if isinstance(recipe := results.recipe_of(capture), str):
             return None
-        stamp, episodes = cached[capture.id]
+        row_key, episodes = cached[capture.id]
         state = CaptureState(capture, "ok", None, recipe, key := recipe.key(capture), episodes, is_cached=True)
-        if stamp != stamps.of(state):
+        if row_key != row_keys.of(state):
             return None
         # A failure of checks that have since been mended or removed does not count.
         has_failed = index.store.derived.has("failures", failure_key(key)) and results.state_of(capture).status != "ok"
@@ -65,19 +65,19 @@ def capture_states(results: StoredResults) -> dict[str, CaptureState]:
     }
 
 
-def _cached_stamps(results: StoredResults) -> dict[str, tuple[str, int]]:
-    """The stamp and the number of rows of each cached capture that lacks no clip."""
-    index, stamps, incomplete = results.index, dict[str, tuple[str, int]](), set()
+def _cached_row_keys(results: StoredResults) -> dict[str, tuple[str, int]]:
+    """The row key and the number of rows of each cached capture that lacks no clip."""
+    index, row_keys, incomplete = results.index, dict[str, tuple[str, int]](), set()
     cache = read_row_cache(
         index.store.derived, ["capture_id", "_stamp", "_clips", "_layout", "recorded_at", "log_end_ns"]
     )
     rows = cache.select("capture_id", "_stamp", "_clips", pl.col("recorded_at").dt.epoch("ns"), "log_end_ns")
-    for (capture_id, stamp, clips, *times_ns), schema in zip(rows.iter_rows(), schemas_of(cache), strict=True):
+    for (capture_id, row_key, clips, *times_ns), schema in zip(rows.iter_rows(), schemas_of(cache), strict=True):
         if (capture := index.records.captures.get(capture_id)) and capture_id not in index.left_out:
-            index.dating.finds_jump(capture, times_ns)  # a new `from` date may reveal one, which changes the stamp
-        stamps[capture_id] = stamp, stamps[capture_id][1] + 1 if capture_id in stamps else 1
+            index.dating.finds_jump(capture, times_ns)  # a new `from` date may reveal one, which changes the row key
+        row_keys[capture_id] = row_key, row_keys[capture_id][1] + 1 if capture_id in row_keys else 1
         if any(map(results.is_incomplete, clips_of(clips), schema.cameras)):
             incomplete.add(capture_id)
     for capture_id in incomplete:
-        del stamps[capture_id]
-    return stamps
+        del row_keys[capture_id]
+    return row_keys
