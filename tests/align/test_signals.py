@@ -13,7 +13,7 @@ import rig
 from aligned import Aligned
 from bagmill.errors import CaptureError, ProjectError
 from bagmill.project.urdf import read_chain
-from bagmill.readers.messages.message import Channel
+from bagmill.readers.message import Channel
 from containers import write_mcap
 from lab import Lab
 from messages import about_z, at, joints, plan, record, seconds, state_only, tf, ticks, transform

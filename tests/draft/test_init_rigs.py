@@ -11,7 +11,7 @@ import footage
 import rig
 from aligned import Aligned
 from bagmill.draft.overview import take_overview
-from bagmill.readers.messages.message import Channel
+from bagmill.readers.message import Channel
 from containers import write_mcap
 from drafting import drafted, names_of
 from messages import about_z, at, joints, plan, record, seconds, tf, ticks, transform

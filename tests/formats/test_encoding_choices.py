@@ -12,7 +12,7 @@ import rig
 from bagmill.convert.encoding import SEGMENT_STEPS
 from bagmill.errors import ProjectError
 from bagmill.media.video import _in_limited_range
-from bagmill.readers.messages.containers import compression
+from bagmill.readers.messages import compression
 from lab import Lab
 
 

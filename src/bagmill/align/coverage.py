@@ -17,7 +17,7 @@ from bagmill.errors import CaptureError, listed
 from bagmill.model.units import MILLISECOND, SECOND, to_ns
 from bagmill.project.mappings import CameraMapping, CommandMapping
 from bagmill.project.profile import Profile
-from bagmill.readers.messages.message import Loss
+from bagmill.readers.message import Loss
 from bagmill.readers.names import same_topic
 from bagmill.spool import blocks, neighbours
 

@@ -12,8 +12,8 @@ from bagmill.project.calibration import Corrections
 from bagmill.project.camera_calibration import CameraCalibration, Intrinsics
 from bagmill.project.mappings import CameraMapping
 from bagmill.project.profile import Profile
-from bagmill.readers.messages.collectors.transforms import StaticTransforms
 from bagmill.readers.reading import Optics, Reading
+from bagmill.readers.transforms import StaticTransforms
 
 _TANGENTIAL = ("plumb_bob", "rational_polynomial")
 _SAME_SHAPE = 0.01

@@ -34,14 +34,14 @@ from bagmill.readers.fields import (
     stamp_of,
     value_at,
 )
+from bagmill.readers.message import Message, UnreadFormError
 from bagmill.readers.messages.collectors.picture_messages import is_picture
 from bagmill.readers.messages.collectors.picture_probe import PictureProbe, picture_info
-from bagmill.readers.messages.collectors.transforms import MAX_FRAMES, transforms_in
 from bagmill.readers.messages.decoders.choice import MalformedMessageError, decoder
-from bagmill.readers.messages.message import Message, UnreadFormError
 from bagmill.readers.messages.recording import Recording
 from bagmill.readers.names import same_topic
 from bagmill.readers.stepping import Stepping
+from bagmill.readers.transforms import MAX_FRAMES, transforms_in
 
 # Fields are examined in a topic's first messages, and then in one of this many.
 _EXAMINE_EVERY = 50

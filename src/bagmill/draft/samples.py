@@ -9,8 +9,8 @@ import numpy as np
 from bagmill.errors import CaptureError
 from bagmill.model.episode import Array
 from bagmill.readers.fields import numbers_at
+from bagmill.readers.message import Channel, Message
 from bagmill.readers.messages.decoders.choice import MalformedMessageError, decoder
-from bagmill.readers.messages.message import Channel, Message
 
 Column = str | int  # a joint's name, or a place in a bare array
 Trace = dict[int, float]  # by slot

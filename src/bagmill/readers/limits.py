@@ -1,7 +1,7 @@
 """The most that a capture may ask of a reader. Each is far above what robots record."""
 
 from bagmill.errors import CaptureError
-from bagmill.readers.messages.batch import Batch
+from bagmill.readers.batch import Batch
 
 MAX_MESSAGE = 256 << 20
 MAX_CHUNK = 512 << 20  # also of any other record, unpacked

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 ROSBAG2_SUFFIXES = (".mcap", ".db3", ".mcap.zstd", ".db3.zstd")
 SUFFIXES = (*ROSBAG2_SUFFIXES, ".bag", ".bag.active")
+NO_PLAIN_FILE = "it is no plain file, or a link to nothing"
 SIDECAR_SUFFIXES = (".json", ".yaml", ".yml")
 LOG_SUFFIX = "-wal"
 

@@ -8,12 +8,12 @@ from bagmill.model.episode import CameraSpec
 from bagmill.project.camera_calibration import Intrinsics
 from bagmill.project.episodes import Reported
 from bagmill.project.profile import Profile
-from bagmill.readers.messages.collectors.transforms import Chain, StaticTransforms
-from bagmill.readers.messages.message import Loss
+from bagmill.readers.message import Loss
 from bagmill.readers.reports import Reports
 from bagmill.readers.signal import Signal
 from bagmill.readers.stepping import Stepping
 from bagmill.readers.stream import Stream
+from bagmill.readers.transforms import Chain, StaticTransforms
 
 
 @dataclass(frozen=True)

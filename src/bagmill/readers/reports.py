@@ -9,7 +9,7 @@ import numpy as np
 from bagmill.errors import CaptureError
 from bagmill.project.episodes import Reported
 from bagmill.readers.fields import value_at
-from bagmill.readers.messages.message import Message
+from bagmill.readers.message import Message
 from bagmill.readers.signal import Track, TrackBuilder
 
 

@@ -9,7 +9,7 @@ from bagmill.media.geometry import Geometry
 from bagmill.media.picture import Picture
 from bagmill.model.episode import Times
 from bagmill.readers.files import AnyFile
-from bagmill.readers.messages.message import LOOSE, Channel, MessageLocation
+from bagmill.readers.message import LOOSE, Channel, MessageLocation
 
 PLACE_COLUMNS = 2 + len(MessageLocation._fields)
 

@@ -14,8 +14,8 @@ from bagmill.draft.given_paths import captures_at
 from bagmill.draft.overview import take_overview
 from bagmill.draft.project_file import write_draft
 from bagmill.errors import BagmillError, CaptureError
+from bagmill.readers.message import Channel
 from bagmill.readers.messages.decoders.choice import decoder
-from bagmill.readers.messages.message import Channel
 
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 12345\n"
 CONTROLLER = "control_msgs/msg/JointTrajectoryControllerState"

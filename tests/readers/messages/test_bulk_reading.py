@@ -8,8 +8,8 @@ import rig
 from bagmill import spool
 from bagmill.project.profile import Profile
 from bagmill.readers.captures import read_capture
+from bagmill.readers.message import Channel
 from bagmill.readers.messages.decoders.ros_decoding import RosDecoder
-from bagmill.readers.messages.message import Channel
 
 COUNT = 3000
 JOINTS = "sensor_msgs/msg/JointState"

@@ -11,7 +11,7 @@ from rosbags.rosbag1 import Reader
 import rig
 from bagmill.errors import CaptureError
 from bagmill.readers import limits
-from bagmill.readers.messages.message import Channel, Loss
+from bagmill.readers.message import Channel, Loss
 from bagmill.readers.messages.recording import Recording
 from containers import read, write_db3, write_mcap, write_metadata, write_part, write_splits
 

@@ -16,8 +16,8 @@ from bagmill.errors import CaptureError
 from bagmill.project.profile import Profile
 from bagmill.readers import limits
 from bagmill.readers.captures import read_capture
+from bagmill.readers.message import Channel
 from bagmill.readers.messages.decoders.choice import MalformedMessageError, decoder
-from bagmill.readers.messages.message import Channel
 from containers import read, write_mcap
 
 CDR = b"\0\1\0\0"

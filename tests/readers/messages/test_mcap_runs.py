@@ -4,8 +4,8 @@ import random
 
 import pytest
 
+from bagmill.readers.message import Channel
 from bagmill.readers.messages.containers import mcap_file
-from bagmill.readers.messages.message import Channel
 from bagmill.readers.messages.recording import Recording
 from containers import read, write_mcap
 

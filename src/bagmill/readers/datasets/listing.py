@@ -16,9 +16,8 @@ from bagmill.readers.datasets.grouping import EPISODE, Group, groups_of, why_unu
 from bagmill.readers.datasets.omissions import LACKING, omissions
 from bagmill.readers.datasets.registry import reader_of
 from bagmill.readers.datasets.wanted import ANYTHING, Wanted
-from bagmill.readers.discovery.leftovers import NO_PLAIN_FILE
 from bagmill.readers.files import AnyFolder, FileState, file_state, subfolder
-from bagmill.readers.names import SIDECAR_SUFFIXES, natural_order, printable, stem
+from bagmill.readers.names import NO_PLAIN_FILE, SIDECAR_SUFFIXES, natural_order, printable, stem
 from bagmill.remote.files import RemoteFolder
 from bagmill.remote.server import UnreachableError
 

@@ -21,7 +21,7 @@ from bagmill.readers.datasets.contents import PictureColumn
 from bagmill.readers.datasets.episode_arrays import EpisodeArrays
 from bagmill.readers.datasets.episode_ref import ReaderInput, files_in
 from bagmill.readers.datasets.topics import ArrayTopic, interleaved
-from bagmill.readers.messages.message import LOOSE, Channel, MessageLocation
+from bagmill.readers.message import LOOSE, Channel, MessageLocation
 from bagmill.readers.signal import SampleTimes, Signal, Track
 from bagmill.readers.stream import PLACE_COLUMNS, Stream, changed_since_archived, without_resent
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from bagmill.readers.datasets.contents import Array, ArrayColumn, PictureColumn, translated
 from bagmill.readers.datasets.row_times import sample_times
-from bagmill.readers.messages.message import Channel
+from bagmill.readers.message import Channel
 from bagmill.readers.structure import Structure, time_of
 
 TYPE_PREFIX = "array/"

@@ -9,12 +9,13 @@ from pathlib import Path
 
 from bagmill.readers.datasets.episode_ref import files_in
 from bagmill.readers.discovery.entries import Listing, SourceEntry, entry_of, joined
-from bagmill.readers.discovery.leftovers import NO_PLAIN_FILE, UNPACKED
+from bagmill.readers.discovery.leftovers import UNPACKED
 from bagmill.readers.discovery.splits import continues
 from bagmill.readers.messages.containers import rosbag2
 from bagmill.readers.messages.containers.parts import RecordingPart
 from bagmill.readers.names import (
     LOG_SUFFIX,
+    NO_PLAIN_FILE,
     ROSBAG2_SUFFIXES,
     SIDECAR_SUFFIXES,
     SUFFIXES,

@@ -6,7 +6,6 @@ from bagmill.readers.datasets.grouping import why_ungrouped
 from bagmill.readers.names import SIDECAR_SUFFIXES, SUFFIXES, printable
 
 HIDDEN = "its name begins with a dot, as those of hidden and half-copied files do"
-NO_PLAIN_FILE = "it is no plain file, or a link to nothing"
 LISTED_TWICE = "it is a link to a folder that is listed under another name"
 WRITTEN_BY_BAGMILL = "bagmill writes it"
 UNPACKED = "its unpacked form lies beside it, and is read instead"

@@ -11,9 +11,9 @@ from bagmill.readers.datasets.wanted import ANYTHING, Wanted
 from bagmill.readers.discovery.bags import BagFolder
 from bagmill.readers.discovery.entries import Listing, SourceEntry, entry_of
 from bagmill.readers.discovery.folders import with_companions
-from bagmill.readers.discovery.leftovers import HIDDEN, LISTED_TWICE, NO_PLAIN_FILE, WRITTEN_BY_BAGMILL
+from bagmill.readers.discovery.leftovers import HIDDEN, LISTED_TWICE, WRITTEN_BY_BAGMILL
 from bagmill.readers.messages.containers import rosbag2
-from bagmill.readers.names import SUFFIXES, natural_order, printable, stem
+from bagmill.readers.names import NO_PLAIN_FILE, SUFFIXES, natural_order, printable, stem
 from bagmill.remote.connections import ask
 from bagmill.remote.files import RemoteFile, RemoteFolder
 from bagmill.remote.server import Server, ServerEntry, SpecialPaths, UnreachableError

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from bagmill.errors import CaptureError
 from bagmill.model.units import SECOND
+from bagmill.readers.message import Damage, LogRange
 from bagmill.readers.messages.containers import rosbag2
 from bagmill.readers.messages.containers.parts import RecordingPart
 from bagmill.readers.messages.containers.scan import Scan
-from bagmill.readers.messages.message import Damage, LogRange
 from bagmill.readers.names import split_of, stem
 from bagmill.remote.server import RefusedError
 

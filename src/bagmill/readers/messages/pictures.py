@@ -12,9 +12,9 @@ from bagmill.media.colour import video_picture
 from bagmill.media.picture import Picture
 from bagmill.media.streams.player import Player
 from bagmill.readers.datasets.episode_ref import ReaderInput, files_in
+from bagmill.readers.message import LOOSE, Damage, MessageLocation
 from bagmill.readers.messages.collectors.picture_messages import data_of, picture_of
 from bagmill.readers.messages.decoders.choice import decoder
-from bagmill.readers.messages.message import LOOSE, Damage, MessageLocation
 from bagmill.readers.messages.recording import Recording
 from bagmill.readers.stream import PLACE_COLUMNS, Stream, changed_since_archived
 

@@ -7,12 +7,12 @@ from typing import Self
 
 from bagmill.errors import CaptureError, listed
 from bagmill.heartbeat import beat
+from bagmill.readers.batch import Batch
 from bagmill.readers.datasets.episode_ref import ReaderInput, files_in
-from bagmill.readers.messages.batch import Batch
+from bagmill.readers.message import Channel, ChannelFilter, Damage, Loss, Message, MessageLocation
 from bagmill.readers.messages.containers import rosbag2
 from bagmill.readers.messages.containers.parts import NotARecordingError, RecordingPart
 from bagmill.readers.messages.containers.scan import Container, Scan
-from bagmill.readers.messages.message import Channel, ChannelFilter, Damage, Loss, Message, MessageLocation
 from bagmill.readers.names import LOG_SUFFIX, split_of, stem, storage
 
 # A long recording can have more parts than a process has handles, or than its scratch space holds unpacked.

@@ -10,13 +10,14 @@ from bagmill.readers.messages.collectors.delivery import Listener, deliver
 from bagmill.readers.messages.collectors.frames import FrameCollector
 from bagmill.readers.messages.collectors.numbers import NumberCollector
 from bagmill.readers.messages.collectors.numeric_stamps import with_stamps
-from bagmill.readers.messages.collectors.transforms import StaticTransforms, TransformCollector
+from bagmill.readers.messages.collectors.transforms import TransformCollector
 from bagmill.readers.messages.recording import Recording
 from bagmill.readers.names import same_topic
 from bagmill.readers.problems import Problems
 from bagmill.readers.reading import Optics, Reading, reported_topics
 from bagmill.readers.reports import ReportCollector
 from bagmill.readers.signal import sharing_times
+from bagmill.readers.transforms import StaticTransforms
 
 
 def read_signals(files: ReaderInput, profile: Profile, named: NamedFiles, *, decode: bool) -> Reading:

@@ -8,12 +8,12 @@ import numpy as np
 
 from bagmill.model.episode import Array, Times
 from bagmill.model.units import SECOND
+from bagmill.readers.batch import Batch
 from bagmill.readers.fields import stamp_of
-from bagmill.readers.messages.batch import Batch
+from bagmill.readers.message import Message
 from bagmill.readers.messages.collectors.numbers import STAMP, NumberCollector
 from bagmill.readers.messages.decoders.field_offsets import FieldOffsets
 from bagmill.readers.messages.decoders.ros_decoding import RosDecoder
-from bagmill.readers.messages.message import Message
 from bagmill.readers.signal import TrackBuilder
 
 LEAST_BATCH = 16  # fewer messages are quicker one by one

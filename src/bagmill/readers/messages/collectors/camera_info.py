@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from bagmill.project.camera_calibration import Intrinsics
 from bagmill.project.mappings import CameraMapping
-from bagmill.readers.messages.message import Message
+from bagmill.readers.message import Message
 from bagmill.readers.names import same_topic
 
 

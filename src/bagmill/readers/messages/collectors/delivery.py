@@ -10,15 +10,15 @@ import numpy as np
 from bagmill.errors import CaptureError
 from bagmill.heartbeat import beat
 from bagmill.project.mappings import NumberMapping
+from bagmill.readers.batch import COLUMNS, Batch
 from bagmill.readers.fields import NoFieldError, stamp_of
-from bagmill.readers.messages.batch import COLUMNS, Batch
+from bagmill.readers.message import Channel, Loss, Message
 from bagmill.readers.messages.collectors.bulk import LEAST_BATCH, BulkReader
 from bagmill.readers.messages.collectors.camera_info import CameraInfoCollector
 from bagmill.readers.messages.collectors.numbers import STAMP, NumberCollector
 from bagmill.readers.messages.collectors.numeric_stamps import stamp_field
 from bagmill.readers.messages.decoders.choice import Decoder, MalformedMessageError, decoder
 from bagmill.readers.messages.decoders.ros_decoding import RosDecoder
-from bagmill.readers.messages.message import Channel, Loss, Message
 from bagmill.readers.messages.recording import Recording
 from bagmill.readers.names import same_topic
 from bagmill.readers.signal import Signal

@@ -15,9 +15,9 @@ from bagmill.media.picture import BadPictureError
 from bagmill.media.streams.index import BROKEN, Indexer, logged_order
 from bagmill.project.mappings import CameraMapping
 from bagmill.readers.camera_check import CameraCheck
+from bagmill.readers.message import Channel, Message, MessageLocation
 from bagmill.readers.messages.collectors.picture_messages import codec_of, data_of, frame_id_of, label_of, picture_of
 from bagmill.readers.messages.decoders.choice import decoder
-from bagmill.readers.messages.message import Channel, Message, MessageLocation
 from bagmill.readers.signal import Signal, Track
 from bagmill.readers.stream import PLACE_COLUMNS, Stream, without_resent
 

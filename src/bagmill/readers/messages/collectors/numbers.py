@@ -9,7 +9,7 @@ from bagmill.errors import CaptureError
 from bagmill.model.episode import Array
 from bagmill.project.mappings import CommandMapping, NumberMapping
 from bagmill.readers.fields import Numbers, numbers_at, plan_at
-from bagmill.readers.messages.message import Message
+from bagmill.readers.message import Message
 from bagmill.readers.numbers import SignalBuilder
 from bagmill.readers.signal import TrackBuilder
 

@@ -12,11 +12,11 @@ from typing import BinaryIO, NamedTuple
 from bagmill.errors import CaptureError
 from bagmill.model.units import SECOND
 from bagmill.readers import limits
-from bagmill.readers.messages.batch import Batch
-from bagmill.readers.messages.containers.byte_file import ByteFile
-from bagmill.readers.messages.containers.compression import unpack
+from bagmill.readers.batch import Batch
+from bagmill.readers.message import LOOSE, Channel, Damage, LogRange, Loss, MessageLocation
+from bagmill.readers.messages.byte_file import ByteFile
+from bagmill.readers.messages.compression import unpack
 from bagmill.readers.messages.containers.scan import Scan
-from bagmill.readers.messages.message import LOOSE, Channel, Damage, LogRange, Loss, MessageLocation
 from bagmill.readers.names import same_topic
 
 MAGIC = b"#ROSBAG V2.0\n"

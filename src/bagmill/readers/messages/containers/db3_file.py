@@ -8,11 +8,11 @@ from typing import Any
 
 from bagmill.errors import CaptureError
 from bagmill.readers import limits
+from bagmill.readers.batch import Batch
 from bagmill.readers.files import AnyFile, file_state
-from bagmill.readers.messages.batch import Batch
+from bagmill.readers.message import LOOSE, Channel, Damage, LogRange, MessageLocation
 from bagmill.readers.messages.containers import rosbag2
 from bagmill.readers.messages.containers.scan import Scan
-from bagmill.readers.messages.message import LOOSE, Channel, Damage, LogRange, MessageLocation
 
 MAGIC = b"SQLite format 3\0"
 

@@ -11,15 +11,15 @@ from isal.isal_zlib import crc32
 from mcap.opcode import Opcode
 
 from bagmill.readers import limits
-from bagmill.readers.messages.batch import Batch
+from bagmill.readers.batch import Batch
+from bagmill.readers.message import LOOSE, Damage, LogRange, Loss, MessageLocation
+from bagmill.readers.messages.byte_file import ByteFile
+from bagmill.readers.messages.compression import unpack
 from bagmill.readers.messages.containers import mcap_records
-from bagmill.readers.messages.containers.byte_file import ByteFile
-from bagmill.readers.messages.containers.compression import unpack
 from bagmill.readers.messages.containers.mcap_records import MAGIC, MALFORMED, RECORD, ChannelRecord, Cursor, Schema
 from bagmill.readers.messages.containers.mcap_runs import plain_run
 from bagmill.readers.messages.containers.mcap_summary import Summary, has_footer, read_summary
 from bagmill.readers.messages.containers.scan import Scan
-from bagmill.readers.messages.message import LOOSE, Damage, LogRange, Loss, MessageLocation
 
 _MESSAGE_OP = int(Opcode.MESSAGE)
 _MESSAGE_HEAD = struct.Struct("<BQH4xQ8x")  # opcode, length, channel and log time

@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from bagmill.readers.messages.message import Channel
+from bagmill.readers.message import Channel
 
 MAGIC = b"\x89MCAP0\r\n"
 

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from mcap.opcode import Opcode
 
+from bagmill.readers.message import LogRange
 from bagmill.readers.messages.containers.mcap_records import RECORD
-from bagmill.readers.messages.message import LogRange
 
 _HEAD = np.dtype(
     [("opcode", "u1"), ("length", "<u8"), ("channel", "<u2"), ("sequence", "<u4"), ("log", "<i8"), ("publish", "<i8")]

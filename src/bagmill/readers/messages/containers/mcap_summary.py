@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from mcap.opcode import Opcode
 
+from bagmill.readers.message import Damage, LogRange, Loss
+from bagmill.readers.messages.byte_file import ByteFile
 from bagmill.readers.messages.containers import mcap_records
-from bagmill.readers.messages.containers.byte_file import ByteFile
 from bagmill.readers.messages.containers.mcap_records import (
     FOOTER,
     MAGIC,
@@ -17,7 +18,6 @@ from bagmill.readers.messages.containers.mcap_records import (
     Cursor,
     Schema,
 )
-from bagmill.readers.messages.message import Damage, LogRange, Loss
 from bagmill.readers.names import same_topic
 
 _TAIL = RECORD.size + FOOTER.size + len(MAGIC)

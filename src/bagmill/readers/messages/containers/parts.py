@@ -11,8 +11,8 @@ from typing import NamedTuple
 from bagmill.errors import CaptureError
 from bagmill.readers import lfs
 from bagmill.readers.files import AnyFile
+from bagmill.readers.messages.compression import ZSTD_MAGIC, is_whole_zstd, unpack_file
 from bagmill.readers.messages.containers import bag_file, db3_file, mcap_file, mcap_records
-from bagmill.readers.messages.containers.compression import ZSTD_MAGIC, is_whole_zstd, unpack_file
 from bagmill.readers.messages.containers.scan import Container
 
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 from typing import Protocol
 
 from bagmill.errors import CaptureError
+from bagmill.readers.batch import Batch
 from bagmill.readers.limits import MAX_CHANNELS
-from bagmill.readers.messages.batch import Batch
+from bagmill.readers.message import Channel, ChannelFilter, LogRange, Loss, MessageLocation
 from bagmill.readers.messages.decoders.definitions import with_supplied
-from bagmill.readers.messages.message import Channel, ChannelFilter, LogRange, Loss, MessageLocation
 
 _MOST_LINES = 20
 

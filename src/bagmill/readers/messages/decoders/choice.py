@@ -6,10 +6,10 @@ from typing import Any
 
 from bagmill.errors import CaptureError
 from bagmill.readers.limits import MAX_SCHEMA
+from bagmill.readers.message import Channel, MalformedMessageError
 from bagmill.readers.messages.decoders.definitions import ROS_ENCODINGS
 from bagmill.readers.messages.decoders.json_decoding import JsonDecoder
 from bagmill.readers.messages.decoders.ros_decoding import RosDecoder
-from bagmill.readers.messages.message import Channel, MalformedMessageError
 
 __all__ = ["Decoder", "MalformedMessageError", "decoder"]
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cache
 
 from bagmill.readers.limits import MAX_SCHEMA
-from bagmill.readers.messages.message import Channel
+from bagmill.readers.message import Channel
 
 ROS_ENCODINGS = ("cdr", "ros1")
 

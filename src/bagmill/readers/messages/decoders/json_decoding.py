@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bagmill.readers import limits
-from bagmill.readers.messages.message import Channel, MalformedMessageError
+from bagmill.readers.message import Channel, MalformedMessageError
 from bagmill.readers.structure import Structure, time_of
 
 Schema = dict[str, Any]

@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from bagmill.errors import CaptureError
 from bagmill.readers import limits
-from bagmill.readers.messages.message import Channel, MalformedMessageError
+from bagmill.readers.message import Channel, MalformedMessageError
 from bagmill.readers.structure import Structure, time_of
 
 _TIMES = {"google.protobuf.Timestamp": "Time", "google.protobuf.Duration": "Duration"}

@@ -13,11 +13,11 @@ from rosbags.typesys.stores import empty
 
 from bagmill.errors import CaptureError
 from bagmill.readers import limits
-from bagmill.readers.messages.containers.compression import ZSTD_MAGIC, unpack_message
+from bagmill.readers.message import Channel, MalformedMessageError, UnreadFormError
+from bagmill.readers.messages.compression import ZSTD_MAGIC, unpack_message
 from bagmill.readers.messages.decoders.common_types import versions_of
 from bagmill.readers.messages.decoders.definitions import fields, full_name, recorded_and_supplied
 from bagmill.readers.messages.decoders.field_offsets import FieldOffsets
-from bagmill.readers.messages.message import Channel, MalformedMessageError, UnreadFormError
 
 Types = dict[str, Any]  # as rosbags describes them: by name, constants and fields
 

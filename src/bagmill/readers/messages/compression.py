@@ -8,8 +8,8 @@ import lz4.frame
 import zstandard
 
 from bagmill.readers import limits
-from bagmill.readers.messages.containers.byte_file import ByteFile
-from bagmill.readers.messages.message import Damage, MalformedMessageError
+from bagmill.readers.message import Damage, MalformedMessageError
+from bagmill.readers.messages.byte_file import ByteFile
 
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 COMPRESSIONS = ("zstd", "lz4", "bz2")

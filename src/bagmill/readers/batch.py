@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from bagmill.readers.messages.message import Channel, Message, MessageLocation
+from bagmill.readers.message import Channel, Message, MessageLocation
 
 COLUMNS = 5
 

@@ -9,7 +9,7 @@ from isal import isal_zlib
 
 from bagmill.heartbeat import beat
 from bagmill.readers.limits import MAX_CHUNK
-from bagmill.readers.messages.message import Damage
+from bagmill.readers.message import Damage
 
 _BLOCK = 1 << 20
 _SECTOR = 512
