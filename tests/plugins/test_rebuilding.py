@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import sys
 import textwrap
 
 import numpy as np
@@ -269,3 +270,53 @@ def test_settings_that_do_not_fit_the_plugins_are_refused(tmp_path, name, change
     (lab.settings if change.keys() & {"checks", "datasets"} else lab.profile).update(change)
     with pytest.raises(ProjectError, match=message):
         lab.mill.status()
+
+
+READERS_OF_A_FILE = {
+    "at import": "LIMIT = int(HERE.with_name('limit.txt').read_text())\nlimit = lambda: LIMIT",
+    "cached": "import functools\nlimit = functools.cache(lambda: int(np.loadtxt(HERE.with_name('limit.txt'))))",
+    "module": "import sys\nsys.path.insert(0, str(HERE.parent / 'sub'))\nfrom far_limit import limit",
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.parametrize("way", READERS_OF_A_FILE)
+def test_results_are_made_anew_when_a_file_that_the_plugin_read_changes(lab, way, workers, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    text = """
+        @plugins.check("mine", version=1)
+        def mine(episode):
+            note(HERE.with_name("calls").read_text()[:0] + "mine")
+            with __import__("tempfile").NamedTemporaryFile(dir=HERE.parent) as file:
+                pathlib.Path(file.name).read_bytes()
+            return limit()
+        """
+    write(lab, f"HERE = pathlib.Path(__file__)\n{READERS_OF_A_FILE[way]}\n{textwrap.dedent(text)}")
+    lab.settings["workers"] = workers
+    (lab.root / "sub").mkdir()
+    for limit in (1, 22, 333):
+        (lab.root / "limit.txt").write_text(str(limit))
+        (lab.root / "sub/far_limit.py").write_text(f"def limit(): return {limit}")
+        assert find_work(lab.mill.settings())[0]
+        assert len(lab.mill.status().stale) == (limit > 1)
+        assert calls(lab) == ["mine"] * 2
+        assert lab.episodes()["mine"].to_list() == [limit] * 2
+        assert (find_work(lab.mill.settings())[0], calls(lab)) == (None, [])
+    assert not lab.mill.verify().faults
+    shutil.rmtree(lab.root / "sub")  # or the plug-ins of later tests would count the module as theirs
+
+
+def test_a_file_that_changes_during_a_run_gives_no_second_result_under_one_lineage(lab):
+    write(lab, '@plugins.column("mine", version=1)\ndef mine(_): return pathlib.Path(__file__ + ".txt").read_text()')
+    lab.store.joinpath("records").mkdir(parents=True)
+    (file := lab.root / "lab.py.txt").write_text("old")
+    [before] = lab.mill.settings().plugins
+    assert before(None) == "old"
+    file.write_text("newer")
+    with pytest.raises(OSError, match=r"lab\.py\.txt changed while a plug-in used it"):
+        before(None)
+    [after] = lab.mill.settings().plugins
+    assert (after(None), after.lineage != before.lineage) == ("newer", True)
+    file.write_text("old")
+    assert [plugin.lineage for plugin in lab.mill.settings().plugins] == [before.lineage]

@@ -12,6 +12,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+from bagmill.plugins import reads
 from bagmill.plugins.declarations import DECLARED, Declaration
 from bagmill.plugins.modules import ModuleText, installed_modules
 
@@ -44,13 +45,18 @@ class PluginCode:
         return {name: hashlib.sha256(text).hexdigest() for name, text in self.files().items()}
 
     def run(self) -> list[Declaration]:
-        """Run the code, once in each process, and return what it declares."""
+        """Run the code, once in each process, and return what it declares. It runs again if a file it read changes."""
         with _running:
+            if stale := reads.forget_if_stale(self.digest):
+                _unload(stale)
+                _declared.clear()
             if self.digest not in _declared:
                 names = {self.prefix + name for name in self.modules}
                 importer = _Importer(self)
+                reads.register(self.digest, {self.prefix + name: text.path for name, text in self.modules.items()})
                 try:
-                    self._import(names, importer)
+                    with reads.watching(self.digest):
+                        self._import(names, importer)
                 except BaseException:
                     _unload(names)
                     sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not importer]

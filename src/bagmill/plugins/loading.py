@@ -10,13 +10,14 @@ from pathlib import Path
 
 from bagmill.errors import ProjectError, did_you_mean, listed
 from bagmill.plugins.code import PluginCode
+from bagmill.plugins.declarations import Declaration
 from bagmill.plugins.fingerprint import fingerprint
 from bagmill.plugins.modules import file_modules, installed_modules
 from bagmill.plugins.plugin import Plugin, Plugins
 
 GROUP = "bagmill.plugins"
 
-_loaded: dict[str, tuple[Plugin, ...]] = {}  # by the digest of their code
+_loaded: dict[str, tuple[list[Declaration], tuple[Plugin, ...]]] = {}  # by the digest of their code
 
 
 def load_plugins(root: Path, entries: Iterable[str]) -> Plugins:
@@ -70,17 +71,17 @@ def _installed_code(name: str, module: str) -> PluginCode:
 
 
 def _declared_by(code: PluginCode) -> tuple[Plugin, ...]:
-    if code.digest not in _loaded:
-        try:
-            declarations = code.run()
-        except (Exception, SystemExit) as error:
-            where = code.line_of(error) or code.modules[code.entry].path
-            problem = f"{type(error).__name__}: {error}".rstrip(".")
-            raise ProjectError(f"{where} raised {problem}. Mend the plug-in.") from error
+    try:
+        declarations = code.run()
+    except (Exception, SystemExit) as error:
+        where = code.line_of(error) or code.modules[code.entry].path
+        problem = f"{type(error).__name__}: {error}".rstrip(".")
+        raise ProjectError(f"{where} raised {problem}. Mend the plug-in.") from error
+    if code.digest not in _loaded or _loaded[code.digest][0] is not declarations:
         if not declarations:
             path = code.modules[code.entry].path
             raise ProjectError(f"{path} declares no plug-in. Decorate a function, as with `@plugins.check(...)`.")
-        _loaded[code.digest] = tuple(
+        plugins = tuple(
             Plugin(
                 declared.kind,
                 declared.name,
@@ -92,4 +93,5 @@ def _declared_by(code: PluginCode) -> tuple[Plugin, ...]:
             )
             for declared in declarations
         )
-    return _loaded[code.digest]
+        _loaded[code.digest] = declarations, plugins
+    return _loaded[code.digest][1]

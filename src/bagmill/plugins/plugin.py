@@ -6,11 +6,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import dropwhile
+from pathlib import Path
 from types import FunctionType
 from typing import Any
 
 from bagmill import heartbeat
 from bagmill.errors import PluginError, ProjectError, did_you_mean, listed
+from bagmill.plugins import reads
 from bagmill.plugins.code import PluginCode
 from bagmill.plugins.declarations import Kind
 
@@ -28,6 +30,7 @@ class Plugin:
     where: str = field(compare=False)  # the file and line that declare it
     options: dict[str, Any] = field(hash=False)  # the decorator's other arguments
     code: PluginCode = field(compare=False, repr=False)
+    note_reads: Callable[[set[reads.Read]], None] | None = field(default=None, compare=False, repr=False)
 
     def __str__(self) -> str:
         return f"the {self.kind} plug-in {self.name}"
@@ -39,6 +42,7 @@ class Plugin:
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         self.code.require_installed()
+        reads.ignore(argument for argument in arguments if isinstance(argument, Path))
         with self.running():
             result = _caller(str(self))(self._call, arguments, keywords)
         heartbeat.beat()
@@ -46,7 +50,8 @@ class Plugin:
 
     def _call(self, *arguments: Any, **keywords: Any) -> Any:
         functions = {(declared.kind, declared.name): declared.function for declared in self.code.run()}
-        return functions[self.kind, self.name](*arguments, **keywords)
+        with reads.watching(self.code.digest):
+            return functions[self.kind, self.name](*arguments, **keywords)
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -59,6 +64,9 @@ class Plugin:
             if isinstance(error, OSError) and self._was_calling_bagmill(error):
                 raise
             raise self.failure(f"raised {type(error).__name__}: {error}", self.code.line_of(error)) from error
+        finally:
+            if self.note_reads:
+                self.note_reads(reads.reads_of(self.code.digest))
 
     def _was_calling_bagmill(self, error: OSError) -> bool:
         """Whether bagmill failed to give the plug-in its data, as while a bucket is down. That may pass."""

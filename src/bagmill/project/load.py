@@ -22,6 +22,7 @@ from bagmill.project.notify import Notify, Webhook
 from bagmill.project.profile import Profile
 from bagmill.project.settings import ProjectFile, Texts, in_force
 from bagmill.quality.registry import Checks
+from bagmill.store.plugin_reads import with_files_read
 from bagmill.validation import Text, read_document, validated
 from bagmill.yaml_files import Document, YamlError
 
@@ -116,6 +117,7 @@ def load_project(given: str | Path | None = None) -> Project:
     content, document = _read_project_file(root)
     plugins = load_listed_plugins(root, document)  # first, since the other settings may name them
     settings = validated(ProjectFile, document, plugins)
+    plugins = Plugins(tuple(with_files_read(plugin, root, _path_in(root, settings.store)) for plugin in plugins))
     checks = Checks(plugins, settings.checks)
     _ = checks.batches  # refuses a check plug-in that has a built-in name
     calibrations = _read_calibrations(root, settings, document)
