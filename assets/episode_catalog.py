@@ -1,41 +1,48 @@
 import dagster as dg
 
-from bagmill.assets.episodes import episodes
-from bagmill.assets.metadata import GROUP, Materialized, check, table
+from bagmill.assets.alone import converted_run
+from bagmill.assets.metadata import Materialized, check, table
+from bagmill.assets.names import Names
+from bagmill.assets.settings import LABELS
 from bagmill.catalog.schema import EPISODE_COLUMNS
 from bagmill.catalog.tables import EPISODES_FILE, catalog_faults, known_checksums
-from bagmill.run import Run
 
 _SCHEMA = dg.TableSchema(
     [dg.TableColumn(name, str(column.dtype), column.meaning) for name, column in EPISODE_COLUMNS.items()]
 )
 
 
-@dg.asset(
-    group_name=GROUP,
-    deps=[episodes],
-    kinds={"parquet"},
-    metadata={"dagster/column_schema": _SCHEMA},
-    check_specs=[
-        dg.AssetCheckSpec(
-            "well_formed", asset="episode_catalog", blocking=True, description="Declared columns and unique IDs."
-        )
-    ],
-)
-def episode_catalog(run: dg.ResourceParam[Run]) -> Materialized:
-    """A row for each episode, with its labels and lineage."""
-    summary, rows = run.update_catalog(), run.catalog.episodes
-    return dg.MaterializeResult(
-        data_version=dg.DataVersion(known_checksums(run.store)[EPISODES_FILE][0][:32]),
-        metadata={
-            "dagster/row_count": len(rows),
-            "rejected": summary.rejected,
-            "partial": summary.partial,
-            "flags": table([{"flag": flag, "episodes": count} for flag, count in summary.flagged.items()]),
-            # Counts, and no label's text, which `forget` could not erase from Dagster's history.
-            "tasks": rows["task"].drop_nulls().n_unique(),
-            "successes": int(rows["success"].sum()),
-            "path": dg.MetadataValue.path(run.store.catalog / EPISODES_FILE),
-        },
-        check_results=[check("well_formed", catalog_faults(run.store), dg.AssetCheckSeverity.ERROR)],
+def episode_catalog_asset(names: Names) -> dg.AssetsDefinition:
+    key = names.key("episode_catalog")
+
+    @dg.asset(
+        key=key,
+        group_name=names.group,
+        deps=[names.key("episodes"), names.key(*LABELS)],
+        kinds={"parquet"},
+        metadata={"dagster/column_schema": _SCHEMA},
+        required_resource_keys={names.resource},
+        check_specs=[
+            dg.AssetCheckSpec("well_formed", asset=key, blocking=True, description="Declared columns and unique IDs.")
+        ],
     )
+    def episode_catalog(context: dg.AssetExecutionContext) -> Materialized:
+        """A row for each episode, with its labels and lineage."""
+        run = converted_run(context, names)
+        summary, rows = run.update_catalog(), run.catalog.episodes
+        return dg.MaterializeResult(
+            data_version=dg.DataVersion(known_checksums(run.store)[EPISODES_FILE][0][:32]),
+            metadata={
+                "dagster/row_count": len(rows),
+                "rejected": summary.rejected,
+                "partial": summary.partial,
+                "flags": table([{"flag": flag, "episodes": count} for flag, count in summary.flagged.items()]),
+                # Counts, and no label's text, which `forget` could not find in Dagster's history.
+                "tasks": rows["task"].drop_nulls().n_unique(),
+                "successes": int(rows["success"].sum()),
+                "path": dg.MetadataValue.path(run.store.catalog / EPISODES_FILE),
+            },
+            check_results=[check(key, "well_formed", catalog_faults(run.store), warns=False)],
+        )
+
+    return episode_catalog

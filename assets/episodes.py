@@ -2,58 +2,56 @@ from collections import Counter
 
 import dagster as dg
 
-from bagmill.assets.capture import record, show_failed
-from bagmill.assets.metadata import GROUP, Materialized, check, table
-from bagmill.assets.raw_captures import raw_captures
-from bagmill.catalog.captures_table import capture_row
-from bagmill.convert.states import CaptureState
+from bagmill.assets.metadata import Materialized, check, table
+from bagmill.assets.names import Names
+from bagmill.assets.partitions import convert_and_report
+from bagmill.assets.settings import CALIBRATIONS, PROFILES
+from bagmill.convert.captures import Converted
+from bagmill.convert.recipes import Recipe
 from bagmill.converters import code_version
+from bagmill.resources.run import holder_of
 from bagmill.run import Run
 from bagmill.store.keys import key_of
 
 
-@dg.asset(
-    group_name=GROUP,
-    deps=[raw_captures],
-    code_version=code_version("read", "align", "quality", "thumbnails", "video"),
-    check_specs=[dg.AssetCheckSpec("all_converted", asset="episodes", description="No capture has failed.")],
-)
-def episodes(context: dg.AssetExecutionContext, run: dg.ResourceParam[Run]) -> Materialized:
-    """Every source on one grid of steps. Only captures whose key changed are converted."""
-    names = run.ingested.index.partitions
-    known = set(context.instance.get_dynamic_partitions("captures"))
-    context.instance.add_dynamic_partitions("captures", [name for name in names.values() if name not in known])
-    results, failed = run.converted.results, []
+def episodes_asset(names: Names) -> dg.AssetsDefinition:
+    key = names.key("episodes")
 
-    def on_done(state: CaptureState) -> None:
-        if state.status == "ok":
-            record(context, results, state)
-        else:
-            context.log.warning(f"{state.title}: {state.reason}")
-            failed.append(state)
-
-    converted = run.convert(on_done)
-    show_failed(context, results.index, failed)
-    recipes, keys, problems = Counter[tuple[str, str | None, str]](), [], {}
-    total = 0
-    for row in (capture_row(results, state) for state in converted.states.values() if state.status != "superseded"):
-        if row["status"] == "ok":
-            recipes[row["robot"], row["calibration_id"], row["converter_version"]] += 1
-            total += row["episodes"]
-            keys.append(row["key"])
-        else:
-            problems[names[row["capture_id"]]] = row["reason"]
-    lineage = [
-        {"robot": robot, "calibration_id": calibration or "none", "converter_version": version, "captures": number}
-        for (robot, calibration, version), number in recipes.items()
-    ]
-    return dg.MaterializeResult(
-        data_version=dg.DataVersion(key_of(keys)),
-        metadata={
-            "episodes": total,
-            "captures converted now": converted.converted,
-            "frames encoded now": converted.frames_encoded,
-            "lineage": table(lineage),
-        },
-        check_results=[check("all_converted", problems | dict(run.ingested.failures), dg.AssetCheckSeverity.WARN)],
+    @dg.asset(
+        key=key,
+        group_name=names.group,
+        deps=[names.key("raw_captures"), names.key(*PROFILES), names.key(*CALIBRATIONS)],
+        code_version=code_version("read", "align", "quality", "thumbnails", "video"),
+        required_resource_keys={names.resource},
+        check_specs=[dg.AssetCheckSpec("all_converted", asset=key, description="No capture has failed.")],
     )
+    def episodes(context: dg.AssetExecutionContext) -> Materialized:
+        """Every signal on one grid of steps. Only captures whose key changed are converted."""
+        run = holder_of(context, names.resource).run()
+        converted = convert_and_report(context, names, run)
+        states = [state for state in converted.states.values() if state.status == "ok"]
+        recipes = Counter((state.capture.robot, *_lineage(state.recipe)) for state in states)
+        columns = "robot", "calibration_id", "converter_version", "captures"
+        return dg.MaterializeResult(
+            data_version=dg.DataVersion(key_of([state.key for state in states], list(recipes))),
+            metadata={
+                "episodes": sum(state.episodes for state in states),
+                "captures converted now": converted.converted,
+                "frames encoded now": converted.frames_encoded,
+                "lineage": table([dict(zip(columns, (*made, n), strict=True)) for made, n in recipes.items()]),
+            },
+            check_results=[check(key, "all_converted", _failures(run, converted), warns=True)],
+        )
+
+    return episodes
+
+
+def _lineage(recipe: Recipe | None) -> tuple[str, str]:
+    assert recipe is not None
+    return recipe.calibration.id if recipe.calibration else "none", recipe.converter_version
+
+
+def _failures(run: Run, converted: Converted) -> dict[str, str]:
+    titles, states = converted.results.index.partitions, map(converted.results.as_reported, converted.states.values())
+    failed = (state for state in states if state.status in ("failed", "pending"))
+    return {titles[state.capture.id]: state.reason or "" for state in failed} | dict(run.ingested.failures)

@@ -2,22 +2,24 @@
 
 import dagster as dg
 
-from bagmill.assets.episode_catalog import episode_catalog
-from bagmill.assets.metadata import GROUP, Materialized
+from bagmill.assets.alone import converted_run
+from bagmill.assets.metadata import Materialized
+from bagmill.assets.names import Names
 from bagmill.formats.format import Format
-from bagmill.run import Run
 from bagmill.store.keys import key_of
 
 
-def format_asset(format: Format) -> dg.AssetsDefinition:
+def format_asset(names: Names, format: Format) -> dg.AssetsDefinition:
     @dg.asset(
-        name=format.name,
+        key=names.key(format.name),
         description=format.description,
-        group_name=GROUP,
-        deps=[episode_catalog],
+        group_name=names.group,
+        deps=[names.key("episode_catalog")],
         code_version=format.version(),
+        required_resource_keys={names.resource},
     )
-    def export(run: dg.ResourceParam[Run]) -> Materialized:
+    def export(context: dg.AssetExecutionContext) -> Materialized:
+        run = converted_run(context, names)
         before = sum(export.results_written for export in run.exports)
         plans = [export.plan for export in run.export(format.name)]
         return dg.MaterializeResult(

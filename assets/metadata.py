@@ -11,7 +11,6 @@ if TYPE_CHECKING:
 else:
     Materialized = dg.MaterializeResult
 
-GROUP = "bagmill"
 _MOST_ROWS = 200
 
 
@@ -20,7 +19,8 @@ def table(rows: Sequence[Mapping[str, Any]]) -> dg.TableMetadataValue | str:
     return dg.MetadataValue.table([dg.TableRecord(dict(row)) for row in rows[:_MOST_ROWS]]) if rows else "none"
 
 
-def check(name: str, problems: Mapping[str, str], severity: dg.AssetCheckSeverity) -> dg.AssetCheckResult:
+def check(asset: dg.AssetKey, name: str, problems: Mapping[str, str], *, warns: bool) -> dg.AssetCheckResult:
     rows = [{"name": subject, "problem": problem} for subject, problem in problems.items()]
     metadata: dict[str, Any] = {"count": len(rows), "problems": table(rows)}
-    return dg.AssetCheckResult(check_name=name, passed=not rows, severity=severity, metadata=metadata)
+    severity = dg.AssetCheckSeverity.WARN if warns else dg.AssetCheckSeverity.ERROR
+    return dg.AssetCheckResult(asset_key=asset, check_name=name, passed=not rows, severity=severity, metadata=metadata)

@@ -1,45 +1,40 @@
-"""The code location. It serves the project in BAGMILL_PROJECT, or else in the current folder."""
+"""A project's Dagster definitions: to merge into your own, or as the code location that `bagmill ui` serves."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import dagster as dg
 
-from bagmill.assets.capture import capture
+from bagmill.assets.names import Names
 from bagmill.errors import ProjectError
-from bagmill.formats.format import Format
-from bagmill.formats.registry import BUILT_IN_FORMATS
-from bagmill.pipelines.ingestion import new_work, on_schedule
-from bagmill.pipelines.jobs import pipeline, update
-from bagmill.pipelines.notifying import troubles
+from bagmill.pipelines.graph import graph_of
+from bagmill.pipelines.ingestion import new_work_sensor, update_schedule
+from bagmill.pipelines.notifying import troubles_sensor
+from bagmill.pipelines.observing import staleness_sensor
 from bagmill.project.load import find_project, load_notify, load_project
-from bagmill.resources.project import ProjectResource
 from bagmill.resources.run import RunResource
 
 
-def definitions_for(root: Path, cron: str | None = None, *, notify: bool = False) -> dg.Definitions:
-    project = ProjectResource(path=str(root))
-    return dg.Definitions(
-        assets=[*pipeline(_formats_of(root).values()), capture],
-        jobs=[update],
-        sensors=[new_work] * (not cron) + [troubles] * notify,
-        schedules=[on_schedule(cron)] if cron else [],
-        resources={"project": project, "run": RunResource(project=project)},
-        # The assets share one lock and one pool of workers, and fan out themselves.
-        executor=dg.in_process_executor,
-    )
-
-
-def _formats_of(root: Path) -> dict[str, Format]:
+def definitions_for(root: str | Path, key_prefix: str | Sequence[str] | None = None) -> dg.Definitions:
+    """The assets, job, sensors and resource of the project in `root`. `key_prefix` goes before each of their names."""
+    root = find_project(root)
+    names = Names(tuple(key_prefix.split("/") if isinstance(key_prefix, str) and key_prefix else key_prefix or ()))
     try:
-        return load_project(root).formats
+        project = load_project(root)
     except ProjectError:
-        return BUILT_IN_FORMATS  # the graph must load, so that a run can report the error
+        project = None  # the sensors and each run report the error
+    cron, notifies = project and project.settings.schedule, load_notify(root)[1] is not None
+    sensors = [staleness_sensor(names, root)]
+    sensors += [new_work_sensor(names, root)] * (not cron) + [troubles_sensor(names, root)] * notifies
+    automation = dg.Definitions(
+        sensors=sensors,
+        schedules=[update_schedule(names, root, cron)] if cron else [],
+        resources={names.resource: RunResource(project=str(root))},
+    )
+    return dg.Definitions.merge(graph_of(names, root, project), automation)
 
 
 @dg.definitions
 def defs() -> dg.Definitions:
-    try:
-        cron = load_project().settings.schedule
-    except ProjectError:
-        cron = None  # the sensor and each run report the error
-    return definitions_for(find_project(), cron, notify=load_notify(find_project())[1] is not None)
+    """Serves the project in BAGMILL_PROJECT, or else in the current folder."""
+    return dg.Definitions.merge(definitions_for(find_project()), dg.Definitions(executor=dg.in_process_executor))

@@ -1,98 +1,102 @@
-"""What `bagmill forget` takes out of Dagster's history: a capture's partition, its events, and what names it.
-
-Dagster's API can only delete whole runs, which hold other captures' events too, or hide a whole asset's. So the rows
-are changed where they lie, in the tables that all its SQL storages have.
-"""
+"""Takes a forgotten capture out of Dagster's history: deletes the runs that name it, and reports the others again."""
 
 import json
 import re
+import sqlite3
 from collections.abc import Collection, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from typing import Any
+from contextlib import closing
+from pathlib import Path
 
 import dagster as dg
-import sqlalchemy as sql
 
-from bagmill.errors import BagmillError
-from bagmill.pipelines.instance import home_of, open_instance
-from bagmill.store.store import Store
-
-
-def _table(name: str, *columns: str) -> sql.TableClause:
-    return sql.table(name, sql.column("id"), *(sql.column(column, sql.Text) for column in columns))
+from bagmill.assets.names import Names
+from bagmill.assets.partitions import QUIET, reconcile, record
+from bagmill.ingest.capture_index import partition_name
+from bagmill.pipelines.instance import home_of, names_in, open_instance
+from bagmill.run import Run
 
 
-_EVENTS = _table("event_logs", "run_id", "event", "asset_key", "partition")
-_CHECKS = _table("asset_check_executions", "run_id", "evaluation_event")
-_ASSETS = _table("asset_keys", "asset_key", "last_materialization", "cached_status_data")
-_ASSET = dg.AssetKey("capture").to_string()
+def erase_history(run: Run, words: Collection[str]) -> None:
+    """`words` are the IDs and names of the captures, which the store no longer has."""
+    spellings = {json.dumps(spelling)[1:-1] for word in words for spelling in (word, partition_name(word))}
+    # In JSON, a line that begins with a name has a letter before it: the n of \n.
+    pattern = re.compile(rf"(?:(?<![\w.-])|(?<=\\n))({'|'.join(map(re.escape, spellings))})(?![\w-]|\.\w)")
+    for home in filter(Path.exists, {home_of(run.store), run.store.dagster.resolve()}):
+        with open_instance(run.store, home) as instance:
+            deleted = [
+                run_id
+                for names in names_in(instance, run.store, home)
+                for run_id in _erase(instance, names, pattern, run)
+            ]
+        _vacuum(home, deleted)
 
 
-def erase_history(store: Store, capture_ids: Collection[str], partitions: Collection[str]) -> None:
-    if not home_of(store).exists():
-        return
-    with open_instance(store) as instance:
-        events: Any = instance.event_log_storage
-        if not hasattr(events, "index_connection"):
-            raise BagmillError(f"Dagster's history in {home_of(store)} is not in SQL, and so was not erased. Wipe it.")
-        # By ID too, since a partition's name changes when its robot is renamed.
-        is_theirs = (_EVENTS.c.asset_key == _ASSET) & _holds(
-            _EVENTS.c.event, [f'"{capture_id}"' for capture_id in capture_ids]
-        )
-        with events.index_connection() as connection:
-            names = {*partitions, *connection.scalars(sql.select(_EVENTS.c.partition).where(is_theirs))}
-        # A run for one of these alone is a retry, or shows its failure.
-        for name in names:
-            for run in instance.get_runs(dg.RunsFilter(tags={"dagster/partition": name})):
-                instance.delete_run(run.run_id)
-            instance.delete_dynamic_partition("captures", name)
-        is_theirs |= (_EVENTS.c.asset_key == _ASSET) & _EVENTS.c.partition.in_(names)
-        written = {json.dumps(re.sub(r" \([0-9a-f]{8}\)$", "", name))[1:-1] for name in names}
-        with events.index_connection() as connection:
-            run_ids = {
-                *connection.scalars(sql.select(_EVENTS.c.run_id).where(is_theirs)),
-                *connection.scalars(sql.select(_CHECKS.c.run_id).where(_holds(_CHECKS.c.evaluation_event, written))),
-            }
-        # The index goes last, so that an erasure that was interrupted finds the runs again.
-        for run_id in run_ids:
-            with _leaving_no_trace(events.run_connection(run_id)) as connection:
-                connection.execute(sql.delete(_EVENTS).where(is_theirs))
-                _blank(connection, _EVENTS.c.event, written, _EVENTS.c.run_id == run_id)
-        with _leaving_no_trace(events.index_connection()) as connection:
-            connection.execute(sql.delete(_EVENTS).where(is_theirs))
-            _blank(connection, _EVENTS.c.event, written, _EVENTS.c.run_id.in_(run_ids))
-            _blank(connection, _CHECKS.c.evaluation_event, written, sql.true())
-            # Dagster works these out again.
-            forgotten = {"last_materialization": None, "cached_status_data": None}
-            connection.execute(sql.update(_ASSETS).where(_ASSETS.c.asset_key == _ASSET).values(forgotten))
-        runs: Any = instance.run_storage
-        with _leaving_no_trace(runs.connect()):
-            pass
+def _erase(instance: dg.DagsterInstance, names: Names, pattern: re.Pattern[str], run: Run) -> list[str]:
+    def holds(value: object) -> bool:
+        return bool(pattern.search(dg.serialize_value(value)))  # type: ignore[arg-type]
+
+    capture, deleted = names.key("capture"), []
+    # Dagster keeps an asset's check results and last event when their run is deleted. Only a wipe removes them.
+    instance.wipe_assets([names.key("episodes"), names.key("datasets")])
+    for old in (old for old in instance.get_runs() if _ran_assets(instance, old, names)):
+        events = [entry for entry in _events(instance, old) if holds(entry) or _was_held_back(entry)]
+        if any(map(holds, events)) or holds(old.tags):
+            instance.wipe_assets(list({key for entry in events if (key := _asset_of(entry)) and key != capture}))
+            instance.compute_log_manager.delete_logs(prefix=[old.run_id])
+            instance.delete_run(old.run_id)
+            deleted.append(old.run_id)
+    instance.wipe_asset_cached_status([capture])
+
+    @dg.op
+    def report_again(context: dg.OpExecutionContext) -> None:
+        converted = run.converted
+        reconcile(context, names, converted)
+        if holds(instance.get_latest_materialization_event(capture)):
+            # Dagster keeps a copy of the last event until there is another.
+            other = next((state for state in converted.states.values() if state.status == "ok"), None)
+            if other and converted.results.as_reported(other).status == "ok":
+                record(context, names, converted.results, other)
+            else:
+                instance.wipe_assets([capture])
+                reconcile(context, names, converted)
+
+    dg.GraphDefinition(names.of("forget"), node_defs=[report_again]).to_job().execute_in_process(QUIET, instance)
+    return deleted
 
 
-def _holds(column: sql.ColumnElement[str], texts: Collection[str]) -> sql.ColumnElement[bool]:
-    return sql.or_(*(column.contains(text, autoescape=True) for text in texts))
+def _ran_assets(instance: dg.DagsterInstance, run: dg.DagsterRun, names: Names) -> bool:
+    """Other projects in the same instance may have a capture of the same name, and their runs stay."""
+    ours = {names.key(name) for name in ("capture", "raw_captures", "episodes", "episode_catalog", "datasets")}
+    planned = instance.all_logs(run.run_id, of_type=dg.DagsterEventType.ASSET_MATERIALIZATION_PLANNED)
+    keys = {key for entry in planned if (key := _asset_of(entry))}
+    return run.job_name == names.of("forget") or any(
+        key in ours or key.path[:-1] == [*names.prefix, "datasets"] for key in keys
+    )
 
 
-def _blank(
-    connection: sql.Connection, column: sql.ColumnClause[str], names: Collection[str], where: sql.ColumnElement[bool]
-) -> None:
-    """Blank each JSON text that names an erased capture, except in another capture's own events."""
-    table, name = column.table, re.compile(rf"(?<![\w/.-])({'|'.join(map(re.escape, names))})(?![\w/-]|\.\w)")
-    assert isinstance(table, sql.TableClause)
-    rows = sql.select(table.c.id, column).where(where, _holds(column, names), ~column.contains('"capture_sha256"'))
-    for row_id, text in connection.execute(rows).all():
-        blanked = re.sub(r'"(?:[^"\\]|\\.)*"', lambda text: '"forgotten"' if name.search(text[0]) else text[0], text)
-        connection.execute(sql.update(table).where(table.c.id == row_id).values({column: blanked}))
+def _events(instance: dg.DagsterInstance, run: dg.DagsterRun) -> Iterator[dg.EventLogEntry]:
+    """A page at a time, since a fleet's run has gigabytes of them."""
+    cursor, has_more = None, True
+    while has_more:
+        records, cursor, has_more = instance.get_records_for_run(run.run_id, cursor, limit=500)
+        yield from (stored.event_log_entry for stored in records)
 
 
-@contextmanager
-def _leaving_no_trace(opened: AbstractContextManager[sql.Connection]) -> Iterator[sql.Connection]:
-    with opened as connection:
-        yield connection
-        engine = connection.engine
-    if engine.name == "sqlite":
-        # Old rows stay in free pages and in the write-ahead log, until these overwrite them.
-        with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
-            connection.exec_driver_sql("VACUUM")
-            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+def _asset_of(entry: dg.EventLogEntry) -> dg.AssetKey | None:
+    event = entry.dagster_event
+    return event and (event.asset_key or getattr(event.event_specific_data, "asset_key", None))
+
+
+def _was_held_back(entry: dg.EventLogEntry) -> bool:
+    """The reason may name another capture, which a later `forget` could not find once this run is gone."""
+    result = entry.dagster_event and entry.dagster_event.event_specific_data
+    return isinstance(result, dg.AssetCheckEvaluation) and result.check_name == "published" and not result.passed
+
+
+def _vacuum(home: Path, deleted_runs: list[str]) -> None:
+    """SQLite keeps deleted rows in free pages and in its log until they are overwritten. No row changes."""
+    names = {"runs", "index", *deleted_runs}
+    for path in (path for path in home.rglob("*.db") if path.stem in names):
+        with closing(sqlite3.connect(path, timeout=60, isolation_level=None)) as database:
+            database.execute("VACUUM")
+            database.execute("PRAGMA wal_checkpoint(TRUNCATE)")

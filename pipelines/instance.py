@@ -9,8 +9,8 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import dagster as dg
-from dagster._core.instance.ref import InstanceRef
 
+from bagmill.assets.names import Names
 from bagmill.store.files import move_into_place
 from bagmill.store.store import Store
 
@@ -20,7 +20,7 @@ STORE_TAG = "bagmill/store"  # on runs from the command line
 _ALWAYS = {
     "telemetry": {"enabled": False},
     "nux": {"enabled": False},
-    "compute_logs": {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"},
+    "compute_logs": {"module": "dagster.core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"},
 }
 # A sensor that ticks each minute would otherwise fill the disk with skipped ticks.
 _SETTINGS = _ALWAYS | {"retention": {"sensor": {"purge_after_days": {"skipped": 2, "failure": 30, "success": 30}}}}
@@ -30,9 +30,9 @@ def home_of(store: Store) -> Path:
     return Path(os.environ.get("DAGSTER_HOME") or store.dagster).expanduser().resolve()
 
 
-def open_instance(store: Store) -> dg.DagsterInstance:
+def open_instance(store: Store, home: Path | None = None) -> dg.DagsterInstance:
     """The caller holds the store's lock, unless the instance exists already."""
-    home = home_of(store)
+    home = home or home_of(store)
     if home == store.dagster.resolve() and not home.exists():
         # Made aside, since a half-made database would fail every later run.
         draft = store.scratch / uuid.uuid4().hex
@@ -43,6 +43,20 @@ def open_instance(store: Store) -> dg.DagsterInstance:
         move_into_place(draft, home)
     home.mkdir(parents=True, exist_ok=True)
     return _instance(home)
+
+
+def names_in(instance: dg.DagsterInstance, store: Store, home: Path) -> list[Names]:
+    """The prefixes under which an instance knows this project. A team's instance may hold other projects too."""
+    if home == store.dagster.resolve():
+        return [Names()]
+    prefixes = []
+    for key in (key for key in instance.get_asset_keys() if key.path[-1] == "raw_captures"):
+        event = instance.get_latest_materialization_event(key)
+        archive = event and event.asset_materialization and event.asset_materialization.metadata.get("path")
+        # Another project's store still exists. One that does not may be this one, before it was moved.
+        if archive and ((root := Path(str(archive.value)).parent) == store.root or not root.exists()):
+            prefixes.append((root != store.root, tuple(key.path[:-1])))
+    return [Names(prefix) for _, prefix in sorted(prefixes)]
 
 
 @contextmanager
@@ -56,4 +70,4 @@ def quick_writes(store: Store) -> Iterator[None]:
 
 
 def _instance(home: Path) -> dg.DagsterInstance:
-    return dg.DagsterInstance.from_ref(InstanceRef.from_dir(str(home), overrides=_ALWAYS))
+    return dg.DagsterInstance.local_temp(str(home), overrides=_ALWAYS)

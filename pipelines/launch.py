@@ -6,21 +6,23 @@ import signal
 import socket
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import NoReturn
 
 import dagster as dg
-from dagster._core.errors import DagsterAssetCheckFailedError
 from rich.filesize import decimal
 
-from bagmill.catalog.tables import catalog_faults
+from bagmill.assets.names import Names
+from bagmill.assets.partitions import QUIET
+from bagmill.catalog.tables import EPISODES_FILE, catalog_faults
 from bagmill.commands.notify import tell
 from bagmill.errors import BagmillError, ProjectError, explain, is_transient
-from bagmill.pipelines.definitions import definitions_for
-from bagmill.pipelines.ingestion import on_schedule
-from bagmill.pipelines.instance import STORE_TAG, home_of, open_instance, quick_writes
-from bagmill.pipelines.jobs import update
+from bagmill.pipelines.graph import graph_of
+from bagmill.pipelines.ingestion import update_schedule
+from bagmill.pipelines.instance import STORE_TAG, home_of, names_in, open_instance, quick_writes
 from bagmill.project.load import Project
 from bagmill.publish.export_context import DISK_RESERVE
+from bagmill.resources.run import RunHolder
 from bagmill.run import Run
 from bagmill.store.store import Store
 
@@ -37,26 +39,27 @@ def materialize(run: Run) -> None:
 
 
 def _execute(run: Run) -> None:
-    job = definitions_for(run.project.root).resolve_job_def(update.name)
     tags = {STORE_TAG: str(run.store.root)}
     try:
         with open_instance(run.store) as instance, quick_writes(run.store):
             # We hold the lock, so any command-line run that still looks started was killed.
             for killed in instance.get_runs(dg.RunsFilter(tags=tags, statuses=[dg.DagsterRunStatus.STARTED])):
                 instance.report_run_failed(killed, "The process was killed. The next run did the rest.")
-            job.execute_in_process(
-                instance=instance,
-                resources={"run": dg.ResourceDefinition.hardcoded_resource(run)},
-                run_config={"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
-                tags=tags,
+            names = next(iter(names_in(instance, run.store, home_of(run.store))), Names())
+            holder = dg.ResourceDefinition.hardcoded_resource(RunHolder(lambda: nullcontext(run)))
+            defs = dg.Definitions.merge(
+                graph_of(names, run.project.root, run.project), dg.Definitions(resources={names.resource: holder})
             )
+            defs.resolve_job_def(names.job).execute_in_process(QUIET, instance, tags=tags)
     except dg.DagsterExecutionInterruptedError:
         raise KeyboardInterrupt from None
-    except DagsterAssetCheckFailedError as error:
-        raise BagmillError(
-            f"Nothing was published, since the catalog is malformed: {catalog_faults(run.store)}."
-        ) from error
     except Exception as error:
+        if (
+            isinstance(error, dg.DagsterError)
+            and (run.store.catalog / EPISODES_FILE).exists()
+            and (faults := catalog_faults(run.store))
+        ):
+            raise BagmillError(f"Nothing was published, since the catalog is malformed: {faults}.") from error
         if is_transient(error):
             raise BagmillError(f"The run stopped: {explain(error)}") from error
         if type(error).__module__.startswith(("sqlalchemy", "sqlite3")):
@@ -77,7 +80,7 @@ def serve(project: Project, port: int, on_start: Callable[[], None]) -> NoReturn
     """Become Dagster's web server and daemon."""
     if cron := project.settings.schedule:
         try:
-            on_schedule(cron)
+            update_schedule(Names(), project.root, cron)
         except dg.DagsterInvalidDefinitionError:
             raise ProjectError(f"{project.document.where(['schedule'])}: {cron!r} is not a valid cron line.") from None
     try:

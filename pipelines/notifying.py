@@ -4,29 +4,32 @@ from pathlib import Path
 
 import dagster as dg
 
+from bagmill.assets.names import Names
 from bagmill.commands.notify import notices
 from bagmill.errors import BagmillError
 from bagmill.pipelines.instance import STORE_TAG
-from bagmill.pipelines.jobs import update
-from bagmill.resources.project import ProjectResource
+from bagmill.project.load import load_project
 
 _ENDED = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE]
 
 
-@dg.sensor(minimum_interval_seconds=60, default_status=dg.DefaultSensorStatus.RUNNING)
-def troubles(context: dg.SensorEvaluationContext, project: ProjectResource) -> None:
-    """Reports to the project's `notify` webhook."""
-    with notices(Path(project.path)) as told:
-        if told is None:
-            return
-        try:
-            told.note_silences(project.load())
-            told.note_whole("project_broken", None)
-        except BagmillError as error:
-            told.note_whole("project_broken", str(error))
-        for run in context.instance.get_runs(dg.RunsFilter(job_name=update.name, statuses=_ENDED), limit=1):
-            if STORE_TAG not in run.tags:  # a run from the command line tells of itself
-                told.note_whole("run_failed", _failure(context.instance, run) if run.is_failure else None)
+def troubles_sensor(names: Names, root: Path) -> dg.SensorDefinition:
+    @dg.sensor(name=names.of("troubles"), minimum_interval_seconds=60, default_status=dg.DefaultSensorStatus.RUNNING)
+    def troubles(context: dg.SensorEvaluationContext) -> None:
+        """Reports to the project's `notify` webhook."""
+        with notices(root) as told:
+            if told is None:
+                return
+            try:
+                told.note_silences(load_project(root))
+                told.note_whole("project_broken", None)
+            except BagmillError as error:
+                told.note_whole("project_broken", str(error))
+            for run in context.instance.get_runs(dg.RunsFilter(job_name=names.job, statuses=_ENDED), limit=1):
+                if STORE_TAG not in run.tags:  # a run from the command line tells of itself
+                    told.note_whole("run_failed", _failure(context.instance, run) if run.is_failure else None)
+
+    return troubles
 
 
 def _failure(instance: dg.DagsterInstance, run: dg.DagsterRun) -> str:

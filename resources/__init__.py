@@ -1,1 +1,1 @@
-"""Dagster resources: the project, and the run that holds its store and workers."""
+"""The Dagster resource that holds a project's store and workers."""

@@ -193,8 +193,9 @@ class Mill:
                 index = CaptureIndex.read(run.project, run.store).scan_sources()
                 erasure = plan_erasure(index, capture)
                 if shown and (shown.captures, shown.versions) == (erasure.captures, erasure.versions):
+                    names = [form.name for form in map(index.records.captures.get, erasure.captures) if form]
                     erasure = erase(index, erasure)
-                    erase_history(run.store, erasure.captures, erasure.captures.values())
+                    erase_history(run, [*erasure.captures, *names])
                     return erasure
             if not confirm(shown := erasure):
                 return None

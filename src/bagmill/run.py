@@ -8,7 +8,7 @@ An asset can be materialized alone, and then starts from what the store holds.
 
 import gc
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Set
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -65,18 +65,16 @@ class Run:
         return self.ingested
 
     def convert(
-        self, on_done: Callable[[CaptureState], None] = lambda _: None, only: Collection[str] | None = None
+        self, on_done: Callable[[CaptureState], None] = lambda _: None, retry: Set[str] = frozenset()
     ) -> Converted:
-        """Convert what is out of date, or `only` these captures, whether or not they failed before."""
+        """Convert what is out of date. The captures with the IDs under `retry` are tried again if they failed."""
         before = self.converted
-        retried: Collection[str] = before.states if self.options.retry else ()
         self.converted = convert_captures(
             before,
             self.workers,
             self.progress,
-            only=only,
-            retry=retried if only is None else only,
-            announce=not_yet_catalogued(before.results, before.states) if only is None else only,
+            retry=before.states if self.options.retry else retry,
+            announce=not_yet_catalogued(before.results, before.states) | retry,
             just_hashed=self.ingested.just_hashed,
             on_done=on_done,
         )
@@ -94,9 +92,16 @@ class Run:
         self.exports = [self._exporter.export_format(export, format_name) for export in self.exports]
         return [export for export in self.exports if format_name in export.plan.settings.formats]
 
-    def publish(self) -> Report:
+    def publish(self, only: Collection[str] | None = None) -> Report:
+        """Publish every dataset, or `only` these."""
         ingested, exporter = self.ingested, self._exporter
-        self.exports = [publish_version(exporter.export_missing_formats(old), ingested.index) for old in self.exports]
+        self.exports = [
+            publish_version(exporter.export_missing_formats(export), ingested.index)
+            for export in self.exports
+            if only is None or export.plan.name in only
+        ]
+        if only is None:
+            self._steps_done.add("publish")
         uploaded = upload_datasets(self.project, self.store, self.progress)
         take_inventory(self.store)
         self.report = make_report(
@@ -110,7 +115,11 @@ class Run:
     @property
     def is_complete(self) -> bool:
         """Whether the run has seen everything, which one that materializes only some assets has not."""
-        return self._steps_done >= {"ingest", "convert", "catalog"}
+        return self._steps_done >= {"ingest", "convert", "catalog", "publish"}
+
+    @property
+    def has_converted(self) -> bool:
+        return "convert" in self._steps_done
 
     # A step replaces its own result. Until then, these give what the store holds.
 

@@ -9,12 +9,12 @@ import dagster as dg
 import pytest
 
 import rig
+from bagmill.assets.names import Names
 from bagmill.commands.notify import notices
 from bagmill.errors import BagmillError, ProjectError
 from bagmill.pipelines.definitions import definitions_for
 from bagmill.pipelines.instance import open_instance
-from bagmill.pipelines.notifying import troubles
-from bagmill.resources.project import ProjectResource
+from bagmill.pipelines.notifying import troubles_sensor
 from bagmill.store.store import Store
 from lab import Lab, age
 
@@ -55,7 +55,7 @@ def heard(hook):
 def tick(lab):
     lab.save()
     with open_instance(Store(lab.store)) as instance:
-        troubles(dg.build_sensor_context(instance=instance, resources={"project": ProjectResource(path=str(lab.root))}))
+        troubles_sensor(Names(), lab.root)(dg.build_sensor_context(instance=instance))
 
 
 def test_a_failed_capture_is_told_once_and_later_if_the_webhook_is_away(lab, hook, caplog):

@@ -1,50 +1,16 @@
 """Dagster's real web server and daemon, on loopback."""
 
-import json
-import os
-import signal
 import subprocess
 import sys
-import urllib.request
-from contextlib import contextmanager, suppress
 
 import pytest
 
 from checkout import CHECKOUT
+from dagster_ui import serving, stale_causes
 from lab import Lab
-from ports import free_ports
 from waiting import wait_until
 
 pytestmark = pytest.mark.slow
-
-
-@contextmanager
-def serving(*words, cwd, **environment):
-    [port] = free_ports(1)
-    server = subprocess.Popen(
-        [sys.executable, "-m", *words, "--port", str(port)],
-        cwd=cwd,
-        env=os.environ | environment,
-        start_new_session=True,
-    )
-
-    def ask(query):
-        request = urllib.request.Request(
-            f"http://127.0.0.1:{port}/graphql",
-            json.dumps({"query": query}).encode(),
-            {"Content-Type": "application/json"},
-        )
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=60) as response:
-            return json.load(response)["data"]
-
-    try:
-        wait_until(lambda: ask("{assetNodes {id}}")["assetNodes"])
-        yield ask
-        server.terminate()
-        server.wait(300)
-    finally:
-        with suppress(ProcessLookupError):
-            os.killpg(server.pid, signal.SIGKILL)
 
 
 def stale_assets(ask):
@@ -70,16 +36,19 @@ def test_a_schedule_runs_and_mends_what_a_converter_bump_shows_as_stale(tmp_path
     with serving("bagmill", "ui", cwd=tmp_path) as ask:
         assert "hdf5" in stale_assets(ask)
         assert "rlds" not in stale_assets(ask)
+        lab.profile["version"] = 2
+        lab.save()
+        wait_until(lambda: stale_causes(ask)["episodes"] == {"settings/profiles"})
         lab.settings["schedule"] = "* * * * *"
         lab.save()
         ask("mutation {reloadWorkspace {__typename}}")
         wait_until(lambda: lab.versions() == ["v1", "v2"])
-        wait_until(lambda: not stale_assets(ask))
+        wait_until(lambda: not any(stale_causes(ask).values()))
 
 
 def test_dagster_dev_works_from_the_checkout(tmp_path):
     lab = Lab(tmp_path)
     lab.record("a.mcap")
     with serving("dagster", "dev", "-w", "workspace.yaml", cwd=CHECKOUT, BAGMILL_PROJECT=str(tmp_path)) as ask:
-        assert len(ask("{assetNodes {id}}")["assetNodes"]) == 8
+        assert len(ask("{assetNodes {id}}")["assetNodes"]) == 13
         assert wait_until(lambda: len(lab.manifest())) == 1

@@ -1,16 +1,15 @@
 import time
+from hashlib import sha256
 
 import dagster as dg
 import pytest
 
 import rig
 from bagmill import watch
-from bagmill.assets.capture import capture
 from bagmill.pipelines.definitions import definitions_for
-from bagmill.pipelines.ingestion import new_work
-from bagmill.pipelines.instance import open_instance
 from bagmill.quality.datasets import CHECKS
 from bagmill.store.store import Store
+from dagster_ui import Daemon, checks, colours, instance_of, materialize, partitions
 from lab import Lab, age
 
 
@@ -22,23 +21,13 @@ def lab(tmp_path):
     return lab
 
 
-def instance_of(lab):
-    return open_instance(Store(lab.store))
-
-
 def events(instance, asset):
     return [each.asset_materialization for each in instance.fetch_materializations(dg.AssetKey(asset), 100).records]
 
 
-def checks(instance):
-    [run, *_] = instance.get_runs(dg.RunsFilter(job_name="update"))
-    records = instance.get_records_for_run(run.run_id, of_type=dg.DagsterEventType.ASSET_CHECK_EVALUATION).records
-    found = (each.event_log_entry.dagster_event.event_specific_data for each in records)
-    return {each.check_name: each.passed for each in found}
-
-
-def test_the_graph_is_the_designs(tmp_path):
-    defs = definitions_for(tmp_path)
+def test_the_graph_is_the_designs(lab):
+    lab.save()
+    defs = definitions_for(lab.root)
     dg.Definitions.validate_loadable(defs)
     graph = defs.resolve_asset_graph()
     parents = {
@@ -47,18 +36,23 @@ def test_the_graph_is_the_designs(tmp_path):
     }
     assert parents == {
         "raw_captures": [],
-        "episodes": ["raw_captures"],
-        "episode_catalog": ["episodes"],
+        "episodes": ["raw_captures", "settings/calibrations", "settings/profiles"],
+        "episode_catalog": ["episodes", "settings/labels"],
         **{name: ["episode_catalog"] for name in ("hdf5", "lerobot", "rlds")},
         "datasets": ["hdf5", "lerobot", "rlds"],
+        "datasets/all": ["hdf5", "settings/datasets/all"],
         "capture": [],
+        **{f"settings/{name}": [] for name in ("profiles", "calibrations", "labels", "datasets/all")},
     }
     assert graph.get(dg.AssetKey("episodes")).code_version.startswith("read")
-    assert [(each.name, each.default_status.value, each.minimum_interval_seconds) for each in defs.sensors] == [
-        ("new_work", "RUNNING", 60)
+    assert [(sensor.name, sensor.default_status.value, sensor.minimum_interval_seconds) for sensor in defs.sensors] == [
+        ("staleness", "RUNNING", 30),
+        ("new_work", "RUNNING", 60),
     ]
-    scheduled = definitions_for(tmp_path, "0 * * * *")
-    assert (scheduled.sensors, [each.default_status.value for each in scheduled.schedules]) == ([], ["RUNNING"])
+    lab.settings["schedule"] = "0 * * * *"
+    scheduled = definitions_for(lab.mill.root)
+    assert [sensor.name for sensor in scheduled.sensors] == ["staleness"]
+    assert [schedule.default_status.value for schedule in scheduled.schedules] == ["RUNNING"]
 
 
 def test_a_run_leaves_each_changed_captures_lineage_in_dagster(lab):
@@ -70,7 +64,13 @@ def test_a_run_leaves_each_changed_captures_lineage_in_dagster(lab):
         for name in ("capture_sha256", "calibration_id", "converter_version"):
             assert event.metadata[name].value == row[name]
         assert len(events(instance, "datasets")) == 2
-        assert [name for name, passed in checks(instance).items() if not passed] == ["labels_present"]
+        assert [name for name, problems in checks(instance, "datasets").items() if problems] == ["labels_present"]
+        [version] = events(instance, ["datasets", "all"])  # the second run had no news of it
+        shown = {name: entry.value for name, entry in version.metadata.items()}
+        assert (shown["version"], shown["path"], shown["episodes"]) == (1, str(lab.latest()), 1)
+        files = (path for path in lab.latest().rglob("*") if path.is_file())
+        assert shown["bytes"] == pytest.approx(sum(path.stat().st_size for path in files), abs=20_000)
+        assert list(checks(instance, "datasets/all")["sound"]) == ["labels_present"]
         assert not instance.telemetry_enabled
 
 
@@ -80,20 +80,11 @@ def test_failures_fail_checks_and_turn_their_partition_red_but_not_the_run(lab):
     age(lab.source / "junk....mcap")
     lab.run()
     with instance_of(lab) as instance:
-        assert checks(instance) == dict.fromkeys(CHECKS, True) | {
-            "labels_present": False,
-            "robots_reachable": False,
-            "all_converted": False,
-            "well_formed": True,
-            "all_published": True,
-        }
-        statuses = instance.get_status_by_partition(
-            dg.AssetKey("capture"), instance.get_dynamic_partitions("captures"), capture.partitions_def
-        )
-        assert {name: each.value for name, each in statuses.items()} == {
-            "arm/day 1/a.mcap": "MATERIALIZED",
-            "arm/junk_mcap": "FAILED",
-        }
+        assert list(checks(instance, "raw_captures")["robots_reachable"]) == ["away"]
+        assert list(checks(instance, "episodes")["all_converted"]) == ["arm/junk_mcap"]
+        assert checks(instance, "episode_catalog") == {"well_formed": {}}
+        assert checks(instance, "datasets").keys() == {"all_published", *CHECKS}
+        assert colours(instance) == {"arm/day 1/a.mcap": "green", "arm/junk_mcap": "red"}
         assert instance.get_runs(dg.RunsFilter(job_name="update"))[0].is_success
 
 
@@ -103,33 +94,63 @@ def test_materializing_a_partition_retries_its_capture(lab, monkeypatch):
         assert "ZeroDivisionError" in lab.run().failures["arm/day 1/a.mcap"]
     assert lab.run().episodes == 0
     with instance_of(lab) as instance:
-        resources = definitions_for(lab.root).resources
-        assert dg.materialize(
-            [capture], partition_key="arm/day 1/a.mcap", instance=instance, resources=resources
-        ).success
+        (lab.source / "day 1/a.json").write_text('{"task": "pour"}')
+        assert materialize(lab, instance, "capture", partition="arm/day 1/a.mcap").success
         assert len(events(instance, "capture")) == 1
+    assert lab.episodes()["task"].to_list() == ["pour"]
     assert watch.find_work(lab.mill.settings())[0]
     report = lab.run()
     assert (report.aligned, report.episodes) == (0, 1)
 
 
-class Daemon:
-    """Does what Dagster's daemon does at each tick."""
+def test_a_good_copy_over_a_broken_file_turns_its_partition_green(lab):
+    good = {name: lab.record(f"{name}.mcap").read_bytes() for name in ("empty", "cut", "junk", "corrupt", "a|b")}
+    broken = {"empty": b"", "cut": good["cut"][:300], "junk": b"junk" * 99}
+    broken["corrupt"] = good["corrupt"][:200] + bytes(len(good["corrupt"]) - 700) + good["corrupt"][-500:]
+    broken["a|b"] = good["a|b"][: len(good["a|b"]) * 3 // 4]  # an upload that will be resumed
+    for contents in broken, good:
+        for name, content in contents.items():
+            (lab.source / f"{name}.mcap").write_bytes(content)
+            age(lab.source / f"{name}.mcap")
+        report = lab.run()
+        assert len(report.failures) >= 4 if contents is broken else not (report.failures or report.earlier_failures)
+    with instance_of(lab) as instance:
+        shown = {name: metadata["capture_sha256"] for name, metadata in partitions(instance).items()}
+    del shown["arm/day 1/a.mcap"]
+    assert shown == {f"arm/{name.replace('|', '_')}.mcap": sha256(good[name]).hexdigest() for name in good}
+    assert set(lab.captures()["status"]) == {"ok", "superseded"}
 
-    def __init__(self, lab, instance):
-        self.lab, self.instance, self.cursor = lab, instance, None
 
-    def tick(self):
-        self.lab.save()
-        defs = definitions_for(self.lab.root)
-        with dg.build_sensor_context(
-            self.instance, self.cursor, resources={"project": defs.resources["project"]}
-        ) as context:
-            answer, self.cursor = new_work(context), context.cursor
-        if isinstance(answer, dg.SkipReason):
-            return None
-        assert defs.resolve_job_def("update").execute_in_process(answer.run_config, self.instance).success
-        return answer.tags["bagmill/why"]
+def test_a_sound_capture_that_a_wrong_profile_fails_stays_failed_when_its_name_is_reused(lab):
+    lab.profile["state"]["arm"]["topic"], topic = "/mistyped", lab.profile["state"]["arm"]["topic"]
+    lab.stages()
+    lab.record("day 1/a.mcap")
+    lab.stages()
+    assert lab.captures()["status"].to_list() == ["failed", "failed"]
+    lab.profile["state"]["arm"]["topic"] = topic
+    assert lab.stages().episodes == 2
+
+
+@pytest.mark.slow
+def test_every_failed_capture_is_red_however_many_and_scattered(lab):
+    for number in range(44):
+        lab.record(f"{number}.mcap", seconds=1.5)
+    lab.run()
+    for number in range(0, 44, 2):
+        (lab.source / f"{number}.json").write_text("{")
+    lab.run()
+    with instance_of(lab) as instance:
+        assert [colours(instance)[f"arm/{number}.mcap"] for number in range(44)] == ["red", "green"] * 22
+
+
+def test_an_asset_after_episodes_refuses_to_drop_stale_captures(lab):
+    lab.run()
+    lab.calibrate("cal-01", 1, joint_offsets={"j1": 1})
+    with instance_of(lab) as instance:
+        for asset in "episode_catalog", "datasets":
+            [failure] = materialize(lab, instance, asset).get_step_failure_events()
+            assert "Materialize `episodes` too" in failure.step_failure_data.error.message
+    assert (len(lab.episodes()), lab.versions()) == (1, ["v1"])
 
 
 @pytest.fixture
@@ -167,6 +188,8 @@ def test_unattended_runs_keep_the_catalog_current_but_publish_only_so_often(lab,
     lab.record("b.mcap")
     daemon.tick()
     assert (len(lab.episodes()), lab.versions(), daemon.tick()) == (2, ["v1"], None)
+
+    assert "publish_every_s" in checks(daemon.instance, "datasets/all")["published"]["all"]
 
     later = time.time() + 3601
     monkeypatch.setattr(time, "time", lambda: later)

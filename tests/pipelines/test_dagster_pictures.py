@@ -12,6 +12,7 @@ from PIL import Image
 import rig
 from bagmill.pipelines.instance import open_instance
 from bagmill.store.store import Store
+from dagster_ui import colours
 from lab import Lab, age
 from viewing import ids_of, true_times
 
@@ -56,6 +57,5 @@ def test_each_capture_has_pictures_and_forget_erases_its_history(tmp_path):
         assert text.encode() not in history, text
     assert metadata_by_name(lab) == [("arm/b.mcap", shown["arm/b.mcap"])]
     with open_instance(Store(lab.store)) as instance:
-        [run] = instance.get_runs()
-        assert "forgotten" in [each.user_message for each in instance.all_logs(run.run_id)]
+        assert colours(instance) == {"arm/b.mcap": "green"}
         assert instance.get_latest_materialization_event(dg.AssetKey("capture")).dagster_event.partition == "arm/b.mcap"

@@ -3,16 +3,21 @@
 import os
 import re
 import shutil
+import signal
 import subprocess
+import sys
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import dagster as dg
 import pytest
 
 from checkout import CHECKOUT, needed
+from dagster_ui import graphql, stale_causes
 from lab import Lab
 from ports import free_ports
+from waiting import wait_until
 
 
 def test_a_moved_project_rebuilds_nothing_and_a_backup_gives_the_same_back(tmp_path):
@@ -31,6 +36,29 @@ def test_a_moved_project_rebuilds_nothing_and_a_backup_gives_the_same_back(tmp_p
     assert moved.mill.verify().faults == []
     assert moved.stages().ok
     assert (moved.episodes().equals(episodes), moved.versions()) == (True, ["v1"])
+
+
+def documented(name):
+    [text] = re.findall(rf"\n# {name}\n(.*?)```", (CHECKOUT / "docs/deployment.md").read_text(), re.DOTALL)
+    return text
+
+
+@pytest.mark.slow
+def test_the_three_services_ingest_and_publish(tmp_path):
+    lab = Lab(tmp_path / "project", formats=["hdf5"])
+    lab.record("a.mcap")
+    code, web = map(str, free_ports(2))
+    (home := tmp_path / "home").mkdir()
+    for name in "dagster.yaml", "workspace.yaml", "start.sh":
+        (home / name).write_text(documented(name).replace("4000", code).replace("3000", web))
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    environment = os.environ | {"DAGSTER_HOME": str(home), "BAGMILL_PROJECT": str(lab.root), "PATH": path}
+    with ExitStack() as stack:
+        for service in "code", "web", "daemon":
+            process = subprocess.Popen(["sh", "start.sh", service], cwd=home, env=environment, start_new_session=True)
+            stack.callback(os.killpg, process.pid, signal.SIGKILL)
+        assert wait_until(lambda: lab.manifest()["capture_name"].to_list()) == ["a.mcap"]
+        wait_until(lambda: stale_causes(graphql(web)).get("datasets/all") == set())
 
 
 @pytest.fixture
@@ -54,7 +82,7 @@ def postgres():
 def test_dagster_keeps_its_history_in_postgres(tmp_path, postgres, monkeypatch):
     [settings] = re.findall(r"```yaml\n(storage:.*?)```", (CHECKOUT / "docs/deployment.md").read_text(), re.DOTALL)
     (home := tmp_path / "home").mkdir()
-    (home / "dagster.yaml").write_text(settings)
+    (home / "dagster.yaml").write_text(documented("dagster.yaml") + settings)
     monkeypatch.setenv("DAGSTER_HOME", str(home))
     monkeypatch.setenv("DAGSTER_POSTGRES_URL", postgres)
     lab = Lab(tmp_path / "project")
@@ -62,7 +90,7 @@ def test_dagster_keeps_its_history_in_postgres(tmp_path, postgres, monkeypatch):
     assert "v1 published" in lab.command("run").stdout
     lab.command("forget", "b.mcap", "--yes")
     with dg.DagsterInstance.get() as instance:
-        assert [each.is_success for each in instance.get_runs()] == [True]
+        assert [run.job_name for run in instance.get_runs()] == ["forget"]
         assert instance.get_dynamic_partitions("captures") == ["arm/a.mcap"]
         assert instance.get_materialized_partitions(dg.AssetKey("capture")) == {"arm/a.mcap"}
         events = instance.fetch_materializations(dg.AssetKey("capture"), 9).records

@@ -99,6 +99,7 @@ def plan_erasure(index: CaptureIndex, text: str) -> Erasure:
     uploads = [str(upload.url) for upload in _uploads(store, family)]
     unreachable += ["earlier forms of the erased objects, if their bucket keeps versions"] if uploads else []
     unreachable += ["backups of the store", "its name, where a webhook was told it or a Dagster backfill chose it"]
+    unreachable += ["its name in a Dagster instance other than the store's and the one in DAGSTER_HOME"]
     return Erasure(
         {capture_id: index.partitions.get(capture_id, capture_id) for capture_id in family},
         list(episodes),

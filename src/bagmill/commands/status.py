@@ -37,6 +37,7 @@ class Stale:
     why: str
     captures: list[str]
     episodes: int
+    converted: bool  # only the catalog is behind
 
 
 @dataclass(frozen=True)
@@ -60,9 +61,11 @@ class Status:
         return not (self.new or self.stale or self.relabelled or self.reflagged or self.label_files or self.datasets)
 
 
-def find_status(project: Project, store: Store) -> Status:
-    scan_cache = ScanCache.read(store)
-    index = CaptureIndex.read(project, store).scan_sources(scan_cache)
+def find_status(project: Project, store: Store, *, list_sources: bool = True) -> Status:
+    """Without `list_sources`, no robot's source is touched, and so nothing is new, waiting or unreachable."""
+    scan_cache, index = ScanCache.read(store), CaptureIndex.read(project, store)
+    if list_sources:
+        index = index.scan_sources(scan_cache)
     catalog, scans = current_catalog(index), index.scans
     plans = Planner(catalog).plan_all()
     new = [(source.robot, entry) for source in scans for entry in source.new]
@@ -98,13 +101,17 @@ def find_status(project: Project, store: Store) -> Status:
 
 def _stale(catalog: Catalog) -> list[Stale]:
     """The captures that the next run converts or catalogs anew, grouped by the reason."""
-    before, titles, episodes = catalogued_captures(catalog.index.store), defaultdict(list), defaultdict[str, int](int)
+    before, titles, episodes = (
+        catalogued_captures(catalog.index.store),
+        defaultdict(list),
+        defaultdict[tuple[str, bool], int](int),
+    )
     for state in catalog.states.values():
         row, old = capture_row(catalog.results, state), before.get(state.capture.id)
         if row["status"] not in ("failed", "superseded") and (why := _why_stale(state, row, old)):
-            titles[why].append(state.title)
-            episodes[why] += old["episodes"] if old else state.episodes
-    return [Stale(why, titles[why], episodes[why]) for why in titles]
+            titles[group := (why, state.status == "ok")].append(state.title)
+            episodes[group] += old["episodes"] if old else state.episodes
+    return [Stale(why, names, episodes[why, converted], converted) for (why, converted), names in titles.items()]
 
 
 def _why_stale(state: CaptureState, row: Row, old: RowView | None) -> str | None:
@@ -117,7 +124,7 @@ def _why_stale(state: CaptureState, row: Row, old: RowView | None) -> str | None
             f"their calibration is now {row['calibration_id'] or 'none'}, not {old['calibration_id'] or 'none'}"
         )
     elif old["calibration_sha256"] != row["calibration_sha256"]:
-        reasons.append(f"{row['calibration_id']} changed")
+        reasons.append(f"the calibration {row['calibration_id']} changed")
     if old_code != code:
         reasons.append(f"the converter went from {old_code} to {code}")
     if old["profile"] != row["profile"]:

@@ -40,9 +40,8 @@ def convert_captures(
     announce: Collection[str],
     just_hashed: Collection[str],
     on_done: Callable[[CaptureState], None],
-    only: Collection[str] | None = None,
 ) -> Converted:
-    """Convert the pending captures, or `only` those among these IDs, and the failed ones under `retry`.
+    """Convert the pending captures, and the failed ones whose IDs are under `retry`.
 
     `on_done` hears of each as soon as it has converted or failed, and also of those under `announce`.
     """
@@ -59,17 +58,16 @@ def convert_captures(
             index.store.derived.discard("failures", failure_key(state.key))
             states[state.capture.id] = results.state_of(state.capture)
 
-    chosen = [state for capture_id, state in states.items() if only is None or capture_id in only]
-    settled = [state for state in chosen if state.status in ("ok", "failed") and state.capture.id in announce]
+    settled = [state for state in states.values() if state.status in ("ok", "failed") and state.capture.id in announce]
     converter = _Converter(results, workers, progress, just_hashed)
     converted, failures, try_again = 0, {}, False
-    for finished in settled, converter.convert([state for state in chosen if state.status == "pending"]):
+    for finished in settled, converter.convert([state for state in states.values() if state.status == "pending"]):
         for state in finished:
             states[state.capture.id], reported = state.brief, results.as_reported(state)
             try_again |= state.status == "pending"
             if reported.status == "ok":
                 converted += 1
-            else:
+            elif reported.status != "superseded":
                 failures[index.partitions[state.capture.id]] = reported.reason or ""
             on_done(reported)
     index.dating.save()
@@ -190,7 +188,7 @@ class _Converter:
             with suppress(OSError):
                 with self._derived.making("failures", failure_key(state.key or "")) as draft:
                     draft.data.update(reason=state.reason, **holds_for)
-                return replace(state, status="failed")
+                return self._results.state_of(state.capture)
         return state
 
 

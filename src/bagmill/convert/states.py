@@ -1,5 +1,6 @@
 """Tells how far each capture's conversion has come, from the settings and the results in the store."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -19,6 +20,9 @@ from bagmill.quality.measurements import Measurements
 from bagmill.quality.registry import CheckBatch
 from bagmill.store.keys import key_of
 from bagmill.store.records import Capture
+
+# The remedy of every failure that is the file's and not the settings'. Once it is followed, that failure is over.
+_COPY_AGAIN = re.compile(r"copy it (from the robot )?again", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +72,10 @@ class StoredResults:
         state = CaptureState(capture, "pending", "it has not been converted yet", recipe, key := recipe.key(capture))
         failure = self._derived.get("failures", failure_key(key))
         if failure and "checks" not in failure.data:
-            return replace(state, status="failed", reason=failure.data["reason"])
+            reason = failure.data["reason"]
+            if capture.id in index.overwritten and (capture.start_ns is None or _COPY_AGAIN.search(reason)):
+                return replace(state, status="superseded", reason="it was damaged, and a later file has its name")
+            return replace(state, status="failed", reason=reason)
         if not (result := self._derived.get(stored_episodes.KIND, key)):
             return state
         converted = replace(state, episodes=len(result.data["pieces"]), conversion=Conversion.of(result.data))
@@ -77,7 +84,10 @@ class StoredResults:
         measured = [(batch, self._measured(converted, batch)) for batch in index.project.checks.batches]
         unmeasured = tuple(batch for batch, pieces in measured if pieces is None)
         if unmeasured and failure and failure.data["checks"] == self.checks_key(converted):
-            return replace(state, status="failed", reason=failure.data["reason"])
+            reason = failure.data["reason"]
+            if capture.id in index.overwritten and (capture.start_ns is None or _COPY_AGAIN.search(reason)):
+                return replace(state, status="superseded", reason="it was damaged, and a later file has its name")
+            return replace(state, status="failed", reason=reason)
         if unmeasured or self.missing_clips(converted):
             return replace(converted, unmeasured=unmeasured)
         by_piece = zip(*(pieces or () for _, pieces in measured), strict=True)

@@ -102,14 +102,30 @@ class CaptureIndex:
         return f"{self.store.raw}/{capture.archive or f'{capture.robot}/{capture.id}'}"
 
     @cached_property
+    def _newest_by_name(self) -> dict[str, str]:
+        def age(capture: Capture) -> tuple[object, ...]:
+            return capture.id not in self.successors, capture.archived_at, capture.arrival, capture.size, capture.id
+
+        ordered = sorted(self.records.captures.values(), key=age)
+        return {partition_name(f"{capture.robot}/{capture.name}"): capture.id for capture in ordered}
+
+    @cached_property
+    def overwritten(self) -> set[str]:
+        """The IDs of the captures whose name a later one has taken."""
+        return self.records.captures.keys() - self._newest_by_name.values()
+
+    @cached_property
     def partitions(self) -> dict[str, str]:
-        """Each capture's name in Dagster and in reports. One that reuses another's name has its ID added."""
-        names, taken = {}, set()
-        for capture in sorted(self.records.captures.values(), key=lambda c: (c.archived_at, c.arrival, c.size, c.id)):
-            name = re.sub(r"[\x00-\x1f]|\.{3,}", "_", f"{capture.robot}/{capture.name}")
-            names[capture.id] = f"{name} ({capture.id[:8]})" if name in taken else name
-            taken.add(name)
+        """Each capture's name in Dagster and in reports. One that was overwritten has its ID added."""
+        names = {capture_id: name for name, capture_id in self._newest_by_name.items()}
+        for capture in map(self.records.captures.__getitem__, self.overwritten):
+            names[capture.id] = partition_name(f"{capture.robot}/{capture.name} ({capture.id[:8]})")
         return names
+
+
+def partition_name(text: str) -> str:
+    """Dagster refuses control characters and three dots, and its UI takes | for a separator."""
+    return re.sub(r"[\x00-\x1f|]|\.{3,}", "_", text)
 
 
 def grouped(captures: Iterable[Capture], keys_of: Callable[[Capture], Iterable[Key]]) -> dict[Key, list[Capture]]:

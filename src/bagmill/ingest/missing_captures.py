@@ -34,7 +34,9 @@ def find_lost(index: CaptureIndex) -> dict[str, str]:
             f"it is archived in place, but has changed or is gone. Restore it, or `bagmill forget {capture.id}`."
         )
         for capture in _not_in_sources(index)
-        if not capture.archive and not index.files(capture)
+        if not capture.archive
+        and not index.files(capture)
+        and not (capture.start_ns is None and capture.id in index.overwritten)  # it held nothing
     }
 
 

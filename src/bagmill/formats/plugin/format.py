@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 # A format's name is also a folder of a version, and a Dagster asset.
 _TAKEN = {
     "valid": "the folder of the held-out episodes",
-    **dict.fromkeys(("raw_captures", "episodes", "episode_catalog", "datasets", "capture"), "an asset"),
+    **dict.fromkeys(("raw_captures", "episodes", "episode_catalog", "datasets", "capture", "settings"), "an asset"),
     "update": "the Dagster job",
     **dict.fromkeys(
         (
