@@ -208,9 +208,7 @@ def test_one_that_cannot_work_fails_by_name_and_stops_no_other_dataset(tmp_path)
 
 def test_names_that_are_taken_are_refused(tmp_path):
     lab = with_plugin(tmp_path, LISTING, "")
-    assets = [
-        key.to_user_string() for key in definitions_for(tmp_path / "none").resolve_asset_graph().get_all_asset_keys()
-    ]
+    assets = [key.path[0] for key in definitions_for(tmp_path / "none").resolve_asset_graph().get_all_asset_keys()]
     lab.settings["datasets"] = {}
     for name in *assets, "valid", "update", "config", "class":
         declare(lab, LISTING, name)
@@ -231,7 +229,7 @@ def test_it_is_an_asset_of_its_own_project(tmp_path):
     definitions = definitions_for(lab.root)
     graph, mine = definitions.resolve_asset_graph(), dg.AssetKey("mine")
     assert graph.get(mine).parent_keys == {dg.AssetKey("episode_catalog")}
-    assert graph.get(mine).child_keys == {dg.AssetKey("datasets")}
+    assert graph.get(mine).child_keys == {dg.AssetKey("datasets"), dg.AssetKey(["datasets", "all"])}
     assert graph.get(mine).code_version.startswith("mine.v1.")
     assert mine in definitions.resolve_job_def("update").asset_layer.executable_asset_keys
 
