@@ -5,6 +5,7 @@ from typing import Any
 
 import dagster as dg
 
+from bagmill.assets.episodes import all_converted
 from bagmill.assets.names import Names
 from bagmill.assets.partitions import convert_and_report, failure_of, partitions_of
 from bagmill.resources.run import holder_of
@@ -27,6 +28,12 @@ def capture_asset(names: Names) -> dg.AssetsDefinition:
         converted = convert_and_report(context, names, run, retry=chosen)
         run.update_catalog()
         forget_last_run(run.store)  # so that the sensor publishes the result
+        checked = all_converted(names, run)  # or it would go on listing what this run has mended
+        context.log_event(
+            dg.AssetCheckEvaluation(
+                names.key("episodes"), "all_converted", checked.passed, checked.metadata, severity=checked.severity
+            )
+        )
         titles, states = converted.results.index.partitions, converted.states.values()
         retried = (converted.results.as_reported(state) for state in states if titles[state.capture.id] in chosen)
         if failed := {titles[state.capture.id]: state for state in retried if state.status in ("failed", "pending")}:

@@ -6,7 +6,6 @@ from bagmill.assets.metadata import Materialized, check, table
 from bagmill.assets.names import Names
 from bagmill.assets.partitions import convert_and_report
 from bagmill.assets.settings import CALIBRATIONS, PROFILES
-from bagmill.convert.captures import Converted
 from bagmill.convert.recipes import Recipe
 from bagmill.converters import code_version
 from bagmill.resources.run import holder_of
@@ -40,7 +39,7 @@ def episodes_asset(names: Names) -> dg.AssetsDefinition:
                 "frames encoded now": converted.frames_encoded,
                 "lineage": table([dict(zip(columns, (*made, n), strict=True)) for made, n in recipes.items()]),
             },
-            check_results=[check(key, "all_converted", _failures(run, converted), warns=True)],
+            check_results=[all_converted(names, run)],
         )
 
     return episodes
@@ -51,7 +50,9 @@ def _lineage(recipe: Recipe | None) -> tuple[str, str]:
     return recipe.calibration.id if recipe.calibration else "none", recipe.converter_version
 
 
-def _failures(run: Run, converted: Converted) -> dict[str, str]:
-    titles, states = converted.results.index.partitions, map(converted.results.as_reported, converted.states.values())
+def all_converted(names: Names, run: Run) -> dg.AssetCheckResult:
+    results = run.converted.results
+    states = map(results.as_reported, run.converted.states.values())
     failed = (state for state in states if state.status in ("failed", "pending"))
-    return {titles[state.capture.id]: state.reason or "" for state in failed} | dict(run.ingested.failures)
+    reasons = {results.index.partitions[state.capture.id]: state.reason or "" for state in failed}
+    return check(names.key("episodes"), "all_converted", reasons | dict(run.ingested.failures), warns=True)

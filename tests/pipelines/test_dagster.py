@@ -97,6 +97,7 @@ def test_materializing_a_partition_retries_its_capture(lab, monkeypatch):
         (lab.source / "day 1/a.json").write_text('{"task": "pour"}')
         assert materialize(lab, instance, "capture", partition="arm/day 1/a.mcap").success
         assert len(events(instance, "capture")) == 1
+        assert checks(instance, "episodes") == {"all_converted": {}}
     assert lab.episodes()["task"].to_list() == ["pour"]
     assert watch.find_work(lab.mill.settings())[0]
     report = lab.run()
