@@ -1,8 +1,9 @@
 """How quick the viewer is with 100,000 episodes, with three large cameras, and with an episode of an hour.
 
-Give some of `catalog`, `playback` and `hour` to measure only those.
+Give some of `catalog`, `status`, `playback` and `hour` to measure only those.
 """
 
+import hashlib
 import heapq
 import shutil
 import statistics
@@ -22,6 +23,7 @@ import footage
 import rig
 import workloads
 from bagmill.catalog.tables import to_parquet
+from bagmill.store.files import read_sealed, sealed
 from lab import Lab
 from length import minutes_of
 from viewing import ids_of, make_lab, serving
@@ -73,6 +75,21 @@ def catalog(root):
         show("a label", lambda k: server.json(f"episodes/{real}/labels", {"labels": {"exclude": bool(k % 2)}}))
         show("the catalog, loaded in Chromium", lambda _: load(page, "episodes", "tbody a"))
         show("an episode among them, loaded in Chromium", lambda _: load(page, f"episodes/{real}", ".uplot"))
+
+
+def status(root):
+    """Copies of a capture's record under other hashes, which are all still to be converted."""
+    lab = make_lab(root)
+    record = read_sealed(min((folder := lab.store / "records/captures").iterdir()))
+    for number in range(ROWS):
+        sha256 = hashlib.sha256(str(number).encode()).hexdigest()
+        (folder / f"{sha256[:16]}.json").write_bytes(sealed(record | {"sha256": sha256, "name": f"{number}.mcap"}))
+    with serving(root) as server:
+        server.json("status")
+        show("a page of episodes, while the status is worked out", lambda k: server.json("episodes"))
+        show("the page Datasets, meanwhile", lambda k: server.json("datasets"))
+        show("the status of 100,000 stale captures", lambda k: server.json("status", fresh="true"), 1)
+        show("a page of those captures", lambda k: server.json("captures", page=100 * k + 1))
 
 
 def h264_capture(path):
@@ -142,7 +159,7 @@ def hour(root):
 
 
 if __name__ == "__main__":
-    for part in (catalog, playback, hour):
+    for part in (catalog, status, playback, hour):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             with tempfile.TemporaryDirectory() as folder:
                 part(Path(folder))

@@ -22,6 +22,7 @@ from bagmill.convert.states import CaptureState, StoredResults
 from bagmill.ingest.archive import Ingester
 from bagmill.ingest.capture_index import CaptureIndex
 from bagmill.ingest.captures import Ingested, ingest_captures
+from bagmill.noting import note_converted, note_ingested, note_published, noting_error
 from bagmill.progress import Progress, no_progress
 from bagmill.project.load import Project
 from bagmill.publish.export import Export, Exporter
@@ -58,12 +59,15 @@ class Run:
         self._ingester = Ingester(self.project, self.store, self.workers)
         self._ingester.start_copying()
 
+    @noting_error
     def ingest(self) -> Ingested:
         ingester, self._ingester = self._ingester or Ingester(self.project, self.store, self.workers), None
         self.ingested = ingest_captures(ingester, self.workers, self.progress)
         self._steps_done.add("ingest")
+        note_ingested(self.store, self.ingested)
         return self.ingested
 
+    @noting_error
     def convert(
         self, on_done: Callable[[CaptureState], None] = lambda _: None, retry: Set[str] = frozenset()
     ) -> Converted:
@@ -79,8 +83,10 @@ class Run:
             on_done=on_done,
         )
         self._steps_done.add("convert")
+        note_converted(self.store, self.converted)
         return self.converted
 
+    @noting_error
     def update_catalog(self) -> CatalogSummary:
         failures = first_failures(self.ingested.failures, self.converted.failures)
         self._summary = summarize(self.catalog, write_catalog(self.catalog, failures), failures)
@@ -92,11 +98,12 @@ class Run:
         self.exports = [self._exporter.export_format(export, format_name) for export in self.exports]
         return [export for export in self.exports if format_name in export.plan.settings.formats]
 
+    @noting_error
     def publish(self, only: Collection[str] | None = None) -> Report:
         """Publish every dataset, or `only` these."""
         ingested, exporter = self.ingested, self._exporter
         self.exports = [
-            publish_version(exporter.export_missing_formats(export), ingested.index)
+            publish_version(exporter.export_missing_formats(export), self.catalog)
             for export in self.exports
             if only is None or export.plan.name in only
         ]
@@ -104,6 +111,7 @@ class Run:
             self._steps_done.add("publish")
         uploaded = upload_datasets(self.project, self.store, self.progress)
         take_inventory(self.store)
+        note_published(self.store, self.exports, uploaded, self.workers)
         self.report = make_report(
             ingested, self.converted, self.catalog, self._summary, self.exports, uploaded, self.workers.refused
         )

@@ -92,7 +92,11 @@ def test_one_calibration_redoes_only_its_captures_and_no_video(lab):
     lab.calibrate("cal-02", 4, joint_offsets={"j2": 0.3})
     before = lab.inodes()
     [stale] = lab.mill.status().stale
-    assert (stale.why, stale.episodes, stale.captures) == ("cal-02 changed", 2, ["arm/d.mcap", "arm/e.mcap"])
+    assert (stale.why, stale.episodes, stale.captures) == (
+        "the calibration cal-02 changed",
+        2,
+        ["arm/d.mcap", "arm/e.mcap"],
+    )
     assert lab.inodes() == before, "status changes nothing"
     done = redone(lab)
     assert (done.opened, done.report.frames_encoded) == ({"d.mcap", "e.mcap"}, 0)

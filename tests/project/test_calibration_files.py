@@ -89,7 +89,7 @@ def test_intrinsics_come_from_ros_and_kalibr_files(lab, text, way):
         assert camera["pose"]["parent"] == "cam0"
         assert np.allclose(camera["pose"]["pose"][:3], [0, 1, 0])
     (lab.root / "theirs.yaml").write_text(text + "\n# edited")
-    assert [each.why for each in lab.mill.status().stale] == ["cal changed"]
+    assert [each.why for each in lab.mill.status().stale] == ["the calibration cal changed"]
 
 
 @pytest.mark.parametrize(("text", "parent"), [(HANDEYE, "base"), (HANDEYE2, "hand")])

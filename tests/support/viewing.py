@@ -72,6 +72,50 @@ class Server:
         assert response.status == status, response.content
         return json.loads(response.content)
 
+    def captures(self):
+        """Every row of the page Captures, from a status that is worked out now."""
+        first = self.json("captures", fresh="true")
+        assert first["error"] is None
+        others = (self.json("captures", page=page) for page in range(2, first["pages"] + 1))
+        return [row for answer in (first, *others) for row in answer["rows"]]
+
+    def datasets(self):
+        """Every row of the page Datasets by its name, likewise."""
+        answer = self.json("datasets", fresh="true")
+        assert answer["error"] is None
+        return {row["dataset"]: row for row in answer["rows"]}
+
+
+class Seen:
+    """What the viewer shows of a project now, once it is checked that `status` says the same."""
+
+    def __init__(self, lab, server):
+        self.status = status = lab.mill.status()
+        self.rows, self.summary = server.captures(), server.json("status")
+        self.datasets = {row["dataset"]: row for row in server.json("datasets")["rows"]}
+        assert [(f"{row['robot']}/{row['capture_name']}", row["state"], row["reason"]) for row in self.rows] == [
+            (capture.title, capture.state, capture.reason) for capture in status.captures
+        ]
+        shown = {name: row["status"] for name, row in self.datasets.items() if row["is_in_project"]}
+        assert {name: (state["state"], state["reason"], state["version"]) for name, state in shown.items()} == {
+            name: (state.state, state.reason, state.version) for name, state in status.dataset_states.items()
+        }
+        assert self.summary["uploads"] == [vars(upload) for upload in status.uploads]
+        for name in ("up_to_date", "converted", "unreachable", "refused_workers", "stopped"):
+            assert self.summary[name] == getattr(status, name), name
+
+    @property
+    def captures(self):
+        """The state of each capture or file that is not simply converted, by its name."""
+        return {row["capture_name"]: row["state"] for row in self.rows}
+
+    def reason(self, capture_name):
+        return next(row["reason"] for row in self.rows if row["capture_name"] == capture_name)
+
+    def dataset(self, name="all"):
+        """Its state, and the reason."""
+        return self.datasets[name]["status"]["state"], self.datasets[name]["status"]["reason"]
+
 
 @contextmanager
 def serving(root):

@@ -14,7 +14,7 @@ import planted
 import rig
 from bagmill.store.store import Store
 from checkout import needed
-from lab import Lab
+from lab import Lab, age
 from viewing import HOSTILE, ids_of, make_lab, serving, true_times
 
 pytestmark = pytest.mark.browser
@@ -209,3 +209,117 @@ def test_hostile_text_is_text_on_every_page_and_none_overflows(page, viewed, wid
         expect(page.locator("main")).to_contain_text(text)
         assert page.locator("main :is(img:not(.strip), b)").count() == 0
         assert page.evaluate("[window.hacked, document.documentElement.scrollWidth]") == [None, width]
+
+
+@pytest.fixture
+def watched(browser, tmp_path):
+    """A project with one capture and a page open on it, which is never reloaded."""
+    lab, problems = Lab(tmp_path, formats=["hdf5"]), []
+    lab.record("a.mcap", {"task": "pick"})
+    lab.stages()
+    with serving(lab.root) as server, browser.new_page(base_url=server.url) as page:
+        page.on("pageerror", lambda error: problems.append(error.stack))
+        yield lab, page
+    assert problems == []
+
+
+def row_of(page, name):
+    return page.locator("tbody tr", has=page.get_by_text(name, exact=True))
+
+
+def test_the_datasets_page_follows_a_bump_a_failure_a_broken_file_and_their_mending(watched):
+    lab, page = watched
+    visit(page, "datasets", "Datasets")
+    expect(row_of(page, "all").locator(".chip")).to_have_text("current")
+    lab.profile["version"] = 2
+    lab.save()
+    expect(row_of(page, "all")).to_contain_text("stale1 of its captures is stale, because the profile table changed.")
+    expect(page.get_by_role("link", name="Captures")).to_contain_text("1 stale")
+
+    topic, lab.profile["state"]["arm"]["topic"] = lab.profile["state"]["arm"]["topic"], "/mistyped"
+    lab.settings["datasets"]["folding"] = {"where": "task = 'fold'", "formats": ["hdf5"]}
+    lab.stages()
+    expect(row_of(page, "all")).to_contain_text("held backIt would lose arm/a.mcap")
+    expect(row_of(page, "folding").locator(".chip")).to_have_text("matches nothing")
+
+    (lab.root / "bagmill.yaml").write_text("robots: [")
+    expect(page.locator("#banner")).to_contain_text("bagmill.yaml")
+    expect(row_of(page, "all")).to_contain_text("held back")
+    lab.profile["state"]["arm"]["topic"] = topic
+    lab.stages(unattended=True)
+    expect(row_of(page, "all")).to_contain_text("deferredpublish_every_s puts its next version off until 20")
+    expect(page.locator("#banner")).to_be_hidden()
+    lab.stages()
+    expect(row_of(page, "all")).to_contain_text("currentv2")
+
+
+def test_the_captures_page_and_the_catalog_follow_uploads_and_a_robot_that_goes_away(watched):
+    lab, page = watched
+    visit(page, "captures", "Captures")
+    expect(page.locator("main")).to_contain_text("no upload is waiting")
+    (lab.source / "half.mcap").write_bytes(lab.record("b.mcap").read_bytes()[:-100])
+    (lab.source / "notes.txt").write_text("the gripper sticks")
+    (lab.source / "bad.mcap").write_text("no recording")
+    age(lab.source / "bad.mcap")
+    expect(page.locator("tbody .chip")).to_have_text(["new", "new", "waiting", "ignored"])
+    lab.stages()
+    expect(page.locator("tbody .chip")).to_have_text(["failed", "waiting", "ignored"])
+    page.get_by_role("link", name="1 waiting").click()
+    expect(page.locator("tbody strong")).to_have_text(["arm/half.mcap"])
+    lab.source.rename(lab.root / "unmounted")
+    page.get_by_role("button", name="Check now").click()
+    expect(page.locator("main .problem")).to_contain_text("The robot arm cannot be reached.")
+
+    (lab.root / "unmounted").rename(lab.source)
+    visit(page, "episodes", "Episodes")
+    lab.record("c.mcap")
+    lab.stages()
+    expect(page.locator("tbody a")).to_have_text(["arm/a.mcap", "arm/b.mcap", "arm/c.mcap"])
+
+
+def test_an_episode_that_left_the_catalog_plays_from_its_version_until_gc_frees_it(watched):
+    lab, page = watched
+    lab.record("b.mcap")
+    lab.stages()
+    times = true_times(lab, ids_of(lab)["b"])
+    lab.robot["exclude"] = ["b.mcap"]
+    lab.stages()
+    visit(page, "datasets/all?version=2", "all/v2")
+    page.get_by_role("link", name="Browse its episodes").click()
+    expect(row_of(page, "arm/b.mcap")).to_contain_text("gone from the catalog")
+    page.get_by_role("link", name="arm/b.mcap").click()
+    expect(page.locator("header .aside")).to_contain_text("This is the conversion in all/v2.")
+    page.get_by_role("slider", name="Timeline").fill("20")
+    expect(step_of(page)).to_have_value("20")
+    assert rig.time_shown(screens(page)[1][0]) == pytest.approx(times[20], abs=1e-3)
+
+    lab.mill.gc()
+    visit(page, "datasets/all", "all/v3")
+    page.get_by_role("link", name="arm/b.mcap").click()
+    expect(page.locator(".stage")).to_contain_text("cannot be played")
+    page.keyboard.press("p")
+    expect(page.locator("header .aside")).to_have_text("all/v2 holds this very conversion.")
+
+
+def test_every_task_name_can_be_read_whole_however_long_or_many(watched):
+    lab, page = watched
+    sentence = "pick up the red cube from the left bin, and put it down with care beside the mug on shelf "
+    tasks = [
+        *(f"{sentence}{number}" for number in range(11)),
+        "赤い立方体を棚に置く" * 6,
+        "ضع المكعب على الرف",
+        "x" * 200,
+    ]
+    for number, task in enumerate(tasks):
+        lab.record(f"{number}.mcap", {"task": task}, seconds=1.5)
+    lab.stages()
+    visit(page, "datasets/all", "all/v2")
+    page.get_by_text("3 more, in 3 episodes").click()
+    names = page.get_by_role("table", name="Episodes by task").locator("th")
+    assert sorted(names.all_inner_texts()) == sorted([*tasks, "pick"])
+    for width in 1280, 360:
+        page.set_viewport_size({"width": width, "height": 800})
+        assert names.evaluate_all("(cells) => cells.every((cell) => cell.scrollWidth <= cell.clientWidth)")
+        assert page.evaluate("document.documentElement.scrollWidth") == width
+    page.get_by_role("link", name=tasks[12]).click()
+    expect(page.locator("tbody a")).to_have_text(["arm/12.mcap"])

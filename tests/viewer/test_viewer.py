@@ -136,8 +136,9 @@ def test_labels_show_at_once_under_the_lock_and_as_a_run_then_gives_them(tmp_pat
             (each["labels"], each["history"]) for each in before
         ]
         reasons = server.json("difference", old="all/v1", new="all/v2")["reasons"]
-        assert ('task: "pick" → "push"', [[ids["b"], "arm/b.mcap"]]) in [
-            (each["why"], each["examples"]) for each in reasons
+        assert [(each["why"], each["examples"]) for each in reasons] == [
+            ("it has the label `exclude`", [[ids["a"], "arm/a.mcap"]]),
+            ('task: "pick" → "push"; objects: null → ["cup", "lid"]', [[ids["b"], "arm/b.mcap"]]),
         ]
 
 

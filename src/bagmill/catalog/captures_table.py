@@ -12,7 +12,7 @@ from bagmill.ingest.ignored import ignored_files
 from bagmill.model.units import to_datetime
 from bagmill.store.store import Store
 
-_WAITING = "it was not closed, and may still be arriving; it is taken once it has not changed for `settle_s`"
+WAITING = "it was not closed, and may still be arriving; it is taken once it has not changed for `settle_s`"
 
 
 def capture_row(results: StoredResults, state: CaptureState) -> Row:
@@ -42,7 +42,7 @@ def unarchived_rows(index: CaptureIndex, failures: Mapping[str, str]) -> Iterato
     for source in index.scans:
         known, waiting = {entry.name for entry, _ in source.known}, {entry.name for entry in source.waiting}
         for name in (entry.name for entry in source.listing.captures if entry.name not in known):
-            status, reason = ("waiting", _WAITING) if name in waiting else ("pending", None)
+            status, reason = ("waiting", WAITING) if name in waiting else ("pending", None)
             reason = failures.get(f"{source.robot}/{name}", reason)
             yield {"capture_name": name, "robot": source.robot, "status": status, "reason": reason}
 

@@ -44,7 +44,7 @@ def matching(table: pl.LazyFrame, where: str | None) -> pl.LazyFrame:
     if not where or not where.strip():
         return table
     columns = table.collect_schema().names()
-    for name in _columns_of(where):
+    for name in columns_of(where):
         if name not in columns:
             hint = did_you_mean(name, columns) or f" The columns are {listed(columns, 60)}."
             raise QueryError(f"{where!r} names {name!r}, which is no column.{hint} Text goes in single quotes.")
@@ -58,7 +58,7 @@ def undecided(table: pl.LazyFrame, where: str | None) -> pl.LazyFrame:
     although most rows have it.
     """
     schema, reasons = table.collect_schema(), []
-    labels = labels_among(schema, _columns_of(where)) if where and where.strip() else []
+    labels = labels_among(schema, columns_of(where)) if where and where.strip() else []
     kinds = _kinds(table, where) if where and labels else {}
     for name, kind in kinds.items():
         needed = "a number" if kind == "number" else "true or false"
@@ -88,7 +88,7 @@ def _filtered(table: pl.LazyFrame, where: str, kinds: Kinds, test: str = "") -> 
 
 def _kinds(table: pl.LazyFrame, where: str) -> Kinds:
     """The first reading of its text labels with which the condition can be applied."""
-    schema, names = table.collect_schema(), list(dict.fromkeys(_columns_of(where)))
+    schema, names = table.collect_schema(), list(dict.fromkeys(columns_of(where)))
     if not (texts := [name for name in labels_among(schema, names) if schema[name] == pl.String]):
         return {}
     named = collect(table.select(names), where)
@@ -101,7 +101,7 @@ def _kinds(table: pl.LazyFrame, where: str) -> Kinds:
 
 def unknown_labels(columns: list[str], where: str | None) -> list[str]:
     """Names in a condition that are no column, and look like neither a typo nor text in the wrong quotes."""
-    names = _columns_of(where) if where and where.strip() else []
+    names = columns_of(where) if where and where.strip() else []
     return sorted(
         {
             name
@@ -111,7 +111,7 @@ def unknown_labels(columns: list[str], where: str | None) -> list[str]:
     )
 
 
-def _columns_of(where: str) -> list[str]:
+def columns_of(where: str) -> list[str]:
     """Only a plain expression is taken. A subquery could read any file, and so could syntax that hides one."""
     try:
         if forbidden := _BEYOND_A_ROW.search(_QUOTED.sub("''", where)) or _TABLE_FUNCTION.search(where):

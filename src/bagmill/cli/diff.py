@@ -9,6 +9,8 @@ from bagmill.cli.options import JsonOption, ProjectOption, open_mill
 from bagmill.cli.output import count, print_json, say, say_some
 from bagmill.errors import BagmillError
 
+_MOST_REASONS = 30
+
 
 def diff(
     versions: Annotated[
@@ -39,7 +41,9 @@ def diff(
         say("Settings:", "bold")
         say_some(difference.settings, most=30)
     for kind in ("added", "removed", "changed"):
-        for why, number in difference.reasons(kind).most_common(30):
-            say(f"{count(number, 'episode')} {kind}: {why}", "bold")
-            changes = [change for change in getattr(difference, kind) if why in change.why]
+        groups = list(difference.by_reason(kind).items())
+        for why, changes in groups[:_MOST_REASONS]:
+            say(f"{count(len(changes), 'episode')} {kind}: {why}", "bold")
             say_some([f"{change.episode_id}  {change.capture}" for change in changes])
+        if others := sum(len(changes) for _, changes in groups[_MOST_REASONS:]):
+            say(f"{count(others, 'episode')} {kind} for other reasons (`--json` lists all).", "bold")

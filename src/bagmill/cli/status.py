@@ -18,15 +18,21 @@ def status(project: ProjectOption = None, json: JsonOption = False) -> None:
         sections.append(
             (f"{episodes}{count(len(group.captures), 'capture')} stale, because {group.why}", group.captures)
         )
+    passing = [f"{capture.title}: {capture.reason}" for capture in state.captures if capture.is_transient]
     sections += [
         (f"{count(len(state.waiting), 'capture')} still arriving", state.waiting),
-        (f"{count(len(state.absent), 'capture')} lost", [f"{name}: {why}" for name, why in state.absent.items()]),
-        (f"{count(len(state.failed), 'capture')} failed", [f"{name}: {why}" for name, why in state.failed.items()]),
+        (f"{count(len(state.absent), 'capture')} lost", _lines(state.absent)),
+        (f"{count(len(state.failed), 'capture')} failed", _lines(state.failed)),
+        (f"{count(len(passing), 'capture')} failed for a reason that may pass", passing),
+        (f"{count(len(state.unreachable), 'robot')} cannot be reached", _lines(state.unreachable)),
+        (f"{count(len(state.refused_workers), 'Dask worker')} refused in the last run", _lines(state.refused_workers)),
         (
-            f"{count(len(state.unreachable), 'robot')} cannot be reached",
-            [f"{name}: {why}" for name, why in state.unreachable.items()],
+            f"{count(len(state.uploads), 'upload')} not done",
+            [f"{upload.url} ({upload.state}): {upload.reason}" for upload in state.uploads],
         ),
     ]
+    if state.stopped:
+        say(f"The last run stopped: {state.stopped}", "bold")
     for heading, lines in (section for section in sections if section[1]):
         say(f"{heading}:", "bold")
         say_some(lines)
@@ -36,7 +42,16 @@ def status(project: ProjectOption = None, json: JsonOption = False) -> None:
         say(f"{count(state.relabelled, 'episode')} with labels that the catalog does not show yet.", "bold")
     if state.reflagged:
         say(f"{count(state.reflagged, 'episode')} with flags that the catalog does not show yet.", "bold")
-    for name, why in state.datasets.items():
-        say(f"Dataset {name}: {why}")
+    if ignored := sum(capture.state == "ignored" for capture in state.captures):
+        say(f"{count(ignored, 'file')} ignored (`bagmill status --json` lists all, under `captures`).")
+    for name, dataset in state.dataset_states.items():
+        if dataset.state != "current":
+            until = f" until {dataset.due_at:%Y-%m-%d %H:%M} UTC" if dataset.due_at else ""
+            say(f"Dataset {name} ({dataset.state.replace('_', ' ')}{until}): {dataset.reason}")
     disk = f"The run needs roughly {decimal(state.bytes_needed)} of disk; {decimal(state.bytes_free)} is free."
-    say("Everything is up to date." if state.up_to_date else disk)
+    has_trouble = state.failed or state.absent or state.unreachable or state.waiting or state.stopped
+    say(f"Everything{' else' * bool(has_trouble)} is up to date." if state.up_to_date else disk)
+
+
+def _lines(reasons: dict[str, str]) -> list[str]:
+    return [f"{name}: {why}" for name, why in reasons.items()]

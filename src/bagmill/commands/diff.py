@@ -1,19 +1,16 @@
 """`bagmill diff`: what changed between two versions of a dataset, and why."""
 
-import json
-from collections import Counter
-from collections.abc import Collection, Iterator
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
 
 from bagmill.catalog.query import collect, plain_rows, scan
-from bagmill.catalog.tables import CAPTURES_FILE, EPISODES_FILE, Row
-from bagmill.errors import StoreError
-from bagmill.ingest.labels.precedence import shown_labels
+from bagmill.catalog.tables import Row
+from bagmill.commands.diff_reasons import Reasons, arrow, first_capture_id, label_changes
 from bagmill.model.labels import STANDARD_LABELS
-from bagmill.quality.registry import Checks
 from bagmill.store.store import Store
 from bagmill.store.versions import MANIFEST, Version
 
@@ -49,99 +46,91 @@ class Difference:
             "; ".join([*([f"episodes: {', '.join(counts)}"] if counts else []), *self.settings[:3]]) or "no difference"
         )
 
-    def reasons(self, kind: str) -> Counter[str]:
-        return Counter(why for change in getattr(self, kind) for why in change.why)
+    def by_reason(self, kind: str) -> dict[str, list[Change]]:
+        """The episodes that were `added`, `removed` or `changed`, each once, with the largest group first."""
+        groups = defaultdict(list)
+        for change in getattr(self, kind):
+            groups["; ".join(change.why)].append(change)
+        return dict(sorted(groups.items(), key=lambda group: -len(group[1])))
 
 
 def diff_versions(store: Store, old: Version, new: Version) -> Difference:
-    difference = compare(old, _manifest(new), new.settings, store)
-    difference.new = str(new)
-    return difference
-
-
-class _Present:
-    """Today's catalog, which may still know what became of an episode that a version lacks."""
-
-    def __init__(self, store: Store, gone: pl.DataFrame) -> None:
-        def rows(file: str, column: str) -> dict[str, Row]:
-            theirs = scan(store.catalog / file).filter(pl.col(column).is_in(gone[column].implode()))
-            return {row[column]: row for row in plain_rows(collect(theirs.drop("sources", strict=False), None))}
-
-        try:
-            self.episodes, self.captures = rows(EPISODES_FILE, "episode_id"), rows(CAPTURES_FILE, "capture_id")
-        except StoreError:
-            self.episodes, self.captures = {}, {}
-
-    def why_gone(self, row: Row, kept_out: Collection[str]) -> list[str]:
-        if now := self.episodes.get(row["episode_id"]):
-            found = [f"it is rejected: {now['reason']}"] if now["status"] != "ok" else list(_label_changes(row, now))
-            found += [f"it has the flag {flag}" for flag in now["flags"] if flag in kept_out]
-            return [f"in today's catalog, {reason}" for reason in found]
-        capture = self.captures.get(row["capture_id"])
-        return (
-            [f"in today's catalog, its capture is {capture['status']}: {capture['reason']}"]
-            if capture and capture["reason"]
-            else []
-        )
-
-
-def compare(old: Version, manifest: pl.DataFrame, settings: dict[str, Any], store: Store | None = None) -> Difference:
-    """With `store`, its catalog is asked why an episode went."""
-    was, now = _manifest(old).select(_COMPARED), manifest.select(_COMPARED)
-    # Only the captures with a row that differs are looked at one by one.
-    differing = pl.concat([was, now]).filter(pl.struct(pl.all()).is_unique())["capture_id"].implode()
-    before, after = (
-        {row["episode_id"]: row for row in plain_rows(table.filter(pl.col("capture_id").is_in(differing)))}
-        for table in (was, now)
+    was, now = _manifest(old), _manifest(new)
+    difference = _compare(old, was, now, new.settings)
+    gone, come = (
+        one.join(other, "episode_id", "anti", maintain_order="left") for one, other in ((was, now), (now, was))
     )
-    present = store and _Present(store, was.join(now, "episode_id", "anti"))
-    difference = Difference(str(old), settings=list(_setting_changes(old.settings, settings)))
-    difference.unchanged = len(now) - len(after)
-    new_where = old.settings["settings"]["where"] != settings["settings"]["where"]
-    kept_out = settings.get("kept_out_flags") or Checks().kept_out
-    last_arrival = max(was["arrival"])
-    old_captures, new_captures = ({row["capture_id"]: row for row in rows.values()} for rows in (before, after))
-    for episode_id, row in after.items():
-        if episode_id in before:
-            why = list(_changes(before[episode_id], row))
-            difference.changed += [_change(row, why)] if why else []
-            difference.unchanged += not why
-        elif row["arrival"] > last_arrival:
-            difference.added.append(_change(row, ["its capture is new" + ", or matches the new `where`" * new_where]))
-        else:
-            difference.added.append(
-                _change(row, _resplit(old_captures.get(row["capture_id"]), row) or [_matches(new_where, "now matches")])
-            )
-    for row in (row for episode_id, row in before.items() if episode_id not in after):
-        why = _resplit(row, new_captures.get(row["capture_id"])) or (present.why_gone(row, kept_out) if present else [])
-        difference.removed.append(
-            _change(row, why if why and not new_where else [_matches(new_where, "no longer matches"), *why])
-        )
+    reasons = Reasons(store, old, new, gone, come)
+    # Where a capture was split anew, any of its episodes on the other side shows how its conversion changed.
+    old_forms, new_forms = _by_capture(was, come), _by_capture(now, gone)
+    difference.new = str(new)
+    difference.removed = [
+        _change(row, reasons.removed(row, _resplit(row, new_forms.get(first_capture_id(row))))) for row in _rows(gone)
+    ]
+    difference.added = [
+        _change(row, reasons.added(row, _resplit(old_forms.get(first_capture_id(row)), row))) for row in _rows(come)
+    ]
     return difference
+
+
+def compare(old: Version, manifest: pl.DataFrame, settings: dict[str, Any]) -> Difference:
+    """Compare a version with one that is only planned. It gives no reasons for the episodes that come or go."""
+    was = _manifest(old)
+    difference = _compare(old, was, manifest, settings)
+    for changes, one, other in (difference.removed, was, manifest), (difference.added, manifest, was):
+        rows = one.select("episode_id", "robot", "capture_name").join(other["episode_id",], "episode_id", "anti")
+        changes += (_change(row, []) for row in rows.iter_rows(named=True))
+    return difference
+
+
+def episode_changes(old: Row, new: Row) -> list[str]:
+    """How two rows of one episode differ."""
+    facts = (arrow(name, old[name], new[name]) for name in _FACTS if name in new and old[name] != new[name])
+    return [*_conversion_changes(old, new), *label_changes(old, new), *facts]
+
+
+def _compare(old: Version, was: pl.DataFrame, now: pl.DataFrame, settings: dict[str, Any]) -> Difference:
+    """The settings, and the episodes that both manifests have."""
+    was, now = (
+        one.select(_COMPARED).filter(pl.col("episode_id").is_in(other["episode_id"].implode()))
+        for one, other in ((was, now), (now, was))
+    )
+    # Only the rows that differ are looked at one by one.
+    differs = pl.col("episode_id").is_in(
+        pl.concat([was, now]).filter(pl.struct(pl.all()).is_unique())["episode_id"].implode()
+    )
+    before = {row["episode_id"]: row for row in plain_rows(was.filter(differs))}
+    changed = [
+        _change(row, why)
+        for row in plain_rows(now.filter(differs))
+        if (why := episode_changes(before[row["episode_id"]], row))
+    ]
+    setting_changes = list(_setting_changes(old.settings, settings))
+    return Difference(str(old), settings=setting_changes, changed=changed, unchanged=len(now) - len(changed))
 
 
 def _manifest(version: Version) -> pl.DataFrame:
     return collect(scan(version.path / MANIFEST), None)
 
 
+def _rows(manifest: pl.DataFrame) -> list[Row]:
+    return plain_rows(manifest.select(*_COMPARED, "log_start_ns", "log_end_ns", "holds_end"))
+
+
+def _by_capture(manifest: pl.DataFrame, wanted: pl.DataFrame) -> dict[str, Row]:
+    """One of the manifest's rows for each capture that `wanted` has an episode of, by the ID of its first form."""
+    first_id = pl.col("episode_id").str.split("-").list.first()
+    rows = manifest.filter(first_id.is_in(wanted.select(first_id).to_series().implode()))
+    return {first_capture_id(row): row for row in _rows(rows)}
+
+
 def _change(row: Row, why: list[str]) -> Change:
     return Change(row["episode_id"], f"{row['robot']}/{row['capture_name']}", why)
 
 
-def _matches(new_where: bool, verb: str) -> str:
-    return (
-        f"it {verb}: `where` changed"
-        if new_where
-        else f"it {verb}: its labels, its flags, `allow` or its capture's conversion changed"
-    )
-
-
 def _resplit(old: Row | None, new: Row | None) -> list[str]:
-    return [f"its capture was split anew: {why}" for why in _conversion_changes(old, new)] if old and new else []
-
-
-def _arrow(name: str, old: Any, new: Any) -> str:
-    return f"{name}: {json.dumps(old, ensure_ascii=False)} → {json.dumps(new, ensure_ascii=False)}"
+    causes = list(_conversion_changes(old, new)) if old and new else []
+    return [f"its capture was split anew: {'; '.join(causes)}"] if causes else []
 
 
 def _conversion_changes(old: Row, new: Row) -> Iterator[str]:
@@ -150,19 +139,8 @@ def _conversion_changes(old: Row, new: Row) -> Iterator[str]:
     if old["calibration_id"] == new["calibration_id"] and old["calibration_sha256"] != new["calibration_sha256"]:
         yield f"the calibration {new['calibration_id']} was edited"
     yield from (
-        _arrow(name, old[name], new[name]) for name in ("calibration_id", "converter_version") if old[name] != new[name]
+        arrow(name, old[name], new[name]) for name in ("calibration_id", "converter_version") if old[name] != new[name]
     )
-
-
-def _label_changes(old: Row, new: Row) -> Iterator[str]:
-    was, now = (shown_labels({name: row[name] for name in STANDARD_LABELS} | row["labels"]) for row in (old, new))
-    yield from (_arrow(name, was.get(name), now.get(name)) for name in {**was, **now} if was.get(name) != now.get(name))
-
-
-def _changes(old: Row, new: Row) -> Iterator[str]:
-    yield from _conversion_changes(old, new)
-    yield from _label_changes(old, new)
-    yield from (_arrow(name, old[name], new[name]) for name in _FACTS if old[name] != new[name])
 
 
 def _setting_changes(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
@@ -185,7 +163,7 @@ def _setting_changes(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
 
     was, now = values(old), values(new)
     yield from (
-        _arrow(name, was.get(name), now.get(name))
+        arrow(name, was.get(name), now.get(name))
         for name in {**was, **now}
         if (was.get(name) or None) != (now.get(name) or None)
     )

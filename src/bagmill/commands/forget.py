@@ -30,6 +30,7 @@ from bagmill.store import versions
 from bagmill.store.files import UNFINISHED, sealed, write_whole
 from bagmill.store.inventory import take_inventory
 from bagmill.store.records import LabelEntry, add_labels, now, read_kind
+from bagmill.store.run_notes import erase_capture_notes
 from bagmill.store.store import Store
 from bagmill.store.uploads import Upload, read_uploads
 from bagmill.watch import forget_last_run
@@ -181,6 +182,7 @@ def erase(index: CaptureIndex, erasure: Erasure) -> Erasure:
         store.derived.discard(*result)
     store.derived.discard(row_cache.KIND, row_cache.row_cache_key())
     index.dating.discard()
+    erase_capture_notes(store)
     _erase_rows(store, family, records.forgotten_names)
     erased = _erase_labels(store, family)
     for capture_id in family:

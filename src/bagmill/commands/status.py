@@ -1,18 +1,27 @@
 """`bagmill status`: what the next run would do, and why. It takes no lock, and writes nothing."""
 
 import shutil
-from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import get_args
 
 import polars as pl
 
-from bagmill.catalog.build import Catalog, current_catalog
-from bagmill.catalog.captures_table import capture_row, catalogued_captures
+from bagmill.catalog.build import Catalog, build_catalog
 from bagmill.catalog.query import collect, scan
-from bagmill.catalog.row_views import RowView
-from bagmill.catalog.tables import EPISODES_FILE, Row
-from bagmill.commands.diff import compare
-from bagmill.convert.states import CaptureState
+from bagmill.catalog.row_keys import capture_states
+from bagmill.catalog.tables import EPISODES_FILE
+from bagmill.commands.capture_status import (
+    CaptureCondition,
+    CaptureStatus,
+    Stale,
+    archived_captures,
+    ignored_captures,
+    passing_failure,
+    unarchived_captures,
+)
+from bagmill.commands.dataset_status import DatasetState, UploadState, dataset_state, upload_states
+from bagmill.convert.states import StoredResults
 from bagmill.errors import BagmillError, listed
 from bagmill.ingest.capture_index import CaptureIndex
 from bagmill.ingest.label_files import changed_label_files
@@ -21,23 +30,15 @@ from bagmill.ingest.scan_cache import ScanCache
 from bagmill.model.labels import STANDARD_LABELS
 from bagmill.progress import no_progress
 from bagmill.project.load import Project
+from bagmill.project.settings import Cluster
 from bagmill.publish.export_context import WorkerExportContext
 from bagmill.publish.outcomes import left_out
 from bagmill.publish.plans import DatasetPlan, Planner
 from bagmill.publish.upload import doomed, unsent
-from bagmill.publish.versions import version_settings
-from bagmill.store.damage import is_marked_damaged
+from bagmill.store.run_notes import RunNotes, read_run_notes
 from bagmill.store.store import Store
 from bagmill.store.versions import MANIFEST
 from bagmill.workers.local import LocalWorkers
-
-
-@dataclass(frozen=True)
-class Stale:
-    why: str
-    captures: list[str]
-    episodes: int
-    converted: bool  # only the catalog is behind
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,12 @@ class Status:
     kept_out: dict[str, list[dict[str, str]]]  # by dataset: episodes, with the reason
     bytes_needed: int
     bytes_free: int
+    converted: int  # the number of captures that are converted and up to date
+    captures: list[CaptureStatus]  # all the others, and the ignored files; the most urgent first
+    dataset_states: dict[str, DatasetState]  # of every dataset in the project file
+    uploads: list[UploadState]
+    refused_workers: dict[str, str]  # in the last run: the reason, by address
+    stopped: str | None  # the error that ended the last run early
 
     @property
     def up_to_date(self) -> bool:
@@ -64,19 +71,25 @@ class Status:
 def find_status(project: Project, store: Store, *, list_sources: bool = True) -> Status:
     """Without `list_sources`, no robot's source is touched, and so nothing is new, waiting or unreachable."""
     scan_cache, index = ScanCache.read(store), CaptureIndex.read(project, store)
-    if list_sources:
-        index = index.scan_sources(scan_cache)
-    catalog, scans = current_catalog(index), index.scans
+    return status_of(index.scan_sources(scan_cache) if list_sources else index, scan_cache)
+
+
+def status_of(index: CaptureIndex, scan_cache: ScanCache) -> Status:
+    """For a caller that has listed the sources itself, or some of them."""
+    project, store, scans = index.project, index.store, index.scans
+    notes = read_run_notes(store)
+    catalog = _catalog_with_noted_failures(index, notes)
     plans = Planner(catalog).plan_all()
     new = [(source.robot, entry) for source in scans for entry in source.new]
     pending = [state.capture for state in catalog.states.values() if state.status == "pending"]
     label_files = sum(len(changed_label_files(index, source, scan_cache)[0]) for source in scans)
 
-    failed = {f"{source.robot}/{name}": why for source in scans for name, why in source.listing.refused.items()}
-    for state in map(catalog.results.as_reported, catalog.states.values()):
-        failed |= {state.title: state.reason or ""} if state.status == "failed" else {}
-    is_unsettled = bool(new or label_files or pending)
-    reasons = {plan.name: _why_unpublished(index, plan, is_unsettled) or _why_unsent(store, plan) for plan in plans}
+    lost = find_lost(index)
+    archived, stale = archived_captures(catalog, notes, lost)
+    captures = [*unarchived_captures(index, notes), *archived, *ignored_captures(catalog)]
+    work = _work_before_datasets(len(new) + len(pending), label_files)
+    states = {plan.name: dataset_state(catalog, plan, notes, archived, work) for plan in plans}
+    reasons = {plan.name: _why_unpublished(states[plan.name], plan) or _why_unsent(store, plan) for plan in plans}
     for upload in doomed(store):
         reasons[upload.dataset] = f"{upload.url} holds a forgotten capture, and is still to be erased"
     kept_out = {plan.name: [episode._asdict() for episode in left_out(catalog.episodes, plan)] for plan in plans}
@@ -85,64 +98,47 @@ def find_status(project: Project, store: Store, *, list_sources: bool = True) ->
     return Status(
         new=[f"{robot}/{entry.name}" for robot, entry in new],
         waiting=[f"{source.robot}/{entry.name}" for source in scans for entry in source.waiting],
-        stale=_stale(catalog),
+        stale=stale,
         relabelled=_count_changed(catalog, [*STANDARD_LABELS, "labels", "camera_ids"]),
         reflagged=_count_changed(catalog, ["flags"]),
         label_files=label_files,
-        failed=failed,
-        absent=find_lost(index),
+        failed={row.title: row.reason for row in captures if row.state == "failed" and not row.is_transient},
+        absent=lost,
         unreachable={source.robot: source.problem for source in scans if source.problem},
         datasets={name: why for name, why in reasons.items() if why},
         kept_out={name: episodes for name, episodes in kept_out.items() if episodes},
         bytes_needed=to_copy + _export_bytes(index, plans, to_convert),
         bytes_free=shutil.disk_usage(next(path for path in (store.root, *store.root.parents) if path.exists())).free,
+        converted=len(catalog.states) - len(archived),
+        captures=_by_urgency(captures),
+        dataset_states=states,
+        uploads=upload_states(store, plans, notes),
+        refused_workers=notes.refused_workers if isinstance(project.settings.workers, Cluster) else {},
+        stopped=next(iter(notes.stopped.values()), None),
     )
 
 
-def _stale(catalog: Catalog) -> list[Stale]:
-    """The captures that the next run converts or catalogs anew, grouped by the reason."""
-    before, titles, episodes = (
-        catalogued_captures(catalog.index.store),
-        defaultdict(list),
-        defaultdict[tuple[str, bool], int](int),
-    )
-    for state in catalog.states.values():
-        row, old = capture_row(catalog.results, state), before.get(state.capture.id)
-        if row["status"] not in ("failed", "superseded") and (why := _why_stale(state, row, old)):
-            titles[group := (why, state.status == "ok")].append(state.title)
-            episodes[group] += old["episodes"] if old else state.episodes
-    return [Stale(why, names, episodes[why, converted], converted) for (why, converted), names in titles.items()]
+def _catalog_with_noted_failures(index: CaptureIndex, notes: RunNotes) -> Catalog:
+    """A dataset that such a failure holds back then gives the same reason as in the run."""
+    results = StoredResults(index)
+    states = capture_states(results)
+    for capture_id, state in states.items() if notes.unconverted else ():
+        if reason := passing_failure(state, notes):
+            states[capture_id] = replace(state, reason=reason)
+    return build_catalog(results, states)
 
 
-def _why_stale(state: CaptureState, row: Row, old: RowView | None) -> str | None:
-    if old is None or old["converter_version"] is None:
-        return "they have not been converted" if state.status == "pending" else "the catalog does not have them"
-    (old_code, _, old_rest), (code, _, rest) = (made["converter_version"].partition("+") for made in (old, row))
-    reasons = []
-    if old["calibration_id"] != row["calibration_id"]:
-        reasons.append(
-            f"their calibration is now {row['calibration_id'] or 'none'}, not {old['calibration_id'] or 'none'}"
-        )
-    elif old["calibration_sha256"] != row["calibration_sha256"]:
-        reasons.append(f"the calibration {row['calibration_id']} changed")
-    if old_code != code:
-        reasons.append(f"the converter went from {old_code} to {code}")
-    if old["profile"] != row["profile"]:
-        reasons.append(f"their profile is now {row['profile']}, not {old['profile']}")
-    elif len({text.removeprefix(row["profile"]).partition("+")[0] for text in (old_rest, rest)}) > 1:
-        reasons.append(f"the profile {row['profile']} changed")
-    for plugin in state.recipe.all_plugins if state.recipe else ():
-        reasons += [f"{plugin} is now {plugin.lineage}"] * (plugin.lineage not in old_rest)
-    if checks := [batch.version for batch in state.unmeasured if not batch.has_summary]:
-        reasons.append(f"they are still to be checked by {listed(checks)}")
-    if not reasons and state.status == "pending":
-        lacking = (
-            "their videos or measurements are missing, or from another converter"
-            if state.episodes
-            else "their results are not in the store"
-        )
-        reasons.append(lacking if old["status"] == "ok" else "they failed before, and are tried again")
-    return " and ".join(reasons) or None
+def _by_urgency(captures: Sequence[CaptureStatus]) -> list[CaptureStatus]:
+    order = get_args(CaptureCondition)
+    return sorted(captures, key=lambda capture: order.index(capture.state))
+
+
+def _work_before_datasets(captures: int, label_files: int) -> str | None:
+    if captures:
+        return f"{captures:,} {'capture is' if captures == 1 else 'captures are'} still to be converted"
+    if label_files:
+        return f"{label_files:,} {'label file is' if label_files == 1 else 'label files are'} still to be read"
+    return None
 
 
 def _count_changed(catalog: Catalog, names: list[str]) -> int:
@@ -156,19 +152,13 @@ def _count_changed(catalog: Catalog, names: list[str]) -> int:
     return len(now.join(shown, on=columns, how="anti", nulls_equal=True))
 
 
-def _why_unpublished(index: CaptureIndex, plan: DatasetPlan, is_unsettled: bool) -> str | None:
-    if is_unsettled:
-        return "it gets a new version if the work above changes its episodes"
-    if plan.problem or plan.loss:
-        return f"it cannot be published: {plan.problem or plan.loss}"
-    if plan.is_current or plan.selection is None:
-        return None
-    if plan.latest is None:
-        return f"it has no version yet; {len(plan.selection.members)} episodes match"
-    if is_marked_damaged(index.store, plan.latest):
-        return f"v{plan.latest.number} is damaged"
-    difference = compare(plan.latest, plan.manifest(), version_settings(index.project, plan))
-    return f"since v{plan.latest.number}: {difference.summary()}"
+def _why_unpublished(dataset: DatasetState, plan: DatasetPlan) -> str | None:
+    """A dataset that never had an episode gives a run no work, and so counts as up to date."""
+    if dataset.due_at:
+        return f"it is deferred until {dataset.due_at:%Y-%m-%d %H:%M} UTC; {dataset.reason}"
+    if dataset.state in ("current", "stale"):
+        return dataset.reason
+    return None if dataset.state == "empty" and not plan.problem else f"it cannot be published: {dataset.reason}"
 
 
 def _why_unsent(store: Store, plan: DatasetPlan) -> str | None:

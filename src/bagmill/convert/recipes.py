@@ -52,7 +52,7 @@ class Recipe:
         return self.calibration.corrections if self.calibration else Corrections()
 
     def key(self, capture: Capture) -> str:
-        return key_of(capture.sha256, self.digest)
+        return conversion_key(capture.sha256, self.digest)
 
     def lineage(self) -> dict[str, str | None]:
         return {
@@ -61,6 +61,10 @@ class Recipe:
             "calibration_sha256": self.calibration_sha256,
             "converter_version": self.converter_version,
         }
+
+
+def conversion_key(capture_sha256: str, recipe_digest: str) -> str:
+    return key_of(capture_sha256, recipe_digest)
 
 
 def failure_key(key: str) -> str:

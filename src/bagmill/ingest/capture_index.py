@@ -40,7 +40,9 @@ class CaptureIndex:
 
     def scan_sources(self, scan_cache: ScanCache | None = None, within_s: float | None = None) -> Self:
         """List every robot's source, which also finds the files of captures that are archived in place."""
-        scans = scan_sources(self.project, scan_cache or ScanCache.read(self.store), within_s)
+        return self.with_scans(scan_sources(self.project, scan_cache or ScanCache.read(self.store), within_s))
+
+    def with_scans(self, scans: Sequence[SourceScan]) -> Self:
         in_sources = {capture_id: entry for scan in scans for entry, capture_id in scan.known}
         return replace(self, scans=scans, in_sources=in_sources)
 

@@ -63,9 +63,12 @@ class SourceScan:
         return [entry for entry in self.waiting if entry.modified_s > now_s]
 
 
-def scan_sources(project: Project, scan_cache: ScanCache, within_s: float | None = None) -> list[SourceScan]:
-    """Servers are listed side by side. One that takes longer than `within_s` counts as unreachable."""
-    began, robots = time.monotonic(), project.settings.robots
+def scan_sources(
+    project: Project, scan_cache: ScanCache, within_s: float | None = None, only: str | None = None
+) -> list[SourceScan]:
+    """List every robot, or `only` one. Servers are listed side by side; one slower than `within_s` is unreachable."""
+    began = time.monotonic()
+    robots = {name: robot for name, robot in project.settings.robots.items() if only in (None, name)}
     for url in (robot.url for robot in robots.values() if robot.url):
         server_kind(url)  # raises if its extra is not installed
     remote = {

@@ -12,6 +12,7 @@ from rich.filesize import decimal
 from bagmill.errors import BagmillError, DatasetError, StoreError, TransientDatasetError, explain, is_transient
 from bagmill.formats.contract import FailedEpisodesError, Folders, Writer
 from bagmill.progress import Progress
+from bagmill.project.load import Project
 from bagmill.publish.export_context import DISK_RESERVE, WorkerExportContext
 from bagmill.publish.plans import DatasetPlan, Planner
 from bagmill.workers.contract import Workers
@@ -36,6 +37,7 @@ class Export:
     failures: Mapping[str, str] = field(default_factory=dict)  # captures that a format failed on, by robot and name
     due_s: float | None = None  # when a deferred dataset may be published
     try_again: bool = False
+    first_key: str | None = None  # of the version that was planned before any format failed on an episode
 
     def failed(self, error: Exception) -> "Export":
         try_again = self.try_again or is_transient(error)
@@ -51,7 +53,8 @@ class Exporter:
     unattended: bool  # publish no more often than `publish_every_s`
 
     def begin(self, dataset: str) -> Export:
-        return self._with_status(Export(self.planner.plan(dataset)))
+        plan = self.planner.plan(dataset)
+        return self._with_status(Export(plan, first_key=plan.selection.key if plan.selection else None))
 
     def export_format(self, export: Export, name: str) -> Export:
         """Does nothing unless a new version is under way, and has this format."""
@@ -83,16 +86,9 @@ class Exporter:
             return replace(export, status="failed", reason=problem)
         if plan.selection is None or plan.is_current:
             return replace(export, status="unchanged" if plan.is_current else "empty")
-        if self.unattended and (due_s := self._next_publication_s(plan)) > time.time():
+        if self.unattended and (due_s := next_publication_s(self.planner.catalog.index.project, plan)) > time.time():
             return replace(export, status="deferred", due_s=due_s)
         return export
-
-    def _next_publication_s(self, plan: DatasetPlan) -> float:
-        try:
-            last = datetime.fromisoformat(plan.latest.settings["published_at"]).timestamp() if plan.latest else None
-        except (FileNotFoundError, StoreError):
-            last = None
-        return 0 if last is None else last + self.planner.catalog.index.project.settings.publish_every_s
 
     def _replan_without_failed(self, export: Export, name: str, failed: FailedEpisodesError) -> Export:
         """Plan again without the episodes that failed. Every format begins anew, since all hold the same episodes."""
@@ -129,3 +125,12 @@ class Exporter:
 
     def _context(self, plan: DatasetPlan) -> WorkerExportContext:
         return WorkerExportContext(self.planner.catalog.index.store, self.workers, self.progress, plan.name)
+
+
+def next_publication_s(project: Project, plan: DatasetPlan) -> float:
+    """From when a run that nobody started may publish the dataset again."""
+    try:
+        last = datetime.fromisoformat(plan.latest.settings["published_at"]).timestamp() if plan.latest else None
+    except (FileNotFoundError, StoreError):
+        last = None
+    return 0 if last is None else last + project.settings.publish_every_s

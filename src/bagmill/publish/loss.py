@@ -26,7 +26,7 @@ def held_captures(version: Version) -> dict[str, bool]:
     return dict(collect(scan(version.path / MANIFEST).select("capture_id", commanded), None).rows())
 
 
-def _last_held(store: Store, dataset: str, latest: Version | None) -> dict[str, bool]:
+def last_held(store: Store, dataset: str, latest: Version | None) -> dict[str, bool]:
     """The captures of the last version, even if `forget` has removed it."""
     if (removed := max(removed_numbers(store, dataset), default=0)) > (latest.number if latest else 0):
         return dict(removal_note(store, dataset, removed).get("held", {}))
@@ -39,7 +39,7 @@ def published_rows(catalog: Catalog, dataset: str, latest: Version | None) -> di
     Where a capture has been split anew, or the version is gone, only the capture can be matched.
     """
     try:
-        captures = list(map(catalog.index.current, _last_held(catalog.index.store, dataset, latest)))
+        captures = list(map(catalog.index.current, last_held(catalog.index.store, dataset, latest)))
         ids = collect(scan(latest.path / MANIFEST).select("episode_id"), None)["episode_id"] if latest else None
     except StoreError:
         return {}
@@ -64,7 +64,7 @@ def lost_to_failures(catalog: Catalog, dataset: str, latest: Version | None) -> 
     """Published captures that no longer convert, or no longer give a usable episode."""
     index = catalog.index
     try:
-        held = _last_held(index.store, dataset, latest)
+        held = last_held(index.store, dataset, latest)
     except StoreError:
         # With no record of what it held, any capture that once converted may have been in it.
         held = {name: False for name, state in catalog.states.items() if state.capture.start_ns is not None}

@@ -44,6 +44,7 @@ class DatasetPlan:
     flagged: Mapping[int, list[str]] = field(default_factory=dict)  # by row: `exclude`, or the flags that keep it out
     omitted: Mapping[int, Omission] = field(default_factory=dict)  # by row: the others that are kept out
     unknown_labels: tuple[str, ...] = ()
+    is_empty: bool = False  # its `where` matches no episode, or only some that a flag or a label keeps out
     problem: str | None = None
     loss: str | None = None  # a problem that --accept-loss overrides
 
@@ -89,6 +90,7 @@ class Planner:
         plan = replace(plan, flagged=choice.flagged, omitted=omitted, unknown_labels=unknown, loss=loss)
         if fit.members:
             return self._with_selection(plan, fit)
+        plan = replace(plan, is_empty=not fit.unfit)
         if latest:
             ending = f" An empty set is never published, so it stays at v{latest.number}."
             return replace(plan, problem=self._why_empty(plan, fit) + ending)

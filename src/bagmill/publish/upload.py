@@ -8,7 +8,7 @@ from bagmill.progress import Progress
 from bagmill.project.load import Project
 from bagmill.publish.bucket import BucketPublisher
 from bagmill.publish.loss import held_captures
-from bagmill.remote.server import RemoteError
+from bagmill.remote.server import RemoteError, UnreachableError
 from bagmill.remote.urls import Url
 from bagmill.store.damage import mark_damage, marked_damage
 from bagmill.store.store import Store
@@ -20,11 +20,12 @@ from bagmill.store.versions import Version, versions_of
 class Uploaded:
     newest: dict[str, str]  # by dataset, the URL of its newest version
     failures: dict[str, str]  # the reason, by a version's URL
+    refused: frozenset[str]  # the URLs among those whose bucket did answer
 
 
 def upload_datasets(project: Project, store: Store, progress: Progress) -> Uploaded:
-    newest, failures = {}, {}
-    for url, error in erase_doomed(store).items():
+    newest, failures, errors = {}, {}, erase_doomed(store)
+    for url, error in errors.items():
         failures[url] = f"it holds a forgotten capture, and is not erased yet: {explain(error)}"
     for name, dataset in project.settings.datasets.items():
         if not dataset.url:
@@ -34,13 +35,15 @@ def upload_datasets(project: Project, store: Store, progress: Progress) -> Uploa
             try:
                 _upload(store, publisher, version, progress)
             except (BagmillError, OSError) as error:
-                failures[str(home / version.path.name)] = explain(error)
+                url = str(home / version.path.name)
+                failures[url], errors[url] = explain(error), error
                 if isinstance(error, RemoteError):
                     break
         for version in versions_of(store, name)[-1:]:
             if version not in unsent(store, name, home):
                 newest[name] = str(home / version.path.name)
-    return Uploaded(newest, failures)
+    refused = frozenset(url for url, error in errors.items() if not isinstance(error, UnreachableError))
+    return Uploaded(newest, failures, refused)
 
 
 def unsent(store: Store, dataset: str, home: Url) -> list[Version]:

@@ -6,14 +6,17 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
+import polars as pl
+
+from bagmill.catalog.build import Catalog
 from bagmill.catalog.tables import to_parquet
 from bagmill.converters import VERSIONS
 from bagmill.errors import DatasetError, StoreError
 from bagmill.formats.names import CALIBRATIONS
-from bagmill.ingest.capture_index import CaptureIndex
 from bagmill.model.credentials import holds_credential, masked
 from bagmill.project.calibration import Calibration
 from bagmill.project.load import Project
+from bagmill.publish.departures import departures
 from bagmill.publish.export import Export
 from bagmill.publish.plans import DatasetPlan, published_key
 from bagmill.quality.registry import built_in_versions
@@ -27,14 +30,14 @@ from bagmill.store.store import Store
 _is_withheld = lru_cache(maxsize=256)(holds_credential)
 
 
-def publish_version(export: Export, index: CaptureIndex) -> Export:
+def publish_version(export: Export, catalog: Catalog) -> Export:
     """Finish an export that has all its formats' files. One that needs no new version only has its damage mended."""
-    plan, store = export.plan, index.store
+    plan, store = export.plan, catalog.index.store
     try:
         if plan.latest:
             versions.point_at_latest(store, plan.name)
         if export.status is None:
-            return _publish(export, index)
+            return _publish(export, catalog)
         if plan.is_current and plan.latest and marked_damage(store):
             sound = plan.latest.files().items()
             _mend(store, plan.name, {name: StoredFile(f"{plan.latest.path}/{name}", *file) for name, file in sound})
@@ -46,8 +49,9 @@ def publish_version(export: Export, index: CaptureIndex) -> Export:
     return export
 
 
-def _publish(export: Export, index: CaptureIndex) -> Export:
-    plan, project, store = export.plan, index.project, index.store
+def _publish(export: Export, catalog: Catalog) -> Export:
+    plan, index = export.plan, catalog.index
+    project, store = index.project, index.store
     assert plan.selection is not None
     formats = [export.files[name] for name in plan.settings.formats]
     folders = {folder: held for written in formats for folder, held in written.folders.items()}
@@ -61,17 +65,25 @@ def _publish(export: Export, index: CaptureIndex) -> Export:
     # The lists of files are dropped, since a fleet's take much memory.
     if plan.latest and published_key(plan.latest) == plan.selection.key and str(plan.latest) not in still_damaged:
         return replace(export, status="unchanged", files={})
+    manifest = plan.manifest()
+    history = {"departures": departures(catalog, plan, manifest), "recipes": _recipes(catalog, manifest)}
     version = versions.publish(
         store,
         plan.name,
         files,
         {result for written in formats for result in written.results},
-        to_parquet(plan.manifest()),
+        to_parquet(manifest),
         plan.selection.checks(),
-        version_settings(project, plan),
+        version_settings(project, plan) | history,
         once_published(store, plan.name),
     )
     return replace(export, plan=replace(plan, latest=version), status="published", files={})
+
+
+def _recipes(catalog: Catalog, manifest: pl.DataFrame) -> list[str]:
+    """The digests from which the viewer finds the stored episodes that the version was made from."""
+    recipes = (catalog.states[capture_id].recipe for capture_id in manifest["capture_id"].unique())
+    return sorted({recipe.digest for recipe in recipes if recipe})
 
 
 def _calibrations(project: Project, plan: DatasetPlan) -> dict[str, Calibration]:

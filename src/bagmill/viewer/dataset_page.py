@@ -1,5 +1,6 @@
 """What the page of a dataset is drawn from."""
 
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -33,8 +34,7 @@ def describe(store: Store, version: Version) -> dict[str, Any]:
         "steps": rows["steps"].sum(),
         "duration_s": float(durations.sum()),
         "versions": [summary(earlier) for earlier in reversed(versions_of(store, version.dataset))],
-        "counts": {name: counts(rows[name], _MOST_BARS) for name in _COUNTED}
-        | {"flags": counts(flags_of(rows), _MOST_BARS)},
+        "counts": {name: counts(rows[name]) for name in _COUNTED} | {"flags": counts(flags_of(rows))},
         "durations": list(zip(edges[:-1].tolist(), edges[1:].tolist(), heights.tolist(), strict=True)),
         "checks": version.checks(),
     }
@@ -50,12 +50,10 @@ def difference(store: Store, old: Version, new: Version) -> dict[str, Any]:
             {
                 "kind": kind,
                 "why": why,
-                "count": count,
-                "examples": [(change.episode_id, change.capture) for change in changes if why in change.why][
-                    :_MOST_EXAMPLES
-                ],
+                "count": len(changes),
+                "examples": [(change.episode_id, change.capture) for change in changes[:_MOST_EXAMPLES]],
             }
-            for kind, changes in kinds.items()
-            for why, count in compared.reasons(kind).most_common(_MOST_REASONS)
+            for kind in kinds
+            for why, changes in islice(compared.by_reason(kind).items(), _MOST_REASONS)
         ],
     }

@@ -2,6 +2,8 @@
 
 import io
 import struct
+import threading
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +17,6 @@ from bagmill.commands.episode.sketch import paired_columns
 from bagmill.errors import NotFoundError
 from bagmill.media.false_colour import depth_colours, depth_range
 from bagmill.model.episode import Array
-from bagmill.viewer.live_catalog import Snapshot
 
 MOST_FRAMES = 32
 _MOST_COLUMNS = 64  # of one signal; a simulator's state can have thousands
@@ -75,10 +76,26 @@ class EpisodePage:
         return b"".join(struct.pack("<I", len(file)) + file for file in files), headers
 
 
-def pieces_around(catalog: Snapshot, row: dict[str, Any]) -> list[dict[str, Any]]:
+class OpenPages:
+    """The pages that were last asked for, which hold their episode's arrays and decoders."""
+
+    def __init__(self, most: int) -> None:
+        self._most, self._lock = most, threading.Lock()
+        self._pages: dict[object, EpisodePage] = {}  # the most recently used last
+
+    def get(self, key: object, make: Callable[[], EpisodePage]) -> EpisodePage:
+        with self._lock:
+            page = self._pages.pop(key) if key in self._pages else make()
+            self._pages[key] = page
+            if len(self._pages) > self._most:
+                del self._pages[next(iter(self._pages))]
+            return page
+
+
+def pieces_around(episodes: pl.DataFrame, row: dict[str, Any]) -> list[dict[str, Any]]:
     """The nearest episodes of its capture and itself, in seconds from its own start. Between them lie the gaps."""
     pieces = (
-        catalog.episodes.lazy()
+        episodes.lazy()
         .filter(capture_id=row["capture_id"])
         .sort("log_start_ns")
         .select("episode_id", "reason", "duration_s", start_s=(pl.col("log_start_ns") - row["log_start_ns"]) / 1e9)

@@ -5,11 +5,9 @@ from typing import Any, Literal
 import polars as pl
 from pydantic import BaseModel, Field
 
-from bagmill.catalog.query import collect, plain_rows, scan
+from bagmill.catalog.query import plain_rows
 from bagmill.errors import NotFoundError
 from bagmill.quality.flags import EXCLUDE
-from bagmill.store.store import Store
-from bagmill.store.versions import MANIFEST, find_version
 from bagmill.viewer.conditions import Conditions
 
 PAGE_ROWS = 50
@@ -23,14 +21,14 @@ class Filter(BaseModel, frozen=True):
     success: Literal["true", "false", "unknown"] | None = None
     robot: str | None = None
     flag: str | None = None  # or `any`, `none` or `excluded`
-    dataset: str | None = None
+    dataset: str | None = None  # a version, whose own manifest is then listed
     where: str = ""
     sort: Literal["recorded_at", "duration_s", "task", "success", "capture_name"] | None = None
     descending: bool = False
     page: int = Field(default=1, ge=1)
 
 
-def matches(table: pl.DataFrame, wanted: Filter, store: Store, conditions: Conditions) -> pl.DataFrame:
+def matches(table: pl.DataFrame, wanted: Filter, conditions: Conditions) -> pl.DataFrame:
     """Each episode's `_row` and `episode_id` in the order asked for, and whether it `matches`."""
     tests = [pl.col(name) == pl.lit(value) for name in ("task", "robot") if (value := getattr(wanted, name))]
     if wanted.success:
@@ -40,11 +38,6 @@ def matches(table: pl.DataFrame, wanted: Filter, store: Store, conditions: Condi
         excluded = pl.col("labels").str.json_path_match(f"$.{EXCLUDE}").is_in(["true", "yes", "1"])
         kinds = {"any": flags.len() > 0, "none": flags.len() == 0, "excluded": excluded}
         tests.append(kinds.get(wanted.flag, flags.contains(wanted.flag)))
-    if wanted.dataset:
-        if not (version := find_version(store, wanted.dataset)):
-            raise NotFoundError(f"{wanted.dataset!r} is no published dataset.")
-        held = collect(scan(version.path / MANIFEST).select("episode_id"), None)["episode_id"]
-        tests.append(pl.col("episode_id").is_in(held.implode()))
     if wanted.where.strip():
         tests.append(pl.col("_row").is_in(conditions.rows(table, wanted.where).implode()))
     rows = table.lazy().with_columns(_matches=pl.all_horizontal(pl.lit(True), *tests).fill_null(False))
@@ -57,7 +50,9 @@ def page_of(table: pl.DataFrame, ordered: pl.DataFrame, page: int) -> dict[str, 
     rows = ordered.filter("matches")["_row"]
     pages = max(1, -(-len(rows) // PAGE_ROWS))
     page = min(page, pages)
-    shown = table.select(*_SHOWN, "partial", "reason", "flags", "labels")[rows.slice((page - 1) * PAGE_ROWS, PAGE_ROWS)]
+    today = {"today": "_today"} if "_today" in table else {}
+    shown = table.select(*_SHOWN, "partial", "reason", "flags", "labels", **today)
+    shown = shown[rows.slice((page - 1) * PAGE_ROWS, PAGE_ROWS)]
     return {
         "rows": plain_rows(shown),
         "page": page,
@@ -65,6 +60,7 @@ def page_of(table: pl.DataFrame, ordered: pl.DataFrame, page: int) -> dict[str, 
         "matches": len(rows),
         "total": len(table),
         "duration_s": table["duration_s"].gather(rows).sum(),
+        "today": dict(counts(table["_today"])) if today else None,
     }
 
 
@@ -88,6 +84,16 @@ def counts(values: pl.Series, most: int = MOST_CHOICES) -> list[tuple[Any, int]]
     """The commonest values, with their counts."""
     counted = values.rename("value").value_counts().sort("count", "value", descending=[True, False], nulls_last=True)
     return counted.head(most).rows()
+
+
+def choices(table: pl.DataFrame) -> dict[str, Any]:
+    """What the filters offer."""
+    return {
+        "task": counts(table["task"].drop_nulls()),
+        "robot": counts(table["robot"]),
+        "flag": counts(flags_of(table)),
+        "columns": [name for name in table.columns if not name.startswith("_")],
+    }
 
 
 def flags_of(table: pl.DataFrame) -> pl.Series:

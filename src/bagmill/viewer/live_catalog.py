@@ -5,14 +5,16 @@ import threading
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cache
+from pathlib import Path
 
 import polars as pl
 
 from bagmill.catalog.query import collect, scan
-from bagmill.catalog.schema import declared_among, label_column
+from bagmill.catalog.schema import CAPTURE_COLUMNS, Column, declared_among, dtypes, episode_columns, label_column
 from bagmill.catalog.tables import CAPTURES_FILE, EPISODES_FILE, MAX_LABEL_COLUMNS, label_series
 from bagmill.ingest.labels.precedence import with_entries
 from bagmill.model.labels import STANDARD_LABELS
+from bagmill.quality.registry import Checks
 from bagmill.store.records import LabelEntry, read_label_file, record_names
 from bagmill.store.store import Store
 
@@ -24,27 +26,40 @@ class Snapshot:
     episodes: pl.DataFrame  # with `_row`, its place in the catalog
     captures: pl.DataFrame
     labels: dict[str, list[LabelEntry]]  # by current capture, oldest first
+    signature: object  # of the catalog's files
 
 
 class LiveCatalog:
     def __init__(self, store: Store) -> None:
-        self._store, self._lock = store, threading.Lock()
-        self._signature: list[tuple[int, int]] = []
+        self.store, self._lock = store, threading.Lock()
+        self._paths = [store.catalog / name for name in (EPISODES_FILE, CAPTURES_FILE)]
         self._label_files: list[str] = []
         self._snapshot: Snapshot | None = None
 
+    def stamp(self) -> object:
+        """Changes whenever `now` would, and reads no file."""
+        return _signature([*self._paths, self.store.records / "labels"])
+
     def now(self) -> Snapshot:
         with self._lock:
-            paths = [self._store.catalog / name for name in (EPISODES_FILE, CAPTURES_FILE)]
-            signature = [(stat.st_ino, stat.st_mtime_ns) for stat in (path.stat() for path in paths if path.exists())]
-            names, snapshot, applied = record_names(self._store.records / "labels"), self._snapshot, self._label_files
-            if snapshot is None or signature != self._signature or names[: len(applied)] != applied:
-                episodes, captures = (collect(scan(path), None).rechunk() for path in paths)
-                snapshot, applied = Snapshot(episodes.with_row_index("_row"), captures, {}), []
-            if entries := [entry for name in names[len(applied) :] for entry in read_label_file(self._store, name)]:
+            paths, signature = self._paths, _signature(self._paths)
+            names, snapshot, applied = record_names(self.store.records / "labels"), self._snapshot, self._label_files
+            if snapshot is None or signature != snapshot.signature or names[: len(applied)] != applied:
+                episodes, captures = _read(paths[0], episode_columns(Checks())), _read(paths[1], CAPTURE_COLUMNS)
+                snapshot, applied = Snapshot(episodes.with_row_index("_row"), captures, {}, signature), []
+            if entries := [entry for name in names[len(applied) :] for entry in read_label_file(self.store, name)]:
                 snapshot = _with_labels(snapshot, entries)
-            self._snapshot, self._signature, self._label_files = snapshot, signature, names
+            self._snapshot, self._label_files = snapshot, names
             return snapshot
+
+
+def _signature(paths: list[Path]) -> list[tuple[int, int]]:
+    return [(stat.st_ino, stat.st_mtime_ns) for stat in (path.stat() for path in paths if path.exists())]
+
+
+def _read(path: Path, columns: dict[str, Column]) -> pl.DataFrame:
+    """Before the first run, the catalog is empty."""
+    return collect(scan(path), None).rechunk() if path.exists() else pl.DataFrame(schema=dtypes(columns))
 
 
 def _with_labels(snapshot: Snapshot, entries: list[LabelEntry]) -> Snapshot:

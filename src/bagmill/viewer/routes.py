@@ -21,19 +21,22 @@ from bagmill.commands.lineage import Tracer
 from bagmill.errors import BagmillError, NotFoundError
 from bagmill.model.labels import clean_labels
 from bagmill.project.load import Project
+from bagmill.store.keys import key_of
 from bagmill.store.store import Store
-from bagmill.store.versions import Version, dataset_names, find_version, latest_version
-from bagmill.viewer import dataset_page, listing
+from bagmill.store.versions import Version, dataset_names, find_version, versions_of
+from bagmill.viewer import dataset_page, listing, status_pages
 from bagmill.viewer.conditions import Conditions
-from bagmill.viewer.episode_page import EpisodePage, pieces_around
+from bagmill.viewer.episode_page import EpisodePage, OpenPages, pieces_around
 from bagmill.viewer.live_catalog import LiveCatalog
 from bagmill.viewer.live_project import LiveProject
+from bagmill.viewer.live_status import KnownStatus, LiveStatus
+from bagmill.viewer.published_episodes import Manifests, Shown, shown_of
 from bagmill.viewer.review import labeller_of, labels_in, row_of
 
 STATIC = Path(__file__).with_name("static")
 _MOST_BODY_BYTES = 64_000
 _OPEN_EPISODES = 4
-_CAPTURE_ROWS = 200
+_DIFFERENCES = 16
 
 
 class _Pictures(BaseModel):
@@ -46,44 +49,67 @@ class _Labels(BaseModel):
     labels: dict[str, bool | int | float | str | list[str] | None]
 
 
-class _Page(BaseModel):
+class _Asked(BaseModel):
+    fresh: bool = False  # list the sources and read the store anew, and wait for that
+    state: str | None = None
     page: int = Field(default=1, ge=1, le=10**9)
 
 
 class Viewer:
     """Each public method answers one address, on a thread."""
 
-    def __init__(self, project: Project, conditions: Conditions) -> None:
-        self._project, self._store, self._conditions = LiveProject(project), Store(project.store_path), conditions
-        self.catalog = LiveCatalog(self._store)
-        self._pages = lru_cache(_OPEN_EPISODES)(lambda episode_id, *keys: EpisodePage(self._open(episode_id)))
+    def __init__(self, project: Project, conditions: Conditions, status: LiveStatus) -> None:
+        self._project, self._conditions, self._status = LiveProject(project), conditions, status
+        self._catalog_in = lru_cache(1)(lambda path: LiveCatalog(Store(path)))
+        self._manifests, self._pages = Manifests(), OpenPages(_OPEN_EPISODES)
+        self._differences = lru_cache(_DIFFERENCES)(lambda old, new, *_: dataset_page.difference(self._store, old, new))
+
+    @property
+    def catalog(self) -> LiveCatalog:
+        """Of the store that the project file names now."""
+        return self._catalog_in(self._project.now().store_path)
+
+    @property
+    def _store(self) -> Store:
+        return self.catalog.store
 
     def overview(self, request: Request) -> object:
-        catalog = self.catalog.now()
-        return {
-            "project": self._project.now().root.name,
-            "failed": (catalog.captures["status"] == "failed").sum(),
-            "kept_out": sorted(self._project.now().checks.kept_out),
-            "task": listing.counts(catalog.episodes["task"].drop_nulls()),
-            "robot": listing.counts(catalog.episodes["robot"]),
-            "flag": listing.counts(listing.flags_of(catalog.episodes)),
-            "columns": catalog.episodes.columns[1:],
-        }
+        project, table = self._project.now(), self._table(request)
+        return {"project": project.root.name, "kept_out": sorted(project.checks.kept_out), **listing.choices(table)}
+
+    def status(self, request: Request) -> object:
+        """Pages ask for this every few seconds, and are drawn again when one of its `stamps` has changed."""
+        known = self._status.now(fresh=_asked(request).fresh)
+        return status_pages.summary(known) | {"stamps": self._stamps(known)}
+
+    def datasets(self, request: Request) -> object:
+        known = self._status.now(fresh=_asked(request).fresh)
+        return {"stamps": self._stamps(known)} | status_pages.datasets(known, self._project.now(), self._store)
+
+    def captures(self, request: Request) -> object:
+        known = self._status.now(fresh=(asked := _asked(request)).fresh)
+        return {"stamps": self._stamps(known)} | status_pages.captures(known, asked.state, asked.page)
 
     def episodes(self, request: Request) -> object:
-        table, wanted = self.catalog.now().episodes, listing.Filter.model_validate(dict(request.query_params))
-        return listing.page_of(table, listing.matches(table, wanted, self._store, self._conditions), wanted.page)
+        stamp = self._catalog_stamp()
+        table, wanted = self._table(request), listing.Filter.model_validate(dict(request.query_params))
+        page = listing.page_of(table, listing.matches(table, wanted, self._conditions), wanted.page)
+        return page | {"stamps": {"catalog": stamp}}
 
     def neighbours(self, request: Request) -> object:
-        table, wanted = self.catalog.now().episodes, listing.Filter.model_validate(dict(request.query_params))
-        ordered = listing.matches(table, wanted, self._store, self._conditions)
-        return listing.neighbours(ordered, request.path_params["id"])
+        table, wanted = self._table(request), listing.Filter.model_validate(dict(request.query_params))
+        return listing.neighbours(listing.matches(table, wanted, self._conditions), request.path_params["id"])
 
     def episode(self, request: Request) -> object:
-        catalog = self.catalog.now()
-        [row] = plain_rows(row_of(catalog, request.path_params["id"]))
-        outline = self._page(request).outline()
-        return {"row": row, "pieces": pieces_around(catalog, row), **outline, **self.labels(request)}
+        shown = self._shown(request)
+        [row], published = plain_rows(shown.row), shown.published or {}
+        outline = self._page(request).outline() if published.get("plays", True) else {}
+        labels = (
+            {"labels": labels_in(row), "history": None} if published.get("today") == "none" else self.labels(request)
+        )
+        return (
+            {"row": row, "pieces": pieces_around(shown.episodes, row), "published": shown.published} | outline | labels
+        )
 
     def labels(self, request: Request) -> dict[str, Any]:
         catalog, episode_id = self.catalog.now(), request.path_params["id"]
@@ -99,7 +125,7 @@ class Viewer:
         return self.labels(request) | {"replaced": {name: before.get(name) for name in labels}}
 
     def lineage(self, request: Request) -> object:
-        row_of(self.catalog.now(), request.path_params["id"])
+        self._shown(request)
         return Tracer(self._store).published_in(request.path_params["id"])
 
     def numbers(self, request: Request) -> Response:
@@ -110,43 +136,52 @@ class Viewer:
         return _binary(*self._page(request).pictures(wanted.source, wanted.start, wanted.count))
 
     def strip(self, request: Request) -> Response:
-        path = self._open(request.path_params["id"]).strip()
+        shown = self._shown(request)
+        path = None if shown.published and not shown.published["plays"] else self._open(shown).strip()
         return Response(path.read_bytes(), media_type="image/jpeg") if path else Response(status_code=204)
-
-    def datasets(self, request: Request) -> object:
-        latest = {name: latest_version(self._store, name) for name in dataset_names(self._store)}
-        names = sorted({*latest, *self._project.now().settings.datasets})
-        return [dataset_page.summary(version) if (version := latest.get(name)) else {"dataset": name} for name in names]
 
     def dataset(self, request: Request) -> object:
         return dataset_page.describe(self._store, self._version(request.query_params.get("version", "")))
 
     def difference(self, request: Request) -> object:
         old, new = (self._version(request.query_params.get(side, "")) for side in ("old", "new"))
-        return dataset_page.difference(self._store, old, new)
+        # A page asks again whenever it is drawn again. The times tell versions from those of a store made anew.
+        return self._differences(old, new, old.settings["published_at"], new.settings["published_at"])
 
-    def captures(self, request: Request) -> object:
-        page = _Page.model_validate(dict(request.query_params)).page
-        rows = self.catalog.now().captures
-        others = rows.filter(pl.col("status") != "ok").sort(pl.col("status") != "failed", maintain_order=True)
+    def _stamps(self, known: KnownStatus) -> dict[str, str]:
+        store = self._store
+        versions = [[version.number for version in versions_of(store, name)] for name in dataset_names(store)]
         return {
-            "counts": dict(listing.counts(rows["status"])),
-            "rows": plain_rows(others.slice((page - 1) * _CAPTURE_ROWS, _CAPTURE_ROWS)),
-            "page": page,
-            "pages": max(1, -(-len(others) // _CAPTURE_ROWS)),
+            "status": key_of(known.revision, self._project.now().digest, versions),
+            "catalog": self._catalog_stamp(),
         }
 
-    def _open(self, episode_id: str) -> OpenedEpisode:
-        catalog = self.catalog.now()
-        row = row_of(catalog, episode_id).lazy()
-        return OpenedEpisode(self._project.now(), self._store, row, catalog.captures.lazy(), episode_id)
+    def _catalog_stamp(self) -> str:
+        return key_of(self._project.now().digest, self.catalog.stamp())
+
+    def _table(self, request: Request) -> pl.DataFrame:
+        """The catalog, or the manifest of the version that `dataset` names."""
+        catalog, name = self.catalog.now(), request.query_params.get("dataset")
+        return self._manifests.of(self._version(name), catalog) if name else catalog.episodes
+
+    def _shown(self, request: Request) -> Shown:
+        catalog, episode_id = self.catalog.now(), request.path_params["id"]
+        if name := request.query_params.get("dataset"):
+            manifest = self._manifests.of(version := self._version(name), catalog)
+            if (place := manifest["episode_id"].index_of(episode_id)) is not None:
+                return shown_of(self._store, version, manifest, place, catalog)
+        return Shown(catalog.episodes, row_of(catalog, episode_id), catalog.captures)
+
+    def _open(self, shown: Shown) -> OpenedEpisode:
+        project, episode_id = self._project.now(), shown.row["episode_id"][0]
+        return OpenedEpisode(project, self._store, shown.row.lazy(), shown.captures.lazy(), episode_id)
 
     def _page(self, request: Request) -> EpisodePage:
-        episode_id = request.path_params["id"]
-        key = row_of(self.catalog.now(), episode_id)["episode_key"][0]
+        shown = self._shown(request)
+        key = shown.row["episode_key"][0]
         if request.query_params.get("key", key) != key:
             raise BagmillError("A run has converted this episode again since the page was loaded. Reload it.")
-        return self._pages(episode_id, key, self._project.now().digest)
+        return self._pages.get((key, self._project.now().digest), lambda: EpisodePage(self._open(shown)))
 
     def _version(self, text: str) -> Version:
         if version := find_version(self._store, text):
@@ -154,10 +189,15 @@ class Viewer:
         raise NotFoundError(f"{text!r} is no published dataset.")
 
 
+def _asked(request: Request) -> _Asked:
+    return _Asked.model_validate(dict(request.query_params))
+
+
 def application(viewer: Viewer) -> Starlette:
     episode = "/api/episodes/{id}"
     answers: dict[str, Callable[[Request], object]] = {
         "/api/overview": viewer.overview,
+        "/api/status": viewer.status,
         "/api/episodes": viewer.episodes,
         episode: viewer.episode,
         f"{episode}/neighbours": viewer.neighbours,

@@ -12,6 +12,7 @@ from bagmill.errors import BagmillError
 from bagmill.project.load import Project
 from bagmill.viewer.conditions import Conditions
 from bagmill.viewer.guard import Guard
+from bagmill.viewer.live_status import LiveStatus
 from bagmill.viewer.routes import Viewer, application
 
 
@@ -25,8 +26,13 @@ def serve(project: Project, port: int, on_start: Callable[[str], None]) -> None:
         ) from error
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that downloaded captures are removed
-    with listener, closing(Conditions()) as conditions, suppress(KeyboardInterrupt):
-        viewer = Viewer(project, conditions)
+    with (
+        listener,
+        closing(Conditions()) as conditions,
+        closing(LiveStatus(project.root)) as status,
+        suppress(KeyboardInterrupt),
+    ):
+        viewer = Viewer(project, conditions, status)
         viewer.catalog.now()
         config = uvicorn.Config(
             Guard(application(viewer)),

@@ -5,7 +5,8 @@ import { h } from "./dom.js";
 import { bare } from "./format.js";
 import { Reel } from "./reel.js";
 
-export function cameras({ row, views }, signal) {
+export function cameras({ row, views, published }, signal) {
+  const conversion = { key: row.episode_key, dataset: published?.version };
   const screens = views.map(({ source, width, height }) => {
     const canvas = h("canvas", {
       width,
@@ -19,7 +20,7 @@ export function cameras({ row, views }, signal) {
       source,
       caption,
       context: canvas.getContext("2d"),
-      reel: new Reel(episodePath(row.episode_id, "pictures"), { source, key: row.episode_key }, row.steps, signal),
+      reel: new Reel(episodePath(row.episode_id, "pictures"), { source, ...conversion }, row.steps, signal),
       view: h("figure", { style: { "--aspect": width / height } }, canvas, caption),
     };
   });

@@ -1,10 +1,11 @@
 // The list of episodes, with its filters.
 
-import { amend, link } from "./address.js";
+import { amend, link, withQuery } from "./address.js";
 import { episodePath, get } from "./api.js";
 import { fill, h, pager } from "./dom.js";
 import { chips, count, duration, moment, outcome, whole } from "./format.js";
 import { undoKey } from "./labels.js";
+import { prose } from "./status.js";
 
 const COLUMNS = [
   ["Episode", "capture_name", ""],
@@ -28,6 +29,7 @@ export async function catalogPage({ query: { from, ...query }, overview, signal 
     spellcheck: "false",
     autocomplete: "off",
   });
+  const [about, stamps] = [h("p.aside"), { catalog: null }];
   let asking = new AbortController();
   let listed = { page: 1, pages: 1 };
 
@@ -35,22 +37,25 @@ export async function catalogPage({ query: { from, ...query }, overview, signal 
     asking.abort();
     const ours = AbortSignal.any([signal, (asking = new AbortController()).signal]);
     query = { ...query, ...changes };
-    amend(query);
+    if (changes) amend(query);
     try {
       listed = await get("episodes", query, ours);
     } catch (error) {
       if (ours.aborted) return;
+      delete stamps.catalog;
       // Rows that the filters did not choose must not stay under them.
       [summary, results].forEach((each) => fill(each));
       return void fill(problem, error.message);
     }
     fill(problem);
+    Object.assign(stamps, listed.stamps);
+    fill(about, listed.today && aboutVersion(query.dataset, listed.today));
     const part = listed.matches < listed.total ? `${whole(listed.matches)} of ` : "";
     fill(summary, `${part}${count(listed.total, "episode")} · ${duration(listed.duration_s)}`);
     const hadFocus = results.contains(document.activeElement);
     const list = listed.matches
       ? listOf(listed.rows, query, overview, change)
-      : h("p.card.empty", "No episode matches.");
+      : h("p.card.empty", listed.total ? "No episode matches." : prose("There is no episode yet. `bagmill run` makes them."));
     fill(results, list, pager(listed, turn));
     if (hadFocus) results.querySelector("tbody a")?.focus();
   }
@@ -91,7 +96,6 @@ export async function catalogPage({ query: { from, ...query }, overview, signal 
       ["excluded", "Excluded"],
       ...counted(overview.flag),
     ]),
-    query.dataset && choice("Dataset", "dataset", []),
     h("label.sql", h("span", "SQL condition"), sql),
     h("button", "Apply"),
   );
@@ -100,10 +104,14 @@ export async function catalogPage({ query: { from, ...query }, overview, signal 
     h("summary.muted", "Columns for SQL"),
     h("p.wrap", h("code", overview.columns.join(", "))),
   );
+  const title = query.dataset ? `Episodes of ${query.dataset}` : "Episodes";
+  const leave = query.dataset && h("a.push", { href: link("episodes") }, "Today's catalog");
   await load();
   return {
-    title: "Episodes",
-    view: h("div.stack", h("header.row", h("h1", "Episodes"), summary), filters, problem, results, columns),
+    title,
+    view: h("div.stack", h("header.row", h("h1", title), summary, leave), about, filters, problem, results, columns),
+    stamps,
+    isInUse: () => sql.value.trim() !== (query.where ?? ""),
     shown: () => [...results.querySelectorAll("tbody a")].find((each) => each.dataset.id === from)?.focus(),
     keys: [
       { keys: ["j"], does: "Next row; Enter opens it", act: () => move(1), repeats: true },
@@ -114,6 +122,15 @@ export async function catalogPage({ query: { from, ...query }, overview, signal 
       undoKey,
     ],
   };
+}
+
+function aboutVersion(version, { other, none }) {
+  const since = [
+    other && `${count(other, "episode")} ${other === 1 ? "has" : "have"} been converted again`,
+    none && `${count(none, "episode")} ${none === 1 ? "is" : "are"} gone from the catalog`,
+  ].filter(Boolean);
+  const rest = since.length ? `Since then, ${since.join(", and ")}.` : "Today's catalog has the same conversion of each.";
+  return `These are the episodes and labels that ${version} was published with. ${rest}`;
 }
 
 function listOf(rows, query, overview, change) {
@@ -143,7 +160,8 @@ function listOf(rows, query, overview, change) {
 }
 
 function rowOf(row, query, keptOut) {
-  const strip = h("img.strip", { alt: "", loading: "lazy", src: `/api/${episodePath(row.episode_id, "strip")}` });
+  const src = withQuery(`/api/${episodePath(row.episode_id, "strip")}`, { dataset: query.dataset });
+  const strip = h("img.strip", { alt: "", loading: "lazy", src });
   strip.addEventListener("error", () => strip.replaceWith(h("span.strip")));
   const href = link(["episodes", row.episode_id], { ...query, page: null });
   return h(
@@ -156,7 +174,7 @@ function rowOf(row, query, keptOut) {
       h("div.muted.wide-only", h("code", row.episode_id)),
       h("div.row.brief", row.task && h("span", row.task), outcome(row.success), chips(row, keptOut)),
     ),
-    h("td.wrap.wide-only", row.task ?? h("span.muted", "–")),
+    h("td.wrap.wide-only", { dir: "auto" }, row.task ?? h("span.muted", "–")),
     h("td.wide-only", outcome(row.success)),
     h("td.wrap.wide-only", chips(row, keptOut)),
     h("td.number", duration(row.duration_s)),

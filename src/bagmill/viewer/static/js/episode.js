@@ -7,29 +7,31 @@ import { card, fill, h } from "./dom.js";
 import { chips, count, duration, whole } from "./format.js";
 import { labelEvents } from "./labels.js";
 import { tell } from "./notice.js";
-import { captureCard, findingsCard, lineageCard } from "./origins.js";
+import { captureCard, findingsCard, lineageCard, publishedNote } from "./origins.js";
 import { Player } from "./player.js";
 import { plots } from "./plots.js";
-import { hint, review } from "./review.js";
+import { hint, pastLabels, review } from "./review.js";
 import { playerKeys, timeline } from "./timeline.js";
 
 export async function episodePage({ name: id, query: { step, ...query }, overview, signal }) {
   const finding = get(episodePath(id, "neighbours"), query, signal).catch(() => ({}));
-  const episode = await get(episodePath(id), {}, signal);
+  const episode = await get(episodePath(id), { dataset: query.dataset }, signal);
   const { row } = episode;
   const title = `${row.robot}/${row.capture_name}`;
-  const screens = cameras(episode, signal);
+  const plays = row.steps > 0 && episode.published?.plays !== null;
+  const screens = cameras({ views: [], ...episode }, signal);
   const player = new Player(row, screens.prepare, signal);
-  const reviewing = review(episode, overview.task, signal);
+  // Labels belong to today's catalog.
+  const reviewing = episode.history ? review(episode, overview.task, signal) : pastLabels(episode);
 
   const badges = h("span", chips(row, overview.kept_out));
   const showBadges = ({ detail }) =>
     detail.id === id && fill(badges, chips({ ...row, labels: detail.labels }, overview.kept_out));
   labelEvents.addEventListener("saved", showBadges, { signal });
-  const stage = row.steps
+  const stage = plays
     ? [h("div.deck", screens.view, timeline(episode, player, overview.kept_out)), plots(episode, player, signal)]
-    : h("p.empty", "This episode has no steps.");
-  if (row.steps) {
+    : h("p.empty", row.steps ? "The store no longer has its steps, so it cannot be played." : "This episode has no steps.");
+  if (plays) {
     const firstShown = new Promise((resolve) => player.on("step", resolve));
     player.seek(Number(step ?? 0));
     await Promise.race([firstShown, new Promise((resolve) => setTimeout(resolve, 400))]);
@@ -58,6 +60,7 @@ export async function episodePage({ name: id, query: { step, ...query }, overvie
       turner("Previous", "previous", "p"),
       turner("Next", "next", "n"),
     ),
+    publishedNote(episode),
   );
   const about = [
     findingsCard(episode, player, overview.kept_out),
@@ -68,13 +71,13 @@ export async function episodePage({ name: id, query: { step, ...query }, overvie
     "aside.stack",
     { "aria-label": "About the episode" },
     about,
-    card("History of labels", reviewing.history),
+    reviewing.history && card("History of labels", reviewing.history),
   );
   return {
     title,
     view: h("div.episode", header, h("div.card.stage", stage), reviewing.view, aside),
     keys: [
-      ...(row.steps ? playerKeys(player) : []),
+      ...(plays ? playerKeys(player) : []),
       ...reviewing.keys,
       { keys: ["n", "j"], does: "Next episode", act: () => turn("next") },
       { keys: ["p", "k"], does: "Previous episode", act: () => turn("previous") },

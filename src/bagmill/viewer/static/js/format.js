@@ -50,6 +50,8 @@ export function chips(row, keptOut) {
     "span.chips",
     isExcluded(row.labels) && h("span.chip.bad", "excluded"),
     row.status !== "ok" && h("span.chip.bad", row.status),
+    row.today === "other" && h("span.chip.warn", "converted again"),
+    row.today === "none" && h("span.chip.bad", "gone from the catalog"),
     row.partial && h("span.chip.muted", "partial"),
     row.flags.map((flag) => flagChip(flag, keptOut)),
   );

@@ -4,6 +4,7 @@ import { link } from "./address.js";
 import { episodePath, get } from "./api.js";
 import { card, facts, fill, h, percent, table } from "./dom.js";
 import { clock, flagChip, moment, reading } from "./format.js";
+import { prose, sentence } from "./status.js";
 
 export function findingsCard({ row }, player, keptOut) {
   const found = row.findings.map(({ flag, source, start_s, end_s, detail }) => {
@@ -45,7 +46,23 @@ export function captureCard({ row, pieces }, query) {
   );
 }
 
-export function lineageCard({ row }, signal) {
+/** For an episode that was opened from a version: which conversion plays, and how today's differs. */
+export function publishedNote({ row, published }) {
+  if (!published) return null;
+  const { version, today, plays, changes, capture } = published;
+  const since = changes.length ? ` Since then: ${changes.join("; ")}.` : "";
+  const toToday = h("a", { href: link(["episodes", row.episode_id]) }, "Open today's");
+  if (today === "same") return h("p.aside", `${version} holds this very conversion.${since}`);
+  if (plays === "today")
+    return h("p.aside.warn", `This is today's conversion, not the one in ${version}, which cannot be played.${since}`);
+  if (today === "other")
+    return h("p.aside.warn", `This is the conversion in ${version}. Today's is another.${since} `, toToday);
+  const why = capture?.reason ? `Its capture is ${capture.status}: ${capture.reason}` : "Its capture was split anew";
+  const what = plays ? `This is the conversion in ${version}.` : `Only the files of ${version} still have it.`;
+  return h("p.aside.warn", prose(`Today's catalog has no such episode. ${capture ? `${sentence(why)} ` : ""}${what}`));
+}
+
+export function lineageCard({ row, published: from }, signal) {
   const published = h("span.examples", "…");
   const versionLink = ({ dataset, version, indices, on_side }) =>
     h(
@@ -56,7 +73,7 @@ export function lineageCard({ row }, signal) {
       },
       `${dataset}/v${version}`,
     );
-  get(episodePath(row.episode_id, "lineage"), {}, signal).then(
+  get(episodePath(row.episode_id, "lineage"), { dataset: from?.version }, signal).then(
     (versions) => fill(published, versions.length ? versions.toReversed().map(versionLink) : "no dataset"),
     (error) => fill(published, error.message),
   );

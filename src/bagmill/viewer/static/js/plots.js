@@ -17,7 +17,8 @@ export function plots(episode, player, signal) {
   const x = Float64Array.from({ length: steps }, (_, step) => step);
 
   async function columns(of) {
-    const response = await ask(episodePath(episode_id, "numbers"), { of, key: episode_key }, { signal });
+    const query = { of, key: episode_key, dataset: episode.published?.version };
+    const response = await ask(episodePath(episode_id, "numbers"), query, { signal });
     const numbers = new Float64Array(await response.arrayBuffer());
     return Array.from({ length: numbers.length / steps }, (_, column) => {
       const values = numbers.subarray(column * steps, (column + 1) * steps);

@@ -79,4 +79,11 @@ export function review(episode, tasks, signal) {
   };
 }
 
+/** For an episode that only a past version has. */
+export function pastLabels({ labels }) {
+  const pairs = Object.entries(labels).map(([name, value]) => [name, text(value)]);
+  const list = pairs.some(([, value]) => value) ? facts(pairs) : h("p.muted", "It had none.");
+  return { view: h("section.card.padded.review", h("h2", "Labels when it was published"), list), keys: [] };
+}
+
 export const hint = (key) => h("kbd", { "aria-hidden": "true" }, key);
