@@ -135,7 +135,7 @@ def test_a_deferred_dataset_says_until_when(lab, server):
 
 def test_a_failure_in_export_or_publishing_is_told_until_a_run_succeeds(lab, server, monkeypatch):
     lab.record("a.mcap")
-    for step in ("bagmill.publish.export_context.build", "bagmill.store.versions.publish"):
+    for step in ("bagmill.publish.export_context.run_job", "bagmill.store.versions.publish"):
         with monkeypatch.context() as patch:
             patch.setattr(step, failing(OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))))
             outcome = lab.stages().datasets["all"]
