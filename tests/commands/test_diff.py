@@ -89,6 +89,21 @@ def test_a_capture_that_stopped_converting_is_blamed_and_not_where(lab):
     assert reasons(lab, 2, 3) == {"c": "added: it is back, after it left v2 because its capture failed to convert"}
 
 
+def test_a_new_split_is_blamed_only_for_the_episodes_that_it_moved(lab):
+    lab.dataset["where"] = None
+    lab.record("d.mcap", seconds=4, silent={"/joint_states": (1.8, 2.1)})
+    lab.stages()
+    first, second = lab.manifest().filter(capture_name="d.mcap")["episode_id"]
+    lab.profile["state"]["arm"]["max_gap_s"] = lab.profile["state"]["gripper"]["max_gap_s"] = 1
+    lab.mill.label("a.mcap", exclude=True)
+    lab.stages()
+    difference = lab.mill.diff("all")
+    excluded, joined = difference.removed
+    assert (excluded.why, joined.episode_id, difference.added) == (["it has the label `exclude`"], second, [])
+    assert joined.why[0].startswith("its capture was split anew: converter_version")
+    assert first in [change.episode_id for change in difference.changed]
+
+
 @pytest.mark.slow
 def test_the_command_names_an_episode_with_several_changes_once(lab):
     lab.mill.label("a.mcap", task="push", operator="op-1")

@@ -69,7 +69,7 @@ def test_a_check_runs_alone_and_only_when_its_code_or_a_label_that_it_read_chang
     assert calls(lab) == ["has_scene"] * 2 + ["length"] * 2
     assert {path: path.stat().st_mtime_ns for path in results} == results
     assert lab.manifest()["capture_name"].to_list() == ["long.mcap"]
-    assert lab.mill.diff("all/v1", "all/v2").removed[0].why == ["in today's catalog, it has the flag length"]
+    assert lab.mill.diff("all/v1", "all/v2").removed[0].why == ["it has the flag length"]
     (lab.root / "away").rename(lab.store / "raw")
 
     before = lab.inodes()

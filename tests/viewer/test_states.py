@@ -153,7 +153,7 @@ def test_a_failure_that_may_pass_is_told_and_forget_takes_its_names_along(lab, s
     lab.record("b.mcap")
     with monkeypatch.context() as patch:
         patch.setattr(AlignTask, "__call__", failing(WorkerLostError("the worker died over private.mcap")))
-        patch.setattr("bagmill.ingest.archive.take", failing(OSError("the cable is loose")))
+        patch.setattr("bagmill.ingest.archive.move_into_place", failing(OSError("the cable is loose")))
         report = lab.stages()
     seen = Seen(lab, server)
     assert {f"arm/{name}": seen.reason(name) for name in seen.captures} == report.failures
