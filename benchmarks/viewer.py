@@ -27,6 +27,7 @@ from bagmill.store.files import read_sealed, sealed
 from lab import Lab
 from length import minutes_of
 from viewing import ids_of, make_lab, serving
+from waiting import wait_until
 
 ROWS, SECONDS = 100_000, 6
 
@@ -88,6 +89,7 @@ def status(root):
         server.json("status")
         show("a page of episodes, while the status is worked out", lambda k: server.json("episodes"))
         show("the page Datasets, meanwhile", lambda k: server.json("datasets"))
+        wait_until(lambda: server.json("status")["is_known"])
         show("the status of 100,000 stale captures", lambda k: server.json("status", fresh="true"), 1)
         show("a page of those captures", lambda k: server.json("captures", page=100 * k + 1))
 

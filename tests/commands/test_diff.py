@@ -49,6 +49,7 @@ def test_each_reason_is_the_one_that_held_then_whatever_came_after(lab, is_recor
         as_release_one_wrote(version)
     lab.wipe_disposable()
     assert reasons(lab, 1, 2) == dict.fromkeys("de", "added: its capture is new")
+    assert reasons(lab, 2, 1) == dict.fromkeys("de", "removed: its capture came after all/v1")
     assert reasons(lab, 2, 3) == {
         "a": "removed: it has the label `exclude`",
         "b": "removed: it no longer matches `where`, after success: true → false",

@@ -46,7 +46,7 @@ class Reasons:
         is_same = self._old_where == self._new_where
         # An edit of `where` is to blame only for an episode that the other condition judges otherwise.
         self._by_where = set() if is_same else _unmatched(gone, self._new_where) | _unmatched(come, self._old_where)
-        self._is_new: dict[int, bool] = {}  # by arrival
+        self._archived_at: dict[int, str] = {}  # by arrival
 
     def removed(self, row: Row, resplit: list[str]) -> list[str]:
         """`resplit` says how the conversion of its capture changed, if the new version has that capture."""
@@ -56,6 +56,8 @@ class Reasons:
             return [when + why for why in resplit]
         if reason not in (None, "where"):
             return [when + _in_words(reason)]
+        if self._came_after(row, self._new):  # the versions are compared backwards
+            return [f"its capture came after {self._new}"]
         labels = _labels_of(row)
         later = labels | self._labels_given(row, version)
         if reason is None and later.get(EXCLUDE) is True:
@@ -69,10 +71,10 @@ class Reasons:
         barred = [flag for flag in row["flags"] if flag in _barred(self._new)]
         if barred:
             return [f"it has the flag {listed(barred)}, which `allow` no longer lets in"]
-        return resplit or ["no reason is on record, but it was not a label"]
+        return resplit or ["no reason is on record"]
 
     def added(self, row: Row, resplit: list[str]) -> list[str]:
-        if self._came_later(row):
+        if self._came_after(row, self._old):
             return ["its capture is new"]
         earlier = self._labels_given(row, self._old)
         if earlier.get(EXCLUDE) is True:
@@ -111,13 +113,13 @@ class Reasons:
                         departed |= dict.fromkeys(ids.gather(rows), (version, reason))
         return departed
 
-    def _came_later(self, row: Row) -> bool:
+    def _came_after(self, row: Row, version: Version) -> bool:
         """The captures of one arrival were archived by one run, so one record tells of them all."""
-        if row["arrival"] not in self._is_new:
+        if row["arrival"] not in self._archived_at:
             first_id = first_capture_id(row)
             capture = Records.read_some(self._store, [first_id]).captures.get(first_id)
-            self._is_new[row["arrival"]] = not capture or capture.archived_at > self._old.settings["published_at"]
-        return self._is_new[row["arrival"]]
+            self._archived_at[row["arrival"]] = capture.archived_at if capture else ""
+        return self._archived_at[row["arrival"]] > str(version.settings["published_at"])
 
     @cached_property
     def _given(self) -> tuple[GivenLabels, dict[str, str]]:
