@@ -86,7 +86,7 @@ def test_an_upload_that_waits_or_is_refused_gives_the_buckets_reason(tmp_path, s
         assert "holds a v7" in report.upload_failures[url]
         assert uploads() == [(url, "refused", report.upload_failures[url])]
 
-        s3.delete(f"{prefix}/all/v7/notes.txt")
+        lab.dataset["publish"] += "-own"
         assert lab.run().ok
         assert uploads() == []
 
