@@ -11,7 +11,8 @@ import dagster as dg
 
 from bagmill.assets.names import Names
 from bagmill.assets.partitions import DATA_VERSION
-from bagmill.commands.status import Stale, Status, find_status
+from bagmill.commands.capture_status import Stale
+from bagmill.commands.status import Status, find_status
 from bagmill.project.load import Project, load_project
 from bagmill.store.keys import key_of
 from bagmill.store.store import Store

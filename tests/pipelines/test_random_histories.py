@@ -1,11 +1,13 @@
 """After any history, Dagster's GraphQL, the viewer's API and `bagmill status` say what the store holds."""
 
+import os
 import random
 from hashlib import sha256
 
 import pytest
 
 import rig
+import viewing
 from dagster_ui import Daemon, instance_of, materialize, serving, stale_causes
 from lab import Lab, age
 
@@ -128,18 +130,27 @@ def assert_dagster_agrees(history, ask, status):
         assert history.broken or not red
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", os.environ.get("HISTORY_SEEDS", "1").split())
 def test_every_surface_agrees_with_the_store(tmp_path, seed):
     lab = Lab(tmp_path / "project", rig.profile(cameras=()), formats=["hdf5"])
     lab.calibrate("cal-01", 1)
     lab.record("first.mcap"), lab.run()
     environment = {"DAGSTER_HOME": str(lab.store / "dagster"), "BAGMILL_PROJECT": str(lab.root)}
     words = "dagster_webserver", "--host", "127.0.0.1", "--module-name", "bagmill.pipelines.definitions"
-    with instance_of(lab) as instance, serving(*words, cwd=tmp_path, **environment) as ask:
-        history = History(lab, instance, seed)
+    with (
+        instance_of(lab) as instance,
+        serving(*words, cwd=tmp_path, **environment) as ask,
+        viewing.serving(lab.root) as viewer,
+    ):
+        history = History(lab, instance, int(seed))
         history.good["first.mcap"] = (lab.source / "first.mcap").read_bytes()
         for _ in range(40):
             print(history.step())
-            assert_dagster_agrees(history, ask, lab.mill.status())
+            seen = viewing.Seen(lab, viewer)  # which compares the viewer with `status`
+            assert_dagster_agrees(history, ask, seen.status)
+            if history.is_settled:
+                failed = lab.captures().filter(status="failed")["capture_name"]
+                assert {row["capture_name"] for row in seen.rows if row["state"] == "failed"} == set(failed)
+                assert seen.dataset() == ("current", None)
             for path in (path for path in (lab.store / "dagster").rglob("*") if path.is_file()):
                 assert not [name for name in history.forgotten if name.encode() in path.read_bytes()], path

@@ -1,4 +1,4 @@
-"""How a real server that is away, a refused upload and a lost Dask worker appear. Each run goes through Dagster."""
+"""How a real server that is away, a refused upload and a lost Dask worker appear in the viewer and in Dagster."""
 
 import time
 import uuid
@@ -6,11 +6,22 @@ import uuid
 import pytest
 
 import rig
+from dagster_ui import checks, colours, instance_of
 from dask_cluster import DaskCluster
 from lab import Lab
 from remote_lab import either, on_s3
 from viewing import Seen, serving
 from waiting import wait_until
+
+
+def problems_in_dagster(lab, asset, check):
+    with instance_of(lab) as instance:
+        return checks(instance, asset)[check]
+
+
+def colours_in_dagster(lab):
+    with instance_of(lab) as instance:
+        return colours(instance)
 
 
 @pytest.mark.servers
@@ -25,6 +36,7 @@ def test_a_source_that_is_away_is_named_and_its_upload_shows_once_it_is_back(far
         report = far.run()
         seen = Seen(far, server)
         assert seen.summary["unreachable"] == report.unreachable
+        assert problems_in_dagster(far, "raw_captures", "robots_reachable") == report.unreachable
         assert "does not answer" in report.unreachable["arm"]
         assert (seen.captures, seen.dataset()) == ({}, ("current", None))
 
@@ -34,6 +46,7 @@ def test_a_source_that_is_away_is_named_and_its_upload_shows_once_it_is_back(far
         assert far.run().ok
         seen = Seen(far, server)
         assert (seen.captures, seen.dataset(), seen.summary["converted"]) == ({}, ("current", None), 2)
+        assert problems_in_dagster(far, "raw_captures", "robots_reachable") == {}
 
 
 @pytest.mark.servers
@@ -85,10 +98,12 @@ def test_an_upload_that_waits_or_is_refused_gives_the_buckets_reason(tmp_path, s
         report = lab.run()
         assert "holds a v7" in report.upload_failures[url]
         assert uploads() == [(url, "refused", report.upload_failures[url])]
+        assert problems_in_dagster(lab, "datasets/all", "published") == report.upload_failures
 
         lab.dataset["publish"] += "-own"
         assert lab.run().ok
         assert uploads() == []
+        assert problems_in_dagster(lab, "datasets/all", "published") == {}
 
 
 # A worker that loads this dies at each task, for as long as the file `deadly` exists.
@@ -120,6 +135,9 @@ def test_a_lost_dask_worker_fails_a_capture_until_the_next_run_and_a_refused_one
         assert "two Dask workers were lost" in seen.reason("a.mcap")
         assert seen.dataset() == ("held_back", report.datasets["all"].reason)
         assert "the video converter" in seen.summary["refused_workers"][refused]
+        assert colours_in_dagster(lab) == {"arm/a.mcap": "red"}
+        assert problems_in_dagster(lab, "episodes", "all_converted") == report.failures
+        assert problems_in_dagster(lab, "datasets/all", "published") == {"all": report.datasets["all"].reason}
 
         (cluster.folder / "deadly").unlink()
         cluster.workers[0].kill()
@@ -127,3 +145,4 @@ def test_a_lost_dask_worker_fails_a_capture_until_the_next_run_and_a_refused_one
         assert lab.run().ok
         seen = Seen(lab, server)
         assert (seen.captures, seen.dataset(), seen.summary["refused_workers"]) == ({}, ("current", None), {})
+        assert colours_in_dagster(lab) == {"arm/a.mcap": "green"}
