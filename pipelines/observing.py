@@ -22,11 +22,12 @@ def staleness_sensor(names: Names, root: Path) -> dg.SensorDefinition:
         """Marks assets as stale when a setting or a label changes. It launches nothing, and lists no source."""
         try:
             project = load_project(root)
-            store, pairs = Store(project.store_path), dependents(names, project.settings.datasets)
+            store = Store(project.store_path)
+            watched = [names.key("raw_captures"), *dependents(names, project.settings.datasets).values()]
             if not store.format_file.exists() or store.is_locked():
                 return dg.SensorResult(skip_reason="A run is under way, or there has been none.")
             # Taken first, so that a change while the status is worked out is seen at the next tick.
-            digest = key_of(_inputs(project, store), [versions_seen(context.instance, key) for key in pairs.values()])
+            digest = key_of(_inputs(project, store), [versions_seen(context.instance, key) for key in watched])
             if digest == context.cursor:
                 return dg.SensorResult(skip_reason="Nothing has changed.")
             events = observations(context.instance, names, project)

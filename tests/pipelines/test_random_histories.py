@@ -130,7 +130,7 @@ def assert_dagster_agrees(history, ask, status):
         assert history.broken or not red
 
 
-@pytest.mark.parametrize("seed", os.environ.get("HISTORY_SEEDS", "1").split())
+@pytest.mark.parametrize("seed", os.environ.get("HISTORY_SEEDS", "2").split())
 def test_every_surface_agrees_with_the_store(tmp_path, seed):
     lab = Lab(tmp_path / "project", rig.profile(cameras=()), formats=["hdf5"])
     lab.calibrate("cal-01", 1)
