@@ -93,6 +93,34 @@ def test_an_edit_changes_the_lineage_of_only_the_plugins_that_it_reaches(lab, ol
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        "BOX = [0]\ndef fill(x): BOX[0] = x\n_ = fill(111)\nget = lambda: BOX[0]",
+        "def setup(x): globals().update(K=x)\nok: bool = setup(111)\nget = lambda: K",
+        "class Base: ...\nclass Child(Base): k = 111\nget = lambda: Base.__subclasses__()[0].k",
+        "import patch\nfrom limits import get",
+        "from patch import OTHER\nfrom limits import get\nUNUSED = OTHER",
+        "from limits import TABLE, enter\n@enter\ndef entered(): return 111\nget = lambda: TABLE[0]()",
+    ],
+)
+def test_an_edit_of_a_statement_that_acts_at_import_changes_the_lineage(lab, text):
+    text += "\n@plugins.column('mine', version=1)\ndef mine(_): return get()"
+    limits = "K = 0\nTABLE = []\nenter = TABLE.append\ndef get(): return K"
+    patch = "import limits\nlimits.K = 111\nOTHER = 1"
+    before = load(lab, text, limits=limits, patch=patch)["mine"]
+    after = load(lab, text.replace("111", "222"), limits=limits, patch=patch.replace("111", "222"))["mine"]
+    assert (before(None), after(None)) == (111, 222)
+    assert before.lineage != after.lineage
+
+
+def test_an_edit_of_a_plugins_body_changes_no_other_lineage(lab):
+    text = "def f(_): return 1\ng = plugins.check('a', version=1)(f)\n@plugins.check('b', version=1)\ndef b(_): ..."
+    text += "\nimport numpy\n@plugins.check('c', version=1)\n@numpy.errstate(all='ignore')\ndef c(_): return 1"
+    before, after = load(lab, text), load(lab, text.replace("return 1", "return 2"))
+    assert [name for name in before if before[name].lineage != after[name].lineage] == ["a", "c"]
+
+
+@pytest.mark.parametrize(
     ("text", "message"),
     [
         ("def f(:", r"lab\.py, line 2 is not valid Python"),

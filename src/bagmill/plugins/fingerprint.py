@@ -1,12 +1,14 @@
 """A digest of the code that one plug-in reaches.
 
 An edit that could change a plug-in's result changes its digest, so nothing stale is kept when the version is not
-raised. An edit of another function in the same file, of a comment or of a docstring does not.
+raised. An edit of another function in the same file, of a comment or of a docstring does not. A top-level statement
+that may do more than bind a name counts for every plug-in of its file.
 """
 
 import ast
 import hashlib
 import symtable
+import sys
 from collections.abc import Iterator
 from copy import copy, deepcopy
 
@@ -15,7 +17,9 @@ from bagmill.plugins.declarations import Declaration
 from bagmill.plugins.modules import imports_in, parsed
 
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+_Import = ast.Import | ast.ImportFrom
 _EVERYTHING = "*"
+_HARMLESS = {*sys.stdlib_module_names, "bagmill"}  # to import, and to take a decorator from
 _BY_TEXT = {"globals", "eval", "exec", "vars"}  # with these, code can reach a name that it does not spell
 
 
@@ -28,7 +32,7 @@ def fingerprint(code: PluginCode, declared: Declaration) -> str:
         start.decorator_list = [
             node for node in start.decorator_list if not node.lineno <= declared.line <= (node.end_lineno or 0)
         ]
-    statements = {name: list(_statements(parsed(text))) for name, text in code.modules.items()}
+    statements = {name: list(_statements(code, name)) for name in code.modules}
     reached, waiting = {id(start): start}, [(module, start)]
     while waiting:
         importer, statement = waiting.pop()
@@ -44,26 +48,52 @@ def fingerprint(code: PluginCode, declared: Declaration) -> str:
     return hashlib.sha256(f"{text}\n{plain}".encode()).hexdigest()
 
 
-def _statements(tree: ast.Module) -> Iterator[tuple[ast.stmt, set[str] | None]]:
-    """Each statement with the names that it binds, or with None if it may change anything in the module."""
-    defined = {node.name for node in tree.body if isinstance(node, _Definition)}
-    defined |= {name for node in tree.body if isinstance(node, ast.Assign) for name in _names(*node.targets)}
+def _statements(code: PluginCode, module: str) -> Iterator[tuple[ast.stmt, set[str] | None]]:
+    """Each statement with the names that it binds, or with None if running it may do more than bind them."""
+    tree = parsed(code.modules[module])
+    lines = [declared.line for declared in code.run() if declared.module == code.prefix + module]
+    imports = [(node, alias) for node in tree.body if isinstance(node, _Import) for alias in node.names]
+    harmless = {_bound(alias) for node, alias in imports if _package(node, alias) in _HARMLESS}
+    used, defined = _names(tree), {node.name for node in tree.body if isinstance(node, _Definition)}
     for node in tree.body:
+        first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+        declares = any(first <= line <= (node.end_lineno or 0) for line in lines)
         if isinstance(node, _Definition):
-            # A decorator of the module's own may put the function into a table.
+            # A decorator may put the function into a table, and a base class knows its subclasses.
             decorators = (call.func if isinstance(call, ast.Call) else call for call in node.decorator_list)
-            yield node, None if defined & _names(*decorators) else {node.name}
-        elif isinstance(node, ast.Import | ast.ImportFrom):
+            acts = isinstance(node, ast.ClassDef) or _acts(node.args) or not _names(*decorators) <= harmless
+            is_plain_plugin = declares and _names(*node.decorator_list).isdisjoint(defined)
+            yield node, None if acts and not is_plain_plugin else {node.name}
+        elif isinstance(node, _Import):
             for alias in node.names:
                 single = copy(node)
                 single.names = [alias]
-                yield single, None if alias.name == "*" else {alias.asname or alias.name.partition(".")[0]}
+                is_for_its_effect = _bound(alias) not in used and _package(node, alias) not in _HARMLESS
+                yield single, None if alias.name == "*" or is_for_its_effect else {_bound(alias)}
         elif isinstance(node, ast.Assign | ast.AnnAssign):
             targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-            only_binds = all(isinstance(target, ast.Name | ast.Tuple) for target in targets)
+            only_declares = declares and isinstance(node.value, ast.Call) and _names(node.value.func) <= harmless
+            only_binds = all(isinstance(target, ast.Name) for target in targets) and (only_declares or not _acts(node))
             yield node, _names(*targets) if only_binds else None
-        elif not _is_docstring(node) and not (isinstance(node, ast.If) and "__main__" in ast.unparse(node.test)):
+        elif not _is_docstring(node) and not _is_for_a_script(node):
             yield node, None
+
+
+def _bound(alias: ast.alias) -> str:
+    return alias.asname or alias.name.partition(".")[0]
+
+
+def _package(node: _Import, alias: ast.alias) -> str:
+    name = alias.name if isinstance(node, ast.Import) else "." * node.level + (node.module or "")
+    return name.partition(".")[0]
+
+
+def _acts(node: ast.AST) -> bool:
+    return any(isinstance(inner, ast.Call | ast.NamedExpr) for inner in ast.walk(node))
+
+
+def _is_for_a_script(node: ast.stmt) -> bool:
+    return isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'" and not node.orelse
 
 
 def _uses(code: PluginCode, module: str, statement: ast.stmt) -> Iterator[tuple[str, str]]:
@@ -71,6 +101,10 @@ def _uses(code: PluginCode, module: str, statement: ast.stmt) -> Iterator[tuple[
     names = set(_global_names(symtable.symtable(ast.unparse(statement), module, "exec")))
     yield module, _EVERYTHING if names & _BY_TEXT else ""
     yield from ((module, name) for name in names)
+    # What a module does as it is imported may change any other module.
+    for node in parsed(code.modules[module]).body:
+        for imported in imports_in(node, module, code.modules[module]) if isinstance(node, _Import) else ():
+            yield from ((other, "") for other in code.modules if f"{imported}.".startswith(f"{other}."))
     for imported in imports_in(statement, module, code.modules[module]):
         holder, _, name = imported.rpartition(".")
         if imported in code.modules:
