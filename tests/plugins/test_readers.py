@@ -3,6 +3,8 @@
 import base64
 import json
 import shutil
+import subprocess
+import sys
 import textwrap
 
 import numpy as np
@@ -225,3 +227,31 @@ def test_the_example_reads_files_on_a_server(far, archive):
     [(steps, _)] = read_back.hdf5(far.latest() / "hdf5")
     assert stored.shown(steps["images/wrist"]) == list(range(15))
     assert "data: shoulder, elbow" in far.command("inspect", f"{far.robot['source']}/a.teleop").stdout
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("label", "reason"),
+    [
+        ("path.parent.name.title()", "made 'task' from its file's folder"),
+        ("[path.parent.parent.name] * 15", "made 'task' from its file's folder"),
+        ("path.with_suffix('.txt').read_text()", "raised FileNotFoundError"),
+    ],
+)
+def test_a_reader_sees_one_file_and_no_folder_in_a_run_as_in_inspect(tmp_path, label, reason):
+    lab = with_reader(Lab(tmp_path, NUMBERS, ["hdf5"]), f"{SOUND} | {{'task': {label}}}")
+    write_numbers(lab.source / "a.log", 0)
+    (lab.source / "a.txt").write_text("pick")
+    assert reason in lab.stages().failures["arm/a.log"]
+    command = [sys.executable, "-m", "bagmill", "inspect", lab.source / "a.log"]
+    assert reason in " ".join(subprocess.run(command, cwd=lab.root, capture_output=True, text=True).stderr.split())
+
+
+@pytest.mark.slow
+def test_a_reader_may_use_its_files_name_but_not_the_archives_folder(tmp_path):
+    lab = with_reader(Lab(tmp_path, NUMBERS, ["hdf5"]), SOUND + " | {'task': path.resolve().parent.name}")
+    write_numbers(lab.source / "pick.log", 0)
+    assert "from its file's folder" in lab.stages().failures["arm/pick.log"]
+    assert with_reader(lab, SOUND + " | {'task': path.stem}").stages().ok
+    assert lab.episodes()["task"].to_list() == ["pick"]
+    assert not list(lab.store.glob("records/plugin-reads/*"))

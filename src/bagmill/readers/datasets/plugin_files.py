@@ -1,5 +1,6 @@
 """Reads a file with a reader plug-in. What the plug-in returns is taken by the rules for a table."""
 
+import re
 import tempfile
 from collections import defaultdict
 from collections.abc import Mapping
@@ -25,20 +26,19 @@ from bagmill.readers.datasets.contents import (
 )
 from bagmill.readers.datasets.episode_ref import EpisodeRef
 from bagmill.readers.datasets.table_times import find_steps, with_times
-from bagmill.readers.files import AnyFolder
+from bagmill.readers.files import AnyFile, AnyFolder
+
+_NO_FOLDER = "nofolder"  # one word, so that it outlasts what a plug-in does to make a label of a folder's name
 
 
 def read_episode(plugin: Plugin, folder: AnyFolder, ref: EpisodeRef, stack: ExitStack) -> Contents:
-    if not isinstance(path := folder / ref.files[0], Path):
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        replace(path, scratch=scratch).download(scratch / path.name)
-        path = scratch / path.name
-    result = plugin(path)
+    result = plugin(path := _alone(folder / ref.files[0], stack))
     if not isinstance(result, Mapping) or not all(isinstance(name, str) for name in result):
         raise plugin.failure(f"returned {result!r:.60}, but a dict of arrays by name is expected")
     check_count(len(result), MAX_ARRAYS, "arrays")
     attributes, groups = {}, defaultdict[str, Table](dict)
     for name, value in result.items():
+        _refuse_folder_names(plugin, name, value, path)
         if value is None or np.isscalar(value):
             attributes[name] = plain(value)
             continue
@@ -59,6 +59,32 @@ def read_episode(plugin: Plugin, folder: AnyFolder, ref: EpisodeRef, stack: Exit
         contents.topics |= {f"{group}/{leaf}".lstrip("/"): column for leaf, column in timed.items()}
     find_steps(contents)
     return contents
+
+
+def _alone(file: AnyFile, stack: ExitStack) -> Path:
+    """The file under its name in an empty folder, so that a plug-in sees the same in a source and in the archive."""
+    scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=_NO_FOLDER)))
+    path = scratch.joinpath(*[_NO_FOLDER] * 3, file.name)
+    path.parent.mkdir(parents=True)
+    if isinstance(file, Path):
+        path.symlink_to(file.resolve(strict=True))
+    else:
+        replace(file, scratch=scratch).download(path)
+    return path
+
+
+def _refuse_folder_names(plugin: Plugin, name: str, value: Any, path: Path) -> None:
+    """The archive's folder is named by the capture's ID, and a plug-in can reach it by resolving the link."""
+    text = value[0] if isinstance(value, list | tuple) and value else value
+    if isinstance(text, np.ndarray) and text.dtype.kind == "U" and text.size:
+        text = text.flat[0]
+    if isinstance(text, str):
+        names = [_NO_FOLDER, *re.findall(r"^[0-9a-f]{16}$", path.resolve().parent.name)]
+        if any(folder in text.lower() for folder in names):
+            raise plugin.failure(
+                f"made {name!r} from its file's folder, but a reader gets only the file and its name. "
+                "Take the label from the file, or give it in a label file"
+            )
 
 
 def _column(plugin: Plugin, name: str, rows: Any) -> ArrayColumn | PictureColumn | None:
