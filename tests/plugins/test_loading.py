@@ -137,6 +137,12 @@ def test_a_wrong_plugin_file_is_refused_with_its_line(lab, text, message):
         load(lab, text)
 
 
+def test_what_a_plugin_prints_goes_to_stderr(lab, capsys):
+    load(lab, "print('loading')\n@plugins.column('loud', version=1)\ndef f(text): print(text)")["loud"]("called")
+    print("result")
+    assert capsys.readouterr() == ("result\n", "loading\ncalled\n")
+
+
 def test_an_exception_names_the_plugin_and_the_line(lab):
     plugin = load(lab, SCALED, factors="FACTOR = None")["scaled"]
     with pytest.raises(PluginError, match=r"the column plug-in scaled \(.*lab\.py, line 6\) raised TypeError"):

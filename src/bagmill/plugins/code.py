@@ -6,6 +6,8 @@ import importlib
 import sys
 import threading
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.machinery import ModuleSpec
@@ -55,7 +57,7 @@ class PluginCode:
                 importer = _Importer(self)
                 reads.register(self.digest, {self.prefix + name: text.path for name, text in self.modules.items()})
                 try:
-                    with reads.watching(self.digest):
+                    with self.entered():
                         self._import(names, importer)
                 except BaseException:
                     _unload(names)
@@ -63,6 +65,13 @@ class PluginCode:
                     raise
                 _declared[self.digest] = [declared for declared in DECLARED if declared.module in names]
             return _declared[self.digest]
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        """Around this code as it runs. What it prints goes to stderr, since a command's stdout may be JSON."""
+        # Only the first of several threads redirects, or the last to end would leave stdout redirected.
+        with reads.watching(self.digest), nullcontext() if sys.stdout is sys.stderr else redirect_stdout(sys.stderr):
+            yield
 
     def _import(self, names: set[str], importer: "_Importer") -> None:
         if not self.is_installed:

@@ -50,7 +50,7 @@ class Plugin:
 
     def _call(self, *arguments: Any, **keywords: Any) -> Any:
         functions = {(declared.kind, declared.name): declared.function for declared in self.code.run()}
-        with reads.watching(self.code.digest):
+        with self.code.entered():
             return functions[self.kind, self.name](*arguments, **keywords)
 
     @contextmanager
