@@ -255,3 +255,21 @@ def test_a_reader_may_use_its_files_name_but_not_the_archives_folder(tmp_path):
     assert with_reader(lab, SOUND + " | {'task': path.stem}").stages().ok
     assert lab.episodes()["task"].to_list() == ["pick"]
     assert not list(lab.store.glob("records/plugin-reads/*"))
+
+
+@pytest.mark.slow
+def test_times_that_are_no_numbers_are_refused_with_the_unit(tmp_path):
+    lab = with_reader(
+        Lab(tmp_path, NUMBERS, ["hdf5"]), f"import datetime; {SOUND} | {{'time': [datetime.datetime.now()] * 15}}"
+    )
+    write_numbers(lab.source / "a.log", 0)
+    assert "no numbers as 'time', but a number of seconds is expected" in lab.stages().failures["arm/a.log"]
+
+
+@pytest.mark.slow
+def test_the_files_of_a_removed_reader_are_not_called_gone(tmp_path):
+    lab = with_reader(Lab(tmp_path, NUMBERS, ["hdf5"]), SOUND)
+    write_numbers(lab.source / "a.log", 0)
+    assert lab.stages().ok
+    del lab.settings["plugins"]
+    assert lab.stages().datasets["all"].gone == []

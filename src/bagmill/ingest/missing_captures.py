@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from bagmill.ingest.capture_index import CaptureIndex
+from bagmill.ingest.copying import needs_reader_plugin
 from bagmill.store.records import Capture
 
 
@@ -45,5 +46,7 @@ def _not_in_sources(index: CaptureIndex) -> Iterator[Capture]:
     arriving = {(scan.robot, entry.name) for scan in listed.values() for entry in (*scan.new, *scan.waiting)}
     for capture in index.current_captures():
         is_missing = capture.id not in index.in_sources and (capture.robot, capture.name) not in arriving
+        # Without its reader plug-in, a file is not listed as a capture, so nothing tells whether it is there.
+        is_missing = is_missing and not (needs_reader_plugin(capture) and not index.reader_plugin(capture))
         if is_missing and capture.robot in listed and capture.id not in index.left_out:
             yield capture

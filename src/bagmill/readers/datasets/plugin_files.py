@@ -25,6 +25,7 @@ from bagmill.readers.datasets.contents import (
     raw_form,
 )
 from bagmill.readers.datasets.episode_ref import EpisodeRef
+from bagmill.readers.datasets.row_times import TIME
 from bagmill.readers.datasets.table_times import find_steps, with_times
 from bagmill.readers.files import AnyFile, AnyFolder
 
@@ -44,6 +45,11 @@ def read_episode(plugin: Plugin, folder: AnyFolder, ref: EpisodeRef, stack: Exit
             continue
         with plugin.running():
             column = _column(plugin, name, value)
+        if column is None and TIME.fullmatch(name.rpartition("/")[2]):
+            raise plugin.failure(
+                f"returned no numbers as {name!r}, but a number of seconds is expected for each row, "
+                "such as a datetime's `.timestamp()`"
+            )
         if column is None:
             raise plugin.failure(
                 f"returned {value!r:.60} as {name!r}, but numbers of one shape, texts or pictures are expected"
