@@ -119,6 +119,7 @@ def test_a_picture_that_only_decoding_shows_broken_is_a_missing_frame(tmp_path):
         assert abs(shown - rows["state"][:, 0] / rig.RAMP).max() < 0.035
 
 
+@pytest.mark.slow
 def test_a_script_needs_no_main_guard_and_converting_needs_no_framework(tmp_path):
     lab = Lab(tmp_path, workers=2)
     lab.record("a.mcap")

@@ -61,6 +61,7 @@ def keys(mill):
     return dict(mill.episodes().select("capture_name", "episode_key").iter_rows())
 
 
+@pytest.mark.slow
 def test_the_fix_keeps_the_calibration_and_rebuilds_only_what_was_wrong(tmp_path):
     for day in (1, 2, 11, 12):
         record(tmp_path, day, {"away": 0, "fixed": 0.11 if day < 10 else -0.06, "wrist": 0.03})

@@ -73,6 +73,7 @@ def test_a_failed_capture_is_told_once_and_later_if_the_webhook_is_away(lab, hoo
     assert not [each for each in lab.store.rglob("*") if each.is_file() and SECRET.encode() in each.read_bytes()]
 
 
+@pytest.mark.slow
 def test_a_robot_is_told_of_once_for_each_silence_and_so_is_a_broken_project(lab, hook, monkeypatch):
     lab.settings["notify"] = {"url_env": "HOOK", "quiet_after_s": 3600}
     monkeypatch.setenv("HOOK", hook.url)
@@ -90,6 +91,7 @@ def test_a_robot_is_told_of_once_for_each_silence_and_so_is_a_broken_project(lab
     assert heard(hook) == [("project_broken", "fleet")]
 
 
+@pytest.mark.slow
 def test_failed_runs_are_told_from_the_command_line_and_from_the_daemon(lab, hook):
     lab.record("a.mcap")
     Store(lab.store).create()

@@ -64,6 +64,7 @@ def test_a_capture_whose_worker_crashes_is_tried_again_in_the_next_run(tmp_path,
     assert (report.aligned, report.datasets["all"].episodes) == (1, 2)
 
 
+@pytest.mark.slow
 def test_two_runs_at_once_do_the_work_once(tmp_path):
     lab = Lab(tmp_path)
     lab.record("a.mcap"), lab.record("b.bag")

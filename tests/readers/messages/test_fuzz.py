@@ -89,6 +89,7 @@ linux = pytest.mark.skipif(sys.platform != "linux", reason="the cap on memory is
 
 @linux
 @pytest.mark.parametrize("names", [[name for name in KINDS if ".mcap" in name], [*KINDS][4:8]], ids=["mcap", "others"])
+@pytest.mark.slow
 def test_cut_and_garbled_files_never_crash_hang_or_swell(tmp_path, names):
     run(tmp_path, names, stride=131, rounds=60)
 
