@@ -10,6 +10,7 @@ from bagmill.assets.metadata import check, table
 from bagmill.assets.names import Names
 from bagmill.assets.settings import NOT_CURRENT, dataset_settings, is_shown, observation, versions_seen
 from bagmill.commands.notify import tell
+from bagmill.errors import listed
 from bagmill.publish.export import Export
 from bagmill.quality.datasets import CHECKS
 from bagmill.report import Report
@@ -38,7 +39,16 @@ def datasets_asset(names: Names, formats: Sequence[str], datasets: Mapping[str, 
         required_resource_keys={names.resource},
     )
     def publish(context: dg.AssetExecutionContext) -> Iterator[Any]:
-        run, selected = converted_run(context, names), context.selected_asset_keys
+        selected = context.selected_asset_keys
+        if alone := {
+            key.asset_key.to_user_string() for key in context.selected_asset_check_keys if key.asset_key not in selected
+        }:
+            raise dg.Failure(f"These checks are made while publishing. Materialize {listed(alone)} to run them.")
+        run = converted_run(context, names)
+        if removed := [
+            name for name, key in keys.items() if key in selected and name not in run.project.settings.datasets
+        ]:
+            context.log.warning(f"The project file no longer has {listed(removed)}. Reload the definitions.")
         report = run.publish(None if whole in selected else [name for name, key in keys.items() if key in selected])
         if run.is_complete:
             tell(run.project, lambda told: told.note_run(report, run.ingested.index))

@@ -5,7 +5,8 @@ from bagmill.assets.metadata import Materialized, check, table
 from bagmill.assets.names import Names
 from bagmill.assets.settings import LABELS
 from bagmill.catalog.schema import EPISODE_COLUMNS
-from bagmill.catalog.tables import EPISODES_FILE, catalog_faults, known_checksums
+from bagmill.catalog.tables import EPISODES_FILE, catalog_faults
+from bagmill.store.files import checksum
 
 _SCHEMA = dg.TableSchema(
     [dg.TableColumn(name, str(column.dtype), column.meaning) for name, column in EPISODE_COLUMNS.items()]
@@ -31,7 +32,7 @@ def episode_catalog_asset(names: Names) -> dg.AssetsDefinition:
         run = converted_run(context, names)
         summary, rows = run.update_catalog(), run.catalog.episodes
         return dg.MaterializeResult(
-            data_version=dg.DataVersion(known_checksums(run.store)[EPISODES_FILE][0][:32]),
+            data_version=dg.DataVersion(checksum(run.store.catalog / EPISODES_FILE).sha256[:32]),
             metadata={
                 "dagster/row_count": len(rows),
                 "rejected": summary.rejected,

@@ -128,4 +128,6 @@ def _turn_red(instance: dg.DagsterInstance, names: Names, failed: dict[str, Capt
         raise failure_of(failed)
 
     ends = {"dagster/asset_partition_range_start": titles[0], "dagster/asset_partition_range_end": titles[-1]}
-    dg.materialize([fail], QUIET, instance, tags=ends, raise_on_error=False)
+    job = dg.define_asset_job(names.of("failed_captures"), [fail])
+    resolved = dg.Definitions([fail], jobs=[job]).resolve_job_def(job.name)
+    resolved.execute_in_process(QUIET, instance, raise_on_error=False, tags=ends)

@@ -15,11 +15,12 @@ import dagster as dg
 from bagmill.pipelines.definitions import definitions_for
 
 DATASET = dg.AssetKey(["robots", "datasets", "demo"])
+ON_NEW_VERSION = dg.AutomationCondition.any_deps_match(dg.AutomationCondition.data_version_changed())
 
 
-@dg.asset(deps=[DATASET])
+@dg.asset(deps=[DATASET], automation_condition=ON_NEW_VERSION)
 def policy(context: dg.AssetExecutionContext):
-    """Shows as stale when the dataset has a new version."""
+    """Stale when the dataset has a new version, and trained again if Dagster's automation sensor is on."""
     version = context.instance.get_latest_materialization_event(DATASET).asset_materialization.metadata
     command = [sys.executable, Path(__file__).with_name("train_policy.py"), version["path"].value, "--epochs", "5"]
     scores = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout

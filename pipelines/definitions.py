@@ -1,5 +1,6 @@
 """A project's Dagster definitions: to merge into your own, or as the code location that `bagmill ui` serves."""
 
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -21,8 +22,12 @@ def definitions_for(root: str | Path, key_prefix: str | Sequence[str] | None = N
     names = Names(tuple(key_prefix.split("/") if isinstance(key_prefix, str) and key_prefix else key_prefix or ()))
     try:
         project = load_project(root)
-    except ProjectError:
-        project = None  # the sensors and each run report the error
+    except ProjectError as error:
+        if not root.is_dir():
+            raise
+        # A mistake in one project must not take a team's other definitions down. The sensors and each run report it.
+        warnings.warn(f"{error} Reload the definitions once it is mended.", stacklevel=2)
+        project = None
     cron, notifies = project and project.settings.schedule, load_notify(root)[1] is not None
     sensors = [staleness_sensor(names, root)]
     sensors += [new_work_sensor(names, root)] * (not cron) + [troubles_sensor(names, root)] * notifies

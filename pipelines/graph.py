@@ -13,13 +13,19 @@ from bagmill.assets.names import Names
 from bagmill.assets.raw_captures import raw_captures_asset
 from bagmill.assets.settings import settings_asset
 from bagmill.formats.registry import BUILT_IN_FORMATS
-from bagmill.project.load import Project
+from bagmill.project.load import Project, load_notify
+from bagmill.store.store import Store
+from bagmill.store.versions import dataset_names
 
 
 def graph_of(names: Names, root: Path, project: Project | None) -> dg.Definitions:
-    """Without a project, as when its file is wrong, the graph still loads, so that a run can report the error."""
-    formats = project.formats if project else BUILT_IN_FORMATS
-    datasets = {name: list(dataset.formats) for name, dataset in project.settings.datasets.items()} if project else {}
+    """Without a project, as when its file is wrong, the graph still loads, with the datasets that the store has."""
+    if project:
+        formats = project.formats
+        datasets = {name: list(dataset.formats) for name, dataset in project.settings.datasets.items()}
+    else:
+        formats = BUILT_IN_FORMATS
+        datasets = {name: list(formats) for name in dataset_names(Store(load_notify(root)[0]))}
     pipeline = [
         raw_captures_asset(names),
         episodes_asset(names),

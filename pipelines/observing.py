@@ -6,7 +6,6 @@ import dagster as dg
 
 from bagmill.assets.names import Names
 from bagmill.assets.settings import dependents, is_shown, observations, versions_seen
-from bagmill.catalog.tables import known_checksums
 from bagmill.converters import VERSIONS
 from bagmill.errors import BagmillError
 from bagmill.project.load import Project, load_project
@@ -42,5 +41,6 @@ def staleness_sensor(names: Names, root: Path) -> dg.SensorDefinition:
 
 def _inputs(project: Project, store: Store) -> list[object]:
     """What the status follows from, and is quick to read."""
+    written = [path.stat().st_mtime_ns for path in sorted(store.catalog.glob("[!.]*.parquet"))]
     latest = [str(latest_version(store, name)) for name in project.settings.datasets]
-    return [project.digest, VERSIONS, record_names(store.records / "labels"), known_checksums(store), latest]
+    return [project.digest, VERSIONS, record_names(store.records / "labels"), written, latest]

@@ -144,6 +144,24 @@ def test_every_failed_capture_is_red_however_many_and_scattered(lab):
         assert [colours(instance)[f"arm/{number}.mcap"] for number in range(44)] == ["red", "green"] * 22
 
 
+@pytest.mark.slow
+def test_the_catalogs_data_version_follows_it_back_to_earlier_settings(lab):
+    for fps in 30, 15, 30:
+        lab.profile["fps"] = fps
+        lab.run()
+    with instance_of(lab) as instance:
+        third, second, first = (event.tags["dagster/data_version"] for event in events(instance, "episode_catalog"))
+    assert first == third != second
+
+
+def test_published_datasets_stay_assets_while_the_project_file_is_wrong(lab):
+    lab.stages()
+    lab.profile["fps"] = "thirty"
+    lab.save()
+    with pytest.warns(UserWarning, match="thirty"):
+        assert definitions_for(lab.root).resolve_asset_graph().has(dg.AssetKey(["datasets", "all"]))
+
+
 def test_an_asset_after_episodes_refuses_to_drop_stale_captures(lab):
     lab.run()
     lab.calibrate("cal-01", 1, joint_offsets={"j1": 1})

@@ -208,7 +208,9 @@ def test_one_that_cannot_work_fails_by_name_and_stops_no_other_dataset(tmp_path)
 
 def test_names_that_are_taken_are_refused(tmp_path):
     lab = with_plugin(tmp_path, LISTING, "")
-    assets = [key.path[0] for key in definitions_for(tmp_path / "none").resolve_asset_graph().get_all_asset_keys()]
+    assets = [
+        key.path[0] for key in definitions_for(Lab(tmp_path / "plain").root).resolve_asset_graph().get_all_asset_keys()
+    ]
     lab.settings["datasets"] = {}
     for name in *assets, "valid", "update", "config", "class":
         declare(lab, LISTING, name)
