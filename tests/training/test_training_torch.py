@@ -3,8 +3,10 @@
 import os
 import pickle
 import re
+import runpy
 import subprocess
 
+import dagster as dg
 import h5py
 import numpy as np
 import pytest
@@ -145,3 +147,19 @@ def test_the_examples_policy_beats_the_mean_on_held_out_episodes(published_demo)
     assert "5 to train on, 2 held out" in said
     baseline, policy = (float(re.search(rf"{name}: (\S+)", said)[1]) for name in ("predict the mean", "policy"))
     assert policy < baseline / 10
+
+
+def test_the_dagster_example_trains_on_the_version_that_it_has_just_published(tmp_path, monkeypatch):
+    lab = Lab(tmp_path, rig.profile(cameras=()), datasets={"demo": {"formats": ["hdf5"]}})
+    for name in "abc":
+        lab.record(f"{name}.mcap")
+    monkeypatch.setenv("BAGMILL_PROJECT", str(lab.mill.root))
+    monkeypatch.setenv("PYTHONPATH", str(CHECKOUT / "src"))
+    monkeypatch.setattr("sys.executable", str(needed(ENVIRONMENTS / "lerobot_v3/bin/python")))  # which has torch
+    example = runpy.run_path(str(CHECKOUT / "examples/dagster_training.py"))
+    defs, selection = example["defs"], dg.AssetSelection.assets(example["policy"]).upstream()
+    [trained] = dg.materialize(
+        defs.assets, resources=defs.resources, selection=selection
+    ).asset_materializations_for_node("policy")
+    assert trained.metadata["dataset version"].value == 1
+    assert "2 to train on, 1 held out" in trained.metadata["scores"].value
