@@ -75,6 +75,7 @@ test-readers: $(INSTALLED)
 
 soak: $(INSTALLED)
 	$(BIN)/python tests/support/soak.py
+	folder=$$(mktemp -d) && $(BIN)/python tests/support/faulty.py "$$folder" error 1 && rm -rf "$$folder"
 
 # The peers run in the readers' environments. PARTS chooses some of the benchmark, such as PARTS='floor joints'.
 # One of lerobot's two video decoders loads the libraries of ffmpeg.

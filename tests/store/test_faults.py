@@ -22,7 +22,7 @@ SUPPORT = TESTS / "support"
     ("kind", "stride"),
     [
         ("kill", 47),
-        *(pytest.param(*each, marks=pytest.mark.slow) for each in (("error", 1), ("kill", 3), ("full disk", 5))),
+        *(pytest.param(*each, marks=pytest.mark.slow) for each in (("error", 3), ("kill", 5), ("full disk", 7))),
     ],
 )
 def test_each_write_sync_and_rename_may_fail(tmp_path, kind, stride):

@@ -4,8 +4,10 @@ Each run is a forked child, which may die; this parent only forks, so it never h
 """
 
 import errno
+import importlib
 import json
 import os
+import pkgutil
 import resource
 import shutil
 import sys
@@ -104,7 +106,16 @@ def check_and_finish(root, clean):
     assert lab.mill.verify().faults == []
 
 
+def import_ahead():
+    """Or each child would import what a run loads only when it needs it."""
+    for package in "formats", "quality", "readers", "commands":
+        path = importlib.import_module(f"bagmill.{package}").__path__
+        for module in pkgutil.walk_packages(path, f"bagmill.{package}."):
+            importlib.import_module(module.name)
+
+
 def main(folder, kind, stride):
+    import_ahead()
     start, clean, trial = (folder / name for name in ("start", "clean", "trial"))
     assert in_child(prepare, start) == 0
     shutil.copytree(start, clean, symlinks=True)
