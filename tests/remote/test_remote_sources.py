@@ -287,7 +287,9 @@ def test_in_place_a_server_is_the_archive(far, tmp_path):
     far.record("b.mcap", seconds=3)
     faults = {each.path.rpartition("/")[2]: each.problem for each in far.push().mill.verify().faults}
     assert faults == {"long.mcap": "is missing", "b.mcap": "has changed"}
-    assert sorted(far.stages().absent) == sorted(far.mill.status().absent) == ["arm/b.mcap", "arm/long.mcap"]
+    overwritten, removed = lost = sorted(far.stages().absent)
+    assert lost == sorted(far.mill.status().absent)
+    assert (overwritten.partition(" (")[0], removed) == ("arm/b.mcap", "arm/long.mcap")
     far.profile["version"] = 2
     report = far.stages()
     assert sorted(report.failures) == ["arm/b.mcap", "arm/long.mcap"]

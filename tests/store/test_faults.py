@@ -10,6 +10,7 @@ import pytest
 
 import rig
 from bagmill.convert import aligning
+from bagmill.store.files import write_whole
 from bagmill.workers.contract import WorkerLostError
 from bagmill.workers.local import LocalWorkers
 from checkout import TESTS
@@ -87,3 +88,22 @@ def test_runs_killed_at_random_moments_lose_and_double_nothing(tmp_path):
         [sys.executable, SUPPORT / "soak.py", "--kills", "25", tmp_path], capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-3000:]
+
+
+@pytest.mark.parametrize("name", ["episodes.parquet", "captures.parquet"])
+def test_a_run_that_stops_within_its_first_catalog_leaves_no_damage(tmp_path, monkeypatch, name):
+    def stop_there(path, content):
+        if path.name == name:
+            raise KeyboardInterrupt
+        write_whole(path, content)
+
+    lab = Lab(tmp_path, rig.profile(cameras=()), ["hdf5"])
+    lab.record("a.mcap")
+    with monkeypatch.context() as patch:
+        patch.setattr("bagmill.catalog.tables.write_whole", stop_there)
+        with pytest.raises(KeyboardInterrupt):
+            lab.stages()
+    assert lab.mill.verify().faults == []
+    lab.stages()
+    (lab.store / "catalog" / name).unlink()
+    assert [fault.problem for fault in lab.mill.verify().faults] == ["is missing"]

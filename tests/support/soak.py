@@ -52,7 +52,7 @@ def run(root, nth, delay_s, kill):
 
 def check_what_readers_see(lab, read):
     """`read` has the number of episodes in each version so far, which may never fall."""
-    assert lab.mill.verify().faults == []
+    assert (faults := lab.mill.verify().faults) == [], faults
     if (lab.store / "catalog/episodes.parquet").exists():
         assert lab.episodes()["capture_name"].is_unique().all()
     assert (lab.store / "datasets/all/latest").exists() or not read

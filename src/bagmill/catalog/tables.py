@@ -19,6 +19,7 @@ from bagmill.store.store import Store
 Row = dict[str, Any]
 
 EPISODES_FILE, CAPTURES_FILE, CHECKSUMS_FILE = "episodes.parquet", "captures.parquet", "checksums.json"
+NOT_WRITTEN = ""  # among a file's hashes, until the file is first written
 MAX_LABEL_COLUMNS = 200
 
 _ROW_GROUP = 5_000
@@ -96,13 +97,17 @@ def save_tables(store: Store, tables: dict[str, pl.DataFrame]) -> list[str]:
     new = {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()}
     old = {name: checksum(path).sha256 for name in tables if (path := store.catalog / name).exists()}
     known = known_checksums(store)
-    # The hashes go first, and allow the old file too, so that a kill in between does not look like damage.
+    # The hashes go first, and allow the old file or none too, so that a kill in between does not look like damage.
     if any(new[name] not in known.get(name, ()) for name in tables):
-        allowed = {name: [new[name], *({old.get(name)} & set(known.get(name, ())))] for name in tables}
-        write_whole(store.catalog / CHECKSUMS_FILE, sealed(allowed))
+        before = {name: {old[name]} & set(known.get(name, ())) if name in old else {NOT_WRITTEN} for name in tables}
+        write_whole(
+            store.catalog / CHECKSUMS_FILE, sealed(known := {name: [new[name], *before[name]] for name in tables})
+        )
     changed = [name for name in tables if old.get(name) != new[name]]
     for name in changed:
         write_whole(store.catalog / name, contents[name])
+    if any(NOT_WRITTEN in hashes for hashes in known.values()):
+        write_whole(store.catalog / CHECKSUMS_FILE, sealed({name: [new[name]] for name in tables}))
     return changed
 
 

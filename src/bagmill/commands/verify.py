@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 
-from bagmill.catalog.tables import CAPTURES_FILE, CHECKSUMS_FILE, EPISODES_FILE, known_checksums
+from bagmill.catalog.tables import CAPTURES_FILE, CHECKSUMS_FILE, EPISODES_FILE, NOT_WRITTEN, known_checksums
 from bagmill.errors import StoreError
 from bagmill.formats.contract import REFUSALS
 from bagmill.ingest.capture_index import CaptureIndex
@@ -228,6 +228,8 @@ class _Checker:
     def catalog(self) -> Iterator[_Expected]:
         known = known_checksums(self._store)
         for name in (EPISODES_FILE, CAPTURES_FILE):
+            if NOT_WRITTEN in known.get(name, ()) and not (self._store.catalog / name).exists():
+                continue
             if name in known:
                 yield _Expected(str(self._store.catalog / name), tuple(known[name]), _REMADE)
             elif (self._store.catalog / name).exists():
