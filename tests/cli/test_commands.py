@@ -135,6 +135,7 @@ def test_questions_do_not_load_dagster_or_the_codecs(lab):
     assert subprocess.check_output([sys.executable, "-c", script], cwd=lab.root, text=True) == "set()\n"
 
 
+@pytest.mark.slow
 def test_a_real_arm_converts_with_no_edit(recordings, tmp_path):
     folder = recordings / "wx200-diag-ros1"
     command("init", folder, cwd=tmp_path)

@@ -99,6 +99,7 @@ def test_the_fix_keeps_the_calibration_and_rebuilds_only_what_was_wrong(tmp_path
     assert (tmp_path / "bagmill.yaml").read_text() == edited
 
 
+@pytest.mark.slow
 def test_a_fix_for_some_episodes_ends_where_they_do(tmp_path):
     for day in (1, 2, 3, 4):
         record(tmp_path, day, {"fixed": 0.09}, clock_s=3600)
@@ -122,6 +123,7 @@ def test_a_fix_for_some_episodes_ends_where_they_do(tmp_path):
     assert mill.latency(chosen)["remainder_s"][0] == pytest.approx(0, abs=0.01)
 
 
+@pytest.mark.slow
 def test_a_set_in_steps_is_measured_and_mended_between_its_frames(tmp_path):
     (tmp_path / "set").mkdir()
     times = np.arange(70) / 10

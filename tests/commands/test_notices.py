@@ -58,6 +58,7 @@ def tick(lab):
         troubles_sensor(Names(), lab.root)(dg.build_sensor_context(instance=instance))
 
 
+@pytest.mark.slow
 def test_a_failed_capture_is_told_once_and_later_if_the_webhook_is_away(lab, hook, caplog):
     (lab.source / "<!channel> @all.mcap").write_text("junk")
     age(lab.source / "<!channel> @all.mcap")

@@ -14,6 +14,7 @@ from messages import at, joints, plan, record, said, tf, ticks, transform
 from rig import Rig, Sent
 
 
+@pytest.mark.slow
 def test_the_draft_finds_state_commands_pose_cameras_and_rate_and_runs(tmp_path):
     for number, gripper in enumerate([((0.5, 0.1),), ()]):
         settings = {"cameras": ("wrist", "top"), "pose": True, "shuffle": True, "gripper": gripper}
@@ -67,6 +68,7 @@ def test_a_folder_with_nothing_to_convert_says_so(tmp_path):
     assert not (tmp_path / "bagmill.yaml").exists()
 
 
+@pytest.mark.slow
 def test_a_project_in_its_captures_folder_does_not_ingest_its_own_store(tmp_path):
     Rig(cameras=()).write(tmp_path / "a.mcap")
     write_draft(tmp_path, tmp_path)

@@ -115,6 +115,7 @@ def test_a_wrong_choice_is_explained(lab, formats, words):
         lab.stages()
 
 
+@pytest.mark.slow
 def test_a_long_clip_is_the_same_for_any_number_of_workers(tmp_path):
     found = []
     capture = rig.Rig(seconds=41, joints_hz=20, start_ns=rig.MARCH).write(tmp_path / "in/a.mcap")

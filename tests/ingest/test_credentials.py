@@ -9,7 +9,7 @@ import rig
 import stored
 from bagmill.draft.overview import take_overview
 from bagmill.errors import LabelError
-from bagmill.model.credentials import holds_credential, without_credentials
+from bagmill.model.credentials import holds_credential, masked, without_credentials
 from bagmill.model.labels import clean_labels
 from bagmill.store.records import LabelEntry, Records, Sidecar, add_labels, now
 from bagmill.store.store import Store
@@ -163,3 +163,7 @@ def test_one_among_an_hdf5_files_attributes_is_left_out(tmp_path):
     assert lab.stages().ok
     assert holding(lab, "datasets") == []
     assert lab.manifest()["operator"].to_list() == ["ann"]
+
+
+def test_a_long_credential_is_masked_to_its_end():
+    assert "z9" not in masked("api_key=" + "a1" * 500 + "z9 rest")

@@ -88,6 +88,7 @@ def test_failures_fail_checks_and_turn_their_partition_red_but_not_the_run(lab):
         assert instance.get_runs(dg.RunsFilter(job_name="update"))[0].is_success
 
 
+@pytest.mark.slow
 def test_materializing_a_partition_retries_its_capture(lab, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("bagmill.convert.aligning.align", lambda *_: 1 / 0)
@@ -104,6 +105,7 @@ def test_materializing_a_partition_retries_its_capture(lab, monkeypatch):
     assert (report.aligned, report.episodes) == (0, 1)
 
 
+@pytest.mark.slow
 def test_a_good_copy_over_a_broken_file_turns_its_partition_green(lab):
     good = {name: lab.record(f"{name}.mcap").read_bytes() for name in ("empty", "cut", "junk", "corrupt", "a|b")}
     broken = {"empty": b"", "cut": good["cut"][:300], "junk": b"junk" * 99}
@@ -162,6 +164,7 @@ def test_published_datasets_stay_assets_while_the_project_file_is_wrong(lab):
         assert definitions_for(lab.root).resolve_asset_graph().has(dg.AssetKey(["datasets", "all"]))
 
 
+@pytest.mark.slow
 def test_an_asset_after_episodes_refuses_to_drop_stale_captures(lab):
     lab.run()
     lab.calibrate("cal-01", 1, joint_offsets={"j1": 1})
@@ -202,6 +205,7 @@ def test_the_sensor_waits_while_the_store_is_locked(lab, daemon):
     assert daemon.tick()
 
 
+@pytest.mark.slow
 def test_unattended_runs_keep_the_catalog_current_but_publish_only_so_often(lab, daemon, monkeypatch):
     daemon.tick()
     lab.record("b.mcap")

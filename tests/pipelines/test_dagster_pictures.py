@@ -31,6 +31,7 @@ def pixels(value):
     return np.asarray(Image.open(io.BytesIO(base64.b64decode(encoded(value)))).convert("RGB")).astype(int)
 
 
+@pytest.mark.slow
 def test_each_capture_has_pictures_and_forget_erases_its_history(tmp_path):
     lab = Lab(tmp_path, formats=["hdf5"])
     for name, seconds in (("a", 1.5), ("b", 1.8)):

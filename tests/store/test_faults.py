@@ -48,6 +48,7 @@ def test_a_task_that_kills_its_worker_fails_alone():
     assert all(each == n * n for n, each in outcomes.items() if n not in (3, 11))
 
 
+@pytest.mark.slow
 def test_a_capture_whose_worker_crashes_is_tried_again_in_the_next_run(tmp_path, monkeypatch):
     lab = Lab(tmp_path, rig.profile(cameras=()), workers=2)
     lab.record("a.mcap"), lab.record("b.mcap")

@@ -47,8 +47,9 @@ _SHAPES = re.compile(
 # A setting within a text: in YAML, JSON, XML, a query, the environment or a command line.
 _SETTING = re.compile(
     r"(?<![\w.-])(?=(?:--(?P<option>[\w-]{1,64}) +|(?P<name>[\w.-]{1,64})(?:[\"']? *(?::=|[:=]) *|>(?=[^<]+</)))"
-    r"[\"']?(?P<value>[^\s\"',;&]+))"
+    r"[\"']?(?P<value>[^\s\"',;&]{1,256}))"  # bounded, or a text with no spaces would take quadratic time
 )
+_WHOLE_VALUE = re.compile(r"[^\s\"',;&]+")
 # What follows its colon is the rest of a sentence, as in "type the password: then press enter".
 _IN_A_SENTENCE = re.compile(r"(?<=[A-Za-z] )[A-Za-z]+: [A-Za-z]+,? [A-Za-z]+\b(?![:=])")
 
@@ -166,11 +167,12 @@ def _in_settings(text: str) -> list[str]:
     In a sentence such as "pick up the token: red", only a value that is no plain word counts.
     """
     matches = (match for match in _SETTING.finditer(text) if not _IN_A_SENTENCE.match(text, match.start()))
-    settings = ((match["option"] or match["name"], match["value"]) for match in matches)
+    settings = ((match["option"] or match["name"], match["value"], match.start("value")) for match in matches)
     return [
-        value
-        for name, value in settings
+        whole[0]
+        for name, value, start in settings
         if value.lower() not in ("true", "false", "null", "none", WITHHELD)
         and _is_named_so(name, value)
         and (_words(name) not in ("token", "secret") or len(value) > 10 or _ODD.fullmatch(value))
+        and (whole := _WHOLE_VALUE.match(text, start))
     ]
