@@ -292,7 +292,7 @@ def test_in_place_a_server_is_the_archive(far, tmp_path):
     assert (overwritten.partition(" (")[0], removed) == ("arm/b.mcap", "arm/long.mcap")
     far.profile["version"] = 2
     report = far.stages()
-    assert sorted(report.failures) == ["arm/b.mcap", "arm/long.mcap"]
+    assert sorted(report.failures) == lost
     assert report.datasets["all"].status == "failed"
     far.robot["archive"] = "copy"
     far.stages()
