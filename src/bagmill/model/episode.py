@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bagmill.model.annotations import Annotation
+
 Array = NDArray[Any]
 Times = NDArray[np.int64]
 
 # What ManiSkill lists for an episode, to reset its simulator by.
 RESET_KEYS = ("episode_seed", "reset_kwargs", "control_mode")
+_SECTIONS = ("values", "stamps", "frames", "final", "annotations")  # an episode's dicts of arrays, in its fields' order
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,7 @@ class EpisodeSchema:
     features: tuple[Feature, ...]
     cameras: tuple[CameraSpec, ...]
     is_stepped: bool = False  # the capture was already in steps, so its dtypes must be kept
+    annotations: tuple[Annotation, ...] = ()  # sorted by name
 
     def group(self, group: str) -> list[Feature]:
         return [feature for feature in self.features if feature.group == group]
@@ -76,6 +80,7 @@ class EpisodeSchema:
         return [feature.signal for feature in self.features] + [camera.signal for camera in self.cameras]
 
     def to_json(self) -> dict[str, Any]:
+        annotations = [[annotation.name, annotation.kind] for annotation in self.annotations]
         return {
             "rate": str(self.rate),
             "features": [
@@ -84,14 +89,15 @@ class EpisodeSchema:
             ],
             "views": [[camera.name, camera.width, camera.height, camera.is_depth] for camera in self.cameras],
             "is_stepped": self.is_stepped,
+            **({"annotations": annotations} if annotations else {}),
         }
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "EpisodeSchema":
         features = tuple(Feature(name, dtype, tuple(names), *rest) for name, dtype, names, *rest in data["features"])
-        return cls(
-            Fraction(data["rate"]), features, tuple(CameraSpec(*camera) for camera in data["views"]), data["is_stepped"]
-        )
+        cameras = tuple(CameraSpec(*camera) for camera in data["views"])
+        annotations = tuple(Annotation(*annotation) for annotation in data.get("annotations", ()))
+        return cls(Fraction(data["rate"]), features, cameras, data["is_stepped"], annotations)
 
 
 @dataclass(frozen=True)
@@ -104,21 +110,24 @@ class Episode:
     frames: dict[str, Times]  # by signal: which frame of its stream each step shows
     # The observation after the last action, where the capture has one: by signal, its values or its frame's index.
     final: dict[str, Array] = field(default_factory=dict)
+    # By name, one value a step: a numpy string ("" for none), a boolean, or a float (NaN for none).
+    annotations: dict[str, Array] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.time_ns)
 
     def part(self, start: int, end: int) -> "Episode":
         """The steps from `start` up to `end`. Only a part that ends with the episode has its final observation."""
-        values, stamps, frames = (
+        values, stamps, frames, annotations = (
             {name: column[start:end] for name, column in columns.items()}
-            for columns in (self.values, self.stamps, self.frames)
+            for columns in (self.values, self.stamps, self.frames, self.annotations)
         )
-        return Episode(self.time_ns[start:end], values, stamps, frames, self.final if end == len(self) else {})
+        final = self.final if end == len(self) else {}
+        return Episode(self.time_ns[start:end], values, stamps, frames, final, annotations)
 
     def to_arrays(self) -> dict[str, Array]:
         arrays: dict[str, Array] = {"time_ns": self.time_ns}
-        for kind in ("values", "stamps", "frames", "final"):
+        for kind in _SECTIONS:
             arrays.update({f"{kind}:{name}": array for name, array in getattr(self, kind).items()})
         return arrays
 
@@ -127,4 +136,4 @@ class Episode:
         def section(kind: str) -> dict[str, Array]:
             return {key.removeprefix(kind): array for key, array in arrays.items() if key.startswith(kind)}
 
-        return cls(arrays["time_ns"], section("values:"), section("stamps:"), section("frames:"), section("final:"))
+        return cls(arrays["time_ns"], *(section(f"{kind}:") for kind in _SECTIONS))

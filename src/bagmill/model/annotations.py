@@ -1,0 +1,35 @@
+"""Annotations: texts, flags and numbers that say something about a step, and are no input of a policy."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+AnnotationKind = Literal["text", "flag", "number"]
+
+INSTRUCTION = "instruction"  # the annotation that is each step's own task; "" means the episode's
+
+_NONE: dict[AnnotationKind, object] = {"text": "", "flag": False, "number": np.nan}
+
+
+@dataclass(frozen=True, order=True)
+class Annotation:
+    """The name and kind of one annotation. Its values, one a step, are numpy strings, booleans or floats."""
+
+    name: str
+    kind: AnnotationKind
+
+    @classmethod
+    def of(cls, name: str, values: NDArray[Any]) -> "Annotation":
+        return cls(name, "text" if values.dtype.kind == "U" else "flag" if values.dtype.kind == "b" else "number")
+
+    def none(self, steps: int) -> NDArray[Any]:
+        """The values of steps about which the annotation says nothing: "", false or NaN."""
+        return np.full(steps, _NONE[self.kind])
+
+
+def annotations_of(columns: Mapping[str, NDArray[Any]]) -> tuple[Annotation, ...]:
+    """What `EpisodeSchema.annotations` is for an episode with these `Episode.annotations`."""
+    return tuple(sorted(Annotation.of(name, values) for name, values in columns.items()))
