@@ -186,7 +186,7 @@ def test_rotation_is_clockwise():
         (file("png", png_of(10**6, 10**6, 8, 0, [])), "more pixels than the limit"),
         (file("16UC1; compressedDepth rvl", bytes(12) + b"\xff" * 12), "over the limit"),
         (raw("32SC2", DEPTH, (2, 2)), "encoded as '32SC2', but bagmill reads"),
-        (file("bgr8; tiff compressed bgr8", b"II*\0" + bytes(20)), "are tiff, but bagmill reads"),
+        (file("bgr8; qoi compressed bgr8", b"qoif" + bytes(20)), "are qoi, but bagmill reads"),
     ],
     ids=range(6),
 )

@@ -8,6 +8,7 @@ from bagmill.draft.overview import Overview, TopicInfo
 from bagmill.quality.flags import NOTES
 from bagmill.readers.names import natural_order
 from bagmill.readers.numbers import MAX_COLUMNS
+from bagmill.readers.stepping import NamedPart
 
 _DONE = ("dones", "done", "next/done")
 # By a topic's words, the likeliest first.
@@ -79,6 +80,7 @@ def guess_arrays(overviews: list[Overview]) -> Guess:
         group, name = "depth" if info.picture.is_depth else "cameras", _name(info, "camera", "rgb", "depth")
         name = name.removesuffix("_depth") if info.picture.is_depth else name
         guess.add(group, name, f"{info.picture.width}x{info.picture.height}", topic=info.topic)
+    _take_named_parts(guess, longest.stepping.parts if longest.stepping else ())
     if longest.stepping and (orders := set(longest.stepping.assumed_channels.values())):
         guess.notes.append(NOTES[f"assumed_{min(orders)}"])
     guess.cameras = pictures
@@ -86,6 +88,19 @@ def guess_arrays(overviews: list[Overview]) -> Guess:
     if any(f'"{side}"' in overview.metadata.get("masks", "") for overview in overviews for side in ("train", "valid")):
         guess.notes.append("The files hold some episodes out. Give the dataset `valid: 0.1` to keep those apart.")
     return guess
+
+
+def _take_named_parts(guess: Guess, parts: tuple[NamedPart, ...]) -> None:
+    """Put the signals that the set itself names in place of the whole arrays that hold them."""
+    mapped, named = guess.topics(), {(part.group, part.topic) for part in parts}
+    named |= {("observations", topic) for group, topic in named if group == "state"}
+    depth = {line.settings["topic"] for line in guess.groups["depth"].values()}
+    for group, lines in guess.groups.items():
+        guess.groups[group] = {
+            name: line for name, line in lines.items() if (group, line.settings["topic"]) not in named
+        }
+    for part in (part for part in parts if part.topic in mapped - depth):
+        guess.add(part.group, part.name, topic=part.topic, field=part.field)
 
 
 def _words(info: TopicInfo) -> str:

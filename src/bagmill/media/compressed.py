@@ -1,4 +1,4 @@
-"""Pictures that are each a file: JPEG, PNG, WebP and compressedDepth. Only headers and end marks are read at first."""
+"""Pictures that are each a file: JPEG, PNG, WebP, TIFF and compressedDepth. Only headers are read at first."""
 
 import io
 import re
@@ -18,7 +18,7 @@ from bagmill.media.picture import MAX_PIXELS, BadPictureError, Picture, checked_
 from bagmill.media.rvl import decode_rvl
 from bagmill.model.episode import Array
 
-_FILES = ["JPEG", "PNG", "WEBP"]
+_FILES = ["JPEG", "PNG", "WEBP", "TIFF"]
 _PIL_ERRORS = (OSError, ValueError, SyntaxError, EOFError, struct.error)
 _DEPTH_HEADER = struct.Struct("<iff")
 _RVL_HEADER = struct.Struct("<II")
@@ -46,18 +46,20 @@ def _file(label: str, data: memoryview) -> Picture:
     try:
         image = _header(content)
     except BadPictureError:
-        if other := re.search(r"tiff|avif|jxl|zstd|qoi|theora|vp8|bmp", label):
+        if other := re.search(r"avif|jxl|zstd|qoi|theora|vp8|bmp", label):
             raise CaptureError(
-                f"its pictures are {other[0]}, but bagmill reads JPEG, PNG, WebP, compressedDepth, H.264, H.265, AV1 "
-                "and VP9. Choose a topic with one of those, or with raw pictures."
+                f"its pictures are {other[0]}, but bagmill reads JPEG, PNG, WebP, TIFF, compressedDepth, H.264, "
+                "H.265, AV1 and VP9. Choose a topic with one of those, or with raw pictures."
             ) from None
         raise
-    encoding = {"PNG": "png", "WEBP": "webp"}.get(image.format or "", "jpeg")
+    encoding = {"PNG": "png", "WEBP": "webp", "TIFF": "tiff"}.get(image.format or "", "jpeg")
     size = checked_size(*image.size)
     if (encoding == "png" and b"IEND" not in content[-64:]) or (
         encoding == "jpeg" and content.find(b"\xff\xda", max(0, content.rfind(b"\xff\xd9"))) >= 0
     ):
         raise BadPictureError(f"the {encoding.upper()} file is cut short")
+    if image.mode == "F":
+        return Picture(encoding, size, partial(_pixels, content), "depth")
     is_wide = image.mode.startswith("I")
     pattern = next((name for name in BAYER_PATTERNS if f"bayer_{name}" in label), None)
     if pattern and (is_wide or image.mode == "L"):
@@ -114,7 +116,7 @@ def _open(file: io.BytesIO) -> Image.Image:
             "Record smaller ones, or take the camera out of the profile."
         ) from error
     except _PIL_ERRORS as error:
-        raise BadPictureError("it is not a JPEG, PNG or WebP file") from error
+        raise BadPictureError("it is not a JPEG, PNG, WebP or TIFF file") from error
 
 
 def _pixels(content: bytes, mode: str | None = None) -> Array:

@@ -1,10 +1,20 @@
 """What a capture that is already in steps says about its steps."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from bagmill.model.episode import Array
 
 STALL = 1.75  # a step that lasts this many usual steps has missed a beat
+
+
+class NamedPart(NamedTuple):
+    """A signal that a set itself defines."""
+
+    group: str  # state, action or cameras
+    name: str
+    topic: str
+    field: str
 
 
 @dataclass(frozen=True)
@@ -18,3 +28,4 @@ class Stepping:
     dtypes: dict[str, str]  # of the topics that hold no pictures
     picture_rows: dict[str, Array]  # the row of each picture, unless picture k belongs to row k
     assumed_channels: dict[str, str]  # rgb or bgr, for pictures whose file does not say which
+    parts: tuple[NamedPart, ...] = ()

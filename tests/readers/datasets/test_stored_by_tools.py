@@ -1,12 +1,13 @@
 """Sets that the tools themselves wrote."""
 
+import json
 import subprocess
 
 import numpy as np
 import pytest
 
 import read_back
-from official import python_of
+from official import SCRIPTS, python_of
 from stored import drafted, pictures, shown
 
 pytestmark = pytest.mark.readers
@@ -60,3 +61,15 @@ def test_a_set_that_lerobot_records_and_resumes_gives_each_episode_once(tmp_path
     assert np.array_equal(rows["action"], 2 * rows["state"])
     assert np.array_equal(rows["images/wrist"], frames)
     assert shown(rows["images/top"][:, ::2, ::2]) == list(range(15))
+
+
+def test_depth_that_lerobot_records_is_what_lerobot_reads_back(tmp_path):
+    done = subprocess.run([python_of("lerobot_v3"), SCRIPTS / "write_lerobot_depth.py", tmp_path], capture_output=True)
+    assert done.returncode == 0, done.stderr[-3000:]
+    for name in ("tiff-mm", "tiff-m", "video", "video-linear"):
+        lab = drafted(tmp_path / f"{name}-lab", ("hdf5", "lerobot"), tmp_path / name)
+        lab.stages()
+        depth = np.concatenate([rows["depth/range"] for rows, _ in read_back.hdf5(lab.latest() / "hdf5")])
+        assert not depth[:, :4].any(), "no reading stays no reading"
+        assert np.allclose(depth[:, 4:], np.load(tmp_path / f"{name}.npy")[:, 4:], rtol=0, atol=1), name
+        assert json.loads((lab.latest() / "lerobot/meta/info.json").read_text())["robot_type"] == "so101_follower"

@@ -16,6 +16,7 @@ from bagmill.formats.selection import Selection
 from bagmill.formats.steps import signal_features, vector_dtype, vector_groups
 from bagmill.media.encoders import Encoder
 from bagmill.model.episode import CameraSpec, EpisodeSchema
+from bagmill.model.labels import as_text
 from bagmill.store.derived import Draft, Result
 
 
@@ -27,10 +28,9 @@ def task_indices(selection: Selection) -> dict[str, int]:
 def write_metadata(selection: Selection, version: str, data: list[Result], tables: list[Result], draft: Draft) -> None:
     steps = sum(member.steps for member in selection.members)
     tasks = list(task_indices(selection))
-    profiles = {member.row["profile"] for member in selection.members}
     info: dict[str, Any] = {
         "codebase_version": "v3.0",
-        "robot_type": profiles.pop() if len(profiles) == 1 else None,
+        "robot_type": _robot_type(selection),
         "total_episodes": len(selection.members),
         "total_frames": steps,
         "total_tasks": len(tasks),
@@ -53,6 +53,15 @@ def write_metadata(selection: Selection, version: str, data: list[Result], table
     (draft.folder / names.STATISTICS).write_text(json.dumps(stats, indent=2))
     selection.describe(draft.folder, "lerobot", version)
     (draft.folder / card.FILE).write_text(card.card(selection, info, tasks), encoding="utf-8")
+
+
+def _robot_type(selection: Selection) -> str | None:
+    """The label `robot_type`, or else the profile's name, where all episodes have the same."""
+    labelled = {as_text(json.loads(member.row["labels"]).get("robot_type")) for member in selection.members}
+    profiles = {member.row["profile"] for member in selection.members}
+    if len(labelled - {""}) > 1:
+        return None
+    return next((kinds.pop() for kinds in (labelled, profiles) if len(kinds) == 1 and "" not in kinds), None)
 
 
 def _fps(schema: EpisodeSchema) -> float:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from bagmill.errors import CaptureError
 from bagmill.readers import lfs
 from bagmill.readers.files import AnyFile
+from bagmill.readers.stepping import NamedPart
 from bagmill.remote.server import GoneError, RemoteError
 
 Array = NDArray[Any]
@@ -57,6 +58,8 @@ class PictureColumn:
     rows: Array | None = None  # the row that each belongs to, unless picture k belongs to row k
     assumed_channels: str | None = None  # rgb or bgr, where the file may have either
     decode_frame: Callable[[int], Any] | None = None  # of a video file
+    # Of depth in a set's own coding: gives metres or integer millimetres from a video's frame or a file's pixels.
+    distances: Callable[[Any], Array] | None = None
 
     @property
     def encoding(self) -> str:
@@ -86,6 +89,9 @@ class Contents:
     # By topic, why it was left out; that matters only if the profile reads it.
     unread: dict[str, str] = field(default_factory=dict)
     final_is_repeated: bool = False  # the layout needs a final observation, so the last row was written twice
+    # What the set says of all its episodes. Neither is a part of an episode's identity.
+    set_labels: dict[str, str] = field(default_factory=dict)
+    parts: tuple[NamedPart, ...] = ()
 
 
 def check_array(name: str, shape: Sequence[int], itemsize: int) -> None:
@@ -126,7 +132,7 @@ def raw_form(name: str, shape: Sequence[int], dtype: np.dtype[Any]) -> dict[str,
 
 
 def file_form(name: str) -> dict[str, Any]:
-    """The form of pictures that are each a JPEG, PNG or WebP file."""
+    """The form of pictures that are each a JPEG, PNG, WebP or TIFF file."""
     return {"format": "16UC1; png" if "depth" in name.lower() else "image file"}
 
 

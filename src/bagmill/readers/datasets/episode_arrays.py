@@ -74,7 +74,7 @@ class EpisodeArrays:
 
     @property
     def metadata(self) -> dict[str, str]:
-        return {name: as_text(value) for name, value in self.contents.labels.items()}
+        return self.contents.set_labels | {name: as_text(value) for name, value in self.contents.labels.items()}
 
     @property
     def stepping(self) -> Stepping | None:
@@ -92,6 +92,7 @@ class EpisodeArrays:
             {name: column.values.dtype.name for name, column in columns.items() if isinstance(column, ArrayColumn)},
             {name: column.rows for name, column in pictures.items() if column.rows is not None},
             {name: column.assumed_channels for name, column in pictures.items() if column.assumed_channels},
+            self.contents.parts,
         )
 
     def was_closed(self) -> bool:

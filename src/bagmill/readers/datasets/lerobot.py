@@ -13,23 +13,27 @@ import pyarrow.parquet as pq
 
 from bagmill.errors import CaptureError
 from bagmill.formats.lerobot import names as keys
+from bagmill.readers.datasets import lerobot_modality
 from bagmill.readers.datasets.attributes import is_exported, labels_in, metadata_text, parsed
 from bagmill.readers.datasets.contents import (
     MAX_EPISODES,
     ArrayColumn,
     Contents,
+    PictureColumn,
     UnfinishedError,
     check_count,
     stated_rate,
     translated,
 )
 from bagmill.readers.datasets.episode_ref import EpisodeRef
+from bagmill.readers.datasets.lerobot_depth import as_depth, depth_settings, is_depth
 from bagmill.readers.datasets.parquet import read_parquet
 from bagmill.readers.datasets.video_file import video_frames
 from bagmill.readers.files import AnyFolder
+from bagmill.readers.stepping import NamedPart
 
 _FIELD = re.compile(r"\{(\w+)(?::0?(\d)d)?\}")
-_DEPTH = "is depth kept as video, which bagmill does not read. Save it with the dtype `image`."
+_DEPTH = "is depth kept as video, but not in lerobot's 12-bit codes. Save it with the dtype `image`."
 _ABSENT = "is a video that the set lacks. Fetch it, or take the camera out of the profile."
 _BOOKKEEPING = re.compile(f"episode_index|tasks|{keys.FROM_INDEX}|{keys.TO_INDEX}|.*/.*")
 
@@ -46,7 +50,11 @@ def list_episodes(folder: AnyFolder, files: Collection[str]) -> Iterator[Episode
         raise CaptureError(f"it is LeRobot {version:.20}, but bagmill reads v2.0, v2.1 and v3.0. Convert it first.")
     is_packed, features = version.startswith("v3."), info["features"]
     fps, folders = stated_rate(info.get("fps")), {part for name in files for part in name.split("/")[:-1]}
-    cameras = {key: _is_depth(feature) for key, feature in features.items() if feature.get("dtype") == "video"}
+    depth = {key: settings for key, feature in features.items() if (settings := depth_settings(feature))}
+    filmed = {key: feature for key, feature in features.items() if feature.get("dtype") == "video"}
+    cameras = {key: is_depth(feature) and key not in depth for key, feature in filmed.items()}  # whether unreadable
+    modality = parsed(metadata_text(folder / lerobot_modality.PATH) if lerobot_modality.PATH in files else None)
+    of_set = {"depth": depth, "parts": list(lerobot_modality.named_parts(modality, features))}
     names = {key: given for key, feature in features.items() if (given := _names(feature.get("names")))}
     tasks = _tasks(folder, files)
     numbers = {text: str(number) for number, text in tasks.items()}
@@ -62,7 +70,7 @@ def list_episodes(folder: AnyFolder, files: Collection[str]) -> Iterator[Episode
             continue  # many sets are fetched in part
         is_empty = False
         videos, is_whole = dict[str, Any](), True
-        for key in (key for key, is_depth in cameras.items() if not is_depth):
+        for key in (key for key, is_unreadable in cameras.items() if not is_unreadable):
             path = _filled(
                 info.get("video_path") or "", place | _place(row, keys.video_prefix(key)) | {"video_key": key}
             )
@@ -83,6 +91,8 @@ def list_episodes(folder: AnyFolder, files: Collection[str]) -> Iterator[Episode
         labels = labels_in({name: value for name, value in row.items() if not _BOOKKEEPING.fullmatch(name)})
         labels |= {} if is_exported(row) else _set_labels(info, index)
         where["first_task"] = None if is_exported(row) else next(iter(its_tasks), "")
+        # In a set that bagmill exported, that label is among the episode's own, if it ever had one.
+        where |= of_set | {"robot_type": None if is_exported(row) else info.get("robot_type")}
         paths = list(dict.fromkeys([data, *(path for path, _ in videos.values())]))
         yield EpisodeRef("lerobot", f"episode_{index:06d}", paths, where, labels, fps, is_whole)
     if is_empty:
@@ -110,12 +120,17 @@ def read_episode(folder: AnyFolder, ref: EpisodeRef, stack: ExitStack) -> Conten
                 f"is given {ends[0]:.2f} to {ends[1]:.2f} s of {path}, which episode {other} claims too. Correct "
                 "`from_timestamp` and `to_timestamp` in meta/episodes."
             )
+    for key, settings in where.get("depth", {}).items():
+        if isinstance(pictures := topics.get(key), PictureColumn):
+            topics[key] = as_depth(pictures, settings)
     labels = dict(ref.labels)
     if where["first_task"] is not None:
         index = columns["task_index"].values.flat[0] if "task_index" in columns and steps else None
         if task := where["tasks"].get(str(index), where["first_task"]):
             labels = {"task": task, "instruction": task} | labels
-    return Contents(topics, labels, steps, ref.fps, unread=contents.unread | where["unread"])
+    set_labels = {"robot_type": kind} if isinstance(kind := where.get("robot_type"), str) and kind else {}
+    unread, parts = contents.unread | where["unread"], tuple(NamedPart(*part) for part in where.get("parts", ()))
+    return Contents(topics, labels, steps, ref.fps, unread=unread, set_labels=set_labels, parts=parts)
 
 
 def _set_labels(info: dict[str, Any], episode: int) -> dict[str, Any]:
@@ -145,11 +160,6 @@ def _contested(rows: list[dict[str, Any]], cameras: Collection[str], slack_s: fl
                     rivals[episode][key], rivals[holder][key] = holder, episode
                 latest_s, holder = max((latest_s, holder), (end_s, episode))
     return rivals
-
-
-def _is_depth(feature: dict[str, Any]) -> bool:
-    info = feature.get("info") or feature.get("video_info") or {}
-    return bool(info.get("is_depth_map") or info.get("video.is_depth_map"))
 
 
 def _names(names: Any) -> list[str]:

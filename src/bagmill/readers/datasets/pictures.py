@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from isal.isal_zlib import crc32
@@ -28,11 +30,13 @@ from bagmill.readers.stream import PLACE_COLUMNS, Stream, changed_since_archived
 
 def picture_of(column: PictureColumn, row: int, content: bytes) -> Picture:
     """The pixels are decoded only when they are used."""
-    form = column.form
+    form, distances = column.form, column.distances
     if decode := column.decode_frame:
-        return Picture(column.encoding, checked_size(form["width"], form["height"]), lambda: rgb_of_frame(decode(row)))
+        size, pixels = checked_size(form["width"], form["height"]), distances or rgb_of_frame
+        return Picture(column.encoding, size, lambda: pixels(decode(row)), "depth" if distances else "colour")
     if "step" not in form:
-        return compressed_picture(column.encoding, memoryview(content))
+        file = compressed_picture(column.encoding, memoryview(content))
+        return replace(file, decode=lambda: distances(file.decode())) if distances and file.kind == "depth" else file
     size, big_endian = (form["width"], form["height"]), bool(form.get("is_bigendian"))
     return raw_picture(column.encoding, interleaved(column, content), size, form["step"], big_endian=big_endian)
 
@@ -114,5 +118,8 @@ def _fetched(episode: EpisodeArrays, location: MessageLocation, crc: int) -> Pic
     if column.decode_frame:
         # Decoded now, since a picture may outlive its file's handle. A broken frame raises again when it is used.
         with suppress(CaptureError):
-            return video_picture(column.encoding, column.decode_frame(row))
+            frame = column.decode_frame(row)
+            if column.distances:
+                return replace(picture_of(column, row, content), decode=partial(column.distances, frame))
+            return video_picture(column.encoding, frame)
     return picture_of(column, row, content)
