@@ -33,7 +33,7 @@ _SLOWED = (
     "Take the action from the setpoint that the controller reports."
 )
 _UNKNOWN_CONTROLLER = (
-    "A plan is empty, or stamped before or after its arrival. Controllers treat those differently, and no "
+    "A plan is empty, cancelled, or stamped before or after its arrival. Controllers treat those differently, and no "
     "measured joint shows what this one did. Put the plan's joints into the state, under the same names."
 )
 # A flag or a verdict is an operator's, from any computer, and what matters is when it reached the robot.

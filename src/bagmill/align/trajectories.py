@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import NamedTuple
 
@@ -91,6 +91,8 @@ def follow_plans(
         senders = [timed for timed in tracks if columns[0] in timed.track.columns or not timed.track.columns]
         plans = [plan for timed in senders for plan in _plans(timed, columns, robot, latency_ns)]
         plans.sort(key=lambda plan: (plan.arrived_ns, plan.order))
+        if all(timed.track.due_ns is None for timed in senders if timed.track.columns):
+            plans = list(_held_where_stopped(plans, columns, measured, setpoints.unknown))
         candidates = [
             series
             for controller in _controllers(plans)
@@ -123,6 +125,19 @@ def _plans(timed: TimedTrack, columns: list[int], robot: Clock, latency_ns: int)
             start = arrived + (ahead if stamp else 0)
             plans.append(_Trajectory(order, arrived, start, original, log, due[rows], points[rows]))
     return plans
+
+
+def _held_where_stopped(
+    targets: list[_Trajectory], columns: list[int], measured: Measured, unknown: list[tuple[int, int]]
+) -> Iterator[_Trajectory]:
+    """Plain targets, such as a gripper's goals. Where one is cancelled, the controller holds the measured position."""
+    for target in targets:
+        if len(target.points):
+            yield target
+        elif np.isfinite(positions := measured(np.array([target.arrived_ns]))[0, columns]).all():
+            yield replace(target, due_ns=np.zeros(1, np.int64), points=_at_rest(positions)[None])
+        else:
+            unknown.append((target.arrived_ns, target.arrived_ns + SECOND))
 
 
 def _controllers(plans: list[_Trajectory]) -> list[_Controller]:

@@ -67,16 +67,17 @@ def _check_function(content: bytes, file: str, name: str) -> None:
 
 
 def read_definitions(folders: list[Path]) -> dict[str, str]:
-    """The .msg texts by type. A file belongs to the package whose folder it lies in, directly or under `msg`."""
+    """The texts of .msg, .srv and .action files by type. Each lies in its package's folder, or in `msg` and so on."""
     definitions: dict[str, tuple[Path, str]] = {}
     for folder in folders:
-        paths = sorted(folder.resolve().rglob("*.msg"))
+        paths = sorted(path for kind in ("msg", "srv", "action") for path in folder.resolve().rglob(f"*.{kind}"))
         if not paths:
             raise ProjectError(f"{folder} holds no .msg file. Give a package's folder, or one that holds several.")
         for path in paths:
-            package = path.parent.parent.name if path.parent.name == "msg" else path.parent.name
+            kind = path.suffix[1:]
+            package = path.parent.parent.name if path.parent.name == kind else path.parent.name
             text = "\n".join(read_named(path).decode("utf-8-sig", "replace").splitlines()) + "\n"
-            first, same = definitions.setdefault(f"{package}/msg/{path.stem}", (path, text))
+            first, same = definitions.setdefault(f"{package}/{kind}/{path.stem}", (path, text))
             if same != text:
                 raise ProjectError(f"{first} and {path} define one type in two ways. Name the folder of only one.")
     return {name: text for name, (_, text) in definitions.items()}

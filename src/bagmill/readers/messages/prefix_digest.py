@@ -25,7 +25,7 @@ def first_log_time(paths: ReaderInput) -> int | None:
     """The log time of the first message in the file, or None if none can be read."""
     try:
         with Recording(paths) as recording:
-            return next((message.log_ns for message in recording.messages()), None)
+            return next((message.log_ns for message in recording.messages(as_recorded=True)), None)
     except CaptureError:
         return None
 
@@ -34,7 +34,7 @@ def prefix_digest_of(paths: ReaderInput, most: int | None = None) -> PrefixDiges
     digest, count = hashlib.sha256(), 0
     try:
         with Recording(paths) as recording:
-            messages = recording.messages()
+            messages = recording.messages(as_recorded=True)
             for message in islice(messages, most):
                 digest.update(f"{message.channel.topic} {message.log_ns} {len(message.data)} ".encode())
                 digest.update(message.data)

@@ -1,7 +1,9 @@
 """A bag's files, open as one stream of messages."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from itertools import pairwise
 from typing import Self
 
@@ -13,6 +15,8 @@ from bagmill.readers.message import Channel, ChannelFilter, Damage, Loss, Messag
 from bagmill.readers.messages.containers import rosbag2
 from bagmill.readers.messages.containers.parts import NotARecordingError, RecordingPart
 from bagmill.readers.messages.containers.scan import Container, Scan
+from bagmill.readers.messages.decoders.events import holds_goals
+from bagmill.readers.messages.goals import ActionHistory, goal_topic, with_followed_goals
 from bagmill.readers.names import LOG_SUFFIX, split_of, stem, storage
 
 # A long recording can have more parts than a process has handles, or than its scratch space holds unpacked.
@@ -25,6 +29,7 @@ class Recording:
     def __init__(self, capture: ReaderInput, definitions: Mapping[str, str] | None = None) -> None:
         """`definitions` are the user's .msg texts by type, such as `pkg/msg/Type`, for channels that carry none."""
         paths, self._definitions = files_in(capture), definitions
+        self._paths = paths
         self._folder = next((rosbag2.read_metadata(path) for path in paths if path.name == rosbag2.METADATA_FILE), None)
         logs = {path.name.removesuffix(LOG_SUFFIX): path for path in paths if path.name.endswith(LOG_SUFFIX)}
         files = (path for path in paths if path.name != rosbag2.METADATA_FILE and not path.name.endswith(LOG_SUFFIX))
@@ -56,15 +61,42 @@ class Recording:
         except (CaptureError, Damage):
             return False
 
-    def messages(self, wanted: ChannelFilter = lambda _: True) -> Iterator[Message]:
+    def messages(self, wanted: ChannelFilter = lambda _: True, *, as_recorded: bool = False) -> Iterator[Message]:
         """The wanted messages in file order, which need not be time order. All that is whole is kept."""
-        for batch in self.batches(wanted):
+        for batch in self._recorded_batches(wanted) if as_recorded else self.batches(wanted):
             yield from batch
 
     def log_times(self) -> Iterator[int]:
-        return (message.log_ns for message in self.messages())
+        return (message.log_ns for message in self.messages(as_recorded=True))
 
     def batches(self, wanted: ChannelFilter) -> Iterator[Batch]:
+        """The wanted messages. Of an action's goals, only those that its server followed are among them."""
+
+        def tells_of_goals(channel: Channel) -> bool:
+            return bool(topic := goal_topic(channel)) and wanted(replace(channel, topic=topic or ""))
+
+        by_topic: dict[str, ActionHistory] | None = None
+        histories, kept, seen = dict[int, ActionHistory](), set[int](), 0
+        for batch in self._recorded_batches(lambda channel: wanted(channel) or tells_of_goals(channel)):
+            for index, channel in enumerate(self.channels[seen:], seen):
+                if tells_of_goals(channel):
+                    by_topic = self._read_actions(tells_of_goals) if by_topic is None else by_topic
+                    history = histories[index] = by_topic.get(goal_topic(channel) or "") or ActionHistory("", ())
+                    kept |= {index} if wanted(channel) and not (holds_goals(channel) and history.has_goals) else set()
+            seen = len(self.channels)
+            yield from with_followed_goals(batch, histories, kept) if histories else [batch]
+
+    def _read_actions(self, wanted: ChannelFilter) -> dict[str, ActionHistory]:
+        """Read the actions' topics in a pass of their own, since a goal's fate is told after it."""
+        told: dict[str, list[Message]] = defaultdict(list)
+        with Recording(self._paths, self._definitions) as again:
+            for message in again.messages(wanted, as_recorded=True):
+                told[goal_topic(message.channel) or ""].append(message._replace(data=memoryview(bytes(message.data))))
+        by_topic = {topic: ActionHistory(topic, messages) for topic, messages in told.items()}
+        self.losses += (loss for history in by_topic.values() if history.has_goals for loss in history.losses)
+        return by_topic
+
+    def _recorded_batches(self, wanted: ChannelFilter) -> Iterator[Batch]:
         scan, missing = Scan(wanted, self._definitions), self._missing()
         self.channels, self.damage, self.losses = scan.channels, scan.damage, scan.losses
         for number in range(len(self._parts) + 1):

@@ -18,6 +18,7 @@ from bagmill.readers.messages.collectors.camera_info import CameraInfoCollector
 from bagmill.readers.messages.collectors.numbers import STAMP, NumberCollector
 from bagmill.readers.messages.collectors.numeric_stamps import stamp_field
 from bagmill.readers.messages.decoders.choice import Decoder, MalformedMessageError, decoder
+from bagmill.readers.messages.decoders.events import is_event
 from bagmill.readers.messages.decoders.ros_decoding import RosDecoder
 from bagmill.readers.messages.recording import Recording
 from bagmill.readers.names import same_topic
@@ -49,8 +50,10 @@ class Listener:
             if self.optional:
                 return
             self._lack = CaptureError(f"{self.name} reads {message.channel.topic}, but {error}")
-            # The messages of a JSON topic need not all have the same fields.
-            if not (isinstance(error, NoFieldError) and message.channel.encoding == "json"):
+            # The messages of a JSON topic or of a service need not all have the same fields.
+            if not (
+                isinstance(error, NoFieldError) and (message.channel.encoding == "json" or is_event(message.channel))
+            ):
                 raise self._lack from error
             self.collector.dropped["not reported"] += 1
 

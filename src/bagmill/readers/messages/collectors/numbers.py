@@ -10,6 +10,7 @@ from bagmill.model.episode import Array
 from bagmill.project.mappings import CommandMapping, NumberMapping
 from bagmill.readers.fields import Numbers, numbers_at, plan_at
 from bagmill.readers.message import Message
+from bagmill.readers.messages.decoders.events import Stop
 from bagmill.readers.numbers import SignalBuilder
 from bagmill.readers.signal import TrackBuilder
 
@@ -23,6 +24,8 @@ class NumberCollector(SignalBuilder):
 
     def add(self, message: Message, decoded: Any, times: tuple[int, int, int]) -> None:
         plan = plan_at(decoded, self.mapping.field) if self._may_be_plan else None
+        if isinstance(decoded, Stop) and isinstance(self.mapping, CommandMapping):
+            plan = 0, []
         if plan is None:
             self._may_be_plan = self._may_be_plan and len(self.mapping.topic) > 1
             numbers = self._function(decoded) if self._function else numbers_at(decoded, self.mapping.field)

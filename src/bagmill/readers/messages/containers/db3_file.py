@@ -13,6 +13,7 @@ from bagmill.readers.files import AnyFile, file_state
 from bagmill.readers.message import LOOSE, Channel, Damage, LogRange, MessageLocation
 from bagmill.readers.messages.containers import rosbag2
 from bagmill.readers.messages.containers.scan import Scan
+from bagmill.readers.messages.decoders.interfaces import interface_of
 
 MAGIC = b"SQLite format 3\0"
 
@@ -172,4 +173,7 @@ class Db3File:
         for number, topic, kind, encoding in self._rows("SELECT id, name, type, serialization_format FROM topics"):
             if not isinstance(number, int):
                 raise CaptureError("its table of topics is not rosbag2's. Copy it from the robot again.")
-            yield number, Channel(str(topic), str(kind), str(encoding), *schemas.get(kind, ("", b"")))
+            # The definition of a service's or an action's topics is filed under that service or action.
+            forms = [form for name in (kind, interface_of(str(kind))) if (form := schemas.get(name))]
+            schema = next((form for form in forms if form[1]), forms[0] if forms else ("", b""))
+            yield number, Channel(str(topic), str(kind), str(encoding), *schema)

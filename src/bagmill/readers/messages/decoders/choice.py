@@ -8,6 +8,7 @@ from bagmill.errors import CaptureError
 from bagmill.readers.limits import MAX_SCHEMA
 from bagmill.readers.message import Channel, MalformedMessageError
 from bagmill.readers.messages.decoders.definitions import ROS_ENCODINGS
+from bagmill.readers.messages.decoders.events import EventDecoder, is_event
 from bagmill.readers.messages.decoders.json_decoding import JsonDecoder
 from bagmill.readers.messages.decoders.ros_decoding import RosDecoder
 
@@ -28,7 +29,7 @@ def decoder(channel: Channel) -> Decoder:
             "and `ros2idl` definitions of ROS 2. Choose another topic."
         )
     if channel.encoding in ROS_ENCODINGS:
-        return RosDecoder(channel)
+        return EventDecoder(channel) if is_event(channel) else RosDecoder(channel)
     if channel.encoding == "json":
         return JsonDecoder(channel)
     if channel.encoding == "protobuf":

@@ -8,13 +8,14 @@ from functools import cache
 
 from bagmill.readers.limits import MAX_SCHEMA
 from bagmill.readers.message import Channel
+from bagmill.readers.messages.decoders.interfaces import with_derived
 
 ROS_ENCODINGS = ("cdr", "ros1")
 
 _RULE = "=" * 80
 # In a channel's schema, the user's definitions follow the capture's after this line.
 _SUPPLIED = b"\n# supplied by the profile\n"
-_SECTION = re.compile(r"^={3,}[ \t]*\n(?:MSG|IDL): *(\S+)[ \t]*$", re.MULTILINE)
+_SECTION = re.compile(r"^={3,}[ \t]*\n(?:MSG|IDL|SRV|ACTION): *(\S+)[ \t]*$", re.MULTILINE)
 _FIELD = re.compile(r"[ \t]*([^\s#@]+)[ \t]+([^\s#=]+)([ \t]*=)?")
 
 
@@ -30,7 +31,7 @@ def sections(text: str, name: str) -> dict[str, str]:
     """The definitions that a schema strings together, by type. The first, if it has no heading, is `name`'s."""
     first, *rest = _SECTION.split(text.replace("\r\n", "\n"))
     by_type = {full_name(heading): body for heading, body in zip(rest[::2], rest[1::2], strict=True)}
-    return by_type | {name: first} if first.strip() else by_type
+    return with_derived(by_type | {name: first} if first.strip() else by_type)
 
 
 def fields(definition: str) -> Iterator[tuple[str, str]]:
@@ -46,7 +47,7 @@ def with_supplied(channel: Channel, definitions: Mapping[str, str]) -> Channel:
         return channel
     name = full_name(channel.type)
     recorded = sections(channel.schema.decode(errors="replace"), name)
-    definitions = _adopted(definitions, name.partition("/")[0], recorded)
+    definitions = _adopted(with_derived(dict(definitions)), name.partition("/")[0], recorded)
     pending, reached = [name], {name}
     for type_name in pending:
         for kind, _ in fields(f"{recorded.get(type_name, '')}\n{definitions.get(type_name, '')}"):

@@ -26,6 +26,7 @@ _UNUSABLE = (TypesysError, KeyError, SyntaxError, RecursionError, AssertionError
 _PLACEHOLDER = ("structure_needs_at_least_one_member", (Nodetype.BASE, ("uint8", 0)))
 _UNREAD_FORMS = [bytes([0, form]) for form in (2, 3, *range(6, 12), *range(0x10, 0x16))]  # RTPS's and XTypes' numbers
 _UNREAD_TYPES = ("wstring", "wchar", "float128")
+_IDL = re.compile(r"^[^#\n]*?\bmodule\s+\w+\s*\{", re.MULTILINE)
 _BOUND = re.compile(r"<=\d+")  # it takes no room in a message
 
 
@@ -107,8 +108,8 @@ class RosDecoder:
         """The layouts that the type may have, apart from the `known` ones, most trusted first."""
         tried = list(known)
         recorded, supplied = recorded_and_supplied(self._channel)
-        is_idl = self._channel.schema_encoding == "ros2idl"
-        from_capture = {name: (text, is_idl) for name, text in recorded.items()}
+        # Whatever its encoding says, a service's schema may hold both kinds of text.
+        from_capture = {name: (text, bool(_IDL.search(text))) for name, text in recorded.items()}
         from_user = {name: (text, False) for name, text in supplied.items()}
         common = [{name: (text, False) for name, text in version.items()} for version in versions_of(self._name)]
         for texts in (from_user | from_capture, from_capture | from_user, from_user, *(common if self._is_cdr else ())):
