@@ -9,6 +9,7 @@ import numpy as np
 from bagmill.errors import NotFoundError, did_you_mean, listed
 from bagmill.media.frames import Frames
 from bagmill.media.picture import Picture
+from bagmill.model.annotations import completed
 from bagmill.model.episode import Array, Episode, EpisodeSchema, Times
 
 
@@ -45,6 +46,12 @@ class EpisodeData:
     def stamps(self) -> dict[str, Times]:
         """By signal, the original stamp of the sample that each step used."""
         return self._episode.stamps
+
+    @cached_property
+    def annotations(self) -> dict[str, Array]:
+        """By name, a value a step: text ("" for none), a boolean, or a float (NaN for none)."""
+        instruction = self.row.get("instruction") or self.row.get("task") or ""
+        return completed(self._episode.annotations, self.schema.annotations, len(self), instruction)
 
     @property
     def state(self) -> Array:

@@ -1,7 +1,7 @@
 """What a format's writer must offer, and the jobs by which a writer makes its files."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import partial
 from typing import Protocol
 
@@ -60,7 +60,8 @@ def episode_job(
     frames = [[camera.signal, member.clips[camera.signal].frames] for camera in schema.cameras]
     family = key_of(version, form, member.steps, frames or member.digest)
     build = partial(_write_with_relative, write, member, schema, version, partial(derived.relative, kind, family))
-    return Job(kind, key_in_family(family, member.digest, extra), build, member.about, member)
+    key = key_in_family(family, member.digest, extra, *map(astuple, schema.annotations))
+    return Job(kind, key, build, member.about, member)
 
 
 def _write_with_relative(

@@ -11,6 +11,8 @@ SIM_STATE = "sim_state"  # the one signal of the group `signals` that is a vecto
 # Marks an episode that had no observation after its last action, in a layout that needs one.
 FINAL_IS_REPEATED = "final_is_repeated"
 DEPTH_SUFFIX = "_depth"
+SIGNALS = ("reward", "terminated", "truncated", "success", "fail", SIM_STATE)
+ANNOTATION_PREFIX = "annotations."  # for an annotation whose bare name would be taken for something else
 
 
 def flat_name(camera: "CameraSpec") -> str:

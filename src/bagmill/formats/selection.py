@@ -13,6 +13,7 @@ from bagmill.formats.names import DESCRIPTION_FILE
 from bagmill.formats.options import FormatOptions
 from bagmill.media.encoders import Encoder
 from bagmill.media.picture import Picture
+from bagmill.model.annotations import Annotation
 from bagmill.model.episode import Episode, EpisodeSchema
 from bagmill.store.keys import key_of
 
@@ -85,6 +86,7 @@ class Member:
     digest: str  # of its facts, which include the episode's key
     clips: Mapping[str, Clip]  # by signal
     content: Content
+    annotations: tuple[Annotation, ...] = ()  # its own, where the dataset has those of all its episodes
     shaping: str = ""  # the key of the changes that the dataset makes to the episode's columns
     action_convention: dict[str, Any] | None = None
 
@@ -190,6 +192,7 @@ class Selection:
             "names": names
             | {feature.signal: feature.names for feature in self.schema.features if feature.group not in names},
             "parts": {group: self.schema.parts(group) for group in names},
+            **({"annotations": kinds} if (kinds := dict(map(astuple, self.schema.annotations))) else {}),
             "action_convention": self.members[0].action_convention,
             "splits": self.splits,
             **({"side": self.side, "manifest_rows": self.manifest_rows} if self.side else {}),

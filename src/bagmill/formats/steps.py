@@ -9,6 +9,7 @@ from bagmill.errors import DatasetError, listed
 from bagmill.formats.names import SIM_STATE
 from bagmill.formats.selection import Member
 from bagmill.heartbeat import beat
+from bagmill.model.annotations import INSTRUCTION, completed
 from bagmill.model.episode import Array, Episode, EpisodeSchema, Feature, Times
 
 # Facts that are not text. The rest are text, or lists of text.
@@ -31,6 +32,8 @@ class Steps:
     is_terminal: Array
     final: dict[str, Array]  # by signal, or "state": the row after the last action, or else the last again
     has_final: bool
+    annotations: dict[str, Array]  # all of the dataset's
+    instructions: Array  # each step's task
 
     @classmethod
     def of(cls, member: Member, schema: EpisodeSchema) -> "Steps":
@@ -44,6 +47,7 @@ class Steps:
             for feature in schema.group("signals")
         }
         final = {feature.signal: _final(episode, feature.signal) for feature in schema.features}
+        annotations = completed(episode.annotations, schema.annotations, len(episode), member.instruction)
         return cls(
             step,
             episode.time_ns,
@@ -58,6 +62,8 @@ class Steps:
             signals.get("terminated", last & (success is not None)),
             final | {"state": _joined(final, schema, "state")},
             bool(episode.final),
+            annotations,
+            annotations.get(INSTRUCTION, np.broadcast_to(np.array(member.instruction, object), len(episode))),
         )
 
     def with_final(self, signal: str, values: Array) -> Array:
@@ -164,4 +170,5 @@ def signal_features(schema: EpisodeSchema) -> dict[str, tuple[str, tuple[str, ..
 
 
 def bytes_a_step(schema: EpisodeSchema) -> int:
-    return 64 + 8 * len(schema.signals) + 8 * sum(len(feature.names) for feature in schema.features)
+    numbers = len(schema.signals) + sum(len(feature.names) for feature in schema.features)
+    return 64 + 8 * numbers + sum(64 if annotation.kind == "text" else 8 for annotation in schema.annotations)

@@ -1,6 +1,6 @@
 """Annotations: texts, flags and numbers that say something about a step, and are no input of a policy."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -33,3 +33,23 @@ class Annotation:
 def annotations_of(columns: Mapping[str, NDArray[Any]]) -> tuple[Annotation, ...]:
     """What `EpisodeSchema.annotations` is for an episode with these `Episode.annotations`."""
     return tuple(sorted(Annotation.of(name, values) for name, values in columns.items()))
+
+
+def completed(
+    columns: Mapping[str, NDArray[Any]], annotations: Iterable[Annotation], steps: int, instruction: str
+) -> dict[str, NDArray[Any]]:
+    """The values of each of a dataset's `annotations` in an episode that has these `columns` and this instruction."""
+    values = {part.name: columns[part.name] if part.name in columns else part.none(steps) for part in annotations}
+    if INSTRUCTION in values and values[INSTRUCTION].dtype.kind == "U":
+        values[INSTRUCTION] = step_instructions(values[INSTRUCTION], instruction)
+    return {name: column.astype(float) if column.dtype.kind in "fiu" else column for name, column in values.items()}
+
+
+def step_instructions(texts: NDArray[Any], instruction: str) -> NDArray[Any]:
+    """Each step's task: its own, or else the episode's."""
+    return np.where(texts == "", instruction, texts)
+
+
+def run_starts(values: NDArray[Any]) -> NDArray[np.intp]:
+    """The first step of each run of equal texts or flags."""
+    return np.flatnonzero(np.append(len(values) > 0, values[1:] != values[:-1]))

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TypeVar
 
 from bagmill.errors import DatasetError, listed
 from bagmill.formats.format import Format
@@ -11,6 +13,7 @@ from bagmill.formats.selection import Member, Selection
 from bagmill.model.episode import EpisodeSchema, Feature
 from bagmill.project.datasets import Dataset
 from bagmill.publish.choosing import Omission
+from bagmill.publish.joining_annotations import Annotations, join_annotations
 from bagmill.publish.members import Members
 from bagmill.publish.refusals import Refusals
 from bagmill.publish.shaping import Shaping
@@ -19,6 +22,7 @@ OTHER_SHAPE, NOT_EXPORTABLE = "other_shape", "not_exportable"
 _FLOATS = ("float16", "float32", "float64")
 
 Held = Callable[[], Collection[int]]  # the rows that the newest version has
+_Key = TypeVar("_Key")
 
 
 @dataclass(frozen=True)
@@ -26,8 +30,9 @@ class Fit:
     """Episodes are given by their row in the catalog."""
 
     members: dict[int, Member] = field(default_factory=dict)  # those that stay, in order
-    shapings: list[tuple[Shaping, list[int]]] = field(default_factory=list)  # which all give one schema
+    shapings: list[tuple[Shaping, list[int]]] = field(default_factory=list)  # which all give one shape
     unfit: dict[int, Omission] = field(default_factory=dict)
+    schema: EpisodeSchema | None = None  # the dataset's, if any episode stays
 
 
 def fit_together(
@@ -55,14 +60,24 @@ def fit_together(
         unfit |= {row: Omission(NOT_EXPORTABLE, reason) for row, reason in refused.items()}
         if rows := [row for row in rows if row not in refused]:
             fitting |= group
-            shapings[shaping.schema].append((shaping, rows))
-            rows_of[shaping.schema] += rows
+            shapings[shape := replace(shaping.schema, annotations=())].append((shaping, rows))
+            rows_of[shape] += rows
     if not rows_of:
         return Fit(unfit=unfit)
     schema, *others = _ranked(rows_of, held)
     for other in others:
         unfit |= dict.fromkeys(rows_of[other], Omission(OTHER_SHAPE, _difference(other, schema)))
-    return Fit({row: fitting[row] for row in sorted(rows_of[schema])}, shapings[schema], unfit)
+    by_annotations = defaultdict[Annotations, list[int]](list)
+    for shaping, rows in shapings[schema]:
+        by_annotations[shaping.given.annotations] += rows
+    annotations, clashes = join_annotations(by_annotations, partial(_ranked, held=held))
+    unfit |= {row: Omission(OTHER_SHAPE, reason) for row, reason in clashes.items()}
+    return Fit(
+        {row: fitting[row] for row in sorted(rows_of[schema]) if row not in clashes},
+        [(shaping, rows) for shaping, rows in shapings[schema] if rows[0] not in clashes],
+        unfit,
+        replace(schema, annotations=annotations),
+    )
 
 
 def _widest_floats(
@@ -74,7 +89,7 @@ def _widest_floats(
         with suppress(DatasetError):
             shaped = Shaping.of(settings, given, models).schema
             features = tuple(replace(part, dtype=_kind(part)) for part in shaped.features)
-            found[given] = widest = by_shape[replace(shaped, features=features)]
+            found[given] = widest = by_shape[replace(shaped, features=features, annotations=())]
             for part in (part for part in given.features if part.dtype in _FLOATS):
                 widest[part.signal] = max(part.dtype, widest.get(part.signal, part.dtype), key=_FLOATS.index)
     return {
@@ -83,7 +98,7 @@ def _widest_floats(
     }
 
 
-def _ranked(groups: Mapping[EpisodeSchema, list[int]], held: Held) -> list[EpisodeSchema]:
+def _ranked(groups: Mapping[_Key, list[int]], held: Held) -> list[_Key]:
     """What is published counts first, so that newcomers never push it out. Then the most, and then the earliest."""
     had = held() if len(groups) > 1 else ()
     votes = {key: (-sum(row in had for row in rows), -len(rows), min(rows)) for key, rows in groups.items()}

@@ -34,7 +34,8 @@ class Members:
             split = split_of(row, private["_demonstration"], valid)
             masks = masks_of(row, private["_demonstration"], split, valid)
             digest = key_of(private["_digest"], split, masks)
-            made[number] = Member(row, split, masks, digest, _Clips(self, number), _Content(self, number))
+            data = _Clips(self, number), _Content(self, number), self._catalog.schemas[number].annotations
+            made[number] = Member(row, split, masks, digest, *data)
         return made[number]
 
     def clip(self, number: int, place: int) -> Clip:

@@ -106,6 +106,7 @@ class Planner:
         return fit_together(plan.settings, self._project.formats, groups, self._members, plan.refusals, held, order)
 
     def _with_selection(self, plan: DatasetPlan, fit: Fit) -> DatasetPlan:
+        assert fit.schema is not None
         rows, members, (shaping, _) = list(fit.members), list(fit.members.values()), fit.shapings[0]
         findings = self.catalog.rows["findings"].gather(rows).to_list()
         checked = [self._project.checks.version, self._project.checks.changed_dataset_thresholds, findings]
@@ -113,9 +114,9 @@ class Planner:
         checks, latest = cache(partial(self._checks, rows, fit.shapings)), plan.latest
         return replace(
             plan,
-            selection=Selection(plan.name, key, shaping.schema, members, plan.settings.formats, checks),
+            selection=Selection(plan.name, key, fit.schema, members, plan.settings.formats, checks),
             manifest=partial(self._manifest, rows, members),
-            order={"layout": shaping.ordered.to_json(), "profiles": self._profiles(rows)},
+            order={"layout": replace(shaping.ordered, annotations=()).to_json(), "profiles": self._profiles(rows)},
             is_current=bool(latest and published_key(latest) == key and not is_marked_damaged(self._store, latest)),
         )
 

@@ -9,20 +9,24 @@ from typing import Any, Literal
 
 import numpy as np
 
+from bagmill.formats.names import ANNOTATION_PREFIX, SIGNALS
 from bagmill.model.episode import Array
 from bagmill.model.state_trees import as_tree
 from bagmill.training.errors import TrainingError
 from bagmill.training.layouts.opening import open_set
 from bagmill.training.observing import Form, Observer, chosen_cameras, in_parts
-from bagmill.training.selection import select
+from bagmill.training.selection import select, unskipped_rows
 from bagmill.training.table import Table, widened
 from bagmill.training.tensors import on_device
+
+_OWN_KEYS = ("obs", "action", "action_is_pad", *SIGNALS)
 
 
 class StepDataset:
     """A map-style dataset for PyTorch's DataLoader. Numbers are held in memory, and pictures read when asked for.
 
-    An item has `obs`, `action`, `terminated` and `truncated`, and `reward`, `success` and `fail` where known.
+    An item has `obs`, `action`, `terminated` and `truncated`, and `reward`, `success` and `fail` where known. It has
+    the step's `instruction`, and each annotation under its name.
     No option reaches across an episode's ends.
 
     Args:
@@ -42,6 +46,7 @@ class StepDataset:
         depth: Include depth.
         state: Include the state and the other numeric observations.
         sep_depth: If false, observations are "joined", with colour and depth merged as `rgbd`.
+        skip: Annotations, such as ["idle"]. No item begins on a step where one is true, has a text or is not zero.
     """
 
     def __init__(
@@ -62,6 +67,7 @@ class StepDataset:
         depth: bool = True,
         state: bool = True,
         sep_depth: bool = True,
+        skip: Sequence[str] = (),
     ) -> None:
         check_count("load_count", load_count, default=-1)
         check_count("frame_stack", frame_stack, default=None)
@@ -75,22 +81,27 @@ class StepDataset:
         self.episodes = select(reader, split, load_count, success_only)
         self.fps, self.names = reader.description.fps / action_repeat, reader.description.names
         self.table = Table.load(reader, self.episodes, action_repeat)
-        self.ranges = [range(*ends) for ends in pairwise(self.table.bounds.tolist())]  # each episode's items
+        self.rows = unskipped_rows(self.table, skip)  # each item's row of the table
+        firsts = np.searchsorted(self.rows, self.table.bounds).tolist()
+        self.ranges = [range(*ends) for ends in pairwise(firsts)]  # each episode's items
         form = observations or ("named" if sep_depth else "joined")
         chosen = [] if form == "flat" else chosen_cameras(reader.cameras, cameras, rgb, depth)
         self.observe = Observer(reader, self.table, chosen, form, state, sep_depth, frame_stack)
 
     def __len__(self) -> int:
-        return len(self.table)
+        return len(self.rows)
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         row = operator.index(index)
         if not -len(self) <= row < len(self):
             raise IndexError(f"Step {row} was asked for, and the set has {len(self)}.")
-        rows = np.array(row % len(self))
+        rows = np.array(row := self.rows[row])
         outcomes = {name: values[row] for name, values in self.table.outcomes.items()}
-        item: dict[str, Any] = on_device({"obs": self.observe(rows), **self.actions_at(rows), **outcomes}, self.device)
-        return item
+        item = {"obs": self.observe(rows), **self.actions_at(rows), **outcomes}
+        for name, values in self.table.annotations.items():
+            item[ANNOTATION_PREFIX + name if name in _OWN_KEYS else name] = values[row]
+        placed: dict[str, Any] = on_device(item, self.device)
+        return placed
 
     def actions_at(self, rows: Array) -> dict[str, Any]:
         """`action` and its mask as NumPy, for many steps at once. Empty if the set has no action."""

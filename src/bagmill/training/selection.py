@@ -1,9 +1,15 @@
-"""Which episodes of a set are loaded."""
+"""Which episodes of a set are loaded, and which of their steps begin an item."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
+from bagmill.errors import did_you_mean, listed
+from bagmill.model.episode import Array
 from bagmill.training.errors import TrainingError
 from bagmill.training.layouts.contract import EpisodeEntry, Reader
+from bagmill.training.table import Table
 
 
 def select(reader: Reader, split: str | None, load_count: int, success_only: bool) -> list[EpisodeEntry]:
@@ -43,3 +49,19 @@ def select(reader: Reader, split: str | None, load_count: int, success_only: boo
             "Label them with `bagmill label`, raise `load_count`, or leave the option out."
         )
     return [episode for episode in episodes if episode.success]
+
+
+def unskipped_rows(table: Table, skip: Sequence[str] | None) -> Array:
+    """The rows at which none of these annotations is true, has a text, or is a number other than zero."""
+    is_kept = np.ones(len(table), bool)
+    for name in [skip] if isinstance(skip, str) else skip or ():
+        if name not in table.annotations:
+            raise TrainingError(
+                f"`skip` names {name!r}, but the set's annotations are: {listed(table.annotations)}."
+                f"{did_you_mean(str(name), table.annotations)} Add it to the profile's `annotations`, or label a span."
+            )
+        values = table.annotations[name]
+        is_kept &= ~(np.nan_to_num(values) if values.dtype.kind == "f" else values).astype(bool)
+    if not is_kept.any():
+        raise TrainingError(f"`skip` is {skip!r}, which leaves none of the {len(table):,} steps. Skip less.")
+    return np.flatnonzero(is_kept)

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bagmill.formats.names import SIGNALS
+from bagmill.model.annotations import INSTRUCTION, run_starts
 from bagmill.model.episode import Array
 from bagmill.training.errors import TrainingError
-from bagmill.training.layouts.contract import SIGNALS, EpisodeEntry, Reader
+from bagmill.training.layouts.contract import EpisodeEntry, Reader
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,7 @@ class Table:
     bounds: Array  # each episode's first row, then the number of rows
     vectors: dict[str, Array]  # "state", "action" and "observations.NAME"
     outcomes: dict[str, Array]  # "terminated" and "truncated"; "reward", "success" and "fail" where known
+    annotations: dict[str, Array]  # by name, with `instruction` always; texts are Python objects
 
     @classmethod
     def load(cls, reader: Reader, episodes: list[EpisodeEntry], repeat: int) -> "Table":
@@ -29,8 +32,9 @@ class Table:
         ):
             signals.remove("reward")  # the formats hold zeros for it, which say nothing
         is_labelled = all(episode.success is not None for episode in episodes)
-        vectors, outcomes = [], []
-        for episode, arrays in zip(episodes, reader.numbers(episodes, names + signals), strict=True):
+        vectors, outcomes, annotations = [], [], []
+        annotated = reader.description.annotations
+        for episode, arrays in zip(episodes, reader.numbers(episodes, [*names, *signals, *annotated]), strict=True):
             if wrong := [name for name, values in arrays.items() if len(values) != episode.steps]:
                 raise TrainingError(
                     f"Episode {episode.id} has {len(arrays[wrong[0]])} rows of {wrong[0]}, not {episode.steps}. "
@@ -39,8 +43,11 @@ class Table:
             vectors.append({name: widened(arrays[name].reshape(episode.steps, -1)[::repeat]) for name in names})
             every_step = _outcomes({name: arrays[name].ravel() for name in signals}, episode, is_labelled)
             outcomes.append(_repeated(every_step, repeat))
+            said = {INSTRUCTION: np.full(episode.steps, episode.instruction, object)}
+            said |= {annotation.name: arrays[column].ravel() for column, annotation in annotated.items()}
+            annotations.append({name: _compact(values[::repeat]) for name, values in said.items()})
         bounds = np.cumsum([0, *(len(outcome["terminated"]) for outcome in outcomes)])
-        return cls(episodes, repeat, bounds, _joined(vectors), _joined(outcomes))
+        return cls(episodes, repeat, bounds, _joined(vectors), _joined(outcomes), _joined(annotations))
 
     def __len__(self) -> int:
         return int(self.bounds[-1])
@@ -58,6 +65,12 @@ class Table:
 def widened(values: Array) -> Array:
     """A copy with int32 in place of uint16, with which torch can do next to nothing."""
     return values.astype(np.int32 if values.dtype == np.uint16 else values.dtype)
+
+
+def _compact(values: Array) -> Array:
+    """A copy in which a run of equal texts shares one string."""
+    starts = run_starts(values)
+    return np.repeat(values[starts], np.diff(starts, append=len(values)))
 
 
 def _outcomes(signals: dict[str, Array], episode: EpisodeEntry, is_labelled: bool) -> dict[str, Array]:

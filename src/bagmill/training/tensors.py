@@ -8,8 +8,8 @@ from bagmill.errors import needing_extra
 
 
 def on_device(values: Any, device: Any) -> Any:
-    """Nested arrays as tensors of the same dtypes, or as they are without a device."""
-    if device is None:
+    """Nested arrays as tensors of the same dtypes, or as they are without a device. Texts stay texts."""
+    if device is None or isinstance(values, str):
         return values
     if isinstance(values, dict):
         return {name: on_device(inner, device) for name, inner in values.items()}

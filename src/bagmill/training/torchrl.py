@@ -49,6 +49,8 @@ def replay_buffer(
             strict_length=strict_length,
             cache_values=True,
         )
+        if options.get("skip"):
+            raise TrainingError(f"`{given[0]}` gives consecutive steps, but `skip` leaves gaps. Give only one of them.")
     dataset = StepDataset(path, **options)
     buffer = TensorDictReplayBuffer(
         storage=TensorStorage(_steps(dataset)),
@@ -64,8 +66,8 @@ def replay_buffer(
 
 
 def _steps(dataset: StepDataset) -> Any:
-    """A TensorDict of all steps, without their observations."""
-    table, rows = dataset.table, np.arange(len(dataset))
+    """A TensorDict of the steps that begin an item, without their observations."""
+    table, rows = dataset.table, dataset.rows
     episode = table.episode_of(rows)
     after = {name: values[:, None] for name, values in table.outcomes.items()}
     # TorchRL's estimators would run on into the next episode from a last step that is not done.

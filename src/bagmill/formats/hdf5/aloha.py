@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 
 from bagmill.formats.hdf5 import names
-from bagmill.formats.hdf5.attributes import with_names, write_facts, write_named
+from bagmill.formats.hdf5.attributes import with_names, write_annotations, write_facts, write_named
 from bagmill.formats.hdf5.pictures import Compression, copy_pictures, create_pictures, write_pictures
 from bagmill.formats.hdf5.simulators import write_simulator
 from bagmill.formats.selection import Member
@@ -78,6 +78,7 @@ def _write_steps(file: h5py.File, steps: Steps, schema: EpisodeSchema) -> None:
         with_names(file, names.VELOCITY, velocity, schema.names("state"))
     file[names.VELOCITY].attrs[names.IS_DERIVED] = "qvel" not in steps.observations
     file.update(steps.times | steps.signals)
+    write_annotations(file, steps.annotations)
 
 
 def _velocity(state: Array, fps: float) -> Array:

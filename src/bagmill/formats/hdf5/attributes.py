@@ -1,4 +1,4 @@
-"""Writes labels, lineage and the names of columns as HDF5 attributes."""
+"""Writes what is said about an episode's arrays: labels, lineage, the names of columns, and annotations."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import h5py
 import numpy as np
 
-from bagmill.formats.hdf5.names import NAMES
+from bagmill.formats.hdf5.names import ANNOTATIONS, NAMES
 from bagmill.formats.selection import Member
 from bagmill.model.episode import Array, EpisodeSchema
 
@@ -22,6 +22,12 @@ def write_facts(group: h5py.Group, member: Member, attributes: Mapping[str, obje
             group.attrs[name] = json.dumps(value, ensure_ascii=False)
         elif value is not None:
             group.attrs[name] = value
+
+
+def write_annotations(group: h5py.Group, annotations: Mapping[str, Array]) -> None:
+    for name, values in annotations.items():
+        is_text = values.dtype.kind == "U"
+        group[ANNOTATIONS + name] = np.array(values.tolist(), h5py.string_dtype()) if is_text else values
 
 
 def write_named(group: h5py.Group, path: str, values: Array, schema: EpisodeSchema, signal: str) -> None:

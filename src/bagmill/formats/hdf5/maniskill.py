@@ -8,7 +8,7 @@ from typing import Any
 import h5py
 
 from bagmill.formats.hdf5 import names
-from bagmill.formats.hdf5.attributes import write_facts, write_named
+from bagmill.formats.hdf5.attributes import write_annotations, write_facts, write_named
 from bagmill.formats.hdf5.pictures import compression_of, copy_pictures, create_pictures
 from bagmill.formats.hdf5.simulators import shared_setting, write_simulator
 from bagmill.formats.hdf5.single_file_frames import stored_frames
@@ -75,6 +75,7 @@ def _write_trajectory(
         )
     group.update({_SIGNAL_NAMES.get(name, name): values for name, values in signals.items() if name not in unknown})
     group.update(steps.times)
+    write_annotations(group, steps.annotations)
     for signal, values in steps.observed.items():
         write_named(
             group, f"obs/{_PATHS.get(signal, signal.replace('observations.', 'extra/'))}", values, schema, signal

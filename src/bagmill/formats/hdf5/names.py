@@ -7,6 +7,7 @@ if TYPE_CHECKING:
 
 # Attributes in every layout.
 NAMES, MODEL_FILE, SIMULATOR_SETTINGS = "names", "model_file", "simulator_settings"
+ANNOTATIONS = "annotations/"  # in each episode's file or group
 
 # ALOHA
 EPISODE_FILE = "episode_{}.hdf5"

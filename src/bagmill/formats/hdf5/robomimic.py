@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 
 from bagmill.formats.hdf5 import names
-from bagmill.formats.hdf5.attributes import write_facts, write_named
+from bagmill.formats.hdf5.attributes import write_annotations, write_facts, write_named
 from bagmill.formats.hdf5.pictures import compression_of, copy_pictures, create_pictures
 from bagmill.formats.hdf5.simulators import shared_setting, write_simulator
 from bagmill.formats.hdf5.single_file_frames import stored_frames
@@ -55,6 +55,7 @@ def _write_demo(demo: h5py.Group, member: Member, selection: Selection, derived:
     write_named(demo, names.ACTIONS, steps.vectors["action"], schema, "action")
     demo.update({_SIGNAL_NAMES.get(name, name): values for name, values in steps.signals.items()})
     demo.update(steps.times, dones=steps.is_done.astype(np.int64))
+    write_annotations(demo, steps.annotations)
     for signal, values in steps.observed.items():
         key = signal.removeprefix("observations.")
         write_named(demo, f"obs/{key}", values[:-1], schema, signal)

@@ -1,15 +1,17 @@
 """The LeRobot writer: shards of steps and of episode rows, the videos, and the metadata."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import astuple, replace
 from functools import partial
 from itertools import accumulate
 
 import numpy as np
 
 from bagmill.converters import code_version
+from bagmill.formats.clashes import with_clashing_annotations
 from bagmill.formats.contract import ExportContext, Files, Folders, Job, file_bytes, folder_of
 from bagmill.formats.lerobot import card, metadata, names, videos
+from bagmill.formats.lerobot.annotations import episode_tasks, task_jobs
 from bagmill.formats.lerobot.options import LerobotOptions
 from bagmill.formats.lerobot.shards import DATA_FILE, EPISODES_FILE, Places, Shard, write_data, write_episodes
 from bagmill.formats.selection import Member, Selection
@@ -23,7 +25,8 @@ _TOLERANCE_S = 1e-4
 
 
 def episode_jobs(selection: Selection, derived: Derived) -> list[Job]:
-    return videos.resizing_jobs(_held(selection))  # other videos are made with the episodes
+    # Videos at the profile's size are made with the episodes.
+    return videos.resizing_jobs(_held(selection)) + task_jobs(selection)
 
 
 def _held(selection: Selection) -> Selection:
@@ -37,6 +40,7 @@ def _is_v21(selection: Selection) -> bool:
 def refusals(selection: Selection) -> Iterator[tuple[Member, str]]:
     selection = selection.as_stored_by("lerobot")
     videos.check_sizes(selection)
+    yield from with_clashing_annotations(selection, "LeRobot", names.is_own_key)
     # lerobot finds a frame by a float32 timestamp, which grows too coarse in a long episode.
     times = np.arange(max(member.steps for member in selection.members)) / float(selection.schema.rate)
     # v2.1 checks the distance between neighbouring timestamps, which can be off by twice as much.
@@ -55,7 +59,10 @@ def estimate_bytes(selection: Selection, context: ExportContext) -> int:
 
 
 def _missing_bytes(selection: Selection, context: ExportContext) -> int:
-    missing = [shard for shard in _shards(selection) if not context.derived.has("lerobot-data", _data_key(shard))]
+    tasks = episode_tasks(selection, [context.derived.get(job.kind, job.key) for job in task_jobs(selection)])
+    missing = [
+        shard for shard in _shards(selection, tasks) if not context.derived.has("lerobot-data", _data_key(shard))
+    ]
     clips = [
         member.clips[camera.signal] for shard in missing for member in shard.members for camera in shard.depth_cameras
     ]
@@ -78,7 +85,8 @@ def export(selection: Selection, context: ExportContext) -> Folders:
 
 
 def _export_folder(selection: Selection, context: ExportContext) -> Files:
-    shards, reels = list(_shards(selection)), videos.reels_of(selection, context)
+    tasks = episode_tasks(selection, context.make(task_jobs(selection)))
+    shards, reels = list(_shards(selection, tasks)), videos.reels_of(selection, context)
     places = {names.camera_key(camera): _places(camera_reels) for camera, camera_reels in reels.items()}
     data = context.make([_data_job(shard, context.derived) for shard in shards])
     tables = context.make(
@@ -87,7 +95,7 @@ def _export_folder(selection: Selection, context: ExportContext) -> Files:
             for shard, result in zip(shards, data, strict=True)
         ]
     )
-    write = partial(metadata.write_metadata, selection, code_version(*_CONVERTERS), data, tables)
+    write = partial(metadata.write_metadata, selection, tasks, code_version(*_CONVERTERS), data, tables)
     meta = context.make_here(Job("lerobot-meta", selection.result_key, write, "its metadata"))
 
     files = {name if name == card.FILE else names.META + name: meta.file(name) for name in meta.files}
@@ -110,10 +118,10 @@ def _places(reels: list[videos.Reel]) -> list[tuple[int, int]]:
     ]
 
 
-def _shards(selection: Selection) -> Iterator[Shard]:
+def _shards(selection: Selection, tasks: list[list[str]]) -> Iterator[Shard]:
     """Shards are filled in order, so that a new episode changes only the last shard."""
-    tasks = metadata.task_indices(selection)
-    shard, steps = Shard(0, 0, 0, selection.schema, code_version(*_CONVERTERS), [], []), 0
+    numbers = metadata.task_indices(tasks)
+    shard, steps = Shard(0, 0, 0, selection.schema, code_version(*_CONVERTERS), [], [], _is_v21(selection)), 0
     # Depth lies in the table of steps, and would all be written again for each episode that joined its shard.
     most = 1 if shard.depth_cameras or _is_v21(selection) else SHARD_EPISODES
     for index, member in enumerate(selection.members):
@@ -121,16 +129,18 @@ def _shards(selection: Selection) -> Iterator[Shard]:
             yield shard
             shard = replace(shard, number=shard.number + 1, first_episode=index, first_step=steps, members=[], tasks=[])
         shard.members.append(member)
-        shard.tasks.append(tasks[member.instruction])
+        shard.tasks.append({task: numbers[task] for task in tasks[index]})
         steps += member.steps
     yield shard
 
 
 def _data_key(shard: Shard) -> str:
     rows = [[member.id, member.row["episode_key"], member.row["success"], member.shaping] for member in shard.members]
-    key = key_of(
-        code_version("lerobot"), shard.first_episode, shard.first_step, rows, shard.tasks, shard.schema.is_stepped
-    )
+    tasks = [number for numbers in shard.tasks for number in numbers.values()]
+    key = key_of(code_version("lerobot"), shard.first_episode, shard.first_step, rows, tasks, shard.schema.is_stepped)
+    if annotations := shard.schema.annotations:  # span labels change an episode's digest, but not its key
+        digests = [member.digest for member in shard.members if member.annotations]
+        key = key_of(key, list(map(astuple, annotations)), digests, shard.is_v21)
     return key_in_family(_depth_family(shard), key) if shard.depth_cameras else key
 
 
@@ -152,7 +162,8 @@ def _data_job(shard: Shard, derived: Derived) -> Job:
 
 
 def _each_alone(shard: Shard, derived: Derived) -> Iterator[Job]:
-    return (_data_job(replace(shard, members=[member], tasks=[0]), derived) for member in shard.members)
+    for member, tasks in zip(shard.members, shard.tasks, strict=True):
+        yield _data_job(replace(shard, members=[member], tasks=[tasks]), derived)
 
 
 def _episodes_job(shard: Shard, places: Places, data_folder: str, derived: Derived) -> Job:

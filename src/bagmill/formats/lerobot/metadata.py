@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bagmill.formats.lerobot import card, names, statistics, v21
+from bagmill.formats.lerobot.annotations import annotation_features
 from bagmill.formats.lerobot.depth import depth_feature
 from bagmill.formats.lerobot.options import LerobotOptions
 from bagmill.formats.lerobot.shards import DATA_FILE, LEVELS_FILE
@@ -20,14 +22,22 @@ from bagmill.model.labels import as_text
 from bagmill.store.derived import Draft, Result
 
 
-def task_indices(selection: Selection) -> dict[str, int]:
+def task_indices(episode_tasks: list[list[str]]) -> dict[str, int]:
     """Tasks are numbered in order of first use, so that a new task changes no other number."""
-    return {task: index for index, task in enumerate(dict.fromkeys(member.instruction for member in selection.members))}
+    return {task: index for index, task in enumerate(dict.fromkeys(chain.from_iterable(episode_tasks)))}
 
 
-def write_metadata(selection: Selection, version: str, data: list[Result], tables: list[Result], draft: Draft) -> None:
+def write_metadata(
+    selection: Selection,
+    episode_tasks: list[list[str]],
+    version: str,
+    data: list[Result],
+    tables: list[Result],
+    draft: Draft,
+) -> None:
     steps = sum(member.steps for member in selection.members)
-    tasks = list(task_indices(selection))
+    tasks = list(task_indices(episode_tasks))
+    is_v21 = selection.options_of(LerobotOptions).version == "v2.1"
     info: dict[str, Any] = {
         "codebase_version": "v3.0",
         "robot_type": _robot_type(selection),
@@ -41,12 +51,13 @@ def write_metadata(selection: Selection, version: str, data: list[Result], table
         "splits": {"train": f"0:{len(selection.members)}"},
         "data_path": names.DATA,
         "video_path": names.VIDEO if any(not camera.is_depth for camera in selection.schema.cameras) else None,
-        "features": _features(selection.schema, selection.options_of(LerobotOptions).encoder),
+        "features": _features(selection.schema, selection.options_of(LerobotOptions).encoder)
+        | annotation_features(selection.schema, is_v21=is_v21),
     }
     stats = _statistics(selection.schema, data, tables, steps)
-    if selection.options_of(LerobotOptions).version == "v2.1":
+    if is_v21:
         info, stats = v21.as_v21(info, selection.schema), v21.without_counts(stats)
-        v21.write_lists(selection, version, tasks, tables, draft.folder)
+        v21.write_lists(selection, version, tasks, episode_tasks, tables, draft.folder)
     else:
         pq.write_table(_task_table(tasks), draft.folder / names.TASKS)
     (draft.folder / names.INFO).write_text(json.dumps(info, indent=2))

@@ -2,9 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from bagmill.formats.names import SIM_STATE, flat_name
+from bagmill.formats.names import ANNOTATION_PREFIX, SIM_STATE, flat_name
+from bagmill.model.language import EVENTS, PERSISTENT, Style
 
 if TYPE_CHECKING:
+    from bagmill.model.annotations import Annotation
     from bagmill.model.episode import CameraSpec
 
 FILES_IN_CHUNK = 1000
@@ -23,6 +25,9 @@ VIDEO_V21 = "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index
 
 # Columns of the table of steps.
 CAMERA_PREFIX, EPISODE_ID = "observation.images.", "source.episode_id"
+# The keys that lerobot gives a meaning in its files and batches, and the prefixes of those that bagmill writes.
+_OWN_KEYS = ("timestamp", "frame_index", "episode_index", "index", "task_index", "task", "action", PERSISTENT, EVENTS)
+_OWN_PREFIXES = ("observation.", "next.", "source.")
 # Columns of the table of episodes. The last three follow "data/" or a camera's `video_prefix`.
 FROM_INDEX, TO_INDEX = "dataset_from_index", "dataset_to_index"
 PLACE, FROM_TIME, TO_TIME = ("chunk_index", "file_index"), "from_timestamp", "to_timestamp"
@@ -42,6 +47,20 @@ def column_key(column: str) -> str:
     if column == "state" or column.startswith("observations."):
         return f"observation.{column.removeprefix('observations.')}"
     return column if column == "action" else f"{'source' if column == SIM_STATE else 'next'}.{column}"
+
+
+def is_own_key(key: str) -> bool:
+    return key in _OWN_KEYS or key.startswith(_OWN_PREFIXES)
+
+
+def annotation_key(name: str) -> str:
+    """An annotation's plain column. lerobot gives a policy every column whose name begins like one of its inputs."""
+    return ANNOTATION_PREFIX + name if name.startswith(("observation", "action", ANNOTATION_PREFIX)) else name
+
+
+def style_of(annotation: "Annotation") -> Style | None:
+    """The style of an annotation that v3.0 holds in its language columns."""
+    return Style.of_annotation(annotation.name) if annotation.kind == "text" else None
 
 
 def camera_key(camera: "CameraSpec") -> str:

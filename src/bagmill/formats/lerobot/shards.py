@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from bagmill.errors import DatasetError
 from bagmill.formats.lerobot import names, statistics
+from bagmill.formats.lerobot.annotations import annotation_columns, task_column
 from bagmill.formats.lerobot.columns import as_column
 from bagmill.formats.lerobot.depth import with_depth
 from bagmill.formats.selection import Member
@@ -36,7 +37,8 @@ class Shard:
     schema: EpisodeSchema
     version: str
     members: list[Member]
-    tasks: list[int]  # each member's task_index
+    tasks: list[dict[str, int]]  # for each member, the task_index of each of its tasks
+    is_v21: bool
 
     @property
     def depth_cameras(self) -> list[CameraSpec]:
@@ -61,7 +63,7 @@ def write_data(shard: Shard, find_relative: Callable[[], Result | None], draft: 
 
 def _step_tables(shard: Shard) -> Iterator[pa.Table]:
     first_step = shard.first_step
-    for index, (member, task) in enumerate(zip(shard.members, shard.tasks, strict=True), shard.first_episode):
+    for index, (member, tasks) in enumerate(zip(shard.members, shard.tasks, strict=True), shard.first_episode):
         steps = Steps.of(member, shard.schema)
         columns = {
             **{names.column_key(group): values for group, values in steps.vectors.items()},
@@ -73,7 +75,7 @@ def _step_tables(shard: Shard) -> Iterator[pa.Table]:
             "frame_index": steps.step,
             "episode_index": np.full_like(steps.step, index),
             "index": first_step + steps.step,
-            "task_index": np.full_like(steps.step, task),
+            "task_index": task_column(steps.instructions, tasks),
             **{names.column_key(name): values for name, values in steps.signals.items()},
             "next.done": steps.is_done,
             # On every step, since lerobot's tools renumber episodes and drop the episode table's extra columns.
@@ -82,7 +84,8 @@ def _step_tables(shard: Shard) -> Iterator[pa.Table]:
             "source.time_ns": steps.time_ns,
             **{names.stamp_key(signal): stamps for signal, stamps in steps.stamps.items()},
         }
-        yield pa.table({name: as_column(values) for name, values in columns.items()})
+        annotations = annotation_columns(steps.annotations, shard.schema, columns["timestamp"], is_v21=shard.is_v21)
+        yield pa.table({name: as_column(values) for name, values in columns.items()} | annotations)
         first_step += member.steps
 
 
@@ -106,7 +109,7 @@ def write_episodes(shard: Shard, places: Places, data_folder: str, derived: Deri
         end = start + member.steps
         row: dict[str, Any] = {
             "episode_index": index,
-            "tasks": [member.instruction],
+            "tasks": list(shard.tasks[index - shard.first_episode]),
             "length": member.steps,
             names.FROM_INDEX: shard.first_step + start,
             names.TO_INDEX: shard.first_step + end,

@@ -33,10 +33,17 @@ def without_counts(statistics: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def write_lists(selection: Selection, version: str, tasks: list[str], tables: list[Result], folder: Path) -> None:
+def write_lists(
+    selection: Selection,
+    version: str,
+    tasks: list[str],
+    episode_tasks: list[list[str]],
+    tables: list[Result],
+    folder: Path,
+) -> None:
     _write_lines(folder / names.TASKS_V21, ({"task_index": index, "task": task} for index, task in enumerate(tasks)))
     episodes = (
-        {"episode_index": index, "tasks": [member.instruction], "length": member.steps, "format_version": version}
+        {"episode_index": index, "tasks": episode_tasks[index], "length": member.steps, "format_version": version}
         | member.facts
         for index, member in enumerate(selection.members)
     )

@@ -10,6 +10,7 @@ from bagmill.formats.names import FINAL_IS_REPEATED, SIM_STATE, flat_name
 from bagmill.formats.rlds import names
 from bagmill.formats.selection import Member
 from bagmill.formats.steps import Steps
+from bagmill.model.annotations import INSTRUCTION
 from bagmill.model.episode import Array, CameraSpec, EpisodeSchema
 from bagmill.model.labels import as_text
 
@@ -38,10 +39,12 @@ def columns_of(member: Member, schema: EpisodeSchema, version: str, demo: Demo |
         **{name: values for name, values in steps.signals.items() if name != "terminated"},
         "discount": steps.discount,
         **steps.times,
+        **{name: values for name, values in steps.annotations.items() if name != INSTRUCTION},
     }
     metadata = _metadata(member, version)
     if demo is None:
         numbers |= {key: values[:-1] for key, values in observed.items()} | _flags(steps.is_terminal)
+        numbers[names.INSTRUCTION] = steps.instructions
         return Columns(numbers, {names.OBSERVATION + flat_name(camera): camera for camera in schema.cameras}, metadata)
 
     if not np.array_equal(steps.discount, steps.discount.astype(np.int32)):
@@ -57,6 +60,7 @@ def columns_of(member: Member, schema: EpisodeSchema, version: str, demo: Demo |
     numbers |= {
         key: values.astype(np.float64) if values.dtype.kind == "f" else values for key, values in observed.items()
     }
+    numbers[names.INSTRUCTION] = np.append(steps.instructions, steps.instructions[-1:])
     episode = {"episode_id": f"demo_{demo.index}", names.HORIZON: np.int32(demo.horizon)}
     return Columns(
         numbers | _flags(np.append(False, steps.is_terminal)),

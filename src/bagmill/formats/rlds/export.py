@@ -10,6 +10,7 @@ from pathlib import Path
 
 from bagmill.converters import code_version
 from bagmill.errors import DatasetError
+from bagmill.formats.clashes import with_clashing_annotations
 from bagmill.formats.contract import ExportContext, FailedEpisodesError, Folders, Job, episode_job, file_bytes
 from bagmill.formats.masks import mask_names, with_bad_masks
 from bagmill.formats.rlds import names, tfrecord
@@ -55,6 +56,7 @@ def _demos(selection: Selection) -> Sequence[Demo | None]:
 
 
 def refusals(selection: Selection) -> Iterator[tuple[Member, str]]:
+    yield from with_clashing_annotations(selection, "RLDS", names.OWN_KEYS.__contains__)
     if _is_robomimic(selection):
         selection.need_action("the robomimic layout")
         yield from with_bad_masks(selection)

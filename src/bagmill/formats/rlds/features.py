@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bagmill.formats.rlds.columns import Columns
-from bagmill.formats.rlds.names import INSTRUCTION, step_key
+from bagmill.formats.rlds.names import step_key
 from bagmill.formats.rlds.tfrecord import encoding_of
 from bagmill.model.episode import CameraSpec, EpisodeSchema
 
@@ -21,8 +21,10 @@ def feature_tree(schema: EpisodeSchema, columns: Columns) -> Node:
         key: _tensor(values.dtype.name, *values.shape[1:])
         | ({"description": ", ".join(names[key])} if key in names else {})
         for key, values in columns.steps.items()
+        if values.dtype.kind not in "UO"
     }
-    steps |= {key: _image(camera) for key, camera in columns.pictures.items()} | {INSTRUCTION: _text()}
+    steps |= {key: _image(camera) for key, camera in columns.pictures.items()}
+    steps |= {key: _text() for key in columns.steps if key not in steps}
     facts = {
         key: _text() if isinstance(value, str) else _tensor(np.array(value).dtype.name)
         for key, value in columns.episode.items()

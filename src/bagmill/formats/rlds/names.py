@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from bagmill.formats.names import SIGNALS
+
 VERSION = "1.0.0"  # the folder in which tensorflow-datasets looks
 INFO, FEATURES = "dataset_info.json", "features.json"
 SHARD = re.compile(r".*-(\w+)\.tfrecord-(\d+)(-of-\d+)?")  # with its split and its number
@@ -14,6 +16,13 @@ STEPS, METADATA = "steps/", "episode_metadata/"
 OBSERVATION, INSTRUCTION = "observation/", "language_instruction"
 IS_FIRST, IS_LAST, IS_TERMINAL = "is_first", "is_last", "is_terminal"
 HORIZON = "horizon"  # a feature of the episode, which only the robomimic layout has
+# The first part of each key in STEPS that is no annotation, in either layout.
+OWN_KEYS = frozenset((*SIGNALS, "observation", "action", "discount", "states", "step", "time_ns", "source_ns")) | {
+    INSTRUCTION,
+    IS_FIRST,
+    IS_LAST,
+    IS_TERMINAL,
+}
 
 
 def shard_name(dataset: str, split: str, number: int, count: int) -> str:

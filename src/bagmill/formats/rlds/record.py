@@ -13,7 +13,7 @@ from bagmill.errors import DatasetError
 from bagmill.formats.pictures import picture_files, pictures_and_final
 from bagmill.formats.rlds import tfrecord
 from bagmill.formats.rlds.columns import Demo, columns_of
-from bagmill.formats.rlds.names import INSTRUCTION, STEPS
+from bagmill.formats.rlds.names import STEPS
 from bagmill.formats.selection import Member
 from bagmill.model.episode import CameraSpec, EpisodeSchema
 from bagmill.store.derived import Draft, Result
@@ -28,8 +28,7 @@ def write_episode(
     member: Member, schema: EpisodeSchema, version: str, relative: Result | None, draft: Draft, *, demo: Demo | None
 ) -> None:
     columns = columns_of(member, schema, version, demo)
-    entries = [tfrecord.number_entry(STEPS + key, values) for key, values in columns.steps.items()]
-    entries.append(tfrecord.text_entry(STEPS + INSTRUCTION, [member.instruction] * len(columns.steps["step"])))
+    entries = [tfrecord.step_entry(STEPS + key, values) for key, values in columns.steps.items()]
     for key, value in columns.episode.items():
         text = isinstance(value, str)
         entries.append(tfrecord.text_entry(key, [value]) if text else tfrecord.number_entry(key, np.array([value])))

@@ -117,6 +117,10 @@ def entry_head(key: str, size: int, kind: int = BYTES) -> bytes:
     return field_head(1, len(head) + size) + head
 
 
+def step_entry(key: str, values: Array) -> bytes:
+    return text_entry(key, values.tolist()) if values.dtype.kind in "UO" else number_entry(key, values)
+
+
 def text_entry(key: str, texts: Iterable[str]) -> bytes:
     return _bytes_entry(key, map(str.encode, texts))
 

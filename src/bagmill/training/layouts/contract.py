@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from bagmill.formats.names import DESCRIPTION_FILE, SIM_STATE
+from bagmill.formats.names import ANNOTATION_PREFIX, DESCRIPTION_FILE, SIGNALS
+from bagmill.model.annotations import Annotation
 from bagmill.model.episode import Array, CameraSpec
 from bagmill.training.errors import TrainingError, reading
-
-SIGNALS = ("reward", "terminated", "truncated", "success", "fail", SIM_STATE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +35,7 @@ class Description:
     key: str  # of the set's version
     side: str | None  # "train" or "valid", if the other split lies in another folder
     manifest_rows: list[int]  # where the episodes of a side stand in the whole dataset
+    annotations: dict[str, Annotation]  # by column, which is "annotations.NAME"
 
     @classmethod
     def read(cls, path: Path) -> "Description":
@@ -53,7 +53,11 @@ class Description:
                 for number, facts in enumerate(about["episodes"])
             ]
             place = about["format_version"], about["dataset_key"], about.get("side"), about.get("manifest_rows", [])
-            return cls(about["fps"], about["names"], about["parts"], about.get("signals", []), episodes, *place)
+            annotations = {
+                ANNOTATION_PREFIX + name: Annotation(name, kind) for name, kind in about.get("annotations", {}).items()
+            }
+            shape = about["fps"], about["names"], about["parts"], about.get("signals", [])
+            return cls(*shape, episodes, *place, annotations)
 
     @property
     def possible_columns(self) -> list[str]:
@@ -74,7 +78,7 @@ class Reader(Protocol):
     columns: dict[str, str]  # the layout's key for each of the `possible_columns` that the set has
 
     def numbers(self, episodes: Sequence[EpisodeEntry], columns: Sequence[str]) -> Iterator[dict[str, Array]]:
-        """Each episode's columns, with a row for each step."""
+        """Each episode's columns, with a row for each step. They may include those of the description's annotations."""
 
     def picture(self, episode: EpisodeEntry, camera: CameraSpec, step: int) -> Array:
         """uint8 (H, W, 3), or for depth uint16 (H, W)."""

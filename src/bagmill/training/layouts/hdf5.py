@@ -23,6 +23,7 @@ class Hdf5Reader:
             if file.attrs.get(names.IS_COMPRESSED):
                 raise other_layout(folder, "HDF5 with `images: jpeg`", "hdf5")
             self.columns = {column: key for column, key in keys.items() if key in file}
+            self.columns |= {column: names.ANNOTATIONS + part.name for column, part in description.annotations.items()}
             self.cameras = [
                 CameraSpec(name, pictures.shape[2], pictures.shape[1], is_depth)
                 for is_depth, group in ((False, names.IMAGES), (True, names.DEPTH))
@@ -33,7 +34,7 @@ class Hdf5Reader:
         for episode in episodes:
             with self._files.using(path := self._path(episode)) as file:
                 check_identity(path, file.attrs["episode_id"], episode)
-                arrays = {column: file[self.columns[column]][:] for column in columns}
+                arrays = {column: _values(file[self.columns[column]]) for column in columns}
             yield arrays
 
     def picture(self, episode: EpisodeEntry, camera: CameraSpec, step: int) -> Array:
@@ -43,6 +44,11 @@ class Hdf5Reader:
 
     def _path(self, episode: EpisodeEntry) -> Path:
         return self.folder / names.EPISODE_FILE.format(episode.number)
+
+
+def _values(dataset: h5py.Dataset) -> Array:
+    values: Array = (dataset.asstr() if h5py.check_string_dtype(dataset.dtype) else dataset)[:]
+    return values
 
 
 def _open(path: Path) -> h5py.File:

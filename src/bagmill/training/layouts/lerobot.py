@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,11 @@ import pyarrow.parquet as pq
 
 from bagmill.formats.lerobot import names
 from bagmill.formats.lerobot.columns import as_array
-from bagmill.formats.names import camera_name
+from bagmill.formats.lerobot.language import language_texts
+from bagmill.formats.names import ANNOTATION_PREFIX, camera_name
+from bagmill.model.annotations import INSTRUCTION, Annotation
 from bagmill.model.episode import Array, CameraSpec
+from bagmill.model.language import EVENTS, PERSISTENT
 from bagmill.training.errors import reading
 from bagmill.training.layouts.contract import Description, EpisodeEntry, check_identity, other_layout
 from bagmill.training.layouts.open_files import OpenFiles
@@ -32,6 +35,7 @@ class LerobotReader:
             raise other_layout(folder, f"LeRobot {version}", "lerobot")
         keys = {column: names.column_key(column) for column in description.possible_columns}
         self.columns = {column: key for column, key in keys.items() if key in features}
+        self.columns |= {column: _annotation_key(part) for column, part in description.annotations.items()}
         self._keys = {
             _camera(key, feature): key for key, feature in features.items() if feature["dtype"] in ("video", "image")
         }
@@ -42,16 +46,30 @@ class LerobotReader:
         self._depth = OpenFiles(_DepthTable, most=4)
 
     def numbers(self, episodes: Sequence[EpisodeEntry], columns: Sequence[str]) -> Iterator[dict[str, Array]]:
+        keys = {column: self.columns[column] for column in columns}
+        languages = {PERSISTENT, EVENTS} & set(keys.values())
         for path, group in groupby(episodes, self._data_path):
             with reading(path), pq.ParquetFile(path) as file:
-                table = file.read(
-                    ["index", names.EPISODE_ID, *(self.columns[column] for column in columns)], use_threads=False
-                )
-                arrays = {column: as_array(table[self.columns[column]]) for column in columns}
+                table = file.read(list({"index", "timestamp", names.EPISODE_ID, *keys.values()}), use_threads=False)
+                arrays = {key: as_array(table[key]) for key in {"timestamp", *keys.values()} - languages}
+                if "task_index" in arrays:
+                    arrays["task_index"] = self._tasks[arrays["task_index"]]
                 for episode in group:
                     start = self._places[names.FROM_INDEX][episode.number] - table["index"][0].as_py()
                     check_identity(path, table[names.EPISODE_ID][start].as_py(), episode)
-                    yield {column: values[start : start + episode.steps] for column, values in arrays.items()}
+                    rows = slice(start, start + episode.steps)
+                    its_own = {column: arrays[key][rows] for column, key in keys.items() if key in arrays}
+                    its_own |= {column: np.full(episode.steps, "", object) for column in keys if column not in its_own}
+                    for key in languages:
+                        texts = language_texts(key, table[key][rows].combine_chunks(), arrays["timestamp"][rows, 0])
+                        its_own |= {ANNOTATION_PREFIX + name: values for name, values in texts.items()}
+                    yield {column: its_own[column] for column in columns}
+
+    @cached_property
+    def _tasks(self) -> Array:
+        """The tasks' texts, which bagmill writes in the order of their numbers."""
+        with reading(path := self.folder / names.META / names.TASKS), pq.ParquetFile(path) as file:
+            return np.array(file.read(["task"], use_threads=False)["task"].to_pylist(), object)
 
     def picture(self, episode: EpisodeEntry, camera: CameraSpec, step: int) -> Array:
         key = self._keys[camera]
@@ -88,6 +106,12 @@ class _DepthTable:
 
     def close(self) -> None:
         self._file.close()
+
+
+def _annotation_key(annotation: Annotation) -> str:
+    if style := names.style_of(annotation):
+        return style.column
+    return "task_index" if annotation.name == INSTRUCTION else names.annotation_key(annotation.name)
 
 
 def _camera(key: str, feature: dict[str, Any]) -> CameraSpec:

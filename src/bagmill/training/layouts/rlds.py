@@ -11,6 +11,7 @@ import numpy as np
 from bagmill.formats.names import camera_name
 from bagmill.formats.rlds import names, tfrecord
 from bagmill.formats.rlds.tfrecord import Field
+from bagmill.model.annotations import INSTRUCTION
 from bagmill.model.episode import Array, CameraSpec
 from bagmill.training.errors import reading
 from bagmill.training.layouts.contract import Description, EpisodeEntry, check_identity, other_layout
@@ -29,7 +30,11 @@ class RldsReader:
             raise other_layout(folder, "RLDS in the robomimic layout", "rlds")
         keys = {column: names.STEPS + names.step_key(column) for column in description.possible_columns}
         self.columns = {column: key for column, key in keys.items() if key in leaves}
-        self._dtypes = {key: leaves[key]["tensor"]["dtype"] for key in self.columns.values()}
+        for column, annotation in description.annotations.items():
+            self.columns[column] = names.STEPS + (
+                names.INSTRUCTION if annotation.name == INSTRUCTION else annotation.name
+            )
+        self._dtypes = {key: leaf["tensor"]["dtype"] for key, leaf in leaves.items() if "tensor" in leaf}
         self._keys = {_camera(key, leaf["image"]): key for key, leaf in leaves.items() if "image" in leaf}
         self.cameras = list(self._keys)
         self._shards = OpenFiles(_Shard, most=64)
@@ -44,7 +49,7 @@ class RldsReader:
                 features = tfrecord.features(shard.read, payload)
                 check_identity(path, str(tfrecord.byte_strings(shard.read, features[_ID])[0], "utf-8"), episode)
                 arrays = {
-                    column: shard.numbers(features[key], self._dtypes[key]).reshape(episode.steps, -1)
+                    column: shard.numbers(features[key], self._dtypes.get(key)).reshape(episode.steps, -1)
                     for column, key in keys.items()
                 }
             yield arrays
@@ -80,8 +85,13 @@ class _Shard:
     def read(self, start: int, end: int) -> bytes:
         return os.pread(self._file, end - start, start)
 
-    def numbers(self, values: Field, dtype: str) -> Array:
-        """All steps' values, flat. A list of byte strings has a little-endian buffer for each step."""
+    def numbers(self, values: Field, dtype: str | None) -> Array:
+        """All steps' values, flat. A list of byte strings has a little-endian buffer for each step.
+
+        Without a dtype, they are texts.
+        """
+        if dtype is None:
+            return np.array([str(text, "utf-8") for text in tfrecord.byte_strings(self.read, values)], object)
         if values.number == tfrecord.BYTES:
             return np.frombuffer(b"".join(tfrecord.byte_strings(self.read, values)), np.dtype(dtype).newbyteorder("<"))
         return tfrecord.numbers(self.read, values).astype(dtype)
