@@ -58,7 +58,8 @@ def plain(value):
 def plain_piece(piece):
     facts = piece.facts.to_json()
     facts |= {name: json.loads(facts[name]) for name in ("sources", "calibration")}
-    return vars(piece) | {"episode": vars(piece.episode), "facts": facts}
+    episode = {name: value for name, value in vars(piece.episode).items() if name != "annotations" or value}
+    return vars(piece) | {"episode": episode, "facts": facts}
 
 
 @pytest.fixture(scope="module")

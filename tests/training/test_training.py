@@ -44,7 +44,7 @@ def labelled(tmp_path_factory):
 def test_items_hold_the_true_signals_in_any_order(scored, tmp_path, name):
     steps = StepDataset(shutil.copytree(scored / name, tmp_path / "copy"))
     shuffled = {row: steps[row] for row in np.random.default_rng(0).permutation(len(steps))}
-    assert list(steps[0]) == ["obs", "action", "terminated", "truncated", "reward", "success", "fail"]
+    assert list(steps[0]) == ["obs", "action", "terminated", "truncated", "reward", "success", "fail", "instruction"]
     assert list(steps[0]["obs"]) == ["state", "eef_pose", "top", "wrist"]
     for number, (rows, success) in enumerate(zip(steps.ranges, SUCCESS, strict=True)):
         items = stacked(shuffled[row] for row in rows)
@@ -94,7 +94,7 @@ def test_labels_end_and_choose_episodes(labelled, name):
 
     steps = StepDataset(version / name)
     items, ends = stacked(steps), np.cumsum(manifest["steps"].to_numpy()) - 1
-    assert list(items) == ["obs", "action", "terminated", "truncated", "reward"], "one episode's success is unknown"
+    assert list(items) == ["obs", "action", "terminated", "truncated", "reward", "instruction"], "a success is unknown"
     assert np.flatnonzero(items["terminated"]).tolist() == ends[[0, 1, 3, 4, 5]].tolist()
     assert np.flatnonzero(items["truncated"]).tolist() == [ends[2]]
     assert np.flatnonzero(items["reward"]).tolist() == ends[[1, 3, 5]].tolist()
@@ -102,7 +102,7 @@ def test_labels_end_and_choose_episodes(labelled, name):
 
 
 def test_without_labels_neither_reward_nor_success_is_given(deep):
-    assert list(StepDataset(deep)[-1]) == ["obs", "action", "terminated", "truncated"]
+    assert list(StepDataset(deep)[-1]) == ["obs", "action", "terminated", "truncated", "instruction"]
 
 
 @pytest.mark.parametrize("name", FORMATS)

@@ -59,6 +59,8 @@ def assert_same(theirs, ours):
         assert theirs.keys() == ours.keys()
         for key in ours:
             assert_same(theirs[key], ours[key])
+    elif np.asarray(ours).dtype.kind == "U":
+        assert np.array_equal(theirs, ours)
     else:
         assert (theirs.dtype, theirs.shape) == (ours.dtype, ours.shape)
         # Two releases of FFmpeg may round colours differently.
