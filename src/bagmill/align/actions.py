@@ -7,7 +7,7 @@ import numpy as np
 from bagmill.align.aligned_signal import AlignedSignal
 from bagmill.errors import CaptureError, listed
 from bagmill.model.episode import Array, Times
-from bagmill.project.mappings import CommandMapping
+from bagmill.project.mappings import CommandMapping, SignalMapping, part_of
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,9 @@ class ActionPart:
     def of(cls, signal: AlignedSignal, state: list[AlignedSignal]) -> "ActionPart":
         mapping = signal.mapping
         assert isinstance(mapping, CommandMapping)
-        if isinstance(mapping.initial, tuple):
+        if signal.is_default or (signal.begins_with_default and mapping.initial is None):
+            part = cls(signal, dict(enumerate(signal.per_column("default", 0).tolist())), {})
+        elif isinstance(mapping.initial, tuple):
             # `initial` is written as the robot would command it, so it is corrected like any command.
             part = cls(signal, dict(enumerate(signal.corrected(signal.per_column("initial", 0)).tolist())), {})
         elif mapping.timeout_s:
@@ -31,7 +33,7 @@ class ActionPart:
         never = [name for column, name in enumerate(signal.names) if column not in commanded and part._waits(column)]
         if never or not (signal.names or mapping.tf):
             raise CaptureError(
-                f"{signal.name} ({listed(mapping.topics)}) is never commanded"
+                f"{signal.name} ({listed(command_topics(mapping))}) is never commanded"
                 f"{' for ' + listed(never) if never else ''}"
                 ", and no measured joint of the same name can stand in. Give it `names` and a number as `initial`."
             )
@@ -59,6 +61,10 @@ class ActionPart:
 
     def _waits(self, column: int) -> bool:
         return column not in self.initial and column not in self.measured
+
+
+def command_topics(mapping: SignalMapping) -> list[str]:
+    return [topic for way in (mapping, *getattr(mapping, "branches", {}).values()) for topic in way.topics]
 
 
 def before_commands(signal: AlignedSignal, state: list[AlignedSignal], time_ns: int) -> Array:
@@ -89,7 +95,7 @@ def _as_commanded(
 def _same_joints(signal: AlignedSignal, state: list[AlignedSignal]) -> dict[int, tuple[str, int]]:
     if getattr(signal.mapping, "is_rate", False):
         return {}
-    twin = signal.name.replace("action.", "state.", 1)
+    twin = f"state.{part_of(signal.name)}"
     joints = {}
     for column, name in enumerate(signal.names):
         holders = [part for part in state if name in part.names and not getattr(part.mapping, "is_rate", False)]

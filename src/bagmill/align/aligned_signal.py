@@ -9,7 +9,7 @@ from bagmill.align.series import Series
 from bagmill.errors import CaptureError
 from bagmill.model.episode import Array, Times
 from bagmill.model.units import to_ns
-from bagmill.project.mappings import CameraMapping, CommandMapping, NumberMapping
+from bagmill.project.mappings import OVER_THE_STEP, CameraMapping, CommandMapping, NumberMapping
 from bagmill.spool import blocks, release, rows_of
 
 
@@ -22,19 +22,28 @@ class AlignedSignal:
     quaternions: tuple[int, ...]
     joint_offsets: Array | None
     has_dropped: bool = False  # some of its messages held no usable value
+    step_ns: int = 0  # of the grid, for a resampling over the step
+    is_default: bool = False  # the capture lacks it, so it has no series
 
     @property
     def dtype(self) -> np.dtype[np.generic]:
         dtypes = [series.values.dtype for series in self.series] or [np.dtype(np.float64)]
         if isinstance(self.mapping, CameraMapping):
             return dtypes[0]
+        if self.is_default and all(isinstance(value, bool) for value in self.mapping.default or ()):
+            dtypes = [np.dtype(bool)]
         offsets = self.joint_offsets is not None and self.joint_offsets.any()
-        changed = offsets or self.mapping.scale or self.mapping.offset or self.mapping.resample == "linear"
+        changed = offsets or self.mapping.scale or self.mapping.offset or self.mapping.resample in ("linear", "mean")
         return np.dtype(np.float64) if changed or isinstance(self.mapping, CommandMapping) else np.result_type(*dtypes)
 
     @property
     def is_by_place(self) -> bool:
         return isinstance(self.mapping, NumberMapping) and self.mapping.is_by_place
+
+    @property
+    def begins_with_default(self) -> bool:
+        """A signal that is sent only on change has its `default` until it first is."""
+        return isinstance(self.mapping, NumberMapping) and bool(self.mapping.default) and self.mapping.on_change
 
     def per_column(self, key: str, default: float) -> Array:
         given = getattr(self.mapping, key, None) or (default,)
@@ -72,6 +81,12 @@ class AlignedSignal:
             better = known[:, columns[0]] & (rank > best)
             stamps[better], best[better] = series.original_ns[rows[better]], rank[better]
         values[:] = self.corrected(values)
+        if self.is_default:
+            values[:], known[:] = self.per_column("default", 0), True
+        for series in self.series if self.begins_with_default else ():
+            unsent, own = np.flatnonzero(grid < series.time_ns[0]), np.array(series.columns)
+            values[np.ix_(unsent, own)] = self.per_column("default", 0)[own]
+            stamps[unsent] *= len(self.series) > 1
         if isinstance(self.mapping, CommandMapping) and self.mapping.timeout_s:
             for series in self.series:
                 silence = grid - series.time_ns[resample.last_before(series.time_ns, grid)]
@@ -92,9 +107,9 @@ class AlignedSignal:
             method = mapping.resample or ("hold" if held or self.name.startswith("signals.") else "linear")
         planned = series.planned_until_ns is not None
         method = "linear" if planned and getattr(mapping, "resample", None) != "hold" else method
-        find = resample.last_before if method == "hold" or planned else resample.nearest
+        find = resample.last_before if method in ("hold", *OVER_THE_STEP) or planned else resample.nearest
         rows = np.maximum(find(series.time_ns, grid), 0)
-        if method != "linear" or isinstance(mapping, CameraMapping):
+        if method in ("hold", "nearest") or isinstance(mapping, CameraMapping):
             return rows, rows_of(series.values, rows)
         if planned:
             return rows, resample.follow_setpoints(series, grid)
@@ -102,4 +117,26 @@ class AlignedSignal:
         if not (mapping.is_rate or self.quaternions):
             turns = resample.turn_sizes(series.extents.magnitudes, self.per_column("scale", 1)[list(series.columns)])
         rotations = [series.columns.index(first) for first in self.quaternions if first in series.columns]
-        return rows, resample.interpolate(series, grid, rotations, turns, is_rate=mapping.is_rate)
+        if method == "linear":
+            return rows, resample.interpolate(series, grid, rotations, turns, is_rate=mapping.is_rate)
+        values = self._over_the_step(series, grid, method, turns)
+        for rotation in (slice(first, first + 4) for first in rotations):
+            values[:, rotation] = rows_of(series.values, rows)[:, rotation]
+        return rows, values
+
+    def _over_the_step(self, series: Series, grid: Times, method: str, turns: Array) -> Array:
+        """What a policy sees covers the time since the step before. What it does covers the time until the next."""
+        looks_ahead = self.name.startswith(("action.", "signals.")) and self.name != "signals.sim_state"
+        others = grid + (self.step_ns if looks_ahead else -self.step_ns)
+        # Steps differ in length by a nanosecond, and each sample must fall into just one.
+        neighbours = np.roll(grid, -1 if looks_ahead else 1)
+        others = np.where(abs(others - neighbours) <= 1, neighbours, others)
+        starts, ends = (grid - 1, others - 1) if looks_ahead else (others, grid)
+        is_held = isinstance(self.mapping, CommandMapping) or self.mapping.on_change
+        values = resample.over_the_step(series, starts, ends, method, turns, is_held=is_held)
+        if method != "mean" and (is_negated := self.per_column("scale", 1)[list(series.columns)] < 0).any():
+            opposite = "min" if method == "max" else "max"
+            values = np.where(
+                is_negated, resample.over_the_step(series, starts, ends, opposite, turns, is_held=is_held), values
+            )
+        return values

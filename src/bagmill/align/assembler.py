@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from bagmill.align.branches import with_matched_branches
 from bagmill.align.clock_grid import ClockGrid
 from bagmill.align.grid import Cut, Grid, Samples
+from bagmill.align.idle import idle_steps
 from bagmill.align.kinematics import Kinematics
 from bagmill.align.optics import describe_calibration
 from bagmill.align.outcome import outcome_of
@@ -15,6 +17,7 @@ from bagmill.align.resample import with_continuous_signs
 from bagmill.align.row_grid import EVENTS, RowGrid
 from bagmill.errors import CaptureError
 from bagmill.heartbeat import beat
+from bagmill.model.annotations import annotations_of
 from bagmill.model.episode import Array, Episode, EpisodeSchema, Feature
 from bagmill.model.facts import PieceFacts, SignalTiming, timings_text
 from bagmill.model.poses import POSE_NAMES, compose
@@ -51,6 +54,7 @@ class Alignment:
 
 def align(reading: Reading, profile: Profile, corrections: Corrections, named: NamedFiles | None = None) -> Alignment:
     grid: Grid
+    reading, profile = with_matched_branches(reading, profile), _as_recorded(profile, reading)
     # A set or table keeps one step for each row. A bag, and anything that the profile splits or trims, is resampled.
     if reading.stepping and profile.episodes.by == "capture" and not profile.episodes.trim:
         grid = RowGrid(reading, reading.stepping, profile, corrections)
@@ -67,6 +71,16 @@ def align(reading: Reading, profile: Profile, corrections: Corrections, named: N
     return Alignment(assembler.schema(episode), pieces)
 
 
+def _as_recorded(profile: Profile, reading: Reading) -> Profile:
+    """The profile without the optional cameras that the capture lacks."""
+    absent = [name for name, signal in reading.signals.items() if signal.is_default]
+    if all(f"state.{name}" in absent or not part.topics for name, part in profile.state.items()):
+        raise CaptureError(
+            "it lacks every part of the state, so it has no clock. Correct their `topic` in the profile."
+        )
+    return profile.without_cameras(absent)
+
+
 class _Assembler:
     def __init__(
         self, grid: Grid, reading: Reading, profile: Profile, corrections: Corrections, named: NamedFiles
@@ -81,6 +95,8 @@ class _Assembler:
         self._followed = {
             f"action.{name}": f"state.{part.next_state}" for name, part in profile.action.items() if part.next_state
         }
+        self._idle = {name: mapping for name, mapping in profile.annotations.items() if mapping.still_s}
+        self._flags = {"defaulted" for signal in reading.signals.values() if signal.is_default}
         self._calibration = json.dumps(describe_calibration(reading, profile, corrections))
 
     def episode(self, samples: Samples) -> Episode:
@@ -103,7 +119,16 @@ class _Assembler:
                 for name, column in values.items()
                 if len(column) > steps and steps in samples.final_at and not name.startswith(_OF_AN_ACTION)
             },
+            {name: column[:steps] for name, column in samples.annotations.items()} | self._idle_steps(values, steps),
         )
+
+    def _idle_steps(self, values: dict[str, Array], steps: int) -> dict[str, Array]:
+        state = [
+            (signal, POSE_NAMES if self._is_computed_pose(name) else signal.names, values[name][:steps])
+            for name, signal in self._grid.signals.items()
+            if name.startswith("state.")
+        ]
+        return {name: idle_steps(state, float(self._rate), mapping) for name, mapping in self._idle.items()}
 
     def _finished_pose(self, name: str, values: Array) -> Array:
         """Multiply a tf chain out, add the calibrated tool, and keep signs continuous. Other signals pass through."""
@@ -131,9 +156,12 @@ class _Assembler:
                 features.append(Feature(name, dtype, POSE_NAMES))
             else:
                 # In a set, a `next_state` action does not inherit `is_by_place`. Stored schemas were made that way.
-                is_by_place = self._grid.signals[origin].is_by_place and not (is_stepped and origin != name)
-                features.append(Feature(name, dtype, self._grid.signals[origin].names, is_by_place))
-        return EpisodeSchema(self._rate, tuple(features), self._reading.cameras, is_stepped)
+                signal = self._grid.signals[origin]
+                is_by_place = signal.is_by_place and not (is_stepped and origin != name)
+                default = tuple(signal.per_column("default", 0).tolist()) if signal.is_default else ()
+                features.append(Feature(name, dtype, signal.names, is_by_place, default))
+        annotations = annotations_of(episode.annotations)
+        return EpisodeSchema(self._rate, tuple(features), self._reading.cameras, is_stepped, annotations)
 
     def piece(self, cut: Cut) -> Piece:
         duration_s = float(len(cut.episode) / self._rate)
@@ -149,7 +177,7 @@ class _Assembler:
             status="rejected" if rejections else "ok",
             partial=bool(cut.reasons),
             reason="; ".join(rejections + cut.reasons) or None,
-            flags=sorted(self._grid.flags | self._reading.guesses),
+            flags=sorted(self._grid.flags | self._reading.guesses | self._flags),
             cut_start=cut.cut_start,
             cut_end=cut.cut_end,
             outcome=outcome_of(cut.episode),

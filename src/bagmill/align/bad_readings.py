@@ -24,7 +24,9 @@ _BRIEF_NS = SECOND * 15 // 100
 def quantity_of(name: str, mapping: NumberMapping | CameraMapping) -> Quantity:
     if isinstance(mapping, CameraMapping) or not name.startswith(("state.", "action.")):
         return "other"
-    return "rate" if mapping.is_rate else "command" if isinstance(mapping, CommandMapping) else "position"
+    if mapping.is_rate or mapping.keeps_peaks:
+        return "rate"
+    return "command" if isinstance(mapping, CommandMapping) else "position"
 
 
 def _suspect_columns(extents: Extents, quantity: Quantity) -> Times:

@@ -31,7 +31,7 @@ class ClockGrid:
         self._reading, self._profile = reading, profile
         self._clocked = clocked = ClockedSignals(reading, profile, corrections)
         self.signals, self.flags, self._timeline = clocked.signals, clocked.flags, clocked.timeline
-        self.timings = {name: clocked.timing(name) for name in self.signals}
+        self.timings = clocked.timings()
         self._coverage = find_coverage(clocked.measured, clocked.actions, clocked.timeline, reading.losses, profile)
         check_steps(sum(interval.end_ns - interval.start_ns for interval in self._coverage.intervals), profile.rate)
         self._interval_ends = [interval.end_ns for interval in self._coverage.intervals]

@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bagmill.align.actions import ActionPart
+from bagmill.align.actions import ActionPart, command_topics
 from bagmill.align.aligned_signal import AlignedSignal
-from bagmill.align.lost_commands import lost_commands
+from bagmill.align.grid import step_ns
+from bagmill.align.lost_commands import lost_commands, lost_in_turns
 from bagmill.align.series import Series
 from bagmill.align.stamps import JUMP_NS
+from bagmill.align.takeovers import SwitchedSignal
 from bagmill.align.timeline import Timeline
 from bagmill.errors import CaptureError, listed
 from bagmill.model.units import MILLISECOND, SECOND, to_ns
@@ -62,8 +64,8 @@ def find_coverage(
     profile: Profile,
 ) -> Coverage:
     commands = [series for part in actions for series in part.signal.series]
-    if actions and not commands:
-        topics = listed(topic for part in actions for topic in part.signal.mapping.topics)
+    if not (commands or all(part.signal.is_default for part in actions)):
+        topics = listed(topic for part in actions for topic in command_topics(part.signal.mapping))
         raise CaptureError(f"no command was given on {topics}, so it holds no demonstration.")
     pairs = [(signal, series) for signal in measured for series in signal.series]
     everything = commands + [series for _, series in pairs]
@@ -82,9 +84,9 @@ def find_coverage(
         Hole(last, late, "", ""),
     ]
     for signal, series in pairs:
-        holes.append(
-            Hole(early, int(series.time_ns[0]), signal.name, f"{signal.name} began late{_or_unusable(signal)}")
-        )
+        if not signal.begins_with_default:
+            reason = f"{signal.name} began late{_or_unusable(signal)}"
+            holes.append(Hole(early, int(series.time_ns[0]), signal.name, reason))
         holes.extend(_silences(signal, series, late, profile.rate))
     state = [part for part in measured if part.name.startswith("state.") and part.series]
     holes.extend(_lost_commands([part.signal for part in actions], state, late, profile.rate))
@@ -93,7 +95,9 @@ def find_coverage(
         for name, jump in timeline.jumps
     ]
     holes = [_blamed(hole, jumps) for hole in holes] + jumps
-    signals = [*measured, *(part.signal for part in actions)]
+    signals = [signal for signal in (*measured, *(part.signal for part in actions)) if not signal.is_default]
+    for switched in (signal for signal in signals if isinstance(signal, SwitchedSignal)):
+        holes.extend(_unknown_turns(switched, losses, timeline, late, profile.rate))
     markers = [topic for marker in profile.episodes.markers().values() for topic in marker.topic]
     holes.extend(hole for loss in losses for hole in _losses(loss, signals, markers, timeline, late))
     intervals = _between(holes)
@@ -121,7 +125,7 @@ def _silences(signal: AlignedSignal, series: Series, late: int, rate: Fraction) 
     slack = _FRAME_SLACK_NS if isinstance(mapping, CameraMapping) else 0
     # Two or three samples show no period. An observation may be that slow, but a state or a camera is not.
     period = series.period_ns if len(times) > 4 or signal.name.startswith("observations.") else 0
-    limit = to_ns(mapping.max_gap_s) if mapping.max_gap_s else 4 * max(period, round(SECOND / rate))
+    limit = to_ns(mapping.max_gap_s) if mapping.max_gap_s else 4 * max(period, step_ns(rate))
     whose = signal.name
     if len(series.columns) < len(signal.names):
         whose += f" ({listed((signal.names[column] for column in series.columns), 3)})"
@@ -142,14 +146,34 @@ def _lost_commands(
     commands: list[AlignedSignal], state: list[AlignedSignal], late: int, rate: Fraction
 ) -> Iterator[Hole]:
     for signal, series in [(part, sent) for part in commands for sent in part.series]:
-        for row in lost_commands(signal, series, commands, state, rate):
-            start = int(series.time_ns[row]) + series.period_ns
+        if isinstance(signal, SwitchedSignal):
+            lost = lost_in_turns(signal, series, commands, state, rate)
+        else:
+            rows = lost_commands(signal, series, commands, state, rate)
+            lost = ((row, int(series.time_ns[row]) + series.period_ns, signal.name) for row in rows)
+        for row, start, name in lost:
             if row + 1 == len(series.time_ns):
-                yield Hole(start, late, signal.name, f"{signal.name} stopped while the robot moved on")
+                yield Hole(start, late, signal.name, f"{name} stopped while the robot moved on")
             else:
                 end = int(series.time_ns[row + 1])
-                reason = f"{signal.name} was silent for {(end - start) / SECOND:.2f} s while the robot moved on"
+                reason = f"{name} was silent for {(end - start) / SECOND:.2f} s while the robot moved on"
                 yield Hole(start, end, signal.name, reason, int(series.log_ns[row + 1]))
+
+
+def _unknown_turns(
+    signal: SwitchedSignal, losses: Sequence[Loss], timeline: Timeline, late: int, rate: Fraction
+) -> Iterator[Hole]:
+    """Where it is unknown who was driving, or damage hit the branch in force."""
+    for start, end, cause in signal.unknown_drivers(step_ns(rate)):
+        when = getattr(signal.mapping, "when", "")
+        yield Hole(start, min(end, late), signal.name, f"{when} is unknown, since {cause}")
+    for loss in losses:
+        start, end = timeline.robot.from_log(np.array([loss.start_ns, loss.end_ns])).tolist()
+        for turn in (turn for turn in signal.turns if turn.start_ns <= end and start < turn.end_ns):
+            for hole in _losses(loss, [turn.signal], [], timeline, late):
+                yield hole._replace(
+                    start_ns=max(hole.start_ns, turn.start_ns - 1), end_ns=min(hole.end_ns, turn.end_ns)
+                )
 
 
 def _losses(

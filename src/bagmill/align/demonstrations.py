@@ -1,6 +1,6 @@
 """Where in a capture each demonstration lies, by the topic that marks them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -122,6 +122,9 @@ def _toggled_edges(reports: list[LabelMessage], start: Event, stop: Event) -> It
 
 
 def _is_event(value: Any, event: Event) -> bool:
-    return not event.value or any(
-        value == word or str(value).strip().lower() == str(word).lower() for word in event.value
-    )
+    return not event.value or is_one_of(value, event.value)
+
+
+def is_one_of(value: Any, words: Iterable[Any]) -> bool:
+    """Whether a message's value is one of those that the profile lists. Texts match in any case."""
+    return any(value == word or str(value).strip().lower() == str(word).lower() for word in words)

@@ -24,6 +24,7 @@ class Samples(NamedTuple):
     time_ns: Times
     values: dict[str, Array]
     stamps: dict[str, Times]
+    annotations: dict[str, Array]  # those from topics, by name
     final_at: Container[int] = ()  # the numbers of steps after which a further row is a final observation
 
 
@@ -59,6 +60,10 @@ class Grid(Protocol):
 def spare_steps(profile: Profile) -> int:
     """1 if an action is the next state, since a piece's last step then has no action and is left out."""
     return int(any(part.next_state for part in profile.action.values()))
+
+
+def step_ns(rate: Fraction) -> int:
+    return round(SECOND / rate)
 
 
 def check_steps(duration_ns: int, rate: Fraction) -> None:

@@ -4,13 +4,16 @@ A command that is sent only on change falls silent too, but then the robot comes
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
 
 from bagmill.align.aligned_signal import AlignedSignal
+from bagmill.align.grid import step_ns
 from bagmill.align.resample import last_before
 from bagmill.align.series import Series
+from bagmill.align.takeovers import SwitchedSignal
 from bagmill.model.episode import Array, Times
 from bagmill.model.units import MILLISECOND, SECOND, to_ns
 from bagmill.spool import neighbours, rows_of
@@ -30,7 +33,7 @@ def lost_commands(
     mapping, times = command.mapping, series.time_ns
     if mapping.on_change or series.planned_until_ns is not None or len(times) < _STEADY:
         return
-    limit = to_ns(mapping.max_gap_s) if mapping.max_gap_s else 4 * max(series.period_ns, round(SECOND / rate))
+    limit = _longest_silence(command, series, rate)
     end_ns = max(joints.last_ns for part in state for joints in part.series)
     rows = [
         row + first for first, [part] in neighbours(times) for row in np.flatnonzero(np.diff(part) > limit).tolist()
@@ -40,6 +43,39 @@ def lost_commands(
     if rows:
         robot = _Robot(command, series, commands, state)
         yield from (row for row in rows if robot.moves_on(row, min([*times[row + 1 : row + 2].tolist(), end_ns])))
+
+
+def lost_in_turns(
+    command: SwitchedSignal, series: Series, commands: list[AlignedSignal], state: list[AlignedSignal], rate: Fraction
+) -> Iterator[tuple[int, int, str]]:
+    """Where the branch in force lost commands: the row of the last sound one, since when, and the branch's signal."""
+    times, last_ns = series.time_ns, max(joints.last_ns for part in state for joints in part.series)
+    streams = {key: command.series_in(branch, series.columns[0]) for key, branch in command.branches.items()}
+    robots: dict[str, _Robot] = {}
+    for turn in command.turns:
+        sent = command.series_in(turn.signal, series.columns[0])
+        # A branch that never sent anything is judged by the other's pace.
+        stream = streams[turn.key] or (None if sent else next(filter(None, streams.values()), None))
+        if stream is None or turn.signal.mapping.on_change or turn.signal.is_default:
+            continue
+        limit, own = _longest_silence(turn.signal, stream, rate), stream.time_ns
+        edges = np.concatenate([[turn.start_ns], sent.time_ns if sent else times[:0], [min(turn.end_ns, last_ns)]])
+        for gap in np.flatnonzero(np.diff(edges) > limit).tolist():
+            since_ns = int(edges[gap])
+            row, own_row = (int(last_before(sent_ns, edges[[gap]])[0]) for sent_ns in (times, own))
+            rows = range(0, len(own), len(own) // _STEADY + 1) if gap == 0 else [own_row]
+            if row < 0 or not any(_was_steady(_stream_by(own, other), limit) for other in rows):
+                continue
+            if turn.key not in robots:
+                robots[turn.key] = _Robot(replace(command, mapping=turn.signal.mapping), series, commands, state)
+            end_ns = min([*times[row + 1 : row + 2].tolist(), last_ns])
+            if robots[turn.key].moves_on(row, end_ns, is_taken_over=gap == 0):
+                yield row, since_ns + (stream.period_ns if gap else -1), turn.signal.name
+
+
+def _longest_silence(command: AlignedSignal, series: Series, rate: Fraction) -> int:
+    given = command.mapping.max_gap_s
+    return to_ns(given) if given else 4 * max(series.period_ns, step_ns(rate))
 
 
 def _stream_by(times: Times, row: int) -> Times:
@@ -94,7 +130,8 @@ class _Robot:
     def _measured(self, times: Times) -> Array:
         return np.hstack([part.at(times)[0].astype(float) for part in self._state])
 
-    def moves_on(self, row: int, end_ns: int) -> bool:
+    def moves_on(self, row: int, end_ns: int, *, is_taken_over: bool = False) -> bool:
+        """After a take-over, the last command is another driver's, and explains no motion that lasts."""
         start_ns = int(self._series.time_ns[row])
         times = np.arange(start_ns, end_ns, max(_LOOK_NS, (end_ns - start_ns) // _MOST_LOOKS))
         if len(times) < 2:
@@ -106,7 +143,15 @@ class _Robot:
             # A slow servo makes the fit see an offset, so a command in the joint's own unit is also taken as it is.
             as_given = self._leaves(joints, lately) | (abs(self._gains - 1) > 0.3)
             return bool((self._leaves(joints, lately * self._gains + self._offsets) & as_given).any())
-        return row >= _STEADY - 1 and not self._may_drive_on(row) and self._keeps_moving(row, times, measured)
+        may_drive_on = row >= _STEADY - 1 and self._may_drive_on(row)
+        if is_taken_over and may_drive_on and getattr(self._command.mapping, "is_rate", False):
+            return True
+        if not is_taken_over and (row < _STEADY - 1 or may_drive_on):
+            return False
+        was_cut = is_taken_over or self._resumes_elsewhere(row)
+        # A branch that was cut off is judged more finely, once the robot has had time to settle.
+        is_strict = was_cut and isinstance(self._command, SwitchedSignal) and end_ns - start_ns > _RECALLED_NS
+        return self._keeps_moving(times, measured, 0.025 if is_strict else 0.1, was_cut=was_cut)
 
     def _leaves(self, joints: Array, commands: Array) -> Array:
         """Whether each joint goes further from its last command than the way there, or an overshoot, explains.
@@ -132,15 +177,14 @@ class _Robot:
         is_velocity = getattr(mapping, "is_rate", False) or not np.ptp(lately.astype(float), axis=0).any()
         return bool(is_velocity and lately[-1].any() and not getattr(mapping, "timeout_s", None))
 
-    def _keeps_moving(self, row: int, times: Times, measured: Array) -> bool:
-        """Whether the robot still moves when it should have settled.
+    def _keeps_moving(self, times: Times, measured: Array, share: float, *, was_cut: bool) -> bool:
+        """Whether the robot still moves, by this share of its range, when it should have settled.
 
         This judges commands that no joint mirrors, such as poses.
         """
         times_sent = (other.time_ns for other in self._others)
         is_alone = not any(np.diff(np.searchsorted(sent_ns, times[[0, -1]])).any() for sent_ns in times_sent)
         timeout_ns = to_ns(getattr(self._command.mapping, "timeout_s", None) or 0)
-        was_cut = self._resumes_elsewhere(row)
         settling = min(_SETTLING_NS, (times[-1] - times[0]) // 2) if was_cut else _SETTLING_NS
         judged = (
             self._is_commanded
@@ -153,7 +197,7 @@ class _Robot:
         ranges = np.maximum(self._ranges, np.median(self._ranges))[judged]
         # Medians, so that a sensor's noise is no motion.
         places = [np.median(window, axis=0) for window in np.array_split(late, min(len(late), max(3, len(late) // 10)))]
-        least = np.maximum(0.1 * ranges, 0.02)
+        least = np.maximum(share * ranges, 0.02)
         # Motion in only one direction may be a slow gripper on its way. A whole arm is not so slow.
         turns_back = abs(np.diff(places, axis=0)).sum(axis=0) - abs(places[-1] - places[0]) > least
         moving = np.count_nonzero(np.ptp(places, axis=0) > least)
@@ -163,4 +207,6 @@ class _Robot:
         """Whether the commands leap after the silence, as a stream does whose sender went on while it was cut off."""
         changes = abs(np.diff(self._series.values[row + 1 - _STEADY : row + _STEADY].astype(float), axis=0)).max(axis=1)
         usual = np.delete(changes, np.s_[_STEADY - 1 : _STEADY])
+        if isinstance(self._command, SwitchedSignal):
+            usual = np.sort(usual)[:-1]  # a take-over nearby leaps too
         return bool(len(changes) >= _STEADY and np.median(usual) > 0 and changes[_STEADY - 1] > 3 * usual.max())

@@ -5,7 +5,7 @@ import numpy as np
 from bagmill.errors import CaptureError, did_you_mean, listed
 from bagmill.model.episode import Array
 from bagmill.project.calibration import Corrections
-from bagmill.project.mappings import NumberMapping
+from bagmill.project.mappings import NumberMapping, part_of
 from bagmill.project.profile import Profile
 from bagmill.readers.reading import Reading
 
@@ -27,7 +27,10 @@ def joint_offsets(reading: Reading, profile: Profile, corrections: Corrections) 
         if isinstance(mapping, NumberMapping) and _holds_positions(name, mapping)
     }
     names = {name: reading.signals[name].names for name in positions}
-    columns = [(*name.split(".", 1), joint) for name in positions for joint in names[name]]
+    # Both branches of an action have its joints.
+    columns = dict.fromkeys(
+        (name.partition(".")[0], part_of(name), joint) for name in positions for joint in names[name]
+    )
     known = {joint for _, _, joint in columns} | {f"{part}.{joint}" for _, part, joint in columns}
     for key in offsets:
         if key not in known and key not in reading.joints:
@@ -56,11 +59,11 @@ def joint_offsets(reading: Reading, profile: Profile, corrections: Corrections) 
             )
         return offsets[given[0]] if given else offsets.get(joint, 0.0)
 
-    by_signal = {name: np.array([offset(name.split(".", 1)[1], joint) for joint in names[name]]) for name in positions}
+    by_signal = {name: np.array([offset(part_of(name), joint) for joint in names[name]]) for name in positions}
     moved = [name for name in by_signal if name.startswith("state.") and by_signal[name].any()]
     for name in (name for name in by_signal if name.startswith("action.") and not by_signal[name].any()):
-        part = name.partition(".")[2]
-        is_nameless = not positions[name].names and names[name][:1] in ((part,), (f"{part}_0",))
+        part, is_recorded = part_of(name), bool(reading.signals[name].tracks)
+        is_nameless = is_recorded and not positions[name].names and names[name][:1] in ((part,), (f"{part}_0",))
         if twins := [state for state in moved if is_nameless and len(names[state]) <= len(names[name])]:
             raise CaptureError(
                 f"its calibration moves the joints of {twins[0]}, but {name} has no names, so its commands would not "

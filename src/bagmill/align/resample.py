@@ -52,6 +52,36 @@ def interpolate(series: Series, grid: Times, quaternions: Sequence[int], turns: 
     return values
 
 
+def over_the_step(series: Series, starts: Times, ends: Times, method: str, turns: Array, *, is_held: bool) -> Array:
+    """The max, min or mean of the samples after each start, up to its end. Where there is none, the last before.
+
+    A value that `is_held` counts from the start if it was sent earlier, and in a mean by how long it holds.
+    """
+    times = series.time_ns
+    lasts = np.maximum(last_before(times, ends), 0)
+    firsts = np.clip(last_before(times, starts + 1) if is_held else last_before(times, starts) + 1, 0, lasts)
+    if not len(lasts):
+        return series.values[:0]
+    low, high = int(firsts.min()), int(lasts.max()) + 1
+    # Between each step's range and the next, `reduceat` makes one that is not wanted.
+    values = np.concatenate([series.values[low:high], series.values[:1]])
+    bounds = np.column_stack([firsts, lasts + 1]).ravel() - low
+    if method != "mean":
+        return np.asarray((np.maximum if method == "max" else np.minimum).reduceat(values, bounds)[::2])
+    values = values.astype(float)
+    if is_held:
+        weights = np.diff(times[low:high], append=times[[high - 1] * 2])[:, None]
+        before, after = (starts + 1 - times[firsts])[:, None], (ends + 1 - times[lasts])[:, None] - weights[lasts - low]
+        sums = np.add.reduceat(values * weights, bounds)[::2]
+        means = (sums - before * values[firsts - low] + after * values[lasts - low]) / (ends - starts)[:, None]
+    else:
+        means = np.add.reduceat(values, bounds)[::2] / (lasts + 1 - firsts)[:, None]
+    spreads = (np.maximum.reduceat(values, bounds) - np.minimum.reduceat(values, bounds))[::2]
+    # An angle that wraps within the step has no mean, and a constant keeps its exact value.
+    takes_last = (spreads == 0) | ((turns > 0) & (spreads > _WRAP_LEAP * turns))
+    return np.asarray(np.where(takes_last, values[lasts - low], means))
+
+
 def follow_setpoints(series: Series, grid: Times) -> Array:
     before, after, share = _around(series.time_ns, grid)
     assert series.derivatives is not None

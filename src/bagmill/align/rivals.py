@@ -12,6 +12,7 @@ from bagmill.errors import listed
 from bagmill.model.episode import Array, Times
 from bagmill.model.excursions import Excursions, excursions, second_track, usual_change
 from bagmill.model.units import SECOND
+from bagmill.project.mappings import OVER_THE_STEP
 
 _LEAST_SHARE = 0.02  # as a share of the part's travel; publishers that differ by less agree
 _AT_ONCE_NS = SECOND // 2  # a publisher that holds the topic for longer has taken over
@@ -26,6 +27,9 @@ def rival_publishers(signal: AlignedSignal, *, is_sampled: bool = False) -> Iter
     Where the signal `is_sampled`, a loop has read the publishers, so their own rates do not show.
     """
     quantity, topics = quantity_of(signal.name, signal.mapping), listed(signal.mapping.topics)
+    is_summed_up = getattr(signal.mapping, "resample", None) in OVER_THE_STEP
+    if is_summed_up and quantity in ("other", "rate"):  # its leaps are what it is recorded for
+        return
     # An observation's frame numbers, counters and flags may leap freely.
     for series in (part for part in signal.series if quantity != "other" or part.values.dtype.kind == "f"):
         for column, leaps in _disagreements(series, quantity, is_sampled=is_sampled):

@@ -10,9 +10,11 @@ import numpy as np
 
 from bagmill.align import resample
 from bagmill.align.aligned_signal import AlignedSignal
+from bagmill.align.annotations import HeldAnnotation, held_annotation
 from bagmill.align.bad_readings import Quantity, quantity_of
+from bagmill.align.branches import check_present, whole_part
 from bagmill.align.defects import defects_in
-from bagmill.align.grid import Cut, Samples, spare_steps, step_times
+from bagmill.align.grid import Cut, Samples, spare_steps, step_ns, step_times
 from bagmill.align.offsets import joint_offsets, latencies_s
 from bagmill.align.rivals import rival_publishers
 from bagmill.align.row_values import UnknownValueError, mended
@@ -22,7 +24,7 @@ from bagmill.model.episode import Array, Episode, Times
 from bagmill.model.facts import SignalTiming
 from bagmill.model.units import SECOND, to_ns
 from bagmill.project.calibration import Corrections
-from bagmill.project.mappings import CameraMapping, NumberMapping
+from bagmill.project.mappings import CameraMapping, CommandMapping, NumberMapping, part_of
 from bagmill.project.profile import Profile
 from bagmill.readers.reading import Reading
 from bagmill.readers.signal import Track
@@ -65,33 +67,37 @@ class RowGrid:
                 self._times = np.append(elapsed, elapsed[-1] + self._times[1])
         self._grid = step_times(0, int(self._times[-2]), profile.rate)
         self._latencies = {name: latency or 0.0 for name, latency in latencies_s(profile, corrections).items()}
-        offsets = joint_offsets(reading, profile, corrections)
+        self._offsets = joint_offsets(reading, profile, corrections)
         self.signals: dict[str, AlignedSignal] = {}
         self.timings: dict[str, SignalTiming] = {}
-        for name, mapping in profile.mappings():
-            signal, series = reading.signals[name], [self._series(name, mapping)]
-            self.signals[name] = AlignedSignal(
-                name, mapping, signal.names, series, signal.quaternions, offsets.get(name)
-            )
-            self.timings[name] = SignalTiming(
-                name, float(self._rate), "steps", latency_s=self._latencies[name], dropped=signal.dropped.total()
-            )
+        self._annotations = {
+            name: held for name in map(part_of, profile.annotation_topics()) if (held := self._annotation(name))
+        }
+        for name, mapping in profile.every_mapping():
+            if isinstance(mapping, CommandMapping) and mapping.when:
+                self.signals[name] = self._switched(name, mapping)
+            elif mapping.topics and name not in self.timings:
+                signal = self._bare(name, mapping)
+                self.signals[name] = signal if signal.is_default else replace(signal, series=[self._series(signal)])
+        self._first = next(signal for signal in self.signals.values() if signal.series)
 
     def cuts(self, assemble: Callable[[Samples], Episode]) -> Iterator[Cut]:
         """One piece, unless rows are missing: the steps on both sides of a stall would pass for neighbours."""
         values, stamps, whole, stalls = {}, {}, self._whole_steps(), self._stalls()
         for name in self.signals:
             values[name], stamps[name] = self._sampled(name)
-        first_stamp_ns = int(next(iter(self.signals.values())).series[0].original_ns[0])
-        if not len(episode := assemble(Samples(self._grid + first_stamp_ns, values, stamps, final_at=whole))):
+        first_stamp_ns = int(self._first.series[0].original_ns[0])
+        annotations = {name: held.at(self._grid) for name, held in self._annotations.items()}
+        if not len(episode := assemble(Samples(self._grid + first_stamp_ns, values, stamps, annotations, whole))):
             raise CaptureError("it has one row, and so no next state to take an action from. Map a recorded action.")
         # The audit of the steps finds a second track, unless resampling blurs it or a piece shows too little of it.
-        blurred = self.signals.values() if (self._is_resampled or stalls) and not self._rejections else ()
+        blurred = [*self.signals.values()] if (self._is_resampled or stalls) and not self._rejections else []
+        blurred = [signal for signal in blurred if signal.mapping.topics]  # the commands leap at each take-over
         defects = [defect for signal in blurred for defect in rival_publishers(signal, is_sampled=True)]
         labels = {
             name.removeprefix("labels."): reports.values[reports.track.values[-1, 0]]
             for name, reports in self._reading.reports.items()
-            if reports.track
+            if reports.track and name.startswith("labels.")
         }
         continues = False
         for before, after in pairwise([_Stall(0, 0, ""), *stalls, _Stall(whole.stop, whole.stop, "")]):
@@ -116,26 +122,73 @@ class RowGrid:
         if not continues:
             raise CaptureError("no two of its rows follow each other with every value known. Record it again.")
 
-    def _series(self, name: str, mapping: NumberMapping | CameraMapping) -> Series:
-        signal, steps = self._reading.signals[name], self._stepping.steps
+    def _bare(self, name: str, mapping: NumberMapping | CameraMapping) -> AlignedSignal:
+        """The signal with no samples yet. Its timing is noted."""
+        signal, latency_s = self._reading.signals[name], self._latencies[name]
+        timing = SignalTiming(name, float(self._rate), "steps", latency_s=latency_s, dropped=signal.dropped.total())
+        self.timings[name] = timing if signal.tracks else SignalTiming(name, None)
+        bare = AlignedSignal(name, mapping, signal.names, [], signal.quaternions, self._offsets.get(name))
+        return replace(bare, step_ns=step_ns(self._profile.rate), is_default=signal.is_default)
+
+    def _annotation(self, name: str) -> HeldAnnotation | None:
+        said, codes = self._reading.reports[f"annotations.{name}"], np.empty(0, np.int64)
+        if said.track:
+            codes = said.track.values[: self._stepping.rows[said.track.topic], 0]
+            if len(codes) > 1:  # one row holds for all steps
+                self._check_rows(f"annotations.{name}", said.track.topic, len(codes))
+        return held_annotation(name, self._profile, said.values, self._times[: len(codes)], codes)
+
+    def _switched(self, name: str, part: CommandMapping) -> AlignedSignal:
+        """Each row is taken from the branch in force before anything is mended, so the other may hold anything."""
+        whole, times = whole_part(name, part, self._reading), self._times[: self._stepping.steps]
+        is_then = self._annotations[part.when or ""].at(times)
+        values, stamps, dtypes = np.full((len(times), len(whole.names)), np.nan), np.zeros_like(times), []
+        for key, mapping in part.branches.items():
+            branch, rows = self._bare(f"{name}.{key}", mapping), is_then == (key == "then")
+            if rows.any():
+                check_present(name, part, key, self._reading)
+            if self._reading.signals[branch.name].tracks:
+                own, own_stamps = self._rows(branch)
+                sent = np.maximum(resample.last_before(times - to_ns(self._latencies[branch.name]), times[rows]), 0)
+                own, stamps[rows] = self._corrected(branch, own)[sent], own_stamps[sent]
+                dtypes.append(own.dtype)
+            else:
+                own = branch.per_column("default", np.nan)[None]
+            values[rows] = own[:, [branch.names.index(joint) for joint in whole.names]]
+        self._latencies[name] = 0.0
+        values = self._mended(
+            name, values, quantity_of(name, part), hold=all(way.on_change for way in part.branches.values())
+        )
+        values = values.astype(np.result_type(*dtypes)) if dtypes and np.isfinite(values).all() else values
+        return replace(whole, series=[Series(tuple(range(len(whole.names))), times, stamps, times, values)])
+
+    def _series(self, signal: AlignedSignal) -> Series:
+        values, stamps = self._rows(signal)
+        if (quantity := quantity_of(signal.name, signal.mapping)) != "other":
+            values = self._mended(signal.name, values, quantity, hold=signal.mapping.on_change)
+        times = self._times[: len(values)]
+        return Series(tuple(range(values.shape[1])), times - to_ns(self._latencies[signal.name]), stamps, times, values)
+
+    def _rows(self, aligned: AlignedSignal) -> tuple[Array, Times]:
+        """A signal's values and stamps, as they were recorded."""
+        name, mapping, signal = aligned.name, aligned.mapping, self._reading.signals[aligned.name]
         track = next((track for track in signal.tracks if len(track.columns) == len(signal.names)), None)
         if track is None:
             raise CaptureError(f"{name} finds no topic with all of {listed(signal.names)}. Give each topic a part.")
-        if isinstance(mapping, NumberMapping):
-            if len(track.values) - steps not in (0, 1):
-                raise CaptureError(
-                    f"{name} reads {track.topic}, which has {len(track.values)} rows for {steps} steps. "
-                    "Choose a topic with a row for each step."
-                )
-            values, stamps = track.values[:, np.argsort(track.columns)], track.stamp_ns
-            values = values if mapping.function else values.astype(self._stepping.dtypes.get(track.topic, values.dtype))
-            if (quantity := quantity_of(name, mapping)) != "other":
-                values = self._mended(name, values, quantity, hold=mapping.on_change)
-        else:
+        if isinstance(mapping, CameraMapping):
             shown = self._shown(name, track)
-            values, stamps = track.values[shown], track.stamp_ns[shown]
-        times = self._times[: len(values)]
-        return Series(tuple(range(values.shape[1])), times - to_ns(self._latencies[name]), stamps, times, values)
+            return track.values[shown], track.stamp_ns[shown]
+        self._check_rows(name, track.topic, len(track.values))
+        values = track.values[:, np.argsort(track.columns)]
+        dtype = values.dtype if mapping.function else self._stepping.dtypes.get(track.topic, values.dtype)
+        return values.astype(dtype, copy=False), track.stamp_ns
+
+    def _check_rows(self, name: str, topic: str, count: int) -> None:
+        if count - (steps := self._stepping.steps) not in (0, 1):
+            raise CaptureError(
+                f"{name} reads {topic}, which has {count} rows for {steps} steps. "
+                "Choose a topic with a row for each step."
+            )
 
     def _mended(self, name: str, values: Array, quantity: Quantity, *, hold: bool) -> Array:
         try:
@@ -181,7 +234,7 @@ class RowGrid:
         return shown
 
     def _stalls(self) -> list[_Stall]:
-        elapsed, mapping = self._stepping.elapsed_ns, next(iter(self.signals.values())).mapping
+        elapsed, mapping = self._stepping.elapsed_ns, self._first.mapping
         if elapsed is None or mapping.on_change:
             return []
         intervals = np.diff(elapsed)
@@ -199,6 +252,9 @@ class RowGrid:
     def _sampled(self, name: str) -> tuple[Array, Times]:
         """The values and stamps for each step, with one more row if the signal has a final observation."""
         signal, steps = self.signals[name], self._stepping.steps
+        if signal.is_default:
+            has_final = len(self._first.series[0].values) > steps and name not in ("signals.reward", *EVENTS)
+            return signal.at(np.append(self._grid, self._times[steps : steps + has_final]))[:2]
         [series], mapping = signal.series, signal.mapping
         values, stamps = series.values, series.original_ns
         if name == "signals.reward" or name in EVENTS:
@@ -215,7 +271,7 @@ class RowGrid:
         for first in signal.quaternions:
             sampled[:, first : first + 4] = resample.with_continuous_signs(sampled[:, first : first + 4])
         sampled[:, ~np.isfinite(values).any(axis=0)] = np.nan if sampled.dtype.kind == "f" else 0
-        keeps_dtype = values.dtype.kind == "f" or not (_changes(signal) or mapping.resample == "linear")
+        keeps_dtype = values.dtype.kind == "f" or not (_changes(signal) or mapping.resample in ("linear", "mean"))
         return sampled.astype(values.dtype) if keeps_dtype else sampled, stamps
 
     @staticmethod

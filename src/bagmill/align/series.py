@@ -62,7 +62,7 @@ class Series:
     def period_ns(self) -> int:
         return period_of(self.time_ns)
 
-    def take(self, rows: Array) -> "Series":
+    def take(self, rows: Array | slice) -> "Series":
         return replace(
             self,
             time_ns=self.time_ns[rows],

@@ -26,6 +26,9 @@ class TimedTrack:
     time_ns: Times  # on the robot's clock
     original_ns: Times  # the stamp as recorded, or the log time where that was used
 
+    def take(self, rows: slice) -> "TimedTrack":
+        return TimedTrack(self.track.take(rows), self.time_ns[rows], self.original_ns[rows])
+
 
 @dataclass(frozen=True)
 class Timeline:

@@ -63,7 +63,7 @@ def _labelled_and_flagged_rows(index: CaptureIndex, state: CaptureState, row_key
         source.removeprefix("cameras."): recipe.corrections.camera(source).id
         or robot.camera_ids.get(source.removeprefix("cameras."), camera.topic[0])
         for source, camera in recipe.profile.mappings()
-        if isinstance(camera, CameraMapping)
+        if isinstance(camera, CameraMapping) and source in schema.signals
     }
     shared = {
         "capture_id": capture.id,

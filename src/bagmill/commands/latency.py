@@ -60,6 +60,7 @@ def measure_latencies(
         (period, camera, sample)
         for period, sample in samples
         for camera in index.project.settings.profiles[period.profile].cameras
+        if sample[0].state.conversion and f"cameras.{camera}" in sample[0].state.conversion.schema.signals
     ]
     found = []
     with progress("Measuring cameras", len(cameras)) as advance:

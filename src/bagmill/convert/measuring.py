@@ -74,9 +74,10 @@ class MeasureTask:
         sampling = {
             signal: Sampling(
                 timings[signal].rate_hz if signal in timings else None,
-                mapping.on_change,
+                mapping.on_change or getattr(mapping, "keeps_peaks", False),
                 getattr(mapping, "is_rate", False),
                 bool(getattr(mapping, "next_state", None)),
+                getattr(mapping, "when", None),
             )
             for signal, mapping in self.profile.every_mapping()
         }

@@ -25,6 +25,15 @@ class Feature:
     dtype: str
     names: tuple[str, ...]
     is_by_place: bool = False  # a list such as `scale` goes to its values by place, so their order matters
+    default: tuple[float, ...] = ()  # if the capture lacks this signal, the values that every step has
+
+    def to_json(self) -> list[Any]:
+        traits = [self.is_by_place, list(self.default)] if self.default else [True] * self.is_by_place
+        return [self.signal, self.dtype, list(self.names), *traits]
+
+    @classmethod
+    def from_json(cls, data: list[Any]) -> "Feature":
+        return cls(*(tuple(item) if isinstance(item, list) else item for item in data))  # type: ignore[arg-type]
 
     @property
     def group(self) -> str:
@@ -83,10 +92,7 @@ class EpisodeSchema:
         annotations = [[annotation.name, annotation.kind] for annotation in self.annotations]
         return {
             "rate": str(self.rate),
-            "features": [
-                [feature.signal, feature.dtype, list(feature.names), *[True] * feature.is_by_place]
-                for feature in self.features
-            ],
+            "features": [feature.to_json() for feature in self.features],
             "views": [[camera.name, camera.width, camera.height, camera.is_depth] for camera in self.cameras],
             "is_stepped": self.is_stepped,
             **({"annotations": annotations} if annotations else {}),
@@ -94,7 +100,7 @@ class EpisodeSchema:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "EpisodeSchema":
-        features = tuple(Feature(name, dtype, tuple(names), *rest) for name, dtype, names, *rest in data["features"])
+        features = tuple(map(Feature.from_json, data["features"]))
         cameras = tuple(CameraSpec(*camera) for camera in data["views"])
         annotations = tuple(Annotation(*annotation) for annotation in data.get("annotations", ()))
         return cls(Fraction(data["rate"]), features, cameras, data["is_stepped"], annotations)

@@ -33,7 +33,9 @@ class Corrections(Settings, frozen=True):
     tool: Annotated[dict[Text, Pose], BeforeValidator(_by_pose)] = Field(default_factory=dict)
 
     def latency_of(self, signal: str) -> float | None:
-        return self.latency_s.get(signal, self.latency_s.get(_short(signal)))
+        """An action part's latency holds for both of its branches."""
+        names = signal, _short(signal), ".".join(signal.split(".")[:2])
+        return next((self.latency_s[name] for name in names if name in self.latency_s), None)
 
     def camera(self, signal: str) -> CameraCalibration:
         return self.cameras.get(signal) or self.cameras.get(_short(signal)) or CameraCalibration()
@@ -66,6 +68,7 @@ class _Reader:
     def __init__(self, profiles: list[Profile]) -> None:
         mappings = [pair for profile in profiles for pair in (*profile.mappings(), *profile.computed())]
         self._signals = list(dict.fromkeys(name for name, _ in mappings))
+        self._signals += (name.removesuffix(".then") for name, _ in mappings if name.split(".")[2:] == ["then"])
         self._cameras = [(_short(name), camera) for name, camera in mappings if isinstance(camera, CameraMapping)]
         self.files: dict[str, bytes] = {}
         self.corrections = Corrections()

@@ -25,7 +25,8 @@ _SIGNAL_KEYS = {
 _NUMBER_KEYS = _SIGNAL_KEYS | {
     "field": "A path in the message, such as pose.position.x or data[0:6]; without it, every number",
     "names": "Selects values by name where the message has names, and otherwise labels them",
-    "resample": "How a step gets its value from the samples around it",
+    "resample": "How a step gets its value from the samples around it; max, min and mean take all in the step",
+    "default": "The value in a capture that lacks this signal; one number, or one for each value",
     "scale": "The value is recorded * scale + offset; one number, or one for each value",
     "offset": "The value is recorded * scale + offset; one number, or one for each value",
     "function": "Your own function of each message, as in gripper.py:width",
@@ -65,6 +66,7 @@ _DESCRIPTIONS = {
         "observations": "Other signals of numbers, each under its own key",
         "cameras": "Colour cameras; the first leads the grid",
         "depth": "Depth cameras",
+        "annotations": "Texts, flags and numbers about each step, which are no input of a policy",
         "labels": "Labels that come from topics",
         "episodes": "How a capture is divided; by default it is one demonstration",
         "messages": "Folders of .msg files, for types that a capture does not define",
@@ -76,10 +78,24 @@ _DESCRIPTIONS = {
         "initial": "The value before the first command, or `measured`",
         "timeout_s": "The value is zero after so long a silence, as for velocities",
         "next_state": "The state part whose next value is the action, for a rig that records no commands",
+        "when": "The annotation that says which of two branches is in force",
+        "then": "The commands while `when` is true",
+        "else": "The commands while `when` is false",
+    },
+    "AnnotationMapping": _SIGNAL_KEYS
+    | {
+        "field": "A path in the message, such as buttons[4]; by default data",
+        "default": "The value before the first message, and in a capture without the topic",
+        "value": "Makes a flag, which is true while the topic says this, or one of these",
+        "texts": "The text for each code that the topic says, or a list of them from 0",
+        "timeout_s": "The value is `default` again after so long a silence",
+        "still_s": "Makes a flag, which is true where the robot stands still for at least so long",
+        "still": "The most that a still value moves, in its own unit; normally found from the data",
     },
     "CameraMapping": _SIGNAL_KEYS
     | {
         "plugin": "A picture plug-in, which changes every picture",
+        "default": "`none` allows captures that lack this camera",
         "crop": "The region to keep: [left, top, width, height], in recorded pixels",
         "rotate": "90, 180 or 270 degrees clockwise",
         "size": "The width and height to resize to",

@@ -13,6 +13,9 @@ STATIC_TRANSFORMS = "/tf_static"
 
 FIELD_STEP = re.compile(r"([A-Za-z_]\w*)(?:\[(-?\d+|-?\d*:-?\d*(?::[1-9]\d*)?)\])?")
 
+OVER_THE_STEP = ("max", "min", "mean")
+
+_SWITCH = ("when", "then", "otherwise")
 _RATE_TOPIC = re.compile(r"velocit|(?<![a-z])q?vel(?![a-z])|effort|torque|twist|wrench")
 _RATE_FIELD = re.compile(rf"{_RATE_TOPIC.pattern}|force|accel|linear|angular")
 
@@ -39,6 +42,24 @@ def _initial(value: Any) -> Any:
     raise wrong(f"found {value!r}, but expected a number, a list of numbers or the word measured.")
 
 
+def _default(value: Any) -> Any:
+    values = as_list(value)
+    if values and all(isinstance(item, int | float) and math.isfinite(item) for item in values):
+        return values
+    raise wrong(f"found {value!r:.80}, but expected a number, true, false, or a list with one for each value.")
+
+
+def _no_camera(value: Any) -> Any:
+    if value != "none":
+        raise wrong(f"found {value!r:.80}, but no picture is made up. Write `default: none` for an optional camera.")
+    return value
+
+
+def part_of(signal: str) -> str:
+    """A signal's name within its group: `arm` for `action.arm`, and for its branch `action.arm.then`."""
+    return signal.split(".")[:2][-1]
+
+
 Topics = Annotated[tuple[Text, ...], BeforeValidator(as_list)]
 FieldPath = Annotated[str, AfterValidator(_field_path)]
 Side = Annotated[int, Field(gt=0, le=MAX_SIDE)]
@@ -62,7 +83,7 @@ class SignalMapping(Settings, frozen=True):
 
     @property
     def _needs_no_topic(self) -> bool:
-        return bool(self.model_fields_set & {"next_state", "tf", "urdf"})
+        return bool(self.model_fields_set & {"next_state", "tf", "urdf", *_SWITCH})
 
     @property
     def topics(self) -> tuple[str, ...]:
@@ -83,7 +104,11 @@ class NumberMapping(SignalMapping, frozen=True):
 
     field: FieldPath = ""
     names: Annotated[tuple[Text, ...] | None, BeforeValidator(as_list), Field(min_length=1)] = None
-    resample: Literal["linear", "hold", "nearest"] | None = None
+    resample: Literal["linear", "hold", "nearest", "max", "min", "mean"] | None = None
+    default: Annotated[
+        tuple[bool | float, ...] | None,
+        BeforeValidator(_default, json_schema_input_type=bool | float | list[bool | float]),
+    ] = None
     scale: Annotated[tuple[FiniteFloat, ...] | None, BeforeValidator(as_list)] = None
     offset: Annotated[tuple[FiniteFloat, ...] | None, BeforeValidator(as_list)] = None
     function: Annotated[str, AfterValidator(_function)] | None = None
@@ -105,6 +130,11 @@ class NumberMapping(SignalMapping, frozen=True):
                 raise wrong(f"a signal with `{origin}` takes no `{min(others)}`. Remove it.", min(others))
         if len(given & {"urdf", "parent", "child"}) in (1, 2):
             raise wrong("`urdf`, `parent` and `child` go together. For tf, write tf: {parent: ..., child: ...}.")
+        if self.tf and self.resample in OVER_THE_STEP:
+            raise wrong(f"a pose has no {self.resample}. Remove `resample`.", "resample")
+        count = 7 if self.tf else len(self.names or ())
+        if count and self.default and len(self.default) not in (1, count):
+            raise wrong(f"it lists {len(self.default)} values for {count}. Give one, or one each.", "default")
         return self
 
     @property
@@ -125,6 +155,10 @@ class NumberMapping(SignalMapping, frozen=True):
         """Whether a list, such as `scale`, goes to values that no `names` puts in order."""
         lists = (getattr(self, key, None) for key in ("scale", "offset", "initial"))
         return not self.names and any(isinstance(values, tuple) and len(set(values)) > 1 for values in lists)
+
+    @property
+    def keeps_peaks(self) -> bool:
+        return self.resample in ("max", "min")
 
     @property
     def is_rate(self) -> bool:
@@ -150,13 +184,42 @@ class ObservationMapping(NumberMapping, frozen=True):
         return bool(self.plugin) or super()._needs_no_topic
 
 
-class CommandMapping(NumberMapping, frozen=True):
+class CommandMapping(NumberMapping, frozen=True, serialize_by_alias=True):
     initial: Annotated[
         tuple[FiniteFloat, ...] | Literal["measured"] | None,
         BeforeValidator(_initial, json_schema_input_type=float | list[float] | Literal["measured"]),
     ] = None
     timeout_s: Annotated[float, Field(gt=0, le=86_400)] | None = None
     next_state: Text | None = None
+    when: Text | None = None  # the annotation that chooses between the two branches
+    then: "CommandMapping | None" = None
+    otherwise: "CommandMapping | None" = Field(None, alias="else")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _share_with_branches(cls, data: Any) -> Any:
+        """Keys beside `when` hold for both branches, unless a branch has its own."""
+        keys = ("when", "then", "else")
+        if not isinstance(data, dict) or not all(isinstance(data.get(key), dict) for key in keys[1:]):
+            return data
+        shared = {key: value for key, value in data.items() if key in cls.model_fields and key not in _SWITCH}
+        rest = {key: value for key, value in data.items() if key not in shared}
+        return rest | {key: shared | data[key] for key in keys[1:]}
+
+    @model_validator(mode="after")
+    def _has_two_plain_branches(self) -> Self:
+        if len(self.model_fields_set & set(_SWITCH)) in (1, 2):
+            raise wrong("`when`, `then` and `else` go together. Give all three.")
+        for key, branch in self.branches.items():
+            if others := branch.model_fields_set & {"when", "next_state", "tf", "urdf"}:
+                raise wrong(f"a branch reads commands from a topic, so it takes no `{min(others)}`.", key, min(others))
+            if branch.resample not in (None, "hold"):
+                raise wrong("a branch is always held, so that no step blends two drivers. Remove it.", key, "resample")
+        return self
+
+    @property
+    def branches(self) -> dict[str, "CommandMapping"]:
+        return {"then": self.then, "else": self.otherwise} if self.then and self.otherwise else {}
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
@@ -166,7 +229,7 @@ class CommandMapping(NumberMapping, frozen=True):
 
     @property
     def is_rate(self) -> bool:
-        return self.timeout_s is not None or super().is_rate
+        return self.timeout_s is not None or super().is_rate or any(way.is_rate for way in self.branches.values())
 
 
 class CameraMapping(SignalMapping, frozen=True):
@@ -180,6 +243,7 @@ class CameraMapping(SignalMapping, frozen=True):
     size: tuple[Side, Side] | None = None
     fit: Literal["pad", "crop", "stretch"] = "pad"
     camera_info: Text | None = None
+    default: Annotated[Literal["none"] | None, BeforeValidator(_no_camera)] = None  # a capture may lack this camera
     plugin: Annotated[Text, Field(min_length=1)] | None = None  # a picture plug-in, which changes every picture
     scale: Annotated[FiniteFloat, Field(gt=0)] | None = None  # of depth: millimetres for each recorded unit
     channels: Literal["rgb", "bgr"] | None = None  # the order of colours, where a dataset's pictures do not state it

@@ -1,14 +1,15 @@
 """A profile: how one kind of robot's topics become steps."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from fractions import Fraction
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from bagmill.errors import listed
+from bagmill.errors import did_you_mean, listed
 from bagmill.plugins.declarations import Kind
+from bagmill.project.annotations import AnnotationMapping
 from bagmill.project.episodes import Episodes, Reported
 from bagmill.project.mappings import CameraMapping, CommandMapping, NumberMapping, ObservationMapping
 from bagmill.validation import Settings, Text, as_list, wrong
@@ -17,6 +18,13 @@ SIGNALS = ("reward", "discount", "terminated", "truncated", "success", "fail", "
 
 # Keys that a format already uses beside the observations and cameras.
 _RESERVED = ("state", "qpos", "images", "depth")
+# The kinds in which trainers read these annotations.
+_KINDS: dict[str, Literal["text", "flag"]] = {
+    "instruction": "text",
+    "subtask": "text",
+    "intervention": "flag",
+    "idle": "flag",
+}
 _FRACTION = r"(\d+) */ *([1-9]\d*)"
 _Rate = Annotated[float, Field(ge=0.01, le=10_000)]
 
@@ -54,6 +62,7 @@ class Profile(Settings, frozen=True):
     success: NumberMapping | None = None
     fail: NumberMapping | None = None
     sim_state: NumberMapping | None = None
+    annotations: dict[Key, AnnotationMapping] = Field(default_factory=dict)
     labels: dict[Text, Reported] = Field(default_factory=dict)
     episodes: Episodes = Episodes()
     messages: Annotated[tuple[Text, ...], BeforeValidator(as_list)] = ()
@@ -86,6 +95,35 @@ class Profile(Settings, frozen=True):
                 raise wrong("LeRobot takes any name with 'image' in it for a picture. Rename it.", "observations", name)
         return self
 
+    @model_validator(mode="after")
+    def _annotations_fit(self) -> Self:
+        for name, part in self.action.items():
+            if part.when is not None and not (part.when in self.annotations and self.annotations[part.when].topic):
+                known = [known for known, annotation in self.annotations.items() if annotation.topic]
+                hint = did_you_mean(part.when, known) or " Add it under `annotations`."
+                raise wrong(f"no annotation from a topic is {part.when!r}.{hint}", "action", name, "when")
+        for name, annotation in self.annotations.items():
+            # A flag's default may be written 0 or 1.
+            is_bit = self.kind_of(name) == "flag" and annotation.default in (0, 1)
+            if annotation.kind not in (None, self.kind_of(name)) and not is_bit:
+                remedy = {
+                    "flag": "`default: false`, and the `value` that means true",
+                    "text": "a text as its `default`",
+                }
+                raise wrong(
+                    f"it must be a {self.kind_of(name)}, but its settings make it a {annotation.kind}. "
+                    f"Give it {remedy[self.kind_of(name) or 'text']}.",
+                    "annotations",
+                    name,
+                )
+        return self
+
+    def kind_of(self, annotation: str) -> Literal["text", "flag", "number"] | None:
+        """An annotation's kind, if its use, its name or its settings say. Otherwise the recorded values decide."""
+        if any(part.when == annotation for part in self.action.values()):
+            return "flag"
+        return _KINDS.get(annotation) or self.annotations[annotation].kind
+
     @property
     def signals(self) -> dict[str, NumberMapping]:
         """What is known of each step besides what a policy sees and does."""
@@ -97,9 +135,11 @@ class Profile(Settings, frozen=True):
         return Fraction(self.fps).limit_denominator(10_000)
 
     def every_mapping(self) -> Iterator[tuple[str, NumberMapping | CameraMapping]]:
-        """Every mapping with its signal's name, such as `state.arm`."""
+        """Every mapping with its signal's name, such as `state.arm`. An action's branches follow it."""
         for group in ("state", "action", "observations", "signals", "cameras", "depth"):
-            yield from ((f"{group}.{name}", mapping) for name, mapping in getattr(self, group).items())
+            for name, mapping in getattr(self, group).items():
+                yield f"{group}.{name}", mapping
+                yield from ((f"{group}.{name}.{key}", way) for key, way in getattr(mapping, "branches", {}).items())
 
     def mappings(self) -> Iterator[tuple[str, NumberMapping | CameraMapping]]:
         """Every mapping that reads a topic, with its signal's name."""
@@ -117,6 +157,18 @@ class Profile(Settings, frozen=True):
         """The profile for reading and aligning, after which the column plug-ins run."""
         recorded = {name: mapping for name, mapping in self.observations.items() if not mapping.plugin}
         return self.model_copy(update={"observations": recorded})
+
+    def without_cameras(self, signals: Collection[str]) -> "Profile":
+        """The profile for a capture that lacks these optional cameras."""
+        kept = {
+            group: {name: camera for name, camera in getattr(self, group).items() if f"{group}.{name}" not in signals}
+            for group in ("cameras", "depth")
+        }
+        return self.model_copy(update=kept)
+
+    def annotation_topics(self) -> dict[str, AnnotationMapping]:
+        """The annotations that read a topic, under names such as `annotations.subtask`."""
+        return {f"annotations.{name}": mapping for name, mapping in self.annotations.items() if mapping.topic}
 
     def computed(self) -> Iterator[tuple[str, NumberMapping]]:
         """Every mapping that is forward kinematics of other signals, with its signal's name."""

@@ -90,10 +90,10 @@ def _widest_floats(
             shaped = Shaping.of(settings, given, models).schema
             features = tuple(replace(part, dtype=_kind(part)) for part in shaped.features)
             found[given] = widest = by_shape[replace(shaped, features=features, annotations=())]
-            for part in (part for part in given.features if part.dtype in _FLOATS):
+            for part in (part for part in given.features if part.dtype in _FLOATS and not part.default):
                 widest[part.signal] = max(part.dtype, widest.get(part.signal, part.dtype), key=_FLOATS.index)
     return {
-        given: {part.signal: widest[part.signal] for part in given.features if part.dtype in _FLOATS}
+        given: {part.signal: widest[part.signal] for part in given.features if part.signal in widest}
         for given, widest in found.items()
     }
 

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeVar
 
+import numpy as np
+
 from bagmill.model.episode import CameraSpec, Episode, EpisodeSchema, Feature
 
 Part = TypeVar("Part", Feature, CameraSpec)
@@ -19,7 +21,37 @@ def in_order_of(schema: EpisodeSchema, models: Sequence[EpisodeSchema]) -> Episo
     )
 
 
+def stood_for(feature: Feature, models: Sequence[EpisodeSchema]) -> Feature:
+    """For a signal's `default`, the feature as the captures that have the signal give it, if the default fits that.
+
+    A capture that lacks a signal cannot know its names or its dtype.
+    """
+    others = (
+        other for model in models if feature.default for other in model.features if other.signal == feature.signal
+    )
+    for other in sorted(others, key=lambda other: bool(other.default)):
+        is_whole = (
+            np.dtype(other.dtype).kind == "f"
+            or (np.array(feature.default).astype(other.dtype) == feature.default).all()
+        )
+        if is_whole and (len(feature.names) in (1, len(other.names))) and _columns_in(feature, other):
+            return other
+    return feature
+
+
+def _columns_in(given: Feature, ordered: Feature) -> list[int]:
+    """The given column for each ordered one. A default that has no names goes by place, and one number to all."""
+    columns = {name: column for column, name in enumerate(given.names)}
+    if not given.default or columns.keys() == set(ordered.names):
+        return [columns[name] for name in ordered.names]
+    if given.names[0] not in (given.name, f"{given.name}_0"):
+        return []
+    return [column % len(given.names) for column in range(len(ordered.names))]
+
+
 def _named_like(feature: Feature, models: Sequence[EpisodeSchema]) -> Feature:
+    if feature.default:
+        return replace(stood_for(feature, models), dtype=feature.dtype)
     if feature.is_by_place or len(set(feature.names)) < len(feature.names):
         return feature  # its values were scaled by their place, or its names do not tell them apart
     names = sorted(feature.names)
@@ -39,11 +71,9 @@ def _placed_like(parts: Sequence[Part], models: Sequence[Sequence[Part]]) -> tup
 
 def moves(given: EpisodeSchema, ordered: EpisodeSchema) -> dict[str, list[int]]:
     """For each signal whose values move, the columns that they come from."""
-    columns = {
-        feature.signal: {name: column for column, name in enumerate(feature.names)} for feature in given.features
-    }
+    by_signal = {feature.signal: feature for feature in given.features}
     return {
-        feature.signal: [columns[feature.signal][name] for name in feature.names]
+        feature.signal: _columns_in(by_signal[feature.signal], feature)
         for feature in ordered.features
         if feature not in given.features
     }

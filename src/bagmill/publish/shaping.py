@@ -20,7 +20,7 @@ from bagmill.model.episode import CameraSpec, Episode, EpisodeSchema
 from bagmill.project.datasets import Dataset
 from bagmill.publish.actions import FormedPart, formed_part, with_actions
 from bagmill.publish.joining_annotations import check_annotations
-from bagmill.publish.ordering import in_order_of, moved, moves
+from bagmill.publish.ordering import in_order_of, moved, moves, stood_for
 from bagmill.store.keys import key_of
 
 
@@ -45,7 +45,10 @@ class Shaping:
         """The first of the `models` that has the same values gives their order. `floats` are dtypes, by signal."""
         check_signals(schema)
         check_annotations(schema.annotations)
-        features = tuple(replace(part, dtype=(floats or {}).get(part.signal, part.dtype)) for part in schema.features)
+        features = tuple(
+            replace(part, dtype=(floats or {}).get(part.signal, stood_for(part, models).dtype))
+            for part in schema.features
+        )
         widened = tuple((part.signal, part.dtype) for part in features if part not in schema.features)
         schema = replace(schema, features=features)
         known = [name for camera in schema.cameras for name in dict.fromkeys((camera.name, flat_name(camera)))]

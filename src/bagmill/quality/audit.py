@@ -1,6 +1,7 @@
 """Asks of the finished steps, whichever reader made them, whether a robot could have done this."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -49,8 +50,11 @@ def _gripper_glitch(part: Part, column: int) -> Iterator[Measurement]:
         yield Measurement(part.signal, int(glitches.starts[0]), int(glitches.ends[0]), 1.0, about)
 
 
-def impossible_commands(fit: TrackingFit) -> Iterator[Measurement]:
-    """Commands that no controller would give. They are judged only where the joint otherwise follows them."""
+def impossible_commands(fit: TrackingFit, take_overs: Array) -> Iterator[Measurement]:
+    """Commands that no controller would give. They are judged only where the joint otherwise follows them.
+
+    They may leap at the steps `take_overs`.
+    """
     part, commands = fit.state, fit.commands
     values, columns = (
         part.values[:, fit.columns],
@@ -61,8 +65,11 @@ def impossible_commands(fit: TrackingFit) -> Iterator[Measurement]:
     if not any(_is_followed(commands[rows][:, columns], values[rows][:, columns], part) for rows in judged):
         return
     titles = [(signal, part.names[column]) for signal, column in zip(fit.command_signals, fit.columns, strict=True)]
-    yield from _alternation(part, commands, columns, titles)
-    for check in (_absurd, _left_behind):
+    leaps = np.zeros_like(commands)
+    leaps[take_overs] = commands[take_overs] - commands[take_overs - 1]
+    seamless = commands - np.cumsum(leaps, axis=0)
+    yield from _alternation(part, seamless, columns, titles)
+    for check in (partial(_absurd, seamless=seamless), _left_behind):
         problems = (
             (titles[n], problem)
             for n in columns.tolist()
@@ -82,13 +89,18 @@ def _is_followed(commands: Array, values: Array, part: Part) -> bool:
     return bool(moves.any() and np.mean((is_smooth & (errors < 0.15 * spreads) & (fits > 0.2))[moves]) > 0.5)
 
 
-def _absurd(part: Part, commands: Array, joint: Array, column: int, _: Array) -> Iterator[tuple[int, int, str]]:
-    """A command far from anywhere that the joint goes, or one that leaps away and back, and is not followed."""
+def _absurd(
+    part: Part, commands: Array, joint: Array, column: int, _: Array, *, seamless: Array
+) -> Iterator[tuple[int, int, str]]:
+    """A command far from anywhere that the joint goes, or one that leaps away and back, and is not followed.
+
+    `seamless` are the commands without the leaps of take-overs.
+    """
     told = commands[:, column]
     # A leader may go well past its follower's limit, but not by whole turns.
     is_far = abs(told - joint) > max(3 * part.usual_range, 2.5 * part.magnitude, 2 * np.pi + 1)
     ranges = [run_around(is_far, int(is_far.argmax()))] if is_far.any() else []
-    detours = excursions(commands, column, max(0.3 * part.usual_range, 0.1 * part.magnitude, 0.2), _LONGEST_EXCURSION)
+    detours = excursions(seamless, column, max(0.3 * part.usual_range, 0.1 * part.magnitude, 0.2), _LONGEST_EXCURSION)
     for start, end, height in zip(*(array.tolist() for array in detours), strict=True):
         answer = (joint[start : end + part.steps_in(_ANSWER_S)] - joint[start - 1]) / height
         is_own = abs(told[start - 1] - joint[start - 1]) < abs(height) / 2

@@ -31,6 +31,7 @@ NOTES = {
         "The robot's clock is a little ahead of the recorder's, and a camera was taken to share it. Set "
         "`clock: header` on the camera if it does, or else `clock: recorder`."
     ),
+    "defaulted": "The capture lacks a signal that has a `default`. `bagmill lineage` lists it with no clock.",
     "mended_values": "Rows that lacked a value took it from their neighbours, or were cut from the ends.",
     "label_topic_silent": "A topic that should give a label sent nothing.",
     "never_commanded": "An action part is never commanded, so `initial` or the measured position stands in.",

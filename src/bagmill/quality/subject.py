@@ -26,9 +26,10 @@ class Sampling(NamedTuple):
     """What the profile and the capture say of how a signal was sampled."""
 
     rate_hz: float | None = None
-    on_change: bool = False  # it is sent only when its value changes
+    on_change: bool = False  # it is sent only when its value changes, or keeps its peaks, and so may leap
     is_rate: bool = False  # velocities or forces
     is_next_state: bool = False  # an action that is the next state by design, and so says nothing of a command
+    when: str | None = None  # of an action, the annotation that says who is driving
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,18 @@ class Subject:
 
         return {fit.state.signal: fit for fit in tracking_fits(self.state, self.action)}
 
+    @cached_property
+    def take_overs(self) -> Array:
+        """The steps around which another driver takes over, where the commands may leap."""
+        import numpy as np
+
+        names = {"intervention", *(sampling.when for sampling in self.sampling.values())}
+        flags = [flag for name, flag in self.episode.annotations.items() if name in names]
+        steps = np.flatnonzero(np.any([flag[1:] != flag[:-1] for flag in flags], axis=0)) + 1
+        # The new driver's first command may come a step or two later.
+        steps = np.unique(steps[:, None] + np.arange(-1, 2 + round(self.schema.rate / 10)))
+        return steps[(steps > 0) & (steps < len(self.episode))]
+
     @property
     def can_be_judged(self) -> bool:
         return bool(self.state) and len(self.episode) > 3
@@ -74,7 +87,7 @@ class Subject:
         is_apart = any(is_gripper_part(feature.signal, feature.names) for feature in features)
         for feature in features:
             sampling = self.sampling[feature.signal]
-            if feature.names and not sampling.is_next_state:
+            if feature.names and not (sampling.is_next_state or feature.default):
                 stride = 1 if sampling.on_change else math.ceil(0.9 * fps / (sampling.rate_hz or fps))
                 traits = {"is_rate": sampling.is_rate, "stride": stride, "has_gripper_apart": is_apart}
                 parts.append(Part.of(feature.signal, feature.names, self.episode.values[feature.signal], fps, **traits))

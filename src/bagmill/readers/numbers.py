@@ -8,7 +8,7 @@ import numpy as np
 
 from bagmill.errors import CaptureError, did_you_mean, listed
 from bagmill.model.episode import Array
-from bagmill.project.mappings import CommandMapping, NumberMapping
+from bagmill.project.mappings import CommandMapping, NumberMapping, part_of
 from bagmill.readers.fields import Numbers
 from bagmill.readers.signal import Signal, TrackBuilder
 
@@ -120,8 +120,7 @@ class SignalBuilder:
 
     def _positional_keys(self, count: int) -> tuple[str, ...]:
         self._check_count(count)
-        part = self.name.partition(".")[2]
-        keys = self._wanted or ((part,) if count == 1 else tuple(f"{part}_{index}" for index in range(count)))
+        keys = self._wanted or numbered(self.name, count)
         if any(len(publisher.keys) != count for publisher in self._publishers.values()) and not self.mapping.names:
             raise CaptureError(f"it has no names, and its length changes to {count}. Take a slice, such as data[0:6].")
         return keys
@@ -132,6 +131,11 @@ class SignalBuilder:
                 f"it has {count} unnamed values, but `names` lists {len(self.mapping.names)}. "
                 "List one name for each, or take a slice, such as data[0:6]."
             )
+
+    @property
+    def heard_nothing(self) -> bool:
+        """Whether no sample had this signal, sound or not."""
+        return not self._publishers and set(self.dropped) <= {"not reported"}
 
     def signal(self) -> Signal:
         present = list(dict.fromkeys(key for publisher in self._publishers.values() for key in publisher.keys))
@@ -165,6 +169,12 @@ class SignalBuilder:
         never = ", or give `initial` if it may go uncommanded" if isinstance(self.mapping, CommandMapping) else ""
         offered = f"{'joints' if self._labels is None else 'numbers'} {listed(self.joints, 20)}"
         return f"it has {offered}, but not {listed(missing)}.{hint} Correct `names`{never}."
+
+
+def numbered(signal: str, count: int) -> tuple[str, ...]:
+    """The names of values that have none of their own."""
+    part = part_of(signal)
+    return (part,) if count == 1 else tuple(f"{part}_{index}" for index in range(count))
 
 
 def _shape(topic: str, numbers: Numbers) -> tuple[object, ...]:

@@ -4,9 +4,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from bagmill.errors import CaptureError, did_you_mean, listed
+from bagmill.project.annotations import AnnotationMapping
+from bagmill.project.episodes import Reported
 from bagmill.project.mappings import CommandMapping, SignalMapping
 from bagmill.readers.names import same_topic
 from bagmill.readers.signal import Signal
+
+_OR_DEFAULT = ", or give a `default` if some captures lack it"
 
 
 class Problems:
@@ -29,10 +33,17 @@ class Problems:
             reasons = listed(f"{count} {reason}" for reason, count in signal.dropped.items())
             raise CaptureError(f"none of its messages can be used ({reasons}). Check it with `bagmill inspect`.")
         if not isinstance(mapping, CommandMapping):
-            self.check_topic(mapping.topic)
+            self.check_topic(mapping.topic, _OR_DEFAULT)
             raise CaptureError("it has no messages. Check that its driver was running, or take it out of the profile.")
         if mapping.initial is None:
             self.check_topic(mapping.topic, ", or give `initial` if it may go uncommanded")
+
+    def check_reported(self, name: str, mapping: Reported | AnnotationMapping) -> None:
+        if isinstance(mapping, AnnotationMapping):
+            if mapping.default is None:
+                self.check_topic(mapping.topic, _OR_DEFAULT)
+        elif not name.startswith("labels."):
+            self.check_topic(mapping.topic)
 
     def check_topic(self, wanted: Iterable[str], otherwise: str = "") -> None:
         names = [same_topic(topic) for topic in wanted]

@@ -5,6 +5,7 @@ from typing import Any
 
 from bagmill.media.geometry import Geometry, Size
 from bagmill.model.episode import CameraSpec
+from bagmill.project.annotations import AnnotationMapping
 from bagmill.project.camera_calibration import Intrinsics
 from bagmill.project.episodes import Reported
 from bagmill.project.profile import Profile
@@ -32,7 +33,7 @@ class Reading:
     signals: dict[str, Signal]
     streams: dict[str, Stream]
     optics: dict[str, Optics]
-    reports: dict[str, Reports]  # by names such as "labels.task" and "episodes.flag"
+    reports: dict[str, Reports]  # by names such as "labels.task", "episodes.flag" and "annotations.subtask"
     cameras: tuple[CameraSpec, ...]
     joints: frozenset[str]  # every joint that the profile's topics name, used or not
     metadata: dict[str, str]
@@ -48,7 +49,8 @@ class Reading:
     guesses: frozenset[str] = frozenset()  # as flags
 
 
-def reported_topics(profile: Profile) -> dict[str, Reported]:
-    """The profile's labels and episode markers, under their names in `Reading.reports`."""
+def reported_topics(profile: Profile) -> dict[str, Reported | AnnotationMapping]:
+    """The profile's labels, episode markers and annotations, under their names in `Reading.reports`."""
     labels = {f"labels.{name}": mapping for name, mapping in profile.labels.items()}
-    return labels | {f"episodes.{name}": mapping for name, mapping in profile.episodes.markers().items()}
+    markers = {f"episodes.{name}": mapping for name, mapping in profile.episodes.markers().items()}
+    return {**labels, **markers, **profile.annotation_topics()}

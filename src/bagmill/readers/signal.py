@@ -32,7 +32,7 @@ class Track:
     due_ns: Times | None = None  # for a trajectory, a row is a point, due so long after its plan's start
     derivatives: Array | None = None  # (points, 2, columns): their velocities and accelerations, or NaN
 
-    def take(self, rows: Array) -> "Track":
+    def take(self, rows: Array | slice) -> "Track":
         return replace(
             self,
             order=self.order[rows],
@@ -51,6 +51,8 @@ class Signal:
     quaternions: tuple[int, ...] = ()  # the first column of each x, y, z, w
     dropped: Counter[str] = field(default_factory=Counter)  # messages left out, by reason
     is_constant: bool = False  # the signal needs no samples
+    is_default: bool = False  # the capture lacks it, and its mapping has a `default`
+    lack: str | None = None  # for a branch of an action that the capture lacks, what to say if it is needed
 
 
 class TrackBuilder:

@@ -14,7 +14,7 @@ def measure(subject: Subject) -> Iterator[Measurement]:
         for part in subject.sampled_state:
             yield from impossible_motion(part)
         for fit in subject.fits.values():
-            yield from impossible_commands(fit)
+            yield from impossible_commands(fit, subject.take_overs)
 
 
 CHECK = Check(

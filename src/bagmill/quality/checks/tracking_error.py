@@ -6,6 +6,7 @@ from bagmill.quality.contract import Check, Measurement, Threshold
 from bagmill.quality.subject import Subject
 
 _LASTING_S = 0.3  # an error counts if it lasts this long, so that the answer to a sudden command is no error
+_CATCHING_UP_S = 1.5  # after a take-over, controllers go slowly to where the new driver is
 _LEAST_TRAVEL = 0.1  # in the part's own unit; an arm that stands still has no large error
 
 
@@ -23,6 +24,8 @@ def measure(subject: Subject) -> Iterator[Measurement]:
         travel = max(float(np.ptp(expected, axis=0).max()), _LEAST_TRAVEL, 0.05 * part.magnitude)
         errors = abs(part.values[:, columns] - expected) / travel
         errors[: part.steps_in(_LASTING_S)] = 0  # the joint may still be on its way to the first command
+        for step in subject.take_overs.tolist():
+            errors[step : step + part.steps_in(_CATCHING_UP_S)] = 0
         lasting = least_within(errors, part.steps_in(_LASTING_S))
         step, column = divmod(int(lasting.argmax()), len(columns))
         worst = float(lasting[step, column])

@@ -77,6 +77,10 @@ class CameraRows:
             self._descriptions.append(topic.description)
             self._read_as = self._read_as or ("bgr" if "compressed rgb" in column.encoding else "rgb")
 
+    @property
+    def heard_nothing(self) -> bool:
+        return not (self._tracks or self._dropped)
+
     def signal(self) -> Signal:
         if self._tracks:
             self.camera.finish()

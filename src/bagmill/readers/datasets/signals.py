@@ -6,10 +6,13 @@ import numpy as np
 
 from bagmill.errors import CaptureError
 from bagmill.heartbeat import beat
+from bagmill.project.annotations import AnnotationMapping
 from bagmill.project.episodes import Reported
 from bagmill.project.mappings import CameraMapping, NumberMapping
 from bagmill.project.named_files import NamedFiles
 from bagmill.project.profile import Profile
+from bagmill.readers.absent import checked_signal
+from bagmill.readers.datasets.contents import ArrayColumn
 from bagmill.readers.datasets.episode_arrays import EpisodeArrays
 from bagmill.readers.datasets.episode_ref import ReaderInput
 from bagmill.readers.datasets.pictures import CameraRows
@@ -40,21 +43,20 @@ def read_signals(files: ReaderInput, profile: Profile, named: NamedFiles, *, dec
                     cameras[name] = CameraRows(name, mapping, decode=decode)
                     for topic, times in topics[name]:
                         cameras[name].add(topic, times)
-                    signals[name] = cameras[name].signal()
+                    signals[name] = checked_signal(name, mapping, cameras[name], problems)
                 else:
                     builder = _numbers(name, mapping, topics[name], named)
-                    signals[name] = builder.signal()
+                    signals[name] = checked_signal(name, mapping, builder, problems)
                     joints.update(builder.joints)
-                problems.check_signal(mapping, signals[name])
             if isinstance(mapping, CameraMapping) and mapping.camera_info:
                 with problems.about(name, [mapping.camera_info]):
                     problems.check_topic([mapping.camera_info])
         for name, report in reported.items():
             with problems.about(name, wanted[name]):
                 reports[name] = _reports(report, topics[name])
-                if not name.startswith("labels."):
-                    problems.check_topic(wanted[name])
+                problems.check_reported(name, report)
     problems.raise_if_any()
+    cameras = {name: rows for name, rows in cameras.items() if not signals[name].is_default}
     checks = {name: rows.camera for name, rows in cameras.items()}
     return Reading(
         signals=signals,
@@ -114,13 +116,14 @@ def _add_whole(builder: SignalBuilder, topic: ArrayTopic, times: SampleTimes) ->
         route.rows.set_whole(times, topic.numbers.take(positions[route.positions], axis=1))
 
 
-def _reports(mapping: Reported, topics: TimedTopics) -> Reports:
+def _reports(mapping: Reported | AnnotationMapping, topics: TimedTopics) -> Reports:
     collector = ReportCollector(mapping)
     for topic, times in topics:
         # A label or a flag seldom changes, so the field is looked up once for each run of equal rows.
         starts = np.arange(count := len(topic.log_ns))
-        if topic.numbers is not None and not mapping.field.startswith("header"):
-            starts = starts[np.append(True, (topic.numbers[1:] != topic.numbers[:-1]).any(axis=1))]
+        if isinstance(topic.column, ArrayColumn) and not mapping.field.startswith("header"):
+            rows = topic.column.values.reshape(count, -1)
+            starts = starts[np.append(True, (rows[1:] != rows[:-1]).any(axis=1))]
         indexes = np.repeat(
             [collector.index_of(topic.row(row)) for row in starts.tolist()], np.diff(starts, append=count)
         )

@@ -26,6 +26,7 @@ class Wanted:
         for profile in profiles:
             for name, mapping in profile.mappings():
                 (topics if name.startswith(("state.", "action.")) else others).update(dict.fromkeys(mapping.topics))
+            others.update(dict.fromkeys(topic for said in profile.annotations.values() for topic in said.topic))
             fits_arrays |= all(not part.tf and re.match(r"data\b|$", part.field) for part in profile.state.values())
         return cls(tuple(topics), tuple(others), not fits_arrays, had_bags, tuple(suffixes))
 

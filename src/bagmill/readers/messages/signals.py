@@ -3,6 +3,7 @@
 from bagmill.project.mappings import STATIC_TRANSFORMS, CameraMapping, CommandMapping, NumberMapping
 from bagmill.project.named_files import NamedFiles
 from bagmill.project.profile import Profile
+from bagmill.readers.absent import checked_signal, may_be_absent
 from bagmill.readers.datasets.episode_ref import ReaderInput
 from bagmill.readers.functions import UserFunction
 from bagmill.readers.messages.collectors.camera_info import CameraInfoCollector, info_topics
@@ -28,10 +29,20 @@ def read_signals(files: ReaderInput, profile: Profile, named: NamedFiles, *, dec
     infos, static = {name: CameraInfoCollector() for name in cameras}, StaticTransforms()
     listeners = [
         *(
-            Listener(name, mapping.topics, collectors[name], is_held=_is_held(mapping), is_stamped=True)
+            Listener(
+                name,
+                mapping.topics,
+                collectors[name],
+                is_held=_is_held(mapping),
+                is_stamped=True,
+                may_lack=may_be_absent(name, mapping),
+            )
             for name, mapping in mappings.items()
         ),
-        *(Listener(name, mapping.topic, reports[name], is_held=True) for name, mapping in reported.items()),
+        *(
+            Listener(name, mapping.topic, reports[name], is_held=True, may_lack=may_be_absent(name, mapping))
+            for name, mapping in reported.items()
+        ),
         *([Listener("", (STATIC_TRANSFORMS,), static, optional=True)] if cameras else []),
         *(
             Listener(name, tuple(info_topics(mapping)), infos[name], optional=not mapping.camera_info)
@@ -41,15 +52,19 @@ def read_signals(files: ReaderInput, profile: Profile, named: NamedFiles, *, dec
     ]
     with Recording(files, named.definitions) as recording:
         losses, stamp_numbers = deliver(recording, listeners)
+        absent = {name for name, mapping in mappings.items() if mapping.default and collectors[name].heard_nothing}
+        cameras = {name: frames for name, frames in cameras.items() if name not in absent}
         for frames in cameras.values():
             frames.restore_order(recording.fetch)
     signals, problems = {}, Problems(same_topic(channel.topic) for channel in recording.channels)
     for listener in listeners:
         with problems.about(listener.name, listener.topics):
-            if listener.collector is collectors.get(listener.name):
-                signals[listener.name] = with_stamps(collectors[listener.name].signal(), stamp_numbers)
-                problems.check_signal(mappings[listener.name], signals[listener.name])
-            elif not listener.optional and not listener.name.startswith("labels."):
+            if listener.name in reported:
+                problems.check_reported(listener.name, reported[listener.name])
+            elif listener.collector is collectors.get(listener.name):
+                signal = checked_signal(listener.name, mappings[listener.name], collectors[listener.name], problems)
+                signals[listener.name] = with_stamps(signal, stamp_numbers)
+            elif not (listener.optional or listener.name in absent):
                 problems.check_topic(listener.topics)
     problems.raise_if_any(recording.damage)
     numeric = [collector for collector in collectors.values() if isinstance(collector, NumberCollector)]
@@ -61,7 +76,11 @@ def read_signals(files: ReaderInput, profile: Profile, named: NamedFiles, *, dec
         cameras=tuple(frames.camera.spec() for frames in cameras.values()),
         joints=frozenset(joint for collector in numeric for joint in collector.joints),
         metadata=recording.metadata,
-        chains={name: tf.chain() for name, tf in collectors.items() if isinstance(tf, TransformCollector)},
+        chains={
+            name: tf.chain()
+            for name, tf in collectors.items()
+            if isinstance(tf, TransformCollector) and name not in absent
+        },
         static=static,
         damage=tuple(recording.damage),
         losses=(*recording.losses, *losses),

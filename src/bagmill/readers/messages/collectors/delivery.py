@@ -39,6 +39,7 @@ class Listener:
     optional: bool = False  # the profile does not ask for it, so it may be undecodable
     is_held: bool = False  # a lost message leaves no gap to see, since the one before it stays in force
     is_stamped: bool = False  # its samples are placed by their stamps
+    may_lack: bool = False  # the capture need not have it
     _has_heard: bool = field(default=False, init=False)
     _lack: CaptureError | None = field(default=None, init=False)
 
@@ -58,7 +59,7 @@ class Listener:
             self.collector.dropped["not reported"] += 1
 
     def finish(self) -> None:
-        if self._lack and not self._has_heard:
+        if self._lack and not (self._has_heard or self.may_lack):
             raise self._lack
 
     @property

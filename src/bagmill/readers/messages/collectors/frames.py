@@ -121,6 +121,10 @@ class FrameCollector:
         )
         return Signal(("frame",), tuple(tracks), dropped=self.dropped), stream
 
+    @property
+    def heard_nothing(self) -> bool:
+        return not (self._topics or self.dropped)
+
     def signal(self) -> Signal:
         if self._settled[0].tracks:
             self.camera.finish()

@@ -52,6 +52,12 @@ class TransformCollector:
     def _path(self) -> list[tuple[str, bool]] | None:
         return path_between(self._static.parents | self._parents, self._start, self._end)
 
+    @property
+    def heard_nothing(self) -> bool:
+        """Whether the capture never has one of the two frames."""
+        parents = self._static.parents | self._parents
+        return not {self._start, self._end} <= {*parents, *parents.values()}
+
     def signal(self) -> Signal:
         path = self._checked_path()
         moving = [frame for frame, _ in path if frame in self._rows and frame not in self._sent_once]
