@@ -1,12 +1,16 @@
 """`bagmill init`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from bagmill.cli.options import MessagesOption
 from bagmill.cli.output import count, note, say
+from bagmill.errors import listed
+
+if TYPE_CHECKING:
+    from bagmill.draft.guess import Guess
 
 
 def init(
@@ -19,14 +23,34 @@ def init(
     from bagmill.draft.project_file import write_draft
 
     drafted = write_draft(place(path), project, messages or ())
-    for text in drafted.notes:
-        note(text, "yellow")
     say(f"Wrote {drafted.path}")
     for robot in drafted.robots:
-        say(f"{robot.name}: {count(robot.captures, 'capture')}, at {robot.guess.fps:g} fps", "bold")
-        for group, signals in robot.guess.groups.items():
-            parts = ", ".join(f"{name} ({line.settings.get('topic', '/tf')})" for name, line in signals.items())
-            if parts or group in ("action", "cameras"):
-                say(f"  {group:<13} {parts or 'none'}")
+        say(f"{robot.name}: {count(robot.captures, 'capture')}", "bold")
+        _say_guess(robot.guess)
         say(f"  {'formats':<13} {', '.join(robot.formats)}")
-    say("Its comments say what was guessed and left out. Next: bagmill run")
+    for text in drafted.notes:
+        note(text, "yellow")
+    if doubts := [doubt for robot in drafted.robots for doubt in robot.guess.doubts]:
+        say(
+            f"{' '.join(doubts)} The file has both choices, under `unsettled`. Keep one, then: bagmill run", "yellow"
+        )
+    else:
+        say("Next: bagmill run")
+
+
+def _say_guess(guess: "Guess") -> None:
+    """What was taken, with its evidence, and what was left out, with the reason."""
+    say(f"  {'fps':<13} {guess.fps:g}, {guess.fps_comment}")
+    for group, lines in (*guess.groups.items(), ("other", guess.others)):
+        if not lines and group in ("action", "cameras"):
+            say(f"  {group:<13} none")
+        for place, (name, line) in enumerate(lines.items()):
+            origin = " ".join(str(line.settings[key]) for key in ("topic", "field") if key in line.settings)
+            say(f"  {'' if place else group:<13} {name}: {origin or line.settings}")
+            if line.comment:
+                say(f"  {'':<15} {line.comment}", "dim")
+    by_reason: dict[str, list[str]] = {}
+    for topic, reason in sorted(guess.left_out.items()):
+        by_reason.setdefault(reason, []).append(topic)
+    for place, (reason, topics) in enumerate(by_reason.items()):
+        say(f"  {'' if place else 'left out':<13} {listed(topics, 30)}: {reason}")

@@ -22,7 +22,7 @@ _FILLER = re.compile(
 
 @dataclass
 class Line:
-    """One signal's mapping in the draft, with its comment."""
+    """One signal's mapping in the draft. Its comment gives the evidence, and is printed too."""
 
     settings: dict[str, Any]
     comment: str = ""
@@ -37,6 +37,8 @@ class Guess:
     left_out: dict[str, str] = field(default_factory=dict)  # by topic, the reason
     cameras: list[TopicInfo] = field(default_factory=list)  # depth too
     notes: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)  # what the evidence cannot tell; `run` waits until that is settled
+    other_choice: "Guess | None" = None  # with the doubts settled the other way
 
     def add(self, group: str, name: str, comment: str = "", **settings: Any) -> None:
         taken = set(self.groups[group])

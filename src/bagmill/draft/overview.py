@@ -258,7 +258,9 @@ def _is_joint_map(value: Any) -> bool:
 
 
 def _describe_times(info: TopicInfo, log_ns: Times, stamp_ns: Times) -> None:
-    order = np.argsort(log_ns, kind="stable")
+    # Where log time was reset, sorting would lay the stretches over each other, so the longest one is measured.
+    stretch = max(np.split(np.arange(len(log_ns)), np.flatnonzero(np.diff(log_ns) < -SECOND) + 1), key=len)
+    order = stretch[np.argsort(log_ns[stretch], kind="stable")]
     log_ns = times = log_ns[order]
     if has_stamps(stamp_ns):
         clock, times = Clock.of(log_ns, mend_strays(log_ns, stamp_ns[order])[0], camera=info.picture is not None)

@@ -52,17 +52,28 @@ def _profile(robot: DraftedRobot, several: bool) -> Iterator[str]:
     yield "version: 1"
     yield f"fps: {guess.fps:.12g}  {_comment(guess.fps_comment)}"
     yield from [f"messages: {_yaml(robot.messages)}"] * bool(robot.messages)
-    for group, meaning in GROUPS.items():
-        if guess.groups[group]:
-            yield f"{group}:  # {meaning}"
-            yield from (f"  {line}" for line in _entries(guess.groups[group]))
-        elif group == "action":
-            first = next(iter(guess.groups["state"]))
-            yield "# No topic looks like a command. To take the next state as the action:"
-            yield f"# action: {{{first}: {{next_state: {first}}}}}"
+    if guess.other_choice:
+        yield f"unsettled: {_yaml(' '.join(guess.doubts))}"
+        yield "# The first choice. To take it, delete the line above."
+    yield from _groups(guess, list(GROUPS)[:3])
+    if guess.other_choice:
+        yield "# The second choice. To take it, put it in the place of the first, and delete the line `unsettled`."
+        yield from map(_comment, _groups(guess.other_choice, list(GROUPS)[:3]))
+    yield from _groups(guess, list(GROUPS)[3:])
     yield from _entries(guess.others)
     yield from ["# Left out:"] * bool(guess.left_out)
     yield from (_comment(f"  {topic}: {why}") for topic, why in sorted(guess.left_out.items()))
+
+
+def _groups(guess: Guess, groups: list[str]) -> Iterator[str]:
+    for group in groups:
+        if guess.groups[group]:
+            yield f"{group}:  # {GROUPS[group]}"
+            yield from (f"  {line}" for line in _entries(guess.groups[group]))
+        elif group == "action":
+            following = {name: {"next_state": name} for name in guess.groups["state"]}
+            yield "# No command was found. To take the next state as the action:"
+            yield f"# action: {_yaml(following)}"
 
 
 def _dataset(robot: DraftedRobot, several: bool) -> Iterator[str]:

@@ -67,6 +67,13 @@ class Profile(Settings, frozen=True):
     episodes: Episodes = Episodes()
     messages: Annotated[tuple[Text, ...], BeforeValidator(as_list)] = ()
 
+    @model_validator(mode="before")
+    @classmethod
+    def _is_settled(cls, data: Any) -> Any:
+        if isinstance(data, dict) and "unsettled" in data:
+            raise wrong(f"{data['unsettled']} Keep one of the two choices below, and delete this line.", "unsettled")
+        return data
+
     @model_validator(mode="after")
     def _keys_fit_together(self) -> Self:
         if not next(iter(self.state.values())).topics:
