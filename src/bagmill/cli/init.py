@@ -31,9 +31,7 @@ def init(
     for text in drafted.notes:
         note(text, "yellow")
     if doubts := [doubt for robot in drafted.robots for doubt in robot.guess.doubts]:
-        say(
-            f"{' '.join(doubts)} The file has both choices, under `unsettled`. Keep one, then: bagmill run", "yellow"
-        )
+        say(f"{' '.join(doubts)} The file has both choices, under `unsettled`. Keep one, then: bagmill run", "yellow")
     else:
         say("Next: bagmill run")
 
