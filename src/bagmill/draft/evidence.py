@@ -117,7 +117,7 @@ def _fit(command: Timed, state: Timed) -> Array | None:
     if not len(rows) or not len(command.times_s):
         return None
     sent, measured = command.at(state.times_s[rows] - _LAGS_S[:, None]), state.values[rows]
-    known = np.isfinite(sent).all(axis=2)
+    known = np.asarray(np.isfinite(sent).all(axis=2))
     if known[len(_LATER_S)].sum() < 5:
         return None
     weights, sent = known / np.maximum(known.sum(axis=1, keepdims=True), 1), np.nan_to_num(sent).transpose(0, 2, 1)
@@ -136,6 +136,6 @@ def _fit(command: Timed, state: Timed) -> Array | None:
         offset = np.where(
             abs(offset) < np.maximum(0.1 * (scale == 1), spread * np.where(scale == 1, 1, 0.05)), 0, offset
         )
-        apart = abs(mean - sent_mean) / (0.2 + spread) + 0.3 * (command.moves[:, None] != state.moves)
+        apart = abs(mean - sent_mean) / (0.2 + spread) + 0.2 * (command.moves[:, None] != state.moves)
         misfit = np.where(command.moves[:, None], misfit, 2)
-    return np.nan_to_num(np.stack([misfit, scale, offset, apart]), nan=1)
+    return np.asarray(np.nan_to_num(np.stack([misfit, scale, offset, apart]), nan=1))
