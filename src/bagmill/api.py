@@ -99,6 +99,12 @@ class Mill:
         captures = scan(self._store().catalog / "captures.parquet")
         return OpenedEpisode(self.settings(), self._store(), self.scan_episodes(), captures, episode_id)
 
+    def spans(self, where: str | None = None) -> pl.DataFrame:
+        """A row for each cut, split and annotated span. `where` is a SQL condition on those rows."""
+        from bagmill.catalog.query import collect, select_rows
+
+        return collect(select_rows(self._store().catalog / "spans.parquet", where), where)
+
     def captures(
         self, where: str | None = None, *, status: str | None = None, robot: str | None = None
     ) -> pl.DataFrame:
@@ -155,14 +161,24 @@ class Mill:
         where: str | None = None,
         **more: Any,
     ) -> Labelled:
-        """Label episodes or captures by ID or name, or the episodes that match `where`. None clears a label."""
+        """Label episodes or captures by ID or name, or the episodes that match `where`. None clears a label.
+
+        With `from_s` and `to_s`, or `at_s`, the labels are those of a span of each episode.
+        """
         ids, labels = [ids] if isinstance(ids, str) else list(ids), {**(labels or {}), **more}
         if bool(ids) == (where is not None):
             raise BagmillError("Say what to label with IDs or with a condition, but not both.")
         return self._labeller().by_id(ids, labels) if where is None else self._labeller().by_condition(where, labels)
 
     def label_from_csv(self, path: str | Path) -> Labelled:
-        return self._labeller().by_sheet(Path(path))
+        from bagmill.commands.label_sheets import label_by_sheet
+        from bagmill.ingest.capture_index import CaptureIndex
+
+        return label_by_sheet(CaptureIndex.read(self.settings(), self._store()), Path(path))
+
+    def undo_label(self, change: str = "last") -> Labelled:
+        """Take back one change of labels by its ID, or this user's last."""
+        return self._labeller().undo(change)
 
     def label_history(self, of: str) -> list[dict[str, Any]]:
         return self._labeller().history(of)

@@ -1,13 +1,18 @@
 """Turns a capture's signals into episodes. A grid says when the steps are, and all else is the same for both grids."""
 
 import json
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from bagmill.align.branches import with_matched_branches
 from bagmill.align.clock_grid import ClockGrid
+from bagmill.align.cutting import cut_apart
+from bagmill.align.defects import first_of_each_signal
 from bagmill.align.grid import Cut, Grid, Samples
 from bagmill.align.idle import idle_steps
 from bagmill.align.kinematics import Kinematics
@@ -18,9 +23,10 @@ from bagmill.align.row_grid import EVENTS, RowGrid
 from bagmill.errors import CaptureError
 from bagmill.heartbeat import beat
 from bagmill.model.annotations import annotations_of
-from bagmill.model.episode import Array, Episode, EpisodeSchema, Feature
-from bagmill.model.facts import PieceFacts, SignalTiming, timings_text
+from bagmill.model.episode import Array, Episode, EpisodeSchema, Feature, Times
+from bagmill.model.facts import Cutting, PieceFacts, SignalTiming, timings_text
 from bagmill.model.poses import POSE_NAMES, compose
+from bagmill.model.spans import Span
 from bagmill.project.calibration import Corrections
 from bagmill.project.named_files import NamedFiles
 from bagmill.project.profile import Profile
@@ -44,6 +50,8 @@ class Piece:
     facts: PieceFacts
     labels: dict[str, Any]  # from the capture's topics
     continues: bool  # whether it belongs to the demonstration of the piece before
+    positions: Times  # see `StepPositions`
+    cutting: Cutting | None
 
 
 @dataclass(frozen=True)
@@ -52,7 +60,14 @@ class Alignment:
     pieces: list[Piece]
 
 
-def align(reading: Reading, profile: Profile, corrections: Corrections, named: NamedFiles | None = None) -> Alignment:
+def align(
+    reading: Reading,
+    profile: Profile,
+    corrections: Corrections,
+    named: NamedFiles | None = None,
+    cuts: Sequence[Span] = (),
+) -> Alignment:
+    """`cuts` are a person's cuts and splits."""
     grid: Grid
     reading, profile = with_matched_branches(reading, profile), _as_recorded(profile, reading)
     # A set or table keeps one step for each row. A bag, and anything that the profile splits or trims, is resampled.
@@ -61,9 +76,10 @@ def align(reading: Reading, profile: Profile, corrections: Corrections, named: N
     else:
         grid = ClockGrid(reading, profile, corrections)
     assembler, pieces = _Assembler(grid, reading, profile, corrections, named or NamedFiles()), list[Piece]()
-    for cut in grid.cuts(assembler.episode):
+    least = least_steps(profile.rate, is_stepped=grid.is_stepped)
+    for number, whole in enumerate(_kept_apart(grid.cuts(assembler.episode))):
         beat()
-        pieces.append(assembler.piece(cut if pieces else replace(cut, opens_log_ns=None)))
+        pieces += map(assembler.piece, cut_apart(whole, number, cuts, float(profile.rate), least) if cuts else [whole])
         if len(pieces) > MAX_PIECES:
             raise CaptureError(f"it falls into over {MAX_PIECES:,} pieces, which is the limit. Raise `max_gap_s`.")
     if not (episode := next((piece.episode for piece in pieces if len(piece.episode)), None)):
@@ -79,6 +95,24 @@ def _as_recorded(profile: Profile, reading: Reading) -> Profile:
             "it lacks every part of the state, so it has no clock. Correct their `topic` in the profile."
         )
     return profile.without_cameras(absent)
+
+
+def least_steps(rate: Fraction, *, is_stepped: bool) -> int:
+    """The fewest steps that a cut may leave as an episode."""
+    return 2 if is_stepped else math.ceil(LEAST_DURATION_S * rate)
+
+
+def _kept_apart(cuts: Iterator[Cut]) -> Iterator[Cut]:
+    """Each piece ends before the next begins, so that a span up to its end takes no step of the next."""
+    if (cut := next(cuts, None)) is None:
+        return
+    cut = replace(cut, opens_log_ns=None)
+    for following in cuts:
+        if len(cut.episode) and len(following.episode) and following.positions[0] > cut.positions[-2]:
+            cut = replace(cut, positions=np.minimum(cut.positions, following.positions[0]))
+        yield cut
+        cut = following
+    yield cut
 
 
 class _Assembler:
@@ -181,11 +215,12 @@ class _Assembler:
             cut_start=cut.cut_start,
             cut_end=cut.cut_end,
             outcome=outcome_of(cut.episode),
-            defects=cut.defects,
+            defects=first_of_each_signal(cut.defects),
             timings_text=timings_text(_with_repeats(timing, cut.episode) for timing in self._grid.timings.values()),
             calibration_text=self._calibration,
         )
-        return Piece(cut.episode, cut.opens_log_ns, cut.log_span_ns, cut.holds_end, facts, cut.labels, cut.continues)
+        place = cut.opens_log_ns, cut.log_span_ns, cut.holds_end
+        return Piece(cut.episode, *place, facts, cut.labels, cut.continues, cut.positions, cut.cutting)
 
 
 def _with_repeats(timing: SignalTiming, episode: Episode) -> SignalTiming:

@@ -11,7 +11,7 @@ from bagmill.align.clocked_signals import ClockedSignals
 from bagmill.align.coverage import TrustedInterval, find_coverage
 from bagmill.align.defects import defects_in
 from bagmill.align.demonstrations import Demonstration, marked
-from bagmill.align.grid import Cut, Samples, check_steps, spare_steps, step_times
+from bagmill.align.grid import Cut, Samples, check_steps, row_positions, spare_steps, step_times, with_end
 from bagmill.align.motion import Motion
 from bagmill.align.topic_labels import labels_of
 from bagmill.model.episode import Episode, Times
@@ -102,6 +102,7 @@ class ClockGrid:
             *(f"the file is incomplete: {damage}" for damage in self._reading.damage[:3] if is_damaged),
         ]
         log_span_ns = timeline.logged_at(int(grid[0])), timeline.logged_at(int(grid[-1]))
+        log_ns = timeline.robot.to_log(with_end(grid[: len(episode)], self._profile.rate))
         return Cut(
             episode,
             whole.opens_log_ns if is_first else before.end_log_ns or timeline.logged_at(interval.start_ns),
@@ -109,6 +110,8 @@ class ClockGrid:
             list(filter(None, reasons)),
             labels,
             start_ns=int(episode.time_ns[0]),
+            log_ns=log_ns[:-1],
+            positions=row_positions(log_ns, timeline.log_time.reference.log_ns) if self._reading.stepping else log_ns,
             recorded_ns=timeline.log_time.recorded(log_span_ns[0]),
             holds_end=is_last and lost_at_end <= TOLERATED_LOSS_NS and not is_cut_short and not whole.unfinished,
             continues=not is_first,
@@ -134,6 +137,8 @@ class ClockGrid:
             ["at no step of it do all sources have a value"],
             labels,
             start_ns=timeline.robot.to_stamp(demonstration.start_ns),
+            log_ns=nothing,
+            positions=nothing,
             recorded_ns=timeline.log_time.recorded(log_span_ns[0]),
             cut_end=Trim((demonstration.end_ns - demonstration.start_ns) / SECOND),
         )

@@ -17,13 +17,21 @@ class Defect(NamedTuple):
 
 
 def defects_in(defects: Iterable[Defect], grid: Times) -> tuple[PieceDefect, ...]:
-    """Each signal's first defect within these steps."""
+    """The defects within these steps, in seconds from the first."""
     first, last = int(grid[0]), int(grid[-1])
+
+    def seconds(time_ns: int) -> float:
+        return round((min(max(time_ns, first), last) - first) / SECOND, 4)
+
+    return tuple(
+        PieceDefect(flag, signal, seconds(start_ns), seconds(end_ns), None, detail)
+        for flag, signal, start_ns, end_ns, detail in defects
+        if start_ns < last and end_ns > first
+    )
+
+
+def first_of_each_signal(defects: Iterable[PieceDefect]) -> tuple[PieceDefect, ...]:
     by_signal: dict[str, PieceDefect] = {}
-    for flag, signal, start_ns, end_ns, detail in defects:
-        if start_ns < last and end_ns > first:
-            start_s, end_s = (
-                round((time_ns - first) / SECOND, 4) for time_ns in (max(start_ns, first), min(end_ns, last))
-            )
-            by_signal.setdefault(signal, PieceDefect(flag, signal, start_s, end_s, None, detail))
+    for defect in defects:
+        by_signal.setdefault(defect.signal, defect)
     return tuple(by_signal.values())

@@ -10,7 +10,8 @@ import numpy as np
 from bagmill.align.aligned_signal import AlignedSignal
 from bagmill.errors import CaptureError
 from bagmill.model.episode import Array, Episode, Times
-from bagmill.model.facts import PieceDefect, SignalTiming, Trim
+from bagmill.model.facts import Cutting, PieceDefect, SignalTiming, Trim
+from bagmill.model.spans import ROW
 from bagmill.model.units import SECOND
 from bagmill.project.profile import Profile
 
@@ -38,6 +39,8 @@ class Cut:
     reasons: list[str]  # why it is only a part of its demonstration
     labels: dict[str, Any]
     start_ns: int
+    log_ns: Times  # of each step
+    positions: Times  # see `StepPositions`
     recorded_ns: int | None = None
     holds_end: bool = False
     continues: bool = False
@@ -45,6 +48,7 @@ class Cut:
     defects: tuple[PieceDefect, ...] = ()
     cut_start: Trim = _UNTRIMMED
     cut_end: Trim = _UNTRIMMED
+    cutting: Cutting | None = None
 
 
 class Grid(Protocol):
@@ -55,6 +59,18 @@ class Grid(Protocol):
 
     def cuts(self, assemble: Callable[[Samples], Episode]) -> Iterator[Cut]:
         """`assemble` adds the signals that are computed from others, and gives the episode."""
+
+
+def row_positions(times_ns: Times, rows_ns: Times) -> Times:
+    """The positions in a set, whose rows have the times `rows_ns`. Past the last row, the rows' pace goes on."""
+    rows = np.append(rows_ns - rows_ns[0], 2 * (rows_ns[-1] - rows_ns[0]))
+    numbers = np.append(np.arange(len(rows_ns)), 2 * (len(rows_ns) - 1))
+    return (np.interp(times_ns - rows_ns[0], rows, numbers) * ROW).round().astype(np.int64)
+
+
+def with_end(grid: Times, rate: Fraction) -> Times:
+    """The times of these steps, and of the end of the last."""
+    return np.append(grid, grid[-1] + round(SECOND / rate))
 
 
 def spare_steps(profile: Profile) -> int:

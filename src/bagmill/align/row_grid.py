@@ -14,7 +14,7 @@ from bagmill.align.annotations import HeldAnnotation, held_annotation
 from bagmill.align.bad_readings import Quantity, quantity_of
 from bagmill.align.branches import check_present, whole_part
 from bagmill.align.defects import defects_in
-from bagmill.align.grid import Cut, Samples, spare_steps, step_ns, step_times
+from bagmill.align.grid import Cut, Samples, row_positions, spare_steps, step_ns, step_times, with_end
 from bagmill.align.offsets import joint_offsets, latencies_s
 from bagmill.align.rivals import rival_publishers
 from bagmill.align.row_values import UnknownValueError, mended
@@ -113,6 +113,8 @@ class RowGrid:
                 [f"{stall.reason} {side} it" for stall, side in ((before, "before"), (after, "after")) if stall.reason],
                 labels,
                 start_ns=first_ns,
+                log_ns=episode.time_ns[start:end],
+                positions=row_positions(with_end(self._grid[start:end], self._profile.rate), self._times),
                 holds_end=not after.reason,
                 continues=continues,
                 rejection=next(iter(self._rejections), None),

@@ -13,7 +13,8 @@ from bagmill.catalog.row_cache import save_row_cache, schemas_of
 from bagmill.catalog.row_keys import capture_states
 from bagmill.catalog.rows import updated_rows
 from bagmill.catalog.schema import CAPTURE_COLUMNS, dtypes
-from bagmill.catalog.tables import CAPTURES_FILE, EPISODES_FILE, Row, episode_table, save_tables, table_of
+from bagmill.catalog.spans_table import spans_table
+from bagmill.catalog.tables import CAPTURES_FILE, EPISODES_FILE, SPANS_FILE, Row, episode_table, save_tables, table_of
 from bagmill.convert.states import CaptureState, StoredResults
 from bagmill.ingest.capture_index import CaptureIndex
 from bagmill.model.credentials import left_out_note
@@ -65,7 +66,8 @@ def write_catalog(catalog: Catalog, failures: Mapping[str, str]) -> dict[str, st
     store, ignored = catalog.index.store, ignored_rows(catalog.results)
     archived = (_archived_row(catalog, state) for state in catalog.states.values())
     rows = chain(archived, unarchived_rows(catalog.index, failures), ignored.values())
-    save_tables(store, {EPISODES_FILE: catalog.episodes, CAPTURES_FILE: table_of(rows, dtypes(CAPTURE_COLUMNS))})
+    captures, spans = table_of(rows, dtypes(CAPTURE_COLUMNS)), spans_table(catalog.rows)
+    save_tables(store, {EPISODES_FILE: catalog.episodes, CAPTURES_FILE: captures, SPANS_FILE: spans})
     if catalog.has_new_rows:
         save_row_cache(store.derived, catalog.rows)
     return {name: row["reason"] for name, row in ignored.items()}

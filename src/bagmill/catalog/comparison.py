@@ -3,6 +3,7 @@
 import json
 import re
 from collections import defaultdict
+from dataclasses import replace
 
 import polars as pl
 
@@ -33,13 +34,14 @@ class Comparison:
         self.twins: dict[int, int] = {}  # of each duplicate, the one that stays in
         self.repeats: dict[int, int] = {}  # the same for takes that one set holds twice, as it may on purpose
         robots, tasks, stepped = defaultdict[str, list[int]](list), defaultdict(list), list[int]()
+        shapes = _shapes(schemas)
         usable = row_cache.lazy().with_row_index("_row").filter(status="ok")
         rows = usable.select("_row", "robot", "profile", pl.coalesce("task", "instruction"), "partial").collect()
         for number, robot, profile, task, is_partial in rows.iter_rows():
             # A set that was already in steps starts every episode at zero.
             (stepped if schemas[number].is_stepped else robots[robot]).append(number)
             if task and not is_partial:
-                tasks[task, profile, id(schemas[number])].append(number)
+                tasks[task, profile, shapes[id(schemas[number])]].append(number)
         self._mark_frozen(usable)
         for numbers in robots.values():
             self._mark_duplicates(numbers)
@@ -163,6 +165,13 @@ class Comparison:
                 source, name = named[trait]
                 detail = f"Its {name} is {score:.0f} standard deviations from that of its task's other episodes."
                 self.findings[number].append(Finding("outlier", source, 0.0, round(duration_s, 4), score, detail))
+
+
+def _shapes(schemas: list[EpisodeSchema]) -> dict[int, int]:
+    """By the `id` of each schema, a number that it shares with those that differ only in their annotations."""
+    numbers: dict[EpisodeSchema, int] = {}
+    distinct = {id(schema): schema for schema in schemas}.items()
+    return {key: numbers.setdefault(replace(schema, annotations=()), len(numbers)) for key, schema in distinct}
 
 
 def summaries_of(row_cache: pl.DataFrame, numbers: list[int]) -> Summaries:

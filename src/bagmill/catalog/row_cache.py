@@ -35,6 +35,8 @@ _OWN_COLUMNS: dict[str, pl.DataType] = {
     "_demonstration": pl.String(),  # the ID of its first piece
     "_is_excluded": pl.Boolean(),
     "_credentials": pl.String(),  # the names of those that were left out of its labels; null if none was
+    "_spans": pl.String(),  # its rows of spans.parquet, as JSON; null if it has none, as is the next
+    "_shares": pl.String(),
     "_layout": pl.String(),
     "_clips": pl.String(),  # empty if alignment rejected it, as the next two are null
     "_summary": pl.String(),

@@ -31,7 +31,7 @@ class RowKeys:
             self._settings_keys[identity],
             [capture.robot, capture.name, capture.arrival, capture.start_ns, capture.origin, bool(capture.arrays)],
             sidecar and [sidecar.labels, sidecar.problem, index.given.shares_label_file(capture)],
-            [[entry.labels, entry.span_ns] for entry in index.given.entries(capture.id)],
+            [[entry.labels, entry.span_ns, entry.positions, entry.undoes] for entry in index.given.entries(capture.id)],
             index.given.filed_at(capture.id),
             index.dating.jump(capture),
             written_ns(stored_episodes.KIND, key),

@@ -9,9 +9,11 @@ import polars as pl
 
 from bagmill.catalog.row_cache import cached_columns, clips_text, read_row_cache, schema_text
 from bagmill.catalog.row_keys import RowKeys
+from bagmill.catalog.spans_table import span_columns
 from bagmill.catalog.tables import Row, rearranged, table_of
 from bagmill.convert.episode_ids import episode_ids
 from bagmill.convert.episode_labels import labels_of_pieces
+from bagmill.convert.piece_spans import spans_of_piece
 from bagmill.convert.recipes import PieceEntry
 from bagmill.convert.states import CaptureState, StoredResults
 from bagmill.errors import LabelError
@@ -20,6 +22,7 @@ from bagmill.ingest.capture_index import CaptureIndex
 from bagmill.model.credentials import masked
 from bagmill.model.dates import DAY_NS, is_date, period_of
 from bagmill.model.labels import RECORDED_AT, STANDARD_LABELS
+from bagmill.model.spans import annotated_schema
 from bagmill.model.units import to_datetime
 from bagmill.project.mappings import CameraMapping
 from bagmill.quality.flags import EXCLUDE, NOTES, Finding
@@ -44,7 +47,7 @@ def updated_rows(results: StoredResults, states: Mapping[str, CaptureState]) -> 
     same = pl.Series([state.capture.id for state in converted if state.is_cached], dtype=pl.String)
     # `status` holds no lock, so a result may have gone since.
     whole = (state for state in map(results.state_of, changed) if state.status == "ok")
-    rows = (row for state in whole for row in _labelled_and_flagged_rows(results.index, state, row_keys.of(state)))
+    rows = (row for state in whole for row in _labelled_and_flagged_rows(results, state, row_keys.of(state)))
     stays = pl.col("capture_id").is_in(same.implode()) | (pl.col("_row") >= len(cached))
     both = pl.concat([cached, table_of(rows, columns, parsed=["sources"])])
     order = both["capture_id", *_ORDER].with_row_index("_row").filter(stays).sort(_ORDER)["_row"]
@@ -52,11 +55,11 @@ def updated_rows(results: StoredResults, states: Mapping[str, CaptureState]) -> 
     return rearranged(both, order), True
 
 
-def _labelled_and_flagged_rows(index: CaptureIndex, state: CaptureState, row_key: str) -> Iterator[Row]:
+def _labelled_and_flagged_rows(results: StoredResults, state: CaptureState, row_key: str) -> Iterator[Row]:
     """One capture's rows. Whatever this reads of the settings and records must be in `RowKeys`."""
     assert state.recipe is not None
     assert state.conversion is not None
-    capture, recipe, schema = state.capture, state.recipe, state.conversion.schema
+    index, capture, recipe, schema = results.index, state.capture, state.recipe, state.conversion.schema
     robot = index.project.settings.robots[capture.robot]
     plugins = [*recipe.all_plugins, *index.project.plugins.of_kind("check").values()]
     cameras = {
@@ -77,10 +80,10 @@ def _labelled_and_flagged_rows(index: CaptureIndex, state: CaptureState, row_key
         **recipe.lineage(),
         "_stamp": row_key,
         "_set_order": _sortable(capture.name) if capture.arrays else "",
-        "_layout": schema_text(schema),
     }
     problem, ids, demonstration = index.given.problem(capture.id), episode_ids(capture, state.conversion), ""
     pieces_labels = labels_of_pieces(index, capture, state.conversion)
+    given_spans = [*recipe.cuts, *index.given.annotations(capture.id)]
     for piece, (labels, is_unclear, credentials) in zip(state.pieces, pieces_labels, strict=True):
         others = {
             name: labels[name] for name in sorted(labels) if name not in STANDARD_LABELS and labels[name] is not None
@@ -94,7 +97,7 @@ def _labelled_and_flagged_rows(index: CaptureIndex, state: CaptureState, row_key
             row.update(measured.numbers, _summary=measured.summary, _trace=measured.trace)
         row.update(
             episode_id=ids[piece.number],
-            episode_key=key_of(state.key, piece.number),
+            episode_key=piece.key,
             labels=json.dumps(others, ensure_ascii=False),
             recorded_at=to_datetime(_recorded_ns(index, state, piece, labels.get(RECORDED_AT))),
             holds_end=piece.holds_end,
@@ -107,8 +110,14 @@ def _labelled_and_flagged_rows(index: CaptureIndex, state: CaptureState, row_key
             # Falling back on weaker labels could publish a failure as a success.
             row.update(status="rejected", success=None, reason=problem)
         demonstration = demonstration if piece.continues else row["episode_id"]
+        spans = []
+        if given_spans and piece.facts.steps:
+            spans = spans_of_piece(given_spans, piece, results.stored_piece(state, piece.number).positions(schema))
+        annotations, digest = [span.in_steps for span in spans if not span.in_steps.shapes], Member.digest_of(row)
         yield row | {
-            "_digest": Member.digest_of(row),
+            **span_columns(spans, piece.runs, piece.facts.steps, row["fps"]),
+            "_digest": key_of(digest, annotations) if annotations else digest,
+            "_layout": schema_text(annotated_schema(schema, annotations) if annotations else schema),
             "_piece": piece.number,
             "_demonstration": demonstration,
             "_is_excluded": labels.get(EXCLUDE) is True,
@@ -119,6 +128,7 @@ def _labelled_and_flagged_rows(index: CaptureIndex, state: CaptureState, row_key
 
 def _recorded_ns(index: CaptureIndex, state: CaptureState, piece: PieceEntry, label: object) -> int:
     """The label dates the first piece of a capture whose files give no date, and the others follow."""
+    assert state.conversion is not None
     if index.dating.jump(state.capture) and (given_ns := index.dating.recorded_ns(state.capture)):
         # Only the pieces on the label's side of the jump have a time of their own.
         return piece.logged_ns if 0 <= piece.logged_ns - given_ns < DAY_NS else given_ns
@@ -126,7 +136,7 @@ def _recorded_ns(index: CaptureIndex, state: CaptureState, piece: PieceEntry, la
         return piece.logged_ns
     if label is not None:
         with suppress(LabelError):
-            return period_of(label).first_ns + piece.log_span_ns[0] - state.pieces[0].log_span_ns[0]
+            return period_of(label).first_ns + piece.log_span_ns[0] - state.conversion.log_start_ns
     return state.capture.start_ns or 0 if piece.facts.recorded_ns is None else piece.logged_ns
 
 

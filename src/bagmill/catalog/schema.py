@@ -74,6 +74,8 @@ EPISODE_COLUMNS = {
     "fail_once": Column(_TRUTH, "Whether the `fail` signal is true at any step"),
     "fail_at_end": Column(_TRUTH, "Whether it is true at the last step"),
     "labels": Column(_TEXT, "All other labels, as JSON; each also has a column of its own"),
+    "spans": Column(_TEXTS, "The name of each of its spans, and `NAME=VALUE` for each text or number"),
+    "span_labels": Column(_TEXT, "The spans that a person gave it, with the cuts and splits that bound it, as JSON"),
     "recorded_at": Column(_MOMENT, "The log time of the first step; where that is no date, the label `recorded_at`"),
     "start_ns": Column(_INTEGER, "The first step, on the robot's clock"),
     "log_start_ns": Column(_INTEGER, "The same, with any step back of the recorder's clock taken out"),
@@ -96,9 +98,9 @@ EPISODE_COLUMNS = {
     **MEASURED_COLUMNS,
     **COMPARED_COLUMNS,
     "cut_start_s": Column(_NUMBER, "What the capture holds before the first step"),
-    "cut_start_by": Column(_TEXT, "The signal that the piece waited for, or `first command`"),
+    "cut_start_by": Column(_TEXT, "The signal that the piece waited for, `first command`, `cut` or `split`"),
     "cut_end_s": Column(_NUMBER, "What the capture holds after the last step"),
-    "cut_end_by": Column(_TEXT, "The signal that ended the piece"),
+    "cut_end_by": Column(_TEXT, "The signal that ended the piece, `cut` or `split`"),
     "sources": Column(_structs(SOURCE_FIELDS), "How each signal was timed"),
     "arrival": Column(_INTEGER, "Which run first saw the capture"),  # the last before the labels' own columns
 }
@@ -124,8 +126,19 @@ CAPTURE_COLUMNS = {
     "labellings": Column(_INTEGER, "How many entries of `bagmill label` the catalog has applied to it"),
 }
 
+SPAN_COLUMNS = {
+    **{name: EPISODE_COLUMNS[name] for name in ("episode_id", "capture_id", "capture_name", "robot")},
+    "name": Column(_TEXT, "`cut`, `split`, or the annotation's name"),
+    "value": Column(_TEXT, "Its text, its number, `true` or `false`"),
+    "from_s": Column(_NUMBER, "When it begins, in seconds from the episode's first step"),
+    "to_s": Column(_NUMBER, "When it ends; a cut lies before 0 or after the episode's end"),
+    "first_step": Column(_INTEGER, "Its first step"),
+    "end_step": Column(_INTEGER, "The step after its last"),
+    "origin": Column(_TEXT, "`label`, or `recording`"),
+}
+
 METRIC_COLUMNS = ("return", "success_once", "success_at_end", "fail_once", "fail_at_end")
-JSON_COLUMNS = ("labels", "camera_ids", "calibration")
+JSON_COLUMNS = ("labels", "span_labels", "camera_ids", "calibration")
 
 
 def dtypes(columns: dict[str, Column]) -> dict[str, pl.DataType]:

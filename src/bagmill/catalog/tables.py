@@ -13,12 +13,14 @@ import polars as pl
 
 from bagmill.catalog.query import scan
 from bagmill.catalog.schema import EPISODE_COLUMNS, declared_among, dtypes, label_column
+from bagmill.catalog.spans_table import share_columns
 from bagmill.store.files import DamagedRecordError, checksum, read_sealed, sealed, write_whole
 from bagmill.store.store import Store
 
 Row = dict[str, Any]
 
-EPISODES_FILE, CAPTURES_FILE, CHECKSUMS_FILE = "episodes.parquet", "captures.parquet", "checksums.json"
+TABLES = EPISODES_FILE, CAPTURES_FILE, SPANS_FILE = "episodes.parquet", "captures.parquet", "spans.parquet"
+CHECKSUMS_FILE = "checksums.json"
 NOT_WRITTEN = ""  # among a file's hashes, until the file is first written
 MAX_LABEL_COLUMNS = 200
 
@@ -58,12 +60,13 @@ def episode_table(row_cache: pl.DataFrame) -> pl.DataFrame:
     labels = list(map(cache(json.loads), table["labels"]))
     counts = Counter(name for episode_labels in labels for name, value in episode_labels.items() if value is not None)
     names = sorted(sorted(counts, key=lambda name: (-counts[name], name))[:MAX_LABEL_COLUMNS])
-    return table.hstack(
+    table = table.hstack(
         [
             label_series(label_column(name, table.columns), [episode_labels.get(name) for episode_labels in labels])
             for name in names
         ]
     )
+    return table.hstack(share_columns(row_cache, table.columns))
 
 
 def label_series(name: str, values: list[Any]) -> pl.Series:

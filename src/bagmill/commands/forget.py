@@ -12,7 +12,7 @@ import polars as pl
 from bagmill.catalog import row_cache
 from bagmill.catalog.build import current_catalog
 from bagmill.catalog.query import collect, scan
-from bagmill.catalog.tables import CAPTURES_FILE, EPISODES_FILE, save_tables, without_unused_labels
+from bagmill.catalog.tables import EPISODES_FILE, SPANS_FILE, TABLES, save_tables, without_unused_labels
 from bagmill.commands.capture_names import CaptureNames
 from bagmill.commands.gc import unneeded_results
 from bagmill.commands.twins import Twins, find_twins
@@ -203,10 +203,12 @@ def erase(index: CaptureIndex, erasure: Erasure) -> Erasure:
 
 def _erase_rows(store: Store, family: list[str], names: set[str]) -> None:
     tables = {}
-    for name in (name for name in (EPISODES_FILE, CAPTURES_FILE) if (store.catalog / name).exists()):
+    for name in (name for name in TABLES if (store.catalog / name).exists()):
         table = collect(scan(store.catalog / name).filter(~pl.col("capture_id").is_in(family).fill_null(False)), None)
         if name == EPISODES_FILE:
             tables[name] = without_unused_labels(table)
+        elif name == SPANS_FILE:
+            tables[name] = table
         else:
             others = [
                 capture_name

@@ -1,90 +1,109 @@
-"""`bagmill label`: appends labels, each tied to a capture and a span of its log time."""
+"""`bagmill label`: appends labels for captures, episodes and spans, and takes them back."""
 
 import getpass
-from collections.abc import Iterable, Mapping
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from bagmill.catalog.query import collect, matching, scan
-from bagmill.catalog.schema import CAPTURE_COLUMNS, EPISODE_COLUMNS, episode_columns, label_column
-from bagmill.catalog.spreadsheets import ID_COLUMNS, MARKS_COLUMN, SheetRow, date_marks, label_marks, read_sheet
-from bagmill.catalog.tables import EPISODES_FILE
+from bagmill.catalog.tables import CAPTURES_FILE, EPISODES_FILE, Row
 from bagmill.commands.capture_names import CaptureNames
-from bagmill.errors import BagmillError, LabelError, listed
+from bagmill.commands.episode.stored_piece import FoundPiece, find_piece
+from bagmill.commands.span_labels import SpanLabel, SpanPlacer, refuse_spans_without_times, span_values
+from bagmill.convert.episode_labels import labels_of_pieces
+from bagmill.convert.piece_spans import PieceSpan, spans_of_piece
+from bagmill.errors import LabelError, NotFoundError, listed
 from bagmill.ingest.capture_index import CaptureIndex
-from bagmill.ingest.labels.precedence import shown_labels
-from bagmill.model.credentials import left_out_note, masked, without_credentials
-from bagmill.model.dates import period_of, readings
-from bagmill.model.labels import RECORDED_AT, STANDARD_LABELS, Labels, clean_labels
-from bagmill.model.units import to_datetime
+from bagmill.ingest.labels.precedence import in_force, shown_labels
+from bagmill.model.credentials import without_credentials
+from bagmill.model.dates import period_of
+from bagmill.model.labels import RECORDED_AT, Labels, clean_labels
 from bagmill.store.records import LabelEntry, add_labels, now
 
-# Columns of `bagmill episodes --csv` and of a manifest that are not labels.
-_FACT_COLUMNS = {*EPISODE_COLUMNS, *CAPTURE_COLUMNS, "split", MARKS_COLUMN} - set(STANDARD_LABELS)
+LAST = "last"  # in place of a change's ID
 
 
 @dataclass
 class Labelled:
     entries: list[LabelEntry] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)  # rows that were left out
+    change: str | None = None  # the ID by which they can be undone; None if nothing was labelled
+    problems: list[str] = field(default_factory=list)  # rows or episodes that were left out
+    notes: list[str] = field(default_factory=list)
     without_success: int = 0  # pieces that a condition matched, but that lack the demonstration's end
 
 
 class Labeller:
+    """Each method that labels appends one change. Given the ID of a `change` that is there already, it appends none."""
+
     def __init__(self, index: CaptureIndex, rows: pl.LazyFrame | None = None) -> None:
         """`rows` are those of the catalog that may be named, if the caller has read them already."""
         self._index, self._rows, self._names = index, rows, CaptureNames(index)
-        self._declared = set(episode_columns(index.project.checks))
+        self._notes: list[str] = []
+        self._last_placer: SpanPlacer | None = None
 
-    def by_id(self, ids: Iterable[str], labels: Mapping[str, Any]) -> Labelled:
+    def by_id(self, ids: Iterable[str], labels: Mapping[str, Any], change: str | None = None) -> Labelled:
+        """With `from_s`, `to_s` or `at_s` among the labels, the others are a span's."""
         cleaned = _checked(labels)
-        return self._append([replace(self._target(text), labels=cleaned) for text in ids])
+        return self.append([entry for text in ids for entry in self.entries(text, cleaned)], change)
+
+    def by_spans(self, episode_id: str, spans: Iterable[SpanLabel], change: str | None = None) -> Labelled:
+        if change and self._is_there(change):  # a resent erasure would find nothing left to erase
+            return Labelled(change=change)
+        row, checked = self._only_episode(episode_id), (span._replace(labels=_checked(span.labels)) for span in spans)
+        return self.append([entry for span in checked for entry in self._span_entries(row, span)], change)
 
     def by_condition(self, where: str, labels: Mapping[str, Any]) -> Labelled:
         cleaned = _checked(labels)
         if not where.strip():
             raise LabelError("The condition is empty. Write `true` to label every episode.")
-        rows = collect(matching(self._catalog, where), where)
+        rows = collect(matching(self._catalog, where), where).iter_rows(named=True)
+        if span := SpanLabel.of(cleaned):
+            return self._by_span_in_each(rows, span)
+        _check_whole(cleaned)
         # In bulk, nobody has looked at how a piece without the demonstration's end turned out.
         endless = {name: value for name, value in cleaned.items() if name != "success" or value is None}
-        entries = [
-            replace(_span_of(row), labels=cleaned if row["holds_end"] else endless)
-            for row in rows.iter_rows(named=True)
-        ]
-        done = self._append([entry for entry in entries if entry.labels])
-        return replace(done, without_success=sum(entry.labels != cleaned for entry in entries))
+        entries = [self._episode_entry(row, cleaned if row["holds_end"] else endless) for row in rows]
+        return replace(self.append(entries), without_success=sum(entry.labels != cleaned for entry in entries))
 
-    def by_sheet(self, path: Path) -> Labelled:
-        """Rows with a problem are left out and listed; the others are applied."""
-        rows: dict[tuple[str, str | None], tuple[int, LabelEntry]] = {}
-        problems, disputed, credentials = [], set(), dict[str, None]()
-        for row in list(read_sheet(path, [*self._catalog.collect_schema(), *_FACT_COLUMNS])):
-            try:
-                if not (entry := self._from_row(row)):
-                    continue
-                labels, names = without_credentials(entry.labels, by_hand=True)
-                entry, credentials = replace(entry, labels=labels), credentials | dict.fromkeys(names)
-                line, earlier = rows.get(target := (entry.capture_id, entry.episode_id), (row.line, entry))
-                if clash := [name for name, value in entry.labels.items() if earlier.labels.get(name, value) != value]:
-                    disputed.add(target)
-                    raise LabelError(f"it gives another {clash[0]} than line {line} does, so neither is used.")
-                rows[target] = line, replace(entry, labels=earlier.labels | entry.labels)
-            except BagmillError as error:
-                problems.append(f"{path}, line {row.line}: {masked(str(error))}")
-        if credentials:
-            problems.append(
-                f"{path}: {left_out_note(listed(credentials))}. The other cells of those rows were applied."
-            )
-        entries = [entry for target, (_, entry) in rows.items() if target not in disputed]
-        return replace(self._append([entry for entry in entries if entry.labels]), problems=problems)
+    def undo(self, undone: str, change: str | None = None) -> Labelled:
+        """Take back one change, and leave later ones in force. `last` is this user's newest that is in force."""
+        entries = self._index.records.labels
+        if undone == LAST:
+            undone = next((entry.change for entry in reversed(in_force(entries)) if entry.by == _user()), undone)
+        undos = {
+            entry.episode_id or entry.capture_id: replace(entry, labels={}, seconds=None, positions=None, undoes=undone)
+            for entry in entries
+            if entry.change == undone
+        }
+        if not undos:
+            what = f"Nothing that {_user()} labelled is left" if undone == LAST else f"There is no change {undone!r}"
+            raise NotFoundError(f"{what} to undo. `bagmill label --history ID` lists an episode's changes.")
+        return self.append(list(undos.values()), change)
+
+    def labels(self, episode_id: str) -> Labels:
+        """An episode's labels as the next run will give them, if it converts nothing. An undo can uncover weaker ones."""
+        row = self._only_episode(episode_id)
+        conversion, piece, _ = self._piece(row)
+        capture = self._index.records.captures[row["capture_id"]]
+        return list(labels_of_pieces(self._index, capture, conversion))[piece.number].labels
+
+    def spans(self, episode_id: str) -> list[PieceSpan]:
+        """An episode's span labels in force, with the cuts and splits that lie in it or bound it, even before a run."""
+        row, given = self._only_episode(episode_id), self._index.given
+        capture_id = self._index.current(row["capture_id"])
+        if not (spans := [*given.cuts(capture_id), *given.annotations(capture_id)]) or not row["steps"]:
+            return []
+        conversion, piece, stored = self._piece(row)
+        return spans_of_piece(spans, piece, stored.positions(conversion.schema))
 
     def history(self, text: str) -> list[dict[str, Any]]:
         """All that was ever said of an episode or capture after it was recorded, oldest first."""
-        target, records = self._target(text), self._index.records
+        [target], records = self.entries(text, {}), self._index.records
         family = self._index.families[self._index.current(target.capture_id)]
         files = [
             {
@@ -96,17 +115,93 @@ class Labeller:
             for capture_id in family
             for sidecar in records.sidecars.get(capture_id, ())
         ]
-        commands = [
-            {
-                "at": entry.at,
-                "by": entry.by,
-                "of": entry.episode_id or entry.capture_id,
-                "labels": shown_labels(entry.labels),
-            }
-            for entry in records.labels
-            if entry.capture_id in family and _meet(entry, target)
-        ]
+        commands = [_event(entry) for entry in records.labels if entry.capture_id in family and _meet(entry, target)]
         return sorted(files + commands, key=lambda event: str(event["at"]))
+
+    @property
+    def columns(self) -> list[str]:
+        return self._catalog.collect_schema().names()
+
+    def has_episode(self, episode_id: str) -> bool:
+        return episode_id in self._episodes[1]
+
+    def entries(self, text: str, labels: Labels, *, is_restated: bool = False) -> list[LabelEntry]:
+        """The entries that give clean labels to the episode or capture that `text` names.
+
+        A span that `is_restated`, as when a sheet is applied again, keeps its place though a cut has moved the first step.
+        """
+        if span := SpanLabel.of(labels):
+            return list(self._span_entries(self._only_episode(text), span, is_restated=is_restated))
+        _check_whole(labels)
+        if row := self._episode(text):
+            return [self._episode_entry(row, labels)]
+        return [LabelEntry(self._names.find(text).id, labels)]
+
+    def append(self, entries: list[LabelEntry], change: str | None = None) -> Labelled:
+        if change is not None and not re.fullmatch(r"[\w-]{1,64}", change, re.ASCII):
+            raise LabelError(f"A change's ID is up to 64 letters, digits, '_' and '-', but this is {change!r:.80}.")
+        at, by = now(), _user()
+        entries = [replace(entry, at=at, by=by) for entry in entries if entry.labels or entry.undoes]
+        notes, self._notes = self._notes, []
+        return Labelled(entries, add_labels(self._index.store, entries, change) if entries else None, notes=notes)
+
+    def _by_span_in_each(self, rows: Iterable[Row], span: SpanLabel) -> Labelled:
+        entries, problems = list[LabelEntry](), []
+        span_values(dict(span.labels))  # a wrong label is refused once, and not for each episode
+        for row in rows:
+            try:
+                entries += list(self._span_entries(row, span))
+            except LabelError as error:
+                problems.append(str(error))
+        return replace(self.append(entries), problems=problems)
+
+    def _span_entries(self, row: Row, span: SpanLabel, *, is_restated: bool = False) -> Iterator[LabelEntry]:
+        if not (values := span_values(dict(span.labels))):
+            raise LabelError("The span has no label. Give it one, such as cut=true or subtask=grasp.")
+        if not row["steps"]:
+            raise LabelError(f"{row['episode_id']} has no steps, so it can have no span.")
+        for name, value in values.items():
+            entry = replace(_of_episode(row, {name: value}), seconds=(span.from_s, span.to_s))
+            if is_restated and (positions := self._given_spans.get((row["episode_id"], entry.seconds, name))):
+                yield replace(entry, positions=positions)
+                continue
+            placer = self._placer(row)
+            placed = placer.place(span.from_s, span.to_s, name, value)
+            self._notes += placer.notes(placed)
+            yield replace(entry, positions=(placed.start, placed.end))
+
+    @cached_property
+    def _given_spans(self) -> dict[object, tuple[int, int] | None]:
+        """The positions of the spans in force, by the episode, seconds and name with which they were given."""
+        entries = (entry for entry in in_force(self._index.records.labels) if entry.seconds)
+        return {(entry.episode_id, entry.seconds, name): entry.positions for entry in entries for name in entry.labels}
+
+    def _placer(self, row: Row) -> SpanPlacer:
+        if not (self._last_placer and self._last_placer.episode_id == row["episode_id"]):
+            conversion, _, stored = self._piece(row)
+            schema, cuts = conversion.schema, self._index.given.cuts(self._index.current(row["capture_id"]))
+            self._last_placer = SpanPlacer(
+                row["episode_id"], stored.positions(schema), schema.rate, schema.is_stepped, cuts
+            )
+        return self._last_placer
+
+    def _episode_entry(self, row: Row, labels: Labels) -> LabelEntry:
+        """A part of a set's episode is known by its rows, since the set's rate may be corrected later."""
+        entry, capture = _of_episode(row, labels), self._index.records.captures.get(row["capture_id"])
+        is_part = labels and capture and capture.arrays and {"cut", "split"} & set(row.get("spans") or ())
+        cutting = self._piece(row).entry.cutting if is_part else None
+        return replace(entry, positions=cutting.positions) if cutting else entry
+
+    def _piece(self, row: Row) -> FoundPiece:
+        return find_piece(self._index.store, self._conversion_keys.get(row["capture_id"]), row)
+
+    def _is_there(self, change: str) -> bool:
+        return any(entry.change == change for entry in self._index.records.labels)
+
+    @cached_property
+    def _conversion_keys(self) -> dict[str, str]:
+        captures = scan(self._index.store.catalog / CAPTURES_FILE).select("capture_id", "key")
+        return dict(collect(captures.join(self._catalog, "capture_id", "semi"), None).rows())
 
     @cached_property
     def _catalog(self) -> pl.LazyFrame:
@@ -117,68 +212,24 @@ class Labeller:
         table = collect(self._catalog.drop("sources"), None)
         return table, {episode_id: row for row, episode_id in enumerate(table["episode_id"])}
 
-    def _episode(self, episode_id: str) -> dict[str, Any] | None:
+    @cached_property
+    def _episodes_by_capture(self) -> dict[str, list[str]]:
+        by_capture = defaultdict(list)
+        for capture_id, episode_id in self._episodes[0]["capture_id", "episode_id"].iter_rows():
+            by_capture[capture_id].append(episode_id)
+        return by_capture
+
+    def _episode(self, episode_id: str) -> Row | None:
         table, rows = self._episodes
         return table.row(rows[episode_id], named=True) if episode_id in rows else None
 
-    def _target(self, text: str) -> LabelEntry:
-        if row := self._episode(text):
-            return _span_of(row)
-        return LabelEntry(self._names.find(text).id, {})
-
-    def _from_row(self, row: SheetRow) -> LabelEntry | None:
-        """The labels of a row of a sheet. None for a row that bagmill wrote and nobody edited."""
-        if row.problem:
-            raise LabelError(row.problem)
-        # In a sheet that bagmill wrote, the catalog's other columns are not labels. In the user's own, they are.
-        ignored = _FACT_COLUMNS | self._declared - set(STANDARD_LABELS) if row.is_export else {*ID_COLUMNS, "robot"}
-        cells = {name: cell for name, cell in row.cells.items() if name not in ignored}
-        unedited = {name for name, mark in label_marks(cells).items() if mark in row.cells.get(MARKS_COLUMN, "")}
-        labels = {_label_of(name, self._declared): cell for name, cell in cells.items() if name not in unedited}
-        if row.is_export and self._is_redated(row):
-            labels[RECORDED_AT] = row.cells[RECORDED_AT]
-        if row.is_export and not labels:
-            return None
-        return replace(self._named_in(row), labels=_with_sound_date(clean_labels(labels, typed=False)))
-
-    def _named_in(self, row: SheetRow) -> LabelEntry:
-        column = next((name for name in ID_COLUMNS if name in row.cells), None)
-        if column is None:
-            raise LabelError("it names no episode or capture.")
-        text = row.cells[column].replace("\\", "/") if column == "capture_name" else row.cells[column].lower()
-        if column == "episode_id" and not self._episode(text):
-            raise LabelError(f"no episode has the ID {text!r}. `bagmill episodes` lists them.")
-        if column == "capture_name" and "robot" in row.cells:
-            text = f"{row.cells['robot']}/{text}"
-        return self._target(text)
-
-    def _is_redated(self, row: SheetRow) -> bool:
-        """Whether someone wrote a date into an export's column `recorded_at`."""
-        if RECORDED_AT not in row.cells:
-            return False
-        cell, marks = row.cells[RECORDED_AT], row.cells.get(MARKS_COLUMN, "").split()
-        capture = self._index.records.captures.get(row.cells.get("capture_id", "").lower())
-        if not capture or self._index.dating.own_ns(capture):
-            return False
-        if "episode_id" in row.cells:
-            exported = {mark for mark in marks if mark.startswith("d")}
-        else:  # a list of captures has no marks
-            shown = (
-                time_ns
-                for time_ns in (capture.start_ns, self._index.dating.recorded_ns(capture))
-                if time_ns is not None
-            )
-            exported = {mark for time_ns in shown for mark in date_marks(to_datetime(time_ns).isoformat())}
-            if not readings(cell) and "1970" not in cell:
-                return True
-        return bool(exported) and exported.isdisjoint(date_marks(cell))
-
-    def _append(self, entries: list[LabelEntry]) -> Labelled:
-        at, by = now(), _user()
-        entries = [replace(entry, at=at, by=by) for entry in entries]
-        if entries:
-            add_labels(self._index.store, entries)
-        return Labelled(entries)
+    def _only_episode(self, text: str) -> Row:
+        """The episode with this ID, or the one episode of the capture with this name."""
+        ids = [text] if self.has_episode(text) else self._episodes_by_capture[self._names.find(text).id]
+        if len(ids) != 1 or not (row := self._episode(ids[0])):
+            has = f"has the episodes {listed(ids)}. Name one" if ids else "has no episode yet. Run `bagmill run`"
+            raise LabelError(f"A span's seconds count from the first step of an episode, and {text} {has}.")
+        return row
 
 
 def _checked(labels: Mapping[str, Any]) -> Labels:
@@ -188,22 +239,24 @@ def _checked(labels: Mapping[str, Any]) -> Labels:
         raise LabelError(
             f"Nothing was labelled, since credentials never become labels. Leave out {listed(credentials)}."
         )
-    return _with_sound_date(cleaned)
+    return cleaned
 
 
-def _with_sound_date(labels: Labels) -> Labels:
+def _check_whole(labels: Labels) -> None:
+    """Refuse what cannot be the labels of a whole episode or capture."""
+    refuse_spans_without_times(labels)
     if labels.get(RECORDED_AT) is not None:
         period_of(labels[RECORDED_AT])
-    return labels
 
 
-def _span_of(row: dict[str, Any]) -> LabelEntry:
-    return LabelEntry(row["capture_id"], {}, (row["log_start_ns"], row["log_end_ns"]), row["episode_id"])
+def _of_episode(row: Row, labels: Labels) -> LabelEntry:
+    return LabelEntry(row["capture_id"], labels, (row["log_start_ns"], row["log_end_ns"]), row["episode_id"])
 
 
-def _label_of(column: str, declared: set[str]) -> str:
-    name = column.removeprefix("label_")
-    return name if label_column(name, declared) == column and name not in STANDARD_LABELS else column
+def _event(entry: LabelEntry) -> dict[str, Any]:
+    event = {"at": entry.at, "by": entry.by, "of": entry.episode_id or entry.capture_id, "change": entry.change}
+    span = dict(zip(("from_s", "to_s"), entry.seconds, strict=True)) if entry.seconds else {}
+    return event | {"labels": shown_labels(entry.labels)} | span | ({"undoes": entry.undoes} if entry.undoes else {})
 
 
 def _meet(one: LabelEntry, other: LabelEntry) -> bool:

@@ -111,7 +111,7 @@ def _sample(results: StoredResults, period: CalibrationPeriod, rows: list[_Row])
         state = results.state_of(results.index.records.captures[row.capture_id])
         if state.status == "ok":
             found += [
-                _Sampled(state, piece) for piece in state.pieces if key_of(state.key, piece.number) == row.episode_key
+                _Sampled(state, piece) for piece in state.pieces if piece.key == row.episode_key
             ]
     if not found:
         raise BagmillError(

@@ -99,7 +99,7 @@ def status_of(index: CaptureIndex, scan_cache: ScanCache) -> Status:
         new=[f"{robot}/{entry.name}" for robot, entry in new],
         waiting=[f"{source.robot}/{entry.name}" for source in scans for entry in source.waiting],
         stale=stale,
-        relabelled=_count_changed(catalog, [*STANDARD_LABELS, "labels", "camera_ids"]),
+        relabelled=_count_changed(catalog, [*STANDARD_LABELS, "labels", "span_labels", "camera_ids"]),
         reflagged=_count_changed(catalog, ["flags"]),
         label_files=label_files,
         failed={row.title: row.reason for row in captures if row.state == "failed" and not row.is_transient},

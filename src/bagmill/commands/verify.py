@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 
-from bagmill.catalog.tables import CAPTURES_FILE, CHECKSUMS_FILE, EPISODES_FILE, NOT_WRITTEN, known_checksums
+from bagmill.catalog.tables import CHECKSUMS_FILE, NOT_WRITTEN, TABLES, known_checksums
 from bagmill.errors import StoreError
 from bagmill.formats.contract import REFUSALS
 from bagmill.ingest.capture_index import CaptureIndex
@@ -227,7 +227,7 @@ class _Checker:
 
     def catalog(self) -> Iterator[_Expected]:
         known = known_checksums(self._store)
-        for name in (EPISODES_FILE, CAPTURES_FILE):
+        for name in TABLES:
             if NOT_WRITTEN in known.get(name, ()) and not (self._store.catalog / name).exists():
                 continue
             if name in known:

@@ -12,6 +12,7 @@ from bagmill.ingest.copying import check_files
 from bagmill.ingest.location import CaptureLocation
 from bagmill.media.picture import Picture
 from bagmill.model.credentials import without_credentials
+from bagmill.model.spans import Span
 from bagmill.plugins.plugin import Plugin
 from bagmill.project.calibration import Corrections
 from bagmill.project.named_files import NamedFiles
@@ -33,6 +34,8 @@ class AlignTask:
     named: NamedFiles
     corrections: Corrections
     plugins: dict[str, Plugin]  # by signal
+    cuts: tuple[Span, ...]
+    uncut_key: str
     key: str | None  # None if it is aligned already: then its files are only fetched and verified, for its pictures
     verify: bool  # whether to check the files' hashes first
     decode: bool  # whether to decode every picture, to find the broken ones
@@ -54,14 +57,15 @@ class AlignTask:
                 return changes[signal].of(recorded) if signal in changes else recorded
 
             alignment = with_columns(alignment, self.capture, self.profile, self.plugins, pictures)
-            keep_alignment(self.derived, self.key, self.capture.sha256, reading, alignment, simulator, changes)
+            keys = self.key, self.uncut_key, self.capture.sha256
+            keep_alignment(self.derived, *keys, reading, alignment, simulator, changes)
 
     def _aligned(self, reading: Reading) -> Alignment:
         """Align the reading. Where damage leaves no episode, the error names the damage as the cause."""
         damage = f"it is damaged ({listed(reading.damage, 2)}), and what is left gives no episode"
         remedy = "Copy it from the robot again."
         try:
-            alignment = align(reading, self.profile.without_plugin_columns(), self.corrections, self.named)
+            alignment = align(reading, self.profile.without_plugin_columns(), self.corrections, self.named, self.cuts)
         except CaptureError as error:
             if not reading.damage:
                 raise

@@ -166,6 +166,8 @@ class _Converter:
             state.recipe.named,
             state.recipe.corrections,
             state.recipe.plugins,
+            state.recipe.cuts,
+            state.recipe.uncut_key(state.capture),
             key=None if state.conversion else state.key,
             verify=state.capture.id not in self._just_hashed,
             decode=decode,

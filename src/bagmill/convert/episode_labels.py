@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from bagmill.convert.recipes import Conversion
+from bagmill.convert.recipes import Conversion, PieceEntry
 from bagmill.ingest.capture_index import CaptureIndex
 from bagmill.ingest.labels.precedence import entry_labels, overlaid, settled_labels, with_entries
 from bagmill.model.labels import Labels
-from bagmill.store.records import Capture
+from bagmill.store.records import Capture, LabelEntry
 
 _UNCLEAR = "success_as_recorded"
 
@@ -35,7 +35,7 @@ def labels_of_pieces(index: CaptureIndex, capture: Capture, conversion: Conversi
     defaults, recorded, filed = (labels for labels, _ in layers[:3])
     credentials = {name for _, names in layers for name in names}
     is_shared = sum(not piece.continues for piece in conversion.pieces) > 1 or given.shares_label_file(capture)
-    if capture.arrays and len(conversion.pieces) == 1:
+    if capture.arrays and conversion.uncut_pieces == 1:
         # Its times may have been corrected since it was labelled, or its rows trimmed.
         is_stepped = conversion.schema.is_stepped
         entries = [
@@ -50,6 +50,16 @@ def labels_of_pieces(index: CaptureIndex, capture: Capture, conversion: Conversi
             from_file = {name: value for name, value in filed.items() if name not in judged}
             filed_at = {name: at for name, at in filed_at.items() if name not in judged}
         labels = overlaid(defaults | recorded | own, from_file) | ({} if piece.holds_end else {"success": None})
-        labels = with_entries(labels, entries, piece.log_span_ns, holds_end=piece.holds_end, filed_at=filed_at)
+        placed = [_placed(entry, piece) for entry in entries] if capture.arrays else entries
+        labels = with_entries(labels, placed, piece.log_span_ns, holds_end=piece.holds_end, filed_at=filed_at)
         is_unclear = labels.get("success") is None and _UNCLEAR in recorded | own
         yield PieceLabels(labels, is_unclear, sorted(credentials.union(own_credentials)))
+
+
+def _placed(entry: LabelEntry, piece: PieceEntry) -> LabelEntry:
+    """A label for a part of a set's episode, with the log times that its rows have at the present rate."""
+    if entry.seconds or not (entry.positions and piece.cutting and piece.cutting.positions):
+        return entry
+    (first, last), (first_ns, last_ns) = piece.cutting.positions, piece.log_span_ns
+    start_ns, end_ns = (first_ns + (at - first) * (last_ns - first_ns) // max(1, last - first) for at in entry.positions)
+    return replace(entry, span_ns=(start_ns, end_ns))

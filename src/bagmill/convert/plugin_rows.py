@@ -28,7 +28,7 @@ def rows_for_checks(index: CaptureIndex, capture: Capture, recipe: Recipe, conve
         facts = piece.facts.to_json()
         row = others | {name: facts[name] for name in ("start_ns", "steps", "duration_s", "partial", "reason")}
         row |= {name: json.loads(facts[name]) for name in ("sources", "calibration")}
-        row |= {"fps": float(conversion.schema.rate), "episode_key": key_of(recipe.key(capture), piece.number)}
+        row |= {"fps": float(conversion.schema.rate), "episode_key": piece.key}
         row |= shared | recipe.lineage() | {name: labels.get(name) for name in STANDARD_LABELS}
         rows.append(row | {"episode_id": episode_id, "robot": capture.robot, "labels": others})
     return rows

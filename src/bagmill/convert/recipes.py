@@ -1,14 +1,15 @@
 """A recipe is the profile and calibration that convert a capture. The keys of its results follow from it."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
 from bagmill.converters import RELEASE, code_version
 from bagmill.formats.selection import Clip
 from bagmill.model.episode import EpisodeSchema
-from bagmill.model.facts import PieceFacts
+from bagmill.model.facts import Cutting, PieceFacts
+from bagmill.model.spans import Span
 from bagmill.plugins.plugin import Plugin
 from bagmill.project.calibration import Calibration, Corrections
 from bagmill.project.load import Project
@@ -29,6 +30,8 @@ class Recipe:
     digest: str
     plugins: dict[str, Plugin]  # the profile's column and picture plug-ins, by signal
     reader: Plugin | None  # if a plug-in reads the capture
+    cuts: tuple[Span, ...] = ()  # a person's cuts and splits, which make it the recipe of one capture
+    uncut_digest: str | None = None
 
     @classmethod
     def of(cls, project: Project, name: str, calibration: Calibration | None, reader: Plugin | None) -> "Recipe":
@@ -43,6 +46,9 @@ class Recipe:
         digest = key_of(code, settings, content, *lineages)
         return cls(name, profile, named, calibration, content, version, digest, plugins, reader)
 
+    def with_cuts(self, cuts: tuple[Span, ...]) -> "Recipe":
+        return replace(self, cuts=cuts, uncut_digest=self.digest, digest=key_of(self.digest, cuts))
+
     @property
     def all_plugins(self) -> list[Plugin]:
         return list(dict.fromkeys(plugin for plugin in (self.reader, *self.plugins.values()) if plugin))
@@ -53,6 +59,9 @@ class Recipe:
 
     def key(self, capture: Capture) -> str:
         return conversion_key(capture.sha256, self.digest)
+
+    def uncut_key(self, capture: Capture) -> str:
+        return conversion_key(capture.sha256, self.uncut_digest or self.digest)
 
     def lineage(self) -> dict[str, str | None]:
         return {
@@ -83,6 +92,9 @@ class PieceEntry:
     facts: PieceFacts
     clips: dict[str, Clip]
     continues: bool
+    key: str  # the catalog's `episode_key`
+    cutting: Cutting | None
+    runs: list[Span]  # of the recording's own annotations, in steps
 
     @property
     def usable(self) -> bool:
@@ -100,8 +112,17 @@ class Conversion:
     metadata: dict[str, str]
     pieces: list[PieceEntry]
 
+    @property
+    def uncut_pieces(self) -> int:
+        return last.number + 1 if (last := self.pieces[-1].cutting) else len(self.pieces)
+
+    @property
+    def log_start_ns(self) -> int:
+        """The first step of the capture's first piece, before any cut."""
+        return first.log_start_ns if (first := self.pieces[0].cutting) else self.pieces[0].log_span_ns[0]
+
     @classmethod
-    def of(cls, data: dict[str, Any]) -> "Conversion":
+    def of(cls, data: dict[str, Any], key: str) -> "Conversion":
         schema, version = schema_of(data["layout"]), code_version("video")
         pieces = []
         for number, piece in enumerate(data["pieces"]):
@@ -120,6 +141,9 @@ class Conversion:
                     PieceFacts.from_json(piece["facts"]),
                     clips,
                     piece["continues"],
+                    piece.get("key") or key_of(key, number),
+                    Cutting(*piece["cutting"]) if "cutting" in piece else None,
+                    [Span(*run) for run in piece.get("runs", ())],
                 )
             )
         return cls(schema, data["metadata"], pieces)

@@ -59,6 +59,7 @@ class StoredResults:
         self.index, self._derived = index, index.store.derived
         self.videos = WantedVideos(index.project.settings.datasets.values())
         self._recipes: dict[tuple[str, str, str | None, str | None], Recipe] = {}
+        self._cut_recipes: dict[object, Recipe] = {}
 
     def state_of(self, capture: Capture) -> CaptureState:
         index = self.index
@@ -78,7 +79,7 @@ class StoredResults:
             return replace(state, status="failed", reason=reason)
         if not (result := self._derived.get(stored_episodes.KIND, key)):
             return state
-        converted = replace(state, episodes=len(result.data["pieces"]), conversion=Conversion.of(result.data))
+        converted = replace(state, episodes=len(result.data["pieces"]), conversion=Conversion.of(result.data, key))
         if any(index.dating.finds_jump(capture, (piece.logged_ns, piece.log_span_ns[1])) for piece in converted.pieces):
             return self.state_of(capture)  # its date, and so its recipe, may be another
         measured = [(batch, self._measured(converted, batch)) for batch in index.project.checks.batches]
@@ -141,6 +142,8 @@ class StoredResults:
         identity = robot, name, calibration.id if calibration else None, reader.name if reader else None
         if identity not in self._recipes:
             self._recipes[identity] = Recipe.of(project, name, calibration, reader)
+        if cuts := index.given.cuts(capture.id):
+            return self._cut_recipes.setdefault((identity, cuts), self._recipes[identity].with_cuts(cuts))
         return self._recipes[identity]
 
     def missing_clips(self, state: CaptureState) -> list[tuple[PieceEntry, CameraSpec]]:

@@ -5,7 +5,7 @@ Pictures are not stored: videos and exports read them from the capture again.
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from bagmill.errors import StoreError
 from bagmill.ingest.location import NOWHERE, CaptureLocation
 from bagmill.media.picture import Picture
 from bagmill.model.episode import Array, Episode, EpisodeSchema
+from bagmill.model.spans import Span, StepPositions, annotated, runs_of
 from bagmill.readers.captures import read_pictures
 from bagmill.readers.reading import Reading
 from bagmill.readers.stream import Stream
@@ -30,6 +31,7 @@ KIND, FILE = "episodes", "episodes.npz"
 def keep_alignment(
     derived: Derived,
     key: str,
+    uncut_key: str,
     sha256: str,
     reading: Reading,
     alignment: Alignment,
@@ -43,12 +45,16 @@ def keep_alignment(
     arrays |= {f"plugins/{signal}": _as_array(change.plugin.name) for signal, change in changes.items()}
     for number, piece in enumerate(alignment.pieces):
         arrays.update({f"{number}/{name}": array for name, array in piece.episode.to_arrays().items()})
+        arrays[f"positions/{number}/"] = piece.positions
     with derived.making(KIND, key) as draft:
         np.savez(draft.folder / FILE, **arrays)
         draft.data.update(
             layout=json.dumps(alignment.schema.to_json()),
             metadata=reading.metadata,
-            pieces=[_describe(piece, alignment.schema, reading, sha256, changes) for piece in alignment.pieces],
+            pieces=[
+                _describe(piece, alignment.schema, reading, sha256, changes) | _describe_cutting(piece, uncut_key)
+                for piece in alignment.pieces
+            ],
         )
 
 
@@ -83,7 +89,15 @@ def _describe(
         "frames": frames,
         "labels": labels,
         "facts": piece.facts.to_json(),
+        **({"runs": runs} if (runs := list(runs_of(piece.episode.annotations))) else {}),
     }
+
+
+def _describe_cutting(piece: Piece, uncut_key: str) -> dict[str, Any]:
+    """A piece that no cut changed keeps its key, so that its exported files are not made again."""
+    if not (cutting := piece.cutting):
+        return {}
+    return {"cutting": cutting, "key": key_of(uncut_key, cutting.number, *cutting.steps or ())}
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,9 +108,13 @@ class StoredPiece:
     number: int
     files: CaptureLocation = NOWHERE  # needed only for pictures
     changes: Mapping[str, PictureChange] = field(default_factory=dict)  # by signal
+    annotations: Sequence[Span] = ()  # a person's, in steps
 
     def episode(self) -> Episode:
-        return Episode.from_arrays(self._arrays(f"{self.number}/"))
+        return annotated(Episode.from_arrays(self._arrays(f"{self.number}/")), self.annotations)
+
+    def positions(self, schema: EpisodeSchema) -> StepPositions:
+        return StepPositions(self._array(f"positions/{self.number}/"), float(schema.rate))
 
     def simulator(self) -> dict[str, Any]:
         arrays = self._arrays("simulator")

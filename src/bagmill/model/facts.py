@@ -54,6 +54,17 @@ class Trim(NamedTuple):
     by: str | None = None
 
 
+class Cutting(NamedTuple):
+    """Where a piece came from, in a capture that a person has cut or split."""
+
+    number: int  # of the piece that it is a part of, among the capture's uncut pieces
+    log_start_ns: int  # of that piece
+    steps: tuple[int, int] | None = None  # its steps in that piece; None if no cut changed it
+    opens_at: int | None = None  # the position of the cut that began it; None if it has that piece's ID
+    reach: tuple[int, int] | None = None  # the positions between which the cuts lie that bound it
+    positions: tuple[int, int] | None = None  # of its first and last step
+
+
 class Outcome(NamedTuple):
     """What the per-step signals `reward`, `success` and `fail` add up to. Each is None without its signal."""
 

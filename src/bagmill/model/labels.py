@@ -37,10 +37,10 @@ def clean_labels(given: Mapping[Any, Any], *, typed: bool = True) -> Labels:
     for key, value in given.items():
         name = label_name(str(key))
         if name == "success":
-            labels[name] = _truth(name, value)
+            labels[name] = truth_of(name, value)
         elif name == "exclude":
             # Where two spellings disagree, the episode stays out.
-            labels[name] = labels.get(name) or _truth(name, value)
+            labels[name] = labels.get(name) or truth_of(name, value)
         elif name == "objects":
             labels[name] = _objects(value)
         elif name in TEXT_LABELS:
@@ -70,7 +70,7 @@ def date_among(labels: Mapping[Any, Any]) -> Any:
     return next((value for key, value in labels.items() if label_name(str(key)) == RECORDED_AT), None)
 
 
-def _truth(name: str, value: object) -> bool | None:
+def truth_of(name: str, value: object) -> bool | None:
     word = str(value).strip().lower()
     if word not in _TRUTH:
         raise LabelError(f"{name} is {value!r:.80}, but must be true, false or empty (unknown).")

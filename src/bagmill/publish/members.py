@@ -1,13 +1,16 @@
 """Turns catalog rows into members of datasets. A fleet's are all held at once, so each only points at its row."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from bagmill.catalog.build import Catalog
 from bagmill.catalog.row_cache import clip_at
 from bagmill.catalog.row_views import RowViews
 from bagmill.catalog.schema import declared_among
+from bagmill.convert.piece_spans import annotations_in
 from bagmill.convert.stored_episodes import StoredPiece
 from bagmill.formats.masks import masks_of, split_of
 from bagmill.formats.selection import Clip, Member
@@ -44,7 +47,8 @@ class Members:
     def piece(self, number: int) -> StoredPiece:
         private, catalog = self._private[number], self._catalog
         state = catalog.states[private["capture_id"]]
-        return catalog.results.stored_piece(state, private["_piece"], catalog.schemas[number])
+        piece = catalog.results.stored_piece(state, private["_piece"], catalog.schemas[number])
+        return replace(piece, annotations=annotations_in(json.loads(self.rows[number]["span_labels"])))
 
 
 class _Pointer:
@@ -82,4 +86,4 @@ class _Content(_Pointer):
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker gets the piece itself."""
         piece = self._members.piece(self._number)
-        return StoredPiece, (piece.folder, piece.number, piece.files, piece.changes)
+        return StoredPiece, (piece.folder, piece.number, piece.files, piece.changes, piece.annotations)

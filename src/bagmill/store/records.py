@@ -19,6 +19,8 @@ from bagmill.store.store import Store
 
 ID_LENGTH = 16
 
+_PAIRS, _OF_FORMAT_2 = ("span_ns", "seconds", "positions"), ("seconds", "positions", "undoes")
+
 
 class CaptureFile(NamedTuple):
     name: str
@@ -83,10 +85,15 @@ class Sidecar:
 class LabelEntry:
     capture_id: str
     labels: Labels
-    span_ns: tuple[int, int] | None = None  # log time; None is the whole capture
+    span_ns: tuple[int, int] | None = None  # the log time of the episode that was labelled; None is the whole capture
     episode_id: str | None = None
     at: str = ""
     by: str = ""
+    # The fields of format 2.
+    seconds: tuple[float, float | None] | None = None  # if the labels are a span's: its ends in that episode, as given
+    positions: tuple[int, int] | None = None  # of that span, or of a part of a set's episode; see `StepPositions`
+    undoes: str | None = None  # the change whose entries for this capture it takes back
+    change: str = field(default="", compare=False)  # the ID of the entries that were appended together
 
 
 def now() -> str:
@@ -219,12 +226,28 @@ def read_labels(store: Store) -> list[LabelEntry]:
 
 
 def read_label_file(store: Store, name: str) -> list[LabelEntry]:
-    entries = read_sealed(f"{store.records}/labels/{name}")
-    return [LabelEntry(**{**entry, "span_ns": entry["span_ns"] and tuple(entry["span_ns"])}) for entry in entries]
+    return [
+        LabelEntry(**entry | {pair: tuple(entry[pair]) for pair in _PAIRS if entry.get(pair)}, change=change_of(name))
+        for entry in read_sealed(f"{store.records}/labels/{name}")
+    ]
 
 
-def add_labels(store: Store, entries: list[LabelEntry]) -> None:
-    """Add a file of labels, which needs no lock. The files are ordered by number, since clocks may differ."""
-    folder = store.records / "labels"
-    number = max((int(name.partition("-")[0]) for name in record_names(folder)), default=0) + 1
-    write_whole(folder / f"{number:09d}-{uuid.uuid4().hex[:8]}.json", sealed([asdict(entry) for entry in entries]))
+def change_of(label_file: str) -> str:
+    return label_file.removesuffix(".json").partition("-")[2]
+
+
+def add_labels(store: Store, entries: list[LabelEntry], change: str | None = None) -> str:
+    """Add a file of labels, which needs no lock, unless that change is there already. Returns the change's ID."""
+    names, change = record_names(folder := store.records / "labels"), change or uuid.uuid4().hex[:12]
+    if change in map(change_of, names):
+        return change
+    records = [
+        {name: value for name, value in asdict(entry).items() if name != "change" and (value or name not in _OF_FORMAT_2)}
+        for entry in entries
+    ]
+    if any(name in record for record in records for name in _OF_FORMAT_2):
+        store.raise_format()
+    # The files are ordered by number, since clocks may differ.
+    number = max((int(name.partition("-")[0]) for name in names), default=0) + 1
+    write_whole(folder / f"{number:09d}-{change}.json", sealed(records))
+    return change

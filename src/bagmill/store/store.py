@@ -13,7 +13,9 @@ from bagmill.errors import StoreError
 from bagmill.store.derived import Derived
 from bagmill.store.files import is_disk_full, make_folder, write_whole
 
-FORMAT_VERSION = 1
+# Format 2 is format 1 with span labels and undone labels. A store says so only once it holds one, so that until then
+# a release that knows format 1 can still use it.
+FIRST_FORMAT, FORMAT_VERSION = 1, 2
 
 
 class Store:
@@ -39,9 +41,9 @@ class Store:
             raise StoreError(
                 f'{self.format_file} is damaged. It should hold {{"format": {FORMAT_VERSION}}}.'
             ) from error
-        if version != FORMAT_VERSION:
+        if version not in (FIRST_FORMAT, FORMAT_VERSION):
             raise StoreError(
-                f"{self.root} is a store of format {version}, but this bagmill knows format {FORMAT_VERSION}. "
+                f"{self.root} is a store of format {version}, but this bagmill knows formats up to {FORMAT_VERSION}. "
                 "Upgrade bagmill."
             )
 
@@ -54,7 +56,13 @@ class Store:
         if taken and not self.records.is_dir():
             raise StoreError(f"{self.root} is no store, yet holds {taken[0]}/. Set `store:` to a folder of its own.")
         make_folder(self.records)
-        write_whole(self.format_file, json.dumps({"format": FORMAT_VERSION}).encode() + b"\n")
+        self._write_format(FIRST_FORMAT)
+
+    def raise_format(self) -> None:
+        self._write_format(FORMAT_VERSION)
+
+    def _write_format(self, version: int) -> None:
+        write_whole(self.format_file, json.dumps({"format": version}).encode() + b"\n")
 
     def _lock(self) -> FileLock:
         return FileLock(self.root / "lock", thread_local=False, fallback_to_soft=False)

@@ -9,8 +9,7 @@ import polars as pl
 from bagmill.catalog.query import collect, plain_rows, scan
 from bagmill.commands.diff import episode_changes
 from bagmill.convert import stored_episodes
-from bagmill.convert.recipes import conversion_key
-from bagmill.store.keys import key_of
+from bagmill.convert.recipes import Conversion, conversion_key
 from bagmill.store.store import Store
 from bagmill.store.versions import MANIFEST, Version
 from bagmill.viewer.live_catalog import Snapshot
@@ -73,6 +72,6 @@ def _stored_key(store: Store, version: Version, row: dict[str, Any]) -> str | No
     """The key of the conversion that the row came from, unless `gc` has freed it. Release 0.1.0 recorded no recipes."""
     for key in (conversion_key(row["capture_sha256"], digest) for digest in version.settings.get("recipes", ())):
         result = store.derived.get(stored_episodes.KIND, key)
-        if result and row["episode_key"] in (key_of(key, number) for number in range(len(result.data["pieces"]))):
+        if result and row["episode_key"] in (piece.key for piece in Conversion.of(result.data, key).pieces):
             return key
     return None

@@ -1,5 +1,6 @@
 """One episode's arrays and frames, whichever formats were exported. Takes no lock, and reads only its own records."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,9 @@ import polars as pl
 
 from bagmill.catalog.query import collect, plain_rows
 from bagmill.commands.episode.capture_files import PieceFinder
+from bagmill.commands.episode.stored_piece import find_piece
+from bagmill.convert.piece_spans import annotations_in
+from bagmill.model.spans import annotated_schema
 from bagmill.convert.plugin_pictures import picture_changes
 from bagmill.convert.recipes import Conversion, PieceEntry
 from bagmill.convert.stored_episodes import KIND, StoredPiece
@@ -32,22 +36,15 @@ class OpenedEpisode(EpisodeData):
             raise NotFoundError(f"No episode has the ID {episode_id!r}. `bagmill episodes` lists them.")
         self.row, self._store = rows[0], store
         keys = collect(captures.filter(pl.col("capture_id") == self.row["capture_id"]).select("key"), None)["key"]
-        self._key = next(iter(keys), None) or "none"
-        schema, self._piece = self._stored()
+        conversion, self._piece, stored = find_piece(store, next(iter(keys), None), self.row)
+        annotations = annotations_in(self.row.get("span_labels") or ())
+        schema = annotated_schema(conversion.schema, annotations)
         # The profile's plug-ins as they are today, so that a new one hides its pixels even before a run.
         profile = project.settings.profiles.get(self.row["profile"])
         self._changes = picture_changes(schema, project.plugins_of(profile) if profile else {})
-        stored = StoredPiece(store.derived.folder(KIND, self._key), self._piece.number, changes=self._changes)
+        stored = replace(stored, changes=self._changes, annotations=annotations)
         finder = PieceFinder(project, store, self.row["capture_id"], stored)
         super().__init__(self.row, schema, stored.episode, lambda signal, frames: finder().frames(signal, frames))
-
-    def _stored(self) -> tuple[EpisodeSchema, PieceEntry]:
-        if result := self._store.derived.get(KIND, self._key):
-            conversion = Conversion.of(result.data)
-            for piece in conversion.pieces:
-                if key_of(self._key, piece.number) == self.row["episode_key"]:
-                    return conversion.schema, piece
-        raise StoreError(f"The arrays of {self.row['episode_id']} are not in the store. `bagmill run` makes them.")
 
     def strip(self) -> Path | None:
         """Small frames of the first camera. A rejected episode has none, nor one that a plug-in is yet to change."""

@@ -2,15 +2,16 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from heapq import merge
 from itertools import chain
 
 from bagmill.ingest.labels.parsing import emptied, shown_problem
-from bagmill.ingest.labels.precedence import settled_labels
+from bagmill.ingest.labels.precedence import in_force, settled_labels
 from bagmill.model.labels import RECORDED_AT, label_name
+from bagmill.model.spans import Span, cuts_in_force, painted
 from bagmill.project.named_files import is_blank
 from bagmill.readers.datasets.episode_ref import HDF5_SUFFIXES
 from bagmill.store.records import Capture, LabelEntry, Records, Sidecar
@@ -29,8 +30,24 @@ class GivenLabels:
             self._earlier_forms[current].append(earlier)
 
     def entries(self, capture_id: str) -> list[LabelEntry]:
-        """What `bagmill label` has said, oldest first."""
+        """What `bagmill label` has said, oldest first, with what was undone since."""
         return self._entries.get(capture_id, [])
+
+    def cuts(self, capture_id: str) -> tuple[Span, ...]:
+        """The cuts and splits in force, by their positions."""
+        return cuts_in_force(span for span in self._spans(capture_id) if span.shapes)
+
+    def annotations(self, capture_id: str) -> list[Span]:
+        """The other span labels in force, by their positions."""
+        return painted(span for span in self._spans(capture_id) if not span.shapes)
+
+    def _spans(self, capture_id: str) -> Iterator[Span]:
+        for entry in in_force(self.entries(capture_id)):
+            if entry.seconds and entry.positions:
+                yield from (Span(name, value, *entry.positions) for name, value in entry.labels.items())
+
+    def _of_episodes(self, capture_id: str) -> list[LabelEntry]:
+        return [entry for entry in in_force(self.entries(capture_id)) if not entry.seconds]
 
     def dates(self, capture_id: str) -> bool:
         """Whether the capture was ever given a `recorded_at`."""
@@ -53,7 +70,7 @@ class GivenLabels:
         """The latest label file. A broken one gives way to the last sound one once a person has set its verdicts."""
         history = self.history(capture_id) if self._records.sidecars else []
         if history and history[-1].problem:
-            since = (entry for entry in self.entries(capture_id) if entry.at >= history[-1].at)
+            since = (entry for entry in self._of_episodes(capture_id) if entry.at >= history[-1].at)
             if {name for entry in since for name in settled_labels(entry.labels)[0]} >= {*_verdicts(history[-1])}:
                 history = [sidecar for sidecar in history if not sidecar.problem]
         return history[-1] if history else None
@@ -70,7 +87,7 @@ class GivenLabels:
     def filed_at(self, capture_id: str) -> dict[str, str]:
         """When the label file first gave each label its present value. Empty unless a label was cleared."""
         since: dict[str, tuple[object, str]] = {}
-        if any(None in entry.labels.values() for entry in self.entries(capture_id)):
+        if any(None in entry.labels.values() for entry in self._of_episodes(capture_id)):
             for sidecar in (sidecar for sidecar in self.history(capture_id) if not sidecar.problem):
                 since = {
                     name: since[name] if name in since and since[name][0] == value else (value, sidecar.at)

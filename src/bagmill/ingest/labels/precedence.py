@@ -9,7 +9,7 @@ from bagmill.model.labels import RECORDED_AT, Labels, clean_labels, label_name
 from bagmill.model.units import SECOND
 from bagmill.store.records import LabelEntry
 
-Span = tuple[int, int]
+Period = tuple[int, int]
 
 _SLACK_NS = SECOND // 4  # a new rate or latency moves a piece's ends a little
 # What a word that is neither true nor false counts as. Neither can put a wrong episode into a dataset.
@@ -63,24 +63,37 @@ def overlaid(weakest: Labels, *stronger: Labels) -> Labels:
     return labels
 
 
+def in_force(entries: Sequence[LabelEntry]) -> list[LabelEntry]:
+    """One capture's entries, oldest first, without those that were undone. An undo can be undone too."""
+    undone, kept = set(), []
+    for entry in reversed(entries):
+        if entry.change in undone:
+            continue
+        if entry.undoes:
+            undone.add(entry.undoes)
+        else:
+            kept.append(entry)
+    return kept[::-1]
+
+
 def with_entries(
     labels: Labels,
     entries: Sequence[LabelEntry],
-    span: Span | None,
+    period: Period | None,
     *,
     holds_end: bool,
     filed_at: Mapping[str, str] | None = None,
 ) -> Labels:
-    """Apply the entries of `bagmill label`, oldest first, to a piece. With no `span`, it is the whole capture.
+    """Apply the entries of `bagmill label`, oldest first, to a piece. With no `period`, it is the whole capture.
 
     `filed_at` tells when a label file gave each label. A label that was cleared before then has its value again.
     """
     weaker, filed_at = labels, filed_at or {}
-    for entry in entries:
+    for entry in (entry for entry in in_force(entries) if not entry.seconds):
         applies, has_end = True, holds_end
-        if entry.span_ns and span:
-            applies = _mostly_overlap(entry.span_ns, span)
-            has_end = holds_end or entry.span_ns[1] <= span[1] + _SLACK_NS
+        if entry.span_ns and period:
+            applies = _mostly_overlap(entry.span_ns, period)
+            has_end = holds_end or entry.span_ns[1] <= period[1] + _SLACK_NS
         given = {
             name: weaker.get(name) if value is None and filed_at.get(name, "") > entry.at else value
             for name, value in entry_labels(entry)[0].items()
@@ -90,6 +103,6 @@ def with_entries(
     return labels
 
 
-def _mostly_overlap(one: Span, other: Span) -> bool:
+def _mostly_overlap(one: Period, other: Period) -> bool:
     shared = min(one[1], other[1]) - max(one[0], other[0])
     return shared >= 0 and 2 * shared >= min(one[1] - one[0], other[1] - other[0])
