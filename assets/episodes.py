@@ -5,7 +5,7 @@ import dagster as dg
 from bagmill.assets.metadata import Materialized, check, table
 from bagmill.assets.names import Names
 from bagmill.assets.partitions import convert_and_report
-from bagmill.assets.settings import CALIBRATIONS, PROFILES
+from bagmill.assets.settings import CONVERSION
 from bagmill.convert.recipes import Recipe
 from bagmill.converters import code_version
 from bagmill.resources.run import holder_of
@@ -19,7 +19,7 @@ def episodes_asset(names: Names) -> dg.AssetsDefinition:
     @dg.asset(
         key=key,
         group_name=names.group,
-        deps=[names.key("raw_captures"), names.key(*PROFILES), names.key(*CALIBRATIONS)],
+        deps=[names.key("raw_captures"), *(names.key(*path) for path in CONVERSION.values())],
         code_version=code_version("read", "align", "quality", "thumbnails", "video"),
         required_resource_keys={names.resource},
         check_specs=[dg.AssetCheckSpec("all_converted", asset=key, description="No capture has failed.")],

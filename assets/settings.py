@@ -11,13 +11,19 @@ import dagster as dg
 
 from bagmill.assets.names import Names
 from bagmill.assets.partitions import DATA_VERSION
-from bagmill.commands.capture_status import Stale
+from bagmill.commands.capture_status import Stale, StaleCause
 from bagmill.commands.status import Status, find_status
 from bagmill.project.load import Project, load_project
 from bagmill.store.keys import key_of
 from bagmill.store.store import Store
 
-PROFILES, CALIBRATIONS, LABELS = ("settings", "profiles"), ("settings", "calibrations"), ("settings", "labels")
+LABELS = ("settings", "labels")
+# The parents of `episodes`, by the cause that each stands for.
+CONVERSION: dict[StaleCause, tuple[str, str]] = {
+    "profile": ("settings", "profiles"),
+    "calibration": ("settings", "calibrations"),
+    "cuts": ("settings", "cuts"),
+}
 # A cause names no capture, since `forget` cannot delete an event that belongs to no run.
 NOT_CURRENT = "its newest version is not what it should hold; `bagmill status` says why"
 _CURRENT = "up to date"
@@ -31,8 +37,7 @@ def dataset_settings(names: Names, dataset: str) -> dg.AssetKey:
 def dependents(names: Names, datasets: Iterable[str]) -> dict[dg.AssetKey, dg.AssetKey]:
     """Each asset under `settings/`, with the asset that it can make stale."""
     return {
-        names.key(*PROFILES): names.key("episodes"),
-        names.key(*CALIBRATIONS): names.key("episodes"),
+        **{names.key(*path): names.key("episodes") for path in CONVERSION.values()},
         names.key(*LABELS): names.key("episode_catalog"),
         **{dataset_settings(names, name): names.key("datasets", name) for name in datasets},
     }
@@ -95,8 +100,10 @@ def _causes(names: Names, status: Status) -> dict[dg.AssetKey, str]:
     news = {"episodes have new labels": status.relabelled, "episodes have new flags": status.reflagged}
     news["captures were converted anew"] = reconverted
     return {
-        names.key(*PROFILES): _summary([stale for stale in pending if "calibration" not in stale.why]),
-        names.key(*CALIBRATIONS): _summary([stale for stale in pending if "calibration" in stale.why]),
+        **{
+            names.key(*path): _summary([stale for stale in pending if cause in stale.causes])
+            for cause, path in CONVERSION.items()
+        },
         names.key(*LABELS): "; ".join(f"{count:,} of the {what}" for what, count in news.items() if count),
         **{dataset_settings(names, name): NOT_CURRENT for name in status.datasets},
     }

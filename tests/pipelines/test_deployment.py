@@ -54,10 +54,18 @@ def test_the_three_services_ingest_and_publish(tmp_path):
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     environment = os.environ | {"DAGSTER_HOME": str(home), "BAGMILL_PROJECT": str(lab.root), "PATH": path}
     with ExitStack() as stack:
-        for service in "code", "web", "daemon":
-            process = subprocess.Popen(["sh", "start.sh", service], cwd=home, env=environment, start_new_session=True)
-            stack.callback(os.killpg, process.pid, signal.SIGKILL)
-        assert wait_until(lambda: lab.manifest()["capture_name"].to_list()) == ["a.mcap"]
+        services = [
+            subprocess.Popen(["sh", "start.sh", service], cwd=home, env=environment, start_new_session=True)
+            for service in ("code", "web", "daemon")
+        ]
+        for service in services:
+            stack.callback(os.killpg, service.pid, signal.SIGKILL)
+
+        def published():
+            assert [service.poll() for service in services] == [None] * 3
+            return lab.manifest()["capture_name"].to_list()
+
+        assert wait_until(published) == ["a.mcap"]
         wait_until(lambda: stale_causes(graphql(web)).get("datasets/all") == set())
 
 

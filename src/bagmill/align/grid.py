@@ -65,7 +65,7 @@ def row_positions(times_ns: Times, rows_ns: Times) -> Times:
     """The positions in a set, whose rows have the times `rows_ns`. Past the last row, the rows' pace goes on."""
     rows = np.append(rows_ns - rows_ns[0], 2 * (rows_ns[-1] - rows_ns[0]))
     numbers = np.append(np.arange(len(rows_ns)), 2 * (len(rows_ns) - 1))
-    return (np.interp(times_ns - rows_ns[0], rows, numbers) * ROW).round().astype(np.int64)
+    return np.asarray(np.round(np.interp(times_ns - rows_ns[0], rows, numbers) * ROW), np.int64)
 
 
 def with_end(grid: Times, rate: Fraction) -> Times:

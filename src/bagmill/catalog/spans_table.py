@@ -33,7 +33,10 @@ def span_columns(labelled: Sequence[PieceSpan], recorded: Sequence[Span], steps:
         if span.in_steps.shapes
     )
     held = [span for span in (*annotations, *(span.in_steps for span in labelled)) if span.value is not False]
-    names = (span.name for span in held), (f"{span.name}={as_text(span.value)}" for span in held if span.value is not True)
+    names = (
+        (span.name for span in held),
+        (f"{span.name}={as_text(span.value)}" for span in held if span.value is not True),
+    )
     covered = Counter[str]()
     for span in annotations:
         covered[span.name] += (span.end - span.start) * (span.value is not False)
@@ -55,14 +58,16 @@ def spans_table(row_cache: pl.DataFrame) -> pl.DataFrame:
     listed = pl.col("_spans").str.json_decode(pl.List(pl.Struct(_LISTED | {"cut": pl.String()})))
     spans = row_cache.select(*_OF_THE_EPISODE, "_spans").drop_nulls("_spans").with_columns(listed)
     spans = spans.filter(pl.col("_spans").list.len() > 0).explode("_spans").unnest("_spans")
-    return spans.filter(pl.col("cut").is_null() | pl.struct("capture_id", "cut").is_first_distinct())[list(SPAN_COLUMNS)]
+    return spans.filter(pl.col("cut").is_null() | pl.struct("capture_id", "cut").is_first_distinct())[
+        list(SPAN_COLUMNS)
+    ]
 
 
 def share_columns(row_cache: pl.DataFrame, taken: Collection[str]) -> list[pl.Series]:
     """For each annotation, a column `NAME_share`: the share of each episode's steps that have it."""
     if row_cache["_shares"].null_count() == len(row_cache):
         return []
-    shares = [json.loads(text) if text else {} for text in row_cache["_shares"]]
+    shares = [json.loads(text or "{}") for text in row_cache["_shares"]]
     counts = Counter(name for episode in shares for name in episode if f"{name}_share" not in taken)
     names = sorted(sorted(counts, key=lambda name: (-counts[name], name))[:_MOST_SHARES])
     return [pl.Series(f"{name}_share", [episode.get(name, 0.0) for episode in shares], pl.Float64) for name in names]

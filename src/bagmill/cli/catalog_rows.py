@@ -42,7 +42,7 @@ def print_rows(
 
         # The byte order mark tells Excel that the file is UTF-8.
         sys.stdout.reconfigure(encoding="utf-8-sig", newline="")  # type: ignore[union-attr]
-        columns = [name for name in table.columns if name not in ("sources", "labels", "calibration")]
+        columns = [name for name in table.columns if name not in ("sources", "labels", "span_labels", "calibration")]
         lines = (row for part in table.iter_slices() for row in plain_rows(part))
         if noun == "episode":
             labels = [name for name in columns if name in STANDARD_LABELS or name not in declared_among(columns)]

@@ -2,13 +2,16 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from bagmill.cli.options import JsonOption, ProjectOption, WhereOption, open_mill
 from bagmill.cli.output import complain, count, note, print_json, print_table, say, say_some
 from bagmill.errors import BagmillError
+
+if TYPE_CHECKING:
+    from bagmill.commands.label import Labelled
 
 
 def label(
@@ -45,7 +48,9 @@ def label(
     if csv and (ids or labels or where):
         raise BagmillError("--csv takes everything from the file. Give no IDs, labels or --where with it.")
     if undo and (ids or labels or where or csv):
-        raise BagmillError("--undo takes only a change's ID, or `last`. `bagmill label --history ID` lists the changes.")
+        raise BagmillError(
+            "--undo takes only a change's ID, or `last`. `bagmill label --history ID` lists the changes."
+        )
     if history:
         if labels or not ids:
             raise BagmillError("--history takes IDs and no labels, as in: bagmill label --history ID")
@@ -54,9 +59,15 @@ def label(
         print_json(entries) if json else print_table(["at", "by", "of", "change", "labels"], rows)
         return
     if undo:
-        done = mill.undo_label(undo)
+        _report(mill.undo_label(undo), "episode", json=json)
+    elif csv:
+        _report(mill.label_from_csv(csv), "row", json=json)
     else:
-        done = mill.label_from_csv(csv) if csv else mill.label(ids, labels, where=where)
+        _report(mill.label(ids, labels, where=where), "episode", json=json)
+
+
+def _report(done: "Labelled", left_out: str, *, json: bool) -> None:
+    """`left_out` is the noun for what a problem is about."""
     episodes = len({entry.episode_id for entry in done.entries} - {None})
     captures = sum(entry.episode_id is None for entry in done.entries)
     spans = sum(entry.seconds is not None for entry in done.entries)
@@ -66,8 +77,9 @@ def label(
     else:
         what = f"{count(episodes, 'episode')} and {count(captures, 'capture')}"
         what = f"{count(spans, 'span')} in {what if captures else count(episodes, 'episode')}" if spans else what
-        then = f" The next run applies them, and `bagmill label --undo {done.change}` takes them back." * bool(done.change)
-        say(f"Took back the labels of {what}. The next run applies that." if undo else f"Labelled {what}.{then}")
+        say(f"{'Took back the labels of' if any(entry.undoes for entry in done.entries) else 'Labelled'} {what}.")
+        if done.change:
+            say(f"The next run applies that. To take it back: bagmill label --undo {done.change}")
         say_some(done.notes, note, 10)
     if done.without_success:
         note(
@@ -75,7 +87,7 @@ def label(
             "yellow",
         )
     if done.problems:
-        complain(f"{count(len(done.problems), 'row' if csv else 'episode')} left out:")
+        complain(f"{count(len(done.problems), left_out)} left out:")
         say_some(done.problems, complain, 50)
         raise typer.Exit(1)
 
@@ -86,4 +98,6 @@ def _said(event: dict[str, Any]) -> str:
 
     if "undoes" in event:
         return f"undoes {event['undoes']}"
-    return f"{as_text(event['labels'])} {times_text(event['from_s'], event['to_s']) if 'from_s' in event else ''}".strip()
+    return (
+        f"{as_text(event['labels'])} {times_text(event['from_s'], event['to_s']) if 'from_s' in event else ''}".strip()
+    )

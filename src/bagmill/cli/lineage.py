@@ -10,7 +10,7 @@ from bagmill.cli.output import count, print_json, print_table, say, say_some
 from bagmill.errors import ProjectError
 
 _MOST_ROWS = 30
-_NOT_FACTS = ("kind", "episodes", "captures", "datasets", "sources", "libraries", "findings", "checks")
+_NOT_FACTS = ("kind", "episodes", "captures", "datasets", "sources", "libraries", "findings", "checks", "span_labels")
 
 
 def lineage(
@@ -36,6 +36,7 @@ def lineage(
 
 
 def print_lineage(lineage: dict[str, Any]) -> None:
+    from bagmill.commands.span_changes import span_text
     from bagmill.model.labels import as_text
 
     kind = lineage["kind"]
@@ -44,6 +45,9 @@ def print_lineage(lineage: dict[str, Any]) -> None:
     for key, value in lineage.items():
         if key not in _NOT_FACTS and (value not in (None, [], {}) or key == "calibration_id"):
             say(f"  {key:<20} {', '.join(value) if isinstance(value, list) else as_text(value) or 'none'}")
+    if spans := lineage.get("span_labels"):
+        say("\nSpans, in seconds from its first step", "bold")
+        say_some([span_text(span) for span in spans], most=_MOST_ROWS)
     if findings := lineage.get("findings"):
         say("\nFindings", "bold")
         for finding in findings:

@@ -18,6 +18,8 @@ from bagmill.store.run_notes import RunNotes
 # In the order in which they need attention.
 CaptureCondition = Literal["failed", "lost", "stale", "new", "waiting", "superseded", "ignored"]
 
+StaleCause = Literal["calibration", "cuts", "profile"]  # "profile" stands for the code and the plug-ins too
+
 _NEW = "it arrived or changed since the last run, and the next run takes it"
 
 
@@ -42,6 +44,7 @@ class Stale:
     captures: list[str]
     episodes: int
     converted: bool  # only the catalog is behind
+    causes: tuple[StaleCause, ...]
 
 
 def archived_captures(
@@ -52,14 +55,20 @@ def archived_captures(
     `lost` has the remedy for each capture that is archived in place and gone, by its partition.
     """
     index, statuses = catalog.index, list[CaptureStatus]()
-    before, titles, episodes = catalogued_captures(index.store), defaultdict(list), Counter[tuple[str, bool]]()
+    before, titles, episodes = (
+        catalogued_captures(index.store),
+        defaultdict(list),
+        Counter[tuple[str, bool, tuple[StaleCause, ...]]](),
+    )
     for state in catalog.states.values():
         row, old = capture_row(catalog.results, state), before.get(state.capture.id)
         if row["status"] in ("failed", "superseded"):
             statuses.append(_of_row(row, row["status"], row["reason"] or ""))
             continue
-        if why := _why_stale(state, row, old):
-            titles[group := (why, state.status == "ok")].append(state.title)
+        reasons = list(_why_stale(state, row, old))
+        if why := " and ".join(text for _, text in reasons):
+            causes = tuple(dict.fromkeys(cause for cause, _ in reasons))
+            titles[group := (why, state.status == "ok", causes)].append(state.title)
             episodes[group] += old["episodes"] if old else state.episodes
         if lost and (remedy := lost.get(index.partitions[state.capture.id])):
             statuses.append(_of_row(row, "lost", remedy))
@@ -67,7 +76,7 @@ def archived_captures(
             statuses.append(_of_row(row, "failed", reason, is_transient=True))
         elif why:
             statuses.append(_of_row(row, "stale", why))
-    return statuses, [Stale(why, names, episodes[why, is_ok], is_ok) for (why, is_ok), names in titles.items()]
+    return statuses, [Stale(group[0], names, episodes[group], *group[1:]) for group, names in titles.items()]
 
 
 def passing_failure(state: CaptureState, notes: RunNotes) -> str | None:
@@ -97,32 +106,37 @@ def _of_row(row: Row, state: CaptureCondition, reason: str, *, is_transient: boo
     )
 
 
-def _why_stale(state: CaptureState, row: Row, old: RowView | None) -> str | None:
+def _why_stale(state: CaptureState, row: Row, old: RowView | None) -> Iterator[tuple[StaleCause, str]]:
+    is_pending = state.status == "pending"
     if old is None or old["converter_version"] is None:
-        return "no conversion has been made yet" if state.status == "pending" else "the catalog has not been updated"
+        yield "profile", "no conversion has been made yet" if is_pending else "the catalog has not been updated"
+    elif changes := list(_changes(state, row, old)):
+        yield from changes
+    elif is_pending and old["status"] != "ok":
+        yield "profile", "a conversion that failed is to be tried again"
+    elif is_pending and state.episodes:
+        yield "profile", "videos or measurements are missing, or from another converter"
+    elif is_pending:
+        yield "profile", "the results are not in the store"
+
+
+def _changes(state: CaptureState, row: Row, old: RowView) -> Iterator[tuple[StaleCause, str]]:
     (old_code, _, old_rest), (code, _, rest) = (made["converter_version"].partition("+") for made in (old, row))
-    reasons = []
     if old["calibration_id"] != row["calibration_id"]:
-        reasons.append(
-            f"the calibration is now {row['calibration_id'] or 'none'}, not {old['calibration_id'] or 'none'}"
-        )
+        was, now = (made["calibration_id"] or "none" for made in (old, row))
+        yield "calibration", f"the calibration is now {now}, not {was}"
     elif old["calibration_sha256"] != row["calibration_sha256"]:
-        reasons.append(f"the calibration {row['calibration_id']} changed")
+        yield "calibration", f"the calibration {row['calibration_id']} changed"
+    elif old["key"] != row["key"] and old["converter_version"] == row["converter_version"]:
+        yield "cuts", "a cut or split was labelled or taken back"
     if old_code != code:
-        reasons.append(f"the converter went from {old_code} to {code}")
+        yield "profile", f"the converter went from {old_code} to {code}"
     if old["profile"] != row["profile"]:
-        reasons.append(f"the profile is now {row['profile']}, not {old['profile']}")
+        yield "profile", f"the profile is now {row['profile']}, not {old['profile']}"
     elif len({text.removeprefix(row["profile"]).partition("+")[0] for text in (old_rest, rest)}) > 1:
-        reasons.append(f"the profile {row['profile']} changed")
+        yield "profile", f"the profile {row['profile']} changed"
     for plugin in state.recipe.all_plugins if state.recipe else ():
-        reasons += [f"{plugin} is now {plugin.lineage}"] * (plugin.lineage not in old_rest)
+        if plugin.lineage not in old_rest:
+            yield "profile", f"{plugin} is now {plugin.lineage}"
     if checks := [batch.version for batch in state.unmeasured if not batch.has_summary]:
-        reasons.append(f"they are still to be checked by {listed(checks)}")
-    if not reasons and state.status == "pending":
-        lacking = (
-            "videos or measurements are missing, or from another converter"
-            if state.episodes
-            else "the results are not in the store"
-        )
-        reasons.append(lacking if old["status"] == "ok" else "a conversion that failed is to be tried again")
-    return " and ".join(reasons) or None
+        yield "profile", f"they are still to be checked by {listed(checks)}"

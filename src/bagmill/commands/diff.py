@@ -10,6 +10,7 @@ import polars as pl
 from bagmill.catalog.query import collect, plain_rows, scan
 from bagmill.catalog.tables import Row
 from bagmill.commands.diff_reasons import Reasons, arrow, first_capture_id, label_changes
+from bagmill.commands.span_changes import opening_cut, span_changes
 from bagmill.model.labels import STANDARD_LABELS
 from bagmill.store.store import Store
 from bagmill.store.versions import MANIFEST, Version
@@ -17,7 +18,7 @@ from bagmill.store.versions import MANIFEST, Version
 _FACTS = ("robot", "camera_ids", "steps", "partial", "flags", "split")
 _COMPARED = [
     *("episode_id", "capture_id", "capture_name", "arrival", "calibration_id", "calibration_sha256"),
-    *("converter_version", *STANDARD_LABELS, "labels", *_FACTS),
+    *("converter_version", *STANDARD_LABELS, "labels", "span_labels", "log_start_ns", *_FACTS),
 ]
 
 
@@ -64,12 +65,15 @@ def diff_versions(store: Store, old: Version, new: Version) -> Difference:
     # Where a capture was split anew, any of its episodes on the other side shows how its conversion changed.
     old_forms, new_forms = _by_capture(was, come), _by_capture(now, gone)
     difference.new = str(new)
-    difference.removed = [
-        _change(row, reasons.removed(row, _resplit(row, new_forms.get(first_capture_id(row))))) for row in _rows(gone)
-    ]
-    difference.added = [
-        _change(row, reasons.added(row, _resplit(old_forms.get(first_capture_id(row)), row))) for row in _rows(come)
-    ]
+    for row in _rows(gone):
+        forms = new_forms[first_capture_id(row)]
+        why = reasons.removed(row, _resplit(row, next(iter(forms), None)))
+        cut = opening_cut(row, forms)
+        difference.removed.append(_change(row, [f"the {cut} that began it was taken back"] if cut else why))
+    for row in _rows(come):
+        forms = old_forms[first_capture_id(row)]
+        why, cut = reasons.added(row, _resplit(next(iter(forms), None), row)), opening_cut(row, forms)
+        difference.added.append(_change(row, [f"a {cut} parted it from the episode before it"] if cut else why))
     return difference
 
 
@@ -86,7 +90,7 @@ def compare(old: Version, manifest: pl.DataFrame, settings: dict[str, Any]) -> D
 def episode_changes(old: Row, new: Row) -> list[str]:
     """How two rows of one episode differ."""
     facts = (arrow(name, old[name], new[name]) for name in _FACTS if name in new and old[name] != new[name])
-    return [*_conversion_changes(old, new), *label_changes(old, new), *facts]
+    return [*_conversion_changes(old, new), *label_changes(old, new), *span_changes(old, new), *facts]
 
 
 def _compare(old: Version, was: pl.DataFrame, now: pl.DataFrame, settings: dict[str, Any]) -> Difference:
@@ -110,18 +114,22 @@ def _compare(old: Version, was: pl.DataFrame, now: pl.DataFrame, settings: dict[
 
 
 def _manifest(version: Version) -> pl.DataFrame:
-    return collect(scan(version.path / MANIFEST), None)
+    manifest = collect(scan(version.path / MANIFEST), None)
+    return manifest if "span_labels" in manifest else manifest.with_columns(span_labels=pl.lit("[]"))  # of format 1
 
 
 def _rows(manifest: pl.DataFrame) -> list[Row]:
-    return plain_rows(manifest.select(*_COMPARED, "log_start_ns", "log_end_ns", "holds_end"))
+    return plain_rows(manifest.select(*_COMPARED, "log_end_ns", "holds_end"))
 
 
-def _by_capture(manifest: pl.DataFrame, wanted: pl.DataFrame) -> dict[str, Row]:
-    """One of the manifest's rows for each capture that `wanted` has an episode of, by the ID of its first form."""
+def _by_capture(manifest: pl.DataFrame, wanted: pl.DataFrame) -> dict[str, list[Row]]:
+    """The manifest's rows for each capture that `wanted` has an episode of, by the ID of its first form."""
     first_id = pl.col("episode_id").str.split("-").list.first()
     rows = manifest.filter(first_id.is_in(wanted.select(first_id).to_series().implode()))
-    return {first_capture_id(row): row for row in _rows(rows)}
+    by_capture = defaultdict(list)
+    for row in _rows(rows):
+        by_capture[first_capture_id(row)].append(row)
+    return by_capture
 
 
 def _change(row: Row, why: list[str]) -> Change:

@@ -15,6 +15,7 @@ from bagmill.errors import StoreError, listed
 from bagmill.ingest.labels.given import GivenLabels
 from bagmill.ingest.labels.precedence import settled_labels, shown_labels, with_entries
 from bagmill.model.labels import STANDARD_LABELS, Labels
+from bagmill.model.spans import CUT
 from bagmill.publish.departures import FLAGS
 from bagmill.publish.fitting import NOT_EXPORTABLE, OTHER_SHAPE
 from bagmill.quality.flags import EXCLUDE
@@ -25,6 +26,7 @@ from bagmill.store.versions import MANIFEST, Version, versions_of
 
 _WORDS = {
     EXCLUDE: "it has the label `exclude`",
+    CUT: "a cut took all of it",
     "rejected": "it is rejected",
     "split": "its capture was split anew",
     "ignored": "its robot's `include` or `exclude` leaves its capture out",

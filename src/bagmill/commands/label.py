@@ -86,7 +86,7 @@ class Labeller:
         return self.append(list(undos.values()), change)
 
     def labels(self, episode_id: str) -> Labels:
-        """An episode's labels as the next run will give them, if it converts nothing. An undo can uncover weaker ones."""
+        """An episode's labels with all that was said since the last run. An undo can uncover weaker ones."""
         row = self._only_episode(episode_id)
         conversion, piece, _ = self._piece(row)
         capture = self._index.records.captures[row["capture_id"]]
@@ -128,7 +128,7 @@ class Labeller:
     def entries(self, text: str, labels: Labels, *, is_restated: bool = False) -> list[LabelEntry]:
         """The entries that give clean labels to the episode or capture that `text` names.
 
-        A span that `is_restated`, as when a sheet is applied again, keeps its place though a cut has moved the first step.
+        A span that `is_restated`, as when a sheet is applied again, stays where it was put the first time.
         """
         if span := SpanLabel.of(labels):
             return list(self._span_entries(self._only_episode(text), span, is_restated=is_restated))
@@ -233,6 +233,7 @@ class Labeller:
 
 
 def _checked(labels: Mapping[str, Any]) -> Labels:
+    SpanLabel.of(labels)  # cleaning would take a time that is NaN for none
     if not (cleaned := clean_labels(labels)):
         raise LabelError("No label was given. Write them as NAME=VALUE, such as task=pick success=true.")
     if credentials := without_credentials(cleaned, by_hand=True)[1]:

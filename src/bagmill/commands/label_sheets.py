@@ -82,11 +82,7 @@ def _is_redated(index: CaptureIndex, row: SheetRow) -> bool:
     if "episode_id" in row.cells:
         exported = {mark for mark in marks if mark.startswith("d")}
     else:  # a list of captures has no marks
-        shown = (
-            time_ns
-            for time_ns in (capture.start_ns, index.dating.recorded_ns(capture))
-            if time_ns is not None
-        )
+        shown = (time_ns for time_ns in (capture.start_ns, index.dating.recorded_ns(capture)) if time_ns is not None)
         exported = {mark for time_ns in shown for mark in date_marks(to_datetime(time_ns).isoformat())}
         if not readings(cell) and "1970" not in cell:
             return True

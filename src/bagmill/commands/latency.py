@@ -20,7 +20,6 @@ from bagmill.progress import Progress
 from bagmill.project.settings import DatedCalibration, in_force
 from bagmill.quality.latency import POOLED_S, Filmed, pooled_latency
 from bagmill.quality.latency.frame_times import frame_times
-from bagmill.store.keys import key_of
 
 _EPISODES = 16, 48  # in a sample; more, the shorter they are
 _COLUMNS = ("robot", "capture_id", "episode_key", "duration_s", "flags")
@@ -110,9 +109,7 @@ def _sample(results: StoredResults, period: CalibrationPeriod, rows: list[_Row])
     for row in (rows[number * len(rows) // count] for number in range(count)):
         state = results.state_of(results.index.records.captures[row.capture_id])
         if state.status == "ok":
-            found += [
-                _Sampled(state, piece) for piece in state.pieces if piece.key == row.episode_key
-            ]
+            found += [_Sampled(state, piece) for piece in state.pieces if piece.key == row.episode_key]
     if not found:
         raise BagmillError(
             f"The episodes of {period.robot} are not converted with its present settings. Run `bagmill run`."

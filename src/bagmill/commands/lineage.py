@@ -173,6 +173,7 @@ class Tracer:
                 "camera_ids",
                 *STANDARD_LABELS,
                 "labels",
+                "span_labels",
                 "recorded_at",
                 "status",
                 "partial",

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from bagmill.align.assembler import least_steps
 from bagmill.errors import LabelError
-from bagmill.model.annotations import INSTRUCTION, check_name
+from bagmill.model.annotations import INSTRUCTION
 from bagmill.model.labels import RECORDED_AT, Labels, as_text, truth_of
 from bagmill.model.spans import CUT, SPLIT, Span, StepPositions
 
@@ -19,6 +19,7 @@ TIME_NAMES = FROM_S, TO_S, AT_S = "from_s", "to_s", "at_s"
 _FLAGS, _TEXTS = (CUT, SPLIT, "intervention", "idle"), ("subtask",)
 _OF_EPISODES = ("success", "exclude", RECORDED_AT)
 _LIKE_A_TIME = re.compile(r"((cut|trim)_)?(start|end|stop|from|to|at)_s", re.IGNORECASE)
+_NAME = re.compile(r"[A-Za-z]\w{0,63}", re.ASCII)  # it becomes a key in every format
 _OVERSHOOT_S = 1  # a span may end this much after its episode
 
 
@@ -68,7 +69,8 @@ def span_values(labels: Labels) -> Labels:
             value = truth_of(name, value)
         elif value is not None and (name in _TEXTS or isinstance(value, list)):
             value = as_text(value)
-        check_name(name)
+        if not _NAME.fullmatch(name):
+            raise LabelError(f"A span's name is a word of up to 64 letters, digits and '_', but this is {name!r:.80}.")
         values[name] = (value or None) if name in (CUT, SPLIT) else value
     return values
 
@@ -129,9 +131,7 @@ class SpanPlacer:
         """Its ends go to those of a cut within a step of them, so that no sliver of that cut is left."""
         start, end = self.steps.position(from_s), self.steps.position(to_s)
         if not (met := [cut for cut in self.cuts if cut.name == name and cut.start < end and cut.end > start]):
-            raise LabelError(
-                f"{self.episode_id} has no {name} there to take back. `bagmill lineage {self.episode_id}` lists its spans."
-            )
+            raise LabelError(f"{self.episode_id} has no {name} there to take back. `bagmill lineage` lists its spans.")
         earliest, latest = (self.steps.position(time_s) for time_s in (from_s - self._step_s, to_s + self._step_s))
         start = min(start, *(max(cut.start, start) if cut.start < earliest else cut.start for cut in met))
         end = max(end, *(min(cut.end, end) if cut.end > latest else cut.end for cut in met))

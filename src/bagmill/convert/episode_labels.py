@@ -61,5 +61,7 @@ def _placed(entry: LabelEntry, piece: PieceEntry) -> LabelEntry:
     if entry.seconds or not (entry.positions and piece.cutting and piece.cutting.positions):
         return entry
     (first, last), (first_ns, last_ns) = piece.cutting.positions, piece.log_span_ns
-    start_ns, end_ns = (first_ns + (at - first) * (last_ns - first_ns) // max(1, last - first) for at in entry.positions)
+    start_ns, end_ns = (
+        first_ns + (at - first) * (last_ns - first_ns) // max(1, last - first) for at in entry.positions
+    )
     return replace(entry, span_ns=(start_ns, end_ns))

@@ -26,7 +26,7 @@ class PieceSpan(NamedTuple):
 
 def spans_of_piece(spans: Iterable[Span], piece: PieceEntry, positions: StepPositions) -> list[PieceSpan]:
     """The annotations that hold a step of the piece, and the cuts and splits that lie in it or bound it."""
-    first, end = piece.cutting and piece.cutting.reach or positions.positions[[0, -1]].tolist()
+    first, end = (piece.cutting and piece.cutting.reach) or positions.positions[[0, -1]].tolist()
     placed = []
     for span in (span for span in spans if span.end > first and span.start < end):
         steps = positions.in_steps(span)

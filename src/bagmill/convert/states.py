@@ -73,10 +73,7 @@ class StoredResults:
         state = CaptureState(capture, "pending", "it has not been converted yet", recipe, key := recipe.key(capture))
         failure = self._derived.get("failures", failure_key(key))
         if failure and "checks" not in failure.data:
-            reason = failure.data["reason"]
-            if capture.id in index.overwritten and (capture.start_ns is None or _COPY_AGAIN.search(reason)):
-                return replace(state, status="superseded", reason="it was damaged, and a later file has its name")
-            return replace(state, status="failed", reason=reason)
+            return self._failed(state, failure.data["reason"])
         if not (result := self._derived.get(stored_episodes.KIND, key)):
             return state
         converted = replace(state, episodes=len(result.data["pieces"]), conversion=Conversion.of(result.data, key))
@@ -85,15 +82,18 @@ class StoredResults:
         measured = [(batch, self._measured(converted, batch)) for batch in index.project.checks.batches]
         unmeasured = tuple(batch for batch, pieces in measured if pieces is None)
         if unmeasured and failure and failure.data["checks"] == self.checks_key(converted):
-            reason = failure.data["reason"]
-            if capture.id in index.overwritten and (capture.start_ns is None or _COPY_AGAIN.search(reason)):
-                return replace(state, status="superseded", reason="it was damaged, and a later file has its name")
-            return replace(state, status="failed", reason=reason)
+            return self._failed(state, failure.data["reason"])
         if unmeasured or self.missing_clips(converted):
             return replace(converted, unmeasured=unmeasured)
         by_piece = zip(*(pieces or () for _, pieces in measured), strict=True)
         measurements = tuple(results[0] and Measurements.of(*results) for results in by_piece)
         return replace(converted, status="ok", reason=None, measurements=measurements)
+
+    def _failed(self, state: CaptureState, reason: str) -> CaptureState:
+        capture = state.capture
+        if capture.id in self.index.overwritten and (capture.start_ns is None or _COPY_AGAIN.search(reason)):
+            return replace(state, status="superseded", reason="it was damaged, and a later file has its name")
+        return replace(state, status="failed", reason=reason)
 
     def _measured(self, state: CaptureState, batch: CheckBatch) -> list[Any] | None:
         """A batch's results by piece. None if it has not run, or a label that one of its checks read has changed."""
@@ -142,7 +142,7 @@ class StoredResults:
         identity = robot, name, calibration.id if calibration else None, reader.name if reader else None
         if identity not in self._recipes:
             self._recipes[identity] = Recipe.of(project, name, calibration, reader)
-        if cuts := index.given.cuts(capture.id):
+        if cuts := self.index.given.cuts(capture.id):
             return self._cut_recipes.setdefault((identity, cuts), self._recipes[identity].with_cuts(cuts))
         return self._recipes[identity]
 

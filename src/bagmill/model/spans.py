@@ -75,7 +75,7 @@ class StepPositions:
 
     @cached_property
     def _offsets(self) -> Array:
-        return (self.positions - self.positions[0]).astype(float)
+        return np.asarray(self.positions - self.positions[0], float)
 
     @property
     def _pace(self) -> float:
@@ -135,7 +135,7 @@ def annotated(episode: Episode, spans: Iterable[Span]) -> Episode:
         for span in lane:
             values[span.start : span.end] = [span.value] * (span.end - span.start)
         if kind == "text":
-            columns[name] = np.array([as_text(value) if value == value else "" for value in values], str)  # noqa: PLR0124
+            columns[name] = np.array([as_text(value) if value == value else "" for value in values], str)
         else:
             columns[name] = np.array(values, bool if kind == "flag" else float)
     return replace(episode, annotations=columns)

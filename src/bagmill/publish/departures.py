@@ -9,9 +9,11 @@ from typing import Any
 
 import polars as pl
 
+from bagmill.align.cutting import CUT_AWAY
 from bagmill.catalog.build import Catalog
 from bagmill.catalog.query import collect, scan
 from bagmill.errors import StoreError
+from bagmill.model.spans import CUT
 from bagmill.publish.plans import DatasetPlan
 from bagmill.quality.flags import EXCLUDE
 from bagmill.store.versions import MANIFEST
@@ -27,15 +29,15 @@ def departures(catalog: Catalog, plan: DatasetPlan, manifest: pl.DataFrame) -> d
         before = collect(scan(plan.latest.path / MANIFEST).select("episode_id", "capture_id"), None)
     except StoreError:
         return None
-    now = catalog.rows.select("episode_id", "status", "_is_excluded").with_row_index("row")
+    now = catalog.rows.select("episode_id", "status", "reason", "_is_excluded").with_row_index("row")
     gone = before.with_row_index("old_row").join(manifest.select("episode_id"), "episode_id", "anti")
     gone = gone.join(now, "episode_id", "left").sort("old_row")
     rows = defaultdict(list)
-    for old_row, _, capture_id, row, status, is_excluded in gone.iter_rows():
+    for old_row, _, capture_id, row, status, why, is_excluded in gone.iter_rows():
         if row is None:
             reason = _fate_of_capture(catalog, capture_id)
         elif is_excluded or status != "ok":
-            reason = EXCLUDE if is_excluded else "rejected"
+            reason = EXCLUDE if is_excluded else CUT if why.startswith(CUT_AWAY) else "rejected"
         elif row in plan.flagged:
             reason = FLAGS + ",".join(plan.flagged[row])
         else:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
+from bagmill.align.cutting import CUT_AWAY
 from bagmill.catalog.build import Catalog
 from bagmill.catalog.query import collect, scan
 from bagmill.catalog.row_views import RowView, RowViews
@@ -14,6 +15,8 @@ from bagmill.quality.registry import built_in_versions
 from bagmill.store.store import Store
 from bagmill.store.versions import MANIFEST, Version, removal_note, removed_numbers
 
+_MADE_BY = ("converter_version", "calibration_sha256")
+_HELD = ("episode_id", "capture_id", "flags", *_MADE_BY)
 _UNCOMMANDED = "never_commanded"
 _NOW_UNCOMMANDED = (
     "an action part is now never commanded, so `initial` would stand in for it. Check its topic and names"
@@ -85,11 +88,14 @@ def lost_to_flags(
     twins: dict[int, int],
     staying: set[int],
 ) -> str | None:
-    """Published episodes that a new conversion flags, as a typo in `scale` may. Labels and thresholds are choices."""
+    """Published episodes that a new conversion flags, as a typo in `scale` may.
+
+    Labels, cuts and thresholds are choices.
+    """
     if latest is None:
         return None
     try:
-        was = collect(scan(latest.path / MANIFEST).select("episode_id", "capture_id", "episode_key", "flags"), None)
+        was = collect(scan(latest.path / MANIFEST).select(*_HELD), None)
         same_checks = built_in_versions().items() <= latest.settings["converters"].items()
     except (FileNotFoundError, StoreError):
         return None
@@ -98,9 +104,10 @@ def lost_to_flags(
         title = _title(row := rows[number])
         if EXCLUDE in reasons or row["episode_id"] not in held:
             continue
-        capture_id, key, flags = held[row["episode_id"]]
+        capture_id, flags, *made_by = held[row["episode_id"]]
+        is_choice = same_checks and made_by == [row[name] for name in _MADE_BY]
         new = [flag for flag in reasons if flag not in flags and flag != "duplicate"]
-        if new and capture_id == row["capture_id"] and not (same_checks and key == row["episode_key"]):
+        if new and capture_id == row["capture_id"] and not is_choice:
             lost.append((title, f"its new conversion has the flag {new[0]}, which `allow` would let in"))
         elif "duplicate" in reasons and twins[number] not in staying:
             twin = rows[twins[number]]
@@ -126,7 +133,8 @@ def _title(row: RowView) -> str:
 def _unusable_captures(rows: pl.DataFrame) -> tuple[dict[str, str], set[str]]:
     """The captures with no usable piece, and why; and those with an action part that is never commanded."""
     firsts = rows.lazy().filter(_piece=0)
-    unusable = firsts.join(rows.lazy().filter(status="ok"), on="capture_id", how="anti")
+    is_chosen = pl.col("reason").str.starts_with(CUT_AWAY)
+    unusable = firsts.join(rows.lazy().filter((pl.col("status") == "ok") | is_chosen), on="capture_id", how="anti")
     reasons = unusable.select("capture_id", "reason").collect().rows()
     uncommanded = firsts.filter(pl.col("flags").list.contains(_UNCOMMANDED)).select("capture_id").collect()
     return {name: f"all its pieces are rejected: {why}" for name, why in reasons}, set(uncommanded.to_series())

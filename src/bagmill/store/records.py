@@ -242,7 +242,11 @@ def add_labels(store: Store, entries: list[LabelEntry], change: str | None = Non
     if change in map(change_of, names):
         return change
     records = [
-        {name: value for name, value in asdict(entry).items() if name != "change" and (value or name not in _OF_FORMAT_2)}
+        {
+            name: value
+            for name, value in asdict(entry).items()
+            if name != "change" and (value or name not in _OF_FORMAT_2)
+        }
         for entry in entries
     ]
     if any(name in record for record in records for name in _OF_FORMAT_2):

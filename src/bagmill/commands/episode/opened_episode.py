@@ -10,16 +10,12 @@ from bagmill.catalog.query import collect, plain_rows
 from bagmill.commands.episode.capture_files import PieceFinder
 from bagmill.commands.episode.stored_piece import find_piece
 from bagmill.convert.piece_spans import annotations_in
-from bagmill.model.spans import annotated_schema
 from bagmill.convert.plugin_pictures import picture_changes
-from bagmill.convert.recipes import Conversion, PieceEntry
-from bagmill.convert.stored_episodes import KIND, StoredPiece
 from bagmill.episode_data import EpisodeData
-from bagmill.errors import NotFoundError, StoreError
+from bagmill.errors import NotFoundError
 from bagmill.media.strips import STRIP_FILE
-from bagmill.model.episode import EpisodeSchema
+from bagmill.model.spans import annotated_schema
 from bagmill.project.load import Project
-from bagmill.store.keys import key_of
 from bagmill.store.store import Store
 
 

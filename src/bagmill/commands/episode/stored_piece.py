@@ -18,7 +18,11 @@ class FoundPiece(NamedTuple):
 
 def find_piece(store: Store, conversion_key: str | None, row: Mapping[str, Any]) -> FoundPiece:
     """`conversion_key` is the capture's `key` in the catalog."""
-    if conversion_key and store.derived.has(KIND, conversion_key) and (conversion := _conversion(store, conversion_key)):
+    if (
+        conversion_key
+        and store.derived.has(KIND, conversion_key)
+        and (conversion := _conversion(store, conversion_key))
+    ):
         for piece in (piece for piece in conversion.pieces if piece.key == row["episode_key"]):
             return FoundPiece(conversion, piece, StoredPiece(store.derived.folder(KIND, conversion_key), piece.number))
     raise StoreError(f"The arrays of {row['episode_id']} are not in the store. `bagmill run` makes them.")
@@ -27,4 +31,4 @@ def find_piece(store: Store, conversion_key: str | None, row: Mapping[str, Any])
 @lru_cache(maxsize=4)  # a sheet names the episodes of one long capture again and again
 def _conversion(store: Store, key: str) -> Conversion | None:
     result = store.derived.get(KIND, key)
-    return result and Conversion.of(result.data, key)
+    return Conversion.of(result.data, key) if result else None
