@@ -34,9 +34,7 @@ def capture_asset(names: Names) -> dg.AssetsDefinition:
                 names.key("episodes"), "all_converted", checked.passed, checked.metadata, severity=checked.severity
             )
         )
-        titles, states = converted.results.index.partitions, converted.states.values()
-        retried = (converted.results.as_reported(state) for state in states if titles[state.capture.id] in chosen)
-        if failed := {titles[state.capture.id]: state for state in retried if state.status in ("failed", "pending")}:
+        if failed := {partition: state for partition, state in converted.unconverted().items() if partition in chosen}:
             raise failure_of(failed)
         yield from ()  # an output would mark every partition of the run as done
 

@@ -51,8 +51,5 @@ def _lineage(recipe: Recipe | None) -> tuple[str, str]:
 
 
 def all_converted(names: Names, run: Run) -> dg.AssetCheckResult:
-    results = run.converted.results
-    states = map(results.as_reported, run.converted.states.values())
-    failed = (state for state in states if state.status in ("failed", "pending"))
-    reasons = {results.index.partitions[state.capture.id]: state.reason or "" for state in failed}
+    reasons = {partition: state.reason or "" for partition, state in run.converted.unconverted().items()}
     return check(names.key("episodes"), "all_converted", reasons | dict(run.ingested.failures), warns=True)

@@ -1,9 +1,13 @@
+from pathlib import Path
+
 import dagster as dg
 
 from bagmill.assets.metadata import Materialized, check
 from bagmill.assets.names import Names
 from bagmill.resources.run import holder_of
 from bagmill.store.keys import key_of
+
+STORE_ID = "store"
 
 
 def raw_captures_asset(names: Names) -> dg.AssetsDefinition:
@@ -18,7 +22,9 @@ def raw_captures_asset(names: Names) -> dg.AssetsDefinition:
     def raw_captures(context: dg.AssetExecutionContext) -> Materialized:
         """The robots' recordings, archived byte for byte and known by their hashes."""
         ingested = holder_of(context, names.resource).run().ingest()
-        captures = ingested.index.records.captures
+        captures, store = ingested.index.records.captures, ingested.index.store
+        # An instance inside the store serves no other.
+        is_shared = not Path(context.instance.root_directory).resolve().is_relative_to(store.root.resolve())
         return dg.MaterializeResult(
             data_version=dg.DataVersion(key_of(sorted(captures))),
             metadata={
@@ -27,7 +33,8 @@ def raw_captures_asset(names: Names) -> dg.AssetsDefinition:
                 "still arriving": len(ingested.waiting),
                 "changed or gone": len(ingested.lost),
                 "bytes": sum(capture.size for capture in captures.values()),
-                "path": dg.MetadataValue.path(ingested.index.store.raw),
+                "path": dg.MetadataValue.path(store.raw),
+                STORE_ID: store.identity(make=is_shared),
             },
             check_results=[check(key, "robots_reachable", ingested.unreachable, warns=True)],
         )

@@ -11,6 +11,7 @@ from pathlib import Path
 import dagster as dg
 
 from bagmill.assets.names import Names
+from bagmill.assets.raw_captures import STORE_ID
 from bagmill.store.files import move_into_place
 from bagmill.store.store import Store
 
@@ -52,9 +53,13 @@ def names_in(instance: dg.DagsterInstance, store: Store, home: Path) -> list[Nam
     prefixes = []
     for key in (key for key in instance.get_asset_keys() if key.path[-1] == "raw_captures"):
         event = instance.get_latest_materialization_event(key)
-        archive = event and event.asset_materialization and event.asset_materialization.metadata.get("path")
-        # Another project's store still exists. One that does not may be this one, before it was moved.
-        if archive and ((root := Path(str(archive.value)).parent) == store.root or not root.exists()):
+        metadata = event.asset_materialization.metadata if event and event.asset_materialization else {}
+        if "path" not in metadata:
+            continue
+        root, identity = Path(str(metadata["path"].value)).parent, store.identity()
+        # A copy of the store has its ID too, so the ID counts only where the store is gone from its old place.
+        has_moved = identity and STORE_ID in metadata and metadata[STORE_ID].value == identity and not root.exists()
+        if root == store.root or has_moved:
             prefixes.append((root != store.root, tuple(key.path[:-1])))
     return [Names(prefix) for _, prefix in sorted(prefixes)]
 

@@ -22,6 +22,7 @@ def column_tables():
         "Each of `sources`": schema.SOURCE_FIELDS,
         "Each of `findings`": schema.FINDING_FIELDS,
         "Captures": schema.CAPTURE_COLUMNS,
+        "Spans": schema.SPAN_COLUMNS,
     }
     return "".join(
         f"\n### {title}\n\n| column | type | meaning |\n|---|---|---|\n"

@@ -5,7 +5,7 @@ import re
 import shutil
 import sys
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import SimpleNamespace
 
 import numpy as np
@@ -13,6 +13,7 @@ import pytest
 
 import read_back
 from bagmill import converters
+from bagmill.errors import LabelError
 from bagmill.formats.lerobot import export as lerobot_export
 from bagmill.formats.rlds import export as rlds_export
 from lab import Lab
@@ -234,7 +235,14 @@ def test_any_sequence_of_changes_equals_a_rebuild(tmp_path, monkeypatch, seed):
         name = pick(*converters.VERSIONS)
         monkeypatch.setitem(converters.VERSIONS, name, converters.VERSIONS[name] + 1)
 
+    def span():
+        labels = pick({"cut": True}, {"subtask": pick("reach", "lift", None)}, {"intervention": True})
+        with suppress(LabelError):  # the episode may be too short
+            lab.mill.label(pick(*lab.episodes()["episode_id"]), labels, from_s=pick(0, 1.1), to_s=pick(0.2, 1.3))
+
     changes = [
+        span,
+        span,
         add,
         add,
         bump,

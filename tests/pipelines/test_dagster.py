@@ -36,13 +36,13 @@ def test_the_graph_is_the_designs(lab):
     }
     assert parents == {
         "raw_captures": [],
-        "episodes": ["raw_captures", "settings/calibrations", "settings/profiles"],
+        "episodes": ["raw_captures", "settings/calibrations", "settings/cuts", "settings/profiles"],
         "episode_catalog": ["episodes", "settings/labels"],
         **{name: ["episode_catalog"] for name in ("hdf5", "lerobot", "rlds")},
         "datasets": ["hdf5", "lerobot", "rlds"],
         "datasets/all": ["hdf5", "settings/datasets/all"],
         "capture": [],
-        **{f"settings/{name}": [] for name in ("profiles", "calibrations", "labels", "datasets/all")},
+        **{f"settings/{name}": [] for name in ("profiles", "calibrations", "cuts", "labels", "datasets/all")},
     }
     assert graph.get(dg.AssetKey("episodes")).code_version.startswith("read")
     assert [(sensor.name, sensor.default_status.value, sensor.minimum_interval_seconds) for sensor in defs.sensors] == [

@@ -80,6 +80,9 @@ def test_a_teams_job_trains_on_a_dataset_and_forget_touches_only_that_project(te
         (right.source / "secret.mcap").rename(right.source / "other.mcap")
         theirs = defs.resolve_job_def("lab__right__update").execute_in_process(instance=instance).run_id
 
+        right.root.rename(tmp_path / "unmounted")  # as on a machine that lacks the other project's disk
+        left.root.rename(tmp_path / "moved")
+        left = Lab(tmp_path / "moved", left.profile, left.dataset["formats"])
         (left.source / "secret.json").write_text("{")
         assert left.run().failures, "the command line reports under the prefix that the instance has"
         assert colours(instance, ["left"]) == {"arm/secret.mcap": "red", "arm/b.mcap": "green"}

@@ -2,12 +2,14 @@
 
 import os
 import random
+from contextlib import suppress
 from hashlib import sha256
 
 import pytest
 
 import rig
 import viewing
+from bagmill.errors import BagmillError
 from dagster_ui import Daemon, instance_of, materialize, serving, stale_causes
 from lab import Lab, age
 
@@ -30,7 +32,8 @@ class History:
         self.is_settled = False  # the last thing done was a whole run
 
     def step(self):
-        changes = [self.upload, self.upload_broken, self.copy_again, self.bump, self.calibrate, self.rename, self.label]
+        changes = [self.upload, self.upload_broken, self.copy_again, self.bump, self.calibrate, self.rename]
+        changes += [self.label, self.span, self.span]
         work = [self.run, self.run, self.sensor, self.retry, self.single_asset, self.forget]
         action = self.random.choice(self.random.choice([changes, work]))
         self.is_settled = action == self.run
@@ -68,6 +71,14 @@ class History:
     def label(self):
         if names := self._converted():
             self.lab.mill.label(self.random.choice(names), task=self.random.choice(["pick", "pour"]))
+
+    def span(self):
+        labels = self.random.choice([{"cut": True}, {"subtask": "reach"}, None])
+        with suppress(BagmillError):  # there may be nothing to undo, or too little left to cut
+            if labels:
+                self.lab.mill.label(self.random.choice(self.lab.episodes()["episode_id"]), labels, to_s=0.2)
+            else:
+                self.lab.mill.undo_label()
 
     def run(self):
         self.lab.run()

@@ -30,6 +30,11 @@ class Converted:
     failures: Mapping[str, str] = field(default_factory=dict)  # the reason, by robot and name
     try_again: bool = False
 
+    def unconverted(self) -> dict[str, CaptureState]:
+        """The captures that users see as failed or pending, by their partitions."""
+        reported, partitions = map(self.results.as_reported, self.states.values()), self.results.index.partitions
+        return {partitions[state.capture.id]: state for state in reported if state.status in ("failed", "pending")}
+
 
 def convert_captures(
     before: Converted,

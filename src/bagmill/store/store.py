@@ -64,6 +64,12 @@ class Store:
     def _write_format(self, version: int) -> None:
         write_whole(self.format_file, json.dumps({"format": version}).encode() + b"\n")
 
+    def identity(self, *, make: bool = False) -> str | None:
+        """A random ID that moves with the store. Only the holder of the lock may `make` it."""
+        if make and not (self.root / "id").exists():
+            write_whole(self.root / "id", uuid.uuid4().hex.encode())
+        return (self.root / "id").read_text() if (self.root / "id").exists() else None
+
     def _lock(self) -> FileLock:
         return FileLock(self.root / "lock", thread_local=False, fallback_to_soft=False)
 
