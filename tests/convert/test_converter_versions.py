@@ -59,7 +59,8 @@ def plain_piece(piece):
     facts = piece.facts.to_json()
     facts |= {name: json.loads(facts[name]) for name in ("sources", "calibration")}
     episode = {name: value for name, value in vars(piece.episode).items() if name != "annotations" or value}
-    return vars(piece) | {"episode": episode, "facts": facts}
+    described = {name: value for name, value in vars(piece).items() if name not in ("positions", "cutting")}
+    return described | {"episode": episode, "facts": facts}
 
 
 @pytest.fixture(scope="module")
