@@ -43,12 +43,11 @@ def test_the_rate_is_the_cameras_or_else_the_commands(tmp_path, camera_hz, fps):
 
 def test_a_format_that_would_crowd_the_disk_is_left_out_with_its_size(tmp_path, monkeypatch):
     path = Rig(size=(1920, 1280)).write(tmp_path / "My Arm/a.mcap")
-    free = path.stat().st_size + 2 * 9_000_000
+    free = path.stat().st_size + 2 * 3_500_000
     monkeypatch.setattr(project_file.shutil, "disk_usage", lambda _: SimpleNamespace(free=free))
-    monkeypatch.setattr("bagmill.readers.messages.collectors.picture_probe.gzip_ratio", lambda _: 0.7)
     text = drafted(tmp_path)[1]
-    assert "formats: [lerobot, rlds]" in text
-    assert "# hdf5 is left out: it would take about 3" in text
+    assert "formats: [hdf5, lerobot]" in text
+    assert "# rlds is left out: it would take about" in text
 
 
 def test_a_project_file_is_never_overwritten(tmp_path):

@@ -27,7 +27,7 @@ def init(
     for robot in drafted.robots:
         say(f"{robot.name}: {count(robot.captures, 'capture')}", "bold")
         _say_guess(robot.guess)
-        say(f"  {'formats':<13} {', '.join(robot.formats)}")
+        say(f"  {'formats':<13} {', '.join(name + robot.sizes.get(name, '') for name in robot.formats)}")
     for text in drafted.notes:
         note(text, "yellow")
     if doubts := [doubt for robot in drafted.robots for doubt in robot.guess.doubts]:

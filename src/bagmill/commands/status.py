@@ -21,6 +21,7 @@ from bagmill.commands.capture_status import (
     unarchived_captures,
 )
 from bagmill.commands.dataset_status import DatasetState, UploadState, dataset_state, upload_states
+from bagmill.commands.disk_needed import bytes_needed
 from bagmill.convert.states import StoredResults
 from bagmill.errors import BagmillError, listed
 from bagmill.ingest.capture_index import CaptureIndex
@@ -28,17 +29,13 @@ from bagmill.ingest.label_files import changed_label_files
 from bagmill.ingest.missing_captures import find_lost
 from bagmill.ingest.scan_cache import ScanCache
 from bagmill.model.labels import STANDARD_LABELS
-from bagmill.progress import no_progress
 from bagmill.project.load import Project
 from bagmill.project.settings import Cluster
-from bagmill.publish.export_context import WorkerExportContext
 from bagmill.publish.outcomes import left_out
 from bagmill.publish.plans import DatasetPlan, Planner
 from bagmill.publish.upload import doomed, unsent
 from bagmill.store.run_notes import RunNotes, read_run_notes
 from bagmill.store.store import Store
-from bagmill.store.versions import MANIFEST
-from bagmill.workers.local import LocalWorkers
 
 
 @dataclass(frozen=True)
@@ -71,10 +68,10 @@ class Status:
 def find_status(project: Project, store: Store, *, list_sources: bool = True) -> Status:
     """Without `list_sources`, no robot's source is touched, and so nothing is new, waiting or unreachable."""
     scan_cache, index = ScanCache.read(store), CaptureIndex.read(project, store)
-    return status_of(index.scan_sources(scan_cache) if list_sources else index, scan_cache)
+    return status_of(index.scan_sources(scan_cache) if list_sources else index, scan_cache, tries_captures=list_sources)
 
 
-def status_of(index: CaptureIndex, scan_cache: ScanCache) -> Status:
+def status_of(index: CaptureIndex, scan_cache: ScanCache, *, tries_captures: bool = False) -> Status:
     """For a caller that has listed the sources itself, or some of them."""
     project, store, scans = index.project, index.store, index.scans
     notes = read_run_notes(store)
@@ -93,8 +90,6 @@ def status_of(index: CaptureIndex, scan_cache: ScanCache) -> Status:
     for upload in doomed(store):
         reasons[upload.dataset] = f"{upload.url} holds a forgotten capture, and is still to be erased"
     kept_out = {plan.name: [episode._asdict() for episode in left_out(catalog.episodes, plan)] for plan in plans}
-    to_copy = sum(entry.size for robot, entry in new if project.settings.robots[robot].archive == "copy")
-    to_convert = sum(entry.size for _, entry in new) + sum(capture.size for capture in pending)
     return Status(
         new=[f"{robot}/{entry.name}" for robot, entry in new],
         waiting=[f"{source.robot}/{entry.name}" for source in scans for entry in source.waiting],
@@ -107,7 +102,7 @@ def status_of(index: CaptureIndex, scan_cache: ScanCache) -> Status:
         unreachable={source.robot: source.problem for source in scans if source.problem},
         datasets={name: why for name, why in reasons.items() if why},
         kept_out={name: episodes for name, episodes in kept_out.items() if episodes},
-        bytes_needed=to_copy + _export_bytes(index, plans, to_convert),
+        bytes_needed=bytes_needed(catalog, plans, tries_captures=tries_captures),
         bytes_free=shutil.disk_usage(next(path for path in (store.root, *store.root.parents) if path.exists())).free,
         converted=len(catalog.states) - len(archived),
         captures=_by_urgency(captures),
@@ -165,30 +160,3 @@ def _why_unsent(store: Store, plan: DatasetPlan) -> str | None:
     url = plan.settings.url
     names = [version.path.name for version in unsent(store, plan.name, url / plan.name)] if url else []
     return f"{url}/{plan.name} still lacks {listed(names)}" if names else None
-
-
-def _export_bytes(index: CaptureIndex, plans: list[DatasetPlan], to_convert: int) -> int:
-    total, shares = 0, dict[str, float]()
-    for plan in plans:
-        context = WorkerExportContext(index.store, LocalWorkers(0), no_progress, plan.name)
-        for name in plan.settings.formats:
-            try:
-                if plan.selection and not plan.is_current:
-                    total += index.project.formats[name].writer().estimate_bytes(plan.selection, context)
-                # Datasets share the files of an episode, so each format counts once.
-                if to_convert:
-                    typical = shares.get(name, index.project.formats[name].typical_share)
-                    shares[name] = _measured_share(index, plan, name) or typical
-            except (BagmillError, FileNotFoundError):
-                continue
-    return total + int(to_convert * sum(shares.values()))
-
-
-def _measured_share(index: CaptureIndex, plan: DatasetPlan, name: str) -> float | None:
-    """The bytes that a format has in the latest version, for each byte of its captures."""
-    if plan.latest is None:
-        return None
-    held = collect(scan(plan.latest.path / MANIFEST).select("capture_id").unique(), None)["capture_id"]
-    captured = sum(capture.size for capture_id in held if (capture := index.records.captures.get(capture_id)))
-    folders = tuple(f"{folder}/" for folder in plan.latest.folders([name]))
-    return sum(file.size for path, file in plan.latest.files().items() if path.startswith(folders)) / max(captured, 1)

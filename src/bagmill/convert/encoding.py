@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
 from pathlib import Path
+from statistics import fmean
 
 from bagmill.convert.measuring import THUMBNAILS
 from bagmill.convert.stored_episodes import StoredPiece
@@ -98,7 +99,8 @@ class ClipTask:
             with self.derived.making("statistics", self.clip.statistics) as draft:
                 tallies[0].counts.save(draft.folder)
                 save_strip(tallies[0].tiles, draft.folder)
-                draft.data.update(gzip_ratio=tallies[0].gzip_ratio, file_bytes=tallies[0].file_bytes)
+                draft.data.update(gzip_ratio=fmean(tallies[0].gzip_ratios), file_bytes=tallies[0].file_bytes)
+                draft.data.update(longest_jpeg=tallies[0].longest_jpeg)
 
     def discard(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)

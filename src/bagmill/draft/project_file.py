@@ -20,6 +20,7 @@ from bagmill.errors import BagmillError, CaptureError, listed
 from bagmill.formats.registry import BUILT_IN_FORMATS
 from bagmill.project.load import PROJECT_FILE
 from bagmill.project.named_files import read_definitions
+from bagmill.publish.forecast import default_sizes
 from bagmill.readers.discovery.entries import SourceEntry
 from bagmill.readers.discovery.folders import list_source
 from bagmill.readers.names import stem
@@ -27,6 +28,7 @@ from bagmill.remote.urls import Url
 
 SAMPLED_CAPTURES = 6
 _DISK_SHARE = 0.5  # of the free space, that the drafted datasets may take
+_LARGE_BYTES, _LARGE_TIMES = 2 * 10**9, 5  # a format that passes both is not drafted
 
 
 @dataclass(frozen=True)
@@ -70,11 +72,7 @@ def write_draft(source: Path | Url, folder: Path, messages: Sequence[Path] = ())
             [pattern for other in others for pattern in other.patterns if kind is first],
         )
         robot.messages = [_written(path, folder) for path in messages]
-        size = sum(entry.size for entry in kind.captures)
-        seconds = (
-            size * sum(overview.duration_s for _, overview in sampled) / max(1, sum(entry.size for entry, _ in sampled))
-        )
-        _choose_formats(robot, seconds, free, size / max(total, 1))
+        _choose_formats(robot, kind.captures, definitions, free * _DISK_SHARE / max(total, 1))
         robots.append(robot)
         notes += [note for note in guess.notes if note not in notes]
     with target.open("x", encoding="utf-8") as file:
@@ -139,18 +137,20 @@ def _sample(
     return sampled
 
 
-def _choose_formats(robot: DraftedRobot, seconds: float, free: int, share: float) -> None:
-    pictures = [info.picture for info in robot.guess.cameras if info.picture]
-    a_step = {
-        name: sum(map(format.picture_bytes, pictures))
-        for name, format in BUILT_IN_FORMATS.items()
-        if format.picture_bytes
-    }
-    sizes = {name: int((size + 300) * robot.guess.fps * seconds) for name, size in a_step.items()}
-    while len(sizes) > 1 and sum(sizes.values()) > free * _DISK_SHARE * share:
-        largest = max(sizes, key=lambda name: sizes[name])
-        size = decimal(sizes.pop(largest))
-        robot.crowded.append(
-            f"{largest} is left out: it would take about {size}, and the disk has {decimal(max(0, free))} free."
-        )
-    robot.formats = list(sizes)
+def _choose_formats(robot: DraftedRobot, captures: list[SourceEntry], definitions: dict[str, str], room: float) -> None:
+    """`room` is the disk's bytes for each byte of the captures. The smallest format always stays."""
+    guess, size = robot.guess, sum(entry.size for entry in captures)
+    settings = {group: {name: line.settings for name, line in lines.items()} for group, lines in guess.groups.items()}
+    settings |= {name: line.settings for name, line in guess.others.items()}
+    sizes = default_sizes(captures, {"fps": guess.fps, **settings}, definitions)
+    robot.formats = list(BUILT_IN_FORMATS)
+    for name in sorted(sizes, key=lambda name: -sizes[name])[:-1]:
+        if sizes[name] > max(_LARGE_BYTES, _LARGE_TIMES * size):
+            why = f"{sizes[name] / size:.0f} times the captures"
+        elif sum(sizes[kept] for kept in robot.formats) > room * size:
+            why = "more than the disk can spare"
+        else:
+            continue
+        robot.formats.remove(name)
+        robot.crowded.append(f"{name} is left out: it would take about {decimal(sizes[name])}, {why}.")
+    robot.sizes = {name: f" (about {decimal(size)})" for name, size in sizes.items()}

@@ -21,6 +21,7 @@ class DraftedRobot:
     exclude: list[str] = field(default_factory=list)
     messages: list[str] = field(default_factory=list)
     formats: list[str] = field(default_factory=list)
+    sizes: dict[str, str] = field(default_factory=dict)  # by format, as it is printed
     crowded: list[str] = field(default_factory=list)  # why a format is left out
 
 

@@ -9,7 +9,7 @@ from bagmill.formats.options import FormatOptions
 
 if TYPE_CHECKING:
     from bagmill.formats.contract import Writer
-    from bagmill.media.statistics import PictureInfo
+    from bagmill.formats.trial import Estimator
 
 
 @dataclass(frozen=True)
@@ -19,9 +19,9 @@ class Format:
     version: Callable[[], str]  # of all the code that makes its files, such as `video1.lerobot1`
     writer: Callable[[], "Writer"]  # imports the writer
     options: type[FormatOptions] = FormatOptions
-    # Bytes written for each byte of a capture with JPEG cameras, until a published version shows the real share.
+    # Imports what works out its size from a few steps of a capture. `bagmill init` drafts only the formats with this.
+    estimator: Callable[[], "Estimator"] | None = None
+    # Bytes written for each byte of a capture with JPEG cameras, for captures that cannot be tried.
     typical_share: float = 1.0
-    # Roughly the bytes of one picture. `bagmill init` drafts only the formats that have this.
-    picture_bytes: Callable[["PictureInfo"], float] | None = None
     description_folder: str = ""  # a pattern for where its DESCRIPTION_FILE lies, within its own folder
     entry_files: tuple[str, ...] = (DESCRIPTION_FILE,)  # readers open these first, so an upload sends them last

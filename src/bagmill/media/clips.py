@@ -26,13 +26,16 @@ class Tally:
 
     counts: LevelCounts
     file_bytes: int = 0  # roughly, of its frames as JPEG files, or depth as PNG files
-    gzip_ratio: float = 1.0  # of its first frame
+    gzip_ratios: list[float] = field(default_factory=list)  # of a few frames
+    longest_jpeg: int = 0  # of those frames, encoded anew
     tiles: list[Array] = field(default_factory=list)  # for its strip
 
     def include(self, later: "Tally") -> None:
         self.counts.include(later.counts)
         self.file_bytes += later.file_bytes
         self.tiles += later.tiles
+        self.gzip_ratios += later.gzip_ratios
+        self.longest_jpeg = max(self.longest_jpeg, later.longest_jpeg)
 
 
 T = TypeVar("T")
@@ -61,7 +64,7 @@ def decode_clip(
         yield from _count_depth(pictures, camera, sampled, tally, writers)
         return tally
     decoder, last, jpeg_size, shown = FrameDecoder(size), None, 0, strip_steps(sampled)
-    remaining = iter(pictures)
+    remaining, weighed = iter(pictures), _weighed_steps(sampled)
     while batch := (yield from _next_batch(remaining, size)):
         frames = []
         for _, picture in batch:
@@ -71,8 +74,10 @@ def decode_clip(
         for writer in writers:
             writer.add(frames)
         for (step, picture), frame in zip(batch, frames, strict=True):
-            if step == 0:
-                tally.gzip_ratio = gzip_ratio(rgb_of_frame(frame))
+            if step in weighed:
+                tally.gzip_ratios.append(gzip_ratio(pixels := rgb_of_frame(frame)))
+                encoded = len(Picture("rgb8", size, pixels.view).jpeg(size))
+                tally.longest_jpeg, jpeg_size = max(tally.longest_jpeg, encoded), encoded
             if step in sampled:
                 tally.counts.add(rgb := rgb_sample(frame, 2 * TILE[0]))
                 tally.tiles += [tile(rgb)] if step in shown else []
@@ -80,6 +85,11 @@ def decode_clip(
                 jpeg_size = len(picture.jpeg(size))
             tally.file_bytes += jpeg_size
     return tally
+
+
+def _weighed_steps(sampled: set[int]) -> list[int]:
+    """The steps whose pictures are packed to learn their size. The first is often dark, or unlike the rest."""
+    return sorted(sampled)[len(sampled) // 8 :: max(1, len(sampled) // 3)]
 
 
 def _next_batch(pictures: Iterator[tuple[int, Picture]], size: Size) -> Stepwise[list[tuple[int, Picture]]]:
@@ -99,15 +109,15 @@ def _count_depth(
     tally: Tally,
     writers: Sequence[VideoWriter | ThumbnailWriter],
 ) -> Stepwise[None]:
-    size, last, png_size = (camera.width, camera.height), None, 0
+    size, last, png_size, weighed = (camera.width, camera.height), None, 0, _weighed_steps(sampled)
     for step, picture in pictures:
         if picture is not last:
             last, depth_mm = picture, picture.depth_mm(size)
             frame = depth_frame(depth_mm)
         for writer in writers:
             writer.add([frame])
-        if step == 0:
-            tally.gzip_ratio = gzip_ratio(depth_mm)
+        if step in weighed:
+            tally.gzip_ratios.append(gzip_ratio(depth_mm))
         if step in sampled:
             tally.counts.add(depth_mm)
         if step in sampled or not png_size:

@@ -16,14 +16,12 @@ _HISTOGRAM_FILE = "histogram.npz"
 
 @dataclass(frozen=True)
 class PictureInfo:
-    """What one picture tells of a camera, and of the space that its pictures will take."""
+    """What one picture tells of a camera."""
 
     encoding: str
     width: int
     height: int
     is_depth: bool
-    jpeg_bytes: int  # of a frame in RLDS, where depth is PNG
-    gzip_ratio: float
 
 
 def sampled_steps(steps: int) -> set[int]:

@@ -93,7 +93,7 @@ def _write_jpegs(file: h5py.File, member: Member, camera: CameraSpec, folder: Pa
     with tempfile.TemporaryFile(dir=folder) as spool:
         for picture in member.content.pictures(camera.signal):
             if picture is not last:
-                last, jpeg = picture, _swapped_jpeg(picture, camera)
+                last, jpeg = picture, swapped_jpeg(picture, camera)
             lengths.append(spool.write(jpeg))
         target = file.create_dataset(
             names.aloha_camera_path(camera), (len(lengths), max(lengths)), "u1", chunks=(1, max(lengths))
@@ -104,7 +104,7 @@ def _write_jpegs(file: h5py.File, member: Member, camera: CameraSpec, folder: Pa
     return lengths
 
 
-def _swapped_jpeg(picture: Picture, camera: CameraSpec) -> bytes:
+def swapped_jpeg(picture: Picture, camera: CameraSpec) -> bytes:
     """ALOHA's loader decodes with OpenCV, which gives BGR, and takes the result for RGB."""
     size = camera.width, camera.height
     return bytes(Picture(picture.encoding, size, lambda: picture.rgb(size)[..., ::-1]).jpeg(size))

@@ -9,12 +9,12 @@ import h5py
 from bagmill.converters import code_version
 from bagmill.formats.contract import ExportContext, Files, Folders, Job, episode_job, file_bytes, folder_of
 from bagmill.formats.hdf5 import aloha, maniskill, names, robomimic
+from bagmill.formats.hdf5.estimate import bytes_without_pictures
 from bagmill.formats.hdf5.options import Hdf5Options
 from bagmill.formats.hdf5.single_file_frames import frames_job
 from bagmill.formats.masks import with_bad_masks
 from bagmill.formats.names import DESCRIPTION_FILE
 from bagmill.formats.selection import Member, Selection
-from bagmill.formats.steps import bytes_a_step
 from bagmill.model.episode import CameraSpec
 from bagmill.store.derived import Derived, Draft
 
@@ -25,6 +25,7 @@ _SINGLE_FILES = {
 _SET_KIND = "hdf5-set"
 # A camera's own JPEG is encoded again at a higher quality, and padded to the longest.
 _JPEG_GROWTH = 2.5
+_LZF_GROWTH = 1.3  # against gzip
 
 
 def episode_jobs(selection: Selection, derived: Derived) -> list[Job]:
@@ -51,19 +52,22 @@ def estimate_bytes(selection: Selection, context: ExportContext) -> int:
 
     def pictures(member: Member, camera: CameraSpec) -> float:
         clip = member.clips[camera.signal]
+        weighed = context.stored("statistics", clip.statistics).data
         if options.images == "jpeg" and not camera.is_depth:
-            return file_bytes(clip, context) * _JPEG_GROWTH
-        ratio: float = context.stored("statistics", clip.statistics).data["gzip_ratio"]
-        ratio = ratio if options.compression not in ("none", "lzf") else 1
+            padded: float = member.steps * weighed.get("longest_jpeg", 0) * (clip.scale or 1)
+            return padded or file_bytes(clip, context) * _JPEG_GROWTH
+        ratio: float = weighed["gzip_ratio"]
+        ratio = {"none": 1, "lzf": min(1, _LZF_GROWTH * ratio)}.get(str(options.compression), ratio)
         return member.steps * camera.width * camera.height * (2 if camera.is_depth else 3) * ratio
 
     if options.layout not in _SINGLE_FILES:
         for member, job in zip(selection.members, episode_jobs(selection, context.derived), strict=True):
             if not has(job.kind, job.key):
-                size += member.steps * bytes_a_step(schema) + sum(pictures(member, camera) for camera in schema.cameras)
+                size += bytes_without_pictures(schema, options, 1, member.steps)
+                size += sum(pictures(member, camera) for camera in schema.cameras)
         return int(size)
     for member in () if has(_SET_KIND, selection.key) else selection.members:
-        size += 2 * member.steps * bytes_a_step(schema)
+        size += bytes_without_pictures(schema, options, 1, member.steps)
         for camera in schema.cameras:
             job = frames_job(member, camera, options.compression)
             size += pictures(member, camera) * (1 if has(job.kind, job.key) else 2)

@@ -11,12 +11,19 @@ from bagmill.formats.names import DESCRIPTION_FILE
 
 if TYPE_CHECKING:
     from bagmill.formats.contract import Writer
+    from bagmill.formats.trial import Estimator
 
 
 def _writer() -> "Writer":
     from bagmill.formats.hdf5 import export
 
     return export
+
+
+def _estimator() -> "Estimator":
+    from bagmill.formats.hdf5.estimate import estimate
+
+    return estimate
 
 
 HDF5 = Format(
@@ -26,6 +33,6 @@ HDF5 = Format(
     writer=_writer,
     options=Hdf5Options,
     typical_share=8.0,
-    picture_bytes=lambda picture: picture.width * picture.height * (2 if picture.is_depth else 3) * picture.gzip_ratio,
+    estimator=_estimator,
     entry_files=(EPISODE_FILE.format(0), DESCRIPTION_FILE),
 )

@@ -11,14 +11,19 @@ from bagmill.formats.names import DESCRIPTION_FILE
 
 if TYPE_CHECKING:
     from bagmill.formats.contract import Writer
-
-_VIDEO_BYTES_A_PIXEL = 0.04
+    from bagmill.formats.trial import Estimator
 
 
 def _writer() -> "Writer":
     from bagmill.formats.lerobot import export
 
     return export
+
+
+def _estimator() -> "Estimator":
+    from bagmill.formats.lerobot.estimate import estimate
+
+    return estimate
 
 
 LEROBOT = Format(
@@ -28,7 +33,7 @@ LEROBOT = Format(
     writer=_writer,
     options=LerobotOptions,
     typical_share=0.3,
-    picture_bytes=lambda picture: 0 if picture.is_depth else picture.width * picture.height * _VIDEO_BYTES_A_PIXEL,
+    estimator=_estimator,
     description_folder=META,
     entry_files=(DESCRIPTION_FILE, INFO),
 )

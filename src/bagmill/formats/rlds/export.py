@@ -15,16 +15,15 @@ from bagmill.formats.contract import ExportContext, FailedEpisodesError, Folders
 from bagmill.formats.masks import mask_names, with_bad_masks
 from bagmill.formats.rlds import names, tfrecord
 from bagmill.formats.rlds.columns import Demo, columns_of
+from bagmill.formats.rlds.estimate import SHARD_BYTES, bytes_without_pictures
 from bagmill.formats.rlds.features import feature_tree
 from bagmill.formats.rlds.options import RldsOptions
 from bagmill.formats.rlds.record import FILE, KIND, TOO_LARGE, write_episode
 from bagmill.formats.selection import Member, Selection
-from bagmill.formats.steps import bytes_a_step
 from bagmill.store.derived import Derived, Draft, StoredFile
 from bagmill.store.keys import key_of
 
 # A record with pictures is usually a shard by itself, and is linked. Only small ones are copied together.
-SHARD_BYTES = 16 << 20
 
 
 def episode_jobs(selection: Selection, derived: Derived) -> list[Job]:
@@ -71,12 +70,14 @@ def estimate_bytes(selection: Selection, context: ExportContext) -> int:
     ]
     if too_large := [(member, DatasetError(TOO_LARGE)) for member, size in sizes if size > tfrecord.MAX_PAYLOAD]:
         raise FailedEpisodesError(too_large)
-    return sum(size * (2 if size < SHARD_BYTES else 1) for _, size in sizes)
+    return sum(size * (2 if size < SHARD_BYTES / 2 and selection.members[1:2] else 1) for _, size in sizes)
 
 
 def _size(member: Member, selection: Selection, context: ExportContext) -> int:
     pictures = sum(file_bytes(member.clips[camera.signal], context) for camera in selection.schema.cameras)
-    return int(pictures + member.steps * (bytes_a_step(selection.schema) + len(member.instruction)))
+    return int(
+        pictures + member.steps * len(member.instruction) + bytes_without_pictures(selection.schema, 1, member.steps)
+    )
 
 
 def export(selection: Selection, context: ExportContext) -> Folders:

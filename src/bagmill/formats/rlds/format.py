@@ -11,12 +11,19 @@ from bagmill.formats.rlds.options import RldsOptions
 
 if TYPE_CHECKING:
     from bagmill.formats.contract import Writer
+    from bagmill.formats.trial import Estimator
 
 
 def _writer() -> "Writer":
     from bagmill.formats.rlds import export
 
     return export
+
+
+def _estimator() -> "Estimator":
+    from bagmill.formats.rlds.estimate import estimate
+
+    return estimate
 
 
 RLDS = Format(
@@ -26,7 +33,7 @@ RLDS = Format(
     writer=_writer,
     options=RldsOptions,
     typical_share=1.0,
-    picture_bytes=lambda picture: picture.jpeg_bytes,
+    estimator=_estimator,
     description_folder=f"*/{VERSION}/",
     entry_files=(DESCRIPTION_FILE, INFO),
 )

@@ -5,7 +5,7 @@ from typing import Any
 
 from bagmill.media.colour import video_picture
 from bagmill.media.picture import BadPictureError, Picture
-from bagmill.media.statistics import PictureInfo, gzip_ratio
+from bagmill.media.statistics import PictureInfo
 from bagmill.media.streams.codecs import CODECS, PacketDecoder
 from bagmill.media.streams.packets import Scanner
 from bagmill.readers.messages.collectors.picture_messages import codec_of, data_of, frame_id_of, label_of, picture_of
@@ -43,6 +43,5 @@ def picture_info(picture: Picture, encoding: str, name: str) -> PictureInfo:
     size, is_depth = picture.size, picture.kind == "depth"
     if picture.kind == "either":
         is_depth = "depth" in name.lower() or "mono" not in encoding
-    file = picture.depth_png(size) if is_depth else picture.jpeg(size)
-    pixels = picture.depth_mm(size) if is_depth else picture.rgb(size)
-    return PictureInfo(picture.encoding, *size, is_depth, len(file), gzip_ratio(pixels))
+    picture.decode()  # so that a broken one is passed over
+    return PictureInfo(picture.encoding, *size, is_depth)
