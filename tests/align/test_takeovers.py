@@ -119,6 +119,19 @@ def test_the_branch_in_force_must_be_live(tmp_path, silence, names):
     assert seconds(second)[0] == pytest.approx(min(silence[1], 3.005), abs=0.03)
 
 
+def test_a_parked_value_does_not_stand_in_for_a_branch_that_never_wakes(tmp_path):
+    parked = commands("/leader", 50, lambda _: {"a": -2.0, "b": -2.0}, lambda t: not is_human(t))
+    pieces = Aligned(record(tmp_path, FOLLOWER, FLAG, POLICY, parked), profile()).pieces
+    assert [piece.episode.annotations["intervention"].any() for piece in pieces] == [False] * 3
+
+
+def test_no_command_from_before_a_brief_take_over_comes_back(tmp_path):
+    turns = [(2.01, 2.07)]
+    sent = commands("/policy", 10, policy, lambda t: not 2.01 < t < 2.35)
+    found = Aligned(record(tmp_path, follower(turns), flag(turns), sent, LEADER), profile(10))
+    assert found.values("action.arm")[21:24, 0] == pytest.approx([leader(2.06)["a"]] * 3)
+
+
 def test_a_gripper_keeps_its_last_command_and_takes_no_old_one(tmp_path):
     def sent(topic, *timed):
         return [Sent(topic, "std_msgs/msg/Float64", at(t), {"data": value}) for t, value in timed]

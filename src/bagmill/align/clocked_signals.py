@@ -8,7 +8,7 @@ import numpy as np
 from bagmill.align.actions import ActionPart, before_commands, measured_joints
 from bagmill.align.aligned_signal import AlignedSignal
 from bagmill.align.annotations import HeldAnnotation, damaged_at, held_annotation, on_robot_clock
-from bagmill.align.bad_readings import quantity_of
+from bagmill.align.bad_readings import Quantity, quantity_of
 from bagmill.align.branches import check_present, switched_parts, whole_part
 from bagmill.align.bursts import spread_again, spread_bursts
 from bagmill.align.defects import Defect
@@ -27,7 +27,7 @@ from bagmill.model.facts import SignalTiming
 from bagmill.model.units import SECOND, to_ns
 from bagmill.project.annotations import AnnotationMapping
 from bagmill.project.calibration import Corrections
-from bagmill.project.mappings import CameraMapping, CommandMapping, NumberMapping, SignalMapping, part_of
+from bagmill.project.mappings import CameraMapping, CommandMapping, NumberMapping, SignalMapping, is_branch, part_of
 from bagmill.project.profile import Profile
 from bagmill.readers.reading import Reading
 from bagmill.readers.signal import Signal
@@ -108,9 +108,11 @@ class ClockedSignals:
     def _branch(self, name: str, mapping: CommandMapping) -> Branch:
         tracks = self.timeline.tracks.get(name, [])
 
-        def plans_in(start_ns: int, end_ns: int) -> list[Series]:
+        def plans_in(since_ns: int, start_ns: int, end_ns: int) -> list[Series]:
             """A turn's first plan sets out from where the joints are."""
-            rows = [slice(*np.searchsorted(timed.time_ns, [start_ns - RACE_NS, end_ns])) for timed in tracks]
+            rows = [
+                slice(*np.searchsorted(timed.time_ns, [max(start_ns - RACE_NS, since_ns), end_ns])) for timed in tracks
+            ]
             sent = [timed.take(own) for timed, own in zip(tracks, rows, strict=True) if own.stop > own.start]
             return self._aligned(name, mapping, sent).series
 
@@ -146,7 +148,8 @@ class ClockedSignals:
             # A command takes effect when it arrives, and a signal that is sent on change has no pace to restore.
             if has_pace := not (isinstance(mapping, CommandMapping) or mapping.on_change):
                 tracks = list(map(spread_bursts, tracks))
-            series, missing = split_into_series(signal, tracks, latency_ns, quantity_of(name, mapping))
+            quantity: Quantity = "other" if is_branch(name) else quantity_of(name, mapping)
+            series, missing = split_into_series(signal, tracks, latency_ns, quantity)
             series = list(map(spread_again, series)) if has_pace and missing else series
         self._dropped[name] = missing + signal.dropped.total()
         present = {column for part in series for column in part.columns}

@@ -50,27 +50,36 @@ def lost_in_turns(
 ) -> Iterator[tuple[int, int, str]]:
     """Where the branch in force lost commands: the row of the last sound one, since when, and the branch's signal."""
     times, last_ns = series.time_ns, max(joints.last_ns for part in state for joints in part.series)
-    streams = {key: command.series_in(branch, series.columns[0]) for key, branch in command.branches.items()}
+    all_sent = {key: command.series_in(branch, series.columns[0]) for key, branch in command.branches.items()}
+    streams = {key: sent for key, sent in all_sent.items() if sent and _is_stream(command.branches[key], sent, rate)}
     robots: dict[str, _Robot] = {}
     for turn in command.turns:
         sent = command.series_in(turn.signal, series.columns[0])
-        # A branch that never sent anything is judged by the other's pace.
-        stream = streams[turn.key] or (None if sent else next(filter(None, streams.values()), None))
+        # A branch that sent too little to show a pace is judged by the other's when it takes over.
+        stream = streams.get(turn.key) or next(iter(streams.values()), None)
         if stream is None or turn.signal.mapping.on_change or turn.signal.is_default:
             continue
         limit, own = _longest_silence(turn.signal, stream, rate), stream.time_ns
         edges = np.concatenate([[turn.start_ns], sent.time_ns if sent else times[:0], [min(turn.end_ns, last_ns)]])
+        edges = np.maximum(edges, turn.start_ns)
         for gap in np.flatnonzero(np.diff(edges) > limit).tolist():
             since_ns = int(edges[gap])
             row, own_row = (int(last_before(sent_ns, edges[[gap]])[0]) for sent_ns in (times, own))
-            rows = range(0, len(own), len(own) // _STEADY + 1) if gap == 0 else [own_row]
-            if row < 0 or not any(_was_steady(_stream_by(own, other), limit) for other in rows):
+            if row < 0 or (gap and not (turn.key in streams and _was_steady(_stream_by(own, own_row), limit))):
                 continue
             if turn.key not in robots:
                 robots[turn.key] = _Robot(replace(command, mapping=turn.signal.mapping), series, commands, state)
             end_ns = min([*times[row + 1 : row + 2].tolist(), last_ns])
             if robots[turn.key].moves_on(row, end_ns, is_taken_over=gap == 0):
                 yield row, since_ns + (stream.period_ns if gap else -1), turn.signal.name
+
+
+def _is_stream(command: AlignedSignal, series: Series, rate: Fraction) -> bool:
+    """Whether the commands come steadily at some time."""
+    if command.mapping.on_change or len(times := series.time_ns) < _STEADY:
+        return False
+    limit, rows = _longest_silence(command, series, rate), range(0, len(times), len(times) // _LONG_STREAM + 1)
+    return any(_was_steady(_stream_by(times, row), limit) for row in rows)
 
 
 def _longest_silence(command: AlignedSignal, series: Series, rate: Fraction) -> int:

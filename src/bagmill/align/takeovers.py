@@ -11,6 +11,7 @@ import numpy as np
 
 from bagmill.align.aligned_signal import AlignedSignal
 from bagmill.align.annotations import EVER_NS, HeldAnnotation
+from bagmill.align.bad_readings import bad_readings, quantity_of
 from bagmill.align.series import Series
 from bagmill.align.stamps import period_of
 from bagmill.model.episode import Array, Times
@@ -19,13 +20,14 @@ from bagmill.project.mappings import CommandMapping
 
 RACE_NS = 50 * MILLISECOND  # a flag and the commands that it announces may arrive so far apart, in either order
 _LONGEST_RACE_NS = 250 * MILLISECOND
-_COMPARED, _LEAP = 8, 8  # a leap is so many times the largest of so many changes beside it
+_COMPARED, _LEAP = 8, 4  # a leap is this many times as large as the changes beside it
 _LEAST_STREAMED = 8
 
 
 class Branch(NamedTuple):
     signal: AlignedSignal  # with all of its commands, unless they are plans
-    sent_in: Callable[[int, int], list[Series]]  # the commands that count in a turn with this start and end
+    # The commands that count in a turn, given the start of the turn before, and its own start and end.
+    sent_in: Callable[[int, int, int], list[Series]]
 
 
 class Turn(NamedTuple):
@@ -52,11 +54,12 @@ class SwitchedSignal(AlignedSignal):
         """`part` has no samples. The capture begins at `first_ns`."""
         flags = flag.at(flag.time_ns)
         changes = flag.time_ns[1:][(flags[1:] != flags[:-1]) & (flag.time_ns[1:] > first_ns)]
-        turns = []
+        turns: list[Turn] = []
         for start_ns, end_ns in pairwise([-EVER_NS, *changes.tolist(), EVER_NS]):
             key = "then" if flag.at(np.array([max(start_ns, first_ns)]))[0] else "else"
             signal, sent_in = branches[key]
-            turns.append(Turn(start_ns, end_ns, key, replace(signal, series=sent_in(start_ns, end_ns))))
+            series = sent_in(turns[-1].start_ns if turns else start_ns, start_ns, end_ns)
+            turns.append(Turn(start_ns, end_ns, key, replace(signal, series=series)))
         signals = {key: branch.signal for key, branch in branches.items()}
         mapping = part.mapping.model_copy(update={"initial": _initial(turns[0].signal, part.names)})
         switched = cls(
@@ -150,38 +153,57 @@ class SwitchedSignal(AlignedSignal):
                 yield -EVER_NS, int(sent_ns[0]), "it began late and has no `default`"
 
 
-def commands_in(signal: AlignedSignal, start_ns: int, end_ns: int) -> list[Series]:
-    """A branch's commands of one turn. The one just before counts too, if it is fresh and no parked value."""
-    taken = []
+def commands_in(signal: AlignedSignal, since_ns: int, start_ns: int, end_ns: int) -> list[Series]:
+    """A branch's commands of one turn. The one just before counts too, if it is fresh and no parked value.
+
+    Error codes are looked for only here, since beside a parked value every real command may look like one.
+    """
+    taken, quantity = [], quantity_of(signal.name, signal.mapping)
     for series in signal.series:
         times, race_ns = series.time_ns, int(np.clip(2 * series.period_ns, RACE_NS, _LONGEST_RACE_NS))
         first, end = np.searchsorted(times, [start_ns, end_ns]).tolist()
-        if first and times[first - 1] >= start_ns - race_ns and times[first : first + 1].tolist() != [start_ns]:
+        is_fresh = first and times[first - 1] >= max(start_ns - race_ns, since_ns)
+        if is_fresh and times[first : first + 1].tolist() != [start_ns]:
             first -= 1
-        early, late = np.searchsorted(times, [start_ns + 3 * RACE_NS, end_ns - 3 * RACE_NS]).tolist()
-        if first < end and (times[first] < start_ns or (first and _repeats(series, first))):
-            first += _parked(series.values[first : min(end, early + 1) + _COMPARED], max(early - first, 1))
-        if first < end < len(times) and _repeats(series, end):
-            end -= _parked(series.values[max(first, late - 1 - _COMPARED) : end][::-1], end - late, must_move=True)
-        if first < end:
-            taken.append(series.take(slice(first, end)))
+        first += _parked(series, range(first, end), start_ns, race_ns)
+        end -= _parked(series, range(end - 1, first - 1, -1), end_ns, race_ns)
+        own = series.take(slice(first, end))
+        if (is_sound := ~bad_readings(own.values, own.time_ns, quantity).any(axis=1)).any():
+            taken.append(own if is_sound.all() else own.take(is_sound))
     return taken
 
 
-def _repeats(series: Series, row: int) -> bool:
-    return bool((series.values[row] == series.values[row - 1]).all())
+def _parked(series: Series, rows: range, edge_ns: int, race_ns: int) -> int:
+    """How many of a turn's rows, counted inwards from one of its edges, hold a value from outside the turn.
 
-
-def _parked(values: Array, most: int, *, must_move: bool = False) -> int:
-    """How many of the first rows hold a parked value: up to `most` equal ones, from which the commands leap away."""
-    changes = abs(np.diff(values.astype(float), axis=0)).max(axis=1)
-    if not changes[: max(most, 0)].any():
+    That is one which the branch repeats while it is not in force, and from which it leaps or falls silent just inside.
+    """
+    if not rows:
         return 0
-    count = int(np.flatnonzero(changes)[0]) + 1
-    beside = changes[count : count + _COMPARED]
+    times, values, outside = series.time_ns, series.values, rows[0] - rows.step
+    is_carried = rows.step > 0 and times[rows[0]] < edge_ns
+    is_repeated = (
+        0 <= outside < len(times)
+        and abs(times[rows[0]] - times[outside]) <= race_ns
+        and (values[rows[0]] == values[outside]).all()
+    )
+    if not (is_carried or is_repeated):
+        return 0
+    count = 1
+    while count < len(rows) and (values[rows[count]] == values[rows[0]]).all():
+        if abs(times[rows[count]] - times[rows[count - 1]]) > race_ns:
+            break
+        if abs(times[rows[count]] - edge_ns) > 3 * RACE_NS:
+            return 0
+        count += 1
+    if count == len(rows) or abs(times[rows[count]] - times[rows[count - 1]]) > race_ns:
+        return count if is_repeated else 0
+    leap, *beside = abs(np.diff(values[list(rows[count - 1 : count + _COMPARED + 1])].astype(float), axis=0)).max(
+        axis=1
+    )
+    usual = sorted(beside)[-2:][0] if beside else np.inf  # the largest may be the leap at the turn's other edge
     # A switch, such as a gripper's, has nothing but leaps.
-    is_moving = beside.any() or (count == 1 and not must_move)
-    return count if is_moving and len(beside) and changes[count - 1] > _LEAP * beside.max() else 0
+    return count if leap > _LEAP * usual and (usual or (is_carried and count == 1)) else 0
 
 
 def _initial(branch: AlignedSignal, names: tuple[str, ...]) -> tuple[float, ...] | None:

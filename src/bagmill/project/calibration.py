@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, FiniteFloat
 from bagmill.errors import ProjectError, did_you_mean, listed
 from bagmill.project.calibration_tools import ToolCamera, read_tool_file
 from bagmill.project.camera_calibration import CameraCalibration, Pose
-from bagmill.project.mappings import CameraMapping, Latency
+from bagmill.project.mappings import CameraMapping, Latency, is_branch
 from bagmill.project.named_files import is_blank, read_named
 from bagmill.project.profile import Profile
 from bagmill.validation import Settings, Text, parse
@@ -68,7 +68,7 @@ class _Reader:
     def __init__(self, profiles: list[Profile]) -> None:
         mappings = [pair for profile in profiles for pair in (*profile.mappings(), *profile.computed())]
         self._signals = list(dict.fromkeys(name for name, _ in mappings))
-        self._signals += (name.removesuffix(".then") for name, _ in mappings if name.split(".")[2:] == ["then"])
+        self._signals += (name.rpartition(".")[0] for name, _ in mappings if is_branch(name))
         self._cameras = [(_short(name), camera) for name, camera in mappings if isinstance(camera, CameraMapping)]
         self.files: dict[str, bytes] = {}
         self.corrections = Corrections()

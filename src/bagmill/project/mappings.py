@@ -60,6 +60,10 @@ def part_of(signal: str) -> str:
     return signal.split(".")[:2][-1]
 
 
+def is_branch(signal: str) -> bool:
+    return signal.startswith("action.") and signal.count(".") == 2
+
+
 Topics = Annotated[tuple[Text, ...], BeforeValidator(as_list)]
 FieldPath = Annotated[str, AfterValidator(_field_path)]
 Side = Annotated[int, Field(gt=0, le=MAX_SIDE)]

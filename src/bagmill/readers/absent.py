@@ -4,7 +4,7 @@ from typing import Protocol
 
 from bagmill.errors import CaptureError
 from bagmill.model.poses import POSE_NAMES
-from bagmill.project.mappings import CameraMapping, NumberMapping
+from bagmill.project.mappings import CameraMapping, NumberMapping, is_branch
 from bagmill.readers.numbers import numbered
 from bagmill.readers.problems import Problems
 from bagmill.readers.signal import Signal
@@ -19,8 +19,7 @@ class _Collected(Protocol):
 
 
 def may_be_absent(name: str, mapping: object) -> bool:
-    is_branch = name.startswith("action.") and name.count(".") == 2
-    return is_branch or getattr(mapping, "default", None) is not None
+    return is_branch(name) or getattr(mapping, "default", None) is not None
 
 
 def checked_signal(
