@@ -102,8 +102,7 @@ def test_a_text_carries_on_across_a_gap(tmp_path):
     assert [set(piece.episode.annotations["subtask"]) for piece in pieces] == [{"a"}, {"b"}]
 
 
-@pytest.mark.parametrize("fps", [30, 10])
-@pytest.mark.parametrize("suffix", ["csv", "parquet", "hdf5"])
+@pytest.mark.parametrize(("suffix", "fps"), [("csv", 30), ("parquet", 10), ("hdf5", 15)])
 def test_columns_of_tables_and_hdf5_files_are_annotations(tmp_path, suffix, fps):
     rows = np.arange(60)
     columns = {

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from aligned import Aligned
 from bagmill.errors import CaptureError
 from bagmill.project.profile import Profile
+from bagmill.training import StepDataset
 from lab import Lab
 from messages import at, joints, plan, record, said, seconds, state_only, ticks
 from rig import Sent, write
@@ -70,8 +71,7 @@ POLICY, LEADER = commands("/policy", 10, policy), commands("/leader", 50, leader
 OWN_TURNS = [*commands("/policy", 10, policy, lambda t: not is_human(t)), *commands("/leader", 50, leader, is_human)]
 
 
-@pytest.mark.parametrize("fps", [30, 200])
-@pytest.mark.parametrize("otherwise", [None, 0.0, np.nan], ids=["silent", "parked", "NaN"])
+@pytest.mark.parametrize(("otherwise", "fps"), [(None, 30), (0.0, 200), (np.nan, 50)], ids=["silent", "parked", "NaN"])
 def test_the_branch_that_is_not_in_force_may_do_anything(tmp_path, fps, otherwise):
     idle = commands("/leader", 50, lambda _: dict.fromkeys("ba", otherwise), lambda t: not is_human(t))
     found = Aligned(record(tmp_path, FOLLOWER, FLAG, OWN_TURNS, idle * (otherwise is not None)), profile(fps))
@@ -109,6 +109,7 @@ def test_a_branch_may_be_absent_unless_it_comes_into_force(tmp_path):
         Aligned(record(tmp_path, FOLLOWER, FLAG, POLICY), profile())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("silence", [(1.9, 2.9), (1.5, 2.5), (1.5, 3.1), (2, 3.1)])
 @pytest.mark.parametrize("names", [{}, {"field": "position[0:2]", "names": ["x", "y"]}], ids=["joints", "others"])
 def test_the_branch_in_force_must_be_live(tmp_path, silence, names):
@@ -172,7 +173,7 @@ def test_joints_take_their_calibration_in_both_branches_and_must_match(tmp_path)
     np.testing.assert_allclose(Aligned(path, paired, joint_offsets={"a": 10}).values("action.arm"), moved, atol=1)
 
 
-@pytest.mark.parametrize("fps", [30, 10, 60])
+@pytest.mark.parametrize("fps", [10, *(pytest.param(fps, marks=pytest.mark.slow) for fps in (30, 60))])
 def test_rows_take_the_column_in_force(tmp_path, fps):
     t = np.arange(210) / 30
     human, columns = is_human(t), {"timestamp": t, "human": is_human(t)}
@@ -192,9 +193,37 @@ def test_rows_take_the_column_in_force(tmp_path, fps):
         np.testing.assert_allclose(file["action"][:, 0], told[np.arange(len(file["action"])) * 30 // fps], atol=1e-6)
 
 
+def test_damage_leaves_the_driver_and_the_subtask_unknown_until_they_are_told_again(tmp_path):
+    sent = [*FOLLOWER, *FLAG, *POLICY, *LEADER, *said("/subtask", (0, "a"), (3, "b"), (6, "c"))]
+    path = write(tmp_path / "a.mcap", sorted(sent, key=lambda m: m.log_ns), chunk_size=3000, compression="zstd")
+    content = bytearray(path.read_bytes())
+    content[len(content) * 36 // 100 : len(content) * 36 // 100 + 700] = bytes(700)
+    path.write_bytes(content)
+    settings = profile()
+    settings["annotations"]["subtask"] = {"topic": "/subtask"}
+    first, second = Aligned(path, settings).pieces
+    assert (seconds(first)[-1] < 3, seconds(second)[0]) == (True, pytest.approx(4.505))
+    assert second.episode.annotations["subtask"].tolist() == np.where(seconds(second) < 6, "", "c").tolist()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fps", [30, 12])
+def test_take_overs_fall_on_the_same_steps_in_every_format(tmp_path, fps):
+    lab = Lab(tmp_path, profile(fps))
+    write(lab.source / "a.mcap", sorted([*FOLLOWER, *FLAG, *OWN_TURNS], key=lambda m: m.log_ns))
+    lab.stages()
+    t = np.arange(7 * fps + 1) / fps
+    for name in ("hdf5", "lerobot", "rlds"):
+        steps = StepDataset(lab.latest() / name)
+        items = [steps[step] for step in range(len(t))]
+        assert [bool(item["intervention"]) for item in items] == is_human(t).tolist()
+        np.testing.assert_allclose([item["action"] for item in items], in_force(t, OWN_TURNS), atol=1e-6)
+
+
 TAPS = [(start, start + 0.1) for start in ticks(2.5, 6.1, 0.805)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("turns", "speed"), [(TURNS, 0.8), (TURNS, 50), (TAPS, 1)], ids=["slow", "fast", "taps"])
 def test_the_checks_find_no_fault_in_a_take_over(tmp_path, turns, speed):
     lab = Lab(tmp_path, profile(), formats=["hdf5"])

@@ -109,6 +109,10 @@ class Profile(Settings, frozen=True):
                 known = [known for known, annotation in self.annotations.items() if annotation.topic]
                 hint = did_you_mean(part.when, known) or " Add it under `annotations`."
                 raise wrong(f"no annotation from a topic is {part.when!r}.{hint}", "action", name, "when")
+            if _KINDS.get(part.when or "") == "text":
+                raise wrong(
+                    f"{part.when!r} is a text. Name a flag, such as one with a `value`.", "action", name, "when"
+                )
         for name, annotation in self.annotations.items():
             # A flag's default may be written 0 or 1.
             is_bit = self.kind_of(name) == "flag" and annotation.default in (0, 1)
