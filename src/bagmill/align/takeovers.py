@@ -169,7 +169,7 @@ def commands_in(signal: AlignedSignal, since_ns: int, start_ns: int, end_ns: int
         end -= _parked(series, range(end - 1, first - 1, -1), end_ns, race_ns)
         own = series.take(slice(first, end))
         if (is_sound := ~bad_readings(own.values, own.time_ns, quantity).any(axis=1)).any():
-            taken.append(own if is_sound.all() else own.take(is_sound))
+            taken.append(own if is_sound.all() else own.take(np.flatnonzero(is_sound)))
     return taken
 
 
