@@ -50,7 +50,9 @@ def guess_arrays(overviews: list[Overview]) -> Guess:
     numbers, pictures = {}, []
     for topic in sorted(best, key=natural_order):
         info, steps = best[topic], longest.stepping.steps if longest.stepping else None
-        if seen[topic] < len(overviews) and not (info.picture and 2 * seen[topic] > len(overviews)):
+        if any(overview.stepping and topic in overview.stepping.annotation_topics for overview in overviews):
+            guess.left_out[topic] = "it is an annotation, which is kept without a mapping and is no input of a policy"
+        elif seen[topic] < len(overviews) and not (info.picture and 2 * seen[topic] > len(overviews)):
             guess.left_out[topic] = f"only {seen[topic]} of {len(overviews)} captures have it"
         elif topic.startswith("/next_") and topic.replace("next_", "", 1) in best:
             guess.left_out[topic] = "it shows the step after, which a policy must not see"

@@ -1,6 +1,6 @@
 """What a capture that is already in steps says about its steps."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from bagmill.model.episode import Array
@@ -29,3 +29,5 @@ class Stepping:
     picture_rows: dict[str, Array]  # the row of each picture, unless picture k belongs to row k
     assumed_channels: dict[str, str]  # rgb or bgr, for pictures whose file does not say which
     parts: tuple[NamedPart, ...] = ()
+    annotations: dict[str, Array] = field(default_factory=dict)  # the set's own, by name, with a value for each row
+    annotation_topics: frozenset[str] = frozenset()  # the topics that they come from

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -15,6 +16,7 @@ from bagmill.formats.lerobot.language import language_columns
 from bagmill.formats.selection import Member, Selection
 from bagmill.model.annotations import INSTRUCTION, Annotation, step_instructions
 from bagmill.model.episode import Array, EpisodeSchema
+from bagmill.model.labels import as_text
 from bagmill.model.language import EVENTS, PERSISTENT, Style
 from bagmill.store.derived import Draft, Result
 from bagmill.store.keys import key_of
@@ -46,6 +48,16 @@ def annotation_columns(
         return columns
     camera = next((names.camera_key(camera) for camera in schema.cameras if not camera.is_depth), None)
     return columns | language_columns({style: annotations[name] for name, style in styles.items()}, timestamps, camera)
+
+
+def declared_tools(selection: Selection) -> dict[str, Any]:
+    """The entry `tools` of info.json, from the label that the episodes of a set with its own tools have."""
+    labelled = (json.loads(member.row["labels"]).get("tools") for member in selection.members if member.annotations)
+    tools: dict[str, object] = {}
+    for text in dict.fromkeys(map(as_text, labelled)):
+        with suppress(ValueError, RecursionError):
+            tools |= names.tools_by_name(json.loads(text))
+    return {"tools": list(tools.values())} if tools else {}
 
 
 def task_jobs(selection: Selection) -> list[Job]:

@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
@@ -125,10 +126,17 @@ def _in_force(style: Style, rows: list[dict[str, Any]], timestamps: Array) -> Ar
 
 
 def _said(rows: list[dict[str, Any]]) -> list[Row]:
-    """The rows that say something. A tool call is JSON text, or a struct where lerobot's annotator wrote it."""
+    """The rows that say something."""
     said = []
     for fields in rows:
-        calls = [json.loads(call) if isinstance(call, str) else call for call in fields.get("tool_calls") or ()]
+        calls = list(map(_call, fields.get("tool_calls") or ()))
         if calls or fields.get("content"):
             said.append(row_of(fields | {"role": fields.get("role") or "assistant", "tool_calls": calls}))
     return said
+
+
+def _call(stored: Any) -> Any:
+    """A tool call is JSON text, or a struct where lerobot's annotator wrote it."""
+    with suppress(ValueError):
+        return json.loads(stored) if isinstance(stored, str) else stored
+    return stored

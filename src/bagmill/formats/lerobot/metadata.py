@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bagmill.formats.lerobot import card, names, statistics, v21
-from bagmill.formats.lerobot.annotations import annotation_features
+from bagmill.formats.lerobot.annotations import annotation_features, declared_tools
 from bagmill.formats.lerobot.depth import depth_feature
 from bagmill.formats.lerobot.options import LerobotOptions
 from bagmill.formats.lerobot.shards import DATA_FILE, LEVELS_FILE
@@ -54,6 +54,7 @@ def write_metadata(
         "features": _features(selection.schema, selection.options_of(LerobotOptions).encoder)
         | annotation_features(selection.schema, is_v21=is_v21),
     }
+    info |= {} if is_v21 else declared_tools(selection)
     stats = _statistics(selection.schema, data, tables, steps)
     if is_v21:
         info, stats = v21.as_v21(info, selection.schema), v21.without_counts(stats)

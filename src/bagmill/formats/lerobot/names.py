@@ -63,6 +63,14 @@ def style_of(annotation: "Annotation") -> Style | None:
     return Style.of_annotation(annotation.name) if annotation.kind == "text" else None
 
 
+def tools_by_name(tools: object) -> dict[str, object]:
+    """The functions in the list `tools` of INFO, which the rows' tool calls refer to."""
+    functions = (
+        ((tool, tool.get("function")) for tool in tools if isinstance(tool, dict)) if isinstance(tools, list) else ()
+    )
+    return {str(function.get("name")): tool for tool, function in functions if isinstance(function, dict)}
+
+
 def camera_key(camera: "CameraSpec") -> str:
     return CAMERA_PREFIX + flat_name(camera)
 

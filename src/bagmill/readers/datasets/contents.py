@@ -89,6 +89,8 @@ class Contents:
     # By topic, why it was left out; that matters only if the profile reads it.
     unread: dict[str, str] = field(default_factory=dict)
     final_is_repeated: bool = False  # the layout needs a final observation, so the last row was written twice
+    annotations: dict[str, Array] = field(default_factory=dict)  # by name, with a value for each step
+    annotation_topics: list[str] = field(default_factory=list)  # the topics that they come from
     # What the set says of all its episodes. Neither is a part of an episode's identity.
     set_labels: dict[str, str] = field(default_factory=dict)
     parts: tuple[NamedPart, ...] = ()

@@ -11,6 +11,7 @@ import numpy as np
 from bagmill.errors import CaptureError
 from bagmill.model.labels import as_text
 from bagmill.model.units import SECOND
+from bagmill.readers.datasets.annotation_columns import add_annotations
 from bagmill.readers.datasets.contents import Array, ArrayColumn, Contents, PictureColumn, UnfinishedError, translated
 from bagmill.readers.datasets.episode_ref import ReaderInput, described
 from bagmill.readers.datasets.picture_rows import with_rows
@@ -59,6 +60,7 @@ class EpisodeArrays:
                 if isinstance(column, PictureColumn):
                     column = with_rows(column, contents.steps, self._row_times)
                 contents.topics[name] = _stamped(_without_repeat(column, contents), stamps, contents.fps)
+            add_annotations(contents, ref.layout)
         return contents
 
     @cached_property
@@ -93,6 +95,8 @@ class EpisodeArrays:
             {name: column.rows for name, column in pictures.items() if column.rows is not None},
             {name: column.assumed_channels for name, column in pictures.items() if column.assumed_channels},
             self.contents.parts,
+            self.contents.annotations,
+            frozenset(map(same_topic, self.contents.annotation_topics)),
         )
 
     def was_closed(self) -> bool:

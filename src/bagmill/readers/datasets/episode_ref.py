@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from bagmill.plugins.plugin import Plugin
@@ -11,6 +11,7 @@ from bagmill.readers.files import AnyFile, AnyFolder
 # Hidden files are never listed, so no file of a set has this name.
 REF_FILE = ".episode.json"
 PLUGIN_LAYOUT = "plugin"  # one file that a reader plug-in takes
+ALL_TASKS = "all_tasks"  # in `where`: a LeRobot set's whole list of tasks, if that is short
 HDF5_SUFFIXES = (".h5", ".hdf5")
 TABLE_SUFFIXES = (".parquet", ".csv", ".npz")
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp")
@@ -35,6 +36,10 @@ class EpisodeRef:
 
     def to_bytes(self) -> bytes:
         return json.dumps(asdict(self), default=str).encode()
+
+    def own_bytes(self) -> bytes:
+        """Without what changes when other episodes join the set."""
+        return replace(self, where={name: value for name, value in self.where.items() if name != ALL_TASKS}).to_bytes()
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,11 @@ import numpy as np
 
 from bagmill.errors import CaptureError
 from bagmill.heartbeat import beat
+from bagmill.model.annotations import INSTRUCTION, run_starts
 from bagmill.model.labels import date_among
+from bagmill.model.language import Style
 from bagmill.readers.datasets.episode_arrays import EpisodeArrays
-from bagmill.readers.datasets.episode_ref import ReaderInput
+from bagmill.readers.datasets.episode_ref import ReaderInput, described
 from bagmill.readers.datasets.simulator import simulator_of
 from bagmill.readers.datasets.topics import ArrayTopic
 from bagmill.spool import blocks
@@ -41,6 +43,11 @@ def identity_of(paths: ReaderInput, *, pictures: bool) -> Identity | None:
                     whole.update(content)
                     if not topic.has_pictures and topic.name not in _POSITIONS:
                         numbers.update(content)
+            # These may come from lists and nested columns, which are no topics.
+            for name, texts in episode.contents.annotations.items():
+                if described(paths).ref.layout == "lerobot" and (name == INSTRUCTION or Style.of_annotation(name)):
+                    starts = run_starts(texts)
+                    whole.update(json.dumps([name, starts.tolist(), texts[starts].tolist()]).encode())
             labels = episode.contents.labels
             whole.update(json.dumps([labels, episode.contents.fps, simulator_of(paths)], default=str).encode())
     except CaptureError:

@@ -25,7 +25,13 @@ from bagmill.readers.datasets.contents import (
     stated_rate,
     translated,
 )
-from bagmill.readers.datasets.episode_ref import EpisodeRef
+from bagmill.readers.datasets.episode_ref import ALL_TASKS, EpisodeRef
+from bagmill.readers.datasets.lerobot_annotations import (
+    SUBTASK_FILES,
+    add_lerobot_annotations,
+    numbered_texts,
+    own_tools,
+)
 from bagmill.readers.datasets.lerobot_depth import as_depth, depth_settings, is_depth
 from bagmill.readers.datasets.parquet import read_parquet
 from bagmill.readers.datasets.video_file import video_frames
@@ -35,6 +41,7 @@ from bagmill.readers.stepping import NamedPart
 _FIELD = re.compile(r"\{(\w+)(?::0?(\d)d)?\}")
 _DEPTH = "is depth kept as video, but not in lerobot's 12-bit codes. Save it with the dtype `image`."
 _ABSENT = "is a video that the set lacks. Fetch it, or take the camera out of the profile."
+_FEW_TASKS = 100
 _BOOKKEEPING = re.compile(f"episode_index|tasks|{keys.FROM_INDEX}|{keys.TO_INDEX}|.*/.*")
 
 
@@ -54,9 +61,13 @@ def list_episodes(folder: AnyFolder, files: Collection[str]) -> Iterator[Episode
     filmed = {key: feature for key, feature in features.items() if feature.get("dtype") == "video"}
     cameras = {key: is_depth(feature) and key not in depth for key, feature in filmed.items()}  # whether unreadable
     modality = parsed(metadata_text(folder / lerobot_modality.PATH) if lerobot_modality.PATH in files else None)
-    of_set = {"depth": depth, "parts": list(lerobot_modality.named_parts(modality, features))}
+    of_set: dict[str, Any] = {"depth": depth, "parts": list(lerobot_modality.named_parts(modality, features))}
     names = {key: given for key, feature in features.items() if (given := _names(feature.get("names")))}
-    tasks = _tasks(folder, files)
+    tasks = numbered_texts(folder, files, "task")
+    # Some tools change a step's task, and leave the episode's own list as it was.
+    of_set |= {ALL_TASKS: {str(n): text for n, text in tasks.items()}} if len(tasks) <= _FEW_TASKS else {}
+    of_set |= {"tools": tools} if (tools := own_tools(info)) else {}
+    subtasks = [path for path in SUBTASK_FILES if path in files and "subtask_index" in features]
     numbers = {text: str(number) for number, text in tasks.items()}
     is_empty = True
     rows = _packed_rows(folder, files) if is_packed else _rows(folder, files)
@@ -93,7 +104,7 @@ def list_episodes(folder: AnyFolder, files: Collection[str]) -> Iterator[Episode
         where["first_task"] = None if is_exported(row) else next(iter(its_tasks), "")
         # In a set that bagmill exported, that label is among the episode's own, if it ever had one.
         where |= of_set | {"robot_type": None if is_exported(row) else info.get("robot_type")}
-        paths = list(dict.fromkeys([data, *(path for path, _ in videos.values())]))
+        paths = list(dict.fromkeys([data, *(path for path, _ in videos.values()), *subtasks]))
         yield EpisodeRef("lerobot", f"episode_{index:06d}", paths, where, labels, fps, is_whole)
     if is_empty:
         raise CaptureError(
@@ -103,8 +114,8 @@ def list_episodes(folder: AnyFolder, files: Collection[str]) -> Iterator[Episode
 
 
 def read_episode(folder: AnyFolder, ref: EpisodeRef, stack: ExitStack) -> Contents:
-    where = ref.where
-    contents = read_parquet(folder / ref.files[0], stack, where["episode"])
+    where, nested = ref.where, dict[str, Any]()
+    contents = read_parquet(folder / ref.files[0], stack, where["episode"], nested)
     topics = contents.topics
     columns = {name: column for name, column in topics.items() if isinstance(column, ArrayColumn)}
     steps = max((column.count for column in columns.values()), default=0)
@@ -128,9 +139,11 @@ def read_episode(folder: AnyFolder, ref: EpisodeRef, stack: ExitStack) -> Conten
         index = columns["task_index"].values.flat[0] if "task_index" in columns and steps else None
         if task := where["tasks"].get(str(index), where["first_task"]):
             labels = {"task": task, "instruction": task} | labels
-    set_labels = {"robot_type": kind} if isinstance(kind := where.get("robot_type"), str) and kind else {}
+    set_labels = {name: text for name in ("robot_type", "tools") if isinstance(text := where.get(name), str) and text}
     unread, parts = contents.unread | where["unread"], tuple(NamedPart(*part) for part in where.get("parts", ()))
-    return Contents(topics, labels, steps, ref.fps, unread=unread, set_labels=set_labels, parts=parts)
+    contents = Contents(topics, labels, steps, ref.fps, unread=unread, set_labels=set_labels, parts=parts)
+    add_lerobot_annotations(contents, nested, folder, ref)
+    return contents
 
 
 def _set_labels(info: dict[str, Any], episode: int) -> dict[str, Any]:
@@ -202,13 +215,3 @@ def _packed_rows(folder: AnyFolder, files: Collection[str]) -> list[dict[str, An
     if not rows:
         raise CaptureError("it lists no episode in meta/episodes. Copy the set again, or finalize it with lerobot.")
     return sorted({row["episode_index"]: row for row in rows}.values(), key=lambda row: row["episode_index"])
-
-
-def _tasks(folder: AnyFolder, files: Collection[str]) -> dict[int, str]:
-    rows = _lines(folder, files, keys.META + keys.TASKS_V21)
-    if (path := keys.META + keys.TASKS) in files:
-        with (folder / path).open("rb") as handle, pq.ParquetFile(handle) as file:
-            check_count(file.metadata.num_rows, MAX_EPISODES, "tasks")
-            rows = file.read(use_threads=False).to_pylist()
-    # pandas keeps the text as its index, which may have no name.
-    return {row["task_index"]: str(row.get("task", row.get("__index_level_0__", ""))) for row in rows}

@@ -79,7 +79,7 @@ class InSet:
     def signature(self, ref: EpisodeRef, stats: Stats | None = None) -> str:
         states = [stats[name] if stats else file_state(self.folder / name) for name in ref.files]
         latest = max((state.modified_ns for state in states), default=0)
-        return f"{len(states)}:{latest}:{_digest(ref.to_bytes(), *(state.signature for state in states))}"
+        return f"{len(states)}:{latest}:{_digest(ref.own_bytes(), *(state.signature for state in states))}"
 
 
 class Listed(NamedTuple):

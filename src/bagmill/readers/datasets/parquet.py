@@ -25,7 +25,10 @@ from bagmill.readers.files import AnyFile, FileState, file_state
 _PICTURES_AT_ONCE = 8
 
 
-def read_parquet(path: AnyFile, stack: ExitStack, episode: int | None = None) -> Contents:
+def read_parquet(
+    path: AnyFile, stack: ExitStack, episode: int | None = None, nested: dict[str, Any] | None = None
+) -> Contents:
+    """`nested` is filled with the Arrow arrays of the columns that cannot be topics."""
     state, handle = file_state(path), stack.enter_context(path.open("rb"))
     cache = _FileCache() if episode is None else _cache_of(state)
     file = stack.enter_context(pq.ParquetFile(handle, metadata=cache.metadata, buffer_size=1 << 20))
@@ -39,6 +42,8 @@ def read_parquet(path: AnyFile, stack: ExitStack, episode: int | None = None) ->
             contents.topics[name] = ArrayColumn(values)
         else:
             contents.unread[name] = f"holds {table[name].type}, but text or as many numbers in each row are expected."
+            if nested is not None:
+                nested[name] = table[name].combine_chunks()
     contents.topics |= {
         name: PictureColumn(len(rows), file_form(name), _PictureFiles(file, groups, rows, name)) for name in pictures
     }

@@ -13,6 +13,7 @@ import numpy as np
 from bagmill.errors import CaptureError
 from bagmill.formats.names import DESCRIPTION_FILE, FINAL_IS_REPEATED
 from bagmill.formats.rlds import names as keys
+from bagmill.readers.datasets.annotation_columns import INSTRUCTIONS
 from bagmill.readers.datasets.attributes import is_exported, labels_in, metadata_text, parsed, plain, rate_in
 from bagmill.readers.datasets.contents import (
     MAX_ARRAY_BYTES,
@@ -29,8 +30,6 @@ from bagmill.readers.datasets.episode_ref import EpisodeRef
 from bagmill.readers.datasets.tfrecord import read_example, record_offsets
 from bagmill.readers.files import AnyFolder
 from bagmill.readers.names import natural_order
-
-_INSTRUCTIONS = (keys.INSTRUCTION, "natural_language_instruction", "instruction")
 
 
 def list_episodes(folder: AnyFolder, files: Collection[str]) -> Iterator[EpisodeRef]:
@@ -80,7 +79,7 @@ def read_episode(folder: AnyFolder, ref: EpisodeRef, _: ExitStack) -> Contents:
     contents.labels = labels_in(attributes) | ({"masks": masks} if is_robomimic else {})
     contents.final_is_repeated = bool(attributes.get(FINAL_IS_REPEATED))
     if not is_exported(attributes):
-        texts = (values for name, values in columns.items() if name.rpartition("/")[2] in _INSTRUCTIONS)
+        texts = (values for name, values in columns.items() if name.rpartition("/")[2] in INSTRUCTIONS)
         if said := next((text for values in texts for text in values.flat if isinstance(text, str) and text), None):
             contents.labels = {"task": said, "instruction": said} | contents.labels
     contents.labels = ({"masks": masks} if masks else {}) | contents.labels

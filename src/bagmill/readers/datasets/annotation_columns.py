@@ -1,0 +1,75 @@
+"""Finds the columns of a set that are annotations, and so are read without a mapping."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from bagmill.formats.hdf5.names import ANNOTATIONS
+from bagmill.formats.lerobot import names as lerobot
+from bagmill.formats.names import ANNOTATION_PREFIX
+from bagmill.formats.rlds import names as rlds
+from bagmill.model.annotations import INSTRUCTION
+from bagmill.model.language import Style
+from bagmill.readers.datasets.contents import Array, ArrayColumn, Contents, check_array
+
+INSTRUCTIONS = (rlds.INSTRUCTION, "natural_language_instruction", INSTRUCTION)  # a column's name, without its groups
+
+_FLAG = re.compile(r"(?:annotations[./]|complementary_info\.)?(?:is_)?(intervention|idle)")
+
+
+def add_annotations(contents: Contents, layout: str) -> None:
+    """Add to `contents.annotations` all that bagmill exported, and what other sets hold under a well-known name."""
+    columns = {
+        topic: column.values.ravel()[: contents.steps]
+        for topic, column in contents.topics.items()
+        if isinstance(column, ArrayColumn)
+        and column.values.size == column.count
+        and column.count - (contents.steps or 0) in (0, 1)
+        and column.values.dtype.kind in "fiubOU"
+    }
+    is_exported = lerobot.EPISODE_ID in columns or any(topic.startswith("source_ns/") for topic in columns)
+    for topic, values in columns.items():
+        if is_exported and (name := _exported_name(topic, layout)) and name != INSTRUCTION:
+            contents.annotations.setdefault(name, values if values.dtype.kind in "bOU" else values.astype(float))
+        elif _is_text(values) and Style.of_annotation(name := topic.removeprefix(ANNOTATIONS)):
+            contents.annotations.setdefault(name, values)
+        elif not _is_text(values) and (flag := _FLAG.fullmatch(topic)):
+            contents.annotations.setdefault(flag[1], np.nan_to_num(values) != 0)
+        else:
+            continue
+        contents.annotation_topics.append(topic)
+    tasks = next(_tasks(contents, columns), None)
+    contents.annotations.pop(INSTRUCTION, None)
+    if tasks is not None:
+        # Only in its own exports does bagmill know that the steps' one task is not merely another label's copy.
+        whole = contents.labels.get(INSTRUCTION) or contents.labels.get("task") if is_exported else tasks[0]
+        contents.annotations |= {INSTRUCTION: tasks} if (tasks != whole).any() else {}
+    contents.annotations = {name: _typed(name, values) for name, values in sorted(contents.annotations.items())}
+
+
+def _exported_name(topic: str, layout: str) -> str | None:
+    if layout == "lerobot":
+        return None if lerobot.is_own_key(topic) or topic == "subtask_index" else topic.removeprefix(ANNOTATION_PREFIX)
+    if layout == "rlds":
+        return None if topic.partition("/")[0] in rlds.OWN_KEYS else topic
+    return topic.removeprefix(ANNOTATIONS) if topic.startswith(ANNOTATIONS) else None
+
+
+def _tasks(contents: Contents, columns: dict[str, Array]) -> Iterator[Array]:
+    """Each column of tasks that has a text. A set may state a task only at the step where it begins."""
+    named = [values for topic, values in columns.items() if topic.rpartition("/")[2] in INSTRUCTIONS]
+    for texts in (contents.annotations.get(INSTRUCTION), *named):
+        if texts is not None and _is_text(texts) and len(told := np.flatnonzero(texts != "")):
+            yield texts[told[np.maximum(np.searchsorted(told, np.arange(len(texts)), "right") - 1, 0)]]
+
+
+def _is_text(values: Array) -> bool:
+    return values.dtype.kind in "OU"
+
+
+def _typed(name: str, values: Array) -> Array:
+    if values.dtype.kind != "O":
+        return values
+    check_array(name, (len(values), max(map(len, values))), 4)  # every step takes the room of the longest text
+    return values.astype(str)
