@@ -1,32 +1,77 @@
 """Carries the annotations that a set has for its rows over to the steps, which may have another rate."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
 from bagmill.align.resample import last_before
-from bagmill.model.annotations import Annotation
+from bagmill.formats.lerobot.names import CAMERA_PREFIX
+from bagmill.model.annotations import run_starts
 from bagmill.model.episode import Array, Times
-from bagmill.model.language import is_event
+from bagmill.model.language import Style, as_listed, is_event, listed_rows
+from bagmill.project.profile import Profile
+from bagmill.readers.stepping import Stepping
 
 
-def at_steps(annotations: Mapping[str, Array], row_ns: Times, step_ns: Times, slack_ns: int) -> dict[str, Array]:
-    """A step has what the last row before it says. An event goes to the next step, so it is not lost or doubled.
+@dataclass(frozen=True)
+class RowAnnotations:
+    values: Mapping[str, Array]  # by name, one for each row
+    row_ns: Times
+    slack_ns: int  # a row that lies up to this long after a step counts as at that step
 
-    A row that lies up to `slack_ns` after a step counts as at that step.
+    @classmethod
+    def of(cls, stepping: Stepping | None, profile: Profile, row_ns: Times, slack_ns: int) -> "RowAnnotations":
+        """Those that the profile does not map itself."""
+        own = stepping.annotations if stepping else {}
+        cameras = {
+            topic.rpartition("/")[2].removeprefix(CAMERA_PREFIX): name
+            for name, camera in profile.cameras.items()
+            for topic in camera.topic
+        }
+        values = {
+            name: _with_cameras(rows, cameras) if Style.of_annotation(name) and rows.dtype.kind == "U" else rows
+            for name, rows in own.items()
+            if name not in profile.annotations
+        }
+        return cls(values, row_ns, slack_ns)
+
+    def at(self, step_ns: Times) -> dict[str, Array]:
+        """A step has what the last row before it says. An event goes to one step, so it is not lost or doubled."""
+        rows = np.maximum(last_before(self.row_ns, step_ns + self.slack_ns), 0)
+        return {
+            name: self._events(values, step_ns) if is_event(name) and values.dtype.kind == "U" else values[rows]
+            for name, values in self.values.items()
+        }
+
+    def _events(self, texts: Array, step_ns: Times) -> Array:
+        """Each goes to the next step. Of several there the nearest stays, since lerobot takes only one of a style."""
+        end_ns = 2 * step_ns[-1] - step_ns[-2] - self.slack_ns if len(step_ns) > 1 else step_ns[-1] + 1
+        rows = np.flatnonzero((texts != "") & (self.row_ns >= step_ns[0] - self.slack_ns) & (self.row_ns < end_ns))
+        steps = np.minimum(np.searchsorted(step_ns + self.slack_ns, self.row_ns[rows]), len(step_ns) - 1)
+        order = np.argsort(abs(step_ns[steps] - self.row_ns[rows]), kind="stable")
+        taken, first = np.unique(steps[order], return_index=True)
+        placed = np.zeros(len(step_ns), texts.dtype)
+        placed[taken] = texts[rows[order[first]]]
+        return placed
+
+
+def _with_cameras(texts: Array, cameras: Mapping[str, str]) -> Array:
+    """Rows that are about a camera name it as the profile does. `cameras` has those names by the set's own.
+
+    A row about a camera that the profile leaves out is dropped if another camera takes that name.
     """
-    rows, placed = np.maximum(last_before(row_ns, step_ns + slack_ns), 0), {}
-    for name, values in annotations.items():
-        if not (len(rows) and is_event(name) and Annotation.of(name, values).kind == "text"):
-            placed[name] = values[rows]
-            continue
-        period_ns = np.median(np.diff(step_ns)) if len(step_ns) > 1 else 0
-        events = np.flatnonzero(values != "")
-        steps = np.minimum(np.searchsorted(step_ns + slack_ns, row_ns[events]), len(rows) - 1)
-        away_ns = abs(step_ns[steps] - row_ns[events])
-        # Of several events at one step the nearest stays, since lerobot takes only one of a style.
-        kept = np.flatnonzero((row_ns[events] >= step_ns[0] - slack_ns) & (away_ns < max(period_ns, slack_ns)))
-        kept = kept[np.argsort(-away_ns[kept], kind="stable")]
-        placed[name] = np.zeros(len(rows), values.dtype)
-        placed[name][steps[kept]] = values[events[kept]]
-    return placed
+
+    def renamed(text: str) -> str:
+        if not any("camera" in row for row in listed_rows(text)):
+            return text
+        rows = []
+        for row in listed_rows(text):
+            if (own := row.get("camera", "").removeprefix(CAMERA_PREFIX)) in cameras:
+                rows.append(row | {"camera": CAMERA_PREFIX + cameras[own]})
+            elif own not in cameras.values():
+                rows.append(row)
+        return as_listed(rows) if rows else ""
+
+    starts = run_starts(texts)
+    return np.repeat(np.array(list(map(renamed, texts[starts].tolist()))), np.diff(starts, append=len(texts)))

@@ -32,8 +32,8 @@ def add_annotations(contents: Contents, layout: str) -> None:
     for topic, values in columns.items():
         if is_exported and (name := _exported_name(topic, layout)) and name != INSTRUCTION:
             contents.annotations.setdefault(name, values if values.dtype.kind in "bOU" else values.astype(float))
-        elif _is_text(values) and Style.of_annotation(name := topic.removeprefix(ANNOTATIONS)):
-            contents.annotations.setdefault(name, values)
+        elif _is_text(values) and Style.of_annotation(style := topic.removeprefix(ANNOTATIONS)):
+            contents.annotations.setdefault(style, values)
         elif not _is_text(values) and (flag := _FLAG.fullmatch(topic)):
             contents.annotations.setdefault(flag[1], np.nan_to_num(values) != 0)
         else:
