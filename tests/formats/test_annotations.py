@@ -2,61 +2,57 @@
 
 import json
 import pickle
-from dataclasses import replace
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from annotated import STEPS, in_hdf5, in_lerobot, in_rlds, listed, runs, write_annotated
-from bagmill.align import assembler
+from annotated import STEPS, in_hdf5, in_lerobot, in_rlds, listed, runs, write_episodes
 from bagmill.formats.lerobot import language
-from bagmill.model.annotations import annotations_of
 from bagmill.model.language import PERSISTENT, STYLES
 from bagmill.training import StepDataset, TrainingError
-from lab import FORMATS, Lab
+from depth_rig import depth_lab
+from lab import FORMATS
 from stored import drafted
 
 FIRST = {
     "subtask": runs(("", 2), ("reach", 3), ("", 2), ("grasp «it»", 5)),
     "intervention": runs((False, 4), (True, 3), (False, 5)),
     "idle": runs((True, 2), (False, 10)),
-    "instruction": runs(("", 8), ("wipe", 4)),
+    "instruction": runs(("task 0", 8), ("wipe", 4)),
     "interjection": runs(("", 5), ("stop", 1), ("", 6)),
     "action_source": runs(("policy", 6), ("person", 6)),
 }
 SECOND = {"effort": [np.nan, *(2.0**30 + step for step in range(1, STEPS))]}
 NONE = {name: [False if name in ("intervention", "idle") else ""] * STEPS for name in FIRST}
 EXPECTED = [
-    FIRST | {"effort": [None] * STEPS, "instruction": runs(("task 0", 8), ("wipe", 4))},
+    FIRST | {"effort": [None] * STEPS},
     NONE | {"effort": listed(SECOND["effort"]), "instruction": ["task 1"] * STEPS},
 ]
 LAYOUTS = {
     "robomimic": {"hdf5": {"layout": "robomimic"}, "rlds": {"layout": "robomimic"}, "lerobot": {"version": "v2.1"}},
-    "maniskill": {"hdf5": {"layout": "maniskill"}},
+    "maniskill": {"hdf5": {"layout": "maniskill"}, "said": {}},
 }
+PLUGIN = """
+import json
+from bagmill import plugins
 
-
-def publish(lab, annotations):
-    """Publish with these annotations in the episodes of the set, which hold any name and kind this way."""
-    align = assembler.align
-
-    def annotated(reading, *others):
-        own = {name: np.array(values) for name, values in annotations[int(reading.labels["task"][-1])].items()}
-        return align(replace(reading, stepping=replace(reading.stepping, annotations=own)), *others)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("bagmill.convert.aligning.align", annotated)
-        return lab.stages()
+@plugins.format("said", version=1)
+def said(episodes, folder):
+    lists = [{name: values.tolist() for name, values in episode.annotations.items()} for episode in episodes]
+    (folder / "all.json").write_text(json.dumps(lists).replace("NaN", "null"))
+"""
 
 
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
     root = tmp_path_factory.mktemp("annotated")
-    write_annotated(root / "arm", {}, 2)
+    write_episodes(root / "arm", [FIRST, SECOND])
     lab = drafted(root, FORMATS)
+    (root / "plugin.py").write_text(PLUGIN)
+    lab.settings["plugins"] = ["plugin.py"]
     lab.settings["datasets"] |= {name: {"formats": formats} for name, formats in LAYOUTS.items()}
-    assert publish(lab, [FIRST, SECOND]).ok
+    assert lab.stages().ok
     return lab
 
 
@@ -72,8 +68,7 @@ def test_rlds_has_them_in_its_steps_and_the_task_as_its_instruction(lab, dataset
     for episode, expected in enumerate(EXPECTED):
         for name, values in expected.items():
             held = in_rlds(lab.latest(dataset) / "rlds", name.replace("instruction", "language_instruction"), episode)
-            if name == "effort":
-                held = listed(np.frombuffer(b"".join(in_rlds_bytes(lab.latest(dataset), episode))))
+            held = listed(np.frombuffer(b"".join(held)) if name == "effort" else held)
             assert (held[:STEPS], len(held)) == (values, STEPS + (dataset == "robomimic"))
 
 
@@ -90,7 +85,9 @@ def test_lerobot_has_plain_columns_language_rows_and_a_task_for_each_step(lab):
         begun = [row["content"] for row in columns[PERSISTENT][step] if row["timestamp"] <= columns["timestamp"][step]]
         assert (begun or [""])[-1] == subtask
     events = {step: rows for step, rows in enumerate(columns["language_events"]) if rows}
-    assert events == {5: [{"role": "user", "content": "stop", "style": "interjection", "camera": None, "tool_calls": None}]}
+    assert events == {
+        5: [{"role": "user", "content": "stop", "style": "interjection", "camera": None, "tool_calls": None}]
+    }
 
 
 def test_lerobot_v21_has_no_language_columns_so_texts_are_plain(lab):
@@ -101,7 +98,8 @@ def test_lerobot_v21_has_no_language_columns_so_texts_are_plain(lab):
 
 
 @pytest.mark.parametrize(
-    ("dataset", "name"), [*((dataset, name) for dataset in ("all", "robomimic") for name in FORMATS), ("maniskill", "hdf5")]
+    ("dataset", "name"),
+    [*((dataset, name) for dataset in ("all", "robomimic") for name in FORMATS), ("maniskill", "hdf5")],
 )
 def test_an_export_is_read_back_whole_and_no_annotation_is_drafted_as_an_input(lab, tmp_path, dataset, name):
     again = drafted(tmp_path, source=lab.latest(dataset) / name)
@@ -123,7 +121,7 @@ def test_no_item_begins_on_a_skipped_step_but_it_reaches_over_them(lab):
     steps = [2, 3, *range(7, 2 * STEPS)]
     assert (len(kept), kept.ranges) == (len(steps), [range(7), range(7, 7 + STEPS)])
     assert np.array_equal([item["action"] for item in kept], [whole[step]["action"] for step in steps])
-    with pytest.raises(TrainingError, match="`skip` names 'idel'.*Did you mean 'idle'"):
+    with pytest.raises(TrainingError, match=r"`skip` names 'idel'.*Did you mean 'idle'"):
         StepDataset(lab.latest(), skip=["idel"])
     with pytest.raises(TrainingError, match="leaves none"):
         StepDataset(lab.latest(), skip=["instruction"])
@@ -131,23 +129,35 @@ def test_no_item_begins_on_a_skipped_step_but_it_reaches_over_them(lab):
 
 def test_python_and_a_format_plug_in_see_them(lab):
     episode = lab.mill.episode(lab.manifest()["episode_id"][0])
-    assert {name: listed(values) for name, values in episode.annotations.items()} == FIRST | {
-        "instruction": EXPECTED[0]["instruction"]
-    }
+    assert {name: listed(values) for name, values in episode.annotations.items()} == FIRST
+    assert json.loads((lab.latest("maniskill") / "said/all.json").read_text()) == EXPECTED
 
 
 def test_a_clash_keeps_out_only_its_episode_and_only_where_it_matters(tmp_path):
-    write_annotated(tmp_path / "arm", {}, 6)
+    odd = [{"phase": [1.0]}, {"phase": ["a"]}, {"phase": ["b"]}, {"reward": [1.0]}, {"task": ["a"]}, {"a/b": [True]}]
+    write_episodes(tmp_path / "arm", [{name: values * STEPS for name, values in own.items()} for own in odd])
     lab = drafted(tmp_path, FORMATS)
     lab.settings["datasets"]["plain"] = {"formats": ["hdf5"]}
-    odd = [{"phase": [1.0]}, {"phase": ["a"]}, {"phase": ["b"]}, {"reward": [1.0]}, {"task": ["a"]}, {"a/b": [True]}]
-    publish(lab, [{name: values * STEPS for name, values in own.items()} for own in odd])
+    said = str(lab.stages())
     assert lab.manifest()["task"].to_list() == ["task 1", "task 2"]
     assert lab.manifest("plain")["task"].to_list() == ["task 1", "task 2", "task 3", "task 4"]
-    said = " ".join(lab.command("status", code=0).stdout.split())
     assert "'phase' holds numbers, but that of the other episodes holds text" in said
     assert "'reward', but RLDS uses that name" in said
     assert "'task', but LeRobot uses that name" in said
+
+
+@pytest.mark.slow
+def test_a_changed_annotation_decodes_and_encodes_no_picture(tmp_path, monkeypatch):
+    lab = depth_lab(tmp_path)
+    lab.dataset["formats"] = {"hdf5": {}, "lerobot": {"depth": True}, "rlds": {}}
+    lab.settings["datasets"]["other"] = {"formats": LAYOUTS["robomimic"], "size": [32, 32]}
+    assert lab.stages().ok
+    lab.profile["annotations"] = {"subtask": {"topic": "/subtask", "default": "wait"}}
+    monkeypatch.setattr("bagmill.convert.stored_episodes.read_pictures", None)
+    assert lab.stages().ok
+    assert set(in_hdf5(lab.latest() / "hdf5/episode_0.hdf5")["subtask"]) == {"wait"}
+    assert set(in_rlds(lab.latest("other") / "rlds", "subtask")[:-1]) == {b"wait"}
+    assert in_lerobot(lab.latest() / "lerobot")[PERSISTENT][0][0]["content"] == "wait"
 
 
 def test_a_text_that_changes_at_every_step_takes_room_in_proportion(monkeypatch):

@@ -1,4 +1,4 @@
-"""Has lerobot record a set with take-overs and annotate it in every style: `python write_lerobot_language.py FOLDER`."""
+"""Has lerobot record a set with take-overs and every style of language: `python write_lerobot_language.py FOLDER`."""
 
 import sys
 from pathlib import Path

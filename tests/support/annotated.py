@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import read_back
-from stored import write_lerobot
+from stored import numbers, write_lerobot
 
 STEPS = 12
 DATA = "data/chunk-000/file-000.parquet"
@@ -28,6 +28,18 @@ def write_annotated(folder, columns, episodes=1, camera=None):
     timestamps = np.tile(np.arange(STEPS) / 10, episodes).astype(np.float32)
     change_columns(folder, {"timestamp": timestamps} | columns)
     return folder
+
+
+def write_episodes(folder, annotations):
+    """A file for each episode's annotations, which may have any name, since the files look like bagmill's own."""
+    folder.mkdir(parents=True)
+    for number, own in enumerate(annotations):
+        with h5py.File(folder / f"episode_{number}.hdf5", "w") as file:
+            file.attrs.update(task=f"task {number}", fps=29.97)
+            file.update({"observations/qpos": numbers(number, STEPS, 2), "action": numbers([number, 1], STEPS, 2)})
+            file["source_ns/state/arm"] = np.zeros(STEPS, np.int64)
+            for name, values in own.items():
+                file[f"annotations/{name}"] = values
 
 
 def change_columns(folder, columns):
@@ -51,7 +63,7 @@ def in_hdf5(path, group="/"):
 
 def in_rlds(folder, name, episode=0):
     shards = sorted(folder.glob("*/1.0.0/*.tfrecord-*"))
-    return listed([record for shard in shards for record in read_back.records(shard)][episode][f"steps/{name}"])
+    return [record for shard in shards for record in read_back.records(shard)][episode][f"steps/{name}"]
 
 
 def in_lerobot(folder):

@@ -17,6 +17,7 @@ from bagmill.align.grid import Samples, step_ns
 from bagmill.align.offsets import joint_offsets, latencies_s
 from bagmill.align.pairing import paired
 from bagmill.align.rivals import rival_publishers
+from bagmill.align.row_annotations import RowAnnotations
 from bagmill.align.series import Series, split_into_series
 from bagmill.align.takeovers import RACE_NS, Branch, SwitchedSignal, commands_in
 from bagmill.align.timeline import TimedTrack, build_timeline
@@ -64,6 +65,7 @@ class ClockedSignals:
         self._timings: dict[str, SignalTiming] = {}  # of the branches and the annotations
         for name, annotation in profile.annotation_topics().items():
             self._annotate(name, annotation, profile)
+        self._of_rows = RowAnnotations.by_log_time(reading.stepping, profile)
         switched = {name: self._switched(name, part) for name, part in switched_parts(profile)}
         self.signals = {
             name: switched.get(name) or state.get(name) or self._aligned(name, mapping)
@@ -193,4 +195,5 @@ class ClockedSignals:
         for part in self.actions:
             values[part.signal.name], stamps[part.signal.name] = part.at(grid, values)
         annotations = {name: held.at(grid) for name, held in self.annotations.items()}
+        annotations |= self._of_rows.at(self.timeline.robot.to_log(grid)) if self._of_rows else {}
         return Samples(grid + (self.timeline.robot.to_stamp(int(grid[0])) - int(grid[0])), values, stamps, annotations)

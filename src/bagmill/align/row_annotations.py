@@ -21,9 +21,8 @@ class RowAnnotations:
     slack_ns: int  # a row that lies up to this long after a step counts as at that step
 
     @classmethod
-    def of(cls, stepping: Stepping | None, profile: Profile, row_ns: Times, slack_ns: int) -> "RowAnnotations":
+    def of(cls, stepping: Stepping, profile: Profile, row_ns: Times, slack_ns: int) -> "RowAnnotations":
         """Those that the profile does not map itself."""
-        own = stepping.annotations if stepping else {}
         cameras = {
             topic.rpartition("/")[2].removeprefix(CAMERA_PREFIX): name
             for name, camera in profile.cameras.items()
@@ -31,10 +30,18 @@ class RowAnnotations:
         }
         values = {
             name: _with_cameras(rows, cameras) if Style.of_annotation(name) and rows.dtype.kind == "U" else rows
-            for name, rows in own.items()
+            for name, rows in stepping.annotations.items()
             if name not in profile.annotations
         }
         return cls(values, row_ns, slack_ns)
+
+    @classmethod
+    def by_log_time(cls, stepping: Stepping | None, profile: Profile) -> "RowAnnotations | None":
+        """For a set that is aligned like a bag, whose steps lie on smoothed times and so only near its rows."""
+        if not (stepping and stepping.annotations and len(stepping.log_ns) > 1):
+            return None
+        row_ns = np.maximum.accumulate(stepping.log_ns)
+        return cls.of(stepping, profile, row_ns, int(np.median(np.diff(row_ns)) / 4))
 
     def at(self, step_ns: Times) -> dict[str, Array]:
         """A step has what the last row before it says. An event goes to one step, so it is not lost or doubled."""

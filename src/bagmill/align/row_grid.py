@@ -17,6 +17,7 @@ from bagmill.align.defects import defects_in
 from bagmill.align.grid import Cut, Samples, row_positions, spare_steps, step_ns, step_times, with_end
 from bagmill.align.offsets import joint_offsets, latencies_s
 from bagmill.align.rivals import rival_publishers
+from bagmill.align.row_annotations import RowAnnotations
 from bagmill.align.row_values import UnknownValueError, mended
 from bagmill.align.series import Series
 from bagmill.errors import CaptureError, listed
@@ -34,6 +35,7 @@ _SAME_RATE, _SAME_MEASURED_RATE = 1e-4, 0.05
 _MOST_LOST_FRAMES = 0.05  # the share of a camera's frames; encoders often lose the last one or two
 _MOST_REPEATS = 2  # how many frames away a stand-in may be
 _LONGEST_STALL, _LONGEST_BLEND = 8, 4  # in steps: where rows are kept as they are, and where they are resampled
+_ROUNDING_NS = 100_000  # by which a float32 timestamp may miss its step
 EVENTS = ("signals.terminated", "signals.truncated", "signals.success", "signals.fail")
 
 
@@ -87,7 +89,8 @@ class RowGrid:
         for name in self.signals:
             values[name], stamps[name] = self._sampled(name)
         first_stamp_ns = int(self._first.series[0].original_ns[0])
-        annotations = {name: held.at(self._grid) for name, held in self._annotations.items()}
+        own = RowAnnotations.of(self._stepping, self._profile, self._times[: self._stepping.steps], _ROUNDING_NS)
+        annotations = own.at(self._grid) | {name: held.at(self._grid) for name, held in self._annotations.items()}
         if not len(episode := assemble(Samples(self._grid + first_stamp_ns, values, stamps, annotations, whole))):
             raise CaptureError("it has one row, and so no next state to take an action from. Map a recorded action.")
         # The audit of the steps finds a second track, unless resampling blurs it or a piece shows too little of it.

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from bagmill.model.episode import Array
 
 STALL = 1.75  # a step that lasts this many usual steps has missed a beat
@@ -31,3 +33,4 @@ class Stepping:
     parts: tuple[NamedPart, ...] = ()
     annotations: dict[str, Array] = field(default_factory=dict)  # the set's own, by name, with a value for each row
     annotation_topics: frozenset[str] = frozenset()  # the topics that they come from
+    log_ns: Array = field(default_factory=lambda: np.empty(0, np.int64))  # of each row

@@ -1,7 +1,5 @@
 """The annotations that other people's sets hold are kept with the profile that `init` drafts."""
 
-import json
-
 import h5py
 import numpy as np
 import pyarrow as pa

@@ -85,6 +85,8 @@ class EpisodeArrays:
             return None
         columns = {topic.name: topic.column for topic in self.topics}
         pictures = {name: column for name, column in columns.items() if isinstance(column, PictureColumn)}
+        steps = self.contents.steps
+        whole = (topic.log_ns[:steps] for topic in self.topics if not topic.has_pictures and len(topic.log_ns) >= steps)
         return Stepping(
             self.contents.steps,
             self._row_times.fps,
@@ -97,6 +99,7 @@ class EpisodeArrays:
             self.contents.parts,
             self.contents.annotations,
             frozenset(map(same_topic, self.contents.annotation_topics)),
+            next(whole, np.empty(0, np.int64)),
         )
 
     def was_closed(self) -> bool:
