@@ -8,6 +8,7 @@ import pytest
 
 import read_back
 import rig
+from annotated import in_hdf5, listed
 from bagmill.formats.lerobot import export as lerobot_export
 from checkout import needed
 from depth_rig import depth_lab, true_depth
@@ -28,6 +29,11 @@ def awkward(tmp_path_factory):
     folder = tmp_path_factory.mktemp("awkward")
     observed = {name: {"topic": "/status", "field": name} for name in ("mode", "contact")}
     lab = Lab(folder / "project", rig.profile(("top", "wrist"), fps=29.97, observations=observed))
+    lab.profile["annotations"] = {
+        "subtask": {"topic": "/status", "field": "mode", "texts": {3: "reach"}},
+        "action_mode": {"topic": "/status", "field": "mode"},
+        "intervention": {"topic": "/status", "field": "contact"},
+    }
     lab.profile["cameras"]["wrist"]["size"] = [99, 66]
     for number, labels in enumerate([None, None, {"task": "push", "success": "true", "objects": "block"}]):
         recorder = rig.Rig(
@@ -76,6 +82,11 @@ def test_the_official_reader_returns_the_rows_of_the_hdf5(request, name, which, 
         if which == "awkward":
             assert list(map(rig.time_shown, theirs)) == list(map(rig.time_shown, expected))
             assert np.allclose(theirs[:, -6, 20], (220, 20, 20), atol=6), "red stays red"
+    if which == "awkward":
+        held = [in_hdf5(version / f"hdf5/episode_{index}.hdf5") for index in range(len(episodes))]
+        keys = {"intervention": "intervention", "action_mode": "annotations.action_mode"}
+        for ours, key in (keys if name == "lerobot_v3" else {ours: ours for ours in held[0]}).items():
+            assert listed(found[f"extra/{key}"]) == [value for episode in held for value in episode[ours]]
     facts = [episodes[index][1] for index in found["episode_index"]]
     assert found["task"].tolist() == [each.get("instruction", each.get("task", "")) for each in facts]
     ids = found["extra/source.episode_id" if name == "lerobot_v3" else "extra/episode/episode_metadata/episode_id"]

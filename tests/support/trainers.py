@@ -25,6 +25,8 @@ DATASETS = {
 def trainers_lab(root):
     """A failed episode, a successful one that is held out, and a successful one for training."""
     profile = rig.profile(("top", "wrist"), fps=10, observations={"eef_pose": {"topic": "/tool_pose", "field": "pose"}})
+    said = {"subtask": "reach", "intervention": True, "effort": 0.5}
+    profile["annotations"] = {name: {"topic": f"/{name}", "default": value} for name, value in said.items()}
     lab = Lab(root, profile, datasets=DATASETS)
     intrinsics = {"width": 96, "height": 64, "fx": 80, "fy": 80, "cx": 47.5, "cy": 31.5}
     lab.calibrate("cal-01", 1, cameras={"top": {"intrinsics": intrinsics}})

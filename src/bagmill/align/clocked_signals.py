@@ -65,7 +65,7 @@ class ClockedSignals:
         self._timings: dict[str, SignalTiming] = {}  # of the branches and the annotations
         for name, annotation in profile.annotation_topics().items():
             self._annotate(name, annotation, profile)
-        self._of_rows = RowAnnotations.by_log_time(reading.stepping, profile)
+        self._of_rows = RowAnnotations.by_log_time(reading, profile)
         switched = {name: self._switched(name, part) for name, part in switched_parts(profile)}
         self.signals = {
             name: switched.get(name) or state.get(name) or self._aligned(name, mapping)

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from bagmill.align.resample import last_before
-from bagmill.formats.lerobot.names import CAMERA_PREFIX
 from bagmill.model.annotations import run_starts
 from bagmill.model.episode import Array, Times
-from bagmill.model.language import Style, as_listed, is_event, listed_rows
+from bagmill.model.language import CAMERA_PREFIX, Style, as_listed, is_event, listed_rows
 from bagmill.project.profile import Profile
-from bagmill.readers.stepping import Stepping
+from bagmill.readers.reading import Reading
 
 
 @dataclass(frozen=True)
@@ -21,8 +20,11 @@ class RowAnnotations:
     slack_ns: int  # a row that lies up to this long after a step counts as at that step
 
     @classmethod
-    def of(cls, stepping: Stepping, profile: Profile, row_ns: Times, slack_ns: int) -> "RowAnnotations":
-        """Those that the profile does not map itself."""
+    def of(cls, reading: Reading, profile: Profile, row_ns: Times, slack_ns: int) -> "RowAnnotations":
+        """Those that the profile does not take from a topic of this capture, or from the motion."""
+        assert reading.stepping
+        mapped = {name for name, mapping in profile.annotations.items() if mapping.still_s}
+        mapped |= {name.removeprefix("annotations.") for name, said in reading.reports.items() if said.track}
         cameras = {
             topic.rpartition("/")[2].removeprefix(CAMERA_PREFIX): name
             for name, camera in profile.cameras.items()
@@ -30,18 +32,18 @@ class RowAnnotations:
         }
         values = {
             name: _with_cameras(rows, cameras) if Style.of_annotation(name) and rows.dtype.kind == "U" else rows
-            for name, rows in stepping.annotations.items()
-            if name not in profile.annotations
+            for name, rows in reading.stepping.annotations.items()
+            if name not in mapped
         }
         return cls(values, row_ns, slack_ns)
 
     @classmethod
-    def by_log_time(cls, stepping: Stepping | None, profile: Profile) -> "RowAnnotations | None":
+    def by_log_time(cls, reading: Reading, profile: Profile) -> "RowAnnotations | None":
         """For a set that is aligned like a bag, whose steps lie on smoothed times and so only near its rows."""
-        if not (stepping and stepping.annotations and len(stepping.log_ns) > 1):
+        if not ((stepping := reading.stepping) and stepping.annotations and len(stepping.log_ns) > 1):
             return None
         row_ns = np.maximum.accumulate(stepping.log_ns)
-        return cls.of(stepping, profile, row_ns, int(np.median(np.diff(row_ns)) / 4))
+        return cls.of(reading, profile, row_ns, int(np.median(np.diff(row_ns)) / 4))
 
     def at(self, step_ns: Times) -> dict[str, Array]:
         """A step has what the last row before it says. An event goes to one step, so it is not lost or doubled."""

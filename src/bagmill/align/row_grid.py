@@ -89,8 +89,8 @@ class RowGrid:
         for name in self.signals:
             values[name], stamps[name] = self._sampled(name)
         first_stamp_ns = int(self._first.series[0].original_ns[0])
-        own = RowAnnotations.of(self._stepping, self._profile, self._times[: self._stepping.steps], _ROUNDING_NS)
-        annotations = own.at(self._grid) | {name: held.at(self._grid) for name, held in self._annotations.items()}
+        own = RowAnnotations.of(self._reading, self._profile, self._times[: self._stepping.steps], _ROUNDING_NS)
+        annotations = {name: held.at(self._grid) for name, held in self._annotations.items()} | own.at(self._grid)
         if not len(episode := assemble(Samples(self._grid + first_stamp_ns, values, stamps, annotations, whole))):
             raise CaptureError("it has one row, and so no next state to take an action from. Map a recorded action.")
         # The audit of the steps finds a second track, unless resampling blurs it or a piece shows too little of it.

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 PERSISTENT, EVENTS = "language_persistent", "language_events"  # lerobot's two columns
+CAMERA_PREFIX = "observation.images."  # of a camera's key, by which a row names it
 
 Row = dict[str, Any]  # "role", and those of "content", "camera" and "tool_calls" that it has
 

@@ -30,6 +30,13 @@ def test_a_take_over_is_an_annotation_and_not_an_observation(tmp_path):
     assert annotations(lab) == {"intervention": list(map(bool, taken))}
 
 
+def test_a_mapping_takes_the_place_of_the_sets_own_only_where_it_finds_its_topic(tmp_path):
+    write_annotated(tmp_path / "arm", {"language_persistent": persistent(), "idle": [True] * STEPS, "x": [0] * STEPS})
+    lab = drafted(tmp_path)
+    lab.profile["annotations"] = {"subtask": {"topic": "/subtask", "default": ""}, "idle": {"topic": "/x"}}
+    assert annotations(lab) == {"subtask": SUBTASKS, "idle": [False] * STEPS}
+
+
 def test_the_older_subtask_index_gives_its_texts(tmp_path):
     write_annotated(tmp_path / "arm", {"subtask_index": runs((-1, 1), (1, 6), (0, 5))})
     table = pa.table({"subtask_index": [0, 1], "__index_level_0__": ["lift", "reach"]})

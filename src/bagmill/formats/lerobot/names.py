@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from bagmill.formats.names import ANNOTATION_PREFIX, SIM_STATE, flat_name
-from bagmill.model.language import EVENTS, PERSISTENT, Style
+from bagmill.model.language import CAMERA_PREFIX, EVENTS, PERSISTENT, Style
 
 if TYPE_CHECKING:
     from bagmill.model.annotations import Annotation
@@ -24,7 +24,7 @@ DATA_V21 = "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet"
 VIDEO_V21 = "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4"
 
 # Columns of the table of steps.
-CAMERA_PREFIX, EPISODE_ID = "observation.images.", "source.episode_id"
+EPISODE_ID = "source.episode_id"
 # The keys that lerobot gives a meaning in its files and batches, and the prefixes of those that bagmill writes.
 _OWN_KEYS = ("timestamp", "frame_index", "episode_index", "index", "task_index", "task", "action", PERSISTENT, EVENTS)
 _OWN_PREFIXES = ("observation.", "next.", "source.")

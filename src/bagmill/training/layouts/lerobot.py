@@ -17,7 +17,7 @@ from bagmill.formats.lerobot.language import language_texts
 from bagmill.formats.names import ANNOTATION_PREFIX, camera_name
 from bagmill.model.annotations import INSTRUCTION, Annotation
 from bagmill.model.episode import Array, CameraSpec
-from bagmill.model.language import EVENTS, PERSISTENT
+from bagmill.model.language import CAMERA_PREFIX, EVENTS, PERSISTENT
 from bagmill.training.errors import reading
 from bagmill.training.layouts.contract import Description, EpisodeEntry, check_identity, other_layout
 from bagmill.training.layouts.open_files import OpenFiles
@@ -116,7 +116,7 @@ def _annotation_key(annotation: Annotation) -> str:
 
 def _camera(key: str, feature: dict[str, Any]) -> CameraSpec:
     (height, width, _), is_depth = feature["shape"], bool(feature["info"]["is_depth_map"])
-    return CameraSpec(camera_name(key.removeprefix(names.CAMERA_PREFIX), is_depth=is_depth), width, height, is_depth)
+    return CameraSpec(camera_name(key.removeprefix(CAMERA_PREFIX), is_depth=is_depth), width, height, is_depth)
 
 
 def _places(folder: Path, episodes: int) -> dict[str, list[Any]]:
