@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from bagmill.formats.lerobot import names as keys
+from bagmill.model.language import CAMERA_PREFIX
 from bagmill.readers.datasets.attributes import parsed
 from bagmill.readers.names import same_topic
 from bagmill.readers.stepping import NamedPart
@@ -27,7 +28,7 @@ def named_parts(modality: dict[str, Any], features: dict[str, Any]) -> Iterator[
             for start, end, name in _covering(named, _width(features[key])):
                 yield NamedPart(group, name, same_topic(key), f"data[{start}:{end}]")
     for name, camera in parsed(modality.get("video")).items():
-        key = str(parsed(camera).get("original_key") or keys.CAMERA_PREFIX + name)
+        key = str(parsed(camera).get("original_key") or CAMERA_PREFIX + name)
         yield NamedPart("cameras", _usable(name), same_topic(key), "")
 
 
