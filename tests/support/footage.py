@@ -84,15 +84,17 @@ def depth_at(t):
 def packets(codec, *, b_frames=0, key_every=10, open_gop=False, bt709=False, full=False):
     """The rig's pictures at TIMES as (frame number, bytes), in the order in which an encoder sends them."""
     x26x = f"keyint={key_every}:min-keyint={key_every}:scenecut=0:bframes={b_frames}:b-adapt=0:open-gop={open_gop:d}"
+    # In low delay, the SVT-AV1 of av 15 leaves blocks that have changed as they were.
+    av1_structure = 2 if b_frames or av.library_versions["libavcodec"][0] < 62 else 1
     encoder, options = {
         "h264": ("libx264", {"x264-params": x26x, "qp": "12"}),
         "h265": ("libx265", {"x265-params": f"{x26x}:log-level=none:pools=none:qp=12", "preset": "ultrafast"}),
-        "av1": ("libsvtav1", {"svtav1-params": f"keyint={key_every}:lp=1:pred-struct={2 if b_frames else 1}:crf=8"}),
+        "av1": ("libsvtav1", {"svtav1-params": f"keyint={key_every}:lp=1:pred-struct={av1_structure}:crf=8"}),
         "vp9": ("libvpx-vp9", {"g": str(key_every), "lossless": "1", "deadline": "realtime", "lag-in-frames": "0"}),
     }[codec]
     context = av.CodecContext.create(encoder, "w")
     context.width, context.height, context.pix_fmt, context.time_base = 96, 64, "yuv420p", Fraction(1, 30)
-    context.options = options | ({"preset": "11"} if codec == "av1" else {})
+    context.options = options | ({"preset": "8"} if codec == "av1" else {})
     tags = {"colorspace": 1 if bt709 else 2, "color_range": 2 if full else 1}
     context.colorspace, context.color_range = tags.values()
     sent = []

@@ -5,22 +5,19 @@ from functools import lru_cache
 
 import av
 import numpy as np
-from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
+from av.video.reformatter import ColorRange
 
 from bagmill.media.picture import Picture, checked_size
+from bagmill.media.scaler import BT601, EXACT, EXACT_POINTS, Scaler
 from bagmill.model.episode import Array
 
 BAYER_PATTERNS = ("rggb", "bggr", "gbrg", "grbg")
 
-_BT601 = (2, 5, 6)  # libav's "unspecified", and its two names for BT.601
-_EXACT = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
-_EXACT_POINTS = Interpolation.POINT | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
-
 
 @lru_cache(maxsize=8)
-def _reformatter(_thread: int, *, is_for_samples: bool = False) -> VideoReformatter:
+def _scaler(_thread: int, interpolation: int) -> Scaler:
     """A thread keeps its scaler, since setting one up costs more than converting a frame."""
-    return VideoReformatter()
+    return Scaler(interpolation)
 
 
 def rows_of_plane(plane: av.video.plane.VideoPlane, pixel_bytes: int = 1) -> Array:
@@ -31,8 +28,7 @@ def rows_of_plane(plane: av.video.plane.VideoPlane, pixel_bytes: int = 1) -> Arr
 
 def rgb_of_frame(frame: av.VideoFrame) -> Array:
     """Converts by the frame's matrix and range. A frame that states neither is limited-range BT.601."""
-    reformatter = _reformatter(threading.get_ident())
-    return reformatter.reformat(frame, format="rgb24", interpolation=_EXACT, threads=1).to_ndarray()
+    return _scaler(threading.get_ident(), EXACT).to_rgb(frame).to_ndarray()
 
 
 def rgb_sample(frame: av.VideoFrame, least_width: int) -> Array:
@@ -41,8 +37,7 @@ def rgb_sample(frame: av.VideoFrame, least_width: int) -> Array:
     if frame.format.name == "rgb24":  # which the scaler would take through YUV
         return frame.to_ndarray()[::stride, ::stride]
     width, height = (-(-side // stride) for side in (frame.width, frame.height))
-    reformatter = _reformatter(threading.get_ident(), is_for_samples=True)
-    return reformatter.reformat(frame, width, height, "rgb24", interpolation=_EXACT_POINTS, threads=1).to_ndarray()
+    return _scaler(threading.get_ident(), EXACT_POINTS).to_rgb(frame, (width, height)).to_ndarray()
 
 
 def rgb_of_yuv(y: Array, u: Array, v: Array) -> Array:
@@ -62,6 +57,6 @@ def rgb_of_bayer(mosaic: Array, pattern: str) -> Array:
 
 
 def video_picture(codec: str, frame: av.VideoFrame) -> Picture:
-    as_exported = frame.format.name == "yuv420p" and frame.color_range != ColorRange.JPEG and frame.colorspace in _BT601
+    as_exported = frame.format.name == "yuv420p" and frame.color_range != ColorRange.JPEG and frame.colorspace in BT601
     size = checked_size(frame.width, frame.height)
     return Picture(codec, size, lambda: rgb_of_frame(frame), own_frame=frame if as_exported else None)

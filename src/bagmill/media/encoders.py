@@ -27,7 +27,10 @@ class Encoder:
 
     @property
     def preset(self) -> str | int:
-        return "superfast" if self.codec == "h264" else 10
+        import av
+
+        # From preset 9 on, the SVT-AV1 of av 15 leaves blocks that have changed as they were in the frame before.
+        return "superfast" if self.codec == "h264" else 10 if av.library_versions["libavcodec"][0] >= 62 else 8
 
     @property
     def options(self) -> dict[str, str]:

@@ -8,20 +8,19 @@ from typing import Self
 import av
 import numpy as np
 from av.container import OutputContainer
-from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
+from av.video.reformatter import ColorRange
 
 from bagmill.media.colour import rows_of_plane
 from bagmill.media.encoders import Encoder
 from bagmill.media.geometry import Size
 from bagmill.media.picture import BadPictureError, Picture
+from bagmill.media.scaler import MEAN_CHROMA, Scaler
 from bagmill.model.episode import Array
 
 VIDEO_FILE = "video.mp4"
 # In 256ths and with rounding: 0 to 255 becomes 16 to 235 for brightness, and 16 to 240 for colour.
 _TO_LIMITED = ((220, 4206), (225, 4096), (225, 4096))
 _STRIP = 80_000  # samples at a time, so that they stay in the processor's cache
-# From RGB, this is closer than the scaler's default, and takes half the time.
-_MEAN_CHROMA = Interpolation.AREA | Interpolation.FULL_CHR_H_INP
 
 # SVT-AV1 overruns its memory on smaller pictures, and refuses higher rates.
 AV1_LEAST_SIDE, _AV1_MOST_RATE = 16, Fraction(240)
@@ -98,7 +97,7 @@ class VideoWriter:
         if encoder.codec == "av1" and rate > _AV1_MOST_RATE:
             # The frames' times come from the time base, which stays.
             self._stream.codec_context.time_base, self._stream.codec_context.framerate = 1 / rate, _AV1_MOST_RATE
-        self._reformatter = VideoReformatter()
+        self._scaler = Scaler(MEAN_CHROMA)
         self._tick, self._count = 1 / rate, 0
 
     def __enter__(self) -> Self:
@@ -122,15 +121,7 @@ class VideoWriter:
     def _converted(self, frame: av.VideoFrame) -> av.VideoFrame:
         if frame.format.name == "yuvj420p" and not (frame.width % 2 or frame.height % 2):
             return _in_limited_range(frame)
-        return self._reformatter.reformat(
-            frame,
-            format=self._format,
-            dst_colorspace=Colorspace.ITU601,
-            src_color_range=ColorRange.MPEG if is_limited_range(frame) else ColorRange.JPEG,
-            dst_color_range=ColorRange.MPEG,
-            interpolation=_MEAN_CHROMA,
-            threads=1,
-        )
+        return self._scaler.to_yuv(frame, self._format)
 
 
 def _in_limited_range(frame: av.VideoFrame) -> av.VideoFrame:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any, NamedTuple, cast
 
@@ -51,11 +52,16 @@ class PacketDecoder:
         self._codec, self._parameters = CODECS[codec], b""
         self._context = _context(self._codec)
         self._twin = _context(self._codec) if self._codec.is_open_ended else None
-        self._differing: set[int | None] = set()
+        self._damaged: set[int | None] = set()
+        # The libavcodec of av 15 puts a grey picture in the place of a lost H.265 frame, and says so only in its log.
+        self._makes_up_references = codec == "h265" and av.library_versions["libavcodec"][0] < 62
 
     def decode(self, number: int, parameters: bytes, data: bytes) -> list[av.VideoFrame]:
         content, self._parameters = data if parameters == self._parameters else parameters + data, parameters
-        frames = _frames(self._context, _packet(number, content))
+        with _logged_errors(is_wanted=self._makes_up_references) as logged:
+            frames = _frames(self._context, _packet(number, content))
+        if any("Could not find ref" in message for _, _, message in logged):
+            self._damaged.add(number)
         if self._codec.is_open_ended:
             self._compare(frames, _packet(number, content + _ONES * self._codec.is_open_ended(data)))
         return frames
@@ -65,13 +71,17 @@ class PacketDecoder:
         self._compare(frames, None)
         return frames
 
+    def is_known_damaged(self, number: int) -> bool:
+        """Whether a packet has proved damaged, although its frame may not have come out yet."""
+        return number in self._damaged
+
     def is_damaged(self, frame: av.VideoFrame) -> bool:
-        return frame.is_corrupt or frame.pts in self._differing
+        return frame.is_corrupt or frame.pts in self._damaged
 
     def _compare(self, frames: list[av.VideoFrame], packet: "av.Packet[Any] | None") -> None:
         if self._twin:
             twins = {twin.pts: twin for twin in _frames(self._twin, packet)}
-            self._differing.update(frame.pts for frame in frames if not _are_alike(frame, twins.get(frame.pts)))
+            self._damaged.update(frame.pts for frame in frames if not _are_alike(frame, twins.get(frame.pts)))
 
 
 def _context(codec: Codec) -> av.VideoCodecContext:
@@ -95,6 +105,22 @@ def _frames(context: av.VideoCodecContext, packet: "av.Packet[Any] | None") -> l
         return context.decode(packet)
     except av.FFmpegError as error:
         raise BadPictureError("a packet of its video is broken, or follows a lost one") from error
+
+
+@contextmanager
+def _logged_errors(*, is_wanted: bool) -> Iterator[list[tuple[int, str, str]]]:
+    if not is_wanted:
+        yield []
+        return
+    level, skips = av.logging.get_level(), av.logging.get_skip_repeated()
+    av.logging.set_level(av.logging.ERROR)
+    av.logging.set_skip_repeated(False)
+    try:
+        with av.logging.Capture() as logged:
+            yield logged
+    finally:
+        av.logging.set_level(level)
+        av.logging.set_skip_repeated(skips)
 
 
 def _are_alike(frame: av.VideoFrame, twin: av.VideoFrame | None) -> bool:

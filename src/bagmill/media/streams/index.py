@@ -91,7 +91,10 @@ class Indexer:
         if self._decoder:
             try:
                 self._note_frames(self._decoder, self._decoder.decode(row, self._scanner.parameters, data))
+                is_broken = self._decoder.is_known_damaged(row)
             except BadPictureError:
+                is_broken = True
+            if is_broken:
                 self._notes["broken"][row] = True
                 self._stop()
 
