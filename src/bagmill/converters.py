@@ -12,7 +12,7 @@ VERSIONS = {
     "thumbnails": 0,
     "video": 1,
     "hdf5": 1,
-    "lerobot": 1,
+    "lerobot": 2,
     "rlds": 1,
 }
 

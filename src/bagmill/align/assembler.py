@@ -26,6 +26,7 @@ from bagmill.model.annotations import annotations_of
 from bagmill.model.episode import Array, Episode, EpisodeSchema, Feature, Times
 from bagmill.model.facts import Cutting, PieceFacts, SignalTiming, timings_text
 from bagmill.model.poses import POSE_NAMES, compose
+from bagmill.model.precision import precise_signals
 from bagmill.model.spans import Span
 from bagmill.project.calibration import Corrections
 from bagmill.project.named_files import NamedFiles
@@ -84,7 +85,8 @@ def align(
             raise CaptureError(f"it falls into over {MAX_PIECES:,} pieces, which is the limit. Raise `max_gap_s`.")
     if not (episode := next((piece.episode for piece in pieces if len(piece.episode)), None)):
         raise CaptureError("its signals run at the same time for less than one step, so it holds no episode.")
-    return Alignment(assembler.schema(episode), pieces)
+    precise = precise_signals(piece.episode for piece in pieces if piece.facts.status == "ok")
+    return Alignment(replace(assembler.schema(episode), precise=precise), pieces)
 
 
 def _as_recorded(profile: Profile, reading: Reading) -> Profile:

@@ -3,7 +3,6 @@
 import json
 import re
 from collections import defaultdict
-from dataclasses import replace
 
 import polars as pl
 
@@ -171,7 +170,7 @@ def _shapes(schemas: list[EpisodeSchema]) -> dict[int, int]:
     """By the `id` of each schema, a number that it shares with those that differ only in their annotations."""
     numbers: dict[EpisodeSchema, int] = {}
     distinct = {id(schema): schema for schema in schemas}.items()
-    return {key: numbers.setdefault(replace(schema, annotations=()), len(numbers)) for key, schema in distinct}
+    return {key: numbers.setdefault(schema.shape, len(numbers)) for key, schema in distinct}
 
 
 def summaries_of(row_cache: pl.DataFrame, numbers: list[int]) -> Summaries:

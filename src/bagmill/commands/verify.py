@@ -203,12 +203,10 @@ class _Checker:
                 self.damage[str(version)] += broken
                 if versions.CONTENTS in broken:
                     continue
-                files = version.files()
-                for inside, file in files.items():
+                for inside, file in version.files().items():
                     yield _Expected(f"{version.path}/{inside}", (file.sha256,), remedy, partial(note, inside))
-                for path in (path for path in version.path.rglob("[!.]*") if not path.is_dir()):
-                    if (inside := path.relative_to(version.path).as_posix()) not in files and inside not in own:
-                        self._fault(path, "is not part of the version", "Move it out: a reader may take it for data.")
+                for path in version.strays():
+                    self._fault(path, "is not part of the version", "Move it out: a reader may take it for data.")
 
     def derived(self) -> Iterator[_Expected]:
         derived = self._store.derived

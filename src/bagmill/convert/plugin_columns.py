@@ -13,6 +13,7 @@ from bagmill.episode_data import EpisodeData
 from bagmill.errors import listed
 from bagmill.media.picture import Picture
 from bagmill.model.episode import Array, Feature
+from bagmill.model.precision import needs_float64
 from bagmill.plugins.plugin import Plugin
 from bagmill.project.profile import Profile
 from bagmill.store.records import Capture
@@ -46,6 +47,8 @@ def with_columns(
             episode = replace(episode, values=episode.values | {signal: values.astype(dtype)}, stamps=stamps)
             pieces[number] = replace(pieces[number], episode=episode)
         schema = replace(schema, features=(*schema.features, Feature(signal, dtype.name, names or ())))
+        if any(map(needs_float64, columns)):
+            schema = replace(schema, precise=tuple(sorted((*schema.precise, signal))))
     return replace(alignment, schema=schema, pieces=pieces)
 
 

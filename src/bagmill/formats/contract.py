@@ -60,7 +60,7 @@ def episode_job(
     frames = [[camera.signal, member.clips[camera.signal].frames] for camera in schema.cameras]
     family = key_of(version, form, member.steps, frames or member.digest)
     build = partial(_write_with_relative, write, member, schema, version, partial(derived.relative, kind, family))
-    key = key_in_family(family, member.digest, extra, *map(astuple, schema.annotations))
+    key = key_in_family(family, member.digest, extra, *map(astuple, schema.annotations), *schema.precise)
     return Job(kind, key, build, member.about, member)
 
 

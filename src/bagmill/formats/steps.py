@@ -119,13 +119,18 @@ def _joined(values: dict[str, Array], schema: EpisodeSchema, group: str) -> Arra
 
 
 def held_as(values: Array, dtype: str, signal: str) -> Array:
-    """The values in this dtype. Raises DatasetError if a number would become infinite."""
+    """The values in this dtype. Raises DatasetError if a number would become infinite, or two integers equal."""
     with np.errstate(over="ignore"):
         held = values.astype(dtype)
     if held.dtype.kind == "f" and held.dtype != values.dtype and (lost := np.isinf(held) & np.isfinite(values)).any():
         raise DatasetError(
             f"its {signal} reaches {values[lost][0]:.3g}, which {dtype} cannot hold. Check its recording, and the "
             "`scale` of that signal."
+        )
+    if values.dtype == np.int64 and held.dtype == np.float64 and len(np.unique(held)) < len(np.unique(values)):
+        raise DatasetError(
+            f"its {signal} has integers that even float64 cannot tell apart. Give that signal an `offset` that makes "
+            "them smaller, or `scale: 1` to accept the rounding."
         )
     return held
 
@@ -150,15 +155,22 @@ def vector_groups(schema: EpisodeSchema) -> list[str]:
 
 
 def vector_dtype(schema: EpisodeSchema, group: str) -> str:
-    return np.result_type(*(feature.dtype for feature in schema.group(group))).name if schema.is_stepped else "float32"
+    features = schema.group(group)
+    if schema.is_stepped:
+        return np.result_type(*(feature.dtype for feature in features)).name
+    return np.result_type(*(float_dtype(feature, schema) for feature in features)).name
+
+
+def float_dtype(feature: Feature, schema: EpisodeSchema) -> str:
+    """Trainers compute in float32, so that is what all formats hold, unless it would spoil the signal."""
+    return "float64" if feature.signal in schema.precise else "float32"
 
 
 def exported_dtype(feature: Feature, schema: EpisodeSchema) -> str:
-    """A feature's dtype. LeRobot reads any float as float32, so all formats hold that, unless dtypes must be kept."""
     if feature.group == "signals" and feature.name in _FLAGS:
         return "bool"
     is_float = feature.dtype.startswith("float") or feature.group == "signals"
-    return "float32" if is_float and not schema.is_stepped else feature.dtype
+    return float_dtype(feature, schema) if is_float and not schema.is_stepped else feature.dtype
 
 
 def signal_features(schema: EpisodeSchema) -> dict[str, tuple[str, tuple[str, ...] | None]]:

@@ -1,6 +1,6 @@
 """The episode model that stands between all readers and all formats."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any
 
@@ -67,6 +67,12 @@ class EpisodeSchema:
     cameras: tuple[CameraSpec, ...]
     is_stepped: bool = False  # the capture was already in steps, so its dtypes must be kept
     annotations: tuple[Annotation, ...] = ()  # sorted by name
+    precise: tuple[str, ...] = ()  # the signals that float32 would spoil, sorted
+
+    @property
+    def shape(self) -> "EpisodeSchema":
+        """The schema without the traits of which a dataset has the union of its episodes'."""
+        return replace(self, annotations=(), precise=())
 
     def group(self, group: str) -> list[Feature]:
         return [feature for feature in self.features if feature.group == group]
@@ -96,6 +102,7 @@ class EpisodeSchema:
             "views": [[camera.name, camera.width, camera.height, camera.is_depth] for camera in self.cameras],
             "is_stepped": self.is_stepped,
             **({"annotations": annotations} if annotations else {}),
+            **({"precise": list(self.precise)} if self.precise else {}),
         }
 
     @classmethod
@@ -103,7 +110,8 @@ class EpisodeSchema:
         features = tuple(map(Feature.from_json, data["features"]))
         cameras = tuple(CameraSpec(*camera) for camera in data["views"])
         annotations = tuple(Annotation(*annotation) for annotation in data.get("annotations", ()))
-        return cls(Fraction(data["rate"]), features, cameras, data["is_stepped"], annotations)
+        precise = tuple(data.get("precise", ()))
+        return cls(Fraction(data["rate"]), features, cameras, data["is_stepped"], annotations, precise)
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,20 @@ scipy and NumPy are imported on use: every command loads the settings, and few n
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
 POSE_NAMES = ("x", "y", "z", "qx", "qy", "qz", "qw")
+MATRIX_ROWS = ("r00", "r01", "r02", "r10", "r11", "r12")  # a rotation as the first two rows of its matrix
 IDENTITY = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0)
+
+
+def has_matrix_rows(names: Sequence[str]) -> bool:
+    """Whether these values are a position and `MATRIX_ROWS`, or deltas of those."""
+    return tuple(name.removeprefix("delta_") for name in names[3:]) == MATRIX_ROWS
 
 
 def rotation() -> Any:

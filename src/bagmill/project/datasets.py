@@ -20,7 +20,7 @@ from bagmill.project.checks import AllowedFlags
 from bagmill.remote.urls import Url
 from bagmill.validation import Settings, Text, as_list, as_url, plugins_of, wrong
 
-RotationForm = Literal["rpy", "axis_angle", "quaternion", "6d"]
+RotationForm = Literal["rpy", "axis_angle", "quaternion", "6d", "6d_rows"]
 
 
 def _with_options(value: Any, info: ValidationInfo) -> dict[str, FormatOptions]:

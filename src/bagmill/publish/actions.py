@@ -9,7 +9,7 @@ import numpy as np
 from bagmill.errors import DatasetError, did_you_mean, listed
 from bagmill.formats.steps import following, held_as, unwrapped
 from bagmill.model.episode import Array, Episode, EpisodeSchema, Feature
-from bagmill.model.poses import POSE_NAMES, rotation
+from bagmill.model.poses import MATRIX_ROWS, POSE_NAMES, rotation
 from bagmill.project.datasets import ActionForm, RotationForm
 
 _ROTATIONS: dict[RotationForm, tuple[tuple[str, ...], str]] = {
@@ -17,6 +17,7 @@ _ROTATIONS: dict[RotationForm, tuple[tuple[str, ...], str]] = {
     "axis_angle": (("rx", "ry", "rz"), "the axis, times the angle in radians"),
     "quaternion": (POSE_NAMES[3:], "x y z w; a delta has w >= 0"),
     "6d": (("r00", "r10", "r20", "r01", "r11", "r21"), "the first two columns of the rotation matrix"),
+    "6d_rows": (MATRIX_ROWS, "the first two rows of the rotation matrix"),
 }
 _POSE_DELTAS = {
     "base": "p = p_target - p[t], R = R_target R[t]^-1",
@@ -94,6 +95,8 @@ class FormedPart:
                 numbers = turn.as_quat(canonical=self.origin is not None)
             case "6d":
                 numbers = turn.as_matrix().transpose(0, 2, 1)[:, :2].reshape(-1, 6)
+            case "6d_rows":
+                numbers = turn.as_matrix()[:, :2].reshape(-1, 6)
         return np.hstack([position, numbers])
 
 

@@ -60,7 +60,7 @@ def fit_together(
         unfit |= {row: Omission(NOT_EXPORTABLE, reason) for row, reason in refused.items()}
         if rows := [row for row in rows if row not in refused]:
             fitting |= group
-            shapings[shape := replace(shaping.schema, annotations=())].append((shaping, rows))
+            shapings[shape := shaping.schema.shape].append((shaping, rows))
             rows_of[shape] += rows
     if not rows_of:
         return Fit(unfit=unfit)
@@ -72,11 +72,12 @@ def fit_together(
         by_annotations[shaping.given.annotations] += rows
     annotations, clashes = join_annotations(by_annotations, partial(_ranked, held=held))
     unfit |= {row: Omission(OTHER_SHAPE, reason) for row, reason in clashes.items()}
+    precise = {signal for shaping, _ in shapings[schema] for signal in shaping.schema.precise}
     return Fit(
         {row: fitting[row] for row in sorted(rows_of[schema]) if row not in clashes},
         [(shaping, rows) for shaping, rows in shapings[schema] if rows[0] not in clashes],
         unfit,
-        replace(schema, annotations=annotations),
+        replace(schema, annotations=annotations, precise=tuple(sorted(precise))),
     )
 
 
@@ -89,7 +90,7 @@ def _widest_floats(
         with suppress(DatasetError):
             shaped = Shaping.of(settings, given, models).schema
             features = tuple(replace(part, dtype=_kind(part)) for part in shaped.features)
-            found[given] = widest = by_shape[replace(shaped, features=features, annotations=())]
+            found[given] = widest = by_shape[replace(shaped, features=features).shape]
             for part in (part for part in given.features if part.dtype in _FLOATS and not part.default):
                 widest[part.signal] = max(part.dtype, widest.get(part.signal, part.dtype), key=_FLOATS.index)
     return {

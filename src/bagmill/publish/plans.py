@@ -116,7 +116,7 @@ class Planner:
             plan,
             selection=Selection(plan.name, key, fit.schema, members, plan.settings.formats, checks),
             manifest=partial(self._manifest, rows, members),
-            order={"layout": replace(shaping.ordered, annotations=()).to_json(), "profiles": self._profiles(rows)},
+            order={"layout": shaping.ordered.shape.to_json(), "profiles": self._profiles(rows)},
             is_current=bool(latest and published_key(latest) == key and not is_marked_damaged(self._store, latest)),
         )
 

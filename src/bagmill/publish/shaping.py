@@ -84,7 +84,13 @@ class Shaping:
         cameras = (
             replace(camera, width=self.size[0], height=self.size[1]) if self.size else camera for camera in self.cameras
         )
-        return replace(self.given, features=tuple(features.values()), cameras=tuple(cameras))
+        # A delta or a threshold is small, however large its signal is.
+        precise = {*self.given.precise} - {part.feature.signal for part in self.actions}
+        poses = (part for part in self.actions if part.is_pose and not part.origin)
+        precise |= {part.feature.signal for part in poses if part.target.signal in self.given.precise}
+        return replace(
+            self.given, features=tuple(features.values()), cameras=tuple(cameras), precise=tuple(sorted(precise))
+        )
 
     @cached_property
     def resized(self) -> dict[str, CameraSpec]:

@@ -30,6 +30,10 @@ from bagmill.store.store import Store
 
 MANIFEST, SETTINGS, CONTENTS, CHECKS = "manifest.parquet", "settings.json", "contents.json", "checks.json"
 HELD_OUT = "valid"  # the folder of the held-out episodes, for the formats that cannot mark them
+# What trainers cache beside the data: GR00T, and OpenVLA and Octo. No reader takes these for data.
+_TRAINERS_CACHE = re.compile(
+    rf"({HELD_OUT}/)?lerobot/meta/relative_stats\.json|rlds/[^/]+/[^/]+/dataset_statistics_[0-9a-f]{{64}}\.json"
+)
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,12 @@ class Version:
 
     def files(self) -> dict[str, Checksum]:
         return {name: Checksum(*entry) for name, entry in read_sealed(self.path / CONTENTS)["files"].items()}
+
+    def strays(self) -> list[Path]:
+        """The files that were put into the version after it was published, other than trainers' caches."""
+        known = {*self.files(), SETTINGS, CONTENTS}
+        paths = {path.relative_to(self.path).as_posix(): path for path in self.path.rglob("[!.]*") if not path.is_dir()}
+        return [path for name, path in paths.items() if name not in known and not _TRAINERS_CACHE.fullmatch(name)]
 
     def results(self) -> set[tuple[str, str]]:
         """The kind and key of each derived result that went into the version."""

@@ -29,11 +29,12 @@ def write_episode(
     *,
     jpeg: bool,
     compression: Compression,
+    sim: bool | None,
 ) -> None:
     with h5py.File(draft.folder / FILE, "w", locking=False) as file:
         _write_steps(file, Steps.of(member, schema), schema)
         attributes = {
-            "sim": _is_simulated(member),
+            "sim": _is_simulated(member) if sim is None else sim,
             names.IS_COMPRESSED: jpeg or None,
             "fps": float(schema.rate),
             "format_version": version,

@@ -34,9 +34,11 @@ def episode_jobs(selection: Selection, derived: Derived) -> list[Job]:
         return [
             frames_job(member, camera, options.compression) for member in selection.members for camera in schema.cameras
         ]
-    write = partial(aloha.write_episode, jpeg=options.images == "jpeg", compression=options.compression)
+    write = partial(
+        aloha.write_episode, jpeg=options.images == "jpeg", compression=options.compression, sim=options.sim
+    )
     form = f"{options.images} {options.compression}"
-    return [episode_job(aloha.KIND, write, member, schema, derived, form) for member in selection.members]
+    return [episode_job(aloha.KIND, write, member, schema, derived, form, options.sim) for member in selection.members]
 
 
 def refusals(selection: Selection) -> Iterator[tuple[Member, str]]:

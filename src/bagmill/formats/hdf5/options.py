@@ -26,9 +26,10 @@ class Hdf5Options(FormatOptions, frozen=True):
     compression: Annotated[
         str | int, BeforeValidator(_compression, json_schema_input_type=Literal["gzip", "lzf", "none", False] | _Level)
     ] = "gzip"
+    sim: bool | None = None  # ALOHA's attribute, by default each episode's label
 
     @model_validator(mode="after")
     def _fit_together(self) -> Self:
-        if self.images == "jpeg" and self.layout not in (None, "aloha"):
-            raise only_with("layout: aloha", "images")
+        if (self.images == "jpeg" or self.sim is not None) and self.layout not in (None, "aloha"):
+            raise only_with("layout: aloha", "images" if self.images == "jpeg" else "sim")
         return self

@@ -15,7 +15,8 @@ from bagmill.formats.masks import mask_names
 from bagmill.formats.names import FINAL_IS_REPEATED, SIM_STATE, flat_name
 from bagmill.formats.selection import Member, Selection
 from bagmill.formats.steps import Steps
-from bagmill.model.episode import CameraSpec
+from bagmill.model.episode import CameraSpec, EpisodeSchema
+from bagmill.model.poses import has_matrix_rows
 from bagmill.store.derived import Derived
 
 FILE = "dataset.hdf5"
@@ -53,6 +54,7 @@ def _write_demo(demo: h5py.Group, member: Member, selection: Selection, derived:
         demo, member, {"num_samples": member.steps, names.EP_META: about, FINAL_IS_REPEATED: not steps.has_final}
     )
     write_named(demo, names.ACTIONS, steps.vectors["action"], schema, "action")
+    demo.update({f"action_dict/{key}": steps.vectors["action"][:, part] for key, part in _action_keys(schema).items()})
     demo.update({_SIGNAL_NAMES.get(name, name): values for name, values in steps.signals.items()})
     demo.update(steps.times, dones=steps.is_done.astype(np.int64))
     write_annotations(demo, steps.annotations)
@@ -68,6 +70,16 @@ def _write_demo(demo: h5py.Group, member: Member, selection: Selection, derived:
     for camera in schema.cameras:
         with stored_frames(derived, selection, member, camera) as frames:
             _write_camera(demo, camera, frames)
+
+
+def _action_keys(schema: EpisodeSchema) -> dict[str, slice]:
+    """robomimic's format `rot_6d` needs the rotation as a key of its own, so an action with one is also split up."""
+    keys, parts = {}, schema.parts("action")
+    rotated = {feature.name for feature in schema.group("action") if has_matrix_rows(feature.names)}
+    for name, (start, end) in parts.items() if rotated else ():
+        split = {f"{name}_pos": slice(start, start + 3), f"{name}_rot_6d": slice(start + 3, end)}
+        keys |= split if name in rotated else {name: slice(start, end)}
+    return keys
 
 
 def _write_camera(demo: h5py.Group, camera: CameraSpec, frames: h5py.Dataset) -> None:

@@ -10,12 +10,13 @@ import numpy as np
 from bagmill.converters import code_version
 from bagmill.formats.clashes import with_clashing_annotations
 from bagmill.formats.contract import ExportContext, Files, Folders, Job, file_bytes, folder_of
-from bagmill.formats.lerobot import card, metadata, names, videos
+from bagmill.formats.lerobot import card, metadata, names, openpi, videos
 from bagmill.formats.lerobot.annotations import episode_tasks, task_jobs
 from bagmill.formats.lerobot.options import LerobotOptions
 from bagmill.formats.lerobot.shards import DATA_FILE, EPISODES_FILE, Places, Shard, write_data, write_episodes
 from bagmill.formats.selection import Member, Selection
-from bagmill.formats.steps import bytes_a_step
+from bagmill.formats.steps import bytes_a_step, float_dtype
+from bagmill.model.episode import EpisodeSchema
 from bagmill.store.derived import Derived
 from bagmill.store.keys import key_in_family, key_of
 
@@ -30,7 +31,21 @@ def episode_jobs(selection: Selection, derived: Derived) -> list[Job]:
 
 
 def _held(selection: Selection) -> Selection:
-    return videos.with_chosen_encoder(selection.as_stored_by("lerobot"))
+    selection = videos.with_chosen_encoder(selection.as_stored_by("lerobot"))
+    if selection.schema.is_stepped and selection.options_of(LerobotOptions).dtypes == "source":
+        return selection
+    return replace(selection, schema=_with_float_inputs(selection.schema))
+
+
+def _with_float_inputs(schema: EpisodeSchema) -> EpisodeSchema:
+    """lerobot normalises an input in its own dtype, which fails for booleans and truncates for integers."""
+    features = tuple(
+        feature
+        if feature.group == "signals" or feature.dtype in ("float32", "float64")
+        else replace(feature, dtype=float_dtype(feature, schema))
+        for feature in schema.features
+    )
+    return replace(schema, features=features)
 
 
 def _is_v21(selection: Selection) -> bool:
@@ -40,6 +55,7 @@ def _is_v21(selection: Selection) -> bool:
 def refusals(selection: Selection) -> Iterator[tuple[Member, str]]:
     selection = selection.as_stored_by("lerobot")
     videos.check_sizes(selection)
+    openpi.check_relative(selection)
     yield from with_clashing_annotations(selection, "LeRobot", names.is_own_key)
     # lerobot finds a frame by a float32 timestamp, which grows too coarse in a long episode.
     times = np.arange(max(member.steps for member in selection.members)) / float(selection.schema.rate)
@@ -79,8 +95,9 @@ def export(selection: Selection, context: ExportContext) -> Folders:
     folders = {folder_of("lerobot", side): _export_folder(side, context) for side in selection.sides()}
     if len(folders) > 1:
         # A policy is evaluated with the normalisation that it was trained with.
-        (training, held_out), statistics = folders.values(), names.META + names.STATISTICS
-        held_out[statistics] = training[statistics]
+        training, held_out = folders.values()
+        paths = (names.META + name for name in (names.STATISTICS, names.NORM_STATS))
+        held_out |= {path: training[path] for path in paths if path in training}
     return folders
 
 
@@ -137,10 +154,11 @@ def _shards(selection: Selection, tasks: list[list[str]]) -> Iterator[Shard]:
 def _data_key(shard: Shard) -> str:
     rows = [[member.id, member.row["episode_key"], member.row["success"], member.shaping] for member in shard.members]
     tasks = [number for numbers in shard.tasks for number in numbers.values()]
-    key = key_of(code_version("lerobot"), shard.first_episode, shard.first_step, rows, tasks, shard.schema.is_stepped)
+    dtypes = [shard.schema.is_stepped, [feature.dtype for feature in shard.schema.features], shard.schema.precise]
+    key = key_of(code_version("lerobot"), shard.first_episode, shard.first_step, rows, tasks, dtypes, shard.is_v21)
     if annotations := shard.schema.annotations:  # span labels change an episode's digest, but not its key
         digests = [member.digest for member in shard.members if member.annotations]
-        key = key_of(key, list(map(astuple, annotations)), digests, shard.is_v21)
+        key = key_of(key, list(map(astuple, annotations)), digests)
     return key_in_family(_depth_family(shard), key) if shard.depth_cameras else key
 
 

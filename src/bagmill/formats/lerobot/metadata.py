@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from bagmill.formats.lerobot import card, names, statistics, v21
+from bagmill.formats.lerobot import card, groot, names, openpi, statistics, v21
 from bagmill.formats.lerobot.annotations import annotation_features, declared_tools
 from bagmill.formats.lerobot.depth import depth_feature
 from bagmill.formats.lerobot.options import LerobotOptions
 from bagmill.formats.lerobot.shards import DATA_FILE, LEVELS_FILE
 from bagmill.formats.selection import Selection
-from bagmill.formats.steps import signal_features, vector_dtype, vector_groups
+from bagmill.formats.steps import exported_dtype, signal_features, vector_dtype, vector_groups
 from bagmill.media.encoders import Encoder
 from bagmill.model.episode import CameraSpec, EpisodeSchema
 from bagmill.model.labels import as_text
@@ -55,10 +55,12 @@ def write_metadata(
         | annotation_features(selection.schema, is_v21=is_v21),
     }
     info |= {} if is_v21 else declared_tools(selection)
-    stats = _statistics(selection.schema, data, tables, steps)
+    stats = _statistics(selection.schema, info["features"], data, tables, steps)
     if is_v21:
-        info, stats = v21.as_v21(info, selection.schema), v21.without_counts(stats)
+        info, stats = v21.as_v21(info, selection.schema), groot.as_cache(stats, info["features"])
         v21.write_lists(selection, version, tasks, episode_tasks, tables, draft.folder)
+        groot.write_modality(selection.schema, draft.folder)
+        openpi.write_statistics(selection, [result.path(DATA_FILE) for result in data], stats, draft.folder)
     else:
         pq.write_table(_task_table(tasks), draft.folder / names.TASKS)
     (draft.folder / names.INFO).write_text(json.dumps(info, indent=2))
@@ -91,9 +93,7 @@ def _features(schema: EpisodeSchema, encoder: Encoder) -> dict[str, Any]:
             for group in vector_groups(schema)
         },
         **{
-            names.column_key(observation.signal): feature(
-                observation.dtype if schema.is_stepped else "float32", observation.names
-            )
+            names.column_key(observation.signal): feature(exported_dtype(observation, schema), observation.names)
             for observation in observations
         },
         **{
@@ -129,10 +129,14 @@ def _camera(camera: CameraSpec, schema: EpisodeSchema, encoder: Encoder) -> dict
     }
 
 
-def _statistics(schema: EpisodeSchema, data: list[Result], tables: list[Result], steps: int) -> dict[str, Any]:
-    summaries = {key: statistics.FeatureStatistics(steps) for key in statistics.measured_keys(schema)}
+def _statistics(
+    schema: EpisodeSchema, features: dict[str, Any], data: list[Result], tables: list[Result], steps: int
+) -> dict[str, Any]:
+    # GR00T writes the file again unless every float has statistics.
+    keys = [*statistics.measured_keys(schema), *groot.float_keys(features)]
+    summaries = {key: statistics.FeatureStatistics(steps) for key in keys}
     for result in data:
-        for key, values in statistics.read_numbers(result.path(DATA_FILE), schema).items():
+        for key, values in statistics.read_numbers(result.path(DATA_FILE), schema, [*summaries]).items():
             summaries[key].add(values)
     of_numbers = {key: summary.statistics() for key, summary in summaries.items()}
     weights: dict[str, Any] = {}

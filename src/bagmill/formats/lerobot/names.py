@@ -14,6 +14,7 @@ FILES_IN_CHUNK = 1000
 META = "meta/"
 INFO, STATISTICS, TASKS = "info.json", "stats.json", "tasks.parquet"  # in META
 TASKS_V21, EPISODES_V21 = "tasks.jsonl", "episodes.jsonl"  # in META
+MODALITY, NORM_STATS = "modality.json", "norm_stats.json"  # in META, for GR00T and for openpi
 INFO_PATH = META + INFO
 EPISODES_FOLDER = "meta/episodes"
 

@@ -2,11 +2,11 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from bagmill.formats.options import FormatOptions, only_with
 from bagmill.media.encoders import Encoder
-from bagmill.validation import Settings, wrong
+from bagmill.validation import Settings, Text, as_list, wrong
 
 
 class VideoOptions(Settings, frozen=True):
@@ -21,16 +21,26 @@ class VideoOptions(Settings, frozen=True):
         return self
 
 
+class OpenpiOptions(Settings, frozen=True):
+    """How openpi's config makes chunks of actions, which its statistics must be of."""
+
+    horizon: Annotated[int, Field(ge=1, le=1000)] = 50
+    relative: Annotated[tuple[Text, ...], BeforeValidator(as_list, json_schema_input_type=Text | list[Text])] = ()
+
+
 class LerobotOptions(FormatOptions, frozen=True):
     video: VideoOptions = VideoOptions()
     version: Literal["v3.0", "v2.1"] = "v3.0"
     pack: bool = False
-    dtypes: Literal["source", "float32"] = "source"
+    dtypes: Literal["floats", "source", "float32"] = "floats"
+    openpi: OpenpiOptions = OpenpiOptions()
 
     @model_validator(mode="after")
     def _fit_together(self) -> Self:
         if self.version != "v3.0" and (self.pack or self.depth):
             raise only_with("version: v3.0", "pack" if self.pack else "depth")
+        if self.version != "v2.1" and self.openpi != OpenpiOptions():
+            raise only_with("version: v2.1", "openpi")
         return self
 
     @property
@@ -40,7 +50,7 @@ class LerobotOptions(FormatOptions, frozen=True):
 
     @property
     def keeps_dtypes(self) -> bool:
-        return self.dtypes == "source"
+        return self.dtypes != "float32"
 
     @property
     def encoder(self) -> Encoder:

@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from bagmill.errors import DatasetError
 from bagmill.formats.lerobot import names, statistics
 from bagmill.formats.lerobot.annotations import annotation_columns, task_column
 from bagmill.formats.lerobot.columns import as_column
@@ -19,7 +18,7 @@ from bagmill.formats.selection import Member
 from bagmill.formats.steps import INTEGER_FACTS, LIST_FACTS, TRUTH_FACTS, Steps
 from bagmill.heartbeat import beat
 from bagmill.media.statistics import read_histogram
-from bagmill.model.episode import Array, CameraSpec, EpisodeSchema
+from bagmill.model.episode import CameraSpec, EpisodeSchema
 from bagmill.model.labels import as_text
 from bagmill.store.derived import Derived, Draft, Result
 
@@ -67,10 +66,7 @@ def _step_tables(shard: Shard) -> Iterator[pa.Table]:
         steps = Steps.of(member, shard.schema)
         columns = {
             **{names.column_key(group): values for group, values in steps.vectors.items()},
-            **{
-                names.column_key(f"observations.{name}"): values if shard.schema.is_stepped else _floats(name, values)
-                for name, values in steps.observations.items()
-            },
+            **{names.column_key(f"observations.{name}"): values for name, values in steps.observations.items()},
             "timestamp": (steps.step / float(shard.schema.rate)).astype(np.float32),
             "frame_index": steps.step,
             "episode_index": np.full_like(steps.step, index),
@@ -87,17 +83,6 @@ def _step_tables(shard: Shard) -> Iterator[pa.Table]:
         annotations = annotation_columns(steps.annotations, shard.schema, columns["timestamp"], is_v21=shard.is_v21)
         yield pa.table({name: as_column(values) for name, values in columns.items()} | annotations)
         first_step += member.steps
-
-
-def _floats(name: str, values: Array) -> Array:
-    """lerobot normalises an observation in its own dtype, which fails for booleans and truncates for integers."""
-    floats = values.astype(np.float32)
-    if values.dtype.kind == "i" and not np.array_equal(floats.astype(np.int64), values):
-        raise DatasetError(
-            f"LeRobot holds observations as float32, which would round its integers of {name}. "
-            "Give that signal an `offset` that makes them smaller, or `scale: 1` to accept the rounding."
-        )
-    return floats
 
 
 def write_episodes(shard: Shard, places: Places, data_folder: str, derived: Derived, draft: Draft) -> None:

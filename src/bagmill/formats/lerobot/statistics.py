@@ -1,6 +1,6 @@
 """The statistics that LeRobot normalises by."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -21,14 +21,15 @@ Statistics = dict[str, Any]
 
 
 def measured_keys(schema: EpisodeSchema) -> list[str]:
+    """The columns of which each episode has statistics."""
     observations = [feature.signal for feature in schema.group("observations")]
     return [names.column_key(column) for column in (*vector_groups(schema), *observations, "reward")]
 
 
-def read_numbers(path: Path, schema: EpisodeSchema) -> dict[str, Array]:
-    """The columns of a data file that have statistics, each as (steps, names)."""
+def read_numbers(path: Path, schema: EpisodeSchema, keys: Sequence[str] = ()) -> dict[str, Array]:
+    """These columns of a data file, or else the `measured_keys`, each as (steps, names)."""
     with pq.ParquetFile(path) as file:
-        table = file.read(measured_keys(schema), use_threads=False)
+        table = file.read(list(keys or measured_keys(schema)), use_threads=False)
     return {key: as_array(table[key]).astype(float) for key in table.column_names}
 
 
@@ -41,7 +42,10 @@ class FeatureStatistics:
         self._parts: list[tuple[Array, ...]] = []
 
     def add(self, part: Array) -> Self:
-        self._sample.append(part[-self._count % self._stride :: self._stride].astype(np.float32))
+        sample = part[-self._count % self._stride :: self._stride]
+        with np.errstate(over="ignore"):
+            smaller = sample.astype(np.float32)
+        self._sample.append(smaller if (smaller == sample).all(where=~np.isnan(sample)) else sample.copy())
         known = np.isfinite(part)
         size = known.sum(axis=0)
         mean = part.sum(axis=0, where=known) / np.maximum(size, 1)

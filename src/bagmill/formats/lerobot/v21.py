@@ -1,4 +1,4 @@
-"""The metadata that v2.1 has in place of tables, and what GR00T reads besides."""
+"""The metadata that v2.1 has in place of tables."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -10,7 +10,6 @@ import pyarrow.parquet as pq
 from bagmill.formats.lerobot import names
 from bagmill.formats.lerobot.shards import EPISODES_FILE
 from bagmill.formats.selection import Selection
-from bagmill.formats.steps import vector_groups
 from bagmill.model.episode import EpisodeSchema
 from bagmill.store.derived import Result
 
@@ -23,13 +22,6 @@ def as_v21(info: dict[str, Any], schema: EpisodeSchema) -> dict[str, Any]:
         "total_chunks": -(-episodes // names.FILES_IN_CHUNK),
         "data_path": names.DATA_V21,
         "video_path": info["video_path"] and names.VIDEO_V21,
-    }
-
-
-def without_counts(statistics: dict[str, Any]) -> dict[str, Any]:
-    """GR00T slices every statistic by a part's range, and fails on `count`. lerobot reads each episode's count."""
-    return {
-        key: {name: values for name, values in stats.items() if name != "count"} for key, stats in statistics.items()
     }
 
 
@@ -49,7 +41,6 @@ def write_lists(
     )
     _write_lines(folder / names.EPISODES_V21, episodes)
     _write_lines(folder / "episodes_stats.jsonl", _statistics(tables))
-    (folder / "modality.json").write_text(json.dumps(_modality(selection.schema), indent=2))
 
 
 def _write_lines(path: Path, rows: Iterable[dict[str, Any]]) -> None:
@@ -64,14 +55,3 @@ def _statistics(tables: list[Result]) -> Iterator[dict[str, Any]]:
             _, key, name = column.split("/")
             stats.setdefault(key, {})[name] = row[column]
         yield {"episode_index": row["episode_index"], "stats": stats}
-
-
-def _modality(schema: EpisodeSchema) -> dict[str, Any]:
-    return {
-        **{
-            group: {name: {"start": start, "end": end} for name, (start, end) in schema.parts(group).items()}
-            for group in vector_groups(schema)
-        },
-        "video": {camera.name: {"original_key": names.camera_key(camera)} for camera in schema.cameras},
-        "annotation": {"human.task_description": {"original_key": "task_index"}},
-    }

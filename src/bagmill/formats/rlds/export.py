@@ -106,7 +106,7 @@ def export(selection: Selection, context: ExportContext) -> Folders:
         )
     # The shards' lengths follow the records' sizes, which a new JPEG library can change.
     meta = context.make_here(
-        Job("rlds-meta", key_of(selection.key, splits), partial(_describe, selection, splits), "its metadata")
+        Job("rlds-meta", key_of(selection.key, splits, "keyed"), partial(_describe, selection, splits), "its metadata")
     )
     files |= {path: meta.file(path) for path in meta.files}
     return {"rlds": {f"{name}/{names.VERSION}/{path}": file for path, file in files.items()}}
@@ -147,7 +147,9 @@ def _describe(selection: Selection, splits: Sequence[object], draft: Draft) -> N
         "name": tfds_name(selection.name),
         "version": names.VERSION,
         "fileFormat": "tfrecord",
-        "description": f"Robot demonstrations at {float(selection.schema.rate):g} steps a second, made by bagmill.",
+        # OpenVLA and Octo cache statistics by this file's content, so the key keeps two versions' caches apart.
+        "description": f"Robot demonstrations at {float(selection.schema.rate):g} steps a second, made by bagmill. "
+        f"The dataset's key is {selection.key}.",
         "splits": splits,
     }
     columns = columns_of(selection.members[0], selection.schema, version, _demos(selection)[0])
