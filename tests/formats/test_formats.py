@@ -10,6 +10,7 @@ import pytest
 
 import read_back
 import rig
+from bagmill.converters import code_version
 from bagmill.formats.lerobot import export as lerobot_export
 from bagmill.formats.rlds import tfrecord
 from bagmill.project.datasets import Dataset
@@ -79,7 +80,7 @@ def test_each_format_carries_labels_and_lineage(made, name):
         for key in ("episode_id", "episode_key", "capture_sha256", "calibration_id", "converter_version", "scene"):
             assert facts[key] == row[key] != None  # noqa: E711
         assert json.loads(facts["camera_ids"]) == {"top": "SN-1", "wrist": "SN-2"}
-        assert f"{name}1" in facts["format_version"]
+        assert code_version(name) in facts["format_version"]
     picked, unknown, failed = (facts for _, facts in formats[name])
     assert (picked["task"], picked["instruction"]) == ("pick", LABELS["instruction"])
     assert json.loads(picked["labels"]) == {"grip": 3}

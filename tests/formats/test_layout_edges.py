@@ -18,6 +18,7 @@ DATASETS = {
     "skill": {"formats": {"hdf5": {"layout": "maniskill"}, "lerobot": {"version": "v2.1"}}},
     "failures": {"formats": {"hdf5": {"layout": "maniskill"}}, "where": "NOT success", "cameras": "base_depth"},
     "plain": {"formats": {"lerobot": {"dtypes": "float32", "pack": True}, "rlds": {"dtypes": "float32"}}},
+    "exact": {"formats": {"lerobot": {"dtypes": "source"}}, "cameras": []},
     "moves": {"formats": ["hdf5"], "cameras": [], "actions": {"robot": {"delta": "tcp_pose", "rotation": "6d"}}},
 }
 
@@ -40,7 +41,7 @@ def joined(lab, path):
 @pytest.mark.parametrize("name", FORMATS)
 def test_items_are_the_simulators_own(lab, name):
     items = stacked(StepDataset(lab.latest() / name))
-    assert (items["action"].dtype, items["obs"]["touch"].dtype) == (np.float64, np.int32)
+    assert (items["action"].dtype, items["obs"]["touch"].dtype) == (np.float64, "f4" if name == "lerobot" else "i4")
     for key, path in ("action", "actions"), ("reward", "rewards"), ("success",) * 2, ("truncated",) * 2:
         assert np.array_equal(items[key], joined(lab, path)), key
     for key in "is_grasped", "tcp_pose", "touch":
@@ -93,6 +94,14 @@ def test_float32_can_be_asked_of_data_that_came_in_steps(lab, name):
     assert items["action"].dtype == np.float32
     assert np.array_equal(items["action"], joined(lab, "actions").astype("f4"))
     assert items["obs"]["is_grasped"].dtype == (np.float32 if name == "lerobot" else bool)
+
+
+def test_lerobot_holds_booleans_and_integers_as_inputs_only_if_asked(lab):
+    for dataset, expected in ("all", ["float32", "float32"]), ("exact", ["bool", "uint16"]):
+        features = json.loads((lab.latest(dataset) / "lerobot/meta/info.json").read_text())["features"]
+        items = stacked(StepDataset(lab.latest(dataset) / "lerobot"))
+        assert [features[f"observation.{key}"]["dtype"] for key in ("is_grasped", "touch")] == expected
+        assert items["obs"]["is_grasped"].dtype == expected[0]
 
 
 def test_a_quaternion_may_have_w_first(lab):

@@ -236,6 +236,7 @@ def from_columns(numbers):
         ("axis_angle", Rotation.from_rotvec),
         ("quaternion", Rotation.from_quat),
         ("6d", from_columns),
+        ("6d_rows", lambda numbers: from_columns(numbers).inv()),
     ],
 )
 def test_a_pose_action_leads_to_the_next_pose(form, read):
@@ -257,7 +258,9 @@ def test_joint_deltas_go_the_short_way():
 
 
 def test_steps_that_came_as_steps_keep_their_dtype_and_final_observation():
-    steps = Steps.of(SimpleNamespace(content=SimpleNamespace(episode=lambda: EPISODE), row={"success": None}), LAYOUT)
+    steps = Steps.of(
+        SimpleNamespace(content=SimpleNamespace(episode=lambda: EPISODE), row={"success": None}, instruction=""), LAYOUT
+    )
     assert np.array_equal(steps.observed["observations.eef"], POSES)
     assert np.array_equal(steps.vectors["action"], JOINTS + 0.01)
 

@@ -74,7 +74,7 @@ def _write_demo(demo: h5py.Group, member: Member, selection: Selection, derived:
 
 def _action_keys(schema: EpisodeSchema) -> dict[str, slice]:
     """robomimic's format `rot_6d` needs the rotation as a key of its own, so an action with one is also split up."""
-    keys, parts = {}, schema.parts("action")
+    keys, parts = dict[str, slice](), schema.parts("action")
     rotated = {feature.name for feature in schema.group("action") if has_matrix_rows(feature.names)}
     for name, (start, end) in parts.items() if rotated else ():
         split = {f"{name}_pos": slice(start, start + 3), f"{name}_rot_6d": slice(start + 3, end)}

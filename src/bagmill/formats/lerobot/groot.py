@@ -8,6 +8,7 @@ from typing import Any
 from bagmill.formats.lerobot import names
 from bagmill.formats.steps import vector_groups
 from bagmill.model.episode import EpisodeSchema
+from bagmill.model.language import CAMERA_PREFIX
 
 
 def float_keys(features: dict[str, Any]) -> list[str]:
@@ -23,7 +24,7 @@ def as_cache(statistics: dict[str, Any], features: dict[str, Any]) -> dict[str, 
     numbers = {
         key: {name: values for name, values in stats.items() if name != "count"}
         for key, stats in statistics.items()
-        if not key.startswith(names.CAMERA_PREFIX)
+        if not key.startswith(CAMERA_PREFIX)
     }
     return numbers | {"__fingerprints__": {key: _fingerprint(key, features[key]) for key in float_keys(features)}}
 
@@ -40,7 +41,7 @@ def write_modality(schema: EpisodeSchema, folder: Path) -> None:
     }
     for feature in schema.group("observations"):
         name = f"observation_{feature.name}" if feature.name in modality["state"] else feature.name
-        whole = {"start": 0, "end": len(feature.names)}
+        whole = {"start": 0, "end": len(feature.names), names.IS_OBSERVATION: True}
         modality["state"][name] = whole | {"original_key": names.column_key(feature.signal)}
     modality["video"] = {camera.name: {"original_key": names.camera_key(camera)} for camera in schema.cameras}
     modality["annotation"] = {"human.task_description": {"original_key": "task_index"}}

@@ -15,6 +15,7 @@ META = "meta/"
 INFO, STATISTICS, TASKS = "info.json", "stats.json", "tasks.parquet"  # in META
 TASKS_V21, EPISODES_V21 = "tasks.jsonl", "episodes.jsonl"  # in META
 MODALITY, NORM_STATS = "modality.json", "norm_stats.json"  # in META, for GR00T and for openpi
+IS_OBSERVATION = "is_observation"  # marks a part in MODALITY that GR00T takes as state, but the set does not
 INFO_PATH = META + INFO
 EPISODES_FOLDER = "meta/episodes"
 

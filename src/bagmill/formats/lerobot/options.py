@@ -25,7 +25,7 @@ class OpenpiOptions(Settings, frozen=True):
     """How openpi's config makes chunks of actions, which its statistics must be of."""
 
     horizon: Annotated[int, Field(ge=1, le=1000)] = 50
-    relative: Annotated[tuple[Text, ...], BeforeValidator(as_list, json_schema_input_type=Text | list[Text])] = ()
+    relative: Annotated[tuple[Text, ...], BeforeValidator(as_list)] = ()
 
 
 class LerobotOptions(FormatOptions, frozen=True):

@@ -12,7 +12,7 @@ from bagmill.readers.datasets.attributes import parsed
 from bagmill.readers.names import same_topic
 from bagmill.readers.stepping import NamedPart
 
-PATH = keys.META + "modality.json"
+PATH = keys.META + keys.MODALITY
 
 
 def named_parts(modality: dict[str, Any], features: dict[str, Any]) -> Iterator[NamedPart]:
@@ -20,6 +20,8 @@ def named_parts(modality: dict[str, Any], features: dict[str, Any]) -> Iterator[
     for group in ("state", "action"):
         ranges: dict[str, list[tuple[int, int, str]]] = defaultdict(list)
         for name, part in parsed(modality.get(group)).items():
+            if parsed(part).get(keys.IS_OBSERVATION):
+                continue
             key = str(parsed(part).get("original_key") or keys.column_key(group))
             start, end = (parsed(part).get(bound) for bound in ("start", "end"))
             if isinstance(start, int) and isinstance(end, int) and 0 <= start < end <= _width(features.get(key)):
