@@ -82,7 +82,7 @@ def test_sets_that_differ_in_the_width_of_their_floats_are_joined_in_the_widest(
     written += [write(1, "f8"), write(2, "f2")]
     write(3, "i4")
     [reason] = left_out(lab.stages().datasets["all"]).values()
-    assert reason.endswith("it has int32, and they have floats. Give it a dataset of its own with `where`.")
+    assert "it has int32, and they have floats. Give it a dataset of its own with `where`." in reason
     rows = pl.read_parquet(lab.latest() / "lerobot/data/chunk-000/*.parquet")["observation.state"].to_list()
     assert rows == np.vstack(written).tolist()
     for number, values in enumerate(written):

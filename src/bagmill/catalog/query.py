@@ -111,6 +111,11 @@ def unknown_labels(columns: list[str], where: str | None) -> list[str]:
     )
 
 
+def with_unknown_labels(table: pl.DataFrame, where: str | None) -> pl.DataFrame:
+    """A label that a condition names, and that no episode has yet, is null in all of them."""
+    return table.with_columns(pl.Series(name, [None] * len(table)) for name in unknown_labels(table.columns, where))
+
+
 def columns_of(where: str) -> list[str]:
     """Only a plain expression is taken. A subquery could read any file, and so could syntax that hides one."""
     try:

@@ -1,5 +1,7 @@
 """Tells which captures' cached rows still hold, so that a run need not read their results."""
 
+from itertools import repeat
+
 import polars as pl
 
 from bagmill.catalog.row_cache import clips_of, read_row_cache, schemas_of
@@ -76,7 +78,7 @@ def _cached_row_keys(results: StoredResults) -> dict[str, tuple[str, int]]:
         if (capture := index.records.captures.get(capture_id)) and capture_id not in index.left_out:
             index.dating.finds_jump(capture, times_ns)  # a new `from` date may reveal one, which changes the row key
         row_keys[capture_id] = row_key, row_keys[capture_id][1] + 1 if capture_id in row_keys else 1
-        if any(map(results.is_incomplete, clips_of(clips), schema.cameras)):
+        if any(map(results.is_incomplete, clips_of(clips), schema.cameras, repeat(schema.rate))):
             incomplete.add(capture_id)
     for capture_id in incomplete:
         del row_keys[capture_id]

@@ -67,6 +67,8 @@ def _summarize(report: "Report") -> None:
         out = f"{sum(outcome.kept_out.values()):,} kept out ({_counts(outcome.kept_out)})" if outcome.kept_out else ""
         for label in outcome.unknown_labels:
             note(f"The `where` of {name} names {label!r}, which is no column or label yet, so it is null.", "yellow")
+        for text in outcome.notes:
+            note(f"Dataset {name}: {text}", "yellow")
         if outcome.status == "failed":
             complain(f"The dataset {name} was not published: {outcome.reason}")
         elif outcome.path is None:

@@ -48,6 +48,8 @@ def status(project: ProjectOption = None, json: JsonOption = False) -> None:
         if dataset.state != "current":
             until = f" until {dataset.due_at:%Y-%m-%d %H:%M} UTC" if dataset.due_at else ""
             say(f"Dataset {name} ({dataset.state.replace('_', ' ')}{until}): {dataset.reason}")
+    for name, past in state.limited.items():
+        say(f"Dataset {name}: {count(past, 'episode')} past its `limit` (`bagmill status --json` lists all).")
     disk = f"The run needs roughly {decimal(state.bytes_needed)} of disk; {decimal(state.bytes_free)} is free."
     has_trouble = state.failed or state.absent or state.unreachable or state.waiting or state.stopped
     say(f"Everything{' else' * bool(has_trouble)} is up to date." if state.up_to_date else disk)

@@ -18,6 +18,7 @@ from bagmill.model.labels import STANDARD_LABELS, Labels
 from bagmill.model.spans import CUT
 from bagmill.publish.departures import FLAGS
 from bagmill.publish.fitting import NOT_EXPORTABLE, OTHER_SHAPE
+from bagmill.publish.limiting import LIMIT
 from bagmill.quality.flags import EXCLUDE
 from bagmill.quality.registry import Checks
 from bagmill.store.records import Records
@@ -34,6 +35,7 @@ _WORDS = {
     "where": "it does not match `where`",
     "unusable_label": "`where` cannot judge one of its labels",
     "repeated_take": "it repeats a take that the dataset holds",
+    LIMIT: "its group has reached the dataset's `limit`",
     OTHER_SHAPE: "its cameras or values differ from those of the other episodes",
     NOT_EXPORTABLE: "a format cannot hold it",
 }
@@ -91,6 +93,12 @@ class Reasons:
             return [f"`allow` now lets in its flag {listed(allowed)}"]
         if reason := self._earlier_departures.get(row["episode_id"]):
             return [f"it is back, after it left v{reason[0].number} because {_in_words(reason[1])}"]
+        if not resplit and (limit := self._old.settings["settings"].get("limit")):
+            is_same = limit == self._new.settings["settings"].get("limit")
+            return [
+                f"it was kept out of v{self._old.number}, and "
+                + ("its group now has room under `limit`" if is_same else "`limit` changed")
+            ]
         return resplit or [f"it was not usable when v{self._old.number} was published, or was kept out of it"]
 
     @cached_property

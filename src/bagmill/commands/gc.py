@@ -83,10 +83,11 @@ def unneeded_results(index: CaptureIndex, leaving: list[Version]) -> list[tuple[
         needed |= {(stored_episodes.KIND, state.key or ""), ("failures", failure_key(state.key or ""))}
         keys = (measuring.measurements_key(batch, state.key or "") for batch in index.project.checks.batches)
         needed |= {(measuring.KIND, key) for key in keys}
-        for camera in state.conversion.schema.cameras if state.conversion else ():
+        for camera in (schema := state.conversion.schema).cameras if state.conversion else ():
+            encoders = catalog.results.videos.of(camera, schema.rate)
             for clip in (piece.clips[camera.signal] for piece in state.pieces):
                 needed |= {("statistics", clip.statistics), (measuring.THUMBNAILS, clip.thumbnails)}
-                needed |= {("video", clip.encoded(encoder).video) for encoder in catalog.results.videos.of(camera)}
+                needed |= {("video", clip.encoded(encoder).video) for encoder in encoders}
     for plan in Planner(catalog).plan_all():
         needed |= plan.refusals.used
         for name in plan.settings.formats:

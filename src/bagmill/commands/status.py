@@ -31,6 +31,7 @@ from bagmill.ingest.scan_cache import ScanCache
 from bagmill.model.labels import STANDARD_LABELS
 from bagmill.project.load import Project
 from bagmill.project.settings import Cluster
+from bagmill.publish.limiting import LIMIT
 from bagmill.publish.outcomes import left_out
 from bagmill.publish.plans import DatasetPlan, Planner
 from bagmill.publish.upload import doomed, unsent
@@ -51,6 +52,7 @@ class Status:
     unreachable: dict[str, str]
     datasets: dict[str, str]  # those that are not up to date, with the reason
     kept_out: dict[str, list[dict[str, str]]]  # by dataset: episodes, with the reason
+    limited: dict[str, int]  # by dataset: how many of those are past its `limit`
     bytes_needed: int
     bytes_free: int
     converted: int  # the number of captures that are converted and up to date
@@ -102,6 +104,7 @@ def status_of(index: CaptureIndex, scan_cache: ScanCache, *, tries_captures: boo
         unreachable={source.robot: source.problem for source in scans if source.problem},
         datasets={name: why for name, why in reasons.items() if why},
         kept_out={name: episodes for name, episodes in kept_out.items() if episodes},
+        limited={plan.name: past for plan in plans if (past := list(plan.kept_out().values()).count(LIMIT))},
         bytes_needed=bytes_needed(catalog, plans, tries_captures=tries_captures),
         bytes_free=shutil.disk_usage(next(path for path in (store.root, *store.root.parents) if path.exists())).free,
         converted=len(catalog.states) - len(archived),

@@ -183,7 +183,7 @@ class _Converter:
         for piece, camera in self._results.missing_clips(state):
             clip, rate = piece.clips[camera.signal], state.conversion.schema.rate
             content = self._results.stored_piece(state, piece.number, state.conversion.schema)
-            encoders = self._results.missing_videos(clip, camera)
+            encoders = self._results.missing_videos(clip, camera, rate)
             yield ClipTask(self._derived, content, camera, clip, piece.facts.steps, rate, encoders)
 
     def _failed(self, state: CaptureState, error: Exception, **holds_for: str) -> CaptureState:

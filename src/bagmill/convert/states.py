@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from typing import Any, Literal
 
 from bagmill.convert import measuring, stored_episodes
@@ -148,21 +149,25 @@ class StoredResults:
 
     def missing_clips(self, state: CaptureState) -> list[tuple[PieceEntry, CameraSpec]]:
         """The cameras whose pictures must be decoded, for a video, statistics or thumbnails."""
+        if not state.conversion:
+            return []
         return [
             (piece, camera)
             for piece in state.pieces
-            for camera in (state.conversion.schema.cameras if state.conversion and piece.usable else ())
-            if self.is_incomplete(piece.clips[camera.signal], camera)
+            for camera in (state.conversion.schema.cameras if piece.usable else ())
+            if self.is_incomplete(piece.clips[camera.signal], camera, state.conversion.schema.rate)
         ]
 
-    def is_incomplete(self, clip: Clip, camera: CameraSpec) -> bool:
+    def is_incomplete(self, clip: Clip, camera: CameraSpec, rate: Fraction) -> bool:
         has = self._derived.has
         is_measured = has("statistics", clip.statistics) and has(measuring.THUMBNAILS, clip.thumbnails)
-        return not is_measured or bool(self.missing_videos(clip, camera))
+        return not is_measured or bool(self.missing_videos(clip, camera, rate))
 
-    def missing_videos(self, clip: Clip, camera: CameraSpec) -> tuple[Encoder, ...]:
+    def missing_videos(self, clip: Clip, camera: CameraSpec, rate: Fraction) -> tuple[Encoder, ...]:
         has = self._derived.has
-        return tuple(encoder for encoder in self.videos.of(camera) if not has("video", clip.encoded(encoder).video))
+        return tuple(
+            encoder for encoder in self.videos.of(camera, rate) if not has("video", clip.encoded(encoder).video)
+        )
 
     def stored_piece(self, state: CaptureState, number: int, schema: EpisodeSchema | None = None) -> StoredPiece:
         """Its pictures can be read if the `schema` is given. Only for those are the capture's files looked for."""

@@ -1,6 +1,7 @@
 """Which videos of a camera the project's datasets need, so that one decoding serves them all."""
 
 from collections.abc import Iterable
+from fractions import Fraction
 
 from bagmill.formats.names import flat_name
 from bagmill.media.encoders import Encoder
@@ -17,19 +18,20 @@ class WantedVideos:
             for options in dataset.formats.values()
             if (encoder := options.encoder)
         ]
-        self._by_camera: dict[CameraSpec, tuple[Encoder, ...]] = {}
+        self._by_camera: dict[tuple[CameraSpec, int, int], tuple[Encoder, ...]] = {}
 
-    def of(self, camera: CameraSpec) -> tuple[Encoder, ...]:
-        """The encoders of the camera's videos at its own size. A dataset that resizes it makes its videos later."""
-        if camera not in self._by_camera:
+    def of(self, camera: CameraSpec, rate: Fraction) -> tuple[Encoder, ...]:
+        """The encoders of the camera's videos as it is. A dataset with another size or rate makes its videos later."""
+        if (key := (camera, rate.numerator, rate.denominator)) not in self._by_camera:
             size = camera.width, camera.height
             wanted = {
                 encoder
                 for dataset, encoder in self._encoders
                 if not camera.is_depth
                 and dataset.size in (None, size)
-                and (dataset.cameras is None or flat_name(camera) in dataset.cameras)
+                and not dataset.thins(rate)
+                and (dataset.rig_cameras is None or flat_name(camera) in dataset.rig_cameras)
                 and can_encode(encoder, size)  # or else the format refuses the dataset
             }
-            self._by_camera[camera] = tuple(sorted(wanted))
-        return self._by_camera[camera]
+            self._by_camera[key] = tuple(sorted(wanted))
+        return self._by_camera[key]

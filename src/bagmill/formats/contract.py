@@ -1,9 +1,9 @@
 """What a format's writer must offer, and the jobs by which a writer makes its files."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol
 
 from bagmill.converters import code_version
 from bagmill.errors import DatasetError
@@ -96,7 +96,14 @@ class ExportContext(Protocol):
 
 def file_bytes(clip: Clip, context: ExportContext) -> int:
     """Roughly the size of a clip's pictures as JPEG or PNG files."""
-    return int(context.stored("statistics", clip.statistics).data["file_bytes"] * (clip.scale or 1))
+    return int(weighed(clip, context)["file_bytes"] * (clip.scale or 1) / clip.stride)
+
+
+def weighed(clip: Clip, context: ExportContext) -> Mapping[str, Any]:
+    """What conversion found of the size of a clip's pictures. Black ones take next to nothing."""
+    return (
+        {"file_bytes": 0, "gzip_ratio": 0.01} if clip.is_padding else context.stored("statistics", clip.statistics).data
+    )
 
 
 def folder_of(name: str, selection: Selection) -> str:

@@ -19,15 +19,22 @@ def split_of(row: Mapping[str, Any], demonstration: str, valid: float) -> str:
     """The split goes by a hash of the demonstration, so its pieces stay together and never change sides."""
     if not valid:
         return "train"
-    given, drawn = _given(row) or (), _draw(demonstration.removesuffix("-0"))  # the first goes by its capture's ID
+    given, drawn = _given(row) or (), draw(demonstration.removesuffix("-0"))  # the first goes by its capture's ID
     return next((side for mask, side in _SIDES.items() if mask in given), "valid" if drawn < valid else "train")
 
 
-def masks_of(row: Mapping[str, Any], demonstration: str, split: str, valid: float) -> tuple[str, ...]:
-    if (given := _given(row)) is not None:
+def masks_of(row: Mapping[str, Any], demonstration: str, split: str, valid: float, *, is_set: bool) -> tuple[str, ...]:
+    """If the split `is_set` by a group or a condition, the episode leaves its own masks of the other side."""
+    if (given := _given(row)) is not None and is_set:
+        return tuple(dict.fromkeys([*(name for name in given if _side_of(name) in (None, split)), split]))
+    if given is not None:
         return tuple(dict.fromkeys([*given, split] if valid else given))
-    drawn = _draw(f"share {demonstration}")
+    drawn = draw(f"share {demonstration}")
     return _usual_masks(split, *(name for name, share in _SHARES.items() if drawn < share))
+
+
+def _side_of(mask: str) -> str | None:
+    return _SIDES.get(mask.rpartition("_")[2])
 
 
 @cache
@@ -51,7 +58,7 @@ def mask_names(selection: Selection) -> list[str]:
     return [*_USUAL, *sorted({name for member in selection.members for name in member.masks} - set(_USUAL))]
 
 
-def _draw(text: str) -> float:
+def draw(text: str) -> float:
     """A number from 0 to 1 that never changes, however a set grows."""
     return int(hashlib.sha256(text.encode()).hexdigest()[:13], 16) / 16**13
 

@@ -12,6 +12,7 @@ SIM_STATE = "sim_state"  # the one signal of the group `signals` that is a vecto
 FINAL_IS_REPEATED = "final_is_repeated"
 DEPTH_SUFFIX = "_depth"
 SIGNALS = ("reward", "terminated", "truncated", "success", "fail", SIM_STATE)
+PRESENT = "present"  # the group of the masks of a dataset with `pad`
 ANNOTATION_PREFIX = "annotations."  # for an annotation whose bare name would be taken for something else
 
 

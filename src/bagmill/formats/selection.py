@@ -15,6 +15,7 @@ from bagmill.media.encoders import Encoder
 from bagmill.media.picture import Picture
 from bagmill.model.annotations import Annotation
 from bagmill.model.episode import Episode, EpisodeSchema
+from bagmill.model.padding import Presence
 from bagmill.store.keys import key_of
 
 # What every export carries for each episode.
@@ -56,8 +57,14 @@ class Clip:
     frames: str  # which frames, at which size
     statistics: str
     video: str
-    # If a dataset resizes the clip: the ratio of the pixel counts. `statistics` is of the size before that.
+    # If a dataset resizes or thins the clip: the ratio of a picture's pixels to those before, which `statistics` is of.
     scale: float | None = None
+    stride: int = 1  # it shows every n-th step of the clip that `statistics` is of
+
+    @property
+    def is_padding(self) -> bool:
+        """Whether it is the black pictures of a camera that the episode lacks."""
+        return not self.statistics
 
     def encoded(self, encoder: Encoder) -> "Clip":
         return self if encoder == Encoder() else replace(self, video=key_of(self.video, astuple(encoder)))
@@ -89,6 +96,7 @@ class Member:
     annotations: tuple[Annotation, ...] = ()  # its own, where the dataset has those of all its episodes
     shaping: str = ""  # the key of the changes that the dataset makes to the episode's columns
     action_convention: dict[str, Any] | None = None
+    present: Presence | None = None  # with `pad`
 
     @staticmethod
     def digest_of(row: Mapping[str, Any]) -> str:
@@ -99,7 +107,7 @@ class Member:
     def facts(self) -> dict[str, Any]:
         """The episode's labels and lineage, as JSON values."""
         facts = {name: json.loads(self.row[name]) if name in _JSON_FACTS else self.row[name] for name in FACTS}
-        if self.action_convention:
+        if self.action_convention is not None:
             facts["action_convention"] = self.action_convention
         return facts | {"recorded_at": self.row["recorded_at"].isoformat(), "split": self.split}
 
@@ -172,6 +180,10 @@ class Selection:
         lists = {member.row["plugins"] for member in self.members} - {None}
         return sorted({lineage for text in lists for lineage in text.split(", ")})
 
+    @property
+    def _one_of_each_shaping(self) -> Iterable[Member]:
+        return {member.shaping: member for member in self.members}.values()
+
     def need_action(self, who: str) -> None:
         if not self.schema.group("action"):
             raise DatasetError(
@@ -181,6 +193,12 @@ class Selection:
     def describe(self, folder: Path, name: str, converters: str) -> None:
         """Write the file that lets a copy of the set be traced, whichever format it is in."""
         names = {group: self.schema.names(group) for group in ("state", "action")}
+        conventions = {
+            part: rule
+            for member in self._one_of_each_shaping
+            for part, rule in (member.action_convention or {}).items()
+        }
+        masks = list({json.dumps(member.present): member.present for member in self._one_of_each_shaping}.values())
         about = {
             "dataset": self.name,
             "dataset_key": self.key,
@@ -193,14 +211,16 @@ class Selection:
             | {feature.signal: feature.names for feature in self.schema.features if feature.group not in names},
             "parts": {group: self.schema.parts(group) for group in names},
             **({"annotations": kinds} if (kinds := dict(map(astuple, self.schema.annotations))) else {}),
-            "action_convention": self.members[0].action_convention,
+            "action_convention": conventions or None,
             "splits": self.splits,
             **({"side": self.side, "manifest_rows": self.manifest_rows} if self.side else {}),
+            **({"present": masks} if self.schema.is_padded else {}),
             "checks": self.checks(),
             **({"plugins": self.plugins} if self.plugins else {}),
         }
         with (folder / DESCRIPTION_FILE).open("w") as file:
             file.write(json.dumps(about).removesuffix("}") + ', "episodes": [')
             for number, member in enumerate(self.members):
-                file.write(("," if number else "") + "\n" + json.dumps(member.facts))
+                mask = {"present": masks.index(member.present)} if member.present else {}
+                file.write(("," if number else "") + "\n" + json.dumps(member.facts | mask))
             file.write("]}\n")

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from bagmill.errors import DatasetError, listed
-from bagmill.formats.names import SIM_STATE
+from bagmill.formats.names import PRESENT, SIM_STATE
 from bagmill.formats.selection import Member
 from bagmill.heartbeat import beat
 from bagmill.model.annotations import INSTRUCTION, completed
 from bagmill.model.episode import Array, Episode, EpisodeSchema, Feature, Times
+from bagmill.model.padding import mask_shapes
 
 # Facts that are not text. The rest are text, or lists of text.
 INTEGER_FACTS = ("start_ns", "steps")
@@ -34,6 +35,7 @@ class Steps:
     has_final: bool
     annotations: dict[str, Array]  # all of the dataset's
     instructions: Array  # each step's task
+    present: dict[str, Array]  # with `pad`: the episode's masks by their paths, such as present/cameras/top
 
     @classmethod
     def of(cls, member: Member, schema: EpisodeSchema) -> "Steps":
@@ -41,7 +43,7 @@ class Steps:
         episode, success = member.content.episode(), member.row["success"]
         step = np.arange(len(episode), dtype=np.int64)
         last = step == len(episode) - 1
-        signals = {"reward": (last & bool(success)).astype(np.float32)}
+        signals = {"reward": (usual := usual_signals(len(episode), success))["reward"]}
         signals |= {
             feature.name: _signal(feature, episode.values[feature.signal], schema)
             for feature in schema.group("signals")
@@ -59,11 +61,12 @@ class Steps:
             signals,
             {signal: episode.stamps[signal] for signal in schema.signals},
             last,
-            signals.get("terminated", last & (success is not None)),
+            signals.get("terminated", usual["terminated"]),
             final | {"state": _joined(final, schema, "state")},
             bool(episode.final),
             annotations,
             annotations.get(INSTRUCTION, np.broadcast_to(np.array(member.instruction, object), len(episode))),
+            {mask_path(key): np.array(member.present[key]) for key in mask_shapes(schema) if member.present},
         )
 
     def with_final(self, signal: str, values: Array) -> Array:
@@ -84,6 +87,10 @@ class Steps:
         return {"step": self.step, "time_ns": self.time_ns, **stamps}
 
     @property
+    def present_by_step(self) -> dict[str, Array]:
+        return {path: np.repeat(mask[None], len(self.step), axis=0) for path, mask in self.present.items()}
+
+    @property
     def discount(self) -> Array:
         return self.signals.get("discount", np.ones(len(self.step), np.float32))
 
@@ -91,6 +98,23 @@ class Steps:
     def is_done(self) -> Array:
         mapped = [self.signals[name] for name in ("terminated", "truncated") if name in self.signals]
         return np.asarray(np.any(mapped, axis=0)) if mapped else self.is_last
+
+
+def mask_path(key: str) -> str:
+    return f"{PRESENT}/{key.replace('.', '/', 1)}"
+
+
+def usual_signals(steps: int, success: bool | None) -> dict[str, Array]:
+    """The reward and the flags of an episode whose profile maps none. Its label speaks of the last step."""
+    last = np.arange(steps) == steps - 1
+    return {
+        "reward": (last & bool(success)).astype(np.float32),
+        "discount": np.ones(steps, np.float32),
+        "terminated": last & (success is not None),
+        "truncated": last & (success is None),
+        "success": last & bool(success),
+        "fail": np.zeros(steps, bool),
+    }
 
 
 def following(episode: Episode, signal: str) -> Array:

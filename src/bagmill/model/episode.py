@@ -68,6 +68,7 @@ class EpisodeSchema:
     is_stepped: bool = False  # the capture was already in steps, so its dtypes must be kept
     annotations: tuple[Annotation, ...] = ()  # sorted by name
     precise: tuple[str, ...] = ()  # the signals that float32 would spoil, sorted
+    is_padded: bool = False  # a dataset with `pad`, whose episodes have masks
 
     @property
     def shape(self) -> "EpisodeSchema":
@@ -103,6 +104,7 @@ class EpisodeSchema:
             "is_stepped": self.is_stepped,
             **({"annotations": annotations} if annotations else {}),
             **({"precise": list(self.precise)} if self.precise else {}),
+            **({"is_padded": True} if self.is_padded else {}),
         }
 
     @classmethod
@@ -110,8 +112,8 @@ class EpisodeSchema:
         features = tuple(map(Feature.from_json, data["features"]))
         cameras = tuple(CameraSpec(*camera) for camera in data["views"])
         annotations = tuple(Annotation(*annotation) for annotation in data.get("annotations", ()))
-        precise = tuple(data.get("precise", ()))
-        return cls(Fraction(data["rate"]), features, cameras, data["is_stepped"], annotations, precise)
+        traits = tuple(data.get("precise", ())), data.get("is_padded", False)
+        return cls(Fraction(data["rate"]), features, cameras, data["is_stepped"], annotations, *traits)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The settings of a dataset: which episodes, in which shape and formats."""
 
+from fractions import Fraction
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -17,6 +18,7 @@ from bagmill.formats.format import Format
 from bagmill.formats.options import FormatOptions
 from bagmill.formats.registry import formats_with
 from bagmill.project.checks import AllowedFlags
+from bagmill.project.profile import RESERVED, Fps, Key
 from bagmill.remote.urls import Url
 from bagmill.validation import Settings, Text, as_list, as_url, plugins_of, wrong
 
@@ -69,8 +71,51 @@ class ActionForm(Settings, frozen=True):
         return self
 
 
-def _camera_names(value: Any) -> Any:
-    return () if value == "none" else as_list(value)
+_Names = Annotated[tuple[Text, ...], BeforeValidator(as_list)]
+_Share = Annotated[float, Field(ge=0, lt=1)]
+
+
+class HeldOut(Settings, frozen=True):
+    """The form of `valid` that holds out whole groups, or the episodes that match a condition."""
+
+    by: _Names = ()
+    share: _Share = 0
+    where: str | None = None
+
+    @model_validator(mode="after")
+    def _is_one_form(self) -> Self:
+        if self.where is not None and (self.by or self.share):
+            raise wrong("`where` does not go with `by` or `share`. Remove one of them.", "where")
+        if not (self.where or "").strip() and not (self.by and self.share):
+            raise wrong("expected {by: scene, share: 0.2}, {where: CONDITION}, or a share alone, as in `valid: 0.2`.")
+        return self
+
+
+class Limit(Settings, frozen=True):
+    per: _Names = ()
+    episodes: Annotated[int, Field(ge=1, strict=True)]
+
+
+_SHARE, _NAMES = TypeAdapter[float](_Share), TypeAdapter[tuple[str, ...]](_Names)
+_ALIASES = TypeAdapter(dict[Key, _Names | None])
+
+
+def _valid(value: Any) -> float | HeldOut:
+    """Chooses the form by the value's type, so that an error speaks of that form alone."""
+    return HeldOut.model_validate(value) if isinstance(value, dict | HeldOut) else _SHARE.validate_python(value)
+
+
+def _cameras(value: Any) -> tuple[str, ...] | dict[str, tuple[str, ...]] | None:
+    if not isinstance(value, dict):
+        return None if value is None else _NAMES.validate_python(() if value == "none" else value)
+    aliases = {name: own or (name,) for name, own in _ALIASES.validate_python(value).items()}
+    every = [alias for own in aliases.values() for alias in own]
+    for name, own in aliases.items():
+        if name in RESERVED or name.endswith("_is_pad"):
+            raise wrong(f"the formats keep {name!r} for themselves. Choose another name.", name)
+        for alias in (alias for alias in own if every.count(alias) > 1):
+            raise wrong(f"the camera {alias!r} is listed twice. List each once.", name)
+    return aliases
 
 
 _Side = Annotated[int, Field(ge=2, le=8000)]
@@ -80,14 +125,35 @@ class Dataset(Settings, frozen=True):
     where: str | None = None
     allow: AllowedFlags = ()
     formats: Annotated[dict[str, SerializeAsAny[FormatOptions]], BeforeValidator(_with_options)]
-    valid: Annotated[float, Field(ge=0, lt=1)] = 0
+    valid: Annotated[_Share | HeldOut, BeforeValidator(_valid)] = 0
+    limit: Limit | None = None
+    fps: Fps | None = None
+    pad: bool = False
     cameras: Annotated[
-        tuple[Text, ...] | None, BeforeValidator(_camera_names, json_schema_input_type=Text | list[Text])
+        tuple[Text, ...] | dict[str, tuple[str, ...]] | None,
+        BeforeValidator(_cameras, json_schema_input_type=Text | list[Text] | dict[str, Text | list[Text] | None]),
     ] = None
     size: tuple[_Side, _Side] | None = None
     actions: dict[Text, ActionForm] = Field(default_factory=dict)
     keep: Annotated[int, Field(ge=1)] | None = None
     publish: Annotated[Text, AfterValidator(lambda text: as_url(text, "s3"))] | None = None
+
+    @property
+    def camera_aliases(self) -> dict[str, tuple[str, ...]]:
+        """For each name in `cameras`, what a rig may call that camera. The name itself comes last."""
+        if not isinstance(self.cameras, dict):
+            return {name: (name,) for name in self.cameras or ()}
+        every = {alias for own in self.cameras.values() for alias in own}
+        return {name: own if name in every else (*own, name) for name, own in self.cameras.items()}
+
+    @property
+    def rig_cameras(self) -> tuple[str, ...] | None:
+        """The names that the chosen cameras have in the profiles, or None for all."""
+        return None if self.cameras is None else tuple(alias for own in self.camera_aliases.values() for alias in own)
+
+    def thins(self, rate: Fraction) -> bool:
+        """Whether episodes of this rate would lose steps."""
+        return self.fps is not None and round(rate / self.fps) > 1
 
     @property
     def url(self) -> Url | None:

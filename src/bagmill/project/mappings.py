@@ -69,6 +69,7 @@ FieldPath = Annotated[str, AfterValidator(_field_path)]
 Side = Annotated[int, Field(gt=0, le=MAX_SIDE)]
 Corner = Annotated[int, Field(ge=0, le=MAX_SIDE)]
 Latency = Annotated[float, Field(ge=-60, le=60)]
+CommandKind = Literal["position", "velocity", "delta", "tool_delta"]
 
 
 class SignalMapping(Settings, frozen=True):
@@ -194,6 +195,8 @@ class CommandMapping(NumberMapping, frozen=True, serialize_by_alias=True):
         BeforeValidator(_initial, json_schema_input_type=float | list[float] | Literal["measured"]),
     ] = None
     timeout_s: Annotated[float, Field(gt=0, le=86_400)] | None = None
+    # What its values are, for a dataset's `fps`: one word, or one for each value.
+    kind: Annotated[tuple[CommandKind, ...] | None, BeforeValidator(as_list), Field(min_length=1)] = None
     next_state: Text | None = None
     when: Text | None = None  # the annotation that chooses between the two branches
     then: "CommandMapping | None" = None

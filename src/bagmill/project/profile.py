@@ -17,7 +17,7 @@ from bagmill.validation import Settings, Text, as_list, wrong
 SIGNALS = ("reward", "discount", "terminated", "truncated", "success", "fail", "sim_state")
 
 # Keys that a format already uses beside the observations and cameras.
-_RESERVED = ("state", "qpos", "images", "depth")
+RESERVED = ("state", "qpos", "images", "depth")
 # The kinds in which trainers read these annotations.
 _KINDS: dict[str, Literal["text", "flag"]] = {
     "instruction": "text",
@@ -42,14 +42,14 @@ def _fraction(value: Any) -> Any:
 
 
 Key = Annotated[Text, AfterValidator(_key)]
+Fps = Annotated[
+    _Rate, BeforeValidator(_fraction, json_schema_input_type=_Rate | Annotated[str, Field(pattern=f"^{_FRACTION}$")])
+]
 
 
 class Profile(Settings, frozen=True):
     version: Text = "1"
-    fps: Annotated[
-        _Rate,
-        BeforeValidator(_fraction, json_schema_input_type=_Rate | Annotated[str, Field(pattern=f"^{_FRACTION}$")]),
-    ]
+    fps: Fps
     state: Annotated[dict[Key, NumberMapping], Field(min_length=1)]
     action: dict[Key, CommandMapping] = Field(default_factory=dict)
     observations: dict[Key, ObservationMapping] = Field(default_factory=dict)
@@ -83,7 +83,7 @@ class Profile(Settings, frozen=True):
                 raise wrong(f"no state part is {part.next_state!r}. Choose from {listed(self.state)}.", "action", name)
         for group in ("observations", "cameras"):
             for name in getattr(self, group):
-                if name in _RESERVED or name.endswith("_is_pad"):
+                if name in RESERVED or name.endswith("_is_pad"):
                     raise wrong(f"the formats keep {name!r} for themselves. Choose another name.", group, name)
         for group, key, owner in (
             ("cameras", "scale", "depth"),

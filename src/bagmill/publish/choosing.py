@@ -7,7 +7,7 @@ import polars as pl
 
 from bagmill.catalog.build import Catalog
 from bagmill.catalog.comparison import Comparison
-from bagmill.catalog.query import collect, matching, undecided, unknown_labels
+from bagmill.catalog.query import collect, matching, undecided, unknown_labels, with_unknown_labels
 from bagmill.project.datasets import Dataset
 from bagmill.quality.flags import EXCLUDE
 
@@ -32,11 +32,8 @@ class Choice:
 def choose_episodes(catalog: Catalog, dataset: Dataset) -> Choice:
     episodes, twins = catalog.episodes, catalog.comparison.twins
     where = dataset.where if (episodes["status"] == "ok").any() else None
-    # A label that no episode has yet is null in all of them.
     unknown = unknown_labels(episodes.columns, where)
-    table = episodes.with_columns(
-        catalog.rows["_is_excluded"], *(pl.Series(n, [None] * len(episodes)) for n in unknown)
-    )
+    table = with_unknown_labels(episodes, where).with_columns(catalog.rows["_is_excluded"])
     usable = table.lazy().with_row_index("_row").filter(status="ok")
     barred = [flag for flag in catalog.index.project.checks.kept_out if flag not in dataset.allow]
     columns = pl.col("_row", "_is_excluded"), pl.col("flags").list.filter(pl.element().is_in(barred))

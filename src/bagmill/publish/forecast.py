@@ -54,10 +54,12 @@ class Export(NamedTuple):
     options: FormatOptions
     cameras: tuple[str, ...] | None = None
     size: tuple[int, int] | None = None
+    fps: float | None = None
 
     @classmethod
     def all_of(cls, dataset: Dataset, formats: Mapping[str, Format]) -> Iterator["Export"]:
-        return (cls(formats[name], options, dataset.cameras, dataset.size) for name, options in dataset.formats.items())
+        shape = dataset.rig_cameras, dataset.size, dataset.fps
+        return (cls(formats[name], options, *shape) for name, options in dataset.formats.items())
 
 
 @dataclass
@@ -166,4 +168,5 @@ def _as_exported(trial: Trial, export: Export) -> Trial:
         and (export.cameras is None or flat_name(camera) in export.cameras)
     )
     is_stepped = trial.schema.is_stepped and export.options.keeps_dtypes
-    return replace(trial, schema=replace(trial.schema, cameras=cameras, is_stepped=is_stepped))
+    steps = trial.steps * min(1, export.fps / trial.schema.rate) if export.fps else trial.steps
+    return replace(trial, schema=replace(trial.schema, cameras=cameras, is_stepped=is_stepped), steps=steps)

@@ -29,13 +29,14 @@ class Members:
         self.places = [places[id(schema)] for schema in catalog.schemas]  # of each camera's clip among the row's
         self.rows = RowViews(catalog.rows[declared_among(catalog.rows.columns)], as_json=["sources"])
         self._private = RowViews(catalog.rows["capture_id", "_piece", "_digest", "_demonstration", "_clips"])
-        self._made: dict[float, dict[int, Member]] = defaultdict(dict)  # by the share held out
+        self._made: dict[tuple[float, str | None], dict[int, Member]] = defaultdict(dict)
 
-    def of(self, number: int, valid: float) -> Member:
-        if number not in (made := self._made[valid]):
+    def of(self, number: int, valid: float, side: str | None) -> Member:
+        """The episode is on this `side`, or else on the one that its hash and the share `valid` give it."""
+        if number not in (made := self._made[valid, side]):
             row, private = self.rows[number], self._private[number]
-            split = split_of(row, private["_demonstration"], valid)
-            masks = masks_of(row, private["_demonstration"], split, valid)
+            split = side or split_of(row, private["_demonstration"], valid)
+            masks = masks_of(row, private["_demonstration"], split, valid, is_set=bool(side))
             digest = key_of(private["_digest"], split, masks)
             data = _Clips(self, number), _Content(self, number), self._catalog.schemas[number].annotations
             made[number] = Member(row, split, masks, digest, *data)

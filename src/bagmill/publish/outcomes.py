@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import polars as pl
@@ -13,6 +13,7 @@ from bagmill.catalog.summary import CAPTURE_TITLE, LeftOut
 from bagmill.errors import StoreError
 from bagmill.ingest.capture_index import CaptureIndex
 from bagmill.publish.export import DatasetStatus, Export
+from bagmill.publish.limiting import LIMIT
 from bagmill.publish.loss import held_captures
 from bagmill.publish.plans import DatasetPlan
 from bagmill.quality.flags import EXCLUDE
@@ -30,10 +31,11 @@ class DatasetOutcome:
     formats: tuple[str, ...] = ()
     reason: str | None = None
     unknown_labels: tuple[str, ...] = ()  # that its `where` names, and no episode has
+    notes: tuple[str, ...] = ()  # on labels that its `valid` and `limit` miss
     kept_out: dict[str, int] = field(default_factory=dict)  # counted by flag, `exclude`, or kind of reason
     held_out: int | None = None  # episodes, where it has `valid`
     folders: tuple[str, ...] = ()  # under `path`: each format's, and then those of the held-out episodes
-    left_out: list[LeftOut] = field(default_factory=list)  # those kept out, but for the ones that a person excluded
+    left_out: list[LeftOut] = field(default_factory=list)  # those kept out, but not by `exclude` or `limit`
     failed_checks: dict[str, str] = field(default_factory=dict)  # of its newest version: the detail, by check
     gone: list[str] = field(default_factory=list)  # captures of that version which their source no longer has
 
@@ -43,6 +45,7 @@ def outcome_of(export: Export, catalog: Catalog, gone: Mapping[str, str]) -> Dat
     assert export.status is not None
     plan, latest = export.plan, export.plan.latest
     members = plan.selection.members if plan.selection else []
+    unasked = {row: omission for row, omission in plan.omitted.items() if omission.kind != LIMIT}
     return DatasetOutcome(
         export.status,
         episodes=len(members),
@@ -51,10 +54,11 @@ def outcome_of(export: Export, catalog: Catalog, gone: Mapping[str, str]) -> Dat
         formats=tuple(plan.settings.formats),
         reason=export.reason,
         unknown_labels=plan.unknown_labels,
+        notes=plan.notes,
         kept_out=dict(Counter(plan.kept_out().values()).most_common()),
         held_out=sum(member.split == "valid" for member in members) if plan.settings.valid else None,
         folders=tuple(latest.folders(plan.settings.formats)) if latest else (),
-        left_out=left_out(catalog.episodes, plan),
+        left_out=left_out(catalog.episodes, replace(plan, omitted=unasked)),
         failed_checks=_failed_checks(latest) if latest else {},
         gone=_gone(latest, catalog.index, gone) if latest and gone else [],
     )

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
+from itertools import islice
 from typing import Any
 
 import polars as pl
@@ -16,19 +17,25 @@ from bagmill.catalog.tables import episode_table
 from bagmill.errors import StoreError, listed
 from bagmill.formats.selection import Member, Selection
 from bagmill.model.episode import EpisodeSchema
-from bagmill.project.datasets import Dataset
+from bagmill.project.datasets import Dataset, HeldOut
 from bagmill.publish.choosing import Omission, choose_episodes
-from bagmill.publish.fitting import Fit, fit_together
+from bagmill.publish.fitting import Batch, Fit, Fitting, PublishedOrder
+from bagmill.publish.limiting import Limiter
 from bagmill.publish.loss import lost_to_failures, lost_to_fitting, lost_to_flags, published_rows
 from bagmill.publish.members import Members
 from bagmill.publish.ordering import joined_columns
 from bagmill.publish.refusals import Refusals
 from bagmill.publish.shaping import Shaping
+from bagmill.publish.splitting import Sides, sides_of
+from bagmill.publish.thinning import Rules
+from bagmill.publish.thinning_rules import thinning_rules
 from bagmill.quality.datasets import DatasetCheck, check_dataset
 from bagmill.quality.measurements import Summaries
 from bagmill.store.damage import is_marked_damaged
 from bagmill.store.keys import key_of
 from bagmill.store.versions import Version, latest_version
+
+_SAMPLED_EPISODES = 8
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,8 @@ class DatasetPlan:
     selection: Selection | None = None  # None if no episode matches, or there is a problem
     manifest: Callable[[], pl.DataFrame] = pl.DataFrame
     order: Mapping[str, Any] = field(default_factory=dict)  # of its values, for the next version to keep
+    moved_groups: Mapping[str, str] = field(default_factory=dict)  # by `valid`, for the next version to keep
+    notes: tuple[str, ...] = ()  # on labels that `valid` and `limit` miss
     is_current: bool = False  # the latest version is this very one
     flagged: Mapping[int, list[str]] = field(default_factory=dict)  # by row: `exclude`, or the flags that keep it out
     omitted: Mapping[int, Omission] = field(default_factory=dict)  # by row: the others that are kept out
@@ -75,19 +84,26 @@ class Planner:
             name, settings, latest, Refusals(self._store.derived, self._formats(settings), refused or {})
         )
         loss = lost_to_failures(catalog, name, latest)
+        held, setting = cache(partial(published_rows, catalog, name, latest)), "where"
         try:
-            choice = choose_episodes(catalog, settings)
+            choice, setting = choose_episodes(catalog, settings), "valid"
+            sides, setting = sides_of(catalog, settings.valid, choice.rows, _moved_groups(plan), held), "limit"
+            limit = Limiter(catalog.episodes, settings.limit, held) if settings.limit and choice.rows else None
         except QueryError as error:
-            return replace(plan, problem=f"{self._project.document.where(['datasets', name, 'where'])}: {error}")
-        held = cache(partial(published_rows, catalog, name, latest))
-        fit = self._fit(plan, choice.rows, held)
+            return replace(plan, problem=f"{self._project.document.where(['datasets', name, setting])}: {error}")
+        member_of = partial(self._member, settings.valid if not isinstance(settings.valid, HeldOut) else 0, sides)
+        batches = self._batches(settings, choice.rows)
+        order = self._published_order(latest, [batch.schema for batch in batches], choice.rows)
+        fit = Fitting(settings, self._project.formats, member_of, plan.refusals, held, order, limit).fit(batches)
         if choice.flagged and not loss:
             staying = {*choice.rows, *choice.omitted}
             loss = lost_to_flags(latest, self._rows, choice.flagged, catalog.comparison.twins, staying)
         if fit.unfit and not loss:
-            loss = lost_to_fitting(latest, self._rows, held(), fit.unfit, fit.members)
-        omitted, unknown = choice.omitted | fit.unfit, tuple(choice.unknown_labels)
+            loss = lost_to_fitting(latest, self._rows, held(), fit.unfit, [*fit.members, *fit.limited])
+        omitted, unknown = choice.omitted | fit.unfit | fit.limited, tuple(choice.unknown_labels)
         plan = replace(plan, flagged=choice.flagged, omitted=omitted, unknown_labels=unknown, loss=loss)
+        notes = tuple(filter(None, [sides.note, limit.note if limit else None]))
+        plan = replace(plan, moved_groups=sides.moved, notes=notes)
         if fit.members:
             return self._with_selection(plan, fit)
         plan = replace(plan, is_empty=not fit.unfit)
@@ -96,14 +112,27 @@ class Planner:
             return replace(plan, problem=self._why_empty(plan, fit) + ending)
         return replace(plan, problem=self._why_empty(plan, fit)) if fit.unfit else plan
 
-    def _fit(self, plan: DatasetPlan, rows: list[int], held: Callable[[], Mapping[int, bool]]) -> Fit:
+    def _member(self, share: float, sides: Sides, row: int) -> Member:
+        return self._members.of(row, share, sides.splits.get(row))
+
+    def _batches(self, settings: Dataset, rows: list[int]) -> list[Batch]:
         # Equal schemas are one object, which is far quicker to tell apart than to compare.
         by_identity, schemas = defaultdict(list), self.catalog.schemas
+        profiles = self.catalog.rows["profile"].to_list() if settings.fps else None
         for row in rows:
-            by_identity[id(schemas[row])].append(row)
-        groups = {schemas[group[0]]: group for group in by_identity.values()}
-        order = self._published_order(plan.latest, groups, rows)
-        return fit_together(plan.settings, self._project.formats, groups, self._members, plan.refusals, held, order)
+            by_identity[id(schemas[row]), profiles and profiles[row]].append(row)
+        return [
+            Batch(schemas[group[0]], group, partial(self._thinning_rules, group[0], rows))
+            for group in by_identity.values()
+        ]
+
+    def _thinning_rules(self, row: int, rows: list[int]) -> Rules:
+        """By the first episodes of the row's profile that have its values, whatever annotations they have."""
+        schemas, name = self.catalog.schemas, self._rows[row]["profile"]
+        alike = (other for other in rows if schemas[other].features == schemas[row].features)
+        first = islice((other for other in alike if self._rows[other]["profile"] == name), _SAMPLED_EPISODES)
+        profile = self._project.settings.profiles[name]
+        return thinning_rules(schemas[row], profile, lambda: [self._members.piece(other).episode() for other in first])
 
     def _with_selection(self, plan: DatasetPlan, fit: Fit) -> DatasetPlan:
         assert fit.schema is not None
@@ -111,12 +140,13 @@ class Planner:
         findings = self.catalog.rows["findings"].gather(rows).to_list()
         checked = [self._project.checks.version, self._project.checks.changed_dataset_thresholds, findings]
         key = key_of(plan.name, self._formats(plan.settings), [member.digest for member in members], checked)
+        joined = {"joined": fit.schema.shape.to_json()} if fit.schema.is_padded else {}
         checks, latest = cache(partial(self._checks, rows, fit.shapings)), plan.latest
         return replace(
             plan,
             selection=Selection(plan.name, key, fit.schema, members, plan.settings.formats, checks),
-            manifest=partial(self._manifest, rows, members),
-            order={"layout": shaping.ordered.shape.to_json(), "profiles": self._profiles(rows)},
+            manifest=partial(self._manifest, rows, members, float(fit.schema.rate)),
+            order={"layout": shaping.ordered.shape.to_json(), "profiles": self._profiles(rows)} | joined,
             is_current=bool(latest and published_key(latest) == key and not is_marked_damaged(self._store, latest)),
         )
 
@@ -132,24 +162,32 @@ class Planner:
 
     def _published_order(
         self, latest: Version | None, schemas: Iterable[EpisodeSchema], rows: list[int]
-    ) -> EpisodeSchema | None:
+    ) -> PublishedOrder:
         """A policy knows values only by their place, so their order stays until an edit of the profiles moves them."""
         with suppress(FileNotFoundError, StoreError):
             if order := latest and latest.settings.get("order"):
-                published = EpisodeSchema.from_json(order["layout"])
-                is_native = any(schema.features == published.features for schema in schemas)
-                return published if is_native or set(order["profiles"]) & set(self._profiles(rows)) else None
-        return None
+                own, joined = (
+                    EpisodeSchema.from_json(order["layout"]),
+                    EpisodeSchema.from_json(order.get("joined") or order["layout"]),
+                )
+                is_native = any(schema.features == own.features for schema in schemas)
+                if is_native or set(order["profiles"]) & set(self._profiles(rows)):
+                    return PublishedOrder(own, joined)
+        return PublishedOrder()
 
     def _profiles(self, rows: list[int]) -> list[str]:
         """The names of the episodes' profiles, each with the hash of its settings."""
         versions = self.catalog.rows["converter_version"].gather(rows).unique()
         return sorted({version.partition("+")[2] for version in versions})
 
-    def _manifest(self, rows: list[int], members: list[Member]) -> pl.DataFrame:
+    def _manifest(self, rows: list[int], members: list[Member], fps: float) -> pl.DataFrame:
         """Without the findings of the comparison, so that a version depends only on the episodes that it holds."""
         chosen = self.catalog.rows if len(rows) == len(self.catalog.rows) else self.catalog.rows[rows]
-        return episode_table(chosen).with_columns(split=pl.Series([member.split for member in members]))
+        manifest = episode_table(chosen).with_columns(split=pl.Series([member.split for member in members]))
+        if (manifest["fps"] == fps).all():
+            return manifest
+        steps = pl.Series([member.steps for member in members])
+        return manifest.with_columns(steps=steps, fps=pl.lit(fps), duration_s=steps / fps)
 
     def _checks(self, rows: list[int], shapings: list[tuple[Shaping, list[int]]]) -> list[DatasetCheck]:
         groups = []
@@ -165,6 +203,14 @@ class Planner:
             [name, self._project.formats[name].version(), options.model_dump(exclude_defaults=True)]
             for name, options in sorted(settings.formats.items())
         ]
+
+
+def _moved_groups(plan: DatasetPlan) -> dict[str, str] | None:
+    """What the newest version noted of its groups, or None if it had another `valid`."""
+    with suppress(FileNotFoundError, StoreError):
+        if plan.latest and plan.latest.settings["settings"]["valid"] == plan.settings.model_dump(mode="json")["valid"]:
+            return dict(plan.latest.settings.get("moved_groups", {}))
+    return None
 
 
 def published_key(version: Version) -> str | None:

@@ -1,38 +1,44 @@
-"""Episodes as one dataset wants them: its cameras, at its size, in its order, with its form of action."""
+"""Episodes as one dataset wants them: its cameras, size, rate and order, its form of action, and its padding."""
 
 import json
 from collections import ChainMap
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import astuple, dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from bagmill.converters import code_version
-from bagmill.errors import DatasetError, did_you_mean, listed
-from bagmill.formats.names import flat_name
 from bagmill.formats.selection import Clip, Content, Member
 from bagmill.formats.steps import check_signals
 from bagmill.media.geometry import Geometry, Size
 from bagmill.media.picture import Picture
 from bagmill.model.episode import CameraSpec, Episode, EpisodeSchema
+from bagmill.model.padding import Padding
 from bagmill.project.datasets import Dataset
 from bagmill.publish.actions import FormedPart, formed_part, with_actions
+from bagmill.publish.camera_choice import chosen_cameras
+from bagmill.publish.joining import padded
 from bagmill.publish.joining_annotations import check_annotations
 from bagmill.publish.ordering import in_order_of, moved, moves, stood_for
+from bagmill.publish.thinning import Rules, Thinning, fractional, stride_of
 from bagmill.store.keys import key_of
 
 
 @dataclass(frozen=True)
 class Shaping:
-    """What a dataset's settings do to the episodes of one schema."""
+    """What a dataset's settings do to the episodes of one schema: thin, order, form the actions, and then pad."""
 
     given: EpisodeSchema
-    ordered: EpisodeSchema  # in the dataset's order, with the chosen cameras, before they are resized
+    ordered: EpisodeSchema  # in the dataset's order, with the chosen cameras by their new names, not yet resized
     size: Size | None
     actions: tuple[FormedPart, ...]
     widened: tuple[tuple[str, str], ...] = ()  # the signals that get a wider float than they had, with that dtype
+    renamed: Mapping[str, str] = field(default_factory=dict)  # by a renamed camera's signal, the one that it had
+    thinning: Thinning | None = None
+    padding: Padding | None = None  # from `formed` to the dataset's schema
+    among_recordings: bool = False  # episodes of a set then get the dtypes of recordings
 
     @classmethod
     def of(
@@ -41,28 +47,34 @@ class Shaping:
         schema: EpisodeSchema,
         models: Sequence[EpisodeSchema] = (),
         floats: Mapping[str, str] | None = None,
+        rules: Callable[[], Rules] = dict,
     ) -> "Shaping":
-        """The first of the `models` that has the same values gives their order. `floats` are dtypes, by signal."""
+        """The first of the `models` that has the same values gives their order. `floats` are dtypes, by signal.
+
+        `rules` is called only if the episodes lose steps.
+        """
         check_signals(schema)
         check_annotations(schema.annotations)
+        stride = stride_of(schema.rate, settings.fps) if settings.fps else 1
+        gathering = rules() if stride > 1 else {}
+        floats = {**(floats or {}), **fractional(schema, gathering)}
         features = tuple(
-            replace(part, dtype=(floats or {}).get(part.signal, stood_for(part, models).dtype))
-            for part in schema.features
+            replace(part, dtype=floats.get(part.signal, stood_for(part, models).dtype)) for part in schema.features
         )
         widened = tuple((part.signal, part.dtype) for part in features if part not in schema.features)
-        schema = replace(schema, features=features)
-        known = [name for camera in schema.cameras for name in dict.fromkeys((camera.name, flat_name(camera)))]
-        chosen = known if settings.cameras is None else settings.cameras
-        for name in chosen:
-            if name not in known:
-                raise DatasetError(
-                    f"`cameras` names {name!r}, but it has {listed(dict.fromkeys(known))}."
-                    f"{did_you_mean(name, known)} Correct the name, or leave it out with `where`."
-                )
-        cameras = tuple(camera for camera in schema.cameras if camera.name in chosen or flat_name(camera) in chosen)
-        ordered = in_order_of(replace(schema, cameras=cameras), models)
-        actions = tuple(formed_part(name, form, ordered) for name, form in settings.actions.items())
-        return cls(schema, ordered, settings.size, actions, widened)
+        schema, cameras = replace(schema, features=features), chosen_cameras(settings, schema, models)
+        ordered = in_order_of(replace(schema, cameras=tuple(cameras)), models)
+        if isinstance(settings.cameras, dict):
+            ordered = replace(ordered, cameras=tuple(cameras))
+        # With `pad`, a form may be for a part that only other robots have.
+        own = {part.name for part in schema.group("action")}
+        others = {part.name for model in models if settings.pad and own for part in model.group("action")} - own
+        actions = tuple(
+            formed_part(name, form, ordered) for name, form in settings.actions.items() if name not in others
+        )
+        renamed = {camera.signal: signal for camera, signal in cameras.items() if camera.signal != signal}
+        thinning = Thinning(stride, features, gathering) if stride > 1 else None
+        return cls(schema, ordered, settings.size, actions, widened, renamed, thinning)
 
     @property
     def cameras(self) -> tuple[CameraSpec, ...]:
@@ -74,10 +86,33 @@ class Shaping:
 
     @cached_property
     def _changes_nothing(self) -> bool:
-        return self.ordered == self.given and not self.resized and not self.actions and not self.widened
+        return self.ordered == self.given and not (self.resized or self.actions or self.widened or self._mixing)
+
+    @cached_property
+    def _mixing(self) -> list[object]:
+        """What keys hold of `fps`, `pad`, new names and mixed origins. Empty without them."""
+        changes = {
+            "renamed": self.renamed,
+            "thinning": self.thinning and [self.thinning.stride, self.thinning.rules],
+            "padding": self.padding and self.padding.to_json(),
+            "among_recordings": self.among_recordings,
+        }
+        return [pair for pair in changes.items() if pair[1]]
+
+    @cached_property
+    def _key(self) -> str:
+        return key_of(self.formed.signals, self._convention, *self.moves.items(), *self.widened, *self._mixing)
 
     @cached_property
     def schema(self) -> EpisodeSchema:
+        if not self.padding:
+            return self.formed
+        precise = {target for signal in self.formed.precise for target, _ in self.padding.places.get(signal, ())}
+        return replace(self.padding.joined, annotations=self.given.annotations, precise=tuple(sorted(precise)))
+
+    @cached_property
+    def formed(self) -> EpisodeSchema:
+        """The schema before any padding."""
         features = {
             feature.signal: feature for feature in (*self.ordered.features, *(part.feature for part in self.actions))
         }
@@ -89,7 +124,12 @@ class Shaping:
         poses = (part for part in self.actions if part.is_pose and not part.origin)
         precise |= {part.feature.signal for part in poses if part.target.signal in self.given.precise}
         return replace(
-            self.given, features=tuple(features.values()), cameras=tuple(cameras), precise=tuple(sorted(precise))
+            self.given,
+            rate=self.given.rate / (self.thinning.stride if self.thinning else 1),
+            is_stepped=self.given.is_stepped and not self.among_recordings,
+            features=tuple(features.values()),
+            cameras=tuple(cameras),
+            precise=tuple(sorted(precise)),
         )
 
     @cached_property
@@ -106,25 +146,63 @@ class Shaping:
     def member(self, member: Member) -> Member:
         if self._changes_nothing:
             return member
-        shaping = key_of(self.schema.signals, self._convention, *self.moves.items(), *self.widened)
+        facts: dict[str, Any] = {"calibration": self._calibration(member.row["calibration"])}
+        if self.renamed:
+            facts["camera_ids"] = json.dumps(
+                self._by_new_names(json.loads(member.row["camera_ids"])), ensure_ascii=False
+            )
+        if self.thinning:
+            steps, fps = self.thinning.steps(member.steps), float(self.schema.rate)
+            facts |= {"steps": steps, "fps": fps, "duration_s": steps / fps}
+        clips = {
+            camera.signal: self._clip(camera, member.clips[self.given_signal(camera.signal)]) for camera in self.cameras
+        }
+        clips |= {signal: self._black_clip(camera, member) for signal, camera in self.absent.items()}
         return replace(
             member,
-            row=ChainMap({"calibration": self._calibration(member.row["calibration"])}, member.row),  # type: ignore[arg-type]
-            digest=key_of(member.digest, shaping, self.size),
-            clips={camera.signal: self._clip(camera, member.clips[camera.signal]) for camera in self.cameras},
-            content=_ShapedContent(member.content, self),
-            shaping=shaping,
-            action_convention=self._convention or None,
+            row=ChainMap(facts, member.row),  # type: ignore[arg-type]
+            digest=key_of(member.digest, self._key, self.size),
+            clips=clips,
+            content=_ShapedContent(member.content, self, member.row["success"]),
+            shaping=self._key,
+            action_convention=self._convention if self._convention or self.padding else None,
+            present=self.padding.present if self.padding else None,
         )
 
+    def given_signal(self, signal: str) -> str:
+        """The signal that one of the dataset's cameras has in the episodes."""
+        return self.renamed.get(signal, signal)
+
+    @cached_property
+    def absent(self) -> dict[str, CameraSpec]:
+        """By signal, the dataset's cameras that these episodes lack."""
+        return {camera.signal: camera for camera in self.schema.cameras if camera not in self.formed.cameras}
+
     def _clip(self, camera: CameraSpec, clip: Clip) -> Clip:
-        if self.size is None or camera.signal not in self.resized:
-            return clip
-        frames, scale = key_of(clip.frames, self.size), self.size[0] * self.size[1] / (camera.width * camera.height)
-        return Clip(frames, clip.statistics, key_of(code_version("video"), frames, str(self.given.rate)), scale)
+        frames, scale, stride = clip.frames, 1.0, self.thinning.stride if self.thinning else 1
+        if self.size and camera.signal in self.resized:
+            frames, scale = key_of(frames, self.size), self.size[0] * self.size[1] / (camera.width * camera.height)
+        frames = key_of(frames, "every", stride) if stride > 1 else frames
+        return clip if frames == clip.frames else Clip(frames, clip.statistics, self._video_key(frames), scale, stride)
+
+    def _black_clip(self, camera: CameraSpec, member: Member) -> Clip:
+        # Each episode has a file of its own, since a file system limits the links to one.
+        frames = key_of("black", member.id, member.steps, str(self.given.rate), str(self.schema.rate), astuple(camera))
+        return Clip(frames, "", self._video_key(frames), 1.0)
+
+    def _video_key(self, frames: str) -> str:
+        return key_of(code_version("video"), frames, str(self.schema.rate))
+
+    def _by_new_names(self, cameras: dict[str, Any]) -> dict[str, Any]:
+        """Facts that are keyed by camera, where a colour camera goes without its group."""
+        names = {self.given_signal(camera.signal): camera.signal for camera in self.cameras}
+        names = {old.removeprefix("cameras."): new.removeprefix("cameras.") for old, new in names.items()}
+        return {new: cameras[old] for old, new in names.items() if old in cameras}
 
     def _calibration(self, text: str) -> str:
         calibration = json.loads(text)
+        if self.renamed and "cameras" in calibration:
+            calibration["cameras"] = self._by_new_names(calibration["cameras"])
         for signal, camera in self.resized.items():
             calibrated = calibration.get("cameras", {}).get(signal.removeprefix("cameras."), {})
             if self.size and (intrinsics := calibrated.get("intrinsics")):
@@ -137,31 +215,49 @@ class Shaping:
 class _ShapedContent:
     content: Content
     shape: Shaping
+    success: bool | None
 
     def episode(self) -> Episode:
-        episode = moved(self.content.episode(), self.shape.moves)
+        shape, episode = self.shape, self.content.episode()
+        episode = moved(shape.thinning(episode) if shape.thinning else episode, shape.moves)
         values, final = (
-            arrays | {signal: arrays[signal].astype(dtype) for signal, dtype in self.shape.widened if signal in arrays}
+            arrays | {signal: arrays[signal].astype(dtype) for signal, dtype in shape.widened if signal in arrays}
             for arrays in (episode.values, episode.final)
         )
-        return with_actions(replace(episode, values=values, final=final), self.shape.actions)
+        stamps, frames, final = (
+            {signal: column for signal, column in arrays.items() if signal not in shape.renamed}
+            | {new: arrays[old] for new, old in shape.renamed.items() if old in arrays}
+            for arrays in (episode.stamps, episode.frames, final)
+        )
+        episode = with_actions(
+            replace(episode, values=values, stamps=stamps, frames=frames, final=final), shape.actions
+        )
+        return padded(episode, shape.padding, self.success) if shape.padding else episode
 
     def simulator(self) -> dict[str, Any]:
         return self.content.simulator()
 
     def pictures(self, signal: str) -> Iterator[Picture]:
+        if self.shape.thinning or signal in self.shape.absent:
+            return self.frames(signal, self.episode().frames[signal])
+        return self._shaped(signal, self.content.pictures(self.shape.given_signal(signal)))
+
+    def frames(self, signal: str, frames: Iterable[int]) -> Iterator[Picture]:
+        if camera := self.shape.absent.get(signal):
+            black = _black(camera)
+            return (black for _ in frames)
+        return self._shaped(signal, self.content.frames(self.shape.given_signal(signal), frames))
+
+    def final_picture(self, signal: str) -> Picture | None:
+        picture = None if signal in self.shape.absent else self.content.final_picture(self.shape.given_signal(signal))
+        return picture and self._to_be_padded(signal, picture)
+
+    def _shaped(self, signal: str, pictures: Iterable[Picture]) -> Iterator[Picture]:
         last = None
-        for picture in self.content.pictures(signal):
+        for picture in pictures:
             if picture is not last:
                 last, shaped = picture, self._to_be_padded(signal, picture)
             yield shaped
-
-    def frames(self, signal: str, frames: Iterable[int]) -> Iterator[Picture]:
-        return (self._to_be_padded(signal, picture) for picture in self.content.frames(signal, frames))
-
-    def final_picture(self, signal: str) -> Picture | None:
-        picture = self.content.final_picture(signal)
-        return picture and self._to_be_padded(signal, picture)
 
     def _to_be_padded(self, signal: str, picture: Picture) -> Picture:
         """The profile's picture as if it were the recorded one, so that the profile's `fit` never distorts it."""
@@ -170,3 +266,10 @@ class _ShapedContent:
         size = camera.width, camera.height
         decode = partial(picture.depth_mm if camera.is_depth else picture.rgb, size)
         return Picture(picture.encoding, size, decode, "depth" if camera.is_depth else "colour")
+
+
+def _black(camera: CameraSpec) -> Picture:
+    size = camera.width, camera.height
+    if camera.is_depth:
+        return Picture("16UC1", size, partial(np.zeros, size[::-1], np.uint16), "depth")
+    return Picture("rgb8", size, partial(np.zeros, (*size[::-1], 3), np.uint8))

@@ -112,6 +112,7 @@ def version_settings(project: Project, plan: DatasetPlan) -> dict[str, Any]:
         "key": plan.selection.key,
         "episodes": len(members),
         "order": plan.order,
+        **({"moved_groups": plan.moved_groups} if plan.moved_groups else {}),
         "settings": plan.settings.model_dump(mode="json"),
         "profiles": {
             name: project.settings.profiles[name].model_dump(mode="json", exclude_none=True)

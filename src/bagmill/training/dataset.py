@@ -9,24 +9,24 @@ from typing import Any, Literal
 
 import numpy as np
 
-from bagmill.formats.names import ANNOTATION_PREFIX, SIGNALS
+from bagmill.formats.names import ANNOTATION_PREFIX, PRESENT, SIGNALS
 from bagmill.model.episode import Array
 from bagmill.model.state_trees import as_tree
 from bagmill.training.errors import TrainingError
 from bagmill.training.layouts.opening import open_set
 from bagmill.training.observing import Form, Observer, chosen_cameras, in_parts
 from bagmill.training.selection import select, unskipped_rows
-from bagmill.training.table import Table, widened
+from bagmill.training.table import Table, stacked_masks, widened
 from bagmill.training.tensors import on_device
 
-_OWN_KEYS = ("obs", "action", "action_is_pad", *SIGNALS)
+_OWN_KEYS = ("obs", "action", "action_is_pad", PRESENT, *SIGNALS)
 
 
 class StepDataset:
     """A map-style dataset for PyTorch's DataLoader. Numbers are held in memory, and pictures read when asked for.
 
     An item has `obs`, `action`, `terminated` and `truncated`, and `reward`, `success` and `fail` where known. It has
-    the step's `instruction`, and each annotation under its name.
+    the step's `instruction`, and each annotation under its name. A set with `pad` gives its masks as `present`.
     No option reaches across an episode's ends.
 
     Args:
@@ -87,6 +87,7 @@ class StepDataset:
         form = observations or ("named" if sep_depth else "joined")
         chosen = [] if form == "flat" else chosen_cameras(reader.cameras, cameras, rgb, depth)
         self.observe = Observer(reader, self.table, chosen, form, state, sep_depth, frame_stack)
+        self._masks = stacked_masks(self.episodes, reader.cameras)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -97,7 +98,7 @@ class StepDataset:
             raise IndexError(f"Step {row} was asked for, and the set has {len(self)}.")
         rows = np.array(row := self.rows[row])
         outcomes = {name: values[row] for name, values in self.table.outcomes.items()}
-        item = {"obs": self.observe(rows), **self.actions_at(rows), **outcomes}
+        item = {"obs": self.observe(rows), **self.actions_at(rows), **self.present_at(rows), **outcomes}
         for name, values in self.table.annotations.items():
             item[ANNOTATION_PREFIX + name if name in _OWN_KEYS else name] = values[row]
         placed: dict[str, Any] = on_device(item, self.device)
@@ -112,6 +113,13 @@ class StepDataset:
             rows, mask["action_is_pad"] = self.table.around(rows, np.arange(self._horizon))
         action, parts = self.table.vectors["action"].take(rows, 0), self._reader.description.parts["action"]
         return {"action": in_parts(action, parts) if self._actions == "parts" else action, **mask}
+
+    def present_at(self, rows: Array) -> dict[str, Any]:
+        """`present` as NumPy, for many steps at once. Empty if the set has no `pad`."""
+        if not self._masks:
+            return {}
+        episodes = self.table.episode_of(rows)
+        return {PRESENT: {name: masks.take(episodes, 0) for name, masks in self._masks.items()}}
 
     def initial_states(self) -> dict[str, Any]:
         """Each episode's first simulator state, as `reset_to_env_states` of ManiSkill's CachedResetWrapper."""

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bagmill.formats.names import SIGNALS
+from bagmill.formats.names import SIGNALS, flat_name
 from bagmill.model.annotations import INSTRUCTION, run_starts
-from bagmill.model.episode import Array
+from bagmill.model.episode import Array, CameraSpec
 from bagmill.training.errors import TrainingError
 from bagmill.training.layouts.contract import EpisodeEntry, Reader
 
@@ -60,6 +60,18 @@ class Table:
         episodes, wanted = self.episode_of(rows)[..., None], rows[..., None] + offsets
         held = np.minimum(np.maximum(wanted, self.bounds[episodes]), self.bounds[episodes + 1] - 1)
         return held, held != wanted
+
+
+def stacked_masks(episodes: Sequence[EpisodeEntry], cameras: Sequence[CameraSpec]) -> dict[str, Array]:
+    """The masks of a set with `pad`, with a row for each episode, under the names that items give their values."""
+    presences = [episode.present for episode in episodes if episode.present]
+    names = {
+        key: key.removeprefix("observations.")
+        for key in (presences[0] if presences else ())
+        if not key.startswith(("cameras.", "depth."))
+    }
+    names |= {camera.signal: flat_name(camera) for camera in cameras if presences}
+    return {name: np.array([present[key] for present in presences], bool) for key, name in names.items()}
 
 
 def widened(values: Array) -> Array:

@@ -76,7 +76,7 @@ def _steps(dataset: StepDataset) -> Any:
     after["done"] = after["terminated"] | after["truncated"]
     after.setdefault("reward", np.zeros((len(rows), 1), np.float32))
     before = {name: np.zeros_like(is_last) for name in ("done", "terminated", "truncated")}
-    places = {"episode": episode, "step": rows - table.bounds[episode]}
+    places = {"episode": episode, "step": rows - table.bounds[episode]} | dataset.present_at(rows)
     return TensorDict(on_device({**places, **dataset.actions_at(rows), **before, "next": after}, "cpu"), [len(rows)])
 
 

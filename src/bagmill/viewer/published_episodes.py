@@ -8,6 +8,7 @@ import polars as pl
 
 from bagmill.catalog.query import collect, plain_rows, scan
 from bagmill.commands.diff import episode_changes
+from bagmill.commands.episode.stored_piece import find_piece
 from bagmill.convert import stored_episodes
 from bagmill.convert.recipes import Conversion, conversion_key
 from bagmill.store.store import Store
@@ -55,17 +56,27 @@ def shown_of(store: Store, version: Version, manifest: pl.DataFrame, place: int,
     about = {
         "version": str(version),
         "today": manifest["_today"][place],
-        "changes": episode_changes(then, plain_rows(today)[0]) if len(today) else [],
+        "changes": _changes(version, then, plain_rows(today)[0]) if len(today) else [],
         "capture": reasons[0] if reasons else None,
     }
     if about["today"] == "same":
         return Shown(catalog.episodes, today, catalog.captures, about | {"plays": "published"})
     if key := _stored_key(store, version, then):
         captures = pl.DataFrame({"capture_id": [then["capture_id"]], "key": [key]})
+        # A dataset's `fps` thins its files, and the viewer plays every step.
+        conversion, piece, _ = find_piece(store, key, then)
+        steps, fps = piece.facts.steps, float(conversion.schema.rate)
+        row = row.with_columns(steps=pl.lit(steps, pl.Int64), fps=pl.lit(fps), duration_s=pl.lit(steps / fps))
         return Shown(manifest, row, captures, about | {"plays": "published"})
     if len(today):
         return Shown(catalog.episodes, today, catalog.captures, about | {"plays": "today"})
     return Shown(manifest, row, catalog.captures, about | {"plays": None})
+
+
+def _changes(version: Version, then: dict[str, Any], today: dict[str, Any]) -> list[str]:
+    """The steps that a dataset's `fps` left out are no change."""
+    stride = max(1, round(today["fps"] / then["fps"])) if version.settings["settings"].get("fps") else 1
+    return episode_changes(then, today | {"steps": -(-today["steps"] // stride)})
 
 
 def _stored_key(store: Store, version: Version, row: dict[str, Any]) -> str | None:

@@ -78,7 +78,7 @@ def _write_steps(file: h5py.File, steps: Steps, schema: EpisodeSchema) -> None:
         velocity = _velocity(steps.vectors["state"], float(schema.rate))
         with_names(file, names.VELOCITY, velocity, schema.names("state"))
     file[names.VELOCITY].attrs[names.IS_DERIVED] = "qvel" not in steps.observations
-    file.update(steps.times | steps.signals)
+    file.update(steps.times | steps.signals | steps.present)
     write_annotations(file, steps.annotations)
 
 

@@ -7,7 +7,7 @@ from functools import partial
 import h5py
 
 from bagmill.converters import code_version
-from bagmill.formats.contract import ExportContext, Files, Folders, Job, episode_job, file_bytes, folder_of
+from bagmill.formats.contract import ExportContext, Files, Folders, Job, episode_job, file_bytes, folder_of, weighed
 from bagmill.formats.hdf5 import aloha, maniskill, names, robomimic
 from bagmill.formats.hdf5.estimate import bytes_without_pictures
 from bagmill.formats.hdf5.options import Hdf5Options
@@ -54,11 +54,11 @@ def estimate_bytes(selection: Selection, context: ExportContext) -> int:
 
     def pictures(member: Member, camera: CameraSpec) -> float:
         clip = member.clips[camera.signal]
-        weighed = context.stored("statistics", clip.statistics).data
+        sizes = weighed(clip, context)
         if options.images == "jpeg" and not camera.is_depth:
-            padded: float = member.steps * weighed.get("longest_jpeg", 0) * (clip.scale or 1)
+            padded: float = member.steps * sizes.get("longest_jpeg", 0) * (clip.scale or 1)
             return padded or file_bytes(clip, context) * _JPEG_GROWTH
-        ratio: float = weighed["gzip_ratio"]
+        ratio: float = sizes["gzip_ratio"]
         ratio = {"none": 1, "lzf": min(1, _LZF_GROWTH * ratio)}.get(str(options.compression), ratio)
         return member.steps * camera.width * camera.height * (2 if camera.is_depth else 3) * ratio
 

@@ -74,7 +74,7 @@ def _write_trajectory(
             group, names.ENV_STATES, as_tree(states.names, steps.with_final(states.signal, signals.pop(SIM_STATE)))
         )
     group.update({_SIGNAL_NAMES.get(name, name): values for name, values in signals.items() if name not in unknown})
-    group.update(steps.times)
+    group.update(steps.times | steps.present_by_step)  # its loader slices every array by step
     write_annotations(group, steps.annotations)
     for signal, values in steps.observed.items():
         write_named(

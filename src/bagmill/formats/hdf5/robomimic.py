@@ -56,7 +56,7 @@ def _write_demo(demo: h5py.Group, member: Member, selection: Selection, derived:
     write_named(demo, names.ACTIONS, steps.vectors["action"], schema, "action")
     demo.update({f"action_dict/{key}": steps.vectors["action"][:, part] for key, part in _action_keys(schema).items()})
     demo.update({_SIGNAL_NAMES.get(name, name): values for name, values in steps.signals.items()})
-    demo.update(steps.times, dones=steps.is_done.astype(np.int64))
+    demo.update(steps.times | steps.present, dones=steps.is_done.astype(np.int64))
     write_annotations(demo, steps.annotations)
     for signal, values in steps.observed.items():
         key = signal.removeprefix("observations.")

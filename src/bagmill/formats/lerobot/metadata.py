@@ -19,6 +19,7 @@ from bagmill.formats.steps import exported_dtype, signal_features, vector_dtype,
 from bagmill.media.encoders import Encoder
 from bagmill.model.episode import CameraSpec, EpisodeSchema
 from bagmill.model.labels import as_text
+from bagmill.model.padding import mask_shapes
 from bagmill.store.derived import Draft, Result
 
 
@@ -57,8 +58,8 @@ def write_metadata(
     info |= {} if is_v21 else declared_tools(selection)
     stats = _statistics(selection.schema, info["features"], data, tables, steps)
     if is_v21:
+        v21.write_lists(selection, version, tasks, episode_tasks, tables, stats, draft.folder)
         info, stats = v21.as_v21(info, selection.schema), groot.as_cache(stats, info["features"])
-        v21.write_lists(selection, version, tasks, episode_tasks, tables, draft.folder)
         groot.write_modality(selection.schema, draft.folder)
         openpi.write_statistics(selection, [result.path(DATA_FILE) for result in data], stats, draft.folder)
     else:
@@ -106,6 +107,7 @@ def _features(schema: EpisodeSchema, encoder: Encoder) -> dict[str, Any]:
         "next.done": feature("bool"),
         names.EPISODE_ID: feature("string"),
         **{name: feature("int64") for name in ("source.step", "source.time_ns", *map(names.stamp_key, schema.signals))},
+        **{names.mask_key(column): feature("bool", values) for column, values in mask_shapes(schema).items()},
     }
 
 

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from bagmill.formats.names import ANNOTATION_PREFIX, SIM_STATE, flat_name
+from bagmill.formats.names import ANNOTATION_PREFIX, PRESENT, SIM_STATE, flat_name
 from bagmill.model.language import CAMERA_PREFIX, EVENTS, PERSISTENT, Style
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ VIDEO_V21 = "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index
 EPISODE_ID = "source.episode_id"
 # The keys that lerobot gives a meaning in its files and batches, and the prefixes of those that bagmill writes.
 _OWN_KEYS = ("timestamp", "frame_index", "episode_index", "index", "task_index", "task", "action", PERSISTENT, EVENTS)
-_OWN_PREFIXES = ("observation.", "next.", "source.")
+_OWN_PREFIXES = ("observation.", "next.", "source.", f"{PRESENT}.")
 # Columns of the table of episodes. The last three follow "data/" or a camera's `video_prefix`.
 FROM_INDEX, TO_INDEX = "dataset_from_index", "dataset_to_index"
 PLACE, FROM_TIME, TO_TIME = ("chunk_index", "file_index"), "from_timestamp", "to_timestamp"
@@ -75,6 +75,11 @@ def tools_by_name(tools: object) -> dict[str, object]:
 
 def camera_key(camera: "CameraSpec") -> str:
     return CAMERA_PREFIX + flat_name(camera)
+
+
+def mask_key(column: str) -> str:
+    """The key of the mask of "state", "action", an observation or a camera. A policy takes it for no input."""
+    return f"{PRESENT}.{column}"
 
 
 def video_prefix(key: str) -> str:

@@ -79,6 +79,7 @@ def _step_tables(shard: Shard) -> Iterator[pa.Table]:
             "source.step": steps.step,
             "source.time_ns": steps.time_ns,
             **{names.stamp_key(signal): stamps for signal, stamps in steps.stamps.items()},
+            **{path.replace("/", "."): masks for path, masks in steps.present_by_step.items()},
         }
         annotations = annotation_columns(steps.annotations, shard.schema, columns["timestamp"], is_v21=shard.is_v21)
         yield pa.table({name: as_column(values) for name, values in columns.items()} | annotations)
@@ -114,7 +115,8 @@ def write_episodes(shard: Shard, places: Places, data_folder: str, derived: Deri
                 row |= {names.video_prefix(key) + name: value for name, value in video.items()}
             histogram = read_histogram(derived.folder(*member.clips[camera.signal].histogram_result))
             stats[key] = statistics.of_levels(histogram, member.steps)
-            levels[key] = levels.get(key, 0) + histogram * (member.steps / histogram[0].sum())
+            weight = 0 if member.clips[camera.signal].is_padding else member.steps / histogram[0].sum()
+            levels[key] = levels.get(key, 0) + histogram * weight
         rows.append(row | {f"stats/{key}/{name}": value for key in stats for name, value in stats[key].items()})
         start = end
     table = pa.Table.from_pylist(rows)

@@ -11,6 +11,7 @@ from bagmill.formats.lerobot import names
 from bagmill.formats.lerobot.columns import as_array
 from bagmill.formats.steps import vector_groups
 from bagmill.model.episode import Array, EpisodeSchema
+from bagmill.model.padding import mask_shapes
 
 QUANTILES = {"q01": 0.01, "q10": 0.10, "q50": 0.50, "q90": 0.90, "q99": 0.99}
 # Past this many steps, quantiles come from evenly spaced ones, so that memory stays flat.
@@ -27,10 +28,16 @@ def measured_keys(schema: EpisodeSchema) -> list[str]:
 
 
 def read_numbers(path: Path, schema: EpisodeSchema, keys: Sequence[str] = ()) -> dict[str, Array]:
-    """These columns of a data file, or else the `measured_keys`, each as (steps, names)."""
+    """These columns of a data file, or else the `measured_keys`, each as (steps, names). Padding is NaN."""
+    keys = list(keys or measured_keys(schema))
+    masks = {names.column_key(column): names.mask_key(column) for column in mask_shapes(schema)}
+    masks = {key: masks[key] for key in keys if key in masks}
     with pq.ParquetFile(path) as file:
-        table = file.read(list(keys or measured_keys(schema)), use_threads=False)
-    return {key: as_array(table[key]).astype(float) for key in table.column_names}
+        table = file.read([*keys, *masks.values()], use_threads=False)
+    numbers = {key: as_array(table[key]).astype(float) for key in keys}
+    for key, mask in masks.items():
+        numbers[key][~as_array(table[mask])] = np.nan
+    return numbers
 
 
 class FeatureStatistics:
@@ -85,6 +92,7 @@ def _quantiles(sample: Array) -> Array:
 def of_levels(weights: Array, steps: int) -> Statistics:
     """A camera's statistics from its histogram: of red, green and blue scaled to 1, or of millimetres."""
     channels, count = weights.shape
+    weights = weights if weights.any() else weights + 1  # a camera that only the other side has
     levels, shares = np.arange(count) / (255 if channels == 3 else 1), weights / weights.sum(axis=1, keepdims=True)
     mean, below = shares @ levels, shares.cumsum(axis=1)
     stats = {

@@ -5,12 +5,14 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow.parquet as pq
 
 from bagmill.formats.lerobot import names
 from bagmill.formats.lerobot.shards import EPISODES_FILE
 from bagmill.formats.selection import Selection
 from bagmill.model.episode import EpisodeSchema
+from bagmill.model.padding import mask_shapes
 from bagmill.store.derived import Result
 
 
@@ -31,6 +33,7 @@ def write_lists(
     tasks: list[str],
     episode_tasks: list[list[str]],
     tables: list[Result],
+    whole: dict[str, Any],
     folder: Path,
 ) -> None:
     _write_lines(folder / names.TASKS_V21, ({"task_index": index, "task": task} for index, task in enumerate(tasks)))
@@ -40,7 +43,7 @@ def write_lists(
         for index, member in enumerate(selection.members)
     )
     _write_lines(folder / names.EPISODES_V21, episodes)
-    _write_lines(folder / "episodes_stats.jsonl", _statistics(tables))
+    _write_lines(folder / "episodes_stats.jsonl", _statistics(selection, tables, whole))
 
 
 def _write_lines(path: Path, rows: Iterable[dict[str, Any]]) -> None:
@@ -48,10 +51,18 @@ def _write_lines(path: Path, rows: Iterable[dict[str, Any]]) -> None:
         file.writelines(json.dumps(row) + "\n" for row in rows)
 
 
-def _statistics(tables: list[Result]) -> Iterator[dict[str, Any]]:
+def _statistics(selection: Selection, tables: list[Result], whole: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """lerobot pools these. Padding gets the `whole` set's statistics, with which it changes nothing in the pool."""
+    cameras = {camera.signal: names.camera_key(camera) for camera in selection.schema.cameras}
     for row in (row for table in tables for row in pq.read_table(table.path(EPISODES_FILE)).to_pylist()):
         stats: dict[str, dict[str, Any]] = {}
         for column in (column for column in row if column.startswith("stats/")):
             _, key, name = column.split("/")
             stats.setdefault(key, {})[name] = row[column]
+        present = selection.members[row["episode_index"]].present or {}
+        for column in mask_shapes(selection.schema):
+            own = stats[key := cameras.get(column) or names.column_key(column)]
+            own |= {
+                name: np.where(present[column], own[name], whole[key][name]).tolist() for name in own if name != "count"
+            }
         yield {"episode_index": row["episode_index"], "stats": stats}

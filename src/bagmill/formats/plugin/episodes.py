@@ -11,11 +11,14 @@ from pathlib import Path
 from typing import overload
 from uuid import uuid4
 
+import numpy as np
+
 from bagmill.episode_data import EpisodeData
 from bagmill.formats.selection import Member, Selection
 from bagmill.formats.steps import exported_dtype, held_as, vector_dtype
 from bagmill.heartbeat import beat
 from bagmill.model.episode import Episode, EpisodeSchema, Feature
+from bagmill.model.padding import mask_shapes
 
 
 class DatasetEpisode(EpisodeData):
@@ -28,6 +31,7 @@ class DatasetEpisode(EpisodeData):
         row = facts["labels"] | dict(member.row) | facts | parsed
         super().__init__(row, schema, partial(_load, member, schema), member.content.frames)
         self.split = member.split
+        self.present = {key: np.array(member.present[key]) for key in mask_shapes(schema) if member.present}
 
 
 def _dtype(feature: Feature, schema: EpisodeSchema) -> str:

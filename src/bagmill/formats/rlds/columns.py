@@ -39,6 +39,7 @@ def columns_of(member: Member, schema: EpisodeSchema, version: str, demo: Demo |
         **{name: values for name, values in steps.signals.items() if name != "terminated"},
         "discount": steps.discount,
         **steps.times,
+        **steps.present_by_step,
         **{name: values for name, values in steps.annotations.items() if name != INSTRUCTION},
     }
     metadata = _metadata(member, version)
@@ -60,6 +61,7 @@ def columns_of(member: Member, schema: EpisodeSchema, version: str, demo: Demo |
     numbers |= {
         key: values.astype(np.float64) if values.dtype.kind == "f" else values for key, values in observed.items()
     }
+    numbers |= {path: np.concatenate([masks, masks[:1]]) for path, masks in steps.present_by_step.items()}
     numbers[names.INSTRUCTION] = np.append(steps.instructions, steps.instructions[-1:])
     episode = {"episode_id": f"demo_{demo.index}", names.HORIZON: np.int32(demo.horizon)}
     return Columns(

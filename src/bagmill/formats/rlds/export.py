@@ -13,6 +13,7 @@ from bagmill.errors import DatasetError
 from bagmill.formats.clashes import with_clashing_annotations
 from bagmill.formats.contract import ExportContext, FailedEpisodesError, Folders, Job, episode_job, file_bytes
 from bagmill.formats.masks import mask_names, with_bad_masks
+from bagmill.formats.names import PRESENT
 from bagmill.formats.rlds import names, tfrecord
 from bagmill.formats.rlds.columns import Demo, columns_of
 from bagmill.formats.rlds.estimate import SHARD_BYTES, bytes_without_pictures
@@ -55,7 +56,8 @@ def _demos(selection: Selection) -> Sequence[Demo | None]:
 
 
 def refusals(selection: Selection) -> Iterator[tuple[Member, str]]:
-    yield from with_clashing_annotations(selection, "RLDS", names.OWN_KEYS.__contains__)
+    taken = names.OWN_KEYS | {PRESENT} if selection.schema.is_padded else names.OWN_KEYS
+    yield from with_clashing_annotations(selection, "RLDS", taken.__contains__)
     if _is_robomimic(selection):
         selection.need_action("the robomimic layout")
         yield from with_bad_masks(selection)

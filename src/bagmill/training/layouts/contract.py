@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from bagmill.formats.names import ANNOTATION_PREFIX, DESCRIPTION_FILE, SIGNALS
 from bagmill.model.annotations import Annotation
@@ -22,6 +22,7 @@ class EpisodeEntry:
     split: str
     success: bool | None
     instruction: str
+    present: dict[str, Any] | None = None  # with `pad`: its masks, which the episodes of one robot share
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class Description:
                     facts["split"],
                     facts["success"],
                     facts["instruction"] or facts["task"] or "",
+                    about["present"][facts["present"]] if "present" in facts else None,
                 )
                 for number, facts in enumerate(about["episodes"])
             ]
