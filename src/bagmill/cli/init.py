@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bagmill.cli.options import MessagesOption
+from bagmill.cli.options import LayoutOption, MessagesOption
 from bagmill.cli.output import count, note, say
 from bagmill.errors import listed
 
@@ -17,12 +17,13 @@ def init(
     path: Annotated[str, typer.Argument(help="A capture, or a folder of them; also as s3://… or sftp://….")],
     project: Annotated[Path, typer.Option(metavar="DIR", help="Where to write bagmill.yaml.")] = Path(),
     messages: MessagesOption = None,
+    layout: LayoutOption = None,
 ) -> None:
     """Draft a commented bagmill.yaml from some captures."""
     from bagmill.draft.given_paths import place
     from bagmill.draft.project_file import write_draft
 
-    drafted = write_draft(place(path), project, messages or ())
+    drafted = write_draft(place(path), project, messages or (), layout or ())
     say(f"Wrote {drafted.path}")
     for robot in drafted.robots:
         say(f"{robot.name}: {count(robot.captures, 'capture')}", "bold")

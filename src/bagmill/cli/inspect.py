@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from bagmill.cli.options import JsonOption, MessagesOption, ProjectOption
+from bagmill.cli.options import JsonOption, LayoutOption, MessagesOption, ProjectOption
 from bagmill.cli.output import count, note, print_json, print_table, say
 from bagmill.errors import BagmillError, CaptureError
 
@@ -19,19 +19,21 @@ def inspect(
     ],
     json: JsonOption = False,
     messages: MessagesOption = None,
+    layout: LayoutOption = None,
     project: ProjectOption = None,
 ) -> None:
     """Show a capture's topics, types, fields, rates, gaps and clocks."""
     from bagmill.draft.given_paths import captures_at, place
     from bagmill.draft.overview import take_overview
     from bagmill.model.units import to_datetime
+    from bagmill.project.layout import read_layouts
     from bagmill.project.load import find_plugins
     from bagmill.project.named_files import read_definitions
     from bagmill.readers.datasets.episode_ref import files_in
     from bagmill.readers.datasets.registry import plugin_for, plugins_by_suffix, read_by
 
     readers = plugins_by_suffix(find_plugins(project))
-    captures = captures_at(capture := place(where), tuple(readers))
+    captures = captures_at(capture := place(where), tuple(readers), read_layouts(layout or ()))
     if len(captures) > 1 and all(entry.in_set for entry in captures):
         note(f"{capture} holds {len(captures)} episodes. This is the first, {captures[0].name}.")
     elif len(captures) > 1 or (not captures and Path(where).is_dir()):
@@ -55,6 +57,8 @@ def inspect(
         say(f"{capture}: {count(stepping.steps, 'step')} {rate}{began}", "bold")
     else:
         say(f"{capture}: {size}, {overview.duration_s:.1f} s{began}", "bold")
+    if overview.layout:
+        say(f"  layout: {overview.layout.title}")
     for damage in overview.damage:
         say(f"It is incomplete: {damage}.", "yellow")
     for name, value in overview.metadata.items():

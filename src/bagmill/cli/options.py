@@ -20,6 +20,9 @@ MessagesOption = Annotated[
     list[Path] | None,
     typer.Option(metavar="DIR", help="A folder of .msg files, for types that a capture does not define."),
 ]
+LayoutOption = Annotated[
+    list[Path] | None, typer.Option(metavar="FILE", help="A description of how your own script lays out episodes.")
+]
 
 
 def open_mill(project: Path | None) -> "Mill":

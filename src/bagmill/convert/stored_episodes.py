@@ -77,7 +77,7 @@ def _describe(
         options = [[stream.depth_scale, stream.swaps_channels]] if stream.depth_scale or stream.swaps_channels else []
         shape = asdict(stream.geometry), camera.width, camera.height, camera.is_depth
         plugin = [changes[camera.signal].plugin.lineage] if camera.signal in changes else []
-        frames[camera.signal] = key_of(sha256, places, *shape, *options, *plugin)
+        frames[camera.signal] = key_of(sha256, places, *shape, *options, *filter(None, [stream.flip]), *plugin)
     labels, succeeded = reading.labels | piece.labels, piece.facts.outcome.success_at_end
     if succeeded is not None and "success" not in labels | reading.metadata:
         labels["success"] = succeeded

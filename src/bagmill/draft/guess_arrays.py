@@ -1,10 +1,13 @@
-"""Guesses a profile for episodes that were never a bag, from the names that their layouts give to arrays."""
+"""Guesses a profile for episodes that were never a bag, from their layout's description, their names and numbers."""
 
 import re
 from collections import Counter
+from itertools import permutations
 
+from bagmill.draft.evidence import Following, following
 from bagmill.draft.guess import Guess, Line
 from bagmill.draft.overview import Overview, TopicInfo
+from bagmill.project.layout import Layout
 from bagmill.quality.flags import NOTES
 from bagmill.readers.names import natural_order
 from bagmill.readers.numbers import MAX_COLUMNS
@@ -25,68 +28,84 @@ _STATES = (
     r"(obs|observations?)/state",
     r"(obs|observations?)/(agent/)?qpos",
     r"state|qpos|obs|observations?",
-    r"obs/robot\d+_(joint_pos|eef_pos|eef_quat|gripper_qpos)",
     r".*(qpos|joint_?pos(itions?)?)",
     r"(.*/)?(state|joints?|j|q|pos|positions?|follower)(/value)?|gripper(_(pos|position|width))?",
     r"(obs|observations?)/.*",
     r"states|env_states",
 )
 _ACTION = re.compile(r"(.*/)?(base_action|actions?|commands?|cmd)([/_].*)?")
-_LIKELY_ACTION = re.compile("a|act|ctrl|leader")
+_LIKELY_ACTION = re.compile(r"a|act|ctrl|(.*[/_])?(leader|master|gello|target|desired|goal|cmd|command)([/_].*)?")
+_LATER = re.compile(r"next[/_].*|(infos?|rewards?|processed_actions?)([/_].*)?")
+_NO_STATE = re.compile(r".*(?<![a-z])(temp(erature)?s?|crc|checksum|seq|ticks?|count(er)?|time(stamps?)?)(?![a-z]).*")
 _BOOKKEEPING = re.compile(
-    r"timestamps?|(frame_|episode_|task_)?index|episode(_id)?|is_first|is_last|step|frame|time_ns"
+    r"timestamps?|(frame_|episode_|task_)?index|episode(_id)?|is_first|is_last|step|frame|(step_)?idx|time_ns"
     r"|source(_ns)?/(?!sim_state).*|env_states/.*"
 )
-_FILLER = re.compile("obs|observations?|actions?|images|cameras|sensor_data|agent|extra|value")
+_FILLER = re.compile(
+    "obs|observations?|actions?|(rgb_|depth_)?images|cameras|sensor_data|agent|extra|value|colors|depths|vision"
+)
 _RESERVED = ("state", "qpos", "images", "depth")
-_USUAL_FPS = {"/observations/qpos": (50, "ALOHA's"), "/actions": (20, "robomimic's and ManiSkill's")}
+_GRIPPER = re.compile("grip")
+_MOST_COMPARED = 16  # arrays
+
+Links = dict[tuple[str, str], Following]  # by the topics of the command and the state
 
 
 def guess_arrays(overviews: list[Overview]) -> Guess:
-    guess = Guess()
+    guess, longest = Guess(), max(overviews, key=lambda overview: overview.duration_s)
+    layout, steps = longest.layout or Layout(), longest.stepping.steps if longest.stepping else None
     seen = Counter(info.topic for overview in overviews for info in overview.topics)
-    longest = max(overviews, key=lambda overview: overview.duration_s)
-    best = {info.topic: info for overview in (*overviews, longest) for info in overview.topics}
-    numbers, pictures = {}, []
+    # A fault of one capture must not take a topic from all the others.
+    everything = [info for overview in (*overviews, longest) for info in overview.topics]
+    best = {info.topic: info for info in sorted(everything, key=lambda info: not info.problem)}
+    named = {topic for group in ("state", "action", "observations") for topic, _ in layout.parts(group, best).values()}
+    numbers = {}
     for topic in sorted(best, key=natural_order):
-        info, steps = best[topic], longest.stepping.steps if longest.stepping else None
+        info, extra = best[topic], best[topic].count - steps if steps and best[topic] in longest.topics else 0
+        is_placed = longest.stepping and topic in longest.stepping.picture_rows
         if any(overview.stepping and topic in overview.stepping.annotation_topics for overview in overviews):
             guess.left_out[topic] = "it is an annotation, which is kept without a mapping and is no input of a policy"
         elif seen[topic] < len(overviews) and not (info.picture and 2 * seen[topic] > len(overviews)):
             guess.left_out[topic] = f"only {seen[topic]} of {len(overviews)} captures have it"
+        elif topic not in named and (why := layout.why_left_out(topic)):
+            guess.left_out[topic] = why
         elif topic.startswith("/next_") and topic.replace("next_", "", 1) in best:
             guess.left_out[topic] = "it shows the step after, which a policy must not see"
         elif info.picture and steps is None and info.duration_s < longest.duration_s / 4:
             guess.left_out[topic] = f"its {info.count} pictures cover only {info.duration_s:.2f} s"
-        elif info.picture and (steps is None or abs(info.count - steps) <= 2 or info not in longest.topics):
-            pictures.append(info)
+        elif info.picture and (is_placed or abs(extra) <= max(2, (steps or 0) / 4)):
+            guess.cameras.append(info)
         elif info.picture:
             guess.left_out[topic] = f"it has {info.count} pictures for {steps} steps"
         elif "data" not in info.fields:
             guess.left_out[topic] = info.problem or "it has no numbers"
         elif info.fields["data"].size > MAX_COLUMNS:
             guess.left_out[topic] = f"it has over {MAX_COLUMNS:,} numbers a row"
-        elif steps is not None and info in longest.topics and info.count - steps not in (0, 1):
+        elif extra not in (0, 1) and topic not in named:
             guess.left_out[topic] = f"it has {info.count} rows for {steps} steps"
-        elif _BOOKKEEPING.fullmatch(_words(info)):
+        elif topic not in named and _BOOKKEEPING.fullmatch(_words(info)):
             guess.left_out[topic] = "it only numbers or times the rows, or repeats another topic"
         elif _words(info).startswith("annotation/"):
             guess.left_out[topic] = "its numbers point into this set's own list of tasks"
         elif _words(info) in _DONE and {"/time_ns", "/source.time_ns"} & best.keys():
             guess.left_out[topic] = "bagmill derived it, and does so again"
         else:
-            numbers[_words(info)] = info
-    _guess_numbers(guess, numbers)
-    for info in pictures:
+            numbers[topic] = info
+    _guess_numbers(guess, numbers, layout, overviews)
+    for info in guess.cameras:
         assert info.picture
-        group, name = "depth" if info.picture.is_depth else "cameras", _name(info, "camera", "rgb", "depth")
-        name = name.removesuffix("_depth") if info.picture.is_depth else name
-        guess.add(group, name, f"{info.picture.width}x{info.picture.height}", topic=info.topic)
+        group = "depth" if info.picture.is_depth else "cameras"
+        name = _name(info, "camera", "rgb", "depth", "colors").removesuffix("_depth" * info.picture.is_depth)
+        flip = None if layout.flip == "none" else layout.flip
+        guess.add(group, name, f"{info.picture.width}x{info.picture.height}", topic=info.topic, flip=flip)
     _take_named_parts(guess, longest.stepping.parts if longest.stepping else ())
     if longest.stepping and (orders := set(longest.stepping.assumed_channels.values())):
         guess.notes.append(NOTES[f"assumed_{min(orders)}"])
-    guess.cameras = pictures
-    _guess_rate(guess, longest, best)
+    if layout.cameras and not any(info.picture or info.problem for info in everything):
+        where = next(iter(layout.cameras.values()))
+        guess.notes.append(f"{layout.title} keeps its cameras at {where}, but the source has none. Give their folder.")
+    guess.notes += filter(None, [layout.note])
+    _guess_rate(guess, longest, best, layout)
     if any(f'"{side}"' in overview.metadata.get("masks", "") for overview in overviews for side in ("train", "valid")):
         guess.notes.append("The files hold some episodes out. Give the dataset `valid: 0.1` to keep those apart.")
     return guess
@@ -99,7 +118,7 @@ def _take_named_parts(guess: Guess, parts: tuple[NamedPart, ...]) -> None:
     depth = {line.settings["topic"] for line in guess.groups["depth"].values()}
     for group, lines in guess.groups.items():
         guess.groups[group] = {
-            name: line for name, line in lines.items() if (group, line.settings["topic"]) not in named
+            name: line for name, line in lines.items() if (group, line.settings.get("topic")) not in named
         }
     for part in (part for part in parts if part.topic in mapped - depth):
         guess.add(part.group, part.name, topic=part.topic, field=part.field)
@@ -113,56 +132,166 @@ def _name(info: TopicInfo, default: str, *fillers: str) -> str:
     words = [
         word for word in re.split(r"[/.]", info.topic) if word and word not in fillers and not _FILLER.fullmatch(word)
     ]
-    return re.sub(r"[^A-Za-z0-9_-]+", "_", "_".join(words)).strip("_-")[-56:].lstrip("_-") or default
+    return _key("_".join(words)) or default
 
 
-def _guess_numbers(guess: Guess, numbers: dict[str, TopicInfo]) -> None:
-    for signal, topics in _SIGNALS.items():
-        fitting = (name for name in topics if name in numbers)
-        if likeliest := next(
-            (words for words in fitting if signal == "sim_state" or numbers[words].fields["data"].size == 1), None
-        ):
-            guess.others[signal] = Line({"topic": numbers[likeliest].topic, "field": "data"}, "")
-    taken = guess.topics()
+def _key(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]+", "_", name).strip("_-")[-56:].lstrip("_-")
+
+
+def _guess_numbers(guess: Guess, numbers: dict[str, TopicInfo], layout: Layout, overviews: list[Overview]) -> None:
+    by_words = {_words(info): info for info in numbers.values()}
+    for signal, names in _SIGNALS.items():
+        fitting = (by_words[name] for name in names if name in by_words)
+        if info := next((info for info in fitting if signal == "sim_state" or info.fields["data"].size == 1), None):
+            guess.others[signal] = Line({"topic": info.topic, "field": "data"})
+    for group in ("state", "action", "observations"):
+        for name, (topic, field) in layout.parts(group, numbers).items():
+            guess.add(
+                group, _key(name), f"as {layout.title} has it" * (not guess.groups[group]), topic=topic, field=field
+            )
+    timed = {topic: array for overview in overviews for topic, array in overview.arrays.items()}
+    counters = {topic for topic in numbers if topic in timed and timed[topic].counts}
+    free = {
+        words: info
+        for words, info in by_words.items()
+        if info.topic not in {line.settings["topic"] for line in guess.groups["state"].values()}
+    }
+    states, actions = _by_name(free, guess.topics() | counters)
+    if guess.groups["state"] or guess.groups["action"] or {"action", "actions"} & by_words.keys():
+        links = {}  # the files say which is which
+    else:
+        links = _links([info for info in numbers.values() if info.topic not in guess.topics() | counters], overviews)
+        links = _settled(guess, links, states, actions)
+    if links:
+        led, leading = [numbers[state] for _, state in links], [numbers[command] for command, _ in links]
+        # Beside these, only parts that their own names mark, such as a gripper that never moved.
+        states = [*led, *(info for info in states if info not in led + leading and _GRIPPER.search(info.topic))]
+        actions = [*leading, *(info for info in actions if info not in led + leading and _GRIPPER.search(info.topic))]
+    _add_parts(guess, states, [] if layout.next_state else actions, links)
+    if layout.next_state:
+        for name in list(guess.groups["state"]):
+            guess.add("action", name, f"{layout.title} records no command", next_state=name)
+    for words, info in by_words.items():
+        if info.topic in guess.topics():
+            continue
+        is_observed = words.startswith("obs") and not links
+        if words in _DONE:
+            guess.left_out[info.topic] = "it follows from `terminated` and `truncated`"
+        elif not is_observed and (_ACTION.fullmatch(words) or re.search("leader|master|gello", words)):
+            guess.left_out[info.topic] = "it is another form of the action, which a policy must not see"
+        elif _LATER.fullmatch(words):
+            guess.left_out[info.topic] = "it is known only after the action, so a policy must not see it"
+        elif info.topic in counters and not is_observed:
+            guess.left_out[info.topic] = "it is a counter, a clock or a checksum"
+        else:
+            name = _name(info, "value").replace("image", "img").removesuffix("_is_pad")
+            guess.add("observations", f"{name}_value" if name in _RESERVED else name, topic=info.topic, field="data")
+    if guess.doubts:
+        guess.other_choice = other = Guess(groups=guess.groups | {"state": {}, "action": {}})
+        _add_parts(other, actions, states, {})
+
+
+def _by_name(numbers: dict[str, TopicInfo], taken: set[str]) -> tuple[list[TopicInfo], list[TopicInfo]]:
+    """The state's and the action's arrays, as far as their names tell."""
     actions = {words: info for words, info in numbers.items() if _ACTION.fullmatch(words)}
     actions = actions or {words: info for words, info in numbers.items() if _LIKELY_ACTION.fullmatch(words)}
-    others = {words: info for words, info in numbers.items() if words not in actions}
+    others = {
+        words: info
+        for words, info in numbers.items()
+        if not (words in actions or _LATER.fullmatch(words) or _NO_STATE.fullmatch(words))
+    }
     candidates = ([info for words, info in others.items() if re.fullmatch(pattern, words)] for pattern in _STATES)
     states = next(filter(None, candidates), [info for info in others.values() if info.topic not in taken])
-    # Robomimic's tool pose is the state only where it has no joints.
-    if any(info.topic.endswith("_joint_pos") for info in states):
-        states = [info for info in states if "_eef_" not in info.topic]
     # What is commanded under the same name is state too, such as a lifter beside two arms.
     commanded = {_name(info, "") for info in actions.values()} - {""}
     states += [info for info in others.values() if info not in states and _name(info, "") in commanded]
-    for info in sorted(states, key=lambda part: "gripper" in part.topic):
-        guess.add("state", _name(info, "state", "state") if states[1:] else "robot", topic=info.topic, field="data")
     # Where there is a whole action, the other action arrays only repeat parts of it.
     whole = [actions[words] for words in ("action", "actions", "base_action") if words in actions]
     parts = whole if {"action", "actions"} & actions.keys() else list(actions.values())
-    for info in sorted(parts, key=lambda part: "gripper" in part.topic):
+    return sorted(states, key=lambda part: "gripper" in part.topic), sorted(
+        parts, key=lambda part: "gripper" in part.topic
+    )
+
+
+def _links(arrays: list[TopicInfo], overviews: list[Overview]) -> Links:
+    """The pairs of which the second follows the first, or moves with it. Each array is in one, the closest."""
+    moving = [
+        info.topic
+        for info in sorted(arrays, key=lambda info: -info.fields["data"].size)
+        if not _LATER.fullmatch(_words(info)) and not _NO_STATE.fullmatch(_words(info))
+        if any(info.topic in overview.arrays and overview.arrays[info.topic].moves.any() for overview in overviews)
+    ]
+    pairs: Links = {}
+    for pair in permutations(moving[:_MOST_COMPARED], 2):
+        both = [(o.arrays[pair[0]], o.arrays[pair[1]]) for o in overviews if o.arrays.keys() >= set(pair)]
+        is_sided = {"left", "right"} <= set(re.findall("left|right", " ".join(pair).lower()))
+        if not is_sided and (fit := following(both)) and fit.is_shown and fit.lag_s >= 0:
+            votes = [match for match in fit.matches.values() if match.votes]
+            is_named = _LIKELY_ACTION.fullmatch(pair[0][1:]) or _ACTION.fullmatch(pair[0][1:])
+            is_alike = 2 * sum(match.is_same_unit for match in votes) > len(votes) or (is_named and len(votes) > 2)
+            if is_alike and 2 * len(votes) > max(array.moves.sum() for array in both[0]):
+                pairs[pair] = fit
+    links: Links = {}
+    for pair in sorted(pairs, key=lambda pair: (not pairs[pair].lag_s, -len(pairs[pair].matches), pairs[pair].misfit)):
+        if not {*pair} & {topic for link in links for topic in link}:
+            links[pair] = pairs[pair]
+    return dict(sorted(links.items(), key=lambda link: ("grip" in link[0][1], natural_order(link[0][1]))))
+
+
+def _settled(guess: Guess, links: Links, states: list[TopicInfo], actions: list[TopicInfo]) -> Links:
+    """Where neither of a pair comes first, names decide. Without such names, that is a doubt."""
+    settled, commands = {}, {info.topic for info in actions}
+    for (first, second), fit in links.items():
+        if fit.lag_s or (first in commands and second not in commands):
+            settled[first, second] = fit
+        elif second in commands and first not in commands:
+            settled[second, first] = fit._replace(matches={})
+        elif not commands and not any(fit.lag_s for fit in links.values()):
+            settled[first, second] = fit
+            guess.doubts.append(f"The files cannot tell which of {second} and {first} is the state: neither lags.")
+    return settled
+
+
+def _add_parts(guess: Guess, states: list[TopicInfo], actions: list[TopicInfo], links: Links) -> None:
+    """Add the groups that the layout's description has not filled."""
+    for info in () if guess.groups["state"] else states:
+        command = next((command for command, state in links if state == info.topic), None)
+        lag_s = links[command, info.topic].lag_s if command else 0
+        why = f"it follows {command} after {lag_s * 1000:.0f} ms" if lag_s else "by its name"
+        guess.add(
+            "state", _name(info, "state", "state") if states[1:] else "robot", why, topic=info.topic, field="data"
+        )
+    for info in () if guess.groups["action"] else actions:
         # Unnamed values take their part's name, and a measured one stands in for its namesake until it is commanded.
-        guess.add("action", _name(info, "command") if parts[1:] else "command", topic=info.topic, field="data")
-    for words, info in numbers.items():
-        if words in _DONE and info.topic not in taken:
-            guess.left_out[info.topic] = "it follows from `terminated` and `truncated`"
-        elif info not in states and info not in parts and info.topic not in taken:
-            name = _name(info, "value").replace("image", "img").removesuffix("_is_pad")
-            guess.add("observations", f"{name}_value" if name in _RESERVED else name, topic=info.topic, field="data")
+        name, names = _name(info, "command") if actions[1:] else "command", info.fields["data"].names
+        state, fit = next(
+            ((state, fit) for (command, state), fit in links.items() if command == info.topic), ("", None)
+        )
+        order = sorted(fit.matches, key=lambda column: fit.matches[column].column) if fit else []
+        why = f"{state} follows it" if fit and fit.lag_s else "by its name"
+        measured = (state.fields["data"].names for state in states)
+        if alike := next((other for other in measured if other != names and sorted(other) == sorted(names)), None):
+            guess.add("action", name, f"{why}; in the state's order", topic=info.topic, field="data", names=alike)
+        elif len(order) == info.fields["data"].size and order != sorted(order):
+            for column in order:
+                guess.add("action", f"{name}_{column}", why, topic=info.topic, field=f"data[{column}]")
+        else:
+            guess.add("action", name, why, topic=info.topic, field="data")
 
 
-def _guess_rate(guess: Guess, overview: Overview, topics: dict[str, TopicInfo]) -> None:
+def _guess_rate(guess: Guess, overview: Overview, topics: dict[str, TopicInfo], layout: Layout) -> None:
     stepping = overview.stepping
     if stepping and stepping.fps and not stepping.fps_is_measured:
-        guess.fps, guess.fps_comment = stepping.fps, "as the files state it; any other rate resamples them"
+        guess.fps, guess.fps_comment = stepping.fps, "as the files or their layout state it; any other resamples"
     elif stepping and not stepping.fps:
-        usual = next((rate_and_owner for topic, rate_and_owner in _USUAL_FPS.items() if topic in topics), None)
+        usual = (layout.usual_fps, f"{layout.title}'s usual one") if layout.usual_fps else None
         guess.fps, whose = usual or ((10, "a common one in RLDS") if "/is_first" in topics else (30, "a common one"))
         guess.fps_comment = f"a guess: the files state no rate, and this is {whose}. Changing it keeps every row"
         guess.notes.append(f"The files state no rate, so `fps: {guess.fps:g}` is a guess. Correct it if you know it.")
     else:
         lines = [line for group in ("cameras", "action", "state") for line in guess.groups[group].values()]
-        rates = [(topic, topics[topic].rate_hz) for topic in (line.settings["topic"] for line in lines)]
+        rates = [(topic, topics[topic].rate_hz) for topic in (line.settings.get("topic") for line in lines) if topic]
         topic, rate = next(((topic, rate) for topic, rate in rates if rate), ("its tables", 30.0))
         rate = stepping.fps or rate if stepping else min(rate, 50)
         guess.fps = round(rate) if abs(round(rate) - rate) < 0.02 * rate else round(rate, 2) or 1

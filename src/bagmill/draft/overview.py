@@ -12,6 +12,7 @@ import numpy as np
 from bagmill.align.clock import Clock
 from bagmill.align.envelope import SHARED_NS
 from bagmill.align.stamps import has_stamps, mend_strays, period_of, rate_of
+from bagmill.draft.evidence import Timed
 from bagmill.draft.samples import TopicSamples
 from bagmill.errors import CaptureError
 from bagmill.media.picture import BadPictureError
@@ -20,11 +21,13 @@ from bagmill.model.credentials import WITHHELD, without_credentials
 from bagmill.model.episode import Times
 from bagmill.model.poses import POSE_NAMES
 from bagmill.model.units import SECOND
+from bagmill.project.layout import Layout
 from bagmill.readers.datasets.contents import PictureColumn
 from bagmill.readers.datasets.episode_arrays import EpisodeArrays
-from bagmill.readers.datasets.episode_ref import ReaderInput, holds_arrays
+from bagmill.readers.datasets.episode_ref import ReaderInput, described, holds_arrays
 from bagmill.readers.datasets.pictures import picture_of
 from bagmill.readers.datasets.topics import TYPE_PREFIX, ArrayTopic
+from bagmill.readers.datasets.tree_listing import layout_of
 from bagmill.readers.fields import (
     is_structure,
     is_time,
@@ -46,6 +49,7 @@ from bagmill.readers.transforms import MAX_FRAMES, transforms_in
 # Fields are examined in a topic's first messages, and then in one of this many.
 _EXAMINE_EVERY = 50
 _MAX_DEPTH = 6
+_ROWS, _WIDEST_ROBOT = 5000, 64
 _GEOMETRY = ({"position", "orientation"}, {"translation", "rotation"}, {"linear", "angular"}, set("xyz"), set("xyzw"))
 _TRANSFORMS = ("TFMessage", "tfMessage", "FrameTransform", "FrameTransforms")
 
@@ -88,6 +92,8 @@ class Overview:
     damage: list[str] = field(default_factory=list)
     stepping: Stepping | None = None
     samples: dict[str, TopicSamples] = field(default_factory=dict, repr=False)  # by topic
+    arrays: dict[str, Timed] = field(default_factory=dict, repr=False)  # the first rows of the narrow ones, by topic
+    layout: Layout | None = field(default=None, repr=False)
 
     @property
     def holds_arrays(self) -> bool:
@@ -126,7 +132,13 @@ def _of_arrays(files: ReaderInput) -> Overview:
     with EpisodeArrays(files) as episode:
         topics = {topic.name: _array_info(topic) for topic in episode.topics}
     ends = [int(end(topic.log_ns)) for topic in episode.topics if len(topic.log_ns) for end in (np.min, np.max)]
-    return replace(_overview(topics.values(), ends, episode.metadata), stepping=episode.stepping)
+    arrays = {
+        topic.name: Timed((topic.log_ns[:_ROWS] - min(ends)) / SECOND, topic.numbers[:_ROWS].astype(float))
+        for topic in episode.topics
+        if topic.numbers is not None and topic.numbers.size and topic.numbers.shape[1] <= _WIDEST_ROBOT
+    }
+    overview = _overview(topics.values(), ends, episode.metadata)
+    return replace(overview, stepping=episode.stepping, arrays=arrays, layout=layout_of(described(files)))
 
 
 def _overview(topics: Iterable[TopicInfo], ends_ns: list[int], metadata: dict[str, str]) -> Overview:
@@ -208,17 +220,15 @@ class _Watcher:
             numbers = plan[1][0][1] if plan else numbers_at(decoded, path)
             if len(numbers.values) == 0:
                 continue
-            described = info.fields.setdefault(
-                path, FieldInfo(len(numbers.values), is_pose=numbers.paths == POSE_NAMES)
-            )
+            known = info.fields.setdefault(path, FieldInfo(len(numbers.values), is_pose=numbers.paths == POSE_NAMES))
             joints = numbers.joints or (
                 numbers.paths if numbers.paths and _is_joint_map(value_at(decoded, path)) else None
             )
             if joints and len(joints) == len(numbers.values):
                 info.order_varies |= self._orders.setdefault(frozenset(joints), joints) != joints
                 valid = [name for name, value in zip(joints, numbers.values, strict=True) if np.isfinite(value)]
-                described.names = list(dict.fromkeys([*described.names, *valid]))
-                described.size = len(described.names)
+                known.names = list(dict.fromkeys([*known.names, *valid]))
+                known.size = len(known.names)
 
     def finish(self) -> TopicInfo:
         info = self._info

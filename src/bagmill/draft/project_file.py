@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rich.filesize import decimal
 
-from bagmill.draft.given_paths import captures_on_server
+from bagmill.draft.given_paths import listing_of, passed_over
 from bagmill.draft.guess_actions import is_command
 from bagmill.draft.guess_profile import guess_profile
 from bagmill.draft.guess_state import NEVER_STATE
@@ -18,11 +18,12 @@ from bagmill.draft.overview import Overview, TopicInfo, take_overview
 from bagmill.draft.text import DraftedRobot, project_text
 from bagmill.errors import BagmillError, CaptureError, listed
 from bagmill.formats.registry import BUILT_IN_FORMATS
+from bagmill.project.layout import read_layouts
 from bagmill.project.load import PROJECT_FILE
 from bagmill.project.named_files import read_definitions
 from bagmill.publish.forecast import default_sizes
+from bagmill.readers.datasets.wanted import Wanted
 from bagmill.readers.discovery.entries import SourceEntry
-from bagmill.readers.discovery.folders import list_source
 from bagmill.readers.names import stem
 from bagmill.remote.urls import Url
 
@@ -38,7 +39,9 @@ class Drafted:
     notes: list[str]
 
 
-def write_draft(source: Path | Url, folder: Path, messages: Sequence[Path] = ()) -> Drafted:
+def write_draft(
+    source: Path | Url, folder: Path, messages: Sequence[Path] = (), layouts: Sequence[Path] = ()
+) -> Drafted:
     target, definitions = folder / PROJECT_FILE, read_definitions(list(messages))
     if target.exists() or target.is_symlink():
         raise BagmillError(
@@ -46,12 +49,8 @@ def write_draft(source: Path | Url, folder: Path, messages: Sequence[Path] = ())
         )
     if isinstance(source, Path) and not source.exists():
         raise BagmillError(f"{source} does not exist. Give a capture, or a folder of them.")
-    captures = captures_on_server(source) if isinstance(source, Url) else list_source(source, folder / "store").captures
-    if not captures:
-        raise BagmillError(
-            f"{source} holds no capture, such as an .mcap, .bag, .db3 or .hdf5 file, a LeRobot or RLDS set with its "
-            "data files, or a table for each episode. Give one, or a folder of them."
-        )
+    listing = listing_of(source, Wanted(layouts=read_layouts(layouts)), folder / "store")
+    captures = listing.captures
     folder.mkdir(parents=True, exist_ok=True)
     total = sum(entry.size for entry in captures)
     free, notes, robots = shutil.disk_usage(folder).free - total, list[str](), list[DraftedRobot]()
@@ -71,13 +70,15 @@ def write_draft(source: Path | Url, folder: Path, messages: Sequence[Path] = ())
             kind.patterns,
             [pattern for other in others for pattern in other.patterns if kind is first],
         )
-        robot.messages = [_written(path, folder) for path in messages]
+        robot.messages, robot.layouts = ([_written(path, folder) for path in paths] for paths in (messages, layouts))
         _choose_formats(robot, kind.captures, definitions, free * _DISK_SHARE / max(total, 1))
         robots.append(robot)
         notes += [note for note in guess.notes if note not in notes]
     with target.open("x", encoding="utf-8") as file:
         file.write(project_text(robots, notes))
-    return Drafted(target, robots, notes + [note for robot in robots for note in robot.crowded])
+    return Drafted(
+        target, robots, notes + [note for robot in robots for note in robot.crowded] + passed_over(listing)[:10]
+    )
 
 
 def _no_state(entry: SourceEntry, overview: Overview) -> str:

@@ -20,6 +20,7 @@ class DraftedRobot:
     include: list[str] = field(default_factory=list)
     exclude: list[str] = field(default_factory=list)
     messages: list[str] = field(default_factory=list)
+    layouts: list[str] = field(default_factory=list)
     formats: list[str] = field(default_factory=list)
     sizes: dict[str, str] = field(default_factory=dict)  # by format, as it is printed
     crowded: list[str] = field(default_factory=list)  # why a format is left out
@@ -40,7 +41,7 @@ def _robot(robot: DraftedRobot, several: bool) -> Iterator[str]:
     yield f"source: {_yaml(robot.source)}"
     yield from (
         f"{key}: {_yaml(patterns)}"
-        for key, patterns in (("include", robot.include), ("exclude", robot.exclude))
+        for key, patterns in (("include", robot.include), ("exclude", robot.exclude), ("layout", robot.layouts))
         if patterns
     )
     yield f"profile: {_yaml(robot.name)}"

@@ -18,7 +18,7 @@ from bagmill.ingest.copying import (
     with_identity,
 )
 from bagmill.readers.captures import open_capture
-from bagmill.readers.datasets.episode_ref import REF_FILE, EpisodeFiles
+from bagmill.readers.datasets.episode_ref import PICTURE_SUFFIXES, REF_FILE, EpisodeFiles
 from bagmill.readers.datasets.identity import identity_of
 from bagmill.readers.discovery.entries import SourceEntry
 from bagmill.readers.files import AnyFile, file_state
@@ -78,7 +78,7 @@ def _copy_files(episode: EpisodeFiles, scratch: Path) -> tuple[tuple[CaptureFile
     files = [CaptureFile(REF_FILE, *checksum(copy / REF_FILE))]
     for name, path in zip(ref.files, episode.paths, strict=True):
         (copy / name).parent.mkdir(parents=True, exist_ok=True)
-        place = _copy if ref.layout == "tables" else _link
+        place = _copy if ref.layout == "tables" or name.lower().endswith(PICTURE_SUFFIXES) else _link
         files.append(CaptureFile(name, *place(path, copy / name, scratch)))
     for folder in {copy / parent for name in ref.files for parent in Path(name).parents} | {copy}:
         sync(folder)

@@ -118,7 +118,8 @@ def _earlier(project: Project, robot: str, scan_cache: ScanCache, seen: Seen, si
 
 def _wanted(project: Project, robot: str, scan_cache: ScanCache) -> Wanted:
     profiles = (project.settings.profiles[profile.name] for profile in project.settings.robots[robot].profile)
-    return Wanted.of(profiles, plugins_by_suffix(project.plugins), had_bags=robot in scan_cache.with_bags)
+    wanted = Wanted.of(profiles, plugins_by_suffix(project.plugins), had_bags=robot in scan_cache.with_bags)
+    return replace(wanted, layouts=project.layouts[robot])
 
 
 def _entry_key(entry: SourceEntry) -> str:

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Literal
 
 import av
+import numpy as np
 from PIL import Image
 
 from bagmill.errors import CaptureError
@@ -40,6 +41,9 @@ class Picture:
 
     def with_red_and_blue_swapped(self) -> "Picture":
         return replace(self, decode=lambda: self.decode()[..., ::-1], own_jpeg=None, own_frame=None)
+
+    def flipped(self, axis: int) -> "Picture":
+        return replace(self, decode=lambda: np.flip(self.decode(), axis), own_jpeg=None, own_frame=None)
 
     def is_unchanged(self, size: Size) -> bool:
         return _is_unchanged(self.geometry, self.size, size)

@@ -17,6 +17,7 @@ from bagmill.model.units import EPOCH, to_datetime
 from bagmill.plugins.loading import load_plugins
 from bagmill.plugins.plugin import Plugin, Plugins
 from bagmill.project.calibration import Calibration, read_calibration
+from bagmill.project.layout import Layout, read_layouts
 from bagmill.project.named_files import NamedFiles, read_named_files
 from bagmill.project.notify import Notify, Webhook
 from bagmill.project.profile import Profile
@@ -35,6 +36,7 @@ class Project:
     settings: ProjectFile
     calibrations: dict[tuple[str, str], Calibration]  # by robot and ID
     named_files: dict[str, NamedFiles]  # by profile
+    layouts: dict[str, tuple[Layout, ...]]  # by robot
     plugins: Plugins
     checks: Checks
     formats: dict[str, Format]
@@ -125,12 +127,19 @@ def load_project(given: str | Path | None = None) -> Project:
     for name, profile in settings.profiles.items():
         with _named_at(document.where(["profiles", name])):
             named[name] = read_named_files(root, profile)
+    layouts = {}
+    for name, robot in settings.robots.items():
+        with _named_at(document.where(["robots", name, "layout"])):
+            layouts[name] = read_layouts(_path_in(root, written) for written in robot.layout)
     hashes = [calibration.hashes() for calibration in calibrations.values()] + [
         files.hashes() for files in named.values()
     ]
     hashes += [{plugin.lineage: plugin.code.digest} for plugin in plugins]
+    hashes += [{name: layout.model_dump_json()} for name, own in layouts.items() for layout in own]
     digest = hashlib.sha256(content + repr(hashes).encode()).hexdigest()
-    return Project(root, settings, calibrations, named, plugins, checks, formats_with(plugins), document, digest)
+    return Project(
+        root, settings, calibrations, named, layouts, plugins, checks, formats_with(plugins), document, digest
+    )
 
 
 class _ListedPlugins(BaseModel, extra="ignore"):

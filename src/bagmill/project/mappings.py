@@ -242,6 +242,7 @@ class CommandMapping(NumberMapping, frozen=True, serialize_by_alias=True):
 class CameraMapping(SignalMapping, frozen=True):
     """Pictures from a topic: colour under `cameras`, or distances under `depth`."""
 
+    flip: Literal["vertical", "horizontal"] | None = None  # undoes a recorder's mirroring, before all else
     crop: tuple[Corner, Corner, Side, Side] | None = None
     rotate: Annotated[
         Literal[0, 90, 180, 270],

@@ -107,6 +107,7 @@ class Robot(Settings, frozen=True):
         AfterValidator(_in_order),
         Field(min_length=1),
     ]
+    layout: Texts = ()  # files that describe how its own script lays out episodes
     labels: Annotated[dict[Text, Any], AfterValidator(_labels)] = Field(default_factory=dict)
     camera_ids: dict[Text, Text] = Field(default_factory=dict)
     calibrations: Annotated[tuple[DatedCalibration, ...], BeforeValidator(as_list), AfterValidator(_in_order)] = ()

@@ -29,6 +29,7 @@ class Stream:
     parameter_sets: tuple[bytes, ...] = ()
     depth_scale: float | None = None
     swaps_channels: bool = False  # whether red and blue are the other way round than the decoder takes them
+    flip: str | None = None
 
     def to_json(self) -> dict[str, Any]:
         """Everything but `places`, which is stored as an array."""
@@ -39,7 +40,7 @@ class Stream:
             "parameter_sets": [content.hex() for content in self.parameter_sets],
             "depth_scale": self.depth_scale,
             "swaps_channels": self.swaps_channels,
-        }
+        } | ({"flip": self.flip} if self.flip else {})
 
     @classmethod
     def from_json(cls, data: dict[str, Any], places: Times) -> "Stream":
@@ -50,9 +51,8 @@ class Stream:
             name: tuple(value) if isinstance(value, list) else value for name, value in data["geometry"].items()
         }
         sets = tuple(map(bytes.fromhex, data["parameter_sets"]))
-        return cls(
-            channels, places, Geometry(**geometry), data["codec"], sets, data["depth_scale"], data["swaps_channels"]
-        )
+        options = data["depth_scale"], data["swaps_channels"], data.get("flip")
+        return cls(channels, places, Geometry(**geometry), data["codec"], sets, *options)
 
     def origins(self, frames: Times) -> Times:
         """The places in the capture that decide these frames' pixels: in video, their key frames' too."""
@@ -74,6 +74,7 @@ class Stream:
     def shown(self, recorded: Picture) -> Picture:
         """A recorded picture with the camera's mapping applied."""
         recorded = recorded.with_red_and_blue_swapped() if self.swaps_channels else recorded
+        recorded = recorded.flipped(0 if self.flip == "vertical" else 1) if self.flip else recorded
         return replace(recorded, geometry=self.geometry, depth_scale=self.depth_scale)
 
 

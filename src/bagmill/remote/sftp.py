@@ -73,7 +73,7 @@ class SftpServer:
             try:
                 for child, attributes, is_link in self._children(folder, ""):
                     is_folder = stat.S_ISDIR(attributes.permissions or 0)
-                    if child.name.startswith("."):
+                    if child.name.startswith(".") and child.name not in (".zgroup", ".zarray", ".zattrs"):  # Zarr's
                         special.passed_over[child] = "hidden folder" if is_folder else "hidden"
                     elif not is_folder and not _entry(child, attributes):
                         special.passed_over[child] = "special"

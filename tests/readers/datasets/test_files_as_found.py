@@ -74,12 +74,13 @@ def test_an_empty_recording_is_not_blamed_on_the_profile(tmp_path):
 
 
 def test_episodes_laid_end_to_end_are_not_taken_for_one(tmp_path):
-    def overview(terminals):
+    def steps(terminals):
         with h5py.File(path := tmp_path / "maze.hdf5", "w") as file:
             file.update(observations=np.zeros((4, 2)), actions=np.zeros((4, 2)), terminals=np.array(terminals, bool))
-        return take_overview(captures_at(path)[0].files)
+        return [take_overview(entry.files).stepping.steps for entry in captures_at(path)]
 
-    assert overview([0, 0, 1, 1]).stepping.steps == 4
-    assert overview([[0, 0], [0, 0], [1, 0], [1, 1]]).stepping.steps == 4, "a column for each of two agents"
+    assert steps([0, 0, 1, 1]) == [4]
+    assert steps([[0, 0], [0, 0], [1, 0], [1, 1]]) == [4], "a column for each of two agents"
+    assert steps([0, 1, 0, 1]) == [2, 2]
     with pytest.raises(CaptureError, match="'terminals' mark 2 episodes"):
-        overview([0, 1, 0, 1])
+        take_overview([tmp_path / "maze.hdf5"])

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from bagmill.errors import CaptureError
 from bagmill.readers import lfs
 from bagmill.readers.files import AnyFile
+from bagmill.readers.limits import MAX_MESSAGE
 from bagmill.readers.stepping import NamedPart
 from bagmill.remote.server import GoneError, RemoteError
 
@@ -58,6 +59,8 @@ class PictureColumn:
     rows: Array | None = None  # the row that each belongs to, unless picture k belongs to row k
     assumed_channels: str | None = None  # rgb or bgr, where the file may have either
     decode_frame: Callable[[int], Any] | None = None  # of a video file
+    runs_on: bool = False  # a video that begins with the rows, and was stopped some time after them
+    decode_pixels: Callable[[int], Array] | None = None  # RGB, where `read` gives a compressed chunk
     # Of depth in a set's own coding: gives metres or integer millimetres from a video's frame or a file's pixels.
     distances: Callable[[Any], Array] | None = None
 
@@ -136,6 +139,11 @@ def raw_form(name: str, shape: Sequence[int], dtype: np.dtype[Any]) -> dict[str,
 def file_form(name: str) -> dict[str, Any]:
     """The form of pictures that are each a JPEG, PNG, WebP or TIFF file."""
     return {"format": "16UC1; png" if "depth" in name.lower() else "image file"}
+
+
+def picture_file(files: Sequence[AnyFile], index: int) -> bytes:
+    with files[index].open("rb") as file:
+        return file.read(MAX_MESSAGE)
 
 
 @contextmanager

@@ -6,13 +6,18 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from bagmill.plugins.plugin import Plugin
+from bagmill.project.layout import Layout
 from bagmill.readers.files import AnyFile, AnyFolder
 
-# Hidden files are never listed, so no file of a set has this name.
+# No hidden file is listed but Zarr's, so no file of a set has this name.
 REF_FILE = ".episode.json"
 PLUGIN_LAYOUT = "plugin"  # one file that a reader plug-in takes
 ALL_TASKS = "all_tasks"  # in `where`: a LeRobot set's whole list of tasks, if that is short
+TREE_KINDS = ("hdf5", "zarr", "json")  # of the files of nested arrays, which a layout's description explains
 HDF5_SUFFIXES = (".h5", ".hdf5")
+ZARR_ZIP = ".zarr.zip"
+ZARR_ROOTS = (".zgroup", "zarr.json")
+ZARR_METADATA = (*ZARR_ROOTS, ".zarray", ".zattrs")
 TABLE_SUFFIXES = (".parquet", ".csv", ".npz")
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp")
 VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".webm", ".avi")
@@ -25,7 +30,7 @@ class EpisodeRef:
     This is archived in place of the set's metadata, which changes as the set grows.
     """
 
-    layout: str  # lerobot, rlds, hdf5, tables or plugin
+    layout: str  # lerobot, rlds, tables, plugin or a kind of tree
     key: str  # its name within the set
     files: list[str]  # under the set's folder
     where: dict[str, Any] = field(default_factory=dict)  # how to find and read it in those files
@@ -49,6 +54,7 @@ class EpisodeFiles:
     folder: AnyFolder
     ref: EpisodeRef
     plugin: Plugin | None = None  # the reader plug-in that takes its file
+    layouts: tuple[Layout, ...] = ()  # the user's descriptions, one of which may have listed it
 
     @property
     def paths(self) -> list[AnyFile]:
@@ -57,6 +63,12 @@ class EpisodeFiles:
 
 # A capture's files, or an episode in its source, where no file holds its reference.
 ReaderInput = Sequence[AnyFile] | EpisodeFiles
+
+
+def tree_name(file: str) -> str:
+    """A tree's file, or for the file that marks a Zarr folder, that folder with its last slash."""
+    folder, slash, name = file.rpartition("/")
+    return folder + slash if name in ZARR_ROOTS else file
 
 
 def files_in(capture: ReaderInput) -> Sequence[AnyFile]:

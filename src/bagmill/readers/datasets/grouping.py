@@ -3,27 +3,36 @@
 import posixpath
 import re
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Collection, Container, Iterator
+from pathlib import PurePath
 from typing import NamedTuple
 
 from bagmill.formats.lerobot.names import INFO_PATH
 from bagmill.formats.rlds.names import FEATURES
+from bagmill.project.layout import built_in_layouts
+from bagmill.readers.datasets.companions import companions, fits_name
 from bagmill.readers.datasets.episode_ref import (
     HDF5_SUFFIXES,
     PICTURE_SUFFIXES,
     PLUGIN_LAYOUT,
     TABLE_SUFFIXES,
+    TREE_KINDS,
     VIDEO_SUFFIXES,
+    ZARR_ROOTS,
+    ZARR_ZIP,
+    tree_name,
 )
+from bagmill.readers.datasets.wanted import Wanted
 from bagmill.readers.names import SIDECAR_SUFFIXES, stem
 
 METADATA_NAMES = tuple(f"{name}{suffix}" for name in ("metadata", "meta", "labels") for suffix in SIDECAR_SUFFIXES)
+PICKLE_SUFFIXES = (".pkl", ".pickle", ".pkl.gz", ".pt", ".pth", ".joblib")
 
 _WORD = r"(?:episode|ep|demo|traj|trajectory|run|trial|take|rollout)"
 EPISODE = re.compile(rf"(?:.*[-_ ])?{_WORD}[-_ ]?\d[\d_-]*|\d[\d_-]*", re.IGNORECASE)
 _OF_A_SET = re.compile(r"(.*/)?((data|videos)/(.*/)?chunk-\d+|meta)/.*")
 _DESCRIBES_A_SET = re.compile(r"meta/.*|(dataset_info|features|bagmill)\.json")
-_MARKS = (*HDF5_SUFFIXES, *TABLE_SUFFIXES, FEATURES)
+_MARKS = (*HDF5_SUFFIXES, *TABLE_SUFFIXES, FEATURES, ZARR_ZIP, *ZARR_ROOTS)
 _OUR_SPLIT = re.compile(r"(.*/|)splits/(train|valid)\.h5")
 _PICTURES = (*PICTURE_SUFFIXES, *VIDEO_SUFFIXES)
 
@@ -41,6 +50,13 @@ class Group(NamedTuple):
         return [name for name in self.files if self.layout not in ("lerobot", "rlds") or _is_set(self.layout, name)]
 
     @property
+    def parts(self) -> list[str]:
+        """The names under the source of a tree's JSON files, which are no label files. One of its own name may be."""
+        own = f"{stem(self.files[0])}.json" if self.layout == "hdf5" else None
+        is_tree = self.layout in TREE_KINDS
+        return [self.folder + name for name in self.files if is_tree and name.endswith(".json") and name != own]
+
+    @property
     def metadata(self) -> list[str]:
         """The names under the source of the files that describe the group, and could be taken for label files."""
         describing = (
@@ -49,12 +65,15 @@ class Group(NamedTuple):
         return [*self.described_by, *(self.folder + name for name in describing)]
 
 
-def groups_of(names: list[str], source_name: str, bags: Container[str], suffixes: tuple[str, ...]) -> Iterator[Group]:
+def groups_of(names: list[str], source: PurePath, bags: Collection[str], wanted: Wanted) -> Iterator[Group]:
     """Group a source's files into sets and episodes. `bags` are the names of its other captures, some of them folders.
 
-    A file with one of the `suffixes` goes to a reader plug-in, unless it is a part of a LeRobot or RLDS set.
+    A file with one of the wanted suffixes goes to a reader plug-in, unless it is a part of a LeRobot or RLDS set.
     """
-    if not any(name.lower().endswith(_MARKS + suffixes) for name in names):
+    # Among bags, JSON files are label files, and no description need be loaded for them.
+    suffixes, is_plain = wanted.suffixes, bags and not wanted.layouts
+    marks = (*_MARKS, *suffixes, *(PICTURE_SUFFIXES if is_plain else (".json", ".zip")))
+    if not any(name.lower().endswith(marks) for name in names):
         return
     present, sets, loose, for_plugins = set(names), {}, list[str](), list[str]()
     for name in names:
@@ -72,10 +91,37 @@ def groups_of(names: list[str], source_name: str, bags: Container[str], suffixes
     for folder, files in members.items():
         if any(".tfrecord" in file if sets[folder] == "rlds" else file.startswith("data/") for file in files):
             yield Group(sets[folder], folder.rstrip("/"), folder, files)
-    for name in (name for name in loose if name.lower().endswith(HDF5_SUFFIXES) and not _is_our_split(name, present)):
-        files = [name, *({f"{stem(name)}.json"} & present)]
-        yield Group("hdf5", name, _folder(name), [posixpath.basename(file) for file in files])
-    yield from _tables([name for name in loose if not _OF_A_SET.fullmatch(name)], present, source_name, bags)
+    in_trees = set[str]()
+    for tree in _trees(loose, present, source, wanted):
+        in_trees.update(tree.folder + name for name in tree.files)
+        yield tree
+    others = [name for name in loose if name not in in_trees and not _OF_A_SET.fullmatch(name)]
+    yield from _tables(others, present, source.name, bags)
+
+
+def _trees(names: list[str], present: set[str], source: PurePath, wanted: Wanted) -> Iterator[Group]:
+    """Each HDF5, Zarr or described JSON file, with the files that some layout keeps beside it."""
+    roots = {tree_name(name): name for name in names if posixpath.basename(name) in ZARR_ROOTS}
+    roots = {root: mark for root, mark in roots.items() if not any(above in roots for above in _above(root))}
+    members, trees = defaultdict[str, list[str]](list), [("zarr", mark) for mark in roots.values()]
+    for name in names:
+        if roots and (root := next((above for above in _above(name) if above in roots), None)) is not None:
+            members[root] += [name] * (name != roots[root])
+        elif name.lower().endswith(HDF5_SUFFIXES) and not _is_our_split(name, present):
+            trees.append(("hdf5", name))
+        elif name.lower().endswith(ZARR_ZIP):
+            trees.append(("zarr", name))
+        elif name.lower().endswith((".json", ".zip")):
+            naming = (layout for layout in (*wanted.layouts, *built_in_layouts()) if layout.file)
+            if any(fits_name(layout, name) for layout in naming):
+                trees.append(("json" if name.lower().endswith(".json") else "zarr", name))
+    in_order, layouts = sorted(names) if trees else [], (*wanted.layouts, *built_in_layouts()) if trees else ()
+    for kind, first in trees:
+        tree = tree_name(first)
+        beside = companions(tree, posixpath.normpath(f"{source}/{tree}"), layouts, in_order)
+        folder = next(above for above in _above(first) if all(name.startswith(above) for name in beside))
+        files = dict.fromkeys([first, *members[tree], *beside])
+        yield Group(kind, tree.rstrip("/"), folder, [name.removeprefix(folder) for name in files])
 
 
 def why_ungrouped(name: str, present: Container[str]) -> str:
@@ -94,8 +140,13 @@ def why_ungrouped(name: str, present: Container[str]) -> str:
 
 
 def why_unused(name: str) -> str:
+    if name.lower().endswith(PICKLE_SUFFIXES):
+        return (
+            "it is a pickle, which can run any code as it is loaded, so bagmill never opens one. "
+            "Save its arrays as HDF5 or NPZ"
+        )
     if name.lower().endswith(_PICTURES):
-        return "it is a picture or video that belongs to no episode's table"
+        return "it is a picture or video that belongs to no episode"
     return "bagmill reads no file with its suffix"
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from bagmill.errors import CaptureError
 from bagmill.readers.datasets.contents import SERVER_ERRORS, translated
-from bagmill.readers.datasets.episode_ref import PLUGIN_LAYOUT, EpisodeFiles, EpisodeRef
+from bagmill.readers.datasets.episode_ref import PLUGIN_LAYOUT, TREE_KINDS, EpisodeFiles, EpisodeRef
 from bagmill.readers.datasets.grouping import EPISODE, Group, groups_of, why_unused
 from bagmill.readers.datasets.omissions import LACKING, omissions
 from bagmill.readers.datasets.registry import reader_of
@@ -53,8 +53,9 @@ class InSet:
         return printable(self.group.name or self.source.absolute().name)
 
     def stems(self, name: str) -> list[str]:
-        """The stems that an episode's label files may have. One beside an HDF5 file describes all its episodes."""
-        return [stem(name), name, *([stem(self.set_name), self.set_name] if self.group.layout == "hdf5" else [])]
+        """The stems that an episode's label files may have. One beside a tree describes all its episodes."""
+        of_set = [stem(self.set_name), self.set_name] if self.group.layout in TREE_KINDS else []
+        return [stem(name), name, *of_set]
 
     def files(self, name: str) -> EpisodeFiles:
         try:
@@ -63,7 +64,7 @@ class InSet:
             ref = None  # the episode waits for the next scan
         if ref is None:
             raise FileNotFoundError(name)
-        return EpisodeFiles(self.folder, ref)
+        return EpisodeFiles(self.folder, ref, layouts=self.wanted.layouts)
 
     @cached_property
     def _by_name(self) -> dict[str, EpisodeRef]:
@@ -74,7 +75,7 @@ class InSet:
         source = self.source
         if isinstance(source, RemoteFolder):
             source = source.only(self.group.folder + name for name in ref.files)
-        return InSet(source, self.group._replace(files=[]), ref)
+        return InSet(source, self.group._replace(files=[]), ref, Wanted(layouts=self.wanted.layouts))
 
     def signature(self, ref: EpisodeRef, stats: Stats | None = None) -> str:
         states = [stats[name] if stats else file_state(self.folder / name) for name in ref.files]
@@ -111,6 +112,7 @@ class ArrayListing:
     unopened: list[Listed] = field(default_factory=list)  # left out by the robot's patterns
     grouped: set[str] = field(default_factory=set)  # the files that are accounted for here
     metadata: set[str] = field(default_factory=set)
+    parts: set[str] = field(default_factory=set)  # JSON files that belong to episodes, and are no label files
     ignored: dict[str, str] = field(default_factory=dict)  # by name, the reason
     notes: dict[str, Note] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)  # what a server would not show
@@ -129,7 +131,7 @@ def list_arrays(
     An episode that the robot does not take, as `takes` says, is not opened.
     """
     lister = _Lister(source, earlier, replace(wanted, has_bags=wanted.has_bags or bool(bags)), takes)
-    groups, described = list(groups_of(names, source.absolute().name, bags, wanted.suffixes)), defaultdict(list)
+    groups, described = list(groups_of(names, source.absolute(), bags, wanted)), defaultdict(list)
     for group in groups:
         lister.listing.grouped.update(group.folder + name for name in group.data)
         for name in (name for name in group.described_by if name.rpartition("/")[0] != group.name):
@@ -159,7 +161,7 @@ class _Lister:
     def add(self, group: Group) -> None:
         name = InSet(self._source, group, None).set_name
         known = self._earlier.signatures.get(name) or self._earlier.recall(name)
-        if self.wanted.only_bags and group.layout in ("tables", "hdf5") and not known:
+        if self.wanted.only_bags and group.layout in ("tables", *TREE_KINDS) and not known:
             unread = (file for file in group.files if not file.lower().endswith(SIDECAR_SUFFIXES))
             self.listing.ignored |= {printable(group.folder + file): self.wanted.why_not for file in unread}
             return
@@ -179,13 +181,15 @@ class _Lister:
         if _is_one_episode(group) and not self._takes(name):
             self.listing.unopened += (episodes := [alone])
         elif group.layout == PLUGIN_LAYOUT or (
-            known == alone.signature and (group.layout == "hdf5" or len(stats) + len(described) == 1)
+            known == alone.signature
+            and (not self.wanted.layouts if group.layout == "hdf5" else len(stats) + len(described) == 1)
         ):
             self.listing.episodes += (episodes := [alone])
         else:
             episodes = self._listed(InSet(self._source, group, None, self.wanted), alone, stats, described, known)
             self.listing.episodes += episodes
         self.listing.metadata.update(map(printable, group.metadata if episodes else ()))
+        self.listing.parts.update(map(printable, group.parts if episodes else ()))
 
     def add_lacking(self, metadata: str, episodes: list[str]) -> None:
         """Note the episodes that a metadata file above some tables lists, but that are not there."""
@@ -204,13 +208,19 @@ class _Lister:
         self, unopened: InSet, alone: Listed, stats: Stats, described: Stats, known: str | None
     ) -> list[Listed]:
         group, everything = unopened.group, [*stats.items(), *described.items()]
-        judged_by = self.wanted if group.layout == "tables" else None
+        own = self.wanted.layouts if group.layout in TREE_KINDS else ()
+        judged_by = self.wanted if group.layout == "tables" else [layout.model_dump() for layout in own] or None
         state = _digest(alone.name, judged_by, *(f"{name} {file.signature}" for name, file in everything))
         modified, size = max(file.arrived_ns for _, file in everything) / 1e9, sum(file.size for file in stats.values())
         note, before = self._earlier.notes.get(state), self._by_state.get(state, [])
         if not before and known and _state_in(known) == state:
             before = [(alone.name, known)]
-        if note and (not note.episodes or known == alone.signature):
+        # Whether a tree in no known layout is an episode depends on what the profile reads.
+        if_none = _digest(state, self.wanted) if group.layout in TREE_KINDS else state
+        if none := self._earlier.notes.get(if_none) if if_none != state else None:
+            self._keep(if_none, none)
+            return []
+        if note and ((not note.episodes and if_none == state) or known == alone.signature):
             self._keep(state, note)
             return [alone] * note.episodes
         if before and before[0][1].endswith(f"/{len(before)}{_NOTED * bool(note)}"):
@@ -221,14 +231,14 @@ class _Lister:
         refs, ignored = _open(unopened, is_known=bool(known))
         episodes, of_set = [], f"{SET_MARK}{state}/{len(refs)}{_NOTED * bool(ignored)}"
         for ref in refs:
-            if ref.key or ref.problem:
+            if ref.key or ref.problem or (ref.where and group.layout in TREE_KINDS):
                 signature, in_set = unopened.signature(ref, stats) + of_set, unopened.opened(ref)
                 paths = tuple(str(unopened.folder / name) for name in ref.files) or alone.paths
                 episodes.append(Listed(_name(unopened, ref), paths, signature, modified, size // len(refs), in_set))
             else:
                 episodes.append(alone)
-        if ignored or (described and episodes == [alone]):
-            self._keep(state, Note(len(refs), ignored))
+        if ignored or ((described or own) and episodes == [alone]) or (not refs and if_none != state):
+            self._keep(state if refs else if_none, Note(len(refs), ignored))
         return episodes
 
     def _keep(self, state: str, note: Note) -> None:
@@ -258,9 +268,11 @@ def _name(in_set: InSet, ref: EpisodeRef) -> str:
 def _open(in_set: InSet, *, is_known: bool) -> tuple[list[EpisodeRef], dict[str, str]]:
     """A set's episodes, and by name under the source, why each of its other files is no episode."""
     group, folder = in_set.group, in_set.folder
-    # As with a bag, a link to one file is that file.
-    outside = set() if group.layout == "hdf5" or len(group.files) == 1 else _outside(folder, group.files)
-    metadata, ignored = (folder / name for name in group.files if name.startswith("meta/")), dict[str, str]()
+    # As with a bag, a link to one file is that file. So is a link to the JSON beside an HDF5 file.
+    linked = [name for name in group.files[1:] if not name.endswith(".json")] if group.layout == "hdf5" else group.files
+    outside = _outside(folder, linked) if len(group.files) > 1 else set()
+    described = group.files[:1] if group.layout in TREE_KINDS else [f for f in group.files if f.startswith("meta/")]
+    metadata, ignored = (folder / name for name in described), dict[str, str]()
     try:
         with translated(in_set.set_name.rpartition("/")[2], metadata):
             if strays := [name for name in outside if name.startswith("meta/") or name.endswith(".json")]:
@@ -274,6 +286,10 @@ def _open(in_set: InSet, *, is_known: bool) -> tuple[list[EpisodeRef], dict[str,
                 tables, ignored = table_listing.sort_tables(folder, group, in_set.wanted, is_known=is_known)
                 refs = list(table_listing.list_episodes(in_set.source, group, tables))
                 ignored |= {name: why_unused(name) for name in group.files if not tables and name not in ignored}
+            elif group.layout in TREE_KINDS:
+                from bagmill.readers.datasets.tree_listing import list_tree
+
+                refs, ignored = list_tree(folder, group, in_set.wanted, is_known=is_known)
             else:
                 refs = list(reader_of(group.layout).list_episodes(folder, dict.fromkeys(group.files)))
                 ignored = omissions(folder, group, refs)
@@ -282,6 +298,8 @@ def _open(in_set: InSet, *, is_known: bool) -> tuple[list[EpisodeRef], dict[str,
     except (CaptureError, OSError) as error:
         if group.layout == "hdf5" and error.__cause__:
             return [EpisodeRef("hdf5", "", group.files[:1])], {}
+        if group.layout == "json" and len(group.files) == 1 and not is_known:
+            return [], {}  # it may be anything, such as a label file
         return [EpisodeRef(group.layout, "", [], is_whole=False, problem=str(error))], {}
     refs = [
         EpisodeRef(ref.layout, ref.key, [], problem=_leads_outside(min(stray)))

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 
-from bagmill.readers.datasets.attributes import metadata_text, parsed
+from bagmill.readers.datasets.attributes import metadata_text
 from bagmill.readers.datasets.episode_ref import EpisodeRef
 from bagmill.readers.datasets.grouping import Group
 from bagmill.readers.files import AnyFolder
@@ -12,7 +12,6 @@ from bagmill.readers.files import AnyFolder
 LACKING = "its set lists it, but lacks its data. Fetch or copy the set whole"
 
 _OF_NO_EPISODE = "no episode that its set lists reads it"
-_NO_EPISODE = "it holds no episode in the ALOHA, robomimic or ManiSkill layout"
 _SHARD = re.compile(r"(.*\.tfrecord-)(\d+)-of-(\d{1,6})")
 
 
@@ -20,8 +19,6 @@ def omissions(folder: AnyFolder, group: Group, refs: list[EpisodeRef]) -> dict[s
     """The reasons, by name under the set's folder. A set that cannot be read fails, and has no omissions."""
     if any(ref.problem and not ref.key for ref in refs):
         return {}
-    if group.layout == "hdf5":
-        return dict(_in_hdf5(folder, group.files, {ref.key for ref in refs}))
     used = {name for ref in refs for name in ref.files}
     unused = (name for name in group.data if name not in used and not name.startswith("meta/"))
     # An episode that fails may name no file, though it has some.
@@ -30,24 +27,6 @@ def omissions(folder: AnyFolder, group: Group, refs: list[EpisodeRef]) -> dict[s
         return reasons | dict.fromkeys(_lacking_shards(group.files), LACKING)
     listed = {f"episode_{index:06d}" for index in _listed_by_lerobot(folder, group.files)}
     return reasons | dict.fromkeys(sorted(listed - {ref.key for ref in refs}), LACKING)
-
-
-def _in_hdf5(folder: AnyFolder, files: list[str], keys: set[str]) -> Iterator[tuple[str, str]]:
-    import h5py
-
-    name, *beside = files
-    if not keys:
-        yield name, _NO_EPISODE
-    if not keys - {""}:
-        return
-    with (folder / name).open("rb") as handle, h5py.File(handle) as file:
-        is_maniskill = any(re.fullmatch(r"traj_\d+", key) for key in file)
-        held = [key for key in file if key.startswith("traj_")] if is_maniskill else list(file["data"])
-    why = "its JSON file does not list it" if is_maniskill else "its name ends in no number, as demo_0 does"
-    yield from ((f"{name}/{group}", why) for group in held if group not in keys)
-    if is_maniskill and beside:
-        rows = map(parsed, parsed(metadata_text(folder / beside[0])).get("episodes") or ())
-        yield from ((f"{name}/{key}", LACKING) for row in rows if (key := f"traj_{row.get('episode_id')}") not in held)
 
 
 def _listed_by_lerobot(folder: AnyFolder, files: list[str]) -> Iterator[int]:

@@ -20,6 +20,10 @@ def with_rows(frames: PictureColumn, steps: int, times: RowTimes) -> PictureColu
     try:
         if frames.count < 2 or steps < 2:
             return frames
+        if frames.shown_s is not None and frames.runs_on and times.fps:
+            last_s = (steps - 1) / times.fps if times.elapsed_ns is None else times.elapsed_ns[-1] / SECOND
+            count = int(np.searchsorted(frames.shown_s, frames.shown_s[0] + last_s + np.diff(frames.shown_s)[0] / 2))
+            frames = replace(frames, count=max(count, 2), shown_s=frames.shown_s[: max(count, 2)])
         if frames.shown_s is not None:
             return replace(frames, rows=_by_time(frames.shown_s, steps, times))
         return frames if frames.numbers is None else replace(frames, rows=_by_number(frames.numbers, steps, times))

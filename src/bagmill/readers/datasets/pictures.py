@@ -34,6 +34,8 @@ def picture_of(column: PictureColumn, row: int, content: bytes) -> Picture:
     if decode := column.decode_frame:
         size, pixels = checked_size(form["width"], form["height"]), distances or rgb_of_frame
         return Picture(column.encoding, size, lambda: pixels(decode(row)), "depth" if distances else "colour")
+    if column.decode_pixels:
+        return Picture(column.encoding, checked_size(form["width"], form["height"]), partial(column.decode_pixels, row))
     if "step" not in form:
         file = compressed_picture(column.encoding, memoryview(content))
         return replace(file, decode=lambda: distances(file.decode())) if distances and file.kind == "depth" else file
@@ -51,6 +53,7 @@ class CameraRows:
         self._tracks: list[Track] = []
         self._dropped: Counter[str] = Counter()
         self._read_as: str | None = None  # the order of colours that the decoder takes the pictures to have
+        self._order = mapping.channels  # the order that they have, by the profile or else by their layout
 
     def add(self, topic: ArrayTopic, times: SampleTimes) -> None:
         if not isinstance(column := topic.column, PictureColumn):
@@ -76,6 +79,7 @@ class CameraRows:
             self._places = np.vstack([self._places, places])
             self._descriptions.append(topic.description)
             self._read_as = self._read_as or ("bgr" if "compressed rgb" in column.encoding else "rgb")
+            self._order = self._order or column.form.get("channels")
 
     @property
     def heard_nothing(self) -> bool:
@@ -92,7 +96,8 @@ class CameraRows:
             self._places,
             self.camera.geometry,
             depth_scale=self._mapping.scale,
-            swaps_channels=self._mapping.channels not in (None, self._read_as),
+            swaps_channels=self._order not in (None, self._read_as),
+            flip=self._mapping.flip,
         )
 
 
@@ -126,4 +131,8 @@ def _fetched(episode: EpisodeArrays, location: MessageLocation, crc: int) -> Pic
             if column.distances:
                 return replace(picture_of(column, row, content), decode=partial(column.distances, frame))
             return video_picture(column.encoding, frame)
+    if column.decode_pixels:
+        with suppress(BadPictureError):
+            pixels = column.decode_pixels(row)
+            return replace(picture_of(column, row, content), decode=lambda: pixels)
     return picture_of(column, row, content)

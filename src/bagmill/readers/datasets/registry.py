@@ -13,7 +13,7 @@ from bagmill.readers.files import AnyFile, AnyFolder
 
 class DatasetReader(NamedTuple):
     read_episode: Callable[[AnyFolder, EpisodeRef, ExitStack], Contents]  # the stack closes the files that stay open
-    # For a layout that has several episodes in one set. It gets the set's folder, and the names of its files.
+    # For LeRobot and RLDS. It gets the set's folder, and the names of its files.
     list_episodes: Callable[[AnyFolder, Collection[str]], Iterable[EpisodeRef]] = lambda *_: ()
     read_simulator: Callable[[AnyFolder, EpisodeRef], dict[str, Any]] = lambda *_: {}
 
@@ -21,10 +21,16 @@ class DatasetReader(NamedTuple):
 # Each reader imports a large library only when it is asked for, since a project of bags needs none of them.
 
 
-def _hdf5() -> DatasetReader:
-    from bagmill.readers.datasets import hdf5
+def _tree() -> DatasetReader:
+    from bagmill.readers.datasets import tree_episode
 
-    return DatasetReader(hdf5.read_episode, hdf5.list_episodes, hdf5.read_simulator)
+    return DatasetReader(tree_episode.read_episode)
+
+
+def _hdf5() -> DatasetReader:
+    from bagmill.readers.datasets import tree_episode
+
+    return DatasetReader(tree_episode.read_episode, read_simulator=tree_episode.read_simulator)
 
 
 def _lerobot() -> DatasetReader:
@@ -51,7 +57,7 @@ def _of_plugin(plugin: Plugin) -> DatasetReader:
     return DatasetReader(partial(plugin_files.read_episode, plugin))
 
 
-_BUILT_IN = {"hdf5": _hdf5, "lerobot": _lerobot, "rlds": _rlds, "tables": _tables}
+_BUILT_IN = {"hdf5": _hdf5, "zarr": _tree, "json": _tree, "lerobot": _lerobot, "rlds": _rlds, "tables": _tables}
 
 
 def reader_of(layout: str, plugin: Plugin | None = None) -> DatasetReader:

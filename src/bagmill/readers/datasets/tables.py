@@ -17,6 +17,7 @@ from bagmill.readers.datasets.contents import (
     PictureColumn,
     Table,
     file_form,
+    picture_file,
 )
 from bagmill.readers.datasets.episode_ref import PICTURE_SUFFIXES, TABLE_SUFFIXES, VIDEO_SUFFIXES, EpisodeRef
 from bagmill.readers.datasets.row_times import nanoseconds
@@ -24,7 +25,6 @@ from bagmill.readers.datasets.table_files import read_table
 from bagmill.readers.datasets.table_times import find_steps, with_times
 from bagmill.readers.datasets.video_file import video_frames
 from bagmill.readers.files import AnyFile, AnyFolder
-from bagmill.readers.limits import MAX_MESSAGE
 
 # The vector that a column belongs to, by its name: as in action.x, elbow_pos, joint_3 and force/x.
 _PART = re.compile(
@@ -60,7 +60,7 @@ def read_episode(folder: AnyFolder, ref: EpisodeRef, stack: ExitStack) -> Conten
         times = _named_times(files)
         numbers = _numbers(files) if times is None else None
         contents.topics[topic] = PictureColumn(
-            len(files), file_form(topic), partial(_picture, files), times, numbers=numbers
+            len(files), file_form(topic), partial(picture_file, files), times, numbers=numbers
         )
     for topic, column in contents.topics.items():
         label = topic.rpartition("/")[2].lower()
@@ -82,11 +82,6 @@ def _check_one_episode(file: str, table: Table) -> None:
 def _topic(name: str, episode_name: str) -> str:
     """A file's path, less its suffix and the episode's name."""
     return str(PurePosixPath(name).with_suffix("")).removeprefix(episode_name).lstrip("-_./") or "camera"
-
-
-def _picture(files: list[AnyFile], index: int) -> bytes:
-    with files[index].open("rb") as file:
-        return file.read(MAX_MESSAGE)
 
 
 def _joined(table: Table) -> Table:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from bagmill.errors import listed
+from bagmill.project.layout import Layout
 from bagmill.project.profile import Profile
 
 
@@ -19,6 +20,7 @@ class Wanted:
     has_bags: bool = False  # the source has a bag, or once had one
     # Of the files that reader plug-ins take. The repr is in the signatures of tables, which these must not change.
     suffixes: tuple[str, ...] = field(default=(), repr=False)
+    layouts: tuple[Layout, ...] = field(default=(), repr=False)  # the user's descriptions
 
     @classmethod
     def of(cls, profiles: Iterable[Profile], suffixes: Iterable[str] = (), *, had_bags: bool) -> Self:

@@ -101,7 +101,8 @@ class Listing:
         self.notes = arrays.notes
         # ManiSkill's JSON is a part of its HDF5 file, and no label file.
         sets = (listed.in_set for listed in arrays.episodes if listed.name.rpartition("/")[2].startswith(TRAJECTORY))
-        if parts := {f"{stem(in_set.set_name)}.json" for in_set in sets if in_set and in_set.group.layout == "hdf5"}:
+        parts = {f"{stem(in_set.set_name)}.json" for in_set in sets if in_set and in_set.group.layout == "hdf5"}
+        if parts := parts | arrays.parts:
             self.sidecars = [entry for entry in self.sidecars if entry.name not in parts]
 
 

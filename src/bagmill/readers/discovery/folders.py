@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 
+from bagmill.readers.datasets.episode_ref import ZARR_METADATA
 from bagmill.readers.datasets.listing import FIRST_LOOK, Earlier, list_arrays
 from bagmill.readers.datasets.wanted import ANYTHING, Wanted
 from bagmill.readers.discovery.bags import BagFolder
@@ -44,12 +45,10 @@ def list_source(
             folders.clear()
             continue
         visited[real] = LISTED_TWICE
-        hidden = [f"{child}/" for child in folders if child.startswith(".")] + [
-            child for child in files if child[0] == "."
-        ]
+        hidden = [*(f"{child}/" for child in folders if child.startswith(".")), *filter(_is_hidden, files)]
         listing.ignored |= {printable(prefix + child): HIDDEN for child in hidden}
         folders[:] = sorted((name for name in folders if not name.startswith(".")), key=natural_order)
-        names = sorted((name for name in files if not name.startswith(".")), key=natural_order)
+        names = sorted((name for name in files if not _is_hidden(name)), key=natural_order)
         all_files += [prefix + child for child in names]
         try:
             BagFolder(folder, printable(name), prefix, earlier.signatures.get).add_to(listing, names)
@@ -58,6 +57,10 @@ def list_source(
     bags = {entry.name for entry in listing.captures}
     listing.add_arrays(list_arrays(source, all_files, bags, earlier, wanted), all_files)
     return listing
+
+
+def _is_hidden(file: str) -> bool:
+    return file.startswith(".") and file not in ZARR_METADATA
 
 
 def with_companions(capture: str, beside: Collection[str]) -> list[str]:

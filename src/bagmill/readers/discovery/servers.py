@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
-from bagmill.readers.datasets.episode_ref import HDF5_SUFFIXES, TABLE_SUFFIXES
+from bagmill.readers.datasets.episode_ref import HDF5_SUFFIXES, TABLE_SUFFIXES, ZARR_METADATA, ZARR_ZIP
 from bagmill.readers.datasets.listing import FIRST_LOOK, Earlier, list_arrays
 from bagmill.readers.datasets.wanted import ANYTHING, Wanted
 from bagmill.readers.discovery.bags import BagFolder
@@ -83,7 +83,7 @@ def _by_folder(
         folder, slash, file = name.rpartition("/")
         if not file:
             continue  # a bucket's mark for a folder
-        if hidden := _HIDDEN.match(name):
+        if hidden := _HIDDEN.match(folder + slash if file in ZARR_METADATA else name):
             listing.ignored[_shown(hidden[0])] = HIDDEN
         elif published := next((prefix for prefix in skipped if str(files[name].url).startswith(prefix)), None):
             listing.ignored[_shown(published.removeprefix(f"{source}/"))] = WRITTEN_BY_BAGMILL
@@ -105,7 +105,8 @@ def _files(
 ) -> tuple[dict[str, ServerEntry], list[str], SpecialPaths]:
     """The server's files by path under the source, the listing's errors, and what it passed over."""
     problems, special = list[str](), SpecialPaths()
-    if (stem(source.name) != source.name or source.name.lower().endswith(suffixes)) and server.entry(source):
+    is_named_as_file = stem(source.name) != source.name or source.name.lower().endswith((*suffixes, ZARR_ZIP))
+    if is_named_as_file and server.entry(source):
         beside = {entry.url.name: entry for entry in server.beside(source.parent, "")}
         return {name: beside[name] for name in with_companions(source.name, beside) if name in beside}, [], special
     start = len((source / "").path)

@@ -116,9 +116,8 @@ class FrameCollector:
             tables.append(table)
             first += len(table)
         places = tables[0] if len(tables) == 1 else np.concatenate(tables or [np.zeros((0, PLACE_COLUMNS), np.int64)])
-        stream = Stream(
-            tuple(self._channels), places, self.camera.geometry, self._codec, tuple(sets), self._mapping.scale
-        )
+        channels, geometry, mapping = tuple(self._channels), self.camera.geometry, self._mapping
+        stream = Stream(channels, places, geometry, self._codec, tuple(sets), mapping.scale, flip=mapping.flip)
         return Signal(("frame",), tuple(tracks), dropped=self.dropped), stream
 
     @property

@@ -1,0 +1,3 @@
+title: ALOHA
+has: observations/qpos
+usual_fps: 50

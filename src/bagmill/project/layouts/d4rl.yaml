@@ -1,0 +1,5 @@
+title: D4RL
+has: [observations, actions, terminals]
+end_flags: [terminals, timeouts]
+left_out:
+  metadata/**: it describes the policy that made the data

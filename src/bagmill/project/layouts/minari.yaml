@@ -1,0 +1,12 @@
+title: Minari
+file: main_data.hdf5
+groups: episode_{episode}
+has: [terminations, truncations]
+beside:
+  about: metadata.json
+labels:
+  task: [about:env_spec/id, /env_spec/id, about:dataset_id, /dataset_id]
+  dataset_id: [about:dataset_id, /dataset_id]
+channels: rgb
+state:
+  robot: observations/observation
