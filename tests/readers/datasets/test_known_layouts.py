@@ -1,8 +1,10 @@
 """The files of well-known collection scripts, and of a user's own, are drafted and read rightly with no edit."""
 
 import json
+import re
 import shutil
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,7 +17,7 @@ from bagmill.draft.guess_profile import guess_profile
 from bagmill.draft.overview import take_overview
 from bagmill.draft.project_file import write_draft
 from bagmill.errors import BagmillError, CaptureError
-from bagmill.project.layout import read_layouts
+from bagmill.project.layout import Layout, read_layouts
 from bagmill.project.profile import Profile
 from bagmill.readers.captures import read_capture, read_pictures
 from bagmill.readers.datasets.wanted import ANYTHING, Wanted
@@ -291,15 +293,13 @@ def test_a_file_with_unknown_names_is_an_episode_if_the_profile_reads_it(tmp_pat
     assert "none of what its robot's profile reads" in listing.ignored["calibration.h5"]
 
 
-OWN = """
-path: "{task}/*.h5"
-groups: takes/{episode}
-time: clock/ms
-labels: {task: "{task}", success: result/ok}
-cameras: {"{camera}": "{stem}_{episode}_{camera}.mp4"}
-state: {arm: q}
-action: {arm: u}
-"""
+MANUAL = (Path(__file__).parents[3] / "docs/layouts.md").read_text()
+OWN = re.search(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)[1]
+
+
+def test_the_manual_has_every_key_and_every_known_layout():
+    known = [path.stem for path in (Path(__file__).parents[3] / "src/bagmill/project/layouts").glob("*.yaml")]
+    assert [name for name in (*Layout.model_fields, *known) if f"`{name}`" not in MANUAL] == []
 
 
 def write_own(root):
