@@ -25,7 +25,7 @@ def test_an_install_runs_the_demo(tmp_path, source):
         [package] = tmp_path.glob("*.whl")
         names = zipfile.ZipFile(package).namelist()
         assert "bagmill/assets/episodes.py" in names
-        static = (CHECKOUT / "src/bagmill/viewer/static").rglob("*.*")
+        static = [*(CHECKOUT / "src/bagmill/viewer/static").rglob("*.*"), *(CHECKOUT / "src/bagmill").rglob("*.yaml")]
         assert {each.relative_to(CHECKOUT / "src").as_posix() for each in static} < set(names)
         assert all(name.startswith("bagmill") for name in names)
     uv = [sys.executable, "-m", "uv"]
