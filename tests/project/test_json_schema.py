@@ -65,7 +65,7 @@ def test_the_manuals_examples_fit():
     for page in [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]:
         for text in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL):
             keys = set(read(text))
-            if keys & {"joint_offsets", "storage", "telemetry", "load_from"}:  # a calibration, and Dagster's files
+            if keys & {"joint_offsets", "storage", "telemetry", "load_from", "groups"}:  # other files than a project's
                 continue
             section = next(name for name, model in SECTIONS.items() if keys <= set(model.model_fields))
             project = project_with(section, text)

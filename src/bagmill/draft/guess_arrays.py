@@ -45,7 +45,6 @@ _FILLER = re.compile(
     "obs|observations?|actions?|(rgb_|depth_)?images|cameras|sensor_data|agent|extra|value|colors|depths|vision"
 )
 _RESERVED = ("state", "qpos", "images", "depth")
-_GRIPPER = re.compile("grip")
 _MOST_COMPARED = 16  # arrays
 
 Links = dict[tuple[str, str], Following]  # by the topics of the command and the state
@@ -75,8 +74,11 @@ def guess_arrays(overviews: list[Overview]) -> Guess:
             guess.left_out[topic] = f"its {info.count} pictures cover only {info.duration_s:.2f} s"
         elif info.picture and (is_placed or abs(extra) <= max(2, (steps or 0) / 4)):
             guess.cameras.append(info)
+            if info.problem or (extra > 1 and not is_placed):
+                why = info.problem or f"has {info.count} pictures for {steps} steps."
+                guess.notes.append(f"{topic} {why} Such episodes stay out, unless you take the camera out.")
         elif info.picture:
-            guess.left_out[topic] = f"it has {info.count} pictures for {steps} steps"
+            guess.left_out[topic] = info.problem or f"it has {info.count} pictures for {steps} steps"
         elif "data" not in info.fields:
             guess.left_out[topic] = info.problem or "it has no numbers"
         elif info.fields["data"].size > MAX_COLUMNS:
@@ -165,9 +167,13 @@ def _guess_numbers(guess: Guess, numbers: dict[str, TopicInfo], layout: Layout, 
         links = _settled(guess, links, states, actions)
     if links:
         led, leading = [numbers[state] for _, state in links], [numbers[command] for command, _ in links]
-        # Beside these, only parts that their own names mark, such as a gripper that never moved.
-        states = [*led, *(info for info in states if info not in led + leading and _GRIPPER.search(info.topic))]
-        actions = [*leading, *(info for info in actions if info not in led + leading and _GRIPPER.search(info.topic))]
+        # Names add what the numbers cannot show, such as an arm that never moved, where they agree with them.
+        named, _ = _by_name(free, set(numbers))
+        named = [info for info in named if led[0] in named or "grip" in info.topic]
+        states, actions = (
+            [*shown, *(info for info in others if info not in led + leading)]
+            for shown, others in ((led, named), (leading, actions))
+        )
     _add_parts(guess, states, [] if layout.next_state else actions, links)
     if layout.next_state:
         for name in list(guess.groups["state"]):

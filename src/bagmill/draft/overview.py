@@ -156,13 +156,12 @@ def _array_info(topic: ArrayTopic) -> TopicInfo:
     info = TopicInfo(topic.name, topic.type, len(topic.log_ns))
     if not info.count:
         return info
-    if topic.problem:
-        info.problem = topic.problem
-    elif isinstance(topic.column, PictureColumn):
+    info.problem = topic.problem
+    if isinstance(topic.column, PictureColumn):
         try:
             info.picture = _first_picture(topic, topic.column)
         except CaptureError as error:
-            info.problem = str(error)
+            info.problem = info.problem or str(error)
     elif topic.numbers is not None and topic.numbers.size:
         is_known = np.isfinite(topic.numbers[::_EXAMINE_EVERY]).any(axis=0).ravel()
         names = list(compress(topic.names or (), is_known))

@@ -222,6 +222,14 @@ def test_a_source_without_its_layouts_videos_says_so(tmp_path):
     assert "recordings/MP4" in Drafted(next(tmp_path.rglob("*.h5"))).guess.notes[0]
 
 
+def test_a_camera_with_a_few_extra_frames_stays_in_the_draft(tmp_path):
+    np.savez(tmp_path / "episode_0.npz", state=joints(3, 0, 20), action=joints(3, 2, 20), fps=10)
+    stored.write_video(tmp_path / "episode_0_top.mp4", pictures(24))
+    guess = guess_profile([take_overview(captures_at(tmp_path)[0].files)])
+    assert list(guess.groups["cameras"]) == ["top"]
+    assert "24 frames" in guess.notes[0]
+
+
 def test_zarr_3_is_read_with_its_shards(tmp_path):
     group = zarr.open_group(tmp_path / "a.zarr", mode="w", attributes={"fps": 25})
     for name, values in {"data/state": joints(3), "data/action": joints(3, 2), "data/top": pictures(STEPS)}.items():

@@ -140,9 +140,8 @@ def _spread(contents: Contents, sparse: dict[str, str]) -> None:
             rows = index.values.ravel()
             if 0 < column.count == len(rows) < steps and (np.diff(rows) > 0).all() and 0 <= rows[0] <= rows[-1] < steps:
                 latest = np.searchsorted(rows, np.arange(steps), "right") - 1
-                values = column.values[latest].astype(np.result_type(column.values, np.float32))
-                values[latest < 0] = np.nan
-                contents.topics[name] = replace(column, values=values)
+                # Until its first command a part rests, and that command is where it stands.
+                contents.topics[name] = replace(column, values=column.values[np.maximum(latest, 0)])
 
 
 def _add_cameras(contents: Contents, folder: AnyFolder, ref: EpisodeRef, stack: ExitStack) -> None:

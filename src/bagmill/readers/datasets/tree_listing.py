@@ -32,7 +32,7 @@ _EXPORTED = ("ALOHA", "robomimic", "ManiSkill")  # the layouts that bagmill writ
 _USUAL_NAMES = {"action", "actions", "observations", "obs", "qpos", "state"}
 _MOST_PARENTS = 20  # groups at the top, in which numbered groups are looked for
 _FEWEST_ROWS = 10  # of a file in no known layout, that no profile reads yet
-_NO_EPISODE = f"it holds no array of numbers with a row for each of {_FEWEST_ROWS} steps or more"
+_NO_EPISODE = f"it is no episode, since its arrays of numbers have fewer than {_FEWEST_ROWS} rows"
 _UNUSED = "its layout's description does not say what it is"
 
 
@@ -130,7 +130,11 @@ def _why_no_episode(tree: Tree, layout: Layout, wanted: Wanted) -> str | None:
         return None
     arrays = dict(islice(tree.arrays(group), MAX_ARRAYS + 1))
     if wanted.topics:
-        return None if {topic.strip("/") for topic in wanted.topics} & arrays.keys() else wanted.why_not
+        return (
+            None
+            if {topic.strip("/") for topic in wanted.topics} & arrays.keys()
+            else f"it is no episode, since {wanted.why_not}"
+        )
     lengths = Counter(array.shape[0] for array in arrays.values() if array.shape and array.dtype.kind in "fiu")
     return None if lengths and lengths.most_common(1)[0][0] >= _FEWEST_ROWS else _NO_EPISODE
 
