@@ -14,11 +14,12 @@ export function here() {
 
 /** At once, so that the next key already belongs to the next page. */
 export function go(address) {
-  history.pushState(null, "", address);
+  if (address !== location.hash) history.pushState(null, "", address);
   dispatchEvent(new HashChangeEvent("hashchange"));
 }
 
-/** Changes the address of the page that is shown. */
-export function amend(query) {
-  history.replaceState(null, "", link(here().parts, query));
+/** Changes the address of the page that is shown. Back undoes a change that `isStep` of its own. */
+export function amend(query, isStep = false) {
+  const address = link(here().parts, query);
+  if (address !== location.hash) history[isStep ? "pushState" : "replaceState"](null, "", address);
 }

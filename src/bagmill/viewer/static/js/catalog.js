@@ -4,8 +4,11 @@ import { amend, link, withQuery } from "./address.js";
 import { episodePath, get } from "./api.js";
 import { fill, h, pager } from "./dom.js";
 import { chips, count, duration, moment, outcome, whole } from "./format.js";
+import { holdKeys } from "./keys.js";
 import { undoKey } from "./labels.js";
+import { allSent } from "./outbox.js";
 import { prose } from "./status.js";
+import { endWalk } from "./walk.js";
 
 const COLUMNS = [
   ["Episode", "capture_name", ""],
@@ -16,7 +19,9 @@ const COLUMNS = [
   ["Recorded, UTC", "recorded_at", ".number.optional"],
 ];
 
-export async function catalogPage({ query: { from, ...query }, overview, signal }) {
+export async function catalogPage({ query: { from, ...query }, overview: coming, signal }) {
+  endWalk();
+  let [overview] = await Promise.all([coming, allSent()]);
   const [summary, problem, results] = [
     h("p.muted", { role: "status" }),
     h("p.problem", { role: "alert" }),
@@ -28,50 +33,63 @@ export async function catalogPage({ query: { from, ...query }, overview, signal 
     placeholder: "duration_s > 4.5 AND NOT partial",
     spellcheck: "false",
     autocomplete: "off",
+    oncommit: () => change(),
   });
   const [about, stamps] = [h("p.aside"), { catalog: null }];
   let asking = new AbortController();
   let listed = { page: 1, pages: 1 };
+  let isLoading = false;
 
-  async function load(changes) {
+  /** `showing` is an episode whose page is wanted. */
+  async function load(changes, showing) {
     asking.abort();
     const ours = AbortSignal.any([signal, (asking = new AbortController()).signal]);
     query = { ...query, ...changes };
-    if (changes) amend(query);
+    if (changes) amend(query, true);
+    isLoading = true;
     try {
-      listed = await get("episodes", query, ours);
+      listed = await get("episodes", { ...query, showing }, ours);
     } catch (error) {
       if (ours.aborted) return;
       delete stamps.catalog;
       // Rows that the filters did not choose must not stay under them.
       [summary, results].forEach((each) => fill(each));
       return void fill(problem, error.message);
+    } finally {
+      if (!ours.aborted) isLoading = false;
     }
     fill(problem);
     Object.assign(stamps, listed.stamps);
     fill(about, listed.today && aboutVersion(query.dataset, listed.today));
     const part = listed.matches < listed.total ? `${whole(listed.matches)} of ` : "";
     fill(summary, `${part}${count(listed.total, "episode")} · ${duration(listed.duration_s)}`);
-    const hadFocus = results.contains(document.activeElement);
+    const focused = results.contains(document.activeElement) && document.activeElement;
     const list = listed.matches
       ? listOf(listed.rows, query, overview, change)
       : h("p.card.empty", listed.total ? "No episode matches." : prose("There is no episode yet. `bagmill run` makes them."));
     fill(results, list, pager(listed, turn));
-    if (hadFocus) results.querySelector("tbody a")?.focus();
+    if (focused) (linkTo(focused.dataset.id) ?? results.querySelector("tbody a"))?.focus({ preventScroll: !changes });
   }
 
-  const change = (changes) => load({ where: sql.value.trim(), page: null, ...changes });
-  const turn = (page) => page >= 1 && page <= listed.pages && load({ page }).then(() => scrollTo(0, 0));
+  const linkTo = (id) => [...results.querySelectorAll("tbody a")].find(({ dataset }) => dataset.id === id);
+  const change = (changes) => holdKeys(load({ where: sql.value.trim(), page: null, ...changes }));
+  const turn = (page) => page >= 1 && page <= listed.pages && holdKeys(load({ page }).then(() => scrollTo(0, 0)));
   const counted = (pairs) => pairs.map(([value, number]) => [value, `${value} (${whole(number)})`]);
 
+  const refills = [];
+
   function choice(title, name, options) {
-    const all = [["", "All"], ...options];
-    if (query[name] && !all.some(([value]) => value === query[name])) all.push([query[name], query[name]]);
-    const select = h(
-      "select",
-      { name, "aria-label": title, onchange: () => change({ [name]: select.value }) },
-      all.map(([value, text]) => h("option", { value, selected: value === query[name] }, text)),
-    );
+    const select = h("select", { name, "aria-label": title, onchange: () => change({ [name]: select.value }) });
+    const refill = () => {
+      const all = [["", "All"], ...options()];
+      if (query[name] && !all.some(([value]) => value === query[name])) all.push([query[name], query[name]]);
+      fill(
+        select,
+        all.map(([value, text]) => h("option", { value, selected: value === query[name] }, text)),
+      );
+    };
+    refills.push(refill);
+    refill();
     return h("label", h("span", title), select);
   }
 
@@ -83,14 +101,14 @@ export async function catalogPage({ query: { from, ...query }, overview, signal 
   const filters = h(
     "form.row.filters",
     { role: "search", onsubmit: (event) => (event.preventDefault(), change()) },
-    choice("Task", "task", counted(overview.task)),
-    choice("Outcome", "success", [
+    choice("Task", "task", () => counted(overview.task)),
+    choice("Outcome", "success", () => [
       ["true", "Success"],
       ["false", "Failure"],
       ["unknown", "Unknown"],
     ]),
-    choice("Robot", "robot", counted(overview.robot)),
-    choice("Flag", "flag", [
+    choice("Robot", "robot", () => counted(overview.robot)),
+    choice("Flag", "flag", () => [
       ["any", "Any flag"],
       ["none", "No flag"],
       ["excluded", "Excluded"],
@@ -106,19 +124,26 @@ export async function catalogPage({ query: { from, ...query }, overview, signal 
   );
   const title = query.dataset ? `Episodes of ${query.dataset}` : "Episodes";
   const leave = query.dataset && h("a.push", { href: link("episodes") }, "Today's catalog");
-  await load();
+  await load(null, from);
+  if (from) amend((query = { ...query, page: listed.page > 1 ? listed.page : null }));
   return {
     title,
     view: h("div.stack", h("header.row", h("h1", title), summary, leave), about, filters, problem, results, columns),
     stamps,
-    isInUse: () => sql.value.trim() !== (query.where ?? ""),
-    shown: () => [...results.querySelectorAll("tbody a")].find((each) => each.dataset.id === from)?.focus(),
+    shown: () => from && linkTo(from)?.focus(),
+    /** New rows come under the same filters, so a field that is in use does not keep the old ones there. */
+    async update() {
+      overview = await get("overview", { dataset: query.dataset }, signal).catch(() => overview);
+      refills.forEach((refill) => refill());
+      if (!isLoading) await load();
+      return true;
+    },
     keys: [
       { keys: ["j"], does: "Next row; Enter opens it", act: () => move(1), repeats: true },
       { keys: ["k"], does: "Previous row", act: () => move(-1), repeats: true },
       { keys: ["n"], does: "Next page", act: () => turn(listed.page + 1) },
       { keys: ["p"], does: "Previous page", act: () => turn(listed.page - 1) },
-      { keys: ["/"], does: "Write a SQL condition; Esc leaves it", act: () => sql.select() },
+      { keys: ["/"], does: "Write a SQL condition; Enter applies it", act: () => sql.select() },
       undoKey,
     ],
   };
@@ -160,7 +185,8 @@ function listOf(rows, query, overview, change) {
 }
 
 function rowOf(row, query, keptOut) {
-  const src = withQuery(`/api/${episodePath(row.episode_id, "strip")}`, { dataset: query.dataset });
+  // With the key in its address, the browser cannot show the frames of an earlier conversion.
+  const src = withQuery(`/api/${episodePath(row.episode_id, "strip")}`, { dataset: query.dataset, key: row.episode_key });
   const strip = h("img.strip", { alt: "", loading: "lazy", src });
   strip.addEventListener("error", () => strip.replaceWith(h("span.strip")));
   const href = link(["episodes", row.episode_id], { ...query, page: null });

@@ -153,7 +153,7 @@ function differenceCard({ dataset, number, versions }, query, signal) {
   if (!earlier.length) return card("Differences", h("p.muted", "There is no earlier version to compare it with."));
   const since = h(
     "select",
-    { "aria-label": "Compare with", onchange: () => (amend({ ...query, since: since.value }), compare()) },
+    { "aria-label": "Compare with", onchange: () => (amend({ ...query, since: since.value }, true), compare()) },
     earlier.map((each) => h("option", { selected: query.since === `v${each.number}` }, `v${each.number}`)),
   );
   const body = h("div.notes", { "aria-live": "polite" });

@@ -1,87 +1,174 @@
 // The page of one episode.
 
 import { amend, go, link } from "./address.js";
-import { episodePath, get } from "./api.js";
+import { episodePath, get, pause } from "./api.js";
 import { cameras } from "./cameras.js";
-import { card, fill, h } from "./dom.js";
+import { fill, h } from "./dom.js";
 import { chips, count, duration, whole } from "./format.js";
-import { labelEvents } from "./labels.js";
+import { dropKeys, hint, keysAreWaiting } from "./keys.js";
+import { EpisodeLabels, undoKey } from "./labels.js";
+import { membershipCard } from "./membership.js";
 import { tell } from "./notice.js";
 import { captureCard, findingsCard, lineageCard, publishedNote } from "./origins.js";
 import { Player } from "./player.js";
 import { plots } from "./plots.js";
-import { hint, pastLabels, review } from "./review.js";
+import { historyCard, pastLabels, review } from "./review.js";
+import { spanControls } from "./span_controls.js";
+import { SpanEditor } from "./span_editor.js";
 import { playerKeys, timeline } from "./timeline.js";
+import { around, followPieces, replaceInWalk, walkTo } from "./walk.js";
 
-export async function episodePage({ name: id, query: { step, ...query }, overview, signal }) {
-  const finding = get(episodePath(id, "neighbours"), query, signal).catch(() => ({}));
-  const episode = await get(episodePath(id), { dataset: query.dataset }, signal);
-  const { row } = episode;
+const FIRST_PICTURE_MS = 400;
+const CONVERTED_AGAIN = "A run has converted this episode again.";
+
+/** `before` is the page that this one replaces at the same address. */
+export async function episodePage({ name: id, query: { step, ...query }, overview: coming, before, signal }) {
+  const fetchEpisode = () => get(episodePath(id), { dataset: query.dataset }, signal);
+  const [episode, overview] = await Promise.all([
+    fetchEpisode().catch((error) => (error.status === 404 ? error : Promise.reject(error))),
+    coming,
+    walkTo(id, query, signal),
+  ]);
+  if (episode.instead) {
+    replaceInWalk(id, [episode.instead]);
+    const page = await episodePage({ name: episode.instead, query, overview, before, signal });
+    return { ...page, address: link(["episodes", episode.instead], query) };
+  }
+  if (episode instanceof Error) return gonePage(id, query, episode);
+
+  const { row, published } = episode;
   const title = `${row.robot}/${row.capture_name}`;
-  const plays = row.steps > 0 && episode.published?.plays !== null;
+  const plays = row.steps > 0 && published?.plays !== null;
   const screens = cameras({ views: [], ...episode }, signal);
   const player = new Player(row, screens.prepare, signal);
-  // Labels belong to today's catalog.
-  const reviewing = episode.history ? review(episode, overview.task, signal) : pastLabels(episode);
+  // Labels belong to today's catalog, and spans to the steps of today's conversion.
+  const given = episode.history && new EpisodeLabels(episode, title, signal);
+  const editor = given && plays && episode.is_todays && new SpanEditor(given, player);
+  const spans = editor && spanControls(editor, signal);
+  const reviewing = given ? review(given, overview.task, signal) : pastLabels(episode);
+  const membership = given && membershipCard(id, signal);
 
   const badges = h("span", chips(row, overview.kept_out));
-  const showBadges = ({ detail }) =>
-    detail.id === id && fill(badges, chips({ ...row, labels: detail.labels }, overview.kept_out));
-  labelEvents.addEventListener("saved", showBadges, { signal });
+  if (given) given.on(() => fill(badges, chips({ ...row, labels: given.labels }, overview.kept_out)));
   const stage = plays
-    ? [h("div.deck", screens.view, timeline(episode, player, overview.kept_out)), plots(episode, player, signal)]
+    ? [
+        h("div.deck", screens.view, timeline(episode, player, editor, overview.kept_out), spans && spans.bar),
+        plots(episode, player, signal),
+      ]
     : h("p.empty", row.steps ? "The store no longer has its steps, so it cannot be played." : "This episode has no steps.");
+  const isSameSteps = before?.seen === episode.seen?.digest;
+  // The same moment of the recording, whatever its step is called after a new rate or a cut.
+  const stepBefore = () => (before.player.wanted / before.player.fps + (before.start_ns - row.log_start_ns) / 1e9) * row.fps;
   if (plays) {
     const firstShown = new Promise((resolve) => player.on("step", resolve));
-    player.seek(Number(step ?? 0));
-    await Promise.race([firstShown, new Promise((resolve) => setTimeout(resolve, 400))]);
+    player.seek(before?.player ? stepBefore() : Number(step ?? 0));
+    if (!keysAreWaiting()) await Promise.race([firstShown, pause(FIRST_PICTURE_MS)]);
     keepStepInAddress(player, query, signal);
   }
 
-  const around = await finding;
-  const back = link("episodes", { ...query, page: around.page > 1 ? around.page : null, from: id });
-  const turn = (way) =>
-    around[way] ? go(link(["episodes", around[way]], query)) : tell(`There is no ${way} episode in this list`);
-  const turner = (text, way, key) =>
-    h("button", { disabled: !around[way], onclick: () => turn(way), "aria-keyshortcuts": key }, `${text} `, hint(key));
+  const pieces = episode.pieces.map(({ episode_id }) => episode_id);
+  if (!published) followPieces(id, pieces, episode.run);
+  const turning = turns(id, query);
+  const outdated = h("p.aside.warn");
   const header = h(
     "header.row",
     h("h1", title),
     h("span.muted", `${duration(row.duration_s)} · ${count(row.steps, "step")} · ${Number(row.fps.toFixed(2))} fps`),
     badges,
-    h(
-      "nav.row.push",
-      { "aria-label": "Episodes in this list" },
-      h(
-        "a",
-        { href: back, title: "Back to the list" },
-        around.place ? `${whole(around.place)} of ${whole(around.matches)}` : "Back to the list",
-      ),
-      turner("Previous", "previous", "p"),
-      turner("Next", "next", "n"),
-    ),
+    turning.view,
     publishedNote(episode),
+    outdated,
   );
-  const about = [
-    findingsCard(episode, player, overview.kept_out),
-    captureCard(episode, query),
-    lineageCard(episode, signal),
-  ];
   const aside = h(
     "aside.stack",
     { "aria-label": "About the episode" },
-    about,
-    reviewing.history && card("History of labels", reviewing.history),
+    spans && spans.card,
+    membership?.view,
+    findingsCard(episode, player, overview.kept_out),
+    captureCard(episode, query),
+    lineageCard(episode, signal),
+    given && historyCard(given),
   );
+  const stamps = { catalog: episode.stamp, status: null };
+  const leave = () => (editor && player.marks ? editor.clear() : turning.back());
   return {
     title,
     view: h("div.episode", header, h("div.card.stage", stage), reviewing.view, aside),
     keys: [
       ...(plays ? playerKeys(player) : []),
       ...reviewing.keys,
+      ...(spans ? spans.keys : []),
+      ...turning.keys,
+      { keys: ["Escape"], does: "Clear the in and out points, or go back to the list", act: leave },
+    ],
+    stamps,
+    player,
+    seen: episode.seen?.digest,
+    start_ns: row.log_start_ns,
+    shown() {
+      if (!before?.player) return;
+      if (!isSameSteps) return tell(CONVERTED_AGAIN);
+      player.mark(before.player.marks);
+      player.play(before.player.playing);
+    },
+    /** Takes new labels where it is. False if more has changed, so that it must be drawn again. */
+    async update(latest) {
+      if (latest.catalog !== stamps.catalog) {
+        const fresh = await fetchEpisode().catch(() => null);
+        if (!fresh || drawnFrom(fresh) !== drawnFrom(episode)) {
+          if (fresh?.seen?.digest !== episode.seen?.digest) fill(outdated, `${CONVERTED_AGAIN} These are its old steps.`);
+          return false;
+        }
+        if (given) given.take(fresh);
+        stamps.catalog = fresh.stamp;
+      }
+      stamps.status = latest.status;
+      membership?.update();
+      return true;
+    },
+  };
+}
+
+function drawnFrom({ row, pieces, published, settings, seen }) {
+  const checked = [row.status, row.flags, row.findings];
+  return JSON.stringify([row.episode_key, seen, checked, pieces, settings, published?.today, published?.plays]);
+}
+
+function gonePage(id, query, error) {
+  const turning = turns(id, query);
+  const header = h("header.row", h("h1", "No such episode"), turning.view);
+  return {
+    title: "No such episode",
+    view: h("div.stack", header, h("p.problem", { role: "alert" }, error.message)),
+    keys: [...turning.keys, undoKey, { keys: ["Escape"], does: "Back to the list", act: turning.back }],
+    stamps: { catalog: null },
+    shown: () => dropKeys("The episode is gone"),
+  };
+}
+
+function turns(id, query) {
+  const near = around(id);
+  const list = link("episodes", { ...query, from: id });
+  const turn = (way) => {
+    if (near[way]) return go(link(["episodes", near[way]], query));
+    tell(`There is no ${way} episode in this list`);
+    dropKeys(`There is no ${way} episode in this list`);
+  };
+  const button = (text, way, key) =>
+    h("button", { disabled: !near[way], onclick: () => turn(way), "aria-keyshortcuts": key }, `${text} `, hint(key));
+  const place = near.place ? `${whole(near.place)} of ${whole(near.total)}` : "Back to the list";
+  return {
+    back: () => go(list),
+    view: h(
+      "nav.row.push",
+      { "aria-label": "Episodes in this list" },
+      h("a", { href: list, title: "Back to the list" }, place),
+      button("Previous", "previous", "p"),
+      button("Next", "next", "n"),
+    ),
+    keys: [
       { keys: ["n", "j"], does: "Next episode", act: () => turn("next") },
       { keys: ["p", "k"], does: "Previous episode", act: () => turn("previous") },
-      { keys: ["Escape"], does: "Back to the list", act: () => go(back) },
     ],
   };
 }

@@ -16,6 +16,7 @@ export function duration(seconds) {
 
 export function clock(seconds, digits) {
   const rounded = Number(seconds.toFixed(digits));
+  if (rounded < 0) return `−${clock(-seconds, digits)}`;
   const rest = (rounded % 60).toFixed(digits);
   return rounded < 60 ? `${rest} s` : `${Math.floor(rounded / 60)}:${rest.padStart(digits ? digits + 3 : 2, "0")}`;
 }
@@ -26,6 +27,23 @@ export function reading(value, digits = 3) {
   const shown =
     size >= 1e6 ? value.toExponential(1) : value.toFixed(Math.min(digits, size >= 1000 ? 0 : size >= 10 ? 1 : 3));
   return (Number(shown) ? shown : shown.replace("-", "")).replace(/^-/, "−");
+}
+
+/** A range in words, and the function that reads a value within it, both with the digits that tell its ends apart. */
+export function rangeOf(least, most, digits) {
+  const [size, width] = [Math.max(Math.abs(least), Math.abs(most)), most - least];
+  const usual = (value) => reading(value, digits);
+  const [low, high] = [least, most].map((value) => reading(value, digits - 1));
+  if (!size) return [least == null ? "no values" : "always 0", usual];
+  const needed = 1 - Math.floor(Math.log10(width || size));
+  if (width && needed <= (low.split(".")[1]?.length ?? 0) + 1 && low !== high) return [`${low} to ${high}`, usual];
+  const signed = (write) => (value) => (Number.isFinite(value) ? write(value).replace(/^-/, "−") : "–");
+  const tiny = signed((value) => (value ? value.toExponential(1) : "0"));
+  const fixed = (places) => signed((value) => value.toFixed(Math.max(0, places)));
+  if (!width) return size < 0.01 ? [`always ${tiny(most)}`, tiny] : [`always ${usual(most)}`, usual];
+  if (needed <= 5) return [`${fixed(needed)(least)} to ${fixed(needed)(most)}`, fixed(needed)];
+  const read = size < 0.01 ? tiny : usual;
+  return [size < 10 * width ? `${tiny(least)} to ${tiny(most)}` : `${read(least + width / 2)} ± ${tiny(width / 2)}`, read];
 }
 
 export function outcome(success) {

@@ -74,7 +74,7 @@ export function lineageCard({ row, published: from }, signal) {
       `${dataset}/v${version}`,
     );
   get(episodePath(row.episode_id, "lineage"), { dataset: from?.version }, signal).then(
-    (versions) => fill(published, versions.length ? versions.toReversed().map(versionLink) : "no dataset"),
+    (versions) => fill(published, versions.length ? versions.toReversed().map(versionLink) : "no version"),
     (error) => fill(published, error.message),
   );
   const cut = (seconds, by) => (seconds >= 0.05 ? `${seconds.toFixed(2)} s${by ? `, by ${by}` : ""}` : null);
@@ -102,8 +102,8 @@ export function lineageCard({ row, published: from }, signal) {
           .map((pair) => pair.join(" "))
           .join(", "),
       ],
-      ["Cut before", cut(row.cut_start_s, row.cut_start_by)],
-      ["Cut after", cut(row.cut_end_s, row.cut_end_by)],
+      ["Trimmed before", cut(row.cut_start_s, row.cut_start_by)],
+      ["Trimmed after", cut(row.cut_end_s, row.cut_end_by)],
       ["Published in", published],
     ]),
     h(

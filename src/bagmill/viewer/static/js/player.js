@@ -3,12 +3,13 @@
 const LEAST_SPAN = 10;
 const MOST_LATE_MS = 250;
 
-/** Fires `step`, `span` and `playing`. */
+/** Fires `step`, `span`, `marks` and `playing`. */
 export class Player extends EventTarget {
   step = 0;
   wanted = 0;
   playing = false;
   speed = 1;
+  marks = null; // the in and out points
   #busy = false;
   #clock;
   #frame;
@@ -21,6 +22,16 @@ export class Player extends EventTarget {
 
   on(name, listener) {
     this.addEventListener(name, listener);
+  }
+
+  /** The step that a key means: the one that is seen while it plays, and otherwise the one that was asked for. */
+  get now() {
+    return this.playing ? this.step : this.wanted;
+  }
+
+  mark(marks) {
+    this.marks = marks;
+    this.#fire("marks");
   }
 
   /** Where a step lies within the span, from 0 to 1. */

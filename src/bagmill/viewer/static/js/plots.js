@@ -2,7 +2,7 @@
 
 import { ask, episodePath } from "./api.js";
 import { h } from "./dom.js";
-import { reading } from "./format.js";
+import { rangeOf, reading } from "./format.js";
 import { lane, lanes, track } from "./lanes.js";
 import { complain } from "./notice.js";
 
@@ -18,7 +18,7 @@ export function plots(episode, player, signal) {
 
   async function columns(of) {
     const query = { of, key: episode_key, dataset: episode.published?.version };
-    const response = await ask(episodePath(episode_id, "numbers"), query, { signal });
+    const response = await ask(episodePath(episode_id, "numbers"), query, signal);
     const numbers = new Float64Array(await response.arrayBuffer());
     return Array.from({ length: numbers.length / steps }, (_, column) => {
       const values = numbers.subarray(column * steps, (column + 1) * steps);
@@ -79,11 +79,14 @@ function plotLane(name, x, series, { digits = 3, leastSpan = 0.004 } = {}, playe
     .filter(({ data }) => data)
     .reverse();
   const showValues = () =>
-    drawn.forEach(({ data, sample }) => (sample.textContent = reading(data[player.step], digits)));
+    drawn.forEach(({ data, sample }) => (sample.textContent = read(data[player.step])));
+  let read = (value) => reading(value, digits);
   let chart;
 
   function yRange(_, least, most) {
-    range.textContent = `${reading(least, digits - 1)} to ${reading(most, digits - 1)}`;
+    [range.textContent, read] = rangeOf(least, most, digits);
+    range.title = range.textContent;
+    showValues();
     const room = Math.max(0, leastSpan - (most - least)) / 2;
     return [least - room, most + room];
   }

@@ -40,11 +40,7 @@ export class Reel {
   }
 
   async #fetch(number) {
-    const response = await ask(
-      this.path,
-      { ...this.query, start: number * BLOCK, count: BLOCK },
-      { signal: this.signal },
-    );
+    const response = await ask(this.path, { ...this.query, start: number * BLOCK, count: BLOCK }, this.signal);
     this.depthRange = response.headers.get("x-depth-mm")?.split(" ").map(Number);
     const bytes = new DataView(await response.arrayBuffer());
     const files = [];

@@ -1,6 +1,6 @@
 // What `bagmill status` says: asked for again and again, and shown above every page.
 
-import { get } from "./api.js";
+import { get, pause } from "./api.js";
 import { fill, h } from "./dom.js";
 import { whole } from "./format.js";
 
@@ -33,6 +33,8 @@ export const prose = (text) => text?.split(/(?<=^|[\s(])`([\w .=-]+)`/).map((par
 export async function followStatus(onStatus) {
   const updating = document.querySelector("#updating");
   let wasUpdating = false;
+  let wake;
+  document.addEventListener("visibilitychange", () => wake?.());
   for (;;) {
     let status = null;
     if (!document.hidden) {
@@ -41,12 +43,13 @@ export async function followStatus(onStatus) {
         showStatus(status);
         updating.hidden = !(wasUpdating && status.is_updating);
         wasUpdating = status.is_updating;
-        await onStatus(status);
+        onStatus(status);
       } catch (error) {
         showBanner([["problem", error.message]]);
       }
     }
-    await new Promise((resolve) => setTimeout(resolve, status?.is_known === false && !status.error ? SOON_MS : EVERY_MS));
+    const isSoon = status?.is_known === false && !status.error;
+    await Promise.race([pause(isSoon ? SOON_MS : EVERY_MS), new Promise((resolve) => (wake = resolve))]);
   }
 }
 

@@ -1,20 +1,23 @@
-// The player's controls, the scrubber, and the flags and gaps beneath it.
+// The player's controls, the scrubber, and the lanes beneath it.
 
 import { fill, h, percent } from "./dom.js";
 import { clock, whole } from "./format.js";
 import { lane, lanes, track } from "./lanes.js";
+import { labelledLanes, markingTrack, marksLane, recordedLanes } from "./span_lanes.js";
 
 const TICKS_S = [0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1200, 1800, 3600, 7200, 21600];
 
-export function timeline(episode, player, keptOut) {
+/** Without an `editor`, spans cannot be labelled. */
+export function timeline(episode, player, editor, keptOut) {
+  const makeTrack = (kind) => (editor ? markingTrack(editor, kind) : track(player, kind));
   const scrubber = h("input.scrubber", {
     type: "range",
     "aria-label": "Timeline",
     oninput: () => player.seek(scrubber.valueAsNumber),
   });
-  const ticks = track(player, ".ticks");
+  const ticks = makeTrack(".ticks");
   ticks.ariaHidden = "true";
-  const marked = markedLanes(episode, keptOut).map((each) => ({ ...each, element: track(player) }));
+  const marked = markedLanes(episode, keptOut).map((each) => ({ ...each, element: makeTrack() }));
 
   function drawSpan() {
     [scrubber.min, scrubber.max] = player.span;
@@ -55,10 +58,14 @@ export function timeline(episode, player, keptOut) {
   const rows = marked.map(({ name, source, tone, element }) =>
     lane(h(`span.${tone}`, { title: name }, name), element, h("span.muted.wide-only", source)),
   );
-  return [
-    transport(player),
-    h("div.timeline", lane(null, scrubber), lanes(player, lane(null, ticks), splitLane(episode, player), rows)),
+  const all = [
+    lane(null, ticks),
+    editor && [marksLane(editor), labelledLanes(editor)],
+    recordedLanes(episode.annotations, player, makeTrack),
+    splitLane(episode, player),
+    rows,
   ];
+  return [transport(player), h("div.timeline", lane(null, scrubber), lanes(player, all))];
 }
 
 /** A long gap splits a capture, so it lies beyond an end of the episode. */
