@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import get_args
+from typing import NamedTuple, get_args
 
 import polars as pl
 
@@ -70,15 +70,27 @@ class Status:
 def find_status(project: Project, store: Store, *, list_sources: bool = True) -> Status:
     """Without `list_sources`, no robot's source is touched, and so nothing is new, waiting or unreachable."""
     scan_cache, index = ScanCache.read(store), CaptureIndex.read(project, store)
-    return status_of(index.scan_sources(scan_cache) if list_sources else index, scan_cache, tries_captures=list_sources)
+    outlook = Outlook.of(index.scan_sources(scan_cache) if list_sources else index)
+    return status_of(outlook, scan_cache, tries_captures=list_sources)
 
 
-def status_of(index: CaptureIndex, scan_cache: ScanCache, *, tries_captures: bool = False) -> Status:
+class Outlook(NamedTuple):
+    """The catalog and the datasets as the next run would make them of what is converted."""
+
+    notes: RunNotes
+    catalog: Catalog
+    plans: list[DatasetPlan]
+
+    @classmethod
+    def of(cls, index: CaptureIndex) -> "Outlook":
+        catalog = _catalog_with_noted_failures(index, notes := read_run_notes(index.store))
+        return cls(notes, catalog, Planner(catalog).plan_all())
+
+
+def status_of(outlook: Outlook, scan_cache: ScanCache, *, tries_captures: bool = False) -> Status:
     """For a caller that has listed the sources itself, or some of them."""
+    (notes, catalog, plans), index = outlook, outlook.catalog.index
     project, store, scans = index.project, index.store, index.scans
-    notes = read_run_notes(store)
-    catalog = _catalog_with_noted_failures(index, notes)
-    plans = Planner(catalog).plan_all()
     new = [(source.robot, entry) for source in scans for entry in source.new]
     pending = [state.capture for state in catalog.states.values() if state.status == "pending"]
     label_files = sum(len(changed_label_files(index, source, scan_cache)[0]) for source in scans)

@@ -17,11 +17,13 @@ from bagmill.commands.episode.sketch import paired_columns
 from bagmill.errors import NotFoundError
 from bagmill.media.false_colour import depth_colours, depth_range
 from bagmill.model.episode import Array
+from bagmill.model.spans import runs_of
 
 MOST_FRAMES = 32
 _MOST_COLUMNS = 64  # of one signal; a simulator's state can have thousands
 _MOST_GAPS = 2000  # of one signal
 _NEAR_PIECES = 20
+_NUMBERS = "annotations"  # the name under which the recording's numbers are plotted
 
 
 class EpisodePage:
@@ -33,6 +35,10 @@ class EpisodePage:
     def _ages(self) -> dict[str, Array]:
         return ages_s(self._episode)
 
+    @cached_property
+    def _recorded_numbers(self) -> dict[str, Array]:
+        return {name: values for name, values in self._episode.recorded.items() if values.dtype.kind not in "Ub"}
+
     def outline(self) -> dict[str, Any]:
         schema = self._episode.schema
         stored = (feature for feature in schema.features if feature.signal in self._episode.values)
@@ -42,13 +48,21 @@ class EpisodePage:
                 {"source": camera.signal, "width": camera.width, "height": camera.height} for camera in schema.cameras
             ],
             "joints": [pair for pair in paired_columns(schema) if max(pair[1] or 0, pair[2] or 0) < _MOST_COLUMNS],
-            "others": {feature.signal: feature.names[:_MOST_COLUMNS] for feature in others},
+            "others": {feature.signal: feature.names[:_MOST_COLUMNS] for feature in others}
+            | ({_NUMBERS: list(self._recorded_numbers)} if self._recorded_numbers else {}),
+            "annotations": [
+                {"name": name, "runs": [(run.start, run.end, run.value) for run in runs_of({name: values})]}
+                for name, values in self._episode.recorded.items()
+                if name not in self._recorded_numbers
+            ],
             "ages": list(self._ages),
             "gaps": {name: ranges[:_MOST_GAPS] for name, ranges in gaps(self._episode, self._ages).items()},
         }
 
     def numbers(self, name: str) -> bytes:
-        """Column after column of float64: of `state`, `action`, `ages` in milliseconds, or one signal."""
+        """Column after column of float64: of `state`, `action`, `ages` in milliseconds, the annotations, or a signal."""
+        if name == _NUMBERS:
+            return b"".join(values.astype("<f8").tobytes() for values in self._recorded_numbers.values())
         if name == "ages":
             return b"".join((ages * 1000).astype("<f8").tobytes() for ages in self._ages.values())
         values = getattr(self._episode, name) if name in ("state", "action") else self._episode.values.get(name)
@@ -98,7 +112,8 @@ def pieces_around(episodes: pl.DataFrame, row: dict[str, Any]) -> list[dict[str,
         episodes.lazy()
         .filter(capture_id=row["capture_id"])
         .sort("log_start_ns")
-        .select("episode_id", "reason", "duration_s", start_s=(pl.col("log_start_ns") - row["log_start_ns"]) / 1e9)
+        .with_columns(start_s=(pl.col("log_start_ns") - row["log_start_ns"]) / 1e9)
+        .select("episode_id", "reason", "duration_s", "start_s", "cut_start_by")
         .collect()
     )
     place = pieces["episode_id"].index_of(row["episode_id"]) or 0

@@ -12,6 +12,7 @@ from bagmill.viewer.conditions import Conditions
 
 PAGE_ROWS = 50
 MOST_CHOICES = 300
+_NEIGHBOURS = 500  # on each side
 
 _SHOWN = ("episode_id", "robot", "capture_name", "task", "success", "recorded_at", "duration_s", "steps", "status")
 
@@ -26,6 +27,7 @@ class Filter(BaseModel, frozen=True):
     sort: Literal["recorded_at", "duration_s", "task", "success", "capture_name"] | None = None
     descending: bool = False
     page: int = Field(default=1, ge=1)
+    showing: str | None = None  # an episode, whose page is then the one that is wanted
 
 
 def matches(table: pl.DataFrame, wanted: Filter, conditions: Conditions) -> pl.DataFrame:
@@ -46,12 +48,13 @@ def matches(table: pl.DataFrame, wanted: Filter, conditions: Conditions) -> pl.D
     return rows.select("_row", "episode_id", matches="_matches").collect()
 
 
-def page_of(table: pl.DataFrame, ordered: pl.DataFrame, page: int) -> dict[str, Any]:
+def page_of(table: pl.DataFrame, ordered: pl.DataFrame, wanted: Filter) -> dict[str, Any]:
     rows = ordered.filter("matches")["_row"]
     pages = max(1, -(-len(rows) // PAGE_ROWS))
-    page = min(page, pages)
+    place = ordered["episode_id"].index_of(wanted.showing) if wanted.showing else None
+    page = min(wanted.page if place is None else int(ordered["matches"][:place].sum()) // PAGE_ROWS + 1, pages)
     today = {"today": "_today"} if "_today" in table else {}
-    shown = table.select(*_SHOWN, "partial", "reason", "flags", "labels", **today)
+    shown = table.select(*_SHOWN, "episode_key", "partial", "reason", "flags", "labels", **today)
     shown = shown[rows.slice((page - 1) * PAGE_ROWS, PAGE_ROWS)]
     return {
         "rows": plain_rows(shown),
@@ -65,18 +68,16 @@ def page_of(table: pl.DataFrame, ordered: pl.DataFrame, page: int) -> dict[str, 
 
 
 def neighbours(ordered: pl.DataFrame, episode_id: str) -> dict[str, Any]:
-    """The matching episodes before and after one, which itself may not match, as when it was just labelled."""
+    """The `ids` of an episode and of the matching ones around it, and how many more lie `before` and `after` those."""
     place = ordered["episode_id"].index_of(episode_id)
     if place is None:
         raise NotFoundError(f"No episode has the ID {episode_id!r}.")
     before, after = (side.filter("matches")["episode_id"] for side in (ordered[:place], ordered[place + 1 :]))
-    is_in = ordered["matches"][place]
     return {
-        "previous": before.last(),
-        "next": after.first(),
-        "place": len(before) + 1 if is_in else None,
-        "matches": len(before) + len(after) + is_in,
-        "page": len(before) // PAGE_ROWS + 1,
+        "ids": [*before.tail(_NEIGHBOURS), episode_id, *after.head(_NEIGHBOURS)],
+        "matches": ordered["matches"][place],
+        "before": max(0, len(before) - _NEIGHBOURS),
+        "after": max(0, len(after) - _NEIGHBOURS),
     }
 
 

@@ -72,9 +72,7 @@ class LiveStatus:
 
     def _learn(self, look: Look) -> None:
         old, findings = self._known.findings, look.findings or self._known.findings
-        is_same = findings is old or bool(
-            old and findings and old.summary == findings.summary and old.captures.equals(findings.captures)
-        )
+        is_same = findings is old or bool(old and findings and old.equals(findings))
         revision = self._known.revision + (not is_same or look.error != self._known.error)
         self._known = KnownStatus(findings, look.error, look.is_running, revision=revision)
 

@@ -1,5 +1,6 @@
 """The viewer's addresses. Nothing in a request ever becomes part of a path."""
 
+import threading
 from collections.abc import Callable
 from functools import lru_cache, partial
 from pathlib import Path
@@ -19,7 +20,6 @@ from bagmill.catalog.query import plain_rows
 from bagmill.commands.episode.opened_episode import OpenedEpisode
 from bagmill.commands.lineage import Tracer
 from bagmill.errors import BagmillError, NotFoundError
-from bagmill.model.labels import clean_labels
 from bagmill.project.load import Project
 from bagmill.store.keys import key_of
 from bagmill.store.store import Store
@@ -27,26 +27,24 @@ from bagmill.store.versions import Version, dataset_names, find_version, version
 from bagmill.viewer import dataset_page, listing, status_pages
 from bagmill.viewer.conditions import Conditions
 from bagmill.viewer.episode_page import EpisodePage, OpenPages, pieces_around
-from bagmill.viewer.live_catalog import LiveCatalog
+from bagmill.viewer.live_catalog import LiveCatalog, Snapshot
 from bagmill.viewer.live_project import LiveProject
 from bagmill.viewer.live_status import KnownStatus, LiveStatus
+from bagmill.viewer.membership import memberships
 from bagmill.viewer.published_episodes import Manifests, Shown, shown_of
-from bagmill.viewer.review import labeller_of, labels_in, row_of
+from bagmill.viewer.review import Change, OutdatedError, Review, labels_in, row_of
 
 STATIC = Path(__file__).with_name("static")
 _MOST_BODY_BYTES = 64_000
 _OPEN_EPISODES = 4
 _DIFFERENCES = 16
+_STATUSES: dict[type, int] = {NotFoundError: 404, OutdatedError: 409}
 
 
 class _Pictures(BaseModel):
     source: str
     start: int
     count: int = Field(default=1, ge=1)
-
-
-class _Labels(BaseModel):
-    labels: dict[str, bool | int | float | str | list[str] | None]
 
 
 class _Asked(BaseModel):
@@ -60,7 +58,8 @@ class Viewer:
 
     def __init__(self, project: Project, conditions: Conditions, status: LiveStatus) -> None:
         self._project, self._conditions, self._status = LiveProject(project), conditions, status
-        self._catalog_in = lru_cache(1)(lambda path: LiveCatalog(Store(path)))
+        self._catalog_in = lru_cache(1)(lambda path: LiveCatalog(Store(path), self._project.now))
+        self._labelling = threading.Lock()
         self._manifests, self._pages = Manifests(), OpenPages(_OPEN_EPISODES)
         self._differences = lru_cache(_DIFFERENCES)(lambda old, new, *_: dataset_page.difference(self._store, old, new))
 
@@ -93,36 +92,41 @@ class Viewer:
     def episodes(self, request: Request) -> object:
         stamp = self._catalog_stamp()
         table, wanted = self._table(request), listing.Filter.model_validate(dict(request.query_params))
-        page = listing.page_of(table, listing.matches(table, wanted, self._conditions), wanted.page)
+        page = listing.page_of(table, listing.matches(table, wanted, self._conditions), wanted)
         return page | {"stamps": {"catalog": stamp}}
 
     def neighbours(self, request: Request) -> object:
         table, wanted = self._table(request), listing.Filter.model_validate(dict(request.query_params))
-        return listing.neighbours(listing.matches(table, wanted, self._conditions), request.path_params["id"])
+        around = listing.neighbours(listing.matches(table, wanted, self._conditions), request.path_params["id"])
+        return around | {"run": key_of(self.catalog.now().signature)}
 
     def episode(self, request: Request) -> object:
-        shown = self._shown(request)
+        stamp, catalog = self._catalog_stamp(), self.catalog.now()
+        shown = self._shown(request, catalog)
         [row], published = plain_rows(shown.row), shown.published or {}
-        outline = self._page(request).outline() if published.get("plays", True) else {}
-        labels = (
-            {"labels": labels_in(row), "history": None} if published.get("today") == "none" else self.labels(request)
-        )
-        return (
-            {"row": row, "pieces": pieces_around(shown.episodes, row), "published": shown.published} | outline | labels
-        )
-
-    def labels(self, request: Request) -> dict[str, Any]:
-        catalog, episode_id = self.catalog.now(), request.path_params["id"]
-        history = labeller_of(self._project.now(), self._store, catalog, episode_id).history(episode_id)
-        return {"labels": labels_in(plain_rows(row_of(catalog, episode_id))[0]), "history": history}
+        return {
+            "stamp": stamp,
+            "run": key_of(catalog.signature),
+            "settings": self._project.now().digest,
+            "row": row,
+            "is_todays": shown.episodes is catalog.episodes,
+            "pieces": pieces_around(shown.episodes, row),
+            "published": shown.published,
+            **(self._page_of(shown).outline() if published.get("plays", True) else {}),
+            **(self._review(request, catalog).state() or {"labels": labels_in(row), "history": None}),
+        }
 
     def label(self, request: Request) -> object:
-        """Label an episode. The answer includes the labels that were replaced, so that the page can undo it."""
-        catalog, episode_id = self.catalog.now(), request.path_params["id"]
-        labels = clean_labels(_Labels.model_validate_json(request.state.body).labels)
-        before = labels_in(plain_rows(row_of(catalog, episode_id))[0])
-        labeller_of(self._project.now(), self._store, catalog, episode_id).by_id([episode_id], labels)
-        return self.labels(request) | {"replaced": {name: before.get(name) for name in labels}}
+        """Store a change, and answer with the episode's labels."""
+        change = Change.model_validate_json(request.state.body)
+        with self._labelling:  # a change that is sent again may arrive while it is still being stored
+            self._review(request, self.catalog.now()).store(change)
+        return self._review(request, self.catalog.now()).state()
+
+    def memberships(self, request: Request) -> object:
+        [row], findings = plain_rows(row_of(self.catalog.now(), request.path_params["id"])), self._status.now().findings
+        planned, states = (findings.memberships, findings.summary["dataset_states"]) if findings else (None, {})
+        return memberships(self._project.now(), self._store, row, planned, states)
 
     def lineage(self, request: Request) -> object:
         self._shown(request)
@@ -164,8 +168,11 @@ class Viewer:
         catalog, name = self.catalog.now(), request.query_params.get("dataset")
         return self._manifests.of(self._version(name), catalog) if name else catalog.episodes
 
-    def _shown(self, request: Request) -> Shown:
-        catalog, episode_id = self.catalog.now(), request.path_params["id"]
+    def _review(self, request: Request, catalog: Snapshot) -> Review:
+        return Review(self._project.now(), self._store, catalog, request.path_params["id"])
+
+    def _shown(self, request: Request, catalog: Snapshot | None = None) -> Shown:
+        catalog, episode_id = catalog or self.catalog.now(), request.path_params["id"]
         if name := request.query_params.get("dataset"):
             manifest = self._manifests.of(version := self._version(name), catalog)
             if (place := manifest["episode_id"].index_of(episode_id)) is not None:
@@ -180,8 +187,14 @@ class Viewer:
         shown = self._shown(request)
         key = shown.row["episode_key"][0]
         if request.query_params.get("key", key) != key:
-            raise BagmillError("A run has converted this episode again since the page was loaded. Reload it.")
-        return self._pages.get((key, self._project.now().digest), lambda: EpisodePage(self._open(shown)))
+            raise OutdatedError("A run has converted this episode again. The page follows in a moment.")
+        return self._page_of(shown)
+
+    def _page_of(self, shown: Shown) -> EpisodePage:
+        # An episode keeps its key when a cut elsewhere in its capture has the capture converted again.
+        conversion = shown.captures.filter(capture_id=shown.row["capture_id"][0])["key"].first()
+        identity = shown.row["episode_key"][0], conversion, self._project.now().digest
+        return self._pages.get(identity, lambda: EpisodePage(self._open(shown)))
 
     def _version(self, text: str) -> Version:
         if version := find_version(self._store, text):
@@ -201,6 +214,7 @@ def application(viewer: Viewer) -> Starlette:
         "/api/episodes": viewer.episodes,
         episode: viewer.episode,
         f"{episode}/neighbours": viewer.neighbours,
+        f"{episode}/datasets": viewer.memberships,
         f"{episode}/lineage": viewer.lineage,
         f"{episode}/numbers": viewer.numbers,
         f"{episode}/pictures": viewer.pictures,
@@ -236,7 +250,7 @@ def _answer(answer: Callable[[Request], object], request: Request) -> Response:
         problem = error.errors()[0]
         return _json({"error": f"{'.'.join(map(str, problem['loc'][:2])) or 'The request'}: {problem['msg']}."}, 400)
     except (BagmillError, OSError) as error:
-        return _json({"error": str(error)}, 404 if isinstance(error, NotFoundError) else 400)
+        return _json({"error": str(error)}, _STATUSES.get(type(error), 400))
     return result if isinstance(result, Response) else _json(result)
 
 

@@ -9,12 +9,13 @@ from typing import Any
 import polars as pl
 
 from bagmill.commands.capture_status import CaptureStatus
-from bagmill.commands.status import Status, status_of
+from bagmill.commands.status import Outlook, Status, status_of
 from bagmill.errors import explain
 from bagmill.ingest.capture_index import CaptureIndex
 from bagmill.ingest.scan_cache import ScanCache
 from bagmill.project.load import load_project
 from bagmill.store.store import Store
+from bagmill.viewer.membership import planned_memberships
 from bagmill.viewer.source_listings import SourceListings
 
 _DURING_A_RUN_EVERY_S = 5
@@ -29,9 +30,10 @@ class Findings:
 
     summary: dict[str, Any]
     captures: pl.DataFrame
+    memberships: pl.DataFrame
 
     @classmethod
-    def of(cls, status: Status, unlisted: list[str]) -> "Findings":
+    def of(cls, status: Status, outlook: Outlook, unlisted: list[str]) -> "Findings":
         columns = [
             pl.Series(name, [getattr(row, name) for row in status.captures], _CAPTURE_TYPES.get(name, pl.String()))
             for name in (field.name for field in fields(CaptureStatus))
@@ -47,7 +49,11 @@ class Findings:
             "kept_out": {name: len(episodes) for name, episodes in status.kept_out.items()},
             "unlisted": unlisted,
         }
-        return cls(summary, pl.DataFrame(columns))
+        return cls(summary, pl.DataFrame(columns), planned_memberships(outlook.catalog, outlook.plans))
+
+    def equals(self, other: "Findings") -> bool:
+        tables = (self.captures, other.captures), (self.memberships, other.memberships)
+        return self.summary == other.summary and all(own.equals(others) for own, others in tables)
 
 
 @dataclass(frozen=True)
@@ -87,13 +93,13 @@ class StatusWatcher:
         self._seen, self._expires_s, began_s = seen, float("inf"), time.time()
         try:
             index = CaptureIndex.read(project, store).with_scans([last.scan for last in listed.values()])
-            status = status_of(index, scan_cache)
+            status = status_of(outlook := Outlook.of(index), scan_cache)
         except Exception as error:
             # A run may have replaced what was being read. Its end brings another look.
             look, due_s = Look(error=None if is_running else explain(error), is_running=is_running), []
         else:
             unlisted = [robot for robot in project.settings.robots if robot not in listed]
-            look = Look(Findings.of(status, unlisted), is_running=is_running)
+            look = Look(Findings.of(status, outlook, unlisted), is_running=is_running)
             due_s = [state.due_at.timestamp() for state in status.dataset_states.values() if state.due_at]
         if is_running or look.error:
             due_s.append(time.time() + max(_DURING_A_RUN_EVERY_S, _REST * (time.time() - began_s)))

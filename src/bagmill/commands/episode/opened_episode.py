@@ -1,6 +1,7 @@
 """One episode's arrays and frames, whichever formats were exported. Takes no lock, and reads only its own records."""
 
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from bagmill.convert.plugin_pictures import picture_changes
 from bagmill.episode_data import EpisodeData
 from bagmill.errors import NotFoundError
 from bagmill.media.strips import STRIP_FILE
+from bagmill.model.episode import Array
 from bagmill.model.spans import annotated_schema
 from bagmill.project.load import Project
 from bagmill.store.store import Store
@@ -33,6 +35,7 @@ class OpenedEpisode(EpisodeData):
         self.row, self._store = rows[0], store
         keys = collect(captures.filter(pl.col("capture_id") == self.row["capture_id"]).select("key"), None)["key"]
         conversion, self._piece, stored = find_piece(store, next(iter(keys), None), self.row)
+        self._unlabelled = stored if conversion.schema.annotations else None
         annotations = annotations_in(self.row.get("span_labels") or ())
         schema = annotated_schema(conversion.schema, annotations)
         # The profile's plug-ins as they are today, so that a new one hides its pixels even before a run.
@@ -41,6 +44,11 @@ class OpenedEpisode(EpisodeData):
         stored = replace(stored, changes=self._changes, annotations=annotations)
         finder = PieceFinder(project, store, self.row["capture_id"], stored)
         super().__init__(self.row, schema, stored.episode, lambda signal, frames: finder().frames(signal, frames))
+
+    @cached_property
+    def recorded(self) -> dict[str, Array]:
+        """The recording's own annotations, without any span label over them."""
+        return self._unlabelled.episode().annotations if self._unlabelled else {}
 
     def strip(self) -> Path | None:
         """Small frames of the first camera. A rejected episode has none, nor one that a plug-in is yet to change."""

@@ -33,7 +33,8 @@ def _dropped(signal: str, frames: "Times", stamps: "Times") -> Iterator[Measurem
     if count < 2 or not len(holes):
         yield Measurement(signal, 0, len(frames), 0.0)
     else:
-        start, end = int(fresh[holes[0]]), int(fresh[holes[-1] + 1])
+        # Steps take the nearest frame, so the one after a hole is shown from its middle on, and is due at its last step.
+        start, end = int(fresh[holes[0]]), int(np.append(fresh, len(frames))[holes[-1] + 2]) - 1
         yield Measurement(signal, start, end, float(missing.sum() / (missing.sum() + taken.sum() + 1)))
 
 

@@ -25,7 +25,7 @@ async function askOnce(path, query, options) {
   if (status >= 502) throw new Away(); // from a proxy
   const told = await response.json().catch(() => ({}));
   const message = told.error ?? `The viewer failed with status ${status}. Its terminal says why.`;
-  throw Object.assign(new Error(message), { status, instead: told.instead });
+  throw Object.assign(new Error(message), { status });
 }
 
 /** With a `signal`, it waits for a server that is away until the signal ends that. */

@@ -16,7 +16,7 @@ import { historyCard, pastLabels, review } from "./review.js";
 import { spanControls } from "./span_controls.js";
 import { SpanEditor } from "./span_editor.js";
 import { playerKeys, timeline } from "./timeline.js";
-import { around, followPieces, replaceInWalk, walkTo } from "./walk.js";
+import { around, followPieces, walkTo } from "./walk.js";
 
 const FIRST_PICTURE_MS = 400;
 const CONVERTED_AGAIN = "A run has converted this episode again.";
@@ -29,11 +29,6 @@ export async function episodePage({ name: id, query: { step, ...query }, overvie
     coming,
     walkTo(id, query, signal),
   ]);
-  if (episode.instead) {
-    replaceInWalk(id, [episode.instead]);
-    const page = await episodePage({ name: episode.instead, query, overview, before, signal });
-    return { ...page, address: link(["episodes", episode.instead], query) };
-  }
   if (episode instanceof Error) return gonePage(id, query, episode);
 
   const { row, published } = episode;
@@ -66,8 +61,7 @@ export async function episodePage({ name: id, query: { step, ...query }, overvie
     keepStepInAddress(player, query, signal);
   }
 
-  const pieces = episode.pieces.map(({ episode_id }) => episode_id);
-  if (!published) followPieces(id, pieces, episode.run);
+  if (!query.dataset) followPieces(id, episode.pieces, episode.run);
   const turning = turns(id, query);
   const outdated = h("p.aside.warn");
   const header = h(
@@ -137,9 +131,11 @@ function drawnFrom({ row, pieces, published, settings, seen }) {
 function gonePage(id, query, error) {
   const turning = turns(id, query);
   const header = h("header.row", h("h1", "No such episode"), turning.view);
+  const others = link("episodes", { where: `episode_id LIKE '${id.match(/^\w*/)[0]}-%'` });
+  const problem = h("p.problem", { role: "alert" }, error.message, " ", h("a", { href: others }, "List that capture's episodes"));
   return {
     title: "No such episode",
-    view: h("div.stack", header, h("p.problem", { role: "alert" }, error.message)),
+    view: h("div.stack", header, problem),
     keys: [...turning.keys, undoKey, { keys: ["Escape"], does: "Back to the list", act: turning.back }],
     stamps: { catalog: null },
     shown: () => dropKeys("The episode is gone"),
@@ -149,11 +145,8 @@ function gonePage(id, query, error) {
 function turns(id, query) {
   const near = around(id);
   const list = link("episodes", { ...query, from: id });
-  const turn = (way) => {
-    if (near[way]) return go(link(["episodes", near[way]], query));
-    tell(`There is no ${way} episode in this list`);
-    dropKeys(`There is no ${way} episode in this list`);
-  };
+  const turn = (way) =>
+    near[way] ? go(link(["episodes", near[way]], query)) : tell(`There is no ${way} episode in this list`);
   const button = (text, way, key) =>
     h("button", { disabled: !near[way], onclick: () => turn(way), "aria-keyshortcuts": key }, `${text} `, hint(key));
   const place = near.place ? `${whole(near.place)} of ${whole(near.total)}` : "Back to the list";

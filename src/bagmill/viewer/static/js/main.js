@@ -46,7 +46,6 @@ async function build(before) {
 function place(page) {
   shown?.ending.abort();
   shown = page;
-  if (page.address) history.replaceState(null, "", page.address);
   document.title = `${page.title} · bagmill`;
   fill(main, page.view);
   main.ariaLabel = page.title;

@@ -4,6 +4,8 @@ import { text } from "./format.js";
 import { inWords, isEdit } from "./labels.js";
 import { tell } from "./notice.js";
 
+const ROUNDING_S = 0.00006; // as in model/spans.py
+
 /** The player's `marks` are {first, last}, both included, and have the `name` of a span if they were taken from one. */
 export class SpanEditor {
   constructor(given, player) {
@@ -12,8 +14,9 @@ export class SpanEditor {
 
   /** The first and last step of a span, which may lie outside the episode. A split's is the step after it. */
   stepsOf({ from_s, to_s }) {
-    const first = Math.round(from_s * this.player.fps);
-    return { first, last: to_s == null ? first : Math.max(first, Math.round(to_s * this.player.fps) - 1) };
+    const stepAt = (seconds) => Math.ceil((seconds - ROUNDING_S) * this.player.fps) + 0;
+    const first = stepAt(from_s);
+    return { first, last: to_s == null ? first : Math.max(first, stepAt(to_s) - 1) };
   }
 
   #spanAt({ first, last }, name, value) {
@@ -60,10 +63,8 @@ export class SpanEditor {
 
   name(name, value) {
     const { marks } = this.player;
-    if (!marks) return tell(`Nothing was saved. First mark a span, with i and o or by dragging.`, true);
-    // A span from elsewhere may begin between two steps, and keeps its times under a new text.
-    const { from_s, to_s } = this.selected?.to_s == null ? this.#spanAt(marks) : this.selected;
-    this.given.give({ spans: [{ name, value, from_s, to_s }] });
+    if (!marks) return tell("Nothing was saved. First mark a span, with i and o or by dragging.", true);
+    this.given.give({ spans: [this.#spanAt(marks, name, value)] });
     this.clear();
   }
 

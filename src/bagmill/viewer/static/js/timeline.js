@@ -2,6 +2,7 @@
 
 import { fill, h, percent } from "./dom.js";
 import { clock, whole } from "./format.js";
+import { isEdit } from "./labels.js";
 import { lane, lanes, track } from "./lanes.js";
 import { labelledLanes, markingTrack, marksLane, recordedLanes } from "./span_lanes.js";
 
@@ -71,7 +72,10 @@ export function timeline(episode, player, editor, keptOut) {
 /** A long gap splits a capture, so it lies beyond an end of the episode. */
 function splitLane({ row, pieces }, player) {
   const place = pieces.findIndex((each) => each.episode_id === row.episode_id);
-  const [before, after] = row.partial ? [pieces[place - 1], pieces[place + 1]] : [];
+  const [before, after] = [
+    row.partial && !isEdit(row.cut_start_by) && pieces[place - 1],
+    row.partial && !isEdit(row.cut_end_by) && pieces[place + 1],
+  ];
   if (!before && !after) return null;
   const edge = (side, seconds) =>
     h(`span.edge.${side}`, { title: row.reason }, `${clock(Math.max(0, seconds), 2)} ${side}`);

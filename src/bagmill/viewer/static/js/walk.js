@@ -3,12 +3,10 @@
 
 import { withQuery } from "./address.js";
 import { episodePath, get } from "./api.js";
+import { isEdit } from "./labels.js";
 
 // `ids` is a stretch of the list, and `before` and `after` count the episodes outside it.
 let walk = JSON.parse(sessionStorage.getItem("walk"));
-
-const captureOf = (id) => id.slice(0, id.lastIndexOf("-"));
-const startOf = (id) => Number(id.slice(id.lastIndexOf("-") + 1));
 
 function keep(changed) {
   sessionStorage.setItem("walk", JSON.stringify((walk = changed)));
@@ -34,19 +32,13 @@ export async function walkTo(id, query, signal) {
   keep({ ...walk, ids, before: needsBefore ? fresh.before : walk.before, after: needsAfter ? fresh.after : walk.after });
 }
 
-/** A run has made other episodes of one: `pieces` take its place. */
-export function replaceInWalk(id, pieces) {
-  if (!walk) return;
-  const added = pieces.filter((piece) => piece === id || !walk.ids.includes(piece));
-  keep({ ...walk, ids: walk.ids.flatMap((other) => (other === id ? added : [other])) });
-}
-
-/** After a run, the walk gets the episodes that a cut or split has made of this one. */
+/** What a run has cut or split off an episode since the walk began comes next. */
 export function followPieces(id, pieces, run) {
   if (!walk || walk.run === run) return;
-  const starts = walk.ids.filter((other) => captureOf(other) === captureOf(id)).map(startOf);
-  const end = Math.min(...starts.filter((start) => start > startOf(id)));
-  replaceInWalk(id, pieces.filter((piece) => startOf(piece) >= startOf(id) && startOf(piece) < end));
+  const later = pieces.slice(pieces.findIndex(({ episode_id }) => episode_id === id) + 1);
+  const end = later.findIndex(({ episode_id, cut_start_by }) => walk.ids.includes(episode_id) || !isEdit(cut_start_by));
+  const added = later.slice(0, end < 0 ? undefined : end).map(({ episode_id }) => episode_id);
+  keep({ ...walk, ids: walk.ids.flatMap((other) => (other === id ? [id, ...added] : other)) });
 }
 
 /** `previous` and `next`, and the episode's `place` among a `total`, unless the list does not have it. */
