@@ -51,16 +51,19 @@ test-python: $(INSTALLED)
 debian = $(1) || { [ "$$(id -u)" = 0 ] || { echo 'Run: sudo apt-get install $(2)' >&2; exit 1; }; \
 	apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $(2); }
 
+# SeaweedFS, an S3 server, comes from conda-forge and is kept between runs.
+seaweedfs = [ -x "$$BAGMILL_READERS/servers/bin/weed" ] || \
+	micromamba create --yes --quiet --prefix "$$BAGMILL_READERS/servers" --channel conda-forge seaweedfs=4.18
+
 test-browser: $(INSTALLED)
 	$(call debian,command -v chromium >/dev/null,chromium)
+	$(seaweedfs)
 	$(BIN)/pytest -q -m browser
 
-# SeaweedFS, an S3 server, comes from conda-forge and is kept between runs.
 test-servers: $(INSTALLED)
 	$(call debian,[ -x /usr/sbin/sshd ],openssh-server)
 	$(call debian,ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1,postgresql)
-	[ -x "$$BAGMILL_READERS/servers/bin/weed" ] || \
-		micromamba create --yes --quiet --prefix "$$BAGMILL_READERS/servers" --channel conda-forge seaweedfs=4.18
+	$(seaweedfs)
 	$(BIN)/pytest -q -n 2 --dist worksteal -m servers
 
 # The readers' environments take about 16 GB, and are kept between runs. They need Python 3.11 and 3.12, and Debian's

@@ -42,6 +42,14 @@ def lab(tmp_path):
     return Lab(tmp_path)
 
 
+@pytest.fixture(scope="module")
+def browser():
+    from browsing import chromium
+
+    with chromium() as launched:
+        yield launched
+
+
 @pytest.fixture(scope="session")
 def s3(tmp_path_factory):
     from servers import S3

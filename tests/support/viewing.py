@@ -118,8 +118,8 @@ class Seen:
 
 
 @contextmanager
-def serving(root):
-    words = [sys.executable, "-m", "bagmill", "view", "--port", "0"]
+def serving(root, port=0):
+    words = [sys.executable, "-m", "bagmill", "view", "--port", str(port)]
     with subprocess.Popen(words, cwd=root, stdout=subprocess.PIPE, text=True) as process:
         try:
             yield Server(re.search(r"http://127\.0\.0\.1:\d+", process.stdout.readline())[0])

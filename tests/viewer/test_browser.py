@@ -1,33 +1,17 @@
 """The viewer's page, in Chromium."""
 
-import base64
-import io
-import shutil
-from pathlib import Path
-
 import numpy as np
 import pytest
-from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import planted
 import rig
 from bagmill.store.store import Store
-from checkout import needed
+from browsing import arrive, saved, screens, step_of, visit
 from lab import Lab, age
 from viewing import HOSTILE, ids_of, make_lab, serving, true_times
 
 pytestmark = pytest.mark.browser
-expect.set_options(timeout=20_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = needed(Path(shutil.which("chromium") or "/usr/bin/chromium"))
-    # Playwright itself turns off Chromium's background networking and updates.
-    flags = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=flags)
 
 
 @pytest.fixture(scope="module")
@@ -49,29 +33,6 @@ def page(browser, viewed):
     yield page
     page.close()
     assert problems == []
-
-
-def visit(page, path, heading):
-    page.goto(f"/#/{path}")
-    arrive(page, heading)
-
-
-def arrive(page, heading):
-    expect(page.locator("main:not([inert]) h1")).to_have_text(heading)
-
-
-def step_of(page):
-    return page.get_by_role("spinbutton", name="Step")
-
-
-def screens(page):
-    """The step, and what each camera's canvas holds at the same instant."""
-    step, *urls = page.evaluate(
-        "[document.querySelector('[aria-label=Step]').value,"
-        " ...[...document.querySelectorAll('.cameras canvas')].map((each) => each.toDataURL())]"
-    )
-    files = (io.BytesIO(base64.b64decode(url.partition(",")[2])) for url in urls)
-    return int(step), [np.asarray(Image.open(each).convert("RGB")) for each in files]
 
 
 def assert_shows(page, times, step=None):
@@ -186,11 +147,13 @@ def test_review_by_keyboard_gives_ordinary_labels_and_undo_appends(page, viewed)
         page.keyboard.press("z")
         arrive(page, "arm/a.mcap")
         page.keyboard.type("zz")
+        saved(page)
         expect(page.get_by_role("button", name="Success", pressed=True)).to_be_visible()
-    given = [{"success": False}, {"exclude": True}, {"task": "sand box"}]
-    undone = [{"task": "pick"}, {"exclude": None}, {"success": True}]
-    assert [each["labels"] for each in lab.mill.label_history(ids["a"])] == given + undone
-    assert [each["labels"] for each in lab.mill.label_history(ids["b"])] == [{"success": True}, {"success": None}]
+        expect(page.get_by_label("task", exact=True)).to_have_value("pick")
+    *given, third, second, first = lab.mill.label_history(ids["a"])
+    assert [event["labels"] for event in given] == [{"success": False}, {"exclude": True}, {"task": "sand box"}]
+    assert [event["undoes"] for event in (first, second, third)] == [event["change"] for event in given]
+    assert [event["labels"] for event in lab.mill.label_history(ids["b"])] == [{"success": True}, {}]
     page.keyboard.press("?")
     expect(page.get_by_role("dialog")).to_contain_text("Label as failure")
 

@@ -87,7 +87,7 @@ def test_the_catalog_is_filtered_and_sorted(viewed):
     assert names(server, where="task = 'pick' AND duration_s < 2.2") == "a"
     assert names(server, dataset="all/v1", sort="capture_name", descending="true") == "ba<"
     around = server.json(f"episodes/{ids['a']}/neighbours", success="unknown")
-    assert (around["previous"], around["next"], around["place"]) == (ids["r"], ids["b"], None)
+    assert (around["ids"], around["matches"]) == ([ids["r"], ids["a"], ids["b"]], False)
     assert "Did you mean 'task'" in server.json("episodes", where="tsk = 'a'", status=400)["error"]
     assert "page" in server.json("episodes", page="0", status=400)["error"]
 
@@ -109,7 +109,7 @@ def test_pictures_numbers_and_gaps_are_those_of_their_steps(viewed):
     lost = int(np.abs(true_times(lab, ids["a"]) - 1.013).argmin())
     assert server.json(f"episodes/{ids['a']}")["gaps"] == {"cameras.top": [[lost, lost + 1]]}
     assert server.ask(f"{path}/pictures", source="cameras.top", start=-1).status == 404
-    assert b"Reload" in server.ask(f"{path}/pictures", source="cameras.top", start=0, key="older").content
+    assert server.ask(f"{path}/pictures", source="cameras.top", start=0, key="older").status == 409
 
 
 def test_labels_show_at_once_under_the_lock_and_as_a_run_then_gives_them(tmp_path):
@@ -118,7 +118,7 @@ def test_labels_show_at_once_under_the_lock_and_as_a_run_then_gives_them(tmp_pat
     with serving(lab.root) as server:
         with Store(lab.store).locked():
             answer = server.json(f"episodes/{ids['a']}/labels", {"labels": {"success": False, "exclude": True}})
-            assert answer["replaced"] == {"success": True, "exclude": None}
+            assert (answer["labels"]["success"], answer["labels"]["exclude"]) == (False, True)
             lab.mill.label("arm/b.mcap", task="push", objects="cup, lid")
             assert names(server, where="exclude AND NOT success") == names(server, flag="excluded") == "a"
             assert names(server, task="push") == "b"

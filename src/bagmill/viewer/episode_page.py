@@ -60,7 +60,7 @@ class EpisodePage:
         }
 
     def numbers(self, name: str) -> bytes:
-        """Column after column of float64: of `state`, `action`, `ages` in milliseconds, the annotations, or a signal."""
+        """Column after column of float64: of `state`, `action`, `ages` in milliseconds, `annotations` or a signal."""
         if name == _NUMBERS:
             return b"".join(values.astype("<f8").tobytes() for values in self._recorded_numbers.values())
         if name == "ages":

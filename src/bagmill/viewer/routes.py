@@ -4,7 +4,6 @@ import threading
 from collections.abc import Callable
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 from pydantic import BaseModel, Field, ValidationError

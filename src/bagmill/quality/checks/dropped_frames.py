@@ -33,7 +33,7 @@ def _dropped(signal: str, frames: "Times", stamps: "Times") -> Iterator[Measurem
     if count < 2 or not len(holes):
         yield Measurement(signal, 0, len(frames), 0.0)
     else:
-        # Steps take the nearest frame, so the one after a hole is shown from its middle on, and is due at its last step.
+        # Steps take the nearest frame, so the one after a hole shows from the hole's middle until it is due.
         start, end = int(fresh[holes[0]]), int(np.append(fresh, len(frames))[holes[-1] + 2]) - 1
         yield Measurement(signal, start, end, float(missing.sum() / (missing.sum() + taken.sum() + 1)))
 
