@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import drawn
+import rig
 from bagmill.quality.latency import pooled_latency
 from bagmill.quality.measurements import Summaries
 from bagmill.quality.outliers import outlier_scores, traits
@@ -55,6 +56,16 @@ def test_a_picture_that_is_never_live_gets_advice_unless_it_is_black_or_the_robo
     assert flags(still) == {"still_camera"}
     assert flags(replace(still, film=(0 * still.film[0], still.film[1]))) == {"dark_camera"}
     assert flags(replace(drawn.no_motion(still, np.random.default_rng(0)), film=still.film)) == {"no_motion"}
+
+
+def test_dropped_frames_span_their_whole_dropout(lab):
+    lab.dataset["formats"], lab.profile["cameras"]["top"]["max_gap_s"] = ["hdf5"], 1
+    lab.record("a.mcap", silent={"/top/image": (1.0, 1.4)})
+    lab.stages()
+    [row] = lab.episodes().to_dicts()
+    [finding] = (finding for finding in row["findings"] if finding["flag"] == "dropped_frames")
+    first_s = (row["start_ns"] - rig.MARCH) % (3600 * rig.SECOND) / rig.SECOND
+    assert [first_s + finding["start_s"], first_s + finding["end_s"]] == pytest.approx([1.0, 1.4], abs=0.04)
 
 
 def test_every_second_frame_is_missed_where_the_camera_or_its_other_episodes_show_its_rate():

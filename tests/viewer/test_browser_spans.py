@@ -14,7 +14,15 @@ pytestmark = pytest.mark.browser
 @pytest.fixture
 def opened(browser, tmp_path):
     lab = Lab(tmp_path, formats=["hdf5"])
-    lab.record("a.mcap", {"task": "pick", "success": "true"}, seconds=5)
+    lab.dataset["where"] = "success"
+    lab.profile["annotations"] = {"mode": {"topic": "/mode"}, "reward": {"topic": "/gripper/command"}}
+    robot = rig.Rig(seconds=5)
+    modes = [
+        rig.Sent("/mode", "std_msgs/msg/String", robot.ns(t), {"data": text})
+        for t, text in ((1, "auto"), (3, "by hand"))
+    ]
+    messages = sorted(robot.messages() + modes, key=lambda sent: sent.log_ns)
+    rig.write(lab.source / "a.mcap", messages, metadata={"task": "pick", "success": "true"})
     lab.stages()
     with serving(lab.root) as server, window(browser, server.url) as tabs:
         visit(page := tabs.new_page(), f"episodes/{ids_of(lab)['a']}", "arm/a.mcap")
@@ -24,6 +32,22 @@ def opened(browser, tmp_path):
 def go_to(page, step):
     for key in ["Home", *["Shift+ArrowRight"] * (step // 30), *["ArrowRight"] * (step % 30)]:
         page.keyboard.press(key)
+
+
+def test_the_recordings_annotations_are_lanes_and_a_dataset_gives_its_reason(opened):
+    lab, page = opened
+    times = true_times(lab, ids_of(lab)["a"])
+    bars = lane(page, "mode").locator(".span")
+    expect(bars).to_have_text(["auto", "by hand"])
+    bars.last.click(position={"x": 1, "y": 5})
+    expect(step_of(page)).to_have_value(str(times.searchsorted(3)))
+    page.locator("summary", has_text="annotations").click()
+    expect(page.locator(".lane", has=page.get_by_role("img", name="Plot of reward"))).to_contain_text("0.900")
+    told = page.locator(".memberships li")
+    expect(told).to_have_text("allin · train")
+    page.keyboard.press("f")
+    expect(told).to_contain_text("not inIt does not match success: success is false.")
+    expect(told).to_contain_text("v1 has it, on the train side")
 
 
 def test_keys_cut_split_and_name_the_steps_that_were_shown(opened):
@@ -74,7 +98,10 @@ def test_a_span_is_dragged_out_moved_stretched_renamed_removed_and_brought_back(
     def spans():
         saved(page)
         lab.stages()
-        return [(span["value"], span["first_step"], span["end_step"]) for span in lab.mill.episode(episode_id).row["span_labels"]]
+        return [
+            (span["value"], span["first_step"], span["end_step"])
+            for span in lab.mill.episode(episode_id).row["span_labels"]
+        ]
 
     drag(page, lane(page, "in and out").locator(".track"), steps, 50, 20)
     page.keyboard.type("areach\n")

@@ -213,3 +213,51 @@ def test_a_runaway_condition_is_stopped_and_the_next_one_is_answered():
 def test_a_port_in_use_is_told(viewed):
     lab, server, _ = viewed
     assert "Choose another with --port" in lab.command("view", "--port", server.port, code=1).stderr
+
+
+def test_a_change_is_stored_once_and_only_in_its_project_and_an_undo_outlasts_a_run(lab):
+    lab.dataset["formats"] = ["hdf5"]
+    lab.record("a.mcap", {"task": "pick"})
+    lab.stages()
+    with serving(lab.root) as server:
+        path = f"episodes/{ids_of(lab)['a']}"
+        change = {name: server.json(path)[name] for name in ("project", "seen")} | {"change": "one"}
+        change["labels"] = {"task": "push", "grip": "3"}
+        assert "another project" in server.json(f"{path}/labels", change | {"project": "x"}, 400)["error"]
+        assert server.json(f"{path}/labels", change)["labels"]["grip"] == 3
+        lab.profile["fps"] = 10
+        lab.stages()
+        assert len(server.json(f"{path}/labels", change)["history"]) == 1
+        server.json(f"{path}/labels", change | {"change": "two"}, 409)
+        answer = server.json(f"{path}/labels", {"undo": "one"})
+        assert (answer["labels"]["task"], "grip" in answer["labels"]) == ("pick", False)
+        assert [line["is_undone"] for line in answer["history"]] == [True]
+        assert names(server, task="pick") == "a"
+
+
+@pytest.mark.slow
+def test_an_episode_tells_each_datasets_side_or_reason_and_a_robot_added_in_place_is_not_lost(lab):
+    lab.settings["datasets"] = {
+        "good": {"where": "success AND task <> 'robot'", "formats": ["hdf5"]},
+        "held": {"valid": 0.5, "formats": ["hdf5"]},
+    }
+    lab.save()
+    with serving(lab.root) as server:
+        server.captures()
+        lab.settings["robots"]["new"] = {"source": "new", "profile": "table", "archive": "in-place"}
+        lab.record("../new/a.mcap", {"task": "pick", "success": "true", "masks": "valid"})
+        lab.record("b.mcap", {"task": "pick", "masks": "train"})
+        lab.stages()
+        ids = ids_of(lab)
+
+        def told(name):
+            assert server.captures() == []
+            return {row["dataset"]: row for row in server.json(f"episodes/{ids[name]}/datasets")}
+
+        assert server.ask(f"/api/episodes/{ids['a']}/pictures", source="cameras.top", start=0).status == 200
+        assert [(row["published"], row["planned"]) for row in told("a").values()] == [("train",) * 2, ("valid",) * 2]
+        good = told("b")["good"]
+        assert (good["planned"], good["values"]) == (None, {"success": None, "task": "pick"})
+        lab.mill.label(ids["a"], exclude=True)
+        held = told("a")["held"]
+        assert (held["published"], held["planned"], held["why"]) == ("valid", None, "It has the label `exclude`.")

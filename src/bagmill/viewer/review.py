@@ -72,24 +72,24 @@ class Review:
     def _labeller(self) -> Labeller:
         return Labeller(self._catalog.index_of(self._project, self._store, [self._capture_id]), self._rows.lazy())
 
-    def store(self, change: Change) -> None:
+    def store(self, change: Change) -> list[str]:
+        """Returns what the user should know of it, such as that a cut takes a short rest with it."""
         if change.project not in (None, _identity(self._store)):
             raise LabelError("It was made in another project. Try again when that project's viewer has this address.")
         if any(entry.change == change.change for entry in self._entries):
-            return
+            return []
         if change.undo:
-            self._labeller.undo(change.undo, change.change)
-            return
+            return self._labeller.undo(change.undo, change.change).notes
         [row] = plain_rows(row_of(self._catalog, self._id))
         if change.seen and change.seen != Seen.of(row) and not change.anyway:
             raise OutdatedError("A run has converted the episode again since you saw it. Look at it once more.")
         if change.spans and change.labels:
             raise LabelError("A change has labels or spans, but not both.")
         if not change.spans:
-            self._labeller.by_id([self._id], _as_typed(change.labels), change.change)
-            return
+            return self._labeller.by_id([self._id], _as_typed(change.labels), change.change).notes
         late_s = (int(change.seen.start_ns) - row["log_start_ns"]) / SECOND if change.seen else 0
-        self._labeller.by_spans(self._id, [_span_label(span, late_s) for span in change.spans], change.change)
+        spans = [_span_label(span, late_s) for span in change.spans]
+        return self._labeller.by_spans(self._id, spans, change.change).notes
 
     def state(self) -> dict[str, Any]:
         """What the page shows of the episode's labels. Empty if a run has removed the episode."""

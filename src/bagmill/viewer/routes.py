@@ -119,8 +119,8 @@ class Viewer:
         """Store a change, and answer with the episode's labels."""
         change = Change.model_validate_json(request.state.body)
         with self._labelling:  # a change that is sent again may arrive while it is still being stored
-            self._review(request, self.catalog.now()).store(change)
-        return self._review(request, self.catalog.now()).state()
+            notes = self._review(request, self.catalog.now()).store(change)
+        return self._review(request, self.catalog.now()).state() | {"notes": notes}
 
     def memberships(self, request: Request) -> object:
         [row], findings = plain_rows(row_of(self.catalog.now(), request.path_params["id"])), self._status.now().findings

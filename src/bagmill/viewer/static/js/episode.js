@@ -51,12 +51,14 @@ export async function episodePage({ name: id, query: { step, ...query }, overvie
         plots(episode, player, signal),
       ]
     : h("p.empty", row.steps ? "The store no longer has its steps, so it cannot be played." : "This episode has no steps.");
-  const isSameSteps = before?.seen === episode.seen?.digest;
   // The same moment of the recording, whatever its step is called after a new rate or a cut.
-  const stepBefore = () => (before.player.wanted / before.player.fps + (before.start_ns - row.log_start_ns) / 1e9) * row.fps;
+  const carried = (step) => {
+    const seconds = step / before.player.fps + (before.start_ns - row.log_start_ns) / 1e9;
+    return Math.max(0, Math.min(player.last, Math.round(seconds * row.fps)));
+  };
   if (plays) {
     const firstShown = new Promise((resolve) => player.on("step", resolve));
-    player.seek(before?.player ? stepBefore() : Number(step ?? 0));
+    player.seek(before?.player ? carried(before.player.wanted) : Number(step ?? 0));
     if (!keysAreWaiting()) await Promise.race([firstShown, pause(FIRST_PICTURE_MS)]);
     keepStepInAddress(player, query, signal);
   }
@@ -100,10 +102,11 @@ export async function episodePage({ name: id, query: { step, ...query }, overvie
     seen: episode.seen?.digest,
     start_ns: row.log_start_ns,
     shown() {
-      if (!before?.player) return;
-      if (!isSameSteps) return tell(CONVERTED_AGAIN);
-      player.mark(before.player.marks);
-      player.play(before.player.playing);
+      if (!before?.player || !plays) return;
+      const { marks, playing } = before.player;
+      if (marks) player.mark({ ...marks, first: carried(marks.first), last: carried(marks.last) });
+      if (before.seen === episode.seen?.digest) player.play(playing);
+      else tell(CONVERTED_AGAIN);
     },
     /** Takes new labels where it is. False if more has changed, so that it must be drawn again. */
     async update(latest) {

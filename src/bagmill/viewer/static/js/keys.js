@@ -123,13 +123,8 @@ addEventListener("beforeunload", (event) => waiting.length && event.preventDefau
 strip.querySelector("button").addEventListener("click", () => dropKeys("You discarded them"));
 
 function showHelp() {
-  const rows = bindings.map(({ keys, shown = keys, does }) => [
-    h(
-      "dt",
-      shown.map((key) => h("kbd", NAMES[key] ?? key)),
-    ),
-    h("dd", does),
-  ]);
+  const caps = (keys) => keys.map((key) => h("kbd", NAMES[key] ?? key));
+  const rows = bindings.map(({ keys, shown = keys, does }) => h("div", h("dt", caps(shown)), h("dd", does)));
   fill(dialog.querySelector("dl"), rows);
   dialog.showModal();
 }

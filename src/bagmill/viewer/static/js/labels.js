@@ -12,6 +12,7 @@ const answers = new Map(); // by episode, the answer to its last change, which m
 
 outbox.addEventListener("saved", ({ detail: { change, answer } }) => {
   if (answer.labels) answers.set(change.episode, answer);
+  if (answer.notes.length) tell(`Saved. ${answer.notes.join(" ")}`, true);
 });
 
 /** Fires `change`. A span is {name, value, from_s, to_s}, and a split has no `to_s`. */

@@ -27,7 +27,8 @@ function rowOf({ dataset, version, published, planned, is_known, why, where, val
   const side = is_known ? planned : published;
   const name = version ? h("a", { href: link(["datasets", dataset]) }, dataset) : h("span", dataset);
   const then = published ? `v${version} has it, on the ${published} side.` : `v${version} does not have it.`;
-  const since = !version ? "No version is published yet." : is_known && planned !== published && `From the next version on. ${then}`;
+  const change = planned !== published && `That holds from the next version on; ${then}`;
+  const since = !version ? "No version is published yet." : is_known ? change : then;
   const facts = Object.entries(values ?? {}).map(([column, value]) => `${column} is ${value == null ? "unknown" : JSON.stringify(value)}`);
   return h(
     "li",

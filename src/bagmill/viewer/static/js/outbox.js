@@ -74,6 +74,7 @@ async function deliver(change) {
   } catch (error) {
     tellAllTabs({ isAway: error instanceof Away });
     if (error instanceof Away) await pause();
+    else if (change.body.undo && error.status === 404) discard(change); // what it undoes was never stored
     else store({ ...change, refusal: { why: error.message, isOutdated: error.status === 409 } });
   }
 }

@@ -79,7 +79,7 @@ export function spanControls(editor, signal) {
     keys: [
       ...actions,
       { keys: ["a"], does: "Name the span: a subtask, or name=value", act: askName },
-      { keys: DIGITS, shown: ["1", "9"], does: "Name it with a recent text", act: ({ key }) => useOffered(key - 1) },
+      { keys: DIGITS, shown: ["1–9"], does: "Name it with a recent text", act: ({ key }) => useOffered(key - 1) },
       { keys: ["[", "]"], does: "Select the previous or next span", act: ({ key }) => editor.selectNext(key === "]" ? 1 : -1) },
       { keys: [",", "."], does: "Move the selected span by a step", act: ({ key }) => editor.nudge(key === "." ? 1 : -1) },
     ],

@@ -1,12 +1,13 @@
 // The lanes of the spans that were labelled, which can be dragged, and of the annotations that the recording has.
 
 import { fill, h } from "./dom.js";
-import { clock, count, text } from "./format.js";
+import { count, text } from "./format.js";
 import { isEdit, stretch } from "./labels.js";
 import { dragging, extent, lane, track } from "./lanes.js";
 import { captionOf } from "./span_editor.js";
 
-const HUES = [215, 150, 275, 185, 45, 320, 95];
+const HUES = [215, 150, 275, 185, 45, 320, 95, 245, 25];
+const MOST_BARS = 1000; // on a lane; a recording's annotation may change at every step
 
 /** Equal texts have one colour, in every episode. */
 const hueOf = (caption) => HUES[[...caption].reduce((sum, letter) => (sum * 31 + letter.codePointAt(0)) % 9973, 0) % HUES.length];
@@ -24,7 +25,8 @@ export function recordedLanes(annotations, player, makeTrack) {
     const element = makeTrack(".spans.recorded");
     const draw = () => {
       const stretches = runs.map(([first, end, value]) => ({ first, last: end - 1, name, value }));
-      const seen = stretches.filter((run) => isSeen(player, run));
+      const placeOf = (run) => run && Math.round(player.share(run.last) * MOST_BARS);
+      const seen = stretches.filter((run, number) => isSeen(player, run) && placeOf(run) !== placeOf(stretches[number - 1]));
       fill(
         element,
         seen.map((run) => bar(player, run, captionOf(run), `${name}: ${text(run.value)}, from the recording`)),
@@ -44,7 +46,7 @@ export function markingTrack(editor, kind) {
 
 export function marksLane(editor) {
   const { player } = editor;
-  const [element, length] = [markingTrack(editor, ".marking"), h("span.muted.wide-only")];
+  const [element, times] = [markingTrack(editor, ".marking"), h("span.muted.wide-only")];
   const handle = (end) => {
     const grip = h(`div.grip.${end}`);
     dragging(grip, player, () => {
@@ -60,21 +62,22 @@ export function marksLane(editor) {
   const draw = () => {
     const { marks, fps } = player;
     [marked.hidden, prompt.hidden] = [!marks, Boolean(marks)];
-    length.textContent = marks ? count(marks.last - marks.first + 1, "step") : "";
+    times.textContent = marks ? stretch({ from_s: marks.first / fps, to_s: (marks.last + 1) / fps }) : "";
     if (!marks) return;
     Object.assign(marked.style, extent(player, marks));
-    caption.textContent = `${clock(marks.first / fps, 2)} – ${clock((marks.last + 1) / fps, 2)}`;
+    caption.textContent = count(marks.last - marks.first + 1, "step");
   };
   player.on("marks", draw);
   player.on("span", draw);
   draw();
-  return lane(h("span.muted", "in and out"), fill(element, prompt, marked), length);
+  return lane(h("span.muted", "in and out"), fill(element, prompt, marked), times);
 }
 
 export function labelledLanes(editor) {
   const { player, given } = editor;
   const view = h("div");
-  let isDragging = false;
+  const rows = new Map(); // by name
+  let [isDragging, drawn] = [false, null];
 
   function editable(span) {
     const steps = editor.stepsOf(span);
@@ -98,7 +101,7 @@ export function labelledLanes(editor) {
           player.seek(movesFirst ? placed.first : placed.last);
         },
         end(how) {
-          isDragging = false;
+          [isDragging, drawn] = [false, null];
           if (how === "drag") editor.move(span, placed);
           else editor.select(span);
           if (how === "click") player.seek(from);
@@ -110,20 +113,23 @@ export function labelledLanes(editor) {
   }
 
   function draw() {
-    if (isDragging) return;
+    if (isDragging || drawn === (drawn = JSON.stringify([given.spans, editor.selected, player.span]))) return;
     const inside = given.spans.filter((span) => {
       const { first, last } = editor.stepsOf(span);
       return first <= player.last && last >= (span.to_s == null ? 1 : 0);
     });
     const byName = Map.groupBy(inside, ({ name }) => name);
     const names = [...byName.keys()].sort((one, other) => isEdit(other) - isEdit(one) || one.localeCompare(other));
-    const rows = names.map((name) => {
+    for (const name of names) {
+      const note = h("span.muted.wide-only", isEdit(name) ? "by the next run" : "labelled");
+      if (!rows.has(name)) rows.set(name, lane(h("span", { title: name }, name), markingTrack(editor, ".spans"), note));
       const bars = byName.get(name).filter((span) => isSeen(player, editor.stepsOf(span)));
-      const note = isEdit(name) ? "by the next run" : "labelled";
-      const element = fill(markingTrack(editor, ".spans"), bars.map(editable));
-      return lane(h("span", { title: name }, name), element, h("span.muted.wide-only", note));
-    });
-    fill(view, rows);
+      fill(rows.get(name).querySelector(".track"), bars.map(editable));
+    }
+    fill(
+      view,
+      names.map((name) => rows.get(name)),
+    );
   }
 
   given.on(draw);
