@@ -66,7 +66,10 @@ export async function catalogPage({ query: { from, ...query }, overview: coming,
     const focused = results.contains(document.activeElement) && document.activeElement;
     const list = listed.matches
       ? listOf(listed.rows, query, overview, change)
-      : h("p.card.empty", listed.total ? "No episode matches." : prose("There is no episode yet. `bagmill run` makes them."));
+      : h(
+          "p.card.empty",
+          listed.total ? "No episode matches." : prose("There is no episode yet. `bagmill run` makes them."),
+        );
     fill(results, list, pager(listed, turn));
     if (focused) (linkTo(focused.dataset.id) ?? results.querySelector("tbody a"))?.focus({ preventScroll: !changes });
   }
@@ -154,7 +157,9 @@ function aboutVersion(version, { other, none }) {
     other && `${count(other, "episode")} ${other === 1 ? "has" : "have"} been converted again`,
     none && `${count(none, "episode")} ${none === 1 ? "is" : "are"} gone from the catalog`,
   ].filter(Boolean);
-  const rest = since.length ? `Since then, ${since.join(", and ")}.` : "Today's catalog has the same conversion of each.";
+  const rest = since.length
+    ? `Since then, ${since.join(", and ")}.`
+    : "Today's catalog has the same conversion of each.";
   return `These are the episodes and labels that ${version} was published with. ${rest}`;
 }
 
@@ -186,7 +191,10 @@ function listOf(rows, query, overview, change) {
 
 function rowOf(row, query, keptOut) {
   // With the key in its address, the browser cannot show the frames of an earlier conversion.
-  const src = withQuery(`/api/${episodePath(row.episode_id, "strip")}`, { dataset: query.dataset, key: row.episode_key });
+  const src = withQuery(`/api/${episodePath(row.episode_id, "strip")}`, {
+    dataset: query.dataset,
+    key: row.episode_key,
+  });
   const strip = h("img.strip", { alt: "", loading: "lazy", src });
   strip.addEventListener("error", () => strip.replaceWith(h("span.strip")));
   const href = link(["episodes", row.episode_id], { ...query, page: null });

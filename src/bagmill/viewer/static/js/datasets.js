@@ -35,7 +35,11 @@ export async function datasetsPage({ signal }) {
         stateOf(each, listed),
         reasonsOf(each),
       ),
-      h("td.tight", each.number ? `v${each.number}` : h("span.muted", "none"), each.damaged && h("span.bad", " damaged")),
+      h(
+        "td.tight",
+        each.number ? `v${each.number}` : h("span.muted", "none"),
+        each.damaged && h("span.bad", " damaged"),
+      ),
       h("td.number.wide-only", each.episodes?.toLocaleString("en")),
       h("td.wrap.where.wide-only", whereOf(each)),
       h("td.optional", formatsOf(each)),
@@ -191,7 +195,8 @@ function differences({ counts, settings, reasons }, sides) {
     h("li.muted", total),
     settings.map((each) => h("li", h("code", each))),
     lines,
-    unnamed > 0 && h("li.muted", prose(`And ${whole(unnamed)} for other reasons, which \`bagmill diff --json\` lists.`)),
+    unnamed > 0 &&
+      h("li.muted", prose(`And ${whole(unnamed)} for other reasons, which \`bagmill diff --json\` lists.`)),
   );
 }
 

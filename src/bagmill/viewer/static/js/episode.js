@@ -50,7 +50,10 @@ export async function episodePage({ name: id, query: { step, ...query }, overvie
         h("div.deck", screens.view, timeline(episode, player, editor, overview.kept_out), spans && spans.bar),
         plots(episode, player, signal),
       ]
-    : h("p.empty", row.steps ? "The store no longer has its steps, so it cannot be played." : "This episode has no steps.");
+    : h(
+        "p.empty",
+        row.steps ? "The store no longer has its steps, so it cannot be played." : "This episode has no steps.",
+      );
   // The same moment of the recording, whatever its step is called after a new rate or a cut.
   const carried = (step) => {
     const seconds = step / before.player.fps + (before.start_ns - row.log_start_ns) / 1e9;
@@ -113,7 +116,8 @@ export async function episodePage({ name: id, query: { step, ...query }, overvie
       if (latest.catalog !== stamps.catalog) {
         const fresh = await fetchEpisode().catch(() => null);
         if (!fresh || drawnFrom(fresh) !== drawnFrom(episode)) {
-          if (fresh?.seen?.digest !== episode.seen?.digest) fill(outdated, `${CONVERTED_AGAIN} These are its old steps.`);
+          if (fresh?.seen?.digest !== episode.seen?.digest)
+            fill(outdated, `${CONVERTED_AGAIN} These are its old steps.`);
           return false;
         }
         if (given) given.take(fresh);
@@ -135,7 +139,13 @@ function gonePage(id, query, error) {
   const turning = turns(id, query);
   const header = h("header.row", h("h1", "No such episode"), turning.view);
   const others = link("episodes", { where: `episode_id LIKE '${id.match(/^\w*/)[0]}-%'` });
-  const problem = h("p.problem", { role: "alert" }, error.message, " ", h("a", { href: others }, "List that capture's episodes"));
+  const problem = h(
+    "p.problem",
+    { role: "alert" },
+    error.message,
+    " ",
+    h("a", { href: others }, "List that capture's episodes"),
+  );
   return {
     title: "No such episode",
     view: h("div.stack", header, problem),

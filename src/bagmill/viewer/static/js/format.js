@@ -43,7 +43,10 @@ export function rangeOf(least, most, digits) {
   if (!width) return size < 0.01 ? [`always ${tiny(most)}`, tiny] : [`always ${usual(most)}`, usual];
   if (needed <= 5) return [`${fixed(needed)(least)} to ${fixed(needed)(most)}`, fixed(needed)];
   const read = size < 0.01 ? tiny : usual;
-  return [size < 10 * width ? `${tiny(least)} to ${tiny(most)}` : `${read(least + width / 2)} ± ${tiny(width / 2)}`, read];
+  return [
+    size < 10 * width ? `${tiny(least)} to ${tiny(most)}` : `${read(least + width / 2)} ± ${tiny(width / 2)}`,
+    read,
+  ];
 }
 
 export function outcome(success) {

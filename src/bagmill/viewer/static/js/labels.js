@@ -45,7 +45,9 @@ export class EpisodeLabels extends EventTarget {
     }
     const typed = unsent().flatMap(({ body }) => body.spans ?? []);
     const named = typed.filter(({ name, value }) => value != null && !isEdit(name)).toReversed();
-    recent = [...new Map([...named, ...recent].map((one) => [JSON.stringify([one.name, text(one.value)]), one])).values()];
+    recent = [
+      ...new Map([...named, ...recent].map((one) => [JSON.stringify([one.name, text(one.value)]), one])).values(),
+    ];
     Object.assign(this, { labels, spans, history, recent, unsaved });
     this.dispatchEvent(new Event("change"));
   }
@@ -54,7 +56,10 @@ export class EpisodeLabels extends EventTarget {
   give({ labels = {}, spans = [] }, words = inWords(labels, spans)) {
     const names = Object.keys(labels);
     const replaced = ({ episode, refusal, body }) =>
-      refusal && episode === this.id && body.spans?.length === 0 && Object.keys(body.labels).every((name) => name in labels);
+      refusal &&
+      episode === this.id &&
+      body.spans?.length === 0 &&
+      Object.keys(body.labels).every((name) => name in labels);
     changes().filter(replaced).forEach(discard);
     const about = { episode: this.id, title: this.title };
     const body = { change: newId(), project: this.project, seen: this.seen };
@@ -102,7 +107,9 @@ export function inWords(labels, spans = []) {
   const named = (name, value) => `${name}: ${text(value) ?? "cleared"}`;
   const words = [
     ...Object.entries(labels).map(([name, value]) => named(name, value)),
-    ...spans.map((span) => `${isEdit(span.name) && span.value ? span.name : named(span.name, span.value)}, ${stretch(span)}`),
+    ...spans.map(
+      (span) => `${isEdit(span.name) && span.value ? span.name : named(span.name, span.value)}, ${stretch(span)}`,
+    ),
   ];
   return words.join("; ") || "no labels";
 }
@@ -116,7 +123,8 @@ export function undo() {
   submit({ ...change, body: { ...change.body, change: newId() } });
   tell(change.words.replace(/^undo of/, "Undoing"));
   const { parts, query } = here();
-  if (parts[1] !== change.episode) go(link(["episodes", change.episode], { ...query, step: null, page: null, from: null }));
+  if (parts[1] !== change.episode)
+    go(link(["episodes", change.episode], { ...query, step: null, page: null, from: null }));
 }
 
 export const undoKey = { keys: ["z"], does: "Undo this tab's last change, and show its episode", act: undo };

@@ -24,7 +24,8 @@ export function dragging(element, player, begin) {
     down.stopPropagation();
     const { left, width } = element.closest(".track").getBoundingClientRect();
     const [first, last] = player.span;
-    const stepAt = ({ clientX }) => Math.round(first + Math.max(0, Math.min(1, (clientX - left) / width)) * (last - first));
+    const stepAt = ({ clientX }) =>
+      Math.round(first + Math.max(0, Math.min(1, (clientX - left) / width)) * (last - first));
     const { move, end } = begin(stepAt(down), down);
     const over = new AbortController();
     let how = "click";

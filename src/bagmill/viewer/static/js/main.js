@@ -31,7 +31,8 @@ async function build(before) {
   try {
     const { parts, query } = here();
     const section = parts[0] || "episodes";
-    for (const tab of document.querySelectorAll(".top nav a")) tab.ariaCurrent = tab.hash === `#/${section}` ? "page" : null;
+    for (const tab of document.querySelectorAll(".top nav a"))
+      tab.ariaCurrent = tab.hash === `#/${section}` ? "page" : null;
     const overview = get("overview", { dataset: query.dataset }, signal);
     const making = pageOf(parts)({ name: parts[1], query, overview, before, signal });
     const [{ project }, page] = await Promise.all([overview, making]);

@@ -29,7 +29,9 @@ function rowOf({ dataset, version, published, planned, is_known, why, where, val
   const then = published ? `v${version} has it, on the ${published} side.` : `v${version} does not have it.`;
   const change = planned !== published && `That holds from the next version on; ${then}`;
   const since = !version ? "No version is published yet." : is_known ? change : then;
-  const facts = Object.entries(values ?? {}).map(([column, value]) => `${column} is ${value == null ? "unknown" : JSON.stringify(value)}`);
+  const facts = Object.entries(values ?? {}).map(
+    ([column, value]) => `${column} is ${value == null ? "unknown" : JSON.stringify(value)}`,
+  );
   return h(
     "li",
     h("div.row", name, side ? h("span.chip.good.push", `in · ${side}`) : h("span.chip.muted.push", "not in")),

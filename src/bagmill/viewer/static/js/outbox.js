@@ -56,7 +56,7 @@ function send() {
   if (sending || !unsent().length) return;
   sending = navigator.locks
     .request("outbox", async () => {
-      for (let change; (change = unsent()[0]); ) await deliver(change);
+      for (let change; (change = unsent()[0]);) await deliver(change);
     })
     .then(() => {
       sending = null;
@@ -74,7 +74,8 @@ async function deliver(change) {
   } catch (error) {
     tellAllTabs({ isAway: error instanceof Away });
     if (error instanceof Away) await pause();
-    else if (change.body.undo && error.status === 404) discard(change); // what it undoes was never stored
+    else if (change.body.undo && error.status === 404)
+      discard(change); // what it undoes was never stored
     else store({ ...change, refusal: { why: error.message, isOutdated: error.status === 409 } });
   }
 }

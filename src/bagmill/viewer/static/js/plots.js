@@ -78,8 +78,7 @@ function plotLane(name, x, series, { digits = 3, leastSpan = 0.004 } = {}, playe
     .map(([kind, data], number) => ({ kind, data, sample: values[number] }))
     .filter(({ data }) => data)
     .reverse();
-  const showValues = () =>
-    drawn.forEach(({ data, sample }) => (sample.textContent = read(data[player.step])));
+  const showValues = () => drawn.forEach(({ data, sample }) => (sample.textContent = read(data[player.step])));
   let read = (value) => reading(value, digits);
   let chart;
 

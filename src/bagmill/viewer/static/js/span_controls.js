@@ -12,7 +12,8 @@ const USUAL_NAME = "subtask";
 const DIGITS = [..."123456789"];
 
 /** A span as it is typed: its text alone for a subtask, and otherwise `name=value`. */
-const typedAs = ({ name, value }) => (name === USUAL_NAME && !text(value).includes("=") ? text(value) : `${name}=${text(value)}`);
+const typedAs = ({ name, value }) =>
+  name === USUAL_NAME && !text(value).includes("=") ? text(value) : `${name}=${text(value)}`;
 
 export function spanControls(editor, signal) {
   const { player, given } = editor;
@@ -22,7 +23,12 @@ export function spanControls(editor, signal) {
   };
   const naming = savingField(
     "input",
-    { list: "span-texts", placeholder: "subtask, or name=value", "aria-label": "Name the span", "aria-keyshortcuts": "a" },
+    {
+      list: "span-texts",
+      placeholder: "subtask, or name=value",
+      "aria-label": "Name the span",
+      "aria-keyshortcuts": "a",
+    },
     save,
     signal,
   );
@@ -32,7 +38,8 @@ export function spanControls(editor, signal) {
 
   // A text keeps its digit for as long as it is among the recent ones, so that fingers can learn it.
   let offered = JSON.parse(sessionStorage.getItem("offered") ?? "[]");
-  const useOffered = (place) => (offered[place] ? save(offered[place]) : tell(`No recent text has the key ${place + 1}`));
+  const useOffered = (place) =>
+    offered[place] ? save(offered[place]) : tell(`No recent text has the key ${place + 1}`);
   const [offers, options] = [h("div.row.offers"), h("datalist", { id: "span-texts" })];
   given.on(() => {
     const recent = given.recent.map(typedAs);
@@ -80,8 +87,16 @@ export function spanControls(editor, signal) {
       ...actions,
       { keys: ["a"], does: "Name the span: a subtask, or name=value", act: askName },
       { keys: DIGITS, shown: ["1–9"], does: "Name it with a recent text", act: ({ key }) => useOffered(key - 1) },
-      { keys: ["[", "]"], does: "Select the previous or next span", act: ({ key }) => editor.selectNext(key === "]" ? 1 : -1) },
-      { keys: [",", "."], does: "Move the selected span by a step", act: ({ key }) => editor.nudge(key === "." ? 1 : -1) },
+      {
+        keys: ["[", "]"],
+        does: "Select the previous or next span",
+        act: ({ key }) => editor.selectNext(key === "]" ? 1 : -1),
+      },
+      {
+        keys: [",", "."],
+        does: "Move the selected span by a step",
+        act: ({ key }) => editor.nudge(key === "." ? 1 : -1),
+      },
     ],
   };
 }
@@ -105,7 +120,11 @@ function spansCard(editor) {
       "li",
       h("span", caption !== span.name && h("span.muted", `${span.name} `), h("bdi", caption), length),
       side ? h("span.muted.tight", side) : h("button.quiet", { onclick: jump, title: "Select it" }, stretch(span)),
-      h("button.quiet", { onclick: () => editor.remove(span), title: "Remove", "aria-label": `Remove ${caption}` }, "✕"),
+      h(
+        "button.quiet",
+        { onclick: () => editor.remove(span), title: "Remove", "aria-label": `Remove ${caption}` },
+        "✕",
+      ),
     );
   };
   let shown;

@@ -10,7 +10,8 @@ const HUES = [215, 150, 275, 185, 45, 320, 95, 245, 25];
 const MOST_BARS = 1000; // on a lane; a recording's annotation may change at every step
 
 /** Equal texts have one colour, in every episode. */
-const hueOf = (caption) => HUES[[...caption].reduce((sum, letter) => (sum * 31 + letter.codePointAt(0)) % 9973, 0) % HUES.length];
+const hueOf = (caption) =>
+  HUES[[...caption].reduce((sum, letter) => (sum * 31 + letter.codePointAt(0)) % 9973, 0) % HUES.length];
 
 function bar(player, steps, caption, title) {
   const style = { ...extent(player, steps), "--hue": hueOf(caption) };
@@ -26,7 +27,9 @@ export function recordedLanes(annotations, player, makeTrack) {
     const draw = () => {
       const stretches = runs.map(([first, end, value]) => ({ first, last: end - 1, name, value }));
       const placeOf = (run) => run && Math.round(player.share(run.last) * MOST_BARS);
-      const seen = stretches.filter((run, number) => isSeen(player, run) && placeOf(run) !== placeOf(stretches[number - 1]));
+      const seen = stretches.filter(
+        (run, number) => isSeen(player, run) && placeOf(run) !== placeOf(stretches[number - 1]),
+      );
       fill(
         element,
         seen.map((run) => bar(player, run, captionOf(run), `${name}: ${text(run.value)}, from the recording`)),

@@ -27,7 +27,8 @@ export const sentence = (reason) =>
   ) + (/[.?]$/.test(reason) ? "" : ".");
 
 /** A key or command in backticks becomes code. Both kinds stay text nodes. */
-export const prose = (text) => text?.split(/(?<=^|[\s(])`([\w .=-]+)`/).map((part, place) => (place % 2 ? h("code", part) : part));
+export const prose = (text) =>
+  text?.split(/(?<=^|[\s(])`([\w .=-]+)`/).map((part, place) => (place % 2 ? h("code", part) : part));
 
 /** Calls `onStatus` with each answer, for as long as the tab is seen. */
 export async function followStatus(onStatus) {
@@ -73,7 +74,11 @@ export function showStatus(status) {
     [(counts.new ?? 0) + (counts.waiting ?? 0), "waiting", "warn"],
   ]);
   showBanner([
-    status.error && ["problem", status.error, status.is_known && "Until this is mended, the states below are from before."],
+    status.error && [
+      "problem",
+      status.error,
+      status.is_known && "Until this is mended, the states below are from before.",
+    ],
     status.stopped && !status.is_running && ["problem", `The last run stopped early. ${status.stopped}`],
     status.is_running && ["aside", "A run is under way."],
   ]);

@@ -18,18 +18,27 @@ export const endWalk = () => keep(null);
 export async function walkTo(id, query, signal) {
   const list = withQuery("", Object.fromEntries(Object.entries(query).sort()));
   const place = walk?.list === list ? walk.ids.indexOf(id) : -1;
-  const [needsBefore, needsAfter] = [place === 0 && walk.before, place >= 0 && place === walk.ids.length - 1 && walk.after];
+  const [needsBefore, needsAfter] = [
+    place === 0 && walk.before,
+    place >= 0 && place === walk.ids.length - 1 && walk.after,
+  ];
   if (place >= 0 && !needsBefore && !needsAfter) return;
   const fresh = await get(episodePath(id, "neighbours"), query, signal).catch(() => null);
   if (signal.aborted) return;
   if (place < 0) return keep(fresh && { ...fresh, list, stranger: fresh.matches ? null : id });
   if (!fresh) return;
   const [known, middle] = [new Set(walk.ids), fresh.ids.indexOf(id)];
-  const [earlier, later] = [needsBefore ? fresh.ids.slice(0, middle) : [], needsAfter ? fresh.ids.slice(middle + 1) : []].map(
-    (ids) => ids.filter((other) => !known.has(other)),
-  );
+  const [earlier, later] = [
+    needsBefore ? fresh.ids.slice(0, middle) : [],
+    needsAfter ? fresh.ids.slice(middle + 1) : [],
+  ].map((ids) => ids.filter((other) => !known.has(other)));
   const ids = [...earlier, ...walk.ids, ...later];
-  keep({ ...walk, ids, before: needsBefore ? fresh.before : walk.before, after: needsAfter ? fresh.after : walk.after });
+  keep({
+    ...walk,
+    ids,
+    before: needsBefore ? fresh.before : walk.before,
+    after: needsAfter ? fresh.after : walk.after,
+  });
 }
 
 /** What a run has cut or split off an episode since the walk began comes next. */
