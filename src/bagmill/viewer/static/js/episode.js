@@ -68,7 +68,7 @@ export async function episodePage({ name: id, query: { step, ...query }, overvie
 
   if (!query.dataset) followPieces(id, episode.pieces, episode.run);
   const turning = turns(id, query);
-  const outdated = h("p.aside.warn");
+  const outdated = h("p.aside.warn", `${CONVERTED_AGAIN} These are its old steps.`);
   const header = h(
     "header.row",
     h("h1", title),
@@ -76,7 +76,6 @@ export async function episodePage({ name: id, query: { step, ...query }, overvie
     badges,
     turning.view,
     publishedNote(episode),
-    outdated,
   );
   const aside = h(
     "aside.stack",
@@ -116,8 +115,7 @@ export async function episodePage({ name: id, query: { step, ...query }, overvie
       if (latest.catalog !== stamps.catalog) {
         const fresh = await fetchEpisode().catch(() => null);
         if (!fresh || drawnFrom(fresh) !== drawnFrom(episode)) {
-          if (fresh?.seen?.digest !== episode.seen?.digest)
-            fill(outdated, `${CONVERTED_AGAIN} These are its old steps.`);
+          if (fresh?.seen?.digest !== episode.seen?.digest) header.append(outdated);
           return false;
         }
         if (given) given.take(fresh);
