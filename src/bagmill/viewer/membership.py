@@ -46,7 +46,8 @@ def memberships(
     plans, answers = {plan["dataset"]: plan for plan in own}, []
     for name, settings in project.settings.datasets.items():
         latest, state = latest_version(store, name), states.get(name)
-        answer = {"dataset": name, "version": latest and latest.number, "published": _side_in(latest, row)}
+        answer: dict[str, Any] = {"dataset": name, "version": latest and latest.number}
+        answer["published"] = _side_in(latest, row)
         if state is None:
             answer |= {"is_known": False, "why": "Working out what the next run does…"}
         elif not plans:

@@ -26,8 +26,10 @@ export function reading(value, digits = 3) {
   const size = Math.abs(value);
   const shown =
     size >= 1e6 ? value.toExponential(1) : value.toFixed(Math.min(digits, size >= 1000 ? 0 : size >= 10 ? 1 : 3));
-  return (Number(shown) ? shown : shown.replace("-", "")).replace(/^-/, "−");
+  return withMinus(shown);
 }
+
+const withMinus = (shown) => shown.replace(/^-/, Number(shown) ? "−" : "");
 
 /** A range in words, and the function that reads a value within it, both with the digits that tell its ends apart. */
 export function rangeOf(least, most, digits) {
@@ -37,7 +39,7 @@ export function rangeOf(least, most, digits) {
   if (!size) return [least == null ? "no values" : "always 0", usual];
   const needed = 1 - Math.floor(Math.log10(width || size));
   if (width && needed <= (low.split(".")[1]?.length ?? 0) + 1 && low !== high) return [`${low} to ${high}`, usual];
-  const signed = (write) => (value) => (Number.isFinite(value) ? write(value).replace(/^-/, "−") : "–");
+  const signed = (write) => (value) => (Number.isFinite(value) ? withMinus(write(value)) : "–");
   const tiny = signed((value) => (value ? value.toExponential(1) : "0"));
   const fixed = (places) => signed((value) => value.toFixed(Math.max(0, places)));
   if (!width) return size < 0.01 ? [`always ${tiny(most)}`, tiny] : [`always ${usual(most)}`, usual];

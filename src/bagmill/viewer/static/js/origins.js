@@ -102,8 +102,8 @@ export function lineageCard({ row, published: from }, signal) {
           .map((pair) => pair.join(" "))
           .join(", "),
       ],
-      ["Trimmed before", cut(row.cut_start_s, row.cut_start_by)],
-      ["Trimmed after", cut(row.cut_end_s, row.cut_end_by)],
+      ["Cut before", cut(row.cut_start_s, row.cut_start_by)],
+      ["Cut after", cut(row.cut_end_s, row.cut_end_by)],
       ["Published in", published],
     ]),
     h(

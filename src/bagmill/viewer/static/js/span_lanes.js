@@ -6,12 +6,16 @@ import { isEdit, stretch } from "./labels.js";
 import { dragging, extent, lane, track } from "./lanes.js";
 import { captionOf } from "./span_editor.js";
 
-const HUES = [215, 150, 275, 185, 45, 320, 95, 245, 25];
+const HUES = [150, 275, 40, 190, 320, 95, 235];
 const MOST_BARS = 1000; // on a lane; a recording's annotation may change at every step
 
-/** Equal texts have one colour, in every episode. */
-const hueOf = (caption) =>
-  HUES[[...caption].reduce((sum, letter) => (sum * 31 + letter.codePointAt(0)) % 9973, 0) % HUES.length];
+const hues = new Map();
+
+/** Equal texts have one colour, also in the next episode. */
+function hueOf(caption) {
+  if (!hues.has(caption)) hues.set(caption, HUES[hues.size % HUES.length]);
+  return hues.get(caption);
+}
 
 function bar(player, steps, caption, title) {
   const style = { ...extent(player, steps), "--hue": hueOf(caption) };
