@@ -1,4 +1,4 @@
-"""Compares episodes with each other, to find duplicates, frozen cameras and outliers."""
+"""Compares episodes with each other, to find duplicates, frozen cameras, outliers and changes to a rig."""
 
 import json
 import re
@@ -6,6 +6,7 @@ from collections import defaultdict
 
 import polars as pl
 
+from bagmill.catalog.rig_changes import differing_grippers, swapped_cameras
 from bagmill.catalog.schema import COMPARED_COLUMNS
 from bagmill.model.episode import EpisodeSchema
 from bagmill.model.units import SECOND
@@ -50,6 +51,8 @@ class Comparison:
             numbers = [number for number in numbers if number not in self.twins]
             if len(numbers) >= LEAST_EPISODES:
                 self._mark_outliers(numbers)
+        for number, finding in (*swapped_cameras(usable, schemas, self.title), *differing_grippers(usable, schemas)):
+            self.findings[number].append(finding)
 
     def applied(self) -> pl.DataFrame:
         """The rows, with the flags, findings and columns that the comparison adds."""

@@ -38,9 +38,11 @@ _OWN_COLUMNS: dict[str, pl.DataType] = {
     "_spans": pl.String(),  # its rows of spans.parquet, as JSON; null if it has none, as is the next
     "_shares": pl.String(),
     "_layout": pl.String(),
-    "_clips": pl.String(),  # empty if alignment rejected it, as the next two are null
+    "_clips": pl.String(),  # empty if alignment rejected it, as the next four are null
     "_summary": pl.String(),
     "_trace": pl.String(),
+    "_views": pl.String(),
+    "_strokes": pl.String(),
 }
 
 

@@ -95,6 +95,7 @@ def _labelled_and_flagged_rows(results: StoredResults, state: CaptureState, row_
         if measured := state.measurements[piece.number]:
             findings += measured.findings(index.project.checks, row["fps"])
             row.update(measured.numbers, _summary=measured.summary, _trace=measured.trace)
+            row.update(_views=measured.views, _strokes=measured.strokes)
         row.update(
             episode_id=ids[piece.number],
             episode_key=piece.key,

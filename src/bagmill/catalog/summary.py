@@ -13,6 +13,7 @@ from bagmill.ingest.ignored import folded_rows, unmatched_patterns
 from bagmill.ingest.labels.misspellings import verdict_meant_by
 
 CAPTURE_TITLE = pl.concat_str("robot", "capture_name", separator="/")
+_RIG_FLAGS = {"cameras_swapped", "gripper_differs"}
 
 
 class LeftOut(NamedTuple):
@@ -37,6 +38,7 @@ class CatalogSummary:
     rejections: list[LeftOut] = field(default_factory=list)  # the newest first
     losses: list[LeftOut] = field(default_factory=list)  # partial episodes, with what they lack
     late_cameras: list[LateCamera] = field(default_factory=list)
+    rig_changes: list[LeftOut] = field(default_factory=list)  # swapped cameras and differing grippers; they stay in
     earlier_failures: dict[str, str] = field(default_factory=dict)  # the reason, by robot and name
     ignored: dict[str, str] = field(default_factory=dict)  # files that are no capture: the reason, by robot and name
     unmatched: list[str] = field(default_factory=list)  # patterns of `include` and `exclude` that match nothing
@@ -60,6 +62,7 @@ def summarize(catalog: Catalog, ignored: dict[str, str], failures: Mapping[str, 
         rejections=_with_reasons(table.lazy().filter(pl.col("status") != "ok")),
         losses=_with_reasons(table.lazy().filter("partial", status="ok")),
         late_cameras=_late_cameras(table, index.project.checks.kept_out) if "camera_latency" in flagged else [],
+        rig_changes=_rig_changes(table) if _RIG_FLAGS & flagged.keys() else [],
         earlier_failures={name: reason for name, reason in failed.items() if name not in failures},
         ignored=ignored,
         unmatched=list(unmatched_patterns(index)),
@@ -80,6 +83,12 @@ def _late_cameras(table: pl.DataFrame, kept_out: tuple[str, ...]) -> list[LateCa
     cameras = findings.group_by("robot", pl.col("source").str.strip_prefix("cameras."))
     medians = cameras.agg(pl.col("value").median(), pl.len()).sort("robot", "source")
     return [LateCamera(*row) for row in medians.collect().iter_rows()]
+
+
+def _rig_changes(table: pl.DataFrame) -> list[LeftOut]:
+    findings = table.lazy().select("episode_id", CAPTURE_TITLE, "findings").explode("findings").unnest("findings")
+    changes = findings.filter(pl.col("flag").is_in(_RIG_FLAGS)).select("episode_id", "robot", "detail")
+    return [LeftOut(*row) for row in changes.collect().iter_rows()]
 
 
 def _credentials(catalog: Catalog) -> dict[str, str]:

@@ -25,6 +25,7 @@ def print_attention(report: Report, project: Path | None) -> None:
         *_credentials(report),
         *_datasets(report),
         *_late_cameras(report, option),
+        *_rig_changes(report),
         *_guesses(report),
         *_gone(report),
     ]
@@ -115,6 +116,14 @@ def _late_cameras(report: Report, option: str) -> Iterator[Section]:
     ]
     if lines:
         yield "Camera latency, against the joints:", _capped(lines)
+
+
+def _rig_changes(report: Report) -> Iterator[Section]:
+    if report.rig_changes:
+        yield (
+            "Takes that differ from the rest (give them a profile of their own, or label them exclude=true):",
+            _named(report.rig_changes),
+        )
 
 
 def _guesses(report: Report) -> Iterator[Section]:

@@ -10,9 +10,12 @@ import numpy as np
 
 from bagmill.heartbeat import beat
 from bagmill.model.episode import Array
+from bagmill.quality.camera_places import views_of
 from bagmill.quality.contract import Check, Measurement
 from bagmill.quality.copies import fingerprint_of
 from bagmill.quality.duplicates import trace_of
+from bagmill.quality.grippers import strokes_of
+from bagmill.quality.measurements import value_names
 from bagmill.quality.registry import CheckBatch
 from bagmill.quality.subject import Subject
 
@@ -35,6 +38,10 @@ def measure(subject: Subject, batch: CheckBatch) -> dict[str, Any]:
             is_stepped, time_ns = subject.schema.is_stepped, subject.episode.time_ns
             trace = _fingerprint(subject) if is_stepped else trace_of(time_ns, subject.state)
             result.update(summary=_packed(_summary(subject)), trace=_packed(trace))
+            views = views_of([footage.thumbnails for footage in subject.colour_cameras.values()])
+            parts = (subject.state, subject.action) if subject.can_be_judged else ([], [])
+            strokes = strokes_of(*parts, value_names(subject.schema))
+            result.update(views=base64.b64encode(views).decode(), strokes=_packed(strokes))
     return result
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bagmill.model.episode import Array
+from bagmill.model.episode import Array, EpisodeSchema
 from bagmill.quality.contract import Measurement
 from bagmill.quality.flags import Finding
 from bagmill.quality.registry import Checks
@@ -19,13 +19,15 @@ class Measurements(NamedTuple):
     details: str  # a JSON list of each `Measurement`, after its flag
     summary: str
     trace: str
+    views: str = ""
+    strokes: str = ""
 
     @classmethod
     def of(cls, *results: dict[str, Any]) -> "Measurements":
         """From what `measure` gave for each batch of checks, of which the first has the summary."""
         numbers = {intern(name): value for result in results for name, value in result["numbers"].items()}
         joined = ",".join(filter(None, (result["spans"][1:-1] for result in results)))
-        return cls(numbers, f"[{joined}]", results[0]["summary"], results[0]["trace"])
+        return cls(numbers, f"[{joined}]", *(results[0][name] for name in cls._fields[2:]))
 
     def findings(self, checks: Checks, fps: float) -> list[Finding]:
         """What the thresholds make of the measurements, in the order of time."""
@@ -60,6 +62,11 @@ class Summaries(NamedTuple):
     def of(cls, episodes: Sequence[Measurements]) -> "Summaries":
         rows = unpacked([episode.summary for episode in episodes]).reshape(len(episodes), -1)
         return cls(rows[:, 0], rows[:, 1], *np.split(rows[:, 2:], 4, axis=1))
+
+
+def value_names(schema: EpisodeSchema) -> list[tuple[str, str]]:
+    """The signal and the name of each value of the state and action."""
+    return [(part.signal, name) for group in ("state", "action") for part in schema.group(group) for name in part.names]
 
 
 def unpacked(texts: Sequence[str]) -> Array:

@@ -33,6 +33,8 @@ _FILES = (
     "camera_latency",
     "duplicate",
     "outlier",
+    "cameras_swapped",
+    "gripper_differs",
 )
 BUILT_IN: tuple[Check, ...] = tuple(import_module(f"bagmill.quality.checks.{name}").CHECK for name in _FILES)
 
