@@ -32,7 +32,8 @@ def capture_row(results: StoredResults, state: CaptureState) -> Row:
         "labellings": len(index.given.entries(capture.id)),
         "arrival": capture.arrival,
         "key": state.key,
-        "superseded_by": index.successors.get(capture.id),
+        "superseded_by": index.successors.get(capture.id)
+        or next((leader.id for leader in index.joins.leaders.get(capture.id, ())), None),
         **(state.recipe.lineage() if state.recipe else {}),
     }
 

@@ -51,6 +51,9 @@ def capture_states(results: StoredResults) -> dict[str, CaptureState]:
     def from_cache(capture: Capture) -> CaptureState | None:
         if capture.id not in cached or capture.id in index.successors:
             return None
+        if capture.id in index.joins.leaders or capture.id in index.joins.rivals:
+            return None
+        capture = index.joins.joined.get(capture.id, capture)
         if isinstance(recipe := results.recipe_of(capture), str):
             return None
         row_key, episodes = cached[capture.id]

@@ -15,6 +15,7 @@ from bagmill.publish.export_context import WorkerExportContext
 from bagmill.publish.forecast import Export, Pending, forecast
 from bagmill.publish.plans import DatasetPlan
 from bagmill.readers.datasets.registry import plugin_for
+from bagmill.readers.discovery.side_by_side import join_side_by_side
 from bagmill.store.versions import MANIFEST
 from bagmill.workers.local import LocalWorkers
 
@@ -35,7 +36,7 @@ class _Group(NamedTuple):
 def bytes_needed(catalog: Catalog, plans: Sequence[DatasetPlan], *, tries_captures: bool) -> int:
     """Without `tries_captures`, no capture is opened, and those that are not converted are judged by their size."""
     index, project, groups = catalog.index, catalog.index.project, defaultdict(list)
-    for group, capture in _pending(catalog, plans):
+    for group, capture in _pending(catalog, plans, opens=tries_captures):
         groups[group].append(capture)
     copied = (source for source in index.scans if project.settings.robots[source.robot].archive == "copy")
     total = sum(entry.size for source in copied for entry in source.new) + sum(_unexported(index, plans))
@@ -58,12 +59,12 @@ def bytes_needed(catalog: Catalog, plans: Sequence[DatasetPlan], *, tries_captur
     return total + _FIRST_RUN_BYTES * bool(groups and not index.records.captures)
 
 
-def _pending(catalog: Catalog, plans: Sequence[DatasetPlan]) -> Iterator[tuple[_Group, Pending]]:
+def _pending(catalog: Catalog, plans: Sequence[DatasetPlan], *, opens: bool) -> Iterator[tuple[_Group, Pending]]:
     index, robots = catalog.index, catalog.index.project.settings.robots
     takers = {robot: tuple(plan.name for plan in plans if _may_take(plan, robot)) for robot in robots}
     for source in index.scans:
         newest = max(robots[source.robot].profile, key=lambda entry: entry.since).name
-        for entry in source.new:
+        for entry in join_side_by_side(source.new) if opens and not robots[source.robot].url else source.new:
             is_plain = not robots[source.robot].url and not plugin_for(entry.name, index.readers)
             yield _Group(newest, takers[source.robot], False, is_plain), Pending.of(entry)
     for state in catalog.states.values():

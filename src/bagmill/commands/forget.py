@@ -61,6 +61,10 @@ def plan_erasure(index: CaptureIndex, text: str) -> Erasure:
     if asked in index.records.captures:
         twins = find_twins(current_catalog(index), asked)
     copies = [form for capture_id in twins.copies for form in index.families[capture_id]]
+    # A bag that others are read with is in their episodes, and one that is only a part of them goes with them.
+    leaders = [leader.id for leader in index.joins.leaders.get(asked, ())]
+    together = [*leaders, *(bag for leader in (asked, *leaders) for bag in index.joins.own.get(leader, ()))]
+    family += [form for bag in together if bag != asked for form in index.families[bag]]
     family += [*copies, *index.families.get(asked, [asked])]
     holding = [
         version
@@ -182,6 +186,7 @@ def erase(index: CaptureIndex, erasure: Erasure) -> Erasure:
         store.derived.discard(*result)
     store.derived.discard(row_cache.KIND, row_cache.row_cache_key())
     index.dating.discard()
+    index.extents.save(without=family)
     erase_capture_notes(store)
     _erase_rows(store, family, records.forgotten_names)
     erased = _erase_labels(store, family)

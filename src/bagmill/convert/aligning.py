@@ -9,6 +9,7 @@ from bagmill.convert.plugin_pictures import picture_changes
 from bagmill.convert.stored_episodes import keep_alignment
 from bagmill.errors import CaptureError, listed
 from bagmill.ingest.copying import check_files
+from bagmill.ingest.joins import bags_of
 from bagmill.ingest.location import CaptureLocation
 from bagmill.media.picture import Picture
 from bagmill.model.credentials import without_credentials
@@ -58,7 +59,15 @@ class AlignTask:
 
             alignment = with_columns(alignment, self.capture, self.profile, self.plugins, pictures)
             keys = self.key, self.uncut_key, self.capture.sha256
-            keep_alignment(self.derived, *keys, reading, alignment, simulator, changes)
+            keep_alignment(
+                self.derived,
+                *keys,
+                reading,
+                alignment,
+                simulator,
+                changes,
+                [bag.id for bag in bags_of(self.capture)[1:]],
+            )
 
     def _aligned(self, reading: Reading) -> Alignment:
         """Align the reading. Where damage leaves no episode, the error names the damage as the cause."""

@@ -10,6 +10,7 @@ from bagmill.convert.recipes import failure_key
 from bagmill.convert.segments import ClipWork
 from bagmill.convert.states import CaptureState, StoredResults
 from bagmill.errors import CaptureError, explain, is_transient
+from bagmill.ingest.joins import bags_of
 from bagmill.media.picture import BadPictureError
 from bagmill.progress import Progress
 from bagmill.remote import cache
@@ -174,7 +175,7 @@ class _Converter:
             state.recipe.cuts,
             state.recipe.uncut_key(state.capture),
             key=None if state.conversion else state.key,
-            verify=state.capture.id not in self._just_hashed,
+            verify=any(bag.id not in self._just_hashed for bag in bags_of(state.capture)),
             decode=decode,
         )
 

@@ -11,6 +11,7 @@ from bagmill.convert.plugin_rows import Row, rows_for_checks, values_key
 from bagmill.convert.recipes import Conversion, PieceEntry, Recipe, failure_key
 from bagmill.convert.stored_episodes import StoredPiece
 from bagmill.convert.wanted_videos import WantedVideos
+from bagmill.errors import listed
 from bagmill.formats.selection import Clip
 from bagmill.ingest.capture_index import CaptureIndex
 from bagmill.ingest.copying import needs_reader_plugin
@@ -24,6 +25,10 @@ from bagmill.store.records import Capture
 
 # The remedy of every failure that is the file's and not the settings'. Once it is followed, that failure is over.
 _COPY_AGAIN = re.compile(r"copy it (from the robot )?again", re.IGNORECASE)
+_UNJOINED = (
+    "it lacks the state, and cannot be joined to the bag that has it, since {} and {} have the same topics at the "
+    "same time. If they are copies, `exclude` one. If they are of two robots, give each its own source."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +73,12 @@ class StoredResults:
             current = index.records.captures.get(index.successors[capture.id])
             relation = "another form" if capture.arrays else "the beginning"
             return CaptureState(capture, "superseded", f"it is {relation} of {current.name if current else 'another'}")
+        if leaders := index.joins.leaders.get(capture.id):
+            names = listed((leader.name for leader in leaders), 3)
+            return CaptureState(capture, "superseded", f"it was recorded beside {names}, and is read as a part of that")
+        if rivals := index.joins.rivals.get(capture.id):
+            return CaptureState(capture, "failed", _UNJOINED.format(*(rival.name for rival in rivals)))
+        capture = index.joins.joined.get(capture.id, capture)
         recipe = self.recipe_of(capture)
         if isinstance(recipe, str):
             return CaptureState(capture, "failed", recipe)

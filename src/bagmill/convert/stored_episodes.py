@@ -37,8 +37,10 @@ def keep_alignment(
     alignment: Alignment,
     simulator: dict[str, Any],
     changes: Mapping[str, PictureChange],
+    companions: list[str],
 ) -> None:
     arrays: dict[str, Any] = {"simulator": _as_array(simulator)} if simulator else {}
+    arrays |= {"companions": _as_array(companions)} if companions else {}
     for camera, stream in reading.streams.items():
         arrays[f"places/{camera}"] = stream.places
         arrays[f"streams/{camera}"] = _as_array(stream.to_json())
@@ -119,6 +121,11 @@ class StoredPiece:
     def simulator(self) -> dict[str, Any]:
         arrays = self._arrays("simulator")
         return json.loads(arrays[""].tobytes()) if arrays else {}
+
+    def companions(self) -> list[str]:
+        """The IDs of the bags that were read together with its capture."""
+        arrays = self._arrays("companions")
+        return json.loads(arrays[""].tobytes()) if arrays else []
 
     def pictures(self, signal: str, steps: range | None = None) -> Iterator[Picture]:
         frames = self._array(f"{self.number}/frames:{signal}")

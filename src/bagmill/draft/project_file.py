@@ -1,5 +1,6 @@
 """`bagmill init`: drafts a project file that is ready to run."""
 
+import glob
 import os
 import re
 import shutil
@@ -24,6 +25,7 @@ from bagmill.project.named_files import read_definitions
 from bagmill.publish.forecast import default_sizes
 from bagmill.readers.datasets.wanted import Wanted
 from bagmill.readers.discovery.entries import SourceEntry
+from bagmill.readers.discovery.side_by_side import JoinedEntry, join_side_by_side
 from bagmill.readers.names import stem
 from bagmill.remote.urls import Url
 
@@ -54,7 +56,11 @@ def write_draft(
     folder.mkdir(parents=True, exist_ok=True)
     total = sum(entry.size for entry in captures)
     free, notes, robots = shutil.disk_usage(folder).free - total, list[str](), list[DraftedRobot]()
-    first, *others = sort_into_kinds(captures, definitions)
+    first, *others = sort_into_kinds(captures := join_side_by_side(captures), definitions)
+    for kind in (first, *others):
+        joined = [entry.bags for entry in kind.captures if isinstance(entry, JoinedEntry)]
+        notes += [f"Recorded side by side, and read as one: {listed(bag.name for bag in bags)}" for bags in joined[:1]]
+        kind.patterns += dict.fromkeys(glob.escape(bag.name) for bags in joined for bag in bags[1:] if kind.patterns)
     for kind in (first, *others):
         sampled = _sample(kind.captures, definitions, notes) if kind is first or kind.traits else []
         guess = guess_profile([overview for _, overview in sampled])

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Self, TypeVar
 
 from bagmill.ingest.dating import Dating
+from bagmill.ingest.joins import Extents, JoinedCapture, Joins, find_joins
 from bagmill.ingest.labels.given import GivenLabels
 from bagmill.ingest.location import NOWHERE, CaptureLocation
 from bagmill.ingest.patterns import has_patterns, why_left_out
@@ -76,7 +77,18 @@ class CaptureIndex:
 
     @cached_property
     def given(self) -> GivenLabels:
-        return GivenLabels(self.records, self.successors)
+        return GivenLabels(self.records, self.successors, self.joins.own)
+
+    @cached_property
+    def extents(self) -> Extents:
+        return Extents(self.store)
+
+    def current_bags(self) -> Iterator[Capture]:
+        return (capture for capture in self.current_captures() if not (capture.arrays or capture.id in self.left_out))
+
+    @cached_property
+    def joins(self) -> Joins:
+        return find_joins(self.project, self.current_bags(), self.extents)
 
     @cached_property
     def dating(self) -> Dating:
@@ -84,6 +96,8 @@ class CaptureIndex:
 
     def files(self, capture: Capture) -> CaptureLocation:
         """Where a capture can be read: the archive, or else its source. Empty if it is in neither."""
+        if isinstance(capture, JoinedCapture):
+            return CaptureLocation.of_joined(list(map(self.files, capture.bags)))
         folder, plugin = self.archive_folder(capture), self.reader_plugin(capture)
         if os.path.isdir(folder):  # noqa: PTH112
             return CaptureLocation(tuple(f"{folder}/{file.name}" for file in capture.files), plugin=plugin)

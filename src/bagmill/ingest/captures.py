@@ -1,5 +1,6 @@
 """The ingest step: archives new captures and their label files, and notes what the sources no longer have."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -7,14 +8,18 @@ from functools import partial
 from bagmill.ingest.archive import Ingester
 from bagmill.ingest.capture_index import CaptureIndex
 from bagmill.ingest.copying import probes_to_keep
+from bagmill.ingest.joins import extents_task
 from bagmill.ingest.label_files import archive_label_files
 from bagmill.ingest.membership import follow_moves, follow_returns
 from bagmill.ingest.missing_captures import find_gone, find_lost
 from bagmill.ingest.probes import keep_probes, with_probes
 from bagmill.ingest.recorded_dates import read_jumps, read_own_date
 from bagmill.ingest.sources import never_seen, save_scans
+from bagmill.model.dates import is_date
 from bagmill.progress import Progress
 from bagmill.workers.contract import Workers
+
+_EXTENTS_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,7 @@ def ingest_captures(ingester: Ingester, workers: Workers, progress: Progress) ->
     save_scans(index.project, index.records, index.scans, ingester.scan_cache, label_files.signatures)
     # Dropping `seen` frees the scan cache, which no later step reads.
     index = replace(index, scans=[replace(scan, seen=never_seen) for scan in label_files.scans])
+    _read_extents(index, workers)
     _read_dates(index, workers)
     _add_probes(index, workers)
 
@@ -57,6 +63,19 @@ def ingest_captures(ingester: Ingester, workers: Workers, progress: Progress) ->
         gone=find_gone(index),
         try_again=archived.try_again or is_settling or bool(label_files.failures or label_files.unreachable),
     )
+
+
+def _read_extents(index: CaptureIndex, workers: Workers) -> None:
+    """Open each bag once for its times and topics, if its robot has another. One on a server is not fetched for it."""
+    bags = [bag for bag in index.current_bags() if is_date(bag.start_ns)]
+    counts = Counter(bag.robot for bag in bags)
+    unread = ((bag.id, index.files(bag)) for bag in bags if counts[bag.robot] > 1 and bag.id not in index.extents.by_id)
+    local = [(key, files) for key, files in unread if files and not files.download]
+    batches = (dict(local[start : start + _EXTENTS_AT_ONCE]) for start in range(0, len(local), _EXTENTS_AT_ONCE))
+    for _, extents in workers.map((None, partial(extents_task, batch)) for batch in batches):
+        index.extents.by_id.update({} if isinstance(extents, Exception) else extents)
+    if local:
+        index.extents.save()
 
 
 def _read_dates(index: CaptureIndex, workers: Workers) -> None:

@@ -76,7 +76,7 @@ def changed_label_files(
         if files:
             seen[name] = [" ".join(f"{file.name}:{file.signature}" for file in files), capture_id]
         # Removing a label file takes no labels away, since robots are wiped; but it withdraws a broken one.
-        last = None if files else index.given.sidecar(capture_id)
+        last = None if files else index.given.own_sidecar(capture_id)
         if (last and last.problem and last.stem == stem(name)) or (files and before.get(name) != seen[name]):
             changes[name] = capture_id, files
     return changes, seen

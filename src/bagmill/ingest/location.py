@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from bagmill.readers.datasets.episode_ref import EpisodeFiles, EpisodeRef, Reade
 from bagmill.readers.datasets.registry import read_by
 from bagmill.readers.discovery.entries import SourceEntry
 from bagmill.readers.files import AnyFile
+from bagmill.readers.messages.joined import JoinedBags
 from bagmill.remote.cache import Checksums, fetched
 from bagmill.remote.files import RemoteFile
 from bagmill.store.records import Capture
@@ -33,6 +35,13 @@ class CaptureLocation:
     in_set: EpisodeFiles | None = None  # for an episode that was left in its set
     download: Download | None = None  # for a capture that was left on its server
     plugin: Plugin | None = None  # for a file that a reader plug-in takes
+    bag_sizes: tuple[int, ...] = ()  # for bags that are joined, how many of the paths each has
+
+    @classmethod
+    def of_joined(cls, bags: Sequence["CaptureLocation"]) -> "CaptureLocation":
+        if not all(bag and not bag.download for bag in bags):
+            return NOWHERE
+        return cls(tuple(path for bag in bags for path in bag.paths), bag_sizes=tuple(len(bag.paths) for bag in bags))
 
     @classmethod
     def in_source(cls, capture: Capture, entry: SourceEntry, scratch: Path, plugin: Plugin | None) -> "CaptureLocation":
@@ -57,6 +66,8 @@ class CaptureLocation:
         return self.in_set or self._as_input(self.download.files if self.download else list(map(Path, self.paths)))
 
     def _as_input(self, files: Sequence[AnyFile]) -> ReaderInput:
+        if self.bag_sizes:
+            return JoinedBags([files[start:end] for start, end in pairwise([0, *accumulate(self.bag_sizes)])])
         return read_by(self.plugin, files[0]) if self.plugin else files
 
     @contextmanager

@@ -10,6 +10,7 @@ from pathlib import Path
 from bagmill.convert.stored_episodes import StoredPiece
 from bagmill.errors import StoreError
 from bagmill.ingest.capture_index import CaptureIndex
+from bagmill.ingest.joins import JoinedCapture
 from bagmill.ingest.location import NOWHERE, CaptureLocation
 from bagmill.ingest.sources import ANSWER_WITHIN_S
 from bagmill.project.load import Project
@@ -29,8 +30,10 @@ class PieceFinder:
         return replace(self._piece, files=self._files)
 
     def _find(self) -> CaptureLocation:
-        index = CaptureIndex(self._project, self._store, Records.read_some(self._store, [self._capture_id]))
-        capture = index.records.captures.get(self._capture_id)
+        ids = [self._capture_id, *self._piece.companions()]
+        index = CaptureIndex(self._project, self._store, Records.read_some(self._store, ids))
+        bags = [index.records.captures[key] for key in ids if key in index.records.captures]
+        capture = None if len(bags) < len(ids) else JoinedCapture.of(bags) if bags[1:] else bags[0]
         if capture and not index.files(capture):  # it was left in its source
             index = index.scan_sources(within_s=ANSWER_WITHIN_S)
         if not capture or not (files := index.files(capture)):

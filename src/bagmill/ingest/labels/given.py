@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from heapq import merge
@@ -20,11 +20,16 @@ from bagmill.store.records import Capture, LabelEntry, Records, Sidecar
 class GivenLabels:
     """Each method takes the ID of a current capture."""
 
-    def __init__(self, records: Records, successors: dict[str, str]) -> None:
-        self._records, self._successors = records, successors
+    def __init__(
+        self, records: Records, successors: dict[str, str], companions: Mapping[str, list[str]] | None = None
+    ) -> None:
+        """`companions` are, by capture, the bags that were recorded beside it. What is said of them holds for it."""
+        self._records, self._successors, self._companions = records, successors, companions or {}
+        leaders = {companion: leader for leader, bags in self._companions.items() for companion in bags}
         self._entries: dict[str, list[LabelEntry]] = defaultdict(list)
         for entry in records.labels:
-            self._entries[successors.get(entry.capture_id, entry.capture_id)].append(entry)
+            current = successors.get(entry.capture_id, entry.capture_id)
+            self._entries[leaders.get(current, current)].append(entry)
         self._earlier_forms: dict[str, list[str]] = defaultdict(list)
         for earlier, current in successors.items():
             self._earlier_forms[current].append(earlier)
@@ -67,6 +72,14 @@ class GivenLabels:
         return [_checked(sidecar) for sidecar in history]
 
     def sidecar(self, capture_id: str) -> Sidecar | None:
+        """The capture's label file, over those of the bags that were recorded beside it."""
+        sidecars = list(filter(None, map(self.own_sidecar, (*self._companions.get(capture_id, ()), capture_id))))
+        if len(sidecars) < 2:
+            return sidecars[0] if sidecars else None
+        labels = {name: value for sidecar in sidecars for name, value in sidecar.labels.items()}
+        return next((sidecar for sidecar in sidecars if sidecar.problem), replace(sidecars[-1], labels=labels))
+
+    def own_sidecar(self, capture_id: str) -> Sidecar | None:
         """The latest label file. A broken one gives way to the last sound one once a person has set its verdicts."""
         history = self.history(capture_id) if self._records.sidecars else []
         if history and history[-1].problem:

@@ -11,13 +11,14 @@ from bagmill.errors import CaptureError, listed
 from bagmill.heartbeat import beat
 from bagmill.readers.batch import Batch
 from bagmill.readers.datasets.episode_ref import ReaderInput, files_in
-from bagmill.readers.message import Channel, ChannelFilter, Damage, Loss, Message, MessageLocation
+from bagmill.readers.message import Channel, ChannelFilter, Damage, LogRange, Loss, Message, MessageLocation
 from bagmill.readers.messages.containers import rosbag2
 from bagmill.readers.messages.containers.parts import NotARecordingError, RecordingPart
 from bagmill.readers.messages.containers.scan import Container, Scan
 from bagmill.readers.messages.decoders.events import holds_goals
 from bagmill.readers.messages.goals import ActionHistory, goal_topic, with_followed_goals
-from bagmill.readers.names import LOG_SUFFIX, split_of, stem, storage
+from bagmill.readers.messages.joined import JoinedBags
+from bagmill.readers.names import LOG_SUFFIX, same_topic, split_of, stem, storage
 
 # A long recording can have more parts than a process has handles, or than its scratch space holds unpacked.
 _MOST_OPEN = 2
@@ -28,7 +29,8 @@ class Recording:
 
     def __init__(self, capture: ReaderInput, definitions: Mapping[str, str] | None = None) -> None:
         """`definitions` are the user's .msg texts by type, such as `pkg/msg/Type`, for channels that carry none."""
-        paths, self._definitions = files_in(capture), definitions
+        paths, *others = capture.bags if isinstance(capture, JoinedBags) else [files_in(capture)]
+        self._definitions, self._first_number = definitions, 0  # of its parts, among those of bags that are joined
         self._paths = paths
         self._folder = next((rosbag2.read_metadata(path) for path in paths if path.name == rosbag2.METADATA_FILE), None)
         logs = {path.name.removesuffix(LOG_SUFFIX): path for path in paths if path.name.endswith(LOG_SUFFIX)}
@@ -39,6 +41,10 @@ class Recording:
             self._parts.sort(key=lambda part: self._listed[stem(part.path.name)])
         self._open: dict[int, tuple[ExitStack, Container]] = {}
         self._reading: int | None = None
+        self._companions = [Recording(bag, definitions) for bag in others]
+        for before, companion in pairwise([self, *self._companions]):
+            companion._first_number = before._first_number + len(before._parts)
+        self.log_range: LogRange | None = None  # of the first bag, where several are joined
         self.channels: list[Channel] = []
         self.metadata: dict[str, str] = {}
         self.damage: list[str] = []
@@ -51,6 +57,21 @@ class Recording:
     def __exit__(self, *_: object) -> None:
         while self._open:
             self._open.popitem()[1][0].close()
+        for companion in self._companions:
+            companion.__exit__()
+
+    def outline(self) -> tuple[LogRange | None, set[str]]:
+        """The bag's log times and topics. It is read through only if a part has no index."""
+        ranges, topics = list[LogRange](), list[str]()
+        for container in map(self._container, range(len(self._parts))):
+            if not (log_range := container.log_range()) or not container.topics():
+                for _ in self._recorded_batches(lambda _: False):
+                    pass
+                return self.log_range, {same_topic(channel.topic) for channel in self.channels}
+            ranges.append(log_range)
+            topics += container.topics()
+        firsts, lasts, counts = zip(*ranges, strict=True) if ranges else ((), (), ())
+        return LogRange(min(firsts), max(lasts), sum(counts)) if ranges else None, set(map(same_topic, topics))
 
     def was_closed(self) -> bool:
         is_rosbag2 = any(storage(part.path.name) != "bag" for part in self._parts)
@@ -85,11 +106,27 @@ class Recording:
                     kept |= {index} if wanted(channel) and not (holds_goals(channel) and history.has_goals) else set()
             seen = len(self.channels)
             yield from with_followed_goals(batch, histories, kept) if histories else [batch]
+        for companion in self._companions:
+            yield from companion.batches(wanted)
+            self._include(companion)
+
+    def _include(self, companion: "Recording") -> None:
+        """Take over what was found in a bag that was recorded beside this one."""
+        topics = frozenset(same_topic(channel.topic) for channel in companion.channels)
+        losses = [loss._replace(topics=topics if loss.topics is None else loss.topics) for loss in companion.losses]
+        own, its = self.log_range, companion.log_range
+        if own and its and companion.is_cut and its.last_ns < own.last_ns:
+            self.is_cut, losses = True, [*losses, Loss(its.last_ns, own.last_ns, topics)]
+        self.losses += losses
+        self.channels += companion.channels
+        self.damage += (f"{companion._paths[0].name}: {damage}" for damage in companion.damage)
+        self.metadata = companion.metadata | self.metadata
 
     def _read_actions(self, wanted: ChannelFilter) -> dict[str, ActionHistory]:
         """Read the actions' topics in a pass of their own, since a goal's fate is told after it."""
         told: dict[str, list[Message]] = defaultdict(list)
         with Recording(self._paths, self._definitions) as again:
+            again._first_number = self._first_number
             for message in again.messages(wanted, as_recorded=True):
                 told[goal_topic(message.channel) or ""].append(message._replace(data=memoryview(bytes(message.data))))
         by_topic = {topic: ActionHistory(topic, messages) for topic, messages in told.items()}
@@ -105,15 +142,16 @@ class Recording:
                 scan.lose(f"its part {names[0]} is missing" if len(names) == 1 else f"it lacks {listed(names, 3)}")
             if number < len(self._parts):
                 yield from self._read(number, scan)
-        self.is_cut = scan.is_cut
+        self.is_cut, self.log_range = scan.is_cut, scan.log_range
         for name, values in scan.metadata:
             self.metadata.update(rosbag2.from_record(values).custom_data if name == rosbag2.METADATA_RECORD else values)
         if self._folder:
             self.metadata.update(self._folder.custom_data)
 
     def fetch(self, place: MessageLocation) -> memoryview:
+        holder = next((bag for bag in reversed(self._companions) if bag._first_number <= place.file), self)
         try:
-            return self._container(place.file).fetch(place)
+            return holder._container(place.file - holder._first_number).fetch(place)
         except Damage as damage:
             raise CaptureError(
                 f"a message that was read before is damaged ({damage}). Run `bagmill verify`."
@@ -161,5 +199,5 @@ class Recording:
             if len(self._open) == _MOST_OPEN:
                 self._open.pop(next(part for part in self._open if part != self._reading))[0].close()
             stack = ExitStack()
-            self._open[number] = stack, stack.enter_context(self._parts[number].open(number))
+            self._open[number] = stack, stack.enter_context(self._parts[number].open(self._first_number + number))
         return self._open[number][1]

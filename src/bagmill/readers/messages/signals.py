@@ -12,6 +12,7 @@ from bagmill.readers.messages.collectors.frames import FrameCollector
 from bagmill.readers.messages.collectors.numbers import NumberCollector
 from bagmill.readers.messages.collectors.numeric_stamps import with_stamps
 from bagmill.readers.messages.collectors.transforms import TransformCollector
+from bagmill.readers.messages.joined import JoinedBags, reports_within, signal_within
 from bagmill.readers.messages.recording import Recording
 from bagmill.readers.names import same_topic
 from bagmill.readers.problems import Problems
@@ -56,6 +57,8 @@ def read_signals(files: ReaderInput, profile: Profile, named: NamedFiles, *, dec
         cameras = {name: frames for name, frames in cameras.items() if name not in absent}
         for frames in cameras.values():
             frames.restore_order(recording.fetch)
+    span = recording.log_range if isinstance(files, JoinedBags) else None
+    said = {name: collector.reports() for name, collector in reports.items()}
     signals, problems = {}, Problems(same_topic(channel.topic) for channel in recording.channels)
     for listener in listeners:
         with problems.about(listener.name, listener.topics):
@@ -64,6 +67,10 @@ def read_signals(files: ReaderInput, profile: Profile, named: NamedFiles, *, dec
             elif listener.collector is collectors.get(listener.name):
                 signal = checked_signal(listener.name, mappings[listener.name], collectors[listener.name], problems)
                 signals[listener.name] = with_stamps(signal, stamp_numbers)
+                if span and signal.tracks and not getattr(mappings[listener.name], "tf", None):
+                    is_held = listener.is_held and not getattr(mappings[listener.name], "timeout_s", None)
+                    signals[listener.name] = signal_within(signals[listener.name], span, is_held=is_held)
+                    problems.check_signal(mappings[listener.name], signals[listener.name])
             elif not (listener.optional or listener.name in absent):
                 problems.check_topic(listener.topics)
     problems.raise_if_any(recording.damage)
@@ -72,7 +79,7 @@ def read_signals(files: ReaderInput, profile: Profile, named: NamedFiles, *, dec
         signals=sharing_times(signals),
         streams={name: frames.stream() for name, frames in cameras.items()},
         optics={name: _optics(frames, infos[name]) for name, frames in cameras.items()},
-        reports={name: collector.reports() for name, collector in reports.items()},
+        reports={name: reports_within(name, said[name], span) for name in said} if span else said,
         cameras=tuple(frames.camera.spec() for frames in cameras.values()),
         joints=frozenset(joint for collector in numeric for joint in collector.joints),
         metadata=recording.metadata,

@@ -109,6 +109,9 @@ class BagFile:
         count = sum(sum(chunk.counts.values()) for chunk in chunks)
         return LogRange(min(chunk.start_ns for chunk in chunks), max(chunk.end_ns for chunk in chunks), count)
 
+    def topics(self) -> list[str]:
+        return [channel.topic for channel in self._index.channels.values()]
+
     def fetch(self, place: MessageLocation) -> memoryview:
         if place.block == LOOSE:
             return memoryview(self._file.read(place.offset, place.size))

@@ -77,6 +77,9 @@ class Db3File:
             return None
         return LogRange(*values) if all(isinstance(value, int) for value in values) else None
 
+    def topics(self) -> list[str]:
+        return [str(name) for (name,) in self._rows("SELECT name FROM topics")]
+
     def fetch(self, place: MessageLocation) -> memoryview:
         self._rows("PRAGMA writable_schema = ON")
         if not (rows := self._rows(f"SELECT data FROM messages WHERE rowid = {place.offset}")):

@@ -66,6 +66,9 @@ class McapFile:
     def log_range(self) -> LogRange | None:
         return self._summary.log_range
 
+    def topics(self) -> list[str]:
+        return [channel.topic for channel in self._summary.channels.values()]
+
     def fetch(self, place: MessageLocation) -> memoryview:
         if place.block == LOOSE:
             return memoryview(self._file.read(place.offset, place.size))

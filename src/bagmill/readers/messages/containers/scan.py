@@ -76,6 +76,9 @@ class Container(Protocol):
     def log_range(self) -> LogRange | None:
         """The log times that the file's index gives, if it has one."""
 
+    def topics(self) -> list[str]:
+        """The topics that the file's index lists, if it has one."""
+
     def batches(self, scan: Scan) -> Iterator[Batch]:
         """The wanted messages that are whole, in file order."""
 
