@@ -55,7 +55,9 @@ class Extents:
         except (FileNotFoundError, DamagedRecordError):
             return {}
         topics = list(map(frozenset, kept["topics"]))
-        return {key: Extent(row[0], row[1], row[2], topics[row[3]]) if row else None for key, row in kept["bags"].items()}
+        return {
+            key: Extent(row[0], row[1], row[2], topics[row[3]]) if row else None for key, row in kept["bags"].items()
+        }
 
     def save(self, without: Container[str] = ()) -> None:
         """A fleet's bags have few lists of topics, so each is written once."""
