@@ -29,7 +29,7 @@ def test_the_draft_finds_state_commands_pose_cameras_and_rate_and_runs(tmp_path)
         "gripper": ("/gripper/command", "data", "measured"),
     }
     assert (list(profile.observations), list(profile.cameras), profile.fps) == (["eef_pose"], ["top", "wrist"], 30)
-    for comment in ("# guessed from", "# Left out:", "/notes?}: x: it has no numbers", "broken.mcap was passed over"):
+    for comment in ("# commanded by", "# Left out:", "/notes?}: x: it has text", "broken.mcap was passed over"):
         assert comment in text
     outcome = bagmill.open(tmp_path).run().datasets["my-arm"]
     assert (outcome.episodes, outcome.formats) == (2, ("hdf5", "lerobot", "rlds"))
@@ -115,7 +115,7 @@ def test_a_two_armed_rig_on_a_mobile_base_gets_its_parts(tmp_path):
         "left_tcp_pose": "left_tcp",
         "right_tcp_pose": "right_tcp",
     }
-    assert "/cmd_vel_raw: base is commanded by /cmd_vel too" in text
+    assert "/cmd_vel_raw: the same joints are commanded by /cmd_vel" in text
     mill = bagmill.open(tmp_path)
     assert Lab.run_stages(mill).ok
     assert mill.episodes()["task"].to_list() == ["fold", "fold"]
@@ -126,7 +126,7 @@ def test_unlike_captures_get_their_own_robots_profiles_and_datasets(tmp_path):
     for day, (name, cameras) in enumerate(kinds.items()):
         Rig(start_ns=rig.MARCH + day * rig.DAY, cameras=cameras, seconds=1.2).write(tmp_path / "in" / name)
     rig.write(tmp_path / "in/log [1].mcap", said("/note", (0, "nothing to convert")))
-    assert "looks like a robot's state: log [[]" in write_draft(tmp_path / "in", tmp_path).notes[0]
+    assert "looks like a robot's state: log [[]" in write_draft(tmp_path / "in", tmp_path).notes[-1]
     Rig(start_ns=rig.MARCH + 9 * rig.DAY, cameras=(), seconds=1.2).write(tmp_path / "in/mobile_02.mcap")
     report = Lab.run_stages(bagmill.open(tmp_path))
     assert report.ok

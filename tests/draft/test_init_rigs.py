@@ -70,7 +70,7 @@ def test_one_array_may_drive_the_arm_and_the_gripper(tmp_path):
 
 def test_a_command_in_another_unit_is_not_named_after_a_joint(tmp_path):
     profile, text, _ = converted(tmp_path, ur_states(), [array("/gripper/command", t, [255]) for t in (1, 2)])
-    assert names_of(profile.action) == {"gripper": None}
+    assert names_of(profile.action) == {"gripper": ("gripper_command",)}
     assert "episodes wait for its first command" in text
 
 
@@ -154,7 +154,7 @@ def test_a_topic_for_each_joint_commands_the_joint_that_it_is_named_for(tmp_path
         for number, name in enumerate(UR)
     ]
     profile, text, found = converted(tmp_path, states, *commands)
-    assert "guessed from the topic's name, which names elbow; it has no stamps" in text
+    assert "/joint_states follows it after about 60 ms" in text
     assert list(names_of(profile.action).values()) == [(name,) for name in UR]
     assert abs(np.hstack([found.values(f"action.{name}") for name in UR]) - found.values("state.arm")).max() < 0.1
 

@@ -33,6 +33,8 @@ def labels_of_pieces(index: CaptureIndex, capture: Capture, conversion: Conversi
         *(entry_labels(entry) for entry in entries),
     ]
     defaults, recorded, filed = (labels for labels, _ in layers[:3])
+    if described := recorded.get("task_description"):  # as Trossen's SDK calls it
+        defaults = {"task": str(described)} | defaults
     credentials = {name for _, names in layers for name in names}
     is_shared = sum(not piece.continues for piece in conversion.pieces) > 1 or given.shares_label_file(capture)
     if capture.arrays and conversion.uncut_pieces == 1:

@@ -25,13 +25,16 @@ class Timed:
     values: Array
 
     @cached_property
+    def _is_stream(self) -> bool:
+        return len(self.times_s) > 20 and bool(np.median(np.diff(self.times_s)) < 0.15)
+
+    @cached_property
     def moves(self) -> Array:
         """For each column, whether it does more than rest or flicker as noise and checksums do."""
         known = self.values[np.isfinite(self.values).all(axis=1)]
         if len(known) < 2:
             return np.zeros(self.values.shape[1], bool)
-        is_dense = len(known) > 20 and np.median(np.diff(self.times_s)) < 0.15
-        noise = np.median(abs(np.diff(known, axis=0)), axis=0) * is_dense
+        noise = np.median(abs(np.diff(known, axis=0)), axis=0) * self._is_stream
         return np.asarray((np.ptp(known, axis=0) > _LEAST_TRAVEL) & (known.std(axis=0) > 1.5 * noise))
 
     @property
@@ -49,7 +52,8 @@ class Timed:
         gap = self.times_s[after] - self.times_s[last]
         share = np.where((gap > 0) & (gap < _HELD_S), (times_s - self.times_s[last]) / np.maximum(gap, 1e-9), 0)
         change = np.nan_to_num(self.values[after] - self.values[last])
-        return np.where(last[..., None] < 0, np.nan, self.values[last] + share[..., None] * change)
+        has_ended = (times_s > self.times_s[-1]) & self._is_stream
+        return np.where(((last < 0) | has_ended)[..., None], np.nan, self.values[last] + share[..., None] * change)
 
 
 class Match(NamedTuple):
@@ -71,6 +75,16 @@ class Following(NamedTuple):
     matches: dict[int, Match]  # by the command's column
     is_shown: bool  # most of the columns that move agree on it
 
+    @property
+    def votes(self) -> dict[int, int]:
+        """The state's column for each of the command's that has a vote."""
+        return {column: match.column for column, match in self.matches.items() if match.votes}
+
+    @property
+    def is_weak(self) -> bool:
+        """Whether only one or two columns agree, and those in another unit, as unrelated ones often do."""
+        return len(self.votes) < 3 and not all(self.matches[column].is_same_unit for column in self.votes)
+
 
 def following(captures: Sequence[tuple[Timed, Timed]], alike: Array | None = None) -> Following | None:
     """How a state follows a command, given both in each capture. None if they were never recorded together.
@@ -87,15 +101,19 @@ def following(captures: Sequence[tuple[Timed, Timed]], alike: Array | None = Non
     chosen = np.take_along_axis(np.argsort(stacked[0], axis=0), middle, axis=0)
     misfit, scale, offset, apart = np.take_along_axis(stacked, chosen[None], axis=1)[:, 0]
     bonus = 0.05 * alike if alike is not None else 0
-    costs = np.minimum(misfit + 0.03 * ((scale != 1) | (offset != 0)), 1) - bonus
+    places, is_other = np.subtract.outer(*map(np.arange, misfit.shape[1:])), (scale != 1) | (offset != 0)
+    costs = np.minimum(misfit + 0.03 * is_other, 1) - bonus + 1e-6 * abs(places)
     best = int(np.argmin([cost.min(axis=int(cost.shape[0] <= cost.shape[1])).sum() for cost in costs]))
-    rows, columns = linear_sum_assignment(np.where(misfit[best] < _FITS, costs[best], 1))
-    rows, columns = (side[misfit[best, rows, columns] < _FITS] for side in (rows, columns))
+    # Among many joints, some fit loosely in another unit by chance.
+    is_fit = misfit[best] < np.where(is_other[best] & (min(places.shape) > 2), _FITS / 3, _FITS)
+    rows, columns = linear_sum_assignment(np.where(is_fit, costs[best], 1))
+    rows, columns = (side[is_fit[rows, columns]] for side in (rows, columns))
     curve = np.minimum(misfit[:, rows, columns], 1).sum(axis=1) / max(len(rows), 1)
     best = int(np.argmin(curve))
-    if curve[-1 - best] <= 1.1 * curve[best] + 1e-7:  # as for a ramp, which fits any lag
+    if (
+        curve[-1 - best] <= 1.1 * curve[best] or curve[len(_LATER_S)] <= curve[best] + 1e-7
+    ):  # as for a ramp, which fits any lag
         best = len(_LATER_S)
-    places = np.subtract.outer(np.arange(misfit.shape[1]), np.arange(misfit.shape[2]))
     rest = np.minimum(np.minimum(apart[best], misfit[best]), 0.6) - 10 * bonus
     cost = rest + 1e-3 * abs(places - (np.median(rows - columns) if len(rows) else 0))
     cost[rows, columns] = -100
@@ -134,7 +152,7 @@ def _fit(command: Timed, state: Timed) -> Array | None:
         scale = np.where((scale > 0.6) & (scale < 1.4), 1, scale)
         offset = np.where(misfit < 0.6, mean - scale * sent_mean, 0)
         offset = np.where(
-            abs(offset) < np.maximum(0.1 * (scale == 1), spread * np.where(scale == 1, 1, 0.05)), 0, offset
+            abs(offset) < np.maximum(0.1 * (scale == 1), spread * np.where(scale == 1, 1, 0.1)), 0, offset
         )
         apart = abs(mean - sent_mean) / (0.2 + spread) + 0.2 * (command.moves[:, None] != state.moves)
         misfit = np.where(command.moves[:, None], misfit, 2)

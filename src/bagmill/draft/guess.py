@@ -48,9 +48,11 @@ class Guess:
             {key: value for key, value in settings.items() if value not in (None, "", [])}, comment
         )
 
-    def topics(self) -> set[str]:
-        lines = [*self.others.values(), *(line for group in self.groups.values() for line in group.values())]
-        return {line.settings.get("topic", "/tf") for line in lines}
+    def lines(self) -> list[Line]:
+        return [line for group in (self.others, *self.groups.values()) for line in group.values()]
+
+    def topics(self, group: str = "") -> set[str]:
+        return {line.settings.get("topic", "/tf") for line in (self.groups[group].values() if group else self.lines())}
 
     def joints(self, group: str) -> dict[str, list[str]]:
         """By part, the names of its values."""

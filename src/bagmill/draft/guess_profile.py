@@ -4,12 +4,17 @@ import re
 from collections import Counter
 from dataclasses import replace
 
+import numpy as np
+
 from bagmill.draft.guess import Guess, Line
-from bagmill.draft.guess_actions import guess_actions, is_command
+from bagmill.draft.guess_actions import guess_actions
 from bagmill.draft.guess_arrays import guess_arrays
 from bagmill.draft.guess_cameras import guess_cameras
-from bagmill.draft.guess_state import GRIPPER, guess_frame, guess_observations, guess_state
+from bagmill.draft.guess_state import guess_frame, guess_observations, state_parts
 from bagmill.draft.overview import Overview, TopicInfo
+from bagmill.draft.roles import Roles, compared, roles_of
+from bagmill.draft.streams import Stream, streams_of
+from bagmill.errors import listed
 from bagmill.readers.names import natural_order
 
 _COMMON_RATES = (23.976, 29.97, 59.94)
@@ -27,27 +32,46 @@ def guess_profile(overviews: list[Overview]) -> Guess:
     if 2 * len(arrays := [overview for overview in overviews if overview.holds_arrays]) >= max(len(overviews), 1):
         return guess_arrays(arrays)
     topics, seen_in = _merged(overviews)
-    guess, usual = Guess(), []
+    left_out, usual, streams = {}, [], list[Stream]()
     for info in topics:
         if info.problem or info.count == 0:
-            guess.left_out[info.topic] = info.problem or "it has no messages"
-        elif 2 * seen_in[info.topic] <= len(overviews) and not is_command(info) and len(overviews) > 2:
-            guess.left_out[info.topic] = f"only {seen_in[info.topic]} of {len(overviews)} captures have it"
+            left_out[info.topic] = info.problem or "it has no messages"
+            continue
+        own = list(streams_of(info, [overview.samples.get(info.topic) for overview in overviews]))
+        if 2 * seen_in[info.topic] <= len(overviews) > 2:
+            left_out[info.topic] = f"only {seen_in[info.topic]} of {len(overviews)} captures have it"
         else:
             usual.append(info)
-    measured = [info for info in usual if info.fields and not is_command(info) and info.count > 1]
-    samples = [overview.samples for overview in overviews]
-    states = guess_state(guess, measured, samples, _grippers_joints(usual)) or guess_frame(guess, usual)
-    sometimes = {topic for topic, count in seen_in.items() if count < len(overviews)}
-    commands = guess_actions(guess, usual, sometimes, samples)
-    guess_observations(guess, states, [info for info in measured if info not in states], usual)
+        streams += own
+    pairs = compared(streams)
+    guess = _guess_signals(usual, streams, roles_of(streams, pairs))
+    if guess.doubts:
+        guess.other_choice = _guess_signals(usual, streams, roles_of(streams, pairs, other_way=True))
+    states, commands = ([i for i in topics if i.topic in guess.topics(group)] for group in ("state", "action"))
     guess_cameras(guess, [info for info in usual if info.picture], states)
     _guess_rate(guess, states, commands)
     _guess_reports(guess, usual)
-    for info in (info for info in usual if info.topic not in guess.topics()):
-        guess.left_out.setdefault(info.topic, _what_it_offers(info))
-    for topic in guess.topics():
-        guess.left_out.pop(topic, None)
+    reasons = {info.topic: _why_left_out(info, [s for s in streams if s.info is info]) for info in usual}
+    taken = guess.topics()
+    guess.left_out = {topic: why for topic, why in (reasons | guess.left_out | left_out).items() if topic not in taken}
+    used = {(line.settings.get("topic"), line.settings.get("field", "").partition("[")[0]) for line in guess.lines()}
+    for info in (info for info in usual if info.topic in taken and (info.topic, "") not in used):
+        if unused := [path for path in info.fields if (info.topic, path) not in used]:
+            guess.left_out[f"other fields of {info.topic}"] = listed(unused)
+    return guess
+
+
+def _guess_signals(usual: list[TopicInfo], streams: list[Stream], roles: Roles) -> Guess:
+    guess, topics = Guess(), {info.topic for info in usual}
+    guess.doubts = [f"The recordings cannot tell {doubt}." for doubt in roles.doubts]
+    roles.states = [state for state in roles.states if state.topic in topics]
+    streams = [stream for stream in streams if stream.topic in topics]
+    parts = state_parts(roles, streams)
+    guess.left_out = {copy.topic: f"it repeats {original.topic}" for copy, original in roles.copies.items()}
+    guess_actions(guess, parts, roles)
+    if not parts:
+        guess_frame(guess, usual)
+    guess_observations(guess, parts, roles, streams, usual)
     return guess
 
 
@@ -66,11 +90,6 @@ def _merged(overviews: list[Overview]) -> tuple[list[TopicInfo], Counter[str]]:
     return sorted(best.values(), key=lambda info: natural_order(info.topic)), Counter(
         info.topic for info in everything if info.count
     )
-
-
-def _grippers_joints(topics: list[TopicInfo]) -> list[set[str]]:
-    """The joints that each gripper's topic names."""
-    return [set(field.names) for info in topics if GRIPPER.search(info.topic) for field in info.fields.values()]
 
 
 def _guess_reports(guess: Guess, topics: list[TopicInfo]) -> None:
@@ -102,10 +121,30 @@ def _guess_rate(guess: Guess, states: list[TopicInfo], commands: list[TopicInfo]
     guess.fps = min(candidates, key=lambda candidate: abs(candidate - rate), default=rounded)
 
 
-def _what_it_offers(info: TopicInfo) -> str:
+def _why_left_out(info: TopicInfo, streams: list[Stream]) -> str:
     if info.kind in ("CameraInfo", "CameraCalibration") or info.topic == "/tf_static":
         return "it is read by itself, for the cameras' calibration"
     if info.frames:
         return "a pose between two of its frames would be {tf: {parent: ..., child: ...}}"
-    offers = ", ".join(path or "numbers" for path in list(info.fields)[:6])
-    return f"it has {offers or 'no numbers'}"
+    if marks := _marks(info, streams):
+        return f"it may mark the episodes, as a pedal or a flag does. If so, add `episodes: {{by: topic, {marks}}}`"
+    if not info.fields:
+        return "it has text, which could be one of the `labels`" if info.kind == "String" else "it has no numbers"
+    if streams and not any(stream.moves.any() for stream in streams):
+        return "it does not move"
+    return "it neither leads nor follows a joint. If a policy should see it, add it under `observations`"
+
+
+def _marks(info: TopicInfo, streams: list[Stream]) -> str | None:
+    """For a topic that is switched on and off, the settings of `episodes` that would cut there."""
+    if info.kind == "Empty" and not info.is_regular:
+        return f"start: {{topic: {info.topic}}}, stop: {{topic: {info.topic}}}"
+    for timed in (timed for s in streams if s.size == 1 and s.path == "data" for timed in s.captures if timed):
+        is_on = timed.values[:, 0] == 1
+        if is_on.any() and np.isin(np.nan_to_num(timed.values), (0, 1)).all() and not (info.is_regular and is_on.all()):
+            is_pressed = np.diff(timed.times_s)[is_on[:-1] & ~is_on[1:]].size == 0 or (
+                np.diff(timed.times_s)[is_on[:-1]].sum() < np.sum(is_on[:-1] & ~is_on[1:])
+            )
+            on = "true" if info.kind == "Bool" else 1
+            return f"topic: {info.topic}" + f", start: {on}, stop: {on}" * bool(is_pressed)
+    return None

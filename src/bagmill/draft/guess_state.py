@@ -1,179 +1,82 @@
-"""Guesses the state and the observations: arms, grippers, a mobile base, and the end effector."""
+"""Parts the measured streams into arms, grippers and a mobile base, and finds the end effector."""
 
 import re
 from collections import defaultdict
+from dataclasses import dataclass
 
 from bagmill.draft.guess import Guess, short_name
-from bagmill.draft.overview import FieldInfo, TopicInfo
-from bagmill.draft.samples import TopicSamples, distances
+from bagmill.draft.overview import TopicInfo
+from bagmill.draft.roles import Roles
+from bagmill.draft.streams import GRIPPER, TOOL, Stream, side_of
 from bagmill.model.poses import ancestry
 from bagmill.readers.names import natural_order
 
-MOST_COLUMNS = 100
-GRIPPER = re.compile(r"grip|finger|jaw|knuckle|claw|thumb", re.IGNORECASE)
-NEVER_STATE = ("Bool", "Clock", "Log", "CameraInfo", "CameraCalibration")
-PLANAR_TWIST = ("linear.x", "linear.y", "angular.z")
+PLANAR_TWIST = ["linear.x", "linear.y", "angular.z"]
 
 _WHEEL = re.compile(r"wheel|caster|steer", re.IGNORECASE)
-_SIDES = {side: re.compile(rf"(?<![a-z])({side}|{side[0]})(?![a-z])", re.IGNORECASE) for side in ("left", "right")}
-_TOOL = re.compile(r"(?<![a-z])(eef?|tcp|tool0?)(?![a-z])|effector|cartesian", re.IGNORECASE)
 _BASE = re.compile(r"base_(link|footprint)$")
-_POSITIONS = re.compile(r"(?!desired|reference|error|output)(.*[._])?(positions?|q?pos|q|joints|angles)")
-_OPENING = re.compile(r"data|position|pos|width|g_?po", re.IGNORECASE)
-_WIDTH = re.compile(r"gripper([._](position|pos|width|opening))?")
-_VELOCITIES = {"position": "velocity", "positions": "velocities", "pos": "vel", "q": "dq"}
-_NOTHING = FieldInfo(0)
-_SAME_VALUES = 0.02  # as a share of a joint's range
 
 
-def guess_state(
-    guess: Guess, measured: list[TopicInfo], samples: list[dict[str, TopicSamples]], grippers: list[set[str]]
-) -> list[TopicInfo]:
-    """Add the state parts, and return their topics. `grippers` are the joints that grippers' topics name."""
-    chosen = _joint_topics(guess, measured, samples)
-    arms = [info for info in chosen if any("arm" in part for part in _parts(_joints(info), grippers))]
-    for info in chosen:
-        names, path = _joints(info), positions_of(info)
-        parts = _parts(sorted(names, key=natural_order) if info.order_varies else names, grippers)
-        prefix = short_name(info.topic, [other.topic for other in chosen], "") if len(arms) > 1 else ""
-        for part, joints in parts.items():
-            name = f"{prefix}_{part}" if prefix and part not in prefix else prefix or part
-            if part == "wheels" and set(joints) <= set(info.fields.get(velocities(path), _NOTHING).names):
-                guess.add(
-                    "state",
-                    name,
-                    "their speed, since their angles only grow",
-                    topic=info.topic,
-                    field=velocities(path),
-                    names=joints,
-                )
-            else:
-                comment = "guessed from the joints' names" if len(parts) > 1 and part != "arm" else ""
-                guess.add("state", name, comment, topic=info.topic, field=path, names=joints)
-    if arms and not any("gripper" in part for part in guess.groups["state"]):
-        chosen += _bare_grippers(guess, measured)
-    odometry = sorted(
-        (info for info in measured if info.kind == "Odometry" and info.is_regular), key=lambda topic: len(topic.topic)
-    )
-    for info in odometry[:1]:
-        if "twist.twist" in info.fields:
-            guess.add("state", "base", "its velocity", topic=info.topic, field="twist.twist", names=list(PLANAR_TWIST))
-            guess.add("observations", "base_pose", "x y z qx qy qz qw", topic=info.topic, field="pose.pose")
-            chosen.append(info)
-    return chosen or _likeliest(guess, measured)
+@dataclass
+class Part:
+    name: str
+    kind: str  # arm, gripper, body, wheels or other
+    stream: Stream
+    columns: list[int]
 
 
-def _bare_grippers(guess: Guess, measured: list[TopicInfo]) -> list[TopicInfo]:
-    """Grippers that report their opening as one number, with no joint's name."""
-    taken = []
-    for info in (info for info in measured if "grip" in info.topic.lower() and info.is_regular):
-        path = next((path for path, field in info.fields.items() if field.size == 1 and _OPENING.fullmatch(path)), None)
-        name = next((f"{side}_gripper" for side, word in _SIDES.items() if word.search(info.topic)), "gripper")
-        is_opening = path != "data" or (info.kind != "Bool" and re.search("pos|width|state|open", info.topic))
-        if path and is_opening and name not in guess.groups["state"]:
-            guess.add("state", name, "guessed from the topic's name", topic=info.topic, field=path, names=[name])
-            taken.append(info)
-    return taken
+def state_parts(roles: Roles, streams: list[Stream]) -> list[Part]:
+    grippers = [set(stream.names) for stream in streams if GRIPPER.search(stream.topic)]
+    states = sorted(roles.states, key=lambda state: (side_of(state.text), state.size < 3, natural_order(state.topic)))
+    kinds = {stream: _kinds(stream, grippers) for stream in states}
+    arms = [stream.topic for stream in states if any("arm" in name for name in kinds[stream])]
+    parts = list[Part]()
+    for stream in states:
+        prefix = short_name(stream.topic, [state.topic for state in states], "") if len(arms) > 1 else ""
+        for kind, columns in kinds[stream].items():
+            name = f"{prefix}_{kind}" if prefix and kind not in prefix else prefix or kind
+            name += f"_{len(parts)}" * any(part.name == name for part in parts)
+            parts.append(Part(name, kind.rpartition("_")[2], stream, columns))
+    odometry = [s for s in streams if s.info.kind == "Odometry" and s.form == "twist" and s.info.is_regular]
+    parts += [Part("base", "base", stream, [0, 1, 5]) for stream in sorted(odometry, key=lambda s: len(s.topic))[:1]]
+    return parts or _likeliest([stream for stream in streams if stream not in roles.commands])
 
 
-def velocities(path: str) -> str:
-    """The field that stands beside these positions."""
-    return re.sub(r"positions?$|pos$|q$|joints$|angles$", lambda match: _VELOCITIES.get(match[0], "velocities"), path)
-
-
-def positions_of(info: TopicInfo) -> str:
-    return min(
-        (path for path, field in info.fields.items() if field.names and _POSITIONS.fullmatch(path)), key=len, default=""
-    )
-
-
-def _joints(info: TopicInfo) -> list[str]:
-    return info.fields[path].names if (path := positions_of(info)) else []
-
-
-def _joint_topics(guess: Guess, measured: list[TopicInfo], samples: list[dict[str, TopicSamples]]) -> list[TopicInfo]:
-    joints, chosen = [info for info in measured if _joints(info)], list[TopicInfo]()
-    joints.sort(key=lambda info: (info.topic != "/joint_states", positions_of(info) != "position", -len(_joints(info))))
-    for info in joints:
-        if twin := next((other for other in chosen if _repeats(info, other, samples)), None):
-            guess.left_out[info.topic] = f"its joints are in {twin.topic} too"
-        else:
-            chosen.append(info)
-    return chosen
-
-
-def _repeats(info: TopicInfo, other: TopicInfo, samples: list[dict[str, TopicSamples]]) -> bool:
-    """Whether a topic repeats another's joints.
-
-    Drivers and controllers publish one arm several times, but two arms of one make share their names too.
-    """
-    names = _joints(info)
-    if not set(names) <= set(_joints(other)) or len(names) > MOST_COLUMNS:
-        return False
-    if other.topic == "/joint_states":
-        return True
-    if re.sub(r"left|right|\d", "", info.topic) == re.sub(r"left|right|\d", "", other.topic):
-        return False
-    apart = distances(samples, *((topic.topic, positions_of(topic), names) for topic in (info, other)))
-    return bool(apart.diagonal().max() < _SAME_VALUES)
-
-
-def _parts(names: list[str], grippers: list[set[str]]) -> dict[str, list[str]]:
+def _kinds(stream: Stream, grippers: list[set[str]]) -> dict[str, list[int]]:
+    """A stream's columns, by what their names say that they are."""
+    if not (names := stream.names):
+        is_gripper = stream.size == 1 or GRIPPER.search(stream.text)
+        kind = "body" if re.search("torso|lift|head", stream.text) else "gripper" if is_gripper else "arm"
+        return {kind: list(range(stream.size))}
     # A topic that names most of the joints is the whole arm's, whatever it is called.
-    fingers = set(filter(GRIPPER.search, names)).union(
-        *(joints for joints in grippers if 2 * len(joints) <= len(names))
-    )
+    fingers = set(filter(GRIPPER.search, names)).union(*(few for few in grippers if 2 * len(few) <= len(names)))
     kinds = {name: "wheels" if _WHEEL.search(name) else "gripper" if name in fingers else "arm" for name in names}
-    sides = {
-        name: min(
-            ((match.start(), side) for side, word in _SIDES.items() if (match := word.search(name))), default=(0, "")
-        )[1]
-        for name in names
-    }
     # Fingers and a base's suspension have sides too, but only two arms give one to most joints.
-    of_arms = [sides[name] for name in names if kinds[name] == "arm"]
-    two_armed = set(of_arms) >= set(_SIDES) and 2 * of_arms.count("") <= len(of_arms)
+    sides = [side_of(name) for name in names if kinds[name] == "arm"]
+    two_armed = {"left", "right"} <= set(sides) and 2 * sides.count("") <= len(sides)
     parts = defaultdict(list)
-    for name, kind in kinds.items():
-        if two_armed and kind != "wheels":
-            kind = f"{sides[name]}_{kind}" if sides[name] else "body"
-        parts[kind].append(name)
+    for name in sorted(names, key=natural_order) if stream.info.order_varies else names:
+        sided = f"{side_of(name)}_{kinds[name]}" if side_of(name) else "body"
+        parts[sided if two_armed and kinds[name] != "wheels" else kinds[name]].append(names.index(name))
     return dict(sorted(parts.items(), key=lambda pair: (pair[0] in ("wheels", "body"), pair[0])))
 
 
-def _likeliest(guess: Guess, measured: list[TopicInfo]) -> list[TopicInfo]:
-    """With no joints, add whatever best says where the robot is, and return its topic."""
+def _likeliest(streams: list[Stream]) -> list[Part]:
+    """With no joints, whatever best says where the robot is."""
 
-    def rank(info: TopicInfo) -> tuple[int, int]:
-        words = ("joint|qpos", "odom", "pose|position", "state", "imu", "")
-        return next(
-            n for n, word in enumerate(words) if re.search(word, f"{info.topic} {info.kind}".lower())
-        ), -info.count
-
-    fitting = [
-        info
-        for info in measured
-        if info.is_regular and (info.rate_hz or 0) < 10_000 and info.duration_s >= 1
-        if 0 < sum(field.size for field in info.fields.values()) <= MOST_COLUMNS and info.kind not in NEVER_STATE
-    ]
-    for info in sorted(fitting, key=rank)[:1]:
-        arrays = [path for path, field in info.fields.items() if field.size > 3 and _POSITIONS.fullmatch(path)]
-        if arrays and not info.fields[arrays[0]].is_pose:
-            guess.add("state", "arm", "guessed from the field's name", topic=info.topic, field=arrays[0])
-            for path in [path for path, field in info.fields.items() if field.size == 1 and _WIDTH.fullmatch(path)][:1]:
-                guess.add("state", "gripper", topic=info.topic, field=path)
-            return [info]
-        only = next(iter(info.fields)) if len(info.fields) == 1 else ""
-        path = next((path for path, field in info.fields.items() if field.is_pose), only)
-        guess.add(
-            "state",
-            short_name(info.topic, [], "robot"),
-            "a guess: no topic has named joints",
-            topic=info.topic,
-            field=path,
+    def rank(stream: Stream) -> tuple[int, int]:
+        words, text = (
+            ("joint|qpos", "odom", "pose|position", "state", "imu", ""),
+            stream.text + stream.info.kind.lower(),
         )
-        return [info]
-    return []
+        return next(n for n, word in enumerate(words) if re.search(word, text)), -stream.info.count
+
+    steady = [s for s in streams if s.info.is_regular and s.info.duration_s >= 1 and s.info.kind != "Bool"]
+    best = [stream for stream in steady if stream.info is min(steady, key=rank).info]
+    return [
+        Part(short_name(f"{s.topic}/{s.path * (len(best) > 1)}", [], "robot"), "other", s, list(range(s.size)))
+        for s in best
+    ]
 
 
 def guess_frame(guess: Guess, topics: list[TopicInfo]) -> list[TopicInfo]:
@@ -203,7 +106,7 @@ def _parents(topics: list[TopicInfo]) -> dict[str, str]:
 def _tools(topics: list[TopicInfo]) -> list[dict[str, str]]:
     """Each end effector's frame, as the child of its robot's base."""
     frames = _parents(topics)
-    tips = [frame for frame in frames if _TOOL.search(frame) and "controller" not in frame]
+    tips = [frame for frame in frames if TOOL.search(frame) and "controller" not in frame]
     # Of a flange and the tool on it, the tool.
     lines = [ancestry(frames, tip) for tip in tips if not any(tip in ancestry(frames, other)[1:] for other in tips)]
     moving = {child for info in topics if info.topic == "/tf" for child in info.frames}
@@ -217,22 +120,40 @@ def _base_of(line: list[str], moving: set[str]) -> str:
     return next((base for base in bases if moving.intersection(line[: line.index(base)])), bases[0])
 
 
-def guess_observations(guess: Guess, states: list[TopicInfo], others: list[TopicInfo], topics: list[TopicInfo]) -> None:
-    names = [name for joints in guess.joints("state").values() for name in joints]
-    path = velocities(positions_of(states[0])) if len(states) == 1 else ""
-    if path and names and set(names) <= set(states[0].fields.get(path, _NOTHING).names):
-        guess.add("observations", "qvel", topic=states[0].topic, field=path, names=names)
-    if not any("arm" in part for part in guess.groups["state"]):
+def guess_observations(
+    guess: Guess, parts: list[Part], roles: Roles, streams: list[Stream], topics: list[TopicInfo]
+) -> None:
+    joints = {part.stream for part in parts if part.kind != "base"}
+    names = [name for part in parts for name in guess.joints("state")[part.name] if part.kind != "base"]
+    if (
+        len(joints) == 1
+        and (speeds := joints.pop().speeds)
+        and set(names) <= set(speeds.info.fields[speeds.path].names)
+    ):
+        guess.add("observations", "qvel", topic=speeds.topic, field=speeds.path, names=names)
+    for part in (part for part in parts if part.kind == "base" and "pose.pose" in part.stream.info.fields):
+        guess.add("observations", "base_pose", "x y z qx qy qz qw", topic=part.stream.topic, field="pose.pose")
+    if not (arms := [part for part in parts if part.kind == "arm"]):
         return
-    longest = max(info.duration_s for info in states)
-    lasting = [info for info in others if info.is_regular and info.duration_s > longest - 1 and info.kind != "Odometry"]
-    poses = [(info, path) for info in lasting for path, field in info.fields.items() if field.is_pose]
-    tools = [(info, path) for info, path in poses if _TOOL.search(info.topic)] or poses[: len(poses) == 1]
-    comment = "x y z qx qy qz qw; guessed to be the end effector"
-    for info, path in tools:
-        name_of_pose = short_name(info.topic, [tool.topic for tool, _ in tools], "tool").replace("image", "img")
-        guess.add("observations", name_of_pose if len(tools) > 1 else "eef_pose", comment, topic=info.topic, field=path)
-    two_armed = "left_arm" in guess.groups["state"]
-    for pose in [] if tools else _tools(topics)[: 1 + two_armed]:
-        name_of_pose = short_name(pose["child"], [], "tool").replace("image", "img") + "_pose"
-        guess.add("observations", name_of_pose if two_armed else "eef_pose", comment, tf=pose)
+    # A pose that is not known to be measured may be the command, which no policy must see.
+    tools = [
+        stream
+        for stream in streams
+        if stream.form == "pose" and stream not in roles.commands and stream.info.kind != "Odometry"
+        if stream.info.is_regular and stream.info.duration_s > arms[0].stream.info.duration_s - 1
+        if TOOL.search(stream.text) or any(state is stream for _, state in roles.links)
+    ]
+    comment = "guessed to be the end effector's pose"
+    for tool in tools:
+        name = short_name(tool.topic, [other.topic for other in tools], "tool").replace("image", "img")
+        guess.add(
+            "observations",
+            name if tools[1:] else "eef_pose",
+            comment,
+            topic=tool.topic,
+            field=tool.path,
+            names=tool.names,
+        )
+    for pose in [] if tools else _tools(topics)[: len(arms)]:
+        name = short_name(pose["child"], [], "tool").replace("image", "img") + "_pose"
+        guess.add("observations", name if arms[1:] else "eef_pose", comment, tf=pose)

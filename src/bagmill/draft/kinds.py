@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from bagmill.draft.guess import Guess
 from bagmill.draft.guess_profile import guess_profile
 from bagmill.draft.overview import take_overview
 from bagmill.errors import CaptureError
@@ -29,7 +30,8 @@ class Kind:
 
 def sort_into_kinds(captures: list[SourceEntry], definitions: Mapping[str, str]) -> list[Kind]:
     """The kinds, the commonest first. That one also takes the captures that were not examined or cannot be read."""
-    examined = {entry.name: _traits(entry, definitions) for entry in _spread(captures)} if len(captures) > 1 else {}
+    guesses: dict[object, Guess] = {}
+    examined = {entry.name: _traits(entry, definitions, guesses) for entry in _spread(captures) if captures[1:]}
     whole = {traits for traits, is_damaged in filter(None, examined.values()) if not is_damaged}
     groups: dict[Traits, list[SourceEntry]] = defaultdict(list)
     for entry in captures:
@@ -62,16 +64,29 @@ def _spread(captures: list[SourceEntry]) -> list[SourceEntry]:
     ]
 
 
-def _traits(entry: SourceEntry, definitions: Mapping[str, str]) -> tuple[Traits, bool] | None:
+def _traits(
+    entry: SourceEntry, definitions: Mapping[str, str], guesses: dict[object, Guess]
+) -> tuple[Traits, bool] | None:
     """A capture's joints and cameras, and whether it is damaged.
 
-    Commands come and go, so they do not tell kinds apart.
+    Commands come and go, so they do not tell kinds apart. Bags with the same topics share one of the `guesses`.
     """
     try:
         overview = take_overview(entry.files, definitions, glance=_GLANCED_BYTES)
     except (CaptureError, OSError):
         return None
-    guess = guess_profile([overview])
+    shape = frozenset(
+        (
+            i.topic,
+            i.count > 4,
+            i.picture and (i.picture.width, i.picture.height),
+            *sorted(n for f in i.fields.values() for n in f.names or [str(f.size)]),
+        )
+        for i in overview.topics
+    )
+    if overview.holds_arrays or shape not in guesses or not guesses[shape].groups["state"]:
+        guesses[shape] = guess_profile([overview])
+    guess = guesses[shape]
     if overview.start_ns is None or (overview.damage and not guess.groups["state"]):
         return None
     state = [

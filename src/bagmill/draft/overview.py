@@ -113,12 +113,12 @@ def take_overview(
     read, first_ns = 0, None
     with Recording(files, definitions) as recording:
         for message in recording.messages():
-            read, first_ns = read + len(message.data), first_ns or message.log_ns
+            read, first_ns = read + len(message.data), message.log_ns if first_ns is None else first_ns
             if glance and read > glance and message.log_ns - first_ns > 10 * SECOND:
                 break
             if message.channel.topic not in watchers:
                 watchers[message.channel.topic] = _Watcher(
-                    TopicInfo(same_topic(message.channel.topic), message.channel.type)
+                    TopicInfo(same_topic(message.channel.topic), message.channel.type), first_ns
                 )
             watchers[message.channel.topic].add(message, glance=bool(glance))
     topics = {channel.topic: TopicInfo(same_topic(channel.topic), channel.type) for channel in recording.channels}
@@ -178,12 +178,12 @@ def _first_picture(topic: ArrayTopic, column: PictureColumn) -> PictureInfo:
 
 
 class _Watcher:
-    def __init__(self, info: TopicInfo) -> None:
+    def __init__(self, info: TopicInfo, origin_ns: int) -> None:
         self._info, self.log_ns, self._stamp_ns = info, array("q"), array("q")
         self._orders: dict[frozenset[str], tuple[str, ...]] = {}
         self._seen: set[object] = set()
         self._misfit = "do not fit their type, or its pictures are broken"
-        self._probe, self.samples = PictureProbe(info.topic), TopicSamples()
+        self._probe, self.samples = PictureProbe(info.topic), TopicSamples(origin_ns)
 
     def add(self, message: Message, *, glance: bool) -> None:
         info, stamp = self._info, 0
@@ -208,7 +208,8 @@ class _Watcher:
             self._seen.clear()
             self._misfit = f"are {error.reason}" if isinstance(error, UnreadFormError) else self._misfit
         info.count += 1
-        self.samples.add(message)
+        if info.fields:
+            self.samples.add(message)
         self.log_ns.append(message.log_ns)
         self._stamp_ns.append(stamp)
 
@@ -220,9 +221,8 @@ class _Watcher:
             if len(numbers.values) == 0:
                 continue
             known = info.fields.setdefault(path, FieldInfo(len(numbers.values), is_pose=numbers.paths == POSE_NAMES))
-            joints = numbers.joints or (
-                numbers.paths if numbers.paths and _is_joint_map(value_at(decoded, path)) else None
-            )
+            is_map = numbers.paths and numbers.paths[0] != "0" and _is_joint_map(value_at(decoded, path))
+            joints = numbers.joints or (numbers.paths if is_map else None)
             if joints and len(joints) == len(numbers.values):
                 info.order_varies |= self._orders.setdefault(frozenset(joints), joints) != joints
                 valid = [name for name, value in zip(joints, numbers.values, strict=True) if np.isfinite(value)]
@@ -242,7 +242,7 @@ def _numeric_paths(value: Any, path: str) -> Iterator[str]:
         yield path
     elif hasattr(value, "joint_names") and getattr(value, "points", None) and hasattr(value.points[0], "positions"):
         yield from (f"{path}.{name}".lstrip(".") for name in ("positions", "velocities"))
-    elif isinstance(value, list) and value and isinstance(getattr(value[0], "name", None), str):
+    elif isinstance(value, list) and value and is_structure(value[0]):
         yield from (f"{path}.{name}" for name, member in members(value[0]).items() if isinstance(member, float))
     elif is_structure(value) and path.count(".") < _MAX_DEPTH:
         fields = {name: member for name, member in members(value).items() if name not in ("header", "layout")}

@@ -11,11 +11,10 @@ from pathlib import Path
 from rich.filesize import decimal
 
 from bagmill.draft.given_paths import listing_of, passed_over
-from bagmill.draft.guess_actions import is_command
 from bagmill.draft.guess_profile import guess_profile
-from bagmill.draft.guess_state import NEVER_STATE
 from bagmill.draft.kinds import Kind, sort_into_kinds
 from bagmill.draft.overview import Overview, TopicInfo, take_overview
+from bagmill.draft.streams import streams_of
 from bagmill.draft.text import DraftedRobot, project_text
 from bagmill.errors import BagmillError, CaptureError, listed
 from bagmill.formats.registry import BUILT_IN_FORMATS
@@ -98,13 +97,13 @@ def _no_state(entry: SourceEntry, overview: Overview) -> str:
 
 def _unfit(info: TopicInfo) -> str:
     """A topic, and where it has numbers, why they are no state."""
+    streams = list(streams_of(info, []))
     reasons = {
-        "a command": is_command(info),
+        "a command": any(stream.sounds_like_command for stream in streams),
         "under a second long": info.duration_s < 1,
         "at no steady rate": not info.is_regular,
     }
-    might_be = info.fields and info.kind not in NEVER_STATE
-    why = next((f", {reason}" for reason, holds in reasons.items() if holds and might_be), "")
+    why = next((f", {reason}" for reason, holds in reasons.items() if holds and streams), "")
     return f"{info.topic} ({info.kind}{why})"
 
 

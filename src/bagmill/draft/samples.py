@@ -1,82 +1,64 @@
-"""Some messages from all over a topic, whose values tell which numbers go with which joint."""
+"""Some messages from all over a topic, close enough together to show a lag."""
 
-from collections import defaultdict
-from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
 
+from bagmill.draft.evidence import Timed
 from bagmill.errors import CaptureError
-from bagmill.model.episode import Array
-from bagmill.readers.fields import numbers_at
+from bagmill.model.units import SECOND
+from bagmill.readers.fields import numbers_at, plan_at
 from bagmill.readers.message import Channel, Message
 from bagmill.readers.messages.decoders.choice import MalformedMessageError, decoder
 
-Column = str | int  # a joint's name, or a place in a bare array
-Trace = dict[int, float]  # by slot
-
-_MOST = 256
-_LONGEST = 4096
-_NARROWEST, _WIDEST = 24, 44  # a slot of log time lasts 2**bits nanoseconds
+_MOST = 1024
+_LONGEST = 8192  # bytes of a message; a plan may have a hundred times as many
+_SLOT_NS, _WINDOW_NS = SECOND // 32, 4 * SECOND
 
 
 class TopicSamples:
-    """The first message in each slot of time. All topics' slots nest, so their samples are of the same moments."""
+    """The first message in each slot of time. A long topic keeps only every n-th window, as all other topics do."""
 
-    def __init__(self) -> None:
-        self.bits = _NARROWEST
-        self._kept: dict[tuple[int, int], tuple[Channel, bytes]] = {}
+    def __init__(self, origin_ns: int) -> None:
+        self._origin_ns, self._stride = origin_ns, 1
+        self._kept: dict[tuple[int, int], tuple[int, Channel, bytes]] = {}
 
     def add(self, message: Message) -> None:
+        since_ns, size, channel = message.log_ns - self._origin_ns, len(message.data), message.channel
         # Publishers that share a topic differ in their messages' length.
-        key = message.log_ns >> self.bits, len(message.data)
-        if key in self._kept or key[1] > _LONGEST or self.bits == _WIDEST:
-            return
-        self._kept[key] = message.channel, bytes(message.data)
-        if len(self._kept) > _MOST:
-            self.bits += 1
-            self._kept = {(slot >> 1, size): kept for (slot, size), kept in sorted(self._kept.items(), reverse=True)}
+        key = since_ns // _SLOT_NS, size if channel.encoding in ("cdr", "ros1") else 0
+        is_wanted = key not in self._kept and since_ns // _WINDOW_NS % self._stride == 0 and len(self._kept) <= _MOST
+        if is_wanted and size <= _LONGEST * (100 if "JointTrajectory" in channel.type else 1):
+            self._kept[key] = since_ns, channel, bytes(message.data)
+            if len(self._kept) > _MOST:
+                self._stride *= 2
+                self._kept = {at: kept for at, kept in self._kept.items() if kept[0] // _WINDOW_NS % self._stride == 0}
 
-    def traces(self, path: str, bits: int) -> dict[Column, Trace]:
-        traces: dict[Column, Trace] = defaultdict(dict)
-        for (slot, _), (channel, data) in sorted(self._kept.items()):
+    def decoded(self) -> list[tuple[int, object]]:
+        messages = []
+        for since_ns, channel, data in self._kept.values():
             with suppress(CaptureError, MalformedMessageError):
-                numbers = numbers_at(decoder(channel)(memoryview(data)), path)
-                is_named = numbers.joints and len(numbers.joints) == len(numbers.values)
-                for place, value in enumerate(numbers.values.tolist()):
-                    if isinstance(value, int | float) and np.isfinite(value):
-                        column = numbers.joints[place] if numbers.joints and is_named else place
-                        traces[column].setdefault(slot >> (bits - self.bits), value)
-        return traces
+                messages.append((since_ns, decoder(channel)(memoryview(data))))
+        return messages
 
-
-def distances(
-    captures: Sequence[dict[str, TopicSamples]],
-    commands: tuple[str, str, Sequence[Column]],
-    joints: tuple[str, str, Sequence[Column]],
-) -> Array:
-    """How far each column of `commands`, when held, is from each column of `joints`, as a share of their range.
-
-    Each side is a topic, a field and its columns. The distance is 1 where nothing is known.
-    """
-    pairs: dict[tuple[int, int], list[Array]] = defaultdict(list)
-    for samples in (topics for topics in captures if commands[0] in topics and joints[0] in topics):
-        bits = max(samples[commands[0]].bits, samples[joints[0]].bits)
-        held, measured = (samples[topic].traces(path, bits) for topic, path, _ in (commands, joints))
-        for row, first in enumerate(_arrays(held, commands[2])):
-            for column, second in enumerate(_arrays(measured, joints[2])):
-                last = np.searchsorted(first[0], second[0], side="right") - 1
-                if np.any(last >= 0):
-                    pairs[row, column].append(np.stack([first[1][last[last >= 0]], second[1][last >= 0]]))
-    shares = np.ones((len(commands[2]), len(joints[2])))
-    for place, parts in pairs.items():
-        both = np.hstack(parts)
-        # A joint that stands still has a range of noise, which must not count.
-        shares[place] = np.mean(abs(both[0] - both[1])) / max(np.ptp(both), 0.02)
-    return shares
-
-
-def _arrays(traces: dict[Column, Trace], columns: Sequence[Column]) -> list[tuple[Array, Array]]:
-    return [
-        (np.array(list(traces[column]), np.int64), np.array(list(traces[column].values()), float)) for column in columns
-    ]
+    def timed(self, messages: list[tuple[int, object]], path: str, names: list[str], size: int) -> Timed:
+        """A field's values in these messages. A joint that a message leaves out keeps its last value."""
+        rows: dict[int, dict[object, float]] = {}
+        for since_ns, message in messages:
+            with suppress(CaptureError):
+                plan = plan_at(message, path)
+                for due_ns, numbers in plan[1] if plan else [(0, numbers_at(message, path))]:
+                    keys = (names and (numbers.joints or numbers.paths)) or range(len(numbers.values))
+                    rows[since_ns + due_ns] = dict(zip(keys, numbers.values.tolist(), strict=False))
+        times, table = sorted(rows), np.full((len(rows), size), np.nan)
+        with suppress(TypeError, ValueError, OverflowError):  # JSON may hold anything in any message
+            table[:] = [[rows[time].get(key, np.nan) for key in names or range(size)] for time in times]
+        is_known = abs(table) < 1e25
+        last = np.maximum.accumulate(np.where(is_known, np.arange(len(table))[:, None], -1), axis=0)
+        first = is_known.argmax(axis=0) if times else 0
+        table = np.take_along_axis(np.where(is_known, table, 0), np.where(last < 0, first, last), axis=0)
+        if times and table.min() >= 0 and 350 < table.max() <= 360:  # degrees that wrap
+            table = np.unwrap(table, period=360, axis=0)
+        ends = sorted({(time // _WINDOW_NS + 1) * _WINDOW_NS for time in times}) if self._stride > 1 else []
+        places = np.searchsorted(times, ends)
+        return Timed(np.insert(np.array(times, float), places, ends) / SECOND, np.insert(table, places, np.nan, axis=0))

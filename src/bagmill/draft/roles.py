@@ -1,0 +1,181 @@
+"""Sorts a bag's streams into states and commands. A command is what a state follows; names only break ties."""
+
+import re
+from dataclasses import dataclass, field
+from itertools import permutations
+
+from bagmill.draft.evidence import Following
+from bagmill.draft.streams import GRIPPER, ORDER, POSITIONS, TOOL, Stream, side_of
+
+_MEASURED = re.compile("state|status|feedback|measured|actual|current|present|follower|puppet|slave|obs|odom")
+_DERIVED = re.compile("filter|smooth|throttle|delay|relay|rviz")
+_COPY = re.compile(f"broadcaster|controller|feedback|measured|actual|{_DERIVED.pattern}")
+_INSTANT_S = 0.012  # no arm follows sooner
+
+Links = dict[tuple[Stream, Stream], Following]  # by command and state
+
+
+@dataclass
+class Roles:
+    links: Links
+    states: list[Stream] = field(default_factory=list)
+    commands: list[Stream] = field(default_factory=list)
+    copies: dict[Stream, Stream] = field(default_factory=dict)  # each one's original
+    doubts: list[str] = field(default_factory=list)  # each completes "The recordings cannot tell"
+
+
+def compared(streams: list[Stream]) -> Links:
+    """Each pair of which the second moves with the first or after it, or of which both rest at the same values."""
+    pairs = {}
+    for first, second in permutations(streams, 2):
+        is_still = all(_is_joints(one) and one.size > 1 and not one.moves.any() for one in (first, second))
+        is_unlike = first.form != second.form or second.only_commands or _are_siblings(first, second)
+        if not is_unlike and (is_still or (first.moves.any() and second.moves.any())):
+            fit = first.followed_by(second)
+            if fit and fit.lag_s >= 0 and (len(fit.matches) == first.size if is_still else fit.is_shown):
+                pairs[first, second] = fit
+    return pairs
+
+
+def roles_of(streams: list[Stream], pairs: Links, *, other_way: bool = False) -> Roles:
+    """With `other_way`, each doubt is settled the other way."""
+    roles = Roles(_links(pairs))
+    leaders, followers = ({pair[side] for pair in roles.links} for side in (0, 1))
+    roles.commands = [s for s in streams if s in leaders or (s.sounds_like_command and s not in followers)]
+    rest = [stream for stream in streams if stream not in roles.commands and stream.info.count > 1]
+    for stream in sorted(rest, key=lambda s: (not s.names, -s.size, s not in followers, "." in s.path, len(s.topic))):
+        is_setting = roles.states and not stream.moves.any() and (stream.info.rate_hz or 0) < 5  # such as limits
+        is_measured = stream in followers or _is_one_joint(stream)
+        if is_setting or stream.form != "numbers" or not (is_measured or _is_joints(stream)):
+            continue
+        original = next((state for state in roles.states if _repeats(stream, state, pairs, roles.links)), None)
+        is_known = is_measured or _MEASURED.search(stream.text) or any(_are_siblings(stream, s) for s in roles.states)
+        if original and _may_command(stream, original, roles, pairs):
+            is_later = (original, stream) in pairs and pairs[original, stream].lag_s > 0
+            state, command = (stream, original) if other_way != is_later else (original, stream)
+            roles.states[roles.states.index(original)] = state
+            roles.commands.append(command)
+            roles.links[command, state] = command.followed_by(state) or Following(0, 0, {}, is_shown=False)
+            roles.doubts.append(f"which of {state.topic} and {command.topic} is the state, as neither clearly leads")
+        elif original:
+            roles.copies[stream] = original
+        elif roles.states and not is_known:
+            (roles.commands if other_way else roles.states).append(stream)
+            roles.doubts.append(f"whether {stream.topic} is measured or commanded")
+        else:
+            roles.states.append(stream)
+    for stream in [s for s in rest if roles.states and _is_stray(s, roles)]:
+        roles.commands += [stream] * other_way
+        roles.doubts.append(f"whether {stream.topic} is the command, as nothing is seen to follow it")
+    return roles
+
+
+def _links(pairs: Links) -> Links:
+    """The pairs in which the first commands the second."""
+    links: Links = {}
+    ranks = {
+        pair: (fit.is_weak, fit.is_weak and pair[0].size > pair[1].size, fit.misfit) for pair, fit in pairs.items()
+    }
+    for command, state in sorted(pairs, key=ranks.__getitem__):
+        fit, is_named = pairs[command, state], command.sounds_like_command
+        is_on_the_way = ORDER.search(state.text) and (is_named or (command.names and not state.names))
+        leads = _is_later(command, state, fit) or (is_named and not state.sounds_like_command)
+        if leads and not is_on_the_way and not (fit.is_weak and _is_chance(command, state, fit, links)):
+            links[command, state] = fit
+
+    # Two arms that work together move alike, so a follower commands only what nothing else explains better.
+    links = {
+        (command, state): fit
+        for (command, state), fit in links.items()
+        if _best(links, command, 1) == 1
+        or fit.misfit - 0.002 <= min(2 * _best(links, state, 1), _best(links, state, 0))
+    }
+
+    def is_followed(command: Stream) -> bool:
+        votes = {column for pair, fit in links.items() if pair[0] is command for column in fit.votes}
+        return command.sounds_like_command or 2 * len(votes) > int(command.moves.sum())
+
+    return {pair: fit for pair, fit in links.items() if is_followed(pair[0])}
+
+
+def _best(links: Links, stream: Stream, side: int) -> float:
+    """The least misfit of a stream as a command (side 0) or as a state (side 1)."""
+    return min((fit.misfit for pair, fit in links.items() if pair[side] is stream), default=1)
+
+
+def _is_later(first: Stream, second: Stream, fit: Following) -> bool:
+    """Whether the second lags by more than a copy, which waits for the first's next message and for transport."""
+    waits = 0.75 / (first.info.rate_hz or 1) if first.info.is_regular else 0
+    late = (second.info.lag_s or 0) - first.info.lag_s if first.info.lag_s is not None else 0
+    is_copy = fit.lag_s <= max(_INSTANT_S, waits) + (late if 0 < late < 0.5 else 0) or _DERIVED.search(second.text)
+    return not is_copy and (fit.misfit < 0.1 or first.size == 1)
+
+
+def _is_chance(command: Stream, state: Stream, fit: Following, better: Links) -> bool:
+    """Whether a weak fit is better explained otherwise, or has too little to speak for it."""
+    joints, is_named = set(fit.votes.values()), command.sounds_like_command
+    for (leader, led), known in better.items():
+        is_spent = leader is command and led.size > 2 and fit.votes.keys() & known.votes.keys()
+        is_driven = led is state and leader.size > 2 and joints & set(known.votes.values()) and not is_named
+        if led is command or (leader is state and state.size < 3) or is_spent or is_driven:
+            return True
+    if not is_named and (_MEASURED.search(command.text) or _is_one_joint(command)):
+        return True
+    if all(GRIPPER.search(state.names[joint] if state.names else state.text) for joint in joints):
+        return False
+    is_for_another = GRIPPER.search(command.text) and any(map(GRIPPER.search, state.names))
+    return bool(is_for_another) or (fit.misfit > 0.03 and not any(led is state for _, led in better))
+
+
+def _is_joints(stream: Stream) -> bool:
+    is_array = stream.form == "numbers" and (stream.names or (stream.info.is_regular and stream.size > 3))
+    is_bare = stream.path in ("data", "") and re.search("joint|qpos|(arm|hand|gripper).*(state|pos)", stream.text)
+    return bool(is_array and (POSITIONS.fullmatch(stream.path) or is_bare))
+
+
+def _is_one_joint(stream: Stream) -> bool:
+    """Whether this is a gripper or a torso that reports one number."""
+    is_named = re.search(
+        r"(grip|torso|lift).*(pos|position|width|height|state|open\w*|g_?po|per)( data)?$", stream.text
+    )
+    return bool(is_named and stream.size == 1 and stream.info.is_regular and stream.info.kind != "Bool")
+
+
+def _are_siblings(first: Stream, second: Stream) -> bool:
+    """Whether the names are those of two arms of one rig, which may well move alike."""
+    is_numbered = first.topic != second.topic and re.sub(r"\d", "", first.topic) == re.sub(r"\d", "", second.topic)
+    is_sided = {side_of(first.text), side_of(second.text)} == {"left", "right"}
+    return is_sided or (is_numbered and first.size == second.size and not first.moves.any())
+
+
+def _repeats(stream: Stream, state: Stream, pairs: Links, links: Links) -> bool:
+    is_within = set(stream.names) <= set(state.names)
+    fit = pairs.get((state, stream)) or pairs.get((stream, state))
+    is_gathered = is_within and stream.names and state.topic == "/joint_states" and stream.size < state.size
+    is_close = fit and fit.misfit <= 2 * max(_best(links, one, 1) for one in (stream, state)) + 0.002
+    return bool(is_gathered or (fit and is_close and not fit.is_weak and (fit.is_shown or is_within)))
+
+
+def _may_command(stream: Stream, original: Stream, roles: Roles, pairs: Links) -> bool:
+    """Whether of two streams that move together, one may be the command that the other lacks."""
+    unlinked = set(roles.commands) - {command for command, _ in roles.links}
+    is_commanded = any(state in (stream, original) for _, state in roles.links)
+    is_commanded |= any(2 * command.size > original.size for command in unlinked)
+    fit = pairs.get((stream, original)) or pairs.get((original, stream))
+    is_copy = _COPY.search(stream.text + original.text) or stream.topic == original.topic
+    is_copy = (
+        (is_copy or (original.topic == "/joint_states" and stream.size < original.size)) and fit and fit.misfit < 0.02
+    )
+    return bool(fit) and not is_commanded and not is_copy and 2 * stream.size > original.size
+
+
+def _is_stray(stream: Stream, roles: Roles) -> bool:
+    """Whether a stream may be the command that the joints lack, though neither its values nor its name say so."""
+    is_known = stream in (*roles.states, *roles.copies) or _MEASURED.search(stream.text) or TOOL.search(stream.text)
+    is_array = stream.path == "data" and any(0 <= s.size - stream.size <= 3 < stream.size for s in roles.states)
+    is_led = any(state is stream or state in roles.states for _, state in roles.links)
+    is_needed = not is_led and not any(command.size > 1 for command in roles.commands if command.form != "twist")
+    is_like = (is_array or stream.form != "numbers") and stream.moves.any() and stream.info.kind != "Odometry"
+    return bool(
+        is_like and is_needed and not is_known and not any(c.form == stream.form for c in roles.commands if c.size > 1)
+    )

@@ -1,0 +1,129 @@
+"""The fields of a bag that could be a state or a command, each with its values and with what its name suggests."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bagmill.draft.evidence import Following, Timed, following
+from bagmill.draft.overview import TopicInfo
+from bagmill.draft.samples import TopicSamples
+from bagmill.model.episode import Array
+
+GRIPPER = re.compile(r"grip|finger|jaw|knuckle|claw|thumb", re.IGNORECASE)
+ORDER = re.compile(r"command|(?<![a-z])cmd|target|goal|desired|setpoint|reference|equilibrium|ctrl$|[._]d$")
+TOOL = re.compile(r"(?<![a-z])(eef?|tcp|tool0?|end)(?![a-z])|effector|cartesian|current_pose", re.IGNORECASE)
+POSITIONS = re.compile(r"(.*[._])?(positions?|q?pos|q|joints|angles?)")
+
+_LEADER = re.compile(r"(?<![a-z])action(?![a-z])|leader|master|teleop|gello|policy")
+_IGNORED = re.compile(r"(_action/|trajectory/|action/)(feedback|status|result|get_result)|object|marker|aruco|detect")
+_RATES = re.compile(r"vel|speed|effort|torque|force|wrench|acc|(?<![a-z])(d+q|tau|currents?$)")
+_HOUSEKEEPING = re.compile(
+    r"temp|volt|batter|error|output|imu_|gain|stiff|damp|time|count|checksum|reserve|version|status|tolerance|response"
+    r"|(?<![a-z])(k[pd]|vol|mode|seq|tick|crc|id)(?![a-z])"
+)
+_NO_MOTION = ("Clock", "Log", "CameraInfo", "CameraCalibration", "BatteryState", "Temperature", "Joy", "LaserScan")
+_MOST_COLUMNS = 100
+
+
+@dataclass(eq=False)
+class Stream:
+    info: TopicInfo
+    path: str
+    names: list[str]  # empty where the message has none
+    size: int
+    form: str  # pose, twist or numbers
+    captures: list[Timed | None]
+    speeds: "Stream | None" = None  # the velocities that stand beside these positions
+
+    @property
+    def topic(self) -> str:
+        return self.info.topic
+
+    @cached_property
+    def text(self) -> str:
+        return f"{self.topic} {self.path}".lower()
+
+    @cached_property
+    def moves(self) -> Array:
+        return np.asarray(np.any([np.zeros(self.size), *(timed.moves for timed in self.captures if timed)], axis=0))
+
+    @property
+    def values(self) -> Array:
+        values = np.vstack([np.empty((0, self.size)), *(timed.values for timed in self.captures if timed)])
+        return np.asarray(values[np.isfinite(values).all(axis=1)])
+
+    @property
+    def only_commands(self) -> bool:
+        """Whether its type, which no user names, is one for commands."""
+        is_goal = re.match(r"(goal|request|reference|desired)\.", self.path)
+        return bool(is_goal or re.search("(Command|Cmd|JointTrajectory|JointJog)$", self.info.kind))
+
+    @cached_property
+    def sounds_like_command(self) -> bool:
+        texts = self.topic.lower(), self.path, *self.names[: self.form == "pose"]
+        return self.only_commands or any(word.search(text) for word in (ORDER, _LEADER) for text in texts)
+
+    def followed_by(self, state: "Stream", columns: list[int] | None = None) -> Following | None:
+        """How a state, or some of its columns, follows this stream."""
+        columns = columns or list(range(state.size))
+        pairs = [
+            (mine, theirs if len(columns) == state.size else Timed(theirs.times_s, theirs.values[:, columns]))
+            for mine, theirs in zip(self.captures, state.captures, strict=True)
+            if mine and theirs
+        ]
+        alike = np.equal.outer(self.names, np.array(state.names)[columns]) if self.names and state.names else None
+        return following(pairs, alike)
+
+
+def side_of(text: str) -> str:
+    """`left`, `right` or nothing, by the first such word."""
+    word = re.search(r"(?<![a-z])(left|right|l|r)(?![a-z])", text.lower())
+    return {"l": "left", "r": "right"}[word[0][0]] if word else ""
+
+
+def streams_of(info: TopicInfo, samples: list[TopicSamples | None]) -> Iterator[Stream]:
+    fields = {path: field for path, field in info.fields.items() if 0 < field.size <= _MOST_COLUMNS}
+    if info.kind in _NO_MOTION or _IGNORED.search(info.topic) or re.search("temp|batter", info.topic) or not fields:
+        return
+    decoded = [capture.decoded() if capture else [] for capture in samples]
+
+    def stream(path: str, members: list[str] | None = None) -> Stream:
+        names, size = (members, len(members)) if members else (fields[path].names, fields[path].size)
+        captures = [
+            capture.timed(messages, path, names, size) if capture and messages else None
+            for capture, messages in zip(samples, decoded, strict=True)
+        ]
+        text, is_xyz = f"{info.topic} {path}".lower(), {name[-1] for name in members or ()} >= set("xyz")
+        is_twist = (size == 6 or is_xyz) and ("Twist" in info.kind or path.endswith("twist"))
+        is_tool = not names and size in (6, 7, 16) and TOOL.search(text) and not re.search("joint|hand", text)
+        is_pose = is_xyz or is_tool or (not members and fields[path].is_pose)
+        return Stream(info, path, names, size, "twist" if is_twist else "pose" if is_pose else "numbers", captures)
+
+    paths = [path for path in fields if not _HOUSEKEEPING.search(path.lower())]
+    paths = [p for p in paths if not p.startswith("request.") or GRIPPER.search(info.topic) or POSITIONS.fullmatch(p)]
+    kept = [stream(path) for path in paths if not _RATES.search(path.lower())]
+    if not kept or (kept[0].sounds_like_command and not any(position.moves.any() for position in kept)):
+        rates = [stream(path) for path in paths if "vel" in path.lower()]
+        kept = rates if any(rate.moves.any() for rate in rates) else kept or rates
+    kept = [s for s in kept if s.names or not any(timed.counts for timed in s.captures if timed)]
+    # Some types have a field for each joint or axis.
+    siblings = defaultdict(list)
+    for number in (s for s in kept if s.size == 1 and not s.names):
+        siblings[number.path.rpartition(".")[0], bool(ORDER.search(number.path))].append(number)
+    for (holder, _), numbers in siblings.items():
+        if len(numbers) > 2 and not any(s.size > 1 and s.path.rpartition(".")[0] == holder for s in kept):
+            members = [number.path.rpartition(".")[2] for number in numbers]
+            kept = [stream(holder, members), *(s for s in kept if s not in numbers)]
+    modes = [s for s in kept if s.size == 1 and not (s.names or s.moves.any() or GRIPPER.search(s.text))]
+    for positions in [s for s in kept if s not in modes] or kept[:1]:
+        words = {"position": "velocity", "positions": "velocities", "pos": "vel", "q": "dq"}
+        beside = (
+            positions.path.removesuffix(end) + word for end, word in words.items() if positions.path.endswith(end)
+        )
+        if positions.names and (path := next((path for path in beside if path in fields), None)):
+            positions.speeds = stream(path, positions.names) if fields[path].names else None
+        yield positions

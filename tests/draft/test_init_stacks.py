@@ -1,0 +1,197 @@
+"""Drafts for whole teleoperation stacks, under their own names and under meaningless ones."""
+
+import re
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+import bagmill
+import rig
+import ros_actions
+from aligned import Aligned
+from bagmill.cli.main import app
+from bagmill.draft.project_file import write_draft
+from bagmill.errors import ProjectError
+from bagmill.project.load import load_project
+from drafting import drafted, names_of
+from lab import Lab
+from messages import at, joints, said, ticks
+from stacks import GRID, STACKS, Stack, numbered
+
+NAMES = numbered("j", 6)
+
+
+def pair(s, state="/follower/joint_states", command="/leader/joint_states", lag=0.08, resting=()):
+    arm = s.moved(6, resting)
+    s.expect(s.joints(state, 30, NAMES, s.follow(arm, lag)), s.joints(command, 30, NAMES, arm))
+
+
+def one_arm_rests(s):
+    pair(s, "/left/follower", "/left/leader")
+    pair(s, "/right/follower", "/right/leader", resting=range(6))
+
+
+def arms_move_alike(s):
+    """As in lifting a box: the right hand does much the same as the left, a moment later."""
+    left = s.moved(6)
+    right = [joint + 0.15 * own for joint, own in zip(s.follow(left, 0.15, 0), s.moved(6), strict=True)]
+    for side, arm in (("left", left), ("right", right)):
+        s.expect(s.joints(f"/{side}/follower", 30, NAMES, s.follow(arm)), s.joints(f"/{side}/leader", 30, NAMES, arm))
+
+
+def all_bare(s):
+    """An arm, a gripper and a torso with no names at all, beside a battery and a counter."""
+    for name, signals in (("arm", s.moved(6)), ("gripper", [s.squeezed()]), ("torso", s.moved(1))):
+        s.expect(s.bare(f"/{name}/state", 30, s.follow(signals)), s.bare(f"/{name}/command", 30, signals))
+    s.number("/charge", 10, 24 - GRID / 50)
+    s.number("/frames", 30, (GRID * 30).round())
+
+
+def leader_in_degrees(s):
+    arm = s.moved(6)
+    state = s.joints("/joint_states", 30, NAMES[::-1], s.follow(arm)[::-1])
+    s.expect(state, s.bare("/leader", 30, np.degrees(arm))[::-1])
+
+
+def no_lag(s):
+    pair(s, lag=0.004)
+
+
+def driven_by_speeds(s):
+    arm = s.moved(6)
+    state = s.joints("/joint_states", 30, NAMES, s.follow(arm))
+    s.expect(state, s.bare("/velocity_controller/commands", 30, [500 * np.gradient(joint) for joint in arm]))
+
+
+RIGS = (*STACKS, one_arm_rests, arms_move_alike, all_bare, leader_in_degrees, no_lag, driven_by_speeds)
+
+
+def draft(folder, make, seed=0, **options):
+    make(s := Stack(seed, **options))
+    s.write(folder / "in/a.mcap")
+    return s, write_draft(folder / "in", folder)
+
+
+def profile_in(folder):
+    [profile] = load_project(folder).settings.profiles.values()
+    return profile
+
+
+def quick(*names):
+    return [make if make.__name__ in names else pytest.param(make, marks=pytest.mark.slow) for make in RIGS]
+
+
+@pytest.mark.parametrize("make", quick("piper", "unitree", "openarm", "all_bare"))
+def test_a_stack_is_drafted_right_and_converts(tmp_path, make):
+    draft(tmp_path, make)[0].check(profile := profile_in(tmp_path))
+    piece = Aligned(tmp_path / "in/a.mcap", profile.model_dump(exclude_unset=True)).only
+    assert piece.facts.status == "ok"
+
+
+@pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("make", quick("piper", "arms_move_alike", "one_arm_rests", "leader_in_degrees"))
+def test_with_nonsense_for_every_name_a_draft_is_right_or_says_that_it_cannot_tell(tmp_path, make, seed):
+    s, written = draft(tmp_path, make, seed, nonsense=True)
+    if not written.robots[0].guess.doubts:
+        s.check(profile_in(tmp_path))
+        return
+    assert make in (one_arm_rests, no_lag, driven_by_speeds), "the others hold the evidence"
+    with pytest.raises(ProjectError, match="cannot tell"):
+        load_project(tmp_path)
+
+
+def test_the_evidence_outweighs_names_that_say_the_opposite(tmp_path):
+    draft(tmp_path, lambda s: pair(s, "/arm/command", "/arm/state"))[0].check(profile_in(tmp_path))
+
+
+def test_an_unsettled_draft_names_its_line_and_either_choice_then_loads(tmp_path):
+    path = draft(tmp_path, lambda s: pair(s, "/a/joint_states", "/b/joint_states", lag=0.004))[1].path
+    text = path.read_text()
+    line = text[: text.index("    unsettled:")].count("\n") + 1
+    with pytest.raises(ProjectError, match=rf"line {line}: .*cannot tell which of /./joint_states and"):
+        bagmill.open(tmp_path)
+    start, first, second, end = re.fullmatch(
+        r"(.*?)    unsettled:.*?\n(.*)    # The second choice.*?\n(.*?\n)(\ndatasets:.*)", text, re.DOTALL
+    ).groups()
+    chosen = set()
+    for choice in (first, re.sub(r"(?m)^    # ", "    ", second)):
+        path.write_text(start + choice + end)
+        profile = profile_in(tmp_path)
+        chosen.add((*profile.state["arm"].topic, *profile.action["arm"].topic))
+    assert chosen == {("/a/joint_states", "/b/joint_states"), ("/b/joint_states", "/a/joint_states")}
+
+
+def test_the_command_that_all_captures_have_beats_a_policys_in_one(tmp_path):
+    for seed in range(4):
+        s = Stack(seed)
+        arm = s.moved(6)
+        s.joints("/joint_states", 20, NAMES, s.follow(arm))
+        s.joints("/leader/joint_states", 20, NAMES, arm if seed else [0 * GRID] * 6)
+        if not seed:
+            s.joints("/policy/command", 20, NAMES, arm)
+        s.write(tmp_path / f"My Arm/{seed}.mcap")
+    profile, text = drafted(tmp_path)
+    assert [part.topic for part in profile.action.values()] == [("/leader/joint_states",)]
+    assert "/policy/command: only 1 of 4 captures have it" in text
+
+
+def test_the_terminal_gives_the_evidence_and_all_that_was_left_out(tmp_path):
+    leader_in_degrees(s := Stack(0))
+    s.sent += said("/pedal", (1, True), (1.2, False), (4, True), (4.2, False)) + said("/on", (1, True), (4, False))
+    s.number("/grip_force", 30, s.moved(1)[0])
+    s.write(tmp_path / "in/a.mcap")
+    (tmp_path / "in/side.mp4").write_bytes(b"pictures")
+    output = CliRunner().invoke(app, ["init", str(tmp_path / "in"), "--project", str(tmp_path)]).output
+    print(output)
+    for words in (
+        "/joint_states follows it after about 80 ms",
+        "`episodes: {by: topic, topic: /pedal, start: true, stop: true}`",
+        "`episodes: {by: topic, topic: /on}`",
+        "/grip_force: it neither leads nor follows",
+        "side.mp4: ",
+        "/leader is in other units",
+        "scale: [0.017",
+    ):
+        assert words in output
+    assert Lab.run_stages(mill := bagmill.open(tmp_path)).ok
+    assert mill.episodes()["status"].to_list() == ["ok"]
+
+
+def test_a_recorders_task_description_is_the_task(tmp_path):
+    rig.Rig(cameras=()).write(tmp_path / "My Arm/a.mcap", metadata={"task_description": "fold the towel"})
+    drafted(tmp_path)
+    Lab.run_stages(mill := bagmill.open(tmp_path))
+    assert mill.episodes()["task"].to_list() == ["fold the towel"]
+
+
+def test_goals_are_drafted_as_the_action(tmp_path):
+    arm, gripper = ros_actions.Action(ros_actions.ARM), ros_actions.Action(ros_actions.GRIPPER)
+    arm.report(1.5, arm.send(0.5, ros_actions.move([0, 0], [1, -1], 1)), ros_actions.SUCCEEDED)
+    gripper.report(2.5, gripper.send(2, {"command": {"position": 0.04}}), ros_actions.SUCCEEDED)
+    moved = [(t, np.interp(t, [0.52, 1.52], [0, 1]), np.interp(t, [2, 2.5], [0, 0.04])) for t in ticks(50, 4)]
+    state = [joints(t, a=a, b=-a, finger=finger) for t, a, finger in moved]
+    path = ros_actions.write(tmp_path / "My Arm/a.mcap", [*state, *arm.sent, *gripper.sent])
+    profile = drafted(tmp_path)[0]
+    assert names_of(profile.action) == {"arm": ("a", "b"), "gripper": ("finger",)}
+    values = Aligned(path, profile.model_dump(exclude_unset=True)).values
+    assert abs(values("action.arm") - values("state.arm")).max() < 0.05
+    assert values("action.gripper")[[0, -1], 0].tolist() == [0, 0.04]
+
+
+def test_the_rate_is_measured_where_the_clock_runs_forward(tmp_path):
+    takes = [joints(t + 0.02 * take, a=np.sin(t)) for take in range(5) for t in ticks(10, 4)]
+    rig.write(tmp_path / "My Arm/a.mcap", takes)
+    assert drafted(tmp_path)[0].fps == 10
+
+
+def test_a_long_capture_is_judged_by_windows_from_all_over_it(tmp_path):
+    def angles(t):
+        return [np.sin(speed * t) * (t > 20) for speed in (1.1, 1.7, 2.3)]
+
+    state = [joints(t, "/x", **dict(zip("cba", angles(t - 0.1)[::-1], strict=True))) for t in ticks(16, 70)]
+    sent = [rig.Sent("/y", "std_msgs/msg/Float64MultiArray", at(t), {"data": angles(t)}) for t in ticks(30, 70)]
+    rig.write(tmp_path / "My Arm/a.mcap", sorted(state + sent, key=lambda message: message.log_ns))
+    profile, text = drafted(tmp_path)
+    assert names_of(profile.action) == names_of(profile.state) == {"arm": ("a", "b", "c")}
+    assert "/x follows it after about 100 ms" in text

@@ -1,0 +1,366 @@
+"""Simulated recordings of teleoperation stacks, with the topics and types that their sources publish."""
+
+import re
+import string
+
+import numpy as np
+from rosbags.typesys import get_types_from_msg
+from scipy.interpolate import PchipInterpolator
+from scipy.signal import lfilter
+
+import rig
+from messages import JOINTS, at, ticks
+from rig import Sent
+
+SECONDS = 6
+GRID = np.arange(-1, SECONDS + 1, 0.002)
+HEADER, POINT = "std_msgs/Header header", "trajectory_msgs/JointTrajectoryPoint"
+TYPES = {
+    "interbotix_xs_msgs/msg/JointGroupCommand": "string name\nfloat32[] cmd",
+    "interbotix_xs_msgs/msg/JointSingleCommand": "string name\nfloat32 cmd",
+    "arx5_arm_msg/msg/RobotStatus": f"{HEADER}\nfloat64[6] end_pos\nfloat64[7] joint_pos\nfloat64[7] joint_vel",
+    "kortex_driver/msg/ActuatorFeedback": "uint32 command_id\nfloat32 position\nfloat32 voltage\nfloat32 temperature_motor",
+    "kortex_driver/msg/BaseFeedback": "\n".join(
+        f"float32 {kind}tool_pose_{axis}" for kind in ("", "commanded_") for axis in "xyz"
+    ),
+    "kortex_driver/msg/BaseCyclic_Feedback": "uint32 frame_id\nBaseFeedback base\nActuatorFeedback[] actuators",
+    "kortex_driver/msg/Twist": "\n".join(f"float32 {kind}_{axis}" for kind in ("linear", "angular") for axis in "xyz"),
+    "kortex_driver/msg/TwistCommand": "uint32 reference_frame\nTwist twist\nuint32 duration",
+    "unitree_hg/msg/Motor": "uint8 mode\nfloat32 q\nfloat32 dq\nfloat32 kp",
+    "unitree_hg/msg/LowState": "uint32 tick\nMotor[] motor_state\nuint32 crc",
+    "unitree_hg/msg/LowCmd": "Motor[] motor_cmd\nuint32 crc",
+    "control_msgs/msg/JointTrajectoryControllerState": f"{HEADER}\nstring[] joint_names\n{POINT} reference\n{POINT} feedback",
+}
+for _name, _text in TYPES.items():
+    rig.typestore(2).register(get_types_from_msg(_text, _name))
+
+
+class Stack:
+    """A rig's messages, and the truth about them. A signal is an array over GRID.
+
+    `truth` has, for each measured value that belongs in the state, the recorded values that are right as its action.
+    Each is a topic with a joint's name or a place.
+    """
+
+    def __init__(self, seed, nonsense=False):
+        self.random, self.nonsense = np.random.default_rng(seed), nonsense
+        self.sent, self.truth, self.cartesian, self._originals, self._names = [], {}, [], {}, {}
+
+    def name(self, name):
+        word = "".join(self.random.choice(list(string.ascii_lowercase), 7))
+        return self._names.setdefault(name, "/" * name.startswith("/") + word if self.nonsense else name)
+
+    def moved(self, count, resting=()):
+        """Joints as a hand moves them: from pose to pose, all at once."""
+        times = np.cumsum(self.random.uniform(0.6, 1.4, 20)) - 2
+        poses = self.random.uniform(-1, 1, count) + self.random.uniform(-0.5, 0.5, (20, count))
+        poses[:, list(resting)] = poses[0, list(resting)]
+        return list(PchipInterpolator(times, poses)(GRID).T)
+
+    def squeezed(self):
+        """A trigger, from 1 to 0 and back."""
+        first = self.random.uniform(1, 2)
+        second = first + self.random.uniform(1.2, 3)
+        return np.interp(GRID, [first, first + 0.3, second, second + 0.3], [1, 0, 0, 1])
+
+    def follow(self, signals, lag=0.08, noise=0.0005):
+        """Servos: a delay, then a first-order lag, with sag and noise."""
+        keep, followed = np.exp(-0.002 / (lag / 2)), []
+        for signal in signals:
+            late = np.interp(GRID - lag / 2, GRID, signal) - signal[0]
+            sag = self.random.normal(0, 10 * noise)
+            followed.append(
+                signal[0] + lfilter([1 - keep], [1, -keep], late) + self.random.normal(sag, noise, len(GRID))
+            )
+        return followed
+
+    def send(self, topic, kind, hz, fields):
+        """`fields` gets a function that reads signals at the message's time."""
+        for t in ticks(hz, SECONDS, self.random.uniform(0, 1 / hz)):
+            given = fields(lambda signals, row=round((t + 1) * 500): [float(signal[row]) for signal in signals])
+            self.sent.append(
+                Sent(
+                    self.name(topic),
+                    kind,
+                    at(t + self.random.uniform(0.001, 0.003)),
+                    {"header": {"stamp": at(t)}} | given,
+                )
+            )
+
+    def joints(self, topic, hz, names, signals, field="position"):
+        names = list(map(self.name, names))
+        self.send(topic, JOINTS, hz, lambda now: {"name": names, field: now(signals)})
+        return [(self.name(topic), name) for name in names]
+
+    def bare(self, topic, hz, signals, kind="std_msgs/msg/Float64MultiArray", fields=lambda values: {"data": values}):
+        self.send(topic, kind, hz, lambda now: fields(now(signals)))
+        return [(self.name(topic), place) for place in range(len(signals))]
+
+    def number(self, topic, hz, signal):
+        return self.bare(topic, hz, [signal], "std_msgs/msg/Float32", lambda values: {"data": values[0]})
+
+    def streamed(self, topic, hz, names, signals):
+        names, kind = list(map(self.name, names)), "trajectory_msgs/msg/JointTrajectory"
+        self.bare(
+            topic, hz, signals, kind, lambda v: {"header": {}, "joint_names": names, "points": [{"positions": v}]}
+        )
+        return [(self.name(topic), name) for name in names]
+
+    def pose(self, topic, hz, xyz):
+        def fields(values):
+            return {"pose": {"position": dict(zip("xyz", values, strict=True)), "orientation": {"w": 1.0}}}
+
+        return self.bare(topic, hz, xyz, "geometry_msgs/msg/PoseStamped", fields)
+
+    def base(self):
+        """A mobile base, with its /cmd_vel and /odom."""
+        speeds = [0.3 * signal for signal in self.moved(2)]
+
+        def twist(values):
+            return {"linear": {"x": values[0]}, "angular": {"z": values[1]}}
+
+        self.bare("/cmd_vel", 20, speeds, "geometry_msgs/msg/Twist", twist)
+        level = {"pose": {"pose": {"orientation": {"w": 1.0}}}}
+        self.bare(
+            "/odom",
+            20,
+            self.follow(speeds, 0.15),
+            "nav_msgs/msg/Odometry",
+            lambda v: {"twist": {"twist": twist(v)}} | level,
+        )
+        self.expect(
+            *(
+                [(self.name(topic), axis) for axis in ("linear.x", "linear.y", "angular.z")]
+                for topic in ("/odom", "/cmd_vel")
+            )
+        )
+
+    def expect(self, states, *commands):
+        for place, state in enumerate(states):
+            self.truth[state] = [command[place] for command in commands if place < len(command)]
+
+    def copy(self, copies, originals):
+        self._originals |= dict(zip(copies, originals, strict=False))
+
+    def write(self, path):
+        return rig.write(path, sorted(self.sent, key=lambda sent: sent.log_ns))
+
+    def check(self, profile):
+        """Assert that a profile has every measured value once, and the command of each, in one order."""
+        state = [self._originals.get(key, key) for key, _ in self._taken(profile.state)]
+        assert sorted(state, key=str) == sorted(self.truth, key=str)
+        owners = {command: measured for measured, commands in self.truth.items() for command in commands}
+        action = [(owners.get(key), label) for key, label in self._taken(profile.action)]
+        assert [owner for owner, _ in action if owner] == [key for key in state if self.truth[key]]
+        assert [key for key, _ in self._taken(profile.action) if key not in owners] == self.cartesian
+        for (_, joint), label in ((owner, label) for owner, label in action if owner and label):
+            assert isinstance(joint, int) or label.removesuffix("_command") == joint
+        commands = {topic for topic, _ in owners}
+        assert not any(commands & set(seen.topic) for seen in profile.observations.values())
+
+    def _taken(self, parts):
+        """Each value of these parts, with the name that the profile gives to a bare one."""
+        known = {*self.truth, *(key for keys in self.truth.values() for key in keys), *self._originals}
+        for part in parts.values():
+            places = sorted(key for topic, key in known if topic == part.topic[0] and isinstance(key, int))
+            if ends := re.search(r"\[(\d+):(\d+)\]", part.field):
+                places = range(int(ends[1]), int(ends[2]))
+            labels = part.names if places and part.names else [None] * 100
+            for key, label in zip(places or part.names or [part.field], labels, strict=False):
+                yield (part.topic[0], key), label
+
+
+def numbered(stem, count, first=1):
+    return [f"{stem}{number}" for number in range(first, first + count)]
+
+
+def reached(q):
+    """Six numbers that depend on the joints as a tool's pose does."""
+    reach = 0.3 * np.cos(q[1]) + 0.2 * np.cos(q[1] + q[2])
+    height = 0.3 * np.sin(q[1]) + 0.2 * np.sin(q[1] + q[2])
+    return [reach * np.cos(q[0]), reach * np.sin(q[0]), height, q[3] + q[5], q[1] + q[2] + q[4], q[0] - q[3]]
+
+
+def aloha(s):
+    """Interbotix/aloha: the leaders' joints are sent on as commands, with the gripper's range mapped."""
+    names = ["waist", "shoulder", "elbow", "forearm_roll", "wrist_angle", "wrist_rotate"]
+    names += ["gripper", "left_finger", "right_finger"]
+    for side in ("left", "right"):
+        arm, trigger = s.moved(6), s.squeezed()
+        led = s.joints(
+            f"/leader_{side}/joint_states",
+            50,
+            names,
+            [*arm, 0.885 * trigger - 0.055, 0.0185 + 0.014 * trigger, -0.0185 - 0.014 * trigger],
+        )
+        arm, [grip] = s.follow(arm, 0.02, 0), s.follow([0.62 + trigger], 0.02, 0)
+        topic, kind = f"/follower_{side}/commands/joint_", "interbotix_xs_msgs/msg/Joint{}Command"
+        group = s.bare(f"{topic}group", 50, arm, kind.format("Group"), lambda v: {"name": "arm", "cmd": v})
+        finger = s.name("gripper")
+        s.bare(f"{topic}single", 50, [grip], kind.format("Single"), lambda v, n=finger: {"name": n, "cmd": v[0]})
+        held = np.maximum(s.follow([grip], 0.12)[0], 0.9)
+        fingers = [held, 0.035 + 0.014 * held, -0.035 - 0.014 * held]
+        state = s.joints(f"/follower_{side}/joint_states", 50, names, [*s.follow(arm), *fingers])
+        s.expect(state, [*group, (s.name(f"{topic}single"), finger)], led[:7])
+
+
+def gello(s):
+    """wuphilipp/gello_software on franka_ros2: the driver's joints four times over, and a gripper in percent."""
+    names, fingers = numbered("fr3_joint", 7), numbered("fr3_finger_joint", 2)
+    arm, trigger, broadcaster = s.moved(7), s.squeezed(), "/franka_robot_state_broadcaster"
+    measured, opening = s.follow(arm, 0.15), [np.maximum(0.04 * s.follow([trigger], 0.35, 0)[0], 0.012)] * 2
+    leader = s.joints("/gello/joint_states", 25, names, arm)
+    percent = s.number("/gripper/gripper_client/target_gripper_width_percent", 25, trigger)
+    state = s.joints("/joint_states", 30, names + fingers, s.follow(measured + opening, 0.008, 0))
+    for topic in ("/franka/joint_states", f"{broadcaster}/measured_joint_states"):
+        s.copy(s.joints(topic, 60, names, measured), state)
+    s.copy(s.joints("/franka_gripper/joint_states", 30, fingers, opening), state[7:])
+    s.joints(f"{broadcaster}/external_joint_torques", 30, names, s.moved(7), "effort")
+    s.pose(f"{broadcaster}/current_pose", 30, reached(measured)[:3])
+    s.expect(state, leader + percent)
+
+
+def cobot_magic(s):
+    """AgileX Cobot Magic: masters and puppets with the same joints' names and each its pose, on a base."""
+    for side in ("left", "right"):
+        arm = [*s.moved(6), 3 * s.squeezed()]
+        arms = {"master": arm, "puppet": s.follow(arm, 0.05)}
+        led, state = (s.joints(f"/{who}/joint_{side}", 50, numbered("joint", 7, 0), q) for who, q in arms.items())
+        for who, joints in arms.items():
+            s.pose(f"/{who}/end_{side}", 25, reached(joints)[:3])
+        s.expect(state, led)
+    s.base()
+
+
+def ai_worker(s):
+    """ROBOTIS AI Worker: four streams of single points, of which the head's rests, and a base."""
+    groups = {
+        f"joint_trajectory_command_broadcaster_{side}": (
+            [*numbered(f"arm_{side[0]}_joint", 7), f"gripper_{side[0]}_joint1"],
+            [*s.moved(7), s.squeezed()],
+        )
+        for side in ("left", "right")
+    }
+    groups["joystick_controller_left"] = numbered("head_joint", 2), s.moved(2, resting=(0, 1))
+    groups["joystick_controller_right"] = ["lift_joint"], [0.2 * s.moved(1)[0]]
+    commands = [
+        key for topic, sent in groups.items() for key in s.streamed(f"/leader/{topic}/joint_trajectory", 30, *sent)
+    ]
+    names, signals = (sum(column, []) for column in zip(*groups.values(), strict=True))
+    order = np.argsort(names)
+    state = s.joints("/joint_states", 50, [names[n] for n in order], s.follow([signals[n] for n in order]))
+    s.expect(state, [commands[n] for n in order])
+    s.base()
+
+
+def arx(s):
+    """ARX X5: masters and slaves report one type with no names, which has the tool's pose too."""
+    for side in "lr":
+        arm, kind = [*s.moved(6), -3.4 * s.squeezed()], "arx5_arm_msg/msg/RobotStatus"
+        led, state = (
+            s.bare(f"/arm_{who}_{side}_status", 50, q, kind, lambda v: {"joint_pos": v, "end_pos": reached(v)})
+            for who, q in (("master", arm), ("slave", s.follow(arm, 0.06)))
+        )
+        s.expect(state, led)
+
+
+def openarm(s):
+    """OpenArm on ros2_control: a bare array for each arm, and both arms' joints in the broadcaster's own order."""
+    names, signals, commands = [], [], []
+    for side in ("left", "right"):
+        arm = [*s.moved(7, resting=[4]), 0.044 * s.squeezed()]
+        commands += s.bare(f"/{side}_forward_position_controller/commands", 50, arm)
+        names += [*numbered(f"openarm_{side}_joint", 7), f"openarm_{side}_finger_joint1"]
+        signals += s.follow(arm, noise=0.0002)
+    order = s.random.permutation(16)
+    state = s.joints("/joint_states", 50, [names[n] for n in order], [signals[n] for n in order])
+    s.expect(state, [commands[n] for n in order])
+
+
+def ur_servo(s):
+    """Universal Robots with MoveIt Servo: a twist becomes a bare array, and an idle controller reports."""
+    names = [f"{name}_joint" for name in ("shoulder_pan", "shoulder_lift", "elbow", "wrist_1", "wrist_2", "wrist_3")]
+    arm, order = s.moved(6), [1, 2, 3, 4, 5, 0]
+    twist = [np.gradient(joint) * 100 for joint in arm[:3]]
+    kind = "geometry_msgs/msg/TwistStamped"
+    s.bare(
+        "/servo_node/delta_twist_cmds",
+        30,
+        twist,
+        kind,
+        lambda v: {"twist": {"linear": dict(zip("xyz", v, strict=True))}},
+    )
+    commands, measured = s.bare("/forward_position_controller/commands", 50, arm), s.follow(arm, 0.04, 0.00005)
+    state = s.joints("/joint_states", 60, [names[n] for n in order], [measured[n] for n in order])
+    s.pose("/tcp_pose_broadcaster/pose", 30, reached(measured)[:3])
+    s.number("/speed_scaling_state_broadcaster/speed_scaling", 30, 100 + 0 * GRID)
+    s.expect(state, [commands[n] for n in order])
+
+
+def kinova(s):
+    """ros_kortex: the joints again in degrees among voltages and counters, and a twist of its own type."""
+    arm, speeds = s.follow(s.moved(7)), [0.1 * speed for speed in s.moved(3)]
+    s.expect(s.joints("/my_gen3/joint_states", 40, numbered("joint_", 7), arm))
+
+    def feedback(values):
+        tool = {
+            f"{kind}tool_pose_{a}": values[n]
+            for kind, first in (("", 7), ("commanded_", 10))
+            for n, a in enumerate("xyz", first)
+        }
+        return {
+            "frame_id": len(s.sent),
+            "base": tool,
+            "actuators": [{"position": np.degrees(q) % 360, "voltage": 24} for q in values[:7]],
+        }
+
+    aimed = [0.4 + np.cumsum(speed) / 500 for speed in speeds]
+    s.bare(
+        "/my_gen3/base_feedback",
+        40,
+        [*arm, *s.follow(aimed, 0.03, 0), *aimed],
+        "kortex_driver/msg/BaseCyclic_Feedback",
+        feedback,
+    )
+    topic, kind = "/my_gen3/in/cartesian_velocity", "kortex_driver/msg/TwistCommand"
+    s.bare(topic, 40, speeds, kind, lambda v: {"twist": {f"linear_{a}": v[n] for n, a in enumerate("xyz")}})
+    s.cartesian = [(s.name(topic), f"{kind}_{axis}") for kind in ("linear", "angular") for axis in "xyz"]
+
+
+def stretch(s):
+    """Hello Robot's Stretch: only the base's commands are on a topic, and its limits look like joints."""
+    names = [
+        "wrist_extension",
+        "joint_lift",
+        *(f"joint_arm_l{n}" for n in (3, 2, 1, 0)),
+        "joint_head_pan",
+        "joint_wrist_yaw",
+    ]
+    reach, lift, *others = s.follow(s.moved(4))
+    s.expect(s.joints("/stretch/joint_states", 30, names, [reach, lift, *[reach / 4] * 4, *others]))
+    s.joints("/joint_limits", 1, ["joint_arm", "joint_lift", "joint_head_pan"], [0 * GRID] * 3)
+    s.bare("/is_runstopped", 30, [0 * GRID], "std_msgs/msg/Bool", lambda _: {"data": False})
+    s.base()
+
+
+def piper(s):
+    """AgileX Piper: the command is /joint_states, and the state comes twice."""
+    names, arm = [*numbered("joint", 6), "gripper"], [*s.moved(6), 0.07 * s.squeezed()]
+    measured = s.follow(arm, noise=0.0002)
+    state = s.joints("/joint_states_single", 60, names, measured)
+    s.copy(s.joints("/joint_states_feedback", 60, names, measured), state)
+    s.expect(state, s.joints("/joint_states", 50, names, arm))
+
+
+def unitree(s):
+    """Unitree's G1: lists of motors, some unused, beside a counter and a checksum."""
+    body = [*s.moved(10, resting=(0, 1)), *[0 * GRID] * 2]
+
+    def motors(key):
+        return lambda values: {key: [{"q": q} for q in values], "tick": len(s.sent), "crc": s.random.integers(2**32)}
+
+    state = s.bare("/lowstate", 50, s.follow(body), "unitree_hg/msg/LowState", motors("motor_state"))
+    s.expect(state, s.bare("/lowcmd", 50, body, "unitree_hg/msg/LowCmd", motors("motor_cmd")))
+
+
+STACKS = (aloha, gello, cobot_magic, ai_worker, arx, openarm, ur_servo, kinova, stretch, piper, unitree)
