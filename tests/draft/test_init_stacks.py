@@ -143,7 +143,6 @@ def test_the_terminal_gives_the_evidence_and_all_that_was_left_out(tmp_path):
     s.write(tmp_path / "in/a.mcap")
     (tmp_path / "in/side.mp4").write_bytes(b"pictures")
     output = CliRunner().invoke(app, ["init", str(tmp_path / "in"), "--project", str(tmp_path)]).output
-    print(output)
     for words in (
         "/joint_states follows it after about 80 ms",
         "`episodes: {by: topic, topic: /pedal, start: true, stop: true}`",

@@ -2,6 +2,7 @@
 
 import re
 import string
+from itertools import chain
 
 import numpy as np
 from rosbags.typesys import get_types_from_msg
@@ -14,12 +15,12 @@ from rig import Sent
 
 SECONDS = 6
 GRID = np.arange(-1, SECONDS + 1, 0.002)
-HEADER, POINT = "std_msgs/Header header", "trajectory_msgs/JointTrajectoryPoint"
+HEADER = "std_msgs/Header header"
 TYPES = {
     "interbotix_xs_msgs/msg/JointGroupCommand": "string name\nfloat32[] cmd",
     "interbotix_xs_msgs/msg/JointSingleCommand": "string name\nfloat32 cmd",
     "arx5_arm_msg/msg/RobotStatus": f"{HEADER}\nfloat64[6] end_pos\nfloat64[7] joint_pos\nfloat64[7] joint_vel",
-    "kortex_driver/msg/ActuatorFeedback": "uint32 command_id\nfloat32 position\nfloat32 voltage\nfloat32 temperature_motor",
+    "kortex_driver/msg/ActuatorFeedback": "uint32 command_id\nfloat32 position\nfloat32 voltage",
     "kortex_driver/msg/BaseFeedback": "\n".join(
         f"float32 {kind}tool_pose_{axis}" for kind in ("", "commanded_") for axis in "xyz"
     ),
@@ -29,7 +30,6 @@ TYPES = {
     "unitree_hg/msg/Motor": "uint8 mode\nfloat32 q\nfloat32 dq\nfloat32 kp",
     "unitree_hg/msg/LowState": "uint32 tick\nMotor[] motor_state\nuint32 crc",
     "unitree_hg/msg/LowCmd": "Motor[] motor_cmd\nuint32 crc",
-    "control_msgs/msg/JointTrajectoryControllerState": f"{HEADER}\nstring[] joint_names\n{POINT} reference\n{POINT} feedback",
 }
 for _name, _text in TYPES.items():
     rig.typestore(2).register(get_types_from_msg(_text, _name))
@@ -77,7 +77,8 @@ class Stack:
     def send(self, topic, kind, hz, fields):
         """`fields` gets a function that reads signals at the message's time."""
         for t in ticks(hz, SECONDS, self.random.uniform(0, 1 / hz)):
-            given = fields(lambda signals, row=round((t + 1) * 500): [float(signal[row]) for signal in signals])
+            row = round((t + 1) * 500)
+            given = fields(lambda signals, row=row: [float(signal[row]) for signal in signals])
             self.sent.append(
                 Sent(
                     self.name(topic),
@@ -246,7 +247,7 @@ def ai_worker(s):
     commands = [
         key for topic, sent in groups.items() for key in s.streamed(f"/leader/{topic}/joint_trajectory", 30, *sent)
     ]
-    names, signals = (sum(column, []) for column in zip(*groups.values(), strict=True))
+    names, signals = (list(chain(*column)) for column in zip(*groups.values(), strict=True))
     order = np.argsort(names)
     state = s.joints("/joint_states", 50, [names[n] for n in order], s.follow([signals[n] for n in order]))
     s.expect(state, [commands[n] for n in order])
@@ -278,7 +279,7 @@ def openarm(s):
 
 
 def ur_servo(s):
-    """Universal Robots with MoveIt Servo: a twist becomes a bare array, and an idle controller reports."""
+    """Universal Robots with MoveIt Servo: a twist becomes a bare array, in another order than the state's."""
     names = [f"{name}_joint" for name in ("shoulder_pan", "shoulder_lift", "elbow", "wrist_1", "wrist_2", "wrist_3")]
     arm, order = s.moved(6), [1, 2, 3, 4, 5, 0]
     twist = [np.gradient(joint) * 100 for joint in arm[:3]]

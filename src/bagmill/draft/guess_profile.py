@@ -57,7 +57,7 @@ def guess_profile(overviews: list[Overview]) -> Guess:
     used = {(line.settings.get("topic"), line.settings.get("field", "").partition("[")[0]) for line in guess.lines()}
     for info in (info for info in usual if info.topic in taken and (info.topic, "") not in used):
         if unused := [path for path in info.fields if (info.topic, path) not in used]:
-            guess.left_out[f"other fields of {info.topic}"] = listed(unused)
+            guess.left_out[f"{info.topic} ({listed(unused)})"] = "these fields are neither positions nor commands"
     return guess
 
 

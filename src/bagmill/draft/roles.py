@@ -151,9 +151,12 @@ def _are_siblings(first: Stream, second: Stream) -> bool:
 def _repeats(stream: Stream, state: Stream, pairs: Links, links: Links) -> bool:
     is_within = set(stream.names) <= set(state.names)
     fit = pairs.get((state, stream)) or pairs.get((stream, state))
-    is_gathered = is_within and stream.names and state.topic == "/joint_states" and stream.size < state.size
+    is_beside = state.topic == "/joint_states" or stream.topic.startswith(f"{state.topic}_")
     is_close = fit and fit.misfit <= 2 * max(_best(links, one, 1) for one in (stream, state)) + 0.002
-    return bool(is_gathered or (fit and is_close and not fit.is_weak and (fit.is_shown or is_within)))
+    return bool(
+        (is_within and stream.names and is_beside and not _are_siblings(stream, state))
+        or (fit and is_close and not fit.is_weak and (fit.is_shown or is_within))
+    )
 
 
 def _may_command(stream: Stream, original: Stream, roles: Roles, pairs: Links) -> bool:
@@ -162,11 +165,11 @@ def _may_command(stream: Stream, original: Stream, roles: Roles, pairs: Links) -
     is_commanded = any(state in (stream, original) for _, state in roles.links)
     is_commanded |= any(2 * command.size > original.size for command in unlinked)
     fit = pairs.get((stream, original)) or pairs.get((original, stream))
-    is_copy = _COPY.search(stream.text + original.text) or stream.topic == original.topic
+    is_gathered = original.topic == "/joint_states" and stream.size < original.size
     is_copy = (
-        (is_copy or (original.topic == "/joint_states" and stream.size < original.size)) and fit and fit.misfit < 0.02
+        fit and fit.misfit < 0.02 and (_COPY.search(stream.text + original.text) or stream.topic == original.topic)
     )
-    return bool(fit) and not is_commanded and not is_copy and 2 * stream.size > original.size
+    return not (is_commanded or is_gathered or is_copy) and 2 * stream.size > original.size
 
 
 def _is_stray(stream: Stream, roles: Roles) -> bool:

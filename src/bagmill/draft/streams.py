@@ -12,6 +12,7 @@ from bagmill.draft.evidence import Following, Timed, following
 from bagmill.draft.overview import TopicInfo
 from bagmill.draft.samples import TopicSamples
 from bagmill.model.episode import Array
+from bagmill.project.mappings import NumberMapping
 
 GRIPPER = re.compile(r"grip|finger|jaw|knuckle|claw|thumb", re.IGNORECASE)
 ORDER = re.compile(r"command|(?<![a-z])cmd|target|goal|desired|setpoint|reference|equilibrium|ctrl$|[._]d$")
@@ -19,14 +20,15 @@ TOOL = re.compile(r"(?<![a-z])(eef?|tcp|tool0?|end)(?![a-z])|effector|cartesian|
 POSITIONS = re.compile(r"(.*[._])?(positions?|q?pos|q|joints|angles?)")
 
 _LEADER = re.compile(r"(?<![a-z])action(?![a-z])|leader|master|teleop|gello|policy")
-_IGNORED = re.compile(r"(_action/|trajectory/|action/)(feedback|status|result|get_result)|object|marker|aruco|detect")
+_IGNORED = re.compile(r"(action|trajectory)/(feedback|status|\w*result)|object|marker|aruco|detect|temper|battery")
 _RATES = re.compile(r"vel|speed|effort|torque|force|wrench|acc|(?<![a-z])(d+q|tau|currents?$)")
 _HOUSEKEEPING = re.compile(
     r"temp|volt|batter|error|output|imu_|gain|stiff|damp|time|count|checksum|reserve|version|status|tolerance|response"
     r"|(?<![a-z])(k[pd]|vol|mode|seq|tick|crc|id)(?![a-z])"
 )
 _NO_MOTION = ("Clock", "Log", "CameraInfo", "CameraCalibration", "BatteryState", "Temperature", "Joy", "LaserScan")
-_MOST_COLUMNS = 100
+_MOST_COLUMNS = 200
+_SPEEDS = {"position": "velocity", "positions": "velocities", "pos": "vel", "q": "dq"}
 
 
 @dataclass(eq=False)
@@ -55,6 +57,19 @@ class Stream:
     def values(self) -> Array:
         values = np.vstack([np.empty((0, self.size)), *(timed.values for timed in self.captures if timed)])
         return np.asarray(values[np.isfinite(values).all(axis=1)])
+
+    @property
+    def is_bare(self) -> bool:
+        return self.form == "numbers" and not self.names
+
+    @property
+    def is_rate(self) -> bool:
+        return NumberMapping.model_construct(topic=(self.topic,), field=self.path).is_rate
+
+    @property
+    def is_report(self) -> bool:
+        """Whether this is a setpoint as a controller reports it."""
+        return bool(re.search(r"state_(broadcaster|controller)|feedback| (reference|desired)\.", self.text))
 
     @property
     def only_commands(self) -> bool:
@@ -87,7 +102,7 @@ def side_of(text: str) -> str:
 
 def streams_of(info: TopicInfo, samples: list[TopicSamples | None]) -> Iterator[Stream]:
     fields = {path: field for path, field in info.fields.items() if 0 < field.size <= _MOST_COLUMNS}
-    if info.kind in _NO_MOTION or _IGNORED.search(info.topic) or re.search("temp|batter", info.topic) or not fields:
+    if info.kind in _NO_MOTION or _IGNORED.search(info.topic) or not fields:
         return
     decoded = [capture.decoded() if capture else [] for capture in samples]
 
@@ -120,10 +135,7 @@ def streams_of(info: TopicInfo, samples: list[TopicSamples | None]) -> Iterator[
             kept = [stream(holder, members), *(s for s in kept if s not in numbers)]
     modes = [s for s in kept if s.size == 1 and not (s.names or s.moves.any() or GRIPPER.search(s.text))]
     for positions in [s for s in kept if s not in modes] or kept[:1]:
-        words = {"position": "velocity", "positions": "velocities", "pos": "vel", "q": "dq"}
-        beside = (
-            positions.path.removesuffix(end) + word for end, word in words.items() if positions.path.endswith(end)
-        )
-        if positions.names and (path := next((path for path in beside if path in fields), None)):
-            positions.speeds = stream(path, positions.names) if fields[path].names else None
+        path = re.sub(f"({'|'.join(_SPEEDS)})$", lambda word: _SPEEDS[word[0]], positions.path)
+        if positions.names and path != positions.path and path in fields and fields[path].names:
+            positions.speeds = stream(path, positions.names)
         yield positions
