@@ -136,6 +136,7 @@ def test_the_command_that_all_captures_have_beats_a_policys_in_one(tmp_path):
     assert "/policy/command: only 1 of 4 captures have it" in text
 
 
+@pytest.mark.slow
 def test_the_terminal_gives_the_evidence_and_all_that_was_left_out(tmp_path):
     leader_in_degrees(s := Stack(0))
     s.sent += said("/pedal", (1, True), (1.2, False), (4, True), (4.2, False)) + said("/on", (1, True), (4, False))
@@ -157,6 +158,7 @@ def test_the_terminal_gives_the_evidence_and_all_that_was_left_out(tmp_path):
     assert mill.episodes()["status"].to_list() == ["ok"]
 
 
+@pytest.mark.slow
 def test_a_recorders_task_description_is_the_task(tmp_path):
     rig.Rig(cameras=()).write(tmp_path / "My Arm/a.mcap", metadata={"task_description": "fold the towel"})
     drafted(tmp_path)

@@ -151,12 +151,12 @@ def _are_siblings(first: Stream, second: Stream) -> bool:
 def _repeats(stream: Stream, state: Stream, pairs: Links, links: Links) -> bool:
     is_within = set(stream.names) <= set(state.names)
     fit = pairs.get((state, stream)) or pairs.get((stream, state))
+    misfit = max(_best(links, one, 1) for one in (stream, state))
+    if fit and fit.misfit <= 2 * misfit + 0.002 and not fit.is_weak and (fit.is_shown or is_within):
+        return True
     is_beside = state.topic == "/joint_states" or stream.topic.startswith(f"{state.topic}_")
-    is_close = fit and fit.misfit <= 2 * max(_best(links, one, 1) for one in (stream, state)) + 0.002
-    return bool(
-        (is_within and stream.names and is_beside and not _are_siblings(stream, state))
-        or (fit and is_close and not fit.is_weak and (fit.is_shown or is_within))
-    )
+    is_own_arm = _are_siblings(stream, state) or (misfit < 1 and stream.size == state.size)
+    return bool(is_within and stream.names and is_beside and not is_own_arm)
 
 
 def _may_command(stream: Stream, original: Stream, roles: Roles, pairs: Links) -> bool:
@@ -166,9 +166,8 @@ def _may_command(stream: Stream, original: Stream, roles: Roles, pairs: Links) -
     is_commanded |= any(2 * command.size > original.size for command in unlinked)
     fit = pairs.get((stream, original)) or pairs.get((original, stream))
     is_gathered = original.topic == "/joint_states" and stream.size < original.size
-    is_copy = (
-        fit and fit.misfit < 0.02 and (_COPY.search(stream.text + original.text) or stream.topic == original.topic)
-    )
+    is_named_so = _COPY.search(stream.text + original.text) or stream.topic == original.topic
+    is_copy = is_named_so and fit and fit.misfit < 0.02
     return not (is_commanded or is_gathered or is_copy) and 2 * stream.size > original.size
 
 
