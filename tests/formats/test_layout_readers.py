@@ -119,6 +119,7 @@ def test_lerobots_own_merge_split_and_delete_accept_our_sets(tmp_path):
     """At 30 fps, an episode lasts no whole number of milliseconds."""
     datasets = {"all": {"formats": ["hdf5", "lerobot"]}, "packed": {"formats": {"lerobot": {"pack": True}}}}
     lab = Lab(tmp_path / "project", datasets=datasets)
+    lab.profile["annotations"] = {name: {"topic": f"/{name}", "default": "wait"} for name in ("subtask", "tool_calls")}
     for number in range(3):
         lab.record(f"{number}.mcap", seconds=1.3 + number / 30)
     assert lab.stages().ok

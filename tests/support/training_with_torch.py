@@ -18,6 +18,8 @@ STEP_RESULTS = ("rewards", "terminated", "truncated", "success")
 def arrays(values):
     if hasattr(values, "items"):
         return {key: arrays(each) for key, each in values.items()}
+    if isinstance(values, str | list):  # a text, or a batch of them
+        return values
     assert isinstance(values, torch.Tensor), type(values)
     return values.numpy()
 

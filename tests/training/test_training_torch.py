@@ -43,6 +43,8 @@ def versions(tmp_path_factory):
     for lab in scored, labelled:
         lab.settings["datasets"]["theirs"] = {"formats": {"hdf5": {"layout": "maniskill"}}}
     deep, simulated = depth_lab(tmp_path_factory.mktemp("deep")), simulated_lab(tmp_path_factory.mktemp("simulated"))
+    said = {"subtask": "reach", "idle": False, "effort": 0.5}
+    deep.profile["annotations"] = {name: {"topic": f"/{name}", "default": value} for name, value in said.items()}
     return [published(each) for each in (scored, deep, labelled, simulated)]
 
 
@@ -125,6 +127,7 @@ def test_items_are_those_of_maniskills_dataset(versions, found, which, choice):
     cameras = {name: each["rgb"] for name, each in obs["sensor_data"].items()}
     theirs["obs"] = {"state": obs["agent"]["qpos"], **obs.get("extra", {}), **cameras}
     ours = stacked(StepDataset(versions[which], *choice))
+    del ours["instruction"]
     assert_same(theirs, ours)
     np.testing.assert_equal(theirs, ours)
 
@@ -133,6 +136,7 @@ def test_options_do_what_maniskills_wrappers_do(versions, found):
     for options, theirs in found["online"]["items"]:
         steps = StepDataset(versions[3], observations="joined", frame_stack=3, action_repeat=2, **options)
         for batch, item in zip(theirs, steps, strict=True):
+            del item["instruction"]
             assert_same(batch, stacked([item]))
 
 

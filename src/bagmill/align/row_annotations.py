@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bagmill.align.resample import last_before
-from bagmill.model.annotations import run_starts
+from bagmill.model.annotations import from_runs, run_starts
 from bagmill.model.episode import Array, Times
 from bagmill.model.language import CAMERA_PREFIX, Style, as_listed, is_event, listed_rows
 from bagmill.project.profile import Profile
@@ -83,4 +83,4 @@ def _with_cameras(texts: Array, cameras: Mapping[str, str]) -> Array:
         return as_listed(rows) if rows else ""
 
     starts = run_starts(texts)
-    return np.repeat(np.array(list(map(renamed, texts[starts].tolist()))), np.diff(starts, append=len(texts)))
+    return from_runs(np.array(list(map(renamed, texts[starts].tolist()))), starts, len(texts))

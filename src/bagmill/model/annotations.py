@@ -53,3 +53,8 @@ def step_instructions(texts: NDArray[Any], instruction: str) -> NDArray[Any]:
 def run_starts(values: NDArray[Any]) -> NDArray[np.intp]:
     """The first step of each run of equal texts or flags."""
     return np.flatnonzero(np.append(len(values) > 0, values[1:] != values[:-1]))
+
+
+def from_runs(values: NDArray[Any], starts: NDArray[np.intp], steps: int) -> NDArray[Any]:
+    """Each step's value, from the value and the first step of each run."""
+    return np.repeat(values, np.diff(starts, append=steps))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bagmill.model.annotations import Annotation
+from bagmill.model.annotations import Annotation, from_runs, run_starts
 
 Array = NDArray[Any]
 Times = NDArray[np.int64]
@@ -145,6 +145,10 @@ class Episode:
         arrays: dict[str, Array] = {"time_ns": self.time_ns}
         for kind in _SECTIONS:
             arrays.update({f"{kind}:{name}": array for name, array in getattr(self, kind).items()})
+        # Every step takes the room of the longest text, so a text is stored once for each run.
+        for name, texts in ((name, values) for name, values in self.annotations.items() if values.dtype.kind == "U"):
+            arrays[f"runs:{name}"] = starts = run_starts(texts)
+            arrays[f"annotations:{name}"] = texts[starts]
         return arrays
 
     @classmethod
@@ -152,4 +156,7 @@ class Episode:
         def section(kind: str) -> dict[str, Array]:
             return {key.removeprefix(kind): array for key, array in arrays.items() if key.startswith(kind)}
 
-        return cls(arrays["time_ns"], *(section(f"{kind}:") for kind in _SECTIONS))
+        episode = cls(arrays["time_ns"], *(section(f"{kind}:") for kind in _SECTIONS))
+        for name, starts in section("runs:").items():
+            episode.annotations[name] = from_runs(episode.annotations[name], starts, len(episode))
+        return episode

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bagmill.formats.names import SIGNALS, flat_name
-from bagmill.model.annotations import INSTRUCTION, run_starts
+from bagmill.model.annotations import INSTRUCTION, from_runs, run_starts
 from bagmill.model.episode import Array, CameraSpec
 from bagmill.training.errors import TrainingError
 from bagmill.training.layouts.contract import EpisodeEntry, Reader
@@ -82,7 +82,7 @@ def widened(values: Array) -> Array:
 def _compact(values: Array) -> Array:
     """A copy in which a run of equal texts shares one string."""
     starts = run_starts(values)
-    return np.repeat(values[starts], np.diff(starts, append=len(values)))
+    return from_runs(values[starts], starts, len(values))
 
 
 def _outcomes(signals: dict[str, Array], episode: EpisodeEntry, is_labelled: bool) -> dict[str, Array]:

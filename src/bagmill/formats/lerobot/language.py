@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from bagmill.model.annotations import run_starts
+from bagmill.model.annotations import from_runs, run_starts
 from bagmill.model.episode import Array
 from bagmill.model.language import EVENTS, PERSISTENT, Row, Style, as_listed, listed_rows, row_of
 
@@ -42,7 +42,7 @@ def _persistent(style: Style, texts: Array, timestamps: Array) -> tuple[list[Row
     runs = [style.rows(text) for text in texts[starts].tolist()]
     rows = [row | {"timestamp": float(timestamps[step])} for step, run in zip(starts, runs, strict=True) for row in run]
     before = np.cumsum([0, *map(len, runs)])
-    run = np.repeat(np.arange(len(runs)), np.diff(starts, append=len(texts)))
+    run = from_runs(np.arange(len(runs)), starts, len(texts))
     run_bytes = (len(as_listed(rows)) + _ROW_BYTES * len(rows)) / len(runs)
     reach = 0 if style.name == _TIMELESS else max(2, int(_MOST_BYTES / (2 * len(texts) * run_bytes)))
     # No row can end another, so a step without a text goes without the rows that lerobot would hold to be in force.
