@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
+import rig
 from annotated import STEPS, in_hdf5, in_lerobot, in_rlds, listed, runs, write_episodes
 from bagmill.formats.lerobot import language
 from bagmill.model.language import PERSISTENT, STYLES
@@ -131,6 +132,18 @@ def test_python_and_a_format_plug_in_see_them(lab):
     episode = lab.mill.episode(lab.manifest()["episode_id"][0])
     assert {name: listed(values) for name, values in episode.annotations.items()} == FIRST
     assert json.loads((lab.latest("maniskill") / "said/all.json").read_text()) == EXPECTED
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_span_that_is_the_only_task_of_its_episode_comes_back_on_its_own_steps(tmp_path, name):
+    lab = Lab(tmp_path / "first", rig.profile(cameras=(), fps=10), [name])
+    lab.record("a.mcap", seconds=1.25)
+    lab.stages()
+    lab.mill.label(lab.manifest()["episode_id"][0], from_s=0.3, to_s=0.6, instruction="fold")
+    assert lab.stages().ok
+    again = drafted(tmp_path, source=lab.latest() / name)
+    assert again.stages().ok
+    assert in_hdf5(again.latest() / "hdf5/episode_0.hdf5")["instruction"][:8] == runs(("", 3), ("fold", 3), ("", 2))
 
 
 def test_a_clash_keeps_out_only_its_episode_and_only_where_it_matters(tmp_path):

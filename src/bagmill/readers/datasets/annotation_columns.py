@@ -1,7 +1,6 @@
 """Finds the columns of a set that are annotations, and so are read without a mapping."""
 
 import re
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from bagmill.formats.hdf5.names import ANNOTATIONS
 from bagmill.formats.lerobot import names as lerobot
 from bagmill.formats.names import ANNOTATION_PREFIX
 from bagmill.formats.rlds import names as rlds
-from bagmill.model.annotations import INSTRUCTION
+from bagmill.model.annotations import INSTRUCTION, from_runs
 from bagmill.model.language import Style
 from bagmill.readers.datasets.contents import Array, ArrayColumn, Contents, check_array
 
@@ -39,12 +38,11 @@ def add_annotations(contents: Contents, layout: str) -> None:
         else:
             continue
         contents.annotation_topics.append(topic)
-    tasks = next(_tasks(contents, columns), None)
-    contents.annotations.pop(INSTRUCTION, None)
-    if tasks is not None:
-        # Only in its own exports does bagmill know that the steps' one task is not merely another label's copy.
-        whole = contents.labels.get(INSTRUCTION) or contents.labels.get("task") if is_exported else tasks[0]
-        contents.annotations |= {INSTRUCTION: tasks} if (tasks != whole).any() else {}
+    for tasks in (contents.annotations.pop(INSTRUCTION, None), _named_tasks(columns, is_exported=is_exported)):
+        # One task for all steps is the episode's label, unless an export states another label beside it.
+        label = contents.labels.get(INSTRUCTION) or contents.labels.get("task")
+        if tasks is not None and len(set(tasks.tolist()) | ({str(label)} if is_exported and label else set())) > 1:
+            contents.annotations.setdefault(INSTRUCTION, tasks)
     contents.annotations = {name: _typed(name, values) for name, values in sorted(contents.annotations.items())}
 
 
@@ -56,12 +54,12 @@ def _exported_name(topic: str, layout: str) -> str | None:
     return topic.removeprefix(ANNOTATIONS) if topic.startswith(ANNOTATIONS) else None
 
 
-def _tasks(contents: Contents, columns: dict[str, Array]) -> Iterator[Array]:
-    """Each column of tasks that has a text. A set may state a task only at the step where it begins."""
-    named = [values for topic, values in columns.items() if topic.rpartition("/")[2] in INSTRUCTIONS]
-    for texts in (contents.annotations.get(INSTRUCTION), *named):
-        if texts is not None and _is_text(texts) and len(told := np.flatnonzero(texts != "")):
-            yield texts[told[np.maximum(np.searchsorted(told, np.arange(len(texts)), "right") - 1, 0)]]
+def _named_tasks(columns: dict[str, Array], *, is_exported: bool) -> Array | None:
+    """The first column of tasks that has a text. Others' sets may state a task only at the step where it begins."""
+    for topic, texts in columns.items():
+        if topic.rpartition("/")[2] in INSTRUCTIONS and _is_text(texts) and len(told := np.flatnonzero(texts != "")):
+            return texts if is_exported else from_runs(texts[told], np.append(0, told[1:]), len(texts))
+    return None
 
 
 def _is_text(values: Array) -> bool:
