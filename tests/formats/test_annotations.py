@@ -13,7 +13,7 @@ from bagmill.formats.lerobot import language
 from bagmill.model.language import PERSISTENT, STYLES
 from bagmill.training import StepDataset, TrainingError
 from depth_rig import depth_lab
-from lab import FORMATS
+from lab import FORMATS, Lab
 from stored import drafted
 
 FIRST = {

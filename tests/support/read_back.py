@@ -13,6 +13,9 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from PIL import Image
 
 
+_DTYPES = {"string": None, "language": object}
+
+
 def hdf5(folder):
     episodes = []
     for index in range(len(list(folder.glob("*.hdf5")))):
@@ -64,7 +67,7 @@ def lerobot(folder):
             if feature["dtype"] == "image":
                 rows[_depth_key(key.rpartition(".")[2])] = _depth(each["bytes"] for each in table[key].to_pylist())
                 continue
-            values = np.array(table[key].to_pylist(), None if feature["dtype"] == "string" else feature["dtype"])
+            values = np.array(table[key].to_pylist(), _DTYPES.get(feature["dtype"], feature["dtype"]))
             values = values.reshape(len(values), -1) if feature["names"] else values
             if key in names:
                 rows[names[key]] = values
