@@ -41,7 +41,7 @@ from bagmill.readers.stepping import NamedPart
 _FIELD = re.compile(r"\{(\w+)(?::0?(\d)d)?\}")
 _DEPTH = "is depth kept as video, but not in lerobot's 12-bit codes. Save it with the dtype `image`."
 _ABSENT = "is a video that the set lacks. Fetch it, or take the camera out of the profile."
-_FEW_TASKS = 100
+_FEW_TASKS = 20  # each episode carries a copy of so short a list
 _BOOKKEEPING = re.compile(f"episode_index|tasks|{keys.FROM_INDEX}|{keys.TO_INDEX}|.*/.*")
 
 
