@@ -12,7 +12,6 @@ import pyarrow.parquet as pq
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from PIL import Image
 
-
 _DTYPES = {"string": None, "language": object}
 
 

@@ -76,9 +76,10 @@ def test_a_set_that_is_annotated_again_in_place_is_read_again(tmp_path):
     write_annotated(tmp_path / "arm", {"language_persistent": persistent()})
     lab = drafted(tmp_path)
     assert annotations(lab)["subtask"] == SUBTASKS
+    lab.mill.label(lab.manifest()["episode_id"][0], success=True)
     change_columns(tmp_path / "arm", {"language_persistent": persistent("raise")})
     assert annotations(lab)["subtask"] == [text.replace("lift", "raise") for text in SUBTASKS]
-    assert len(lab.manifest()) == 1
+    assert lab.manifest()["success"].to_list() == [True], "it keeps its labels"
 
 
 def test_rows_about_a_camera_follow_its_new_name_and_a_labs_own_style_stays(tmp_path):
