@@ -47,7 +47,7 @@ def thinning_rules(schema: EpisodeSchema, profile: Profile, sample: Callable[[],
 def _kinds(mapping: NumberMapping) -> tuple[str, ...] | None:
     if not isinstance(mapping, CommandMapping):
         return None
-    return mapping.kind or (mapping.then.kind if mapping.then else None)
+    return next((way.kind for way in (mapping, *mapping.branches.values()) if way.kind), None)
 
 
 def _stated(part: Feature, mapping: CommandMapping) -> tuple[str | None, ...]:
