@@ -1,3 +1,4 @@
+import re
 from types import SimpleNamespace
 
 import pytest
@@ -131,3 +132,20 @@ def test_unlike_captures_get_their_own_robots_profiles_and_datasets(tmp_path):
     report = Lab.run_stages(bagmill.open(tmp_path))
     assert report.ok
     assert {name: each.episodes for name, each in report.datasets.items()} == {"desk": 2, "lab": 1, "mobile": 2}
+
+
+def test_a_subtask_and_a_take_over_flag_are_drafted_as_annotations(tmp_path):
+    streams = [
+        [joints(t, elbow=t, wrist=t * t) for t in ticks(50, 3)],
+        said("/robot/subtask", (0, "reach"), (2, "grasp")),
+        said("/is_intervention", *((t, 1 < t < 2) for t in ticks(30, 3))),
+        said("/mood", (0, "calm")),
+    ]
+    record(tmp_path / "My Arm", *streams)
+    profile, text = drafted(tmp_path)
+    assert {name: (mapping.topic, mapping.default) for name, mapping in profile.annotations.items()} == {
+        "subtask": (("/robot/subtask",), ""),
+        "intervention": (("/is_intervention",), False),
+    }
+    assert (profile.observations, profile.action) == ({}, {})
+    assert re.search(r"/mood.*`annotations`", text)

@@ -12,6 +12,7 @@ GROUPS = {
     "observations": "anything else",
     "cameras": "the first leads the grid",
     "depth": "kept exact, in millimetres",
+    "annotations": "about each step; no input of a policy",
     "labels": "from topics",
 }
 

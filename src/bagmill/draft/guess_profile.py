@@ -24,6 +24,11 @@ _LABELS = {
     "instruction": "(language_)?instruction|prompt",
     "success": "(episode_|task_|is_)?success",
 }
+# By annotation: its type of message, its topic's last word, and its default.
+_ANNOTATIONS = {
+    "subtask": ("String", "(current_)?(sub_?task|phase|stage|skill)", ""),
+    "intervention": ("Bool", "(is_|human_)?(interven(tion|ing)|take_?over)(_active)?", False),
+}
 _RECORDING = "(is_)?recording|episode_(active|running)"
 
 
@@ -33,7 +38,8 @@ def guess_profile(overviews: list[Overview]) -> Guess:
         return guess_arrays(arrays)
     topics, seen_in = _merged(overviews)
     left_out, usual, streams = {}, [], list[Stream]()
-    for info in topics:
+    annotations = _guess_annotations(topics)
+    for info in (info for info in topics if all(info.topic != line.settings["topic"] for line in annotations.values())):
         if info.problem or info.count == 0:
             left_out[info.topic] = info.problem or "it has no messages"
             continue
@@ -51,6 +57,7 @@ def guess_profile(overviews: list[Overview]) -> Guess:
     guess_cameras(guess, [info for info in usual if info.picture], states)
     _guess_rate(guess, states, commands)
     _guess_reports(guess, usual)
+    guess.groups["annotations"] = annotations
     reasons = {info.topic: _why_left_out(info, [s for s in streams if s.info is info]) for info in usual}
     taken = guess.topics()
     guess.left_out = {topic: why for topic, why in (reasons | guess.left_out | left_out).items() if topic not in taken}
@@ -92,6 +99,17 @@ def _merged(overviews: list[Overview]) -> tuple[list[TopicInfo], Counter[str]]:
     )
 
 
+def _guess_annotations(topics: list[TopicInfo]) -> dict[str, Line]:
+    """Also from a topic that few captures have, since a take-over may be rare."""
+    hints = {"intervention": ". If another topic commands while it is true, give the action `when`, `then` and `else`"}
+    return {
+        name: Line({"topic": info.topic, "default": default}, f"guessed from the topic's name{hints.get(name, '')}")
+        for name, (kind, word, default) in _ANNOTATIONS.items()
+        for info in reversed(topics)
+        if info.kind == kind and not info.problem and re.fullmatch(word, info.topic.rpartition("/")[2].lower())
+    }
+
+
 def _guess_reports(guess: Guess, topics: list[TopicInfo]) -> None:
     for info in (info for info in topics if info.kind in ("String", "Bool")):
         last = info.topic.rpartition("/")[2].lower()
@@ -127,9 +145,11 @@ def _why_left_out(info: TopicInfo, streams: list[Stream]) -> str:
     if info.frames:
         return "a pose between two of its frames would be {tf: {parent: ..., child: ...}}"
     if marks := _marks(info, streams):
-        return f"it may mark the episodes, as a pedal or a flag does. If so, add `episodes: {{by: topic, {marks}}}`"
+        return f"it may mark the episodes, as a pedal or a flag does. If so, add `episodes: {{by: topic, {marks}}}`" + (
+            ". If it says something of each step, add it under `annotations`" * (info.kind == "Bool")
+        )
     if not info.fields:
-        return "it has text, which could be one of the `labels`" if info.kind == "String" else "it has no numbers"
+        return "it has text, for one of the `labels` or `annotations`" if info.kind == "String" else "it has no numbers"
     if streams and not any(stream.moves.any() for stream in streams):
         return "it does not move"
     return "it neither leads nor follows a joint. If a policy should see it, add it under `observations`"
