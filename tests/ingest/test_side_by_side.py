@@ -7,7 +7,12 @@ import pytest
 
 import read_back
 import rig
+from bagmill.align.assembler import align
+from bagmill.project.calibration import Corrections
+from bagmill.project.profile import Profile
+from bagmill.readers.captures import read_capture
 from bagmill.readers.messages.extent import read_extent
+from bagmill.readers.messages.joined import JoinedBags
 from containers import write_metadata, write_part
 from lab import Lab
 from rig import MARCH, SECOND, Rig, Sent
@@ -106,3 +111,14 @@ def test_a_later_bag_keeps_the_episodes_id_and_is_forgotten_with_it(tmp_path, fo
     lab.command("forget", forgotten, "--yes")
     lab.run()
     assert (lab.versions(), len(lab.captures())) == ([], 0)
+
+
+def test_commands_whose_bag_is_cut_are_unknown_from_there(tmp_path):
+    states, commands = (record(tmp_path / f"{kind}.mcap", kind, seconds=8) for kind in ("states", "commands"))
+    commands.write_bytes(commands.read_bytes()[: commands.stat().st_size // 2])
+    profile = Profile.model_validate(rig.profile(cameras=()))
+    reading = read_capture(JoinedBags([[states], [commands]]), profile)
+    [piece] = align(reading, profile, Corrections()).pieces
+    assert (piece.facts.partial, piece.holds_end) == (True, False)
+    assert piece.episode.time_ns[-1] <= reading.signals["action.arm"].tracks[0].log_ns[-1]
+    assert reading.damage[0].startswith("commands.mcap: ")

@@ -184,9 +184,9 @@ def _losses(
 
     start, end = timeline.robot.from_log(np.array([loss.start_ns, loss.end_ns])).tolist()
     if is_hit(markers):
-        yield Hole(start - 1, end + 1, "damage", "the file is damaged")
+        yield Hole(start - 1, end + 1, "damage", loss.why)
     for signal in (candidate for candidate in signals if is_hit(candidate.mapping.topics)):
-        yield Hole(start - 1, end + 1, signal.name, "the file is damaged")
+        yield Hole(start - 1, end + 1, signal.name, loss.why)
         if isinstance(signal.mapping, CommandMapping) or signal.mapping.on_change:
             # What was held before may have been replaced unseen, so it is unknown until it is sent again.
             for series in signal.series:
@@ -198,7 +198,7 @@ def _losses(
                     timeline.robot.from_log(series.log_ns[[before]])[0] - series.time_ns[before] if before >= 0 else 0
                 )
                 since = start - 1 - int(np.clip(delay, 0, SECOND))
-                yield Hole(since, max(until, end), signal.name, f"the file is damaged, and {signal.name} is unknown")
+                yield Hole(since, max(until, end), signal.name, f"{loss.why}, and {signal.name} is unknown")
 
 
 def _between(holes: list[Hole]) -> list[TrustedInterval]:

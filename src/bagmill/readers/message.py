@@ -40,6 +40,7 @@ class Loss(NamedTuple):
     start_ns: int
     end_ns: int
     topics: frozenset[str] | None  # the topics that lost messages, as `same_topic` gives them; None if unknown
+    why: str = "the file is damaged"
 
 
 class LogRange(NamedTuple):

@@ -40,7 +40,9 @@ def assert_accounted_for(whole, messages, recording):
     assert set(messages) < set(whole)
     assert recording.damage
     for topic, log_ns, _ in lost:
-        assert any(start <= log_ns <= end and topic in (topics or [topic]) for start, end, topics in recording.losses)
+        assert any(
+            start <= log_ns <= end and topic in (topics or [topic]) for start, end, topics, _ in recording.losses
+        )
     return lost
 
 

@@ -83,6 +83,7 @@ def test_a_goal_that_only_the_status_knows_leaves_the_action_unknown(tmp_path):
     pieces = aligned(tmp_path / "run.mcap", arm, lambda t: np.interp(t, [0.2, 1.2, 2, 3], [0, 1, 1, 2]), PLANS).pieces
     times = np.concatenate([seconds(piece) for piece in pieces if piece.episode])
     assert times.min() < 1
+    assert "a goal was not recorded" in pieces[0].facts.reason
     assert not ((times > 2.1) & (times < 3.4)).any()
 
 

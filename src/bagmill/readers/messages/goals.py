@@ -67,7 +67,8 @@ class ActionHistory:
         first_ns = min(self._statuses_ns, default=0)
         missed = [goal.listed_ns or 0 for goal in self._goals.values() if not goal.sent]
         times = [*(time for time in missed if time > first_ns), *(message.log_ns for message in self._unread)]
-        return [Loss(time, time, frozenset([same_topic(self._topic)])) for time in times]
+        topics = frozenset([same_topic(self._topic)])
+        return [Loss(time, time, topics, "a goal was not recorded") for time in times]
 
     def replacement(self, place: MessageLocation) -> Message | None:
         """What a reader of the goals gets for the recorded message at this place."""
