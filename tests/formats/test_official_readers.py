@@ -1,8 +1,10 @@
 """The libraries that users train with read our sets, from a copy moved away from the store."""
 
+import json
 import os
 import subprocess
 
+import h5py
 import numpy as np
 import pytest
 
@@ -12,8 +14,9 @@ from annotated import in_hdf5, listed
 from bagmill.formats.lerobot import export as lerobot_export
 from checkout import needed
 from depth_rig import depth_lab, true_depth
-from lab import Lab
+from lab import Lab, age
 from official import ENVIRONMENTS, moved, read_with
+from stored import drafted
 
 pytestmark = pytest.mark.readers
 
@@ -105,7 +108,27 @@ def test_the_official_reader_returns_exact_depth(tmp_path, name):
     assert np.array_equal(found["depth/top_depth"], true_depth(stamps))
 
 
-@pytest.mark.parametrize("which", ["demo", "awkward"])
+@pytest.fixture(scope="module")
+def imported(tmp_path_factory):
+    """A drafted set with a float64 state and action, and observations of booleans, integers and a UTM position."""
+    folder, t = tmp_path_factory.mktemp("imported"), np.arange(20)[:, None] / 10
+    (folder / "arm").mkdir()
+    for number in range(2):
+        with h5py.File(path := folder / f"arm/episode_{number}.hdf5", "w") as file:
+            joints = np.sin(t + number + np.arange(3))
+            file.update({"observations/qpos": joints, "action": joints + 0.01, "observations/north": 5.4e6 + t})
+            file.update({"observations/contact": t > 1, "observations/mode": (t > 1).astype(int)})
+            file["observations/images/top"] = [rig.picture_at(time) for time in t[:, 0] + number]
+            file.attrs["fps"] = 10
+        age(path)
+    lab = drafted(folder)
+    assert lab.stages().ok
+    features = json.loads((lab.latest() / "lerobot/meta/info.json").read_text())["features"]
+    assert [features[f"observation.{key}"]["dtype"] for key in ("contact", "north")] == ["float32", "float64"]
+    return lab.latest()
+
+
+@pytest.mark.parametrize("which", ["demo", "awkward", "imported"])
 def test_lerobot_trains_on_it(request, tmp_path, which):
     settings = {
         "dataset": {

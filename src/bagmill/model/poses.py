@@ -16,6 +16,12 @@ MATRIX_ROWS = ("r00", "r01", "r02", "r10", "r11", "r12")  # a rotation as the fi
 IDENTITY = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0)
 
 
+def quaternion_columns(names: Sequence[str]) -> list[int]:
+    """Where qx, qy, qz and qw stand in a pose, which may have them in any order. Empty if this is no pose."""
+    order = [name[-2:] for name in names[3:]]
+    return [3 + order.index(name) for name in POSE_NAMES[3:]] if sorted(order) == sorted(POSE_NAMES[3:]) else []
+
+
 def has_matrix_rows(names: Sequence[str]) -> bool:
     """Whether these values are a position and `MATRIX_ROWS`, or deltas of those."""
     return tuple(name.removeprefix("delta_") for name in names[3:]) == MATRIX_ROWS

@@ -9,7 +9,7 @@ import numpy as np
 from bagmill.errors import DatasetError, did_you_mean, listed
 from bagmill.formats.steps import following, held_as, unwrapped
 from bagmill.model.episode import Array, Episode, EpisodeSchema, Feature
-from bagmill.model.poses import MATRIX_ROWS, POSE_NAMES, rotation
+from bagmill.model.poses import MATRIX_ROWS, POSE_NAMES, quaternion_columns, rotation
 from bagmill.project.datasets import ActionForm, RotationForm
 
 _ROTATIONS: dict[RotationForm, tuple[tuple[str, ...], str]] = {
@@ -102,12 +102,11 @@ class FormedPart:
 
 def _is_pose(feature: Feature) -> bool:
     """A position, and then a quaternion in any order: ManiSkill's has w first."""
-    return sorted(name[-2:] for name in feature.names[3:]) == sorted(POSE_NAMES[3:])
+    return bool(quaternion_columns(feature.names))
 
 
 def _turns(feature: Feature, poses: Array) -> Any:
-    order = [name[-2:] for name in feature.names[3:]]
-    quaternions = poses[:, [3 + order.index(name) for name in POSE_NAMES[3:]]]
+    quaternions = poses[:, quaternion_columns(feature.names)]
     lengths = np.linalg.norm(quaternions, axis=1)
     if len(unusable := np.flatnonzero(~np.isfinite(lengths) | (lengths == 0))):
         raise DatasetError(

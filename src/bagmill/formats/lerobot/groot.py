@@ -1,14 +1,19 @@
-"""What GR00T reads beside a v2.1 set: statistics that it takes as its own cache, and the names of the parts."""
+"""What GR00T reads beside a v2.1 set: statistics that it takes as its own cache, the parts' names, and poses by rows."""
 
 import hashlib
 import json
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from bagmill.formats.lerobot import names
-from bagmill.formats.steps import vector_groups
-from bagmill.model.episode import EpisodeSchema
+from bagmill.formats.steps import Steps, float_dtype, vector_groups
+from bagmill.model.episode import Array, EpisodeSchema, Feature
 from bagmill.model.language import CAMERA_PREFIX
+from bagmill.model.poses import MATRIX_ROWS, POSE_NAMES, has_matrix_rows, quaternion_columns, rotation
+
+_TWIN_NAMES = (*POSE_NAMES[:3], *MATRIX_ROWS)
 
 
 def float_keys(features: dict[str, Any]) -> list[str]:
@@ -34,15 +39,47 @@ def _fingerprint(key: str, feature: dict[str, Any]) -> str:
     return "sha256:" + hashlib.sha256(json.dumps(about, separators=(",", ":")).encode()).hexdigest()
 
 
+def _poses(schema: EpisodeSchema) -> dict[str, Feature]:
+    """GR00T makes a pose relative only to a state of the same form. So `6d_rows` gives each measured pose a twin."""
+    if not any(has_matrix_rows(feature.names) for feature in schema.group("action")):
+        return {}
+    measured = schema.group("state") + schema.group("observations")
+    return {f"source.{part.signal}_6d_rows": part for part in measured if quaternion_columns(part.names)}
+
+
+def pose_features(schema: EpisodeSchema) -> dict[str, Any]:
+    return {
+        key: {"dtype": float_dtype(pose, schema), "shape": [len(_TWIN_NAMES)], "names": _TWIN_NAMES}
+        for key, pose in _poses(schema).items()
+    }
+
+
+def pose_columns(steps: Steps, schema: EpisodeSchema) -> dict[str, Array]:
+    """A step without a rotation, such as one that is padded, gets NaN."""
+    columns = {}
+    for key, pose in _poses(schema).items():
+        if pose.group == "state":
+            values = steps.vectors["state"][:, slice(*schema.parts("state")[pose.name])]
+        else:
+            values = steps.observations[pose.name]
+        quaternions = values[:, quaternion_columns(pose.names)].astype(float)
+        columns[key] = twin = np.full((len(values), len(_TWIN_NAMES)), np.nan, float_dtype(pose, schema))
+        if (is_known := np.isfinite(quaternions).all(axis=1) & quaternions.any(axis=1)).any():
+            rows = rotation().from_quat(quaternions[is_known]).as_matrix()[:, :2].reshape(-1, 6)
+            twin[is_known] = np.hstack([values[is_known, :3], rows])
+    return columns
+
+
 def write_modality(schema: EpisodeSchema, folder: Path) -> None:
     modality: dict[str, dict[str, Any]] = {
         group: {name: {"start": start, "end": end} for name, (start, end) in schema.parts(group).items()}
         for group in vector_groups(schema)
     }
-    for feature in schema.group("observations"):
-        name = f"observation_{feature.name}" if feature.name in modality["state"] else feature.name
-        whole = {"start": 0, "end": len(feature.names), names.IS_OBSERVATION: True}
-        modality["state"][name] = whole | {"original_key": names.column_key(feature.signal)}
+    others = [(part.name, names.column_key(part.signal), len(part.names)) for part in schema.group("observations")]
+    others += [(f"{pose.name}_6d_rows", key, len(_TWIN_NAMES)) for key, pose in _poses(schema).items()]
+    for name, key, width in others:
+        part = {"start": 0, "end": width, "original_key": key, names.IS_OBSERVATION: True}
+        modality["state"][f"observation_{name}" if name in modality["state"] else name] = part
     modality["video"] = {camera.name: {"original_key": names.camera_key(camera)} for camera in schema.cameras}
     modality["annotation"] = {"human.task_description": {"original_key": "task_index"}}
     (folder / names.MODALITY).write_text(json.dumps(modality, indent=2))

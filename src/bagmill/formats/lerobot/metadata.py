@@ -53,6 +53,7 @@ def write_metadata(
         "data_path": names.DATA,
         "video_path": names.VIDEO if any(not camera.is_depth for camera in selection.schema.cameras) else None,
         "features": _features(selection.schema, selection.options_of(LerobotOptions).encoder)
+        | (groot.pose_features(selection.schema) if is_v21 else {})
         | annotation_features(selection.schema, is_v21=is_v21),
     }
     info |= {} if is_v21 else declared_tools(selection)

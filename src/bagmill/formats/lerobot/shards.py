@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from bagmill.formats.lerobot import names, statistics
+from bagmill.formats.lerobot import groot, names, statistics
 from bagmill.formats.lerobot.annotations import annotation_columns, task_column
 from bagmill.formats.lerobot.columns import as_column
 from bagmill.formats.lerobot.depth import with_depth
@@ -80,6 +80,7 @@ def _step_tables(shard: Shard) -> Iterator[pa.Table]:
             "source.time_ns": steps.time_ns,
             **{names.stamp_key(signal): stamps for signal, stamps in steps.stamps.items()},
             **{path.replace("/", "."): masks for path, masks in steps.present_by_step.items()},
+            **(groot.pose_columns(steps, shard.schema) if shard.is_v21 else {}),
         }
         annotations = annotation_columns(steps.annotations, shard.schema, columns["timestamp"], is_v21=shard.is_v21)
         yield pa.table({name: as_column(values) for name, values in columns.items()} | annotations)
