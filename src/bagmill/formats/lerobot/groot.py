@@ -1,4 +1,4 @@
-"""What GR00T reads beside a v2.1 set: statistics that it takes as its own cache, the parts' names, and poses by rows."""
+"""What GR00T reads in a v2.1 set: statistics that it takes as its own cache, the parts' names, and poses by rows."""
 
 import hashlib
 import json
