@@ -50,6 +50,7 @@ def test_a_utm_position_is_exact_in_every_format_and_widens_the_episodes_before_
     lab.profile["state"]["base"] = pose | {"field": "pose.position.y"}
     for name, form in ("poses", "pose"), ("moves", "delta"):
         lab.settings["datasets"][name] = {"formats": ["lerobot"], "actions": {"arm": {form: "eef_pose"}}}
+    lab.settings["datasets"]["padded"] = {"formats": ["hdf5"], "pad": True, "fps": 10}
     record(lab, 0, 2.0)
     assert StepDataset(published(lab) / "rlds")[0]["obs"]["state"].dtype == np.float32
     record(lab, 1, NORTHING)
@@ -61,6 +62,7 @@ def test_a_utm_position_is_exact_in_every_format_and_widens_the_episodes_before_
         assert north.min() < 100 < north.max()
         assert abs(np.c_[seen["state"][:, 3], seen["eef_pose"][:, 1]] - north[:, None]).max() < 1e-6
         assert seen["x"].dtype == items["action"].dtype == np.float32
+    assert StepDataset(lab.latest("padded"))[-1]["obs"]["state"].dtype == np.float64
     poses, moves = (stacked(StepDataset(lab.latest(name) / "lerobot"))["action"] for name in ("poses", "moves"))
     assert poses[-2, 1] == pytest.approx(north[-1], abs=1e-6)
     assert (moves.dtype, moves[-2, 1]) == (np.float32, pytest.approx(0.01, abs=1e-6))

@@ -11,6 +11,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import recipes
+import rig
 from bagmill.formats.lerobot import openpi
 from bagmill.store.versions import Version
 from recipes import command_at, pose_at, state_at, when
@@ -71,6 +72,18 @@ def test_a_large_set_takes_openpis_chunks_from_evenly_spaced_steps(tmp_path, mon
     lab = with_only(tmp_path)
     assert lab.stages().ok
     assert_statistics(meta(lab, "all", "norm_stats.json")["norm_stats"]["actions"], true_chunks(stride=3))
+
+
+def test_padding_is_left_out_of_openpis_statistics(tmp_path):
+    lab = with_only(tmp_path, pad=True)
+    lab.settings["robots"]["short"] = {"source": "short", "profile": "short"}
+    lab.settings["profiles"]["short"] = rig.profile((), fps=20)
+    rig.Rig(cameras=()).write(tmp_path / "short/0.mcap")
+    (tmp_path / "short/0.json").write_text('{"masks": ["train"]}')
+    assert lab.stages().ok
+    assert len(lab.manifest()) == 4
+    given = meta(lab, "all", "norm_stats.json")["norm_stats"]["actions"]
+    assert_statistics({name: values[2:6] for name, values in given.items()}, true_chunks()[:, 2:6])
 
 
 def test_a_part_that_openpi_would_subtract_wrongly_is_refused(tmp_path):
