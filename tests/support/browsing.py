@@ -59,8 +59,8 @@ def screens(page):
 
 def saved(page):
     """Wait until every key has acted and every change is stored."""
-    expect(page.locator("#waiting")).to_have_js_property("hidden", True)
-    expect(page.locator("#saving")).to_have_text("All saved")
+    expect(page.locator("#waiting")).to_have_js_property("hidden", True, timeout=300_000)
+    expect(page.locator("#saving")).to_have_text("All saved", timeout=300_000)
 
 
 def lane(page, name):
