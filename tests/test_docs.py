@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import yaml
 from pydantic import BaseModel
 
 from bagmill.catalog import schema
@@ -52,7 +53,8 @@ def test_every_key_and_command_is_documented():
     keys = {field.alias or name for model in models for name, field in model.model_fields.items()}
     keys |= Checks().thresholds.keys()
     text = "".join(
-        page(f"{name}.md") for name in ("project-file", "calibration", "cameras", "formats", "quality", "deployment")
+        page(f"{name}.md")
+        for name in ("project-file", "calibration", "cameras", "datasets", "formats", "quality", "deployment")
     )
     assert [key for key in sorted(keys) if not re.search(rf"[`{{ \n]{key}[`:]", text)] == []
     assert [
@@ -63,6 +65,11 @@ def test_every_key_and_command_is_documented():
 def test_the_example_project_file_is_valid():
     example = re.search(r"```yaml\n(.*?)```", page("project-file.md"), re.DOTALL)[1]
     assert list(parse(settings.ProjectFile, example.encode(), "example")[0].datasets) == ["pick"]
+
+
+def test_the_example_dataset_is_valid():
+    example = yaml.safe_load(re.search(r"```yaml\n(.*?)```", page("datasets.md"), re.DOTALL)[1])
+    assert datasets.Dataset(**example["datasets"]["pick"]).pad
 
 
 def test_links_lead_somewhere():

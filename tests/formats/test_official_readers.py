@@ -1,8 +1,6 @@
 """The libraries that users train with read our sets, from a copy moved away from the store."""
 
 import json
-import os
-import subprocess
 
 import h5py
 import numpy as np
@@ -12,10 +10,9 @@ import read_back
 import rig
 from annotated import in_hdf5, listed
 from bagmill.formats.lerobot import export as lerobot_export
-from checkout import needed
 from depth_rig import depth_lab, true_depth
 from lab import Lab, age
-from official import ENVIRONMENTS, moved, read_with
+from official import moved, read_with
 from stored import drafted
 
 pytestmark = pytest.mark.readers
@@ -130,28 +127,7 @@ def imported(tmp_path_factory):
 
 @pytest.mark.parametrize("which", ["demo", "awkward", "imported"])
 def test_lerobot_trains_on_it(request, tmp_path, which):
-    settings = {
-        "dataset": {
-            "repo_id": "local/check",
-            "root": request.getfixturevalue(which) / "lerobot",
-            "video_backend": "pyav",
-        },
-        "policy": {"type": "act", "device": "cpu", "push_to_hub": "false", "pretrained_backbone_weights": "null"}
-        | {"chunk_size": 4, "n_action_steps": 4, "dim_model": 32, "dim_feedforward": 64, "n_heads": 2},
-        "trackio": {"enable": "false"},
-    }
-    options = [f"--{group}.{name}={value}" for group, values in settings.items() for name, value in values.items()]
-    options += ["--steps=2", "--batch_size=2", "--num_workers=0", "--log_freq=1", "--save_checkpoint=false"]
-    done = subprocess.run(
-        [needed(ENVIRONMENTS / "lerobot_v3/bin/lerobot-train"), *options, f"--output_dir={tmp_path / 'out'}"],
-        env=os.environ | {"HF_HOME": str(tmp_path / "hub")},
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-    )
-    assert done.returncode == 0, done.stdout[-3000:]
-    assert "step:2 " in done.stdout
-    assert "loss:nan" not in done.stdout
+    assert "step:2 " in lerobot_train(request.getfixturevalue(which) / "lerobot", tmp_path)
 
 
 @pytest.mark.parametrize(("name", "layout"), [("lerobot_v3", "v3.0"), ("lerobot_v21", "v2.1")])

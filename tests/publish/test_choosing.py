@@ -73,6 +73,7 @@ def test_a_mistyped_label_publishes_nothing(tmp_path, setting):
     assert (outcome.status, "Did you mean 'scene'?" in outcome.reason) == ("failed", True)
 
 
+@pytest.mark.slow
 def test_a_limit_counts_only_what_would_be_in_and_keeps_what_is_published(tmp_path):
     lab = set_lab(tmp_path)
     lab.dataset |= {"limit": {"per": "task", "episodes": 2}, "where": "success"}

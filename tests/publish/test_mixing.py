@@ -18,6 +18,7 @@ from bagmill.publish.joining import paddings_of
 from bagmill.training import StepDataset
 from lab import FORMATS, Lab
 from mixed import add_robot, add_take, column, mixed_lab, set_lab, wandering, write_take
+from simulated import simulated_lab
 
 
 @pytest.fixture(scope="module")
@@ -192,3 +193,31 @@ def test_wrong_settings_are_named(tmp_path, setting, message):
     lab.dataset |= setting
     with pytest.raises(ProjectError, match=message):
         lab.mill.status()
+
+
+@pytest.mark.slow
+def test_depth_and_final_observations_are_padded_and_thinned(tmp_path):
+    lab = simulated_lab(tmp_path)
+    folder = add_robot(lab, "plain", {"fps": 10, "state": {"arm": column("qpos")}, "action": {"arm": column("action")}})
+    write_take(folder / "take.hdf5", {"success": True}, qpos=wandering(0, 4, 2))
+    lab.profile["action"]["robot"]["kind"] = "position"
+    formats = {"hdf5": {"layout": "maniskill"}, "lerobot": {"depth": True}, "rlds": {}}
+    lab.dataset |= {"pad": True, "fps": 10, "cameras": {"main": "hand"}, "size": [46, 34], "formats": formats}
+    assert lab.stages().datasets["all"].kept_out == {}
+    names = lab.manifest()["capture_name"].to_list()
+    with h5py.File(lab.latest() / "hdf5/trajectory.h5") as file, h5py.File(lab.file) as source:
+        plain, last = (file[f"traj_{names.index(name)}"] for name in ("take.hdf5", "trajectory.h5/traj_3"))
+        assert np.array_equal(
+            last["obs/agent/qpos"][:, last["present/state"][0]], source["traj_3/obs/agent/qpos"][[0, 2, 4, 6, 7]]
+        )
+        assert np.array_equal(
+            last["obs/sensor_data/main/depth"][:, ::2, ::2],
+            source["traj_3/obs/sensor_data/hand/depth"][[0, 2, 4, 6, 7]],
+        )
+        assert not (plain["present/depth/main"][:].any() or plain["obs/sensor_data/main/depth"][:].any())
+        assert plain["terminated"][:].tolist() == plain["success"][:].tolist() == [False, False, False, True]
+        assert "env_states" not in last
+    for name in "lerobot", "rlds":
+        steps = StepDataset(lab.latest() / name)
+        items = [steps[rows[0]] for rows in steps.ranges]
+        assert [item["obs"]["main_depth"].any() for item in items] == [item["present"]["main_depth"] for item in items]

@@ -8,8 +8,6 @@ import numpy as np
 import rig
 from lab import FORMATS, Lab, age
 
-STATE = ["j1", "j2", "finger", "lift"]
-
 
 def write_take(path, labels=None, **arrays):
     path.parent.mkdir(parents=True, exist_ok=True)
