@@ -12,7 +12,7 @@ from annotated import in_hdf5, listed
 from bagmill.formats.lerobot import export as lerobot_export
 from depth_rig import depth_lab, true_depth
 from lab import Lab, age
-from official import moved, read_with
+from official import lerobot_train, moved, read_with
 from stored import drafted
 
 pytestmark = pytest.mark.readers

@@ -35,6 +35,16 @@ def test_with_few_groups_neither_side_is_empty_and_no_group_ever_moves(tmp_path)
     assert lab.stages().datasets["all"].status == "unchanged"
 
 
+def test_only_a_group_whose_episodes_stay_fills_an_empty_side(tmp_path):
+    lab = set_lab(tmp_path)
+    lab.dataset |= {"valid": {"by": "scene", "share": 0.2}, "limit": {"episodes": 2}}
+    for name, scene in zip("abc", [BY_DRAW[-1], BY_DRAW[-2], BY_DRAW[0]], strict=True):
+        add_take(lab, name, scene=scene)
+    lab.stages()
+    assert held(lab) == {"a": "train", "b": "valid"}
+    assert lab.mill.status().up_to_date
+
+
 def test_a_condition_outweighs_an_episodes_own_masks(tmp_path):
     lab = set_lab(tmp_path, {"hdf5": {"layout": "robomimic"}})
     lab.dataset["valid"] = {"where": "operator = 'op-2'"}

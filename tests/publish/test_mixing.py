@@ -214,7 +214,7 @@ def test_depth_and_final_observations_are_padded_and_thinned(tmp_path):
             last["obs/sensor_data/main/depth"][:, ::2, ::2],
             source["traj_3/obs/sensor_data/hand/depth"][[0, 2, 4, 6, 7]],
         )
-        assert not (plain["present/depth/main"][:].any() or plain["obs/sensor_data/main/depth"][:].any())
+        assert not any(plain[path][:].any() for path in ("present/depth/main", "obs/sensor_data/main/depth"))
         assert plain["terminated"][:].tolist() == plain["success"][:].tolist() == [False, False, False, True]
         assert "env_states" not in last
     for name in "lerobot", "rlds":

@@ -19,7 +19,7 @@ from bagmill.formats.selection import Member, Selection
 from bagmill.model.episode import EpisodeSchema
 from bagmill.project.datasets import Dataset, HeldOut
 from bagmill.publish.choosing import Omission, choose_episodes
-from bagmill.publish.fitting import Batch, Fit, Fitting, PublishedOrder
+from bagmill.publish.fitting import Batch, Fit, Fitting, Held, PublishedOrder
 from bagmill.publish.limiting import Limiter
 from bagmill.publish.loss import lost_to_failures, lost_to_fitting, lost_to_flags, published_rows
 from bagmill.publish.members import Members
@@ -87,14 +87,16 @@ class Planner:
         held, setting = cache(partial(published_rows, catalog, name, latest)), "where"
         try:
             choice, setting = choose_episodes(catalog, settings), "valid"
-            sides, setting = sides_of(catalog, settings.valid, choice.rows, _moved_groups(plan), held), "limit"
+            split = partial(sides_of, catalog, settings.valid, choice.rows, _moved_groups(plan), held)
+            sides, setting = split(choice.rows), "limit"
             limit = Limiter(catalog.episodes, settings.limit, held) if settings.limit and choice.rows else None
         except QueryError as error:
             return replace(plan, problem=f"{self._project.document.where(['datasets', name, setting])}: {error}")
-        member_of = partial(self._member, settings.valid if not isinstance(settings.valid, HeldOut) else 0, sides)
-        batches = self._batches(settings, choice.rows)
-        order = self._published_order(latest, [batch.schema for batch in batches], choice.rows)
-        fit = Fitting(settings, self._project.formats, member_of, plan.refusals, held, order, limit).fit(batches)
+        fit = self._fit(plan, choice.rows, sides, held, limit)
+        # Only the groups whose episodes stay can fill an empty side.
+        if isinstance(settings.valid, HeldOut) and settings.valid.by and len(fit.members) < len(choice.rows):
+            before, sides = sides, split(fit.members)
+            fit = fit if sides.moved == before.moved else self._fit(plan, choice.rows, sides, held, limit)
         if choice.flagged and not loss:
             staying = {*choice.rows, *choice.omitted}
             loss = lost_to_flags(latest, self._rows, choice.flagged, catalog.comparison.twins, staying)
@@ -112,8 +114,15 @@ class Planner:
             return replace(plan, problem=self._why_empty(plan, fit) + ending)
         return replace(plan, problem=self._why_empty(plan, fit)) if fit.unfit else plan
 
-    def _member(self, share: float, sides: Sides, row: int) -> Member:
-        return self._members.of(row, share, sides.splits.get(row))
+    def _fit(self, plan: DatasetPlan, rows: list[int], sides: Sides, held: Held, limit: Limiter | None) -> Fit:
+        settings, batches = plan.settings, self._batches(plan.settings, rows)
+        share = 0 if isinstance(settings.valid, HeldOut) else settings.valid
+
+        def member_of(row: int) -> Member:
+            return self._members.of(row, share, sides.splits.get(row))
+
+        order = self._published_order(plan.latest, [batch.schema for batch in batches], rows)
+        return Fitting(settings, self._project.formats, member_of, plan.refusals, held, order, limit).fit(batches)
 
     def _batches(self, settings: Dataset, rows: list[int]) -> list[Batch]:
         # Equal schemas are one object, which is far quicker to tell apart than to compare.

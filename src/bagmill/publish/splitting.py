@@ -27,8 +27,12 @@ def sides_of(
     rows: Sequence[int],
     moved: Mapping[str, str] | None,
     held: Callable[[], Collection[int]],
+    staying: Collection[int],
 ) -> Sides:
-    """`held` gives the rows of the newest version, and `moved` is that version's if it had the same `valid`."""
+    """`held` gives the rows of the newest version, and `moved` is that version's if it had the same `valid`.
+
+    `staying` are those of the `rows` that nothing else is known to keep out.
+    """
     if not valid or not rows or not (isinstance(valid, HeldOut) or catalog.comparison.twins):
         return Sides()
     takes = _takes(catalog, rows)
@@ -44,7 +48,7 @@ def sides_of(
     groups = groups_of(catalog.episodes, valid.by, "by")
     digests = {group: key_of(group) for group in set(groups) if None not in group}
     named = {row: digests[group] for row, group in enumerate(groups) if group in digests}
-    draws = {group: draw(group) for group in {named[row] for row in rows if row in named}}
+    draws = {group: draw(group) for group in {named[row] for row in staying if row in named}}
     settled = set() if moved is None else {named.get(row) for row in held()}
     sides = {group: "valid" if draw(group) < valid.share else "train" for group in digests.values()}
     sides |= moved or {}
@@ -52,7 +56,7 @@ def sides_of(
     sides |= newly
     usable = catalog.rows.with_row_index("_row").filter(pl.col("status") == "ok")["_row"]
     splits = _splits(rows, takes, [row for row in usable if row in named and sides[named[row]] == "valid"])
-    unnamed = sum(row not in named and splits[row] == "train" for row in rows)
+    unnamed = sum(row not in named and splits[row] == "train" for row in staying)
     note = f"{unnamed:,} of its episodes lack the label {listed(valid.by)}, so `valid` leaves them in training."
     return Sides(splits, {**(moved or {}), **newly}, note if unnamed else None)
 
