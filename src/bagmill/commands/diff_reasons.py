@@ -1,6 +1,7 @@
 """Tells why an episode left or joined a dataset, from what was recorded at the time. Today's catalog has no say."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
@@ -18,6 +19,7 @@ from bagmill.model.labels import STANDARD_LABELS, Labels
 from bagmill.model.spans import CUT
 from bagmill.publish.departures import FLAGS
 from bagmill.publish.fitting import NOT_EXPORTABLE, OTHER_SHAPE
+from bagmill.publish.grouping import groups_of
 from bagmill.publish.limiting import LIMIT
 from bagmill.quality.flags import EXCLUDE
 from bagmill.quality.registry import Checks
@@ -51,6 +53,7 @@ class Reasons:
         # An edit of `where` is to blame only for an episode that the other condition judges otherwise.
         self._by_where = set() if is_same else _unmatched(gone, self._new_where) | _unmatched(come, self._old_where)
         self._archived_at: dict[int, str] = {}  # by arrival
+        self._come = come
 
     def removed(self, row: Row, resplit: list[str]) -> list[str]:
         """`resplit` says how the conversion of its capture changed, if the new version has that capture."""
@@ -93,13 +96,31 @@ class Reasons:
             return [f"`allow` now lets in its flag {listed(allowed)}"]
         if reason := self._earlier_departures.get(row["episode_id"]):
             return [f"it is back, after it left v{reason[0].number} because {_in_words(reason[1])}"]
-        if not resplit and (limit := self._old.settings["settings"].get("limit")):
-            is_same = limit == self._new.settings["settings"].get("limit")
-            return [
-                f"it was kept out of v{self._old.number}, and "
-                + ("its group now has room under `limit`" if is_same else "`limit` changed")
-            ]
+        if not resplit and row["episode_id"] in self._in_full_groups:
+            return [f"its group had reached the `limit` in v{self._old.number}, and has room now"]
         return resplit or [f"it was not usable when v{self._old.number} was published, or was kept out of it"]
+
+    @cached_property
+    def _in_full_groups(self) -> set[str]:
+        """The IDs of the episodes that came, and for which the old version's `limit` had no place."""
+        if not (limit := self._old.settings["settings"].get("limit")):
+            return set()
+        tables = collect(scan(self._old.path / MANIFEST), None), self._come
+        # A manifest has a column only for the labels that its own episodes have.
+        was, come = (
+            groups_of(
+                table.with_columns(pl.lit(None).alias(name) for name in limit["per"] if name not in table),
+                limit["per"],
+                "per",
+            )
+            for table in tables
+        )
+        counts = Counter(was)
+        return {
+            name
+            for name, group in zip(self._come["episode_id"], come, strict=True)
+            if counts[group] >= limit["episodes"]
+        }
 
     @cached_property
     def _departures(self) -> dict[str, tuple[Version, str]]:
