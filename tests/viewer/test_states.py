@@ -223,7 +223,7 @@ def test_a_past_version_is_listed_and_played_as_it_was_published(lab, server):
         (gone, "none"),
         (redone, "other"),
     ]
-    assert server.json(f"episodes/{gone}/neighbours", dataset="all/v1")["next"] == redone
+    assert server.json(f"episodes/{gone}/neighbours", dataset="all/v1")["ids"][-2:] == [gone, redone]
     about = {name: server.json(f"episodes/{name}", dataset="all/v1")["published"] for name in (same, gone, redone)}
     assert [each["plays"] for each in about.values()] == ["published"] * 3
     assert (about[same]["changes"], about[gone]["capture"]["status"]) == (['task: "pick" → "push"'], "ignored")
