@@ -121,6 +121,10 @@ def built_in_layouts() -> tuple[Layout, ...]:
     return _most_exact_first(layout for name in _built_in_names() for layout in _built_in(name))
 
 
+def known_layout(name: str) -> Layout:
+    return _built_in(name)[0]
+
+
 def _most_exact_first(layouts: Iterable[Layout]) -> tuple[Layout, ...]:
     return tuple(sorted(layouts, key=lambda layout: -len(layout.has)))
 
@@ -141,7 +145,7 @@ def _read(path: Path) -> list[Layout]:
         hint = did_you_mean(layout.like, names) or f" The known ones are {listed(names, 30)}."
         raise ProjectError(f"{document.where(['like'])}: no layout is named {layout.like!r}.{hint}")
     layout = layout.model_copy(update={"title": layout.title or path.stem})
-    base = _extended(_built_in(layout.like)[0], layout) if layout.like else layout
+    base = _extended(known_layout(layout.like), layout) if layout.like else layout
     layouts = [base, *(_extended(base, variant) for variant in layout.variants)]
     for described in layouts:
         places = [*described.fps, *described.step_s, described.entry, *described.simulator.values()]

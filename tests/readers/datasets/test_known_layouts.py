@@ -20,6 +20,7 @@ from bagmill.errors import BagmillError, CaptureError
 from bagmill.project.layout import Layout, read_layouts
 from bagmill.project.profile import Profile
 from bagmill.readers.captures import read_capture, read_pictures
+from bagmill.readers.datasets.identity import identity_of
 from bagmill.readers.datasets.wanted import ANYTHING, Wanted
 from lab import Lab
 from scripts import STEPS, hdf5, joints
@@ -228,6 +229,17 @@ def test_a_camera_with_a_few_extra_frames_stays_in_the_draft(tmp_path):
     guess = guess_profile([take_overview(captures_at(tmp_path)[0].files)])
     assert list(guess.groups["cameras"]) == ["top"]
     assert "24 frames" in guess.notes[0]
+
+
+@pytest.mark.parametrize("write", [scripts.isaac_lab, scripts.libero, scripts.robosuite])
+def test_what_a_known_layout_adds_to_robomimics_leaves_the_capture_id(tmp_path, write):
+    write(tmp_path)
+    (tmp_path / "plain.yaml").write_text("like: robomimic")
+    known, plain = (
+        captures_at(tmp_path, layouts=own)[0].files for own in ((), read_layouts([tmp_path / "plain.yaml"]))
+    )
+    assert (known.ref.labels, known.ref.fps) != (plain.ref.labels, plain.ref.fps)
+    assert identity_of(known, pictures=True) == identity_of(plain, pictures=True)
 
 
 def test_zarr_3_is_read_with_its_shards(tmp_path):

@@ -94,6 +94,7 @@ class Contents:
     final_is_repeated: bool = False  # the layout needs a final observation, so the last row was written twice
     annotations: dict[str, Array] = field(default_factory=dict)  # by name, with a value for each step
     annotation_topics: list[str] = field(default_factory=list)  # the topics that they come from
+    known_by: tuple[dict[str, Any], float | None] | None = None  # the labels and rate in its identity, if others
     # What the set says of all its episodes. Neither is a part of an episode's identity.
     set_labels: dict[str, str] = field(default_factory=dict)
     parts: tuple[NamedPart, ...] = ()

@@ -48,8 +48,8 @@ def identity_of(paths: ReaderInput, *, pictures: bool) -> Identity | None:
                 if described(paths).ref.layout == "lerobot" and (name == INSTRUCTION or Style.of_annotation(name)):
                     starts = run_starts(texts)
                     whole.update(json.dumps([name, starts.tolist(), texts[starts].tolist()]).encode())
-            labels = episode.contents.labels
-            whole.update(json.dumps([labels, episode.contents.fps, simulator_of(paths)], default=str).encode())
+            labels, fps = episode.contents.known_by or (episode.contents.labels, episode.contents.fps)
+            whole.update(json.dumps([labels, fps, simulator_of(paths)], default=str).encode())
     except CaptureError:
         return None
     cameras = sum(topic.has_pictures for topic in episode.topics)

@@ -69,7 +69,7 @@ def read_episode(folder: AnyFolder, ref: EpisodeRef, stack: ExitStack) -> Conten
     check_count(len(arrays), MAX_ARRAYS, "arrays in one episode")
     for name in (name for name, array in arrays.items() if array.shape == ()):
         attributes.setdefault(name, plain(arrays[name][()]))
-    contents = Contents(fps=rate_in(attributes) or ref.fps)
+    contents = Contents(fps=(stated_fps := rate_in(attributes)) or ref.fps)
     _read_arrays(contents, tree, {name: array for name, array in arrays.items() if array.shape}, ref, attributes)
     _join_states(contents)
     _spread(contents, ref.where.get("sparse", {}))
@@ -86,6 +86,8 @@ def read_episode(folder: AnyFolder, ref: EpisodeRef, stack: ExitStack) -> Conten
     attributes = parsed(attributes.get(keys.EP_META)) | attributes
     masks = {name: value for name, value in ref.labels.items() if name == "masks"}
     contents.labels = labels_in(attributes) | masks if is_exported(attributes) else ref.labels | labels_in(attributes)
+    if known_by := ref.where.get("known_by"):
+        contents.known_by = known_by[0] | labels_in(attributes), stated_fps or known_by[1]
     return contents
 
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bagmill.errors import CaptureError
-from bagmill.project.layout import Layout, built_in_layouts
+from bagmill.project.layout import Layout, built_in_layouts, known_layout
 from bagmill.project.templates import Variables, filled, matched, places_in
 from bagmill.readers.datasets.attributes import is_exported, labels_in, parsed, plain, rate_in
 from bagmill.readers.datasets.companions import files_like, fits_name, is_usable, variables_of
@@ -61,6 +61,12 @@ def list_tree(
                 return [], {name or "./": why}
         lister = _Lister(tree, layout, folder, group)
         refs = list(lister.refs(is_own=layout in wanted.layouts))
+        if layout.like == "robomimic" and layout not in wanted.layouts:
+            # An episode's ID stays the same however much more a known layout has to say of a robomimic file.
+            plain_refs = _Lister(tree, known_layout(layout.like), folder, group).refs(is_own=False)
+            for ref, plain_ref in zip(refs, plain_refs, strict=True):
+                if (ref.labels, ref.fps) != (plain_ref.labels, plain_ref.fps):
+                    ref.where["known_by"] = plain_ref.labels, plain_ref.fps
     used = {file for ref in refs for file in ref.files}
     others = (file for file in group.files if not (name[-1:] in "/" and file.startswith(name)) and file not in used)
     unused = (file for file in others if not file.lower().endswith(SIDECAR_SUFFIXES))

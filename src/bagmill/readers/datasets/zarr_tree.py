@@ -188,10 +188,16 @@ class ZarrTree:
         def stored(index: int) -> bytes:
             return b"".join(map(self._store.content, self._chunks_of(array)[rows[index]]))
 
+        # zarr's own way to a chunk takes as long again as decoding a picture.
+        is_plain = array.metadata.zarr_format == 2 and array.chunks[1:] == shape and array.order == "C"
+        codec = next(iter(array.compressors), None) if is_plain and not (array.filters or is_float) else None
+
         def decoded(index: int) -> Array:
             try:
                 with translated(f"picture {index} of {name}"):
-                    return pixels(index)
+                    if codec is None:
+                        return pixels(index)
+                    return np.frombuffer(codec.decode(stored(index)), np.uint8).reshape(shape)
             except CaptureError as error:
                 raise BadPictureError(str(error)) from error
 
