@@ -38,6 +38,7 @@ class Guess:
     left_out: dict[str, str] = field(default_factory=dict)  # by topic, the reason
     cameras: list[TopicInfo] = field(default_factory=list)  # depth too
     notes: list[str] = field(default_factory=list)
+    allow: tuple[str, ...] = ()  # flags that are no fault in such data
     doubts: list[str] = field(default_factory=list)  # what the evidence cannot tell; `run` waits until that is settled
     other_choice: "Guess | None" = None  # with the doubts settled the other way
 

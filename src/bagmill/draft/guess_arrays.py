@@ -106,7 +106,7 @@ def guess_arrays(overviews: list[Overview]) -> Guess:
     if layout.cameras and not any(info.picture or info.problem for info in everything):
         where = next(iter(layout.cameras.values()))
         guess.notes.append(f"{layout.title} keeps its cameras at {where}, but the source has none. Give their folder.")
-    guess.notes += filter(None, [layout.note])
+    guess.notes, guess.allow = [*guess.notes, *filter(None, [layout.note])], layout.allow
     _guess_rate(guess, longest, best, layout)
     if any(f'"{side}"' in overview.metadata.get("masks", "") for overview in overviews for side in ("train", "valid")):
         guess.notes.append("The files hold some episodes out. Give the dataset `valid: 0.1` to keep those apart.")

@@ -80,6 +80,7 @@ def _groups(guess: Guess, groups: list[str]) -> Iterator[str]:
 
 def _dataset(robot: DraftedRobot, several: bool) -> Iterator[str]:
     yield f"where: robot = '{robot.name}'" if several else "# where: task = 'pick' AND success"
+    yield from [f"allow: {_yaml(list(robot.guess.allow))}  # no fault in this layout"] * bool(robot.guess.allow)
     yield from map(_comment, robot.crowded)
     yield f"formats: {_yaml(robot.formats)}"
 

@@ -73,6 +73,7 @@ class Layout(Settings, frozen=True):
     left_out: dict[Template, Text] = Field(default_factory=dict)
     flip: Literal["vertical", "horizontal", "none"] = "none"
     usual_fps: _Rate | None = None
+    allow: Templates = ()
     note: Text | None = None
 
     @model_validator(mode="after")

@@ -16,3 +16,5 @@ variants:
     action: {pose: action}
     left_out:
       stage: it is the operator's count of stages
+  - has: n_contacts
+    allow: state_jump  # Push-T's state holds the block, which leaps when it is hit

@@ -10,3 +10,4 @@ labels:
 channels: rgb
 state:
   robot: observations/observation
+allow: state_jump  # its state holds velocities, which leap at a contact

@@ -9,3 +9,4 @@ state:
   robot: states[1:]  # MuJoCo's time comes first
 action:
   command: actions
+allow: state_jump  # its state holds velocities, which leap at a contact
