@@ -2,11 +2,11 @@
 
 import re
 from collections import Counter
-from itertools import permutations
 
-from bagmill.draft.evidence import Following, following
 from bagmill.draft.guess import Guess, Line
 from bagmill.draft.overview import Overview, TopicInfo
+from bagmill.draft.roles import Links, compared, roles_of
+from bagmill.draft.streams import Stream
 from bagmill.project.layout import Layout
 from bagmill.quality.flags import NOTES
 from bagmill.readers.names import natural_order
@@ -35,10 +35,11 @@ _STATES = (
 )
 _ACTION = re.compile(r"(.*/)?(base_action|actions?|commands?|cmd)([/_].*)?")
 _LIKELY_ACTION = re.compile(r"a|act|ctrl|(.*[/_])?(leader|master|gello|target|desired|goal|cmd|command)([/_].*)?")
+_ROLE = re.compile("_?(leader|master|gello|follower|puppet|slave|cmd|command|target|desired|state)_?")
 _LATER = re.compile(r"next[/_].*|(infos?|rewards?|processed_actions?)([/_].*)?")
 _NO_STATE = re.compile(r".*(?<![a-z])(temp(erature)?s?|crc|checksum|seq|ticks?|count(er)?|time(stamps?)?)(?![a-z]).*")
 _BOOKKEEPING = re.compile(
-    r"timestamps?|(frame_|episode_|task_)?index|episode(_id)?|is_first|is_last|step|frame|(step_)?idx|time_ns"
+    r"t|time(_[mun]?s)?|(time)?stamps?|(frame_|episode_|task_)?index|episode(_id)?|is_first|is_last|step|frame|(step_)?idx"
     r"|source(_ns)?/(?!sim_state).*|env_states/.*"
 )
 _FILLER = re.compile(
@@ -46,8 +47,6 @@ _FILLER = re.compile(
 )
 _RESERVED = ("state", "qpos", "images", "depth")
 _MOST_COMPARED = 16  # arrays
-
-Links = dict[tuple[str, str], Following]  # by the topics of the command and the state
 
 
 def guess_arrays(overviews: list[Overview]) -> Guess:
@@ -85,7 +84,7 @@ def guess_arrays(overviews: list[Overview]) -> Guess:
             guess.left_out[topic] = f"it has over {MAX_COLUMNS:,} numbers a row"
         elif extra not in (0, 1) and topic not in named:
             guess.left_out[topic] = f"it has {info.count} rows for {steps} steps"
-        elif topic not in named and _BOOKKEEPING.fullmatch(_words(info)):
+        elif topic not in named and (_BOOKKEEPING.fullmatch(_words(info)) or topic[1:] == layout.time):
             guess.left_out[topic] = "it only numbers or times the rows, or repeats another topic"
         elif _words(info).startswith("annotation/"):
             guess.left_out[topic] = "its numbers point into this set's own list of tasks"
@@ -117,7 +116,7 @@ def _take_named_parts(guess: Guess, parts: tuple[NamedPart, ...]) -> None:
     """Put the signals that the set itself names in place of the whole arrays that hold them."""
     mapped, named = guess.topics(), {(part.group, part.topic) for part in parts}
     named |= {("observations", topic) for group, topic in named if group == "state"}
-    depth = {line.settings["topic"] for line in guess.groups["depth"].values()}
+    depth = guess.topics("depth")
     for group, lines in guess.groups.items():
         guess.groups[group] = {
             name: line for name, line in lines.items() if (group, line.settings.get("topic")) not in named
@@ -149,31 +148,16 @@ def _guess_numbers(guess: Guess, numbers: dict[str, TopicInfo], layout: Layout, 
             guess.others[signal] = Line({"topic": info.topic, "field": "data"})
     for group in ("state", "action", "observations"):
         for name, (topic, field) in layout.parts(group, numbers).items():
-            guess.add(
-                group, _key(name), f"as {layout.title} has it" * (not guess.groups[group]), topic=topic, field=field
-            )
+            why = "" if guess.groups[group] else f"as {layout.title} has it"
+            guess.add(group, _key(name), why, topic=topic, field=field)
     timed = {topic: array for overview in overviews for topic, array in overview.arrays.items()}
     counters = {topic for topic in numbers if topic in timed and timed[topic].counts}
-    free = {
-        words: info
-        for words, info in by_words.items()
-        if info.topic not in {line.settings["topic"] for line in guess.groups["state"].values()}
-    }
-    states, actions = _by_name(free, guess.topics() | counters)
-    if guess.groups["state"] or guess.groups["action"] or {"action", "actions"} & by_words.keys():
-        links = {}  # the files say which is which
-    else:
-        links = _links([info for info in numbers.values() if info.topic not in guess.topics() | counters], overviews)
-        links = _settled(guess, links, states, actions)
-    if links:
-        led, leading = [numbers[state] for _, state in links], [numbers[command] for command, _ in links]
-        # Names add what the numbers cannot show, such as an arm that never moved, where they agree with them.
-        named, _ = _by_name(free, set(numbers))
-        named = [info for info in named if led[0] in named or "grip" in info.topic]
-        states, actions = (
-            [*shown, *(info for info in others if info not in led + leading)]
-            for shown, others in ((led, named), (leading, actions))
-        )
+    free = [info for words, info in by_words.items() if not (_LATER.fullmatch(words) or _NO_STATE.fullmatch(words))]
+    unnamed = [info for info in free if info.topic not in guess.topics() | counters]
+    (states, actions), links = _by_name(free), Links()
+    if not (guess.groups["state"] or guess.groups["action"] or {"action", "actions"} & by_words.keys()):
+        states, actions, links = _by_evidence(guess, unnamed, overviews, states, actions)
+    states = states or [info for info in unnamed if info not in actions and not _ACTION.fullmatch(_words(info))]
     _add_parts(guess, states, [] if layout.next_state else actions, links)
     if layout.next_state:
         for name in list(guess.groups["state"]):
@@ -193,89 +177,71 @@ def _guess_numbers(guess: Guess, numbers: dict[str, TopicInfo], layout: Layout, 
         else:
             name = _name(info, "value").replace("image", "img").removesuffix("_is_pad")
             guess.add("observations", f"{name}_value" if name in _RESERVED else name, topic=info.topic, field="data")
-    if guess.doubts:
-        guess.other_choice = other = Guess(groups=guess.groups | {"state": {}, "action": {}})
-        _add_parts(other, actions, states, {})
 
 
-def _by_name(numbers: dict[str, TopicInfo], taken: set[str]) -> tuple[list[TopicInfo], list[TopicInfo]]:
+def _by_name(arrays: list[TopicInfo]) -> tuple[list[TopicInfo], list[TopicInfo]]:
     """The state's and the action's arrays, as far as their names tell."""
-    actions = {words: info for words, info in numbers.items() if _ACTION.fullmatch(words)}
-    actions = actions or {words: info for words, info in numbers.items() if _LIKELY_ACTION.fullmatch(words)}
-    others = {
-        words: info
-        for words, info in numbers.items()
-        if not (words in actions or _LATER.fullmatch(words) or _NO_STATE.fullmatch(words))
-    }
-    candidates = ([info for words, info in others.items() if re.fullmatch(pattern, words)] for pattern in _STATES)
-    states = next(filter(None, candidates), [info for info in others.values() if info.topic not in taken])
+    arrays = sorted(arrays, key=lambda info: "gripper" in info.topic)
+    actions = [info for info in arrays if _ACTION.fullmatch(_words(info))]
+    actions = actions or [info for info in arrays if _LIKELY_ACTION.fullmatch(_words(info))]
+    others = [info for info in arrays if info not in actions]
+    states = next(filter(None, ([i for i in others if re.fullmatch(pattern, _words(i))] for pattern in _STATES)), [])
     # What is commanded under the same name is state too, such as a lifter beside two arms.
-    commanded = {_name(info, "") for info in actions.values()} - {""}
-    states += [info for info in others.values() if info not in states and _name(info, "") in commanded]
+    commanded = {_ROLE.sub("", _name(info, "")) for info in actions} - {""}
+    states = [info for info in others if info in states or (states and _ROLE.sub("", _name(info, "")) in commanded)]
     # Where there is a whole action, the other action arrays only repeat parts of it.
-    whole = [actions[words] for words in ("action", "actions", "base_action") if words in actions]
-    parts = whole if {"action", "actions"} & actions.keys() else list(actions.values())
-    return sorted(states, key=lambda part: "gripper" in part.topic), sorted(
-        parts, key=lambda part: "gripper" in part.topic
-    )
+    whole = [info for words in ("action", "actions", "base_action") for info in actions if _words(info) == words]
+    return states, whole if whole and _words(whole[0]) != "base_action" else actions
 
 
-def _links(arrays: list[TopicInfo], overviews: list[Overview]) -> Links:
-    """The pairs of which the second follows the first, or moves with it. Each array is in one, the closest."""
-    moving = [
-        info.topic
+def _by_evidence(
+    guess: Guess, arrays: list[TopicInfo], overviews: list[Overview], states: list[TopicInfo], actions: list[TopicInfo]
+) -> tuple[list[TopicInfo], list[TopicInfo], Links]:
+    """The state's and the action's arrays by which follows which. `states` and `actions` are what names say."""
+    streams = [
+        Stream(info, "q", info.fields["data"].names, timed.values.shape[1], "numbers", captures)
         for info in sorted(arrays, key=lambda info: -info.fields["data"].size)
-        if not _LATER.fullmatch(_words(info)) and not _NO_STATE.fullmatch(_words(info))
-        if any(info.topic in overview.arrays and overview.arrays[info.topic].moves.any() for overview in overviews)
-    ]
-    pairs: Links = {}
-    for pair in permutations(moving[:_MOST_COMPARED], 2):
-        both = [(o.arrays[pair[0]], o.arrays[pair[1]]) for o in overviews if o.arrays.keys() >= set(pair)]
-        is_sided = {"left", "right"} <= set(re.findall("left|right", " ".join(pair).lower()))
-        if not is_sided and (fit := following(both)) and fit.is_shown and fit.lag_s >= 0:
-            votes = [match for match in fit.matches.values() if match.votes]
-            is_named = _LIKELY_ACTION.fullmatch(pair[0][1:]) or _ACTION.fullmatch(pair[0][1:])
-            is_alike = 2 * sum(match.is_same_unit for match in votes) > len(votes) or (is_named and len(votes) > 2)
-            if is_alike and 2 * len(votes) > max(array.moves.sum() for array in both[0]):
-                pairs[pair] = fit
-    links: Links = {}
-    for pair in sorted(pairs, key=lambda pair: (not pairs[pair].lag_s, -len(pairs[pair].matches), pairs[pair].misfit)):
-        if not {*pair} & {topic for link in links for topic in link}:
-            links[pair] = pairs[pair]
-    return dict(sorted(links.items(), key=lambda link: ("grip" in link[0][1], natural_order(link[0][1]))))
-
-
-def _settled(guess: Guess, links: Links, states: list[TopicInfo], actions: list[TopicInfo]) -> Links:
-    """Where neither of a pair comes first, names decide. Without such names, that is a doubt."""
-    settled, commands = {}, {info.topic for info in actions}
-    for (first, second), fit in links.items():
-        if fit.lag_s or (first in commands and second not in commands):
-            settled[first, second] = fit
-        elif second in commands and first not in commands:
-            settled[second, first] = fit._replace(matches={})
-        elif not commands and not any(fit.lag_s for fit in links.values()):
-            settled[first, second] = fit
-            guess.doubts.append(f"The files cannot tell which of {second} and {first} is the state: neither lags.")
-    return settled
+        if (timed := next(filter(None, captures := [overview.arrays.get(info.topic) for overview in overviews]), None))
+        and all(other is None or other.values.shape[1] == timed.values.shape[1] for other in captures)
+        and len(info.fields["data"].names) in (0, timed.values.shape[1])
+    ][:_MOST_COMPARED]
+    roles = roles_of(streams, pairs := compared(streams))
+    order = sorted(roles.links, key=lambda pair: ("grip" in pair[1].topic, natural_order(pair[1].topic)))
+    if links := {pair: roles.links[pair] for pair in order if roles.links[pair].lag_s or pair[0].info in actions}:
+        # Of several commands for one state, the closest counts.
+        best = {state: command for command, state in sorted(links, key=lambda pair: -links[pair].misfit)}
+        links = {(command, state): fit for (command, state), fit in links.items() if best[state] is command}
+        leading, led = ([stream.info for stream in dict.fromkeys(side)] for side in zip(*links, strict=True))
+        # Names add what the numbers cannot show, such as an arm that never moved, where they agree with them.
+        still = [info for info in states if (led[0] in states or "grip" in info.topic) and info not in led + leading]
+        return led + still, leading + [info for info in actions if info not in led + leading], links
+    if actions or not roles.doubts or (states and not roles.links):
+        return states, actions, {}
+    guess.doubts = [f"The files cannot tell {doubt}." for doubt in roles.doubts]
+    guess.other_choice, other = Guess(), roles_of(streams, pairs, other_way=True)
+    guess.other_choice.groups["observations"] = guess.groups["observations"]
+    _add_parts(guess.other_choice, [stream.info for stream in other.states], [s.info for s in other.commands], {})
+    return [stream.info for stream in roles.states], [stream.info for stream in roles.commands], {}
 
 
 def _add_parts(guess: Guess, states: list[TopicInfo], actions: list[TopicInfo], links: Links) -> None:
     """Add the groups that the layout's description has not filled."""
+    fits = {stream.topic: (pair, fit) for pair, fit in links.items() for stream in pair if fit.lag_s}
     for info in () if guess.groups["state"] else states:
-        command = next((command for command, state in links if state == info.topic), None)
-        lag_s = links[command, info.topic].lag_s if command else 0
-        why = f"it follows {command} after {lag_s * 1000:.0f} ms" if lag_s else "by its name"
-        guess.add(
-            "state", _name(info, "state", "state") if states[1:] else "robot", why, topic=info.topic, field="data"
-        )
+        pair, fit = fits.get(info.topic, ((), None))
+        why = f"it follows {pair[0].topic} after {fit.lag_s * 1000:.0f} ms" if pair and fit else _named(info)
+        name = _name(info, "state", "state") if states[1:] else "robot"
+        guess.add("state", name, why, topic=info.topic, field="data")
     for info in () if guess.groups["action"] else actions:
         # Unnamed values take their part's name, and a measured one stands in for its namesake until it is commanded.
         name, names = _name(info, "command") if actions[1:] else "command", info.fields["data"].names
-        state, fit = next(
-            ((state, fit) for (command, state), fit in links.items() if command == info.topic), ("", None)
-        )
-        order = sorted(fit.matches, key=lambda column: fit.matches[column].column) if fit else []
-        why = f"{state} follows it" if fit and fit.lag_s else "by its name"
+        pair, fit = fits.get(info.topic, ((), None))
+        matches, why = (fit.matches, f"{pair[1].topic} follows it") if pair and fit else ({}, _named(info))
+        order = sorted(matches, key=lambda column: matches[column].column)
+        if any(match.votes and not match.is_same_unit for match in matches.values()):
+            guess.notes.append(
+                f"{info.topic} has another unit or zero than the state. `scale` and `offset` convert it."
+            )
         measured = (state.fields["data"].names for state in states)
         if alike := next((other for other in measured if other != names and sorted(other) == sorted(names)), None):
             guess.add("action", name, f"{why}; in the state's order", topic=info.topic, field="data", names=alike)
@@ -284,6 +250,11 @@ def _add_parts(guess: Guess, states: list[TopicInfo], actions: list[TopicInfo], 
                 guess.add("action", f"{name}_{column}", why, topic=info.topic, field=f"data[{column}]")
         else:
             guess.add("action", name, why, topic=info.topic, field="data")
+
+
+def _named(info: TopicInfo) -> str:
+    patterns = *_STATES, _ACTION, _LIKELY_ACTION, ".*grip.*"
+    return "by its name" if any(re.fullmatch(pattern, _words(info)) for pattern in patterns) else "a guess"
 
 
 def _guess_rate(guess: Guess, overview: Overview, topics: dict[str, TopicInfo], layout: Layout) -> None:

@@ -69,7 +69,7 @@ def _traits(
 ) -> tuple[Traits, bool] | None:
     """A capture's joints and cameras, and whether it is damaged.
 
-    Commands come and go, so they do not tell kinds apart. Bags with the same topics share one of the `guesses`.
+    Commands come and go, so they do not tell kinds apart. Captures with the same topics share one of the `guesses`.
     """
     try:
         overview = take_overview(entry.files, definitions, glance=_GLANCED_BYTES)
@@ -84,7 +84,7 @@ def _traits(
         )
         for i in overview.topics
     )
-    if overview.holds_arrays or shape not in guesses or not guesses[shape].groups["state"]:
+    if shape not in guesses or not guesses[shape].groups["state"]:
         guesses[shape] = guess_profile([overview])
     guess = guesses[shape]
     if overview.start_ns is None or (overview.damage and not guess.groups["state"]):

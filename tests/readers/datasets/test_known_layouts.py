@@ -195,6 +195,16 @@ def test_liberos_pictures_are_upright_and_not_mirrored(tmp_path, convention):
     assert np.array_equal(frames[:, 4:], pictures(STEPS)[:, 4:])
 
 
+@pytest.mark.slow
+def test_liberos_observations_can_be_paired_with_the_next_action(tmp_path):
+    scripts.libero(tmp_path / "arm")
+    lab = stored.drafted(tmp_path)
+    lab.profile["action"]["command"]["latency_s"] = 0.05
+    assert lab.stages().ok
+    with lab.hdf5() as file:
+        assert np.array_equal(file["action"][: STEPS - 1], joints(7, 2)[1:])
+
+
 def test_episodes_that_lie_end_to_end_get_their_own_rows_and_final_observation(tmp_path):
     scripts.d4rl(tmp_path)
     drafted = Drafted(tmp_path)
@@ -296,6 +306,17 @@ def test_unknown_names_are_told_apart_by_which_follows(tmp_path):
     assert np.array_equal(drafted.values("state"), joints(4, 0, rows))
     assert np.array_equal(drafted.values("action"), joints(4, 3, rows)), "in the state's order"
     assert "counter" in drafted.guess.left_out["/kk"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_two_arms_under_nonsense_names_are_told_from_their_commands(tmp_path, seed):
+    random, rows = np.random.default_rng(seed), 150
+    names = ["".join(random.choice(list("bdfhkmw"), 5)) for _ in range(4)]
+    arrays = [joints(6, ahead, rows, arm) for arm in (0, 2) for ahead in (0, 3)]
+    hdf5(tmp_path / "log.h5", {n: a + random.normal(0, 0.002, a.shape) for n, a in zip(names, arrays, strict=True)})
+    drafted = Drafted(tmp_path)
+    pairs = zip(drafted.topics("state").split(), drafted.topics("action").split(), strict=True)
+    assert set(pairs) == {tuple(names[:2]), tuple(names[2:])}
 
 
 def test_unknown_arrays_that_move_together_are_a_doubt(tmp_path):

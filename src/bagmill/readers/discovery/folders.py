@@ -67,7 +67,7 @@ def with_companions(capture: str, beside: Collection[str]) -> list[str]:
     """A source that is one file comes with its write-ahead log and its label files."""
     stems = {folded(capture), folded(file_stem(capture))}
     labels = (name for name in beside if name.lower().endswith(SIDECAR_SUFFIXES) and folded(stem(name)) in stems)
-    return [capture, *(name for name in beside if name == capture + LOG_SUFFIX), *sorted(labels)]
+    return [capture, *(name for name in beside if name == capture + LOG_SUFFIX), *sorted(set(labels) - {capture})]
 
 
 def _names_in(folder: Path) -> list[str]:
