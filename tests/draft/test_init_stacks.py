@@ -17,7 +17,7 @@ from bagmill.project.load import load_project
 from drafting import drafted, names_of
 from lab import Lab
 from messages import at, joints, said, ticks
-from stacks import GRID, STACKS, Stack, numbered
+from stacks import GRID, STACKS, Stack, aloha, numbered
 
 NAMES = numbered("j", 6)
 
@@ -54,6 +54,16 @@ def leader_in_degrees(s):
     s.expect(state, s.bare("/leader", 30, np.degrees(arm))[::-1])
 
 
+def gripper_apart(s):
+    """A gripper with topics and units of its own, whose force follows the command too."""
+    pair(s)
+    trigger = s.squeezed()
+    s.expect(
+        s.number("/gripper/width", 30, 0.08 * s.follow([trigger], 0.2, 0)[0]), s.number("/grip/cmd", 30, 255 * trigger)
+    )
+    s.number("/gripper/force", 30, 20 * (1 - s.follow([trigger], 0.4, 0)[0]) ** 2)
+
+
 def no_lag(s):
     pair(s, lag=0.004)
 
@@ -64,7 +74,7 @@ def driven_by_speeds(s):
     s.expect(state, s.bare("/velocity_controller/commands", 30, [500 * np.gradient(joint) for joint in arm]))
 
 
-RIGS = (*STACKS, one_arm_rests, arms_move_alike, all_bare, leader_in_degrees, no_lag, driven_by_speeds)
+RIGS = (*STACKS, one_arm_rests, arms_move_alike, all_bare, leader_in_degrees, gripper_apart, no_lag, driven_by_speeds)
 
 
 def draft(folder, make, seed=0, **options):
@@ -96,9 +106,18 @@ def test_with_nonsense_for_every_name_a_draft_is_right_or_says_that_it_cannot_te
     if not written.robots[0].guess.doubts:
         s.check(profile_in(tmp_path))
         return
-    assert make in (one_arm_rests, no_lag, driven_by_speeds), "the others hold the evidence"
+    assert make in (one_arm_rests, no_lag, driven_by_speeds, aloha), "the others hold the evidence"
     with pytest.raises(ProjectError, match="cannot tell"):
         load_project(tmp_path)
+
+
+def test_names_break_the_tie_between_arms_that_move_exactly_alike(tmp_path):
+    def make(s):
+        arm, names = s.moved(6), [f"{side}_{name}" for side in ("right", "left") for name in NAMES]
+        commands = [key for side in ("right", "left") for key in s.bare(f"/{side}/commands", 30, arm)]
+        s.expect(s.joints("/joint_states", 30, names, s.follow(arm) * 2), commands)
+
+    draft(tmp_path, make)[0].check(profile_in(tmp_path))
 
 
 def test_the_evidence_outweighs_names_that_say_the_opposite(tmp_path):

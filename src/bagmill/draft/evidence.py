@@ -42,7 +42,7 @@ class Timed:
         """Whether these are only counters, clocks or checksums: large numbers that keep rising or leap at random."""
         known = self.values[np.isfinite(self.values).all(axis=1)]
         steps, is_whole = np.diff(known, axis=0), (known == known.round()).all(axis=0)
-        rises = (steps > 0).sum(axis=0) > 0.9 * max(len(steps), 8)
+        rises = (steps > 0).sum(axis=0) > np.maximum(max(len(steps) / 2, 8), 20 * (steps < 0).sum(axis=0))
         is_large = abs(known).max(axis=0, initial=0) > 1e6
         return bool(np.all((rises & is_whole) | (is_large & (rises | ~self.moves))))
 
@@ -89,7 +89,7 @@ class Following(NamedTuple):
 def following(captures: Sequence[tuple[Timed, Timed]], alike: Array | None = None) -> Following | None:
     """How a state follows a command, given both in each capture. None if they were never recorded together.
 
-    `alike` marks the pairs of columns (the command's by the state's) that have one name, which breaks ties.
+    `alike` says from 0 to 1 how well the names of the command's columns and the state's agree, which breaks ties.
     """
     from scipy.optimize import linear_sum_assignment
 
@@ -100,7 +100,7 @@ def following(captures: Sequence[tuple[Timed, Timed]], alike: Array | None = Non
     middle = np.maximum((stacked[0] <= 1).sum(axis=0, keepdims=True) - 1, 0) // 2
     chosen = np.take_along_axis(np.argsort(stacked[0], axis=0), middle, axis=0)
     misfit, scale, offset, apart = np.take_along_axis(stacked, chosen[None], axis=1)[:, 0]
-    bonus = 0.05 * alike if alike is not None else 0
+    bonus = np.zeros(misfit.shape[1:]) if alike is None else 0.05 * alike
     places, is_other = np.subtract.outer(*map(np.arange, misfit.shape[1:])), (scale != 1) | (offset != 0)
     costs = np.minimum(misfit + 0.03 * is_other, 1) - bonus + 1e-6 * abs(places)
     best = int(np.argmin([cost.min(axis=int(cost.shape[0] <= cost.shape[1])).sum() for cost in costs]))
@@ -111,17 +111,17 @@ def following(captures: Sequence[tuple[Timed, Timed]], alike: Array | None = Non
     curve = np.minimum(misfit[:, rows, columns], 1).sum(axis=1) / max(len(rows), 1)
     best = int(np.argmin(curve))
     if (
-        curve[-1 - best] <= 1.1 * curve[best] or curve[len(_LATER_S)] <= curve[best] + 1e-7
+        curve[-1 - best] <= 1.1 * curve[best] + 1e-4 or curve[len(_LATER_S)] <= curve[best] + 1e-7
     ):  # as for a ramp, which fits any lag
         best = len(_LATER_S)
-    rest = np.minimum(np.minimum(apart[best], misfit[best]), 0.6) - 10 * bonus
-    cost = rest + 1e-3 * abs(places - (np.median(rows - columns) if len(rows) else 0))
+    rest = np.minimum(np.minimum(apart[best], misfit[best]), 0.6)
+    cost = rest - 10 * bonus + 1e-3 * abs(places - (np.median(rows - columns) if len(rows) else 0))
     cost[rows, columns] = -100
     is_whole = len(rows) > 0 and misfit.shape[1] == misfit.shape[2]
     matches = {
         int(row): Match(int(column), row in rows, *(float(part[best, row, column]) for part in (scale, offset)))
         for row, column in zip(*linear_sum_assignment(cost), strict=True)
-        if row in rows or is_whole or rest[row, column] < 0.6
+        if row in rows or is_whole or rest[row, column] < 0.6 or bonus[row, column] == 0.05
     }
     moving = min(int(np.any([pair[side].moves for pair in captures], axis=0).sum()) for side in (0, 1))
     is_shown = len(rows) > moving / 2 and 0 < best < len(_LAGS_S) - 1

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from itertools import permutations
+from itertools import pairwise, permutations
 
 from bagmill.draft.evidence import Following
 from bagmill.draft.streams import GRIPPER, ORDER, POSITIONS, TOOL, Stream, side_of
@@ -29,7 +29,8 @@ def compared(streams: list[Stream]) -> Links:
     pairs = {}
     for first, second in permutations(streams, 2):
         is_still = all(_is_joints(one) and one.size > 1 and not one.moves.any() for one in (first, second))
-        is_unlike = first.form != second.form or second.only_commands or _are_siblings(first, second)
+        is_no_state = second.only_commands or re.search("(force|current|effort|torque)s? data$", second.text)
+        is_unlike = is_no_state or first.form != second.form or _are_siblings(first, second)
         if not is_unlike and (is_still or (first.moves.any() and second.moves.any())):
             fit = first.followed_by(second)
             if fit and fit.lag_s >= 0 and (len(fit.matches) == first.size if is_still else fit.is_shown):
@@ -64,6 +65,12 @@ def roles_of(streams: list[Stream], pairs: Links, *, other_way: bool = False) ->
             roles.doubts.append(f"whether {stream.topic} is measured or commanded")
         else:
             roles.states.append(stream)
+    for command in (command for command in roles.commands if command.size == 1):
+        fits = {state: roles.links[command, state].misfit for state in roles.states if (command, state) in roles.links}
+        for first, second in list(pairwise(sorted(fits, key=fits.__getitem__)))[:1]:
+            if fits[second] < 2 * fits[first] + 0.01:  # as for two grippers that close together
+                del roles.links[command, first if other_way else second]
+                roles.doubts.append(f"whether {command.topic} commands {first.topic} or {second.topic}")
     for stream in [s for s in rest if roles.states and _is_stray(s, roles)]:
         roles.commands += [stream] * other_way
         roles.doubts.append(f"whether {stream.topic} is the command, as nothing is seen to follow it")
@@ -115,7 +122,7 @@ def _is_chance(command: Stream, state: Stream, fit: Following, better: Links) ->
     """Whether a weak fit is better explained otherwise, or has too little to speak for it."""
     joints, is_named = set(fit.votes.values()), command.sounds_like_command
     for (leader, led), known in better.items():
-        is_spent = leader is command and led.size > 2 and fit.votes.keys() & known.votes.keys()
+        is_spent = leader is command and (led.size > 2 or state.size == 1) and fit.votes.keys() & known.votes.keys()
         is_driven = led is state and leader.size > 2 and joints & set(known.votes.values()) and not is_named
         if led is command or (leader is state and state.size < 3) or is_spent or is_driven:
             return True

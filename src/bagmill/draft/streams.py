@@ -90,8 +90,13 @@ class Stream:
             for mine, theirs in zip(self.captures, state.captures, strict=True)
             if mine and theirs
         ]
-        alike = np.equal.outer(self.names, np.array(state.names)[columns]) if self.names and state.names else None
-        return following(pairs, alike)
+        return following(pairs, self._alike([state.names[column] for column in columns]) if state.names else None)
+
+    def _alike(self, joints: list[str]) -> Array:
+        """How well each column's name, or else the topic's side and kind, agrees with each of these joints' names."""
+        side, is_gripper = side_of(self.text), bool(GRIPPER.search(self.text))
+        hints = [(side_of(joint) == side != "") + (is_gripper and bool(GRIPPER.search(joint))) for joint in joints]
+        return np.where(np.equal.outer(self.names or [""] * self.size, joints), 1, 0.2 * np.array(hints))
 
 
 def side_of(text: str) -> str:
