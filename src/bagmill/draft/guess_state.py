@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bagmill.draft.guess import Guess, short_name
 from bagmill.draft.overview import TopicInfo
@@ -73,6 +73,8 @@ def _likeliest(streams: list[Stream]) -> list[Part]:
 
     steady = [s for s in streams if s.info.is_regular and s.info.duration_s >= 1 and s.info.kind != "Bool"]
     best = [stream for stream in steady if stream.info is min(steady, key=rank).info]
+    if best[1:] and {stream.path for stream in best} == best[0].info.fields.keys():  # the whole message
+        best = [replace(best[0], path="", names=[], size=sum(stream.size for stream in best), captures=[])]
     return [
         Part(short_name(f"{s.topic}/{s.path * (len(best) > 1)}", [], "robot"), "other", s, list(range(s.size)))
         for s in best
