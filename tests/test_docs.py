@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from bagmill.catalog import schema
 from bagmill.cli.main import app
-from bagmill.project import calibration, camera_calibration, datasets, episodes, profile, settings
+from bagmill.project import action_forms, calibration, camera_calibration, datasets, episodes, profile, settings
 from bagmill.project import mappings as sources
 from bagmill.quality.registry import Checks
 from bagmill.validation import parse
@@ -46,7 +46,7 @@ def test_the_catalogs_columns_are_documented_as_declared():
 def test_every_key_and_command_is_documented():
     models = [
         each
-        for module in (calibration, camera_calibration, datasets, episodes, profile, settings, sources)
+        for module in (action_forms, calibration, camera_calibration, datasets, episodes, profile, settings, sources)
         for each in vars(module).values()
         if isinstance(each, type) and issubclass(each, BaseModel)
     ]

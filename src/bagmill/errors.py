@@ -46,6 +46,10 @@ class TransientDatasetError(DatasetError):
     """A dataset cannot be published now, but may be later with nothing changed."""
 
 
+class AdapterError(BagmillError):
+    """A folder, a message or an action does not fit the set that a policy was trained on."""
+
+
 class StoreError(BagmillError):
     """The store is damaged, or its disk cannot hold one."""
 

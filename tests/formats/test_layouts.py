@@ -20,7 +20,8 @@ from bagmill.formats.steps import Steps
 from bagmill.media.video import open_mp4
 from bagmill.model.episode import Episode, EpisodeSchema, Feature
 from bagmill.model.poses import POSE_NAMES
-from bagmill.project.datasets import ActionForm, Dataset
+from bagmill.project.action_forms import ActionForm
+from bagmill.project.datasets import Dataset
 from bagmill.publish.actions import formed_part
 from bagmill.publish.export_context import WorkerExportContext
 from bagmill.run import Options, open_run

@@ -98,6 +98,11 @@ class AlignedSignal:
         scaled: Array = values * self.per_column("scale", 1) + self.per_column("offset", 0)
         return scaled if self.joint_offsets is None else scaled + self.joint_offsets
 
+    def uncorrected(self, values: Array) -> Array:
+        """The inverse of `corrected`."""
+        scaled = values if self.joint_offsets is None else values - self.joint_offsets
+        return np.asarray((scaled - self.per_column("offset", 0)) / self.per_column("scale", 1))
+
     def _sample(self, series: Series, grid: Times) -> tuple[Times, Array]:
         mapping = self.mapping
         if isinstance(mapping, CameraMapping):

@@ -124,8 +124,7 @@ class _Assembler:
         self._grid, self._reading, self._rate, self._tools = grid, reading, profile.rate, corrections.tool
         self._features = [f"{group}.{part}" for group in _GROUPS for part in getattr(profile, group)]
         self._kinematics = {
-            name: Kinematics.of(name, mapping, named.contents[mapping.urdf or ""], grid.signals)
-            for name, mapping in profile.computed()
+            name: Kinematics.of(name, named.chain(mapping), grid.signals) for name, mapping in profile.computed()
         }
         # By action part, the state part whose next value it is.
         self._followed = {

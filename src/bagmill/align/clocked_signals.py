@@ -54,7 +54,10 @@ class ClockedSignals:
         recorded = {name: mapping for name, mapping in mappings.items() if not reading.signals[name].is_default}
         self.timeline = build_timeline(reading.signals | reports, {**recorded, **dict.fromkeys(reports, _BY_ARRIVAL)})
         self._step_ns = step_ns(profile.rate)
-        self._offsets, self._latencies = joint_offsets(reading, profile, corrections), latencies_s(profile, corrections)
+        self._offsets, self._latencies = (
+            joint_offsets(reading.signals, reading.joints, profile, corrections),
+            latencies_s(profile, corrections),
+        )
         self._dropped: dict[str, int] = {}
         self.flags = set(self.timeline.guesses)
         self.defects: list[Defect] = []

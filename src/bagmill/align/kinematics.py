@@ -8,8 +8,7 @@ from bagmill.align.aligned_signal import AlignedSignal
 from bagmill.errors import CaptureError, did_you_mean, listed
 from bagmill.model.episode import Array, Times
 from bagmill.model.poses import IDENTITY, compose, invert, pose, rotation
-from bagmill.project.mappings import NumberMapping
-from bagmill.project.urdf import Joint, read_chain
+from bagmill.project.urdf import Joint
 
 
 @dataclass(frozen=True)
@@ -18,9 +17,8 @@ class Kinematics:
     inputs: dict[str, tuple[str, int, float, float]]  # by joint: the signal, its column, a multiplier and an offset
 
     @classmethod
-    def of(cls, name: str, mapping: NumberMapping, urdf: bytes, signals: dict[str, AlignedSignal]) -> "Kinematics":
+    def of(cls, name: str, chain: list[tuple[Joint, bool]], signals: dict[str, AlignedSignal]) -> "Kinematics":
         """A commanded pose takes commanded joints, and measured ones only for those that nothing commands."""
-        chain = read_chain(urdf, mapping.urdf or "", mapping.parent or "", mapping.child or "")
         groups = ("action", "state", "observations")[not name.startswith("action.") :]
         offers = [
             [

@@ -1,5 +1,7 @@
 """Gives each signal its corrections: a latency, and a joint offset for each of its numbers."""
 
+from collections.abc import Collection, Mapping
+
 import numpy as np
 
 from bagmill.errors import CaptureError, did_you_mean, listed
@@ -7,7 +9,7 @@ from bagmill.model.episode import Array
 from bagmill.project.calibration import Corrections
 from bagmill.project.mappings import NumberMapping, part_of
 from bagmill.project.profile import Profile
-from bagmill.readers.reading import Reading
+from bagmill.readers.signal import Signal
 
 
 def latencies_s(profile: Profile, corrections: Corrections) -> dict[str, float | None]:
@@ -18,22 +20,24 @@ def latencies_s(profile: Profile, corrections: Corrections) -> dict[str, float |
     }
 
 
-def joint_offsets(reading: Reading, profile: Profile, corrections: Corrections) -> dict[str, Array]:
-    """The offset of each column of each signal that holds positions."""
+def joint_offsets(
+    signals: Mapping[str, Signal], joints: Collection[str], profile: Profile, corrections: Corrections
+) -> dict[str, Array]:
+    """The offset of each column of each signal that holds positions. `joints` are all that the capture names."""
     offsets = corrections.joint_offsets
     positions = {
         name: mapping
         for name, mapping in profile.mappings()
         if isinstance(mapping, NumberMapping) and _holds_positions(name, mapping)
     }
-    names = {name: reading.signals[name].names for name in positions}
+    names = {name: signals[name].names for name in positions}
     # Both branches of an action have its joints.
     columns = dict.fromkeys(
         (name.partition(".")[0], part_of(name), joint) for name in positions for joint in names[name]
     )
     known = {joint for _, _, joint in columns} | {f"{part}.{joint}" for _, part, joint in columns}
     for key in offsets:
-        if key not in known and key not in reading.joints:
+        if key not in known and key not in joints:
             raise CaptureError(
                 f"its calibration gives an offset for {key!r}, but the joints are {listed(sorted(known), 20)}."
                 f"{did_you_mean(key, known)} Correct the calibration file."
@@ -62,7 +66,7 @@ def joint_offsets(reading: Reading, profile: Profile, corrections: Corrections) 
     by_signal = {name: np.array([offset(part_of(name), joint) for joint in names[name]]) for name in positions}
     moved = [name for name in by_signal if name.startswith("state.") and by_signal[name].any()]
     for name in (name for name in by_signal if name.startswith("action.") and not by_signal[name].any()):
-        part, is_recorded = part_of(name), bool(reading.signals[name].tracks)
+        part, is_recorded = part_of(name), bool(signals[name].tracks)
         is_nameless = is_recorded and not positions[name].names and names[name][:1] in ((part,), (f"{part}_0",))
         if twins := [state for state in moved if is_nameless and len(names[state]) <= len(names[name])]:
             raise CaptureError(

@@ -69,7 +69,7 @@ class RowGrid:
                 self._times = np.append(elapsed, elapsed[-1] + self._times[1])
         self._grid = step_times(0, int(self._times[-2]), profile.rate)
         self._latencies = {name: latency or 0.0 for name, latency in latencies_s(profile, corrections).items()}
-        self._offsets = joint_offsets(reading, profile, corrections)
+        self._offsets = joint_offsets(reading.signals, reading.joints, profile, corrections)
         self.signals: dict[str, AlignedSignal] = {}
         self.timings: dict[str, SignalTiming] = {}
         self._annotations = {

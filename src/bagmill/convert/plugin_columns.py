@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from bagmill.align.assembler import Alignment
+from bagmill.convert.column_checks import checked_column
 from bagmill.episode_data import EpisodeData
 from bagmill.errors import listed
 from bagmill.media.picture import Picture
-from bagmill.model.episode import Array, Feature
+from bagmill.model.episode import Feature
 from bagmill.model.precision import needs_float64
 from bagmill.plugins.plugin import Plugin
 from bagmill.project.profile import Profile
@@ -36,7 +36,7 @@ def with_columns(
         columns, names = [], None
         for episode in (pieces[number].episode for number in usable):
             given = EpisodeData(row | {"steps": len(episode)}, schema, partial(deepcopy, episode), pictures)
-            values, its_names = _checked(plugin, plugin(given), len(episode), mapping.names)
+            values, its_names = checked_column(plugin, plugin(given), len(episode), mapping.names)
             if (names := names or its_names) != its_names:
                 raise plugin.failure(f"gave one episode the values {listed(names)}, and another {listed(its_names)}")
             columns.append(values)
@@ -50,26 +50,3 @@ def with_columns(
         if any(map(needs_float64, columns)):
             schema = replace(schema, precise=tuple(sorted((*schema.precise, signal))))
     return replace(alignment, schema=schema, pieces=pieces)
-
-
-def _checked(plugin: Plugin, result: Any, steps: int, names: tuple[str, ...] | None) -> tuple[Array, tuple[str, ...]]:
-    """The values as (steps, names), and their names. `names` are the profile's, if it gives any."""
-    expected = f"numbers of the shape ({steps},) or ({steps}, N) are expected, with a row for each step"
-    try:
-        values = np.array(result)
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise plugin.failure(f"returned what is no array ({error}), but {expected}") from error
-    if values.dtype.kind not in "fiub" or values.ndim == 0:
-        raise plugin.failure(f"returned {result!r:.60}, but {expected}")
-    if values.ndim > 2 or len(values) != steps or not values.size:
-        raise plugin.failure(f"returned an array of the shape {values.shape}, but {expected}")
-    values = values.reshape(steps, -1).astype(np.float32 if values.dtype == np.float16 else values.dtype.name)
-    with np.errstate(over="ignore"):
-        bad = np.argwhere(~np.isfinite(values.astype(np.float32)))
-    if len(bad):
-        step, column = bad[0].tolist()
-        raise plugin.failure(f"returned {values[step, column]:g} for step {step}, but float32 must hold every value")
-    count = values.shape[1]
-    if names and len(names) != count:
-        raise plugin.failure(f"returned {count} values a step, but the profile's `names` has {len(names)}")
-    return values, names or ((plugin.name,) if count == 1 else tuple(f"{plugin.name}_{n}" for n in range(count)))

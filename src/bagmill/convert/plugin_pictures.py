@@ -9,11 +9,11 @@ import numpy as np
 from bagmill.media.geometry import Size
 from bagmill.media.picture import Picture
 from bagmill.model.episode import Array, EpisodeSchema
-from bagmill.plugins.plugin import Plugin
+from bagmill.plugins.plugin import Plugin, UserCode
 
 
 class PictureChange(NamedTuple):
-    plugin: Plugin
+    plugin: UserCode
     size: Size  # of the camera, after the profile's crop, rotation and size
 
     def of(self, pictures: Iterable[Picture]) -> Iterator[Picture]:

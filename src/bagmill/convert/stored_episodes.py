@@ -16,6 +16,7 @@ from bagmill.align.assembler import Alignment, Piece
 from bagmill.convert.plugin_pictures import PictureChange
 from bagmill.errors import StoreError
 from bagmill.ingest.location import NOWHERE, CaptureLocation
+from bagmill.media.geometry import Size
 from bagmill.media.picture import Picture
 from bagmill.model.episode import Array, Episode, EpisodeSchema
 from bagmill.model.spans import Span, StepPositions, annotated, runs_of
@@ -44,6 +45,7 @@ def keep_alignment(
     for camera, stream in reading.streams.items():
         arrays[f"places/{camera}"] = stream.places
         arrays[f"streams/{camera}"] = _as_array(stream.to_json())
+        arrays[f"sizes/{camera}/"] = np.array(reading.optics[camera].recorded_size)
     arrays |= {f"plugins/{signal}": _as_array(change.plugin.name) for signal, change in changes.items()}
     for number, piece in enumerate(alignment.pieces):
         arrays.update({f"{number}/{name}": array for name, array in piece.episode.to_arrays().items()})
@@ -130,6 +132,11 @@ class StoredPiece:
     def pictures(self, signal: str, steps: range | None = None) -> Iterator[Picture]:
         frames = self._array(f"{self.number}/frames:{signal}")
         return self.frames(signal, frames if steps is None else frames[steps.start : steps.stop])
+
+    def camera(self, signal: str) -> tuple[Stream, Size]:
+        """What was done to a camera's pictures, and the size at which they were recorded."""
+        width, height = self._array(f"sizes/{signal}/").tolist()
+        return self._stream(signal), (width, height)
 
     def longest_lead_in(self, signal: str) -> int:
         return self._stream(signal).longest_lead_in()

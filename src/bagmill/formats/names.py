@@ -6,6 +6,7 @@ if TYPE_CHECKING:
     from bagmill.model.episode import CameraSpec
 
 DESCRIPTION_FILE = "bagmill.json"
+SETUPS_FILE = "adapter.json"  # which publishing adds beside the description
 CALIBRATIONS = "calibrations"  # a folder that publishing adds to each format's folder
 SIM_STATE = "sim_state"  # the one signal of the group `signals` that is a vector
 # Marks an episode that had no observation after its last action, in a layout that needs one.

@@ -1,6 +1,5 @@
 """An episode's rows as every format holds them. They are made in one place, so that the formats cannot differ."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +9,8 @@ from bagmill.formats.names import PRESENT, SIM_STATE
 from bagmill.formats.selection import Member
 from bagmill.heartbeat import beat
 from bagmill.model.annotations import INSTRUCTION, completed
-from bagmill.model.episode import Array, Episode, EpisodeSchema, Feature, Times
+from bagmill.model.columns import final_row, held_as
+from bagmill.model.episode import Array, EpisodeSchema, Feature, Times
 from bagmill.model.padding import mask_shapes
 
 # Facts that are not text. The rest are text, or lists of text.
@@ -48,7 +48,7 @@ class Steps:
             feature.name: _signal(feature, episode.values[feature.signal], schema)
             for feature in schema.group("signals")
         }
-        final = {feature.signal: _final(episode, feature.signal) for feature in schema.features}
+        final = {feature.signal: final_row(episode, feature.signal) for feature in schema.features}
         annotations = completed(episode.annotations, schema.annotations, len(episode), member.instruction)
         return cls(
             step,
@@ -117,46 +117,10 @@ def usual_signals(steps: int, success: bool | None) -> dict[str, Array]:
     }
 
 
-def following(episode: Episode, signal: str) -> Array:
-    """A signal's values at the next step."""
-    return np.concatenate([episode.values[signal][1:], _final(episode, signal)])
-
-
-def _final(episode: Episode, signal: str) -> Array:
-    """One row: a signal's values after the last step, or else the last again."""
-    values = episode.values[signal]
-    return np.concatenate([values[:0], episode.final.get(signal, values[-1]).reshape(1, -1)])
-
-
-def unwrapped(positions: Array) -> Array:
-    """Along the first axis, a joint that stays within ±π and leaps by nearly 2π goes the short way."""
-    positions = positions.astype(float)
-    wraps = abs(positions).reshape(-1, positions.shape[-1]).max(axis=0) < math.pi + 1e-3
-    positions[..., wraps] = np.unwrap(positions[..., wraps], discont=1.5 * math.pi, axis=0)
-    return positions
-
-
 def _joined(values: dict[str, Array], schema: EpisodeSchema, group: str) -> Array:
     return held_as(
         np.hstack([values[feature.signal] for feature in schema.group(group)]), vector_dtype(schema, group), group
     )
-
-
-def held_as(values: Array, dtype: str, signal: str) -> Array:
-    """The values in this dtype. Raises DatasetError if a number would become infinite, or two integers equal."""
-    with np.errstate(over="ignore"):
-        held = values.astype(dtype)
-    if held.dtype.kind == "f" and held.dtype != values.dtype and (lost := np.isinf(held) & np.isfinite(values)).any():
-        raise DatasetError(
-            f"its {signal} reaches {values[lost][0]:.3g}, which {dtype} cannot hold. Check its recording, and the "
-            "`scale` of that signal."
-        )
-    if values.dtype == np.int64 and held.dtype == np.float64 and len(np.unique(held)) < len(np.unique(values)):
-        raise DatasetError(
-            f"its {signal} has integers that even float64 cannot tell apart. Give that signal an `offset` that makes "
-            "them smaller, or `scale: 1` to accept the rounding."
-        )
-    return held
 
 
 def check_signals(schema: EpisodeSchema) -> None:

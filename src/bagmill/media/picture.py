@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Literal
 
 import av
@@ -14,7 +14,7 @@ from bagmill.errors import CaptureError
 from bagmill.media.depth import millimetres
 from bagmill.media.fitting import fitted
 from bagmill.media.geometry import Geometry, Size
-from bagmill.model.episode import Array
+from bagmill.model.episode import Array, CameraSpec
 
 MAX_PIXELS = 64_000_000
 MAX_SIDE = 16_384
@@ -60,6 +60,12 @@ class Picture:
         """Cropped, rotated and fitted to this size: uint16 (height, width), with 0 for no reading."""
         return fitted(millimetres(self.decode(), self.depth_scale), self.geometry, size)
 
+    def as_if_recorded(self, camera: CameraSpec) -> "Picture":
+        """The picture as the profile shows it, so that a dataset's `size` pads it, whatever the profile's `fit`."""
+        size = camera.width, camera.height
+        decode = partial(self.depth_mm if camera.is_depth else self.rgb, size)
+        return Picture(self.encoding, size, decode, "depth" if camera.is_depth else "colour")
+
     def jpeg(self, size: Size) -> bytes | memoryview:
         """The camera's own JPEG where it fits, so that no picture is compressed twice."""
         return self.plain_jpeg(size) or _saved(self.rgb(size), "JPEG", quality=JPEG_QUALITY, subsampling=0)
@@ -71,6 +77,13 @@ class Picture:
 @lru_cache(maxsize=64)
 def _is_unchanged(geometry: Geometry, recorded: Size, size: Size) -> bool:
     return not replace(geometry, size=size).changes(recorded)
+
+
+def black_picture(camera: CameraSpec) -> Picture:
+    size = camera.width, camera.height
+    if camera.is_depth:
+        return Picture("16UC1", size, partial(np.zeros, size[::-1], np.uint16), "depth")
+    return Picture("rgb8", size, partial(np.zeros, (*size[::-1], 3), np.uint8))
 
 
 def high_bytes(samples: Array) -> Array:

@@ -8,7 +8,7 @@ from functools import cache
 from itertools import dropwhile
 from pathlib import Path
 from types import FunctionType
-from typing import Any
+from typing import Any, Protocol
 
 from bagmill import heartbeat
 from bagmill.errors import PluginError, ProjectError, did_you_mean, listed
@@ -17,6 +17,20 @@ from bagmill.plugins.code import PluginCode
 from bagmill.plugins.declarations import Kind
 
 CALLER_FILE = "<plug-in>"  # in a stack, the file of a frame that is named after the running plug-in
+
+
+class UserCode(Protocol):
+    """What runs a user's function: a project's plug-in, or one that was handed to the adapter."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def lineage(self) -> str: ...
+
+    def __call__(self, *arguments: Any) -> Any: ...
+
+    def failure(self, problem: str) -> Exception: ...
 
 
 @dataclass(frozen=True)

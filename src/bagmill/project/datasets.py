@@ -1,7 +1,7 @@
 """The settings of a dataset: which episodes, in which shape and formats."""
 
 from fractions import Fraction
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
@@ -17,12 +17,11 @@ from bagmill.errors import did_you_mean, listed
 from bagmill.formats.format import Format
 from bagmill.formats.options import FormatOptions
 from bagmill.formats.registry import formats_with
+from bagmill.project.action_forms import ActionForm
 from bagmill.project.checks import AllowedFlags
 from bagmill.project.profile import RESERVED, Fps, Key
 from bagmill.remote.urls import Url
 from bagmill.validation import Settings, Text, as_list, as_url, plugins_of, wrong
-
-RotationForm = Literal["rpy", "axis_angle", "quaternion", "6d", "6d_rows"]
 
 
 def _with_options(value: Any, info: ValidationInfo) -> dict[str, FormatOptions]:
@@ -45,30 +44,6 @@ def _options_of(name: Any, options: Any, formats: dict[str, Format]) -> FormatOp
             raise wrong(f"unknown key {key!r}.{hint} The options of {name} are {listed(known)}.", name, str(key))
     # Within a mapping, so that the path of an error has the format's name.
     return TypeAdapter(dict[str, model]).validate_python({name: options})[name]  # type: ignore[valid-type]
-
-
-class ActionForm(Settings, frozen=True):
-    """What one part of the action becomes. `delta` and `pose` name a state part or an observation."""
-
-    delta: Text | None = None
-    pose: Text | None = None
-    target: Literal["next", "command"] | None = None
-    frame: Literal["base", "tool"] | None = None
-    rotation: RotationForm | None = None
-    threshold: Annotated[float, Field(allow_inf_nan=False)] | None = None
-    invert: bool = False
-
-    @model_validator(mode="after")
-    def _is_one_form(self) -> Self:
-        given = list(self.model_dump(exclude_defaults=True))
-        forms = (("delta", "target", "frame", "rotation"), ("pose", "rotation"), ("threshold", "invert"), ("rotation",))
-        keys = next((keys for keys in forms if keys[0] in given), None)
-        if keys is None:
-            raise wrong(f"found {listed(given)}, but expected `delta`, `pose`, `rotation` or `threshold`. Add one.")
-        for key in given:
-            if key not in keys:
-                raise wrong(f"`{key}` does not go with `{keys[0]}`. Remove one of them.", key)
-        return self
 
 
 _Names = Annotated[tuple[Text, ...], BeforeValidator(as_list)]

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from bagmill.errors import ProjectError, did_you_mean, listed
+from bagmill.project.mappings import NumberMapping
 from bagmill.project.profile import Profile
-from bagmill.project.urdf import read_chain
+from bagmill.project.urdf import Joint, read_chain
 
 MAX_BYTES = 64 << 20
 
@@ -19,6 +20,12 @@ class NamedFiles:
 
     def everything(self) -> dict[str, bytes]:
         return self.contents | {f"{name}.msg": text.encode() for name, text in self.definitions.items()}
+
+    def chain(self, mapping: NumberMapping) -> list[tuple[Joint, bool]]:
+        """The joints of a pose that is computed from a URDF."""
+        return read_chain(
+            self.contents[mapping.urdf or ""], mapping.urdf or "", mapping.parent or "", mapping.child or ""
+        )
 
     def hashes(self) -> dict[str, str]:
         return {name: hashlib.sha256(content).hexdigest() for name, content in self.everything().items()}
@@ -47,7 +54,7 @@ def read_named_files(root: Path, profile: Profile) -> NamedFiles:
     for _, mapping in profile.computed():
         assert mapping.urdf
         contents[mapping.urdf] = read_named(root / Path(mapping.urdf).expanduser())
-        read_chain(contents[mapping.urdf], mapping.urdf, mapping.parent or "", mapping.child or "")
+        NamedFiles(contents).chain(mapping)
     for written in (function for _, mapping in profile.mappings() if (function := getattr(mapping, "function", None))):
         file, _, name = written.rpartition(":")
         contents[file] = read_named(root / Path(file).expanduser())

@@ -141,6 +141,10 @@ class Profile(Settings, frozen=True):
         return {name: mapping for name in SIGNALS if (mapping := getattr(self, name))}
 
     @property
+    def cameras_by_signal(self) -> dict[str, CameraMapping]:
+        return {signal: mapping for signal, mapping in self.mappings() if isinstance(mapping, CameraMapping)}
+
+    @property
     def rate(self) -> Fraction:
         """The exact rate: 29.97 stays 2997/100, and 29.97002997 is 30000/1001."""
         return Fraction(self.fps).limit_denominator(10_000)

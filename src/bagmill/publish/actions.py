@@ -1,16 +1,17 @@
-"""Gives the parts of an action the form that a trainer wants."""
+"""Gives the parts of an action the form that a trainer wants, and turns that form back."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from bagmill.errors import DatasetError, did_you_mean, listed
-from bagmill.formats.steps import following, held_as, unwrapped
+from bagmill.model.columns import following, held_as, unwrapped
 from bagmill.model.episode import Array, Episode, EpisodeSchema, Feature
 from bagmill.model.poses import MATRIX_ROWS, POSE_NAMES, quaternion_columns, rotation
-from bagmill.project.datasets import ActionForm, RotationForm
+from bagmill.project.action_forms import ActionForm, RotationForm
 
 _ROTATIONS: dict[RotationForm, tuple[tuple[str, ...], str]] = {
     "rpy": (("roll", "pitch", "yaw"), "radians about the fixed x, y and z axes: R = Rz(yaw) Ry(pitch) Rx(roll)"),
@@ -34,7 +35,7 @@ class FormedPart:
 
     @property
     def is_pose(self) -> bool:
-        return self.form.threshold is None and _is_pose(self.target)
+        return self.form.threshold is None and is_pose(self.target)
 
     @property
     def rotation(self) -> RotationForm:
@@ -79,6 +80,46 @@ class FormedPart:
             return self._written(back.apply(shift), back * turn)
         return self._written(shift, turn * back)
 
+    def targets(self, values: Array, origin: Array | None, followed: float) -> Array:
+        """The inverse of `values` for a pose or a delta, for consecutive steps.
+
+        `origin` is what was measured at the first step. By each next step, it moves the share `followed` of the delta.
+        """
+        if self.origin is None or origin is None:
+            return _poses(self.target, values[:, :3], self._read(values[:, 3:]))
+        if not self.is_pose:
+            return np.asarray(origin + values + followed * (np.cumsum(values, axis=0) - values))
+        position, turn, targets = origin[None, :3], _turns(self.origin, origin[None]), []
+        for delta in values[:, None]:
+            shift, change = delta[:, :3], self._read(delta[:, 3:])
+            if self.form.frame == "tool":
+                shift, change = turn.apply(shift), turn * change * turn.inv()
+            targets.append(_poses(self.target, position + shift, change * turn))
+            position, turn = position + followed * shift, rotation().from_rotvec(followed * change.as_rotvec()) * turn
+        return np.vstack(targets)
+
+    def followed(self, episodes: Sequence[Episode]) -> float:
+        """The share of a delta that the robot moves within one step. Of a pose, the position tells."""
+        if self.origin is None or self.target.group != "action":
+            return 1.0
+        columns = slice(3 if self.is_pose else None)
+        moved = asked = 0.0
+        for episode in episodes:
+            origin, target = (episode.values[part.signal][:, columns] for part in (self.origin, self.target))
+            delta, move = (
+                np.diff(unwrapped(np.stack([origin, target])), axis=0)[0, :-1],
+                np.diff(unwrapped(origin), axis=0),
+            )
+            moved, asked = moved + np.sum(delta * move), asked + np.sum(delta**2)
+        return float(np.clip(moved / asked, 0, 1)) if asked else 1.0
+
+    def levels(self, episodes: Sequence[Episode]) -> list[list[float | None]]:
+        """For a threshold, each value's median where it is written as 0, and as 1. None if it never is."""
+        recorded = np.vstack([episode.values[self.target.signal] for episode in episodes]).astype(float)
+        is_one = (recorded > self.form.threshold) != self.form.invert
+        sides = ([column[ones == side] for column, ones in zip(recorded.T, is_one.T, strict=True)] for side in (0, 1))
+        return [[float(np.median(values)) if len(values) else None for values in side] for side in sides]
+
     def stamps(self, episode: Episode) -> Array:
         stamps = episode.stamps[self.target.signal]
         return stamps if self.target.group == "action" else np.append(stamps[1:], stamps[-1])
@@ -99,8 +140,25 @@ class FormedPart:
                 numbers = turn.as_matrix()[:, :2].reshape(-1, 6)
         return np.hstack([position, numbers])
 
+    def _read(self, numbers: Array) -> Any:
+        """The inverse of `_written`. A policy's six numbers are made orthogonal as its trainers do, by Gram-Schmidt."""
+        match self.rotation:
+            case "rpy":
+                return rotation().from_euler("xyz", numbers)
+            case "axis_angle":
+                return rotation().from_rotvec(numbers)
+            case "quaternion":
+                return rotation().from_quat(numbers)
+        first, third = numbers[:, :3], np.cross(numbers[:, :3], numbers[:, 3:])
+        axes = np.stack([first, np.cross(third, first), third], axis=1)
+        if not (lengths := np.linalg.norm(axes, axis=2, keepdims=True)).all():
+            raise ValueError("its two axes lie on one line")
+        return rotation().from_matrix(
+            axes / lengths if self.rotation == "6d_rows" else (axes / lengths).transpose(0, 2, 1)
+        )
 
-def _is_pose(feature: Feature) -> bool:
+
+def is_pose(feature: Feature) -> bool:
     """A position, and then a quaternion in any order: ManiSkill's has w first."""
     return bool(quaternion_columns(feature.names))
 
@@ -114,6 +172,12 @@ def _turns(feature: Feature, poses: Array) -> Any:
             f"near step {unusable[0]}. Check its recording, or choose another signal."
         )
     return rotation().from_quat(quaternions)
+
+
+def _poses(feature: Feature, positions: Array, turns: Any) -> Array:
+    """The inverse of `_turns`: poses with the quaternion in the feature's order."""
+    order = [POSE_NAMES[3:].index(name[-2:]) for name in feature.names[3:]]
+    return np.hstack([positions, turns.as_quat()[:, order]])
 
 
 def formed_part(name: str, form: ActionForm, schema: EpisodeSchema) -> FormedPart:
@@ -147,8 +211,8 @@ def formed_part(name: str, form: ActionForm, schema: EpisodeSchema) -> FormedPar
 
 
 def _are_alike(one: Feature, other: Feature) -> bool:
-    if _is_pose(one) or _is_pose(other):
-        return _is_pose(one) and _is_pose(other)
+    if is_pose(one) or is_pose(other):
+        return is_pose(one) and is_pose(other)
     is_reordered = one.names != other.names and set(one.names) == set(other.names)
     return len(one.names) == len(other.names) and not is_reordered
 

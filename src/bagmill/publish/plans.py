@@ -25,6 +25,7 @@ from bagmill.publish.loss import lost_to_failures, lost_to_fitting, lost_to_flag
 from bagmill.publish.members import Members
 from bagmill.publish.ordering import joined_columns
 from bagmill.publish.refusals import Refusals
+from bagmill.publish.setups import RobotSetup, robot_setups
 from bagmill.publish.shaping import Shaping
 from bagmill.publish.splitting import Sides, sides_of
 from bagmill.publish.thinning import Rules
@@ -46,6 +47,7 @@ class DatasetPlan:
     refusals: Refusals
     selection: Selection | None = None  # None if no episode matches, or there is a problem
     manifest: Callable[[], pl.DataFrame] = pl.DataFrame
+    setups: Callable[[], dict[str, RobotSetup]] = dict  # for the adapter
     order: Mapping[str, Any] = field(default_factory=dict)  # of its values, for the next version to keep
     moved_groups: Mapping[str, str] = field(default_factory=dict)  # by `valid`, for the next version to keep
     notes: tuple[str, ...] = ()  # on labels that `valid` and `limit` miss
@@ -155,6 +157,7 @@ class Planner:
             plan,
             selection=Selection(plan.name, key, fit.schema, members, plan.settings.formats, checks),
             manifest=partial(self._manifest, rows, members, float(fit.schema.rate)),
+            setups=partial(robot_setups, self.catalog, fit.shapings),
             order={"layout": shaping.ordered.shape.to_json(), "profiles": self._profiles(rows)} | joined,
             is_current=bool(latest and published_key(latest) == key and not is_marked_damaged(self._store, latest)),
         )

@@ -4,7 +4,7 @@ import json
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from bagmill.converters import code_version
 from bagmill.formats.selection import Clip, Content, Member
 from bagmill.formats.steps import check_signals
 from bagmill.media.geometry import Geometry, Size
-from bagmill.media.picture import Picture
+from bagmill.media.picture import Picture, black_picture
 from bagmill.model.episode import CameraSpec, Episode, EpisodeSchema
 from bagmill.model.padding import Padding
 from bagmill.project.datasets import Dataset
@@ -169,6 +169,10 @@ class Shaping:
             present=self.padding.present if self.padding else None,
         )
 
+    def before_forms(self, episode: Episode) -> Episode:
+        """The episode at the dataset's rate and in its order."""
+        return moved(self.thinning(episode) if self.thinning else episode, self.moves)
+
     def given_signal(self, signal: str) -> str:
         """The signal that one of the dataset's cameras has in the episodes."""
         return self.renamed.get(signal, signal)
@@ -218,8 +222,8 @@ class _ShapedContent:
     success: bool | None
 
     def episode(self) -> Episode:
-        shape, episode = self.shape, self.content.episode()
-        episode = moved(shape.thinning(episode) if shape.thinning else episode, shape.moves)
+        shape = self.shape
+        episode = shape.before_forms(self.content.episode())
         values, final = (
             arrays | {signal: arrays[signal].astype(dtype) for signal, dtype in shape.widened if signal in arrays}
             for arrays in (episode.values, episode.final)
@@ -244,7 +248,7 @@ class _ShapedContent:
 
     def frames(self, signal: str, frames: Iterable[int]) -> Iterator[Picture]:
         if camera := self.shape.absent.get(signal):
-            black = _black(camera)
+            black = black_picture(camera)
             return (black for _ in frames)
         return self._shaped(signal, self.content.frames(self.shape.given_signal(signal), frames))
 
@@ -260,16 +264,4 @@ class _ShapedContent:
             yield shaped
 
     def _to_be_padded(self, signal: str, picture: Picture) -> Picture:
-        """The profile's picture as if it were the recorded one, so that the profile's `fit` never distorts it."""
-        if (camera := self.shape.resized.get(signal)) is None:
-            return picture
-        size = camera.width, camera.height
-        decode = partial(picture.depth_mm if camera.is_depth else picture.rgb, size)
-        return Picture(picture.encoding, size, decode, "depth" if camera.is_depth else "colour")
-
-
-def _black(camera: CameraSpec) -> Picture:
-    size = camera.width, camera.height
-    if camera.is_depth:
-        return Picture("16UC1", size, partial(np.zeros, size[::-1], np.uint16), "depth")
-    return Picture("rgb8", size, partial(np.zeros, (*size[::-1], 3), np.uint8))
+        return picture.as_if_recorded(camera) if (camera := self.shape.resized.get(signal)) else picture

@@ -12,21 +12,24 @@ from bagmill.catalog.build import Catalog
 from bagmill.catalog.tables import to_parquet
 from bagmill.converters import VERSIONS
 from bagmill.errors import DatasetError, StoreError
-from bagmill.formats.names import CALIBRATIONS
+from bagmill.formats.names import CALIBRATIONS, DESCRIPTION_FILE, SETUPS_FILE
 from bagmill.model.credentials import holds_credential, masked
 from bagmill.project.calibration import Calibration
 from bagmill.project.load import Project
 from bagmill.publish.departures import departures
 from bagmill.publish.export import Export
 from bagmill.publish.plans import DatasetPlan, published_key
+from bagmill.publish.setups import setups_text
 from bagmill.quality.registry import built_in_versions
 from bagmill.store import versions
 from bagmill.store.damage import mark_damage, marked_damage
 from bagmill.store.derived import StoredFile, library_versions
 from bagmill.store.files import beside, move_into_place
 from bagmill.store.inventory import once_published
+from bagmill.store.keys import key_of
 from bagmill.store.store import Store
 
+_SETUPS = "setups"
 _is_withheld = lru_cache(maxsize=256)(holds_credential)
 
 
@@ -56,6 +59,18 @@ def _publish(export: Export, catalog: Catalog) -> Export:
     formats = [export.files[name] for name in plan.settings.formats]
     folders = {folder: held for written in formats for folder, held in written.folders.items()}
     files = {f"{folder}/{path}": file for folder, held in folders.items() for path, file in held.items()}
+    results = {result for written in formats for result in written.results}
+    robots = plan.setups()
+    for name, written in zip(plan.settings.formats, formats, strict=True):
+        key, file = _setups_file(store, setups_text(robots, plan.selection.as_stored_by(name).schema))
+        beside_descriptions = (
+            f"{folder}/{path.removesuffix(DESCRIPTION_FILE)}{SETUPS_FILE}"
+            for folder, held in written.folders.items()
+            for path in held
+            if path.rpartition("/")[2] == DESCRIPTION_FILE
+        )
+        files |= dict.fromkeys(beside_descriptions, file)
+        results.add((_SETUPS, key))
     for calibration in _calibrations(project, plan).values():
         # Each format's folder has them, so that a copy of one is complete.
         harmless = {name: content for name, content in calibration.files.items() if not _is_withheld(content)}
@@ -71,13 +86,22 @@ def _publish(export: Export, catalog: Catalog) -> Export:
         store,
         plan.name,
         files,
-        {result for written in formats for result in written.results},
+        results,
         to_parquet(manifest),
         plan.selection.checks(),
         version_settings(project, plan) | history,
         once_published(store, plan.name),
     )
     return replace(export, plan=replace(plan, latest=version), status="published", files={})
+
+
+def _setups_file(store: Store, text: str) -> tuple[str, StoredFile]:
+    if not store.derived.get(_SETUPS, key := key_of(text)):
+        with store.derived.making(_SETUPS, key) as draft:
+            (draft.folder / SETUPS_FILE).write_text(text)
+    result = store.derived.get(_SETUPS, key)
+    assert result is not None
+    return key, result.file(SETUPS_FILE)
 
 
 def _recipes(catalog: Catalog, manifest: pl.DataFrame) -> list[str]:

@@ -2,7 +2,7 @@
 
 import sys
 import traceback
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Any
 
@@ -15,20 +15,21 @@ _MODULE = "bagmill_user_source"
 
 
 class UserFunction:
-    """A user's function, loaded from the bytes that are in the key.
+    """A user's function, with what it returns as numbers."""
 
-    It is loaded afresh for each capture, so that no state leaks between captures.
-    """
+    def __init__(self, written: str, function: Callable[[Any], Any]) -> None:
+        self._written, self._function = written, function
 
-    def __init__(self, written: str, files: Mapping[str, bytes]) -> None:
-        self._written = written
-        self._file, _, name = written.rpartition(":")
+    @classmethod
+    def loaded(cls, written: str, files: Mapping[str, bytes]) -> "UserFunction":
+        """From the bytes that are in the key. It is loaded for each capture, so that no state leaks between them."""
+        file, _, name = written.rpartition(":")
         module = sys.modules[_MODULE] = ModuleType(_MODULE)
         try:
-            exec(compile(files[self._file], self._file, "exec"), vars(module))
+            exec(compile(files[file], file, "exec"), vars(module))
         except (Exception, SystemExit) as error:
-            raise self._failure(error) from error
-        self._function = getattr(module, name)
+            raise _failure(written, error) from error
+        return cls(written, getattr(module, name))
 
     def __call__(self, message: Any) -> Numbers:
         try:
@@ -36,7 +37,7 @@ class UserFunction:
         except MemoryError:
             raise
         except (Exception, SystemExit) as error:
-            raise self._failure(error) from error
+            raise _failure(self._written, error) from error
         names = tuple(map(str, result)) if isinstance(result, Mapping) else None
         try:
             values = np.asarray([] if result is None else list(result.values()) if names is not None else result)
@@ -50,7 +51,9 @@ class UserFunction:
         # A function that returns 0 for one message and 0.5 for the next means one kind of number.
         return Numbers(values.ravel().astype(bool if values.dtype.kind == "b" else float), names)
 
-    def _failure(self, error: BaseException) -> CaptureError:
-        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == self._file]
-        where = f", line {lines[-1]}" if lines else ""
-        return CaptureError(f"{self._file}{where} raised {type(error).__name__}: {error}. Mend the function.")
+
+def _failure(written: str, error: BaseException) -> CaptureError:
+    file = written.rpartition(":")[0]
+    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
+    where = f", line {lines[-1]}" if lines else ""
+    return CaptureError(f"{file}{where} raised {type(error).__name__}: {error}. Mend the function.")

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,7 @@ class Route(NamedTuple):
 
     rows: TrackBuilder
     positions: Array
+    keys: tuple[str, ...]  # which joints those are
 
 
 @dataclass
@@ -59,6 +60,18 @@ class SignalBuilder:
             self.dropped["names and values differ in number"] += count
         return route
 
+    def by_name(self, topic: str, numbers: Numbers, type_name: str) -> dict[str, Any]:
+        """One sample's values under the mapping's `names`, for a caller that keeps no tracks."""
+        if not (route := self.route(topic, numbers, type_name)):
+            return {}
+        names = dict(zip(self._wanted or (), self.mapping.names or (), strict=True))
+        return {names[key]: value for key, value in zip(route.keys, numbers.values[route.positions], strict=True)}
+
+    @property
+    def quaternions(self) -> list[int]:
+        """The first column of each rotation among the mapping's `names`."""
+        return [index for index, key in enumerate((self._wanted or ())[:-3]) if key in self._quaternions]
+
     def known_routes(self, topic: str, numbers: Numbers) -> list[Route] | None:
         """The route of an earlier sample of this shape; empty if that held only other joints, and None if unknown."""
         shape = _shape(topic, numbers)
@@ -93,7 +106,7 @@ class SignalBuilder:
                 return None
             self._publishers[identity] = _Publisher(TrackBuilder(topic, dtype), wanted)
         publisher = self._publishers[identity]
-        return Route(publisher.rows, np.array([taken[key] for key in publisher.keys]))
+        return Route(publisher.rows, np.array([taken[key] for key in publisher.keys]), publisher.keys)
 
     def _joint_keys(self, joints: tuple[str, ...], numbers: Numbers) -> tuple[str, ...]:
         if self._selecting and numbers.subscript is not None and not set(self._wanted or [""]) <= set(joints):

@@ -44,6 +44,9 @@ class StaticTransforms:
         self.dropped: Counter[str] = Counter()
 
     def add(self, message: Message, decoded: Any, times: tuple[int, int, int]) -> None:
+        self.add_transforms(decoded)
+
+    def add_transforms(self, decoded: Any) -> None:
         for parent, child, numbers, _ in transforms_in(decoded):
             if is_pose(numbers) and len(self.parents) < MAX_FRAMES:
                 self.parents[child], self.poses[child] = parent, numbers

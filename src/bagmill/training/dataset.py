@@ -10,13 +10,14 @@ from typing import Any, Literal
 import numpy as np
 
 from bagmill.formats.names import ANNOTATION_PREFIX, PRESENT, SIGNALS
+from bagmill.model.columns import widened
 from bagmill.model.episode import Array
 from bagmill.model.state_trees import as_tree
 from bagmill.training.errors import TrainingError
 from bagmill.training.layouts.opening import open_set
 from bagmill.training.observing import Form, Observer, chosen_cameras, in_parts
 from bagmill.training.selection import select, unskipped_rows
-from bagmill.training.table import Table, stacked_masks, widened
+from bagmill.training.table import Table, stacked_masks
 from bagmill.training.tensors import on_device
 
 _OWN_KEYS = ("obs", "action", "action_is_pad", PRESENT, *SIGNALS)

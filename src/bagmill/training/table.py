@@ -7,6 +7,7 @@ import numpy as np
 
 from bagmill.formats.names import SIGNALS, flat_name
 from bagmill.model.annotations import INSTRUCTION, from_runs, run_starts
+from bagmill.model.columns import widened
 from bagmill.model.episode import Array, CameraSpec
 from bagmill.training.errors import TrainingError
 from bagmill.training.layouts.contract import EpisodeEntry, Reader
@@ -72,11 +73,6 @@ def stacked_masks(episodes: Sequence[EpisodeEntry], cameras: Sequence[CameraSpec
     }
     names |= {camera.signal: flat_name(camera) for camera in cameras if presences}
     return {name: np.array([present[key] for present in presences], bool) for key, name in names.items()}
-
-
-def widened(values: Array) -> Array:
-    """A copy with int32 in place of uint16, with which torch can do next to nothing."""
-    return values.astype(np.int32 if values.dtype == np.uint16 else values.dtype)
 
 
 def _compact(values: Array) -> Array:

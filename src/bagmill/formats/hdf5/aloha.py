@@ -12,8 +12,9 @@ from bagmill.formats.hdf5.attributes import with_names, write_annotations, write
 from bagmill.formats.hdf5.pictures import Compression, copy_pictures, create_pictures, write_pictures
 from bagmill.formats.hdf5.simulators import write_simulator
 from bagmill.formats.selection import Member
-from bagmill.formats.steps import Steps, held_as, unwrapped
+from bagmill.formats.steps import Steps
 from bagmill.media.picture import Picture
+from bagmill.model.columns import held_as, unwrapped
 from bagmill.model.episode import Array, CameraSpec, EpisodeSchema
 from bagmill.store.derived import Draft, Result
 

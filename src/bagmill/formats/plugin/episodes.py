@@ -15,8 +15,9 @@ import numpy as np
 
 from bagmill.episode_data import EpisodeData
 from bagmill.formats.selection import Member, Selection
-from bagmill.formats.steps import exported_dtype, held_as, vector_dtype
+from bagmill.formats.steps import exported_dtype, vector_dtype
 from bagmill.heartbeat import beat
+from bagmill.model.columns import held_as
 from bagmill.model.episode import Episode, EpisodeSchema, Feature
 from bagmill.model.padding import mask_shapes
 

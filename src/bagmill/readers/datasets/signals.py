@@ -91,7 +91,7 @@ def _numbers(name: str, mapping: NumberMapping, topics: TimedTopics, named: Name
     if mapping.tf:
         raise CaptureError("it holds arrays, not transforms. Map the pose's array, or compute the pose with `urdf`.")
     builder = SignalBuilder(name, mapping)
-    function = UserFunction(mapping.function, named.contents) if mapping.function else None
+    function = UserFunction.loaded(mapping.function, named.contents) if mapping.function else None
     for topic, times in topics:
         if topic.numbers is not None and not function and not mapping.field.startswith("header"):
             _add_whole(builder, topic, times)

@@ -102,7 +102,9 @@ def _collector(
         return FrameCollector(name, mapping, decode=decode)
     if mapping.tf:
         return TransformCollector(mapping.tf)
-    return NumberCollector(name, mapping, UserFunction(mapping.function, named.contents) if mapping.function else None)
+    return NumberCollector(
+        name, mapping, UserFunction.loaded(mapping.function, named.contents) if mapping.function else None
+    )
 
 
 def _is_held(mapping: NumberMapping | CameraMapping) -> bool:

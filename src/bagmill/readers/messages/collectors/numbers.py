@@ -68,4 +68,4 @@ class NumberCollector(SignalBuilder):
         numbers, traced = numbers_at(decoded, self.mapping.field), numbers_at(offsets, self.mapping.field)
         if (routes := self.known_routes(topic, numbers)) is None:
             return None
-        return [(rows, traced.values[taken].astype(int).tolist(), numbers.values[taken]) for rows, taken in routes]
+        return [(rows, traced.values[taken].astype(int).tolist(), numbers.values[taken]) for rows, taken, _ in routes]

@@ -30,9 +30,12 @@ class TransformCollector:
         self.dropped: Counter[str] = Counter()
 
     def add(self, message: Message, decoded: Any, times: tuple[int, int, int]) -> None:
+        self.add_transforms(message.channel.topic, decoded, times)
+
+    def add_transforms(self, topic: str, decoded: Any, times: tuple[int, int, int]) -> None:
         known = len(self._parents) + len(self._static.parents)
-        if same_topic(message.channel.topic).endswith(STATIC_TRANSFORMS):
-            self._static.add(message, decoded, times)
+        if same_topic(topic).endswith(STATIC_TRANSFORMS):
+            self._static.add_transforms(decoded)
         else:
             for parent, child, numbers, stamp in transforms_in(decoded):
                 if self._parents.setdefault(child, parent) != parent:
@@ -42,7 +45,7 @@ class TransformCollector:
                     if child not in self._rows:
                         if "FrameTransform" in decoded.__msgtype__ and is_pose(numbers):
                             self._sent_once[child] = numbers
-                        self._rows[child] = TrackBuilder(message.channel.topic, np.dtype(np.float64))
+                        self._rows[child] = TrackBuilder(topic, np.dtype(np.float64))
                     self._rows[child].add((times[0], times[1], stamp), numbers)
         if len(self._parents) > MAX_FRAMES:
             raise CaptureError(f"it has over {MAX_FRAMES:,} frames, which is the limit.")

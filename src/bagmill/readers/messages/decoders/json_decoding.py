@@ -9,11 +9,10 @@ import numpy as np
 
 from bagmill.readers import limits
 from bagmill.readers.message import Channel, MalformedMessageError
-from bagmill.readers.structure import Structure, time_of
+from bagmill.readers.structure import Structure, time_of_fields
 
 Schema = dict[str, Any]
 
-_TIME_FIELDS = (("sec", "nsec"), ("sec", "nanosec"), ("secs", "nsecs"), ("seconds", "nanos"))
 _INTEGER = {"type": "integer"}
 _SIZED = dict.fromkeys(("width", "height", "step", "is_bigendian", "binning_x", "binning_y"), _INTEGER)
 _WITH_BYTES = _SIZED | {"data": {"type": "string", "contentEncoding": "base64"}}
@@ -76,9 +75,8 @@ class JsonDecoder:
         return {}
 
     def _structure(self, value: dict[str, Any], schema: Schema, name: str, depth: int) -> Structure:
-        for pair in _TIME_FIELDS if len(value) == 2 else ():
-            if all(isinstance(value.get(key), int | float) for key in pair):
-                return time_of(int(value[pair[0]]), int(value[pair[1]]))
+        if time := time_of_fields(value):
+            return time
         properties = _object(schema.get("properties"))
         return Structure(name, {key: self._value(member, properties.get(key), depth) for key, member in value.items()})
 
