@@ -1,5 +1,6 @@
 """The package works as users get it, away from the checkout."""
 
+import re
 import subprocess
 import sys
 import zipfile
@@ -7,6 +8,7 @@ import zipfile
 import pytest
 
 from checkout import CHECKOUT
+from lab import Lab
 
 pytestmark = pytest.mark.slow
 
@@ -46,3 +48,23 @@ def test_an_install_runs_the_demo(tmp_path, source):
     assert "Dataset demo: v1 published, 7 episodes" in shown
     assert "Try next" in shown
     assert "v1 unchanged" in run(tmp_path / "venv/bin/bagmill", "demo", "project", cwd=tmp_path)
+
+
+def test_the_small_install_runs_the_adapter(tmp_path):
+    lab = Lab(tmp_path / "project", formats=["lerobot"])
+    lab.dataset["actions"] = {"arm": {"delta": "arm"}}
+    lab.record("a.mcap"), lab.stages()
+    uv = [sys.executable, "-m", "uv"]
+    run(*uv, "venv", "--python", sys.executable, tmp_path / "venv", cwd=tmp_path)
+    for words in re.findall(r"^pip install (.*)$", (CHECKOUT / "docs/adapter.md").read_text(), re.MULTILINE):
+        run(*uv, "pip", "install", "--python", tmp_path / "venv", "-c", "constraints.txt", *words.split(), cwd=CHECKOUT)
+    code = f"""
+import importlib.util, numpy
+from bagmill.adapter import Adapter
+adapter = Adapter({str(lab.latest())!r})
+joints = dict(name=["j2", "finger", "j1"], position=[0.5, 0.25, 1.0])
+seen = adapter.observation({{"/joint_states": joints, "/top/image": numpy.zeros((64, 96, 3), "u1")}})
+print(adapter.command([0.5, 0, 1], seen), importlib.util.find_spec("dagster"))
+"""
+    said = run(tmp_path / "venv/bin/python", "-I", "-c", code, cwd=tmp_path)
+    assert said == "{'arm': {'j1': 1.5, 'j2': 0.5}, 'gripper': {'finger': 1.0}} None\n"
