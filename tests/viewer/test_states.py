@@ -238,6 +238,20 @@ def test_a_past_version_is_listed_and_played_as_it_was_published(lab, server):
 
 
 @pytest.mark.slow
+def test_a_thinned_version_plays_every_step_and_a_limit_is_given_as_a_reason(lab, server):
+    lab.dataset |= {"fps": 10, "limit": {"episodes": 1}}
+    lab.record("in.mcap")
+    lab.record("out.mcap")
+    lab.stages()
+    (inside, steps), (outside, _) = lab.episodes()["episode_id", "steps"].rows()
+    wait_until(lambda: "its `limit` of 1 episode" in json.dumps(server.json(f"episodes/{outside}/datasets")))
+    assert server.json(f"episodes/{inside}", dataset="all/v1")["published"]["changes"] == []
+    lab.robot["exclude"] = ["in.mcap"]
+    lab.stages()
+    assert server.json(f"episodes/{inside}", dataset="all/v1")["row"]["steps"] == steps
+
+
+@pytest.mark.slow
 def test_the_command_prints_the_same_states(lab):
     lab.settings["datasets"]["none"] = {"where": "task = 'fold'", "formats": ["hdf5"]}
     lab.settings["publish_every_s"] = 7200
