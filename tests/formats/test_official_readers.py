@@ -118,7 +118,7 @@ def imported(tmp_path_factory):
             file["observations/images/top"] = [rig.picture_at(time) for time in t[:, 0] + number]
             file.attrs["fps"] = 10
         age(path)
-    lab = drafted(folder)
+    lab = drafted(folder, ["lerobot"])
     assert lab.stages().ok
     features = json.loads((lab.latest() / "lerobot/meta/info.json").read_text())["features"]
     assert [features[f"observation.{key}"]["dtype"] for key in ("contact", "north")] == ["float32", "float64"]
