@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,8 @@ from bagmill.project.calibration import Corrections
 from bagmill.project.profile import Profile
 from bagmill.publish.ordering import moves
 from bagmill.readers.names import same_topic
+
+_OWN = ["C", "W", "O"]  # so that no array is a view of a message
 
 PathLike = str | os.PathLike[str]
 
@@ -97,10 +100,8 @@ class Adapter:
         values = self._padding.padded(values) if self._padding else values
         vectors = {"state": np.hstack([values[part.signal] for part in self._set.group("state")])}
         vectors |= {part.name: values[part.signal] for part in self._set.group("observations")}
-        return {name: rows[0].astype(self._setup.dtypes[name]) for name, rows in vectors.items()} | {
-            flat_name(camera): self._pixels(camera, pictures.get(camera))
-            for camera in sorted(self._set.cameras, key=lambda camera: (camera.is_depth, camera.name))
-        }
+        numbers = {name: rows[0].astype(self._setup.dtypes[name]) for name, rows in vectors.items()}
+        return numbers | self._of_each_camera(pictures)
 
     def command(self, action: Any, seen: Mapping[str, Any] | None = None) -> Command | list[Command]:
         """By part and joint, the command for one action, or a list of them for a chunk. A delta starts from `seen`."""
@@ -117,6 +118,23 @@ class Adapter:
             return black_picture(live.camera)
         raise AdapterError(f"{live.camera.signal} needs a message of {listed(live.mapping.topic)}, but none was given.")
 
+    def _of_each_camera(self, pictures: dict[CameraSpec, Picture]) -> dict[str, Array]:
+        """Cameras are decoded and resized side by side, unless a plug-in, which may not expect that, changes them."""
+        cameras = sorted(self._set.cameras, key=lambda camera: (camera.is_depth, camera.name))
+        has_plugin = any(live.mapping.plugin for live in self._cameras.values())
+        with ThreadPoolExecutor() as pool:
+            aside = {
+                camera: pool.submit(self._pixels, camera, pictures.get(camera))
+                for camera in cameras[1:]
+                if not has_plugin
+            }
+            return {
+                flat_name(camera): aside[camera].result()
+                if camera in aside
+                else self._pixels(camera, pictures.get(camera))
+                for camera in cameras
+            }
+
     def _pixels(self, camera: CameraSpec, picture: Picture | None) -> Array:
         size = camera.width, camera.height
         if picture is None:
@@ -127,7 +145,7 @@ class Adapter:
             return (
                 widened(picture.depth_mm(size))[..., None]
                 if camera.is_depth
-                else np.array(picture.rgb(size), order="C")
+                else np.require(picture.rgb(size), requirements=_OWN)
             )
         except BadPictureError as error:
             raise self._cameras[camera].failure(error) from error

@@ -13,7 +13,7 @@ from bagmill.align.branches import with_matched_branches
 from bagmill.align.clock_grid import ClockGrid
 from bagmill.align.cutting import cut_apart
 from bagmill.align.defects import first_of_each_signal
-from bagmill.align.grid import Cut, Grid, Samples
+from bagmill.align.grid import Grid, GridPiece, Samples
 from bagmill.align.idle import idle_steps
 from bagmill.align.kinematics import Kinematics
 from bagmill.align.optics import describe_calibration
@@ -104,7 +104,7 @@ def least_steps(rate: Fraction, *, is_stepped: bool) -> int:
     return 2 if is_stepped else math.ceil(LEAST_DURATION_S * rate)
 
 
-def _kept_apart(cuts: Iterator[Cut]) -> Iterator[Cut]:
+def _kept_apart(cuts: Iterator[GridPiece]) -> Iterator[GridPiece]:
     """Each piece ends before the next begins, so that a span up to its end takes no step of the next."""
     if (cut := next(cuts, None)) is None:
         return
@@ -198,7 +198,7 @@ class _Assembler:
         annotations = annotations_of(episode.annotations)
         return EpisodeSchema(self._rate, tuple(features), self._reading.cameras, is_stepped, annotations)
 
-    def piece(self, cut: Cut) -> Piece:
+    def piece(self, cut: GridPiece) -> Piece:
         duration_s = float(len(cut.episode) / self._rate)
         rejections = [cut.rejection] if cut.rejection else []
         # A whole episode of a set may be as short as its maker chose.

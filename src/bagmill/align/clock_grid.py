@@ -11,7 +11,7 @@ from bagmill.align.clocked_signals import ClockedSignals
 from bagmill.align.coverage import TrustedInterval, find_coverage
 from bagmill.align.defects import defects_in
 from bagmill.align.demonstrations import Demonstration, marked
-from bagmill.align.grid import Cut, Samples, check_steps, row_positions, spare_steps, step_times, with_end
+from bagmill.align.grid import GridPiece, Samples, check_steps, row_positions, spare_steps, step_times, with_end
 from bagmill.align.motion import Motion
 from bagmill.align.topic_labels import labels_of
 from bagmill.model.episode import Episode, Times
@@ -36,7 +36,7 @@ class ClockGrid:
         check_steps(sum(interval.end_ns - interval.start_ns for interval in self._coverage.intervals), profile.rate)
         self._interval_ends = [interval.end_ns for interval in self._coverage.intervals]
 
-    def cuts(self, assemble: Callable[[Samples], Episode]) -> Iterator[Cut]:
+    def cuts(self, assemble: Callable[[Samples], Episode]) -> Iterator[GridPiece]:
         settings, coverage, reports = self._profile.episodes, self._coverage, self._clocked.reports()
         motion = Motion(self._clocked.state, coverage, settings) if settings.trim or settings.by == "idle" else None
         if settings.by == "topic":
@@ -84,7 +84,7 @@ class ClockGrid:
         *,
         is_first: bool,
         is_last: bool,
-    ) -> Cut:
+    ) -> GridPiece:
         """`kept` is the `whole` demonstration after trimming, and `interval` is one trusted part of that."""
         timeline, before, after = self._timeline, interval.before, interval.after
         lost_at_start = interval.start_ns - max(kept.start_ns, self._coverage.commanded_ns) if is_first else 0
@@ -103,7 +103,7 @@ class ClockGrid:
         ]
         log_span_ns = timeline.logged_at(int(grid[0])), timeline.logged_at(int(grid[-1]))
         log_ns = timeline.robot.to_log(with_end(grid[: len(episode)], self._profile.rate))
-        return Cut(
+        return GridPiece(
             episode,
             whole.opens_log_ns if is_first else before.end_log_ns or timeline.logged_at(interval.start_ns),
             log_span_ns,
@@ -126,11 +126,11 @@ class ClockGrid:
             ),
         )
 
-    def _empty_cut(self, demonstration: Demonstration, labels: dict[str, Any]) -> Cut:
+    def _empty_cut(self, demonstration: Demonstration, labels: dict[str, Any]) -> GridPiece:
         """A demonstration that was lost whole still gets a row in the catalog."""
         timeline, nothing = self._timeline, np.empty(0, np.int64)
         log_span_ns = timeline.logged_at(demonstration.start_ns), timeline.logged_at(demonstration.end_ns)
-        return Cut(
+        return GridPiece(
             Episode(nothing, {}, {}, {camera.signal: nothing for camera in self._reading.cameras}),
             demonstration.opens_log_ns,
             log_span_ns,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from bagmill.align.grid import Cut
+from bagmill.align.grid import GridPiece
 from bagmill.model.facts import Cutting, Trim
 from bagmill.model.spans import SPLIT, Span, StepPositions
 
@@ -20,7 +20,7 @@ class _Part(NamedTuple):
     is_cut_away: bool = False
 
 
-def cut_apart(whole: Cut, number: int, cuts: Sequence[Span], fps: float, least_steps: int) -> list[Cut]:
+def cut_apart(whole: GridPiece, number: int, cuts: Sequence[Span], fps: float, least_steps: int) -> list[GridPiece]:
     """The parts of a capture's piece with this number. What a cut leaves of under `least_steps` goes with the cut."""
     parts = [_Part(0, len(whole.episode))]
     if not len(whole.episode):
@@ -59,7 +59,7 @@ def _without(part: _Part, cut: Span, position: int, least_steps: int) -> list[_P
     return left or [part._replace(is_cut_away=True)]  # it stays in the catalog, where the cut can be taken back
 
 
-def _part_of(whole: Cut, part: _Part, fps: float, *, is_first: bool, is_last: bool) -> Cut:
+def _part_of(whole: GridPiece, part: _Part, fps: float, *, is_first: bool, is_last: bool) -> GridPiece:
     episode, log_ns = whole.episode.part(part.start, part.end), whole.log_ns[part.start : part.end]
     from_s, to_s, after_s = part.start / fps, (part.end - 1) / fps, (len(whole.episode) - part.end) / fps
     defects = (

@@ -30,7 +30,7 @@ class Samples(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Cut:
+class GridPiece:
     """One piece as a grid cuts it from the capture."""
 
     episode: Episode
@@ -57,7 +57,7 @@ class Grid(Protocol):
     timings: dict[str, SignalTiming]
     flags: set[str]
 
-    def cuts(self, assemble: Callable[[Samples], Episode]) -> Iterator[Cut]:
+    def cuts(self, assemble: Callable[[Samples], Episode]) -> Iterator[GridPiece]:
         """`assemble` adds the signals that are computed from others, and gives the episode."""
 
 

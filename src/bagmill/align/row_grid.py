@@ -14,7 +14,7 @@ from bagmill.align.annotations import HeldAnnotation, held_annotation
 from bagmill.align.bad_readings import Quantity, quantity_of
 from bagmill.align.branches import check_present, whole_part
 from bagmill.align.defects import defects_in
-from bagmill.align.grid import Cut, Samples, row_positions, spare_steps, step_ns, step_times, with_end
+from bagmill.align.grid import GridPiece, Samples, row_positions, spare_steps, step_ns, step_times, with_end
 from bagmill.align.offsets import joint_offsets, latencies_s
 from bagmill.align.rivals import rival_publishers
 from bagmill.align.row_annotations import RowAnnotations
@@ -83,7 +83,7 @@ class RowGrid:
                 self.signals[name] = signal if signal.is_default else replace(signal, series=[self._series(signal)])
         self._first = next(signal for signal in self.signals.values() if signal.series)
 
-    def cuts(self, assemble: Callable[[Samples], Episode]) -> Iterator[Cut]:
+    def cuts(self, assemble: Callable[[Samples], Episode]) -> Iterator[GridPiece]:
         """One piece, unless rows are missing: the steps on both sides of a stall would pass for neighbours."""
         values, stamps, whole, stalls = {}, {}, self._whole_steps(), self._stalls()
         for name in self.signals:
@@ -109,7 +109,7 @@ class RowGrid:
             if end <= start:
                 continue
             first_ns, last_ns = episode.time_ns[[start, end - 1]].tolist()
-            yield Cut(
+            yield GridPiece(
                 episode.part(start, end),
                 first_ns,
                 (first_ns, last_ns),

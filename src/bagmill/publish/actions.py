@@ -1,6 +1,5 @@
 """Gives the parts of an action the form that a trainer wants, and turns that form back."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,13 +10,14 @@ from bagmill.errors import DatasetError, did_you_mean, listed
 from bagmill.model.columns import following, held_as, unwrapped
 from bagmill.model.episode import Array, Episode, EpisodeSchema, Feature
 from bagmill.model.poses import MATRIX_ROWS, POSE_NAMES, quaternion_columns, rotation
+from bagmill.model.rotations import AXIS_ANGLE, MATRIX_COLUMNS, QUATERNION, RPY, as_numbers, from_numbers
 from bagmill.project.action_forms import ActionForm, RotationForm
 
 _ROTATIONS: dict[RotationForm, tuple[tuple[str, ...], str]] = {
-    "rpy": (("roll", "pitch", "yaw"), "radians about the fixed x, y and z axes: R = Rz(yaw) Ry(pitch) Rx(roll)"),
-    "axis_angle": (("rx", "ry", "rz"), "the axis, times the angle in radians"),
-    "quaternion": (POSE_NAMES[3:], "x y z w; a delta has w >= 0"),
-    "6d": (("r00", "r10", "r20", "r01", "r11", "r21"), "the first two columns of the rotation matrix"),
+    "rpy": (RPY, "radians about the fixed x, y and z axes: R = Rz(yaw) Ry(pitch) Rx(roll)"),
+    "axis_angle": (AXIS_ANGLE, "the axis, times the angle in radians"),
+    "quaternion": (QUATERNION, "x y z w; a delta has w >= 0"),
+    "6d": (MATRIX_COLUMNS, "the first two columns of the rotation matrix"),
     "6d_rows": (MATRIX_ROWS, "the first two rows of the rotation matrix"),
 }
 _POSE_DELTAS = {
@@ -125,37 +125,10 @@ class FormedPart:
         return stamps if self.target.group == "action" else np.append(stamps[1:], stamps[-1])
 
     def _written(self, position: Array, turn: Any) -> Array:
-        match self.rotation:
-            case "rpy":
-                # At a pitch of 90° scipy warns that other angles would give the same rotation.
-                with warnings.catch_warnings(action="ignore", category=UserWarning):
-                    numbers = turn.as_euler("xyz")
-            case "axis_angle":
-                numbers = turn.as_rotvec()
-            case "quaternion":
-                numbers = turn.as_quat(canonical=self.origin is not None)
-            case "6d":
-                numbers = turn.as_matrix().transpose(0, 2, 1)[:, :2].reshape(-1, 6)
-            case "6d_rows":
-                numbers = turn.as_matrix()[:, :2].reshape(-1, 6)
-        return np.hstack([position, numbers])
+        return np.hstack([position, as_numbers(turn, _ROTATIONS[self.rotation][0], canonical=self.origin is not None)])
 
     def _read(self, numbers: Array) -> Any:
-        """The inverse of `_written`. A policy's six numbers are made orthogonal as its trainers do, by Gram-Schmidt."""
-        match self.rotation:
-            case "rpy":
-                return rotation().from_euler("xyz", numbers)
-            case "axis_angle":
-                return rotation().from_rotvec(numbers)
-            case "quaternion":
-                return rotation().from_quat(numbers)
-        first, third = numbers[:, :3], np.cross(numbers[:, :3], numbers[:, 3:])
-        axes = np.stack([first, np.cross(third, first), third], axis=1)
-        if not (lengths := np.linalg.norm(axes, axis=2, keepdims=True)).all():
-            raise ValueError("its two axes lie on one line")
-        return rotation().from_matrix(
-            axes / lengths if self.rotation == "6d_rows" else (axes / lengths).transpose(0, 2, 1)
-        )
+        return from_numbers(numbers, _ROTATIONS[self.rotation][0])
 
 
 def is_pose(feature: Feature) -> bool:

@@ -11,18 +11,10 @@ import numpy as np
 from bagmill.errors import DatasetError, listed
 from bagmill.model.episode import Array, Episode, EpisodeSchema, Feature
 from bagmill.model.language import is_event
-from bagmill.model.poses import POSE_NAMES, rotation
+from bagmill.model.rotations import FORMS, as_numbers, from_numbers
 
 _TOLERANCE = 4e-4  # takes 3.333 for 10 / 3, but not 30 for 29.97
 _REDUCERS: dict[str, np.ufunc] = {"max": np.maximum, "min": np.minimum, "product": np.multiply}
-_ROTATIONS = (
-    POSE_NAMES[3:],
-    ("qw", "qx", "qy", "qz"),
-    ("roll", "pitch", "yaw"),
-    ("rx", "ry", "rz"),
-    ("r00", "r10", "r20", "r01", "r11", "r21"),
-    ("r00", "r01", "r02", "r10", "r11", "r12"),
-)
 
 # How each value of a signal is gathered: "first" and "last" of the longer step; its "sum", "product", "mean", "max" or
 # "min"; "delta" and "tool_delta", which are sums that chain rotations; or "outcome", which is "max" but ends on "last".
@@ -111,7 +103,7 @@ def rotations_in(names: Sequence[str]) -> Iterator[tuple[slice, tuple[str, ...]]
     """The columns of each rotation among these values, with its form."""
     axes = tuple(re.split(r"[._/]", name)[-1].removeprefix("d") for name in names)
     for first in range(len(axes)):
-        for form in (form for form in _ROTATIONS if axes[first : first + len(form)] == form):
+        for form in (form for form in FORMS if axes[first : first + len(form)] == form):
             yield slice(first, first + len(form)), form
 
 
@@ -128,31 +120,14 @@ def _chain(
         if shift:
             gathered[going, shift] += whole[going].apply(rows[steps, shift])
         whole[going] = whole[going] * turns[steps] if in_tool else turns[steps] * whole[going]
-    gathered[:, turn] = _written(whole, form)
+    gathered[:, turn] = as_numbers(whole, form, canonical=True)
 
 
 def _read(numbers: Array, form: tuple[str, ...]) -> Any:
     try:
-        if form[0] == "roll":
-            return rotation().from_euler("xyz", numbers)
-        if form[0] == "rx":
-            return rotation().from_rotvec(numbers)
-        if len(form) == 4:
-            return rotation().from_quat(numbers, scalar_first=form[0] == "qw")
-        rows = np.stack([numbers[:, :3], numbers[:, 3:], np.cross(numbers[:, :3], numbers[:, 3:])], axis=1)
-        return rotation().from_matrix(rows if form[1] == "r01" else rows.transpose(0, 2, 1))
+        return from_numbers(numbers, form)
     except ValueError as error:
         raise DatasetError(
             f"`fps` chains the deltas {listed(form)} of its action, but they are not all rotations. Check its "
             "recording, and the `kind` of that part."
         ) from error
-
-
-def _written(turns: Any, form: tuple[str, ...]) -> Any:
-    if form[0] == "roll":
-        return turns.as_euler("xyz")
-    if form[0] == "rx":
-        return turns.as_rotvec()
-    if len(form) == 4:
-        return turns.as_quat(canonical=True, scalar_first=form[0] == "qw")
-    return turns.as_matrix()[:, [int(name[1]) for name in form], [int(name[2]) for name in form]]
