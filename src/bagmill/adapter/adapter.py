@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -27,7 +27,7 @@ from bagmill.project.profile import Profile
 from bagmill.publish.ordering import moves
 from bagmill.readers.names import same_topic
 
-_OWN = ["C", "W", "O"]  # so that no array is a view of a message
+_OWN: list[Literal["C", "W", "O"]] = ["C", "W", "O"]  # so that no array is a view of a message
 
 PathLike = str | os.PathLike[str]
 
