@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 import yaml
 
+import scripts
 import stored
 from bagmill.draft.given_paths import place
 from bagmill.draft.project_file import write_draft
@@ -52,6 +53,10 @@ WRITERS = {
     "lerobot": lambda folder: stored.write_lerobot(folder, [3, 4]),
     "rlds": exported({"rlds": None}),
     "tables": write_tables,
+    "zarr": scripts.real_push_t,
+    "zipped-zarr": scripts.umi,
+    "agibot": scripts.agibot,
+    "unitree": scripts.unitree,
 }
 
 
@@ -82,7 +87,7 @@ def test_each_layout_gives_what_a_folder_gives_and_is_fetched_once(far, tmp_path
     assert drafted(far).profile == near.profile
     assert near.stages().ok
     assert far.stages().ok
-    assert len(far.episodes()) == 2
+    assert len(far.episodes()) == (1 if layout in ("zarr", "agibot", "unitree") else 2)
     assert held(far) == held(near)
     assert len(set(downloads)) == len(downloads) > 0
 

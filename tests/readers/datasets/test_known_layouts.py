@@ -6,6 +6,7 @@ import shutil
 from functools import partial
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 import zarr
@@ -203,6 +204,14 @@ def test_liberos_observations_can_be_paired_with_the_next_action(tmp_path):
     assert lab.stages().ok
     with lab.hdf5() as file:
         assert np.array_equal(file["action"][: STEPS - 1], joints(7, 2)[1:])
+
+
+def test_an_empty_first_take_does_not_hide_the_layout(tmp_path):
+    scripts.isaac_lab(tmp_path)
+    with h5py.File(tmp_path / "dataset.hdf5", "a") as file:
+        file["data/demo_0"].clear()
+        del file["data/demo_1/initial_state"]
+    assert "after the step" in Drafted(tmp_path).guess.left_out["/states/articulation/robot/joint_position"]
 
 
 def test_episodes_that_lie_end_to_end_get_their_own_rows_and_final_observation(tmp_path):

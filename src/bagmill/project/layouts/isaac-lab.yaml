@@ -1,6 +1,6 @@
 title: Isaac Lab
 like: robomimic
-has: [/data/env_args, initial_state]
+has: [/data/env_args, initial_state or states/articulation or processed_actions]
 step_s: [/data/env_args/sim_args/dt, /data/env_args/sim_args/decimation]
 state:
   "{part}joint_pos": obs/{part}joint_pos

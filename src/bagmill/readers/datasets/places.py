@@ -73,7 +73,9 @@ class Places:
         return _first_row(self._find(place, group, variables))
 
     def holds(self, condition: str, group: str, variables: Variables) -> bool:
-        """Whether a place exists, or with `place=pattern`, has such a value."""
+        """Whether a place exists, or with `place=pattern`, has such a value. `or` joins such conditions."""
+        if " or " in condition:
+            return any(self.holds(choice, group, variables) for choice in condition.split(" or "))
         place, is_compared, pattern = condition.partition("=")
         if (node := self._find(place, group, variables)) is None or not is_compared:
             return node is not None

@@ -5,7 +5,7 @@ import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from itertools import islice, pairwise
 from typing import Any, NamedTuple
@@ -30,7 +30,7 @@ from bagmill.readers.names import SIDECAR_SUFFIXES, natural_order
 
 _EXPORTED = ("ALOHA", "robomimic", "ManiSkill")  # the layouts that bagmill writes
 _USUAL_NAMES = {"action", "actions", "observations", "obs", "qpos", "state"}
-_MOST_PARENTS = 20  # groups at the top, in which numbered groups are looked for
+_MOST_GROUPS = 20  # that are looked into, to tell a file's layout
 _FEWEST_ROWS = 10  # of a file in no known layout, that no profile reads yet
 _NO_EPISODE = f"it is no episode, since its arrays of numbers have fewer than {_FEWEST_ROWS} rows"
 _UNUSED = "its layout's description does not say what it is"
@@ -89,7 +89,7 @@ def _path(folder: AnyFolder, name: str) -> str:
 def _recognized(tree: Tree, path: str, own: Sequence[Layout]) -> Layout | None:
     places = Places(tree)
     for layout in (layout for layout in (*own, *built_in_layouts()) if fits_name(layout, path)):
-        first = next(_groups(tree, layout), None) if layout.groups else _Episode("", layout.arrays, {})
+        first = _first_group(tree, layout) if layout.groups else _Episode("", layout.arrays, {})
         if first is None or (layout.groups and hasattr(places.node(first.group), "shape")):
             continue
         variables = variables_of(layout, path) | dict(first.variables)
@@ -100,6 +100,14 @@ def _recognized(tree: Tree, path: str, own: Sequence[Layout]) -> Layout | None:
             if layout.title in _EXPORTED:
                 return layout.model_copy(update={"state": {}})  # it has one array with the whole state
     return None
+
+
+def _first_group(tree: Tree, layout: Layout) -> _Episode | None:
+    """A recorder may leave an empty group for a take that it broke off, which tells nothing of the layout."""
+    groups = list(islice(_groups(tree, layout), _MOST_GROUPS))
+    with suppress(CaptureError):  # a link out of the file fails only its own episode
+        groups.sort(key=lambda episode: len(tree.children(episode.group)) < 2)
+    return next(iter(groups), None)
 
 
 def _groups(tree: Tree, layout: Layout) -> Iterator[_Episode]:
@@ -120,8 +128,8 @@ def _by_its_groups(tree: Tree) -> Layout:
     top = tree.children("")
     if _USUAL_NAMES & set(top):
         return Layout()
-    has_arrays = any(hasattr(Places(tree).node(name), "shape") for name in top[:_MOST_PARENTS])
-    for parent in ["", *(name for name in top[:_MOST_PARENTS] if not has_arrays and not {"*", "{"} & set(name))]:
+    has_arrays = any(hasattr(Places(tree).node(name), "shape") for name in top[:_MOST_GROUPS])
+    for parent in ["", *(name for name in top[:_MOST_GROUPS] if not has_arrays and not {"*", "{"} & set(name))]:
         first = next(filter(EPISODE.fullmatch, tree.children(parent)), None)
         if first and tree.children(joined(parent, first)):
             word = re.sub(r"[\d_-]+$", "", first)
