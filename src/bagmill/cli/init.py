@@ -45,6 +45,7 @@ def _say_guess(guess: "Guess") -> None:
             say(f"  {group:<13} none")
         for place, (name, line) in enumerate(lines.items()):
             origin = " ".join(str(line.settings[key]) for key in ("topic", "field") if key in line.settings)
+            origin = "the next state" if "next_state" in line.settings else origin
             say(f"  {'' if place else group:<13} {name}: {origin or line.settings}")
             if line.comment:
                 say(f"  {'':<15} {line.comment}", "dim")

@@ -161,7 +161,7 @@ def _guess_numbers(guess: Guess, numbers: dict[str, TopicInfo], layout: Layout, 
     _add_parts(guess, states, [] if layout.next_state else actions, links)
     if layout.next_state:
         for name in list(guess.groups["state"]):
-            guess.add("action", name, f"{layout.title} records no command", next_state=name)
+            guess.add("action", name, "" if guess.groups["action"] else "no command is recorded", next_state=name)
     for words, info in by_words.items():
         if info.topic in guess.topics():
             continue
