@@ -111,13 +111,24 @@ def test_with_nonsense_for_every_name_a_draft_is_right_or_says_that_it_cannot_te
         load_project(tmp_path)
 
 
-def test_names_break_the_tie_between_arms_that_move_exactly_alike(tmp_path):
-    def make(s):
-        arm, names = s.moved(6), [f"{side}_{name}" for side in ("right", "left") for name in NAMES]
-        commands = [key for side in ("right", "left") for key in s.bare(f"/{side}/commands", 30, arm)]
-        s.expect(s.joints("/joint_states", 30, names, s.follow(arm) * 2), commands)
+def twins_on_one_topic(s):
+    arm, names = s.moved(6), [f"{side}_{name}" for side in ("right", "left") for name in NAMES]
+    commands = [key for side in ("right", "left") for key in s.bare(f"/{side}/commands", 30, arm)]
+    s.expect(s.joints("/joint_states", 30, names, s.follow(arm) * 2), commands)
 
-    draft(tmp_path, make)[0].check(profile_in(tmp_path))
+
+def twins_on_two_topics(s):
+    followed = s.follow(arm := s.moved(6))
+    for side in "left", "right":
+        s.expect(s.joints(f"/{side}/follower", 30, NAMES, followed), s.joints(f"/{side}/leader", 30, NAMES, arm))
+
+
+@pytest.mark.parametrize("make", [twins_on_one_topic, twins_on_two_topics])
+def test_only_names_tell_apart_two_arms_that_move_exactly_alike(tmp_path, make):
+    draft(tmp_path / "named", make)[0].check(profile_in(tmp_path / "named"))
+    guess = draft(tmp_path / "nonsense", make, nonsense=True)[1].robots[0].guess
+    assert "as they move alike" in guess.doubts[-1]
+    assert len(guess.topics("action")) == 2
 
 
 def test_the_evidence_outweighs_names_that_say_the_opposite(tmp_path):

@@ -32,7 +32,11 @@ def assign(parts: list[Part], roles: Roles, left_out: dict[str, str]) -> tuple[d
     drives, others = dict[Joint, Drive](), list[Drive]()
     for command in sorted(roles.commands, key=lambda command: _rank(command, parts, roles)):
         wanted = _followers(command, parts, roles) or _namesakes(command, parts) or _likely(command, parts, drives)
-        if rival := next((drives[joint].command for joint in wanted if joint in drives), None):
+        rival = next((drives[joint].command for joint in wanted if joint in drives), None)
+        if rival and command.is_like(rival) and (twin := _twin_arm(command, parts, roles, drives)):
+            roles.doubts.append(f"which arm {command.topic} commands and which {rival.topic}, as they move alike")
+            wanted, rival = twin, None
+        elif rival:
             left_out[command.topic] = f"the same joints are commanded by {rival.topic}"
             wanted = {joint: drive for joint, drive in wanted.items() if _is_its_own(joint, drive, drives)}
         elif not wanted and not _is_for_more(command, parts, drives, [d.command for d in (*others, *drives.values())]):
@@ -88,6 +92,17 @@ def _followers(command: Stream, parts: list[Part], roles: Roles) -> dict[Joint, 
             lag = f"follows it after about {followed.lag_s * 1000:.0f} ms" if followed.lag_s else "agrees with it"
             drives.setdefault((state, match.column), Drive(command, column, match, f"{state.topic} {lag}"))
     return drives if command.form == "numbers" else {}
+
+
+def _twin_arm(command: Stream, parts: list[Part], roles: Roles, drives: dict[Joint, Drive]) -> dict[Joint, Drive]:
+    """The joints without a command that follow this one as closely as those that have another."""
+    for state in (state for state in _nearest(command, parts) if (command, state) in roles.links):
+        free = [column for column in range(state.size) if (state, column) not in drives]
+        fit = command.followed_by(state, free) if len(free) >= command.size else None
+        if fit and fit.is_shown and fit.misfit <= 2 * roles.links[command, state].misfit + 0.002:
+            evidence = f"{state.topic} follows it"
+            return {(state, free[m.column]): Drive(command, c, m, evidence) for c, m in fit.matches.items()}
+    return {}
 
 
 def _nearest(command: Stream, parts: list[Part]) -> list[Stream]:

@@ -70,12 +70,12 @@ def guess_profile(overviews: list[Overview]) -> Guess:
 
 def _guess_signals(usual: list[TopicInfo], streams: list[Stream], roles: Roles) -> Guess:
     guess, topics = Guess(), {info.topic for info in usual}
-    guess.doubts = [f"The recordings cannot tell {doubt}." for doubt in roles.doubts]
     roles.states = [state for state in roles.states if state.topic in topics]
     streams = [stream for stream in streams if stream.topic in topics]
     parts = state_parts(roles, streams)
     guess.left_out = {copy.topic: f"it repeats {original.topic}" for copy, original in roles.copies.items()}
     guess_actions(guess, parts, roles)
+    guess.doubts = [f"The recordings cannot tell {doubt}." for doubt in roles.doubts]
     if not parts:
         guess_frame(guess, usual)
     guess_observations(guess, parts, roles, streams, usual)

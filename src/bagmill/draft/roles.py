@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from itertools import pairwise, permutations
+from itertools import combinations, pairwise, permutations
 
 from bagmill.draft.evidence import Following
 from bagmill.draft.streams import GRIPPER, ORDER, POSITIONS, TOOL, Stream, side_of
@@ -58,6 +58,12 @@ def roles_of(streams: list[Stream], pairs: Links, *, other_way: bool = False) ->
             roles.commands.append(command)
             roles.links[command, state] = command.followed_by(state) or Following(0, 0, {}, is_shown=False)
             roles.doubts.append(f"which of {state.topic} and {command.topic} is the state, as neither clearly leads")
+        elif original and _may_be_twin(stream, original, roles):
+            roles.doubts.append(
+                f"whether {stream.topic} repeats {original.topic}, or is an arm that moves just like it"
+            )
+            roles.copies |= {stream: original} if other_way else {}
+            roles.states += [stream] * (not other_way)
         elif original:
             roles.copies[stream] = original
         elif roles.states and not is_known:
@@ -74,6 +80,7 @@ def roles_of(streams: list[Stream], pairs: Links, *, other_way: bool = False) ->
     for stream in [s for s in rest if roles.states and _is_stray(s, roles)]:
         roles.commands += [stream] * other_way
         roles.doubts.append(f"whether {stream.topic} is the command, as nothing is seen to follow it")
+    roles.commands = roles.commands[::-1] if other_way else roles.commands  # which settles a tie between two
     return roles
 
 
@@ -164,6 +171,14 @@ def _repeats(stream: Stream, state: Stream, pairs: Links, links: Links) -> bool:
     is_beside = state.topic == "/joint_states" or stream.topic.startswith(f"{state.topic}_")
     is_own_arm = _are_siblings(stream, state) or (misfit < 1 and stream.size == state.size)
     return bool(is_within and stream.names and is_beside and not is_own_arm)
+
+
+def _may_be_twin(stream: Stream, original: Stream, roles: Roles) -> bool:
+    """Whether what seems a copy has a command of its own, and no name says that it is a copy."""
+    commands = [command for command, state in roles.links if state is stream]
+    is_named_so = _COPY.search(stream.text + original.text) or "/joint_states" in (stream.topic, original.topic)
+    has_two = any(first.is_like(second) for first, second in combinations(commands, 2))
+    return stream.is_like(original) and has_two and not is_named_so
 
 
 def _may_command(stream: Stream, original: Stream, roles: Roles, pairs: Links) -> bool:

@@ -82,6 +82,11 @@ class Stream:
         texts = self.topic.lower(), self.path, *self.names[: self.form == "pose"]
         return self.only_commands or any(word.search(text) for word in (ORDER, _LEADER) for text in texts)
 
+    def is_like(self, other: "Stream") -> bool:
+        """Whether two topics have the same form, as those of two arms of one make do."""
+        is_same_form = (self.info.kind, self.path, self.size) == (other.info.kind, other.path, other.size)
+        return is_same_form and self.size > 2 and self.topic != other.topic
+
     def followed_by(self, state: "Stream", columns: list[int] | None = None) -> Following | None:
         """How a state, or some of its columns, follows this stream."""
         columns = columns or list(range(state.size))
