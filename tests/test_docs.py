@@ -1,4 +1,4 @@
-"""The manual agrees with the code. `python tests/test_docs.py` rewrites the catalog's tables."""
+"""The manual agrees with the code. `python tests/test_docs.py` rewrites the catalog's lists of columns."""
 
 import re
 from pathlib import Path
@@ -14,10 +14,11 @@ from bagmill.quality.registry import Checks
 from bagmill.validation import parse
 
 ROOT = Path(__file__).parents[1]
+PAGES = sorted(ROOT.glob("docs/**/*.md"))
 MARK = "<!-- columns -->\n"
 
 
-def column_tables():
+def column_lists():
     sections = {
         "Episodes": schema.EPISODE_COLUMNS,
         "Each of `sources`": schema.SOURCE_FIELDS,
@@ -26,10 +27,10 @@ def column_tables():
         "Spans": schema.SPAN_COLUMNS,
     }
     return "".join(
-        f"\n### {title}\n\n| column | type | meaning |\n|---|---|---|\n"
+        f"\n### {title}\n\n"
         + "".join(
-            f"| `{name}` | {each.dtype.base_type().__name__.lower()} | {each.meaning} |\n"
-            for name, each in columns.items()
+            f"- `{name}` ({column.dtype.base_type().__name__.lower()}): {column.meaning}\n"
+            for name, column in columns.items()
         )
         for title, columns in sections.items()
     )
@@ -40,7 +41,7 @@ def page(name):
 
 
 def test_the_catalogs_columns_are_documented_as_declared():
-    assert page("catalog.md").partition(MARK)[2] == column_tables(), __doc__
+    assert page("catalog.md").partition(MARK)[2] == column_lists(), __doc__
 
 
 def test_every_key_and_command_is_documented():
@@ -72,11 +73,34 @@ def test_the_example_dataset_is_valid():
     assert datasets.Dataset(**example["datasets"]["pick"]).pad
 
 
-def test_links_lead_somewhere():
-    for file in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        for link in re.findall(r"\]\((?!http)([^)#]+)", file.read_text()):
-            assert (file.parent / link).exists(), (file, link)
+def prose(file):
+    return re.sub(r"```.*?```", "", file.read_text(), flags=re.DOTALL)
+
+
+def links(file):
+    """The file and the anchor of each link within the checkout."""
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose(file)):
+        yield (file.parent / path).resolve() if path else file, anchor
+
+
+def anchors(file):
+    """The headings, as GitHub names them."""
+    headings = re.findall(r"^#+ (.*)$", prose(file), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_links_lead_to_a_file_and_a_heading():
+    assert [
+        (file.name, target.name, anchor)
+        for file in [ROOT / "README.md", ROOT / "CHANGELOG.md", *PAGES]
+        for target, anchor in links(file)
+        if not target.exists() or (anchor and anchor not in anchors(target))
+    ] == []
+
+
+def test_the_readme_lists_every_page():
+    assert {file.resolve() for file in PAGES} - {target for target, _ in links(ROOT / "README.md")} == set()
 
 
 if __name__ == "__main__":
-    (ROOT / "docs/catalog.md").write_text(page("catalog.md").partition(MARK)[0] + MARK + column_tables())
+    (ROOT / "docs/catalog.md").write_text(page("catalog.md").partition(MARK)[0] + MARK + column_lists())

@@ -14,11 +14,10 @@ from checkout import CHECKOUT
 from lab import Lab
 
 PAGE = (CHECKOUT / "docs/python.md").read_text()
-# By name, the parameters that the first column of a table shows.
+# By name, the parameters that the page shows.
 LISTED = {
     name: re.findall(r"\w+", parameters)
-    for cell in re.findall(r"^\| (.*?) \|", PAGE, re.MULTILINE)
-    for name, parameters in re.findall(r"`(\w+\.[\w.]+)(\(.*?\))?`", cell)
+    for name, parameters in re.findall(r"`((?:bagmill|mill|episode|report|outcome)\.[\w.]+)(\(.*?\))?`", PAGE)
 }
 
 
