@@ -53,10 +53,8 @@ def test_every_key_and_command_is_documented():
     ]
     keys = {field.alias or name for model in models for name, field in model.model_fields.items()}
     keys |= Checks().thresholds.keys()
-    text = "".join(
-        page(f"{name}.md")
-        for name in ("project-file", "calibration", "cameras", "datasets", "formats", "quality", "deployment")
-    )
+    pages = ("project-file", "annotations", "calibration", "cameras", "datasets", "formats", "quality", "deployment")
+    text = "".join(page(f"{name}.md") for name in pages)
     assert [key for key in sorted(keys) if not re.search(rf"[`{{ \n]{key}[`:]", text)] == []
     assert [
         each.callback for each in app.registered_commands if f"`{each.callback.__name__}" not in page("commands.md")
