@@ -84,7 +84,7 @@ def test_an_annotation_converts_nothing_and_outlives_a_cut_and_a_new_rate(tmp_pa
     lab.profile["fps"] = 20
     lab.stages()
     for name, times in true_times(lab).items():
-        t, annotations = times - began + 1e-4, lab.mill.episode(name)._episode.annotations
+        t, annotations = times - began + 1e-4, lab.mill.episode(name).annotations
         grasps = (t >= 2) & (t < 3.5)
         assert annotations["intervention"].tolist() == grasps.tolist()
         assert (
@@ -117,7 +117,8 @@ def test_in_a_set_spans_and_the_labels_of_parts_stay_on_their_rows_when_its_rate
     lab.stages()
     ids = lab.episodes()["episode_id"].to_list()
     assert [name.partition("-")[2] for name in ids] == ["0", "100", "200"]
-    lab.mill.label(ids[1], success=False, note="dropped")
+    (tmp_path / "parts.csv").write_text(f"episode_id,success,note\n{ids[1]},false,dropped")
+    lab.mill.label_from_csv(tmp_path / "parts.csv")
     lab.profile["fps"] = 20
     lab.stages()
     assert [lab.mill.episode(name).state[[0, -1], 0].tolist() for name in ids] == [[20, 99], [100, 199], [200, 299]]
@@ -192,6 +193,56 @@ def test_a_sheet_of_spans_gives_the_same_when_it_is_applied_again(tmp_path):
         assert lab.episodes()["steps"].to_list() == [75, 90]
         assert lab.mill.spans("name = 'subtask'")["value", "from_s", "to_s"].rows() == [("=grasp", 0.5, 2)]
     assert lab.versions() == ["v1", "v2"]
+    for name, text, words in [
+        ("spans.csv", f"episode_id,from_s,to_s,cut\n{first},0,0.7,true", "has moved by 0.5 s"),
+        ("copy.csv", f"episode_id,from_s,to_s,cut,subtask\n{first},0,0.5,true,\n{first},1,2,,lift", "has moved by"),
+        ("frames.csv", f"episode_id,start_frame,end_frame,subtask\n{first},0,30,lift", "from_s and to_s"),
+    ]:
+        (tmp_path / name).write_text(text)
+        done = lab.mill.label_from_csv(tmp_path / name)
+        assert (done.entries, words in done.problems[0]) == ([], True)
+    (sheet := tmp_path / "later.csv").write_text(f"episode_id,from_s,to_s,subtask\n{first},2,2.5,lift\n{first},,,rest")
+    done = lab.mill.label_from_csv(sheet)
+    assert ([entry.labels for entry in done.entries], "line 3" in done.problems[0]) == ([{"subtask": "lift"}], True)
+
+
+@pytest.mark.parametrize("is_set", [False, True])
+def test_parts_that_are_joined_again_get_the_verdict_of_the_last(tmp_path, is_set):
+    lab, first = lab_with_set(tmp_path) if is_set else lab_with_episode(tmp_path)
+    split = lab.mill.label(first, at_s=2, split=True).change
+    lab.stages()
+    lab.mill.label(lab.episodes()["episode_id"][1], success=False)
+    lab.mill.label(first, success=True, task="first")
+    lab.stages()
+    assert lab.episodes()["task", "success"].rows() == [("first", True), ("fold", False)]
+    lab.mill.undo_label(split)
+    lab.stages()
+    assert lab.episodes()["task", "success"].rows() == [("fold", False)]
+
+
+def lab_with_set(root):
+    mapped = {"reward": {"topic": "/reward"}, "terminated": {"topic": "/done"}, "truncated": {"topic": "/late"}}
+    profile = {"fps": 50, "state": {"arm": {"topic": "/observations/qpos"}}, "action": {"arm": {"topic": "/action"}}}
+    lab = Lab(root, profile | mapped | {"annotations": {"instruction": {"topic": "/prompt"}}}, ["hdf5"], settle_s=0)
+    with h5py.File(lab.source / "episode_0.hdf5", "w") as file:
+        file["observations/qpos"], file["action"] = np.arange(300.0)[:, None], np.arange(300.0)[:, None] + 0.5
+        file["reward"], file["done"], file["late"] = np.eye(300)[-1], np.eye(300, dtype=bool)[-1], np.zeros(300, bool)
+        file["prompt"] = [b"fold"] * 200 + [b"stack"] * 100
+        file.attrs.update(task="fold", success=True)
+    lab.stages()
+    return lab, lab.episodes()["episode_id"][0]
+
+
+def test_the_parts_of_a_sets_episode_have_their_own_task_and_the_last_has_its_ending(tmp_path):
+    lab, first = lab_with_set(tmp_path)
+    lab.mill.label(first, at_s=4, split=True), lab.mill.label(first, from_s=5.5, cut=True)
+    lab.stages()
+    assert lab.episodes()["task", "success", "return"].rows() == [("fold", None, 0), ("stack", True, 1)]
+    ends = [lab.mill.episode(name).values for name in lab.episodes()["episode_id"]]
+    flags = [
+        [values[f"signals.{name}"].nonzero()[0].tolist() for name in ("terminated", "truncated")] for values in ends
+    ]
+    assert flags == [[[], [199]], [[74], []]]
 
 
 def test_a_span_that_cannot_be_meant_is_refused_with_a_remedy(tmp_path):

@@ -11,7 +11,7 @@ import numpy as np
 
 from bagmill.align.branches import with_matched_branches
 from bagmill.align.clock_grid import ClockGrid
-from bagmill.align.cutting import cut_apart
+from bagmill.align.cutting import cut_apart, with_own_task
 from bagmill.align.defects import first_of_each_signal
 from bagmill.align.grid import Grid, GridPiece, Samples
 from bagmill.align.idle import idle_steps
@@ -80,7 +80,8 @@ def align(
     least = least_steps(profile.rate, is_stepped=grid.is_stepped)
     for number, whole in enumerate(_kept_apart(grid.cuts(assembler.episode))):
         beat()
-        pieces += map(assembler.piece, cut_apart(whole, number, cuts, float(profile.rate), least) if cuts else [whole])
+        parts = cut_apart(whole, number, cuts, float(profile.rate), least) if cuts else [whole]
+        pieces += (assembler.piece(with_own_task(part, whole, reading.metadata | reading.labels)) for part in parts)
         if len(pieces) > MAX_PIECES:
             raise CaptureError(f"it falls into over {MAX_PIECES:,} pieces, which is the limit. Raise `max_gap_s`.")
     if not (episode := next((piece.episode for piece in pieces if len(piece.episode)), None)):

@@ -1,10 +1,13 @@
 """Applies a person's cuts and splits to the pieces that a grid has made."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from bagmill.align.grid import GridPiece
+from bagmill.align.row_grid import EVENTS
+from bagmill.model.annotations import INSTRUCTION
+from bagmill.model.episode import Episode
 from bagmill.model.facts import Cutting, Trim
 from bagmill.model.spans import SPLIT, Span, StepPositions
 
@@ -59,8 +62,31 @@ def _without(part: _Part, cut: Span, position: int, least_steps: int) -> list[_P
     return left or [part._replace(is_cut_away=True)]  # it stays in the catalog, where the cut can be taken back
 
 
+def _ended(episode: Episode, whole: Episode | None) -> Episode:
+    """The last part ends as the `whole` did, since it keeps its success. Any other part is truncated."""
+    values = {name: column.copy() if name.startswith("signals.") else column for name, column in episode.values.items()}
+    for name in values.keys() & {*EVENTS, "signals.reward"}:
+        is_sparse = name != "signals.reward" or not values[name].any()
+        if whole and is_sparse:
+            values[name][-1] = whole.values[name][-1]
+        elif name == "signals.truncated":
+            values[name][-1] = True
+    return replace(episode, values=values)
+
+
+def with_own_task(part: GridPiece, whole: GridPiece, recorded: Mapping[str, Any]) -> GridPiece:
+    """A set names an episode's task after its first step. A part whose first step has another is named after that."""
+    if INSTRUCTION not in whole.episode.annotations or not len(whole.episode):
+        return part
+    was, now = (str(piece.episode.annotations[INSTRUCTION][0]) for piece in (whole, part))
+    names = [name for name in ("task", INSTRUCTION) if now and was != now and recorded.get(name) == was]
+    return replace(part, labels=part.labels | dict.fromkeys(names, now))
+
+
 def _part_of(whole: GridPiece, part: _Part, fps: float, *, is_first: bool, is_last: bool) -> GridPiece:
     episode, log_ns = whole.episode.part(part.start, part.end), whole.log_ns[part.start : part.end]
+    if part.end < len(whole.episode):
+        episode = _ended(episode, whole.episode if is_last else None)
     from_s, to_s, after_s = part.start / fps, (part.end - 1) / fps, (len(whole.episode) - part.end) / fps
     defects = (
         defect._replace(

@@ -87,7 +87,9 @@ def _report(done: "Labelled", left_out: str, *, json: bool) -> None:
             "yellow",
         )
     if done.problems:
-        complain(f"{count(len(done.problems), left_out)} left out:")
+        complain(
+            f"{count(len(done.problems), left_out)} {'left out' if left_out == 'row' else 'could not be labelled'}:"
+        )
         say_some(done.problems, complain, 50)
         raise typer.Exit(1)
 

@@ -23,6 +23,7 @@ from bagmill.ingest.labels.precedence import in_force, shown_labels
 from bagmill.model.credentials import without_credentials
 from bagmill.model.dates import period_of
 from bagmill.model.labels import RECORDED_AT, Labels, clean_labels
+from bagmill.model.spans import CUT, SPLIT
 from bagmill.store.records import LabelEntry, add_labels, now
 
 LAST = "last"  # in place of a change's ID
@@ -54,7 +55,7 @@ class Labeller:
     def by_spans(self, episode_id: str, spans: Iterable[SpanLabel], change: str | None = None) -> Labelled:
         if change and self._is_there(change):  # a resent erasure would find nothing left to erase
             return Labelled(change=change)
-        row, checked = self._only_episode(episode_id), (span._replace(labels=_checked(span.labels)) for span in spans)
+        row, checked = self.only_episode(episode_id), (span._replace(labels=_checked(span.labels)) for span in spans)
         return self.append([entry for span in checked for entry in self._span_entries(row, span)], change)
 
     def by_condition(self, where: str, labels: Mapping[str, Any]) -> Labelled:
@@ -76,7 +77,9 @@ class Labeller:
         if undone == LAST:
             undone = next((entry.change for entry in reversed(in_force(entries)) if entry.by == _user()), undone)
         undos = {
-            entry.episode_id or entry.capture_id: replace(entry, labels={}, seconds=None, positions=None, undoes=undone)
+            entry.episode_id or entry.capture_id: replace(
+                entry, labels={}, seconds=None, positions=None, sheet=None, undoes=undone
+            )
             for entry in entries
             if entry.change == undone
         }
@@ -87,14 +90,14 @@ class Labeller:
 
     def labels(self, episode_id: str) -> Labels:
         """An episode's labels with all that was said since the last run. An undo can uncover weaker ones."""
-        row = self._only_episode(episode_id)
+        row = self.only_episode(episode_id)
         conversion, piece, _ = self._piece(row)
         capture = self._index.records.captures[row["capture_id"]]
         return list(labels_of_pieces(self._index, capture, conversion))[piece.number].labels
 
     def spans(self, episode_id: str) -> list[PieceSpan]:
         """An episode's span labels in force, with the cuts and splits that lie in it or bound it, even before a run."""
-        row, given = self._only_episode(episode_id), self._index.given
+        row, given = self.only_episode(episode_id), self._index.given
         capture_id = self._index.current(row["capture_id"])
         if not (spans := [*given.cuts(capture_id), *given.annotations(capture_id)]) or not row["steps"]:
             return []
@@ -125,13 +128,10 @@ class Labeller:
     def has_episode(self, episode_id: str) -> bool:
         return episode_id in self._episodes[1]
 
-    def entries(self, text: str, labels: Labels, *, is_restated: bool = False) -> list[LabelEntry]:
-        """The entries that give clean labels to the episode or capture that `text` names.
-
-        A span that `is_restated`, as when a sheet is applied again, stays where it was put the first time.
-        """
+    def entries(self, text: str, labels: Labels) -> list[LabelEntry]:
+        """The entries that give clean labels to the episode or capture that `text` names."""
         if span := SpanLabel.of(labels):
-            return list(self._span_entries(self._only_episode(text), span, is_restated=is_restated))
+            return list(self._span_entries(self.only_episode(text), span))
         _check_whole(labels)
         if row := self._episode(text):
             return [self._episode_entry(row, labels)]
@@ -155,28 +155,23 @@ class Labeller:
                 problems.append(str(error))
         return replace(self.append(entries), problems=problems)
 
-    def _span_entries(self, row: Row, span: SpanLabel, *, is_restated: bool = False) -> Iterator[LabelEntry]:
+    def _span_entries(self, row: Row, span: SpanLabel) -> Iterator[LabelEntry]:
         if not (values := span_values(dict(span.labels))):
             raise LabelError("The span has no label. Give it one, such as cut=true or subtask=grasp.")
-        if not row["steps"]:
-            raise LabelError(f"{row['episode_id']} has no steps, so it can have no span.")
         for name, value in values.items():
-            entry = replace(_of_episode(row, {name: value}), seconds=(span.from_s, span.to_s))
-            if is_restated and (positions := self._given_spans.get((row["episode_id"], entry.seconds, name))):
-                yield replace(entry, positions=positions)
-                continue
-            placer = self._placer(row)
+            placer = self.placer(row)
             placed = placer.place(span.from_s, span.to_s, name, value)
             self._notes += placer.notes(placed)
-            yield replace(entry, positions=(placed.start, placed.end))
+            profile = self._index.project.settings.profiles.get(row["profile"])
+            if profile and any(part.when == name for part in profile.action.values()):
+                self._notes.append(f"{row['episode_id']}: its action still goes by the {name} that was recorded.")
+            yield replace(
+                _of_episode(row, {name: value}), seconds=(span.from_s, span.to_s), positions=(placed.start, placed.end)
+            )
 
-    @cached_property
-    def _given_spans(self) -> dict[object, tuple[int, int] | None]:
-        """The positions of the spans in force, by the episode, seconds and name with which they were given."""
-        entries = (entry for entry in in_force(self._index.records.labels) if entry.seconds)
-        return {(entry.episode_id, entry.seconds, name): entry.positions for entry in entries for name in entry.labels}
-
-    def _placer(self, row: Row) -> SpanPlacer:
+    def placer(self, row: Row) -> SpanPlacer:
+        if not row["steps"]:
+            raise LabelError(f"{row['episode_id']} has no steps, so it can have no span.")
         if not (self._last_placer and self._last_placer.episode_id == row["episode_id"]):
             conversion, _, stored = self._piece(row)
             schema, cuts = conversion.schema, self._index.given.cuts(self._index.current(row["capture_id"]))
@@ -186,11 +181,18 @@ class Labeller:
         return self._last_placer
 
     def _episode_entry(self, row: Row, labels: Labels) -> LabelEntry:
-        """A part of a set's episode is known by its rows, since the set's rate may be corrected later."""
-        entry, capture = _of_episode(row, labels), self._index.records.captures.get(row["capture_id"])
-        is_part = labels and capture and capture.arrays and {"cut", "split"} & set(row.get("spans") or ())
-        cutting = self._piece(row).entry.cutting if is_part else None
-        return replace(entry, positions=cutting.positions) if cutting else entry
+        entry = _of_episode(row, labels)
+        if not (labels and {CUT, SPLIT} & set(row.get("spans") or ())):
+            return entry
+        conversion, piece, _ = self._piece(row)
+        parts = [
+            other for other in conversion.pieces if other.cutting and other.cutting[:1] == (piece.cutting or ())[:1]
+        ]
+        if not (piece.cutting and parts[1:]):
+            return entry
+        # A part of a set's episode is known by its rows, since the set's rate may be corrected later.
+        positions = piece.cutting.positions if self._index.records.captures[row["capture_id"]].arrays else None
+        return replace(entry, part="last" if piece is parts[-1] else "earlier", positions=positions)
 
     def _piece(self, row: Row) -> FoundPiece:
         return find_piece(self._index.store, self._conversion_keys.get(row["capture_id"]), row)
@@ -223,7 +225,7 @@ class Labeller:
         table, rows = self._episodes
         return table.row(rows[episode_id], named=True) if episode_id in rows else None
 
-    def _only_episode(self, text: str) -> Row:
+    def only_episode(self, text: str) -> Row:
         """The episode with this ID, or the one episode of the capture with this name."""
         ids = [text] if self.has_episode(text) else self._episodes_by_capture[self._names.find(text).id]
         if len(ids) != 1 or not (row := self._episode(ids[0])):

@@ -7,6 +7,7 @@ from pathlib import Path
 from bagmill.catalog.schema import CAPTURE_COLUMNS, EPISODE_COLUMNS, episode_columns, label_column
 from bagmill.catalog.spreadsheets import ID_COLUMNS, MARKS_COLUMN, SheetRow, date_marks, label_marks, read_sheet
 from bagmill.commands.label import Labelled, Labeller
+from bagmill.commands.sheet_spans import SheetSpans
 from bagmill.commands.span_labels import TIME_NAMES
 from bagmill.errors import BagmillError, LabelError, listed
 from bagmill.ingest.capture_index import CaptureIndex
@@ -25,13 +26,16 @@ def label_by_sheet(index: CaptureIndex, path: Path) -> Labelled:
     labeller, declared = Labeller(index), set(episode_columns(index.project.checks))
     rows: dict[object, tuple[int, LabelEntry]] = {}
     problems, disputed, credentials = [], set(), dict[str, None]()
-    for row in list(read_sheet(path, [*labeller.columns, *_FACT_COLUMNS, *TIME_NAMES])):
+    lines = list(read_sheet(path, [*labeller.columns, *_FACT_COLUMNS, *TIME_NAMES]))
+    spans = SheetSpans(index, labeller, path.name, lines)
+    for row in lines:
         try:
             if (labels := _labels_in(index, row, declared)) is None:
                 continue
             labels, names = without_credentials(labels, by_hand=True)
             credentials |= dict.fromkeys(names)
-            for entry in labeller.entries(_named_in(row, labeller.has_episode), labels, is_restated=True):
+            text = _named_in(row, labeller.has_episode)
+            for entry in spans.entries(text, labels) or labeller.entries(text, labels):
                 target = entry.capture_id, entry.episode_id, entry.positions
                 line, earlier = rows.get(target, (row.line, entry))
                 if clash := [name for name, value in entry.labels.items() if earlier.labels.get(name, value) != value]:
@@ -42,7 +46,13 @@ def label_by_sheet(index: CaptureIndex, path: Path) -> Labelled:
             problems.append(f"{path}, line {row.line}: {masked(str(error))}")
     if credentials:
         problems.append(f"{path}: {left_out_note(listed(credentials))}. The other cells of those rows were applied.")
-    entries = [entry for target, (_, entry) in rows.items() if target not in disputed]
+    unclear = spans.unclear()
+    problems += (f"{path}: {why}" for why in unclear.values())
+    entries = [
+        entry
+        for target, (_, entry) in rows.items()
+        if target not in disputed and not (entry.seconds and entry.episode_id in unclear)
+    ]
     return replace(labeller.append(entries), problems=problems)
 
 

@@ -17,6 +17,7 @@ from bagmill.model.spans import CUT, SPLIT, Span, StepPositions
 TIME_NAMES = FROM_S, TO_S, AT_S = "from_s", "to_s", "at_s"
 
 _FLAGS, _TEXTS = (CUT, SPLIT, "intervention", "idle"), ("subtask",)
+STANDARD_SPANS = (*_FLAGS, *_TEXTS)
 _OF_EPISODES = ("success", "exclude", RECORDED_AT)
 _LIKE_A_TIME = re.compile(r"((cut|trim)_)?(start|end|stop|from|to|at)_s", re.IGNORECASE)
 _NAME = re.compile(r"[A-Za-z]\w{0,63}", re.ASCII)  # it becomes a key in every format
@@ -61,7 +62,7 @@ def span_values(labels: Labels) -> Labels:
     """Each label in the form that it has as a span."""
     values: Labels = {}
     for given, value in labels.items():
-        name = INSTRUCTION if given == "task" else given.lower() if given.lower() in (*_FLAGS, *_TEXTS) else given
+        name = INSTRUCTION if given == "task" else given.lower() if given.lower() in STANDARD_SPANS else given
         if name in _OF_EPISODES:
             remedy = "Write cut=true to leave these steps out." if name == "exclude" else "Give it with no times."
             raise LabelError(f"{name} is a label of a whole episode, not of a span. {remedy}")

@@ -142,7 +142,7 @@ class Conversion:
                     clips,
                     piece["continues"],
                     piece.get("key") or key_of(key, number),
-                    Cutting(*piece["cutting"]) if "cutting" in piece else None,
+                    Cutting.from_json(piece["cutting"]) if "cutting" in piece else None,
                     [Span(*run) for run in piece.get("runs", ())],
                 )
             )

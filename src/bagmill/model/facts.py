@@ -64,6 +64,10 @@ class Cutting(NamedTuple):
     reach: tuple[int, int] | None = None  # the positions between which the cuts lie that bound it
     positions: tuple[int, int] | None = None  # of its first and last step
 
+    @classmethod
+    def from_json(cls, fields: list[Any]) -> "Cutting":
+        return cls._make(tuple(field) if isinstance(field, list) else field for field in fields)
+
 
 class Outcome(NamedTuple):
     """What the per-step signals `reward`, `success` and `fail` add up to. Each is None without its signal."""

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from itertools import count, takewhile
 from pathlib import Path
 from sys import intern
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from bagmill.model.labels import Labels
 from bagmill.store.derived import StoredFile
@@ -19,7 +19,7 @@ from bagmill.store.store import Store
 
 ID_LENGTH = 16
 
-_PAIRS, _OF_FORMAT_2 = ("span_ns", "seconds", "positions"), ("seconds", "positions", "undoes")
+_PAIRS, _OF_FORMAT_2 = ("span_ns", "seconds", "positions"), ("seconds", "positions", "sheet", "part", "undoes")
 
 
 class CaptureFile(NamedTuple):
@@ -92,6 +92,8 @@ class LabelEntry:
     # The fields of format 2.
     seconds: tuple[float, float | None] | None = None  # if the labels are a span's: its ends in that episode, as given
     positions: tuple[int, int] | None = None  # of that span, or of a part of a set's episode; see `StepPositions`
+    sheet: str | None = None  # the name of the file that gave that span
+    part: Literal["earlier", "last"] | None = None  # if the episode was one of several that cuts had made of one
     undoes: str | None = None  # the change whose entries for this capture it takes back
     change: str = field(default="", compare=False)  # the ID of the entries that were appended together
 

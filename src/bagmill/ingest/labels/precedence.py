@@ -97,10 +97,21 @@ def with_entries(
         given = {
             name: weaker.get(name) if value is None and filed_at.get(name, "") > entry.at else value
             for name, value in entry_labels(entry)[0].items()
-            if (applies or name == RECORDED_AT) and (has_end or name != "success")
+            if name == RECORDED_AT or (applies and (has_end or name != "success") and _holds(entry, name, period))
         }
         labels = overlaid(labels, given)
     return labels
+
+
+def _holds(entry: LabelEntry, name: str, period: Period | None) -> bool:
+    """Whether what was said of one part of an episode holds for this piece, which may be the parts joined again."""
+    if not entry.part or name == "exclude" or (name == "success" and entry.part == "last"):
+        return True
+    if not (entry.span_ns and period):
+        return False
+    if name == "success":
+        return period[1] <= entry.span_ns[1] + _SLACK_NS
+    return 2 * (min(entry.span_ns[1], period[1]) - max(entry.span_ns[0], period[0])) > period[1] - period[0]
 
 
 def _mostly_overlap(one: Period, other: Period) -> bool:
