@@ -1,4 +1,14 @@
-"""Tells which publishers share a clock, from how long after its stamp each message reaches the recorder."""
+"""Tells which publishers share a clock, from how long after its stamp each message reaches the recorder.
+
+A publisher's lag is the least of its log times minus its stamps. Lags that differ by a steady amount under 0.2 s come
+from one clock, so those stamps keep their relative timing, and a steady lag between 0 and 0.2 s is the recorder's
+clock. A signal that is stamped over 10 ms ahead of its arrival, beside joints or commands that are not, has another
+clock. Any other clock is mapped to log time by its lag, and from there to the robot's clock.
+
+A camera that fits two clocks, or lags the robot by a steady 0.2 to 1 s, is refused until it sets `clock`. Only where
+the joints and commands are all ahead by the same 20 to 60 ms is it taken to share their clock, with a flag. Beside a
+simulator, a camera that lags by up to 10 s is slow to render, and keeps its stamps.
+"""
 
 from dataclasses import dataclass, field
 

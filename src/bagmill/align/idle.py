@@ -1,4 +1,8 @@
-"""The steps at which the robot stands still, in whatever units its state has."""
+"""The steps at which the robot stands still, in whatever units its state has.
+
+A value is still while it stays within its sensor's noise, or within 1 to 3% of what its part covers in that time when
+it moves briskly. A gripper is judged by its own travel, a velocity is still near zero, and forces do not count.
+"""
 
 import math
 import re

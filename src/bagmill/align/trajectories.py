@@ -1,4 +1,10 @@
-"""Trajectories become the setpoint that was in force at each moment."""
+"""Trajectories become the setpoint that was in force at each moment.
+
+A plan starts at its stamp, or on arrival if that is zero, and replaces what is left of the plan before. ROS 1's
+controller stops at an empty plan, and goes on with the plan before until a future one is due. ROS 2's rejects an empty
+plan, and sets out for a future one at once, though newer releases can wait. Both reject a plan that is over when it
+arrives, which a lab's own driver may take.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator

@@ -1,4 +1,8 @@
-"""Finds the earlier forms of a set's or table's episode: before its videos or last rows came, or a correction."""
+"""Finds the earlier forms of a set's or table's episode: before its videos or last rows came, or a correction.
+
+A correction is told from a new take under a reused name by the values that were measured while the robot moved, of
+which half the columns must still agree. A shared home pose or the same commands do not make two takes one.
+"""
 
 from collections import defaultdict
 from dataclasses import replace

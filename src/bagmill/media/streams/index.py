@@ -1,4 +1,10 @@
-"""Works out, from a stream's packets, which frames can be shown and where decoding must begin for each."""
+"""Works out, from a stream's packets, which frames can be shown and where decoding must begin for each.
+
+A lost packet shows in H.264's `frame_num`, in AV1's order hints, and in H.265 as a frame that the decoder lacks. In
+VP9, and in streams without such numbers, it shows as a gap of over 1.5 periods in both stamps and log times. Numbers
+repeat, so a gap longer than the key-frame interval, or than 16 frames, also counts as a loss, unless the stream has
+only one key frame. B-frames are put in order by `pts`, or else by decoding every packet.
+"""
 
 from array import array
 from collections import Counter

@@ -1,4 +1,7 @@
-"""Protobuf messages, decoded by the descriptors in their channel."""
+"""Protobuf messages, decoded by the descriptors in their channel.
+
+`Timestamp` and `Duration` become times, and an `optional` float that is not set becomes NaN.
+"""
 
 from importlib import import_module
 from typing import Any
