@@ -11,6 +11,7 @@ from collections import defaultdict
 import h5py
 import numpy as np
 import pytest
+from PIL import Image
 from scipy.spatial.transform import Rotation
 
 import footage
@@ -31,6 +32,9 @@ from bagmill import plugins
 
 def spread(message):
     return float(np.ptp(message.position))
+
+def degrees(message):
+    return dict(zip(message.name, np.degrees(message.position)))
 
 @plugins.picture("masked", version=1)
 def mask(rgb):
@@ -161,7 +165,7 @@ def published(root, profile, seed=0, calibration=None, **dataset):
         lab.calibrate("cal", 1, **calibration)
     rig.write(lab.source / "a.mcap", [sent for step in steps_of(seed) for sent in step])
     report = lab.stages()
-    assert report.ok, report
+    assert report.ok, report.datasets["all"].reason
     return lab
 
 
@@ -288,11 +292,13 @@ def test_what_does_not_fit_is_refused_by_name(lab, tmp_path):
     assert adapter.observation(sound | {"/joint_states": [arm, finger]})["state"] == pytest.approx([0.2, 0.2, 0.3, 0.4])
     for change, words in [
         ({"/joint_states": arm}, "finger.*give a list"),
-        ({"/joint_states": [finger, arm | {"position": [0.1, math.nan, 0.3]}]}, "state.arm needs a number for j2"),
+        ({"/joint_states": [finger, arm | {"position": [0.1, math.nan, 0.3]}]}, "j2, but /joint_states gives NaN"),
         ({"/joint_states": None}, "state.arm needs a message of /joint_states"),
         ({"/top": np.zeros((48, 64, 3), np.uint8)}, "cameras.top.*64x48.*96x64"),
         ({"/top": np.zeros((64, 96, 3))}, "uint8"),
         ({"/top": sound["/top"] | {"data": sound["/top"]["data"][:700]}}, "cameras.top.*cannot be decoded"),
+        ({"/joint_states": [0.1, 0.2, 0.3, 0.4]}, "a dict such as"),
+        ({"/top": Image.new("RGB", (8, 8))}, "8x8"),
         ({"/top": None}, "cameras.top needs a message"),
     ]:
         with pytest.raises(AdapterError, match=words):
@@ -308,6 +314,32 @@ def test_what_does_not_fit_is_refused_by_name(lab, tmp_path):
             adapter.command(action, given)
     with pytest.raises(AdapterError, match=r"holds no adapter\.json"):
         Adapter(tmp_path)
+
+
+@pytest.mark.parametrize("scaled", ["state", "action", None])
+def test_a_delta_of_the_state_becomes_a_command_in_the_commands_own_unit(tmp_path, scaled):
+    profile = plain_profile() | {"cameras": {}}
+    if scaled:
+        profile[scaled]["arm"]["scale"] = 180 / math.pi
+    else:
+        profile["action"]["arm"] = {"topic": "/command", "function": "lab.py:degrees", "names": JOINTS}
+    lab = published(tmp_path, profile, actions={"arm": {"delta": "arm"}})
+    adapter, item = Adapter(lab.latest()), StepDataset(lab.latest())[2]
+    if scaled:
+        command = adapter.command(item["action"], item["obs"])["arm"]
+        assert command == pytest.approx({name: joints_at(0.3)[name] for name in JOINTS}, abs=1e-5)
+    else:
+        with pytest.raises(AdapterError, match="another unit"):
+            adapter.command(item["action"], item["obs"])
+
+
+def test_no_delta_is_formed_between_a_pose_with_a_tool_and_one_without(tmp_path):
+    profile = plain_profile() | {"cameras": {}, "observations": {"eef_pose": {"topic": "/pose", "field": "pose"}}}
+    profile["action"] = {"arm": {"topic": "/target", "field": "pose"}}
+    with pytest.raises(AssertionError, match="`tool` for both"):
+        published(
+            tmp_path, profile, 0, {"tool": pose_at(1)}, actions={"arm": {"delta": "eef_pose", "target": "command"}}
+        )
 
 
 def test_no_code_comes_from_the_folder(tmp_path):

@@ -64,7 +64,7 @@ class LiveCamera:
             self._video = self._video or _LiveVideo(codec)
             return self._video.newest([bytes(data_of(message)) for message in messages]), False
         if data.ndim == 1:
-            return compressed_picture("", data_of(message)), self._stream.swaps_channels
+            return compressed_picture("", data_of(message)), False
         return self._of_pixels(data), self.mapping.channels == "bgr"
 
     def _of_pixels(self, pixels: Array) -> Picture:

@@ -87,7 +87,21 @@ class Commander:
         if command is None or mapping is None or is_pose(command) or is_pose(form.target):
             return form.target
         is_position = not mapping.is_rate and set(mapping.kind or ["position"]) == {"position"}
-        return command if is_position and len(command.names) == len(form.target.names) else form.target
+        if not is_position or len(command.names) != len(form.target.names):
+            return form.target
+        if _is_near_one(spread := self._setup.forms[form.name].spread):
+            return command
+        if _is_near_one(recorded := spread * self._scale(form.target) / self._scale(command)):
+            return form.target  # only their `scale` differs
+        raise AdapterError(
+            f"The action is a delta of {form.target.signal}, but the recorded command {command.signal} moves "
+            f"{recorded:.3g} times as far, so it has another unit. Give that part the `scale` and `offset` that put it "
+            "into the state's unit, and run `bagmill run`. The deltas stay the same, so the policy does too."
+        )
+
+    def _scale(self, feature: Feature) -> float:
+        aligned = self._current.signals.get(feature.signal)
+        return float(np.median(abs(aligned.per_column("scale", 1)))) or 1.0 if aligned else 1.0
 
     def _targets(self, form: FormedPart, values: Array, seen: Mapping[str, Any] | None) -> Array:
         origin = self._origin(form.origin, seen) if form.origin else None
@@ -105,7 +119,8 @@ class Commander:
             return self._own(numbers)[origin.signal].reshape(len(origin.names))
         except (KeyError, IndexError, ValueError) as error:
             raise AdapterError(
-                f"The action is a delta from {origin.signal}, so `command` needs what `observation` gave for that step."
+                f"The action is a delta from {origin.signal}, so `command` needs what `observation` gave "
+                "for that step, with no axis for a batch or for earlier frames."
             ) from error
 
     def _at_levels(self, form: FormedPart, values: Array, levels: list[list[float | None]]) -> Array:
@@ -116,6 +131,11 @@ class Commander:
                 "Check the dataset's `threshold`."
             )
         return np.asarray(chosen)
+
+
+def _is_near_one(ratio: float) -> bool:
+    """A gripper that stops at what it holds moves less than its command, but other units differ far more."""
+    return 1 / 4 < ratio < 4
 
 
 def _in_parts(joined: Array, schema: EpisodeSchema, group: str) -> dict[str, Array]:

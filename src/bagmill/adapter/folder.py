@@ -31,7 +31,9 @@ def read_setup(path: Path, robot: str | None) -> Setup:
 
 
 def _file_in(folder: Path) -> Path:
-    for place in _PLACES if folder.is_dir() else ():
+    if not folder.is_dir():
+        raise AdapterError(f"{folder} does not exist. Give the folder of a version, or of one of its formats.")
+    for place in _PLACES:
         if files := sorted(folder.glob(place + SETUPS_FILE)):
             return files[0]
     raise AdapterError(

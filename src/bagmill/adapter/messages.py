@@ -35,15 +35,13 @@ def _decoded(value: Any) -> Any:
         return value
     if isinstance(value, bytes | bytearray | memoryview):
         return np.frombuffer(value, np.uint8)
-    if isinstance(value, array):
+    if isinstance(value, array) or hasattr(value, "__array_interface__") or hasattr(value, "__array__"):
         return np.asarray(value)
     if value is None:
         return np.nan
     if (fields := _fields(value)) is not None:
         name = f"{type(value).__module__.partition('.')[0]}/msg/{type(value).__name__}"
         return time_of_fields(fields) or Structure(name, {key: _decoded(member) for key, member in fields.items()})
-    if hasattr(value, "__array__"):
-        return np.asarray(value)
     items = [_decoded(item) for item in value]
     return np.array(items) if all(isinstance(item, int | float | np.number) for item in items) else items
 
@@ -59,5 +57,5 @@ def _fields(value: Any) -> Mapping[str, Any] | None:
     elif hasattr(value, "__iter__"):
         return None
     else:
-        names = getattr(value, "__slots__", None) or vars(value)
+        names = getattr(value, "__slots__", None) or getattr(value, "__dict__", ())
     return {name: getattr(value, name) for name in names}

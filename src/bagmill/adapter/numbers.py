@@ -30,6 +30,7 @@ from bagmill.readers.numbers import SignalBuilder, numbered
 from bagmill.readers.transforms import transforms_in
 
 _REMEMBERED_S = 2  # of earlier steps, for a column plug-in
+_OF_JOINTS = ("position", "velocity", "effort")
 _REDUCERS: dict[str, Callable[..., Any]] = {"max": np.max, "min": np.min, "mean": np.mean}
 
 
@@ -115,16 +116,24 @@ class _FromTopics:
         try:
             samples = list(self._samples(messages))
         except CaptureError as error:
-            raise AdapterError(f"{name} cannot be read from {topics} as it was recorded: {error}") from error
+            field = self.mapping.field.partition("[")[0] or "data"
+            form = {"name": [names[0], "..."], field: "[...]"} if field in _OF_JOINTS else {field: "..."}
+            raise AdapterError(
+                f"{name} cannot be read from {topics}: {str(error).partition('. ')[0]}. "
+                f"Give a message of the type that was recorded, or a dict such as {form}."
+            ) from error
         if not any(samples) and self.mapping.default:
             return self._aligned.per_column("default", 0)[None].copy()
         if not samples:
             raise AdapterError(f"{name} needs a message of {topics}, but none was given.")
         columns = [[sample[key] for sample in samples if key in sample and np.isfinite(sample[key])] for key in names]
         if missing := [key for key, column in zip(names, columns, strict=True) if not column]:
-            has = f"It has {listed(self._builder.joints, 20)}. " * bool(self._builder.joints)
+            if broken := [key for key in missing if any(key in sample for sample in samples)]:
+                raise AdapterError(
+                    f"{name} needs a number for {listed(broken, 20)}, but {topics} gives NaN or infinity."
+                )
             raise AdapterError(
-                f"{name} needs a number for {listed(missing, 20)}, which {topics} does not give. {has}"
+                f"{name} needs a number for {listed(missing, 20)}, which {topics} does not give. "
                 "Where several publishers share a topic, give a list with the latest message of each."
             )
         if self.mapping.resample not in OVER_THE_STEP:

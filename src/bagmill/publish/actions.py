@@ -1,6 +1,6 @@
 """Gives the parts of an action the form that a trainer wants, and turns that form back."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -80,6 +80,15 @@ class FormedPart:
             return self._written(back.apply(shift), back * turn)
         return self._written(shift, turn * back)
 
+    def check_tools(self, tools: Mapping[str, Any]) -> None:
+        """Raises DatasetError if a calibration moves only one end of a delta, which would then hold that offset."""
+        if self.origin and self.is_pose and tools.get(self.origin.name) != tools.get(self.target.name):
+            raise DatasetError(
+                f"`actions.{self.name}` subtracts {self.origin.signal} from {self.target.signal}, but its calibration "
+                f"moves them to different tools. Give one `tool` for both, as in tool: {{{self.origin.name}: [...], "
+                f"{self.target.name}: [...]}}."
+            )
+
     def targets(self, values: Array, origin: Array | None, followed: float) -> Array:
         """The inverse of `values` for a pose or a delta, for consecutive steps.
 
@@ -111,7 +120,17 @@ class FormedPart:
                 np.diff(unwrapped(origin), axis=0),
             )
             moved, asked = moved + np.sum(delta * move), asked + np.sum(delta**2)
-        return float(np.clip(moved / asked, 0, 1)) if asked else 1.0
+        return max(0.0, float(moved / asked)) if asked else 1.0
+
+    def spread(self, command: Feature | None, episodes: Sequence[Episode]) -> float:
+        """How many times as far as a measured target the recorded command moves. Far from 1, their units differ."""
+        if command is None or len(command.names) != len(self.target.names):
+            return 1.0
+        asked, moved = (
+            np.median(np.ptp(np.vstack([episode.values[part.signal] for episode in episodes]).astype(float), axis=0))
+            for part in (command, self.target)
+        )
+        return float(asked / moved) if asked > 0 and moved > 0 else 1.0
 
     def levels(self, episodes: Sequence[Episode]) -> list[list[float | None]]:
         """For a threshold, each value's median where it is written as 0, and as 1. None if it never is."""

@@ -20,6 +20,7 @@ class CameraSetup(BaseModel, frozen=True):
 class FormSetup(BaseModel, frozen=True):
     form: ActionForm
     followed: float  # see `FormedPart.followed`
+    spread: float  # see `FormedPart.spread`
     levels: list[list[float | None]] | None  # see `FormedPart.levels`
 
 

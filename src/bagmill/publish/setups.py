@@ -41,7 +41,9 @@ class RobotSetup:
         for part in shaping.actions:
             levels = None if part.form.threshold is None else part.levels(self._episodes)
             followed = part.followed(self._episodes) if part.form.target == "command" else 1.0
-            forms[part.name] = FormSetup(form=part.form, followed=followed, levels=levels)
+            command = next((own for own in shaping.ordered.group("action") if own.name == part.name), None)
+            spread = part.spread(command, self._episodes) if part.target.group != "action" else 1.0
+            forms[part.name] = FormSetup(form=part.form, followed=followed, spread=spread, levels=levels)
         stages = {"given": shaping.given, "ordered": shaping.ordered, "formed": shaping.formed}
         signals = [shaping.given_signal(camera.signal) for camera in shaping.cameras]
         return Setup(

@@ -163,7 +163,7 @@ class Shaping:
             row=ChainMap(facts, member.row),  # type: ignore[arg-type]
             digest=key_of(member.digest, self._key, self.size),
             clips=clips,
-            content=_ShapedContent(member.content, self, member.row["success"]),
+            content=_ShapedContent(member.content, self, member.row["success"], member.row["calibration"]),
             shaping=self._key,
             action_convention=self._convention if self._convention or self.padding else None,
             present=self.padding.present if self.padding else None,
@@ -220,6 +220,7 @@ class _ShapedContent:
     content: Content
     shape: Shaping
     success: bool | None
+    calibration: str  # as JSON
 
     def episode(self) -> Episode:
         shape = self.shape
@@ -233,6 +234,8 @@ class _ShapedContent:
             | {new: arrays[old] for new, old in shape.renamed.items() if old in arrays}
             for arrays in (episode.stamps, episode.frames, final)
         )
+        for part in shape.actions:
+            part.check_tools(json.loads(self.calibration).get("tool", {}))
         episode = with_actions(
             replace(episode, values=values, stamps=stamps, frames=frames, final=final), shape.actions
         )
