@@ -16,7 +16,7 @@ def test_the_viewer_shows_what_a_file_gave_after_the_label_was_cleared(tmp_path)
     (lab.source / "a.yaml").write_text("task: pick")
     lab.stages()
     lab.mill.label("a.mcap", scene="sink")
-    catalog = LiveCatalog(Store(lab.store))
+    catalog = LiveCatalog(Store(lab.store), lab.mill.settings)
     assert catalog.now().episodes.select("task", "scene").rows() == [("pick", "sink")]
     lab.mill.label("a.mcap", task=None)
     assert catalog.now().episodes.select("task", "scene").rows() == [(None, "sink")]

@@ -104,6 +104,7 @@ def test_one_calibration_redoes_only_its_captures_and_no_video(lab):
     assert done.results == METADATA | ROW_CACHE | {
         "episodes": 2,
         "measurements": 2,
+        "setups": 1,
         "hdf5": 2,
         "lerobot-data": 2,
         "lerobot-episodes": 2,

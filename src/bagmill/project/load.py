@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import lru_cache
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
@@ -94,6 +95,10 @@ def find_project(given: str | Path | None = None) -> Path:
     return path.parent if path.name == PROJECT_FILE else path
 
 
+# Every call of the API reads the file afresh, and parsing it takes longer than many of them.
+_parsed = lru_cache(maxsize=2)(read_document)
+
+
 def _read_project_file(root: Path) -> tuple[bytes, Document]:
     file = root / PROJECT_FILE
     try:
@@ -103,7 +108,7 @@ def _read_project_file(root: Path) -> tuple[bytes, Document]:
             f"{file} cannot be read ({error.strerror}). Draft one with `bagmill init FOLDER`, "
             "or name the project's folder with --project or BAGMILL_PROJECT."
         ) from error
-    return content, read_document(content, str(file))
+    return content, _parsed(content, str(file))
 
 
 def load_listed_plugins(root: Path, document: Document | None = None) -> Plugins:

@@ -28,7 +28,7 @@ class DatasetEpisode(EpisodeData):
     def __init__(self, member: Member, schema: EpisodeSchema) -> None:
         features = tuple(replace(feature, dtype=_dtype(feature, schema)) for feature in schema.features)
         schema, facts = replace(schema, features=features), member.facts
-        parsed = {name: json.loads(member.row[name]) for name in ("sources", "findings")}
+        parsed = {name: json.loads(member.row[name]) for name in ("sources", "findings", "span_labels")}
         row = facts["labels"] | dict(member.row) | facts | parsed
         super().__init__(row, schema, partial(_load, member, schema), member.content.frames)
         self.split = member.split
