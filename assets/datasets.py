@@ -94,7 +94,7 @@ def _all_datasets(key: dg.AssetKey, report: Report) -> Iterator[Any]:
 def _one_dataset(context: dg.AssetExecutionContext, names: Names, export: Export, report: Report) -> Iterator[Any]:
     """A dataset that is held back, deferred or empty is not materialized, so that what depends on it does not run."""
     name, version, outcome = export.plan.name, export.plan.latest, report.datasets[export.plan.name]
-    key, url = names.key("datasets", name), export.plan.settings.url
+    key, url = names.key("datasets", name), export.plan.settings.home(name)
     problem = {
         "failed": outcome.reason,
         "deferred": "its next version waits for `publish_every_s`. A run that you start publishes it at once.",
@@ -109,7 +109,7 @@ def _one_dataset(context: dg.AssetExecutionContext, names: Names, export: Export
         event = observation(context.instance, dataset_settings(names, name), key, cause)
         if not is_shown(context.instance, event):
             context.instance.report_runless_asset_event(event)
-    unsent = {at: why for at, why in report.upload_failures.items() if url and at.startswith(f"{url / name}/")}
+    unsent = {at: why for at, why in report.upload_failures.items() if url and at.startswith(f"{url}/")}
     warns = outcome.status in ("deferred", "empty") and not unsent
     yield check(key, "published", ({name: problem} if problem else {}) | unsent, warns=warns)
     yield check(key, "sound", outcome.failed_checks, warns=True)

@@ -101,6 +101,14 @@ def s3_line(s3, home, monkeypatch):
 
 
 @pytest.fixture
+def hub(tmp_path):
+    from hub_stand_in import serving
+
+    with serving(tmp_path / "hf") as stand_in:
+        yield stand_in
+
+
+@pytest.fixture
 def ssh_line(sshd, home):
     from servers import Line
 

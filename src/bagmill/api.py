@@ -13,7 +13,7 @@ from bagmill.errors import BagmillError, listed
 from bagmill.progress import Progress, no_progress
 from bagmill.project.load import Project, find_project, load_project
 from bagmill.store.store import Store
-from bagmill.store.versions import Version, dataset_names, find_version, versions_of
+from bagmill.store.versions import Version, dataset_names, find_version, known_versions
 
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager
@@ -133,10 +133,10 @@ class Mill:
         """Compare two versions, such as `pick/v1` and `pick/v2`. One alone is compared with the one before it."""
         from bagmill.commands.diff import diff_versions
 
-        store, first = self._store(), self._version(old)
+        store, first = self._store(), self._version(old, or_removed=True)
         if new is not None:
-            return diff_versions(store, first, self._version(new))
-        earlier = [version for version in versions_of(store, first.dataset) if version.number < first.number]
+            return diff_versions(store, first, self._version(new, or_removed=True))
+        earlier = [version for version in known_versions(store, first.dataset) if version.number < first.number]
         if not earlier:
             raise BagmillError(f"{first} has no earlier version to compare it with.")
         return diff_versions(store, earlier[-1], first)
@@ -231,11 +231,12 @@ class Mill:
         return Labeller(CaptureIndex.read(self.settings(), self._store()))
 
     def _names_version(self, text: str) -> bool:
-        return find_version(self._store(), text) is not None
+        return find_version(self._store(), text, or_removed=True) is not None
 
-    def _version(self, text: str) -> Version:
+    def _version(self, text: str, *, or_removed: bool = False) -> Version:
         store, path = self._store(), Path(text).resolve()
         inside = path.is_relative_to(store.datasets.resolve())
-        if version := find_version(store, str(path.relative_to(store.datasets.resolve())) if inside else text):
+        name = str(path.relative_to(store.datasets.resolve())) if inside else text
+        if version := find_version(store, name, or_removed=or_removed):
             return version
         raise BagmillError(f"{text!r} is no published dataset. There are: {listed(dataset_names(store))}.")

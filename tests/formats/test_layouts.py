@@ -1,7 +1,9 @@
 """The layouts and options for each trainer, read with general libraries."""
 
+import html
 import io
 import json
+import re
 from fractions import Fraction
 from types import SimpleNamespace
 
@@ -9,6 +11,7 @@ import av
 import h5py
 import numpy as np
 import pytest
+from markdown_it import MarkdownIt
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
@@ -151,8 +154,10 @@ def test_packing_joins_the_very_same_frames(lab):
 
 def test_users_text_stays_text_in_the_card(lab):
     card = (lab.latest("skill") / "lerobot/README.md").read_text()
-    assert "<b>" not in card
-    assert json.loads(card.split("```json")[1].split("```")[0]) == ["push", TASK]
+    page = MarkdownIt("commonmark").enable("table").render(card.partition("\n---\n")[2])
+    cells = re.findall(r"<td><code>(.*)</code></td>", page)
+    assert set(map(html.unescape, cells[:2])) == {"push", " ".join(TASK.split())}
+    assert "<b>" not in page
 
 
 def test_a_dataset_chooses_its_cameras_size_and_actions(lab):

@@ -64,6 +64,7 @@ def test_each_version_arrives_whole_and_only_new_files_are_sent(lab, s3, s3_line
     lab.stages()
     assert bucket("v2") == local(lab, "v2")
     order = [target.partition("/v2/")[2] for method, target, _ in s3_line.requests if method == "PUT"]
+    order.remove("hdf5/episode_0.hdf5")  # the text that stands in for it
     first_opened = ["hdf5/episode_0.hdf5", "hdf5/bagmill.json", "lerobot/meta/info.json", "manifest.parquet"]
     assert sorted(first_opened, key=order.index) == first_opened
     assert order.index("hdf5/episode_0.hdf5") > max(
@@ -73,7 +74,7 @@ def test_each_version_arrives_whole_and_only_new_files_are_sent(lab, s3, s3_line
     old = {name for name, content in local(lab, "v2").items() if content in local(lab, "v1").values()}
     assert len(old) >= 2
     assert set(written(s3_line, "v2", copied=True)) == old
-    assert set(written(s3_line, "v2")) == local(lab, "v2").keys() - old
+    assert set(written(s3_line, "v2")) == local(lab, "v2").keys() - old | {"hdf5/episode_0.hdf5"}
 
     s3_line.requests.clear()
     shutil.rmtree(lab.store / "derived")
@@ -129,6 +130,23 @@ def test_a_killed_upload_shows_no_version_and_resumes(lab, s3, s3_line, bucket, 
     assert f"  s3://fleet/{prefix}/all/v1/\n" in lab.command("run").stdout
     assert bucket("v1") == local(lab, "v1")
     assert not before.keys() & set(written(s3_line, "v1"))
+
+
+def test_the_episodes_of_a_half_sent_version_cannot_be_taken_for_all(lab, s3, s3_line, bucket, prefix):
+    lab.dataset["formats"] = ["hdf5"]
+    lab.record("b.mcap")
+    lab.record("c.mcap")
+    firsts = []
+
+    def look(method, target):
+        if method in ("PUT", "DELETE") and target.endswith(("episode_1.hdf5", "episode_2.hdf5")):
+            firsts.append(s3.get(f"{prefix}/all/v1/hdf5/episode_0.hdf5")[:26])
+
+    s3_line.on_request = look
+    assert lab.stages().ok
+    assert bucket("v1") == local(lab, "v1")
+    lab.mill.forget("a.mcap", lambda _: True)
+    assert (firsts, bucket("v1")) == ([b"This version is incomplete"] * 4, {})
 
 
 def test_a_file_of_many_parts_arrives_whole(s3, s3_line, tmp_path, prefix, monkeypatch):
@@ -191,7 +209,7 @@ def test_forget_erases_the_buckets_copies_also_of_versions_that_were_given_up(la
     assert s3.get(f"{prefix}/all/latest") == b"v1\n"
     assert lab.stages().ok
     assert bucket("v4") == local(lab, "v4")
-    assert written(s3_line, "v4", copied=True) == ["hdf5/episode_0.hdf5"]
+    assert sorted(written(s3_line, "v4", copied=True)) == ["hdf5/adapter.json", "hdf5/episode_0.hdf5"]
 
     s3_line.cut()
     del lab.dataset["publish"]

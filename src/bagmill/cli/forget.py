@@ -28,10 +28,10 @@ def forget(
             f"its {count(len(erasure.episodes), 'episode')}, its {count(erasure.labels, 'label record')}, "
             "and all derived from it"
         ]
-        say_some(
-            [*lines, *(f"the dataset version {version}" for version in (*erasure.versions, *erasure.uploads))],
-            most=1000,
-        )
+        lines += [f"the dataset version {version}" for version in (*erasure.versions, *erasure.uploads)]
+        lines += [f"its rows in the manifest of the removed version {version}" for version in erasure.removed]
+        lines += [f"the history of {hub}, and with it every earlier version there" for hub in erasure.hubs]
+        say_some(lines, most=1000)
         for entry in erasure.exclusions:
             say(f"The episode {entry.episode_id} repeats it in a bag that holds more, and is labelled exclude=true.")
         return yes or typer.confirm("Erase all this?", err=True)
@@ -44,6 +44,6 @@ def forget(
     say("bagmill cannot reach:", "bold")
     say_some(erased.unreachable, most=1000)
     if erased.left:
-        complain("These are still in their bucket, and each run tries to erase them:")
+        complain("These are still in their bucket or on the hub, and each run tries to erase them:")
         say_some([f"{url}: {why}" for url, why in erased.left.items()], complain, 1000)
         raise typer.Exit(1)

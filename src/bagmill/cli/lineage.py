@@ -91,4 +91,5 @@ def _published(version: dict[str, Any]) -> str:
         [(split, index)] = version["on_side"]
         which += f", number {index} of the {split} side"
     made_by = ", ".join([*version["calibrations"], *version["converter_versions"]])
-    return f"{version['dataset']}/v{version['version']}: {which} ({made_by})"
+    removed = "" if version["path"] else ", removed by gc"
+    return f"{version['dataset']}/v{version['version']}: {which} ({made_by}){removed}"

@@ -116,11 +116,11 @@ def upload_states(store: Store, plans: Sequence[DatasetPlan], notes: RunNotes) -
     """By the store's own records, so that no bucket is asked."""
     states = []
     for plan in plans:
-        if not plan.settings.url:
+        if not (home := plan.settings.home(plan.name)):
             continue
         # A run gives a bucket up at its first error, so the versions after that one have no note.
-        note, home = None, plan.settings.url / plan.name
-        for version in unsent(store, plan.name, home):
+        note = None
+        for version in unsent(store, plan.name, plan.settings):
             note = notes.uploads.get(url := str(home / version.path.name), note)
             reason = note["reason"] if note else "it has not been sent yet. The next run sends it."
             states.append(UploadState(plan.name, url, "refused" if note and note["is_refused"] else "waiting", reason))

@@ -13,7 +13,7 @@ from bagmill.commands.diff_reasons import Reasons, arrow, first_capture_id, labe
 from bagmill.commands.span_changes import opening_cut, span_changes
 from bagmill.model.labels import STANDARD_LABELS
 from bagmill.store.store import Store
-from bagmill.store.versions import MANIFEST, Version
+from bagmill.store.versions import Version
 
 _FACTS = ("robot", "camera_ids", "steps", "partial", "flags", "split")
 _COMPARED = [
@@ -114,7 +114,7 @@ def _compare(old: Version, was: pl.DataFrame, now: pl.DataFrame, settings: dict[
 
 
 def _manifest(version: Version) -> pl.DataFrame:
-    manifest = collect(scan(version.path / MANIFEST), None)
+    manifest = collect(scan(version.manifest), None)
     return manifest if "span_labels" in manifest else manifest.with_columns(span_labels=pl.lit("[]"))  # of format 1
 
 
@@ -167,6 +167,7 @@ def _setting_changes(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
         }
         formats = settings["settings"]["formats"]
         own = settings["settings"] | {"formats": sorted(formats), "options": formats}
+        own["labels"] = "all" if own.get("labels") is None else own["labels"] or "none"
         return dict(flat(own | shared | {name: settings.get(name) for name in ("checks", "converters", "plugins")}, ""))
 
     was, now = values(old), values(new)

@@ -12,6 +12,7 @@ import polars as pl
 
 from bagmill.catalog.query import QueryError, collect, columns_of, matching, scan
 from bagmill.catalog.tables import Row
+from bagmill.commands.removed_versions import numbered
 from bagmill.errors import StoreError, listed
 from bagmill.ingest.labels.given import GivenLabels
 from bagmill.ingest.labels.precedence import settled_labels, shown_labels, with_entries
@@ -25,7 +26,7 @@ from bagmill.quality.flags import EXCLUDE
 from bagmill.quality.registry import Checks
 from bagmill.store.records import Records
 from bagmill.store.store import Store
-from bagmill.store.versions import MANIFEST, Version, versions_of
+from bagmill.store.versions import Version, known_versions
 
 _WORDS = {
     EXCLUDE: "it has the label `exclude`",
@@ -105,7 +106,7 @@ class Reasons:
         """The IDs of the episodes that came, and for which the old version's `limit` had no place."""
         if not (limit := self._old.settings["settings"].get("limit")):
             return set()
-        tables = collect(scan(self._old.path / MANIFEST), None), self._come
+        tables = collect(scan(self._old.manifest), None), self._come
         # A manifest has a column only for the labels that its own episodes have.
         was, come = (
             groups_of(
@@ -133,15 +134,15 @@ class Reasons:
 
     def _recorded(self, first: int, last: int) -> dict[str, tuple[Version, str]]:
         """By episode, the last of these versions that dropped it, and why."""
-        versions = [v for v in versions_of(self._store, self._old.dataset) if first <= v.number <= last]
+        versions = [v for v in known_versions(self._store, self._old.dataset) if first <= v.number <= last]
         departed: dict[str, tuple[Version, str]] = {}
         for earlier, version in pairwise(versions):
             with suppress(FileNotFoundError, StoreError):
                 record = version.settings.get("departures")
                 if record and record["from"] == earlier.number and record["rows"]:
-                    ids = collect(scan(earlier.path / MANIFEST).select("episode_id"), None)["episode_id"]
+                    ids = dict(collect(numbered(scan(earlier.manifest)).select("_row", "episode_id"), None).rows())
                     for reason, rows in record["rows"].items():
-                        departed |= dict.fromkeys(ids.gather(rows), (version, reason))
+                        departed |= {ids[row]: (version, reason) for row in rows if row in ids}
         return departed
 
     def _came_after(self, row: Row, version: Version) -> bool:

@@ -15,6 +15,7 @@ from bagmill.catalog.query import collect, scan
 from bagmill.catalog.tables import EPISODES_FILE, SPANS_FILE, TABLES, save_tables, without_unused_labels
 from bagmill.commands.capture_names import CaptureNames
 from bagmill.commands.gc import unneeded_results
+from bagmill.commands.removed_versions import erase_from_records, records_holding
 from bagmill.commands.twins import Twins, find_twins
 from bagmill.errors import StoreError, explain
 from bagmill.ingest import probes
@@ -28,7 +29,7 @@ from bagmill.readers.messages.prefix_digest import PrefixDigest, prefix_digest_o
 from bagmill.remote.server import GoneError, RemoteError
 from bagmill.store import versions
 from bagmill.store.files import UNFINISHED, sealed, write_whole
-from bagmill.store.inventory import take_inventory
+from bagmill.store.inventory import missing_under, take_inventory
 from bagmill.store.records import LabelEntry, add_labels, now, read_kind
 from bagmill.store.run_notes import erase_capture_notes
 from bagmill.store.store import Store
@@ -48,7 +49,9 @@ class Erasure:
     uploads: list[str]  # the URLs of the versions that hold it
     copies: list[str]  # those of the captures that hold its take again, as in another set
     exclusions: list[LabelEntry]  # for the episodes that repeat it, in bags that hold more and so stay
-    left: dict[str, str] = field(default_factory=dict)  # of those, the ones that could not be erased yet, and why
+    removed: list[str]  # the versions that `gc` has removed, whose kept manifests list it
+    hubs: list[str]  # the repositories that lose their history
+    left: dict[str, str] = field(default_factory=dict)  # of the uploads, the ones that could not be erased yet, and why
 
 
 def plan_erasure(index: CaptureIndex, text: str) -> Erasure:
@@ -95,6 +98,9 @@ def plan_erasure(index: CaptureIndex, text: str) -> Erasure:
         for entry in twins.exclusions
     ]
     unreachable += [f"any copy of {version}, and models trained on it" for version in holding]
+    recorded = [f"{record.folder.parent.name}/{record.folder.name}" for record in records_holding(store, family)]
+    removed = [name for name in recorded if name not in map(str, holding)]
+    unreachable += [f"any copy of the removed version {name}, and models trained on it" for name in removed]
     if any(
         map(
             _shares_files, (index.files(capture) for capture in index.records.captures.values() if capture.id in family)
@@ -102,7 +108,10 @@ def plan_erasure(index: CaptureIndex, text: str) -> Erasure:
     ):
         unreachable += ["its rows in the archived files that it shares with other episodes, until those are forgotten"]
     uploads = [str(upload.url) for upload in _uploads(store, family)]
-    unreachable += ["earlier forms of the erased objects, if their bucket keeps versions"] if uploads else []
+    hubs = sorted({str(upload.home) for upload in _uploads(store, family) if upload.home.scheme == "hf"})
+    if any(url.startswith("s3:") for url in uploads):
+        unreachable += ["earlier forms of the erased objects, if their bucket keeps versions"]
+    unreachable += [f"downloads of {hub}, and its branches and tags that bagmill did not make" for hub in hubs]
     unreachable += ["backups of the store", "its name, where a webhook was told it or a Dagster backfill chose it"]
     unreachable += ["its name in a Dagster instance other than the store's and the one in DAGSTER_HOME"]
     return Erasure(
@@ -115,6 +124,8 @@ def plan_erasure(index: CaptureIndex, text: str) -> Erasure:
         uploads,
         copies,
         twins.exclusions,
+        removed,
+        hubs,
     )
 
 
@@ -175,7 +186,10 @@ def erase(index: CaptureIndex, erasure: Erasure) -> Erasure:
     for version in erasure.versions:
         # What else it held is kept, or the dataset could then shrink unnoticed.
         others = {name: commanded for name, commanded in held_captures(version).items() if name not in family}
+        if version.record:
+            version.record.delete(store)
         versions.remove_version(store, version, {"why": "forget", "held": others})
+    erase_from_records(store, family)
     seen = ScanCache.read(store)
     for by_name in seen.sidecars.values():
         for name in [name for name, (_, capture_id) in by_name.items() if capture_id in family]:
@@ -201,7 +215,8 @@ def erase(index: CaptureIndex, erasure: Erasure) -> Erasure:
     for path in [*store.catalog.glob(f"{UNFINISHED}*"), *store.records.glob(f"[acps]*/{UNFINISHED}*"), *erased]:
         path.unlink()
     left = {url: explain(error) for url, error in erase_doomed(store).items()}
-    take_inventory(store, frozenset(str(path.relative_to(store.root)) for path in erased))
+    paths = {str(path.relative_to(store.root)) for path in erased} | missing_under(store, "records/versions/")
+    take_inventory(store, frozenset(paths))
     forget_last_run(store)
     return replace(erasure, left=left)
 

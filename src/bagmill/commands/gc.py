@@ -37,8 +37,8 @@ def collect_garbage(index: CaptureIndex, *, dry_run: bool) -> Garbage:
     store, given_up, notes = index.store, [], []
     for name, dataset in index.project.settings.datasets.items():
         old = versions.versions_of(store, name)[: -dataset.keep] if dataset.keep else []
-        if old and dataset.url:
-            waiting = unsent(store, name, home := dataset.url / name)
+        if old and (home := dataset.home(name)):
+            waiting = unsent(store, name, dataset)
             notes += [f"{version} stays until it is in {home}." for version in old if version in waiting]
             old = [version for version in old if version not in waiting]
             notes += [f"`keep` leaves the copies in {home} alone."] if old else []
@@ -68,6 +68,7 @@ def _remove(store: Store, version: Version) -> None:
     note = {"why": "keep"}
     try:
         store.scratch.mkdir(parents=True, exist_ok=True)
+        versions.keep_record(store, version)
         versions.remove_version(store, version, note)
     except OSError as error:
         if not is_disk_full(error):

@@ -9,6 +9,7 @@ import polars as pl
 
 from bagmill.catalog.query import collect, plain_rows, scan
 from bagmill.catalog.tables import CAPTURES_FILE, EPISODES_FILE
+from bagmill.commands.removed_versions import numbered
 from bagmill.errors import BagmillError, StoreError, did_you_mean, listed
 from bagmill.formats.names import DESCRIPTION_FILE
 from bagmill.formats.registry import BUILT_IN_FORMATS
@@ -105,12 +106,12 @@ class Tracer:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._versions = [
-            version for name in versions.dataset_names(store) for version in versions.versions_of(store, name)
+            version for name in versions.dataset_names(store) for version in versions.known_versions(store, name)
         ]
 
     def trace(self, text: str) -> Lineage:
         """`calibration:NAME` picks the calibration where something else has its name."""
-        if version := versions.find_version(self._store, text):
+        if version := versions.find_version(self._store, text, or_removed=True):
             return self._dataset(version)
         if found := self._episode(text) or self._capture(text) or self._calibration(text.removeprefix("calibration:")):
             return found
@@ -124,10 +125,12 @@ class Tracer:
         )
 
     def version_with_key(self, key: str) -> str | None:
-        return next((str(version) for version in self._versions if version.settings["key"] == key), None)
+        present_first = sorted(self._versions, key=lambda version: version.is_removed)
+        return next((str(version) for version in present_first if version.settings["key"] == key), None)
 
     def published_in(self, episode_id: str) -> list[Lineage]:
-        return self._went_into(pl.col("episode_id") == episode_id)
+        """The versions that hold the episode, and that the store still has."""
+        return [version for version in self._went_into(pl.col("episode_id") == episode_id) if version["path"]]
 
     def _rows(self, file: str, *tests: pl.Expr) -> pl.DataFrame:
         return collect(scan(self._store.catalog / file).filter(*tests or [pl.lit(True)]), None)
@@ -135,10 +138,9 @@ class Tracer:
     def _published(self, test: pl.Expr) -> Iterator[tuple[versions.Version, list[dict[str, Any]]]]:
         for version in self._versions:
             try:
-                manifest = scan(version.path / versions.MANIFEST).with_row_index("_row")
-                manifest = manifest.with_columns(_on_side=pl.int_range(pl.len()).over("split"))
+                manifest = numbered(scan(version.manifest))
                 rows = collect(manifest.filter(test).select("_row", "split", "_on_side", *_BRIEF), None)
-            except StoreError:
+            except (FileNotFoundError, StoreError):
                 continue  # `verify` tells of it
             if len(rows):
                 yield version, rows.to_dicts()
@@ -146,7 +148,7 @@ class Tracer:
     def _went_into(self, test: pl.Expr) -> list[Lineage]:
         """A version keeps the conversion that it was published with, which may not be today's."""
         return [
-            {"dataset": version.dataset, "version": version.number, "path": str(version.path)}
+            {"dataset": version.dataset, "version": version.number, **self._place(version)}
             | _made_from(rows)
             | {"episodes": [row["episode_id"] for row in rows], "indices": [row["_row"] for row in rows]}
             # A format that keeps the sides in two folders numbers each from zero.
@@ -155,13 +157,19 @@ class Tracer:
         ]
 
     def _dataset(self, version: versions.Version) -> Lineage:
-        rows = collect(scan(version.path / versions.MANIFEST).select(_BRIEF), None).to_dicts()
+        rows = collect(scan(version.manifest).select(_BRIEF), None).to_dicts()
         about = {
             name: version.settings[name]
             for name in ("dataset", "version", "key", "published_at", "settings", "converters", "libraries")
         }
         about["plugins"] = list(version.settings.get("plugins", {}).values())
-        return {"kind": "dataset", **about, "path": str(version.path), "checks": version.checks(), **_made_from(rows)}
+        about |= {"forgotten_episodes": count} if (count := version.settings.get("forgotten_episodes")) else {}
+        return {"kind": "dataset", **about, **self._place(version), "checks": version.checks(), **_made_from(rows)}
+
+    def _place(self, version: versions.Version) -> Lineage:
+        if not version.is_removed:
+            return {"path": str(version.path)}
+        return {"path": None, "removed_at": versions.removal_note(self._store, version.dataset, version.number)["at"]}
 
     def _episode(self, text: str) -> Lineage | None:
         test = (pl.col("episode_id") == text) | (pl.col("episode_key") == text)

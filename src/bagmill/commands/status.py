@@ -172,6 +172,5 @@ def _why_unpublished(dataset: DatasetState, plan: DatasetPlan) -> str | None:
 
 
 def _why_unsent(store: Store, plan: DatasetPlan) -> str | None:
-    url = plan.settings.url
-    names = [version.path.name for version in unsent(store, plan.name, url / plan.name)] if url else []
-    return f"{url}/{plan.name} still lacks {listed(names)}" if names else None
+    names = [version.path.name for version in unsent(store, plan.name, plan.settings)]
+    return f"{plan.settings.home(plan.name)} still lacks {listed(names)}" if names else None

@@ -8,12 +8,12 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from bagmill.catalog.tables import CHECKSUMS_FILE, NOT_WRITTEN, TABLES, known_checksums
-from bagmill.errors import StoreError
+from bagmill.errors import MissingExtraError, StoreError
 from bagmill.formats.contract import REFUSALS
 from bagmill.ingest.capture_index import CaptureIndex
 from bagmill.progress import Progress
 from bagmill.project.load import Project
-from bagmill.publish.bucket import BucketPublisher
+from bagmill.publish.upload import publisher_of, sent
 from bagmill.remote.server import RemoteError
 from bagmill.store import versions
 from bagmill.store.damage import RAW, mark_damage, marked_damage
@@ -22,7 +22,6 @@ from bagmill.store.files import Checksum, checksum, read_sealed
 from bagmill.store.inventory import kept_paths, last_inventory
 from bagmill.store.records import Capture
 from bagmill.store.store import Store
-from bagmill.store.uploads import uploads_to
 from bagmill.watch import forget_last_run
 from bagmill.workers.contract import Workers
 
@@ -94,7 +93,7 @@ class _Checker:
         store, present = self._store, kept_paths(self._store)
         calibrations = []
         for path in (store.root / name for name in sorted(present) if name.startswith("records/")):
-            if path.parent.name in ("calibrations", "files"):
+            if path.parent.name in ("calibrations", "files") or path.suffix == ".parquet":
                 calibrations.append(_Expected(str(path), (path.stem,), _RESTORE))
                 continue
             self._is_sealed(path, _RESTORE)
@@ -170,16 +169,15 @@ class _Checker:
                     self._fault(str(file), "has changed", remedy)
 
     def uploads(self) -> None:
-        """Check uploaded versions by their sizes, so that nothing is downloaded."""
+        """Check uploaded versions by their listing, so that nothing is downloaded."""
         for name, dataset in self._project.settings.datasets.items():
-            if not dataset.url:
+            if not (home := dataset.home(name)):
                 continue
-            publisher = BucketPublisher(home := dataset.url / name)
-            sent = {upload.number for upload in uploads_to(self._store, home) if "whole" in upload.steps}
-            for version in (version for version in versions.versions_of(self._store, name) if version.number in sent):
+            publisher = publisher_of(self._store, home)
+            for version in sent(self._store, name, dataset):
                 try:
                     lacking = publisher.lacking(version)
-                except RemoteError as error:
+                except (RemoteError, MissingExtraError) as error:
                     self._fault(str(home), "cannot be checked", f"{error}.")
                     self.damage[str(home)] = marked_damage(self._store).get(str(home), [])
                     break

@@ -83,6 +83,10 @@ def _dataset(robot: DraftedRobot, several: bool) -> Iterator[str]:
     yield from [f"allow: {_yaml(list(robot.guess.allow))}  # no fault in this layout"] * bool(robot.guess.allow)
     yield from map(_comment, robot.crowded)
     yield f"formats: {_yaml(robot.formats)}"
+    if robot.guess.groups["action"]:
+        yield "# For robomimic or maniskill, take these lines instead. Each version of those is a whole copy."
+        yield "# formats: {hdf5: {layout: robomimic}}"
+        yield "# keep: 2"
 
 
 def _entries(lines: dict[str, Line]) -> Iterator[str]:

@@ -184,6 +184,12 @@ class Selection:
     def _one_of_each_shaping(self) -> Iterable[Member]:
         return {member.shaping: member for member in self.members}.values()
 
+    @property
+    def action_conventions(self) -> dict[str, Any]:
+        """How each part that the dataset's `actions` names is formed."""
+        members = self._one_of_each_shaping
+        return {part: rule for member in members for part, rule in (member.action_convention or {}).items()}
+
     def need_action(self, who: str) -> None:
         if not self.schema.group("action"):
             raise DatasetError(
@@ -193,11 +199,6 @@ class Selection:
     def describe(self, folder: Path, name: str, converters: str) -> None:
         """Write the file that lets a copy of the set be traced, whichever format it is in."""
         names = {group: self.schema.names(group) for group in ("state", "action")}
-        conventions = {
-            part: rule
-            for member in self._one_of_each_shaping
-            for part, rule in (member.action_convention or {}).items()
-        }
         masks = list({json.dumps(member.present): member.present for member in self._one_of_each_shaping}.values())
         about = {
             "dataset": self.name,
@@ -211,7 +212,7 @@ class Selection:
             | {feature.signal: feature.names for feature in self.schema.features if feature.group not in names},
             "parts": {group: self.schema.parts(group) for group in names},
             **({"annotations": kinds} if (kinds := dict(map(astuple, self.schema.annotations))) else {}),
-            "action_convention": conventions or None,
+            "action_convention": self.action_conventions or None,
             "splits": self.splits,
             **({"side": self.side, "manifest_rows": self.manifest_rows} if self.side else {}),
             **({"present": masks} if self.schema.is_padded else {}),

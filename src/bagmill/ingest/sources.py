@@ -98,7 +98,7 @@ def _scan_server(project: Project, robot: str, url: Url, scan_cache: ScanCache) 
         url,
         _earlier(project, robot, scan_cache, seen, scan_cache.signatures(robot) if is_cached else {}),
         _wanted(project, robot, scan_cache),
-        skip=[dataset.url / name for name, dataset in project.settings.datasets.items() if dataset.url],
+        skip=[home for name, dataset in project.settings.datasets.items() if (home := dataset.home(name))],
         takes=project.settings.robots[robot].takes,
     )
     # A bucket has no folders, so a mistyped prefix only shows by being empty.

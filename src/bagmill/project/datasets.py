@@ -15,13 +15,17 @@ from pydantic import (
 
 from bagmill.errors import did_you_mean, listed
 from bagmill.formats.format import Format
-from bagmill.formats.options import FormatOptions
+from bagmill.formats.options import FormatOptions, only_with
 from bagmill.formats.registry import formats_with
+from bagmill.model.labels import label_name
 from bagmill.project.action_forms import ActionForm
 from bagmill.project.checks import AllowedFlags
 from bagmill.project.profile import RESERVED, Fps, Key
 from bagmill.remote.urls import Url
 from bagmill.validation import Settings, Text, as_list, as_url, plugins_of, wrong
+
+# What a public dataset exports unless it names its own `labels`.
+_PUBLIC_LABELS = ("task", "instruction", "success", "subtask", "intervention", "idle")
 
 
 def _with_options(value: Any, info: ValidationInfo) -> dict[str, FormatOptions]:
@@ -111,7 +115,26 @@ class Dataset(Settings, frozen=True):
     size: tuple[_Side, _Side] | None = None
     actions: dict[Text, ActionForm] = Field(default_factory=dict)
     keep: Annotated[int, Field(ge=1)] | None = None
-    publish: Annotated[Text, AfterValidator(lambda text: as_url(text, "s3"))] | None = None
+    publish: Annotated[Text, AfterValidator(lambda text: as_url(text, "s3", "hf"))] | None = None
+    private: bool | None = None  # for a repository on the hub, which is private unless this is false
+    labels: Annotated[
+        tuple[Text, ...] | None,
+        BeforeValidator(
+            lambda value: () if value == "none" else as_list(value), json_schema_input_type=Text | list[Text] | None
+        ),
+    ] = None
+
+    @model_validator(mode="after")
+    def _private_has_a_hub(self) -> Self:
+        if self.private is not None and not (self.publish or "").startswith("hf:"):
+            raise only_with("publish: hf://OWNER/NAME", "private")
+        return self
+
+    @property
+    def exported_labels(self) -> tuple[str, ...] | None:
+        """The names of the labels and annotations that its versions hold, or None for all."""
+        named = _PUBLIC_LABELS if self.labels is None and self.private is False else self.labels
+        return None if named is None else tuple(sorted({*named, *map(label_name, named)}))
 
     @property
     def camera_aliases(self) -> dict[str, tuple[str, ...]]:
@@ -130,6 +153,7 @@ class Dataset(Settings, frozen=True):
         """Whether episodes of this rate would lose steps."""
         return self.fps is not None and round(rate / self.fps) > 1
 
-    @property
-    def url(self) -> Url | None:
-        return Url.of(self.publish) if self.publish else None
+    def home(self, name: str) -> Url | None:
+        """Where the dataset of this name is uploaded to: its folder in a bucket, or a repository on the hub."""
+        url = Url.of(self.publish) if self.publish else None
+        return url / name if url and url.scheme == "s3" else url

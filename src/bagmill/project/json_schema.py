@@ -114,7 +114,9 @@ _DESCRIPTIONS = {
         "size": "The width and height of every exported picture",
         "actions": "What each part of the action becomes, such as a delta of a pose",
         "keep": "How many versions `bagmill gc` leaves; by default all",
-        "publish": "s3://BUCKET/PREFIX, to upload each version",
+        "publish": "s3://BUCKET/PREFIX to upload each version, or hf://OWNER/NAME for the newest",
+        "private": "false lets the dataset go to a public repository on the hub",
+        "labels": "The only labels and annotations that its versions hold",
     },
 }
 

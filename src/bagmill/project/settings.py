@@ -157,6 +157,19 @@ class ProjectFile(Settings, frozen=True):
     datasets: dict[PathName, Dataset] = Field(default_factory=dict)
 
     @model_validator(mode="after")
+    def _homes_differ(self) -> Self:
+        owners: dict[str, str] = {}
+        for name, dataset in self.datasets.items():
+            if (
+                (home := dataset.home(name))
+                and home.scheme == "hf"
+                and (owner := owners.setdefault(str(home).lower(), name)) != name
+            ):
+                problem = f"the dataset {owner} also goes to {home}. Give each a repository of its own."
+                raise wrong(problem, "datasets", name, "publish")
+        return self
+
+    @model_validator(mode="after")
     def _names_resolve(self, info: ValidationInfo) -> Self:
         plugins = plugins_of(info)
         for name, profile in self.profiles.items():

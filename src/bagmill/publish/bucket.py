@@ -2,19 +2,21 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from bagmill.errors import DatasetError, StoreError
+from bagmill.formats.hdf5.names import EPISODE_FILE
 from bagmill.formats.registry import BUILT_IN_FORMATS
+from bagmill.publish.sending import files_of, sound_path
 from bagmill.remote.connections import ask_bucket
 from bagmill.remote.files import PATIENCE_S
 from bagmill.remote.server import GoneError, RefusedError, ServerEntry
 from bagmill.remote.urls import Url
-from bagmill.store.files import Checksum, checksum, read_sealed
+from bagmill.store.files import Checksum
 from bagmill.store.versions import CONTENTS, MANIFEST, SETTINGS, Version
 
 if TYPE_CHECKING:
@@ -30,6 +32,8 @@ _SENT_LAST = (
     MANIFEST,
     CONTENTS,
 )
+# Loaders take every HDF5 file that they find. While some are missing, this text stands in for the first, so they fail.
+_FIRST_EPISODE, _NOT_WHOLE = EPISODE_FILE.format(0), b"This version is incomplete. Take the one that `latest` names.\n"
 _AT_ONCE = 8
 _COPIED_FROM = 10  # of the earlier versions
 
@@ -79,24 +83,33 @@ class BucketPublisher:
     def lacking(self, version: Version) -> dict[str, Checksum]:
         """The files that the bucket lacks. Sizes are enough, since an object appears whole or not at all."""
         there = {name: entry.size for name, entry in self._files(self._folder(version.number)).items()}
-        read_sealed(version.path / SETTINGS)
-        files = version.files() | {name: checksum(version.path / name) for name in (SETTINGS, CONTENTS)}
-        return {name: file for name, file in files.items() if there.get(name) != file.size}
+        return {name: file for name, file in files_of(version).items() if there.get(name) != file.size}
 
     def send(self, version: Version, lacking: dict[str, Checksum], advance: Callable[[int], None]) -> None:
-        folder, earlier = self._folder(version.number), self._earlier(version, lacking.values())
+        folder, files = self._folder(version.number), version.files()
+        lacking = lacking | {name: files[name] for name in self._mark_incomplete(folder, lacking, files)}
+        earlier = self._earlier(version, lacking.values())
 
         def send_one(name: str) -> None:
             if source := earlier.get(lacking[name]):
                 with suppress(GoneError, RefusedError):
                     return self._ask(lambda bucket: bucket.copy(source, folder / name))
-            path = version.path / name
-            if not path.exists() or checksum(path) != lacking[name]:
-                raise StoreError(f"{path} is damaged, and so is not sent. Run `bagmill verify`.")
+            path = sound_path(version, name, lacking[name])
             return self._ask(lambda bucket: bucket.upload(path, folder / name, lacking[name].size))
 
         for names in _in_sending_order(lacking):
             _in_threads(send_one, names, advance)
+
+    def _mark_incomplete(self, folder: Url, changing: Iterable[str], files: Container[str]) -> list[str]:
+        """Replace the first episode of each folder in which others are about to come or go. Returns their names."""
+        others = (name.rpartition("/") for name in changing if name.endswith(".hdf5"))
+        firsts = {f"{parent}/{_FIRST_EPISODE}" for parent, _, name in others if name != _FIRST_EPISODE}
+
+        def mark(name: str) -> None:
+            self._ask(lambda bucket: bucket.write(folder / name, _NOT_WHOLE))
+
+        _in_threads(mark, marked := [name for name in firsts if name in files], lambda _: None)
+        return marked
 
     def _earlier(self, version: Version, wanted: Iterable[Checksum]) -> dict[Checksum, Url]:
         """Where the bucket has these files already."""
@@ -131,10 +144,11 @@ class BucketPublisher:
         def remove(name: str) -> None:
             self._ask(lambda bucket: bucket.remove(folder / name))
 
-        turns = _in_sending_order(self._files(folder))
+        files = self._files(folder)
         remove(CONTENTS)
         self.point_at_latest()
-        for names in reversed(turns[:-1]):
+        marked = self._mark_incomplete(folder, files, files)
+        for names in (*reversed(_in_sending_order(files.keys() - marked)[:-1]), marked):
             _in_threads(remove, names, lambda _: None)
 
 

@@ -14,31 +14,37 @@ from bagmill.convert.piece_spans import annotations_in
 from bagmill.convert.stored_episodes import StoredPiece
 from bagmill.formats.masks import masks_of, split_of
 from bagmill.formats.selection import Clip, Member
+from bagmill.publish.withholding import exported_rows, exported_schema
 from bagmill.store.keys import key_of
 
 
 class Members:
     """Makes each episode's `Member` once, by the number of its row in the catalog."""
 
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, catalog: Catalog, labels: tuple[str, ...] | None = None) -> None:
+        """With `labels`, the members have only those."""
         self._catalog, distinct = catalog, {id(schema): schema for schema in catalog.schemas}
         places = {
             key: {camera.signal: place for place, camera in enumerate(schema.cameras)}
             for key, schema in distinct.items()
         }
         self.places = [places[id(schema)] for schema in catalog.schemas]  # of each camera's clip among the row's
-        self.rows = RowViews(catalog.rows[declared_among(catalog.rows.columns)], as_json=["sources"])
-        self._private = RowViews(catalog.rows["capture_id", "_piece", "_digest", "_demonstration", "_clips"])
+        exported = {key: exported_schema(schema, labels) for key, schema in distinct.items()}
+        self.schemas = [exported[id(schema)] for schema in catalog.schemas]
+        self.table = catalog.rows if labels is None else exported_rows(catalog.rows, labels)
+        self.rows = RowViews(self.table[declared_among(catalog.rows.columns)], as_json=["sources"])
+        self._labels = labels
+        self._private = RowViews(catalog.rows["capture_id", "_piece", "_digest", "_demonstration", "_clips", "labels"])
         self._made: dict[tuple[float, str | None], dict[int, Member]] = defaultdict(dict)
 
     def of(self, number: int, valid: float, side: str | None) -> Member:
         """The episode is on this `side`, or else on the one that its hash and the share `valid` give it."""
         if number not in (made := self._made[valid, side]):
             row, private = self.rows[number], self._private[number]
-            split = side or split_of(row, private["_demonstration"], valid)
+            split = side or split_of(private, private["_demonstration"], valid)
             masks = masks_of(row, private["_demonstration"], split, valid, is_set=bool(side))
-            digest = key_of(private["_digest"], split, masks)
-            data = _Clips(self, number), _Content(self, number), self._catalog.schemas[number].annotations
+            digest = key_of(private["_digest"], split, masks, *([] if self._labels is None else [self._labels]))
+            data = _Clips(self, number), _Content(self, number), self.schemas[number].annotations
             made[number] = Member(row, split, masks, digest, *data)
         return made[number]
 

@@ -13,6 +13,7 @@ import polars as pl
 from bagmill.catalog.build import Catalog
 from bagmill.catalog.comparison import summaries_of
 from bagmill.catalog.query import QueryError
+from bagmill.catalog.row_views import RowViews
 from bagmill.catalog.tables import episode_table
 from bagmill.errors import StoreError, listed
 from bagmill.formats.selection import Member, Selection
@@ -30,6 +31,7 @@ from bagmill.publish.shaping import Shaping
 from bagmill.publish.splitting import Sides, sides_of
 from bagmill.publish.thinning import Rules
 from bagmill.publish.thinning_rules import thinning_rules
+from bagmill.publish.withholding import note_on_unknown
 from bagmill.quality.datasets import DatasetCheck, check_dataset
 from bagmill.quality.measurements import Summaries
 from bagmill.store.damage import is_marked_damaged
@@ -48,9 +50,10 @@ class DatasetPlan:
     selection: Selection | None = None  # None if no episode matches, or there is a problem
     manifest: Callable[[], pl.DataFrame] = pl.DataFrame
     setups: Callable[[], dict[str, RobotSetup]] = dict  # for the adapter
+    exported_manifest: Callable[[], pl.DataFrame] = pl.DataFrame  # with only the dataset's `labels`
     order: Mapping[str, Any] = field(default_factory=dict)  # of its values, for the next version to keep
     moved_groups: Mapping[str, str] = field(default_factory=dict)  # by `valid`, for the next version to keep
-    notes: tuple[str, ...] = ()  # on labels that `valid` and `limit` miss
+    notes: tuple[str, ...] = ()  # on labels that `valid`, `limit` and `labels` miss
     is_current: bool = False  # the latest version is this very one
     flagged: Mapping[int, list[str]] = field(default_factory=dict)  # by row: `exclude`, or the flags that keep it out
     omitted: Mapping[int, Omission] = field(default_factory=dict)  # by row: the others that are kept out
@@ -69,7 +72,8 @@ class DatasetPlan:
 class Planner:
     def __init__(self, catalog: Catalog) -> None:
         self.catalog, self._project, self._store = catalog, catalog.index.project, catalog.index.store
-        self._members = Members(catalog)  # shared by all datasets
+        self._members_with = cache(partial(Members, catalog))  # shared by the datasets that export the same labels
+        self._members = self._members_with(None)
         self._rows = self._members.rows
 
     def plan_all(self) -> list[DatasetPlan]:
@@ -106,8 +110,8 @@ class Planner:
             loss = lost_to_fitting(latest, self._rows, held(), fit.unfit, [*fit.members, *fit.limited])
         omitted, unknown = choice.omitted | fit.unfit | fit.limited, tuple(choice.unknown_labels)
         plan = replace(plan, flagged=choice.flagged, omitted=omitted, unknown_labels=unknown, loss=loss)
-        notes = tuple(filter(None, [sides.note, limit.note if limit else None]))
-        plan = replace(plan, moved_groups=sides.moved, notes=notes)
+        notes = sides.note, limit.note if limit else None, note_on_unknown(catalog, settings.labels or ())
+        plan = replace(plan, moved_groups=sides.moved, notes=tuple(filter(None, notes)))
         if fit.members:
             return self._with_selection(plan, fit)
         plan = replace(plan, is_empty=not fit.unfit)
@@ -119,16 +123,17 @@ class Planner:
     def _fit(self, plan: DatasetPlan, rows: list[int], sides: Sides, held: Held, limit: Limiter | None) -> Fit:
         settings, batches = plan.settings, self._batches(plan.settings, rows)
         share = 0 if isinstance(settings.valid, HeldOut) else settings.valid
+        members = self._members_with(settings.exported_labels)
 
         def member_of(row: int) -> Member:
-            return self._members.of(row, share, sides.splits.get(row))
+            return members.of(row, share, sides.splits.get(row))
 
         order = self._published_order(plan.latest, [batch.schema for batch in batches], rows)
         return Fitting(settings, self._project.formats, member_of, plan.refusals, held, order, limit).fit(batches)
 
     def _batches(self, settings: Dataset, rows: list[int]) -> list[Batch]:
         # Equal schemas are one object, which is far quicker to tell apart than to compare.
-        by_identity, schemas = defaultdict(list), self.catalog.schemas
+        by_identity, schemas = defaultdict(list), self._members_with(settings.exported_labels).schemas
         profiles = self.catalog.rows["profile"].to_list() if settings.fps else None
         for row in rows:
             by_identity[id(schemas[row]), profiles and profiles[row]].append(row)
@@ -152,12 +157,14 @@ class Planner:
         checked = [self._project.checks.version, self._project.checks.changed_dataset_thresholds, findings]
         key = key_of(plan.name, self._formats(plan.settings), [member.digest for member in members], checked)
         joined = {"joined": fit.schema.shape.to_json()} if fit.schema.is_padded else {}
-        checks, latest = cache(partial(self._checks, rows, fit.shapings)), plan.latest
+        exported = self._members_with(plan.settings.exported_labels)
+        checks, latest = cache(partial(self._checks, exported.rows, rows, fit.shapings)), plan.latest
         return replace(
             plan,
             selection=Selection(plan.name, key, fit.schema, members, plan.settings.formats, checks),
-            manifest=partial(self._manifest, rows, members, float(fit.schema.rate)),
             setups=partial(robot_setups, self.catalog, fit.shapings),
+            manifest=partial(self._manifest, self.catalog.rows, rows, members, float(fit.schema.rate)),
+            exported_manifest=partial(self._manifest, exported.table, rows, members, float(fit.schema.rate)),
             order={"layout": shaping.ordered.shape.to_json(), "profiles": self._profiles(rows)} | joined,
             is_current=bool(latest and published_key(latest) == key and not is_marked_damaged(self._store, latest)),
         )
@@ -192,22 +199,24 @@ class Planner:
         versions = self.catalog.rows["converter_version"].gather(rows).unique()
         return sorted({version.partition("+")[2] for version in versions})
 
-    def _manifest(self, rows: list[int], members: list[Member], fps: float) -> pl.DataFrame:
+    def _manifest(self, table: pl.DataFrame, rows: list[int], members: list[Member], fps: float) -> pl.DataFrame:
         """Without the findings of the comparison, so that a version depends only on the episodes that it holds."""
-        chosen = self.catalog.rows if len(rows) == len(self.catalog.rows) else self.catalog.rows[rows]
+        chosen = table if len(rows) == len(table) else table[rows]
         manifest = episode_table(chosen).with_columns(split=pl.Series([member.split for member in members]))
         if (manifest["fps"] == fps).all():
             return manifest
         steps = pl.Series([member.steps for member in members])
         return manifest.with_columns(steps=steps, fps=pl.lit(fps), duration_s=steps / fps)
 
-    def _checks(self, rows: list[int], shapings: list[tuple[Shaping, list[int]]]) -> list[DatasetCheck]:
+    def _checks(
+        self, views: RowViews, rows: list[int], shapings: list[tuple[Shaping, list[int]]]
+    ) -> list[DatasetCheck]:
         groups = []
         for shaping, group in shapings:
             given, columns = summaries_of(self.catalog.rows, group), joined_columns(shaping.given, shaping.ordered)
             ordered = Summaries(*(array[:, columns] if array.ndim == 2 else array for array in given))
-            groups.append((shaping.ordered, [self._rows[row] for row in group], ordered))
-        return check_dataset([self._rows[row] for row in rows], groups, self._project.checks)
+            groups.append((shaping.ordered, [views[row] for row in group], ordered))
+        return check_dataset([views[row] for row in rows], groups, self._project.checks)
 
     def _formats(self, settings: Dataset) -> list[list[object]]:
         """What a version's key holds of its formats."""

@@ -1,12 +1,16 @@
-"""Sends each dataset's versions to the bucket that its `publish` names, and erases those that were forgotten."""
+"""Sends each dataset's versions to where its `publish` says, and erases those that were forgotten."""
 
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
-from bagmill.errors import BagmillError, explain
+from bagmill.errors import BagmillError, StoreError, explain
 from bagmill.progress import Progress
+from bagmill.project.datasets import Dataset
 from bagmill.project.load import Project
 from bagmill.publish.bucket import BucketPublisher
+from bagmill.publish.hub import HubPublisher
 from bagmill.publish.loss import held_captures
 from bagmill.remote.server import RemoteError, UnreachableError
 from bagmill.remote.urls import Url
@@ -20,7 +24,11 @@ from bagmill.store.versions import Version, versions_of
 class Uploaded:
     newest: dict[str, str]  # by dataset, the URL of its newest version
     failures: dict[str, str]  # the reason, by a version's URL
-    refused: frozenset[str]  # the URLs among those whose bucket did answer
+    refused: frozenset[str]  # the URLs among those whose server did answer
+
+
+def publisher_of(store: Store, home: Url) -> BucketPublisher | HubPublisher:
+    return HubPublisher(home, store.scratch) if home.scheme == "hf" else BucketPublisher(home)
 
 
 def upload_datasets(project: Project, store: Store, progress: Progress) -> Uploaded:
@@ -28,49 +36,88 @@ def upload_datasets(project: Project, store: Store, progress: Progress) -> Uploa
     for url, error in errors.items():
         failures[url] = f"it holds a forgotten capture, and is not erased yet: {explain(error)}"
     for name, dataset in project.settings.datasets.items():
-        if not dataset.url:
+        if not (home := dataset.home(name)):
             continue
-        publisher = BucketPublisher(home := dataset.url / name)
-        for version in unsent(store, name, home):
+        publisher = publisher_of(store, home)
+        for version in unsent(store, name, dataset):
             try:
-                _upload(store, publisher, version, progress)
+                _upload(store, dataset, publisher, version, progress)
             except (BagmillError, OSError) as error:
                 url = str(home / version.path.name)
                 failures[url], errors[url] = explain(error), error
                 if isinstance(error, RemoteError):
                     break
         for version in versions_of(store, name)[-1:]:
-            if version not in unsent(store, name, home):
-                newest[name] = str(home / version.path.name)
+            if version in sent(store, name, dataset) and version not in unsent(store, name, dataset):
+                newest[name] = str(home if home.scheme == "hf" else home / version.path.name)
     refused = frozenset(url for url, error in errors.items() if not isinstance(error, UnreachableError))
     return Uploaded(newest, failures, refused)
 
 
-def unsent(store: Store, dataset: str, home: Url) -> list[Version]:
-    """The versions that a bucket lacks by the store's own records, so that a run with nothing to do asks no bucket."""
+def sent(store: Store, name: str, dataset: Dataset) -> list[Version]:
+    """The versions that should be there by the store's own records."""
+    home = dataset.home(name)
+    whole = {upload.number for upload in uploads_to(store, home) if "whole" in upload.steps} if home else ()
+    return [version for version in _shared(store, name, dataset) if version.number in whole]
+
+
+def unsent(store: Store, name: str, dataset: Dataset) -> list[Version]:
+    """The versions still to be sent by the store's own records, so that a run with nothing to do asks no server."""
+    if not (home := dataset.home(name)):
+        return []
     whole = {upload.number for upload in uploads_to(store, home) if upload.steps & {"whole", "doomed"}}
     damaged = marked_damage(store).get(str(home), ())
-    versions = versions_of(store, dataset)
+    versions = _shared(store, name, dataset)
     return [version for version in versions if version.number not in whole or version.path.name in damaged]
 
 
-def _upload(store: Store, publisher: BucketPublisher, version: Version, progress: Progress) -> None:
-    home = publisher.home
+def _shared(store: Store, name: str, dataset: Dataset) -> list[Version]:
+    """A bucket gets every version and the hub the newest, unless it has labels that the dataset has since withheld."""
+    versions, home = versions_of(store, name), dataset.home(name)
+    return list(
+        filter(partial(_has_only, dataset.exported_labels), versions[-1:] if home and home.scheme == "hf" else versions)
+    )
+
+
+def _has_only(labels: tuple[str, ...] | None, version: Version) -> bool:
+    if labels is None:
+        return True
+    try:
+        own = version.settings["settings"].get("labels")
+    except (FileNotFoundError, StoreError):
+        return False
+    return own is not None and set(own) <= set(labels)
+
+
+def _upload(
+    store: Store, dataset: Dataset, publisher: BucketPublisher | HubPublisher, version: Version, progress: Progress
+) -> None:
+    home, private = publisher.home, dataset.private is not False
     fresh = Upload(store, version.dataset, version.number, mark_of(version), place_of(home))
     earlier = {old.claim: old for old in uploads_to(store, home)}
     upload = earlier.get(fresh.claim, fresh)
     ours = {*earlier, upload.claim}
+    if isinstance(publisher, HubPublisher):
+        if any(old.place == upload.place for old in doomed(store)):
+            raise UnreachableError(f"it waits until the forgotten capture is erased from {home}")
+        publisher.open(private=private)
     # A store that was restored from a backup may have versions whose upload it has no record of.
     for other in versions_of(store, version.dataset) if publisher.claims() - ours else ():
         with suppress(FileNotFoundError, BagmillError):
             ours.add(f"v{other.number}-{mark_of(other)}")
-    # Noted first, so that `forget` knows of every file that may be there.
+    if isinstance(publisher, HubPublisher):
+        publisher.check_room(version, ours)
+    # Noted before anything is written, so that `forget` knows of every file that may be there.
     upload.note("begun", home=str(home), captures=sorted(held_captures(version)))
-    publisher.claim(upload.claim, ours)
+    if isinstance(publisher, BucketPublisher):
+        publisher.claim(upload.claim, ours)
     lacking = publisher.lacking(version)
     with progress(f"Uploading {version}", len(lacking)) as advance:
-        publisher.send(version, lacking, advance)
-    publisher.point_at_latest()
+        if isinstance(publisher, HubPublisher):
+            publisher.send(version, upload.claim, lacking, advance, private=private)
+        else:
+            publisher.send(version, lacking, advance)
+            publisher.point_at_latest()
     upload.note("whole")
     if version.path.name in (damage := marked_damage(store)).get(str(home), ()):
         damage[str(home)].remove(version.path.name)
@@ -85,15 +132,26 @@ def doomed(store: Store) -> list[Upload]:
 def erase_doomed(store: Store) -> dict[str, Exception]:
     """Returns the error of each upload that could not be erased, by URL."""
     failures: dict[str, Exception] = {}
-    away: dict[Url, Exception] = {}
+    by_home = defaultdict(list)
     for upload in doomed(store):
+        by_home[upload.home].append(upload)
+    for home, uploads in by_home.items():
         try:
-            if upload.home in away:
-                raise away[upload.home]
-            # Without the claim, what lies there is another store's.
-            if upload.claim in (publisher := BucketPublisher(upload.home)).claims():
-                publisher.erase(upload.number)
-            upload.note("erased")
+            if isinstance(publisher := publisher_of(store, home), HubPublisher):
+                _erase_from_hub(store, publisher, uploads)
+            for upload in uploads:
+                # Without the claim, what lies there is another store's.
+                if isinstance(publisher, BucketPublisher) and upload.claim in publisher.claims():
+                    publisher.erase(upload.number)
+                upload.note("erased")
         except (BagmillError, OSError) as error:
-            failures[str(upload.url)] = away[upload.home] = error
+            failures |= {str(upload.url): error for upload in uploads if "erased" not in upload.steps}
     return failures
+
+
+def _erase_from_hub(store: Store, publisher: HubPublisher, uploads: list[Upload]) -> None:
+    home = publisher.home
+    if publisher.erase({upload.number for upload in uploads}, {upload.claim for upload in uploads_to(store, home)}):
+        # The newest version that is left may have been sent once, and must be sent again.
+        newest = [version.path.name for version in versions_of(store, uploads[-1].dataset)[-1:]]
+        mark_damage(store, marked_damage(store) | {str(home): newest})

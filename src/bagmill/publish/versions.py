@@ -20,6 +20,7 @@ from bagmill.publish.departures import departures
 from bagmill.publish.export import Export
 from bagmill.publish.plans import DatasetPlan, published_key
 from bagmill.publish.setups import setups_text
+from bagmill.publish.withholding import exported_settings
 from bagmill.quality.registry import built_in_versions
 from bagmill.store import versions
 from bagmill.store.damage import mark_damage, marked_damage
@@ -82,15 +83,20 @@ def _publish(export: Export, catalog: Catalog) -> Export:
         return replace(export, status="unchanged", files={})
     manifest = plan.manifest()
     history = {"departures": departures(catalog, plan, manifest), "recipes": _recipes(catalog, manifest)}
+    table, settings, complete = to_parquet(manifest), version_settings(project, plan) | history, None
+    if (labels := plan.settings.exported_labels) is not None:
+        complete = table, settings
+        table, settings = to_parquet(plan.exported_manifest()), exported_settings(settings, labels)
     version = versions.publish(
         store,
         plan.name,
         files,
         results,
-        to_parquet(manifest),
+        table,
         plan.selection.checks(),
-        version_settings(project, plan) | history,
+        settings,
         once_published(store, plan.name),
+        complete,
     )
     return replace(export, plan=replace(plan, latest=version), status="published", files={})
 
@@ -130,14 +136,15 @@ def version_settings(project: Project, plan: DatasetPlan) -> dict[str, Any]:
     members = plan.selection.members
     used = {*plan.selection.plugins, *(project.formats[name].version() for name in plan.settings.formats)}
     plugins = {f"{plugin.kind}.{plugin.name}": plugin for plugin in project.plugins if plugin.lineage in used}
-    profiles = sorted({member.row["profile"] for member in members})
+    profiles, labels = sorted({member.row["profile"] for member in members}), plan.settings.exported_labels
     return {
         "dataset": plan.name,
         "key": plan.selection.key,
         "episodes": len(members),
         "order": plan.order,
         **({"moved_groups": plan.moved_groups} if plan.moved_groups else {}),
-        "settings": plan.settings.model_dump(mode="json"),
+        "settings": plan.settings.model_dump(mode="json", exclude={"private"})
+        | {"labels": None if labels is None else list(labels)},
         "profiles": {
             name: project.settings.profiles[name].model_dump(mode="json", exclude_none=True)
             | {"files": project.named_files[name].hashes()}

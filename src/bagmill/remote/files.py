@@ -74,9 +74,14 @@ class RemoteFile:
             # S3 checks the ETag with each request. SFTP cannot, so the file's state is checked afterwards.
             if not self.entry.tag and self.ask(lambda server: server.entry(self.entry.url)) != self.entry:
                 raise GoneError.at(self.entry.url)
-            # An ETag of this form is the MD5, unless the object is encrypted. Then two transfers must agree.
-            is_md5 = re.fullmatch(r"[0-9a-f]{32}", self.entry.tag)
-            if not is_md5 or md5.hexdigest() == self.entry.tag or sha256.digest() in earlier_hashes:
+            # An ETag of this form is the MD5, unless the object is encrypted. If it differs for no stated reason,
+            # two transfers must agree.
+            differs = re.fullmatch(r"[0-9a-f]{32}", self.entry.tag) and md5.hexdigest() != self.entry.tag
+            if (
+                not differs
+                or sha256.digest() in earlier_hashes
+                or self.ask(lambda server: server.is_encrypted(self.entry))
+            ):
                 return self.entry.size, sha256.hexdigest()
             earlier_hashes.add(sha256.digest())
         raise RefusedError(f"{self} arrived with other bytes each time")

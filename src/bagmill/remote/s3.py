@@ -1,11 +1,13 @@
 """A bucket, through s3fs. Credentials and the endpoint come from the AWS variables and files."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import s3fs
 from botocore import exceptions
@@ -20,6 +22,8 @@ _MOST_PARTS = 10_000
 _SLOWEST_BYTES_A_SECOND = 10_000
 _GONE = ("NoSuchKey", "404", "PreconditionFailed", "InvalidRange")
 _BUSY = ("SlowDown", "RequestTimeout", "429", "BadDigest", "IncompleteBody")
+_UNKNOWN_REQUEST = ("InvalidArgument", "InvalidRequest", "NotImplemented", "XAmzContentSHA256Mismatch")
+_AMAZON = re.compile(r"\.(amazonaws\.(com|com\.cn|eu)|aws)$")
 _CREDENTIALS = "Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, wherever bagmill or a worker runs"
 
 
@@ -82,14 +86,23 @@ class Bucket:
             raise GoneError.at(entry.url)
         return bytes(content)
 
+    def is_encrypted(self, entry: ServerEntry) -> bool:
+        with _translated(entry.url):
+            head = self._fs.call_s3("head_object", Bucket=self._name, Key=entry.url.path)
+        return str(head.get("ServerSideEncryption")).startswith("aws:kms")
+
     @cached_property
     def _writer(self) -> Any:
         """A second connection, which retries a failed part and gives the server time to copy."""
-        return _file_system(read_timeout=120)
+        # Google Cloud Storage and others reject the checksums that botocore adds, and Amazon's Object Lock needs them.
+        is_amazon = _AMAZON.search(urlsplit(self._fs.s3.meta.endpoint_url).hostname or "")
+        if is_amazon or "AWS_REQUEST_CHECKSUM_CALCULATION" in os.environ:
+            return _file_system(read_timeout=120)
+        return _file_system(read_timeout=120, request_checksum_calculation="when_required")
 
     def write(self, url: Url, content: bytes) -> None:
         with _translated(url):
-            self._fs.call_s3("put_object", Bucket=self._name, Key=url.path, Body=content)
+            self._writer.call_s3("put_object", Bucket=self._name, Key=url.path, Body=content)
 
     def upload(self, path: Path, url: Url, size: int) -> None:
         part, within_s = max(_PART, size // _MOST_PARTS + 1), 120 + size / _SLOWEST_BYTES_A_SECOND
@@ -105,8 +118,9 @@ class Bucket:
             self._fs.call_s3("delete_object", Bucket=self._name, Key=url.path)
 
 
-def _file_system(read_timeout: float) -> Any:
-    config = {"read_timeout": read_timeout, "retries": {"total_max_attempts": 1}}
+def _file_system(**config: object) -> Any:
+    # A range has no checksum to validate, and not every server knows the header that asks for one.
+    config |= {"retries": {"total_max_attempts": 1}, "response_checksum_validation": "when_required"}
     return s3fs.S3FileSystem(skip_instance_cache=True, use_listings_cache=False, config_kwargs=config)
 
 
@@ -131,6 +145,11 @@ def _as_remote_error(error: BaseException, url: Url) -> OSError:
         remedy = {
             "NoSuchBucket": "Check the bucket's name, and AWS_ENDPOINT_URL",
             "InvalidObjectState": "Restore it from cold storage",
+            **dict.fromkeys(
+                _UNKNOWN_REQUEST,
+                "The server does not take this form of request. Check AWS_ENDPOINT_URL, the region, and "
+                "AWS_REQUEST_CHECKSUM_CALCULATION",
+            ),
         }.get(code, "Check the AWS credentials, and what the bucket allows them")
         return RefusedError(f"{url} is refused ({code}). {remedy}")
     if isinstance(error, FileNotFoundError):

@@ -58,4 +58,7 @@ class Server(Protocol):
 
     def read(self, entry: ServerEntry, start: int, end: int) -> bytes: ...
 
+    def is_encrypted(self, entry: ServerEntry) -> bool:
+        """Whether the server says that the file's tag is no hash of its bytes."""
+
     def close(self) -> None: ...

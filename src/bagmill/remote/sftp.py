@@ -127,6 +127,9 @@ class SftpServer:
     def entry(self, url: Url) -> ServerEntry | None:
         return _entry(url, attributes) if (attributes := self._stat(url)) else None
 
+    def is_encrypted(self, entry: ServerEntry) -> bool:
+        return False
+
     def read(self, entry: ServerEntry, start: int, end: int) -> bytes:
         async def get() -> Any:
             async with self._sftp.open(_path(entry.url), "rb") as file:

@@ -1,4 +1,4 @@
-"""s3://bucket/prefix and sftp://user@host:port/path. A path is taken as it is written, with no percent escapes."""
+"""s3://bucket/prefix, sftp://user@host:port/path and hf://owner/name. A path has no percent escapes."""
 
 import re
 from typing import NamedTuple
@@ -8,12 +8,14 @@ from bagmill.errors import BagmillError
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 _BUCKET = re.compile(r"[A-Za-z0-9][\w.-]*", re.ASCII)
 LOGIN = re.compile(r"(?:(?P<user>\w[\w.@-]*)@)?(?P<host>\w[\w.-]*|\[[0-9A-Fa-f:]+\])(?::(?P<port>\d{1,5}))?", re.ASCII)
-_FORMS = {"s3": "s3://BUCKET/PREFIX", "sftp": "sftp://USER@HOST/PATH"}
+_FORMS = {"s3": "s3://BUCKET/PREFIX", "sftp": "sftp://USER@HOST/PATH", "hf": "hf://OWNER/NAME"}
+_HUB_NAME = r"(?!.*(?:--|\.\.))\w(?:[\w.-]{0,94}\w)?"
+_REPOSITORY = re.compile(rf"(?:datasets/)?({_HUB_NAME})/({_HUB_NAME})(?<!\.git)", re.ASCII)
 
 
 class Url(NamedTuple):
     scheme: str
-    host: str  # a bucket, or a login with its port
+    host: str  # a bucket, a login with its port, or an owner on the hub
     path: str  # with no slash before it
 
     @classmethod
@@ -51,12 +53,23 @@ def checked_url(text: str, schemes: tuple[str, ...] = ("s3", "sftp")) -> Url:
     if (
         "?" in text
         or re.search(r"://[^/]*:(?!\d{1,5}/).*@", text, re.DOTALL)
-        or (url.scheme == "s3" and "@" in url.host)
+        or (url.scheme in ("s3", "hf") and "@" in url.host)
     ):
         raise BagmillError(
             "this URL holds a password, a key or a query, which would end up in the store and the logs. "
-            f"Write it as {forms}; credentials come from the AWS variables and files, or from ssh keys."
+            f"Write it as {forms}; credentials come from "
+            + (
+                "HF_TOKEN or `hf auth login`."
+                if url.scheme == "hf"
+                else "the AWS variables and files, or from ssh keys."
+            )
         )
+    if url.scheme == "hf" and "hf" in schemes:
+        if not (names := _REPOSITORY.fullmatch(f"{url.host}/{url.path}")):
+            raise BagmillError(
+                "this names no repository. Write it as hf://OWNER/NAME, with letters, digits, '_', '.' and '-'."
+            )
+        return Url("hf", names[1], names[2])
     match = (_BUCKET if url.scheme == "s3" else LOGIN).fullmatch(url.host)
     if url.scheme not in schemes or not match or int(match.groupdict().get("port") or 0) > 65535:
         raise BagmillError(f"this is no URL that bagmill can use. Write it as {forms}.")

@@ -38,6 +38,14 @@ def once_published(store: Store, dataset: str) -> list[int]:
         return []
 
 
+def missing_under(store: Store, prefix: str) -> set[str]:
+    """The listed paths with this beginning that are gone."""
+    try:
+        return {path for path in last_inventory(store) if path.startswith(prefix) and not (store.root / path).exists()}
+    except DamagedRecordError:
+        return set()
+
+
 def take_inventory(store: Store, erased: frozenset[str] = frozenset()) -> None:
     """Add the present paths to the inventory. A missing path stays listed, unless it was `erased` on purpose."""
     try:

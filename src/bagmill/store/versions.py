@@ -6,7 +6,8 @@ import re
 import shutil
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,7 @@ from bagmill.store.files import (
 )
 from bagmill.store.records import now, record_names
 from bagmill.store.store import Store
+from bagmill.store.version_records import VersionRecord, version_records
 
 MANIFEST, SETTINGS, CONTENTS, CHECKS = "manifest.parquet", "settings.json", "contents.json", "checks.json"
 HELD_OUT = "valid"  # the folder of the held-out episodes, for the formats that cannot mark them
@@ -41,17 +43,25 @@ class Version:
     dataset: str
     number: int
     path: Path
+    record: VersionRecord | None = field(default=None, compare=False)
+    is_removed: bool = False  # only its record is left
 
     def __str__(self) -> str:
         return f"{self.dataset}/v{self.number}"
 
     @cached_property
     def settings(self) -> dict[str, Any]:
-        settings: dict[str, Any] = read_sealed(self.path / SETTINGS)
-        return settings
+        return dict(self.record.about()["settings"] if self.record else read_sealed(self.path / SETTINGS))
+
+    @property
+    def manifest(self) -> Path:
+        """The manifest with all labels, even those that the version's own file withholds."""
+        return self.record.manifest if self.record else self.path / MANIFEST
 
     def checks(self) -> list[dict[str, Any]]:
         """The dataset's own checks: each one's `check`, `passed` and `detail`."""
+        if self.record:
+            return list(self.record.about()["checks"])
         try:
             return list(json.loads((self.path / CHECKS).read_bytes()))
         except (FileNotFoundError, ValueError, TypeError) as error:
@@ -90,7 +100,20 @@ def versions_of(store: Store, dataset: str) -> list[Version]:
     """A dataset's versions, oldest first."""
     folder = store.datasets / dataset
     numbers = sorted(int(name[1:]) for name in record_names(folder) if re.fullmatch(r"v[1-9][0-9]*", name))
-    return [Version(dataset, number, folder / f"v{number}") for number in numbers]
+    records = {number: record for number, record in version_records(store, dataset).items() if record.is_whole}
+    return [Version(dataset, number, folder / f"v{number}", records.get(number)) for number in numbers]
+
+
+def known_versions(store: Store, dataset: str) -> list[Version]:
+    """A dataset's versions with those that `gc` has removed, oldest first."""
+    known, removed = (
+        {version.number: version for version in versions_of(store, dataset)},
+        removed_numbers(store, dataset),
+    )
+    for number, record in version_records(store, dataset).items():
+        if number in removed and number not in known and record.is_whole:
+            known[number] = Version(dataset, number, store.datasets / dataset / f"v{number}", record, is_removed=True)
+    return [known[number] for number in sorted(known)]
 
 
 def latest_version(store: Store, dataset: str) -> Version | None:
@@ -114,10 +137,13 @@ def publish(
     checks: Sequence[Mapping[str, Any]],
     settings: dict[str, Any],
     once_published: Iterable[int],
+    complete: tuple[bytes, dict[str, Any]] | None = None,
 ) -> Version:
+    """If `manifest` and `settings` withhold labels, `complete` is the whole of each, which only the store keeps."""
     # A number is never given twice, or "v3" in a paper could mean two things.
     present = [version.number for version in versions_of(store, dataset)]
-    number = max([0, *once_published, *removed_numbers(store, dataset), *present]) + 1
+    number = max([0, *once_published, *removed_numbers(store, dataset), *version_records(store, dataset), *present]) + 1
+    stamp, record = {"version": number, "published_at": now()}, None
     draft = store.scratch / uuid.uuid4().hex
     folders = {
         draft / parent for folder in {name.rpartition("/")[0] for name in files} for parent in _with_parents(folder)
@@ -128,7 +154,7 @@ def publish(
         os.link(file.path, f"{draft}/{name}")
     (draft / MANIFEST).write_bytes(manifest)
     (draft / CHECKS).write_text(json.dumps(checks, indent=1))
-    (draft / SETTINGS).write_bytes(sealed({**settings, "version": number, "published_at": now()}))
+    (draft / SETTINGS).write_bytes(sealed(settings | stamp))
     checksums = {name: Checksum(file.size, file.sha256) for name, file in files.items()}
     checksums |= {name: checksum(draft / name) for name in (MANIFEST, CHECKS)}
     write_sealed(draft / CONTENTS, {"files": checksums, "results": sorted(results)})
@@ -136,7 +162,10 @@ def publish(
         finish(draft / name)
     for folder in folders | {draft}:
         sync(folder)
-    version = Version(dataset, number, store.datasets / dataset / f"v{number}")
+    if complete:
+        record = VersionRecord.of(store, dataset, number)
+        record.write(complete[0], {"settings": complete[1] | stamp, "checks": checks})
+    version = Version(dataset, number, store.datasets / dataset / f"v{number}", record)
     move_into_place(draft, version.path)
     point_at_latest(store, dataset)
     return version
@@ -158,6 +187,15 @@ def point_at_latest(store: Store, dataset: str) -> None:
         move_into_place(draft, link)
 
 
+def keep_record(store: Store, version: Version) -> None:
+    """Copy a version's manifest and settings to where they outlast it. A damaged version leaves no record."""
+    if not (record := VersionRecord.of(store, version.dataset, version.number)).is_whole:
+        with suppress(FileNotFoundError, StoreError):
+            if checksum(version.manifest) == version.files()[MANIFEST]:
+                checks = version.checks() if CHECKS in version.files() else []
+                record.write(version.manifest.read_bytes(), {"settings": version.settings, "checks": checks})
+
+
 def remove_version(store: Store, version: Version, note: dict[str, Any]) -> None:
     _note_removal(store, version, note)
     gone = version.path.replace(store.scratch / uuid.uuid4().hex)
@@ -166,9 +204,12 @@ def remove_version(store: Store, version: Version, note: dict[str, Any]) -> None
 
 
 def remove_in_place(store: Store, version: Version, note: dict[str, Any]) -> None:
-    """Remove a version, but never the newest, on a full disk. Deleting its files makes room for the record."""
+    """Remove a version, but never the newest, on a full disk. Deleting its files makes room for the records."""
+    for path in [*version.path.glob("*/")]:
+        shutil.rmtree(path)
+    keep_record(store, version)
     for path in [*version.path.iterdir()]:
-        shutil.rmtree(path) if path.is_dir() else path.unlink()
+        path.unlink()
     _note_removal(store, version, note)
     version.path.rmdir()
 
@@ -177,13 +218,23 @@ def _note_removal(store: Store, version: Version, note: dict[str, Any]) -> None:
     write_whole(store.records / "removed" / version.dataset / f"v{version.number}.json", sealed({"at": now(), **note}))
 
 
-def find_version(store: Store, text: str) -> Version | None:
+def find_version(store: Store, text: str, *, or_removed: bool = False) -> Version | None:
     """The version named by `pick`, `pick/latest`, `pick/v2` or `pick@2`. None if no dataset has that name."""
     name, which = re.fullmatch(r"([^/@:]*)[/@:]?(.*?)/?", text, re.DOTALL).groups()  # type: ignore[union-attr]
     if name not in dataset_names(store) or not re.fullmatch(r"|latest|v?[0-9]{1,18}", which):
         return None
     versions = versions_of(store, name)
-    chosen = [version for version in versions if which in ("", "latest") or version.number == int(which.lstrip("v"))]
+    number = None if which in ("", "latest") else int(which.lstrip("v"))
+    chosen = (
+        [version for version in known_versions(store, name) if version.number == number]
+        if number is not None
+        else versions
+    )
+    if chosen and chosen[-1].is_removed and not or_removed:
+        raise BagmillError(
+            f"`bagmill gc` has removed {chosen[-1]}, though `lineage` and `diff` still describe it. "
+            f"The versions that are left are: {listed(f'v{v.number}' for v in versions)}."
+        )
     if not chosen:
         raise BagmillError(
             f"{name} has no version {which}. Its versions are: {listed(f'v{v.number}' for v in versions)}."

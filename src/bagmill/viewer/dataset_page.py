@@ -9,7 +9,7 @@ from bagmill.catalog.query import collect, scan
 from bagmill.commands.diff import diff_versions
 from bagmill.errors import StoreError
 from bagmill.store.store import Store
-from bagmill.store.versions import HELD_OUT, MANIFEST, Version, versions_of
+from bagmill.store.versions import HELD_OUT, Version, versions_of
 from bagmill.viewer.listing import counts, flags_of
 
 _COUNTED = ("task", "success", "robot", "operator", "scene", "calibration_id", "split")
@@ -25,7 +25,7 @@ def summary(version: Version) -> dict[str, Any]:
 
 
 def describe(store: Store, version: Version) -> dict[str, Any]:
-    rows = collect(scan(version.path / MANIFEST).select(*_COUNTED, "flags", "steps", "duration_s"), None)
+    rows = collect(scan(version.manifest).select(*_COUNTED, "flags", "steps", "duration_s"), None)
     durations = rows["duration_s"].to_numpy()
     heights, edges = np.histogram(durations, int(np.clip(np.sqrt(len(rows)) * 2, 1, _MOST_BARS)))
     return summary(version) | {

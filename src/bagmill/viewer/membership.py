@@ -14,7 +14,7 @@ from bagmill.publish.outcomes import left_out
 from bagmill.publish.plans import DatasetPlan
 from bagmill.quality.flags import EXCLUDE
 from bagmill.store.store import Store
-from bagmill.store.versions import MANIFEST, Version, latest_version
+from bagmill.store.versions import Version, latest_version
 
 _COLUMNS = dict.fromkeys(("episode_id", "dataset", "side", "why"), pl.String)
 _UNDECIDED = "Its capture is to be converted again, and the next run decides."
@@ -72,7 +72,7 @@ def memberships(
 def _side_in(version: Version | None, row: dict[str, Any]) -> str | None:
     with suppress(StoreError):  # the page Datasets tells of a damaged version
         if version:
-            rows = scan(version.path / MANIFEST).filter(episode_id=row["episode_id"])
+            rows = scan(version.manifest).filter(episode_id=row["episode_id"])
             return next(iter(collect(rows.select("split"), None)["split"]), None)
     return None
 

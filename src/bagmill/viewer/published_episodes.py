@@ -12,7 +12,7 @@ from bagmill.commands.episode.stored_piece import find_piece
 from bagmill.convert import stored_episodes
 from bagmill.convert.recipes import Conversion, conversion_key
 from bagmill.store.store import Store
-from bagmill.store.versions import MANIFEST, Version
+from bagmill.store.versions import Version
 from bagmill.viewer.live_catalog import Snapshot
 
 
@@ -28,7 +28,7 @@ class Manifests:
         identity = version.path, version.settings["published_at"], catalog.signature
         with self._lock:
             if self._last[0] != identity:
-                manifest = collect(scan(version.path / MANIFEST), None).rechunk()
+                manifest = collect(scan(version.manifest), None).rechunk()
                 keys = catalog.episodes.select("episode_id", key="episode_key")
                 joined = manifest["episode_id", "episode_key"].join(keys, "episode_id", "left", maintain_order="left")
                 is_same = pl.col("key") == pl.col("episode_key")

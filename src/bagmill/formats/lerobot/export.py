@@ -10,7 +10,7 @@ import numpy as np
 from bagmill.converters import code_version
 from bagmill.formats.clashes import with_clashing_annotations
 from bagmill.formats.contract import ExportContext, Files, Folders, Job, file_bytes, folder_of
-from bagmill.formats.lerobot import card, metadata, names, openpi, videos
+from bagmill.formats.lerobot import metadata, names, openpi, videos
 from bagmill.formats.lerobot.annotations import episode_tasks, task_jobs
 from bagmill.formats.lerobot.options import LerobotOptions
 from bagmill.formats.lerobot.shards import DATA_FILE, EPISODES_FILE, Places, Shard, write_data, write_episodes
@@ -115,7 +115,7 @@ def _export_folder(selection: Selection, context: ExportContext) -> Files:
     write = partial(metadata.write_metadata, selection, tasks, code_version(*_CONVERTERS), data, tables)
     meta = context.make_here(Job("lerobot-meta", selection.result_key, write, "its metadata"))
 
-    files = {name if name == card.FILE else names.META + name: meta.file(name) for name in meta.files}
+    files = {name if name == names.CARD else names.META + name: meta.file(name) for name in meta.files}
     data_path, video_path, place = names.DATA_V21, names.VIDEO_V21, names.place_v21
     if not _is_v21(selection):
         data_path, video_path, place = names.DATA, names.VIDEO, names.place

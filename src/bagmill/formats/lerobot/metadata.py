@@ -68,11 +68,13 @@ def write_metadata(
     (draft.folder / names.INFO).write_text(json.dumps(info, indent=2))
     (draft.folder / names.STATISTICS).write_text(json.dumps(stats, indent=2))
     selection.describe(draft.folder, "lerobot", version)
-    (draft.folder / card.FILE).write_text(card.card(selection, info, tasks), encoding="utf-8")
+    (draft.folder / names.CARD).write_text(card.card(selection, info, episode_tasks), encoding="utf-8")
 
 
 def _robot_type(selection: Selection) -> str | None:
-    """The label `robot_type`, or else the profile's name, where all episodes have the same."""
+    """The option, or else the label `robot_type`, or else the profile's name, where all episodes have the same."""
+    if given := selection.options_of(LerobotOptions).robot_type:
+        return given
     labelled = {as_text(json.loads(member.row["labels"]).get("robot_type")) for member in selection.members}
     profiles = {member.row["profile"] for member in selection.members}
     if len(labelled - {""}) > 1:

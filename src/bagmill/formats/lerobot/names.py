@@ -33,6 +33,7 @@ _OWN_PREFIXES = ("observation.", "next.", "source.", f"{PRESENT}.")
 # Columns of the table of episodes. The last three follow "data/" or a camera's `video_prefix`.
 FROM_INDEX, TO_INDEX = "dataset_from_index", "dataset_to_index"
 PLACE, FROM_TIME, TO_TIME = ("chunk_index", "file_index"), "from_timestamp", "to_timestamp"
+CARD = "README.md"
 
 
 def place(number: int) -> dict[str, int]:

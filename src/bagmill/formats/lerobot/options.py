@@ -1,8 +1,9 @@
 """The options of `lerobot` in a dataset's `formats`."""
 
+import re
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from bagmill.formats.options import FormatOptions, only_with
 from bagmill.media.encoders import Encoder
@@ -28,12 +29,20 @@ class OpenpiOptions(Settings, frozen=True):
     relative: Annotated[tuple[Text, ...], BeforeValidator(as_list)] = ()
 
 
+def _license(name: str) -> str:
+    if not re.fullmatch(r"[a-z0-9][a-z0-9.+-]{0,63}", name := name.strip().lower()):
+        raise wrong(f"found {name!r:.80}, but expected the hub's name for a licence, such as mit or cc-by-4.0.")
+    return name
+
+
 class LerobotOptions(FormatOptions, frozen=True):
     video: VideoOptions = VideoOptions()
     version: Literal["v3.0", "v2.1"] = "v3.0"
     pack: bool = False
     dtypes: Literal["floats", "source", "float32"] = "floats"
     openpi: OpenpiOptions = OpenpiOptions()
+    license: Annotated[Text, AfterValidator(_license)] | None = None
+    robot_type: Text | None = None
 
     @model_validator(mode="after")
     def _fit_together(self) -> Self:

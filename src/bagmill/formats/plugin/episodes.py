@@ -44,7 +44,10 @@ def _load(member: Member, schema: EpisodeSchema) -> Episode:
     beat()
     episode = member.content.episode()
     values = {part.signal: held_as(episode.values[part.signal], part.dtype, part.signal) for part in schema.features}
-    return replace(episode, values=values, stamps={signal: episode.stamps[signal] for signal in schema.signals})
+    own = {part.name for part in member.annotations}
+    annotations = {name: column for name, column in episode.annotations.items() if name in own}
+    stamps = {signal: episode.stamps[signal] for signal in schema.signals}
+    return replace(episode, values=values, stamps=stamps, annotations=annotations)
 
 
 @dataclass(frozen=True)
