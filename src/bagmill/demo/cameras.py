@@ -1,5 +1,8 @@
 """Where the two cameras are, and what each films."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 
 from bagmill.demo.kinematics import Floats, forward
@@ -7,6 +10,7 @@ from bagmill.demo.physics import Rollout
 from bagmill.demo.rendering import PinholeCamera, render
 from bagmill.demo.scene import Layer, arm, objects, table
 from bagmill.demo.tasks import Script
+from bagmill.model.units import MILLISECOND
 
 
 def film_top(plan: Script, motion: Rollout) -> list[bytes]:
@@ -20,6 +24,18 @@ def film_wrist(plan: Script, motion: Rollout) -> list[bytes]:
     hand_from_camera = _looking(eye=(-0.065, 0, 0.03), at=(-0.031, 0, 0.14), up=(-1, 0, 0))
     camera = PinholeCamera(forward(motion.joints).hand @ hand_from_camera, focal_px=190)
     return render(camera, [*table(plan), *objects(plan, motion), *arm(motion)], up_to=Layer.MOUNTS)
+
+
+class DemoCamera(NamedTuple):
+    topic: str
+    film: Callable[[Script, Rollout], list[bytes]]
+    delay_ns: int  # until a picture arrives
+
+
+CAMERAS = {
+    "top": DemoCamera("/top/image_raw/compressed", film_top, 60 * MILLISECOND),
+    "wrist": DemoCamera("/wrist/image_raw/compressed", film_wrist, 48 * MILLISECOND),
+}
 
 
 def _looking(eye: tuple[float, ...], at: tuple[float, ...], up: tuple[float, ...]) -> Floats:

@@ -7,8 +7,16 @@ from mcap.writer import CompressionType
 from mcap.writer import Writer as McapWriter
 from rosbags.rosbag1 import Writer as BagWriter
 
+from bagmill.demo.captures import DemoCapture
 from bagmill.demo.messages import Ros
-from bagmill.demo.rig import RigRecording
+from bagmill.demo.rig import RigRecording, record
+
+
+def write_capture(capture: DemoCapture, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    ros = Ros(capture.robot.ros_version)
+    write, suffix = (write_bag, "bag") if ros.version == 1 else (write_mcap, "mcap")
+    write(folder / f"{capture.name}.{suffix}", record(capture, ros), ros)
 
 
 def write_mcap(path: Path, recording: RigRecording, ros: Ros) -> None:

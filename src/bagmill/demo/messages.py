@@ -43,6 +43,10 @@ class Ros:
     def number(self, value: float) -> Payload:
         return self._payload("std_msgs/msg/Float64", value)
 
+    def decoded(self, payload: Payload) -> Any:
+        deserialize = self.typestore.deserialize_ros1 if self.version == 1 else self.typestore.deserialize_cdr
+        return deserialize(payload.data, payload.type_name)
+
     def _header(self, stamp_ns: int, frame_id: str) -> object:
         stamp = self._new("builtin_interfaces/msg/Time", *divmod(stamp_ns, SECOND))
         seq = (0,) if self.version == 1 else ()

@@ -10,6 +10,7 @@ from bagmill.demo.tasks import BOWL_RADIUS_M, CONTACT_M, CUBE_M, OPEN_M, TARGET_
 
 STEP_S = 0.001
 SERVO_LAG_S = 0.06
+SERVO_MEMORY_S = 6 * SERVO_LAG_S
 GRAVITY = 9.81
 
 
@@ -36,8 +37,8 @@ class Rollout:
 
 def simulate(plan: Script, command_times_s: Floats, commands: Floats) -> Rollout:
     times_s = np.arange(0, plan.duration_s + STEP_S, STEP_S, dtype=np.float64)
-    joints = np.column_stack([_servo(times_s, command_times_s, column) for column in commands.T])
-    opening_m = _servo(times_s, *np.array([(0.0, OPEN_M), *plan.grips]).T)
+    joints = np.column_stack([servo(times_s, command_times_s, column) for column in commands.T])
+    opening_m = servo(times_s, *np.array([(0.0, OPEN_M), *plan.grips]).T)
     tool = forward(joints).tool[:, :3, 3]
     if plan.task == "push":
         return Rollout(times_s, joints, opening_m, _pushed(plan, tool))
@@ -54,10 +55,10 @@ def succeeded(plan: Script, motion: Rollout) -> bool:
     return bool(np.linalg.norm(motion.cube[-1, :3] - plan.goal) < radius_m - CUBE_M / 2)
 
 
-def _servo(times_s: Floats, command_times_s: Floats, commands: Floats) -> Floats:
+def servo(times_s: Floats, command_times_s: Floats, commands: Floats) -> Floats:
     """A critically damped response to each command, held until the next."""
     held = commands[np.maximum(np.searchsorted(command_times_s, times_s, side="right") - 1, 0)]
-    age_s = np.arange(0, 6 * SERVO_LAG_S, STEP_S)
+    age_s = np.arange(0, SERVO_MEMORY_S, STEP_S)
     response = age_s * np.exp(-2 * age_s / SERVO_LAG_S)
     return np.convolve(np.pad(held, (len(age_s) - 1, 0), mode="edge"), response / response.sum(), mode="valid")
 

@@ -4,9 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from bagmill.demo.captures import ARM_1, ARM_2, CALIBRATIONS, CAPTURES, DemoCalibration, DemoRobot
-from bagmill.demo.containers import write_bag, write_mcap
-from bagmill.demo.messages import Ros
-from bagmill.demo.rig import record
+from bagmill.demo.containers import write_capture
 
 
 def make_project(directory: Path, on_capture: Callable[[int, int], None] = lambda done, total: None) -> None:
@@ -14,13 +12,8 @@ def make_project(directory: Path, on_capture: Callable[[int, int], None] = lambd
     (directory / "calibrations").mkdir(exist_ok=True)
     for calibration in CALIBRATIONS:
         (directory / "calibrations" / f"{calibration.id}.yaml").write_text(_calibration_file(calibration))
-    ros_of = {robot: Ros(robot.ros_version) for robot in (ARM_1, ARM_2)}
     for done, capture in enumerate(CAPTURES, start=1):
-        folder = directory / "captures" / capture.robot.name
-        folder.mkdir(parents=True, exist_ok=True)
-        ros = ros_of[capture.robot]
-        write, suffix = (write_bag, "bag") if ros.version == 1 else (write_mcap, "mcap")
-        write(folder / f"{capture.name}.{suffix}", record(capture, ros), ros)
+        write_capture(capture, directory / "captures" / capture.robot.name)
         on_capture(done, len(CAPTURES))
     (directory / "bagmill.yaml").write_text(_project_file())
 

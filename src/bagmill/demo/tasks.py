@@ -1,7 +1,7 @@
 """What the operator means to do: where the objects lie, and the path that the tool is told to take."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -32,6 +32,12 @@ class Script:
     @property
     def duration_s(self) -> float:
         return self.waypoints[-1][0] + 0.25
+
+    def lasting(self, duration_s: float) -> "Script":
+        """The same attempt, after which the arm waits."""
+        end_s, end = self.waypoints[-1]
+        wait_s = duration_s - self.duration_s
+        return replace(self, waypoints=[*self.waypoints, (end_s + wait_s, end)]) if wait_s > 0 else self
 
     def tool_at(self, times_s: Floats) -> Floats:
         """Minimum-jerk moves between the waypoints, overlapped so that the tool rounds the corners."""
