@@ -58,3 +58,16 @@ def test_counters_clocks_and_checksums_are_told_from_motion():
         assert Timed(times, values[:, None].astype(float)).counts
     for values in (times, np.sin(times), (2048 + 500 * np.sin(2 * times)).round(), 0 * times):
         assert not Timed(times, values[:, None]).counts
+
+
+@pytest.mark.parametrize(
+    ("sent", "reached", "is_same_unit"),
+    [((0, 0.07), (0.04, 0.07), True), ((0, 1), (0, 0.04), False), ((-1, 1), (0, 1), False)],
+)
+def test_fingers_that_stall_on_a_thick_object_are_in_their_commands_unit(sent, reached, is_same_unit):
+    times = np.arange(0, 6, 0.02)
+    command, state = (
+        Timed(times, np.where(abs(times - 3 - late) < 1, *ends)[:, None].astype(float))
+        for ends, late in ((sent, 0), (reached, 0.06))
+    )
+    assert following([(command, state)]).matches[0].is_same_unit == is_same_unit

@@ -154,6 +154,16 @@ def _fit(command: Timed, state: Timed) -> Array | None:
         offset = np.where(
             abs(offset) < np.maximum(0.1 * (scale == 1), spread * np.where(scale == 1, 1, 0.1)), 0, offset
         )
+        stalls = _stalls(command, scale, offset)
+        scale, offset = np.where(stalls, 1, scale), np.where(stalls, 0, offset)
         apart = abs(mean - sent_mean) / (0.2 + spread) + 0.2 * (command.moves[:, None] != state.moves)
         misfit = np.where(command.moves[:, None], misfit, 2)
     return np.asarray(np.nan_to_num(np.stack([misfit, scale, offset, apart]), nan=1))
+
+
+def _stalls(command: Timed, scale: Array, offset: Array) -> Array:
+    """Whether a joint reaches its command's far end and stops short of zero, as fingers do on a thick object."""
+    low, high = (bound.reduce(command.values)[:, None] for bound in (np.fmin, np.fmax))
+    far = np.where(abs(high) > abs(low), high, low)
+    reaches = abs(scale * far + offset - far) < 0.02 * (high - low)
+    return np.asarray((low * high >= 0) & (scale > 0) & (scale < 1) & reaches)

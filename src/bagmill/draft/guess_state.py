@@ -148,6 +148,7 @@ def guess_observations(
     comment = "guessed to be the end effector's pose"
     for tool in tools:
         name = short_name(tool.topic, [other.topic for other in tools], "tool").replace("image", "img")
+        name += "_pose" * ("pose" not in name)
         guess.add(
             "observations",
             name if tools[1:] else "eef_pose",
