@@ -86,7 +86,7 @@ TUTORIALS = {
     "fleet": {
         "early/cell-1": [DemoCapture(_CELL_1, f"march-0{day}", _march(day, 9), pick, "op-1") for day in (2, 9)],
         "early/cell-2": [DemoCapture(_CELL_2, "march-03", _march(3, 9), pick, "op-2")],
-        "late/cell-1": [DemoCapture(_CELL_1, "march-23", _march(23, 9), fumbled_pick, "op-1")],
+        "late/cell-1": [DemoCapture(_CELL_1, "march-20", _march(20, 9), fumbled_pick, "op-1")],
         "late/cell-2": [
             DemoCapture(_CELL_2, f"march-{day}", _march(day, 9), pick, "op-2", calibration=_NEW_ENCODER)
             for day in (17, 24)
