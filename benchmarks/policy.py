@@ -78,7 +78,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         rate = compare(options.folder or Path(scratch), options.tuning)
     print(f"\nThis took {time.process_time():.0f} s of CPU, apart from converting.")
-    return rate <= 0.5
+    return int(rate <= 0.5)
 
 
 if __name__ == "__main__":
