@@ -16,7 +16,7 @@ LIBRARY_TESTS := alignment bulk_reading converter_versions depth encoding_choice
 	round_trips commands training video_streams
 
 .PHONY: install demo test lint test-slow test-browser test-servers test-readers test-python soak bench constraints
-.PHONY: $(BENCHMARKS)
+.PHONY: $(BENCHMARKS) bench-policy
 
 install: $(INSTALLED)
 
@@ -67,14 +67,17 @@ test-servers: $(INSTALLED)
 	$(BIN)/pytest -q -n 2 --dist worksteal -m servers
 
 # The readers' environments take about 16 GB, and are kept between runs. They need Python 3.11 and 3.12, and Debian's
-# ffmpeg, which also brings the libGL and GLib that ManiSkill's OpenCV loads.
+# ffmpeg, which also brings the libGL and GLib that ManiSkill's OpenCV loads. `together` has bagmill beside lerobot, and
+# so the oldest av. It runs the tutorials, and the tests that lean most on av.
 test-readers: $(INSTALLED)
 	$(call debian,command -v ffmpeg >/dev/null,ffmpeg)
-	for name in lerobot_v3 lerobot_v21 rlds rlds_old; do \
+	for name in lerobot_v3 lerobot_v21 rlds rlds_old together; do \
 		bash tests/official_readers/install $$name "$$BAGMILL_READERS/$$name" || exit 1; done
 	for name in torchrl_lerobot robomimic maniskill; do \
 		bash tests/official_readers/install $$name "$$BAGMILL_READERS/lerobot_v3" || exit 1; done
 	$(BIN)/pytest -q -n 2 --dist loadfile -m readers
+	"$$BAGMILL_READERS/together/bin/pytest" -q tests/media/test_picture_encodings.py \
+		tests/formats/test_encoding_choices.py tests/media/test_video_streams.py -k 'not test_video_streams or h264 or h265'
 
 soak: $(INSTALLED)
 	$(BIN)/python tests/support/soak.py
@@ -91,6 +94,10 @@ bench: $(INSTALLED)
 
 $(BENCHMARKS): bench-%: $(INSTALLED)
 	OPENBLAS_NUM_THREADS=1 PYTHONPATH=tests/support $(BIN)/python benchmarks/$*.py
+
+bench-policy:
+	bash tests/official_readers/install together "$$BAGMILL_READERS/together"
+	OPENBLAS_NUM_THREADS=1 "$$BAGMILL_READERS/together/bin/python" benchmarks/policy.py
 
 constraints: $(INSTALLED)
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate \
