@@ -31,7 +31,8 @@ class Simulator:
         self._command = np.append(joint_commands(self.script, np.zeros(1))[0], OPEN_M)
         self._commands = np.tile(self._command, (_MEMORY, 1))
         cube = np.tile(np.append(self.script.cube, self.script.cube_yaw), (_MEMORY, 1))
-        self._recent = Rollout(np.arange(1 - _MEMORY, 1) * STEP_S, self._commands[:, :4], self._commands[:, 4], cube)
+        times_s = np.arange(1 - _MEMORY, 1, dtype=np.float64) * STEP_S
+        self._recent = Rollout(times_s, self._commands[:, :4], self._commands[:, 4], cube)
         self._cube_from_hand: Floats | None = None
 
     @property
