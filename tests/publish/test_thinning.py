@@ -10,7 +10,7 @@ from bagmill.errors import DatasetError
 from bagmill.model.episode import Episode, EpisodeSchema, Feature
 from bagmill.project.profile import Profile
 from bagmill.publish.thinning import Thinning, stride_of
-from bagmill.publish.thinning_rules import thinning_rules
+from bagmill.publish.thinning_rules import command_kinds, thinning_rules
 from mixed import add_robot, column, set_lab, wandering, write_take
 
 STEPS = 20
@@ -31,7 +31,8 @@ def thinned(command, names="ab", others=None, annotations=None, **mapping):
         for signal, rows in values.items()
     )
     episode = Episode(np.arange(STEPS), values, dict.fromkeys(values, np.arange(STEPS)), {}, {}, annotations or {})
-    rules = thinning_rules(EpisodeSchema(Fraction(30), features, ()), Profile(**settings), lambda: [episode])
+    schema, profile = EpisodeSchema(Fraction(30), features, ()), Profile(**settings)
+    rules = thinning_rules(schema, profile, command_kinds(schema, profile, lambda: [episode]))
     return Thinning(3, features, rules)(episode)
 
 

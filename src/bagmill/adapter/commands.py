@@ -9,8 +9,10 @@ from bagmill.adapter.corrections import CorrectedSignals
 from bagmill.errors import AdapterError, DatasetError, listed
 from bagmill.model.episode import Array, EpisodeSchema, Feature
 from bagmill.model.padding import Padding
+from bagmill.model.poses import quaternion_columns
+from bagmill.model.rotations import turns_in
 from bagmill.project.profile import Profile
-from bagmill.publish.actions import FormedPart, formed_part, is_pose
+from bagmill.publish.actions import FormedPart, formed_part
 from bagmill.publish.setup import Setup
 
 Command = dict[str, dict[str, float]]
@@ -84,7 +86,9 @@ class Commander:
     def _commanded(self, form: FormedPart) -> Feature:
         """The signal whose names and units a command gets: the recorded command's, if it is of the same kind."""
         command, mapping = self._commands.get(form.name), self._profile.action.get(form.name)
-        if command is None or mapping is None or is_pose(command) or is_pose(form.target):
+        if command is None or mapping is None or quaternion_columns(form.target.names):
+            return form.target
+        if turns_in(command.names) not in ([], form.of_target.turns):
             return form.target
         is_position = not mapping.is_rate and set(mapping.kind or ["position"]) == {"position"}
         if not is_position or len(command.names) != len(form.target.names):

@@ -11,6 +11,7 @@ import numpy as np
 
 from bagmill.align.branches import with_matched_branches
 from bagmill.align.clock_grid import ClockGrid
+from bagmill.align.command_kinds import given_kinds
 from bagmill.align.cutting import cut_apart, with_own_task
 from bagmill.align.defects import first_of_each_signal
 from bagmill.align.grid import Grid, GridPiece, Samples
@@ -25,6 +26,7 @@ from bagmill.heartbeat import beat
 from bagmill.model.annotations import annotations_of
 from bagmill.model.episode import Array, Episode, EpisodeSchema, Feature, Times
 from bagmill.model.facts import Cutting, PieceFacts, SignalTiming, timings_text
+from bagmill.model.meanings import DELTAS, PADDING, Meaning, meanings_of
 from bagmill.model.poses import POSE_NAMES, compose
 from bagmill.model.precision import precise_signals
 from bagmill.model.spans import Span
@@ -36,6 +38,7 @@ from bagmill.readers.reading import Reading
 LEAST_DURATION_S = 1
 MAX_PIECES = 20_000
 
+_ONE_A_STEP = 0.1  # the share by which the rate of a topic of deltas may miss the profile's
 _GROUPS = ("state", "action", "observations", "signals")
 _OF_AN_ACTION = ("action.", "signals.reward", "signals.discount", *EVENTS)  # no part of a final observation
 
@@ -122,6 +125,7 @@ class _Assembler:
     def __init__(
         self, grid: Grid, reading: Reading, profile: Profile, corrections: Corrections, named: NamedFiles
     ) -> None:
+        self._commands = {f"action.{name}": mapping for name, mapping in profile.action.items()}
         self._grid, self._reading, self._rate, self._tools = grid, reading, profile.rate, corrections.tool
         self._features = [f"{group}.{part}" for group in _GROUPS for part in getattr(profile, group)]
         self._kinematics = {
@@ -197,7 +201,32 @@ class _Assembler:
                 default = tuple(signal.per_column("default", 0).tolist()) if signal.is_default else ()
                 features.append(Feature(name, dtype, signal.names, is_by_place, default))
         annotations = annotations_of(episode.annotations)
-        return EpisodeSchema(self._rate, tuple(features), self._reading.cameras, is_stepped, annotations)
+        meanings = [meaning for feature in features for meaning in self._meanings(feature) if any(meaning[2:])]
+        meanings += (meaning for meaning in self._reading.meanings if not meaning.name)
+        schema = EpisodeSchema(self._rate, tuple(features), self._reading.cameras, is_stepped, annotations)
+        return replace(schema, meanings=tuple(meanings))
+
+    def _meanings(self, feature: Feature) -> list[Meaning]:
+        """The profile's `kind` outweighs what a set states."""
+        signal = feature.signal
+        stated = meanings_of(self._reading.meanings, self._followed.get(signal, signal), feature.names)
+        try:
+            kinds = given_kinds(signal, len(stated), self._commands[signal]) if signal in self._commands else ()
+        except ValueError as error:
+            raise CaptureError(str(error)) from error
+        stated = [
+            meaning._replace(signal=signal, kind=kinds[column] if kinds and meaning.kind != PADDING else meaning.kind)
+            for column, meaning in enumerate(stated)
+        ]
+        timing = None if self._grid.is_stepped else self._grid.timings.get(signal)
+        rate_hz = timing.rate_hz if timing and any(meaning.kind in DELTAS for meaning in stated) else None
+        if rate_hz and abs(rate_hz / self._rate - 1) > _ONE_A_STEP:
+            raise CaptureError(
+                f"its {signal} holds deltas, which come {rate_hz:.3g} times a second, so steps at "
+                f"{float(self._rate):.6g} fps would lose or repeat some. Give the profile their rate as its `fps`, "
+                "and the dataset a lower one."
+            )
+        return stated
 
     def piece(self, cut: GridPiece) -> Piece:
         duration_s = float(len(cut.episode) / self._rate)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from fractions import Fraction
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -13,16 +14,19 @@ from bagmill.align.aligned_signal import AlignedSignal
 from bagmill.align.annotations import HeldAnnotation, held_annotation
 from bagmill.align.bad_readings import Quantity, quantity_of
 from bagmill.align.branches import check_present, whole_part
+from bagmill.align.command_kinds import Evidence
 from bagmill.align.defects import defects_in
 from bagmill.align.grid import GridPiece, Samples, row_positions, spare_steps, step_ns, step_times, with_end
 from bagmill.align.offsets import joint_offsets, latencies_s
 from bagmill.align.rivals import rival_publishers
 from bagmill.align.row_annotations import RowAnnotations
+from bagmill.align.row_deltas import summed_deltas
 from bagmill.align.row_values import UnknownValueError, mended
 from bagmill.align.series import Series
 from bagmill.errors import CaptureError, listed
 from bagmill.model.episode import Array, Episode, Times
 from bagmill.model.facts import SignalTiming
+from bagmill.model.meanings import meanings_of
 from bagmill.model.units import SECOND, to_ns
 from bagmill.project.calibration import Corrections
 from bagmill.project.mappings import CameraMapping, CommandMapping, NumberMapping, part_of
@@ -277,7 +281,22 @@ class RowGrid:
             sampled[:, first : first + 4] = resample.with_continuous_signs(sampled[:, first : first + 4])
         sampled[:, ~np.isfinite(values).any(axis=0)] = np.nan if sampled.dtype.kind == "f" else 0
         keeps_dtype = values.dtype.kind == "f" or not (_changes(signal) or mapping.resample in ("linear", "mean"))
+        if self._is_resampled and isinstance(mapping, CommandMapping):
+            stated, rows = meanings_of(self._reading.meanings, name, signal.names), self._corrected(signal, values)
+            times, rates = (series.time_ns[:steps], grid), (float(self._rate), float(self._profile.rate))
+            sums = summed_deltas(stated, mapping, rows[:steps], times, rates, lambda: self._evidence)
+            for column, deltas in sums.items():
+                sampled[:, column], keeps_dtype = deltas, values.dtype.kind == "f"
         return sampled.astype(values.dtype) if keeps_dtype else sampled, stamps
+
+    @cached_property
+    def _evidence(self) -> Evidence:
+        measured = [
+            self._corrected(signal, signal.series[0].values)[: self._stepping.steps]
+            for name, signal in self.signals.items()
+            if name.startswith(("state.", "observations.")) and signal.series
+        ]
+        return Evidence([np.hstack(measured, dtype=float)], float(self._rate))
 
     @staticmethod
     def _corrected(signal: AlignedSignal, values: Array) -> Array:

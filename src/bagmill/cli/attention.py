@@ -101,6 +101,8 @@ def _datasets(report: Report) -> Iterator[Section]:
                 f"Every episode of {name} is held out, so there is none to train on. Record more, or lower `valid`.",
                 [],
             )
+        if outcome.episodes and outcome.held_out == 0 and outcome.status != "failed":
+            yield f"No episode of {name} is held out, although it has `valid`. Record more, or change `valid`.", []
         for check, detail in outcome.failed_checks.items():
             checks[f"{check}. {detail}"].append(name)
     if checks:

@@ -40,7 +40,7 @@ _LATER = re.compile(r"next[/_].*|(infos?|rewards?|processed_actions?)([/_].*)?")
 _NO_STATE = re.compile(r".*(?<![a-z])(temp(erature)?s?|crc|checksum|seq|ticks?|count(er)?|time(stamps?)?)(?![a-z]).*")
 _BOOKKEEPING = re.compile(
     r"t|time(_[mun]?s)?|(time)?stamps?|(frame_|episode_|task_)?index|episode(_id)?|is_first|is_last|step|frame|(step_)?idx"
-    r"|source(_ns)?/(?!sim_state).*|env_states/.*"
+    r"|source(_ns)?/(?!sim_state).*|env_states/.*|present/(state|action|(observations|cameras|depth)/.*)"
 )
 _FILLER = re.compile(
     "obs|observations?|actions?|(rgb_|depth_)?images|cameras|sensor_data|agent|extra|value|colors|depths|vision"
@@ -122,7 +122,7 @@ def _take_named_parts(guess: Guess, parts: tuple[NamedPart, ...]) -> None:
             name: line for name, line in lines.items() if (group, line.settings.get("topic")) not in named
         }
     for part in (part for part in parts if part.topic in mapped - depth):
-        guess.add(part.group, part.name, topic=part.topic, field=part.field)
+        guess.add(part.group, part.name, topic=part.topic, field=part.field, kind=part.kind)
 
 
 def _words(info: TopicInfo) -> str:

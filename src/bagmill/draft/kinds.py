@@ -75,14 +75,19 @@ def _traits(
         overview = take_overview(entry.files, definitions, glance=_GLANCED_BYTES)
     except (CaptureError, OSError):
         return None
-    shape = frozenset(
-        (
-            i.topic,
-            i.count > 4,
-            i.picture and (i.picture.width, i.picture.height),
-            *sorted(n for f in i.fields.values() for n in f.names or [str(f.size)]),
-        )
-        for i in overview.topics
+    stepping = overview.stepping
+    stated = stepping and (None if stepping.fps_is_measured else stepping.fps, stepping.parts)
+    shape = (
+        stated,
+        frozenset(
+            (
+                i.topic,
+                i.count > 4,
+                i.picture and (i.picture.width, i.picture.height),
+                *sorted(n for f in i.fields.values() for n in f.names or [str(f.size)]),
+            )
+            for i in overview.topics
+        ),
     )
     if shape not in guesses or not guesses[shape].groups["state"]:
         guesses[shape] = guess_profile([overview])
@@ -93,7 +98,10 @@ def _traits(
         (line.settings.get("topic"), *sorted(line.settings.get("names", ()))) for line in guess.groups["state"].values()
     ]
     cameras = [(info.topic, info.picture.width, info.picture.height) for info in guess.cameras if info.picture]
-    return frozenset([*state, *cameras] if state else []), bool(overview.damage)
+    # An array has all its values in every episode, so a set's action counts too.
+    mapped = guess.topics("state") | guess.topics("action") if stepping else ()
+    arrays = [(stated, topic, *values) for topic, _, *values in shape[1] if topic in mapped]
+    return frozenset([*state, *cameras, *arrays] if state else []), bool(overview.damage)
 
 
 def _patterns(captures: list[SourceEntry], others: list[SourceEntry]) -> list[str]:

@@ -23,6 +23,11 @@ def split_of(row: Mapping[str, Any], demonstration: str, valid: float) -> str:
     return next((side for mask, side in _SIDES.items() if mask in given), "valid" if drawn < valid else "train")
 
 
+def is_held_out(labels: str) -> bool:
+    """Whether an episode's own set, or its label `masks`, holds it out."""
+    return any(_SIDES.get(mask) == "valid" for mask in _given({"labels": labels}) or ())
+
+
 def masks_of(row: Mapping[str, Any], demonstration: str, split: str, valid: float, *, is_set: bool) -> tuple[str, ...]:
     """If the split `is_set` by a group or a condition, the episode leaves its own masks of the other side."""
     if (given := _given(row)) is not None and is_set:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bagmill.model.annotations import Annotation, from_runs, run_starts
+from bagmill.model.meanings import Meaning, meanings_of
 
 Array = NDArray[Any]
 Times = NDArray[np.int64]
@@ -69,11 +70,15 @@ class EpisodeSchema:
     annotations: tuple[Annotation, ...] = ()  # sorted by name
     precise: tuple[str, ...] = ()  # the signals that float32 would spoil, sorted
     is_padded: bool = False  # a dataset with `pad`, whose episodes have masks
+    meanings: tuple[Meaning, ...] = ()  # of the values about which the profile or their set states anything
 
     @property
     def shape(self) -> "EpisodeSchema":
         """The schema without the traits of which a dataset has the union of its episodes'."""
-        return replace(self, annotations=(), precise=())
+        return replace(self, annotations=(), precise=(), meanings=())
+
+    def stated(self, feature: Feature) -> list[Meaning]:
+        return meanings_of(self.meanings, feature.signal, feature.names)
 
     def group(self, group: str) -> list[Feature]:
         return [feature for feature in self.features if feature.group == group]
@@ -105,6 +110,7 @@ class EpisodeSchema:
             **({"annotations": annotations} if annotations else {}),
             **({"precise": list(self.precise)} if self.precise else {}),
             **({"is_padded": True} if self.is_padded else {}),
+            **({"meanings": list(map(list, self.meanings))} if self.meanings else {}),
         }
 
     @classmethod
@@ -112,7 +118,8 @@ class EpisodeSchema:
         features = tuple(map(Feature.from_json, data["features"]))
         cameras = tuple(CameraSpec(*camera) for camera in data["views"])
         annotations = tuple(Annotation(*annotation) for annotation in data.get("annotations", ()))
-        traits = tuple(data.get("precise", ())), data.get("is_padded", False)
+        meanings = tuple(Meaning(*meaning) for meaning in data.get("meanings", ()))
+        traits = tuple(data.get("precise", ())), data.get("is_padded", False), meanings
         return cls(Fraction(data["rate"]), features, cameras, data["is_stepped"], annotations, *traits)
 
 

@@ -18,6 +18,7 @@ class Padding:
     joined: EpisodeSchema  # the dataset's
     places: Mapping[str, tuple[tuple[str, int], ...]]  # by the robot's signal: each value's joined signal and column
     cameras: tuple[str, ...]  # the joined cameras that the robot has, by signal
+    blank: tuple[tuple[str, int], ...] = ()  # the joined signal and column of each value that came as padding
 
     def padded(self, values: Mapping[str, Array]) -> dict[str, Array]:
         """Every joined signal, with zeros for what `values` lacks. The last axis of each array holds its values."""
@@ -39,6 +40,7 @@ class Padding:
     @cached_property
     def present(self) -> Presence:
         filled, masks = {place for places in self.places.values() for place in places}, dict[str, tuple[bool, ...]]()
+        filled -= set(self.blank)
         for part in (part for part in self.joined.features if part.group != "signals"):
             key = part.signal if part.group == "observations" else part.group
             masks[key] = (*masks.get(key, ()), *((part.signal, place) in filled for place in range(len(part.names))))
@@ -46,12 +48,14 @@ class Padding:
 
     def to_json(self) -> dict[str, Any]:
         places = {signal: list(map(list, places)) for signal, places in self.places.items()}
-        return {"joined": self.joined.to_json(), "places": places, "cameras": list(self.cameras)}
+        blank = {"blank": list(map(list, self.blank))} if self.blank else {}
+        return {"joined": self.joined.to_json(), "places": places, "cameras": list(self.cameras), **blank}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Padding":
         places = {signal: tuple(map(tuple, places)) for signal, places in data["places"].items()}
-        return cls(EpisodeSchema.from_json(data["joined"]), places, tuple(data["cameras"]))
+        blank = tuple(map(tuple, data.get("blank", ())))
+        return cls(EpisodeSchema.from_json(data["joined"]), places, tuple(data["cameras"]), blank)
 
 
 def mask_shapes(schema: EpisodeSchema) -> dict[str, list[str] | None]:

@@ -2,15 +2,26 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bagmill.errors import DatasetError, did_you_mean, listed
 from bagmill.model.columns import following, held_as, unwrapped
 from bagmill.model.episode import Array, Episode, EpisodeSchema, Feature
+from bagmill.model.meanings import PADDING, Meaning
 from bagmill.model.poses import MATRIX_ROWS, POSE_NAMES, quaternion_columns, rotation
-from bagmill.model.rotations import AXIS_ANGLE, MATRIX_COLUMNS, QUATERNION, RPY, as_numbers, from_numbers
+from bagmill.model.rotations import (
+    AXIS_ANGLE,
+    MATRIX_COLUMNS,
+    QUATERNION,
+    RPY,
+    Turn,
+    as_numbers,
+    recorded_turns,
+    split_axis,
+    stated_turns,
+)
 from bagmill.project.action_forms import ActionForm, RotationForm
 
 _ROTATIONS: dict[RotationForm, tuple[tuple[str, ...], str]] = {
@@ -26,26 +37,96 @@ _POSE_DELTAS = {
 }
 
 
+class _Layout(NamedTuple):
+    """Which of a signal's values are rotations."""
+
+    count: int
+    turns: Sequence[Turn]
+
+    @property
+    def plain(self) -> list[int]:
+        taken = {column for turn in self.turns for column in range(self.count)[turn.columns]}
+        return [column for column in range(self.count) if column not in taken]
+
+    @property
+    def shifts(self) -> list[slice | None]:
+        """For each rotation, where its position stands among the `plain` values."""
+        ends = (sum(column < turn.start for column in self.plain) for turn in self.turns)
+        return [slice(end - 3, end) if turn.has_position else None for turn, end in zip(self.turns, ends, strict=True)]
+
+    def written_as(self, form: tuple[str, ...]) -> "_Layout":
+        turns, grown = [], 0
+        for turn in self.turns:
+            turns.append(turn._replace(start=turn.start + grown, form=form))
+            grown += len(form) - len(turn.form)
+        return _Layout(self.count + grown, turns)
+
+    def split(self, rows: Array, signal: str) -> tuple[Array, list[Any]]:
+        try:
+            return rows[:, self.plain].astype(float), [recorded_turns(rows.astype(float), turn) for turn in self.turns]
+        except ValueError as error:
+            reason = str(error).removeprefix("it ")
+            raise DatasetError(f"`actions` needs rotations, but {signal} {reason}") from error
+
+    def joined(self, plain: Array, turns: Sequence[Any], *, canonical: bool = False) -> Array:
+        rows = np.empty((len(plain), self.count))
+        rows[:, self.plain] = plain
+        for turn, rotations in zip(self.turns, turns, strict=True):
+            rows[:, turn.columns] = as_numbers(rotations, turn.form, canonical=canonical)
+        return rows
+
+
 @dataclass(frozen=True)
 class FormedPart:
     name: str
     form: ActionForm
     target: Feature  # the part's command, or what is measured, which is then taken at the next step
     origin: Feature | None  # what a delta starts from
+    of_target: _Layout
+    of_origin: _Layout
 
     @property
     def is_pose(self) -> bool:
-        return self.form.threshold is None and is_pose(self.target)
+        """Whether it holds a rotation."""
+        return bool(self.of_target.turns)
 
     @property
-    def rotation(self) -> RotationForm:
-        return self.form.rotation or "quaternion"
+    def rotation(self) -> RotationForm | None:
+        """None where the rotations keep their form and their names."""
+        is_default = self.is_pose and (not self.origin or quaternion_columns(self.target.names))
+        return self.form.rotation or ("quaternion" if is_default else None)
+
+    @property
+    def kind(self) -> str:
+        return ("tool_delta" if self.form.frame == "tool" else "delta") if self.origin else ""
+
+    @property
+    def _written(self) -> _Layout:
+        return self.of_target.written_as(_ROTATIONS[self.rotation][0]) if self.rotation else self.of_target
 
     @property
     def feature(self) -> Feature:
-        names = (*POSE_NAMES[:3], *_ROTATIONS[self.rotation][0]) if self.is_pose else self.target.names
-        names = tuple(f"delta_{name}" for name in names) if self.origin else names
-        return Feature(f"action.{self.name}", "float64" if self.target.dtype == "float64" else "float32", names)
+        names, turns = list(self.target.names), self.of_target.turns
+        if self.rotation:
+            is_one_pose = len(turns) == 1 and turns[0].has_position and len(self.of_target.plain) == 3
+            names[:3] = POSE_NAMES[:3] if is_one_pose else names[:3]
+            for number, turn in reversed(list(enumerate(turns))):
+                prefix = (split_axis(names[turn.start])[0] or f"{number}_") if turns[1:] else ""
+                names[turn.columns] = [prefix + axis for axis in _ROTATIONS[self.rotation][0]]
+        dtype = "float64" if self.target.dtype == "float64" else "float32"
+        return Feature(f"action.{self.name}", dtype, tuple(f"delta_{name}" if self.origin else name for name in names))
+
+    def meanings(self, given: EpisodeSchema) -> list[Meaning]:
+        """What is formed from padding is padding. A rotation that keeps its form keeps its set's word for that."""
+        feature, stated = self.feature, given.stated(self.target)
+        if self.rotation:
+            stated = [Meaning("", "", PADDING * any(meaning.kind == PADDING for meaning in stated))] * len(
+                feature.names
+            )
+        return [
+            Meaning(feature.signal, name, PADDING if old.kind == PADDING else self.kind, old.rotation * self.is_pose)
+            for name, old in zip(feature.names, stated, strict=True)
+        ]
 
     def convention(self) -> dict[str, Any]:
         target = f"{self.target.signal}[{'t' if self.target.group == 'action' else 't + 1'}]"
@@ -59,7 +140,11 @@ class FormedPart:
             frame = self.form.frame or "base"
             about |= {"form": "pose_delta", "frame": frame, "rule": _POSE_DELTAS[frame]}
         if self.is_pose:
-            about |= {"rotation": self.rotation, "rotation_rule": _ROTATIONS[self.rotation][1]}
+            form = self._written.turns[0].form
+            alike = (name for name, (own, _) in _ROTATIONS.items() if set(own) == set(form))
+            written = self.rotation or next(alike)
+            rule = _ROTATIONS[written][1] if form == _ROTATIONS[written][0] else f"in the order {' '.join(form)}"
+            about |= {"rotation": written, "rotation_rule": rule}
         return about
 
     def values(self, episode: Episode) -> Array:
@@ -68,17 +153,19 @@ class FormedPart:
         if self.form.threshold is not None:
             _check_finite(target, signal)
             return np.asarray((target > self.form.threshold) != self.form.invert)
-        target = target.astype(float)
+        plain, turns = self.of_target.split(target, signal)
         if self.origin is None:
-            return self._written(target[:, :3], _turns(self.target, target))
-        origin = episode.values[self.origin.signal].astype(float)
+            return self._written.joined(plain, turns)
+        before, turns_before = self.of_origin.split(episode.values[self.origin.signal], self.origin.signal)
         if not self.is_pose:
-            return np.asarray(np.diff(unwrapped(np.stack([origin, target])), axis=0)[0])
-        shift, back = target[:, :3] - origin[:, :3], _turns(self.origin, origin).inv()
-        turn = _turns(self.target, target)
-        if self.form.frame == "tool":
-            return self._written(back.apply(shift), back * turn)
-        return self._written(shift, turn * back)
+            return np.asarray(np.diff(unwrapped(np.stack([before, plain])), axis=0)[0])
+        moves, changes, in_tool = plain - before, [], self.form.frame == "tool"
+        for turn, turn_before, shift in zip(turns, turns_before, self.of_target.shifts, strict=True):
+            back = turn_before.inv()
+            changes.append(back * turn if in_tool else turn * back)
+            if in_tool and shift:
+                moves[:, shift] = back.apply(moves[:, shift])
+        return self._written.joined(moves, changes, canonical=True)
 
     def check_tools(self, tools: Mapping[str, Any]) -> None:
         """Raises DatasetError if a calibration moves only one end of a delta, which would then hold that offset."""
@@ -95,26 +182,31 @@ class FormedPart:
         `origin` is what was measured at the first step. By each next step, it moves the share `followed` of the delta.
         """
         if self.origin is None or origin is None:
-            return _poses(self.target, values[:, :3], self._read(values[:, 3:]))
+            return self.of_target.joined(*self._written.split(values, "it"))
         if not self.is_pose:
             return np.asarray(origin + values + followed * (np.cumsum(values, axis=0) - values))
-        position, turn, targets = origin[None, :3], _turns(self.origin, origin[None]), []
+        (plain, turns), targets = self.of_origin.split(origin[None], self.origin.signal), []
         for delta in values[:, None]:
-            shift, change = delta[:, :3], self._read(delta[:, 3:])
-            if self.form.frame == "tool":
-                shift, change = turn.apply(shift), turn * change * turn.inv()
-            targets.append(_poses(self.target, position + shift, change * turn))
-            position, turn = position + followed * shift, rotation().from_rotvec(followed * change.as_rotvec()) * turn
+            moves, changes = self._written.split(delta, "it")
+            for number, shift in enumerate(self.of_target.shifts if self.form.frame == "tool" else ()):
+                changes[number] = turns[number] * changes[number] * turns[number].inv()
+                if shift:
+                    moves[:, shift] = turns[number].apply(moves[:, shift])
+            pairs = list(zip(changes, turns, strict=True))
+            targets.append(self.of_target.joined(plain + moves, [change * turn for change, turn in pairs]))
+            plain = plain + followed * moves
+            turns = [rotation().from_rotvec(followed * change.as_rotvec()) * turn for change, turn in pairs]
         return np.vstack(targets)
 
     def followed(self, episodes: Sequence[Episode]) -> float:
         """The share of a delta that the robot moves within one step. Of a pose, the position tells."""
         if self.origin is None or self.target.group != "action":
             return 1.0
-        columns = slice(3 if self.is_pose else None)
+        columns = next(filter(None, self.of_target.shifts), slice(None))
         moved = asked = 0.0
         for episode in episodes:
-            origin, target = (episode.values[part.signal][:, columns] for part in (self.origin, self.target))
+            origin = episode.values[self.origin.signal][:, self.of_origin.plain[columns]]
+            target = episode.values[self.target.signal][:, self.of_target.plain[columns]]
             delta, move = (
                 np.diff(unwrapped(np.stack([origin, target])), axis=0)[0, :-1],
                 np.diff(unwrapped(origin), axis=0),
@@ -143,34 +235,6 @@ class FormedPart:
         stamps = episode.stamps[self.target.signal]
         return stamps if self.target.group == "action" else np.append(stamps[1:], stamps[-1])
 
-    def _written(self, position: Array, turn: Any) -> Array:
-        return np.hstack([position, as_numbers(turn, _ROTATIONS[self.rotation][0], canonical=self.origin is not None)])
-
-    def _read(self, numbers: Array) -> Any:
-        return from_numbers(numbers, _ROTATIONS[self.rotation][0])
-
-
-def is_pose(feature: Feature) -> bool:
-    """A position, and then a quaternion in any order: ManiSkill's has w first."""
-    return bool(quaternion_columns(feature.names))
-
-
-def _turns(feature: Feature, poses: Array) -> Any:
-    quaternions = poses[:, quaternion_columns(feature.names)]
-    lengths = np.linalg.norm(quaternions, axis=1)
-    if len(unusable := np.flatnonzero(~np.isfinite(lengths) | (lengths == 0))):
-        raise DatasetError(
-            f"`actions` needs rotations, but {feature.signal} has the quaternion {quaternions[unusable[0]].tolist()} "
-            f"near step {unusable[0]}. Check its recording, or choose another signal."
-        )
-    return rotation().from_quat(quaternions)
-
-
-def _poses(feature: Feature, positions: Array, turns: Any) -> Array:
-    """The inverse of `_turns`: poses with the quaternion in the feature's order."""
-    order = [POSE_NAMES[3:].index(name[-2:]) for name in feature.names[3:]]
-    return np.hstack([positions, turns.as_quat()[:, order]])
-
 
 def formed_part(name: str, form: ActionForm, schema: EpisodeSchema) -> FormedPart:
     """Raises DatasetError if these episodes lack what the form needs."""
@@ -185,28 +249,39 @@ def formed_part(name: str, form: ActionForm, schema: EpisodeSchema) -> FormedPar
             f"`actions` names {name!r}, but the profile's action has {listed(commands)}.{did_you_mean(name, commands)} "
             "Correct the name, or add that part to the profile."
         )
-    part = FormedPart(
-        name, form, measured if measured and not from_command else commands[name], measured if form.delta else None
-    )
-    target_has = f"{part.target.signal} has the values {listed(part.target.names)}"
+    target, origin = measured if measured and not from_command else commands[name], measured if form.delta else None
+    of_target, of_origin = (_layout(feature, form, schema) for feature in (target, origin or target))
+    if origin and of_target.count == of_origin.count and not quaternion_columns(origin.names):
+        # A command without names is written like the pose that it commands.
+        of_target = of_target if of_target.turns else of_origin
+    part = FormedPart(name, form, target, origin, of_target, of_origin)
+    target_has = f"{target.signal} has the values {listed(target.names)}"
     if (form.pose or form.frame or form.rotation) and not part.is_pose:
         raise DatasetError(
-            f"`actions.{name}` needs a pose, but {target_has}. Choose a signal whose `names` are {listed(POSE_NAMES)}, "
-            "or give it those `names`, with the quaternion's in the order that it has."
+            f"`actions.{name}` needs a pose, but {target_has}. Choose a pose, or give this one `names` in the "
+            "profile: x, y, z, and then qx, qy, qz, qw in its own order, or roll, pitch, yaw, or rx, ry, rz."
         )
-    if part.origin and not _are_alike(part.origin, part.target):
+    if origin and not _are_alike(part, origin):
         raise DatasetError(
-            f"`actions.{name}` subtracts {part.origin.signal}, with {listed(part.origin.names)}, but {target_has}. "
+            f"`actions.{name}` subtracts {origin.signal}, with {listed(origin.names)}, but {target_has}. "
             "Choose a signal with the same values in the same order, or `target: next`."
         )
     return part
 
 
-def _are_alike(one: Feature, other: Feature) -> bool:
-    if is_pose(one) or is_pose(other):
-        return is_pose(one) and is_pose(other)
-    is_reordered = one.names != other.names and set(one.names) == set(other.names)
-    return len(one.names) == len(other.names) and not is_reordered
+def _layout(feature: Feature, form: ActionForm, schema: EpisodeSchema) -> _Layout:
+    count = len(feature.names)
+    try:
+        return _Layout(count, stated_turns(schema.stated(feature), range(count)) if form.threshold is None else [])
+    except ValueError as error:
+        raise DatasetError(str(error)) from error
+
+
+def _are_alike(part: FormedPart, origin: Feature) -> bool:
+    sides = (part.target, part.of_target), (origin, part.of_origin)
+    one, other = ([feature.names[column] for column in layout.plain] for feature, layout in sides)
+    is_reordered = one != other and set(one) == set(other)
+    return len(one) == len(other) and not is_reordered and part.of_target.shifts == part.of_origin.shifts
 
 
 def _measured(part: str, name: str, schema: EpisodeSchema) -> Feature:

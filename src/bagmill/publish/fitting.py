@@ -12,13 +12,15 @@ from bagmill.errors import DatasetError, listed
 from bagmill.formats.format import Format
 from bagmill.formats.selection import Member, Selection
 from bagmill.model.episode import EpisodeSchema, Feature
+from bagmill.model.meanings import PADDING
 from bagmill.project.datasets import Dataset
 from bagmill.publish.choosing import Omission
-from bagmill.publish.joining import obstacle, paddings_of
+from bagmill.publish.joining import obstacle, paddings_of, unlike_commands
 from bagmill.publish.joining_annotations import Annotations, join_annotations
 from bagmill.publish.refusals import Refusals
 from bagmill.publish.shaping import Shaping
 from bagmill.publish.thinning import Rules
+from bagmill.publish.thinning_rules import Kinds
 
 OTHER_SHAPE, NOT_EXPORTABLE = "other_shape", "not_exportable"
 _FLOATS = ("float16", "float32", "float64")
@@ -34,6 +36,7 @@ class Batch(NamedTuple):
     schema: EpisodeSchema
     rows: list[int]
     rules: Callable[[], Rules]  # for the dataset's `fps`
+    kinds: Callable[[], Kinds]  # the same function for batches that are judged together
 
 
 class PublishedOrder(NamedTuple):
@@ -69,6 +72,7 @@ class Fitting:
     def fit(self, batches: Sequence[Batch]) -> Fit:
         shaped, limited = self._shaped(batches), dict[int, Omission]()
         alike = self._joinable(shaped) if self.settings.pad else self._of_one_shape(self._admitted(shaped))
+        alike = self._of_like_commands(alike, batches)
         _, clashes = self._annotations(alike)
         self._unfit.update((row, Omission(OTHER_SHAPE, reason)) for row, reason in clashes.items())
         alike = [(shaping, rows) for shaping, rows in alike if rows[0] not in clashes]
@@ -90,7 +94,7 @@ class Fitting:
         ranked = _ranked({number: batch.rows for number, batch in enumerate(batches)}, self.held)
         models = [*filter(None, [self.published.own]), *(batches[number].schema for number in ranked)]
         floats, shaped = _widest_floats(self.settings, {batch.schema: None for batch in batches}, models), []
-        for given, rows, rules in batches:
+        for given, rows, rules, _ in batches:
             try:
                 shaped.append((Shaping.of(self.settings, given, models, floats.get(given), rules), rows))
             except DatasetError as error:
@@ -135,16 +139,36 @@ class Fitting:
                 joinable.append((shaping, rows))
         return sorted(joinable, key=lambda pair: pair[1][0])
 
+    def _of_like_commands(self, shaped: Shaped, batches: Sequence[Batch]) -> Shaped:
+        """Those that put no position into a column of deltas, or the like."""
+        if len({batch.kinds for batch in batches}) < 2:
+            return shaped
+        ranked, robots = _ranked({number: rows for number, (_, rows) in enumerate(shaped)}, self.held), []
+        judges = {row: batch.kinds for batch in batches for row in batch.rows}
+        for shaping, rows in map(shaped.__getitem__, ranked):
+            told, forms = judges[rows[0]](), {part.feature.signal: part for part in shaping.actions}
+            parts = [part for part in shaping.given.features if part.signal in told.keys() - forms.keys()]
+            kinds = {(p.signal, name): kind for p in parts for name, kind in zip(p.names, told[p.signal], strict=True)}
+            kinds |= {(signal, name): form.kind for signal, form in forms.items() for name in form.feature.names}
+            robots.append((shaping.schema, kinds))
+        for place, reason in unlike_commands(robots).items():
+            self._unfit.update(dict.fromkeys(shaped[ranked[place]][1], Omission(OTHER_SHAPE, reason)))
+        return [(shaping, rows) for shaping, rows in shaped if rows[0] not in self._unfit]
+
     def _joined(self, alike: Shaped) -> Shaped:
         if self.settings.pad:
             paddings = paddings_of([shaping.schema for shaping, _ in alike], self.published.joined)
             pairs = zip(alike, paddings, strict=True)
             return self._admitted([(replace(shaping, padding=padding), rows) for (shaping, rows), padding in pairs])
-        if len({shaping.given.is_stepped for shaping, _ in alike}) == 1:
+        are_mixed = len({shaping.given.is_stepped for shaping, _ in alike}) > 1
+        some_state = len({bool(shaping.convention) for shaping, _ in alike}) > 1
+        if not (are_mixed or some_state):
             return alike
-        return self._admitted(
-            [(replace(shaping, among_recordings=shaping.given.is_stepped), rows) for shaping, rows in alike]
-        )
+        mixed = []
+        for shaping, rows in alike:
+            among = are_mixed and shaping.given.is_stepped, some_state and not shaping.convention
+            mixed.append((replace(shaping, among_recordings=among[0], among_conventions=among[1]), rows))
+        return self._admitted(mixed)
 
     def _annotations(self, shaped: Shaped) -> tuple[Annotations, dict[int, str]]:
         by_annotations = defaultdict[Annotations, list[int]](list)
@@ -154,7 +178,9 @@ class Fitting:
 
     def _schema(self, shaped: Shaped) -> EpisodeSchema:
         precise = {signal for shaping, _ in shaped for signal in shaping.schema.precise}
-        return replace(shaped[0][0].schema, annotations=self._annotations(shaped)[0], precise=tuple(sorted(precise)))
+        meanings = {one[:2]: one for shaping, _ in shaped for one in shaping.schema.meanings if one.kind != PADDING}
+        schema = replace(shaped[0][0].schema, annotations=self._annotations(shaped)[0], precise=tuple(sorted(precise)))
+        return replace(schema, meanings=tuple(meanings.values()))
 
 
 def _comparable(schema: EpisodeSchema) -> EpisodeSchema:

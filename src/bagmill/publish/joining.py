@@ -2,19 +2,24 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from bagmill.align.command_kinds import CHANGE, DIFFERENCE, DOUBT
+from bagmill.errors import listed
 from bagmill.formats.names import SIM_STATE, flat_name
 from bagmill.formats.steps import usual_signals
 from bagmill.model.episode import CameraSpec, Episode, EpisodeSchema, Feature
+from bagmill.model.meanings import PADDING
 from bagmill.model.padding import Padding
 
 _GROUPS = ("state", "action", "observations", "signals")
 # A name such as `x` says what it is only together with its part.
 _GENERIC = re.compile(r"(.*[._/])?([dqrvw]?[xyzw]|d?(roll|pitch|yaw)|r\d\d)|(delta_)?(data|position|value|\d+)")
+_NUMBERED = re.compile(r"(.*?)\d+")
+_KINDS = {DIFFERENCE: "delta", CHANGE: "delta or velocity", DOUBT: ""}
 
 _Column = tuple[str, str, int]  # its signal or only its group, its name, and how many before it have that name
 
@@ -50,9 +55,59 @@ def paddings_of(schemas: Sequence[EpisodeSchema], published: EpisodeSchema | Non
             joined,
             {part.signal: tuple(places[column] for column in columns.of(part)) for part in columns.parts_of(schema)},
             tuple(camera.signal for camera in schema.cameras),
+            tuple(
+                places[column]
+                for part in columns.parts_of(schema)
+                for column, meaning in zip(columns.of(part), schema.stated(part), strict=False)
+                if meaning.kind == PADDING
+            ),
         )
         for schema in schemas
     ]
+
+
+def unlike_commands(robots: Sequence[tuple[EpisodeSchema, Mapping[tuple[str, str], str]]]) -> dict[int, str]:
+    """Why some schemas would put another kind of command into a column than those before them, by their number.
+
+    Each schema comes with the kinds of its commands, by signal and name.
+    """
+    columns, taken, reasons = _Columns([schema for schema, _ in robots]), dict[_Column, str](), {}
+    for number, (schema, kinds) in enumerate(robots):
+        own = {
+            column: _KINDS.get(kind, kind)
+            for part in schema.group("action")
+            for column, name in zip(columns.of(part), part.names, strict=True)
+            if (kind := kinds.get((part.signal, name), DOUBT)) not in ("", DOUBT)
+        }
+        if unlike := [column for column, kind in own.items() if _differ(kind, taken.get(column, kind))]:
+            reasons[number] = (
+                f"its action's {listed(name for _, name, _ in unlike)} would join another kind of command: it has a "
+                f"{own[unlike[0]]} where the other episodes have a {taken[unlike[0]]}. Give it a dataset of its own "
+                "with `where`, or other `names` and `pad`. If that is wrong, give the profiles a `kind`."
+            )
+        else:
+            taken |= {column: kind for column, kind in own.items() if column not in taken or kind != _KINDS[CHANGE]}
+    return reasons
+
+
+def _differ(one: str, other: str) -> bool:
+    return one != other and (_KINDS[CHANGE] not in (one, other) or "position" in (one, other))
+
+
+def joined_by_number(schemas: Sequence[EpisodeSchema]) -> str | None:
+    """A note where names such as motor_5 join robots that have unlike numbers of them."""
+    counts = defaultdict[tuple[str, str], set[int]](set)
+    for schema in schemas:
+        parts = (part for part in schema.features if part.group != "signals")
+        stems = ((part.group, match[1]) for part in parts for match in map(_NUMBERED.fullmatch, part.names) if match)
+        for stem, count in Counter(stems).items():
+            counts[stem].add(count)
+    for (_, prefix), unlike in ((stem, unlike) for stem, unlike in counts.items() if len(unlike) > 1):
+        return (
+            f"`pad` joins the values {prefix}N by their number, although its robots have {listed(map(str, sorted(unlike)))} "
+            "of them. A gripper may so join another robot's joint. Give them `names` in the profiles."
+        )
+    return None
 
 
 def _holding(dtypes: set[str]) -> str:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
-from itertools import islice
 from typing import Any
 
 import polars as pl
@@ -17,10 +16,12 @@ from bagmill.catalog.row_views import RowViews
 from bagmill.catalog.tables import episode_table
 from bagmill.errors import StoreError, listed
 from bagmill.formats.selection import Member, Selection
-from bagmill.model.episode import EpisodeSchema
+from bagmill.model.episode import Episode, EpisodeSchema
 from bagmill.project.datasets import Dataset, HeldOut
+from bagmill.project.profile import Profile
 from bagmill.publish.choosing import Omission, choose_episodes
 from bagmill.publish.fitting import Batch, Fit, Fitting, Held, PublishedOrder
+from bagmill.publish.joining import joined_by_number
 from bagmill.publish.limiting import Limiter
 from bagmill.publish.loss import lost_to_failures, lost_to_fitting, lost_to_flags, published_rows
 from bagmill.publish.members import Members
@@ -30,7 +31,7 @@ from bagmill.publish.setups import RobotSetup, robot_setups
 from bagmill.publish.shaping import Shaping
 from bagmill.publish.splitting import Sides, sides_of
 from bagmill.publish.thinning import Rules
-from bagmill.publish.thinning_rules import thinning_rules
+from bagmill.publish.thinning_rules import Kinds, command_kinds, thinning_rules
 from bagmill.publish.withholding import note_on_unknown
 from bagmill.quality.datasets import DatasetCheck, check_dataset
 from bagmill.quality.measurements import Summaries
@@ -53,7 +54,7 @@ class DatasetPlan:
     exported_manifest: Callable[[], pl.DataFrame] = pl.DataFrame  # with only the dataset's `labels`
     order: Mapping[str, Any] = field(default_factory=dict)  # of its values, for the next version to keep
     moved_groups: Mapping[str, str] = field(default_factory=dict)  # by `valid`, for the next version to keep
-    notes: tuple[str, ...] = ()  # on labels that `valid`, `limit` and `labels` miss
+    notes: tuple[str, ...] = ()  # on labels that `valid`, `limit` and `labels` miss, and on what `pad` joins
     is_current: bool = False  # the latest version is this very one
     flagged: Mapping[int, list[str]] = field(default_factory=dict)  # by row: `exclude`, or the flags that keep it out
     omitted: Mapping[int, Omission] = field(default_factory=dict)  # by row: the others that are kept out
@@ -110,7 +111,8 @@ class Planner:
             loss = lost_to_fitting(latest, self._rows, held(), fit.unfit, [*fit.members, *fit.limited])
         omitted, unknown = choice.omitted | fit.unfit | fit.limited, tuple(choice.unknown_labels)
         plan = replace(plan, flagged=choice.flagged, omitted=omitted, unknown_labels=unknown, loss=loss)
-        notes = sides.note, limit.note if limit else None, note_on_unknown(catalog, settings.labels or ())
+        numbered = joined_by_number([shaping.formed for shaping, _ in fit.shapings])
+        notes = sides.note, limit.note if limit else None, note_on_unknown(catalog, settings.labels or ()), numbered
         plan = replace(plan, moved_groups=sides.moved, notes=tuple(filter(None, notes)))
         if fit.members:
             return self._with_selection(plan, fit)
@@ -134,21 +136,24 @@ class Planner:
     def _batches(self, settings: Dataset, rows: list[int]) -> list[Batch]:
         # Equal schemas are one object, which is far quicker to tell apart than to compare.
         by_identity, schemas = defaultdict(list), self._members_with(settings.exported_labels).schemas
-        profiles = self.catalog.rows["profile"].to_list() if settings.fps else None
+        profiles, robots = (self.catalog.rows[name].to_list() for name in ("profile", "robot"))
         for row in rows:
-            by_identity[id(schemas[row]), profiles and profiles[row]].append(row)
-        return [
-            Batch(schemas[group[0]], group, partial(self._thinning_rules, group[0], rows))
-            for group in by_identity.values()
-        ]
+            # Imported sets that share a profile may still mean other things by their actions.
+            schema = schemas[row]
+            by_identity[id(schema), profiles[row], schema.is_stepped and robots[row]].append(row)
+        # Episodes are judged together whatever annotations they have.
+        samples, batches = defaultdict[object, list[int]](list), []
+        judges: dict[object, Callable[[], Kinds]] = {}
+        for (_, name, robot), group in by_identity.items():
+            schema, profile = schemas[group[0]], self._project.settings.profiles[name]
+            samples[alike := (schema.features, schema.meanings, name, robot)] += group[:_SAMPLED_EPISODES]
+            judge = cache(partial(command_kinds, schema, profile, partial(self._first_episodes, samples[alike])))
+            kinds = judges.setdefault(alike, judge)
+            batches.append(Batch(schema, group, partial(_thinning_rules, schema, profile, kinds), kinds))
+        return batches
 
-    def _thinning_rules(self, row: int, rows: list[int]) -> Rules:
-        """By the first episodes of the row's profile that have its values, whatever annotations they have."""
-        schemas, name = self.catalog.schemas, self._rows[row]["profile"]
-        alike = (other for other in rows if schemas[other].features == schemas[row].features)
-        first = islice((other for other in alike if self._rows[other]["profile"] == name), _SAMPLED_EPISODES)
-        profile = self._project.settings.profiles[name]
-        return thinning_rules(schemas[row], profile, lambda: [self._members.piece(other).episode() for other in first])
+    def _first_episodes(self, rows: list[int]) -> list[Episode]:
+        return [self._members.piece(row).episode() for row in sorted(rows)[:_SAMPLED_EPISODES]]
 
     def _with_selection(self, plan: DatasetPlan, fit: Fit) -> DatasetPlan:
         assert fit.schema is not None
@@ -224,6 +229,10 @@ class Planner:
             [name, self._project.formats[name].version(), options.model_dump(exclude_defaults=True)]
             for name, options in sorted(settings.formats.items())
         ]
+
+
+def _thinning_rules(schema: EpisodeSchema, profile: Profile, kinds: Callable[[], Kinds]) -> Rules:
+    return thinning_rules(schema, profile, kinds())
 
 
 def _moved_groups(plan: DatasetPlan) -> dict[str, str] | None:

@@ -9,12 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from bagmill.align.command_kinds import named_kind
 from bagmill.converters import code_version
+from bagmill.errors import DatasetError
 from bagmill.formats.selection import Clip, Content, Member
 from bagmill.formats.steps import check_signals
 from bagmill.media.geometry import Geometry, Size
 from bagmill.media.picture import Picture, black_picture
 from bagmill.model.episode import CameraSpec, Episode, EpisodeSchema
+from bagmill.model.meanings import PADDING, Meaning
 from bagmill.model.padding import Padding
 from bagmill.project.datasets import Dataset
 from bagmill.publish.actions import FormedPart, formed_part, with_actions
@@ -39,6 +42,7 @@ class Shaping:
     thinning: Thinning | None = None
     padding: Padding | None = None  # from `formed` to the dataset's schema
     among_recordings: bool = False  # episodes of a set then get the dtypes of recordings
+    among_conventions: bool = False  # other episodes state an `action_convention`, so these have an empty one
 
     @classmethod
     def of(
@@ -55,6 +59,13 @@ class Shaping:
         """
         check_signals(schema)
         check_annotations(schema.annotations)
+        blank = {meaning.signal for meaning in schema.meanings if meaning.kind == PADDING}
+        if blank and not settings.pad:
+            raise DatasetError(
+                f"its set fills some of {min(blank)} with padding, which would pass for recorded values. Give the "
+                "dataset `pad: true`, which keeps the masks."
+            )
+        real = replace(schema, cameras=tuple(camera for camera in schema.cameras if camera.signal not in blank))
         stride = stride_of(schema.rate, settings.fps) if settings.fps else 1
         gathering = rules() if stride > 1 else {}
         floats = {**(floats or {}), **fractional(schema, gathering)}
@@ -62,7 +73,7 @@ class Shaping:
             replace(part, dtype=floats.get(part.signal, stood_for(part, models).dtype)) for part in schema.features
         )
         widened = tuple((part.signal, part.dtype) for part in features if part not in schema.features)
-        schema, cameras = replace(schema, features=features), chosen_cameras(settings, schema, models)
+        schema, cameras = replace(schema, features=features), chosen_cameras(settings, real, models)
         ordered = in_order_of(replace(schema, cameras=tuple(cameras)), models)
         if isinstance(settings.cameras, dict):
             ordered = replace(ordered, cameras=tuple(cameras))
@@ -73,7 +84,7 @@ class Shaping:
             formed_part(name, form, ordered) for name, form in settings.actions.items() if name not in others
         )
         renamed = {camera.signal: signal for camera, signal in cameras.items() if camera.signal != signal}
-        thinning = Thinning(stride, features, gathering) if stride > 1 else None
+        thinning = Thinning(stride, features, gathering, schema.meanings) if stride > 1 else None
         return cls(schema, ordered, settings.size, actions, widened, renamed, thinning)
 
     @property
@@ -86,7 +97,7 @@ class Shaping:
 
     @cached_property
     def _changes_nothing(self) -> bool:
-        return self.ordered == self.given and not (self.resized or self.actions or self.widened or self._mixing)
+        return self.ordered == self.given and not (self.resized or self.convention or self.widened or self._mixing)
 
     @cached_property
     def _mixing(self) -> list[object]:
@@ -96,19 +107,30 @@ class Shaping:
             "thinning": self.thinning and [self.thinning.stride, self.thinning.rules],
             "padding": self.padding and self.padding.to_json(),
             "among_recordings": self.among_recordings,
+            "among_conventions": self.among_conventions,
+            "rotations": [meaning for meaning in self.given.meanings if meaning.rotation],
         }
         return [pair for pair in changes.items() if pair[1]]
 
     @cached_property
     def _key(self) -> str:
-        return key_of(self.formed.signals, self._convention, *self.moves.items(), *self.widened, *self._mixing)
+        return key_of(self.formed.signals, self.convention, *self.moves.items(), *self.widened, *self._mixing)
 
     @cached_property
     def schema(self) -> EpisodeSchema:
         if not self.padding:
             return self.formed
         precise = {target for signal in self.formed.precise for target, _ in self.padding.places.get(signal, ())}
-        return replace(self.padding.joined, annotations=self.given.annotations, precise=tuple(sorted(precise)))
+        schema = replace(self.padding.joined, annotations=self.given.annotations, precise=tuple(sorted(precise)))
+        return replace(schema, meanings=tuple(map(self._placed, self.formed.meanings)))
+
+    def _placed(self, meaning: Meaning) -> Meaning:
+        """The meaning under the signal and name that its value has in the dataset."""
+        if not self.padding:
+            return meaning
+        own, joined = ({part.signal: part.names for part in s.features} for s in (self.formed, self.padding.joined))
+        signal, column = self.padding.places[meaning.signal][own[meaning.signal].index(meaning.name)]
+        return meaning._replace(signal=signal, name=joined[signal][column])
 
     @cached_property
     def formed(self) -> EpisodeSchema:
@@ -123,8 +145,12 @@ class Shaping:
         precise = {*self.given.precise} - {part.feature.signal for part in self.actions}
         poses = (part for part in self.actions if part.is_pose and not part.origin)
         precise |= {part.feature.signal for part in poses if part.target.signal in self.given.precise}
+        forms = {part.feature.signal: part.meanings(self.given) for part in self.actions}
+        stated = (forms.get(signal) or self.given.stated(part) for signal, part in features.items())
+        meanings = (one for part in stated for one in part if any(one[2:]) and not one.signal.startswith("signals."))
         return replace(
             self.given,
+            meanings=tuple(meanings),
             rate=self.given.rate / (self.thinning.stride if self.thinning else 1),
             is_stepped=self.given.is_stepped and not self.among_recordings,
             features=tuple(features.values()),
@@ -140,8 +166,15 @@ class Shaping:
         }
 
     @cached_property
-    def _convention(self) -> dict[str, Any]:
-        return {part.name: part.convention() for part in self.actions}
+    def convention(self) -> dict[str, Any]:
+        """By part. Under `kinds` are those that no name tells, by their column in the dataset's action."""
+        conventions = {part.name: part.convention() for part in self.actions}
+        values = [(part.signal, name) for part in self.schema.group("action") for name in part.names]
+        for meaning in (meaning for meaning in self.formed.meanings if meaning.signal.startswith("action.")):
+            if meaning.kind not in ("", PADDING, named_kind(meaning.name)):
+                about = conventions.setdefault(meaning.signal.removeprefix("action."), {"form": "recorded"})
+                about.setdefault("kinds", {})[str(values.index(self._placed(meaning)[:2]))] = meaning.kind
+        return conventions
 
     def member(self, member: Member) -> Member:
         if self._changes_nothing:
@@ -165,7 +198,7 @@ class Shaping:
             clips=clips,
             content=_ShapedContent(member.content, self, member.row["success"], member.row["calibration"]),
             shaping=self._key,
-            action_convention=self._convention if self._convention or self.padding else None,
+            action_convention=self.convention if self.convention or self.padding or self.among_conventions else None,
             present=self.padding.present if self.padding else None,
         )
 

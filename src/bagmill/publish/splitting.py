@@ -8,7 +8,7 @@ import polars as pl
 from bagmill.catalog.build import Catalog
 from bagmill.catalog.query import collect, matching, with_unknown_labels
 from bagmill.errors import listed
-from bagmill.formats.masks import draw, split_of
+from bagmill.formats.masks import draw, is_held_out, split_of
 from bagmill.project.datasets import HeldOut
 from bagmill.publish.grouping import groups_of
 from bagmill.store.keys import key_of
@@ -41,10 +41,12 @@ def sides_of(
         firsts = {take: row for row, take in reversed(list(enumerate(own)))} if takes != own else {}
         copies = {row: firsts[takes[row]] for row in rows if takes[row] != own[row]}
         return Sides({row: split_of({"labels": labels[first]}, own[first], valid) for row, first in copies.items()})
+    masked = catalog.rows.with_row_index("_row").filter(pl.col("labels").str.contains('"masks"', literal=True))
+    own_held_out = [row for row, labels in masked["_row", "labels"].iter_rows() if is_held_out(labels)]
     if valid.where:
         table = with_unknown_labels(catalog.episodes, valid.where).lazy().with_row_index("_row").filter(status="ok")
         chosen = collect(matching(table, valid.where).select("_row"), valid.where)["_row"].to_list()
-        return Sides(_splits(rows, takes, chosen))
+        return Sides(_splits(rows, takes, chosen + own_held_out))
     groups = groups_of(catalog.episodes, valid.by, "by")
     digests = {group: key_of(group) for group in set(groups) if None not in group}
     named = {row: digests[group] for row, group in enumerate(groups) if group in digests}
@@ -55,7 +57,8 @@ def sides_of(
     newly = _for_an_empty_side(sorted(draws, key=draws.__getitem__), sides, settled)
     sides |= newly
     usable = catalog.rows.with_row_index("_row").filter(pl.col("status") == "ok")["_row"]
-    splits = _splits(rows, takes, [row for row in usable if row in named and sides[named[row]] == "valid"])
+    chosen = [row for row in usable if row in named and sides[named[row]] == "valid"]
+    splits = _splits(rows, takes, chosen + own_held_out)
     unnamed = sum(row not in named and splits[row] == "train" for row in staying)
     note = f"{unnamed:,} of its episodes lack the label {listed(valid.by)}, so `valid` leaves them in training."
     return Sides(splits, {**(moved or {}), **newly}, note if unnamed else None)

@@ -1,24 +1,21 @@
 """A dataset's `fps`: every n-th step of an episode, with what happens over a step gathered over the longer one."""
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 
-from bagmill.errors import DatasetError, listed
+from bagmill.errors import DatasetError
 from bagmill.model.episode import Array, Episode, EpisodeSchema, Feature
+from bagmill.model.gathering import gathered
 from bagmill.model.language import is_event
-from bagmill.model.rotations import FORMS, as_numbers, from_numbers
+from bagmill.model.meanings import DELTAS, Meaning, meanings_of
+from bagmill.model.rotations import stated_turns
 
 _TOLERANCE = 4e-4  # takes 3.333 for 10 / 3, but not 30 for 29.97
-_REDUCERS: dict[str, np.ufunc] = {"max": np.maximum, "min": np.minimum, "product": np.multiply}
 
-# How each value of a signal is gathered: "first" and "last" of the longer step; its "sum", "product", "mean", "max" or
-# "min"; "delta" and "tool_delta", which are sums that chain rotations; or "outcome", which is "max" but ends on "last".
-Rules = Mapping[str, tuple[str, ...]]
+Rules = Mapping[str, tuple[str, ...]]  # by signal, each value's rule for `gathered`, or "last" for all
 
 
 def stride_of(rate: Fraction, fps: float) -> int:
@@ -49,6 +46,7 @@ class Thinning:
     stride: int
     features: tuple[Feature, ...]  # as the episodes have them, with the dtypes that they get
     rules: Rules  # by signal; the others take the "first"
+    meanings: tuple[Meaning, ...] = ()
 
     def steps(self, steps: int) -> int:
         return -(-steps // self.stride)
@@ -67,11 +65,20 @@ class Thinning:
             elif part.group in ("state", "observations"):
                 # A measurement covers the time since the step before, and so holds nothing from the future.
                 since = np.append(0, starts[:-1] + 1)
-                values[part.signal] = _gathered(rows[: starts[-1] + 1], since, rules, part).astype(part.dtype)
+                values[part.signal] = self._gathered(rows[: starts[-1] + 1], since, part)
             else:
-                values[part.signal] = _gathered(rows, starts, rules, part).astype(part.dtype)
+                values[part.signal] = self._gathered(rows, starts, part)
         annotations = {name: _said(name, column, starts) for name, column in episode.annotations.items()}
         return Episode(episode.time_ns[starts], values, stamps, frames, episode.final, annotations)
+
+    def _gathered(self, rows: Array, starts: Array, part: Feature) -> Array:
+        rules, stated = self.rules[part.signal], meanings_of(self.meanings, part.signal, part.names)
+        deltas = [column for column, rule in enumerate(rules) if rule in DELTAS]
+        try:
+            turns = [] if part.group == "signals" else stated_turns(stated, needed=deltas)
+            return gathered(rows, starts, rules, turns, is_action=part.group == "action").astype(part.dtype)
+        except ValueError as error:
+            raise DatasetError(f"`fps` chains the rotations of {part.signal}, but {error}") from error
 
 
 def _said(name: str, values: Array, starts: Array) -> Array:
@@ -81,53 +88,3 @@ def _said(name: str, values: Array, starts: Array) -> Array:
         for step in np.flatnonzero(values != "")[::-1]:
             kept[np.searchsorted(starts, step, "right") - 1] = values[step]
     return np.asarray(kept)
-
-
-def _gathered(rows: Array, starts: Array, rules: Sequence[str], part: Feature) -> Array:
-    rows, counts = rows.astype(float), np.diff(starts, append=len(rows))
-    gathered = rows[starts]
-    for column, rule in ((column, rule) for column, rule in enumerate(rules) if rule != "first"):
-        reducer = _REDUCERS.get("max" if rule == "outcome" else rule, np.add)
-        gathered[:, column] = reducer.reduceat(rows[:, column], starts) / (counts if rule == "mean" else 1)
-        if rule == "outcome":
-            gathered[-1, column] = rows[-1, column]
-    for turn, form in rotations_in(part.names):
-        if (rule := rules[turn.start]) in ("delta", "tool_delta"):
-            _chain(rows, starts, counts, turn, form, gathered, in_tool=rule == "tool_delta")
-        elif len(form) > 3:  # no other blend of these is a rotation
-            gathered[:, turn] = rows[starts if part.group == "action" else starts + counts - 1, turn]
-    return np.asarray(gathered)
-
-
-def rotations_in(names: Sequence[str]) -> Iterator[tuple[slice, tuple[str, ...]]]:
-    """The columns of each rotation among these values, with its form."""
-    axes = tuple(re.split(r"[._/]", name)[-1].removeprefix("d") for name in names)
-    for first in range(len(axes)):
-        for form in (form for form in FORMS if axes[first : first + len(form)] == form):
-            yield slice(first, first + len(form)), form
-
-
-def _chain(
-    rows: Array, starts: Array, counts: Array, turn: slice, form: tuple[str, ...], gathered: Array, *, in_tool: bool
-) -> None:
-    """Apply the steps' rotations one after the other. In the tool's frame, each also turns the next step's shift."""
-    shift = slice(turn.start - 3, turn.start) if in_tool and turn.start >= 3 else None
-    turns, whole = _read(rows[:, turn], form), _read(rows[starts, turn], form)
-    if shift:
-        gathered[:, shift] = rows[starts, shift]
-    for offset in range(1, counts.max()):
-        steps = starts[going := np.flatnonzero(counts > offset)] + offset
-        if shift:
-            gathered[going, shift] += whole[going].apply(rows[steps, shift])
-        whole[going] = whole[going] * turns[steps] if in_tool else turns[steps] * whole[going]
-    gathered[:, turn] = as_numbers(whole, form, canonical=True)
-
-
-def _read(numbers: Array, form: tuple[str, ...]) -> Any:
-    try:
-        return from_numbers(numbers, form)
-    except ValueError as error:
-        raise DatasetError(
-            f"`fps` chains the deltas {listed(form)} of its action, but they are not all rotations. Check its "
-            "recording, and the `kind` of that part."
-        ) from error

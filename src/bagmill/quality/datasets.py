@@ -51,12 +51,20 @@ def check_dataset(
 class _Values:
     def __init__(self, parts: Sequence[tuple[EpisodeSchema, Rows, Summaries]]) -> None:
         by_part = defaultdict(list)
+        self._moves = defaultdict[tuple[str, str], list[tuple[float, float]]](
+            list
+        )  # each schema's usual size and range
         for schema, rows, summaries in parts:
             first, steps = 0, np.array([row["steps"] for row in rows], float)[:, None]
             for feature in (*schema.group("state"), *schema.group("action")):
                 columns = [statistic[:, first : first + len(feature.names)] for statistic in summaries[2:]]
                 by_part[feature.signal, feature.names].append([np.broadcast_to(steps, columns[0].shape), *columns])
                 first += len(feature.names)
+                *_, lows, highs = columns
+                usual = np.median([np.maximum(abs(lows), abs(highs)), highs - lows], axis=1)
+                for name, (size, extent) in zip(feature.names, usual.T.tolist(), strict=True):
+                    # A value that rests shows nothing of its unit.
+                    self._moves[feature.group, name] += [(size, extent)] if extent > 0.01 else []
         self._parts = {key: np.concatenate(arrays, axis=1) for key, arrays in by_part.items() if key[1]}
 
     def constant(self, least: float) -> str | None:
@@ -78,6 +86,17 @@ class _Values:
                 return (
                     f"{signal} stays within {sizes[small - 1]:.3g} in {small} episodes, but reaches {sizes[small]:.3g} "
                     f"or more in {len(sizes) - small}. If their units differ, give a profile a `scale`."
+                )
+        return self._joined_units(ratio)
+
+    def _joined_units(self, ratio: float) -> str | None:
+        """Of each value by itself, in whichever part it stands, since `pad` joins by name."""
+        for (group, name), moves in (pair for pair in self._moves.items() if pair[1]):
+            (small, _), (large, _) = ends = min(moves), max(moves)
+            if (np.divide(*ends[::-1]) > 2 * ratio).all():
+                return (
+                    f"The {group}'s {name} reaches about {small:.3g} in some episodes, but {large:.3g} in others. "
+                    "If their units differ, give a profile a `scale`."
                 )
         return None
 

@@ -67,6 +67,10 @@ class SignalBuilder:
         names = dict(zip(self._wanted or (), self.mapping.names or (), strict=True))
         return {names[key]: value for key, value in zip(route.keys, numbers.values[route.positions], strict=True)}
 
+    def name_of(self, key: str) -> str:
+        """The name in the signal of one of a route's keys."""
+        return self.mapping.names[(self._wanted or ()).index(key)] if self.mapping.names else key
+
     @property
     def quaternions(self) -> list[int]:
         """The first column of each rotation among the mapping's `names`."""
@@ -206,4 +210,6 @@ def _named_quaternions(keys: tuple[str, ...]) -> list[int]:
 def _subscripted(items: Array, subscript: int | slice) -> Array:
     if isinstance(subscript, int) and not -len(items) <= subscript < len(items):
         raise CaptureError(f"it has {len(items)} values, so there is none at index {subscript}. Correct `field`.")
-    return np.atleast_1d(items[subscript])
+    if not len(chosen := np.atleast_1d(items[subscript])):
+        raise CaptureError(f"it has {len(items)} values, and its slice takes none of them. Correct `field`.")
+    return chosen

@@ -5,6 +5,7 @@ from typing import Any
 
 from bagmill.media.geometry import Geometry, Size
 from bagmill.model.episode import CameraSpec
+from bagmill.model.meanings import Meaning
 from bagmill.project.annotations import AnnotationMapping
 from bagmill.project.camera_calibration import Intrinsics
 from bagmill.project.episodes import Reported
@@ -43,10 +44,11 @@ class Reading:
     damage: tuple[str, ...] = ()
     losses: tuple[Loss, ...] = ()
     is_cut: bool = False
-    # Only sets have the last three.
+    # Only sets have the last four.
     labels: dict[str, Any] = field(default_factory=dict)  # the metadata with its types
     stepping: Stepping | None = None
     guesses: frozenset[str] = frozenset()  # as flags
+    meanings: tuple[Meaning, ...] = ()  # as the set states them
 
 
 def reported_topics(profile: Profile) -> dict[str, Reported | AnnotationMapping]:

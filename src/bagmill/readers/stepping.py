@@ -17,6 +17,8 @@ class NamedPart(NamedTuple):
     name: str
     topic: str
     field: str
+    kind: str = ""
+    rotation: str = ""  # GR00T's `rotation_type`
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import astuple, replace
 from functools import partial
 from itertools import accumulate
+from pathlib import Path
 
 import numpy as np
 
@@ -92,7 +93,9 @@ def export(selection: Selection, context: ExportContext) -> Folders:
     """lerobot, openpi and GR00T train on all that a set holds, so each side is a set of its own."""
     selection = _held(selection)
     context.make(videos.resizing_jobs(selection))
-    folders = {folder_of("lerobot", side): _export_folder(side, context) for side in selection.sides()}
+    folders: Folders = {}
+    for side in selection.sides():
+        folders[folder_of("lerobot", side)] = _export_folder(side, context, next(iter(folders.values()), None))
     if len(folders) > 1:
         # A policy is evaluated with the normalisation that it was trained with.
         training, held_out = folders.values()
@@ -101,7 +104,7 @@ def export(selection: Selection, context: ExportContext) -> Folders:
     return folders
 
 
-def _export_folder(selection: Selection, context: ExportContext) -> Files:
+def _export_folder(selection: Selection, context: ExportContext, training: Files | None) -> Files:
     tasks = episode_tasks(selection, context.make(task_jobs(selection)))
     shards, reels = list(_shards(selection, tasks)), videos.reels_of(selection, context)
     places = {names.camera_key(camera): _places(camera_reels) for camera, camera_reels in reels.items()}
@@ -112,7 +115,8 @@ def _export_folder(selection: Selection, context: ExportContext) -> Files:
             for shard, result in zip(shards, data, strict=True)
         ]
     )
-    write = partial(metadata.write_metadata, selection, tasks, code_version(*_CONVERTERS), data, tables)
+    trained_with = Path(training[names.META + names.STATISTICS].path) if training else None
+    write = partial(metadata.write_metadata, selection, tasks, code_version(*_CONVERTERS), data, tables, trained_with)
     meta = context.make_here(Job("lerobot-meta", selection.result_key, write, "its metadata"))
 
     files = {name if name == names.CARD else names.META + name: meta.file(name) for name in meta.files}

@@ -11,8 +11,12 @@ from bagmill.formats.lerobot import names
 from bagmill.formats.steps import Steps, float_dtype, vector_groups
 from bagmill.model.episode import Array, EpisodeSchema, Feature
 from bagmill.model.language import CAMERA_PREFIX
+from bagmill.model.meanings import DELTAS
 from bagmill.model.poses import MATRIX_ROWS, POSE_NAMES, has_matrix_rows, quaternion_columns, rotation
+from bagmill.model.rotations import AXIS_ANGLE, SCALAR_FIRST, turns_in
 
+# The forms that GR00T reads as bagmill writes them. Its Euler angles turn about moving axes, and its w comes first.
+_ROTATION_TYPES = {AXIS_ANGLE: "axis_angle", SCALAR_FIRST: "quaternion", MATRIX_ROWS: "rotation_6d"}
 _TWIN_NAMES = (*POSE_NAMES[:3], *MATRIX_ROWS)
 
 
@@ -70,11 +74,28 @@ def pose_columns(steps: Steps, schema: EpisodeSchema) -> dict[str, Array]:
     return columns
 
 
+def _traits(part: Feature, schema: EpisodeSchema) -> dict[str, Any]:
+    """Past an episode's end, GR00T fills a chunk with zeros if a part is not `absolute`, and else with its last step.
+
+    It converts a part as a whole by its `rotation_type`, so a pose has none.
+    """
+    stated, traits = schema.stated(part), dict[str, Any]()
+    if part.group == "action" and all(meaning.kind in DELTAS for meaning in stated):
+        traits["absolute"] = False
+    forms, given = [turn.form for turn in turns_in(part.names)], {meaning.rotation for meaning in stated}
+    named = _ROTATION_TYPES.get(forms[0]) if forms and len(forms[0]) == len(part.names) else None
+    if rotation_type := (given.pop() if len(given) == 1 else None) or named:
+        traits["rotation_type"] = rotation_type
+    return traits
+
+
 def write_modality(schema: EpisodeSchema, folder: Path) -> None:
     modality: dict[str, dict[str, Any]] = {
         group: {name: {"start": start, "end": end} for name, (start, end) in schema.parts(group).items()}
         for group in vector_groups(schema)
     }
+    for feature in (feature for feature in schema.features if feature.group in modality):
+        modality[feature.group][feature.name] |= _traits(feature, schema)
     others = [(part.name, names.column_key(part.signal), len(part.names)) for part in schema.group("observations")]
     others += [(f"{pose.name}_6d_rows", key, len(_TWIN_NAMES)) for key, pose in _poses(schema).items()]
     for name, key, width in others:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -34,8 +35,10 @@ def write_metadata(
     version: str,
     data: list[Result],
     tables: list[Result],
+    trained_with: Path | None,
     draft: Draft,
 ) -> None:
+    """`trained_with` has the training set's statistics, if these episodes are held out."""
     steps = sum(member.steps for member in selection.members)
     tasks = list(task_indices(episode_tasks))
     is_v21 = selection.options_of(LerobotOptions).version == "v2.1"
@@ -59,7 +62,9 @@ def write_metadata(
     info |= {} if is_v21 else declared_tools(selection)
     stats = _statistics(selection.schema, info["features"], data, tables, steps)
     if is_v21:
-        v21.write_lists(selection, version, tasks, episode_tasks, tables, stats, draft.folder)
+        training = json.loads(trained_with.read_text()) if trained_with else {}
+        whole = {key: _unless_unrecorded(own, training.get(key, own)) for key, own in stats.items()}
+        v21.write_lists(selection, version, tasks, episode_tasks, tables, whole, draft.folder)
         info, stats = v21.as_v21(info, selection.schema), groot.as_cache(stats, info["features"])
         groot.write_modality(selection.schema, draft.folder)
         openpi.write_statistics(selection, [result.path(DATA_FILE) for result in data], stats, draft.folder)
@@ -69,6 +74,12 @@ def write_metadata(
     (draft.folder / names.STATISTICS).write_text(json.dumps(stats, indent=2))
     selection.describe(draft.folder, "lerobot", version)
     (draft.folder / names.CARD).write_text(card.card(selection, info, episode_tasks), encoding="utf-8")
+
+
+def _unless_unrecorded(own: dict[str, Any], training: dict[str, Any]) -> dict[str, Any]:
+    """A value that no held-out episode records has zeros for statistics, and takes the training set's."""
+    is_recorded = np.any([own["min"], own["max"]], axis=0)
+    return own | {name: np.where(is_recorded, own[name], training[name]) for name in own if name != "count"}
 
 
 def _robot_type(selection: Selection) -> str | None:

@@ -98,6 +98,7 @@ class Contents:
     # What the set says of all its episodes. Neither is a part of an episode's identity.
     set_labels: dict[str, str] = field(default_factory=dict)
     parts: tuple[NamedPart, ...] = ()
+    exported: dict[str, Any] | None = None  # if bagmill exported it, its attributes, with `action_convention`
 
 
 def check_array(name: str, shape: Sequence[int], itemsize: int) -> None:

@@ -104,6 +104,7 @@ def list_episodes(folder: AnyFolder, files: Collection[str]) -> Iterator[Episode
         where["first_task"] = None if is_exported(row) else next(iter(its_tasks), "")
         # In a set that bagmill exported, that label is among the episode's own, if it ever had one.
         where |= of_set | {"robot_type": None if is_exported(row) else info.get("robot_type")}
+        where |= {"exported": {"action_convention": row.get("action_convention")}} if is_exported(row) else {}
         paths = list(dict.fromkeys([data, *(path for path, _ in videos.values()), *subtasks]))
         yield EpisodeRef("lerobot", f"episode_{index:06d}", paths, where, labels, fps, is_whole)
     if is_empty:
@@ -142,6 +143,7 @@ def read_episode(folder: AnyFolder, ref: EpisodeRef, stack: ExitStack) -> Conten
     set_labels = {name: text for name in ("robot_type", "tools") if isinstance(text := where.get(name), str) and text}
     unread, parts = contents.unread | where["unread"], tuple(NamedPart(*part) for part in where.get("parts", ()))
     contents = Contents(topics, labels, steps, ref.fps, unread=unread, set_labels=set_labels, parts=parts)
+    contents.exported = where.get("exported")
     add_lerobot_annotations(contents, nested, folder, ref)
     return contents
 

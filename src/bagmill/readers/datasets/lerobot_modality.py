@@ -19,6 +19,7 @@ def named_parts(modality: dict[str, Any], features: dict[str, Any]) -> Iterator[
     """Each value of a vector is in one part, in the vector's order. What the file leaves unnamed gets a part too."""
     for group in ("state", "action"):
         ranges: dict[str, list[tuple[int, int, str]]] = defaultdict(list)
+        stated: dict[tuple[str, int, int], tuple[str, str]] = {}
         for name, part in parsed(modality.get(group)).items():
             if parsed(part).get(keys.IS_OBSERVATION):
                 continue
@@ -26,9 +27,12 @@ def named_parts(modality: dict[str, Any], features: dict[str, Any]) -> Iterator[
             start, end = (parsed(part).get(bound) for bound in ("start", "end"))
             if isinstance(start, int) and isinstance(end, int) and 0 <= start < end <= _width(features.get(key)):
                 ranges[key].append((start, end, _usable(name)))
+                is_delta = group == "action" and parsed(part).get("absolute") is False
+                stated[key, start, end] = "delta" * is_delta, str(parsed(part).get("rotation_type") or "")
         for key, named in ranges.items():
             for start, end, name in _covering(named, _width(features[key])):
-                yield NamedPart(group, name, same_topic(key), f"data[{start}:{end}]")
+                kind, rotation = stated.get((key, start, end), ("", ""))
+                yield NamedPart(group, name, same_topic(key), f"data[{start}:{end}]", kind, rotation)
     for name, camera in parsed(modality.get("video")).items():
         key = str(parsed(camera).get("original_key") or CAMERA_PREFIX + name)
         yield NamedPart("cameras", _usable(name), same_topic(key), "")

@@ -76,6 +76,7 @@ def read_episode(folder: AnyFolder, ref: EpisodeRef, _: ExitStack) -> Contents:
         masks = [name for name in named if attributes.pop(name)]
     if contents.steps > 1 and is_robomimic:
         _take_off_last_step(contents)
+    contents.exported = attributes if is_exported(attributes) else None
     contents.labels = labels_in(attributes) | ({"masks": masks} if is_robomimic else {})
     contents.final_is_repeated = bool(attributes.get(FINAL_IS_REPEATED))
     if not is_exported(attributes):

@@ -6,16 +6,18 @@ import numpy as np
 
 from bagmill.errors import CaptureError
 from bagmill.heartbeat import beat
+from bagmill.model.meanings import Meaning
 from bagmill.project.annotations import AnnotationMapping
 from bagmill.project.episodes import Reported
 from bagmill.project.mappings import CameraMapping, NumberMapping
 from bagmill.project.named_files import NamedFiles
 from bagmill.project.profile import Profile
-from bagmill.readers.absent import checked_signal
-from bagmill.readers.datasets.contents import ArrayColumn
+from bagmill.readers.absent import checked_signal, may_be_absent
+from bagmill.readers.datasets.contents import ArrayColumn, Contents
 from bagmill.readers.datasets.episode_arrays import EpisodeArrays
 from bagmill.readers.datasets.episode_ref import ReaderInput
 from bagmill.readers.datasets.pictures import CameraRows
+from bagmill.readers.datasets.stated_meanings import stated_by_column
 from bagmill.readers.datasets.topics import ArrayTopic
 from bagmill.readers.fields import numbers_at
 from bagmill.readers.functions import UserFunction
@@ -35,6 +37,7 @@ def read_signals(files: ReaderInput, profile: Profile, named: NamedFiles, *, dec
     wanted = {name: mapping.topics for name, mapping in mappings.items()}
     wanted |= {name: mapping.topic for name, mapping in reported.items()}
     signals, cameras, reports, joints = {}, {}, {}, set[str]()
+    meanings: list[Meaning] = []
     with EpisodeArrays(files, profile.fps) as episode:
         topics, problems = _topics_by_signal(episode, wanted), Problems(topic.name for topic in episode.topics)
         for name, mapping in mappings.items():
@@ -43,9 +46,13 @@ def read_signals(files: ReaderInput, profile: Profile, named: NamedFiles, *, dec
                     cameras[name] = CameraRows(name, mapping, decode=decode)
                     for topic, times in topics[name]:
                         cameras[name].add(topic, times)
+                        meanings += (
+                            one._replace(signal=name) for one in stated_by_column(episode.contents, topic).values()
+                        )
                     signals[name] = checked_signal(name, mapping, cameras[name], problems)
                 else:
-                    builder = _numbers(name, mapping, topics[name], named)
+                    builder, stated = _numbers(name, mapping, topics[name], named, episode.contents)
+                    meanings += stated
                     signals[name] = checked_signal(name, mapping, builder, problems)
                     joints.update(builder.joints)
             if isinstance(mapping, CameraMapping) and mapping.camera_info:
@@ -69,6 +76,7 @@ def read_signals(files: ReaderInput, profile: Profile, named: NamedFiles, *, dec
         labels=episode.contents.labels,
         stepping=episode.stepping,
         guesses=frozenset(_guesses(profile, episode.stepping)),
+        meanings=tuple(meanings),
     )
 
 
@@ -87,33 +95,44 @@ def _topics_by_signal(episode: EpisodeArrays, wanted: dict[str, tuple[str, ...]]
     return timed
 
 
-def _numbers(name: str, mapping: NumberMapping, topics: TimedTopics, named: NamedFiles) -> SignalBuilder:
+def _numbers(
+    name: str, mapping: NumberMapping, topics: TimedTopics, named: NamedFiles, contents: Contents
+) -> tuple[SignalBuilder, list[Meaning]]:
     if mapping.tf:
         raise CaptureError("it holds arrays, not transforms. Map the pose's array, or compute the pose with `urdf`.")
-    builder = SignalBuilder(name, mapping)
+    builder, meanings = SignalBuilder(name, mapping), list[Meaning]()
     function = UserFunction.loaded(mapping.function, named.contents) if mapping.function else None
     for topic, times in topics:
         if topic.numbers is not None and not function and not mapping.field.startswith("header"):
-            _add_whole(builder, topic, times)
+            stated = stated_by_column(contents, topic)
+            for key, column in _add_whole(builder, topic, times).items():
+                if column in stated:
+                    meanings.append(stated[column]._replace(signal=name, name=builder.name_of(key)))
             continue
         for row, row_times in enumerate(np.column_stack(times).tolist()):
             beat()
             numbers = function(topic.row(row)) if function else numbers_at(topic.row(row), mapping.field)
             if route := builder.route(topic.name, numbers, topic.type):
                 route.rows.add(row_times, numbers.values[route.positions])
-    return builder
+    return builder, meanings
 
 
-def _add_whole(builder: SignalBuilder, topic: ArrayTopic, times: SampleTimes) -> None:
-    """All rows have one shape, so the field is looked up once, in a row whose values are their own positions."""
+def _add_whole(builder: SignalBuilder, topic: ArrayTopic, times: SampleTimes) -> dict[str, int]:
+    """Gives each value's column. All rows have one shape, so the field is looked up once, in a row of the columns."""
     assert topic.numbers is not None
     row = topic.row(0)
     vars(row)["data"] = np.arange(topic.numbers.shape[1])
     selected = numbers_at(row, builder.mapping.field)
     positions = selected.values.astype(int)
+    if not len(positions) and not may_be_absent(builder.name, builder.mapping):
+        raise CaptureError(
+            f"it has {topic.numbers.shape[1]} values, and {builder.mapping.field} takes none of them. Correct `field`."
+        )
     first_row = selected._replace(values=topic.numbers[0, positions])
-    if route := builder.route(topic.name, first_row, topic.type, len(topic.numbers)):
-        route.rows.set_whole(times, topic.numbers.take(positions[route.positions], axis=1))
+    if not (route := builder.route(topic.name, first_row, topic.type, len(topic.numbers))):
+        return {}
+    route.rows.set_whole(times, topic.numbers.take(positions[route.positions], axis=1))
+    return dict(zip(route.keys, positions[route.positions].tolist(), strict=True))
 
 
 def _reports(mapping: Reported | AnnotationMapping, topics: TimedTopics) -> Reports:

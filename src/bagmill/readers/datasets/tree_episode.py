@@ -85,6 +85,7 @@ def read_episode(folder: AnyFolder, ref: EpisodeRef, stack: ExitStack) -> Conten
     contents.final_is_repeated = bool(attributes.get(FINAL_IS_REPEATED))
     attributes = parsed(attributes.get(keys.EP_META)) | attributes
     masks = {name: value for name, value in ref.labels.items() if name == "masks"}
+    contents.exported = attributes if is_exported(attributes) else None
     contents.labels = labels_in(attributes) | masks if is_exported(attributes) else ref.labels | labels_in(attributes)
     if known_by := ref.where.get("known_by"):
         contents.known_by = known_by[0] | labels_in(attributes), stated_fps or known_by[1]
