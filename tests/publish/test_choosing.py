@@ -45,16 +45,26 @@ def test_only_a_group_whose_episodes_stay_fills_an_empty_side(tmp_path):
     assert lab.mill.status().up_to_date
 
 
-def test_a_condition_outweighs_an_episodes_own_masks(tmp_path):
+def test_a_condition_outweighs_an_episodes_own_mask_train(tmp_path):
     lab = set_lab(tmp_path, {"hdf5": {"layout": "robomimic"}})
     lab.dataset["valid"] = {"where": "operator = 'op-2'"}
-    add_take(lab, "a", operator="op-1", masks=["valid", "better"])
+    add_take(lab, "a", operator="op-1", masks=["train", "better"])
     add_take(lab, "b", operator="op-2", masks=["train", "better_train", "better"])
     add_take(lab, "c")
     lab.stages()
     with h5py.File(lab.latest() / "hdf5/dataset.hdf5") as file:
         masks = {name: [int(demo[-1:]) for demo in demos] for name, demos in file["mask"].items()}
     assert (masks["train"], masks["valid"], masks["better"], masks.get("better_train")) == ([0, 2], [1], [0, 1], None)
+
+
+@pytest.mark.parametrize("valid", [{"where": "scene = 'none'"}, {"by": "scene", "share": 0.01}])
+def test_what_a_set_holds_out_is_never_trained_on(tmp_path, valid):
+    lab = set_lab(tmp_path)
+    lab.dataset["valid"] = valid
+    add_take(lab, "a", scene="kitchen", masks=["train"])
+    add_take(lab, "b", scene="kitchen", masks=["test"])
+    lab.stages()
+    assert lab.manifest().sort("capture_name")["split"].to_list() == ["train", "valid"]
 
 
 def test_the_pieces_and_copies_of_a_demonstration_stay_together(tmp_path):

@@ -7,15 +7,18 @@ from fractions import Fraction
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+import yaml
 from scipy.spatial.transform import Rotation
 
+from bagmill.draft.project_file import write_draft
 from bagmill.errors import DatasetError
 from bagmill.model.episode import Episode, EpisodeSchema, Feature
 from bagmill.project.action_forms import ActionForm
 from bagmill.publish.actions import formed_part
 from bagmill.training import StepDataset
-from lab import FORMATS, Lab, age
+from lab import FORMATS
 from mixed import add_robot, column, set_lab, wandering, write_take
+from stored import drafted, write_lerobot
 
 STEPS = 36
 PLACES = wandering(1, STEPS + 1, 3).astype(float)
@@ -50,9 +53,9 @@ def test_a_delta_of_any_form_of_pose_is_a_rotation_and_turns_back(names, frame, 
     assert part.feature.names == tuple(f"delta_{name}" for name in f"x y z {written} grip".split())
     assert np.allclose(deltas, np.c_[shifts, FORMS[written](turns), SHIFTS[:, 0]])
     targets = part.targets(deltas, rows[0], 1.0)
-    assert np.allclose(
-        targets * (np.sign(targets[:, 6:7]) ** np.isin(range(rows.shape[1]), [3, 4, 5, 6] * ("rw" in names))), rows[1:]
-    )
+    if "rw" in names:  # q and -q are one rotation
+        targets[:, 3:7] *= np.sign(targets[:, 6:7])
+    assert np.allclose(targets, rows[1:])
 
 
 def test_joints_are_no_rotation_and_degrees_are_refused():
@@ -125,19 +128,11 @@ def test_joining_by_number_and_unlike_units_are_told(tmp_path):
     assert "give a profile a `scale`" in outcome.failed_checks["same_units"]
 
 
-def imported(lab, folder, formats=("hdf5",)):
-    """A project that `init` drafts for one of the lab's exports."""
+def copied(lab, folder):
+    """The root of another project, whose source is one of the lab's exports."""
     root = lab.root.parent / f"from_{folder}"
-    again = Lab(root, {}, formats)
-    shutil.copytree(lab.latest() / folder, again.source, dirs_exist_ok=True, copy_function=shutil.copyfile)
-    for path in again.source.rglob("*.*"):
-        age(path)
-    again.profile |= drafted(again)
-    return again
-
-
-def drafted(lab):
-    raise NotImplementedError
+    shutil.copytree(lab.latest() / folder, root / "arm", copy_function=shutil.copyfile)
+    return root
 
 
 @pytest.fixture(scope="module")
@@ -158,7 +153,7 @@ def exported(tmp_path_factory):
 
 @pytest.mark.parametrize("name", FORMATS)
 def test_an_export_keeps_its_masks_and_its_frame_when_imported(exported, name):
-    lab = imported(exported, name)
+    lab = drafted(copied(exported, name))
     lab.profile["action"]["command"]["names"] = [f"delta_{axis}" for axis in ("x", "y", "z", "rx", "ry", "rz")]
     lab.dataset["fps"] = 10
     assert "`pad: true`" in lab.stages().datasets["all"].reason
@@ -182,10 +177,10 @@ def test_gr00ts_deltas_are_chained_and_stay_deltas(tmp_path):
         "turn": {"start": 3, "end": 6, "absolute": False, "rotation_type": "axis_angle"},
         "gripper": {"start": 6, "end": 7},
     }
-    again = imported(lab, "lerobot", lab.dataset["formats"])
-    (path := again.source / "meta/modality.json").write_text(json.dumps({"action": parts}))
-    age(path)
-    again.profile |= drafted(again)
+    root = copied(lab, "lerobot")
+    (root / "arm/meta/modality.json").write_text(json.dumps({"action": parts}))
+    again = drafted(root)
+    again.dataset["formats"] = lab.dataset["formats"]
     assert [part.pop("kind", None) for part in again.profile["action"].values()] == ["delta", "delta", None]
     again.dataset["fps"] = 10
     again.stages()
@@ -202,3 +197,13 @@ def test_held_out_padding_has_the_training_sets_statistics(tmp_path):
     lab.stages()
     stats = json.loads((lab.latest() / "valid/lerobot/meta/episodes_stats.jsonl").read_text())["stats"]["action"]
     assert np.allclose(stats["std"], [*wandering(5, STEPS, 2).std(axis=0), PLACES[:, 2].std()], atol=1e-6)
+
+
+def test_init_gives_sets_of_other_rates_or_values_a_profile_each(tmp_path):
+    for number, name in enumerate(("first", "slower", "renamed")):
+        write_lerobot(tmp_path / "sets" / name, [6 + number], "v2.1")
+        info = json.loads((path := tmp_path / "sets" / name / "meta/info.json").read_text())
+        info["fps"] /= 2 if name == "slower" else 1
+        info["features"]["action"]["names"] = ["left", "right"] if name == "renamed" else ["a", "b"]
+        path.write_text(json.dumps(info))
+    assert len(yaml.safe_load(write_draft(tmp_path / "sets", tmp_path / "draft").path.read_text())["profiles"]) == 3

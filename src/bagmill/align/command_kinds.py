@@ -84,7 +84,7 @@ def kinds_of(stated: Sequence[Meaning], mapping: CommandMapping, sample: Sample)
     if not all(known):
         episodes, evidence = sample()
         commands = np.nan_to_num(np.concatenate([rows[:-1] for rows in episodes], dtype=float))
-        seen = ["" if kind else evidence.about(*pair) for kind, *pair in zip(known, commands.T, names, strict=True)]
+        seen = ["" if known[column] else evidence.about(commands[:, column], name) for column, name in enumerate(names)]
         if hint:
             judged = [_hinted(hint, *pair) for pair in zip(seen, commands.T, strict=True)]
         else:

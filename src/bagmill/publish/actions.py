@@ -40,13 +40,13 @@ _POSE_DELTAS = {
 class _Layout(NamedTuple):
     """Which of a signal's values are rotations."""
 
-    count: int
+    width: int
     turns: Sequence[Turn]
 
     @property
     def plain(self) -> list[int]:
-        taken = {column for turn in self.turns for column in range(self.count)[turn.columns]}
-        return [column for column in range(self.count) if column not in taken]
+        taken = {column for turn in self.turns for column in range(self.width)[turn.columns]}
+        return [column for column in range(self.width) if column not in taken]
 
     @property
     def shifts(self) -> list[slice | None]:
@@ -59,7 +59,7 @@ class _Layout(NamedTuple):
         for turn in self.turns:
             turns.append(turn._replace(start=turn.start + grown, form=form))
             grown += len(form) - len(turn.form)
-        return _Layout(self.count + grown, turns)
+        return _Layout(self.width + grown, turns)
 
     def split(self, rows: Array, signal: str) -> tuple[Array, list[Any]]:
         try:
@@ -69,7 +69,7 @@ class _Layout(NamedTuple):
             raise DatasetError(f"`actions` needs rotations, but {signal} {reason}") from error
 
     def joined(self, plain: Array, turns: Sequence[Any], *, canonical: bool = False) -> Array:
-        rows = np.empty((len(plain), self.count))
+        rows = np.empty((len(plain), self.width))
         rows[:, self.plain] = plain
         for turn, rotations in zip(self.turns, turns, strict=True):
             rows[:, turn.columns] = as_numbers(rotations, turn.form, canonical=canonical)
@@ -251,7 +251,7 @@ def formed_part(name: str, form: ActionForm, schema: EpisodeSchema) -> FormedPar
         )
     target, origin = measured if measured and not from_command else commands[name], measured if form.delta else None
     of_target, of_origin = (_layout(feature, form, schema) for feature in (target, origin or target))
-    if origin and of_target.count == of_origin.count and not quaternion_columns(origin.names):
+    if origin and of_target.width == of_origin.width and not quaternion_columns(origin.names):
         # A command without names is written like the pose that it commands.
         of_target = of_target if of_target.turns else of_origin
     part = FormedPart(name, form, target, origin, of_target, of_origin)

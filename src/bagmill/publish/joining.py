@@ -103,8 +103,9 @@ def joined_by_number(schemas: Sequence[EpisodeSchema]) -> str | None:
         for stem, count in Counter(stems).items():
             counts[stem].add(count)
     for (_, prefix), unlike in ((stem, unlike) for stem, unlike in counts.items() if len(unlike) > 1):
+        lengths = listed(map(str, sorted(unlike)))
         return (
-            f"`pad` joins the values {prefix}N by their number, although its robots have {listed(map(str, sorted(unlike)))} "
+            f"`pad` joins the values {prefix}N by their number, although its robots have {lengths} "
             "of them. A gripper may so join another robot's joint. Give them `names` in the profiles."
         )
     return None
