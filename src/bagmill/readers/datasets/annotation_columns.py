@@ -6,7 +6,7 @@ import numpy as np
 
 from bagmill.formats.hdf5.names import ANNOTATIONS
 from bagmill.formats.lerobot import names as lerobot
-from bagmill.formats.names import ANNOTATION_PREFIX
+from bagmill.formats.names import ANNOTATION_PREFIX, PRESENT
 from bagmill.formats.rlds import names as rlds
 from bagmill.model.annotations import INSTRUCTION, from_runs
 from bagmill.model.language import Style
@@ -50,7 +50,7 @@ def _exported_name(topic: str, layout: str) -> str | None:
     if layout == "lerobot":
         return None if lerobot.is_own_key(topic) or topic == "subtask_index" else topic.removeprefix(ANNOTATION_PREFIX)
     if layout == "rlds":
-        return None if topic.partition("/")[0] in rlds.OWN_KEYS else topic
+        return None if topic.partition("/")[0] in (*rlds.OWN_KEYS, PRESENT) else topic
     return topic.removeprefix(ANNOTATIONS) if topic.startswith(ANNOTATIONS) else None
 
 

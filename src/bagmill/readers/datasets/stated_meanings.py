@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+import numpy as np
+
 from bagmill.formats.names import PRESENT
 from bagmill.model.meanings import PADDING, Meaning
 from bagmill.readers.datasets.attributes import parsed
@@ -48,7 +50,8 @@ def _padding(contents: Contents, topic: ArrayTopic) -> Iterator[tuple[int, str]]
     if is_depth := isinstance(topic.column, PictureColumn) and "depth" in topic.name:
         key = key.removesuffix("_depth")
     width = 1 if topic.numbers is None else topic.numbers.shape[1]
-    for name, mask in contents.topics.items():
-        match = _MASK.fullmatch(name.lstrip("/"))
-        if match and (bool(match[1]), match[2]) == (is_depth, key) and isinstance(mask, ArrayColumn):
-            yield from ((column, PADDING) for column, is_real in enumerate(mask.values.flat[:width]) if not is_real)
+    # HDF5 has a camera's mask as one value, which is read as an attribute.
+    masks = {name: column.values for name, column in contents.topics.items() if isinstance(column, ArrayColumn)}
+    for name, mask in (masks | (contents.exported or {})).items():
+        if (match := _MASK.fullmatch(name)) and (bool(match[1]), match[2]) == (is_depth, key):
+            yield from ((column, PADDING) for column, is_real in enumerate(np.ravel(mask)[:width]) if not is_real)
