@@ -118,6 +118,28 @@ def test_positions_and_deltas_never_share_a_column(tmp_path, pad, scale, kind):
     assert "where the other episodes have a position" in left_out.reason
 
 
+def test_sets_under_one_profile_are_judged_apart(tmp_path):
+    for name, commands in ("positions", PLACES[1:]), ("shifts", SHIFTS):
+        lab = set_lab(tmp_path / name, ["lerobot"])
+        write_take(lab.source / "take.hdf5", qpos=PLACES[:-1] + (name == "shifts"), action=commands)
+        lab.stages()
+        shutil.copytree(lab.latest() / "lerobot", tmp_path / "both/arm" / name, copy_function=shutil.copyfile)
+    outcome = drafted(tmp_path / "both").stages().datasets["all"]
+    assert outcome.episodes == 1
+    assert "another kind of command" in outcome.left_out[0].reason
+
+
+def test_gr00t_gets_the_rows_of_a_pose_in_euler_angles(tmp_path):
+    state = {"tool": column("qpos", ["x", "y", "z", "roll", "pitch", "yaw"])}
+    lab = set_lab(tmp_path, {"lerobot": {"version": "v2.1"}}, state=state, action={})
+    lab.dataset["actions"] = {"arm": {"pose": "tool", "rotation": "6d_rows"}}
+    write_take(lab.source / "take.hdf5", qpos=np.c_[PLACES, TURNS.as_euler("xyz")])
+    lab.stages()
+    table, rows = pq.read_table(lab.latest() / "lerobot/data"), np.c_[PLACES, TURNS.as_matrix()[:, :2].reshape(-1, 6)]
+    assert np.allclose(table["source.state.tool_6d_rows"].to_pylist(), rows, atol=1e-6)
+    assert np.allclose(table["action"].to_pylist()[:-1], rows[1:], atol=1e-6)
+
+
 def test_joining_by_number_and_unlike_units_are_told(tmp_path):
     lab = set_lab(tmp_path)
     lab.dataset["pad"] = True

@@ -32,7 +32,7 @@ class Evidence:
         self._rate = rate
 
     def about(self, command: Array, name: str) -> str:
-        """A kind, or else "zero", a "switch", a "steady" value, one that is "like" a position, or "unknown"."""
+        """A kind, or "zero", "switch", "steady", "unknown", or one that "follows" or is "like" a position."""
         if not command.any():
             return "zero"
         misfits = {
@@ -48,7 +48,7 @@ class Evidence:
         if with_change > max(_FOLLOWED, with_value + 0.1):
             return CHANGE
         if with_value > max(_FOLLOWED, with_change + 0.1):
-            return "position"
+            return "follows"
         return "like" if with_value > _FOLLOWED else "unknown"
 
 
@@ -98,7 +98,7 @@ def _hinted(hint: str, seen: str, command: Array) -> str:
         return ""
     if seen in ("zero", DIFFERENCE, CHANGE, "velocity") or command.min(initial=0) < 0 < command.max(initial=0):
         return hint
-    return "position" if seen == "position" else DOUBT
+    return "position" if seen in ("position", "follows") else DOUBT
 
 
 def _judged(seen: Sequence[str], names: Sequence[str], *, is_brief: bool) -> list[str]:
@@ -108,10 +108,12 @@ def _judged(seen: Sequence[str], names: Sequence[str], *, is_brief: bool) -> lis
     verdicts = {kind: kind for kind in ("position", DIFFERENCE, "velocity")}
     if certain or 3 * seen.count(CHANGE) > moving:
         verdicts[CHANGE] = DOUBT if is_brief else CHANGE
+    else:
+        verdicts["follows"] = "position"
     if not certain:
         return [verdicts.get(kind, "") for kind in seen]
     verdicts |= {"unknown": DOUBT, "steady": DOUBT}
-    of_axes = verdicts | {"zero": certain, "steady": certain, "like": DOUBT}
+    of_axes = verdicts | {"zero": certain, "steady": certain, "like": DOUBT, "follows": DOUBT}
     return [(of_axes if is_axis(name) else verdicts).get(kind, "") for kind, name in zip(seen, names, strict=True)]
 
 

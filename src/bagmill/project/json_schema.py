@@ -77,7 +77,7 @@ _DESCRIPTIONS = {
     | {
         "initial": "The value before the first command, or `measured`",
         "timeout_s": "The value is zero after so long a silence, as for velocities",
-        "kind": "What its values are, for a dataset's `fps`: position, velocity, delta or tool_delta",
+        "kind": "What its values are, for `fps` and for joining: position, velocity, delta or tool_delta",
         "next_state": "The state part whose next value is the action, for a rig that records no commands",
         "when": "The annotation that says which of two branches is in force",
         "then": "The commands while `when` is true",

@@ -195,7 +195,7 @@ class CommandMapping(NumberMapping, frozen=True, serialize_by_alias=True):
         BeforeValidator(_initial, json_schema_input_type=float | list[float] | Literal["measured"]),
     ] = None
     timeout_s: Annotated[float, Field(gt=0, le=86_400)] | None = None
-    # What its values are, for a dataset's `fps`: one word, or one for each value.
+    # What its values are, for `fps` and for joining: one word, or one for each value.
     kind: Annotated[tuple[CommandKind, ...] | None, BeforeValidator(as_list), Field(min_length=1)] = None
     next_state: Text | None = None
     when: Text | None = None  # the annotation that chooses between the two branches

@@ -136,17 +136,18 @@ class Planner:
     def _batches(self, settings: Dataset, rows: list[int]) -> list[Batch]:
         # Equal schemas are one object, which is far quicker to tell apart than to compare.
         by_identity, schemas = defaultdict(list), self._members_with(settings.exported_labels).schemas
-        profiles, robots = (self.catalog.rows[name].to_list() for name in ("profile", "robot"))
+        folder = pl.col("capture_name").str.extract(r"^(.*)/episode_\d{6}$").fill_null("")  # of a LeRobot set
+        profiles, sets = map(pl.Series.to_list, self.catalog.rows.select("profile", pl.col("robot") + "/" + folder))
         for row in rows:
             # Imported sets that share a profile may still mean other things by their actions.
             schema = schemas[row]
-            by_identity[id(schema), profiles[row], schema.is_stepped and robots[row]].append(row)
+            by_identity[id(schema), profiles[row], schema.is_stepped and sets[row]].append(row)
         # Episodes are judged together whatever annotations they have.
         samples, batches = defaultdict[object, list[int]](list), []
         judges: dict[object, Callable[[], Kinds]] = {}
-        for (_, name, robot), group in by_identity.items():
+        for (_, name, origin), group in by_identity.items():
             schema, profile = schemas[group[0]], self._project.settings.profiles[name]
-            samples[alike := (schema.features, schema.meanings, name, robot)] += group[:_SAMPLED_EPISODES]
+            samples[alike := (schema.features, schema.meanings, name, origin)] += group[:_SAMPLED_EPISODES]
             judge = cache(partial(command_kinds, schema, profile, partial(self._first_episodes, samples[alike])))
             kinds = judges.setdefault(alike, judge)
             batches.append(Batch(schema, group, partial(_thinning_rules, schema, profile, kinds), kinds))

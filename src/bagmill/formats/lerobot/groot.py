@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,8 @@ from bagmill.formats.steps import Steps, float_dtype, vector_groups
 from bagmill.model.episode import Array, EpisodeSchema, Feature
 from bagmill.model.language import CAMERA_PREFIX
 from bagmill.model.meanings import DELTAS
-from bagmill.model.poses import MATRIX_ROWS, POSE_NAMES, has_matrix_rows, quaternion_columns, rotation
-from bagmill.model.rotations import AXIS_ANGLE, SCALAR_FIRST, turns_in
+from bagmill.model.poses import MATRIX_ROWS, POSE_NAMES, has_matrix_rows
+from bagmill.model.rotations import AXIS_ANGLE, SCALAR_FIRST, as_numbers, recorded_turns, turns_in
 
 # The forms that GR00T reads as bagmill writes them. Its Euler angles turn about moving axes, and its w comes first.
 _ROTATION_TYPES = {AXIS_ANGLE: "axis_angle", SCALAR_FIRST: "quaternion", MATRIX_ROWS: "rotation_6d"}
@@ -48,7 +49,11 @@ def _poses(schema: EpisodeSchema) -> dict[str, Feature]:
     if not any(has_matrix_rows(feature.names) for feature in schema.group("action")):
         return {}
     measured = schema.group("state") + schema.group("observations")
-    return {f"source.{part.signal}_6d_rows": part for part in measured if quaternion_columns(part.names)}
+    return {f"source.{part.signal}_6d_rows": part for part in measured if _is_pose(part.names)}
+
+
+def _is_pose(names: tuple[str, ...]) -> bool:
+    return [(turn.start, turn.columns.stop) for turn in turns_in(names)] == [(3, len(names))]
 
 
 def pose_features(schema: EpisodeSchema) -> dict[str, Any]:
@@ -59,18 +64,21 @@ def pose_features(schema: EpisodeSchema) -> dict[str, Any]:
 
 
 def pose_columns(steps: Steps, schema: EpisodeSchema) -> dict[str, Array]:
-    """A step without a rotation, such as one that is padded, gets NaN."""
+    """A step without a rotation, such as one that is padded or in degrees, gets NaN."""
     columns = {}
     for key, pose in _poses(schema).items():
         if pose.group == "state":
             values = steps.vectors["state"][:, slice(*schema.parts("state")[pose.name])]
         else:
             values = steps.observations[pose.name]
-        quaternions = values[:, quaternion_columns(pose.names)].astype(float)
+        [turn] = turns_in(pose.names)
         columns[key] = twin = np.full((len(values), len(_TWIN_NAMES)), np.nan, float_dtype(pose, schema))
-        if (is_known := np.isfinite(quaternions).all(axis=1) & quaternions.any(axis=1)).any():
-            rows = rotation().from_quat(quaternions[is_known]).as_matrix()[:, :2].reshape(-1, 6)
-            twin[is_known] = np.hstack([values[is_known, :3], rows])
+        numbers = values[:, turn.columns]
+        is_known = np.isfinite(numbers).all(axis=1) & (numbers if len(turn.form) > 3 else values).any(axis=1)
+        if is_known.any():
+            with suppress(ValueError):
+                turns = recorded_turns(values[is_known].astype(float), turn)
+                twin[is_known] = np.hstack([values[is_known, :3], as_numbers(turns, MATRIX_ROWS, canonical=False)])
     return columns
 
 

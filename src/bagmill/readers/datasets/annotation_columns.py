@@ -50,7 +50,7 @@ def _exported_name(topic: str, layout: str) -> str | None:
     if layout == "lerobot":
         return None if lerobot.is_own_key(topic) or topic == "subtask_index" else topic.removeprefix(ANNOTATION_PREFIX)
     if layout == "rlds":
-        return None if topic.partition("/")[0] in (*rlds.OWN_KEYS, PRESENT) else topic
+        return None if topic.partition("/")[0] in rlds.OWN_KEYS or topic.startswith(f"{PRESENT}/") else topic
     return topic.removeprefix(ANNOTATIONS) if topic.startswith(ANNOTATIONS) else None
 
 
