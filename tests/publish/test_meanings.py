@@ -10,13 +10,14 @@ import pytest
 import yaml
 from scipy.spatial.transform import Rotation
 
+import rig
 from bagmill.draft.project_file import write_draft
 from bagmill.errors import DatasetError
 from bagmill.model.episode import Episode, EpisodeSchema, Feature
 from bagmill.project.action_forms import ActionForm
 from bagmill.publish.actions import formed_part
 from bagmill.training import StepDataset
-from lab import FORMATS
+from lab import FORMATS, Lab
 from mixed import add_robot, column, set_lab, wandering, write_take
 from stored import drafted, write_lerobot
 
@@ -103,6 +104,13 @@ def test_what_a_profile_cannot_give_is_refused(tmp_path, changes, reason):
     lab = set_lab(tmp_path, **changes)
     write_take(lab.source / "take.hdf5", {"fps": 30}, qpos=PLACES[:-1], action=SHIFTS * 7)
     assert reason in str(lab.stages().failures)
+
+
+def test_a_bags_deltas_are_not_sampled_at_another_rate(tmp_path):
+    lab = Lab(tmp_path, rig.profile(()) | {"fps": 5}, ["hdf5"])
+    lab.profile["action"]["arm"]["kind"] = "delta"
+    lab.record("0.mcap", seconds=1.5)
+    assert "would lose or repeat some" in str(lab.stages().failures)
 
 
 @pytest.mark.parametrize(("pad", "scale", "kind"), [(False, 1, {}), (True, 7, {}), (True, 1, {"kind": "velocity"})])
