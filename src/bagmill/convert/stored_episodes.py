@@ -5,8 +5,11 @@ Pictures are not stored: videos and exports read them from the capture again.
 
 import hashlib
 import json
+import os
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +52,7 @@ def keep_alignment(
     arrays |= {f"plugins/{signal}": _as_array(change.plugin.name) for signal, change in changes.items()}
     for number, piece in enumerate(alignment.pieces):
         arrays.update({f"{number}/{name}": array for name, array in piece.episode.to_arrays().items()})
-        arrays[f"positions/{number}/"] = piece.positions
+        arrays[f"{number}/positions"] = piece.positions
     with derived.making(KIND, key) as draft:
         np.savez(draft.folder / FILE, **arrays)
         draft.data.update(
@@ -118,7 +121,7 @@ class StoredPiece:
         return annotated(Episode.from_arrays(self._arrays(f"{self.number}/")), self.annotations)
 
     def positions(self, schema: EpisodeSchema) -> StepPositions:
-        return StepPositions(self._array(f"positions/{self.number}/"), float(schema.rate))
+        return StepPositions(self._array(f"{self.number}/positions"), float(schema.rate))
 
     def simulator(self) -> dict[str, Any]:
         arrays = self._arrays("simulator")
@@ -164,5 +167,16 @@ class StoredPiece:
         return self._arrays(name)[""]
 
     def _arrays(self, prefix: str) -> dict[str, Array]:
-        with np.load(Path(self.folder, FILE)) as arrays:
-            return {name.removeprefix(prefix): arrays[name] for name in arrays.files if name.startswith(prefix)}
+        stat = (path := Path(self.folder, FILE)).stat()
+        arrays, names = _opened(path, (stat.st_ino, stat.st_mtime_ns, stat.st_size, os.getpid()))
+        wanted = (name for name in names.get(prefix.partition("/")[0], ()) if name.startswith(prefix))
+        return {name.removeprefix(prefix): arrays[name] for name in wanted}
+
+
+@lru_cache(maxsize=2)
+def _opened(path: Path, _identity: object) -> tuple[Mapping[str, Array], dict[str, list[str]]]:
+    """The file stays open, since listing a long capture's arrays for each of its pieces would take quadratic time."""
+    arrays, names = np.load(path), defaultdict(list)
+    for name in arrays.files:
+        names[name.partition("/")[0]].append(name)
+    return arrays, names
