@@ -210,9 +210,10 @@ def test_the_rate_of_a_topic_that_comes_in_bursts_is_its_mean(tmp_path):
 
 
 def poses(topic):
-    return [
-        Sent(topic, "geometry_msgs/msg/PoseStamped", at(t), {"pose": {"orientation": {"w": 1.0}}}) for t in ticks(20, 4)
-    ]
+    def pose(t):
+        return {"pose": {"position": {"x": t}, "orientation": {"w": 1.0}}}
+
+    return [Sent(topic, "geometry_msgs/msg/PoseStamped", at(t), pose(t)) for t in ticks(20, 4)]
 
 
 def test_what_a_driver_repeats_is_neither_a_second_arm_nor_a_second_command(tmp_path):

@@ -30,6 +30,15 @@ TYPES = {
     "unitree_hg/msg/Motor": "uint8 mode\nfloat32 q\nfloat32 dq\nfloat32 kp",
     "unitree_hg/msg/LowState": "uint32 tick\nMotor[] motor_state\nuint32 crc",
     "unitree_hg/msg/LowCmd": "Motor[] motor_cmd\nuint32 crc",
+    "franka_gripper/msg/Goal": "float64 width\nfloat64 speed",
+    "franka_gripper/msg/MoveActionGoal": f"{HEADER}\nGoal goal",
+    "franka_msgs/msg/FrankaState": f"{HEADER}\nfloat64[7] q\nfloat64[7] q_d",
+    "kuavo_msgs/msg/JointData": f"{HEADER}\nfloat64[] joint_q\nfloat64[] joint_v",
+    "kuavo_msgs/msg/HandPosition": "float64[] left_hand_position\nfloat64[] right_hand_position",
+    "rm_ros_interfaces/msg/Jointpos": "float32[] joint\nbool follow\nuint8 dof",
+    "rm_ros_interfaces/msg/Gripperset": "uint16 position\nbool block\nuint16 timeout",
+    "baxter_core_msgs/msg/JointCommand": "int32 mode\nfloat64[] command\nstring[] names",
+    "baxter_core_msgs/msg/EndpointState": f"{HEADER}\ngeometry_msgs/Pose pose\ngeometry_msgs/Twist twist",
 }
 for _name, _text in TYPES.items():
     rig.typestore(2).register(get_types_from_msg(_text, _name))
@@ -112,6 +121,16 @@ class Stack:
             return {"pose": {"position": dict(zip("xyz", values, strict=True)), "orientation": {"w": 1.0}}}
 
         return self.bare(topic, hz, xyz, "geometry_msgs/msg/PoseStamped", fields)
+
+    def twist(self, topic, hz, forward, turn):
+        def fields(values):
+            return {"twist": {"linear": {"x": values[0]}, "angular": {"z": values[1]}}}
+
+        self.bare(topic, hz, [forward, turn], "geometry_msgs/msg/TwistStamped", fields)
+        return [(self.name(topic), axis) for axis in ("linear.x", "linear.y", "angular.z")]
+
+    def once(self, topic, kind, t, fields):
+        self.sent.append(Sent(self.name(topic), kind, at(t), fields))
 
     def base(self):
         """A mobile base, with its /cmd_vel and /odom."""
@@ -364,4 +383,137 @@ def unitree(s):
     s.expect(state, s.bare("/lowcmd", 50, body, "unitree_hg/msg/LowCmd", motors("motor_cmd")))
 
 
+def speeds_of(signals):
+    return [500 * np.gradient(signal) for signal in signals]
+
+
+def crisp(s):
+    """crisp_py: the tool follows a target pose, beside a joint target that stays where the arm began."""
+    names, arm, trigger = numbered("fr3_joint", 7), s.moved(7), s.squeezed()
+    measured = s.follow(arm, noise=0)
+    named = list(map(s.name, names))
+    s.bare(
+        "/joint_states",
+        50,
+        measured + speeds_of(measured),
+        JOINTS,
+        lambda v: {"name": named, "position": v[:7], "velocity": v[7:]},
+    )
+    s.expect([(s.name("/joint_states"), name) for name in named])
+    s.joints("/target_joint", 30, names, [joint[500] + 0 * GRID for joint in measured])
+    s.pose("/target_pose", 30, reached(arm)[:3])
+    s.pose("/current_pose", 30, reached(measured)[:3])
+    state = s.joints("/gripper/joint_states", 30, ["gripper_joint"], s.follow([trigger]))
+    s.expect(state, s.bare("/gripper/gripper_position_controller/commands", 30, [trigger]))
+    s.cartesian = [(s.name("/target_pose"), "pose")]
+
+
+def serl(s):
+    """SERL: an equilibrium pose, and a Franka hand that closes by one action and opens by another."""
+    arm, fingers = s.moved(7), numbered("panda_finger_joint", 2)
+    measured, opening = s.follow(arm), np.interp(GRID, [2, 2.4, 4, 4.4], [0.04, 0.015, 0.015, 0.04])
+    s.expect(s.joints("/joint_states", 30, numbered("panda_joint", 7) + fingers, [*measured, opening, opening]))
+    report = "/franka_state_controller/franka_states", 30, measured, "franka_msgs/msg/FrankaState"
+    s.bare(*report, lambda v: {"q": v, "q_d": [joint[500] for joint in arm]})
+    s.pose("/cartesian_impedance_controller/equilibrium_pose", 10, reached(arm)[:3])
+    for verb, t, width in (("move", 0.1, 0.09), ("grasp", 2, 0.01), ("move", 4, 0.09)):
+        s.once(f"/franka_gripper/{verb}/goal", "franka_gripper/msg/MoveActionGoal", t, {"goal": {"width": width}})
+
+
+def galaxea(s):
+    """Galaxea R1: nameless arms whose seventh value mirrors the gripper, on a base that reports no odometry."""
+    for side in ("left", "right"):
+        arm, trigger = s.moved(6), 100 * s.squeezed()
+        measured, [opening] = s.follow(arm), s.follow([trigger], 0.15, 0)
+        pairs = (
+            ("arm", "joint_state_arm", [*measured, -0.027 * opening], arm),
+            ("gripper", "position_gripper", [opening], [trigger]),
+        )
+        for part, target, state, command in pairs:
+            s.expect(
+                s.bare(f"/hdas/feedback_{part}_{side}", 40, state, JOINTS, lambda v: {"position": v}),
+                s.bare(f"/motion_target/target_{target}_{side}", 40, command, JOINTS, lambda v: {"position": v}),
+            )
+    s.cartesian = s.twist("/motion_target/target_speed_chassis", 30, *s.moved(2))
+
+
+def kuavo(s):
+    """Leju Kuavo: speeds called `joint_v` in both state and command, and two hands of six joints."""
+    body, kind = s.moved(10, resting=(0, 1)), "kuavo_msgs/msg/JointData"
+    state, command = (
+        s.bare(topic, 50, q + speeds_of(q), kind, lambda v: {"joint_q": v[:10], "joint_v": v[10:]})[:10]
+        for topic, q in (("/sensors_data_raw", s.follow(body, noise=0)), ("/joint_cmd", body))
+    )
+    digits = ("thumb", "thumb_aux", "index", "middle", "ring", "pinky")
+    hands = [50 * joint for joint in s.moved(12)]
+    s.joints("/dexhand/state", 30, [f"{side}_{digit}" for side in "lr" for digit in digits], s.follow(hands))
+    sent = "/control_robot_hand_position", 30, hands, "kuavo_msgs/msg/HandPosition"
+    s.bare(*sent, lambda v: {"left_hand_position": v[:6], "right_hand_position": v[6:]})
+    s.expect(state, command)
+
+
+def realman(s):
+    """RealMan: joints passed through, and a gripper that is not measured but acknowledges each command."""
+    measured = s.follow(arm := s.moved(6))
+    command = s.bare("/rm_driver/movej_canfd_cmd", 40, arm, "rm_ros_interfaces/msg/Jointpos", lambda v: {"joint": v})
+    s.expect(s.joints("/joint_states", 40, numbered("joint", 6), measured), command)
+    s.pose("/rm_driver/udp_arm_position", 40, reached(measured)[:3])
+    for t, position in ((0.1, 1000), (2, 1), (4, 1000)):
+        s.once("/rm_driver/set_gripper_position_cmd", "rm_ros_interfaces/msg/Gripperset", t, {"position": position})
+        s.once("/rm_driver/set_gripper_position_result", "std_msgs/msg/Bool", t + 0.1, {"data": True})
+    s.cartesian = [(s.name("/rm_driver/set_gripper_position_cmd"), "gripper_command")]
+
+
+def baxter(s):
+    """Rethink's Baxter: each limb's command names its joints, and each reports its end's pose and twist."""
+    names, signals, commands = ["head_pan", "torso_t0"], [0 * GRID, 0 * GRID - 12.57], []
+    for side in ("left", "right"):
+        own = [f"{side}_{joint}" for joint in ("w0", "w1", "w2", "e0", "e1", "s0", "s1")]
+        measured, limb, named = s.follow(arm := s.moved(7), 0.15), f"/robot/limb/{side}", list(map(s.name, own))
+        sent = f"{limb}/joint_command", 40, arm, "baxter_core_msgs/msg/JointCommand"
+        s.bare(*sent, lambda v, named=named: {"mode": 1, "command": v, "names": named})
+        tool = reached(s.follow(arm, 0.15, 0))[:3]
+
+        def endpoint(v):
+            place, speed = (dict(zip("xyz", part, strict=True)) for part in (v[:3], v[3:]))
+            return {"pose": {"position": place, "orientation": {"w": 1.0}}, "twist": {"linear": speed}}
+
+        s.bare(f"{limb}/endpoint_state", 40, tool + speeds_of(tool), "baxter_core_msgs/msg/EndpointState", endpoint)
+        s.once(f"{limb}/joint_command_timeout", "std_msgs/msg/Float64", 0.1, {"data": 0.2})
+        names, signals = names + own, signals + measured
+        commands += [(s.name(sent[0]), name) for name in named]
+    state = s.joints("/robot/joint_states", 50, names, signals)
+    s.expect(state[:2])
+    s.expect(state[2:], commands)
+
+
+def dvrk(s):
+    """da Vinci Research Kit: a pose is servoed, the driver reports its joint setpoint, and the jaw is apart."""
+    names, arm, jaw = ["yaw", "pitch", "insertion", "roll", "wrist_pitch", "wrist_yaw"], s.moved(6), s.squeezed()
+    aimed, [aimed_jaw] = s.follow(arm, 0.01, 0), s.follow([jaw], 0.01, 0)
+    measured = s.follow(aimed, 0.05)
+    s.pose("/PSM1/servo_cp", 40, reached(arm)[:3])
+    s.pose("/PSM1/measured_cp", 40, reached(measured)[:3])
+    s.expect(s.joints("/PSM1/measured_js", 40, names, measured), s.joints("/PSM1/setpoint_js", 40, names, aimed))
+    s.expect(
+        s.joints("/PSM1/jaw/measured_js", 40, ["jaw"], s.follow([aimed_jaw], 0.05)),
+        s.bare("/PSM1/jaw/servo_jp", 40, [jaw], JOINTS, lambda v: {"position": v}),
+        s.joints("/PSM1/jaw/setpoint_js", 40, ["jaw"], [aimed_jaw]),
+    )
+
+
+def lekiwi(s):
+    """LeKiwi on ROS 2: an SO-101 on a base, whose three speeds stand in the `velocity` of the arm's six joints."""
+    names = [f"arm_{name}" for name in ("shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll")]
+    arm, (forward, turn) = [*(60 * joint for joint in s.moved(5)), 100 * s.squeezed()], s.moved(2)
+    command = s.joints("/lekiwi/arm_joint_commands", 30, [*names, "arm_gripper"], arm)
+    named, measured = [name for _, name in command], s.follow([*arm, forward, 0 * GRID, turn])
+    s.bare(
+        "/lekiwi/joint_states", 30, measured, JOINTS, lambda v: {"name": named, "position": v[:6], "velocity": v[6:]}
+    )
+    s.expect([(s.name("/lekiwi/joint_states"), name) for name in named], command)
+    s.cartesian = s.twist("/lekiwi/cmd_vel", 30, forward, turn)
+
+
 STACKS = (aloha, gello, cobot_magic, ai_worker, arx, openarm, ur_servo, kinova, stretch, piper, unitree)
+MORE_STACKS = (crisp, galaxea, realman, baxter, dvrk, lekiwi)

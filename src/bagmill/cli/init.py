@@ -44,7 +44,9 @@ def _say_guess(guess: "Guess") -> None:
         if not lines and group in ("action", "cameras"):
             say(f"  {group:<13} none")
         for place, (name, line) in enumerate(lines.items()):
-            origin = " ".join(str(line.settings[key]) for key in ("topic", "field") if key in line.settings)
+            origin = (
+                " ".join([*line.topics, line.settings.get("field", "")]).strip() if "topic" in line.settings else ""
+            )
             origin = "the next state" if "next_state" in line.settings else origin
             say(f"  {'' if place else group:<13} {name}: {origin or line.settings}")
             if line.comment:

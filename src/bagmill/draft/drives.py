@@ -1,6 +1,8 @@
 """Gives each measured joint at most one command."""
 
 import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -27,30 +29,47 @@ class Drive(NamedTuple):
         return bool(self.match and self.match.is_same_unit and not self.command.is_rate)
 
 
-def assign(parts: list[Part], roles: Roles, left_out: dict[str, str]) -> tuple[dict[Joint, Drive], list[Drive]]:
-    """Each joint's command, and the commands' columns that go with no measured joint."""
-    drives, others = dict[Joint, Drive](), list[Drive]()
+@dataclass
+class Assignment:
+    drives: dict[Joint, Drive] = field(default_factory=dict)
+    unmatched: list[Drive] = field(default_factory=list)  # columns of the action that go with no measured joint
+    rivals: dict[Stream, Stream] = field(default_factory=dict)  # by command, the one that was given its joints
+    left_out: dict[Stream, str] = field(default_factory=dict)
+    undriven: list[Part] = field(default_factory=list)  # parts that move without a command
+    doubts: list[str] = field(default_factory=list)
+
+    @property
+    def commands(self) -> list[Stream]:
+        return list(dict.fromkeys(drive.command for drive in (*self.drives.values(), *self.unmatched)))
+
+    def take_unmatched(self, command: Stream, columns: Iterable[int]) -> None:
+        self.unmatched += [Drive(command, column, None, "no measured joint goes with it") for column in columns]
+
+
+def assign(parts: list[Part], roles: Roles) -> Assignment:
+    """Let each command, the best first, take the joints that follow it, that it names, or that are likely its own."""
+    chosen = Assignment()
+    drives, left_out = chosen.drives, chosen.left_out
     for command in sorted(roles.commands, key=lambda command: _rank(command, parts, roles)):
         wanted = _followers(command, parts, roles) or _namesakes(command, parts) or _likely(command, parts, drives)
         rival = next((drives[joint].command for joint in wanted if joint in drives), None)
-        if rival and command.is_like(rival) and (twin := _twin_arm(command, parts, roles, drives)):
-            roles.doubts.append(f"which arm {command.topic} commands and which {rival.topic}, as they move alike")
+        if rival and command.size > 2 and command.is_like(rival) and (twin := _twin_arm(command, parts, roles, drives)):
+            chosen.doubts.append(f"which arm {command.topic} commands and which {rival.topic}, as they move alike")
             wanted, rival = twin, None
         elif rival:
-            left_out[command.topic] = f"the same joints are commanded by {rival.topic}"
+            chosen.rivals[command], left_out[command] = rival, f"the same joints are commanded by {rival.topic}"
             wanted = {joint: drive for joint, drive in wanted.items() if _is_its_own(joint, drive, drives)}
-        elif not wanted and not _is_for_more(command, parts, drives, [d.command for d in (*others, *drives.values())]):
-            left_out[command.topic] = "it is named like a command, but no joint that lacks one follows it"
+        elif not wanted and not _is_for_more(command, parts, chosen):
+            left_out[command] = "it is named like a command, but no joint that lacks one follows it"
             continue
         can_wait = command.form == "twist" or (wanted and all(drive.has_stand_in for drive in wanted.values()))
         if (having := sum(map(bool, command.captures))) < len(command.captures) and (rival or not can_wait):
-            left_out[command.topic] = f"only {having} of {len(command.captures)} captures have it"
+            left_out[command] = f"only {having} of {len(command.captures)} captures have it"
             continue
         drives |= wanted
         if not rival and (command.form == "numbers" or not wanted):
-            spare = sorted(set(range(command.size)) - {drive.column for drive in wanted.values()})
-            others += [Drive(command, column, None, "no measured joint goes with it") for column in spare]
-    return drives, others
+            chosen.take_unmatched(command, sorted(set(range(command.size)) - {d.column for d in wanted.values()}))
+    return chosen
 
 
 def _rank(command: Stream, parts: list[Part], roles: Roles) -> tuple[object, ...]:
@@ -63,7 +82,7 @@ def _rank(command: Stream, parts: list[Part], roles: Roles) -> tuple[object, ...
         -sum(map(bool, command.captures)),
         2 if is_occasional else int(command.is_report),
         command.form != "numbers",
-        not links and not command.only_commands,
+        not links and (command.form == "numbers" or not command.only_commands),
         2 * sum(units) < len(units),
         not re.search("command|cmd", command.text + command.info.kind.lower()),
         not command.sounds_like_command,
@@ -107,9 +126,7 @@ def _twin_arm(command: Stream, parts: list[Part], roles: Roles, drives: dict[Joi
 
 def _nearest(command: Stream, parts: list[Part]) -> list[Stream]:
     """The state's streams, those whose names share most with the command's first."""
-    words = set(re.split("[/_ ]", command.text))
-    streams = dict.fromkeys(part.stream for part in parts)
-    return sorted(streams, key=lambda stream: -len(words & set(re.split("[/_]", stream.topic))))
+    return sorted(dict.fromkeys(part.stream for part in parts), key=lambda state: -command.shared_words(state))
 
 
 def _namesakes(command: Stream, parts: list[Part]) -> dict[Joint, Drive]:
@@ -125,13 +142,10 @@ def _namesakes(command: Stream, parts: list[Part]) -> dict[Joint, Drive]:
 
 def _likely(command: Stream, parts: list[Part], drives: dict[Joint, Drive]) -> dict[Joint, Drive]:
     """For a command that nothing is seen to follow: the joints that are near its values, or else a part of its kind."""
-    is_base = command.form == "twist" and not re.search("servo|arm|twist_cmd", command.text)
-    is_gripper = command.size == 1 or GRIPPER.search(command.text)
-    kind = "base" if is_base and any(part.kind == "base" for part in parts) else "gripper" if is_gripper else "arm"
+    kind = "base" if command.drives_base else "gripper" if command.size == 1 or command.is_gripper else "arm"
     order, side = _nearest(command, parts), side_of(command.text)
     fitting = [part for part in parts if part.kind == kind and side_of(part.name) in (side or side_of(part.name), "")]
-    is_foreign = command.info.kind == "Bool" or (kind == "arm" and "cmd_vel" in command.text)
-    if not fitting or is_foreign or (command.form == "pose" and not command.info.is_regular):
+    if not fitting or command.is_event:
         return {}
     part = min(fitting, key=lambda part: (_is_driven(part, drives), order.index(part.stream)))
     if command.form != "numbers":
@@ -158,19 +172,21 @@ def _is_driven(part: Part, drives: dict[Joint, Drive]) -> bool:
     return 2 * driven >= len(part.columns) if part.kind == "arm" else driven > 0
 
 
-def _is_for_more(command: Stream, parts: list[Part], drives: dict[Joint, Drive], taken: list[Stream]) -> bool:
+def _is_for_more(command: Stream, parts: list[Part], chosen: Assignment) -> bool:
     """Whether a command that goes with no joint may move what is not measured, or what has no command yet."""
+    taken = chosen.commands
     beside = [other for other in taken if side_of(other.text) == side_of(command.text)]
-    if GRIPPER.search(command.text):
+    if command.is_gripper:
         grippers = [p for p in parts if p.kind == "gripper" and side_of(p.name) == side_of(command.text)]
-        return not any(_is_driven(p, drives) for p in grippers) and not any(GRIPPER.search(o.text) for o in beside)
-    is_goal = command.form == "pose" and not command.info.is_regular
-    if command.info.kind == "Bool" or is_goal or any(other.topic == command.topic for other in taken):
+        return not any(_is_driven(p, chosen.drives) for p in grippers) and not any(o.is_gripper for o in beside)
+    if command.is_event or any(other.topic == command.topic for other in taken):
         return False
-    if word := ORDER.search(command.text) and re.search("hand|head|lift|torso|cmd_vel|base|drive", command.text):
+    if command.drives_base:
+        return not any(other.drives_base for other in taken)
+    if word := ORDER.search(command.text) and re.search("head|lift|torso|base|drive", command.text):
         return not any(word[0] in other.text for other in beside)
-    is_needed = not taken or (command.size > 1 and not all(_is_driven(p, drives) for p in parts if p.kind == "arm"))
-    return is_needed and (command.size > 1 or bool(command.moves.any()))
+    lacks_command = not all(_is_driven(part, chosen.drives) for part in parts if part.kind == "arm")
+    return (lacks_command or not taken) if command.size > 1 else (not taken and bool(command.moves.any()))
 
 
 def _is_its_own(joint: Joint, drive: Drive, drives: dict[Joint, Drive]) -> bool:

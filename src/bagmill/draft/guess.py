@@ -28,6 +28,11 @@ class Line:
     settings: dict[str, Any]
     comment: str = ""
 
+    @property
+    def topics(self) -> list[str]:
+        topic = self.settings.get("topic", "/tf")
+        return topic if isinstance(topic, list) else [topic]
+
 
 @dataclass
 class Guess:
@@ -54,7 +59,7 @@ class Guess:
         return [line for group in (self.others, *self.groups.values()) for line in group.values()]
 
     def topics(self, group: str = "") -> set[str]:
-        return {line.settings.get("topic", "/tf") for line in (self.groups[group].values() if group else self.lines())}
+        return {topic for line in (self.groups[group].values() if group else self.lines()) for topic in line.topics}
 
     def joints(self, group: str) -> dict[str, list[str]]:
         """By part, the names of its values."""

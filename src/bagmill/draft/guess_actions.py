@@ -2,20 +2,23 @@
 
 from itertools import groupby
 
-from bagmill.draft.drives import Drive, Joint, assign
+from bagmill.draft.drives import Assignment, Drive, Joint
 from bagmill.draft.guess import Guess, short_name
-from bagmill.draft.guess_state import PLANAR_TWIST, Part
-from bagmill.draft.roles import Roles
+from bagmill.draft.guess_state import PLANAR_TWIST, Part, has_speeds
 from bagmill.draft.streams import GRIPPER, side_of
 
 
-def guess_actions(guess: Guess, parts: list[Part], roles: Roles) -> None:
-    drives, others = assign(parts, roles, guess.left_out)
+def guess_actions(guess: Guess, parts: list[Part], chosen: Assignment, *, other_way: bool) -> None:
     for part in parts:
-        _add_part(guess, part, drives)
-    for run in _runs(others):
+        _add_part(guess, part, chosen.drives)
+        if part in chosen.undriven and other_way:
+            guess.add("action", part.name, "no command is seen to lead it", next_state=part.name)
+        elif part in chosen.undriven and chosen.commands:
+            remedy = f"To take its next state, add `{part.name}: {{next_state: {part.name}}}` under `action`."
+            guess.notes.append(f"`{part.name}` moves, but no recorded command explains it. {remedy}")
+    for run in _runs(chosen.unmatched):
         command = run[0].command
-        is_gripper = all(GRIPPER.search(command.names[d.column] if command.names else command.text) for d in run)
+        is_gripper = all(GRIPPER.search(command.names[d.column]) for d in run) if command.names else command.is_gripper
         gripper = f"{side_of(command.text)}_gripper".lstrip("_")
         _add_action(guess, gripper if is_gripper else short_name(command.topic, [], "command"), run, [])
 
@@ -41,7 +44,7 @@ def _add_part(guess: Guess, part: Part, drives: dict[Joint, Drive]) -> None:
     labels = state.names or [f"{part.name}_{column}" if columns[1:] else part.name for column in range(state.size)]
     is_bare = not state.names and all(len(run) == run[0].command.size == state.size or not run[0].match for run in runs)
     path, names, comment = state.path, [] if is_bare else [labels[c] for c in columns], "no command is seen to lead it"
-    if part.kind == "wheels" and state.speeds and set(names) <= set(state.info.fields[state.speeds.path].names):
+    if part.kind == "wheels" and state.speeds and state.speeds.info is state.info and has_speeds(state, names):
         path, comment = state.speeds.path, "their speed, since their angles only grow"
     elif part.kind == "base":
         names, comment = PLANAR_TWIST, "its velocity"
@@ -64,7 +67,7 @@ def _add_action(guess: Guess, name: str, run: list[Drive], joints: list[str]) ->
     matches = [drive.match for drive in run if drive.match]
     if command.names:
         joints = [command.names[drive.column] for drive in run] if command.form == "numbers" else command.names
-    elif command.form == "twist" and (name == "base" or "cmd_vel" in command.text):
+    elif command.form == "twist" and (name == "base" or command.drives_base):
         name, joints = "base", PLANAR_TWIST
     elif command.is_bare:
         path += f"[{run[0].column}:{run[-1].column + 1}]" * (len(run) < command.size)
@@ -84,4 +87,5 @@ def _add_action(guess: Guess, name: str, run: list[Drive], joints: list[str]) ->
     elif not command.info.is_regular and not all(drive.has_stand_in for drive in run):
         comment += "; episodes wait for its first command, unless you give it an `initial`"
     initial = None if all(command.captures) else 0 if command.form == "twist" else "measured"
-    guess.add("action", name, comment, topic=command.topic, field=path, names=joints, initial=initial)
+    topic = [command.topic, *command.more_topics] if command.more_topics else command.topic
+    guess.add("action", name, comment, topic=topic, field=path, names=joints, initial=initial)

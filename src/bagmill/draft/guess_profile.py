@@ -6,14 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from bagmill.draft.audit import audited
 from bagmill.draft.guess import Guess, Line
 from bagmill.draft.guess_actions import guess_actions
 from bagmill.draft.guess_arrays import guess_arrays
 from bagmill.draft.guess_cameras import guess_cameras
 from bagmill.draft.guess_state import guess_frame, guess_observations, state_parts
 from bagmill.draft.overview import Overview, TopicInfo
-from bagmill.draft.roles import Roles, compared, roles_of
-from bagmill.draft.streams import Stream, streams_of
+from bagmill.draft.roles import Links, compared, roles_of
+from bagmill.draft.streams import Stream, streams_of, with_goals_joined, without_speeds
 from bagmill.errors import listed
 from bagmill.readers.names import natural_order
 
@@ -29,6 +30,7 @@ _ANNOTATIONS = {
     "subtask": ("String", "(current_)?(sub_?task|phase|stage|skill)", ""),
     "intervention": ("Bool", "(is_|human_)?(interven(tion|ing)|take_?over)(_active)?", False),
 }
+_SPARE = "the profile takes other fields of the topic. If a policy should see these, add them under `observations`"
 _RECORDING = "(is_)?recording|episode_(active|running)"
 
 
@@ -49,37 +51,50 @@ def guess_profile(overviews: list[Overview]) -> Guess:
         else:
             usual.append(info)
         streams += own
+    streams = with_goals_joined(without_speeds(streams))
     pairs = compared(streams)
-    guess = _guess_signals(usual, streams, roles_of(streams, pairs))
+    guess, reasons = _guess_signals(usual, streams, pairs, other_way=False)
     if guess.doubts:
-        guess.other_choice = _guess_signals(usual, streams, roles_of(streams, pairs, other_way=True))
+        guess.other_choice = _guess_signals(usual, streams, pairs, other_way=True)[0]
     states, commands = ([i for i in topics if i.topic in guess.topics(group)] for group in ("state", "action"))
     guess_cameras(guess, [info for info in usual if info.picture], states)
     _guess_rate(guess, states, commands)
     _guess_reports(guess, usual)
     guess.groups["annotations"] = annotations
-    reasons = {info.topic: _why_left_out(info, [s for s in streams if s.info is info]) for info in usual}
-    taken = guess.topics()
-    guess.left_out = {topic: why for topic, why in (reasons | guess.left_out | left_out).items() if topic not in taken}
-    used = {(line.settings.get("topic"), line.settings.get("field", "").partition("[")[0]) for line in guess.lines()}
-    for info in (info for info in usual if info.topic in taken and (info.topic, "") not in used):
-        if unused := [path for path in info.fields if (info.topic, path) not in used]:
-            guess.left_out[f"{info.topic} ({listed(unused)})"] = "these fields are neither positions nor commands"
+    guess.left_out = {t: why for t, why in (guess.left_out | left_out).items() if t not in guess.topics()}
+    _explain_the_rest(guess, usual, streams, reasons)
     return guess
 
 
-def _guess_signals(usual: list[TopicInfo], streams: list[Stream], roles: Roles) -> Guess:
-    guess, topics = Guess(), {info.topic for info in usual}
+def _guess_signals(
+    usual: list[TopicInfo], streams: list[Stream], pairs: Links, *, other_way: bool
+) -> tuple[Guess, dict[Stream, str]]:
+    """The state, action and observations, and why streams with a role are not among them."""
+    guess, roles, topics = Guess(), roles_of(streams, pairs, other_way=other_way), {info.topic for info in usual}
     roles.states = [state for state in roles.states if state.topic in topics]
     streams = [stream for stream in streams if stream.topic in topics]
     parts = state_parts(roles, streams)
-    guess.left_out = {copy.topic: f"it repeats {original.topic}" for copy, original in roles.copies.items()}
-    guess_actions(guess, parts, roles)
-    guess.doubts = [f"The recordings cannot tell {doubt}." for doubt in roles.doubts]
+    chosen = audited(parts, roles, streams, other_way=other_way)
+    guess_actions(guess, parts, chosen, other_way=other_way)
+    guess.doubts = [f"The recordings cannot tell {doubt}." for doubt in roles.doubts + chosen.doubts]
     if not parts:
         guess_frame(guess, usual)
     guess_observations(guess, parts, roles, streams, usual)
-    return guess
+    return guess, {copy: f"it repeats {original.topic}" for copy, original in roles.copies.items()} | chosen.left_out
+
+
+def _explain_the_rest(guess: Guess, usual: list[TopicInfo], streams: list[Stream], reasons: dict[Stream, str]) -> None:
+    """Give a reason for each topic that the draft leaves out, and for the unused fields of those that it takes."""
+    used = {(t, line.settings.get("field", "").partition("[")[0]) for line in guess.lines() for t in line.topics}
+    for info in usual:
+        known = {stream.path: why for stream, why in reasons.items() if stream.info is info}
+        if info.topic not in guess.topics():
+            why = next(iter(known.values()), "") or _why_left_out(info, [s for s in streams if s.info is info])
+            guess.left_out.setdefault(info.topic, why)
+        elif (info.topic, "") not in used:
+            unused = {path: known.get(path, _SPARE) for path in info.fields if (info.topic, path) not in used}
+            for why in dict.fromkeys(unused.values()):
+                guess.left_out[f"{info.topic} ({listed(path for path in unused if unused[path] == why)})"] = why
 
 
 def _merged(overviews: list[Overview]) -> tuple[list[TopicInfo], Counter[str]]:

@@ -14,6 +14,7 @@ from bagmill.readers.names import natural_order
 PLANAR_TWIST = ["linear.x", "linear.y", "angular.z"]
 
 _WHEEL = re.compile(r"wheel|caster|steer", re.IGNORECASE)
+_DIGIT = re.compile(r"index|middle|(?<![a-z])ring|pinky|little", re.IGNORECASE)
 _BASE = re.compile(r"base_(link|footprint)$")
 
 
@@ -27,9 +28,11 @@ class Part:
 
 def state_parts(roles: Roles, streams: list[Stream]) -> list[Part]:
     grippers = [set(stream.names) for stream in streams if GRIPPER.search(stream.topic)]
-    states = sorted(roles.states, key=lambda state: (side_of(state.text), state.size < 3, natural_order(state.topic)))
-    kinds = {stream: _kinds(stream, grippers) for stream in states}
-    arms = [stream.topic for stream in states if any("arm" in name for name in kinds[stream])]
+    kinds = {stream: _kinds(stream, grippers) for stream in roles.states}
+    arms = [stream for stream in kinds if any("arm" in name for name in kinds[stream])]
+    # Each arm comes before its gripper, and what belongs to neither side comes last.
+    sides = {stream: side_of(stream.text) or "~" * (stream not in arms) for stream in kinds}
+    states = sorted(kinds, key=lambda s: (sides[s], s not in arms, s.size < 3, natural_order(s.topic)))
     parts = list[Part]()
     for stream in states:
         prefix = short_name(stream.topic, [state.topic for state in states], "") if len(arms) > 1 else ""
@@ -45,14 +48,16 @@ def state_parts(roles: Roles, streams: list[Stream]) -> list[Part]:
 def _kinds(stream: Stream, grippers: list[set[str]]) -> dict[str, list[int]]:
     """A stream's columns, by what their names say that they are."""
     if not (names := stream.names):
-        is_gripper = stream.size == 1 or GRIPPER.search(stream.text)
+        is_gripper = stream.size == 1 or stream.is_gripper
         kind = "body" if re.search("torso|lift|head", stream.text) else "gripper" if is_gripper else "arm"
         return {kind: list(range(stream.size))}
     # A topic that names most of the joints is the whole arm's, whatever it is called.
     fingers = set(filter(GRIPPER.search, names)).union(*(few for few in grippers if 2 * len(few) <= len(names)))
+    thumbs = [name for name in names if "thumb" in name.lower()]
+    fingers |= set(filter(_DIGIT.search, names if thumbs else ()))
     kinds = {name: "wheels" if _WHEEL.search(name) else "gripper" if name in fingers else "arm" for name in names}
     # Fingers and a base's suspension have sides too, but only two arms give one to most joints.
-    sides = [side_of(name) for name in names if kinds[name] == "arm"]
+    sides = [side_of(name) for name in names if kinds[name] == "arm" or name in thumbs]
     two_armed = {"left", "right"} <= set(sides) and 2 * sides.count("") <= len(sides)
     parts = defaultdict(list)
     for name in sorted(names, key=natural_order) if stream.info.order_varies else names:
@@ -122,17 +127,23 @@ def _base_of(line: list[str], moving: set[str]) -> str:
     return next((base for base in bases if moving.intersection(line[: line.index(base)])), bases[0])
 
 
+def has_speeds(state: Stream, names: list[str]) -> bool:
+    """Whether the speeds of these joints are recorded. Nameless speeds must be taken whole."""
+    if not state.speeds or not (recorded := state.speeds.info.fields[state.speeds.path].names):
+        return bool(state.speeds and state.speeds.moves.any())
+    return set(names) <= set(recorded)
+
+
 def guess_observations(
     guess: Guess, parts: list[Part], roles: Roles, streams: list[Stream], topics: list[TopicInfo]
 ) -> None:
-    joints = {part.stream for part in parts if part.kind != "base"}
-    names = [name for part in parts for name in guess.joints("state")[part.name] if part.kind != "base"]
-    if (
-        len(joints) == 1
-        and (speeds := joints.pop().speeds)
-        and set(names) <= set(speeds.info.fields[speeds.path].names)
-    ):
-        guess.add("observations", "qvel", topic=speeds.topic, field=speeds.path, names=names)
+    states = dict.fromkeys(part.stream for part in parts if part.kind != "base")
+    for state in states:
+        own = [part.name for part in parts if part.stream is state]
+        names = [name for part in own for name in guess.joints("state")[part]]
+        if (speeds := state.speeds) and has_speeds(state, names) and (len(states) == 1 or speeds.moves.any()):
+            name = "qvel" if len(states) == 1 else f"{own[0]}_vel"  # `qvel` must cover the whole state
+            guess.add("observations", name, topic=speeds.topic, field=speeds.path, names=names if speeds.names else [])
     for part in (part for part in parts if part.kind == "base" and "pose.pose" in part.stream.info.fields):
         guess.add("observations", "base_pose", "x y z qx qy qz qw", topic=part.stream.topic, field="pose.pose")
     if not (arms := [part for part in parts if part.kind == "arm"]):
@@ -143,20 +154,16 @@ def guess_observations(
         for stream in streams
         if stream.form == "pose" and stream not in roles.commands and stream.info.kind != "Odometry"
         if stream.info.is_regular and stream.info.duration_s > arms[0].stream.info.duration_s - 1
-        if TOOL.search(stream.text) or any(state is stream for _, state in roles.links)
+        if TOOL.search(stream.text)
+        or "arm" in re.split("[/_]", stream.topic)
+        or any(state is stream for _, state in roles.links)
     ]
     comment = "guessed to be the end effector's pose"
     for tool in tools:
         name = short_name(tool.topic, [other.topic for other in tools], "tool").replace("image", "img")
         name += "_pose" * ("pose" not in name)
-        guess.add(
-            "observations",
-            name if tools[1:] else "eef_pose",
-            comment,
-            topic=tool.topic,
-            field=tool.path,
-            names=tool.names,
-        )
+        name = name if tools[1:] else "eef_pose"
+        guess.add("observations", name, comment, topic=tool.topic, field=tool.path, names=tool.names)
     for pose in [] if tools else _tools(topics)[: len(arms)]:
         name = short_name(pose["child"], [], "tool").replace("image", "img") + "_pose"
         guess.add("observations", name if arms[1:] else "eef_pose", comment, tf=pose)

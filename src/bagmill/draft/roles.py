@@ -2,12 +2,11 @@
 
 import re
 from dataclasses import dataclass, field
-from itertools import combinations, pairwise, permutations
+from itertools import combinations, permutations
 
 from bagmill.draft.evidence import Following
-from bagmill.draft.streams import GRIPPER, ORDER, POSITIONS, TOOL, Stream, side_of
+from bagmill.draft.streams import GRIPPER, MEASURED, ORDER, POSITIONS, Stream, side_of
 
-_MEASURED = re.compile("state|status|feedback|measured|actual|current|present|follower|puppet|slave|obs|odom")
 _DERIVED = re.compile("filter|smooth|throttle|delay|relay|rviz")
 _COPY = re.compile(f"broadcaster|controller|feedback|measured|actual|{_DERIVED.pattern}")
 _INSTANT_S = 0.012  # no arm follows sooner
@@ -39,7 +38,7 @@ def compared(streams: list[Stream]) -> Links:
 
 
 def roles_of(streams: list[Stream], pairs: Links, *, other_way: bool = False) -> Roles:
-    """With `other_way`, each doubt is settled the other way."""
+    """Commands are what leads, and states are the joints that remain. `other_way` settles each doubt the other way."""
     roles = Roles(_links(pairs))
     leaders, followers = ({pair[side] for pair in roles.links} for side in (0, 1))
     roles.commands = [s for s in streams if s in leaders or (s.sounds_like_command and s not in followers)]
@@ -50,7 +49,7 @@ def roles_of(streams: list[Stream], pairs: Links, *, other_way: bool = False) ->
         if is_setting or stream.form != "numbers" or not (is_measured or _is_joints(stream)):
             continue
         original = next((state for state in roles.states if _repeats(stream, state, pairs, roles.links)), None)
-        is_known = is_measured or _MEASURED.search(stream.text) or any(_are_siblings(stream, s) for s in roles.states)
+        is_known = is_measured or MEASURED.search(stream.text) or any(_are_siblings(stream, s) for s in roles.states)
         if original and _may_command(stream, original, roles, pairs):
             is_later = (original, stream) in pairs and pairs[original, stream].lag_s > 0
             state, command = (stream, original) if other_way != is_later else (original, stream)
@@ -72,16 +71,22 @@ def roles_of(streams: list[Stream], pairs: Links, *, other_way: bool = False) ->
         else:
             roles.states.append(stream)
     for command in (command for command in roles.commands if command.size == 1):
-        fits = {state: roles.links[command, state].misfit for state in roles.states if (command, state) in roles.links}
-        for first, second in list(pairwise(sorted(fits, key=fits.__getitem__)))[:1]:
-            if fits[second] < 2 * fits[first] + 0.01:  # as for two grippers that close together
-                del roles.links[command, first if other_way else second]
-                roles.doubts.append(f"whether {command.topic} commands {first.topic} or {second.topic}")
-    for stream in [s for s in rest if roles.states and _is_stray(s, roles)]:
-        roles.commands += [stream] * other_way
-        roles.doubts.append(f"whether {stream.topic} is the command, as nothing is seen to follow it")
+        _keep_one_follower(command, roles, other_way=other_way)
     roles.commands = roles.commands[::-1] if other_way else roles.commands  # which settles a tie between two
     return roles
+
+
+def _keep_one_follower(command: Stream, roles: Roles, *, other_way: bool) -> None:
+    """Where several states follow one number equally well, keep the one in its unit, or else the nearest by name."""
+    fits = {state: roles.links[command, state] for state in roles.states if (command, state) in roles.links}
+    close = [state for state in fits if fits[state].misfit < 2 * min(fit.misfit for fit in fits.values()) + 0.01]
+    ranks = {state: (fits[state].is_weak, -command.shared_words(state)) for state in close}
+    close.sort(key=lambda state: (ranks[state], fits[state].misfit))
+    if close[1:] and ranks[close[0]] == ranks[close[1]]:
+        roles.doubts.append(f"whether {command.topic} commands {close[0].topic} or {close[1].topic}")
+        close = close[1::-1] if other_way else close
+    for state in close[1:]:
+        del roles.links[command, state]
 
 
 def _links(pairs: Links) -> Links:
@@ -133,7 +138,7 @@ def _is_chance(command: Stream, state: Stream, fit: Following, better: Links) ->
         is_driven = led is state and leader.size > 2 and joints & set(known.votes.values()) and not is_named
         if led is command or (leader is state and state.size < 3) or is_spent or is_driven:
             return True
-    if not is_named and (_MEASURED.search(command.text) or _is_one_joint(command)):
+    if not is_named and (MEASURED.search(command.text) or _is_one_joint(command)):
         return True
     if all(GRIPPER.search(state.names[joint] if state.names else state.text) for joint in joints):
         return False
@@ -142,6 +147,7 @@ def _is_chance(command: Stream, state: Stream, fit: Following, better: Links) ->
 
 
 def _is_joints(stream: Stream) -> bool:
+    """Whether a stream has the form and the name of joint positions."""
     is_array = stream.form == "numbers" and (stream.names or (stream.info.is_regular and stream.size > 3))
     is_bare = stream.path in ("data", "") and re.search("joint|qpos|(arm|hand|gripper).*(state|pos)", stream.text)
     return bool(is_array and (POSITIONS.fullmatch(stream.path) or is_bare))
@@ -163,11 +169,14 @@ def _are_siblings(first: Stream, second: Stream) -> bool:
 
 
 def _repeats(stream: Stream, state: Stream, pairs: Links, links: Links) -> bool:
+    """Whether a stream is a copy of a state: by its values, or else by naming the same joints on a related topic."""
     is_within = set(stream.names) <= set(state.names)
     fit = pairs.get((state, stream)) or pairs.get((stream, state))
     misfit = max(_best(links, one, 1) for one in (stream, state))
-    if fit and fit.misfit <= 2 * misfit + 0.002 and not fit.is_weak and (fit.is_shown or is_within):
-        return True
+    if fit and fit.misfit <= 2 * misfit + 0.002 and not fit.is_weak:
+        is_chance = len(fit.votes) < 3 and fit.misfit > 0.01  # a gripper may roughly resemble one of many joints
+        if (fit.is_shown and not is_chance) or is_within:
+            return True
     is_beside = state.topic == "/joint_states" or stream.topic.startswith(f"{state.topic}_")
     is_own_arm = _are_siblings(stream, state) or (misfit < 1 and stream.size == state.size)
     return bool(is_within and stream.names and is_beside and not is_own_arm)
@@ -191,15 +200,3 @@ def _may_command(stream: Stream, original: Stream, roles: Roles, pairs: Links) -
     is_named_so = _COPY.search(stream.text + original.text) or stream.topic == original.topic
     is_copy = is_named_so and fit and fit.misfit < 0.02
     return not (is_commanded or is_gathered or is_copy) and 2 * stream.size > original.size
-
-
-def _is_stray(stream: Stream, roles: Roles) -> bool:
-    """Whether a stream may be the command that the joints lack, though neither its values nor its name say so."""
-    is_known = stream in (*roles.states, *roles.copies) or _MEASURED.search(stream.text) or TOOL.search(stream.text)
-    is_array = stream.path == "data" and any(0 <= s.size - stream.size <= 3 < stream.size for s in roles.states)
-    is_led = any(state is stream or state in roles.states for _, state in roles.links)
-    is_needed = not is_led and not any(command.size > 1 for command in roles.commands if command.form != "twist")
-    is_like = (is_array or stream.form != "numbers") and stream.moves.any() and stream.info.kind != "Odometry"
-    return bool(
-        is_like and is_needed and not is_known and not any(c.form == stream.form for c in roles.commands if c.size > 1)
-    )

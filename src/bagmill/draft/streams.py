@@ -3,8 +3,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import permutations
 
 import numpy as np
 
@@ -16,15 +17,16 @@ from bagmill.project.mappings import NumberMapping
 
 GRIPPER = re.compile(r"grip|finger|jaw|knuckle|claw|thumb", re.IGNORECASE)
 ORDER = re.compile(r"command|(?<![a-z])cmd|target|goal|desired|setpoint|reference|equilibrium|ctrl$|[._]d$")
-TOOL = re.compile(r"(?<![a-z])(eef?|tcp|tool0?|end)(?![a-z])|effector|cartesian|current_pose", re.IGNORECASE)
+MEASURED = re.compile("state|status|feedback|measured|actual|current|present|follower|puppet|slave|obs|odom")
+TOOL = re.compile(r"(?<![a-z])(eef?|tcp|tool0?|end(point)?)(?![a-z])|effector|cartesian|current_pose", re.IGNORECASE)
 POSITIONS = re.compile(r"(.*[._])?(positions?|q?pos|q|joints|angles?)")
 
 _LEADER = re.compile(r"(?<![a-z])action(?![a-z])|leader|master|teleop|gello|policy")
-_IGNORED = re.compile(r"(action|trajectory)/(feedback|status|\w*result)|object|marker|aruco|detect|temper|battery")
+_IGNORED = re.compile(r"(action|trajectory)/(feedback|status)|result$|object|marker|aruco|detect|temper|battery")
 _RATES = re.compile(r"vel|speed|effort|torque|force|wrench|acc|(?<![a-z])(d+q|tau|currents?$)")
 _HOUSEKEEPING = re.compile(
-    r"temp|volt|batter|error|output|imu_|gain|stiff|damp|time|count|checksum|reserve|version|status|tolerance|response"
-    r"|(?<![a-z])(k[pd]|vol|mode|seq|tick|crc|id)(?![a-z])"
+    r"temp|volt|batter|error|output|imu_|gain|stiff|damp|time|count|checksum|reserve|version|status|response"
+    r"|tolerance|epsilon|(?<![a-z])(k[pd]|vol|mode|seq|tick|crc|id)(?![a-z])"
 )
 _NO_MOTION = ("Clock", "Log", "CameraInfo", "CameraCalibration", "BatteryState", "Temperature", "Joy", "LaserScan")
 _MOST_COLUMNS = 200
@@ -39,7 +41,8 @@ class Stream:
     size: int
     form: str  # pose, twist or numbers
     captures: list[Timed | None]
-    speeds: "Stream | None" = None  # the velocities that stand beside these positions
+    speeds: "Stream | None" = None  # the velocities of these positions
+    more_topics: tuple[str, ...] = ()  # of a command that comes on several
 
     @property
     def topic(self) -> str:
@@ -53,6 +56,11 @@ class Stream:
     def moves(self) -> Array:
         return np.asarray(np.any([np.zeros(self.size), *(timed.moves for timed in self.captures if timed)], axis=0))
 
+    @cached_property
+    def travels(self) -> Array:
+        """For each column, whether it moves further than a joint sags or settles."""
+        return np.asarray(self.moves & (np.ptp(self.values, axis=0) > 0.1) if self.moves.any() else self.moves)
+
     @property
     def values(self) -> Array:
         values = np.vstack([np.empty((0, self.size)), *(timed.values for timed in self.captures if timed)])
@@ -61,6 +69,22 @@ class Stream:
     @property
     def is_bare(self) -> bool:
         return self.form == "numbers" and not self.names
+
+    @property
+    def is_gripper(self) -> bool:
+        is_named = GRIPPER.search(self.text + self.info.kind) or re.search("hand(?!le)", self.text)
+        return self.form == "numbers" and bool(is_named or (self.names and all(map(GRIPPER.search, self.names))))
+
+    @property
+    def is_event(self) -> bool:
+        """Whether this is a switch or a single goal pose, which no joint tracks."""
+        return self.info.kind == "Bool" or (self.form == "pose" and not self.info.is_regular)
+
+    @property
+    def drives_base(self) -> bool:
+        """Whether this is a mobile base's twist. An arm's leaves the plane of the floor."""
+        is_planar = not self.moves[2:5].any() and not re.search("servo|arm|twist_cmd", self.text)
+        return self.form == "twist" and (is_planar or "cmd_vel" in self.text)
 
     @property
     def is_rate(self) -> bool:
@@ -82,10 +106,13 @@ class Stream:
         texts = self.topic.lower(), self.path, *self.names[: self.form == "pose"]
         return self.only_commands or any(word.search(text) for word in (ORDER, _LEADER) for text in texts)
 
+    def shared_words(self, other: "Stream") -> int:
+        return len(set(re.split("[/_ ]", self.text)) & set(re.split("[/_]", other.topic)))
+
     def is_like(self, other: "Stream") -> bool:
         """Whether two topics have the same form, as those of two arms of one make do."""
         is_same_form = (self.info.kind, self.path, self.size) == (other.info.kind, other.path, other.size)
-        return is_same_form and self.size > 2 and self.topic != other.topic
+        return is_same_form and self.topic != other.topic
 
     def followed_by(self, state: "Stream", columns: list[int] | None = None) -> Following | None:
         """How a state, or some of its columns, follows this stream."""
@@ -111,6 +138,7 @@ def side_of(text: str) -> str:
 
 
 def streams_of(info: TopicInfo, samples: list[TopicSamples | None]) -> Iterator[Stream]:
+    """The fields of a topic that may be positions or commands. `samples` has an entry for each capture."""
     fields = {path: field for path, field in info.fields.items() if 0 < field.size <= _MOST_COLUMNS}
     if info.kind in _NO_MOTION or _IGNORED.search(info.topic) or not fields:
         return
@@ -146,6 +174,50 @@ def streams_of(info: TopicInfo, samples: list[TopicSamples | None]) -> Iterator[
     modes = [s for s in kept if s.size == 1 and not (s.names or s.moves.any() or GRIPPER.search(s.text))]
     for positions in [s for s in kept if s not in modes] or kept[:1]:
         path = re.sub(f"({'|'.join(_SPEEDS)})$", lambda word: _SPEEDS[word[0]], positions.path)
-        if positions.names and path != positions.path and path in fields and fields[path].names:
+        if path != positions.path and path in fields and (fields[path].names or fields[path].size == positions.size):
             positions.speeds = stream(path, positions.names)
         yield positions
+
+
+def without_speeds(streams: list[Stream]) -> list[Stream]:
+    """Make each stream that is another's derivative that one's `speeds`, whatever its name. Returns the others."""
+    errors = {
+        (positions, speeds): error
+        for positions, speeds in permutations((s for s in streams if s.form == "numbers" and s.moves.any()), 2)
+        if positions.size == speeds.size and (speeds.topic == positions.topic or not speeds.sounds_like_command)
+        if (error := _slope_error(positions, speeds, 0)) < 0.1
+        if speeds.topic == positions.topic or error < _slope_error(positions, speeds, 0.05)  # or else they lead
+    }
+    for positions, speeds in sorted(errors, key=errors.__getitem__):
+        positions.speeds = positions.speeds or speeds
+    return [stream for stream in streams if all(speeds is not stream for _, speeds in errors)]
+
+
+def _slope_error(positions: Stream, speeds: Stream, lead_s: float) -> float:
+    """The share of the speeds' power that the slope of the positions, `lead_s` later, leaves unexplained."""
+    error = power = 1e-12
+    for place, speed in zip(positions.captures, speeds.captures, strict=True):
+        if place and speed and len(place.times_s):
+            slope = (place.at(speed.times_s + lead_s + 0.04) - place.at(speed.times_s + lead_s - 0.04)) / 0.08
+            error, power = error + np.nansum((slope - speed.values) ** 2), power + np.nansum(slope**2)
+    return float(error / power)
+
+
+def with_goals_joined(streams: list[Stream]) -> list[Stream]:
+    """Join the topics that send goals to one gripper, such as one that closes it and one that opens it."""
+    groups = defaultdict(list)
+    for goal in (s for s in streams if s.sounds_like_command and not s.info.is_regular):
+        if gripper := re.match(rf".*?({GRIPPER.pattern})[^/]*/", goal.topic):
+            groups[gripper[0], side_of(goal.text), goal.path, goal.size, *goal.names].append(goal)
+    for first, *others in (group for group in groups.values() if group[1:]):
+        captures = [_in_time_order(timed) for timed in zip(*(goal.captures for goal in (first, *others)), strict=True)]
+        joined = replace(first, captures=captures, more_topics=tuple(goal.topic for goal in others))
+        streams = [joined if stream is first else stream for stream in streams if stream not in others]
+    return streams
+
+
+def _in_time_order(signals: tuple[Timed | None, ...]) -> Timed | None:
+    if not (present := list(filter(None, signals))):
+        return None
+    order = np.argsort(times_s := np.concatenate([timed.times_s for timed in present]), kind="stable")
+    return Timed(times_s[order], np.vstack([timed.values for timed in present])[order])

@@ -79,6 +79,23 @@ def impossible_commands(fit: TrackingFit, take_overs: Array) -> Iterator[Measure
             yield Measurement(signal, start, end, 1.0, f"{name} {about}")
 
 
+def frozen_commands(fit: TrackingFit) -> Iterator[Measurement]:
+    """A pose that is commanded throughout the episode, while several joints move away from it."""
+    part, columns = fit.state, np.flatnonzero(~(fit.state.grippers | fit.state.rates)[fit.columns])
+    commands, never = fit.commands[:, columns], np.zeros(len(fit.commands), bool)
+    # One number for every joint is a placeholder or a speed, and no pose.
+    if len(columns) < 2 or np.ptp(commands, axis=0).any() or not np.ptp(commands):
+        return
+    joints = part.values[:, fit.columns]
+    gone = [n for n in columns.tolist() if any(_left_behind(part, fit.commands, joints[:, n], n, never))]
+    if len(gone) > 1:
+        about = (
+            f"its command never changes, while {len(gone)} joints move away from it. Map the topic that drove the arm, "
+            "or take `next_state` if it was guided by hand"
+        )
+        yield Measurement(fit.command_signals[gone[0]], 0, len(commands), 1.0, about)
+
+
 def _is_followed(commands: Array, values: Array, part: Part) -> bool:
     if not values.size:
         return False
