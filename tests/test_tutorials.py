@@ -21,7 +21,8 @@ def run(script, folder):
     done = subprocess.run(
         ["bash", "-euo", "pipefail", "-c", script],
         cwd=folder,
-        env=os.environ | {"PATH": path, "HF_HOME": str(folder / ".hub")},
+        # Beside other tests, torch's threads spend their time waiting for each other.
+        env=os.environ | {"PATH": path, "HF_HOME": str(folder / ".hub"), "OMP_NUM_THREADS": "1"},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
