@@ -80,6 +80,7 @@ test-readers: $(INSTALLED)
 		tests/formats/test_encoding_choices.py tests/media/test_video_streams.py -k 'not test_video_streams or h264 or h265'
 
 soak: $(INSTALLED)
+	$(BIN)/pytest -q -n 2 --dist worksteal -m soak
 	$(BIN)/python tests/support/soak.py
 	folder=$$(mktemp -d) && $(BIN)/python tests/support/faulty.py "$$folder" error 1 && rm -rf "$$folder"
 

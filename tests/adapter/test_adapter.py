@@ -217,7 +217,9 @@ def random_settings(random):
     return profile, dataset, calibration
 
 
-@pytest.mark.parametrize("seed", [0, 1, 2, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(3, 30))])
+@pytest.mark.parametrize(
+    "seed", [0, 1, 2, *(pytest.param(n, marks=pytest.mark.slow if n < 15 else pytest.mark.soak) for n in range(3, 40))]
+)
 def test_replaying_a_capture_gives_its_published_steps_and_its_commands(tmp_path, seed):
     profile, dataset, calibration = random_settings(np.random.default_rng(seed))
     lab = published(tmp_path / "project", profile, seed, calibration, **dataset)

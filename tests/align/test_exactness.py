@@ -23,7 +23,9 @@ RARE = {
 }
 
 
-@pytest.mark.parametrize("seed", [*range(12), *(pytest.param(seed, id=name) for name, seed in RARE.items())])
+@pytest.mark.parametrize(
+    "seed", [*range(12), *(pytest.param(seed, id=name, marks=pytest.mark.slow) for name, seed in RARE.items())]
+)
 def test_a_random_rig_publishes_no_wrong_step_and_all_of_a_faultless_take(tmp_path, seed):
     verdict = judge(seed, tmp_path)
     assert not verdict.wrong, verdict.drawn.faults

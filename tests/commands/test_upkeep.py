@@ -35,7 +35,7 @@ def flip(path):
 @pytest.mark.slow
 def test_verify_finds_a_changed_byte_in_any_file_and_any_missing_file(lab, tmp_path):
     assert lab.mill.verify().faults == []
-    disposable = ("derived/sightings.json", "derived/last-run.json", "catalog/inventory.json", "format.json")
+    disposable = ("derived/sightings.json", "derived/last-run.json", "catalog/inventory.json", "derived/extents.json")
     names = [name for name in lab.inodes() if name != "format.json" and not name.startswith("datasets/all/v1/")]
     # One of each kind.
     for name in {(name.split("/")[1], name.rpartition("/")[2][-7:]): name for name in names}.values():

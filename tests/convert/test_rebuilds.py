@@ -218,7 +218,9 @@ def contents(version):
     }
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(each, marks=pytest.mark.slow) for each in (1, 2))])
+@pytest.mark.parametrize(
+    "seed", [pytest.param(0, marks=pytest.mark.slow), *(pytest.param(n, marks=pytest.mark.soak) for n in (1, 2))]
+)
 def test_any_sequence_of_changes_equals_a_rebuild(tmp_path, monkeypatch, seed):
     monkeypatch.setattr(lerobot_export, "SHARD_EPISODES", 2)
     monkeypatch.setattr(rlds_export, "SHARD_BYTES", 150_000)

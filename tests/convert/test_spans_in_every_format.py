@@ -12,8 +12,6 @@ import rig
 from bagmill.errors import LabelError
 from lab import Lab
 
-pytestmark = pytest.mark.slow
-
 SECONDS, TICKS = 12, 10  # spans begin and end on tenths of a second, which are steps at every rate here
 
 
@@ -52,7 +50,9 @@ def annotations_of(version):
     }
 
 
-@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize(
+    "seed", [pytest.param(0, marks=pytest.mark.slow), *(pytest.param(n, marks=pytest.mark.soak) for n in (1, 2))]
+)
 def test_spans_fall_on_the_right_steps(tmp_path, seed):
     random, lab, truth = np.random.default_rng(seed), Lab(tmp_path, rig.profile(fps=10)), Truth()
     lab.record("a.mcap", seconds=SECONDS, robot_clock=lambda t: t - 900, camera_clock=lambda t: t - 900)

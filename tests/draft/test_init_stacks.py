@@ -99,7 +99,7 @@ def test_a_stack_is_drafted_right_and_converts(tmp_path, make):
     assert piece.facts.status == "ok"
 
 
-@pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.soak)])
 @pytest.mark.parametrize("make", quick("piper", "arms_move_alike", "one_arm_rests", "leader_in_degrees"))
 def test_with_nonsense_for_every_name_a_draft_is_right_or_says_that_it_cannot_tell(tmp_path, make, seed):
     s, written = draft(tmp_path, make, seed, nonsense=True)

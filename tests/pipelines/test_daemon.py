@@ -50,5 +50,5 @@ def test_dagster_dev_works_from_the_checkout(tmp_path):
     lab = Lab(tmp_path)
     lab.record("a.mcap")
     with serving("dagster", "dev", "-w", "workspace.yaml", cwd=CHECKOUT, BAGMILL_PROJECT=str(tmp_path)) as ask:
-        assert len(ask("{assetNodes {id}}")["assetNodes"]) == 13
+        assert len(ask("{assetNodes {id}}")["assetNodes"]) == 14
         assert wait_until(lambda: len(lab.manifest())) == 1

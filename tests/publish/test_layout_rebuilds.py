@@ -71,7 +71,7 @@ def test_each_option_is_in_the_keys_of_just_what_it_touches(tmp_path):
         before = results(lab)
         assert published(lab).name == f"v{number}", change
         kinds = {path.parts[-3] for path in results(lab) - before}
-        assert {kind for kind in kinds if not kind.endswith("-meta")} <= allowed, change
+        assert {kind for kind in kinds if not kind.endswith(("-meta", "setups"))} <= allowed, change
         assert kinds & allowed, change
 
         fresh = Lab(tmp_path / f"fresh{number}", **copy.deepcopy(lab.settings))

@@ -22,8 +22,8 @@ SUPPORT = TESTS / "support"
 @pytest.mark.parametrize(
     ("kind", "stride"),
     [
-        ("kill", 47),
-        *(pytest.param(*each, marks=pytest.mark.slow) for each in (("error", 3), ("kill", 5), ("full disk", 7))),
+        *(pytest.param(*each, marks=pytest.mark.slow) for each in (("error", 7), ("kill", 11), ("full disk", 13))),
+        *(pytest.param(*each, marks=pytest.mark.soak) for each in (("kill", 3), ("full disk", 3))),
     ],
 )
 def test_each_write_sync_and_rename_may_fail(tmp_path, kind, stride):
@@ -86,7 +86,7 @@ def test_two_runs_at_once_do_the_work_once(tmp_path):
 @pytest.mark.slow
 def test_runs_killed_at_random_moments_lose_and_double_nothing(tmp_path):
     done = subprocess.run(
-        [sys.executable, SUPPORT / "soak.py", "--kills", "25", tmp_path], capture_output=True, text=True
+        [sys.executable, SUPPORT / "soak.py", "--kills", "15", tmp_path], capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-3000:]
 

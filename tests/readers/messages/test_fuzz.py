@@ -95,10 +95,12 @@ def test_cut_and_garbled_files_never_crash_hang_or_swell(tmp_path, names):
 
 
 @linux
-@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("stride", "rounds"), [pytest.param(5, 150, marks=pytest.mark.slow), pytest.param(1, 600, marks=pytest.mark.soak)]
+)
 @pytest.mark.parametrize("name", ["plain.mcap", "zstd.mcap", "plain.bag", "plain.db3"])
-def test_a_cut_at_every_byte_and_much_garbling_do_not_either(tmp_path, name):
-    run(tmp_path, [name], stride=37 if name.endswith(".db3") else 1, rounds=600)
+def test_a_cut_at_every_byte_and_much_garbling_do_not_either(tmp_path, name, stride, rounds):
+    run(tmp_path, [name], stride=stride * (37 if name.endswith(".db3") else 1), rounds=rounds)
 
 
 if __name__ == "__main__":
