@@ -48,6 +48,7 @@ class Layout(Settings, frozen=True):
     lacks: Templates = ()
     # Where their episodes lie.
     groups: Template | None = None
+    numbered: bool = False
     arrays: Text = ""
     ends: Text | None = None
     end_flags: Templates = ()
@@ -78,17 +79,20 @@ class Layout(Settings, frozen=True):
 
     @model_validator(mode="after")
     def _keys_go_together(self) -> Self:
-        if len(ways := [key for key in ("groups", "ends", "end_flags") if getattr(self, key)]) > 1:
+        if len(ways := [key for key in ("groups", "numbered", "ends", "end_flags") if getattr(self, key)]) > 1:
             raise wrong(f"`{ways[0]}` already says where the episodes lie. Remove one of them.", ways[1])
         for key in ("cameras", "sparse", "state", "action", "observations"):
             for pair in getattr(self, key).items():
                 made, matched = pair[::-1] if key == "sparse" else pair
                 if unknown := variables_in(made) - variables_in(matched):
                     raise wrong(f"{matched!r} has no {{{min(unknown)}}}. Add it there.", key, pair[0])
+                if key not in ("cameras", "sparse") and "episode" in variables_in(matched):
+                    remedy = "Name the array without its number, and add `numbered: true` or `groups`."
+                    raise wrong(f"{matched!r} would lay the episodes side by side. {remedy}", key, pair[0])
         return self
 
-    def parts(self, group: str, topics: Collection[str]) -> dict[str, tuple[str, str]]:
-        """By name, the topic and the field of each part of the state, the action or the observations that is there."""
+    def parts(self, group: str, topics: Collection[str]) -> list[tuple[str, str, str]]:
+        """The name, topic and field of each part of a group. Each array that a template matches is a part."""
         parts, taken = [], set[str]()
         for name, template in getattr(self, group).items():
             template, bracket, columns = template.strip("/").partition("[")
@@ -97,7 +101,7 @@ class Layout(Settings, frozen=True):
                     parts.append((list(variables.values()), filled(name, variables), topic, f"data{bracket}{columns}"))
                     taken.add(topic)
         # An arm's parts stay together.
-        return {name: (topic, field) for _, name, topic, field in sorted(parts, key=lambda part: part[0])}
+        return [part[1:] for part in sorted(parts, key=lambda part: part[0])]
 
     def why_left_out(self, topic: str) -> str | None:
         reasons = (
@@ -145,7 +149,7 @@ def _read(path: Path) -> list[Layout]:
     if layout.like and layout.like not in (names := _built_in_names()):
         hint = did_you_mean(layout.like, names) or f" The known ones are {listed(names, 30)}."
         raise ProjectError(f"{document.where(['like'])}: no layout is named {layout.like!r}.{hint}")
-    layout = layout.model_copy(update={"title": layout.title or path.stem})
+    layout = layout.model_copy(update={"title": layout.title or path.name})
     base = _extended(known_layout(layout.like), layout) if layout.like else layout
     layouts = [base, *(_extended(base, variant) for variant in layout.variants)]
     for described in layouts:

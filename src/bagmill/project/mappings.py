@@ -255,3 +255,4 @@ class CameraMapping(SignalMapping, frozen=True):
     plugin: Annotated[Text, Field(min_length=1)] | None = None  # a picture plug-in, which changes every picture
     scale: Annotated[FiniteFloat, Field(gt=0)] | None = None  # of depth: millimetres for each recorded unit
     channels: Literal["rgb", "bgr"] | None = None  # the order of colours, where a dataset's pictures do not state it
+    extra_frames: Literal["first", "last"] | None = None  # which to drop, of a dataset's video that outlasts its rows

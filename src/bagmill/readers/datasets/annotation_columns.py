@@ -10,11 +10,14 @@ from bagmill.formats.names import ANNOTATION_PREFIX, PRESENT
 from bagmill.formats.rlds import names as rlds
 from bagmill.model.annotations import INSTRUCTION, from_runs
 from bagmill.model.language import Style
+from bagmill.readers.datasets.array_names import OUTCOMES, usable
 from bagmill.readers.datasets.contents import Array, ArrayColumn, Contents, check_array
+from bagmill.readers.names import same_topic
 
 INSTRUCTIONS = (rlds.INSTRUCTION, "natural_language_instruction", INSTRUCTION)  # a column's name, without its groups
 
 _FLAG = re.compile(r"(?:annotations[./]|complementary_info\.)?(?:is_)?(intervention|idle)")
+_KNOWN = re.compile(r"(observation|action|annotation\.).*|is_first|is_last|subtask_index")
 
 
 def add_annotations(contents: Contents, layout: str) -> None:
@@ -28,6 +31,8 @@ def add_annotations(contents: Contents, layout: str) -> None:
         and column.values.dtype.kind in "fiubOU"
     }
     is_exported = lerobot.EPISODE_ID in columns or any(topic.startswith("source_ns/") for topic in columns)
+    numbers = (topic for topic, column in contents.topics.items() if isinstance(column, ArrayColumn))
+    has_observations = any(topic.startswith("observation") for topic in numbers)
     for topic, values in columns.items():
         if is_exported and (name := _exported_name(topic, layout)) and name != INSTRUCTION:
             contents.annotations.setdefault(name, values if values.dtype.kind in "bOU" else values.astype(float))
@@ -35,6 +40,10 @@ def add_annotations(contents: Contents, layout: str) -> None:
             contents.annotations.setdefault(style, values)
         elif not _is_text(values) and (flag := _FLAG.fullmatch(topic)):
             contents.annotations.setdefault(flag[1], np.nan_to_num(values) != 0)
+        elif layout == "lerobot" and _is_plain(topic, has_observations=has_observations):
+            if (name := usable(topic) or "column") not in contents.annotations:
+                contents.annotations[name] = values if values.dtype.kind in "bOU" else values.astype(float)
+                contents.plain_columns[name] = same_topic(topic)
         else:
             continue
         contents.annotation_topics.append(topic)
@@ -52,6 +61,13 @@ def _exported_name(topic: str, layout: str) -> str | None:
     if layout == "rlds":
         return None if topic.partition("/")[0] in rlds.OWN_KEYS or topic.startswith(f"{PRESENT}/") else topic
     return topic.removeprefix(ANNOTATIONS) if topic.startswith(ANNOTATIONS) else None
+
+
+def _is_plain(topic: str, *, has_observations: bool) -> bool:
+    """Whether a LeRobot column has no meaning there, so that no policy gets it. openpi's sets use no prefixes."""
+    is_outcome = any(topic.lower() in names for names in OUTCOMES.values())
+    is_known = lerobot.is_own_key(topic) or _KNOWN.fullmatch(topic) or topic in INSTRUCTIONS or is_outcome
+    return not (is_known or (not has_observations and re.search("grip|state|joint", topic)))
 
 
 def _named_tasks(columns: dict[str, Array], *, is_exported: bool) -> Array | None:

@@ -60,6 +60,7 @@ class PictureColumn:
     assumed_channels: str | None = None  # rgb or bgr, where the file may have either
     decode_frame: Callable[[int], Any] | None = None  # of a video file
     runs_on: bool = False  # a video that begins with the rows, and was stopped some time after them
+    extra: int = 0  # the frames beyond its rows, of a video that is refused for those alone
     decode_pixels: Callable[[int], Array] | None = None  # RGB, where `read` gives a compressed chunk
     # Of depth in a set's own coding: gives metres or integer millimetres from a video's frame or a file's pixels.
     distances: Callable[[Any], Array] | None = None
@@ -94,6 +95,7 @@ class Contents:
     final_is_repeated: bool = False  # the layout needs a final observation, so the last row was written twice
     annotations: dict[str, Array] = field(default_factory=dict)  # by name, with a value for each step
     annotation_topics: list[str] = field(default_factory=list)  # the topics that they come from
+    plain_columns: dict[str, str] = field(default_factory=dict)  # topics of the annotations that a mapping replaces
     known_by: tuple[dict[str, Any], float | None] | None = None  # the labels and rate in its identity, if others
     # What the set says of all its episodes. Neither is a part of an episode's identity.
     set_labels: dict[str, str] = field(default_factory=dict)

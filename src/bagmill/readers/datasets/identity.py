@@ -45,7 +45,8 @@ def identity_of(paths: ReaderInput, *, pictures: bool) -> Identity | None:
                         numbers.update(content)
             # These may come from lists and nested columns, which are no topics.
             for name, texts in episode.contents.annotations.items():
-                if described(paths).ref.layout == "lerobot" and (name == INSTRUCTION or Style.of_annotation(name)):
+                is_listed = name in (ref := described(paths).ref).where.get("subtasks", ())
+                if ref.layout == "lerobot" and (is_listed or name == INSTRUCTION or Style.of_annotation(name)):
                     starts = run_starts(texts)
                     whole.update(json.dumps([name, starts.tolist(), texts[starts].tolist()]).encode())
             labels, fps = episode.contents.known_by or (episode.contents.labels, episode.contents.fps)

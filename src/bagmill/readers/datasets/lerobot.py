@@ -29,6 +29,7 @@ from bagmill.readers.datasets.episode_ref import ALL_TASKS, EpisodeRef
 from bagmill.readers.datasets.lerobot_annotations import (
     SUBTASK_FILES,
     add_lerobot_annotations,
+    listed_subtasks,
     numbered_texts,
     own_tools,
 )
@@ -99,6 +100,7 @@ def list_episodes(folder: AnyFolder, files: Collection[str]) -> Iterator[Episode
         where |= {"names": names, "tasks": {numbers[text]: text for text in texts}}
         where["unread"] = {key: _DEPTH if cameras[key] else _ABSENT for key in cameras if key not in videos}
         where |= {"contested": contested[index]} if index in contested else {}
+        where |= {"subtasks": listed} if (listed := listed_subtasks(row, features)) else {}
         labels = labels_in({name: value for name, value in row.items() if not _BOOKKEEPING.fullmatch(name)})
         labels |= {} if is_exported(row) else _set_labels(info, index)
         where["first_task"] = None if is_exported(row) else next(iter(its_tasks), "")

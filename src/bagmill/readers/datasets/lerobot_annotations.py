@@ -1,4 +1,4 @@
-"""The annotations that a LeRobot set holds in its own ways: language columns, and numbers of tasks and subtasks."""
+"""The annotations that a LeRobot set holds in its own ways: language columns, and numbered or listed (sub)tasks."""
 
 import json
 from collections.abc import Collection, Mapping
@@ -35,6 +35,27 @@ def numbered_texts(folder: AnyFolder, files: Collection[str], kind: str) -> dict
     return {row.get(f"{kind}_index", n): str(text) for n, (row, text) in enumerate(zip(rows, texts, strict=True))}
 
 
+def listed_subtasks(row: Mapping[str, Any], features: Collection[str]) -> dict[str, list[Any]]:
+    """By annotation, the texts, first frames and last frames that SARM's annotator wrote into an episode's row."""
+    sparse = "sparse_subtask" if {"subtask", "subtask_index", PERSISTENT} & set(features) else "subtask"
+    return {
+        name: [row.get(f"{prefix}subtask_{column}") or [] for column in ("names", "start_frames", "end_frames")]
+        for name, prefix in ((sparse, ""), (sparse, "sparse_"), ("dense_subtask", "dense_"))
+        if row.get(f"{prefix}subtask_names")
+    }
+
+
+def _painted(name: str, columns: list[Any], steps: int) -> Array:
+    """As in lerobot, a subtask includes its last frame, and the earlier of two that claim a frame has it."""
+    texts, starts, ends = columns
+    if not (len(texts) == len(starts) == len(ends) and all(isinstance(n, int | float) for n in starts + ends)):
+        raise CaptureError(f"not every {name} of it has a first and a last frame. Correct it in meta/episodes.")
+    values = np.full(steps, "", object)
+    for text, start, end in reversed(list(zip(texts, starts, ends, strict=True))):
+        values[max(int(start), 0) : max(int(end) + 1, 0)] = str(text or "")
+    return values
+
+
 def add_lerobot_annotations(contents: Contents, nested: Mapping[str, Any], folder: AnyFolder, ref: EpisodeRef) -> None:
     """`nested` has the episode's Arrow columns that are no plain numbers or texts."""
     steps = contents.steps or 0
@@ -52,6 +73,7 @@ def add_lerobot_annotations(contents: Contents, nested: Mapping[str, Any], folde
         else:
             contents.annotations["subtask_index"] = numbers.astype(float)
         contents.annotation_topics.append("subtask_index")
+    contents.annotations |= {name: _painted(name, told, steps) for name, told in ref.where.get("subtasks", {}).items()}
     timestamps = columns.get("timestamp", np.arange(steps) / (ref.fps or 1))
     for column in (PERSISTENT, EVENTS):
         if column in nested and pa.types.is_struct(getattr(nested[column].type, "value_type", pa.null())):

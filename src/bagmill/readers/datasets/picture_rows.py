@@ -9,6 +9,7 @@ from bagmill.readers.datasets.contents import Array, PictureColumn
 from bagmill.readers.datasets.row_times import RowTimes
 
 _LOST_AT_THE_END = 2  # an encoder that is not flushed loses so many frames
+_FEW = 5  # extra frames, which another rate would not explain
 
 
 class _ContradictionError(Exception):
@@ -25,7 +26,7 @@ def with_rows(frames: PictureColumn, steps: int, times: RowTimes) -> PictureColu
             count = int(np.searchsorted(frames.shown_s, frames.shown_s[0] + last_s + np.diff(frames.shown_s)[0] / 2))
             frames = replace(frames, count=max(count, 2), shown_s=frames.shown_s[: max(count, 2)])
         if frames.shown_s is not None:
-            return replace(frames, rows=_by_time(frames.shown_s, steps, times))
+            return _by_time(frames, frames.shown_s, steps, times)
         return frames if frames.numbers is None else replace(frames, rows=_by_number(frames.numbers, steps, times))
     except _ContradictionError as error:
         return frames.refused(str(error))
@@ -41,14 +42,15 @@ def check_length(frames: PictureColumn, duration_s: float, period_s: float) -> P
     period = max(period_s, float(np.median(np.diff(shown))) if len(shown) > 1 else 0)
     if len(shown) and -(_LOST_AT_THE_END + 1.5) * period < np.ptp(shown) - duration_s < 1.5 * period:
         return frames
-    return frames.refused(_differing(shown, "its tables last", duration_s))
+    extra = round((np.ptp(shown) - duration_s) / np.median(np.diff(shown))) if len(shown) > 1 and np.ptp(shown) else 0
+    return _refused(frames, shown, "its tables last", duration_s, extra)
 
 
-def _by_time(shown_s: Array, steps: int, times: RowTimes) -> Array | None:
+def _by_time(frames: PictureColumn, shown_s: Array, steps: int, times: RowTimes) -> PictureColumn:
     count, period = len(shown_s), float(np.median(np.diff(shown_s)))
     is_even = np.diff(shown_s).max() < 1.5 * period
     if count == steps and (is_even or not times.fps):
-        return None
+        return frames
     row_period = 1 / times.fps if times.fps else period
     rows_s = np.arange(steps) * row_period if times.elapsed_ns is None else times.elapsed_ns / SECOND
     is_alike = is_even and abs(period / row_period - 1) < 0.1 and np.diff(rows_s).max() < 1.5 * row_period
@@ -62,7 +64,7 @@ def _by_time(shown_s: Array, steps: int, times: RowTimes) -> Array | None:
     )
     placed_s = next((choice for choice in exact if not is_alike or choice[0] > 0.5 * period), None)
     if placed_s is None and is_even and -_LOST_AT_THE_END <= count - steps <= 1:
-        return None
+        return frames
     if (
         placed_s is None
         and not is_alike
@@ -70,14 +72,19 @@ def _by_time(shown_s: Array, steps: int, times: RowTimes) -> Array | None:
     ):
         placed_s = choices[2]
     if placed_s is None:
-        raise _ContradictionError(_differing(shown_s, f"its {steps} rows last", float(rows_s[-1])))
-    return _among(placed_s, rows_s, row_period)
+        extra = count - steps if is_alike or (is_even and count - steps <= _FEW) else 0
+        return _refused(frames, shown_s, f"its {steps} rows last", float(rows_s[-1]), extra)
+    return replace(frames, rows=_among(placed_s, rows_s, row_period))
 
 
-def _differing(shown_s: Array, rows: str, duration_s: float) -> str:
-    return (
+def _refused(frames: PictureColumn, shown_s: Array, rows: str, duration_s: float, extra: int) -> PictureColumn:
+    remedy = (
+        "If they began together, give the camera `extra_frames: last`; if they ended together, `extra_frames: first`"
+    )
+    return replace(frames, extra=max(extra, 0)).refused(
         f"has {len(shown_s)} frames over {np.ptp(shown_s) if len(shown_s) else 0:.2f} s, while {rows} "
-        f"{duration_s:.2f} s, and nothing tells which belong together. Copy it again, or cut the video to its rows."
+        f"{duration_s:.2f} s, and nothing tells which belong together. "
+        f"{remedy if extra > 0 else 'Copy it again, or cut the video to its rows'}."
     )
 
 

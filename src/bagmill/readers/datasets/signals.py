@@ -1,6 +1,7 @@
 """Reads everything that a profile asks of a set's episode. An array becomes a signal's track as a whole."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from bagmill.project.mappings import CameraMapping, NumberMapping
 from bagmill.project.named_files import NamedFiles
 from bagmill.project.profile import Profile
 from bagmill.readers.absent import checked_signal, may_be_absent
-from bagmill.readers.datasets.contents import ArrayColumn, Contents
+from bagmill.readers.datasets.contents import ArrayColumn, Contents, PictureColumn
 from bagmill.readers.datasets.episode_arrays import EpisodeArrays
 from bagmill.readers.datasets.episode_ref import ReaderInput
 from bagmill.readers.datasets.pictures import CameraRows
@@ -39,7 +40,8 @@ def read_signals(files: ReaderInput, profile: Profile, named: NamedFiles, *, dec
     signals, cameras, reports, joints = {}, {}, {}, set[str]()
     meanings: list[Meaning] = []
     with EpisodeArrays(files, profile.fps) as episode:
-        topics, problems = _topics_by_signal(episode, wanted), Problems(topic.name for topic in episode.topics)
+        dropped = _dropped_first(episode, profile)
+        topics, problems = _topics_by_signal(episode, wanted, dropped), Problems(topic.name for topic in episode.topics)
         for name, mapping in mappings.items():
             with problems.about(name, wanted[name]):
                 if isinstance(mapping, CameraMapping):
@@ -63,6 +65,11 @@ def read_signals(files: ReaderInput, profile: Profile, named: NamedFiles, *, dec
                 reports[name] = _reports(report, topics[name])
                 problems.check_reported(name, report)
     problems.raise_if_any()
+    if stepping := episode.stepping:
+        rows = {topic: np.arange(stepping.rows[topic]) - count for topic, count in dropped.items()}
+        read, plain = {same_topic(topic) for own in wanted.values() for topic in own}, episode.contents.plain_columns
+        unread = {name: values for name, values in stepping.annotations.items() if plain.get(name) not in read}
+        stepping = replace(stepping, picture_rows=stepping.picture_rows | rows, annotations=unread)
     cameras = {name: rows for name, rows in cameras.items() if not signals[name].is_default}
     checks = {name: rows.camera for name, rows in cameras.items()}
     return Reading(
@@ -74,21 +81,36 @@ def read_signals(files: ReaderInput, profile: Profile, named: NamedFiles, *, dec
         joints=frozenset(joints),
         metadata=episode.metadata,
         labels=episode.contents.labels,
-        stepping=episode.stepping,
+        stepping=stepping,
         guesses=frozenset(_guesses(profile, episode.stepping)),
         meanings=tuple(meanings),
     )
 
 
-def _topics_by_signal(episode: EpisodeArrays, wanted: dict[str, tuple[str, ...]]) -> dict[str, TimedTopics]:
+def _dropped_first(episode: EpisodeArrays, profile: Profile) -> dict[str, int]:
+    """For each video whose extra frames the profile settles, how many come before the first row."""
+    cameras = (camera for _, camera in profile.mappings() if isinstance(camera, CameraMapping))
+    ends = {same_topic(topic): camera.extra_frames for camera in cameras for topic in camera.topic}
+    return {
+        topic.name: topic.column.extra if ends[topic.name] == "first" else 0
+        for topic in episode.topics
+        if ends.get(topic.name) and isinstance(topic.column, PictureColumn) and topic.column.extra
+    }
+
+
+def _topics_by_signal(
+    episode: EpisodeArrays, wanted: dict[str, tuple[str, ...]], dropped: dict[str, int]
+) -> dict[str, TimedTopics]:
     """The topics with rows that each signal reads. Signals that read one topic share its arrays of times."""
     timed, first = {name: TimedTopics() for name in wanted}, 0
     for topic in episode.topics:
         signals = [name for name, topics in wanted.items() if topic.name in map(same_topic, topics)]
         if signals and (count := len(topic.log_ns)):
-            if topic.problem:
+            if topic.problem and topic.name not in dropped:
                 raise CaptureError(f"{topic.name} {topic.problem}")
             times = SampleTimes(np.arange(first, first + count), topic.log_ns, topic.stamp_ns)
+            if early := dropped.get(topic.name):
+                times = SampleTimes(times[0], *(clock - (clock[early] - clock[0]) for clock in times[1:]))
             first += count
             for name in signals:
                 timed[name].append((topic, times))

@@ -30,11 +30,12 @@ from bagmill.readers.datasets.contents import (
 from bagmill.readers.datasets.episode_ref import VIDEO_SUFFIXES, EpisodeRef
 from bagmill.readers.datasets.row_times import nanoseconds
 from bagmill.readers.datasets.tree_kinds import open_tree
-from bagmill.readers.datasets.trees import Tree
-from bagmill.readers.datasets.video_file import video_frames
+from bagmill.readers.datasets.trees import Tree, joined
+from bagmill.readers.datasets.video_file import NoDepthError, video_frames
 from bagmill.readers.files import AnyFolder
 
 _REPEATS = re.compile(f"{keys.JPEG_LENGTHS}$|{keys.NEXT_OBS}/|{keys.FINAL_OBS}/")
+_TASKS = ("task_desc", "task_description", "task_name")  # attributes that stand in for `task`
 _LEADS = (keys.ACTION, keys.ACTIONS, keys.STATE, "terminated", keys.REWARDS)
 
 
@@ -65,7 +66,8 @@ def read_simulator(folder: AnyFolder, ref: EpisodeRef) -> dict[str, Any]:
 
 def read_episode(folder: AnyFolder, ref: EpisodeRef, stack: ExitStack) -> Contents:
     tree, group = open_tree(ref.layout, folder, ref.files, stack), ref.where.get("group", "")
-    attributes, arrays = dict(parsed(tree.node(group))), dict(islice(tree.arrays(group), MAX_ARRAYS + 1))
+    members = {topic: tree.node(joined(group, path)) for topic, path in ref.where.get("members", {}).items()}
+    attributes, arrays = dict(parsed(tree.node(group))), members or dict(islice(tree.arrays(group), MAX_ARRAYS + 1))
     check_count(len(arrays), MAX_ARRAYS, "arrays in one episode")
     for name in (name for name, array in arrays.items() if array.shape == ()):
         attributes.setdefault(name, plain(arrays[name][()]))
@@ -87,6 +89,8 @@ def read_episode(folder: AnyFolder, ref: EpisodeRef, stack: ExitStack) -> Conten
     masks = {name: value for name, value in ref.labels.items() if name == "masks"}
     contents.exported = attributes if is_exported(attributes) else None
     contents.labels = labels_in(attributes) | masks if is_exported(attributes) else ref.labels | labels_in(attributes)
+    if told := next((text for name in _TASKS if isinstance(text := contents.labels.get(name), str)), None):
+        contents.set_labels = {"task": told}
     if known_by := ref.where.get("known_by"):
         contents.known_by = known_by[0] | labels_in(attributes), stated_fps or known_by[1]
     return contents
@@ -157,7 +161,12 @@ def _add_cameras(contents: Contents, folder: AnyFolder, ref: EpisodeRef, stack: 
         elif len(names) > 1:
             raise CaptureError(f"both {names[0]} and {names[1]} fit its camera {topic!r}. Give each its own name.")
         else:
-            column = replace(video_frames(folder / names[0], stack), runs_on="videos_run_on" in ref.where)
+            try:
+                frames = video_frames(folder / names[0], stack, is_depth="depth" in topic.lower())
+            except NoDepthError as error:
+                contents.unread[topic] = str(error)
+                continue
+            column = replace(frames, runs_on="videos_run_on" in ref.where)
         contents.topics[topic] = column
 
 

@@ -30,6 +30,8 @@ from bagmill.readers.names import SIDECAR_SUFFIXES, natural_order
 
 _EXPORTED = ("ALOHA", "robomimic", "ManiSkill")  # the layouts that bagmill writes
 _USUAL_NAMES = {"action", "actions", "observations", "obs", "qpos", "state"}
+_NUMBERED = re.compile(r"(.*?)[-_./]?(\d+)([^\d]*)", re.DOTALL)  # around the last number of an array's path
+_LIMB = re.compile(r"(arm|leg|hand|finger|robot|joint|motor|cam(era)?|im(g|age)|rgb|colou?r|depth)s?$", re.IGNORECASE)
 _MOST_GROUPS = 20  # that are looked into, to tell a file's layout
 _FEWEST_ROWS = 10  # of a file in no known layout, that no profile reads yet
 _NO_EPISODE = f"it is no episode, since its arrays of numbers have fewer than {_FEWEST_ROWS} rows"
@@ -41,6 +43,7 @@ class _Episode(NamedTuple):
     group: str
     variables: Variables
     rows: range | None = None
+    members: dict[str, str] | None = None  # of numbered arrays: the path of each topic
 
 
 def list_tree(
@@ -127,20 +130,45 @@ def _by_its_groups(tree: Tree) -> Layout:
     """A tree in no known layout is one episode, unless it has groups such as episode_0, at its top or one below."""
     top = tree.children("")
     if _USUAL_NAMES & set(top):
-        return Layout()
+        return Layout(numbered=_repeats_one_pattern(tree))
     has_arrays = any(hasattr(Places(tree).node(name), "shape") for name in top[:_MOST_GROUPS])
     for parent in ["", *(name for name in top[:_MOST_GROUPS] if not has_arrays and not {"*", "{"} & set(name))]:
         first = next(filter(EPISODE.fullmatch, tree.children(parent)), None)
         if first and tree.children(joined(parent, first)):
             word = re.sub(r"[\d_-]+$", "", first)
             return Layout(groups=joined(parent, f"{word}*{{episode}}"), fps=(f"/{parent}", "/"))
-    return Layout()
+    return Layout(numbered=_repeats_one_pattern(tree))
+
+
+def _repeats_one_pattern(tree: Tree) -> bool:
+    """Whether all arrays with rows are numbered by episode, as states_0 and actions_0 or states/0 and actions/0 are.
+
+    Two equally long sets may be two arms, so they stay together.
+    """
+    shapes, has_limbs = defaultdict[str, dict[str, tuple[int, ...]]](dict), True
+    for path, array in islice(tree.arrays(""), MAX_EPISODES):
+        if array.shape and array.shape[0] >= _FEWEST_ROWS:
+            if not (match := _NUMBERED.fullmatch(path)):
+                return False
+            is_prefix = match[3] and not EPISODE.fullmatch(path[: match.end(2)])  # as in robot0_joints
+            has_limbs &= bool(is_prefix or _LIMB.search(match[1]))
+            shapes[match[2]][_unnumbered(match)] = array.shape
+    lengths = {min(shape[0] for shape in own.values()) for own in shapes.values()}
+    topics = Counter(topic for own in shapes.values() for topic in own)
+    if len(shapes) < 2 or 2 * min(topics.values()) <= len(shapes):
+        return False
+    is_wide = all(any(math.prod(shape[1:]) > 1 for shape in own.values()) for own in shapes.values())
+    return not has_limbs and (len(lengths) > 1 or (is_wide and len(shapes) > 2))
+
+
+def _unnumbered(match: re.Match[str]) -> str:
+    return (match[1] + match[3]).strip("-_./") or "data"
 
 
 def _why_no_episode(tree: Tree, layout: Layout, wanted: Wanted) -> str | None:
     """A source may hold other trees than episodes, such as a calibration or a model's weights."""
     group = next(_groups(tree, layout)).group if layout.groups else ""
-    if _USUAL_NAMES & set(tree.children(group)):
+    if layout.numbered or _USUAL_NAMES & set(tree.children(group)):
         return None
     arrays = dict(islice(tree.arrays(group), MAX_ARRAYS + 1))
     if wanted.topics:
@@ -190,6 +218,8 @@ class _Lister:
         if layout.simulator:
             values = {name: self._places.value(at, episode.group, variables) for name, at in layout.simulator.items()}
             where["simulator"] = {name: value for name, value in values.items() if value is not None}
+        if episode.members:
+            where["members"] = episode.members
         if episode.rows is not None:
             where["rows"] = [episode.rows.start, episode.rows.stop, self._total]
         for topic, members in self._cameras(episode, variables).items():
@@ -243,6 +273,8 @@ class _Lister:
         layout = self._layout
         if layout.groups:
             return self._listed_groups()
+        if layout.numbered:
+            return self._numbered()
         ends = self._stated_ends() if layout.ends else self._flagged_ends()
         if not layout.ends and len(ends) < 2:
             return [_Episode("", layout.arrays, {})]
@@ -251,6 +283,15 @@ class _Lister:
             _Episode(f"episode_{number}", layout.arrays, {"episode": str(number)}, range(*rows))
             for number, rows in enumerate(pairwise([0, *ends]))
         ]
+
+    def _numbered(self) -> list[_Episode]:
+        group, members = self._layout.arrays, defaultdict[str, dict[str, str]](dict)
+        for path, array in islice(self._tree.arrays(group), MAX_EPISODES):
+            if match := _NUMBERED.fullmatch(path):
+                members[match[2]][_unnumbered(match)] = path
+            elif array.shape:
+                self.omitted[path] = "its name has no episode's number"
+        return [_Episode(f"episode_{n}", group, {"episode": n}, None, members[n]) for n in sorted(members, key=int)]
 
     def _listed_groups(self) -> list[_Episode]:
         """Where a file beside the tree lists episodes, only those count, as in ManiSkill's loader."""

@@ -4,6 +4,7 @@ import struct
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
 import av
@@ -20,11 +21,20 @@ _NEAR = 30  # frames that are quicker to decode than to seek past
 _REORDERED = 16  # packets that may stand before one that is shown earlier
 
 
-def video_frames(path: AnyFile, stack: ExitStack, range_s: Sequence[float] | None = None) -> PictureColumn:
+class NoDepthError(CaptureError):
+    """A video that should hold distances has none that can be read."""
+
+
+def video_frames(
+    path: AnyFile, stack: ExitStack, range_s: Sequence[float] | None = None, *, is_depth: bool = False
+) -> PictureColumn:
     with translated(f"its video {path.name}", [path]):
         video = _Video(path, stack, range_s)
     shown_s = np.array(video.seconds()) - (range_s[0] if range_s else 0)
-    return PictureColumn(len(video.packets), video.form, video.checksum, shown_s=shown_s, decode_frame=video.frame)
+    frames = PictureColumn(len(video.packets), video.form, video.checksum, shown_s=shown_s, decode_frame=video.frame)
+    if is_depth and not video.pixel_format.startswith("gray16"):
+        raise NoDepthError(f"is a depth video in {video.pixel_format}, but 16-bit grey is expected. Save it so.")
+    return replace(frames, distances=lambda frame: frame.to_ndarray()) if is_depth else frames
 
 
 class _Video:
@@ -35,6 +45,7 @@ class _Video:
         self._stream: Any = self._seeker.stream
         codec = self._stream.codec_context
         self.form = {"format": "video file", "width": codec.width, "height": codec.height}
+        self.pixel_format = str(codec.pix_fmt)
         self.packets = sorted(self._index(range_s))
         if not range_s and len(self.packets) < self._stream.frames - _REORDERED:
             raise EOFError(f"it has {len(self.packets)} of its {self._stream.frames} frames")
