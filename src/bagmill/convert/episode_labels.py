@@ -33,7 +33,7 @@ def labels_of_pieces(index: CaptureIndex, capture: Capture, conversion: Conversi
         *(entry_labels(entry) for entry in entries),
     ]
     defaults, recorded, filed = (labels for labels, _ in layers[:3])
-    if described := recorded.get("task_description"):  # as Trossen's SDK calls it
+    if described := recorded.get("task_description") or recorded.get("task_desc"):  # as some recorders call it
         defaults = {"task": str(described)} | defaults
     credentials = {name for _, names in layers for name in names}
     is_shared = sum(not piece.continues for piece in conversion.pieces) > 1 or given.shares_label_file(capture)

@@ -35,7 +35,6 @@ from bagmill.readers.datasets.video_file import NoDepthError, video_frames
 from bagmill.readers.files import AnyFolder
 
 _REPEATS = re.compile(f"{keys.JPEG_LENGTHS}$|{keys.NEXT_OBS}/|{keys.FINAL_OBS}/")
-_TASKS = ("task_desc", "task_description", "task_name")  # attributes that stand in for `task`
 _LEADS = (keys.ACTION, keys.ACTIONS, keys.STATE, "terminated", keys.REWARDS)
 
 
@@ -89,8 +88,6 @@ def read_episode(folder: AnyFolder, ref: EpisodeRef, stack: ExitStack) -> Conten
     masks = {name: value for name, value in ref.labels.items() if name == "masks"}
     contents.exported = attributes if is_exported(attributes) else None
     contents.labels = labels_in(attributes) | masks if is_exported(attributes) else ref.labels | labels_in(attributes)
-    if told := next((text for name in _TASKS if isinstance(text := contents.labels.get(name), str)), None):
-        contents.set_labels = {"task": told}
     if known_by := ref.where.get("known_by"):
         contents.known_by = known_by[0] | labels_in(attributes), stated_fps or known_by[1]
     return contents
