@@ -194,7 +194,7 @@ def _is_within(array: Stream, others: Arrays) -> bool:
     wider = (o for o in others if o.size > array.size and {side_of(o.text), side_of(array.text)} != {"left", "right"})
     mine, first = array.values[:, :, None], 0 if array.moves.any() else -array.size  # a resting gripper is the last
     same = (np.isclose(mine, o.values[:, None, first:]) for o in wider if len(o.values) == len(mine) > 0)
-    return any(columns.all(axis=0).any(axis=1).all() for columns in same)
+    return any(np.any(columns.all(axis=0), axis=1).all() for columns in same)
 
 
 def _are_rivals(first: Stream, second: Stream, links: Links) -> bool:
