@@ -1,9 +1,11 @@
 """Checks a finished choice of state and action against the recordings, however it was reached."""
 
+import re
+
 from bagmill.draft.drives import Assignment, assign
 from bagmill.draft.guess_state import Part
 from bagmill.draft.roles import Roles
-from bagmill.draft.streams import MEASURED, TOOL, Stream
+from bagmill.draft.streams import MEASURED, TOOL, Stream, side_of
 
 
 def audited(parts: list[Part], roles: Roles, streams: list[Stream], *, other_way: bool) -> Assignment:
@@ -18,6 +20,10 @@ def audited(parts: list[Part], roles: Roles, streams: list[Stream], *, other_way
     if other_way:
         roles.commands += strays
         chosen = assign(parts, roles)
+    for stream in _devices(parts, chosen):
+        chosen.doubts.append(f"whether {stream.topic} is of the robot or of its operator, as no command leads it")
+        if other_way:
+            parts[:] = [part for part in parts if part.stream is not stream]
     chosen.undriven = _undriven(parts, chosen)
     chosen.left_out |= dict.fromkeys(idle, "it rests while the joints that it would command move")
     chosen.doubts += [f"whether {stream.topic} is a command, as nothing is seen to follow it" for stream in strays]
@@ -46,6 +52,15 @@ def _undriven(parts: list[Part], chosen: Assignment) -> list[Part]:
         if (part.stream.travels if part.kind == "arm" else part.stream.moves)[part.columns].any()
         if not any((part.stream, column) in chosen.drives for column in part.columns)
     ]
+
+
+def _devices(parts: list[Part], chosen: Assignment) -> list[Stream]:
+    """The arms that move by themselves and are named apart from the commanded ones, as a haptic stylus is."""
+    driven = {state for state, _ in chosen.drives}
+    roots = {part.stream.topic.split("/")[1] for part in parts if part.kind == "arm" and part.stream in driven}
+    loose = dict.fromkeys(part.stream for part in _undriven(parts, chosen) if len(part.columns) > 2 and roots)
+    apart = [s for s in loose if s not in driven and s.topic.split("/")[1] not in {*roots, "joint_states"}]
+    return [s for s in apart if not (s.is_gripper or side_of(s.text) or re.search("head|neck|torso|waist", s.text))]
 
 
 def _has_no_role(stream: Stream, roles: Roles) -> bool:

@@ -53,6 +53,8 @@ def assign(parts: list[Part], roles: Roles) -> Assignment:
     for command in sorted(roles.commands, key=lambda command: _rank(command, parts, roles)):
         wanted = _followers(command, parts, roles) or _namesakes(command, parts) or _likely(command, parts, drives)
         rival = next((drives[joint].command for joint in wanted if joint in drives), None)
+        if rival and _only_shares_names(command, rival, wanted):
+            wanted, rival = {}, None
         if rival and command.size > 2 and command.is_like(rival) and (twin := _twin_arm(command, parts, roles, drives)):
             chosen.doubts.append(f"which arm {command.topic} commands and which {rival.topic}, as they move alike")
             wanted, rival = twin, None
@@ -111,6 +113,14 @@ def _followers(command: Stream, parts: list[Part], roles: Roles) -> dict[Joint, 
             lag = f"follows it after about {followed.lag_s * 1000:.0f} ms" if followed.lag_s else "agrees with it"
             drives.setdefault((state, match.column), Drive(command, column, match, f"{state.topic} {lag}"))
     return drives if command.form == "numbers" else {}
+
+
+def _only_shares_names(command: Stream, rival: Stream, wanted: dict[Joint, Drive]) -> bool:
+    """Whether this is for a hand or the other arm, which numbers its joints as the commanded arm does."""
+    is_other_side = {side_of(command.text), side_of(rival.text)} == {"left", "right"}
+    is_hand = command.is_gripper and not (rival.is_gripper or any(map(GRIPPER.search, command.names)))
+    is_followed = any(drive.match and drive.match.votes for drive in wanted.values())
+    return bool((is_hand or is_other_side) and command.names and len(wanted) > 2 and not is_followed)
 
 
 def _twin_arm(command: Stream, parts: list[Part], roles: Roles, drives: dict[Joint, Drive]) -> dict[Joint, Drive]:

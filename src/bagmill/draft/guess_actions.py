@@ -86,6 +86,10 @@ def _add_action(guess: Guess, name: str, run: list[Drive], joints: list[str]) ->
         comment += "; add `timeout_s` if the robot stops when it falls silent"
     elif not command.info.is_regular and not all(drive.has_stand_in for drive in run):
         comment += "; episodes wait for its first command, unless you give it an `initial`"
-    initial = None if all(command.captures) else 0 if command.form == "twist" else "measured"
+    initial: object = None if all(command.captures) else 0 if command.form == "twist" else "measured"
+    measured = {joint for part in guess.joints("state").values() for joint in part}
+    if command.form == "numbers" and joints and {*joints} <= measured and not (matches or command.is_rate):
+        initial = command.values[:1, [drive.column for drive in run]].round(4).ravel().tolist()
+        comment += "; `initial` is its first command, since the state's joints of these names are others"
     topic = [command.topic, *command.more_topics] if command.more_topics else command.topic
     guess.add("action", name, comment, topic=topic, field=path, names=joints, initial=initial)

@@ -92,7 +92,8 @@ def _explain_the_rest(guess: Guess, usual: list[TopicInfo], streams: list[Stream
             why = next(iter(known.values()), "") or _why_left_out(info, [s for s in streams if s.info is info])
             guess.left_out.setdefault(info.topic, why)
         elif (info.topic, "") not in used:
-            unused = {path: known.get(path, _SPARE) for path in info.fields if (info.topic, path) not in used}
+            spare = [p for p in info.fields if not used & {(info.topic, p), (info.topic, p.rpartition(".")[0])}]
+            unused = {path: known.get(path, _SPARE) for path in spare}
             for why in dict.fromkeys(unused.values()):
                 guess.left_out[f"{info.topic} ({listed(path for path in unused if unused[path] == why)})"] = why
 

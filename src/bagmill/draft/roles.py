@@ -28,8 +28,7 @@ def compared(streams: list[Stream]) -> Links:
     pairs = {}
     for first, second in permutations(streams, 2):
         is_still = all(_is_joints(one) and one.size > 1 and not one.moves.any() for one in (first, second))
-        is_no_state = second.only_commands or re.search("(force|current|effort|torque)s? data$", second.text)
-        is_unlike = is_no_state or first.form != second.form or _are_siblings(first, second)
+        is_unlike = second.only_commands or second.is_load or first.form != second.form or _are_siblings(first, second)
         if not is_unlike and (is_still or (first.moves.any() and second.moves.any())):
             fit = first.followed_by(second)
             if fit and fit.lag_s >= 0 and (len(fit.matches) == first.size if is_still else fit.is_shown):
@@ -46,6 +45,7 @@ def roles_of(streams: list[Stream], pairs: Links, *, other_way: bool = False) ->
     for stream in sorted(rest, key=lambda s: (not s.names, -s.size, s not in followers, "." in s.path, len(s.topic))):
         is_setting = roles.states and not stream.moves.any() and (stream.info.rate_hz or 0) < 5  # such as limits
         is_measured = stream in followers or _is_one_joint(stream)
+        is_setting = is_setting or (stream not in followers and _is_spare(stream, rest))
         if is_setting or stream.form != "numbers" or not (is_measured or _is_joints(stream)):
             continue
         original = next((state for state in roles.states if _repeats(stream, state, pairs, roles.links)), None)
@@ -151,6 +151,14 @@ def _is_joints(stream: Stream) -> bool:
     is_array = stream.form == "numbers" and (stream.names or (stream.info.is_regular and stream.size > 3))
     is_bare = stream.path in ("data", "") and re.search("joint|qpos|(arm|hand|gripper).*(state|pos)", stream.text)
     return bool(is_array and (POSITIONS.fullmatch(stream.path) or is_bare))
+
+
+def _is_spare(stream: Stream, others: list[Stream]) -> bool:
+    """Whether joints that move leave this no place in the state: it is their load, or a constant in their message."""
+    moving = [other for other in others if other.moves.any() and _is_joints(other) and not other.is_load]
+    is_constant = not (stream.moves.any() or stream.is_gripper or side_of(stream.path) or re.search(r"\d", stream.path))
+    is_beside = any((other.topic, other.size) == (stream.topic, stream.size) for other in moving)
+    return bool(moving and stream.is_load) or (is_constant and is_beside)
 
 
 def _is_one_joint(stream: Stream) -> bool:

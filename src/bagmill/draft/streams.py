@@ -91,6 +91,11 @@ class Stream:
         return NumberMapping.model_construct(topic=(self.topic,), field=self.path).is_rate
 
     @property
+    def is_load(self) -> bool:
+        """Whether its topic is named for forces, which some nodes send as a JointState's `position`."""
+        return bool(re.search("(force|effort|torque)s? (data|position)$|currents? data$", self.text))
+
+    @property
     def is_report(self) -> bool:
         """Whether this is a setpoint as a controller reports it."""
         return bool(re.search(r"state_(broadcaster|controller)|feedback| (reference|desired)\.", self.text))

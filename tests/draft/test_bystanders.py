@@ -1,0 +1,76 @@
+"""Drafts for rigs that record something which only looks like a part of the arm's state or command."""
+
+import pytest
+from rosbags.typesys import get_types_from_msg
+
+import rig
+from aligned import Aligned
+from bagmill.draft.project_file import write_draft
+from bagmill.project.load import load_project
+from stacks import GRID, Stack, numbered
+
+pytestmark = pytest.mark.slow
+NAMES, LBR = numbered("joint", 7), "lbr_fri_idl/msg/LBRState"
+rig.typestore(2).register(get_types_from_msg("float64[7] measured_position\nfloat64[7] ipo_position", LBR))
+
+
+def with_arm(state="/robot/left_arm/joint_states", command="/robot/left_arm/command"):
+    arm = (s := Stack(0)).moved(7)
+    s.expect(s.joints(state, 30, NAMES, s.follow(arm)), s.joints(command, 30, NAMES, arm))
+    return s
+
+
+def guessed(folder, s):
+    s.write(folder / "in/a.mcap")
+    return write_draft(folder / "in", folder).robots[0].guess
+
+
+def profile_in(folder):
+    [profile] = load_project(folder).settings.profiles.values()
+    return profile
+
+
+def test_torques_that_are_sent_as_positions_are_no_joints(tmp_path):
+    s, trigger = with_arm(), [0.08 * Stack(1).squeezed()]
+    s.joints("/robot/obs_torque", 30, NAMES, s.moved(7))
+    s.expect(s.joints("/gripper/obs_pos", 30, ["jaw"], s.follow(trigger)), s.joints("/grip/cmd", 30, ["jaw"], trigger))
+    s.joints("/gripper/obs_torque", 30, [], s.moved(1))
+    assert {"/robot/obs_torque", "/gripper/obs_torque"} <= guessed(tmp_path, s).left_out.keys()
+    s.check(profile_in(tmp_path))
+
+
+@pytest.mark.parametrize("size", [10, 6])
+def test_a_hand_that_numbers_its_joints_as_the_arm_does_is_commanded_too(tmp_path, size):
+    s = with_arm()
+    early = len(s.sent)
+    s.joints("/left_hand_cmd", 30, numbered("joint", size), [128 + 80 * joint for joint in s.moved(size)])
+    del s.sent[early : early + 30]
+    guessed(tmp_path, s)
+    aligned = Aligned(tmp_path / "in/a.mcap", profile_in(tmp_path).model_dump(exclude_unset=True))
+    hand = aligned.values("action.left_hand_cmd")
+    assert hand.shape[1] == size
+    assert hand.min() > 7, "the arm's angles do not stand in"
+
+
+def test_the_command_of_an_arm_that_is_not_measured_is_not_dropped_in_silence(tmp_path):
+    s = with_arm()
+    s.joints("/robot/right_arm/command", 30, NAMES, s.moved(7))
+    guess = guessed(tmp_path, s)
+    assert "whether /robot/right_arm/command belongs in the action" in guess.doubts[0]
+    assert len(guess.other_choice.topics("action")) == 2
+
+
+def test_an_arm_of_another_name_that_nothing_commands_may_be_the_operators(tmp_path):
+    s = with_arm()
+    s.joints("/phantom/joint_states", 30, ["waist", "shoulder", "elbow", "yaw", "pitch", "roll"], s.moved(6))
+    guess = guessed(tmp_path, s)
+    assert "whether /phantom/joint_states is of the robot or of its operator" in guess.doubts[0]
+    assert guess.other_choice.topics("state") == {"/robot/left_arm/joint_states"}
+
+
+def test_a_constant_beside_the_measured_joints_is_no_second_arm(tmp_path):
+    arm = (s := Stack(0)).moved(7)
+    s.bare("/lbr/command", 30, arm)
+    signals = s.follow(arm) + [joint[500] + 0 * GRID for joint in arm]
+    s.bare("/lbr/state", 30, signals, LBR, lambda v: {"measured_position": v[:7], "ipo_position": v[7:]})
+    assert [line.settings["field"] for line in guessed(tmp_path, s).groups["state"].values()] == ["measured_position"]
