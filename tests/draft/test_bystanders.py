@@ -7,7 +7,9 @@ import rig
 from aligned import Aligned
 from bagmill.draft.project_file import write_draft
 from bagmill.project.load import load_project
+from scripts import demos, hdf5, joints
 from stacks import GRID, Stack, numbered
+from stored import pictures
 
 pytestmark = pytest.mark.slow
 NAMES, LBR = numbered("joint", 7), "lbr_fri_idl/msg/LBRState"
@@ -74,3 +76,19 @@ def test_a_constant_beside_the_measured_joints_is_no_second_arm(tmp_path):
     signals = s.follow(arm) + [joint[500] + 0 * GRID for joint in arm]
     s.bare("/lbr/state", 30, signals, LBR, lambda v: {"measured_position": v[:7], "ipo_position": v[7:]})
     assert [line.settings["field"] for line in guessed(tmp_path, s).groups["state"].values()] == ["measured_position"]
+
+
+@pytest.mark.parametrize(("more", "flip"), [({}, None), ({"states": joints(20)}, "vertical")])
+def test_only_a_simulators_pictures_are_flipped_under_liberos_names(tmp_path, more, flip):
+    arrays = {"obs/joint_states": joints(7), "obs/gripper_states": joints(1), "obs/ee_states": joints(16)}
+    demos(tmp_path / "in/demo.hdf5", arrays | more | {"actions": joints(7, 2), "obs/agentview_rgb": pictures(12)}, {})
+    [camera] = write_draft(tmp_path / "in", tmp_path).robots[0].guess.groups["cameras"].values()
+    assert camera.settings.get("flip") == flip
+
+
+def test_the_state_is_no_action_because_a_command_resembles_it_later(tmp_path):
+    arrays = {"observation.state": joints(7, 0, 150), "qpos_action": joints(7, 3, 150)}
+    hdf5(tmp_path / "in/episode_0.hdf5", arrays | {"cmds": joints(9, -9, 150) + 0.05 * joints(9, 0, 150, 1)})
+    guess = write_draft(tmp_path / "in", tmp_path).robots[0].guess
+    assert guess.topics("state") == {"/observation.state"}
+    assert (guess.other_choice or guess).topics("action") == {"/qpos_action"}

@@ -21,11 +21,12 @@ from bagmill.model.credentials import WITHHELD, without_credentials
 from bagmill.model.episode import Times
 from bagmill.model.poses import POSE_NAMES
 from bagmill.model.units import SECOND
-from bagmill.project.layout import Layout
+from bagmill.project.layout import Layout, built_in_layouts
 from bagmill.readers.datasets.contents import PictureColumn
 from bagmill.readers.datasets.episode_arrays import EpisodeArrays
 from bagmill.readers.datasets.episode_ref import ReaderInput, described, holds_arrays
 from bagmill.readers.datasets.pictures import picture_of
+from bagmill.readers.datasets.simulator import simulator_of
 from bagmill.readers.datasets.topics import TYPE_PREFIX, ArrayTopic
 from bagmill.readers.datasets.tree_listing import layout_of
 from bagmill.readers.fields import (
@@ -137,8 +138,12 @@ def _of_arrays(files: ReaderInput) -> Overview:
         for topic in episode.topics
         if topic.numbers is not None and topic.numbers.size and topic.numbers.shape[1] <= _WIDEST_ROBOT
     }
-    overview = _overview(topics.values(), ends, episode.metadata)
-    return replace(overview, stepping=episode.stepping, arrays=arrays, layout=layout_of(described(files)))
+    overview, layout = _overview(topics.values(), ends, episode.metadata), layout_of(described(files))
+    # A known layout flips what its simulator rendered. Real rigs use the same names, and their pictures are upright.
+    if layout in built_in_layouts() and layout.flip == "vertical" and not ("/states" in topics or simulator_of(files)):
+        note = "The files show no simulator, so the pictures are not flipped. If they are upside down, set `flip`."
+        layout = layout.model_copy(update={"flip": "none", "note": note})
+    return replace(overview, stepping=episode.stepping, arrays=arrays, layout=layout)
 
 
 def _overview(topics: Iterable[TopicInfo], ends_ns: list[int], metadata: dict[str, str]) -> Overview:

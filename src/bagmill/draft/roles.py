@@ -103,11 +103,13 @@ def _links(pairs: Links) -> Links:
             links[command, state] = fit
 
     # Two arms that work together move alike, so a follower commands only what nothing else explains better.
+    # What is named as a command follows it only by chance.
     links = {
         (command, state): fit
         for (command, state), fit in links.items()
         if _best(links, command, 1) == 1
         or fit.misfit - 0.002 <= min(2 * _best(links, state, 1), _best(links, state, 0))
+        if command.sounds_like_command or not state.sounds_like_command or fit.misfit < _best(links, command, 1)
     }
 
     def is_followed(command: Stream) -> bool:
