@@ -275,6 +275,7 @@ def test_an_array_whose_names_say_quaternion_is_turned_and_not_blended(tmp_path)
     assert np.allclose(values[:, 1:], about_z(values[:, 0]).as_quat())
 
 
+@pytest.mark.slow
 def test_a_users_function_is_a_source_and_its_code_is_part_of_the_key(tmp_path):
     source = {"topic": "/joint_states", "function": "mine.py:reach"}
     lab = Lab(tmp_path, rig.profile(cameras=(), observations={"reach": source}), workers=1)

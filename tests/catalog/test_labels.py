@@ -98,6 +98,7 @@ def test_labels_survive_a_new_split_and_go_to_the_right_moments(lab):
     assert labels(lab, "episode_id", "scene", "success") == [(first, "early", None), (second, None, True)]
 
 
+@pytest.mark.slow
 def test_labels_by_condition_can_be_cleared_and_keep_their_history(lab):
     lab.record("a.mcap", {"task": "pick"}), lab.record("b.mcap", {"task": "push"})
     lab.stages()

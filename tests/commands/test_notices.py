@@ -117,6 +117,7 @@ def test_a_trouble_is_not_told_again_for_its_figures(lab, hook):
     assert [post["events"][0]["reason"][-4:] for post in hook.posts] == ["5 GB", "else"]
 
 
+@pytest.mark.slow
 def test_a_malformed_address_fails_no_run(lab, monkeypatch, caplog):
     lab.settings["notify"] = {"url_env": "HOOK"}
     monkeypatch.setenv("NO_PROXY", "*")

@@ -113,6 +113,7 @@ def test_gc_gives_up_the_versions_past_keep_and_no_number_comes_back(lab):
     assert lab.stages().datasets["all"].status == "unchanged"
 
 
+@pytest.mark.slow
 def test_forget_shows_asks_and_leaves_no_trace(lab):
     lab.settings["datasets"]["others"] = {"where": "capture_name = 'b.bag'", "formats": ["hdf5"]}
     lab.profile["version"] = 2

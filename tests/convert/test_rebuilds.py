@@ -180,6 +180,7 @@ def test_the_kept_data_alone_gives_everything_back(lab):
     assert lab.episodes().equals(before)
 
 
+@pytest.mark.slow
 def test_rows_from_the_ledger_are_those_that_the_results_give(tmp_path, monkeypatch):
     monkeypatch.setattr("bagmill.catalog.row_views._BLOCK", 2)
     monkeypatch.setattr("bagmill.catalog.tables._BATCH", 2)

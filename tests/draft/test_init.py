@@ -42,6 +42,7 @@ def test_the_rate_is_the_cameras_or_else_the_commands(tmp_path, camera_hz, fps):
     assert drafted(tmp_path, "a.bag")[0].fps == fps
 
 
+@pytest.mark.slow
 def test_a_format_that_would_crowd_the_disk_is_left_out_with_its_size(tmp_path, monkeypatch):
     path = Rig(size=(1920, 1280)).write(tmp_path / "My Arm/a.mcap")
     free = path.stat().st_size + 2 * 3_500_000
@@ -77,6 +78,7 @@ def test_a_project_in_its_captures_folder_does_not_ingest_its_own_store(tmp_path
     assert mill.status().up_to_date
 
 
+@pytest.mark.slow
 def test_a_two_armed_rig_on_a_mobile_base_gets_its_parts(tmp_path):
     arms = {f"{side}_{joint}": 0.0 for side in ("right", "left") for joint in ("waist", "elbow", "left_finger")}
     tips = [
@@ -122,6 +124,7 @@ def test_a_two_armed_rig_on_a_mobile_base_gets_its_parts(tmp_path):
     assert mill.episodes()["task"].to_list() == ["fold", "fold"]
 
 
+@pytest.mark.slow
 def test_unlike_captures_get_their_own_robots_profiles_and_datasets(tmp_path):
     kinds = {"desk_1.mcap": ("top",), "desk_2.bag": ("top",), "lab/a.mcap": ("top", "wrist"), "mobile_01.mcap": ()}
     for day, (name, cameras) in enumerate(kinds.items()):

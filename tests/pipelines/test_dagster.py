@@ -181,6 +181,7 @@ def daemon(lab):
         yield Daemon(lab, instance)
 
 
+@pytest.mark.slow
 def test_the_sensor_launches_a_run_for_each_kind_of_work_and_for_nothing_else(lab, daemon, monkeypatch):
     assert daemon.tick()
     assert daemon.tick() is None

@@ -58,6 +58,7 @@ def lab(tmp_path):
     return two_captures(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_check_runs_alone_and_only_when_its_code_or_a_label_that_it_read_changes(tmp_path):
     lab = two_captures(tmp_path, ("top",))
     lab.stages()

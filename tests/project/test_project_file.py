@@ -98,6 +98,7 @@ def test_a_mistake_in_a_calibration_names_that_file(tmp_path, calibration, messa
         load(tmp_path, calibration=calibration)
 
 
+@pytest.mark.slow
 def test_a_file_that_expands_without_end_is_refused(tmp_path):
     lines = [f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]" for n in range(12)]
     with pytest.raises(ProjectError, match="expands past"):

@@ -108,6 +108,7 @@ def test_diff_says_what_changed_and_why(lab):
     )
 
 
+@pytest.mark.slow
 def test_lineage_leads_both_ways_and_remembers_what_each_version_held(lab):
     row = lab.episodes().row(0, named=True)
     lab.calibrate("cal-02", 1, joint_offsets={"j1": 0.2})

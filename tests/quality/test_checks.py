@@ -301,6 +301,7 @@ def test_an_outlier_rewrites_no_episode_and_the_set_equals_a_rebuild(blind_lab, 
     assert json.loads((lab.latest() / "contents.json").read_text()) == published
 
 
+@pytest.mark.slow
 def test_a_datasets_checks_are_in_its_version_its_card_and_dagster(blind_lab):
     lab = blind_lab
     for number in range(7):

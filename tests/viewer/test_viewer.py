@@ -200,6 +200,7 @@ def test_sql_opens_no_file(viewed, tmp_path, where):
     assert "is not a SQL condition" in error
 
 
+@pytest.mark.slow
 def test_a_runaway_condition_is_stopped_and_the_next_one_is_answered():
     table, conditions = pl.DataFrame({"task": ["a", "b"]}).with_row_index("_row"), Conditions(seconds=1.5)
     with pytest.raises(QueryError, match="Write a simpler one"):

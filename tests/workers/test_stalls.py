@@ -67,6 +67,7 @@ def workers(request, tmp_path):
             yield workers
 
 
+@pytest.mark.slow
 def test_hangs_and_crashes_fail_alone_beside_a_long_task(workers, tmp_path):
     long = partial(exec, ADVANCING.format(log=str(tmp_path / "log")), {})
     outcomes = dict(workers.map({"long": long, **HANGS, **CRASHES, "sound": partial(pow, 3, 2)}.items()))

@@ -79,6 +79,7 @@ def test_a_run_with_nothing_to_do_opens_no_capture(tmp_path):
     assert lab.inodes() == before
 
 
+@pytest.mark.slow
 def test_calibrations_labels_and_upkeep_work_on_episodes_that_share_a_file(tmp_path):
     path = stored.add_robomimic(tmp_path / "arm/lift.hdf5", [3, 4, 5])
     path.with_suffix(".json").write_text('{"operator": "ann", "recorded_at": "2026-03-08"}')

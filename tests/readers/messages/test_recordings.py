@@ -118,6 +118,7 @@ def test_a_foxglove_file_gives_its_odometry_and_camera(recordings, tmp_path):
     assert np.allclose(found, np.interp(times - times[0], [log - times[0] for log, _ in odometry], values), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_two_messages_a_topic_are_too_short_for_an_episode(recordings, tmp_path):
     assert all(
         "under the least of 1 s" in reason
