@@ -1,5 +1,6 @@
 """Drafts for rigs that record something which only looks like a part of the arm's state or command."""
 
+import numpy as np
 import pytest
 from rosbags.typesys import get_types_from_msg
 
@@ -92,3 +93,45 @@ def test_the_state_is_no_action_because_a_command_resembles_it_later(tmp_path):
     guess = write_draft(tmp_path / "in", tmp_path).robots[0].guess
     assert guess.topics("state") == {"/observation.state"}
     assert (guess.other_choice or guess).topics("action") == {"/qpos_action"}
+
+
+def test_measured_joints_that_a_broadcaster_passes_on_are_no_command(tmp_path):
+    s = Stack(0)
+    arm, names = s.moved(7), [*NAMES, "finger"]
+    measured = s.follow([*arm, 0.04 * s.squeezed()])
+    s.joints("/isaac_joint_commands", 100, NAMES, arm)
+    s.joints("/isaac_joint_states", 60, names, measured)
+    s.joints("/joint_states", 100, names, [np.interp(GRID - 0.02, GRID, joint) for joint in measured])
+    guess = guessed(tmp_path, s)
+    assert (guess.topics("action"), guess.doubts) == ({"/isaac_joint_commands"}, [])
+    assert "`gripper` moves, but no recorded command explains it" in guess.notes[0]
+
+
+def test_an_arm_is_taken_from_its_own_topic_and_not_from_a_slow_one_that_gathers_it(tmp_path):
+    arm = (s := Stack(0)).moved(7)
+    measured = s.follow([*arm, s.squeezed()])
+    s.streamed("/controller/joint_trajectory", 30, NAMES, arm)
+    s.joints("/xarm/joint_states", 50, NAMES, measured[:7])
+    s.joints("/joint_states", 10, [*NAMES, "drive_joint"], measured)
+    guess = guessed(tmp_path, s)
+    assert [line.topics for line in guess.groups["state"].values()] == [["/xarm/joint_states"], ["/joint_states"]]
+    assert (guess.fps, guess.joints("state")) == (30, {"arm": NAMES, "gripper": ["drive_joint"]})
+
+
+@pytest.mark.parametrize(("rest", "fields", "doubts"), [("speeds", 1, 0), ("zeros", 1, 1), ("hand", 2, 0)])
+def test_speeds_after_a_commands_positions_stay_out_of_the_action(tmp_path, rest, fields, doubts):
+    arm = (s := Stack(0)).moved(7)
+    more = {"speeds": [np.gradient(joint, GRID) for joint in arm], "zeros": [0 * GRID] * 7, "hand": s.moved(7)}
+    s.joints("/joint_states", 50, NAMES, s.follow(arm))
+    s.bare("/controller/commands", 50, arm + more[rest])
+    guess = guessed(tmp_path, s)
+    assert [line.settings["field"] for line in guess.groups["action"].values()] == ["data[0:7]", "data[7:14]"][:fields]
+    assert len(guess.doubts) == doubts
+
+
+def test_an_arms_joint_and_qpos_arrays_may_be_two_forms_of_it(tmp_path):
+    roles, forms = {"master": 3, "slave": 0}, {"joint": 0, "qpos": 2}
+    arrays = {f"{role}_left_arm/{form}": joints(6, roles[role], 150, forms[form]) for role in roles for form in forms}
+    hdf5(tmp_path / "in/0.hdf5", arrays)
+    other = write_draft(tmp_path / "in", tmp_path).robots[0].guess.other_choice
+    assert (other.topics("state"), other.topics("action")) == ({"/slave_left_arm/joint"}, {"/master_left_arm/joint"})

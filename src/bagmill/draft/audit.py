@@ -5,7 +5,7 @@ import re
 from bagmill.draft.drives import Assignment, assign
 from bagmill.draft.guess_state import Part
 from bagmill.draft.roles import Roles
-from bagmill.draft.streams import MEASURED, TOOL, Stream, side_of
+from bagmill.draft.streams import MEASURED, TOOL, Stream, is_slope, side_of
 
 
 def audited(parts: list[Part], roles: Roles, streams: list[Stream], *, other_way: bool) -> Assignment:
@@ -24,6 +24,8 @@ def audited(parts: list[Part], roles: Roles, streams: list[Stream], *, other_way
         chosen.doubts.append(f"whether {stream.topic} is of the robot or of its operator, as no command leads it")
         if other_way:
             parts[:] = [part for part in parts if part.stream is not stream]
+    for command in chosen.commands:
+        _drop_feed_forward(command, chosen, other_way=other_way)
     chosen.undriven = _undriven(parts, chosen)
     chosen.left_out |= dict.fromkeys(idle, "it rests while the joints that it would command move")
     chosen.doubts += [f"whether {stream.topic} is a command, as nothing is seen to follow it" for stream in strays]
@@ -33,6 +35,20 @@ def audited(parts: list[Part], roles: Roles, streams: list[Stream], *, other_way
         chosen.doubts.append(f"whether {command.topic} belongs in the action, as no measured joint follows it")
         chosen.take_unmatched(command, range(command.size * other_way))
     return chosen
+
+
+def _drop_feed_forward(command: Stream, chosen: Assignment, *, other_way: bool) -> None:
+    """Keep only the positions of a bare array that goes on with each joint's speed, and perhaps its effort."""
+    driven = sorted(drive.column for drive in chosen.drives.values() if drive.command is command)
+    size, spare = len(driven), [drive for drive in chosen.unmatched if drive.command is command]
+    if command.is_bare and size > 2 and driven[-1] < size and len(spare) in (size, 2 * size):
+        speeds, rest = command.only([size + column for column in driven]), f"{command.topic} {command.path}[{size}:]"
+        if is_known := speeds.moves.any() and is_slope(command.only(driven), speeds):
+            chosen.notes.append(f"{rest} is left out of the action, since it begins with the joints' speeds.")
+        elif not speeds.moves.any():
+            chosen.doubts.append(f"whether {rest} holds speeds and efforts, or commands joints that are not measured")
+        if is_known or not (speeds.moves.any() or other_way):
+            chosen.unmatched = [drive for drive in chosen.unmatched if drive.command is not command]
 
 
 def _is_idle(command: Stream, chosen: Assignment) -> bool:

@@ -37,6 +37,7 @@ class Assignment:
     left_out: dict[Stream, str] = field(default_factory=dict)
     undriven: list[Part] = field(default_factory=list)  # parts that move without a command
     doubts: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
     @property
     def commands(self) -> list[Stream]:

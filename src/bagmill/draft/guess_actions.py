@@ -9,6 +9,7 @@ from bagmill.draft.streams import GRIPPER, side_of
 
 
 def guess_actions(guess: Guess, parts: list[Part], chosen: Assignment, *, other_way: bool) -> None:
+    guess.notes += chosen.notes
     for part in parts:
         _add_part(guess, part, chosen.drives)
         if part in chosen.undriven and other_way:

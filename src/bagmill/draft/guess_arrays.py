@@ -199,9 +199,9 @@ def _is_within(array: Stream, others: Arrays) -> bool:
 
 def _are_rivals(first: Stream, second: Stream, links: Links) -> bool:
     """Whether two arrays that would stand side by side may as well be two forms or two takes of one arm."""
-    is_numbered = first.topic.rstrip("0123456789") == second.topic.rstrip("0123456789")
+    is_twin = len({re.sub(r"(joints?|qpos)?\d*$", "", array.topic) for array in (first, second)}) == 1
     is_named = re.search(rf"\d|left|right|{names.LIMB.pattern}", first.text + second.text) or _form(first)
-    return min(first.size, second.size) > 3 and (is_numbered or not (is_named or {first, second} <= {*chain(*links)}))
+    return min(first.size, second.size) > 3 and (is_twin or not (is_named or {first, second} <= {*chain(*links)}))
 
 
 def _by_evidence(guess: Guess, arrays: Arrays, states: Arrays, actions: Arrays) -> tuple[Arrays, Arrays, Links]:
@@ -228,7 +228,8 @@ def _doubt(guess: Guess, doubts: list[str], states: Arrays, actions: Arrays) -> 
 
 
 def _add_parts(guess: Guess, states: Arrays, actions: Arrays, links: Links) -> None:
-    fits = {a: (p, links[p]) for p in sorted(links, key=lambda p: p[1].size) for a in p if links[p].lag_s}
+    best_last = sorted(links, key=lambda pair: (len(links[pair].votes), -links[pair].misfit))
+    fits = {array: (pair, links[pair]) for pair in best_last for array in pair if links[pair].lag_s}
     for array in states:
         pair, fit = fits.get(array, ((), None))
         why = f"it follows {pair[0].topic} after {fit.lag_s * 1000:.0f} ms" if pair and fit else _named(array)

@@ -13,7 +13,7 @@ from bagmill.draft.guess_arrays import guess_arrays
 from bagmill.draft.guess_cameras import guess_cameras
 from bagmill.draft.guess_state import guess_frame, guess_observations, state_parts
 from bagmill.draft.overview import Overview, TopicInfo
-from bagmill.draft.roles import Links, compared, roles_of
+from bagmill.draft.roles import Links, compared, roles_of, without_slow_copies
 from bagmill.draft.streams import Stream, streams_of, with_goals_joined, without_speeds
 from bagmill.errors import listed
 from bagmill.readers.names import natural_order
@@ -53,6 +53,9 @@ def guess_profile(overviews: list[Overview]) -> Guess:
         streams += own
     streams = with_goals_joined(without_speeds(streams))
     pairs = compared(streams)
+    if (fast := without_slow_copies(streams, pairs)) != streams:
+        left_out |= {stream.topic: "it repeats faster topics" for stream in streams if stream not in fast}
+        streams, pairs = fast, compared(fast)
     guess, reasons = _guess_signals(usual, streams, pairs, other_way=False)
     if guess.doubts:
         guess.other_choice = _guess_signals(usual, streams, pairs, other_way=True)[0]
@@ -143,8 +146,11 @@ def _guess_rate(guess: Guess, states: list[TopicInfo], commands: list[TopicInfo]
     if guess.cameras:
         rate, guess.fps_comment = guess.cameras[0].rate_hz or 30, f"the rate of {guess.cameras[0].topic}"
     elif states:
-        leader = max(regular, key=lambda info: info.rate_hz or 0) if regular else states[0]
-        rate = min(leader.rate_hz or 30, states[0].rate_hz or 30, 50)
+        first = next(iter(guess.groups["state"].values())).topics
+        arm = max(states, key=lambda info: info.topic in first)
+        leader = max(regular, key=lambda info: info.rate_hz or 0, default=arm)
+        leader = arm if (arm.rate_hz or 30) < min(0.98 * (leader.rate_hz or 30), 50) else leader
+        rate = min(leader.rate_hz or 30, arm.rate_hz or 30, 50)
         guess.fps_comment = f"the rate of {leader.topic}" + (", capped" if rate < 0.98 * (leader.rate_hz or 0) else "")
     else:
         return

@@ -76,6 +76,20 @@ def roles_of(streams: list[Stream], pairs: Links, *, other_way: bool = False) ->
     return roles
 
 
+def without_slow_copies(streams: list[Stream], pairs: Links) -> list[Stream]:
+    """Take from a slow topic that gathers others, as joint_state_publisher's does, the arms that those give faster."""
+    copies, kept = roles_of(streams, pairs).copies, []
+    for stream in streams:
+        rate, own = stream.info.rate_hz or 0, [c for c in copies if copies[c] is stream and c.path == stream.path]
+        faster = {name for copy in own if rate < 20 and (copy.info.rate_hz or 0) > 1.9 * rate for name in copy.names}
+        rest = [column for column, name in enumerate(stream.names) if name not in faster]
+        if len(rest) == len(stream.names) or not all(GRIPPER.search(stream.names[column]) for column in rest):
+            kept.append(stream)
+        elif rest:
+            kept.append(stream.only(rest))
+    return kept
+
+
 def _keep_one_follower(command: Stream, roles: Roles, *, other_way: bool) -> None:
     """Where several states follow one number equally well, keep the one in its unit, or else the nearest by name."""
     fits = {state: roles.links[command, state] for state in roles.states if (command, state) in roles.links}
@@ -101,6 +115,13 @@ def _links(pairs: Links) -> Links:
         leads = _is_later(command, state, fit) or (is_named and not state.sounds_like_command)
         if leads and not is_on_the_way and not (fit.is_weak and _is_chance(command, state, fit, links)):
             links[command, state] = fit
+
+    # What follows a command, and is passed on under the same joints' names, is measured.
+    led = {state for (command, state), fit in links.items() if command.sounds_like_command and fit.lag_s > 0.03}
+    for (first, second), fit in list(links.items()):
+        is_passed_on = first.names and {*first.names} == {*second.names} and fit.lag_s <= 0.03
+        if is_passed_on and {first, second} <= led and MEASURED.search(first.text) and not first.sounds_like_command:
+            del links[first, second]
 
     # Two arms that work together move alike, so a follower commands only what nothing else explains better.
     # What is named as a command follows it only by chance.

@@ -15,7 +15,7 @@ from bagmill.draft.samples import TopicSamples
 from bagmill.model.episode import Array
 from bagmill.project.mappings import NumberMapping
 
-GRIPPER = re.compile(r"grip|finger|jaw|knuckle|claw|thumb", re.IGNORECASE)
+GRIPPER = re.compile(r"grip|finger|jaw|knuckle|claw|thumb|^drive_joint$", re.IGNORECASE)
 ORDER = re.compile(r"command|(?<![a-z])cmd|target|goal|desired|setpoint|reference|equilibrium|ctrl$|[._]d$")
 MEASURED = re.compile("state|status|feedback|measured|actual|current|present|follower|puppet|slave|obs|odom")
 TOOL = re.compile(r"(?<![a-z])(eef?|tcp|tool0?|end(point)?)(?![a-z])|effector|cartesian|current_pose", re.IGNORECASE)
@@ -111,6 +111,12 @@ class Stream:
         texts = self.topic.lower(), self.path, *self.names[: self.form == "pose"]
         return self.only_commands or any(word.search(text) for word in (ORDER, _LEADER) for text in texts)
 
+    def only(self, columns: list[int]) -> "Stream":
+        """Some of this stream's columns, as a stream."""
+        captures = [timed and Timed(timed.times_s, timed.values[:, columns]) for timed in self.captures]
+        names, speeds = [self.names[c] for c in columns if self.names], self.speeds and self.speeds.only(columns)
+        return replace(self, names=names, size=len(columns), captures=captures, speeds=speeds)
+
     def shared_words(self, other: "Stream") -> int:
         return len(set(re.split("[/_ ]", self.text)) & set(re.split("[/_]", other.topic)))
 
@@ -196,6 +202,10 @@ def without_speeds(streams: list[Stream]) -> list[Stream]:
     for positions, speeds in sorted(errors, key=errors.__getitem__):
         positions.speeds = positions.speeds or speeds
     return [stream for stream in streams if all(speeds is not stream for _, speeds in errors)]
+
+
+def is_slope(positions: Stream, speeds: Stream) -> bool:
+    return _slope_error(positions, speeds, 0) < 0.1
 
 
 def _slope_error(positions: Stream, speeds: Stream, lead_s: float) -> float:
