@@ -4,6 +4,7 @@ Pictures are not stored: videos and exports read them from the capture again.
 """
 
 import hashlib
+import io
 import json
 import os
 from collections import defaultdict
@@ -173,10 +174,41 @@ class StoredPiece:
         return {name.removeprefix(prefix): arrays[name] for name in wanted}
 
 
+class _Reopening(io.RawIOBase):
+    """A file that is open only during a read. One held open would keep its room on the disk after `gc` removed it."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._position = path, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        with self._here() as file:
+            self._position = file.seek(offset, whence)
+        return self._position
+
+    def tell(self) -> int:
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        with self._here() as file:
+            count = file.readinto(buffer) or 0
+        self._position += count
+        return count
+
+    def _here(self) -> io.FileIO:
+        (file := io.FileIO(self._path)).seek(self._position)
+        return file
+
+
 @lru_cache(maxsize=2)
 def _opened(path: Path, _identity: object) -> tuple[Mapping[str, Array], dict[str, list[str]]]:
-    """The file stays open, since listing a long capture's arrays for each of its pieces would take quadratic time."""
-    arrays, names = np.load(path), defaultdict(list)
+    """Kept, since listing a long capture's arrays for each of its pieces would take quadratic time."""
+    arrays, names = np.load(io.BufferedReader(_Reopening(path), 1 << 16)), defaultdict(list)
     for name in arrays.files:
         names[name.partition("/")[0]].append(name)
     return arrays, names
