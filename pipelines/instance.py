@@ -2,10 +2,7 @@
 
 import json
 import os
-import sqlite3
 import uuid
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import dagster as dg
@@ -62,16 +59,6 @@ def names_in(instance: dg.DagsterInstance, store: Store, home: Path) -> list[Nam
         if root == store.root or has_moved:
             prefixes.append((root != store.root, tuple(key.path[:-1])))
     return [Names(prefix) for _, prefix in sorted(prefixes)]
-
-
-@contextmanager
-def quick_writes(store: Store) -> Iterator[None]:
-    """Dagster opens its SQLite files for each event, and closing the last connection syncs and removes the log."""
-    with ExitStack() as stack:
-        for path in (home_of(store) / "history" / name for name in ("runs.db", "runs/index.db")):
-            if path.exists():
-                stack.enter_context(closing(sqlite3.connect(path))).execute("PRAGMA schema_version").fetchall()
-        yield
 
 
 def _instance(home: Path) -> dg.DagsterInstance:

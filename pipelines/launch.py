@@ -17,9 +17,10 @@ from bagmill.assets.partitions import QUIET
 from bagmill.catalog.tables import EPISODES_FILE, catalog_faults
 from bagmill.commands.notify import tell
 from bagmill.errors import BagmillError, ProjectError, explain, is_transient
+from bagmill.pipelines.connections import kept_connections
 from bagmill.pipelines.graph import graph_of
 from bagmill.pipelines.ingestion import update_schedule
-from bagmill.pipelines.instance import STORE_TAG, home_of, names_in, open_instance, quick_writes
+from bagmill.pipelines.instance import STORE_TAG, home_of, names_in, open_instance
 from bagmill.project.load import Project
 from bagmill.publish.export_context import DISK_RESERVE
 from bagmill.resources.run import RunHolder
@@ -41,7 +42,7 @@ def materialize(run: Run) -> None:
 def _execute(run: Run) -> None:
     tags = {STORE_TAG: str(run.store.root)}
     try:
-        with open_instance(run.store) as instance, quick_writes(run.store):
+        with open_instance(run.store) as instance, kept_connections(instance):
             # We hold the lock, so any command-line run that still looks started was killed.
             for killed in instance.get_runs(dg.RunsFilter(tags=tags, statuses=[dg.DagsterRunStatus.STARTED])):
                 instance.report_run_failed(killed, "The process was killed. The next run did the rest.")

@@ -36,7 +36,7 @@ def as_url(text: str, *schemes: str) -> str:
         raise wrong(str(error)) from None
 
 
-class Settings(BaseModel, frozen=True, extra="forbid"):
+class Settings(BaseModel, frozen=True, extra="forbid", defer_build=True):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, data: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from gc import freeze
+from gc import freeze, set_threshold
 from typing import Annotated
 
 import typer
@@ -48,10 +48,13 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     project: ProjectOption = None,
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
     """Turn robot recordings into HDF5, LeRobot and RLDS training sets, with lineage."""
+    if context.invoked_subcommand != "view":  # which serves for days
+        set_threshold(50_000, 20, 100)  # or a fifth of the time to import would go to looking for cycles
     if project:
         os.environ["BAGMILL_PROJECT"] = str(project)
 

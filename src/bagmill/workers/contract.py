@@ -54,7 +54,7 @@ def outcome_of(task: Task) -> Any:
 
 
 def pickled_outcome(task: Task) -> bytes:
-    """Run a task on a worker and pickle the outcome. To loky or Dask, a failure to pickle looks like a dead worker."""
+    """Run a task on a worker and pickle the outcome. Otherwise a failure to pickle would end the worker."""
     outcome = outcome_of(task)
     if not isinstance(outcome, Exception):
         try:

@@ -1,19 +1,19 @@
-"""A pool of processes on this machine."""
+"""A pool of processes on this machine. A thread of the run's own process feeds and watches each."""
 
-import os
 import pickle
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+import signal
+import threading
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import Any
 
-import loky
-
 from bagmill.project.settings import STALL_S
-from bagmill.workers.contract import T, Task, WorkerLostError, Workers, outcome_of, unpickled_outcome
-from bagmill.workers.parent_watchdog import follow, load_tasks
-from bagmill.workers.watchdog import run_watched
+from bagmill.workers.contract import T, Task, Workers, outcome_of, unpickled_outcome
+from bagmill.workers.task_process import load_tasks
+from bagmill.workers.watchdog import Watchdog
 
 _QUEUED_EACH = 4
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
@@ -22,7 +22,7 @@ _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 @dataclass(frozen=True)
 class _Begun:
     task: Task
-    future: Future[Any]
+    future: Future[bytes]
 
     def __call__(self) -> Any:
         return self.task()
@@ -31,70 +31,61 @@ class _Begun:
 class LocalWorkers(Workers):
     """A pool of `count` processes. With 0, tasks run in this process, under a debugger but with no watchdog."""
 
-    def __init__(self, count: int | None, stall_s: float = STALL_S) -> None:
+    def __init__(self, count: int | None, stall_s: float = STALL_S, formats: Collection[str] = ()) -> None:
+        """The workers load the writers of these `formats` ahead of time."""
         super().__init__()
-        self.count = loky.cpu_count() if count is None else count
-        self._stall_s = stall_s
-        self._pool: Any = None
+        self.count = _usable_cores() if count is None else count
+        self._stall_s, self._formats = stall_s, formats
+        self._pool: ThreadPoolExecutor | None = None
+        self._watchdogs: list[Watchdog] = []
+        self._thread = threading.local()
 
     def begin(self, tasks: Sequence[Task]) -> list[Task]:
         begun = [_Begun(task, self._submit(task)) if self.count else task for task in tasks]
         for _ in range(self.count):
-            self._submit(load_tasks)
+            self._submit(partial(load_tasks, self._formats))
         return begun
 
     def close(self) -> None:
         if self._pool:
-            self._pool.shutdown(kill_workers=True)
+            self._pool.shutdown(wait=False, cancel_futures=True)
+            for watchdog in self._watchdogs:
+                watchdog.stop()
+            self._pool.shutdown()
+            for watchdog in self._watchdogs:
+                watchdog.close()
             self._pool = None
 
     def map(self, tasks: Iterable[tuple[T, Task]]) -> Iterator[tuple[T, Any]]:
         if self.count == 0:
             yield from ((tag, outcome_of(task)) for tag, task in tasks)
             return
-        fresh, running = iter(tasks), dict[Future[Any], tuple[T, Task]]()
+        fresh, running = iter(tasks), dict[Future[bytes], T]()
         while True:
             for tag, task in islice(fresh, self.count * _QUEUED_EACH - len(running)):
-                begun = task if isinstance(task, _Begun) else _Begun(task, self._submit(task))
-                running[begun.future] = tag, begun.task
+                running[task.future if isinstance(task, _Begun) else self._submit(task)] = tag
             if not running:
                 return
-            done, _ = wait(running, return_when=FIRST_COMPLETED)
-            if any(_is_lost(future) for future in done):
-                yield from self._recover(running)
-            else:
-                yield from ((running.pop(future)[0], _outcome(future)) for future in done)
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                yield running.pop(future), future.exception() or unpickled_outcome(future.result())
 
-    def _submit(self, task: Task) -> Future[Any]:
+    def _submit(self, task: Task) -> Future[bytes]:
         if self._pool is None:
-            self._pool = loky.ProcessPoolExecutor(
-                self.count, initializer=follow, initargs=(os.getpid(),), env=_ONE_THREAD
-            )
-        future: Future[Any] = Future()
-        try:
-            future = self._pool.submit(run_watched, pickle.dumps(task), self._stall_s)
-        except loky.BrokenProcessPool as error:
-            future.set_exception(error)
-        return future
+            self._watchdogs = [Watchdog(_ONE_THREAD) for _ in range(self.count)]
+            self._pool = ThreadPoolExecutor(self.count, "worker", self._start_thread, (self._watchdogs.copy(),))
+        return self._pool.submit(self._run, pickle.dumps(task))
 
-    def _recover(self, running: dict[Future[Any], tuple[T, Task]]) -> Iterator[tuple[T, Any]]:
-        """Run the lost tasks singly, to find the one to blame. A dead watchdog fails every task in the pool."""
-        wait(running)
-        self.close()
-        while running:
-            future, (tag, task) = running.popitem()
-            if _is_lost(future):
-                future = self._submit(task)
-            if _is_lost(future):
-                self.close()
-                yield tag, WorkerLostError()
-            else:
-                yield tag, _outcome(future)
+    def _start_thread(self, unused: list[Watchdog]) -> None:
+        # Its process inherits this, so that Ctrl-C while it starts prints no traceback.
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        self._thread.watchdog = unused.pop()
+
+    def _run(self, pickled_task: bytes) -> bytes:
+        watchdog: Watchdog = self._thread.watchdog
+        return watchdog.run(pickled_task, self._stall_s)
 
 
-def _outcome(future: Future[Any]) -> Any:
-    return future.exception() or unpickled_outcome(future.result())
+def _usable_cores() -> int:
+    from loky import cpu_count  # which knows a container's share
 
-
-def _is_lost(future: Future[Any]) -> bool:
-    return isinstance(future.exception(), loky.BrokenProcessPool)
+    return int(cpu_count())

@@ -1,7 +1,6 @@
-"""Starts a worker process, and ends it when its run ends."""
+"""Ends a worker process when its run ends."""
 
 import ctypes
-import importlib
 import os
 import signal
 import sys
@@ -27,10 +26,3 @@ def die_with_parent() -> None:
     """Have Linux kill this process when its parent ends, since the thread of `follow` cannot run while C code hangs."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-
-
-def load_tasks() -> None:
-    for name in ("convert.aligning", "convert.encoding"):
-        importlib.import_module(f"bagmill.{name}")
-    for format in importlib.import_module("bagmill.formats.registry").BUILT_IN_FORMATS.values():
-        format.writer()

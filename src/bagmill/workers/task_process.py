@@ -1,11 +1,14 @@
 """The process in which tasks run. Its watchdog sends it pickled tasks, and hears its heartbeat."""
 
 import faulthandler
+import gc
+import importlib
 import os
 import pickle
 import signal
 import sys
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from multiprocessing.connection import Connection
 
@@ -50,4 +53,26 @@ def serve(parent: int, tasks_fd: int, beats_fd: int, beat_every_s: float) -> Non
 
 
 def run_pickled(pickled_task: bytes) -> object:
-    return pickle.loads(pickled_task)()
+    with _importing():
+        task = pickle.loads(pickled_task)
+    return task()
+
+
+def load_tasks(formats: Collection[str]) -> None:
+    with _importing():
+        for name in ("convert.aligning", "convert.encoding"):
+            importlib.import_module(f"bagmill.{name}")
+        for name, format in importlib.import_module("bagmill.formats.registry").BUILT_IN_FORMATS.items():
+            if name in formats:
+                format.writer()
+        gc.freeze()  # modules stay for good, and no large task has run yet
+
+
+@contextmanager
+def _importing() -> Iterator[None]:
+    """Loading modules makes many objects and no garbage, so the collector is paused."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()

@@ -1,7 +1,7 @@
 """Runs a worker's tasks in a child process, and stops one that makes no progress.
 
-Only another process can end a hang in C code, or tell which signal a crash was. A pool's own worker cannot be that
-child: killing it would fail every task in a local pool, and a Dask worker may have nothing to restart it.
+Only another process can end a hang in C code, or tell which signal a crash was. A Dask worker cannot be that child
+itself, since it may have nothing to restart it.
 """
 
 import os
@@ -12,6 +12,7 @@ import signal
 import subprocess
 import sys
 import threading
+from collections.abc import Mapping
 from contextlib import suppress
 from multiprocessing.connection import Pipe, wait
 from pathlib import Path
@@ -36,30 +37,58 @@ _threads = threading.local()  # a Dask worker may run several tasks at once
 
 
 def run_watched(pickled_task: bytes, stall_s: float) -> bytes:
-    """Run a task in this worker's child. Returns the pickled outcome, which is an error if it stalled or crashed."""
-    child: _Child | None = getattr(_threads, "child", None)
-    try:
-        if child is None or not child.is_alive or child.stall_s != stall_s:
-            if child:
-                child.end()
-            child = _threads.child = _Child(stall_s)
-        return child.run(pickled_task)
-    except (StalledError, OSError) as error:
-        return pickle.dumps(error)
+    """Run a task in the child of this thread of a Dask worker."""
+    watchdog: Watchdog = vars(_threads).setdefault("watchdog", Watchdog({}))
+    return watchdog.run(pickled_task, stall_s)
+
+
+class Watchdog:
+    """One thread runs its tasks, and must outlive its child. `environment` is added to the child's."""
+
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        self._environment, self._starting = environment, threading.Lock()
+        self._child: _Child | None = None
+        self._is_stopped = False
+
+    def run(self, pickled_task: bytes, stall_s: float) -> bytes:
+        """Returns the pickled outcome, which is an error if the task stalled or crashed."""
+        try:
+            with self._starting:
+                if self._is_stopped:
+                    raise WorkerLostError("its worker was stopped")
+                if self._child is None or not self._child.is_alive or self._child.stall_s != stall_s:
+                    self.close()
+                    self._child = _Child(stall_s, self._environment)
+            return self._child.run(pickled_task)
+        except (StalledError, OSError) as error:
+            return pickle.dumps(error)
+
+    def stop(self) -> None:
+        """From any thread: end the task that is running, and start no other."""
+        with self._starting:
+            self._is_stopped = True
+            if self._child:
+                self._child.kill()
+
+    def close(self) -> None:
+        if self._child:
+            self._child.end()
 
 
 class _Child:
-    def __init__(self, stall_s: float) -> None:
+    def __init__(self, stall_s: float, environment: Mapping[str, str]) -> None:
         self.stall_s, self._tick_s = stall_s, min(1, stall_s / 10)
         self._tasks, tasks = Pipe()
         self._beats, beats = os.pipe()
         self._either = select.poll()
         for descriptor in (self._tasks.fileno(), self._beats):
             self._either.register(descriptor, select.POLLIN)
-        self._has_started, self._traceback = False, b""
+        self._has_started, self._is_killed, self._traceback = False, False, b""
         start = _START.format(path=sys.path, arguments=(os.getpid(), tasks.fileno(), beats, self._tick_s))
         try:
-            self._process = subprocess.Popen([sys.executable, "-c", start], pass_fds=(tasks.fileno(), beats))
+            self._process = subprocess.Popen(
+                [sys.executable, "-c", start], pass_fds=(tasks.fileno(), beats), env={**os.environ, **environment}
+            )
         finally:
             tasks.close()
             os.close(beats)
@@ -81,11 +110,15 @@ class _Child:
                 if self._tasks.fileno() in ready:
                     return self._tasks.recv_bytes()
                 quiet_s = 0 if ready and self._hear() else quiet_s + self._tick_s * (not ready)
-                if self._process.poll() is not None:
+                if self._is_killed or self._process.poll() is not None:
                     break
                 if quiet_s > self.stall_s + self._tick_s:
                     raise self._stalled()
         raise self._died()
+
+    def kill(self) -> None:
+        self._is_killed = True
+        self._process.kill()
 
     def end(self) -> None:
         if not self._tasks.closed:
