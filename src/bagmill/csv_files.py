@@ -30,6 +30,8 @@ class CsvTable(NamedTuple):
 
 def decode(content: bytes) -> str:
     """Empty if the content is not text. UTF-8 is preferred wherever it fits."""
+    if content.isascii() and b"\0" not in content:
+        return content.decode()
     # The high threshold keeps a table of numbers and signs from being rejected as noise.
     matches = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False)
     return str(min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=""))

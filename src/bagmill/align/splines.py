@@ -11,9 +11,14 @@ def on_spline(start: Array, end: Array, duration_s: Array | float, share: Array 
     The curve is straight, cubic if both points have velocities, and quintic if both have accelerations too. The
     result is a point of the same form, with which the rest of the curve is the same.
     """
-    (p0, v0, a0), (p1, v1, a1) = (np.moveaxis(point, -2, 0) for point in (start, end))
+    (p0, v0, a0), (p1, v1, a1) = ([point[..., row, :] for row in range(3)] for point in (start, end))
     length, way = np.maximum(duration_s, 1e-9), p1 - p0
     is_cubic = np.isfinite(v0 + v1)
+    if not is_cubic.any():
+        position = p0 + share * way
+        straight = np.full((*position.shape[:-1], 3, position.shape[-1]), np.nan)
+        straight[..., 0, :] = position
+        return straight
     is_quintic = is_cubic & np.isfinite(a0 + a1)
     # From here on, time runs from 0 to 1. A line is a cubic, and a cubic is a quintic, with the right derivatives.
     v0, v1 = (np.where(is_cubic, speed * length, way) for speed in (v0, v1))

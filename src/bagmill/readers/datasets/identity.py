@@ -12,6 +12,7 @@ from bagmill.heartbeat import beat
 from bagmill.model.annotations import INSTRUCTION, run_starts
 from bagmill.model.labels import date_among
 from bagmill.model.language import Style
+from bagmill.readers.datasets.contents import ArrayColumn
 from bagmill.readers.datasets.episode_arrays import EpisodeArrays
 from bagmill.readers.datasets.episode_ref import ReaderInput, described
 from bagmill.readers.datasets.simulator import simulator_of
@@ -60,6 +61,10 @@ def identity_of(paths: ReaderInput, *, pictures: bool) -> Identity | None:
 
 def _stamped_rows(topic: ArrayTopic) -> Iterator[bytes]:
     """The bytes of all rows in turn, each after its own time if it has one."""
+    if topic.numbers is None and isinstance(topic.column, ArrayColumn) and topic.column.times_ns is None:
+        texts = topic.column.values[: len(topic.log_ns)]
+        yield from ("".join(map(str, block)).encode(errors="replace") for _, block in blocks(texts))
+        return
     if topic.numbers is None:
         yield from (topic.stamp_bytes(row) + topic.content(row) for row in range(len(topic.log_ns)))
         return

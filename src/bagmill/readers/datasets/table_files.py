@@ -10,7 +10,9 @@ from typing import IO, Any
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import pyarrow.parquet as pq
+from pyarrow import csv
 
 from bagmill.csv_files import DECIMAL_COMMA, CsvTable, decode, table_by_shape
 from bagmill.errors import CaptureError
@@ -81,19 +83,39 @@ def _csv(path: AnyFile) -> Table:
         )
     if twice := [name for name, count in Counter(names).items() if name and count > 1]:
         raise CaptureError(f"{path.name} has several columns called {twice[0]!r:.60}. Give each its own name.")
-    rows = []
+    columns = _plain_columns(text, table) or _columns(path, table)
+    return {
+        name: ArrayColumn(_cells(path, name, texts, table.delimiter))
+        for name, texts in zip(names, columns, strict=True)
+        if name
+    }
+
+
+def _plain_columns(text: str, table: CsvTable) -> list[pl.Series] | None:
+    """The columns' texts, read all at once. None unless each row is whole, has no quotes, and begins with a value."""
+    *above, body = re.split(r"\r\n?|\n", text, maxsplit=table.header.line)
+    if len(above) < table.header.line or '"' in body:
+        return None
+    types = {str(place): pa.string() for place in range(len(table.header.cells))}
+    options = csv.ReadOptions(column_names=list(types), use_threads=False), csv.ParseOptions(delimiter=table.delimiter)
+    try:
+        columns = csv.read_csv(pa.py_buffer(body.encode()), *options, csv.ConvertOptions(column_types=types)).columns
+    except pa.ArrowInvalid:
+        return None
+    texts = [pl.Series(column) for column in columns]
+    return texts if texts[0].str.contains(r"\w").all() else None
+
+
+def _columns(path: AnyFile, table: CsvTable) -> list[pl.Series]:
+    rows, count = [], len(table.header.cells)
     for line, cells in table.rows:
-        if len(cells) < len(names) or any(cells[len(names) :]):
+        if len(cells) < count or any(cells[count:]):
             raise CaptureError(
-                f"line {line} of {path.name} has {len(cells)} cells, but its header has {len(names)}. If it is cut "
+                f"line {line} of {path.name} has {len(cells)} cells, but its header has {count}. If it is cut "
                 "short, copy it again; if its numbers have decimal commas, save it with semicolons between the cells."
             )
         rows.append(cells)
-    return {
-        name: ArrayColumn(_cells(path, name, pl.Series([row[place] for row in rows], dtype=pl.String), table.delimiter))
-        for place, name in enumerate(names)
-        if name
-    }
+    return [pl.Series([row[place] for row in rows], dtype=pl.String) for place in range(count)]
 
 
 def _cells(path: AnyFile, name: str, texts: pl.Series, delimiter: str) -> Array:
@@ -101,6 +123,9 @@ def _cells(path: AnyFile, name: str, texts: pl.Series, delimiter: str) -> Array:
 
     Numbers are floats unless that would round them, so that files agree whatever their values.
     """
+    plainly = texts.cast(pl.Float64, strict=False).to_numpy()
+    if len(plainly) and abs(plainly).max() < _EXACT:  # any other cell is NaN here
+        return plainly
     texts = texts.str.strip_chars().replace(["", "NA", "N/A", "n/a", "#N/A", "null"], None)
     whole = texts.cast(pl.Int64, strict=False)
     if not whole.null_count() and (abs(whole.to_numpy()) > _EXACT).any():
