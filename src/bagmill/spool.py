@@ -10,6 +10,7 @@ import numpy as np
 from bagmill.model.episode import Array, Times
 
 BLOCK_BYTES = 1 << 20
+_BUFFER_BYTES = 1 << 18
 
 
 class Spool:
@@ -21,19 +22,20 @@ class Spool:
         if self._file:
             self._file.close()
 
-    def add(self, data: bytes) -> None:
-        self._pending += data
+    def add(self, values: Array) -> None:
+        if self._file:
+            self._file.write(np.ascontiguousarray(values).data)
+            return
+        self._pending += values.tobytes()
         if len(self._pending) >= BLOCK_BYTES:
-            self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
+            self._file = tempfile.TemporaryFile(buffering=_BUFFER_BYTES)  # noqa: SIM115
             self._file.write(self._pending)
-            self._pending.clear()
+            self._pending = bytearray()
 
     def array(self, dtype: np.dtype[np.generic]) -> Array:
         if not self._file:
             return np.frombuffer(self._pending, dtype)
-        self._file.write(self._pending)
         self._file.flush()
-        self._pending.clear()
         return np.ndarray(self._file.tell() // dtype.itemsize, dtype, mmap.mmap(self._file.fileno(), 0))
 
 

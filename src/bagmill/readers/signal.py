@@ -71,15 +71,16 @@ class TrackBuilder:
 
     def add(self, times: tuple[int, int, int], values: Array) -> None:
         self._recent.extend(times)
-        self._values.add(values.astype(self.dtype, copy=False).tobytes())
+        self._values.add(values.astype(self.dtype, copy=False))
         if len(self._recent) > _MOST_RECENT:
             self._spool_recent()
 
-    def add_many(self, times: Times, values: Array) -> None:
+    def add_many(self, times: SampleTimes, values: Array) -> None:
         """Add several samples. They may come out of turn, since `track` sorts them."""
-        self._recent.frombytes(times.tobytes())
-        self._values.add(values.tobytes())
         self._spool_recent()
+        for spool, column in zip(self._times, times, strict=True):
+            spool.add(column)
+        self._values.add(values)
 
     def track(self, columns: tuple[int, ...]) -> Track:
         if self._whole:
@@ -99,8 +100,8 @@ class TrackBuilder:
         return Track(self._topic, order, log_ns, stamp_ns, values, columns, due_ns, derivatives)
 
     def _spool_recent(self) -> None:
-        for number, spool in enumerate(self._times):
-            spool.add(np.frombuffer(self._recent, np.int64)[number::3].tobytes())
+        for number, spool in enumerate(self._times if self._recent else ()):
+            spool.add(np.frombuffer(self._recent, np.int64)[number::3])
         self._recent = array("q")
 
 

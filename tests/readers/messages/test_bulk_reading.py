@@ -1,7 +1,10 @@
 """Dense topics are read many messages at a time, and must give what was sent, whatever comes between."""
 
+import json
+
 import numpy as np
 import pytest
+from google.protobuf import descriptor_pb2, message_factory, text_format, timestamp_pb2
 
 import containers
 import rig
@@ -9,7 +12,10 @@ from bagmill import spool
 from bagmill.project.profile import Profile
 from bagmill.readers.captures import read_capture
 from bagmill.readers.message import Channel
+from bagmill.readers.messages.decoders.json_decoding import JsonDecoder
+from bagmill.readers.messages.decoders.protobuf_decoding import ProtobufDecoder
 from bagmill.readers.messages.decoders.ros_decoding import RosDecoder
+from messages import about_z, tf, transform
 
 COUNT = 3000
 JOINTS = "sensor_msgs/msg/JointState"
@@ -17,8 +23,9 @@ JOINTS = "sensor_msgs/msg/JointState"
 
 @pytest.fixture
 def decoded(monkeypatch):
-    sizes, decode = [], RosDecoder.__call__
-    monkeypatch.setattr(RosDecoder, "__call__", lambda self, data: sizes.append(len(data)) or decode(self, data))
+    sizes = []
+    for kind in (RosDecoder, JsonDecoder, ProtobufDecoder):
+        monkeypatch.setattr(kind, "__call__", lambda *given, decode=kind.__call__: sizes.append(1) or decode(*given))
     return sizes
 
 
@@ -170,6 +177,87 @@ def test_odd_types_read_the_same_in_bulk(tmp_path, monkeypatch, decoded, seed):
         in_bulk, singly = read_both_ways(monkeypatch, [path], {name: source})
         assert in_bulk == singly, f"{source} of\n{text}"
     assert len(decoded) < 120 * len(sources)
+
+
+def same_both_ways(tmp_path, monkeypatch, decoded, channel, payloads, field):
+    """Returns the share of the messages that were decoded even in bulk."""
+    path = containers.write_mcap(tmp_path / "a.mcap", [(channel, each) for each in payloads])
+    in_bulk, singly = read_both_ways(monkeypatch, [path], {"part": {"topic": channel.topic, "field": field}})
+    assert in_bulk == singly
+    return len(decoded) / len(payloads) - 1
+
+
+@pytest.mark.parametrize("field", ["q", "q[1]", "n", "on", "at", "ns"])
+def test_json_reads_the_same_in_bulk(tmp_path, monkeypatch, decoded, field):
+    random, whole = np.random.default_rng(0), {"type": "integer"}
+    schema = json.dumps({"properties": {"n": whole, "ns": whole, "q": {"items": {"type": "number"}}}})
+    form = (
+        '{"stamp":{"sec":%s,"nsec":%s},"name":["j1","j\\"2"],"q":[%s, %s],"n":%s,"on":%s,"at":{"x":%s,"y":1},"ns":%s}'
+    )
+    odd = ["-0", "-0.0", "0", "1e3", "1E-400", "1e999", "01", "1.", "2.5", "null", "NaN", "true", "9" * 19, "9" * 400]
+    payloads = []
+    for number in range(600):
+        values = [1_772_323_200, number * 10**6, *random.normal(size=2), -number, json.dumps(number % 3 == 0), number]
+        values.append(rig.MARCH + number)
+        if number >= 100 and number % 4 == 0:
+            values[number // 4 % 8] = odd[number // 32 % len(odd)]
+        payloads.append((form % tuple(values)).encode())
+    channel = Channel("/it", "It", "json", "jsonschema", schema.encode())
+    assert same_both_ways(tmp_path, monkeypatch, decoded, channel, payloads, field) < 0.4
+
+
+PROTO = """name: "it.proto" syntax: "proto3" dependency: "google/protobuf/timestamp.proto"
+message_type { name: "At"
+  field { name: "x" number: 1 type: TYPE_FLOAT } field { name: "y" number: 2 type: TYPE_DOUBLE } }
+message_type { name: "It"
+  field { name: "timestamp" number: 1 type_name: ".google.protobuf.Timestamp" }
+  field { name: "q" number: 2 type: TYPE_DOUBLE label: LABEL_REPEATED }
+  field { name: "n" number: 3 type: TYPE_INT32 label: LABEL_REPEATED }
+  field { name: "on" number: 4 type: TYPE_BOOL } field { name: "at" number: 5 type_name: "At" } }"""
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.parametrize("field", ["q", "n", "on", "at"])
+def test_protobuf_reads_the_same_in_bulk(tmp_path, monkeypatch, decoded, field):
+    """Zeros are left out, varints differ in length, and each byte of a message is changed once."""
+    monkeypatch.setattr("bagmill.readers.messages.collectors.bulk._LEAST_SEEN", 1)
+    google = descriptor_pb2.FileDescriptorProto.FromString(timestamp_pb2.DESCRIPTOR.serialized_pb)
+    files = [google, text_format.Parse(PROTO, descriptor_pb2.FileDescriptorProto())]
+    kind, payloads = message_factory.GetMessages(files)["It"], []
+    for number in range(600):
+        stamp, at = {"seconds": 1_772_323_200, "nanos": number * 10**6}, {"x": number % 2 / 3, "y": number + 1}
+        message = kind(timestamp=stamp, q=[number, 0], n=[-number - 1, 300], on=number % 2, at=at)
+        payloads.append(message.SerializeToString())
+    sound = payloads[-1]
+    changed = (sound[:place] + bytes([sound[place] ^ 0x60]) + sound[place + 1 :] for place in range(len(sound)))
+    payloads += (each for each in changed if each[12:16] == sound[12:16])  # `q` keeps its length
+    channel = Channel(
+        "/it", "It", "protobuf", "protobuf", descriptor_pb2.FileDescriptorSet(file=files).SerializeToString()
+    )
+    assert same_both_ways(tmp_path, monkeypatch, decoded, channel, payloads, field) < 0.4
+
+
+def test_transforms_read_the_same_in_bulk(tmp_path, monkeypatch, decoded):
+    """Each transform has a stamp of its own, and another broadcaster sends frames that are not needed."""
+    messages = []
+    for t in np.arange(200) / 100:
+        links = (
+            transform("base", "arm", t, (t, 0, 0), about_z(t)),
+            transform("arm", "tool", t - 0.004, (0, t, 1), about_z(1)),
+        )
+        messages += tf(t, *links), tf(t, transform("base", "cup", t, (1, 2, t), about_z(0)))
+    path = rig.write(tmp_path / "a.mcap", messages)
+    in_bulk, singly = read_both_ways(monkeypatch, [path], {"tool": {"tf": {"parent": "base", "child": "tool"}}})
+    assert in_bulk == singly
+    assert len(decoded) < 1.2 * len(messages)
+
+
+def test_batches_that_are_read_ahead_give_the_same(tmp_path, monkeypatch):
+    messages = [sent(number, "/joints", JOINTS, {"name": ["j1"], "position": [number]}) for number in range(300)]
+    monkeypatch.setattr("bagmill.readers.messages.read_ahead._SIZES", range(10**9))
+    for name in ("a.mcap", "a.db3"):
+        found = track(containers.write_part(tmp_path / name, messages), topic="/joints", field="position")
+        assert found.values[:, 0].tolist() == list(range(300))
 
 
 @pytest.mark.parametrize(

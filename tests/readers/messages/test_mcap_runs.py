@@ -1,8 +1,10 @@
 """Chunks full of small messages are listed all at once, which must change nothing."""
 
 import random
+import struct
 
 import pytest
+from mcap.writer import IndexType
 
 from bagmill.readers.message import Channel
 from bagmill.readers.messages.containers import mcap_file
@@ -25,9 +27,9 @@ def messages():
     return [(draw.choice(CHANNELS[: 2 + (n > 1500)]), draw.randbytes(draw.randrange(6))) for n in range(2500)]
 
 
-@pytest.mark.parametrize("compression", ["NONE", "ZSTD"])
-def test_they_give_what_was_written(tmp_path, at_once, compression):
-    path = write_mcap(tmp_path / "a.mcap", messages(), compression=compression, chunk_size=12_000)
+@pytest.mark.parametrize("options", [{"compression": "ZSTD"}, {"index_types": IndexType.NONE}])
+def test_they_give_what_was_written(tmp_path, at_once, options):
+    path = write_mcap(tmp_path / "a.mcap", messages(), chunk_size=12_000, **options)
     written = [(channel.topic, order * 10**6, data) for order, (channel, data) in enumerate(messages(), 1)]
     assert read(path)[0] == written
     assert sum(map(bool, at_once)) >= 4
@@ -45,9 +47,11 @@ def test_a_changed_byte_has_the_same_outcome_either_way(tmp_path, monkeypatch):
     path = write_mcap(tmp_path / "a.mcap", messages()[:900], chunk_size=10_000, enable_crcs=False)
     whole, places = path.read_bytes(), [each[3] for each in outcome()[0]]
     damaged = 0
-    for back in range(1, 32):  # each byte of a message's head
+    entry = whole.rindex(struct.pack("<Q", 451 * 10**6))
+    # Each byte of a message's head, and of its offset in the index.
+    for position in (*range(places[450].offset - 31, places[450].offset), *range(entry + 8, entry + 16)):
         content = bytearray(whole)
-        content[places[450].offset - back] ^= 0x81
+        content[position] ^= 0x81
         path.write_bytes(content)
         quick = outcome()
         with monkeypatch.context() as patch:

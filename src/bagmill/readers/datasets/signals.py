@@ -169,7 +169,9 @@ def _reports(mapping: Reported | AnnotationMapping, topics: TimedTopics) -> Repo
             [collector.index_of(topic.row(row)) for row in starts.tolist()], np.diff(starts, append=count)
         )
         if (has_value := indexes >= 0).any():
-            collector.rows(topic.name).add_many(np.column_stack(times)[has_value], indexes[has_value])
+            collector.rows(topic.name).add_many(
+                SampleTimes(*(column[has_value] for column in times)), indexes[has_value]
+            )
     return collector.reports()
 
 

@@ -1,7 +1,6 @@
 """Hands each message of a recording to those who listen on its topic."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -9,17 +8,19 @@ import numpy as np
 
 from bagmill.errors import CaptureError
 from bagmill.heartbeat import beat
+from bagmill.model.episode import Times
 from bagmill.project.mappings import NumberMapping
 from bagmill.readers.batch import COLUMNS, Batch
 from bagmill.readers.fields import NoFieldError, stamp_of
 from bagmill.readers.message import Channel, Loss, Message
-from bagmill.readers.messages.collectors.bulk import LEAST_BATCH, BulkReader
+from bagmill.readers.messages.collectors.bulk import LEAST_BATCH, BulkReader, Copying
 from bagmill.readers.messages.collectors.camera_info import CameraInfoCollector
 from bagmill.readers.messages.collectors.numbers import STAMP, NumberCollector
 from bagmill.readers.messages.collectors.numeric_stamps import stamp_field
 from bagmill.readers.messages.decoders.choice import Decoder, MalformedMessageError, decoder
 from bagmill.readers.messages.decoders.events import is_event
-from bagmill.readers.messages.decoders.ros_decoding import RosDecoder
+from bagmill.readers.messages.decoders.forms import HasForms
+from bagmill.readers.messages.read_ahead import read_ahead
 from bagmill.readers.messages.recording import Recording
 from bagmill.readers.names import same_topic
 from bagmill.readers.signal import Signal
@@ -86,18 +87,20 @@ def deliver(recording: Recording, listeners: list[Listener]) -> Delivered:
             by_topic[topic].append(listener)
     routes: dict[int, _Route] = {}
     losses, first, stamps = list[Loss](), 0, dict[str, NumberCollector]()
-    for batch in recording.batches(lambda channel: same_topic(channel.topic) in by_topic):
-        is_large = len(batch) >= LEAST_BATCH
-        for row in _left_by_bulk(batch, routes, first) if is_large else range(len(batch)):
-            beat()
-            message = batch[row]
-            if id(message.channel) not in routes:
-                routes[id(message.channel)] = _route(message, by_topic[same_topic(message.channel.topic)], stamps)
-            route = routes[id(message.channel)]
-            decoded = _hand_over(message, first + row, route, losses)
-            if is_large and route.bulk and decoded is not None:
-                route.bulk.learn(message, decoded)
-        first += len(batch)
+    with read_ahead(recording.batches(lambda channel: same_topic(channel.topic) in by_topic)) as batches:
+        for batch in batches:
+            is_large = len(batch) >= LEAST_BATCH
+            left = deque(_left_by_bulk(batch, None, routes, first) if is_large else range(len(batch)))
+            while left:
+                beat()
+                message = batch[row := left.popleft()]
+                if id(message.channel) not in routes:
+                    routes[id(message.channel)] = _route(message, by_topic[same_topic(message.channel.topic)], stamps)
+                route = routes[id(message.channel)]
+                decoded = _hand_over(message, first + row, route, losses)
+                if is_large and route.bulk and decoded is not None and route.bulk.learn(message, decoded):
+                    left = deque(_left_by_bulk(batch, np.array(left, np.int64), routes, first))
+            first += len(batch)
     for listener in listeners:
         listener.finish()
     return Delivered(losses, {topic: collector.signal() for topic, collector in stamps.items()})
@@ -109,8 +112,8 @@ def _route(first: Message, listeners: list[Listener], stamps: dict[str, NumberCo
     if decode and any(listener.is_stamped for listener in listeners) and (path := _stamp_field(decode, first)):
         collector = NumberCollector(STAMP, NumberMapping(topic=(channel.topic,), field=path))
         listeners = [*listeners, Listener(STAMP, (), stamps.setdefault(channel.topic, collector), optional=True)]
-    numeric = [listener.collector for listener in listeners if isinstance(listener.collector, NumberCollector)]
-    bulk = BulkReader(decode, numeric) if isinstance(decode, RosDecoder) and len(numeric) == len(listeners) else None
+    copying = [listener.collector for listener in listeners if isinstance(listener.collector, Copying)]
+    bulk = BulkReader(decode, copying) if isinstance(decode, HasForms) and len(copying) == len(listeners) else None
     return _Route(channel, decode, listeners, bulk)
 
 
@@ -131,11 +134,14 @@ def _decoder(channel: Channel, listeners: list[Listener]) -> Decoder | None:
         raise
 
 
-def _left_by_bulk(batch: Batch, routes: dict[int, _Route], first: int) -> Iterable[int]:
+def _left_by_bulk(batch: Batch, among: Times | None, routes: dict[int, _Route], first: int) -> list[int]:
+    """Read in bulk what can be read so of these rows, or of all, and return the others."""
     table, left = np.asarray(batch.table, np.int64).reshape(-1, COLUMNS), []
-    for index in np.unique(table[:, 0]).tolist():
-        rows, route = np.flatnonzero(table[:, 0] == index), routes.get(id(batch.channels[index]))
-        left += (route.bulk.take(batch, table, rows, first) if route and route.bulk else rows).tolist()
+    among = np.arange(len(table)) if among is None else among
+    channels = table[among, 0]
+    for index in np.flatnonzero(np.bincount(channels)).tolist():
+        rows, route = among[channels == index], routes.get(id(batch.channels[index]))
+        left += (route.bulk.take(batch.content, table, rows, first) if route and route.bulk else rows).tolist()
     return sorted(left)
 
 

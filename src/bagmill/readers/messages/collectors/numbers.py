@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from bagmill.errors import CaptureError
-from bagmill.model.episode import Array
 from bagmill.project.mappings import CommandMapping, NumberMapping
-from bagmill.readers.fields import Numbers, numbers_at, plan_at
+from bagmill.readers.fields import Numbers, numbers_at, plan_at, stamp_of
 from bagmill.readers.message import Message
+from bagmill.readers.messages.collectors.bulk import Copied
 from bagmill.readers.messages.decoders.events import Stop
 from bagmill.readers.numbers import SignalBuilder
 from bagmill.readers.signal import TrackBuilder
@@ -58,14 +58,17 @@ class NumberCollector(SignalBuilder):
                     known = rates if len(rates) == size else np.full(size, np.nan)
                     route.rows.derivatives.extend(known[route.positions])
 
-    def destination(self, topic: str, decoded: Any, offsets: Any) -> list[tuple[TrackBuilder, list[int], Array]] | None:
-        """The track to which `add` gave this message, with the byte offsets and the values that it took.
-
-        `offsets` is the message with each number replaced by its offset. None means that `add` did more than copy.
-        """
+    def copied(self, topic: str, decoded: Any, traced: Any) -> list[Copied] | None:
         if self._function or plan_at(decoded, self.mapping.field):
             return None
-        numbers, traced = numbers_at(decoded, self.mapping.field), numbers_at(offsets, self.mapping.field)
+        try:
+            numbers, traces = numbers_at(decoded, self.mapping.field), numbers_at(traced, self.mapping.field)
+        except CaptureError:  # a JSON message may lack the field
+            return None
         if (routes := self.known_routes(topic, numbers)) is None:
             return None
-        return [(rows, traced.values[taken].astype(int).tolist(), numbers.values[taken]) for rows, taken, _ in routes]
+        stamp_ns, traced_stamp, may_be_large = stamp_of(decoded), stamp_of(traced), self.name != STAMP
+        return [
+            Copied(rows, numbers.values[taken], stamp_ns, traces.values[taken], traced_stamp, may_be_large)
+            for rows, taken, _ in routes
+        ]

@@ -11,6 +11,7 @@ from bagmill.model.episode import Array
 from bagmill.model.poses import POSE_NAMES, ancestry, path_between
 from bagmill.project.mappings import STATIC_TRANSFORMS, TfFrames
 from bagmill.readers.message import Message
+from bagmill.readers.messages.collectors.bulk import Copied
 from bagmill.readers.names import same_topic
 from bagmill.readers.signal import Signal, TrackBuilder
 from bagmill.readers.transforms import MAX_FRAMES, Chain, StaticTransforms, is_pose, transforms_in
@@ -51,6 +52,17 @@ class TransformCollector:
             raise CaptureError(f"it has over {MAX_FRAMES:,} frames, which is the limit.")
         if self._needed is None and len(self._parents) + len(self._static.parents) > known and (path := self._path()):
             self._needed = {frame for frame, _ in path}
+
+    def copied(self, topic: str, decoded: Any, traced: Any) -> list[Copied] | None:
+        if self._needed is None or same_topic(topic).endswith(STATIC_TRANSFORMS):
+            return None
+        samples = []
+        for sent, traces in zip(transforms_in(decoded), transforms_in(traced), strict=True):
+            if (child := sent[1]) in self._needed:
+                if child in self._sent_once or child not in self._rows:
+                    return None
+                samples.append(Copied(self._rows[child], *sent[2:], *traces[2:]))
+        return samples
 
     def _path(self) -> list[tuple[str, bool]] | None:
         return path_between(self._static.parents | self._parents, self._start, self._end)

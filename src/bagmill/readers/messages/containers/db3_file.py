@@ -47,7 +47,8 @@ class Db3File:
         """With `has_log`, SQLite writes beside the file, so it must be a copy."""
         self._number, self._is_cut = number, is_cut
         try:
-            self._db = sqlite3.connect(path.absolute().as_uri() + ("" if has_log else "?immutable=1"), uri=True)
+            uri = path.absolute().as_uri() + ("" if has_log else "?immutable=1")
+            self._db = sqlite3.connect(uri, uri=True, check_same_thread=False)  # `read_ahead` takes turns with it
         except sqlite3.Error as error:
             raise OSError(f"SQLite cannot open {path}: {error}") from error
         self._db.text_factory = lambda text: text.decode(errors="replace")

@@ -160,7 +160,8 @@ class McapFile:
     def _take(self, opcode: int, position: int, end: int, scan: Scan) -> list[Batch]:
         try:
             if opcode == Opcode.CHUNK:
-                return self._walk(self._chunk(position), scan)
+                indexes_end = chunk.end if (chunk := self._summary.chunks.get(position)) else end
+                return self._walk(self._chunk(position), scan, range(end, indexes_end))
             if opcode in _READ:
                 return self._walk(
                     _RecordReader(memoryview(self._file.read(position, end - position)), LOOSE, position), scan
@@ -215,14 +216,16 @@ class McapFile:
             raise Damage("fails its checksum")
         return _RecordReader(content, position if compression else LOOSE, 0 if compression else start, cut, checked)
 
-    def _walk(self, records: _RecordReader, scan: Scan) -> list[Batch]:
+    def _walk(self, records: _RecordReader, scan: Scan, indexes: range = range(0)) -> list[Batch]:
         """The messages among these records: all or none, since a wrong length spoils a message before it shows."""
         content, block, base, cut, checked = records
         if not checked and self._data_fails:
             raise Damage(_FAILS_DATA_CHECKSUM)
         self._unpacked += len(content)
         limits.check_unpacked(self._unpacked, self._file.size)
-        table, log_range = plain_run(content, base, self._channels) or self._one_by_one(content, base, scan, cut=cut)
+        read_indexes = partial(self._file.read, indexes.start, min(indexes.stop - indexes.start, len(content)))
+        at_once = plain_run(content, base, self._channels, read_indexes)
+        table, log_range = at_once or self._one_by_one(content, base, scan, cut=cut)
         batch = Batch(content, scan.channels, table, self._number, block)
         limits.check_messages(batch)
         scan.saw(log_range)

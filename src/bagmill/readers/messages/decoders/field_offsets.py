@@ -1,78 +1,47 @@
-"""Where a ROS message's numbers lie in its bytes, which holds for every message with the same texts and lengths."""
+"""A form of binary messages that have one size, and each number at one offset."""
 
-import copy
 from typing import Any
 
 import numpy as np
-from rosbags.interfaces import Nodetype
 
-from bagmill.model.episode import Array
+from bagmill.model.episode import Array, Times
 
 
 class FieldOffsets:
-    """`positions` is the message with each number replaced by its position in the bytes."""
+    """A subclass walks one message, and notes its numbers and which of its bits belong to the form."""
 
-    def __init__(self, types: dict[str, Any], decoded: Any, data: memoryview, *, is_cdr: bool) -> None:
-        self._types, self._data, self._is_cdr = types, data, is_cdr
-        self._order = ">" if is_cdr and data[1] == 0 else "<"
-        self._position = 4 if is_cdr else 0
-        self._fixed = list(range(self._position))
-        self.size = len(data)
-        self.dtypes: dict[int, np.dtype[np.generic]] = {}  # by position
-        self.positions = self._walk(Nodetype.NAME, decoded.__msgtype__, decoded)
-        self.is_whole = 0 <= self.size - self._position <= (3 if is_cdr else 0)
-        self._frame = np.array(self._fixed, np.intp)
-        self._expected = np.frombuffer(data, np.uint8)[self._frame] if self.is_whole else None
-        del self._data
+    traced: Any
 
-    def fits(self, messages: Array) -> Array:
-        """Which of these rows of bytes have this shape."""
-        same: Array = (messages[:, self._frame] == self._expected).all(axis=1)
-        return same
+    def __init__(self, data: memoryview) -> None:
+        self.dtypes: dict[int, np.dtype[np.generic]] = {}
+        self._example = np.frombuffer(data, np.uint8).copy()
+        self._fixed_bits = np.zeros(len(data), np.uint8)
+
+    def match(self, content: memoryview, starts: Times, sizes: Times) -> tuple[Times, Array]:
+        size = len(self._example)
+        if not len(sized := np.flatnonzero(sizes == size)):
+            return sized, np.empty((0, size), np.uint8)
+        from_each_byte = np.ndarray(len(content) - size + 1, f"V{size}", content, 0, (1,))
+        messages = from_each_byte[starts[sized]].view(np.uint8).reshape(-1, size)
+        extremes = np.array([np.bitwise_or.reduce(messages), np.bitwise_and.reduce(messages)])
+        if self._fit(extremes).all():
+            return sized, messages
+        fits = self._fit(messages)
+        return sized[fits], messages[fits]
+
+    def _fit(self, messages: Array) -> Array:
+        fits: Array = ((messages ^ self._example) & self._fixed_bits).max(axis=1) == 0
+        return fits
 
     def read(self, messages: Array, positions: list[int], dtype: np.dtype[np.generic]) -> Array:
-        """The numbers at these positions, in a row for each message."""
         numbers = np.empty((len(messages), len(positions)), dtype)
         for column, position in enumerate(positions):
-            stored = self.dtypes[position]
-            numbers[:, column] = messages[:, position : position + stored.itemsize].view(stored)[:, 0]
+            numbers[:, column] = self._column(messages, position)
         return numbers
 
-    def _walk(self, kind: Nodetype, about: Any, value: Any) -> Any:
-        if kind == Nodetype.NAME:
-            traced = copy.copy(value)
-            for name, (inner_kind, inner) in self._types[about][1]:
-                setattr(traced, name, self._walk(inner_kind, inner, getattr(value, name)))
-            return traced
-        if kind == Nodetype.BASE and about[0] == "string":
-            self._fix(self._length())
-            return value
-        if kind == Nodetype.BASE:
-            return self._numbers(about[0], 1)[0]
-        (inner_kind, inner), count = about
-        count = self._length() if kind == Nodetype.SEQUENCE else count
-        if inner_kind == Nodetype.BASE and inner[0] != "string":
-            return np.array(self._numbers(inner[0], count), np.int64)
-        return [self._walk(inner_kind, inner, item) for item in value]
+    def _column(self, messages: Array, position: int) -> Array:
+        stored = self.dtypes[position]
+        return messages[:, position : position + stored.itemsize].view(stored)[:, 0]
 
-    def _numbers(self, name: str, count: int) -> range:
-        dtype = np.dtype(name).newbyteorder(self._order)  # type: ignore[arg-type]
-        if count:
-            self._align(dtype.itemsize)
-        positions = range(self._position, self._position + count * dtype.itemsize, dtype.itemsize)
-        self.dtypes.update(dict.fromkeys(positions, dtype))
-        self._position = positions.stop
-        return positions
-
-    def _length(self) -> int:
-        self._align(4)
-        self._fix(4)
-        length = self._data[self._position - 4 : self._position]
-        return int.from_bytes(length, "big" if self._order == ">" else "little")
-
-    def _align(self, size: int) -> None:
-        self._position += (4 - self._position) % size if self._is_cdr else 0
-
-    def _fix(self, size: int) -> None:
-        self._fixed += range(self._position, min(self._position + size, self.size))
-        self._position += size
+    def is_time(self, position: int) -> bool:
+        return self.dtypes[position].str[1:] in ("i4", "u4")

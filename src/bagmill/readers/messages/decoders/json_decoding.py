@@ -9,6 +9,7 @@ import numpy as np
 
 from bagmill.readers import limits
 from bagmill.readers.message import Channel, MalformedMessageError
+from bagmill.readers.messages.decoders.json_form import JsonForm
 from bagmill.readers.structure import Structure, time_of_fields
 
 Schema = dict[str, Any]
@@ -57,6 +58,12 @@ class JsonDecoder:
             raise limits.too_deep(self._topic) from None
         except (ValueError, OverflowError) as error:
             raise MalformedMessageError(str(error)) from error
+
+    def form(self, data: memoryview) -> JsonForm | None:
+        try:
+            return JsonForm(data, self)
+        except MalformedMessageError:
+            return None
 
     def _resolved(self, schema: Any) -> Schema:
         """Follows references within the schema, and takes the one choice that is not null."""

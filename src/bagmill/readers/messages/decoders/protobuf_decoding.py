@@ -14,6 +14,7 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from bagmill.errors import CaptureError
 from bagmill.readers import limits
 from bagmill.readers.message import Channel, MalformedMessageError
+from bagmill.readers.messages.decoders.protobuf_form import ProtobufForm
 from bagmill.readers.structure import Structure, time_of
 
 _TIMES = {"google.protobuf.Timestamp": "Time", "google.protobuf.Duration": "Duration"}
@@ -46,6 +47,12 @@ class ProtobufDecoder:
             return self._structure(self._class.FromString(bytes(data)), (), [limits.MAX_OBJECTS])
         except (DecodeError, UnicodeDecodeError, OverflowError) as error:
             raise MalformedMessageError(str(error)) from error
+
+    def form(self, data: memoryview) -> ProtobufForm | None:
+        try:
+            return ProtobufForm(self._class.DESCRIPTOR, data, self)
+        except (MalformedMessageError, ValueError):
+            return None
 
     def _structure(self, message: Any, within: tuple[str, ...], allowance: list[int]) -> Structure:
         name, fields = message.DESCRIPTOR.full_name, message.DESCRIPTOR.fields

@@ -17,7 +17,7 @@ from bagmill.readers.message import Channel, MalformedMessageError, UnreadFormEr
 from bagmill.readers.messages.compression import ZSTD_MAGIC, unpack_message
 from bagmill.readers.messages.decoders.common_types import versions_of
 from bagmill.readers.messages.decoders.definitions import fields, full_name, recorded_and_supplied
-from bagmill.readers.messages.decoders.field_offsets import FieldOffsets
+from bagmill.readers.messages.decoders.ros_form import RosForm
 
 Types = dict[str, Any]  # as rosbags describes them: by name, constants and fields
 
@@ -81,14 +81,14 @@ class RosDecoder:
                     continue
             raise
 
-    def offsets(self, data: memoryview) -> FieldOffsets | None:
-        """Where a message's numbers lie, or None unless it is plain and has the most trusted layout."""
+    def form(self, data: memoryview) -> RosForm | None:
+        """None unless the message is plain and has the most trusted layout."""
         assert self._first
         try:
-            offsets = FieldOffsets(self._first.types, self._decode(self._first, data), data, is_cdr=self._is_cdr)
+            form = RosForm(self._first.types, self._decode(self._first, data), data, is_cdr=self._is_cdr)
         except (MalformedMessageError, TypeError, IndexError):
             return None
-        return offsets if offsets.is_whole else None
+        return form if form.is_whole else None
 
     @cached_property
     def _others(self) -> list[_Layout]:
