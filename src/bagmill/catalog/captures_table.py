@@ -1,6 +1,7 @@
 """The rows of captures.parquet: each archived capture, and each file of a source that is waiting or ignored."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 
 from bagmill.catalog.query import collect, scan
 from bagmill.catalog.row_views import RowView, RowViews
@@ -9,7 +10,6 @@ from bagmill.convert.states import CaptureState, StoredResults
 from bagmill.errors import StoreError
 from bagmill.ingest.capture_index import CaptureIndex
 from bagmill.ingest.ignored import ignored_files
-from bagmill.model.units import to_datetime
 from bagmill.store.store import Store
 
 WAITING = "it was not closed, and may still be arriving; it is taken once it has not changed for `settle_s`"
@@ -28,7 +28,7 @@ def capture_row(results: StoredResults, state: CaptureState) -> Row:
         "episodes": state.episodes if state.status == "ok" else 0,
         "bytes": capture.size,
         "closed": capture.closed,
-        "recorded_at": None if recorded_ns is None else to_datetime(recorded_ns),
+        "recorded_at": None if recorded_ns is None else recorded_ns // 1000,  # polars takes microseconds quickest
         "labellings": len(index.given.entries(capture.id)),
         "arrival": capture.arrival,
         "key": state.key,
@@ -41,6 +41,8 @@ def capture_row(results: StoredResults, state: CaptureState) -> Row:
 def unarchived_rows(index: CaptureIndex, failures: Mapping[str, str]) -> Iterator[Row]:
     """The captures that a source has and the archive lacks. `failures` are this run's, by robot and name."""
     for source in index.scans:
+        if len(source.known) == len(source.listing.captures):
+            continue
         known, waiting = {entry.name for entry, _ in source.known}, {entry.name for entry in source.waiting}
         for name in (entry.name for entry in source.listing.captures if entry.name not in known):
             status, reason = ("waiting", WAITING) if name in waiting else ("pending", None)
@@ -72,11 +74,12 @@ def catalogued_captures(store: Store) -> dict[str, RowView]:
 
 def not_yet_catalogued(results: StoredResults, states: Mapping[str, CaptureState]) -> set[str]:
     """The IDs of captures that the catalog shows otherwise, as after a killed run or a return to earlier settings."""
-    before, changed = catalogued_captures(results.index.store), set()
-    for capture_id, state in states.items():
-        calibration = state.recipe and state.recipe.calibration
-        now = state.key, results.as_reported(state).status, calibration.id if calibration else None
-        old = before.get(capture_id)
-        if old is None or (old["key"], old["status"], old["calibration_id"]) != now:
-            changed.add(capture_id)
+    changed, names = set(states), ["capture_id", "key", "status", "calibration_id"]
+    with suppress(StoreError):
+        before = collect(scan(results.index.store.catalog / CAPTURES_FILE).select(names), None)
+        for capture_id, key, status, calibration_id in before.iter_rows():
+            if (state := states.get(capture_id)) and (key, status) == (state.key, results.as_reported(state).status):
+                calibration = state.recipe and state.recipe.calibration
+                if calibration_id == (calibration.id if calibration else None):
+                    changed.discard(capture_id)
     return changed

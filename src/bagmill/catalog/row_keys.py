@@ -27,17 +27,23 @@ class RowKeys:
             robot, checks = index.project.settings.robots[capture.robot], index.project.checks
             lineage = state.recipe and state.recipe.lineage()
             self._settings_keys[identity] = key_of(robot.labels, robot.camera_ids, checks.key, lineage)
-        sidecar, written_ns = index.given.sidecar(capture.id), index.store.derived.written_ns
-        return key_of(
-            key,
-            self._settings_keys[identity],
-            [capture.robot, capture.name, capture.arrival, capture.start_ns, capture.origin, bool(capture.arrays)],
-            sidecar and [sidecar.labels, sidecar.problem, index.given.shares_label_file(capture)],
-            [[entry.labels, entry.span_ns, entry.positions, entry.undoes] for entry in index.given.entries(capture.id)],
-            index.given.filed_at(capture.id),
+        sidecar, entries, jump = (
+            index.given.sidecar(capture.id),
+            index.given.entries(capture.id),
             index.dating.jump(capture),
-            written_ns(stored_episodes.KIND, key),
-            [written_ns(measuring.KIND, measuring.measurements_key(batch, key)) for batch in self._batches],
+        )
+        said = (sidecar or entries or jump) and key_of(
+            sidecar and [sidecar.labels, sidecar.problem, index.given.shares_label_file(capture)],
+            [[entry.labels, entry.span_ns, entry.positions, entry.undoes] for entry in entries],
+            index.given.filed_at(capture.id),
+            jump,
+        )
+        written_ns = index.store.derived.written_ns
+        times = [written_ns(measuring.KIND, measuring.measurements_key(batch, key)) for batch in self._batches]
+        return key_of(
+            f"{key} {self._settings_keys[identity]} {said} {written_ns(stored_episodes.KIND, key)} {times}",
+            f"{capture.robot} {capture.arrival} {capture.start_ns} {capture.origin} {bool(capture.arrays)}",
+            capture.name,
         )
 
 
@@ -47,6 +53,7 @@ def capture_states(results: StoredResults) -> dict[str, CaptureState]:
     episode_columns(index.project.checks)  # refuses a check's name before any capture is measured
     taken = (capture for capture in index.records.captures.values() if capture.id not in index.left_out)
     cached, row_keys = _cached_row_keys(results), RowKeys(index)
+    failures = set(index.store.derived.keys("failures"))
 
     def from_cache(capture: Capture) -> CaptureState | None:
         if capture.id not in cached or capture.id in index.successors:
@@ -61,7 +68,7 @@ def capture_states(results: StoredResults) -> dict[str, CaptureState]:
         if row_key != row_keys.of(state):
             return None
         # A failure of checks that have since been mended or removed does not count.
-        has_failed = index.store.derived.has("failures", failure_key(key)) and results.state_of(capture).status != "ok"
+        has_failed = failures and failure_key(key) in failures and results.state_of(capture).status != "ok"
         return None if has_failed else state
 
     return {

@@ -13,6 +13,7 @@ from bagmill.catalog.tables import Row
 from bagmill.convert.states import CaptureState
 from bagmill.errors import listed
 from bagmill.ingest.capture_index import CaptureIndex
+from bagmill.model.units import to_datetime
 from bagmill.store.run_notes import RunNotes
 
 # In the order in which they need attention.
@@ -101,8 +102,9 @@ def ignored_captures(catalog: Catalog) -> Iterator[CaptureStatus]:
 
 
 def _of_row(row: Row, state: CaptureCondition, reason: str, *, is_transient: bool = False) -> CaptureStatus:
+    recorded_at = None if row.get("recorded_at") is None else to_datetime(1000 * row["recorded_at"])
     return CaptureStatus(
-        row["robot"], row["capture_name"], state, reason, row.get("capture_id"), row.get("recorded_at"), is_transient
+        row["robot"], row["capture_name"], state, reason, row.get("capture_id"), recorded_at, is_transient
     )
 
 

@@ -1,8 +1,10 @@
 """Tells how far each capture's conversion has come, from the settings and the results in the store."""
 
 import re
+from bisect import bisect_right
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import cache
 from typing import Any, Literal
 
 from bagmill.convert import measuring, stored_episodes
@@ -18,6 +20,7 @@ from bagmill.ingest.copying import needs_reader_plugin
 from bagmill.media.encoders import Encoder
 from bagmill.model.episode import CameraSpec, EpisodeSchema
 from bagmill.model.units import to_datetime
+from bagmill.project.calibration import Calibration
 from bagmill.quality.measurements import Measurements
 from bagmill.quality.registry import CheckBatch
 from bagmill.store.keys import key_of
@@ -65,6 +68,8 @@ class StoredResults:
         self.index, self._derived = index, index.store.derived
         self.videos = WantedVideos(index.project.settings.datasets.values())
         self._recipes: dict[tuple[str, str, str | None, str | None], Recipe] = {}
+        self._starts_ns = cache(index.project.starts_ns)
+        self._in_force: dict[tuple[str, int], tuple[str | None, Calibration | None]] = {}  # by robot and period
         self._cut_recipes: dict[object, Recipe] = {}
 
     def state_of(self, capture: Capture) -> CaptureState:
@@ -139,7 +144,9 @@ class StoredResults:
             return f"the project file no longer has its robot, {robot}. Add it again, or `bagmill forget` the capture."
         if isinstance(time_ns := self.index.dating.choosing_ns(capture), str):
             return self.index.given.problem(capture.id) or time_ns  # a broken label file may be what should date it
-        name, calibration = project.profile_name(robot, time_ns), project.calibration(robot, time_ns)
+        if (period := (robot, bisect_right(self._starts_ns(robot), time_ns))) not in self._in_force:
+            self._in_force[period] = project.profile_name(robot, time_ns), project.calibration(robot, time_ns)
+        name, calibration = self._in_force[period]
         if name is None:
             when = f"{to_datetime(time_ns):%Y-%m-%d %H:%M} UTC"
             return (

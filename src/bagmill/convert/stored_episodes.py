@@ -4,20 +4,16 @@ Pictures are not stored: videos and exports read them from the capture again.
 """
 
 import hashlib
-import io
 import json
-import os
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from bagmill.align.assembler import Alignment, Piece
 from bagmill.convert.plugin_pictures import PictureChange
+from bagmill.convert.stored_arrays import read_arrays
 from bagmill.errors import StoreError
 from bagmill.ingest.location import NOWHERE, CaptureLocation
 from bagmill.media.geometry import Size
@@ -125,13 +121,11 @@ class StoredPiece:
         return StepPositions(self._array(f"{self.number}/positions"), float(schema.rate))
 
     def simulator(self) -> dict[str, Any]:
-        arrays = self._arrays("simulator")
-        return json.loads(arrays[""].tobytes()) if arrays else {}
+        return dict(self._json("simulator") or {})
 
     def companions(self) -> list[str]:
         """The IDs of the bags that were read together with its capture."""
-        arrays = self._arrays("companions")
-        return json.loads(arrays[""].tobytes()) if arrays else []
+        return list(self._json("companions") or ())
 
     def pictures(self, signal: str, steps: range | None = None) -> Iterator[Picture]:
         frames = self._array(f"{self.number}/frames:{signal}")
@@ -162,53 +156,14 @@ class StoredPiece:
             yield from change.of(pictures) if change else pictures
 
     def _stream(self, signal: str) -> Stream:
-        return Stream.from_json(json.loads(self._array(f"streams/{signal}").tobytes()), self._array(f"places/{signal}"))
+        return Stream.from_json(self._json(f"streams/{signal}"), self._array(f"places/{signal}"))
+
+    def _json(self, name: str) -> Any:
+        arrays = self._arrays(name)
+        return json.loads(arrays[""].tobytes()) if arrays else None
 
     def _array(self, name: str) -> Array:
         return self._arrays(name)[""]
 
     def _arrays(self, prefix: str) -> dict[str, Array]:
-        stat = (path := Path(self.folder, FILE)).stat()
-        arrays, names = _opened(path, (stat.st_ino, stat.st_mtime_ns, stat.st_size, os.getpid()))
-        wanted = (name for name in names.get(prefix.partition("/")[0], ()) if name.startswith(prefix))
-        return {name.removeprefix(prefix): arrays[name] for name in wanted}
-
-
-class _Reopening(io.RawIOBase):
-    """A file that is open only during a read. One held open would keep its room on the disk after `gc` removed it."""
-
-    def __init__(self, path: Path) -> None:
-        self._path, self._position = path, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        with self._here() as file:
-            self._position = file.seek(offset, whence)
-        return self._position
-
-    def tell(self) -> int:
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        with self._here() as file:
-            count = file.readinto(buffer) or 0
-        self._position += count
-        return count
-
-    def _here(self) -> io.FileIO:
-        (file := io.FileIO(self._path)).seek(self._position)
-        return file
-
-
-@lru_cache(maxsize=2)
-def _opened(path: Path, _identity: object) -> tuple[Mapping[str, Array], dict[str, list[str]]]:
-    """Kept, since listing a long capture's arrays for each of its pieces would take quadratic time."""
-    arrays, names = np.load(io.BufferedReader(_Reopening(path), 1 << 16)), defaultdict(list)
-    for name in arrays.files:
-        names[name.partition("/")[0]].append(name)
-    return arrays, names
+        return read_arrays(f"{self.folder}/{FILE}", prefix)

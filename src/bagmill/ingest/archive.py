@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from bagmill.errors import explain
@@ -60,8 +60,9 @@ class Ingester:
         self.scan_cache = ScanCache.read(store)
         index = CaptureIndex.read(project, store).scan_sources(self.scan_cache)
         # It grows with each capture, so that the next one can be compared with those before it.
-        self._in_sources = dict(index.in_sources)
-        self._index, self._records = replace(index, in_sources=self._in_sources), index.records
+        captures = index.records.captures
+        self._in_sources = {captures[key].id if key in captures else key: at for key, at in index.in_sources.items()}
+        self._index, self._records = replace(index, scans=(), in_sources=self._in_sources), index.records
         self._superseder = Superseder(self._index)
         self._damaged = set(marked_damage(store).get(RAW, ()))
         self._arrival = max((capture.arrival for capture in self._records.captures.values()), default=0) + 1
@@ -112,10 +113,16 @@ class Ingester:
 
     def _checked_against_records(self, scan: SourceScan) -> SourceScan:
         """A killed run saved no scan cache, but left records. And a known capture may lack a sound copy."""
-        known, new = [], []
-        for entry, capture_id in [*scan.known, *((entry, self._recorded_id(scan.robot, entry)) for entry in scan.new)]:
-            capture = self._records.captures.get(capture_id)
-            if capture_id in self._records.forgotten or (capture and not self._lacks_copy(capture, scan.robot)):
+        known, new, records = [], [], self._records
+        # One listing vouches for most copies, and any other is looked for singly.
+        listed = _folders_in(self._store.raw, scan.robot) - {f"{scan.robot}/{damaged}" for damaged in self._damaged}
+        for entry, capture_id in chain(
+            scan.known, ((entry, self._recorded_id(scan.robot, entry)) for entry in scan.new)
+        ):
+            capture = records.captures.get(capture_id)
+            if capture and (capture.archive in listed or not self._lacks_copy(capture, scan.robot)):
+                known.append((entry, capture.id))
+            elif capture_id in records.forgotten:
                 known.append((entry, capture_id))
             else:
                 new.append(entry)
@@ -234,6 +241,12 @@ class Ingester:
             beginning=asdict(copied.prefix_digest) if copied.prefix_digest else None,
             arrays=copied.arrays,
         )
+
+
+def _folders_in(raw: Path, robot: str) -> set[str]:
+    with suppress(OSError), os.scandir(raw / robot) as entries:
+        return {f"{robot}/{entry.name}" for entry in entries if entry.is_dir()}
+    return set()
 
 
 def _after_archiving(scan: SourceScan, known: list[tuple[SourceEntry, str]], changing: list[SourceEntry]) -> SourceScan:

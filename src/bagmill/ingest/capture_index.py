@@ -118,30 +118,34 @@ class CaptureIndex:
         return f"{self.store.raw}/{capture.archive or f'{capture.robot}/{capture.id}'}"
 
     @cached_property
-    def _newest_by_name(self) -> dict[str, str]:
+    def _names(self) -> tuple[dict[str, str], set[str]]:
         def age(capture: Capture) -> tuple[object, ...]:
             return capture.id not in self.successors, capture.archived_at, capture.arrival, capture.size, capture.id
 
-        ordered = sorted(self.records.captures.values(), key=age)
-        return {partition_name(f"{capture.robot}/{capture.name}"): capture.id for capture in ordered}
+        names, newest, overwritten = {}, dict[str, Capture](), set()
+        for capture in self.records.captures.values():
+            names[capture.id] = name = partition_name(f"{capture.robot}/{capture.name}")
+            if (rival := newest.setdefault(name, capture)) is not capture:
+                older, newest[name] = sorted((rival, capture), key=age)
+                names[older.id] = partition_name(f"{older.robot}/{older.name} ({older.id[:8]})")
+                overwritten.add(older.id)
+        return names, overwritten
 
     @cached_property
     def overwritten(self) -> set[str]:
         """The IDs of the captures whose name a later one has taken."""
-        return self.records.captures.keys() - self._newest_by_name.values()
+        return self._names[1]
 
     @cached_property
     def partitions(self) -> dict[str, str]:
         """Each capture's name in Dagster and in reports. One that was overwritten has its ID added."""
-        names = {capture_id: name for name, capture_id in self._newest_by_name.items()}
-        for capture in map(self.records.captures.__getitem__, self.overwritten):
-            names[capture.id] = partition_name(f"{capture.robot}/{capture.name} ({capture.id[:8]})")
-        return names
+        return self._names[0]
 
 
 def partition_name(text: str) -> str:
     """Dagster refuses control characters and three dots, and its UI takes | for a separator."""
-    return re.sub(r"[\x00-\x1f|]|\.{3,}", "_", text)
+    is_plain = text.isprintable() and "|" not in text and "..." not in text
+    return text if is_plain else re.sub(r"[\x00-\x1f|]|\.{3,}", "_", text)
 
 
 def grouped(captures: Iterable[Capture], keys_of: Callable[[Capture], Iterable[Key]]) -> dict[Key, list[Capture]]:

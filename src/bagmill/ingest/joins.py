@@ -33,7 +33,7 @@ class JoinedCapture(Capture):
     @classmethod
     def of(cls, bags: Sequence[Capture]) -> "JoinedCapture":
         digest = hashlib.sha256("".join(bag.sha256 for bag in bags).encode()).hexdigest()
-        values = {attribute.name: getattr(bags[0], attribute.name) for attribute in fields(Capture)}
+        values = {attribute.name: getattr(bags[0], attribute.name) for attribute in fields(Capture) if attribute.init}
         values |= {"sha256": bags[0].id + digest[ID_LENGTH:], "files": tuple(f for bag in bags for f in bag.files)}
         return cls(**values, bags=tuple(bags))
 

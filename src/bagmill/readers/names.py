@@ -4,7 +4,7 @@ import posixpath
 import re
 import unicodedata
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 ROSBAG2_SUFFIXES = (".mcap", ".db3", ".mcap.zstd", ".db3.zstd")
 SUFFIXES = (*ROSBAG2_SUFFIXES, ".bag", ".bag.active")
@@ -12,6 +12,7 @@ NO_PLAIN_FILE = "it is no plain file, or a link to nothing"
 SIDECAR_SUFFIXES = (".json", ".yaml", ".yml")
 LOG_SUFFIX = "-wal"
 
+_NUMBERS = re.compile(r"([0-9]+)")
 _SUFFIX = re.compile(r"\.((mcap|db3)(\.zstd)?|bag|bag\.active|json|ya?ml|h5|hdf5|parquet|csv|npz)$", re.IGNORECASE)
 # Unless it is given a whole name, `rosbag record` puts the time at which each split began before its number.
 _SPLIT = re.compile(r"(.*?)(\d{4}(?:-\d\d){5})?_([0-9]{1,9})", re.DOTALL)
@@ -62,6 +63,8 @@ def storage(name: str) -> str:
 
 
 def split_of(name: str) -> Split | None:
+    if "_" not in name:
+        return None
     if match := _NUMBER_FIRST.fullmatch(stem(name)):
         return Split(match[2], storage(name), match[3], int(match[1]), number_first=True)
     match = _SPLIT.fullmatch(stem(name))
@@ -70,7 +73,9 @@ def split_of(name: str) -> Split | None:
 
 def natural_order(name: str) -> list[str | int]:
     """A sort key under which part_2 comes before part_10."""
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", name))]
+    parts: list[Any] = _NUMBERS.split(name)
+    parts[1::2] = map(int, parts[1::2])
+    return parts
 
 
 def part_stems(capture: str, files: Iterable[str]) -> list[str]:
@@ -82,7 +87,7 @@ def part_stems(capture: str, files: Iterable[str]) -> list[str]:
 
 
 def printable(name: str) -> str:
-    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    return name if name.isascii() else name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def same_topic(topic: str) -> str:

@@ -21,6 +21,8 @@ _CONTENT = slice(87, -2)
 _COMPACT = (",", ":")
 _BLOCK = 1 << 20
 
+_decode = json.JSONDecoder().raw_decode
+
 
 class Checksum(NamedTuple):
     size: int
@@ -123,9 +125,9 @@ def write_sealed(path: Path, value: object) -> None:
 
 
 def read_sealed(path: Path | str) -> Any:
-    with open(path, "rb") as file:  # noqa: PTH123
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
         whole = file.read()
     content = whole[_CONTENT]
     if whole != _SEAL % (hashlib.sha256(content).hexdigest().encode(), content):
         raise DamagedRecordError(f"{path} does not match its own hash. Restore it from a backup of the store.")
-    return json.loads(content)
+    return _decode(content.decode())[0]

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from json.encoder import encode_basestring_ascii
 
 KEY_LENGTH = 32
 
@@ -11,7 +12,11 @@ _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 def key_of(*inputs: object) -> str:
     """Inputs are JSON values. The order of a mapping counts, as it does for the parts of a state."""
-    return hashlib.sha256(_encode(inputs).encode()).hexdigest()[:KEY_LENGTH]
+    try:
+        text = f"[{','.join(map(encode_basestring_ascii, inputs))}]"  # type: ignore[arg-type]
+    except TypeError:  # not all are text, for which that is the same and three times as quick
+        text = _encode(inputs)
+    return hashlib.sha256(text.encode()).hexdigest()[:KEY_LENGTH]
 
 
 def is_key(text: str) -> bool:

@@ -45,10 +45,10 @@ class Capture:
     origin: str | None = None  # the ID of the first capture that it supersedes
     part_of: str | None = None  # the ID of a longer capture that was archived before it
     arrays: dict[str, Any] | None = None  # if it is no bag: its set, its date, a hash of its numbers, and so on
+    id: str = field(init=False, compare=False, repr=False)  # one object for all the tables of a run; not recorded
 
-    @property
-    def id(self) -> str:
-        return self.sha256[:ID_LENGTH]
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "id", self.sha256[:ID_LENGTH])
 
     @property
     def first_id(self) -> str:
@@ -65,7 +65,7 @@ class Capture:
 
     @property
     def size(self) -> int:
-        return sum(file.size for file in self.files)
+        return self.files[0].size if len(self.files) == 1 else sum(file.size for file in self.files)
 
 
 @dataclass(frozen=True, slots=True)
@@ -168,7 +168,7 @@ class Records:
         return {name for record in self.forgotten.values() for name in record.get("names", ())}
 
     def add_capture(self, capture: Capture) -> None:
-        write_whole(self.store.records / "captures" / f"{capture.id}.json", sealed(asdict(capture)))
+        write_whole(self.store.records / "captures" / f"{capture.id}.json", sealed(_record(capture)))
         self.captures[capture.id] = capture
 
     def add_sidecar(self, sidecar: Sidecar) -> None:
@@ -197,16 +197,19 @@ class Records:
 
 def _capture(record: dict[str, Any]) -> Capture:
     # A fleet's records are all held at once, so equal strings share one object.
-    sha256, robot = record["sha256"], intern(record["robot"])
-    files = tuple(
-        CaptureFile(name, size, sha256 if file_hash == sha256 else file_hash)
-        for name, size, file_hash in record["files"]
+    sha256, record["robot"], record["supersedes"] = record["sha256"], intern(record["robot"]), (*record["supersedes"],)
+    record["files"] = tuple(
+        [CaptureFile(name, size, sha256 if digest == sha256 else digest) for name, size, digest in record["files"]]
     )
-    return Capture(**{**record, "robot": robot, "files": files, "supersedes": tuple(record["supersedes"])})
+    return Capture(**record)
+
+
+def _record(capture: Capture) -> dict[str, Any]:
+    return {name: value for name, value in asdict(capture).items() if name != "id"}
 
 
 def _amended(capture: Capture, amendment: dict[str, Any]) -> Capture:
-    return _capture(asdict(capture) | amendment["changes"])
+    return _capture(_record(capture) | amendment["changes"])
 
 
 def _numbered(folder: Path, capture_id: str) -> Iterator[Any]:
@@ -214,9 +217,9 @@ def _numbered(folder: Path, capture_id: str) -> Iterator[Any]:
 
 
 def read_kind(store: Store, kind: str) -> Iterator[tuple[str, Any]]:
-    folder = store.records / kind
-    for name in record_names(folder):
-        yield name, read_sealed(f"{folder}/{name}")
+    prefix = f"{store.records / kind}/"
+    for name in record_names(store.records / kind):
+        yield name, read_sealed(prefix + name)
 
 
 def record_names(folder: Path) -> list[str]:

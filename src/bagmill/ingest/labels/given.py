@@ -40,6 +40,8 @@ class GivenLabels:
 
     def cuts(self, capture_id: str) -> tuple[Span, ...]:
         """The cuts and splits in force, by their positions."""
+        if capture_id not in self._entries:
+            return ()
         return cuts_in_force(span for span in self._spans(capture_id) if span.shapes)
 
     def annotations(self, capture_id: str) -> list[Span]:
@@ -73,6 +75,8 @@ class GivenLabels:
 
     def sidecar(self, capture_id: str) -> Sidecar | None:
         """The capture's label file, over those of the bags that were recorded beside it."""
+        if not self._records.sidecars:
+            return None
         sidecars = list(filter(None, map(self.own_sidecar, (*self._companions.get(capture_id, ()), capture_id))))
         if len(sidecars) < 2:
             return sidecars[0] if sidecars else None
@@ -81,7 +85,7 @@ class GivenLabels:
 
     def own_sidecar(self, capture_id: str) -> Sidecar | None:
         """The latest label file. A broken one gives way to the last sound one once a person has set its verdicts."""
-        history = self.history(capture_id) if self._records.sidecars else []
+        history = self.history(capture_id)
         if history and history[-1].problem:
             since = (entry for entry in self._of_episodes(capture_id) if entry.at >= history[-1].at)
             if {name for entry in since for name in settled_labels(entry.labels)[0]} >= {*_verdicts(history[-1])}:
@@ -100,7 +104,9 @@ class GivenLabels:
     def filed_at(self, capture_id: str) -> dict[str, str]:
         """When the label file first gave each label its present value. Empty unless a label was cleared."""
         since: dict[str, tuple[object, str]] = {}
-        if any(None in entry.labels.values() for entry in self._of_episodes(capture_id)):
+        if capture_id in self._entries and any(
+            None in entry.labels.values() for entry in self._of_episodes(capture_id)
+        ):
             for sidecar in (sidecar for sidecar in self.history(capture_id) if not sidecar.problem):
                 since = {
                     name: since[name] if name in since and since[name][0] == value else (value, sidecar.at)

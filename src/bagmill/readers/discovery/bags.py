@@ -1,6 +1,5 @@
 """Groups the files of one folder into bags. Only numbered files that were not seen before are opened."""
 
-import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -8,9 +7,10 @@ from functools import lru_cache
 from pathlib import Path
 
 from bagmill.readers.datasets.episode_ref import files_in
-from bagmill.readers.discovery.entries import Listing, SourceEntry, entry_of, joined
+from bagmill.readers.discovery.entries import Listing, SourceEntry, joined
 from bagmill.readers.discovery.leftovers import UNPACKED
 from bagmill.readers.discovery.splits import continues
+from bagmill.readers.files import file_state
 from bagmill.readers.messages.containers import rosbag2
 from bagmill.readers.messages.containers.parts import RecordingPart
 from bagmill.readers.names import (
@@ -37,11 +37,14 @@ class BagFolder:
     known: Callable[[str], str | None]  # a name's signature in an earlier listing
 
     def entry(self, file: str) -> SourceEntry | None:
-        path = f"{self.path}/{file}"
         try:
-            return entry_of(self.prefix + file, [path]) if os.path.isfile(path) else None  # noqa: PTH113
-        except FileNotFoundError:
-            return None  # renamed since the folder was listed; the next listing finds it
+            state = file_state(path := f"{self.path}/{file}")
+        except OSError:
+            return None  # a link to nothing, or renamed since the folder was listed; the next listing finds it
+        name = printable(self.prefix + file)
+        return (
+            SourceEntry(name, (path,), state.signature, state.arrived_ns / 1e9, state.size) if state.is_plain else None
+        )
 
     @property
     def has_metadata(self) -> bool:
@@ -64,13 +67,15 @@ class BagFolder:
             listing.captures.append(
                 joined(self.name, [*map(parts.pop, bag_parts), sidecars.pop(rosbag2.METADATA_FILE)])
             )
-        series: dict[object, list[tuple[Split | None, SourceEntry]]] = defaultdict(list)
-        for file, entry in parts.items():
-            split = split_of(file)
-            series[(split.prefix, split.storage) if split else file].append((split, entry))
+        series: dict[object, list[tuple[Split, SourceEntry]]] = defaultdict(list)
         captures: list[SourceEntry] = []
+        for file, entry in parts.items():
+            if split := split_of(file):
+                series[split.prefix, split.storage].append((split, entry))
+            else:
+                (captures if self.is_wanted([entry]) else listing.unopened).append(entry)
         for members in series.values():
-            members.sort(key=lambda member: member[0] or ())
+            members.sort(key=lambda member: member[0])
             if self.is_wanted(in_order := [entry for _, entry in members]):
                 captures += self._recordings(in_order)
             else:

@@ -72,7 +72,7 @@ class SourceEntry:
 
     def has(self, signature: str) -> bool:
         """Whether the entry's files match an earlier signature. Changes to the rest of its set do not count."""
-        return signature.partition(SET_MARK)[0] == self.signature.partition(SET_MARK)[0]
+        return signature == self.signature or signature.partition(SET_MARK)[0] == self.signature.partition(SET_MARK)[0]
 
     def is_unchanged(self) -> bool:
         if self.in_set:
