@@ -11,8 +11,8 @@ import psutil
 import rig
 import workloads
 from dask_cluster import DaskCluster
+from fleet import record
 from lab import Lab
-from scale import record
 from speed import captures
 from timing import bagmill
 
@@ -40,7 +40,7 @@ def own_cost(folder):
         scheduler = psutil.Process(cluster.scheduler.pid)
         for count in SMALL_CAPTURES:
             lab = Lab(folder / str(count), rig.profile(fps=10), ["lerobot"], workers={"dask": cluster.address})
-            record(lab, range(count))
+            record(lab.source, range(count))
             began = time.process_time(), sum(scheduler.cpu_times()[:2])
             assert lab.run().converted == count
             spent.append((time.process_time() - began[0], sum(scheduler.cpu_times()[:2]) - began[1]))

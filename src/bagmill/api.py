@@ -228,7 +228,8 @@ class Mill:
         from bagmill.commands.label import Labeller
         from bagmill.ingest.capture_index import CaptureIndex
 
-        return Labeller(CaptureIndex.read(self.settings(), self._store()))
+        project, store = self.settings(), self._store()
+        return Labeller(store, lambda: CaptureIndex.read(project, store))
 
     def _names_version(self, text: str) -> bool:
         return find_version(self._store(), text, or_removed=True) is not None

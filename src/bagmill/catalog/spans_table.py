@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
@@ -14,7 +14,6 @@ from bagmill.model.spans import Span, painted
 
 _OF_THE_EPISODE = ["episode_id", "capture_id", "capture_name", "robot"]
 _LISTED = {name: dtype for name, dtype in dtypes(SPAN_COLUMNS).items() if name not in _OF_THE_EPISODE}
-_MOST_SHARES = 50
 
 
 def span_columns(labelled: Sequence[PieceSpan], recorded: Sequence[Span], steps: int, fps: float) -> dict[str, Any]:
@@ -61,13 +60,3 @@ def spans_table(row_cache: pl.DataFrame) -> pl.DataFrame:
     return spans.filter(pl.col("cut").is_null() | pl.struct("capture_id", "cut").is_first_distinct())[
         list(SPAN_COLUMNS)
     ]
-
-
-def share_columns(row_cache: pl.DataFrame, taken: Collection[str]) -> list[pl.Series]:
-    """For each annotation, a column `NAME_share`: the share of each episode's steps that have it."""
-    if row_cache["_shares"].null_count() == len(row_cache):
-        return []
-    shares = [json.loads(text or "{}") for text in row_cache["_shares"]]
-    counts = Counter(name for episode in shares for name in episode if f"{name}_share" not in taken)
-    names = sorted(sorted(counts, key=lambda name: (-counts[name], name))[:_MOST_SHARES])
-    return [pl.Series(f"{name}_share", [episode.get(name, 0.0) for episode in shares], pl.Float64) for name in names]

@@ -13,7 +13,7 @@ import polars as pl
 
 from bagmill.catalog.query import scan
 from bagmill.catalog.schema import EPISODE_COLUMNS, declared_among, dtypes, label_column
-from bagmill.catalog.spans_table import share_columns
+from bagmill.model.labels import STANDARD_LABELS, Labels
 from bagmill.store.files import DamagedRecordError, checksum, read_sealed, sealed, write_whole
 from bagmill.store.store import Store
 
@@ -24,6 +24,7 @@ CHECKSUMS_FILE = "checksums.json"
 NOT_WRITTEN = ""  # among a file's hashes, until the file is first written
 MAX_LABEL_COLUMNS = 200
 
+_MOST_SHARES = 50
 _ROW_GROUP = 5_000
 _BATCH = 500  # parsing JSON takes ten times the memory of its result
 
@@ -66,7 +67,17 @@ def episode_table(row_cache: pl.DataFrame) -> pl.DataFrame:
             for name in names
         ]
     )
-    return table.hstack(share_columns(row_cache, table.columns))
+    return table.hstack(_share_columns(row_cache, table.columns))
+
+
+def _share_columns(row_cache: pl.DataFrame, taken: Collection[str]) -> list[pl.Series]:
+    """For each annotation, a column `NAME_share`: the share of each episode's steps that have it."""
+    if row_cache["_shares"].null_count() == len(row_cache):
+        return []
+    shares = [json.loads(text or "{}") for text in row_cache["_shares"]]
+    counts = Counter(name for episode in shares for name in episode if f"{name}_share" not in taken)
+    names = sorted(sorted(counts, key=lambda name: (-counts[name], name))[:_MOST_SHARES])
+    return [pl.Series(f"{name}_share", [episode.get(name, 0.0) for episode in shares], pl.Float64) for name in names]
 
 
 def label_series(name: str, values: list[Any]) -> pl.Series:
@@ -80,6 +91,11 @@ def label_series(name: str, values: list[Any]) -> pl.Series:
     return pl.Series(
         name, [value if value is None or isinstance(value, str) else json.dumps(value) for value in values]
     )
+
+
+def labels_of(row: Row) -> Labels:
+    """All the labels of a row whose JSON columns have been parsed."""
+    return {name: row[name] for name in STANDARD_LABELS} | dict(row["labels"])
 
 
 def without_unused_labels(episodes: pl.DataFrame) -> pl.DataFrame:

@@ -11,17 +11,15 @@ from typing import Any
 import polars as pl
 
 from bagmill.catalog.query import QueryError, collect, columns_of, matching, scan
-from bagmill.catalog.tables import Row
+from bagmill.catalog.tables import Row, labels_of
 from bagmill.commands.removed_versions import numbered
 from bagmill.errors import StoreError, listed
 from bagmill.ingest.labels.given import GivenLabels
 from bagmill.ingest.labels.precedence import settled_labels, shown_labels, with_entries
-from bagmill.model.labels import STANDARD_LABELS, Labels
+from bagmill.model.labels import Labels
 from bagmill.model.spans import CUT
-from bagmill.publish.departures import FLAGS
-from bagmill.publish.fitting import NOT_EXPORTABLE, OTHER_SHAPE
 from bagmill.publish.grouping import groups_of
-from bagmill.publish.limiting import LIMIT
+from bagmill.publish.reasons import FLAGS, LIMIT, NOT_EXPORTABLE, OTHER_SHAPE
 from bagmill.quality.flags import EXCLUDE
 from bagmill.quality.registry import Checks
 from bagmill.store.records import Records
@@ -66,7 +64,7 @@ class Reasons:
             return [when + _in_words(reason)]
         if self._came_after(row, self._new):  # the versions are compared backwards
             return [f"its capture came after {self._new}"]
-        labels = _labels_of(row)
+        labels = labels_of(row)
         later = labels | self._labels_given(row, version)
         if reason is None and later.get(EXCLUDE) is True:
             return [_WORDS[EXCLUDE]]
@@ -90,8 +88,8 @@ class Reasons:
         if row["episode_id"] in self._by_where:
             return ["it now matches: `where` changed"]
         # A label that was first given in between had no value before, or one from the recording.
-        earlier = _labels_of(row) | dict.fromkeys(self._labels_given(row, self._new)) | earlier
-        if changes := _changes_named(earlier, _labels_of(row), self._new_where):
+        earlier = labels_of(row) | dict.fromkeys(self._labels_given(row, self._new)) | earlier
+        if changes := _changes_named(earlier, labels_of(row), self._new_where):
             return [f"it now matches `where`, after {changes}"]
         if allowed := [flag for flag in row["flags"] if flag in _barred(self._old)]:
             return [f"`allow` now lets in its flag {listed(allowed)}"]
@@ -179,11 +177,7 @@ def arrow(name: str, old: Any, new: Any) -> str:
 
 
 def label_changes(old: Row, new: Row) -> Iterator[str]:
-    return (change for _, change in _changes(_labels_of(old), _labels_of(new)))
-
-
-def _labels_of(row: Row) -> Labels:
-    return {name: row[name] for name in STANDARD_LABELS} | dict(row["labels"])
+    return (change for _, change in _changes(labels_of(old), labels_of(new)))
 
 
 def _changes(old: Labels, new: Labels) -> Iterator[tuple[str, str]]:

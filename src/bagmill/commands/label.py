@@ -3,7 +3,7 @@
 import getpass
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -25,6 +25,7 @@ from bagmill.model.dates import period_of
 from bagmill.model.labels import RECORDED_AT, Labels, clean_labels
 from bagmill.model.spans import CUT, SPLIT
 from bagmill.store.records import LabelEntry, add_labels, now
+from bagmill.store.store import Store
 
 LAST = "last"  # in place of a change's ID
 
@@ -41,9 +42,9 @@ class Labelled:
 class Labeller:
     """Each method that labels appends one change. Given the ID of a `change` that is there already, it appends none."""
 
-    def __init__(self, index: CaptureIndex, rows: pl.LazyFrame | None = None) -> None:
+    def __init__(self, store: Store, index: Callable[[], CaptureIndex], rows: pl.LazyFrame | None = None) -> None:
         """`rows` are those of the catalog that may be named, if the caller has read them already."""
-        self._index, self._rows, self._names = index, rows, CaptureNames(index)
+        self._store, self._read_index, self._rows = store, index, rows
         self._notes: list[str] = []
         self._last_placer: SpanPlacer | None = None
 
@@ -143,7 +144,7 @@ class Labeller:
         at, by = now(), _user()
         entries = [replace(entry, at=at, by=by) for entry in entries if entry.labels or entry.undoes]
         notes, self._notes = self._notes, []
-        return Labelled(entries, add_labels(self._index.store, entries, change) if entries else None, notes=notes)
+        return Labelled(entries, add_labels(self._store, entries, change) if entries else None, notes=notes)
 
     def _by_span_in_each(self, rows: Iterable[Row], span: SpanLabel) -> Labelled:
         entries, problems = list[LabelEntry](), []
@@ -195,19 +196,28 @@ class Labeller:
         return replace(entry, part="last" if piece is parts[-1] else "earlier", positions=positions)
 
     def _piece(self, row: Row) -> FoundPiece:
-        return find_piece(self._index.store, self._conversion_keys.get(row["capture_id"]), row)
+        return find_piece(self._store, self._conversion_keys.get(row["capture_id"]), row)
 
     def _is_there(self, change: str) -> bool:
         return any(entry.change == change for entry in self._index.records.labels)
 
     @cached_property
+    def _index(self) -> CaptureIndex:
+        """A fleet's records take seconds to read, and labelling an episode by its ID needs none."""
+        return self._read_index()
+
+    @cached_property
+    def _names(self) -> CaptureNames:
+        return CaptureNames(self._index)
+
+    @cached_property
     def _conversion_keys(self) -> dict[str, str]:
-        captures = scan(self._index.store.catalog / CAPTURES_FILE).select("capture_id", "key")
+        captures = scan(self._store.catalog / CAPTURES_FILE).select("capture_id", "key")
         return dict(collect(captures.join(self._catalog, "capture_id", "semi"), None).rows())
 
     @cached_property
     def _catalog(self) -> pl.LazyFrame:
-        return scan(self._index.store.catalog / EPISODES_FILE) if self._rows is None else self._rows
+        return scan(self._store.catalog / EPISODES_FILE) if self._rows is None else self._rows
 
     @cached_property
     def _episodes(self) -> tuple[pl.DataFrame, dict[str, int]]:

@@ -23,7 +23,7 @@ _FACT_COLUMNS = {*EPISODE_COLUMNS, *CAPTURE_COLUMNS, "split", MARKS_COLUMN} - se
 
 def label_by_sheet(index: CaptureIndex, path: Path) -> Labelled:
     """Rows with a problem are left out and listed; the others are applied."""
-    labeller, declared = Labeller(index), set(episode_columns(index.project.checks))
+    labeller, declared = Labeller(index.store, lambda: index), set(episode_columns(index.project.checks))
     rows: dict[object, tuple[int, LabelEntry]] = {}
     problems, disputed, credentials = [], set(), dict[str, None]()
     lines = list(read_sheet(path, [*labeller.columns, *_FACT_COLUMNS, *TIME_NAMES]))

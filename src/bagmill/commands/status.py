@@ -31,9 +31,9 @@ from bagmill.ingest.scan_cache import ScanCache
 from bagmill.model.labels import STANDARD_LABELS
 from bagmill.project.load import Project
 from bagmill.project.settings import Cluster
-from bagmill.publish.limiting import LIMIT
 from bagmill.publish.outcomes import left_out
 from bagmill.publish.plans import DatasetPlan, Planner
+from bagmill.publish.reasons import LIMIT
 from bagmill.publish.upload import doomed, unsent
 from bagmill.store.run_notes import RunNotes, read_run_notes
 from bagmill.store.store import Store

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -18,7 +18,7 @@ from bagmill.remote.server import RemoteError
 from bagmill.store import versions
 from bagmill.store.damage import RAW, mark_damage, marked_damage
 from bagmill.store.derived import RESULT_FILE
-from bagmill.store.files import Checksum, checksum, read_sealed
+from bagmill.store.files import Checksum, checksums, read_sealed
 from bagmill.store.inventory import kept_paths, last_inventory
 from bagmill.store.records import Capture
 from bagmill.store.store import Store
@@ -26,6 +26,7 @@ from bagmill.watch import forget_last_run
 from bagmill.workers.contract import Workers
 
 _RESTORE = "Restore it from a backup."
+_BATCH_BYTES, _BYTES_FOR_OPENING = 16 << 20, 32 << 10
 _REMADE = "The next run makes it again."
 
 
@@ -49,6 +50,9 @@ class _Expected:
     sha256s: tuple[str, ...]
     remedy: str
     on_fault: Callable[[], object] = lambda: None
+
+
+_Links = list[_Expected]  # the paths of one file
 
 
 def verify_store(project: Project, store: Store, workers: Workers, progress: Progress) -> Verified:
@@ -80,7 +84,7 @@ class _Checker:
     def _fault(self, path: Path | str, problem: str, remedy: str) -> None:
         self.verified.faults.append(Fault(str(path), problem, remedy))
 
-    def _is_sealed(self, path: Path, remedy: str) -> bool:
+    def _is_sealed(self, path: Path | str, remedy: str) -> bool:
         self.verified.files += 1
         try:
             read_sealed(path)
@@ -92,16 +96,17 @@ class _Checker:
     def records(self) -> list[_Expected]:
         store, present = self._store, kept_paths(self._store)
         calibrations = []
-        for path in (store.root / name for name in sorted(present) if name.startswith("records/")):
-            if path.parent.name in ("calibrations", "files") or path.suffix == ".parquet":
-                calibrations.append(_Expected(str(path), (path.stem,), _RESTORE))
+        for name in sorted(name for name in present if name.startswith("records/")):
+            path, (*_, kind, file) = f"{store.root}/{name}", name.split("/")
+            if kind in ("calibrations", "files") or file.endswith(".parquet"):
+                calibrations.append(_Expected(path, (Path(file).stem,), _RESTORE))
                 continue
             self._is_sealed(path, _RESTORE)
-            if path.parent.name == "forgotten" and (store.records / "captures" / path.name).exists():
-                self._fault(path, "tells of a `forget` that was cut short", f"Run `bagmill forget {path.stem}`.")
-        for path in [*Path(store.derived.root).glob("[!.]*.json"), *store.catalog.glob("[!.]*.json")]:
-            if not self._is_sealed(path, _REMADE):
-                path.unlink()
+            if kind == "forgotten" and (store.records / "captures" / file).exists():
+                self._fault(path, "tells of a `forget` that was cut short", f"Run `bagmill forget {Path(file).stem}`.")
+        for cache in [*Path(store.derived.root).glob("[!.]*.json"), *store.catalog.glob("[!.]*.json")]:
+            if not self._is_sealed(cache, _REMADE):
+                cache.unlink()
         removed = {f"datasets/{path.parent.name}/{path.stem}" for path in store.records.glob("removed/*/*.json")}
         for name in sorted(last_inventory(store) - present - removed):
             self._fault(store.root / name, "is missing", f"{_RESTORE} If it was meant, delete catalog/inventory.json.")
@@ -109,7 +114,8 @@ class _Checker:
 
     @cached_property
     def _index(self) -> CaptureIndex:
-        return CaptureIndex.read(self._project, self._store).scan_sources()
+        index = CaptureIndex.read(self._project, self._store)
+        return index if all(capture.archive for capture in index.records.captures.values()) else index.scan_sources()
 
     def captures(self) -> Iterator[_Expected]:
         try:
@@ -117,9 +123,9 @@ class _Checker:
         except StoreError:
             return  # a record is damaged, which has been noted
         for capture in index.records.captures.values():
-            folder = Path(index.archive_folder(capture))
-            if capture.archive or folder.is_dir():
-                paths = [str(folder / file.name) for file in capture.files]
+            folder = index.archive_folder(capture)
+            if capture.archive or Path(folder).is_dir():
+                paths = [f"{folder}/{file.name}" for file in capture.files]
                 remedy = f"The next run copies it again if its robot still has it. Otherwise: {_RESTORE.lower()}"
             elif capture.id in index.successors:
                 continue  # it grew in place into its successor
@@ -210,14 +216,15 @@ class _Checker:
         derived = self._store.derived
         for kind, key in derived.everything():
             spoil = partial(self.spoiled.add, (kind, key))
-            result = (
-                derived.get(kind, key)
-                if self._is_sealed(Path(derived.folder(kind, key), RESULT_FILE), _REMADE)
-                else None
-            )
+            try:
+                result = derived.get(kind, key)
+            except OSError:
+                result = None
             if result is None:
+                self._is_sealed(f"{derived.folder(kind, key)}/{RESULT_FILE}", _REMADE)  # which tells what is wrong
                 spoil()
                 continue
+            self.verified.files += 1
             for name, file in result.files.items():
                 yield _Expected(f"{result.folder}/{name}", (file.sha256,), _REMADE, spoil)
 
@@ -233,21 +240,45 @@ class _Checker:
 
     def compare(self, expected: list[_Expected]) -> None:
         # Versions and results share files through links, and each is read once.
-        by_inode: dict[tuple[int, int], list[_Expected]] = defaultdict(list)
+        by_inode: dict[tuple[int, int, int], list[_Expected]] = defaultdict(list)
         for file in expected:
             try:
                 stat = os.stat(file.path)  # noqa: PTH116
-                by_inode[stat.st_dev, stat.st_ino].append(file)
+                by_inode[stat.st_dev, stat.st_ino, stat.st_size].append(file)
             except OSError:
                 self._fault(file.path, "is missing", file.remedy)
                 file.on_fault()
-        tasks = ((group, partial(checksum, Path(group[0].path))) for group in by_inode.values())
         with self._progress("Verifying", len(by_inode)) as advance:
-            for group, found in self._workers.in_order(tasks):
+            for group, found in self._hashed(_batches((size, group) for (*_, size), group in by_inode.items())):
                 advance(1)
-                is_read = isinstance(found, Checksum)
+                size, sha256 = found if isinstance(found, Checksum) else (0, None)
                 self.verified.files += 1
-                self.verified.bytes += found.size if is_read else 0
-                for file in (file for file in group if not is_read or found.sha256 not in file.sha256s):
-                    self._fault(file.path, "has changed" if is_read else f"cannot be read ({found})", file.remedy)
+                self.verified.bytes += size
+                for file in (file for file in group if sha256 not in file.sha256s):
+                    self._fault(file.path, "has changed" if sha256 else f"cannot be read ({found})", file.remedy)
                     file.on_fault()
+
+    def _hashed(self, batches: Iterable[list[_Links]]) -> Iterator[tuple[_Links, Checksum | Exception]]:
+        """A batch that hangs or crashes is read again one file at a time, so that only the cause counts as faulty."""
+        tasks, again = ((batch, partial(checksums, [links[0].path for links in batch])) for batch in batches), []
+        for batch, found in self._workers.in_order(tasks):
+            if not isinstance(found, Exception):
+                yield from zip(batch, found, strict=True)
+            elif len(batch) == 1:
+                yield batch[0], found
+            else:
+                again += [[links] for links in batch]
+        if again:
+            yield from self._hashed(again)
+
+
+def _batches(files: Iterable[tuple[int, _Links]]) -> Iterator[list[_Links]]:
+    """Each file comes with its size. A task costs more than hashing a small file does."""
+    batch, total = list[_Links](), 0
+    for size, links in files:
+        batch.append(links)
+        if (total := total + size + _BYTES_FOR_OPENING) >= _BATCH_BYTES:
+            yield batch
+            batch, total = [], 0
+    if batch:
+        yield batch

@@ -15,10 +15,9 @@ from bagmill.catalog.query import collect, scan
 from bagmill.errors import StoreError
 from bagmill.model.spans import CUT
 from bagmill.publish.plans import DatasetPlan
+from bagmill.publish.reasons import FLAGS
 from bagmill.quality.flags import EXCLUDE
 from bagmill.store.versions import MANIFEST
-
-FLAGS = "flags:"  # followed by the flags that keep the episode out, with commas between
 
 
 def departures(catalog: Catalog, plan: DatasetPlan, manifest: pl.DataFrame) -> dict[str, Any] | None:

@@ -17,12 +17,12 @@ from bagmill.project.datasets import Dataset
 from bagmill.publish.choosing import Omission
 from bagmill.publish.joining import obstacle, paddings_of, unlike_commands
 from bagmill.publish.joining_annotations import Annotations, join_annotations
+from bagmill.publish.reasons import NOT_EXPORTABLE, OTHER_SHAPE
 from bagmill.publish.refusals import Refusals
 from bagmill.publish.shaping import Shaping
 from bagmill.publish.thinning import Rules
 from bagmill.publish.thinning_rules import Kinds
 
-OTHER_SHAPE, NOT_EXPORTABLE = "other_shape", "not_exportable"
 _FLOATS = ("float16", "float32", "float64")
 
 Held = Callable[[], Collection[int]]  # the rows that the newest version has

@@ -11,8 +11,8 @@ from bagmill.formats.selection import Member
 from bagmill.project.datasets import Limit
 from bagmill.publish.choosing import Omission
 from bagmill.publish.grouping import Group, groups_of
+from bagmill.publish.reasons import LIMIT
 
-LIMIT = "limit"
 _SPLIT = "split"
 
 

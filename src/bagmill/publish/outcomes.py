@@ -13,9 +13,9 @@ from bagmill.catalog.summary import CAPTURE_TITLE, LeftOut
 from bagmill.errors import StoreError
 from bagmill.ingest.capture_index import CaptureIndex
 from bagmill.publish.export import DatasetStatus, Export
-from bagmill.publish.limiting import LIMIT
 from bagmill.publish.loss import held_captures
 from bagmill.publish.plans import DatasetPlan
+from bagmill.publish.reasons import LIMIT
 from bagmill.quality.flags import EXCLUDE
 from bagmill.store.versions import Version
 

@@ -140,9 +140,16 @@ class Derived:
             folder.unlink(missing_ok=True)
 
     def keys(self, kind: str) -> list[str]:
-        return [folder.name for folder in Path(self.root, kind).glob("??/*")]
+        folder = f"{self.root}/{kind}"
+        return [key for start in _names_in(folder) if len(start) == 2 for key in _names_in(f"{folder}/{start}")]
 
     def everything(self) -> Iterator[tuple[str, str]]:
         """The kind and key of every result."""
-        for folder in Path(self.root).glob("*/??/*"):
-            yield folder.parent.parent.name, folder.name
+        return ((kind, key) for kind in _names_in(self.root) for key in self.keys(kind))
+
+
+def _names_in(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)  # noqa: PTH208
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return []

@@ -5,6 +5,8 @@ import hashlib
 import json
 import os
 import uuid
+from collections.abc import Iterable
+from io import FileIO
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -37,13 +39,23 @@ def is_disk_full(error: OSError) -> bool:
     return error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
-def checksum(path: Path | RemoteFile) -> Checksum:
+def checksum(path: Path | str | RemoteFile) -> Checksum:
     digest = hashlib.sha256()
-    with path.open("rb") as file:
+    with path.open("rb") if isinstance(path, RemoteFile) else FileIO(path) as file:
         while block := file.read(_BLOCK // 4):
             digest.update(block)
             beat()
         return Checksum(file.tell(), digest.hexdigest())
+
+
+def checksums(paths: Iterable[str]) -> list[Checksum | OSError]:
+    found: list[Checksum | OSError] = []
+    for path in paths:
+        try:
+            found.append(checksum(path))
+        except OSError as error:
+            found.append(error)
+    return found
 
 
 def copy_with_checksum(source: Path, target: Path) -> Checksum:
@@ -125,7 +137,7 @@ def write_sealed(path: Path, value: object) -> None:
 
 
 def read_sealed(path: Path | str) -> Any:
-    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+    with FileIO(path) as file:
         whole = file.read()
     content = whole[_CONTENT]
     if whole != _SEAL % (hashlib.sha256(content).hexdigest().encode(), content):

@@ -84,8 +84,11 @@ class Version:
     def strays(self) -> list[Path]:
         """The files that were put into the version after it was published, other than trainers' caches."""
         known = {*self.files(), SETTINGS, CONTENTS}
-        paths = {path.relative_to(self.path).as_posix(): path for path in self.path.rglob("[!.]*") if not path.is_dir()}
-        return [path for name, path in paths.items() if name not in known and not _TRAINERS_CACHE.fullmatch(name)]
+        start = len(str(self.path)) + 1
+        names = (
+            f"{folder}/{name}"[start:] for folder, _, files in os.walk(self.path) for name in files if name[0] != "."
+        )
+        return [self.path / name for name in names if name not in known and not _TRAINERS_CACHE.fullmatch(name)]
 
     def results(self) -> set[tuple[str, str]]:
         """The kind and key of each derived result that went into the version."""

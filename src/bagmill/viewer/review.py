@@ -7,11 +7,12 @@ import polars as pl
 from pydantic import BaseModel, Field
 
 from bagmill.catalog.query import plain_rows
+from bagmill.catalog.tables import labels_of
 from bagmill.commands.label import Labeller
 from bagmill.commands.span_labels import SpanLabel
 from bagmill.errors import BagmillError, LabelError, NotFoundError, StoreError
 from bagmill.ingest.labels.precedence import in_force
-from bagmill.model.labels import STANDARD_LABELS, Labels, clean_labels
+from bagmill.model.labels import Labels, clean_labels
 from bagmill.model.spans import SPLIT
 from bagmill.model.units import SECOND
 from bagmill.project.load import Project
@@ -70,7 +71,8 @@ class Review:
 
     @cached_property
     def _labeller(self) -> Labeller:
-        return Labeller(self._catalog.index_of(self._project, self._store, [self._capture_id]), self._rows.lazy())
+        index = self._catalog.index_of(self._project, self._store, [self._capture_id])
+        return Labeller(self._store, lambda: index, self._rows.lazy())
 
     def store(self, change: Change) -> list[str]:
         """Returns what the user should know of it, such as that a cut takes a short rest with it."""
@@ -100,7 +102,7 @@ class Review:
             "project": _identity(self._store),
             "seen": Seen.of(row),
             "read_at": self._catalog.read_at,
-            "labels": labels_in(row),
+            "labels": labels_of(row),
             "spans": self._spans(),
             "history": self._history(),
             "recent": self._catalog.recent_spans(),
@@ -152,7 +154,3 @@ def row_of(catalog: Snapshot, episode_id: str) -> pl.DataFrame:
     if place is None:
         raise NotFoundError(f"No episode has the ID {episode_id!r}. A run may have split its capture anew.")
     return catalog.episodes[place].drop("_row")
-
-
-def labels_in(row: dict[str, Any]) -> dict[str, Any]:
-    return {name: row[name] for name in STANDARD_LABELS} | dict(row["labels"])

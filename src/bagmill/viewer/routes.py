@@ -16,6 +16,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from bagmill.catalog.query import plain_rows
+from bagmill.catalog.tables import labels_of
 from bagmill.commands.episode.opened_episode import OpenedEpisode
 from bagmill.commands.lineage import Tracer
 from bagmill.errors import BagmillError, NotFoundError
@@ -31,7 +32,7 @@ from bagmill.viewer.live_project import LiveProject
 from bagmill.viewer.live_status import KnownStatus, LiveStatus
 from bagmill.viewer.membership import memberships
 from bagmill.viewer.published_episodes import Manifests, Shown, shown_of
-from bagmill.viewer.review import Change, OutdatedError, Review, labels_in, row_of
+from bagmill.viewer.review import Change, OutdatedError, Review, row_of
 
 STATIC = Path(__file__).with_name("static")
 _MOST_BODY_BYTES = 64_000
@@ -112,7 +113,7 @@ class Viewer:
             "pieces": pieces_around(shown.episodes, row),
             "published": shown.published,
             **(self._page_of(shown).outline() if published.get("plays", True) else {}),
-            **(self._review(request, catalog).state() or {"labels": labels_in(row), "history": None}),
+            **(self._review(request, catalog).state() or {"labels": labels_of(row), "history": None}),
         }
 
     def label(self, request: Request) -> object:

@@ -6,8 +6,7 @@ import threading
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
-from functools import partial
-from itertools import islice
+from functools import cached_property, partial
 from typing import Any
 
 from bagmill.project.settings import STALL_S
@@ -34,11 +33,14 @@ class LocalWorkers(Workers):
     def __init__(self, count: int | None, stall_s: float = STALL_S, formats: Collection[str] = ()) -> None:
         """The workers load the writers of these `formats` ahead of time."""
         super().__init__()
-        self.count = _usable_cores() if count is None else count
-        self._stall_s, self._formats = stall_s, formats
+        self._count, self._stall_s, self._formats = count, stall_s, formats
         self._pool: ThreadPoolExecutor | None = None
         self._watchdogs: list[Watchdog] = []
         self._thread = threading.local()
+
+    @cached_property
+    def count(self) -> int:
+        return _usable_cores() if self._count is None else self._count
 
     def begin(self, tasks: Sequence[Task]) -> list[Task]:
         begun = [_Begun(task, self._submit(task)) if self.count else task for task in tasks]
@@ -57,13 +59,15 @@ class LocalWorkers(Workers):
             self._pool = None
 
     def map(self, tasks: Iterable[tuple[T, Task]]) -> Iterator[tuple[T, Any]]:
-        if self.count == 0:
+        if self._count == 0:
             yield from ((tag, outcome_of(task)) for tag, task in tasks)
             return
         fresh, running = iter(tasks), dict[Future[bytes], T]()
         while True:
-            for tag, task in islice(fresh, self.count * _QUEUED_EACH - len(running)):
+            for tag, task in fresh:
                 running[task.future if isinstance(task, _Begun) else self._submit(task)] = tag
+                if len(running) == self.count * _QUEUED_EACH:
+                    break
             if not running:
                 return
             for future in wait(running, return_when=FIRST_COMPLETED).done:
