@@ -7,7 +7,7 @@ from pathlib import Path
 import gymnasium
 import h5py
 import torch
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, default_collate
 
 from bagmill.training import StepDataset, TrainingError
 
@@ -24,6 +24,11 @@ def arrays(values):
     return values.numpy()
 
 
+class Halved(StepDataset):
+    def __getitem__(self, index):
+        return {"top": super().__getitem__(index)["obs"]["top"] // 2}
+
+
 def loaders(versions):
     sets = [StepDataset(version / name, frame_stack=2, action_horizon=3) for version in versions for name in FORMATS]
     found = {"cpu": arrays(StepDataset(versions[1], device="cpu", actions="parts")[4])}
@@ -33,6 +38,18 @@ def loaders(versions):
         # One loader for all, as each spawned worker must import torch. Every item is a batch of one.
         loader = DataLoader(torch.utils.data.ConcatDataset(sets), num_workers=2, multiprocessing_context=method)
         found[method] = [pickle.loads(pickle.dumps(arrays(batch))) for batch in loader]
+    indices = [9, 0, 10, 9, -1]
+    stacks = [StepDataset(versions[1] / name, frame_stack=4, action_horizon=3) for name in FORMATS]
+    stacks += [Halved(versions[1], frame_stack=4), StepDataset(versions[1], device="cpu", observations="joined")]
+    ways = [{}, {"num_workers": 1}, {"collate_fn": lambda items: default_collate(items[::-1])}]
+    found["batches"] = [
+        (
+            pickle.loads(pickle.dumps(arrays(next(iter(DataLoader(each, batch_sampler=[indices], **way)))))),
+            arrays(way.get("collate_fn", default_collate)([each[index] for index in indices])),
+        )
+        for each in stacks
+        for way in ways
+    ]
     return found
 
 

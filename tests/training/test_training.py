@@ -181,6 +181,13 @@ def test_it_pickles_without_pictures_and_items_are_the_callers_own(scored, name)
     np.testing.assert_equal(stacked(pickle.loads(pickled)), before)
 
 
+@pytest.mark.parametrize("name", ["hdf5", "lerobot", "rlds"])
+def test_items_are_the_same_when_read_as_a_batch(scored, name):
+    steps = StepDataset(scored / name, frame_stack=2, action_horizon=3, actions="parts")
+    indices = [-1, 4, 0, 5, 4, steps.ranges[1][0]]
+    np.testing.assert_equal(steps.__getitems__(indices), [steps[index] for index in indices])
+
+
 def test_few_files_stay_open(scored):
     steps = StepDataset(scored / "lerobot")
     steps._reader._videos._most = 2

@@ -78,6 +78,12 @@ def test_a_dataloaders_workers_give_the_same_items(versions, found, method):
         assert_same(batch, stacked([item]))
 
 
+def test_a_batch_is_what_its_items_would_be_stacked_to(found):
+    assert len(found["loaders"]["batches"]) == 15
+    for batch, from_items in found["loaders"]["batches"]:
+        np.testing.assert_equal(batch, from_items)
+
+
 def test_a_device_gives_tensors_of_the_same_dtypes(versions, found):
     assert_same(found["loaders"]["cpu"], StepDataset(versions[1], actions="parts")[4])
 

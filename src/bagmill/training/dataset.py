@@ -9,10 +9,12 @@ from typing import Any, Literal
 
 import numpy as np
 
+from bagmill.allocator import keep_freed_memory
 from bagmill.formats.names import ANNOTATION_PREFIX, PRESENT, SIGNALS
 from bagmill.model.columns import widened
 from bagmill.model.episode import Array
 from bagmill.model.state_trees import as_tree
+from bagmill.training.batches import as_items
 from bagmill.training.errors import TrainingError
 from bagmill.training.layouts.opening import open_set
 from bagmill.training.observing import Form, Observer, chosen_cameras, in_parts
@@ -77,6 +79,7 @@ class StepDataset:
         if actions not in ("flat", "parts"):
             raise TrainingError(f"`actions` is {actions!r}. Choose from: flat, parts.")
         on_device(np.zeros(1), device)  # so that a wrong device fails here, not in a worker
+        keep_freed_memory()
         self.device, self._horizon, self._actions = device, action_horizon, actions
         self._reader = reader = open_set(Path(path))
         self.episodes = select(reader, split, load_count, success_only)
@@ -94,16 +97,27 @@ class StepDataset:
         return len(self.rows)
 
     def __getitem__(self, index: int) -> dict[str, Any]:
-        row = operator.index(index)
-        if not -len(self) <= row < len(self):
-            raise IndexError(f"Step {row} was asked for, and the set has {len(self)}.")
-        rows = np.array(row := self.rows[row])
-        outcomes = {name: values[row] for name, values in self.table.outcomes.items()}
-        item = {"obs": self.observe(rows), **self.actions_at(rows), **self.present_at(rows), **outcomes}
-        for name, values in self.table.annotations.items():
-            item[ANNOTATION_PREFIX + name if name in _OWN_KEYS else name] = values[row]
-        placed: dict[str, Any] = on_device(item, self.device)
+        placed: dict[str, Any] = on_device(self._at(np.array(self._row(index))), self.device)
         return placed
+
+    def __getitems__(self, indices: Sequence[int]) -> list[dict[str, Any]]:
+        """The items of a batch, read together. A DataLoader calls this."""
+        if type(self).__getitem__ is not StepDataset.__getitem__:  # a subclass makes items of its own
+            return [self[index] for index in indices]
+        rows = np.array([self._row(index) for index in indices], np.int64)
+        return as_items(on_device(self._at(rows), self.device), len(rows))
+
+    def _row(self, index: int) -> int:
+        if not -len(self) <= (index := operator.index(index)) < len(self):
+            raise IndexError(f"Step {index} was asked for, and the set has {len(self)}.")
+        return int(self.rows[index])
+
+    def _at(self, rows: Array) -> dict[str, Any]:
+        outcomes = {name: values[rows] for name, values in self.table.outcomes.items()}
+        steps = {"obs": self.observe(rows), **self.actions_at(rows), **self.present_at(rows), **outcomes}
+        for name, values in self.table.annotations.items():
+            steps[ANNOTATION_PREFIX + name if name in _OWN_KEYS else name] = values[rows]
+        return steps
 
     def actions_at(self, rows: Array) -> dict[str, Any]:
         """`action` and its mask as NumPy, for many steps at once. Empty if the set has no action."""

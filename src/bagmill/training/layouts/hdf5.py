@@ -1,9 +1,13 @@
 """HDF5 in the ALOHA layout, with raw pictures."""
 
+import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import h5py
+import imagecodecs
+import numpy as np
 
 from bagmill.formats.hdf5 import names
 from bagmill.model.episode import Array, CameraSpec
@@ -39,11 +43,24 @@ class Hdf5Reader:
 
     def picture(self, episode: EpisodeEntry, camera: CameraSpec, step: int) -> Array:
         with self._files.using(self._path(episode)) as file:
-            pixels: Array = file[names.aloha_camera_path(camera)][step]
-        return pixels
+            return _frame(file[names.aloha_camera_path(camera)], step)
 
     def _path(self, episode: EpisodeEntry) -> Path:
         return self.folder / names.EPISODE_FILE.format(episode.number)
+
+
+def _frame(pictures: h5py.Dataset, step: int) -> Array:
+    """libdeflate unpacks a frame in under half of zlib's time, and unlike h5py it lets other threads run."""
+    shape, has_one_filter = pictures.shape[1:], pictures.id.get_create_plist().get_nfilters() == 1
+    if has_one_filter and pictures.compression == "gzip" and pictures.chunks == (1, *shape):
+        # Whatever is wrong with the chunk, h5py then says so in its own words.
+        with suppress(RuntimeError, ValueError):
+            is_plain, chunk = pictures.id.read_direct_chunk((step, *[0] * len(shape)))
+            if not is_plain:
+                content = imagecodecs.deflate_decode(chunk, out=bytearray(math.prod(shape) * pictures.dtype.itemsize))
+                return np.frombuffer(content, pictures.dtype).reshape(shape)
+    pixels: Array = pictures[step]
+    return pixels
 
 
 def _values(dataset: h5py.Dataset) -> Array:

@@ -22,7 +22,7 @@ from bagmill.training.errors import reading
 from bagmill.training.layouts.contract import Description, EpisodeEntry, check_identity, other_layout
 from bagmill.training.layouts.open_files import OpenFiles
 from bagmill.training.layouts.stills import decode_still
-from bagmill.training.layouts.video import VideoReader
+from bagmill.training.layouts.video import VideoFile, VideoPlayer
 
 
 class LerobotReader:
@@ -42,7 +42,8 @@ class LerobotReader:
         self.cameras = list(self._keys)
         with reading(folder / names.EPISODES_FOLDER):
             self._places = _places(folder / names.EPISODES_FOLDER, len(description.episodes))
-        self._videos = OpenFiles(partial(VideoReader, description.fps), most=32)
+        self._videos = OpenFiles(VideoFile, most=64)
+        self._players = OpenFiles(partial(VideoPlayer, description.fps), most=len(self.cameras))
         self._depth = OpenFiles(_DepthTable, most=4)
 
     def numbers(self, episodes: Sequence[EpisodeEntry], columns: Sequence[str]) -> Iterator[dict[str, Array]]:
@@ -78,8 +79,8 @@ class LerobotReader:
                 return decode_still(table.file(key, self._places[names.FROM_INDEX][episode.number] + step), camera)
         before = round(self._places[names.video_prefix(key) + names.FROM_TIME][episode.number] * self.description.fps)
         path = self._info["video_path"].format(video_key=key, **self._place(names.video_prefix(key), episode))
-        with self._videos.using(self.folder / path) as video:
-            return video.frame(before + step)
+        with self._players.using(Path(key)) as player, self._videos.using(self.folder / path) as video:
+            return player.frame(video, before + step)
 
     def _data_path(self, episode: EpisodeEntry) -> Path:
         return self.folder / str(self._info["data_path"]).format(**self._place("data/", episode))
