@@ -16,7 +16,7 @@ LIBRARY_TESTS := alignment bulk_reading converter_versions depth encoding_choice
 	round_trips commands training video_streams
 
 .PHONY: install demo test lint test-slow test-browser test-servers test-readers test-python soak bench constraints
-.PHONY: $(BENCHMARKS) bench-policy
+.PHONY: $(BENCHMARKS) bench-policy bench-loading
 
 install: $(INSTALLED)
 
@@ -99,6 +99,11 @@ $(BENCHMARKS): bench-%: $(INSTALLED)
 bench-policy:
 	bash tests/official_readers/install together "$$BAGMILL_READERS/together"
 	OPENBLAS_NUM_THREADS=1 "$$BAGMILL_READERS/together/bin/python" benchmarks/policy.py
+
+bench-loading:
+	$(call debian,command -v ffmpeg >/dev/null,ffmpeg)
+	bash tests/official_readers/install together "$$BAGMILL_READERS/together"
+	OPENBLAS_NUM_THREADS=1 PYTHONPATH=tests/support "$$BAGMILL_READERS/together/bin/python" benchmarks/loading.py
 
 constraints: $(INSTALLED)
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate \

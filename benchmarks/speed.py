@@ -119,17 +119,6 @@ def lerobot():
     target("video, times the seek", mine.seek_ms / theirs.seek_ms, most=1)
 
 
-def loader():
-    def item_ms(python, folder, name):
-        milliseconds = 1000 * float(timed(python, HERE / "peers/load.py", folder, name).output.split()[-1])
-        print(f"  a random item with {name}: {milliseconds:.1f} ms")
-        return milliseconds
-
-    theirs = min(item_ms(KEPT / "lerobot_v3/bin/python", streaming()[1], name) for name in ("pyav", "torchcodec"))
-    mine = item_ms(sys.executable, batch("lerobot")[1].latest() / "lerobot", "bagmill")
-    target("StepDataset, times LeRobotDataset", theirs / mine, least=2)
-
-
 def rlds():
     """tfds encodes PNG unless told otherwise. That is so slow that it gets one capture, which counts twelve times."""
     png, _ = peer("tfds builder, PNG, one capture", "peers/to_rlds.py", "rlds", captures(number=1), "png")
@@ -191,9 +180,7 @@ def commands():
         target(f"{word}, seconds", min(bagmill(batch("lerobot")[1], word).seconds for _ in range(5)), most=most)
 
 
-PARTS = {
-    each.__name__: each for each in (floor, lerobot, loader, rlds, hdf5, together, long, joints, raw, arrays, commands)
-}
+PARTS = {each.__name__: each for each in (floor, lerobot, rlds, hdf5, together, long, joints, raw, arrays, commands)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
