@@ -9,14 +9,14 @@ VERSIONS = {
     "read": 2,
     "align": 2,
     "quality": 2,
-    "thumbnails": 0,
-    "video": 1,
-    "hdf5": 1,
+    "thumbnails": 1,
+    "video": 2,
+    "hdf5": 2,
     "lerobot": 2,
-    "rlds": 1,
+    "rlds": 2,
 }
 
 
 def code_version(*converters: str) -> str:
-    """A readable name for these converters' versions, such as `read1.align1`. The version 0 is left out."""
-    return ".".join(f"{name}{VERSIONS[name]}" for name in converters if VERSIONS[name])
+    """A readable name for these converters' versions, such as `read1.align1`."""
+    return ".".join(f"{name}{VERSIONS[name]}" for name in converters)

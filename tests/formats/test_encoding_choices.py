@@ -11,7 +11,6 @@ import read_back
 import rig
 from bagmill.convert.encoding import SEGMENT_STEPS
 from bagmill.errors import ProjectError
-from bagmill.media.video import _in_limited_range
 from bagmill.readers.messages import compression
 from lab import Lab
 
@@ -102,7 +101,8 @@ def test_hdf5_compressions_hold_the_same_pixels(lab, layout):
 @pytest.mark.parametrize(
     ("formats", "words"),
     [
-        ({"lerobot": {"video": {"codec": "hevc"}}}, "'h264' or 'av1'"),
+        ({"lerobot": {"video": {"codec": "hevc"}}}, "'h264', 'av1' or 'copy'"),
+        ({"lerobot": {"video": {"codec": "av1", "range": "full"}}}, "wrong colours"),
         ({"lerobot": {"video": {"quality": 60}}}, "from 1, the finest, to 51"),
         ({"lerobot": {"video": {"crf": 20}}}, "unknown key"),
         ({"hdf5": {"compression": "zstd"}}, "gzip, lzf, none"),
@@ -146,12 +146,16 @@ def test_a_broken_picture_in_one_segment_counts_as_missing(lab, monkeypatch):
     assert broken.fields["header"]["stamp"] not in rows["stamps/cameras.top"]
 
 
-def test_every_level_of_a_jpeg_keeps_its_value_in_limited_range():
-    levels = np.arange(256, dtype=np.uint8).reshape(16, 16)
-    planes = np.concatenate([np.tile(levels, (2, 2)).ravel(), levels.ravel(), levels.ravel()])
-    limited = _in_limited_range(av.VideoFrame.from_ndarray(planes.reshape(48, 32), "yuvj420p")).to_ndarray().ravel()
-    exact = np.concatenate([16 + planes[:1024] * (219 / 255), 128 + (planes[1024:] - 128.0) * (224 / 255)])
-    assert abs(limited - exact).max() < 0.6
+@pytest.mark.parametrize("encoding", ["jpeg", "rgb8"])
+@pytest.mark.parametrize(("choice", "pixel_format"), [("full", "yuvj420p"), ("limited", "yuv420p")])
+def test_either_range_shows_the_same_colours(lab, encoding, choice, pixel_format):
+    lab.dataset["formats"] = {"lerobot": {"video": {"range": choice}}}
+    lab.record("a.mcap", seconds=1.2, encoding=encoding)
+    lab.stages()
+    with av.open(video_of(lab)) as video:
+        frame = next(video.decode(video=0))
+    assert frame.format.name == pixel_format
+    assert abs(frame.to_ndarray(format="rgb24")[58, 20].astype(int) - (220, 20, 20)).max() < 6
 
 
 @pytest.mark.parametrize("segment_steps", [600, 20])

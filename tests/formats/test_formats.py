@@ -110,12 +110,12 @@ def test_hdf5_has_what_the_aloha_loader_needs(made):
         assert list(file["observations/qpos"].attrs["names"]) == ["j1", "j2", "finger"]
 
 
-def test_video_is_limited_range_with_a_key_frame_every_four(made):
+def test_video_is_full_range_with_a_key_frame_every_six(made):
     for path in made[0].latest().glob("lerobot/videos/*/*/*.mp4"):
         with av.open(path) as video:
             frames = list(video.decode(video=0))
-        assert {(frame.format.name, frame.color_range) for frame in frames} == {("yuv420p", 1)}
-        assert [frame.key_frame for frame in frames[:8]] == [True, False, False, False] * 2
+        assert {(frame.format.name, frame.color_range) for frame in frames} == {("yuvj420p", 2)}
+        assert [frame.key_frame for frame in frames[:12]] == [True, *[False] * 5] * 2
 
 
 def test_lerobot_statistics_are_those_of_all_the_data(tmp_path, monkeypatch):

@@ -212,7 +212,7 @@ def test_another_recorders_h264_equals_what_av_decodes(recordings):
     signal, stream = reading_of(path, "/camera/video")
     assert (len(frames), signal.dropped) == (20, {})
     for frame, picture in zip(frames, read_pictures([path], stream, signal.tracks[0].values[:, 0]), strict=True):
-        assert np.array_equal(picture.own_frame.to_ndarray(), frame.to_ndarray())
+        assert np.array_equal(picture.own_frame().to_ndarray(), frame.to_ndarray())
         assert np.median(abs(picture.rgb((128, 96)).astype(int) - frame.to_ndarray(format="rgb24"))) <= 1
 
 

@@ -9,9 +9,8 @@ from bagmill.adapter.handed_in import Handed
 from bagmill.adapter.messages import Messages
 from bagmill.convert.plugin_pictures import PictureChange
 from bagmill.errors import AdapterError, CaptureError, listed
-from bagmill.media.colour import video_picture
 from bagmill.media.compressed import compressed_picture
-from bagmill.media.picture import BadPictureError, Picture
+from bagmill.media.picture import BadPictureError, Picture, video_picture
 from bagmill.media.streams.codecs import CODECS, PacketDecoder
 from bagmill.model.episode import Array, CameraSpec
 from bagmill.project.mappings import CameraMapping

@@ -1,8 +1,10 @@
 """The convert step: aligns each capture into episodes, decodes their pictures once, and measures them."""
 
+import shutil
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from bagmill.convert import aligning, measuring
 from bagmill.convert.encoding import ClipTask
@@ -17,6 +19,7 @@ from bagmill.remote import cache
 from bagmill.workers.contract import Task, Workers
 
 _MOST_AT_ONCE = 1000  # each holds some kilobytes until it is done
+_SHARE_FOR_SHRUNK = 0.1  # of the free disk; past it, exports decode their pictures again
 
 
 @dataclass(frozen=True)
@@ -185,7 +188,12 @@ class _Converter:
             clip, rate = piece.clips[camera.signal], state.conversion.schema.rate
             content = self._results.stored_piece(state, piece.number, state.conversion.schema)
             encoders = self._results.missing_videos(clip, camera, rate)
-            yield ClipTask(self._derived, content, camera, clip, piece.facts.steps, rate, encoders)
+            wanted = encoders, self._results.videos.renditions(camera, rate), self._least_free
+            yield ClipTask(self._derived, content, camera, clip, piece.facts.steps, rate, *wanted)
+
+    @cached_property
+    def _least_free(self) -> int:
+        return int(shutil.disk_usage(self._derived.scratch).free * (1 - _SHARE_FOR_SHRUNK))
 
     def _failed(self, state: CaptureState, error: Exception, **holds_for: str) -> CaptureState:
         """A failure that would come again is stored, so that later runs do not repeat it."""

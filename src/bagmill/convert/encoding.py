@@ -3,10 +3,11 @@
 import shutil
 import uuid
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, field
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
+from math import prod
 from pathlib import Path
 from statistics import fmean
 
@@ -15,7 +16,8 @@ from bagmill.convert.stored_episodes import StoredPiece
 from bagmill.formats.selection import Clip
 from bagmill.media.clips import Stepwise, Tally, decode_clip
 from bagmill.media.encoders import Encoder
-from bagmill.media.joining import join_videos
+from bagmill.media.packets import join_videos
+from bagmill.media.shrunk import Rendition, folder_of_shrunk
 from bagmill.media.statistics import sampled_steps
 from bagmill.media.strips import save_strip
 from bagmill.media.thumbnails import NOISE_SAMPLES_FILE, THUMBNAILS_FILE, ThumbnailWriter
@@ -40,6 +42,8 @@ class ClipTask:
     steps: int
     rate: Fraction
     encoders: tuple[Encoder, ...]
+    renditions: tuple[Rendition, ...]
+    least_free: int  # the bytes of the disk that shrunk pictures must leave free
     name: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     @cached_property
@@ -67,27 +71,51 @@ class ClipTask:
 
     def process_segment(self, segment: range) -> Stepwise[Tally]:
         self._folder.mkdir(exist_ok=True)
-        size = self.camera.width, self.camera.height
-        # A worker that was given up for lost may still be writing the same segment.
-        drafts = {name: self._folder / uuid.uuid4().hex for name in (*range(len(self.encoders)), *_THUMBNAIL_FILES)}
+        size, drafts = (self.camera.width, self.camera.height), dict[Path, Path]()
+
+        def draft(name: object) -> Path:
+            # A worker that was given up for lost may still be writing the same segment.
+            return drafts.setdefault(self._file(name, segment), self._folder / uuid.uuid4().hex)
+
         with ExitStack() as stack:
             writers: list[VideoWriter | ThumbnailWriter] = [
-                stack.enter_context(VideoWriter(drafts[number], size, self.rate, encoder))
-                for number, encoder in enumerate(self.encoders)
+                stack.enter_context(ThumbnailWriter(draft(THUMBNAILS_FILE), draft(NOISE_SAMPLES_FILE)))
             ]
-            writers.append(stack.enter_context(ThumbnailWriter(drafts[THUMBNAILS_FILE], drafts[NOISE_SAMPLES_FILE])))
+            copied = {}
+            for number, encoder in enumerate(self.encoders):
+                with self.content.packets(self.camera.signal, encoder.copies) as packets:
+                    if not packets:
+                        writers.append(stack.enter_context(VideoWriter(draft(number), size, self.rate, encoder)))
+                    elif segment.start == 0:  # which copies the whole clip
+                        packets.write(draft(number), self.rate)
+                        copied[number] = packets.kind
+            small = self._worth_keeping(segment)
+            renditions = [(stack.enter_context(draft(rendition).open("wb")), rendition) for rendition in small]
             pictures = enumerate(self.content.pictures(self.camera.signal, segment), segment.start)
-            tally = yield from decode_clip(pictures, self.camera, sampled_steps(self.steps), writers)
-        for name, draft in drafts.items():
-            draft.replace(self._file(name, segment))
-        return tally
+            tally = yield from decode_clip(pictures, self.camera, sampled_steps(self.steps), writers, renditions)
+        for path, written in drafts.items():
+            written.replace(path)
+        return replace(tally, copied=copied)
+
+    def _worth_keeping(self, segment: range) -> list[Rendition]:
+        """Those with at most half of the recorded pixels. Larger ones cost less to decode again than to keep."""
+        if not self.renditions:
+            return []
+        _, recorded = self.content.camera(self.camera.signal)
+        small = [rendition for rendition in self.renditions if 2 * prod(rendition.size) <= prod(recorded)]
+        needed = sum(3 * prod(size) * len(segment) // stride for size, stride in small)
+        return small if small and shutil.disk_usage(self._folder).free - needed > self.least_free else []
 
     def keep(self, tallies: Sequence[Tally]) -> None:
         for number, encoder in enumerate(self.encoders):
             first, *others = files = [self._file(number, segment) for segment in self.segments]
             with self.derived.making("video", self.clip.encoded(encoder).video) as draft:
                 target = draft.folder / VIDEO_FILE
+                if kind := tallies[0].copied.get(number):
+                    others, draft.data["copied"] = [], kind
                 join_videos([str(file) for file in files], target, self.rate) if others else first.replace(target)
+        for rendition in self.renditions:
+            self._keep_shrunk(rendition, any(tally.has_unchanged for tally in tallies))
         if not self.derived.has(THUMBNAILS, self.clip.thumbnails):
             with self.derived.making(THUMBNAILS, self.clip.thumbnails) as draft:
                 for name in _THUMBNAIL_FILES:
@@ -102,6 +130,22 @@ class ClipTask:
                 draft.data.update(gzip_ratio=fmean(tallies[0].gzip_ratios), file_bytes=tallies[0].file_bytes)
                 draft.data.update(longest_jpeg=tallies[0].longest_jpeg)
 
+    def _keep_shrunk(self, rendition: Rendition, has_unchanged: bool) -> None:
+        size = None if rendition.size == (self.camera.width, self.camera.height) else rendition.size
+        files = {str(segment.start): self._file(rendition, segment) for segment in self.segments}
+        # An export takes an unchanged picture as the camera's own file, which bare pixels cannot give it.
+        if (size or not has_unchanged) and all(file.exists() for file in files.values()):
+            (gathered := self._folder / uuid.uuid4().hex).mkdir()
+            for name, file in files.items():
+                file.replace(gathered / name)
+            with suppress(OSError):  # another clip with the same frames was first
+                gathered.replace(folder_of_shrunk(self.derived.scratch, self.clip.frames_as(size, rendition.stride)))
+
+    def frames_encoded(self) -> int:
+        """Once it is kept. Copied packets do not count."""
+        videos = (self.derived.get("video", self.clip.encoded(encoder).video) for encoder in self.encoders)
+        return self.steps * sum("copied" not in video.data for video in videos if video)
+
     def discard(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
 
@@ -110,7 +154,7 @@ class ClipTask:
         return self.derived.scratch / self.name
 
     def _file(self, name: object, segment: range) -> Path:
-        """A segment's file: an encoder's, by its number, or one of the thumbnails', by its name."""
+        """A segment's file: an encoder's, by its number, a rendition's, or one of the thumbnails', by its name."""
         return self._folder / f"{segment.start}-{name}"
 
 

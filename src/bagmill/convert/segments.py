@@ -35,7 +35,7 @@ class ClipWork:
             if error:
                 self._errors[capture_id] = error
             else:
-                self.frames_encoded += clip.steps * len(clip.encoders)
+                self.frames_encoded += clip.frames_encoded()
             if not self._left[capture_id]:
                 yield capture_id, self._errors.pop(capture_id, None)
 

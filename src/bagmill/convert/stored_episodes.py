@@ -6,6 +6,7 @@ Pictures are not stored: videos and exports read them from the capture again.
 import hashlib
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -16,11 +17,13 @@ from bagmill.convert.plugin_pictures import PictureChange
 from bagmill.convert.stored_arrays import read_arrays
 from bagmill.errors import StoreError
 from bagmill.ingest.location import NOWHERE, CaptureLocation
+from bagmill.media.encoders import Copies
 from bagmill.media.geometry import Size
+from bagmill.media.packets import Packets
 from bagmill.media.picture import Picture
 from bagmill.model.episode import Array, Episode, EpisodeSchema
 from bagmill.model.spans import Span, StepPositions, annotated, runs_of
-from bagmill.readers.captures import read_pictures
+from bagmill.readers.captures import read_packets, read_pictures
 from bagmill.readers.reading import Reading
 from bagmill.readers.stream import Stream
 from bagmill.store.derived import Derived
@@ -135,6 +138,17 @@ class StoredPiece:
         """What was done to a camera's pictures, and the size at which they were recorded."""
         width, height = self._array(f"sizes/{signal}/").tolist()
         return self._stream(signal), (width, height)
+
+    @contextmanager
+    def packets(self, signal: str, copies: Copies) -> Iterator[Packets | None]:
+        """The camera's own packets, if they show each step's picture just as it is exported."""
+        stream, recorded = self.camera(signal)
+        if signal in self.changes or stream.geometry.changes(recorded):
+            yield None
+            return
+        frames = self._array(f"{self.number}/frames:{signal}")
+        with self.files.on_disk() as paths, read_packets(paths, stream, frames, copies) as packets:
+            yield packets if packets and packets.size == recorded else None
 
     def longest_lead_in(self, signal: str) -> int:
         return self._stream(signal).longest_lead_in()

@@ -9,7 +9,7 @@ from bagmill.model.episode import CameraSpec
 
 def pictures_and_final(member: Member, camera: CameraSpec) -> Iterator[Picture]:
     """Each step's picture, and then the picture after the last action, or else the last picture again."""
-    for picture in member.content.pictures(camera.signal):
+    for picture in member.pictures(camera):
         yield picture
     yield member.content.final_picture(camera.signal) or picture
 
@@ -19,5 +19,5 @@ def picture_files(pictures: Iterable[Picture], camera: CameraSpec) -> Iterator[b
     last, file, size = None, b"", (camera.width, camera.height)
     for picture in pictures:
         if picture is not last:
-            last, file = picture, picture.depth_png(size) if camera.is_depth else bytes(picture.jpeg(size))
+            last, file = picture, bytes(picture.depth_png(size) if camera.is_depth else picture.jpeg(size))
         yield file

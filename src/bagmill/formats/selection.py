@@ -12,9 +12,11 @@ from bagmill.errors import DatasetError
 from bagmill.formats.names import DESCRIPTION_FILE
 from bagmill.formats.options import FormatOptions
 from bagmill.media.encoders import Encoder
+from bagmill.media.geometry import Size
 from bagmill.media.picture import Picture
+from bagmill.media.shrunk import folder_of_shrunk, shrunk_pictures
 from bagmill.model.annotations import Annotation
-from bagmill.model.episode import Episode, EpisodeSchema
+from bagmill.model.episode import CameraSpec, Episode, EpisodeSchema
 from bagmill.model.padding import Presence
 from bagmill.store.keys import key_of
 
@@ -29,7 +31,7 @@ _JSON_FACTS = ("labels", "camera_ids", "calibration")
 
 Options = TypeVar("Options", bound=FormatOptions)
 
-RESIZED = "resized"  # the kind of result that holds a clip's video and histogram at a dataset's own size
+RESIZED = "resized"  # the kind of result that holds a clip's video and histogram as one dataset wants them
 
 
 class Content(Protocol):
@@ -69,10 +71,14 @@ class Clip:
     def encoded(self, encoder: Encoder) -> "Clip":
         return self if encoder == Encoder() else replace(self, video=key_of(self.video, astuple(encoder)))
 
+    def frames_as(self, size: Size | None, stride: int) -> str:
+        """`frames` of the clip at another size, if one is given, and at every n-th step."""
+        frames = key_of(self.frames, size) if size else self.frames
+        return key_of(frames, "every", stride) if stride > 1 else frames
+
     @property
     def thumbnails(self) -> str:
-        # "quality2" is the prefix that stored thumbnails have, and keeps them valid.
-        return key_of("quality2" + code_version("thumbnails"), self.frames)
+        return key_of(code_version("thumbnails"), self.frames)
 
     @property
     def video_result(self) -> tuple[str, str]:
@@ -93,6 +99,7 @@ class Member:
     digest: str  # of its facts, which include the episode's key
     clips: Mapping[str, Clip]  # by signal
     content: Content
+    scratch: Path  # the run's, where conversion leaves shrunk pictures
     annotations: tuple[Annotation, ...] = ()  # its own, where the dataset has those of all its episodes
     shaping: str = ""  # the key of the changes that the dataset makes to the episode's columns
     action_convention: dict[str, Any] | None = None
@@ -102,6 +109,11 @@ class Member:
     def digest_of(row: Mapping[str, Any]) -> str:
         """A digest of the facts that an export states about an episode, without its split and masks."""
         return key_of([row[name] for name in FACTS], row["log_start_ns"])
+
+    def pictures(self, camera: CameraSpec) -> Iterator[Picture]:
+        """A camera's picture at each step. A frame that is shown again comes as the same object."""
+        folder = folder_of_shrunk(self.scratch, self.clips[camera.signal].frames)
+        return shrunk_pictures(folder, camera) if folder.is_dir() else self.content.pictures(camera.signal)
 
     @property
     def facts(self) -> dict[str, Any]:

@@ -5,30 +5,48 @@ from functools import lru_cache
 
 import av
 import numpy as np
-from av.video.reformatter import ColorRange
 
-from bagmill.media.picture import Picture, checked_size
-from bagmill.media.scaler import BT601, EXACT, EXACT_POINTS, Scaler
+from bagmill.media.geometry import Size
+from bagmill.media.planes import frame_of_pixels
+from bagmill.media.scaler import EXACT, EXACT_POINTS, SHRINKING, Scaler
 from bagmill.model.episode import Array
 
 BAYER_PATTERNS = ("rggb", "bggr", "gbrg", "grbg")
 
 
-@lru_cache(maxsize=8)
-def _scaler(_thread: int, interpolation: int) -> Scaler:
-    """A thread keeps its scaler, since setting one up costs more than converting a frame."""
+@lru_cache(maxsize=32)
+def _kept_scaler(_thread: int, interpolation: int, _conversion: object) -> Scaler:
     return Scaler(interpolation)
 
 
-def rows_of_plane(plane: av.video.plane.VideoPlane, pixel_bytes: int = 1) -> Array:
-    """A view of the plane's bytes, without the padding of each row, which is uninitialised memory."""
-    shape = plane.height, plane.width * pixel_bytes
-    return np.ndarray(shape, np.uint8, memoryview(plane), strides=(plane.line_size, 1))
+def _scaler(interpolation: int, frame: av.VideoFrame, to: object = None) -> Scaler:
+    """A thread keeps a scaler for each conversion, since setting one up costs more than converting a frame."""
+    return _kept_scaler(threading.get_ident(), interpolation, (frame.format.name, frame.width, frame.height, to))
 
 
 def rgb_of_frame(frame: av.VideoFrame) -> Array:
     """Converts by the frame's matrix and range. A frame that states neither is limited-range BT.601."""
-    return _scaler(threading.get_ident(), EXACT).to_rgb(frame).to_ndarray()
+    return _scaler(EXACT, frame).to_rgb(frame).to_ndarray()
+
+
+def shrunk_rgb(frame: av.VideoFrame, size: Size) -> Array:
+    return _scaler(SHRINKING, frame, size).to_rgb(frame, size).to_ndarray()
+
+
+def rgb_of_channels(pixels: Array, order: str) -> Array:
+    """`order` is bgr, rgba or bgra. libav reorders them in a tenth of NumPy's time."""
+    return rgb_of_frame(frame_of_pixels(pixels, order if len(order) == 4 else f"{order}24"))
+
+
+def frame_of_pairs(rows: Array, order: str) -> av.VideoFrame:
+    """Unpacks rows of yuyv or uyvy, of an even width, into planes."""
+    frame = frame_of_pixels(rows.reshape(len(rows), -1, 2), f"{order}422")
+    return _scaler(EXACT_POINTS, frame, "planes").to_yuv(frame, "yuv422p")
+
+
+def rgb_by_nearest_colour(frame: av.VideoFrame) -> Array:
+    """As cv_bridge reads YUV: pixels that share a sample of colour have the same."""
+    return _scaler(EXACT_POINTS, frame).to_rgb(frame).to_ndarray()
 
 
 def rgb_sample(frame: av.VideoFrame, least_width: int) -> Array:
@@ -37,7 +55,7 @@ def rgb_sample(frame: av.VideoFrame, least_width: int) -> Array:
     if frame.format.name == "rgb24":  # which the scaler would take through YUV
         return frame.to_ndarray()[::stride, ::stride]
     width, height = (-(-side // stride) for side in (frame.width, frame.height))
-    return _scaler(threading.get_ident(), EXACT_POINTS).to_rgb(frame, (width, height)).to_ndarray()
+    return _scaler(EXACT_POINTS, frame, stride).to_rgb(frame, (width, height)).to_ndarray()
 
 
 def rgb_of_yuv(y: Array, u: Array, v: Array) -> Array:
@@ -54,9 +72,3 @@ def rgb_of_bayer(mosaic: Array, pattern: str) -> Array:
     # A mirrored border keeps the pattern, and gives libav the even sides and the neighbours that it needs.
     padded = np.pad(mosaic, ((2, 2 + height % 2), (2, 2 + width % 2)), "reflect")
     return rgb_of_frame(av.VideoFrame.from_ndarray(padded, format=f"bayer_{pattern}8"))[2 : 2 + height, 2 : 2 + width]
-
-
-def video_picture(codec: str, frame: av.VideoFrame) -> Picture:
-    as_exported = frame.format.name == "yuv420p" and frame.color_range != ColorRange.JPEG and frame.colorspace in BT601
-    size = checked_size(frame.width, frame.height)
-    return Picture(codec, size, lambda: rgb_of_frame(frame), own_frame=frame if as_exported else None)

@@ -14,7 +14,7 @@ from PIL import Image
 from bagmill.errors import CaptureError
 from bagmill.media.colour import BAYER_PATTERNS, rgb_of_bayer
 from bagmill.media.depth import distances_of_inverse
-from bagmill.media.picture import MAX_PIXELS, BadPictureError, Picture, checked_size, high_bytes
+from bagmill.media.picture import MAX_PIXELS, BadPictureError, Kind, Picture, checked_size, high_bytes
 from bagmill.media.rvl import decode_rvl
 from bagmill.model.episode import Array
 
@@ -65,10 +65,13 @@ def _file(label: str, data: memoryview) -> Picture:
     if pattern and (is_wide or image.mode == "L"):
         return Picture(encoding, size, lambda: rgb_of_bayer(high_bytes(_pixels(content)), pattern))
     if is_wide:
-        return Picture(encoding, size, partial(_pixels, content), "depth" if "16uc1" in label else "either")
+        kind: Kind = "depth" if "16uc1" in label else "either"
+        # Other chunks, such as one for gamma or transparency, make some readers change the values.
+        is_plain = encoding == "png" and content[37:41] == b"IDAT"
+        return Picture(encoding, size, partial(_pixels, content), kind, own_png=data if is_plain else None)
     # ROS hands BGR to OpenCV, which makes an ordinary file. One that stored RGB has red and blue swapped.
     if "compressed rgb" in label:
-        return Picture(encoding, size, lambda: _pixels(content, "RGB")[..., ::-1])
+        return Picture(encoding, size, partial(_pixels, content, "RGB")).with_red_and_blue_swapped()
     is_plain = encoding == "jpeg" and image.mode in ("RGB", "L")
     return Picture(encoding, size, partial(_pixels, content, "RGB"), own_jpeg=data if is_plain else None)
 
@@ -91,7 +94,7 @@ def _compressed_depth(label: str, data: memoryview) -> Picture:
     _, a, b = _DEPTH_HEADER.unpack_from(data)
     if not (has_header and a > 0 and np.isfinite([a, b]).all()):
         raise BadPictureError("its compressedDepth header gives no scale")
-    return replace(codes, decode=lambda: distances_of_inverse(codes.decode(), a, b))
+    return codes.mapped(lambda pixels: distances_of_inverse(pixels, a, b))
 
 
 def _header(content: bytes) -> _Header:

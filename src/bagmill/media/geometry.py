@@ -48,6 +48,16 @@ class Geometry:
     def changes(self, recorded: Size) -> bool:
         return bool(self.rotate) or self.cropped(recorded) != (0, 0, *recorded) or self.output(recorded) != recorded
 
+    def shrinks(self, recorded: Size) -> bool:
+        (width, height), (_, _, wide, high) = self.rotated(recorded), self.placed(recorded)
+        return wide <= width and high <= height and (wide, high) != (width, height)
+
+    def allows(self, reduction: int, recorded: Size) -> bool:
+        """Whether a picture with sides so many times shorter has the pixels needed, and whole pairs in the crop."""
+        (width, height), (_, _, wide, high) = self.rotated(recorded), self.placed(recorded)
+        is_whole = not any(length % (2 * reduction) for length in (*recorded, *self.cropped(recorded)))
+        return is_whole and wide * reduction <= width and high * reduction <= height
+
     def matrix(self, recorded: Size) -> NDArray[np.float64]:
         """Takes (x, y, 1) of a recorded pixel to the output's, with pixel centres at whole numbers as in ROS."""
         left, top, width, height = self.cropped(recorded)

@@ -6,7 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from bagmill.errors import CaptureError
-from bagmill.media.colour import BAYER_PATTERNS, rgb_of_bayer, rgb_of_yuv
+from bagmill.media.colour import (
+    BAYER_PATTERNS,
+    frame_of_pairs,
+    rgb_by_nearest_colour,
+    rgb_of_bayer,
+    rgb_of_channels,
+    rgb_of_yuv,
+)
 from bagmill.media.geometry import Size
 from bagmill.media.picture import BadPictureError, Kind, Picture, as_rgb, checked_size, high_bytes
 from bagmill.model.episode import Array
@@ -59,6 +66,9 @@ def raw_picture(encoding: str, data: memoryview, size: Size, step: int, *, big_e
     if packing.samples == 2 and width % 2 and step >= samples + 2:
         samples += 2
     rows = _rows(data, 0, (height, samples), step, dtype)
+    if packing.samples == 2 and width % 2 == 0:
+        frame = partial(frame_of_pairs, rows, packing.order)
+        return Picture(encoding, size, lambda: rgb_by_nearest_colour(frame()), own_frame=frame)
     return Picture(encoding, size, partial(_packed, packing, rows, width), packing.kind)
 
 
@@ -103,4 +113,4 @@ def _packed(packing: _Packing, rows: Array, width: int) -> Array:
             v = np.hstack([v, v[:, -1:] if v.size else np.full_like(u, 128)])
         return rgb_of_yuv(rows[:, order.index("y") :: 2][:, :width], u, v)
     pixels = rows.reshape(len(rows), width, len(order))
-    return pixels if order == "rgb" else np.stack([pixels[..., order.index(name)] for name in "rgb"], axis=2)
+    return pixels if order == "rgb" else rgb_of_channels(pixels, order)

@@ -8,6 +8,7 @@ from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
 # The flags of swscale.h, which av 15 does not name.
 _FULL_CHROMA_OUT, _FULL_CHROMA_IN, _ACCURATE = 0x2000, 0x4000, 0x40000
 EXACT = Interpolation.BILINEAR | _ACCURATE | _FULL_CHROMA_OUT
+SHRINKING = EXACT | _FULL_CHROMA_IN
 EXACT_POINTS = Interpolation.POINT | _ACCURATE | _FULL_CHROMA_OUT
 # From RGB, this is closer than the scaler's default, and takes half the time.
 MEAN_CHROMA = Interpolation.AREA | _FULL_CHROMA_IN
@@ -26,15 +27,17 @@ class Scaler:
 
     def to_rgb(self, frame: av.VideoFrame, size: tuple[int, int] | None = None) -> av.VideoFrame:
         """A frame that states neither matrix nor range is limited-range BT.601."""
-        is_as_stated = _READS_TAGS or frame.format.name == "rgb24"
+        is_as_stated = _READS_TAGS or frame.format.name.startswith(("rgb", "bgr"))
         return self._reformat(frame, size, "rgb24", {} if is_as_stated else _colours(frame, ColorRange.JPEG))
 
     def to_yuv(self, frame: av.VideoFrame, pixel_format: str) -> av.VideoFrame:
-        """In limited-range BT.601."""
-        if frame.format.name == pixel_format and not is_full_range(frame) and frame.colorspace in BT601:
+        """In BT.601: in full range for a `yuvj` format, or else in limited range."""
+        wanted = ColorRange.JPEG if pixel_format.startswith("yuvj") else ColorRange.MPEG
+        is_in_range = is_full_range(frame) == (wanted == ColorRange.JPEG)
+        if frame.format.name == pixel_format and is_in_range and frame.colorspace in BT601:
             return frame
-        converted = self._reformat(frame, None, pixel_format, _colours(frame, ColorRange.MPEG))
-        converted.color_range, converted.colorspace = ColorRange.MPEG, 6
+        converted = self._reformat(frame, None, pixel_format, _colours(frame, wanted))
+        converted.color_range, converted.colorspace = wanted, 6
         return converted
 
     def _reformat(

@@ -10,9 +10,9 @@ import numpy as np
 from isal import isal_zlib
 from PIL import Image
 
-from bagmill.media.colour import rows_of_plane
 from bagmill.media.geometry import Size
-from bagmill.media.video import is_limited_range
+from bagmill.media.planes import rows_of_plane
+from bagmill.media.scaler import is_full_range
 from bagmill.model.episode import Array
 
 THUMBNAILS_FILE, NOISE_SAMPLES_FILE = "glimpses.u8", "grain.bin"
@@ -45,7 +45,7 @@ def thumbnail(frame: av.VideoFrame) -> Array:
     mode = "RGB" if frame.format.name == "rgb24" else "L"
     image = Image.frombuffer(mode, size, memoryview(plane), "raw", mode, line, 1)  # type: ignore[arg-type]
     means = np.asarray(image.reduce((block, block // skip)).convert("L"))
-    return _FULL_RANGE[means] if is_limited_range(frame) else means
+    return means if is_full_range(frame) else _FULL_RANGE[means]
 
 
 def noise_samples(frame: av.VideoFrame) -> Array:

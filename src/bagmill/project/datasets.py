@@ -149,9 +149,9 @@ class Dataset(Settings, frozen=True):
         """The names that the chosen cameras have in the profiles, or None for all."""
         return None if self.cameras is None else tuple(alias for own in self.camera_aliases.values() for alias in own)
 
-    def thins(self, rate: Fraction) -> bool:
-        """Whether episodes of this rate would lose steps."""
-        return self.fps is not None and round(rate / self.fps) > 1
+    def stride(self, rate: Fraction) -> int:
+        """Episodes of this rate keep every n-th step."""
+        return max(1, round(rate / self.fps)) if self.fps else 1
 
     def home(self, name: str) -> Url | None:
         """Where the dataset of this name is uploaded to: its folder in a bucket, or a repository on the hub."""

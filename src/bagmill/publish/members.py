@@ -33,7 +33,7 @@ class Members:
         self.schemas = [exported[id(schema)] for schema in catalog.schemas]
         self.table = catalog.rows if labels is None else exported_rows(catalog.rows, labels)
         self.rows = RowViews(self.table[declared_among(catalog.rows.columns)], as_json=["sources"])
-        self._labels = labels
+        self._labels, self._scratch = labels, catalog.results.index.store.scratch
         self._private = RowViews(catalog.rows["capture_id", "_piece", "_digest", "_demonstration", "_clips", "labels"])
         self._made: dict[tuple[float, str | None], dict[int, Member]] = defaultdict(dict)
 
@@ -44,7 +44,7 @@ class Members:
             split = side or split_of(private, private["_demonstration"], valid)
             masks = masks_of(row, private["_demonstration"], split, valid, is_set=bool(side))
             digest = key_of(private["_digest"], split, masks, *([] if self._labels is None else [self._labels]))
-            data = _Clips(self, number), _Content(self, number), self.schemas[number].annotations
+            data = _Clips(self, number), _Content(self, number), self._scratch, self.schemas[number].annotations
             made[number] = Member(row, split, masks, digest, *data)
         return made[number]
 

@@ -216,10 +216,12 @@ class Shaping:
         return {camera.signal: camera for camera in self.schema.cameras if camera not in self.formed.cameras}
 
     def _clip(self, camera: CameraSpec, clip: Clip) -> Clip:
-        frames, scale, stride = clip.frames, 1.0, self.thinning.stride if self.thinning else 1
-        if self.size and camera.signal in self.resized:
-            frames, scale = key_of(frames, self.size), self.size[0] * self.size[1] / (camera.width * camera.height)
-        frames = key_of(frames, "every", stride) if stride > 1 else frames
+        size = self.size if camera.signal in self.resized else None
+        stride = self.thinning.stride if self.thinning else 1
+        frames, scale = (
+            clip.frames_as(size, stride),
+            size[0] * size[1] / (camera.width * camera.height) if size else 1.0,
+        )
         return clip if frames == clip.frames else Clip(frames, clip.statistics, self._video_key(frames), scale, stride)
 
     def _black_clip(self, camera: CameraSpec, member: Member) -> Clip:

@@ -6,7 +6,6 @@ from bagmill.errors import CaptureError
 from bagmill.media.depth import MAX_MM, millimetres
 from bagmill.media.geometry import Geometry, Size
 from bagmill.media.picture import Kind, Picture, checked_size
-from bagmill.media.video import check_decodes
 from bagmill.model.episode import CameraSpec
 from bagmill.project.mappings import CameraMapping
 
@@ -26,7 +25,7 @@ class CameraCheck:
         """Raises BadPictureError if this picture is broken, and CaptureError if the camera cannot be used."""
         self.check_kind(picture.kind, encoding)
         if self.decode:
-            check_decodes(picture)
+            picture.check()
         if self._depth:
             self._depth.add(picture)
 

@@ -1,17 +1,22 @@
 """The way into the readers, for a capture that is either a bag or an episode of a set."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
+from bagmill.media.encoders import Copies
+from bagmill.media.packets import Packets
 from bagmill.media.picture import Picture
+from bagmill.model.episode import Times
 from bagmill.model.labels import date_among
 from bagmill.project.named_files import NamedFiles
 from bagmill.project.profile import Profile
 from bagmill.readers.datasets import pictures as dataset_pictures
 from bagmill.readers.datasets import signals as dataset_signals
 from bagmill.readers.datasets.episode_arrays import EpisodeArrays
-from bagmill.readers.datasets.episode_ref import ReaderInput, holds_arrays
+from bagmill.readers.datasets.episode_ref import ReaderInput, described, holds_arrays
 from bagmill.readers.datasets.identity import identity_of
+from bagmill.readers.messages import packets as message_packets
 from bagmill.readers.messages import pictures as message_pictures
 from bagmill.readers.messages import signals as message_signals
 from bagmill.readers.messages.recording import Recording
@@ -41,6 +46,18 @@ def read_pictures(files: ReaderInput, stream: Stream, frames: Iterable[int]) -> 
     """These frames of a camera, in turn. A frame that is repeated comes as the same object."""
     read = dataset_pictures.read_pictures if holds_arrays(files) else message_pictures.read_pictures
     return read(files, stream, frames)
+
+
+def read_packets(
+    files: ReaderInput, stream: Stream, frames: Times, copies: Copies
+) -> AbstractContextManager[Packets | None]:
+    """The packets of these frames of a camera, if they make a video by themselves and `copies` takes their source."""
+    if copies == "none" or stream.flip or stream.swaps_channels:
+        return nullcontext()
+    if not holds_arrays(files):
+        return message_packets.read_packets(files, stream, frames) if copies == "all" else nullcontext()
+    is_taken = copies == "all" or described(files).ref.layout == "lerobot"
+    return dataset_pictures.read_packets(files, stream, frames) if is_taken else nullcontext()
 
 
 def read_date(files: ReaderInput) -> OwnDate | None:

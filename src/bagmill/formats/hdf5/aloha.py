@@ -54,7 +54,7 @@ def write_episode(
                 with h5py.File(relative.path(FILE), locking=False) as earlier:
                     copy_pictures(earlier[names.aloha_camera_path(camera)], target)
             else:
-                write_pictures(member.content.pictures(camera.signal), camera, target)
+                write_pictures(member.pictures(camera), camera, target)
         if compressed and relative:
             with h5py.File(relative.path(FILE), locking=False) as earlier:
                 for path in (*map(names.aloha_camera_path, compressed), names.JPEG_LENGTHS):
@@ -93,7 +93,7 @@ def _write_jpegs(file: h5py.File, member: Member, camera: CameraSpec, folder: Pa
     """Returns the JPEGs' lengths. Rows are as wide as the longest, so the JPEGs wait on disk until that is known."""
     last, jpeg, lengths = None, b"", []
     with tempfile.TemporaryFile(dir=folder) as spool:
-        for picture in member.content.pictures(camera.signal):
+        for picture in member.pictures(camera):
             if picture is not last:
                 last, jpeg = picture, swapped_jpeg(picture, camera)
             lengths.append(spool.write(jpeg))
@@ -109,4 +109,4 @@ def _write_jpegs(file: h5py.File, member: Member, camera: CameraSpec, folder: Pa
 def swapped_jpeg(picture: Picture, camera: CameraSpec) -> bytes:
     """ALOHA's loader decodes with OpenCV, which gives BGR, and takes the result for RGB."""
     size = camera.width, camera.height
-    return bytes(Picture(picture.encoding, size, lambda: picture.rgb(size)[..., ::-1]).jpeg(size))
+    return bytes(Picture(picture.encoding, size, lambda: picture.rgb(size)).with_red_and_blue_swapped().jpeg(size))

@@ -31,7 +31,7 @@ def with_depth(table: pa.Table, member: Member, cameras: list[CameraSpec], earli
     files = {
         names.camera_key(camera): _stored(earlier, names.camera_key(camera))
         if earlier
-        else picture_files(member.content.pictures(camera.signal), camera)
+        else picture_files(member.pictures(camera), camera)
         for camera in cameras
     }
     rows = max(1, _GROUP_BYTES // sum(2 * camera.width * camera.height for camera in cameras))

@@ -14,7 +14,7 @@ from bagmill.formats.options import FormatOptions
 from bagmill.formats.steps import exported_dtype
 from bagmill.formats.trial import Estimate, Trial
 from bagmill.media.encoders import Encoder
-from bagmill.media.video import VIDEO_FILE, FrameDecoder, VideoWriter, can_encode
+from bagmill.media.video import VIDEO_FILE, VideoWriter
 from bagmill.model.episode import CameraSpec
 
 # Metadata and statistics take so many bytes at least, for each signal, and for each value.
@@ -55,12 +55,12 @@ def _table_bytes(trial: Trial) -> float:
 
 def _video_bytes(trial: Trial, camera: CameraSpec, encoder: Encoder) -> float:
     size, pictures = (camera.width, camera.height), trial.pictures[camera.signal]
-    if not can_encode(encoder, size):
+    if not encoder.takes(size):
         return 0
     with tempfile.TemporaryDirectory(prefix="bagmill-") as folder:
-        path, decoder = Path(folder, VIDEO_FILE), FrameDecoder(size)
+        path = Path(folder, VIDEO_FILE)
         with VideoWriter(path, size, trial.schema.rate, encoder) as writer:
             for picture in pictures:
-                writer.add([decoder.decode(picture)])
+                writer.add([picture.frame(size)])
         a_frame = max(0, path.stat().st_size - _VIDEO_HEADER_BYTES) / len(pictures)
     return a_frame * trial.steps + _VIDEO_HEADER_BYTES * trial.episodes

@@ -17,7 +17,7 @@ from bagmill.formats.lerobot.options import LerobotOptions
 from bagmill.formats.lerobot.shards import DATA_FILE, EPISODES_FILE, Places, Shard, write_data, write_episodes
 from bagmill.formats.selection import Member, Selection
 from bagmill.formats.steps import bytes_a_step, float_dtype
-from bagmill.model.episode import EpisodeSchema
+from bagmill.model.episode import CameraSpec, EpisodeSchema
 from bagmill.store.derived import Derived
 from bagmill.store.keys import key_in_family, key_of
 
@@ -92,10 +92,10 @@ def _missing_bytes(selection: Selection, context: ExportContext) -> int:
 def export(selection: Selection, context: ExportContext) -> Folders:
     """lerobot, openpi and GR00T train on all that a set holds, so each side is a set of its own."""
     selection = _held(selection)
-    context.make(videos.resizing_jobs(selection))
+    films = videos.films_of(selection, context)
     folders: Folders = {}
     for side in selection.sides():
-        folders[folder_of("lerobot", side)] = _export_folder(side, context, next(iter(folders.values()), None))
+        folders[folder_of("lerobot", side)] = _export_folder(side, films, context, next(iter(folders.values()), None))
     if len(folders) > 1:
         # A policy is evaluated with the normalisation that it was trained with.
         training, held_out = folders.values()
@@ -104,9 +104,12 @@ def export(selection: Selection, context: ExportContext) -> Folders:
     return folders
 
 
-def _export_folder(selection: Selection, context: ExportContext, training: Files | None) -> Files:
+def _export_folder(
+    selection: Selection, films: dict[CameraSpec, videos.Film], context: ExportContext, training: Files | None
+) -> Files:
     tasks = episode_tasks(selection, context.make(task_jobs(selection)))
-    shards, reels = list(_shards(selection, tasks)), videos.reels_of(selection, context)
+    shards = list(_shards(selection, tasks))
+    reels = {camera: videos.reels_of(selection, film) for camera, film in films.items()}
     places = {names.camera_key(camera): _places(camera_reels) for camera, camera_reels in reels.items()}
     data = context.make([_data_job(shard, context.derived) for shard in shards])
     tables = context.make(
@@ -116,7 +119,9 @@ def _export_folder(selection: Selection, context: ExportContext, training: Files
         ]
     )
     trained_with = Path(training[names.META + names.STATISTICS].path) if training else None
-    write = partial(metadata.write_metadata, selection, tasks, code_version(*_CONVERTERS), data, tables, trained_with)
+    write = partial(
+        metadata.write_metadata, selection, films, tasks, code_version(*_CONVERTERS), data, tables, trained_with
+    )
     meta = context.make_here(Job("lerobot-meta", selection.result_key, write, "its metadata"))
 
     files = {name if name == names.CARD else names.META + name: meta.file(name) for name in meta.files}
@@ -126,7 +131,7 @@ def _export_folder(selection: Selection, context: ExportContext, training: Files
         files |= {names.EPISODES.format(**place(n)): table.file(EPISODES_FILE) for n, table in enumerate(tables)}
     files |= {data_path.format(**place(number)): steps.file(DATA_FILE) for number, steps in enumerate(data)}
     for camera, camera_reels in reels.items():
-        for number, file in enumerate(videos.video_files(camera_reels, camera, selection.schema.rate, context)):
+        for number, file in enumerate(videos.video_files(camera_reels, selection.schema.rate, context)):
             files[video_path.format(video_key=names.camera_key(camera), **place(number))] = file
     return files
 
@@ -135,7 +140,7 @@ def _places(reels: list[videos.Reel]) -> list[tuple[int, int]]:
     return [
         (number, before)
         for number, reel in enumerate(reels)
-        for before in accumulate((member.steps for member in reel[:-1]), initial=0)
+        for before in accumulate((member.steps for member in reel.members[:-1]), initial=0)
     ]
 
 

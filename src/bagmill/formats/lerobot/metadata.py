@@ -1,7 +1,7 @@
 """The files under meta/ that describe the whole set."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -15,9 +15,9 @@ from bagmill.formats.lerobot.annotations import annotation_features, declared_to
 from bagmill.formats.lerobot.depth import depth_feature
 from bagmill.formats.lerobot.options import LerobotOptions
 from bagmill.formats.lerobot.shards import DATA_FILE, LEVELS_FILE
+from bagmill.formats.lerobot.videos import Film
 from bagmill.formats.selection import Selection
 from bagmill.formats.steps import exported_dtype, signal_features, vector_dtype, vector_groups
-from bagmill.media.encoders import Encoder
 from bagmill.model.episode import CameraSpec, EpisodeSchema
 from bagmill.model.labels import as_text
 from bagmill.model.padding import mask_shapes
@@ -31,6 +31,7 @@ def task_indices(episode_tasks: list[list[str]]) -> dict[str, int]:
 
 def write_metadata(
     selection: Selection,
+    films: Mapping[CameraSpec, Film],
     episode_tasks: list[list[str]],
     version: str,
     data: list[Result],
@@ -55,7 +56,7 @@ def write_metadata(
         "splits": {"train": f"0:{len(selection.members)}"},
         "data_path": names.DATA,
         "video_path": names.VIDEO if any(not camera.is_depth for camera in selection.schema.cameras) else None,
-        "features": _features(selection.schema, selection.options_of(LerobotOptions).encoder)
+        "features": _features(selection.schema, films)
         | (groot.pose_features(selection.schema) if is_v21 else {})
         | annotation_features(selection.schema, is_v21=is_v21),
     }
@@ -97,7 +98,7 @@ def _fps(schema: EpisodeSchema) -> float:
     return int(schema.rate) if schema.rate.denominator == 1 else float(schema.rate)
 
 
-def _features(schema: EpisodeSchema, encoder: Encoder) -> dict[str, Any]:
+def _features(schema: EpisodeSchema, films: Mapping[CameraSpec, Film]) -> dict[str, Any]:
     def feature(dtype: str, columns: Sequence[str] | None = None) -> dict[str, Any]:
         return {"dtype": dtype, "shape": [len(columns) if columns else 1], "names": columns}
 
@@ -112,7 +113,9 @@ def _features(schema: EpisodeSchema, encoder: Encoder) -> dict[str, Any]:
             for observation in observations
         },
         **{
-            names.camera_key(camera): depth_feature(camera) if camera.is_depth else _camera(camera, schema, encoder)
+            names.camera_key(camera): depth_feature(camera)
+            if camera.is_depth
+            else _camera(camera, schema, films[camera])
             for camera in schema.cameras
         },
         "timestamp": feature("float32"),
@@ -125,7 +128,8 @@ def _features(schema: EpisodeSchema, encoder: Encoder) -> dict[str, Any]:
     }
 
 
-def _camera(camera: CameraSpec, schema: EpisodeSchema, encoder: Encoder) -> dict[str, Any]:
+def _camera(camera: CameraSpec, schema: EpisodeSchema, film: Film) -> dict[str, Any]:
+    encoder = film.encoder
     return {
         "dtype": "video",
         "shape": [camera.height, camera.width, 3],
@@ -134,11 +138,10 @@ def _camera(camera: CameraSpec, schema: EpisodeSchema, encoder: Encoder) -> dict
             "video.height": camera.height,
             "video.width": camera.width,
             "video.codec": encoder.codec,
-            "video.pix_fmt": encoder.pixel_format((camera.width, camera.height)),
+            "video.pix_fmt": encoder.kind((camera.width, camera.height)).pixel_format,
             "video.fps": _fps(schema),
             "video.channels": 3,
-            "video.g": encoder.gop,
-            "video.preset": encoder.preset,
+            **({} if film.has_copies else {"video.g": encoder.gop, "video.preset": encoder.preset}),
             "has_audio": False,
             "is_depth_map": False,
         },

@@ -6,19 +6,22 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from bagmill.formats.options import FormatOptions, only_with
-from bagmill.media.encoders import Encoder
+from bagmill.media.encoders import Copies, Encoder
 from bagmill.validation import Settings, Text, as_list, wrong
 
 
 class VideoOptions(Settings, frozen=True):
-    codec: Literal["h264", "av1"] = "h264"
+    codec: Literal["h264", "av1", "copy"] | None = None
     quality: Annotated[int, Field(ge=1, le=63)] | None = None  # the codec's own scale, on which less is finer
     gop: Annotated[int, Field(ge=1, le=600)] | None = None
+    range: Literal["full", "limited"] | None = None
 
     @model_validator(mode="after")
     def _is_on_the_scale(self) -> Self:
-        if self.codec == "h264" and (self.quality or 0) > 51:
+        if self.codec != "av1" and (self.quality or 0) > 51:
             raise wrong(f"found {self.quality}, but H.264 goes from 1, the finest, to 51. Give less.", "quality")
+        if self.codec == "av1" and self.range == "full":
+            raise wrong("lerobot shows AV1 of full range in wrong colours. Remove `range`.", "range")
         return self
 
 
@@ -63,4 +66,8 @@ class LerobotOptions(FormatOptions, frozen=True):
 
     @property
     def encoder(self) -> Encoder:
-        return Encoder.of(self.video.codec, self.video.quality, self.video.gop)
+        """Whoever says how to encode wants every video encoded, but for `codec: copy`."""
+        video = self.video
+        copies: Copies = "all" if video.codec == "copy" else "lerobot" if video == VideoOptions() else "none"
+        codec = "av1" if video.codec == "av1" else "h264"
+        return Encoder(codec, video.quality, video.gop or Encoder.gop, video.range != "limited", copies)

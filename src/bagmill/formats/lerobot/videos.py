@@ -1,25 +1,43 @@
-"""The mp4 files of a set: each episode's video, resized if the dataset has a `size`, and joined with `pack`."""
+"""The mp4 files of a set: each episode's video, of one kind for each camera, and joined with `pack`."""
 
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import astuple, replace
 from fractions import Fraction
 from functools import partial
+from typing import NamedTuple
 
 from bagmill.errors import DatasetError
 from bagmill.formats.contract import ExportContext, Job, file_bytes
 from bagmill.formats.lerobot.options import LerobotOptions
 from bagmill.formats.selection import RESIZED, Member, Selection
 from bagmill.media.clips import decode_clip, finished
-from bagmill.media.encoders import Encoder
-from bagmill.media.joining import join_videos
+from bagmill.media.encoders import LEAST_SIDE, Encoder, VideoKind
+from bagmill.media.packets import join_videos, settings_of
 from bagmill.media.statistics import sampled_steps
-from bagmill.media.video import AV1_LEAST_SIDE, VIDEO_FILE, VideoWriter, can_encode
+from bagmill.media.video import VIDEO_FILE, VideoWriter
 from bagmill.model.episode import CameraSpec
 from bagmill.store.derived import Draft, StoredFile
 from bagmill.store.keys import key_of
 
 PACK_BYTES = 200 << 20
+# Of a camera's steps. A few imported episodes should not give a set of recordings their slower codec.
+_LEAST_COPIED = 0.1
 
-Reel = list[Member]  # the episodes in one video file
+
+class Film(NamedTuple):
+    """One camera's videos."""
+
+    encoder: Encoder  # of those that are not copied, which is of the same kind as those that are
+    has_copies: bool
+    files: Mapping[str, StoredFile]  # by episode ID
+
+
+class Reel(NamedTuple):
+    """The episodes in one video file."""
+
+    members: list[Member]
+    parts: list[StoredFile]
 
 
 def with_chosen_encoder(selection: Selection) -> Selection:
@@ -36,26 +54,25 @@ def with_chosen_encoder(selection: Selection) -> Selection:
 def check_sizes(selection: Selection) -> None:
     encoder = selection.options_of(LerobotOptions).encoder
     for camera in selection.schema.cameras:
-        if not camera.is_depth and not can_encode(encoder, (camera.width, camera.height)):
+        if not camera.is_depth and not encoder.takes((camera.width, camera.height)):
             raise DatasetError(
-                f"the pictures of {camera.signal} are {camera.width}x{camera.height}, "
-                f"but AV1 needs {AV1_LEAST_SIDE} pixels "
-                "a side. Choose `codec: h264`, or a larger `size`."
+                f"the pictures of {camera.signal} are {camera.width}x{camera.height}, but AV1 needs {LEAST_SIDE} "
+                "pixels a side. Choose `codec: h264`, or a larger `size`."
             )
 
 
 def resizing_jobs(selection: Selection) -> list[Job]:
     rate, encoder = selection.schema.rate, selection.options_of(LerobotOptions).encoder
     return [
-        Job(RESIZED, clip.video, partial(_resize, member, camera, rate, encoder), member.about, member)
+        Job(RESIZED, clip.video, partial(_encode, member, camera, rate, encoder), member.about, member)
         for member in selection.members
         for camera in selection.schema.cameras
         if (clip := member.clips[camera.signal]).scale
     ]
 
 
-def _resize(member: Member, camera: CameraSpec, rate: Fraction, encoder: Encoder, draft: Draft) -> None:
-    pictures, sampled = enumerate(member.content.pictures(camera.signal)), sampled_steps(member.steps)
+def _encode(member: Member, camera: CameraSpec, rate: Fraction, encoder: Encoder, draft: Draft) -> None:
+    pictures, sampled = enumerate(member.pictures(camera)), sampled_steps(member.steps)
     if camera.is_depth:
         tally = finished(
             decode_clip(((step, picture) for step, picture in pictures if step in sampled), camera, sampled)
@@ -66,57 +83,87 @@ def _resize(member: Member, camera: CameraSpec, rate: Fraction, encoder: Encoder
     tally.counts.save(draft.folder)
 
 
-def reels_of(selection: Selection, context: ExportContext) -> dict[CameraSpec, list[Reel]]:
-    """Each camera's files. They are filled in order, so that a new episode changes only the last file."""
-    pack, by_camera = selection.options_of(LerobotOptions).pack, {}
-    for camera in (camera for camera in selection.schema.cameras if not camera.is_depth):
-        reels, size = list[Reel](), 0
-        for member in selection.members:
-            video_size = _size(member, camera, context) if pack else 0
-            if not reels or not pack or size + video_size > PACK_BYTES:
-                reels.append([])
-                size = 0
-            reels[-1].append(member)
-            size += video_size
-        by_camera[camera] = reels
-    return by_camera
+def films_of(selection: Selection, context: ExportContext) -> dict[CameraSpec, Film]:
+    context.make(resizing_jobs(selection))
+    return {camera: _film(selection, camera, context) for camera in selection.schema.cameras if not camera.is_depth}
+
+
+def _film(selection: Selection, camera: CameraSpec, context: ExportContext) -> Film:
+    """lerobot's tools join a camera's files, so clips of another kind than the copied ones are encoded to match."""
+    size, encoder = (camera.width, camera.height), selection.options_of(LerobotOptions).encoder
+    files, kinds, copied = dict[str, StoredFile](), list[VideoKind](), Counter[VideoKind]()
+    encoded_kind = encoder.kind(size)
+    for member in selection.members:
+        result = context.stored(*member.clips[camera.signal].video_result)
+        files[member.id] = result.file(VIDEO_FILE)
+        kinds.append(kind := VideoKind(*result.data["copied"]) if "copied" in result.data else encoded_kind)
+        copied[kind] += member.steps * ("copied" in result.data)
+    if not copied.total():
+        return Film(encoder, False, files)
+    [(common, steps)] = copied.most_common(1)
+    filmed = sum(member.steps for member in selection.members if not member.clips[camera.signal].is_padding)
+    has_copies = encoder.copies == "all" or steps >= _LEAST_COPIED * filmed
+    encoder = encoder.making(common if has_copies else encoded_kind)
+    others = [member for member, kind in zip(selection.members, kinds, strict=True) if kind != encoder.kind(size)]
+    jobs = [
+        Job(
+            RESIZED,
+            key_of(member.clips[camera.signal].video, "to match", astuple(encoder)),
+            partial(_encode, member, camera, selection.schema.rate, encoder),
+            member.about,
+            member,
+        )
+        for member in others
+    ]
+    files |= {member.id: made.file(VIDEO_FILE) for member, made in zip(others, context.make(jobs), strict=True)}
+    return Film(encoder, has_copies, files)
+
+
+def reels_of(selection: Selection, film: Film) -> list[Reel]:
+    """They are filled in order, so that a new episode changes only the last file."""
+    pack, reels, size, last = selection.options_of(LerobotOptions).pack, list[Reel](), 0, None
+    for member in selection.members:
+        file = film.files[member.id]
+        settings = settings_of(file.path) if pack and film.has_copies else None
+        if not reels or not pack or size + file.size > PACK_BYTES or settings != last:
+            reels.append(Reel([], []))
+            size, last = 0, settings
+        reels[-1].members.append(member)
+        reels[-1].parts.append(file)
+        size += file.size
+    return reels
 
 
 def missing_bytes(selection: Selection, context: ExportContext) -> int:
-    has, size = context.derived.has, 0
-    for camera, reels in reels_of(selection, context).items():
-        for reel in reels:
-            size += sum(
-                _size(member, camera, context) for member in reel if not has(*member.clips[camera.signal].video_result)
-            )
-            if len(reel) > 1 and not has(*_packed(reel, camera)):
-                size += sum(_size(member, camera, context) for member in reel)
-    return size
+    """A video that is not made yet takes about half as much as its frames as JPEG files."""
+    pack, missing = selection.options_of(LerobotOptions).pack, 0
+    for camera in (camera for camera in selection.schema.cameras if not camera.is_depth):
+        clips = ((member, member.clips[camera.signal]) for member in selection.members)
+        files, unmade = dict[str, StoredFile](), 0
+        for member, clip in (pair for pair in clips if pack or pair[1].scale):
+            if result := context.derived.get(*clip.video_result):
+                files[member.id] = result.file(VIDEO_FILE)
+            else:
+                unmade += file_bytes(clip, context) // 2
+        made = replace(selection, members=[member for member in selection.members if member.id in files])
+        reels = [reel.parts for reel in reels_of(made, Film(Encoder(), False, files)) if len(reel.parts) > 1]
+        unpacked = (part.size for parts in reels if not context.derived.has(*_packed(parts)) for part in parts)
+        missing += unmade * (1 + pack) + sum(unpacked)
+    return missing
 
 
-def _size(member: Member, camera: CameraSpec, context: ExportContext) -> int:
-    """The size of a clip's video. One that is not made yet takes about half as much as its frames as JPEG files."""
-    clip = member.clips[camera.signal]
-    result = context.derived.get(*clip.video_result)
-    return result.file(VIDEO_FILE).size if result else file_bytes(clip, context) // 2
+def _packed(parts: list[StoredFile]) -> tuple[str, str]:
+    return "lerobot-video", key_of([part.sha256 for part in parts])
 
 
-def _packed(reel: Reel, camera: CameraSpec) -> tuple[str, str]:
-    return "lerobot-video", key_of([member.clips[camera.signal].video for member in reel])
-
-
-def video_files(reels: list[Reel], camera: CameraSpec, rate: Fraction, context: ExportContext) -> list[StoredFile]:
-    parts = [
-        [context.stored(*member.clips[camera.signal].video_result).file(VIDEO_FILE) for member in reel]
-        for reel in reels
-    ]
+def video_files(reels: list[Reel], rate: Fraction, context: ExportContext) -> list[StoredFile]:
     jobs = [
-        Job(*_packed(reel, camera), partial(_join, files, rate), f"a video of {len(reel)} episodes")
-        for reel, files in zip(reels, parts, strict=True)
-        if len(reel) > 1
+        Job(*_packed(parts), partial(_join, parts, rate), f"a video of {len(parts)} episodes")
+        for _, parts in reels
+        if len(parts) > 1
     ]
     joined = iter(context.make(jobs))
-    return [next(joined).file(VIDEO_FILE) if len(files) > 1 else files[0] for files in parts]
+    return [next(joined).file(VIDEO_FILE) if len(parts) > 1 else parts[0] for _, parts in reels]
 
 
 def _join(parts: list[StoredFile], rate: Fraction, draft: Draft) -> None:

@@ -34,9 +34,7 @@ def write_episode(
         entries.append(tfrecord.text_entry(key, [value]) if text else tfrecord.number_entry(key, np.array([value])))
 
     def files(camera: CameraSpec) -> Iterator[bytes]:
-        return picture_files(
-            pictures_and_final(member, camera) if demo else member.content.pictures(camera.signal), camera
-        )
+        return picture_files(pictures_and_final(member, camera) if demo else member.pictures(camera), camera)
 
     with ExitStack() as stack:
         # The pictures come first and together, so that a record that differs only in labels can copy them.

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, cast
 import av
 import numpy as np
 
-from bagmill.media.colour import rows_of_plane
 from bagmill.media.picture import MAX_PIXELS, BadPictureError
+from bagmill.media.planes import rows_of_plane
 from bagmill.media.streams.av1 import Av1Scanner, Vp9Scanner, vp9_is_open_ended
 from bagmill.media.streams.h26x import H264Scanner, H265Scanner, h265_is_open_ended
 from bagmill.media.streams.packets import Scanner
@@ -59,11 +59,11 @@ class PacketDecoder:
     def decode(self, number: int, parameters: bytes, data: bytes) -> list[av.VideoFrame]:
         content, self._parameters = data if parameters == self._parameters else parameters + data, parameters
         with _logged_errors(is_wanted=self._makes_up_references) as logged:
-            frames = _frames(self._context, _packet(number, content))
+            frames = _frames(self._context, packet_of(number, content))
         if any("Could not find ref" in message for _, _, message in logged):
             self._damaged.add(number)
         if self._codec.is_open_ended:
-            self._compare(frames, _packet(number, content + _ONES * self._codec.is_open_ended(data)))
+            self._compare(frames, packet_of(number, content + _ONES * self._codec.is_open_ended(data)))
         return frames
 
     def finish(self) -> list[av.VideoFrame]:
@@ -92,7 +92,7 @@ def _context(codec: Codec) -> av.VideoCodecContext:
     return context
 
 
-def _packet(number: int, content: bytes) -> "av.Packet[Any]":
+def packet_of(number: int, content: bytes) -> "av.Packet[Any]":
     # A packet that libav allocates has the zeroed tail that its decoders read into.
     packet: av.Packet[Any] = av.Packet(len(content))
     packet.update(content)

@@ -59,6 +59,7 @@ class PictureColumn:
     rows: Array | None = None  # the row that each belongs to, unless picture k belongs to row k
     assumed_channels: str | None = None  # rgb or bgr, where the file may have either
     decode_frame: Callable[[int], Any] | None = None  # of a video file
+    packets: Callable[[range], Any] | None = None  # of a video file: these frames' own `Packets`, if they can be kept
     runs_on: bool = False  # a video that begins with the rows, and was stopped some time after them
     extra: int = 0  # the frames beyond its rows, of a video that is refused for those alone
     decode_pixels: Callable[[int], Array] | None = None  # RGB, where `read` gives a compressed chunk

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
@@ -11,9 +11,10 @@ from isal.isal_zlib import crc32
 
 from bagmill.errors import CaptureError
 from bagmill.heartbeat import beat
-from bagmill.media.colour import rgb_of_frame, video_picture
+from bagmill.media.colour import rgb_of_frame
 from bagmill.media.compressed import compressed_picture
-from bagmill.media.picture import BadPictureError, Picture, checked_size
+from bagmill.media.packets import Packets
+from bagmill.media.picture import BadPictureError, Picture, checked_size, video_picture
 from bagmill.media.raw import raw_picture
 from bagmill.media.streams.index import BROKEN
 from bagmill.model.episode import Times
@@ -38,7 +39,7 @@ def picture_of(column: PictureColumn, row: int, content: bytes) -> Picture:
         return Picture(column.encoding, checked_size(form["width"], form["height"]), partial(column.decode_pixels, row))
     if "step" not in form:
         file = compressed_picture(column.encoding, memoryview(content))
-        return replace(file, decode=lambda: distances(file.decode())) if distances and file.kind == "depth" else file
+        return file.mapped(distances) if distances and file.kind == "depth" else file
     size, big_endian = (form["width"], form["height"]), bool(form.get("is_bigendian"))
     return raw_picture(column.encoding, interleaved(column, content), size, form["step"], big_endian=big_endian)
 
@@ -112,6 +113,19 @@ def read_pictures(files: ReaderInput, stream: Stream, frames: Iterable[int]) -> 
                 last, picture = frame, stream.shown(recorded)
             beat()
             yield picture
+
+
+@contextmanager
+def read_packets(files: ReaderInput, stream: Stream, frames: Times) -> Iterator[Packets | None]:
+    """None unless the frames follow each other in one video file, and can be cut out of it."""
+    topics, _, rows, _ = stream.places[frames, 1 : PLACE_COLUMNS - 1].T
+    if b"video file" not in stream.channels[0].schema or np.ptp(topics) or np.any(np.diff(rows) != 1):
+        yield None
+        return
+    with EpisodeArrays(files) as episode:
+        column = episode.topics[topics[0]].column
+        stretch = column.packets if isinstance(column, PictureColumn) else None
+        yield stretch(range(rows[0], rows[-1] + 1)) if stretch else None
 
 
 def _fetched(episode: EpisodeArrays, location: MessageLocation, crc: int) -> Picture | None:

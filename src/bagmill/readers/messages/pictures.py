@@ -2,14 +2,14 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 from isal.isal_zlib import crc32
 
 from bagmill.errors import CaptureError
 from bagmill.heartbeat import beat
-from bagmill.media.colour import video_picture
-from bagmill.media.picture import Picture
+from bagmill.media.picture import Picture, video_picture
 from bagmill.media.streams.player import Player
 from bagmill.readers.datasets.episode_ref import ReaderInput, files_in
 from bagmill.readers.message import LOOSE, Damage, MessageLocation
@@ -19,20 +19,22 @@ from bagmill.readers.messages.recording import Recording
 from bagmill.readers.stream import PLACE_COLUMNS, Stream, changed_since_archived
 
 
+def message_at(recording: Recording, files: ReaderInput, stream: Stream, row: int) -> Any:
+    channel, *numbers, crc = stream.places[row, :PLACE_COLUMNS].tolist()
+    place = MessageLocation(*numbers)
+    try:
+        data = recording.fetch(place)
+    except (Damage, CaptureError):
+        data = None
+    if data is None or crc32(data) != crc:
+        raise changed_since_archived(files_in(files)[0])
+    # A picture that is kept must not keep its whole chunk.
+    return decoder(stream.channels[channel])(data if place.block == LOOSE else memoryview(bytes(data)))
+
+
 def read_pictures(files: ReaderInput, stream: Stream, frames: Iterable[int]) -> Iterator[Picture]:
     with Recording(files) as recording:
-
-        def message(row: int) -> Any:
-            channel, *numbers, crc = stream.places[row, :PLACE_COLUMNS].tolist()
-            place = MessageLocation(*numbers)
-            try:
-                data = recording.fetch(place)
-            except (Damage, CaptureError):
-                data = None
-            if data is None or crc32(data) != crc:
-                raise changed_since_archived(files_in(files)[0])
-            # A picture that is kept must not keep its whole chunk.
-            return decoder(stream.channels[channel])(data if place.block == LOOSE else memoryview(bytes(data)))
+        message = partial(message_at, recording, files, stream)
 
         def packet(row: int) -> bytes:
             return bytes(data_of(message(row)))

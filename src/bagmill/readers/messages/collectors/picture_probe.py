@@ -3,8 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
-from bagmill.media.colour import video_picture
-from bagmill.media.picture import BadPictureError, Picture
+from bagmill.media.picture import BadPictureError, Picture, video_picture
 from bagmill.media.statistics import PictureInfo
 from bagmill.media.streams.codecs import CODECS, PacketDecoder
 from bagmill.media.streams.packets import Scanner
