@@ -59,7 +59,8 @@ def start_seconds(root, formats):
 
 def lab_of(row, root, source):
     lab = Lab(root, picture_workloads.profile(row.source), row.formats, settle_s=0)
-    lab.robot["source"] = str(source)
+    # The joints are made up, and move also where the footage rests.
+    lab.robot["source"], lab.dataset["allow"] = str(source), ["frozen_camera"]
     [camera] = (lab.profile.get("cameras") or lab.profile["depth"]).values()
     if row.size:
         (lab.dataset if row.of_dataset else camera)["size"] = row.size

@@ -142,13 +142,12 @@ class StoredPiece:
     @contextmanager
     def packets(self, signal: str, copies: Copies) -> Iterator[Packets | None]:
         """The camera's own packets, if they show each step's picture just as it is exported."""
-        stream, recorded = self.camera(signal)
-        if signal in self.changes or stream.geometry.changes(recorded):
+        if copies == "none" or signal in self.changes:
             yield None
             return
         frames = self._array(f"{self.number}/frames:{signal}")
-        with self.files.on_disk() as paths, read_packets(paths, stream, frames, copies) as packets:
-            yield packets if packets and packets.size == recorded else None
+        with self.files.on_disk() as paths, read_packets(paths, self._stream(signal), frames, copies) as packets:
+            yield packets
 
     def longest_lead_in(self, signal: str) -> int:
         return self._stream(signal).longest_lead_in()

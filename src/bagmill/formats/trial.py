@@ -9,10 +9,11 @@ import numpy as np
 from bagmill.formats.options import FormatOptions
 from bagmill.formats.pictures import picture_files
 from bagmill.formats.steps import exported_dtype
+from bagmill.media.encoders import Copies, Encoder
 from bagmill.media.picture import Picture
 from bagmill.model.episode import CameraSpec, Episode, EpisodeSchema
 
-BURST_STEPS = 4  # pictures are sampled in runs of this many steps, as a video's size depends on its motion
+BURST_STEPS = Encoder.gop  # pictures are sampled in runs of this many steps, as a video's size depends on its motion
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,9 @@ class Trial:
     # Of all the captures that this one stands for.
     episodes: float
     steps: float
+    copied_bytes: Callable[[str, Copies], float] = lambda signal, copies: (
+        0
+    )  # a step, of a camera that keeps its packets
 
     def file_bytes(self, camera: CameraSpec) -> float:
         """All of a camera's pictures as JPEG or PNG files."""

@@ -19,6 +19,7 @@ from bagmill.formats.names import flat_name
 from bagmill.formats.options import FormatOptions
 from bagmill.formats.registry import BUILT_IN_FORMATS
 from bagmill.formats.trial import BURST_STEPS, Estimate, Trial, as_files
+from bagmill.media.encoders import Copies
 from bagmill.media.picture import BadPictureError
 from bagmill.media.thumbnails import NOISE_SAMPLE, thumbnail_size
 from bagmill.model.episode import Episode
@@ -26,7 +27,7 @@ from bagmill.project.calibration import Corrections
 from bagmill.project.datasets import Dataset
 from bagmill.project.named_files import NamedFiles
 from bagmill.project.profile import Profile
-from bagmill.readers.captures import read_capture, read_pictures
+from bagmill.readers.captures import read_capture, read_packets, read_pictures
 from bagmill.readers.datasets.episode_ref import ReaderInput
 from bagmill.readers.discovery.entries import SourceEntry
 
@@ -150,7 +151,12 @@ def _trial(files: ReaderInput, profile: Profile, named: NamedFiles) -> tuple[Tri
         a_thumbnail = np.prod(thumbnail_size((camera.width, camera.height))) + NOISE_SAMPLE.itemsize
         stored += steps * int(a_thumbnail) + len(episodes) * _CLIP_BYTES
     instruction = reading.metadata.get("instruction") or reading.metadata.get("task", "")
-    return Trial(schema, longest, pictures, instruction, len(episodes), steps), stored
+
+    def copied_bytes(signal: str, copies: Copies) -> float:
+        with read_packets(files, reading.streams[signal], longest.frames[signal], copies) as found:
+            return sum(packet.size for packet in found.packets) / len(longest) if found else 0
+
+    return Trial(schema, longest, pictures, instruction, len(episodes), steps, copied_bytes), stored
 
 
 def _sampled(episode: Episode, camera: str) -> list[int]:
@@ -169,4 +175,6 @@ def _as_exported(trial: Trial, export: Export) -> Trial:
     )
     is_stepped = trial.schema.is_stepped and export.options.keeps_dtypes
     steps = trial.steps * min(1, export.fps / trial.schema.rate) if export.fps else trial.steps
+    if steps != trial.steps or not set(cameras) <= set(trial.schema.cameras):
+        trial = replace(trial, copied_bytes=lambda signal, copies: 0)
     return replace(trial, schema=replace(trial.schema, cameras=cameras, is_stepped=is_stepped), steps=steps)

@@ -1,7 +1,7 @@
 """The way into the readers, for a capture that is either a bag or an episode of a set."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from bagmill.media.encoders import Copies
@@ -48,16 +48,16 @@ def read_pictures(files: ReaderInput, stream: Stream, frames: Iterable[int]) -> 
     return read(files, stream, frames)
 
 
-def read_packets(
-    files: ReaderInput, stream: Stream, frames: Times, copies: Copies
-) -> AbstractContextManager[Packets | None]:
-    """The packets of these frames of a camera, if they make a video by themselves and `copies` takes their source."""
-    if copies == "none" or stream.flip or stream.swaps_channels:
-        return nullcontext()
-    if not holds_arrays(files):
-        return message_packets.read_packets(files, stream, frames) if copies == "all" else nullcontext()
-    is_taken = copies == "all" or described(files).ref.layout == "lerobot"
-    return dataset_pictures.read_packets(files, stream, frames) if is_taken else nullcontext()
+@contextmanager
+def read_packets(files: ReaderInput, stream: Stream, frames: Times, copies: Copies) -> Iterator[Packets | None]:
+    """The packets of these frames of a camera, if `copies` takes their source and they show just what is exported."""
+    is_set = holds_arrays(files)
+    is_taken = copies == "all" or (copies == "lerobot" and is_set and described(files).ref.layout == "lerobot")
+    if not is_taken or stream.flip or stream.swaps_channels:
+        yield None
+        return
+    with (dataset_pictures.read_packets if is_set else message_packets.read_packets)(files, stream, frames) as packets:
+        yield None if not packets or stream.geometry.changes(packets.size) else packets
 
 
 def read_date(files: ReaderInput) -> OwnDate | None:

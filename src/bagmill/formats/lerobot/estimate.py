@@ -19,7 +19,7 @@ from bagmill.model.episode import CameraSpec
 
 # Metadata and statistics take so many bytes at least, for each signal, and for each value.
 _OF_THE_SET, _OF_AN_EPISODE = (28_000, 2_500, 330), (3_500, 500, 8)
-_VIDEO_HEADER_BYTES = 1_400
+_VIDEO_HEADER_BYTES, _INDEX_BYTES = 1_400, 10  # of a file, and of each frame in it
 _TRIED_STEPS = 5_000
 
 
@@ -57,6 +57,8 @@ def _video_bytes(trial: Trial, camera: CameraSpec, encoder: Encoder) -> float:
     size, pictures = (camera.width, camera.height), trial.pictures[camera.signal]
     if not encoder.takes(size):
         return 0
+    if copied := trial.copied_bytes(camera.signal, encoder.copies):
+        return (copied + _INDEX_BYTES) * trial.steps + _VIDEO_HEADER_BYTES * trial.episodes
     with tempfile.TemporaryDirectory(prefix="bagmill-") as folder:
         path = Path(folder, VIDEO_FILE)
         with VideoWriter(path, size, trial.schema.rate, encoder) as writer:
