@@ -10,7 +10,7 @@ from rosbags.typesys import get_types_from_msg
 import footage
 import rig
 from aligned import Aligned
-from bagmill.draft.overview import take_overview
+from bagmill.overview.capture import take_overview
 from bagmill.readers.message import Channel
 from containers import write_mcap
 from drafting import drafted, names_of

@@ -7,10 +7,10 @@ import pytest
 
 import rig
 import stored
-from bagmill.draft.overview import take_overview
 from bagmill.errors import LabelError
 from bagmill.model.credentials import holds_credential, masked, without_credentials
 from bagmill.model.labels import clean_labels
+from bagmill.overview.capture import take_overview
 from bagmill.store.records import LabelEntry, Records, Sidecar, add_labels, now
 from bagmill.store.store import Store
 from lab import Lab

@@ -10,8 +10,8 @@ import yaml
 
 import scripts
 import stored
-from bagmill.draft.given_paths import place
 from bagmill.draft.project_file import write_draft
+from bagmill.overview.given_paths import place
 from bagmill.remote import files
 from remote_lab import either, on_s3
 

@@ -10,7 +10,7 @@ import time
 import pytest
 
 import rig
-from bagmill.draft.given_paths import captures_at, place
+from bagmill.overview.given_paths import captures_at, place
 from bagmill.remote import cache, connections, files
 from bagmill.remote.urls import Url
 from bagmill.watch import find_work

@@ -5,8 +5,8 @@ import traceback
 
 import pytest
 
-from bagmill.draft.given_paths import place
 from bagmill.errors import BagmillError, ProjectError
+from bagmill.overview.given_paths import place
 from bagmill.project.settings import ProjectFile
 from bagmill.readers.discovery.servers import list_remote
 from bagmill.remote import connections

@@ -20,8 +20,8 @@ def init(
     layout: LayoutOption = None,
 ) -> None:
     """Draft a commented bagmill.yaml from some captures."""
-    from bagmill.draft.given_paths import place
     from bagmill.draft.project_file import write_draft
+    from bagmill.overview.given_paths import place
 
     drafted = write_draft(place(path), project, messages or (), layout or ())
     say(f"Wrote {drafted.path}")

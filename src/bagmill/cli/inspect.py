@@ -23,9 +23,9 @@ def inspect(
     project: ProjectOption = None,
 ) -> None:
     """Show a capture's topics, types, fields, rates, gaps and clocks."""
-    from bagmill.draft.given_paths import captures_at, place
-    from bagmill.draft.overview import take_overview
     from bagmill.model.units import to_datetime
+    from bagmill.overview.capture import take_overview
+    from bagmill.overview.given_paths import captures_at, place
     from bagmill.project.layout import read_layouts
     from bagmill.project.load import find_plugins
     from bagmill.project.named_files import read_definitions

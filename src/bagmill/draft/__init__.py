@@ -1,1 +1,1 @@
-"""Explains a capture, and drafts a project file from a few."""
+"""Drafts a project file from a few captures, for `bagmill init`. Start at `guess_profile.py`."""

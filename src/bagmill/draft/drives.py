@@ -1,22 +1,26 @@
-"""Gives each measured joint at most one command."""
+"""Gives each measured joint at most one command, and doubts whatever moves and is then unexplained."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from bagmill.draft.evidence import Match
-from bagmill.draft.guess_state import Part
+from bagmill.draft.guess import Guess
+from bagmill.draft.parts import Part
 from bagmill.draft.roles import Roles
-from bagmill.draft.streams import GRIPPER, ORDER, POSITIONS, Stream, side_of
+from bagmill.draft.streams import Stream
+from bagmill.draft.vocabulary import JOINTS, MEASURED, TOOL, are_opposite, side_of
+from bagmill.model.episode import Array
+
+_SAG = 0.1  # the furthest that a joint moves under a command that rests
+_MIMICS = 0.98  # the least correlation of two joints that one motor moves
 
 Joint = tuple[Stream, int]
 
 
 class Drive(NamedTuple):
-    """The column of a command that moves a joint, or with no `match`, a pose or a twist that moves it with others."""
+    """The column of a command that moves a joint. With no `match`, the whole command moves it along with others."""
 
     command: Stream
     column: int
@@ -26,184 +30,247 @@ class Drive(NamedTuple):
     @property
     def has_stand_in(self) -> bool:
         """Whether the joint's measured position can stand in for this command."""
-        return bool(self.match and self.match.is_same_unit and not self.command.is_rate)
+        return bool(self.match and self.match.is_same_unit and self.command.form == "joints")
 
 
-@dataclass
-class Assignment:
-    drives: dict[Joint, Drive] = field(default_factory=dict)
-    unmatched: list[Drive] = field(default_factory=list)  # columns of the action that go with no measured joint
-    rivals: dict[Stream, Stream] = field(default_factory=dict)  # by command, the one that was given its joints
-    left_out: dict[Stream, str] = field(default_factory=dict)
-    undriven: list[Part] = field(default_factory=list)  # parts that move without a command
-    doubts: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+class Action:
+    """Each command, the best first, takes the joints that follow it, or else that it names, or else its limb."""
+
+    def __init__(self, parts: list[Part], roles: Roles, streams: list[Stream], guess: Guess) -> None:
+        self._parts, self._roles, self._guess = parts, roles, guess
+        self.drives: dict[Joint, Drive] = {}
+        self.unmatched: list[Drive] = []  # columns of the action that go with no measured joint
+        self._limbs: dict[tuple[str, str], Stream] = {}  # the best command for each side and limb
+        self._idle: list[Stream] = []
+        for command in sorted(roles.commands, key=self._rank):
+            self._offer(command)
+        strays = [stream for stream in streams if parts and self._may_command(stream)]
+        for stream in strays:
+            if guess.doubt(f"whether {stream.topic} is a command, as nothing is seen to follow it"):
+                self._offer(stream)
+        for part in self.undriven if self._idle and not strays else ():
+            guess.doubt(f"what moves `{part.name}`, as {self._idle[0].topic} rests")
 
     @property
     def commands(self) -> list[Stream]:
         return list(dict.fromkeys(drive.command for drive in (*self.drives.values(), *self.unmatched)))
 
-    def take_unmatched(self, command: Stream, columns: Iterable[int]) -> None:
-        self.unmatched += [Drive(command, column, None, "no measured joint goes with it") for column in columns]
+    @property
+    def undriven(self) -> list[Part]:
+        """The arms and grippers whose motion nothing in the action explains."""
+        loose = {drive.command.limb for drive in self.unmatched}
+        moving = [
+            p for p in self._parts if (_travels(p.stream) if p.limb == "arm" else p.stream.moves)[p.columns].any()
+        ]
+        return [part for part in moving if part.limb in {"arm", "gripper"} - loose and not self._driven(part)]
 
+    def _driven(self, part: Part) -> int:
+        return sum((part.stream, column) in self.drives for column in part.columns)
 
-def assign(parts: list[Part], roles: Roles) -> Assignment:
-    """Let each command, the best first, take the joints that follow it, that it names, or that are likely its own."""
-    chosen = Assignment()
-    drives, left_out = chosen.drives, chosen.left_out
-    for command in sorted(roles.commands, key=lambda command: _rank(command, parts, roles)):
-        wanted = _followers(command, parts, roles) or _namesakes(command, parts) or _likely(command, parts, drives)
-        rival = next((drives[joint].command for joint in wanted if joint in drives), None)
-        if rival and _only_shares_names(command, rival, wanted):
-            wanted, rival = {}, None
-        if rival and command.size > 2 and command.is_like(rival) and (twin := _twin_arm(command, parts, roles, drives)):
-            chosen.doubts.append(f"which arm {command.topic} commands and which {rival.topic}, as they move alike")
-            wanted, rival = twin, None
-        elif rival:
-            chosen.rivals[command], left_out[command] = rival, f"the same joints are commanded by {rival.topic}"
-            wanted = {joint: drive for joint, drive in wanted.items() if _is_its_own(joint, drive, drives)}
-        elif not wanted and not _is_for_more(command, parts, chosen):
-            left_out[command] = "it is named like a command, but no joint that lacks one follows it"
-            continue
+    def _rank(self, command: Stream) -> tuple[object, ...]:
+        """A sort key. Where a command passes through several topics, the first by this key is taken."""
+        links = [fit for (leader, _), fit in self._roles.links.items() if leader is command]
+        units = [match.is_same_unit for fit in links for match in fit.matches.values()]
+        # MoveIt sends its plans as goals, so those on a controller's topic are seldom all, while its report is.
+        is_occasional = command.path.endswith("positions") and not command.info.is_regular
+        is_report = re.search(r"state_(broadcaster|controller)|feedback|/(reference|desired)/", command.text)
+        return (
+            -sum(map(bool, command.captures)),
+            2 if is_occasional else bool(is_report),
+            not (command.stated and command.info.is_array),
+            (command.form != "joints") + (command.form == "rate"),
+            not links and (command.form == "joints" or not command.stated),
+            not command.moves.any(),
+            2 * sum(units) < len(units),
+            not re.search("command|cmd", command.text + command.info.kind.lower()),
+            not command.sounds_like_command,
+            command.speeds is not None,  # as a leader arm has, and a command seldom
+            not any(part.stream.topic.split("/")[1] == command.topic.split("/")[1] for part in self._parts),
+            not JOINTS.fullmatch(command.text),
+            -command.size,
+            -command.info.count,
+        )
+
+    def _offer(self, command: Stream) -> None:
+        """Take a command, or say why not."""
+        left_out, having = self._roles.left_out, sum(map(bool, command.captures))
+        if command.form == "pose" and not (command.info.is_regular or command.info.is_array):
+            left_out[command] = "it is a goal now and then, which no joint tracks"
+            return
+        wanted, rival = self._claim(command)
+        travels = [_travels(state)[column] for state, column in wanted]
         can_wait = command.form == "twist" or (wanted and all(drive.has_stand_in for drive in wanted.values()))
-        if (having := sum(map(bool, command.captures))) < len(command.captures) and (rival or not can_wait):
+        if (
+            not command.moves.any()
+            and 2 * sum(travels) > len(travels)
+            and (command.info.is_regular or command.info.is_array)
+        ):
+            left_out[command] = "it rests while the joints that it would command move"
+            self._idle.append(command)
+        elif having < len(command.captures) and (rival or not can_wait):
             left_out[command] = f"only {having} of {len(command.captures)} captures have it"
-            continue
-        drives |= wanted
-        if not rival and (command.form == "numbers" or not wanted):
-            chosen.take_unmatched(command, sorted(set(range(command.size)) - {d.column for d in wanted.values()}))
-    return chosen
+        elif rival:
+            left_out[command] = f"the same joints are commanded by {rival.topic}"
+            self.drives |= {joint: drive for joint, drive in wanted.items() if self._needs(joint, drive)}
+            if command.form == "joints" and not command.names:  # other forms become joints in ways that no fit shows
+                self._doubt_if_lost(command)
+        elif wanted or command.limb != "arm" or self._lacks_arm(command):
+            self.drives |= wanted
+            if all(drive.match for drive in wanted.values()):
+                self._take_unmatched(command, {drive.column for drive in wanted.values()})
+        else:
+            left_out[command] = "it is named like a command, but no joint that lacks one follows it"
+            self._doubt_if_lost(command)
+        if rival or command in self.commands:
+            self._limbs.setdefault((side_of(command.text), command.limb), rival or command)
 
+    def _claim(self, command: Stream) -> tuple[dict[Joint, Drive], Stream | None]:
+        """The joints that a command is for, and the better command that has them already."""
+        wanted = self._followers(command) or self._namesakes(command)
+        rival = next((self.drives[joint].command for joint in wanted if joint in self.drives), None)
+        is_seen = any(drive.match and drive.match.votes for drive in wanted.values())
+        if (
+            rival
+            and len(wanted) > 2
+            and not is_seen
+            and (rival.limb != command.limb or are_opposite(rival.text, command.text))
+        ):
+            return {}, None  # a hand or the other arm, which numbers its joints as this arm does
+        if rival and command.size > 2 and command.is_like(rival) and (twin := self._twin_arm(command)):
+            self._guess.doubt(f"which arm {command.topic} commands and which {rival.topic}, as they move alike")
+            return twin, None
+        if wanted:
+            return wanted, rival
+        wanted, known = self._own_limb(command), self._limbs.get((side_of(command.text), command.limb))
+        rival = next((self.drives[joint].command for joint in wanted if joint in self.drives), None)
+        return wanted, rival or (known if not wanted or any(d.command is known for d in self.unmatched) else None)
 
-def _rank(command: Stream, parts: list[Part], roles: Roles) -> tuple[object, ...]:
-    """A sort key. Where a command passes through several topics, the first by this key is taken."""
-    links = [followed for (leader, _), followed in roles.links.items() if leader is command]
-    units = [match.is_same_unit for followed in links for match in followed.matches.values()]
-    # MoveIt sends its plans as goals, so those on a controller's topic are seldom all, while its report is.
-    is_occasional = command.path.endswith("positions") and not command.info.is_regular
-    return (
-        -sum(map(bool, command.captures)),
-        2 if is_occasional else int(command.is_report),
-        command.form != "numbers",
-        not links and (command.form == "numbers" or not command.only_commands),
-        2 * sum(units) < len(units),
-        not re.search("command|cmd", command.text + command.info.kind.lower()),
-        not command.sounds_like_command,
-        command.speeds is not None,
-        not any(part.stream.topic.split("/")[1] == command.topic.split("/")[1] for part in parts),
-        not POSITIONS.fullmatch(command.path),
-        -command.size,
-        -command.info.count,
-    )
+    def _nearest(self, command: Stream) -> list[Part]:
+        return sorted(self._parts, key=lambda part: -command.shared_words(part.stream))
 
+    def _followers(self, command: Stream) -> dict[Joint, Drive]:
+        """The joints that are seen to follow a command. Of two that fit, the better one, and then the nearer name."""
+        states = [p.stream for p in self._nearest(command) if (command, p.stream) in self._roles.links]
+        offers = [
+            (not match.votes, not match.is_same_unit, round(fit.misfit, 3), place, column, match, fit.lag_s)
+            for place, fit in enumerate(self._roles.links[command, state] for state in states)
+            for column, match in fit.matches.items()
+        ]
+        drives = dict[Joint, Drive]()
+        for *_, place, column, match, lag_s in sorted(offers) if command.form != "twist" else ():
+            state, name = states[place], command.names[column] if command.names else None
+            match = match._replace(column=state.names.index(name)) if not match.votes and name in state.names else match
+            is_kept = match.column in self._roles.states.get(state, ())
+            if is_kept and all(drive.column != column for drive in drives.values()):
+                lag = f"follows it after about {lag_s * 1000:.0f} ms" if lag_s else "agrees with it"
+                drives.setdefault((state, match.column), Drive(command, column, match, f"{state.topic} {lag}"))
+        return drives
 
-def _followers(command: Stream, parts: list[Part], roles: Roles) -> dict[Joint, Drive]:
-    """The joints that are seen to follow a command. Of two arms that fit, the better one, and then the nearer name."""
-    links = [(s, roles.links[command, s]) for s in _nearest(command, parts) if (command, s) in roles.links]
-    offers = [
-        (not match.votes, not match.is_same_unit, round(followed.misfit, 3), place, column, match)
-        for place, (_, followed) in enumerate(links)
-        for column, match in followed.matches.items()
-    ]
-    drives = dict[Joint, Drive]()
-    for *_, place, column, match in sorted(offers):
-        state, followed = links[place]
-        if not match.votes and command.names and command.names[column] in state.names:
-            match = match._replace(column=state.names.index(command.names[column]))
-        if all(drive.column != column for drive in drives.values()):
-            lag = f"follows it after about {followed.lag_s * 1000:.0f} ms" if followed.lag_s else "agrees with it"
-            drives.setdefault((state, match.column), Drive(command, column, match, f"{state.topic} {lag}"))
-    return drives if command.form == "numbers" else {}
+    def _namesakes(self, command: Stream) -> dict[Joint, Drive]:
+        """The joints that a command names, or that its topic does, as in /arm/elbow_position_controller/command."""
+        joints = {
+            p.stream.names[c]: (p.stream, c) for p in self._nearest(command)[::-1] for c in p.columns if p.stream.names
+        }
+        names, topic = command.names, f"_{command.topic.replace('/', '_')}_"
+        if not names and command.size == 1 and command.limb != "gripper":
+            names = [name for name in joints if f"_{name.removesuffix('_joint')}_" in topic][:1]
+        why = "by its name, and by the joints that it names"
+        return {
+            joints[n]: Drive(command, c, Match(joints[n][1], False), why) for c, n in enumerate(names) if n in joints
+        }
 
+    def _own_limb(self, command: Stream) -> dict[Joint, Drive]:
+        """For a command that nothing is seen to follow, a part of the limb and side that its names suggest."""
+        limb = "gripper" if command.size == 1 and command.limb == "arm" else command.limb
+        fitting = [p for p in self._nearest(command) if p.limb == limb and not are_opposite(p.name, command.text)]
+        if not (part := min(fitting, key=lambda part: self._driven(part) / len(part.columns), default=None)):
+            return {}
+        state, matches, why = part.stream, dict[int, Match](), "by its name, and by the joints that are near its values"
+        beside = [p for p in self._parts if p.stream is state and side_of(p.name) == side_of(part.name)]
+        columns = sorted(c for own in (beside if command.size > len(part.columns) else [part]) for c in own.columns)
+        if command.form in ("joints", "rate") and command.info.kind != "Bool":
+            fit = command.followed_by(((command.form == "rate" and state.speeds) or state).only(columns))
+            is_near = _reach(command) <= 2 * _reach(state.only(columns)) + 2 * np.pi * (command.size > 1)
+            if fit and len(fit.matches) == command.size and (is_near or fit.votes):
+                matches = {
+                    c: Match(m.column, False) if is_near and not fit.is_shown else m for c, m in fit.matches.items()
+                }
+            elif is_near and command.size == len(columns):
+                matches = {column: Match(column, False) for column in range(command.size)}
+                why = "by its name and its size only, so check its order and its unit"
+        drives = {(state, columns[match.column]): Drive(command, c, match, why) for c, match in matches.items()}
+        return drives or {(state, c): Drive(command, 0, None, "by its name or its type") for c in part.columns}
 
-def _only_shares_names(command: Stream, rival: Stream, wanted: dict[Joint, Drive]) -> bool:
-    """Whether this is for a hand or the other arm, which numbers its joints as the commanded arm does."""
-    is_other_side = {side_of(command.text), side_of(rival.text)} == {"left", "right"}
-    is_hand = command.is_gripper and not (rival.is_gripper or any(map(GRIPPER.search, command.names)))
-    is_followed = any(drive.match and drive.match.votes for drive in wanted.values())
-    return bool((is_hand or is_other_side) and command.names and len(wanted) > 2 and not is_followed)
-
-
-def _twin_arm(command: Stream, parts: list[Part], roles: Roles, drives: dict[Joint, Drive]) -> dict[Joint, Drive]:
-    """The joints without a command that follow this one as closely as those that have another."""
-    for state in (state for state in _nearest(command, parts) if (command, state) in roles.links):
-        free = [column for column in range(state.size) if (state, column) not in drives]
-        fit = command.followed_by(state, free) if len(free) >= command.size else None
-        if fit and fit.is_shown and fit.misfit <= 2 * roles.links[command, state].misfit + 0.002:
-            evidence = f"{state.topic} follows it"
-            return {(state, free[m.column]): Drive(command, c, m, evidence) for c, m in fit.matches.items()}
-    return {}
-
-
-def _nearest(command: Stream, parts: list[Part]) -> list[Stream]:
-    """The state's streams, those whose names share most with the command's first."""
-    return sorted(dict.fromkeys(part.stream for part in parts), key=lambda state: -command.shared_words(state))
-
-
-def _namesakes(command: Stream, parts: list[Part]) -> dict[Joint, Drive]:
-    """The joints that a command names, or that its topic does, as in /arm/elbow_position_controller/command."""
-    joints = [(state, column, name) for state in _nearest(command, parts) for column, name in enumerate(state.names)]
-    names, topic = command.names, f"_{command.topic.replace('/', '_')}_"
-    if not names and command.size == 1 and not GRIPPER.search(topic):
-        names = [name for *_, name in joints if f"_{name.removesuffix('_joint')}_" in topic][:1]
-    first = {name: (state, column) for state, column, name in reversed(joints) if name in names}
-    evidence = "by its name, and by the joints that it names"
-    return {joint: Drive(command, names.index(name), Match(joint[1], False), evidence) for name, joint in first.items()}
-
-
-def _likely(command: Stream, parts: list[Part], drives: dict[Joint, Drive]) -> dict[Joint, Drive]:
-    """For a command that nothing is seen to follow: the joints that are near its values, or else a part of its kind."""
-    kind = "base" if command.drives_base else "gripper" if command.size == 1 or command.is_gripper else "arm"
-    order, side = _nearest(command, parts), side_of(command.text)
-    fitting = [part for part in parts if part.kind == kind and side_of(part.name) in (side or side_of(part.name), "")]
-    if not fitting or command.is_event:
+    def _twin_arm(self, command: Stream) -> dict[Joint, Drive]:
+        """The joints without a command that follow this one as closely as those that have another."""
+        for state in (part.stream for part in self._nearest(command) if (command, part.stream) in self._roles.links):
+            free = [column for column in range(state.size) if (state, column) not in self.drives]
+            fit = command.followed_by(state.only(free)) if len(free) >= command.size else None
+            if fit and fit.is_shown and fit.is_as_close_as(self._roles.links[command, state].misfit):
+                why = f"{state.topic} follows it"
+                return {(state, free[match.column]): Drive(command, c, match, why) for c, match in fit.matches.items()}
         return {}
-    part = min(fitting, key=lambda part: (_is_driven(part, drives), order.index(part.stream)))
-    if command.form != "numbers":
-        return {(part.stream, c): Drive(command, 0, None, "by its name or its type") for c in part.columns}
-    own = [other for other in parts if other.stream is part.stream and side_of(other.name) == side_of(part.name)]
-    columns = sorted(c for other in (own if command.size > len(part.columns) else [part]) for c in other.columns)
-    fit = command.followed_by((command.is_rate and part.stream.speeds) or part.stream, columns)
-    is_near = _reach(command) <= 2 * _reach(part.stream, columns) + 2 * np.pi * (command.size > 1)
-    if fit and len(fit.matches) == command.size and (is_near or fit.votes):
-        matches = {c: Match(m.column, False) if is_near and not fit.is_shown else m for c, m in fit.matches.items()}
-        evidence = "by its name, and by the joints that are near its values"
-    else:
-        matches = {c: Match(c, False) for c in range(command.size) if is_near and command.size == len(columns)}
-        evidence = "by its name and its size only, so check its order and its unit"
-    return {(part.stream, columns[match.column]): Drive(command, c, match, evidence) for c, match in matches.items()}
+
+    def _needs(self, joint: Joint, drive: Drive) -> bool:
+        """Whether a joint needs a command that is not taken otherwise: it has none, and mimics no joint that has."""
+        if joint in self.drives or not drive.match or not (drive.match.votes or drive.command.stated):
+            return False
+        with np.errstate(all="ignore"):
+            alike = np.atleast_2d(np.corrcoef(joint[0].values.T))[joint[1]]
+        return not any(abs(alike[column]) > _MIMICS for state, column in self.drives if state is joint[0])
+
+    def _lacks_arm(self, command: Stream) -> bool:
+        """Whether a command that goes with no joint may be for an arm whose joints are not measured."""
+        is_measured = any(part.limb == "arm" and self._driven(part) for part in self._parts)
+        return command.size > 1 and not is_measured if self.commands else bool(command.size > 1 or command.moves.any())
+
+    def _take_unmatched(self, command: Stream, matched: set[int]) -> None:
+        """Take the rest of a command, unless it goes on after the positions with their speeds, and perhaps efforts."""
+        spare, size = sorted(set(range(command.size)) - matched), len(matched)
+        if not command.names and size > 2 and spare[:1] == [size] and len(spare) in (size, 2 * size):
+            speeds, rest = command.only(spare[:size]), f"{command.topic} {command.path}[{size}:]"
+            if speeds.moves.any() and speeds.is_slope_of(command.only(sorted(matched))):
+                self._guess.notes.append(f"{rest} is left out of the action, since it begins with the joints' speeds.")
+                return
+            if not speeds.moves.any() and not self._guess.doubt(
+                f"whether {rest} holds speeds, or commands other joints"
+            ):
+                return
+        self.unmatched += [Drive(command, column, None, "no measured joint goes with it") for column in spare]
+
+    def _doubt_if_lost(self, command: Stream) -> None:
+        """A command that moves is dropped in silence only if it is seen to be another form of one that is taken."""
+        is_known = self._roles.is_leading(command) or any(
+            taken.topic == command.topic
+            or ((fit := command.followed_by(taken)) and fit.is_shown and self._roles.is_leading(taken))
+            for taken in self.commands
+        )
+        question = f"whether {command.topic} belongs in the action, as no measured joint follows it"
+        if command.moves.any() and command.info.kind != "Bool" and not is_known and self._guess.doubt(question):
+            self._take_unmatched(command, set())
+
+    def _may_command(self, stream: Stream) -> bool:
+        """Whether a stream with no role moves, and has the form of a command that the action lacks."""
+        roles = self._roles
+        has_role = stream in (*roles.commands, *roles.left_out, *(part.stream for part in self._parts)) or roles.is_led(
+            stream
+        )
+        is_measured = MEASURED.search(stream.text) or TOOL.search(stream.text) or stream.info.kind == "Odometry"
+        if has_role or is_measured or stream.info.is_array or not stream.moves.any():
+            return False
+        if stream.limb == "base" and "Twist" in stream.info.kind:
+            return all(command.limb != "base" for command in self.commands)
+        if stream.limb == "gripper" and not stream.info.is_regular and stream.info.kind != "Bool":
+            return not any(command.limb == "gripper" or command.size == 1 for command in self.commands)
+        sizes = [part.stream.size for part in self.undriven if part.limb == "arm"]
+        is_array = stream.path == "data" and any(0 <= size - stream.size <= 3 < stream.size for size in sizes)
+        return is_array or bool(sizes and stream.form in ("pose", "twist"))
 
 
-def _reach(stream: Stream, columns: list[int] | None = None) -> float:
-    return float(np.max(abs(stream.values[:, columns or slice(None)]), initial=0))
+def _travels(stream: Stream) -> Array:
+    """For each column, whether it moves further than a joint sags or settles."""
+    return np.asarray(stream.moves & (np.ptp(stream.values, axis=0) > _SAG) if stream.moves.any() else stream.moves)
 
 
-def _is_driven(part: Part, drives: dict[Joint, Drive]) -> bool:
-    driven = sum((part.stream, column) in drives for column in part.columns)
-    return 2 * driven >= len(part.columns) if part.kind == "arm" else driven > 0
-
-
-def _is_for_more(command: Stream, parts: list[Part], chosen: Assignment) -> bool:
-    """Whether a command that goes with no joint may move what is not measured, or what has no command yet."""
-    taken = chosen.commands
-    beside = [other for other in taken if side_of(other.text) == side_of(command.text)]
-    if command.is_gripper:
-        grippers = [p for p in parts if p.kind == "gripper" and side_of(p.name) == side_of(command.text)]
-        return not any(_is_driven(p, chosen.drives) for p in grippers) and not any(o.is_gripper for o in beside)
-    if command.is_event or any(other.topic == command.topic for other in taken):
-        return False
-    if command.drives_base:
-        return not any(other.drives_base for other in taken)
-    if word := ORDER.search(command.text) and re.search("head|lift|torso|base|drive", command.text):
-        return not any(word[0] in other.text for other in beside)
-    lacks_command = not all(_is_driven(part, chosen.drives) for part in parts if part.kind == "arm")
-    return (lacks_command or not taken) if command.size > 1 else (not taken and bool(command.moves.any()))
-
-
-def _is_its_own(joint: Joint, drive: Drive, drives: dict[Joint, Drive]) -> bool:
-    """Whether a joint needs a command that is not taken otherwise: it has none, and mimics no joint that has."""
-    if joint in drives or not drive.match or not (drive.match.votes or drive.command.only_commands):
-        return False
-    with np.errstate(all="ignore"):
-        alike = np.atleast_2d(np.corrcoef(joint[0].values.T))[joint[1]]
-    return not any(abs(alike[column]) > 0.98 for state, column in drives if state is joint[0])
+def _reach(stream: Stream) -> float:
+    return float(np.max(abs(stream.values), initial=0))

@@ -46,6 +46,13 @@ class Timed:
         is_large = abs(known).max(axis=0, initial=0) > 1e6
         return bool(np.all((rises & is_whole) | (is_large & (rises | ~self.moves))))
 
+    @staticmethod
+    def merged(signals: Sequence["Timed | None"]) -> "Timed | None":
+        if not (present := list(filter(None, signals))):
+            return None
+        order = np.argsort(times_s := np.concatenate([timed.times_s for timed in present]), kind="stable")
+        return Timed(times_s[order], np.vstack([timed.values for timed in present])[order])
+
     def at(self, times_s: Array) -> Array:
         last = np.searchsorted(self.times_s, times_s, side="right") - 1
         after = np.minimum(last + 1, len(self.times_s) - 1)
@@ -84,6 +91,10 @@ class Following(NamedTuple):
     def is_weak(self) -> bool:
         """Whether only one or two columns agree, and those in another unit, as unrelated ones often do."""
         return len(self.votes) < 3 and not all(self.matches[column].is_same_unit for column in self.votes)
+
+    def is_as_close_as(self, misfit: float) -> bool:
+        """Within what noise makes of two equally good fits."""
+        return self.misfit <= 2 * misfit + 0.002
 
 
 def following(captures: Sequence[tuple[Timed, Timed]], alike: Array | None = None) -> Following | None:
@@ -167,3 +178,12 @@ def _stalls(command: Timed, scale: Array, offset: Array) -> Array:
     far = np.where(abs(high) > abs(low), high, low)
     reaches = abs(scale * far + offset - far) < 0.02 * (high - low)
     return np.asarray((low * high >= 0) & (scale > 0) & (scale < 1) & reaches)
+
+
+def slope_error(captures: Sequence[tuple[Timed, Timed]], lead_s: float) -> float:
+    """Given positions and speeds, the share of the speeds' power that the slope `lead_s` later leaves unexplained."""
+    error = power = 1e-12
+    for place, speed in (pair for pair in captures if len(pair[0].times_s)):
+        slope = (place.at(speed.times_s + lead_s + 0.04) - place.at(speed.times_s + lead_s - 0.04)) / 0.08
+        error, power = error + np.nansum((slope - speed.values) ** 2), power + np.nansum(slope**2)
+    return float(error / power)

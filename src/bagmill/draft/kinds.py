@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 
 from bagmill.draft.guess import Guess
 from bagmill.draft.guess_profile import guess_profile
-from bagmill.draft.overview import take_overview
 from bagmill.errors import CaptureError
+from bagmill.overview.capture import take_overview
 from bagmill.project.patterns import matches
 from bagmill.readers.discovery.entries import SourceEntry
 from bagmill.readers.names import stem
@@ -97,7 +97,7 @@ def _traits(
     state = [
         (line.settings.get("topic"), *sorted(line.settings.get("names", ()))) for line in guess.groups["state"].values()
     ]
-    cameras = [(info.topic, info.picture.width, info.picture.height) for info in guess.cameras if info.picture]
+    cameras = [(topic, size) for topic, _, size, *_ in shape[1] if size and topic in guess.topics()]
     # An array has all its values in every episode, so a set's action counts too.
     mapped = guess.topics("state") | guess.topics("action") if stepping else ()
     arrays = [(stated, topic, *values) for topic, _, *values in shape[1] if topic in mapped]

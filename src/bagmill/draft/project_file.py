@@ -10,14 +10,16 @@ from pathlib import Path
 
 from rich.filesize import decimal
 
-from bagmill.draft.given_paths import listing_of, passed_over
+from bagmill.draft.guess import Guess
 from bagmill.draft.guess_profile import guess_profile
 from bagmill.draft.kinds import Kind, sort_into_kinds
-from bagmill.draft.overview import Overview, TopicInfo, take_overview
 from bagmill.draft.streams import streams_of
 from bagmill.draft.text import DraftedRobot, project_text
 from bagmill.errors import BagmillError, CaptureError, listed
 from bagmill.formats.registry import BUILT_IN_FORMATS
+from bagmill.overview.capture import Overview, take_overview
+from bagmill.overview.given_paths import listing_of, passed_over
+from bagmill.overview.topic_info import TopicInfo
 from bagmill.project.layout import read_layouts
 from bagmill.project.load import PROJECT_FILE
 from bagmill.project.named_files import read_definitions
@@ -62,7 +64,7 @@ def write_draft(
         kind.patterns += dict.fromkeys(glob.escape(bag.name) for bags in joined for bag in bags[1:] if kind.patterns)
     for kind in (first, *others):
         sampled = _sample(kind.captures, definitions, notes) if kind is first or kind.traits else []
-        guess = guess_profile([overview for _, overview in sampled])
+        guess = guess_profile([sample for _, sample in sampled]) if sampled else Guess()
         if not guess.groups["state"] and kind is first:
             raise BagmillError(_no_state(*sampled[0]))
         if not guess.groups["state"]:

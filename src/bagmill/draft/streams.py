@@ -1,48 +1,41 @@
-"""The fields of a bag that could be a state or a command, each with its values and with what its name suggests."""
+"""The fields of messages, and the arrays of sets, that could be a state or a command."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import permutations
+from typing import Literal
 
 import numpy as np
 
-from bagmill.draft.evidence import Following, Timed, following
-from bagmill.draft.overview import TopicInfo
-from bagmill.draft.samples import TopicSamples
+from bagmill.draft import vocabulary as usual
+from bagmill.draft.evidence import Following, Timed, following, slope_error
+from bagmill.draft.vocabulary import GRIPPER, side_of, words
 from bagmill.model.episode import Array
-from bagmill.project.mappings import NumberMapping
+from bagmill.overview.capture import Overview
+from bagmill.overview.topic_info import TopicInfo
 
-GRIPPER = re.compile(r"grip|finger|jaw|knuckle|claw|thumb|^drive_joint$", re.IGNORECASE)
-ORDER = re.compile(r"command|(?<![a-z])cmd|target|goal|desired|setpoint|reference|equilibrium|ctrl$|[._]d$")
-MEASURED = re.compile("state|status|feedback|measured|actual|current|present|follower|puppet|slave|obs|odom")
-TOOL = re.compile(r"(?<![a-z])(eef?|tcp|tool0?|end(point)?)(?![a-z])|effector|cartesian|current_pose", re.IGNORECASE)
-POSITIONS = re.compile(r"(.*[._])?(positions?|q?pos|q|joints|angles?)")
-
-_LEADER = re.compile(r"(?<![a-z])action(?![a-z])|leader|master|teleop|gello|policy")
-_IGNORED = re.compile(r"(action|trajectory)/(feedback|status)|result$|object|marker|aruco|detect|temper|battery")
-_RATES = re.compile(r"vel|speed|effort|torque|force|wrench|acc|(?<![a-z])(d+q|tau|currents?$)")
-_HOUSEKEEPING = re.compile(
-    r"temp|volt|batter|error|output|imu_|gain|stiff|damp|time|count|checksum|reserve|version|status|response"
-    r"|tolerance|epsilon|(?<![a-z])(k[pd]|vol|mode|seq|tick|crc|id)(?![a-z])"
-)
 _NO_MOTION = ("Clock", "Log", "CameraInfo", "CameraCalibration", "BatteryState", "Temperature", "Joy", "LaserScan")
 _MOST_COLUMNS = 200
 _SPEEDS = {"position": "velocity", "positions": "velocities", "pos": "vel", "q": "dq"}
+_SLOPE_FITS = 0.1
 
 
 @dataclass(eq=False)
 class Stream:
+    """One field or array, with its values in each sampled capture."""
+
     info: TopicInfo
     path: str
-    names: list[str]  # empty where the message has none
+    names: list[str]  # empty where the file has none
     size: int
-    form: str  # pose, twist or numbers
     captures: list[Timed | None]
+    stated: Literal["state", "command"] | None = None  # by its type or by a set's standard, which no user names
     speeds: "Stream | None" = None  # the velocities of these positions
     more_topics: tuple[str, ...] = ()  # of a command that comes on several
+    _fits: dict["Stream", Following | None] = field(default_factory=dict, init=False)
 
     @property
     def topic(self) -> str:
@@ -50,172 +43,153 @@ class Stream:
 
     @cached_property
     def text(self) -> str:
-        return f"{self.topic} {self.path}".lower()
+        return words(f"{self.topic}/{self.path}")
+
+    @cached_property
+    def values(self) -> Array:
+        values = np.vstack([np.empty((0, self.size)), *(timed.values for timed in self.captures if timed)])
+        return np.asarray(values[np.isfinite(values).all(axis=1)])
 
     @cached_property
     def moves(self) -> Array:
         return np.asarray(np.any([np.zeros(self.size), *(timed.moves for timed in self.captures if timed)], axis=0))
 
     @cached_property
-    def travels(self) -> Array:
-        """For each column, whether it moves further than a joint sags or settles."""
-        return np.asarray(self.moves & (np.ptp(self.values, axis=0) > 0.1) if self.moves.any() else self.moves)
+    def form(self) -> str:
+        """`joints`, `pose`, `twist` or `rate`. Numbers of no known form count as joints."""
+        is_xyz = {re.split("[._]", name)[-1] for name in self.names} >= set("xyz") and not re.search(
+            "joint|qpos", self.text
+        )
+        if (self.size == 6 or is_xyz) and ("Twist" in self.info.kind or self.path.endswith("twist")):
+            return "twist"
+        # A bare array says what it is only through its topic, as in /velocity_controller/commands.
+        if usual.RATE.search(self.text if self.path == "data" else words(self.topic).rpartition("/")[2]):
+            return "rate"
+        if usual.RATE.search(self.path.lower()):
+            return "rate"
+        is_tool = re.search(f"{usual.TOOL.pattern}|pose|quat", self.text) and not re.search(
+            "joint|qpos|hand", self.text
+        )
+        turns = self.size > 6 and self.moves[3:7].any()
+        is_unit = turns and np.allclose(np.linalg.norm(self.values[:, 3:7], axis=1), 1, atol=1e-3)
+        is_typed = self.path in self.info.fields and self.info.fields[self.path].is_pose
+        return "pose" if is_xyz or is_typed or is_unit or (is_tool and self.size > 2 and not self.names) else "joints"
 
-    @property
-    def values(self) -> Array:
-        values = np.vstack([np.empty((0, self.size)), *(timed.values for timed in self.captures if timed)])
-        return np.asarray(values[np.isfinite(values).all(axis=1)])
-
-    @property
-    def is_bare(self) -> bool:
-        return self.form == "numbers" and not self.names
-
-    @property
-    def is_gripper(self) -> bool:
-        is_named = GRIPPER.search(self.text + self.info.kind) or re.search("hand(?!le)", self.text)
-        return self.form == "numbers" and bool(is_named or (self.names and all(map(GRIPPER.search, self.names))))
-
-    @property
-    def is_event(self) -> bool:
-        """Whether this is a switch or a single goal pose, which no joint tracks."""
-        return self.info.kind == "Bool" or (self.form == "pose" and not self.info.is_regular)
-
-    @property
-    def drives_base(self) -> bool:
-        """Whether this is a mobile base's twist. An arm's leaves the plane of the floor."""
-        is_planar = not self.moves[2:5].any() and not re.search("servo|arm|twist_cmd", self.text)
-        return self.form == "twist" and (is_planar or "cmd_vel" in self.text)
-
-    @property
-    def is_rate(self) -> bool:
-        return NumberMapping.model_construct(topic=(self.topic,), field=self.path).is_rate
-
-    @property
-    def is_load(self) -> bool:
-        """Whether its topic is named for forces, which some nodes send as a JointState's `position`."""
-        return bool(re.search("(force|effort|torque)s? (data|position)$|currents? data$", self.text))
-
-    @property
-    def is_report(self) -> bool:
-        """Whether this is a setpoint as a controller reports it."""
-        return bool(re.search(r"state_(broadcaster|controller)|feedback| (reference|desired)\.", self.text))
-
-    @property
-    def only_commands(self) -> bool:
-        """Whether its type, which no user names, is one for commands."""
-        is_goal = re.match(r"(goal|request|reference|desired)\.", self.path)
-        return bool(is_goal or re.search("(Command|Cmd|JointTrajectory|JointJog)$", self.info.kind))
+    @cached_property
+    def limb(self) -> str:
+        """What its names say that it is of. That is an arm, unless they say otherwise."""
+        if self.form == "twist":  # an arm's leaves the plane of the floor
+            is_planar = not self.moves[2:5].any() and not re.search("servo|arm|twist_cmd", self.text)
+            return "base" if is_planar or "cmd_vel" in self.text else "arm"
+        text = self.text + self.info.kind.lower() + " gripper" * all(map(GRIPPER.search, self.names or [""]))
+        named = (limb for limb, pattern in usual.LIMBS.items() if self.form != "pose" and re.search(pattern, text))
+        return next(named, "arm")
 
     @cached_property
     def sounds_like_command(self) -> bool:
-        texts = self.topic.lower(), self.path, *self.names[: self.form == "pose"]
-        return self.only_commands or any(word.search(text) for word in (ORDER, _LEADER) for text in texts)
+        texts = words(self.topic), words(self.path), *self.names[: self.form == "pose"]
+        is_named = any(word.search(text) for word in (usual.SENT, usual.LEADER) for text in texts)
+        return self.stated == "command" if self.stated else is_named
+
+    @cached_property
+    def sounds_like_joints(self) -> bool:
+        """Whether it has the form and the name of measured joints, or of a gripper's or a torso's one number."""
+        is_steady = self.info.is_regular or self.info.is_array
+        is_named = usual.JOINTS.fullmatch(self.text) or (
+            self.path in ("data", "") and re.search("joint|qpos|(arm|hand|gripper).*(state|pos)", self.text)
+        )
+        is_whole = is_named and (self.names or (is_steady and self.size > 3))
+        is_small = is_steady and self.size < 3 and usual.SMALL_LIMB.fullmatch(self.text) and self.info.kind != "Bool"
+        return self.stated == "state" or (self.form == "joints" and bool(is_whole or is_small))
 
     def only(self, columns: list[int]) -> "Stream":
         """Some of this stream's columns, as a stream."""
         captures = [timed and Timed(timed.times_s, timed.values[:, columns]) for timed in self.captures]
-        names, speeds = [self.names[c] for c in columns if self.names], self.speeds and self.speeds.only(columns)
-        return replace(self, names=names, size=len(columns), captures=captures, speeds=speeds)
+        return replace(self, names=[self.names[c] for c in columns if self.names], size=len(columns), captures=captures)
 
     def shared_words(self, other: "Stream") -> int:
-        return len(set(re.split("[/_ ]", self.text)) & set(re.split("[/_]", other.topic)))
+        return len(set(re.split("[/_]", self.text)) & set(re.split("[/_]", words(other.topic))))
 
     def is_like(self, other: "Stream") -> bool:
-        """Whether two topics have the same form, as those of two arms of one make do."""
-        is_same_form = (self.info.kind, self.path, self.size) == (other.info.kind, other.path, other.size)
-        return is_same_form and self.topic != other.topic
+        """Whether two topics have the same shape, as those of two arms of one make do."""
+        is_same_shape = (self.info.kind, self.path, self.size) == (other.info.kind, other.path, other.size)
+        return is_same_shape and self.topic != other.topic
 
-    def followed_by(self, state: "Stream", columns: list[int] | None = None) -> Following | None:
-        """How a state, or some of its columns, follows this stream."""
-        columns = columns or list(range(state.size))
-        pairs = [
-            (mine, theirs if len(columns) == state.size else Timed(theirs.times_s, theirs.values[:, columns]))
-            for mine, theirs in zip(self.captures, state.captures, strict=True)
-            if mine and theirs
-        ]
-        return following(pairs, self._alike([state.names[column] for column in columns]) if state.names else None)
+    def followed_by(self, state: "Stream") -> Following | None:
+        if state not in self._fits:
+            # Names break ties: a joint's own, and less so the side and the kind that the topic names.
+            side, is_gripper = side_of(self.text), self.limb == "gripper"
+            joints = state.names or [" "] * state.size
+            hints = [(side_of(joint) == side != "") + (is_gripper and bool(GRIPPER.search(joint))) for joint in joints]
+            alike = np.where(np.equal.outer(self.names or [""] * self.size, joints), 1, 0.2 * np.array(hints))
+            self._fits[state] = following(_together(self, state), alike)
+        return self._fits[state]
 
-    def _alike(self, joints: list[str]) -> Array:
-        """How well each column's name, or else the topic's side and kind, agrees with each of these joints' names."""
-        side, is_gripper = side_of(self.text), bool(GRIPPER.search(self.text))
-        hints = [(side_of(joint) == side != "") + (is_gripper and bool(GRIPPER.search(joint))) for joint in joints]
-        return np.where(np.equal.outer(self.names or [""] * self.size, joints), 1, 0.2 * np.array(hints))
-
-
-def side_of(text: str) -> str:
-    """`left`, `right` or nothing, by the first such word."""
-    word = re.search(r"(?<![a-z])(left|right|l|r)(?![a-z])", text.lower())
-    return {"l": "left", "r": "right"}[word[0][0]] if word else ""
+    def is_slope_of(self, positions: "Stream") -> bool:
+        """Whether these are the velocities of the positions. Those that come earlier command them instead."""
+        now, earlier = (slope_error(_together(positions, self), lead_s) for lead_s in (0, 0.05))
+        return now < _SLOPE_FITS and (self.topic == positions.topic or (now < earlier and not self.sounds_like_command))
 
 
-def streams_of(info: TopicInfo, samples: list[TopicSamples | None]) -> Iterator[Stream]:
-    """The fields of a topic that may be positions or commands. `samples` has an entry for each capture."""
-    fields = {path: field for path, field in info.fields.items() if 0 < field.size <= _MOST_COLUMNS}
-    if info.kind in _NO_MOTION or _IGNORED.search(info.topic) or not fields:
+def _together(first: Stream, second: Stream) -> list[tuple[Timed, Timed]]:
+    return [(mine, theirs) for mine, theirs in zip(first.captures, second.captures, strict=True) if mine and theirs]
+
+
+def stream_of(info: TopicInfo, path: str, samples: list[Overview], members: list[str] | None = None) -> Stream:
+    """`members` are the names to take from the field, if not all."""
+    names, size = (members, len(members)) if members else (info.fields[path].names, info.fields[path].size)
+    is_goal = re.match(r"(goal|request|reference|desired)\.", path)
+    is_command = is_goal or re.search("(Command|Cmd|JointTrajectory|JointJog)$", info.kind)
+    captures = [(rows := sample.values(info.topic, path, names, size)) and Timed(*rows) for sample in samples]
+    return Stream(info, path, names, size, captures, "command" if is_command else None)
+
+
+def streams_of(info: TopicInfo, samples: list[Overview]) -> Iterator[Stream]:
+    """The fields of a bag's topic that may be positions or commands."""
+    if info.kind in _NO_MOTION or usual.NO_MOTION.search(info.topic):
         return
-    decoded = [capture.decoded() if capture else [] for capture in samples]
-
-    def stream(path: str, members: list[str] | None = None) -> Stream:
-        names, size = (members, len(members)) if members else (fields[path].names, fields[path].size)
-        captures = [
-            capture.timed(messages, path, names, size) if capture and messages else None
-            for capture, messages in zip(samples, decoded, strict=True)
-        ]
-        text, is_xyz = f"{info.topic} {path}".lower(), {name[-1] for name in members or ()} >= set("xyz")
-        is_twist = (size == 6 or is_xyz) and ("Twist" in info.kind or path.endswith("twist"))
-        is_tool = not names and size in (6, 7, 16) and TOOL.search(text) and not re.search("joint|hand", text)
-        is_pose = is_xyz or is_tool or (not members and fields[path].is_pose)
-        return Stream(info, path, names, size, "twist" if is_twist else "pose" if is_pose else "numbers", captures)
-
-    paths = [path for path in fields if not _HOUSEKEEPING.search(path.lower())]
-    paths = [p for p in paths if not p.startswith("request.") or GRIPPER.search(info.topic) or POSITIONS.fullmatch(p)]
-    kept = [stream(path) for path in paths if not _RATES.search(path.lower())]
+    paths = [
+        p for p, f in info.fields.items() if 0 < f.size <= _MOST_COLUMNS and not usual.HOUSEKEEPING.search(words(p))
+    ]
+    paths = [
+        p
+        for p in paths
+        if not p.startswith("request.") or GRIPPER.search(info.topic) or usual.JOINTS.fullmatch(words(p))
+    ]
+    kept = [
+        stream_of(info, path, samples) for path in paths if not usual.RATE.search(path.lower().replace("twist", ""))
+    ]
     if not kept or (kept[0].sounds_like_command and not any(position.moves.any() for position in kept)):
-        rates = [stream(path) for path in paths if "vel" in path.lower()]
+        rates = [stream_of(info, path, samples) for path in paths if "vel" in path.lower()]
         kept = rates if any(rate.moves.any() for rate in rates) else kept or rates
     kept = [s for s in kept if s.names or not any(timed.counts for timed in s.captures if timed)]
     # Some types have a field for each joint or axis.
     siblings = defaultdict(list)
     for number in (s for s in kept if s.size == 1 and not s.names):
-        siblings[number.path.rpartition(".")[0], bool(ORDER.search(number.path))].append(number)
+        siblings[number.path.rpartition(".")[0], bool(usual.SENT.search(words(number.path)))].append(number)
     for (holder, _), numbers in siblings.items():
         if len(numbers) > 2 and not any(s.size > 1 and s.path.rpartition(".")[0] == holder for s in kept):
             members = [number.path.rpartition(".")[2] for number in numbers]
-            kept = [stream(holder, members), *(s for s in kept if s not in numbers)]
-    modes = [s for s in kept if s.size == 1 and not (s.names or s.moves.any() or GRIPPER.search(s.text))]
-    for positions in [s for s in kept if s not in modes] or kept[:1]:
+            kept = [stream_of(info, holder, samples, members), *(s for s in kept if s not in numbers)]
+    settings = [s for s in kept if s.size == 1 and not (s.names or s.moves.any() or s.limb == "gripper")]
+    for positions in [s for s in kept if s not in settings] or kept[:1]:
         path = re.sub(f"({'|'.join(_SPEEDS)})$", lambda word: _SPEEDS[word[0]], positions.path)
-        if path != positions.path and path in fields and (fields[path].names or fields[path].size == positions.size):
-            positions.speeds = stream(path, positions.names)
+        if (
+            (speeds := info.fields.get(path))
+            and path != positions.path
+            and (speeds.names or speeds.size == positions.size)
+        ):
+            positions.speeds = stream_of(info, path, samples, positions.names)
         yield positions
 
 
 def without_speeds(streams: list[Stream]) -> list[Stream]:
     """Make each stream that is another's derivative that one's `speeds`, whatever its name. Returns the others."""
-    errors = {
-        (positions, speeds): error
-        for positions, speeds in permutations((s for s in streams if s.form == "numbers" and s.moves.any()), 2)
-        if positions.size == speeds.size and (speeds.topic == positions.topic or not speeds.sounds_like_command)
-        if (error := _slope_error(positions, speeds, 0)) < 0.1
-        if speeds.topic == positions.topic or error < _slope_error(positions, speeds, 0.05)  # or else they lead
-    }
-    for positions, speeds in sorted(errors, key=errors.__getitem__):
-        positions.speeds = positions.speeds or speeds
-    return [stream for stream in streams if all(speeds is not stream for _, speeds in errors)]
-
-
-def is_slope(positions: Stream, speeds: Stream) -> bool:
-    return _slope_error(positions, speeds, 0) < 0.1
-
-
-def _slope_error(positions: Stream, speeds: Stream, lead_s: float) -> float:
-    """The share of the speeds' power that the slope of the positions, `lead_s` later, leaves unexplained."""
-    error = power = 1e-12
-    for place, speed in zip(positions.captures, speeds.captures, strict=True):
-        if place and speed and len(place.times_s):
-            slope = (place.at(speed.times_s + lead_s + 0.04) - place.at(speed.times_s + lead_s - 0.04)) / 0.08
-            error, power = error + np.nansum((slope - speed.values) ** 2), power + np.nansum(slope**2)
-    return float(error / power)
+    for positions, speeds in permutations([stream for stream in streams if stream.moves.any()], 2):
+        if positions.form == "joints" and positions.size == speeds.size and speeds.is_slope_of(positions):
+            positions.speeds = positions.speeds or speeds
+            streams = [stream for stream in streams if stream is not speeds]
+    return streams
 
 
 def with_goals_joined(streams: list[Stream]) -> list[Stream]:
@@ -225,14 +199,7 @@ def with_goals_joined(streams: list[Stream]) -> list[Stream]:
         if gripper := re.match(rf".*?({GRIPPER.pattern})[^/]*/", goal.topic):
             groups[gripper[0], side_of(goal.text), goal.path, goal.size, *goal.names].append(goal)
     for first, *others in (group for group in groups.values() if group[1:]):
-        captures = [_in_time_order(timed) for timed in zip(*(goal.captures for goal in (first, *others)), strict=True)]
+        captures = [Timed.merged(timed) for timed in zip(*(goal.captures for goal in (first, *others)), strict=True)]
         joined = replace(first, captures=captures, more_topics=tuple(goal.topic for goal in others))
         streams = [joined if stream is first else stream for stream in streams if stream not in others]
     return streams
-
-
-def _in_time_order(signals: tuple[Timed | None, ...]) -> Timed | None:
-    if not (present := list(filter(None, signals))):
-        return None
-    order = np.argsort(times_s := np.concatenate([timed.times_s for timed in present]), kind="stable")
-    return Timed(times_s[order], np.vstack([timed.values for timed in present])[order])

@@ -10,10 +10,10 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 import rig
 import stored
 from aligned import Aligned
-from bagmill.draft.given_paths import captures_at
-from bagmill.draft.overview import take_overview
 from bagmill.draft.project_file import write_draft
 from bagmill.errors import BagmillError, CaptureError
+from bagmill.overview.capture import take_overview
+from bagmill.overview.given_paths import captures_at
 from bagmill.readers.message import Channel
 from bagmill.readers.messages.decoders.choice import decoder
 

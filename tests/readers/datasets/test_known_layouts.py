@@ -13,11 +13,11 @@ import zarr
 
 import scripts
 import stored
-from bagmill.draft.given_paths import captures_at, listing_of
 from bagmill.draft.guess_profile import guess_profile
-from bagmill.draft.overview import take_overview
 from bagmill.draft.project_file import write_draft
 from bagmill.errors import BagmillError, CaptureError
+from bagmill.overview.capture import take_overview
+from bagmill.overview.given_paths import captures_at, listing_of
 from bagmill.project.layout import Layout, read_layouts
 from bagmill.project.profile import Profile
 from bagmill.readers.captures import read_capture, read_pictures

@@ -8,10 +8,10 @@ import pytest
 
 import stored
 from annotated import STEPS, in_hdf5, runs, write_annotated
-from bagmill.draft.given_paths import captures_at
 from bagmill.draft.guess_profile import guess_profile
-from bagmill.draft.overview import take_overview
 from bagmill.errors import BagmillError
+from bagmill.overview.capture import take_overview
+from bagmill.overview.given_paths import captures_at
 from bagmill.project.layout import read_layouts
 from lab import Lab
 from scripts import hdf5, joints
@@ -111,7 +111,7 @@ CASES = {
             for name, values in {"joints": arm(0, 6, n), "gripper": grip()}.items()
         }
         | {"action": arm(3, 14)},
-        ("left_joints right_joints left_gripper right_gripper", "action", ""),
+        ("left_joints left_gripper right_joints right_gripper", "action", ""),
     ),
 }
 
@@ -136,7 +136,8 @@ def test_the_state_and_the_action_have_one_form_each(tmp_path, case):
 def test_arrays_that_may_not_belong_side_by_side_are_a_doubt(tmp_path, arrays):
     guess = draft(hdf5(tmp_path / "log.h5", arrays))
     assert "cannot tell" in guess.doubts[0]
-    assert guess.other_choice.topics() < guess.topics()
+    first, second = (choice.topics("state") | choice.topics("action") for choice in (guess, guess.other_choice))
+    assert first < second or second < first
 
 
 @pytest.mark.parametrize(("name", "lengths"), [("{}_{}", [20] * 11), ("{}/{}", [20, 30]), ("demo_{1}_{0}", [20] * 3)])

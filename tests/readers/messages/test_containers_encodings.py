@@ -11,8 +11,8 @@ from google.protobuf import descriptor_pb2, message_factory, text_format, timest
 from rosbags.typesys import Stores, get_typestore
 
 import rig
-from bagmill.draft.overview import take_overview
 from bagmill.errors import CaptureError
+from bagmill.overview.capture import take_overview
 from bagmill.project.profile import Profile
 from bagmill.readers import limits
 from bagmill.readers.captures import read_capture

@@ -1,0 +1,1 @@
+"""What a capture holds, as `bagmill inspect` shows it."""
