@@ -24,7 +24,7 @@ def add_cameras(guess: Guess, topics: list[TopicInfo], overview: Overview) -> No
     ):
         is_rare = not info.is_array and ((info.rate_hz or 0) < 1 or info.count < 5)
         if not stepping and (is_rare or info.duration_s < longest / 4):
-            guess.left_out[info.topic] = f"it has only {info.count} pictures, in {info.duration_s:.2f} s"
+            guess.left_out[info.topic] = f"its {info.count} pictures cover only {info.duration_s:.2f} s"
         elif (twin := chosen.setdefault(_TRANSPORT.sub("", info.topic), info)) is not info:
             guess.left_out[info.topic] = f"{twin.topic} has the same pictures"
     flip = _flip(guess, overview)

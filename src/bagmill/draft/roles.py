@@ -46,7 +46,16 @@ def roles_of(streams: list[Stream], guess: Guess) -> Roles:
 
     def preference(s: Stream) -> tuple[object, ...]:
         is_slow = (s.info.rate_hz or 0) < _QUICK_HZ and s.size > 2
-        return not s.stated, not s.names, is_slow, -s.size, not s.moves.any(), s not in followers, len(s.text)
+        return (
+            not s.stated,
+            not s.names,
+            is_slow,
+            -s.size,
+            not s.moves.any(),
+            s not in followers,
+            s.text.count("/"),
+            s.text.find("/"),
+        )
 
     for stream in sorted((s for s in joints if s not in roles.commands and s.info.count > 1), key=preference):
         if original := next((state for state in roles.states if _repeats(stream, state, links)), None):
