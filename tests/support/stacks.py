@@ -39,6 +39,13 @@ TYPES = {
     "rm_ros_interfaces/msg/Gripperset": "uint16 position\nbool block\nuint16 timeout",
     "baxter_core_msgs/msg/JointCommand": "int32 mode\nfloat64[] command\nstring[] names",
     "baxter_core_msgs/msg/EndpointState": f"{HEADER}\ngeometry_msgs/Pose pose\ngeometry_msgs/Twist twist",
+    "kinova_msgs/msg/PoseVelocity": "\n".join(
+        f"float32 twist_{k}_{axis}" for k in ("linear", "angular") for axis in "xyz"
+    ),
+    "flexiv_msgs/msg/RobotStates": f"{HEADER}\nfloat64[] q\nfloat64[] theta\nfloat64[] dq\nfloat64[] dtheta",
+    "dsr_msgs2/msg/ServojStream": "float64[6] pos\nfloat64[6] vel\nfloat64[6] acc\nfloat64 time",
+    "brics_actuator/msg/JointValue": "string joint_uri\nstring unit\nfloat64 value",
+    "brics_actuator/msg/JointPositions": "JointValue[] positions",
 }
 for _name, _text in TYPES.items():
     rig.typestore(2).register(get_types_from_msg(_text, _name))
@@ -132,17 +139,17 @@ class Stack:
     def once(self, topic, kind, t, fields):
         self.sent.append(Sent(self.name(topic), kind, at(t), fields))
 
-    def base(self):
-        """A mobile base, with its /cmd_vel and /odom."""
+    def base(self, command="/cmd_vel", odometry="/odom"):
+        """A mobile base, with its command and its odometry."""
         speeds = [0.3 * signal for signal in self.moved(2)]
 
         def twist(values):
             return {"linear": {"x": values[0]}, "angular": {"z": values[1]}}
 
-        self.bare("/cmd_vel", 20, speeds, "geometry_msgs/msg/Twist", twist)
+        self.bare(command, 20, speeds, "geometry_msgs/msg/Twist", twist)
         level = {"pose": {"pose": {"orientation": {"w": 1.0}}}}
         self.bare(
-            "/odom",
+            odometry,
             20,
             self.follow(speeds, 0.15),
             "nav_msgs/msg/Odometry",
@@ -151,7 +158,7 @@ class Stack:
         self.expect(
             *(
                 [(self.name(topic), axis) for axis in ("linear.x", "linear.y", "angular.z")]
-                for topic in ("/odom", "/cmd_vel")
+                for topic in (odometry, command)
             )
         )
 
@@ -515,5 +522,119 @@ def lekiwi(s):
     s.cartesian = s.twist("/lekiwi/cmd_vel", 30, forward, turn)
 
 
+def holo_dex(s):
+    """Holo-Dex: an Allegro hand whose driver repeats its command, on a Jaco that takes a twist of its own type."""
+    names, hand = [f"joint_{number}.0" for number in range(16)], s.moved(16)
+    state = s.joints("/allegroHand/joint_states", 60, names, s.follow(hand))
+    sent = s.bare("/allegroHand/joint_cmd", 30, hand, JOINTS, lambda v: {"position": v})
+    s.expect(state, sent, s.joints("/allegroHand/commanded_joint_states", 60, names, s.follow(hand, 0.016, 0)))
+    s.joints("/allegroHand/grav_comp_torques", 30, names, s.moved(16), "effort")
+    arm, driver = s.follow(s.moved(6)), "/j2n6s300_driver"
+    s.expect(s.joints(f"{driver}/out/joint_state", 30, numbered("j2n6s300_joint_", 6), arm))
+    s.pose(f"{driver}/out/tool_pose", 30, tool := reached(arm)[:3])
+    s.bare(f"{driver}/hand_gravity_vector", 30, [9.8 * np.sin(joint) for joint in arm[3:]])
+    axes = [f"twist_{kind}_{axis}" for kind in ("linear", "angular") for axis in "xyz"]
+    sent = f"{driver}/in/cartesian_velocity", 50, speeds_of(s.follow(tool, 0.1, 0)), "kinova_msgs/msg/PoseVelocity"
+    s.bare(*sent, lambda v: dict(zip(axes, v, strict=False)))
+    s.cartesian = [(s.name(sent[0]), axis) for axis in axes]
+
+
+def flexiv(s):
+    """Flexiv's Rizon: a report has the joints twice more, by the links' and by the motors' encoders."""
+    names, arm = numbered("joint", 7), s.moved(7)
+    measured, motors = s.follow(arm, noise=0), s.follow(arm, 0.06, 0)
+    state = s.joints("/joint_states", 50, names, measured)
+    s.expect(state, s.streamed("/rizon_arm_controller/joint_trajectory", 30, names, arm))
+    signals, fields = [*measured, *motors, *speeds_of(measured), *speeds_of(motors)], ("q", "theta", "dq", "dtheta")
+    report = "/Rizon4_123456/flexiv_robot_states", 50, signals, "flexiv_msgs/msg/RobotStates"
+    s.bare(*report, lambda v: {field: v[7 * n : 7 * n + 7] for n, field in enumerate(fields)})
+    s.pose("/Rizon4_123456/tcp_pose", 30, reached(measured)[:3])
+
+
+def keyboard_kinova(s):
+    """A Kinova under a keyboard: bare joints, a bare Cartesian velocity with its mask, and an unmeasured gripper."""
+    arm = s.follow(s.moved(7), noise=0)
+    s.expect(s.bare("/kinova/current_joint_state", 40, arm))
+    s.pose("/kinova/pose_tool_in_base", 40, reached(arm)[:3])
+    s.bare("/kinova_demo/cart_vel_cmd", 40, speeds_of(reached(arm)))
+    s.bare("/kinova_demo/cart_vel_sel", 40, [1 + 0 * GRID] * 6)
+    for t, closed in ((0.1, 0.0), (2, 1.0), (4, 0.0)):
+        s.once("/siemens_demo/gripper_cmd", "std_msgs/msg/Float32", t, {"data": closed})
+    s.cartesian = [
+        (s.name("/kinova_demo/cart_vel_cmd"), "data"),
+        (s.name("/siemens_demo/gripper_cmd"), "gripper_command"),
+    ]
+
+
+def ridgeback_ur(s):
+    """UTIAS's mobile UR10: joints' speeds as single points, a topic that adds the base's place, and motion capture."""
+    names, arm, (forward, turn) = numbered("ur10_arm_joint", 6), s.moved(6), s.moved(2)
+    measured, place = s.follow(arm), [np.cumsum(speed) / 500 for speed in (forward, forward * turn, turn)]
+    state = s.joints("/mm_joint_states", 50, ["x", "y", "theta", *names], place + measured)
+    s.copy(s.joints("/ur10_joint_states", 50, names, measured), state[3:])
+    kind = "trajectory_msgs/msg/JointTrajectory"
+    sent = s.bare("/ur_driver/joint_speed", 50, speeds_of(arm), kind, lambda v: {"points": [{"velocities": v}]})
+    s.expect(state[:3])
+    s.expect(state[3:], sent)
+    s.pose("/vicon/ThingBase2/ThingBase2", 30, [*place[:2], 0 * GRID])
+    s.cartesian = s.twist("/ridgeback_velocity_controller/cmd_vel", 30, forward, turn)
+
+
+def hsr(s):
+    """Toyota's HSR: a controller each for arm, head and hand, joints that mimic them, and a base behind a mux."""
+    groups = {
+        "arm_trajectory": [
+            "arm_lift_joint",
+            "arm_flex_joint",
+            "arm_roll_joint",
+            "wrist_flex_joint",
+            "wrist_roll_joint",
+        ],
+        "head_trajectory": ["head_pan_joint", "head_tilt_joint"],
+        "gripper": ["hand_motor_joint"],
+    }
+    sent = dict(zip(chain(*groups.values()), [*s.moved(7), 1.2 * s.squeezed()], strict=True))
+    commands = [
+        key
+        for group, names in groups.items()
+        for key in s.streamed(f"/hsrb/{group}_controller/command", 30, names, [sent[name] for name in names])
+    ]
+    measured = s.follow(sent.values(), 0.15)
+    others = {
+        "torso_lift_joint": measured[0] / 2,
+        "base_roll_joint": s.moved(1)[0],
+        "hand_l_spring_proximal_joint": 0 * GRID,
+    }
+    s.expect(s.joints("/hsrb/joint_states", 30, [*sent, *others], [*measured, *others.values()]), commands)
+    s.base("/hsrb/command_velocity", "/hsrb/odom")
+
+
+def doosan(s):
+    """Doosan: joints streamed in degrees under no name of a command, and reported in radians and in degrees."""
+    measured = s.follow(arm := s.moved(6))
+    sent = "/dsr01/servoj_stream", 40, np.degrees(arm), "dsr_msgs2/msg/ServojStream"
+    command = s.bare(*sent, lambda v: {"pos": v, "vel": [100.0] * 6, "acc": [200.0] * 6, "time": 0.025})
+    s.expect(state := s.joints("/dsr01/joint_states", 50, numbered("joint_", 6), measured), command)
+    s.copy(s.bare("/dsr01/msg/joint_state", 10, np.degrees(measured)), state)
+    s.bare("/dsr01/msg/current_posx", 10, [1000 * axis for axis in reached(measured)])
+
+
+def youbot(s):
+    """KUKA's youBot: lists of values that each name their joint by `joint_uri`, and a base behind a safety node."""
+    names, fingers = numbered("arm_joint_", 5), ["gripper_finger_joint_l", "gripper_finger_joint_r"]
+    arm, grip, commands = s.moved(5), [0.0115 * s.squeezed()] * 2, []
+    for part, own, signals in (("arm", names, arm), ("gripper", fingers, grip)):
+        commands += s.bare(
+            f"/arm_1/{part}_controller/position_command",
+            30,
+            signals,
+            "brics_actuator/msg/JointPositions",
+            lambda v, own=own: {"positions": [{"joint_uri": n, "value": q} for n, q in zip(own, v, strict=True)]},
+        )
+    s.expect(s.joints("/joint_states", 40, names + fingers, s.follow(arm) + s.follow(grip, 0.3, 0)), commands)
+    s.base()
+
+
 STACKS = (aloha, gello, cobot_magic, ai_worker, arx, openarm, ur_servo, kinova, stretch, piper, unitree)
 MORE_STACKS = (crisp, galaxea, realman, baxter, dvrk, lekiwi)
+MORE_STACKS += (holo_dex, flexiv, keyboard_kinova, ridgeback_ur, hsr, doosan, youbot)

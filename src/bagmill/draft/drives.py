@@ -255,7 +255,11 @@ class Action:
         has_role = stream in (*roles.commands, *roles.left_out, *(part.stream for part in self._parts)) or roles.is_led(
             stream
         )
-        is_measured = MEASURED.search(stream.text) or TOOL.search(stream.text) or stream.info.kind == "Odometry"
+        is_measured = (
+            MEASURED.search(stream.text)
+            or (stream.form == "pose" and TOOL.search(stream.text))
+            or stream.info.kind == "Odometry"
+        )
         if has_role or is_measured or stream.info.is_array or not stream.moves.any():
             return False
         if stream.limb == "base" and "Twist" in stream.info.kind:

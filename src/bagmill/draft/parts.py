@@ -51,7 +51,10 @@ def _limbs(stream: Stream, columns: list[int], grippers: list[set[str]]) -> dict
     fingers = set(filter(GRIPPER.search, names)).union(*(few for few in grippers if 2 * len(few) <= len(names)))
     thumbs = [name for name in names if "thumb" in name.lower()]
     fingers |= set(filter(_DIGIT.search, names if thumbs else ()))
-    limbs = {name: "wheels" if _WHEEL.search(name) else "gripper" if name in fingers else "arm" for name in names}
+    limbs = {
+        name: "wheels" if _WHEEL.search(name) else "gripper" if name in fingers or stream.limb == "gripper" else "arm"
+        for name in names
+    }
     # Fingers and a base's suspension have sides too, but only two arms give one to most joints.
     sides = [side_of(name) for name in names if limbs[name] == "arm" or name in thumbs]
     two_armed = {"left", "right"} <= set(sides) and 2 * sides.count("") <= len(sides)

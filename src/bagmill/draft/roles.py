@@ -41,7 +41,7 @@ def roles_of(streams: list[Stream], guess: Guess) -> Roles:
         s
         for s in streams
         if s.sounds_like_joints
-        or (s.form == "joints" and (s in followers or (is_nameless and s.size > 3 and s.info.is_array)))
+        or (s.form == "joints" and (s in followers or (is_nameless and s.size > 3 and s.path == "data")))
     ]
 
     def preference(s: Stream) -> tuple[object, ...]:
@@ -199,7 +199,7 @@ def _is_of_the_robot(stream: Stream, roles: Roles, guess: Guess) -> bool:
         return True
     roots = {re.sub(r"\d", "", state.text.partition("/")[0]) for state in roles.states}
     is_near = re.sub(r"\d", "", stream.text.partition("/")[0]) in {*roots, "joint_states"} or "joint_states" in roots
-    is_alone = stream.moves.any() and not is_near and any(map(roles.is_led, roles.states))
+    is_alone = stream.moves.any() and not is_near and any(roles.is_led(s) for s in roles.states if s.limb == "arm")
     if MEASURED.search(stream.text) and not is_alone:
         return True
     if guess.doubt(f"whether {stream.topic} is of the robot or of its operator, as no command leads it"):

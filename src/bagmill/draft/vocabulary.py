@@ -13,7 +13,7 @@ LIMBS = {
     "lift": "lift",
     "base": "(base|mobile|chassis|wheel|cmd_vel)(?!.*(eef?|tcp|arm|joint|pos))",
 }
-SENT = re.compile(r"command|(?<![a-z])cmd|target|goal|desired|setpoint|reference|equilibrium|ctrl$|[/_]d$")
+SENT = re.compile(r"command|(?<![a-z])cmd|target|goal|desired|setpoint|reference|equilibrium|/in/|ctrl$|[/_]d$")
 LEADER = re.compile(r"^(a|act)$|(?<![a-z])actions?(?![a-z])|leader|master|teleop|gello|policy")
 MEASURED = re.compile("state|status|feedback|measured|actual|current|present|follower|puppet|slave|obs|odom")
 DERIVED = re.compile("filter|smooth|throttle|delay|relay|rviz")

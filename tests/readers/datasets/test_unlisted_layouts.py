@@ -104,6 +104,30 @@ CASES = {
         {"qpos": arm(), "cmd_joint_pos": arm(3), "cmd_joint_vel": change(arm(3)), "cmd_base_vel": arm(0, 2, 5)},
         ("qpos", "cmd_joint_pos cmd_base_vel", ""),
     ),
+    "deoxys": (
+        {
+            "proprio_joints": arm(),
+            "proprio_ee": np.tile(pose(), 3)[:, :16],
+            "proprio_gripper_state": grip(),
+            "action": DELTAS,
+        },
+        ("proprio_joints proprio_gripper_state", "action", "proprio_ee"),
+    ),
+    "gello": (
+        {
+            "joint_positions": both(),
+            "joint_velocities": both(),
+            "ee_pos_quat": pose(),
+            "gripper_position": grip(),
+            "control": both(3),
+        },
+        ("joint_positions", "control", "ee_pos_quat joint_velocities"),
+    ),
+    "arx lift": (
+        {"observations/qpos": both(), "observations/eef": pose(), "observations/robot_base": arm(0, 6, 4)}
+        | {"action": both(3), "action_eef": pose(3), "action_base": arm(3, 6, 4)},
+        ("observations/qpos", "action action_base", "observations/eef observations/robot_base"),
+    ),
     "two grippers that close together": (
         {
             f"{side}_{name}": values
