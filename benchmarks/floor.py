@@ -10,7 +10,6 @@ from pathlib import Path
 
 import av
 import loky
-from av.video.reformatter import VideoReformatter
 from mcap.reader import make_reader
 
 from bagmill.media.encoders import Encoder
@@ -28,14 +27,13 @@ def jpeg_clips(path):
 
 
 def encode(number):
-    decoder, reformatter, encoder = av.CodecContext.create("mjpeg", "r"), VideoReformatter(), Encoder()
+    decoder, encoder = av.CodecContext.create("mjpeg", "r"), Encoder()
     decoder.thread_count = 1
     with av.open(f"{sys.argv[2]}/{number}.mp4", "w") as file:
         stream = file.add_stream(encoder.library, rate=30, options=encoder.options)
-        stream.width, stream.height = 640, 480
+        stream.width, stream.height, stream.pix_fmt = 640, 480, "yuvj420p"
         for step, jpeg in enumerate(CLIPS[number]):
             [frame] = decoder.decode(av.Packet(jpeg))
-            frame = reformatter.reformat(frame, format="yuv420p", src_color_range=2, dst_color_range=1, threads=1)
             frame.pts, frame.pict_type = step, av.video.frame.PictureType.NONE
             file.mux(stream.encode(frame))
         file.mux(stream.encode(None))

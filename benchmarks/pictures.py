@@ -52,13 +52,13 @@ def run_seconds(lab):
 
 
 def start_seconds(root, formats):
-    lab = Lab(root, picture_workloads.NO_CAMERA, formats)
+    lab = Lab(root, picture_workloads.NO_CAMERA, formats, workers=None)
     lab.record("a.mcap", seconds=1.2)
     return run_seconds(lab)
 
 
 def lab_of(row, root, source):
-    lab = Lab(root, picture_workloads.profile(row.source), row.formats, settle_s=0)
+    lab = Lab(root, picture_workloads.profile(row.source), row.formats, workers=None, settle_s=0)
     # The joints are made up, and move also where the footage rests.
     lab.robot["source"], lab.dataset["allow"] = str(source), ["frozen_camera"]
     [camera] = (lab.profile.get("cameras") or lab.profile["depth"]).values()

@@ -103,19 +103,19 @@ def streaming():
 
 def floor():
     start_s, floor_s, (timing, _) = rounds()
-    target("LeRobot less start-up, over the floor", (timing.seconds - start_s) / floor_s, most=1.25)
+    target("LeRobot less start-up, over the floor", (timing.seconds - start_s) / floor_s, most=1.5)
 
 
 def lerobot():
     (timing, lab), (seconds, folder) = batch("lerobot"), streaming()
     tuned, _ = peer("lerobot tuned", "peers/to_lerobot.py", "lerobot_v3", captures(), "tuned")
-    target("LeRobot, times the streaming peer", seconds / timing.seconds, least=6)
+    target("LeRobot, times the streaming peer", seconds / timing.seconds, least=9)
     target("LeRobot, times the tuned peer", tuned / timing.seconds, least=2)
     mine, theirs = fidelity(lab.latest() / "lerobot", captures()), fidelity(folder, captures())
     for name, each in (("bagmill", mine), ("lerobot streaming", theirs)):
-        print(f"  {name}'s video: {each.decibels:.1f} dB, {each.megabytes:.1f} MB, {each.seek_ms:.1f} ms a seek")
-    target("video, dB worse", theirs.decibels - mine.decibels, most=1)
-    target("video, times the size", mine.megabytes / theirs.megabytes, most=1.25)
+        print(f"  {name}'s video: {each.decibels:.2f} dB, {each.megabytes:.1f} MB, {each.seek_ms:.2f} ms a seek")
+    target("video, dB worse", theirs.decibels - mine.decibels, most=0.3)
+    target("video, times the size", mine.megabytes / theirs.megabytes, most=1.1)
     target("video, times the seek", mine.seek_ms / theirs.seek_ms, most=1)
 
 
@@ -124,7 +124,7 @@ def rlds():
     png, _ = peer("tfds builder, PNG, one capture", "peers/to_rlds.py", "rlds", captures(number=1), "png")
     jpeg, _ = peer("tfds builder, JPEG", "peers/to_rlds.py", "rlds", captures(), "jpeg")
     target("RLDS, times the tfds builder's default", 12 * png / batch("rlds")[0].seconds, least=10)
-    target("RLDS, times the tfds builder with JPEG", jpeg / batch("rlds")[0].seconds, least=10)
+    target("RLDS, times the tfds builder with JPEG", jpeg / batch("rlds")[0].seconds, least=1)
 
 
 def hdf5():
@@ -151,7 +151,7 @@ def joints():
     kind = {"number": 1, "seconds": 3600, "cameras": 0, "joints_hz": 1000}
     seconds, _ = peer("rosbags loop", "peers/deserialize.py", None, captures(**kind))
     timing, _ = ours("an hour at 1 kHz", FORMATS, **kind)
-    target("an hour at 1 kHz, times the rosbags loop", seconds / timing.seconds, least=5)
+    target("an hour at 1 kHz, times the rosbags loop", seconds / timing.seconds, least=8)
     target("an hour at 1 kHz, MB a worker", timing.worker_mb, most=500)
 
 

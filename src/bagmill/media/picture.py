@@ -1,6 +1,5 @@
 """One camera frame, which is decoded only when its pixels are asked for."""
 
-import io
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -9,7 +8,6 @@ from typing import Literal
 
 import av
 import numpy as np
-from PIL import Image
 
 from bagmill.errors import CaptureError
 from bagmill.media.colour import rgb_of_channels, rgb_of_frame
@@ -107,13 +105,13 @@ class Picture:
 
     def jpeg(self, size: Size) -> bytes | memoryview:
         """The camera's own JPEG where it fits, so that no picture is compressed twice."""
-        return self.plain_jpeg(size) or _saved(self.rgb(size), "JPEG", quality=JPEG_QUALITY, subsampling=0)
+        return self.plain_jpeg(size) or _as_jpeg(self.rgb(size))
 
     def plain_png(self, size: Size) -> memoryview | None:
         return self.own_png if self.is_unchanged(size) and self.depth_scale in (None, 1) else None
 
     def depth_png(self, size: Size) -> bytes | memoryview:
-        return self.plain_png(size) or _saved(self.depth_mm(size), "PNG", compress_level=1)
+        return self.plain_png(size) or _as_png(self.depth_mm(size))
 
     def check(self) -> None:
         """Raise BadPictureError unless every decoder that a format uses accepts the picture."""
@@ -169,7 +167,14 @@ def checked_size(width: int, height: int) -> Size:
     return width, height
 
 
-def _saved(pixels: Array, kind: str, **options: int) -> bytes:
-    file = io.BytesIO()
-    Image.fromarray(pixels).save(file, kind, **options)
-    return file.getvalue()
+def _as_jpeg(pixels: Array) -> bytes:
+    import imagecodecs  # a robot's computer, which writes no pictures, need not have it
+
+    return bytes(imagecodecs.jpeg8_encode(np.ascontiguousarray(pixels), JPEG_QUALITY, subsampling="444"))
+
+
+def _as_png(pixels: Array) -> bytes:
+    """One filter for all rows takes half the time of trying each, for a twentieth more bytes."""
+    import imagecodecs
+
+    return bytes(imagecodecs.png_encode(np.ascontiguousarray(pixels), level=1, filter=imagecodecs.PNG.FILTER.SUB))
