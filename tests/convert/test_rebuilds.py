@@ -74,7 +74,8 @@ def test_a_label_copies_the_files_that_hold_it(lab):
     assert (status.relabelled, status.datasets) == (1, {"all": "since v1: episodes: 1 changed"})
     done = redone(lab)
     assert (done.opened, done.report.aligned, done.report.frames_encoded) == (set(), 0, 0)
-    assert done.results == METADATA | ROW_CACHE | {"hdf5": 1, "lerobot-episodes": 1, "rlds": 1, "rlds-shard": 1}
+    lerobot = {"lerobot-episodes": 1, "lerobot-summary": 1}
+    assert done.results == METADATA | ROW_CACHE | lerobot | {"hdf5": 1, "rlds": 1, "rlds-shard": 1}
     before, after = (read_back.every_format(lab.store / f"datasets/all/v{n}") for n in (1, 2))
     for name in before:
         assert after[name][2][1]["operator"] == "op-2"
@@ -108,6 +109,7 @@ def test_one_calibration_redoes_only_its_captures_and_no_video(lab):
         "hdf5": 2,
         "lerobot-data": 2,
         "lerobot-episodes": 2,
+        "lerobot-summary": 1,
         "rlds": 2,
         "rlds-shard": 1,
     }

@@ -134,6 +134,8 @@ def test_lerobot_statistics_are_those_of_all_the_data(tmp_path, monkeypatch):
     assert np.allclose(np.ravel(stats["observation.images.top"]["mean"]), pixels.mean((0, 1, 2)), atol=0.02)
     assert np.allclose(np.ravel(stats["observation.images.top"]["std"]), pixels.std((0, 1, 2)), atol=0.02)
     assert len(list(folder.glob("data/*/*"))) == 2
+    described = json.loads((folder / "meta/bagmill.json").read_text())["episodes"]
+    assert [episode["episode_id"] for episode in described] == lab.manifest()["episode_id"].to_list()
     assert pq.read_table(folder / "meta/tasks.parquet")["task"].to_pylist() == ["task 0", "task 1"]
     assert [facts["tasks"] for _, facts in episodes] == [["task 0"], ["task 1"], ["task 0"]]
 

@@ -192,9 +192,9 @@ class Selection:
         lists = {member.row["plugins"] for member in self.members} - {None}
         return sorted({lineage for text in lists for lineage in text.split(", ")})
 
-    @property
-    def _one_of_each_shaping(self) -> Iterable[Member]:
-        return {member.shaping: member for member in self.members}.values()
+    @cached_property
+    def _one_of_each_shaping(self) -> list[Member]:
+        return list({member.shaping: member for member in self.members}.values())
 
     @property
     def action_conventions(self) -> dict[str, Any]:
@@ -208,10 +208,17 @@ class Selection:
                 f"it has no action, but {who} needs one. Give the profile an `action`, or the dataset `actions`."
             )
 
-    def describe(self, folder: Path, name: str, converters: str) -> None:
-        """Write the file that lets a copy of the set be traced, whichever format it is in."""
+    @property
+    def presences(self) -> list[Presence | None]:
+        return list({json.dumps(member.present): member.present for member in self._one_of_each_shaping}.values())
+
+    def describe(self, folder: Path, name: str, converters: str, written: Iterable[tuple[Path, int]] = ()) -> None:
+        """Write the file that lets a copy of the set be traced, whichever format it is in.
+
+        `written` are files with the `episode_lines` of the first episodes, each with their number.
+        """
         names = {group: self.schema.names(group) for group in ("state", "action")}
-        masks = list({json.dumps(member.present): member.present for member in self._one_of_each_shaping}.values())
+        masks, first = self.presences, 0
         about = {
             "dataset": self.name,
             "dataset_key": self.key,
@@ -231,9 +238,17 @@ class Selection:
             "checks": self.checks(),
             **({"plugins": self.plugins} if self.plugins else {}),
         }
-        with (folder / DESCRIPTION_FILE).open("w") as file:
-            file.write(json.dumps(about).removesuffix("}") + ', "episodes": [')
-            for number, member in enumerate(self.members):
-                mask = {"present": masks.index(member.present)} if member.present else {}
-                file.write(("," if number else "") + "\n" + json.dumps(member.facts | mask))
-            file.write("]}\n")
+        with (folder / DESCRIPTION_FILE).open("wb") as file:
+            file.write(json.dumps(about).removesuffix("}").encode() + b', "episodes": [')
+            for path, count in written:
+                file.write(path.read_bytes())
+                first += count
+            file.writelines(line.encode() for line in episode_lines(self.members[first:], first, masks))
+            file.write(b"]}\n")
+
+
+def episode_lines(members: Iterable[Member], first: int, masks: list[Presence | None]) -> Iterator[str]:
+    """The items of a description's `episodes`, from the one with the number `first`."""
+    for number, member in enumerate(members, first):
+        mask = {"present": masks.index(member.present)} if member.present else {}
+        yield ("," if number else "") + "\n" + json.dumps(member.facts | mask)

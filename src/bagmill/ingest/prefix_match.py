@@ -15,15 +15,28 @@ class PrefixMatcher:
     def __init__(self, captures: Iterable[Capture], locate: Callable[[Capture], CaptureLocation]) -> None:
         self._locate = locate
         self._by_mark: dict[object, list[Capture]] = defaultdict(list)
+        self._closed: list[Capture] = []  # their signs are looked at only when an unclosed capture comes
         for capture in captures:
             self.add(capture)
 
     def add(self, capture: Capture) -> None:
-        for mark in _marks(capture):
+        for mark in _parts(capture):
             self._by_mark[mark].append(capture)
+        if capture.closed:
+            self._closed.append(capture)
+        else:
+            self._add_signs(capture)
+
+    def _add_signs(self, capture: Capture) -> None:
+        for sign in _signs(capture):
+            self._by_mark[capture.robot, sign, capture.closed].append(capture)
 
     def relatives(self, new: Capture, paths: ReaderInput) -> tuple[list[Capture], Capture | None]:
         """The archived captures that are a prefix or some splits of the new one, and one that holds the new one."""
+        if not new.closed:
+            for old in self._closed:
+                self._add_signs(old)
+            self._closed.clear()
         candidates = {old.id: old for mark in _wanted_marks(new) for old in self._by_mark.get(mark, ())}.values()
         shorter = [old for old in candidates if _is_prefix(old, new, paths)]
         others = (old for old in candidates if old not in shorter)
@@ -36,15 +49,8 @@ class PrefixMatcher:
         return [old for old in sharing if not (_parts(old) <= _parts(new) or _parts(new) <= _parts(old))]
 
 
-def _marks(capture: Capture) -> list[object]:
-    """What related captures have in common: a file, or else a robot and a first log time or a name."""
-    return [
-        *_parts(capture),
-        *((capture.robot, mark, capture.closed) for mark in _signs(capture)),
-    ]
-
-
 def _wanted_marks(capture: Capture) -> list[object]:
+    """What related captures have in common: a file, or else a robot and a first log time or a name."""
     # Two recordings that were both closed are two recordings, however alike they begin.
     states = (False,) if capture.closed else (False, True)
     return [

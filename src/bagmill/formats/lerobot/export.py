@@ -15,6 +15,7 @@ from bagmill.formats.lerobot import metadata, names, openpi, videos
 from bagmill.formats.lerobot.annotations import episode_tasks, task_jobs
 from bagmill.formats.lerobot.options import LerobotOptions
 from bagmill.formats.lerobot.shards import DATA_FILE, EPISODES_FILE, Places, Shard, write_data, write_episodes
+from bagmill.formats.lerobot.summaries import summary_jobs
 from bagmill.formats.selection import Member, Selection
 from bagmill.formats.steps import bytes_a_step, float_dtype
 from bagmill.model.episode import CameraSpec, EpisodeSchema
@@ -118,9 +119,18 @@ def _export_folder(
             for shard, result in zip(shards, data, strict=True)
         ]
     )
+    summaries = context.make(list(summary_jobs(selection, shards, data, tables)))
     trained_with = Path(training[names.META + names.STATISTICS].path) if training else None
     write = partial(
-        metadata.write_metadata, selection, films, tasks, code_version(*_CONVERTERS), data, tables, trained_with
+        metadata.write_metadata,
+        selection,
+        films,
+        tasks,
+        code_version(*_CONVERTERS),
+        data,
+        tables,
+        summaries,
+        trained_with,
     )
     meta = context.make_here(Job("lerobot-meta", selection.result_key, write, "its metadata"))
 

@@ -15,6 +15,7 @@ from bagmill.formats.lerobot.annotations import annotation_features, declared_to
 from bagmill.formats.lerobot.depth import depth_feature
 from bagmill.formats.lerobot.options import LerobotOptions
 from bagmill.formats.lerobot.shards import DATA_FILE, LEVELS_FILE
+from bagmill.formats.lerobot.summaries import LINES_FILE, parts_in
 from bagmill.formats.lerobot.videos import Film
 from bagmill.formats.selection import Selection
 from bagmill.formats.steps import exported_dtype, signal_features, vector_dtype, vector_groups
@@ -36,6 +37,7 @@ def write_metadata(
     version: str,
     data: list[Result],
     tables: list[Result],
+    summaries: list[Result],
     trained_with: Path | None,
     draft: Draft,
 ) -> None:
@@ -61,7 +63,7 @@ def write_metadata(
         | annotation_features(selection.schema, is_v21=is_v21),
     }
     info |= {} if is_v21 else declared_tools(selection)
-    stats = _statistics(selection.schema, info["features"], data, tables, steps)
+    stats = _statistics(selection.schema, info["features"], data, tables, summaries, steps)
     if is_v21:
         training = json.loads(trained_with.read_text()) if trained_with else {}
         whole = {key: _unless_unrecorded(own, training.get(key, own)) for key, own in stats.items()}
@@ -73,7 +75,8 @@ def write_metadata(
         pq.write_table(_task_table(tasks), draft.folder / names.TASKS)
     (draft.folder / names.INFO).write_text(json.dumps(info, indent=2))
     (draft.folder / names.STATISTICS).write_text(json.dumps(stats, indent=2))
-    selection.describe(draft.folder, "lerobot", version)
+    written = ((summary.path(LINES_FILE), summary.data["episodes"]) for summary in summaries)
+    selection.describe(draft.folder, "lerobot", version, written)
     (draft.folder / names.CARD).write_text(card.card(selection, info, episode_tasks), encoding="utf-8")
 
 
@@ -149,15 +152,23 @@ def _camera(camera: CameraSpec, schema: EpisodeSchema, film: Film) -> dict[str, 
 
 
 def _statistics(
-    schema: EpisodeSchema, features: dict[str, Any], data: list[Result], tables: list[Result], steps: int
+    schema: EpisodeSchema,
+    features: dict[str, Any],
+    data: list[Result],
+    tables: list[Result],
+    summaries: list[Result],
+    steps: int,
 ) -> dict[str, Any]:
     # GR00T writes the file again unless every float has statistics.
     keys = [*statistics.measured_keys(schema), *groot.float_keys(features)]
-    summaries = {key: statistics.FeatureStatistics(steps) for key in keys}
-    for result in data:
-        for key, values in statistics.read_numbers(result.path(DATA_FILE), schema, [*summaries]).items():
-            summaries[key].add(values)
-    of_numbers = {key: summary.statistics() for key, summary in summaries.items()}
+    columns = {key: statistics.FeatureStatistics(steps) for key in keys}
+    for parts in map(parts_in, summaries):
+        for key, column in columns.items():
+            column.add_part(parts[key])
+    for result in data[len(summaries) :]:
+        for key, values in statistics.read_numbers(result.path(DATA_FILE), schema, [*columns]).items():
+            columns[key].add(values)
+    of_numbers = {key: column.statistics() for key, column in columns.items()}
     weights: dict[str, Any] = {}
     for result in tables:
         with np.load(result.path(LEVELS_FILE)) as levels:

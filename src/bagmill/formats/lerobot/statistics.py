@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -40,30 +40,50 @@ def read_numbers(path: Path, schema: EpisodeSchema, keys: Sequence[str] = ()) ->
     return numbers
 
 
-class FeatureStatistics:
-    """The statistics of `steps` rows that come a part at a time. Values that are not finite are left out."""
+def stride_for(steps: int) -> int:
+    return -(-steps // EXACT_QUANTILE_STEPS)
 
-    def __init__(self, steps: int) -> None:
-        self._stride, self._count = -(-steps // EXACT_QUANTILE_STEPS), 0
-        self._sample: list[Array] = []
-        self._parts: list[tuple[Array, ...]] = []
 
-    def add(self, part: Array) -> Self:
-        sample = part[-self._count % self._stride :: self._stride]
+class Part(NamedTuple):
+    """What the statistics need of some consecutive rows. Values that are not finite are left out."""
+
+    steps: int
+    moments: Array  # of each column: the count, least, greatest, mean, and sum of squared deviations
+    sample: Array
+
+    @classmethod
+    def of(cls, rows: Array, first_step: int, stride: int) -> Self:
+        sample = rows[-first_step % stride :: stride]
         with np.errstate(over="ignore"):
             smaller = sample.astype(np.float32)
-        self._sample.append(smaller if (smaller == sample).all(where=~np.isnan(sample)) else sample.copy())
-        known = np.isfinite(part)
+        sample = smaller if (smaller == sample).all(where=~np.isnan(sample)) else sample.copy()
+        known = np.isfinite(rows)
         size = known.sum(axis=0)
-        mean = part.sum(axis=0, where=known) / np.maximum(size, 1)
-        squares = np.square(part - mean).sum(axis=0, where=known)
-        low, high = part.min(axis=0, where=known, initial=np.inf), part.max(axis=0, where=known, initial=-np.inf)
-        self._parts.append((size, low, high, mean, squares))
-        self._count += len(part)
+        mean = rows.sum(axis=0, where=known) / np.maximum(size, 1)
+        squares = np.square(rows - mean).sum(axis=0, where=known)
+        low, high = rows.min(axis=0, where=known, initial=np.inf), rows.max(axis=0, where=known, initial=-np.inf)
+        return cls(len(rows), np.array([size, low, high, mean, squares]), sample)
+
+
+class FeatureStatistics:
+    """The statistics of `steps` rows that come a part at a time."""
+
+    def __init__(self, steps: int) -> None:
+        self._stride, self._count = stride_for(steps), 0
+        self._sample: list[Array] = []
+        self._moments: list[Array] = []
+
+    def add(self, rows: Array) -> Self:
+        return self.add_part(Part.of(rows, self._count, self._stride))
+
+    def add_part(self, part: Part) -> Self:
+        self._sample.append(part.sample)
+        self._moments.append(part.moments)
+        self._count += part.steps
         return self
 
     def statistics(self) -> Statistics:
-        sizes, lows, highs, means, squares = map(np.array, zip(*self._parts, strict=True))
+        sizes, lows, highs, means, squares = np.stack(self._moments, axis=1)
         size = np.maximum(sizes.sum(axis=0), 1)
         mean = (means * sizes).sum(axis=0) / size
         variance = (squares + sizes * (means - mean) ** 2).sum(axis=0) / size
