@@ -10,7 +10,6 @@ from bagmill.assets.pictures import pictures
 from bagmill.convert.captures import Converted
 from bagmill.convert.states import CaptureState, StoredResults
 from bagmill.run import Run
-from bagmill.store.keys import key_of
 
 DATA_VERSION = "dagster/data_version"
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -76,7 +75,7 @@ def partitions_of(names: Names) -> dg.DynamicPartitionsDefinition:
 
 
 def _data_version(state: CaptureState) -> str:
-    return key_of(state.key, state.recipe and state.recipe.lineage())
+    return state.recipe.with_lineage(state.key) if state.recipe and state.key else ""
 
 
 def record(

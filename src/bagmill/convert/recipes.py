@@ -1,8 +1,9 @@
 """A recipe is the profile and calibration that convert a capture. The keys of its results follow from it."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from bagmill.converters import RELEASE, code_version
@@ -15,7 +16,7 @@ from bagmill.project.calibration import Calibration, Corrections
 from bagmill.project.load import Project
 from bagmill.project.named_files import NamedFiles
 from bagmill.project.profile import Profile
-from bagmill.store.keys import key_of
+from bagmill.store.keys import key_of, keys_with
 from bagmill.store.records import Capture
 
 
@@ -62,6 +63,11 @@ class Recipe:
 
     def uncut_key(self, capture: Capture) -> str:
         return conversion_key(capture.sha256, self.uncut_digest or self.digest)
+
+    @cached_property
+    def with_lineage(self) -> Callable[[str], str]:
+        """Gives a key of a conversion's key and the `lineage`."""
+        return keys_with(self.lineage())
 
     def lineage(self) -> dict[str, str | None]:
         return {

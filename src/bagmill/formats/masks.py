@@ -69,5 +69,5 @@ def draw(text: str) -> float:
 
 
 def _given(row: Mapping[str, Any]) -> list[str] | None:
-    masks = json.loads(row["labels"]).get("masks")
+    masks = json.loads(labels).get("masks") if '"masks"' in (labels := row["labels"]) else None
     return [str(mask) for mask in masks] if isinstance(masks, list) else [masks] if isinstance(masks, str) else None

@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from bagmill.catalog.build import Catalog
@@ -15,7 +16,7 @@ from bagmill.convert.stored_episodes import StoredPiece
 from bagmill.formats.masks import masks_of, split_of
 from bagmill.formats.selection import Clip, Member
 from bagmill.publish.withholding import exported_rows, exported_schema
-from bagmill.store.keys import key_of
+from bagmill.store.keys import keys_with
 
 
 class Members:
@@ -33,7 +34,8 @@ class Members:
         self.schemas = [exported[id(schema)] for schema in catalog.schemas]
         self.table = catalog.rows if labels is None else exported_rows(catalog.rows, labels)
         self.rows = RowViews(self.table[declared_among(catalog.rows.columns)], as_json=["sources"])
-        self._labels, self._scratch = labels, catalog.results.index.store.scratch
+        self._labels, self._digests = () if labels is None else (labels,), lru_cache(maxsize=256)(keys_with)
+        self._scratch = catalog.results.index.store.scratch
         self._private = RowViews(catalog.rows["capture_id", "_piece", "_digest", "_demonstration", "_clips", "labels"])
         self._made: dict[tuple[float, str | None], dict[int, Member]] = defaultdict(dict)
 
@@ -43,7 +45,7 @@ class Members:
             row, private = self.rows[number], self._private[number]
             split = side or split_of(private, private["_demonstration"], valid)
             masks = masks_of(row, private["_demonstration"], split, valid, is_set=bool(side))
-            digest = key_of(private["_digest"], split, masks, *([] if self._labels is None else [self._labels]))
+            digest = self._digests(split, masks, *self._labels)(private["_digest"])
             data = _Clips(self, number), _Content(self, number), self._scratch, self.schemas[number].annotations
             made[number] = Member(row, split, masks, digest, *data)
         return made[number]

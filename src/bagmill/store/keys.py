@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections.abc import Callable
 from json.encoder import encode_basestring_ascii
 
 KEY_LENGTH = 32
@@ -17,6 +18,12 @@ def key_of(*inputs: object) -> str:
     except TypeError:  # not all are text, for which that is the same and three times as quick
         text = _encode(inputs)
     return hashlib.sha256(text.encode()).hexdigest()[:KEY_LENGTH]
+
+
+def keys_with(*others: object) -> Callable[[str], str]:
+    """`key_of` a text and then these inputs, for many texts that share them."""
+    rest = _encode(["", *others]).removeprefix('[""')
+    return lambda text: hashlib.sha256(f"[{encode_basestring_ascii(text)}{rest}".encode()).hexdigest()[:KEY_LENGTH]
 
 
 def is_key(text: str) -> bool:
