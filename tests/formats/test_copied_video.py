@@ -1,6 +1,7 @@
 """Video that is right already keeps its packets, and the rest is encoded to match it."""
 
 import json
+import struct
 import subprocess
 
 import av
@@ -25,6 +26,12 @@ CODINGS = {
     "av1": ("libsvtav1", {"g": "2", "crf": "10", "preset": "8"}),
     "h264 with B-frames": ("libx264", {"x264-params": "keyint=8:min-keyint=8:scenecut=0:bframes=2:b-adapt=0:qp=10"}),
     "h265": ("libx265", {"x265-params": "keyint=8:open-gop=0:scenecut=0:log-level=none:pools=none:qp=10"}),
+}
+
+
+OPEN = {
+    "open h264": ("libx264", {"x264-params": "keyint=6:min-keyint=6:scenecut=0:bframes=2:b-adapt=0:open-gop=1:qp=10"}),
+    "open h265": ("libx265", {"x265-params": "keyint=3:log-level=none:pools=none:qp=10"}),
 }
 
 
@@ -62,7 +69,7 @@ def kinds(folder):
 def set_lab(root, lengths, coding, colorspace=2, **options):
     """A v3.0 set with all its episodes in one video."""
     [path] = videos(stored.write_lerobot(root / "arm/set", lengths))
-    library, settings = CODINGS[coding]
+    library, settings = (CODINGS | OPEN)[coding]
     with av.open(path, "w") as file:
         stream = file.add_stream(library, rate=10, width=stored.WIDTH, height=stored.HEIGHT, options=settings)
         stream.codec_context.colorspace = colorspace
@@ -113,6 +120,25 @@ def test_a_set_is_encoded_if_a_reader_would_err_a_pixel_changes_or_its_user_says
     assert lab.stages().frames_encoded == 8
     assert kinds(lab.latest() / "lerobot") == {("h264", "yuvj420p")}
     assert stored.shown(frames(*videos(lab.latest()))) == list(range(8))
+
+
+@pytest.mark.parametrize("coding", OPEN)
+def test_open_groups_of_pictures_are_encoded_since_readers_cannot_seek_in_them(tmp_path, coding):
+    lab, _ = set_lab(tmp_path, [20], coding)
+    assert lab.stages().frames_encoded == 20
+    assert stored.shown(frames(*videos(lab.latest()))) == list(range(20))
+
+
+@pytest.mark.parametrize(("rotate", "turns"), [(None, 1), (0, 0), (180, 2)])
+def test_a_video_is_turned_as_its_file_says_unless_the_profile_says_otherwise(tmp_path, rotate, turns):
+    lab, source = set_lab(tmp_path, [8], "av1")
+    content = source.read_bytes()
+    upright, at = struct.pack(">5i", 1 << 16, 0, 0, 0, 1 << 16), content.index(b"tkhd")
+    clockwise = struct.pack(">5i", 0, 1 << 16, 0, -1 << 16, 0)  # as a phone held upright writes it
+    source.write_bytes(content[:at] + content[at:].replace(upright, clockwise, 1))
+    lab.profile["cameras"]["top"]["rotate"] = rotate
+    assert lab.stages().frames_encoded == 8
+    assert stored.shown(np.rot90(frames(*videos(lab.latest())), turns, axes=(1, 2))) == list(range(8))
 
 
 def test_a_few_copies_do_not_choose_the_codec_of_many_others(tmp_path):

@@ -45,11 +45,17 @@ def _write(
             beat()
 
 
-def kind_to_keep(stream: av.VideoStream, frame: av.VideoFrame, steps: Sequence[int]) -> VideoKind | None:
+def kind_to_keep(
+    stream: av.VideoStream, frame: av.VideoFrame, steps: Sequence[int], keys: Iterable[int]
+) -> VideoKind | None:
     """None unless every reader shows such frames as they are, and other clips can be encoded to match them.
 
     lerobot's default decoder takes all video for BT.601, and another one turns the picture as its file says.
+    `keys` are the key frames' places among `steps`. Readers cannot seek to a frame that is decoded after one of them
+    but shown before it, as in an open group of pictures.
     """
+    if any(steps[key] != key for key in keys):
+        return None
     context, lead = stream.codec_context, max(number - step for number, step in enumerate(steps))
     kind = VideoKind(context.codec.canonical_name, frame.format.name, bool(context.has_b_frames or lead))
     encoder, size = Encoder().making(kind), (frame.width, frame.height)

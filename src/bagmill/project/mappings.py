@@ -244,10 +244,13 @@ class CameraMapping(SignalMapping, frozen=True):
 
     flip: Literal["vertical", "horizontal"] | None = None  # undoes a recorder's mirroring, before all else
     crop: tuple[Corner, Corner, Side, Side] | None = None
-    rotate: Annotated[
-        Literal[0, 90, 180, 270],
-        BeforeValidator(_quarter_turns, json_schema_input_type=Annotated[int, Field(multiple_of=90)]),
-    ] = 0
+    rotate: (
+        Annotated[
+            Literal[0, 90, 180, 270],
+            BeforeValidator(_quarter_turns, json_schema_input_type=Annotated[int, Field(multiple_of=90)]),
+        ]
+        | None
+    ) = None  # by default as a video file says
     size: tuple[Side, Side] | None = None
     fit: Literal["pad", "crop", "stretch"] = "pad"
     camera_info: Text | None = None

@@ -18,7 +18,7 @@ class CameraCheck:
         group, _, self._name = signal.partition(".")
         self._is_depth, self.decode = group == "depth", decode
         self._depth = _DepthCheck(mapping.scale) if self._is_depth else None
-        self.geometry = Geometry(mapping.crop, mapping.rotate, mapping.size, mapping.fit)
+        self.geometry = Geometry(mapping.crop, mapping.rotate or 0, mapping.size, mapping.fit)
         self.recorded_size: Size | None = None
 
     def check_picture(self, picture: Picture, encoding: str) -> None:

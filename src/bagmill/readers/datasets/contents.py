@@ -60,6 +60,7 @@ class PictureColumn:
     assumed_channels: str | None = None  # rgb or bgr, where the file may have either
     decode_frame: Callable[[int], Any] | None = None  # of a video file
     packets: Callable[[range], Any] | None = None  # of a video file: these frames' own `Packets`, if they can be kept
+    turn: Callable[[], int] | None = None  # of a video file: the degrees clockwise by which players turn it
     runs_on: bool = False  # a video that begins with the rows, and was stopped some time after them
     extra: int = 0  # the frames beyond its rows, of a video that is refused for those alone
     decode_pixels: Callable[[int], Array] | None = None  # RGB, where `read` gives a compressed chunk

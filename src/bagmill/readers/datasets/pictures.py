@@ -59,6 +59,8 @@ class CameraRows:
     def add(self, topic: ArrayTopic, times: SampleTimes) -> None:
         if not isinstance(column := topic.column, PictureColumn):
             raise CaptureError(f"it holds {topic.type}, not pictures. Choose an Image, CompressedImage or video topic.")
+        if column.turn and self._mapping.rotate is None and not self._tracks:
+            self.camera.geometry = replace(self.camera.geometry, rotate=column.turn())
         rows, places = [], []
         for row in range(len(topic.log_ns)):
             beat()

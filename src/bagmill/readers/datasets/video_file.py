@@ -3,7 +3,7 @@
 import struct
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from itertools import dropwhile, islice
 from typing import Any, NamedTuple
@@ -34,9 +34,8 @@ def video_frames(
     with translated(f"its video {path.name}", [path]):
         video = _Video(path, stack, range_s)
     shown_s = np.array(video.seconds()) - (range_s[0] if range_s else 0)
-    frames = PictureColumn(
-        len(video.packets), video.form, video.checksum, shown_s=shown_s, decode_frame=video.frame, packets=video.stretch
-    )
+    frames = PictureColumn(len(video.packets), video.form, video.checksum, shown_s=shown_s, decode_frame=video.frame)
+    frames = replace(frames, packets=video.stretch, turn=video.turn)
     if is_depth and not video.pixel_format.startswith("gray16"):
         raise NoDepthError(f"is a depth video in {video.pixel_format}, but 16-bit grey is expected. Save it so.")
     return replace(frames, distances=lambda frame: frame.to_ndarray()) if is_depth else frames
@@ -92,6 +91,11 @@ class _Video:
             raise CaptureError(f"frame {index} of its video {self._name} cannot be decoded. Copy it again.")
         return frame
 
+    def turn(self) -> int:
+        with suppress(CaptureError, IndexError):  # a broken frame is reported where it is used
+            return -round(int(self.frame(0).rotation) / 90) * 90 % 360
+        return 0
+
     def stretch(self, frames: range) -> Packets | None:
         """None unless these frames decode without any other: they begin with a key frame, and none lies among them."""
         shown = self.packets[frames.start : frames.stop]
@@ -100,7 +104,8 @@ class _Video:
             return None
         if "mp4" not in self._container.format.name:  # the others round their times, or have none
             return None
-        if not (kind := kind_to_keep(self._stream, self.frame(frames.start), steps)):
+        keys = [number for number, step in enumerate(steps) if shown[step].is_key]
+        if not (kind := kind_to_keep(self._stream, self.frame(frames.start), steps, keys)):
             return None
         packets = islice(self._from(shown[0]), len(shown))
         if kind.codec == "av1":

@@ -30,7 +30,6 @@ def read_packets(files: ReaderInput, stream: Stream, frames: Times) -> Iterator[
         return
     starts, _, ranks, sets = stream.places[rows, PLACE_COLUMNS:].T
     steps, is_key = np.argsort(frames).tolist(), starts == rows
-    # A frame that is shown before an open key frame belongs to the key frame before that one.
     in_order = np.array_equal(rows[np.lexsort((ranks, np.cumsum(is_key)))], frames)
     if not (is_key[0] and starts.min() == rows[0] and in_order) or np.ptp(sets):
         yield None
@@ -51,7 +50,8 @@ def read_packets(files: ReaderInput, stream: Stream, frames: Times) -> Iterator[
         header, shown = CODECS[codec].scanner().scan(first), decoder.decode(0, b"", first) or decoder.finish()
         with av.open(io.BytesIO(first), "r", format=_BARE_FORMATS[codec]) as bare:
             template = bare.streams.video[0]
-            kind = header and not header.is_open and shown and kind_to_keep(template, shown[0], steps)
+            keys = np.flatnonzero(is_key).tolist()
+            kind = header and not header.is_open and shown and kind_to_keep(template, shown[0], steps, keys)
             yield Packets(kind, template, steps, packets()) if kind else None
 
 
