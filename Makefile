@@ -13,7 +13,7 @@ export BAGMILL_READERS ?= $(HOME)/.cache/bagmill
 BENCHMARKS := $(addprefix bench-,pictures signals scale length cluster checks plain latency viewer exactness)
 # The tests that lean most on av and numpy.
 LIBRARY_TESTS := alignment bulk_reading converter_versions depth encoding_choices formats picture_encodings \
-	round_trips commands training video_streams
+	round_trips commands shrinking copied_video training video_streams
 
 .PHONY: install demo test lint test-slow test-browser test-servers test-readers test-python soak bench constraints
 .PHONY: $(BENCHMARKS) bench-policy bench-loading
@@ -76,7 +76,8 @@ test-readers: $(INSTALLED)
 	for name in torchrl_lerobot robomimic maniskill; do \
 		bash tests/official_readers/install $$name "$$BAGMILL_READERS/lerobot_v3" || exit 1; done
 	$(BIN)/pytest -q -n 2 --dist loadfile -m readers
-	"$$BAGMILL_READERS/together/bin/pytest" -q tests/media/test_picture_encodings.py \
+	"$$BAGMILL_READERS/together/bin/pytest" -q tests/media/test_picture_encodings.py tests/media/test_shrinking.py \
+		tests/formats/test_copied_video.py \
 		tests/formats/test_encoding_choices.py tests/media/test_video_streams.py -k 'not test_video_streams or h264 or h265'
 
 soak: $(INSTALLED)

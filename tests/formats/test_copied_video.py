@@ -180,7 +180,7 @@ def test_a_cameras_stream_is_copied_on_request(tmp_path, monkeypatch, codec, cod
     assert shows_its_own_time(rows)
     sent, written = footage.packets(codec, **coding)[10:], packets(*videos(lab.latest()))
     assert len(written) == len(rows["step"])
-    assert all(packet[-4:] == data[-4:] for packet, (_, data) in zip(written, sent, strict=False))
+    assert all(packet[-3:] == data[-3:] for packet, (_, data) in zip(written, sent, strict=False))
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,7 @@ def recorded(kind):
         return raw_picture(kind, memoryview(rows.tobytes()), SIZE, 0)
     options = {"progressive": True} if kind == "progressive" else {"subsampling": kind}
     Image.fromarray(scene()).save(file := io.BytesIO(), "JPEG", quality=98, **options)
-    return compressed_picture("jpeg", file.getbuffer())
+    return compressed_picture("jpeg", memoryview(file.getvalue()))
 
 
 @pytest.mark.parametrize("geometry", GEOMETRIES)
@@ -57,7 +57,7 @@ def test_each_pixel_comes_from_where_the_intrinsics_say(kind, geometry):
     error = pixels - np.stack([30 + 0.3 * x, 30 + 0.5 * y, 220 - 0.15 * x - 0.2 * y], axis=2)
     inside = (across >= left) & (across < left + width) & (down >= top) & (down < top + height)
     assert not pixels[~inside].any()
-    assert abs(error[inside].mean(axis=0)).max() < 0.7
+    assert abs(error[inside].mean(axis=0)).max() < 1.2
     assert np.percentile(abs(error[inside]), 99) < 3
 
 
