@@ -5,18 +5,20 @@ Give some of `catalog`, `status`, `playback` and `hour` to measure only those.
 
 import hashlib
 import heapq
+import json
 import shutil
 import statistics
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from fractions import Fraction
 from itertools import islice
 from pathlib import Path
 
 import av
 import polars as pl
+import psutil
 from playwright.sync_api import sync_playwright
 
 import footage
@@ -32,13 +34,23 @@ from waiting import wait_until
 ROWS, SECONDS = 100_000, 6
 
 
+def cpu_seconds():
+    """Of this process, the server and the browser."""
+    total = 0
+    for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
+        with suppress(psutil.NoSuchProcess):
+            total += sum(process.cpu_times()[:4])
+    return total
+
+
 def show(what, act, times=5):
-    taken = []
+    taken, before_s = [], cpu_seconds()
     for number in range(times):
         began = time.monotonic()
         act(number)
         taken.append(time.monotonic() - began)
-    print(f"{what:<56}{1000 * statistics.median(taken):7.0f} ms", flush=True)
+    cpu_s = (cpu_seconds() - before_s) / times
+    print(f"{what:<56}{1000 * statistics.median(taken):7.0f} ms ({1000 * cpu_s:.0f} of CPU)", flush=True)
 
 
 @contextmanager
@@ -78,6 +90,11 @@ def catalog(root):
         show("an episode among them, loaded in Chromium", lambda _: load(page, f"episodes/{real}", ".uplot"))
 
 
+def read_records(folder):
+    contents = map(Path.read_bytes, folder.iterdir())
+    return [(hashlib.sha256(content).digest(), json.loads(content)) for content in contents]
+
+
 def status(root):
     """Copies of a capture's record under other hashes, which are all still to be converted."""
     lab = make_lab(root)
@@ -90,7 +107,8 @@ def status(root):
         show("a page of episodes, while the status is worked out", lambda k: server.json("episodes"))
         show("the page Datasets, meanwhile", lambda k: server.json("datasets"))
         wait_until(lambda: server.json("status")["is_known"])
-        show("the status of 100,000 stale captures", lambda k: server.json("status", fresh="true"), 1)
+        show("the status of 100,000 stale captures", lambda k: server.json("status", fresh="true"), 3)
+        show("its floor: each record read, hashed and parsed", lambda _: read_records(folder), 3)
         show("a page of those captures", lambda k: server.json("captures", page=100 * k + 1))
 
 

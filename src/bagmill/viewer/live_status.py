@@ -1,5 +1,6 @@
 """The latest status. It is worked out in a process of its own, since a fleet's takes many seconds of Python."""
 
+import gc
 import multiprocessing
 import signal
 import threading
@@ -89,6 +90,9 @@ def _start(root: Path) -> tuple[BaseProcess, Connection]:
 def _watch(root: Path, pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     watcher = StatusWatcher(root)
+    # Scanning a fleet's objects again and again would take a third of a look's time, so garbage is collected after it.
+    gc.disable()
     with suppress(EOFError, BrokenPipeError, ConnectionResetError):
         while True:
-            pipe.send(watcher.look(fresh=pipe.recv()))
+            pipe.send(look := watcher.look(fresh=pipe.recv()))
+            gc.collect(2 if look.findings or look.error else 0)
