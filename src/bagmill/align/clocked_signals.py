@@ -1,5 +1,6 @@
 """All of a capture's signals on the robot's clock, ready to give their values at any times."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
@@ -44,6 +45,8 @@ _UNKNOWN_CONTROLLER = (
 _BRIEF_TURN_NS = SECOND // 4
 # A flag or a verdict is an operator's, from any computer, and what matters is when it reached the robot.
 _BY_ARRIVAL = SignalMapping(topic=("",), clock="log")
+
+_STEPS_FOR_THREADS = 20_000  # with so many, numpy does most of the work, and lets other threads run
 
 
 class ClockedSignals:
@@ -193,8 +196,10 @@ class ClockedSignals:
     def at(self, grid: Times) -> Samples:
         """The grid is on the robot's clock without its jumps. The samples' times are as the robot stamped them."""
         values, stamps = {}, {}
-        for signal in self.measured:
-            values[signal.name], stamps[signal.name], _ = signal.at(grid)
+        with ThreadPoolExecutor(2) as pool:
+            each = pool.map if len(grid) >= _STEPS_FOR_THREADS else map
+            for signal, sampled in zip(self.measured, each(lambda signal: signal.at(grid), self.measured), strict=True):
+                values[signal.name], stamps[signal.name], _ = sampled
         for part in self.actions:
             values[part.signal.name], stamps[part.signal.name] = part.at(grid, values)
         annotations = {name: held.at(grid) for name, held in self.annotations.items()}

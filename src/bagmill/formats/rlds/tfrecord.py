@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
@@ -140,7 +141,8 @@ def encoding_of(dtype: str) -> str:
 
 
 def _bytes_entry(key: str, items: Iterable[bytes]) -> bytes:
-    body = b"".join(field_head(1, len(item)) + item for item in items)
+    # Most steps repeat the text of the step before.
+    body = b"".join((field_head(1, len(item)) + item) * len(list(run)) for item, run in groupby(items))
     return entry_head(key, len(body)) + body
 
 
@@ -166,7 +168,8 @@ def _varint(data: bytes | memoryview, position: int) -> tuple[int, int]:
 
 
 def _packed_varints(values: NDArray[np.int64]) -> bytes:
-    groups = values.view(np.uint64)[:, None] >> np.arange(0, 70, 7, dtype=np.uint64)
+    bits = max(1, int(values.view(np.uint64).max(initial=0)).bit_length())
+    groups = values.view(np.uint64)[:, None] >> np.arange(0, bits, 7, dtype=np.uint64)
     used = groups > 0
     used[:, 0] = True
     digits = (groups & np.uint64(0x7F)).astype(np.uint8)
