@@ -46,6 +46,14 @@ TYPES = {
     "dsr_msgs2/msg/ServojStream": "float64[6] pos\nfloat64[6] vel\nfloat64[6] acc\nfloat64 time",
     "brics_actuator/msg/JointValue": "string joint_uri\nstring unit\nfloat64 value",
     "brics_actuator/msg/JointPositions": "JointValue[] positions",
+    "astribot_msgs/msg/RobotJointController": f"{HEADER}\nint8 mode\nstring[] name\nfloat64[] command",
+    "aero_hand_open_msgs/msg/JointControl": f"{HEADER}\nfloat32[16] target_positions",
+    "aero_hand_open_msgs/msg/ActuatorStates": f"{HEADER}\nfloat32[7] actuations\nfloat32[7] actuator_temperatures",
+    "bodyctrl_msgs/msg/Motor": "uint16 name\nfloat32 pos\nfloat32 spd",
+    "bodyctrl_msgs/msg/MotorStatusMsg": f"{HEADER}\nMotor[] status",
+    "bodyctrl_msgs/msg/CmdSetMotorPosition": f"{HEADER}\nMotor[] cmds",
+    "robotiq_2f_gripper_control/msg/Robotiq2FGripperRobotInput": "uint8 gACT\nuint8 gOBJ\nuint8 gPR\nuint8 gPO",
+    "robotiq_2f_gripper_control/msg/Robotiq2FGripperRobotOutput": "uint8 rACT\nuint8 rPR\nuint8 rSP\nuint8 rFR",
 }
 for _name, _text in TYPES.items():
     rig.typestore(2).register(get_types_from_msg(_text, _name))
@@ -635,6 +643,94 @@ def youbot(s):
     s.base()
 
 
+def astribot(s):
+    """Astribot S1: a state, a command and its echo for each limb, of which the head and the chassis rest."""
+    limbs = {"arm_left": s.moved(7), "arm_right": s.moved(7), "torso": s.moved(4, resting=[3])}
+    limbs |= {"gripper_left": [100 * s.squeezed()], "head": s.moved(2, (0, 1)), "chassis": s.moved(3, (0, 1, 2))}
+    for limb, signals in limbs.items():
+        topic, names = f"/astribot_{limb}/joint_space", numbered(f"astribot_{limb}_joint_", len(signals))
+        named, kind = list(map(s.name, names)), "astribot_msgs/msg/RobotJointController"
+        s.bare(f"{topic}_command", 25, signals, kind, lambda v, named=named: {"mode": 1, "name": named, "command": v})
+        commands = [[(s.name(f"{topic}_command"), name) for name in named]]
+        if "arm" in limb:
+            commands.append(s.joints(f"{topic}_command_recv", 25, names, s.follow(signals, 0.01, 0)))
+            s.pose(f"/astribot_{limb}/endpoint_desired_states", 25, reached(signals)[:3])
+            s.pose(f"/astribot_{limb}/endpoint_current_states", 25, reached(s.follow(signals))[:3])
+        s.expect(s.joints(f"{topic}_states", 25, names, s.follow(signals)), *commands)
+
+
+def aero_hand(s):
+    """TetherIA: a GELLO leads the arm, and a hand of seven tendons is commanded by its sixteen joints."""
+    names, arm, joints = numbered("joint", 7), s.moved(7), s.moved(16)
+    s.expect(s.joints("/joint_states", 40, names, s.follow(arm)), s.joints("/right/gello_js", 40, names, arm))
+    tendons = [50 * sum(joints[first : first + 3]) for first in (0, 1, 2, 4, 7, 10, 13)]
+    report = "/right/actuator_states", 40, s.follow(tendons), "aero_hand_open_msgs/msg/ActuatorStates"
+    s.expect(s.bare(*report, lambda v: {"actuations": v, "actuator_temperatures": [40.0] * 7}))
+    s.bare(
+        "/right/joint_control", 40, joints, "aero_hand_open_msgs/msg/JointControl", lambda v: {"target_positions": v}
+    )
+    s.cartesian = [(s.name("/right/joint_control"), "target_positions")]
+
+
+def tienkung(s):
+    """TienKung: motors listed by number under `status`, a head that is never commanded, and Inspire hands."""
+    arms, kind = s.moved(14), "bodyctrl_msgs/msg/"
+
+    def motors(key):
+        return lambda values: {key: [{"name": 11 + n, "pos": q, "spd": 0.5} for n, q in enumerate(values)]}
+
+    state = s.bare("/arm/status", 40, s.follow(arms), f"{kind}MotorStatusMsg", motors("status"))
+    s.expect(state, s.bare("/arm/cmd_pos", 30, arms, f"{kind}CmdSetMotorPosition", motors("cmds")))
+    s.expect(s.bare("/head/status", 40, s.follow(s.moved(3, (0, 2))), f"{kind}MotorStatusMsg", motors("status")))
+    for side in ("left", "right"):
+        hand, names = [*[s.squeezed()] * 5, 1 + 0 * GRID], numbered("", 6)
+        state = s.joints(f"/inspire_hand/state/{side}_hand", 30, names, s.follow(hand, 0.2))
+        s.expect(state, s.joints(f"/inspire_hand/ctrl/{side}_hand", 30, names, hand))
+
+
+def vr_robotiq(s):
+    """A VR controller and MoveIt Servo's pose tracking, with a Robotiq 2F that reports and takes its registers."""
+    arm, trigger, kind = s.moved(7), s.squeezed(), "robotiq_2f_gripper_control/msg/Robotiq2FGripperRobot"
+    s.expect(s.joints("/joint_states", 40, numbered("fr3_joint", 7), s.follow(arm, 0.12)))
+    s.pose("/vr/right_controller/pose_hmd", 40, [2 * axis + 1 for axis in reached(arm)[:3]])
+    s.number("/vr/right_controller/trigger", 40, trigger)
+    s.pose("/moveit_servo/pose_target_cmds", 40, reached(s.follow(arm, 0.02, 0))[:3])
+    asked = 255 * s.follow([trigger], 0.02, 0)[0]
+    signals = [np.minimum(s.follow([asked], 0.3, 0)[0], 220), s.follow([asked], 0.04, 0)[0]]
+    report = "/Robotiq2FGripperRobotInput", 30, signals, f"{kind}Input"
+    state = s.bare(*report, lambda v: {"gACT": 1, "gOBJ": 2 * (v[0] > 219), "gPO": int(v[0]), "gPR": int(v[1])})
+    sent = "/Robotiq2FGripperRobotOutput", 30, [asked], f"{kind}Output"
+    s.expect(state[:1], s.bare(*sent, lambda v: {"rACT": 1, "rPR": int(v[0]), "rSP": 255, "rFR": 150}))
+    s.cartesian = [(s.name("/moveit_servo/pose_target_cmds"), "pose")]
+
+
+def two_pandas(s):
+    """franka_ros's bilateral teleoperation: each arm has its joints twice, and a `q_d` that rests under torque."""
+    arms = {"leader": (arm := s.moved(7)), "follower": s.follow(arm, 0.04)}
+    keys = {}
+    for who, joints in arms.items():
+        topic, start = f"/panda_{who}/panda_{who}_state_controller", [joint[500] for joint in joints]
+        keys[who] = s.joints(f"{topic}/joint_states", 60, numbered(f"panda_{who}_joint", 7), joints)
+        s.bare(
+            f"{topic}/franka_states", 30, joints, "franka_msgs/msg/FrankaState", lambda v, q=start: {"q": v, "q_d": q}
+        )
+    s.expect(keys["follower"], keys["leader"])
+
+
+def flexiv_deltas(s):
+    """Two Flexivs under Cartesian steps, as requested and as applied, with hands that nothing recorded commands."""
+    for side in ("left", "right"):
+        arm = s.moved(7)
+        steps = [speed / 30 for speed in speeds_of(reached(arm))]
+        s.bare(f"/isaac_flexiv/requested/{side}_delta", 30, steps)
+        s.bare(f"/isaac_flexiv/applied/{side}_delta", 30, s.follow(steps, 0.01, 0))
+        s.expect(s.joints(f"/flexiv/{side}/joint_states", 30, numbered("joint", 7), measured := s.follow(arm)))
+        s.pose(f"/flexiv/{side}/tcp_pose", 30, reached(measured)[:3])
+        s.expect(s.joints(f"/inspire/{side}/actuator_states", 30, numbered("actuator", 6), s.follow(s.moved(6))))
+        s.cartesian += [(s.name(f"/isaac_flexiv/requested/{side}_delta"), "data")]
+
+
 STACKS = (aloha, gello, cobot_magic, ai_worker, arx, openarm, ur_servo, kinova, stretch, piper, unitree)
 MORE_STACKS = (crisp, galaxea, realman, baxter, dvrk, lekiwi)
 MORE_STACKS += (holo_dex, flexiv, keyboard_kinova, ridgeback_ur, hsr, doosan, youbot)
+MORE_STACKS += (astribot, aero_hand, tienkung, vr_robotiq, two_pandas, flexiv_deltas)

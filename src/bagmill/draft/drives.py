@@ -20,12 +20,13 @@ Joint = tuple[Stream, int]
 
 
 class Drive(NamedTuple):
-    """The column of a command that moves a joint. With no `match`, the whole command moves it along with others."""
+    """The column of a command that moves a joint. It has no `match` if it goes with no single joint."""
 
     command: Stream
     column: int
     match: Match | None
     evidence: str
+    is_whole: bool = False  # the whole command moves the joint with others, as a pose does
 
     @property
     def has_stand_in(self) -> bool:
@@ -69,14 +70,14 @@ class Action:
 
     def _rank(self, command: Stream) -> tuple[object, ...]:
         """A sort key. Where a command passes through several topics, the first by this key is taken."""
-        links = [fit for (leader, _), fit in self._roles.links.items() if leader is command]
+        links = [f for (c, led), f in self._roles.links.items() if c is command and led not in self._roles.commands]
         units = [match.is_same_unit for fit in links for match in fit.matches.values()]
         # MoveIt sends its plans as goals, so those on a controller's topic are seldom all, while its report is.
         is_occasional = command.path.endswith("positions") and not command.info.is_regular
         is_report = re.search(r"state_(broadcaster|controller)|feedback|/(reference|desired)/", command.text)
         return (
             -sum(map(bool, command.captures)),
-            2 if is_occasional else bool(is_report),
+            2 if is_occasional else bool(is_report) or any(part.stream.info is command.info for part in self._parts),
             not (command.stated and command.info.is_array),
             (command.form != "joints") + (command.form == "rate"),
             not links and (command.form == "joints" or not command.stated),
@@ -188,7 +189,8 @@ class Action:
         state, matches, why = part.stream, dict[int, Match](), "by its name, and by the joints that are near its values"
         beside = [p for p in self._parts if p.stream is state and side_of(p.name) == side_of(part.name)]
         columns = sorted(c for own in (beside if command.size > len(part.columns) else [part]) for c in own.columns)
-        if command.form in ("joints", "rate") and command.info.kind != "Bool":
+        is_of_joints = command.form == "joints" or (command.form == "rate" and command.size == len(columns))
+        if is_of_joints and command.info.kind != "Bool" and not TOOL.search(command.text):
             fit = command.followed_by(((command.form == "rate" and state.speeds) or state).only(columns))
             is_near = _reach(command) <= 2 * _reach(state.only(columns)) + 2 * np.pi * (command.size > 1)
             if fit and len(fit.matches) == command.size and (is_near or fit.votes):
@@ -199,7 +201,9 @@ class Action:
                 matches = {column: Match(column, False) for column in range(command.size)}
                 why = "by its name and its size only, so check its order and its unit"
         drives = {(state, columns[match.column]): Drive(command, c, match, why) for c, match in matches.items()}
-        return drives or {(state, c): Drive(command, 0, None, "by its name or its type") for c in part.columns}
+        return drives or {
+            (state, c): Drive(command, 0, None, "by its name or its type", is_whole=True) for c in part.columns
+        }
 
     def _twin_arm(self, command: Stream) -> dict[Joint, Drive]:
         """The joints without a command that follow this one as closely as those that have another."""

@@ -12,9 +12,14 @@ from bagmill.model.episode import Array
 _LATER_S = np.array([5, 10, 15, 20, 30, 40, 50, 60, 80, 100, 125, 150, 200, 250, 300, 400, 500, 700]) / 1000
 _LAGS_S = np.concatenate([-_LATER_S[::-1], [0], _LATER_S])
 _HELD_S = 0.25  # over a longer silence a value is held, and not blended with the next
+_STREAM_S = 0.15  # what is sent more often is a stream, which has noise and an end; anything else is sent on change
 _LEAST_TRAVEL = 0.005
 _ROWS = 200  # of each capture, that are compared
-_FITS = 0.2  # the most of a joint's variance that its command may leave unexplained
+_NOW = len(_LATER_S)  # the place of no lag among _LAGS_S
+# A misfit is the share of a joint's variance that its command leaves unexplained.
+_FITS, _UNRELATED = 0.2, 0.6
+_OTHER_UNIT, _SAME_NAME = 0.03, 0.05  # what each adds to a misfit, or takes from it, when columns are matched
+_SAME_UNIT = 0.4  # an arm sags and a gripper stops at what it holds, so a scale this near to 1 is no other unit
 
 
 @dataclass(frozen=True)
@@ -26,7 +31,7 @@ class Timed:
 
     @cached_property
     def _is_stream(self) -> bool:
-        return len(self.times_s) > 20 and bool(np.median(np.diff(self.times_s)) < 0.15)
+        return len(self.times_s) > 20 and bool(np.median(np.diff(self.times_s)) < _STREAM_S)
 
     @cached_property
     def moves(self) -> Array:
@@ -97,6 +102,15 @@ class Following(NamedTuple):
         return self.misfit <= 2 * misfit + 0.002
 
 
+class _Fits(NamedTuple):
+    """For each lag, column of a command and column of a state, the best `state = command * scale + offset`."""
+
+    misfit: Array  # 1 where the state rests, and 2 where the command does
+    scale: Array
+    offset: Array
+    distance: Array  # of their means, by which resting columns are placed
+
+
 def following(captures: Sequence[tuple[Timed, Timed]], alike: Array | None = None) -> Following | None:
     """How a state follows a command, given both in each capture. None if they were never recorded together.
 
@@ -104,80 +118,76 @@ def following(captures: Sequence[tuple[Timed, Timed]], alike: Array | None = Non
     """
     from scipy.optimize import linear_sum_assignment
 
-    if not (fits := [fit for command, state in captures if (fit := _fit(command, state)) is not None]):
+    if not (each := [fits for command, state in captures if (fits := _fits(command, state))]):
         return None
-    # The median capture counts, of those in which the command moves: a policy may have driven the others.
-    stacked = np.stack(fits, axis=1)
-    middle = np.maximum((stacked[0] <= 1).sum(axis=0, keepdims=True) - 1, 0) // 2
-    chosen = np.take_along_axis(np.argsort(stacked[0], axis=0), middle, axis=0)
-    misfit, scale, offset, apart = np.take_along_axis(stacked, chosen[None], axis=1)[:, 0]
-    bonus = np.zeros(misfit.shape[1:]) if alike is None else 0.05 * alike
-    places, is_other = np.subtract.outer(*map(np.arange, misfit.shape[1:])), (scale != 1) | (offset != 0)
-    costs = np.minimum(misfit + 0.03 * is_other, 1) - bonus + 1e-6 * abs(places)
-    best = int(np.argmin([cost.min(axis=int(cost.shape[0] <= cost.shape[1])).sum() for cost in costs]))
-    # Among many joints, some fit loosely in another unit by chance.
-    is_fit = misfit[best] < np.where(is_other[best] & (min(places.shape) > 2), _FITS / 3, _FITS)
-    rows, columns = linear_sum_assignment(np.where(is_fit, costs[best], 1))
+    misfit, scale, offset, distance = _median(each)
+    bonus = _SAME_NAME * (np.zeros(misfit.shape[1:]) if alike is None else alike)
+    apart, is_other_unit = np.subtract.outer(*map(np.arange, bonus.shape)), (scale != 1) | (offset != 0)
+    costs = np.minimum(misfit + _OTHER_UNIT * is_other_unit, 1) - bonus + 1e-6 * abs(apart)
+    # The columns that fit at the likeliest lag have a vote. Among many, some fit loosely in another unit by chance.
+    lag = int(np.argmin(costs.min(axis=1 + (bonus.shape[0] <= bonus.shape[1])).sum(axis=1)))
+    is_fit = misfit[lag] < np.where(is_other_unit[lag] & (min(bonus.shape) > 2), _FITS / 3, _FITS)
+    rows, columns = linear_sum_assignment(np.where(is_fit, costs[lag], 1))
     rows, columns = (side[is_fit[rows, columns]] for side in (rows, columns))
+    # The votes settle the lag, unless the opposite lag or none fits as well, as for a ramp.
     curve = np.minimum(misfit[:, rows, columns], 1).sum(axis=1) / max(len(rows), 1)
-    best = int(np.argmin(curve))
-    if (
-        curve[-1 - best] <= 1.1 * curve[best] + 1e-4 or curve[len(_LATER_S)] <= curve[best] + 1e-7
-    ):  # as for a ramp, which fits any lag
-        best = len(_LATER_S)
-    rest = np.minimum(np.minimum(apart[best], misfit[best]), 0.6)
-    cost = rest - 10 * bonus + 1e-3 * abs(places - (np.median(rows - columns) if len(rows) else 0))
+    lag = int(np.argmin(curve))
+    lag = _NOW if curve[-1 - lag] <= 1.1 * curve[lag] + 1e-4 or curve[_NOW] <= curve[lag] + 1e-7 else lag
+    # The other columns are placed by their names, then by their values, and then beside their neighbours.
+    rest = np.minimum(np.minimum(distance[lag], misfit[lag]), _UNRELATED)
+    cost = rest - 10 * bonus + 1e-3 * abs(apart - (np.median(rows - columns) if len(rows) else 0))
     cost[rows, columns] = -100
-    is_whole = len(rows) > 0 and misfit.shape[1] == misfit.shape[2]
+    is_whole = len(rows) > 0 and bonus.shape[0] == bonus.shape[1]
     matches = {
-        int(row): Match(int(column), row in rows, *(float(part[best, row, column]) for part in (scale, offset)))
+        int(row): Match(int(column), row in rows, float(scale[lag, row, column]), float(offset[lag, row, column]))
         for row, column in zip(*linear_sum_assignment(cost), strict=True)
-        if row in rows or is_whole or rest[row, column] < 0.6 or bonus[row, column] == 0.05
+        if row in rows or is_whole or rest[row, column] < _UNRELATED or bonus[row, column] == _SAME_NAME
     }
     moving = min(int(np.any([pair[side].moves for pair in captures], axis=0).sum()) for side in (0, 1))
-    is_shown = len(rows) > moving / 2 and 0 < best < len(_LAGS_S) - 1
-    return Following(float(_LAGS_S[best]), float(curve[best]), matches, is_shown)
+    is_shown = len(rows) > moving / 2 and 0 < lag < len(_LAGS_S) - 1
+    return Following(float(_LAGS_S[lag]), float(curve[lag]), matches, is_shown)
 
 
-def _fit(command: Timed, state: Timed) -> Array | None:
-    """For each lag and pair of columns: the misfit (2 where the command rests), scale, offset and distance."""
+def _median(each: list[_Fits]) -> _Fits:
+    """The median capture counts, of those in which the command moves: a policy may have driven the others."""
+    stacked = np.stack(each, axis=1)
+    middle = np.maximum((stacked[0] <= 1).sum(axis=0, keepdims=True) - 1, 0) // 2
+    chosen = np.take_along_axis(np.argsort(stacked[0], axis=0), middle, axis=0)
+    return _Fits(*np.take_along_axis(stacked, chosen[None], axis=1)[:, 0])
+
+
+@np.errstate(all="ignore")
+def _fits(command: Timed, state: Timed) -> _Fits | None:
     rows = np.flatnonzero(np.isfinite(state.values).all(axis=1))
     rows = rows[:: len(rows) // _ROWS + 1]
     if not len(rows) or not len(command.times_s):
         return None
     sent, measured = command.at(state.times_s[rows] - _LAGS_S[:, None]), state.values[rows]
     known = np.asarray(np.isfinite(sent).all(axis=2))
-    if known[len(_LATER_S)].sum() < 5:
+    if known[_NOW].sum() < 5:
         return None
     weights, sent = known / np.maximum(known.sum(axis=1, keepdims=True), 1), np.nan_to_num(sent).transpose(0, 2, 1)
-    with np.errstate(all="ignore"):
-        sent_mean, mean = sent @ weights[..., None], (weights @ measured)[:, None]
-        sent = sent - sent_mean
-        sent_variance, variance = sent**2 @ weights[..., None], (weights @ measured**2)[:, None] - mean**2
-        shared = (sent * weights[:, None]) @ measured
-        is_told = command.moves[:, None] & state.moves & (np.minimum(sent_variance, variance) > 1e-12)
-        misfit = np.where(is_told, np.maximum(1 - shared**2 / (sent_variance * variance), 0), 1)
-        scale = np.where(misfit < 0.6, shared / sent_variance, 1)
-        spread = np.sqrt(abs(variance))
-        # An arm sags and a gripper stops at what it holds, so small differences are no other unit.
-        scale = np.where((scale > 0.6) & (scale < 1.4), 1, scale)
-        offset = np.where(misfit < 0.6, mean - scale * sent_mean, 0)
-        offset = np.where(
-            abs(offset) < np.maximum(0.1 * (scale == 1), spread * np.where(scale == 1, 1, 0.1)), 0, offset
-        )
-        stalls = _stalls(command, scale, offset)
-        scale, offset = np.where(stalls, 1, scale), np.where(stalls, 0, offset)
-        apart = abs(mean - sent_mean) / (0.2 + spread) + 0.2 * (command.moves[:, None] != state.moves)
-        misfit = np.where(command.moves[:, None], misfit, 2)
-    return np.asarray(np.nan_to_num(np.stack([misfit, scale, offset, apart]), nan=1))
-
-
-def _stalls(command: Timed, scale: Array, offset: Array) -> Array:
-    """Whether a joint reaches its command's far end and stops short of zero, as fingers do on a thick object."""
+    sent_mean, mean = sent @ weights[..., None], (weights @ measured)[:, None]
+    sent = sent - sent_mean
+    sent_variance, variance = sent**2 @ weights[..., None], (weights @ measured**2)[:, None] - mean**2
+    shared, spread = (sent * weights[:, None]) @ measured, np.sqrt(abs(variance))
+    is_told = command.moves[:, None] & state.moves & (np.minimum(sent_variance, variance) > 1e-12)
+    misfit = np.where(is_told, np.maximum(1 - shared**2 / (sent_variance * variance), 0), 1)
+    scale = np.where((misfit < _UNRELATED) & (abs(shared / sent_variance - 1) >= _SAME_UNIT), shared / sent_variance, 1)
+    offset = np.where(misfit < _UNRELATED, mean - scale * sent_mean, 0)
+    offset = np.where(abs(offset) < np.where(scale == 1, np.maximum(spread, 0.1), 0.1 * spread), 0, offset)
+    # Fingers on a thick object reach their command's far end, and stop short of zero.
     low, high = (bound.reduce(command.values)[:, None] for bound in (np.fmin, np.fmax))
     far = np.where(abs(high) > abs(low), high, low)
-    reaches = abs(scale * far + offset - far) < 0.02 * (high - low)
-    return np.asarray((low * high >= 0) & (scale > 0) & (scale < 1) & reaches)
+    stalls = (low * high >= 0) & (scale > 0) & (scale < 1) & (abs(scale * far + offset - far) < 0.02 * (high - low))
+    distance = abs(mean - sent_mean) / (0.2 + spread) + 0.2 * (command.moves[:, None] != state.moves)
+    fits = (
+        np.where(command.moves[:, None], misfit, 2),
+        np.where(stalls, 1, scale),
+        np.where(stalls, 0, offset),
+        distance,
+    )
+    return _Fits(*np.nan_to_num(np.stack(fits), nan=1))
 
 
 def slope_error(captures: Sequence[tuple[Timed, Timed]], lead_s: float) -> float:

@@ -114,7 +114,7 @@ def _add_part(guess: Guess, part: Part, drives: dict[int, Drive]) -> None:
 def _add_action(guess: Guess, name: str, run: list[Drive], joints: list[str]) -> None:
     command, comment, path = run[0].command, run[0].evidence, run[0].command.path
     matches = [drive.match for drive in run if drive.match]
-    is_whole = command.form in ("pose", "twist") or (len(run) == 1 and comment == "by its name or its type")
+    is_whole = command.form in ("pose", "twist") or run[0].is_whole
     if command.names:
         joints = command.names if is_whole else [command.names[drive.column] for drive in run]
     elif command.form == "twist" and command.limb == "base":

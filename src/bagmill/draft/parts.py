@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from bagmill.draft.roles import Roles
 from bagmill.draft.streams import Stream
-from bagmill.draft.vocabulary import GRIPPER, TOOL, short_name, side_of
+from bagmill.draft.vocabulary import GRIPPER, TOOL, are_opposite, short_name, side_of
 from bagmill.readers.names import natural_order
 
 _WHEEL = re.compile(r"wheel|caster|steer", re.IGNORECASE)
@@ -31,13 +31,14 @@ def parts_of(roles: Roles, streams: list[Stream]) -> list[Part]:
     parts = list[Part]()
     for stream in sorted(limbs, key=lambda s: (sides[s], s not in arms, s.size < 3, natural_order(s.topic))):
         prefix = short_name(stream.topic, [state.topic for state in limbs], "") if len(arms) > 1 else ""
+        prefix = prefix or side_of(stream.text) * any(are_opposite(stream.text, other.text) for other in limbs)
         for limb, columns in limbs[stream].items():
             name = f"{prefix}_{limb}" if prefix and limb not in prefix else prefix or limb
             name += f"_{len(parts)}" * any(part.name == name for part in parts)
             parts.append(Part(name, limb.rpartition("_")[2], stream, columns))
     odometry = [s for s in streams if s.info.kind == "Odometry" and s.form == "twist" and s.info.is_regular]
     parts += [Part("base", "base", stream, [0, 1, 5]) for stream in sorted(odometry, key=lambda s: len(s.topic))[:1]]
-    if odometry or any(part.limb == "arm" or part.stream.size > 2 for part in parts):
+    if odometry or any(part.limb == "arm" for part in parts):
         return parts
     return _likeliest([s for s in streams if s not in roles.commands and s not in limbs], parts) + parts
 
@@ -68,7 +69,7 @@ def _limbs(stream: Stream, columns: list[int], grippers: list[set[str]]) -> dict
 def _likeliest(streams: list[Stream], grippers: list[Part]) -> list[Part]:
     """With no arm's joints, what best says where the robot is: one topic of a bag, or a set's arrays of one kind."""
     steady = [s for s in streams if s.info.is_array or (s.info.is_regular and s.info.duration_s >= 1)]
-    steady = [s for s in steady if s.info.kind != "Bool" and s.size > 2 * bool(grippers)]
+    steady = [s for s in steady if s.info.kind != "Bool" and (s.form == "pose" or not grippers)]
     ranks = {
         s: (
             s.form == "rate",

@@ -35,14 +35,14 @@ def roles_of(streams: list[Stream], guess: Guess) -> Roles:
     """Commands are what leads, or is named so and follows nothing. States are the joints that remain, each once."""
     links = _links(streams)
     leaders, followers = ({pair[side] for pair in links} for side in (0, 1))
-    roles = Roles(links, [s for s in streams if s in leaders or (s.sounds_like_command and s not in followers)])
-    is_nameless = not any(stream.sounds_like_joints for stream in streams) and not links
-    joints = [
-        s
-        for s in streams
-        if s.sounds_like_joints
-        or (s.form == "joints" and (s in followers or (is_nameless and s.size > 3 and s.path == "data")))
-    ]
+    named = [s for s in streams if s.sounds_like_command and (s not in followers or s.form != "joints")]
+    roles = Roles(links, [s for s in streams if s in leaders or s in named or _is_passed_on(s, links, guess)])
+    # What has the type and the field of a follower is joints too. A bare array's type says nothing.
+    types = {(s.info.type, s.path) for s in followers if s.path not in ("data", "")}
+    alike = [s for s in streams if s in followers or ((s.info.type, s.path) in types and s.info.is_regular)]
+    joints = [s for s in streams if s.sounds_like_joints or (s.form == "joints" and s in alike)]
+    if not any(stream.limb == "arm" for stream in joints):  # then any bare array may be the arm
+        joints += [s for s in streams if (s.form, s.limb, s.path) == ("joints", "arm", "data") and s.size > 3]
 
     def preference(s: Stream) -> tuple[object, ...]:
         is_slow = (s.info.rate_hz or 0) < _QUICK_HZ and s.size > 2
@@ -135,6 +135,14 @@ def _is_measured(first: Stream, second: Stream, fit: Following, links: Links) ->
     is_loose = not fit.is_as_close_as(min(known.misfit for pair, known in links.items() if second in pair))
     is_misnamed = second.sounds_like_command and fit.misfit >= min(known.misfit for known in leading)
     return is_loose or ((is_servo or is_misnamed) and not first.sounds_like_command)
+
+
+def _is_passed_on(pose: Stream, links: Links, guess: Guess) -> bool:
+    """A pose that follows another sooner than an arm could may be an operator's, converted into a command."""
+    leaders = [first for (first, second), fit in links.items() if second is pose and fit.lag_s <= _RELAY_S]
+    if pose.form != "pose" or not leaders or MEASURED.search(pose.text) or leaders[0].sounds_like_command:
+        return False
+    return guess.doubt(f"whether {pose.topic} is measured, or passes {leaders[0].topic} on as a command")
 
 
 def _repeats(stream: Stream, state: Stream, links: Links) -> bool:

@@ -99,7 +99,7 @@ class Stream:
             self.path in ("data", "") and re.search("joint|qpos|(arm|hand|gripper).*(state|pos)", self.text)
         )
         is_whole = is_named and (self.names or (is_steady and self.size > 3))
-        is_small = is_steady and self.size < 3 and usual.SMALL_LIMB.fullmatch(self.text) and self.info.kind != "Bool"
+        is_small = is_steady and self.size <= 3 and usual.SMALL_LIMB.fullmatch(self.text) and self.info.kind != "Bool"
         return self.stated == "state" or (self.form == "joints" and bool(is_whole or is_small))
 
     def only(self, columns: list[int]) -> "Stream":
@@ -163,9 +163,9 @@ def streams_of(info: TopicInfo, samples: list[Overview]) -> Iterator[Stream]:
         rates = [stream_of(info, path, samples) for path in paths if "vel" in path.lower()]
         kept = rates if any(rate.moves.any() for rate in rates) else kept or rates
     kept = [s for s in kept if s.names or not any(timed.counts for timed in s.captures if timed)]
-    # Some types have a field for each joint or axis.
+    # Some types have a field for each joint or axis. A gripper has one joint, among its driver's registers.
     siblings = defaultdict(list)
-    for number in (s for s in kept if s.size == 1 and not s.names):
+    for number in (s for s in kept if s.size == 1 and not s.names and not GRIPPER.search(info.topic + info.kind)):
         siblings[number.path.rpartition(".")[0], bool(usual.SENT.search(words(number.path)))].append(number)
     for (holder, _), numbers in siblings.items():
         if len(numbers) > 2 and not any(s.size > 1 and s.path.rpartition(".")[0] == holder for s in kept):

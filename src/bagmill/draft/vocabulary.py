@@ -7,29 +7,31 @@ from bagmill.readers.datasets.array_names import usable
 GRIPPER = re.compile(r"grip|finger|jaw|knuckle|claw|thumb|robotiq|^drive_joint$", re.IGNORECASE)
 TOOL = re.compile(r"(?<![a-z])(eef?|tcp|tool0?|end(point)?)(?![a-z])|effector|cartesian|current_pose", re.IGNORECASE)
 LIMBS = {
-    "gripper": f"{GRIPPER.pattern}|hand(?!le)",
+    "gripper": f"{GRIPPER.pattern}|hand(?!le)|inspire|allegro",
     "head": "head|neck",
     "torso": "torso|waist",
     "lift": "lift",
     "base": "(base|mobile|chassis|wheel|cmd_vel)(?!.*(eef?|tcp|arm|joint|pos))",
 }
-SENT = re.compile(r"command|(?<![a-z])cmd|target|goal|desired|setpoint|reference|equilibrium|/in/|ctrl$|[/_]d$")
+SENT = re.compile(
+    r"command|(?<![a-z])cmd|target|goal|desired|setpoint|reference|requested|equilibrium|/in/|ctrl$|[/_]d$"
+)
 LEADER = re.compile(r"^(a|act)$|(?<![a-z])actions?(?![a-z])|leader|master|teleop|gello|policy")
 MEASURED = re.compile("state|status|feedback|measured|actual|current|present|follower|puppet|slave|obs|odom")
 DERIVED = re.compile("filter|smooth|throttle|delay|relay|rviz")
 COPY = re.compile(f"broadcaster|controller|feedback|measured|actual|{DERIVED.pattern}")
 _END = r"([/_]?(q?pos|positions?|angles?|states?|width|height|open\w*|joints?|left|right|[lr\d]|measured|rad|deg))*"
-JOINTS = re.compile(rf"(.*[/_])?(joints?|[qj]?pos|positions?|q|angles?|arms?|follower|puppet){_END}")
+JOINTS = re.compile(rf"(.*[/_])?(joints?|[qj]?pos|positions?|q|angles?|actuations?|arms?|follower|puppet){_END}")
 SMALL_LIMB = re.compile(
     rf".*(grip(per)?|finger|jaw|claw|hand|torso|lift(er)?|head)s?({_END}|.*(pos|position|g_?po|per))"
 )
 RELATIVE = re.compile(r"delta|(?<![a-z])rel(ative)?(?![a-z])")
 RATE = re.compile(
-    rf"(?<!le)vel|speed|twist|effort|torque|force|wrench|(?<![a-z])(q?acc|(d+q|tau|currents?$)(?![a-z]))|{RELATIVE.pattern}"
+    rf"(?<!le)vel|speed|twist|effort|torque|force|wrench|(?<![a-z])(q?acc|(d+q|tau|spd|currents?$)(?![a-z]))|{RELATIVE.pattern}"
 )
 NO_MOTION = re.compile(r"(action|trajectory)/(feedback|status)|result$|object|marker|aruco|detect|temper|battery")
 HOUSEKEEPING = re.compile(
-    r"temp|volt|batter|error|output|imu_|gain|stiff|damp|time|count|checksum|reserve|version|status|response"
+    r"temp|volt|batter|error|output|imu_|gain|stiff|damp|time|count|checksum|reserve|version|status$|response"
     r"|tolerance|epsilon|(?<![a-z])(k[pd]|vol|mode|seq|ticks?|crc|id)(?![a-z])"
 )
 _TOPIC_FILLER = re.compile(

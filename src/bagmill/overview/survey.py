@@ -31,6 +31,7 @@ from bagmill.readers.transforms import MAX_FRAMES, transforms_in
 
 _FIRST, _FIRST_AT_A_GLANCE = 200, 30  # messages of a topic, which are all decoded
 _EVERY = 49  # of the later ones, one in so many is decoded, and each that has a new length
+_LONG, _EVERY_LATER = 10_000, 10 * _EVERY  # after so many messages, fewer still
 _MOST_SHAPES = 1000
 _MAX_DEPTH = 6
 _GEOMETRY = ({"position", "orientation"}, {"translation", "rotation"}, {"linear", "angular"}, set("xyz"), set("xyzw"))
@@ -88,7 +89,8 @@ class _Watcher:
     def add(self, batch: Batch, rows: Times, table: Times, leading_ns: Times) -> None:
         """`table` and `leading_ns` are for these rows of the batch."""
         info, numbers, sizes = self._info, self._info.count + np.arange(len(rows)), table[:, 3].tolist()
-        is_due = (numbers < (_FIRST_AT_A_GLANCE if self._is_glance else _FIRST)) | (numbers % _EVERY == 0)
+        every = _EVERY_LATER if info.count > _LONG else _EVERY
+        is_due = (numbers < (_FIRST_AT_A_GLANCE if self._is_glance else _FIRST)) | (numbers % every == 0)
         if not info.picture and len(self._sizes) < _MOST_SHAPES:
             is_due[[sizes.index(size) for size in {*sizes} - self._sizes]] = True
             self._sizes.update(sizes)
