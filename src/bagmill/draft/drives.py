@@ -10,11 +10,12 @@ from bagmill.draft.guess import Guess
 from bagmill.draft.parts import Part
 from bagmill.draft.roles import Roles
 from bagmill.draft.streams import Stream
-from bagmill.draft.vocabulary import JOINTS, MEASURED, TOOL, are_opposite, side_of
+from bagmill.draft.vocabulary import JOINTS, MEASURED, SENT, TOOL, are_opposite, side_of
 from bagmill.model.episode import Array
 
 _SAG = 0.1  # the furthest that a joint moves under a command that rests
 _MIMICS = 0.98  # the least correlation of two joints that one motor moves
+_REPORT = re.compile(r"state_(broadcaster|controller)|feedback|/(reference|desired)/")  # a controller's setpoint
 
 Joint = tuple[Stream, int]
 
@@ -38,7 +39,7 @@ class Action:
     """Each command, the best first, takes the joints that follow it, or else that it names, or else its limb."""
 
     def __init__(self, parts: list[Part], roles: Roles, streams: list[Stream], guess: Guess) -> None:
-        self._parts, self._roles, self._guess = parts, roles, guess
+        self._parts, self._roles, self._links, self._guess = parts, roles, roles.links, guess
         self.drives: dict[Joint, Drive] = {}
         self.unmatched: list[Drive] = []  # columns of the action that go with no measured joint
         self._limbs: dict[tuple[str, str], Stream] = {}  # the best command for each side and limb
@@ -60,52 +61,45 @@ class Action:
     def undriven(self) -> list[Part]:
         """The arms and grippers whose motion nothing in the action explains."""
         loose = {drive.command.limb for drive in self.unmatched}
-        moving = [
-            p for p in self._parts if (_travels(p.stream) if p.limb == "arm" else p.stream.moves)[p.columns].any()
-        ]
-        return [part for part in moving if part.limb in {"arm", "gripper"} - loose and not self._driven(part)]
+        free = [part for part in self._parts if part.limb in {"arm", "gripper"} - loose and not self._driven(part)]
+        return [p for p in free if (_travels(p.stream) if p.limb == "arm" else p.stream.moves)[p.columns].any()]
 
     def _driven(self, part: Part) -> int:
         return sum((part.stream, column) in self.drives for column in part.columns)
 
     def _rank(self, command: Stream) -> tuple[object, ...]:
         """A sort key. Where a command passes through several topics, the first by this key is taken."""
-        links = [f for (c, led), f in self._roles.links.items() if c is command and led not in self._roles.commands]
+        links = [fit for led, fit in self._links.followers(command).items() if led in self._roles.states]
         units = [match.is_same_unit for fit in links for match in fit.matches.values()]
         # MoveIt sends its plans as goals, so those on a controller's topic are seldom all, while its report is.
         is_occasional = command.path.endswith("positions") and not command.info.is_regular
-        is_report = re.search(r"state_(broadcaster|controller)|feedback|/(reference|desired)/", command.text)
+        is_report = _REPORT.search(command.text) or any(state.info is command.info for state in self._roles.states)
         return (
             -sum(map(bool, command.captures)),
-            2 if is_occasional else bool(is_report) or any(part.stream.info is command.info for part in self._parts),
+            2 if is_occasional else bool(is_report),
             not (command.stated and command.info.is_array),
             (command.form != "joints") + (command.form == "rate"),
             not links and (command.form == "joints" or not command.stated),
             not command.moves.any(),
             2 * sum(units) < len(units),
-            not re.search("command|cmd", command.text + command.info.kind.lower()),
+            # Names break what ties remain: a robot's own command, before a leader's or its neighbour's.
+            not SENT.search(command.text),
             not command.sounds_like_command,
-            command.speeds is not None,  # as a leader arm has, and a command seldom
             not any(part.stream.topic.split("/")[1] == command.topic.split("/")[1] for part in self._parts),
             not JOINTS.fullmatch(command.text),
-            -command.size,
             -command.info.count,
         )
 
     def _offer(self, command: Stream) -> None:
         """Take a command, or say why not."""
         left_out, having = self._roles.left_out, sum(map(bool, command.captures))
-        if command.form == "pose" and not (command.info.is_regular or command.info.is_array):
+        if command.form == "pose" and not command.is_steady:
             left_out[command] = "it is a goal now and then, which no joint tracks"
             return
         wanted, rival = self._claim(command)
         travels = [_travels(state)[column] for state, column in wanted]
         can_wait = command.form == "twist" or (wanted and all(drive.has_stand_in for drive in wanted.values()))
-        if (
-            not command.moves.any()
-            and 2 * sum(travels) > len(travels)
-            and (command.info.is_regular or command.info.is_array)
-        ):
+        if command.is_steady and not command.moves.any() and 2 * sum(travels) > len(travels):
             left_out[command] = "it rests while the joints that it would command move"
             self._idle.append(command)
         elif having < len(command.captures) and (rival or not can_wait):
@@ -115,7 +109,7 @@ class Action:
             self.drives |= {joint: drive for joint, drive in wanted.items() if self._needs(joint, drive)}
             if command.form == "joints" and not command.names:  # other forms become joints in ways that no fit shows
                 self._doubt_if_lost(command)
-        elif wanted or command.limb != "arm" or self._lacks_arm(command):
+        elif wanted or command.limb != "arm" or (command.size > 1 and all(c.limb != "arm" for c in self.commands)):
             self.drives |= wanted
             if all(drive.match for drive in wanted.values()):
                 self._take_unmatched(command, {drive.column for drive in wanted.values()})
@@ -129,21 +123,17 @@ class Action:
         """The joints that a command is for, and the better command that has them already."""
         wanted = self._followers(command) or self._namesakes(command)
         rival = next((self.drives[joint].command for joint in wanted if joint in self.drives), None)
-        is_seen = any(drive.match and drive.match.votes for drive in wanted.values())
-        if (
-            rival
-            and len(wanted) > 2
-            and not is_seen
-            and (rival.limb != command.limb or are_opposite(rival.text, command.text))
-        ):
+        is_of_another = rival and (rival.limb != command.limb or are_opposite(rival.text, command.text))
+        if is_of_another and len(wanted) > 2 and not self._links.followers(command):
             return {}, None  # a hand or the other arm, which numbers its joints as this arm does
         if rival and command.size > 2 and command.is_like(rival) and (twin := self._twin_arm(command)):
             self._guess.doubt(f"which arm {command.topic} commands and which {rival.topic}, as they move alike")
             return twin, None
         if wanted:
             return wanted, rival
-        wanted, known = self._own_limb(command), self._limbs.get((side_of(command.text), command.limb))
+        wanted = self._own_limb(command)
         rival = next((self.drives[joint].command for joint in wanted if joint in self.drives), None)
+        known = self._limbs.get((side_of(command.text), command.limb))
         return wanted, rival or (known if not wanted or any(d.command is known for d in self.unmatched) else None)
 
     def _nearest(self, command: Stream) -> list[Part]:
@@ -151,10 +141,10 @@ class Action:
 
     def _followers(self, command: Stream) -> dict[Joint, Drive]:
         """The joints that are seen to follow a command. Of two that fit, the better one, and then the nearer name."""
-        states = [p.stream for p in self._nearest(command) if (command, p.stream) in self._roles.links]
+        states = [p.stream for p in self._nearest(command) if (command, p.stream) in self._links]
         offers = [
             (not match.votes, not match.is_same_unit, round(fit.misfit, 3), place, column, match, fit.lag_s)
-            for place, fit in enumerate(self._roles.links[command, state] for state in states)
+            for place, fit in enumerate(self._links[command, state] for state in states)
             for column, match in fit.matches.items()
         ]
         drives = dict[Joint, Drive]()
@@ -169,16 +159,13 @@ class Action:
 
     def _namesakes(self, command: Stream) -> dict[Joint, Drive]:
         """The joints that a command names, or that its topic does, as in /arm/elbow_position_controller/command."""
-        joints = {
-            p.stream.names[c]: (p.stream, c) for p in self._nearest(command)[::-1] for c in p.columns if p.stream.names
-        }
+        named = [part for part in reversed(self._nearest(command)) if part.stream.names]
+        joints = {part.stream.names[c]: (part.stream, c) for part in named for c in part.columns}
         names, topic = command.names, f"_{command.topic.replace('/', '_')}_"
         if not names and command.size == 1 and command.limb != "gripper":
             names = [name for name in joints if f"_{name.removesuffix('_joint')}_" in topic][:1]
-        why = "by its name, and by the joints that it names"
-        return {
-            joints[n]: Drive(command, c, Match(joints[n][1], False), why) for c, n in enumerate(names) if n in joints
-        }
+        why, own = "by the joints that it names", {joints[name]: c for c, name in enumerate(names) if name in joints}
+        return {joint: Drive(command, column, Match(joint[1], False), why) for joint, column in own.items()}
 
     def _own_limb(self, command: Stream) -> dict[Joint, Drive]:
         """For a command that nothing is seen to follow, a part of the limb and side that its names suggest."""
@@ -186,31 +173,20 @@ class Action:
         fitting = [p for p in self._nearest(command) if p.limb == limb and not are_opposite(p.name, command.text)]
         if not (part := min(fitting, key=lambda part: self._driven(part) / len(part.columns), default=None)):
             return {}
-        state, matches, why = part.stream, dict[int, Match](), "by its name, and by the joints that are near its values"
-        beside = [p for p in self._parts if p.stream is state and side_of(p.name) == side_of(part.name)]
+        beside = [p for p in self._parts if p.stream is part.stream and side_of(p.name) == side_of(part.name)]
         columns = sorted(c for own in (beside if command.size > len(part.columns) else [part]) for c in own.columns)
-        is_of_joints = command.form == "joints" or (command.form == "rate" and command.size == len(columns))
-        if is_of_joints and command.info.kind != "Bool" and not TOOL.search(command.text):
-            fit = command.followed_by(((command.form == "rate" and state.speeds) or state).only(columns))
-            is_near = _reach(command) <= 2 * _reach(state.only(columns)) + 2 * np.pi * (command.size > 1)
-            if fit and len(fit.matches) == command.size and (is_near or fit.votes):
-                matches = {
-                    c: Match(m.column, False) if is_near and not fit.is_shown else m for c, m in fit.matches.items()
-                }
-            elif is_near and command.size == len(columns):
-                matches = {column: Match(column, False) for column in range(command.size)}
-                why = "by its name and its size only, so check its order and its unit"
-        drives = {(state, columns[match.column]): Drive(command, c, match, why) for c, match in matches.items()}
-        return drives or {
-            (state, c): Drive(command, 0, None, "by its name or its type", is_whole=True) for c in part.columns
-        }
+        if matches := _placed(command, part.stream, columns):
+            why = "by its name and its values only, so check its order and its unit"
+            return {(part.stream, columns[m.column]): Drive(command, c, m, why) for c, m in matches.items()}
+        whole = Drive(command, 0, None, "by its name or its type", is_whole=True)
+        return {(part.stream, column): whole for column in part.columns}
 
     def _twin_arm(self, command: Stream) -> dict[Joint, Drive]:
         """The joints without a command that follow this one as closely as those that have another."""
-        for state in (part.stream for part in self._nearest(command) if (command, part.stream) in self._roles.links):
+        for state in (part.stream for part in self._nearest(command) if (command, part.stream) in self._links):
             free = [column for column in range(state.size) if (state, column) not in self.drives]
             fit = command.followed_by(state.only(free)) if len(free) >= command.size else None
-            if fit and fit.is_shown and fit.is_as_close_as(self._roles.links[command, state].misfit):
+            if fit and fit.is_shown and fit.is_as_close_as(self._links[command, state].misfit):
                 why = f"{state.topic} follows it"
                 return {(state, free[match.column]): Drive(command, c, match, why) for c, match in fit.matches.items()}
         return {}
@@ -223,11 +199,6 @@ class Action:
             alike = np.atleast_2d(np.corrcoef(joint[0].values.T))[joint[1]]
         return not any(abs(alike[column]) > _MIMICS for state, column in self.drives if state is joint[0])
 
-    def _lacks_arm(self, command: Stream) -> bool:
-        """Whether a command that goes with no joint may be for an arm whose joints are not measured."""
-        is_measured = any(part.limb == "arm" and self._driven(part) for part in self._parts)
-        return command.size > 1 and not is_measured if self.commands else bool(command.size > 1 or command.moves.any())
-
     def _take_unmatched(self, command: Stream, matched: set[int]) -> None:
         """Take the rest of a command, unless it goes on after the positions with their speeds, and perhaps efforts."""
         spare, size = sorted(set(range(command.size)) - matched), len(matched)
@@ -236,35 +207,31 @@ class Action:
             if speeds.moves.any() and speeds.is_slope_of(command.only(sorted(matched))):
                 self._guess.notes.append(f"{rest} is left out of the action, since it begins with the joints' speeds.")
                 return
-            if not speeds.moves.any() and not self._guess.doubt(
-                f"whether {rest} holds speeds, or commands other joints"
-            ):
+            question = f"whether {rest} holds speeds and efforts, or commands joints that are not measured"
+            if not speeds.moves.any() and not self._guess.doubt(question):
                 return
         self.unmatched += [Drive(command, column, None, "no measured joint goes with it") for column in spare]
 
     def _doubt_if_lost(self, command: Stream) -> None:
         """A command that moves is dropped in silence only if it is seen to be another form of one that is taken."""
-        is_known = self._roles.is_leading(command) or any(
-            taken.topic == command.topic
-            or ((fit := command.followed_by(taken)) and fit.is_shown and self._roles.is_leading(taken))
-            for taken in self.commands
-        )
+        relays = (command.followed_by(taken) for taken in self.commands if self._links.followers(taken))
+        is_beside = any(taken.topic == command.topic for taken in self.commands)
+        is_known = is_beside or self._links.followers(command) or any(fit and fit.is_shown for fit in relays)
         question = f"whether {command.topic} belongs in the action, as no measured joint follows it"
         if command.moves.any() and command.info.kind != "Bool" and not is_known and self._guess.doubt(question):
             self._take_unmatched(command, set())
 
     def _may_command(self, stream: Stream) -> bool:
         """Whether a stream with no role moves, and has the form of a command that the action lacks."""
-        roles = self._roles
-        has_role = stream in (*roles.commands, *roles.left_out, *(part.stream for part in self._parts)) or roles.is_led(
-            stream
-        )
-        is_measured = (
-            MEASURED.search(stream.text)
-            or (stream.form == "pose" and TOOL.search(stream.text))
-            or stream.info.kind == "Odometry"
-        )
-        if has_role or is_measured or stream.info.is_array or not stream.moves.any():
+        taken = (*self._roles.commands, *self._roles.left_out, *(part.stream for part in self._parts))
+        is_measured = MEASURED.search(stream.text) or (stream.form == "pose" and TOOL.search(stream.text))
+        if (
+            stream in taken
+            or is_measured
+            or self._links.leaders(stream)
+            or stream.info.is_array
+            or not stream.moves.any()
+        ):
             return False
         if stream.limb == "base" and "Twist" in stream.info.kind:
             return all(command.limb != "base" for command in self.commands)
@@ -272,13 +239,24 @@ class Action:
             return not any(command.limb == "gripper" or command.size == 1 for command in self.commands)
         sizes = [part.stream.size for part in self.undriven if part.limb == "arm"]
         is_array = stream.path == "data" and any(0 <= size - stream.size <= 3 < stream.size for size in sizes)
-        return is_array or bool(sizes and stream.form in ("pose", "twist"))
+        return is_array or bool(sizes and stream.form in ("pose", "twist") and stream.info.kind != "Odometry")
+
+
+def _placed(command: Stream, state: Stream, columns: list[int]) -> dict[int, Match]:
+    """Place a command's columns among these joints by their values, or else in order if they are of their size."""
+    is_speed = command.form == "rate" and command.size == len(columns)
+    if not (command.form == "joints" or is_speed) or command.info.kind == "Bool" or TOOL.search(command.text):
+        return {}
+    fit = command.followed_by(((is_speed and state.speeds) or state).only(columns))
+    reaches = [np.max(abs(stream.values), initial=0) for stream in (command, state.only(columns))]
+    is_near = reaches[0] <= 2 * reaches[1] + 2 * np.pi * (command.size > 1)
+    if fit and len(fit.matches) == command.size and (is_near or fit.votes):
+        return {
+            c: Match(match.column, False) if is_near and not fit.is_shown else match for c, match in fit.matches.items()
+        }
+    return {column: Match(column, False) for column in range(command.size) if is_near and command.size == len(columns)}
 
 
 def _travels(stream: Stream) -> Array:
     """For each column, whether it moves further than a joint sags or settles."""
     return np.asarray(stream.moves & (np.ptp(stream.values, axis=0) > _SAG) if stream.moves.any() else stream.moves)
-
-
-def _reach(stream: Stream) -> float:
-    return float(np.max(abs(stream.values), initial=0))

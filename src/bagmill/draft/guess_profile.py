@@ -1,8 +1,8 @@
 """Guesses a profile from a few captures of one kind.
 
-Bags and sets take one path. Topics give `streams`, and their `evidence` gives each a role (`roles`). The states are
-divided into `parts`, each joint gets a command (`drives`), and both become `mappings`. Where a step has a doubt, the
-path is taken once more with each doubt settled the other way, and the draft has both choices.
+Bags and sets take one path. Topics give `streams`, and `evidence` gives the `links` between them, from which follow
+their `roles`. The states are divided into `parts`, each joint gets a command (`drives`), and both become `mappings`.
+Where a step has a doubt, the path is taken again with each doubt settled the other way, and the draft has both choices.
 """
 
 from collections import Counter

@@ -32,7 +32,7 @@ def observe(guess: Guess, parts: list[Part], roles: Roles, streams: list[Stream]
         for stream in streams
         if arms and stream.form == "pose" and stream not in roles.commands and stream.info.kind != "Odometry"
         if stream.info.is_regular and stream.info.duration_s > arms[0].info.duration_s - 1
-        if TOOL.search(stream.text) or "arm" in re.split("[/_]", stream.topic) or roles.is_led(stream)
+        if TOOL.search(stream.text) or "arm" in re.split("[/_]", stream.topic) or roles.links.leaders(stream)
     ]
     topics_of_tools = [tool.topic for tool in tools]
     poses: list[tuple[str, dict[str, Any]]] = [

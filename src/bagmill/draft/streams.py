@@ -41,6 +41,10 @@ class Stream:
     def topic(self) -> str:
         return self.info.topic
 
+    @property
+    def is_steady(self) -> bool:
+        return self.info.is_regular or self.info.is_array
+
     @cached_property
     def text(self) -> str:
         return words(f"{self.topic}/{self.path}")
@@ -94,12 +98,13 @@ class Stream:
     @cached_property
     def sounds_like_joints(self) -> bool:
         """Whether it has the form and the name of measured joints, or of a gripper's or a torso's one number."""
-        is_steady = self.info.is_regular or self.info.is_array
         is_named = usual.JOINTS.fullmatch(self.text) or (
             self.path in ("data", "") and re.search("joint|qpos|(arm|hand|gripper).*(state|pos)", self.text)
         )
-        is_whole = is_named and (self.names or (is_steady and self.size > 3))
-        is_small = is_steady and self.size <= 3 and usual.SMALL_LIMB.fullmatch(self.text) and self.info.kind != "Bool"
+        is_whole = is_named and (self.names or (self.is_steady and self.size > 3))
+        is_small = (
+            self.is_steady and self.size <= 3 and usual.SMALL_LIMB.fullmatch(self.text) and self.info.kind != "Bool"
+        )
         return self.stated == "state" or (self.form == "joints" and bool(is_whole or is_small))
 
     def only(self, columns: list[int]) -> "Stream":
