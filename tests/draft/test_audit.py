@@ -3,30 +3,22 @@
 import pytest
 
 from aligned import Aligned
-from bagmill.draft.project_file import write_draft
-from bagmill.project.load import load_project
-from drafting import names_of
-from stacks import GRID, MORE_STACKS, Stack, crisp, kuavo, numbered, realman, serl, speeds_of
+from drafting import guessed, names_of, profile_of
+from stacks import GRID, MORE_STACKS, crisp, kuavo, numbered, realman, serl, speeds_of
 
 pytestmark = pytest.mark.slow
 NAMES = numbered("j", 6)
 
 
-def guessed(folder, make, seed=0, **options):
-    make(s := Stack(seed, **options))
-    s.write(folder / "in/a.mcap")
-    return s, write_draft(folder / "in", folder).robots[0].guess
-
-
-def converted(folder):
-    [profile] = load_project(folder).settings.profiles.values()
+def converted(folder, guess):
+    profile = profile_of(guess)
     return profile, Aligned(folder / "in/a.mcap", profile.model_dump(exclude_unset=True))
 
 
 @pytest.mark.parametrize("make", MORE_STACKS)
 def test_a_stack_is_drafted_right_and_converts(tmp_path, make):
-    s, _ = guessed(tmp_path, make)
-    profile, aligned = converted(tmp_path)
+    s, guess = guessed(tmp_path, make)
+    profile, aligned = converted(tmp_path, guess)
     s.check(profile)
     assert aligned.only.facts.status == "ok"
 
@@ -35,7 +27,7 @@ def test_a_stack_is_drafted_right_and_converts(tmp_path, make):
 def test_with_nonsense_for_every_name_a_draft_is_right_or_unsettled(tmp_path, make):
     s, guess = guessed(tmp_path, make, 1, nonsense=True)
     if not guess.doubts:
-        s.check(converted(tmp_path)[0])
+        s.check(profile_of(guess))
 
 
 def test_a_target_that_rests_is_left_out_and_the_speeds_of_each_part_are_observed(tmp_path):
@@ -46,15 +38,15 @@ def test_a_target_that_rests_is_left_out_and_the_speeds_of_each_part_are_observe
 
 def test_a_gripper_that_closes_by_one_topic_and_opens_by_another_is_one_part(tmp_path):
     guess = guessed(tmp_path, serl)[1]
-    profile, aligned = converted(tmp_path)
+    profile, aligned = converted(tmp_path, guess)
     assert list(profile.action) == ["arm", "gripper"]
     assert aligned.values("action.gripper")[[0, 30, -1], 0].tolist() == [0.09, 0.01, 0.09]
     assert guess.left_out["/franka_state_controller/franka_states"] == "it repeats /joint_states"
 
 
 def test_speeds_are_told_by_their_values_and_hands_come_whole_after_the_body(tmp_path):
-    guessed(tmp_path, kuavo)
-    profile, aligned = converted(tmp_path)
+    guess = guessed(tmp_path, kuavo)[1]
+    profile, aligned = converted(tmp_path, guess)
     assert list(profile.state) == list(profile.action) == ["arm", "left_gripper", "right_gripper"]
     assert (profile.state["arm"].field, profile.action["arm"].field) == ("joint_q", "joint_q")
     assert profile.observations["arm_vel"].field == "joint_v"

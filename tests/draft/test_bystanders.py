@@ -135,3 +135,10 @@ def test_an_arms_joint_and_qpos_arrays_may_be_two_forms_of_it(tmp_path):
     hdf5(tmp_path / "in/0.hdf5", arrays)
     other = write_draft(tmp_path / "in", tmp_path).robots[0].guess.other_choice
     assert (other.topics("state"), other.topics("action")) == ({"/slave_left_arm/joint"}, {"/master_left_arm/joint"})
+
+
+def test_an_imu_commands_nothing_though_it_turns_before_the_joints(tmp_path):
+    arm = (s := Stack(0)).moved(4)
+    s.joints("/joint_states", 30, NAMES[:4], s.follow(arm))
+    s.bare("/imu", 30, arm, "sensor_msgs/msg/Imu", lambda v: {"orientation": dict(zip("xyzw", v, strict=True))})
+    assert not guessed(tmp_path, s).groups["action"]

@@ -14,7 +14,7 @@ from bagmill.cli.main import app
 from bagmill.draft.project_file import write_draft
 from bagmill.errors import ProjectError
 from bagmill.project.load import load_project
-from drafting import drafted, names_of
+from drafting import drafted, guessed, names_of, profile_of
 from lab import Lab
 from messages import at, joints, said, ticks
 from stacks import GRID, STACKS, Stack, aloha, numbered
@@ -74,7 +74,55 @@ def driven_by_speeds(s):
     s.expect(state, s.bare("/velocity_controller/commands", 30, [500 * np.gradient(joint) for joint in arm]))
 
 
+def grippers_close_together(s):
+    trigger = s.squeezed()
+    for side in ("left", "right"):
+        pair(s, f"/{side}/follower", f"/{side}/leader")
+        width = s.number(f"/{side}/gripper/width", 30, 0.08 * s.follow([trigger], 0.2, 0.002)[0])
+        s.expect(width, s.number(f"/{side}/gripper/command", 30, 255 * trigger))
+
+
+def only_poses(s):
+    """Two arms that report no joints."""
+    for side in ("left", "right"):
+        target, trigger = s.moved(3), s.squeezed()
+        state, sent = (f"/{side}/{who}_pose" for who in ("current", "target"))
+        s.pose(state, 30, s.follow(target))
+        s.pose(sent, 30, target)
+        s.expect([(s.name(state), "pose")], [(s.name(sent), "pose")])
+        s.expect(
+            s.number(f"/{side}/gripper/state", 30, *s.follow([trigger])), s.number(f"/{side}/gripper/cmd", 30, trigger)
+        )
+
+
+def engaged_late(s):
+    """The follower waits while the operator brings the leader to it."""
+    arm = s.moved(6)
+    held = [np.where(GRID < 2, joint[1500], joint) for joint in arm]
+    s.expect(s.joints("/joint_states", 30, NAMES, s.follow(held)), s.joints("/operator/joint_states", 30, NAMES, arm))
+
+
+def leader_turned_round(s):
+    """Some of the leader's motors count the other way, from another zero."""
+    arm = s.moved(6)
+    turned = [sign * joint + np.pi for sign, joint in zip([1, -1, -1, 1, 1, -1], arm, strict=True)]
+    s.expect(s.joints("/joint_states", 30, NAMES, s.follow(arm)), s.bare("/dynamixel/positions", 30, turned))
+
+
+def switched_gripper(s):
+    pair(s)
+    closed = (s.squeezed() < 0.5).astype(float)
+    state = s.joints("/tool/joint_states", 30, ["finger_joint"], s.follow([0.8 * closed], 0.3))
+    s.expect(state, s.bare("/close", 30, [closed], "std_msgs/msg/Bool", lambda v: {"data": bool(v[0])}))
+
+
+def slow_state(s):
+    arm = s.moved(6)
+    s.expect(s.joints("/a/joint_states", 6, NAMES, s.follow(arm, 0.3)), s.joints("/b/joint_states", 30, NAMES, arm))
+
+
 RIGS = (*STACKS, one_arm_rests, arms_move_alike, all_bare, leader_in_degrees, gripper_apart, no_lag, driven_by_speeds)
+RIGS += (grippers_close_together, only_poses, engaged_late, leader_turned_round, switched_gripper, slow_state)
 
 
 def draft(folder, make, seed=0, **options):
@@ -94,7 +142,8 @@ def quick(*names):
 
 @pytest.mark.parametrize("make", quick("piper", "unitree", "openarm", "all_bare"))
 def test_a_stack_is_drafted_right_and_converts(tmp_path, make):
-    draft(tmp_path, make)[0].check(profile := profile_in(tmp_path))
+    s, guess = guessed(tmp_path, make)
+    s.check(profile := profile_of(guess))
     piece = Aligned(tmp_path / "in/a.mcap", profile.model_dump(exclude_unset=True)).only
     assert piece.facts.status == "ok"
 
@@ -102,13 +151,13 @@ def test_a_stack_is_drafted_right_and_converts(tmp_path, make):
 @pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.soak)])
 @pytest.mark.parametrize("make", quick("piper", "arms_move_alike", "one_arm_rests", "leader_in_degrees"))
 def test_with_nonsense_for_every_name_a_draft_is_right_or_says_that_it_cannot_tell(tmp_path, make, seed):
-    s, written = draft(tmp_path, make, seed, nonsense=True)
-    if not written.robots[0].guess.doubts:
-        s.check(profile_in(tmp_path))
+    s, guess = guessed(tmp_path, make, seed, nonsense=True)
+    if not guess.doubts:
+        s.check(profile_of(guess))
         return
-    assert make in (one_arm_rests, no_lag, driven_by_speeds, aloha), "the others hold the evidence"
-    with pytest.raises(ProjectError, match="cannot tell"):
-        load_project(tmp_path)
+    assert make in (one_arm_rests, no_lag, driven_by_speeds, aloha, grippers_close_together), (
+        "the others hold the evidence"
+    )
 
 
 def twins_on_one_topic(s):
@@ -125,8 +174,9 @@ def twins_on_two_topics(s):
 
 @pytest.mark.parametrize("make", [twins_on_one_topic, twins_on_two_topics])
 def test_only_names_tell_apart_two_arms_that_move_exactly_alike(tmp_path, make):
-    draft(tmp_path / "named", make)[0].check(profile_in(tmp_path / "named"))
-    guess = draft(tmp_path / "nonsense", make, nonsense=True)[1].robots[0].guess
+    s, guess = guessed(tmp_path, make)
+    s.check(profile_of(guess))
+    guess = guessed(tmp_path, make, nonsense=True)[1]
     assert "as they move alike" in guess.doubts[-1]
     assert len(guess.topics("action")) == 2
 

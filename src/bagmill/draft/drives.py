@@ -141,14 +141,17 @@ class Action:
 
     def _followers(self, command: Stream) -> dict[Joint, Drive]:
         """The joints that are seen to follow a command. Of two that fit, the better one, and then the nearer name."""
-        states = [p.stream for p in self._nearest(command) if (command, p.stream) in self._links]
+        parts = [part for part in self._nearest(command) if (command, part.stream) in self._links]
+        if command.form in ("pose", "twist"):
+            return _whole(command, parts[0], f"{parts[0].stream.topic} follows it") if parts else {}
+        states = [part.stream for part in parts]
         offers = [
             (not match.votes, not match.is_same_unit, round(fit.misfit, 3), place, column, match, fit.lag_s)
             for place, fit in enumerate(self._links[command, state] for state in states)
             for column, match in fit.matches.items()
         ]
         drives = dict[Joint, Drive]()
-        for *_, place, column, match, lag_s in sorted(offers) if command.form != "twist" else ():
+        for *_, place, column, match, lag_s in sorted(offers):
             state, name = states[place], command.names[column] if command.names else None
             match = match._replace(column=state.names.index(name)) if not match.votes and name in state.names else match
             is_kept = match.column in self._roles.states.get(state, ())
@@ -178,8 +181,7 @@ class Action:
         if matches := _placed(command, part.stream, columns):
             why = "by its name and its values only, so check its order and its unit"
             return {(part.stream, columns[m.column]): Drive(command, c, m, why) for c, m in matches.items()}
-        whole = Drive(command, 0, None, "by its name or its type", is_whole=True)
-        return {(part.stream, column): whole for column in part.columns}
+        return _whole(command, part, "by its name or its type")
 
     def _twin_arm(self, command: Stream) -> dict[Joint, Drive]:
         """The joints without a command that follow this one as closely as those that have another."""
@@ -217,7 +219,10 @@ class Action:
         relays = (command.followed_by(taken) for taken in self.commands if self._links.followers(taken))
         is_beside = any(taken.topic == command.topic for taken in self.commands)
         is_known = is_beside or self._links.followers(command) or any(fit and fit.is_shown for fit in relays)
-        question = f"whether {command.topic} belongs in the action, as no measured joint follows it"
+        # Two alike that nothing tells apart may be for two grippers that close together.
+        twins = [taken for taken in self.commands if taken.is_like(command) and not taken.sounds_like_command]
+        is_known = is_known and all((one, command) in self._links or (command, one) in self._links for one in twins)
+        question = f"whether {command.topic} belongs in the action, as no joint is seen to follow it alone"
         if command.moves.any() and command.info.kind != "Bool" and not is_known and self._guess.doubt(question):
             self._take_unmatched(command, set())
 
@@ -240,6 +245,10 @@ class Action:
         sizes = [part.stream.size for part in self.undriven if part.limb == "arm"]
         is_array = stream.path == "data" and any(0 <= size - stream.size <= 3 < stream.size for size in sizes)
         return is_array or bool(sizes and stream.form in ("pose", "twist") and stream.info.kind != "Odometry")
+
+
+def _whole(command: Stream, part: Part, evidence: str) -> dict[Joint, Drive]:
+    return {(part.stream, column): Drive(command, 0, None, evidence, is_whole=True) for column in part.columns}
 
 
 def _placed(command: Stream, state: Stream, columns: list[int]) -> dict[int, Match]:

@@ -14,6 +14,7 @@ _LAGS_S = np.concatenate([-_LATER_S[::-1], [0], _LATER_S])
 _HELD_S = 0.25  # over a longer silence a value is held, and not blended with the next
 _STREAM_S = 0.15  # what is sent more often is a stream, which has noise and an end; anything else is sent on change
 _LEAST_TRAVEL = 0.005
+_STILL = 0.1  # of an arm's usual speed
 _ROWS = 200  # of each capture, that are compared
 _NOW = len(_LATER_S)  # the place of no lag among _LAGS_S
 # A misfit is the share of a joint's variance that its command leaves unexplained.
@@ -30,7 +31,7 @@ class Timed:
     values: Array
 
     @cached_property
-    def _is_stream(self) -> bool:
+    def is_stream(self) -> bool:
         return len(self.times_s) > 20 and bool(np.median(np.diff(self.times_s)) < _STREAM_S)
 
     @cached_property
@@ -39,7 +40,7 @@ class Timed:
         known = self.values[np.isfinite(self.values).all(axis=1)]
         if len(known) < 2:
             return np.zeros(self.values.shape[1], bool)
-        noise = np.median(abs(np.diff(known, axis=0)), axis=0) * self._is_stream
+        noise = np.median(abs(np.diff(known, axis=0)), axis=0) * self.is_stream
         return np.asarray((np.ptp(known, axis=0) > _LEAST_TRAVEL) & (known.std(axis=0) > 1.5 * noise))
 
     @property
@@ -64,7 +65,7 @@ class Timed:
         gap = self.times_s[after] - self.times_s[last]
         share = np.where((gap > 0) & (gap < _HELD_S), (times_s - self.times_s[last]) / np.maximum(gap, 1e-9), 0)
         change = np.nan_to_num(self.values[after] - self.values[last])
-        has_ended = (times_s > self.times_s[-1]) & self._is_stream
+        has_ended = (times_s > self.times_s[-1]) & self.is_stream
         return np.where(((last < 0) | has_ended)[..., None], np.nan, self.values[last] + share[..., None] * change)
 
 
@@ -162,6 +163,11 @@ def _fits(command: Timed, state: Timed) -> _Fits | None:
     rows = rows[:: len(rows) // _ROWS + 1]
     if not len(rows) or not len(command.times_s):
         return None
+    if command.is_stream and state.values.shape[1] > 2 and len(rows) > 20:
+        # An arm stands still before its leader is engaged, and after it is let go.
+        steps = abs(np.gradient(state.values[rows], axis=0)).max(axis=1)
+        moving = np.flatnonzero(steps >= _STILL * np.quantile(steps, 0.9))
+        rows = rows[moving[0] : moving[-1] + 1]
     sent, measured = command.at(state.times_s[rows] - _LAGS_S[:, None]), state.values[rows]
     known = np.asarray(np.isfinite(sent).all(axis=2))
     if known[_NOW].sum() < 5:

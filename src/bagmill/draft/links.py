@@ -10,6 +10,7 @@ _INSTANT_S = 0.012  # no servo follows sooner
 RELAY_S = 0.03  # the longest that a node takes to pass a message on
 _LATEST_S = 0.5  # stamps that are further apart come from two clocks
 _LOOSE, CLOSE = 0.1, 0.03  # misfits: the most for a lag to mean anything, and the most for one or two columns to
+_SENSORS = ("Imu", "MagneticField", "NavSatFix", "Range", "WrenchStamped")  # types that command nothing
 
 
 class Links(dict[tuple[Stream, Stream], Following]):
@@ -34,7 +35,8 @@ def links_of(streams: list[Stream]) -> Links:
 
 def fit_of(first: Stream, second: Stream) -> Following | None:
     """How the second moves with the first or after it, if it does. A left arm may well move like a right one."""
-    is_ruled_out = first.stated == "state" or second.stated == "command" or are_opposite(first.text, second.text)
+    is_ruled_out = first.stated == "state" or second.stated == "command" or first.info.kind in _SENSORS
+    is_ruled_out = is_ruled_out or are_opposite(first.text, second.text)
     if is_ruled_out or first.form != second.form or not (first.moves.any() and second.moves.any()):
         return None
     return fit if (fit := first.followed_by(second)) and fit.is_shown and fit.lag_s >= 0 else None

@@ -100,8 +100,8 @@ def _add_part(guess: Guess, part: Part, drives: dict[int, Drive]) -> None:
     guess.add("state", part.name, comment, topic=state.topic, field=path, names=names)
     joints = {drive: labels[column] for column, drive in drives.items()}
     for run in runs:
-        name = joints[run[0]] if len(run) == 1 and not run[0].command.names else run[0].command.topic
-        is_main = not runs[1:] or (run is max(runs, key=len) and len(run) > 1)
+        name = joints[run[0]] if len(run) == 1 and run[0].match and not run[0].command.names else run[0].command.topic
+        is_main = part.limb != "other" and (not runs[1:] or (run is max(runs, key=len) and len(run) > 1))
         is_implied = not run[0].match or (is_bare and all(drive.has_stand_in for drive in run))
         _add_action(
             guess,

@@ -40,7 +40,12 @@ def parts_of(roles: Roles, streams: list[Stream]) -> list[Part]:
     parts += [Part("base", "base", stream, [0, 1, 5]) for stream in sorted(odometry, key=lambda s: len(s.topic))[:1]]
     if odometry or any(part.limb == "arm" for part in parts):
         return parts
-    return _likeliest([s for s in streams if s not in roles.commands and s not in limbs], parts) + parts
+    rest = [stream for stream in streams if stream not in roles.commands and stream not in limbs]
+    best = [s for s in rest if s.form == "pose" and roles.links.leaders(s)] or _likeliest(rest, is_alone=not parts)
+    names = [
+        short_name(f"{s.topic}/{s.path * (len(best) > len({*(b.topic for b in best)}))}", [], "robot") for s in best
+    ]
+    return [Part(name, "other", s, list(range(s.size))) for name, s in zip(names, best, strict=True)] + parts
 
 
 def _limbs(stream: Stream, columns: list[int], grippers: list[set[str]]) -> dict[str, list[int]]:
@@ -66,10 +71,10 @@ def _limbs(stream: Stream, columns: list[int], grippers: list[set[str]]) -> dict
     return dict(sorted(parts.items(), key=lambda pair: (pair[0] in ("wheels", "body"), pair[0])))
 
 
-def _likeliest(streams: list[Stream], grippers: list[Part]) -> list[Part]:
+def _likeliest(streams: list[Stream], *, is_alone: bool) -> list[Stream]:
     """With no arm's joints, what best says where the robot is: one topic of a bag, or a set's arrays of one kind."""
     steady = [s for s in streams if s.info.is_array or (s.info.is_regular and s.info.duration_s >= 1)]
-    steady = [s for s in steady if s.info.kind != "Bool" and (s.form == "pose" or not grippers)]
+    steady = [s for s in steady if s.info.kind != "Bool" and (s.form == "pose" or is_alone)]
     ranks = {
         s: (
             s.form == "rate",
@@ -90,5 +95,4 @@ def _likeliest(streams: list[Stream], grippers: list[Part]) -> list[Part]:
                     captures=[None] * len(best[0].captures),
                 )
             ]
-    names = [short_name(f"{stream.topic}/{stream.path * (len(best) > 1)}", [], "robot") for stream in best]
-    return [Part(name, "other", stream, list(range(stream.size))) for name, stream in zip(names, best, strict=True)]
+    return best

@@ -78,12 +78,13 @@ def _place_repeat(stream: Stream, original: Stream, roles: Roles, guess: Guess) 
     is_commanded = any(2 * c.size > original.size and not roles.links.followers(c) for c in roles.commands)
     is_commanded |= bool((leaders := roles.links.leaders(stream)) or roles.links.leaders(original))
     fit = fit_of(original, stream) or fit_of(stream, original)
-    if fit and not (is_commanded or (is_copy and fit.misfit < CLOSE)) and 2 * stream.size > original.size:
-        is_later = fit is fit_of(original, stream) and fit.lag_s > 0
+    is_close = fit.misfit < CLOSE if fit else not stream.moves.any()
+    if not (is_commanded or (is_copy and is_close)) and 2 * stream.size > original.size:
+        is_later = bool(fit and fit is fit_of(original, stream) and fit.lag_s > 0)
         question = f"which of {original.topic} and {stream.topic} is the state, as neither clearly leads"
         state, command = (stream, original) if guess.doubt(question) != is_later else (original, stream)
         del roles.states[original]
-        roles.states[state], roles.links[command, state] = list(range(state.size)), command.followed_by(state) or fit
+        roles.states[state] = list(range(state.size))
         roles.commands.append(command)
         return
     has_two_commands = stream.is_like(original) and any(one.is_like(other) for one, other in combinations(leaders, 2))
