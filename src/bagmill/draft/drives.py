@@ -77,7 +77,7 @@ class Action:
         return (
             -sum(map(bool, command.captures)),
             2 if is_occasional else bool(is_report),
-            not (command.stated and command.info.is_array),
+            not command.is_sets_action,
             (command.form != "joints") + (command.form == "rate"),
             not links and (command.form == "joints" or not command.stated),
             not command.moves.any(),
@@ -99,7 +99,8 @@ class Action:
         wanted, rival = self._claim(command)
         travels = [_travels(state)[column] for state, column in wanted]
         can_wait = command.form == "twist" or (wanted and all(drive.has_stand_in for drive in wanted.values()))
-        if command.is_steady and not command.moves.any() and 2 * sum(travels) > len(travels):
+        rests = command.is_steady and not command.moves.any() and not command.is_sets_action
+        if rests and 2 * sum(travels) > len(travels):
             left_out[command] = "it rests while the joints that it would command move"
             self._idle.append(command)
         elif having < len(command.captures) and (rival or not can_wait):

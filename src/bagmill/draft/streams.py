@@ -45,6 +45,11 @@ class Stream:
     def is_steady(self) -> bool:
         return self.info.is_regular or self.info.is_array
 
+    @property
+    def is_sets_action(self) -> bool:
+        """Whether a set calls this its action. It then is, even if it never changes, as a steady delta does not."""
+        return self.stated == "command" and self.info.is_array
+
     @cached_property
     def text(self) -> str:
         return words(f"{self.topic}/{self.path}")
