@@ -8,7 +8,7 @@ import zipfile
 import pytest
 
 from checkout import CHECKOUT
-from lab import Lab
+from lab import FORMATS, Lab
 
 pytestmark = pytest.mark.slow
 
@@ -50,14 +50,16 @@ def test_an_install_runs_the_demo(tmp_path, source):
     assert "v1 unchanged" in run(tmp_path / "venv/bin/bagmill", "demo", "project", cwd=tmp_path)
 
 
-def test_the_small_install_runs_the_adapter(tmp_path):
-    lab = Lab(tmp_path / "project", formats=["lerobot"])
+def test_the_small_install_runs_the_adapter_and_the_loader(tmp_path):
+    lab = Lab(tmp_path / "project")
     lab.dataset["actions"] = {"arm": {"delta": "arm"}}
     lab.record("a.mcap"), lab.stages()
     uv = [sys.executable, "-m", "uv"]
     run(*uv, "venv", "--python", sys.executable, tmp_path / "venv", cwd=tmp_path)
-    for words in re.findall(r"^pip install (.*)$", (CHECKOUT / "docs/adapter.md").read_text(), re.MULTILINE):
-        run(*uv, "pip", "install", "--python", tmp_path / "venv", "-c", "constraints.txt", *words.split(), cwd=CHECKOUT)
+    page = (CHECKOUT / "docs/adapter.md").read_text()
+    install = *uv, "pip", "install", "--python", tmp_path / "venv", "-c", "constraints.txt"
+    for words in re.findall(r"^pip install (.*)$", page, re.MULTILINE):
+        run(*install, *words.split(), cwd=CHECKOUT)
     code = f"""
 import importlib.util, numpy
 from bagmill.adapter import Adapter
@@ -68,3 +70,8 @@ print(adapter.command([0.5, 0, 1], seen), importlib.util.find_spec("dagster"))
 """
     said = run(tmp_path / "venv/bin/python", "-I", "-c", code, cwd=tmp_path)
     assert said == "{'arm': {'j1': 1.5, 'j2': 0.5}, 'gripper': {'finger': 1.0}} None\n"
+    run(*install, *re.search(r"`bagmill.training`, add `(.*)`", page)[1].split(), cwd=CHECKOUT)
+    for name in FORMATS:
+        item = f"StepDataset({str(lab.latest() / name)!r})[0]"
+        code = f"from bagmill.training import StepDataset; print({item}['obs']['top'].shape)"
+        assert run(tmp_path / "venv/bin/python", "-I", "-c", code, cwd=tmp_path) == "(64, 96, 3)\n"
