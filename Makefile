@@ -10,7 +10,7 @@ export AWS_EC2_METADATA_DISABLED := true
 unexport PYTHONDONTWRITEBYTECODE
 export BAGMILL_READERS ?= $(HOME)/.cache/bagmill
 
-BENCHMARKS := $(addprefix bench-,pictures signals scale length cluster checks plain latency viewer exactness)
+BENCHMARKS := $(addprefix bench-,pictures signals surveys scale length cluster checks plain latency viewer exactness)
 # The tests that lean most on av and numpy.
 LIBRARY_TESTS := alignment bulk_reading converter_versions depth encoding_choices formats picture_encodings \
 	round_trips commands shrinking copied_video training video_streams
