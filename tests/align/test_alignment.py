@@ -189,6 +189,12 @@ def test_an_uncommanded_part_takes_the_measured_position_or_its_initial_or_waits
     assert (seconds(waited)[0], waited.facts.cut_start.by) == (pytest.approx(0.713), "first command")
 
 
+def test_a_beginning_that_is_lost_to_a_late_first_command_is_flagged(tmp_path):
+    path = Rig(seconds=4, gripper=((1.8, 0.1),)).write(tmp_path / "run.mcap")
+    assert Aligned(path, with_gripper(names=["claw"])).only.facts.flags == ["awaited_command"]
+    assert Aligned(path, with_gripper(names=["claw"], initial=0.9)).only.facts.flags == []
+
+
 def test_a_command_topic_that_is_absent_is_an_error_unless_initial_allows_it(tmp_path):
     path = Rig(gripper=()).write(tmp_path / "run.mcap")
     with pytest.raises(CaptureError, match=r"action.gripper reads /gripper/command.*no such topic.*`initial`"):

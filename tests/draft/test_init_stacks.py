@@ -116,6 +116,22 @@ def switched_gripper(s):
     s.expect(state, s.bare("/close", 30, [closed], "std_msgs/msg/Bool", lambda v: {"data": bool(v[0])}))
 
 
+def speeds_beside_a_base(s):
+    """Both commands are called cmd_vel, and the arm reports its joints in another order."""
+    arm, order = s.moved(6), [2, 1, 0, 3, 4, 5]
+    state = s.joints("/ur/joint_states", 50, [NAMES[n] for n in order], s.follow([arm[n] for n in order]))
+    s.expect([state[n] for n in order], s.bare("/ur/cmd_vel", 50, [500 * np.gradient(joint) for joint in arm]))
+    s.base("/ridgeback/cmd_vel")
+
+
+def constant_beside_a_copy(s):
+    """A driver's own message repeats the joints, beside a setpoint that rests."""
+    measured, kind = s.follow(arm := s.moved(7)), "flexiv_msgs/msg/RobotStates"
+    names = [f"a{number}" for number in range(7)]
+    s.expect(s.joints("/lbr/joint_states", 50, names, measured), s.bare("/lbr/command", 50, arm))
+    s.bare("/lbr/state", 50, measured, kind, lambda v: {"q": v, "theta": [0.5] * 7})
+
+
 def slow_state(s):
     arm = s.moved(6)
     s.expect(s.joints("/a/joint_states", 6, NAMES, s.follow(arm, 0.3)), s.joints("/b/joint_states", 30, NAMES, arm))
@@ -123,6 +139,7 @@ def slow_state(s):
 
 RIGS = (*STACKS, one_arm_rests, arms_move_alike, all_bare, leader_in_degrees, gripper_apart, no_lag, driven_by_speeds)
 RIGS += (grippers_close_together, only_poses, engaged_late, leader_turned_round, switched_gripper, slow_state)
+RIGS += (speeds_beside_a_base, constant_beside_a_copy)
 
 
 def draft(folder, make, seed=0, **options):
@@ -155,9 +172,32 @@ def test_with_nonsense_for_every_name_a_draft_is_right_or_says_that_it_cannot_te
     if not guess.doubts:
         s.check(profile_of(guess))
         return
-    assert make in (one_arm_rests, no_lag, driven_by_speeds, aloha, grippers_close_together), (
-        "the others hold the evidence"
-    )
+    unclear = one_arm_rests, no_lag, driven_by_speeds, speeds_beside_a_base, aloha, grippers_close_together
+    assert make in unclear, "the others hold the evidence"
+
+
+@pytest.mark.parametrize(("widths", "initial"), [((0.08, 0.08), (0.08,)), ((0.08, 0), None)])
+def test_goals_in_another_unit_begin_with_the_one_that_fits_every_capture(tmp_path, widths, initial):
+    for seed, width in enumerate(widths):
+        pair(s := Stack(seed))
+        asked = np.where((GRID > 2) & (GRID < 4), 0.08 - width, width)
+        s.joints("/franka_gripper/joint_states", 30, ["finger"], s.follow([asked / 2], 0.2, 0))
+        for t, goal in (2, 0.08 - width), (4, width):
+            s.once("/franka_gripper/move/goal", "franka_gripper/msg/MoveActionGoal", t, {"goal": {"width": goal}})
+        s.write(tmp_path / f"My Arm/{seed}.mcap")
+    [gripper] = (part for name, part in drafted(tmp_path)[0].action.items() if "gripper" in name)
+    assert gripper.initial == initial
+
+
+def test_a_file_for_each_array_keeps_the_gripper_in_the_state(tmp_path):
+    s, folder = Stack(0), tmp_path / "My Arm/run1"
+    arm, trigger = s.moved(7), s.squeezed()
+    arrays = {"action": [*s.moved(3), trigger], "proprio_joints": arm, "proprio_gripper_state": s.follow([trigger])}
+    folder.mkdir(parents=True)
+    for name, signals in arrays.items():
+        np.savez(folder / f"demo_{name}", data=np.transpose(signals)[::25].squeeze())
+    topics = [part.topic[0] for part in drafted(tmp_path)[0].state.values()]
+    assert topics == ["/demo_proprio_joints/data", "/demo_proprio_gripper_state/data"]
 
 
 def twins_on_one_topic(s):

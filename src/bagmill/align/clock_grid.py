@@ -34,6 +34,8 @@ class ClockGrid:
         self.timings = clocked.timings()
         self._coverage = find_coverage(clocked.measured, clocked.actions, clocked.timeline, reading.losses, profile)
         check_steps(sum(interval.end_ns - interval.start_ns for interval in self._coverage.intervals), profile.rate)
+        if self._coverage.awaited_ns > TOLERATED_LOSS_NS:
+            self.flags.add("awaited_command")
         self._interval_ends = [interval.end_ns for interval in self._coverage.intervals]
 
     def cuts(self, assemble: Callable[[Samples], Episode]) -> Iterator[GridPiece]:

@@ -54,6 +54,7 @@ class Coverage:
     first_ns: int  # the first and last sample of any signal
     last_ns: int
     commanded_ns: int  # when the action is known, or else first_ns
+    awaited_ns: int  # how long some part of it was still unknown after the first command
 
 
 def find_coverage(
@@ -107,7 +108,7 @@ def find_coverage(
             for signal, series in pairs + [(part.signal, sent) for part in actions for sent in part.signal.series]
         )
         raise CaptureError(f"its signals never run at the same time: {extents}. Check their `clock` and `latency_s`.")
-    return Coverage(intervals, first, last, commanded)
+    return Coverage(intervals, first, last, commanded, commanded - max(first_command, first))
 
 
 def _blamed(hole: Hole, jumps: list[Hole]) -> Hole:

@@ -122,7 +122,7 @@ class Action:
 
     def _claim(self, command: Stream) -> tuple[dict[Joint, Drive], Stream | None]:
         """The joints that a command is for, and the better command that has them already."""
-        wanted = self._followers(command) or self._namesakes(command)
+        wanted = self._followers(command) or self._namesakes(command) or self._speeded(command)
         rival = next((self.drives[joint].command for joint in wanted if joint in self.drives), None)
         is_of_another = rival and (rival.limb != command.limb or are_opposite(rival.text, command.text))
         if is_of_another and len(wanted) > 2 and not self._links.followers(command):
@@ -160,6 +160,20 @@ class Action:
                 lag = f"follows it after about {lag_s * 1000:.0f} ms" if lag_s else "agrees with it"
                 drives.setdefault((state, match.column), Drive(command, column, match, f"{state.topic} {lag}"))
         return drives
+
+    def _speeded(self, command: Stream) -> dict[Joint, Drive]:
+        """The joints whose velocities follow a command, whatever limb its name suggests."""
+        states = dict.fromkeys(part.stream for part in self._nearest(command) if command.form == "rate")
+        fits = {state: fit for state in states if (fit := command.followed_by(state.slopes))}
+        shown = [
+            state
+            for state, fit in fits.items()
+            if fit.is_shown and fit.lag_s >= 0 and sum(fit.matches[c].is_same_unit for c in fit.votes) > 2
+        ]
+        if not (state := min(shown, key=lambda state: fits[state].misfit, default=None)):
+            return {}
+        why, matches = f"the velocities of {state.topic} follow it", fits[state].matches.items()
+        return {(state, match.column): Drive(command, c, match, why) for c, match in matches}
 
     def _namesakes(self, command: Stream) -> dict[Joint, Drive]:
         """The joints that a command names, or that its topic does, as in /arm/elbow_position_controller/command."""

@@ -13,6 +13,7 @@ _LATER_S = np.array([5, 10, 15, 20, 30, 40, 50, 60, 80, 100, 125, 150, 200, 250,
 _LAGS_S = np.concatenate([-_LATER_S[::-1], [0], _LATER_S])
 _HELD_S = 0.25  # over a longer silence a value is held, and not blended with the next
 _STREAM_S = 0.15  # what is sent more often is a stream, which has noise and an end; anything else is sent on change
+_SLOPE_S = 0.08  # over which a velocity is taken from positions
 _LEAST_TRAVEL = 0.005
 _STILL = 0.1  # of an arm's usual speed
 _ROWS = 200  # of each capture, that are compared
@@ -67,6 +68,9 @@ class Timed:
         change = np.nan_to_num(self.values[after] - self.values[last])
         has_ended = (times_s > self.times_s[-1]) & self.is_stream
         return np.where(((last < 0) | has_ended)[..., None], np.nan, self.values[last] + share[..., None] * change)
+
+    def slope_at(self, times_s: Array) -> Array:
+        return np.asarray((self.at(times_s + _SLOPE_S / 2) - self.at(times_s - _SLOPE_S / 2)) / _SLOPE_S)
 
 
 class Match(NamedTuple):
@@ -200,6 +204,6 @@ def slope_error(captures: Sequence[tuple[Timed, Timed]], lead_s: float) -> float
     """Given positions and speeds, the share of the speeds' power that the slope `lead_s` later leaves unexplained."""
     error = power = 1e-12
     for place, speed in (pair for pair in captures if len(pair[0].times_s)):
-        slope = (place.at(speed.times_s + lead_s + 0.04) - place.at(speed.times_s + lead_s - 0.04)) / 0.08
+        slope = place.slope_at(speed.times_s + lead_s)
         error, power = error + np.nansum((slope - speed.values) ** 2), power + np.nansum(slope**2)
     return float(error / power)

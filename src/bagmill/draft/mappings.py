@@ -2,6 +2,8 @@
 
 from itertools import groupby
 
+import numpy as np
+
 from bagmill.draft.drives import Action, Drive
 from bagmill.draft.guess import Guess
 from bagmill.draft.parts import Part
@@ -9,6 +11,7 @@ from bagmill.draft.streams import Stream
 from bagmill.draft.vocabulary import GRIPPER, array_name, short_name, side_of
 
 _PLANAR_TWIST = ["linear.x", "linear.y", "angular.z"]
+_AT_GOAL = 0.15  # of its travel, how near a joint is to a command that it has reached
 
 
 def map_parts(guess: Guess, parts: list[Part], action: Action) -> None:
@@ -108,10 +111,13 @@ def _add_part(guess: Guess, part: Part, drives: dict[int, Drive]) -> None:
             part.name if is_main else short_name(name, [], "joint"),
             run,
             [] if is_implied else [joints[d] for d in run],
+            _opening_command(state, run),
         )
 
 
-def _add_action(guess: Guess, name: str, run: list[Drive], joints: list[str]) -> None:
+def _add_action(
+    guess: Guess, name: str, run: list[Drive], joints: list[str], opening: list[float] | None = None
+) -> None:
     command, comment, path = run[0].command, run[0].evidence, run[0].command.path
     matches = [drive.match for drive in run if drive.match]
     is_whole = command.form in ("pose", "twist") or run[0].is_whole
@@ -126,11 +132,13 @@ def _add_action(guess: Guess, name: str, run: list[Drive], joints: list[str]) ->
         joints = joints or [f"{name}_command"] * (not matches and len(run) == 1 and (command.size == 1 or not is_whole))
     if any(match.votes for match in matches) and (idle := sum(not match.votes for match in matches)):
         comment += f"; {idle} of its {len(run)} columns rest or fit badly, and are placed by name or value"
+    initial: object = None if all(command.captures) else 0 if command.form == "twist" else "measured"
     if command.form == "twist":
         comment += "; add `timeout_s` if the robot stops when it falls silent"
     elif not command.info.is_regular and not all(drive.has_stand_in for drive in run):
-        comment += "; episodes wait for its first command, unless you give it an `initial`"
-    initial: object = None if all(command.captures) else 0 if command.form == "twist" else "measured"
+        waits = "episodes wait for its first command, unless you give it an `initial`"
+        comment += "; `initial` is the command that fits where each capture begins" if opening else f"; {waits}"
+        initial = opening or initial
     measured = {joint for part in guess.joints("state").values() for joint in part}
     if command.form == "joints" and joints and {*joints} <= measured and not matches:
         initial = command.values[:1, [drive.column for drive in run]].round(4).ravel().tolist()
@@ -138,6 +146,19 @@ def _add_action(guess: Guess, name: str, run: list[Drive], joints: list[str]) ->
     topic = [command.topic, *command.more_topics] if command.more_topics else command.topic
     guess.add("action", name, comment, topic=topic, field=path, names=joints, initial=initial)
     _note_unit(guess, name, run)
+
+
+def _opening_command(state: Stream, run: list[Drive]) -> list[float] | None:
+    """The recorded command that would leave the joints where every capture finds them, if there is one."""
+    matches = [drive.match for drive in run if drive.match and drive.match.votes]
+    if len(matches) < len(run) or run[0].command.form != "joints" or not all(state.captures):
+        return None
+    columns, _, scale, offset = map(list, zip(*matches, strict=True))
+    sent = run[0].command.values[:, [drive.column for drive in run]]
+    starts = np.array([timed.values[0, columns] for timed in state.captures if timed])
+    misses = abs((sent * scale + offset)[:, None] - starts) / np.ptp(state.values[:, columns], axis=0)
+    worst = misses.max(axis=(1, 2))
+    return sent[worst.argmin()].round(4).tolist() if worst.min() < _AT_GOAL else None
 
 
 def _note_unit(guess: Guess, name: str, run: list[Drive]) -> None:

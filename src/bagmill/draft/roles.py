@@ -100,7 +100,7 @@ def _place_repeat(stream: Stream, original: Stream, roles: Roles, guess: Guess) 
 def _is_spare(stream: Stream, roles: Roles) -> bool:
     """Whether the state is complete without this: it is stated whole, or this is a constant, such as its limits."""
     is_whole = stream.limb == "arm" and any(state.stated for state in roles.states)
-    is_beside = any((state.topic, state.size) == (stream.topic, stream.size) for state in roles.states)
+    is_beside = any((s.topic, s.size) == (stream.topic, stream.size) for s in (*roles.states, *roles.left_out))
     is_of_its_own = stream.limb != "arm" or side_of(stream.path) or re.search(r"\d", stream.path)
     is_setting = (stream.info.rate_hz or _SETTING_HZ) < _SETTING_HZ or (is_beside and not is_of_its_own)
     return is_whole or (is_setting and not stream.moves.any())

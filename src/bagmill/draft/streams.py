@@ -91,6 +91,7 @@ class Stream:
             is_planar = not self.moves[2:5].any() and not re.search("servo|arm|twist_cmd", self.text)
             return "base" if is_planar or "cmd_vel" in self.text else "arm"
         text = self.text + self.info.kind.lower() + " gripper" * all(map(GRIPPER.search, self.names or [""]))
+        text = text.replace("cmd_vel", "") if self.size > 3 else text  # a floor has three degrees of freedom
         named = (limb for limb, pattern in usual.LIMBS.items() if self.form != "pose" and re.search(pattern, text))
         return next(named, "arm")
 
@@ -111,6 +112,12 @@ class Stream:
             self.is_steady and self.size <= 3 and usual.SMALL_LIMB.fullmatch(self.text) and self.info.kind != "Bool"
         )
         return self.stated == "state" or (self.form == "joints" and bool(is_whole or is_small))
+
+    @cached_property
+    def slopes(self) -> "Stream":
+        """The velocities of these positions, whether or not they are recorded."""
+        captures = [timed and Timed(timed.times_s, timed.slope_at(timed.times_s)) for timed in self.captures]
+        return replace(self, captures=captures)
 
     def only(self, columns: list[int]) -> "Stream":
         """Some of this stream's columns, as a stream."""

@@ -44,7 +44,7 @@ _ARRAY_FILLER = re.compile(
 
 def words(name: str) -> str:
     """A topic or field in lower case with slashes, without an ending that says nothing."""
-    return re.sub("/(data|value|arr_0)$", "", name.strip("/").lower().replace(".", "/"))
+    return re.sub("(/(data|value|arr_0))+$", "", name.strip("/").lower().replace(".", "/"))
 
 
 def side_of(text: str) -> str:

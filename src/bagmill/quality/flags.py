@@ -31,6 +31,10 @@ NOTES = {
         "The robot's clock is a little ahead of the recorder's, and a camera was taken to share it. Set "
         "`clock: header` on the camera if it does, or else `clock: recorder`."
     ),
+    "awaited_command": (
+        "The capture's beginning is lost, since an action part was first commanded over a second after the others. "
+        "Give that part an `initial`."
+    ),
     "defaulted": "The capture lacks a signal that has a `default`. `bagmill lineage` lists it with no clock.",
     "mended_values": "Rows that lacked a value took it from their neighbours, or were cut from the ends.",
     "label_topic_silent": "A topic that should give a label sent nothing.",
