@@ -1,6 +1,7 @@
 import gc
 import os
 import shutil
+import signal
 
 import pytest
 from hypothesis import settings
@@ -11,6 +12,8 @@ os.environ.update(HF_HUB_OFFLINE="1", NO_GCE_CHECK="true", AWS_EC2_METADATA_DISA
 os.environ.update(DAGSTER_DISABLE_TELEMETRY="1")
 for name in ("DAGSTER_HOME", "BAGMILL_PROJECT"):
     os.environ.pop(name, None)
+# A shell's background job ignores SIGINT, and so would the servers that tests start and stop.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 pytest.register_assert_rewrite(
     "aligned", "clocks", "lab", "official", "read_back", "training_sets", "trainers", "viewing"
