@@ -1,7 +1,10 @@
 """Episodes that were never a bag are read from a bucket or a robot as from a folder."""
 
+import gc
 import shutil
+import threading
 
+import h5py
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -125,6 +128,30 @@ def test_a_server_that_is_lost_while_a_set_is_read_is_not_taken_for_damage(far, 
     far.line.cut("up")
     assert far.stages().ok
     assert len(far.episodes()) == 2
+
+
+@either
+def test_garbage_of_h5py_does_not_hang_the_reading_of_an_hdf5_file(far, tmp_path):
+    def litter(data):
+        """On the connection's way, as its own thread may be when a collection falls due."""
+        if gc.isenabled() and garbage:
+            garbage.pop()
+            collector = threading.Thread(target=gc.collect, daemon=True)
+            collector.start()
+            collector.join(5)
+            blocked.append(collector.is_alive())
+        return data
+
+    write_aloha(far.source)
+    drafted(far)
+    files._cached_block.cache_clear()
+    with h5py.File(tmp_path / "other.hdf5", "w") as file:
+        garbage, blocked = [[file.create_group(str(number))] for number in range(200)], []
+        for circle in garbage:
+            circle.append(circle)
+        far.line.on_answer = litter
+        assert far.stages().ok
+    assert (len(far.episodes()), set(blocked), gc.isenabled()) == (2, {False}, True)
 
 
 @on_s3

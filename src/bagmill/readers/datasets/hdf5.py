@@ -10,6 +10,7 @@ import h5py
 from bagmill.readers.datasets.attributes import plain
 from bagmill.readers.datasets.contents import MAX_EPISODES, check_count
 from bagmill.readers.datasets.hdf5_links import datasets, member
+from bagmill.readers.datasets.hdf5_remote import open_remote
 from bagmill.readers.datasets.trees import OneFile
 from bagmill.readers.files import AnyFolder
 
@@ -18,7 +19,7 @@ class Hdf5Tree(OneFile):
     def __init__(self, folder: AnyFolder, name: str, stack: ExitStack) -> None:
         self.name, path = name, folder / name
         self._file = stack.enter_context(
-            h5py.File(path, "r", locking=False) if isinstance(path, Path) else h5py.File(path.open("rb"))
+            h5py.File(path, "r", locking=False) if isinstance(path, Path) else open_remote(path)
         )
 
     def node(self, path: str) -> Any:
