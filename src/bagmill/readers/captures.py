@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from bagmill.allocator import keep_freed_memory
 from bagmill.media.encoders import Copies
 from bagmill.media.packets import Packets
 from bagmill.media.picture import Picture
@@ -38,6 +39,7 @@ def read_capture(
     files: ReaderInput, profile: Profile, named: NamedFiles | None = None, *, decode: bool = False
 ) -> Reading:
     """Pictures are judged by their headers, unless `decode` asks to try each one, which is slow."""
+    keep_freed_memory()
     read = dataset_signals.read_signals if holds_arrays(files) else message_signals.read_signals
     return read(files, profile, named or NamedFiles(), decode=decode)
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from bagmill.allocator import keep_freed_memory
 from bagmill.errors import CaptureError
 from bagmill.heartbeat import beat
 from bagmill.model.meanings import Meaning
@@ -40,7 +39,6 @@ def read_signals(files: ReaderInput, profile: Profile, named: NamedFiles, *, dec
     wanted |= {name: mapping.topic for name, mapping in reported.items()}
     signals, cameras, reports, joints = {}, {}, {}, set[str]()
     meanings: list[Meaning] = []
-    keep_freed_memory()
     with EpisodeArrays(files, profile.fps) as episode:
         dropped = _dropped_first(episode, profile)
         topics, problems = _topics_by_signal(episode, wanted, dropped), Problems(topic.name for topic in episode.topics)

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 
-from bagmill.allocator import keep_freed_memory
 from bagmill.readers.batch import Batch
 
 # Handing over a smaller batch takes longer than reading it, and a second larger one would take too much memory.
@@ -14,7 +13,6 @@ _SIZES = range(256 << 10, 32 << 20)
 @contextmanager
 def read_ahead(batches: Iterator[Batch]) -> Iterator[Iterator[Batch]]:
     """The same batches, and any error in its turn. Only one thread reads at a time, and none outlives the block."""
-    keep_freed_memory()
     with ThreadPoolExecutor(1) as pool:
         yield _ahead(batches, pool)
 
