@@ -132,8 +132,8 @@ def test_a_server_that_is_lost_while_a_set_is_read_is_not_taken_for_damage(far, 
 
 @either
 def test_garbage_of_h5py_does_not_hang_the_reading_of_an_hdf5_file(far, tmp_path):
-    def litter(data):
-        """On the connection's way, as its own thread may be when a collection falls due."""
+    def collect_before_answering(data):
+        """Frees an h5py object on another thread while the reader waits, as an automatic collection may."""
         if gc.isenabled() and garbage:
             garbage.pop()
             collector = threading.Thread(target=gc.collect, daemon=True)
@@ -149,7 +149,7 @@ def test_garbage_of_h5py_does_not_hang_the_reading_of_an_hdf5_file(far, tmp_path
         garbage, blocked = [[file.create_group(str(number))] for number in range(200)], []
         for circle in garbage:
             circle.append(circle)
-        far.line.on_answer = litter
+        far.line.on_answer = collect_before_answering
         assert far.stages().ok
     assert (len(far.episodes()), set(blocked), gc.isenabled()) == (2, {False}, True)
 

@@ -34,6 +34,6 @@ def open_remote(file: RemoteFile) -> Iterator[Any]:
             _open_files -= 1
             if _was_collecting and not _open_files:
                 gc.enable()
-        # Robots are listed side by side, so the pause may go on for long.
+        # Other threads may keep the pause going for long, so collect here: no reader waits for this thread.
         if _was_collecting and not gc.isenabled():
             gc.collect(1)
